@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: help setup demo test lint bench pins redis
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "%-6s %s\n", $$1, $$2 }' Makefile
+
+setup: .venv/installed redis ## Make .venv with the pinned dependencies; install redis-server if it is missing
+
+demo: setup ## Switch 200 tenants from blue to green on three example gateways
+	@$(BIN)/python -m examples.blue_green.demo
+
+test: setup ## Run the tests, on real Redis and real workers
+	$(BIN)/pytest -q
+
+lint: .venv/installed ## Run ruff, mypy and import-linter
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: setup ## Measure speed beside plain Celery
+	$(BIN)/python -m benchmarks
+
+pins: ## Pin the newest allowed versions in requirements.txt
+	$(PYTHON) -m venv --clear build/pins
+	build/pins/bin/pip install -q '.[dev,flower,memory]'
+	build/pins/bin/pip list --format=freeze --exclude rollout-executor --exclude pip --exclude setuptools > requirements.txt
+
+.venv/installed: pyproject.toml requirements.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Executor needs Python 3.11 or later: make PYTHON=...")'
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/install-package python3-venv
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c requirements.txt -e '.[dev,flower,memory]'
+	@touch $@
+
+redis:
+	@command -v redis-server >/dev/null || command -v valkey-server >/dev/null || scripts/install-package redis-server redis

@@ -1,0 +1,97 @@
+"""Checks a whole plan."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from executor.application.checking.data import TooLarge, plain_copy
+from executor.application.checking.source import Source
+from executor.application.checking.stages import StageCheck, snake_keys
+from executor.application.checking.templates import TemplateCheck
+from executor.application.checking.tenants import check_tenants
+from executor.application.step import PlanInfo, StepTypes, scope_for
+from executor.domain import limits
+from executor.domain.errors import InvalidPlan
+from executor.domain.model import explain
+from executor.domain.spec import Change, StepSpec, Tenant
+from executor.domain.values import as_text, nearest, snake_case
+
+
+@dataclass(frozen=True)
+class Defaults:
+    max_concurrency: int
+    steps: Mapping[str, StepSpec]
+
+
+@dataclass(frozen=True)
+class CheckedPlan:
+    change: Change
+    tenants: list[Tenant]
+    # The plan as written, before the submitter's settings filled it in.
+    written: str
+
+    def digest(self) -> str:
+        """Tells whether an idempotency key comes back with the same plan."""
+        return hashlib.sha256((self.written + json.dumps(self.tenants, sort_keys=True)).encode()).hexdigest()
+
+
+def check_plan(source: Source, vars: Mapping[str, Any], types: StepTypes, defaults: Defaults) -> CheckedPlan:
+    """Raises InvalidPlan, with every problem."""
+    checked = None
+    if isinstance(source.data, dict):
+        with suppress(TooLarge):
+            checked = _check(source, vars, types, defaults)
+    else:
+        source.report((), "a plan is a map with name, version, tenants and stages")
+    if source.problems or checked is None:
+        raise InvalidPlan(
+            sorted(source.problems, key=lambda problem: (problem.file or "", problem.line or 0))
+        )
+    return checked
+
+
+def _check(
+    source: Source, vars: Mapping[str, Any], types: StepTypes, defaults: Defaults
+) -> CheckedPlan | None:
+    data = dict(source.data)
+    listed = data.pop(next((key for key in data if snake_case(str(key)) == "tenants"), None), None)
+    data = plain_copy(data, (), source, limits.SPEC_BYTES)
+    _override_vars(data, plain_copy(dict(vars), ("vars",), source, limits.SPEC_BYTES), source)
+    written, given = json.dumps(data, sort_keys=True), snake_keys(data)
+
+    tenants = check_tenants(listed, source)
+    if isinstance(stages := given.get("stages"), list) and len(stages) <= limits.STAGES:
+        plan = PlanInfo("0" * 16, as_text(given.get("name")), as_text(given.get("version")))
+        variables = given["vars"] if isinstance(given.get("vars"), dict) else {}
+        templates = TemplateCheck(source, scope_for(plan, variables, {}, {}, None))
+        StageCheck(types, defaults.steps, templates).check(stages, tenants)
+
+    if "max_concurrency" not in given:
+        data["max_concurrency"] = defaults.max_concurrency
+    try:
+        return CheckedPlan(Change.model_validate(data), list(tenants.values()), written)
+    except ValidationError as invalid:
+        for path, message in explain(invalid):
+            source.report(path, message)
+        return None
+
+
+def _override_vars(data: dict[str, Any], overrides: dict[str, Any], source: Source) -> None:
+    if not overrides:
+        return
+    declared = snake_keys(data).get("vars") or data.setdefault("vars", {})
+    if not isinstance(declared, dict):
+        return
+    # A misspelt override would roll out the value that it was meant to replace.
+    mentioned = set(re.findall(r"vars\W{1,3}(\w+)", json.dumps(data)))
+    for name in sorted(overrides.keys() - declared.keys() - mentioned):
+        source.report(
+            ("vars",), f"the plan has no variable '{name}'; {nearest(name, {*declared, *mentioned})}"
+        )
+    declared.update(overrides)

@@ -1,0 +1,61 @@
+"""A worker's hold on one Task: Redis's clock, the lease, and commits under it."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from executor.application.ports import Tasks
+from executor.application.records import Claim, Commit, LeaseLost, Place, Receipt
+from executor.application.running.leases import Lease
+from executor.domain.errors import Refused, Unreachable
+from executor.domain.events import Millis
+
+_RECONNECT_SECONDS = 0.2
+
+
+class Hold:
+    def __init__(self, tasks: Tasks, lease: Lease, claim: Claim, asked_at: float) -> None:
+        self.task, self.workspace = claim.task, claim.workspace
+        self.receipt: Receipt | None = None
+        self._tasks, self._lease, self._locked = tasks, lease, claim.locked
+        self._outputs_changed = False
+        # Counted from before the claim was sent, this errs late: a lease never seems longer than it is.
+        self._clock_offset = claim.now - asked_at * 1000
+        lease.extend(claim.lease_end)
+
+    def now(self) -> Millis:
+        return round(self._clock_offset + time.monotonic() * 1000)
+
+    def lease_end(self) -> Millis:
+        if self.now() >= self._lease.end:
+            raise LeaseLost
+        return self._lease.end
+
+    def time_left(self) -> float:
+        self.lease_end()
+        return (self.task.current.deadline - self.now()) / 1000
+
+    def keep_output(self, step_id: str, output: Any) -> None:
+        self.workspace.outputs[step_id] = output
+        self._outputs_changed = True
+
+    def save(self, journal: Mapping[str, Any] | None = None) -> None:
+        self.commit(Place.LEASED, journal=journal)
+
+    def commit(
+        self, place: Place, delay: float = 0, why: str = "", journal: Mapping[str, Any] | None = None
+    ) -> None:
+        commit = Commit(
+            self.task, place, self.workspace, self._outputs_changed, self._locked, delay, why, journal
+        )
+        while True:
+            try:
+                self.receipt = self._tasks.commit(commit, self._lease.token)
+                break
+            except (Unreachable, Refused):
+                # Redis is down or full. Work that is done is worth keeping for as long as the lease lasts.
+                time.sleep(_RECONNECT_SECONDS)
+                self.lease_end()
+        self._lease.extend(self.receipt.lease_end)
+        self._outputs_changed = False
+        self.task.unsaved.clear()

@@ -1,0 +1,173 @@
+"""Sandboxed Jinja. Only a plan's own text is a template: what an expression gives stays data."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NoReturn
+from urllib.parse import quote
+
+from jinja2 import StrictUndefined, TemplateRuntimeError, Undefined, meta, nodes
+from jinja2.filters import do_urlencode
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from markupsafe import Markup
+
+from executor.application.urls import MARK, assemble_url
+from executor.domain import limits
+from executor.domain.values import as_text, nearest
+
+Scope = Mapping[str, Any]
+
+
+class RenderError(Exception):
+    """A template gave no value."""
+
+
+class MissingField(TemplateRuntimeError):
+    """A template needs a field that this tenant lacks."""
+
+
+class TenantFields(dict[str, Any]):
+    """A tenant in a scope, so that its missing fields can be told from other missing names."""
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset({"*", "**"})
+
+    def __init__(self, finalize: Callable[[Any], str]) -> None:
+        super().__init__(undefined=StrictUndefined, finalize=finalize, keep_trailing_newline=True)
+        self.filters["tojson"] = lambda value, indent=None: json.dumps(
+            _plain(value), ensure_ascii=False, indent=indent
+        )
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # A field named `items` or `values` is data, not the method of that name.
+        if isinstance(obj, dict) and (attribute in obj or not hasattr(obj, attribute)):
+            return self.getitem(obj, attribute)
+        return super().getattr(obj, attribute)
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        if isinstance(obj, dict) and isinstance(argument, str) and argument not in obj:
+            if isinstance(obj, TenantFields):
+                return self.undefined(hint=argument, exc=MissingField)
+            return self.undefined(hint=f"there is no '{argument}'; {nearest(argument, obj)}")
+        return super().getitem(obj, argument)
+
+    def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
+        if operator == "**":
+            too_large = abs(right) > 256 or abs(left) > 2**64
+        else:
+            sizes = [len(side) if isinstance(side, str | list | tuple) else side for side in (left, right)]
+            too_large = sizes != [left, right] and sizes[0] * sizes[1] > limits.VALUE_BYTES
+        if too_large:
+            raise TemplateRuntimeError(f"the result of {operator} is too large")
+        return super().call_binop(context, operator, left, right)
+
+
+def _refuse(value: object) -> NoReturn:
+    if isinstance(value, Undefined):
+        value._fail_with_undefined_error()
+    raise TemplateRuntimeError(f"the expression gives a {type(value).__name__}, not a value")
+
+
+def _plain(value: Any) -> Any:
+    """The value as JSON holds it. An undefined name inside it is an error."""
+    if isinstance(value, str):
+        return str(value)
+    return json.loads(json.dumps(value, default=_refuse, allow_nan=False))
+
+
+def _in_text(value: Any) -> str:
+    return "" if value is None else as_text(_plain(value))
+
+
+def _in_url(value: Any) -> str:
+    if isinstance(value, Markup):
+        return str(value)
+    return MARK + quote(_in_text(value), safe="") + MARK
+
+
+_TEXT, _URL = _Sandbox(_in_text), _Sandbox(_in_url)
+_URL.filters["urlencode"] = lambda value: Markup(do_urlencode(value)) if isinstance(value, dict) else value
+
+
+def is_template(value: object) -> bool:
+    return isinstance(value, str) and ("{{" in value or "{%" in value)
+
+
+def render(value: Any, scope: Scope, *, url: bool = False) -> Any:
+    """Render every template in `value`, the keys of maps included."""
+    if isinstance(value, dict):
+        return {as_text(render(key, scope)): render(item, scope) for key, item in value.items()}
+    if isinstance(value, list):
+        return [render(item, scope, url=url) for item in value]
+    if not is_template(value):
+        return value
+    try:
+        return _compile(value, url)(scope)
+    except MissingField as missing:
+        raise RenderError(f"the tenant has no field '{missing}'") from missing
+    except Exception as error:  # An expression can raise anything.
+        raise RenderError(f"{value.strip():.200}: {error}") from error
+
+
+def render_condition(template: str, scope: Scope) -> bool:
+    value = render(template, scope)
+    text = _in_text(value).strip().lower()
+    if text not in ("true", "yes", "1", "false", "no", "0", ""):
+        raise RenderError(f"`when` gave {value!r:.100}; it must give true/false, yes/no or 1/0")
+    return text in ("true", "yes", "1")
+
+
+@lru_cache(maxsize=4096)
+def _compile(source: str, url: bool) -> Callable[[Scope], Any]:
+    match _TEXT.parse(source).body:
+        case [nodes.Output(nodes=[expression])] if not isinstance(expression, nodes.TemplateData):
+            # Exactly one expression keeps its type, so it is assigned rather than printed.
+            assign = nodes.Assign(nodes.Name("value", "store"), expression, lineno=1)
+            typed = _TEXT.from_string(nodes.Template([assign], lineno=1))
+            return lambda scope: _plain(vars(typed.make_module(dict(scope)))["value"])
+    if url:
+        template = _URL.from_string(source)
+        return lambda scope: assemble_url(template.render(scope))
+    return _TEXT.from_string(source).render
+
+
+@dataclass(frozen=True)
+class References:
+    """The names that a template reads, each with the fields that it spells out."""
+
+    fields: Mapping[str, frozenset[str]]
+    # Fields under a condition or a `default`, which may be missing on purpose.
+    guarded: frozenset[str]
+
+    @property
+    def need_a_worker(self) -> bool:
+        return "steps" in self.fields or "secret" in self.fields
+
+
+def references(source: str) -> References:
+    """Raises Jinja's TemplateSyntaxError for bad syntax or an unknown filter."""
+    tree = _TEXT.parse(source)
+    read = set(_fields_under(tree))
+    guards = [
+        node
+        for node in tree.find_all((nodes.If, nodes.CondExpr, nodes.Test, nodes.Filter))
+        if not isinstance(node, nodes.Filter) or node.name in ("default", "d")
+    ]
+    return References(
+        {
+            name: frozenset(field for owner, field in read if owner == name)
+            for name in meta.find_undeclared_variables(tree)
+        },
+        frozenset(field for guard in guards for _, field in _fields_under(guard)),
+    )
+
+
+def _fields_under(tree: nodes.Node) -> Iterator[tuple[str, str]]:
+    for node in tree.find_all((nodes.Getattr, nodes.Getitem)):
+        match node:
+            case nodes.Getattr(node=nodes.Name(name=name), attr=field) if not hasattr(dict, field):
+                yield name, field
+            case nodes.Getitem(node=nodes.Name(name=name), arg=nodes.Const(value=str(field))):
+                yield name, field

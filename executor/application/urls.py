@@ -1,0 +1,42 @@
+"""Puts the values of expressions into a URL so that they cannot change its shape."""
+
+import re
+from urllib.parse import unquote
+
+# Stands on both sides of each value. Values arrive percent-encoded, so none contains it.
+MARK = "\x00"
+
+_IN_AUTHORITY = re.compile(r"[^/?#]*://[^/?#]*")
+_HOST = re.compile(r"[\w.:\[\]-]*")
+
+
+def assemble_url(marked: str) -> str:
+    url = ""
+    value_starts: list[int] = []
+    for position, part in enumerate(marked.strip().split(MARK)):
+        if position % 2 == 0:
+            # A base URL may or may not end in a slash.
+            url += part[1:] if position == 2 and not value_starts and url[-1:] == part[:1] == "/" else part
+        elif not url:
+            url = unquote(part)
+        elif _IN_AUTHORITY.fullmatch(url):
+            url += _host(unquote(part))
+        else:
+            value_starts.append(len(url))
+            url += part
+    _refuse_dot_segments(url, value_starts)
+    return url
+
+
+def _host(value: str) -> str:
+    if not _HOST.fullmatch(value):
+        raise ValueError(f"{value!r:.100} cannot be part of a host name; write a path after a '/'")
+    return value
+
+
+def _refuse_dot_segments(url: str, value_starts: list[int]) -> None:
+    """Servers read `..` as a step up even when it is percent-encoded."""
+    path = re.split(r"[?#]", url, maxsplit=1)[0]
+    for segment in re.finditer(r"(?<=/)\.\.?(?=/|$)", path):
+        if any(segment.start() <= start < segment.end() for start in value_starts):
+            raise ValueError(f"{segment[0]!r} cannot be a segment of a URL's path")

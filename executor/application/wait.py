@@ -1,0 +1,55 @@
+"""Waits for a plan."""
+
+import time
+from collections.abc import Callable
+
+from executor.application.ports import Ports
+from executor.application.records import PlanRecord
+from executor.application.status import describe_plan, is_quiet
+from executor.application.views import PlanView
+from executor.domain.errors import ExecutorError, Unreachable
+
+_POLL_SECONDS = 0.1
+# A watcher outlasts a restart of Redis that takes no longer than this.
+_PATIENCE_SECONDS = 5
+
+Watcher = Callable[[PlanView], None]
+
+
+class WaitTimeout(ExecutorError, TimeoutError):
+    """The time passed first. The plan goes on; `plan` is how it stood."""
+
+    def __init__(self, plan: PlanView) -> None:
+        super().__init__(f"Plan {plan.id} is still {plan.status}.")
+        self.plan = plan
+
+
+def wait(
+    ports: Ports,
+    plan_id: str,
+    timeout: float | None,
+    watch: Watcher | None,
+    provide_worker: Callable[[PlanRecord], None],
+    *,
+    until_quiet: bool,
+) -> PlanView:
+    """Until the plan ends or needs a person; with `until_quiet`, also until its running stages have ended."""
+    started = last_seen = time.monotonic()
+    while True:
+        try:
+            record = ports.plans.get(plan_id)
+            plan = describe_plan(ports, record)
+        except Unreachable:
+            if time.monotonic() - last_seen > _PATIENCE_SECONDS:
+                raise
+            time.sleep(_POLL_SECONDS)
+            continue
+        last_seen = time.monotonic()
+        if watch:
+            watch(plan)
+        if plan.status.ended or (plan.needs_person and (not until_quiet or is_quiet(record))):
+            return plan
+        if timeout is not None and last_seen - started >= timeout:
+            raise WaitTimeout(plan)
+        provide_worker(record)
+        time.sleep(_POLL_SECONDS)

@@ -1,0 +1,60 @@
+"""The `executor` command."""
+
+import logging
+import sys
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from executor.cli import look, plans, processes
+from executor.cli.exits import Exit, exit_for_error
+from executor.cli.output import complain
+from executor.domain.errors import ExecutorError
+
+app = typer.Typer(
+    help="Roll a change across thousands of tenants, safely.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+command: Callable[..., None]
+for command in (plans.run, plans.validate, plans.submit, plans.wait, plans.pause, plans.resume):
+    app.command(rich_help_panel="Run plans")(command)
+for command in (look.plans, look.status, look.tasks, look.tenant, look.events, look.doctor):
+    app.command(rich_help_panel="Look")(command)
+app.command(rich_help_panel="Processes")(processes.up)
+for command in (processes.worker, processes.flower):
+    # Their options, --help too, are Celery's and Flower's own.
+    passed_on = {"allow_extra_args": True, "ignore_unknown_options": True}
+    app.command(rich_help_panel="Processes", context_settings=passed_on, add_help_option=False)(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("rollout-executor"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    logging.basicConfig(format="%(levelname)s: %(message)s")
+
+
+def main() -> None:
+    try:
+        # An argument that is not valid text could be neither looked up nor stored.
+        "".join(sys.argv[1:]).encode()
+    except UnicodeEncodeError:
+        complain("An argument is not valid UTF-8.")
+        sys.exit(Exit.BAD_INPUT)
+    try:
+        app(prog_name="executor")
+    except ExecutorError as error:
+        complain(str(error))
+        sys.exit(exit_for_error(error))

@@ -1,0 +1,125 @@
+"""Commands that only look."""
+
+from typing import Annotated
+
+import typer
+
+from executor.application.views import EventView, TaskView
+from executor.cli import options
+from executor.cli.exits import Exit
+from executor.cli.output import clock, print_json, print_table, printable, stderr, stdout
+from executor.cli.plan_view import report, summary
+from executor.cli.plans import follow as follow_plan
+from executor.client import Client
+from executor.domain.values import as_text
+from executor.infrastructure.doctor import Level
+
+
+def plans(
+    limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many to list.")] = 100,
+    json: options.Json = False,
+) -> None:
+    """List plans, the newest first."""
+    with Client() as client:
+        found = client.plans(limit=limit + 1)
+    if len(found) > limit:
+        stderr.print(f"These are the newest {limit}. --limit lists more.")
+        found.pop()
+    if json:
+        print_json(found)
+    elif found:
+        rows = (
+            (plan.id, plan.name, plan.version, plan.status, clock(plan.created_at), summary(plan))
+            for plan in found
+        )
+        print_table(("ID", "NAME", "VERSION", "STATUS", "CREATED", "TASKS"), rows)
+    else:
+        stdout.print("No plans yet. Next: executor run FILE")
+
+
+def status(
+    plan: options.Plan,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Show it live until it ends. Ctrl-C detaches.")
+    ] = False,
+    json: options.Json = False,
+) -> None:
+    """Show a plan's progress, its failures by cause, and what the rest wait for."""
+    with Client() as client:
+        if watch:
+            follow_plan(lambda show: client.wait(plan, watch=show), json)
+        report(client.status(plan), json)
+
+
+def tasks(
+    plan: options.Plan,
+    status: Annotated[str | None, typer.Option(help="Only Tasks with this status.")] = None,
+    json: options.Json = False,
+) -> None:
+    """List a plan's Tasks, one for each tenant."""
+    with Client() as client:
+        found = client.tasks(plan, status=status)
+    if json:
+        print_json(found)
+    else:
+        print_table(("TENANT", *_TASK_COLUMNS), ((task.tenant, *_task_cells(task)) for task in found))
+
+
+def tenant(id: Annotated[str, typer.Argument(help="The tenant's id.")], json: options.Json = False) -> None:
+    """Show who holds a tenant, and what each plan did to it."""
+    with Client() as client:
+        found = client.tenant(id)
+    if json:
+        print_json(found)
+        return
+    stdout.print(printable(f"{found.id} is {f'held by plan {found.held_by}' if found.held_by else 'free'}"))
+    rows = (
+        (task.plan_id, task.plan_name, clock(task.updated_at), *_task_cells(task)) for task in found.tasks
+    )
+    print_table(("PLAN", "NAME", "UPDATED", *_TASK_COLUMNS), rows)
+
+
+def events(
+    plan: Annotated[str | None, typer.Argument(help="A plan. Without one, the recent events of all.")] = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the plan ends.")] = False,
+    json: options.Json = False,
+) -> None:
+    """Print events, the oldest first."""
+    with Client() as client:
+        for event in client.events(plan, follow=follow):
+            if json:
+                print_json(event, one_line=True)
+            else:
+                print(printable(_event_line(event)), flush=True)
+
+
+def doctor(json: options.Json = False) -> None:
+    """Check Redis and the workers. Exits 1 on a fault."""
+    with Client() as client:
+        findings = client.doctor()
+    if json:
+        print_json(findings)
+    else:
+        print_table(("CHECK", "STATUS", "DETAIL"), ((it.check, it.status, it.message) for it in findings))
+    if any(finding.status is Level.FAULT for finding in findings):
+        raise typer.Exit(Exit.FAILED)
+
+
+_TASK_COLUMNS = ("STATUS", "DONE", "STAGE", "DETAIL")
+
+
+def _task_cells(task: TaskView) -> tuple[str, ...]:
+    skipped = task.skipped_stages and f"skipped: {', '.join(task.skipped_stages)}"
+    detail = task.failure or task.reason or (task.waiting_for and f"waiting: {task.waiting_for}") or skipped
+    done = f"{len(task.completed_stages)}/{len(task.stages)}"
+    return task.status, done, task.current_stage or "-", str(detail or "")
+
+
+def _event_line(event: EventView) -> str:
+    data = " ".join(
+        f"{name}={as_text(value)}"
+        for name, value in event.data.items()
+        if name != "spec" and value is not None
+    )
+    time = event.occurred_at.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return f"{time}  {event.plan_id}  {event.type:<22}  {event.tenant or '-'}  {data}".rstrip()

@@ -1,0 +1,61 @@
+"""Printing. Text from plans, tenants and targets is never read as markup or as terminal codes."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from pydantic_core import to_jsonable_python
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+stdout = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+stderr = Console(highlight=False, markup=False, emoji=False, soft_wrap=True, stderr=True)
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_STYLES = {
+    "green": ("COMPLETED", "ok"),
+    "cyan": ("RUNNING", "RESUMING"),
+    "yellow": ("PAUSED", "PARTIAL_FAILED", "CANCELLED", "warning"),
+    "red": ("FAILED", "fault"),
+}
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def styled(status: str) -> Text:
+    return Text(status, next((style for style, words in _STYLES.items() if status in words), ""))
+
+
+def clock(time: datetime) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def complain(message: str) -> None:
+    stderr.print("\n".join(map(printable, message.split("\n"))), style="red")
+
+
+def print_json(value: object, *, one_line: bool = False) -> None:
+    print(json.dumps(to_jsonable_python(value), indent=None if one_line else 2), flush=True)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """One line a row and nothing cut, for grep; and quick at 100,000 rows, as rich's tables are not."""
+    table = [list(header), *([printable(cell) for cell in row] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    status = header.index("STATUS")
+    for row in table:
+        cells = [
+            cell + " " * (width - cell_len(cell) + 2) for cell, width in zip(row[:-1], widths, strict=False)
+        ]
+        line = "".join([*cells, row[-1]]).rstrip()
+        if stdout.is_terminal:
+            text, start = Text(line, "bold" if row is table[0] else ""), len("".join(cells[:status]))
+            text.stylize(styled(row[status]).style, start, start + len(row[status]))
+            stdout.print(text)
+        else:
+            sys.stdout.write(line + "\n")

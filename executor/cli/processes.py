@@ -1,0 +1,108 @@
+"""Commands that run workers and Flower."""
+
+import os
+import signal
+import sys
+import time
+from contextlib import ExitStack, closing
+from secrets import token_urlsafe
+from typing import Annotated, NoReturn
+
+import typer
+
+from executor.cli.output import stderr
+from executor.domain.errors import BadInput, ExecutorError
+from executor.infrastructure.servers.processes import (
+    Child,
+    celery_command,
+    child_environment,
+    local_worker_arguments,
+)
+from executor.infrastructure.servers.store import require_extra
+from executor.settings import MEMORY_URL, Settings
+from executor.wiring import LazySystem
+
+_FLOWER_PORT = 5555
+
+
+def worker(context: typer.Context) -> None:
+    """Run a worker. Takes the options of `celery worker`."""
+    _become(["worker", *context.args], {})
+
+
+def flower(context: typer.Context) -> None:
+    """Run Flower on loopback, with a password. Takes Flower's options."""
+    require_extra("flower", "flower")
+    _become(["flower", *context.args], _flower_environment(context.args))
+
+
+def up(
+    concurrency: Annotated[int, typer.Option(min=1, help="How many stages the worker runs at once.")] = 32,
+    flower_port: Annotated[int, typer.Option(min=1, max=65535, help="Flower's port.")] = _FLOWER_PORT,
+) -> None:
+    """Run a worker and Flower on loopback, until Ctrl-C."""
+    settings = Settings.load()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with closing(LazySystem(settings)) as lazy, ExitStack() as running:
+        system = lazy.get(may_fall_back=True)
+        system.connection.now()
+        stderr.print(f"Redis: {system.connection.address} ({system.store.kind})")
+        environment = child_environment(settings, system.store)
+        children = {"The worker": Child(["--quiet", *local_worker_arguments(concurrency)], environment)}
+        running.callback(children["The worker"].stop)
+        try:
+            require_extra("flower", "flower")
+        except BadInput as error:
+            stderr.print(f"Going on without Flower. {error}")
+        else:
+            arguments = [f"--port={flower_port}", "--logging=warning"]
+            environment |= _flower_environment(arguments)
+            children["Flower"] = Child(["--quiet", "flower", *arguments], environment)
+            running.callback(children["Flower"].stop)
+        stderr.print("Ctrl-C stops. Next, in another terminal: executor submit FILE --wait")
+        _supervise(children)
+
+
+def _supervise(children: dict[str, Child]) -> None:
+    try:
+        while all(child.running for child in children.values()):
+            time.sleep(0.2)
+    except KeyboardInterrupt:
+        stderr.print("Stopping, once the running stages have ended.")
+        return
+    raise ExecutorError(f"{next(name for name, child in children.items() if not child.running)} has exited.")
+
+
+def _become(arguments: list[str], defaults: dict[str, str]) -> NoReturn:
+    settings = Settings.load()
+    if settings.redis_url == MEMORY_URL:
+        raise BadInput("No other process can reach this one's memory://. Use `run`, or a real Redis.")
+    if "--help" not in arguments:
+        # A wrong address is reported here, in one line. Celery would try it for ever.
+        with closing(LazySystem(settings)) as lazy:
+            lazy.get().connection.now()
+    os.execve(sys.executable, celery_command(*arguments), child_environment(settings) | defaults)
+
+
+def _flower_environment(arguments: list[str]) -> dict[str, str]:
+    """Defaults that Flower's own options and variables override. Variables keep the password out of `ps`."""
+    given = {
+        name.removeprefix("FLOWER_").lower(): value
+        for name, value in os.environ.items()
+        if name.startswith("FLOWER_")
+    }
+    given |= {
+        name.lstrip("-").replace("-", "_"): value
+        for name, _, value in (it.partition("=") for it in arguments)
+    }
+    defaults = {
+        "address": "127.0.0.1",
+        "tasks_columns": "name,args,state,result,exception,uuid,received,runtime,worker",
+    }
+    login = ""
+    if not given.keys() & {"basic_auth", "auth", "help"}:
+        password = token_urlsafe(12)
+        defaults["basic_auth"], login = f"executor:{password}", f" (user executor, password {password})"
+    address = given.get("address", defaults["address"])
+    stderr.print(f"Flower: http://{address}:{given.get('port', _FLOWER_PORT)}{login}")
+    return {f"FLOWER_{name.upper()}": value for name, value in defaults.items() if name not in given}

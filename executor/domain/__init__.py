@@ -1,0 +1,1 @@
+"""Plans, Tasks, their states and their events. No I/O, Celery or Redis."""

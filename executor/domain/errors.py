@@ -1,0 +1,59 @@
+"""The errors that callers can catch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+_PROBLEMS_SHOWN = 100
+
+
+class ExecutorError(Exception):
+    """The base of every error that Executor raises on purpose."""
+
+
+class BadInput(ExecutorError):
+    """An argument, a setting or a file is wrong."""
+
+
+class NotFound(BadInput):
+    """There is no such plan."""
+
+
+class Refused(ExecutorError):
+    """A conflict, or an action that the state does not allow. Nothing was changed."""
+
+
+class NewerFormat(Refused):
+    """The data was stored by a later release."""
+
+
+class Unreachable(ExecutorError):
+    """Redis cannot be reached."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One thing that is wrong with a plan, and where."""
+
+    message: str
+    key: str = ""
+    file: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.file, self.line) if part)
+        return ": ".join(part for part in (place, self.key, self.message) if part)
+
+
+class InvalidPlan(BadInput):
+    """A plan was refused. `problems` has everything that is wrong with it."""
+
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        self.problems = list(problems)
+        super().__init__(self.problems)
+
+    def __str__(self) -> str:
+        count = len(self.problems)
+        lines = [str(problem) for problem in self.problems[:_PROBLEMS_SHOWN]]
+        if count > _PROBLEMS_SHOWN:
+            lines.append(f"and {count - _PROBLEMS_SHOWN} more")
+        return "\n  ".join([f"The plan has {count} problem{'s' * (count > 1)}:", *lines])

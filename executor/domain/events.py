@@ -1,0 +1,84 @@
+"""Events, and the aggregate that changes only by applying them."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Annotated, Any
+
+from pydantic import Field
+
+# Milliseconds since 1970, on Redis's clock.
+Millis = int
+
+
+class EventType(StrEnum):
+    PLAN_CREATED = "PlanCreated"
+    PLAN_VALIDATION_STARTED = "PlanValidationStarted"
+    PLAN_READY = "PlanReady"
+    PLAN_STARTED = "PlanStarted"
+    PLAN_PAUSED = "PlanPaused"
+    PLAN_RESUMED = "PlanResumed"
+    PLAN_COMPLETED = "PlanCompleted"
+    PLAN_FAILED = "PlanFailed"
+
+    TASK_CREATED = "TaskCreated"
+    TASK_STARTED = "TaskStarted"
+    TASK_PAUSED = "TaskPaused"
+    TASK_RESUMED = "TaskResumed"
+    TASK_COMPLETED = "TaskCompleted"
+    TASK_FAILED = "TaskFailed"
+    TASK_CANCELLED = "TaskCancelled"
+    TASK_PROGRESS = "TaskProgress"
+    TASK_WORKER_LOST = "TaskWorkerLost"
+    STAGE_STARTED = "TaskStageStarted"
+    STAGE_COMPLETED = "TaskStageCompleted"
+    STAGE_SKIPPED = "TaskStageSkipped"
+    STAGE_FAILED = "TaskStageFailed"
+    STEP_COMPLETED = "TaskStepCompleted"
+    STEP_RETRY_SCHEDULED = "TaskStepRetryScheduled"
+
+
+@dataclass(frozen=True)
+class Event:
+    type: EventType
+    at: Millis
+    data: dict[str, Any]
+    # Only a heartbeat has none.
+    sequence: int | None = None
+    task_id: str | None = None
+    tenant: str | None = None
+
+
+@dataclass(kw_only=True)
+class Aggregate(ABC):
+    """`version` is the sequence number of the last event applied."""
+
+    id: str
+    version: int = 0
+    created_at: Millis = 0
+    updated_at: Millis = 0
+    unsaved: Annotated[list[Event], Field(exclude=True)] = field(default_factory=list, compare=False)
+
+    @property
+    def saved_version(self) -> int:
+        return self.version - len(self.unsaved)
+
+    def apply(self, event: Event) -> None:
+        if event.sequence != self.version + 1:
+            raise ValueError(f"{self.id} is at version {self.version} and cannot take event {event.sequence}")
+        self._change(event)
+        self.created_at = self.created_at or event.at
+        self.updated_at = event.at
+        self.version += 1
+
+    def _record(self, type: EventType, at: Millis, /, **data: Any) -> None:
+        # Two processes estimate Redis's clock a little differently; history must not run backwards.
+        event = self._event(type, max(at, self.updated_at), data)
+        self.apply(event)
+        self.unsaved.append(event)
+
+    def _event(self, type: EventType, at: Millis, data: dict[str, Any]) -> Event:
+        return Event(type, at, data, self.version + 1)
+
+    @abstractmethod
+    def _change(self, event: Event) -> None: ...

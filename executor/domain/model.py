@@ -1,0 +1,77 @@
+"""The base of everything that people write in a plan."""
+
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict, ModelWrapValidatorHandler, ValidationError, model_validator
+from pydantic_core import InitErrorDetails, PydanticCustomError
+
+from executor.domain.values import nearest, snake_case
+
+
+class Model(BaseModel):
+    """Keys may be camelCase. An unknown or repeated key is an error, reported with all the others."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    # Names kept for features that this release lacks. To ignore one would run a plan without its safeguards.
+    reserved_keys: ClassVar[frozenset[str]] = frozenset()
+    # Keys that stand beside this model's in the file, and are read elsewhere.
+    other_keys: ClassVar[frozenset[str]] = frozenset()
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _read_keys(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if not isinstance(data, dict):
+            return validate(data)
+        known = {field.alias or name for name, field in cls.model_fields.items()}
+        fields: dict[str, Any] = {}
+        errors: list[InitErrorDetails] = []
+        for written, value in data.items():
+            key = snake_case(str(written))
+            if key in fields:
+                errors.append(_error((written,), "this key is given twice"))
+            elif key in known:
+                fields[key] = value
+            elif key in cls.reserved_keys:
+                errors.append(_error((written,), "this release does not support this key"))
+            else:
+                errors.append(_error((written,), f"unknown key; {nearest(key, known | cls.other_keys)}"))
+        try:
+            model = validate(fields)
+        except ValidationError as invalid:
+            errors += [_error(place, message) for place, message in explain(invalid)]
+        if errors:
+            raise ValidationError.from_exception_data(cls.__name__, errors)
+        return model
+
+
+_WORDING = {
+    "missing": "is required",
+    "model_type": "must be a map of keys and values",
+    "dict_type": "must be a map of keys and values",
+    "list_type": "must be a list",
+    "string_type": "must be text",
+    "too_short": "must not be empty",
+    "string_too_short": "must not be empty",
+    "too_long": "has more than the limit of {max_length} entries",
+    "string_pattern_mismatch": "may hold only letters, digits, '_' and '-'",
+    "int_parsing": "must be a whole number",
+    "int_from_float": "must be a whole number",
+    "extra_forbidden": "unknown key",
+}
+
+
+def explain(invalid: ValidationError) -> list[tuple[tuple[str | int, ...], str]]:
+    """The place of each error, and its message in plain words."""
+    return [
+        (
+            error["loc"],
+            _WORDING.get(error["type"], "").format_map(error.get("ctx", {}))
+            or error["msg"].removeprefix("Value error, ").replace("Input should", "must"),
+        )
+        for error in invalid.errors()
+    ]
+
+
+def _error(place: tuple[str | int, ...], message: str) -> InitErrorDetails:
+    return {"type": PydanticCustomError("plan", "{text}", {"text": message}), "loc": place, "input": None}

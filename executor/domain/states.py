@@ -1,0 +1,97 @@
+"""The states of Plans and Tasks. The two tables are the only source of what is allowed."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+
+from executor.domain.errors import Refused
+
+
+class PlanStatus(StrEnum):
+    CREATED = "CREATED"
+    VALIDATING = "VALIDATING"
+    READY = "READY"
+    RUNNING = "RUNNING"
+    PAUSED = "PAUSED"
+    COMPLETED = "COMPLETED"
+    PARTIAL_FAILED = "PARTIAL_FAILED"
+    FAILED = "FAILED"
+    ROLLING_BACK = "ROLLING_BACK"
+    ROLLED_BACK = "ROLLED_BACK"
+    CANCELLED = "CANCELLED"
+
+    @property
+    def ended(self) -> bool:
+        return self in {_P.COMPLETED, _P.PARTIAL_FAILED, _P.FAILED, _P.ROLLED_BACK, _P.CANCELLED}
+
+
+class TaskStatus(StrEnum):
+    CREATED = "CREATED"
+    PENDING = "PENDING"
+    VALIDATING = "VALIDATING"
+    VALIDATION_FAILED = "VALIDATION_FAILED"
+    RUNNING = "RUNNING"
+    PAUSED = "PAUSED"
+    RESUMING = "RESUMING"
+    COMPLETED = "COMPLETED"
+    FAILED = "FAILED"
+    CANCELLED = "CANCELLED"
+    ROLLING_BACK = "ROLLING_BACK"
+    ROLLED_BACK = "ROLLED_BACK"
+    ROLLBACK_FAILED = "ROLLBACK_FAILED"
+
+    @property
+    def ended(self) -> bool:
+        return self in {
+            _T.VALIDATION_FAILED,
+            _T.COMPLETED,
+            _T.FAILED,
+            _T.CANCELLED,
+            _T.ROLLED_BACK,
+            _T.ROLLBACK_FAILED,
+        }
+
+
+_P, _T = PlanStatus, TaskStatus
+
+PLAN_TRANSITIONS: Mapping[PlanStatus, set[PlanStatus]] = {
+    _P.CREATED: {_P.VALIDATING},
+    _P.VALIDATING: {_P.READY},
+    _P.READY: {_P.RUNNING, _P.CANCELLED},
+    _P.RUNNING: {_P.PAUSED, _P.COMPLETED, _P.PARTIAL_FAILED, _P.FAILED, _P.ROLLING_BACK, _P.CANCELLED},
+    # The stages that were running at the pause may have been the last.
+    _P.PAUSED: {_P.RUNNING, _P.COMPLETED, _P.PARTIAL_FAILED, _P.FAILED, _P.ROLLING_BACK, _P.CANCELLED},
+    _P.COMPLETED: {_P.ROLLING_BACK},
+    _P.PARTIAL_FAILED: {_P.RUNNING, _P.ROLLING_BACK},
+    _P.FAILED: {_P.RUNNING, _P.ROLLING_BACK},
+    _P.CANCELLED: {_P.RUNNING, _P.ROLLING_BACK},
+    _P.ROLLING_BACK: {_P.ROLLED_BACK, _P.FAILED},
+    _P.ROLLED_BACK: set(),
+}
+
+TASK_TRANSITIONS: Mapping[TaskStatus, set[TaskStatus]] = {
+    _T.CREATED: {_T.PENDING, _T.CANCELLED},
+    _T.PENDING: {_T.VALIDATING, _T.RUNNING, _T.PAUSED, _T.FAILED, _T.CANCELLED},
+    _T.VALIDATING: {_T.RUNNING, _T.VALIDATION_FAILED, _T.PAUSED, _T.CANCELLED},
+    _T.VALIDATION_FAILED: {_T.PENDING},
+    _T.RUNNING: {_T.PAUSED, _T.COMPLETED, _T.FAILED, _T.CANCELLED, _T.ROLLING_BACK},
+    _T.PAUSED: {_T.RESUMING, _T.FAILED, _T.CANCELLED, _T.ROLLING_BACK},
+    _T.RESUMING: {_T.RUNNING, _T.PAUSED, _T.FAILED, _T.CANCELLED, _T.ROLLING_BACK},
+    _T.COMPLETED: {_T.ROLLING_BACK},
+    _T.FAILED: {_T.PENDING, _T.ROLLING_BACK},
+    _T.CANCELLED: {_T.PENDING, _T.ROLLING_BACK},
+    _T.ROLLING_BACK: {_T.ROLLED_BACK, _T.ROLLBACK_FAILED},
+    _T.ROLLED_BACK: {_T.PENDING},
+    _T.ROLLBACK_FAILED: {_T.ROLLING_BACK},
+}
+
+
+def move_plan(current: PlanStatus, target: PlanStatus) -> PlanStatus:
+    if target not in PLAN_TRANSITIONS[current]:
+        raise Refused(f"The plan is {current}, so it cannot become {target}.")
+    return target
+
+
+def move_task(current: TaskStatus, target: TaskStatus) -> TaskStatus:
+    if target not in TASK_TRANSITIONS[current]:
+        raise Refused(f"The Task is {current}, so it cannot become {target}.")
+    return target

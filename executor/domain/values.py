@@ -1,0 +1,98 @@
+"""Text, names, durations and choices, as people write them."""
+
+import json
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+from enum import StrEnum
+from functools import lru_cache
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from executor.domain import limits
+
+_UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
+_AMOUNT = r"(\d+(?:\.\d+)?|\.\d+)\s*(ms|s|m|h|d)\s*"
+
+
+def as_text(value: object) -> str:
+    """Text stays as it is. Anything else is written as JSON."""
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+
+
+@lru_cache(maxsize=1024)
+def snake_case(name: str) -> str:
+    """`maxConcurrency` is `max_concurrency`, and ` Base URL` is `base_url`."""
+    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", "_", name)
+    return re.sub(r"[\W_]+", "_", words).strip("_").lower()
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the nearest known one, or else all of them."""
+    known = sorted(known)
+    if close := get_close_matches(word, known, n=1):
+        return f"did you mean '{close[0]}'?"
+    return f"known: {', '.join(known[:30]) or 'none'}"
+
+
+def format_duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{round(seconds, 3):g}s"
+    rest, parts = round(seconds), []
+    for unit in "dhms":
+        amount, rest = divmod(rest, int(_UNITS[unit]))
+        if amount:
+            parts.append(f"{amount}{unit}")
+    return "".join(parts)
+
+
+def parse_duration(value: object) -> float:
+    text = str(value).strip().lower()
+    if re.fullmatch(r"\d+(\.\d+)?|\.\d+", text):
+        seconds = float(text)
+    elif re.fullmatch(f"(?:{_AMOUNT})+", text):
+        seconds = sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_AMOUNT, text))
+    else:
+        raise ValueError(f"{value!r:.60} is not a duration; give seconds, or 500ms, 30s, 10m, 2h, 7d")
+    if seconds > limits.DURATION_SECONDS:
+        raise ValueError(f"a duration is at most {format_duration(limits.DURATION_SECONDS)}")
+    return seconds
+
+
+def _scalar_as_text(value: object) -> object:
+    return as_text(value) if isinstance(value, int | float) else value
+
+
+def _not_a_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
+
+
+def check_name(name: str) -> str:
+    if not name.strip():
+        raise ValueError("must not be empty")
+    if len(name) > limits.NAME_LENGTH:
+        raise ValueError(f"is longer than {limits.NAME_LENGTH} characters")
+    if re.search(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", name):
+        raise ValueError("must be one line of printable text")
+    return name
+
+
+Text = Annotated[str, BeforeValidator(_scalar_as_text)]
+Name = Annotated[Text, AfterValidator(check_name)]
+Count = Annotated[int, BeforeValidator(_not_a_boolean), Field(ge=0, le=1_000_000_000)]
+PositiveCount = Annotated[Count, Field(ge=1)]
+Duration = Annotated[float, BeforeValidator(parse_duration)]
+PositiveDuration = Annotated[Duration, Field(gt=0)]
+
+
+class Choice(StrEnum):
+    """An enumeration whose values may be written in any letter case."""
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        return next((member for member in cls if member.lower() == str(value).strip().lower()), None)

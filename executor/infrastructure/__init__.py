@@ -1,0 +1,1 @@
+"""Redis, Celery, files and processes."""

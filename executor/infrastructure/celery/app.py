@@ -1,0 +1,64 @@
+"""The Celery configuration that senders and workers share."""
+
+from celery import Celery
+from kombu import Queue
+
+from executor.infrastructure.celery.backend import Backend
+from executor.infrastructure.celery.names import all_queues, stages_queue
+from executor.infrastructure.redis_url import CONNECT_SECONDS, REPLY_SECONDS, for_celery
+from executor.settings import Settings
+
+_STAGE_RESULT_SECONDS = 86_400
+
+
+class _App(Celery):  # type: ignore[misc]
+    """CELERY_* variables outrank an app's configuration. In a host's process they name the host's broker."""
+
+    redis_url: str
+
+    def connection_for_read(self, url: str | None = None, **options: object) -> object:
+        return super().connection_for_read(self.redis_url, **options)
+
+    def connection_for_write(self, url: str | None = None, **options: object) -> object:
+        return super().connection_for_write(self.redis_url, **options)
+
+
+def create_app(redis_url: str, settings: Settings) -> Celery:
+    """An app of its own, which does not become the process's current one."""
+    url = for_celery(redis_url)
+    over_tcp = not url.startswith("redis+socket:")
+    backend = f"{Backend.__module__}:{Backend.__name__}+{url.removeprefix('redis+')}"
+    app = _App("executor", backend=backend, loader="app", set_as_current=False, fixups=[])
+    app.redis_url = url
+    app.conf.update(
+        broker_url=url,
+        broker_transport_options={
+            # The ledger recovers lost work by lease, far sooner than the broker would.
+            "ack_emulation": False,
+            "socket_connect_timeout": CONNECT_SECONDS,
+            "socket_timeout": REPLY_SECONDS,
+            "socket_keepalive": True,
+            "max_retries": 1,
+        },
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        # Without this, a primary that is demoted kills the worker.
+        broker_channel_error_retry=True,
+        task_publish_retry_policy={"max_retries": 1},
+        task_queues=[Queue(name, routing_key=name) for name in all_queues(settings.namespace)],
+        task_default_queue=stages_queue(settings.namespace),
+        # Together these keep a busy worker from holding messages that an idle one could run.
+        task_acks_late=True,
+        worker_prefetch_multiplier=1,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+        worker_send_task_events=True,
+        task_send_sent_event=True,
+        result_expires=int(min(_STAGE_RESULT_SECONDS, settings.projection_ttl)),
+        result_backend_thread_safe=True,
+        result_backend_transport_options={"retry_policy": {"max_retries": 2}},
+        redis_socket_connect_timeout=CONNECT_SECONDS,
+        redis_socket_timeout=REPLY_SECONDS,
+        redis_socket_keepalive=over_tcp,
+        redis_max_connections=10_000,
+    )
+    return app

@@ -1,0 +1,65 @@
+"""Sends admitted Tasks as a Celery group of chains."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import redis
+from celery import Celery, chain, group
+from kombu.exceptions import KombuError
+
+from executor.application.records import Order
+from executor.domain.errors import Unreachable
+from executor.domain.failure import Failure
+from executor.domain.spec import Change
+from executor.infrastructure.celery.names import RUN_STAGE, celery_id, stages_queue
+
+# Each message carries the rest of its chain, so a long chain goes in parts.
+_LINKS = 10
+
+
+class StageFailed(Exception):
+    """How Celery and Flower show a stage that failed."""
+
+
+class CeleryBroker:
+    def __init__(self, app: Celery, namespace: str) -> None:
+        self._app, self._queue = app, stages_queue(namespace)
+
+    def send(self, chains: Sequence[tuple[Order, str, Change]]) -> None:
+        rollout = group([self._chain(*parts) for parts in chains], app=self._app)
+        with broker_errors(), self._app.producer_or_acquire() as producer, producer.batch():
+            rollout.apply_async(producer=producer, add_to_parent=False)
+
+    def mark_failed(self, order: Order, failure: Failure) -> None:
+        error = StageFailed(str(failure))
+        with broker_errors(), self._app.events.default_dispatcher() as events:
+            self._app.backend.mark_as_failure(celery_id(order), error)
+            events.send("task-failed", uuid=celery_id(order), exception=repr(error), traceback="")
+
+    def _chain(self, first: Order, tenant: str, change: Change) -> Any:
+        stages = range(first.stage, min(first.stage + _LINKS, len(change.stages)))
+        return chain(
+            [self._link(replace(first, stage=stage), tenant, change) for stage in stages], app=self._app
+        )
+
+    def _link(self, order: Order, tenant: str, change: Change) -> Any:
+        return self._app.signature(
+            RUN_STAGE,
+            args=(order.task_id, order.stage, order.ticket),
+            immutable=True,
+            task_id=celery_id(order),
+            queue=self._queue,
+            # Flower shows these two in place of the task's name and arguments.
+            shadow=change.stages[order.stage].name,
+            argsrepr=f"plan {change.name}, tenant {tenant}",
+        )
+
+
+@contextmanager
+def broker_errors() -> Iterator[None]:
+    try:
+        yield
+    except (KombuError, redis.RedisError, OSError) as error:
+        raise Unreachable(f"The broker cannot be reached: {error}") from error

@@ -1,0 +1,101 @@
+"""Checks that Redis can keep Executor's promises."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import Any
+
+import redis
+from pydantic import BaseModel
+
+from executor.infrastructure.ledger.backlog import RedisBacklog
+from executor.infrastructure.ledger.connection import Connection
+from executor.infrastructure.servers.store import Kind
+
+_OLDEST_REDIS = (6, 2)
+_NEARLY_FULL = 0.9
+
+
+class Level(StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    FAULT = "fault"
+
+
+class Finding(BaseModel):
+    check: str
+    status: Level
+    message: str
+
+
+def _finding(check: str, sound: bool, good: str, bad: str, level: Level = Level.FAULT) -> Finding:
+    return Finding(check=check, status=Level.OK if sound else level, message=good if sound else bad)
+
+
+def check_redis(connection: Connection, kind: Kind) -> Iterator[Finding]:
+    if kind is Kind.MEMORY:
+        message = "in memory: plans end with this process, and no other process sees their locks"
+        yield Finding(check="redis", status=Level.WARNING, message=message)
+        return
+    with connection.redis() as client:
+        client.ping()
+        try:
+            # INFO, because managed servers forbid CONFIG.
+            info: dict[str, Any] = client.info()
+        except redis.ResponseError as error:
+            yield Finding(
+                check="redis", status=Level.WARNING, message=f"its settings cannot be read: {error}"
+            )
+            return
+    version = str(info["redis_version"])
+    policy = info.get("maxmemory_policy", "noeviction")
+    used, limit = info.get("used_memory", 0), info.get("maxmemory", 0)
+    yield _finding(
+        "redis",
+        tuple(map(int, version.split(".")[:2])) >= _OLDEST_REDIS,
+        f"Redis {version} ({kind}) at {connection.address}",
+        f"Redis {version} is too old; Executor needs 6.2 or later",
+    )
+    yield _finding(
+        "eviction",
+        policy == "noeviction",
+        "no key is evicted",
+        f"maxmemory-policy is {policy}, which can drop plans and locks; set it to noeviction",
+    )
+    yield _finding(
+        "persistence",
+        bool(info.get("aof_enabled")),
+        "the append-only file is on",
+        "the append-only file is off, so a restart of Redis can lose plans; set appendonly yes",
+        Level.WARNING,
+    )
+    yield _finding(
+        "topology",
+        not info.get("cluster_enabled") and info.get("role") != "slave",
+        "one primary",
+        "this is a cluster node or a replica; Executor needs a plain primary",
+    )
+    yield _finding(
+        "memory",
+        not limit or used < limit * _NEARLY_FULL,
+        f"{used / 2**20:,.0f} MiB used",
+        f"{used / 2**20:,.0f} of {limit / 2**20:,.0f} MiB used; at maxmemory, all work stops",
+        Level.WARNING,
+    )
+
+
+def check_fleet(backlog: RedisBacklog) -> Iterator[Finding]:
+    workers, dead = backlog.workers(), backlog.dead_letters()
+    yield _finding(
+        "workers",
+        bool(workers),
+        f"{len(workers)} running: {', '.join(workers[:5])}",
+        "no worker is running; start one with `executor worker`",
+        Level.WARNING,
+    )
+    yield _finding(
+        "dead letters",
+        not dead,
+        "none",
+        f"{dead:,} failed Tasks are kept; see `executor plans`",
+        Level.WARNING,
+    )

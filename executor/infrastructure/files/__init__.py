@@ -1,0 +1,1 @@
+"""Plan files and tenant files."""

@@ -1,0 +1,130 @@
+"""Reads YAML or JSON (which is YAML too), keeping the line of every value."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from executor.application.checking.source import KeyPath, Source
+from executor.domain import limits
+from executor.domain.values import snake_case
+from executor.infrastructure.files.scalars import resolve
+from executor.infrastructure.files.text import Unreadable, read_text
+
+# What a value costs, besides its text, when aliases are weighed against the file limit.
+_VALUE_WEIGHT = 16
+# libyaml takes neither JSON's surrogate pairs nor some raw characters. `\\` is matched so as to pass over it.
+_JSON_ONLY = re.compile(r"\\\\|\\u(?i:d[89ab][\da-f]{2})\\u(?i:d[c-f][\da-f]{2})|[\x7f-\x9f\u2028\u2029]")
+
+
+def read_document(path: Path, root: KeyPath = ()) -> Source:
+    """`root` is where the document stands in a plan."""
+    text = read_text(path)
+    if path.suffix.lower() == ".json":
+        text = _JSON_ONLY.sub(_as_yaml_escape, text)
+    try:
+        _check_limits(text, path)
+        top = yaml.compose(text, Loader=yaml.CBaseLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else None
+        raise Unreadable(path, _explain(error), line) from None
+    except yaml.reader.ReaderError as error:
+        line = text.encode().count(b"\n", 0, error.position) + 1
+        raise Unreadable(path, "holds a control character; save it as plain UTF-8 text", line) from None
+    if top is None:
+        raise Unreadable(path, "is empty")
+    source = Source(None, lambda at: (str(path), _line_of(top, at[len(root) :])))
+    source.data = _build(top, root, source)
+    return source
+
+
+def _as_yaml_escape(match: re.Match[str]) -> str:
+    character = json.loads(f'"{match[0]}"')
+    return f"\\U{ord(character):08x}"
+
+
+def _explain(error: yaml.MarkedYAMLError) -> str:
+    message = ", ".join(part for part in (error.problem, error.context) if part)
+    mark = error.context_mark
+    return f"bad syntax: {message}" + (f" that begins on line {mark.line + 1}" if mark else "")
+
+
+def _check_limits(text: str, path: Path) -> None:
+    """Goes over the parser's events, before anything recurses or expands."""
+    anchors: dict[str, tuple[int, int]] = {}
+    opened: list[
+        list[Any]
+    ] = []  # For each open collection: its anchor, the size before it, its deepest level.
+    size = repeated = 0
+    for event in yaml.parse(text, Loader=yaml.CBaseLoader):
+        fault, depth = None, len(opened)
+        if isinstance(event, yaml.ScalarEvent):
+            size += len(event.value) + _VALUE_WEIGHT
+            if event.anchor:
+                anchors[event.anchor] = (len(event.value) + _VALUE_WEIGHT, 0)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append([event.anchor, size, depth := depth + 1])
+            size += _VALUE_WEIGHT
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before, depth = opened.pop()
+            anchors[anchor] = (size - before, depth - len(opened))
+        elif isinstance(event, yaml.AliasEvent) and event.anchor in anchors:
+            weight, height = anchors[event.anchor]
+            size, repeated, depth = size + weight, repeated + weight, depth + height
+        elif isinstance(event, yaml.AliasEvent):
+            fault = f"the alias *{event.anchor} has no anchor before it; quote text that starts with *"
+        if opened and depth > opened[-1][2]:
+            opened[-1][2] = depth
+        if depth > limits.NESTING:
+            fault = f"is nested deeper than the limit of {limits.NESTING} levels"
+        if repeated > limits.FILE_BYTES:
+            fault = f"its aliases expand past the limit of {limits.FILE_BYTES // limits.MIB} MiB"
+        if fault:
+            raise Unreadable(path, fault, event.start_mark.line + 1 if event.start_mark else None)
+
+
+def _build(node: yaml.Node, path: KeyPath, source: Source) -> Any:
+    if isinstance(node, yaml.ScalarNode):
+        if node.tag.startswith("!"):
+            source.report(path, f"the tag {node.tag} has no meaning here; quote a value that starts with !")
+        return node.value if node.style else resolve(node.value, path)
+    if isinstance(node, yaml.SequenceNode):
+        return [_build(item, (*path, index), source) for index, item in enumerate(node.value)]
+    merged: dict[str, Any] = {}
+    own: dict[str, Any] = {}
+    for key, value in node.value:
+        if not isinstance(key, yaml.ScalarNode):
+            source.report(path, 'a value that starts with {{ needs quotes, as in "{{ tenant.id }}"')
+            continue
+        bases = value.value if isinstance(value, yaml.SequenceNode) else [value]
+        if key.value == "<<" and all(isinstance(base, yaml.MappingNode) for base in bases):
+            for base in bases:
+                merged = {**_build(base, path, source), **merged}
+        elif key.value in own:
+            source.report((*path, key.value), "this key is given twice")
+        else:
+            own[key.value] = _build(value, (*path, key.value), source)
+    return {**merged, **own} if merged else own
+
+
+def _line_of(node: yaml.Node, path: KeyPath) -> int:
+    """The line of the path, or of as much of it as the document has. Of a repeated key, the last."""
+    line = node.start_mark.line
+    for step in path:
+        if isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):
+            marked = node = node.value[step]
+        elif isinstance(node, yaml.MappingNode) and (pairs := list(_pairs_named(node, str(step)))):
+            marked, node = pairs[-1]
+        else:
+            break
+        line = marked.start_mark.line
+    return int(line) + 1
+
+
+def _pairs_named(node: yaml.MappingNode, name: str) -> Iterator[tuple[yaml.Node, yaml.Node]]:
+    for key, value in node.value:
+        if isinstance(key, yaml.ScalarNode) and snake_case(key.value) == snake_case(name):
+            yield key, value

@@ -1,0 +1,56 @@
+"""Reads a plan from a local caller, with the tenant file that it names."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from executor.application.checking.source import Source
+from executor.application.checking.tenants import UNREAD
+from executor.domain.errors import InvalidPlan
+from executor.domain.spec import PlanSpec
+from executor.domain.values import snake_case
+from executor.infrastructure.files.document import read_document
+from executor.infrastructure.files.table import read_table
+from executor.infrastructure.files.text import Unreadable
+
+FilePath = str | os.PathLike[str]
+Spec = PlanSpec | Mapping[str, Any] | FilePath
+
+
+def read_plan(spec: Spec, tenants: FilePath | None = None) -> Source:
+    folder = Path()
+    if isinstance(spec, str | os.PathLike):
+        folder = Path(spec).parent
+        try:
+            source = read_document(Path(spec))
+        except Unreadable as error:
+            raise InvalidPlan([error.problem]) from None
+    elif isinstance(spec, PlanSpec):
+        source = Source(spec.model_dump(exclude_unset=True))
+    else:
+        source = Source(dict(spec) if isinstance(spec, Mapping) else spec)
+
+    if isinstance(source.data, dict):
+        key = next((key for key in source.data if snake_case(str(key)) == "tenants"), "tenants")
+        if tenants is not None:
+            _add_tenants(source, key, Path(tenants))
+        elif isinstance(named := source.data.get(key), str | os.PathLike):
+            _add_tenants(source, key, folder / named)
+    return source
+
+
+def _add_tenants(source: Source, key: str, path: Path) -> None:
+    try:
+        if path.suffix.lower() in (".json", ".yaml", ".yml"):
+            listed = read_document(path, ("tenants",))
+        else:
+            listed = read_table(path)
+    except Unreadable as error:
+        source.problems.append(error.problem)
+        source.data[key] = UNREAD
+        return
+    in_plan = source.locate
+    source.locate = lambda at: listed.locate(at) if at[:1] == ("tenants",) else in_plan(at)
+    source.data[key] = listed.data
+    source.problems += listed.problems

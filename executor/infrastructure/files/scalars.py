@@ -1,0 +1,55 @@
+"""What an unquoted YAML scalar means: YAML 1.2's core schema, but nothing that was typed is lost."""
+
+import json
+import re
+
+from executor.application.checking.source import KeyPath
+from executor.application.checking.tenants import ID_COLUMNS
+from executor.domain.values import snake_case
+
+_WORDS = {
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+    **dict.fromkeys(("null", "Null", "NULL", "~", ""), None),
+}
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+
+
+def resolve(text: str, path: KeyPath) -> object:
+    if text not in _WORDS and not _NUMBER.fullmatch(text):
+        return text
+    keys = [key if isinstance(key, int) else snake_case(key) for key in path]
+    if _is_name(keys):
+        return text
+    if text in _WORDS:
+        return _WORDS[text]
+    number = json.loads(text)
+    # `1.10` is a version more often than a number, except where the plan spells out JSON.
+    return number if str(number) == text or _is_json(keys) else text
+
+
+def _is_name(keys: list[str | int]) -> bool:
+    match keys:
+        case ["name" | "version"] | ["stages", _, "name"] | ["tenants", int()]:
+            return True
+        case ["tenants", int(), column]:
+            return column in ID_COLUMNS
+    return False
+
+
+def _is_json(keys: list[str | int]) -> bool:
+    match keys:
+        case ["stages", _, "steps", _, "json", *_]:
+            return True
+        case ["stages", _, "steps", _, "value" | "message", _, *_] | [
+            "stages",
+            _,
+            "steps",
+            _,
+            "fields",
+            _,
+            _,
+            *_,
+        ]:
+            return True
+    return False

@@ -1,0 +1,55 @@
+"""How things are stored: JSON, as `{"format": 1, "value": ...}`."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from executor.domain.errors import NewerFormat
+from executor.domain.events import Event
+from executor.domain.plan import Plan
+from executor.domain.spec import Change
+from executor.domain.task import Task
+
+T = TypeVar("T")
+
+FORMAT = 1
+
+
+@dataclass
+class _Stored(Generic[T]):
+    format: int
+    value: T
+
+
+class Codec(Generic[T]):
+    def __init__(self, stored: type[_Stored[T]]) -> None:
+        self._adapter = TypeAdapter(stored)
+
+    def encode(self, value: T) -> str:
+        return self._adapter.dump_json(_Stored(FORMAT, value), exclude_none=True).decode()
+
+    def decode(self, text: str) -> T:
+        try:
+            stored = self._adapter.validate_json(text)
+        except ValidationError:
+            _check_format(json.loads(text)["format"])
+            raise
+        _check_format(stored.format)
+        return stored.value
+
+
+def _check_format(found: int) -> None:
+    if found > FORMAT:
+        raise NewerFormat(
+            f"This data has format {found}, and this release of Executor reads up to format {FORMAT}. "
+            "Upgrade Executor."
+        )
+
+
+PLAN = Codec(_Stored[Plan])
+CHANGE = Codec(_Stored[Change])
+TASK = Codec(_Stored[Task])
+EVENTS = Codec(_Stored[list[Event]])
+DATA = Codec(_Stored[dict[str, Any]])

@@ -1,0 +1,102 @@
+"""The connection to the ledger's Redis, its keys and its scripts."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib.resources import files
+from itertools import islice
+from typing import Any, TypeVar
+
+import redis
+from pydantic_core import to_json
+from redis.commands.core import Script
+
+from executor.domain.errors import Refused, Unreachable
+from executor.domain.events import Millis
+from executor.infrastructure.redis_url import connect, without_password
+from executor.settings import Settings
+
+T = TypeVar("T")
+
+# About how many changes the feed keeps.
+_FEED_LENGTH = 100_000
+# How long a message may take from the ledger to a claim before an empty queue proves it lost.
+_IN_TRANSIT_SECONDS = 5
+
+
+def millis(seconds: float) -> int:
+    return round(seconds * 1000)
+
+
+def chunks(items: Iterable[T], size: int = 200) -> Iterator[list[T]]:
+    rest = iter(items)
+    while chunk := list(islice(rest, size)):
+        yield chunk
+
+
+@cache
+def _source(name: str) -> str:
+    folder = files(__package__) / "lua"
+    shared = sorted((folder / "shared").iterdir(), key=lambda file: file.name)
+    return "\n".join(file.read_text("utf-8") for file in [*shared, folder / f"{name}.lua"])
+
+
+class Connection:
+    def __init__(self, url: str, settings: Settings) -> None:
+        self.namespace = settings.namespace
+        self.address = without_password(url)
+        self._client = connect(url, decode_responses=True)
+        self._scripts: dict[str, Script] = {}
+        # A lock must not expire under a lease that still holds.
+        lock_ttl = max(settings.lock_ttl, settings.lease_seconds)
+        self._config = to_json(
+            {
+                "namespace": settings.namespace,
+                "lease": millis(settings.lease_seconds),
+                "in_transit": millis(min(settings.lease_seconds, _IN_TRANSIT_SECONDS)),
+                "heartbeat": millis(min(settings.heartbeat_seconds, lock_ttl / 3)),
+                "lock_ttl": millis(lock_ttl),
+                "checkpoint_ttl": millis(settings.checkpoint_ttl),
+                "projection_ttl": millis(settings.projection_ttl),
+                "feed_length": _FEED_LENGTH,
+            }
+        )
+
+    def key(self, *parts: str) -> str:
+        """Text from users only ever comes last, so it cannot name another kind of key."""
+        return ":".join((self.namespace, *parts))
+
+    @contextmanager
+    def redis(self) -> Iterator[Any]:
+        """The client, with its errors put in Executor's terms."""
+        try:
+            yield self._client
+        except redis.OutOfMemoryError as error:
+            raise Refused(f"Redis at {self.address} is out of memory.") from error
+        except (
+            redis.ConnectionError,
+            redis.TimeoutError,
+            redis.InvalidResponse,
+            redis.ResponseError,
+        ) as error:
+            raise Unreachable(f"Redis at {self.address} cannot be used: {error}") from error
+
+    def run(self, name: str, /, **input: Any) -> Any:
+        if name not in self._scripts:
+            self._scripts[name] = self._client.register_script(_source(name))
+        # Lua has no nil in a table, so what is None is left out.
+        given = to_json({key: value for key, value in input.items() if value is not None})
+        with self.redis():
+            return self._scripts[name](args=(self._config, given))
+
+    def now(self) -> Millis:
+        with self.redis() as client:
+            return as_millis(client.time())
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def as_millis(time: tuple[int, int]) -> Millis:
+    seconds, microseconds = time
+    return seconds * 1000 + microseconds // 1000

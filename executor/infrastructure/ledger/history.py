@@ -1,0 +1,105 @@
+"""Reads events: a plan's whole history, or the bounded feed of all plans."""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+
+from executor.application.records import PlanRecord
+from executor.application.views import EventView, moment
+from executor.domain.errors import NotFound
+from executor.domain.events import Event, EventType
+from executor.infrastructure.ledger.codec import EVENTS
+from executor.infrastructure.ledger.connection import Connection
+from executor.infrastructure.ledger.plans import RedisPlans
+
+_PAGE = 50
+_BLOCK_MS = 250
+
+Entry = tuple[str, dict[str, str]]
+
+
+class RedisHistory:
+    def __init__(self, connection: Connection, plans: RedisPlans) -> None:
+        self._connection, self._plans = connection, plans
+        self._feed = connection.key("feed")
+        self._trace_id = lru_cache(maxsize=1024)(lambda plan_id: plans.get(plan_id).plan.trace_id)
+
+    def of_plan(self, plan_id: str, until: str = "+") -> Iterator[EventView]:
+        for entry in self._entries(self._stream(plan_id), "0", until):
+            yield from self._views(plan_id, entry)
+
+    def follow_plan(self, plan_id: str, provide_worker: Callable[[PlanRecord], None]) -> Iterator[EventView]:
+        """The history until the plan ends, with its heartbeats from now on."""
+        seen, heard = "0", f"{self._connection.now()}-0"
+        while True:
+            record = self._plans.get(plan_id)
+            for entry in self._entries(self._stream(plan_id), seen):
+                seen = entry[0]
+                yield from self._views(plan_id, entry)
+            if record.plan.status.ended:
+                return
+            provide_worker(record)
+            self._await(self._feed, heard)
+            for entry in self._entries(self._feed, heard):
+                heard, fields = entry
+                if fields["plan"] == plan_id and "events" in fields:
+                    yield from (view for view in self._views(plan_id, entry) if view.sequence is None)
+
+    def of_all(self, follow: bool) -> Iterator[EventView]:
+        seen = "0"
+        while True:
+            for entry in self._entries(self._feed, seen):
+                seen, fields = entry
+                try:
+                    if "until" in fields:
+                        yield from self.of_plan(fields["plan"], fields["until"])
+                    else:
+                        yield from self._views(fields["plan"], entry)
+                except NotFound:  # Its retention has ended.
+                    continue
+            if not follow:
+                return
+            self._await(self._feed, seen)
+
+    def _stream(self, plan_id: str) -> str:
+        return self._connection.key("plan", plan_id, "events")
+
+    def _entries(self, stream: str, after: str, until: str = "+") -> Iterator[Entry]:
+        while True:
+            with self._connection.redis() as client:
+                page = client.xrange(stream, f"({after}", until, count=_PAGE)
+            yield from page
+            if len(page) < _PAGE:
+                return
+            after = page[-1][0]
+
+    def _await(self, stream: str, after: str) -> None:
+        with self._connection.redis() as client:
+            client.xread({stream: after}, count=1, block=_BLOCK_MS)
+
+    def _views(self, plan_id: str, entry: Entry) -> Iterator[EventView]:
+        entry_id, fields = entry
+        for event in EVENTS.decode(fields["events"]):
+            owner = event.task_id or plan_id
+            yield EventView(
+                id=f"{owner}:{event.sequence or f'at-{event.at}'}",
+                type=event.type.value,
+                plan_id=plan_id,
+                task_id=event.task_id,
+                tenant=event.tenant,
+                sequence=event.sequence,
+                caused_by=_cause(plan_id, event),
+                trace_id=self._trace_id(plan_id),
+                occurred_at=moment(event.at),
+                # A stream entry's id begins with the time at which Redis wrote it.
+                recorded_at=moment(max(event.at, int(entry_id.partition("-")[0]))),
+                data=event.data,
+            )
+
+
+def _cause(plan_id: str, event: Event) -> str | None:
+    """Each event follows from the one before it in its Task or Plan, and a Task's first from PlanCreated."""
+    if event.type is EventType.TASK_CREATED:
+        return f"{plan_id}:1"
+    if event.sequence is None or event.sequence == 1:
+        return None
+    return f"{event.task_id or plan_id}:{event.sequence - 1}"

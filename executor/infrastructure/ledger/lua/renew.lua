@@ -1,0 +1,9 @@
+-- Renews leases that still hold, and their tenants' locks.
+-- Input: leases ({token, task id} each). Result: {{token, lease end}, ...}.
+local renewed = {}
+for _, lease in ipairs(input.leases) do
+  local task = load_task(lease[2])
+  local ends = lease_end(task, lease[1])
+  if ends and keep_lock(task) then renewed[#renewed + 1] = {lease[1], renew_lease(task, ends)} end
+end
+return renewed

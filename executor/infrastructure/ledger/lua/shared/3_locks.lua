@@ -1,0 +1,60 @@
+-- A tenant's lock expires, but `holders` does not: it tells whether anyone took an expired lock meanwhile.
+
+local function take_lock(task)
+  if not call('SET', key('lock', task.tenant), task.id, 'NX', 'PX', config.lock_ttl) then return false end
+  call('HSET', key('holders'), task.tenant, task.id)
+  call('ZADD', key('heartbeats'), now + config.heartbeat, task.id)
+  return true
+end
+
+local function holder(task)
+  return call('HGET', key('holders'), task.tenant)
+end
+
+local function keep_lock(task)
+  if holder(task) ~= task.id then return false end
+  call('SET', key('lock', task.tenant), task.id, 'PX', config.lock_ttl)
+  return true
+end
+
+-- Gives a free tenant, and a slot, to its first waiter that can start now.
+-- A waiter that cannot goes back to wait for a slot, and queues for the tenant again when it has one.
+local function hand_over(tenant)
+  for _ = 1, CHUNK do
+    local id = first(key('waiters', tenant))
+    if not id or call('EXISTS', key('lock', tenant)) == 1 then
+      call('SREM', key('freed'), tenant)
+      return
+    end
+    local waiter = load_task(id)
+    if load_plan(waiter.plan).has_slot and take_lock(waiter) then
+      move(waiter, 'runnable', now)
+    else
+      move(waiter, 'ready', waiter.position)
+    end
+  end
+  call('SADD', key('freed'), tenant)
+end
+
+local function release_lock(task)
+  call('ZREM', key('heartbeats'), task.id)
+  if holder(task) ~= task.id then return end
+  call('DEL', key('lock', task.tenant))
+  call('HDEL', key('holders'), task.tenant)
+  hand_over(task.tenant)
+end
+
+-- The end of the lease that `token` holds on the Task, or nil if it has passed.
+local function lease_end(task, token)
+  if not task or task.place ~= 'leased' or task.token ~= token then return nil end
+  local ends = tonumber(call('ZSCORE', key('leased'), task.id))
+  return now < ends and ends or nil
+end
+
+-- No lease is renewed past the stage's time-out.
+local function renew_lease(task, ends)
+  local deadline = tonumber(call('HGET', task.key, 'deadline') or now)
+  ends = math.max(ends, math.min(now + config.lease, deadline))
+  call('ZADD', key('leased'), ends, task.id)
+  return ends
+end

@@ -1,0 +1,1 @@
+"""The Redis servers and worker processes that Executor starts by itself."""

@@ -1,0 +1,61 @@
+"""The worker that a waiting command starts when none is running."""
+
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+from executor.domain.errors import ExecutorError
+from executor.infrastructure.servers.processes import Child, local_worker_arguments
+
+_THREADS = range(8, 65)
+_STARTS = 3
+
+
+class LocalWorker:
+    """Threads that wait share one worker. It stops when the last of them is done."""
+
+    def __init__(self, environment: dict[str, str]) -> None:
+        self._environment = environment
+        self._lock = threading.Lock()
+        self._users = self._starts = 0
+        self._child: Child | None = None
+        self._log: IO[bytes] | None = None
+
+    @contextmanager
+    def available(self) -> Iterator[None]:
+        with self._lock:
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._starts = 0
+                    self._stop()
+
+    def ensure_running(self, wanted: int) -> None:
+        with self._lock:
+            if self._child and self._child.running:
+                return
+            if self._log and self._starts >= _STARTS:
+                self._log.seek(0)
+                last = self._log.read()[-2000:].decode(errors="replace")
+                raise ExecutorError(f"The worker keeps exiting. Its last words:\n{last}")
+            self._stop()
+            self._starts += 1
+            self._log = tempfile.TemporaryFile()  # noqa: SIM115
+            threads = min(max(wanted, _THREADS[0]), _THREADS[-1])
+            self._child = Child(local_worker_arguments(threads), self._environment, self._log)
+
+    def kill(self) -> None:
+        if child := self._child:
+            child.kill()
+
+    def _stop(self) -> None:
+        child, log, self._child, self._log = self._child, self._log, None, None
+        if child and log:
+            with log:
+                child.stop()

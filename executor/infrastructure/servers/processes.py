@@ -1,0 +1,74 @@
+"""Starts workers and Flower as processes of their own. `executor` never imports `workers`."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from secrets import token_hex
+from typing import IO
+
+from executor.infrastructure.servers.store import MEMORY_VARIABLE, Kind, Store
+from executor.settings import Settings
+
+# Tells a child process to stop when its standard input closes, as it does when its parent dies.
+TETHER_VARIABLE = "_EXECUTOR_TETHERED"
+
+
+def celery_command(*arguments: str) -> list[str]:
+    # -P keeps the working directory, which may have a `workers` package of its own, off the path.
+    return [sys.executable, "-P", "-m", "workers", *arguments]
+
+
+def child_environment(settings: Settings, store: Store | None = None) -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("CELERY_")}
+    path = [str(Path(__file__).parents[3]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    return {
+        **inherited,
+        **settings.as_environment(),
+        **({MEMORY_VARIABLE: store.url} if store and store.kind is Kind.MEMORY else {}),
+        "PYTHONPATH": os.pathsep.join(path),
+    }
+
+
+def local_worker_arguments(concurrency: int) -> list[str]:
+    """Stages mostly wait on the network, so threads serve a worker that nobody has sized."""
+    name = f"local-{token_hex(3)}@%h"
+    quick_start = ["--without-mingle", "--without-gossip"]
+    return ["worker", "--pool=threads", f"--concurrency={concurrency}", f"--hostname={name}", *quick_start]
+
+
+class Child:
+    """A process that Ctrl-C does not reach, and that stops when this one ends."""
+
+    def __init__(
+        self, arguments: list[str], environment: dict[str, str], output: IO[bytes] | None = None
+    ) -> None:
+        self._process = subprocess.Popen(
+            celery_command(*arguments),
+            env={**environment, TETHER_VARIABLE: "1"},
+            stdin=subprocess.PIPE,
+            stdout=output or sys.__stderr__,
+            stderr=output,
+            start_new_session=True,
+        )
+
+    @property
+    def running(self) -> bool:
+        return self._process.poll() is None
+
+    def stop(self) -> None:
+        """Lets running stages end. An interrupt gives up on them, and leaves them to their leases."""
+        try:
+            self._process.terminate()
+            self._process.communicate()
+        except KeyboardInterrupt:
+            self.kill()
+            raise
+
+    def kill(self) -> None:
+        if self.running:
+            with suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.communicate()

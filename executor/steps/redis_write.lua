@@ -1,0 +1,18 @@
+-- One write, unless the worker's lease has passed: by then another plan may have the tenant.
+-- KEYS: the key; the set of this plan's pushes.
+-- ARGV: the lease's end, the idempotency key, the TTL in ms or 0, then the command and its arguments.
+local clock = redis.call('TIME')
+if tonumber(clock[1]) * 1000 + tonumber(clock[2]) / 1000 >= tonumber(ARGV[1]) then return 0 end
+
+-- Only a push does harm when repeated.
+local push = ARGV[4] == 'LPUSH'
+if push and redis.call('SISMEMBER', KEYS[2], ARGV[2]) == 1 then return 1 end
+
+redis.call(ARGV[4], KEYS[1], unpack(ARGV, 5))
+if ARGV[3] ~= '0' then redis.call('PEXPIRE', KEYS[1], ARGV[3]) end
+if push then
+  redis.call('SADD', KEYS[2], ARGV[2])
+  -- The set is swept away with its plan. The expiry is for a server that is not the ledger's.
+  redis.call('EXPIRE', KEYS[2], 365 * 86400)
+end
+return 1

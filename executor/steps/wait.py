@@ -1,0 +1,17 @@
+"""`wait`: let time pass, holding no worker."""
+
+from executor.application.step import Step, StepContext, Wait
+from executor.domain.values import Duration
+
+
+class WaitStep(Step):
+    duration: Duration
+
+    def run(self, context: StepContext) -> Wait | None:
+        if context.state.get("waited") or not self.duration:
+            return None
+        context.state["waited"] = True
+        return Wait(self.duration)
+
+    def waits(self) -> tuple[float, float]:
+        return float(self.duration), float(self.duration)

@@ -1,0 +1,142 @@
+"""The one place where the use cases meet Redis, Celery and the step types."""
+
+import getpass
+import logging
+import os
+import socket
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import redis
+
+from executor.application.checking.plan import CheckedPlan, Defaults, check_plan
+from executor.application.checking.source import Source
+from executor.application.ports import Ports
+from executor.application.records import PlanRecord
+from executor.application.running.leases import Leases
+from executor.application.running.stage import StageRunner
+from executor.application.secrets import Secrets
+from executor.application.step import StepTypes
+from executor.domain.errors import Unreachable
+from executor.infrastructure.celery.app import create_app
+from executor.infrastructure.celery.broker import CeleryBroker
+from executor.infrastructure.celery.inbox import Inbox
+from executor.infrastructure.celery.results import RESULT_PREFIX
+from executor.infrastructure.ledger.backlog import RedisBacklog
+from executor.infrastructure.ledger.connection import Connection
+from executor.infrastructure.ledger.history import RedisHistory
+from executor.infrastructure.ledger.plans import RedisPlans
+from executor.infrastructure.ledger.tasks import RedisTasks
+from executor.infrastructure.redis_url import connect
+from executor.infrastructure.servers.local_worker import LocalWorker
+from executor.infrastructure.servers.processes import child_environment
+from executor.infrastructure.servers.store import Kind, Store, open_store
+from executor.settings import Settings
+from executor.steps import BUILT_IN
+from executor.steps.targets import Targets
+
+log = logging.getLogger(__name__)
+
+
+class System:
+    """Executor on one Redis. Building it opens no connection."""
+
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self.settings, self.store = settings, store
+        self.connection = Connection(store.url, settings)
+        self.celery = create_app(store.url, settings)
+        self.plans = RedisPlans(self.connection)
+        self.tasks = RedisTasks(self.connection)
+        self.backlog = RedisBacklog(self.connection)
+        self.history = RedisHistory(self.connection, self.plans)
+        self.inbox = Inbox(self.connection, self.celery)
+        self.ports = Ports(
+            self.plans, self.tasks, self.backlog, CeleryBroker(self.celery, settings.namespace)
+        )
+        self.local_worker = LocalWorker(child_environment(settings, store))
+
+    def stage_runner(self) -> StageRunner:
+        types = _step_types(self.settings, cache(lambda: connect(self.store.steps_url)))
+        return StageRunner(
+            self.ports, Leases(self.tasks, self.settings.lease_seconds), types, Secrets(os.environ)
+        )
+
+    @contextmanager
+    def workers_on_demand(self, *, always: bool = False) -> Iterator[Callable[[PlanRecord], None]]:
+        """Gives a function that starts a worker for a plan that has none, if the Redis is Executor's own."""
+
+        def provide(record: PlanRecord) -> None:
+            if not record.workers and (always or self.store.kind is not Kind.CONFIGURED):
+                self.local_worker.ensure_running(min(record.plan.max_concurrency, record.plan.total))
+
+        with self.local_worker.available():
+            yield provide
+
+    def close(self) -> None:
+        self.celery.close()
+        self.connection.close()
+        self.store.close()
+
+
+class LazySystem:
+    """Opens the store at first use, so that checking a plan starts no Redis."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._lock = threading.Lock()
+        self._system: System | None = None
+
+    def get(self, *, may_fall_back: bool = False) -> System:
+        with self._lock:
+            if self._system is None:
+                self._system = self._open(may_fall_back and self._settings.fallback_to_memory)
+            return self._system
+
+    def close(self) -> None:
+        with self._lock:
+            system, self._system = self._system, None
+        if system:
+            system.close()
+
+    def _open(self, fall_back: bool) -> System:
+        try:
+            system = System(self._settings, open_store(self._settings))
+            if fall_back:
+                system.connection.now()
+            return system
+        except Unreachable as error:
+            if not fall_back:
+                raise
+            log.warning("%s Going on in memory: nothing is kept, and no other process sees its locks.", error)
+            return System(self._settings, open_store(self._settings, in_memory=True))
+
+
+def check(source: Source, vars: Mapping[str, Any], settings: Settings) -> CheckedPlan:
+    polling = settings.health_check
+    health_check = {
+        "interval": polling.interval,
+        "attempts": polling.attempts,
+        "expect": {polling.field: "{{ plan.version }}"},
+    }
+    defaults = Defaults(settings.max_concurrency, {"health_check": health_check})
+    return check_plan(source, vars, _step_types(settings, _no_redis), defaults)
+
+
+def whoami() -> str:
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # A container's user often has no name.
+        user = str(os.getuid())
+    return f"{user}@{socket.gethostname()}"
+
+
+def _step_types(settings: Settings, connect: Callable[[], redis.Redis]) -> StepTypes:
+    reserved = (f"{settings.namespace}:", f"{settings.namespace}.", RESULT_PREFIX, "_kombu.")
+    return StepTypes(BUILT_IN, Targets(settings.namespace, reserved, connect))
+
+
+def _no_redis() -> redis.Redis:
+    raise RuntimeError("Checking a plan runs no step.")

@@ -1,0 +1,9 @@
+"""The Celery app: `celery -A workers worker`."""
+
+from workers import tasks as _tasks  # noqa: F401
+from workers.boot import Upkeep
+from workers.system import app
+
+app.steps["worker"].add(Upkeep)
+
+__all__ = ["app"]

@@ -1,0 +1,22 @@
+"""Celery's command line for this app: `python -m workers worker`."""
+
+import os
+import signal
+import sys
+import threading
+
+from celery.__main__ import main
+
+from executor.infrastructure.servers.processes import TETHER_VARIABLE
+
+
+def _stop_with_parent() -> None:
+    while os.read(0, 1024):
+        pass
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+if os.environ.pop(TETHER_VARIABLE, None):
+    threading.Thread(target=_stop_with_parent, name="tether", daemon=True).start()
+sys.argv = ["celery", "--app=workers", *sys.argv[1:]]
+main()

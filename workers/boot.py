@@ -1,0 +1,42 @@
+"""The boot step that checks Redis and runs upkeep beside the worker's consumer."""
+
+import logging
+from typing import Any
+
+from celery import bootsteps
+
+from executor.domain.errors import Unreachable
+from executor.infrastructure.celery.names import stages_queue
+from executor.infrastructure.doctor import Level, check_redis
+from workers.pump import Pump
+from workers.system import system
+
+log = logging.getLogger(__name__)
+
+
+class Upkeep(bootsteps.StartStopStep):  # type: ignore[misc]
+    requires = ("celery.worker.components:Pool",)
+    _pump: Pump | None = None
+
+    def start(self, worker: Any) -> None:
+        _report_on_redis()
+        runs_stages = stages_queue(system.settings.namespace) in worker.app.amqp.queues.consume_from
+        self._pump = Pump(system, worker.hostname, worker.concurrency if runs_stages else 0)
+        self._pump.start()
+
+    def close(self, worker: Any) -> None:
+        """Called as a shutdown begins: from now on this worker takes no more stages."""
+        if self._pump:
+            self._pump.stop()
+
+    stop = terminate = close
+
+
+def _report_on_redis() -> None:
+    try:
+        for finding in check_redis(system.connection, system.store.kind):
+            if finding.status is not Level.OK:
+                level = logging.ERROR if finding.status is Level.FAULT else logging.WARNING
+                log.log(level, "Redis, %s: %s", finding.check, finding.message)
+    except Unreachable as error:
+        log.warning("%s", error)

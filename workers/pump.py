@@ -1,0 +1,65 @@
+"""A thread in each worker that sends what is due and recovers what is lost."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+from secrets import token_hex
+from typing import TypeVar
+
+from executor.application import upkeep
+from executor.application.admit import admit
+from executor.domain.errors import ExecutorError
+from executor.wiring import System
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_ADMIT_SECONDS = 0.05
+_CHORES_SECONDS = 0.5
+_REPEAT_WARNING_SECONDS = 30
+
+# A pool process that is forked in mid-round would inherit whatever locks the round held, for ever.
+_round = threading.Lock()
+os.register_at_fork(before=_round.acquire, after_in_parent=_round.release, after_in_child=_round.release)
+
+
+class Pump(threading.Thread):
+    def __init__(self, system: System, hostname: str, concurrency: int) -> None:
+        super().__init__(name="pump", daemon=True)
+        self._system, self._stopping = system, threading.Event()
+        # Two workers on one machine have the same name unless they are given their own.
+        self._worker = f"{hostname}#{token_hex(2)}"
+        self._warned_at = -float("inf")
+        chores = (upkeep.recover, upkeep.heartbeat, upkeep.settle_plans, upkeep.sweep)
+        self._chores: list[Callable[[], None]] = [partial(chore, system.ports) for chore in chores]
+        self._chores.append(system.inbox.resend)
+        if concurrency:
+            self._chores.insert(0, partial(system.backlog.enlist, self._worker, concurrency))
+
+    def run(self) -> None:
+        chores_due, pause = 0.0, 0.0
+        while not self._stopping.wait(pause):
+            if time.monotonic() >= chores_due:
+                for chore in self._chores:
+                    self._attempt(chore)
+                chores_due = time.monotonic() + _CHORES_SECONDS
+            next_in = self._attempt(partial(admit, self._system.ports))
+            pause = _ADMIT_SECONDS if next_in is None else min(next_in, _ADMIT_SECONDS)
+        self._attempt(partial(self._system.backlog.leave, self._worker))
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self.join(timeout=5)
+
+    def _attempt(self, work: Callable[[], T]) -> T | None:
+        try:
+            with _round:
+                return work()
+        except Exception as error:  # One fault must not stop the other chores, or the next round.
+            if time.monotonic() - self._warned_at > _REPEAT_WARNING_SECONDS:
+                self._warned_at = time.monotonic()
+                log.warning("Upkeep failed: %s", error, exc_info=not isinstance(error, ExecutorError))
+            return None

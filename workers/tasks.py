@@ -1,0 +1,56 @@
+"""The Celery tasks."""
+
+from typing import Any
+
+from celery import Task
+from celery.exceptions import Ignore, Retry
+
+from executor.application.checking.source import Source
+from executor.application.records import Order
+from executor.application.running.steps import Outcome
+from executor.application.submit import submit
+from executor.domain.errors import BadInput, ExecutorError, Refused
+from executor.domain.values import as_text
+from executor.infrastructure.celery.broker import StageFailed
+from executor.infrastructure.celery.names import RUN_STAGE, SUBMIT_PLAN
+from executor.wiring import check
+from workers.system import app, system
+
+_runner = system.stage_runner()
+
+
+@app.task(name=RUN_STAGE, bind=True, shared=False, trail=False, throws=(StageFailed, ExecutorError))
+def run_stage(self: Task, task_id: str, stage: int, ticket: int) -> str:
+    """Every stage of every plan. Its Celery state and result say what became of it."""
+    request = self.request
+    result = _runner.run(Order(task_id, stage, ticket), chained=bool(request.chain))
+    if result.outcome in (Outcome.COMPLETED, Outcome.SKIPPED):
+        return str(result)
+    request.chain = None
+    if result.outcome in (Outcome.FAILED, Outcome.ABANDONED):
+        raise StageFailed(result.detail)
+    if result.outcome is Outcome.RETRYING:
+        # Only sets the state. The ledger sends the retry, under a new id.
+        raise Retry(exc=StageFailed(result.detail))
+    if result.outcome is Outcome.TWIN or (result.outcome is Outcome.DUPLICATE and _has_run(request.id)):
+        # The copy that won has this same id. Its outcome must stand.
+        raise Ignore
+    return str(result)
+
+
+def _has_run(celery_id: str) -> bool:
+    return bool(app.backend.get_state(celery_id) != "PENDING")
+
+
+@app.task(name=SUBMIT_PLAN, bind=True, shared=False, trail=False, throws=(ValueError, ExecutorError))
+def submit_plan(self: Task, spec: Any, key: object = None) -> str:
+    """Returns the plan's id. A refusal is a ValueError, which a sender without Executor can catch."""
+    request = self.request
+    try:
+        with system.inbox.holding(request.id, {"spec": spec, "key": key}):
+            checked = check(Source(spec), {}, system.settings)
+            # The message's id stands in for a key, so a message that arrives twice makes one plan.
+            once = f"celery:{request.id}" if key is None else as_text(key)
+            return submit(system.ports, checked, once, f"celery:{request.origin}")
+    except (BadInput, Refused) as error:
+        raise ValueError(str(error)) from None
