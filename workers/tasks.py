@@ -19,7 +19,16 @@ from workers.system import app, system
 _runner = system.stage_runner()
 
 
-@app.task(name=RUN_STAGE, bind=True, shared=False, trail=False, throws=(StageFailed, ExecutorError))
+class _Link(Task):  # type: ignore[misc]
+    def apply_async(self, args: Any = None, kwargs: Any = None, producer: Any = None, **options: Any) -> Any:
+        """A chain's next message and its task-sent event go out in one round trip."""
+        with app.producer_or_acquire(producer) as producer, producer.batch():
+            return super().apply_async(args, kwargs, producer=producer, **options)
+
+
+@app.task(
+    name=RUN_STAGE, base=_Link, bind=True, shared=False, trail=False, throws=(StageFailed, ExecutorError)
+)
 def run_stage(self: Task, task_id: str, stage: int, ticket: int) -> str:
     """Every stage of every plan. Its Celery state and result say what became of it."""
     request = self.request

@@ -15,8 +15,8 @@ local function start(task, plan)
 end
 
 local orders, steps = {}, 0
-local room = window() - call('ZCARD', key('sent'))
-while #orders < room and steps < CHUNK do
+local wanted = room()
+while #orders < wanted and steps < CHUNK do
   local plan_id = first(key('admissible'))
   if not plan_id then break end
   steps = steps + 1

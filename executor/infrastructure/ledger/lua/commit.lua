@@ -9,9 +9,8 @@ local stored = call('HMGET', task.key, 'nonce', 'version', 'deadline')
 local ends = lease_end(task, input.token)
 
 local function receipt()
-  -- Waiting until the window is half empty lets Tasks go out in groups.
-  local room = call('ZCARD', key('sent')) * 2 <= window() and call('EXISTS', key('admissible')) == 1
-  return {ends or 0, room and 1 or 0, call('SISMEMBER', key('unsettled'), task.plan)}
+  local more = call('EXISTS', key('admissible')) == 1 and room() > 0
+  return {ends or 0, more and 1 or 0, call('SISMEMBER', key('unsettled'), task.plan)}
 end
 
 if stored[1] == input.nonce then return receipt() end

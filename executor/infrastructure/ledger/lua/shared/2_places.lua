@@ -52,7 +52,10 @@ local function move(task, place, score, why)
   if slots < 0 or place == 'ready' or place == 'runnable' then offer(task.plan) end
 end
 
--- How many messages may be unclaimed at once: enough to keep the workers busy, and no more.
-local function window()
-  return math.max(8, 2 * tonumber(call('HGET', key('fleet'), 'capacity') or 0))
+-- How many more messages may be sent. The window holds enough to keep the workers busy, and no more.
+-- It is refilled once it is half empty, so that Tasks go out in groups.
+local function room()
+  local window = math.max(16, 2 * tonumber(call('HGET', key('fleet'), 'capacity') or 0))
+  local unclaimed = call('ZCARD', key('sent'))
+  return unclaimed * 2 <= window and window - unclaimed or 0
 end

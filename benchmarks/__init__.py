@@ -1,0 +1,1 @@
+"""Executor beside plain Celery. docs/performance.md has the method."""

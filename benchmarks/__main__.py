@@ -1,0 +1,93 @@
+"""Runs each workload on Executor and on plain Celery in turn, and prints the ratios."""
+
+import argparse
+import os
+import time
+from collections.abc import Callable
+from functools import partial
+from secrets import token_hex
+from statistics import median
+from typing import Any
+
+from benchmarks import workload
+from benchmarks.processes import redis_server, worker
+from executor import Client
+
+_WORKER_PROCESSES = 4
+_WARM_UP_TENANTS = 30
+
+
+def _timed(app: str, pool: str, warm_up: Callable[[], None], work: Callable[[], None]) -> float:
+    with worker(app, pool, _WORKER_PROCESSES):
+        warm_up()
+        started = time.perf_counter()
+        work()
+        return time.perf_counter() - started
+
+
+def _spread(values: list[float], digits: int = 2) -> str:
+    return f"{median(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
+
+
+def _measure(client: Client, fleet: workload.Fleet, rounds: int, only: str | None) -> None:
+    # It reads its broker's address from the environment as it is imported.
+    from benchmarks import plain_celery
+
+    def roll_out(plan: dict[str, Any]) -> None:
+        ended = client.wait(client.submit(plan).id, timeout=300)
+        if ended.status != "COMPLETED":
+            raise RuntimeError(f"the plan is {ended.status}: {ended.failures}")
+
+    def pair(
+        pool: str, ours: Callable[[], None], theirs: Callable[[], None]
+    ) -> tuple[list[float], list[float]]:
+        warm_ours = partial(roll_out, workload.no_op_plan(_WARM_UP_TENANTS))
+        warm_theirs = partial(plain_celery.run_no_ops, workload.tenants(_WARM_UP_TENANTS))
+        times = [
+            (
+                _timed("workers", pool, warm_ours, ours),
+                _timed(plain_celery.__name__, pool, warm_theirs, theirs),
+            )
+            for _ in range(rounds)
+        ]
+        return [seconds for seconds, _ in times], [seconds for _, seconds in times]
+
+    print(f"{os.cpu_count()} cores; median (least to most) of {rounds} interleaved rounds", flush=True)
+    count = workload.NO_OP_TENANTS
+    for pool in ("prefork", "threads") if only != "skewed" else ():
+        ours, theirs = pair(
+            pool,
+            partial(roll_out, workload.no_op_plan(count)),
+            partial(plain_celery.run_no_ops, workload.tenants(count)),
+        )
+        print(f"No-op stages a second, {pool}")
+        for name, times in (("Executor", ours), ("plain Celery", theirs)):
+            print(f"  {name:<13}", _spread([count * workload.NO_OP_STAGES / seconds for seconds in times], 0))
+        print("  ratio        ", _spread([b / a for a, b in zip(ours, theirs, strict=True)]), flush=True)
+
+    if only != "no-op":
+        ours, theirs = pair(
+            "prefork",
+            lambda: roll_out(workload.skewed_plan(token_hex(4), fleet.url)),
+            lambda: plain_celery.run_skewed(
+                workload.tenants(workload.SKEWED_TENANTS), token_hex(4), fleet.url
+            ),
+        )
+        ideal = workload.ideal_seconds()
+        print(f"Skewed rollout, prefork; the ideal is {ideal:.1f} s")
+        for name, times in (("Executor", ours), ("plain Celery", theirs)):
+            print(f"  {name:<13} {_spread(times, 1)} s, {_spread([it / ideal for it in times])} of the ideal")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", choices=("no-op", "skewed"))
+    arguments = parser.parse_args()
+    with redis_server() as url, workload.Fleet(url) as fleet:
+        os.environ["EXECUTOR_REDIS_URL"] = url
+        with Client() as client:
+            _measure(client, fleet, arguments.rounds, arguments.only)
+
+
+main()
