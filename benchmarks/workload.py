@@ -70,7 +70,7 @@ class Fleet(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Version)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self._heard: dict[str, tuple[str, float]] = {}
-        changes: Any = redis.Redis.from_url(redis_url, decode_responses=True).pubsub()  # type: ignore[no-untyped-call]
+        changes: Any = redis.Redis.from_url(redis_url, decode_responses=True).pubsub()
         changes.subscribe(changed=self._hear)
         self._listener = changes.run_in_thread(sleep_time=0.2, daemon=True)
         threading.Thread(target=self.serve_forever, daemon=True).start()

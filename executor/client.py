@@ -142,7 +142,7 @@ class Client:
         return [*check_redis(system.connection, system.store.kind), *check_fleet(system.backlog)]
 
     def close(self) -> None:
-        """Let go of Redis. The private one stops when nothing else uses it; `memory://` forgets everything."""
+        """Let go of Redis. The private one stops when nothing else uses it; `memory://` forgets all."""
         self._system.close()
 
     def __enter__(self) -> Self:

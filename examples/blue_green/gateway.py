@@ -20,7 +20,7 @@ class Gateway(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self._routes: dict[str, dict[str, str]] = {}
         self._redis = redis.Redis.from_url(redis_url, decode_responses=True)
-        changes: Any = self._redis.pubsub()  # type: ignore[no-untyped-call]
+        changes: Any = self._redis.pubsub()
         changes.subscribe(**{"demo:route-changed": self._heard})
         changes.run_in_thread(sleep_time=0.2, daemon=True)
         threading.Thread(target=self.serve_forever, daemon=True).start()

@@ -1,7 +1,7 @@
 """The Celery configuration that senders and workers share."""
 
 from celery import Celery
-from kombu import Queue
+from kombu import Queue, pools
 
 from executor.infrastructure.celery.backend import Backend
 from executor.infrastructure.celery.names import all_queues, stages_queue
@@ -12,9 +12,17 @@ _STAGE_RESULT_SECONDS = 86_400
 
 
 class _App(Celery):  # type: ignore[misc]
-    """CELERY_* variables outrank an app's configuration. In a host's process they name the host's broker."""
+    """Keeps apart from a host's own Celery, whose CELERY_* variables outrank any app's configuration."""
 
     redis_url: str
+
+    @property
+    def pool(self) -> object:
+        # Stock Celery also resizes every pool in the process.
+        if self._pool is None:
+            self._ensure_after_fork()
+            self._pool: object = pools.connections[self.connection_for_write()]
+        return self._pool
 
     def connection_for_read(self, url: str | None = None, **options: object) -> object:
         return super().connection_for_read(self.redis_url, **options)
@@ -27,11 +35,11 @@ def create_app(redis_url: str, settings: Settings) -> Celery:
     """An app of its own, which does not become the process's current one."""
     url = for_celery(redis_url)
     over_tcp = not url.startswith("redis+socket:")
-    backend = f"{Backend.__module__}:{Backend.__name__}+{url.removeprefix('redis+')}"
-    app = _App("executor", backend=backend, loader="app", set_as_current=False, fixups=[])
+    # With a source of its own, the app does not read the module that CELERY_CONFIG_MODULE names.
+    app = _App("executor", config_source={"broker_url": url}, loader="app", set_as_current=False, fixups=[])
     app.redis_url = url
+    app.backend_cls = f"{Backend.__module__}:{Backend.__name__}+{url.removeprefix('redis+')}"
     app.conf.update(
-        broker_url=url,
         broker_transport_options={
             # The ledger recovers lost work by lease, far sooner than the broker would.
             "ack_emulation": False,

@@ -55,9 +55,8 @@ def _explain(error: yaml.MarkedYAMLError) -> str:
 def _check_limits(text: str, path: Path) -> None:
     """Goes over the parser's events, before anything recurses or expands."""
     anchors: dict[str, tuple[int, int]] = {}
-    opened: list[
-        list[Any]
-    ] = []  # For each open collection: its anchor, the size before it, its deepest level.
+    # For each open collection: its anchor, the size before it, its deepest level.
+    opened: list[list[Any]] = []
     size = repeated = 0
     for event in yaml.parse(text, Loader=yaml.CBaseLoader):
         fault, depth = None, len(opened)

@@ -13,6 +13,8 @@ _WORDS = {
     **dict.fromkeys(("null", "Null", "NULL", "~", ""), None),
 }
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+# The fields of steps that are written as JSON, from this many levels down.
+_JSON_FROM_DEPTH = {"json": 0, "value": 1, "message": 1, "fields": 2}
 
 
 def resolve(text: str, path: KeyPath) -> object:
@@ -39,17 +41,6 @@ def _is_name(keys: list[str | int]) -> bool:
 
 def _is_json(keys: list[str | int]) -> bool:
     match keys:
-        case ["stages", _, "steps", _, "json", *_]:
-            return True
-        case ["stages", _, "steps", _, "value" | "message", _, *_] | [
-            "stages",
-            _,
-            "steps",
-            _,
-            "fields",
-            _,
-            _,
-            *_,
-        ]:
-            return True
+        case ["stages", _, "steps", _, str(field), *inside]:
+            return field in _JSON_FROM_DEPTH and len(inside) >= _JSON_FROM_DEPTH[field]
     return False

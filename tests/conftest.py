@@ -1,0 +1,92 @@
+import os
+
+import pytest
+from pytest_celery import CeleryTestBackend, CeleryTestBroker, CeleryTestWorker
+
+from executor import Client
+from tests.support.processes import RedisServer, Worker
+from tests.support.target import Target
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _without_the_users_settings():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("EXECUTOR_", "CELERY_", "FLOWER_"))]:
+            patch.delenv(name)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _own_folders(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("EXECUTOR_HOME", str(tmp_path / "home"))
+
+
+@pytest.fixture
+def settings():
+    """Override this, or parametrize it, to give the client and the workers other settings."""
+    return {}
+
+
+@pytest.fixture
+def redis_server(tmp_path, monkeypatch, settings):
+    server = RedisServer(tmp_path)
+    for name, value in {"redis_url": server.url, **settings}.items():
+        monkeypatch.setenv(f"EXECUTOR_{name.upper()}", str(value))
+    yield server
+    server.teardown()
+
+
+@pytest.fixture
+def redis(redis_server):
+    return redis_server.client
+
+
+@pytest.fixture
+def client(redis_server):
+    with Client() as client:
+        yield client
+
+
+@pytest.fixture
+def target():
+    with Target() as target:
+        yield target
+
+
+@pytest.fixture
+def pool():
+    return "prefork"
+
+
+@pytest.fixture
+def start_worker(redis_server, tmp_path, pool):
+    workers = []
+
+    def start(*options, **keys):
+        workers.append(Worker(tmp_path, *options, **{"pool": pool, **keys}))
+        workers[-1].ready()
+        return workers[-1]
+
+    yield start
+    for worker in workers:
+        worker.teardown()
+        print(worker.logs()[-5000:])
+
+
+# With these three, pytest-celery's `celery_setup` runs on plain processes instead of Docker.
+
+
+@pytest.fixture
+def celery_broker(redis_server):
+    return CeleryTestBroker(redis_server)
+
+
+@pytest.fixture
+def celery_backend(redis_server):
+    return CeleryTestBackend(redis_server)
+
+
+@pytest.fixture
+def celery_worker(start_worker, celery_setup_app):
+    return CeleryTestWorker(start_worker(), app=celery_setup_app)

@@ -1,0 +1,104 @@
+from base64 import b64decode
+from secrets import token_hex
+
+import pytest
+from redis import Redis
+
+from executor.settings import Settings
+from executor.wiring import LazySystem
+from tests.support.waiting import until
+
+
+@pytest.fixture
+def key():
+    return f"cfg:{token_hex(4)}"
+
+
+@pytest.fixture
+def journal(redis_server):
+    system = LazySystem(Settings.load())
+    yield lambda task: system.get().tasks.journal(task.id)[0, 0]
+    system.close()
+
+
+def write(key, **keys):
+    return {"type": "redis_write", "key": key, **keys}
+
+
+def test_set_writes_maps_as_json_and_gives_the_previous_value(output, redis, key):
+    redis.set(key, "blue")
+
+    assert output(write(key, value={"unit": "grün", "version": "{{ plan.version }}"}, ttl="1h")) == {
+        "previous": "blue"
+    }
+    assert redis.get(key) == '{"unit":"grün","version":"2"}'
+    assert 3500 < redis.ttl(key) <= 3600
+
+
+def test_each_op(output, redis, key):
+    assert output(write(f"{key}:h", field="a", value=1)) == {"previous": None}
+    assert output(write(f"{key}:h", fields={"a": True, "b": [1]})) == {"previous": {"a": "1", "b": None}}
+    assert output(write(f"{key}:h", op="DELETE", field="b")) == {"previous": "[1]"}
+    assert redis.hgetall(f"{key}:h") == {"a": "true"}
+    assert [output(write(f"{key}:s", op="sadd", value="m"))["previous"] for _ in range(2)] == [False, True]
+    assert [output(write(f"{key}:z", op="zadd", value="m", score=n))["previous"] for n in (0, 2)] == [None, 0]
+    assert redis.zscore(f"{key}:z", "m") == 2
+    output(write(f"{key}:l", op="lpush", value="x"))
+    assert redis.lrange(f"{key}:l", 0, -1) == ["x"]
+    output(write(f"{key}:l", op="delete"))
+    assert not redis.exists(f"{key}:l")
+
+
+def test_the_journal_holds_the_exact_bytes_and_the_expiry_as_a_deadline(run, journal, redis, client, key):
+    redis.set(key, b"\xff\x00old", ex=600)
+    deadline = redis.time()[0] * 1000 + 600_000
+
+    task = run(write(key, value="new"))
+
+    record = journal(task)
+    assert (b64decode(record["before"][""]), record["after"]) == (b"\xff\x00old", {"": "new"})
+    assert record["expires_at"] == pytest.approx(deadline, abs=2000)
+    assert record["before"][""] not in str(list(client.events(task.plan_id)))
+
+
+def test_the_journal_covers_only_the_field_that_is_touched(run, journal, redis, key):
+    redis.hset(key, "neighbour", "theirs")
+
+    record = journal(run(write(key, field="{{ tenant.id }}", value="new")))
+
+    assert (record["kind"], record["before"], record["expires_at"]) == ("hash", {"t0": None}, None)
+
+
+def test_a_deleted_collection_can_be_restored_from_the_journal(run, journal, redis_server, redis, key):
+    redis.rpush(key, "a", "b")
+
+    record = journal(run(write(key, op="delete")))
+
+    Redis.from_url(redis_server.url).restore(key, 0, b64decode(record["before"][""]))
+    assert redis.lrange(key, 0, -1) == ["a", "b"]
+
+
+def test_a_key_of_another_type_is_left_alone(run, redis, key):
+    redis.hset(key, "a", "1")
+
+    assert run(write(key, value="new")).failure.code == "WRONG_TYPE"
+    assert redis.hgetall(key) == {"a": "1"}
+
+
+def test_executors_own_keys_are_refused_even_when_only_a_worker_can_tell(run, redis, key):
+    redis.set(key, "executor:holders")
+
+    task = run(write(key, id="read", value="x"), write("{{ steps.read.previous }}", op="delete"))
+
+    assert "Executor's own keys" in task.failure.message
+
+
+def test_publish_counts_its_receivers(output, redis, key):
+    with redis.pubsub() as listener:
+        listener.subscribe(key)
+        until(listener.get_message)
+
+        assert output({"type": "publish", "channel": key, "message": {"id": "{{ tenant.id }}"}}) == {
+            "receivers": 1
+        }
+        assert until(listener.get_message)["data"] == '{"id":"t0"}'

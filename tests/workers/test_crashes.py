@@ -1,0 +1,191 @@
+"""Workers are killed and frozen, messages are lost and doubled, Redis restarts. No beat is running."""
+
+import os
+import signal
+import threading
+from collections import Counter
+
+import psutil
+import pytest
+from redis import Redis
+
+from tests.support.plans import event_types, plan, post, stage
+from tests.support.target import Reply
+from tests.support.waiting import until
+
+both_pools = pytest.mark.parametrize("pool", ["prefork", "threads"])
+
+
+@pytest.fixture
+def settings():
+    return {"lease_seconds": 3}
+
+
+def three_stages(target, **keys):
+    return plan(
+        stage("first", post(target, "a")),
+        stage("second", post(target, "b"), post(target, "c"), post(target, "d")),
+        stage("third", post(target, "e")),
+        **keys,
+    )
+
+
+def each_once(tenants):
+    return Counter(f"/{name}/t{number}" for name in "abcde" for number in range(tenants))
+
+
+@both_pools
+def test_after_kill_9_only_the_interrupted_step_repeats_with_the_same_key(
+    celery_setup, start_worker, client, target
+):
+    target.hold("/c", times=1)
+    submitted = client.submit(three_stages(target))
+    until(lambda: target.paths("/c"))
+
+    celery_setup.worker.kill()
+    start_worker()
+
+    assert client.wait(submitted.id, 60).status == "COMPLETED"
+    assert target.paths() == [f"/{name}/t0" for name in "abccde"]
+    interrupted, repeated = target.requests("/c")
+    assert interrupted.key == repeated.key
+    assert len({seen.key for seen in target.seen}) == 5
+    assert event_types(client, submitted.id).count("TaskWorkerLost") == 1
+    assert "TaskProgress" in [event.type for event in client.events()]
+    assert celery_setup.app.AsyncResult(f"{submitted.id}-0-1-1").state == "FAILURE"
+
+
+@both_pools
+def test_a_worker_frozen_past_its_lease_commits_nothing_and_starts_no_step(
+    celery_setup, start_worker, client, target
+):
+    gate = target.hold("/c", times=1)
+    submitted = client.submit(three_stages(target))
+    until(lambda: target.paths("/c"))
+
+    celery_setup.worker.kill("SIGSTOP")
+    gate.set()
+    start_worker()
+    assert client.wait(submitted.id, 60).status == "COMPLETED"
+    history = list(client.events(submitted.id))
+    celery_setup.worker.kill("SIGCONT")
+
+    celery_setup.worker.assert_log_exists("the lease passed")
+    assert target.paths() == [f"/{name}/t0" for name in "abccde"]
+    assert list(client.events(submitted.id)) == history
+
+
+@both_pools
+def test_deleted_messages_are_sent_again(celery_setup, client, redis, target):
+    gate = target.hold("/a", times=4)
+    submitted = client.submit(three_stages(target, tenants=12, max_concurrency=12))
+    until(lambda: len(target.seen) == 4)
+
+    assert redis.llen("executor.stages") >= 7
+    redis.delete("executor.stages")
+    gate.set()
+
+    assert client.wait(submitted.id, 60).status == "COMPLETED"
+    assert Counter(target.paths()) == each_once(12)
+
+
+@both_pools
+def test_every_message_delivered_twice_runs_once(celery_setup, start_worker, client, redis_server, target):
+    celery_setup.worker.kill()
+    for _ in range(2):
+        start_worker("--queues=doubled")
+    broker, done, relayed = Redis.from_url(redis_server.url), threading.Event(), []
+
+    def relay():
+        while not done.is_set():
+            if popped := broker.brpop("executor.stages", timeout=0.1):
+                relayed.append(broker.lpush("doubled", popped[1], popped[1]))
+
+    target.on("/e/t0", Reply(400))
+    thread = threading.Thread(target=relay)
+    thread.start()
+    try:
+        ended = client.wait(client.submit(three_stages(target, tenants=20)).id, 60)
+    finally:
+        done.set()
+        thread.join()
+
+    assert ended.counts == {"COMPLETED": 19, "FAILED": 1}
+    assert len(relayed) >= 60
+    assert Counter(target.paths()) == each_once(20)
+    # The copy that lost does not pass itself off as the stage's result.
+    until(
+        lambda: any(
+            b"HTTP_400" in broker.get(key) for key in broker.scan_iter(f"celery-task-meta-{ended.id}-0-2-*")
+        )
+    )
+
+
+@pytest.mark.parametrize("settings", [{"lease_seconds": 2}])
+def test_a_stage_that_kills_its_process_five_times_is_poison(celery_setup, client, target):
+    worker = psutil.Process(celery_setup.worker.container.process.pid)
+
+    def kill_the_caller(seen):
+        for child in worker.children():
+            if any(
+                link.raddr and link.raddr.port == target.server_port for link in child.net_connections("tcp")
+            ):
+                os.kill(child.pid, signal.SIGKILL)
+        return Reply()
+
+    target.on("/crash", kill_the_caller)
+    submitted = client.submit(plan(stage("crash", post(target, "crash"))))
+
+    assert client.wait(submitted.id, 120).status == "FAILED"
+    (task,) = client.tasks(submitted.id)
+    assert (task.failure.type, task.failure.code) == ("INFRASTRUCTURE", "POISON")
+    assert event_types(client, submitted.id).count("TaskWorkerLost") == 5
+    assert next(it.message for it in client.doctor() if it.check == "dead letters").startswith("1 ")
+    assert client.wait(client.submit(plan()).id, 60).status == "COMPLETED"
+
+
+def test_a_request_that_is_not_idempotent_never_goes_out_twice(celery_setup, start_worker, client, target):
+    target.hold("/charge")
+    submitted = client.submit(plan(stage("charge", post(target, "charge", idempotent=False))))
+    until(lambda: target.seen)
+
+    celery_setup.worker.kill()
+    start_worker()
+
+    assert [cause.code for cause in client.wait(submitted.id, 60).failures] == ["OUTCOME_UNKNOWN"]
+    assert len(target.seen) == 1
+
+
+@both_pools
+def test_a_plan_goes_on_after_redis_is_killed_and_restarted(celery_setup, client, redis_server, target):
+    gate = target.hold("/c")
+    submitted = client.submit(three_stages(target, tenants=10))
+    until(lambda: len(target.paths("/c")) == 4)
+
+    redis_server.kill()
+    gate.set()
+    redis_server.start()
+    until(lambda: redis_server.logs().count(redis_server.ready_prompt) == 2)
+
+    assert client.wait(submitted.id, 90).status == "COMPLETED"
+    assert set(target.paths()) == set(each_once(10))
+    assert all(times == 1 for path, times in Counter(target.paths()).items() if path.startswith("/b"))
+
+
+@both_pools
+def test_a_warm_shutdown_finishes_its_stage_and_repeats_nothing(celery_setup, start_worker, client, target):
+    gate = target.hold("/c")
+    submitted = client.submit(three_stages(target))
+    until(lambda: target.paths("/c"))
+
+    process = celery_setup.worker.container.process
+    process.terminate()
+    until(lambda: client.status(submitted.id).waiting_for == "no worker is running")
+    start_worker()
+    # It keeps its lease while it waits for the stage.
+    assert not gate.wait(4)
+    gate.set()
+
+    assert process.wait(60) == 0
+    assert client.wait(submitted.id, 60).status == "COMPLETED"
+    assert Counter(target.paths()) == each_once(1)
