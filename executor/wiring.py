@@ -20,6 +20,7 @@ from executor.application.running.leases import Leases
 from executor.application.running.stage import StageRunner
 from executor.application.secrets import Secrets
 from executor.application.step import StepTypes
+from executor.application.wait import ProvideWorker
 from executor.domain.errors import Unreachable
 from executor.infrastructure.celery.app import create_app
 from executor.infrastructure.celery.broker import CeleryBroker
@@ -65,12 +66,14 @@ class System:
         )
 
     @contextmanager
-    def workers_on_demand(self, *, always: bool = False) -> Iterator[Callable[[PlanRecord], None]]:
+    def workers_on_demand(self, *, always: bool = False) -> Iterator[ProvideWorker]:
         """Gives a function that starts a worker for a plan that has none, if the Redis is Executor's own."""
 
-        def provide(record: PlanRecord) -> None:
-            if not record.workers and (always or self.store.kind is not Kind.CONFIGURED):
-                self.local_worker.ensure_running(min(record.plan.max_concurrency, record.plan.total))
+        def provide(record: PlanRecord) -> bool:
+            if record.workers or (self.store.kind is Kind.CONFIGURED and not always):
+                return False
+            self.local_worker.ensure_running(min(record.plan.max_concurrency, record.plan.total))
+            return True
 
         with self.local_worker.available():
             yield provide

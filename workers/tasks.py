@@ -19,6 +19,14 @@ from workers.system import app, system
 _runner = system.stage_runner()
 
 
+class _Retrying(Retry):  # type: ignore[misc]
+    """Only sets Celery's state. The ledger sends the retry, under a new id."""
+
+    def __repr__(self) -> str:
+        # Flower shows this.
+        return repr(self.exc)
+
+
 class _Link(Task):  # type: ignore[misc]
     def apply_async(self, args: Any = None, kwargs: Any = None, producer: Any = None, **options: Any) -> Any:
         """A chain's next message and its task-sent event go out in one round trip."""
@@ -39,8 +47,7 @@ def run_stage(self: Task, task_id: str, stage: int, ticket: int) -> str:
     if result.outcome in (Outcome.FAILED, Outcome.ABANDONED):
         raise StageFailed(result.detail)
     if result.outcome is Outcome.RETRYING:
-        # Only sets the state. The ledger sends the retry, under a new id.
-        raise Retry(exc=StageFailed(result.detail))
+        raise _Retrying(exc=StageFailed(result.detail))
     if result.outcome is Outcome.TWIN or (result.outcome is Outcome.DUPLICATE and _has_run(request.id)):
         # The copy that won has this same id. Its outcome must stand.
         raise Ignore

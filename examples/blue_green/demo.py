@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from examples.blue_green.gateway import Gateway
 from executor import Client
@@ -15,6 +16,16 @@ def main() -> int:
     # Always the private Redis: a demo has no business on a configured one.
     os.environ.pop("EXECUTOR_REDIS_URL", None)
     os.chdir(Path(__file__).parent)
+    with TemporaryDirectory() as spare:
+        with Client() as client:
+            # It may be an interrupted demo, which still holds some of the tenants.
+            if not all(plan.status.ended for plan in client.plans()):
+                print("The private Redis has an unfinished plan, so this run uses a temporary one.\n")
+                os.environ["EXECUTOR_HOME"] = spare
+        return switch()
+
+
+def switch() -> int:
     with Client() as client:
         gateways = {name: Gateway(client.redis_url) for name in ("gateway_a", "gateway_b", "gateway_c")}
         tenants = [tenant["id"] for tenant in client.validate("plan.yaml").tenants]

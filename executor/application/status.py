@@ -19,6 +19,7 @@ _HOLDERS_SAMPLED = 20
 def describe_plan(ports: Ports, record: PlanRecord) -> PlanView:
     plan = record.plan
     stuck = plan.status is PlanStatus.RUNNING and _blocked_by_paused(ports, record)
+    rivals = _rivals(ports, record)
     return PlanView(
         id=plan.id,
         name=plan.name,
@@ -26,13 +27,14 @@ def describe_plan(ports: Ports, record: PlanRecord) -> PlanView:
         status=plan.status,
         total=plan.total,
         counts={status: record.counts[status] for status in TaskStatus if record.counts.get(status)},
-        waiting_for=None if plan.status.ended else "; ".join(_plan_waits(ports, record)) or None,
+        waiting_for=None if plan.status.ended else "; ".join(_plan_waits(ports, record, rivals)) or None,
         needs_person=stuck or plan.status in (PlanStatus.READY, PlanStatus.PAUSED),
+        blocked_by=rivals,
         in_flight=record.in_flight,
         max_concurrency=plan.max_concurrency,
         priority=plan.priority,
         failures=[CauseView(**asdict(cause)) for cause in record.causes],
-        seconds_left=plan.seconds_left(record.counts, record.now),
+        seconds_left=None if stuck or not record.workers else plan.seconds_left(record.counts, record.now),
         created_at=moment(plan.created_at),
         updated_at=moment(plan.updated_at),
         ended_at=moment(plan.ended_at) if plan.ended_at else None,
@@ -44,7 +46,14 @@ def is_quiet(record: PlanRecord) -> bool:
     return not record.in_stage and not (record.in_flight and record.workers)
 
 
-def _plan_waits(ports: Ports, record: PlanRecord) -> Iterator[str]:
+def _rivals(ports: Ports, record: PlanRecord) -> list[str]:
+    if not record.at(Place.BLOCKED):
+        return []
+    sample = islice(ports.tasks.blocked(record.plan.id), _HOLDERS_SAMPLED)
+    return sorted({plan_id_of(task.holder) for task in sample if task.holder})
+
+
+def _plan_waits(ports: Ports, record: PlanRecord, rivals: list[str]) -> Iterator[str]:
     paused = record.plan.status is PlanStatus.PAUSED
     if paused:
         yield "a person to resume it"
@@ -57,8 +66,6 @@ def _plan_waits(ports: Ports, record: PlanRecord) -> Iterator[str]:
     if paused:
         return
     if blocked := record.at(Place.BLOCKED):
-        sample = islice(ports.tasks.blocked(record.plan.id), _HOLDERS_SAMPLED)
-        rivals = sorted({plan_id_of(task.holder) for task in sample if task.holder})
         names = ", ".join(_name(ports, rival) for rival in rivals[:3]) or "another plan"
         yield f"{blocked:,} for tenants held by {names}"
     full = record.in_flight >= record.plan.max_concurrency

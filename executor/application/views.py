@@ -38,6 +38,8 @@ class PlanView(_View):
     counts: dict[TaskStatus, int]
     waiting_for: str | None
     needs_person: bool
+    # The ids of some of the plans that hold tenants which this one waits for.
+    blocked_by: list[str]
     in_flight: int
     max_concurrency: int
     priority: Priority

@@ -14,6 +14,8 @@ _POLL_SECONDS = 0.1
 _PATIENCE_SECONDS = 5
 
 Watcher = Callable[[PlanView], None]
+# Starts a worker if the plan needs one and this process may. True while that worker is starting.
+ProvideWorker = Callable[[PlanRecord], bool]
 
 
 class WaitTimeout(ExecutorError, TimeoutError):
@@ -29,7 +31,7 @@ def wait(
     plan_id: str,
     timeout: float | None,
     watch: Watcher | None,
-    provide_worker: Callable[[PlanRecord], None],
+    provide_worker: ProvideWorker,
     *,
     until_quiet: bool,
 ) -> PlanView:
@@ -45,11 +47,14 @@ def wait(
             time.sleep(_POLL_SECONDS)
             continue
         last_seen = time.monotonic()
+        over = plan.status.ended or (plan.needs_person and (not until_quiet or is_quiet(record)))
+        late = timeout is not None and last_seen - started >= timeout
+        if not (over or late) and provide_worker(record):
+            plan = plan.model_copy(update={"waiting_for": "a worker to start"})
         if watch:
             watch(plan)
-        if plan.status.ended or (plan.needs_person and (not until_quiet or is_quiet(record))):
+        if over:
             return plan
-        if timeout is not None and last_seen - started >= timeout:
+        if late:
             raise WaitTimeout(plan)
-        provide_worker(record)
         time.sleep(_POLL_SECONDS)

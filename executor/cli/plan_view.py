@@ -97,8 +97,8 @@ def _time(plan: PlanView) -> str:
 def _next_command(plan: PlanView) -> str:
     if plan.status is PlanStatus.PAUSED:
         return f"executor resume {plan.id} --wait"
-    if plan.needs_person:
-        return "executor plans"
+    if plan.needs_person and plan.blocked_by:
+        return f"executor status {plan.blocked_by[0]}"
     if not plan.status.ended:
         return (
             "executor worker"

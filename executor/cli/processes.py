@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from secrets import token_urlsafe
 from typing import Annotated, NoReturn
@@ -50,6 +51,8 @@ def up(
         environment = child_environment(settings, system.store)
         children = {"The worker": Child(["--quiet", *local_worker_arguments(concurrency)], environment)}
         running.callback(children["The worker"].stop)
+        # Flower asks for the workers' details as it starts.
+        _supervise(children, until=system.backlog.workers)
         try:
             require_extra("flower", "flower")
         except BadInput as error:
@@ -60,17 +63,19 @@ def up(
             children["Flower"] = Child(["--quiet", "flower", *arguments], environment)
             running.callback(children["Flower"].stop)
         stderr.print("Ctrl-C stops. Next, in another terminal: executor submit FILE --wait")
-        _supervise(children)
+        _supervise(children, until=lambda: False)
 
 
-def _supervise(children: dict[str, Child]) -> None:
+def _supervise(children: dict[str, Child], until: Callable[[], object]) -> None:
     try:
-        while all(child.running for child in children.values()):
+        while not until():
+            for name, child in children.items():
+                if not child.running:
+                    raise ExecutorError(f"{name} has exited.")
             time.sleep(0.2)
     except KeyboardInterrupt:
         stderr.print("Stopping, once the running stages have ended.")
-        return
-    raise ExecutorError(f"{next(name for name, child in children.items() if not child.running)} has exited.")
+        raise typer.Exit from None
 
 
 def _become(arguments: list[str], defaults: dict[str, str]) -> NoReturn:

@@ -65,7 +65,7 @@ def test_each_stage_is_a_link_of_a_real_chain_in_a_real_group(client, redis, cel
         messages = [queue.get(timeout=5) for _ in range(2)]
 
     assert [message.headers["argsrepr"] for message in messages] == [
-        f"plan {submitted.name}, tenant {tenant}" for tenant in ("acme", "globex")
+        f"tenant {tenant}, plan {submitted.name}" for tenant in ("acme", "globex")
     ]
     assert {(it.headers["task"], it.headers["shadow"]) for it in messages} == {
         ("executor.run_stage", "switch")

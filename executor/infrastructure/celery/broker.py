@@ -51,9 +51,9 @@ class CeleryBroker:
             immutable=True,
             task_id=celery_id(order),
             queue=self._queue,
-            # Flower shows these two in place of the task's name and arguments.
+            # Flower shows these two in place of the task's name and arguments, and cuts long ones short.
             shadow=change.stages[order.stage].name,
-            argsrepr=f"plan {change.name}, tenant {tenant}",
+            argsrepr=f"tenant {tenant}, plan {change.name}",
         )
 
 

@@ -1,10 +1,10 @@
 """Reads events: a plan's whole history, or the bounded feed of all plans."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 
-from executor.application.records import PlanRecord
 from executor.application.views import EventView, moment
+from executor.application.wait import ProvideWorker
 from executor.domain.errors import NotFound
 from executor.domain.events import Event, EventType
 from executor.infrastructure.ledger.codec import EVENTS
@@ -27,7 +27,7 @@ class RedisHistory:
         for entry in self._entries(self._stream(plan_id), "0", until):
             yield from self._views(plan_id, entry)
 
-    def follow_plan(self, plan_id: str, provide_worker: Callable[[PlanRecord], None]) -> Iterator[EventView]:
+    def follow_plan(self, plan_id: str, provide_worker: ProvideWorker) -> Iterator[EventView]:
         """The history until the plan ends, with its heartbeats from now on."""
         seen, heard = "0", f"{self._connection.now()}-0"
         while True:

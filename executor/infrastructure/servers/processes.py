@@ -62,6 +62,7 @@ class Child:
         """Lets running stages end. An interrupt gives up on them, and leaves them to their leases."""
         try:
             self._process.terminate()
+            self._process.wait()
             self._process.communicate()
         except KeyboardInterrupt:
             self.kill()
