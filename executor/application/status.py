@@ -57,6 +57,9 @@ def _plan_waits(ports: Ports, record: PlanRecord, rivals: list[str]) -> Iterator
     paused = record.plan.status is PlanStatus.PAUSED
     if paused:
         yield "a person to resume it"
+    elif blocked := record.at(Place.BLOCKED):
+        names = ", ".join(_name(ports, rival) for rival in rivals[:3]) or "another plan"
+        yield f"{blocked:,} for tenants held by {names}"
     if not record.workers and (not paused or record.in_stage):
         yield NO_WORKER
         return
@@ -65,9 +68,6 @@ def _plan_waits(ports: Ports, record: PlanRecord, rivals: list[str]) -> Iterator
             yield f"{number:,} for {why}"
     if paused:
         return
-    if blocked := record.at(Place.BLOCKED):
-        names = ", ".join(_name(ports, rival) for rival in rivals[:3]) or "another plan"
-        yield f"{blocked:,} for tenants held by {names}"
     full = record.in_flight >= record.plan.max_concurrency
     if full and (ready := record.at(Place.READY)):
         yield f"{ready:,} for a slot (max_concurrency {record.plan.max_concurrency})"

@@ -1,0 +1,120 @@
+from collections import Counter
+
+import pytest
+
+from executor import BadInput, NotFound, Refused
+from executor.application import upkeep
+from executor.application.admit import admit
+from tests.support.plans import plan, stage
+from tests.support.waiting import until
+
+
+def age_messages(redis):
+    """As if an hour had passed since they were sent."""
+    for task_id in redis.zrange("executor:sent", 0, -1):
+        redis.zincrby("executor:sent", -3_600_000, task_id)
+
+
+def test_with_no_worker_the_queue_stays_short_and_does_not_grow(bench, client, redis):
+    client.submit(plan(tenants=1000, max_concurrency=1000))
+    assert redis.llen("executor.stages") == 16
+
+    for _ in range(3):
+        age_messages(redis)
+        upkeep.recover(bench.system.ports)
+        admit(bench.system.ports)
+
+    assert redis.llen("executor.stages") == 16
+
+
+def test_a_message_is_lost_once_a_later_one_has_been_claimed(bench, redis):
+    bench.submit(plan())
+    (lost,) = bench.take()
+    age_messages(redis)
+    redis.lpush("executor.stages", "the queue is not empty")
+    bench.system.backlog.recover()
+    assert bench.take() == []
+
+    bench.submit(plan(tenants=["other"]))
+    bench.begin(*bench.take())
+    bench.system.backlog.recover()
+
+    (again,) = bench.take()
+    assert (bench.run(lost), bench.run(again)) == ("duplicate", "completed")
+
+
+def test_plans_of_one_priority_take_turns_and_a_higher_one_goes_first(bench):
+    def submit(prefix, **keys):
+        return bench.submit(plan(tenants=[f"{prefix}{n}" for n in range(60)], max_concurrency=60, **keys))
+
+    first, second, urgent = submit("a"), submit("b"), submit("c", priority="urgent")
+
+    order = [it.plan_id for it in bench.drain()]
+
+    assert order[:76] == [first] * 16 + [urgent] * 60
+    assert Counter(order[76:116]) == {first: 20, second: 20}
+
+
+def test_a_stage_takes_as_many_redis_commands_in_a_large_plan_as_in_a_small_one(bench, redis):
+    def commands(size):
+        plan_id = bench.submit(plan(tenants=[f"{size}-{n}" for n in range(size)], max_concurrency=1))
+        redis.config_resetstat()
+        for _ in range(20):
+            bench.run(*bench.take())
+        bench.client.status(plan_id)
+        spent = redis.info("stats")["total_commands_processed"]
+        bench.client.pause(plan_id)
+        bench.drain()
+        return spent
+
+    commands(50)  # Loads the scripts.
+
+    assert commands(20_000) == pytest.approx(commands(100), rel=0.02)
+
+
+def test_a_plan_ends_even_if_the_worker_of_its_last_task_dies_at_once(bench, monkeypatch):
+    plan_id = bench.submit(plan())
+    monkeypatch.setattr("executor.application.running.stage.settle", lambda *_: None)
+    bench.drain()
+    assert bench.client.status(plan_id).status == "RUNNING"
+
+    upkeep.settle_plans(bench.ports)
+
+    assert bench.system.celery.AsyncResult(plan_id).result["status"] == "COMPLETED"
+
+
+@pytest.mark.parametrize("settings", [{"checkpoint_ttl": 1}])
+def test_checkpoints_expire_from_the_plans_end_and_journals_stay(bench, redis):
+    write = {"type": "redis_write", "id": "write", "key": "cfg", "value": 1}
+    plan_id = bench.submit(plan(stage("one", write), stage("two")))
+    bench.run(*bench.take())
+    assert redis.zcard("executor:sweeps") == 0
+    assert bench.task(plan_id).has_checkpoint
+    bench.drain()
+
+    until(bench.system.backlog.sweep)
+
+    assert not bench.task(plan_id).has_checkpoint
+    assert not redis.hexists(f"executor:task:{plan_id}-0", "outputs")
+    assert bench.system.tasks.journal(f"{plan_id}-0")
+
+
+def test_a_full_redis_refuses_a_plan_and_shows_none_of_it(client, redis):
+    redis.config_set("maxmemory", redis.info("memory")["used_memory"] + 2_000_000)
+
+    with pytest.raises(Refused, match="out of memory"):
+        client.submit(plan(tenants=20_000))
+
+    assert client.plans() == []
+
+
+def test_a_plan_is_found_by_id_prefix_or_name(client):
+    plans = [client.submit(plan(name="nightly")).id for _ in range(17)]
+    shared, _ = Counter(it[0] for it in plans).most_common(1)[0]
+
+    assert client.status("nightly").id == plans[-1]
+    assert client.status(plans[0][:10]).id == plans[0]
+    with pytest.raises(BadInput, match="Several plans"):
+        client.status(shared)
+    with pytest.raises(NotFound):
+        client.status("")

@@ -1,0 +1,133 @@
+"""Only the worker that holds the lease can write, and a script that is sent twice does no harm."""
+
+from dataclasses import replace
+
+import pytest
+
+from executor import Refused
+from executor.application.records import Duplicate, LeaseLost, Outdated, Place
+from executor.infrastructure.ledger.connection import Connection
+from tests.support.plans import event_types, plan, stage
+
+
+def test_a_stage_is_claimed_once(bench):
+    bench.submit(plan())
+    (order,) = bench.take()
+    claim = bench.system.tasks.claim
+
+    assert claim(order, "first").task == claim(order, "first").task
+    assert claim(order, "second") == Duplicate(twin=True)
+    assert claim(replace(order, ticket=0), "third") == Duplicate(twin=False)
+
+
+def test_a_lease_that_has_passed_can_be_neither_renewed_nor_committed_under(bench):
+    plan_id = bench.submit(plan())
+    (order,) = bench.take()
+    commit = bench.begin(order)
+
+    bench.expire_lease(order)
+
+    assert bench.system.tasks.renew({"token": order.task_id}) == {}
+    with pytest.raises(LeaseLost):
+        bench.system.tasks.commit(commit, "token")
+    assert bench.system.backlog.recover() == [order]
+    bench.begin(*bench.take(), token="successor")
+    with pytest.raises(LeaseLost):
+        bench.system.tasks.commit(commit, "token")
+    assert event_types(bench.client, plan_id) == ["TaskCreated"]
+
+
+def test_no_lease_is_renewed_past_the_stages_time_out(bench):
+    bench.submit(plan())
+    (order,) = bench.take()
+
+    first_end = bench.system.tasks.commit(bench.begin(order, timeout=1), "token").lease_end
+    bench.redis.zadd("executor:leased", {order.task_id: first_end - 10_000})
+
+    assert bench.system.tasks.renew({"token": order.task_id}) == {"token": first_end - 10_000}
+
+
+def test_a_pause_between_claim_and_start_keeps_the_stage_from_starting(bench):
+    plan_id = bench.submit(plan())
+    commit = bench.begin(*bench.take())
+
+    bench.client.pause(plan_id)
+
+    with pytest.raises(Outdated):
+        bench.system.tasks.commit(commit, "token")
+
+
+def test_sending_every_script_twice_changes_nothing(bench, monkeypatch):
+    once = Connection.run
+
+    def twice(self, name, /, **input):
+        first, second = once(self, name, **input), once(self, name, **input)
+        # What the first admission marked as sent is otherwise left to recovery.
+        return [second[0], first[1] + second[1]] if name == "admit" else second
+
+    spec = plan(stage("one"), stage("two"), tenants=300)
+    plain = bench.submit(spec)
+    bench.drain()
+    monkeypatch.setattr(Connection, "run", twice)
+    doubled = bench.submit(spec)
+    bench.drain()
+
+    assert bench.client.status(doubled).counts == {"COMPLETED": 300}
+    histories = [sorted(event.type for event in bench.client.events(it)) for it in (plain, doubled)]
+    assert histories[0] == histories[1]
+
+
+def dying_before_the_stage_ends(bench, monkeypatch):
+    """Runs a stage whose last commit is lost with its worker, and recovers it."""
+    commit = bench.system.tasks.commit
+
+    def die(change, token):
+        if change.place is not Place.LEASED:
+            raise LeaseLost
+        return commit(change, token)
+
+    (order,) = bench.take()
+    with monkeypatch.context() as patch:
+        patch.setattr(bench.system.tasks, "commit", die)
+        assert bench.run(order) == "abandoned"
+    bench.expire_lease(order)
+    bench.system.backlog.recover()
+    return order
+
+
+def test_a_repeated_write_keeps_its_first_journal_record(bench, redis, monkeypatch):
+    redis.set("cfg", "old")
+    bench.submit(plan(stage("only", {"type": "redis_write", "key": "cfg", "value": "new"})))
+
+    order = dying_before_the_stage_ends(bench, monkeypatch)
+    assert redis.get("cfg") == "new"
+    bench.drain()
+
+    assert bench.system.tasks.journal(order.task_id)[0, 0]["before"] == {"": "b2xk"}  # "old" in Base64
+
+
+def test_a_repeated_push_pushes_once(bench, redis, monkeypatch):
+    plan_id = bench.submit(
+        plan(stage("only", {"type": "redis_write", "op": "lpush", "key": "jobs", "value": 1}))
+    )
+
+    dying_before_the_stage_ends(bench, monkeypatch)
+    bench.drain()
+
+    assert (bench.task(plan_id).status, redis.lrange("jobs", 0, -1)) == ("COMPLETED", ["1"])
+
+
+def test_a_write_that_arrives_after_its_lease_has_no_effect(bench, redis, monkeypatch):
+    monkeypatch.setattr("executor.application.running.hold.Hold.lease_end", lambda hold: hold.now() - 1000)
+    bench.submit(plan(stage("only", {"type": "redis_write", "key": "cfg", "value": "new"})))
+
+    assert bench.run(*bench.take()) == "abandoned"
+    assert not redis.exists("cfg")
+
+
+def test_data_of_a_newer_format_is_refused(bench, redis):
+    plan_id = bench.submit(plan())
+    redis.hset(f"executor:plan:{plan_id}", "state", '{"format": 2, "value": "who knows"}')
+
+    with pytest.raises(Refused, match=r"format 2.*Upgrade Executor"):
+        bench.client.status(plan_id)
