@@ -12,6 +12,7 @@ demo: setup ## Switch 200 tenants from blue to green on three example gateways
 	@$(BIN)/python -m examples.blue_green.demo
 
 test: setup ## Run the tests, on real Redis and real workers
+	@command -v openssl >/dev/null || scripts/install-package openssl
 	$(BIN)/pytest -q
 
 lint: .venv/installed ## Run ruff, mypy and import-linter

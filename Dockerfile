@@ -1,0 +1,12 @@
+FROM python:3.11-slim
+
+ENV PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1
+WORKDIR /src
+COPY pyproject.toml requirements.txt README.md ./
+COPY executor executor
+COPY workers workers
+RUN pip install -c requirements.txt '.[flower]' && useradd --create-home --uid 10001 executor
+
+USER executor
+WORKDIR /home/executor
+CMD ["executor", "worker"]

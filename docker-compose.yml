@@ -1,0 +1,52 @@
+# Redis, workers and Flower. See docs/operating.md.
+name: executor
+
+x-executor: &executor
+  build: .
+  init: true
+  restart: unless-stopped
+  environment:
+    EXECUTOR_REDIS_URL: redis://redis:6379/0
+  depends_on:
+    redis:
+      condition: service_healthy
+
+services:
+  redis:
+    image: redis:7-alpine
+    user: redis
+    command: [redis-server, --appendonly, "yes", --maxmemory-policy, noeviction]
+    restart: unless-stopped
+    ports: ["127.0.0.1:${REDIS_PORT:-6379}:6379"]
+    volumes: ["redis:/data"]
+    healthcheck:
+      # While it loads its data, Redis answers with an error.
+      test: [CMD, redis-cli, -e, ping]
+      interval: 5s
+      retries: 24
+
+  worker:
+    <<: *executor
+    command: [executor, worker, --concurrency=8, --loglevel=warning]
+    # Running stages get this long to end. Any that are cut off run again elsewhere.
+    stop_grace_period: 1m
+    deploy:
+      replicas: ${WORKERS:-2}
+    healthcheck:
+      test: [CMD-SHELL, "celery -A workers inspect ping --timeout 5 -d celery@$$(hostname)"]
+      interval: 30s
+      timeout: 20s
+      start_period: 20s
+
+  flower:
+    <<: *executor
+    # Its generated password is in `docker compose logs flower`.
+    command: [executor, flower, --address=0.0.0.0, --port=5555]
+    ports: ["127.0.0.1:${FLOWER_PORT:-5555}:5555"]
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:5555/healthcheck')"]
+      interval: 10s
+      start_period: 20s
+
+volumes:
+  redis:

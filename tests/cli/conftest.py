@@ -1,0 +1,65 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support.processes import Process
+from tests.support.waiting import until
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(autouse=True)
+def _on_path_and_leaving_nothing_running(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("STARTED_BY_TEST", str(tmp_path))
+    yield
+    until(lambda: not own_processes(tmp_path), what="the test's processes to end")
+
+
+def own_processes(tmp_path):
+    """Redis overwrites its environment with its title, so it is known by its folder."""
+    return [
+        process
+        for process in psutil.process_iter(["environ", "cwd", "cmdline"])
+        if process.pid != os.getpid()
+        and (
+            (process.info["environ"] or {}).get("STARTED_BY_TEST") == str(tmp_path)
+            or Path(process.info["cwd"] or "/").is_relative_to(tmp_path)
+        )
+    ]
+
+
+def executor(*arguments, code=0):
+    done = subprocess.run(["executor", *arguments], capture_output=True, text=True, timeout=120)
+    assert done.returncode == code, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def reported(*arguments, code=0):
+    return json.loads(executor(*arguments, "--json", code=code).stdout)
+
+
+def saved(spec):
+    path = Path(f"{spec['name']}.json")
+    path.write_text(json.dumps(spec))
+    return str(path)
+
+
+@pytest.fixture
+def background(tmp_path):
+    started = []
+
+    def start(*command, **keys):
+        started.append(Process(command, tmp_path, **keys))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.teardown()
+        print(process.logs()[-5000:])

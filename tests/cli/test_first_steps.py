@@ -1,0 +1,66 @@
+"""What a new user does first: the demo, the README, and an installed wheel."""
+
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from executor import Client
+from tests.cli.conftest import ROOT, executor, saved
+from tests.support.plans import plan, stage
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
+
+
+def test_the_demo_switches_every_tenant_on_every_gateway():
+    demo = subprocess.run(
+        [sys.executable, "-m", "examples.blue_green.demo"], cwd=ROOT, capture_output=True, text=True
+    )
+
+    assert demo.returncode == 0, demo.stderr
+    assert len(re.findall(r"After, \w+ routes 200 tenants to green\n", demo.stdout)) == 3
+
+
+def test_the_readmes_examples():
+    (spec,), (session,), (program,) = (blocks("README.md", it) for it in ("yaml", "console", "python"))
+    Path("plan.yaml").write_text(spec)
+
+    def steady(text):
+        return re.sub(r"\b[0-9a-f]{16}\b| in [\d.]+s", "", text).strip()
+
+    for command, shown in re.findall(r"^\$ executor (.*)\n([^$]*)", session, re.MULTILINE):
+        assert steady(executor(*command.split()).stdout) == steady(shown)
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("page", ["docs/plans.md", "docs/steps.md"])
+def test_the_plans_in_the_docs_are_valid(page):
+    Path("tenants.csv").write_text("id,unit,Base URL\nacme,green,http://127.0.0.1\n")
+    (spec,) = blocks(page, "yaml")
+    Path("plan.yaml").write_text(spec)
+
+    assert Client().validate("plan.yaml").tenants
+
+
+def test_a_wheel_built_from_what_the_dockerfile_copies_runs_without_extras(tmp_path, monkeypatch):
+    source, site = tmp_path / "source", tmp_path / "site"
+    source.mkdir()
+    for line in re.findall(r"^COPY (.*) \S+$", (ROOT / "Dockerfile").read_text(), re.MULTILINE):
+        for name in line.split():
+            (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / name)
+    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", source], check=True)
+    with zipfile.ZipFile(*(source / "dist").iterdir()) as wheel:
+        wheel.extractall(site)
+    absent = ["flower", "tornado", "fakeredis", "lupa", "psutil", "pytest"]
+    (site / "sitecustomize.py").write_text(f"import sys; sys.modules.update(dict.fromkeys({absent}))")
+    monkeypatch.setenv("PYTHONPATH", str(site))
+
+    executor("run", saved(plan(stage("switch", {"type": "redis_write", "key": "cfg", "value": 1}))))
+
+    assert "`flower` extra" in executor("flower", code=2).stderr

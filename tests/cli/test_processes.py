@@ -1,0 +1,107 @@
+"""`up`, Flower, and the commands that docker-compose.yml runs."""
+
+import re
+import subprocess
+from contextlib import suppress
+
+import psutil
+import pytest
+import urllib3
+import yaml
+
+from tests.cli.conftest import ROOT, executor, own_processes, reported, saved
+from tests.support.plans import plan, post, stage
+from tests.support.processes import free_port
+from tests.support.target import Reply
+from tests.support.waiting import until
+
+
+def flower_tasks(process, port):
+    """None until Flower answers."""
+    login = re.search(r"user (\w+), password (\S+)\)", process.logs())
+    headers = urllib3.make_headers(basic_auth=login and ":".join(login.groups()))
+    with suppress(urllib3.exceptions.HTTPError):
+        answer = urllib3.request("GET", f"http://127.0.0.1:{port}/api/tasks", headers=headers, retries=False)
+        if answer.status == 200:
+            return {
+                (it["name"], it["args"], it["state"], it["result"] or it["exception"])
+                for it in answer.json().values()
+            }
+    return None
+
+
+def test_up_runs_a_worker_and_a_flower_that_shows_each_stages_true_outcome(background, target, tmp_path):
+    target.on("/call/bad", Reply(503, b""))
+    port = free_port()
+    up = background("executor", "up", f"--flower-port={port}")
+    until(lambda: flower_tasks(up, port) is not None)
+    spec = plan(
+        stage("bake", {"type": "wait", "duration": 0.1}, when="{{ tenant.id == 'good' }}"),
+        stage("call", post(target, "call")),
+        name="routing",
+        tenants=["good", "bad"],
+        retry={"max_retries": 1, "delay": 0.1},
+    )
+
+    # Flower misses the events from before it began to listen.
+    def heard():
+        executor("submit", saved(plan(stage("probe"))), "--wait")
+        return flower_tasks(up, port)
+
+    until(heard)
+    executor("submit", saved(spec), "--wait", code=3)
+
+    good, bad = "tenant good, plan routing", "tenant bad, plan routing"
+    error = f"StageFailed('HTTP_503: POST {target.url}/call/bad answered 503')"
+    truth = {
+        ("bake", good, "SUCCESS", "'waiting: a wait'"),
+        ("bake", good, "SUCCESS", "'completed'"),
+        ("call", good, "SUCCESS", "'completed'"),
+        ("bake", bad, "SUCCESS", "'skipped'"),
+        ("call", bad, "RETRY", error),
+        ("call", bad, "FAILURE", error),
+    }
+    until(lambda: {task for task in flower_tasks(up, port) if task[0] != "probe"} == truth)
+    assert urllib3.request("GET", f"http://127.0.0.1:{port}/tasks").status == 401
+    listening = [it for process in own_processes(tmp_path) for it in process.net_connections("inet")]
+    assert [tuple(it.laddr) for it in listening if it.status == psutil.CONN_LISTEN] == [("127.0.0.1", port)]
+    up.kill("SIGINT")
+    assert up.process.wait(60) == 0
+
+
+@pytest.mark.parametrize("name", ["redis", "flower"])
+def test_compose_publishes_ports_only_on_loopback(name):
+    (port,) = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"][name]["ports"]
+
+    assert port.startswith("127.0.0.1:")
+
+
+def test_the_commands_and_health_checks_in_the_compose_file(background, monkeypatch):
+    redis_port, flower_port = str(free_port()), str(free_port())
+    text = (ROOT / "docker-compose.yml").read_text()
+    here = {
+        "6379": redis_port,
+        "5555": flower_port,
+        "0.0.0.0": "127.0.0.1",
+        "//redis:": "//127.0.0.1:",
+        "$$": "$",
+    }
+    services = yaml.safe_load(re.sub("|".join(map(re.escape, here)), lambda it: here[it[0]], text))[
+        "services"
+    ]
+    services["redis"]["command"] += ["--bind", "127.0.0.1", "--port", redis_port]
+    services["redis"]["healthcheck"]["test"][2:2] = ["-p", redis_port]
+    monkeypatch.setenv("EXECUTOR_REDIS_URL", services["worker"]["environment"]["EXECUTOR_REDIS_URL"])
+
+    for service in services.values():
+        kind, *check = service["healthcheck"]["test"]
+
+        def healthy(check=check, shell=kind == "CMD-SHELL"):
+            return subprocess.run(check, shell=shell, capture_output=True).returncode == 0
+
+        assert not healthy()
+        background(*service["command"])
+        until(healthy)
+
+    executor("submit", saved(plan(tenants=5)), "--wait", "--timeout=60")
+    assert {finding["status"] for finding in reported("doctor")} == {"ok"}
