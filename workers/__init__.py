@@ -2,8 +2,10 @@
 
 from workers import tasks as _tasks  # noqa: F401
 from workers.boot import Upkeep
+from workers.events import BatchedEvents
 from workers.system import app
 
 app.steps["worker"].add(Upkeep)
+app.steps["consumer"].add(BatchedEvents)
 
 __all__ = ["app"]

@@ -41,6 +41,7 @@ def run_stage(self: Task, task_id: str, stage: int, ticket: int) -> str:
     """Every stage of every plan. Its Celery state and result say what became of it."""
     request = self.request
     result = _runner.run(Order(task_id, stage, ticket), chained=bool(request.chain))
+    request.ignore_result = result.committed
     if result.outcome in (Outcome.COMPLETED, Outcome.SKIPPED):
         return str(result)
     request.chain = None

@@ -54,6 +54,7 @@ class Workspace:
 
 @dataclass(frozen=True)
 class Claim:
+    order: Order
     task: Task
     workspace: Workspace
     now: Millis
@@ -78,6 +79,7 @@ class Duplicate:
 class Commit:
     """A change to a Task, and where it goes next."""
 
+    order: Order
     task: Task
     place: Place
     workspace: Workspace
@@ -86,6 +88,8 @@ class Commit:
     delay: float = 0
     why: str = ""
     journal: Mapping[str, Any] | None = None
+    # The Celery result of a stage that did not fail.
+    result: str | None = None
     # Lets the ledger know this commit again, if its answer is lost and it is sent twice.
     nonce: str = field(default_factory=lambda: token_hex(6))
 

@@ -48,7 +48,7 @@ class Bench:
         """Claims a stage, and returns the commit that would start it."""
         claim = self.system.tasks.claim(order, token)
         claim.task.start_stage("only", timeout, claim.now)
-        return Commit(claim.task, Place.LEASED, claim.workspace, False, True)
+        return Commit(order, claim.task, Place.LEASED, claim.workspace, False, True)
 
     def expire_lease(self, order):
         assert self.redis.zadd("executor:leased", {order.task_id: 0}, xx=True, ch=True)

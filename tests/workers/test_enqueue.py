@@ -31,6 +31,17 @@ def test_plain_celery_submits_a_plan_and_gets_it_back_whatever_its_status(celery
         send(celery_setup.app, plan(), key="deploy-42").get(timeout=60)
 
 
+def test_each_stage_has_a_celery_result_that_expires(celery_setup, client, redis, target):
+    target.on("/call", Reply(400))
+    plan_id = client.wait(client.submit(plan(stage("one"), stage("two", post(target, "call")))).id, 60).id
+    first, second = (celery_setup.app.AsyncResult(f"{plan_id}-0-{at}-1") for at in range(2))
+
+    assert first.get(timeout=60) == "completed"
+    assert "HTTP_400" in str(second.get(timeout=60, propagate=False))
+    assert second.state == "FAILURE"
+    assert all(0 < redis.ttl(f"celery-task-meta-{it.id}") <= 86_400 for it in (first, second))
+
+
 def test_a_plan_sent_over_celery_cannot_name_a_file(celery_setup, client, redis, tmp_path):
     (tmp_path / "tenants.csv").write_text("id\nacme\n")
     (tmp_path / "plan.json").write_text(json.dumps(plan()))

@@ -17,7 +17,7 @@ class Hold:
     def __init__(self, tasks: Tasks, lease: Lease, claim: Claim, asked_at: float) -> None:
         self.task, self.workspace = claim.task, claim.workspace
         self.receipt: Receipt | None = None
-        self._tasks, self._lease, self._locked = tasks, lease, claim.locked
+        self._tasks, self._lease, self._claim = tasks, lease, claim
         self._outputs_changed = False
         # Counted from before the claim was sent, this errs late: a lease never seems longer than it is.
         self._clock_offset = claim.now - asked_at * 1000
@@ -43,10 +43,25 @@ class Hold:
         self.commit(Place.LEASED, journal=journal)
 
     def commit(
-        self, place: Place, delay: float = 0, why: str = "", journal: Mapping[str, Any] | None = None
+        self,
+        place: Place,
+        delay: float = 0,
+        why: str = "",
+        *,
+        journal: Mapping[str, Any] | None = None,
+        result: str | None = None,
     ) -> None:
         commit = Commit(
-            self.task, place, self.workspace, self._outputs_changed, self._locked, delay, why, journal
+            order=self._claim.order,
+            task=self.task,
+            place=place,
+            workspace=self.workspace,
+            outputs_changed=self._outputs_changed,
+            needs_lock=self._claim.locked,
+            delay=delay,
+            why=why,
+            journal=journal,
+            result=result,
         )
         while True:
             try:

@@ -2,7 +2,7 @@
 
 import random
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from pydantic import ValidationError
@@ -41,6 +41,8 @@ class Outcome(StrEnum):
 class StageResult:
     outcome: Outcome
     detail: str = ""
+    # The ledger has stored it as the stage's Celery result, which saves two round trips.
+    committed: bool = False
 
     def __str__(self) -> str:
         return f"{self.outcome}: {self.detail}" if self.detail else self.outcome.value
@@ -117,8 +119,12 @@ class StageRun:
     def _end(self, outcome: Outcome) -> StageResult:
         self._task.end_stage(self._hold.now(), last=self._last, skipped=outcome is Outcome.SKIPPED)
         # Celery sends the chain's next link. Where a long chain's part ends, the ledger sends the next part.
-        self._hold.commit(Place.ENDED if self._last else Place.SENT if self._chained else Place.RUNNABLE)
-        return StageResult(outcome)
+        place = Place.ENDED if self._last else Place.SENT if self._chained else Place.RUNNABLE
+        return self._succeed(StageResult(outcome), place)
+
+    def _succeed(self, result: StageResult, place: Place, delay: float = 0, why: str = "") -> StageResult:
+        self._hold.commit(place, delay, why, result=str(result))
+        return replace(result, committed=True)
 
     def _retry(self, error: StepError) -> StageResult:
         retries, failure = self._task.current.retries, self._failure(error)
@@ -138,8 +144,8 @@ class StageRun:
     def _wait(self, wait: Wait) -> StageResult:
         if wait.seconds >= self._hold.time_left():
             return self.fail(self._time_out(f"leaves no more room for {wait.reason}"))
-        self._hold.commit(Place.WAITING, wait.seconds, f"{wait.reason} in stage {self._stage.name}")
-        return StageResult(Outcome.WAITING, wait.reason)
+        why = f"{wait.reason} in stage {self._stage.name}"
+        return self._succeed(StageResult(Outcome.WAITING, wait.reason), Place.WAITING, wait.seconds, why)
 
     def _time_out(self, what: str) -> StepError:
         message = f"the stage's time-out of {format_duration(self._stage.timeout)} {what}"

@@ -5,10 +5,9 @@ from kombu import Queue, pools
 
 from executor.infrastructure.celery.backend import Backend
 from executor.infrastructure.celery.names import all_queues, stages_queue
+from executor.infrastructure.celery.results import stage_result_seconds
 from executor.infrastructure.redis_url import CONNECT_SECONDS, REPLY_SECONDS, for_celery
 from executor.settings import Settings
-
-_STAGE_RESULT_SECONDS = 86_400
 
 
 class _App(Celery):  # type: ignore[misc]
@@ -61,7 +60,7 @@ def create_app(redis_url: str, settings: Settings) -> Celery:
         worker_cancel_long_running_tasks_on_connection_loss=False,
         worker_send_task_events=True,
         task_send_sent_event=True,
-        result_expires=int(min(_STAGE_RESULT_SECONDS, settings.projection_ttl)),
+        result_expires=stage_result_seconds(settings),
         result_backend_thread_safe=True,
         result_backend_transport_options={"retry_policy": {"max_retries": 2}},
         redis_socket_connect_timeout=CONNECT_SECONDS,

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from celery import states
 from celery.backends.redis import RedisBackend
 
 
@@ -15,19 +14,3 @@ class Backend(RedisBackend):  # type: ignore[misc]
     def add_pending_result(self, result: Any, weak: bool = False, start_drainer: bool = True) -> Any:
         # A group adds its members weakly.
         return result if weak else super().add_pending_result(result, weak, start_drainer)
-
-    def _store_result(
-        self,
-        task_id: str,
-        result: Any,
-        state: str,
-        traceback: Any = None,
-        request: Any = None,
-        **options: Any,
-    ) -> Any:
-        if state != states.SUCCESS:
-            return super()._store_result(task_id, result, state, traceback, request, **options)
-        # Stock Celery first reads the old result so as not to overwrite a success. Another success may.
-        meta = self._get_result_meta(result=result, state=state, traceback=traceback, request=request)
-        self.set(self.get_key_for_task(task_id), self.encode({**meta, "task_id": task_id}))
-        return result

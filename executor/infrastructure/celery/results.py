@@ -1,17 +1,22 @@
-"""A plan's Celery result. The script that ends the plan writes it, so neither is without the other."""
+"""Celery results that the ledger's scripts write, so that no change is without its result."""
 
 import json
-from collections.abc import Mapping
 from datetime import datetime
 
+from executor.settings import Settings
+
 RESULT_PREFIX = "celery-task-meta-"
+
+
+def stage_result_seconds(settings: Settings) -> int:
+    return int(min(86_400, settings.projection_ttl))
 
 
 def result_key(celery_id: str) -> str:
     return RESULT_PREFIX + celery_id
 
 
-def encode_result(celery_id: str, result: Mapping[str, object], done: datetime) -> str:
+def encode_result(celery_id: str, result: object, done: datetime) -> str:
     return json.dumps(
         {
             "task_id": celery_id,

@@ -13,6 +13,7 @@ from redis.commands.core import Script
 
 from executor.domain.errors import Refused, Unreachable
 from executor.domain.events import Millis
+from executor.infrastructure.celery.results import stage_result_seconds
 from executor.infrastructure.redis_url import connect, without_password
 from executor.settings import Settings
 
@@ -58,6 +59,7 @@ class Connection:
                 "lock_ttl": millis(lock_ttl),
                 "checkpoint_ttl": millis(settings.checkpoint_ttl),
                 "projection_ttl": millis(settings.projection_ttl),
+                "result_ttl": millis(stage_result_seconds(settings)),
                 "feed_length": _FEED_LENGTH,
             }
         )

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from itertools import count
 
 from executor.application.records import (
@@ -19,6 +20,8 @@ from executor.application.records import (
 )
 from executor.domain.events import Event, EventType, Millis
 from executor.domain.task import Task
+from executor.infrastructure.celery.names import celery_id
+from executor.infrastructure.celery.results import encode_result, result_key
 from executor.infrastructure.ledger.codec import DATA, EVENTS, TASK
 from executor.infrastructure.ledger.connection import Connection, chunks
 
@@ -35,6 +38,7 @@ class RedisTasks:
             return Duplicate(twin=answer == "twin")
         now, lease_end, paused, locked, state, outputs, step_state, losses, newly_lost, rival = answer
         return Claim(
+            order=order,
             task=TASK.decode(state),
             workspace=Workspace(*(DATA.decode(part) if part else {} for part in (outputs, step_state))),
             now=now,
@@ -49,6 +53,7 @@ class RedisTasks:
     def commit(self, commit: Commit, token: str) -> Receipt:
         task, workspace, journal = commit.task, commit.workspace, commit.journal
         cause, example = _cause(task)
+        stage_id = celery_id(commit.order)
         answer = self._connection.run(
             "commit",
             id=task.id,
@@ -72,6 +77,8 @@ class RedisTasks:
             journal=DATA.encode(dict(journal)) if journal else None,
             cause=cause,
             example=example,
+            result_key=result_key(stage_id),
+            result=commit.result and encode_result(stage_id, commit.result, datetime.now(UTC)),
         )
         if isinstance(answer, str):
             raise LeaseLost if answer == "lost" else Outdated

@@ -1,6 +1,7 @@
 -- Writes a change to a Task with its events, the plan's counters and its next place, if the lease still holds.
 -- Input: id, token, nonce, version (the one that was read), new_version, state, status, stage, deadline, events,
---   place, delay, why, needs_lock, starts_stage, outputs, step_state, journal_field, journal, cause, example.
+--   place, delay, why, needs_lock, starts_stage, outputs, step_state, journal_field, journal, cause, example,
+--   result_key, result.
 -- Result: 'lost', 'outdated', or {lease end, whether there is more to admit, whether the plan can end}.
 local task = load_task(input.id)
 if not task then return 'lost' end
@@ -27,6 +28,7 @@ if input.outputs then call('HSET', task.key, 'outputs', input.outputs) end
 -- A step's first record wins, so a repeat does not take its own write for the value before.
 if input.journal then call('HSETNX', task.key, input.journal_field, input.journal) end
 record(task.plan, input.events)
+if input.result then store_result(config.result_ttl) end
 
 local in_stage = (input.deadline and 1 or 0) - (stored[3] and 1 or 0)
 if in_stage ~= 0 then count(plan, 'in_stage', in_stage) end

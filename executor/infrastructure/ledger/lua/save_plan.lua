@@ -9,8 +9,7 @@ if input.moves and tonumber(stored[3] or 0) ~= input.moves then return 'outdated
 call('HSET', plan, unpack(input.fields))
 record(input.id, input.events)
 if input.result then
-  call('SET', input.result_key, input.result, 'PX', config.projection_ttl)
-  call('PUBLISH', input.result_key, input.result)
+  store_result(config.projection_ttl)
   call('HSET', plan, 'drop_at', now + config.projection_ttl)
   call('ZADD', key('sweeps'), now + math.min(config.checkpoint_ttl, config.projection_ttl), input.id)
   call('SREM', key('unsettled'), input.id)

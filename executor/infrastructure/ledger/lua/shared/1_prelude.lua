@@ -48,3 +48,9 @@ local function record(plan_id, events)
   to_history(plan_id, events)
   to_feed('plan', plan_id, 'events', events)
 end
+
+-- Stores a Celery result as Celery would, and wakes whoever waits for it.
+local function store_result(ttl)
+  call('SET', input.result_key, input.result, 'PX', ttl)
+  call('PUBLISH', input.result_key, input.result)
+end
