@@ -64,3 +64,9 @@ def test_a_wheel_built_from_what_the_dockerfile_copies_runs_without_extras(tmp_p
     executor("run", saved(plan(stage("switch", {"type": "redis_write", "key": "cfg", "value": 1}))))
 
     assert "`flower` extra" in executor("flower", code=2).stderr
+
+
+def test_the_plain_celery_example(celery_setup):
+    (program,) = blocks("docs/integrating.md", "python")
+
+    subprocess.run([sys.executable, "-c", program], check=True)
