@@ -104,3 +104,8 @@ def test_a_file_that_cannot_be_read_says_why(problems, text, message):
     (problem,) = problems(text)
 
     assert problem.startswith(message)
+
+
+def test_a_cause_that_an_editor_does_not_show_is_named(problems):
+    assert problems("stages:\n\t- name: a\n")[0].endswith("YAML is indented with spaces, not tabs")
+    assert problems("name:\xa0a\nversion: 1\n")[0].endswith("line 1 has a no-break space")

@@ -30,7 +30,7 @@ def read_document(path: Path, root: KeyPath = ()) -> Source:
         top = yaml.compose(text, Loader=yaml.CBaseLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
-        raise Unreadable(path, _explain(error), line) from None
+        raise Unreadable(path, _explain(error) + _unseen_cause(text, line or 0), line) from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
         raise Unreadable(path, "holds a control character; save it as plain UTF-8 text", line) from None
@@ -50,6 +50,16 @@ def _explain(error: yaml.MarkedYAMLError) -> str:
     message = ", ".join(part for part in (error.problem, error.context) if part)
     mark = error.context_mark
     return f"bad syntax: {message}" + (f" that begins on line {mark.line + 1}" if mark else "")
+
+
+def _unseen_cause(text: str, line: int) -> str:
+    """The parser's words do not help with what an editor does not show."""
+    for number, content in enumerate(text.split("\n", line)[:line][-2:], max(line - 1, 1)):
+        if "\xa0" in content:
+            return f"; line {number} has a no-break space"
+        if number == line and re.match(" *\t", content):
+            return "; YAML is indented with spaces, not tabs"
+    return ""
 
 
 def _check_limits(text: str, path: Path) -> None:
