@@ -1,14 +1,15 @@
 """The Python interface."""
 
+import logging
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 from executor.application import control
 from executor.application.status import describe_plan, describe_tasks
 from executor.application.submit import submit
 from executor.application.views import EventView, PlanView, TaskView, TenantView, ValidationView
-from executor.application.wait import Watcher, wait
+from executor.application.wait import WaitTimeout, Watcher, wait
 from executor.domain.errors import BadInput, NotFound, Refused
 from executor.domain.states import TaskStatus
 from executor.domain.task import plan_id_of, task_id
@@ -17,6 +18,8 @@ from executor.infrastructure.doctor import Finding, check_fleet, check_redis
 from executor.infrastructure.files.plan import FilePath, Spec, read_plan
 from executor.settings import Settings
 from executor.wiring import LazySystem, check, whoami
+
+log = logging.getLogger(__name__)
 
 
 class Client:
@@ -55,7 +58,7 @@ class Client:
     ) -> PlanView:
         """Enqueue a dict, a PlanSpec or a file. The same `key` returns the same plan."""
         checked = check(read_plan(spec, tenants), vars or {}, self._settings)
-        return self.status(submit(self._system.get().ports, checked, key, whoami()))
+        return self.status(submit(self._system.get().ports, checked, _as_key(key), whoami()))
 
     def run(
         self,
@@ -73,8 +76,9 @@ class Client:
         """
         checked = check(read_plan(spec, tenants), vars or {}, self._settings)
         system = self._system.get(may_fall_back=True)
-        with system.local_worker.available():
-            plan_id = submit(system.ports, checked, key, whoami())
+        system.check_secrets(checked.change)
+        plan_id = submit(system.ports, checked, _as_key(key), whoami())
+        with self._afresh_on_timeout(), system.local_worker.available():
             try:
                 return self._wait(plan_id, timeout, watch, start_worker=True, until_quiet=True)
             except KeyboardInterrupt:
@@ -83,7 +87,8 @@ class Client:
 
     def wait(self, plan: str, timeout: float | None = None, *, watch: Watcher | None = None) -> PlanView:
         """Wait until the plan ends or needs a person. `watch` sees it meanwhile. Raises WaitTimeout."""
-        return self._wait(self._find(plan), timeout, watch)
+        with self._afresh_on_timeout():
+            return self._wait(self._find(plan), timeout, watch)
 
     def pause(self, plan: str, *, reason: str | None = None, wait: bool = False) -> PlanView:
         """Once this returns no new stage starts. With `wait`, none is running either."""
@@ -152,7 +157,17 @@ class Client:
         self.close()
 
     def _find(self, plan: str) -> str:
+        if not isinstance(plan, str):
+            raise BadInput(f"Name a plan by its id or name, not by a {type(plan).__name__}.")
         return self._system.get().plans.find(plan)
+
+    @contextmanager
+    def _afresh_on_timeout(self) -> Iterator[None]:
+        """A worker that was started for the wait ends its running stages as it stops."""
+        try:
+            yield
+        except WaitTimeout as timeout:
+            raise WaitTimeout(self.status(timeout.plan.id)) from None
 
     def _wait(
         self,
@@ -176,6 +191,14 @@ class Client:
         try:
             with suppress(Refused):  # It has just ended.
                 self.pause(plan_id, reason="interrupted")
+                log.warning(
+                    "Paused. Running stages end first; another Ctrl-C leaves them to the next worker."
+                )
             self._wait(plan_id, None, watch, start_worker=True, until_quiet=True)
         except KeyboardInterrupt:
             self._system.get().local_worker.kill()
+
+
+def _as_key(key: object) -> str | None:
+    """Callers pass numbers and UUIDs too."""
+    return None if key is None else str(key)

@@ -1,6 +1,10 @@
 """Settings: `EXECUTOR_*` variables, over executor.toml in the working directory, over defaults."""
 
+import logging
+import os
 import tomllib
+from collections.abc import Collection
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -18,7 +22,11 @@ from executor.domain.errors import BadInput
 from executor.domain.model import Model, explain
 from executor.domain.values import Name, PositiveCount, PositiveDuration, nearest
 
+log = logging.getLogger(__name__)
+
 MEMORY_URL = "memory://"
+# Safeguards that this release lacks. To ignore one would run plans without it.
+_RESERVED = ("allowed_hosts", "allowed_tasks")
 
 _AtLeastASecond = Annotated[PositiveDuration, Field(ge=1)]
 
@@ -65,6 +73,7 @@ class Settings(BaseSettings):
 
     @classmethod
     def load(cls, **overrides: Any) -> Self:
+        _check_variables(cls.model_fields.keys(), overrides)
         try:
             return cls(**overrides)
         except ValidationError as invalid:
@@ -83,3 +92,21 @@ class Settings(BaseSettings):
         """The variables that give another process these settings."""
         values = {**self.model_dump(exclude_none=True), "health_check": self.health_check.model_dump_json()}
         return {f"EXECUTOR_{name.upper()}": str(value) for name, value in values.items()}
+
+
+def _check_variables(known: Collection[str], given: Collection[str]) -> None:
+    """Other programs set EXECUTOR_* variables too (Jenkins, Kubernetes), so an unknown one is no error."""
+    names = {
+        name.removeprefix("EXECUTOR_").lower().partition("__")[0]
+        for name, value in os.environ.items()
+        if name.startswith("EXECUTOR_") and value
+    }
+    for name in sorted(names - set(known)):
+        if name in _RESERVED:
+            raise BadInput(
+                f"This release does not support EXECUTOR_{name.upper()}, and would not enforce it."
+            )
+        for meant in set(get_close_matches(name, known, n=1, cutoff=0.7)) - names - set(given):
+            log.warning(
+                "EXECUTOR_%s is not a setting; did you mean EXECUTOR_%s?", name.upper(), meant.upper()
+            )

@@ -7,7 +7,7 @@ import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import redis
@@ -18,10 +18,11 @@ from executor.application.ports import Ports
 from executor.application.records import PlanRecord
 from executor.application.running.leases import Leases
 from executor.application.running.stage import StageRunner
-from executor.application.secrets import Secrets
+from executor.application.secrets import Secrets, variables_needed
 from executor.application.step import StepTypes
 from executor.application.wait import ProvideWorker
-from executor.domain.errors import Unreachable
+from executor.domain.errors import Refused, Unreachable
+from executor.domain.spec import Change
 from executor.infrastructure.celery.app import create_app
 from executor.infrastructure.celery.broker import CeleryBroker
 from executor.infrastructure.celery.inbox import Inbox
@@ -32,7 +33,7 @@ from executor.infrastructure.ledger.history import RedisHistory
 from executor.infrastructure.ledger.plans import RedisPlans
 from executor.infrastructure.ledger.tasks import RedisTasks
 from executor.infrastructure.redis_url import connect
-from executor.infrastructure.servers.local_worker import LocalWorker
+from executor.infrastructure.servers.local_worker import ON_DEMAND_VARIABLE, LocalWorker
 from executor.infrastructure.servers.processes import child_environment
 from executor.infrastructure.servers.store import Kind, Store, open_store
 from executor.settings import Settings
@@ -61,9 +62,16 @@ class System:
 
     def stage_runner(self) -> StageRunner:
         types = _step_types(self.settings, cache(lambda: connect(self.store.steps_url)))
-        return StageRunner(
-            self.ports, Leases(self.tasks, self.settings.lease_seconds), types, Secrets(os.environ)
-        )
+
+        @lru_cache(maxsize=256)
+        def lacks(plan_id: str) -> str:
+            # A fleet that lacks a secret is at fault. A worker that one command started is only passing by.
+            if ON_DEMAND_VARIABLE not in os.environ:
+                return ""
+            return ", ".join(sorted(variables_needed(self.plans.change(plan_id)) - os.environ.keys()))
+
+        leases = Leases(self.tasks, self.settings.lease_seconds)
+        return StageRunner(self.ports, leases, types, Secrets(os.environ), lacks)
 
     @contextmanager
     def workers_on_demand(self, *, always: bool = False) -> Iterator[ProvideWorker]:
@@ -72,11 +80,25 @@ class System:
         def provide(record: PlanRecord) -> bool:
             if record.workers or (self.store.kind is Kind.CONFIGURED and not always):
                 return False
+            self.local_worker.require(variables_needed(self.plans.change(record.plan.id)))
             self.local_worker.ensure_running(min(record.plan.max_concurrency, record.plan.total))
             return True
 
         with self.local_worker.available():
             yield provide
+
+    def check_secrets(self, change: Change) -> None:
+        """Secrets are the workers'. Whoever runs a plan with some of their own expects those to be used."""
+        needed = variables_needed(change)
+        if not self.backlog.workers():
+            self.local_worker.require(needed)
+        elif not self.local_worker.running and (own := sorted(needed & os.environ.keys())):
+            if self.store.kind is Kind.PRIVATE:
+                raise Refused(
+                    f"A worker is already running, and would use its own {', '.join(own)}. "
+                    "Unset that here to accept it, or choose another EXECUTOR_HOME."
+                )
+            log.warning("The workers use their own %s, not the one that is set here.", ", ".join(own))
 
     def close(self) -> None:
         self.celery.close()

@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 
-from celery.__main__ import main
+from celery.bin.celery import celery
 
 from executor.infrastructure.servers.processes import TETHER_VARIABLE
 
@@ -18,5 +18,4 @@ def _stop_with_parent() -> None:
 
 if os.environ.pop(TETHER_VARIABLE, None):
     threading.Thread(target=_stop_with_parent, name="tether", daemon=True).start()
-sys.argv = ["celery", "--app=workers", *sys.argv[1:]]
-main()
+celery(["--app=workers", *sys.argv[1:]], prog_name="executor")

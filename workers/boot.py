@@ -6,7 +6,7 @@ from typing import Any
 from celery import bootsteps
 
 from executor.domain.errors import Unreachable
-from executor.infrastructure.celery.names import stages_queue
+from executor.infrastructure.celery.names import all_queues, stages_queue
 from executor.infrastructure.doctor import Level, check_redis
 from workers.pump import Pump
 from workers.system import system
@@ -20,7 +20,10 @@ class Upkeep(bootsteps.StartStopStep):  # type: ignore[misc]
 
     def start(self, worker: Any) -> None:
         _report_on_redis()
-        runs_stages = stages_queue(system.settings.namespace) in worker.app.amqp.queues.consume_from
+        namespace, queues = system.settings.namespace, worker.app.amqp.queues.consume_from
+        if not queues.keys() & set(ours := all_queues(namespace)):
+            log.warning("This worker takes none of Executor's queues: %s", ", ".join(ours))
+        runs_stages = stages_queue(namespace) in queues
         self._pump = Pump(system, worker.hostname, worker.concurrency if runs_stages else 0)
         self._pump.start()
 

@@ -80,8 +80,8 @@ class Backlog(Protocol):
 
 
 class Broker(Protocol):
-    def send(self, chains: Sequence[tuple[Order, str, Change]]) -> None:
-        """Send, as one group, a chain for each (first order, tenant, change)."""
+    def send(self, chains: Sequence[tuple[Order, str, Change | None]]) -> None:
+        """Send a group with a chain for each (first order, tenant, change); without a change, of one link."""
 
     def mark_failed(self, order: Order, failure: Failure) -> None:
         """Show a stage as failed whose worker can no longer say so."""

@@ -8,7 +8,6 @@ from typing import Annotated, Any, ClassVar, Protocol
 from pydantic import Field, ValidatorFunctionWrapHandler, field_validator
 
 from executor.application.templates import Scope, TenantFields, render
-from executor.domain.events import Millis
 from executor.domain.failure import FailureType
 from executor.domain.model import Model
 from executor.domain.spec import StepSpec, Tenant
@@ -52,8 +51,8 @@ class Guard(Protocol):
     def time_left(self) -> float:
         """Seconds until the stage's time-out."""
 
-    def lease_end(self) -> Millis:
-        """When another worker may take over, at the earliest."""
+    def lease_left(self) -> float:
+        """Seconds until another worker may take over, at the earliest."""
 
     def save(self, journal: Mapping[str, Any] | None = None) -> None:
         """Store the step's `state` now, before an effect, and the undo record if it is the step's first."""

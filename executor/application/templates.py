@@ -115,7 +115,7 @@ def render_condition(template: str, scope: Scope) -> bool:
     value = render(template, scope)
     text = _in_text(value).strip().lower()
     if text not in ("true", "yes", "1", "false", "no", "0", ""):
-        raise RenderError(f"`when` gave {value!r:.100}; it must give true/false, yes/no or 1/0")
+        raise RenderError(f"`when` gave {value!r}; it must give true/false, yes/no or 1/0")
     return text in ("true", "yes", "1")
 
 
@@ -140,6 +140,7 @@ class References:
     fields: Mapping[str, frozenset[str]]
     # Fields under a condition or a `default`, which may be missing on purpose.
     guarded: frozenset[str]
+    secrets: frozenset[str]
 
     @property
     def need_a_worker(self) -> bool:
@@ -161,7 +162,15 @@ def references(source: str) -> References:
             for name in meta.find_undeclared_variables(tree)
         },
         frozenset(field for guard in guards for _, field in _fields_under(guard)),
+        frozenset(_secrets_under(tree)),
     )
+
+
+def _secrets_under(tree: nodes.Node) -> Iterator[str]:
+    for call in tree.find_all(nodes.Call):
+        match call:
+            case nodes.Call(node=nodes.Name(name="secret"), args=[nodes.Const(value=str(name))]):
+                yield name
 
 
 def _fields_under(tree: nodes.Node) -> Iterator[tuple[str, str]]:

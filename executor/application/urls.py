@@ -30,7 +30,7 @@ def assemble_url(marked: str) -> str:
 
 def _host(value: str) -> str:
     if not _HOST.fullmatch(value):
-        raise ValueError(f"{value!r:.100} cannot be part of a host name; write a path after a '/'")
+        raise ValueError(f"{value!r} cannot be part of a host name; write a path after a '/'")
     return value
 
 

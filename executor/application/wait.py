@@ -22,7 +22,7 @@ class WaitTimeout(ExecutorError, TimeoutError):
     """The time passed first. The plan goes on; `plan` is how it stood."""
 
     def __init__(self, plan: PlanView) -> None:
-        super().__init__(f"Plan {plan.id} is still {plan.status}.")
+        super().__init__(f"Plan {plan.id} did not end in time. It is {plan.status}.")
         self.plan = plan
 
 

@@ -10,7 +10,7 @@ import typer
 
 from executor.cli import look, plans, processes
 from executor.cli.exits import Exit, exit_for_error
-from executor.cli.output import complain
+from executor.cli.output import LogToConsole, complain
 from executor.domain.errors import ExecutorError
 
 app = typer.Typer(
@@ -43,7 +43,7 @@ def _print_version(asked: bool) -> None:
 def _options(
     _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    logging.basicConfig(format="%(levelname)s: %(message)s")
+    logging.basicConfig(handlers=[LogToConsole()])
 
 
 def main() -> None:

@@ -111,7 +111,7 @@ _TASK_COLUMNS = ("STATUS", "DONE", "STAGE", "DETAIL")
 def _task_cells(task: TaskView) -> tuple[str, ...]:
     skipped = task.skipped_stages and f"skipped: {', '.join(task.skipped_stages)}"
     detail = task.failure or task.reason or (task.waiting_for and f"waiting: {task.waiting_for}") or skipped
-    done = f"{len(task.completed_stages)}/{len(task.stages)}"
+    done = f"{len(task.completed_stages) + len(task.skipped_stages)}/{len(task.stages)}"
     return task.status, done, task.current_stage or "-", str(detail or "")
 
 

@@ -1,6 +1,7 @@
 """Printing. Text from plans, tenants and targets is never read as markup or as terminal codes."""
 
 import json
+import logging
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -37,6 +38,13 @@ def clock(time: datetime) -> str:
 
 def complain(message: str) -> None:
     stderr.print("\n".join(map(printable, message.split("\n"))), style="red")
+
+
+class LogToConsole(logging.Handler):
+    """Through the console, a warning appears above a live view instead of breaking it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        stderr.print(printable(record.getMessage()), style="yellow")
 
 
 def print_json(value: object, *, one_line: bool = False) -> None:

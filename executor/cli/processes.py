@@ -102,7 +102,7 @@ def _flower_environment(arguments: list[str]) -> dict[str, str]:
     }
     defaults = {
         "address": "127.0.0.1",
-        "tasks_columns": "name,args,state,result,exception,uuid,received,runtime,worker",
+        "tasks_columns": "name,args,state,received,result,exception,uuid,runtime,worker",
     }
     login = ""
     if not given.keys() & {"basic_auth", "auth", "help"}:

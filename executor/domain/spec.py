@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from executor.domain import limits
 from executor.domain.model import Model
@@ -34,6 +34,12 @@ class OnConflict(Choice):
 
 class OnFailure(Choice):
     KEEP = "keep"
+
+
+def _not_a_rollback(choice: object) -> object:
+    if str(choice).lower().startswith("rollback"):
+        raise ValueError("this release does not support rollbacks")
+    return choice
 
 
 class RetryPolicy(Model):
@@ -74,7 +80,7 @@ class Change(Model):
     max_concurrency: PositiveCount = 10
     priority: Priority = Priority.NORMAL
     on_conflict: OnConflict = OnConflict.WAIT
-    on_failure: OnFailure = OnFailure.KEEP
+    on_failure: Annotated[OnFailure, BeforeValidator(_not_a_rollback)] = OnFailure.KEEP
     scope: Name = "default"
     retry: RetryPolicy = RetryPolicy()
 

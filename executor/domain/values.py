@@ -51,12 +51,12 @@ def format_duration(seconds: float) -> str:
 
 def parse_duration(value: object) -> float:
     text = str(value).strip().lower()
-    if re.fullmatch(r"\d+(\.\d+)?|\.\d+", text):
+    if re.fullmatch(r"(\d+(\.\d+)?|\.\d+)(e[-+]?\d+)?", text):
         seconds = float(text)
     elif re.fullmatch(f"(?:{_AMOUNT})+", text):
         seconds = sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_AMOUNT, text))
     else:
-        raise ValueError(f"{value!r:.60} is not a duration; give seconds, or 500ms, 30s, 10m, 2h, 7d")
+        raise ValueError(f"{value!r} is not a duration; give seconds, or 500ms, 30s, 10m, 2h, 7d")
     if seconds > limits.DURATION_SECONDS:
         raise ValueError(f"a duration is at most {format_duration(limits.DURATION_SECONDS)}")
     return seconds

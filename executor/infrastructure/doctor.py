@@ -79,7 +79,7 @@ def check_redis(connection: Connection, kind: Kind) -> Iterator[Finding]:
         not limit or used < limit * _NEARLY_FULL,
         f"{used / 2**20:,.0f} MiB used",
         f"{used / 2**20:,.0f} of {limit / 2**20:,.0f} MiB used; at maxmemory, all work stops",
-        Level.WARNING,
+        Level.WARNING if used < limit else Level.FAULT,
     )
 
 
@@ -92,10 +92,4 @@ def check_fleet(backlog: RedisBacklog) -> Iterator[Finding]:
         "no worker is running; start one with `executor worker`",
         Level.WARNING,
     )
-    yield _finding(
-        "dead letters",
-        not dead,
-        "none",
-        f"{dead:,} failed Tasks are kept; see `executor plans`",
-        Level.WARNING,
-    )
+    yield Finding(check="dead letters", status=Level.OK, message=f"{dead:,} failed Tasks are kept")

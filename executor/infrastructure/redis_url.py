@@ -27,6 +27,7 @@ def normalise(url: str) -> str:
         sound = False
     if not sound:
         hint = " Percent-encode special characters in a password." if "@" in url else ""
+        hint += " Check the options after its '?' too." if "?" in url else ""
         raise BadInput(f"{without_password(url)} is not a Redis address. {_FORMS}{hint}")
     return url
 

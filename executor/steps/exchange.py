@@ -91,7 +91,7 @@ def _once(pool: PoolManager, request: Request, deadline: float) -> Response:
             redirect=False,
             preload_content=False,
         )
-        content = _read(raw, request, deadline)
+        content = _read(raw, request)
     except exceptions.HTTPError as error:
         raise NoAnswer(request, error) from error
     headers = {name.lower(): value for name, value in raw.headers.itermerged()}
@@ -104,20 +104,14 @@ def _once(pool: PoolManager, request: Request, deadline: float) -> Response:
     return Response(request, raw.status, headers, body)
 
 
-def _read(raw: BaseHTTPResponse, request: Request, deadline: float) -> bytes:
-    """A socket's time-out starts again with each byte, so the deadline is applied to each read."""
-    content = bytearray()
+def _read(raw: BaseHTTPResponse, request: Request) -> bytes:
     try:
-        while True:
-            left = _left(deadline)
-            if sock := getattr(raw.connection, "sock", None):
-                sock.settimeout(left)
-            if not (part := raw.read1(64 * limits.KIB, decode_content=True)):
-                return bytes(content)
-            content += part
-            if len(content) > limits.VALUE_BYTES:
-                limit = limits.VALUE_BYTES // limits.MIB
-                raise StepError(f"{request} answered with more than {limit} MiB", code="TOO_LARGE")
+        content = raw.read(limits.VALUE_BYTES + 1, decode_content=True)
+        if len(content) > limits.VALUE_BYTES:
+            limit = limits.VALUE_BYTES // limits.MIB
+            raise StepError(f"{request} answered with more than {limit} MiB", code="TOO_LARGE")
+        # Only a read past the end finds that a body broke off.
+        return content + raw.read(1, decode_content=True)
     except BaseException:
         raw.close()
         raise

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from urllib3 import PoolManager
-
 from executor.application.step import StepContext, StepError
 from executor.steps.exchange import NoAnswer, Response
+from executor.steps.pool import http_pool
 from executor.steps.request import RequestStep, Url
 
 # With these a server says that it did not act. After any other 5xx it may have.
@@ -34,7 +33,7 @@ class Http(RequestStep):
         context.guard.save()
         try:
             # A new connection: on a kept one that the server has just closed, the outcome would be unknown.
-            with PoolManager() as pool:
+            with http_pool() as pool:
                 return self._send(self.url, context, pool, key)
         except NoAnswer as error:
             if error.maybe_sent:

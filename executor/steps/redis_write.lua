@@ -1,8 +1,8 @@
--- One write, unless the worker's lease has passed: by then another plan may have the tenant.
+-- One write, unless it arrives after its deadline: by then another plan may have the tenant.
 -- KEYS: the key; the set of this plan's pushes.
--- ARGV: the lease's end, the idempotency key, the TTL in ms or 0, then the command and its arguments.
+-- ARGV: the deadline in seconds, the idempotency key, the TTL in ms or 0, then the command and its arguments.
 local clock = redis.call('TIME')
-if tonumber(clock[1]) * 1000 + tonumber(clock[2]) / 1000 >= tonumber(ARGV[1]) then return 0 end
+if tonumber(clock[1]) + tonumber(clock[2]) / 1e6 >= tonumber(ARGV[1]) then return 0 end
 
 -- Only a push does harm when repeated.
 local push = ARGV[4] == 'LPUSH'

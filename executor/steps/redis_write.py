@@ -7,7 +7,6 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from executor.application.records import LeaseLost
 from executor.application.step import Step, StepContext, StepError
 from executor.domain import limits
 from executor.domain.values import Choice, PositiveDuration, Text, as_text
@@ -16,6 +15,10 @@ from executor.steps.targets import TargetStep
 _WRITE = (files(__package__) / "redis_write.lua").read_text("utf-8")
 # The script unpacks them onto Lua's stack, which is bounded.
 _FIELDS = 1000
+# Less than the client waits for a reply, so that a write which it has given up on cannot land later.
+_ARRIVAL_SECONDS = 2.5
+# Redis does nothing else while it dumps a collection for the journal.
+_DUMPED_ENTRIES = 50_000
 
 
 class Op(Choice):
@@ -28,6 +31,7 @@ class Op(Choice):
 
 
 _KIND = {Op.SET: "string", Op.HSET: "hash", Op.LPUSH: "list", Op.SADD: "set", Op.ZADD: "zset"}
+_LENGTH = {"hash": "HLEN", "list": "LLEN", "set": "SCARD", "zset": "ZCARD", "stream": "XLEN"}
 
 
 class RedisWrite(TargetStep):
@@ -99,13 +103,21 @@ class RedisWrite(TargetStep):
                     "ttl": self.ttl,
                 }
             )
+        self._write(context)
+        return {"previous": context.state["previous"]}
+
+    def _write(self, context: StepContext) -> None:
         pushed = f"{self._targets.namespace}:plan:{context.plan.id}:pushed"
         ttl = math.ceil((self.ttl or 0) * 1000)
         with self._targets.redis() as client:
-            arguments = (context.guard.lease_end(), context.idempotency_key, ttl, *self._command())
-            if not client.eval(_WRITE, 2, self.key, pushed, *arguments):
-                raise LeaseLost
-        return {"previous": context.state["previous"]}
+            seconds, micros = client.time()
+            deadline = seconds + micros / 1e6 + min(context.guard.lease_left(), _ARRIVAL_SECONDS)
+            if client.eval(
+                _WRITE, 2, self.key, pushed, deadline, context.idempotency_key, ttl, *self._command()
+            ):
+                return
+        context.guard.lease_left()
+        raise StepError("Redis: the write arrived too late", transient=True, code="REDIS_UNAVAILABLE")
 
     def _observe(self, client: Any) -> tuple[str, int | None, dict[str, bytes | None]]:
         """The key's type, its expiry as a deadline, and the values that the write will replace."""
@@ -119,10 +131,7 @@ class RedisWrite(TargetStep):
             )
         before = dict(zip(self._after, self._read(client, kind), strict=True))
         if sum(len(value or b"") for value in before.values()) > limits.VALUE_BYTES:
-            limit = limits.VALUE_BYTES // limits.MIB
-            raise StepError(
-                f"{self.key} holds more than the {limit} MiB that can be journalled", code="TOO_LARGE"
-            )
+            raise self._too_large(f"{limits.VALUE_BYTES // limits.MIB} MiB")
         return kind, seconds * 1000 + micros // 1000 + left if left >= 0 else None, before
 
     def _read(self, client: Any, kind: str) -> list[bytes | None]:
@@ -136,7 +145,12 @@ class RedisWrite(TargetStep):
         if self._op is Op.ZADD:
             score = client.zscore(self.key, names[0])
             return [None if score is None else repr(score).encode()]
+        if kind in _LENGTH and client.execute_command(_LENGTH[kind], self.key) > _DUMPED_ENTRIES:
+            raise self._too_large(f"{_DUMPED_ENTRIES:,} entries")
         return [client.get(self.key) if kind == "string" else client.dump(self.key)]
+
+    def _too_large(self, limit: str) -> StepError:
+        return StepError(f"{self.key} holds more than the {limit} that can be journalled", code="TOO_LARGE")
 
     def _previous(self, kind: str, before: dict[str, bytes | None]) -> object:
         texts = {name: None if raw is None else raw.decode(errors="replace") for name, raw in before.items()}

@@ -10,6 +10,7 @@ import urllib3
 from pydantic import PrivateAttr
 
 from executor.application.step import Step, StepError
+from executor.steps.pool import http_pool
 
 _TRANSIENT = (
     redis.ConnectionError,
@@ -26,7 +27,7 @@ class Targets:
     reserved_prefixes: tuple[str, ...]
     # Called only when a step runs: checking a plan needs no Redis.
     connect: Callable[[], redis.Redis]
-    http: urllib3.PoolManager = field(default_factory=lambda: urllib3.PoolManager(num_pools=256, maxsize=64))
+    http: urllib3.PoolManager = field(default_factory=http_pool)
 
     @contextmanager
     def redis(self) -> Iterator[Any]:

@@ -107,6 +107,15 @@ def test_doctor_finds_eviction(redis):
     assert "set it to noeviction" in executor("doctor", code=1).stdout
 
 
+def test_doctor_finds_a_full_redis_and_a_missing_password(redis):
+    redis.config_set("maxmemory", 1)
+    assert "all work stops" in executor("doctor", code=1).stdout
+
+    redis.config_set("requirepass", "hunter2")
+
+    assert "wants a password" in executor("doctor", code=7).stderr
+
+
 def test_ctrl_c_pauses_a_run_once_its_running_stage_has_ended(client, background, target):
     gate = target.hold("/one")
     spec = plan(
@@ -158,3 +167,25 @@ def test_on_a_terminal_the_view_is_live(redis_server, target):
 
     assert (gate.is_set(), run.returncode) == (True, 0)
     assert "█" * 30 in shown.decode()
+
+
+def test_the_worker_of_a_run_passes_over_a_plan_whose_secret_it_lacks(client, target, start_worker):
+    theirs = client.submit(
+        plan(stage("call", post(target, "call", body="{{ secret('TOKEN') }}")), on_conflict="skip")
+    )
+
+    executor("run", saved(plan(stage("bake", {"type": "wait", "duration": 3}), tenants=["mine"])))
+
+    assert client.status(theirs.id).counts == {"PENDING": 1}
+    start_worker(env={"EXECUTOR_SECRET_TOKEN": "theirs"})
+    assert client.wait(theirs.id, 60).status == "COMPLETED"
+
+
+def test_a_variable_that_is_misspelt_or_would_not_be_enforced_is_named(monkeypatch):
+    file = saved(plan())
+    monkeypatch.setenv("EXECUTOR_NUMBER", "1")
+    assert executor("validate", file).stderr == ""
+    monkeypatch.setenv("EXECUTOR_REDIS_URI", "memory://")
+    assert "did you mean EXECUTOR_REDIS_URL?" in executor("validate", file).stderr
+    monkeypatch.setenv("EXECUTOR_ALLOWED_HOSTS", "gateway")
+    assert "would not enforce it" in executor("validate", file, code=2).stderr

@@ -5,9 +5,13 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from importlib.metadata import distribution, distributions, packages_distributions
 from pathlib import Path
+from sysconfig import get_path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from executor import Client
 from tests.cli.conftest import ROOT, executor, saved
@@ -48,6 +52,15 @@ def test_the_plans_in_the_docs_are_valid(page):
     assert Client().validate("plan.yaml").tenants
 
 
+def installed_with(package, extras=()):
+    """The names of the packages that pip would install for this one."""
+    names = {canonicalize_name(package.name)}
+    for it in map(Requirement, package.requires or []):
+        if not it.marker or any(it.marker.evaluate({"extra": extra}) for extra in ("", *extras)):
+            names |= installed_with(distribution(it.name), it.extras)
+    return names
+
+
 def test_a_wheel_built_from_what_the_dockerfile_copies_runs_without_extras(tmp_path, monkeypatch):
     source, site = tmp_path / "source", tmp_path / "site"
     source.mkdir()
@@ -57,7 +70,13 @@ def test_a_wheel_built_from_what_the_dockerfile_copies_runs_without_extras(tmp_p
     subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", source], check=True)
     with zipfile.ZipFile(*(source / "dist").iterdir()) as wheel:
         wheel.extractall(site)
-    absent = ["flower", "tornado", "fakeredis", "lupa", "psutil", "pytest"]
+    needed = installed_with(next(distributions(path=[str(site)])))
+    absent = [
+        module
+        for module, owners in packages_distributions().items()
+        if not needed & set(map(canonicalize_name, owners)) and (Path(get_path("purelib")) / module).is_dir()
+    ]
+    assert {"flower", "fakeredis", "pytest"} <= set(absent)
     (site / "sitecustomize.py").write_text(f"import sys; sys.modules.update(dict.fromkeys({absent}))")
     monkeypatch.setenv("PYTHONPATH", str(site))
 

@@ -103,3 +103,18 @@ def test_a_password_another_database_and_tls(tmp_path, monkeypatch):
             assert list(redis.info("keyspace")) == ["db3"]
     finally:
         server.teardown()
+
+
+def test_run_neither_starts_without_its_secret_nor_uses_another_runs(background, target, monkeypatch):
+    gate = target.hold("/call")
+    file = saved(plan(stage("call", post(target, "call", body="{{ secret('TOKEN') }}"))))
+    assert "would lack EXECUTOR_SECRET_TOKEN" in executor("run", file, code=2).stderr
+    first = background("executor", "run", file, env={"EXECUTOR_SECRET_TOKEN": "production"})
+    until(target.requests)
+
+    monkeypatch.setenv("EXECUTOR_SECRET_TOKEN", "staging")
+    assert "would use its own EXECUTOR_SECRET_TOKEN" in executor("run", file, code=6).stderr
+
+    gate.set()
+    assert first.process.wait(60) == 0
+    assert len(reported("plans")) == 1

@@ -1,6 +1,9 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from executor import PlanStatus, Refused, TaskStatus
+from executor.domain import limits
 from executor.domain.expectation import mismatches
 from executor.domain.spec import RetryPolicy
 from executor.domain.states import PLAN_TRANSITIONS, TASK_TRANSITIONS, move_plan, move_task
@@ -34,6 +37,12 @@ def test_a_move_that_is_not_in_the_table_is_refused():
 )
 def test_durations(written, seconds):
     assert parse_duration(written) == seconds == parse_duration(format_duration(seconds))
+
+
+@given(st.floats(0, limits.DURATION_SECONDS))
+@settings(derandomize=True, database=None, deadline=None)
+def test_any_duration_reads_back_as_it_was_stored(seconds):
+    assert parse_duration(seconds) == seconds
 
 
 @pytest.mark.parametrize("written", ["", "-1", "soon", "1w", "nan", True, None, "366d"])

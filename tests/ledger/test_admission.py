@@ -99,13 +99,38 @@ def test_checkpoints_expire_from_the_plans_end_and_journals_stay(bench, redis):
     assert bench.system.tasks.journal(f"{plan_id}-0")
 
 
-def test_a_full_redis_refuses_a_plan_and_shows_none_of_it(client, redis):
+def test_a_full_redis_refuses_a_plan_shows_none_of_it_and_can_still_be_read(client, redis):
+    earlier = client.submit(plan())
     redis.config_set("maxmemory", redis.info("memory")["used_memory"] + 2_000_000)
 
     with pytest.raises(Refused, match="out of memory"):
         client.submit(plan(tenants=20_000))
 
-    assert client.plans() == []
+    redis.config_set("maxmemory", 1)
+    assert client.plans() == [client.status(earlier.name)] == [earlier]
+    assert len(client.tasks(earlier.id)) == 1
+    assert list(client.events(earlier.id))
+
+
+def test_a_clock_that_is_set_back_does_not_make_every_message_look_lost(bench, client, redis):
+    client.submit(plan())
+    redis.hset("executor:fleet", "claimed", bench.system.plans.now() + 3_600_000)
+    age_messages(redis)
+
+    bench.system.backlog.recover()
+
+    assert bench.take() == []
+
+
+def test_heartbeats_are_kept_for_only_a_minute(bench, redis):
+    bench.submit(plan())
+    commit = bench.begin(*bench.take())
+    redis.xadd("executor:progress", {"plan": "old"}, id=f"{bench.system.plans.now() - 61_000}-0")
+    feed = redis.xlen("executor:feed")
+
+    bench.system.tasks.announce([commit.task])
+
+    assert (redis.xlen("executor:progress"), redis.xlen("executor:feed")) == (1, feed)
 
 
 def test_a_plan_is_found_by_id_prefix_or_name(client):

@@ -101,6 +101,8 @@ def test_a_repeated_write_keeps_its_first_journal_record(bench, redis, monkeypat
 
     order = dying_before_the_stage_ends(bench, monkeypatch)
     assert redis.get("cfg") == "new"
+    # The step's own state would keep it from journalling again.
+    assert redis.hdel(f"executor:task:{order.task_id}", "step_state")
     bench.drain()
 
     assert bench.system.tasks.journal(order.task_id)[0, 0]["before"] == {"": "b2xk"}  # "old" in Base64
@@ -117,12 +119,26 @@ def test_a_repeated_push_pushes_once(bench, redis, monkeypatch):
     assert (bench.task(plan_id).status, redis.lrange("jobs", 0, -1)) == ("COMPLETED", ["1"])
 
 
-def test_a_write_that_arrives_after_its_lease_has_no_effect(bench, redis, monkeypatch):
-    monkeypatch.setattr("executor.application.running.hold.Hold.lease_end", lambda hold: hold.now() - 1000)
-    bench.submit(plan(stage("only", {"type": "redis_write", "key": "cfg", "value": "new"})))
+def test_a_write_that_arrives_late_has_no_effect_and_is_tried_again(bench, redis, monkeypatch):
+    write = {"type": "redis_write", "key": "cfg", "value": "new"}
+    bench.submit(plan(stage("only", write), retry={"delay": 0}))
 
-    assert bench.run(*bench.take()) == "abandoned"
+    with monkeypatch.context() as patch:
+        patch.setattr("executor.steps.redis_write._ARRIVAL_SECONDS", -1)
+        assert bench.run(*bench.take()) == "retrying"
+
     assert not redis.exists("cfg")
+    assert (bench.run(*bench.take()), redis.get("cfg")) == ("completed", "new")
+
+
+def test_a_lease_is_never_extended_without_its_lock(bench, redis):
+    bench.submit(plan())
+    commit = bench.begin(*bench.take())
+    redis.expire("executor:lock:t0", 20)
+
+    bench.system.tasks.commit(commit, "token")
+
+    assert redis.ttl("executor:lock:t0") > 8000
 
 
 def test_data_of_a_newer_format_is_refused(bench, redis):

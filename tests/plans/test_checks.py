@@ -5,6 +5,9 @@ import datetime
 import pytest
 
 from executor import Client
+from executor.application.checking.source import Source
+from executor.settings import Settings
+from executor.wiring import check
 from tests.support.plans import NOTHING, plan, stage
 
 WRONG = """\
@@ -54,6 +57,7 @@ def write(**keys):
         (plan(max_concurrency=0), "max_concurrency: must be greater than or equal to 1"),
         (plan(max_concurrency=True), "max_concurrency: must be a number"),
         (plan(max_concurrency=1, maxConcurrency=2), "maxConcurrency: this key is given twice"),
+        (plan(on_failure="rollback"), "on_failure: this release does not support rollbacks"),
         (plan(waves=[]), "waves: this release does not support this key"),
         (plan(name="two\nlines"), "name: must be one line of printable text"),
         (plan(vars={"day": datetime.date.min}), "vars.day: a date cannot be stored as JSON"),
@@ -93,3 +97,24 @@ def test_a_misspelt_override_is_refused(problems):
     assert problems(plan(vars={"unit": "blue"}), vars={"unt": "green"}) == [
         "vars: the plan has no variable 'unt'; did you mean 'unit'?"
     ]
+
+
+@pytest.mark.parametrize(
+    ("declared", "typed", "value"),
+    [
+        (True, "false", False),
+        (False, "Yes", True),
+        (5, "7", 7),
+        (5, "1.10", "1.10"),
+        ("a", "7", "7"),
+        ([], "[1]", [1]),
+    ],
+)
+def test_an_override_takes_the_type_of_what_it_replaces(declared, typed, value):
+    checked = check(Source(plan(vars={"it": declared})), {"it": typed}, Settings())
+
+    assert repr(checked.change.vars["it"]) == repr(value)
+
+
+def test_an_override_that_cannot_take_it_is_refused(problems):
+    assert "must be true or false" in problems(plan(vars={"dry_run": True}), vars={"dry_run": "flase"})[0]

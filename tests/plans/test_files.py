@@ -94,10 +94,10 @@ def test_a_wrong_csv_is_refused_with_its_line(problems, text, message):
         ("- a\n", "plan.yaml:1: a plan is a map"),
         ("name: a\n\tversion: 1\n", "plan.yaml:2: bad syntax"),
         ("name: a\nversion: \x00\n", "plan.yaml:2: holds a control character"),
-        ("name: a\n---\nname: b\n", "plan.yaml:2: bad syntax"),
+        ("name: a\n---\nname: b\n", "plan.yaml:2: a second YAML document"),
         ("name: *a\n", "plan.yaml:1: the alias *a has no anchor"),
         ("vars: &a [*a]\n", "plan.yaml:1: the alias *a has no anchor"),
-        (WITH_CSV, "tenants.csv: cannot be read: No such file"),
+        (WITH_CSV, "plan.yaml:3: tenants: there is no file tenants.csv"),
     ],
 )
 def test_a_file_that_cannot_be_read_says_why(problems, text, message):

@@ -1,6 +1,9 @@
 import gzip
 import json
+import socket
+import threading
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -119,6 +122,34 @@ def test_the_time_out_covers_a_body_that_drips(run, target):
     failure = run(post(target, "slow", timeout="500ms"), retry={"max_retries": 0}).failure
 
     assert (failure.type, failure.code) == ("TIMEOUT", "HTTP_TIMEOUT")
+
+
+def test_the_time_out_covers_headers_that_drip(run):
+    def drip():
+        with server.accept()[0] as peer, suppress(OSError):
+            peer.sendall(b"HTTP/1.1 200 OK\r\n")
+            for number in range(50):
+                time.sleep(0.1)
+                peer.sendall(b"X-%d: y\r\n" % number)
+            answered.set()
+
+    answered = threading.Event()
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=drip, daemon=True).start()
+        step = {"type": "http", "url": f"http://127.0.0.1:{server.getsockname()[1]}", "timeout": "500ms"}
+
+        failure = run(step, retry={"max_retries": 0}).failure
+
+    assert (failure.code, answered.is_set()) == ("HTTP_TIMEOUT", False)
+
+
+def test_the_outputs_of_a_task_have_one_limit(run, target):
+    target.on("/", Reply(200, b"x" * 600_000))
+
+    failure = run(post(target, "a", id="a"), post(target, "b", id="b")).failure
+
+    assert (failure.code, len(target.seen)) == ("BAD_OUTPUT", 2)
+    assert "limit of 1,024 KiB" in failure.message
 
 
 def test_a_body_that_breaks_off_is_not_a_success(run, target):

@@ -102,3 +102,10 @@ def test_publish_counts_its_receivers(output, redis, key):
             "receivers": 1
         }
         assert until(listener.get_message)["data"] == '{"id":"t0"}'
+
+
+def test_a_collection_too_large_to_journal_is_not_deleted(run, redis, key):
+    redis.rpush(key, *range(50_001))
+
+    assert run({"type": "redis_write", "op": "delete", "key": key}).failure.code == "TOO_LARGE"
+    assert redis.exists(key)

@@ -1,4 +1,5 @@
 import json
+from urllib.parse import quote
 
 from tests.steps.conftest import SECRET
 from tests.support.plans import plan, post, stage
@@ -64,3 +65,26 @@ def test_a_secret_that_is_not_set_names_its_variable(run, target):
 
     assert "EXECUTOR_SECRET_OTHER is not set" in failure.message
     assert target.seen == []
+
+
+def test_a_secret_at_the_end_of_a_long_message_is_not_cut_in_two(run):
+    failures = [
+        run(stage_keys={"when": "{{ 'x' * 92 }}{{ secret('TOKEN') }}"}).failure,
+        run({"type": "wait", "duration": "{{ 'x' * 52 }}{{ secret('TOKEN') }}"}).failure,
+    ]
+
+    assert all("x[secret]" in failure.message for failure in failures)
+
+
+def test_an_output_that_holds_a_secret_is_whole_in_a_later_stage_but_is_not_stored(client, shared, target):
+    body = {SECRET: [f"a {SECRET} b", quote(SECRET, safe="")], "forged": "\ue0000TOKEN\ue000"}
+    target.on("/get", Reply(200, body))
+    spec = plan(
+        stage("get", post(target, "get", id="it")),
+        stage("use", post(target, "use", json="{{ steps.it.body }}")),
+    )
+
+    client.wait(client.submit(spec).id, 60)
+
+    assert json.loads(target.requests("/use")[0].body) == body
+    assert not any(SECRET[:6].encode() in file.read_bytes() for file in shared[0].folder.rglob("*.aof"))

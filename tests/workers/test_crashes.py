@@ -36,7 +36,7 @@ def each_once(tenants):
 
 @both_pools
 def test_after_kill_9_only_the_interrupted_step_repeats_with_the_same_key(
-    celery_setup, start_worker, client, target
+    celery_setup, start_worker, client, redis, target
 ):
     target.hold("/c", times=1)
     submitted = client.submit(three_stages(target))
@@ -51,7 +51,7 @@ def test_after_kill_9_only_the_interrupted_step_repeats_with_the_same_key(
     assert interrupted.key == repeated.key
     assert len({seen.key for seen in target.seen}) == 5
     assert event_types(client, submitted.id).count("TaskWorkerLost") == 1
-    assert "TaskProgress" in [event.type for event in client.events()]
+    assert redis.xlen("executor:progress")
     assert celery_setup.app.AsyncResult(f"{submitted.id}-0-1-1").state == "FAILURE"
 
 
@@ -189,3 +189,28 @@ def test_a_warm_shutdown_finishes_its_stage_and_repeats_nothing(celery_setup, st
     assert process.wait(60) == 0
     assert client.wait(submitted.id, 60).status == "COMPLETED"
     assert Counter(target.paths()) == each_once(1)
+
+
+@both_pools
+def test_a_plan_goes_on_after_redis_has_been_full(celery_setup, client, redis, target):
+    gate = target.hold("/c")
+    submitted = client.submit(three_stages(target, tenants=10))
+    until(lambda: len(target.paths("/c")) == 4)
+
+    redis.config_set("maxmemory", 1)
+    gate.set()
+    until(lambda: celery_setup.worker.logs().count("was not stored") >= 4)
+    redis.config_set("maxmemory", 0)
+
+    assert client.wait(submitted.id, 90).status == "COMPLETED"
+
+
+def test_a_plan_of_a_newer_format_holds_up_no_other(start_worker, client, redis):
+    newer = client.submit(plan(tenants=[f"n{number}" for number in range(100)], max_concurrency=100))
+    redis.set(f"executor:plan:{newer.id}:change", '{"format": 2}')
+    other = client.submit(plan(tenants=40))
+
+    worker = start_worker()
+
+    assert client.wait(other.id, 60).status == "COMPLETED"
+    assert "Upgrade Executor" in worker.logs()

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from executor import Client, PlanSpec, Refused, WaitTimeout
+from executor import BadInput, Client, PlanSpec, Refused, WaitTimeout
 from tests.support.plans import plan, post, stage
 from tests.support.target import Reply
 from tests.support.waiting import until
@@ -57,9 +57,14 @@ def test_a_plan_sent_over_celery_cannot_name_a_file(celery_setup, client, redis,
 @pytest.mark.parametrize("settings", [{"lease_seconds": 3}])
 def test_a_plan_survives_the_worker_that_was_storing_it(celery_setup, start_worker, client, redis):
     sent = send(celery_setup.app, plan(stage("bake", {"type": "wait", "duration": "50m"}), tenants=40_000))
-    (draft,) = until(lambda: redis.zrange("executor:sweeps", 0, -1))
+    # Blocking, so as to catch the draft however slowly this process is scheduled.
+    with redis.pipeline(transaction=False) as pipe:
+        pipe.bzpopmin("executor:sweeps", 60).client_pause(60_000, all=False)
+        (_, draft, due), _ = pipe.execute()
 
     celery_setup.worker.kill()
+    redis.client_unpause()
+    redis.zadd("executor:sweeps", {draft: due})
     assert client.plans() == []
     start_worker()
 
@@ -97,6 +102,17 @@ def test_one_key_makes_one_plan_however_many_threads_race(client):
     assert len(ids) == len(client.tenant("t0").tasks) == 1
     with pytest.raises(Refused, match=ids.pop()):
         client.submit({**spec, "version": "3"}, key="deploy-42")
+
+
+def test_easy_mistakes_with_the_client(client):
+    spec = plan()
+    submitted = client.submit(spec, key=42)
+
+    assert client.submit(spec, key="42").id == submitted.id
+    with pytest.raises(BadInput, match="not by a PlanView"):
+        client.wait(submitted)
+    with pytest.raises(BadInput, match="the path of a file"):
+        client.submit(spec, tenants=["acme"])
 
 
 def test_wait_times_out_with_the_plan_as_it_stands(client):

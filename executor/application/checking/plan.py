@@ -8,7 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import from_json
 
 from executor.application.checking.data import TooLarge, plain_copy
 from executor.application.checking.source import Source
@@ -94,4 +95,22 @@ def _override_vars(data: dict[str, Any], overrides: dict[str, Any], source: Sour
         source.report(
             ("vars",), f"the plan has no variable '{name}'; {nearest(name, {*declared, *mentioned})}"
         )
-    declared.update(overrides)
+    for name, value in overrides.items():
+        try:
+            declared[name] = _like(declared.get(name), value)
+        except ValueError:
+            kind = "true or false" if isinstance(declared[name], bool) else "JSON"
+            source.report(("vars", name), f"the override must be {kind}, like the value that it replaces")
+
+
+def _like(declared: object, value: object) -> object:
+    """Text from a command line takes the declared type: as text, `false` would count as true."""
+    if not isinstance(value, str):
+        return value
+    if isinstance(declared, bool):
+        return TypeAdapter(bool).validate_python(value)
+    if isinstance(declared, list | dict):
+        return from_json(value, allow_inf_nan=False)
+    if isinstance(declared, int | float) and re.fullmatch(r"-?(0|[1-9]\d{0,99})(\.\d+)?", value, re.ASCII):
+        return json.loads(value) if str(json.loads(value)) == value else value
+    return value

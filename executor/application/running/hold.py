@@ -26,17 +26,17 @@ class Hold:
     def now(self) -> Millis:
         return round(self._clock_offset + time.monotonic() * 1000)
 
-    def lease_end(self) -> Millis:
-        if self.now() >= self._lease.end:
+    def lease_left(self) -> float:
+        if (left := self._lease.end - self.now()) <= 0:
             raise LeaseLost
-        return self._lease.end
+        return left / 1000
 
     def time_left(self) -> float:
-        self.lease_end()
+        self.lease_left()
         return (self.task.current.deadline - self.now()) / 1000
 
-    def keep_output(self, step_id: str, output: Any) -> None:
-        self.workspace.outputs[step_id] = output
+    def keep_outputs(self, outputs: dict[str, Any]) -> None:
+        self.workspace.outputs = outputs
         self._outputs_changed = True
 
     def save(self, journal: Mapping[str, Any] | None = None) -> None:
@@ -70,7 +70,7 @@ class Hold:
             except (Unreachable, Refused):
                 # Redis is down or full. Work that is done is worth keeping for as long as the lease lasts.
                 time.sleep(_RECONNECT_SECONDS)
-                self.lease_end()
+                self.lease_left()
         self._lease.extend(self.receipt.lease_end)
         self._outputs_changed = False
         self.task.unsaved.clear()

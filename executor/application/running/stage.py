@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from executor.application.admit import admit
@@ -20,6 +21,7 @@ from executor.domain.states import TaskStatus
 from executor.domain.task import plan_id_of
 
 log = logging.getLogger(__name__)
+_PASS_OVER_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class StageRunner:
     leases: Leases
     types: StepTypes
     secrets: Secrets
+    # Given a plan's id, what keeps this worker from running it, in words; or nothing.
+    lacks: Callable[[str], str]
 
     def run(self, order: Order, *, chained: bool) -> StageResult:
         """`chained` says that Celery will send the next stage's message."""
@@ -78,6 +82,10 @@ class StageRunner:
                 task.pause(hold.now())
             hold.commit(Place.READY)
             return StageResult(Outcome.PAUSED)
+
+        if lacking := self.lacks(task.plan_id):
+            hold.commit(Place.WAITING, _PASS_OVER_SECONDS, f"a worker that has {lacking}")
+            return StageResult(Outcome.WAITING, f"a worker that has {lacking}")
 
         if task.checkpoint and (claim.newly_lost or task.status is TaskStatus.PAUSED):
             self.ports.tasks.announce([task])

@@ -4,6 +4,7 @@ import random
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -11,7 +12,7 @@ from executor.application.checking.data import TooLarge, plain_copy
 from executor.application.checking.source import Source, format_path
 from executor.application.records import LeaseLost, Outdated, Place
 from executor.application.running.hold import Hold
-from executor.application.secrets import Secrets
+from executor.application.secrets import MissingSecret, Secrets
 from executor.application.step import PlanInfo, StepContext, StepError, StepTypes, Wait, scope_for
 from executor.application.templates import RenderError, render_condition
 from executor.domain import limits
@@ -56,9 +57,8 @@ class StageRun:
         self._last = hold.task.stage == len(change.stages) - 1
         self._policy = self._stage.retry or change.retry
         self._plan = PlanInfo(hold.task.plan_id, change.name, change.version)
-        self._scope = scope_for(
-            self._plan, change.vars, hold.task.tenant, hold.workspace.outputs, secrets.get
-        )
+        self._outputs: dict[str, Any] = {}
+        self._scope = scope_for(self._plan, change.vars, hold.task.tenant, self._outputs, secrets.get)
 
     def run(self) -> StageResult:
         try:
@@ -67,7 +67,7 @@ class StageRun:
             raise
         except StepError as error:
             return self._retry(error) if error.transient else self.fail(error)
-        except RenderError as error:
+        except (RenderError, MissingSecret) as error:
             return self.fail(StepError(str(error), code="TEMPLATE", type=FailureType.VALIDATION))
         except Exception as error:  # A step may raise anything.
             return self.fail(StepError(f"{type(error).__name__}: {error}", code="STEP_CRASHED"))
@@ -81,6 +81,7 @@ class StageRun:
 
     def _run(self) -> StageResult:
         hold, task, stage = self._hold, self._task, self._stage
+        self._outputs.update(self._secrets.unseal(hold.workspace.outputs))
         if task.progress is None:
             task.start_stage(stage.name, stage.timeout, hold.now())
             if stage.when is not None and not render_condition(stage.when, self._scope):
@@ -113,7 +114,8 @@ class StageRun:
         if isinstance(output, Wait):
             return output
         if step.id:
-            hold.keep_output(step.id, self._secrets.redact(_storable(output)))
+            self._outputs.update(_storable({**self._outputs, step.id: output}))
+            hold.keep_outputs(self._secrets.seal(self._outputs))
         return None
 
     def _end(self, outcome: Outcome) -> StageResult:
@@ -159,10 +161,11 @@ class StageRun:
         return Failure(error.type, error.code, message, self._stage.name)
 
 
-def _storable(output: object) -> object:
-    source = Source(output)
+def _storable(outputs: dict[str, Any]) -> dict[str, Any]:
+    """The limit is for all of a Task's outputs, because each claim carries them all."""
+    source = Source(outputs)
     with suppress(TooLarge):
-        output = plain_copy(output, (), source, limits.OUTPUT_BYTES)
+        outputs = plain_copy(outputs, ("steps",), source, limits.OUTPUT_BYTES)
     if source.problems:
-        raise StepError(f"the step's output cannot be kept: {source.problems[0]}", code="BAD_OUTPUT")
-    return output
+        raise StepError(f"the steps' outputs cannot be kept: {source.problems[0]}", code="BAD_OUTPUT")
+    return outputs

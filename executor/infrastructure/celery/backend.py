@@ -1,8 +1,12 @@
 """Celery's Redis result store, for senders that never wait for what they send."""
 
+import logging
 from typing import Any
 
+import redis
 from celery.backends.redis import RedisBackend
+
+log = logging.getLogger(__name__)
 
 
 class Backend(RedisBackend):  # type: ignore[misc]
@@ -14,3 +18,11 @@ class Backend(RedisBackend):  # type: ignore[misc]
     def add_pending_result(self, result: Any, weak: bool = False, start_drainer: bool = True) -> Any:
         # A group adds its members weakly.
         return result if weak else super().add_pending_result(result, weak, start_drainer)
+
+    def store_result(self, task_id: str, result: Any, *args: Any, **options: Any) -> Any:
+        # If this raises, the threads pool never acknowledges the message, and has one thread less for good.
+        try:
+            return super().store_result(task_id, result, *args, **options)
+        except redis.ResponseError as error:
+            log.warning("The result of %s was not stored: %s", task_id, error)
+            return result

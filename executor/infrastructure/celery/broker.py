@@ -27,7 +27,7 @@ class CeleryBroker:
     def __init__(self, app: Celery, namespace: str) -> None:
         self._app, self._queue = app, stages_queue(namespace)
 
-    def send(self, chains: Sequence[tuple[Order, str, Change]]) -> None:
+    def send(self, chains: Sequence[tuple[Order, str, Change | None]]) -> None:
         rollout = group([self._chain(*parts) for parts in chains], app=self._app)
         with broker_errors(), self._app.producer_or_acquire() as producer, producer.batch():
             rollout.apply_async(producer=producer, add_to_parent=False)
@@ -38,13 +38,15 @@ class CeleryBroker:
             self._app.backend.mark_as_failure(celery_id(order), error)
             events.send("task-failed", uuid=celery_id(order), exception=repr(error), traceback="")
 
-    def _chain(self, first: Order, tenant: str, change: Change) -> Any:
-        stages = range(first.stage, min(first.stage + _LINKS, len(change.stages)))
-        return chain(
-            [self._link(replace(first, stage=stage), tenant, change) for stage in stages], app=self._app
-        )
+    def _chain(self, first: Order, tenant: str, change: Change | None) -> Any:
+        names = [stage.name for stage in change.stages[first.stage :][:_LINKS]] if change else [RUN_STAGE]
+        about = f"tenant {tenant}, plan {change.name if change else first.plan_id}"
+        links = [
+            self._link(replace(first, stage=at), name, about) for at, name in enumerate(names, first.stage)
+        ]
+        return chain(links, app=self._app)
 
-    def _link(self, order: Order, tenant: str, change: Change) -> Any:
+    def _link(self, order: Order, name: str, about: str) -> Any:
         return self._app.signature(
             RUN_STAGE,
             args=(order.task_id, order.stage, order.ticket),
@@ -52,8 +54,8 @@ class CeleryBroker:
             task_id=celery_id(order),
             queue=self._queue,
             # Flower shows these two in place of the task's name and arguments, and cuts long ones short.
-            shadow=change.stages[order.stage].name,
-            argsrepr=f"tenant {tenant}, plan {change.name}",
+            shadow=name,
+            argsrepr=about,
         )
 
 

@@ -31,17 +31,12 @@ class Inbox:
         except Unreachable:
             raise
         except Exception:
-            self._forget(request_id)
+            self._connection.run("forget_request", id=request_id)
             raise
-        self._forget(request_id)
+        self._connection.run("forget_request", id=request_id)
 
     def resend(self) -> None:
         for request_id, arguments in self._connection.run("overdue_requests", queue=self._queue):
             kwargs = json.loads(arguments)["value"]
             with broker_errors():
                 self._app.send_task(SUBMIT_PLAN, kwargs=kwargs, task_id=request_id, queue=self._queue)
-
-    def _forget(self, request_id: str) -> None:
-        with self._connection.redis() as client, client.pipeline() as pipe:
-            pipe.zrem(self._connection.key("requests"), request_id)
-            pipe.unlink(self._connection.key("request", request_id)).execute()

@@ -7,7 +7,7 @@ from typing import Any
 
 from executor.application.checking.source import Source
 from executor.application.checking.tenants import UNREAD
-from executor.domain.errors import InvalidPlan
+from executor.domain.errors import BadInput, InvalidPlan
 from executor.domain.spec import PlanSpec
 from executor.domain.values import snake_case
 from executor.infrastructure.files.document import read_document
@@ -33,10 +33,16 @@ def read_plan(spec: Spec, tenants: FilePath | None = None) -> Source:
 
     if isinstance(source.data, dict):
         key = next((key for key in source.data if snake_case(str(key)) == "tenants"), "tenants")
+        if not isinstance(tenants, str | os.PathLike | None):
+            raise BadInput("`tenants` is the path of a file. A list of tenants goes in the plan itself.")
         if tenants is not None:
             _add_tenants(source, key, Path(tenants))
         elif isinstance(named := source.data.get(key), str | os.PathLike):
-            _add_tenants(source, key, folder / named)
+            if os.path.exists(folder / named):  # noqa: PTH110 (Path.exists raises on a long name)
+                _add_tenants(source, key, folder / named)
+            else:
+                source.report((key,), f"there is no file {folder / named}; write a list of ids as [a, b]")
+                source.data[key] = UNREAD
     return source
 
 

@@ -75,6 +75,10 @@ class Connection:
             yield self._client
         except redis.OutOfMemoryError as error:
             raise Refused(f"Redis at {self.address} is out of memory.") from error
+        except redis.AuthenticationError as error:
+            raise Unreachable(
+                f"Redis at {self.address} wants a password, or another one: redis://USER:PASSWORD@HOST."
+            ) from error
         except (
             redis.ConnectionError,
             redis.TimeoutError,
@@ -93,12 +97,8 @@ class Connection:
 
     def now(self) -> Millis:
         with self.redis() as client:
-            return as_millis(client.time())
+            seconds, microseconds = client.time()
+        return int(seconds * 1000 + microseconds // 1000)
 
     def close(self) -> None:
         self._client.close()
-
-
-def as_millis(time: tuple[int, int]) -> Millis:
-    seconds, microseconds = time
-    return seconds * 1000 + microseconds // 1000

@@ -1,6 +1,7 @@
 """Reads events: a plan's whole history, or the bounded feed of all plans."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 
 from executor.application.views import EventView, moment
@@ -20,7 +21,7 @@ Entry = tuple[str, dict[str, str]]
 class RedisHistory:
     def __init__(self, connection: Connection, plans: RedisPlans) -> None:
         self._connection, self._plans = connection, plans
-        self._feed = connection.key("feed")
+        self._feed, self._progress = connection.key("feed"), connection.key("progress")
         self._trace_id = lru_cache(maxsize=1024)(lambda plan_id: plans.get(plan_id).plan.trace_id)
 
     def of_plan(self, plan_id: str, until: str = "+") -> Iterator[EventView]:
@@ -38,27 +39,26 @@ class RedisHistory:
             if record.plan.status.ended:
                 return
             provide_worker(record)
-            self._await(self._feed, heard)
-            for entry in self._entries(self._feed, heard):
+            self._await({self._stream(plan_id): seen, self._progress: heard})
+            for entry in self._entries(self._progress, heard):
                 heard, fields = entry
-                if fields["plan"] == plan_id and "events" in fields:
-                    yield from (view for view in self._views(plan_id, entry) if view.sequence is None)
+                if fields["plan"] == plan_id:
+                    yield from self._views(plan_id, entry)
 
     def of_all(self, follow: bool) -> Iterator[EventView]:
-        seen = "0"
+        seen = {self._feed: "0", self._progress: f"{self._connection.now()}-0"}
         while True:
-            for entry in self._entries(self._feed, seen):
-                seen, fields = entry
-                try:
-                    if "until" in fields:
-                        yield from self.of_plan(fields["plan"], fields["until"])
-                    else:
-                        yield from self._views(fields["plan"], entry)
-                except NotFound:  # Its retention has ended.
-                    continue
+            for stream in seen if follow else [self._feed]:
+                for entry in self._entries(stream, seen[stream]):
+                    seen[stream], fields = entry
+                    with suppress(NotFound):  # Its retention has ended.
+                        if "until" in fields:
+                            yield from self.of_plan(fields["plan"], fields["until"])
+                        else:
+                            yield from self._views(fields["plan"], entry)
             if not follow:
                 return
-            self._await(self._feed, seen)
+            self._await(seen)
 
     def _stream(self, plan_id: str) -> str:
         return self._connection.key("plan", plan_id, "events")
@@ -72,9 +72,9 @@ class RedisHistory:
                 return
             after = page[-1][0]
 
-    def _await(self, stream: str, after: str) -> None:
+    def _await(self, after: dict[str, str]) -> None:
         with self._connection.redis() as client:
-            client.xread({stream: after}, count=1, block=_BLOCK_MS)
+            client.xread(after, count=1, block=_BLOCK_MS)
 
     def _views(self, plan_id: str, entry: Entry) -> Iterator[EventView]:
         entry_id, fields = entry

@@ -15,7 +15,7 @@ from executor.domain.states import TaskStatus
 from executor.domain.task import Task
 from executor.infrastructure.celery.results import encode_result, result_key
 from executor.infrastructure.ledger.codec import CHANGE, EVENTS, PLAN, TASK
-from executor.infrastructure.ledger.connection import Connection, as_millis
+from executor.infrastructure.ledger.connection import Connection
 
 _CHUNK_TASKS = 250
 _CHUNK_BYTES = 256 * limits.KIB
@@ -31,15 +31,10 @@ class RedisPlans:
         return self._connection.now()
 
     def get(self, plan_id: str) -> PlanRecord:
-        with self._connection.redis() as client, client.pipeline() as pipe:
-            pipe.hmget(self._key("plan", plan_id), "phase", "state", "moves", "in_stage")
-            for part in ("counts", "places", "causes", "examples"):
-                pipe.hgetall(self._key("plan", plan_id, part))
-            pipe.zrange(self._key("workers"), 0, -1, withscores=True).time()
-            (phase, state, moves, in_stage), counts, places, causes, examples, workers, time = pipe.execute()
+        now, workers, (phase, state, moves, in_stage), *hashes = self._connection.run("read_plan", id=plan_id)
         if phase != "live":
             raise NotFound(f"There is no plan {plan_id}.")
-        now = as_millis(time)
+        counts, places, causes, examples = (dict(zip(it[::2], it[1::2], strict=True)) for it in hashes)
         return PlanRecord(
             plan=PLAN.decode(state),
             counts={TaskStatus(status): int(number) for status, number in counts.items()},
@@ -50,7 +45,7 @@ class RedisPlans:
                 (_cause(field, number, examples[field]) for field, number in causes.items()),
                 key=lambda cause: (-cause.count, cause.code),
             ),
-            workers=sum(1 for _, until in workers if until > now),
+            workers=workers,
             now=now,
         )
 
@@ -59,7 +54,7 @@ class RedisPlans:
 
     def find(self, reference: str) -> str:
         """The id of the plan with this id, this name (the newest), or this start of an id."""
-        with self._connection.redis() as client, client.pipeline() as pipe:
+        with self._connection.redis() as client, client.pipeline(transaction=False) as pipe:
             pipe.zrangebylex(self._key("ids"), f"[{reference}", f"({reference}~", 0, 5)
             pipe.zrevrange(self._key("name", reference), 0, 0)
             ids, named = pipe.execute()

@@ -6,18 +6,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
 
-from executor.domain.errors import ExecutorError
+from executor.domain.errors import BadInput, ExecutorError
 from executor.infrastructure.servers.processes import Child, local_worker_arguments
 
 _THREADS = range(8, 65)
 _STARTS = 3
+# Tells a worker that it was started for one plan, and may lack what others need.
+ON_DEMAND_VARIABLE = "_EXECUTOR_ON_DEMAND"
 
 
 class LocalWorker:
     """Threads that wait share one worker. It stops when the last of them is done."""
 
     def __init__(self, environment: dict[str, str]) -> None:
-        self._environment = environment
+        self._environment = {**environment, ON_DEMAND_VARIABLE: "1"}
         self._lock = threading.Lock()
         self._users = self._starts = 0
         self._child: Child | None = None
@@ -36,9 +38,22 @@ class LocalWorker:
                     self._starts = 0
                     self._stop()
 
+    @property
+    def running(self) -> bool:
+        child = self._child
+        return child is not None and child.running
+
+    def require(self, variables: set[str]) -> None:
+        """Without a secret, the worker would leave every tenant half changed."""
+        if missing := sorted(variables - self._environment.keys()):
+            raise BadInput(
+                f"No worker is running, and one started here would lack {', '.join(missing)}. "
+                "Set that, or start a worker that has it."
+            )
+
     def ensure_running(self, wanted: int) -> None:
         with self._lock:
-            if self._child and self._child.running:
+            if self.running:
                 return
             if self._log and self._starts >= _STARTS:
                 self._log.seek(0)

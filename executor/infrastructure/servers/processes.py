@@ -1,5 +1,6 @@
 """Starts workers and Flower as processes of their own. `executor` never imports `workers`."""
 
+import logging
 import os
 import signal
 import subprocess
@@ -11,6 +12,9 @@ from typing import IO
 
 from executor.infrastructure.servers.store import MEMORY_VARIABLE, Kind, Store
 from executor.settings import Settings
+
+log = logging.getLogger(__name__)
+_QUIET_SECONDS = 5
 
 # Tells a child process to stop when its standard input closes, as it does when its parent dies.
 TETHER_VARIABLE = "_EXECUTOR_TETHERED"
@@ -62,7 +66,11 @@ class Child:
         """Lets running stages end. An interrupt gives up on them, and leaves them to their leases."""
         try:
             self._process.terminate()
-            self._process.wait()
+            try:
+                self._process.wait(_QUIET_SECONDS)
+            except subprocess.TimeoutExpired:
+                log.warning("Waiting for running stages to end. Ctrl-C leaves them to the next worker.")
+                self._process.wait()
             self._process.communicate()
         except KeyboardInterrupt:
             self.kill()

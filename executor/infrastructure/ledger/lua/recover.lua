@@ -11,6 +11,9 @@ end
 
 -- Age alone proves nothing: a message is lost only if the queue is empty, or a later one has been claimed.
 -- Senders publish a moment after the ledger marks a message, so "later" allows a second for overtaking.
+if tonumber(call('HGET', key('fleet'), 'claimed') or 0) > now then
+  call('HDEL', key('fleet'), 'claimed')  -- The clock has been set back.
+end
 local lost_before = now - config.in_transit
 if call('LLEN', input.queue) > 0 then
   lost_before = math.min(lost_before, tonumber(call('HGET', key('fleet'), 'claimed') or 0) - 1000)
