@@ -1,4 +1,5 @@
 import os
+import subprocess
 
 import pytest
 from pytest_celery import CeleryTestBackend, CeleryTestBroker, CeleryTestWorker
@@ -52,6 +53,16 @@ def client(redis_server):
 def target():
     with Target() as target:
         yield target
+
+
+@pytest.fixture
+def certificate(tmp_path):
+    """A self-signed certificate for 127.0.0.1, and its key."""
+    request = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test -addext"
+    subprocess.run(
+        ["openssl", *request.split(), "subjectAltName=IP:127.0.0.1"], check=True, capture_output=True
+    )
+    return tmp_path / "cert.pem", tmp_path / "key.pem"
 
 
 @pytest.fixture

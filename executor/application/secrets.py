@@ -1,8 +1,9 @@
 """A worker's secrets, and their removal from whatever is stored or shown."""
 
+import hashlib
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -11,18 +12,25 @@ from executor.application.templates import references
 from executor.domain.spec import Change
 
 _PREFIX = "EXECUTOR_SECRET_"
-# Stands on both sides of a sealed secret. Where data has it, it is doubled, so data cannot name a secret.
+# A sealed secret is its form, a digest and its name, between two of these.
+# Where data has this character it is doubled, so data cannot name a secret.
 _SEAL = "\ue000"
+_SEALED = re.compile(f"{_SEAL}(?:(?P<form>.)(?P<digest>.{{8}})(?P<name>.*?))??{_SEAL}")
+_AS_NUMBER = "n"
 
 
 class MissingSecret(Exception):
     """This worker lacks a secret."""
 
 
+def _named_in(change: Change) -> set[str | None]:
+    templates = templates_in([[stage.when, stage.steps] for stage in change.stages], ())
+    return {name for _, template in templates for name in references(template).secrets}
+
+
 def variables_needed(change: Change) -> set[str]:
     """The variables of the secrets that a plan names."""
-    templates = templates_in([[stage.when, stage.steps] for stage in change.stages], ())
-    return {_PREFIX + name for _, template in templates for name in references(template).secrets}
+    return {_PREFIX + name for name in _named_in(change) if name is not None}
 
 
 class Secrets:
@@ -32,13 +40,7 @@ class Secrets:
             for name, value in environment.items()
             if name.startswith(_PREFIX)
         }
-        self._labels = {_SEAL: ""} | {
-            form: f"{index}{name}"
-            for name, value in self._values.items()
-            for index, form in reversed(list(enumerate(_forms(value))))
-            if form
-        }
-        self._pattern = re.compile("|".join(map(re.escape, sorted(self._labels, key=len, reverse=True))))
+        self._any = _any_of(form for value in self._values.values() for form in _forms(value))
 
     def get(self, name: str) -> str:
         if name not in self._values:
@@ -46,18 +48,45 @@ class Secrets:
         return self._values[name]
 
     def redact(self, text: str) -> str:
-        return self._pattern.sub(lambda found: "[secret]" if self._labels[found[0]] else found[0], text)
+        return self._any.sub("[secret]", text)
 
-    def seal(self, data: Any) -> Any:
-        """Put its name in place of each secret, so that the data can be stored and still read back whole."""
-        return _replace(data, self._pattern, lambda found: _SEAL + self._labels[found[0]] + _SEAL)
+    def seal(self, data: Any, change: Change) -> Any:
+        """Put its name in place of each of the plan's secrets, so that the data can be stored."""
+        named = _named_in(change)
+        labels = {_SEAL: ""}
+        for name, value in self._values.items():
+            if name in named or None in named:
+                for index, form in enumerate(_forms(value)):
+                    labels.setdefault(form, f"{index}{_digest(value)}{name}")
+        pattern = _any_of(labels)
+
+        def seal(value: object) -> object:
+            if isinstance(value, str):
+                return pattern.sub(lambda found: _SEAL + labels[found[0]] + _SEAL, value)
+            if type(value) in (int, float) and (label := labels.get(json.dumps(value))):
+                return _SEAL + _AS_NUMBER + label[1:] + _SEAL
+            return value
+
+        return _map(seal, data)
 
     def unseal(self, data: Any) -> Any:
-        return _replace(
-            data,
-            re.compile(f"{_SEAL}(?:(\\d)(.*?))?{_SEAL}"),
-            lambda found: _forms(self.get(found[2]))[int(found[1])] if found[1] else _SEAL,
-        )
+        """Raises MissingSecret."""
+
+        def unseal(value: object) -> object:
+            if not isinstance(value, str):
+                return value
+            text = _SEALED.sub(self._restore, value)
+            return json.loads(text) if value.startswith(_SEAL + _AS_NUMBER) else text
+
+        return _map(unseal, data)
+
+    def _restore(self, sealed: re.Match[str]) -> str:
+        if not sealed["form"]:
+            return _SEAL
+        value = self.get(sealed["name"])
+        if _digest(value) != sealed["digest"]:
+            raise MissingSecret(f"{_PREFIX}{sealed['name']} has changed on the worker")
+        return _forms(value)[0 if sealed["form"] == _AS_NUMBER else int(sealed["form"])]
 
 
 def _forms(value: str) -> list[str]:
@@ -66,11 +95,17 @@ def _forms(value: str) -> list[str]:
     return [value, quote(value, safe=""), quote_plus(value), json.dumps(value)[1:-1], repr(value)[1:-1]]
 
 
-def _replace(data: Any, pattern: re.Pattern[str], by: Callable[[re.Match[str]], str]) -> Any:
-    if isinstance(data, str):
-        return pattern.sub(by, data)
+def _digest(value: str) -> str:
+    return hashlib.sha256(ascii(value.strip()).encode()).hexdigest()[:8]
+
+
+def _any_of(texts: Iterable[str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(re.escape, sorted(filter(None, texts), key=len, reverse=True))) or "(?!)")
+
+
+def _map(change: Callable[[object], object], data: Any) -> Any:
     if isinstance(data, list):
-        return [_replace(item, pattern, by) for item in data]
+        return [_map(change, item) for item in data]
     if isinstance(data, dict):
-        return {_replace(key, pattern, by): _replace(item, pattern, by) for key, item in data.items()}
-    return data
+        return {change(key): _map(change, item) for key, item in data.items()}
+    return change(data)

@@ -91,6 +91,11 @@ _TEXT, _URL = _Sandbox(_in_text), _Sandbox(_in_url)
 _URL.filters["urlencode"] = lambda value: Markup(do_urlencode(value)) if isinstance(value, dict) else value
 
 
+def unavailable(why: str) -> object:
+    """A value for a scope that is an error only if a template uses it."""
+    return StrictUndefined(hint=why)
+
+
 def is_template(value: object) -> bool:
     return isinstance(value, str) and ("{{" in value or "{%" in value)
 
@@ -140,13 +145,15 @@ class References:
     fields: Mapping[str, frozenset[str]]
     # Fields under a condition or a `default`, which may be missing on purpose.
     guarded: frozenset[str]
-    secrets: frozenset[str]
+    # None stands for a name that an expression computes.
+    secrets: frozenset[str | None]
 
     @property
     def need_a_worker(self) -> bool:
         return "steps" in self.fields or "secret" in self.fields
 
 
+@lru_cache(maxsize=4096)
 def references(source: str) -> References:
     """Raises Jinja's TemplateSyntaxError for bad syntax or an unknown filter."""
     tree = _TEXT.parse(source)
@@ -166,11 +173,13 @@ def references(source: str) -> References:
     )
 
 
-def _secrets_under(tree: nodes.Node) -> Iterator[str]:
+def _secrets_under(tree: nodes.Node) -> Iterator[str | None]:
     for call in tree.find_all(nodes.Call):
         match call:
             case nodes.Call(node=nodes.Name(name="secret"), args=[nodes.Const(value=str(name))]):
                 yield name
+            case nodes.Call(node=nodes.Name(name="secret")):
+                yield None
 
 
 def _fields_under(tree: nodes.Node) -> Iterator[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """One HTTP request and its response, under a deadline and a size limit."""
 
+import ssl
 import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -48,7 +49,8 @@ class NoAnswer(StepError):
 
     def __init__(self, request: Request, error: Exception) -> None:
         refused = isinstance(error, exceptions.NewConnectionError)
-        self.maybe_sent = not isinstance(error, exceptions.ConnectTimeoutError)
+        distrusted = any(isinstance(cause, ssl.SSLCertVerificationError) for cause in error.args)
+        self.maybe_sent = not (distrusted or isinstance(error, exceptions.ConnectTimeoutError))
         if isinstance(error, exceptions.TimeoutError) and not refused:
             super().__init__(
                 f"{request} timed out", transient=True, code="HTTP_TIMEOUT", type=FailureType.TIMEOUT

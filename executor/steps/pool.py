@@ -36,6 +36,11 @@ class _Response(http.client.HTTPResponse):
         self.fp.close()
         self.fp = io.BufferedReader(_UntilDeadline(sock))
 
+    def _read_status(self) -> tuple[str, int, str]:
+        # http.client passes over only 100. After a 103, the real answer would go to the next request.
+        version, status, reason = super()._read_status()  # type: ignore[misc]
+        return version, 100 if 101 < status < 200 else status, reason
+
 
 class _Http(HTTPConnectionPool):
     class ConnectionCls(HTTPConnection):

@@ -170,11 +170,9 @@ def test_on_a_terminal_the_view_is_live(redis_server, target):
 
 
 def test_the_worker_of_a_run_passes_over_a_plan_whose_secret_it_lacks(client, target, start_worker):
-    theirs = client.submit(
-        plan(stage("call", post(target, "call", body="{{ secret('TOKEN') }}")), on_conflict="skip")
-    )
+    theirs = client.submit(plan(stage("call", post(target, "call", body="{{ secret('TOKEN') }}"))))
 
-    executor("run", saved(plan(stage("bake", {"type": "wait", "duration": 3}), tenants=["mine"])))
+    executor("run", saved(plan(stage("bake", {"type": "wait", "duration": 1}))), "--timeout=60")
 
     assert client.status(theirs.id).counts == {"PENDING": 1}
     start_worker(env={"EXECUTOR_SECRET_TOKEN": "theirs"})

@@ -1,7 +1,6 @@
 """Each kind of Redis that Executor can use."""
 
 import stat
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -83,13 +82,7 @@ def test_only_run_falls_back_to_memory_and_no_step_follows_it_there(monkeypatch,
     executor("submit", file, "--wait", code=7)
 
 
-def test_a_password_another_database_and_tls(tmp_path, monkeypatch):
-    request = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test"
-    subprocess.run(
-        ["openssl", *request.split(), "-addext", "subjectAltName=IP:127.0.0.1"],
-        check=True,
-        capture_output=True,
-    )
+def test_a_password_another_database_and_tls(tmp_path, monkeypatch, certificate):
     port = free_port()
     tls = f"--tls-port {port} --tls-cert-file cert.pem --tls-key-file key.pem --tls-auth-clients no"
     server = RedisServer(tmp_path, *tls.split(), "--requirepass", "p@ss/word")

@@ -18,7 +18,7 @@ class Bench:
         self.system, self.client, self.redis = system, client, redis
         self.sent = []
         self.ports = replace(system.ports, broker=self)
-        self._runner = replace(system.stage_runner(), ports=self.ports)
+        self.runner = replace(system.stage_runner(), ports=self.ports)
 
     def send(self, chains):
         self.sent += [order for order, _, _ in chains]
@@ -33,7 +33,7 @@ class Bench:
         return orders
 
     def run(self, order):
-        return self._runner.run(order, chained=False).outcome
+        return self.runner.run(order, chained=False).outcome
 
     def drain(self):
         """Runs stages until nothing is sent, and returns their orders."""

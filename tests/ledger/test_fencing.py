@@ -6,6 +6,7 @@ import pytest
 
 from executor import Refused
 from executor.application.records import Duplicate, LeaseLost, Outdated, Place
+from executor.application.secrets import Secrets
 from executor.infrastructure.ledger.connection import Connection
 from tests.support.plans import event_types, plan, stage
 
@@ -147,3 +148,22 @@ def test_data_of_a_newer_format_is_refused(bench, redis):
 
     with pytest.raises(Refused, match=r"format 2.*Upgrade Executor"):
         bench.client.status(plan_id)
+
+
+@pytest.mark.parametrize(
+    ("message", "status"), [("other", "COMPLETED"), ("{{ steps.it.previous }}", "FAILED")]
+)
+def test_a_rotated_secret_fails_only_a_step_that_reads_an_output_which_held_it(bench, redis, message, status):
+    redis.set("cfg", "old-token")
+    write = {"type": "redis_write", "id": "it", "key": "cfg", "value": "{{ secret('TOKEN') }}"}
+    plan_id = bench.submit(
+        plan(stage("one", write), stage("two", {"type": "publish", "channel": "c", "message": message}))
+    )
+
+    for token in ("old-token", "new-token"):
+        runner = replace(bench.runner, secrets=Secrets({"EXECUTOR_SECRET_TOKEN": token}))
+        runner.run(*bench.take(), chained=False)
+
+    task = bench.task(plan_id)
+    assert task.status == status
+    assert task.failure is None or "EXECUTOR_SECRET_TOKEN has changed" in task.failure.message

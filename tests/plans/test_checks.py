@@ -118,3 +118,4 @@ def test_an_override_takes_the_type_of_what_it_replaces(declared, typed, value):
 
 def test_an_override_that_cannot_take_it_is_refused(problems):
     assert "must be true or false" in problems(plan(vars={"dry_run": True}), vars={"dry_run": "flase"})[0]
+    assert "must be a JSON map" in problems(plan(vars={"limits": {}}), vars={"limits": "5"})[0]

@@ -1,6 +1,7 @@
 import gzip
 import json
 import socket
+import ssl
 import threading
 import time
 from contextlib import suppress
@@ -141,6 +142,33 @@ def test_the_time_out_covers_headers_that_drip(run):
         failure = run(step, retry={"max_retries": 0}).failure
 
     assert (failure.code, answered.is_set()) == ("HTTP_TIMEOUT", False)
+
+
+def test_an_interim_response_is_not_taken_for_the_answer(run):
+    def answer():
+        with server.accept()[0] as peer:
+            peer.recv(65536)
+            peer.sendall(b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\nHTTP/1.1 204 No Content\r\n\r\n")
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=answer, daemon=True).start()
+
+        task = run(
+            {"type": "http", "url": f"http://127.0.0.1:{server.getsockname()[1]}", "expect_status": 204}
+        )
+
+    assert task.status == "COMPLETED"
+
+
+def test_a_certificate_that_is_refused_leaves_no_doubt(run, target, certificate):
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(*certificate)
+    target.socket = tls.wrap_socket(target.socket, server_side=True)
+
+    failure = run({"type": "http", "url": target.url.replace("http", "https"), "idempotent": False}).failure
+
+    assert (failure.code, target.seen) == ("CONNECTION", [])
+    assert "CERTIFICATE_VERIFY_FAILED" in failure.message
 
 
 def test_the_outputs_of_a_task_have_one_limit(run, target):

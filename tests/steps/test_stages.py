@@ -80,7 +80,7 @@ def test_an_output_that_holds_a_secret_is_whole_in_a_later_stage_but_is_not_stor
     body = {SECRET: [f"a {SECRET} b", quote(SECRET, safe="")], "forged": "\ue0000TOKEN\ue000"}
     target.on("/get", Reply(200, body))
     spec = plan(
-        stage("get", post(target, "get", id="it")),
+        stage("get", post(target, "get", id="it", body="{{ secret('TOKEN') }}")),
         stage("use", post(target, "use", json="{{ steps.it.body }}")),
     )
 

@@ -214,3 +214,17 @@ def test_a_plan_of_a_newer_format_holds_up_no_other(start_worker, client, redis)
 
     assert client.wait(other.id, 60).status == "COMPLETED"
     assert "Upgrade Executor" in worker.logs()
+
+
+@pytest.mark.parametrize("pool", ["threads"])
+def test_a_plan_goes_on_after_redis_has_stalled_past_the_lease(celery_setup, client, redis_server, target):
+    gate = target.hold("/c")
+    submitted = client.submit(three_stages(target, tenants=10))
+    until(lambda: len(target.paths("/c")) == 4)
+
+    redis_server.kill("SIGSTOP")
+    gate.set()
+    until(lambda: celery_setup.worker.logs().count("was not stored") >= 4, timeout=90)
+    redis_server.kill("SIGCONT")
+
+    assert client.wait(submitted.id, 60).status == "COMPLETED"

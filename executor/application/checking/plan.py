@@ -99,7 +99,7 @@ def _override_vars(data: dict[str, Any], overrides: dict[str, Any], source: Sour
         try:
             declared[name] = _like(declared.get(name), value)
         except ValueError:
-            kind = "true or false" if isinstance(declared[name], bool) else "JSON"
+            kind = {bool: "true or false", list: "a JSON list"}.get(type(declared[name]), "a JSON map")
             source.report(("vars", name), f"the override must be {kind}, like the value that it replaces")
 
 
@@ -110,7 +110,7 @@ def _like(declared: object, value: object) -> object:
     if isinstance(declared, bool):
         return TypeAdapter(bool).validate_python(value)
     if isinstance(declared, list | dict):
-        return from_json(value, allow_inf_nan=False)
+        return TypeAdapter(type(declared)).validate_python(from_json(value, allow_inf_nan=False))
     if isinstance(declared, int | float) and re.fullmatch(r"-?(0|[1-9]\d{0,99})(\.\d+)?", value, re.ASCII):
         return json.loads(value) if str(json.loads(value)) == value else value
     return value

@@ -14,7 +14,7 @@ from executor.application.records import LeaseLost, Outdated, Place
 from executor.application.running.hold import Hold
 from executor.application.secrets import MissingSecret, Secrets
 from executor.application.step import PlanInfo, StepContext, StepError, StepTypes, Wait, scope_for
-from executor.application.templates import RenderError, render_condition
+from executor.application.templates import RenderError, render_condition, unavailable
 from executor.domain import limits
 from executor.domain.failure import Failure, FailureType
 from executor.domain.model import explain
@@ -52,12 +52,12 @@ class StageResult:
 class StageRun:
     def __init__(self, hold: Hold, change: Change, types: StepTypes, secrets: Secrets, chained: bool) -> None:
         self._hold, self._task, self._types, self._secrets = hold, hold.task, types, secrets
-        self._chained = chained
+        self._change, self._chained = change, chained
         self._stage = change.stages[hold.task.stage]
         self._last = hold.task.stage == len(change.stages) - 1
         self._policy = self._stage.retry or change.retry
         self._plan = PlanInfo(hold.task.plan_id, change.name, change.version)
-        self._outputs: dict[str, Any] = {}
+        self._outputs = {step: self._unseal(output) for step, output in hold.workspace.outputs.items()}
         self._scope = scope_for(self._plan, change.vars, hold.task.tenant, self._outputs, secrets.get)
 
     def run(self) -> StageResult:
@@ -67,7 +67,7 @@ class StageRun:
             raise
         except StepError as error:
             return self._retry(error) if error.transient else self.fail(error)
-        except (RenderError, MissingSecret) as error:
+        except RenderError as error:
             return self.fail(StepError(str(error), code="TEMPLATE", type=FailureType.VALIDATION))
         except Exception as error:  # A step may raise anything.
             return self.fail(StepError(f"{type(error).__name__}: {error}", code="STEP_CRASHED"))
@@ -81,7 +81,6 @@ class StageRun:
 
     def _run(self) -> StageResult:
         hold, task, stage = self._hold, self._task, self._stage
-        self._outputs.update(self._secrets.unseal(hold.workspace.outputs))
         if task.progress is None:
             task.start_stage(stage.name, stage.timeout, hold.now())
             if stage.when is not None and not render_condition(stage.when, self._scope):
@@ -114,9 +113,16 @@ class StageRun:
         if isinstance(output, Wait):
             return output
         if step.id:
-            self._outputs.update(_storable({**self._outputs, step.id: output}))
-            hold.keep_outputs(self._secrets.seal(self._outputs))
+            kept = hold.workspace.outputs
+            self._outputs[step.id] = output = _storable({**kept, step.id: output})[step.id]
+            hold.keep_outputs({**kept, step.id: self._secrets.seal(output, self._change)})
         return None
+
+    def _unseal(self, output: object) -> object:
+        try:
+            return self._secrets.unseal(output)
+        except MissingSecret as missing:
+            return unavailable(f"this output holds a secret, and {missing}")
 
     def _end(self, outcome: Outcome) -> StageResult:
         self._task.end_stage(self._hold.now(), last=self._last, skipped=outcome is Outcome.SKIPPED)

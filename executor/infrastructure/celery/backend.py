@@ -23,6 +23,6 @@ class Backend(RedisBackend):  # type: ignore[misc]
         # If this raises, the threads pool never acknowledges the message, and has one thread less for good.
         try:
             return super().store_result(task_id, result, *args, **options)
-        except redis.ResponseError as error:
+        except redis.RedisError as error:
             log.warning("The result of %s was not stored: %s", task_id, error)
             return result

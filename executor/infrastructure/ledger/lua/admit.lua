@@ -21,14 +21,13 @@ while #orders < wanted and steps < CHUNK do
   if not plan_id then break end
   steps = steps + 1
   local plan = load_plan(plan_id)
-  local runnable = first(key('plan', plan_id, 'runnable'))
-  local ready = not runnable and plan.has_slot and first(key('plan', plan_id, 'ready'))
-  local task = (runnable and load_task(runnable)) or (ready and start(load_task(ready), plan))
+  local id = first(key('plan', plan_id, 'runnable')) or (plan.has_slot and first(key('plan', plan_id, 'ready')))
+  local task = id and start(load_task(id), plan)
   if task then
     move(task, 'sent', now)
     orders[#orders + 1] = {task.id, task.stage, call('HINCRBY', task.key, 'ticket', 1), task.tenant}
     call('ZADD', key('admissible'), plan.rank + serial(), plan_id)
-  elseif not ready then
+  elseif not id then
     call('ZREM', key('admissible'), plan_id)
   end
 end

@@ -51,7 +51,7 @@ end
 call('HDEL', task.key, 'token', 'losses')
 move(task, input.place, input.place == 'ready' and task.position or now + input.delay, input.why)
 -- A paused Task keeps its lock. One that has touched nothing need not.
-if input.place == 'ended' or (input.place == 'ready' and input.status == 'PENDING') then release_lock(task) end
+if input.place == 'ended' or input.status == 'PENDING' then release_lock(task) end
 if input.place == 'ended' then
   local ended = call('HGET', key('plan', task.plan, 'places'), 'ended:')
   if ended == call('HGET', plan, 'total') then call('SADD', key('unsettled'), task.plan) end

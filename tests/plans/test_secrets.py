@@ -1,0 +1,35 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from executor.application.secrets import MissingSecret, Secrets
+from executor.domain.spec import Change
+from tests.support.plans import stage
+
+SECRETS = Secrets(
+    {"EXECUTOR_SECRET_PIN": "4711", "EXECUTOR_SECRET_USER": "prod", "EXECUTOR_SECRET_EMPTY": ""}
+)
+
+
+def using(template):
+    return Change(name="n", version="1", stages=[stage("only", when=template)])
+
+
+@given(st.lists(st.sampled_from(["\ue000", "n", "0", "4711", "prod", "PIN", "12345678", "\n"])).map("".join))
+@settings(derandomize=True, database=None, deadline=None, max_examples=500)
+def test_sealed_data_holds_no_secret_and_reads_back_whole(text):
+    data = {text: [text, 4711, "4711", 1.5, True, None]}
+
+    sealed = SECRETS.seal(data, using("{{ secret(tenant.id) }}"))
+
+    assert "4711" not in str(sealed)
+    assert "prod" not in str(sealed)
+    assert SECRETS.unseal(sealed) == data
+
+
+def test_an_output_depends_only_on_the_secrets_that_its_plan_names():
+    sealed = SECRETS.seal(["production", "pin 4711"], using("{{ secret('PIN') }}"))
+
+    assert Secrets({"EXECUTOR_SECRET_PIN": "4711"}).unseal(sealed) == ["production", "pin 4711"]
+    with pytest.raises(MissingSecret, match="EXECUTOR_SECRET_PIN has changed"):
+        Secrets({"EXECUTOR_SECRET_PIN": "0815"}).unseal(sealed)
