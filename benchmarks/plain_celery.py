@@ -43,7 +43,7 @@ def run_skewed(tenants: list[str], version: str, fleet_url: str) -> None:
     """Plain Celery has no sliding window, so it caps concurrency by batches."""
     for start in range(0, len(tenants), WINDOW):
         _run(
-            chain(switch.si(tenant, version), verify.si(f"{fleet_url}/{tenant}", version))
+            chain(switch.si(tenant, version), verify.si(f"{fleet_url}/health/{tenant}", version))
             for tenant in tenants[start : start + WINDOW]
         )
 

@@ -1,13 +1,10 @@
 """The two workloads, and the fleet that the skewed one rolls out to."""
 
 import heapq
-import json
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-import redis
+from examples.blue_green.server import ConfigServer
 
 NO_OP_TENANTS = 1000
 NO_OP_STAGES = 3
@@ -48,7 +45,7 @@ def skewed_plan(version: str, fleet_url: str) -> dict[str, Any]:
     publish = {"type": "publish", "channel": "changed", "message": "{{ tenant.id }} {{ plan.version }}"}
     check = {
         "type": "health_check",
-        "url": fleet_url + "/{{ tenant.id }}",
+        "url": fleet_url + "/health/{{ tenant.id }}",
         "interval": CHECK_SECONDS,
         "attempts": 100,
     }
@@ -61,46 +58,17 @@ def skewed_plan(version: str, fleet_url: str) -> dict[str, Any]:
     }
 
 
-class Fleet(ThreadingHTTPServer):
+class Fleet(ConfigServer):
     """Reports a tenant's new version once its adoption time has passed since the message."""
 
-    request_queue_size = 128
-
     def __init__(self, redis_url: str) -> None:
-        super().__init__(("127.0.0.1", 0), _Version)
-        self.url = f"http://127.0.0.1:{self.server_port}"
         self._heard: dict[str, tuple[str, float]] = {}
-        changes: Any = redis.Redis.from_url(redis_url, decode_responses=True).pubsub()
-        changes.subscribe(changed=self._hear)
-        self._listener = changes.run_in_thread(sleep_time=0.2, daemon=True)
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        super().__init__(redis_url, "changed")
 
-    def version(self, tenant: str) -> str:
+    def config(self, tenant: str) -> dict[str, str]:
         version, adopted_at = self._heard.get(tenant, ("old", 0))
-        return version if time.monotonic() >= adopted_at else "old"
+        return {"version": version if time.monotonic() >= adopted_at else "old"}
 
-    def server_close(self) -> None:
-        self._listener.stop()
-        self._listener.join()
-        self.shutdown()
-        super().server_close()
-
-    def _hear(self, message: dict[str, str]) -> None:
-        tenant, version = message["data"].split()
+    def hear(self, message: str) -> None:
+        tenant, version = message.split()
         self._heard[tenant] = (version, time.monotonic() + adoption_seconds(tenant))
-
-
-class _Version(BaseHTTPRequestHandler):
-    server: Fleet
-    protocol_version = "HTTP/1.1"
-    wbufsize = -1
-
-    def do_GET(self) -> None:
-        body = json.dumps({"version": self.server.version(self.path[1:])}).encode()
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, format: str, *args: object) -> None:
-        pass

@@ -32,7 +32,7 @@ def switch() -> int:
 
         def report(when: str) -> None:
             for name, gateway in gateways.items():
-                units = Counter(gateway.route(tenant)["unit"] for tenant in tenants)
+                units = Counter(gateway.config(tenant)["unit"] for tenant in tenants)
                 print(
                     f"{when}, {name} routes", ", ".join(f"{n} tenants to {unit}" for unit, n in units.items())
                 )
