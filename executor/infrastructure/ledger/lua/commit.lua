@@ -44,7 +44,7 @@ if input.cause then
 end
 
 if input.place == 'leased' then
-  if keep_lock(task) then ends = renew_lease(task, ends) end
+  ends = renew_lease(task, ends) or ends
   return receipt()
 end
 

@@ -11,13 +11,13 @@ end
 
 -- Age alone proves nothing: a message is lost only if the queue is empty, or a later one has been claimed.
 -- Senders publish a moment after the ledger marks a message, so "later" allows a second for overtaking.
-if tonumber(call('HGET', key('fleet'), 'claimed') or 0) > now then
-  call('HDEL', key('fleet'), 'claimed')  -- The clock has been set back.
+local claimed = tonumber(call('HGET', key('fleet'), 'claimed') or 0)
+if claimed > now then  -- The clock has been set back.
+  call('HDEL', key('fleet'), 'claimed')
+  claimed = 0
 end
 local lost_before = now - config.in_transit
-if call('LLEN', input.queue) > 0 then
-  lost_before = math.min(lost_before, tonumber(call('HGET', key('fleet'), 'claimed') or 0) - 1000)
-end
+if call('LLEN', input.queue) > 0 then lost_before = math.min(lost_before, claimed - 1000) end
 for _, id in ipairs(due(key('sent'), lost_before)) do move(load_task(id), 'runnable', 0) end
 
 local tenant = call('SRANDMEMBER', key('freed'))

@@ -4,6 +4,7 @@ local renewed = {}
 for _, lease in ipairs(input.leases) do
   local task = load_task(lease[2])
   local ends = lease_end(task, lease[1])
-  if ends and keep_lock(task) then renewed[#renewed + 1] = {lease[1], renew_lease(task, ends)} end
+  ends = ends and renew_lease(task, ends)
+  if ends then renewed[#renewed + 1] = {lease[1], ends} end
 end
 return renewed

@@ -51,8 +51,9 @@ local function lease_end(task, token)
   return now < ends and ends or nil
 end
 
--- No lease is renewed past the stage's time-out.
+-- No lease is renewed without its tenant's lock (then the result is nil), or past the stage's time-out.
 local function renew_lease(task, ends)
+  if not keep_lock(task) then return nil end
   local deadline = tonumber(call('HGET', task.key, 'deadline') or now)
   ends = math.max(ends, math.min(now + config.lease, deadline))
   call('ZADD', key('leased'), ends, task.id)
