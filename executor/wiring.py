@@ -7,7 +7,7 @@ import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 import redis
@@ -18,7 +18,7 @@ from executor.application.ports import Ports
 from executor.application.records import PlanRecord
 from executor.application.running.leases import Leases
 from executor.application.running.stage import StageRunner
-from executor.application.secrets import Secrets, variables_needed
+from executor.application.secrets import Secrets, secrets_named, variables_of
 from executor.application.step import StepTypes
 from executor.application.wait import ProvideWorker
 from executor.domain.errors import Refused, Unreachable
@@ -62,16 +62,8 @@ class System:
 
     def stage_runner(self) -> StageRunner:
         types = _step_types(self.settings, cache(lambda: connect(self.store.steps_url)))
-
-        @lru_cache(maxsize=256)
-        def lacks(plan_id: str) -> str:
-            # A fleet that lacks a secret is at fault. A worker that one command started is only passing by.
-            if ON_DEMAND_VARIABLE not in os.environ:
-                return ""
-            return ", ".join(sorted(variables_needed(self.plans.change(plan_id)) - os.environ.keys()))
-
         leases = Leases(self.tasks, self.settings.lease_seconds)
-        return StageRunner(self.ports, leases, types, Secrets(os.environ), lacks)
+        return StageRunner(self.ports, leases, types, Secrets(os.environ), ON_DEMAND_VARIABLE in os.environ)
 
     @contextmanager
     def workers_on_demand(self, *, always: bool = False) -> Iterator[ProvideWorker]:
@@ -80,7 +72,7 @@ class System:
         def provide(record: PlanRecord) -> bool:
             if record.workers or (self.store.kind is Kind.CONFIGURED and not always):
                 return False
-            self.local_worker.require(variables_needed(self.plans.change(record.plan.id)))
+            self.local_worker.require(variables_of(secrets_named(self.plans.change(record.plan.id))))
             self.local_worker.ensure_running(min(record.plan.max_concurrency, record.plan.total))
             return True
 
@@ -89,7 +81,7 @@ class System:
 
     def check_secrets(self, change: Change) -> None:
         """Secrets are the workers'. Whoever runs a plan with some of their own expects those to be used."""
-        needed = variables_needed(change)
+        needed = variables_of(secrets_named(change))
         if not self.backlog.workers():
             self.local_worker.require(needed)
         elif not self.local_worker.running and (own := sorted(needed & os.environ.keys())):

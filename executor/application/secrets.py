@@ -18,19 +18,21 @@ _SEAL = "\ue000"
 _SEALED = re.compile(f"{_SEAL}(?:(?P<form>.)(?P<digest>.{{8}})(?P<name>.*?))??{_SEAL}")
 _AS_NUMBER = "n"
 
+# The secrets that a plan uses. None stands for a name that an expression computes.
+Named = frozenset[str | None]
+
 
 class MissingSecret(Exception):
     """This worker lacks a secret."""
 
 
-def _named_in(change: Change) -> set[str | None]:
+def secrets_named(change: Change) -> Named:
     templates = templates_in([[stage.when, stage.steps] for stage in change.stages], ())
-    return {name for _, template in templates for name in references(template).secrets}
+    return frozenset(name for _, template in templates for name in references(template).secrets)
 
 
-def variables_needed(change: Change) -> set[str]:
-    """The variables of the secrets that a plan names."""
-    return {_PREFIX + name for name in _named_in(change) if name is not None}
+def variables_of(named: Named) -> set[str]:
+    return {_PREFIX + name for name in named if name is not None}
 
 
 class Secrets:
@@ -47,12 +49,14 @@ class Secrets:
             raise MissingSecret(f"{_PREFIX}{name} is not set on the worker")
         return self._values[name]
 
+    def lacking(self, named: Named) -> list[str]:
+        return sorted(variables_of(named.difference(self._values)))
+
     def redact(self, text: str) -> str:
         return self._any.sub("[secret]", text)
 
-    def seal(self, data: Any, change: Change) -> Any:
+    def seal(self, data: Any, named: Named) -> Any:
         """Put its name in place of each of the plan's secrets, so that the data can be stored."""
-        named = _named_in(change)
         labels = {_SEAL: ""}
         for name, value in self._values.items():
             if name in named or None in named:
@@ -103,9 +107,9 @@ def _any_of(texts: Iterable[str]) -> re.Pattern[str]:
     return re.compile("|".join(map(re.escape, sorted(filter(None, texts), key=len, reverse=True))) or "(?!)")
 
 
-def _map(change: Callable[[object], object], data: Any) -> Any:
+def _map(convert: Callable[[object], object], data: Any) -> Any:
     if isinstance(data, list):
-        return [_map(change, item) for item in data]
+        return [_map(convert, item) for item in data]
     if isinstance(data, dict):
-        return {change(key): _map(change, item) for key, item in data.items()}
-    return change(data)
+        return {convert(key): _map(convert, item) for key, item in data.items()}
+    return convert(data)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from executor.application.secrets import MissingSecret, Secrets
+from executor.application.secrets import MissingSecret, Secrets, secrets_named
 from executor.domain.spec import Change
 from tests.support.plans import stage
 
@@ -12,7 +12,7 @@ SECRETS = Secrets(
 
 
 def using(template):
-    return Change(name="n", version="1", stages=[stage("only", when=template)])
+    return secrets_named(Change(name="n", version="1", stages=[stage("only", when=template)]))
 
 
 @given(st.lists(st.sampled_from(["\ue000", "n", "0", "4711", "prod", "PIN", "12345678", "\n"])).map("".join))

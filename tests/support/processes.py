@@ -9,10 +9,13 @@ import sys
 from contextlib import suppress
 from secrets import token_hex
 
+import pytest
 import redis
 from pytest_celery import CeleryTestContainer
 
 from tests.support.waiting import until
+
+both_pools = pytest.mark.parametrize("pool", ["prefork", "threads"])
 
 
 def free_port():

@@ -6,10 +6,9 @@ from itertools import accumulate
 import pytest
 
 from tests.support.plans import event_types, plan, post, stage
+from tests.support.processes import both_pools
 from tests.support.target import Reply
 from tests.support.waiting import until
-
-both_pools = pytest.mark.parametrize("pool", ["prefork", "threads"])
 
 
 def bracketed(target, name, **keys):

@@ -35,8 +35,8 @@ class Hold:
         self.lease_left()
         return (self.task.current.deadline - self.now()) / 1000
 
-    def keep_outputs(self, outputs: dict[str, Any]) -> None:
-        self.workspace.outputs = outputs
+    def keep_output(self, step_id: str, output: Any) -> None:
+        self.workspace.outputs[step_id] = output
         self._outputs_changed = True
 
     def save(self, journal: Mapping[str, Any] | None = None) -> None:

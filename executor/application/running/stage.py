@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 from executor.application.admit import admit
 from executor.application.control import settle
@@ -12,7 +13,7 @@ from executor.application.records import Claim, Duplicate, LeaseLost, Order, Out
 from executor.application.running.hold import Hold
 from executor.application.running.leases import Leases
 from executor.application.running.steps import Outcome, StageResult, StageRun
-from executor.application.secrets import Secrets
+from executor.application.secrets import Named, Secrets, secrets_named
 from executor.application.step import StepError, StepTypes
 from executor.domain.errors import ExecutorError
 from executor.domain.failure import FailureType
@@ -30,8 +31,8 @@ class StageRunner:
     leases: Leases
     types: StepTypes
     secrets: Secrets
-    # Given a plan's id, what keeps this worker from running it, in words; or nothing.
-    lacks: Callable[[str], str]
+    # A fleet that lacks a secret is at fault. A worker that one command started is only passing by.
+    on_demand: bool
 
     def run(self, order: Order, *, chained: bool) -> StageResult:
         """`chained` says that Celery will send the next stage's message."""
@@ -52,9 +53,15 @@ class StageRunner:
         self._follow_up(order.plan_id, hold.receipt)
         return result
 
+    @cached_property
+    def _secrets_of(self) -> Callable[[str], Named]:
+        """By plan id. Finding them goes through the whole plan, which a stage must not have to do."""
+        return lru_cache(maxsize=256)(lambda plan_id: secrets_named(self.ports.plans.change(plan_id)))
+
     def _decide(self, claim: Claim, hold: Hold, chained: bool) -> StageResult:
         task, change = claim.task, self.ports.plans.change(claim.task.plan_id)
-        run = StageRun(hold, change, self.types, self.secrets, chained)
+        named = self._secrets_of(task.plan_id)
+        run = StageRun(hold, change, self.types, self.secrets, named, chained)
         untouched = task.status is TaskStatus.PENDING
         rival = f"plan {plan_id_of(claim.rival)}" if claim.rival else "another plan"
 
@@ -83,9 +90,10 @@ class StageRunner:
             hold.commit(Place.READY)
             return StageResult(Outcome.PAUSED)
 
-        if lacking := self.lacks(task.plan_id):
-            hold.commit(Place.WAITING, _PASS_OVER_SECONDS, f"a worker that has {lacking}")
-            return StageResult(Outcome.WAITING, f"a worker that has {lacking}")
+        if self.on_demand and (lacking := self.secrets.lacking(named)):
+            why = f"a worker that has {', '.join(lacking)}"
+            hold.commit(Place.WAITING, _PASS_OVER_SECONDS, why)
+            return StageResult(Outcome.WAITING, why)
 
         if task.checkpoint and (claim.newly_lost or task.status is TaskStatus.PAUSED):
             self.ports.tasks.announce([task])

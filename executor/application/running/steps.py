@@ -12,7 +12,7 @@ from executor.application.checking.data import TooLarge, plain_copy
 from executor.application.checking.source import Source, format_path
 from executor.application.records import LeaseLost, Outdated, Place
 from executor.application.running.hold import Hold
-from executor.application.secrets import MissingSecret, Secrets
+from executor.application.secrets import MissingSecret, Named, Secrets
 from executor.application.step import PlanInfo, StepContext, StepError, StepTypes, Wait, scope_for
 from executor.application.templates import RenderError, render_condition, unavailable
 from executor.domain import limits
@@ -50,9 +50,11 @@ class StageResult:
 
 
 class StageRun:
-    def __init__(self, hold: Hold, change: Change, types: StepTypes, secrets: Secrets, chained: bool) -> None:
+    def __init__(
+        self, hold: Hold, change: Change, types: StepTypes, secrets: Secrets, named: Named, chained: bool
+    ) -> None:
         self._hold, self._task, self._types, self._secrets = hold, hold.task, types, secrets
-        self._change, self._chained = change, chained
+        self._named, self._chained = named, chained
         self._stage = change.stages[hold.task.stage]
         self._last = hold.task.stage == len(change.stages) - 1
         self._policy = self._stage.retry or change.retry
@@ -113,9 +115,8 @@ class StageRun:
         if isinstance(output, Wait):
             return output
         if step.id:
-            kept = hold.workspace.outputs
-            self._outputs[step.id] = output = _storable({**kept, step.id: output})[step.id]
-            hold.keep_outputs({**kept, step.id: self._secrets.seal(output, self._change)})
+            self._outputs[step.id] = output = _storable({**hold.workspace.outputs, step.id: output})[step.id]
+            hold.keep_output(step.id, self._secrets.seal(output, self._named))
         return None
 
     def _unseal(self, output: object) -> object:
