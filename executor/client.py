@@ -1,18 +1,31 @@
 """The Python interface."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, Self
+from typing import Any, Self, TypedDict, Unpack
 
-from executor.application import control
-from executor.application.status import describe_plan, describe_tasks
+from executor.application.control import actions, dead_letters
+from executor.application.control.selection import Selection, Tenants, select
+from executor.application.looking.plans import describe_plan
+from executor.application.looking.tasks import describe_dead_letters, describe_tasks
+from executor.application.looking.views import (
+    DeadLetterView,
+    DiffView,
+    EventView,
+    PlanView,
+    TaskView,
+    TenantView,
+    ValidationView,
+)
+from executor.application.looking.wait import Waiting, WaitTimeout, Watcher, describe_selection, wait
+from executor.application.ports import Ports
 from executor.application.submit import submit
-from executor.application.views import EventView, PlanView, TaskView, TenantView, ValidationView
-from executor.application.wait import WaitTimeout, Watcher, wait
 from executor.domain.errors import BadInput, NotFound, Refused
+from executor.domain.plan.waves import deal
+from executor.domain.request import Action, Request
 from executor.domain.states import TaskStatus
-from executor.domain.task import plan_id_of, task_id
+from executor.domain.task import plan_id_of
 from executor.domain.values import nearest
 from executor.infrastructure.doctor import Finding, check_fleet, check_redis
 from executor.infrastructure.files.plan import FilePath, Spec, read_plan
@@ -22,10 +35,22 @@ from executor.wiring import LazySystem, check, whoami
 log = logging.getLogger(__name__)
 
 
+class Options(TypedDict, total=False):
+    """What every action on a plan takes."""
+
+    # Why, for its event.
+    reason: str | None
+    # Return only once the Tasks have ended or need a person. The next two are as in `Client.wait`.
+    wait: bool
+    timeout: float | None
+    watch: Watcher | None
+
+
 class Client:
     """Submits, watches and controls plans. Safe to share between threads.
 
-    A `plan` argument is a plan's id, a unique prefix of it, or its name (the newest).
+    A `plan` argument is a plan's id, a unique prefix of it, or its name (the newest). Where `tenants` or
+    `wave` can narrow it, it may also be one Task's id, or a Celery id of that Task.
     """
 
     def __init__(self, redis_url: str | None = None) -> None:
@@ -43,9 +68,13 @@ class Client:
         """Check a plan, without Redis. Raises InvalidPlan with every problem."""
         checked = check(read_plan(spec, tenants), vars or {}, self._settings)
         change = checked.change
-        stages = [stage.name for stage in change.stages]
         return ValidationView(
-            name=change.name, version=change.version, stages=stages, tenants=checked.tenants
+            name=change.name,
+            version=change.version,
+            stages=[stage.name for stage in change.stages],
+            tenants=checked.tenants,
+            waves={wave.name: wave.size for wave in deal(change.waves, checked.tenants)[0] if wave.name},
+            warnings=checked.warnings,
         )
 
     def submit(
@@ -55,10 +84,11 @@ class Client:
         key: str | None = None,
         vars: Mapping[str, Any] | None = None,
         tenants: FilePath | None = None,
+        hold: bool = False,
     ) -> PlanView:
-        """Enqueue a dict, a PlanSpec or a file. The same `key` returns the same plan."""
+        """Enqueue a dict, a PlanSpec or a file. The same `key` gives the same plan. `hold` stops at READY."""
         checked = check(read_plan(spec, tenants), vars or {}, self._settings)
-        return self.status(submit(self._system.get().ports, checked, _as_key(key), whoami()))
+        return self.status(submit(self._ports, checked, _as_key(key), whoami(), hold=hold))
 
     def run(
         self,
@@ -77,33 +107,147 @@ class Client:
         checked = check(read_plan(spec, tenants), vars or {}, self._settings)
         system = self._system.get(may_fall_back=True)
         system.check_secrets(checked.change)
-        plan_id = submit(system.ports, checked, _as_key(key), whoami())
-        with self._afresh_on_timeout(), system.local_worker.available():
+        whole = self._whole(submit(system.ports, checked, _as_key(key), whoami()))
+        with self._afresh_on_timeout(whole), system.local_worker.available():
             try:
-                return self._wait(plan_id, timeout, watch, start_worker=True, until_quiet=True)
+                return self._wait(whole, Waiting(timeout, watch, until_quiet=True), start_worker=True)
             except KeyboardInterrupt:
-                self._pause_on_interrupt(plan_id, watch)
+                self._pause_on_interrupt(whole, watch)
                 raise
 
-    def wait(self, plan: str, timeout: float | None = None, *, watch: Watcher | None = None) -> PlanView:
+    def diff(
+        self, spec: Spec, *, vars: Mapping[str, Any] | None = None, tenants: FilePath | None = None
+    ) -> DiffView:
+        """What the plan would write and send for each tenant. It has no effect."""
+        checked = check(read_plan(spec, tenants), vars or {}, self._settings)
+        return self._system.get().diff(checked)
+
+    def wait(
+        self,
+        plan: str,
+        timeout: float | None = None,
+        *,
+        tenants: Tenants = None,
+        wave: str | None = None,
+        watch: Watcher | None = None,
+    ) -> PlanView:
         """Wait until the plan ends or needs a person. `watch` sees it meanwhile. Raises WaitTimeout."""
-        with self._afresh_on_timeout():
-            return self._wait(self._find(plan), timeout, watch)
+        return self._wait(select(self._ports, plan, tenants, wave), Waiting(timeout, watch))
 
-    def pause(self, plan: str, *, reason: str | None = None, wait: bool = False) -> PlanView:
+    def start(self, plan: str, **options: Unpack[Options]) -> PlanView:
+        """Start a plan that was submitted with `hold`."""
+        return self._control(Action.START, self._whole(plan), options)
+
+    def approve(self, plan: str, *, wave: str | None = None, **options: Unpack[Options]) -> PlanView:
+        """Open the wave that waits. With `wave`, open no other."""
+        whole = self._whole(plan)
+        request = self._ask(Action.APPROVE, options)
+        actions.approve(self._ports, whole.plan_id, request, wave)
+        return self._outcome(select(self._ports, whole.plan_id, wave=wave), Action.APPROVE, options)
+
+    def update(
+        self,
+        plan: str,
+        *,
+        priority: str | None = None,
+        max_concurrency: int | None = None,
+        max_failures: int | str | None = None,
+        **options: Unpack[Options],
+    ) -> PlanView:
+        """A plan that its budget stopped goes on if the new budget has room."""
+        whole = self._whole(plan)
+        values = {"priority": priority, "max_concurrency": max_concurrency, "max_failures": max_failures}
+        request = self._ask(Action.UPDATE, options)
+        actions.update(self._ports, whole.plan_id, request, values)
+        return self._outcome(whole, Action.UPDATE, options)
+
+    def pause(
+        self, plan: str, *, tenants: Tenants = None, wave: str | None = None, **options: Unpack[Options]
+    ) -> PlanView:
         """Once this returns no new stage starts. With `wait`, none is running either."""
-        plan_id = self._find(plan)
-        control.pause(self._system.get().ports, plan_id, whoami(), reason)
-        return self._wait(plan_id, None, None, until_quiet=True) if wait else self.status(plan_id)
+        return self._control(Action.PAUSE, select(self._ports, plan, tenants, wave), options)
 
-    def resume(self, plan: str, *, reason: str | None = None) -> PlanView:
-        plan_id = self._find(plan)
-        control.resume(self._system.get().ports, plan_id, whoami(), reason)
-        return self.status(plan_id)
+    def resume(
+        self, plan: str, *, tenants: Tenants = None, wave: str | None = None, **options: Unpack[Options]
+    ) -> PlanView:
+        """Tenants that were paused by name or by wave are resumed only in that way."""
+        return self._control(Action.RESUME, select(self._ports, plan, tenants, wave), options)
 
-    def status(self, plan: str) -> PlanView:
-        ports = self._system.get().ports
-        return describe_plan(ports, ports.plans.get(self._find(plan)))
+    def cancel(
+        self,
+        plan: str,
+        *,
+        tenants: Tenants = None,
+        wave: str | None = None,
+        terminate: bool = False,
+        **options: Unpack[Options],
+    ) -> PlanView:
+        """End Tasks after their current stage, or with `terminate` at once. Nothing is undone."""
+        return self._control(
+            Action.CANCEL, select(self._ports, plan, tenants, wave), options, terminate=terminate
+        )
+
+    revoke = cancel
+
+    def retry(
+        self,
+        plan: str,
+        *,
+        tenants: Tenants = None,
+        wave: str | None = None,
+        from_start: bool = False,
+        force: bool = False,
+        **options: Unpack[Options],
+    ) -> PlanView:
+        """Go on with failed Tasks from their checkpoints, or with a rollback that failed."""
+        chosen = select(self._ports, plan, tenants, wave)
+        return self._control(Action.RETRY, chosen, options, from_start=from_start, force=force)
+
+    def rollback(
+        self,
+        plan: str,
+        *,
+        tenants: Tenants = None,
+        wave: str | None = None,
+        force: bool = False,
+        **options: Unpack[Options],
+    ) -> PlanView:
+        """Undo what was done. `force` also undoes a tenant that has been changed since."""
+        return self._control(Action.ROLLBACK, select(self._ports, plan, tenants, wave), options, force=force)
+
+    def dead_letters(
+        self, *ids: str, plan: str | None = None, code: str | None = None
+    ) -> list[DeadLetterView]:
+        """The Tasks that failed and wait for a person, by code and plan."""
+        records = dead_letters.choose(self._ports, ids, plan, code)
+        if ids and (task := next((it.task for it in records if not it.task.dead), None)):
+            raise NotFound(
+                f"{task.id} is no dead letter. It is {task.status}{', and dropped' * task.dropped}."
+            )
+        return list(describe_dead_letters(self._ports, records))
+
+    def redrive(
+        self,
+        *ids: str,
+        plan: str | None = None,
+        code: str | None = None,
+        from_start: bool = False,
+        force: bool = False,
+        reason: str | None = None,
+        wait: bool = False,
+    ) -> list[TaskView]:
+        """Retry dead letters."""
+        request = actions.ask(self._ports, Action.RETRY, whoami(), reason, from_start=from_start, force=force)
+        return self._on_dead_letters(ids, plan, code, request, wait)
+
+    def drop(
+        self, *ids: str, plan: str | None = None, code: str | None = None, reason: str | None = None
+    ) -> list[TaskView]:
+        """Record that dead letters were dealt with by hand. Their Tasks keep their status."""
+        return self._on_dead_letters(ids, plan, code, actions.ask(self._ports, Action.DROP, whoami(), reason))
+
+    def status(self, plan: str, *, tenants: Tenants = None, wave: str | None = None) -> PlanView:
+        return self._describe(select(self._ports, plan, tenants, wave))
 
     def plans(self, *, limit: int = 100) -> list[PlanView]:
         """The newest first."""
@@ -113,23 +257,19 @@ class Client:
                 found.append(describe_plan(system.ports, system.plans.get(plan_id)))
         return found
 
-    def tasks(self, plan: str, *, status: str | None = None) -> list[TaskView]:
-        """In the order of the plan's tenants."""
+    def tasks(
+        self, plan: str, *, status: str | None = None, tenants: Tenants = None, wave: str | None = None
+    ) -> list[TaskView]:
+        """By wave, and in the order of the plan's tenants."""
         if status is not None and status.upper() not in TaskStatus.__members__:
             raise BadInput(f"{status!r} is not a Task's status; {nearest(status.upper(), TaskStatus)}")
-        system, plan_id = self._system.get(), self._find(plan)
-        records = system.tasks.read(
-            task_id(plan_id, at) for at in range(system.plans.get(plan_id).plan.total)
-        )
-        chosen = (record for record in records if status is None or record.task.status == status.upper())
-        return list(describe_tasks(system.ports, chosen, self._settings.checkpoint_ttl))
+        tasks = self._tasks(select(self._ports, plan, tenants, wave))
+        return [task for task in tasks if status is None or task.status == status.upper()]
 
     def tenant(self, tenant: str) -> TenantView:
         """Who holds a tenant, and its Task in each plan that is kept."""
         system = self._system.get()
-        tasks = list(
-            describe_tasks(system.ports, system.tasks.of_tenant(tenant), self._settings.checkpoint_ttl)
-        )
+        tasks = list(describe_tasks(system.ports, system.tasks.of_tenant(tenant)))
         if not tasks:
             raise NotFound(f"No plan has the tenant {tenant!r}.")
         holder = system.tasks.holders([tenant]).get(tenant)
@@ -140,7 +280,8 @@ class Client:
         history = self._system.get().history
         if plan is None:
             return history.of_all(follow)
-        return self._follow(self._find(plan)) if follow else history.of_plan(self._find(plan))
+        plan_id = self._whole(plan).plan_id
+        return self._follow(plan_id) if follow else history.of_plan(plan_id)
 
     def doctor(self) -> list[Finding]:
         system = self._system.get()
@@ -156,45 +297,77 @@ class Client:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def _find(self, plan: str) -> str:
-        if not isinstance(plan, str):
-            raise BadInput(f"Name a plan by its id or name, not by a {type(plan).__name__}.")
-        return self._system.get().plans.find(plan)
+    @property
+    def _ports(self) -> Ports:
+        return self._system.get().ports
+
+    def _whole(self, plan: str) -> Selection:
+        if not (selection := select(self._ports, plan)).whole:
+            raise BadInput(f"{plan} is one Task. This takes a plan: {selection.plan_id}.")
+        return selection
+
+    def _describe(self, selection: Selection) -> PlanView:
+        return describe_selection(self._ports, self._ports.plans.get(selection.plan_id), selection)
+
+    def _tasks(self, selection: Selection) -> Iterator[TaskView]:
+        return describe_tasks(self._ports, self._ports.tasks.read(selection.task_ids))
+
+    def _control(self, action: Action, selection: Selection, options: Options, **flags: bool) -> PlanView:
+        actions.act(self._ports, selection, self._ask(action, options, **flags))
+        return self._outcome(selection, action, options)
+
+    def _ask(self, action: Action, options: Options, **flags: bool) -> Request:
+        # Python does not check these. A misspelt `tenants` must not act on the whole plan.
+        if unknown := options.keys() - Options.__annotations__.keys():
+            raise TypeError(f"{action}() got an unexpected keyword argument {min(unknown)!r}")
+        return actions.ask(self._ports, action, whoami(), options.get("reason"), **flags)
+
+    def _outcome(self, selection: Selection, action: Action, options: Options) -> PlanView:
+        if not options.get("wait"):
+            return self._describe(selection)
+        waiting = Waiting(options.get("timeout"), options.get("watch"), action is Action.PAUSE, helps=True)
+        return self._wait(selection, waiting)
+
+    def _on_dead_letters(
+        self, ids: Sequence[str], plan: str | None, code: str | None, request: Request, wait: bool = False
+    ) -> list[TaskView]:
+        if not ids and plan is None and code is None:
+            raise BadInput("Choose dead letters by id, plan or code.")
+        records = dead_letters.choose(self._ports, ids, plan, code)
+        selections = dead_letters.act_on(self._ports, records, request, named=bool(ids))
+        with self._system.get().local_worker.available():
+            for selection in selections if wait else ():
+                self._wait(selection, Waiting())
+        return [task for selection in selections for task in self._tasks(selection)]
 
     @contextmanager
-    def _afresh_on_timeout(self) -> Iterator[None]:
+    def _afresh_on_timeout(self, selection: Selection) -> Iterator[None]:
         """A worker that was started for the wait ends its running stages as it stops."""
         try:
             yield
-        except WaitTimeout as timeout:
-            raise WaitTimeout(self.status(timeout.plan.id)) from None
+        except WaitTimeout:
+            raise WaitTimeout(self._describe(selection)) from None
 
-    def _wait(
-        self,
-        plan_id: str,
-        timeout: float | None,
-        watch: Watcher | None,
-        *,
-        start_worker: bool = False,
-        until_quiet: bool = False,
-    ) -> PlanView:
+    def _wait(self, selection: Selection, waiting: Waiting, *, start_worker: bool = False) -> PlanView:
         system = self._system.get()
-        with system.workers_on_demand(always=start_worker) as provide:
-            return wait(system.ports, plan_id, timeout, watch, provide, until_quiet=until_quiet)
+        with self._afresh_on_timeout(selection), system.workers_on_demand(always=start_worker) as provide:
+            return wait(system.ports, selection, waiting, provide)
 
     def _follow(self, plan_id: str) -> Iterator[EventView]:
         system = self._system.get()
         with system.workers_on_demand() as provide:
             yield from system.history.follow_plan(plan_id, provide)
 
-    def _pause_on_interrupt(self, plan_id: str, watch: Watcher | None) -> None:
+    def _pause_on_interrupt(self, whole: Selection, watch: Watcher | None) -> None:
         try:
-            with suppress(Refused):  # It has just ended.
-                self.pause(plan_id, reason="interrupted")
+            try:
+                self.pause(whole.plan_id, reason="interrupted")
                 log.warning(
                     "Paused. Running stages end first; another Ctrl-C leaves them to the next worker."
                 )
-            self._wait(plan_id, None, watch, start_worker=True, until_quiet=True)
+            except Refused:
+                log.warning("It is already ending. Another Ctrl-C leaves the rest to the next worker.")
+            self._wait(whole, Waiting(None, watch, until_quiet=True), start_worker=True)
         except KeyboardInterrupt:
             self._system.get().local_worker.kill()
 

@@ -5,7 +5,7 @@ import logging
 import os
 import socket
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -14,13 +14,16 @@ import redis
 
 from executor.application.checking.plan import CheckedPlan, Defaults, check_plan
 from executor.application.checking.source import Source
+from executor.application.looking.diff import Command, diff
+from executor.application.looking.views import DiffView
+from executor.application.looking.wait import ProvideWorker
 from executor.application.ports import Ports
 from executor.application.records import PlanRecord
 from executor.application.running.leases import Leases
+from executor.application.running.legs import undo_specs
 from executor.application.running.stage import StageRunner
-from executor.application.secrets import Secrets, secrets_named, variables_of
+from executor.application.secrets import Secrets, secrets_in, secrets_named, variables_of
 from executor.application.step import StepTypes
-from executor.application.wait import ProvideWorker
 from executor.domain.errors import Refused, Unreachable
 from executor.domain.spec import Change
 from executor.infrastructure.celery.app import create_app
@@ -38,7 +41,7 @@ from executor.infrastructure.servers.processes import child_environment
 from executor.infrastructure.servers.store import Kind, Store, open_store
 from executor.settings import Settings
 from executor.steps import BUILT_IN
-from executor.steps.targets import Targets
+from executor.steps.targets import Targets, read_values
 
 log = logging.getLogger(__name__)
 
@@ -58,12 +61,21 @@ class System:
         self.ports = Ports(
             self.plans, self.tasks, self.backlog, CeleryBroker(self.celery, settings.namespace)
         )
+        self._types = _step_types(settings, cache(lambda: connect(store.steps_url)))
         self.local_worker = LocalWorker(child_environment(settings, store))
 
     def stage_runner(self) -> StageRunner:
-        types = _step_types(self.settings, cache(lambda: connect(self.store.steps_url)))
         leases = Leases(self.tasks, self.settings.lease_seconds)
-        return StageRunner(self.ports, leases, types, Secrets(os.environ), ON_DEMAND_VARIABLE in os.environ)
+        return StageRunner(
+            self.ports, leases, self._types, Secrets(os.environ), ON_DEMAND_VARIABLE in os.environ
+        )
+
+    def diff(self, checked: CheckedPlan) -> DiffView:
+        return diff(checked, self._types, Secrets(os.environ), self._read_targets)
+
+    def _read_targets(self, commands: Sequence[Command]) -> list[str | None]:
+        with self.connection.redis(), connect(self.store.steps_url) as client:
+            return read_values(client, commands)
 
     @contextmanager
     def workers_on_demand(self, *, always: bool = False) -> Iterator[ProvideWorker]:
@@ -72,7 +84,11 @@ class System:
         def provide(record: PlanRecord) -> bool:
             if record.workers or (self.store.kind is Kind.CONFIGURED and not always):
                 return False
-            self.local_worker.require(variables_of(secrets_named(self.plans.change(record.plan.id))))
+            change = self.plans.change(record.plan.id)
+            named = (
+                secrets_in(undo_specs(change, self._types)) if record.only_undoes else secrets_named(change)
+            )
+            self.local_worker.require(variables_of(named))
             self.local_worker.ensure_running(min(record.plan.max_concurrency, record.plan.total))
             return True
 

@@ -1,5 +1,6 @@
 """The Celery app: `celery -A workers worker`."""
 
+from workers import revoke as _revoke  # noqa: F401
 from workers import tasks as _tasks  # noqa: F401
 from workers.boot import Upkeep
 from workers.events import BatchedEvents

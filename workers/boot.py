@@ -6,7 +6,7 @@ from typing import Any
 from celery import bootsteps
 
 from executor.domain.errors import Unreachable
-from executor.infrastructure.celery.names import all_queues, stages_queue
+from executor.infrastructure.celery.names import all_queues
 from executor.infrastructure.doctor import Level, check_redis
 from workers.pump import Pump
 from workers.system import system
@@ -23,8 +23,7 @@ class Upkeep(bootsteps.StartStopStep):  # type: ignore[misc]
         namespace, queues = system.settings.namespace, worker.app.amqp.queues.consume_from
         if not queues.keys() & set(ours := all_queues(namespace)):
             log.warning("This worker takes none of Executor's queues: %s", ", ".join(ours))
-        runs_stages = stages_queue(namespace) in queues
-        self._pump = Pump(system, worker.hostname, worker.concurrency if runs_stages else 0)
+        self._pump = Pump(system, worker.hostname, queues, worker.concurrency)
         self._pump.start()
 
     def close(self, worker: Any) -> None:

@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from secrets import token_hex
 from typing import TypeVar
@@ -27,17 +27,18 @@ os.register_at_fork(before=_round.acquire, after_in_parent=_round.release, after
 
 
 class Pump(threading.Thread):
-    def __init__(self, system: System, hostname: str, concurrency: int) -> None:
+    def __init__(self, system: System, hostname: str, queues: Collection[str], concurrency: int) -> None:
         super().__init__(name="pump", daemon=True)
         self._system, self._stopping = system, threading.Event()
         # Two workers on one machine have the same name unless they are given their own.
-        self._worker = f"{hostname}#{token_hex(2)}"
+        self._enlist = partial(system.backlog.enlist, f"{hostname}#{token_hex(2)}", queues)
         self._warned_at = -float("inf")
-        chores = (upkeep.recover, upkeep.heartbeat, upkeep.settle_plans, upkeep.sweep)
-        self._chores: list[Callable[[], None]] = [partial(chore, system.ports) for chore in chores]
-        self._chores.append(system.inbox.resend)
-        if concurrency:
-            self._chores.insert(0, partial(system.backlog.enlist, self._worker, concurrency))
+        chores = (upkeep.recover, upkeep.heartbeat, upkeep.advance_plans, upkeep.sweep)
+        self._chores: list[Callable[[], None]] = [
+            partial(self._enlist, concurrency),
+            *(partial(chore, system.ports) for chore in chores),
+            system.inbox.resend,
+        ]
 
     def run(self) -> None:
         chores_due, pause = 0.0, 0.0
@@ -48,7 +49,7 @@ class Pump(threading.Thread):
                 chores_due = time.monotonic() + _CHORES_SECONDS
             next_in = self._attempt(partial(admit, self._system.ports))
             pause = _ADMIT_SECONDS if next_in is None else min(next_in, _ADMIT_SECONDS)
-        self._attempt(partial(self._system.backlog.leave, self._worker))
+        self._attempt(partial(self._enlist, 0))
 
     def stop(self) -> None:
         self._stopping.set()

@@ -7,7 +7,7 @@ from celery.exceptions import Ignore, Retry
 
 from executor.application.checking.source import Source
 from executor.application.records import Order
-from executor.application.running.steps import Outcome
+from executor.application.running.result import Outcome
 from executor.application.submit import submit
 from executor.domain.errors import BadInput, ExecutorError, Refused
 from executor.domain.values import as_text
@@ -42,7 +42,7 @@ def run_stage(self: Task, task_id: str, stage: int, ticket: int) -> str:
     request = self.request
     result = _runner.run(Order(task_id, stage, ticket), chained=bool(request.chain))
     request.ignore_result = result.committed
-    if result.outcome in (Outcome.COMPLETED, Outcome.SKIPPED):
+    if result.goes_on:
         return str(result)
     request.chain = None
     if result.outcome in (Outcome.FAILED, Outcome.ABANDONED):

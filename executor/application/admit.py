@@ -10,9 +10,9 @@ from executor.domain.spec import Change
 def admit(ports: Ports) -> float | None:
     """Returns the seconds until there may be more. If the send fails, recovery finds the messages lost."""
     admission = ports.backlog.admit()
-    if admission.orders:
+    if admission.tasks:
         change = cache(lambda plan_id: _change_if_readable(ports, plan_id))
-        ports.broker.send([(order, tenant, change(order.plan_id)) for order, tenant in admission.orders])
+        ports.broker.send([(task, change(task.order.plan_id)) for task in admission.tasks])
     return admission.next_in
 
 

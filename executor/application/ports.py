@@ -6,16 +6,19 @@ from typing import Protocol
 
 from executor.application.records import (
     Admission,
+    Admitted,
+    Amendment,
     Claim,
     Commit,
     Duplicate,
+    JournalEntry,
     Order,
     PlanRecord,
     Receipt,
+    Scan,
     TaskRecord,
 )
 from executor.domain.events import Millis
-from executor.domain.failure import Failure
 from executor.domain.plan import Plan
 from executor.domain.spec import Change
 from executor.domain.task import Task
@@ -27,19 +30,39 @@ class Plans(Protocol):
     def get(self, plan_id: str) -> PlanRecord:
         """Raises NotFound."""
 
+    def find(self, reference: str) -> str:
+        """The id of the plan with this id, this name (the newest), or this start of an id."""
+
     def change(self, plan_id: str) -> Change: ...
 
     def keyed(self, key: str) -> tuple[str, str] | None:
         """The id and digest of the plan that was submitted with this idempotency key."""
 
-    def store(self, plan: Plan, change: Change, tasks: Iterable[Task]) -> None:
+    def store(self, plan: Plan, change: Change, tasks: Iterable[Task], undo_reads_outputs: bool) -> None:
         """Store a draft. Nothing of it shows or runs, and it is swept away unless it is accepted."""
 
     def accept(self, plan: Plan, key: str | None, digest: str) -> tuple[str, str]:
         """Make the draft real, unless another plan has the key. Returns what `keyed` would."""
 
     def save(self, plan: Plan, moves: int | None = None, result: Mapping[str, object] | None = None) -> None:
-        """Raises Outdated if the plan has changed, or its counts have since `moves`."""
+        """Raises Outdated if the plan has changed, or its tally has since `moves`."""
+
+    def amend(
+        self, record: PlanRecord, amendments: Sequence[Amendment], scan: Scan | None = None
+    ) -> set[str]:
+        """Save the plan and these Tasks. Raises Outdated if the plan has changed.
+
+        Returns the ids of the Tasks that were left out because they have. `scan` is saved only if none was.
+        """
+
+    def rest(self, record: PlanRecord, due: Millis | None) -> None:
+        """The plan needs no look until `due`, unless something has happened since it was read."""
+
+    def unblock(self, plan_id: str) -> None:
+        """Take a chunk of its Tasks out of their tenants' queues."""
+
+    def rerank(self, plan_id: str) -> None:
+        """Give its Tasks the places in their tenants' queues that its priority now earns."""
 
 
 class Tasks(Protocol):
@@ -48,8 +71,11 @@ class Tasks(Protocol):
     def commit(self, commit: Commit, token: str) -> Receipt:
         """Raises LeaseLost or Outdated."""
 
-    def renew(self, tokens: Mapping[str, str]) -> dict[str, Millis]:
-        """Renew the leases given as token to Task id. Returns the new end of each that still holds."""
+    def renew(self, tokens: Mapping[str, str]) -> dict[str, Millis | None]:
+        """Renew the leases given as token to Task id.
+
+        Returns the new end of each that still holds, or None for one whose stage is to be terminated.
+        """
 
     def announce(self, tasks: Sequence[Task]) -> None:
         """Tell subscribers how far these Tasks have come."""
@@ -59,7 +85,22 @@ class Tasks(Protocol):
 
     def read(self, task_ids: Iterable[str]) -> Iterator[TaskRecord]: ...
 
+    def find(self, plan_id: str, tenants: Sequence[str]) -> dict[str, str]:
+        """For each of the tenants that the plan has, its Task."""
+
     def blocked(self, plan_id: str) -> Iterator[TaskRecord]: ...
+
+    def holding(self, plan_id: str, below: int, limit: int) -> list[str]:
+        """The plan's Tasks that hold their tenants, from the position before `below` downwards."""
+
+    def successors(self, task_ids: Sequence[str]) -> dict[str, str]:
+        """For each of the Tasks that is superseded, the Task that superseded it."""
+
+    def journal(self, task_id: str) -> list[JournalEntry]:
+        """The oldest first."""
+
+    def dead(self, plan_id: str | None) -> Iterator[TaskRecord]:
+        """The dead letters, of one plan or of all."""
 
 
 class Backlog(Protocol):
@@ -72,18 +113,18 @@ class Backlog(Protocol):
     def heartbeat(self) -> Collection[str]:
         """Renew the locks that are due, and return their Tasks' ids."""
 
-    def unsettled(self) -> list[str]:
-        """Plans whose Tasks have all ended."""
+    def due_plans(self) -> list[str]:
+        """Plans that may be able to open a wave, pass on a directive, or end."""
 
     def sweep(self) -> bool:
         """Delete a chunk of what is past its retention. False if there was nothing."""
 
 
 class Broker(Protocol):
-    def send(self, chains: Sequence[tuple[Order, str, Change | None]]) -> None:
-        """Send a group with a chain for each (first order, tenant, change); without a change, of one link."""
+    def send(self, chains: Sequence[tuple[Admitted, Change | None]]) -> None:
+        """Send a group with a chain for each Task; without its plan's change, a chain of one link."""
 
-    def mark_failed(self, order: Order, failure: Failure) -> None:
+    def mark_failed(self, order: Order, why: str) -> None:
         """Show a stage as failed whose worker can no longer say so."""
 
 

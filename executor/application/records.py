@@ -1,14 +1,18 @@
 """What the use cases and the ledger hand to each other."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from secrets import token_hex
 from typing import Any
 
 from executor.domain.events import Millis
-from executor.domain.plan import Counts, Plan
-from executor.domain.task import Task, plan_id_of
+from executor.domain.plan import Plan, Tally
+from executor.domain.request import Request
+from executor.domain.states import TaskStatus
+from executor.domain.task import Phase, Task, plan_id_of
 
 
 class Place(StrEnum):
@@ -20,7 +24,21 @@ class Place(StrEnum):
     SENT = "sent"  # needs a worker
     LEASED = "leased"  # is with a worker
     WAITING = "waiting"  # needs time to pass
+    HELD = "held"  # needs a person
     ENDED = "ended"
+
+    @property
+    def has_slot(self) -> bool:
+        return self in (Place.RUNNABLE, Place.SENT, Place.LEASED, Place.WAITING)
+
+
+class Gate(StrEnum):
+    """Whether a Task may start a stage now."""
+
+    OPEN = "open"
+    PAUSED = "paused"
+    # By the failure budget, or by a cancel or rollback of the plan that has yet to reach the Task.
+    CLOSED = "closed"
 
 
 @dataclass(frozen=True)
@@ -37,9 +55,17 @@ class Order:
 
 
 @dataclass(frozen=True)
+class Admitted:
+    """A Task that is to be sent, with its first order."""
+
+    order: Order
+    tenant: str
+    phase: Phase
+
+
+@dataclass(frozen=True)
 class Admission:
-    # Each Task's first order, and its tenant.
-    orders: list[tuple[Order, str]]
+    tasks: list[Admitted]
     # Seconds until there may be more to admit, if the ledger knows.
     next_in: float | None
 
@@ -59,13 +85,15 @@ class Claim:
     workspace: Workspace
     now: Millis
     lease_end: Millis
-    plan_paused: bool
+    gate: Gate
     # Leases of this stage that have passed in a row, and whether that is news.
     losses: int
     newly_lost: bool
     locked: bool
     # The Task that had the tenant when this one could not get it.
     rival: str | None
+    # A Task of the same scope that changed the tenant after this one had it.
+    successor: str | None
 
 
 @dataclass(frozen=True)
@@ -73,6 +101,18 @@ class Duplicate:
     """The claim failed. A `twin` is a second copy of a message whose first copy won."""
 
     twin: bool
+
+
+@dataclass(frozen=True)
+class JournalEntry:
+    """What a step noted before an effect. Entries with the same `id` are tries of one effect."""
+
+    id: str
+    stage: int
+    step: int
+    # Rises from each entry of a Task to the next.
+    order: int
+    record: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -87,7 +127,9 @@ class Commit:
     needs_lock: bool
     delay: float = 0
     why: str = ""
-    journal: Mapping[str, Any] | None = None
+    journal: JournalEntry | None = None
+    # The step that follows this commit changes the tenant.
+    changes_tenant: bool = False
     # The Celery result of a stage that did not fail.
     result: str | None = None
     # Lets the ledger know this commit again, if its answer is lost and it is sent twice.
@@ -98,7 +140,7 @@ class Commit:
 class Receipt:
     lease_end: Millis
     can_admit: bool
-    can_settle: bool
+    can_advance: bool
 
 
 @dataclass(frozen=True)
@@ -113,23 +155,60 @@ class Cause:
 
 
 @dataclass(frozen=True)
+class Scan:
+    """How far a plan's cancel or rollback has been passed on. Each pass counts positions down."""
+
+    directive: Request
+    # No Task from this position on has ever had its tenant.
+    reach: int
+    holders: int
+    touched: int
+    untouched: int
+
+
+@dataclass(frozen=True)
 class PlanRecord:
     plan: Plan
-    counts: Counts
-    # Rises whenever `counts` changes, so that a decision made on them can be guarded.
+    tally: Tally
+    # These rise when the tally changes, and when the plan is marked for a look. They guard decisions.
     moves: int
+    nudges: int
     places: Mapping[tuple[Place, str], int]
-    in_stage: int
+    # The Tasks that need only a slot.
+    startable: int
     causes: list[Cause]
-    workers: int
+    scan: Scan | None
+    reach: int
+    # When a Task last ended.
+    last_end: Millis
+    # Checkpoints saved until then have expired.
+    stale_at: Millis
+    stage_workers: int
+    rollback_workers: int
     now: Millis
+
+    @cached_property
+    def counts(self) -> Counter[TaskStatus]:
+        return self.tally.counts(self.plan.all_waves)
+
+    @property
+    def only_undoes(self) -> bool:
+        """No forward stage of it is under way or to come, as it stands."""
+        undoing = self.counts[TaskStatus.ROLLING_BACK]
+        waiting = self.startable + self.in_flight + self.at(Place.BLOCKED)
+        return self.plan.rolled_back or 0 < waiting <= undoing
+
+    @property
+    def workers(self) -> int:
+        """Those that can do what the plan needs."""
+        return self.rollback_workers if self.only_undoes else self.stage_workers
 
     def at(self, *places: Place) -> int:
         return sum(number for (place, _), number in self.places.items() if place in places)
 
     @property
     def in_flight(self) -> int:
-        return self.at(Place.RUNNABLE, Place.SENT, Place.LEASED, Place.WAITING)
+        return self.at(*(place for place in Place if place.has_slot))
 
 
 @dataclass(frozen=True)
@@ -139,6 +218,17 @@ class TaskRecord:
     why: str
     # The Task that holds the tenant, which may be this one.
     holder: str | None
+    # Tickets up to this one are from before its latest retry.
+    outdated_ticket: int
+
+
+@dataclass(frozen=True)
+class Amendment:
+    """A change to a Task that is made without its lease. With no `place`, the Task stays where it is."""
+
+    task: Task
+    leased: bool
+    place: Place | None
 
 
 class LeaseLost(Exception):

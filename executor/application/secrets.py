@@ -27,8 +27,12 @@ class MissingSecret(Exception):
 
 
 def secrets_named(change: Change) -> Named:
-    templates = templates_in([[stage.when, stage.steps] for stage in change.stages], ())
-    return frozenset(name for _, template in templates for name in references(template).secrets)
+    stages = [[stage.when, stage.steps, stage.rollback] for stage in change.stages]
+    return secrets_in([change.preflight, stages, change.after_rollback])
+
+
+def secrets_in(specs: Any) -> Named:
+    return frozenset(name for _, template in templates_in(specs, ()) for name in references(template).secrets)
 
 
 def variables_of(named: Named) -> set[str]:

@@ -1,17 +1,19 @@
 """What a step is, and what it is given."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Annotated, Any, ClassVar, Protocol
 
 from pydantic import Field, ValidatorFunctionWrapHandler, field_validator
 
+from executor.application.records import JournalEntry
 from executor.application.templates import Scope, TenantFields, render
-from executor.domain.failure import FailureType
+from executor.domain.failure import Answer, FailureType
 from executor.domain.model import Model
 from executor.domain.spec import StepSpec, Tenant
-from executor.domain.values import Name, snake_case
+from executor.domain.values import Name, snake_case, snake_keys
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,30 @@ class StepError(Exception):
         code: str = "STEP_ERROR",
         type: FailureType = FailureType.EXECUTION,
         retry_after: float = 0,
+        attempts: int = 1,
+        response: Answer | None = None,
     ) -> None:
         super().__init__(message)
         self.transient, self.code, self.type, self.retry_after = transient, code, type, retry_after
+        self.attempts, self.response = attempts, response
+
+
+class Effect(StrEnum):
+    """What a step does to its tenant, and so what an undo must do about it."""
+
+    NONE = "none"
+    JOURNALLED = "journalled"  # restore it
+    ANNOUNCEMENT = "announcement"  # send it again
+    LASTING = "lasting"  # only a stage's `rollback` steps can take it back
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What a step would do. `read` is the Redis command that gives the value which it would replace."""
+
+    target: str
+    new: str | None
+    read: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -48,14 +71,24 @@ class PlanInfo:
 class Guard(Protocol):
     """A step's hold on its Task. Each method raises once the worker's lease has passed."""
 
+    @property
+    def undoing(self) -> bool:
+        """The step is part of a rollback, so nothing that it does will be undone."""
+
+    def check(self) -> None:
+        """Raises if the stage has been terminated. A step calls it while it waits for an answer."""
+
     def time_left(self) -> float:
         """Seconds until the stage's time-out."""
 
     def lease_left(self) -> float:
         """Seconds until another worker may take over, at the earliest."""
 
-    def save(self, journal: Mapping[str, Any] | None = None) -> None:
-        """Store the step's `state` now, before an effect, and the undo record if it is the step's first."""
+    def save(self) -> None:
+        """Store the step's `state` now, before an effect."""
+
+    def journal(self, id: str, record: dict[str, Any]) -> None:
+        """As `save`, with what an undo will need. The first record with an `id` stands."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +99,17 @@ class StepContext:
     attempt: int
     state: dict[str, Any]
     guard: Guard
+
+
+@dataclass(frozen=True)
+class UndoContext:
+    plan: PlanInfo
+    # The step's own entries and those of all the Task's steps of its type, the oldest first.
+    entries: Sequence[JournalEntry]
+    journal: Sequence[JournalEntry]
+    force: bool
+    guard: Guard
+    resources: Any
 
 
 class Deferred:
@@ -92,6 +136,28 @@ class Step(Model):
         """The least and the most seconds that the step waits on purpose."""
         return 0, 0
 
+    def preview(self) -> list[Preview]:
+        return []
+
+    @classmethod
+    def effect(cls, spec: StepSpec) -> Effect:
+        """From the step as written: an undo must not depend on templates that it does not need."""
+        return Effect.LASTING
+
+    @classmethod
+    def describe(cls, spec: StepSpec) -> str:
+        return str(spec["type"])
+
+    @classmethod
+    def announcement(cls, spec: StepSpec) -> StepSpec:
+        """The step that tells of the undo, if the effect is an ANNOUNCEMENT."""
+        return spec
+
+    @classmethod
+    def restore(cls, undo: "UndoContext") -> list[str]:
+        """Take back a JOURNALLED effect. It is safe to repeat. Returns what was beyond reach."""
+        return []
+
 
 @dataclass(frozen=True)
 class StepTypes:
@@ -99,6 +165,15 @@ class StepTypes:
 
     classes: Mapping[str, type[Step]]
     resources: object
+
+    def effect(self, spec: StepSpec) -> Effect:
+        return self.classes[spec["type"]].effect(snake_keys(spec))
+
+    def describe(self, spec: StepSpec) -> str:
+        return self.classes[spec["type"]].describe(snake_keys(spec))
+
+    def announcement(self, spec: StepSpec) -> StepSpec:
+        return self.classes[spec["type"]].announcement(snake_keys(spec))
 
     def render_field(self, type: str, key: str, value: Any, scope: Scope) -> Any:
         return render(value, scope, url=snake_case(key) in self.classes[type].url_fields)

@@ -1,22 +1,23 @@
 """Enqueues a plan."""
 
-import logging
 import secrets
 
-from executor.application.admit import admit
 from executor.application.checking.plan import CheckedPlan
+from executor.application.control.advance import follow_up
 from executor.application.ports import Ports
-from executor.domain.errors import BadInput, Refused, Unreachable
-from executor.domain.plan import Plan
+from executor.domain.errors import BadInput, Refused
+from executor.domain.plan import Plan, Tally
+from executor.domain.plan.control import control
+from executor.domain.plan.waves import deal
+from executor.domain.request import Action, Request
 from executor.domain.spec import OnConflict
 from executor.domain.task import Task, plan_id_of, task_id
 from executor.domain.values import check_name
 
-log = logging.getLogger(__name__)
 _HELD_NAMED = 20
 
 
-def submit(ports: Ports, checked: CheckedPlan, key: str | None, by: str) -> str:
+def submit(ports: Ports, checked: CheckedPlan, key: str | None, by: str, *, hold: bool = False) -> str:
     """Returns the plan's id."""
     digest = ""
     if key is not None:
@@ -30,19 +31,22 @@ def submit(ports: Ports, checked: CheckedPlan, key: str | None, by: str) -> str:
             return _same_plan(key, digest, *earlier)
         raise refusal
 
-    now, tenants = ports.plans.now(), checked.tenants
-    plan = Plan.create(secrets.token_hex(8), checked.change, len(tenants), secrets.token_hex(16), by, now)
-    tasks = (Task.create(task_id(plan.id, at), tenant, now) for at, tenant in enumerate(tenants))
-    ports.plans.store(plan, checked.change, tasks)
+    now, change = ports.plans.now(), checked.change
+    waves, tenants = deal(change.waves, checked.tenants)
+    plan = Plan.create(secrets.token_hex(8), change, waves, secrets.token_hex(16), by, now)
+    tasks = (
+        Task.create(task_id(plan.id, at), tenants[at], now, index, bool(change.preflight))
+        for index, wave in enumerate(waves)
+        for at in range(wave.start, wave.stop)
+    )
+    ports.plans.store(plan, change, tasks, checked.undo_reads_outputs)
 
     now = ports.plans.now()
     plan.accept(now)
-    plan.start(now)
+    if not hold:
+        control(plan, Tally({}), Request(Action.START, by, now))
     plan_id = _same_plan(key, digest, *ports.plans.accept(plan, key, digest))
-    try:
-        admit(ports)
-    except (Unreachable, Refused) as error:
-        log.warning("Plan %s is stored, and a worker will start it: %s", plan_id, error)
+    follow_up(ports, plan_id if change.waves else None)
     return plan_id
 
 

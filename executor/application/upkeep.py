@@ -1,28 +1,28 @@
 """What every worker does in the background, so that plans need no beat and no particular process."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
 from itertools import takewhile
 from typing import TypeVar
 
-from executor.application.control import settle
+from executor.application.control.advance import advance
 from executor.application.ports import Ports
 from executor.application.records import Order
 from executor.domain.errors import Unreachable
-from executor.domain.failure import Failure, FailureType
 from executor.domain.states import TaskStatus
 
 T = TypeVar("T")
 
 # A round's share of a long job. It goes on in the next round.
 _CHUNKS = 10
+_ADVANCE_SECONDS = 0.3
+_UNDER_WAY = (TaskStatus.VALIDATING, TaskStatus.RUNNING, TaskStatus.ROLLING_BACK)
 
 
 def recover(ports: Ports) -> None:
     def mark_failed(order: Order) -> None:
-        stage = ports.plans.change(order.plan_id).stages[order.stage].name
-        message = "the worker's lease passed; the stage is sent again under a new id"
-        ports.broker.mark_failed(order, Failure(FailureType.INFRASTRUCTURE, "WORKER_LOST", message, stage))
+        ports.broker.mark_failed(
+            order, "WORKER_LOST: its lease passed; the stage is sent again under a new id"
+        )
 
     _for_each(ports.backlog.recover(), mark_failed)
 
@@ -30,13 +30,14 @@ def recover(ports: Ports) -> None:
 def heartbeat(ports: Ports) -> None:
     def announce(task_ids: Iterable[str]) -> None:
         tasks = [record.task for record in ports.tasks.read(task_ids)]
-        ports.tasks.announce([task for task in tasks if task.status is TaskStatus.RUNNING])
+        ports.tasks.announce([task for task in tasks if task.status in _UNDER_WAY])
 
     _for_each(takewhile(bool, (ports.backlog.heartbeat() for _ in range(_CHUNKS))), announce)
 
 
-def settle_plans(ports: Ports) -> None:
-    _for_each(ports.backlog.unsettled(), partial(settle, ports))
+def advance_plans(ports: Ports) -> None:
+    due = ports.backlog.due_plans()
+    _for_each(due, lambda plan_id: advance(ports, plan_id, _ADVANCE_SECONDS / len(due)))
 
 
 def sweep(ports: Ports) -> None:

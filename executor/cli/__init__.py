@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from executor.cli import look, plans, processes
+from executor.cli import control, diff, dlq, look, plans, processes
 from executor.cli.exits import Exit, exit_for_error
 from executor.cli.output import LogToConsole, complain
 from executor.domain.errors import ExecutorError
@@ -22,8 +22,12 @@ app = typer.Typer(
 )
 
 command: Callable[..., None]
-for command in (plans.run, plans.validate, plans.submit, plans.wait, plans.pause, plans.resume):
+for command in (plans.run, plans.validate, diff.diff, plans.submit, plans.wait):
     app.command(rich_help_panel="Run plans")(command)
+for command in control.COMMANDS:
+    app.command(rich_help_panel="Control")(command)
+app.command("revoke", help="The same as cancel.", rich_help_panel="Control")(control.cancel)
+app.add_typer(dlq.app, name="dlq", rich_help_panel="Control")
 for command in (look.plans, look.status, look.tasks, look.tenant, look.events, look.doctor):
     app.command(rich_help_panel="Look")(command)
 app.command(rich_help_panel="Processes")(processes.up)

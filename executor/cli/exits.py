@@ -2,9 +2,11 @@
 
 from enum import IntEnum
 
-from executor.application.views import PlanView
+from executor.application.looking.views import PlanView
 from executor.domain.errors import BadInput, ExecutorError, Refused, Unreachable
-from executor.domain.states import PlanStatus
+from executor.domain.plan import Counts, count_ended
+from executor.domain.request import Action
+from executor.domain.states import PlanStatus, TaskStatus
 
 
 class Exit(IntEnum):
@@ -19,13 +21,34 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
-def exit_for_plan(plan: PlanView) -> Exit:
-    """For a command that has waited."""
-    if plan.status.ended:
-        return {PlanStatus.COMPLETED: Exit.DONE, PlanStatus.PARTIAL_FAILED: Exit.PARTIAL}.get(
-            plan.status, Exit.FAILED
-        )
-    return Exit.NEEDS_PERSON if plan.needs_person else Exit.TIMED_OUT
+def exit_for_plan(plan: PlanView, goal: Action | None = None) -> Exit:
+    """For a command that has waited for the outcome of `goal`. If it chose Tasks, only those are judged."""
+    if plan.chosen is not None and (
+        plan.status.ended or count_ended(plan.chosen) == sum(plan.chosen.values())
+    ):
+        return exit_for_tasks(plan.chosen, goal)
+    if goal is Action.PAUSE and (plan.status.ended or plan.needs_person):
+        return Exit.DONE
+    if not plan.status.ended:
+        return Exit.NEEDS_PERSON if plan.needs_person else Exit.TIMED_OUT
+    wanted = {Action.CANCEL: PlanStatus.CANCELLED, Action.ROLLBACK: PlanStatus.ROLLED_BACK}
+    if plan.status is (wanted.get(goal, PlanStatus.COMPLETED) if goal else PlanStatus.COMPLETED):
+        return Exit.DONE
+    return Exit.PARTIAL if plan.status is PlanStatus.PARTIAL_FAILED else Exit.FAILED
+
+
+def exit_for_tasks(counts: Counts, goal: Action | None = None) -> Exit:
+    match goal:
+        case Action.PAUSE:
+            return Exit.DONE
+        case Action.CANCEL:
+            return Exit.DONE if TaskStatus.CANCELLED in counts else Exit.FAILED
+        case Action.ROLLBACK:
+            untouched = {TaskStatus.CANCELLED, TaskStatus.VALIDATION_FAILED}
+            return Exit.DONE if counts.keys() <= {TaskStatus.ROLLED_BACK, *untouched} else Exit.FAILED
+    if counts.keys() <= {TaskStatus.COMPLETED}:
+        return Exit.DONE
+    return Exit.PARTIAL if TaskStatus.COMPLETED in counts else Exit.FAILED
 
 
 def exit_for_error(error: ExecutorError) -> Exit:

@@ -4,12 +4,12 @@ from typing import Annotated
 
 import typer
 
-from executor.application.views import EventView, TaskView
+from executor.application.looking.views import EventView, TaskView
 from executor.cli import options
 from executor.cli.exits import Exit
+from executor.cli.follow import follow as follow_plan
 from executor.cli.output import clock, print_json, print_table, printable, stderr, stdout
 from executor.cli.plan_view import report, summary
-from executor.cli.plans import follow as follow_plan
 from executor.client import Client
 from executor.domain.values import as_text
 from executor.infrastructure.doctor import Level
@@ -29,7 +29,7 @@ def plans(
         print_json(found)
     elif found:
         rows = (
-            (plan.id, plan.name, plan.version, plan.status, clock(plan.created_at), summary(plan))
+            (plan.id, plan.name, plan.version, plan.status, clock(plan.created_at), summary(plan.counts))
             for plan in found
         )
         print_table(("ID", "NAME", "VERSION", "STATUS", "CREATED", "TASKS"), rows)
@@ -52,17 +52,19 @@ def status(
 
 
 def tasks(
-    plan: options.Plan,
+    plan: options.Target,
     status: Annotated[str | None, typer.Option(help="Only Tasks with this status.")] = None,
+    tenant: options.Chosen = None,
+    wave: options.Wave = None,
     json: options.Json = False,
 ) -> None:
     """List a plan's Tasks, one for each tenant."""
     with Client() as client:
-        found = client.tasks(plan, status=status)
+        found = client.tasks(plan, status=status, tenants=tenant, wave=wave)
     if json:
         print_json(found)
     else:
-        print_table(("TENANT", *_TASK_COLUMNS), ((task.tenant, *_task_cells(task)) for task in found))
+        print_tasks(found)
 
 
 def tenant(id: Annotated[str, typer.Argument(help="The tenant's id.")], json: options.Json = False) -> None:
@@ -108,18 +110,33 @@ def doctor(json: options.Json = False) -> None:
 _TASK_COLUMNS = ("STATUS", "DONE", "STAGE", "DETAIL")
 
 
+def print_tasks(tasks: list[TaskView]) -> None:
+    waves = any(task.wave for task in tasks)
+    rows = ((task.tenant, *[task.wave or "-"] * waves, *_task_cells(task)) for task in tasks)
+    print_table(("TENANT", *["WAVE"] * waves, *_TASK_COLUMNS), rows)
+
+
 def _task_cells(task: TaskView) -> tuple[str, ...]:
-    skipped = task.skipped_stages and f"skipped: {', '.join(task.skipped_stages)}"
-    detail = task.failure or task.reason or (task.waiting_for and f"waiting: {task.waiting_for}") or skipped
+    details = [
+        task.waiting_for and f"waiting: {task.waiting_for}",
+        str(task.failure or task.reason or ""),
+        task.not_undone and f"not undone: {'; '.join(task.not_undone)}",
+        task.skipped_stages and f"skipped: {', '.join(task.skipped_stages)}",
+    ]
     done = f"{len(task.completed_stages) + len(task.skipped_stages)}/{len(task.stages)}"
-    return task.status, done, task.current_stage or "-", str(detail or "")
+    return (
+        task.status,
+        done,
+        task.current_stage or "-",
+        "; ".join(str(detail) for detail in details if detail),
+    )
 
 
 def _event_line(event: EventView) -> str:
     data = " ".join(
         f"{name}={as_text(value)}"
         for name, value in event.data.items()
-        if name != "spec" and value is not None
+        if name not in ("spec", "waves", "asked_at", "ended") and value is not None
     )
     time = event.occurred_at.isoformat(timespec="milliseconds").replace("+00:00", "Z")
     return f"{time}  {event.plan_id}  {event.type:<22}  {event.tenant or '-'}  {data}".rstrip()

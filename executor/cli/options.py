@@ -24,7 +24,23 @@ Tenants = Annotated[Path | None, typer.Option("--tenants", help="Take the tenant
 Key = Annotated[
     str | None, typer.Option("--key", help="An idempotency key: the same key returns the same plan.")
 ]
-Reason = Annotated[str | None, typer.Option("--reason", help="Why, for the plan's history.")]
+Reason = Annotated[str | None, typer.Option("--reason", help="Why, for the history.")]
+Target = Annotated[
+    str,
+    typer.Argument(
+        metavar="PLAN", help="A plan's id, a prefix of it or its name; or a Task's id or Celery id."
+    ),
+]
+Chosen = Annotated[
+    list[str] | None, typer.Option("--tenant", metavar="ID", help="Only this tenant. Repeat it for more.")
+]
+Wave = Annotated[str | None, typer.Option("--wave", metavar="NAME", help="Only this wave's tenants.")]
+Wait = Annotated[bool, typer.Option("--wait", help="Wait for the outcome, and exit with its code.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+Force = Annotated[bool, typer.Option("--force", help="Even if the tenant has been changed since.")]
+FromStart = Annotated[
+    bool, typer.Option("--from-start", help="Drop the checkpoint, and run every stage again.")
+]
 Timeout = Annotated[
     float | None,
     typer.Option(

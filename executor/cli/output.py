@@ -18,9 +18,9 @@ stderr = Console(highlight=False, markup=False, emoji=False, soft_wrap=True, std
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _STYLES = {
     "green": ("COMPLETED", "ok"),
-    "cyan": ("RUNNING", "RESUMING"),
-    "yellow": ("PAUSED", "PARTIAL_FAILED", "CANCELLED", "warning"),
-    "red": ("FAILED", "fault"),
+    "cyan": ("VALIDATING", "RUNNING", "RESUMING", "ROLLING_BACK"),
+    "yellow": ("PAUSED", "PARTIAL_FAILED", "CANCELLED", "ROLLED_BACK", "warning"),
+    "red": ("FAILED", "VALIDATION_FAILED", "ROLLBACK_FAILED", "fault"),
 }
 
 
@@ -38,6 +38,11 @@ def clock(time: datetime) -> str:
 
 def complain(message: str) -> None:
     stderr.print("\n".join(map(printable, message.split("\n"))), style="red")
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        stderr.print(printable(f"Warning: {warning}"), style="yellow")
 
 
 class LogToConsole(logging.Handler):

@@ -4,15 +4,17 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from rich.cells import cell_len, set_cell_size
 from rich.console import Group
 from rich.live import Live
 from rich.text import Text
 
-from executor.application.status import NO_WORKER
-from executor.application.views import PlanView
-from executor.application.wait import Watcher
+from executor.application.looking.plans import NO_WORKER
+from executor.application.looking.views import PlanView, WaveState, WaveView
+from executor.application.looking.wait import Watcher
 from executor.cli.output import print_json, printable, stderr, stdout, styled
-from executor.domain.plan import count_ended
+from executor.domain.plan import Counts, count_ended
+from executor.domain.request import Action
 from executor.domain.states import PlanStatus, TaskStatus
 from executor.domain.values import format_duration
 
@@ -40,7 +42,7 @@ def live() -> Iterator[Watcher]:
     def log(plan: PlanView) -> None:
         nonlocal last_line, last_time
         waits = f"; waiting: {plan.waiting_for}" if plan.waiting_for else ""
-        line = printable(f"{plan.name} {plan.id} {plan.status}: {summary(plan)}{waits}")
+        line = printable(f"{plan.name} {plan.id} {plan.status}: {summary(plan.counts)}{waits}")
         if line != last_line and time.monotonic() - last_time >= _LOG_SECONDS:
             last_line, last_time = line, time.monotonic()
             stderr.print(line)
@@ -48,8 +50,8 @@ def live() -> Iterator[Watcher]:
     yield log
 
 
-def summary(plan: PlanView) -> str:
-    return ", ".join(f"{number:,} {status.lower()}" for status, number in plan.counts.items())
+def summary(counts: Counts) -> str:
+    return ", ".join(f"{number:,} {status.lower().replace('_', ' ')}" for status, number in counts.items())
 
 
 def _lines(plan: PlanView) -> Iterator[Text]:
@@ -58,8 +60,13 @@ def _lines(plan: PlanView) -> Iterator[Text]:
         printable(f"  version {plan.version}  {plan.id}  "),
         styled(plan.status),
     )
-    yield Text.assemble(_bar(plan), f"  {count_ended(plan.counts):,}/{plan.total:,}", _time(plan))
-    yield Text(summary(plan))
+    yield Text.assemble(_bar(plan), f"  {_ended(plan):,}/{plan.total:,}", _time(plan))
+    yield Text(summary(plan.counts))
+    yield from _wave_lines(plan.waves)
+    if plan.chosen is not None:
+        yield Text(f"Chosen: {summary(plan.chosen) or 'none'}", "bold")
+    if plan.over_budget:
+        yield Text(printable(f"Over budget: {plan.over_budget}"), "red")
     if plan.waiting_for:
         yield Text(
             printable(f"Waiting: {plan.waiting_for}"), "yellow" if NO_WORKER in plan.waiting_for else ""
@@ -70,10 +77,33 @@ def _lines(plan: PlanView) -> Iterator[Text]:
         yield Text(printable(f"    {cause.tenant}: {cause.message}"))
     if others := plan.failures[_CAUSES_SHOWN:]:
         yield Text(f"and {sum(cause.count for cause in others):,} with other causes", "red")
+    if plan.not_undone:
+        yield Text(
+            f"{plan.not_undone:,} with effects that are not undone; `executor tasks` lists them", "yellow"
+        )
+
+
+def _wave_lines(waves: list[WaveView]) -> Iterator[Text]:
+    names = [printable(wave.name) for wave in waves]
+    width, states = max(map(cell_len, names), default=0), max((len(wave.state) for wave in waves), default=0)
+    for name, wave in zip(names, waves, strict=True):
+        done = f"{count_ended(wave.counts):,}/{wave.total:,}"
+        yield Text(
+            f"  {set_cell_size(name, width)}  {wave.state:<{states}}  {done:>15}  {summary(wave.counts)}",
+            "dim" if wave.state is WaveState.CLOSED else "",
+        )
+
+
+def _ended(plan: PlanView) -> int:
+    """In a rollback, a Task that is done with its stages still has its undo before it."""
+    ahead = (TaskStatus.COMPLETED, TaskStatus.FAILED) if plan.status is PlanStatus.ROLLING_BACK else ()
+    return count_ended(plan.counts) - sum(plan.counts.get(status, 0) for status in ahead)
 
 
 def _bar(plan: PlanView) -> Text:
-    done, ended = plan.counts.get(TaskStatus.COMPLETED, 0), count_ended(plan.counts)
+    done, ended = plan.counts.get(TaskStatus.COMPLETED, 0), _ended(plan)
+    if plan.status in (PlanStatus.ROLLING_BACK, PlanStatus.ROLLED_BACK):
+        done = ended - plan.counts.get(TaskStatus.ROLLBACK_FAILED, 0)
     filled = _BAR_WIDTH * ended // plan.total
     # One failure among thousands still gets a cell.
     short = max(filled - _BAR_WIDTH * done // plan.total, 1) if ended > done else 0
@@ -95,8 +125,11 @@ def _time(plan: PlanView) -> str:
 
 
 def _next_command(plan: PlanView) -> str:
-    if plan.status is PlanStatus.PAUSED:
-        return f"executor resume {plan.id} --wait"
+    for action in (Action.START, Action.RESUME, Action.APPROVE):
+        if action in plan.actions:
+            return f"executor {action} {plan.id} --wait"
+    if plan.needs_person and plan.held:
+        return f"executor tasks {plan.id} --status PAUSED"
     if plan.needs_person and plan.blocked_by:
         return f"executor status {plan.blocked_by[0]}"
     if not plan.status.ended:
@@ -105,7 +138,7 @@ def _next_command(plan: PlanView) -> str:
             if NO_WORKER in (plan.waiting_for or "")
             else f"executor status {plan.id} --watch"
         )
-    for status in (TaskStatus.FAILED, TaskStatus.CANCELLED):
-        if status in plan.counts:
-            return f"executor tasks {plan.id} --status {status}"
-    return f"executor tasks {plan.id}"
+    if any(status.failed for status in plan.counts):
+        return f"executor dlq list --plan {plan.id}"
+    status = next((it for it in (TaskStatus.ROLLED_BACK, TaskStatus.CANCELLED) if it in plan.counts), None)
+    return f"executor tasks {plan.id}" + (f" --status {status}" if status else "")

@@ -15,7 +15,7 @@ class BadInput(ExecutorError):
 
 
 class NotFound(BadInput):
-    """There is no such plan."""
+    """There is no such plan, tenant, wave or dead letter."""
 
 
 class Refused(ExecutorError):

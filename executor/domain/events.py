@@ -1,9 +1,9 @@
 """Events, and the aggregate that changes only by applying them."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import Field
 
@@ -18,8 +18,17 @@ class EventType(StrEnum):
     PLAN_STARTED = "PlanStarted"
     PLAN_PAUSED = "PlanPaused"
     PLAN_RESUMED = "PlanResumed"
+    PLAN_UPDATED = "PlanUpdated"
+    PLAN_WAVE_OPENED = "PlanWaveOpened"
+    PLAN_APPROVAL_REQUESTED = "PlanApprovalRequested"
+    PLAN_APPROVED = "PlanApproved"
+    PLAN_CANCEL_REQUESTED = "PlanCancelRequested"
+    PLAN_ROLLBACK_STARTED = "PlanRollbackStarted"
     PLAN_COMPLETED = "PlanCompleted"
     PLAN_FAILED = "PlanFailed"
+    PLAN_CANCELLED = "PlanCancelled"
+    PLAN_ROLLED_BACK = "PlanRolledBack"
+    PLAN_REOPENED = "PlanReopened"
 
     TASK_CREATED = "TaskCreated"
     TASK_STARTED = "TaskStarted"
@@ -30,10 +39,26 @@ class EventType(StrEnum):
     TASK_CANCELLED = "TaskCancelled"
     TASK_PROGRESS = "TaskProgress"
     TASK_WORKER_LOST = "TaskWorkerLost"
+    TASK_REQUEUED = "TaskRequeued"
+    TASK_PAUSE_REQUESTED = "TaskPauseRequested"
+    TASK_CANCEL_REQUESTED = "TaskCancelRequested"
+    TASK_ROLLBACK_REQUESTED = "TaskRollbackRequested"
+    TASK_RETRY_STARTED = "TaskRetryStarted"
+    TASK_ROLLBACK_STARTED = "TaskRollbackStarted"
+    TASK_ROLLED_BACK = "TaskRolledBack"
+    TASK_ROLLBACK_FAILED = "TaskRollbackFailed"
+    TASK_DROPPED = "TaskDropped"
+
+    PREFLIGHT_STARTED = "TaskPreflightStarted"
+    PREFLIGHT_PASSED = "TaskPreflightPassed"
     STAGE_STARTED = "TaskStageStarted"
     STAGE_COMPLETED = "TaskStageCompleted"
     STAGE_SKIPPED = "TaskStageSkipped"
     STAGE_FAILED = "TaskStageFailed"
+    STAGE_INTERRUPTED = "TaskStageInterrupted"
+    UNDO_STARTED = "TaskUndoStarted"
+    UNDO_COMPLETED = "TaskUndoCompleted"
+    EFFECT_LEFT = "TaskEffectLeft"
     STEP_COMPLETED = "TaskStepCompleted"
     STEP_RETRY_SCHEDULED = "TaskStepRetryScheduled"
 
@@ -71,7 +96,11 @@ class Aggregate(ABC):
         self.updated_at = event.at
         self.version += 1
 
-    def _record(self, type: EventType, at: Millis, /, **data: Any) -> None:
+    def copy(self) -> Self:
+        """Events replace an aggregate's values and never change them in place, so the two can share them."""
+        return replace(self, unsaved=list(self.unsaved))
+
+    def record(self, type: EventType, at: Millis, /, **data: Any) -> None:
         # Two processes estimate Redis's clock a little differently; history must not run backwards.
         event = self._event(type, max(at, self.updated_at), data)
         self.apply(event)

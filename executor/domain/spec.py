@@ -1,17 +1,30 @@
 """What a plan says: the change, and the tenants that get it."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field, field_validator, model_validator
 
 from executor.domain import limits
 from executor.domain.model import Model
-from executor.domain.values import Choice, Count, Duration, Name, PositiveCount, PositiveDuration, Text
+from executor.domain.values import (
+    Choice,
+    Count,
+    Duration,
+    Name,
+    PositiveCount,
+    PositiveDuration,
+    Share,
+    Text,
+    share_of,
+)
 
 # A tenant's fields. `id` is always there, and is text.
 Tenant = dict[str, Any]
 # A step as written, templates and all. Its fields depend on its `type`.
 StepSpec = dict[str, Any]
+Steps = Annotated[list[StepSpec], Field(max_length=limits.STEPS_PER_STAGE)]
+
+DEFAULT_TIMEOUT = 3600
 
 
 class Priority(Choice):
@@ -22,7 +35,7 @@ class Priority(Choice):
 
     @property
     def rank(self) -> int:
-        """Lower goes first. Rank 0 is left for rollbacks."""
+        """Lower goes first. Rollbacks have rank 0."""
         return list(Priority).index(self) + 1
 
 
@@ -34,12 +47,8 @@ class OnConflict(Choice):
 
 class OnFailure(Choice):
     KEEP = "keep"
-
-
-def _not_a_rollback(choice: object) -> object:
-    if str(choice).lower().startswith("rollback"):
-        raise ValueError("this release does not support rollbacks")
-    return choice
+    ROLLBACK = "rollback"
+    ROLLBACK_ALL = "rollback_all"
 
 
 class RetryPolicy(Model):
@@ -56,21 +65,41 @@ class RetryPolicy(Model):
 
 
 class StageSpec(Model):
-    reserved_keys = frozenset({"rollback", "irreversible"})
-
     name: Name
-    steps: Annotated[list[StepSpec], Field(min_length=1, max_length=limits.STEPS_PER_STAGE)]
+    steps: Annotated[Steps, Field(min_length=1)]
     when: Text | None = None
     retry: RetryPolicy | None = None
-    timeout: PositiveDuration = 3600
+    timeout: PositiveDuration = DEFAULT_TIMEOUT
+    rollback: Steps = Field(default_factory=list)
+    irreversible: bool = False
+
+    @model_validator(mode="after")
+    def _one_way_back(self) -> Self:
+        if self.irreversible and self.rollback:
+            raise ValueError("give `rollback` or `irreversible`, not both")
+        return self
+
+
+class WaveSpec(Model):
+    name: Name
+    size: Share | None = None
+    where: dict[str, Any] = Field(default_factory=dict)
+    bake: Duration = 0
+    approve: bool = False
+    max_failures: Share | None = None
+
+    @field_validator("size")
+    @classmethod
+    def _not_empty(cls, size: Share | None) -> Share | None:
+        if size is not None and not share_of(size, 1):
+            raise ValueError("must be more than 0")
+        return size
 
 
 class Change(Model):
     """A plan without its tenants."""
 
-    reserved_keys = frozenset(
-        {"preflight", "max_concurrency_per", "rate", "queue", "waves", "max_failures", "after_rollback"}
-    )
+    reserved_keys = frozenset({"max_concurrency_per", "rate", "queue"})
     other_keys = frozenset({"tenants"})
 
     name: Name
@@ -80,9 +109,21 @@ class Change(Model):
     max_concurrency: PositiveCount = 10
     priority: Priority = Priority.NORMAL
     on_conflict: OnConflict = OnConflict.WAIT
-    on_failure: Annotated[OnFailure, BeforeValidator(_not_a_rollback)] = OnFailure.KEEP
+    on_failure: OnFailure = OnFailure.KEEP
+    max_failures: Share | None = None
+    waves: Annotated[list[WaveSpec], Field(max_length=limits.WAVES)] = Field(default_factory=list)
+    preflight: Steps = Field(default_factory=list)
+    after_rollback: Steps = Field(default_factory=list)
     scope: Name = "default"
     retry: RetryPolicy = RetryPolicy()
+
+
+class Update(Model):
+    """What can be changed while a plan runs."""
+
+    priority: Priority | None = None
+    max_concurrency: PositiveCount | None = None
+    max_failures: Share | None = None
 
 
 class PlanSpec(Change):

@@ -41,17 +41,16 @@ class TaskStatus(StrEnum):
 
     @property
     def ended(self) -> bool:
-        return self in {
-            _T.VALIDATION_FAILED,
-            _T.COMPLETED,
-            _T.FAILED,
-            _T.CANCELLED,
-            _T.ROLLED_BACK,
-            _T.ROLLBACK_FAILED,
-        }
+        return self in _TASK_ENDS
+
+    @property
+    def failed(self) -> bool:
+        return self in _TASK_FAILURES
 
 
 _P, _T = PlanStatus, TaskStatus
+_TASK_FAILURES = {_T.VALIDATION_FAILED, _T.FAILED, _T.ROLLBACK_FAILED}
+_TASK_ENDS = {*_TASK_FAILURES, _T.COMPLETED, _T.CANCELLED, _T.ROLLED_BACK}
 
 PLAN_TRANSITIONS: Mapping[PlanStatus, set[PlanStatus]] = {
     _P.CREATED: {_P.VALIDATING},
@@ -60,7 +59,8 @@ PLAN_TRANSITIONS: Mapping[PlanStatus, set[PlanStatus]] = {
     _P.RUNNING: {_P.PAUSED, _P.COMPLETED, _P.PARTIAL_FAILED, _P.FAILED, _P.ROLLING_BACK, _P.CANCELLED},
     # The stages that were running at the pause may have been the last.
     _P.PAUSED: {_P.RUNNING, _P.COMPLETED, _P.PARTIAL_FAILED, _P.FAILED, _P.ROLLING_BACK, _P.CANCELLED},
-    _P.COMPLETED: {_P.ROLLING_BACK},
+    # A plan runs again while some of its tenants are retried or rolled back.
+    _P.COMPLETED: {_P.RUNNING, _P.ROLLING_BACK},
     _P.PARTIAL_FAILED: {_P.RUNNING, _P.ROLLING_BACK},
     _P.FAILED: {_P.RUNNING, _P.ROLLING_BACK},
     _P.CANCELLED: {_P.RUNNING, _P.ROLLING_BACK},
@@ -70,11 +70,12 @@ PLAN_TRANSITIONS: Mapping[PlanStatus, set[PlanStatus]] = {
 
 TASK_TRANSITIONS: Mapping[TaskStatus, set[TaskStatus]] = {
     _T.CREATED: {_T.PENDING, _T.CANCELLED},
-    _T.PENDING: {_T.VALIDATING, _T.RUNNING, _T.PAUSED, _T.FAILED, _T.CANCELLED},
-    _T.VALIDATING: {_T.RUNNING, _T.VALIDATION_FAILED, _T.PAUSED, _T.CANCELLED},
+    _T.PENDING: {_T.VALIDATING, _T.RUNNING, _T.PAUSED, _T.FAILED, _T.CANCELLED, _T.ROLLING_BACK},
+    # A Task that was retried has an earlier attempt to answer for, even before its first stage.
+    _T.VALIDATING: {_T.RUNNING, _T.PENDING, _T.VALIDATION_FAILED, _T.FAILED, _T.CANCELLED, _T.ROLLING_BACK},
     _T.VALIDATION_FAILED: {_T.PENDING},
     _T.RUNNING: {_T.PAUSED, _T.COMPLETED, _T.FAILED, _T.CANCELLED, _T.ROLLING_BACK},
-    _T.PAUSED: {_T.RESUMING, _T.FAILED, _T.CANCELLED, _T.ROLLING_BACK},
+    _T.PAUSED: {_T.RESUMING, _T.PENDING, _T.FAILED, _T.CANCELLED, _T.ROLLING_BACK},
     _T.RESUMING: {_T.RUNNING, _T.PAUSED, _T.FAILED, _T.CANCELLED, _T.ROLLING_BACK},
     _T.COMPLETED: {_T.ROLLING_BACK},
     _T.FAILED: {_T.PENDING, _T.ROLLING_BACK},

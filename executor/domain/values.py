@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from enum import StrEnum
+from fractions import Fraction
 from functools import lru_cache
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -28,6 +29,10 @@ def snake_case(name: str) -> str:
     """`maxConcurrency` is `max_concurrency`, and ` Base URL` is `base_url`."""
     words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", "_", name)
     return re.sub(r"[\W_]+", "_", words).strip("_").lower()
+
+
+def snake_keys(written: Any) -> dict[str, Any]:
+    return {snake_case(key): value for key, value in written.items()} if isinstance(written, dict) else {}
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
@@ -82,6 +87,22 @@ def check_name(name: str) -> str:
     return name
 
 
+def _parse_share(value: object) -> int | str:
+    text = as_text(value).replace(" ", "")
+    if re.fullmatch(r"[0-9]{1,9}", text):
+        return int(text)
+    if re.fullmatch(r"[0-9]{1,3}(\.[0-9]{1,9})?%", text) and share_of(text, 100) <= 100:
+        return text
+    raise ValueError("must be a whole number, or a percentage up to 100%")
+
+
+def share_of(share: int | str, total: int) -> Fraction:
+    """Exact, because a budget's boundary must not depend on how a float rounds."""
+    return Fraction(share) if isinstance(share, int) else Fraction(share.removesuffix("%")) * total / 100
+
+
+# So many tenants, or a percentage of them such as "5%".
+Share = Annotated[int | str, BeforeValidator(_parse_share)]
 Text = Annotated[str, BeforeValidator(_scalar_as_text)]
 Name = Annotated[Text, AfterValidator(check_name)]
 Count = Annotated[int, BeforeValidator(_not_a_boolean), Field(ge=0, le=1_000_000_000)]
@@ -95,4 +116,4 @@ class Choice(StrEnum):
 
     @classmethod
     def _missing_(cls, value: object) -> Self | None:
-        return next((member for member in cls if member.lower() == str(value).strip().lower()), None)
+        return next((member for member in cls if member.lower() == snake_case(str(value))), None)

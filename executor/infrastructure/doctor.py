@@ -92,4 +92,7 @@ def check_fleet(backlog: RedisBacklog) -> Iterator[Finding]:
         "no worker is running; start one with `executor worker`",
         Level.WARNING,
     )
-    yield Finding(check="dead letters", status=Level.OK, message=f"{dead:,} failed Tasks are kept")
+    if workers and not backlog.workers(undo=True):
+        message = "no worker takes the rollback queue, so no rollback can run"
+        yield Finding(check="rollbacks", status=Level.WARNING, message=message)
+    yield _finding("dead letters", not dead, "none", f"{dead:,}; see `executor dlq list`", Level.WARNING)

@@ -13,7 +13,8 @@ from urllib3 import BaseHTTPResponse, PoolManager, Retry, Timeout, exceptions
 
 from executor.application.step import StepError
 from executor.domain import limits
-from executor.domain.failure import FailureType
+from executor.domain.failure import Answer, FailureType
+from executor.domain.values import as_text
 
 _REDIRECTS = 5
 
@@ -36,6 +37,10 @@ class Response:
     headers: dict[str, str]
     # JSON data if it parses, else text.
     body: Any
+
+    @property
+    def answer(self) -> Answer:
+        return Answer(self.status, as_text(self.body))
 
     @property
     def retry_after(self) -> float:

@@ -5,8 +5,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from executor.application.step import StepContext, StepError, Wait
+from executor.application.step import Effect, Preview, StepContext, StepError, Wait
 from executor.domain.expectation import Expectation, mismatches
+from executor.domain.failure import FAIL_WHEN
+from executor.domain.spec import StepSpec
 from executor.domain.values import PositiveCount, PositiveDuration, as_text
 from executor.steps.exchange import NoAnswer, Response
 from executor.steps.request import RequestStep, Url
@@ -35,32 +37,41 @@ class HealthCheck(RequestStep):
             raise ValueError(f"`consecutive` cannot be more than `attempts` ({self.attempts})")
         return self
 
+    @classmethod
+    def effect(cls, spec: StepSpec) -> Effect:
+        return Effect.NONE
+
+    def preview(self) -> list[Preview]:
+        return [self._preview(url) for url in ([self.url] if self.url else self.urls or ())]
+
     def waits(self) -> tuple[float, float]:
         return self.interval * (self.consecutive - 1), self.interval * (self.attempts - 1)
 
     def run(self, context: StepContext) -> dict[str, Any] | Wait:
         answers = self._ask_all(context)
         responses = [answer for answer in answers if isinstance(answer, Response)]
+        state = context.state
+        polls = state["attempts"] = state.get("attempts", 0) + 1
         for response in responses:
             if self.fail_when and not mismatches(self.fail_when, response.body):
-                raise StepError(
-                    f"{response.request} matched fail_when: {as_text(response.body)}", code="FAIL_WHEN"
-                )
+                message = f"{response.request} matched fail_when: {as_text(response.body)}"
+                raise StepError(message, code=FAIL_WHEN, attempts=polls, response=response.answer)
         faults: list[StepError] = [answer for answer in answers if isinstance(answer, NoAnswer)]
         faults += filter(None, map(self._fault, responses))
 
-        state = context.state
-        state["attempts"] = state.get("attempts", 0) + 1
         state["passes"] = 0 if faults else state.get("passes", 0) + 1
         if state["passes"] >= self.consecutive:
             return {"body": responses[0].body}
-        if state["attempts"] < self.attempts:
+        if polls < self.attempts:
             return Wait(self.interval, "a health check")
         if not faults:
             message = f"{state['passes']} of {self.consecutive} passes in a row"
-            raise StepError(f"after {self.attempts} attempts, only {message}", code="UNSTABLE")
+            raise StepError(
+                f"after {self.attempts} attempts, only {message}", code="UNSTABLE", attempts=polls
+            )
         share = f" on {len(faults)} of {len(answers)} instances" if len(answers) > 1 else ""
-        raise StepError(f"after {self.attempts} attempts{share}, {faults[0]}", code=faults[0].code)
+        message = f"after {self.attempts} attempts{share}, {faults[0]}"
+        raise StepError(message, code=faults[0].code, attempts=polls, response=faults[0].response)
 
     def _ask_all(self, context: StepContext) -> list[Response | NoAnswer]:
         def ask(url: str) -> Response | NoAnswer:

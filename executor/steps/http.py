@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from executor.application.step import StepContext, StepError
+from executor.application.step import Effect, Preview, StepContext, StepError
+from executor.application.templates import is_template
+from executor.domain.spec import StepSpec
 from executor.steps.exchange import NoAnswer, Response
 from executor.steps.pool import http_pool
 from executor.steps.request import RequestStep, Url
@@ -14,6 +16,18 @@ _NOT_ACTED_ON = (408, 429, 503)
 class Http(RequestStep):
     url: Url
     idempotent: bool = True
+
+    @classmethod
+    def effect(cls, spec: StepSpec) -> Effect:
+        return Effect.NONE if _method(spec).upper() in ("GET", "HEAD", "OPTIONS") else Effect.LASTING
+
+    @classmethod
+    def describe(cls, spec: StepSpec) -> str:
+        method = _method(spec)
+        return f"{method if is_template(method) else method.upper()} {spec.get('url')}"
+
+    def preview(self) -> list[Preview]:
+        return [self._preview(self.url)]
 
     def run(self, context: StepContext) -> dict[str, Any]:
         key = {"Idempotency-Key": context.idempotency_key}
@@ -41,6 +55,11 @@ class Http(RequestStep):
             raise
         finally:
             context.state.clear()
+
+
+def _method(spec: StepSpec) -> str:
+    has_body = spec.get("json") is not None or spec.get("body") is not None
+    return str(spec.get("method") or ("POST" if has_body else "GET")).strip()
 
 
 def _unknown(why: str) -> StepError:

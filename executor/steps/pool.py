@@ -4,14 +4,31 @@ import http.client
 import io
 import socket
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any
 
 from urllib3 import HTTPConnectionPool, HTTPSConnectionPool, PoolManager
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
+_CHECK_SECONDS = 0.1
+_check: ContextVar[Callable[[], None]] = ContextVar("check", default=lambda: None)
+
+
+@contextmanager
+def interruptible(check: Callable[[], None]) -> Iterator[None]:
+    """While this thread waits for a response it calls `check`, which may raise. No pool can kill a thread."""
+    token = _check.set(check)
+    try:
+        yield
+    finally:
+        _check.reset(token)
+
 
 class _UntilDeadline(io.RawIOBase):
     def __init__(self, sock: socket.socket) -> None:
+        # The file is never read, as it would refuse after one time-out. It keeps the socket open.
         self._sock, self._file = sock, sock.makefile("rb", buffering=0)
         # urllib3 has just set what is left of the request's time.
         self._deadline = time.monotonic() + (sock.gettimeout() or 0)
@@ -20,10 +37,12 @@ class _UntilDeadline(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int | None:
-        if (left := self._deadline - time.monotonic()) <= 0:
-            raise TimeoutError
-        self._sock.settimeout(left)
-        return self._file.readinto(buffer)
+        while (left := self._deadline - time.monotonic()) > 0:
+            _check.get()()
+            self._sock.settimeout(min(left, _CHECK_SECONDS))
+            with suppress(TimeoutError):
+                return self._sock.recv_into(buffer)
+        raise TimeoutError
 
     def close(self) -> None:
         self._file.close()

@@ -10,10 +10,11 @@ from urllib3 import HTTPHeaderDict, PoolManager
 from urllib3.exceptions import LocationParseError
 from urllib3.util import parse_url
 
-from executor.application.step import Step, StepContext, StepError
+from executor.application.step import Preview, Step, StepContext, StepError
 from executor.domain.expectation import Expectation, mismatches
 from executor.domain.values import Choice, PositiveDuration, Text, as_text
 from executor.steps.exchange import Request, Response, exchange
+from executor.steps.pool import interruptible
 from executor.steps.targets import TargetStep
 
 
@@ -75,14 +76,22 @@ class RequestStep(TargetStep):
         return self
 
     def _send(self, url: str, context: StepContext, pool: PoolManager, extra: Mapping[str, str]) -> Response:
+        seconds = min(self.timeout, context.guard.time_left())
+        with interruptible(context.guard.check):
+            return exchange(pool, self._request(url, extra), seconds, self.expect_status or ())
+
+    def _preview(self, url: str) -> Preview:
+        request = self._request(url, {})
+        return Preview(str(request), request.body.decode() if request.body else None)
+
+    def _request(self, url: str, extra: Mapping[str, str]) -> Request:
         headers, body = HTTPHeaderDict(extra), self.body
         if self.json_body is not None:
             headers["Content-Type"] = "application/json"
             body = json.dumps(self.json_body, ensure_ascii=False, separators=(",", ":"))
         headers.update(self.headers)
         method = self.method or (Method.GET if body is None else Method.POST)
-        request = Request(method.value, url, dict(headers), None if body is None else body.encode())
-        return exchange(pool, request, min(self.timeout, context.guard.time_left()), self.expect_status or ())
+        return Request(method.value, url, dict(headers), None if body is None else body.encode())
 
     def _fault(self, response: Response) -> StepError | None:
         """What keeps the response from being the expected one."""
@@ -93,7 +102,10 @@ class RequestStep(TargetStep):
                 code=f"HTTP_{status}",
                 transient=status in (408, 429) or status >= 500,
                 retry_after=response.retry_after,
+                response=response.answer,
             )
         if wrong := mismatches(self.expect, response.body):
-            return StepError(f"{response.request}: {'; '.join(wrong)}", code="MISMATCH")
+            return StepError(
+                f"{response.request}: {'; '.join(wrong)}", code="MISMATCH", response=response.answer
+            )
         return None

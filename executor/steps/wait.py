@@ -1,11 +1,16 @@
 """`wait`: let time pass, holding no worker."""
 
-from executor.application.step import Step, StepContext, Wait
+from executor.application.step import Effect, Step, StepContext, Wait
+from executor.domain.spec import StepSpec
 from executor.domain.values import Duration
 
 
 class WaitStep(Step):
     duration: Duration
+
+    @classmethod
+    def effect(cls, spec: StepSpec) -> Effect:
+        return Effect.NONE
 
     def run(self, context: StepContext) -> Wait | None:
         if context.state.get("waited") or not self.duration:

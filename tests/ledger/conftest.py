@@ -1,33 +1,42 @@
 """These tests stand in for the broker and the workers, so as to choose the order of events. Redis is real."""
 
-from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
+from executor import Client
+from executor.application import upkeep
 from executor.application.admit import admit
 from executor.application.checking.source import Source
 from executor.application.records import Commit, Place
+from executor.application.step import Effect, Step, StepError
 from executor.application.submit import submit
-from executor.settings import Settings
-from executor.wiring import LazySystem, check
+from executor.steps import BUILT_IN
+from executor.wiring import check
+from tests.support.plans import stage
 
 
 class Bench:
     def __init__(self, system, client, redis):
         self.system, self.client, self.redis = system, client, redis
         self.sent = []
-        self.ports = replace(system.ports, broker=self)
-        self.runner = replace(system.stage_runner(), ports=self.ports)
+        self.ports = system.ports = replace(system.ports, broker=self)
+        self.runner = system.stage_runner()
+        # Each call of a `probe` step, and by name what such a step does.
+        self.calls, self.probes = [], {}
 
     def send(self, chains):
-        self.sent += [order for order, _, _ in chains]
+        self.sent += [task.order for task, _ in chains]
 
-    def submit(self, spec):
-        return submit(self.ports, check(Source(spec), {}, self.system.settings), None, "test")
+    def mark_failed(self, order, why):
+        pass
+
+    def submit(self, spec, **options):
+        return submit(self.ports, check(Source(spec), {}, self.system.settings), None, "test", **options)
 
     def take(self):
         """The orders that have gone out since the last call."""
+        upkeep.advance_plans(self.ports)
         admit(self.ports)
         orders, self.sent = self.sent, []
         return orders
@@ -56,11 +65,60 @@ class Bench:
     def expire_lock(self, tenant):
         assert self.redis.delete(f"executor:lock:{tenant}")
 
+    def wake(self):
+        """As if every wait were over."""
+        for task_id in self.redis.zrange("executor:waiting", 0, -1):
+            self.redis.zadd("executor:waiting", {task_id: 0})
+
     def task(self, plan_id):
         return self.client.tasks(plan_id)[0]
 
+    def statuses(self, plan_id):
+        return [task.status for task in self.client.tasks(plan_id)]
+
+    def status(self, plan_id):
+        return self.client.status(plan_id).status
+
+    def fail(self, name, *tenants, **error):
+        """From now on the probe fails for these tenants, or for all."""
+
+        def act(context):
+            if not tenants or context.tenant["id"] in tenants:
+                raise StepError("broken", **{"code": "BROKEN", **error})
+
+        self.probes[name] = act
+
+    def ran(self, tenant="t0"):
+        return [name for name, context in self.calls if context.tenant["id"] == tenant]
+
+    def keys(self, name):
+        return [context.idempotency_key for called, context in self.calls if called == name]
+
+
+def probe(name, **keys):
+    return {"type": "probe", "name": name, **keys}
+
+
+def probed(*names):
+    """A stage for each name, with a probe of that name."""
+    return [stage(name, probe(name)) for name in names]
+
 
 @pytest.fixture
-def bench(client, redis):
-    with closing(LazySystem(Settings.load())) as lazy:
-        yield Bench(lazy.get(), client, redis)
+def bench(redis, monkeypatch):
+    class Probe(Step):
+        name: str
+        reads: bool = False
+
+        @classmethod
+        def effect(cls, spec):
+            return Effect.NONE if spec.get("reads") else Effect.LASTING
+
+        def run(self, context):
+            bench.calls.append((self.name, context))
+            return bench.probes.get(self.name, lambda _: None)(context)
+
+    monkeypatch.setitem(BUILT_IN, "probe", Probe)
+    with Client() as own:
+        bench = Bench(own._system.get(), own, redis)
+        yield bench

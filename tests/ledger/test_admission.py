@@ -15,14 +15,14 @@ def age_messages(redis):
         redis.zincrby("executor:sent", -3_600_000, task_id)
 
 
-def test_with_no_worker_the_queue_stays_short_and_does_not_grow(bench, client, redis):
+def test_with_no_worker_the_queue_stays_short_and_does_not_grow(client, redis):
     client.submit(plan(tenants=1000, max_concurrency=1000))
     assert redis.llen("executor.stages") == 16
 
     for _ in range(3):
         age_messages(redis)
-        upkeep.recover(bench.system.ports)
-        admit(bench.system.ports)
+        upkeep.recover(client._ports)
+        admit(client._ports)
 
     assert redis.llen("executor.stages") == 16
 
@@ -74,11 +74,11 @@ def test_a_stage_takes_as_many_redis_commands_in_a_large_plan_as_in_a_small_one(
 
 def test_a_plan_ends_even_if_the_worker_of_its_last_task_dies_at_once(bench, monkeypatch):
     plan_id = bench.submit(plan())
-    monkeypatch.setattr("executor.application.running.stage.settle", lambda *_: None)
-    bench.drain()
+    monkeypatch.setattr("executor.application.running.stage.follow_up", lambda *_: None)
+    bench.run(*bench.take())
     assert bench.client.status(plan_id).status == "RUNNING"
 
-    upkeep.settle_plans(bench.ports)
+    upkeep.advance_plans(bench.ports)
 
     assert bench.system.celery.AsyncResult(plan_id).result["status"] == "COMPLETED"
 

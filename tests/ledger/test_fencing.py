@@ -106,7 +106,9 @@ def test_a_repeated_write_keeps_its_first_journal_record(bench, redis, monkeypat
     assert redis.hdel(f"executor:task:{order.task_id}", "step_state")
     bench.drain()
 
-    assert bench.system.tasks.journal(order.task_id)[0, 0]["before"] == {"": "b2xk"}  # "old" in Base64
+    bench.client.rollback(order.plan_id)
+    bench.drain()
+    assert redis.get("cfg") == "old"
 
 
 def test_a_repeated_push_pushes_once(bench, redis, monkeypatch):
@@ -125,7 +127,7 @@ def test_a_write_that_arrives_late_has_no_effect_and_is_tried_again(bench, redis
     bench.submit(plan(stage("only", write), retry={"delay": 0}))
 
     with monkeypatch.context() as patch:
-        patch.setattr("executor.steps.redis_write._ARRIVAL_SECONDS", -1)
+        patch.setattr("executor.steps.redis_write.scripts._ARRIVAL_SECONDS", -1)
         assert bench.run(*bench.take()) == "retrying"
 
     assert not redis.exists("cfg")

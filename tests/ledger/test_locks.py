@@ -105,5 +105,5 @@ def test_a_paused_task_keeps_its_tenant_and_gives_back_its_slot(bench, client, r
     redis.expire("executor:lock:t0", 100)
     until(bench.system.backlog.heartbeat)
     assert redis.ttl("executor:lock:t0") > 8000
-    client.resume(paused)
+    bench.client.resume(paused)
     assert [order.plan_id for order in bench.drain()] == [paused, waiting]

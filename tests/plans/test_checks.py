@@ -47,6 +47,10 @@ def test_every_problem_is_listed_with_its_file_line_and_key(problems):
     ]
 
 
+CALL = {"type": "http", "url": "http://x"}
+CHECK = {**CALL, "type": "health_check"}
+
+
 def write(**keys):
     return stage("only", {"type": "redis_write", "key": "k", "value": "v", **keys})
 
@@ -57,8 +61,20 @@ def write(**keys):
         (plan(max_concurrency=0), "max_concurrency: must be greater than or equal to 1"),
         (plan(max_concurrency=True), "max_concurrency: must be a number"),
         (plan(max_concurrency=1, maxConcurrency=2), "maxConcurrency: this key is given twice"),
-        (plan(on_failure="rollback"), "on_failure: this release does not support rollbacks"),
-        (plan(waves=[]), "waves: this release does not support this key"),
+        (plan(rate="1/s"), "rate: this release does not support this key"),
+        (plan(on_failure="undo"), "on_failure: must be 'keep', 'rollback' or 'rollback_all'"),
+        (plan(max_failures="101%"), "max_failures: must be a whole number, or a percentage up to 100%"),
+        (plan(max_failures=0.02), "max_failures: must be a whole number"),
+        (plan(waves=[{"name": "a", "size": "0%"}]), "waves[0].size: must be more than 0"),
+        (plan(waves=[{"name": "a", "size": 1}] * 2), "waves[1].name: another wave is named 'a'"),
+        (plan(waves=[{"name": "a"}, {"name": "b"}]), "waves[1]: wave a has neither `size` nor `where`"),
+        (plan(waves=[{"name": "a", "where": {"idd": "t0"}}]), "no tenant has this field; did you mean 'id'?"),
+        (plan(preflight=[{**CALL, "json": {}}]), "preflight[0]: a preflight only reads, and POST http://x"),
+        (plan(preflight=["check"]), "preflight[0]: must be a map"),
+        (plan(after_rollback=[CHECK]), "after_rollback[0].expect: a check in a rollback must give its own"),
+        (plan(stage("a", rollback=[CHECK])), "stages[0].rollback[0].expect: a check in a rollback"),
+        (plan(stage("a", rollback=[{**CALL, "url": "{{ tenant.url }}"}])), "tenant.url is missing for t0"),
+        (plan(stage("a", rollback=[CALL], irreversible=True)), "`rollback` or `irreversible`, not both"),
         (plan(name="two\nlines"), "name: must be one line of printable text"),
         (plan(vars={"day": datetime.date.min}), "vars.day: a date cannot be stored as JSON"),
         (plan(stage("a"), stage("a")), "stages[1].name: another stage is named 'a'"),

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -13,15 +13,18 @@ from pydantic_core import from_json
 
 from executor.application.checking.data import TooLarge, plain_copy
 from executor.application.checking.source import Source
-from executor.application.checking.stages import StageCheck, snake_keys
-from executor.application.checking.templates import TemplateCheck
+from executor.application.checking.stages import StageCheck
+from executor.application.checking.templates import TemplateCheck, templates_in
 from executor.application.checking.tenants import check_tenants
+from executor.application.checking.waves import check_waves
+from executor.application.running.legs import lasting_effects, undo_specs
 from executor.application.step import PlanInfo, StepTypes, scope_for
+from executor.application.templates import references
 from executor.domain import limits
 from executor.domain.errors import InvalidPlan
 from executor.domain.model import explain
 from executor.domain.spec import Change, StepSpec, Tenant
-from executor.domain.values import as_text, nearest, snake_case
+from executor.domain.values import as_text, nearest, snake_case, snake_keys
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,9 @@ class CheckedPlan:
     tenants: list[Tenant]
     # The plan as written, before the submitter's settings filled it in.
     written: str
+    warnings: list[str]
+    # Then outputs must last as long as the undo journals do.
+    undo_reads_outputs: bool
 
     def digest(self) -> str:
         """Tells whether an idempotency key comes back with the same plan."""
@@ -71,16 +77,32 @@ def _check(
         plan = PlanInfo("0" * 16, as_text(given.get("name")), as_text(given.get("version")))
         variables = given["vars"] if isinstance(given.get("vars"), dict) else {}
         templates = TemplateCheck(source, scope_for(plan, variables, {}, {}, None))
-        StageCheck(types, defaults.steps, templates).check(stages, tenants)
+        StageCheck(types, defaults.steps, templates).check(given, stages, tenants)
 
     if "max_concurrency" not in given:
         data["max_concurrency"] = defaults.max_concurrency
     try:
-        return CheckedPlan(Change.model_validate(data), list(tenants.values()), written)
+        change = Change.model_validate(data)
     except ValidationError as invalid:
         for path, message in explain(invalid):
             source.report(path, message)
         return None
+    check_waves(change.waves, list(tenants.values()), source)
+    if source.problems:
+        return None
+    undo = templates_in(undo_specs(change, types), ())
+    reads_outputs = any("steps" in references(template).fields for _, template in undo)
+    warnings = [*source.warnings, *_beyond_undo(change, types)]
+    return CheckedPlan(change, list(tenants.values()), written, warnings, reads_outputs)
+
+
+def _beyond_undo(change: Change, types: StepTypes) -> Iterator[str]:
+    for stage in change.stages:
+        if stage.irreversible:
+            yield f"stage {stage.name} is irreversible: a tenant that has begun it cannot be rolled back"
+            continue
+        for effect in lasting_effects(stage, len(stage.steps), types):
+            yield f"a rollback cannot undo stage {effect}; give the stage `rollback` steps"
 
 
 def _override_vars(data: dict[str, Any], overrides: dict[str, Any], source: Source) -> None:

@@ -19,6 +19,7 @@ class Source:
     data: Any
     locate: Locate = lambda path: (None, None)
     problems: list[Problem] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     def report(self, path: KeyPath, message: str) -> None:
         self.problems.append(Problem(message, format_path(path), *self.locate(path)))

@@ -9,15 +9,14 @@ from pydantic import ValidationError
 
 from executor.application.checking.source import KeyPath
 from executor.application.checking.templates import TemplateCheck, templates_in
-from executor.application.step import Deferred, Step, StepTypes
+from executor.application.step import Deferred, Effect, Step, StepTypes
 from executor.application.templates import RenderError, is_template
 from executor.domain.model import explain
-from executor.domain.spec import StageSpec, StepSpec, Tenant
-from executor.domain.values import as_text, format_duration, nearest, parse_duration, snake_case
+from executor.domain.spec import DEFAULT_TIMEOUT, StepSpec, Tenant
+from executor.domain.values import as_text, format_duration, nearest, parse_duration, snake_case, snake_keys
 
-
-def snake_keys(written: Any) -> dict[str, Any]:
-    return {snake_case(key): value for key, value in written.items()} if isinstance(written, dict) else {}
+_OWN_EXPECT = "a check in a rollback must give its own; the default expects the version that is being undone"
+_DEFAULT_EXPECT = "with no `expect`, it expects the plan's own version, before the plan has changed anything"
 
 
 @dataclass
@@ -27,9 +26,10 @@ class StageCheck:
     defaults: Mapping[str, StepSpec]
     templates: TemplateCheck
 
-    def check(self, stages: list[Any], tenants: Mapping[int, Tenant]) -> None:
-        """Report the faults in `stages`, and fill in their steps' defaults."""
-        names = set()
+    def check(self, plan: dict[str, Any], stages: list[Any], tenants: Mapping[int, Tenant]) -> None:
+        """Report the faults in all of a plan's steps, and fill in their defaults."""
+        self._check_preflight(plan.get("preflight"), tenants)
+        names, undos = set(), []
         for index, stage in enumerate(map(snake_keys, stages)):
             path = ("stages", index)
             if (name := as_text(stage.get("name", index))) in names:
@@ -38,12 +38,38 @@ class StageCheck:
             running = tenants
             if isinstance(when := stage.get("when"), str | int):
                 running = self.templates.select((*path, "when"), as_text(when), tenants)
-            if isinstance(specs := stage.get("steps"), list):
-                steps = [self._step((*path, "steps", at), spec, running) for at, spec in enumerate(specs)]
-                self._check_fit(path, stage.get("timeout"), [step for step in steps if step])
+            self._steps((*path, "steps"), stage.get("steps"), running, stage.get("timeout"))
+            undos.append(((*path, "rollback"), stage.get("rollback"), running, stage.get("timeout")))
+        # In the order in which they run, so that each sees the outputs that it can have.
+        for path_of_undo, specs, running, timeout in [
+            *reversed(undos),
+            (("after_rollback",), plan.get("after_rollback"), tenants, None),
+        ]:
+            for at, spec in _each(specs):
+                if "expect" in self._defaults_for(spec).keys() - snake_keys(spec).keys():
+                    self._report((*path_of_undo, at, "expect"), _OWN_EXPECT)
+            self._steps(path_of_undo, specs, running, timeout)
 
-    def _step(self, path: KeyPath, spec: Any, tenants: Mapping[int, Tenant]) -> Step | None:
-        if not isinstance(spec, dict) or not self._normalise(path, spec):
+    def _check_preflight(self, specs: Any, tenants: Mapping[int, Tenant]) -> None:
+        for at, spec in _each(specs):
+            if "expect" in self._defaults_for(spec).keys() - snake_keys(spec).keys():
+                self.templates.source.warnings.append(f"preflight[{at}]: {_DEFAULT_EXPECT}")
+        self._steps(("preflight",), specs, tenants, None)
+        for at, spec in _each(specs):
+            if as_text(spec.get("type")) in self.types.classes and self.types.effect(spec) is not Effect.NONE:
+                self._report(
+                    ("preflight", at), f"a preflight only reads, and {self.types.describe(spec)} does not"
+                )
+
+    def _defaults_for(self, spec: StepSpec) -> StepSpec:
+        return self.defaults.get(snake_case(as_text(snake_keys(spec).get("type"))), {})
+
+    def _steps(self, path: KeyPath, specs: Any, tenants: Mapping[int, Tenant], timeout: object) -> None:
+        steps = [self._step((*path, at), spec, tenants) for at, spec in _each(specs)]
+        self._check_fit(path, timeout, [step for step in steps if step])
+
+    def _step(self, path: KeyPath, spec: StepSpec, tenants: Mapping[int, Tenant]) -> Step | None:
+        if not self._normalise(path, spec):
             return None
         fields = {key: self._sample(path, spec, key, tenants) for key in spec}
         if (id := spec.get("id")) is not None:
@@ -93,13 +119,22 @@ class StageCheck:
                 # Whoever sets a time-out means it to cut polling short. The default must not do so unasked.
                 needed += most if timeout is None else least
         with suppress(ValueError):  # A bad duration is reported with the stage's other keys.
-            limit = StageSpec.model_fields["timeout"].default if timeout is None else parse_duration(timeout)
+            limit = DEFAULT_TIMEOUT if timeout is None else parse_duration(timeout)
             if needed >= limit > 0:
-                self._report(
-                    (*path, "timeout"),
-                    f"the stage's waits take {format_duration(needed)}, which does not fit in its time-out "
-                    f"of {format_duration(limit)}; give it a longer `timeout`",
-                )
+                taken, given = format_duration(needed), format_duration(limit)
+                fault = f"take {taken}, which does not fit in its time-out of {given}"
+                if path[0] == "stages":
+                    self._report(
+                        (*path[:2], "timeout"), f"the stage's waits {fault}; give it a longer `timeout`"
+                    )
+                else:
+                    self._report(path, f"its waits {fault}")
 
     def _report(self, path: KeyPath, message: str) -> None:
         self.templates.source.report(path, message)
+
+
+def _each(specs: Any) -> list[tuple[int, StepSpec]]:
+    """What is not a list of maps is reported with the plan's other keys."""
+    listed = specs if isinstance(specs, list) else []
+    return [(at, spec) for at, spec in enumerate(listed) if isinstance(spec, dict)]

@@ -1,30 +1,58 @@
 """A worker's hold on one Task: Redis's clock, the lease, and commits under it."""
 
 import time
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
 
 from executor.application.ports import Tasks
-from executor.application.records import Claim, Commit, LeaseLost, Place, Receipt
+from executor.application.records import (
+    Claim,
+    Commit,
+    Duplicate,
+    JournalEntry,
+    LeaseLost,
+    Outdated,
+    Place,
+    Receipt,
+)
 from executor.application.running.leases import Lease
+from executor.application.running.result import Outcome, StageResult
 from executor.domain.errors import Refused, Unreachable
 from executor.domain.events import Millis
+from executor.domain.states import TaskStatus
+from executor.domain.task import Task
+from executor.domain.task.control import obey
 
+T = TypeVar("T")
 _RECONNECT_SECONDS = 0.2
 
 
+class Terminated(Exception):
+    """A person wants the stage ended at once."""
+
+
 class Hold:
-    def __init__(self, tasks: Tasks, lease: Lease, claim: Claim, asked_at: float) -> None:
+    def __init__(self, tasks: Tasks, lease: Lease, claim: Claim, asked_at: float, undo_failure: bool) -> None:
         self.task, self.workspace = claim.task, claim.workspace
         self.receipt: Receipt | None = None
-        self._tasks, self._lease, self._claim = tasks, lease, claim
+        self._tasks, self._lease, self._claim, self._undo_failure = tasks, lease, claim, undo_failure
         self._outputs_changed = False
+        self._in_stage = claim.task.progress is not None
         # Counted from before the claim was sent, this errs late: a lease never seems longer than it is.
         self._clock_offset = claim.now - asked_at * 1000
         lease.extend(claim.lease_end)
 
+    @property
+    def undoing(self) -> bool:
+        return self.task.undo is not None
+
     def now(self) -> Millis:
         return round(self._clock_offset + time.monotonic() * 1000)
+
+    def check(self) -> None:
+        if self._lease.terminated:
+            raise Terminated
 
     def lease_left(self) -> float:
         if (left := self._lease.end - self.now()) <= 0:
@@ -39,38 +67,77 @@ class Hold:
         self.workspace.outputs[step_id] = output
         self._outputs_changed = True
 
-    def save(self, journal: Mapping[str, Any] | None = None) -> None:
-        self.commit(Place.LEASED, journal=journal)
+    def read_journal(self) -> list[JournalEntry]:
+        return self._patiently(lambda: self._tasks.journal(self.task.id))
 
-    def commit(
-        self,
-        place: Place,
-        delay: float = 0,
-        why: str = "",
-        *,
-        journal: Mapping[str, Any] | None = None,
-        result: str | None = None,
-    ) -> None:
+    def journal(self, id: str, record: dict[str, Any]) -> None:
+        task = self.task
+        entry = JournalEntry(id, task.stage, task.current.step, task.version, record)
+        self.save(journal=None if self.undoing else entry)
+
+    def save(self, *, journal: JournalEntry | None = None, changes_tenant: bool = False) -> None:
+        """Commit, and keep the lease."""
+        while not self._commit(self.task, Place.LEASED, journal=journal, changes_tenant=changes_tenant):
+            self._catch_up()
+
+    def release(self, result: StageResult, place: Place, delay: float = 0, why: str = "") -> StageResult:
+        """Commit, and let go of the Task. What a person has asked of it meanwhile overrules `place`."""
+        while True:
+            task = self.task.copy()
+            obey(task, self.now(), undo_failure=self._undo_failure)
+            if task.version > self.task.version or task.held:
+                final, goes_to, wait = _overruled(result, task), _place_of(task), {}
+            else:
+                final, goes_to, wait = result, place, {"delay": delay, "why": why}
+            stored = None if final.outcome in (Outcome.FAILED, Outcome.RETRYING) else str(final)
+            if self._commit(task, goes_to, result=stored, **wait):
+                return replace(final, committed=stored is not None, goes_on=goes_to is Place.SENT)
+            self._catch_up()
+
+    def _commit(self, task: Task, place: Place, **parts: Any) -> bool:
+        """False if the Task has changed in the ledger."""
         commit = Commit(
-            order=self._claim.order,
-            task=self.task,
-            place=place,
-            workspace=self.workspace,
-            outputs_changed=self._outputs_changed,
-            needs_lock=self._claim.locked,
-            delay=delay,
-            why=why,
-            journal=journal,
-            result=result,
+            self._claim.order, task, place, self.workspace, self._outputs_changed, self._claim.locked, **parts
         )
+        try:
+            self.receipt = self._patiently(lambda: self._tasks.commit(commit, self._lease.token))
+        except Outdated:
+            return False
+        self._lease.extend(self.receipt.lease_end)
+        self._outputs_changed, self._in_stage = False, task.progress is not None
+        task.unsaved.clear()
+        return True
+
+    def _catch_up(self) -> None:
+        """Within a stage, all that others can add is a request. The steps that are done still stand."""
+        if not self._in_stage or self.task.starting:
+            raise Outdated
+        claim = self._patiently(lambda: self._tasks.claim(self._claim.order, self._lease.token))
+        if isinstance(claim, Duplicate):
+            raise LeaseLost
+        for event in self.task.unsaved:
+            claim.task.record(event.type, event.at, **event.data)
+        self.task = claim.task
+
+    def _patiently(self, call: Callable[[], T]) -> T:
         while True:
             try:
-                self.receipt = self._tasks.commit(commit, self._lease.token)
-                break
+                return call()
             except (Unreachable, Refused):
                 # Redis is down or full. Work that is done is worth keeping for as long as the lease lasts.
                 time.sleep(_RECONNECT_SECONDS)
                 self.lease_left()
-        self._lease.extend(self.receipt.lease_end)
-        self._outputs_changed = False
-        self.task.unsaved.clear()
+
+
+def _place_of(task: Task) -> Place:
+    if task.status.ended:
+        return Place.ENDED
+    return Place.HELD if task.held else Place.RUNNABLE
+
+
+def _overruled(result: StageResult, task: Task) -> StageResult:
+    if result.outcome in (Outcome.COMPLETED, Outcome.SKIPPED, Outcome.FAILED):
+        return result
+    if task.status is TaskStatus.CANCELLED:
+        return StageResult(Outcome.CANCELLED, task.reason or "")
+    return StageResult(Outcome.PAUSED) if task.held else StageResult(Outcome.INTERRUPTED, "it rolls back")

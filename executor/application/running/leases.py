@@ -13,6 +13,7 @@ from executor.application.ports import Tasks
 from executor.domain.events import Millis
 
 log = logging.getLogger(__name__)
+_HEAR_SECONDS = 0.5
 
 
 @dataclass
@@ -20,16 +21,17 @@ class Lease:
     task_id: str
     token: str = field(default_factory=lambda: secrets.token_hex(8))
     end: Millis = 0
+    terminated: bool = False
 
     def extend(self, end: Millis) -> None:
         self.end = max(self.end, end)
 
 
 class Leases:
-    """One thread renews them all, in one script, at a third of their length."""
+    """One thread renews them all, in one script, and so hears of a stage that is to be terminated."""
 
     def __init__(self, tasks: Tasks, lease_seconds: float) -> None:
-        self._tasks, self._interval = tasks, lease_seconds / 3
+        self._tasks, self._interval = tasks, min(lease_seconds / 3, _HEAR_SECONDS)
         self._held: dict[str, Lease] = {}
         self._lock = threading.Lock()
         self._renewing_in: int | None = None
@@ -49,6 +51,7 @@ class Leases:
             del self._held[lease.token]
 
     def _renew_for_ever(self) -> None:
+        failing = False
         while True:
             time.sleep(self._interval)
             if not (held := self._held.copy()):
@@ -56,7 +59,11 @@ class Leases:
             try:
                 ends = self._tasks.renew({token: lease.task_id for token, lease in held.items()})
             except Exception as error:  # The thread must outlive any fault; the next round may succeed.
-                log.warning("Leases were not renewed: %s", error)
+                if not failing:
+                    log.warning("Leases are not being renewed: %s", error)
+                failing = True
                 continue
+            failing = False
             for token, end in ends.items():
-                held[token].extend(end)
+                held[token].terminated |= end is None
+                held[token].extend(end or 0)

@@ -1,28 +1,31 @@
-"""Runs one stage of one Task: claim it, run its steps, commit."""
+"""A worker's turn on one Task: claim it, see whether it may go on, and run its next leg."""
 
-import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from executor.application.admit import admit
-from executor.application.control import settle
+from executor.application.control.advance import follow_up
 from executor.application.ports import Ports
-from executor.application.records import Claim, Duplicate, LeaseLost, Order, Outdated, Place, Receipt
-from executor.application.running.hold import Hold
-from executor.application.running.leases import Leases
-from executor.application.running.steps import Outcome, StageResult, StageRun
-from executor.application.secrets import Named, Secrets, secrets_named
+from executor.application.records import Claim, Duplicate, Gate, LeaseLost, Order, Outdated, Place
+from executor.application.running.hold import Hold, Terminated
+from executor.application.running.leases import Lease, Leases
+from executor.application.running.legs import lasting_effects, next_leg, undo_specs
+from executor.application.running.result import Outcome, StageResult
+from executor.application.running.steps import StageRun
+from executor.application.secrets import Named, Secrets, secrets_in, secrets_named
 from executor.application.step import StepError, StepTypes
 from executor.domain.errors import ExecutorError
-from executor.domain.failure import FailureType
-from executor.domain.spec import OnConflict
+from executor.domain.failure import SUPERSEDED, Failure, FailureType
+from executor.domain.request import POLICY, Action, Request
+from executor.domain.spec import Change, OnConflict, OnFailure
 from executor.domain.states import TaskStatus
 from executor.domain.task import plan_id_of
+from executor.domain.task.control import Setting, control
 
-log = logging.getLogger(__name__)
 _PASS_OVER_SECONDS = 2
+_OBEY = StageResult(Outcome.INTERRUPTED)
 
 
 @dataclass(frozen=True)
@@ -35,76 +38,125 @@ class StageRunner:
     on_demand: bool
 
     def run(self, order: Order, *, chained: bool) -> StageResult:
-        """`chained` says that Celery will send the next stage's message."""
+        """`chained` says that Celery can send the next stage's message."""
         with self.leases.hold(order.task_id) as lease:
-            while True:
-                asked_at = time.monotonic()
-                claim = self.ports.tasks.claim(order, lease.token)
-                if isinstance(claim, Duplicate):
-                    return StageResult(Outcome.TWIN if claim.twin else Outcome.DUPLICATE)
-                hold = Hold(self.ports.tasks, lease, claim, asked_at)
-                try:
-                    result = self._decide(claim, hold, chained)
-                    break
-                except Outdated:
-                    continue  # The plan was paused just now. The same token claims again, and learns of it.
-                except LeaseLost:
-                    return StageResult(Outcome.ABANDONED, "the lease passed; the stage is sent again")
-        self._follow_up(order.plan_id, hold.receipt)
-        return result
+            try:
+                return self._turn(order, lease, lambda claim, hold: self._decide(claim, hold, chained))
+            except SystemExit:
+                # Celery's Terminate ends the process. Unless it lets go, its tenant stays held for a lease.
+                with suppress(ExecutorError):
+                    self._turn(order, lease, _let_go_if_asked)
+                raise
+
+    def _turn(self, order: Order, lease: Lease, decide: Callable[[Claim, Hold], StageResult]) -> StageResult:
+        while True:
+            asked_at = time.monotonic()
+            claim = self.ports.tasks.claim(order, lease.token)
+            if isinstance(claim, Duplicate):
+                return StageResult(Outcome.TWIN if claim.twin else Outcome.DUPLICATE)
+            undo_failure = self.ports.plans.change(order.plan_id).on_failure is not OnFailure.KEEP
+            hold = Hold(self.ports.tasks, lease, claim, asked_at, undo_failure)
+            try:
+                result = decide(claim, hold)
+            except (Outdated, Terminated):
+                continue  # A person has acted just now. The same token claims again, and learns of it.
+            except LeaseLost:
+                return StageResult(Outcome.ABANDONED, "the lease passed; the stage is sent again")
+            if hold.receipt and (hold.receipt.can_advance or hold.receipt.can_admit):
+                follow_up(self.ports, order.plan_id if hold.receipt.can_advance else None)
+            return result
 
     @cached_property
-    def _secrets_of(self) -> Callable[[str], Named]:
-        """By plan id. Finding them goes through the whole plan, which a stage must not have to do."""
-        return lru_cache(maxsize=256)(lambda plan_id: secrets_named(self.ports.plans.change(plan_id)))
+    def _secrets_of(self) -> Callable[[str], tuple[Named, Named]]:
+        """A plan's secrets, and those of its undo. Finding them goes through the whole plan."""
+
+        def find(plan_id: str) -> tuple[Named, Named]:
+            change = self.ports.plans.change(plan_id)
+            return secrets_named(change), secrets_in(undo_specs(change, self.types))
+
+        return lru_cache(maxsize=256)(find)
 
     def _decide(self, claim: Claim, hold: Hold, chained: bool) -> StageResult:
         task, change = claim.task, self.ports.plans.change(claim.task.plan_id)
-        named = self._secrets_of(task.plan_id)
-        run = StageRun(hold, change, self.types, self.secrets, named, chained)
-        untouched = task.status is TaskStatus.PENDING
-        rival = f"plan {plan_id_of(claim.rival)}" if claim.rival else "another plan"
+        if task.request and (task.must_stop or not task.progress):
+            return hold.release(_OBEY, Place.RUNNABLE)
+        if not claim.locked and (not task.begun or task.status is TaskStatus.VALIDATING):
+            return _queue_again(claim, hold, change)
+        if task.undo and (result := self._prepare_undo(claim, hold, change)):
+            return result
+        if (leg := next_leg(change, task, self.types)) is None:
+            task.finish(hold.now())
+            return hold.release(StageResult(Outcome.COMPLETED, "nothing to restore"), Place.ENDED)
 
-        if not claim.locked and not untouched:
-            message = f"the tenant's lock expired, and {rival} took the tenant"
-            return run.fail(StepError(message, code="LOCK_LOST", type=FailureType.INFRASTRUCTURE))
-        if not claim.locked and change.on_conflict is OnConflict.SKIP:
-            task.cancel(f"skipped: {rival} held the tenant", hold.now())
-            hold.commit(Place.ENDED)
-            return StageResult(Outcome.CANCELLED, f"{rival} held the tenant")
+        named, for_undo = self._secrets_of(task.plan_id)
+        run = StageRun(hold, change, leg, self.types, self.secrets, named)
         if not claim.locked:
-            hold.commit(Place.READY)
-            return StageResult(Outcome.REQUEUED, f"{rival} holds the tenant")
+            message = f"the tenant's lock expired, and {_rival(claim)} took the tenant"
+            return run.fail(StepError(message, code="LOCK_LOST", type=FailureType.INFRASTRUCTURE))
 
         # A lease also passes at the stage's time-out, through no fault of the worker.
         timed_out = task.progress is not None and claim.now >= task.progress.deadline
         if claim.newly_lost and not timed_out:
-            task.lose_worker(change.stages[task.stage].name, claim.losses, hold.now())
-            if task.failure:
-                hold.commit(Place.ENDED)
-                return StageResult(Outcome.FAILED, str(task.failure))
+            task.lose_worker(leg.name, claim.losses, hold.now())
+            if task.status.ended:
+                return hold.release(StageResult(Outcome.FAILED, str(task.latest_failure)), Place.ENDED)
 
-        if claim.plan_paused and task.progress is None:
-            if not untouched:
-                task.pause(hold.now())
-            hold.commit(Place.READY)
-            return StageResult(Outcome.PAUSED)
-
-        if self.on_demand and (lacking := self.secrets.lacking(named)):
+        if claim.gate is not Gate.OPEN and task.progress is None:
+            paused = claim.gate is Gate.PAUSED
+            task.stand_by(hold.now(), paused=paused)
+            halted = StageResult(Outcome.REQUEUED, "the plan starts no more stages")
+            return hold.release(StageResult(Outcome.PAUSED) if paused else halted, Place.READY)
+        if task.guarded and claim.successor:
+            return run.fail(StepError(_superseded(claim.successor), code=SUPERSEDED))
+        if self.on_demand and (lacking := self.secrets.lacking(for_undo if task.undo else named)):
             why = f"a worker that has {', '.join(lacking)}"
-            hold.commit(Place.WAITING, _PASS_OVER_SECONDS, why)
-            return StageResult(Outcome.WAITING, why)
+            return hold.release(StageResult(Outcome.WAITING, why), Place.WAITING, _PASS_OVER_SECONDS, why)
 
-        if task.checkpoint and (claim.newly_lost or task.status is TaskStatus.PAUSED):
+        if task.stage and (
+            claim.newly_lost or task.status not in (TaskStatus.RUNNING, TaskStatus.ROLLING_BACK)
+        ):
             self.ports.tasks.announce([task])
-        return run.run()
+        return run.run(chained=chained)
 
-    def _follow_up(self, plan_id: str, receipt: Receipt | None) -> None:
-        """Only a short cut: every worker's upkeep would do the same a moment later."""
-        try:
-            if receipt and receipt.can_settle:
-                settle(self.ports, plan_id)
-            if receipt and receipt.can_admit:
-                admit(self.ports)
-        except ExecutorError as error:
-            log.warning("Left to upkeep: %s", error)
+    def _prepare_undo(self, claim: Claim, hold: Hold, change: Change) -> StageResult | None:
+        """Note what the undo cannot reach. Returns a result if it must not go on."""
+        task, failure = hold.task, None
+        if task.guarded and claim.successor:
+            failure = Failure(FailureType.ROLLBACK, SUPERSEDED, _superseded(claim.successor), "rollback")
+        for index, steps in sorted(task.tried.items()):
+            stage = change.stages[index]
+            for effect in lasting_effects(stage, steps, self.types):
+                task.leave(effect, hold.now())
+            if stage.irreversible:
+                message = "the stage cannot be undone, so nothing was"
+                failure = Failure(FailureType.ROLLBACK, "IRREVERSIBLE", message, stage.name)
+        if failure is None:
+            return None
+        task.fail(failure, hold.now())
+        return hold.release(StageResult(Outcome.FAILED, str(failure)), Place.ENDED)
+
+
+def _queue_again(claim: Claim, hold: Hold, change: Change) -> StageResult:
+    """Another Task has the tenant, and this one has lost nothing by that."""
+    task, now = hold.task, hold.now()
+    if task.fresh and change.on_conflict is OnConflict.SKIP:
+        why = f"{_rival(claim)} held the tenant"
+        control(task, Request(Action.CANCEL, POLICY, now, f"skipped: {why}", terminate=True), Setting(now))
+        return hold.release(StageResult(Outcome.CANCELLED, why), Place.ENDED)
+    if not task.undo:
+        task.interrupt(now)
+        task.stand_by(now)
+    return hold.release(StageResult(Outcome.REQUEUED, f"{_rival(claim)} holds the tenant"), Place.READY)
+
+
+def _let_go_if_asked(claim: Claim, hold: Hold) -> StageResult:
+    """A shutdown ends the process in the same way, and is no cancel."""
+    return hold.release(_OBEY, Place.RUNNABLE) if claim.task.must_stop else _OBEY
+
+
+def _rival(claim: Claim) -> str:
+    return f"plan {plan_id_of(claim.rival)}" if claim.rival else "another plan"
+
+
+def _superseded(successor: str) -> str:
+    return f"plan {plan_id_of(successor)} has changed the tenant since; roll that back first, or use --force"

@@ -1,71 +1,57 @@
-"""Runs the steps of a stage, from the one at which it stopped."""
+"""Runs the steps of a leg, from the one at which it stopped."""
 
 import random
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from enum import StrEnum
+from functools import cached_property
 from typing import Any
 
 from pydantic import ValidationError
 
 from executor.application.checking.data import TooLarge, plain_copy
 from executor.application.checking.source import Source, format_path
-from executor.application.records import LeaseLost, Outdated, Place
-from executor.application.running.hold import Hold
+from executor.application.records import JournalEntry, LeaseLost, Outdated, Place
+from executor.application.running.hold import Hold, Terminated
+from executor.application.running.legs import Leg, Restore
+from executor.application.running.result import Outcome, StageResult
 from executor.application.secrets import MissingSecret, Named, Secrets
-from executor.application.step import PlanInfo, StepContext, StepError, StepTypes, Wait, scope_for
+from executor.application.step import (
+    Effect,
+    PlanInfo,
+    StepContext,
+    StepError,
+    StepTypes,
+    UndoContext,
+    Wait,
+    scope_for,
+)
 from executor.application.templates import RenderError, render_condition, unavailable
 from executor.domain import limits
-from executor.domain.failure import Failure, FailureType
+from executor.domain.failure import Answer, Failure, FailureType
 from executor.domain.model import explain
 from executor.domain.spec import Change, StepSpec
+from executor.domain.task import Phase
 from executor.domain.values import format_duration
 
 _MESSAGE_LENGTH = 600
-
-
-class Outcome(StrEnum):
-    COMPLETED = "completed"
-    SKIPPED = "skipped"
-    WAITING = "waiting"
-    RETRYING = "retrying"
-    FAILED = "failed"
-    PAUSED = "paused"
-    CANCELLED = "cancelled"
-    REQUEUED = "requeued"
-    DUPLICATE = "duplicate"
-    TWIN = "twin"
-    ABANDONED = "abandoned"
-
-
-@dataclass(frozen=True)
-class StageResult:
-    outcome: Outcome
-    detail: str = ""
-    # The ledger has stored it as the stage's Celery result, which saves two round trips.
-    committed: bool = False
-
-    def __str__(self) -> str:
-        return f"{self.outcome}: {self.detail}" if self.detail else self.outcome.value
+_BODY_LENGTH = 2000
 
 
 class StageRun:
     def __init__(
-        self, hold: Hold, change: Change, types: StepTypes, secrets: Secrets, named: Named, chained: bool
+        self, hold: Hold, change: Change, leg: Leg, types: StepTypes, secrets: Secrets, named: Named
     ) -> None:
-        self._hold, self._task, self._types, self._secrets = hold, hold.task, types, secrets
-        self._named, self._chained = named, chained
-        self._stage = change.stages[hold.task.stage]
-        self._last = hold.task.stage == len(change.stages) - 1
-        self._policy = self._stage.retry or change.retry
+        self._hold, self._leg, self._types, self._secrets, self._named = hold, leg, types, secrets, named
+        self._stages = change.stages
         self._plan = PlanInfo(hold.task.plan_id, change.name, change.version)
         self._outputs = {step: self._unseal(output) for step, output in hold.workspace.outputs.items()}
         self._scope = scope_for(self._plan, change.vars, hold.task.tenant, self._outputs, secrets.get)
+        # The current step has certainly not run. Of one that another turn reached, that is not known.
+        self._untried = False
 
-    def run(self) -> StageResult:
+    def run(self, *, chained: bool) -> StageResult:
         try:
-            return self._run()
-        except (LeaseLost, Outdated):
+            return self._run(chained)
+        except (LeaseLost, Outdated, Terminated):
             raise
         except StepError as error:
             return self._retry(error) if error.transient else self.fail(error)
@@ -75,32 +61,40 @@ class StageRun:
             return self.fail(StepError(f"{type(error).__name__}: {error}", code="STEP_CRASHED"))
 
     def fail(self, error: StepError) -> StageResult:
-        failure = self._failure(error)
-        self._task.fail(failure, self._hold.now())
-        self._hold.workspace.state.clear()
-        self._hold.commit(Place.ENDED)
-        return StageResult(Outcome.FAILED, str(failure))
+        hold, failure = self._hold, self._failure(error)
+        hold.task.fail(failure, hold.now(), untried=self._untried)
+        return hold.release(StageResult(Outcome.FAILED, str(failure)), Place.ENDED)
 
-    def _run(self) -> StageResult:
-        hold, task, stage = self._hold, self._task, self._stage
-        if task.progress is None:
-            task.start_stage(stage.name, stage.timeout, hold.now())
-            if stage.when is not None and not render_condition(stage.when, self._scope):
-                return self._end(Outcome.SKIPPED)
+    def _run(self, chained: bool) -> StageResult:
+        hold, leg = self._hold, self._leg
+        phase = hold.task.phase
+        if hold.task.progress is None:
+            hold.task.start_stage(leg.name, leg.timeout, hold.now())
+            self._untried = True
+            if leg.when is not None and not render_condition(leg.when, self._scope):
+                return self._end(Outcome.SKIPPED, chained)
         while True:
-            if task.unsaved:
-                hold.save()
+            step = leg.steps[hold.task.current.step]
+            if hold.task.unsaved:
+                acts = isinstance(step, dict) and self._types.effect(step) is not Effect.NONE
+                hold.save(changes_tenant=acts and phase is Phase.STAGES)
+            if hold.task.must_stop:
+                hold.task.interrupt(hold.now(), untried=self._untried)
+                return hold.release(StageResult(Outcome.INTERRUPTED), Place.RUNNABLE)
             if hold.time_left() <= 0:
                 return self.fail(self._time_out("passed"))
-            if wait := self._run_step(stage.steps[task.current.step]):
+            if isinstance(step, Restore):
+                self._restore(step)
+            elif wait := self._run_step(step):
                 return self._wait(wait)
             hold.workspace.state.clear()
-            if task.current.step == len(stage.steps) - 1:
-                return self._end(Outcome.COMPLETED)
-            task.complete_step(hold.now())
+            if hold.task.current.step == len(leg.steps) - 1:
+                return self._end(Outcome.COMPLETED, chained)
+            hold.task.complete_step(hold.now())
+            self._untried = True
 
     def _run_step(self, spec: StepSpec) -> Wait | None:
-        hold, task = self._hold, self._task
+        hold, task = self._hold, self._hold.task
         try:
             step = self._types.build(spec, self._scope)
         except ValidationError as invalid:
@@ -108,7 +102,7 @@ class StageRun:
             raise StepError(
                 f"{spec['type']}: {faults}", code="INVALID_STEP", type=FailureType.VALIDATION
             ) from None
-        attempt = task.current.retries + 1
+        attempt, self._untried = task.current.retries + 1, False
         output = step.run(
             StepContext(task.tenant, self._plan, task.idempotency_key, attempt, hold.workspace.state, hold)
         )
@@ -119,53 +113,73 @@ class StageRun:
             hold.keep_output(step.id, self._secrets.seal(output, self._named))
         return None
 
+    @cached_property
+    def _journal(self) -> list[JournalEntry]:
+        return self._hold.read_journal()
+
+    def _restore(self, step: Restore) -> None:
+        hold, undo = self._hold, self._hold.task.undo
+        own = [entry for entry in self._journal if (entry.stage, entry.step) == (step.stage, step.step)]
+        force = undo is not None and undo.request.force
+        alike = [it for it in self._journal if self._stages[it.stage].steps[it.step]["type"] == step.type]
+        context = UndoContext(self._plan, own, alike, force, hold, self._types.resources)
+        for effect in self._types.classes[step.type].restore(context):
+            hold.task.leave(
+                f"{self._stages[step.stage].name}: {self._shown(effect, _MESSAGE_LENGTH)}", hold.now()
+            )
+
     def _unseal(self, output: object) -> object:
         try:
             return self._secrets.unseal(output)
         except MissingSecret as missing:
             return unavailable(f"this output holds a secret, and {missing}")
 
-    def _end(self, outcome: Outcome) -> StageResult:
-        self._task.end_stage(self._hold.now(), last=self._last, skipped=outcome is Outcome.SKIPPED)
-        # Celery sends the chain's next link. Where a long chain's part ends, the ledger sends the next part.
-        place = Place.ENDED if self._last else Place.SENT if self._chained else Place.RUNNABLE
-        return self._succeed(StageResult(outcome), place)
-
-    def _succeed(self, result: StageResult, place: Place, delay: float = 0, why: str = "") -> StageResult:
-        self._hold.commit(place, delay, why, result=str(result))
-        return replace(result, committed=True)
+    def _end(self, outcome: Outcome, chained: bool) -> StageResult:
+        hold, leg = self._hold, self._leg
+        detail = leg.name if hold.undoing else ""
+        hold.task.end_stage(hold.now(), last=leg.last, skipped=outcome is Outcome.SKIPPED)
+        # Celery sends the chain's next link. Where a chain has no more links, the ledger sends a new one.
+        place = Place.ENDED if leg.last else Place.SENT if chained else Place.RUNNABLE
+        return hold.release(StageResult(outcome, detail), place)
 
     def _retry(self, error: StepError) -> StageResult:
-        retries, failure = self._task.current.retries, self._failure(error)
-        if self._hold.time_left() <= 0:
-            return self.fail(self._time_out(f"passed: {failure}"))
-        if retries >= self._policy.max_retries:
+        hold, policy = self._hold, self._leg.retry
+        retries, failure = hold.task.current.retries, self._failure(error)
+        if hold.time_left() <= 0:
+            return self.fail(self._time_out(f"passed: {failure}", error))
+        if retries >= policy.max_retries:
             return self.fail(error)
-        delay = max(self._policy.backoff(retries, random.random()), error.retry_after)
-        if delay >= self._hold.time_left():
+        delay = max(policy.backoff(retries, random.random()), error.retry_after)
+        if delay >= hold.time_left():
             return self.fail(
-                self._time_out(f"leaves no room for a retry in {format_duration(delay)}: {failure}")
+                self._time_out(f"leaves no room for a retry in {format_duration(delay)}: {failure}", error)
             )
-        self._task.schedule_retry(failure, delay, self._hold.now())
-        self._hold.commit(Place.WAITING, delay, f"a retry after {failure.code} in stage {self._stage.name}")
-        return StageResult(Outcome.RETRYING, str(failure))
+        hold.task.schedule_retry(failure, delay, hold.now())
+        why = f"a retry after {failure.code} in stage {self._leg.name}"
+        return hold.release(StageResult(Outcome.RETRYING, str(failure)), Place.WAITING, delay, why)
 
     def _wait(self, wait: Wait) -> StageResult:
         if wait.seconds >= self._hold.time_left():
             return self.fail(self._time_out(f"leaves no more room for {wait.reason}"))
-        why = f"{wait.reason} in stage {self._stage.name}"
-        return self._succeed(StageResult(Outcome.WAITING, wait.reason), Place.WAITING, wait.seconds, why)
+        why = f"{wait.reason} in stage {self._leg.name}"
+        return self._hold.release(StageResult(Outcome.WAITING, wait.reason), Place.WAITING, wait.seconds, why)
 
-    def _time_out(self, what: str) -> StepError:
-        message = f"the stage's time-out of {format_duration(self._stage.timeout)} {what}"
-        return StepError(message, code="STAGE_TIMEOUT", type=FailureType.TIMEOUT)
+    def _time_out(self, what: str, cause: StepError | None = None) -> StepError:
+        message = f"the stage's time-out of {format_duration(self._leg.timeout)} {what}"
+        response = cause.response if cause else None
+        return StepError(message, code="STAGE_TIMEOUT", type=FailureType.TIMEOUT, response=response)
 
     def _failure(self, error: StepError) -> Failure:
+        answer = error.response and Answer(
+            error.response.status, self._shown(error.response.body, _BODY_LENGTH)
+        )
+        message = self._shown(str(error), _MESSAGE_LENGTH)
+        return Failure(error.type, error.code, message, self._leg.name, error.attempts, answer)
+
+    def _shown(self, text: str, length: int) -> str:
         # Redact first: a secret that is cut in two would no longer be found.
-        message = self._secrets.redact(str(error)).encode(errors="replace").decode()
-        if len(message) > _MESSAGE_LENGTH:
-            message = message[:_MESSAGE_LENGTH] + "…"
-        return Failure(error.type, error.code, message, self._stage.name)
+        text = self._secrets.redact(text).encode(errors="replace").decode()
+        return text[:length] + "…" * (len(text) > length)
 
 
 def _storable(outputs: dict[str, Any]) -> dict[str, Any]:

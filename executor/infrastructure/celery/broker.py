@@ -9,11 +9,11 @@ import redis
 from celery import Celery, chain, group
 from kombu.exceptions import KombuError
 
-from executor.application.records import Order
+from executor.application.records import Admitted, Order
 from executor.domain.errors import Unreachable
-from executor.domain.failure import Failure
 from executor.domain.spec import Change
-from executor.infrastructure.celery.names import RUN_STAGE, celery_id, stages_queue
+from executor.domain.task import Phase
+from executor.infrastructure.celery.names import RUN_STAGE, celery_id, rollback_queue, stages_queue
 
 # Each message carries the rest of its chain, so a long chain goes in parts.
 _LINKS = 10
@@ -25,34 +25,38 @@ class StageFailed(Exception):
 
 class CeleryBroker:
     def __init__(self, app: Celery, namespace: str) -> None:
-        self._app, self._queue = app, stages_queue(namespace)
+        self._app, self._namespace = app, namespace
 
-    def send(self, chains: Sequence[tuple[Order, str, Change | None]]) -> None:
+    def send(self, chains: Sequence[tuple[Admitted, Change | None]]) -> None:
         rollout = group([self._chain(*parts) for parts in chains], app=self._app)
         with broker_errors(), self._app.producer_or_acquire() as producer, producer.batch():
             rollout.apply_async(producer=producer, add_to_parent=False)
 
-    def mark_failed(self, order: Order, failure: Failure) -> None:
-        error = StageFailed(str(failure))
+    def mark_failed(self, order: Order, why: str) -> None:
+        error = StageFailed(why)
         with broker_errors(), self._app.events.default_dispatcher() as events:
             self._app.backend.mark_as_failure(celery_id(order), error)
             events.send("task-failed", uuid=celery_id(order), exception=repr(error), traceback="")
 
-    def _chain(self, first: Order, tenant: str, change: Change | None) -> Any:
-        names = [stage.name for stage in change.stages[first.stage :][:_LINKS]] if change else [RUN_STAGE]
-        about = f"tenant {tenant}, plan {change.name if change else first.plan_id}"
+    def _chain(self, task: Admitted, change: Change | None) -> Any:
+        first, names = task.order, [task.phase.value]
+        if change and task.phase is Phase.STAGES:
+            names = [stage.name for stage in change.stages[first.stage :][:_LINKS]]
+        about = f"tenant {task.tenant}, plan {change.name if change else first.plan_id}"
+        queue = (rollback_queue if task.phase is Phase.ROLLBACK else stages_queue)(self._namespace)
         links = [
-            self._link(replace(first, stage=at), name, about) for at, name in enumerate(names, first.stage)
+            self._link(replace(first, stage=at), name, about, queue)
+            for at, name in enumerate(names, first.stage)
         ]
         return chain(links, app=self._app)
 
-    def _link(self, order: Order, name: str, about: str) -> Any:
+    def _link(self, order: Order, name: str, about: str, queue: str) -> Any:
         return self._app.signature(
             RUN_STAGE,
             args=(order.task_id, order.stage, order.ticket),
             immutable=True,
             task_id=celery_id(order),
-            queue=self._queue,
+            queue=queue,
             # Flower shows these two in place of the task's name and arguments, and cuts long ones short.
             shadow=name,
             argsrepr=about,

@@ -1,5 +1,7 @@
 """The names of Celery tasks, queues and ids. Other services depend on them."""
 
+import re
+
 from executor.application.records import Order
 
 RUN_STAGE = "executor.run_stage"
@@ -10,14 +12,23 @@ def stages_queue(namespace: str) -> str:
     return f"{namespace}.stages"
 
 
+def rollback_queue(namespace: str) -> str:
+    return f"{namespace}.rollback"
+
+
 def control_queue(namespace: str) -> str:
     return f"{namespace}.control"
 
 
 def all_queues(namespace: str) -> list[str]:
-    return [stages_queue(namespace), f"{namespace}.rollback", control_queue(namespace)]
+    return [stages_queue(namespace), rollback_queue(namespace), control_queue(namespace)]
 
 
 def celery_id(order: Order) -> str:
     """New for each attempt, and it begins with the Task's id, which begins with the plan's."""
     return f"{order.task_id}-{order.stage}-{order.ticket}"
+
+
+def order_of(celery_id: str) -> Order | None:
+    found = re.fullmatch(r"([0-9a-f]{16}-[0-9]{1,9})-([0-9]{1,9})-([0-9]{1,18})", celery_id)
+    return Order(found[1], int(found[2]), int(found[3])) if found else None

@@ -14,7 +14,7 @@ _WORDS = {
 }
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 # The fields of steps that are written as JSON, from this many levels down.
-_JSON_FROM_DEPTH = {"json": 0, "value": 1, "message": 1, "fields": 2}
+_JSON_FROM_DEPTH = {"json": 0, "value": 1, "message": 1, "undo_message": 1, "fields": 2}
 
 
 def resolve(text: str, path: KeyPath) -> object:
@@ -32,7 +32,7 @@ def resolve(text: str, path: KeyPath) -> object:
 
 def _is_name(keys: list[str | int]) -> bool:
     match keys:
-        case ["name" | "version"] | ["stages", _, "name"] | ["tenants", int()]:
+        case ["name" | "version"] | ["stages" | "waves", _, "name"] | ["tenants", int()]:
             return True
         case ["tenants", int(), column]:
             return column in ID_COLUMNS
@@ -41,6 +41,11 @@ def _is_name(keys: list[str | int]) -> bool:
 
 def _is_json(keys: list[str | int]) -> bool:
     match keys:
-        case ["stages", _, "steps", _, str(field), *inside]:
+        case ["stages", _, "steps" | "rollback", _, str(field), *inside] | [
+            "preflight" | "after_rollback",
+            _,
+            str(field),
+            *inside,
+        ]:
             return field in _JSON_FROM_DEPTH and len(inside) >= _JSON_FROM_DEPTH[field]
     return False

@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from executor.application.records import JournalEntry, Scan
 from executor.domain.errors import NewerFormat
 from executor.domain.events import Event
 from executor.domain.plan import Plan
@@ -52,4 +53,6 @@ PLAN = Codec(_Stored[Plan])
 CHANGE = Codec(_Stored[Change])
 TASK = Codec(_Stored[Task])
 EVENTS = Codec(_Stored[list[Event]])
+SCAN = Codec(_Stored[Scan])
+JOURNAL = Codec(_Stored[JournalEntry])
 DATA = Codec(_Stored[dict[str, Any]])

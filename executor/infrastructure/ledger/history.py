@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 
-from executor.application.views import EventView, moment
-from executor.application.wait import ProvideWorker
+from executor.application.looking.views import EventView, moment
+from executor.application.looking.wait import ProvideWorker
 from executor.domain.errors import NotFound
 from executor.domain.events import Event, EventType
 from executor.infrastructure.ledger.codec import EVENTS

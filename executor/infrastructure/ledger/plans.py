@@ -1,21 +1,25 @@
 """Plans in the ledger."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import starmap
+from typing import Any
 
-from executor.application.records import Cause, Outdated, Place, PlanRecord
-from executor.application.views import moment
+from executor.application.looking.views import moment
+from executor.application.records import Amendment, Cause, Outdated, Place, PlanRecord, Scan
 from executor.domain import limits
 from executor.domain.errors import BadInput, NotFound, Refused
 from executor.domain.events import Millis
-from executor.domain.plan import Plan
-from executor.domain.spec import Change, OnConflict
+from executor.domain.plan import Plan, Tally
+from executor.domain.plan.tally import counters_of
+from executor.domain.spec import Change
 from executor.domain.states import TaskStatus
 from executor.domain.task import Task
 from executor.infrastructure.celery.results import encode_result, result_key
-from executor.infrastructure.ledger.codec import CHANGE, EVENTS, PLAN, TASK
+from executor.infrastructure.ledger.codec import CHANGE, EVENTS, PLAN, SCAN, TASK
 from executor.infrastructure.ledger.connection import Connection
+from executor.infrastructure.ledger.fields import CANCELLED, plan_fields, task_fields
 
 _CHUNK_TASKS = 250
 _CHUNK_BYTES = 256 * limits.KIB
@@ -31,21 +35,24 @@ class RedisPlans:
         return self._connection.now()
 
     def get(self, plan_id: str) -> PlanRecord:
-        now, workers, (phase, state, moves, in_stage), *hashes = self._connection.run("read_plan", id=plan_id)
-        if phase != "live":
+        if not (answer := self._connection.run("read_plan", id=plan_id)):
             raise NotFound(f"There is no plan {plan_id}.")
-        counts, places, causes, examples = (dict(zip(it[::2], it[1::2], strict=True)) for it in hashes)
+        numbers, state, scan, counters, places, causes = answer
+        now, stale_at, startable, stage_workers, rollback_workers, moves, nudges, reach, last_end = numbers
         return PlanRecord(
             plan=PLAN.decode(state),
-            counts={TaskStatus(status): int(number) for status, number in counts.items()},
-            moves=int(moves or 0),
-            places={_place(field): int(number) for field, number in sorted(places.items())},
-            in_stage=int(in_stage or 0),
-            causes=sorted(
-                (_cause(field, number, examples[field]) for field, number in causes.items()),
-                key=lambda cause: (-cause.count, cause.code),
-            ),
-            workers=workers,
+            tally=Tally(_numbers(counters)),
+            moves=moves,
+            nudges=nudges,
+            places={_place(field): number for field, number in sorted(_numbers(places).items())},
+            startable=startable,
+            causes=sorted(starmap(_cause, causes), key=lambda it: (it.code == CANCELLED, -it.count, it.code)),
+            scan=SCAN.decode(scan) if scan else None,
+            reach=reach,
+            last_end=last_end,
+            stale_at=stale_at,
+            stage_workers=stage_workers,
+            rollback_workers=rollback_workers,
             now=now,
         )
 
@@ -53,7 +60,6 @@ class RedisPlans:
         return self._cached_change(plan_id)
 
     def find(self, reference: str) -> str:
-        """The id of the plan with this id, this name (the newest), or this start of an id."""
         with self._connection.redis() as client, client.pipeline(transaction=False) as pipe:
             pipe.zrangebylex(self._key("ids"), f"[{reference}", f"({reference}~", 0, 5)
             pipe.zrevrange(self._key("name", reference), 0, 0)
@@ -76,15 +82,17 @@ class RedisPlans:
             digest = plan_id and client.hget(self._key("plan", plan_id), "digest")
         return (plan_id, digest) if digest else None
 
-    def store(self, plan: Plan, change: Change, tasks: Iterable[Task]) -> None:
-        self._write("create_plan", plan, change=CHANGE.encode(change), total=plan.total)
+    def store(self, plan: Plan, change: Change, tasks: Iterable[Task], undo_reads_outputs: bool) -> None:
+        self._write("create_plan", plan, change=CHANGE.encode(change), keep_outputs=int(undo_reads_outputs))
         position = 0
         for chunk in _encoded_chunks(tasks):
             answer = self._connection.run(
                 "add_tasks",
                 id=plan.id,
-                tasks=[(task.id, task.tenant_id, state) for task, state in chunk],
-                status=chunk[0][0].status,
+                tasks=[
+                    (task.id, task.tenant_id, state, " ".join(counters_of(task))) for task, state in chunk
+                ],
+                phase=chunk[0][0].phase,
                 events=EVENTS.encode([event for task, _ in chunk for event in task.unsaved]),
                 position=position,
             )
@@ -92,36 +100,61 @@ class RedisPlans:
             position += len(chunk)
 
     def accept(self, plan: Plan, key: str | None, digest: str) -> tuple[str, str]:
-        answer = self._write("accept_plan", plan, name=plan.name, key=key, digest=digest)
+        answer = self._write(
+            "accept_plan", plan, name=plan.name, key=key, digest=digest, has_waves=not plan.opened
+        )
         _check_not_gone(answer)
         return answer[0], answer[1]
 
     def save(self, plan: Plan, moves: int | None = None, result: Mapping[str, object] | None = None) -> None:
-        answer = self._write(
-            "save_plan",
-            plan,
+        stored = result and encode_result(plan.id, result, moment(plan.updated_at))
+        self._write("save_plan", plan, moves=moves, result=stored)
+
+    def amend(
+        self, record: PlanRecord, amendments: Sequence[Amendment], scan: Scan | None = None
+    ) -> set[str]:
+        tasks = [
+            {
+                "id": it.task.id,
+                "version": it.task.saved_version,
+                "leased": it.leased,
+                "change": task_fields(it.task),
+                "place": it.place or False,
+                "starts_over": it.task.status is TaskStatus.PENDING
+                and not (it.task.tried or it.task.checkpoint),
+            }
+            for it in amendments
+        ]
+        return set(
+            self._write(
+                "amend", record.plan, stale_at=record.stale_at, tasks=tasks, scan=scan and SCAN.encode(scan)
+            )
+        )
+
+    def rest(self, record: PlanRecord, due: Millis | None) -> None:
+        self._connection.run("rest_plan", id=record.plan.id, nudges=record.nudges, due=due)
+
+    def unblock(self, plan_id: str) -> None:
+        self._connection.run("waiters", id=plan_id, after=-1, leave=True)
+
+    def rerank(self, plan_id: str) -> None:
+        after = -1
+        while (after := self._connection.run("waiters", id=plan_id, after=after)) >= 0:
+            pass
+
+    def _write(self, script: str, plan: Plan, /, **input: object) -> Any:
+        if plan.unsaved:
+            input |= {"fields": plan_fields(plan), "events": EVENTS.encode(plan.unsaved)}
+        answer = self._connection.run(
+            script,
+            id=plan.id,
             version=plan.saved_version,
-            moves=moves,
+            ended=plan.status.ended,
             result_key=result_key(plan.id),
-            result=result and encode_result(plan.id, result, moment(plan.updated_at)),
+            **input,
         )
         if answer == "outdated":
             raise Outdated
-
-    def _write(self, script: str, plan: Plan, /, **input: object) -> list[str] | str:
-        # Besides the state, the hash holds what the scripts decide by.
-        fields = {
-            "state": PLAN.encode(plan),
-            "version": plan.version,
-            "status": plan.status,
-            "max_concurrency": plan.max_concurrency,
-            "rank": plan.priority.rank,
-            "skip": int(plan.on_conflict is OnConflict.SKIP),
-        }
-        flat = [str(part) for field in fields.items() for part in field]
-        answer: list[str] | str = self._connection.run(
-            script, id=plan.id, fields=flat, events=EVENTS.encode(plan.unsaved), **input
-        )
         plan.unsaved.clear()
         return answer
 
@@ -131,6 +164,10 @@ class RedisPlans:
         if stored is None:
             raise NotFound(f"There is no plan {plan_id}.")
         return CHANGE.decode(stored)
+
+
+def _numbers(flat: list[str]) -> dict[str, int]:
+    return dict(zip(flat[::2], map(int, flat[1::2]), strict=True))
 
 
 def _place(field: str) -> tuple[Place, str]:

@@ -1,6 +1,5 @@
 """Tasks in the ledger."""
 
-import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
@@ -10,6 +9,8 @@ from executor.application.records import (
     Claim,
     Commit,
     Duplicate,
+    Gate,
+    JournalEntry,
     LeaseLost,
     Order,
     Outdated,
@@ -18,12 +19,13 @@ from executor.application.records import (
     TaskRecord,
     Workspace,
 )
-from executor.domain.events import Event, EventType, Millis
+from executor.domain.events import Event, Millis
 from executor.domain.task import Task
 from executor.infrastructure.celery.names import celery_id
 from executor.infrastructure.celery.results import encode_result, result_key
-from executor.infrastructure.ledger.codec import DATA, EVENTS, TASK
+from executor.infrastructure.ledger.codec import DATA, EVENTS, JOURNAL, TASK
 from executor.infrastructure.ledger.connection import Connection, chunks
+from executor.infrastructure.ledger.fields import task_fields
 
 
 class RedisTasks:
@@ -36,23 +38,23 @@ class RedisTasks:
         )
         if isinstance(answer, str):
             return Duplicate(twin=answer == "twin")
-        now, lease_end, paused, locked, state, outputs, step_state, losses, newly_lost, rival = answer
+        now, lease_end, gate, locked, state, outputs, step_state, losses, newly_lost, rival, later = answer
         return Claim(
             order=order,
             task=TASK.decode(state),
             workspace=Workspace(*(DATA.decode(part) if part else {} for part in (outputs, step_state))),
             now=now,
             lease_end=lease_end,
-            plan_paused=bool(paused),
+            gate=Gate(gate),
             losses=losses,
             newly_lost=bool(newly_lost),
             locked=bool(locked),
             rival=rival or None,
+            successor=later or None,
         )
 
     def commit(self, commit: Commit, token: str) -> Receipt:
         task, workspace, journal = commit.task, commit.workspace, commit.journal
-        cause, example = _cause(task)
         stage_id = celery_id(commit.order)
         answer = self._connection.run(
             "commit",
@@ -60,23 +62,17 @@ class RedisTasks:
             token=token,
             nonce=commit.nonce,
             version=task.saved_version,
-            new_version=task.version,
-            state=TASK.encode(task),
-            status=task.status,
-            stage=task.stage,
-            deadline=task.progress.deadline if task.progress else None,
-            events=EVENTS.encode(task.unsaved) if task.unsaved else None,
+            change=task_fields(task),
             place=commit.place,
             delay=math.ceil(commit.delay * 1000),
             why=commit.why,
             needs_lock=commit.needs_lock,
-            starts_stage=any(event.type is EventType.STAGE_STARTED for event in task.unsaved),
+            starts_stage=task.starting,
+            changes_tenant=commit.changes_tenant,
             outputs=DATA.encode(workspace.outputs) if commit.outputs_changed else None,
-            step_state=DATA.encode(workspace.state) if workspace.state else None,
-            journal_field=f"journal:{task.stage}:{task.current.step}" if journal else None,
-            journal=DATA.encode(dict(journal)) if journal else None,
-            cause=cause,
-            example=example,
+            step_state=DATA.encode(workspace.state) if workspace.state and task.progress else None,
+            journal_field=journal and journal.id,
+            journal=journal and JOURNAL.encode(journal),
             result_key=result_key(stage_id),
             result=commit.result and encode_result(stage_id, commit.result, datetime.now(UTC)),
         )
@@ -84,9 +80,9 @@ class RedisTasks:
             raise LeaseLost if answer == "lost" else Outdated
         return Receipt(answer[0], bool(answer[1]), bool(answer[2]))
 
-    def renew(self, tokens: Mapping[str, str]) -> dict[str, Millis]:
+    def renew(self, tokens: Mapping[str, str]) -> dict[str, Millis | None]:
         return {
-            token: end
+            token: end or None
             for leases in chunks(tokens.items())
             for token, end in self._connection.run("renew", leases=leases)
         }
@@ -112,11 +108,15 @@ class RedisTasks:
         for chunk in chunks(task_ids):
             with self._connection.redis() as client, client.pipeline(transaction=False) as pipe:
                 for task_id in chunk:
-                    pipe.hmget(self._key("task", task_id), "state", "place", "why", "tenant")
+                    pipe.hmget(
+                        self._key("task", task_id), "state", "place", "why", "outdated_ticket", "tenant"
+                    )
                 rows = [row for row in pipe.execute() if row[0]]
             holders = self.holders([tenant for *_, tenant in rows])
-            for state, place, why, tenant in rows:
-                yield TaskRecord(TASK.decode(state), Place(place), why or "", holders.get(tenant))
+            for state, place, why, ticket, tenant in rows:
+                yield TaskRecord(
+                    TASK.decode(state), Place(place), why or "", holders.get(tenant), int(ticket or 0)
+                )
 
     def blocked(self, plan_id: str) -> Iterator[TaskRecord]:
         return self._listed(self._key("plan", plan_id, "blocked"))
@@ -124,14 +124,43 @@ class RedisTasks:
     def of_tenant(self, tenant: str) -> Iterator[TaskRecord]:
         return self._listed(self._key("tenant", tenant))
 
-    def journal(self, task_id: str) -> dict[tuple[int, int], dict[str, object]]:
-        """The undo records, by stage and step."""
+    def find(self, plan_id: str, tenants: Sequence[str]) -> dict[str, str]:
+        found: dict[str, str] = {}
         with self._connection.redis() as client:
-            fields = client.hgetall(self._key("task", task_id))
-        parts = {name: name.split(":") for name in fields if name.startswith("journal:")}
-        return {
-            (int(stage), int(step)): DATA.decode(fields[name]) for name, (_, stage, step) in parts.items()
-        }
+            serial = client.hget(self._key("plan", plan_id), "serial") or -1
+            for chunk in chunks(tenants):
+                with client.pipeline(transaction=False) as pipe:
+                    for tenant in chunk:
+                        pipe.zrangebyscore(self._key("tenant", tenant), serial, serial)
+                    found |= {
+                        tenant: ids[0] for tenant, ids in zip(chunk, pipe.execute(), strict=True) if ids
+                    }
+        return found
+
+    def holding(self, plan_id: str, below: int, limit: int) -> list[str]:
+        with self._connection.redis() as client:
+            return list(
+                client.zrevrangebyscore(self._key("plan", plan_id, "holding"), f"({below}", 0, 0, limit)
+            )
+
+    def successors(self, task_ids: Sequence[str]) -> dict[str, str]:
+        return dict(pair for ids in chunks(task_ids) for pair in self._connection.run("successors", ids=ids))
+
+    def journal(self, task_id: str) -> list[JournalEntry]:
+        with self._connection.redis() as client:
+            stored = client.hvals(self._key("journal", task_id))
+        return sorted(map(JOURNAL.decode, stored), key=lambda entry: entry.order)
+
+    def dead(self, plan_id: str | None) -> Iterator[TaskRecord]:
+        # The ids sort as text, so those of one plan stand together.
+        after, before = (f"({plan_id}-", f"({plan_id}.") if plan_id else ("-", "+")
+        while True:
+            with self._connection.redis() as client:
+                task_ids = client.zrangebylex(self._key("dead"), after, before, 0, 1000)
+            if not task_ids:
+                return
+            yield from self.read(task_ids)
+            after = f"({task_ids[-1]}"
 
     def _listed(self, zset: str, page: int = 50) -> Iterator[TaskRecord]:
         """Highest score first."""
@@ -141,12 +170,3 @@ class RedisTasks:
             yield from self.read(task_ids)
             if len(task_ids) < page:
                 return
-
-
-def _cause(task: Task) -> tuple[str, str] | tuple[None, None]:
-    """How the status view groups a Task that fell short, and the example that it shows."""
-    if failure := task.failure:
-        return json.dumps([failure.code, failure.stage]), json.dumps([task.tenant_id, failure.message])
-    if task.reason:
-        return json.dumps(["CANCELLED", ""]), json.dumps([task.tenant_id, task.reason])
-    return None, None

@@ -1,5 +1,5 @@
 -- Takes back the stages whose lease has passed or whose message is lost. Admission sends them again.
--- Input: queue (the broker's list). Result: {{task id, stage, ticket}, ...} for the leases.
+-- Input: stages_queue, rollback_queue (the broker's lists). Result: {{task id, stage, ticket}, ...} for the leases.
 local orphans = {}
 for _, id in ipairs(due(key('leased'), now)) do
   local task = load_task(id)
@@ -11,14 +11,16 @@ end
 
 -- Age alone proves nothing: a message is lost only if the queue is empty, or a later one has been claimed.
 -- Senders publish a moment after the ledger marks a message, so "later" allows a second for overtaking.
-local claimed = tonumber(call('HGET', key('fleet'), 'claimed') or 0)
-if claimed > now then  -- The clock has been set back.
-  call('HDEL', key('fleet'), 'claimed')
-  claimed = 0
+for track, queue in pairs({[FORWARD] = input.stages_queue, [UNDO] = input.rollback_queue}) do
+  local claimed = tonumber(call('HGET', key('fleet'), track .. 'claimed') or 0)
+  if claimed > now then  -- The clock has been set back.
+    call('HDEL', key('fleet'), track .. 'claimed')
+    claimed = 0
+  end
+  local lost_before = now - config.in_transit
+  if call('LLEN', queue) > 0 then lost_before = math.min(lost_before, claimed - 1000) end
+  for _, id in ipairs(due(key(track .. 'sent'), lost_before)) do move(load_task(id), 'runnable', 0) end
 end
-local lost_before = now - config.in_transit
-if call('LLEN', input.queue) > 0 then lost_before = math.min(lost_before, claimed - 1000) end
-for _, id in ipairs(due(key('sent'), lost_before)) do move(load_task(id), 'runnable', 0) end
 
 local tenant = call('SRANDMEMBER', key('freed'))
 if tenant then hand_over(tenant) end

@@ -1,5 +1,5 @@
 -- Renews leases that still hold, and their tenants' locks.
--- Input: leases ({token, task id} each). Result: {{token, lease end}, ...}.
+-- Input: leases ({token, task id} each). Result: {{token, lease end or 0 for a stage that is terminated}, ...}.
 local renewed = {}
 for _, lease in ipairs(input.leases) do
   local task = load_task(lease[2])

@@ -3,14 +3,13 @@
 local id = due(key('sweeps'), now, 1)[1]
 if not id then return 0 end
 local plan = key('plan', id)
-local stored = call('HMGET', plan, 'phase', 'stored', 'swept', 'drop_at', 'name', 'key')
+local stored = call('HMGET', plan, 'phase', 'stored', 'swept', 'drop_at', 'name', 'key', 'scope', 'keep_outputs')
 local phase, total, from, drop_at = stored[1], tonumber(stored[2]), tonumber(stored[3] or 0), tonumber(stored[4] or 0)
 local whole = phase ~= 'live' or now >= drop_at
 
 if whole and phase ~= 'sweeping' then
   -- The plan goes out of sight at once, so that nobody sees half of it.
-  call('ZREM', key('plans'), id)
-  call('ZREM', key('ids'), id)
+  for _, index in ipairs({'plans', 'ids', 'due', 'admissible'}) do call('ZREM', key(index), id) end
   if stored[5] then call('ZREM', key('name', stored[5]), id) end
   if stored[6] then call('DEL', key('key', stored[6])) end
   call('HSET', plan, 'phase', 'sweeping')
@@ -22,10 +21,12 @@ for position = from, to - 1 do
   local task_id = id .. '-' .. string.format('%d', position)
   local task = key('task', task_id)
   if whole then
-    call('ZREM', key('tenant', call('HGET', task, 'tenant')), task_id)
+    local tenant = call('HGET', task, 'tenant')
+    call('ZREM', key('tenant', tenant), task_id)
+    call('ZREM', key('changes', stored[7], tenant), task_id)
     call('ZREM', key('dead'), task_id)
-    call('UNLINK', task)
-  else
+    call('UNLINK', task, key('journal', task_id))
+  elseif stored[8] ~= '1' then
     call('HDEL', task, 'outputs')
   end
 end
@@ -33,7 +34,7 @@ end
 if to < total then
   call('HSET', plan, 'swept', to)
 elseif whole then
-  for _, part in ipairs({'change', 'events', 'counts', 'places', 'causes', 'examples', 'ready', 'pushed'}) do
+  for _, part in ipairs({'change', 'events', 'counts', 'places', 'causes', 'examples', 'ready', 'held', 'marks'}) do
     call('UNLINK', key('plan', id, part))
   end
   call('UNLINK', plan)

@@ -4,6 +4,10 @@ local function take_lock(task)
   if not call('SET', key('lock', task.tenant), task.id, 'NX', 'PX', config.lock_ttl) then return false end
   call('HSET', key('holders'), task.tenant, task.id)
   call('ZADD', key('heartbeats'), now + config.heartbeat, task.id)
+  call('ZADD', key('plan', task.plan, 'holding'), task.position, task.id)
+  if task.position >= tonumber(call('HGET', key('plan', task.plan), 'reach') or 0) then
+    call('HSET', key('plan', task.plan), 'reach', task.position + 1)
+  end
   return true
 end
 
@@ -17,6 +21,11 @@ local function keep_lock(task)
   return true
 end
 
+-- Rollbacks get a tenant first; then plans, by priority and age.
+local function place_in_queue(task, plan)
+  return (task.track == UNDO and 0 or plan.rank) + plan.serial
+end
+
 -- Gives a free tenant, and a slot, to its first waiter that can start now.
 -- A waiter that cannot goes back to wait for a slot, and queues for the tenant again when it has one.
 local function hand_over(tenant)
@@ -27,10 +36,11 @@ local function hand_over(tenant)
       return
     end
     local waiter = load_task(id)
-    if load_plan(waiter.plan).has_slot and take_lock(waiter) then
+    local plan = load_plan(waiter.plan)
+    if plan.has_slot and may_start(waiter, plan) and take_lock(waiter) then
       move(waiter, 'runnable', now)
     else
-      move(waiter, 'ready', waiter.position)
+      move(waiter, 'ready')
     end
   end
   call('SADD', key('freed'), tenant)
@@ -38,6 +48,7 @@ end
 
 local function release_lock(task)
   call('ZREM', key('heartbeats'), task.id)
+  call('ZREM', key('plan', task.plan, 'holding'), task.id)
   if holder(task) ~= task.id then return end
   call('DEL', key('lock', task.tenant))
   call('HDEL', key('holders'), task.tenant)
@@ -51,11 +62,13 @@ local function lease_end(task, token)
   return now < ends and ends or nil
 end
 
--- No lease is renewed without its tenant's lock (then the result is nil), or past the stage's time-out.
+-- No lease is renewed without its tenant's lock (then the result is nil), past the stage's time-out,
+-- or once the stage has been terminated (then the result is 0).
 local function renew_lease(task, ends)
   if not keep_lock(task) then return nil end
-  local deadline = tonumber(call('HGET', task.key, 'deadline') or now)
-  ends = math.max(ends, math.min(now + config.lease, deadline))
+  local stored = call('HMGET', task.key, 'deadline', 'stop')
+  if stored[2] then return 0 end
+  ends = math.max(ends, math.min(now + config.lease, tonumber(stored[1] or now)))
   call('ZADD', key('leased'), ends, task.id)
   return ends
 end

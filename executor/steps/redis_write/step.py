@@ -1,22 +1,23 @@
-"""`redis_write`: change a key, a hash's fields, a list, a set or a sorted set, journalling what was there."""
+"""The step's fields, and the write itself."""
 
 import math
 from base64 import b64encode
-from importlib.resources import files
+from dataclasses import asdict
 from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from executor.application.step import Step, StepContext, StepError
+from executor.application.step import Effect, Preview, Step, StepContext, StepError, UndoContext
 from executor.domain import limits
-from executor.domain.values import Choice, PositiveDuration, Text, as_text
+from executor.domain.events import Millis
+from executor.domain.spec import StepSpec
+from executor.domain.values import Choice, PositiveDuration, Text, as_text, format_duration
+from executor.steps.redis_write.restore import WHOLE, Write, restore
+from executor.steps.redis_write.scripts import run_fenced
 from executor.steps.targets import TargetStep
 
-_WRITE = (files(__package__) / "redis_write.lua").read_text("utf-8")
 # The script unpacks them onto Lua's stack, which is bounded.
 _FIELDS = 1000
-# Less than the client waits for a reply, so that a write which it has given up on cannot land later.
-_ARRIVAL_SECONDS = 2.5
 # Redis does nothing else while it dumps a collection for the journal.
 _DUMPED_ENTRIES = 50_000
 
@@ -86,44 +87,64 @@ class RedisWrite(TargetStep):
             return {value: "1" if self.score is None else repr(self.score)}
         return {self.field or "": value}
 
+    @property
+    def _holds(self) -> str:
+        if self.field is not None:
+            return "hash"
+        return WHOLE if self._op in (Op.SET, Op.DELETE) else _KIND[self._op]
+
+    @classmethod
+    def effect(cls, spec: StepSpec) -> Effect:
+        return Effect.JOURNALLED
+
+    @classmethod
+    def restore(cls, undo: UndoContext) -> list[str]:
+        return list(restore(undo))
+
+    def preview(self) -> list[Preview]:
+        if self._op is Op.LPUSH:
+            return [Preview(f"{self.key} (push)", as_text(self.value))]
+        reader = {"hash": "HGET", "set": "SISMEMBER", "zset": "ZSCORE"}.get(self._holds)
+        ttl = "" if self.ttl is None else f" (ttl {format_duration(self.ttl)})"
+        return [
+            Preview(f"{self.key}[{name}]{ttl}", new, (reader, self.key, name))
+            if reader
+            else Preview(self.key + ttl, new, ("GET", self.key))
+            for name, new in self._after.items()
+        ]
+
     def run(self, context: StepContext) -> dict[str, Any]:
+        mark, ttl = f"{context.idempotency_key}:{self.key}", math.ceil((self.ttl or 0) * 1000)
         # `state` outlives a crash, so a repeat does not take its own write for the previous value.
         if "previous" not in context.state:
             with self._targets.redis() as client:
-                kind, expires_at, before = self._observe(client)
+                now, kind, expiry, before = self._observe(client)
             context.state["previous"] = self._previous(kind, before) if self.id else None
-            context.guard.save(
-                {
-                    "op": "hdel" if self._op is Op.DELETE and self.field is not None else self._op,
-                    "key": self.key,
-                    "kind": kind,
-                    "expires_at": expires_at,
-                    "before": {name: value and b64encode(value).decode() for name, value in before.items()},
-                    "after": self._after,
-                    "ttl": self.ttl,
-                }
+            encoded = {name: None if raw is None else b64encode(raw).decode() for name, raw in before.items()}
+            write = Write(
+                self.key, self._holds, mark, kind, expiry, encoded, self._after, now + ttl if ttl else None
             )
-        self._write(context)
+            context.guard.journal(write.id, asdict(write))
+        # A write that will never be undone must not keep a shared key's expiry from being put back.
+        noted = int(not context.guard.undoing)
+        run_fenced(
+            "write",
+            self._targets,
+            context.guard,
+            context.plan.id,
+            self.key,
+            mark,
+            ttl,
+            noted,
+            *self._command(),
+        )
         return {"previous": context.state["previous"]}
 
-    def _write(self, context: StepContext) -> None:
-        pushed = f"{self._targets.namespace}:plan:{context.plan.id}:pushed"
-        ttl = math.ceil((self.ttl or 0) * 1000)
-        with self._targets.redis() as client:
-            seconds, micros = client.time()
-            deadline = seconds + micros / 1e6 + min(context.guard.lease_left(), _ARRIVAL_SECONDS)
-            if client.eval(
-                _WRITE, 2, self.key, pushed, deadline, context.idempotency_key, ttl, *self._command()
-            ):
-                return
-        context.guard.lease_left()
-        raise StepError("Redis: the write arrived too late", transient=True, code="REDIS_UNAVAILABLE")
-
-    def _observe(self, client: Any) -> tuple[str, int | None, dict[str, bytes | None]]:
-        """The key's type, its expiry as a deadline, and the values that the write will replace."""
+    def _observe(self, client: Any) -> tuple[Millis, str, int, dict[str, bytes | None]]:
+        """The time, the key's type and expiry, and the values that the write will replace."""
         with client.pipeline() as pipe:
             kind, left, (seconds, micros) = pipe.type(self.key).pttl(self.key).time().execute()
-        kind = kind.decode()
+        kind, now = kind.decode(), seconds * 1000 + micros // 1000
         expected = "hash" if self.field is not None else _KIND.get(self._op, kind)
         if kind not in ("none", expected):
             raise StepError(
@@ -132,7 +153,7 @@ class RedisWrite(TargetStep):
         before = dict(zip(self._after, self._read(client, kind), strict=True))
         if sum(len(value or b"") for value in before.values()) > limits.VALUE_BYTES:
             raise self._too_large(f"{limits.VALUE_BYTES // limits.MIB} MiB")
-        return kind, seconds * 1000 + micros // 1000 + left if left >= 0 else None, before
+        return now, kind, now + left if left >= 0 else left, before
 
     def _read(self, client: Any, kind: str) -> list[bytes | None]:
         names = list(self._after)

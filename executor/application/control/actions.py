@@ -1,0 +1,136 @@
+"""The actions that people take. Each is durable once it returns, and harmless to repeat."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from itertools import islice
+
+from pydantic import ValidationError
+
+from executor.application.control.advance import follow_up
+from executor.application.control.amend import CHUNK, Verdict, Wanted, amend, judge
+from executor.application.control.selection import Selection, find_wave
+from executor.application.ports import Ports
+from executor.application.records import Order, Outdated, PlanRecord, TaskRecord
+from executor.domain import limits
+from executor.domain.errors import BadInput
+from executor.domain.model import explain
+from executor.domain.plan import control as plans
+from executor.domain.request import Action, Request
+from executor.domain.spec import Update
+from executor.domain.states import TaskStatus
+from executor.domain.task import position_of
+
+# How long a caller helps to pass a cancel or rollback on, before it leaves the rest to the workers.
+_HELP_SECONDS = 0.4
+
+
+def ask(ports: Ports, action: Action, by: str, reason: str | None = None, **flags: bool) -> Request:
+    if reason is not None:
+        if not isinstance(reason, str) or len(reason) > limits.REASON_LENGTH:
+            raise BadInput(f"A reason is text of at most {limits.REASON_LENGTH:,} characters.")
+        reason = reason.encode(errors="replace").decode()
+    return Request(action, by, ports.plans.now(), reason, **{name: bool(on) for name, on in flags.items()})
+
+
+def act(ports: Ports, selection: Selection, request: Request) -> None:
+    if selection.named:
+        check(ports, selection, request)
+        on_tasks(ports, selection, request).warn()
+    elif selection.whole and request.action is not Action.RETRY:
+        _on_plan(ports, selection.plan_id, lambda it: plans.control(it.plan, it.tally, request))
+    else:
+        _on_those_that_allow_it(ports, selection, request)
+    follow_up(ports, selection.plan_id, _HELP_SECONDS)
+
+
+def check(ports: Ports, selection: Selection, request: Request) -> None:
+    """Raises Refused unless every one of the Tasks allows the action."""
+    record = _plan_for_tasks(ports, selection.plan_id, request)
+    if (verdict := judge(ports, record, list(selection.task_ids), request, lambda _: True)).refusals:
+        raise verdict.refusal()
+
+
+def approve(ports: Ports, plan_id: str, request: Request, wave: str | None) -> None:
+    index = None if wave is None else find_wave(ports.plans.get(plan_id).plan, wave)
+    _on_plan(ports, plan_id, lambda it: plans.approve(it.plan, it.tally, request, index))
+    follow_up(ports, plan_id)
+
+
+def update(ports: Ports, plan_id: str, request: Request, given: Mapping[str, object]) -> None:
+    try:
+        values = Update.model_validate(given).model_dump(exclude_none=True)
+    except ValidationError as invalid:
+        raise BadInput("; ".join(f"{path[0]} {message}" for path, message in explain(invalid))) from None
+    if not values:
+        raise BadInput(f"Give one or more of {', '.join(Update.model_fields)}.")
+    _on_plan(ports, plan_id, lambda it: plans.update(it.plan, it.tally, request, values))
+    if "priority" in values:
+        ports.plans.rerank(plan_id)
+    follow_up(ports, plan_id, _HELP_SECONDS)
+
+
+def revoke(ports: Ports, order: Order, request: Request) -> None:
+    """Cancel the Task of a stage that Celery was told to revoke. Every worker hears of that, some late."""
+    selection = Selection(order.plan_id, [position_of(order.task_id)], named=True)
+    on_tasks(ports, selection, request, lambda record: order.ticket > record.outdated_ticket).warn()
+
+
+def _on_plan(ports: Ports, plan_id: str, decide: Callable[[PlanRecord], None]) -> None:
+    while True:
+        record = ports.plans.get(plan_id)
+        decide(record)
+        with suppress(Outdated):
+            if record.plan.unsaved:
+                ports.plans.save(record.plan)
+            return
+
+
+def _on_those_that_allow_it(ports: Ports, selection: Selection, request: Request) -> None:
+    retrying = request.action is Action.RETRY
+    record = ports.plans.get(selection.plan_id)
+    wanted = (_stuck if record.plan.rolled_back else _failed) if retrying else lambda _: True
+    verdict = on_tasks(ports, selection, request, wanted)
+    if verdict.accepted:
+        if retrying:
+            verdict.warn()
+    elif verdict.refusals:
+        raise verdict.refusal()
+    elif retrying:
+        plans.refuse(
+            record.plan,
+            record.tally,
+            request.action,
+            f" and has no failed tenant to retry{'' if selection.whole else ' in that wave'} "
+            "(name a cancelled or dropped one with --tenant)",
+        )
+
+
+def _failed(record: TaskRecord) -> bool:
+    """Also if it has rolled back since, or has just been retried."""
+    task = record.task
+    if not task.status.ended:
+        return task.undo is not None or task.retry is not None
+    return task.dead or (task.status is TaskStatus.ROLLED_BACK and task.counted)
+
+
+def _stuck(record: TaskRecord) -> bool:
+    return record.task.undo is not None and (record.task.dead or not record.task.status.ended)
+
+
+def on_tasks(
+    ports: Ports, selection: Selection, request: Request, wanted: Wanted = lambda _: True
+) -> Verdict:
+    total, rest = Verdict(), selection.task_ids
+    chunk = list(islice(rest, CHUNK))
+    while chunk:
+        with suppress(Outdated):
+            record = _plan_for_tasks(ports, selection.plan_id, request)
+            total.add(amend(ports, record, chunk, request, wanted))
+            chunk = list(islice(rest, CHUNK))
+    return total
+
+
+def _plan_for_tasks(ports: Ports, plan_id: str, request: Request) -> PlanRecord:
+    record = ports.plans.get(plan_id)
+    plans.allow_for_tasks(record.plan, record.tally, request.action)
+    return record

@@ -1,0 +1,75 @@
+"""Takes a plan as far as it can go by itself. Any number of processes may try at once."""
+
+import logging
+import time
+from contextlib import suppress
+
+from executor.application.admit import admit
+from executor.application.control.amend import amend
+from executor.application.control.scan import next_chunk, unfinished_scan
+from executor.application.looking.plans import describe_plan
+from executor.application.ports import Ports
+from executor.application.records import Outdated, Place, PlanRecord, TaskRecord
+from executor.domain.errors import ExecutorError
+from executor.domain.plan.course import next_wave_at, stopped_by_budget, take_course
+from executor.domain.states import PlanStatus
+
+log = logging.getLogger(__name__)
+# How soon to look again whether an earlier wave's rollback may begin.
+_TURN_MILLIS = 200
+
+
+def advance(ports: Ports, plan_id: str, seconds: float) -> None:
+    """What is left after `seconds` stays marked in the ledger, for whoever comes next."""
+    deadline = time.monotonic() + seconds
+    while True:
+        record = ports.plans.get(plan_id)
+        with suppress(Outdated):
+            if _work_on_tasks(ports, record):
+                if time.monotonic() >= deadline:
+                    return
+            elif not _decide(ports, record):
+                return
+
+
+def follow_up(ports: Ports, plan_id: str | None, seconds: float = 0) -> None:
+    """Advance the plan, if one is given, and admit. Only a short cut: upkeep would do both a moment later."""
+    try:
+        if plan_id:
+            advance(ports, plan_id, seconds)
+        admit(ports)
+    except ExecutorError as error:
+        log.warning("Left to the workers: %s", error)
+
+
+def _work_on_tasks(ports: Ports, record: PlanRecord) -> bool:
+    plan = record.plan
+    if chunk := next_chunk(ports, record):
+        task_ids, scan = chunk
+        amend(ports, record, task_ids, scan.directive, _not_settled_by_hand, scan)
+    elif record.at(Place.BLOCKED) and not plan.directive and stopped_by_budget(plan, record.tally):
+        ports.plans.unblock(plan.id)
+    else:
+        return False
+    return True
+
+
+def _not_settled_by_hand(record: TaskRecord) -> bool:
+    return not (record.task.dropped and record.task.undo)
+
+
+def _decide(ports: Ports, record: PlanRecord) -> bool:
+    """True if there may be more to do."""
+    plan, scanning = record.plan, unfinished_scan(record) is not None
+    idle = not (scanning or record.in_flight or record.at(Place.BLOCKED))
+    take_course(plan, record.tally, record.now, last_end=record.last_end, idle=idle)
+    if not plan.unsaved:
+        due = record.now + _TURN_MILLIS if scanning else next_wave_at(plan, record.tally, record.last_end)
+        ports.plans.rest(record, due)
+        return False
+    if plan.status.ended:
+        ports.plans.save(plan, record.moves, describe_plan(ports, record).model_dump(mode="json"))
+        return False
+    # A rollback does not wait for a moment at which no Task moves.
+    ports.plans.save(plan, None if plan.status is PlanStatus.ROLLING_BACK else record.moves)
+    return True

@@ -1,0 +1,61 @@
+"""Dead letters: the Tasks that failed, or failed to roll back, and that nobody has dealt with."""
+
+from collections.abc import Iterable, Sequence
+
+from executor.application.control.actions import check, on_tasks
+from executor.application.control.advance import follow_up
+from executor.application.control.amend import Verdict
+from executor.application.control.selection import Selection, find_task
+from executor.application.ports import Ports
+from executor.application.records import TaskRecord
+from executor.domain.errors import NotFound
+from executor.domain.request import Request
+from executor.domain.task import plan_id_of, position_of
+
+
+def choose(ports: Ports, ids: Sequence[str], plan: str | None, code: str | None) -> list[TaskRecord]:
+    """The Tasks that meet all that is given. One that is named by its id need not be a dead letter."""
+    plan_id = None if plan is None else ports.plans.find(plan)
+    records = (
+        ports.tasks.read(dict.fromkeys(_task_id(ports, id) for id in ids))
+        if ids
+        else ports.tasks.dead(plan_id)
+    )
+    chosen = [
+        record
+        for record in records
+        if plan_id in (None, record.task.plan_id) and (code is None or _code(record) == code.upper())
+    ]
+    return sorted(chosen, key=lambda it: (_code(it), it.task.plan_id, position_of(it.task.id)))
+
+
+def act_on(ports: Ports, records: Iterable[TaskRecord], request: Request, *, named: bool) -> list[Selection]:
+    """Returns the Tasks that took the action. If a `named` one does not allow it, none is changed."""
+    selections, total = _by_plan(record.task.id for record in records), Verdict()
+    for selection in selections if named else ():
+        check(ports, selection, request)
+    for selection in selections:
+        total.add(on_tasks(ports, selection, request))
+        follow_up(ports, selection.plan_id)
+    if total.refusals and not total.accepted:
+        raise total.refusal()
+    total.warn()
+    return _by_plan(total.accepted)
+
+
+def _by_plan(task_ids: Iterable[str]) -> list[Selection]:
+    positions: dict[str, list[int]] = {}
+    for task_id in task_ids:
+        positions.setdefault(plan_id_of(task_id), []).append(position_of(task_id))
+    return [Selection(plan_id, sorted(them), named=True) for plan_id, them in sorted(positions.items())]
+
+
+def _task_id(ports: Ports, reference: str) -> str:
+    if (found := find_task(ports, reference)) is None:
+        raise NotFound(f"There is no dead letter {reference!r}.")
+    return next(found.task_ids)
+
+
+def _code(record: TaskRecord) -> str:
+    failure = record.task.latest_failure
+    return failure.code if failure else ""

@@ -1,0 +1,144 @@
+"""What a plan would do to each tenant. It only reads."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from pydantic import ValidationError
+
+from executor.application.checking.plan import CheckedPlan
+from executor.application.checking.templates import templates_in
+from executor.application.looking.views import ChangeGroupView, ChangeView, DiffView, TenantDiffView
+from executor.application.secrets import Secrets, secrets_in
+from executor.application.step import Effect, PlanInfo, Preview, StepTypes, scope_for
+from executor.application.templates import RenderError, Scope, references, render_condition
+from executor.domain.model import explain
+from executor.domain.plan.waves import deal
+from executor.domain.spec import StepSpec
+from executor.domain.values import as_text, snake_case, snake_keys
+
+Command = tuple[str, ...]
+# Gives each command's answer as text, or None where there is no value.
+Read = Callable[[Sequence[Command]], Sequence[str | None]]
+
+_TENANTS_A_READ = 200
+_SECRET = "[secret]"
+
+
+@dataclass(frozen=True)
+class _Intent:
+    stage: str
+    type: str
+    preview: Preview
+    acts: bool
+    # It writes a secret, so what is there now probably is one.
+    secret: bool
+
+
+def diff(checked: CheckedPlan, types: StepTypes, secrets: Secrets, read: Read) -> DiffView:
+    change = checked.change
+    waves, tenants = deal(change.waves, checked.tenants)
+    plan = PlanInfo("{plan.id}", change.name, change.version)
+    rest = ((wave.name, tenant) for wave in waves for tenant in tenants[wave.start : wave.stop])
+    views = []
+    while chunk := list(islice(rest, _TENANTS_A_READ)):
+        scopes = (scope_for(plan, change.vars, tenant, {}, lambda _: _SECRET) for _, tenant in chunk)
+        intents = [list(_intents(checked, types, scope)) for scope in scopes]
+        commands = list({it.preview.read for own in intents for it in own if it.preview.read})
+        found = dict(zip(commands, read(commands), strict=True))
+        views += [
+            TenantDiffView(tenant=tenant["id"], wave=wave, changes=list(_changes(own, found, secrets)))
+            for (wave, tenant), own in zip(chunk, intents, strict=True)
+        ]
+    return DiffView(
+        name=change.name,
+        version=change.version,
+        groups=_group(views),
+        tenants=views,
+        warnings=checked.warnings,
+    )
+
+
+def _intents(checked: CheckedPlan, types: StepTypes, scope: Scope) -> Iterator[_Intent]:
+    change = checked.change
+    for name, when, specs in [
+        ("preflight", None, change.preflight),
+        *((it.name, it.when, it.steps) for it in change.stages),
+    ]:
+        if when is not None and references(when).need_a_worker:
+            name = f"{name} (if {when.strip()})"
+        elif when is not None and not render_condition(when, scope):
+            continue
+        for spec in specs:
+            acts, secret = types.effect(spec) is not Effect.NONE, bool(secrets_in(spec))
+            for preview in _previews(spec, types, scope):
+                yield _Intent(name, spec["type"], preview, acts, secret)
+
+
+def _previews(spec: StepSpec, types: StepTypes, scope: Scope) -> list[Preview]:
+    """A field that needs an earlier step's output is shown as it was written."""
+    later = {
+        key for key in spec if any("steps" in references(it).fields for _, it in templates_in(spec[key], ()))
+    }
+    try:
+        fields = {
+            key: it if key in later else types.render_field(spec["type"], key, it, scope)
+            for key, it in spec.items()
+        }
+    except RenderError as error:
+        return [Preview(f"would fail: {error}", None)]
+    try:
+        previews = types.validate(fields).preview()
+        if not {"key", "field"} & set(map(snake_case, later)):
+            return previews
+    except ValidationError as invalid:
+        if not later and not secrets_in(spec):
+            return [Preview(f"would fail: {explain(invalid)[0][1]}", None)]
+    shown = {key: it for key, it in snake_keys(fields).items() if key not in ("type", "id", "headers")}
+    return [Preview("known only once it runs", as_text(shown))]
+
+
+def _changes(
+    intents: list[_Intent], found: dict[Command, str | None], secrets: Secrets
+) -> Iterator[ChangeView]:
+    written: dict[Command, str | None] = {}
+    for intent in intents:
+        preview, current = intent.preview, None
+        if preview.read:
+            current = written.get(preview.read, found[preview.read])
+            written[preview.read] = preview.new
+        yield ChangeView(
+            stage=intent.stage,
+            type=intent.type,
+            target=preview.target,
+            current=current and (_SECRET if intent.secret else secrets.redact(current)),
+            new=preview.new,
+            changes=intent.acts and (preview.read is None or intent.secret or current != preview.new),
+        )
+
+
+def _group(tenants: list[TenantDiffView]) -> list[ChangeGroupView]:
+    """In the order of the steps, and for each step the largest group first."""
+    groups: dict[ChangeView, list[str]] = {}
+    for tenant in tenants:
+        for change in tenant.changes:
+            alike = {
+                name: _anonymous(getattr(change, name), tenant.tenant)
+                for name in ("target", "current", "new")
+            }
+            groups.setdefault(change.model_copy(update=alike), []).append(tenant.tenant)
+    order = {step: at for at, step in enumerate(dict.fromkeys((it.stage, it.type) for it in groups))}
+    ordered = sorted(groups.items(), key=lambda it: (order[it[0].stage, it[0].type], -len(it[1])))
+    return [ChangeGroupView(**dict(change), tenants=named) for change, named in ordered]
+
+
+def _anonymous(text: str | None, tenant: str) -> str | None:
+    """The id where it stands as a word, but not within a number such as an address."""
+    if not text or tenant not in text:
+        return text
+    first, *rest = text.split(tenant)
+    for part in rest:
+        joined = re.search(r"([^\W_]|\d\.)$", first[-2:]) or re.match(r"[^\W_]|\.\d", part)
+        first += (tenant if joined else "{tenant}") + part
+    return first

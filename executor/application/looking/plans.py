@@ -1,0 +1,193 @@
+"""Describes a plan, and says in words what it waits for."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from functools import cache
+from itertools import islice, takewhile
+
+from executor.application.control.scan import next_chunk
+from executor.application.looking.views import CauseView, PlanView, WaveState, WaveView, moment
+from executor.application.ports import Ports
+from executor.application.records import Place, PlanRecord, TaskRecord
+from executor.domain.errors import NotFound
+from executor.domain.events import Millis
+from executor.domain.plan import Plan
+from executor.domain.plan.control import allowed
+from executor.domain.plan.course import next_wave_at, seconds_left, stopped_by_budget
+from executor.domain.states import PlanStatus, TaskStatus
+from executor.domain.task import plan_id_of
+
+NO_WORKER = "no worker is running"
+_HOLDERS_SAMPLED = 20
+
+
+def describe_plan(ports: Ports, record: PlanRecord) -> PlanView:
+    plan, tally = record.plan, record.tally
+    stuck, rivals = is_stuck(ports, record), _rivals(ports, record)
+    unstarted = plan.status is PlanStatus.READY
+    return PlanView(
+        id=plan.id,
+        name=plan.name,
+        version=plan.change_version,
+        status=plan.status,
+        total=plan.total,
+        counts=shown_counts(record, plan.all_waves),
+        waves=[
+            _describe_wave(record, index) for index, wave in enumerate(plan.waves) if wave.name is not None
+        ],
+        waiting_for=None if plan.status.ended else "; ".join(_waits(ports, record, rivals)) or None,
+        needs_person=stuck or ((unstarted or plan.paused or plan.awaiting) and not plan.directive),
+        actions=allowed(plan, tally),
+        rollback_begun=plan.rolled_back,
+        blocked_by=rivals,
+        held=tally.held(plan.all_waves),
+        in_flight=record.in_flight,
+        max_concurrency=plan.max_concurrency,
+        max_failures=plan.max_failures,
+        over_budget=plan.over_budget(tally),
+        priority=plan.priority,
+        failures=[CauseView(**asdict(cause)) for cause in record.causes],
+        not_undone=tally.not_undone,
+        seconds_left=None if stuck or not record.workers else seconds_left(plan, tally, record.now),
+        created_at=moment(plan.created_at),
+        updated_at=moment(plan.updated_at),
+        ended_at=moment(plan.ended_at) if plan.ended_at else None,
+    )
+
+
+def shown_status(plan: Plan, status: TaskStatus, wave: int, held: bool) -> TaskStatus:
+    """Opening a wave or resuming a plan is one write, however many Tasks it frees. They show it at once."""
+    if status is TaskStatus.PENDING and wave >= plan.opened:
+        return TaskStatus.CREATED
+    if status is TaskStatus.PAUSED and plan.goes_forward and not held:
+        return TaskStatus.RESUMING
+    return status
+
+
+def shown_counts(record: PlanRecord, waves: Iterable[int]) -> dict[TaskStatus, int]:
+    shown: Counter[TaskStatus] = Counter()
+    for wave in waves:
+        held = Counter({TaskStatus.PAUSED: record.tally.held([wave])})
+        shown += held
+        for status, number in (record.tally.counts([wave]) - held).items():
+            shown[shown_status(record.plan, status, wave, held=False)] += number
+    return {status: shown[status] for status in TaskStatus if shown[status]}
+
+
+def is_quiet(record: PlanRecord) -> bool:
+    """No stage is under way, and none is on its way to a worker."""
+    return not record.tally.in_stage and not (record.in_flight and record.workers)
+
+
+def is_stuck(ports: Ports, record: PlanRecord) -> bool:
+    """All that is left to do waits for paused Tasks: its own, or those that hold its tenants."""
+    plan, blocked = record.plan, record.at(Place.BLOCKED)
+    if plan.status.ended or record.in_flight or record.startable or next_chunk(ports, record):
+        return False
+    if not plan.directive and stopped_by_budget(plan, record.tally):
+        return False
+    if not blocked:
+        return record.tally.held(range(plan.opened)) > 0
+    plan_paused = cache(lambda plan_id: ports.plans.get(plan_id).plan.paused)
+
+    def paused(holder: TaskRecord) -> bool:
+        return holder.task.held or (
+            holder.task.status is TaskStatus.PAUSED and plan_paused(holder.task.plan_id)
+        )
+
+    holders = ports.tasks.read(waiter.holder or "" for waiter in ports.tasks.blocked(plan.id))
+    return sum(1 for _ in takewhile(paused, holders)) >= blocked
+
+
+def no_worker(record: PlanRecord) -> str:
+    if not record.stage_workers and not record.rollback_workers:
+        return NO_WORKER
+    return f"{NO_WORKER} on the {'stages' if record.rollback_workers else 'rollback'} queue"
+
+
+def name_of(ports: Ports, plan_id: str) -> str:
+    try:
+        plan = ports.plans.get(plan_id).plan
+    except NotFound:
+        return f"plan {plan_id}"
+    return f"{'paused ' if plan.paused else ''}plan {plan.name} ({plan.id})"
+
+
+def _baking_until(record: PlanRecord) -> Millis | None:
+    due = next_wave_at(record.plan, record.tally, record.last_end)
+    return due if due and due > record.now else None
+
+
+def _describe_wave(record: PlanRecord, index: int) -> WaveView:
+    plan, wave = record.plan, record.plan.waves[index]
+    until = _baking_until(record) if index == plan.opened - 1 else None
+    if index >= plan.opened:
+        state = WaveState.APPROVAL if plan.awaiting and index == plan.opened else WaveState.CLOSED
+    elif record.tally.unended([index]):
+        state = WaveState.STOPPED if plan.status.ended else WaveState.OPEN
+    else:
+        state = WaveState.BAKING if until else WaveState.ENDED
+    return WaveView(
+        name=wave.name or "",
+        state=state,
+        total=wave.size,
+        counts=shown_counts(record, [index]),
+        failed=record.tally.failed(index),
+        max_failures=plan.budgets.get(index),
+        baking_until=moment(until) if until else None,
+    )
+
+
+def _rivals(ports: Ports, record: PlanRecord) -> list[str]:
+    if not record.at(Place.BLOCKED):
+        return []
+    sample = islice(ports.tasks.blocked(record.plan.id), _HOLDERS_SAMPLED)
+    return sorted({plan_id_of(task.holder) for task in sample if task.holder})
+
+
+def _waits(ports: Ports, record: PlanRecord, rivals: list[str]) -> Iterator[str]:
+    plan, undoing = record.plan, record.counts[TaskStatus.ROLLING_BACK]
+    yield from _waits_of_the_whole(record)
+    moving = bool(plan.directive or undoing or (plan.goes_forward and not plan.awaiting))
+    if moving and (blocked := record.at(Place.BLOCKED)):
+        names = ", ".join(name_of(ports, rival) for rival in rivals[:3]) or "another plan"
+        yield f"{blocked:,} for tenants held by {names}"
+    if not record.workers:
+        if record.tally.in_stage or (
+            moving and (record.in_flight or record.startable or not record.at(Place.HELD))
+        ):
+            yield no_worker(record)
+        return
+    if undoing and not record.rollback_workers:
+        yield no_worker(record)
+    for (place, why), number in record.places.items():
+        if place is Place.WAITING:
+            yield f"{number:,} for {why}"
+    if not moving:
+        return
+    full = record.in_flight >= plan.max_concurrency
+    if full and record.startable:
+        yield f"{record.startable:,} for a slot (max_concurrency {plan.max_concurrency})"
+    if queued := record.at(Place.RUNNABLE, Place.SENT) + (0 if full else record.startable):
+        yield f"{queued:,} for a free worker"
+
+
+def _waits_of_the_whole(record: PlanRecord) -> Iterator[str]:
+    plan = record.plan
+    if plan.directive:
+        if not plan.rolled_back:
+            yield "it is being cancelled"
+        return
+    if plan.status is PlanStatus.READY:
+        yield "a person to start it"
+    if plan.paused:
+        yield "a person to resume it"
+    if plan.awaiting:
+        wave, before = plan.waves[plan.opened], plan.waves[plan.opened - 1]
+        why = "" if wave.approve else f", as wave {before.name} completed no Task"
+        yield f"a person to approve wave {wave.name}{why}"
+    if until := _baking_until(record):
+        yield f"wave {plan.waves[plan.opened - 1].name} to bake until {moment(until):%Y-%m-%dT%H:%M:%SZ}"
+    if held := record.at(Place.HELD):
+        yield f"{held:,} for a person to resume them by name"

@@ -1,0 +1,127 @@
+"""Describes Tasks, and says in words what each one waits for."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import cache, partial
+
+from executor.application.looking.plans import name_of, no_worker, shown_status
+from executor.application.looking.views import AttemptView, DeadLetterView, TaskView, moment
+from executor.application.ports import Ports
+from executor.application.records import Place, PlanRecord, TaskRecord
+from executor.domain.errors import NotFound
+from executor.domain.request import Action
+from executor.domain.states import PlanStatus, TaskStatus
+from executor.domain.task import Phase, Task, plan_id_of
+
+
+def describe_tasks(ports: Ports, records: Iterable[TaskRecord]) -> Iterator[TaskView]:
+    plan_name = cache(partial(name_of, ports))
+    for record, owner in _with_plans(ports, records):
+        task, plan, checkpoint = record.task, owner.plan, record.task.checkpoint
+        stages = [stage.name for stage in ports.plans.change(task.plan_id).stages]
+        pausing = (task.pause_asked or plan.paused) and task.status in (
+            TaskStatus.RUNNING,
+            TaskStatus.VALIDATING,
+        )
+        undone = task.status is TaskStatus.ROLLED_BACK
+        yield TaskView(
+            id=task.id,
+            plan_id=task.plan_id,
+            plan_name=plan.name,
+            tenant=task.tenant_id,
+            wave=plan.waves[task.wave].name,
+            status=shown_status(plan, task.status, task.wave, task.held),
+            stages=stages,
+            completed_stages=list(checkpoint.completed_stages) if checkpoint and not undone else [],
+            skipped_stages=list(checkpoint.skipped_stages) if checkpoint and not undone else [],
+            current_stage=_current_stage(task, stages),
+            has_checkpoint=bool(
+                checkpoint and task.stage and not undone and checkpoint.saved_at > owner.stale_at
+            ),
+            pause_requested=pausing or (task.pause_asked and not task.held),
+            waiting_for=_waits(record, owner, plan_name),
+            not_undone=list(task.undo.not_undone) if task.undo else [],
+            failure=task.latest_failure,
+            reason=task.reason
+            or (task.request and task.request.reason)
+            or (task.undo and task.undo.request.reason),
+            created_at=moment(task.created_at),
+            updated_at=moment(task.updated_at),
+        )
+
+
+def describe_dead_letters(ports: Ports, records: Iterable[TaskRecord]) -> Iterator[DeadLetterView]:
+    for record, owner in _with_plans(ports, records):
+        task = record.task
+        if task.dead and (failure := task.latest_failure):
+            answers = [it.failure.response for it in task.history if it.failure.response]
+            yield DeadLetterView(
+                id=task.id,
+                plan_id=task.plan_id,
+                plan_name=owner.plan.name,
+                tenant=task.tenant_id,
+                status=task.status,
+                type=failure.type,
+                code=failure.code,
+                message=failure.message,
+                stage=failure.stage,
+                attempts=task.attempts,
+                history=[
+                    AttemptView(at=moment(it.at), code=it.failure.code, message=it.failure.message)
+                    for it in task.history
+                ],
+                last_response=answers[-1] if answers else None,
+                original_failure=task.failure if task.undo else None,
+                failed_at=moment(task.history[-1].at),
+            )
+
+
+def _with_plans(ports: Ports, records: Iterable[TaskRecord]) -> Iterator[tuple[TaskRecord, PlanRecord]]:
+    plan_of = cache(ports.plans.get)
+    for record in records:
+        with suppress(NotFound):  # A draft, or a plan that is being swept away.
+            yield record, plan_of(record.task.plan_id)
+
+
+def _current_stage(task: Task, stages: list[str]) -> str | None:
+    if task.progress:
+        return task.progress.stage
+    if task.status.failed and task.latest_failure:
+        return task.latest_failure.stage
+    if task.begun and task.phase is Phase.STAGES:
+        return stages[task.stage]
+    return None
+
+
+def _waits(record: TaskRecord, owner: PlanRecord, plan_name: Callable[[str], str]) -> str | None:
+    task, plan = record.task, owner.plan
+    if record.place is Place.ENDED:
+        return None
+    if task.progress is None and not task.undo and (why := _why_it_may_not_start(task, owner)):
+        return why
+    if record.place is Place.BLOCKED:
+        return (
+            f"the tenant, held by {plan_name(plan_id_of(record.holder)) if record.holder else 'another plan'}"
+        )
+    if not (owner.rollback_workers if task.undo else owner.stage_workers):
+        return no_worker(owner)
+    if task.request and task.request.action is not Action.PAUSE:
+        return f"its {'step' if task.must_stop else 'stage'} to end before the {task.request.action}"
+    if record.place is Place.READY and owner.in_flight >= plan.max_concurrency:
+        return f"a slot (max_concurrency {plan.max_concurrency})"
+    return {Place.LEASED: None, Place.WAITING: record.why}.get(record.place, "a free worker")
+
+
+def _why_it_may_not_start(task: Task, owner: PlanRecord) -> str | None:
+    plan = owner.plan
+    if plan.directive:
+        return f"the plan's {plan.directive.action} to reach it"
+    if task.held:
+        return "a person to resume it"
+    if plan.status is PlanStatus.READY or plan.paused:
+        return f"a person to {'resume' if plan.paused else 'start'} the plan"
+    if task.fresh and (over := plan.over_budget(owner.tally)):
+        return f"the failure budget: {over}"
+    if task.wave >= plan.opened:
+        return f"wave {plan.waves[task.wave].name} to open"
+    return None

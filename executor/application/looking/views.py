@@ -1,0 +1,197 @@
+"""What callers see. `--json` prints these objects."""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from executor.domain.events import Millis
+from executor.domain.failure import Answer, Failure, FailureType
+from executor.domain.request import Action
+from executor.domain.spec import Priority, Tenant
+from executor.domain.states import PlanStatus, TaskStatus
+
+
+def moment(millis: Millis) -> datetime:
+    return datetime.fromtimestamp(millis / 1000, UTC)
+
+
+class _View(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class CauseView(_View):
+    """The Tasks that failed or were skipped for one reason. `tenant` and `message` are the first one's."""
+
+    code: str
+    stage: str
+    count: int
+    tenant: str
+    message: str
+
+
+class WaveState(StrEnum):
+    CLOSED = "closed"
+    APPROVAL = "awaits approval"
+    OPEN = "open"
+    BAKING = "baking"
+    ENDED = "ended"
+    STOPPED = "stopped"
+
+
+class WaveView(_View):
+    name: str
+    state: WaveState
+    total: int
+    counts: dict[TaskStatus, int]
+    # The tenants that count against the budget, and the wave's own budget.
+    failed: int
+    max_failures: int | None
+    baking_until: datetime | None
+
+
+class PlanView(_View):
+    id: str
+    name: str
+    version: str
+    status: PlanStatus
+    total: int
+    counts: dict[TaskStatus, int]
+    # The counts of the Tasks that a command chose, if it chose some.
+    chosen: dict[TaskStatus, int] | None = None
+    waves: list[WaveView]
+    waiting_for: str | None
+    needs_person: bool
+    # What can be done to the whole plan now.
+    actions: list[Action]
+    # The whole plan's rollback has begun, so it never goes forward again.
+    rollback_begun: bool
+    # The ids of some of the plans that hold tenants which this one waits for.
+    blocked_by: list[str]
+    # The Tasks that were paused by name.
+    held: int
+    in_flight: int
+    max_concurrency: int
+    max_failures: int | str | None
+    over_budget: str | None
+    priority: Priority
+    failures: list[CauseView]
+    # The Tasks whose rollback leaves an effect behind.
+    not_undone: int
+    seconds_left: float | None
+    created_at: datetime
+    updated_at: datetime
+    ended_at: datetime | None
+
+
+class TaskView(_View):
+    id: str
+    plan_id: str
+    plan_name: str
+    tenant: str
+    wave: str | None
+    status: TaskStatus
+    stages: list[str]
+    completed_stages: list[str]
+    skipped_stages: list[str]
+    current_stage: str | None
+    has_checkpoint: bool
+    pause_requested: bool
+    waiting_for: str | None
+    not_undone: list[str]
+    failure: Failure | None
+    reason: str | None
+    created_at: datetime
+    updated_at: datetime
+
+
+class AttemptView(_View):
+    at: datetime
+    code: str
+    message: str
+
+
+class DeadLetterView(_View):
+    """Its id is its Task's."""
+
+    id: str
+    plan_id: str
+    plan_name: str
+    tenant: str
+    status: TaskStatus
+    type: FailureType
+    code: str
+    message: str
+    stage: str
+    attempts: int
+    # The latest failed tries, the oldest first.
+    history: list[AttemptView]
+    last_response: Answer | None
+    # If it is the rollback that failed: what had gone wrong before it.
+    original_failure: Failure | None
+    failed_at: datetime
+
+
+class TenantView(_View):
+    id: str
+    # The id of the plan whose Task holds the tenant's lock.
+    held_by: str | None
+    # Newest first.
+    tasks: list[TaskView]
+
+
+class EventView(_View):
+    id: str
+    type: str
+    plan_id: str
+    task_id: str | None
+    tenant: str | None
+    sequence: int | None
+    caused_by: str | None
+    trace_id: str
+    occurred_at: datetime
+    recorded_at: datetime
+    data: dict[str, Any]
+
+
+class ValidationView(_View):
+    name: str
+    version: str
+    stages: list[str]
+    tenants: list[Tenant]
+    # How many tenants each wave takes.
+    waves: dict[str, int]
+    warnings: list[str]
+
+
+class ChangeView(_View):
+    """One value that a step would write, or one request or message that it would send."""
+
+    stage: str
+    type: str
+    target: str
+    # Null where there is no value, or would be none.
+    current: str | None
+    new: str | None
+    changes: bool
+
+
+class TenantDiffView(_View):
+    tenant: str
+    wave: str | None
+    changes: list[ChangeView]
+
+
+class ChangeGroupView(ChangeView):
+    """Changes that are alike but for the tenant's id, which reads `{tenant}` here."""
+
+    tenants: list[str]
+
+
+class DiffView(_View):
+    name: str
+    version: str
+    groups: list[ChangeGroupView]
+    tenants: list[TenantDiffView]
+    warnings: list[str]

@@ -1,0 +1,97 @@
+"""Waits for a plan, or for some of its Tasks."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from executor.application.control.advance import follow_up
+from executor.application.control.scan import next_chunk
+from executor.application.control.selection import Selection
+from executor.application.looking.plans import describe_plan, is_quiet, is_stuck, shown_counts, shown_status
+from executor.application.looking.views import PlanView
+from executor.application.ports import Ports
+from executor.application.records import PlanRecord
+from executor.domain.errors import ExecutorError, Unreachable
+from executor.domain.plan import count_ended
+from executor.domain.states import TaskStatus
+
+_POLL_SECONDS = 0.1
+# A watcher outlasts a restart of Redis that takes no longer than this.
+_PATIENCE_SECONDS = 5
+
+Watcher = Callable[[PlanView], None]
+# Starts a worker if the plan needs one and this process may. True while that worker is starting.
+ProvideWorker = Callable[[PlanRecord], bool]
+
+
+class WaitTimeout(ExecutorError, TimeoutError):
+    """The time passed first. The plan goes on; `plan` is how it stood."""
+
+    def __init__(self, plan: PlanView) -> None:
+        super().__init__(f"Plan {plan.id} did not end in time. It is {plan.status}.")
+        self.plan = plan
+
+
+@dataclass(frozen=True)
+class Waiting:
+    timeout: float | None = None
+    watch: Watcher | None = None
+    # If a person is needed, wait for the running stages to end too.
+    until_quiet: bool = False
+    # Help to pass a cancel or rollback on to the Tasks. For a cancel, that may spare a worker.
+    helps: bool = False
+
+
+def wait(ports: Ports, selection: Selection, waiting: Waiting, provide_worker: ProvideWorker) -> PlanView:
+    """Until the Tasks end or need a person."""
+    started = last_seen = time.monotonic()
+    while True:
+        try:
+            record = ports.plans.get(selection.plan_id)
+            plan = describe_selection(ports, record, selection)
+            helping = waiting.helps and next_chunk(ports, record) is not None
+        except Unreachable:
+            if time.monotonic() - last_seen > _PATIENCE_SECONDS:
+                raise
+            time.sleep(_POLL_SECONDS)
+            continue
+        last_seen = time.monotonic()
+        if plan.chosen is not None and count_ended(plan.chosen) == len(selection.positions):
+            # The plan may end with them, and its worker may be about to stop.
+            follow_up(ports, plan.id)
+            return describe_selection(ports, ports.plans.get(plan.id), selection)
+        settled = not waiting.until_quiet or not selection.whole or is_quiet(record)
+        over = plan.status.ended or (plan.needs_person and settled)
+        late = waiting.timeout is not None and last_seen - started >= waiting.timeout
+        needs_worker = not helping or record.in_flight or record.startable
+        if not (over or late) and needs_worker and provide_worker(record):
+            plan = plan.model_copy(update={"waiting_for": "a worker to start"})
+        if waiting.watch:
+            waiting.watch(plan)
+        if over:
+            return plan
+        if late:
+            raise WaitTimeout(plan)
+        if helping:
+            follow_up(ports, plan.id, _POLL_SECONDS * 2)
+        else:
+            time.sleep(_POLL_SECONDS)
+
+
+def describe_selection(ports: Ports, record: PlanRecord, selection: Selection) -> PlanView:
+    """The plan, with `chosen` and `needs_person` telling of the chosen Tasks alone."""
+    plan = describe_plan(ports, record)
+    if selection.whole:
+        return plan
+    if selection.wave is not None:
+        chosen, held = shown_counts(record, [selection.wave]), record.tally.held([selection.wave])
+    else:
+        tasks = [it.task for it in ports.tasks.read(selection.task_ids)]
+        chosen = dict(Counter(shown_status(record.plan, it.status, it.wave, it.held) for it in tasks))
+        held = sum(task.held for task in tasks)
+    unended = len(selection.positions) - count_ended(chosen)
+    # A rollback goes on in a plan that is paused.
+    with_the_plan = is_stuck(ports, record) if TaskStatus.ROLLING_BACK in chosen else plan.needs_person
+    needs_person = unended > 0 and (held == unended or (with_the_plan and is_quiet(record)))
+    return plan.model_copy(update={"chosen": chosen, "needs_person": needs_person})

@@ -1,0 +1,78 @@
+"""What a Task runs next: its preflight, a stage, or a part of its undo. All of them run as stages do."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from executor.application.step import Effect, StepTypes
+from executor.domain.spec import DEFAULT_TIMEOUT, Change, RetryPolicy, StageSpec, StepSpec
+from executor.domain.task import Phase, Task
+
+
+@dataclass(frozen=True)
+class Restore:
+    """In place of a step: take back what this one journalled."""
+
+    stage: int
+    step: int
+    type: str
+
+
+@dataclass(frozen=True)
+class Leg:
+    name: str
+    steps: Sequence[StepSpec | Restore]
+    retry: RetryPolicy
+    timeout: float = DEFAULT_TIMEOUT
+    when: str | None = None
+    last: bool = False
+
+
+def next_leg(change: Change, task: Task, types: StepTypes) -> Leg | None:
+    """None if an undo has nothing to do."""
+    if task.undo:
+        parts = [part for part in _undo_parts(change, task, types) if part.steps]
+        if not parts:
+            return None
+        part = parts[task.undo.done]
+        return Leg(part.name, part.steps, part.retry, part.timeout, last=part is parts[-1])
+    if task.phase is Phase.PREFLIGHT:
+        return Leg("preflight", change.preflight, change.retry)
+    stage = change.stages[task.stage]
+    last = task.stage == len(change.stages) - 1
+    return Leg(stage.name, stage.steps, stage.retry or change.retry, stage.timeout, stage.when, last)
+
+
+def lasting_effects(stage: StageSpec, steps: int, types: StepTypes) -> list[str]:
+    """What an undo leaves behind of the stage's first `steps` steps."""
+    lasting = (spec for spec in stage.steps[:steps] if types.effect(spec) is Effect.LASTING)
+    return [] if stage.rollback else [f"{stage.name}: {types.describe(spec)}" for spec in lasting]
+
+
+def undo_specs(change: Change, types: StepTypes) -> list[StepSpec]:
+    """Every step that an undo may render."""
+    own = [spec for stage in change.stages for spec in stage.rollback]
+    forward = [spec for stage in change.stages for spec in stage.steps]
+    return [*own, *_announcements(forward, types), *change.after_rollback]
+
+
+def _undo_parts(change: Change, task: Task, types: StepTypes) -> Iterator[Leg]:
+    tried = {index: change.stages[index].steps[:steps] for index, steps in sorted(task.tried.items())}
+    for index, specs in reversed(tried.items()):
+        stage = change.stages[index]
+        restores = [
+            Restore(index, at, spec["type"])
+            for at, spec in reversed(list(enumerate(specs)))
+            if types.effect(spec) is Effect.JOURNALLED
+        ]
+        yield Leg(
+            f"undo {stage.name}", [*restores, *stage.rollback], stage.retry or change.retry, stage.timeout
+        )
+    yield Leg(
+        "announce", _announcements([spec for specs in tried.values() for spec in specs], types), change.retry
+    )
+    if tried:
+        yield Leg("after_rollback", change.after_rollback, change.retry)
+
+
+def _announcements(specs: list[StepSpec], types: StepTypes) -> list[StepSpec]:
+    return [types.announcement(spec) for spec in specs if types.effect(spec) is Effect.ANNOUNCEMENT]

@@ -1,0 +1,32 @@
+"""What became of a worker's turn on a Task. Flower shows it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Outcome(StrEnum):
+    COMPLETED = "completed"
+    SKIPPED = "skipped"
+    WAITING = "waiting"
+    RETRYING = "retrying"
+    FAILED = "failed"
+    PAUSED = "paused"
+    CANCELLED = "cancelled"
+    INTERRUPTED = "interrupted"
+    REQUEUED = "requeued"
+    DUPLICATE = "duplicate"
+    TWIN = "twin"
+    ABANDONED = "abandoned"
+
+
+@dataclass(frozen=True)
+class StageResult:
+    outcome: Outcome
+    detail: str = ""
+    # The ledger has stored it as the stage's Celery result, which saves two round trips.
+    committed: bool = False
+    # The ledger expects the chain's next link.
+    goes_on: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.outcome}: {self.detail}" if self.detail else self.outcome.value

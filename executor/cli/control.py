@@ -1,0 +1,185 @@
+"""Commands that act on a plan, or on some of its tenants."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from executor.application.looking.views import PlanView
+from executor.cli import options
+from executor.cli.exits import Exit
+from executor.cli.follow import follow
+from executor.cli.output import printable, stderr
+from executor.cli.plan_view import report, summary
+from executor.client import Client
+from executor.domain.request import Action
+from executor.domain.states import TaskStatus
+
+
+def start(
+    plan: options.Plan,
+    reason: options.Reason = None,
+    wait: options.Wait = False,
+    timeout: options.Timeout = None,
+    json: options.Json = False,
+) -> None:
+    """Start a plan that was submitted with --hold."""
+    with Client() as client:
+        _act(partial(client.start, plan, reason=reason), wait, timeout, json)
+
+
+def approve(
+    plan: options.Plan,
+    wave: Annotated[str | None, typer.Option(metavar="NAME", help="Open this wave, and no other.")] = None,
+    reason: options.Reason = None,
+    wait: options.Wait = False,
+    timeout: options.Timeout = None,
+    json: options.Json = False,
+) -> None:
+    """Open the wave that waits for approval."""
+    with Client() as client:
+        _act(partial(client.approve, plan, wave=wave, reason=reason), wait, timeout, json)
+
+
+def update(
+    plan: options.Plan,
+    priority: Annotated[str | None, typer.Option(help="low, normal, high or urgent.")] = None,
+    max_concurrency: Annotated[int | None, typer.Option(help="Tasks in flight at once.")] = None,
+    max_failures: Annotated[str | None, typer.Option(help="A number, or a percentage.")] = None,
+    reason: options.Reason = None,
+    wait: options.Wait = False,
+    timeout: options.Timeout = None,
+    json: options.Json = False,
+) -> None:
+    """Change a plan while it runs. One that its budget stopped goes on if the new budget has room."""
+    with Client() as client:
+        action = partial(
+            client.update,
+            plan,
+            priority=priority,
+            max_concurrency=max_concurrency,
+            max_failures=max_failures,
+            reason=reason,
+        )
+        _act(action, wait, timeout, json)
+
+
+def pause(
+    plan: options.Target,
+    tenant: options.Chosen = None,
+    wave: options.Wave = None,
+    reason: options.Reason = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait until no stage is running.")] = False,
+    timeout: options.Timeout = None,
+    json: options.Json = False,
+) -> None:
+    """Start no more stages. Those that are running go on to their end."""
+    with Client() as client:
+        action = partial(client.pause, plan, tenants=tenant, wave=wave, reason=reason)
+        _act(action, wait, timeout, json, Action.PAUSE)
+
+
+def resume(
+    plan: options.Target,
+    tenant: options.Chosen = None,
+    wave: options.Wave = None,
+    reason: options.Reason = None,
+    wait: options.Wait = False,
+    timeout: options.Timeout = None,
+    json: options.Json = False,
+) -> None:
+    """Go on after a pause. Tenants that were paused by name or by wave are resumed only in that way."""
+    with Client() as client:
+        _act(partial(client.resume, plan, tenants=tenant, wave=wave, reason=reason), wait, timeout, json)
+
+
+def cancel(
+    plan: options.Target,
+    tenant: options.Chosen = None,
+    wave: options.Wave = None,
+    terminate: Annotated[bool, typer.Option("--terminate", help="Do not wait for the stage to end.")] = False,
+    reason: options.Reason = None,
+    yes: options.Yes = False,
+    wait: options.Wait = False,
+    timeout: options.Timeout = None,
+    json: options.Json = False,
+) -> None:
+    """End Tasks after their current stage. Nothing is undone."""
+    with Client() as client:
+        plan = plan if yes else _confirm("Cancel", client, plan, tenant, wave)
+        action = partial(client.cancel, plan, tenants=tenant, wave=wave, terminate=terminate, reason=reason)
+        _act(action, wait, timeout, json, Action.CANCEL)
+
+
+def retry(
+    plan: options.Target,
+    tenant: options.Chosen = None,
+    wave: options.Wave = None,
+    from_start: options.FromStart = False,
+    force: options.Force = False,
+    reason: options.Reason = None,
+    wait: options.Wait = False,
+    timeout: options.Timeout = None,
+    json: options.Json = False,
+) -> None:
+    """Go on with failed Tasks from their checkpoints, or with a rollback that failed."""
+    with Client() as client:
+        before = client.status(plan, tenants=tenant, wave=wave)
+        counts = before.counts if before.chosen is None else before.chosen
+        undoes = before.rollback_begun or (before.chosen is not None and counts.keys() <= _UNDOING)
+        action = partial(
+            client.retry, plan, tenants=tenant, wave=wave, from_start=from_start, force=force, reason=reason
+        )
+        _act(action, wait, timeout, json, Action.ROLLBACK if undoes else None)
+
+
+def rollback(
+    plan: options.Target,
+    tenant: options.Chosen = None,
+    wave: options.Wave = None,
+    force: options.Force = False,
+    reason: options.Reason = None,
+    yes: options.Yes = False,
+    wait: options.Wait = False,
+    timeout: options.Timeout = None,
+    json: options.Json = False,
+) -> None:
+    """Undo what was done, last stage first. A whole plan never goes forward again after this."""
+    with Client() as client:
+        plan = plan if yes else _confirm("Roll back", client, plan, tenant, wave)
+        action = partial(client.rollback, plan, tenants=tenant, wave=wave, force=force, reason=reason)
+        _act(action, wait, timeout, json, Action.ROLLBACK)
+
+
+COMMANDS: list[Callable[..., None]] = [pause, resume, cancel, retry, rollback, start, approve, update]
+_UNDOING = {TaskStatus.ROLLBACK_FAILED, TaskStatus.ROLLING_BACK}
+
+
+def _act(
+    action: Callable[..., PlanView], wait: bool, timeout: float | None, json: bool, goal: Action | None = None
+) -> None:
+    if wait:
+        follow(lambda watch: action(wait=True, timeout=timeout, watch=watch), json, goal)
+    report(action(), json)
+
+
+def _confirm(verb: str, client: Client, plan: str, tenants: list[str] | None, wave: str | None) -> str:
+    """Returns what to act on: a name may come to mean a newer plan while the question is open."""
+    if not sys.stdin.isatty():
+        return plan
+    shown = client.status(plan, tenants=tenants, wave=wave)
+    counts = shown.counts if shown.chosen is None else shown.chosen
+    which = "all" if shown.chosen is None else f"{sum(counts.values()):,} of the"
+    stderr.print(
+        printable(
+            f"{verb} {which} {shown.total:,} tenants of plan {shown.name} {shown.id} ({summary(counts)})?"
+        ),
+        end="",
+    )
+    stderr.print(" [y/N] ", end="")
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        stderr.print("Nothing was changed.")
+        raise typer.Exit(Exit.FAILED)
+    return plan if shown.chosen is not None and tenants is None and wave is None else shown.id

@@ -1,0 +1,81 @@
+"""`executor diff`."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from executor.application.looking.views import ChangeGroupView, ChangeView, DiffView
+from executor.cli import options
+from executor.cli.output import print_json, printable, stdout, warn
+from executor.client import Client
+from executor.domain.errors import NotFound
+
+_GROUPS_A_STEP = 10
+_NAMED = 3
+_VALUE_LENGTH = 300
+
+
+def diff(
+    file: options.File,
+    var: options.Vars = None,
+    tenants: options.Tenants = None,
+    tenant: Annotated[list[str] | None, typer.Option(metavar="ID", help="Show this tenant in full.")] = None,
+    all: Annotated[bool, typer.Option("--all", help="Show every group, and long values whole.")] = False,
+    json: options.Json = False,
+) -> None:
+    """Show what a plan would write and send, with like changes grouped. It has no effect."""
+    with Client() as client:
+        found = client.diff(file, vars=options.parse_vars(var), tenants=tenants)
+    warn(found.warnings)
+    chosen = [it for it in found.tenants if it.tenant in (tenant or ())]
+    if missing := sorted(set(tenant or ()) - {it.tenant for it in chosen}):
+        raise NotFound(f"The plan has no tenant {missing[0]!r}.")
+    if json:
+        print_json(found.model_copy(update={"tenants": chosen}) if chosen else found)
+        return
+    for one in chosen:
+        stdout.print(printable(one.tenant + (f", wave {one.wave}" if one.wave else "")), style="bold")
+        for change in one.changes:
+            stdout.print(Text("\n").join(_change_lines(change, f"{change.stage}, {change.type}", None)))
+    if not chosen:
+        stdout.print(Text("\n").join(_grouped_lines(found, all)))
+
+
+def _grouped_lines(found: DiffView, everything: bool) -> Iterator[Text]:
+    changed = sum(any(change.changes for change in it.changes) for it in found.tenants)
+    yield Text(
+        printable(
+            f"{found.name} version {found.version} would act on {changed:,} of {len(found.tenants):,} tenants"
+        )
+    )
+    for (stage, type), grouped in groupby(found.groups, lambda group: (group.stage, group.type)):
+        groups = list(grouped)
+        yield Text(printable(f"{stage}: {type}"), "bold")
+        for group in groups if everything else groups[:_GROUPS_A_STEP]:
+            yield from _change_lines(group, _who(group), None if everything else _VALUE_LENGTH)
+        if not everything and (others := groups[_GROUPS_A_STEP:]):
+            yield Text(f"  and {len(others):,} more groups; --all shows them")
+
+
+def _who(group: ChangeGroupView) -> str:
+    more = len(group.tenants) - _NAMED
+    return ", ".join(group.tenants[:_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _change_lines(change: ChangeView, about: str, length: int | None) -> Iterator[Text]:
+    def value(sign: str, text: str | None, style: str = "") -> Text:
+        cut = "…" if text and length and len(text) > length else ""
+        return Text(printable(f"    {sign} {'(none)' if text is None else text[:length]}{cut}"), style)
+
+    yield Text.assemble(printable(f"  {change.target}"), (printable(f"  for {about}"), "dim"))
+    if change.type != "redis_write":
+        if change.new is not None:
+            yield value(">", change.new)
+    elif change.changes:
+        yield value("-", change.current, "red")
+        yield value("+", change.new, "green")
+    else:
+        yield value("=", change.new, "dim")

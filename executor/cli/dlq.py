@@ -1,0 +1,133 @@
+"""Commands for dead letters."""
+
+from collections import Counter
+from itertools import groupby
+from typing import Annotated
+
+import typer
+
+from executor.application.looking.views import DeadLetterView, TaskView
+from executor.cli import options
+from executor.cli.exits import Exit
+from executor.cli.look import print_tasks
+from executor.cli.output import clock, print_json, print_table, printable, stdout
+from executor.client import Client
+from executor.domain.errors import BadInput
+from executor.domain.states import TaskStatus
+
+app = typer.Typer(help="Dead letters: Tasks that failed, or failed to roll back.", no_args_is_help=True)
+
+Ids = Annotated[list[str] | None, typer.Argument(help="Dead letters' ids, which are their Tasks' ids.")]
+Plan = Annotated[str | None, typer.Option("--plan", help="Only those of this plan.")]
+Code = Annotated[str | None, typer.Option("--code", help="Only those with this error code.")]
+
+_ROWS_A_GROUP = 10
+
+
+@app.command("list")
+def list_(plan: Plan = None, code: Code = None, json: options.Json = False) -> None:
+    """List them by error code and plan. With both --plan and --code, no group is cut short."""
+    with Client() as client:
+        letters = client.dead_letters(plan=plan, code=code)
+    if json:
+        print_json(letters)
+        return
+    for _, grouped in groupby(letters, lambda letter: (letter.code, letter.plan_id)):
+        first, *_ = group = list(grouped)
+        shown = group if plan and code else group[:_ROWS_A_GROUP]
+        stdout.print(
+            printable(f"{len(group):,} x {first.code} in plan {first.plan_name} {first.plan_id}"), style="red"
+        )
+        print_table(
+            ("ID", "TENANT", "STATUS", "STAGE", "ATTEMPTS", "MESSAGE"),
+            ((it.id, it.tenant, it.status, it.stage, str(it.attempts), it.message) for it in shown),
+        )
+        if more := len(group) - len(shown):
+            stdout.print(
+                printable(f"and {more:,} more: executor dlq list --plan {first.plan_id} --code {first.code}")
+            )
+        stdout.print()
+    stdout.print(f"Next: executor dlq show {letters[0].id}" if letters else "No dead letters.")
+
+
+@app.command()
+def show(ids: Ids = None, plan: Plan = None, code: Code = None, json: options.Json = False) -> None:
+    """Show their attempts and last responses. As JSON, one id gives an object and all else an array."""
+    if not (ids or plan or code):
+        raise BadInput("Choose dead letters by id, --plan or --code.")
+    with Client() as client:
+        letters = client.dead_letters(*ids or (), plan=plan, code=code)
+    if json:
+        print_json(letters[0] if letters and len(ids or ()) == 1 else letters)
+    else:
+        stdout.print(
+            "\n\n".join("\n".join(map(printable, _lines(it))) for it in letters) or "No dead letters."
+        )
+
+
+@app.command()
+def redrive(
+    ids: Ids = None,
+    plan: Plan = None,
+    code: Code = None,
+    from_start: options.FromStart = False,
+    force: options.Force = False,
+    reason: options.Reason = None,
+    wait: options.Wait = False,
+    json: options.Json = False,
+) -> None:
+    """Retry them: from the checkpoint, or on with the undo if that is what failed."""
+    with Client() as client:
+        undoing = {
+            it.id
+            for it in client.dead_letters(plan=plan, code=code)
+            if it.status is TaskStatus.ROLLBACK_FAILED
+        }
+        tasks = client.redrive(
+            *ids or (), plan=plan, code=code, from_start=from_start, force=force, reason=reason, wait=wait
+        )
+    _report(tasks, json)
+    if not wait:
+        return
+    if not all(task.status.ended for task in tasks):
+        raise typer.Exit(Exit.NEEDS_PERSON)
+    mended = Counter(
+        task.status is (TaskStatus.ROLLED_BACK if task.id in undoing else TaskStatus.COMPLETED)
+        for task in tasks
+    )
+    raise typer.Exit(Exit.DONE if not mended[False] else Exit.PARTIAL if mended[True] else Exit.FAILED)
+
+
+@app.command()
+def drop(
+    ids: Ids = None,
+    plan: Plan = None,
+    code: Code = None,
+    reason: options.Reason = None,
+    json: options.Json = False,
+) -> None:
+    """Record that they were dealt with by hand. Their Tasks keep their status."""
+    with Client() as client:
+        _report(client.drop(*ids or (), plan=plan, code=code, reason=reason), json)
+
+
+def _report(tasks: list[TaskView], json: bool) -> None:
+    if json:
+        print_json(tasks)
+    elif tasks:
+        print_tasks(tasks)
+    else:
+        stdout.print("No dead letters.")
+
+
+def _lines(letter: DeadLetterView) -> list[str]:
+    response, original = letter.last_response, letter.original_failure
+    return [
+        f"{letter.id}  tenant {letter.tenant}  plan {letter.plan_name}  {letter.status}",
+        f"{letter.code} ({letter.type}) in stage {letter.stage}: {letter.message}",
+        *([f"Before the rollback, in stage {original.stage}: {original}"] if original else []),
+        f"Attempts: {letter.attempts}",
+        *(f"  {clock(it.at)}  {it.code}: {it.message}" for it in letter.history),
+        f"Last response: {f'{response.status} {response.body}' if response else 'none'}",
+        f"Next: executor dlq redrive {letter.id} --wait, or executor dlq drop {letter.id} --reason WHY",
+    ]

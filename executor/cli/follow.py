@@ -1,0 +1,41 @@
+"""Shows a plan while a command waits for it."""
+
+from collections.abc import Callable
+from typing import NoReturn
+
+import typer
+
+from executor.application.looking.views import PlanView
+from executor.application.looking.wait import WaitTimeout, Watcher
+from executor.cli.exits import Exit, exit_for_plan
+from executor.cli.output import stderr
+from executor.cli.plan_view import live, report
+from executor.domain.request import Action
+
+
+def follow(waiting: Callable[[Watcher], PlanView], json: bool, goal: Action | None = None) -> NoReturn:
+    """Show a plan live while `waiting` runs, then report it and exit with its code."""
+    plan: PlanView | None = None
+    try:
+        with live() as show:
+
+            def watch(latest: PlanView) -> None:
+                nonlocal plan
+                plan = latest
+                show(latest)
+
+            plan = waiting(watch)
+    except WaitTimeout as timeout:
+        plan = timeout.plan
+        if goal is Action.PAUSE:
+            report(plan, json)
+            raise typer.Exit(Exit.TIMED_OUT) from None
+    except KeyboardInterrupt:
+        if plan is None:
+            raise
+        if goal is Action.PAUSE or exit_for_plan(plan) is Exit.TIMED_OUT:
+            stderr.print("Detached. That changes nothing in the plan.")
+            report(plan, json)
+            raise typer.Exit(Exit.INTERRUPTED) from None
+    report(plan, json)
+    raise typer.Exit(exit_for_plan(plan, goal))

@@ -1,0 +1,114 @@
+"""What people do to a whole plan. A repeat records nothing, and what is not allowed raises Refused."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NoReturn
+
+from executor.domain.errors import Refused
+from executor.domain.events import EventType
+from executor.domain.plan.state import Plan
+from executor.domain.plan.tally import Tally, count_ended
+from executor.domain.request import Action, Request
+from executor.domain.states import PLAN_TRANSITIONS, PlanStatus, TaskStatus
+
+_GOING = (PlanStatus.RUNNING, PlanStatus.PAUSED)
+
+
+def allowed(plan: Plan, tally: Tally) -> list[Action]:
+    """The actions that would change something now."""
+    moves, going = PLAN_TRANSITIONS[plan.status], plan.status in _GOING and not plan.directive
+    stuck = TaskStatus.ROLLBACK_FAILED in tally.counts(plan.all_waves)
+    cancelling = plan.directive is not None and not plan.rolled_back
+    possible = {
+        Action.START: plan.status is PlanStatus.READY and not cancelling,
+        Action.APPROVE: going and plan.awaiting,
+        Action.PAUSE: going and not plan.paused,
+        Action.RESUME: going and plan.paused,
+        Action.CANCEL: PlanStatus.CANCELLED in moves and not cancelling,
+        Action.RETRY: not cancelling and (stuck or (tally.failed() > 0 and not plan.rolled_back)),
+        Action.ROLLBACK: PlanStatus.ROLLING_BACK in moves or (plan.rolled_back and stuck),
+        Action.UPDATE: not plan.status.ended or plan.status in (PlanStatus.FAILED, PlanStatus.PARTIAL_FAILED),
+    }
+    return [action for action, can in possible.items() if can]
+
+
+def refuse(plan: Plan, tally: Tally, action: Action, detail: str = "") -> NoReturn:
+    state = f"{plan.status}"
+    if plan.directive and not plan.rolled_back:
+        state = "being cancelled"
+    elif plan.awaiting:
+        state += f" until wave {plan.waves[plan.opened].name} is approved"
+    elif plan.status is PlanStatus.FAILED and plan.rolled_back:
+        state += " in its rollback"
+    others = ", ".join(other for other in allowed(plan, tally) if other is not action) or "nothing"
+    raise Refused(f"Plan {plan.id} is {state}{detail}, so `{action}` does not apply. Allowed: {others}.")
+
+
+def allow_for_tasks(plan: Plan, tally: Tally, action: Action) -> None:
+    """No Task may slip past a cancel or rollback that is being passed on."""
+    fits = (Action.RETRY,) if plan.rolled_back else (Action.CANCEL,)
+    if plan.directive and action not in (*fits, Action.ROLLBACK, Action.DROP):
+        refuse(plan, tally, action)
+
+
+def control(plan: Plan, tally: Tally, request: Request) -> None:
+    """Start, pause, resume, cancel or roll back."""
+    action, standing = request.action, plan.directive
+    underway = standing is not None and standing.action is action and not plan.status.ended
+    if action in allowed(plan, tally) or (underway and request.adds_to(standing)):
+        pace = _pace(plan, tally) if action in (Action.START, Action.RESUME) else {}
+        if underway and standing and standing.force:
+            request = replace(request, force=True)
+        plan.record(_EVENTS[action], request.at, **request.data, **pace)
+        return
+    repeated = {
+        Action.START: plan.status in _GOING and not standing,
+        Action.PAUSE: plan.paused and not standing,
+        Action.RESUME: plan.status is PlanStatus.RUNNING and not standing,
+        Action.CANCEL: underway or plan.status is PlanStatus.CANCELLED,
+        Action.ROLLBACK: plan.rolled_back,
+    }
+    if not repeated[action]:
+        refuse(plan, tally, action)
+
+
+def approve(plan: Plan, tally: Tally, request: Request, wave: int | None) -> None:
+    if Action.APPROVE in allowed(plan, tally) and wave in (None, plan.opened):
+        name = plan.waves[plan.opened].name
+        plan.record(EventType.PLAN_APPROVED, request.at, wave=name, **request.data, **_pace(plan, tally))
+    elif plan.status.ended or plan.directive or (wave is None and plan.approved is None):
+        refuse(plan, tally, Action.APPROVE)
+    elif wave is not None and wave >= plan.opened and wave != plan.approved:
+        waiting = f"approve --wave {plan.waves[plan.opened].name}" if plan.awaiting else "wait for its turn"
+        raise Refused(f"Wave {plan.waves[wave].name} does not wait for approval yet. Allowed: {waiting}.")
+
+
+def update(plan: Plan, tally: Tally, request: Request, values: Mapping[str, object]) -> None:
+    if Action.UPDATE not in allowed(plan, tally):
+        refuse(plan, tally, Action.UPDATE)
+    if changed := {name: value for name, value in values.items() if value != getattr(plan, name)}:
+        plan.record(EventType.PLAN_UPDATED, request.at, **changed, **request.data)
+        # Only its budget can have stopped a plan short of its end.
+        if plan.status.ended and tally.unended(plan.all_waves) and not plan.over_budget(tally):
+            reopen(plan, tally, request)
+
+
+def reopen(plan: Plan, tally: Tally, request: Request) -> None:
+    """A Task that had ended has work again."""
+    if plan.status.ended or plan.awaiting:
+        plan.record(
+            EventType.PLAN_REOPENED, request.at, action=request.action, **request.data, **_pace(plan, tally)
+        )
+
+
+def _pace(plan: Plan, tally: Tally) -> dict[str, int]:
+    return {"ended": count_ended(tally.counts(plan.all_waves))}
+
+
+_EVENTS = {
+    Action.START: EventType.PLAN_STARTED,
+    Action.PAUSE: EventType.PLAN_PAUSED,
+    Action.RESUME: EventType.PLAN_RESUMED,
+    Action.CANCEL: EventType.PLAN_CANCEL_REQUESTED,
+    Action.ROLLBACK: EventType.PLAN_ROLLBACK_STARTED,
+}

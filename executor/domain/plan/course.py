@@ -1,0 +1,89 @@
+"""What a plan does by itself: it opens its waves, keeps to its budget, and ends."""
+
+from executor.domain.events import EventType, Millis
+from executor.domain.plan.state import Plan
+from executor.domain.plan.tally import Tally, count_ended
+from executor.domain.request import POLICY, Action, Request
+from executor.domain.spec import OnFailure
+from executor.domain.states import PlanStatus, TaskStatus
+
+
+def take_course(plan: Plan, tally: Tally, now: Millis, *, last_end: Millis = 0, idle: bool = False) -> None:
+    """`last_end` is when a Task last ended. `idle`: none is in flight, queues for a tenant or awaits news."""
+    unended = tally.unended(plan.all_waves)
+    if plan.directive and not plan.status.ended:
+        if idle and not unended:
+            _end(plan, tally, now)
+    elif plan.status not in (PlanStatus.RUNNING, PlanStatus.PAUSED):
+        return
+    elif (
+        (over := plan.over_budget(tally))
+        and plan.on_failure is OnFailure.ROLLBACK_ALL
+        and not plan.was_cancelled
+    ):
+        # Whoever paused the plan is looking into it, and expects nothing new to start.
+        if not plan.paused:
+            plan.record(
+                EventType.PLAN_ROLLBACK_STARTED, now, **Request(Action.ROLLBACK, POLICY, now, over).data
+            )
+    elif not unended or (idle and stopped_by_budget(plan, tally)):
+        _end(plan, tally, now)
+    else:
+        while (due := next_wave_at(plan, tally, last_end)) is not None and due <= now:
+            _reach_wave(plan, tally, now)
+
+
+def stopped_by_budget(plan: Plan, tally: Tally) -> bool:
+    """Only untouched Tasks are left, and they may not start."""
+    return tally.unended(plan.all_waves) == tally.fresh and plan.over_budget(tally) is not None
+
+
+def next_wave_at(plan: Plan, tally: Tally, last_end: Millis) -> Millis | None:
+    """When the next wave's turn comes, if only time stands in its way."""
+    if not plan.goes_forward or plan.awaiting or plan.opened == len(plan.waves):
+        return None
+    if tally.unended(range(plan.opened)) or plan.over_budget(tally):
+        return None
+    return last_end + round(plan.waves[plan.opened - 1].bake * 1000) if plan.opened else 0
+
+
+def seconds_left(plan: Plan, tally: Tally, now: Millis) -> float | None:
+    """At the pace so far. Bakes and approvals that are still to come would make it a guess."""
+    ended = count_ended(tally.counts(plan.all_waves))
+    if not plan.goes_forward or plan.opened < len(plan.waves) or plan.over_budget(tally):
+        return None
+    if not plan.running_since or ended <= plan.ended_by_then:
+        return None
+    return (now - plan.running_since) / 1000 / (ended - plan.ended_by_then) * (plan.total - ended)
+
+
+def _reach_wave(plan: Plan, tally: Tally, now: Millis) -> None:
+    index = plan.opened
+    wave, why = plan.waves[index], None
+    if wave.approve:
+        why = "approve is set"
+    elif index and tally.unended([index]) and TaskStatus.COMPLETED not in tally.counts([index - 1]):
+        why = f"wave {plan.waves[index - 1].name} completed no Task"
+    if why and plan.approved != index:
+        plan.record(EventType.PLAN_APPROVAL_REQUESTED, now, wave=wave.name, reason=why)
+    else:
+        ended = count_ended(tally.counts(plan.all_waves))
+        plan.record(EventType.PLAN_WAVE_OPENED, now, wave=wave.name, ended=ended)
+
+
+def _end(plan: Plan, tally: Tally, now: Millis) -> None:
+    counts, over = dict(tally.counts(plan.all_waves)), plan.over_budget(tally)
+    asked = plan.directive.data if plan.directive else {}
+    completed, stuck = counts.get(TaskStatus.COMPLETED, 0), TaskStatus.ROLLBACK_FAILED in counts
+    if plan.rolled_back and not stuck:
+        plan.record(EventType.PLAN_ROLLED_BACK, now, counts=counts, **asked)
+    elif completed == plan.total:
+        plan.record(EventType.PLAN_COMPLETED, now, counts=counts)
+    elif not plan.rolled_back and (
+        asked or (plan.was_cancelled and TaskStatus.CANCELLED in counts and not stuck)
+    ):
+        plan.record(EventType.PLAN_CANCELLED, now, counts=counts, **asked)
+    else:
+        status = PlanStatus.FAILED if stuck or over or not completed else PlanStatus.PARTIAL_FAILED
+        reason = "a rollback failed" if stuck else over
+        plan.record(EventType.PLAN_FAILED, now, counts=counts, status=status, reason=reason)

@@ -1,0 +1,175 @@
+"""What a Plan knows, and how each event changes that."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Self
+
+from executor.domain.events import Aggregate, Event, EventType, Millis
+from executor.domain.plan.tally import Tally
+from executor.domain.plan.waves import Wave
+from executor.domain.request import Action, Request
+from executor.domain.spec import Change, OnConflict, OnFailure, Priority
+from executor.domain.states import PlanStatus, move_plan
+from executor.domain.values import Share, share_of
+
+
+@dataclass(kw_only=True)
+class Plan(Aggregate):
+    name: str = ""
+    change_version: str = ""
+    scope: str = ""
+    max_concurrency: int = 0
+    max_failures: Share | None = None
+    priority: Priority = Priority.NORMAL
+    on_conflict: OnConflict = OnConflict.WAIT
+    on_failure: OnFailure = OnFailure.KEEP
+    trace_id: str = ""
+    status: PlanStatus = PlanStatus.CREATED
+    waves: tuple[Wave, ...] = ()
+    # How many waves are open, whether the next one waits for approval, and the last that was given it.
+    opened: int = 0
+    awaiting: bool = False
+    approved: int | None = None
+    paused: bool = False
+    # A cancel that is under way, or a rollback, which stands for good. It is passed on to every Task.
+    directive: Request | None = None
+    was_cancelled: bool = False
+    ended_at: Millis | None = None
+    # The pace is measured from the latest start or resume, so that a pause does not distort it.
+    running_since: Millis | None = None
+    ended_by_then: int = 0
+
+    @classmethod
+    def create(
+        cls, id: str, change: Change, waves: Sequence[Wave], trace_id: str, by: str, now: Millis
+    ) -> Self:
+        plan = cls(id=id)
+        spec, dealt = change.model_dump(mode="json"), [asdict(wave) for wave in waves]
+        plan.record(
+            EventType.PLAN_CREATED,
+            now,
+            spec=spec,
+            total=waves[-1].stop,
+            waves=dealt,
+            trace_id=trace_id,
+            by=by,
+        )
+        plan.record(EventType.PLAN_VALIDATION_STARTED, now)
+        return plan
+
+    def accept(self, now: Millis) -> None:
+        self.record(EventType.PLAN_READY, now)
+
+    @property
+    def total(self) -> int:
+        return self.waves[-1].stop
+
+    @property
+    def all_waves(self) -> range:
+        return range(len(self.waves))
+
+    @property
+    def open_until(self) -> int:
+        """The first position whose wave is not open."""
+        return self.waves[self.opened - 1].stop if self.opened else 0
+
+    @property
+    def goes_forward(self) -> bool:
+        return self.status in (PlanStatus.RUNNING, PlanStatus.PAUSED) and not (self.paused or self.directive)
+
+    @property
+    def rolled_back(self) -> bool:
+        """Its rollback has begun, so it never goes forward again."""
+        return self.directive is not None and self.directive.action is Action.ROLLBACK
+
+    @property
+    def budgets(self) -> dict[int | None, int]:
+        """How many tenants may fail in a wave, or under None, in the whole plan."""
+        given = self.max_failures
+        strict = self.waves[0].name is not None or self.on_failure is OnFailure.ROLLBACK_ALL
+        # The default of 0 is held wave by wave, so that it does not defeat a wave's own budget.
+        for_each = given if isinstance(given, str) else 0 if strict and given is None else None
+        shares: dict[int | None, tuple[Share | None, int]] = {None: (given, self.total)}
+        for index, wave in enumerate(self.waves):
+            shares[index] = for_each if wave.max_failures is None else wave.max_failures, wave.size
+        return {
+            wave: math.floor(share_of(share, size))
+            for wave, (share, size) in shares.items()
+            if share is not None
+        }
+
+    def over_budget(self, tally: Tally) -> str | None:
+        """Says which budget has been passed, if one has."""
+        for wave, budget in self.budgets.items():
+            if (failed := tally.failed(wave)) > budget:
+                name = None if wave is None else self.waves[wave].name
+                where = f" in wave {name}" if name else ""
+                return f"{failed:,} failed{where}, and max_failures allows {budget:,}"
+        return None
+
+    def _change(self, event: Event) -> None:
+        data = event.data
+        match event.type:
+            case EventType.PLAN_CREATED:
+                spec = data["spec"]
+                self.name, self.change_version, self.scope = spec["name"], spec["version"], spec["scope"]
+                self.max_concurrency, self.max_failures = spec["max_concurrency"], spec["max_failures"]
+                self.priority, self.on_conflict = Priority(spec["priority"]), OnConflict(spec["on_conflict"])
+                self.on_failure, self.trace_id = OnFailure(spec["on_failure"]), data["trace_id"]
+                self.waves = tuple(Wave(**wave) for wave in data["waves"])
+                self.opened = 0 if spec["waves"] else 1
+            case EventType.PLAN_UPDATED:
+                self.priority = Priority(data.get("priority", self.priority))
+                self.max_concurrency = data.get("max_concurrency", self.max_concurrency)
+                self.max_failures = data.get("max_failures", self.max_failures)
+            case EventType.PLAN_PAUSED | EventType.PLAN_RESUMED:
+                self.paused = event.type is EventType.PLAN_PAUSED
+            case EventType.PLAN_APPROVAL_REQUESTED:
+                self.awaiting = True
+            case EventType.PLAN_APPROVED:
+                self.awaiting, self.approved = False, self.opened
+            case EventType.PLAN_WAVE_OPENED:
+                self.opened += 1
+            case EventType.PLAN_REOPENED:
+                self.awaiting = False
+            case EventType.PLAN_CANCEL_REQUESTED:
+                self.directive, self.was_cancelled = Request.read(Action.CANCEL, data), True
+            case EventType.PLAN_ROLLBACK_STARTED:
+                self.directive = Request.read(Action.ROLLBACK, data)
+        if (target := self._status_after(event)) is not self.status:
+            self.status = move_plan(self.status, target)
+        if self.status.ended or self.rolled_back:
+            self.paused = self.awaiting = False
+            self.directive = self.directive if self.rolled_back else None
+        if "ended" in data:
+            self.running_since, self.ended_by_then = event.at, data["ended"]
+        self.ended_at = (self.ended_at or event.at) if self.status.ended else None
+
+    def _status_after(self, event: Event) -> PlanStatus:
+        if event.type is EventType.PLAN_FAILED:
+            return PlanStatus(event.data["status"])
+        if event.type not in _GOING:
+            return _STATUS_AFTER.get(event.type, self.status)
+        if self.rolled_back:
+            return PlanStatus.ROLLING_BACK
+        return PlanStatus.PAUSED if self.paused or self.awaiting else PlanStatus.RUNNING
+
+
+_GOING = {
+    EventType.PLAN_STARTED,
+    EventType.PLAN_PAUSED,
+    EventType.PLAN_RESUMED,
+    EventType.PLAN_APPROVAL_REQUESTED,
+    EventType.PLAN_APPROVED,
+    EventType.PLAN_REOPENED,
+    EventType.PLAN_ROLLBACK_STARTED,
+}
+
+_STATUS_AFTER = {
+    EventType.PLAN_VALIDATION_STARTED: PlanStatus.VALIDATING,
+    EventType.PLAN_READY: PlanStatus.READY,
+    EventType.PLAN_COMPLETED: PlanStatus.COMPLETED,
+    EventType.PLAN_CANCELLED: PlanStatus.CANCELLED,
+    EventType.PLAN_ROLLED_BACK: PlanStatus.ROLLED_BACK,
+}

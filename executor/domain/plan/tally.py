@@ -1,0 +1,64 @@
+"""What is counted of a plan's Tasks, so that no decision about the plan has to read them."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from executor.domain.states import TaskStatus
+from executor.domain.task import Task
+
+Counts = Mapping[TaskStatus, int]
+
+
+def count_ended(counts: Counts) -> int:
+    return sum(number for status, number in counts.items() if status.ended)
+
+
+def failed_counter(wave: int | None) -> str:
+    return "failed" if wave is None else f"failed:{wave}"
+
+
+def counters_of(task: Task) -> list[str]:
+    """The counters to which this Task adds one."""
+    adds = {
+        f"{task.status}:{task.wave}": True,
+        f"held:{task.wave}": task.held,
+        failed_counter(None): task.counted,
+        failed_counter(task.wave): task.counted,
+        "fresh": task.fresh and not task.status.ended,
+        "in_stage": task.progress,
+        "not_undone": task.undo and task.undo.not_undone,
+    }
+    return [counter for counter, added in adds.items() if added]
+
+
+@dataclass(frozen=True)
+class Tally:
+    counters: Mapping[str, int]
+
+    def counts(self, waves: Iterable[int]) -> Counter[TaskStatus]:
+        counts: Counter[TaskStatus] = Counter()
+        for wave in waves:
+            counts.update({status: self.counters.get(f"{status}:{wave}", 0) for status in TaskStatus})
+        return +counts
+
+    def unended(self, waves: Iterable[int]) -> int:
+        return sum(number for status, number in self.counts(waves).items() if not status.ended)
+
+    def held(self, waves: Iterable[int]) -> int:
+        return sum(self.counters.get(f"held:{wave}", 0) for wave in waves)
+
+    def failed(self, wave: int | None = None) -> int:
+        return self.counters.get(failed_counter(wave), 0)
+
+    @property
+    def fresh(self) -> int:
+        return self.counters.get("fresh", 0)
+
+    @property
+    def in_stage(self) -> int:
+        return self.counters.get("in_stage", 0)
+
+    @property
+    def not_undone(self) -> int:
+        return self.counters.get("not_undone", 0)

@@ -1,0 +1,56 @@
+"""What a person asks of a plan or a Task, with who asked, when and why."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Self
+
+from executor.domain.events import Millis
+
+# Who asks, when it is the plan's own policy.
+POLICY = "executor"
+_FLAGS = ("force", "terminate", "from_start")
+
+
+class Action(StrEnum):
+    START = "start"
+    APPROVE = "approve"
+    UPDATE = "update"
+    PAUSE = "pause"
+    RESUME = "resume"
+    CANCEL = "cancel"
+    RETRY = "retry"
+    ROLLBACK = "rollback"
+    DROP = "drop"
+
+
+@dataclass(frozen=True)
+class Request:
+    action: Action
+    by: str
+    at: Millis
+    reason: str | None = None
+    force: bool = False
+    terminate: bool = False
+    from_start: bool = False
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """As its events hold it."""
+        flags = {flag: True for flag in _FLAGS if getattr(self, flag)}
+        return {"by": self.by, "reason": self.reason, "asked_at": self.at, **flags}
+
+    @classmethod
+    def read(cls, action: Action, data: Mapping[str, Any]) -> Self:
+        return cls(action, data["by"], data["asked_at"], data["reason"], *(flag in data for flag in _FLAGS))
+
+    def adds_to(self, earlier: "Request | None") -> bool:
+        """False for a repeat, and for less than was asked before."""
+        if earlier is None:
+            return True
+        if self.action is earlier.action:
+            return self.force > earlier.force or self.terminate > earlier.terminate
+        return _STRENGTH.index(self.action) > _STRENGTH.index(earlier.action)
+
+
+_STRENGTH = (Action.PAUSE, Action.CANCEL, Action.ROLLBACK)

@@ -1,0 +1,165 @@
+"""What people do to a Task. A repeat records nothing, and what the state does not allow raises Refused."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from executor.domain.errors import Refused
+from executor.domain.events import EventType, Millis
+from executor.domain.failure import SUPERSEDED
+from executor.domain.request import POLICY, Action, Request
+from executor.domain.states import TaskStatus
+from executor.domain.task.work import Task
+
+_REQUESTED = {
+    Action.PAUSE: EventType.TASK_PAUSE_REQUESTED,
+    Action.CANCEL: EventType.TASK_CANCEL_REQUESTED,
+    Action.ROLLBACK: EventType.TASK_ROLLBACK_REQUESTED,
+}
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What bears on a Task from outside it."""
+
+    now: Millis
+    # A worker has it, and only that worker can know when its step has stopped.
+    busy: bool = False
+    wave_open: bool = True
+    plan_paused: bool = False
+    plan_rolled_back: bool = False
+    # Checkpoints saved until then have expired.
+    stale_at: Millis = 0
+    # A later plan of the same scope that has changed the tenant.
+    superseded_by: str | None = None
+
+
+class _NotInThisState(Refused):
+    pass
+
+
+def control(task: Task, request: Request, setting: Setting) -> None:
+    try:
+        _ACTIONS[request.action](task, request, setting)
+    except _NotInThisState as why:
+        raise Refused(
+            f"Tenant {task.tenant_id} is {task.status}{why}, so `{request.action}` does not apply. "
+            f"Allowed: {', '.join(_allowed(task, setting)) or 'nothing'}."
+        ) from None
+
+
+def obey(task: Task, now: Millis, *, undo_failure: bool) -> None:
+    """The Task's worker is letting go of it: do what had to wait for that."""
+    if task.request and not task.held and (task.must_stop or not task.progress):
+        _carry_out(task, task.request, now)
+    # A retry that a later plan has overtaken has done nothing, and must undo nothing.
+    if undo_failure and task.status is TaskStatus.FAILED and task.failure and task.failure.code != SUPERSEDED:
+        _carry_out(task, Request(Action.ROLLBACK, POLICY, now, "on_failure"), now)
+
+
+def _pause(task: Task, request: Request, setting: Setting) -> None:
+    _require_going(task, request)
+    _ask(task, request, setting)
+
+
+def _resume(task: Task, request: Request, setting: Setting) -> None:
+    if task.pause_asked:
+        task.record(EventType.TASK_RESUMED, setting.now, **request.data)
+        return
+    _require_going(task, request)
+    if setting.plan_paused:
+        raise Refused(f"Tenant {task.tenant_id} is paused with its whole plan. Allowed: resume the plan.")
+
+
+def _cancel(task: Task, request: Request, setting: Setting) -> None:
+    if task.status is not TaskStatus.CANCELLED:
+        _require_going(task, request)
+        _ask(task, request, setting)
+
+
+def _roll_back(task: Task, request: Request, setting: Setting) -> None:
+    if task.undo:
+        stuck = task.status is TaskStatus.ROLLBACK_FAILED and request != task.undo.request
+        if stuck or (task.status is TaskStatus.ROLLING_BACK and request.adds_to(task.undo.request)):
+            task.record(EventType.TASK_ROLLBACK_STARTED, setting.now, **request.data)
+    elif task.tried or task.status not in (TaskStatus.CANCELLED, TaskStatus.VALIDATION_FAILED):
+        _ask(task, replace(request, terminate=bool(task.request and task.request.terminate)), setting)
+
+
+def _retry(task: Task, request: Request, setting: Setting) -> None:
+    if task.status in (TaskStatus.ROLLBACK_FAILED, TaskStatus.ROLLING_BACK):
+        _roll_back(task, replace(request, action=Action.ROLLBACK, from_start=False), setting)
+        return
+    if setting.plan_rolled_back:
+        raise _NotInThisState(" in a plan whose rollback has begun")
+    if task.status is TaskStatus.COMPLETED:
+        raise _NotInThisState
+    if not task.status.ended:
+        if not task.retry or task.request:
+            raise _NotInThisState
+        return
+    if setting.superseded_by and not request.force:
+        raise Refused(
+            f"Tenant {task.tenant_id} is SUPERSEDED: plan {setting.superseded_by} has changed it since. "
+            "Allowed: retry --force."
+        )
+    goes_on = task.tried and not (request.from_start or task.undo)
+    if goes_on and task.checkpoint and task.checkpoint.saved_at <= setting.stale_at:
+        raise Refused(f"The checkpoint of tenant {task.tenant_id} has expired. Allowed: retry --from-start.")
+    waits = {} if setting.wave_open else {"fresh": True}
+    task.record(EventType.TASK_RETRY_STARTED, setting.now, **request.data, **waits)
+
+
+def _drop(task: Task, request: Request, setting: Setting) -> None:
+    if not task.status.failed:
+        raise _NotInThisState
+    if not task.dropped:
+        task.record(EventType.TASK_DROPPED, setting.now, **request.data)
+
+
+def _require_going(task: Task, request: Request) -> None:
+    if task.status.ended or task.undo:
+        raise _NotInThisState
+    if task.request and task.request.action not in (Action.PAUSE, request.action):
+        raise _NotInThisState(f" with a {task.request.action} on its way")
+
+
+def _ask(task: Task, request: Request, setting: Setting) -> None:
+    if not request.adds_to(task.request):
+        return
+    at_once = request.terminate or request.action is Action.ROLLBACK or not task.progress
+    if at_once and not setting.busy:
+        _carry_out(task, request, setting.now)
+    else:
+        task.record(_REQUESTED[request.action], setting.now, **request.data)
+
+
+def _carry_out(task: Task, request: Request, now: Millis) -> None:
+    task.interrupt(now)
+    if request.action is Action.PAUSE:
+        task.stand_by(now)
+        task.record(EventType.TASK_PAUSED, now, **request.data)
+    elif request.action is Action.CANCEL or not (task.tried or task.status.ended):
+        task.record(EventType.TASK_CANCELLED, now, **request.data)
+    elif task.status is not TaskStatus.VALIDATION_FAILED:
+        task.record(EventType.TASK_ROLLBACK_STARTED, now, **request.data)
+
+
+def _allowed(task: Task, setting: Setting) -> list[Action]:
+    allowed: list[Action] = []
+    for action, act in _ACTIONS.items():
+        trial = task.copy()
+        with suppress(Refused):
+            act(trial, Request(action, POLICY, setting.now), setting)
+        if trial.version > task.version and action is not Action.DROP:
+            allowed.append(action)
+    return allowed
+
+
+_ACTIONS = {
+    Action.PAUSE: _pause,
+    Action.RESUME: _resume,
+    Action.CANCEL: _cancel,
+    Action.RETRY: _retry,
+    Action.ROLLBACK: _roll_back,
+    Action.DROP: _drop,
+}

@@ -1,0 +1,292 @@
+"""What a Task knows, and how each event changes that."""
+
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any
+
+from executor.domain.errors import Refused
+from executor.domain.events import Aggregate, Event, EventType, Millis
+from executor.domain.failure import FAIL_WHEN, Failure
+from executor.domain.request import Action, Request
+from executor.domain.spec import Tenant
+from executor.domain.states import TaskStatus, move_task
+
+_TRIES_KEPT = 10
+
+
+def task_id(plan_id: str, position: int) -> str:
+    return f"{plan_id}-{position}"
+
+
+def plan_id_of(task_id: str) -> str:
+    return task_id.rpartition("-")[0]
+
+
+def position_of(task_id: str) -> int:
+    return int(task_id.rpartition("-")[2])
+
+
+class Phase(StrEnum):
+    PREFLIGHT = "preflight"
+    STAGES = "stages"
+    ROLLBACK = "rollback"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The stages that never run again. Their steps' outputs are stored apart, out of the events."""
+
+    # -1 once only the preflight has passed.
+    last_stage: int
+    completed_stages: tuple[str, ...]
+    skipped_stages: tuple[str, ...]
+    saved_at: Millis
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far the stage that has begun has come. The preflight and each part of an undo run as stages do."""
+
+    stage: str
+    deadline: Millis
+    step: int = 0
+    retries: int = 0
+
+
+@dataclass(frozen=True)
+class Undo:
+    request: Request
+    # How many of its parts are done.
+    done: int = 0
+    not_undone: tuple[str, ...] = ()
+    failure: Failure | None = None
+
+
+@dataclass(frozen=True)
+class Try:
+    at: Millis
+    failure: Failure
+
+
+@dataclass(kw_only=True)
+class TaskState(Aggregate):
+    tenant: Tenant = field(default_factory=dict)
+    wave: int = 0
+    has_preflight: bool = False
+    status: TaskStatus = TaskStatus.CREATED
+    checkpoint: Checkpoint | None = None
+    progress: Progress | None = None
+    # For each stage that may have had an effect, how many of its steps were tried.
+    tried: dict[int, int] = field(default_factory=dict)
+    # Part of each idempotency key. It rises when work is to be done anew, rather than repeated.
+    generation: int = 0
+    # It has neither started a stage nor been retried, so it starts only within its wave and the budget.
+    fresh: bool = True
+    # It has started since it last queued, so nobody else may have had its tenant since.
+    begun: bool = False
+    # A pause that stands until it is resumed, or what is to happen once the stage stops.
+    request: Request | None = None
+    # The latest retry.
+    retry: Request | None = None
+    undo: Undo | None = None
+    failure: Failure | None = None
+    # It counts against the failure budget.
+    counted: bool = False
+    # The failed tries since a stage last ended well, and the latest of them.
+    attempts: int = 0
+    history: tuple[Try, ...] = ()
+    dropped: bool = False
+    reason: str | None = None
+
+    @property
+    def plan_id(self) -> str:
+        return plan_id_of(self.id)
+
+    @property
+    def tenant_id(self) -> str:
+        return str(self.tenant["id"])
+
+    @property
+    def phase(self) -> Phase:
+        if self.undo:
+            return Phase.ROLLBACK
+        return Phase.PREFLIGHT if self.has_preflight and not self.checkpoint else Phase.STAGES
+
+    @property
+    def stage(self) -> int:
+        """The index of the stage that runs now, or next."""
+        return self.checkpoint.last_stage + 1 if self.checkpoint else 0
+
+    @property
+    def current(self) -> Progress:
+        if self.progress is None:
+            raise Refused("The Task is not in a stage.")
+        return self.progress
+
+    @property
+    def idempotency_key(self) -> str:
+        """The same for every try of the current step, and for no other step."""
+        forward = self.stage if self.phase is Phase.STAGES else self.phase
+        part = f"undo{self.undo.done}" if self.undo else forward
+        return f"{self.id}-{self.generation}-{part}-{self.current.step}"
+
+    @property
+    def pause_asked(self) -> bool:
+        return self.request is not None and self.request.action is Action.PAUSE
+
+    @property
+    def held(self) -> bool:
+        """It was paused by name, and waits for a person."""
+        return self.pause_asked and self.status is TaskStatus.PAUSED
+
+    @property
+    def must_stop(self) -> bool:
+        """It is not to finish its stage first."""
+        return self.request is not None and (self.request.terminate or self.request.action is Action.ROLLBACK)
+
+    @property
+    def guarded(self) -> bool:
+        """It must not act if a later plan has changed its tenant."""
+        request = (
+            self.undo.request if self.undo and self.tried else None if self.begun or self.undo else self.retry
+        )
+        return request is not None and not request.force
+
+    @property
+    def latest_failure(self) -> Failure | None:
+        return (self.undo and self.undo.failure) or self.failure
+
+    @property
+    def dead(self) -> bool:
+        """It is among the dead letters."""
+        return self.status.failed and not self.dropped
+
+    def _event(self, type: EventType, at: Millis, data: dict[str, Any]) -> Event:
+        return Event(type, at, data, self.version + 1, self.id, self.tenant_id)
+
+    def _change(self, event: Event) -> None:
+        if (target := self._status_after(event)) and target is not self.status:
+            self.status = move_task(self.status, target)
+        self._note_work(event)
+        self._note_control(event)
+        if self.status.ended:
+            self.begun, self.progress = False, None
+            # Only a rollback outlasts the end of the stage that it waited for.
+            if self.request and self.request.action is not Action.ROLLBACK:
+                self.request = None
+
+    def _status_after(self, event: Event) -> TaskStatus | None:
+        if event.type is EventType.TASK_RESUMED and self.status is TaskStatus.PAUSED:
+            return TaskStatus.RESUMING if self.begun else TaskStatus.PENDING
+        if event.type is EventType.TASK_FAILED and self.status is TaskStatus.VALIDATING and not self.tried:
+            return TaskStatus.VALIDATION_FAILED
+        return _STATUS_AFTER.get(event.type)
+
+    def _note_work(self, event: Event) -> None:
+        data = event.data
+        if "failure" in data and event.type is not EventType.STAGE_FAILED:
+            failure = Failure.read(data["failure"])
+            self.attempts += failure.attempts
+            self.history = (*self.history, Try(event.at, failure))[-_TRIES_KEPT:]
+        if data.get("steps") and self.phase is Phase.STAGES:
+            self.tried = {**self.tried, self.stage: max(data["steps"], self.tried.get(self.stage, 0))}
+        match event.type:
+            case EventType.TASK_CREATED:
+                self.tenant, self.wave = data["tenant"], data.get("wave", 0)
+                self.has_preflight = "preflight" in data
+            case EventType.STAGE_STARTED | EventType.PREFLIGHT_STARTED | EventType.UNDO_STARTED:
+                self.progress, self.begun = Progress(data["stage"], data["deadline"]), self.undo is None
+                self.fresh &= event.type is EventType.PREFLIGHT_STARTED
+            case EventType.STEP_COMPLETED:
+                self.progress = replace(self.current, step=self.current.step + 1, retries=0)
+            case EventType.STEP_RETRY_SCHEDULED:
+                self.progress = replace(self.current, retries=self.current.retries + 1)
+            case EventType.STAGE_COMPLETED | EventType.STAGE_SKIPPED | EventType.PREFLIGHT_PASSED:
+                self.checkpoint = self._checkpoint_after(event)
+                self.progress, self.attempts, self.history = None, 0, ()
+            case EventType.UNDO_COMPLETED if self.undo:
+                self.undo = replace(self.undo, done=self.undo.done + 1)
+                self.progress, self.attempts, self.history = None, 0, ()
+            case EventType.EFFECT_LEFT if self.undo:
+                self.undo = replace(self.undo, not_undone=(*self.undo.not_undone, data["effect"]))
+            case EventType.STAGE_FAILED | EventType.STAGE_INTERRUPTED:
+                self.progress = None
+            case EventType.TASK_REQUEUED:
+                self.checkpoint, self.begun = None, False
+            case EventType.TASK_COMPLETED:
+                self.counted = False
+            case EventType.TASK_FAILED:
+                self.failure, self.counted = self.history[-1].failure, True
+            case EventType.TASK_ROLLBACK_FAILED if self.undo:
+                self.undo = replace(self.undo, failure=self.history[-1].failure)
+
+    def _note_control(self, event: Event) -> None:
+        data = event.data
+        if (action := _REQUESTS.get(event.type)) and "by" in data:
+            self.request = Request.read(action, data)
+        match event.type:
+            case EventType.TASK_RESUMED:
+                self.request = None
+            case EventType.TASK_CANCELLED:
+                self.request, self.reason, self.counted = None, data["reason"], False
+            case EventType.TASK_RETRY_STARTED:
+                self._start_again(Request.read(Action.RETRY, data), fresh="fresh" in data)
+            case EventType.TASK_ROLLBACK_STARTED:
+                self._start_undo(Request.read(Action.ROLLBACK, data))
+            case EventType.TASK_DROPPED:
+                self.dropped, self.reason = True, data["reason"]
+
+    def _start_again(self, request: Request, fresh: bool) -> None:
+        anew = request.from_start or self.undo is not None
+        self.generation += anew or _job_failed(self.failure)
+        if self.undo:
+            self.tried = {}
+        # A tenant that is as it was may have changed since its preflight.
+        if anew or not self.tried:
+            self.checkpoint = None
+        self.fresh, self.retry, self.dropped = fresh, request, False
+        self.undo = self.failure = self.reason = self.request = None
+
+    def _start_undo(self, request: Request) -> None:
+        if self.undo:
+            self.generation += _job_failed(self.undo.failure)
+            self.undo = replace(self.undo, request=request, failure=None)
+        else:
+            self.undo, self.attempts, self.history = Undo(request), 0, ()
+        self.request, self.reason, self.begun, self.fresh, self.dropped = None, None, False, False, False
+
+    def _checkpoint_after(self, event: Event) -> Checkpoint:
+        before = self.checkpoint or Checkpoint(-1, (), (), event.at)
+        if event.type is EventType.PREFLIGHT_PASSED:
+            return before
+        after = replace(before, last_stage=self.stage, saved_at=event.at)
+        if event.type is EventType.STAGE_SKIPPED:
+            return replace(after, skipped_stages=(*before.skipped_stages, event.data["stage"]))
+        return replace(after, completed_stages=(*before.completed_stages, event.data["stage"]))
+
+
+def _job_failed(failure: Failure | None) -> bool:
+    return failure is not None and failure.code == FAIL_WHEN
+
+
+_REQUESTS = {
+    EventType.TASK_PAUSED: Action.PAUSE,
+    EventType.TASK_PAUSE_REQUESTED: Action.PAUSE,
+    EventType.TASK_CANCEL_REQUESTED: Action.CANCEL,
+    EventType.TASK_ROLLBACK_REQUESTED: Action.ROLLBACK,
+}
+
+_STATUS_AFTER = {
+    EventType.TASK_CREATED: TaskStatus.PENDING,
+    EventType.TASK_REQUEUED: TaskStatus.PENDING,
+    EventType.TASK_RETRY_STARTED: TaskStatus.PENDING,
+    EventType.PREFLIGHT_STARTED: TaskStatus.VALIDATING,
+    EventType.TASK_STARTED: TaskStatus.RUNNING,
+    EventType.TASK_PAUSED: TaskStatus.PAUSED,
+    EventType.TASK_COMPLETED: TaskStatus.COMPLETED,
+    EventType.TASK_FAILED: TaskStatus.FAILED,
+    EventType.TASK_CANCELLED: TaskStatus.CANCELLED,
+    EventType.TASK_ROLLBACK_STARTED: TaskStatus.ROLLING_BACK,
+    EventType.TASK_ROLLED_BACK: TaskStatus.ROLLED_BACK,
+    EventType.TASK_ROLLBACK_FAILED: TaskStatus.ROLLBACK_FAILED,
+}

@@ -1,0 +1,133 @@
+"""What a worker does to a Task."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+from executor.domain.errors import Refused
+from executor.domain.events import Event, EventType, Millis
+from executor.domain.failure import Failure, FailureType
+from executor.domain.spec import Tenant
+from executor.domain.states import TaskStatus
+from executor.domain.task.state import Phase, TaskState
+
+POISON_LOSSES = 5
+
+_STARTED = {
+    Phase.PREFLIGHT: EventType.PREFLIGHT_STARTED,
+    Phase.STAGES: EventType.STAGE_STARTED,
+    Phase.ROLLBACK: EventType.UNDO_STARTED,
+}
+
+
+@dataclass(kw_only=True)
+class Task(TaskState):
+    @classmethod
+    def create(cls, id: str, tenant: Tenant, now: Millis, wave: int = 0, preflight: bool = False) -> Self:
+        task = cls(id=id, tenant=tenant)
+        given: dict[str, Any] = {"wave": wave, "preflight": preflight}
+        task.record(EventType.TASK_CREATED, now, tenant=tenant, **{k: v for k, v in given.items() if v})
+        return task
+
+    @property
+    def starting(self) -> bool:
+        """Its unsaved events start a stage."""
+        return any(event.type in _STARTED.values() for event in self.unsaved)
+
+    def start_stage(self, name: str, timeout: float, now: Millis) -> None:
+        self._require_between_stages()
+        if self.status.ended or self.request:
+            raise Refused(f"The Task is {self.status}, and is not to go on.")
+        if self.status is TaskStatus.PAUSED:
+            self.record(EventType.TASK_RESUMED, now)
+        if self.phase is Phase.STAGES and self.status is not TaskStatus.RUNNING:
+            self.record(EventType.TASK_STARTED, now)
+        self.record(_STARTED[self.phase], now, stage=name, deadline=now + round(timeout * 1000))
+
+    def complete_step(self, now: Millis) -> None:
+        self.record(EventType.STEP_COMPLETED, now, stage=self.current.stage, step=self.current.step)
+
+    def schedule_retry(self, failure: Failure, delay: float, now: Millis) -> None:
+        self.record(
+            EventType.STEP_RETRY_SCHEDULED,
+            now,
+            stage=self.current.stage,
+            step=self.current.step,
+            failure=asdict(failure),
+            delay=round(delay, 3),
+        )
+
+    def end_stage(self, now: Millis, *, last: bool, skipped: bool = False) -> None:
+        stage = self.current.stage
+        if self.phase is Phase.PREFLIGHT:
+            self.record(EventType.PREFLIGHT_PASSED, now)
+        elif self.phase is Phase.ROLLBACK:
+            self.record(EventType.UNDO_COMPLETED, now, stage=stage)
+        elif skipped:
+            self.record(EventType.STAGE_SKIPPED, now, stage=stage)
+        else:
+            self.record(EventType.STAGE_COMPLETED, now, stage=stage, steps=self.current.step + 1)
+        if last:
+            self.finish(now)
+
+    def finish(self, now: Millis) -> None:
+        if self.undo:
+            left = list(self.undo.not_undone)
+            self.record(EventType.TASK_ROLLED_BACK, now, **self.undo.request.data, not_undone=left)
+        else:
+            self.record(EventType.TASK_COMPLETED, now)
+
+    def leave(self, effect: str, now: Millis) -> None:
+        """The undo has no way to take this effect back."""
+        if self.undo and effect not in self.undo.not_undone:
+            self.record(EventType.EFFECT_LEFT, now, effect=effect)
+
+    def lose_worker(self, stage: str, losses: int, now: Millis) -> None:
+        """The stage's lease has passed, for the `losses`th time running."""
+        if self.status.ended:
+            raise Refused(f"The Task is {self.status}.")
+        self.record(EventType.TASK_WORKER_LOST, now, stage=stage, losses=losses)
+        if losses >= POISON_LOSSES:
+            message = f"the stage lost its worker {losses} times running"
+            self.fail(Failure(FailureType.INFRASTRUCTURE, "POISON", message, stage, losses), now)
+
+    def fail(self, failure: Failure, now: Millis, *, untried: bool = False) -> None:
+        """`untried` says that the current step certainly had no effect."""
+        if self.status.ended:
+            raise Refused(f"The Task is {self.status}.")
+        if self.undo:
+            failure = replace(failure, type=FailureType.ROLLBACK)
+            self.record(EventType.TASK_ROLLBACK_FAILED, now, failure=asdict(failure))
+            return
+        if self.status is TaskStatus.VALIDATING and failure.type is not FailureType.INFRASTRUCTURE:
+            failure = replace(failure, type=FailureType.VALIDATION)
+        if self.progress and self.phase is Phase.STAGES:
+            steps = self.progress.step + (not untried)
+            self.record(
+                EventType.STAGE_FAILED, now, stage=failure.stage, steps=steps, failure=asdict(failure)
+            )
+        self.record(EventType.TASK_FAILED, now, failure=asdict(failure))
+
+    def interrupt(self, now: Millis, *, untried: bool = False) -> None:
+        if self.progress:
+            steps = self.progress.step + (not untried)
+            self.record(EventType.STAGE_INTERRUPTED, now, stage=self.progress.stage, steps=steps)
+
+    def stand_by(self, now: Millis, *, paused: bool = False) -> None:
+        """It may not start its next stage yet. If that is its first, it lets go of its tenant."""
+        self._require_between_stages()
+        if self.status is TaskStatus.VALIDATING:
+            self.record(EventType.TASK_REQUEUED, now)
+        elif paused and self.status is TaskStatus.RUNNING:
+            self.record(EventType.TASK_PAUSED, now)
+
+    def heartbeat(self, now: Millis) -> Event:
+        """A report that changes nothing, and so is not recorded."""
+        data = {
+            "stage": self.progress.stage if self.progress else None,
+            "completed_stages": list(self.checkpoint.completed_stages) if self.checkpoint else [],
+        }
+        return Event(EventType.TASK_PROGRESS, now, data, None, self.id, self.tenant_id)
+
+    def _require_between_stages(self) -> None:
+        if self.progress:
+            raise Refused(f"The Task is in stage {self.progress.stage}.")

@@ -1,0 +1,36 @@
+-- Writes changes to Tasks without their leases, and with them any change to their plan.
+-- Input: id, version and stale_at (as they were read), what write_plan takes if the plan has changed, scan, and
+--   tasks ({id, version, leased, change, place, starts_over} each).
+-- Result: 'outdated', or the ids of the Tasks that have changed since they were read, and were left out.
+local plan = key('plan', input.id)
+local stored = call('HMGET', plan, 'phase', 'version')
+if stored[1] ~= 'live' or tonumber(stored[2]) ~= input.version or stale_at(input.id) ~= input.stale_at then
+  return 'outdated'
+end
+if input.events then write_plan() end
+
+local left_out = {}
+for _, amendment in ipairs(input.tasks) do
+  local task = load_task(amendment.id)
+  local version = tonumber(call('HGET', task.key, 'version'))
+  if version ~= amendment.version or (task.place == 'leased') ~= amendment.leased then
+    left_out[#left_out + 1] = task.id
+  else
+    write_task(task, amendment.change)
+    if not amendment.change.deadline then call('HDEL', task.key, 'step_state') end
+    if amendment.starts_over then
+      call('HDEL', task.key, 'outputs')
+      call('UNLINK', key('journal', task.id))
+    end
+    if amendment.place then
+      -- A message that is on its way must fail its claim.
+      local ticket = call('HINCRBY', task.key, 'ticket', 1)
+      if task.place == 'ended' then call('HSET', task.key, 'outdated_ticket', ticket) end
+      put(task, amendment.place, 0)
+    end
+  end
+end
+
+if input.scan and #left_out == 0 then call('HSET', plan, 'scan', input.scan) end
+if not input.ended then nudge(input.id) end
+return left_out

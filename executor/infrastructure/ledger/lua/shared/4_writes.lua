@@ -1,0 +1,111 @@
+-- Writes what Python has decided about a Task or a plan.
+
+-- Notes whether a failure budget has been passed, so that the very next admission knows.
+local function judge_budgets(plan_id)
+  local plan, over = key('plan', plan_id), false
+  for counter, budget in pairs(cjson.decode(call('HGET', plan, 'budgets'))) do
+    over = over or tonumber(call('HGET', key('plan', plan_id, 'counts'), counter) or 0) > budget
+  end
+  if over and call('HSETNX', plan, 'halted', 1) == 1 then nudge(plan_id) end
+  if not over and call('HDEL', plan, 'halted') == 1 then offer(plan_id, FORWARD) end
+end
+
+local function recount(task, before, after)
+  local steps, failures = {}, false
+  for counter in string.gmatch(before, '%S+') do steps[counter] = -1 end
+  for counter in string.gmatch(after, '%S+') do steps[counter] = (steps[counter] or 0) + 1 end
+  for counter, by in pairs(steps) do
+    if by ~= 0 then count(key('plan', task.plan, 'counts'), counter, by) end
+    failures = failures or (by ~= 0 and counter == 'failed')
+  end
+  call('HINCRBY', key('plan', task.plan), 'moves', 1)
+  if failures then judge_budgets(task.plan) end
+end
+
+local function file_cause(task, cause, by)
+  if not cause then return end
+  count(key('plan', task.plan, 'causes'), cause, by)
+  local member = cause .. string.format('%06d', task.position)
+  if by > 0 then
+    call('ZADD', key('plan', task.plan, 'examples'), 0, member)
+  else
+    call('ZREM', key('plan', task.plan, 'examples'), member)
+  end
+end
+
+-- Each Task that has changed this tenant in this scope and has not been undone, in the order of their changes.
+local function changes(task)
+  return key('changes', call('HGET', key('plan', task.plan), 'scope'), task.tenant)
+end
+
+local function successor(task)
+  local latest = call('ZREVRANGE', changes(task), 0, 0, 'WITHSCORES')
+  if not latest[1] or latest[1] == task.id then return nil end
+  return tonumber(latest[2]) > tonumber(call('HGET', task.key, 'took') or math.huge) and latest[1] or nil
+end
+
+-- change: version, state, counters, stage, phase, begun, used, events; and if they apply, deadline, stop, cause,
+--   example, dead, undone.
+local function write_task(task, change)
+  local before = call('HMGET', task.key, 'counters', 'cause', 'dead')
+  call('HSET', task.key, 'version', change.version, 'state', change.state, 'counters', change.counters,
+    'stage', change.stage, 'phase', change.phase, 'begun', change.begun, 'used', change.used)
+  call('HDEL', task.key, 'deadline', 'stop', 'cause', 'example', 'dead')
+  for _, field in ipairs({'deadline', 'stop', 'cause', 'example', 'dead'}) do
+    if change[field] then call('HSET', task.key, field, change[field]) end
+  end
+  set_course(task, change.phase, change.begun, change.used)
+  record(task.plan, change.events)
+
+  if before[1] ~= change.counters then recount(task, before[1], change.counters) end
+  if before[2] ~= (change.cause or false) then
+    file_cause(task, before[2], -1)
+    file_cause(task, change.cause, 1)
+  end
+  if change.dead then call('ZADD', key('dead'), 0, task.id) elseif before[3] then call('ZREM', key('dead'), task.id) end
+  if change.undone then call('ZREM', changes(task), task.id) end
+end
+
+-- Moves a Task that no worker has any longer. One that has begun keeps its tenant, even while it is paused.
+local function put(task, place, delay, why)
+  call('HDEL', task.key, 'token', 'losses', 'newly_lost', 'rival')
+  move(task, place, now + delay, why)
+  if place == 'ended' then
+    call('HSET', key('plan', task.plan), 'last_end', now)
+    if call('HEXISTS', task.key, 'took') == 0 then call('HSET', task.key, 'took', serial()) end
+  end
+  if place == 'ended' or not (task.begun or task.track == UNDO) then release_lock(task) end
+end
+
+-- The checkpoints that a plan's Tasks saved until then have expired.
+local function stale_at(plan_id)
+  local stored = call('HMGET', key('plan', plan_id), 'stale_at', 'stale_next')
+  return tonumber(stored[2] and now >= tonumber(stored[2]) and stored[2] or stored[1] or 0)
+end
+
+-- Input: id, fields, events, ended; with result_key and result if this ends the plan.
+local function write_plan()
+  local plan = key('plan', input.id)
+  call('HSET', plan, unpack(input.fields))
+  record(input.id, input.events)
+  judge_budgets(input.id)
+  if input.result then
+    store_result(config.projection_ttl)
+    local expiry = now + math.min(config.checkpoint_ttl, config.projection_ttl)
+    call('HSET', plan, 'drop_at', now + config.projection_ttl, 'stale_next', expiry)
+    call('ZADD', key('sweeps'), expiry, input.id)
+    call('ZREM', key('due'), input.id)
+    for _, track in ipairs({UNDO, FORWARD}) do call('ZREM', key(track .. 'admissible'), input.id) end
+  elseif not input.ended then
+    -- If it had ended, its retention stops. The checkpoints that have expired stay so.
+    call('HSET', plan, 'stale_at', stale_at(input.id))
+    if call('HDEL', plan, 'drop_at', 'stale_next', 'swept') > 0 then
+      call('ZREM', key('sweeps'), input.id)
+      call('DEL', input.result_key)
+    end
+    -- Its priority may have changed.
+    call('ZREM', key('admissible'), input.id)
+    offer_slots(input.id)
+    nudge(input.id)
+  end
+end

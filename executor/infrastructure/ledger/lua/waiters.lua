@@ -1,0 +1,15 @@
+-- Goes through a chunk of a plan's Tasks that queue for their tenants. Each leaves its queue, or takes the place
+-- in it that the plan's priority earns.
+-- Input: id, after (a position), leave. Result: the last position, or -1 if there was none.
+local ids = call('ZRANGEBYSCORE', key('plan', input.id, 'blocked'), '(' .. input.after, '+inf', 'LIMIT', 0, CHUNK)
+local last = -1
+for _, id in ipairs(ids) do
+  local task = load_task(id)
+  if input.leave then
+    move(task, 'ready')
+  else
+    call('ZADD', task.shelf, place_in_queue(task, load_plan(input.id)), id)
+  end
+  last = task.position
+end
+return last

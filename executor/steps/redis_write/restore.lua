@@ -1,0 +1,95 @@
+-- Puts back what one step wrote, unless someone else has written there since. Then it changes nothing.
+-- KEYS: the key; the plan's marks.
+-- ARGV: the deadline in ms; JSON (see restore.py); then a name and its earlier value for each of its `parts`.
+-- Result: 'ok', 'late', 'changed', 'expired', or 'taken' for a pushed item that has left its list.
+local key, marks, input = KEYS[1], KEYS[2], cjson.decode(ARGV[2])
+local call = redis.call
+local clock = call('TIME')
+local now = tonumber(clock[1]) * 1000 + math.floor(tonumber(clock[2]) / 1000)
+if now >= tonumber(ARGV[1]) then return 'late' end
+
+local done = call('HGET', marks, 'restored:' .. input.id)
+if done then return done end
+
+local kind = call('TYPE', key).ok
+local whole = input.holds == 'whole'
+local foreign = not whole and kind ~= 'none' and kind ~= input.holds
+
+local function fingerprint(name)
+  if kind == 'none' then return 'absent' end
+  if foreign then return 'foreign' end
+  local value
+  if whole then
+    value = call(kind == 'string' and 'GET' or 'DUMP', key)
+  elseif kind == 'hash' then
+    value = call('HGET', key, name)
+  elseif kind == 'set' then
+    value = call('SISMEMBER', key, name) == 1 and '1'
+  else
+    value = call('ZSCORE', key, name)
+    value = value and string.format('%.17g', tonumber(value) or (value == 'inf' and 1 or -1) * math.huge)
+  end
+  return value and redis.sha1hex(value) or 'absent'
+end
+
+local function put_back(name, value)
+  if whole and not value then
+    call('UNLINK', key)
+  elseif whole and input.kind == 'string' then
+    call('SET', key, value)
+  elseif whole then
+    call('RESTORE', key, 0, value, 'REPLACE')
+  elseif not value then
+    call(({hash = 'HDEL', set = 'SREM', zset = 'ZREM'})[input.holds], key, name)
+  elseif input.holds == 'set' then
+    call('SADD', key, name)
+  elseif input.holds == 'hash' then
+    call('HSET', key, name, value)
+  else
+    call('ZADD', key, value, name)
+  end
+end
+
+-- The key's expiry before the plan: a deadline, -1 for none, or -2 if there was no key.
+local noted = not whole and call('HGET', marks, 'expiry:' .. key)
+local expiry = tonumber(noted or input.expiry)
+local gone_anyway = kind == 'none' and expiry >= 0 and now >= expiry
+local lapsed = kind == 'none' and input.lapses_at and now >= input.lapses_at
+-- The plan's own TTL has taken the rest of the collection with it.
+if lapsed and noted and expiry ~= -2 and not gone_anyway and not input.force then return 'expired' end
+
+local result, writes = 'ok', {}
+if input.holds == 'list' then
+  local pushed = call('HGET', marks, 'pushed:' .. input.marks[1])
+  if pushed == redis.sha1hex(ARGV[4]) then
+    if not (kind == 'list' and call('LREM', key, 1, ARGV[4]) == 1) then result = 'taken' end
+  end
+elseif not gone_anyway then
+  for index, part in ipairs(input.parts) do
+    local found = fingerprint(ARGV[2 * index + 1])
+    local theirs = not (part.ours[found] or lapsed or part.back[found] or part.unchanged)
+    if theirs and not input.force then return 'changed' end
+    if theirs or part.ours[found] or lapsed then writes[#writes + 1] = index end
+  end
+end
+
+for _, index in ipairs(writes) do
+  local value = input.parts[index].existed and ARGV[2 * index + 2]
+  if foreign and value then
+    call('UNLINK', key)
+    kind, foreign = 'none', false
+  end
+  if not foreign then put_back(ARGV[2 * index + 1], value) end
+end
+if #writes > 0 and (whole or kind == 'none') and input.expiry >= 0 then call('PEXPIREAT', key, input.expiry) end
+
+for _, mark in ipairs(input.marks) do
+  if call('HDEL', marks, 'timed:' .. mark) == 1 and call('HINCRBY', marks, 'timers:' .. key, -1) == 0 then
+    if not foreign and expiry >= 0 then call('PEXPIREAT', key, expiry) end
+    if not foreign and expiry < 0 then call('PERSIST', key) end
+    call('HDEL', marks, 'timers:' .. key, 'expiry:' .. key)
+  end
+end
+call('HSET', marks, 'restored:' .. input.id, result)
+call('EXPIRE', marks, 365 * 86400)
+return result
