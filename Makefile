@@ -1,18 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: help setup demo test lint bench pins redis
+.PHONY: help setup demo demo-rollback test lint bench pins redis
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "%-6s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
 
 setup: .venv/installed redis ## Make .venv with the pinned dependencies; install redis-server if it is missing
 
 demo: setup ## Switch 200 tenants from blue to green on three example gateways
 	@$(BIN)/python -m examples.blue_green.demo
 
+demo-rollback: setup ## Stop a bad switch in its second wave, undo it, mend it and run it again
+	@$(BIN)/python -m examples.rollback.demo
+
 test: setup ## Run the tests, on real Redis and real workers
 	@command -v openssl >/dev/null || scripts/install-package openssl
+	@$(BIN)/python -m compileall -q executor workers  # once, not in each of the tests' processes
 	$(BIN)/pytest -q
 
 lint: .venv/installed ## Run ruff, mypy and import-linter

@@ -3,18 +3,19 @@
 import argparse
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from secrets import token_hex
 from statistics import median
 from typing import Any
 
-from benchmarks import workload
+from benchmarks import control, workload
 from benchmarks.processes import redis_server, worker
 from executor import Client
 
 _WORKER_PROCESSES = 4
 _WARM_UP_TENANTS = 30
+_WORKLOADS = ("no-op", "skewed", "control")
 
 
 def _timed(app: str, pool: str, warm_up: Callable[[], None], work: Callable[[], None]) -> float:
@@ -29,7 +30,7 @@ def _spread(values: list[float], digits: int = 2) -> str:
     return f"{median(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
 
 
-def _measure(client: Client, fleet: workload.Fleet, rounds: int, only: str | None) -> None:
+def _measure(client: Client, fleet: workload.Fleet, rounds: int, only: Collection[str]) -> None:
     # It reads its broker's address from the environment as it is imported.
     from benchmarks import plain_celery
 
@@ -54,7 +55,7 @@ def _measure(client: Client, fleet: workload.Fleet, rounds: int, only: str | Non
 
     print(f"{os.cpu_count()} cores; median (least to most) of {rounds} interleaved rounds", flush=True)
     count = workload.NO_OP_TENANTS
-    for pool in ("prefork", "threads") if only != "skewed" else ():
+    for pool in ("prefork", "threads") if "no-op" in only else ():
         ours, theirs = pair(
             pool,
             partial(roll_out, workload.no_op_plan(count)),
@@ -65,7 +66,7 @@ def _measure(client: Client, fleet: workload.Fleet, rounds: int, only: str | Non
             print(f"  {name:<13}", _spread([count * workload.NO_OP_STAGES / seconds for seconds in times], 0))
         print("  ratio        ", _spread([b / a for a, b in zip(ours, theirs, strict=True)]), flush=True)
 
-    if only != "no-op":
+    if "skewed" in only:
         ours, theirs = pair(
             "prefork",
             lambda: roll_out(workload.skewed_plan(token_hex(4), fleet.url)),
@@ -79,15 +80,27 @@ def _measure(client: Client, fleet: workload.Fleet, rounds: int, only: str | Non
             print(f"  {name:<13} {_spread(times, 1)} s, {_spread([it / ideal for it in times])} of the ideal")
 
 
+def _measure_control(client: Client, rounds: int) -> None:
+    with worker("workers", "prefork", _WORKER_PROCESSES):
+        results = [[control.measure(client, size) for size in control.SIZES] for _ in range(rounds)]
+    print("Control, prefork, in plans of", " and of ".join(f"{size:,}" for size in control.SIZES), "tenants")
+    for name in results[0][0]:
+        sides = ([result[name] for result in side] for side in zip(*results, strict=True))
+        print(f"  {name:<30}", *(f"{_spread(side, 1):<28}" for side in sides))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", choices=("no-op", "skewed"))
+    parser.add_argument("--only", choices=_WORKLOADS)
     arguments = parser.parse_args()
+    only = [arguments.only] if arguments.only else _WORKLOADS
     with redis_server() as url, workload.Fleet(url) as fleet:
         os.environ["EXECUTOR_REDIS_URL"] = url
         with Client() as client:
-            _measure(client, fleet, arguments.rounds, arguments.only)
+            _measure(client, fleet, arguments.rounds, only)
+            if "control" in only:
+                _measure_control(client, arguments.rounds)
 
 
 main()

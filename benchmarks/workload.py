@@ -4,7 +4,7 @@ import heapq
 import time
 from typing import Any
 
-from examples.blue_green.server import ConfigServer
+from examples.server import ConfigServer
 
 NO_OP_TENANTS = 1000
 NO_OP_STAGES = 3

@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 
 import pytest
@@ -15,6 +16,12 @@ def _without_the_users_settings():
         for name in [name for name in os.environ if name.startswith(("EXECUTOR_", "CELERY_", "FLOWER_"))]:
             patch.delenv(name)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _with_ctrl_c():
+    """A shell's background job ignores SIGINT, and the processes that tests interrupt would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -59,6 +59,8 @@ class Preview:
     target: str
     new: str | None
     read: tuple[str, ...] | None = None
+    # It changes the key's expiry, even if the value stays.
+    timed: bool = False
 
 
 @dataclass(frozen=True)

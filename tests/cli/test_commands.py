@@ -33,7 +33,8 @@ def test_a_partly_failed_plan_as_every_command_shows_it(redis_server, target):
     assert "2 x HTTP_400 in stage call" in shown
     assert r"answered 400: \x1b[2J[red]no" in shown
     command = shown.splitlines()[-1].removeprefix("Next: executor ").split()
-    failed = reported(*command)
+    assert [letter["tenant"] for letter in reported(*command)] == ["bad1", "bad2"]
+    failed = reported("tasks", ended["id"], "--status", "failed")
     assert [(task["tenant"], task["failure"]["code"]) for task in failed] == [
         ("bad1", "HTTP_400"),
         ("bad2", "HTTP_400"),

@@ -22,13 +22,31 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
 
 
-def test_the_demo_switches_every_tenant_on_every_gateway():
-    demo = subprocess.run(
-        [sys.executable, "-m", "examples.blue_green.demo"], cwd=ROOT, capture_output=True, text=True
+def demo(name):
+    done = subprocess.run(
+        [sys.executable, "-m", f"examples.{name}.demo"], cwd=ROOT, capture_output=True, text=True
     )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
-    assert demo.returncode == 0, demo.stderr
-    assert len(re.findall(r"After, \w+ routes 200 tenants to green\n", demo.stdout)) == 3
+
+def test_the_demo_switches_every_tenant_on_every_gateway():
+    shown = demo("blue_green")
+
+    assert len(re.findall(r"After, \w+ routes 200 tenants to green\n", shown)) == 3
+    assert shown.endswith("make demo-rollback\n")
+
+
+def test_the_second_demo_undoes_a_bad_switch_and_then_completes():
+    shown = demo("rollback")
+
+    assert re.findall(r"(?<=  )[A-Z_]+$|^\d+ of 100", shown, re.MULTILINE) == [
+        "ROLLED_BACK",
+        "100 of 100",
+        "COMPLETED",
+        "0 of 100",
+    ]
+    assert re.search(r"rest +closed +70/70 +70 cancelled", shown)
 
 
 def test_the_readmes_examples():

@@ -11,23 +11,28 @@ import yaml
 
 from tests.cli.conftest import ROOT, executor, own_processes, reported, saved
 from tests.support.plans import plan, post, stage
-from tests.support.processes import free_port
+from tests.support.processes import both_pools, free_port
 from tests.support.target import Reply
 from tests.support.waiting import until
 
 
-def flower_tasks(process, port):
+def flower_api(process, port, path, method="GET"):
     """None until Flower answers."""
     login = re.search(r"user (\w+), password (\S+)\)", process.logs())
     headers = urllib3.make_headers(basic_auth=login and ":".join(login.groups()))
     with suppress(urllib3.exceptions.HTTPError):
-        answer = urllib3.request("GET", f"http://127.0.0.1:{port}/api/tasks", headers=headers, retries=False)
+        answer = urllib3.request(
+            method, f"http://127.0.0.1:{port}/api/{path}", headers=headers, retries=False
+        )
         if answer.status == 200:
-            return {
-                (it["name"], it["args"], it["state"], it["result"] or it["exception"])
-                for it in answer.json().values()
-            }
+            return answer.json()
     return None
+
+
+def flower_tasks(process, port):
+    if (tasks := flower_api(process, port, "tasks")) is None:
+        return None
+    return {(it["name"], it["args"], it["state"], it["result"] or it["exception"]) for it in tasks.values()}
 
 
 def test_up_runs_a_worker_and_a_flower_that_shows_each_stages_true_outcome(background, target, tmp_path):
@@ -67,6 +72,35 @@ def test_up_runs_a_worker_and_a_flower_that_shows_each_stages_true_outcome(backg
     assert [tuple(it.laddr) for it in listening if it.status == psutil.CONN_LISTEN] == [("127.0.0.1", port)]
     up.kill("SIGINT")
     assert up.process.wait(60) == 0
+
+
+@both_pools
+def test_flowers_revoke_and_terminate_cancel_a_task_and_its_id_retries_it(
+    background, start_worker, client, target
+):
+    port = free_port()
+    flower = background("executor", "flower", f"--port={port}")
+    start_worker(concurrency=1)
+    # Flower misses the events from before it began to listen.
+    until(lambda: client.wait(client.submit(plan()).id, 60) and flower_tasks(flower, port))
+    target.hold("/call/running", times=1)
+    spec = plan(stage("call", post(target, "call")), name="p", tenants=["running", "queued", "spared"])
+    plan_id = client.submit(spec).id
+    until(target.requests)
+
+    def id_of(tenant):
+        rows = flower_api(flower, port, "tasks").items()
+        return next((id for id, it in rows if it["args"] == f"tenant {tenant}, plan p"), None)
+
+    running, queued = until(lambda: id_of("running")), until(lambda: id_of("queued"))
+    flower_api(flower, port, f"task/revoke/{queued}", "POST")
+    until(lambda: client.tasks(queued)[0].status == "CANCELLED")
+    flower_api(flower, port, f"task/revoke/{running}?terminate=true", "POST")
+
+    assert client.wait(plan_id, 20).counts == {"COMPLETED": 1, "CANCELLED": 2}
+    assert target.paths() == ["/call/running", "/call/spared"]
+    assert client.tasks(running)[0].reason == f"{running} was terminated"
+    assert reported("retry", running, "--wait")["chosen"] == {"COMPLETED": 1}
 
 
 @pytest.mark.parametrize("name", ["redis", "flower"])

@@ -16,6 +16,14 @@ from executor.wiring import check
 from tests.support.plans import stage
 
 
+class Killed(BaseException):
+    """Stands for the death of a worker."""
+
+    @classmethod
+    def throw(cls):
+        raise cls
+
+
 class Bench:
     def __init__(self, system, client, redis):
         self.system, self.client, self.redis = system, client, redis
@@ -53,6 +61,11 @@ class Bench:
                 self.run(order)
         return done
 
+    def ended(self, spec):
+        plan_id = self.submit(spec)
+        self.drain()
+        return plan_id
+
     def begin(self, order, token="token", timeout=60):
         """Claims a stage, and returns the commit that would start it."""
         claim = self.system.tasks.claim(order, token)
@@ -85,6 +98,15 @@ class Bench:
         def act(context):
             if not tenants or context.tenant["id"] in tenants:
                 raise StepError("broken", **{"code": "BROKEN", **error})
+
+        self.probes[name] = act
+
+    def once(self, name, meanwhile):
+        """Calls `meanwhile` in the middle of the probe's next run."""
+
+        def act(_):
+            del self.probes[name]
+            meanwhile()
 
         self.probes[name] = act
 

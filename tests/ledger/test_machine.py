@@ -22,7 +22,7 @@ from executor.domain.events import Event, EventType
 from executor.domain.plan import Plan
 from executor.domain.plan.tally import counters_of
 from executor.domain.task import Task, task_id
-from tests.ledger.conftest import probe
+from tests.ledger.conftest import Killed, probe
 from tests.support.plans import plan, stage
 
 TENANTS = ["t0", "t1", "t2"]
@@ -64,10 +64,6 @@ actions = st.tuples(
     choices,
 )
 fates = st.sampled_from(["succeeds"] * 5 + ["fails", "fails", "hiccups", "waits", "dies"])
-
-
-class Killed(BaseException):
-    pass
 
 
 class Ledger(RuleBasedStateMachine):
@@ -154,8 +150,9 @@ class Ledger(RuleBasedStateMachine):
                 raise
             return
         self.seen[name] += 1
-        # A second approval is for the next wave, if that waits by now.
-        if name != "approve":
+        # A second approval is for the next wave, if that waits by now. A failed undo may be tried again.
+        stuck = name == "rollback" and TaskStatus.ROLLBACK_FAILED in client.status(plan_id).counts
+        if name != "approve" and not stuck:
             after = self.history_lengths()
             with suppress(Refused):
                 call()

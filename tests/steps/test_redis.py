@@ -1,24 +1,13 @@
-from base64 import b64decode
 from secrets import token_hex
 
 import pytest
-from redis import Redis
 
-from executor.settings import Settings
-from executor.wiring import LazySystem
 from tests.support.waiting import until
 
 
 @pytest.fixture
 def key():
     return f"cfg:{token_hex(4)}"
-
-
-@pytest.fixture
-def journal(redis_server):
-    system = LazySystem(Settings.load())
-    yield lambda task: system.get().tasks.journal(task.id)[0, 0]
-    system.close()
 
 
 def write(key, **keys):
@@ -47,35 +36,6 @@ def test_each_op(output, redis, key):
     assert redis.lrange(f"{key}:l", 0, -1) == ["x"]
     output(write(f"{key}:l", op="delete"))
     assert not redis.exists(f"{key}:l")
-
-
-def test_the_journal_holds_the_exact_bytes_and_the_expiry_as_a_deadline(run, journal, redis, client, key):
-    redis.set(key, b"\xff\x00old", ex=600)
-    deadline = redis.time()[0] * 1000 + 600_000
-
-    task = run(write(key, value="new"))
-
-    record = journal(task)
-    assert (b64decode(record["before"][""]), record["after"]) == (b"\xff\x00old", {"": "new"})
-    assert record["expires_at"] == pytest.approx(deadline, abs=2000)
-    assert record["before"][""] not in str(list(client.events(task.plan_id)))
-
-
-def test_the_journal_covers_only_the_field_that_is_touched(run, journal, redis, key):
-    redis.hset(key, "neighbour", "theirs")
-
-    record = journal(run(write(key, field="{{ tenant.id }}", value="new")))
-
-    assert (record["kind"], record["before"], record["expires_at"]) == ("hash", {"t0": None}, None)
-
-
-def test_a_deleted_collection_can_be_restored_from_the_journal(run, journal, redis_server, redis, key):
-    redis.rpush(key, "a", "b")
-
-    record = journal(run(write(key, op="delete")))
-
-    Redis.from_url(redis_server.url).restore(key, 0, b64decode(record["before"][""]))
-    assert redis.lrange(key, 0, -1) == ["a", "b"]
 
 
 def test_a_key_of_another_type_is_left_alone(run, redis, key):

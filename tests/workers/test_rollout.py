@@ -171,9 +171,11 @@ def test_no_key_outlives_its_plans_retention(celery_setup, client, redis, target
     )
     sent.get(timeout=60)
     assert client.wait(plans[0].id, 90).status == "PARTIAL_FAILED"
+    client.rollback(plans[0].id, tenants=["t0", "t1"])
 
     # What stays belongs to no plan: the list of workers, a serial number, and kombu's bindings.
-    lasting = {"theirs", "executor:fleet", "executor:workers", "executor:workers:concurrency"}
+    workers = (f"executor:{track}workers{part}" for track in ("", "undo:") for part in ("", ":concurrency"))
+    lasting = {"theirs", "executor:fleet", *workers}
     until(lambda: {key for key in redis.scan_iter() if not key.startswith("_kombu.binding")} == lasting)
     assert client.plans() == []
     assert redis.llen("theirs") == 250

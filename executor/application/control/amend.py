@@ -15,7 +15,7 @@ from executor.domain.task.control import Setting, control
 
 log = logging.getLogger(__name__)
 # Few enough that Redis writes them in some milliseconds.
-CHUNK = 100
+CHUNK = 50
 _REFUSALS_SHOWN = 10
 
 Wanted = Callable[[TaskRecord], bool]

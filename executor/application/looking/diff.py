@@ -108,13 +108,14 @@ def _changes(
         if preview.read:
             current = written.get(preview.read, found[preview.read])
             written[preview.read] = preview.new
+        same = preview.read is not None and current == preview.new and not (intent.secret or preview.timed)
         yield ChangeView(
             stage=intent.stage,
             type=intent.type,
             target=preview.target,
             current=current and (_SECRET if intent.secret else secrets.redact(current)),
             new=preview.new,
-            changes=intent.acts and (preview.read is None or intent.secret or current != preview.new),
+            changes=intent.acts and not same,
         )
 
 

@@ -107,9 +107,9 @@ class RedisWrite(TargetStep):
         reader = {"hash": "HGET", "set": "SISMEMBER", "zset": "ZSCORE"}.get(self._holds)
         ttl = "" if self.ttl is None else f" (ttl {format_duration(self.ttl)})"
         return [
-            Preview(f"{self.key}[{name}]{ttl}", new, (reader, self.key, name))
+            Preview(f"{self.key}[{name}]{ttl}", new, (reader, self.key, name), bool(ttl))
             if reader
-            else Preview(self.key + ttl, new, ("GET", self.key))
+            else Preview(self.key + ttl, new, ("GET", self.key), bool(ttl))
             for name, new in self._after.items()
         ]
 

@@ -12,6 +12,7 @@ import redis
 
 class ConfigServer(ThreadingHTTPServer, ABC):
     request_queue_size = 128
+    down = False
 
     def __init__(self, redis_url: str, channel: str) -> None:
         super().__init__(("127.0.0.1", 0), _Health)
@@ -41,8 +42,9 @@ class _Health(BaseHTTPRequestHandler):
     wbufsize = -1
 
     def do_GET(self) -> None:
-        body = json.dumps(self.server.config(unquote(self.path.removeprefix("/health/")))).encode()
-        self.send_response(200)
+        tenant, down = unquote(self.path.removeprefix("/health/")), self.server.down
+        body = b"" if down else json.dumps(self.server.config(tenant)).encode()
+        self.send_response(503 if down else 200)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)

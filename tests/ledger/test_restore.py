@@ -1,0 +1,148 @@
+"""What `redis_write` puts back."""
+
+import pytest
+
+from tests.support.keys import snapshot
+from tests.support.plans import plan, stage
+from tests.support.waiting import until
+
+OWN = "{{ tenant.id }}"
+
+
+def write(**keys):
+    return {"type": "redis_write", "key": "cfg", **keys}
+
+
+def undo(bench, plan_id, **options):
+    bench.client.rollback(plan_id, **options)
+    bench.drain()
+    return bench.task(plan_id)
+
+
+STRING = ("SET", b"\xff\x00old")
+HASH = ("HSET", "t0", b"\xfeold", "other", "theirs")
+SET, ZSET, LIST = ("SADD", "t0", "other"), ("ZADD", 0.1, "t0", "inf", "t1"), ("RPUSH", "t0", "t1")
+WRITES = [
+    (STRING, {"value": OWN}),
+    (STRING, {"op": "delete"}),
+    (HASH, {"field": OWN, "value": "new"}),
+    (HASH, {"fields": {"other": 1, "added": 2}}),
+    (HASH, {"op": "delete", "field": OWN}),
+    (("HSET", "t0", "last"), {"op": "delete", "field": OWN}),
+    (SET, {"op": "sadd", "value": OWN}),
+    (ZSET, {"op": "zadd", "value": OWN, "score": 0.3}),
+    (LIST, {"op": "lpush", "value": OWN}),
+    *((it, {"op": "delete"}) for it in (HASH, SET, ZSET, LIST)),
+]
+
+
+@pytest.mark.parametrize("expiry", ["absent", "none", "deadline"])
+@pytest.mark.parametrize("ttl", [None, "1h"])
+def test_each_op_is_undone_to_the_byte_and_the_millisecond(bench, redis_server, expiry, ttl):
+    steps = []
+    for number, ((command, *arguments), keys) in enumerate(WRITES):
+        key = f"cfg:{number}"
+        steps.append(write(key=key, ttl=None if keys.get("op") == "delete" else ttl, **keys))
+        if expiry != "absent":
+            bench.redis.execute_command(command, key, *arguments)
+        if expiry == "deadline":
+            bench.redis.expire(key, 600)
+    before = snapshot(redis_server, "cfg:*")
+    plan_id = bench.ended(plan(stage("a", *steps), tenants=3, max_concurrency=1))
+    assert (bench.status(plan_id), snapshot(redis_server, "cfg:*") == before) == ("COMPLETED", False)
+
+    undo(bench, plan_id)
+
+    assert bench.client.status(plan_id).failures == []
+    assert snapshot(redis_server, "cfg:*") == before
+
+
+@pytest.mark.parametrize("keys", [{"field": OWN, "value": "new"}, {"op": "sadd", "value": OWN}])
+def test_one_tenant_of_a_shared_collection_is_undone_alone_and_the_last_puts_back_its_expiry(bench, keys):
+    plan_id = bench.ended(plan(stage("a", write(**keys, ttl="1h")), tenants=3))
+    members = bench.redis.hkeys if "field" in keys else bench.redis.smembers
+    bench.redis.execute_command(
+        *(("HSET", "cfg", "other", 1) if "field" in keys else ("SADD", "cfg", "other"))
+    )
+
+    undo(bench, plan_id, tenants="t0")
+
+    assert (set(members("cfg")), bench.redis.ttl("cfg") > 0) == ({"t1", "t2", "other"}, True)
+    undo(bench, plan_id)
+    assert (set(members("cfg")), bench.redis.ttl("cfg")) == ({"other"}, -1)
+
+
+def test_several_writes_to_one_key_are_undone(bench, redis_server):
+    bench.redis.hset("cfg", "a", "old")
+    before = snapshot(redis_server, "cfg")
+    steps = [write(field="a", value=1), write(op="delete"), write(value="x", ttl="1h"), write(value="y")]
+    plan_id = bench.ended(plan(stage("a", *steps[:3]), stage("b", steps[3])))
+
+    assert undo(bench, plan_id).status == "ROLLED_BACK"
+    assert snapshot(redis_server, "cfg") == before
+
+
+def test_a_changed_field_leaves_all_of_that_write_alone(bench):
+    plan_id = bench.ended(plan(stage("a", write(fields={"a": 1, "b": 2}))))
+    bench.redis.hset("cfg", "b", "theirs")
+
+    assert undo(bench, plan_id).failure.code == "CHANGED"
+    assert bench.redis.hgetall("cfg") == {"a": "1", "b": "theirs"}
+
+
+@pytest.mark.parametrize("meddle", [["DEL cfg"], ["DEL cfg", "SET cfg theirs"]])
+def test_a_key_that_someone_deleted_or_gave_another_type_has_been_changed(bench, meddle):
+    bench.redis.hset("cfg", "a", "old")
+    plan_id = bench.ended(plan(stage("a", write(field="a", value="new"))))
+    for command in meddle:
+        bench.redis.execute_command(*command.split())
+
+    assert undo(bench, plan_id).failure.code == "CHANGED"
+    undo(bench, plan_id, force=True)
+    assert bench.redis.hgetall("cfg") == {"a": "old"}
+
+
+def test_a_value_that_would_have_expired_by_now_is_not_brought_back(bench):
+    bench.redis.set("cfg", "old", px=300)
+    bench.redis.set("timer", "", px=301)
+    plan_id = bench.ended(plan(stage("a", write(value="new"))))
+    until(lambda: not bench.redis.exists("timer"))
+
+    assert (undo(bench, plan_id).status, bench.redis.exists("cfg")) == ("ROLLED_BACK", 0)
+
+
+def test_a_value_that_the_plans_own_ttl_took_away_is_restored(bench):
+    bench.redis.set("cfg", "old")
+    plan_id = bench.ended(plan(stage("a", write(value="new", ttl="1ms"))))
+    until(lambda: not bench.redis.exists("cfg"))
+
+    assert (undo(bench, plan_id).status, bench.redis.get("cfg")) == ("ROLLED_BACK", "old")
+
+
+def test_a_collection_that_the_plans_ttl_took_away_is_not_called_undone(bench):
+    bench.redis.hset("cfg", "other", "theirs")
+    plan_id = bench.ended(plan(stage("a", write(field="a", value="new", ttl="1ms"))))
+    until(lambda: not bench.redis.exists("cfg"))
+
+    assert "has expired under the plan's ttl" in undo(bench, plan_id).failure.message
+
+
+def test_a_pushed_item_that_was_taken_from_its_list_is_not_undone(bench):
+    plan_id = bench.ended(plan(stage("a", write(op="lpush", value="job"))))
+    bench.redis.rpop("cfg")
+
+    assert undo(bench, plan_id).not_undone == ["a: the item pushed to cfg had left the list"]
+
+
+def test_the_journal_is_in_no_event(bench):
+    bench.redis.set("cfg", "hunter2")
+    plan_id = bench.ended(plan(stage("a", write(value="new"))))
+    undo(bench, plan_id)
+
+    history = str(list(bench.client.events(plan_id)))
+
+    assert ("hunter2" in history, "aHVudGVyMg" in history, "TaskRolledBack" in history) == (
+        False,
+        False,
+        True,
+    )
