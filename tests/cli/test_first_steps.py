@@ -61,7 +61,7 @@ def test_the_readmes_examples():
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
-@pytest.mark.parametrize("page", ["docs/plans.md", "docs/steps.md"])
+@pytest.mark.parametrize("page", ["docs/plans.md", "docs/steps.md", "docs/waves.md", "docs/rollback.md"])
 def test_the_plans_in_the_docs_are_valid(page):
     Path("tenants.csv").write_text("id,unit,Base URL\nacme,green,http://127.0.0.1\n")
     (spec,) = blocks(page, "yaml")
