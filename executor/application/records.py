@@ -1,7 +1,7 @@
 """What the use cases and the ledger hand to each other."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -105,14 +105,20 @@ class Duplicate:
 
 @dataclass(frozen=True)
 class JournalEntry:
-    """What a step noted before an effect. Entries with the same `id` are tries of one effect."""
+    """What a step noted before an effect."""
 
-    id: str
+    # Negative for the parts of an undo.
     stage: int
     step: int
-    # Rises from each entry of a Task to the next.
-    order: int
     record: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Journal:
+    """The records of one step's tries, and those of its whole Task. The oldest come first."""
+
+    own: Sequence[Mapping[str, Any]] = ()
+    all: Sequence[Mapping[str, Any]] = ()
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,14 @@
 """What a step is, and what it is given."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Annotated, Any, ClassVar, Protocol
 
 from pydantic import Field, ValidatorFunctionWrapHandler, field_validator
 
-from executor.application.records import JournalEntry
+from executor.application.records import Journal
 from executor.application.templates import Scope, TenantFields, render
 from executor.domain.failure import Answer, FailureType
 from executor.domain.model import Model
@@ -89,8 +89,11 @@ class Guard(Protocol):
     def save(self) -> None:
         """Store the step's `state` now, before an effect."""
 
-    def journal(self, id: str, record: dict[str, Any]) -> None:
-        """As `save`, with what an undo will need. The first record with an `id` stands."""
+    def journal(self, record: dict[str, Any]) -> None:
+        """As `save`, with what an undo will need."""
+
+    def earlier_tries(self) -> Journal:
+        """What was journalled before this try. It may be empty if the step has no record in it."""
 
 
 @dataclass(frozen=True)
@@ -106,9 +109,7 @@ class StepContext:
 @dataclass(frozen=True)
 class UndoContext:
     plan: PlanInfo
-    # The step's own entries and those of all the Task's steps of its type, the oldest first.
-    entries: Sequence[JournalEntry]
-    journal: Sequence[JournalEntry]
+    journal: Journal
     force: bool
     guard: Guard
     resources: Any
@@ -149,6 +150,11 @@ class Step(Model):
     @classmethod
     def describe(cls, spec: StepSpec) -> str:
         return str(spec["type"])
+
+    @classmethod
+    def places(cls, spec: StepSpec) -> list[list[object]]:
+        """For each value that the step replaces, the fields that together say where it is."""
+        return []
 
     @classmethod
     def announcement(cls, spec: StepSpec) -> StepSpec:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 # The failed stage started a remote job that has itself failed, so a retry must start a new one.
 FAIL_WHEN = "FAIL_WHEN"
+CHANGED = "CHANGED"
 SUPERSEDED = "SUPERSEDED"
 
 

@@ -262,3 +262,14 @@ def test_a_slip_in_choosing_tenants_does_not_act_on_the_whole_plan(bench):
         bench.client.cancel(plan_id, tenant="t0")
 
     assert bench.status(plan_id) == "RUNNING"
+
+
+def test_a_plan_blocked_by_a_paused_plans_resumed_task_needs_a_person(bench):
+    holder = bench.submit(plan(*probed("a", "b")))
+    bench.once("a", lambda: bench.client.pause(holder, tenants="t0"))
+    bench.drain()
+    bench.client.pause(holder)
+    bench.client.resume(holder, tenants="t0")
+    waiter = bench.ended(plan(*probed("x")))
+    view = bench.client.status(waiter)
+    assert (view.blocked_by, view.needs_person) == ([holder], True)

@@ -96,14 +96,12 @@ def dying_before_the_stage_ends(bench, monkeypatch):
     return order
 
 
-def test_a_repeated_write_keeps_its_first_journal_record(bench, redis, monkeypatch):
+def test_a_repeated_write_does_not_take_its_own_value_for_the_one_before(bench, redis, monkeypatch):
     redis.set("cfg", "old")
     bench.submit(plan(stage("only", {"type": "redis_write", "key": "cfg", "value": "new"})))
 
     order = dying_before_the_stage_ends(bench, monkeypatch)
     assert redis.get("cfg") == "new"
-    # The step's own state would keep it from journalling again.
-    assert redis.hdel(f"executor:task:{order.task_id}", "step_state")
     bench.drain()
 
     bench.client.rollback(order.plan_id)

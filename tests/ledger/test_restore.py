@@ -2,6 +2,10 @@
 
 import pytest
 
+from executor.application import upkeep
+from executor.steps.redis_write import restore
+from executor.steps.redis_write import step as write_step
+from tests.ledger.conftest import Killed, probe, probed
 from tests.support.keys import snapshot
 from tests.support.plans import plan, stage
 from tests.support.waiting import until
@@ -17,6 +21,12 @@ def undo(bench, plan_id, **options):
     bench.client.rollback(plan_id, **options)
     bench.drain()
     return bench.task(plan_id)
+
+
+def retry(bench, plan_id, **options):
+    bench.probes.clear()
+    bench.client.retry(plan_id, **options)
+    bench.drain()
 
 
 STRING = ("SET", b"\xff\x00old")
@@ -146,3 +156,119 @@ def test_the_journal_is_in_no_event(bench):
         False,
         True,
     )
+
+
+def test_a_retried_stage_that_rebuilds_a_list_leaves_the_list(bench):
+    bench.fail("check")
+    plan_id = bench.ended(plan(stage("a", write(op="delete"), write(op="lpush", value="x"), probe("check"))))
+    assert bench.redis.lrange("cfg", 0, -1) == ["x"]
+    retry(bench, plan_id)
+    assert (bench.status(plan_id), bench.redis.lrange("cfg", 0, -1)) == ("COMPLETED", ["x"])
+
+
+def test_previous_is_not_the_tasks_own_write_after_a_retry(bench):
+    bench.redis.set("cfg", "old")
+    bench.fail("check")
+    back = write(key="remote", value="{{ steps.it.previous }}")
+    plan_id = bench.ended(plan(stage("a", write(value="new", id="it"), probe("check"), rollback=[back])))
+    retry(bench, plan_id)
+    assert (undo(bench, plan_id).status, bench.redis.get("remote")) == ("ROLLED_BACK", "old")
+
+
+def test_an_undo_after_a_forced_retry_does_not_wipe_the_plan_in_between(bench):
+    bench.redis.set("cfg", "old")
+    bench.fail("check")
+    first = bench.ended(plan(stage("a", write(value="A"), probe("check"))))
+    bench.ended(plan(stage("a", write(value="B"))))
+    retry(bench, first, force=True)
+    assert undo(bench, first).failure.code == "SUPERSEDED"
+    assert (undo(bench, first, force=True).status, bench.redis.get("cfg")) == ("ROLLED_BACK", "B")
+
+
+def test_a_forced_retry_does_not_lift_the_guard_on_earlier_stages(bench):
+    bench.redis.set("cfg", "old")
+    bench.fail("b")
+    first = bench.ended(plan(stage("a", write(value="same")), *probed("b")))
+    bench.ended(plan(stage("a", write(value="same"))))
+    retry(bench, first, force=True)
+    assert (undo(bench, first).status, bench.redis.get("cfg")) == ("ROLLBACK_FAILED", "same")
+
+
+def test_a_write_by_another_between_two_tries_is_what_comes_back(bench, monkeypatch):
+    bench.redis.set("cfg", "old")
+    plan_id = bench.submit(plan(stage("a", write(value="new"))))
+    (order,) = bench.take()
+    with monkeypatch.context() as patch:
+        patch.setattr(write_step, "run_fenced", lambda *_: Killed.throw())
+        with pytest.raises(Killed):
+            bench.run(order)
+    bench.redis.set("cfg", "theirs")
+    bench.expire_lease(order)
+    upkeep.recover(bench.ports)
+    bench.drain()
+    assert (undo(bench, plan_id).status, bench.redis.get("cfg")) == ("ROLLED_BACK", "theirs")
+
+
+def test_a_shared_value_does_not_stay_in_a_plan_that_is_rolled_back(bench):
+    bench.redis.set("cfg", "old")
+    bench.fail("check", "t1")
+    plan_id = bench.ended(plan(stage("a", write(value="new"), probe("check")), tenants=2, max_concurrency=1))
+    undo(bench, plan_id, tenants="t0")
+    retry(bench, plan_id, tenants="t1")
+    undo(bench, plan_id)
+    assert (bench.status(plan_id), bench.redis.get("cfg")) == ("ROLLED_BACK", "old")
+
+
+@pytest.mark.parametrize("force", [False, True])
+def test_an_expiry_that_someone_else_has_put_off_is_put_back_only_by_force(bench, force):
+    bench.redis.hset("cfg", "other", "theirs")
+    bench.redis.expire("cfg", 600)
+    first = bench.ended(plan(stage("a", write(field=OWN, value="new", ttl="1h")), tenants=["t0"]))
+    bench.ended(plan(stage("a", write(field=OWN, value="new", ttl="2h")), tenants=["t1"]))
+
+    task = undo(bench, first, force=force)
+
+    assert (task.status, bench.redis.hgetall("cfg")) == ("ROLLED_BACK", {"other": "theirs", "t1": "new"})
+    assert (bench.redis.ttl("cfg") <= 600, len(task.not_undone)) == (force, 0 if force else 1)
+
+
+def test_a_collection_lost_to_the_plans_ttl_is_not_called_undone_once_it_is_made_again(bench):
+    bench.redis.hset("cfg", "other", "theirs")
+    plan_id = bench.ended(plan(stage("a", write(field="a", value="new", ttl="1ms"))))
+    until(lambda: not bench.redis.exists("cfg"))
+    bench.redis.hset("cfg", "later", "x")
+    assert undo(bench, plan_id).failure.code == "CHANGED"
+
+
+def test_a_shared_hash_that_was_emptied_on_the_way_gets_its_expiry_back(bench):
+    bench.redis.hset("cfg", mapping={"t0": "old", "t1": "old"})
+    bench.redis.expire("cfg", 600)
+    steps = [stage("a", write(op="delete", field=OWN)), stage("b", write(field=OWN + ":v2", value="new"))]
+    plan_id = bench.ended(plan(*steps, tenants=2))
+    undo(bench, plan_id, tenants="t1")
+    undo(bench, plan_id)
+    assert (bench.status(plan_id), bench.redis.hgetall("cfg")) == ("ROLLED_BACK", {"t0": "old", "t1": "old"})
+    assert bench.redis.ttl("cfg") > 0
+
+
+def test_a_rollback_steps_write_is_not_taken_for_someone_elses(bench):
+    bench.redis.set("cfg", "old")
+    stages = [stage("a", write(value="on")), stage("b", probe("b"), rollback=[write(value="draining")])]
+    task = undo(bench, bench.ended(plan(*stages)))
+    assert (task.status, bench.redis.get("cfg")) == ("ROLLED_BACK", "old")
+
+
+def test_force_that_arrives_while_an_undo_runs_is_not_lost(bench, monkeypatch):
+    plan_id = bench.ended(plan(stage("a", write(value="new"))))
+    bench.redis.set("cfg", "theirs")
+    bench.client.rollback(plan_id)
+    real = restore.run_fenced
+
+    def late(*arguments):
+        monkeypatch.setattr(restore, "run_fenced", real)
+        bench.client.rollback(plan_id, force=True)
+        return real(*arguments)
+
+    monkeypatch.setattr(restore, "run_fenced", late)
+    bench.drain()
+    assert (bench.status(plan_id), bench.redis.get("cfg")) == ("ROLLED_BACK", None)

@@ -214,3 +214,11 @@ def test_dead_letters_have_to_be_chosen_and_to_exist(bench):
         bench.client.drop(f"{plan_id}-0", f"{plan_id}-1")
 
     assert len(bench.client.dead_letters()) == 1
+
+
+def test_a_retry_of_a_tenant_that_is_undoing_itself_is_refused(bench):
+    bench.fail("a")
+    plan_id = bench.submit(plan(stage("a", probe("a"), rollback=[probe("undo")]), on_failure="rollback"))
+    bench.run(*bench.take())
+    with pytest.raises(Refused, match="retry, once that has ended"):
+        bench.client.retry(plan_id, tenants="t0")

@@ -4,6 +4,7 @@ import pytest
 
 from executor import Refused
 from executor.application import upkeep
+from executor.application.admit import admit
 from executor.application.step import Wait
 from tests.ledger.conftest import Killed, probe, probed
 from tests.support.plans import plan, stage
@@ -266,3 +267,54 @@ def test_a_retry_from_the_start_keeps_the_first_journal_and_one_after_an_undo_be
     bench.drain()
 
     assert (rolled_back(bench, plan_id).status, bench.redis.get("cfg:t0")) == ("ROLLED_BACK", "newer")
+
+
+def test_an_effect_that_was_left_is_still_listed_after_a_retry(bench):
+    bench.fail("b")
+    plan_id = bench.ended(plan(*probed("a", "b"), on_failure="rollback"))
+    assert bench.task(plan_id).not_undone
+    bench.client.retry(plan_id)
+    task = rolled_back(bench, plan_id)
+    assert (bench.status(plan_id), bool(task.not_undone)) == ("ROLLED_BACK", True)
+
+
+def test_a_rollback_does_not_take_a_slot_that_its_task_gave_up_meanwhile(bench, monkeypatch):
+    stages = [stage(name, probe(name), rollback=[probe("undo")]) for name in "ab"]
+    plan_id = bench.submit(plan(*stages, tenants=2, max_concurrency=1))
+    for _ in range(3):  # t0 completes, and t1 has run stage a.
+        bench.run(*bench.take())
+    (order,) = bench.take()
+    bench.client.rollback(plan_id, tenants="t0")  # It waits for the slot.
+    real = bench.ports.plans.amend
+
+    def late(record, amendments, scan):
+        if amendments:
+            monkeypatch.setattr(bench.ports.plans, "amend", real)
+            bench.run(order)  # The gate is closed: t1 gives back its slot, with no event.
+            admit(bench.ports)
+        return real(record, amendments, scan)
+
+    monkeypatch.setattr(bench.ports.plans, "amend", late)
+    bench.client.rollback(plan_id)
+    assert len(bench.take()) == 1
+
+
+def test_a_plan_that_changed_nothing_and_was_rolled_back_does_not_supersede(bench):
+    first = bench.ended(plan(stage("a", write("A"))))
+    second = bench.ended(plan(stage("a", write('{{ secret("MISSING") }}'))))
+    assert (bench.status(second), bench.redis.get("cfg:t0")) == ("FAILED", "A")
+    bench.client.retry(second)
+    rolled_back(bench, second)
+    assert bench.status(second) == "ROLLED_BACK"
+    assert rolled_back(bench, first).failure is None
+
+
+def test_waiting_for_a_wave_lasts_until_the_plans_rollback_has_reached_it(bench):
+    plan_id = bench.ended(plan(stage("a", write()), tenants=2, waves=[{"name": "first", "size": 1}]))
+    bench.client.rollback(plan_id)
+
+    with pytest.raises(TimeoutError):
+        bench.client.wait(plan_id, wave="first", timeout=0.3)
+
+    bench.drain()
+    assert bench.client.wait(plan_id, wave="first").chosen == {"ROLLED_BACK": 1}

@@ -135,3 +135,24 @@ def test_an_override_takes_the_type_of_what_it_replaces(declared, typed, value):
 def test_an_override_that_cannot_take_it_is_refused(problems):
     assert "must be true or false" in problems(plan(vars={"dry_run": True}), vars={"dry_run": "flase"})[0]
     assert "must be a JSON map" in problems(plan(vars={"limits": {}}), vars={"limits": "5"})[0]
+
+
+@pytest.mark.parametrize(
+    ("keys", "shared"),
+    [
+        ({"key": "cfg"}, True),
+        ({"key": "cfg:{{ tenant.unit }}"}, True),
+        ({"key": "cfg", "op": "sadd"}, True),
+        ({"key": "cfg:{{ tenant.id }}"}, False),
+        ({"key": "cfg:{{ tenant.unit }}:{{ tenant.slot }}"}, False),
+        ({"key": "cfg", "field": "{{ tenant.id }}"}, False),
+        ({"key": "cfg", "op": "sadd", "value": "{{ tenant.id }}"}, False),
+        ({"key": "cfg", "op": "lpush"}, False),
+    ],
+)
+def test_a_value_that_several_tenants_write_is_warned_of(keys, shared):
+    tenants = [{"id": f"t{slot}", "unit": "eu", "slot": slot} for slot in range(2)]
+    checked = Client().validate(
+        plan(stage("a", {"type": "redis_write", "value": 1, **keys}), tenants=tenants)
+    )
+    assert ["may undo it for all" in warning for warning in checked.warnings] == [True] * shared

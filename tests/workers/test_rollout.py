@@ -178,4 +178,4 @@ def test_no_key_outlives_its_plans_retention(celery_setup, client, redis, target
     lasting = {"theirs", "executor:fleet", *workers}
     until(lambda: {key for key in redis.scan_iter() if not key.startswith("_kombu.binding")} == lasting)
     assert client.plans() == []
-    assert redis.llen("theirs") == 250
+    assert redis.llen("theirs") == 248

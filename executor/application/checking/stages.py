@@ -16,6 +16,7 @@ from executor.domain.spec import DEFAULT_TIMEOUT, StepSpec, Tenant
 from executor.domain.values import as_text, format_duration, nearest, parse_duration, snake_case, snake_keys
 
 _OWN_EXPECT = "a check in a rollback must give its own; the default expects the version that is being undone"
+_SHARED = "several tenants write the same key, field or member, so undoing one of them may undo it for all"
 _DEFAULT_EXPECT = "with no `expect`, it expects the plan's own version, before the plan has changed anything"
 
 
@@ -39,6 +40,7 @@ class StageCheck:
             if isinstance(when := stage.get("when"), str | int):
                 running = self.templates.select((*path, "when"), as_text(when), tenants)
             self._steps((*path, "steps"), stage.get("steps"), running, stage.get("timeout"))
+            self._warn_of_shared_values(name, stage.get("steps"), running)
             undos.append(((*path, "rollback"), stage.get("rollback"), running, stage.get("timeout")))
         # In the order in which they run, so that each sees the outputs that it can have.
         for path_of_undo, specs, running, timeout in [
@@ -60,6 +62,14 @@ class StageCheck:
                 self._report(
                     ("preflight", at), f"a preflight only reads, and {self.types.describe(spec)} does not"
                 )
+
+    def _warn_of_shared_values(self, stage: str, specs: Any, tenants: Mapping[int, Tenant]) -> None:
+        if self.templates.source.problems:
+            return
+        for at, spec in _each(specs):
+            places = self.types.classes[spec["type"]].places(snake_keys(spec))
+            if any(self.templates.coincide(place, tenants) for place in places):
+                self.templates.source.warnings.append(f"stage {stage}, step {at + 1}: {_SHARED}")
 
     def _defaults_for(self, spec: StepSpec) -> StepSpec:
         return self.defaults.get(snake_case(as_text(snake_keys(spec).get("type"))), {})

@@ -75,6 +75,15 @@ class TemplateCheck:
             self.source.report(path, f"{message} (for {self._list(positions, tenants)})")
         return chosen
 
+    def coincide(self, value: Any, tenants: Mapping[int, Tenant]) -> bool:
+        """Two of the tenants are sure to get the same value, because they agree in all that it reads."""
+        used = [references(template).fields for _, template in templates_in(value, ())]
+        read = [fields["tenant"] for fields in used if "tenant" in fields]
+        if not all(read) or any("id" in names for names in read) or any("steps" in fields for fields in used):
+            return False
+        names = sorted(frozenset[str]().union(*read))
+        return len({repr([tenant.get(name) for name in names]) for tenant in tenants.values()}) < len(tenants)
+
     def _lacks(self, template: str, used: References, tenant: Tenant) -> str | None:
         """A filter or a condition may cope with a missing field, so only rendering tells."""
         try:

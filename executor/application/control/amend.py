@@ -98,6 +98,4 @@ def _place(before: TaskRecord, task: Task) -> Place | None:
         return Place.HELD
     if task.status is before.task.status:
         return None
-    if task.status.ended:
-        return Place.ENDED
-    return Place.RUNNABLE if before.place.has_slot else Place.READY
+    return Place.ENDED if task.status.ended else Place.READY

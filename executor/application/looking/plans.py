@@ -92,9 +92,8 @@ def is_stuck(ports: Ports, record: PlanRecord) -> bool:
     plan_paused = cache(lambda plan_id: ports.plans.get(plan_id).plan.paused)
 
     def paused(holder: TaskRecord) -> bool:
-        return holder.task.held or (
-            holder.task.status is TaskStatus.PAUSED and plan_paused(holder.task.plan_id)
-        )
+        between_stages = holder.task.status in (TaskStatus.PAUSED, TaskStatus.RESUMING)
+        return holder.task.held or (between_stages and plan_paused(holder.task.plan_id))
 
     holders = ports.tasks.read(waiter.holder or "" for waiter in ports.tasks.blocked(plan.id))
     return sum(1 for _ in takewhile(paused, holders)) >= blocked

@@ -6,14 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from executor.application.control.advance import follow_up
-from executor.application.control.scan import next_chunk
+from executor.application.control.scan import next_chunk, unfinished_scan
 from executor.application.control.selection import Selection
 from executor.application.looking.plans import describe_plan, is_quiet, is_stuck, shown_counts, shown_status
 from executor.application.looking.views import PlanView
 from executor.application.ports import Ports
 from executor.application.records import PlanRecord
 from executor.domain.errors import ExecutorError, Unreachable
-from executor.domain.plan import count_ended
+from executor.domain.plan import Counts, count_ended
 from executor.domain.states import TaskStatus
 
 _POLL_SECONDS = 0.1
@@ -57,7 +57,7 @@ def wait(ports: Ports, selection: Selection, waiting: Waiting, provide_worker: P
             time.sleep(_POLL_SECONDS)
             continue
         last_seen = time.monotonic()
-        if plan.chosen is not None and count_ended(plan.chosen) == len(selection.positions):
+        if plan.chosen is not None and _at_rest(record, plan.chosen):
             # The plan may end with them, and its worker may be about to stop.
             follow_up(ports, plan.id)
             return describe_selection(ports, ports.plans.get(plan.id), selection)
@@ -77,6 +77,12 @@ def wait(ports: Ports, selection: Selection, waiting: Waiting, provide_worker: P
             follow_up(ports, plan.id, _POLL_SECONDS * 2)
         else:
             time.sleep(_POLL_SECONDS)
+
+
+def _at_rest(record: PlanRecord, chosen: Counts) -> bool:
+    """They have all ended, and the plan's rollback is not still on its way to them."""
+    awaited = record.plan.rolled_back and unfinished_scan(record) is not None
+    return all(status is TaskStatus.ROLLED_BACK if awaited else status.ended for status in chosen)
 
 
 def describe_selection(ports: Ports, record: PlanRecord, selection: Selection) -> PlanView:

@@ -10,6 +10,7 @@ from executor.application.records import (
     Claim,
     Commit,
     Duplicate,
+    Journal,
     JournalEntry,
     LeaseLost,
     Outdated,
@@ -20,8 +21,9 @@ from executor.application.running.leases import Lease
 from executor.application.running.result import Outcome, StageResult
 from executor.domain.errors import Refused, Unreachable
 from executor.domain.events import Millis
+from executor.domain.failure import CHANGED, SUPERSEDED
 from executor.domain.states import TaskStatus
-from executor.domain.task import Task
+from executor.domain.task import Task, Undo
 from executor.domain.task.control import obey
 
 T = TypeVar("T")
@@ -39,6 +41,9 @@ class Hold:
         self._tasks, self._lease, self._claim, self._undo_failure = tasks, lease, claim, undo_failure
         self._outputs_changed = False
         self._in_stage = claim.task.progress is not None
+        self._journal: list[JournalEntry] | None = None
+        # A first try is spared the reading of the journal.
+        self._may_repeat = bool(self._in_stage or claim.task.retry or claim.task.undo)
         # Counted from before the claim was sent, this errs late: a lease never seems longer than it is.
         self._clock_offset = claim.now - asked_at * 1000
         lease.extend(claim.lease_end)
@@ -67,13 +72,25 @@ class Hold:
         self.workspace.outputs[step_id] = output
         self._outputs_changed = True
 
-    def read_journal(self) -> list[JournalEntry]:
-        return self._patiently(lambda: self._tasks.journal(self.task.id))
+    def journal_of(self, stage: int, step: int) -> Journal:
+        if self._journal is None:
+            self._journal = self._patiently(lambda: self._tasks.journal(self.task.id))
+        own = [entry.record for entry in self._journal if (entry.stage, entry.step) == (stage, step)]
+        return Journal(own, [entry.record for entry in self._journal])
 
-    def journal(self, id: str, record: dict[str, Any]) -> None:
+    def earlier_tries(self) -> Journal:
+        return self.journal_of(*self._position) if self._may_repeat else Journal()
+
+    def journal(self, record: dict[str, Any]) -> None:
+        entry = JournalEntry(*self._position, record)
+        self.save(journal=entry)
+        if self._journal is not None:
+            self._journal.append(entry)
+
+    @property
+    def _position(self) -> tuple[int, int]:
         task = self.task
-        entry = JournalEntry(id, task.stage, task.current.step, task.version, record)
-        self.save(journal=None if self.undoing else entry)
+        return -1 - task.undo.done if task.undo else task.stage, task.current.step
 
     def save(self, *, journal: JournalEntry | None = None, changes_tenant: bool = False) -> None:
         """Commit, and keep the lease."""
@@ -115,6 +132,8 @@ class Hold:
         claim = self._patiently(lambda: self._tasks.claim(self._claim.order, self._lease.token))
         if isinstance(claim, Duplicate):
             raise LeaseLost
+        if _overruled_guard(self.task.undo, claim.task.undo):
+            raise Outdated
         for event in self.task.unsaved:
             claim.task.record(event.type, event.at, **event.data)
         self.task = claim.task
@@ -127,6 +146,13 @@ class Hold:
                 # Redis is down or full. Work that is done is worth keeping for as long as the lease lasts.
                 time.sleep(_RECONNECT_SECONDS)
                 self.lease_left()
+
+
+def _overruled_guard(ours: Undo | None, stored: Undo | None) -> bool:
+    """A guard has stopped the undo, just as a person forced it."""
+    if not (ours and ours.failure and stored):
+        return False
+    return ours.failure.code in (CHANGED, SUPERSEDED) and stored.request.adds_to(ours.request)
 
 
 def _place_of(task: Task) -> Place:

@@ -2,14 +2,13 @@
 
 import random
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 from pydantic import ValidationError
 
 from executor.application.checking.data import TooLarge, plain_copy
 from executor.application.checking.source import Source, format_path
-from executor.application.records import JournalEntry, LeaseLost, Outdated, Place
+from executor.application.records import LeaseLost, Outdated, Place
 from executor.application.running.hold import Hold, Terminated
 from executor.application.running.legs import Leg, Restore
 from executor.application.running.result import Outcome, StageResult
@@ -113,16 +112,11 @@ class StageRun:
             hold.keep_output(step.id, self._secrets.seal(output, self._named))
         return None
 
-    @cached_property
-    def _journal(self) -> list[JournalEntry]:
-        return self._hold.read_journal()
-
     def _restore(self, step: Restore) -> None:
         hold, undo = self._hold, self._hold.task.undo
-        own = [entry for entry in self._journal if (entry.stage, entry.step) == (step.stage, step.step)]
         force = undo is not None and undo.request.force
-        alike = [it for it in self._journal if self._stages[it.stage].steps[it.step]["type"] == step.type]
-        context = UndoContext(self._plan, own, alike, force, hold, self._types.resources)
+        journal = hold.journal_of(step.stage, step.step)
+        context = UndoContext(self._plan, journal, force, hold, self._types.resources)
         for effect in self._types.classes[step.type].restore(context):
             hold.task.leave(
                 f"{self._stages[step.stage].name}: {self._shown(effect, _MESSAGE_LENGTH)}", hold.now()

@@ -81,12 +81,14 @@ def _roll_back(task: Task, request: Request, setting: Setting) -> None:
         stuck = task.status is TaskStatus.ROLLBACK_FAILED and request != task.undo.request
         if stuck or (task.status is TaskStatus.ROLLING_BACK and request.adds_to(task.undo.request)):
             task.record(EventType.TASK_ROLLBACK_STARTED, setting.now, **request.data)
-    elif task.tried or task.status not in (TaskStatus.CANCELLED, TaskStatus.VALIDATION_FAILED):
+    elif task.touched or task.status not in (TaskStatus.CANCELLED, TaskStatus.VALIDATION_FAILED):
         _ask(task, replace(request, terminate=bool(task.request and task.request.terminate)), setting)
 
 
 def _retry(task: Task, request: Request, setting: Setting) -> None:
-    if task.status in (TaskStatus.ROLLBACK_FAILED, TaskStatus.ROLLING_BACK):
+    if task.undo and task.status is not TaskStatus.ROLLED_BACK:
+        if not (task.undo.failure or task.undo.retried or setting.plan_rolled_back):
+            raise Refused(f"Tenant {task.tenant_id} is {task.status}. Allowed: retry, once that has ended.")
         _roll_back(task, replace(request, action=Action.ROLLBACK, from_start=False), setting)
         return
     if setting.plan_rolled_back:
@@ -138,7 +140,7 @@ def _carry_out(task: Task, request: Request, now: Millis) -> None:
     if request.action is Action.PAUSE:
         task.stand_by(now)
         task.record(EventType.TASK_PAUSED, now, **request.data)
-    elif request.action is Action.CANCEL or not (task.tried or task.status.ended):
+    elif request.action is Action.CANCEL or not (task.touched or task.status.ended):
         task.record(EventType.TASK_CANCELLED, now, **request.data)
     elif task.status is not TaskStatus.VALIDATION_FAILED:
         task.record(EventType.TASK_ROLLBACK_STARTED, now, **request.data)

@@ -60,6 +60,8 @@ class Undo:
     done: int = 0
     not_undone: tuple[str, ...] = ()
     failure: Failure | None = None
+    # It has failed before, and a person has set it going again.
+    retried: bool = False
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,8 @@ class TaskState(Aggregate):
     # The latest retry.
     retry: Request | None = None
     undo: Undo | None = None
+    # What the undos of earlier attempts left behind.
+    left: tuple[str, ...] = ()
     failure: Failure | None = None
     # It counts against the failure budget.
     counted: bool = False
@@ -129,6 +133,11 @@ class TaskState(Aggregate):
         forward = self.stage if self.phase is Phase.STAGES else self.phase
         part = f"undo{self.undo.done}" if self.undo else forward
         return f"{self.id}-{self.generation}-{part}-{self.current.step}"
+
+    @property
+    def touched(self) -> bool:
+        """A rollback has something to undo, or to report."""
+        return bool(self.tried or self.left)
 
     @property
     def pause_asked(self) -> bool:
@@ -178,7 +187,7 @@ class TaskState(Aggregate):
     def _status_after(self, event: Event) -> TaskStatus | None:
         if event.type is EventType.TASK_RESUMED and self.status is TaskStatus.PAUSED:
             return TaskStatus.RESUMING if self.begun else TaskStatus.PENDING
-        if event.type is EventType.TASK_FAILED and self.status is TaskStatus.VALIDATING and not self.tried:
+        if event.type is EventType.TASK_FAILED and self.status is TaskStatus.VALIDATING and not self.touched:
             return TaskStatus.VALIDATION_FAILED
         return _STATUS_AFTER.get(event.type)
 
@@ -240,7 +249,7 @@ class TaskState(Aggregate):
         anew = request.from_start or self.undo is not None
         self.generation += anew or _job_failed(self.failure)
         if self.undo:
-            self.tried = {}
+            self.tried, self.left = {}, self.undo.not_undone
         # A tenant that is as it was may have changed since its preflight.
         if anew or not self.tried:
             self.checkpoint = None
@@ -250,9 +259,10 @@ class TaskState(Aggregate):
     def _start_undo(self, request: Request) -> None:
         if self.undo:
             self.generation += _job_failed(self.undo.failure)
-            self.undo = replace(self.undo, request=request, failure=None)
+            retried = self.undo.retried or self.undo.failure is not None
+            self.undo = replace(self.undo, request=request, failure=None, retried=retried)
         else:
-            self.undo, self.attempts, self.history = Undo(request), 0, ()
+            self.undo, self.attempts, self.history = Undo(request, not_undone=self.left), 0, ()
         self.request, self.reason, self.begun, self.fresh, self.dropped = None, None, False, False, False
 
     def _checkpoint_after(self, event: Event) -> Checkpoint:

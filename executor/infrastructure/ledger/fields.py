@@ -22,7 +22,7 @@ def task_fields(task: Task) -> dict[str, object]:
         "deadline": task.progress and task.progress.deadline,
         "stop": int(task.request is not None and task.request.terminate),
         "dead": int(task.dead),
-        "undone": task.status is TaskStatus.ROLLED_BACK,
+        "undone": task.status is TaskStatus.ROLLED_BACK or (task.status.ended and not task.tried),
         **_cause(task),
     }
     return {

@@ -71,7 +71,6 @@ class RedisTasks:
             changes_tenant=commit.changes_tenant,
             outputs=DATA.encode(workspace.outputs) if commit.outputs_changed else None,
             step_state=DATA.encode(workspace.state) if workspace.state and task.progress else None,
-            journal_field=journal and journal.id,
             journal=journal and JOURNAL.encode(journal),
             result_key=result_key(stage_id),
             result=commit.result and encode_result(stage_id, commit.result, datetime.now(UTC)),
@@ -148,8 +147,7 @@ class RedisTasks:
 
     def journal(self, task_id: str) -> list[JournalEntry]:
         with self._connection.redis() as client:
-            stored = client.hvals(self._key("journal", task_id))
-        return sorted(map(JOURNAL.decode, stored), key=lambda entry: entry.order)
+            return [JOURNAL.decode(entry) for entry in client.lrange(self._key("journal", task_id), 0, -1)]
 
     def dead(self, plan_id: str | None) -> Iterator[TaskRecord]:
         # The ids sort as text, so those of one plan stand together.

@@ -1,11 +1,9 @@
 -- Puts back what one step wrote, unless someone else has written there since. Then it changes nothing.
 -- KEYS: the key; the plan's marks.
 -- ARGV: the deadline in ms; JSON (see restore.py); then a name and its earlier value for each of its `parts`.
--- Result: 'ok', 'late', 'changed', 'expired', or 'taken' for a pushed item that has left its list.
-local key, marks, input = KEYS[1], KEYS[2], cjson.decode(ARGV[2])
-local call = redis.call
-local clock = call('TIME')
-local now = tonumber(clock[1]) * 1000 + math.floor(tonumber(clock[2]) / 1000)
+-- Result: 'ok', 'late', 'changed', 'expired'; 'taken' if a pushed item has left its list; or 'prolonged' if all
+--   is back but the collection's expiry.
+local marks, input = KEYS[2], cjson.decode(ARGV[2])
 if now >= tonumber(ARGV[1]) then return 'late' end
 
 local done = call('HGET', marks, 'restored:' .. input.id)
@@ -54,15 +52,28 @@ end
 local noted = not whole and call('HGET', marks, 'expiry:' .. key)
 local expiry = tonumber(noted or input.expiry)
 local gone_anyway = kind == 'none' and expiry >= 0 and now >= expiry
-local lapsed = kind == 'none' and input.lapses_at and now >= input.lapses_at
+local overdue = input.lapses_at and now >= input.lapses_at
+local lapsed = overdue and kind == 'none'
+
+-- Someone may have made the collection again. If they prolonged it instead, the write is still in it.
+local function write_is_gone()
+  if kind == 'none' or input.holds == 'list' then return kind == 'none' end
+  for index, part in ipairs(input.parts) do
+    if part.ours[fingerprint(ARGV[2 * index + 1])] then return false end
+  end
+  return call('HEXISTS', marks, 'timed:' .. input.marks[#input.marks]) == 1
+end
+
 -- The plan's own TTL has taken the rest of the collection with it.
-if lapsed and noted and expiry ~= -2 and not gone_anyway and not input.force then return 'expired' end
+local would_live = noted and (expiry == -1 or now < expiry)
+if overdue and would_live and not input.force and write_is_gone() then return 'expired' end
 
 local result, writes = 'ok', {}
 if input.holds == 'list' then
-  local pushed = call('HGET', marks, 'pushed:' .. input.marks[1])
-  if pushed == redis.sha1hex(ARGV[4]) then
-    if not (kind == 'list' and call('LREM', key, 1, ARGV[4]) == 1) then result = 'taken' end
+  local pushed = call('HMGET', marks, 'pushed:' .. input.marks[1], 'pushed in:' .. input.marks[1], 'era:' .. key)
+  if pushed[1] == redis.sha1hex(ARGV[4]) then
+    local removed = kind == 'list' and call('LREM', key, 1, ARGV[4]) == 1
+    if not removed and pushed[2] == pushed[3] then result = 'taken' end
   end
 elseif not gone_anyway then
   for index, part in ipairs(input.parts) do
@@ -83,11 +94,20 @@ for _, index in ipairs(writes) do
 end
 if #writes > 0 and (whole or kind == 'none') and input.expiry >= 0 then call('PEXPIREAT', key, input.expiry) end
 
+-- Someone else counts on the collection for longer than the plan did. The slack is for a coarse clock.
+local function prolonged()
+  local latest, current = tonumber(call('HGET', marks, 'latest:' .. key)), read_expiry()
+  return latest and current ~= expiry and (current > latest + 100 or (current == -1 and expiry >= 0))
+end
+
 for _, mark in ipairs(input.marks) do
   if call('HDEL', marks, 'timed:' .. mark) == 1 and call('HINCRBY', marks, 'timers:' .. key, -1) == 0 then
-    if not foreign and expiry >= 0 then call('PEXPIREAT', key, expiry) end
-    if not foreign and expiry < 0 then call('PERSIST', key) end
-    call('HDEL', marks, 'timers:' .. key, 'expiry:' .. key)
+    if kind ~= 'none' and not input.force and prolonged() then
+      result = result == 'ok' and 'prolonged' or result
+    elseif not foreign then
+      if expiry >= 0 then call('PEXPIREAT', key, expiry) else call('PERSIST', key) end
+    end
+    call('HDEL', marks, 'timers:' .. key, 'expiry:' .. key, 'latest:' .. key)
   end
 end
 call('HSET', marks, 'restored:' .. input.id, result)

@@ -11,8 +11,8 @@ _ARRIVAL_SECONDS = 2.5
 
 
 @cache
-def _source(name: str) -> str:
-    return (files(__package__) / f"{name}.lua").read_text("utf-8")
+def source(name: str) -> str:
+    return "".join((files(__package__) / f"{part}.lua").read_text("utf-8") for part in ("clock", name))
 
 
 def run_fenced(name: str, targets: Targets, guard: Guard, plan_id: str, key: str, *arguments: object) -> str:
@@ -20,7 +20,7 @@ def run_fenced(name: str, targets: Targets, guard: Guard, plan_id: str, key: str
     with targets.redis() as client:
         seconds, micros = client.time()
         deadline = (seconds + micros / 1e6 + min(guard.lease_left(), _ARRIVAL_SECONDS)) * 1000
-        answer: str = client.eval(_source(name), 2, key, marks, int(deadline), *arguments).decode()
+        answer: str = client.eval(source(name), 2, key, marks, int(deadline), *arguments).decode()
     if answer == "late":
         guard.lease_left()
         raise StepError("Redis: the write arrived too late", transient=True, code="REDIS_UNAVAILABLE")

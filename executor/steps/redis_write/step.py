@@ -12,8 +12,9 @@ from executor.domain import limits
 from executor.domain.events import Millis
 from executor.domain.spec import StepSpec
 from executor.domain.values import Choice, PositiveDuration, Text, as_text, format_duration
-from executor.steps.redis_write.restore import WHOLE, Write, restore
-from executor.steps.redis_write.scripts import run_fenced
+from executor.steps.redis_write.record import WHOLE, Write
+from executor.steps.redis_write.restore import restore
+from executor.steps.redis_write.scripts import run_fenced, source
 from executor.steps.targets import TargetStep
 
 # The script unpacks them onto Lua's stack, which is bounded.
@@ -98,6 +99,14 @@ class RedisWrite(TargetStep):
         return Effect.JOURNALLED
 
     @classmethod
+    def places(cls, spec: StepSpec) -> list[list[object]]:
+        op, fields = as_text(spec.get("op")).lower(), spec.get("fields")
+        if isinstance(fields, dict):
+            return [[spec.get("key"), name] for name in fields]
+        part = spec.get("value") if op in (Op.SADD, Op.ZADD) else fields or spec.get("field")
+        return [] if op == Op.LPUSH else [[spec.get("key"), part]]
+
+    @classmethod
     def restore(cls, undo: UndoContext) -> list[str]:
         return list(restore(undo))
 
@@ -115,36 +124,23 @@ class RedisWrite(TargetStep):
 
     def run(self, context: StepContext) -> dict[str, Any]:
         mark, ttl = f"{context.idempotency_key}:{self.key}", math.ceil((self.ttl or 0) * 1000)
-        # `state` outlives a crash, so a repeat does not take its own write for the previous value.
-        if "previous" not in context.state:
-            with self._targets.redis() as client:
-                now, kind, expiry, before = self._observe(client)
-            context.state["previous"] = self._previous(kind, before) if self.id else None
-            encoded = {name: None if raw is None else b64encode(raw).decode() for name, raw in before.items()}
-            write = Write(
-                self.key, self._holds, mark, kind, expiry, encoded, self._after, now + ttl if ttl else None
-            )
-            context.guard.journal(write.id, asdict(write))
-        # A write that will never be undone must not keep a shared key's expiry from being put back.
-        noted = int(not context.guard.undoing)
-        run_fenced(
-            "write",
-            self._targets,
-            context.guard,
-            context.plan.id,
-            self.key,
-            mark,
-            ttl,
-            noted,
-            *self._command(),
+        with self._targets.redis() as client:
+            now, kind, expiry, before = self._observe(client)
+        encoded = {name: None if raw is None else b64encode(raw).decode() for name, raw in before.items()}
+        seen = Write(
+            self.key, self._holds, mark, kind, expiry, encoded, self._after, now + ttl if ttl else None
         )
-        return {"previous": context.state["previous"]}
+        write = seen.repeating(context.guard.earlier_tries(), now)
+        context.guard.journal(asdict(write))
+        # A write that will never be undone must not keep a shared key's expiry from being put back.
+        arguments = [mark, ttl, int(not context.guard.undoing), *self._command()]
+        run_fenced("write", self._targets, context.guard, context.plan.id, self.key, *arguments)
+        return {"previous": self._previous(write) if self.id else None}
 
     def _observe(self, client: Any) -> tuple[Millis, str, int, dict[str, bytes | None]]:
         """The time, the key's type and expiry, and the values that the write will replace."""
-        with client.pipeline() as pipe:
-            kind, left, (seconds, micros) = pipe.type(self.key).pttl(self.key).time().execute()
-        kind, now = kind.decode(), seconds * 1000 + micros // 1000
+        now, kind, expiry = client.eval(source("observe"), 1, self.key)
+        kind = kind.decode()
         expected = "hash" if self.field is not None else _KIND.get(self._op, kind)
         if kind not in ("none", expected):
             raise StepError(
@@ -153,7 +149,7 @@ class RedisWrite(TargetStep):
         before = dict(zip(self._after, self._read(client, kind), strict=True))
         if sum(len(value or b"") for value in before.values()) > limits.VALUE_BYTES:
             raise self._too_large(f"{limits.VALUE_BYTES // limits.MIB} MiB")
-        return now, kind, now + left if left >= 0 else left, before
+        return now, kind, expiry, before
 
     def _read(self, client: Any, kind: str) -> list[bytes | None]:
         names = list(self._after)
@@ -173,7 +169,8 @@ class RedisWrite(TargetStep):
     def _too_large(self, limit: str) -> StepError:
         return StepError(f"{self.key} holds more than the {limit} that can be journalled", code="TOO_LARGE")
 
-    def _previous(self, kind: str, before: dict[str, bytes | None]) -> object:
+    def _previous(self, write: Write) -> object:
+        before = {name: write.earlier(name) for name in write.before}
         texts = {name: None if raw is None else raw.decode(errors="replace") for name, raw in before.items()}
         if self.fields is not None:
             return texts
@@ -182,7 +179,7 @@ class RedisWrite(TargetStep):
             return text is not None
         if self._op is Op.ZADD:
             return text and float(text)
-        return text if kind == "string" or self.field is not None else None
+        return text if write.kind == "string" or self.field is not None else None
 
     def _command(self) -> list[str]:
         if self._op is Op.DELETE:

@@ -23,5 +23,5 @@ local gate = may_start(task, plan) and 'open' or plan.gate == 'paused' and 'paus
 return {
   now, ends, gate, keep_lock(task) and 1 or 0,
   stored[1], stored[2] or '', stored[3] or '', tonumber(stored[4] or 0), tonumber(stored[5] or 0),
-  stored[6] or holder(task) or '', not (task.fresh or task.begun) and successor(task) or '',
+  stored[6] or holder(task) or '', not (task.fresh or task.begun) and successor(task, task.track == UNDO) or '',
 }

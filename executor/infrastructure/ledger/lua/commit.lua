@@ -1,6 +1,6 @@
 -- Writes a change to a Task with its events, the plan's counters and its next place, if the lease still holds.
 -- Input: id, token, nonce, version (the one that was read), change (see write_task), place, delay, why, needs_lock,
---   starts_stage, changes_tenant, outputs, step_state, journal_field, journal, result_key, result.
+--   starts_stage, changes_tenant, outputs, step_state, journal, result_key, result.
 -- Result: 'lost', 'outdated', or {lease end, whether there is more to admit, whether the plan needs a look}.
 local task = load_task(input.id)
 if not task then return 'lost' end
@@ -22,11 +22,11 @@ call('HSET', task.key, 'nonce', input.nonce)
 call('HDEL', task.key, 'newly_lost', 'rival', 'step_state')
 if input.step_state then call('HSET', task.key, 'step_state', input.step_state) end
 if input.outputs then call('HSET', task.key, 'outputs', input.outputs) end
--- The first record wins, so a repeat does not take its own write for the value before.
-if input.journal then call('HSETNX', key('journal', task.id), input.journal_field, input.journal) end
+if input.journal then call('RPUSH', key('journal', task.id), input.journal) end
 if input.changes_tenant then
   local took = serial()
   call('HSET', task.key, 'took', took)
+  call('HSETNX', task.key, 'first_took', took)
   call('ZADD', changes(task), took, task.id)
 end
 if input.result then store_result(config.result_ttl) end

@@ -38,10 +38,13 @@ local function changes(task)
   return key('changes', call('HGET', key('plan', task.plan), 'scope'), task.tenant)
 end
 
-local function successor(task)
-  local latest = call('ZREVRANGE', changes(task), 0, 0, 'WITHSCORES')
-  if not latest[1] or latest[1] == task.id then return nil end
-  return tonumber(latest[2]) > tonumber(call('HGET', task.key, 'took') or math.huge) and latest[1] or nil
+-- Going on is guarded against changes since the Task's last. An undo reaches back to its first, and a forced
+-- retry may have put another plan's change between the two.
+local function successor(task, undoing)
+  local since = undoing and call('HGET', task.key, 'first_took') or call('HGET', task.key, 'took')
+  if not since then return nil end
+  local later = call('ZREVRANGEBYSCORE', changes(task), '+inf', '(' .. since, 'LIMIT', 0, 2)
+  return later[1] ~= task.id and later[1] or later[2]
 end
 
 -- change: version, state, counters, stage, phase, begun, used, events; and if they apply, deadline, stop, cause,
@@ -63,7 +66,7 @@ local function write_task(task, change)
     file_cause(task, change.cause, 1)
   end
   if change.dead then call('ZADD', key('dead'), 0, task.id) elseif before[3] then call('ZREM', key('dead'), task.id) end
-  if change.undone then call('ZREM', changes(task), task.id) end
+  if change.undone and call('HDEL', task.key, 'first_took') == 1 then call('ZREM', changes(task), task.id) end
 end
 
 -- Moves a Task that no worker has any longer. One that has begun keeps its tenant, even while it is paused.

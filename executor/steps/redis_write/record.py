@@ -1,0 +1,77 @@
+"""What a write journals."""
+
+import hashlib
+import json
+from base64 import b64decode
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from executor.application.records import Journal
+from executor.domain.events import Millis
+
+# A write that replaces or deletes its key, rather than a part of it.
+WHOLE = "whole"
+
+
+@dataclass(frozen=True)
+class Write:
+    """`before` (in Base64) and `after` are by field or member, or under '' for the key itself."""
+
+    key: str
+    # WHOLE, or the type of the collection that it writes into.
+    holds: str
+    # Tells this step's write from any other, in the plan's marks.
+    mark: str
+    # The key's type beforehand, and its expiry: a deadline, -1 for none, or -2 if there was no key.
+    kind: str
+    expiry: int
+    before: dict[str, str | None]
+    after: dict[str, str | None]
+    # The earliest time at which the write's own TTL can pass.
+    lapses_at: Millis | None
+
+    @property
+    def id(self) -> str:
+        return hashlib.sha256(json.dumps([self.mark, self.after]).encode()).hexdigest()[:32]
+
+    def earlier(self, name: str) -> bytes | None:
+        encoded = self.before[name]
+        return None if encoded is None else b64decode(encoded)
+
+    def fingerprint(self, value: str | bytes | None) -> str:
+        """As restore.lua takes it."""
+        if value is None:
+            return "absent"
+        if self.holds == "zset":
+            value = f"{float(value):.17g}"
+        return hashlib.sha1(
+            value.encode() if isinstance(value, str) else value, usedforsecurity=False
+        ).hexdigest()
+
+    def alike(self, writes: Sequence["Write"], name: str) -> list["Write"]:
+        """Those that write to the same place."""
+        return [it for it in writes if (it.key, it.holds) == (self.key, self.holds) and name in it.after]
+
+    def repeating(self, journal: Journal, now: Millis) -> Self:
+        """The value before is not what the Task itself left, but may be what another wrote between tries."""
+        tries = [Write(**record) for record in journal.own]
+        on_key = [Write(**record) for record in journal.all if record["key"] == self.key]
+        write = self
+        for name in self.after:
+            if (own := self.alike(tries, name)) and self._finds_own_work(name, on_key, now):
+                last = own[-1]
+                before = {**write.before, name: last.before[name]}
+                write = replace(write, kind=last.kind, expiry=last.expiry, before=before)
+        return write
+
+    def _finds_own_work(self, name: str, on_key: Sequence["Write"], now: Millis) -> bool:
+        found = self.earlier(name)
+        # A Task that has written both to the key and into it may have left anything.
+        if any(it.holds != self.holds for it in on_key):
+            return True
+        if found is None and any(it.lapses_at and it.lapses_at <= now for it in on_key):
+            return True
+        return self.fingerprint(found) in {
+            self.fingerprint(it.after[name]) for it in self.alike(on_key, name)
+        }
