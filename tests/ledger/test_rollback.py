@@ -281,9 +281,11 @@ def test_an_effect_that_was_left_is_still_listed_after_a_retry(bench):
 def test_a_rollback_does_not_take_a_slot_that_its_task_gave_up_meanwhile(bench, monkeypatch):
     stages = [stage(name, probe(name), rollback=[probe("undo")]) for name in "ab"]
     plan_id = bench.submit(plan(*stages, tenants=2, max_concurrency=1))
-    for _ in range(3):  # t0 completes, and t1 has run stage a.
-        bench.run(*bench.take())
+    bench.fail("b", "t1")
+    bench.drain()
+    bench.client.retry(plan_id)
     (order,) = bench.take()
+    bench.client.pause(plan_id)
     bench.client.rollback(plan_id, tenants="t0")  # It waits for the slot.
     real = bench.ports.plans.amend
 
@@ -295,7 +297,7 @@ def test_a_rollback_does_not_take_a_slot_that_its_task_gave_up_meanwhile(bench, 
         return real(record, amendments, scan)
 
     monkeypatch.setattr(bench.ports.plans, "amend", late)
-    bench.client.rollback(plan_id)
+    bench.client.rollback(plan_id, tenants="t1")
     assert len(bench.take()) == 1
 
 
