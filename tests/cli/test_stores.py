@@ -69,6 +69,23 @@ def test_in_memory_a_plan_runs_and_nothing_is_kept(monkeypatch, tmp_path):
     assert not (tmp_path / "home").exists()
 
 
+def test_in_memory_each_op_is_undone():
+    ops = [{}, {"field": "f", "ttl": 60}, {"op": "lpush"}, {"op": "sadd"}, {"op": "zadd", "score": 0.1}]
+    steps = [{"type": "redis_write", "key": f"cfg:{at}", "value": "new", **op} for at, op in enumerate(ops)]
+    with Client("memory://") as client, redis_py.Redis.from_url(client.redis_url) as redis:
+        redis.set("cfg:0", b"\xffold")
+        redis.rpush("cfg:gone", "a", "b")
+        done = client.run(
+            plan(stage("a", *steps, {"type": "redis_write", "key": "cfg:gone", "op": "delete"}))
+        )
+        assert (done.status, len(redis.keys("cfg:*"))) == ("COMPLETED", 5)
+
+        assert client.rollback(done.id, wait=True).status == "ROLLED_BACK"
+
+        assert sorted(redis.keys("cfg:*")) == [b"cfg:0", b"cfg:gone"]
+        assert (redis.get("cfg:0"), redis.lrange("cfg:gone", 0, -1)) == (b"\xffold", [b"a", b"b"])
+
+
 def test_only_run_falls_back_to_memory_and_no_step_follows_it_there(monkeypatch, target):
     monkeypatch.setenv("EXECUTOR_REDIS_URL", f"redis://127.0.0.1:{free_port()}/0")
     monkeypatch.setenv("EXECUTOR_FALLBACK_TO_MEMORY", "true")

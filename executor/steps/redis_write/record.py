@@ -39,15 +39,13 @@ class Write:
         encoded = self.before[name]
         return None if encoded is None else b64decode(encoded)
 
-    def fingerprint(self, value: str | bytes | None) -> str:
-        """As restore.lua takes it."""
+    def fingerprint(self, value: str | bytes | None) -> bytes:
+        """As restore.lua takes it. No digest, because the scripts of `memory://` have no `sha1hex`."""
         if value is None:
-            return "absent"
+            return b"absent"
         if self.holds == "zset":
             value = f"{float(value):.17g}"
-        return hashlib.sha1(
-            value.encode() if isinstance(value, str) else value, usedforsecurity=False
-        ).hexdigest()
+        return b"=" + (value.encode() if isinstance(value, str) else value)
 
     def alike(self, writes: Sequence["Write"], name: str) -> list["Write"]:
         """Those that write to the same place."""

@@ -1,6 +1,7 @@
 -- Puts back what one step wrote, unless someone else has written there since. Then it changes nothing.
 -- KEYS: the key; the plan's marks.
--- ARGV: the deadline in ms; JSON (see restore.py); then a name and its earlier value for each of its `parts`.
+-- ARGV: the deadline in ms; JSON (see restore.py); a name and its earlier value for each of its `parts`;
+--   then the fingerprints.
 -- Result: 'ok', 'late', 'changed', 'expired'; 'taken' if a pushed item has left its list; or 'prolonged' if all
 --   is back but the collection's expiry.
 local marks, input = KEYS[2], cjson.decode(ARGV[2])
@@ -27,7 +28,14 @@ local function fingerprint(name)
     value = call('ZSCORE', key, name)
     value = value and string.format('%.17g', tonumber(value) or (value == 'inf' and 1 or -1) * math.huge)
   end
-  return value and redis.sha1hex(value) or 'absent'
+  return value and '=' .. value or 'absent'
+end
+
+local function among(places, found)
+  for _, place in ipairs(places) do
+    if ARGV[2 + 2 * #input.parts + place] == found then return true end
+  end
+  return false
 end
 
 local function put_back(name, value)
@@ -59,7 +67,7 @@ local lapsed = overdue and kind == 'none'
 local function write_is_gone()
   if kind == 'none' or input.holds == 'list' then return kind == 'none' end
   for index, part in ipairs(input.parts) do
-    if part.ours[fingerprint(ARGV[2 * index + 1])] then return false end
+    if among(part.ours, fingerprint(ARGV[2 * index + 1])) then return false end
   end
   return call('HEXISTS', marks, 'timed:' .. input.marks[#input.marks]) == 1
 end
@@ -71,16 +79,17 @@ if overdue and would_live and not input.force and write_is_gone() then return 'e
 local result, writes = 'ok', {}
 if input.holds == 'list' then
   local pushed = call('HMGET', marks, 'pushed:' .. input.marks[1], 'pushed in:' .. input.marks[1], 'era:' .. key)
-  if pushed[1] == redis.sha1hex(ARGV[4]) then
+  if pushed[1] == input.id then
     local removed = kind == 'list' and call('LREM', key, 1, ARGV[4]) == 1
     if not removed and pushed[2] == pushed[3] then result = 'taken' end
   end
 elseif not gone_anyway then
   for index, part in ipairs(input.parts) do
     local found = fingerprint(ARGV[2 * index + 1])
-    local theirs = not (part.ours[found] or lapsed or part.back[found] or part.unchanged)
+    local ours = among(part.ours, found) or lapsed
+    local theirs = not (ours or among(part.back, found) or part.unchanged)
     if theirs and not input.force then return 'changed' end
-    if theirs or part.ours[found] or lapsed then writes[#writes + 1] = index end
+    if theirs or ours then writes[#writes + 1] = index end
   end
 end
 

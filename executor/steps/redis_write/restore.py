@@ -36,6 +36,12 @@ def _arguments(writes: Sequence[Write], journal: Sequence[Write], force: bool) -
     last = writes[-1]
     values: list[str | bytes] = []
     parts = []
+    # JSON cannot hold any bytes, so it gives each fingerprint's place among the last arguments.
+    known: dict[bytes, int] = {}
+
+    def places(*fingerprints: bytes) -> list[int]:
+        return [known.setdefault(it, len(known) + 1) for it in fingerprints]
+
     for name in dict.fromkeys(name for write in writes for name in write.after):
         own, every = last.alike(writes, name), last.alike(journal, name)
         earlier = own[-1].earlier(name)
@@ -44,8 +50,8 @@ def _arguments(writes: Sequence[Write], journal: Sequence[Write], force: bool) -
             {
                 "existed": earlier is not None,
                 # What the Task's own writes can have left there, and what shows that it is back as it was.
-                "ours": {last.fingerprint(it.after[name]): True for it in every},
-                "back": {before: True, original: True},
+                "ours": places(*(last.fingerprint(it.after[name]) for it in every)),
+                "back": places(before, original),
                 "unchanged": all(last.fingerprint(it.after[name]) == before for it in own),
             }
         )
@@ -60,4 +66,4 @@ def _arguments(writes: Sequence[Write], journal: Sequence[Write], force: bool) -
         "force": force,
         "parts": parts,
     }
-    return [json.dumps(described), *values]
+    return [json.dumps(described), *values, *known]

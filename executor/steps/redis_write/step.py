@@ -133,7 +133,7 @@ class RedisWrite(TargetStep):
         write = seen.repeating(context.guard.earlier_tries(), now)
         context.guard.journal(asdict(write))
         # A write that will never be undone must not keep a shared key's expiry from being put back.
-        arguments = [mark, ttl, int(not context.guard.undoing), *self._command()]
+        arguments = [mark, ttl, int(not context.guard.undoing), write.id, *self._command()]
         run_fenced("write", self._targets, context.guard, context.plan.id, self.key, *arguments)
         return {"previous": self._previous(write) if self.id else None}
 

@@ -1,7 +1,8 @@
 -- One write, unless it arrives after its deadline: by then another plan may have the tenant.
 -- KEYS: the key; the plan's marks.
--- ARGV: the deadline in ms, the step's mark, the TTL in ms or 0, 1 if the write can be undone, then the command and its arguments.
-local marks, mark, has_ttl, command = KEYS[2], ARGV[2], ARGV[3] ~= '0', ARGV[5]
+-- ARGV: the deadline in ms, the step's mark, the TTL in ms or 0, 1 if the write can be undone, its id, then the command
+--   and its arguments.
+local marks, mark, has_ttl, command = KEYS[2], ARGV[2], ARGV[3] ~= '0', ARGV[6]
 if now >= tonumber(ARGV[1]) then return 'late' end
 
 -- Only a push does harm when repeated, unless the plan has deleted the list since. That begins a new era.
@@ -9,11 +10,11 @@ local push, era = command == 'LPUSH', call('HGET', marks, 'era:' .. key)
 if push and era and call('HGET', marks, 'pushed in:' .. mark) == era then return 'ok' end
 
 local expiry = read_expiry()
-call(command, key, unpack(ARGV, 6))
+call(command, key, unpack(ARGV, 7))
 if has_ttl then call('PEXPIRE', key, ARGV[3]) end
 if push then
   era = era or 0
-  call('HSET', marks, 'pushed:' .. mark, redis.sha1hex(ARGV[6]), 'pushed in:' .. mark, era, 'era:' .. key, era)
+  call('HSET', marks, 'pushed:' .. mark, ARGV[5], 'pushed in:' .. mark, era, 'era:' .. key, era)
 elseif era and command == 'UNLINK' then
   call('HINCRBY', marks, 'era:' .. key, 1)
 end
