@@ -210,10 +210,12 @@ class Client:
         tenants: Tenants = None,
         wave: str | None = None,
         force: bool = False,
+        terminate: bool = False,
         **options: Unpack[Options],
     ) -> PlanView:
         """Undo what was done. `force` also undoes a tenant that has been changed since."""
-        return self._control(Action.ROLLBACK, select(self._ports, plan, tenants, wave), options, force=force)
+        chosen = select(self._ports, plan, tenants, wave)
+        return self._control(Action.ROLLBACK, chosen, options, force=force, terminate=terminate)
 
     def dead_letters(
         self, *ids: str, plan: str | None = None, code: str | None = None

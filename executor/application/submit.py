@@ -42,7 +42,7 @@ def submit(ports: Ports, checked: CheckedPlan, key: str | None, by: str, *, hold
     ports.plans.store(plan, change, tasks, checked.undo_reads_outputs)
 
     now = ports.plans.now()
-    plan.accept(now)
+    plan.accept(now, checked.beyond_undo)
     if not hold:
         control(plan, Tally({}), Request(Action.START, by, now))
     plan_id = _same_plan(key, digest, *ports.plans.accept(plan, key, digest))

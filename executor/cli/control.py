@@ -11,7 +11,7 @@ from executor.application.looking.views import PlanView
 from executor.cli import options
 from executor.cli.exits import Exit
 from executor.cli.follow import follow
-from executor.cli.output import printable, stderr
+from executor.cli.output import printable, stderr, warn
 from executor.cli.plan_view import report, summary
 from executor.client import Client
 from executor.domain.request import Action
@@ -140,6 +140,7 @@ def rollback(
     tenant: options.Chosen = None,
     wave: options.Wave = None,
     force: options.Force = False,
+    terminate: Annotated[bool, typer.Option("--terminate", help="Do not wait for running steps.")] = False,
     reason: options.Reason = None,
     yes: options.Yes = False,
     wait: options.Wait = False,
@@ -148,12 +149,15 @@ def rollback(
 ) -> None:
     """Undo what was done, last stage first. A whole plan never goes forward again after this."""
     with Client() as client:
-        plan = plan if yes else _confirm("Roll back", client, plan, tenant, wave)
-        action = partial(client.rollback, plan, tenants=tenant, wave=wave, force=force, reason=reason)
+        plan = plan if yes else _confirm(_ROLL_BACK, client, plan, tenant, wave)
+        action = partial(
+            client.rollback, plan, tenants=tenant, wave=wave, force=force, terminate=terminate, reason=reason
+        )
         _act(action, wait, timeout, json, Action.ROLLBACK)
 
 
 COMMANDS: list[Callable[..., None]] = [pause, resume, cancel, retry, rollback, start, approve, update]
+_ROLL_BACK = "Roll back"
 _UNDOING = {TaskStatus.ROLLBACK_FAILED, TaskStatus.ROLLING_BACK}
 
 
@@ -170,6 +174,7 @@ def _confirm(verb: str, client: Client, plan: str, tenants: list[str] | None, wa
     if not sys.stdin.isatty():
         return plan
     shown = client.status(plan, tenants=tenants, wave=wave)
+    warn(shown.beyond_undo if verb == _ROLL_BACK else ())
     counts = shown.counts if shown.chosen is None else shown.chosen
     which = "all" if shown.chosen is None else f"{sum(counts.values()):,} of the"
     stderr.print(

@@ -13,6 +13,7 @@ from executor.cli.look import print_tasks
 from executor.cli.output import clock, print_json, print_table, printable, stdout
 from executor.client import Client
 from executor.domain.errors import BadInput
+from executor.domain.failure import CHANGED, SUPERSEDED
 from executor.domain.states import TaskStatus
 
 app = typer.Typer(help="Dead letters: Tasks that failed, or failed to roll back.", no_args_is_help=True)
@@ -117,7 +118,7 @@ def _report(tasks: list[TaskView], json: bool) -> None:
     elif tasks:
         print_tasks(tasks)
     else:
-        stdout.print("No dead letters.")
+        stdout.print("No dead letter matches, so nothing was changed. `executor dlq list` shows them all.")
 
 
 def _lines(letter: DeadLetterView) -> list[str]:
@@ -129,5 +130,14 @@ def _lines(letter: DeadLetterView) -> list[str]:
         f"Attempts: {letter.attempts}",
         *(f"  {clock(it.at)}  {it.code}: {it.message}" for it in letter.history),
         f"Last response: {f'{response.status} {response.body}' if response else 'none'}",
-        f"Next: executor dlq redrive {letter.id} --wait, or executor dlq drop {letter.id} --reason WHY",
+        f"Next: {_ways_on(letter)}",
     ]
+
+
+def _ways_on(letter: DeadLetterView) -> str:
+    drop = f"executor dlq drop {letter.id} --reason WHY"
+    if letter.code == "IRREVERSIBLE":
+        return f"mend it by hand, then {drop}"
+    if letter.code in (CHANGED, SUPERSEDED):
+        return f"executor dlq redrive {letter.id} --force --wait to overrule the later change, or {drop}"
+    return f"executor dlq redrive {letter.id} --wait, or {drop}"

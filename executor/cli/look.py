@@ -119,6 +119,7 @@ def print_tasks(tasks: list[TaskView]) -> None:
 def _task_cells(task: TaskView) -> tuple[str, ...]:
     details = [
         task.waiting_for and f"waiting: {task.waiting_for}",
+        task.dropped and f"dropped: {task.reason or 'no reason given'}",
         str(task.failure or task.reason or ""),
         task.not_undone and f"not undone: {'; '.join(task.not_undone)}",
         task.skipped_stages and f"skipped: {', '.join(task.skipped_stages)}",

@@ -1,5 +1,6 @@
 """A plan as people see it, once or live."""
 
+import shlex
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -66,7 +67,8 @@ def _lines(plan: PlanView) -> Iterator[Text]:
     if plan.chosen is not None:
         yield Text(f"Chosen: {summary(plan.chosen) or 'none'}", "bold")
     if plan.over_budget:
-        yield Text(printable(f"Over budget: {plan.over_budget}"), "red")
+        way_on = "" if plan.rollback_begun else "; `retry` or `update --max-failures` goes on"
+        yield Text(printable(f"Over budget: {plan.over_budget}{way_on}"), "red")
     if plan.waiting_for:
         yield Text(
             printable(f"Waiting: {plan.waiting_for}"), "yellow" if NO_WORKER in plan.waiting_for else ""
@@ -77,6 +79,8 @@ def _lines(plan: PlanView) -> Iterator[Text]:
         yield Text(printable(f"    {cause.tenant}: {cause.message}"))
     if others := plan.failures[_CAUSES_SHOWN:]:
         yield Text(f"and {sum(cause.count for cause in others):,} with other causes", "red")
+    if plan.dropped:
+        yield Text(f"{plan.dropped:,} dropped from the dead letters")
     if plan.not_undone:
         yield Text(
             f"{plan.not_undone:,} with effects that are not undone; `executor tasks` lists them", "yellow"
@@ -125,20 +129,22 @@ def _time(plan: PlanView) -> str:
 
 
 def _next_command(plan: PlanView) -> str:
-    for action in (Action.START, Action.RESUME, Action.APPROVE):
+    if NO_WORKER in (plan.waiting_for or ""):
+        return "executor worker"
+    for action in (Action.START, Action.RESUME):
         if action in plan.actions:
             return f"executor {action} {plan.id} --wait"
+    if Action.APPROVE in plan.actions:
+        # With the wave's name, a repeat cannot open the next one too.
+        name = next(wave.name for wave in plan.waves if wave.state is WaveState.APPROVAL)
+        return printable(f"executor approve {plan.id} --wave={shlex.quote(name)} --wait")
     if plan.needs_person and plan.held:
         return f"executor tasks {plan.id} --status PAUSED"
     if plan.needs_person and plan.blocked_by:
         return f"executor status {plan.blocked_by[0]}"
     if not plan.status.ended:
-        return (
-            "executor worker"
-            if NO_WORKER in (plan.waiting_for or "")
-            else f"executor status {plan.id} --watch"
-        )
-    if any(status.failed for status in plan.counts):
+        return f"executor status {plan.id} --watch"
+    if sum(number for status, number in plan.counts.items() if status.failed) > plan.dropped:
         return f"executor dlq list --plan {plan.id}"
     status = next((it for it in (TaskStatus.ROLLED_BACK, TaskStatus.CANCELLED) if it in plan.counts), None)
     return f"executor tasks {plan.id}" + (f" --status {status}" if status else "")

@@ -1,7 +1,7 @@
 """What a person asks of a plan or a Task, with who asked, when and why."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, Self
 
@@ -43,6 +43,12 @@ class Request:
     @classmethod
     def read(cls, action: Action, data: Mapping[str, Any]) -> Self:
         return cls(action, data["by"], data["asked_at"], data["reason"], *(flag in data for flag in _FLAGS))
+
+    def with_flags_of(self, earlier: "Request | None") -> Self:
+        """Asking again takes nothing back."""
+        if earlier is None:
+            return self
+        return replace(self, force=self.force or earlier.force, terminate=self.terminate or earlier.terminate)
 
     def adds_to(self, earlier: "Request | None") -> bool:
         """False for a repeat, and for less than was asked before."""

@@ -28,11 +28,13 @@ def test_a_held_plan_with_an_approval_from_start_to_rollback(celery_setup, redis
     rows = [line.split() for line in waiting.stdout.splitlines()]
     assert ["canary", "ended", "1/1", "1", "completed"] in rows
     assert ["rest", "awaits", "approval", "0/2", "2", "created"] in rows
+    assert "--wave=rest" in next_command(waiting)
     executor(*next_command(waiting))
     assert "Allowed: rollback." in executor("pause", spec["name"], code=6).stderr
     assert reported("rollback", spec["name"], "--tenant", "t1", "--wait")["chosen"] == {"ROLLED_BACK": 1}
     redis.set("cfg:t2", "theirs")
     assert "1 x CHANGED" in executor("rollback", spec["name"], "--wait", code=1).stdout
+    assert "--force" in executor("dlq", "show", "--code", "CHANGED").stdout
     assert reported("retry", spec["name"], "--force", "--wait")["status"] == "ROLLED_BACK"
     assert redis.keys("cfg:*") == []
 
@@ -55,6 +57,8 @@ def test_dead_letters_from_list_to_redrive_and_drop(celery_setup, client, target
         letter.items()
         >= {"id": f"{plan_id}-2", "plan_id": plan_id, "tenant": "t2", "code": "HTTP_400"}.items()
     )
+    assert "dropped: moot" in executor("dlq", "drop", "--plan", plan_id, "--reason", "moot").stdout
+    assert next_command(executor("status", plan_id)) == ["tasks", plan_id]
 
 
 @pytest.mark.parametrize(("answer", "code", "status"), [("", 1, "RUNNING"), ("y", 0, "CANCELLED")])
@@ -69,6 +73,18 @@ def test_cancel_asks_first_on_a_terminal(client, answer, code, status):
     os.close(terminal)
     assert done.stderr.startswith(b"Cancel all 2 tenants of plan")
     assert (done.returncode, client.status(submitted.id).status) == (code, status)
+
+
+def test_the_question_before_a_rollback_says_what_it_cannot_undo(client):
+    submitted = client.submit(plan(stage("purge", irreversible=True)))
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"n\n")
+
+    done = subprocess.run(["executor", "rollback", submitted.id], stdin=terminal, capture_output=True)
+
+    os.close(keyboard)
+    os.close(terminal)
+    assert done.stderr.startswith(b"Warning: stage purge is irreversible")
 
 
 def test_diff_groups_like_changes_and_has_no_effect(redis_server, redis, target):

@@ -57,7 +57,12 @@ actions = st.tuples(
     st.sampled_from(
         [
             *[("pause", {}), ("resume", {}), ("retry", {}), ("rollback", {})] * 2,
-            *[("cancel", {}), ("cancel", {"terminate": True}), ("retry", {"from_start": True})],
+            *[
+                ("cancel", {}),
+                ("cancel", {"terminate": True}),
+                ("rollback", {"terminate": True}),
+                ("retry", {"from_start": True}),
+            ],
             *[("start", None), ("approve", None), ("update", None), ("drop", None)],
         ]
     ),

@@ -208,7 +208,7 @@ def test_dead_letters_have_to_be_chosen_and_to_exist(bench):
 
     with pytest.raises(BadInput, match="Choose dead letters"):
         bench.client.drop()
-    with pytest.raises(NotFound, match="no dead letter"):
+    with pytest.raises(NotFound, match="has no Task"):
         bench.client.redrive(f"{plan_id}-0", f"{plan_id}-2")
     with pytest.raises(Refused, match="t1 is COMPLETED"):
         bench.client.drop(f"{plan_id}-0", f"{plan_id}-1")

@@ -320,3 +320,19 @@ def test_waiting_for_a_wave_lasts_until_the_plans_rollback_has_reached_it(bench)
 
     bench.drain()
     assert bench.client.wait(plan_id, wave="first").chosen == {"ROLLED_BACK": 1}
+
+
+def test_terminate_cuts_short_the_step_that_a_rollback_waits_for(bench):
+    plan_id = bench.submit(plan(stage("a", write("A"), probe("slow"))))
+
+    def slow(context):
+        assert "--terminate" in bench.client.rollback(plan_id, force=True).waiting_for
+        bench.client.rollback(plan_id, terminate=True)
+        bench.redis.set("cfg:t0", "theirs")
+        until(context.guard.check, timeout=10)
+
+    bench.probes["slow"] = slow
+    bench.drain()
+
+    task = bench.task(plan_id)
+    assert (task.status, task.failure, bench.redis.exists("cfg:t0")) == ("ROLLED_BACK", None, 0)

@@ -40,6 +40,8 @@ class CheckedPlan:
     # The plan as written, before the submitter's settings filled it in.
     written: str
     warnings: list[str]
+    # The warnings about what a rollback cannot take back.
+    beyond_undo: list[str]
     # Then outputs must last as long as the undo journals do.
     undo_reads_outputs: bool
 
@@ -92,8 +94,10 @@ def _check(
         return None
     undo = templates_in(undo_specs(change, types), ())
     reads_outputs = any("steps" in references(template).fields for _, template in undo)
-    warnings = [*source.warnings, *_beyond_undo(change, types)]
-    return CheckedPlan(change, list(tenants.values()), written, warnings, reads_outputs)
+    lasting = list(_beyond_undo(change, types))
+    return CheckedPlan(
+        change, list(tenants.values()), written, source.warnings + lasting, lasting, reads_outputs
+    )
 
 
 def _beyond_undo(change: Change, types: StepTypes) -> Iterator[str]:
@@ -102,7 +106,7 @@ def _beyond_undo(change: Change, types: StepTypes) -> Iterator[str]:
             yield f"stage {stage.name} is irreversible: a tenant that has begun it cannot be rolled back"
             continue
         for effect in lasting_effects(stage, len(stage.steps), types):
-            yield f"a rollback cannot undo stage {effect}; give the stage `rollback` steps"
+            yield f"a rollback cannot undo stage {effect}; the stage has no `rollback` steps"
 
 
 def _override_vars(data: dict[str, Any], overrides: dict[str, Any], source: Source) -> None:

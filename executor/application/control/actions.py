@@ -1,5 +1,6 @@
 """The actions that people take. Each is durable once it returns, and harmless to repeat."""
 
+import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from itertools import islice
@@ -20,6 +21,7 @@ from executor.domain.spec import Update
 from executor.domain.states import TaskStatus
 from executor.domain.task import position_of
 
+log = logging.getLogger(__name__)
 # How long a caller helps to pass a cancel or rollback on, before it leaves the rest to the workers.
 _HELP_SECONDS = 0.4
 
@@ -37,6 +39,7 @@ def act(ports: Ports, selection: Selection, request: Request) -> None:
         check(ports, selection, request)
         on_tasks(ports, selection, request).warn()
     elif selection.whole and request.action is not Action.RETRY:
+        _warn_of_dropped_undos(ports, selection.plan_id, request)
         _on_plan(ports, selection.plan_id, lambda it: plans.control(it.plan, it.tally, request))
     else:
         _on_those_that_allow_it(ports, selection, request)
@@ -73,6 +76,15 @@ def revoke(ports: Ports, order: Order, request: Request) -> None:
     """Cancel the Task of a stage that Celery was told to revoke. Every worker hears of that, some late."""
     selection = Selection(order.plan_id, [position_of(order.task_id)], named=True)
     on_tasks(ports, selection, request, lambda record: order.ticket > record.outdated_ticket).warn()
+
+
+def _warn_of_dropped_undos(ports: Ports, plan_id: str, request: Request) -> None:
+    if request.action is Action.ROLLBACK:
+        record = ports.plans.get(plan_id)
+        if record.tally.dropped and record.counts[TaskStatus.ROLLBACK_FAILED]:
+            log.warning(
+                "A tenant whose failed undo was dropped is left out. To undo it, name it with --tenant."
+            )
 
 
 def _on_plan(ports: Ports, plan_id: str, decide: Callable[[PlanRecord], None]) -> None:

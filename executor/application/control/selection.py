@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 from executor.application.ports import Ports
@@ -61,9 +60,13 @@ def select(ports: Ports, reference: str, tenants: Tenants = None, wave: str | No
 
 def find_task(ports: Ports, reference: str) -> Selection | None:
     if found := _TASK_ID.fullmatch(reference.strip()):
-        with suppress(NotFound):  # It may be a plan's name.
-            if int(found[2]) < ports.plans.get(found[1]).plan.total:
-                return Selection(found[1], [int(found[2])], named=True)
+        try:
+            total = ports.plans.get(found[1]).plan.total
+        except NotFound:  # It may be a plan's name.
+            return None
+        if int(found[2]) >= total:
+            raise NotFound(f"Plan {found[1]} has no Task {reference.strip()}.")
+        return Selection(found[1], [int(found[2])], named=True)
     return None
 
 

@@ -1,6 +1,7 @@
 """What a plan would do to each tenant. It only reads."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -122,15 +123,21 @@ def _changes(
 def _group(tenants: list[TenantDiffView]) -> list[ChangeGroupView]:
     """In the order of the steps, and for each step the largest group first."""
     groups: dict[ChangeView, list[str]] = {}
+    turns: dict[ChangeView, int] = {}
     for tenant in tenants:
+        earlier: Counter[tuple[str, str]] = Counter()
         for change in tenant.changes:
             alike = {
                 name: _anonymous(getattr(change, name), tenant.tenant)
                 for name in ("target", "current", "new")
             }
-            groups.setdefault(change.model_copy(update=alike), []).append(tenant.tenant)
+            groups.setdefault(group := change.model_copy(update=alike), []).append(tenant.tenant)
+            turns.setdefault(group, earlier[change.stage, change.type])
+            earlier[change.stage, change.type] += 1
     order = {step: at for at, step in enumerate(dict.fromkeys((it.stage, it.type) for it in groups))}
-    ordered = sorted(groups.items(), key=lambda it: (order[it[0].stage, it[0].type], -len(it[1])))
+    ordered = sorted(
+        groups.items(), key=lambda it: (order[it[0].stage, it[0].type], turns[it[0]], -len(it[1]))
+    )
     return [ChangeGroupView(**dict(change), tenants=named) for change, named in ordered]
 
 

@@ -49,6 +49,8 @@ def describe_plan(ports: Ports, record: PlanRecord) -> PlanView:
         priority=plan.priority,
         failures=[CauseView(**asdict(cause)) for cause in record.causes],
         not_undone=tally.not_undone,
+        beyond_undo=list(plan.beyond_undo),
+        dropped=tally.dropped,
         seconds_left=None if stuck or not record.workers else seconds_left(plan, tally, record.now),
         created_at=moment(plan.created_at),
         updated_at=moment(plan.updated_at),
@@ -177,6 +179,10 @@ def _waits_of_the_whole(record: PlanRecord) -> Iterator[str]:
     if plan.directive:
         if not plan.rolled_back:
             yield "it is being cancelled"
+        elif busy := min(record.counts[TaskStatus.RUNNING], record.at(Place.LEASED)):
+            yield f"{busy:,} for a step to end" + " (--terminate cuts it short)" * (
+                not plan.directive.terminate
+            )
         return
     if plan.status is PlanStatus.READY:
         yield "a person to start it"

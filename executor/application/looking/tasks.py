@@ -42,6 +42,7 @@ def describe_tasks(ports: Ports, records: Iterable[TaskRecord]) -> Iterator[Task
             waiting_for=_waits(record, owner, plan_name),
             not_undone=list(task.undo.not_undone) if task.undo else [],
             failure=task.latest_failure,
+            dropped=task.dropped,
             reason=task.reason
             or (task.request and task.request.reason)
             or (task.undo and task.undo.request.reason),
@@ -104,7 +105,7 @@ def _waits(record: TaskRecord, owner: PlanRecord, plan_name: Callable[[str], str
             f"the tenant, held by {plan_name(plan_id_of(record.holder)) if record.holder else 'another plan'}"
         )
     if not (owner.rollback_workers if task.undo else owner.stage_workers):
-        return no_worker(owner)
+        return no_worker(owner) + (f" to carry out the {task.request.action}" if task.request else "")
     if task.request and task.request.action is not Action.PAUSE:
         return f"its {'step' if task.must_stop else 'stage'} to end before the {task.request.action}"
     if record.place is Place.READY and owner.in_flight >= plan.max_concurrency:

@@ -79,6 +79,10 @@ class PlanView(_View):
     failures: list[CauseView]
     # The Tasks whose rollback leaves an effect behind.
     not_undone: int
+    # What the plan does that a rollback cannot take back.
+    beyond_undo: list[str]
+    # The failed Tasks that a person has dealt with by hand.
+    dropped: int
     seconds_left: float | None
     created_at: datetime
     updated_at: datetime
@@ -101,6 +105,7 @@ class TaskView(_View):
     waiting_for: str | None
     not_undone: list[str]
     failure: Failure | None
+    dropped: bool
     reason: str | None
     created_at: datetime
     updated_at: datetime

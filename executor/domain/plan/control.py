@@ -1,7 +1,6 @@
 """What people do to a whole plan. A repeat records nothing, and what is not allowed raises Refused."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import NoReturn
 
 from executor.domain.errors import Refused
@@ -57,8 +56,7 @@ def control(plan: Plan, tally: Tally, request: Request) -> None:
     underway = standing is not None and standing.action is action and not plan.status.ended
     if action in allowed(plan, tally) or (underway and request.adds_to(standing)):
         pace = _pace(plan, tally) if action in (Action.START, Action.RESUME) else {}
-        if underway and standing and standing.force:
-            request = replace(request, force=True)
+        request = request.with_flags_of(standing if underway else None)
         plan.record(_EVENTS[action], request.at, **request.data, **pace)
         return
     repeated = {

@@ -25,6 +25,8 @@ class Plan(Aggregate):
     on_conflict: OnConflict = OnConflict.WAIT
     on_failure: OnFailure = OnFailure.KEEP
     trace_id: str = ""
+    # In words, what a rollback cannot take back.
+    beyond_undo: tuple[str, ...] = ()
     status: PlanStatus = PlanStatus.CREATED
     waves: tuple[Wave, ...] = ()
     # How many waves are open, whether the next one waits for approval, and the last that was given it.
@@ -58,8 +60,8 @@ class Plan(Aggregate):
         plan.record(EventType.PLAN_VALIDATION_STARTED, now)
         return plan
 
-    def accept(self, now: Millis) -> None:
-        self.record(EventType.PLAN_READY, now)
+    def accept(self, now: Millis, beyond_undo: Sequence[str] = ()) -> None:
+        self.record(EventType.PLAN_READY, now, **({"beyond_undo": list(beyond_undo)} if beyond_undo else {}))
 
     @property
     def total(self) -> int:
@@ -119,6 +121,8 @@ class Plan(Aggregate):
                 self.on_failure, self.trace_id = OnFailure(spec["on_failure"]), data["trace_id"]
                 self.waves = tuple(Wave(**wave) for wave in data["waves"])
                 self.opened = 0 if spec["waves"] else 1
+            case EventType.PLAN_READY:
+                self.beyond_undo = tuple(data.get("beyond_undo", ()))
             case EventType.PLAN_UPDATED:
                 self.priority = Priority(data.get("priority", self.priority))
                 self.max_concurrency = data.get("max_concurrency", self.max_concurrency)

@@ -26,6 +26,7 @@ def counters_of(task: Task) -> list[str]:
         failed_counter(None): task.counted,
         failed_counter(task.wave): task.counted,
         "fresh": task.fresh and not task.status.ended,
+        "dropped": task.dropped,
         "in_stage": task.progress,
         "not_undone": task.undo and task.undo.not_undone,
     }
@@ -54,6 +55,10 @@ class Tally:
     @property
     def fresh(self) -> int:
         return self.counters.get("fresh", 0)
+
+    @property
+    def dropped(self) -> int:
+        return self.counters.get("dropped", 0)
 
     @property
     def in_stage(self) -> int:

@@ -79,10 +79,10 @@ def _cancel(task: Task, request: Request, setting: Setting) -> None:
 def _roll_back(task: Task, request: Request, setting: Setting) -> None:
     if task.undo:
         stuck = task.status is TaskStatus.ROLLBACK_FAILED and request != task.undo.request
-        if stuck or (task.status is TaskStatus.ROLLING_BACK and request.adds_to(task.undo.request)):
+        if stuck or (task.status is TaskStatus.ROLLING_BACK and request.force > task.undo.request.force):
             task.record(EventType.TASK_ROLLBACK_STARTED, setting.now, **request.data)
     elif task.touched or task.status not in (TaskStatus.CANCELLED, TaskStatus.VALIDATION_FAILED):
-        _ask(task, replace(request, terminate=bool(task.request and task.request.terminate)), setting)
+        _ask(task, request.with_flags_of(task.request), setting)
 
 
 def _retry(task: Task, request: Request, setting: Setting) -> None:
