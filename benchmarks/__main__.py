@@ -9,13 +9,13 @@ from secrets import token_hex
 from statistics import median
 from typing import Any
 
-from benchmarks import control, workload
+from benchmarks import control, renewal, workload
 from benchmarks.processes import redis_server, worker
 from executor import Client
 
 _WORKER_PROCESSES = 4
 _WARM_UP_TENANTS = 30
-_WORKLOADS = ("no-op", "skewed", "control")
+_WORKLOADS = ("no-op", "skewed", "control", "renewal")
 
 
 def _timed(app: str, pool: str, warm_up: Callable[[], None], work: Callable[[], None]) -> float:
@@ -84,6 +84,19 @@ def _measure_control(client: Client, rounds: int) -> None:
     with worker("workers", "prefork", _WORKER_PROCESSES):
         results = [[control.measure(client, size) for size in control.SIZES] for _ in range(rounds)]
     print("Control, prefork, in plans of", " and of ".join(f"{size:,}" for size in control.SIZES), "tenants")
+    _print_sides(results)
+
+
+def _measure_renewal(url: str, rounds: int) -> None:
+    results = [[renewal.measure(url, side) for side in renewal.SIDES] for _ in range(rounds)]
+    print(
+        f"Renewal of {len(renewal.KEYS):,} keys every {renewal.INTERVAL} s, by",
+        " and by ".join(renewal.SIDES),
+    )
+    _print_sides(results)
+
+
+def _print_sides(results: list[list[dict[str, float]]]) -> None:
     for name in results[0][0]:
         sides = ([result[name] for result in side] for side in zip(*results, strict=True))
         print(f"  {name:<30}", *(f"{_spread(side, 1):<28}" for side in sides))
@@ -101,6 +114,8 @@ def main() -> None:
             _measure(client, fleet, arguments.rounds, only)
             if "control" in only:
                 _measure_control(client, arguments.rounds)
+        if "renewal" in only:
+            _measure_renewal(url, arguments.rounds)
 
 
 main()

@@ -1,8 +1,9 @@
-"""A server that hears of changes on a Redis channel, and reports its config at `/health/TENANT`."""
+"""The servers that stand in for real systems."""
 
 import json
 import threading
 from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import unquote
@@ -10,18 +11,48 @@ from urllib.parse import unquote
 import redis
 
 
-class ConfigServer(ThreadingHTTPServer, ABC):
+@dataclass(frozen=True)
+class Call:
+    method: str
+    path: str
+    body: Any
+    idempotency_key: str | None
+
+
+@dataclass(frozen=True)
+class Reply:
+    body: object
+    status: int = 200
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+class JsonServer(ThreadingHTTPServer, ABC):
     request_queue_size = 128
+
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    @abstractmethod
+    def answer(self, call: Call) -> Reply: ...
+
+    def server_close(self) -> None:
+        self.shutdown()
+        super().server_close()
+
+
+class ConfigServer(JsonServer):
+    """Hears of changes on a Redis channel, and reports its config at `/health/TENANT`."""
+
     down = False
 
     def __init__(self, redis_url: str, channel: str) -> None:
-        super().__init__(("127.0.0.1", 0), _Health)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__()
         self.redis = redis.Redis.from_url(redis_url, decode_responses=True)
         changes: Any = self.redis.pubsub()
         changes.subscribe(**{channel: lambda message: self.hear(message["data"])})
         self._listener = changes.run_in_thread(sleep_time=0.2, daemon=True)
-        threading.Thread(target=self.serve_forever, daemon=True).start()
 
     @abstractmethod
     def hear(self, message: str) -> None: ...
@@ -29,25 +60,33 @@ class ConfigServer(ThreadingHTTPServer, ABC):
     @abstractmethod
     def config(self, tenant: str) -> dict[str, str]: ...
 
+    def answer(self, call: Call) -> Reply:
+        return Reply("down", 503) if self.down else Reply(self.config(call.path.removeprefix("/health/")))
+
     def server_close(self) -> None:
         self._listener.stop()
         self._listener.join()
-        self.shutdown()
         super().server_close()
 
 
-class _Health(BaseHTTPRequestHandler):
-    server: ConfigServer
+class _Handler(BaseHTTPRequestHandler):
+    server: JsonServer
     protocol_version = "HTTP/1.1"
     wbufsize = -1
 
     def do_GET(self) -> None:
-        tenant, down = unquote(self.path.removeprefix("/health/")), self.server.down
-        body = b"" if down else json.dumps(self.server.config(tenant)).encode()
-        self.send_response(503 if down else 200)
-        self.send_header("Content-Length", str(len(body)))
+        sent = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
+        reply = self.server.answer(
+            Call(self.command, unquote(self.path), sent, self.headers["Idempotency-Key"])
+        )
+        body = json.dumps(reply.body).encode()
+        self.send_response(reply.status)
+        for name, value in {"Content-Length": str(len(body)), **reply.headers}.items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body)
+
+    do_POST = do_GET
 
     def log_message(self, format: str, *args: object) -> None:
         pass

@@ -1,18 +1,25 @@
 """Roll a change across thousands of tenants, safely. Only the names below are public."""
 
-from executor.application.looking.views import (
-    DeadLetterView,
-    DiffView,
-    EventView,
-    PlanView,
-    TaskView,
-    TenantView,
-)
-from executor.application.looking.wait import WaitTimeout
-from executor.client import Client
-from executor.domain.errors import BadInput, ExecutorError, InvalidPlan, NotFound, Refused, Unreachable
-from executor.domain.spec import PlanSpec
-from executor.domain.states import PlanStatus, TaskStatus
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from executor.application.looking.views import (
+        DeadLetterView,
+        DiffView,
+        EventView,
+        PlanView,
+        TaskView,
+        TenantView,
+    )
+    from executor.application.looking.wait import WaitTimeout
+    from executor.application.step import StepError, Wait
+    from executor.client import Client
+    from executor.domain.errors import BadInput, ExecutorError, InvalidPlan, NotFound, Refused, Unreachable
+    from executor.domain.spec import PlanSpec
+    from executor.domain.states import PlanStatus, TaskStatus
+    from executor.steps.custom.public import Step, StepContext
+    from executor.steps.custom.registry import step
 
 __all__ = [
     "BadInput",
@@ -27,9 +34,38 @@ __all__ = [
     "PlanStatus",
     "PlanView",
     "Refused",
+    "Step",
+    "StepContext",
+    "StepError",
     "TaskStatus",
     "TaskView",
     "TenantView",
     "Unreachable",
+    "Wait",
     "WaitTimeout",
+    "step",
 ]
+
+_HOMES = (
+    "domain.errors",
+    "domain.spec",
+    "domain.states",
+    "application.step",
+    "application.looking.views",
+    "application.looking.wait",
+    "steps.custom.public",
+    "steps.custom.registry",
+    "client",
+)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """At first use, so that `executor.ack` and `executor.renewal` load no Celery."""
+        for home in _HOMES if name in __all__ else ():
+            if found := getattr(import_module(f"executor.{home}"), name, None):
+                return found
+        raise AttributeError(f"module 'executor' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,10 +1,11 @@
 """The Python interface."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Self, TypedDict, Unpack
 
+from executor.application.checking.plan import CheckedPlan
 from executor.application.control import actions, dead_letters
 from executor.application.control.selection import Selection, Tenants, select
 from executor.application.looking.plans import describe_plan
@@ -21,7 +22,7 @@ from executor.application.looking.views import (
 from executor.application.looking.wait import Waiting, WaitTimeout, Watcher, describe_selection, wait
 from executor.application.ports import Ports
 from executor.application.submit import submit
-from executor.domain.errors import BadInput, NotFound, Refused
+from executor.domain.errors import BadInput, NotFound, Refused, Unreachable
 from executor.domain.plan.waves import deal
 from executor.domain.request import Action, Request
 from executor.domain.states import TaskStatus
@@ -29,8 +30,11 @@ from executor.domain.task import plan_id_of
 from executor.domain.values import nearest
 from executor.infrastructure.doctor import Finding, check_fleet, check_redis
 from executor.infrastructure.files.plan import FilePath, Spec, read_plan
+from executor.infrastructure.ledger.catalog import Adverts
 from executor.settings import Settings
-from executor.wiring import LazySystem, check, whoami
+from executor.wiring.checking import check
+from executor.wiring.schema import plan_schema
+from executor.wiring.system import LazySystem, whoami
 
 log = logging.getLogger(__name__)
 
@@ -63,10 +67,15 @@ class Client:
         return self._system.get().store.url
 
     def validate(
-        self, spec: Spec, *, vars: Mapping[str, Any] | None = None, tenants: FilePath | None = None
+        self,
+        spec: Spec,
+        *,
+        vars: Mapping[str, Any] | None = None,
+        tenants: FilePath | None = None,
+        encoding: str | None = None,
     ) -> ValidationView:
-        """Check a plan, without Redis. Raises InvalidPlan with every problem."""
-        checked = check(read_plan(spec, tenants), vars or {}, self._settings)
+        """Check a plan. Raises InvalidPlan with every problem. Redis is asked only for names unknown here."""
+        checked = self._check(spec, vars, tenants, encoding, self._fleet_if_reachable)
         change = checked.change
         return ValidationView(
             name=change.name,
@@ -77,6 +86,10 @@ class Client:
             warnings=checked.warnings,
         )
 
+    def schema(self) -> dict[str, Any]:
+        """The JSON Schema of a plan file, with the custom steps that are known here."""
+        return plan_schema(self._settings)
+
     def submit(
         self,
         spec: Spec,
@@ -84,10 +97,11 @@ class Client:
         key: str | None = None,
         vars: Mapping[str, Any] | None = None,
         tenants: FilePath | None = None,
+        encoding: str | None = None,
         hold: bool = False,
     ) -> PlanView:
         """Enqueue a dict, a PlanSpec or a file. The same `key` gives the same plan. `hold` stops at READY."""
-        checked = check(read_plan(spec, tenants), vars or {}, self._settings)
+        checked = self._check(spec, vars, tenants, encoding, self._system.fleet)
         return self.status(submit(self._ports, checked, _as_key(key), whoami(), hold=hold))
 
     def run(
@@ -97,6 +111,7 @@ class Client:
         key: str | None = None,
         vars: Mapping[str, Any] | None = None,
         tenants: FilePath | None = None,
+        encoding: str | None = None,
         timeout: float | None = None,
         watch: Watcher | None = None,
     ) -> PlanView:
@@ -104,9 +119,9 @@ class Client:
 
         A KeyboardInterrupt pauses the plan, and is raised once the running stages have ended.
         """
-        checked = check(read_plan(spec, tenants), vars or {}, self._settings)
+        checked = self._check(spec, vars, tenants, encoding, self._fleet_of_a_run)
         system = self._system.get(may_fall_back=True)
-        system.check_secrets(checked.change)
+        system.check_workers(checked.change)
         whole = self._whole(submit(system.ports, checked, _as_key(key), whoami()))
         with self._afresh_on_timeout(whole), system.local_worker.available():
             try:
@@ -116,10 +131,15 @@ class Client:
                 raise
 
     def diff(
-        self, spec: Spec, *, vars: Mapping[str, Any] | None = None, tenants: FilePath | None = None
+        self,
+        spec: Spec,
+        *,
+        vars: Mapping[str, Any] | None = None,
+        tenants: FilePath | None = None,
+        encoding: str | None = None,
     ) -> DiffView:
         """What the plan would write and send for each tenant. It has no effect."""
-        checked = check(read_plan(spec, tenants), vars or {}, self._settings)
+        checked = self._check(spec, vars, tenants, encoding, self._system.fleet)
         return self._system.get().diff(checked)
 
     def wait(
@@ -302,6 +322,28 @@ class Client:
     @property
     def _ports(self) -> Ports:
         return self._system.get().ports
+
+    def _check(
+        self,
+        spec: Spec,
+        vars: Mapping[str, Any] | None,
+        tenants: FilePath | None,
+        encoding: str | None,
+        fleet: Callable[[], Adverts | None],
+    ) -> CheckedPlan:
+        return check(read_plan(spec, tenants, encoding), vars or {}, self._settings, fleet)
+
+    def _fleet_if_reachable(self) -> Adverts | None:
+        try:
+            return self._system.fleet()
+        except Unreachable as error:
+            log.warning("What the workers have is not known. %s", error)
+            return None
+
+    def _fleet_of_a_run(self) -> Adverts:
+        """With no worker running, the one that is started has only what is known here."""
+        system = self._system.get(may_fall_back=True)
+        return system.catalog.read() if system.backlog.workers() else {}
 
     def _whole(self, plan: str) -> Selection:
         if not (selection := select(self._ports, plan)).whole:

@@ -1,17 +1,20 @@
 """Settings: `EXECUTOR_*` variables, over executor.toml in the working directory, over defaults."""
 
+import json
 import logging
 import os
+import re
 import tomllib
 from collections.abc import Collection
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from platformdirs import user_data_path
-from pydantic import AfterValidator, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 from pydantic_settings import (
     BaseSettings,
+    NoDecode,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
     SettingsError,
@@ -20,21 +23,63 @@ from pydantic_settings import (
 
 from executor.domain.errors import BadInput
 from executor.domain.model import Model, explain
-from executor.domain.values import Name, PositiveCount, PositiveDuration, nearest
+from executor.domain.values import Duration, Name, PositiveCount, PositiveDuration, Text, as_text, nearest
+from executor.web.addresses import BaseUrl, HostRule
 
 log = logging.getLogger(__name__)
 
 MEMORY_URL = "memory://"
-# Safeguards that this release lacks. To ignore one would run plans without it.
-_RESERVED = ("allowed_hosts", "allowed_tasks")
 
 _AtLeastASecond = Annotated[PositiveDuration, Field(ge=1)]
 
 
+def _split(value: object) -> object:
+    """A variable gives a list with commas, or as JSON."""
+    if not isinstance(value, str):
+        return value
+    return json.loads(value) if re.match(r'\s*\[\s*["\]]', value) else value.replace(",", " ").split()
+
+
+T = TypeVar("T")
+_List = Annotated[tuple[T, ...], NoDecode, BeforeValidator(_split)]
+_Absolute = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+
+
 class HealthCheckDefaults(Model):
+    path: Name = "/health"
     field: Name = "version"
     interval: PositiveDuration = 3
     attempts: PositiveCount = 10
+
+
+class NacosSettings(Model):
+    url: BaseUrl
+    # Its name in Nacos, if that is not its name here.
+    service: Name | None = None
+    namespace: Text = ""
+    group: Name = "DEFAULT_GROUP"
+    username: Text = ""
+    password: Text = Field(default="", repr=False)
+    api: Literal["v1", "v3"] = "v1"
+    # Of the instances.
+    scheme: Literal["http", "https"] = "http"
+    cache: Duration = 5
+
+
+class ServiceSettings(Model):
+    addresses: _List[BaseUrl] = ()
+    nacos: NacosSettings | None = None
+
+    @model_validator(mode="after")
+    def _somewhere(self) -> Self:
+        if not (self.addresses or self.nacos):
+            raise ValueError("give `addresses`, `nacos`, or both")
+        return self
+
+
+_Service = Annotated[
+    ServiceSettings, BeforeValidator(lambda it: {"addresses": it} if isinstance(it, str | list) else it)
+]
 
 
 class Settings(BaseSettings):
@@ -47,11 +92,15 @@ class Settings(BaseSettings):
     )
 
     redis_url: str | None = Field(default=None, repr=False)
-    home: Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())] = Field(
-        default_factory=lambda: user_data_path("executor")
-    )
+    home: _Absolute = Field(default_factory=lambda: user_data_path("executor"))
     fallback_to_memory: bool = False
     namespace: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")] = "executor"
+    connections: dict[str, str] = Field(default_factory=dict, repr=False)
+    services: dict[str, _Service] = Field(default_factory=dict)
+    ca_file: _Absolute | None = None
+    allowed_hosts: Annotated[_List[HostRule] | None, NoDecode] = None
+    allowed_tasks: Annotated[_List[str] | None, NoDecode] = None
+    include: _List[str] = ()
     max_concurrency: PositiveCount = 10
     health_check: HealthCheckDefaults = HealthCheckDefaults()
     lease_seconds: _AtLeastASecond = 30
@@ -90,8 +139,8 @@ class Settings(BaseSettings):
 
     def as_environment(self) -> dict[str, str]:
         """The variables that give another process these settings."""
-        values = {**self.model_dump(exclude_none=True), "health_check": self.health_check.model_dump_json()}
-        return {f"EXECUTOR_{name.upper()}": str(value) for name, value in values.items()}
+        values = self.model_dump(mode="json", exclude_none=True)
+        return {f"EXECUTOR_{name.upper()}": as_text(value) for name, value in values.items()}
 
 
 def _check_variables(known: Collection[str], given: Collection[str]) -> None:
@@ -99,13 +148,11 @@ def _check_variables(known: Collection[str], given: Collection[str]) -> None:
     names = {
         name.removeprefix("EXECUTOR_").lower().partition("__")[0]
         for name, value in os.environ.items()
-        if name.startswith("EXECUTOR_") and value
+        if name.startswith("EXECUTOR_")
+        and value
+        and not name.startswith(("EXECUTOR_SERVICE_HOST", "EXECUTOR_SERVICE_PORT"))
     }
     for name in sorted(names - set(known)):
-        if name in _RESERVED:
-            raise BadInput(
-                f"This release does not support EXECUTOR_{name.upper()}, and would not enforce it."
-            )
         for meant in set(get_close_matches(name, known, n=1, cutoff=0.7)) - names - set(given):
             log.warning(
                 "EXECUTOR_%s is not a setting; did you mean EXECUTOR_%s?", name.upper(), meant.upper()

@@ -1,12 +1,13 @@
 """The Celery app: `celery -A workers worker`."""
 
+from workers import logs as _logs  # noqa: F401
 from workers import revoke as _revoke  # noqa: F401
 from workers import tasks as _tasks  # noqa: F401
-from workers.boot import Upkeep
+from workers.boot import Renewals, Upkeep
 from workers.events import BatchedEvents
 from workers.system import app
 
-app.steps["worker"].add(Upkeep)
+app.steps["worker"].update([Upkeep, Renewals])
 app.steps["consumer"].add(BatchedEvents)
 
 __all__ = ["app"]

@@ -1,4 +1,4 @@
-"""The boot step that checks Redis and runs upkeep beside the worker's consumer."""
+"""The boot steps that check Redis, and run upkeep and renewals beside the worker's consumer."""
 
 import logging
 from typing import Any
@@ -32,6 +32,15 @@ class Upkeep(bootsteps.StartStopStep):  # type: ignore[misc]
             self._pump.stop()
 
     stop = terminate = close
+
+
+class Renewals(bootsteps.StartStopStep):  # type: ignore[misc]
+    """It goes on through a shutdown, while the last stages end."""
+
+    requires = ("celery.worker.components:Pool",)
+
+    def start(self, worker: Any) -> None:
+        system.renewing().start()
 
 
 def _report_on_redis() -> None:

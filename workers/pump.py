@@ -12,13 +12,14 @@ from typing import TypeVar
 from executor.application import upkeep
 from executor.application.admit import admit
 from executor.domain.errors import ExecutorError
-from executor.wiring import System
+from executor.wiring.system import System
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _ADMIT_SECONDS = 0.05
 _CHORES_SECONDS = 0.5
+_ADVERTISE_SECONDS = 10
 _REPEAT_WARNING_SECONDS = 30
 
 # A pool process that is forked in mid-round would inherit whatever locks the round held, for ever.
@@ -33,8 +34,10 @@ class Pump(threading.Thread):
         # Two workers on one machine have the same name unless they are given their own.
         self._enlist = partial(system.backlog.enlist, f"{hostname}#{token_hex(2)}", queues)
         self._warned_at = -float("inf")
+        self._advertised_at: float | None = None
         chores = (upkeep.recover, upkeep.heartbeat, upkeep.advance_plans, upkeep.sweep)
         self._chores: list[Callable[[], None]] = [
+            self._advertise,
             partial(self._enlist, concurrency),
             *(partial(chore, system.ports) for chore in chores),
             system.inbox.resend,
@@ -54,6 +57,11 @@ class Pump(threading.Thread):
     def stop(self) -> None:
         self._stopping.set()
         self.join(timeout=5)
+
+    def _advertise(self) -> None:
+        if self._advertised_at is None or time.monotonic() - self._advertised_at > _ADVERTISE_SECONDS:
+            self._system.advertise(replace=self._advertised_at is None)
+            self._advertised_at = time.monotonic()
 
     def _attempt(self, work: Callable[[], T]) -> T | None:
         try:

@@ -2,7 +2,7 @@
 
 from executor.infrastructure.servers.store import open_store
 from executor.settings import Settings
-from executor.wiring import System
+from executor.wiring.system import System
 
 _settings = Settings.load()
 system = System(_settings, open_store(_settings))

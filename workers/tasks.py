@@ -13,7 +13,7 @@ from executor.domain.errors import BadInput, ExecutorError, Refused
 from executor.domain.values import as_text
 from executor.infrastructure.celery.broker import StageFailed
 from executor.infrastructure.celery.names import RUN_STAGE, SUBMIT_PLAN
-from executor.wiring import check
+from executor.wiring.checking import check
 from workers.system import app, system
 
 _runner = system.stage_runner()
@@ -65,7 +65,7 @@ def submit_plan(self: Task, spec: Any, key: object = None) -> str:
     request = self.request
     try:
         with system.inbox.holding(request.id, {"spec": spec, "key": key}):
-            checked = check(Source(spec), {}, system.settings)
+            checked = check(Source(spec), {}, system.settings, system.fleet)
             # The message's id stands in for a key, so a message that arrives twice makes one plan.
             once = f"celery:{request.id}" if key is None else as_text(key)
             return submit(system.ports, checked, once, f"celery:{request.origin}")

@@ -122,6 +122,46 @@ class Journal:
 
 
 @dataclass(frozen=True)
+class KeepAlive:
+    """A `renew` step's terms, and the seconds between its turns. `step` is its place in the Task."""
+
+    step: str
+    terms: dict[str, Any]
+    interval: float
+
+
+@dataclass(frozen=True)
+class DueRenewal:
+    task_id: str
+    step: str
+    terms: dict[str, Any]
+
+    @property
+    def plan_id(self) -> str:
+        return plan_id_of(self.task_id)
+
+
+@dataclass(frozen=True)
+class TaskCall:
+    """A call of a user's Celery task. It must not start once `seconds` have passed."""
+
+    id: str
+    name: str
+    args: list[Any]
+    kwargs: dict[str, Any]
+    queue: str
+    idempotency_key: str
+    about: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class TaskOutcome:
+    result: Any
+    error: str | None = None
+
+
+@dataclass(frozen=True)
 class Commit:
     """A change to a Task, and where it goes next."""
 
@@ -134,6 +174,9 @@ class Commit:
     delay: float = 0
     why: str = ""
     journal: JournalEntry | None = None
+    # The entry takes the place of the journal's last.
+    amends_journal: bool = False
+    renewal: KeepAlive | None = None
     # The step that follows this commit changes the tenant.
     changes_tenant: bool = False
     # The Celery result of a stage that did not fail.

@@ -11,12 +11,21 @@ from executor.application.checking.templates import templates_in
 from executor.application.templates import references
 from executor.domain.spec import Change
 
+REDACTED = "[secret]"
 _PREFIX = "EXECUTOR_SECRET_"
 # A sealed secret is its form, a digest and its name, between two of these.
 # Where data has this character it is doubled, so data cannot name a secret.
 _SEAL = "\ue000"
 _SEALED = re.compile(f"{_SEAL}(?:(?P<form>.)(?P<digest>.{{8}})(?P<name>.*?))??{_SEAL}")
 _AS_NUMBER = "n"
+# What escaping makes of the characters between two words: other such characters, and the codes after them.
+_CODES = (
+    r"(?:(?<=\\)|(?<=5C))(?:u\w{4}|x\w\w|[bfnrt])",
+    r"(?<=%)(?:25)*[0-9A-Fa-f]{2}",
+    r"(?<=[&#;])\w{2,8}(?=;)",
+)
+_ESCAPED = f"(?:[^A-Za-z0-9]|{'|'.join(_CODES)}){{1,200}}?"
+_TELLING_LETTERS, _MOST_WORDS = 8, 500
 
 # The secrets that a plan uses. None stands for a name that an expression computes.
 Named = frozenset[str | None]
@@ -27,8 +36,7 @@ class MissingSecret(Exception):
 
 
 def secrets_named(change: Change) -> Named:
-    stages = [[stage.when, stage.steps, stage.rollback] for stage in change.stages]
-    return secrets_in([change.preflight, stages, change.after_rollback])
+    return secrets_in([change.all_steps, [stage.when for stage in change.stages]])
 
 
 def secrets_in(specs: Any) -> Named:
@@ -46,7 +54,6 @@ class Secrets:
             for name, value in environment.items()
             if name.startswith(_PREFIX)
         }
-        self._any = _any_of(form for value in self._values.values() for form in _forms(value))
 
     def get(self, name: str) -> str:
         if name not in self._values:
@@ -56,8 +63,11 @@ class Secrets:
     def lacking(self, named: Named) -> list[str]:
         return sorted(variables_of(named.difference(self._values)))
 
-    def redact(self, text: str) -> str:
-        return self._any.sub("[secret]", text)
+    def redact(self, text: str, more: Iterable[str] = ()) -> str:
+        """`more` are other values to treat as secrets."""
+        values = sorted({*self._values.values(), *more}, key=len, reverse=True)
+        patterns = [pattern for value in values for pattern in _patterns(value, text)]
+        return re.sub("|".join(patterns), REDACTED, text) if patterns else text
 
     def seal(self, data: Any, named: Named) -> Any:
         """Put its name in place of each of the plan's secrets, so that the data can be stored."""
@@ -100,7 +110,31 @@ class Secrets:
 def _forms(value: str) -> list[str]:
     """The ways in which a target or an error message may echo a value. Stored outputs rely on their order."""
     value = value.strip()
-    return [value, quote(value, safe=""), quote_plus(value), json.dumps(value)[1:-1], repr(value)[1:-1]]
+    in_url, in_json = quote(value, safe=""), json.dumps(value, ensure_ascii=False)[1:-1]
+    return [
+        *(value, in_url, quote_plus(value), json.dumps(value)[1:-1], repr(value)[1:-1], in_json),
+        *(
+            quote(value),
+            quote(in_url),
+            in_json.replace("/", r"\/"),
+            json.dumps(in_json, ensure_ascii=False)[1:-1],
+        ),
+    ]
+
+
+def _patterns(value: str, text: str) -> list[str]:
+    """Those that may find the value in the text. Escaping, however often, leaves its letters and digits."""
+    patterns = [
+        re.escape(form) for form in sorted(set(_forms(value)), key=len, reverse=True) if form and form in text
+    ]
+    words = re.findall(r"[A-Za-z0-9]+", value)
+    if (
+        sum(map(len, words)) >= _TELLING_LETTERS
+        and len(words) <= _MOST_WORDS
+        and all(it in text for it in words)
+    ):
+        patterns.append(_ESCAPED.join(words))
+    return patterns
 
 
 def _digest(value: str) -> str:

@@ -1,8 +1,10 @@
 """Sandboxed Jinja. Only a plan's own text is a template: what an expression gives stays data."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import lru_cache
 from typing import Any, NoReturn
 from urllib.parse import quote
@@ -14,9 +16,18 @@ from markupsafe import Markup
 
 from executor.application.urls import MARK, assemble_url
 from executor.domain import limits
-from executor.domain.values import as_text, nearest
+from executor.domain.values import as_text, nearest, snake_case
 
 Scope = Mapping[str, Any]
+
+
+class Quoting(Enum):
+    """What a field's text is, and so how the values of expressions are kept from changing its shape."""
+
+    NONE = auto()
+    URL = auto()
+    PATH = auto()
+    GLOB = auto()
 
 
 class RenderError(Exception):
@@ -29,6 +40,10 @@ class MissingField(TemplateRuntimeError):
 
 class TenantFields(dict[str, Any]):
     """A tenant in a scope, so that its missing fields can be told from other missing names."""
+
+    def spelling(self, name: str) -> str:
+        """A file's `baseUrl` has become `base_url`, and either names it."""
+        return snake_case(name) if name not in self and snake_case(name) in self else name
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
@@ -47,6 +62,8 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         return super().getattr(obj, attribute)
 
     def getitem(self, obj: Any, argument: Any) -> Any:
+        if isinstance(obj, TenantFields) and isinstance(argument, str):
+            argument = obj.spelling(argument)
         if isinstance(obj, dict) and isinstance(argument, str) and argument not in obj:
             if isinstance(obj, TenantFields):
                 return self.undefined(hint=argument, exc=MissingField)
@@ -87,7 +104,11 @@ def _in_url(value: Any) -> str:
     return MARK + quote(_in_text(value), safe="") + MARK
 
 
-_TEXT, _URL = _Sandbox(_in_text), _Sandbox(_in_url)
+def _in_glob(value: Any) -> str:
+    return str(value) if isinstance(value, Markup) else re.sub(r"[*?\[\]\\]", r"\\\g<0>", _in_text(value))
+
+
+_TEXT, _URL, _GLOB = _Sandbox(_in_text), _Sandbox(_in_url), _Sandbox(_in_glob)
 _URL.filters["urlencode"] = lambda value: Markup(do_urlencode(value)) if isinstance(value, dict) else value
 
 
@@ -100,16 +121,16 @@ def is_template(value: object) -> bool:
     return isinstance(value, str) and ("{{" in value or "{%" in value)
 
 
-def render(value: Any, scope: Scope, *, url: bool = False) -> Any:
+def render(value: Any, scope: Scope, quoting: Quoting = Quoting.NONE) -> Any:
     """Render every template in `value`, the keys of maps included."""
     if isinstance(value, dict):
         return {as_text(render(key, scope)): render(item, scope) for key, item in value.items()}
     if isinstance(value, list):
-        return [render(item, scope, url=url) for item in value]
+        return [render(item, scope, quoting) for item in value]
     if not is_template(value):
         return value
     try:
-        return _compile(value, url)(scope)
+        return _compile(value, quoting)(scope)
     except MissingField as missing:
         raise RenderError(f"the tenant has no field '{missing}'") from missing
     except Exception as error:  # An expression can raise anything.
@@ -125,17 +146,20 @@ def render_condition(template: str, scope: Scope) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _compile(source: str, url: bool) -> Callable[[Scope], Any]:
+def _compile(source: str, quoting: Quoting) -> Callable[[Scope], Any]:
+    if quoting is Quoting.PATH:
+        path = _URL.from_string("/" + source.strip().removeprefix("/"))
+        return lambda scope: assemble_url(path.render(scope))
     match _TEXT.parse(source).body:
         case [nodes.Output(nodes=[expression])] if not isinstance(expression, nodes.TemplateData):
             # Exactly one expression keeps its type, so it is assigned rather than printed.
             assign = nodes.Assign(nodes.Name("value", "store"), expression, lineno=1)
             typed = _TEXT.from_string(nodes.Template([assign], lineno=1))
             return lambda scope: _plain(vars(typed.make_module(dict(scope)))["value"])
-    if url:
+    if quoting is Quoting.URL:
         template = _URL.from_string(source)
         return lambda scope: assemble_url(template.render(scope))
-    return _TEXT.from_string(source).render
+    return (_GLOB if quoting is Quoting.GLOB else _TEXT).from_string(source).render
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ app = typer.Typer(
 )
 
 command: Callable[..., None]
-for command in (plans.run, plans.validate, diff.diff, plans.submit, plans.wait):
+for command in (plans.run, plans.validate, diff.diff, plans.submit, plans.wait, plans.schema):
     app.command(rich_help_panel="Run plans")(command)
 for command in control.COMMANDS:
     app.command(rich_help_panel="Control")(command)

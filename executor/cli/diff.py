@@ -22,13 +22,14 @@ def diff(
     file: options.File,
     var: options.Vars = None,
     tenants: options.Tenants = None,
+    encoding: options.Encoding = None,
     tenant: Annotated[list[str] | None, typer.Option(metavar="ID", help="Show this tenant in full.")] = None,
     all: Annotated[bool, typer.Option("--all", help="Show every group, and long values whole.")] = False,
     json: options.Json = False,
 ) -> None:
     """Show what a plan would write and send, with like changes grouped. It has no effect."""
     with Client() as client:
-        found = client.diff(file, vars=options.parse_vars(var), tenants=tenants)
+        found = client.diff(file, vars=options.parse_vars(var), tenants=tenants, encoding=encoding)
     warn(found.warnings)
     chosen = [it for it in found.tenants if it.tenant in (tenant or ())]
     if missing := sorted(set(tenant or ()) - {it.tenant for it in chosen}):

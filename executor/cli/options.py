@@ -21,6 +21,10 @@ Plan = Annotated[str, typer.Argument(help="A plan's id, a unique prefix of it, o
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Vars = Annotated[list[str] | None, typer.Option("--var", metavar="KEY=VALUE", help="Override one of `vars`.")]
 Tenants = Annotated[Path | None, typer.Option("--tenants", help="Take the tenants from this file.")]
+Encoding = Annotated[
+    str | None,
+    typer.Option("--encoding", help="The tenant file's, such as cp1252 or utf-16. The default is UTF-8."),
+]
 Key = Annotated[
     str | None, typer.Option("--key", help="An idempotency key: the same key returns the same plan.")
 ]

@@ -17,6 +17,7 @@ def run(
     file: options.File,
     var: options.Vars = None,
     tenants: options.Tenants = None,
+    encoding: options.Encoding = None,
     key: options.Key = None,
     timeout: options.Timeout = None,
     json: options.Json = False,
@@ -25,16 +26,23 @@ def run(
     vars = options.parse_vars(var)
     with Client() as client:
         follow(
-            lambda watch: client.run(file, key=key, vars=vars, tenants=tenants, timeout=timeout, watch=watch),
+            lambda watch: client.run(
+                file, key=key, vars=vars, tenants=tenants, encoding=encoding, timeout=timeout, watch=watch
+            ),
             json,
         )
 
 
 def validate(
-    file: options.File, var: options.Vars = None, tenants: options.Tenants = None, json: options.Json = False
+    file: options.File,
+    var: options.Vars = None,
+    tenants: options.Tenants = None,
+    encoding: options.Encoding = None,
+    json: options.Json = False,
 ) -> None:
-    """Check a plan and its tenants. Needs no Redis."""
-    plan = Client().validate(file, vars=options.parse_vars(var), tenants=tenants)
+    """Check a plan and its tenants."""
+    with Client() as client:
+        plan = client.validate(file, vars=options.parse_vars(var), tenants=tenants, encoding=encoding)
     warn(plan.warnings)
     if json:
         print_json(plan)
@@ -49,10 +57,16 @@ def validate(
         )
 
 
+def schema(json: Annotated[bool, typer.Option("--json", hidden=True)] = False) -> None:
+    """Print the plan file's JSON Schema, for editors."""
+    print_json(Client().schema())
+
+
 def submit(
     file: options.File,
     var: options.Vars = None,
     tenants: options.Tenants = None,
+    encoding: options.Encoding = None,
     key: options.Key = None,
     hold: Annotated[bool, typer.Option("--hold", help="Stop at READY, until `executor start`.")] = False,
     wait: options.Wait = False,
@@ -63,7 +77,9 @@ def submit(
     if not wait and Settings.load().redis_url == MEMORY_URL:
         raise BadInput("On memory:// the plan would be lost as this command ends. Use `run`, or add --wait.")
     with Client() as client:
-        plan = client.submit(file, key=key, vars=options.parse_vars(var), tenants=tenants, hold=hold)
+        plan = client.submit(
+            file, key=key, vars=options.parse_vars(var), tenants=tenants, encoding=encoding, hold=hold
+        )
         if wait:
             follow(lambda watch: client.wait(plan.id, timeout, watch=watch), json)
         report(plan, json)

@@ -21,7 +21,7 @@ from executor.infrastructure.servers.processes import (
 )
 from executor.infrastructure.servers.store import require_extra
 from executor.settings import MEMORY_URL, Settings
-from executor.wiring import LazySystem
+from executor.wiring.system import LazySystem
 
 _FLOWER_PORT = 5555
 
@@ -47,6 +47,7 @@ def up(
     with closing(LazySystem(settings)) as lazy, ExitStack() as running:
         system = lazy.get(may_fall_back=True)
         system.connection.now()
+        system.stage_runner()
         stderr.print(f"Redis: {system.connection.address} ({system.store.kind})")
         environment = child_environment(settings, system.store)
         children = {"The worker": Child(["--quiet", *local_worker_arguments(concurrency)], environment)}
@@ -83,9 +84,11 @@ def _become(arguments: list[str], defaults: dict[str, str]) -> NoReturn:
     if settings.redis_url == MEMORY_URL:
         raise BadInput("No other process can reach this one's memory://. Use `run`, or a real Redis.")
     if "--help" not in arguments:
-        # A wrong address is reported here, in one line. Celery would try it for ever.
+        # A wrong setting is reported here, in one line. Celery would try an address for ever.
         with closing(LazySystem(settings)) as lazy:
             lazy.get().connection.now()
+            if arguments[0] == "worker":
+                lazy.get().stage_runner()
     os.execve(sys.executable, celery_command(*arguments), child_environment(settings) | defaults)
 
 

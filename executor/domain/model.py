@@ -7,6 +7,9 @@ from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from executor.domain.values import nearest, snake_case
 
+# Where something is wrong, and what.
+Flaw = tuple[tuple[str | int, ...], str]
+
 
 class Model(BaseModel):
     """Keys may be camelCase. An unknown or repeated key is an error, reported with all the others."""
@@ -23,25 +26,25 @@ class Model(BaseModel):
     def _read_keys(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
         if not isinstance(data, dict):
             return validate(data)
-        known = {field.alias or name for name, field in cls.model_fields.items()}
+        known = {snake_case(it.alias or name): it.alias or name for name, it in cls.model_fields.items()}
         fields: dict[str, Any] = {}
-        errors: list[InitErrorDetails] = []
+        errors: list[Flaw] = []
         for written, value in data.items():
             key = snake_case(str(written))
-            if key in fields:
-                errors.append(_error((written,), "this key is given twice"))
+            if known.get(key) in fields:
+                errors.append(((written,), "this key is given twice"))
             elif key in known:
-                fields[key] = value
+                fields[known[key]] = value
             elif key in cls.reserved_keys:
-                errors.append(_error((written,), "this release does not support this key"))
+                errors.append(((written,), "this release does not support this key"))
             else:
-                errors.append(_error((written,), f"unknown key; {nearest(key, known | cls.other_keys)}"))
+                errors.append(((written,), f"unknown key; {nearest(key, {*known, *cls.other_keys})}"))
         try:
             model = validate(fields)
         except ValidationError as invalid:
-            errors += [_error(place, message) for place, message in explain(invalid)]
+            errors += explain(invalid)
         if errors:
-            raise ValidationError.from_exception_data(cls.__name__, errors)
+            raise invalid_fields(errors)
         return model
 
 
@@ -61,7 +64,7 @@ _WORDING = {
 }
 
 
-def explain(invalid: ValidationError) -> list[tuple[tuple[str | int, ...], str]]:
+def explain(invalid: ValidationError) -> list[Flaw]:
     """The place of each error, and its message in plain words."""
     return [
         (
@@ -73,5 +76,9 @@ def explain(invalid: ValidationError) -> list[tuple[tuple[str | int, ...], str]]
     ]
 
 
-def _error(place: tuple[str | int, ...], message: str) -> InitErrorDetails:
-    return {"type": PydanticCustomError("plan", "{text}", {"text": message}), "loc": place, "input": None}
+def invalid_fields(flaws: list[Flaw]) -> ValidationError:
+    errors: list[InitErrorDetails] = [
+        {"type": PydanticCustomError("plan", "{text}", {"text": message}), "loc": place, "input": None}
+        for place, message in flaws
+    ]
+    return ValidationError.from_exception_data("the fields", errors)

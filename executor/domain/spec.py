@@ -117,6 +117,11 @@ class Change(Model):
     scope: Name = "default"
     retry: RetryPolicy = RetryPolicy()
 
+    @property
+    def all_steps(self) -> list[StepSpec]:
+        in_stages = [spec for stage in self.stages for spec in (*stage.steps, *stage.rollback)]
+        return [*self.preflight, *in_stages, *self.after_rollback]
+
 
 class Update(Model):
     """What can be changed while a plan runs."""
@@ -127,6 +132,6 @@ class Update(Model):
 
 
 class PlanSpec(Change):
-    """A plan as a Python object. `tenants` is a list of maps or ids, or a file's path."""
+    """A plan as a Python object. `tenants` is a list of maps or ids, a file's path, or a map with a `url`."""
 
-    tenants: list[Any] | str
+    tenants: list[Any] | str | dict[str, Any]

@@ -19,8 +19,10 @@ _AMOUNT = r"(\d+(?:\.\d+)?|\.\d+)\s*(ms|s|m|h|d)\s*"
 
 def as_text(value: object) -> str:
     """Text stays as it is. Anything else is written as JSON."""
-    if isinstance(value, str):
-        return value
+    return value if isinstance(value, str) else json_text(value)
+
+
+def json_text(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 
 
@@ -67,6 +69,17 @@ def parse_duration(value: object) -> float:
     return seconds
 
 
+def as_list(value: object) -> object:
+    """One value stands for a list of it."""
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def number_as_typed(text: str) -> object:
+    """`1.10` and `1e5` would lose their spelling as numbers, so they stay text."""
+    number = json.loads(text)
+    return number if str(number) == text else text
+
+
 def _scalar_as_text(value: object) -> object:
     return as_text(value) if isinstance(value, int | float) else value
 
@@ -102,12 +115,14 @@ def share_of(share: int | str, total: int) -> Fraction:
 
 
 # So many tenants, or a percentage of them such as "5%".
-Share = Annotated[int | str, BeforeValidator(_parse_share)]
-Text = Annotated[str, BeforeValidator(_scalar_as_text)]
+Share = Annotated[int | str, BeforeValidator(_parse_share, json_schema_input_type=int | str)]
+Text = Annotated[str, BeforeValidator(_scalar_as_text, json_schema_input_type=str | float | bool)]
 Name = Annotated[Text, AfterValidator(check_name)]
-Count = Annotated[int, BeforeValidator(_not_a_boolean), Field(ge=0, le=1_000_000_000)]
+Count = Annotated[
+    int, BeforeValidator(_not_a_boolean, json_schema_input_type=int), Field(ge=0, le=1_000_000_000)
+]
 PositiveCount = Annotated[Count, Field(ge=1)]
-Duration = Annotated[float, BeforeValidator(parse_duration)]
+Duration = Annotated[float, BeforeValidator(parse_duration, json_schema_input_type=float | str)]
 PositiveDuration = Annotated[Duration, Field(gt=0)]
 
 

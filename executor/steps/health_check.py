@@ -1,34 +1,63 @@
 """`health_check`: poll until every instance gives the expected answer."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from executor.application.step import Effect, Preview, StepContext, StepError, Wait
+from executor.application.step import Effect, Fault, Preview, RunContext, StepError, Wait, add_missing
 from executor.domain.expectation import Expectation, mismatches
-from executor.domain.failure import FAIL_WHEN
+from executor.domain.failure import FAIL_WHEN, FailureType
 from executor.domain.spec import StepSpec
-from executor.domain.values import PositiveCount, PositiveDuration, as_text
-from executor.steps.exchange import NoAnswer, Response
-from executor.steps.request import RequestStep, Url
+from executor.domain.values import PositiveCount, PositiveDuration, as_text, snake_keys
+from executor.steps.request import AllowedUrl, RequestStep, Unanswered, answer_of
+from executor.web.messages import Response
 
 _AT_ONCE = 32
+_FAULTS_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Poll:
+    """One round of questions. The step's state counts the rounds, and the passes in a row."""
+
+    responses: list[Response]
+    faults: list[Fault]
+    asked: int
+    attempts: int
+    passes: int
+    needed: int
+
+    @property
+    def passed(self) -> bool:
+        return self.passes >= self.needed
+
+    def failure(self, code: str | None = None, type: FailureType = FailureType.EXECUTION) -> Fault:
+        after = f"after {self.attempts} attempts"
+        if not self.faults:
+            message = f"{after}, only {self.passes} of {self.needed} passes in a row"
+            return Fault(message, code=code or "UNSTABLE", type=type, attempts=self.attempts)
+        share = f" on {len(self.faults)} of {self.asked} instances" if self.asked > 1 else ""
+        first, message = self.faults[0], f"{after}{share}, {'; '.join(map(str, self.faults[:_FAULTS_SHOWN]))}"
+        return Fault(
+            message, code=code or first.code, type=type, attempts=self.attempts, response=first.response
+        )
 
 
 class HealthCheck(RequestStep):
-    url: Url | None = None
-    urls: Annotated[list[Url], Field(min_length=1)] | None = None
-    # The settings supply these two, and `expect`, when the plan is submitted.
-    interval: PositiveDuration
-    attempts: PositiveCount
+    urls: Annotated[list[AllowedUrl], Field(min_length=1)] | None = None
+    # The settings supply these two, `expect` and `path` when the plan is submitted.
+    interval: PositiveDuration = 3
+    attempts: PositiveCount | None = None
     consecutive: PositiveCount = 1
     fail_when: Expectation = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _can_pass(self) -> Self:
-        if (self.url is None) == (self.urls is None):
-            raise ValueError("give either `url` or `urls`")
+        if [self.url, self.urls, self.service].count(None) != 2:
+            raise ValueError("give one of `url`, `urls` and `service`")
         if (
             isinstance(self.consecutive, int)
             and isinstance(self.attempts, int)
@@ -38,49 +67,55 @@ class HealthCheck(RequestStep):
         return self
 
     @classmethod
+    def fill(cls, spec: StepSpec, polling: StepSpec) -> None:
+        has_path = snake_keys(spec).get("service") is not None
+        add_missing(spec, {key: value for key, value in polling.items() if has_path or key != "path"})
+
+    @classmethod
     def effect(cls, spec: StepSpec) -> Effect:
         return Effect.NONE
 
     def preview(self) -> list[Preview]:
-        return [self._preview(url) for url in ([self.url] if self.url else self.urls or ())]
+        return [self._preview(url) for url in self.urls or [self.url or self._on(f"(all of {self.service})")]]
 
     def waits(self) -> tuple[float, float]:
-        return self.interval * (self.consecutive - 1), self.interval * (self.attempts - 1)
+        return self.interval * (self.consecutive - 1), self.interval * ((self.attempts or 1) - 1)
 
-    def run(self, context: StepContext) -> dict[str, Any] | Wait:
-        answers = self._ask_all(context)
+    def run(self, context: RunContext) -> dict[str, Any] | Wait:
+        poll = self.poll(context, self.fault_in)
+        return {"body": poll.responses[0].body} if poll.passed else Wait(self.interval, "a health check")
+
+    def poll(self, context: RunContext, judge: Callable[[Response], Fault | None]) -> Poll:
+        """Raises if `fail_when` matches, or if this was the last attempt and did not pass."""
+        answers, state = self._ask_all(context), context.state
         responses = [answer for answer in answers if isinstance(answer, Response)]
-        state = context.state
-        polls = state["attempts"] = state.get("attempts", 0) + 1
+        attempts = state["attempts"] = state.get("attempts", 0) + 1
         for response in responses:
             if self.fail_when and not mismatches(self.fail_when, response.body):
                 message = f"{response.request} matched fail_when: {as_text(response.body)}"
-                raise StepError(message, code=FAIL_WHEN, attempts=polls, response=response.answer)
-        faults: list[StepError] = [answer for answer in answers if isinstance(answer, NoAnswer)]
-        faults += filter(None, map(self._fault, responses))
-
+                raise Fault(message, code=FAIL_WHEN, attempts=attempts, response=answer_of(response))
+        faults = [answer for answer in answers if isinstance(answer, Fault)]
+        faults += filter(None, map(judge, responses))
         state["passes"] = 0 if faults else state.get("passes", 0) + 1
-        if state["passes"] >= self.consecutive:
-            return {"body": responses[0].body}
-        if polls < self.attempts:
-            return Wait(self.interval, "a health check")
-        if not faults:
-            message = f"{state['passes']} of {self.consecutive} passes in a row"
-            raise StepError(
-                f"after {self.attempts} attempts, only {message}", code="UNSTABLE", attempts=polls
-            )
-        share = f" on {len(faults)} of {len(answers)} instances" if len(answers) > 1 else ""
-        message = f"after {self.attempts} attempts{share}, {faults[0]}"
-        raise StepError(message, code=faults[0].code, attempts=polls, response=faults[0].response)
+        poll = Poll(responses, faults, len(answers), attempts, state["passes"], self.consecutive)
+        if not poll.passed and self.attempts and attempts >= self.attempts:
+            raise poll.failure()
+        return poll
 
-    def _ask_all(self, context: StepContext) -> list[Response | NoAnswer]:
-        def ask(url: str) -> Response | NoAnswer:
+    def _ask_all(self, context: RunContext) -> list[Response | Fault]:
+        def ask(url: str) -> Response | Fault:
             try:
                 return self._send(url, context, self._targets.http, {})
-            except NoAnswer as error:
+            except Unanswered as error:
                 return error
 
         if self.url:
             return [ask(self.url)]
+        try:
+            urls = self.urls or [self._on(it) for it in self._targets.service(str(self.service)).instances()]
+        except StepError as error:
+            if not error.transient:
+                raise
+            return [Fault(str(error), code=error.code)]
         with ThreadPoolExecutor(_AT_ONCE) as threads:
-            return list(threads.map(ask, self.urls or ()))
+            return list(threads.map(ask, urls))

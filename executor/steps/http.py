@@ -1,21 +1,38 @@
-"""`http`: send one request."""
+"""`http`: send one request, or one to each instance of a service."""
 
-from typing import Any
+import random
+from typing import Any, Self
 
-from executor.application.step import Effect, Preview, StepContext, StepError
+from pydantic import model_validator
+
+from executor.application.step import Effect, Preview, RunContext, StepError
 from executor.application.templates import is_template
 from executor.domain.spec import StepSpec
-from executor.steps.exchange import NoAnswer, Response
-from executor.steps.pool import http_pool
-from executor.steps.request import RequestStep, Url
+from executor.domain.values import Choice
+from executor.steps.request import RequestStep, Unanswered
+from executor.web.messages import Response
 
 # With these a server says that it did not act. After any other 5xx it may have.
 _NOT_ACTED_ON = (408, 429, 503)
 
 
+class Pick(Choice):
+    ROUND_ROBIN = "round_robin"
+    RANDOM = "random"
+    ALL = "all"
+
+
 class Http(RequestStep):
-    url: Url
+    pick: Pick | None = None
     idempotent: bool = True
+
+    @model_validator(mode="after")
+    def _one_address(self) -> Self:
+        if (self.url is None) == (self.service is None):
+            raise ValueError("give either `url` or `service`")
+        if self.pick is not None and self.service is None:
+            raise ValueError("`pick` goes with `service`")
+        return self
 
     @classmethod
     def effect(cls, spec: StepSpec) -> Effect:
@@ -23,38 +40,69 @@ class Http(RequestStep):
 
     @classmethod
     def describe(cls, spec: StepSpec) -> str:
-        method = _method(spec)
-        return f"{method if is_template(method) else method.upper()} {spec.get('url')}"
+        method, where = _method(spec), spec.get("url") or f"{spec.get('service')} {spec.get('path') or '/'}"
+        return f"{method if is_template(method) else method.upper()} {where}"
 
     def preview(self) -> list[Preview]:
-        return [self._preview(self.url)]
+        how_many = "all" if self.pick is Pick.ALL else "one"
+        return [self._preview(self.url or self._on(f"({how_many} of {self.service})"))]
 
-    def run(self, context: StepContext) -> dict[str, Any]:
+    def run(self, context: RunContext) -> dict[str, Any]:
+        if url := context.state.get("in_doubt"):
+            raise _unknown(f"the worker was lost during the request to {context.vault.unseal(url)}")
+        if self.url:
+            return self._call(self.url, context)
+        service = self._targets.service(str(self.service))
+        urls = [self._on(instance) for instance in service.instances()]
+        if self.pick is Pick.ALL:
+            return self._call_all(urls, context)
+        first = random.randrange(len(urls)) if self.pick is Pick.RANDOM else service.turn() % len(urls)
+        return self._call_any(urls[first:] + urls[:first], context)
+
+    def _call_any(self, urls: list[str], context: RunContext) -> dict[str, Any]:
+        for url in urls[:-1]:
+            try:
+                return self._call(url, context)
+            except Unanswered as error:
+                # A slow instance may still be at work on it.
+                if error.maybe_sent and error.code != "CONNECTION":
+                    raise
+        return self._call(urls[-1], context)
+
+    def _call_all(self, urls: list[str], context: RunContext) -> dict[str, Any]:
+        """In turn. A retry leaves out those that have answered."""
+        done = context.vault.unseal(context.state.get("done", {}))
+        for url in urls:
+            if url not in done:
+                output = self._call(url, context)
+                done[url] = {**output, "url": url} if self.id or self.sensitive else {}
+                context.state["done"] = context.vault.seal(done)
+        return {**done[urls[0]], "instances": list(done.values())}
+
+    def _call(self, url: str, context: RunContext) -> dict[str, Any]:
         key = {"Idempotency-Key": context.idempotency_key}
         if self.idempotent:
-            response = self._send(self.url, context, self._targets.http, key)
+            response = self._send(url, context, self._targets.http, key)
         else:
-            response = self._send_at_most_once(context, key)
-        if fault := self._fault(response):
+            response = self._send_at_most_once(url, context, key)
+        if fault := self.fault_in(response):
             fault.transient &= self.idempotent or response.status in _NOT_ACTED_ON
             raise fault
         return {"status": response.status, "headers": response.headers, "body": response.body}
 
-    def _send_at_most_once(self, context: StepContext, key: dict[str, str]) -> Response:
-        if context.state.get("in_doubt"):
-            raise _unknown(f"the worker was lost during the request to {self.url}")
-        context.state["in_doubt"] = True
+    def _send_at_most_once(self, url: str, context: RunContext, key: dict[str, str]) -> Response:
+        context.state["in_doubt"] = context.vault.seal(url)
         context.guard.save()
         try:
             # A new connection: on a kept one that the server has just closed, the outcome would be unknown.
-            with http_pool() as pool:
-                return self._send(self.url, context, pool, key)
-        except NoAnswer as error:
+            with self._targets.http.afresh() as http:
+                return self._send(url, context, http, key)
+        except Unanswered as error:
             if error.maybe_sent:
                 raise _unknown(str(error)) from error
             raise
         finally:
-            context.state.clear()
+            del context.state["in_doubt"]
 
 
 def _method(spec: StepSpec) -> str:

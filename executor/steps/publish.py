@@ -1,21 +1,20 @@
 """`publish`: send a Redis Pub/Sub message."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import Field
 
-from executor.application.step import Effect, Preview, Step, StepContext
+from executor.application.step import Effect, Preview, RunContext
 from executor.domain.spec import StepSpec
 from executor.domain.values import Text, as_text
-from executor.steps.targets import TargetStep
+from executor.steps.targets import ConnectionName, TargetStep
 
 
 class Publish(TargetStep):
-    reserved_keys = Step.reserved_keys | {"connection"}
-
     channel: Annotated[Text, Field(min_length=1)]
     message: Any
     undo_message: Any = None
+    connection: ConnectionName | None = None
 
     @classmethod
     def effect(cls, spec: StepSpec) -> Effect:
@@ -26,9 +25,13 @@ class Publish(TargetStep):
         message = spec["message"] if spec.get("undo_message") is None else spec["undo_message"]
         return {**{key: spec[key] for key in spec.keys() - {"id", "undo_message"}}, "message": message}
 
+    def of_the_undo(self) -> Self:
+        return self if self.undo_message is None else self.model_copy(update={"message": self.undo_message})
+
     def preview(self) -> list[Preview]:
         return [Preview(self.channel, as_text(self.message))]
 
-    def run(self, context: StepContext) -> dict[str, int]:
-        with self._targets.redis() as client:
+    def run(self, context: RunContext) -> dict[str, int]:
+        context.guard.lease_left()
+        with self._targets.redis(self.connection) as client:
             return {"receivers": client.publish(self.channel, as_text(self.message))}

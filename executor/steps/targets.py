@@ -1,16 +1,17 @@
 """The systems that steps act on."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import Annotated, Any, Protocol
 
 import redis
-import urllib3
-from pydantic import PrivateAttr
+from pydantic import AfterValidator, PrivateAttr, ValidationInfo
 
-from executor.application.step import Step, StepError
-from executor.steps.pool import http_pool
+from executor.application.records import TaskCall, TaskOutcome
+from executor.application.step import BaseStep, Reading, StepError
+from executor.domain.values import Name, Text, nearest
+from executor.web.client import HttpClient
 
 _TRANSIENT = (
     redis.ConnectionError,
@@ -20,31 +21,66 @@ _TRANSIENT = (
 )
 
 
+class Service(Protocol):
+    def instances(self) -> list[str]:
+        """Their base URLs. Raises StepError if there are none."""
+
+    def turn(self) -> int:
+        """A number that rises with each call."""
+
+
+class UserTasks(Protocol):
+    def send(self, call: TaskCall) -> None: ...
+
+    def outcome(self, celery_id: str) -> TaskOutcome | None:
+        """None until the task has ended."""
+
+
 @dataclass(frozen=True)
 class Targets:
     namespace: str
     # Keys that begin so belong to Executor or to Celery.
     reserved_prefixes: tuple[str, ...]
-    # Called only when a step runs: checking a plan needs no Redis.
-    connect: Callable[[], redis.Redis]
-    http: urllib3.PoolManager = field(default_factory=http_pool)
+    # Each is called only when a step runs: checking a plan needs no Redis. None names the default.
+    connections: Mapping[str | None, Callable[[], redis.Redis]]
+    http: HttpClient
+    services: Mapping[str, Service]
+    tasks: Callable[[], UserTasks]
+    allowed_tasks: Sequence[str] | None
+    # Raises ValueError for a service or a connection that the workers are known to lack.
+    check_name: Callable[[str, str], None] = lambda kind, name: None
 
     @contextmanager
-    def redis(self) -> Iterator[Any]:
+    def redis(self, connection: str | None) -> Iterator[Any]:
+        if connection not in self.connections:
+            raise _unknown("connection", str(connection), list(filter(None, self.connections)))
         try:
-            yield self.connect()
+            yield self.connections[connection]()
         except _TRANSIENT as error:
             raise StepError(f"Redis: {error}", transient=True, code="REDIS_UNAVAILABLE") from error
         except redis.RedisError as error:
             raise StepError(f"Redis: {error}", code="REDIS_ERROR") from error
 
+    def service(self, name: str) -> Service:
+        if name not in self.services:
+            raise _unknown("service", name, list(self.services))
+        return self.services[name]
 
-def read_values(client: Any, commands: Sequence[tuple[str, ...]]) -> list[str | None]:
-    """The answers to the commands of previews, in the form of the values that steps write."""
-    with client.pipeline(transaction=False) as pipe:
-        for command in commands:
-            pipe.execute_command(*command)
-        return [_as_value(answer) for answer in pipe.execute(raise_on_error=False)]
+    def read(self, readings: Sequence[Reading]) -> list[str | None]:
+        """The answers, in the form of the values that steps write."""
+        found: dict[Reading, str | None] = {}
+        for connection in {reading.connection for reading in readings}:
+            own = [reading for reading in readings if reading.connection == connection]
+            with self.redis(connection) as client, client.pipeline(transaction=False) as pipe:
+                for reading in own:
+                    pipe.execute_command(*reading.command)
+                found |= zip(own, map(_as_value, pipe.execute(raise_on_error=False)), strict=True)
+        return [found[reading] for reading in readings]
+
+
+def _unknown(kind: str, name: str, known: list[str]) -> StepError:
+    message = f"the settings here have no {kind} '{name}'; {nearest(name, known)}"
+    return StepError(message, code=f"UNKNOWN_{kind.upper()}")
 
 
 def _as_value(answer: object) -> str | None:
@@ -60,7 +96,29 @@ def _as_value(answer: object) -> str | None:
     return "1" if answer else None
 
 
-class TargetStep(Step):
+def _known(kind: str) -> AfterValidator:
+    def check(name: str, info: ValidationInfo) -> str:
+        if info.context:
+            info.context.check_name(kind, name)
+        return name
+
+    return AfterValidator(check)
+
+
+def _not_our_own(key: str, info: ValidationInfo) -> str:
+    if not key:
+        raise ValueError("must not be empty")
+    if info.context and key.startswith(info.context.reserved_prefixes):
+        raise ValueError(f"{key!r} is among Executor's own keys")
+    return key
+
+
+ConnectionName = Annotated[Name, _known("connection")]
+ServiceName = Annotated[Name, _known("service")]
+Key = Annotated[Text, AfterValidator(_not_our_own)]
+
+
+class TargetStep(BaseStep):
     _targets: Targets = PrivateAttr()
 
     def model_post_init(self, context: Any, /) -> None:

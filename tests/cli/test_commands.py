@@ -180,11 +180,10 @@ def test_the_worker_of_a_run_passes_over_a_plan_whose_secret_it_lacks(client, ta
     assert client.wait(theirs.id, 60).status == "COMPLETED"
 
 
-def test_a_variable_that_is_misspelt_or_would_not_be_enforced_is_named(monkeypatch):
+def test_a_variable_that_is_misspelt_is_named(monkeypatch):
     file = saved(plan())
     monkeypatch.setenv("EXECUTOR_NUMBER", "1")
+    monkeypatch.setenv("EXECUTOR_SERVICE_HOST", "10.0.0.1")
     assert executor("validate", file).stderr == ""
     monkeypatch.setenv("EXECUTOR_REDIS_URI", "memory://")
     assert "did you mean EXECUTOR_REDIS_URL?" in executor("validate", file).stderr
-    monkeypatch.setenv("EXECUTOR_ALLOWED_HOSTS", "gateway")
-    assert "would not enforce it" in executor("validate", file, code=2).stderr

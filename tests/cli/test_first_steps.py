@@ -10,12 +10,15 @@ from pathlib import Path
 from sysconfig import get_path
 
 import pytest
+import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from executor import Client
+from executor.settings import Settings
 from tests.cli.conftest import ROOT, executor, saved
 from tests.support.plans import plan, stage
+from tests.support.target import Reply
 
 
 def blocks(page, language):
@@ -68,6 +71,39 @@ def test_the_plans_in_the_docs_are_valid(page):
     Path("plan.yaml").write_text(spec)
 
     assert Client().validate("plan.yaml").tenants
+
+
+def test_the_custom_step_in_the_docs_passes_its_test_and_runs():
+    steps, test = blocks("docs/custom-steps.md", "python")
+    (spec,) = blocks("docs/custom-steps.md", "yaml")
+    files = {"my_steps.py": steps, "test_it.py": test, "plan.yaml": spec}
+    for name, text in {**files, "executor.toml": 'include = ["my_steps"]'}.items():
+        Path(name).write_text(text)
+
+    subprocess.run([sys.executable, "-m", "pytest", "-q", "test_it.py"], check=True)
+    executor("run", "plan.yaml")
+
+    assert Path("flags/acme").read_text() == "on"
+
+
+@pytest.mark.parametrize("page", ["docs/ack.md", "docs/renewal.md"])
+def test_the_libraries_examples(page, redis_server, target):
+    (program,) = blocks(page, "python")
+    target.on("/", Reply(200, {"version": "42"}))
+    program = re.sub(r"http://gateway-\w", target.url, program.replace("redis://localhost", redis_server.url))
+
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_the_settings_and_the_tenant_url_in_the_docs(target, monkeypatch):
+    Path("executor.toml").write_text("".join(blocks("docs/targets.md", "toml")))
+    assert Settings.load().services["gateway"].nacos.namespace == "prod"
+    Path("executor.toml").unlink()
+    target.on("/", Reply(200, {"items": [{"id": "a", "active": True}, {"id": "b"}]}))
+    monkeypatch.setenv("EXECUTOR_SECRET_CMDB", "token")
+    source = yaml.safe_load(blocks("docs/tenants.md", "yaml")[0].replace("https://cmdb.internal", target.url))
+
+    assert [it["id"] for it in Client().validate(plan(**source)).tenants] == ["a"]
 
 
 def installed_with(package, extras=()):

@@ -9,10 +9,10 @@ from executor.application import upkeep
 from executor.application.admit import admit
 from executor.application.checking.source import Source
 from executor.application.records import Commit, Place
-from executor.application.step import Effect, Step, StepError
+from executor.application.step import BaseStep, Effect, StepError
 from executor.application.submit import submit
 from executor.steps import BUILT_IN
-from executor.wiring import check
+from executor.wiring.checking import check
 from tests.support.plans import stage
 
 
@@ -40,7 +40,9 @@ class Bench:
         pass
 
     def submit(self, spec, **options):
-        return submit(self.ports, check(Source(spec), {}, self.system.settings), None, "test", **options)
+        return submit(
+            self.ports, check(Source(spec), {}, self.system.settings, dict), None, "test", **options
+        )
 
     def take(self):
         """The orders that have gone out since the last call."""
@@ -128,7 +130,7 @@ def probed(*names):
 
 @pytest.fixture
 def bench(redis, monkeypatch):
-    class Probe(Step):
+    class Probe(BaseStep):
         name: str
         reads: bool = False
 

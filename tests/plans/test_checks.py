@@ -7,7 +7,7 @@ import pytest
 from executor import Client
 from executor.application.checking.source import Source
 from executor.settings import Settings
-from executor.wiring import check
+from executor.wiring.checking import check
 from tests.support.plans import NOTHING, plan, stage
 
 WRONG = """\
@@ -82,7 +82,7 @@ def write(**keys):
         (plan(stage("a", {"type": "wait", "duration": "2h"})), "does not fit in its time-out of 1h"),
         (plan(stage("a", when="{{ tenant.id }}")), "`when` gave 't0'"),
         (plan(stage("a", {"type": "http", "url": "gateway/x"})), "must be an http:// or https:// URL"),
-        (plan(stage("a", {"type": "health_check"})), "give either `url` or `urls`"),
+        (plan(stage("a", {"type": "health_check"})), "give one of `url`, `urls` and `service`"),
         (plan(write(key="executor:lock:{{ tenant.id }}")), "is among Executor's own keys"),
         (plan(write(op="zadd")), "op zadd needs `score`"),
         (plan(write(value="{{ tenant.id ")), "bad template"),
@@ -127,7 +127,7 @@ def test_a_misspelt_override_is_refused(problems):
     ],
 )
 def test_an_override_takes_the_type_of_what_it_replaces(declared, typed, value):
-    checked = check(Source(plan(vars={"it": declared})), {"it": typed}, Settings())
+    checked = check(Source(plan(vars={"it": declared})), {"it": typed}, Settings(), dict)
 
     assert repr(checked.change.vars["it"]) == repr(value)
 

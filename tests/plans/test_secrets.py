@@ -1,3 +1,7 @@
+import html
+import json
+from urllib.parse import quote, quote_plus
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -33,3 +37,16 @@ def test_an_output_depends_only_on_the_secrets_that_its_plan_names():
     assert Secrets({"EXECUTOR_SECRET_PIN": "4711"}).unseal(sealed) == ["production", "pin 4711"]
     with pytest.raises(MissingSecret, match="EXECUTOR_SECRET_PIN has changed"):
         Secrets({"EXECUTOR_SECRET_PIN": "0815"}).unseal(sealed)
+
+
+ESCAPES = [json.dumps, quote, quote_plus, repr, ascii, lambda text: json.dumps(text).replace("/", r"\/")]
+
+
+@pytest.mark.parametrize("secret", ['left/+ "é" right==', "left\nkey\\<right>", "leftright&'"])
+def test_a_secret_is_redacted_however_often_it_was_escaped(secret):
+    secrets = Secrets({"EXECUTOR_SECRET_IT": secret})
+    echoes = [json.dumps(html.escape(secret)), *(json.dumps(escape(escape(secret))) for escape in ESCAPES)]
+    echoes += [quote(json.dumps(secret)), json.dumps(quote(secret))]
+
+    assert [it for it in map(secrets.redact, echoes) if "left" in it or "right" in it] == []
+    assert secrets.redact("left of right") == "left of right"

@@ -1,10 +1,10 @@
 import pytest
 
-from executor.application.templates import RenderError, render, render_condition
+from executor.application.templates import Quoting, RenderError, render, render_condition
 
 
 def url(template, **tenant):
-    return render(template, {"tenant": tenant}, url=True)
+    return render(template, {"tenant": tenant}, Quoting.URL)
 
 
 @pytest.mark.parametrize(

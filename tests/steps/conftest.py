@@ -1,23 +1,49 @@
-"""The tests of steps share one Redis and one real worker."""
+"""The tests of steps share one Redis and one real worker. Only the worker has their settings."""
 
 import json
 
 import pytest
 
 from tests.support.plans import QUICK_RETRY, plan, stage
-from tests.support.processes import RedisServer, Worker
+from tests.support.processes import WITH_OWN_CODE, RedisServer, Worker, unused_port
+from tests.support.target import Target
+from tests.support.waiting import until
 
 SECRET = 's3cr3t/+ "key"'
 
 
 @pytest.fixture(scope="package")
-def shared(tmp_path_factory):
+def servers(tmp_path_factory):
+    """What the worker's settings name: three instances of a service, and a second Redis."""
+    with Target() as one, Target() as two, Target() as three:
+        other = RedisServer(tmp_path_factory.mktemp("other"))
+        yield [one, two, three], other
+        other.teardown()
+
+
+@pytest.fixture
+def instances(servers):
+    for instance in servers[0]:
+        instance.forget()
+    return servers[0]
+
+
+@pytest.fixture(scope="package")
+def shared(tmp_path_factory, servers):
     folder = tmp_path_factory.mktemp("steps")
     server = RedisServer(folder)
-    env = {"EXECUTOR_REDIS_URL": server.url, "EXECUTOR_SECRET_TOKEN": SECRET}
+    urls = [instance.url for instance in servers[0]]
+    env = {
+        **WITH_OWN_CODE,
+        "EXECUTOR_REDIS_URL": server.url,
+        "EXECUTOR_SECRET_TOKEN": SECRET,
+        "EXECUTOR_SERVICES": json.dumps({"gateway": urls, "ailing": [f"127.0.0.1:{unused_port()}", urls[0]]}),
+        "EXECUTOR_CONNECTIONS__OTHER": servers[1].url,
+    }
     worker = Worker(folder, env=env)
     try:
         worker.ready()
+        until(lambda: server.client.exists("executor:catalog"))
         yield server, worker
     finally:
         worker.teardown()

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 from secrets import token_hex
 
 import pytest
@@ -16,11 +17,20 @@ from pytest_celery import CeleryTestContainer
 from tests.support.waiting import until
 
 both_pools = pytest.mark.parametrize("pool", ["prefork", "threads"])
+WITH_OWN_CODE = {"EXECUTOR_INCLUDE": "tests.support.own_code", "PYTHONPATH": str(Path(__file__).parents[2])}
+_bound = []
 
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
+
+
+def unused_port():
+    """It refuses connections, and no other test can come to listen on it."""
+    _bound.append(socket.socket())
+    _bound[-1].bind(("127.0.0.1", 0))
+    return _bound[-1].getsockname()[1]
 
 
 class Process(CeleryTestContainer):
@@ -104,7 +114,7 @@ class RedisServer(Process):
 class Worker(Process):
     ready_prompt = " ready."
 
-    def __init__(self, folder, *options, pool="prefork", concurrency=4, env=None):
-        command = [sys.executable, "-m", "celery", "-A", "workers", "worker", "--loglevel=info"]
+    def __init__(self, folder, *options, pool="prefork", concurrency=4, env=None, app="workers"):
+        command = [sys.executable, "-m", "celery", "-A", app, "worker", "--loglevel=info"]
         command += [f"--pool={pool}", f"--concurrency={concurrency}", f"--hostname={token_hex(3)}@test"]
         super().__init__([*command, "--without-mingle", "--without-gossip", *options], folder, env)

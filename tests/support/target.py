@@ -45,6 +45,9 @@ class Target(ThreadingHTTPServer):
         """Each reply is a Reply, or a function of the request. The last one repeats."""
         self._routes[prefix] = list(replies)
 
+    def forget(self):
+        self.seen, self._routes = [], {}
+
     def hold(self, prefix, times=None):
         """Leaves requests (only the first `times`, if given) unanswered until the returned event is set."""
         gate = threading.Event()

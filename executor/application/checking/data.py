@@ -2,9 +2,11 @@
 
 import math
 import re
+from contextlib import suppress
 from typing import Any
 
 from executor.application.checking.source import KeyPath, Source
+from executor.application.step import StepError
 from executor.domain import limits
 
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
@@ -37,6 +39,16 @@ def plain_copy(value: Any, path: KeyPath, source: Source, limit: int) -> Any:
         return ascii(value)
 
     return copy(value, path)
+
+
+def storable(data: dict[str, Any], name: str) -> dict[str, Any]:
+    """A copy of what a step wants kept."""
+    source = Source(data)
+    with suppress(TooLarge):
+        data = plain_copy(data, (name,), source, limits.OUTPUT_BYTES)
+    if source.problems:
+        raise StepError(f"this cannot be kept: {source.problems[0]}", code="BAD_OUTPUT")
+    return data
 
 
 def _fault(value: object) -> str | None:

@@ -15,6 +15,7 @@ from executor.application.checking.data import TooLarge, plain_copy
 from executor.application.checking.source import Source
 from executor.application.checking.stages import StageCheck
 from executor.application.checking.templates import TemplateCheck, templates_in
+from executor.application.checking.tenant_url import TenantUrl
 from executor.application.checking.tenants import check_tenants
 from executor.application.checking.waves import check_waves
 from executor.application.running.legs import lasting_effects, undo_specs
@@ -30,7 +31,8 @@ from executor.domain.values import as_text, nearest, snake_case, snake_keys
 @dataclass(frozen=True)
 class Defaults:
     max_concurrency: int
-    steps: Mapping[str, StepSpec]
+    # Of a health check.
+    polling: StepSpec
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class CheckedPlan:
     tenants: list[Tenant]
     # The plan as written, before the submitter's settings filled it in.
     written: str
+    # The tenants came from a URL, so they are no part of what an idempotency key stands for.
+    fetched: bool
     warnings: list[str]
     # The warnings about what a rollback cannot take back.
     beyond_undo: list[str]
@@ -47,15 +51,18 @@ class CheckedPlan:
 
     def digest(self) -> str:
         """Tells whether an idempotency key comes back with the same plan."""
-        return hashlib.sha256((self.written + json.dumps(self.tenants, sort_keys=True)).encode()).hexdigest()
+        tenants = "" if self.fetched else json.dumps(self.tenants, sort_keys=True)
+        return hashlib.sha256((self.written + tenants).encode()).hexdigest()
 
 
-def check_plan(source: Source, vars: Mapping[str, Any], types: StepTypes, defaults: Defaults) -> CheckedPlan:
+def check_plan(
+    source: Source, vars: Mapping[str, Any], types: StepTypes, defaults: Defaults, url: TenantUrl
+) -> CheckedPlan:
     """Raises InvalidPlan, with every problem."""
     checked = None
     if isinstance(source.data, dict):
         with suppress(TooLarge):
-            checked = _check(source, vars, types, defaults)
+            checked = _check(source, vars, types, defaults, url)
     else:
         source.report((), "a plan is a map with name, version, tenants and stages")
     if source.problems or checked is None:
@@ -66,7 +73,7 @@ def check_plan(source: Source, vars: Mapping[str, Any], types: StepTypes, defaul
 
 
 def _check(
-    source: Source, vars: Mapping[str, Any], types: StepTypes, defaults: Defaults
+    source: Source, vars: Mapping[str, Any], types: StepTypes, defaults: Defaults, url: TenantUrl
 ) -> CheckedPlan | None:
     data = dict(source.data)
     listed = data.pop(next((key for key in data if snake_case(str(key)) == "tenants"), None), None)
@@ -74,12 +81,14 @@ def _check(
     _override_vars(data, plain_copy(dict(vars), ("vars",), source, limits.SPEC_BYTES), source)
     written, given = json.dumps(data, sort_keys=True), snake_keys(data)
 
+    plan = PlanInfo("0" * 16, as_text(given.get("name")), as_text(given.get("version")))
+    scope = scope_for(plan, given["vars"] if isinstance(given.get("vars"), dict) else {}, {}, {}, None)
+    if fetched := isinstance(listed, dict):
+        written += json.dumps(listed, default=str)
+        listed = url.read(listed, scope, source)
     tenants = check_tenants(listed, source)
     if isinstance(stages := given.get("stages"), list) and len(stages) <= limits.STAGES:
-        plan = PlanInfo("0" * 16, as_text(given.get("name")), as_text(given.get("version")))
-        variables = given["vars"] if isinstance(given.get("vars"), dict) else {}
-        templates = TemplateCheck(source, scope_for(plan, variables, {}, {}, None))
-        StageCheck(types, defaults.steps, templates).check(given, stages, tenants)
+        StageCheck(types, defaults.polling, TemplateCheck(source, scope)).check(given, stages, tenants)
 
     if "max_concurrency" not in given:
         data["max_concurrency"] = defaults.max_concurrency
@@ -96,7 +105,7 @@ def _check(
     reads_outputs = any("steps" in references(template).fields for _, template in undo)
     lasting = list(_beyond_undo(change, types))
     return CheckedPlan(
-        change, list(tenants.values()), written, source.warnings + lasting, lasting, reads_outputs
+        change, list(tenants.values()), written, fetched, source.warnings + lasting, lasting, reads_outputs
     )
 
 

@@ -9,12 +9,13 @@ from pydantic import ValidationError
 
 from executor.application.checking.source import KeyPath
 from executor.application.checking.templates import TemplateCheck, templates_in
-from executor.application.step import Deferred, Effect, Step, StepTypes
-from executor.application.templates import RenderError, is_template
+from executor.application.step import BaseStep, Deferred, Effect, StepTypes
+from executor.application.templates import RenderError
 from executor.domain.model import explain
 from executor.domain.spec import DEFAULT_TIMEOUT, StepSpec, Tenant
 from executor.domain.values import as_text, format_duration, nearest, parse_duration, snake_case, snake_keys
 
+_COMMON = ("type", "id", "sensitive")
 _OWN_EXPECT = "a check in a rollback must give its own; the default expects the version that is being undone"
 _SHARED = "several tenants write the same key, field or member, so undoing one of them may undo it for all"
 _DEFAULT_EXPECT = "with no `expect`, it expects the plan's own version, before the plan has changed anything"
@@ -23,8 +24,8 @@ _DEFAULT_EXPECT = "with no `expect`, it expects the plan's own version, before t
 @dataclass
 class StageCheck:
     types: StepTypes
-    # For each step type, the fields that the settings supply.
-    defaults: Mapping[str, StepSpec]
+    # The fields of a health check that the settings supply.
+    polling: StepSpec
     templates: TemplateCheck
 
     def check(self, plan: dict[str, Any], stages: list[Any], tenants: Mapping[int, Tenant]) -> None:
@@ -48,17 +49,17 @@ class StageCheck:
             (("after_rollback",), plan.get("after_rollback"), tenants, None),
         ]:
             for at, spec in _each(specs):
-                if "expect" in self._defaults_for(spec).keys() - snake_keys(spec).keys():
+                if _expects_by_default(spec):
                     self._report((*path_of_undo, at, "expect"), _OWN_EXPECT)
             self._steps(path_of_undo, specs, running, timeout)
 
     def _check_preflight(self, specs: Any, tenants: Mapping[int, Tenant]) -> None:
         for at, spec in _each(specs):
-            if "expect" in self._defaults_for(spec).keys() - snake_keys(spec).keys():
+            if _expects_by_default(spec):
                 self.templates.source.warnings.append(f"preflight[{at}]: {_DEFAULT_EXPECT}")
         self._steps(("preflight",), specs, tenants, None)
         for at, spec in _each(specs):
-            if as_text(spec.get("type")) in self.types.classes and self.types.effect(spec) is not Effect.NONE:
+            if self.types.find(as_text(spec.get("type"))) and self.types.effect(spec) is not Effect.NONE:
                 self._report(
                     ("preflight", at), f"a preflight only reads, and {self.types.describe(spec)} does not"
                 )
@@ -67,61 +68,71 @@ class StageCheck:
         if self.templates.source.problems:
             return
         for at, spec in _each(specs):
-            places = self.types.classes[spec["type"]].places(snake_keys(spec))
+            places = self.types.of(spec).places(snake_keys(spec))
             if any(self.templates.coincide(place, tenants) for place in places):
                 self.templates.source.warnings.append(f"stage {stage}, step {at + 1}: {_SHARED}")
-
-    def _defaults_for(self, spec: StepSpec) -> StepSpec:
-        return self.defaults.get(snake_case(as_text(snake_keys(spec).get("type"))), {})
 
     def _steps(self, path: KeyPath, specs: Any, tenants: Mapping[int, Tenant], timeout: object) -> None:
         steps = [self._step((*path, at), spec, tenants) for at, spec in _each(specs)]
         self._check_fit(path, timeout, [step for step in steps if step])
 
-    def _step(self, path: KeyPath, spec: StepSpec, tenants: Mapping[int, Tenant]) -> Step | None:
+    def _step(self, path: KeyPath, spec: StepSpec, tenants: Mapping[int, Tenant]) -> BaseStep | None:
         if not self._normalise(path, spec):
             return None
-        fields = {key: self._sample(path, spec, key, tenants) for key in spec}
+        fields = self._sample(path, self.types.of(spec), spec, tenants)
         if (id := spec.get("id")) is not None:
             if as_text(id) in self.templates.step_ids:
                 self._report((*path, "id"), f"another step has the id '{id}'")
             self.templates.step_ids.add(as_text(id))
-            fields["id"] = id
         try:
-            return self.types.validate(fields)
+            # These two are read before any template is rendered.
+            step = self.types.validate(
+                fields | {key: spec[key] for key in ("id", "sensitive") if key in spec}
+            )
         except ValidationError as invalid:
             for place, message in explain(invalid):
                 self._report((*path, *place), message)
             return None
+        except Exception as error:  # A custom step's validator may raise anything.
+            self._report(path, f"checking it raised {error!r}")
+            return None
+        if "sensitive" in spec:
+            spec["sensitive"] = step.sensitive
+        return step
 
     def _normalise(self, path: KeyPath, spec: StepSpec) -> bool:
-        for key in [key for key in spec if snake_case(key) in ("type", "id") and snake_case(key) not in spec]:
+        for key in [key for key in spec if snake_case(key) in _COMMON and snake_case(key) not in spec]:
             spec[snake_case(key)] = spec.pop(key)
         type = snake_case(as_text(spec.get("type", "")))
-        if type not in self.types.classes:
+        if (cls := self.types.find(type)) is None:
             fault = f"unknown step type '{type}'" if type else "is required"
-            self._report((*path, "type"), f"{fault}; {nearest(type, self.types.classes)}")
+            self._report((*path, "type"), f"{fault}; {nearest(type, self.types.names())}")
             return False
-        given = snake_keys(spec)
-        spec.update({key: value for key, value in self.defaults.get(type, {}).items() if key not in given})
+        cls.fill(spec, self.polling)
         spec["type"] = type
         return True
 
-    def _sample(self, path: KeyPath, spec: StepSpec, key: str, tenants: Mapping[int, Tenant]) -> Any:
-        """A field as the first tenant will get it."""
-        value = spec[key]
-        ready = [self.templates.check(at, text, tenants) for at, text in templates_in(value, (*path, key))]
-        if not ready:
-            return value
-        if all(ready) and tenants:
-            scope = self.templates.scope_of(next(iter(tenants.values())))
-            try:
-                return self.types.render_field(spec["type"], key, value, scope)
-            except RenderError as error:
-                self._report((*path, key), str(error))
-        return value if isinstance(value, dict) and not any(map(is_template, value)) else Deferred()
+    def _sample(
+        self, path: KeyPath, cls: type[BaseStep], spec: StepSpec, tenants: Mapping[int, Tenant]
+    ) -> StepSpec:
+        """The fields as the first tenant will get them."""
+        fields = dict(spec)
+        for key, value in spec.items():
+            if (part := cls.parts.get(snake_case(key))) and isinstance(value, dict):
+                fields[key] = self._sample((*path, key), part, value, tenants)
+            elif ready := [
+                self.templates.check(at, it, tenants) for at, it in templates_in(value, (*path, key))
+            ]:
+                fields[key] = Deferred(value)
+                if all(ready) and tenants:
+                    try:
+                        scope = self.templates.scope_of(next(iter(tenants.values())))
+                        fields[key] = cls.render_field(key, value, scope)
+                    except RenderError as error:
+                        self._report((*path, key), str(error))
+        return fields
 
-    def _check_fit(self, path: KeyPath, timeout: object, steps: list[Step]) -> None:
+    def _check_fit(self, path: KeyPath, timeout: object, steps: list[BaseStep]) -> None:
         needed = 0.0
         for step in steps:
             with suppress(TypeError):  # Its timing is Deferred.
@@ -142,6 +153,11 @@ class StageCheck:
 
     def _report(self, path: KeyPath, message: str) -> None:
         self.templates.source.report(path, message)
+
+
+def _expects_by_default(spec: StepSpec) -> bool:
+    given = snake_keys(spec)
+    return snake_case(as_text(given.get("type"))) == "health_check" and "expect" not in given
 
 
 def _each(specs: Any) -> list[tuple[int, StepSpec]]:

@@ -18,6 +18,7 @@ from executor.application.templates import (
     render,
     render_condition,
 )
+from executor.domain.plan.waves import field_of
 from executor.domain.spec import Tenant
 from executor.domain.values import nearest
 
@@ -82,7 +83,8 @@ class TemplateCheck:
         if not all(read) or any("id" in names for names in read) or any("steps" in fields for fields in used):
             return False
         names = sorted(frozenset[str]().union(*read))
-        return len({repr([tenant.get(name) for name in names]) for tenant in tenants.values()}) < len(tenants)
+        values = {repr([field_of(tenant, name) for name in names]) for tenant in tenants.values()}
+        return len(values) < len(tenants)
 
     def _lacks(self, template: str, used: References, tenant: Tenant) -> str | None:
         """A filter or a condition may cope with a missing field, so only rendering tells."""
@@ -91,7 +93,8 @@ class TemplateCheck:
         except RenderError as error:
             if isinstance(error.__cause__, MissingField):
                 return error.__cause__.message
-            return min(used.fields["tenant"] - used.guarded - tenant.keys(), default=None)
+            needed = map(TenantFields(tenant).spelling, used.fields["tenant"] - used.guarded)
+            return min(set(needed) - tenant.keys(), default=None)
         return None
 
     def _names(self, path: KeyPath, template: str) -> References | None:

@@ -46,7 +46,7 @@ def _list_fault(written: Any) -> str | None:
     if isinstance(written, str):
         return "only a local caller may name a file; give the tenants as a list"
     if not isinstance(written, list | tuple):
-        return "must be a list, or the name of a file"
+        return "must be a list, the name of a file, or a map with a `url`"
     if len(written) > limits.TENANTS:
         return f"there are more than the limit of {limits.TENANTS:,} tenants"
     return None if written else "there are no tenants"

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from pydantic import ValidationError
@@ -11,20 +11,18 @@ from pydantic import ValidationError
 from executor.application.checking.plan import CheckedPlan
 from executor.application.checking.templates import templates_in
 from executor.application.looking.views import ChangeGroupView, ChangeView, DiffView, TenantDiffView
-from executor.application.secrets import Secrets, secrets_in
-from executor.application.step import Effect, PlanInfo, Preview, StepTypes, scope_for
+from executor.application.secrets import REDACTED, Secrets, secrets_in
+from executor.application.step import Effect, PlanInfo, Preview, Reading, StepTypes, scope_for
 from executor.application.templates import RenderError, Scope, references, render_condition
 from executor.domain.model import explain
 from executor.domain.plan.waves import deal
 from executor.domain.spec import StepSpec
 from executor.domain.values import as_text, snake_case, snake_keys
 
-Command = tuple[str, ...]
-# Gives each command's answer as text, or None where there is no value.
-Read = Callable[[Sequence[Command]], Sequence[str | None]]
+# Gives each reading's answer as text, or None where there is no value.
+Read = Callable[[Sequence[Reading]], Sequence[str | None]]
 
 _TENANTS_A_READ = 200
-_SECRET = "[secret]"
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ def diff(checked: CheckedPlan, types: StepTypes, secrets: Secrets, read: Read) -
     rest = ((wave.name, tenant) for wave in waves for tenant in tenants[wave.start : wave.stop])
     views = []
     while chunk := list(islice(rest, _TENANTS_A_READ)):
-        scopes = (scope_for(plan, change.vars, tenant, {}, lambda _: _SECRET) for _, tenant in chunk)
+        scopes = (scope_for(plan, change.vars, tenant, {}, lambda _: REDACTED) for _, tenant in chunk)
         intents = [list(_intents(checked, types, scope)) for scope in scopes]
         commands = list({it.preview.read for own in intents for it in own if it.preview.read})
         found = dict(zip(commands, read(commands), strict=True))
@@ -63,6 +61,7 @@ def diff(checked: CheckedPlan, types: StepTypes, secrets: Secrets, read: Read) -
 
 def _intents(checked: CheckedPlan, types: StepTypes, scope: Scope) -> Iterator[_Intent]:
     change = checked.change
+    hidden = {as_text(spec["id"]) for spec in change.all_steps if spec.get("sensitive") and "id" in spec}
     for name, when, specs in [
         ("preflight", None, change.preflight),
         *((it.name, it.when, it.steps) for it in change.stages),
@@ -71,10 +70,19 @@ def _intents(checked: CheckedPlan, types: StepTypes, scope: Scope) -> Iterator[_
             name = f"{name} (if {when.strip()})"
         elif when is not None and not render_condition(when, scope):
             continue
-        for spec in specs:
-            acts, secret = types.effect(spec) is not Effect.NONE, bool(secrets_in(spec))
+        for spec in (shown for it in specs for shown in types.of(it).shown_as(it)):
+            acts = types.effect(spec) is not Effect.NONE
+            secret = bool(
+                spec.get("sensitive") or secrets_in(spec) or (hidden and hidden & _outputs_read(spec))
+            )
             for preview in _previews(spec, types, scope):
+                if spec.get("sensitive"):
+                    preview = replace(preview, new=preview.new and REDACTED)
                 yield _Intent(name, spec["type"], preview, acts, secret)
+
+
+def _outputs_read(spec: StepSpec) -> set[str]:
+    return {id for _, it in templates_in(spec, ()) for id in references(it).fields.get("steps", ())}
 
 
 def _previews(spec: StepSpec, types: StepTypes, scope: Scope) -> list[Preview]:
@@ -84,26 +92,26 @@ def _previews(spec: StepSpec, types: StepTypes, scope: Scope) -> list[Preview]:
     }
     try:
         fields = {
-            key: it if key in later else types.render_field(spec["type"], key, it, scope)
+            key: it if key in later else types.of(spec).render_field(key, it, scope)
             for key, it in spec.items()
         }
     except RenderError as error:
         return [Preview(f"would fail: {error}", None)]
     try:
         previews = types.validate(fields).preview()
-        if not {"key", "field"} & set(map(snake_case, later)):
+        if not {"key", "field", "connection"} & set(map(snake_case, later)):
             return previews
     except ValidationError as invalid:
-        if not later and not secrets_in(spec):
+        if not (later or secrets_in(spec) or spec.get("sensitive")):
             return [Preview(f"would fail: {explain(invalid)[0][1]}", None)]
     shown = {key: it for key, it in snake_keys(fields).items() if key not in ("type", "id", "headers")}
     return [Preview("known only once it runs", as_text(shown))]
 
 
 def _changes(
-    intents: list[_Intent], found: dict[Command, str | None], secrets: Secrets
+    intents: list[_Intent], found: dict[Reading, str | None], secrets: Secrets
 ) -> Iterator[ChangeView]:
-    written: dict[Command, str | None] = {}
+    written: dict[Reading, str | None] = {}
     for intent in intents:
         preview, current = intent.preview, None
         if preview.read:
@@ -114,7 +122,7 @@ def _changes(
             stage=intent.stage,
             type=intent.type,
             target=preview.target,
-            current=current and (_SECRET if intent.secret else secrets.redact(current)),
+            current=current and (REDACTED if intent.secret else secrets.redact(current)),
             new=preview.new,
             changes=intent.acts and not same,
         )

@@ -12,6 +12,7 @@ from executor.application.records import (
     Duplicate,
     Journal,
     JournalEntry,
+    KeepAlive,
     LeaseLost,
     Outdated,
     Place,
@@ -52,6 +53,10 @@ class Hold:
     def undoing(self) -> bool:
         return self.task.undo is not None
 
+    @property
+    def stage_run(self) -> int:
+        return self.task.current.deadline
+
     def now(self) -> Millis:
         return round(self._clock_offset + time.monotonic() * 1000)
 
@@ -81,20 +86,23 @@ class Hold:
     def earlier_tries(self) -> Journal:
         return self.journal_of(*self._position) if self._may_repeat else Journal()
 
-    def journal(self, record: dict[str, Any]) -> None:
+    def journal(self, record: dict[str, Any], *, amend: bool = False) -> None:
         entry = JournalEntry(*self._position, record)
-        self.save(journal=entry)
+        self.save(journal=entry, amends_journal=amend)
         if self._journal is not None:
             self._journal.append(entry)
+
+    def keep_alive(self, terms: dict[str, Any], interval: float) -> None:
+        self.save(renewal=KeepAlive(":".join(map(str, self._position)), terms, interval))
 
     @property
     def _position(self) -> tuple[int, int]:
         task = self.task
         return -1 - task.undo.done if task.undo else task.stage, task.current.step
 
-    def save(self, *, journal: JournalEntry | None = None, changes_tenant: bool = False) -> None:
-        """Commit, and keep the lease."""
-        while not self._commit(self.task, Place.LEASED, journal=journal, changes_tenant=changes_tenant):
+    def save(self, **parts: Any) -> None:
+        """Commit, with these parts of a Commit, and keep the lease."""
+        while not self._commit(self.task, Place.LEASED, **parts):
             self._catch_up()
 
     def release(self, result: StageResult, place: Place, delay: float = 0, why: str = "") -> StageResult:

@@ -14,13 +14,22 @@ class Restore:
 
     stage: int
     step: int
-    type: str
+    spec: StepSpec
+
+
+@dataclass(frozen=True)
+class Reverse:
+    """In place of a step: call this one's `undo`."""
+
+    stage: int
+    step: int
+    spec: StepSpec
 
 
 @dataclass(frozen=True)
 class Leg:
     name: str
-    steps: Sequence[StepSpec | Restore]
+    steps: Sequence[StepSpec | Restore | Reverse]
     retry: RetryPolicy
     timeout: float = DEFAULT_TIMEOUT
     when: str | None = None
@@ -52,6 +61,7 @@ def undo_specs(change: Change, types: StepTypes) -> list[StepSpec]:
     """Every step that an undo may render."""
     own = [spec for stage in change.stages for spec in stage.rollback]
     forward = [spec for stage in change.stages for spec in stage.steps]
+    own += [spec for spec in forward if types.of(spec).has_undo]
     return [*own, *_announcements(forward, types), *change.after_rollback]
 
 
@@ -59,19 +69,25 @@ def _undo_parts(change: Change, task: Task, types: StepTypes) -> Iterator[Leg]:
     tried = {index: change.stages[index].steps[:steps] for index, steps in sorted(task.tried.items())}
     for index, specs in reversed(tried.items()):
         stage = change.stages[index]
-        restores = [
-            Restore(index, at, spec["type"])
-            for at, spec in reversed(list(enumerate(specs)))
-            if types.effect(spec) is Effect.JOURNALLED
-        ]
-        yield Leg(
-            f"undo {stage.name}", [*restores, *stage.rollback], stage.retry or change.retry, stage.timeout
-        )
+        steps: list[StepSpec | Restore | Reverse] = [*_taken_back(index, specs, types), *stage.rollback]
+        yield Leg(f"undo {stage.name}", steps, stage.retry or change.retry, stage.timeout)
     yield Leg(
         "announce", _announcements([spec for specs in tried.values() for spec in specs], types), change.retry
     )
     if tried:
         yield Leg("after_rollback", change.after_rollback, change.retry)
+
+
+def _taken_back(stage: int, specs: list[StepSpec], types: StepTypes) -> Iterator[Restore | Reverse]:
+    for at, spec in reversed(list(enumerate(specs))):
+        if types.effect(spec) is Effect.JOURNALLED:
+            yield Restore(stage, at, spec)
+        if types.of(spec).has_undo:
+            yield Reverse(stage, at, spec)
+
+
+def lacking_types(change: Change, types: StepTypes) -> list[str]:
+    return sorted(name for name in {spec["type"] for spec in change.all_steps} if not types.find(name))
 
 
 def _announcements(specs: list[StepSpec], types: StepTypes) -> list[StepSpec]:

@@ -1,5 +1,6 @@
 """A worker's turn on one Task: claim it, see whether it may go on, and run its next leg."""
 
+import random
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,11 +12,11 @@ from executor.application.ports import Ports
 from executor.application.records import Claim, Duplicate, Gate, LeaseLost, Order, Outdated, Place
 from executor.application.running.hold import Hold, Terminated
 from executor.application.running.leases import Lease, Leases
-from executor.application.running.legs import lasting_effects, next_leg, undo_specs
+from executor.application.running.legs import lacking_types, lasting_effects, next_leg, undo_specs
 from executor.application.running.result import Outcome, StageResult
 from executor.application.running.steps import StageRun
 from executor.application.secrets import Named, Secrets, secrets_in, secrets_named
-from executor.application.step import StepError, StepTypes
+from executor.application.step import Fault, StepError, StepTypes
 from executor.domain.errors import ExecutorError
 from executor.domain.failure import SUPERSEDED, Failure, FailureType
 from executor.domain.request import POLICY, Action, Request
@@ -24,8 +25,15 @@ from executor.domain.states import TaskStatus
 from executor.domain.task import plan_id_of
 from executor.domain.task.control import Setting, control
 
-_PASS_OVER_SECONDS = 2
+_PASS_OVER_SECONDS = (0.5, 2.5)
 _OBEY = StageResult(Outcome.INTERRUPTED)
+
+
+@dataclass(frozen=True)
+class _Needs:
+    secrets: Named
+    undo_secrets: Named
+    lacking_types: list[str]
 
 
 @dataclass(frozen=True)
@@ -67,12 +75,14 @@ class StageRunner:
             return result
 
     @cached_property
-    def _secrets_of(self) -> Callable[[str], tuple[Named, Named]]:
-        """A plan's secrets, and those of its undo. Finding them goes through the whole plan."""
+    def _needs_of(self) -> Callable[[str], _Needs]:
+        """Finding them goes through the whole plan."""
 
-        def find(plan_id: str) -> tuple[Named, Named]:
+        def find(plan_id: str) -> _Needs:
             change = self.ports.plans.change(plan_id)
-            return secrets_named(change), secrets_in(undo_specs(change, self.types))
+            lacking = lacking_types(change, self.types)
+            for_undo = frozenset() if lacking else secrets_in(undo_specs(change, self.types))
+            return _Needs(secrets_named(change), for_undo, lacking)
 
         return lru_cache(maxsize=256)(find)
 
@@ -82,17 +92,19 @@ class StageRunner:
             return hold.release(_OBEY, Place.RUNNABLE)
         if not claim.locked and (not task.begun or task.status is TaskStatus.VALIDATING):
             return _queue_again(claim, hold, change)
+        needs = self._needs_of(task.plan_id)
+        if task.undo and needs.lacking_types:
+            return _pass_over(hold, f"the step type {', '.join(needs.lacking_types)}")
         if task.undo and (result := self._prepare_undo(claim, hold, change)):
             return result
         if (leg := next_leg(change, task, self.types)) is None:
             task.finish(hold.now())
             return hold.release(StageResult(Outcome.COMPLETED, "nothing to restore"), Place.ENDED)
 
-        named, for_undo = self._secrets_of(task.plan_id)
-        run = StageRun(hold, change, leg, self.types, self.secrets, named)
+        run = StageRun(hold, change, leg, self.types, self.secrets, needs.secrets)
         if not claim.locked:
             message = f"the tenant's lock expired, and {_rival(claim)} took the tenant"
-            return run.fail(StepError(message, code="LOCK_LOST", type=FailureType.INFRASTRUCTURE))
+            return run.fail(Fault(message, code="LOCK_LOST", type=FailureType.INFRASTRUCTURE))
 
         # A lease also passes at the stage's time-out, through no fault of the worker.
         timed_out = task.progress is not None and claim.now >= task.progress.deadline
@@ -108,9 +120,11 @@ class StageRunner:
             return hold.release(StageResult(Outcome.PAUSED) if paused else halted, Place.READY)
         if task.guarded and claim.successor:
             return run.fail(StepError(_superseded(claim.successor), code=SUPERSEDED))
-        if self.on_demand and (lacking := self.secrets.lacking(for_undo if task.undo else named)):
-            why = f"a worker that has {', '.join(lacking)}"
-            return hold.release(StageResult(Outcome.WAITING, why), Place.WAITING, _PASS_OVER_SECONDS, why)
+        if needs.lacking_types:
+            return _pass_over(hold, f"the step type {', '.join(needs.lacking_types)}")
+        named = needs.undo_secrets if task.undo else needs.secrets
+        if self.on_demand and (lacking := self.secrets.lacking(named)):
+            return _pass_over(hold, ", ".join(lacking))
 
         if task.stage and (
             claim.newly_lost or task.status not in (TaskStatus.RUNNING, TaskStatus.ROLLING_BACK)
@@ -134,6 +148,13 @@ class StageRunner:
             return None
         task.fail(failure, hold.now())
         return hold.release(StageResult(Outcome.FAILED, str(failure)), Place.ENDED)
+
+
+def _pass_over(hold: Hold, lacking: str) -> StageResult:
+    why = f"a worker that has {lacking}"
+    # At a fixed interval it would fall in step with this worker's polling, and always come back here.
+    delay = random.uniform(*_PASS_OVER_SECONDS)
+    return hold.release(StageResult(Outcome.WAITING, why), Place.WAITING, delay, why)
 
 
 def _queue_again(claim: Claim, hold: Hold, change: Change) -> StageResult:

@@ -1,63 +1,66 @@
 """Runs the steps of a leg, from the one at which it stopped."""
 
+import logging
 import random
-from contextlib import suppress
-from typing import Any
+import traceback
 
 from pydantic import ValidationError
 
-from executor.application.checking.data import TooLarge, plain_copy
-from executor.application.checking.source import Source, format_path
+from executor.application.checking.data import storable
+from executor.application.checking.source import format_path
 from executor.application.records import LeaseLost, Outdated, Place
 from executor.application.running.hold import Hold, Terminated
-from executor.application.running.legs import Leg, Restore
+from executor.application.running.legs import Leg, Restore, Reverse
 from executor.application.running.result import Outcome, StageResult
-from executor.application.secrets import MissingSecret, Named, Secrets
+from executor.application.running.vault import UNNAMED, Vault
+from executor.application.secrets import REDACTED, MissingSecret, Named, Secrets
 from executor.application.step import (
+    BaseStep,
     Effect,
+    Fault,
     PlanInfo,
-    StepContext,
+    RestoreContext,
+    RunContext,
     StepError,
     StepTypes,
-    UndoContext,
     Wait,
     scope_for,
 )
 from executor.application.templates import RenderError, render_condition, unavailable
-from executor.domain import limits
 from executor.domain.failure import Answer, Failure, FailureType
 from executor.domain.model import explain
 from executor.domain.spec import Change, StepSpec
 from executor.domain.task import Phase
-from executor.domain.values import format_duration
+from executor.domain.values import format_duration, snake_case
 
+log = logging.getLogger(__name__)
+
+_CODE_LENGTH = 64
+_REASON_LENGTH = 100
 _MESSAGE_LENGTH = 600
 _BODY_LENGTH = 2000
+_TRACE_LENGTH = 20_000
 
 
 class StageRun:
     def __init__(
         self, hold: Hold, change: Change, leg: Leg, types: StepTypes, secrets: Secrets, named: Named
     ) -> None:
-        self._hold, self._leg, self._types, self._secrets, self._named = hold, leg, types, secrets, named
-        self._stages = change.stages
+        self._hold, self._leg, self._types, self._stages = hold, leg, types, change.stages
         self._plan = PlanInfo(hold.task.plan_id, change.name, change.version)
-        self._outputs = {step: self._unseal(output) for step, output in hold.workspace.outputs.items()}
+        self._outputs = {step: _unseal(secrets, output) for step, output in hold.workspace.outputs.items()}
         self._scope = scope_for(self._plan, change.vars, hold.task.tenant, self._outputs, secrets.get)
+        self._vault = Vault(secrets, named, change, self._scope)
         # The current step has certainly not run. Of one that another turn reached, that is not known.
         self._untried = False
 
     def run(self, *, chained: bool) -> StageResult:
         try:
             return self._run(chained)
-        except (LeaseLost, Outdated, Terminated):
-            raise
         except StepError as error:
             return self._retry(error) if error.transient else self.fail(error)
-        except RenderError as error:
-            return self.fail(StepError(str(error), code="TEMPLATE", type=FailureType.VALIDATION))
-        except Exception as error:  # A step may raise anything.
-            return self.fail(StepError(f"{type(error).__name__}: {error}", code="STEP_CRASHED"))
+        except (RenderError, MissingSecret) as error:
+            return self.fail(Fault(str(error), code="TEMPLATE", type=FailureType.VALIDATION))
 
     def fail(self, error: StepError) -> StageResult:
         hold, failure = self._hold, self._failure(error)
@@ -82,9 +85,7 @@ class StageRun:
                 return hold.release(StageResult(Outcome.INTERRUPTED), Place.RUNNABLE)
             if hold.time_left() <= 0:
                 return self.fail(self._time_out("passed"))
-            if isinstance(step, Restore):
-                self._restore(step)
-            elif wait := self._run_step(step):
+            if wait := self._attempt(step):
                 return self._wait(wait)
             hold.workspace.state.clear()
             if hold.task.current.step == len(leg.steps) - 1:
@@ -92,41 +93,70 @@ class StageRun:
             hold.task.complete_step(hold.now())
             self._untried = True
 
-    def _run_step(self, spec: StepSpec) -> Wait | None:
-        hold, task = self._hold, self._hold.task
+    def _attempt(self, step: StepSpec | Restore | Reverse) -> Wait | None:
+        """What a sensitive step says may hold a credential that nobody knows of yet, so it is withheld."""
+        spec = step if isinstance(step, dict) else step.spec
+        withheld = bool(spec.get("sensitive")) and not isinstance(step, Restore)
         try:
-            step = self._types.build(spec, self._scope)
-        except ValidationError as invalid:
-            faults = "; ".join(f"{format_path(path)} {message}".strip() for path, message in explain(invalid))
-            raise StepError(
-                f"{spec['type']}: {faults}", code="INVALID_STEP", type=FailureType.VALIDATION
-            ) from None
-        attempt, self._untried = task.current.retries + 1, False
-        output = step.run(
-            StepContext(task.tenant, self._plan, task.idempotency_key, attempt, hold.workspace.state, hold)
-        )
+            wait = self._run_step(step) if isinstance(step, dict) else self._undo_step(step)
+            return Wait(wait.seconds) if wait and withheld else wait
+        except (LeaseLost, Outdated, Terminated, RenderError, MissingSecret):
+            raise
+        except StepError as error:
+            if not withheld:
+                raise
+            raise _withheld(error, self._types.describe(spec)) from None
+        except Exception as error:  # A step may raise anything.
+            lines = (
+                traceback.format_tb(error.__traceback__) if withheld else traceback.format_exception(error)
+            )
+            log.warning(
+                "A step of %s crashed:\n%s",
+                self._hold.task.id,
+                self._vault.shown("".join(lines), _TRACE_LENGTH),
+            )
+            message = f"{type(error).__name__}: {REDACTED if withheld else error}"
+            raise StepError(message, code="STEP_CRASHED") from None
+
+    def _run_step(self, spec: StepSpec) -> Wait | None:
+        hold, step = self._hold, self._build(spec)
+        self._untried = False
+        output = step.run(self._context())
         if isinstance(output, Wait):
             return output
-        if step.id:
-            self._outputs[step.id] = output = _storable({**hold.workspace.outputs, step.id: output})[step.id]
-            hold.keep_output(step.id, self._secrets.seal(output, self._named))
+        if id := step.id or (
+            step.sensitive and f"{UNNAMED}{self._leg.name}{UNNAMED}{hold.task.current.step}"
+        ):
+            # The limit is for all of a Task's outputs, because each claim carries them all.
+            self._outputs[id] = output = storable({**hold.workspace.outputs, id: output}, "steps")[id]
+            hold.keep_output(id, self._vault.seal(output))
         return None
 
-    def _restore(self, step: Restore) -> None:
+    def _undo_step(self, step: Restore | Reverse) -> Wait | None:
         hold, undo = self._hold, self._hold.task.undo
-        force = undo is not None and undo.request.force
         journal = hold.journal_of(step.stage, step.step)
-        context = UndoContext(self._plan, journal, force, hold, self._types.resources)
-        for effect in self._types.classes[step.type].restore(context):
-            hold.task.leave(
-                f"{self._stages[step.stage].name}: {self._shown(effect, _MESSAGE_LENGTH)}", hold.now()
-            )
+        if isinstance(step, Reverse):
+            return self._build(step.spec).undo(self._context(), journal)
+        force = undo is not None and undo.request.force
+        context = RestoreContext(self._plan, journal, force, hold, self._types.resources)
+        for effect in self._types.of(step.spec).restore(context):
+            shown = self._vault.shown(effect, _MESSAGE_LENGTH)
+            hold.task.leave(f"{self._stages[step.stage].name}: {shown}", hold.now())
+        return None
 
-    def _unseal(self, output: object) -> object:
+    def _build(self, spec: StepSpec) -> BaseStep:
         try:
-            return self._secrets.unseal(output)
-        except MissingSecret as missing:
-            return unavailable(f"this output holds a secret, and {missing}")
+            return self._types.build(spec, self._scope)
+        except ValidationError as invalid:
+            faults = "; ".join(f"{format_path(path)} {message}".strip() for path, message in explain(invalid))
+            raise Fault(
+                f"{spec['type']}: {faults}", code="INVALID_STEP", type=FailureType.VALIDATION
+            ) from None
+
+    def _context(self) -> RunContext:
+        hold, task = self._hold, self._hold.task
+        attempt, state = task.current.retries + 1, hold.workspace.state
+        return RunContext(task.tenant, self._plan, task.idempotency_key, attempt, state, hold, self._vault)
 
     def _end(self, outcome: Outcome, chained: bool) -> StageResult:
         hold, leg = self._hold, self._leg
@@ -140,47 +170,52 @@ class StageRun:
         hold, policy = self._hold, self._leg.retry
         retries, failure = hold.task.current.retries, self._failure(error)
         if hold.time_left() <= 0:
-            return self.fail(self._time_out(f"passed: {failure}", error))
+            return self.fail(self._time_out(f"passed: {failure}", failure.response))
         if retries >= policy.max_retries:
             return self.fail(error)
         delay = max(policy.backoff(retries, random.random()), error.retry_after)
         if delay >= hold.time_left():
-            return self.fail(
-                self._time_out(f"leaves no room for a retry in {format_duration(delay)}: {failure}", error)
-            )
+            what = f"leaves no room for a retry in {format_duration(min(delay, 1e9))}: {failure}"
+            return self.fail(self._time_out(what, failure.response))
         hold.task.schedule_retry(failure, delay, hold.now())
         why = f"a retry after {failure.code} in stage {self._leg.name}"
         return hold.release(StageResult(Outcome.RETRYING, str(failure)), Place.WAITING, delay, why)
 
     def _wait(self, wait: Wait) -> StageResult:
+        reason = self._vault.shown(str(wait.reason), _REASON_LENGTH)
         if wait.seconds >= self._hold.time_left():
-            return self.fail(self._time_out(f"leaves no more room for {wait.reason}"))
-        why = f"{wait.reason} in stage {self._leg.name}"
-        return self._hold.release(StageResult(Outcome.WAITING, wait.reason), Place.WAITING, wait.seconds, why)
+            return self.fail(self._time_out(f"leaves no more room for {reason}"))
+        why = f"{reason} in stage {self._leg.name}"
+        return self._hold.release(StageResult(Outcome.WAITING, reason), Place.WAITING, wait.seconds, why)
 
-    def _time_out(self, what: str, cause: StepError | None = None) -> StepError:
+    def _time_out(self, what: str, response: Answer | None = None) -> Fault:
         message = f"the stage's time-out of {format_duration(self._leg.timeout)} {what}"
-        response = cause.response if cause else None
-        return StepError(message, code="STAGE_TIMEOUT", type=FailureType.TIMEOUT, response=response)
+        return Fault(message, code="STAGE_TIMEOUT", type=FailureType.TIMEOUT, response=response)
 
     def _failure(self, error: StepError) -> Failure:
-        answer = error.response and Answer(
-            error.response.status, self._shown(error.response.body, _BODY_LENGTH)
-        )
-        message = self._shown(str(error), _MESSAGE_LENGTH)
-        return Failure(error.type, error.code, message, self._leg.name, error.attempts, answer)
-
-    def _shown(self, text: str, length: int) -> str:
-        # Redact first: a secret that is cut in two would no longer be found.
-        text = self._secrets.redact(text).encode(errors="replace").decode()
-        return text[:length] + "…" * (len(text) > length)
+        fault, shown = _as_fault(error), self._vault.shown
+        answer = fault.response and Answer(fault.response.status, shown(fault.response.body, _BODY_LENGTH))
+        message = shown(str(error), _MESSAGE_LENGTH)
+        return Failure(fault.type, fault.code, message, self._leg.name, fault.attempts, answer)
 
 
-def _storable(outputs: dict[str, Any]) -> dict[str, Any]:
-    """The limit is for all of a Task's outputs, because each claim carries them all."""
-    source = Source(outputs)
-    with suppress(TooLarge):
-        outputs = plain_copy(outputs, ("steps",), source, limits.OUTPUT_BYTES)
-    if source.problems:
-        raise StepError(f"the steps' outputs cannot be kept: {source.problems[0]}", code="BAD_OUTPUT")
-    return outputs
+def _as_fault(error: StepError) -> Fault:
+    """A user's code is put in the form of the others, by which dead letters are chosen."""
+    if isinstance(error, Fault):
+        return error
+    code = snake_case(str(error.code)).upper()[:_CODE_LENGTH] or "STEP_ERROR"
+    return Fault(str(error), code=code, transient=error.transient, retry_after=error.retry_after)
+
+
+def _withheld(error: StepError, what: str) -> Fault:
+    fault = _as_fault(error)
+    fault.args = (f"{what} failed; the rest is withheld, because the step is sensitive",)
+    fault.response = fault.response and Answer(fault.response.status, REDACTED)
+    return fault
+
+
+def _unseal(secrets: Secrets, output: object) -> object:
+    try:
+        return secrets.unseal(output)
+    except MissingSecret as missing:
+        return unavailable(f"this output holds a secret, and {missing}")

@@ -12,18 +12,18 @@ from executor.application.checking.source import KeyPath, Source
 from executor.domain import limits
 from executor.domain.values import snake_case
 from executor.infrastructure.files.scalars import resolve
-from executor.infrastructure.files.text import Unreadable, read_text
+from executor.infrastructure.files.text import Unreadable
 
+JSON_LINES = (".jsonl", ".ndjson")
 # What a value costs, besides its text, when aliases are weighed against the file limit.
 _VALUE_WEIGHT = 16
 # libyaml takes neither JSON's surrogate pairs nor some raw characters. `\\` is matched so as to pass over it.
 _JSON_ONLY = re.compile(r"\\\\|\\u(?i:d[89ab][\da-f]{2})\\u(?i:d[c-f][\da-f]{2})|[\x7f-\x9f\u2028\u2029]")
 
 
-def read_document(path: Path, root: KeyPath = ()) -> Source:
+def parse_document(text: str, path: Path, root: KeyPath = ()) -> Source:
     """`root` is where the document stands in a plan."""
-    text = read_text(path)
-    if path.suffix.lower() == ".json":
+    if path.suffix.lower() in (".json", *JSON_LINES):
         text = _JSON_ONLY.sub(_as_yaml_escape, text)
     try:
         _check_limits(text, path)

@@ -10,20 +10,20 @@ from executor.application.checking.tenants import UNREAD
 from executor.domain.errors import BadInput, InvalidPlan
 from executor.domain.spec import PlanSpec
 from executor.domain.values import snake_case
-from executor.infrastructure.files.document import read_document
-from executor.infrastructure.files.table import read_table
-from executor.infrastructure.files.text import Unreadable
+from executor.infrastructure.files.document import parse_document
+from executor.infrastructure.files.tenants import read_tenants
+from executor.infrastructure.files.text import Unreadable, read_text
 
 FilePath = str | os.PathLike[str]
 Spec = PlanSpec | Mapping[str, Any] | FilePath
 
 
-def read_plan(spec: Spec, tenants: FilePath | None = None) -> Source:
+def read_plan(spec: Spec, tenants: FilePath | None = None, encoding: str | None = None) -> Source:
     folder = Path()
     if isinstance(spec, str | os.PathLike):
         folder = Path(spec).parent
         try:
-            source = read_document(Path(spec))
+            source = parse_document(read_text(Path(spec)), Path(spec))
         except Unreadable as error:
             raise InvalidPlan([error.problem]) from None
     elif isinstance(spec, PlanSpec):
@@ -36,22 +36,19 @@ def read_plan(spec: Spec, tenants: FilePath | None = None) -> Source:
         if not isinstance(tenants, str | os.PathLike | None):
             raise BadInput("`tenants` is the path of a file. A list of tenants goes in the plan itself.")
         if tenants is not None:
-            _add_tenants(source, key, Path(tenants))
+            _add_tenants(source, key, Path(tenants), encoding)
         elif isinstance(named := source.data.get(key), str | os.PathLike):
             if os.path.exists(folder / named):  # noqa: PTH110 (Path.exists raises on a long name)
-                _add_tenants(source, key, folder / named)
+                _add_tenants(source, key, folder / named, encoding)
             else:
                 source.report((key,), f"there is no file {folder / named}; write a list of ids as [a, b]")
                 source.data[key] = UNREAD
     return source
 
 
-def _add_tenants(source: Source, key: str, path: Path) -> None:
+def _add_tenants(source: Source, key: str, path: Path, encoding: str | None) -> None:
     try:
-        if path.suffix.lower() in (".json", ".yaml", ".yml"):
-            listed = read_document(path, ("tenants",))
-        else:
-            listed = read_table(path)
+        listed = read_tenants(path, encoding)
     except Unreadable as error:
         source.problems.append(error.problem)
         source.data[key] = UNREAD

@@ -5,7 +5,7 @@ import re
 
 from executor.application.checking.source import KeyPath
 from executor.application.checking.tenants import ID_COLUMNS
-from executor.domain.values import snake_case
+from executor.domain.values import number_as_typed, snake_case
 
 _WORDS = {
     **dict.fromkeys(("true", "True", "TRUE"), True),
@@ -25,16 +25,20 @@ def resolve(text: str, path: KeyPath) -> object:
         return text
     if text in _WORDS:
         return _WORDS[text]
-    number = json.loads(text)
     # `1.10` is a version more often than a number, except where the plan spells out JSON.
-    return number if str(number) == text or _is_json(keys) else text
+    return json.loads(text) if _is_json(keys) else number_as_typed(text)
 
 
 def _is_name(keys: list[str | int]) -> bool:
     match keys:
-        case ["name" | "version"] | ["stages" | "waves", _, "name"] | ["tenants", int()]:
+        case (
+            ["name" | "version"]
+            | ["stages" | "waves", _, "name"]
+            | ["tenants", int()]
+            | ["tenants", "tenants", int()]
+        ):
             return True
-        case ["tenants", int(), column]:
+        case ["tenants", int(), column] | ["tenants", "tenants", int(), column]:
             return column in ID_COLUMNS
     return False
 
@@ -47,5 +51,7 @@ def _is_json(keys: list[str | int]) -> bool:
             str(field),
             *inside,
         ]:
+            if field in ("write", "publish", "verify") and inside:
+                field, *inside = str(inside[0]), *inside[1:]
             return field in _JSON_FROM_DEPTH and len(inside) >= _JSON_FROM_DEPTH[field]
     return False

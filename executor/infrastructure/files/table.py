@@ -1,10 +1,12 @@
-"""Reads tenants from CSV or TSV. Cells are text."""
+"""Reads tenants from a table, or from a bare list of ids. Cells are text."""
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from dataclasses import dataclass
+from itertools import islice, product
 from pathlib import Path
 
 from executor.application.checking.source import Source
@@ -12,54 +14,123 @@ from executor.application.checking.tenants import ID_COLUMNS, ID_HINT
 from executor.domain import limits
 from executor.domain.errors import Problem
 from executor.domain.values import snake_case
-from executor.infrastructure.files.text import Unreadable, read_text
+from executor.infrastructure.files.text import Unreadable
+
+_SEPARATORS = ",;\t"
+_TITLE_LINES = 20
+# As the first line of a bare list, one of these is more likely a header or a title than a tenant.
+_LABEL = re.compile(
+    r"((tenant|customer|client|account|org|organi[sz]ation|company|site|id|name|slug|key|code|list)s?_?)+"
+)
+_NO_HEADER = f"the table needs a header with a column named {ID_HINT}"
 
 
-def read_table(path: Path) -> Source:
-    rows = _rows(path, "\t" if path.suffix.lower() == ".tsv" else ",")
-    header = _header(path, *next(rows, (1, [])))
-    lines: list[int] = []
+@dataclass(frozen=True)
+class _Header:
+    # Counted from 1. A bare list has none, and begins after line 0.
+    line: int
+    separator: str
+    names: list[str]
+
+
+def parse_table(text: str, path: Path) -> Source:
+    lines = io.StringIO(text, newline="").readlines()
+    header = _find_header(lines, path) or _bare_list(lines, path)
+    width, starts = len(header.names), list[int]()
     source = Source(
-        [], lambda at: (str(path), lines[at[1]] if len(at) > 1 and isinstance(at[1], int) else None)
+        [], lambda at: (str(path), starts[at[1]] if len(at) > 1 and isinstance(at[1], int) else None)
     )
-    for line, cells in islice(rows, limits.TENANTS + 1):
-        if len(cells) < len(header) or any(cells[len(header) :]):
-            message = f"the row has {len(cells)} cells, and the header has {len(header)}"
+    for line, cells in islice(_rows(lines, header, path), limits.TENANTS + 1):
+        if len(cells) < width or any(cells[width:]):
+            message = f"the row has {len(cells)} cells, and the header has {width}"
             source.problems.append(Problem(message, file=str(path), line=line))
+        elif stray := [cell for name, cell in zip(header.names, cells, strict=False) if cell and not name]:
+            source.problems.append(
+                Problem(f"the column of {stray[0]!r:.80} has no name", file=str(path), line=line)
+            )
+        elif header.line and [snake_case(cell) for cell in cells[:width]] == header.names:
+            source.problems.append(Problem("the header is given again", file=str(path), line=line))
         else:
-            lines.append(line)
-            source.data.append(dict(zip(header, cells, strict=False)))
+            starts.append(line)
+            source.data.append({name: cell for name, cell in zip(header.names, cells, strict=False) if name})
     return source
 
 
-def _rows(path: Path, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def _find_header(lines: list[str], path: Path) -> _Header | None:
+    """The widest row near the top that has an id column. A title may be `Tenant` too."""
+    top = list(
+        islice(((number, line) for number, line in enumerate(lines, 1) if line.strip()), _TITLE_LINES + 1)
+    )
+    rows = [
+        _Header(number, separator, [snake_case(cell) for cell in _cells(line, separator)])
+        for (number, line), separator in product(top, _SEPARATORS)
+    ]
+    headers = [it for it in rows if set(it.names) & set(ID_COLUMNS)]
+    if not headers:
+        return None
+    # In a table of one column, the separator shows only as a trailing one.
+    header = max(headers, key=lambda it: (_filled(it.names), -it.line, len(it.names)))
+    for number, line in top:
+        if number < header.line and not _is_title(_cells(line, header.separator), header):
+            message = f"this may be a tenant, but it stands above the header on line {header.line}"
+            raise Unreadable(path, message, number)
+    name, times = Counter(filter(None, header.names)).most_common(1)[0]
+    if times > 1:
+        raise Unreadable(path, f"{times} columns are named {name!r}", header.line)
+    while not header.names[-1]:
+        header.names.pop()
+    return header
+
+
+def _is_title(cells: list[str], header: _Header) -> bool:
+    """It must not pass for a tenant: to pass over one of those would leave it out of the plan."""
+    filled = [cell for cell in cells if cell]
+    if _filled(header.names) > 1 and len(filled) < _filled(header.names):
+        return True
+    return not filled or _is_words(filled[0])
+
+
+def _is_words(cell: str) -> bool:
+    return " " in cell or cell.startswith(("#", "sep=")) or bool(_LABEL.fullmatch(snake_case(cell)))
+
+
+def _bare_list(lines: list[str], path: Path) -> _Header:
+    filled = [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
+    if not filled:
+        raise Unreadable(path, "is empty")
+    for number, line in filled:
+        if any(_filled(_cells(line, separator)) > 1 for separator in _SEPARATORS):
+            raise Unreadable(
+                path, f"{_NO_HEADER}; a bare list has one id on each line; found {line!r:.200}", number
+            )
+    number, first = filled[0]
+    if _is_words(first.strip('"')):
+        message = f"{first!r:.200} may be a header, a title or a tenant; name the column {ID_HINT}"
+        raise Unreadable(path, message, number)
+    return _Header(0, next((it for it in _SEPARATORS if first.endswith(it)), ","), ["id"])
+
+
+def _rows(lines: list[str], header: _Header, path: Path) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not blank, with the line on which it begins."""
-    text = io.StringIO(read_text(path), newline="")
-    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = 1
+    reader = csv.reader(lines[header.line :], delimiter=header.separator, skipinitialspace=True, strict=True)
+    line = header.line + 1
     try:
         for cells in reader:
             if any(cell.strip() for cell in cells):
-                yield line, [cell.strip(" ") for cell in cells]
-            line = reader.line_num + 1
+                yield line, [cell.strip(" \xa0") for cell in cells]
+            line = header.line + reader.line_num + 1
     except csv.Error as error:
         raise Unreadable(path, f"the row is not valid CSV ({error}); check its quotes", line) from None
 
 
-def _header(path: Path, line: int, cells: list[str]) -> list[str]:
-    header = [snake_case(cell) for cell in cells]
-    while header and not header[-1]:
-        header.pop()
-    if not set(header) & set(ID_COLUMNS):
-        raise Unreadable(
-            path,
-            f"the first row must be a header with a column named {ID_HINT}, and columns must be separated "
-            f"by commas (by tabs in a .tsv file); found {cells!r:.200}",
-            line,
-        )
-    name, times = Counter(header).most_common(1)[0]
-    if times > 1 or "" in header:
-        raise Unreadable(
-            path, f"{times} columns are named {name!r}" if times > 1 else "a column has no name", line
-        )
-    return header
+def _cells(line: str, separator: str) -> list[str]:
+    """Of one line by itself, so that a stray quote in a title cannot swallow the header."""
+    row = next(
+        csv.reader([line.rstrip("\r\n")[: limits.TENANT_BYTES]], delimiter=separator, skipinitialspace=True),
+        [],
+    )
+    return [cell.strip() for cell in row]
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(map(bool, cells))

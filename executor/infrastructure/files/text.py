@@ -11,7 +11,7 @@ class Unreadable(Exception):
         self.problem = Problem(message, file=str(path), line=line)
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, encoding: str = "utf-8", hint: str = "save it as UTF-8") -> str:
     try:
         with path.open("rb") as file:
             content = file.read(limits.FILE_BYTES + 1)
@@ -20,7 +20,15 @@ def read_text(path: Path) -> str:
     if len(content) > limits.FILE_BYTES:
         raise Unreadable(path, f"is larger than the limit of {limits.FILE_BYTES // limits.MIB} MiB")
     try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise Unreadable(path, "is not UTF-8 text; save it as UTF-8", line) from None
+        text = content.decode(encoding).removeprefix("\ufeff")
+    except LookupError:
+        raise Unreadable(path, f"{encoding!r} is not the name of an encoding") from None
+    except UnicodeError as error:
+        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise Unreadable(path, f"is not {encoding.upper()} text; {hint}", line) from None
+    # UTF-16 without its byte-order mark passes for UTF-8.
+    if "\0" in text:
+        raise Unreadable(
+            path, f"is not {encoding.upper()} text; {hint}", text.count("\n", 0, text.index("\0")) + 1
+        )
+    return text

@@ -54,7 +54,7 @@ class RedisTasks:
         )
 
     def commit(self, commit: Commit, token: str) -> Receipt:
-        task, workspace, journal = commit.task, commit.workspace, commit.journal
+        task, workspace, journal, renewal = commit.task, commit.workspace, commit.journal, commit.renewal
         stage_id = celery_id(commit.order)
         answer = self._connection.run(
             "commit",
@@ -72,6 +72,9 @@ class RedisTasks:
             outputs=DATA.encode(workspace.outputs) if commit.outputs_changed else None,
             step_state=DATA.encode(workspace.state) if workspace.state and task.progress else None,
             journal=journal and JOURNAL.encode(journal),
+            amends_journal=commit.amends_journal,
+            renewal=renewal
+            and [renewal.step, DATA.encode(renewal.terms), math.ceil(renewal.interval * 1000)],
             result_key=result_key(stage_id),
             result=commit.result and encode_result(stage_id, commit.result, datetime.now(UTC)),
         )

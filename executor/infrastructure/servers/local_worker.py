@@ -3,8 +3,8 @@
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import IO
+from contextlib import AbstractContextManager, contextmanager
+from typing import IO, Protocol
 
 from executor.domain.errors import BadInput, ExecutorError
 from executor.infrastructure.servers.processes import Child, local_worker_arguments
@@ -15,8 +15,26 @@ _STARTS = 3
 ON_DEMAND_VARIABLE = "_EXECUTOR_ON_DEMAND"
 
 
+class OnDemand(Protocol):
+    # It has this process's custom steps, however they were defined.
+    shares_memory: bool
+
+    def available(self) -> AbstractContextManager[None]: ...
+
+    @property
+    def running(self) -> bool: ...
+
+    def require(self, variables: set[str]) -> None: ...
+
+    def ensure_running(self, wanted: int) -> None: ...
+
+    def kill(self) -> None: ...
+
+
 class LocalWorker:
     """Threads that wait share one worker. It stops when the last of them is done."""
+
+    shares_memory = False
 
     def __init__(self, environment: dict[str, str]) -> None:
         self._environment = {**environment, ON_DEMAND_VARIABLE: "1"}

@@ -22,6 +22,10 @@ _START_SECONDS = 120
 _SOCKET_PATH_BYTES = 100
 
 
+def has_data(home: Path) -> bool:
+    return os.path.isdir(home / "redis")  # noqa: PTH112 (Path.is_dir raises on a folder that cannot be read)
+
+
 class PrivateRedis:
     """Keeps the server running until `close`, or until this process ends in any way."""
 

@@ -3,9 +3,9 @@
 import hashlib
 import json
 from base64 import b64decode
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 from executor.application.records import Journal
 from executor.domain.events import Millis
@@ -30,6 +30,16 @@ class Write:
     after: dict[str, str | None]
     # The earliest time at which the write's own TTL can pass.
     lapses_at: Millis | None
+    connection: str | None = None
+
+    @classmethod
+    def among(cls, records: Iterable[Mapping[str, Any]]) -> list[Self]:
+        """Custom steps keep their records in the same journal."""
+        return [cls(**record) for record in records if "mark" in record]
+
+    @property
+    def where(self) -> tuple[str | None, str]:
+        return self.connection, self.key
 
     @property
     def id(self) -> str:
@@ -49,12 +59,12 @@ class Write:
 
     def alike(self, writes: Sequence["Write"], name: str) -> list["Write"]:
         """Those that write to the same place."""
-        return [it for it in writes if (it.key, it.holds) == (self.key, self.holds) and name in it.after]
+        return [it for it in writes if (it.where, it.holds) == (self.where, self.holds) and name in it.after]
 
     def repeating(self, journal: Journal, now: Millis) -> Self:
         """The value before is not what the Task itself left, but may be what another wrote between tries."""
-        tries = [Write(**record) for record in journal.own]
-        on_key = [Write(**record) for record in journal.all if record["key"] == self.key]
+        tries = Write.among(journal.own)
+        on_key = [it for it in Write.among(journal.all) if it.where == self.where]
         write = self
         for name in self.after:
             if (own := self.alike(tries, name)) and self._finds_own_work(name, on_key, now):

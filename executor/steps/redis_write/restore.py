@@ -3,23 +3,23 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from executor.application.step import StepError, UndoContext
+from executor.application.step import RestoreContext, StepError
 from executor.domain.failure import CHANGED
 from executor.steps.redis_write.record import Write
 from executor.steps.redis_write.scripts import run_fenced
 
 
-def restore(undo: UndoContext) -> Iterator[str]:
+def restore(undo: RestoreContext) -> Iterator[str]:
     """Yields what was beyond reach."""
-    journal = [Write(**record) for record in undo.journal.all]
+    journal = Write.among(undo.journal.all)
     # The tries of a step that wrote to one place are undone together. Each push is its own.
-    tries: dict[tuple[str, ...], list[Write]] = {}
-    for write in (Write(**record) for record in undo.journal.own):
-        tries.setdefault((write.key, write.holds, write.id * (write.holds == "list")), []).append(write)
+    tries: dict[tuple[object, ...], list[Write]] = {}
+    for write in Write.among(undo.journal.own):
+        tries.setdefault((write.where, write.holds, write.id * (write.holds == "list")), []).append(write)
 
     for writes in reversed(tries.values()):
         key, arguments = writes[0].key, _arguments(writes, journal, undo.force)
-        match run_fenced("restore", undo.resources, undo.guard, undo.plan.id, key, *arguments):
+        match run_fenced("restore", undo.resources, undo.guard, undo.plan.id, writes[0], *arguments):
             case "changed":
                 raise StepError(
                     f"{key} has been changed by someone else since, and is left alone", code=CHANGED

@@ -1,13 +1,18 @@
-"""Runs a script that must not take effect once the worker's lease has passed."""
+"""Runs this step's scripts."""
 
+import math
+from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 from executor.application.step import Guard, StepError
+from executor.steps.redis_write.record import Write
 from executor.steps.targets import Targets
 
 # Less than the client waits for a reply, so that a write which it has given up on cannot land later.
 _ARRIVAL_SECONDS = 2.5
+_KEYS_A_SCRIPT = 1000
 
 
 @cache
@@ -15,9 +20,12 @@ def source(name: str) -> str:
     return "".join((files(__package__) / f"{part}.lua").read_text("utf-8") for part in ("clock", name))
 
 
-def run_fenced(name: str, targets: Targets, guard: Guard, plan_id: str, key: str, *arguments: object) -> str:
-    marks = f"{targets.namespace}:plan:{plan_id}:marks"
-    with targets.redis() as client:
+def run_fenced(
+    name: str, targets: Targets, guard: Guard, plan_id: str, write: Write, *arguments: object
+) -> str:
+    """The script must not take effect once the worker's lease has passed."""
+    key, marks = write.key, _marks(targets, plan_id)
+    with targets.redis(write.connection) as client:
         seconds, micros = client.time()
         deadline = (seconds + micros / 1e6 + min(guard.lease_left(), _ARRIVAL_SECONDS)) * 1000
         answer: str = client.eval(source(name), 2, key, marks, int(deadline), *arguments).decode()
@@ -25,3 +33,20 @@ def run_fenced(name: str, targets: Targets, guard: Guard, plan_id: str, key: str
         guard.lease_left()
         raise StepError("Redis: the write arrived too late", transient=True, code="REDIS_UNAVAILABLE")
     return answer
+
+
+def note_renewal(
+    client: Any, targets: Targets, plan_id: str, keys: Sequence[str | bytes], ttl: float
+) -> None:
+    for at in range(0, len(keys), _KEYS_A_SCRIPT):
+        client.eval(
+            source("renewed"),
+            1,
+            _marks(targets, plan_id),
+            math.ceil(ttl * 1000),
+            *keys[at : at + _KEYS_A_SCRIPT],
+        )
+
+
+def _marks(targets: Targets, plan_id: str) -> str:
+    return f"{targets.namespace}:plan:{plan_id}:marks"

@@ -5,9 +5,19 @@ from base64 import b64encode
 from dataclasses import asdict
 from typing import Annotated, Any, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, model_validator
 
-from executor.application.step import Effect, Preview, Step, StepContext, StepError, UndoContext
+from executor.ack.footprint import join_fields
+from executor.application.checking.templates import templates_in
+from executor.application.step import (
+    Deferred,
+    Effect,
+    Preview,
+    Reading,
+    RestoreContext,
+    RunContext,
+    StepError,
+)
 from executor.domain import limits
 from executor.domain.events import Millis
 from executor.domain.spec import StepSpec
@@ -15,7 +25,7 @@ from executor.domain.values import Choice, PositiveDuration, Text, as_text, form
 from executor.steps.redis_write.record import WHOLE, Write
 from executor.steps.redis_write.restore import restore
 from executor.steps.redis_write.scripts import run_fenced, source
-from executor.steps.targets import TargetStep
+from executor.steps.targets import ConnectionName, Key, TargetStep
 
 # The script unpacks them onto Lua's stack, which is bounded.
 _FIELDS = 1000
@@ -37,22 +47,14 @@ _LENGTH = {"hash": "HLEN", "list": "LLEN", "set": "SCARD", "zset": "ZCARD", "str
 
 
 class RedisWrite(TargetStep):
-    reserved_keys = Step.reserved_keys | {"connection"}
-
-    key: Annotated[Text, Field(min_length=1)]
+    key: Key
     value: Any = None
     field: Text | None = None
     fields: Annotated[dict[str, Any], Field(min_length=1, max_length=_FIELDS)] | None = None
     op: Op | None = None
     score: float | None = None
     ttl: PositiveDuration | None = None
-
-    @field_validator("key")
-    @classmethod
-    def _not_our_own(cls, key: object, info: ValidationInfo) -> object:
-        if info.context and isinstance(key, str) and key.startswith(info.context.reserved_prefixes):
-            raise ValueError(f"{key!r} is among Executor's own keys")
-        return key
+    connection: ConnectionName | None = None
 
     @model_validator(mode="after")
     def _fits_op(self) -> Self:
@@ -94,6 +96,30 @@ class RedisWrite(TargetStep):
             return "hash"
         return WHOLE if self._op in (Op.SET, Op.DELETE) else _KIND[self._op]
 
+    @property
+    def known(self) -> bool:
+        """Its text needs no worker to be rendered."""
+        values = [self.op, self.value, self.fields]
+        return not (any(isinstance(it, Deferred) for it in values) or any(templates_in(values, ())))
+
+    @property
+    def text(self) -> str:
+        """What it writes, as one value."""
+        if self.fields is not None:
+            return join_fields({name: as_text(value) for name, value in self.fields.items()})
+        return "" if self.value is None else as_text(self.value)
+
+    def current(self) -> str | None:
+        """What stands in the place of `text` now."""
+        with self._targets.redis(self.connection) as client:
+            if self._op is Op.LPUSH:
+                return None if client.lpos(self.key, self.text) is None else self.text
+            before = self._observe(client)[-1]
+        found = {name: raw.decode(errors="replace") for name, raw in before.items() if raw is not None}
+        if not found or self._op in (Op.SADD, Op.ZADD):
+            return self.text if found else None
+        return found.popitem()[1] if self.fields is None else join_fields(found)
+
     @classmethod
     def effect(cls, spec: StepSpec) -> Effect:
         return Effect.JOURNALLED
@@ -107,7 +133,7 @@ class RedisWrite(TargetStep):
         return [] if op == Op.LPUSH else [[spec.get("key"), part]]
 
     @classmethod
-    def restore(cls, undo: UndoContext) -> list[str]:
+    def restore(cls, undo: RestoreContext) -> list[str]:
         return list(restore(undo))
 
     def preview(self) -> list[Preview]:
@@ -116,26 +142,36 @@ class RedisWrite(TargetStep):
         reader = {"hash": "HGET", "set": "SISMEMBER", "zset": "ZSCORE"}.get(self._holds)
         ttl = "" if self.ttl is None else f" (ttl {format_duration(self.ttl)})"
         return [
-            Preview(f"{self.key}[{name}]{ttl}", new, (reader, self.key, name), bool(ttl))
+            Preview(
+                f"{self.key}[{name}]{ttl}", new, Reading(self.connection, (reader, self.key, name)), bool(ttl)
+            )
             if reader
-            else Preview(self.key + ttl, new, ("GET", self.key), bool(ttl))
+            else Preview(self.key + ttl, new, Reading(self.connection, ("GET", self.key)), bool(ttl))
             for name, new in self._after.items()
         ]
 
-    def run(self, context: StepContext) -> dict[str, Any]:
+    def run(self, context: RunContext) -> dict[str, Any]:
         mark, ttl = f"{context.idempotency_key}:{self.key}", math.ceil((self.ttl or 0) * 1000)
-        with self._targets.redis() as client:
+        with self._targets.redis(self.connection) as client:
             now, kind, expiry, before = self._observe(client)
         encoded = {name: None if raw is None else b64encode(raw).decode() for name, raw in before.items()}
         seen = Write(
-            self.key, self._holds, mark, kind, expiry, encoded, self._after, now + ttl if ttl else None
+            self.key,
+            self._holds,
+            mark,
+            kind,
+            expiry,
+            encoded,
+            self._after,
+            now + ttl if ttl else None,
+            self.connection,
         )
         write = seen.repeating(context.guard.earlier_tries(), now)
         context.guard.journal(asdict(write))
         # A write that will never be undone must not keep a shared key's expiry from being put back.
         arguments = [mark, ttl, int(not context.guard.undoing), write.id, *self._command()]
-        run_fenced("write", self._targets, context.guard, context.plan.id, self.key, *arguments)
-        return {"previous": self._previous(write) if self.id else None}
+        run_fenced("write", self._targets, context.guard, context.plan.id, write, *arguments)
+        return {"previous": self._previous(write) if self.id or self.sensitive else None}
 
     def _observe(self, client: Any) -> tuple[Millis, str, int, dict[str, bytes | None]]:
         """The time, the key's type and expiry, and the values that the write will replace."""

@@ -25,6 +25,7 @@ for position = from, to - 1 do
     call('ZREM', key('tenant', tenant), task_id)
     call('ZREM', key('changes', stored[7], tenant), task_id)
     call('ZREM', key('dead'), task_id)
+    call('ZREM', key('renewals'), task_id)
     call('UNLINK', task, key('journal', task_id))
   elseif stored[8] ~= '1' then
     call('HDEL', task, 'outputs')

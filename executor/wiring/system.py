@@ -1,47 +1,50 @@
-"""The one place where the use cases meet Redis, Celery and the step types."""
+"""Executor on one Redis."""
 
 import getpass
 import logging
 import os
 import socket
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
-from typing import Any
+from functools import cache, cached_property, partial
 
-import redis
-
-from executor.application.checking.plan import CheckedPlan, Defaults, check_plan
-from executor.application.checking.source import Source
-from executor.application.looking.diff import Command, diff
+from executor.application.checking.plan import CheckedPlan
+from executor.application.looking.diff import diff
 from executor.application.looking.views import DiffView
 from executor.application.looking.wait import ProvideWorker
 from executor.application.ports import Ports
 from executor.application.records import PlanRecord
+from executor.application.renewing import Renewing
 from executor.application.running.leases import Leases
-from executor.application.running.legs import undo_specs
+from executor.application.running.legs import lacking_types, undo_specs
 from executor.application.running.stage import StageRunner
 from executor.application.secrets import Secrets, secrets_in, secrets_named, variables_of
-from executor.application.step import StepTypes
-from executor.domain.errors import Refused, Unreachable
+from executor.application.step import Reading, StepError, StepTypes
+from executor.domain.errors import BadInput, Refused, Unreachable
 from executor.domain.spec import Change
 from executor.infrastructure.celery.app import create_app
 from executor.infrastructure.celery.broker import CeleryBroker
 from executor.infrastructure.celery.inbox import Inbox
-from executor.infrastructure.celery.results import RESULT_PREFIX
+from executor.infrastructure.celery.user_tasks import CeleryUserTasks
 from executor.infrastructure.ledger.backlog import RedisBacklog
+from executor.infrastructure.ledger.catalog import Adverts, Catalog
 from executor.infrastructure.ledger.connection import Connection
 from executor.infrastructure.ledger.history import RedisHistory
 from executor.infrastructure.ledger.plans import RedisPlans
+from executor.infrastructure.ledger.renewals import RedisRenewals
 from executor.infrastructure.ledger.tasks import RedisTasks
-from executor.infrastructure.redis_url import connect
-from executor.infrastructure.servers.local_worker import ON_DEMAND_VARIABLE, LocalWorker
+from executor.infrastructure.redis_url import normalise
+from executor.infrastructure.servers.local_worker import ON_DEMAND_VARIABLE, LocalWorker, OnDemand
+from executor.infrastructure.servers.private import has_data
 from executor.infrastructure.servers.processes import child_environment
 from executor.infrastructure.servers.store import Kind, Store, open_store
-from executor.settings import Settings
+from executor.settings import MEMORY_URL, Settings
 from executor.steps import BUILT_IN
-from executor.steps.targets import Targets, read_values
+from executor.steps.custom.registry import custom_types, modules
+from executor.steps.renew import renew_again
+from executor.steps.targets import Targets
+from executor.wiring.steps import adverts_of, step_types, targets_of
 
 log = logging.getLogger(__name__)
 
@@ -61,21 +64,47 @@ class System:
         self.ports = Ports(
             self.plans, self.tasks, self.backlog, CeleryBroker(self.celery, settings.namespace)
         )
-        self._types = _step_types(settings, cache(lambda: connect(store.steps_url)))
-        self.local_worker = LocalWorker(child_environment(settings, store))
+        self.catalog = Catalog(self.connection, settings.projection_ttl)
+        self.local_worker: OnDemand = LocalWorker(child_environment(settings, store))
 
     def stage_runner(self) -> StageRunner:
+        """Raises BadInput for a setting that only steps use."""
+        for url in self.settings.connections.values():
+            normalise(url)
+        custom_types(self.settings.include)
         leases = Leases(self.tasks, self.settings.lease_seconds)
-        return StageRunner(
-            self.ports, leases, self._types, Secrets(os.environ), ON_DEMAND_VARIABLE in os.environ
-        )
+        types = step_types(self.settings, self._targets(), dict)
+        return StageRunner(self.ports, leases, types, Secrets(os.environ), ON_DEMAND_VARIABLE in os.environ)
+
+    def renewing(self) -> Renewing:
+        """With connections of its own: a pool process that is forked must not find one of them in use."""
+        renewals = RedisRenewals(Connection(self.store.url, self.settings))
+        return Renewing(renewals, partial(renew_again, self._targets()), Secrets(os.environ))
+
+    def advertise(self, *, replace: bool) -> None:
+        self.catalog.advertise(self._adverts, replace=replace)
+
+    def fleet(self) -> Adverts | None:
+        """What the workers have. None if none has said anything, and none is running."""
+        return self.catalog.read() or ({} if self.backlog.workers() else None)
 
     def diff(self, checked: CheckedPlan) -> DiffView:
-        return diff(checked, self._types, Secrets(os.environ), self._read_targets)
+        targets = self._targets()
 
-    def _read_targets(self, commands: Sequence[Command]) -> list[str | None]:
-        with self.connection.redis(), connect(self.store.steps_url) as client:
-            return read_values(client, commands)
+        def read(readings: Sequence[Reading]) -> list[str | None]:
+            try:
+                return targets.read(readings)
+            except StepError as error:
+                raise (BadInput if error.code == "UNKNOWN_CONNECTION" else Unreachable)(str(error)) from None
+
+        return diff(checked, step_types(self.settings, targets, cache(self.fleet)), Secrets(os.environ), read)
+
+    @cached_property
+    def _adverts(self) -> Adverts:
+        return adverts_of(self.settings)
+
+    def _targets(self) -> Targets:
+        return targets_of(self.settings, self.store.steps_url, CeleryUserTasks(self.connection, self.celery))
 
     @contextmanager
     def workers_on_demand(self, *, always: bool = False) -> Iterator[ProvideWorker]:
@@ -85,9 +114,8 @@ class System:
             if record.workers or (self.store.kind is Kind.CONFIGURED and not always):
                 return False
             change = self.plans.change(record.plan.id)
-            named = (
-                secrets_in(undo_specs(change, self._types)) if record.only_undoes else secrets_named(change)
-            )
+            types = self._local_types(change)
+            named = secrets_in(undo_specs(change, types)) if record.only_undoes else secrets_named(change)
             self.local_worker.require(variables_of(named))
             self.local_worker.ensure_running(min(record.plan.max_concurrency, record.plan.total))
             return True
@@ -95,10 +123,22 @@ class System:
         with self.local_worker.available():
             yield provide
 
-    def check_secrets(self, change: Change) -> None:
+    def _local_types(self, change: Change) -> StepTypes:
+        """Raises BadInput unless a worker that is started here would have all of the plan's."""
+        found = self.local_worker.shares_memory or bool(modules(self.settings.include))
+        types = step_types(self.settings, None, dict) if found else StepTypes(None, lambda: BUILT_IN)
+        if lacking := lacking_types(change, types):
+            raise BadInput(
+                f"No worker is running, and one started here would lack the step type {', '.join(lacking)}. "
+                "Name its module in EXECUTOR_INCLUDE, or start a worker that has it."
+            )
+        return types
+
+    def check_workers(self, change: Change) -> None:
         """Secrets are the workers'. Whoever runs a plan with some of their own expects those to be used."""
         needed = variables_of(secrets_named(change))
         if not self.backlog.workers():
+            self._local_types(change)
             self.local_worker.require(needed)
         elif not self.local_worker.running and (own := sorted(needed & os.environ.keys())):
             if self.store.kind is Kind.PRIVATE:
@@ -128,6 +168,12 @@ class LazySystem:
                 self._system = self._open(may_fall_back and self._settings.fallback_to_memory)
             return self._system
 
+    def fleet(self) -> Adverts | None:
+        """Without starting a Redis that can have heard of no worker."""
+        url, home = self._settings.redis_url, self._settings.home
+        unused = url == MEMORY_URL or (url is None and not has_data(home))
+        return None if unused else self.get().fleet()
+
     def close(self) -> None:
         with self._lock:
             system, self._system = self._system, None
@@ -147,29 +193,9 @@ class LazySystem:
             return System(self._settings, open_store(self._settings, in_memory=True))
 
 
-def check(source: Source, vars: Mapping[str, Any], settings: Settings) -> CheckedPlan:
-    polling = settings.health_check
-    health_check = {
-        "interval": polling.interval,
-        "attempts": polling.attempts,
-        "expect": {polling.field: "{{ plan.version }}"},
-    }
-    defaults = Defaults(settings.max_concurrency, {"health_check": health_check})
-    return check_plan(source, vars, _step_types(settings, _no_redis), defaults)
-
-
 def whoami() -> str:
     try:
         user = getpass.getuser()
     except (KeyError, OSError):  # A container's user often has no name.
         user = str(os.getuid())
     return f"{user}@{socket.gethostname()}"
-
-
-def _step_types(settings: Settings, connect: Callable[[], redis.Redis]) -> StepTypes:
-    reserved = (f"{settings.namespace}:", f"{settings.namespace}.", RESULT_PREFIX, "_kombu.")
-    return StepTypes(BUILT_IN, Targets(settings.namespace, reserved, connect))
-
-
-def _no_redis() -> redis.Redis:
-    raise RuntimeError("Checking a plan runs no step.")

@@ -3,6 +3,7 @@
 import http.client
 import io
 import socket
+import ssl
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -71,7 +72,7 @@ class _Https(HTTPSConnectionPool):
         response_class = _Response
 
 
-def http_pool() -> PoolManager:
-    pool = PoolManager(num_pools=256, maxsize=64)
+def http_pool(tls: ssl.SSLContext | None) -> PoolManager:
+    pool = PoolManager(num_pools=256, maxsize=64, ssl_context=tls)
     pool.pool_classes_by_scheme = {"http": _Http, "https": _Https}
     return pool

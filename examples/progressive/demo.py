@@ -1,0 +1,31 @@
+"""Rolls a change out to the staff, then to a fifth of all, and once a person approves, to the rest."""
+
+import sys
+from pathlib import Path
+
+from examples.gateway import Gateway
+from examples.shell import executor, private_client
+
+_NEEDS_A_PERSON = 5
+
+
+def main() -> int:
+    with private_client(Path(__file__).parent) as client:
+        gateway = Gateway(client.redis_url)
+        tenants = [tenant["id"] for tenant in client.validate("plan.yaml").tenants]
+
+        def report() -> None:
+            print(
+                f"{sum(gateway.config(it)['version'] == '43' for it in tenants)} of {len(tenants)} have it."
+            )
+
+        if (code := executor("run", "plan.yaml", f"--var=gateway={gateway.url}")) != _NEEDS_A_PERSON:
+            return code or 1
+        report()
+        code = executor("approve", "progressive", "--wave=everyone", "--reason=the graphs are flat", "--wait")
+        report()
+    return code
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,72 @@
+"""Asks the clients for their footprints."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import KW_ONLY, dataclass, field
+
+from executor.ack.footprint import Footprint, read_footprint
+from executor.ack.result import Report
+from executor.domain.values import as_text
+from executor.web.addresses import check_headers, check_url
+from executor.web.client import HttpClient
+from executor.web.messages import NoAnswer, Request
+
+_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """With no `method`, it is POST if there is a body, and else GET. `footprint` reads its answer."""
+
+    url: str
+    _: KW_ONLY
+    method: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    json: object = field(default=None, repr=False)
+    body: str | None = field(default=None, repr=False)
+    footprint: Footprint | None = None
+    timeout: float = 10
+
+    def __post_init__(self) -> None:
+        check_url(self.url)
+        check_headers(dict(self.headers))
+
+
+# A function returns its client's footprint, or a map or list to read that from.
+Client = Endpoint | Callable[[], object]
+
+
+def ask_all(
+    clients: Sequence[Client], how: Footprint, expected: object, http: HttpClient, seconds: float
+) -> list[Report]:
+    def ask(client: Client) -> Report:
+        name = _name(client)
+        try:
+            if not isinstance(client, Endpoint):
+                answer = client()
+                whole = isinstance(answer, dict | list)
+                return Report(name, expected, read_footprint(how, as_text(answer)) if whole else answer)
+            method = client.method and client.method.upper()
+            request = Request.of(method, client.url, client.headers, client.json, client.body)
+            response = http.send(request, min(client.timeout, seconds))
+            if not response.ok:
+                return Report(name, expected, error=f"answered {response.status}")
+            return Report(name, expected, read_footprint(client.footprint or how, response.text))
+        except NoAnswer as error:
+            return Report(name, expected, error=error.cause)
+        except Exception as error:  # A user's function may raise anything.
+            return Report(name, expected, error=f"{type(error).__name__}: {error}")
+
+    threads = ThreadPoolExecutor(_AT_ONCE, "ack")
+    asked = [threads.submit(ask, client) for client in clients]
+    done, _ = wait(asked, seconds)
+    # A function that hangs must not outlast the deadline.
+    threads.shutdown(wait=False, cancel_futures=True)
+    return [
+        future.result() if future in done else Report(_name(client), expected, error="timed out")
+        for client, future in zip(clients, asked, strict=True)
+    ]
+
+
+def _name(client: Client) -> str:
+    return client.url if isinstance(client, Endpoint) else getattr(client, "__name__", repr(client))

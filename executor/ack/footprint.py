@@ -1,0 +1,42 @@
+"""A footprint is the part of a value, such as its version, by which a client shows that it has the value."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from executor.domain.expectation import search
+from executor.domain.values import as_text, number_as_typed
+
+# A JMESPath expression, a regular expression, or a function of the value.
+Footprint = str | re.Pattern[str] | Callable[[Any], object]
+
+
+def read_footprint(how: Footprint, text: str) -> object:
+    """None if the text has none."""
+    if isinstance(how, re.Pattern):
+        match = how.search(text)
+        found: object = match and match[min(how.groups, 1)]
+    else:
+        found = search(as_jmespath(how), parse(text)) if isinstance(how, str) else how(parse(text))
+    # `[a, b]` gives [null, null] for any value that has neither, and all of those would look alike.
+    parts = found.values() if isinstance(found, dict) else found if isinstance(found, list) else [found]
+    return None if all(part in (None, "") for part in parts) else found
+
+
+def as_jmespath(path: str) -> str:
+    """JSONPath's `$.a.b` is `a.b`."""
+    return re.sub(r"^\$\.?", "", path.strip()) or "@"
+
+
+def parse(text: str) -> Any:
+    """JSON data, or else the text. The version `1.10` must not become the number 1.1."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(text, parse_float=number_as_typed, parse_constant=str)
+    return text.strip()
+
+
+def join_fields(fields: Mapping[str, str]) -> str:
+    """Several fields of a hash, as one value."""
+    return as_text({name: parse(text) for name, text in fields.items()})

@@ -1,0 +1,115 @@
+"""Write, publish, and ask until every client agrees."""
+
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from jinja2 import StrictUndefined, TemplateError
+from jinja2.sandbox import SandboxedEnvironment
+from redis import Redis, RedisError
+
+from executor.ack.endpoints import Client, Endpoint, ask_all
+from executor.ack.footprint import Footprint, as_jmespath, parse, read_footprint
+from executor.ack.result import AckResult, AckStatus, Report
+from executor.ack.retries import Retry, exponential, publishes_again
+from executor.ack.writes import Write
+from executor.domain.expectation import check_expression
+from executor.domain.values import as_text
+from executor.web.client import HttpClient, trusting
+
+_BACK_OFF = exponential(0.1, max_delay=3)
+_TEMPLATES = SandboxedEnvironment(undefined=StrictUndefined, finalize=lambda it: _as_text(it))
+_SHORTEST_ATTEMPT_SECONDS = 0.05
+
+
+def acknowledge(
+    redis: Redis,
+    write: Write,
+    *,
+    channel: str,
+    verify: str | Client | Iterable[str | Client],
+    message: str | Mapping[str, Any] = "{{ key }}",
+    footprint: Footprint = "version",
+    retry: Retry = _BACK_OFF,
+    timeout: float = 30,
+    ca_file: str | Path | None = None,
+) -> AckResult:
+    """Succeeds once all of `verify` report the written value's footprint in the same attempt.
+
+    Arguments that cannot work raise ValueError, before anything is written. Nothing is ever undone.
+    """
+    started = time.monotonic()
+    clients, expected = _clients(verify), _expected(write, footprint)
+    names = {"key": write.key, "field": getattr(write, "field", None), "value": parse(write._text)}
+    text = as_text(_render(message, {**names, "footprint": expected}))
+    reports: list[Report] = []
+    attempts = 0
+
+    def left() -> float:
+        return started + timeout - time.monotonic()
+
+    def result(status: AckStatus, error: str | None = None) -> AckResult:
+        return AckResult(status, expected, tuple(reports), attempts, time.monotonic() - started, error)
+
+    with HttpClient(trusting(ca_file)) as http:
+        try:
+            write._send(redis)
+            redis.publish(channel, text)
+            while (before := left()) > 0:
+                latest, attempts = ask_all(clients, footprint, expected, http, before), attempts + 1
+                if all(report.ok for report in latest):
+                    reports = latest
+                    return result(AckStatus.SUCCESS)
+                if left() <= 0:
+                    reports = _cut_short(latest, reports)
+                    break
+                reports = latest
+                if (delay := retry(attempts)) is None:
+                    stale = any(not (report.ok or report.error) for report in reports)
+                    return result(AckStatus.MISMATCH if stale else AckStatus.ERROR)
+                # A long delay is shortened, so that the last attempt comes just before the deadline.
+                if (room := left() - max(2 * (before - left()), _SHORTEST_ATTEMPT_SECONDS)) <= 0:
+                    break
+                if publishes_again(attempts):
+                    redis.publish(channel, text)
+                time.sleep(min(delay, room))
+        except RedisError as error:
+            return result(AckStatus.ERROR, f"Redis: {error}")
+    return result(AckStatus.TIMEOUT)
+
+
+def _clients(verify: str | Client | Iterable[str | Client]) -> list[Client]:
+    listed = [verify] if isinstance(verify, str) or not isinstance(verify, Iterable) else list(verify)
+    if not listed:
+        raise ValueError("`verify` needs at least one endpoint")
+    return [Endpoint(client) if isinstance(client, str) else client for client in listed]
+
+
+def _expected(write: Write, footprint: Footprint) -> object:
+    if isinstance(footprint, str):
+        check_expression(as_jmespath(footprint))
+    if (expected := read_footprint(footprint, write._text)) is None:
+        raise ValueError(f"the value has no footprint at {footprint!r}")
+    return expected
+
+
+def _cut_short(latest: list[Report], earlier: list[Report]) -> list[Report]:
+    """A stale answer says more than that the deadline fell during the next question."""
+    pairs = zip(latest, earlier or latest, strict=True)
+    return [old if new.error and not old.ok else new for new, old in pairs]
+
+
+def _render(message: Any, names: Mapping[str, object]) -> Any:
+    if isinstance(message, Mapping):
+        return {key: _render(item, names) for key, item in message.items()}
+    if isinstance(message, list):
+        return [_render(item, names) for item in message]
+    try:
+        return _TEMPLATES.from_string(message).render(names) if isinstance(message, str) else message
+    except TemplateError as error:
+        raise ValueError(f"the message {message!r}: {error}") from None
+
+
+def _as_text(value: object) -> object:
+    return as_text(value) if isinstance(value, dict | list | bool) else value

@@ -1,0 +1,39 @@
+"""`tenants: {url, headers, select}`: the list is read as the plan is checked."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from executor.application.checking.data import plain_copy
+from executor.application.checking.source import Source
+from executor.application.checking.tenants import UNREAD
+from executor.application.secrets import Secrets
+from executor.application.templates import Quoting, RenderError, Scope, render
+from executor.domain import limits
+from executor.domain.model import explain
+from executor.domain.values import snake_case
+
+
+@dataclass(frozen=True)
+class TenantUrl:
+    # Raises ValidationError for the fields, and ValueError if they give no list.
+    fetch: Callable[[dict[str, Any]], list[Any]]
+    secrets: Secrets
+
+    def read(self, written: dict[str, Any], scope: Scope, source: Source) -> object:
+        scope = {"plan": scope["plan"], "vars": scope["vars"], "secret": self.secrets.get}
+        try:
+            return self.fetch(
+                {
+                    key: render(value, scope, Quoting.URL if snake_case(key) == "url" else Quoting.NONE)
+                    for key, value in plain_copy(written, ("tenants",), source, limits.SPEC_BYTES).items()
+                }
+            )
+        except ValidationError as invalid:
+            for path, message in explain(invalid):
+                source.report(("tenants", *path), self.secrets.redact(message))
+        except (RenderError, ValueError) as error:
+            source.report(("tenants",), f"{self.secrets.redact(str(error)):.600}")
+        return UNREAD

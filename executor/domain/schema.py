@@ -1,0 +1,33 @@
+"""JSON Schemas that accept whatever their models accept."""
+
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+
+
+class Accepting(GenerateJsonSchema):
+    """A validator that comes before a field's type may take anything, unless it says what."""
+
+    def function_before_schema(self, schema: Any) -> JsonSchemaValue:
+        return super().function_before_schema(schema) if self._is_described(schema) else {}
+
+    def function_wrap_schema(self, schema: Any) -> JsonSchemaValue:
+        return super().function_wrap_schema(schema) if self._is_described(schema) else {}
+
+    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> JsonSchemaValue:
+        return {}
+
+    def _is_described(self, schema: Any) -> bool:
+        inner = schema["schema"]
+        while inner["type"].startswith("function-") and "schema" in inner:
+            inner = inner["schema"]
+        return "json_schema_input_schema" in schema or inner["type"] in ("model", "model-fields")
+
+
+def json_schema(model: type[BaseModel]) -> dict[str, Any]:
+    schema = model.model_json_schema(schema_generator=Accepting)
+    # A model that refers to itself is given only by reference.
+    return (
+        {**schema, **schema["$defs"][schema.pop("$ref").rpartition("/")[2]]} if "$ref" in schema else schema
+    )

@@ -1,0 +1,60 @@
+"""Calls users' own Celery tasks, on Executor's broker and result store."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from celery import Celery
+from kombu import Queue
+
+from executor.application.records import TaskCall, TaskOutcome
+from executor.application.step import StepError
+from executor.domain.errors import Refused, Unreachable
+from executor.domain.values import as_text
+from executor.infrastructure.celery.broker import broker_errors
+from executor.infrastructure.celery.results import result_key
+from executor.infrastructure.ledger.connection import Connection
+
+
+class CeleryUserTasks:
+    def __init__(self, connection: Connection, app: Celery) -> None:
+        self._connection, self._app = connection, app
+
+    def send(self, call: TaskCall) -> None:
+        with _as_transient(), broker_errors():
+            self._app.send_task(
+                call.name,
+                call.args,
+                call.kwargs,
+                task_id=call.id,
+                # Given only a name, the app would add the queue to those that it consumes.
+                queue=Queue(call.queue, routing_key=call.queue),
+                headers={"idempotency_key": call.idempotency_key},
+                expires=call.seconds,
+                add_to_parent=False,
+                # Flower and the logs show these in place of the arguments, which may hold secrets.
+                argsrepr=call.about,
+                kwargsrepr="{}",
+            )
+
+    def outcome(self, celery_id: str) -> TaskOutcome | None:
+        # Read as data: Celery would build the exception that the result names.
+        with _as_transient(), self._connection.redis() as client:
+            stored = json.loads(client.get(result_key(celery_id)) or "{}")
+        match stored:
+            case {"status": "SUCCESS", "result": result}:
+                return TaskOutcome(result)
+            case {"status": "FAILURE" | "REVOKED", "result": {"exc_type": kind, "exc_message": said}}:
+                parts = said if isinstance(said, list) else [said]
+                return TaskOutcome(None, f"{kind}: {', '.join(map(as_text, parts))}")
+            case {"status": "FAILURE" | "REVOKED" as status}:
+                return TaskOutcome(None, status)
+        return None
+
+
+@contextmanager
+def _as_transient() -> Iterator[None]:
+    try:
+        yield
+    except (Unreachable, Refused) as error:
+        raise StepError(str(error), transient=True, code="REDIS_UNAVAILABLE") from error

@@ -1,0 +1,1 @@
+"""Finds the instances of the services that steps name."""

@@ -1,0 +1,23 @@
+"""The turns of `renew` steps."""
+
+import json
+
+from executor.application.records import DueRenewal
+from executor.infrastructure.ledger.codec import DATA
+from executor.infrastructure.ledger.connection import Connection
+
+
+class RedisRenewals:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def take(self) -> tuple[list[DueRenewal], float | None]:
+        next_in, tasks = self._connection.run("take_renewals")
+        due = [
+            DueRenewal(task_id, step, DATA.decode(terms))
+            for task_id, undoing, renewals in tasks
+            for step, terms in json.loads(renewals).items()
+            # An undo's own steps have negative numbers. Others would put off the expiries that it restores.
+            if step.startswith("-") == bool(undoing)
+        ]
+        return due, None if next_in < 0 else next_in / 1000

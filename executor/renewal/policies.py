@@ -1,0 +1,63 @@
+"""TTLs, intervals and stops. Each is a function of a renewal's Status, so users can write their own."""
+
+import random
+import threading
+import time
+from collections.abc import Callable
+from datetime import datetime
+
+from executor.renewal.status import Status
+
+Seconds = float | Callable[[Status], float]
+Stop = Callable[[Status], bool]
+
+
+def seconds_of(policy: Seconds, status: Status) -> float:
+    return policy(status) if callable(policy) else policy
+
+
+def until(moment: datetime) -> Seconds:
+    """A TTL that ends at this moment. The renewal stops then."""
+    return lambda _: moment.timestamp() - time.time()
+
+
+def fraction(share: float) -> Seconds:
+    """An interval of this share of the TTL."""
+    if not 0 < share < 1:
+        raise ValueError("the share must be between 0 and 1")
+    return lambda status: status.ttl * share
+
+
+def exponential(first: float, *, multiplier: float = 2, longest: float = float("inf")) -> Seconds:
+    # The exponent's cap avoids overflow.
+    return lambda status: min(first * multiplier ** min(max(status.renewals - 1, 0), 100), longest)
+
+
+def jittered(interval: Seconds, *, share: float = 0.1) -> Seconds:
+    """The interval, less a random part of up to this share of it."""
+    return lambda status: seconds_of(interval, status) * (1 - share * random.random())
+
+
+def deadline(moment: datetime) -> Stop:
+    return lambda _: time.time() >= moment.timestamp()
+
+
+def count(renewals: int) -> Stop:
+    return lambda status: status.renewals >= renewals
+
+
+def no_keys_left() -> Stop:
+    """A key that failed may still be there."""
+    return lambda status: status.renewals > 0 and not (status.alive or status.failing)
+
+
+def signal(event: threading.Event) -> Stop:
+    return lambda _: event.is_set()
+
+
+def any_of(*stops: Stop) -> Stop:
+    return lambda status: any(stop(status) for stop in stops)
+
+
+def all_of(*stops: Stop) -> Stop:
+    return lambda status: all(stop(status) for stop in stops)

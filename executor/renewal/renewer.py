@@ -1,0 +1,187 @@
+"""One timer for any number of renewals."""
+
+import heapq
+import itertools
+import logging
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Self
+
+from redis import Redis
+
+from executor.renewal.keys import BATCH, Keys, Pattern, listed
+from executor.renewal.policies import Seconds, Stop, fraction
+from executor.renewal.status import Counters, Health, State, Status
+from executor.renewal.turn import Terms, take_turn
+
+log = logging.getLogger("executor.renewal")
+
+_A_THIRD = fraction(1 / 3)
+# Turns that are due this soon go now, in the same pipeline.
+_EARLY_SECONDS = 0.005
+_OVERDUE_SECONDS = 1
+_SLOW_THREADS = 8
+
+
+class Renewal:
+    """One registered set of keys. A turn that is under way when it is paused or cancelled still lands."""
+
+    __slots__ = ("_due", "_renewer", "_status", "_terms", "_ticket")
+
+    def __init__(self, renewer: "Renewer", terms: Terms) -> None:
+        self._renewer, self._terms, self._status = renewer, terms, Status()
+        # Only the turn that has this ticket counts. The timer passes over any other.
+        self._ticket, self._due = 0, time.monotonic()
+
+    def status(self) -> Status:
+        return self._status
+
+    def pause(self) -> None:
+        self._renewer._move(self, State.PAUSED)
+
+    def resume(self) -> None:
+        """Its next turn is at once."""
+        self._renewer._move(self, State.ACTIVE)
+
+    def cancel(self) -> None:
+        """Its keys expire when their TTL has passed."""
+        self._renewer._move(self, State.CANCELLED)
+
+
+class Renewer:
+    """Safe to share between threads. Its renewals end with `close`, or with the process."""
+
+    def __init__(self, redis: Redis) -> None:
+        self._redis, self._closed = redis, False
+        self._changed = threading.Condition()
+        self._renewals: set[Renewal] = set()
+        self._queue: list[tuple[float, int, Renewal]] = []
+        self._tickets = itertools.count(1)
+        self._totals: Counter[str] = Counter()
+        self._slow = ThreadPoolExecutor(_SLOW_THREADS, "renewal")
+        self._timer = threading.Thread(target=self._keep_time, name="renewal", daemon=True)
+        self._timer.start()
+
+    def register(
+        self, keys: Keys, *, ttl: Seconds, interval: Seconds = _A_THIRD, stop: Stop | None = None
+    ) -> Renewal:
+        """The first turn is taken before this returns. Times are in seconds."""
+        numbers = [it for it in (interval, ttl) if not callable(it)]
+        if any(number <= 0 for number in numbers) or (len(numbers) == 2 and numbers[0] >= numbers[1]):
+            raise ValueError("`ttl` and `interval` must be more than 0, and `interval` less than `ttl`")
+        named = keys if isinstance(keys, Pattern) or callable(keys) else listed(keys)
+        renewal = Renewal(self, Terms(named, ttl, interval, stop))
+        with self._changed:
+            if self._closed:
+                raise RuntimeError("The renewer is closed.")
+            self._renewals.add(renewal)
+        self._renew([(0, renewal)])
+        return renewal
+
+    def counters(self) -> Counters:
+        with self._changed:
+            states = Counter(renewal._status.state for renewal in self._renewals)
+            totals = (self._totals[name] for name in ("turns", "renewed", "missing", "failed"))
+            return Counters(states[State.ACTIVE], states[State.PAUSED], *totals)
+
+    def health(self) -> Health:
+        with self._changed:
+            active = [it for it in self._renewals if it._status.state is State.ACTIVE]
+        late = time.monotonic() - _OVERDUE_SECONDS
+        troubled = {
+            "overdue": sum(it._due < late for it in active),
+            "failing": sum(it._status.failing for it in active),
+        }
+        problems = [
+            f"{number:,} of {len(active):,} renewals are {how}" for how, number in troubled.items() if number
+        ]
+        return Health(tuple(problems if self._timer.is_alive() else ["the timer has stopped"]))
+
+    def close(self) -> None:
+        """Cancels every renewal, and waits for the turns that are under way."""
+        with self._changed:
+            self._closed = True
+            for renewal in list(self._renewals):
+                renewal.cancel()
+            self._changed.notify()
+        self._timer.join()
+        self._slow.shutdown(cancel_futures=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _move(self, renewal: Renewal, state: State) -> None:
+        with self._changed:
+            if renewal not in self._renewals or renewal._status.state is state:
+                return
+            renewal._status, renewal._ticket = replace(renewal._status, state=state), next(self._tickets)
+            if state is State.ACTIVE:
+                self._schedule(renewal, time.monotonic())
+            elif state is State.CANCELLED:
+                self._renewals.remove(renewal)
+
+    def _schedule(self, renewal: Renewal, due: float) -> None:
+        renewal._ticket, renewal._due = next(self._tickets), due
+        heapq.heappush(self._queue, (due, renewal._ticket, renewal))
+        if self._queue[0][2] is renewal:
+            self._changed.notify()
+
+    def _keep_time(self) -> None:
+        while due := self._next_due():
+            for turn in due:
+                if turn[1]._terms.slow:
+                    self._slow.submit(self._renew, [turn])
+            self._renew([turn for turn in due if not turn[1]._terms.slow])
+
+    def _next_due(self) -> list[tuple[int, Renewal]]:
+        """Waits for some. There are none once the renewer is closed."""
+        queue, due = self._queue, list[tuple[int, Renewal]]()
+        with self._changed:
+            while not (self._closed or (queue and queue[0][0] <= time.monotonic())):
+                self._changed.wait(min(queue[0][0] - time.monotonic(), 3600) if queue else None)
+            soon = time.monotonic() + _EARLY_SECONDS
+            while not self._closed and queue and queue[0][0] <= soon and len(due) < BATCH:
+                due.append(heapq.heappop(queue)[1:])
+        return due
+
+    def _renew(self, due: list[tuple[int, Renewal]]) -> None:
+        due = [(ticket, renewal) for ticket, renewal in due if ticket == renewal._ticket]
+        outcomes = take_turn(self._redis, [(renewal._terms, renewal._status) for _, renewal in due])
+        news = []
+        with self._changed:
+            for (ticket, renewal), (status, delay) in zip(due, outcomes, strict=True):
+                if ticket == renewal._ticket:
+                    news += _news(renewal._status, status)
+                    self._note(renewal, status, delay)
+        if news:
+            log.warning("%s", news[0] + (f" (and {len(news) - 1:,} more)" if news[1:] else ""))
+
+    def _note(self, renewal: Renewal, status: Status, delay: float) -> None:
+        if status.state is not State.STOPPED or status.renewals > renewal._status.renewals:
+            self._totals.update(
+                turns=1, renewed=status.alive, missing=len(status.missing), failed=len(status.failed)
+            )
+        renewal._status = status
+        if status.state is State.STOPPED:
+            self._renewals.remove(renewal)
+        else:
+            # From when it was due, so that it does not drift. Turns that were missed are not made up.
+            self._schedule(renewal, max(renewal._due + delay, time.monotonic()))
+
+
+def _news(before: Status, after: Status) -> list[str]:
+    """A fault is logged as it begins, not at every turn."""
+    if not (after.missing or after.failing):
+        return []
+    known = set(before.missing)
+    return [
+        *([f"A renewal failed: {after.error}"] if after.error and after.error != before.error else []),
+        *(f"{key!r} was not renewed: {why}" for key, why in after.failed.items() if key not in before.failed),
+        *(f"{key!r} does not exist" for key in after.missing if key not in known),
+    ]

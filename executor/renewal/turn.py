@@ -1,0 +1,79 @@
+"""One turn of some renewals: their keys go to Redis together, and each gets its new Status."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+from executor.renewal.keys import BATCH, Keys, extend, find
+from executor.renewal.policies import Seconds, Stop, seconds_of
+from executor.renewal.status import Key, State, Status
+
+_RETRY_SECONDS = 1
+_SHORTEST_SECONDS = 0.01
+# No interval is a greater share of the TTL, or the keys would expire between turns.
+_LATEST = 0.9
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    keys: Keys
+    ttl: Seconds
+    interval: Seconds
+    stop: Stop | None
+
+    @property
+    def slow(self) -> bool:
+        """Listing or sending its keys could hold up the timer."""
+        return not isinstance(self.keys, tuple) or len(self.keys) > BATCH
+
+
+def take_turn(redis: Any, due: Sequence[tuple[Terms, Status]]) -> list[tuple[Status, float]]:
+    """For each renewal, its new status and the seconds until its next turn."""
+    begun = [_begin(redis, terms, status) for terms, status in due]
+    answers = iter(extend(redis, [(key, status.ttl) for status, keys in begun for key in keys or ()]))
+    statuses = [
+        status
+        if keys is None
+        else _answered(status, dict(zip(keys, islice(answers, len(keys)), strict=True)))
+        for status, keys in begun
+    ]
+    return [_end(terms, status) for (terms, _), status in zip(due, statuses, strict=True)]
+
+
+def _begin(redis: Any, terms: Terms, status: Status) -> tuple[Status, tuple[Key, ...] | None]:
+    try:
+        if (terms.stop and terms.stop(status)) or (ttl := seconds_of(terms.ttl, status)) <= 0:
+            return replace(status, state=State.STOPPED), None
+        if not math.isfinite(ttl):
+            raise ValueError(f"{ttl} is not a TTL")
+        return replace(status, ttl=ttl), find(redis, terms.keys)
+    except Exception as error:  # A user's function may raise anything.
+        return replace(status, alive=0, missing=(), failed={}, error=_describe(error)), None
+
+
+def _answered(status: Status, answers: dict[Key, bool | Exception]) -> Status:
+    failed = {key: _describe(it) for key, it in answers.items() if isinstance(it, Exception)}
+    missing = tuple(key for key, it in answers.items() if it is False)
+    renewals = status.renewals + (not failed or len(failed) < len(answers))
+    return Status(
+        status.state, renewals, status.ttl, len(answers) - len(failed) - len(missing), missing, failed
+    )
+
+
+def _end(terms: Terms, status: Status) -> tuple[Status, float]:
+    latest = status.ttl * _LATEST or math.inf
+    try:
+        if status.state is State.STOPPED or (terms.stop and terms.stop(status)):
+            return replace(status, state=State.STOPPED), 0
+        delay = min(latest, seconds_of(terms.interval, status) or _RETRY_SECONDS)
+    except Exception as error:  # A user's function may raise anything.
+        status, delay = replace(status, error=_describe(error)), latest
+    if status.error or (status.failed and not status.alive):
+        delay = min(delay, _RETRY_SECONDS, latest / 3)
+    return status, max(delay, _SHORTEST_SECONDS)
+
+
+def _describe(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"

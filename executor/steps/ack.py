@@ -1,0 +1,193 @@
+"""`ack`: write, publish, and verify that every client reports the written value's footprint."""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import PlainValidator, model_validator
+
+from executor.ack.footprint import Footprint, as_jmespath, read_footprint
+from executor.ack.retries import publishes_again
+from executor.application.records import Journal
+from executor.application.step import BaseStep, Deferred, Effect, Fault, RestoreContext, RunContext, Wait
+from executor.domain.expectation import check_expression, same, show
+from executor.domain.failure import FailureType
+from executor.domain.model import Model
+from executor.domain.spec import StepSpec
+from executor.domain.values import PositiveDuration, snake_keys
+from executor.steps.health_check import HealthCheck, Poll
+from executor.steps.publish import Publish
+from executor.steps.redis_write import RedisWrite
+from executor.steps.request import mismatch
+from executor.web.messages import Response
+
+# The least time that the last poll, which comes at the deadline, has for its answers.
+_LAST_POLL_SECONDS = 1
+
+
+class Regex(Model):
+    regex: re.Pattern[str]
+
+
+def _parse_footprint(written: object) -> Footprint:
+    if isinstance(written, str):
+        return check_expression(as_jmespath(written))
+    if isinstance(written, dict):
+        return Regex.model_validate(written).regex
+    raise ValueError("must be a JMESPath expression, or {regex: ...}")
+
+
+Written = Annotated[Any, PlainValidator(_parse_footprint, json_schema_input_type=str | Regex)]
+
+
+class Verify(HealthCheck):
+    # For clients that report it in another place than the written value has it.
+    footprint: Written = None
+
+
+class Ack(BaseStep):
+    parts: ClassVar[Mapping[str, type[BaseStep]]] = {
+        "write": RedisWrite,
+        "publish": Publish,
+        "verify": Verify,
+    }
+    has_undo = True
+
+    write: RedisWrite
+    publish: Publish
+    verify: Verify
+    footprint: Written = "version"
+    timeout: PositiveDuration | None = None
+
+    @model_validator(mode="after")
+    def _can_be_verified(self) -> Self:
+        parts = [part for part in (self.write, self.publish, self.verify) if isinstance(part, BaseStep)]
+        if any(part.id or part.sensitive for part in parts):
+            raise ValueError("`id` and `sensitive` go on the ack step itself")
+        if isinstance(self.verify, Verify) and self.verify.attempts is None and self.timeout is None:
+            raise ValueError("give `timeout`, or `attempts` in `verify`")
+        known = (
+            isinstance(self.write, RedisWrite)
+            and self.write.known
+            and not isinstance(self.footprint, Deferred)
+        )
+        if known and self._expected is None:
+            raise ValueError(f"the written value has no footprint at {_spelt(self.footprint)}")
+        return self
+
+    @classmethod
+    def fill(cls, spec: StepSpec, polling: StepSpec) -> None:
+        given = snake_keys(spec)
+        # Whoever gives a deadline means to wait for it.
+        own = {"expect"} if given.get("timeout") is None else {"expect", "attempts"}
+        if isinstance(verify := given.get("verify"), dict):
+            Verify.fill(verify, {key: value for key, value in polling.items() if key not in own})
+
+    @classmethod
+    def effect(cls, spec: StepSpec) -> Effect:
+        return Effect.JOURNALLED
+
+    @classmethod
+    def shown_as(cls, spec: StepSpec) -> list[StepSpec]:
+        kinds = {"write": "redis_write", "publish": "publish", "verify": "health_check"}
+        parts = {kinds[key]: value for key, value in snake_keys(spec).items() if key in kinds}
+        if not all(isinstance(part, dict) for part in parts.values()):
+            return [spec]
+        return [
+            {**{k: v for k, v in snake_keys(parts[kind]).items() if k != "footprint"}, "type": kind}
+            | {"sensitive": spec.get("sensitive", False)}
+            for kind in kinds.values()
+        ]
+
+    @classmethod
+    def places(cls, spec: StepSpec) -> list[list[object]]:
+        return RedisWrite.places(snake_keys(spec["write"])) if isinstance(spec.get("write"), dict) else []
+
+    @classmethod
+    def restore(cls, undo: RestoreContext) -> list[str]:
+        return RedisWrite.restore(undo)
+
+    def waits(self) -> tuple[float, float]:
+        least, most = self.verify.waits() if isinstance(self.verify, Verify) else (0, 0)
+        if self.timeout is None:
+            return least, most
+        return least, min(most, self.timeout) if most else float(self.timeout)
+
+    def run(self, context: RunContext) -> dict[str, Any] | Wait:
+        if not context.state.get("written"):
+            self.write.run(context)
+            context.state["written"] = True
+        expected = self._expected
+        outcome = self._confirm(
+            context, self.publish, self.verify, partial(self._fault, self.verify, expected)
+        )
+        if isinstance(outcome, Wait):
+            return outcome
+        instances = [response.request.url for response in outcome.responses]
+        return {"footprint": expected, "attempts": outcome.attempts, "instances": instances}
+
+    def undo(self, context: RunContext, journal: Journal) -> Wait | None:
+        if not journal.own:
+            return None
+        text = self.write.current()
+        old = None if text is None else read_footprint(self.footprint, text)
+        # These two describe the change, not what was before it.
+        verify = self.verify.model_copy(update={"expect": {}, "fail_when": {}})
+        judge = partial(self._still_new, verify) if old is None else partial(self._fault, verify, old)
+        outcome = self._confirm(context, self.publish.of_the_undo(), verify, judge)
+        return outcome if isinstance(outcome, Wait) else None
+
+    @property
+    def _expected(self) -> object:
+        return read_footprint(self.footprint, self.write.text)
+
+    def _confirm(
+        self, context: RunContext, publish: Publish, verify: Verify, judge: Callable[[Response], Fault | None]
+    ) -> Poll | Wait:
+        state, guard = context.state, context.guard
+        if "published_at" not in state:
+            publish.run(context)
+            state["published_at"] = guard.now()
+
+        def left() -> float:
+            return float((self.timeout or float("inf")) - (guard.now() - state["published_at"]) / 1000)
+
+        patience = min(verify.timeout, max(left(), _LAST_POLL_SECONDS))
+        if (poll := verify.model_copy(update={"timeout": patience}).poll(context, judge)).passed:
+            return poll
+        if left() <= 0:
+            raise poll.failure("ACK_TIMEOUT", FailureType.TIMEOUT)
+        if poll.faults and publishes_again(poll.attempts):
+            publish.run(context)
+        return Wait(max(min(verify.interval, left()), 0), "clients to adopt a value")
+
+    def _reported(self, response: Response) -> object:
+        return read_footprint(self.verify.footprint or self.footprint, response.text)
+
+    def _fault(self, verify: Verify, expected: object, response: Response) -> Fault | None:
+        if fault := verify.fault_in(response):
+            return fault
+        actual = self._reported(response)
+        return (
+            None
+            if same(actual, expected)
+            else mismatch(response, f"the footprint is {show(actual)}, expected {show(expected)}")
+        )
+
+    def _still_new(self, verify: Verify, response: Response) -> Fault | None:
+        """With no footprint to go back to, a client must have let go of the new one."""
+        if response.status in (404, 410):
+            return None
+        if fault := verify.fault_in(response):
+            return fault
+        new = self._expected
+        return (
+            mismatch(response, f"the footprint is still {show(new)}")
+            if same(self._reported(response), new)
+            else None
+        )
+
+
+def _spelt(footprint: Footprint) -> str:
+    return repr(footprint.pattern if isinstance(footprint, re.Pattern) else footprint)

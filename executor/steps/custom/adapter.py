@@ -1,0 +1,147 @@
+"""Runs a user's Step as a step type."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any, ClassVar, Self
+
+from pydantic import PrivateAttr, ValidationError
+
+from executor.application.checking.data import storable
+from executor.application.records import Journal
+from executor.application.step import BaseStep, Deferred, Effect, Preview, RunContext, Wait
+from executor.domain.model import explain, invalid_fields
+from executor.domain.spec import StepSpec
+from executor.domain.values import as_text, snake_case
+from executor.steps.custom.public import COMMON, Step, StepContext, TenantData
+
+
+class Foreign(BaseStep):
+    """A step whose own fields another class checks."""
+
+    own_effect: ClassVar[Effect]
+    _fields: StepSpec = PrivateAttr()
+
+    @classmethod
+    def from_fields(cls, fields: StepSpec, resources: object) -> Self:
+        step = cls.model_validate({key: fields[key] for key in fields.keys() & COMMON})
+        step._fields = {key: value for key, value in fields.items() if key not in COMMON}
+        step._check()
+        return step
+
+    def _check(self) -> None:
+        """Raises ValidationError."""
+
+    @classmethod
+    def effect(cls, spec: StepSpec) -> Effect:
+        return cls.own_effect
+
+    def preview(self) -> list[Preview]:
+        return [Preview(self.type, as_text(self._fields))]
+
+
+class Custom(Foreign):
+    own: ClassVar[type[Step]]
+    _step: Step = PrivateAttr()
+
+    def _check(self) -> None:
+        """A user's validators never see a Deferred. Those of the whole model cannot judge without it."""
+        later = {snake_case(key) for key, value in self._fields.items() if isinstance(value, Deferred)}
+        names = {snake_case(field.alias or name) for name, field in self.own.model_fields.items()}
+        given = {key: it for key, it in self._fields.items() if snake_case(key) not in later & names}
+        try:
+            self._step = self.own.model_validate(given)
+        except ValidationError as invalid:
+            unjudged = later & names and {"", *(later & names)}
+            faults = [
+                it for it in explain(invalid) if snake_case(str(it[0][0]) if it[0] else "") not in unjudged
+            ]
+            if faults:
+                raise invalid_fields(faults) from None
+
+    def run(self, context: RunContext) -> Any:
+        return _Call(context, context.idempotency_key, journals=self.has_undo).make(self._step.run, {}, None)
+
+    def undo(self, context: RunContext, journal: Journal) -> Wait | None:
+        """Once for each run, the last first: a run after a `retry` may have built on the one before it."""
+        runs, state = _runs(context.vault.unseal(list(journal.own))), context.state
+        while (done := state.get("undone", 0)) < len(runs):
+            call = _Call(context, f"{context.idempotency_key}-{done}", journals=False)
+            outcome = call.make(self._step.undo, runs[-1 - done]["state"], runs[-1 - done]["output"])
+            if isinstance(outcome, Wait):
+                return outcome
+            state.update(undone=done + 1, own={})
+            context.guard.save()
+        return None
+
+
+class _Call:
+    """One call of the user's code. Whatever becomes of it, what it leaves in its state is kept."""
+
+    def __init__(self, context: RunContext, key: str, *, journals: bool) -> None:
+        self._context, self._key, self._journals = context, key, journals and not context.guard.undoing
+        self._state: dict[str, Any] = context.vault.unseal(context.state.get("own", {}))
+
+    def make(self, method: Callable[[StepContext], Any], run_state: dict[str, Any], run_output: Any) -> Any:
+        context, output = self._context, None
+        given = StepContext(
+            tenant=TenantData(deepcopy(context.tenant)),
+            plan=context.plan,
+            idempotency_key=self._key,
+            attempt=context.attempt,
+            state=self._state,
+            save=self._save,
+            time_left=self._time_left,
+            run_state=run_state,
+            output=run_output,
+        )
+        try:
+            result = method(given)
+            if isinstance(result, Wait):
+                return result
+            output = storable({"output": result}, "step")["output"]
+            return output
+        finally:
+            self._keep(output)
+
+    def _keep(self, output: object = None) -> bool:
+        """True if that took a commit."""
+        context, before = self._context, self._context.state.get("own")
+        context.state["own"] = state = context.vault.seal(storable(self._state, "state"))
+        if not self._journals or (state == (before or {}) and output is None):
+            return False
+        record = {"run": context.guard.stage_run, "key": self._key, "state": state}
+        amend, context.state["journalled"] = "journalled" in context.state, True
+        context.guard.journal({**record, "output": context.vault.seal(output)}, amend=amend)
+        return True
+
+    def _save(self) -> None:
+        if not self._keep():
+            self._context.guard.save()
+        self._context.guard.check()
+
+    def _time_left(self) -> float:
+        self._context.guard.check()
+        return self._context.guard.time_left()
+
+
+def _runs(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """What each run left, without the runs that a later one with the same key says all about."""
+    latest = list({record["run"]: record for record in records}.values())
+
+    def adds_nothing(run: dict[str, Any], later: dict[str, Any]) -> bool:
+        return (
+            run["key"] == later["key"]
+            and run["state"] in ({}, later["state"])
+            and run["output"] in (None, later["output"])
+        )
+
+    runs = [run for at, run in enumerate(latest) if not any(adds_nothing(run, it) for it in latest[at + 1 :])]
+    # A run that died before it could note anything may still have had its effect.
+    return runs or [{"state": {}, "output": None}]
+
+
+def adapt(own: type[Step]) -> type[Custom]:
+    has_undo = own.undo is not Step.undo and not own.read_only
+    effect = Effect.NONE if own.read_only else Effect.REVERSIBLE if has_undo else Effect.LASTING
+    names = {"__module__": __name__, "own": own, "own_effect": effect, "has_undo": has_undo}
+    return type(own.__name__, (Custom,), names)

@@ -1,0 +1,66 @@
+"""What a worker tells submitters of its custom steps, so that they can check a plan without the module."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, ClassVar, NoReturn
+
+from pydantic import TypeAdapter, ValidationError
+
+from executor.application.step import BaseStep, Deferred, Effect, RunContext
+from executor.domain.model import Flaw, invalid_fields
+from executor.domain.schema import json_schema
+from executor.domain.values import nearest, snake_case
+from executor.steps.custom.adapter import Custom, Foreign
+from executor.steps.custom.public import COMMON
+
+# What pydantic takes for each of JSON's types. A CSV cell is text, and may stand for any of these.
+_LAX: dict[str, Any] = {"integer": int, "number": float, "boolean": bool, "string": str | float}
+
+
+def advert_of(cls: type[Custom]) -> dict[str, Any]:
+    return {"schema": json_schema(cls.own), "effect": cls.own_effect}
+
+
+def from_advert(advert: dict[str, Any]) -> type[BaseStep]:
+    effect = Effect(advert["effect"])
+    names = {"own_schema": advert["schema"], "own_effect": effect, "has_undo": effect is Effect.REVERSIBLE}
+    return type("Advertised", (Advertised,), {"__module__": __name__, **names})
+
+
+class Advertised(Foreign):
+    own_schema: ClassVar[dict[str, Any]]
+
+    def run(self, context: RunContext) -> NoReturn:
+        raise LookupError(f"only a worker that has the step type {self.type} can run it")
+
+    def _check(self) -> None:
+        if faults := list(self._faults()):
+            raise invalid_fields(faults)
+
+    def _faults(self) -> Iterator[Flaw]:
+        known = {snake_case(name): name for name in self.own_schema.get("properties", {})}
+        given = {known.get(snake_case(key), key): value for key, value in self._fields.items()}
+        for key in given.keys() - known.values():
+            yield (key,), f"unknown key; {nearest(snake_case(key), {*known.values(), *COMMON})}"
+        for key in self.own_schema.get("required", ()):
+            if key not in given:
+                yield (key,), "is required"
+        ready = {key: value for key, value in given.items() if not isinstance(value, Deferred)}
+        # A pattern that pydantic takes may not be one for Python.
+        with suppress(re.error):
+            for error in _lax_validator({**self.own_schema, "required": []}).iter_errors(ready):
+                yield tuple(error.path), f"{error.message:.300}"
+
+
+def _lax_validator(schema: dict[str, Any]) -> Any:
+    # Few commands need it, and it takes long to import.
+    from jsonschema import Draft202012Validator, validators
+
+    def check_type(validator: Any, kind: str, value: object, schema: object) -> Any:
+        with suppress(KeyError, TypeError, ValidationError):
+            TypeAdapter(_LAX[kind]).validate_python(value)
+            return ()
+        return Draft202012Validator.VALIDATORS["type"](validator, kind, value, schema)
+
+    return validators.extend(Draft202012Validator, {"type": check_type})(schema)  # type: ignore[no-untyped-call]

@@ -1,0 +1,120 @@
+"""For tests of plans and custom steps. In conftest.py: `pytest_plugins = ["executor.testing"]`."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pytest
+
+from executor.application import upkeep
+from executor.application.admit import admit
+from executor.application.records import Admitted, Commit, Order, Receipt
+from executor.client import Client
+from executor.domain.errors import BadInput
+from executor.domain.spec import Change
+from executor.infrastructure.celery.names import all_queues
+from executor.infrastructure.ledger.tasks import RedisTasks
+from executor.settings import MEMORY_URL
+from executor.wiring.system import System
+
+__all__ = ["executor_client", "executor_longest_wait"]
+
+_ROUND_SECONDS = 0.01
+
+
+@pytest.fixture
+def executor_longest_wait() -> float:
+    """Waits, polls and back-offs are cut to this many seconds. Override it to change that."""
+    return 0.05
+
+
+@pytest.fixture
+def executor_client(executor_longest_wait: float) -> Iterator[Client]:
+    """A Client on a Redis in memory. While it waits, steps run in this process, where patches reach them."""
+    with Client(MEMORY_URL) as client:
+        system = client._system.get()
+        system.local_worker = _InProcess(system, executor_longest_wait)
+        yield client
+
+
+class _Hurried(RedisTasks):
+    longest_wait: float
+
+    def commit(self, commit: Commit, token: str) -> Receipt:
+        return super().commit(replace(commit, delay=min(commit.delay, self.longest_wait)), token)
+
+
+class _InProcess:
+    """Stands in for the broker, and for a worker that runs one stage at a time."""
+
+    shares_memory = True
+
+    def __init__(self, system: System, longest_wait: float) -> None:
+        tasks = _Hurried(system.connection)
+        tasks.longest_wait = longest_wait
+        system.ports = replace(system.ports, tasks=tasks, broker=self)
+        self._system, self._orders = system, deque[Order]()
+        self._lock, self._stopping, self._users = threading.Lock(), threading.Event(), 0
+        self._thread: threading.Thread | None = None
+
+    def send(self, chains: Sequence[tuple[Admitted, Change | None]]) -> None:
+        self._orders += [task.order for task, _ in chains]
+
+    def mark_failed(self, order: Order, why: str) -> None:
+        pass
+
+    @contextmanager
+    def available(self) -> Iterator[None]:
+        with self._lock:
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self.kill()
+
+    @property
+    def running(self) -> bool:
+        return self._thread is not None and self._thread.is_alive()
+
+    def require(self, variables: set[str]) -> None:
+        if missing := sorted(variables - os.environ.keys()):
+            raise BadInput(f"The plan needs {', '.join(missing)}. Set that with monkeypatch.setenv.")
+
+    def ensure_running(self, wanted: int) -> None:
+        with self._lock:
+            if not self.running:
+                self._stopping.clear()
+                self._thread = threading.Thread(target=self._work, name="executor-worker", daemon=True)
+                self._thread.start()
+
+    def kill(self) -> None:
+        self._stopping.set()
+        if self._thread:
+            self._thread.join()
+
+    def _work(self) -> None:
+        system = self._system
+        runner, renewing, queues = (
+            system.stage_runner(),
+            system.renewing(),
+            all_queues(system.settings.namespace),
+        )
+        renewing.start()
+        try:
+            while not self._stopping.wait(0 if self._orders else _ROUND_SECONDS):
+                if self._orders:
+                    runner.run(self._orders.popleft(), chained=False)
+                    continue
+                system.backlog.enlist("pytest", queues, 1)
+                upkeep.recover(system.ports)
+                upkeep.advance_plans(system.ports)
+                admit(system.ports)
+        finally:
+            renewing.stop()
+            system.backlog.enlist("pytest", queues, 0)

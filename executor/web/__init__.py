@@ -1,0 +1,1 @@
+"""Outgoing HTTP, for steps, discovery, tenant lists and `executor.ack`. It is not public."""

@@ -1,0 +1,77 @@
+"""URLs and headers that can be sent, and the hosts that they may go to."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from ipaddress import ip_address, ip_network
+from typing import Annotated
+
+from pydantic import AfterValidator
+from urllib3.exceptions import LocationParseError
+from urllib3.util import Url as Parts
+from urllib3.util import parse_url
+
+from executor.domain.values import Text
+
+_HOST_RULE = re.compile(r"(?P<host>\*|(\*\.)?[\w.-]+|\[[0-9a-f:.]+\])(:(?P<port>[0-9]{1,5}))?", re.ASCII)
+
+
+def check_url(url: str) -> str:
+    parts = _parse(url.strip())
+    if parts.auth:
+        raise ValueError("must not hold a user or password; send an Authorization header")
+    if parts.scheme not in ("http", "https") or not parts.host:
+        raise ValueError(f"must be an http:// or https:// URL, not {url!r}")
+    return url.strip()
+
+
+def check_headers(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not re.fullmatch(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", name):
+            raise ValueError(f"{name!r} is not a header's name")
+        if re.search(r"[\r\n\0]", value.strip()):
+            raise ValueError(f"the header {name} cannot hold a line break")
+    return {name: value.strip() for name, value in headers.items()}
+
+
+def _as_base_url(address: str) -> str:
+    return check_url(address if "://" in address else f"http://{address.strip()}").rstrip("/")
+
+
+def _check_host_rule(rule: str) -> str:
+    with suppress(ValueError):
+        return str(ip_network(rule.strip(), strict=False))
+    if not _HOST_RULE.fullmatch(rule := rule.strip().lower()):
+        raise ValueError(f"{rule!r} is not a host, host:port, *.domain or a network such as 10.0.0.0/8")
+    return rule
+
+
+Url = Annotated[str, AfterValidator(check_url)]
+# `host:port` stands for `http://host:port`.
+BaseUrl = Annotated[str, AfterValidator(_as_base_url)]
+Headers = Annotated[dict[str, Text], AfterValidator(check_headers)]
+HostRule = Annotated[str, AfterValidator(_check_host_rule)]
+
+
+def is_allowed(url: str, rules: Iterable[str]) -> bool:
+    """By the host as the URL spells it, read by the parser that also makes the connection."""
+    parts = _parse(url)
+    host, port = (parts.host or "").removesuffix("."), parts.port or (443 if parts.scheme == "https" else 80)
+    return any(_admits(rule, host, port) for rule in rules)
+
+
+def _admits(rule: str, host: str, port: int) -> bool:
+    if (named := _HOST_RULE.fullmatch(rule)) is None:
+        with suppress(ValueError):
+            return ip_address(host.strip("[]")) in ip_network(rule)
+        return False
+    wanted = named["host"].removesuffix(".")
+    matches = host.endswith(wanted[1:]) if wanted.startswith("*") else host == wanted
+    return matches and int(named["port"] or port) == port
+
+
+def _parse(url: str) -> Parts:
+    try:
+        return parse_url(url)
+    except LocationParseError:
+        return Parts()

@@ -1,0 +1,117 @@
+"""Sends a request and reads its response, under a deadline and a size limit."""
+
+import ssl
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+from urllib.parse import urljoin, urlsplit
+
+from urllib3 import BaseHTTPResponse, PoolManager, Timeout, exceptions
+
+from executor.domain import limits
+from executor.web.addresses import is_allowed
+from executor.web.messages import HttpError, NoAnswer, Request, Response
+from executor.web.pool import http_pool
+
+_REDIRECTS = 5
+
+
+def trusting(ca_file: str | Path | None) -> ssl.SSLContext | None:
+    """The system's authorities, and those in the file."""
+    if ca_file is None:
+        return None
+    tls = ssl.create_default_context()
+    tls.load_verify_locations(ca_file)
+    return tls
+
+
+class HttpClient:
+    def __init__(self, tls: ssl.SSLContext | None = None, allowed_hosts: Sequence[str] | None = None) -> None:
+        self._tls, self._allowed_hosts = tls, allowed_hosts
+        self._pool = http_pool(tls)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._pool.clear()
+
+    def afresh(self) -> "HttpClient":
+        """The same, with no connection kept from an earlier request."""
+        return HttpClient(self._tls, self._allowed_hosts)
+
+    def check_host(self, url: str) -> None:
+        if self._allowed_hosts is not None and not is_allowed(url, self._allowed_hosts):
+            raise HttpError(f"the host of {url} is not among allowed_hosts", "HOST_NOT_ALLOWED")
+
+    def send(
+        self,
+        request: Request,
+        seconds: float,
+        expected: Collection[int] = (),
+        limit: int = limits.VALUE_BYTES,
+    ) -> Response:
+        """Follows redirects that are not `expected`, but none that would turn a write into a GET."""
+        deadline, redirects = time.monotonic() + seconds, 0
+        moved = (301, 302, 303, 307, 308) if request.method in ("GET", "HEAD") else (307, 308)
+        while True:
+            self.check_host(request.url)
+            response = _once(self._pool, request, deadline, limit)
+            target, redirects = response.headers.get("location"), redirects + 1
+            if response.status in expected or response.status not in moved:
+                return response
+            if not target or redirects > _REDIRECTS:
+                return response
+            request = _redirected(request, target)
+
+
+def _redirected(request: Request, target: str) -> Request:
+    if urlsplit(target)[:2] == urlsplit(request.url)[:2]:
+        return replace(request, url=target)
+    # Any other header may hold a secret that was meant for the first host.
+    kept = {k: v for k, v in request.headers.items() if k.lower() in ("content-type", "idempotency-key")}
+    return replace(request, url=target, headers=kept)
+
+
+def _once(pool: PoolManager, request: Request, deadline: float, limit: int) -> Response:
+    try:
+        raw = pool.urlopen(
+            request.method,
+            request.url,
+            body=request.body,
+            # http.client takes only Latin-1 text, and passes it on byte for byte.
+            headers={name: value.encode().decode("latin-1") for name, value in request.headers.items()},
+            timeout=Timeout(total=_left(deadline)),
+            retries=False,
+            redirect=False,
+            preload_content=False,
+        )
+        content = _read(raw, request, limit)
+    except exceptions.HTTPError as error:
+        raise NoAnswer(request, error) from error
+    headers = {name.lower(): value for name, value in raw.headers.itermerged()}
+    if "location" in headers:
+        headers["location"] = urljoin(request.url, headers["location"])
+    return Response(request, raw.status, headers, content)
+
+
+def _read(raw: BaseHTTPResponse, request: Request, limit: int) -> bytes:
+    try:
+        content = raw.read(limit + 1, decode_content=True)
+        if len(content) > limit:
+            raise HttpError(f"{request} answered with more than {limit // limits.MIB} MiB", "TOO_LARGE")
+        # Only a read past the end finds that a body broke off.
+        return content + raw.read(1, decode_content=True)
+    except BaseException:
+        raw.close()
+        raise
+    finally:
+        raw.release_conn()
+
+
+def _left(deadline: float) -> float:
+    if (left := deadline - time.monotonic()) <= 0:
+        raise exceptions.TimeoutError
+    return left

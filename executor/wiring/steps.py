@@ -1,0 +1,68 @@
+"""The step types, and the systems that they act on, as the settings give them."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import NoReturn
+
+import redis
+
+from executor.application.step import Classes, StepTypes
+from executor.domain.errors import BadInput
+from executor.infrastructure.celery.results import RESULT_PREFIX
+from executor.infrastructure.discovery.service import Service
+from executor.infrastructure.ledger.catalog import Adverts
+from executor.infrastructure.redis_url import connect, normalise
+from executor.settings import Settings
+from executor.steps import BUILT_IN
+from executor.steps.custom.adverts import advert_of, from_advert
+from executor.steps.custom.registry import custom_types
+from executor.steps.targets import Targets, UserTasks
+from executor.web.client import HttpClient, trusting
+
+# What the workers have, or None if that is not known. It is called only for a name that is unknown here.
+Fleet = Callable[[], Adverts | None]
+
+
+def step_types(settings: Settings, targets: Targets | None, fleet: Fleet) -> StepTypes:
+    @cache
+    def advertised() -> Classes:
+        return {name: from_advert(advert) for name, advert in (fleet() or {}).get("step", {}).items()}
+
+    return StepTypes(targets, lambda: BUILT_IN, partial(custom_types, settings.include), advertised)
+
+
+def adverts_of(settings: Settings) -> Adverts:
+    """Of services and connections, only the names: their addresses may hold passwords."""
+    return {
+        "step": {name: advert_of(cls) for name, cls in custom_types(settings.include).items()},
+        "service": {name: {} for name in settings.services},
+        "connection": {name: {} for name in settings.connections},
+    }
+
+
+def targets_of(settings: Settings, redis_url: str | None, tasks: UserTasks | None) -> Targets:
+    """It opens no connection. To check a plan, it needs neither `redis_url` nor `tasks`."""
+    try:
+        tls = trusting(settings.ca_file)
+    except OSError as error:
+        raise BadInput(f"ca_file {settings.ca_file} cannot be used: {error}") from None
+    urls: dict[str | None, str] = {None: redis_url or "", **settings.connections}  # type: ignore[dict-item]
+    # The settings name Nacos themselves, so `allowed_hosts` is not for it.
+    registry = HttpClient(tls)
+    return Targets(
+        settings.namespace,
+        (f"{settings.namespace}:", f"{settings.namespace}.", RESULT_PREFIX, "_kombu."),
+        {name: cache(partial(_connect, url)) for name, url in urls.items()},
+        HttpClient(tls, settings.allowed_hosts),
+        {name: Service(name, service, registry) for name, service in settings.services.items()},
+        (lambda: tasks) if tasks else _no_tasks,
+        settings.allowed_tasks,
+    )
+
+
+def _connect(url: str) -> redis.Redis:
+    return connect(normalise(url))
+
+
+def _no_tasks() -> NoReturn:
+    raise RuntimeError("Checking a plan runs no step.")
