@@ -97,6 +97,8 @@ def check_name(name: str) -> str:
         raise ValueError(f"is longer than {limits.NAME_LENGTH} characters")
     if re.search(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", name):
         raise ValueError("must be one line of printable text")
+    if unseen := re.search(r"[\u200b\u200e\u200f\u2060\ufeff]", name):
+        raise ValueError(f"holds the invisible character U+{ord(unseen[0]):04X}")
     return name
 
 

@@ -9,7 +9,7 @@ from executor.application import upkeep
 from executor.application.admit import admit
 from executor.application.checking.source import Source
 from executor.application.records import Commit, Place
-from executor.application.step import BaseStep, Effect, StepError
+from executor.application.step import BaseStep, Effect, Fault
 from executor.application.submit import submit
 from executor.steps import BUILT_IN
 from executor.wiring.checking import check
@@ -99,7 +99,7 @@ class Bench:
 
         def act(context):
             if not tenants or context.tenant["id"] in tenants:
-                raise StepError("broken", **{"code": "BROKEN", **error})
+                raise Fault("broken", **{"code": "BROKEN", **error})
 
         self.probes[name] = act
 

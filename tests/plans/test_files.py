@@ -12,7 +12,7 @@ WITH_CSV = "name: n\nversion: 1\ntenants: tenants.csv\n" + STAGES
 
 def test_versions_and_ids_stay_as_typed(read):
     checked = read(
-        "name: 2024\nversion: 1.10\ntenants: [007, NO, 1e3, null, {tenantId: 1.50, size: 3}]\n" + STAGES
+        "name: 2024\nversion: 1.10\ntenants: [007, NO, 1e3, true, {tenantId: 1.50, size: 3}]\n" + STAGES
     )
 
     assert (checked.name, checked.version) == ("2024", "1.10")
@@ -20,7 +20,7 @@ def test_versions_and_ids_stay_as_typed(read):
         {"id": "007"},
         {"id": "NO"},
         {"id": "1e3"},
-        {"id": "null"},
+        {"id": "true"},
         {"id": "1.50", "size": 3},
     ]
 

@@ -60,9 +60,11 @@ def _with_id(entry: Any) -> Tenant:
     if len(named) > 1:
         raise ValueError(f"both {named[0]} and {named[1]} could be the id; name the right one id")
     value = fields.pop(named[0])
+    if value is None:
+        raise ValueError('the id is null; if that is its name, write "null"')
     if isinstance(value, dict | list):
         raise ValueError("the id must be text")
     try:
-        return {"id": check_name("" if value is None else as_text(value).strip()), **fields}
+        return {"id": check_name(as_text(value).strip()), **fields}
     except ValueError as error:
         raise ValueError(f"the id {error}") from None

@@ -49,6 +49,8 @@ def _as_yaml_escape(match: re.Match[str]) -> str:
 def _explain(error: yaml.MarkedYAMLError) -> str:
     if error.problem == "but found another document":
         return "a second YAML document begins here, and a file may hold only one"
+    if error.problem == "did not find expected <document start>":
+        return "a second value begins here; name a file with one on each line .jsonl"
     message = ", ".join(part for part in (error.problem, error.context) if part)
     mark = error.context_mark
     return f"bad syntax: {message}" + (f" that begins on line {mark.line + 1}" if mark else "")

@@ -21,7 +21,8 @@ def resolve(text: str, path: KeyPath) -> object:
     if text not in _WORDS and not _NUMBER.fullmatch(text):
         return text
     keys = [key if isinstance(key, int) else snake_case(key) for key in path]
-    if _is_name(keys):
+    # An export writes `null` for an id that is missing.
+    if _is_name(keys) and (text, keys[0]) != ("null", "tenants"):
         return text
     if text in _WORDS:
         return _WORDS[text]

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice, product
 from pathlib import Path
 
@@ -22,6 +23,8 @@ _TITLE_LINES = 20
 _LABEL = re.compile(
     r"((tenant|customer|client|account|org|organi[sz]ation|company|site|id|name|slug|key|code|list)s?_?)+"
 )
+# A comment, a ruled line, a count of rows, or JSON.
+_NOT_AN_ID = re.compile(r"^[#(\[\]{]|^//|^[-=+| ]+$|\s#")
 _NO_HEADER = f"the table needs a header with a column named {ID_HINT}"
 
 
@@ -32,28 +35,41 @@ class _Header:
     separator: str
     names: list[str]
 
+    @cached_property
+    def id_column(self) -> str | None:
+        return next((name for name in ID_COLUMNS if name in self.names), None)
+
 
 def parse_table(text: str, path: Path) -> Source:
     lines = io.StringIO(text, newline="").readlines()
     header = _find_header(lines, path) or _bare_list(lines, path)
-    width, starts = len(header.names), list[int]()
+    starts = list[int]()
     source = Source(
         [], lambda at: (str(path), starts[at[1]] if len(at) > 1 and isinstance(at[1], int) else None)
     )
     for line, cells in islice(_rows(lines, header, path), limits.TENANTS + 1):
-        if len(cells) < width or any(cells[width:]):
-            message = f"the row has {len(cells)} cells, and the header has {width}"
-            source.problems.append(Problem(message, file=str(path), line=line))
-        elif stray := [cell for name, cell in zip(header.names, cells, strict=False) if cell and not name]:
-            source.problems.append(
-                Problem(f"the column of {stray[0]!r:.80} has no name", file=str(path), line=line)
-            )
-        elif header.line and [snake_case(cell) for cell in cells[:width]] == header.names:
-            source.problems.append(Problem("the header is given again", file=str(path), line=line))
+        if fault := _fault_in(cells, header):
+            source.problems.append(Problem(fault, file=str(path), line=line))
         else:
             starts.append(line)
             source.data.append({name: cell for name, cell in zip(header.names, cells, strict=False) if name})
+    if source.problems and not source.data:
+        raise Unreadable(path, source.problems[0].message, source.problems[0].line)
     return source
+
+
+def _fault_in(cells: list[str], header: _Header) -> str | None:
+    width = len(header.names)
+    if len(cells) < width or any(cells[width:]):
+        return f"the row has {len(cells)} cells, and the header has {width}"
+    if header.line and [snake_case(cell) for cell in cells[:width]] == header.names:
+        return "the header is given again"
+    for name, cell in zip(header.names, cells, strict=False):
+        if cell and not name:
+            return f"the column of {cell!r:.80} has no name"
+        if name == header.id_column and _NOT_AN_ID.search(cell):
+            return f"{cell!r:.80} does not look like an id; remove it, or list the tenants in a .json file"
+    return None
 
 
 def _find_header(lines: list[str], path: Path) -> _Header | None:
@@ -65,7 +81,7 @@ def _find_header(lines: list[str], path: Path) -> _Header | None:
         _Header(number, separator, [snake_case(cell) for cell in _cells(line, separator)])
         for (number, line), separator in product(top, _SEPARATORS)
     ]
-    headers = [it for it in rows if set(it.names) & set(ID_COLUMNS)]
+    headers = [it for it in rows if it.id_column]
     if not headers:
         return None
     # In a table of one column, the separator shows only as a trailing one.
@@ -99,6 +115,11 @@ def _bare_list(lines: list[str], path: Path) -> _Header:
     if not filled:
         raise Unreadable(path, "is empty")
     for number, line in filled:
+        if "|" in line:
+            message = (
+                "cells may be separated by commas, semicolons or tabs; if | is part of an id, put `id` above"
+            )
+            raise Unreadable(path, message, number)
         if any(_filled(_cells(line, separator)) > 1 for separator in _SEPARATORS):
             raise Unreadable(
                 path, f"{_NO_HEADER}; a bare list has one id on each line; found {line!r:.200}", number

@@ -1,5 +1,6 @@
 """Reads a tenant file of any format. All of them give the same fields."""
 
+import io
 import json
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from executor.infrastructure.files.table import parse_table
 from executor.infrastructure.files.text import Unreadable, read_text
 
 _ROOT = ("tenants",)
+_ONE_A_LINE = "name a file with a tenant on each line .jsonl or .txt"
 _OTHER_ENCODING = "save it as UTF-8, or give its encoding, as in --encoding cp1252 or --encoding utf-16"
 
 
@@ -26,9 +28,8 @@ def read_tenants(path: Path, encoding: str | None) -> Source:
         locate, (source.data,) = source.locate, source.data.values()
         source.locate = lambda at: locate((*_ROOT, *at))
     if not isinstance(source.data, list):
-        raise Unreadable(
-            path, "must hold a list of tenants. Name a file with one on each line .jsonl or .txt"
-        )
+        found = f"a map of {', '.join(source.data)}" if isinstance(source.data, dict) else repr(source.data)
+        raise Unreadable(path, f"must hold a list of tenants, but holds {found:.200}; {_ONE_A_LINE}")
     for position, tenant in enumerate(source.data):
         try:
             source.data[position] = with_plain_keys(tenant)
@@ -50,7 +51,7 @@ def with_plain_keys(tenant: Any) -> Any:
 
 def _as_a_list(text: str, path: Path) -> str:
     """As YAML, with each value on its own line still."""
-    lines = [line.strip() for line in text.split("\n")]
+    lines = [line.strip() for line in io.StringIO(text, newline="")]
     for number, line in enumerate(lines, 1):
         try:
             json.loads(line or "0")
