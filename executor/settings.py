@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from platformdirs import user_data_path
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator, model_validator
 from pydantic_settings import (
     BaseSettings,
     NoDecode,
@@ -24,6 +24,7 @@ from pydantic_settings import (
 from executor.domain.errors import BadInput
 from executor.domain.model import Model, explain
 from executor.domain.values import Duration, Name, PositiveCount, PositiveDuration, Text, as_text, nearest
+from executor.redis_url import normalise
 from executor.web.addresses import BaseUrl, HostRule
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,13 @@ def _split(value: object) -> object:
     if not isinstance(value, str):
         return value
     return json.loads(value) if re.match(r'\s*\[\s*["\]]', value) else value.replace(",", " ").split()
+
+
+def _redis_address(url: str) -> str:
+    try:
+        return normalise(url)
+    except BadInput as error:
+        raise ValueError(str(error)) from None
 
 
 T = TypeVar("T")
@@ -95,7 +103,9 @@ class Settings(BaseSettings):
     home: _Absolute = Field(default_factory=lambda: user_data_path("executor"))
     fallback_to_memory: bool = False
     namespace: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")] = "executor"
-    connections: dict[str, str] = Field(default_factory=dict, repr=False)
+    connections: dict[str, Annotated[str, AfterValidator(_redis_address)]] = Field(
+        default_factory=dict, repr=False
+    )
     services: dict[str, _Service] = Field(default_factory=dict)
     ca_file: _Absolute | None = None
     allowed_hosts: Annotated[_List[HostRule] | None, NoDecode] = None
@@ -108,6 +118,15 @@ class Settings(BaseSettings):
     lock_ttl: _AtLeastASecond = 9000
     checkpoint_ttl: _AtLeastASecond = 7 * 86_400
     projection_ttl: _AtLeastASecond = 30 * 86_400
+
+    @field_validator("services", "connections", mode="before")
+    @classmethod
+    def _not_misplaced(cls, table: object) -> object:
+        """TOML puts a line that is added to the end of a file into its last table."""
+        for name in table if isinstance(table, dict) else ():
+            if name in cls.model_fields and name != "home":
+                raise ValueError(f"`{name}` is a setting; in executor.toml, put it above the first [table]")
+        return table
 
     @classmethod
     def settings_customise_sources(

@@ -1,7 +1,8 @@
 """Asks the clients for their footprints."""
 
+import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import KW_ONLY, dataclass, field
 
 from executor.ack.footprint import Footprint, read_footprint
@@ -57,15 +58,21 @@ def ask_all(
         except Exception as error:  # A user's function may raise anything.
             return Report(name, expected, error=f"{type(error).__name__}: {error}")
 
-    threads = ThreadPoolExecutor(_AT_ONCE, "ack")
-    asked = [threads.submit(ask, client) for client in clients]
-    done, _ = wait(asked, seconds)
-    # A function that hangs must not outlast the deadline.
-    threads.shutdown(wait=False, cancel_futures=True)
-    return [
-        future.result() if future in done else Report(_name(client), expected, error="timed out")
-        for client, future in zip(clients, asked, strict=True)
-    ]
+    reports = [Report(_name(client), expected, error="timed out") for client in clients]
+    waiting, deadline = enumerate(clients), time.monotonic() + seconds
+
+    def work() -> None:
+        for at, client in waiting:
+            if time.monotonic() < deadline:
+                reports[at] = ask(client)
+
+    # No ThreadPoolExecutor: the process could not exit while a user's function hangs in one.
+    threads = [threading.Thread(target=work, name="ack", daemon=True) for _ in clients[:_AT_ONCE]]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(max(deadline - time.monotonic(), 0))
+    return reports.copy()
 
 
 def _name(client: Client) -> str:

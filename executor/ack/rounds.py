@@ -14,6 +14,7 @@ from executor.ack.footprint import Footprint, as_jmespath, parse, read_footprint
 from executor.ack.result import AckResult, AckStatus, Report
 from executor.ack.retries import Retry, exponential, publishes_again
 from executor.ack.writes import Write
+from executor.arguments import check_client, check_policy, check_seconds
 from executor.domain.expectation import check_expression
 from executor.domain.values import as_text
 from executor.web.client import HttpClient, trusting
@@ -37,8 +38,11 @@ def acknowledge(
 ) -> AckResult:
     """Succeeds once all of `verify` report the written value's footprint in the same attempt.
 
-    Arguments that cannot work raise ValueError, before anything is written. Nothing is ever undone.
+    Arguments that cannot work raise ValueError or TypeError, before anything is written.
     """
+    check_client(redis)
+    check_seconds("timeout", timeout)
+    check_policy("retry", retry, "fixed(0.5)")
     started = time.monotonic()
     clients, expected = _clients(verify), _expected(write, footprint)
     names = {"key": write.key, "field": getattr(write, "field", None), "value": parse(write._text)}

@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from executor.ack.footprint import join_fields
+from executor.arguments import check_seconds
 from executor.domain.values import as_text
 
 # MULTI would set the expiry even if the write failed.
@@ -36,8 +37,8 @@ class Write(ABC):
             redis.eval(_WITH_TTL, 1, self.key, math.ceil(self.ttl * 1000), name, *arguments)
 
     def __post_init__(self) -> None:
-        if self.ttl is not None and self.ttl <= 0:
-            raise ValueError("`ttl` must be more than 0")
+        if self.ttl is not None:
+            check_seconds("ttl", self.ttl)
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,13 @@ import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from typing import Any, Protocol
 
 from executor.application.records import DueRenewal
 from executor.application.secrets import Secrets
+from executor.domain.errors import ExecutorError
 
 log = logging.getLogger(__name__)
 
@@ -19,9 +22,16 @@ class Renewals(Protocol):
     def take(self) -> tuple[list[DueRenewal], float | None]:
         """Those that are due, which then are not until their next turn; and the seconds until more are."""
 
+    def stands(self, renewal: DueRenewal) -> bool:
+        """Its Task still holds the tenant, and has not begun an undo since."""
 
-# Given a plan's id and a renewal's terms, renews its keys. Returns what is amiss, without naming a key.
-Renew = Callable[[str, dict[str, Any]], str | None]
+    def give_back(self, renewal: DueRenewal) -> None:
+        """Its next turn comes early."""
+
+
+# Given a plan's id and a renewal's terms, renews its keys for as long as the function returns True.
+# Returns what is amiss, without naming a key.
+Renew = Callable[[str, dict[str, Any], Callable[[], bool]], str | None]
 
 
 class Renewing(threading.Thread):
@@ -60,9 +70,13 @@ class Renewing(threading.Thread):
 
     def _take_turn(self, renewal: DueRenewal) -> None:
         try:
-            amiss = self._renew(renewal.plan_id, self._secrets.unseal(renewal.terms))
+            terms = self._secrets.unseal(renewal.terms)
+            amiss = self._renew(renewal.plan_id, terms, partial(self._renewals.stands, renewal))
         except Exception as error:  # One renewal's fault is no other's. Its message may name a key.
             amiss = f"it failed with {getattr(error, 'code', type(error).__name__)}"
+            # Another worker may have the secret, the connection or the route that this one lacks.
+            with suppress(ExecutorError):
+                self._renewals.give_back(renewal)
         finally:
             self._under_way.remove((renewal.task_id, renewal.step))
         if amiss:

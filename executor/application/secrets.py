@@ -48,7 +48,8 @@ def variables_of(named: Named) -> set[str]:
 
 
 class Secrets:
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    def __init__(self, environment: Mapping[str, str], where: str = "on the worker") -> None:
+        self._where = where
         self._values = {
             name.removeprefix(_PREFIX): value
             for name, value in environment.items()
@@ -57,7 +58,7 @@ class Secrets:
 
     def get(self, name: str) -> str:
         if name not in self._values:
-            raise MissingSecret(f"{_PREFIX}{name} is not set on the worker")
+            raise MissingSecret(f"{_PREFIX}{name} is not set {self._where}")
         return self._values[name]
 
     def lacking(self, named: Named) -> list[str]:

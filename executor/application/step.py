@@ -205,7 +205,7 @@ class BaseStep(Model):
         """Return the step's output as JSON data, or a Wait."""
 
     def undo(self, context: RunContext, journal: Journal) -> Wait | None:
-        """If it `has_undo`, this is called once its writes are restored."""
+        """If it `has_undo`, this is called once its writes are restored. So is an ANNOUNCEMENT's, last."""
         return None
 
     def waits(self) -> tuple[float, float]:
@@ -276,9 +276,9 @@ class StepTypes:
     def validate(self, fields: StepSpec) -> BaseStep:
         return self.of(fields).from_fields(fields, self.resources)
 
-    def build(self, spec: StepSpec, scope: Scope) -> BaseStep:
+    def render(self, spec: StepSpec, scope: Scope) -> StepSpec:
         cls = self.of(spec)
-        return self.validate({key: cls.render_field(key, value, scope) for key, value in spec.items()})
+        return {key: cls.render_field(key, value, scope) for key, value in spec.items()}
 
 
 def add_missing(spec: StepSpec, defaults: StepSpec) -> None:

@@ -8,7 +8,6 @@ from typing import Any
 
 from jinja2 import StrictUndefined, TemplateError
 from jinja2.sandbox import SandboxedEnvironment
-from redis import RedisError
 
 from executor.renewal.status import Key
 
@@ -55,6 +54,8 @@ def listed(keys: Key | Iterable[Key]) -> tuple[Key, ...]:
         raise ValueError(f"a renewal has at most {MOST_KEYS:,} keys")
     if wrong := [key for key in found if not isinstance(key, Key)]:
         raise TypeError(f"a key is text or bytes, not {wrong[0]!r}")
+    # A key that cannot be encoded would fail its whole pipeline.
+    "".join(key for key in found if isinstance(key, str)).encode()
     # SCAN may give a key twice.
     return tuple(dict.fromkeys(found))
 
@@ -74,6 +75,6 @@ def extend(redis: Any, lives: Sequence[tuple[Key, float]]) -> list[bool | Except
                 for key, seconds in lives[start : start + BATCH]:
                     pipe.eval(_EXTEND, 1, key, math.ceil(seconds * 1000))
                 answers += pipe.execute(raise_on_error=False)
-    except RedisError as error:
+    except Exception as error:  # The timer must outlive whatever a client raises.
         answers += [error] * (len(lives) - len(answers))
     return [answer if isinstance(answer, Exception) else answer != _NO_KEY for answer in answers]

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from datetime import datetime
 
+from executor.arguments import check_policy
 from executor.renewal.status import Status
 
 Seconds = float | Callable[[Status], float]
@@ -18,7 +19,8 @@ def seconds_of(policy: Seconds, status: Status) -> float:
 
 def until(moment: datetime) -> Seconds:
     """A TTL that ends at this moment. The renewal stops then."""
-    return lambda _: moment.timestamp() - time.time()
+    end = _timestamp(moment)
+    return lambda _: end - time.time()
 
 
 def fraction(share: float) -> Seconds:
@@ -39,7 +41,8 @@ def jittered(interval: Seconds, *, share: float = 0.1) -> Seconds:
 
 
 def deadline(moment: datetime) -> Stop:
-    return lambda _: time.time() >= moment.timestamp()
+    end = _timestamp(moment)
+    return lambda _: time.time() >= end
 
 
 def count(renewals: int) -> Stop:
@@ -56,8 +59,21 @@ def signal(event: threading.Event) -> Stop:
 
 
 def any_of(*stops: Stop) -> Stop:
+    _check(stops)
     return lambda status: any(stop(status) for stop in stops)
 
 
 def all_of(*stops: Stop) -> Stop:
+    _check(stops)
     return lambda status: all(stop(status) for stop in stops)
+
+
+def _check(stops: tuple[Stop, ...]) -> None:
+    for stop in stops:
+        check_policy("stop", stop, "no_keys_left()")
+
+
+def _timestamp(moment: object) -> float:
+    if not isinstance(moment, datetime):
+        raise TypeError(f"a moment is a datetime, not {moment!r}")
+    return moment.timestamp()

@@ -12,6 +12,7 @@ from typing import Self
 
 from redis import Redis
 
+from executor.arguments import check_client
 from executor.renewal.keys import BATCH, Keys, Pattern, listed
 from executor.renewal.policies import Seconds, Stop, fraction
 from executor.renewal.status import Counters, Health, State, Status
@@ -55,6 +56,7 @@ class Renewer:
     """Safe to share between threads. Its renewals end with `close`, or with the process."""
 
     def __init__(self, redis: Redis) -> None:
+        check_client(redis)
         self._redis, self._closed = redis, False
         self._changed = threading.Condition()
         self._renewals: set[Renewal] = set()
@@ -69,9 +71,6 @@ class Renewer:
         self, keys: Keys, *, ttl: Seconds, interval: Seconds = _A_THIRD, stop: Stop | None = None
     ) -> Renewal:
         """The first turn is taken before this returns. Times are in seconds."""
-        numbers = [it for it in (interval, ttl) if not callable(it)]
-        if any(number <= 0 for number in numbers) or (len(numbers) == 2 and numbers[0] >= numbers[1]):
-            raise ValueError("`ttl` and `interval` must be more than 0, and `interval` less than `ttl`")
         named = keys if isinstance(keys, Pattern) or callable(keys) else listed(keys)
         renewal = Renewal(self, Terms(named, ttl, interval, stop))
         with self._changed:
@@ -94,6 +93,9 @@ class Renewer:
         troubled = {
             "overdue": sum(it._due < late for it in active),
             "failing": sum(it._status.failing for it in active),
+            "without any of their keys": sum(
+                bool(it._status.missing) and not it._status.alive for it in active
+            ),
         }
         problems = [
             f"{number:,} of {len(active):,} renewals are {how}" for how, number in troubled.items() if number

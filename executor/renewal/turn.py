@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
+from executor.arguments import check_policy, check_seconds
 from executor.renewal.keys import BATCH, Keys, extend, find
 from executor.renewal.policies import Seconds, Stop, seconds_of
 from executor.renewal.status import Key, State, Status
@@ -22,6 +23,20 @@ class Terms:
     ttl: Seconds
     interval: Seconds
     stop: Stop | None
+
+    def __post_init__(self) -> None:
+        for name, seconds, example in (
+            ("ttl", self.ttl, "until(moment)"),
+            ("interval", self.interval, "fraction(0.5)"),
+        ):
+            if callable(seconds):
+                check_policy(name, seconds, example)
+            else:
+                check_seconds(name, seconds)
+        if self.stop is not None:
+            check_policy("stop", self.stop, "no_keys_left()")
+        if not (callable(self.ttl) or callable(self.interval)) and self.interval >= self.ttl:
+            raise ValueError("`interval` must be less than `ttl`")
 
     @property
     def slow(self) -> bool:

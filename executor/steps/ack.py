@@ -1,5 +1,6 @@
 """`ack`: write, publish, and verify that every client reports the written value's footprint."""
 
+import logging
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -7,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import PlainValidator, model_validator
 
-from executor.ack.footprint import Footprint, as_jmespath, read_footprint
+from executor.ack.footprint import Footprint, as_jmespath, parse, read_footprint
 from executor.ack.retries import publishes_again
 from executor.application.records import Journal
 from executor.application.step import BaseStep, Deferred, Effect, Fault, RestoreContext, RunContext, Wait
@@ -22,8 +23,11 @@ from executor.steps.redis_write import RedisWrite
 from executor.steps.request import mismatch
 from executor.web.messages import Response
 
+log = logging.getLogger(__name__)
+
 # The least time that the last poll, which comes at the deadline, has for its answers.
 _LAST_POLL_SECONDS = 1
+_SAME_FOOTPRINT = "Plan %s, tenant %r: an ack changes a value but not its footprint, so a stale client passes"
 
 
 class Regex(Model):
@@ -116,6 +120,8 @@ class Ack(BaseStep):
 
     def run(self, context: RunContext) -> dict[str, Any] | Wait:
         if not context.state.get("written"):
+            if self._cannot_be_told_from(self.write.current()):
+                log.warning(_SAME_FOOTPRINT, context.plan.id, context.tenant["id"])
             self.write.run(context)
             context.state["written"] = True
         expected = self._expected
@@ -142,24 +148,38 @@ class Ack(BaseStep):
     def _expected(self) -> object:
         return read_footprint(self.footprint, self.write.text)
 
+    def _cannot_be_told_from(self, old: str | None) -> bool:
+        if old is None or self.verify.expect or parse(old) == parse(self.write.text):
+            return False
+        return same(read_footprint(self.footprint, old), self._expected)
+
     def _confirm(
         self, context: RunContext, publish: Publish, verify: Verify, judge: Callable[[Response], Fault | None]
     ) -> Poll | Wait:
         state, guard = context.state, context.guard
+
+        def tell() -> None:
+            state["heard"] = publish.run(context)["receivers"] or state.get("heard", 0)
+
         if "published_at" not in state:
-            publish.run(context)
+            tell()
             state["published_at"] = guard.now()
 
         def left() -> float:
             return float((self.timeout or float("inf")) - (guard.now() - state["published_at"]) / 1000)
 
         patience = min(verify.timeout, max(left(), _LAST_POLL_SECONDS))
-        if (poll := verify.model_copy(update={"timeout": patience}).poll(context, judge)).passed:
-            return poll
-        if left() <= 0:
-            raise poll.failure("ACK_TIMEOUT", FailureType.TIMEOUT)
+        try:
+            if (poll := verify.model_copy(update={"timeout": patience}).poll(context, judge)).passed:
+                return poll
+            if left() <= 0:
+                raise poll.failure("ACK_TIMEOUT", FailureType.TIMEOUT)
+        except Fault as fault:
+            if not state["heard"]:
+                fault.args = (f"{fault}; the channel {publish.channel} had no subscribers",)
+            raise
         if poll.faults and publishes_again(poll.attempts):
-            publish.run(context)
+            tell()
         return Wait(max(min(verify.interval, left()), 0), "clients to adopt a value")
 
     def _reported(self, response: Response) -> object:

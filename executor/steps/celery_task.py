@@ -1,7 +1,6 @@
 """`celery_task`: call a Celery task of the user's own, and wait for its result."""
 
 from fnmatch import fnmatchcase
-from itertools import count
 from typing import Any
 from uuid import NAMESPACE_OID, uuid5
 
@@ -44,26 +43,31 @@ class CeleryTask(TargetStep):  # type: ignore[no-redef]  # mypy gives `__init__`
         return [Preview(f"{self.name} on {self.queue}", as_text({"args": self.args, "kwargs": self.kwargs}))]
 
     def run(self, context: RunContext) -> dict[str, Any] | Wait:
-        state = context.state
-        if "id" not in state:
-            state["id"] = self._send(context)
-        if (outcome := self._targets.tasks().outcome(state["id"])) is None:
-            state["pause"] = min(state.get("pause", _FIRST_POLL_SECONDS) * 1.5, _LONGEST_POLL_SECONDS)
-            return Wait(state["pause"], f"the Celery task {self.name}")
-        if outcome.error is not None:
-            raise StepError(f"{self.name} ({state['id']}): {outcome.error}", code="TASK_FAILED")
-        return {"id": state["id"], "result": outcome.result}
+        state, tasks = context.state, self._targets.tasks()
+        ids = state.get("ids") or self._note_call(context)
+        outcomes = {id: tasks.outcome(id) for id in ids}
+        for id, outcome in outcomes.items():
+            if outcome and outcome.error is None:
+                return {"id": id, "result": outcome.result}
+        if outcome := outcomes[ids[-1]]:
+            raise StepError(f"{self.name} ({ids[-1]}): {outcome.error}", code="TASK_FAILED")
+        if "ids" not in state:
+            about = f"tenant {context.tenant['id']}, plan {context.plan.name}"
+            key, seconds = context.idempotency_key, context.guard.time_left()
+            tasks.send(TaskCall(ids[-1], self.name, self.args, self.kwargs, self.queue, key, about, seconds))
+            state["ids"] = ids
+        state["pause"] = min(state.get("pause", _FIRST_POLL_SECONDS) * 1.5, _LONGEST_POLL_SECONDS)
+        return Wait(state["pause"], f"a result of the Celery task {self.name} from the queue {self.queue}")
 
-    def _send(self, context: RunContext) -> str:
-        """A repeat finds the same id. One that has failed is passed over, because its result would stand."""
-        tasks = self._targets.tasks()
-        ids = (str(uuid5(NAMESPACE_OID, f"{context.idempotency_key}-{at}")) for at in count())
-        id, outcome = next((id, it) for id in ids if not (it := tasks.outcome(id)) or it.error is None)
-        if outcome is None:
-            about, seconds = (
-                f"tenant {context.tenant['id']}, plan {context.plan.name}",
-                context.guard.time_left(),
-            )
-            key = context.idempotency_key
-            tasks.send(TaskCall(id, self.name, self.args, self.kwargs, self.queue, key, about, seconds))
-        return id
+    def _note_call(self, context: RunContext) -> list[str]:
+        """The ids of earlier runs, whose success counts too, and this run's.
+
+        It needs its own: a worker revokes an expired message's id, and a failure's result stands.
+        """
+        key, guard = context.idempotency_key, context.guard
+        id = str(uuid5(NAMESPACE_OID, f"{key}-{guard.stage_run}"))
+        ids = [record["id"] for record in guard.earlier_tries().own if record["key"] == key]
+        if id not in ids:
+            guard.journal({"key": key, "id": id})
+            ids.append(id)
+        return ids

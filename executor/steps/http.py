@@ -1,6 +1,8 @@
 """`http`: send one request, or one to each instance of a service."""
 
 import random
+from dataclasses import replace
+from hashlib import sha256
 from typing import Any, Self
 
 from pydantic import model_validator
@@ -70,11 +72,15 @@ class Http(RequestStep):
         return self._call(urls[-1], context)
 
     def _call_all(self, urls: list[str], context: RunContext) -> dict[str, Any]:
-        """In turn. A retry leaves out those that have answered."""
-        done = context.vault.unseal(context.state.get("done", {}))
+        """In turn. A retry leaves out those that have answered, but none that discovery has dropped since."""
+        earlier, done = context.vault.unseal([context.state.get("urls", []), context.state.get("done", {})])
+        urls = list(dict.fromkeys([*earlier, *urls]))
+        context.state["urls"] = context.vault.seal(urls)
         for url in urls:
             if url not in done:
-                output = self._call(url, context)
+                # Instances may share a store of keys, and would then answer for one another.
+                key = f"{context.idempotency_key}-{sha256(url.encode()).hexdigest()[:8]}"
+                output = self._call(url, replace(context, idempotency_key=key))
                 done[url] = {**output, "url": url} if self.id or self.sensitive else {}
                 context.state["done"] = context.vault.seal(done)
         return {**done[urls[0]], "instances": list(done.values())}

@@ -4,10 +4,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field
 
+from executor.application.records import Journal
 from executor.application.step import Effect, Preview, RunContext
 from executor.domain.spec import StepSpec
 from executor.domain.values import Text, as_text
-from executor.steps.targets import ConnectionName, TargetStep
+from executor.steps.targets import ConnectionName, TargetStep, located
 
 
 class Publish(TargetStep):
@@ -29,9 +30,12 @@ class Publish(TargetStep):
         return self if self.undo_message is None else self.model_copy(update={"message": self.undo_message})
 
     def preview(self) -> list[Preview]:
-        return [Preview(self.channel, as_text(self.message))]
+        return [Preview(located(self.channel, self.connection), as_text(self.message))]
 
     def run(self, context: RunContext) -> dict[str, int]:
         context.guard.lease_left()
         with self._targets.redis(self.connection) as client:
             return {"receivers": client.publish(self.channel, as_text(self.message))}
+
+    def undo(self, context: RunContext, journal: Journal) -> None:
+        self.run(context)

@@ -1,6 +1,7 @@
 """`renew`: keep keys alive until the Task ends."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from itertools import takewhile
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -9,9 +10,9 @@ from executor.application.step import Effect, Preview, RunContext
 from executor.application.templates import Quoting
 from executor.domain.spec import StepSpec
 from executor.domain.values import PositiveDuration, Text, as_list, format_duration
-from executor.renewal.keys import Pattern, extend, find
+from executor.renewal.keys import BATCH, Pattern, extend, find
 from executor.steps.redis_write.scripts import note_renewal
-from executor.steps.targets import ConnectionName, Key, Targets, TargetStep
+from executor.steps.targets import ConnectionName, Key, Targets, TargetStep, located
 
 _KEYS = 10_000
 # So a turn can be missed, as one is when its worker dies, and the keys still last until the next.
@@ -46,38 +47,41 @@ class Renew(TargetStep):
         return Effect.PASSING
 
     def preview(self) -> list[Preview]:
-        keys = self.pattern or ", ".join(self.keys or ())
+        keys = located(self.pattern or ", ".join(self.keys or ()), self.connection)
         return [Preview(f"{keys} (ttl {format_duration(self.ttl)})", None)]
 
     def run(self, context: RunContext) -> dict[str, Any]:
         terms = self.model_dump(include={"keys", "pattern", "ttl", "connection"})
-        found = _renew(self._targets, context.plan.id, terms)
-        if errors := [it for it in found.values() if isinstance(it, Exception)]:
-            with self._targets.redis(self.connection):
-                raise errors[0]
+        found = _renew(self._targets, context.plan.id, terms, context.guard.lease_left)
         longest = self.ttl / _TURNS_A_TTL
         context.guard.keep_alive(context.vault.seal(terms), min(self.interval or longest, longest))
         missing = [key for key in self.keys or () if not found[key]]
-        return {"renewed": sum(map(bool, found.values())), "missing": missing}
+        return {"renewed": sum(found.values()), "missing": missing}
 
 
-def renew_again(targets: Targets, plan_id: str, terms: dict[str, Any]) -> str | None:
+def renew_again(
+    targets: Targets, plan_id: str, terms: dict[str, Any], stands: Callable[[], bool]
+) -> str | None:
     """A later turn, on any worker. Returns what is amiss."""
-    found = _renew(targets, plan_id, terms).values()
-    failed, missing = sum(isinstance(it, Exception) for it in found), sum(it is False for it in found)
-    return (
-        f"of its {len(found):,} keys, {failed:,} failed and {missing:,} are missing"
-        if failed or missing
-        else None
-    )
+    missing = sum(not exists for exists in _renew(targets, plan_id, terms, stands).values())
+    return f"{missing:,} of its keys are missing" if missing else None
 
 
-def _renew(targets: Targets, plan_id: str, terms: dict[str, Any]) -> dict[str | bytes, bool | Exception]:
+def _renew(
+    targets: Targets, plan_id: str, terms: dict[str, Any], stands: Callable[[], object]
+) -> dict[str | bytes, bool]:
+    """Whether each key exists. A key's fault is raised once the others have been renewed."""
     reserved = tuple(prefix.encode() for prefix in targets.reserved_prefixes)
+    found: dict[str | bytes, bool | Exception] = {}
     with targets.redis(terms["connection"]) as client:
         keys = find(client, terms["keys"] or Pattern(terms["pattern"]))
         # A pattern may match Executor's own, such as a tenant's lock.
         keys = tuple(key for key in keys if not (isinstance(key, bytes) and key.startswith(reserved)))
-        found = dict(zip(keys, extend(client, [(key, terms["ttl"]) for key in keys]), strict=True))
-        note_renewal(client, targets, plan_id, [key for key in keys if found[key] is True], terms["ttl"])
-    return found
+        # A queue or a scan may have held the turn up, and a rollback may have begun meanwhile.
+        for at in takewhile(lambda _: stands(), range(0, len(keys), BATCH)):
+            batch = keys[at : at + BATCH]
+            found |= zip(batch, extend(client, [(key, terms["ttl"]) for key in batch]), strict=True)
+            note_renewal(client, targets, plan_id, [key for key in batch if found[key] is True], terms["ttl"])
+        if errors := [it for it in found.values() if isinstance(it, Exception)]:
+            raise errors[0]
+    return {key: bool(exists) for key, exists in found.items()}

@@ -78,6 +78,11 @@ class Targets:
         return [found[reading] for reading in readings]
 
 
+def located(name: str, connection: str | None) -> str:
+    """A key or a channel, as a diff shows it."""
+    return name if connection is None else f"(on {connection}) {name}"
+
+
 def _unknown(kind: str, name: str, known: list[str]) -> StepError:
     message = f"the settings here have no {kind} '{name}'; {nearest(name, known)}"
     return StepError(message, code=f"UNKNOWN_{kind.upper()}")

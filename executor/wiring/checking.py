@@ -25,7 +25,7 @@ def check(source: Source, vars: Mapping[str, Any], settings: Settings, fleet: Fl
         "expect": {given.field: "{{ plan.version }}"},
     }
     targets = replace(targets_of(settings, None, None), check_name=partial(_check_name, settings, fleet))
-    url = TenantUrl(partial(fetch_tenants, targets.http), Secrets(os.environ))
+    url = TenantUrl(partial(fetch_tenants, targets.http), Secrets(os.environ, "where the plan is checked"))
     types = step_types(settings, targets, fleet)
     return check_plan(source, vars, types, Defaults(settings.max_concurrency, polling), url)
 

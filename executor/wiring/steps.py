@@ -4,14 +4,12 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import NoReturn
 
-import redis
-
 from executor.application.step import Classes, StepTypes
 from executor.domain.errors import BadInput
 from executor.infrastructure.celery.results import RESULT_PREFIX
 from executor.infrastructure.discovery.service import Service
 from executor.infrastructure.ledger.catalog import Adverts
-from executor.infrastructure.redis_url import connect, normalise
+from executor.redis_url import connect
 from executor.settings import Settings
 from executor.steps import BUILT_IN
 from executor.steps.custom.adverts import advert_of, from_advert
@@ -52,16 +50,12 @@ def targets_of(settings: Settings, redis_url: str | None, tasks: UserTasks | Non
     return Targets(
         settings.namespace,
         (f"{settings.namespace}:", f"{settings.namespace}.", RESULT_PREFIX, "_kombu."),
-        {name: cache(partial(_connect, url)) for name, url in urls.items()},
+        {name: cache(partial(connect, url)) for name, url in urls.items()},
         HttpClient(tls, settings.allowed_hosts),
         {name: Service(name, service, registry) for name, service in settings.services.items()},
         (lambda: tasks) if tasks else _no_tasks,
         settings.allowed_tasks,
     )
-
-
-def _connect(url: str) -> redis.Redis:
-    return connect(normalise(url))
 
 
 def _no_tasks() -> NoReturn:

@@ -34,7 +34,6 @@ from executor.infrastructure.ledger.history import RedisHistory
 from executor.infrastructure.ledger.plans import RedisPlans
 from executor.infrastructure.ledger.renewals import RedisRenewals
 from executor.infrastructure.ledger.tasks import RedisTasks
-from executor.infrastructure.redis_url import normalise
 from executor.infrastructure.servers.local_worker import ON_DEMAND_VARIABLE, LocalWorker, OnDemand
 from executor.infrastructure.servers.private import has_data
 from executor.infrastructure.servers.processes import child_environment
@@ -69,8 +68,6 @@ class System:
 
     def stage_runner(self) -> StageRunner:
         """Raises BadInput for a setting that only steps use."""
-        for url in self.settings.connections.values():
-            normalise(url)
         custom_types(self.settings.include)
         leases = Leases(self.tasks, self.settings.lease_seconds)
         types = step_types(self.settings, self._targets(), dict)

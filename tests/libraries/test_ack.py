@@ -8,6 +8,7 @@ import threading
 
 import pytest
 from redis import Redis
+from redis.asyncio import Redis as AsyncRedis
 
 from executor.ack import Endpoint, HSet, LPush, SAdd, Set, ZAdd, acknowledge, exponential, fixed
 from tests.support.processes import unused_port
@@ -100,6 +101,30 @@ def test_what_cannot_work_is_refused_before_the_write(ack, redis, keys):
         ack(**keys)
 
     assert not redis.exists("cfg")
+
+
+@pytest.mark.parametrize("keys", [{"retry": 3}, {"timeout": "3s"}])
+def test_an_argument_of_the_wrong_type_is_refused_before_the_write(ack, redis, keys):
+    with pytest.raises(TypeError, match=f"`{next(iter(keys))}` must be"):
+        ack(**keys)
+
+    assert not redis.exists("cfg")
+
+
+def test_an_asyncio_client_is_refused():
+    with pytest.raises(TypeError, match="synchronous"):
+        acknowledge(AsyncRedis(), Set("cfg", {"version": 1}), channel="cfg", verify=lambda: 1)
+
+
+def test_a_function_that_hangs_does_not_keep_the_process_alive(redis_server):
+    script = f"""
+import threading, redis
+from executor.ack import Set, acknowledge
+client, write = redis.Redis.from_url({redis_server.url!r}), Set("cfg", {{"version": 1}})
+print(acknowledge(client, write, channel="cfg", verify=threading.Event().wait, timeout=0.2).status)
+"""
+
+    assert subprocess.check_output([sys.executable, "-c", script], text=True, timeout=60) == "TIMEOUT\n"
 
 
 def test_the_message_is_a_template_and_the_value_is_not(ack, heard):

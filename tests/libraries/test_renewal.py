@@ -120,6 +120,32 @@ def test_an_interval_never_outgrows_the_ttl(renewer):
         renewer.register("k", ttl=10, interval=10)
 
 
+@pytest.mark.parametrize(
+    "terms",
+    [
+        lambda: {"stop": renewal.no_keys_left},
+        lambda: {"stop": threading.Event()},
+        lambda: {"stop": renewal.any_of(renewal.no_keys_left)},
+        lambda: {"stop": renewal.deadline(1e9)},
+        lambda: {"interval": "30s"},
+    ],
+)
+def test_terms_of_the_wrong_type_are_refused(renewer, terms):
+    with pytest.raises(TypeError, match=r"must be|is a datetime"):
+        renewer.register("k", ttl=60, **terms())
+
+
+def test_a_key_that_cannot_be_sent_is_refused(renewer):
+    with pytest.raises(UnicodeEncodeError):
+        renewer.register(["k", "\ud800"], ttl=60)
+
+
+def test_a_renewal_whose_keys_are_all_gone_shows_in_the_health(renewer):
+    renewer.register("session:*", ttl=60)
+
+    assert renewer.health().problems == ("1 of 1 renewals are without any of their keys",)
+
+
 def test_each_stop(renewer, redis):
     mortal(redis, "k")
     event = threading.Event()

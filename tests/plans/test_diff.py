@@ -1,3 +1,6 @@
+import json
+
+from executor import Client
 from tests.support.plans import plan, stage
 
 
@@ -40,6 +43,13 @@ def test_a_new_ttl_is_a_change_even_if_the_value_stays(client, redis):
     assert changes(client, stage("a", write(value="same", ttl="1h"))) == [
         ("cfg (ttl 1h)", "same", "same", True)
     ]
+
+
+def test_a_named_connection_is_shown(redis_server, monkeypatch):
+    monkeypatch.setenv("EXECUTOR_CONNECTIONS", json.dumps({"cache": redis_server.url}))
+
+    with Client(redis_server.url) as client:
+        assert changes(client, stage("a", write(value=1, connection="cache")))[0][0] == "(on cache) cfg"
 
 
 def test_a_skipped_stage_shows_nothing_and_a_later_output_is_shown_as_written(client):

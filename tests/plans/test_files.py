@@ -98,6 +98,10 @@ def test_a_wrong_csv_is_refused_with_its_line(problems, text, message):
         ("name: *a\n", "plan.yaml:1: the alias *a has no anchor"),
         ("vars: &a [*a]\n", "plan.yaml:1: the alias *a has no anchor"),
         (WITH_CSV, "plan.yaml:3: tenants: there is no file tenants.csv"),
+        (
+            WITH_CSV.replace("tenants.csv", "http://host/list"),
+            "plan.yaml:3: tenants: write an address as {url",
+        ),
     ],
 )
 def test_a_file_that_cannot_be_read_says_why(problems, text, message):

@@ -74,7 +74,19 @@ def test_one_stale_instance_fails_it_and_is_named(run, instances, key):
     assert (failure.code, failure.attempts) == ("MISMATCH", 3)
     assert failure.message == (
         f"after 3 attempts on 1 of 3 instances, GET {instances[1].url}/health: the footprint is 1, expected 2"
+        f"; the channel {key} had no subscribers"
     )
+
+
+def test_a_change_that_keeps_its_footprint_is_warned_of(run, redis, instances, key, shared):
+    for instance in instances:
+        instance.on("/", Reply(200, {"version": 2}))
+    redis.set(key, '{"unit": "blue", "version": "2"}')
+
+    same, changed = (run(ack(key, {"value": {**NEW, "unit": unit}})) for unit in ("blue", "green"))
+
+    until(lambda: f"Plan {changed.plan_id}, tenant 't0': an ack changes" in shared.logs())
+    assert f"Plan {same.plan_id}, tenant" not in shared.logs()
 
 
 def test_its_deadline(run, instances, key):

@@ -72,7 +72,7 @@ def test_a_missing_key_is_reported_and_stops_no_other(celery_worker, client, red
 
     client.submit(plan(stage("keep", {**RENEW, "id": "kept", "keys": ["gone", "there"]}, report, HOUR)))
 
-    until(lambda: "of its 2 keys, 0 failed and 1 are missing" in celery_worker.logs())
+    until(lambda: "1 of its keys are missing" in celery_worker.logs())
     renewed(redis, "there")
     assert until(lambda: target.seen)[0].body == b'{"renewed":1,"missing":["gone"]}'
 

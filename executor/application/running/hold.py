@@ -73,8 +73,8 @@ class Hold:
         self.lease_left()
         return (self.task.current.deadline - self.now()) / 1000
 
-    def keep_output(self, step_id: str, output: Any) -> None:
-        self.workspace.outputs[step_id] = output
+    def keep_outputs(self, outputs: dict[str, Any]) -> None:
+        self.workspace.outputs = outputs
         self._outputs_changed = True
 
     def journal_of(self, stage: int, step: int) -> Journal:

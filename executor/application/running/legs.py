@@ -62,7 +62,7 @@ def undo_specs(change: Change, types: StepTypes) -> list[StepSpec]:
     own = [spec for stage in change.stages for spec in stage.rollback]
     forward = [spec for stage in change.stages for spec in stage.steps]
     own += [spec for spec in forward if types.of(spec).has_undo]
-    return [*own, *_announcements(forward, types), *change.after_rollback]
+    return [*own, *(it.spec for it in _announcements(0, forward, types)), *change.after_rollback]
 
 
 def _undo_parts(change: Change, task: Task, types: StepTypes) -> Iterator[Leg]:
@@ -71,9 +71,8 @@ def _undo_parts(change: Change, task: Task, types: StepTypes) -> Iterator[Leg]:
         stage = change.stages[index]
         steps: list[StepSpec | Restore | Reverse] = [*_taken_back(index, specs, types), *stage.rollback]
         yield Leg(f"undo {stage.name}", steps, stage.retry or change.retry, stage.timeout)
-    yield Leg(
-        "announce", _announcements([spec for specs in tried.values() for spec in specs], types), change.retry
-    )
+    told = [it for index, specs in tried.items() for it in _announcements(index, specs, types)]
+    yield Leg("announce", told, change.retry)
     if tried:
         yield Leg("after_rollback", change.after_rollback, change.retry)
 
@@ -90,5 +89,7 @@ def lacking_types(change: Change, types: StepTypes) -> list[str]:
     return sorted(name for name in {spec["type"] for spec in change.all_steps} if not types.find(name))
 
 
-def _announcements(specs: list[StepSpec], types: StepTypes) -> list[StepSpec]:
-    return [types.announcement(spec) for spec in specs if types.effect(spec) is Effect.ANNOUNCEMENT]
+def _announcements(stage: int, specs: list[StepSpec], types: StepTypes) -> Iterator[Reverse]:
+    for at, spec in enumerate(specs):
+        if types.effect(spec) is Effect.ANNOUNCEMENT:
+            yield Reverse(stage, at, types.announcement(spec))

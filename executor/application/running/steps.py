@@ -3,16 +3,17 @@
 import logging
 import random
 import traceback
+from dataclasses import replace
 
 from pydantic import ValidationError
 
-from executor.application.checking.data import storable
 from executor.application.checking.source import format_path
-from executor.application.records import LeaseLost, Outdated, Place
+from executor.application.records import Journal, LeaseLost, Outdated, Place
 from executor.application.running.hold import Hold, Terminated
 from executor.application.running.legs import Leg, Restore, Reverse
+from executor.application.running.outputs import Outputs, Records
 from executor.application.running.result import Outcome, StageResult
-from executor.application.running.vault import UNNAMED, Vault
+from executor.application.running.vault import Vault
 from executor.application.secrets import REDACTED, MissingSecret, Named, Secrets
 from executor.application.step import (
     BaseStep,
@@ -26,7 +27,7 @@ from executor.application.step import (
     Wait,
     scope_for,
 )
-from executor.application.templates import RenderError, render_condition, unavailable
+from executor.application.templates import RenderError, render_condition
 from executor.domain.failure import Answer, Failure, FailureType
 from executor.domain.model import explain
 from executor.domain.spec import Change, StepSpec
@@ -48,9 +49,9 @@ class StageRun:
     ) -> None:
         self._hold, self._leg, self._types, self._stages = hold, leg, types, change.stages
         self._plan = PlanInfo(hold.task.plan_id, change.name, change.version)
-        self._outputs = {step: _unseal(secrets, output) for step, output in hold.workspace.outputs.items()}
-        self._scope = scope_for(self._plan, change.vars, hold.task.tenant, self._outputs, secrets.get)
-        self._vault = Vault(secrets, named, change, self._scope)
+        self._outputs = Outputs(hold, change, secrets, named)
+        self._scope = scope_for(self._plan, change.vars, hold.task.tenant, self._outputs.values, secrets.get)
+        self._vault = Vault(secrets, named, change, self._scope, self._outputs)
         # The current step has certainly not run. Of one that another turn reached, that is not known.
         self._untried = False
 
@@ -71,6 +72,8 @@ class StageRun:
         hold, leg = self._hold, self._leg
         phase = hold.task.phase
         if hold.task.progress is None:
+            if not (hold.task.tried or hold.task.checkpoint or hold.undoing):
+                self._outputs.start_over()
             hold.task.start_stage(leg.name, leg.timeout, hold.now())
             self._untried = True
             if leg.when is not None and not render_condition(leg.when, self._scope):
@@ -78,7 +81,10 @@ class StageRun:
         while True:
             step = leg.steps[hold.task.current.step]
             if hold.task.unsaved:
-                acts = isinstance(step, dict) and self._types.effect(step) is not Effect.NONE
+                acts = isinstance(step, dict) and self._types.effect(step) not in (
+                    Effect.NONE,
+                    Effect.PASSING,
+                )
                 hold.save(changes_tenant=acts and phase is Phase.STAGES)
             if hold.task.must_stop:
                 hold.task.interrupt(hold.now(), untried=self._untried)
@@ -119,24 +125,41 @@ class StageRun:
             raise StepError(message, code="STEP_CRASHED") from None
 
     def _run_step(self, spec: StepSpec) -> Wait | None:
-        hold, step = self._hold, self._build(spec)
+        step = self._build(self._types.render(spec, self._scope))
+        if not self._hold.undoing and (step.has_undo or self._types.effect(spec) is Effect.ANNOUNCEMENT):
+            self._outputs.note_reading(spec)
         self._untried = False
         output = step.run(self._context())
         if isinstance(output, Wait):
             return output
-        if id := step.id or (
-            step.sensitive and f"{UNNAMED}{self._leg.name}{UNNAMED}{hold.task.current.step}"
-        ):
-            # The limit is for all of a Task's outputs, because each claim carries them all.
-            self._outputs[id] = output = storable({**hold.workspace.outputs, id: output}, "steps")[id]
-            hold.keep_output(id, self._vault.seal(output))
+        if step.id or step.sensitive:
+            self._outputs.keep(step.id, output)
+        return None
+
+    def _reverse(self, spec: StepSpec, journal: Journal) -> Wait | None:
+        """Once for each set of fields with which the step ran, the last first."""
+        runs: list[tuple[StepSpec, Records]] = []
+        for outputs, records in self._outputs.readings(journal.own):
+            fields = self._types.render(spec, {**self._scope, "steps": outputs})
+            earlier = runs.pop()[1] if runs and runs[-1][0] == fields else []
+            runs.append((fields, earlier + records))
+        context, state = self._context(), self._hold.workspace.state
+        for done in range(state.get("reversed", 0), len(runs)):
+            fields, records = runs[-1 - done]
+            own = replace(context, idempotency_key=f"{context.idempotency_key}-{done}")
+            if wait := self._build(fields).undo(own, replace(journal, own=records)):
+                return wait
+            if done + 1 < len(runs):
+                state.clear()
+                state["reversed"] = done + 1
+                self._hold.save()
         return None
 
     def _undo_step(self, step: Restore | Reverse) -> Wait | None:
         hold, undo = self._hold, self._hold.task.undo
         journal = hold.journal_of(step.stage, step.step)
         if isinstance(step, Reverse):
-            return self._build(step.spec).undo(self._context(), journal)
+            return self._reverse(step.spec, journal)
         force = undo is not None and undo.request.force
         context = RestoreContext(self._plan, journal, force, hold, self._types.resources)
         for effect in self._types.of(step.spec).restore(context):
@@ -144,13 +167,15 @@ class StageRun:
             hold.task.leave(f"{self._stages[step.stage].name}: {shown}", hold.now())
         return None
 
-    def _build(self, spec: StepSpec) -> BaseStep:
+    def _build(self, fields: StepSpec) -> BaseStep:
         try:
-            return self._types.build(spec, self._scope)
+            return self._types.validate(fields)
         except ValidationError as invalid:
-            faults = "; ".join(f"{format_path(path)} {message}".strip() for path, message in explain(invalid))
+            faults = "; ".join(
+                f"{format_path(path)}: {message}".removeprefix(": ") for path, message in explain(invalid)
+            )
             raise Fault(
-                f"{spec['type']}: {faults}", code="INVALID_STEP", type=FailureType.VALIDATION
+                f"{fields['type']}: {faults}", code="INVALID_STEP", type=FailureType.VALIDATION
             ) from None
 
     def _context(self) -> RunContext:
@@ -212,10 +237,3 @@ def _withheld(error: StepError, what: str) -> Fault:
     fault.args = (f"{what} failed; the rest is withheld, because the step is sensitive",)
     fault.response = fault.response and Answer(fault.response.status, REDACTED)
     return fault
-
-
-def _unseal(secrets: Secrets, output: object) -> object:
-    try:
-        return secrets.unseal(output)
-    except MissingSecret as missing:
-        return unavailable(f"this output holds a secret, and {missing}")

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from executor.application.checking.templates import templates_in
+from executor.application.running.outputs import Outputs
 from executor.application.secrets import Named, Secrets
 from executor.application.templates import RenderError, Scope, render
 from executor.domain.spec import Change
 from executor.domain.values import as_text, snake_keys
 
-# Begins the id under which the output of a sensitive step with no `id` is kept, so that it can be redacted.
-UNNAMED = "#"
 # Anything shorter would be found all over a message.
 _SHORTEST = 4
 # These say where or how a step acts, not with what.
@@ -29,6 +28,7 @@ class Vault:
     named: Named
     change: Change
     scope: Scope
+    outputs: Outputs
 
     def seal(self, data: Any) -> Any:
         return self.secrets.seal(data, self.named)
@@ -43,8 +43,7 @@ class Vault:
 
     def _sensitive_values(self) -> set[str]:
         specs = [spec for spec in self.change.all_steps if spec.get("sensitive")]
-        ids = {as_text(spec.get("id")) for spec in specs}
-        data = [it for id, it in self.scope["steps"].items() if id in ids or id.startswith(UNNAMED)]
+        data = self.outputs.sensitive
         for value in (value for spec in specs for value in _values(spec)):
             templates = [template for _, template in templates_in(value, ())]
             # Each by itself too, because one of them may have no value yet.

@@ -9,7 +9,7 @@ from kombu import Queue, pools
 from executor.infrastructure.celery.backend import Backend
 from executor.infrastructure.celery.names import all_queues, stages_queue
 from executor.infrastructure.celery.results import stage_result_seconds
-from executor.infrastructure.redis_url import CONNECT_SECONDS, REPLY_SECONDS, for_celery
+from executor.redis_url import CONNECT_SECONDS, REPLY_SECONDS, for_celery
 from executor.settings import Settings
 
 

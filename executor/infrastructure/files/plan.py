@@ -41,7 +41,8 @@ def read_plan(spec: Spec, tenants: FilePath | None = None, encoding: str | None 
             if os.path.exists(folder / named):  # noqa: PTH110 (Path.exists raises on a long name)
                 _add_tenants(source, key, folder / named, encoding)
             else:
-                source.report((key,), f"there is no file {folder / named}; write a list of ids as [a, b]")
+                fault = f"there is no file {folder / named}; write a list of ids as [a, b]"
+                source.report((key,), "write an address as {url: ...}" if "://" in str(named) else fault)
                 source.data[key] = UNREAD
     return source
 

@@ -14,7 +14,7 @@ from redis.commands.core import Script
 from executor.domain.errors import Refused, Unreachable
 from executor.domain.events import Millis
 from executor.infrastructure.celery.results import stage_result_seconds
-from executor.infrastructure.redis_url import connect, without_password
+from executor.redis_url import connect, without_password
 from executor.settings import Settings
 
 T = TypeVar("T")

@@ -17,7 +17,19 @@ class RedisRenewals:
             DueRenewal(task_id, step, DATA.decode(terms))
             for task_id, undoing, renewals in tasks
             for step, terms in json.loads(renewals).items()
-            # An undo's own steps have negative numbers. Others would put off the expiries that it restores.
-            if step.startswith("-") == bool(undoing)
+            # In an undo, other steps' renewals would put off the expiries that it restores.
+            if _of_undo(step) == bool(undoing)
         ]
         return due, None if next_in < 0 else next_in / 1000
+
+    def stands(self, renewal: DueRenewal) -> bool:
+        return bool(
+            self._connection.run("renewal_stands", id=renewal.task_id, undoing=_of_undo(renewal.step))
+        )
+
+    def give_back(self, renewal: DueRenewal) -> None:
+        self._connection.run("return_renewal", id=renewal.task_id)
+
+
+def _of_undo(step: str) -> bool:
+    return step.startswith("-")

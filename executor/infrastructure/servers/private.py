@@ -14,8 +14,8 @@ from urllib.parse import quote
 import redis
 
 from executor.domain.errors import Unreachable
-from executor.infrastructure.redis_url import connect
 from executor.infrastructure.servers import keeper
+from executor.redis_url import connect
 
 _START_SECONDS = 120
 # A Unix socket's path holds about 104 bytes.

@@ -7,8 +7,8 @@ from enum import StrEnum
 from importlib.util import find_spec
 
 from executor.domain.errors import BadInput
-from executor.infrastructure.redis_url import normalise
 from executor.infrastructure.servers.private import PrivateRedis
+from executor.redis_url import normalise
 from executor.settings import MEMORY_URL, Settings
 
 # Tells a child process where its parent's in-memory ledger is.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 from pydantic import PrivateAttr, ValidationError
@@ -100,6 +101,10 @@ class _Call:
                 return result
             output = storable({"output": result}, "step")["output"]
             return output
+        except SystemExit as exit:
+            if _ends_the_worker(exit):
+                raise
+            raise RuntimeError(f"the step called sys.exit({exit.code!r})") from exit
         finally:
             self._keep(output)
 
@@ -124,8 +129,13 @@ class _Call:
         return self._context.guard.time_left()
 
 
+def _ends_the_worker(exit: SystemExit) -> bool:
+    """Celery's own exits are subclasses. A prefork process exits with its signal's number less 256."""
+    return type(exit) is not SystemExit or exit.code in range(-255, -128)
+
+
 def _runs(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """What each run left, without the runs that a later one with the same key says all about."""
+    """What each run left, without the runs that the next one, with the same key, says all about."""
     latest = list({record["run"]: record for record in records}.values())
 
     def adds_nothing(run: dict[str, Any], later: dict[str, Any]) -> bool:
@@ -135,7 +145,7 @@ def _runs(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
             and run["output"] in (None, later["output"])
         )
 
-    runs = [run for at, run in enumerate(latest) if not any(adds_nothing(run, it) for it in latest[at + 1 :])]
+    runs = [run for run, later in pairwise(latest) if not adds_nothing(run, later)] + latest[-1:]
     # A run that died before it could note anything may still have had its effect.
     return runs or [{"state": {}, "output": None}]
 

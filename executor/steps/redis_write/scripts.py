@@ -12,7 +12,6 @@ from executor.steps.targets import Targets
 
 # Less than the client waits for a reply, so that a write which it has given up on cannot land later.
 _ARRIVAL_SECONDS = 2.5
-_KEYS_A_SCRIPT = 1000
 
 
 @cache
@@ -38,14 +37,7 @@ def run_fenced(
 def note_renewal(
     client: Any, targets: Targets, plan_id: str, keys: Sequence[str | bytes], ttl: float
 ) -> None:
-    for at in range(0, len(keys), _KEYS_A_SCRIPT):
-        client.eval(
-            source("renewed"),
-            1,
-            _marks(targets, plan_id),
-            math.ceil(ttl * 1000),
-            *keys[at : at + _KEYS_A_SCRIPT],
-        )
+    client.eval(source("renewed"), 1, _marks(targets, plan_id), math.ceil(ttl * 1000), *keys)
 
 
 def _marks(targets: Targets, plan_id: str) -> str:

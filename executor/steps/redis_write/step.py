@@ -25,7 +25,7 @@ from executor.domain.values import Choice, PositiveDuration, Text, as_text, form
 from executor.steps.redis_write.record import WHOLE, Write
 from executor.steps.redis_write.restore import restore
 from executor.steps.redis_write.scripts import run_fenced, source
-from executor.steps.targets import ConnectionName, Key, TargetStep
+from executor.steps.targets import ConnectionName, Key, TargetStep, located
 
 # The script unpacks them onto Lua's stack, which is bounded.
 _FIELDS = 1000
@@ -137,16 +137,15 @@ class RedisWrite(TargetStep):
         return list(restore(undo))
 
     def preview(self) -> list[Preview]:
+        key = located(self.key, self.connection)
         if self._op is Op.LPUSH:
-            return [Preview(f"{self.key} (push)", as_text(self.value))]
+            return [Preview(f"{key} (push)", as_text(self.value))]
         reader = {"hash": "HGET", "set": "SISMEMBER", "zset": "ZSCORE"}.get(self._holds)
         ttl = "" if self.ttl is None else f" (ttl {format_duration(self.ttl)})"
         return [
-            Preview(
-                f"{self.key}[{name}]{ttl}", new, Reading(self.connection, (reader, self.key, name)), bool(ttl)
-            )
+            Preview(f"{key}[{name}]{ttl}", new, Reading(self.connection, (reader, self.key, name)), bool(ttl))
             if reader
-            else Preview(self.key + ttl, new, Reading(self.connection, ("GET", self.key)), bool(ttl))
+            else Preview(key + ttl, new, Reading(self.connection, ("GET", self.key)), bool(ttl))
             for name, new in self._after.items()
         ]
 

@@ -19,7 +19,8 @@ for _, amendment in ipairs(input.tasks) do
     write_task(task, amendment.change)
     if not amendment.change.deadline then call('HDEL', task.key, 'step_state') end
     if amendment.starts_over then
-      call('HDEL', task.key, 'outputs')
+      call('HDEL', task.key, 'renewals', 'renew_every')
+      call('ZREM', key('renewals'), task.id)
       call('UNLINK', key('journal', task.id))
     end
     if amendment.place then

@@ -20,15 +20,15 @@ local to = math.min(from + CHUNK, total)
 for position = from, to - 1 do
   local task_id = id .. '-' .. string.format('%d', position)
   local task = key('task', task_id)
+  call('ZREM', key('renewals'), task_id)
   if whole then
     local tenant = call('HGET', task, 'tenant')
     call('ZREM', key('tenant', tenant), task_id)
     call('ZREM', key('changes', stored[7], tenant), task_id)
     call('ZREM', key('dead'), task_id)
-    call('ZREM', key('renewals'), task_id)
     call('UNLINK', task, key('journal', task_id))
   elseif stored[8] ~= '1' then
-    call('HDEL', task, 'outputs')
+    call('HDEL', task, 'outputs', 'renewals', 'renew_every')
   end
 end
 

@@ -1,0 +1,3 @@
+-- Whether a turn that was taken may still land. Input: id, undoing (as the Task was then).
+local task = load_task(input.id)
+return task and holder(task) == task.id and (task.track == UNDO) == input.undoing and 1 or 0
