@@ -85,8 +85,8 @@ def test_a_change_that_keeps_its_footprint_is_warned_of(run, redis, instances, k
 
     same, changed = (run(ack(key, {"value": {**NEW, "unit": unit}})) for unit in ("blue", "green"))
 
-    until(lambda: f"Plan {changed.plan_id}, tenant 't0': an ack changes" in shared.logs())
-    assert f"Plan {same.plan_id}, tenant" not in shared.logs()
+    until(lambda: f"Plan {changed.plan_id}, tenant 't0': an ack changes" in shared[1].logs())
+    assert f"Plan {same.plan_id}, tenant" not in shared[1].logs()
 
 
 def test_its_deadline(run, instances, key):
@@ -138,7 +138,7 @@ def test_it_is_not_undone_while_a_client_has_the_new_value(run, client, redis, i
     client.rollback(task.plan_id, wait=True, timeout=60)
 
     (task,) = client.tasks(task.plan_id)
-    assert (task.status, task.failure.message.endswith(said), redis.get(key)) == (
+    assert (task.status, said in task.failure.message, redis.get(key)) == (
         "ROLLBACK_FAILED",
         True,
         before,

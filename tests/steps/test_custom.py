@@ -85,7 +85,7 @@ def test_the_schema_refuses_nothing_that_the_step_takes(run, client):
         run({"type": "mint", "seed": 7, "id": "a"}, {**MIGRATE, "batches": "{{ steps.a | length }}"}).status
         == "COMPLETED"
     )
-    assert run({**MIGRATE, "database": "UPPER"}).failure.message == "migrate: database must be in lower case"
+    assert run({**MIGRATE, "database": "UPPER"}).failure.message == "migrate: database: must be in lower case"
     assert client.diff(plan(stage("a", MIGRATE))).groups[0].new == '{"database":"db_{tenant}"}'
 
 

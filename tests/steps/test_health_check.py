@@ -47,7 +47,10 @@ def test_no_instance_is_a_failure(run, target):
         check(target, urls="{{ steps.list.body }}"),
     )
 
-    assert (task.failure.type, task.failure.message) == ("VALIDATION", "health_check: urls must not be empty")
+    assert (task.failure.type, task.failure.message) == (
+        "VALIDATION",
+        "health_check: urls: must not be empty",
+    )
 
 
 def test_a_miss_starts_the_consecutive_count_again(run, target):
