@@ -21,8 +21,10 @@ from executor.renewal.turn import Terms, take_turn
 log = logging.getLogger("executor.renewal")
 
 _A_THIRD = fraction(1 / 3)
-# Turns that are due this soon go now, in the same pipeline.
-_EARLY_SECONDS = 0.005
+# A turn may be this much early or late, so as to share a pipeline, which saves most of its cost.
+_SLACK_SECONDS = 0.03
+# It is never late by more than this share of its interval.
+_LATE_SHARE = 0.01
 _OVERDUE_SECONDS = 1
 _SLOW_THREADS = 8
 
@@ -60,7 +62,8 @@ class Renewer:
         self._redis, self._closed = redis, False
         self._changed = threading.Condition()
         self._renewals: set[Renewal] = set()
-        self._queue: list[tuple[float, int, Renewal]] = []
+        # The latest time for a turn, when it is due, and its ticket.
+        self._queue: list[tuple[float, float, int, Renewal]] = []
         self._tickets = itertools.count(1)
         self._totals: Counter[str] = Counter()
         self._slow = ThreadPoolExecutor(_SLOW_THREADS, "renewal")
@@ -128,10 +131,10 @@ class Renewer:
             elif state is State.CANCELLED:
                 self._renewals.remove(renewal)
 
-    def _schedule(self, renewal: Renewal, due: float) -> None:
+    def _schedule(self, renewal: Renewal, due: float, slack: float = 0) -> None:
         renewal._ticket, renewal._due = next(self._tickets), due
-        heapq.heappush(self._queue, (due, renewal._ticket, renewal))
-        if self._queue[0][2] is renewal:
+        heapq.heappush(self._queue, (due + slack, due, renewal._ticket, renewal))
+        if self._queue[0][-1] is renewal:
             self._changed.notify()
 
     def _keep_time(self) -> None:
@@ -147,9 +150,9 @@ class Renewer:
         with self._changed:
             while not (self._closed or (queue and queue[0][0] <= time.monotonic())):
                 self._changed.wait(min(queue[0][0] - time.monotonic(), 3600) if queue else None)
-            soon = time.monotonic() + _EARLY_SECONDS
-            while not self._closed and queue and queue[0][0] <= soon and len(due) < BATCH:
-                due.append(heapq.heappop(queue)[1:])
+            soon = time.monotonic() + _SLACK_SECONDS
+            while not self._closed and queue and queue[0][1] <= soon and len(due) < BATCH:
+                due.append(heapq.heappop(queue)[2:])
         return due
 
     def _renew(self, due: list[tuple[int, Renewal]]) -> None:
@@ -174,7 +177,8 @@ class Renewer:
             self._renewals.remove(renewal)
         else:
             # From when it was due, so that it does not drift. Turns that were missed are not made up.
-            self._schedule(renewal, max(renewal._due + delay, time.monotonic()))
+            due = max(renewal._due + delay, time.monotonic())
+            self._schedule(renewal, due, min(delay * _LATE_SHARE, _SLACK_SECONDS))
 
 
 def _news(before: Status, after: Status) -> list[str]:
