@@ -17,7 +17,7 @@ demo-rollback: setup ## Stop a bad switch in its second wave, undo it, mend it a
 test: setup ## Run the tests, on real Redis and real workers
 	@command -v openssl >/dev/null || scripts/install-package openssl
 	@$(BIN)/python -m compileall -q executor workers  # once, not in each of the tests' processes
-	$(BIN)/pytest -q --numprocesses=2 --dist=loadfile
+	$(BIN)/pytest -q --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 lint: .venv/installed ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check .
