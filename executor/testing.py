@@ -4,7 +4,6 @@ import os
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
@@ -17,6 +16,7 @@ from executor.domain.errors import BadInput
 from executor.domain.spec import Change
 from executor.infrastructure.celery.names import all_queues
 from executor.infrastructure.ledger.tasks import RedisTasks
+from executor.infrastructure.servers.local_worker import OnDemand
 from executor.settings import MEMORY_URL
 from executor.wiring.system import System
 
@@ -47,17 +47,18 @@ class _Hurried(RedisTasks):
         return super().commit(replace(commit, delay=min(commit.delay, self.longest_wait)), token)
 
 
-class _InProcess:
+class _InProcess(OnDemand):
     """Stands in for the broker, and for a worker that runs one stage at a time."""
 
     shares_memory = True
 
     def __init__(self, system: System, longest_wait: float) -> None:
+        super().__init__()
         tasks = _Hurried(system.connection)
         tasks.longest_wait = longest_wait
         system.ports = replace(system.ports, tasks=tasks, broker=self)
         self._system, self._orders = system, deque[Order]()
-        self._lock, self._stopping, self._users = threading.Lock(), threading.Event(), 0
+        self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
 
     def send(self, chains: Sequence[tuple[Admitted, Change | None]]) -> None:
@@ -65,18 +66,6 @@ class _InProcess:
 
     def mark_failed(self, order: Order, why: str) -> None:
         pass
-
-    @contextmanager
-    def available(self) -> Iterator[None]:
-        with self._lock:
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if not self._users:
-                    self.kill()
 
     @property
     def running(self) -> bool:

@@ -244,6 +244,8 @@ class BaseStep(Model):
         return []
 
 
+# The keys that every step takes.
+COMMON = frozenset(BaseStep.model_fields)
 Classes = Mapping[str, type[BaseStep]]
 
 

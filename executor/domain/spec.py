@@ -15,6 +15,7 @@ from executor.domain.values import (
     PositiveDuration,
     Share,
     Text,
+    as_text,
     share_of,
 )
 
@@ -121,6 +122,10 @@ class Change(Model):
     def all_steps(self) -> list[StepSpec]:
         in_stages = [spec for stage in self.stages for spec in (*stage.steps, *stage.rollback)]
         return [*self.preflight, *in_stages, *self.after_rollback]
+
+    @property
+    def sensitive_ids(self) -> set[str]:
+        return {as_text(spec["id"]) for spec in self.all_steps if spec.get("sensitive") and "id" in spec}
 
 
 class Update(Model):

@@ -120,9 +120,9 @@ class Ack(BaseStep):
 
     def run(self, context: RunContext) -> dict[str, Any] | Wait:
         if not context.state.get("written"):
-            if self._cannot_be_told_from(self.write.current()):
+            _, found = self.write.apply(context)
+            if self._cannot_be_told_from(self.write.text_of(found)):
                 log.warning(_SAME_FOOTPRINT, context.plan.id, context.tenant["id"])
-            self.write.run(context)
             context.state["written"] = True
         expected = self._expected
         outcome = self._confirm(

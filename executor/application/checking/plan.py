@@ -14,13 +14,12 @@ from pydantic_core import from_json
 from executor.application.checking.data import TooLarge, plain_copy
 from executor.application.checking.source import Source
 from executor.application.checking.stages import StageCheck
-from executor.application.checking.templates import TemplateCheck, templates_in
+from executor.application.checking.templates import TemplateCheck, reads_outputs
 from executor.application.checking.tenant_url import TenantUrl
 from executor.application.checking.tenants import check_tenants
 from executor.application.checking.waves import check_waves
 from executor.application.running.legs import lasting_effects, undo_specs
 from executor.application.step import PlanInfo, StepTypes, scope_for
-from executor.application.templates import references
 from executor.domain import limits
 from executor.domain.errors import InvalidPlan
 from executor.domain.model import explain
@@ -101,11 +100,10 @@ def _check(
     check_waves(change.waves, list(tenants.values()), source)
     if source.problems:
         return None
-    undo = templates_in(undo_specs(change, types), ())
-    reads_outputs = any("steps" in references(template).fields for _, template in undo)
+    undo_reads = reads_outputs(undo_specs(change, types))
     lasting = list(_beyond_undo(change, types))
     return CheckedPlan(
-        change, list(tenants.values()), written, fetched, source.warnings + lasting, lasting, reads_outputs
+        change, list(tenants.values()), written, fetched, source.warnings + lasting, lasting, undo_reads
     )
 
 

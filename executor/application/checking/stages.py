@@ -9,13 +9,12 @@ from pydantic import ValidationError
 
 from executor.application.checking.source import KeyPath
 from executor.application.checking.templates import TemplateCheck, templates_in
-from executor.application.step import BaseStep, Deferred, Effect, StepTypes
+from executor.application.step import COMMON, BaseStep, Deferred, Effect, StepTypes
 from executor.application.templates import RenderError
 from executor.domain.model import explain
 from executor.domain.spec import DEFAULT_TIMEOUT, StepSpec, Tenant
 from executor.domain.values import as_text, format_duration, nearest, parse_duration, snake_case, snake_keys
 
-_COMMON = ("type", "id", "sensitive")
 _OWN_EXPECT = "a check in a rollback must give its own; the default expects the version that is being undone"
 _SHARED = "several tenants write the same key, field or member, so undoing one of them may undo it for all"
 _DEFAULT_EXPECT = "with no `expect`, it expects the plan's own version, before the plan has changed anything"
@@ -101,7 +100,7 @@ class StageCheck:
         return step
 
     def _normalise(self, path: KeyPath, spec: StepSpec) -> bool:
-        for key in [key for key in spec if snake_case(key) in _COMMON and snake_case(key) not in spec]:
+        for key in [key for key in spec if snake_case(key) in COMMON and snake_case(key) not in spec]:
             spec[snake_case(key)] = spec.pop(key)
         type = snake_case(as_text(spec.get("type", "")))
         if (cls := self.types.find(type)) is None:

@@ -23,6 +23,10 @@ from executor.domain.spec import Tenant
 from executor.domain.values import nearest
 
 
+def reads_outputs(specs: Any) -> bool:
+    return any("steps" in references(template).fields for _, template in templates_in(specs, ()))
+
+
 def templates_in(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
     if isinstance(value, dict):
         for key, item in value.items():

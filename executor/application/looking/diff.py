@@ -61,7 +61,7 @@ def diff(checked: CheckedPlan, types: StepTypes, secrets: Secrets, read: Read) -
 
 def _intents(checked: CheckedPlan, types: StepTypes, scope: Scope) -> Iterator[_Intent]:
     change = checked.change
-    hidden = {as_text(spec["id"]) for spec in change.all_steps if spec.get("sensitive") and "id" in spec}
+    hidden = change.sensitive_ids
     for name, when, specs in [
         ("preflight", None, change.preflight),
         *((it.name, it.when, it.steps) for it in change.stages),

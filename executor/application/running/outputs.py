@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from executor.application.checking.data import storable
-from executor.application.checking.templates import templates_in
+from executor.application.checking.templates import reads_outputs
 from executor.application.running.hold import Hold
 from executor.application.secrets import MissingSecret, Named, Secrets
-from executor.application.templates import references, unavailable
+from executor.application.templates import unavailable
 from executor.domain.spec import Change, StepSpec
-from executor.domain.values import as_text
 
 # Begins the id of a sensitive output that no step can read. It is kept so that it can be redacted.
 _UNNAMED = "#"
@@ -42,8 +41,7 @@ class Outputs:
     def note_reading(self, spec: StepSpec) -> None:
         """Once in each run of the step. A `retry` can replace the outputs that its undo must go by."""
         hold = self._hold
-        reads = any("steps" in references(template).fields for _, template in templates_in(spec, ()))
-        if reads and _READ not in hold.workspace.state:
+        if _READ not in hold.workspace.state and reads_outputs(spec):
             hold.workspace.state[_READ] = True
             hold.journal({_READ: _readable(hold.workspace.outputs)})
 
@@ -58,7 +56,7 @@ class Outputs:
         return runs or [(self.values, list(records))]
 
     def _sensitive_ids(self) -> list[str]:
-        ids = {as_text(spec.get("id")) for spec in self._change.all_steps if spec.get("sensitive")}
+        ids = self._change.sensitive_ids
         return [id for id in self.values if id in ids or id.startswith(_UNNAMED)]
 
     def _store(self, stored: dict[str, Any]) -> None:

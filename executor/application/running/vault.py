@@ -9,6 +9,7 @@ from typing import Any
 from executor.application.checking.templates import templates_in
 from executor.application.running.outputs import Outputs
 from executor.application.secrets import Named, Secrets
+from executor.application.step import BaseStep, StepTypes
 from executor.application.templates import RenderError, Scope, render
 from executor.domain.spec import Change
 from executor.domain.values import as_text, snake_keys
@@ -29,6 +30,7 @@ class Vault:
     change: Change
     scope: Scope
     outputs: Outputs
+    types: StepTypes
 
     def seal(self, data: Any) -> Any:
         return self.secrets.seal(data, self.named)
@@ -44,7 +46,7 @@ class Vault:
     def _sensitive_values(self) -> set[str]:
         specs = [spec for spec in self.change.all_steps if spec.get("sensitive")]
         data = self.outputs.sensitive
-        for value in (value for spec in specs for value in _values(spec)):
+        for value in (value for spec in specs for value in _values(spec, self.types.find(spec["type"]))):
             templates = [template for _, template in templates_in(value, ())]
             # Each by itself too, because one of them may have no value yet.
             for part in [value, *templates]:
@@ -54,10 +56,10 @@ class Vault:
         return {text for text in _leaves(data) if len(text.strip()) >= _SHORTEST} - public
 
 
-def _values(spec: dict[str, Any]) -> Iterator[Any]:
+def _values(spec: dict[str, Any], cls: type[BaseStep] | None) -> Iterator[Any]:
     for key, value in snake_keys(spec).items():
-        if spec.get("type") == "ack" and key in ("write", "publish", "verify"):
-            yield from _values(snake_keys(value))
+        if cls and key in cls.parts:
+            yield from _values(value, cls.parts[key])
         elif key not in _ADDRESSING:
             yield value
 

@@ -2,9 +2,10 @@
 
 import tempfile
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from typing import IO, Protocol
+from contextlib import contextmanager
+from typing import IO
 
 from executor.domain.errors import BadInput, ExecutorError
 from executor.infrastructure.servers.processes import Child, local_worker_arguments
@@ -15,33 +16,14 @@ _STARTS = 3
 ON_DEMAND_VARIABLE = "_EXECUTOR_ON_DEMAND"
 
 
-class OnDemand(Protocol):
-    # It has this process's custom steps, however they were defined.
-    shares_memory: bool
-
-    def available(self) -> AbstractContextManager[None]: ...
-
-    @property
-    def running(self) -> bool: ...
-
-    def require(self, variables: set[str]) -> None: ...
-
-    def ensure_running(self, wanted: int) -> None: ...
-
-    def kill(self) -> None: ...
-
-
-class LocalWorker:
+class OnDemand(ABC):
     """Threads that wait share one worker. It stops when the last of them is done."""
 
+    # It has this process's custom steps, however they were defined.
     shares_memory = False
 
-    def __init__(self, environment: dict[str, str]) -> None:
-        self._environment = {**environment, ON_DEMAND_VARIABLE: "1"}
-        self._lock = threading.Lock()
-        self._users = self._starts = 0
-        self._child: Child | None = None
-        self._log: IO[bytes] | None = None
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
 
     @contextmanager
     def available(self) -> Iterator[None]:
@@ -53,8 +35,32 @@ class LocalWorker:
             with self._lock:
                 self._users -= 1
                 if not self._users:
-                    self._starts = 0
-                    self._stop()
+                    self._retire()
+
+    @property
+    @abstractmethod
+    def running(self) -> bool: ...
+
+    @abstractmethod
+    def require(self, variables: set[str]) -> None: ...
+
+    @abstractmethod
+    def ensure_running(self, wanted: int) -> None: ...
+
+    @abstractmethod
+    def kill(self) -> None: ...
+
+    def _retire(self) -> None:
+        self.kill()
+
+
+class LocalWorker(OnDemand):
+    def __init__(self, environment: dict[str, str]) -> None:
+        super().__init__()
+        self._environment = {**environment, ON_DEMAND_VARIABLE: "1"}
+        self._starts = 0
+        self._child: Child | None = None
+        self._log: IO[bytes] | None = None
 
     @property
     def running(self) -> bool:
@@ -86,6 +92,10 @@ class LocalWorker:
     def kill(self) -> None:
         if child := self._child:
             child.kill()
+
+    def _retire(self) -> None:
+        self._starts = 0
+        self._stop()
 
     def _stop(self) -> None:
         child, log, self._child, self._log = self._child, self._log, None, None

@@ -9,11 +9,11 @@ from pydantic import PrivateAttr, ValidationError
 
 from executor.application.checking.data import storable
 from executor.application.records import Journal
-from executor.application.step import BaseStep, Deferred, Effect, Preview, RunContext, Wait
+from executor.application.step import COMMON, BaseStep, Deferred, Effect, Preview, RunContext, Wait
 from executor.domain.model import explain, invalid_fields
 from executor.domain.spec import StepSpec
 from executor.domain.values import as_text, snake_case
-from executor.steps.custom.public import COMMON, Step, StepContext, TenantData
+from executor.steps.custom.public import Step, StepContext, TenantData
 
 
 class Foreign(BaseStep):

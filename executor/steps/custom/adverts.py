@@ -7,12 +7,11 @@ from typing import Any, ClassVar, NoReturn
 
 from pydantic import TypeAdapter, ValidationError
 
-from executor.application.step import BaseStep, Deferred, Effect, RunContext
+from executor.application.step import COMMON, BaseStep, Deferred, Effect, RunContext
 from executor.domain.model import Flaw, invalid_fields
 from executor.domain.schema import json_schema
 from executor.domain.values import nearest, snake_case
 from executor.steps.custom.adapter import Custom, Foreign
-from executor.steps.custom.public import COMMON
 
 # What pydantic takes for each of JSON's types. A CSV cell is text, and may stand for any of these.
 _LAX: dict[str, Any] = {"integer": int, "number": float, "boolean": bool, "string": str | float}

@@ -7,11 +7,8 @@ from typing import Any, ClassVar
 
 from pydantic import ConfigDict
 
-from executor.application.step import PlanInfo, Wait
+from executor.application.step import COMMON, PlanInfo, Wait
 from executor.domain.model import Model
-
-# The keys that every step takes.
-COMMON = frozenset({"type", "id", "sensitive"})
 
 
 class TenantData(dict[str, Any]):

@@ -114,7 +114,10 @@ class RedisWrite(TargetStep):
         with self._targets.redis(self.connection) as client:
             if self._op is Op.LPUSH:
                 return None if client.lpos(self.key, self.text) is None else self.text
-            before = self._observe(client)[-1]
+            return self.text_of(self._observe(client)[-1])
+
+    def text_of(self, before: dict[str, bytes | None]) -> str | None:
+        """What was read in the place of `text`, as one value."""
         found = {name: raw.decode(errors="replace") for name, raw in before.items() if raw is not None}
         if not found or self._op in (Op.SADD, Op.ZADD):
             return self.text if found else None
@@ -150,6 +153,11 @@ class RedisWrite(TargetStep):
         ]
 
     def run(self, context: RunContext) -> dict[str, Any]:
+        write, _ = self.apply(context)
+        return {"previous": self._previous(write) if self.id or self.sensitive else None}
+
+    def apply(self, context: RunContext) -> tuple[Write, dict[str, bytes | None]]:
+        """Returns what it journalled, and the values that it found."""
         mark, ttl = f"{context.idempotency_key}:{self.key}", math.ceil((self.ttl or 0) * 1000)
         with self._targets.redis(self.connection) as client:
             now, kind, expiry, before = self._observe(client)
@@ -170,7 +178,7 @@ class RedisWrite(TargetStep):
         # A write that will never be undone must not keep a shared key's expiry from being put back.
         arguments = [mark, ttl, int(not context.guard.undoing), write.id, *self._command()]
         run_fenced("write", self._targets, context.guard, context.plan.id, write, *arguments)
-        return {"previous": self._previous(write) if self.id or self.sensitive else None}
+        return write, before
 
     def _observe(self, client: Any) -> tuple[Millis, str, int, dict[str, bytes | None]]:
         """The time, the key's type and expiry, and the values that the write will replace."""
