@@ -5,6 +5,7 @@ WORKDIR /src
 COPY pyproject.toml requirements.txt README.md ./
 COPY executor executor
 COPY workers workers
+COPY beat beat
 RUN pip install -c requirements.txt '.[flower]' && useradd --create-home --uid 10001 executor
 
 USER executor

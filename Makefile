@@ -16,7 +16,7 @@ demo-rollback: setup ## Stop a bad switch in its second wave, undo it, mend it a
 
 test: setup ## Run the tests, on real Redis and real workers
 	@command -v openssl >/dev/null || scripts/install-package openssl
-	@$(BIN)/python -m compileall -q executor workers  # once, not in each of the tests' processes
+	@$(BIN)/python -m compileall -q executor workers beat  # once, not in each of the tests' processes
 	$(BIN)/pytest -q --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 lint: .venv/installed ## Run ruff, mypy and import-linter
@@ -25,7 +25,7 @@ lint: .venv/installed ## Run ruff, mypy and import-linter
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: setup ## Measure speed beside a peer, in about twenty minutes
+bench: setup ## Measure speed beside a peer, in about half an hour
 	$(BIN)/python -m benchmarks
 
 pins: ## Pin the newest allowed versions in requirements.txt

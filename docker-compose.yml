@@ -1,4 +1,4 @@
-# Redis, workers and Flower. See docs/operating.md.
+# Redis, workers, beat and Flower. See docs/operating.md.
 name: executor
 
 x-executor: &executor
@@ -34,6 +34,17 @@ services:
       replicas: ${WORKERS:-2}
     healthcheck:
       test: [CMD-SHELL, "celery -A workers inspect ping --timeout 5 -d celery@$$(hostname)"]
+      interval: 30s
+      timeout: 20s
+      start_period: 20s
+
+  beat:
+    <<: *executor
+    command: [executor, beat, --enable-remote-control]
+    deploy:
+      replicas: ${BEATS:-1}
+    healthcheck:
+      test: [CMD-SHELL, "celery -A beat inspect ping --timeout 5 -d celerybeat@$$(hostname)"]
       interval: 30s
       timeout: 20s
       start_period: 20s

@@ -9,13 +9,13 @@ from secrets import token_hex
 from statistics import median
 from typing import Any
 
-from benchmarks import control, renewal, workload
+from benchmarks import control, renewal, schedules, workload
 from benchmarks.processes import redis_server, worker
 from executor import Client
 
 _WORKER_PROCESSES = 4
 _WARM_UP_TENANTS = 30
-_WORKLOADS = ("no-op", "skewed", "control", "renewal")
+_WORKLOADS = ("no-op", "skewed", "control", "renewal", "schedules")
 
 
 def _timed(app: str, pool: str, warm_up: Callable[[], None], work: Callable[[], None]) -> float:
@@ -96,6 +96,16 @@ def _measure_renewal(url: str, rounds: int) -> None:
     _print_sides(results)
 
 
+def _measure_schedules(rounds: int) -> None:
+    results = schedules.measure(rounds)
+    print("One beat, with", " and with ".join(f"{size:,}" for size in schedules.SIZES), "schedules stored")
+    _print_sides(results)
+    print(
+        "  ratio of idle ticks",
+        _spread([many[schedules.TICK] / few[schedules.TICK] for few, many in results]),
+    )
+
+
 def _print_sides(results: list[list[dict[str, float]]]) -> None:
     for name in results[0][0]:
         sides = ([result[name] for result in side] for side in zip(*results, strict=True))
@@ -116,6 +126,8 @@ def main() -> None:
                 _measure_control(client, arguments.rounds)
         if "renewal" in only:
             _measure_renewal(url, arguments.rounds)
+    if "schedules" in only:
+        _measure_schedules(arguments.rounds)
 
 
 main()

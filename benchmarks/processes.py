@@ -1,5 +1,6 @@
-"""The Redis and the workers of a benchmark. Each is stopped when its block ends."""
+"""The Redis, the workers and the beat of a benchmark. Each is stopped when its block ends."""
 
+import os
 import shutil
 import socket
 import subprocess
@@ -11,10 +12,12 @@ from contextlib import contextmanager, suppress
 
 import redis
 
+_CELERY = [sys.executable, "-W", "ignore", "-m", "celery", "--quiet"]
+
 
 @contextmanager
-def _running(command: list[str]) -> Iterator[None]:
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+def _running(command: list[str], **variables: str) -> Iterator[None]:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env={**os.environ, **variables}) as process:
         try:
             yield
         finally:
@@ -39,6 +42,11 @@ def redis_server() -> Iterator[str]:
 @contextmanager
 def worker(app: str, pool: str, concurrency: int) -> Iterator[None]:
     options = [f"--pool={pool}", f"--concurrency={concurrency}", "--without-mingle", "--without-gossip"]
-    quiet = [sys.executable, "-W", "ignore", "-m", "celery", "--quiet"]
-    with _running([*quiet, f"--app={app}", "worker", *options, "--loglevel=error"]):
+    with _running([*_CELERY, f"--app={app}", "worker", *options, "--loglevel=error"]):
+        yield
+
+
+@contextmanager
+def beat(url: str) -> Iterator[None]:
+    with _running([*_CELERY, "--app=beat", "beat"], EXECUTOR_REDIS_URL=url):
         yield

@@ -13,11 +13,20 @@ if TYPE_CHECKING:
         TenantView,
     )
     from executor.application.looking.wait import WaitTimeout
+    from executor.application.schedules.views import ExecutionView, ScheduleStatsView, ScheduleView
     from executor.application.step import StepError, Wait
     from executor.client import Client
-    from executor.domain.errors import BadInput, ExecutorError, InvalidPlan, NotFound, Refused, Unreachable
+    from executor.domain.errors import (
+        BadInput,
+        ExecutorError,
+        InvalidPlan,
+        InvalidSchedule,
+        NotFound,
+        Refused,
+        Unreachable,
+    )
     from executor.domain.spec import PlanSpec
-    from executor.domain.states import PlanStatus, TaskStatus
+    from executor.domain.states import ExecutionStatus, PlanStatus, ScheduleStatus, TaskStatus
     from executor.steps.custom.public import Step, StepContext
     from executor.steps.custom.registry import step
 
@@ -27,13 +36,19 @@ __all__ = [
     "DeadLetterView",
     "DiffView",
     "EventView",
+    "ExecutionStatus",
+    "ExecutionView",
     "ExecutorError",
     "InvalidPlan",
+    "InvalidSchedule",
     "NotFound",
     "PlanSpec",
     "PlanStatus",
     "PlanView",
     "Refused",
+    "ScheduleStatsView",
+    "ScheduleStatus",
+    "ScheduleView",
     "Step",
     "StepContext",
     "StepError",
@@ -53,6 +68,7 @@ _HOMES = (
     "application.step",
     "application.looking.views",
     "application.looking.wait",
+    "application.schedules.views",
     "steps.custom.public",
     "steps.custom.registry",
     "client",

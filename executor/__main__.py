@@ -1,3 +1,17 @@
-from executor.cli import main
+"""Starts the `executor` command."""
 
-main()
+import gc
+
+
+def main() -> None:
+    # What is imported lasts as long as the process. Searching it for garbage would slow every command.
+    gc.disable()
+    from executor import cli
+
+    gc.freeze()
+    gc.enable()
+    cli.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -28,9 +28,10 @@ from executor.domain.request import Action, Request
 from executor.domain.states import TaskStatus
 from executor.domain.task import plan_id_of
 from executor.domain.values import nearest
-from executor.infrastructure.doctor import Finding, check_fleet, check_redis
+from executor.infrastructure.doctor import Finding, check_beat, check_fleet, check_redis
 from executor.infrastructure.files.plan import FilePath, Spec, read_plan
 from executor.infrastructure.ledger.catalog import Adverts
+from executor.schedules import Schedules
 from executor.settings import Settings
 from executor.wiring.checking import check
 from executor.wiring.schema import plan_schema
@@ -51,7 +52,7 @@ class Options(TypedDict, total=False):
 
 
 class Client:
-    """Submits, watches and controls plans. Safe to share between threads.
+    """Submits, watches and controls plans, and has `schedules`. Safe to share between threads.
 
     A `plan` argument is a plan's id, a unique prefix of it, or its name (the newest). Where `tenants` or
     `wave` can narrow it, it may also be one Task's id, or a Celery id of that Task.
@@ -60,6 +61,7 @@ class Client:
     def __init__(self, redis_url: str | None = None) -> None:
         self._settings = Settings.load(**({} if redis_url is None else {"redis_url": redis_url}))
         self._system = LazySystem(self._settings)
+        self.schedules = Schedules(self._settings, self._system)
 
     @property
     def redis_url(self) -> str:
@@ -298,7 +300,7 @@ class Client:
         return TenantView(id=tenant, held_by=holder and plan_id_of(holder), tasks=tasks)
 
     def events(self, plan: str | None = None, *, follow: bool = False) -> Iterator[EventView]:
-        """A plan's history, or the recent events of all plans. `follow` lasts until the plan ends."""
+        """A plan's history, or the recent events of all plans and schedules. `follow` lasts to its end."""
         history = self._system.get().history
         if plan is None:
             return history.of_all(follow)
@@ -307,7 +309,11 @@ class Client:
 
     def doctor(self) -> list[Finding]:
         system = self._system.get()
-        return [*check_redis(system.connection, system.store.kind), *check_fleet(system.backlog)]
+        return [
+            *check_redis(system.connection, system.store.kind),
+            *check_fleet(system.backlog),
+            *check_beat(system.schedules),
+        ]
 
     def close(self) -> None:
         """Let go of Redis. The private one stops when nothing else uses it; `memory://` forgets all."""

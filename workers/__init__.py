@@ -2,6 +2,7 @@
 
 from workers import logs as _logs  # noqa: F401
 from workers import revoke as _revoke  # noqa: F401
+from workers import schedules as _schedules  # noqa: F401
 from workers import tasks as _tasks  # noqa: F401
 from workers.boot import Renewals, Upkeep
 from workers.events import BatchedEvents

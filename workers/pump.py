@@ -1,6 +1,5 @@
 """A thread in each worker that sends what is due and recovers what is lost."""
 
-import logging
 import os
 import threading
 import time
@@ -11,16 +10,15 @@ from typing import TypeVar
 
 from executor.application import upkeep
 from executor.application.admit import admit
-from executor.domain.errors import ExecutorError
+from executor.application.schedules.tick import tick
 from executor.wiring.system import System
+from workers.attempts import Attempts
 
-log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _ADMIT_SECONDS = 0.05
 _CHORES_SECONDS = 0.5
 _ADVERTISE_SECONDS = 10
-_REPEAT_WARNING_SECONDS = 30
 
 # A pool process that is forked in mid-round would inherit whatever locks the round held, for ever.
 _round = threading.Lock()
@@ -33,14 +31,15 @@ class Pump(threading.Thread):
         self._system, self._stopping = system, threading.Event()
         # Two workers on one machine have the same name unless they are given their own.
         self._enlist = partial(system.backlog.enlist, f"{hostname}#{token_hex(2)}", queues)
-        self._warned_at = -float("inf")
+        self._attempts = Attempts("Upkeep")
         self._advertised_at: float | None = None
         chores = (upkeep.recover, upkeep.heartbeat, upkeep.advance_plans, upkeep.sweep)
-        self._chores: list[Callable[[], None]] = [
+        self._chores: list[Callable[[], object]] = [
             self._advertise,
             partial(self._enlist, concurrency),
             *(partial(chore, system.ports) for chore in chores),
             system.inbox.resend,
+            partial(tick, system.ports, firing=False),
         ]
 
     def run(self) -> None:
@@ -64,11 +63,5 @@ class Pump(threading.Thread):
             self._advertised_at = time.monotonic()
 
     def _attempt(self, work: Callable[[], T]) -> T | None:
-        try:
-            with _round:
-                return work()
-        except Exception as error:  # One fault must not stop the other chores, or the next round.
-            if time.monotonic() - self._warned_at > _REPEAT_WARNING_SECONDS:
-                self._warned_at = time.monotonic()
-                log.warning("Upkeep failed: %s", error, exc_info=not isinstance(error, ExecutorError))
-            return None
+        with _round:
+            return self._attempts(work)

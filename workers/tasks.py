@@ -1,4 +1,4 @@
-"""The Celery tasks."""
+"""The Celery tasks of plans."""
 
 from typing import Any
 
@@ -9,11 +9,12 @@ from executor.application.checking.source import Source
 from executor.application.records import Order
 from executor.application.running.result import Outcome
 from executor.application.submit import submit
-from executor.domain.errors import BadInput, ExecutorError, Refused
+from executor.domain.errors import ExecutorError
 from executor.domain.values import as_text
 from executor.infrastructure.celery.broker import StageFailed
 from executor.infrastructure.celery.names import RUN_STAGE, SUBMIT_PLAN
 from executor.wiring.checking import check
+from workers.requests import answering, control_task
 from workers.system import app, system
 
 _runner = system.stage_runner()
@@ -59,15 +60,11 @@ def _has_run(celery_id: str) -> bool:
     return bool(app.backend.get_state(celery_id) != "PENDING")
 
 
-@app.task(name=SUBMIT_PLAN, bind=True, shared=False, trail=False, throws=(ValueError, ExecutorError))
+@control_task(SUBMIT_PLAN)
 def submit_plan(self: Task, spec: Any, key: object = None) -> str:
-    """Returns the plan's id. A refusal is a ValueError, which a sender without Executor can catch."""
-    request = self.request
-    try:
-        with system.inbox.holding(request.id, {"spec": spec, "key": key}):
-            checked = check(Source(spec), {}, system.settings, system.fleet)
-            # The message's id stands in for a key, so a message that arrives twice makes one plan.
-            once = f"celery:{request.id}" if key is None else as_text(key)
-            return submit(system.ports, checked, once, f"celery:{request.origin}")
-    except (BadInput, Refused) as error:
-        raise ValueError(str(error)) from None
+    """Returns the plan's id."""
+    with answering(self, spec=spec, key=key) as by:
+        checked = check(Source(spec), {}, system.settings, system.fleet)
+        # The message's id stands in for a key, so a message that arrives twice makes one plan.
+        once = f"celery:{self.request.id}" if key is None else as_text(key)
+        return submit(system.ports, checked, once, by)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from executor.application.records import (
     Admission,
@@ -16,10 +16,13 @@ from executor.application.records import (
     PlanRecord,
     Receipt,
     Scan,
+    TaskOutcome,
     TaskRecord,
 )
+from executor.application.schedules.records import Found, Saving
 from executor.domain.events import Millis
 from executor.domain.plan import Plan
+from executor.domain.schedule.execution import Execution
 from executor.domain.spec import Change
 from executor.domain.task import Task
 
@@ -128,9 +131,53 @@ class Broker(Protocol):
         """Show a stage as failed whose worker can no longer say so."""
 
 
+class Schedules(Protocol):
+    def read(self, ids: Sequence[str]) -> Found: ...
+
+    def identified(self, identities: Sequence[str]) -> Found: ...
+
+    def starting_with(self, prefix: str) -> list[str]:
+        """Some of the ids that do."""
+
+    def pages(self, labels: Mapping[str, str], due_by: Millis | None) -> Iterator[Found]:
+        """All that have the labels and are due by then, and maybe others."""
+
+    def take(self, *, firing: bool) -> Found:
+        """Some that need a look. With `firing`, the caller is a beat, and gets those that are due first."""
+
+    def postpone(self, schedule_id: str, *, firing: bool) -> None:
+        """Leave it out of `take` for a while."""
+
+    def save(self, savings: Sequence[Saving], *, once: bool = True) -> set[str]:
+        """Write each, and send its messages. Returns the ids of those left out because they have changed.
+
+        Without `once`, one whose save was sent twice may be among them.
+        """
+
+    def plan(self, schedule_id: str) -> dict[str, Any] | None: ...
+
+    def history(self, schedule_id: str, before: int | None, limit: int) -> list[Execution]:
+        """The newest first."""
+
+    def stats(self, owner: tuple[str, str] | None) -> dict[str, int]:
+        """The sums over the schedules with this account or source module as a label, or over all."""
+
+    def owners_stats(self) -> dict[tuple[str, str], dict[str, int]]: ...
+
+    def recount(self) -> None:
+        """Add the sums up anew, from each schedule's own counts."""
+
+
+class Results(Protocol):
+    def outcome(self, celery_id: str) -> TaskOutcome | None:
+        """None until the user's task has ended."""
+
+
 @dataclass(frozen=True)
 class Ports:
     plans: Plans
     tasks: Tasks
     backlog: Backlog
     broker: Broker
+    schedules: Schedules
+    results: Results

@@ -159,6 +159,10 @@ class TaskCall:
 class TaskOutcome:
     result: Any
     error: str | None = None
+    # When it ended, by its worker's clock.
+    at: Millis | None = None
+    # It was revoked, or its result cannot be read: calling it again would not help.
+    final: bool = False
 
 
 @dataclass(frozen=True)

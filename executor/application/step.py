@@ -294,8 +294,10 @@ def scope_for(
     tenant: Tenant,
     outputs: Mapping[str, Any],
     secret: Callable[[str], str] | None,
+    firing: Mapping[str, Any] | None = None,
 ) -> Scope:
     return {
+        **({"firing": firing} if firing else {}),
         "tenant": TenantFields(tenant),
         "plan": {"id": plan.id, "name": plan.name, "version": plan.version},
         "vars": vars,

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from executor.cli import control, diff, dlq, look, plans, processes
+from executor.cli import control, diff, dlq, look, plans, processes, schedule
 from executor.cli.exits import Exit, exit_for_error
 from executor.cli.output import LogToConsole, complain
 from executor.domain.errors import ExecutorError
@@ -24,6 +24,7 @@ app = typer.Typer(
 command: Callable[..., None]
 for command in (plans.run, plans.validate, diff.diff, plans.submit, plans.wait, plans.schema):
     app.command(rich_help_panel="Run plans")(command)
+app.add_typer(schedule.app, name="schedule", rich_help_panel="Run plans")
 for command in control.COMMANDS:
     app.command(rich_help_panel="Control")(command)
 app.command("revoke", help="The same as cancel.", rich_help_panel="Control")(control.cancel)
@@ -31,7 +32,7 @@ app.add_typer(dlq.app, name="dlq", rich_help_panel="Control")
 for command in (look.plans, look.status, look.tasks, look.tenant, look.events, look.doctor):
     app.command(rich_help_panel="Look")(command)
 app.command(rich_help_panel="Processes")(processes.up)
-for command in (processes.worker, processes.flower):
+for command in (processes.worker, processes.beat, processes.flower):
     # Their options, --help too, are Celery's and Flower's own.
     passed_on = {"allow_extra_args": True, "ignore_unknown_options": True}
     app.command(rich_help_panel="Processes", context_settings=passed_on, add_help_option=False)(command)

@@ -9,9 +9,8 @@ import typer
 
 from executor.application.looking.views import PlanView
 from executor.cli import options
-from executor.cli.exits import Exit
 from executor.cli.follow import follow
-from executor.cli.output import printable, stderr, warn
+from executor.cli.output import confirm, warn
 from executor.cli.plan_view import report, summary
 from executor.client import Client
 from executor.domain.request import Action
@@ -177,14 +176,5 @@ def _confirm(verb: str, client: Client, plan: str, tenants: list[str] | None, wa
     warn(shown.beyond_undo if verb == _ROLL_BACK else ())
     counts = shown.counts if shown.chosen is None else shown.chosen
     which = "all" if shown.chosen is None else f"{sum(counts.values()):,} of the"
-    stderr.print(
-        printable(
-            f"{verb} {which} {shown.total:,} tenants of plan {shown.name} {shown.id} ({summary(counts)})?"
-        ),
-        end="",
-    )
-    stderr.print(" [y/N] ", end="")
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        stderr.print("Nothing was changed.")
-        raise typer.Exit(Exit.FAILED)
+    confirm(f"{verb} {which} {shown.total:,} tenants of plan {shown.name} {shown.id} ({summary(counts)})?")
     return plan if shown.chosen is not None and tenants is None and wave is None else shown.id

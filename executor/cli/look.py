@@ -11,6 +11,7 @@ from executor.cli.follow import follow as follow_plan
 from executor.cli.output import clock, print_json, print_table, printable, stderr, stdout
 from executor.cli.plan_view import report, summary
 from executor.client import Client
+from executor.domain.errors import BadInput
 from executor.domain.values import as_text
 from executor.infrastructure.doctor import Level
 
@@ -84,11 +85,19 @@ def tenant(id: Annotated[str, typer.Argument(help="The tenant's id.")], json: op
 def events(
     plan: Annotated[str | None, typer.Argument(help="A plan. Without one, the recent events of all.")] = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the plan ends.")] = False,
+    schedule: Annotated[str | None, typer.Option(help="The recent events of this schedule.")] = None,
     json: options.Json = False,
 ) -> None:
     """Print events, the oldest first."""
+    if plan and schedule:
+        raise BadInput("Give a plan or --schedule, not both.")
     with Client() as client:
-        for event in client.events(plan, follow=follow):
+        found = (
+            client.schedules.events(schedule, follow=follow)
+            if schedule
+            else client.events(plan, follow=follow)
+        )
+        for event in found:
             if json:
                 print_json(event, one_line=True)
             else:
@@ -96,7 +105,7 @@ def events(
 
 
 def doctor(json: options.Json = False) -> None:
-    """Check Redis and the workers. Exits 1 on a fault."""
+    """Check Redis, the workers and beat. Exits 1 on a fault."""
     with Client() as client:
         findings = client.doctor()
     if json:
@@ -140,4 +149,5 @@ def _event_line(event: EventView) -> str:
         if name not in ("spec", "waves", "asked_at", "ended") and value is not None
     )
     time = event.occurred_at.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-    return f"{time}  {event.plan_id}  {event.type:<22}  {event.tenant or '-'}  {data}".rstrip()
+    owner = event.schedule_id or event.plan_id
+    return f"{time}  {owner}  {event.type:<22}  {event.tenant or '-'}  {data}".rstrip()

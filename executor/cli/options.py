@@ -1,7 +1,7 @@
 """Arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -14,6 +14,10 @@ def _duration(text: str) -> float:
         return parse_duration(text)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
+
+
+def duration(flag: str, help: str) -> Any:
+    return typer.Option(flag, parser=_duration, metavar="DURATION", help=help)
 
 
 File = Annotated[Path, typer.Argument(help="A plan, in YAML or JSON.")]
@@ -45,12 +49,7 @@ Force = Annotated[bool, typer.Option("--force", help="Even if the tenant has bee
 FromStart = Annotated[
     bool, typer.Option("--from-start", help="Drop the checkpoint, and run every stage again.")
 ]
-Timeout = Annotated[
-    float | None,
-    typer.Option(
-        "--timeout", parser=_duration, metavar="DURATION", help="Stop waiting after this long (exit 4)."
-    ),
-]
+Timeout = Annotated[float | None, duration("--timeout", "Stop waiting after this long (exit 4).")]
 
 
 def parse_vars(pairs: list[str] | None) -> dict[str, str]:

@@ -7,20 +7,23 @@ import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
+import typer
 from pydantic_core import to_jsonable_python
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
+
+from executor.cli.exits import Exit
 
 stdout = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
 stderr = Console(highlight=False, markup=False, emoji=False, soft_wrap=True, stderr=True)
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _STYLES = {
-    "green": ("COMPLETED", "ok"),
-    "cyan": ("VALIDATING", "RUNNING", "RESUMING", "ROLLING_BACK"),
-    "yellow": ("PAUSED", "PARTIAL_FAILED", "CANCELLED", "ROLLED_BACK", "warning"),
-    "red": ("FAILED", "VALIDATION_FAILED", "ROLLBACK_FAILED", "fault"),
+    "green": ("COMPLETED", "ACTIVE", "SUCCESS", "ok"),
+    "cyan": ("VALIDATING", "RUNNING", "RESUMING", "ROLLING_BACK", "QUEUED", "RETRYING"),
+    "yellow": ("PAUSED", "PARTIAL_FAILED", "CANCELLED", "ROLLED_BACK", "SKIPPED", "warning"),
+    "red": ("FAILED", "VALIDATION_FAILED", "ROLLBACK_FAILED", "TIMEOUT", "fault"),
 }
 
 
@@ -45,6 +48,13 @@ def warn(warnings: Iterable[str]) -> None:
         stderr.print(printable(f"Warning: {warning}"), style="yellow")
 
 
+def confirm(question: str) -> None:
+    stderr.print(printable(f"{question} [y/N] "), end="")
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        stderr.print("Nothing was changed.")
+        raise typer.Exit(Exit.FAILED)
+
+
 class LogToConsole(logging.Handler):
     """Through the console, a warning appears above a live view instead of breaking it."""
 
@@ -60,7 +70,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """One line a row and nothing cut, for grep; and quick at 100,000 rows, as rich's tables are not."""
     table = [list(header), *([printable(cell) for cell in row] for row in rows)]
     widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
-    status = header.index("STATUS")
+    status = header.index("STATUS") if "STATUS" in header else 0
     for row in table:
         cells = [
             cell + " " * (width - cell_len(cell) + 2) for cell, width in zip(row[:-1], widths, strict=False)

@@ -1,4 +1,4 @@
-"""Commands that run workers and Flower."""
+"""Commands that run workers, beat and Flower."""
 
 import os
 import signal
@@ -31,6 +31,11 @@ def worker(context: typer.Context) -> None:
     _become(["worker", *context.args], {})
 
 
+def beat(context: typer.Context) -> None:
+    """Run a beat, which fires the schedules. Any number may run. Takes the options of `celery beat`."""
+    _become(["beat", *context.args], {})
+
+
 def flower(context: typer.Context) -> None:
     """Run Flower on loopback, with a password. Takes Flower's options."""
     require_extra("flower", "flower")
@@ -41,7 +46,7 @@ def up(
     concurrency: Annotated[int, typer.Option(min=1, help="How many stages the worker runs at once.")] = 32,
     flower_port: Annotated[int, typer.Option(min=1, max=65535, help="Flower's port.")] = _FLOWER_PORT,
 ) -> None:
-    """Run a worker and Flower on loopback, until Ctrl-C."""
+    """Run a worker, beat and Flower on loopback, until Ctrl-C."""
     settings = Settings.load()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with closing(LazySystem(settings)) as lazy, ExitStack() as running:
@@ -52,6 +57,8 @@ def up(
         environment = child_environment(settings, system.store)
         children = {"The worker": Child(["--quiet", *local_worker_arguments(concurrency)], environment)}
         running.callback(children["The worker"].stop)
+        children["Beat"] = Child(["--quiet", "beat"], environment)
+        running.callback(children["Beat"].stop)
         # Flower asks for the workers' details as it starts.
         _supervise(children, until=system.backlog.workers)
         try:
@@ -87,7 +94,7 @@ def _become(arguments: list[str], defaults: dict[str, str]) -> NoReturn:
         # A wrong setting is reported here, in one line. Celery would try an address for ever.
         with closing(LazySystem(settings)) as lazy:
             lazy.get().connection.now()
-            if arguments[0] == "worker":
+            if arguments[0] != "flower":
                 lazy.get().stage_runner()
     os.execve(sys.executable, celery_command(*arguments), child_environment(settings) | defaults)
 

@@ -15,7 +15,7 @@ class BadInput(ExecutorError):
 
 
 class NotFound(BadInput):
-    """There is no such plan, tenant, wave or dead letter."""
+    """There is no such plan, tenant, wave, dead letter or schedule."""
 
 
 class Refused(ExecutorError):
@@ -32,7 +32,7 @@ class Unreachable(ExecutorError):
 
 @dataclass(frozen=True)
 class Problem:
-    """One thing that is wrong with a plan, and where."""
+    """One thing that is wrong with a plan or a schedule, and where."""
 
     message: str
     key: str = ""
@@ -44,8 +44,8 @@ class Problem:
         return ": ".join(part for part in (place, self.key, self.message) if part)
 
 
-class InvalidPlan(BadInput):
-    """A plan was refused. `problems` has everything that is wrong with it."""
+class _Invalid(BadInput):
+    _subject: str
 
     def __init__(self, problems: Sequence[Problem]) -> None:
         self.problems = list(problems)
@@ -56,4 +56,16 @@ class InvalidPlan(BadInput):
         lines = [str(problem) for problem in self.problems[:_PROBLEMS_SHOWN]]
         if count > _PROBLEMS_SHOWN:
             lines.append(f"and {count - _PROBLEMS_SHOWN} more")
-        return "\n  ".join([f"The plan has {count} problem{'s' * (count > 1)}:", *lines])
+        return "\n  ".join([f"The {self._subject} has {count} problem{'s' * (count > 1)}:", *lines])
+
+
+class InvalidPlan(_Invalid):
+    """A plan was refused. `problems` has everything that is wrong with it."""
+
+    _subject = "plan"
+
+
+class InvalidSchedule(_Invalid):
+    """A schedule or a batch of them was refused, for `problems`."""
+
+    _subject = "schedule"

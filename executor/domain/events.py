@@ -62,6 +62,20 @@ class EventType(StrEnum):
     STEP_COMPLETED = "TaskStepCompleted"
     STEP_RETRY_SCHEDULED = "TaskStepRetryScheduled"
 
+    SCHEDULE_CREATED = "ScheduleTaskCreated"
+    SCHEDULE_UPDATED = "ScheduleTaskUpdated"
+    SCHEDULE_PAUSED = "ScheduleTaskPaused"
+    SCHEDULE_RESUMED = "ScheduleTaskResumed"
+    SCHEDULE_COMPLETED = "ScheduleTaskCompleted"
+    SCHEDULE_CANCELLED = "ScheduleTaskCancelled"
+    SCHEDULE_DELETED = "ScheduleTaskDeleted"
+    SCHEDULE_QUEUED = "ScheduleTaskQueued"
+    SCHEDULE_STARTED = "ScheduleTaskStarted"
+    SCHEDULE_PLAN_SUBMITTED = "ScheduleTaskPlanSubmitted"
+    SCHEDULE_EXECUTED = "ScheduleTaskExecuted"
+    SCHEDULE_FAILED = "ScheduleTaskFailed"
+    SCHEDULE_SKIPPED = "ScheduleTaskSkipped"
+
 
 @dataclass(frozen=True)
 class Event:

@@ -1,4 +1,4 @@
-"""What Executor accepts. docs/plans.md lists the same figures."""
+"""What Executor accepts. docs/plans.md and docs/schedules.md list the same figures."""
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -16,3 +16,12 @@ SPEC_BYTES = 1 * MIB
 VALUE_BYTES = 10 * MIB
 OUTPUT_BYTES = 1 * MIB
 DURATION_SECONDS = 365 * 86_400
+
+SCHEDULES_A_BATCH = 100_000
+# Without its plan.
+SCHEDULE_BYTES = 64 * KIB
+TAGS = 50
+OPEN_EXECUTIONS = 100
+EXECUTIONS_KEPT = 1000
+RESULT_BYTES = 8 * KIB
+FIRINGS_LISTED = 10_000

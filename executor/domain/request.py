@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, Self
 
+from executor.domain import limits
+from executor.domain.errors import BadInput
 from executor.domain.events import Millis
 
 # Who asks, when it is the plan's own policy.
@@ -60,3 +62,11 @@ class Request:
 
 
 _STRENGTH = (Action.PAUSE, Action.CANCEL, Action.ROLLBACK)
+
+
+def check_reason(reason: object) -> str | None:
+    if reason is None:
+        return None
+    if not isinstance(reason, str) or len(reason) > limits.REASON_LENGTH:
+        raise BadInput(f"A reason is text of at most {limits.REASON_LENGTH:,} characters.")
+    return reason.encode(errors="replace").decode()

@@ -97,8 +97,8 @@ class WaveSpec(Model):
         return size
 
 
-class Change(Model):
-    """A plan without its tenants."""
+class Written(Model):
+    """What people write in a plan, but for its tenants."""
 
     reserved_keys = frozenset({"max_concurrency_per", "rate", "queue"})
     other_keys = frozenset({"tenants"})
@@ -118,6 +118,13 @@ class Change(Model):
     scope: Name = "default"
     retry: RetryPolicy = RetryPolicy()
 
+
+class Change(Written):
+    """A plan without its tenants."""
+
+    # If a schedule submitted it: what its templates know as `firing`.
+    firing: dict[str, Any] | None = None
+
     @property
     def all_steps(self) -> list[StepSpec]:
         in_stages = [spec for stage in self.stages for spec in (*stage.steps, *stage.rollback)]
@@ -136,7 +143,7 @@ class Update(Model):
     max_failures: Share | None = None
 
 
-class PlanSpec(Change):
+class PlanSpec(Written):
     """A plan as a Python object. `tenants` is a list of maps or ids, a file's path, or a map with a `url`."""
 
     tenants: list[Any] | str | dict[str, Any]

@@ -1,4 +1,4 @@
-"""The states of Plans and Tasks. The two tables are the only source of what is allowed."""
+"""The states of Plans, Tasks and Schedules. The three tables are the only source of what is allowed."""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -48,7 +48,33 @@ class TaskStatus(StrEnum):
         return self in _TASK_FAILURES
 
 
-_P, _T = PlanStatus, TaskStatus
+class ScheduleStatus(StrEnum):
+    ACTIVE = "ACTIVE"
+    PAUSED = "PAUSED"
+    COMPLETED = "COMPLETED"
+    CANCELLED = "CANCELLED"
+    FAILED = "FAILED"
+
+    @property
+    def ended(self) -> bool:
+        return self in (_S.COMPLETED, _S.CANCELLED)
+
+
+class ExecutionStatus(StrEnum):
+    QUEUED = "QUEUED"
+    RUNNING = "RUNNING"
+    RETRYING = "RETRYING"
+    SUCCESS = "SUCCESS"
+    FAILED = "FAILED"
+    TIMEOUT = "TIMEOUT"
+    SKIPPED = "SKIPPED"
+
+    @property
+    def ended(self) -> bool:
+        return self not in (ExecutionStatus.QUEUED, ExecutionStatus.RUNNING, ExecutionStatus.RETRYING)
+
+
+_P, _T, _S = PlanStatus, TaskStatus, ScheduleStatus
 _TASK_FAILURES = {_T.VALIDATION_FAILED, _T.FAILED, _T.ROLLBACK_FAILED}
 _TASK_ENDS = {*_TASK_FAILURES, _T.COMPLETED, _T.CANCELLED, _T.ROLLED_BACK}
 
@@ -85,6 +111,15 @@ TASK_TRANSITIONS: Mapping[TaskStatus, set[TaskStatus]] = {
     _T.ROLLBACK_FAILED: {_T.ROLLING_BACK},
 }
 
+SCHEDULE_TRANSITIONS: Mapping[ScheduleStatus, set[ScheduleStatus]] = {
+    _S.ACTIVE: {_S.PAUSED, _S.COMPLETED, _S.CANCELLED, _S.FAILED},
+    _S.PAUSED: {_S.ACTIVE, _S.COMPLETED, _S.CANCELLED},
+    _S.FAILED: {_S.ACTIVE, _S.COMPLETED, _S.CANCELLED},
+    # Only by new terms.
+    _S.COMPLETED: {_S.ACTIVE},
+    _S.CANCELLED: {_S.ACTIVE},
+}
+
 
 def move_plan(current: PlanStatus, target: PlanStatus) -> PlanStatus:
     if target not in PLAN_TRANSITIONS[current]:
@@ -95,4 +130,10 @@ def move_plan(current: PlanStatus, target: PlanStatus) -> PlanStatus:
 def move_task(current: TaskStatus, target: TaskStatus) -> TaskStatus:
     if target not in TASK_TRANSITIONS[current]:
         raise Refused(f"The Task is {current}, so it cannot become {target}.")
+    return target
+
+
+def move_schedule(current: ScheduleStatus, target: ScheduleStatus) -> ScheduleStatus:
+    if target not in SCHEDULE_TRANSITIONS[current]:
+        raise Refused(f"The schedule is {current}, so it cannot become {target}.")
     return target

@@ -12,6 +12,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from executor.domain import limits
+from executor.domain.errors import BadInput
 
 _UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _AMOUNT = r"(\d+(?:\.\d+)?|\.\d+)\s*(ms|s|m|h|d)\s*"
@@ -100,6 +101,12 @@ def check_name(name: str) -> str:
     if unseen := re.search(r"[\u200b\u200e\u200f\u2060\ufeff]", name):
         raise ValueError(f"holds the invisible character U+{ord(unseen[0]):04X}")
     return name
+
+
+def check_count(name: str, count: object, most: int = 1_000_000_000) -> int:
+    if not isinstance(count, int) or not 1 <= count <= most:
+        raise BadInput(f"`{name}` is a whole number from 1 to {most:,}.")
+    return count
 
 
 def _parse_share(value: object) -> int | str:

@@ -7,8 +7,10 @@ from typing import Any
 import redis
 from pydantic import BaseModel
 
+from executor.domain.states import ScheduleStatus
 from executor.infrastructure.ledger.backlog import RedisBacklog
 from executor.infrastructure.ledger.connection import Connection
+from executor.infrastructure.ledger.schedules import RedisSchedules
 from executor.infrastructure.servers.store import Kind
 
 _OLDEST_REDIS = (6, 2)
@@ -96,3 +98,11 @@ def check_fleet(backlog: RedisBacklog) -> Iterator[Finding]:
         message = "no worker takes the rollback queue, so no rollback can run"
         yield Finding(check="rollbacks", status=Level.WARNING, message=message)
     yield _finding("dead letters", not dead, "none", f"{dead:,}; see `executor dlq list`", Level.WARNING)
+
+
+def check_beat(schedules: RedisSchedules) -> Iterator[Finding]:
+    running = schedules.read([]).watched_since is not None
+    if (active := schedules.count("status", ScheduleStatus.ACTIVE)) or running:
+        what = f"{active:,} active schedule{'s' * (active != 1)}"
+        bad = f"none is running for {what}; start one with `executor beat`"
+        yield _finding("beat", running, f"running, for {what}", bad, Level.WARNING)

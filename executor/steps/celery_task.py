@@ -1,5 +1,6 @@
 """`celery_task`: call a Celery task of the user's own, and wait for its result."""
 
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 from uuid import NAMESPACE_OID, uuid5
@@ -17,6 +18,13 @@ _NEVER = ("executor.", "celery.")
 _FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.1, 5
 
 
+def check_task_name(name: str, allowed: Sequence[str] | None) -> None:
+    if name.startswith(_NEVER):
+        raise ValueError(f"{name!r} is one of Executor's or Celery's own tasks")
+    if allowed is not None and not any(fnmatchcase(name, pattern) for pattern in allowed):
+        raise ValueError(f"{name!r} is not among allowed_tasks")
+
+
 class CeleryTask(TargetStep):  # type: ignore[no-redef]  # mypy gives `__init__` its own `kwargs`.
     name: Name
     args: list[Any] = Field(default_factory=list)
@@ -26,13 +34,8 @@ class CeleryTask(TargetStep):  # type: ignore[no-redef]  # mypy gives `__init__`
     @field_validator("name")
     @classmethod
     def _allowed(cls, name: str | Deferred, info: ValidationInfo) -> str | Deferred:
-        if isinstance(name, Deferred):
-            return name
-        if name.startswith(_NEVER):
-            raise ValueError(f"{name!r} is one of Executor's or Celery's own tasks")
-        allowed = info.context and info.context.allowed_tasks
-        if allowed is not None and not any(fnmatchcase(name, pattern) for pattern in allowed):
-            raise ValueError(f"{name!r} is not among allowed_tasks")
+        if not isinstance(name, Deferred):
+            check_task_name(name, info.context and info.context.allowed_tasks)
         return name
 
     @classmethod

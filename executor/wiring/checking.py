@@ -1,4 +1,4 @@
-"""Checks a plan against the settings here, and against what the workers have."""
+"""Checks plans and schedules against the settings here, and against what the workers have."""
 
 import os
 from collections.abc import Mapping
@@ -9,14 +9,20 @@ from typing import Any
 from executor.application.checking.plan import CheckedPlan, Defaults, check_plan
 from executor.application.checking.source import Source
 from executor.application.checking.tenant_url import TenantUrl
+from executor.application.checking.tenants import UNREAD
+from executor.application.schedules.check import Checks
 from executor.application.secrets import Secrets
 from executor.domain.values import nearest
-from executor.infrastructure.files.url import fetch_tenants
+from executor.infrastructure.files.url import TenantList, fetch_tenants
 from executor.settings import Settings
+from executor.steps.celery_task import CeleryTask
 from executor.wiring.steps import Fleet, step_types, targets_of
 
 
-def check(source: Source, vars: Mapping[str, Any], settings: Settings, fleet: Fleet) -> CheckedPlan:
+def check(
+    source: Source, vars: Mapping[str, Any], settings: Settings, fleet: Fleet, *, fetch: bool = True
+) -> CheckedPlan:
+    """Without `fetch`, tenants that come from a URL are left unread, and its secrets are not needed."""
     fleet, given = cache(fleet), settings.health_check
     polling = {
         "path": given.path,
@@ -25,9 +31,27 @@ def check(source: Source, vars: Mapping[str, Any], settings: Settings, fleet: Fl
         "expect": {given.field: "{{ plan.version }}"},
     }
     targets = replace(targets_of(settings, None, None), check_name=partial(_check_name, settings, fleet))
-    url = TenantUrl(partial(fetch_tenants, targets.http), Secrets(os.environ, "where the plan is checked"))
+    secrets = Secrets(os.environ, "where the plan is checked")
+    url = TenantUrl(partial(fetch_tenants, targets.http), secrets.get, secrets.redact)
+    if not fetch:
+        url = replace(url, fetch=_leave_unread, secret=str)
     types = step_types(settings, targets, fleet)
     return check_plan(source, vars, types, Defaults(settings.max_concurrency, polling), url)
+
+
+def schedule_checks(settings: Settings, fleet: Fleet) -> Checks:
+    fleet, targets = cache(fleet), targets_of(settings, None, None)
+    return Checks(
+        plan=lambda source: check(source, {}, settings, fleet, fetch=False),
+        task=lambda it: CeleryTask.from_fields(
+            {"type": "celery_task", "name": it.name, "queue": it.queue}, targets
+        ),
+    )
+
+
+def _leave_unread(fields: dict[str, Any]) -> object:
+    TenantList.model_validate(fields)
+    return UNREAD
 
 
 def _check_name(settings: Settings, fleet: Fleet, kind: str, name: str) -> None:

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property, partial
+from typing import Any
 
 from executor.application.checking.plan import CheckedPlan
 from executor.application.looking.diff import diff
@@ -26,13 +27,15 @@ from executor.domain.spec import Change
 from executor.infrastructure.celery.app import create_app
 from executor.infrastructure.celery.broker import CeleryBroker
 from executor.infrastructure.celery.inbox import Inbox
-from executor.infrastructure.celery.user_tasks import CeleryUserTasks
+from executor.infrastructure.celery.messages import Messages
+from executor.infrastructure.celery.user_tasks import CeleryResults, CeleryUserTasks
 from executor.infrastructure.ledger.backlog import RedisBacklog
 from executor.infrastructure.ledger.catalog import Adverts, Catalog
 from executor.infrastructure.ledger.connection import Connection
 from executor.infrastructure.ledger.history import RedisHistory
 from executor.infrastructure.ledger.plans import RedisPlans
 from executor.infrastructure.ledger.renewals import RedisRenewals
+from executor.infrastructure.ledger.schedules import RedisSchedules
 from executor.infrastructure.ledger.tasks import RedisTasks
 from executor.infrastructure.servers.local_worker import ON_DEMAND_VARIABLE, LocalWorker, OnDemand
 from executor.infrastructure.servers.private import has_data
@@ -40,6 +43,7 @@ from executor.infrastructure.servers.processes import child_environment
 from executor.infrastructure.servers.store import Kind, Store, open_store
 from executor.settings import MEMORY_URL, Settings
 from executor.steps import BUILT_IN
+from executor.steps.celery_task import check_task_name
 from executor.steps.custom.registry import custom_types, modules
 from executor.steps.renew import renew_again
 from executor.steps.targets import Targets
@@ -60,9 +64,12 @@ class System:
         self.backlog = RedisBacklog(self.connection)
         self.history = RedisHistory(self.connection, self.plans)
         self.inbox = Inbox(self.connection, self.celery)
-        self.ports = Ports(
-            self.plans, self.tasks, self.backlog, CeleryBroker(self.celery, settings.namespace)
+        messages = Messages(
+            self.celery, settings.namespace, partial(check_task_name, allowed=settings.allowed_tasks)
         )
+        self.schedules = RedisSchedules(self.connection, messages.of)
+        broker, results = CeleryBroker(self.celery, settings.namespace), CeleryResults(self.connection)
+        self.ports = Ports(self.plans, self.tasks, self.backlog, broker, self.schedules, results)
         self.catalog = Catalog(self.connection, settings.projection_ttl)
         self.local_worker: OnDemand = LocalWorker(child_environment(settings, store))
 
@@ -119,6 +126,12 @@ class System:
 
         with self.local_worker.available():
             yield provide
+
+    def provide_worker_for(self, plan: dict[str, Any]) -> None:
+        """As `workers_on_demand` does, for a schedule's plan that has yet to be submitted."""
+        if self.store.kind is not Kind.CONFIGURED and not self.backlog.workers():
+            self.local_worker.require(variables_of(secrets_in({**plan, "vars": None})))
+            self.local_worker.ensure_running(self.settings.max_concurrency)
 
     def _local_types(self, change: Change) -> StepTypes:
         """Raises BadInput unless a worker that is started here would have all of the plan's."""

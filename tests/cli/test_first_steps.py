@@ -120,6 +120,7 @@ def test_a_wheel_built_from_what_the_dockerfile_copies_runs_without_extras(tmp_p
     source.mkdir()
     for line in re.findall(r"^COPY (.*) \S+$", (ROOT / "Dockerfile").read_text(), re.MULTILINE):
         for name in line.split():
+            assert f"!{name}" in (ROOT / ".dockerignore").read_text().split()
             (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / name)
     subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", source], check=True)
     with zipfile.ZipFile(*(source / "dist").iterdir()) as wheel:

@@ -35,7 +35,9 @@ def flower_tasks(process, port):
     return {(it["name"], it["args"], it["state"], it["result"] or it["exception"]) for it in tasks.values()}
 
 
-def test_up_runs_a_worker_and_a_flower_that_shows_each_stages_true_outcome(background, target, tmp_path):
+def test_up_runs_a_worker_a_beat_and_a_flower_that_shows_each_stages_true_outcome(
+    background, target, tmp_path
+):
     target.on("/call/bad", Reply(503, b""))
     port = free_port()
     up = background("executor", "up", f"--flower-port={port}")
@@ -70,6 +72,7 @@ def test_up_runs_a_worker_and_a_flower_that_shows_each_stages_true_outcome(backg
     assert urllib3.request("GET", f"http://127.0.0.1:{port}/tasks").status == 401
     listening = [it for process in own_processes(tmp_path) for it in process.net_connections("inet")]
     assert [tuple(it.laddr) for it in listening if it.status == psutil.CONN_LISTEN] == [("127.0.0.1", port)]
+    assert {it["check"]: it["status"] for it in reported("doctor")}["beat"] == "ok"
     up.kill("SIGINT")
     assert up.process.wait(60) == 0
 
@@ -138,4 +141,5 @@ def test_the_commands_and_health_checks_in_the_compose_file(background, monkeypa
         until(healthy)
 
     executor("submit", saved(plan(tenants=5)), "--wait", "--timeout=60")
-    assert {finding["status"] for finding in reported("doctor")} == {"ok"}
+    findings = {it["check"]: it["status"] for it in reported("doctor")}
+    assert (set(findings.values()), findings["beat"]) == ({"ok"}, "ok")

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import time
 from datetime import date
 from typing import Literal
 
@@ -88,6 +89,16 @@ class Careless(Step):
 
     def undo(self, context):
         assert context.run_state["password"] == self.password
+
+
+@app.task(name="shop.report", bind=True, ignore_result=True)
+def report(self, seconds=0, failures=0):
+    request = self.request
+    note(request.schedule_id, scheduled_for=request.scheduled_for, payload=request.payload)
+    time.sleep(seconds)
+    if note(request.idempotency_key) <= failures:
+        raise ValueError("the printer is jammed")
+    return {"pages": 3}
 
 
 @app.task(name="shop.reindex", bind=True)

@@ -118,3 +118,10 @@ class Worker(Process):
         command = [sys.executable, "-m", "celery", "-A", app, "worker", "--loglevel=info"]
         command += [f"--pool={pool}", f"--concurrency={concurrency}", f"--hostname={token_hex(3)}@test"]
         super().__init__([*command, "--without-mingle", "--without-gossip", *options], folder, env)
+
+
+class Beat(Process):
+    ready_prompt = "Beat is ready."
+
+    def __init__(self, folder):
+        super().__init__([sys.executable, "-m", "celery", "-A", "beat", "beat", "--loglevel=info"], folder)

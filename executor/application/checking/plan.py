@@ -14,16 +14,17 @@ from pydantic_core import from_json
 from executor.application.checking.data import TooLarge, plain_copy
 from executor.application.checking.source import Source
 from executor.application.checking.stages import StageCheck
-from executor.application.checking.templates import TemplateCheck, reads_outputs
+from executor.application.checking.templates import ONLY_SCHEDULED, TemplateCheck, reads_outputs
 from executor.application.checking.tenant_url import TenantUrl
 from executor.application.checking.tenants import check_tenants
 from executor.application.checking.waves import check_waves
 from executor.application.running.legs import lasting_effects, undo_specs
 from executor.application.step import PlanInfo, StepTypes, scope_for
+from executor.application.templates import RenderError, is_template, render
 from executor.domain import limits
 from executor.domain.errors import InvalidPlan
 from executor.domain.model import explain
-from executor.domain.spec import Change, StepSpec, Tenant
+from executor.domain.spec import Change, StepSpec, Tenant, Written
 from executor.domain.values import as_text, nearest, snake_case, snake_keys
 
 
@@ -78,10 +79,12 @@ def _check(
     listed = data.pop(next((key for key in data if snake_case(str(key)) == "tenants"), None), None)
     data = plain_copy(data, (), source, limits.SPEC_BYTES)
     _override_vars(data, plain_copy(dict(vars), ("vars",), source, limits.SPEC_BYTES), source)
-    written, given = json.dumps(data, sort_keys=True), snake_keys(data)
+    written = json.dumps(data, sort_keys=True)
+    _render_version(data, source)
+    given = snake_keys(data)
 
     plan = PlanInfo("0" * 16, as_text(given.get("name")), as_text(given.get("version")))
-    scope = scope_for(plan, given["vars"] if isinstance(given.get("vars"), dict) else {}, {}, {}, None)
+    scope = scope_for(plan, _vars_in(given), {}, {}, None, source.firing)
     if fetched := isinstance(listed, dict):
         written += json.dumps(listed, default=str)
         listed = url.read(listed, scope, source)
@@ -92,7 +95,7 @@ def _check(
     if "max_concurrency" not in given:
         data["max_concurrency"] = defaults.max_concurrency
     try:
-        change = Change.model_validate(data)
+        change = Change(**dict(Written.model_validate(data)), firing=source.firing)
     except ValidationError as invalid:
         for path, message in explain(invalid):
             source.report(path, message)
@@ -105,6 +108,25 @@ def _check(
     return CheckedPlan(
         change, list(tenants.values()), written, fetched, source.warnings + lasting, lasting, undo_reads
     )
+
+
+def _vars_in(given: dict[str, Any]) -> dict[str, Any]:
+    return declared if isinstance(declared := given.get("vars"), dict) else {}
+
+
+def _render_version(data: dict[str, Any], source: Source) -> None:
+    for key, version in data.items():
+        if snake_case(key) != "version" or not is_template(version):
+            continue
+        try:
+            if source.firing:
+                data[key] = as_text(
+                    render(version, {"firing": source.firing, "vars": _vars_in(snake_keys(data))})
+                )
+            elif "firing" in version:
+                source.report((key,), ONLY_SCHEDULED)
+        except RenderError as error:
+            source.report((key,), str(error))
 
 
 def _beyond_undo(change: Change, types: StepTypes) -> Iterator[str]:

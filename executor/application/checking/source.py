@@ -1,4 +1,4 @@
-"""A plan as it was read, with the way back from each value to its file and line."""
+"""A plan or a schedule as it was read, with the way back from each value to its file and line."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -20,6 +20,15 @@ class Source:
     locate: Locate = lambda path: (None, None)
     problems: list[Problem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    # Those that it was read from.
+    files: list[str] = field(default_factory=list)
+    # If a schedule submits it: what its templates know as `firing`.
+    firing: dict[str, Any] | None = None
+    # Where it stands in a larger document.
+    root: KeyPath = ()
 
     def report(self, path: KeyPath, message: str) -> None:
-        self.problems.append(Problem(message, format_path(path), *self.locate(path)))
+        self.problems.append(Problem(message, format_path((*self.root, *path)), *self.locate(path)))
+
+    def part(self, path: KeyPath, data: Any) -> "Source":
+        return Source(data, lambda at: self.locate((*path, *at)), root=(*self.root, *path))

@@ -22,6 +22,8 @@ from executor.domain.plan.waves import field_of
 from executor.domain.spec import Tenant
 from executor.domain.values import nearest
 
+ONLY_SCHEDULED = "only a plan that a schedule submits has `firing`; try it with `executor schedule trigger`"
+
 
 def reads_outputs(specs: Any) -> bool:
     return any("steps" in references(template).fields for _, template in templates_in(specs, ()))
@@ -115,10 +117,10 @@ class TemplateCheck:
     def _unknown_names(self, used: References) -> Iterator[str]:
         names = {*self.scope, "tenant"}
         for name in sorted(used.fields.keys() - names):
-            yield f"unknown name '{name}'; {nearest(name, names)}"
+            yield ONLY_SCHEDULED if name == "firing" else f"unknown name '{name}'; {nearest(name, names)}"
         for step in sorted(used.fields.get("steps", frozenset()) - self.step_ids):
             yield f"no earlier step has the id '{step}'; {nearest(step, self.step_ids)}"
-        for name in ("vars", "plan"):
+        for name in sorted({"vars", "plan", "firing"} & names):
             known: Collection[str] = self.scope[name]
             for key in sorted(used.fields.get(name, frozenset()) - used.guarded - set(known)):
                 yield f"there is no {name}.{key}; {nearest(key, known)}"

@@ -9,7 +9,6 @@ from pydantic import ValidationError
 from executor.application.checking.data import plain_copy
 from executor.application.checking.source import Source
 from executor.application.checking.tenants import UNREAD
-from executor.application.secrets import Secrets
 from executor.application.templates import Quoting, RenderError, Scope, render
 from executor.domain import limits
 from executor.domain.model import explain
@@ -19,11 +18,14 @@ from executor.domain.values import snake_case
 @dataclass(frozen=True)
 class TenantUrl:
     # Raises ValidationError for the fields, and ValueError if they give no list.
-    fetch: Callable[[dict[str, Any]], list[Any]]
-    secrets: Secrets
+    fetch: Callable[[dict[str, Any]], object]
+    secret: Callable[[str], str]
+    redact: Callable[[str], str]
 
     def read(self, written: dict[str, Any], scope: Scope, source: Source) -> object:
-        scope = {"plan": scope["plan"], "vars": scope["vars"], "secret": self.secrets.get}
+        scope = {name: scope[name] for name in ("plan", "vars", "firing") if name in scope} | {
+            "secret": self.secret
+        }
         try:
             return self.fetch(
                 {
@@ -33,7 +35,7 @@ class TenantUrl:
             )
         except ValidationError as invalid:
             for path, message in explain(invalid):
-                source.report(("tenants", *path), self.secrets.redact(message))
+                source.report(("tenants", *path), self.redact(message))
         except (RenderError, ValueError) as error:
-            source.report(("tenants",), f"{self.secrets.redact(str(error)):.600}")
+            source.report(("tenants",), f"{self.redact(str(error)):.600}")
         return UNREAD

@@ -12,11 +12,10 @@ from executor.application.control.amend import CHUNK, Verdict, Wanted, amend, ju
 from executor.application.control.selection import Selection, find_wave
 from executor.application.ports import Ports
 from executor.application.records import Order, Outdated, PlanRecord, TaskRecord
-from executor.domain import limits
 from executor.domain.errors import BadInput
 from executor.domain.model import explain
 from executor.domain.plan import control as plans
-from executor.domain.request import Action, Request
+from executor.domain.request import Action, Request, check_reason
 from executor.domain.spec import Update
 from executor.domain.states import TaskStatus
 from executor.domain.task import position_of
@@ -27,11 +26,9 @@ _HELP_SECONDS = 0.4
 
 
 def ask(ports: Ports, action: Action, by: str, reason: str | None = None, **flags: bool) -> Request:
-    if reason is not None:
-        if not isinstance(reason, str) or len(reason) > limits.REASON_LENGTH:
-            raise BadInput(f"A reason is text of at most {limits.REASON_LENGTH:,} characters.")
-        reason = reason.encode(errors="replace").decode()
-    return Request(action, by, ports.plans.now(), reason, **{name: bool(on) for name, on in flags.items()})
+    return Request(
+        action, by, ports.plans.now(), check_reason(reason), **{name: bool(on) for name, on in flags.items()}
+    )
 
 
 def act(ports: Ports, selection: Selection, request: Request) -> None:
@@ -40,7 +37,7 @@ def act(ports: Ports, selection: Selection, request: Request) -> None:
         on_tasks(ports, selection, request).warn()
     elif selection.whole and request.action is not Action.RETRY:
         _warn_of_dropped_undos(ports, selection.plan_id, request)
-        _on_plan(ports, selection.plan_id, lambda it: plans.control(it.plan, it.tally, request))
+        on_plan(ports, selection.plan_id, lambda it: plans.control(it.plan, it.tally, request))
     else:
         _on_those_that_allow_it(ports, selection, request)
     follow_up(ports, selection.plan_id, _HELP_SECONDS)
@@ -55,7 +52,7 @@ def check(ports: Ports, selection: Selection, request: Request) -> None:
 
 def approve(ports: Ports, plan_id: str, request: Request, wave: str | None) -> None:
     index = None if wave is None else find_wave(ports.plans.get(plan_id).plan, wave)
-    _on_plan(ports, plan_id, lambda it: plans.approve(it.plan, it.tally, request, index))
+    on_plan(ports, plan_id, lambda it: plans.approve(it.plan, it.tally, request, index))
     follow_up(ports, plan_id)
 
 
@@ -66,7 +63,7 @@ def update(ports: Ports, plan_id: str, request: Request, given: Mapping[str, obj
         raise BadInput("; ".join(f"{path[0]} {message}" for path, message in explain(invalid))) from None
     if not values:
         raise BadInput(f"Give one or more of {', '.join(Update.model_fields)}.")
-    _on_plan(ports, plan_id, lambda it: plans.update(it.plan, it.tally, request, values))
+    on_plan(ports, plan_id, lambda it: plans.update(it.plan, it.tally, request, values))
     if "priority" in values:
         ports.plans.rerank(plan_id)
     follow_up(ports, plan_id, _HELP_SECONDS)
@@ -87,7 +84,7 @@ def _warn_of_dropped_undos(ports: Ports, plan_id: str, request: Request) -> None
             )
 
 
-def _on_plan(ports: Ports, plan_id: str, decide: Callable[[PlanRecord], None]) -> None:
+def on_plan(ports: Ports, plan_id: str, decide: Callable[[PlanRecord], None]) -> None:
     while True:
         record = ports.plans.get(plan_id)
         decide(record)

@@ -17,11 +17,11 @@ def moment(millis: Millis) -> datetime:
     return datetime.fromtimestamp(millis / 1000, UTC)
 
 
-class _View(BaseModel):
+class View(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class CauseView(_View):
+class CauseView(View):
     """The Tasks that failed or were skipped for one reason. `tenant` and `message` are the first one's."""
 
     code: str
@@ -40,7 +40,7 @@ class WaveState(StrEnum):
     STOPPED = "stopped"
 
 
-class WaveView(_View):
+class WaveView(View):
     name: str
     state: WaveState
     total: int
@@ -51,7 +51,7 @@ class WaveView(_View):
     baking_until: datetime | None
 
 
-class PlanView(_View):
+class PlanView(View):
     id: str
     name: str
     version: str
@@ -89,7 +89,7 @@ class PlanView(_View):
     ended_at: datetime | None
 
 
-class TaskView(_View):
+class TaskView(View):
     id: str
     plan_id: str
     plan_name: str
@@ -111,13 +111,13 @@ class TaskView(_View):
     updated_at: datetime
 
 
-class AttemptView(_View):
+class AttemptView(View):
     at: datetime
     code: str
     message: str
 
 
-class DeadLetterView(_View):
+class DeadLetterView(View):
     """Its id is its Task's."""
 
     id: str
@@ -138,7 +138,7 @@ class DeadLetterView(_View):
     failed_at: datetime
 
 
-class TenantView(_View):
+class TenantView(View):
     id: str
     # The id of the plan whose Task holds the tenant's lock.
     held_by: str | None
@@ -146,12 +146,14 @@ class TenantView(_View):
     tasks: list[TaskView]
 
 
-class EventView(_View):
+class EventView(View):
     id: str
     type: str
-    plan_id: str
+    # Of a schedule's event, its execution's plan, if it has one.
+    plan_id: str | None
     task_id: str | None
     tenant: str | None
+    schedule_id: str | None = None
     sequence: int | None
     caused_by: str | None
     trace_id: str
@@ -160,7 +162,7 @@ class EventView(_View):
     data: dict[str, Any]
 
 
-class ValidationView(_View):
+class ValidationView(View):
     name: str
     version: str
     stages: list[str]
@@ -170,7 +172,7 @@ class ValidationView(_View):
     warnings: list[str]
 
 
-class ChangeView(_View):
+class ChangeView(View):
     """One value that a step would write, or one request or message that it would send."""
 
     stage: str
@@ -182,7 +184,7 @@ class ChangeView(_View):
     changes: bool
 
 
-class TenantDiffView(_View):
+class TenantDiffView(View):
     tenant: str
     wave: str | None
     changes: list[ChangeView]
@@ -194,7 +196,7 @@ class ChangeGroupView(ChangeView):
     tenants: list[str]
 
 
-class DiffView(_View):
+class DiffView(View):
     name: str
     version: str
     groups: list[ChangeGroupView]

@@ -50,7 +50,9 @@ class StageRun:
         self._hold, self._leg, self._types, self._stages = hold, leg, types, change.stages
         self._plan = PlanInfo(hold.task.plan_id, change.name, change.version)
         self._outputs = Outputs(hold, change, secrets, named)
-        self._scope = scope_for(self._plan, change.vars, hold.task.tenant, self._outputs.values, secrets.get)
+        self._scope = scope_for(
+            self._plan, change.vars, hold.task.tenant, self._outputs.values, secrets.get, change.firing
+        )
         self._vault = Vault(secrets, named, change, self._scope, self._outputs, types)
         # The current step has certainly not run. Of one that another turn reached, that is not known.
         self._untried = False

@@ -73,6 +73,7 @@ def create_app(redis_url: str, settings: Settings) -> Celery:
         worker_cancel_long_running_tasks_on_connection_loss=False,
         worker_send_task_events=True,
         task_send_sent_event=True,
+        beat_scheduler="beat:Scheduler",
         result_expires=stage_result_seconds(settings),
         result_backend_thread_safe=True,
         result_backend_transport_options={"retry_policy": {"max_retries": 2}},

@@ -6,6 +6,11 @@ from executor.application.records import Order
 
 RUN_STAGE = "executor.run_stage"
 SUBMIT_PLAN = "executor.submit_plan"
+RUN_SCHEDULED_PLAN = "executor.schedule.run_plan"
+PUT_SCHEDULE = "executor.schedule.put"
+PAUSE_SCHEDULE = "executor.schedule.pause"
+RESUME_SCHEDULE = "executor.schedule.resume"
+DELETE_SCHEDULE = "executor.schedule.delete"
 
 
 def stages_queue(namespace: str) -> str:

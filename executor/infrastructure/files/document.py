@@ -11,7 +11,7 @@ import yaml
 from executor.application.checking.source import KeyPath, Source
 from executor.domain import limits
 from executor.domain.values import snake_case
-from executor.infrastructure.files.scalars import resolve
+from executor.infrastructure.files.scalars import Resolve, resolve_in_plan
 from executor.infrastructure.files.text import Unreadable
 
 JSON_LINES = (".jsonl", ".ndjson")
@@ -21,7 +21,7 @@ _VALUE_WEIGHT = 16
 _JSON_ONLY = re.compile(r"\\\\|\\u(?i:d[89ab][\da-f]{2})\\u(?i:d[c-f][\da-f]{2})|[\x7f-\x9f\u2028\u2029]")
 
 
-def parse_document(text: str, path: Path, root: KeyPath = ()) -> Source:
+def parse_document(text: str, path: Path, root: KeyPath = (), resolve: Resolve = resolve_in_plan) -> Source:
     """`root` is where the document stands in a plan."""
     if path.suffix.lower() in (".json", *JSON_LINES):
         text = _JSON_ONLY.sub(_as_yaml_escape, text)
@@ -36,8 +36,8 @@ def parse_document(text: str, path: Path, root: KeyPath = ()) -> Source:
         raise Unreadable(path, "holds a control character; save it as plain UTF-8 text", line) from None
     if top is None:
         raise Unreadable(path, "is empty")
-    source = Source(None, lambda at: (str(path), _line_of(top, at[len(root) :])))
-    source.data = _build(top, root, source)
+    source = Source(None, lambda at: (str(path), _line_of(top, at[len(root) :])), files=[str(path)])
+    source.data = _build(top, root, source, resolve)
     return source
 
 
@@ -63,6 +63,8 @@ def _unseen_cause(text: str, line: int) -> str:
             return f"; line {number} has a no-break space"
         if number == line and re.match(" *\t", content):
             return "; YAML is indented with spaces, not tabs"
+        if number == line and re.search(r":\s+[*@]", content):
+            return "; quote text that starts with * or @"
     return ""
 
 
@@ -99,13 +101,13 @@ def _check_limits(text: str, path: Path) -> None:
             raise Unreadable(path, fault, event.start_mark.line + 1 if event.start_mark else None)
 
 
-def _build(node: yaml.Node, path: KeyPath, source: Source) -> Any:
+def _build(node: yaml.Node, path: KeyPath, source: Source, resolve: Resolve) -> Any:
     if isinstance(node, yaml.ScalarNode):
         if node.tag.startswith("!"):
             source.report(path, f"the tag {node.tag} has no meaning here; quote a value that starts with !")
         return node.value if node.style else resolve(node.value, path)
     if isinstance(node, yaml.SequenceNode):
-        return [_build(item, (*path, index), source) for index, item in enumerate(node.value)]
+        return [_build(item, (*path, index), source, resolve) for index, item in enumerate(node.value)]
     merged: dict[str, Any] = {}
     own: dict[str, Any] = {}
     for key, value in node.value:
@@ -115,11 +117,11 @@ def _build(node: yaml.Node, path: KeyPath, source: Source) -> Any:
         bases = value.value if isinstance(value, yaml.SequenceNode) else [value]
         if key.value == "<<" and all(isinstance(base, yaml.MappingNode) for base in bases):
             for base in bases:
-                merged = {**_build(base, path, source), **merged}
+                merged = {**_build(base, path, source, resolve), **merged}
         elif key.value in own:
             source.report((*path, key.value), "this key is given twice")
         else:
-            own[key.value] = _build(value, (*path, key.value), source)
+            own[key.value] = _build(value, (*path, key.value), source, resolve)
     return {**merged, **own} if merged else own
 
 

@@ -30,7 +30,12 @@ def read_plan(spec: Spec, tenants: FilePath | None = None, encoding: str | None 
         source = Source(spec.model_dump(exclude_unset=True))
     else:
         source = Source(dict(spec) if isinstance(spec, Mapping) else spec)
+    read_tenants_of(source, folder, tenants, encoding)
+    return source
 
+
+def read_tenants_of(source: Source, folder: Path, tenants: FilePath | None, encoding: str | None) -> None:
+    """Put the list in place of the name of its file."""
     if isinstance(source.data, dict):
         key = next((key for key in source.data if snake_case(str(key)) == "tenants"), "tenants")
         if not isinstance(tenants, str | os.PathLike | None):
@@ -44,7 +49,6 @@ def read_plan(spec: Spec, tenants: FilePath | None = None, encoding: str | None 
                 fault = f"there is no file {folder / named}; write a list of ids as [a, b]"
                 source.report((key,), "write an address as {url: ...}" if "://" in str(named) else fault)
                 source.data[key] = UNREAD
-    return source
 
 
 def _add_tenants(source: Source, key: str, path: Path, encoding: str | None) -> None:
@@ -58,3 +62,4 @@ def _add_tenants(source: Source, key: str, path: Path, encoding: str | None) -> 
     source.locate = lambda at: listed.locate(at) if at[:1] == ("tenants",) else in_plan(at)
     source.data[key] = listed.data
     source.problems += listed.problems
+    source.files.append(str(path))

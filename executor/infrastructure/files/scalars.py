@@ -2,9 +2,12 @@
 
 import json
 import re
+from collections.abc import Callable
+from itertools import dropwhile
 
 from executor.application.checking.source import KeyPath
 from executor.application.checking.tenants import ID_COLUMNS
+from executor.domain.schedule.spec import IDENTITY
 from executor.domain.values import number_as_typed, snake_case
 
 _WORDS = {
@@ -17,7 +20,10 @@ _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _JSON_FROM_DEPTH = {"json": 0, "value": 1, "message": 1, "undo_message": 1, "fields": 2}
 
 
-def resolve(text: str, path: KeyPath) -> object:
+Resolve = Callable[[str, KeyPath], object]
+
+
+def resolve_in_plan(text: str, path: KeyPath) -> object:
     if text not in _WORDS and not _NUMBER.fullmatch(text):
         return text
     keys = [key if isinstance(key, int) else snake_case(key) for key in path]
@@ -28,6 +34,19 @@ def resolve(text: str, path: KeyPath) -> object:
         return _WORDS[text]
     # `1.10` is a version more often than a number, except where the plan spells out JSON.
     return json.loads(text) if _is_json(keys) else number_as_typed(text)
+
+
+def resolve_in_schedule(text: str, path: KeyPath) -> object:
+    # A batch is a list, with or without a key above it.
+    path = tuple(dropwhile(lambda key: isinstance(key, int) or snake_case(key) == "schedules", path))
+    top = snake_case(str(path[0])) if path else None
+    if top == "plan":
+        return resolve_in_plan(text, path[1:])
+    if top in (*IDENTITY, "tags", "description") and text not in ("null", "~", ""):
+        return text
+    if text in _WORDS or not _NUMBER.fullmatch(text):
+        return _WORDS.get(text, text)
+    return json.loads(text) if top in ("payload", "task") else number_as_typed(text)
 
 
 def _is_name(keys: list[str | int]) -> bool:

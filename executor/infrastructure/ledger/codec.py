@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -10,6 +11,8 @@ from executor.application.records import JournalEntry, Scan
 from executor.domain.errors import NewerFormat
 from executor.domain.events import Event
 from executor.domain.plan import Plan
+from executor.domain.schedule.execution import Execution
+from executor.domain.schedule.state import Schedule
 from executor.domain.spec import Change
 from executor.domain.task import Task
 
@@ -26,7 +29,12 @@ class _Stored(Generic[T]):
 
 class Codec(Generic[T]):
     def __init__(self, stored: type[_Stored[T]]) -> None:
-        self._adapter = TypeAdapter(stored)
+        self._stored = stored
+
+    @cached_property
+    def _adapter(self) -> TypeAdapter[_Stored[T]]:
+        """Built at first use: a command needs few of them."""
+        return TypeAdapter(self._stored)
 
     def encode(self, value: T) -> str:
         return self._adapter.dump_json(_Stored(FORMAT, value), exclude_none=True).decode()
@@ -55,4 +63,6 @@ TASK = Codec(_Stored[Task])
 EVENTS = Codec(_Stored[list[Event]])
 SCAN = Codec(_Stored[Scan])
 JOURNAL = Codec(_Stored[JournalEntry])
+SCHEDULE = Codec(_Stored[Schedule])
+EXECUTION = Codec(_Stored[Execution])
 DATA = Codec(_Stored[dict[str, Any]])

@@ -1,6 +1,6 @@
 """The connection to the ledger's Redis, its keys and its scripts."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib.resources import files
@@ -11,6 +11,7 @@ import redis
 from pydantic_core import to_json
 from redis.commands.core import Script
 
+from executor.domain import limits
 from executor.domain.errors import Refused, Unreachable
 from executor.domain.events import Millis
 from executor.infrastructure.celery.results import stage_result_seconds
@@ -23,6 +24,7 @@ T = TypeVar("T")
 _FEED_LENGTH = 100_000
 # How long a message may take from the ledger to a claim before an empty queue proves it lost.
 _IN_TRANSIT_SECONDS = 5
+_CHUNK_BYTES = 256 * limits.KIB
 
 
 def millis(seconds: float) -> int:
@@ -32,6 +34,19 @@ def millis(seconds: float) -> int:
 def chunks(items: Iterable[T], size: int = 200) -> Iterator[list[T]]:
     rest = iter(items)
     while chunk := list(islice(rest, size)):
+        yield chunk
+
+
+def chunks_by_size(items: Iterable[T], most: int, size_of: Callable[[T], int]) -> Iterator[list[T]]:
+    """Large items make shorter chunks, so that no script holds Redis for long."""
+    chunk, size = [], 0
+    for item in items:
+        chunk.append(item)
+        size += size_of(item)
+        if len(chunk) == most or size >= _CHUNK_BYTES:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
         yield chunk
 
 

@@ -1,8 +1,11 @@
-"""Reads events: a plan's whole history, or the bounded feed of all plans."""
+"""Reads events: a plan's whole history, or the bounded feed of all plans and schedules."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
 from executor.application.looking.views import EventView, moment
 from executor.application.looking.wait import ProvideWorker
@@ -14,6 +17,7 @@ from executor.infrastructure.ledger.plans import RedisPlans
 
 _PAGE = 50
 _BLOCK_MS = 250
+_TIMES = ("scheduled_for", "scheduled_until", "started_at", "attempt_at", "deadline", "next_firing")
 
 Entry = tuple[str, dict[str, str]]
 
@@ -45,6 +49,17 @@ class RedisHistory:
                 if fields["plan"] == plan_id:
                     yield from self._views(plan_id, entry)
 
+    def of_schedule(self, schedule_id: str, follow: bool) -> Iterator[EventView]:
+        seen = "0"
+        while True:
+            for entry in self._entries(self._feed, seen):
+                seen, fields = entry
+                if fields.get("schedule") == schedule_id:
+                    yield from _schedule_views(schedule_id, entry)
+            if not follow:
+                return
+            self._await({self._feed: seen})
+
     def of_all(self, follow: bool) -> Iterator[EventView]:
         seen = {self._feed: "0", self._progress: f"{self._connection.now()}-0"}
         while True:
@@ -52,7 +67,9 @@ class RedisHistory:
                 for entry in self._entries(stream, seen[stream]):
                     seen[stream], fields = entry
                     with suppress(NotFound):  # Its retention has ended.
-                        if "until" in fields:
+                        if "schedule" in fields:
+                            yield from _schedule_views(fields["schedule"], entry)
+                        elif "until" in fields:
                             yield from self.of_plan(fields["plan"], fields["until"])
                         else:
                             yield from self._views(fields["plan"], entry)
@@ -77,29 +94,51 @@ class RedisHistory:
             client.xread(after, count=1, block=_BLOCK_MS)
 
     def _views(self, plan_id: str, entry: Entry) -> Iterator[EventView]:
-        entry_id, fields = entry
-        for event in EVENTS.decode(fields["events"]):
-            owner = event.task_id or plan_id
-            yield EventView(
-                id=f"{owner}:{event.sequence or f'at-{event.at}'}",
-                type=event.type.value,
+        for event in EVENTS.decode(entry[1]["events"]):
+            caused_by = f"{plan_id}:1" if event.type is EventType.TASK_CREATED else None
+            yield _view(
+                event,
+                entry,
+                event.task_id or plan_id,
+                caused_by,
                 plan_id=plan_id,
-                task_id=event.task_id,
-                tenant=event.tenant,
-                sequence=event.sequence,
-                caused_by=_cause(plan_id, event),
                 trace_id=self._trace_id(plan_id),
-                occurred_at=moment(event.at),
-                # A stream entry's id begins with the time at which Redis wrote it.
-                recorded_at=moment(max(event.at, int(entry_id.partition("-")[0]))),
-                data=event.data,
             )
 
 
-def _cause(plan_id: str, event: Event) -> str | None:
-    """Each event follows from the one before it in its Task or Plan, and a Task's first from PlanCreated."""
-    if event.type is EventType.TASK_CREATED:
-        return f"{plan_id}:1"
-    if event.sequence is None or event.sequence == 1:
-        return None
-    return f"{event.task_id or plan_id}:{event.sequence - 1}"
+def _schedule_views(schedule_id: str, entry: Entry) -> Iterator[EventView]:
+    trace_id = hashlib.sha256(schedule_id.encode()).hexdigest()[:32]
+    for event in EVENTS.decode(entry[1]["events"]):
+        times = {
+            name: moment(time).isoformat().replace("+00:00", "Z")
+            for name in _TIMES
+            if (time := event.data.get(name))
+        }
+        shown = replace(event, data={**event.data, **times})
+        yield _view(
+            shown,
+            entry,
+            schedule_id,
+            None,
+            plan_id=event.data.get("plan_id"),
+            schedule_id=schedule_id,
+            trace_id=trace_id,
+        )
+
+
+def _view(event: Event, entry: Entry, owner: str, first_cause: str | None, **ids: Any) -> EventView:
+    """Each event follows from the one before it of its owner, and the first from `first_cause`."""
+    before = (event.sequence or 1) - 1
+    return EventView(
+        id=f"{owner}:{event.sequence or f'at-{event.at}'}",
+        type=event.type.value,
+        task_id=event.task_id,
+        tenant=event.tenant,
+        sequence=event.sequence,
+        caused_by=f"{owner}:{before}" if before else first_cause,
+        occurred_at=moment(event.at),
+        # A stream entry's id begins with the time at which Redis wrote it.
+        recorded_at=moment(max(event.at, int(entry[0].partition("-")[0]))),
+        data=event.data,
+        **ids,
+    )

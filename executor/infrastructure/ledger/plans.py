@@ -1,14 +1,13 @@
 """Plans in the ledger."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import starmap
 from typing import Any
 
 from executor.application.looking.views import moment
 from executor.application.records import Amendment, Cause, Outdated, Place, PlanRecord, Scan
-from executor.domain import limits
 from executor.domain.errors import BadInput, NotFound, Refused
 from executor.domain.events import Millis
 from executor.domain.plan import Plan, Tally
@@ -18,11 +17,10 @@ from executor.domain.states import TaskStatus
 from executor.domain.task import Task
 from executor.infrastructure.celery.results import encode_result, result_key
 from executor.infrastructure.ledger.codec import CHANGE, EVENTS, PLAN, SCAN, TASK
-from executor.infrastructure.ledger.connection import Connection
+from executor.infrastructure.ledger.connection import Connection, chunks_by_size
 from executor.infrastructure.ledger.fields import CANCELLED, plan_fields, task_fields
 
 _CHUNK_TASKS = 250
-_CHUNK_BYTES = 256 * limits.KIB
 
 
 class RedisPlans:
@@ -84,8 +82,8 @@ class RedisPlans:
 
     def store(self, plan: Plan, change: Change, tasks: Iterable[Task], undo_reads_outputs: bool) -> None:
         self._write("create_plan", plan, change=CHANGE.encode(change), keep_outputs=int(undo_reads_outputs))
-        position = 0
-        for chunk in _encoded_chunks(tasks):
+        position, encoded = 0, ((task, TASK.encode(task)) for task in tasks)
+        for chunk in chunks_by_size(encoded, _CHUNK_TASKS, lambda it: len(it[1])):
             answer = self._connection.run(
                 "add_tasks",
                 id=plan.id,
@@ -178,19 +176,6 @@ def _place(field: str) -> tuple[Place, str]:
 def _cause(field: str, number: str, example: str) -> Cause:
     (code, stage), (tenant, message) = json.loads(field), json.loads(example)
     return Cause(code, stage, int(number), tenant, message)
-
-
-def _encoded_chunks(tasks: Iterable[Task]) -> Iterator[list[tuple[Task, str]]]:
-    chunk, size = [], 0
-    for task in tasks:
-        state = TASK.encode(task)
-        chunk.append((task, state))
-        size += len(state)
-        if len(chunk) == _CHUNK_TASKS or size >= _CHUNK_BYTES:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk
 
 
 def _check_not_gone(answer: object) -> None:

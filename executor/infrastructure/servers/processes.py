@@ -1,4 +1,4 @@
-"""Starts workers and Flower as processes of their own. `executor` never imports `workers`."""
+"""Starts workers, beat and Flower as processes of their own. `executor` never imports `workers`."""
 
 import logging
 import os

@@ -1,0 +1,29 @@
+"""A scheduler that keeps nothing of its own: each tick asks Redis what is due."""
+
+import logging
+
+from celery import beat
+
+from executor.application.schedules.tick import tick
+from workers.attempts import Attempts
+from workers.system import system
+
+log = logging.getLogger(__name__)
+# So that a change applies at once, and downtime can be told from a wait.
+_LONGEST_SLEEP = 0.2
+
+
+class Scheduler(beat.Scheduler):  # type: ignore[misc]
+    max_interval = _LONGEST_SLEEP
+
+    def setup_schedule(self) -> None:
+        self._attempt = Attempts("The tick")
+        log.info("Beat is ready.")
+
+    def tick(self, *_: object, **__: object) -> float:
+        next_in = self._attempt(lambda: tick(system.ports, firing=True))
+        return min(self.max_interval, _LONGEST_SLEEP, _LONGEST_SLEEP if next_in is None else next_in)
+
+    @property
+    def info(self) -> str:
+        return f"    . schedules -> {system.connection.address}, namespace {system.settings.namespace}"

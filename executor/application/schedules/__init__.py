@@ -1,0 +1,1 @@
+"""Schedules: checking, changing and firing them, and following what they start."""

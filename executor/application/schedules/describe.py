@@ -1,0 +1,114 @@
+"""Describes schedules, their executions and their statistics."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from functools import lru_cache
+from itertools import islice, takewhile
+
+from executor.application.looking.views import moment
+from executor.application.schedules.views import ExecutionView, ScheduleStatsView, ScheduleView
+from executor.domain.events import Millis
+from executor.domain.schedule.execution import Execution, Work, schedule_id_of
+from executor.domain.schedule.expression import Expression
+from executor.domain.schedule.state import Schedule
+from executor.domain.states import ExecutionStatus, ScheduleStatus
+
+_NEXT_RUNS = 5
+_DURATION = "duration_ms"
+# A field's number of values, and the first of them.
+_SPANS = {"second": (60, 0), "minute": (60, 0), "hour": (24, 0), "day": (31, 1), "month": (12, 1)}
+
+
+def describe_schedule(schedule: Schedule, *, has_beat: bool) -> ScheduleView:
+    spec, next_runs = schedule.spec, [moment(it) for it in _next_runs(schedule)]
+    waits = {
+        "no beat is running": next_runs and not has_beat,
+        "a worker to submit or retry its plan": any(it.awaits_worker for it in schedule.open),
+    }
+    return ScheduleView(
+        **dict(spec) | {"start_date": _moment(spec.starts), "end_date": _moment(spec.ends)},
+        id=schedule.id,
+        status=schedule.status,
+        reason=schedule.reason,
+        waiting_for="; ".join(what for what, holds in waits.items() if holds) or None,
+        cron_in_words=in_words(spec.firings.expression),
+        next_run_at=next_runs[0] if next_runs else None,
+        next_runs=next_runs,
+        work=schedule.work,
+        plan=schedule.plan,
+        execution_count=schedule.execution_count,
+        open_executions=len(schedule.open),
+        consecutive_failures=schedule.consecutive_failures,
+        last_run_at=_moment(schedule.last_run_at),
+        last_status=schedule.last_status,
+        last_duration_ms=schedule.last_duration_ms,
+        created_at=moment(schedule.created_at),
+        updated_at=moment(schedule.updated_at),
+    )
+
+
+def describe_execution(execution: Execution) -> ExecutionView:
+    retrying = execution.status is ExecutionStatus.RETRYING
+    return ExecutionView(
+        id=execution.execution_id,
+        schedule_id=schedule_id_of(execution.execution_id),
+        status=execution.status,
+        scheduled_for=moment(execution.scheduled_for),
+        manual=execution.manual,
+        scheduled_until=_moment(execution.scheduled_until),
+        firings=execution.firings,
+        started_at=_moment(execution.started_at),
+        duration_ms=execution.duration_ms,
+        retry_count=execution.retry_count,
+        next_retry_at=_moment(execution.attempt_at) if retrying else None,
+        result=execution.result,
+        error=execution.error,
+        plan_id=execution.plan_id,
+        celery_id=execution.attempt_id if execution.work is Work.TASK else None,
+    )
+
+
+def counts_of(schedule: Schedule) -> dict[str, int]:
+    """What it adds to the statistics."""
+    outcomes = {f"executions:{status}": number for status, number in schedule.outcomes.items()}
+    return {f"schedules:{schedule.status}": 1, **outcomes, _DURATION: schedule.total_duration_ms}
+
+
+def describe_stats(counts: Mapping[str, int]) -> ScheduleStatsView:
+    outcomes = {it: counts.get(f"executions:{it}", 0) for it in ExecutionStatus if it.ended}
+    ran = sum(outcomes.values()) - outcomes[ExecutionStatus.SKIPPED]
+    return ScheduleStatsView(
+        schedules={it: counts.get(f"schedules:{it}", 0) for it in ScheduleStatus},
+        executions=outcomes,
+        success_rate=outcomes[ExecutionStatus.SUCCESS] / ran if ran else None,
+        mean_duration_ms=counts.get(_DURATION, 0) / ran if ran else None,
+    )
+
+
+@lru_cache(maxsize=1024)
+def in_words(expression: Expression) -> str:
+    # It loads its translations as it is imported, and few commands need it.
+    from cron_descriptor import Options, get_description
+
+    fields = expression._asdict()
+    for name, (span, first) in _SPANS.items():
+        # `*/90` is not every 90 minutes: a step starts anew each hour.
+        if (step := fields[name].removeprefix("*/")) != fields[name] and step.isdigit() and int(step) >= span:
+            fields[name] = str(first)
+    fields["weekday"] = ",".join(it[1:] + "L" if it[0] == "L" else it for it in fields["weekday"].split(","))
+    fields["day"] = fields["day"].replace("31W", "LW")
+    options = Options(use_24hour_time_format=True, locale_code="en_US")
+    return str(get_description(" ".join(fields.values()), options))
+
+
+def _next_runs(schedule: Schedule) -> list[Millis]:
+    spec, first = schedule.spec, schedule.next_run
+    if first is None or schedule.deleted:
+        return []
+    left = _NEXT_RUNS if spec.max_executions is None else spec.max_executions - schedule.execution_count
+    times = islice(spec.firings.all_after(first - 1), min(left, _NEXT_RUNS))
+    return list(takewhile(lambda time: time <= (spec.ends or time), times))
+
+
+def _moment(millis: Millis | None) -> datetime | None:
+    return None if millis is None else moment(millis)

@@ -1,0 +1,91 @@
+"""Brings a schedule's executions up to date with the plans and tasks that they started."""
+
+from contextlib import suppress
+
+from executor.application.checking.data import TooLarge, plain_copy
+from executor.application.checking.source import Source
+from executor.application.control.actions import on_plan
+from executor.application.looking.plans import shown_counts
+from executor.application.ports import Ports
+from executor.application.records import PlanRecord
+from executor.domain import limits
+from executor.domain.errors import NotFound, Refused
+from executor.domain.events import Millis
+from executor.domain.plan.control import control
+from executor.domain.request import Action, Request
+from executor.domain.schedule.attempts import Outcome, conclude, settle
+from executor.domain.schedule.execution import Execution, Work, schedule_id_of
+from executor.domain.schedule.state import Schedule
+from executor.domain.states import PlanStatus
+
+
+def follow(ports: Ports, schedule: Schedule, now: Millis) -> None:
+    for execution_id in [it.execution_id for it in schedule.open if it.started_at]:
+        # One that fails the schedule ends others with it.
+        if execution := schedule.execution(execution_id):
+            look = _task_outcome if execution.work is Work.TASK else _plan_outcome
+            if outcome := look(ports, execution, now):
+                conclude(schedule, execution, outcome, now)
+    settle(schedule, now)
+
+
+def asker(execution_id: str) -> str:
+    """Who asks, in the events of an execution's plan."""
+    return f"schedule:{schedule_id_of(execution_id)}"
+
+
+def ask_plan(ports: Ports, plan_id: str, request: Request) -> None:
+    """If its state allows. It is one write: the workers do the rest."""
+    with suppress(Refused, NotFound):
+        on_plan(ports, plan_id, lambda it: control(it.plan, it.tally, request))
+
+
+def can_retry(record: PlanRecord) -> bool:
+    plan = record.plan
+    return plan.status.ended and not (plan.rolled_back or plan.was_cancelled) and record.tally.failed() > 0
+
+
+def _overdue(execution: Execution, now: Millis) -> bool:
+    return execution.deadline is not None and now >= execution.deadline
+
+
+def _task_outcome(ports: Ports, execution: Execution, now: Millis) -> Outcome | None:
+    if (ended := ports.results.outcome(execution.attempt_id)) is None:
+        return Outcome(now, error="no result came") if _overdue(execution, now) else None
+    error = ended.error and ended.error[: limits.REASON_LENGTH].encode(errors="replace").decode()
+    return Outcome(ended.at or now, _kept(ended.result), error, ended.final)
+
+
+def _kept(result: object) -> object:
+    with suppress(TooLarge):
+        return plain_copy(result, (), Source(result), limits.RESULT_BYTES)
+    return f"(not kept: it is larger than {limits.RESULT_BYTES // limits.KIB} KiB, or too deeply nested)"
+
+
+def _plan_outcome(ports: Ports, execution: Execution, now: Millis) -> Outcome | None:
+    overdue, by = _overdue(execution, now), asker(execution.execution_id)
+    if execution.plan_id is None:
+        return Outcome(now, error="no worker submitted its plan") if overdue else None
+    try:
+        record = ports.plans.get(execution.plan_id)
+    except NotFound:
+        return Outcome(now, error=f"plan {execution.plan_id} is no longer kept", final=True)
+    plan = record.plan
+    if plan.ended_at is None:
+        if overdue:
+            reason = f"execution {execution.execution_id} timed out"
+            ask_plan(ports, plan.id, Request(Action.CANCEL, by, now, reason, terminate=True))
+        elif plan.status is PlanStatus.READY:
+            ask_plan(ports, plan.id, Request(Action.START, by, now))
+        return None
+    if execution.awaits_worker and plan.ended_at <= (execution.attempt_at or 0) and can_retry(record):
+        # This is still the end of the attempt before.
+        return Outcome(now, execution.result, "no worker retried its plan") if overdue else None
+    result = {"status": plan.status, "counts": shown_counts(record, plan.all_waves)}
+    error = None if plan.status is PlanStatus.COMPLETED else _shortfall(record)
+    return Outcome(plan.ended_at, result, error, final=not can_retry(record))
+
+
+def _shortfall(record: PlanRecord) -> str:
+    causes = [f"; {it.count:,} x {it.code}: {it.message}" for it in record.causes[:1]]
+    return f"plan {record.plan.id} is {record.plan.status}{''.join(causes)}"[: limits.REASON_LENGTH]

@@ -1,0 +1,55 @@
+"""Which schedules a command is about."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from itertools import islice
+
+from executor.application.ports import Ports
+from executor.domain.errors import BadInput, NotFound
+from executor.domain.events import Millis
+from executor.domain.schedule.state import Schedule
+from executor.domain.states import ScheduleStatus
+from executor.domain.values import nearest
+
+log = logging.getLogger(__name__)
+_NAMED = 5
+# Shorter than this, it would be the start of every id, or a mistyped name.
+_SHORTEST_PREFIX = len("sch-00")
+
+
+def matching(ports: Ports, wanted: Mapping[str, object], due_by: Millis | None = None) -> Iterator[Schedule]:
+    """Those with all the labels that are not None: the newest first, or with `due_by` the soonest."""
+    labels = {name: str(value) for name, value in wanted.items() if value is not None}
+    if "status" in labels:
+        status = labels["status"] = labels["status"].upper()
+        if status not in ScheduleStatus.__members__:
+            raise BadInput(f"{status!r} is not a schedule's status; {nearest(status, ScheduleStatus)}")
+    for found in ports.schedules.pages(labels, due_by):
+        for schedule_id, error in found.unreadable.items():
+            log.warning("Schedule %s is left out: %s", schedule_id, error)
+        yield from (it for it in found.schedules if labels.items() <= set(it.labels))
+
+
+def source_of(module: object, entity: object, account: object) -> dict[str, object]:
+    """A part that is missing must not widen the choice to every entity."""
+    if module in (None, "") or entity in (None, ""):
+        raise BadInput("To choose schedules by their source, give both source_module and source_entity_id.")
+    return {"source_module": module, "source_entity_id": entity, "account": account}
+
+
+def find(ports: Ports, reference: object, source: Mapping[str, object] | None = None) -> str:
+    """The id of the one schedule with this id, this name, or this start of an id."""
+    if not isinstance(reference, str):
+        raise BadInput(f"Name a schedule by its id or name, not by a {type(reference).__name__}.")
+    ids = ports.schedules.starting_with(reference) if len(reference) >= _SHORTEST_PREFIX else []
+    if reference not in ids:
+        named = islice(matching(ports, {**(source or {}), "name": reference}), _NAMED)
+        ids = [it.id for it in named] or ids
+    if not ids:
+        raise NotFound(f"There is no schedule {reference!r}.")
+    if len(ids) > 1:
+        raise BadInput(
+            f"{reference!r} fits several schedules, such as {', '.join(ids)}. "
+            "Give the id of one; `executor schedule list` tells them apart."
+        )
+    return ids[0]

@@ -1,0 +1,52 @@
+"""A beat's turn, and a worker's: any number may take one at once, as a version guards each save."""
+
+import logging
+from dataclasses import replace
+
+from executor.application.ports import Ports
+from executor.application.schedules.follow import follow
+from executor.application.schedules.manage import saving
+from executor.application.schedules.records import Saving
+from executor.domain.errors import ExecutorError, Unreachable
+from executor.domain.events import Millis
+from executor.domain.schedule.attempts import settle
+from executor.domain.schedule.firing import fire
+from executor.domain.schedule.state import Schedule
+
+log = logging.getLogger(__name__)
+# How soon to look again whether the next of the missed firings may run.
+_TURN_MILLIS = 100
+
+
+def tick(ports: Ports, *, firing: bool) -> float | None:
+    """Follow the executions that are due for a look; with `firing`, also fire what is due.
+
+    Returns the seconds until there is more to do.
+    """
+    found = ports.schedules.take(firing=firing)
+    savings, broken = [], dict(found.unreadable)
+    for schedule in found.schedules:
+        try:
+            savings.append(_tend(ports, schedule, found.now, found.watched_since if firing else None))
+        except Unreachable:
+            raise
+        except Exception as error:
+            broken[schedule.id] = error
+    ports.schedules.save(savings, once=False)
+    for schedule_id, fault in broken.items():
+        trace = None if isinstance(fault, ExecutorError) else fault
+        log.error("Schedule %s is passed over: %s", schedule_id, fault, exc_info=trace)
+        ports.schedules.postpone(schedule_id, firing=firing)
+    if savings or broken:
+        return 0
+    return None if found.next_in is None else found.next_in / 1000
+
+
+def _tend(ports: Ports, schedule: Schedule, now: Millis, watched_since: Millis | None) -> Saving:
+    # First, so that an execution that has just ended is no overlap.
+    follow(ports, schedule, now)
+    if watched_since is not None:
+        if fire(schedule, now, watched_since):
+            return replace(saving(schedule, now), fire_at=now + _TURN_MILLIS)
+        settle(schedule, now)
+    return saving(schedule, now)

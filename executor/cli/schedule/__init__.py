@@ -1,0 +1,17 @@
+"""`executor schedule`."""
+
+from collections.abc import Callable
+
+import typer
+
+from executor.cli.schedule import look, manage
+
+app = typer.Typer(help="Run plans and Celery tasks by cron.", no_args_is_help=True)
+
+command: Callable[..., None]
+for command in (manage.add, manage.update, manage.trigger):
+    app.command(rich_help_panel="Change")(command)
+for name, help in manage.ACTIONS.items():
+    app.command(name, help=help, rich_help_panel="Change")(manage.act)
+for command in (look.list_, look.show, look.history, look.stats, look.next_):
+    app.command(command.__name__.rstrip("_"), rich_help_panel="Look")(command)

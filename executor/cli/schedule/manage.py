@@ -1,0 +1,164 @@
+"""Commands that change schedules."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from pydantic_core import from_json
+
+from executor.application.schedules.views import ScheduleView
+from executor.cli import options
+from executor.cli.exits import Exit
+from executor.cli.output import confirm, print_json, printable, stderr, stdout
+from executor.cli.schedule.options import Account, Entity, Module, Schedule
+from executor.cli.schedule.view import print_executions, report
+from executor.client import Client
+from executor.domain.errors import BadInput, NotFound
+from executor.domain.states import ExecutionStatus
+from executor.settings import MEMORY_URL, Settings
+
+ACTIONS = {
+    "pause": "Start nothing more until `resume`. What is running goes on.",
+    "resume": "Bring back a paused or failed schedule, from its next firing.",
+    "complete": "End a schedule that has done its job.",
+    "cancel": "End a schedule, and keep its history.",
+    "delete": "Remove a schedule, with its history.",
+}
+
+_Key = Annotated[str | None, typer.Option(help="As in the schedule file.", rich_help_panel="Keys")]
+
+
+def add(
+    file: Annotated[Path, typer.Argument(help="A schedule or a list of them, in YAML or JSON.")],
+    encoding: options.Encoding = None,
+    json: options.Json = False,
+) -> None:
+    """Create schedules, or update those with the same identity. Their plan and tenant files are copied."""
+    if Settings.load().redis_url == MEMORY_URL:
+        raise BadInput("On memory:// the schedule would be lost as this command ends. Use a real Redis.")
+    with Client() as client:
+        added = client.schedules.add(file, encoding=encoding)
+    report(added, json)
+    files = [name for it in _each(added) if it.plan for name in it.plan.files]
+    if files and (json or isinstance(added, list)):
+        stderr.print(
+            printable(f"Copied {', '.join(dict.fromkeys(files))}; after an edit, add the schedule again.")
+        )
+
+
+def update(
+    schedule: Schedule,
+    cron: _Key = None,
+    timezone: _Key = None,
+    start_date: _Key = None,
+    end_date: _Key = None,
+    max_executions: _Key = None,
+    description: _Key = None,
+    tag: Annotated[
+        list[str] | None,
+        typer.Option(help="Repeat it for more. They replace the old.", rich_help_panel="Keys"),
+    ] = None,
+    payload: Annotated[str | None, typer.Option(metavar="JSON", rich_help_panel="Keys")] = None,
+    priority: _Key = None,
+    timeout: _Key = None,
+    overlap: _Key = None,
+    missed: _Key = None,
+    catch_up: _Key = None,
+    max_consecutive_failures: _Key = None,
+    unset: Annotated[
+        list[str] | None, typer.Option(metavar="KEY", help="Put this back to its default.")
+    ] = None,
+    json: options.Json = False,
+) -> None:
+    """Change a schedule's timing, policies or metadata. For its plan, task or retry, add it again."""
+    timing = {"cron": cron, "timezone": timezone, "start_date": start_date, "end_date": end_date}
+    bounds = {"max_executions": max_executions, "max_consecutive_failures": max_consecutive_failures}
+    policies = {
+        "priority": priority,
+        "timeout": timeout,
+        "overlap": overlap,
+        "missed": missed,
+        "catch_up": catch_up,
+    }
+    given = {
+        **timing,
+        **bounds,
+        **policies,
+        "description": description,
+        "tags": tag,
+        "payload": _json(payload),
+    }
+    changes = dict.fromkeys(unset or ()) | {key: value for key, value in given.items() if value is not None}
+    with Client() as client:
+        report(client.schedules.update(schedule, **changes), json)
+
+
+def act(
+    context: typer.Context,
+    schedule: Annotated[
+        str | None,
+        typer.Argument(help="Its id, a prefix of it, or its name. Or choose by module and entity."),
+    ] = None,
+    source_module: Module = None,
+    source_entity_id: Entity = None,
+    account: Account = None,
+    reason: options.Reason = None,
+    yes: options.Yes = False,
+    json: options.Json = False,
+) -> None:
+    action = str(context.info_name)
+    if (schedule is None) == (source_module is source_entity_id is account is None):
+        raise BadInput("Give either a schedule, or --source-module and --source-entity-id.")
+    with Client() as client:
+        schedules = client.schedules
+        chosen = (
+            schedules
+            if schedule
+            else schedules.of_source(source_module or "", source_entity_id, account=account)
+        )
+        if action in ("cancel", "delete") and not yes and sys.stdin.isatty():
+            about = schedule or f"the schedules of {source_module}/{source_entity_id}"
+            confirm(f"{action.capitalize()} {about}?")
+        changed = getattr(chosen, action)(*filter(None, [schedule]), reason=reason)
+    if not changed:
+        raise NotFound("No schedule matches, so none was deleted.")
+    if json or action != "delete":
+        report(changed, json)
+    else:
+        stdout.print(*(printable(f"Deleted {it.name} {it.id}") for it in _each(changed)), sep="\n")
+    if action != "resume" and (running := sum(it.open_executions for it in _each(changed))):
+        stderr.print(f"Still running, and not stopped by this: {running}. `executor cancel` stops a plan.")
+
+
+def trigger(
+    schedule: Schedule,
+    wait: options.Wait = False,
+    timeout: options.Timeout = None,
+    json: options.Json = False,
+) -> None:
+    """Fire a schedule now, even a paused one. If `overlap` skips it, this exits 6."""
+    with Client() as client:
+        execution = client.schedules.trigger(schedule, wait=wait, timeout=timeout)
+        stuck = wait and execution.plan_id and client.status(execution.plan_id).needs_person
+    if json:
+        print_json(execution)
+    else:
+        print_executions([execution])
+    if execution.status is ExecutionStatus.SKIPPED:
+        raise typer.Exit(Exit.REFUSED)
+    if wait and execution.status is not ExecutionStatus.SUCCESS:
+        raise typer.Exit(
+            Exit.FAILED if execution.status.ended else Exit.NEEDS_PERSON if stuck else Exit.TIMED_OUT
+        )
+
+
+def _each(found: ScheduleView | list[ScheduleView]) -> list[ScheduleView]:
+    return found if isinstance(found, list) else [found]
+
+
+def _json(text: str | None) -> Any:
+    try:
+        return None if text is None else from_json(text, allow_inf_nan=False)
+    except ValueError as error:
+        raise BadInput(f"--payload takes JSON: {error}.") from None

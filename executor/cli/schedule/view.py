@@ -1,0 +1,141 @@
+"""Schedules and executions, for people."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from rich.text import Text
+
+from executor.application.schedules.views import ExecutionView, ScheduleView
+from executor.cli.output import clock, print_json, print_table, printable, stdout, styled, warn
+from executor.domain.states import ScheduleStatus
+from executor.domain.values import as_text, format_duration
+
+_CELL = 200
+
+
+def in_zone(time: datetime, timezone: str) -> str:
+    local = f"{time.astimezone(ZoneInfo(timezone)):%a %Y-%m-%d %H:%M:%S %Z}"
+    return local if timezone == "UTC" else f"{local}  ({clock(time)})"
+
+
+def report(found: ScheduleView | list[ScheduleView], json: bool) -> None:
+    if json:
+        print_json(found)
+    elif isinstance(found, list):
+        print_schedules(found)
+    else:
+        stdout.print(Text.assemble(printable(f"{found.name}  {found.id}  "), styled(found.status)))
+        for label, text in _facts(found):
+            if text:
+                stdout.print(printable(f"{label:<10}{text}"))
+    if any("no beat" in (it.waiting_for or "") for it in (found if isinstance(found, list) else [found])):
+        warn(["no beat is running, so nothing fires. Start one with `executor beat` or `executor up`."])
+
+
+def print_schedules(schedules: Sequence[ScheduleView]) -> None:
+    sourced = any(map(_source, schedules))
+    rows = (
+        (
+            it.id,
+            it.name,
+            *[_source(it) or "-"] * sourced,
+            it.status,
+            clock(it.next_run_at) if it.next_run_at else "-",
+            it.last_status or "-",
+            f"{it.cron} ({it.timezone})",
+        )
+        for it in schedules
+    )
+    print_table(("ID", "NAME", *["SOURCE"] * sourced, "STATUS", "NEXT", "LAST", "CRON"), rows)
+
+
+def print_executions(executions: Iterable[ExecutionView]) -> None:
+    rows = (
+        (
+            it.id,
+            clock(it.scheduled_for),
+            it.status,
+            "-" if it.duration_ms is None else format_duration(it.duration_ms / 1000),
+            str(it.retry_count),
+            "; ".join(filter(None, _details(it))),
+        )
+        for it in executions
+    )
+    print_table(("ID", "SCHEDULED FOR", "STATUS", "TOOK", "RETRIES", "DETAIL"), rows)
+
+
+def _details(it: ExecutionView) -> Iterator[str | None]:
+    yield "triggered" * it.manual
+    if it.scheduled_until and it.scheduled_until > it.scheduled_for:
+        yield f"{f'{it.firings:,}' if it.firings else 'over 1,000'} firings, to {clock(it.scheduled_until)}"
+    if it.next_retry_at:
+        yield f"again at {clock(it.next_retry_at)}"
+    if it.error:
+        yield it.error
+    elif it.plan_id:
+        yield f"plan {it.plan_id}"
+    elif it.result is not None:
+        yield _short(it.result)
+
+
+def _short(value: object) -> str:
+    text = as_text(value)
+    return text if len(text) <= _CELL else f"{text[:_CELL]}..."
+
+
+def _source(it: ScheduleView) -> str:
+    return "/".join(filter(None, (it.account, it.source_module, it.source_entity_id)))
+
+
+def _facts(it: ScheduleView) -> Iterator[tuple[str, str | None]]:
+    resume = f"; next: executor schedule resume {it.id}" * (
+        it.status in (ScheduleStatus.PAUSED, ScheduleStatus.FAILED)
+    )
+    if it.status is not ScheduleStatus.ACTIVE:
+        yield "Why", (it.reason or "no reason was given") + resume
+    yield "About", it.description
+    yield "Source", _source(it)
+    yield "Tags", ", ".join(it.tags)
+    yield "When", f"{it.cron_in_words} ({it.cron}, {it.timezone})"
+    for label, date in (("From", it.start_date), ("Until", it.end_date)):
+        yield label, in_zone(date, it.timezone) if date else None
+    for index, time in enumerate(it.next_runs):
+        yield "" if index else "Next", in_zone(time, it.timezone)
+    yield "Runs", _work(it)
+    if it.plan and it.plan.files:
+        yield "Copied", f"{', '.join(it.plan.files)}; after an edit, add the schedule again"
+    yield "Payload", None if it.payload == {} else _short(it.payload)
+    yield "Policy", ", ".join(filter(None, _policy(it)))
+    yield "So far", ", ".join(filter(None, _record(it)))
+    yield "Waits for", it.waiting_for
+
+
+def _work(it: ScheduleView) -> str:
+    if it.plan:
+        count = it.plan.tenants
+        tenants = (
+            "the tenants that its URL gives then" if count is None else f"{count:,} tenant{'s' * (count > 1)}"
+        )
+        return f"the plan {it.plan.name}, for {tenants}"
+    return (
+        f"the task {it.task.name}, on the queue {it.task.queue}"
+        if it.task
+        else "only the event ScheduleTaskExecuted"
+    )
+
+
+def _policy(it: ScheduleView) -> Iterator[str | None]:
+    yield f"overlap {it.overlap}, missed {it.missed}, catch_up {format_duration(it.catch_up)}"
+    yield f"max_retries {it.retry.max_retries}" if it.plan or it.task else None
+    yield None if it.timeout is None else f"timeout {format_duration(it.timeout)}"
+    for name in ("priority", "max_executions", "max_consecutive_failures"):
+        yield getattr(it, name) and f"{name} {getattr(it, name)}"
+
+
+def _record(it: ScheduleView) -> Iterator[str | None]:
+    if it.last_run_at:
+        yield f"{it.execution_count:,} started, the last at {clock(it.last_run_at)}"
+    yield f"{it.open_executions} not ended" if it.open_executions else None
+    yield it.last_status and f"last outcome {it.last_status}"
+    yield f"{it.consecutive_failures:,} failed in a row" if it.consecutive_failures > 1 else None

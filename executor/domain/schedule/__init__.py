@@ -1,0 +1,1 @@
+"""A Schedule: when it fires, and what became of each firing."""

@@ -1,0 +1,192 @@
+"""The course of an execution: it starts, is retried, and ends."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from executor.domain.events import EventType, Millis
+from executor.domain.request import POLICY
+from executor.domain.schedule.execution import Execution, Work
+from executor.domain.schedule.spec import Overlap
+from executor.domain.schedule.state import Schedule
+from executor.domain.states import ExecutionStatus, ScheduleStatus
+from executor.domain.values import format_duration
+
+# Nothing else would end the execution of a task whose worker died.
+TASK_TIMEOUT = 3600
+# However short `catch_up` is, a busy worker has this long to submit a plan.
+_LEAST_PATIENCE = 60
+_SOONEST_LOOK, _LATEST_LOOK = 200, 5000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How an attempt ended."""
+
+    at: Millis
+    result: Any = None
+    error: str | None = None
+    # A retry would be of no use, or against a person's will.
+    final: bool = False
+
+
+def start(schedule: Schedule, execution: Execution, now: Millis, **data: Any) -> None:
+    execution = replace(execution, work=schedule.work, started_at=now)
+    if execution.work is Work.EVENT:
+        _end(schedule, replace(execution, status=ExecutionStatus.SUCCESS, duration_ms=0), now, **data)
+    else:
+        _attempt(schedule, execution, now, **data)
+
+
+def adopt(schedule: Schedule, execution: Execution, plan_id: str, now: Millis) -> None:
+    """A worker has submitted or retried its plan."""
+    adopted = replace(execution, plan_id=plan_id, awaits_worker=False)
+    schedule.record(EventType.SCHEDULE_PLAN_SUBMITTED, now, **adopted.data)
+
+
+def conclude(schedule: Schedule, execution: Execution, outcome: Outcome, now: Millis) -> None:
+    if execution.status is ExecutionStatus.RETRYING and outcome.error is not None:
+        return
+    # It may be by another machine's clock.
+    at = min(max(outcome.at, execution.started_at or 0), now)
+    status, error, final = ExecutionStatus.SUCCESS, outcome.error, outcome.final
+    if error is not None:
+        status = ExecutionStatus.FAILED
+        if execution.deadline and at >= execution.deadline:
+            allowed = format_duration((execution.deadline - (execution.attempt_at or 0)) / 1000)
+            status, error = ExecutionStatus.TIMEOUT, f"timed out after {allowed}: {error}"
+            final = execution.work is Work.PLAN
+    execution = replace(
+        execution,
+        status=status,
+        duration_ms=at - (execution.started_at or at),
+        result=outcome.result,
+        error=error,
+        awaits_worker=False,
+        deadline=None,
+    )
+    if error is None or final or not _may_retry(schedule, execution):
+        _end(schedule, execution, now)
+        return
+    due = max(at, execution.attempt_at or 0) + round(
+        schedule.spec.retry.backoff(execution.retry_count, 0) * 1000
+    )
+    retrying = replace(execution, status=ExecutionStatus.RETRYING, attempt_at=due)
+    _report(schedule, retrying, now, consecutive_failures=schedule.consecutive_failures)
+
+
+def settle(schedule: Schedule, now: Millis) -> None:
+    """Start the retries and the queued executions whose turn it is, and complete a schedule that is done."""
+    patience = max(schedule.spec.catch_up, _LEAST_PATIENCE)
+    for execution_id in [it.execution_id for it in schedule.open]:
+        if (execution := schedule.execution(execution_id)) is None:
+            continue
+        waited = (now - (execution.attempt_at or now)) / 1000
+        retrying = execution.status is ExecutionStatus.RETRYING
+        if (retrying or execution.awaits_worker) and waited > patience:
+            _drop(schedule, execution, now, f"catch_up: no worker took it up for {format_duration(patience)}")
+        elif retrying and execution.work is not schedule.work:
+            _drop(schedule, execution, now, f"the schedule no longer has a {execution.work}")
+        elif retrying and waited >= 0:
+            _attempt(schedule, replace(execution, retry_count=execution.retry_count + 1), now)
+        elif execution.status is ExecutionStatus.QUEUED and _has_its_turn(schedule, execution):
+            start(schedule, execution, now)
+    if why := _done(schedule, now):
+        completed = {"schedule_status": ScheduleStatus.COMPLETED, "by": POLICY, "reason": why}
+        schedule.record(EventType.SCHEDULE_COMPLETED, now, **completed)
+
+
+def drop_waiting(schedule: Schedule, now: Millis, why: str) -> None:
+    """Nothing more begins. What is under way goes on, and is followed to its end."""
+    for execution in schedule.open:
+        if execution.status is not ExecutionStatus.RUNNING or execution.awaits_worker:
+            _drop(schedule, execution, now, why, may_fail=False)
+
+
+def next_look(schedule: Schedule, now: Millis) -> Millis | None:
+    """The longer that an attempt has taken, the less often it is looked at."""
+    ends = schedule.spec.ends if schedule.status is ScheduleStatus.PAUSED else None
+    times = [ends] if ends and not schedule.open else []
+    for it in schedule.open:
+        if it.attempt_at is not None:
+            times.append(now + min(max(abs(now - it.attempt_at) // 4, _SOONEST_LOOK), _LATEST_LOOK))
+            times += [time for time in (it.attempt_at, it.deadline) if time and time > now]
+    return min(times, default=None)
+
+
+def _attempt(schedule: Schedule, execution: Execution, now: Millis, **data: Any) -> None:
+    timeout = schedule.spec.timeout or (TASK_TIMEOUT if execution.work is Work.TASK else None)
+    running = replace(
+        execution,
+        status=ExecutionStatus.RUNNING,
+        attempt_at=now,
+        deadline=now + round(timeout * 1000) if timeout else None,
+        duration_ms=None,
+        awaits_worker=execution.work is Work.PLAN,
+    )
+    schedule.record(EventType.SCHEDULE_STARTED, now, **running.data, **data)
+
+
+def _may_retry(schedule: Schedule, execution: Execution) -> bool:
+    wanted = schedule.status is ScheduleStatus.ACTIVE or execution.number > schedule.latest_when_stopped
+    return wanted and execution.retry_count < schedule.spec.retry.max_retries
+
+
+def _has_its_turn(schedule: Schedule, execution: Execution) -> bool:
+    return schedule.spec.overlap is Overlap.ALLOW or not any(
+        it.started_at or it.number < execution.number for it in schedule.open
+    )
+
+
+def _drop(schedule: Schedule, execution: Execution, now: Millis, why: str, *, may_fail: bool = True) -> None:
+    dropped = replace(execution, awaits_worker=False, deadline=None)
+    if execution.error is None:
+        skipped = replace(dropped, status=ExecutionStatus.SKIPPED, started_at=None, firings=1, error=why)
+        schedule.record(EventType.SCHEDULE_SKIPPED, now, **skipped.data, reason=why)
+    else:
+        took = now - (execution.started_at or now) if dropped.duration_ms is None else dropped.duration_ms
+        error = f"{execution.error} (not retried: {why})"
+        failed = replace(dropped, status=ExecutionStatus.FAILED, duration_ms=took, error=error)
+        _end(schedule, failed, now, may_fail=may_fail)
+
+
+def _end(
+    schedule: Schedule, execution: Execution, now: Millis, *, may_fail: bool = True, **data: Any
+) -> None:
+    failures = 0 if execution.status is ExecutionStatus.SUCCESS else schedule.consecutive_failures + 1
+    most = schedule.spec.max_consecutive_failures
+    fails = may_fail and most is not None and failures >= most and schedule.status is ScheduleStatus.ACTIVE
+    if fails:
+        data |= {
+            "schedule_status": ScheduleStatus.FAILED,
+            "reason": f"max_consecutive_failures ({most}) was reached",
+        }
+    _report(schedule, execution, now, consecutive_failures=failures, **data)
+    if fails:
+        drop_waiting(schedule, now, "the schedule failed")
+
+
+def _report(schedule: Schedule, execution: Execution, now: Millis, **data: Any) -> None:
+    succeeded = execution.status is ExecutionStatus.SUCCESS
+    schedule.record(
+        EventType.SCHEDULE_EXECUTED if succeeded else EventType.SCHEDULE_FAILED,
+        now,
+        **execution.data,
+        payload=schedule.spec.payload,
+        will_retry=execution.status is ExecutionStatus.RETRYING,
+        # One that only emits this event starts with it too.
+        total_executions=schedule.execution_count + (execution.work is Work.EVENT),
+        **data,
+    )
+
+
+def _done(schedule: Schedule, now: Millis) -> str | None:
+    if schedule.open or schedule.next_run is not None:
+        return None
+    spec = schedule.spec
+    if schedule.status is ScheduleStatus.PAUSED:
+        return "end_date has passed" if spec.ends and now >= spec.ends else None
+    if schedule.status is not ScheduleStatus.ACTIVE:
+        return None
+    if schedule.used_up:
+        return f"max_executions ({spec.max_executions}) was reached"
+    return "it has no more firings" + " before end_date" * bool(spec.end_date)

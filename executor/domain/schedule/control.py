@@ -1,0 +1,162 @@
+"""What people and services do to a schedule. A repeat records nothing; what is not allowed raises Refused."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, NoReturn
+
+from executor.domain.errors import BadInput, Refused
+from executor.domain.events import EventType, Millis
+from executor.domain.schedule.attempts import drop_waiting, settle
+from executor.domain.schedule.firing import execute, skip_until
+from executor.domain.schedule.spec import ScheduleSpec, Timing
+from executor.domain.schedule.state import PlanCopy, Schedule
+from executor.domain.states import SCHEDULE_TRANSITIONS, ScheduleStatus
+
+
+@dataclass(frozen=True)
+class Asked:
+    by: str
+    at: Millis
+    reason: str | None = None
+
+    @property
+    def data(self) -> dict[str, Any]:
+        return {"by": self.by, "reason": self.reason}
+
+
+class NeverFires(BadInput):
+    """The timing has no firing ahead."""
+
+
+def first_firing(timing: Timing, after: Millis) -> Millis:
+    if (firing := timing.firing_after(after)) is not None:
+        return firing
+    if timing.firings.after(max(after, (timing.starts or 0) - 1)) is not None:
+        raise NeverFires(f"it can never fire: its first firing would come after end_date, {timing.end_date}")
+    if timing.firings.has_years and timing.firings.after(0) is not None:
+        begins = "start_date" if (timing.starts or 0) > after else "now"
+        raise NeverFires(f"it can never fire: in {timing.timezone}, its last firing comes before {begins}")
+    raise NeverFires(f"it can never fire: the calendar and the clocks of {timing.timezone} have no such time")
+
+
+def create(
+    id: str, spec: ScheduleSpec, plan: PlanCopy | None, enabled: bool | None, asked: Asked
+) -> Schedule:
+    schedule, first = Schedule(id=id, spec=spec), first_firing(spec, asked.at)
+    schedule.record(
+        EventType.SCHEDULE_CREATED, asked.at, **_terms(spec, plan), next_firing=first, **asked.data
+    )
+    _enable(schedule, enabled, asked)
+    return schedule
+
+
+def update(
+    schedule: Schedule, spec: ScheduleSpec, plan: PlanCopy | None, enabled: bool | None, asked: Asked
+) -> None:
+    """It keeps its status unless `enabled` is given, or it had ended and now has firings again."""
+    before, retimed = schedule.spec, not spec.same_timing(schedule.spec)
+    changed = [name for name, value in spec if value != getattr(before, name)] + ["plan"] * (
+        plan != schedule.plan
+    )
+    if changed:
+        cursor = _cursor_under(schedule, spec, asked.at)
+        terms = _terms(spec, plan)
+        schedule.record(
+            EventType.SCHEDULE_UPDATED, asked.at, **terms, changed=changed, next_firing=cursor, **asked.data
+        )
+    if schedule.status.ended:
+        wanted = (
+            enabled
+            or retimed
+            or ("max_executions" in changed and schedule.status is ScheduleStatus.COMPLETED)
+        )
+        if not wanted or schedule.used_up or spec.firing_after(asked.at) is None:
+            return
+        _activate(schedule, asked)
+    _enable(schedule, enabled, asked)
+    settle(schedule, asked.at)
+
+
+def pause(schedule: Schedule, asked: Asked) -> None:
+    # Whoever asks wants it not to fire, and one that has stopped already does not.
+    if schedule.status is ScheduleStatus.ACTIVE:
+        _stop(schedule, ScheduleStatus.PAUSED, EventType.SCHEDULE_PAUSED, asked)
+
+
+def complete(schedule: Schedule, asked: Asked) -> None:
+    _stop(schedule, ScheduleStatus.COMPLETED, EventType.SCHEDULE_COMPLETED, asked)
+
+
+def cancel(schedule: Schedule, asked: Asked) -> None:
+    _stop(schedule, ScheduleStatus.CANCELLED, EventType.SCHEDULE_CANCELLED, asked)
+
+
+def resume(schedule: Schedule, asked: Asked) -> None:
+    if schedule.status.ended:
+        _refuse(schedule, "be resumed")
+    if schedule.status is not ScheduleStatus.ACTIVE:
+        _activate(schedule, asked)
+        settle(schedule, asked.at)
+
+
+def delete(schedule: Schedule, asked: Asked) -> None:
+    _leave_off(schedule, asked.at, "the schedule was deleted")
+    schedule.record(EventType.SCHEDULE_DELETED, asked.at, **asked.data)
+
+
+def trigger(schedule: Schedule, asked: Asked) -> None:
+    if schedule.status.ended:
+        _refuse(schedule, "be triggered")
+    if schedule.used_up:
+        raise Refused(f"Schedule {schedule.id} has reached max_executions, so it cannot be triggered.")
+    execute(schedule, asked.at, asked.at, manual=True, by=asked.by)
+    settle(schedule, asked.at)
+
+
+def _terms(spec: ScheduleSpec, plan: PlanCopy | None) -> dict[str, Any]:
+    return {"spec": spec.model_dump(mode="json", exclude_none=True), "plan": plan and asdict(plan)}
+
+
+def _cursor_under(schedule: Schedule, spec: ScheduleSpec, now: Millis) -> Millis | None:
+    """A firing that is due is kept if the new timing has it too, and is otherwise on record as skipped."""
+    since, due = max(now, schedule.updated_at), schedule.next_run
+    if due is not None and due <= now and spec.firing_after(due - 1) == due:
+        return due
+    if spec.same_timing(schedule.spec):
+        return due or spec.firing_after(since)
+    first = first_firing(spec, since)
+    skip_until(schedule, now + 1, now, "the timing was changed")
+    return first
+
+
+def _enable(schedule: Schedule, enabled: bool | None, asked: Asked) -> None:
+    if enabled:
+        resume(schedule, asked)
+    elif enabled is not None:
+        pause(schedule, Asked(asked.by, asked.at, asked.reason or "enabled is false"))
+
+
+def _activate(schedule: Schedule, asked: Asked) -> None:
+    first = schedule.spec.firing_after(max(asked.at, schedule.updated_at))
+    active = {"schedule_status": ScheduleStatus.ACTIVE, "next_firing": first}
+    schedule.record(EventType.SCHEDULE_RESUMED, asked.at, **active, **asked.data)
+
+
+def _stop(schedule: Schedule, status: ScheduleStatus, event: EventType, asked: Asked) -> None:
+    if schedule.status is status:
+        return
+    if status not in SCHEDULE_TRANSITIONS[schedule.status]:
+        _refuse(schedule, f"become {status}")
+    _leave_off(schedule, asked.at, f"the schedule was {status.lower()}")
+    schedule.record(event, asked.at, schedule_status=status, **asked.data)
+
+
+def _leave_off(schedule: Schedule, now: Millis, why: str) -> None:
+    skip_until(schedule, now + 1, now, why)
+    drop_waiting(schedule, now, why)
+
+
+def _refuse(schedule: Schedule, what: str) -> NoReturn:
+    raise Refused(
+        f"Schedule {schedule.id} is {schedule.status}, so it cannot {what}. "
+        "To bring it back, give it a new timing, or add it again with `enabled: true`."
+    )

@@ -1,0 +1,108 @@
+"""When a cron expression fires in a time zone.
+
+croniter is given only wall-clock times, and the zone is applied here by Debian cron's rule. A job whose
+minute or hour starts with `*` follows real time. Any other fires once at the end of a skipped hour, and once,
+on the first pass, in a repeated hour.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from copy import copy
+from datetime import datetime, timedelta
+from difflib import get_close_matches
+from functools import cache, lru_cache
+from zoneinfo import ZoneInfo, available_timezones
+
+from croniter import croniter
+
+from executor.domain.events import Millis
+from executor.domain.schedule.expression import parse
+
+# 29 February falls on a given weekday at least once in 40 years; a year field spans 130.
+_HORIZON_YEARS = 130
+
+
+@cache
+def _zones() -> dict[str, str]:
+    # `localtime` is each machine's own.
+    return {name.lower(): name for name in available_timezones() - {"localtime", "Factory"}}
+
+
+def zone_name(written: str) -> str:
+    """As the IANA database spells it. Raises ValueError."""
+    key = written.strip().lower().replace(" ", "_")
+    if name := "UTC" if key == "utc" else _zones().get(key):
+        return name
+    likely = sorted(it for it in _zones() if it.endswith(f"/{key}")) or get_close_matches(
+        key, _zones(), 1, 0.8
+    )
+    hint = f"did you mean '{_zones()[likely[0]]}'?" if likely else "give an IANA name, such as Europe/Berlin"
+    raise ValueError(f"{written!r} is not a time zone; {hint}")
+
+
+class Cron:
+    def __init__(self, text: str, timezone: str) -> None:
+        """Raises ValueError."""
+        self.expression, self.zone = parse(text), ZoneInfo(timezone)
+        self.has_years = self.expression.year != "*"
+        self._follows_real_time = "*" in (self.expression.minute[0], self.expression.hour[0])
+        self._walls = croniter(
+            str(self.expression),
+            second_at_beginning=True,
+            implement_cron_bug=True,
+            max_years_between_matches=_HORIZON_YEARS,
+        )
+
+    def after(self, time: Millis) -> Millis | None:
+        """The first firing after `time`."""
+        second = _after(self, time // 1000)
+        return None if second is None else second * 1000
+
+    def all_after(self, time: Millis) -> Iterator[Millis]:
+        while (firing := self.after(time)) is not None:
+            yield (time := firing)
+
+    def last_before(self, end: Millis, first: Millis) -> Millis:
+        """The last firing before `end`, given an earlier or the same one."""
+        seconds = range(first // 1000, end // 1000 + 1)
+        return (
+            1000 * seconds[bisect_left(seconds, True, key=lambda at: (self.after(at * 1000) or end) >= end)]
+        )
+
+    def _search(self, after: int) -> int | None:
+        wall = datetime.fromtimestamp(after, self.zone)
+        found = self._walk(wall, after)
+        if self._follows_real_time and (again := int(wall.replace(fold=1).timestamp())) > after:
+            # The clock is about to go back, to times that the walk began beyond.
+            change = self._change(after, again)
+            if found is None or found >= change:
+                repeated = datetime.fromtimestamp(change, self.zone).replace(tzinfo=None)
+                return self._walk(repeated - timedelta(seconds=1), change - 1)
+        return found
+
+    def _walk(self, start: datetime, after: int) -> int | None:
+        for wall in copy(self._walls).all_next(datetime, start.replace(tzinfo=None)):
+            if wall.year > start.year + _HORIZON_YEARS:
+                break
+            if later := [second for second in self._instants(wall) if second > after]:
+                return later[0]
+        return None
+
+    def _instants(self, wall: datetime) -> tuple[int, ...]:
+        first, second = (int(wall.replace(tzinfo=self.zone, fold=fold).timestamp()) for fold in (0, 1))
+        if first > second:  # The clock skips it.
+            return () if self._follows_real_time else (self._change(second, first),)
+        return (first, second) if self._follows_real_time else (first,)
+
+    def _change(self, before: int, after: int) -> int:
+        """The second between these at which the zone's offset changes."""
+
+        def offset(second: int) -> object:
+            return datetime.fromtimestamp(second, self.zone).utcoffset()
+
+        return before + bisect_left(range(before, after), True, key=lambda at: offset(at) != offset(before))
+
+
+# Many schedules share an expression, and are due in the same second.
+cron_of = lru_cache(maxsize=4096)(Cron)
+_after = lru_cache(maxsize=16_384)(Cron._search)

@@ -1,0 +1,69 @@
+"""What became of one firing, or of a run of firings that were skipped."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from enum import StrEnum
+from typing import Any, Self
+
+from executor.domain.events import Millis
+from executor.domain.states import ExecutionStatus
+
+
+class Work(StrEnum):
+    """What a firing does."""
+
+    PLAN = "plan"
+    TASK = "task"
+    EVENT = "event"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Execution:
+    execution_id: str
+    status: ExecutionStatus
+    scheduled_for: Millis
+    # A person triggered it.
+    manual: bool = False
+    # Of a run that was skipped: its last firing, and how many it has, unless they are too many to count.
+    scheduled_until: Millis | None = None
+    firings: int | None = None
+    work: Work | None = None
+    started_at: Millis | None = None
+    duration_ms: int | None = None
+    retry_count: int = 0
+    # When the current attempt began; while it is RETRYING, when the next one will.
+    attempt_at: Millis | None = None
+    deadline: Millis | None = None
+    plan_id: str | None = None
+    # No worker has submitted or retried its plan yet.
+    awaits_worker: bool = False
+    result: Any = None
+    # Why it failed or was skipped.
+    error: str | None = None
+
+    @property
+    def number(self) -> int:
+        return int(self.execution_id.rpartition("-")[2])
+
+    @property
+    def attempt_id(self) -> str:
+        """The id of the attempt's Celery message."""
+        return f"{self.execution_id}-{self.retry_count}"
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """As its events hold it."""
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    @classmethod
+    def read(cls, data: Mapping[str, Any]) -> Self:
+        own = {name: value for name, value in data.items() if name in _FIELDS}
+        own["status"], own["work"] = ExecutionStatus(own["status"]), own.get("work") and Work(own["work"])
+        return cls(**own)
+
+
+_FIELDS = {field.name for field in fields(Execution)}
+
+
+def schedule_id_of(execution_id: str) -> str:
+    return execution_id.rpartition("-")[0]

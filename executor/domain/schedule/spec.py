@@ -1,0 +1,127 @@
+"""What a schedule says."""
+
+import hashlib
+import json
+from datetime import date, datetime, time
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from executor.domain import limits
+from executor.domain.events import Millis
+from executor.domain.model import Model
+from executor.domain.schedule.cron import Cron, cron_of
+from executor.domain.spec import Priority, RetryPolicy
+from executor.domain.values import Choice, Duration, Name, PositiveCount, PositiveDuration, Text, as_list
+
+_YEARS = range(1970, 9000)
+
+
+class Overlap(Choice):
+    SKIP = "skip"
+    ALLOW = "allow"
+    QUEUE = "queue"
+
+
+class Missed(Choice):
+    LATEST = "latest"
+    SKIP = "skip"
+    ALL = "all"
+
+
+def check_date(text: str) -> str:
+    try:
+        year = datetime.fromisoformat(text.strip()).year
+    except ValueError:
+        year = 0
+    if year not in _YEARS:
+        raise ValueError(f"{text!r} is not a date; give 2027-03-01, 2027-03-01 09:30 or 2027-03-01T08:30:00Z")
+    return text.strip()
+
+
+def instant(text: str, timezone: str, time_of_day: time = time.min) -> Millis:
+    """A date with no offset is in the zone, and one with no time is at `time_of_day`."""
+    try:
+        moment = datetime.combine(date.fromisoformat(text), time_of_day)
+    except ValueError:
+        moment = datetime.fromisoformat(text)
+    return int(moment.replace(tzinfo=moment.tzinfo or ZoneInfo(timezone)).timestamp() * 1000)
+
+
+# Kept as it was written, so that it moves with the zone.
+Date = Annotated[Text, AfterValidator(check_date)]
+
+
+class Timing(Model):
+    cron: Text
+    timezone: Text = "UTC"
+    start_date: Date | None = None
+    end_date: Date | None = None
+
+    @property
+    def firings(self) -> Cron:
+        return cron_of(self.cron, self.timezone)
+
+    @property
+    def starts(self) -> Millis | None:
+        return instant(self.start_date, self.timezone) if self.start_date else None
+
+    @property
+    def ends(self) -> Millis | None:
+        return instant(self.end_date, self.timezone, time(23, 59, 59)) if self.end_date else None
+
+    def firing_after(self, after: Millis) -> Millis | None:
+        firing, ends = self.firings.after(max(after, (self.starts or 0) - 1)), self.ends
+        return None if firing is None or (ends is not None and firing > ends) else firing
+
+    def same_timing(self, other: "Timing") -> bool:
+        return all(getattr(self, name) == getattr(other, name) for name in Timing.model_fields)
+
+
+class TaskSpec(Model):  # type: ignore[no-redef]  # mypy gives `__init__` its own `kwargs`.
+    name: Name
+    args: list[Any] = Field(default_factory=list)
+    kwargs: dict[str, Any] = Field(default_factory=dict)
+    queue: Name = "celery"
+
+
+class ScheduleRetry(RetryPolicy):
+    delay: Duration = 5
+    max_delay: Duration = 60
+
+
+class ScheduleSpec(Timing):
+    """Without its plan, which is stored apart, and without `enabled`, which only sets its status."""
+
+    other_keys = frozenset({"plan", "enabled"})
+
+    name: Name
+    account: Name | None = None
+    source_module: Name | None = None
+    source_entity_id: Name | None = None
+    description: Text | None = None
+    tags: Annotated[list[Name], BeforeValidator(as_list), Field(max_length=limits.TAGS)] = Field(
+        default_factory=list
+    )
+    task: TaskSpec | None = None
+    payload: Any = Field(default_factory=dict)
+    priority: Priority | None = None
+    timeout: PositiveDuration | None = None
+    retry: ScheduleRetry = ScheduleRetry()
+    overlap: Overlap = Overlap.SKIP
+    missed: Missed = Missed.LATEST
+    catch_up: Duration = 3600
+    max_executions: PositiveCount | None = None
+    max_consecutive_failures: PositiveCount | None = None
+
+    @property
+    def source(self) -> dict[str, str | None]:
+        return {name: getattr(self, name) for name in IDENTITY}
+
+    @property
+    def identity(self) -> str:
+        return hashlib.sha256(json.dumps(list(self.source.values())).encode()).hexdigest()[:32]
+
+
+IDENTITY = ("name", "account", "source_module", "source_entity_id")

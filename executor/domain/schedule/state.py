@@ -1,0 +1,129 @@
+"""What a Schedule knows, and how each event changes that."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from executor.domain.events import Aggregate, Event, EventType, Millis
+from executor.domain.schedule.execution import Execution, Work
+from executor.domain.schedule.spec import ScheduleSpec
+from executor.domain.states import ExecutionStatus, ScheduleStatus, move_schedule
+
+
+@dataclass(frozen=True)
+class PlanCopy:
+    """Describes the plan that is stored beside a schedule."""
+
+    name: str
+    digest: str
+    files: list[str]
+    # None if they are read from a URL at each firing.
+    tenants: int | None = None
+
+
+@dataclass(kw_only=True)
+class Schedule(Aggregate):
+    spec: ScheduleSpec
+    plan: PlanCopy | None = None
+    status: ScheduleStatus = ScheduleStatus.ACTIVE
+    # Why it is not ACTIVE.
+    reason: str | None = None
+    deleted: bool = False
+    # The first firing that has no execution.
+    cursor: Millis | None = None
+    # The numbers of its latest execution, and of the latest that it had when it last stopped being ACTIVE.
+    latest: int = 0
+    latest_when_stopped: int = 0
+    # The executions that have not ended, the oldest first.
+    open: tuple[Execution, ...] = ()
+    # Its latest execution, if that was skipped: the next may join it.
+    skipping: Execution | None = None
+    # Those that have started.
+    execution_count: int = 0
+    consecutive_failures: int = 0
+    last_run_at: Millis | None = None
+    last_status: ExecutionStatus | None = None
+    last_duration_ms: int | None = None
+    # Over its whole life, as its history is not.
+    outcomes: dict[ExecutionStatus, int] = field(default_factory=dict)
+    total_duration_ms: int = 0
+
+    @property
+    def work(self) -> Work:
+        return Work.PLAN if self.plan else Work.TASK if self.spec.task else Work.EVENT
+
+    @property
+    def labels(self) -> list[tuple[str, str]]:
+        """What it can be found by."""
+        source = [(name, value) for name, value in self.spec.source.items() if value is not None]
+        return [("status", self.status), *source, *(("tag", tag) for tag in self.spec.tags)]
+
+    @property
+    def used_up(self) -> bool:
+        most, queued = self.spec.max_executions, sum(it.status is ExecutionStatus.QUEUED for it in self.open)
+        return most is not None and self.execution_count + queued >= most
+
+    @property
+    def next_run(self) -> Millis | None:
+        return self.cursor if self.status is ScheduleStatus.ACTIVE and not self.used_up else None
+
+    @property
+    def next_execution_id(self) -> str:
+        return f"{self.id}-{self.latest + 1}"
+
+    @property
+    def unsaved_executions(self) -> list[Execution]:
+        """Each one as it stands now."""
+        changes = {it.data["execution_id"]: it.data for it in self.unsaved if "execution_id" in it.data}
+        return [Execution.read(data) for data in changes.values()]
+
+    @property
+    def unsent(self) -> list[Execution]:
+        """Those whose attempt has just begun. Its message goes out with the save."""
+        started = {it.data["execution_id"] for it in self.unsaved if it.type is EventType.SCHEDULE_STARTED}
+        return [it for it in self.open if it.execution_id in started]
+
+    def execution(self, execution_id: str) -> Execution | None:
+        """If it is open."""
+        return next((it for it in self.open if it.execution_id == execution_id), None)
+
+    def _event(self, type: EventType, at: Millis, data: dict[str, Any]) -> Event:
+        return super()._event(type, at, {**self.spec.source, "schedule_status": self.status, **data})
+
+    def _change(self, event: Event) -> None:
+        data = event.data
+        if "spec" in data:
+            self.spec = ScheduleSpec.model_validate(data["spec"])
+            self.plan = data["plan"] and PlanCopy(**data["plan"])
+        if "execution_id" in data:
+            self._take(Execution.read(data))
+        self.cursor = data.get("next_firing", self.cursor)
+        self.deleted = event.type is EventType.SCHEDULE_DELETED
+        if (target := ScheduleStatus(data["schedule_status"])) is not self.status:
+            self.status = move_schedule(self.status, target)
+            if target is ScheduleStatus.ACTIVE:
+                self.reason, self.consecutive_failures = None, 0
+            else:
+                self.reason, self.latest_when_stopped = data.get("reason"), self.latest
+
+    def _take(self, execution: Execution) -> None:
+        before, status = self.execution(execution.execution_id), execution.status
+        is_new = execution.number > self.latest
+        if is_new:
+            self.latest, self.skipping = execution.number, None
+        if status is ExecutionStatus.SKIPPED and before is None:
+            self.skipping = execution
+        # One that is skipped after all gives its place back.
+        started = bool(execution.started_at) - bool(before and before.started_at)
+        self.execution_count += started
+        if started > 0:
+            self.last_run_at = execution.started_at
+        others = [it for it in self.open if it is not before]
+        self.open = tuple(others if status.ended else sorted([*others, execution], key=lambda it: it.number))
+        if status.ended and (is_new or before):
+            self.outcomes = {**self.outcomes, status: self.outcomes.get(status, 0) + 1}
+        if status.ended and status is not ExecutionStatus.SKIPPED:
+            self.last_status, self.last_duration_ms = status, execution.duration_ms
+            self.total_duration_ms += execution.duration_ms or 0
+            self.consecutive_failures = (
+                0 if status is ExecutionStatus.SUCCESS else self.consecutive_failures + 1
+            )

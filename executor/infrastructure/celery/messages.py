@@ -1,0 +1,94 @@
+"""The messages of schedules, as kombu keeps them in Redis, so that a script can send one with its record.
+
+Only this module knows kombu's format. A test compares it with what stock Celery sends.
+"""
+
+from base64 import b64encode
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+from uuid import uuid4
+
+from celery import Celery
+from kombu.transport.redis import Channel
+from pydantic_core import to_json
+
+from executor.application.looking.views import moment
+from executor.domain.schedule.execution import Execution, Work
+from executor.domain.schedule.state import Schedule
+from executor.domain.spec import Priority
+from executor.infrastructure.celery.inbox import stored_arguments
+from executor.infrastructure.celery.names import RUN_SCHEDULED_PLAN, control_queue
+from executor.infrastructure.celery.results import result_key
+
+# Celery's lowest. Its highest is what every message has by default, so a higher one goes to the queue's head.
+_LOW = 9
+
+
+class Messages:
+    def __init__(self, app: Celery, namespace: str, check_task_name: Callable[[str], object]) -> None:
+        self._app, self._control, self._check_task_name = app, control_queue(namespace), check_task_name
+
+    def of(self, schedule: Schedule, execution: Execution) -> dict[str, object]:
+        """As `save_schedules` takes it."""
+        spec, id = schedule.spec, execution.attempt_id
+        common = {"result_key": result_key(id), "ahead": spec.priority in (Priority.URGENT, Priority.HIGH)}
+        about: dict[str, Any] = {"argsrepr": f"schedule {spec.name}", "kwargsrepr": "{}"}
+        if execution.work is Work.PLAN or spec.task is None:
+            kwargs = {"execution_id": execution.execution_id, "retry_count": execution.retry_count}
+            request = id, RUN_SCHEDULED_PLAN, stored_arguments(kwargs)
+            return (
+                common
+                | self.build(id, RUN_SCHEDULED_PLAN, (), kwargs, self._control, **about)
+                | {"request": request}
+            )
+        try:
+            self._check_task_name(spec.task.name)
+        except ValueError as error:
+            common["refusal"] = str(error)
+        deadline = execution.deadline or 0
+        return common | self.build(
+            id,
+            spec.task.name,
+            spec.task.args,
+            spec.task.kwargs,
+            spec.task.queue,
+            priority=_LOW if spec.priority is Priority.LOW else 0,
+            headers={
+                "idempotency_key": execution.execution_id,
+                "schedule_id": schedule.id,
+                "scheduled_for": moment(execution.scheduled_for),
+                "payload": spec.payload,
+            },
+            expires=moment(deadline),
+            time_limit=(deadline - (execution.attempt_at or 0)) / 1000,
+            **about,
+        )
+
+    def build(
+        self,
+        id: str,
+        name: str,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        queue: str,
+        priority: int = 0,
+        headers: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> dict[str, object]:
+        """The Redis list, and what is pushed on it."""
+        task = self._app.amqp.as_task_v2(id, name, args, kwargs, **options)
+        message = {
+            "body": b64encode(to_json(task.body)),
+            "content-encoding": "utf-8",
+            "content-type": "application/json",
+            "headers": {**task.headers, **(headers or {})},
+            "properties": {
+                **task.properties,
+                "delivery_mode": 2,
+                "delivery_info": {"exchange": "", "routing_key": queue},
+                "priority": priority,
+                "body_encoding": "base64",
+                "delivery_tag": uuid4(),
+            },
+        }
+        return {"list": f"{queue}{Channel.sep}{priority}" if priority else queue, "body": to_json(message)}

@@ -1,0 +1,7 @@
+-- Reads schedules as of one moment.
+-- Input: ids, or identities. Result: see `found`.
+local ids = input.ids or {}
+for _, identity in ipairs(input.identities or {}) do
+  ids[#ids + 1] = call('HGET', key('schedules', 'identities'), identity) or nil
+end
+return found(ids)

@@ -1,0 +1,94 @@
+-- Writes schedules, each with its executions, events and statistics, and sends the messages of the attempts that
+-- have begun. So a firing is recorded and sent once, or neither, whenever its beat dies.
+-- Input: nonce (optional; to know this call again if it is sent twice), kept (how many executions), and savings:
+--   id, version (the one that was read), fire_at, look_at; and with a change, new_version, state, events, identity,
+--   indexes, owners, counts (these three as JSON), executions ({number, JSON} each), messages, has_plan, draft (the
+--   key of a new plan), deleted.
+-- Result: the ids of those that were left out because they have changed.
+local identities, stats, recount = key('schedules', 'identities'), key('schedules', 'stats'), key('schedules', 'recount')
+local recounted = tonumber(call('HGET', key('fleet'), 'recounted') or 0)
+
+local function set_due(zset, id, time)
+  if time then call('ZADD', key('schedules', zset), time, id) else call('ZREM', key('schedules', zset), id) end
+end
+
+local function reindex(id, order, before, after)
+  if before == after then return end
+  for _, index in ipairs(cjson.decode(before or '[]')) do call('ZREM', key('schedules', index), id) end
+  for _, index in ipairs(cjson.decode(after or '[]')) do call('ZADD', key('schedules', index), order, id) end
+end
+
+local function add_to_stats(it, order, counts, sign)
+  if not counts then return end
+  gather(stats, it.owners, counts, sign)
+  if order <= recounted then gather(recount, it.owners, counts, sign) end
+end
+
+-- A task that cannot be sent gets a result that says so. It must not fail the script, half way through.
+local function send(message)
+  local kind = call('TYPE', message.list).ok
+  local refusal = message.refusal or (kind ~= 'list' and kind ~= 'none' and 'its queue is a Redis ' .. kind)
+  if refusal then
+    local result = {status = 'REVOKED', result = {exc_type = 'NotSent', exc_message = refusal}}
+    call('SET', message.result_key, cjson.encode(result), 'PX', config.result_ttl)
+  else
+    call(message.ahead and 'RPUSH' or 'LPUSH', message.list, message.body)
+  end
+  if message.request then keep_request(message.request[1], message.request[2], message.request[3], now + config.in_transit) end
+end
+
+local function write(it, stored)
+  local schedule, history, plan = key('schedule', it.id), key('schedule', it.id, 'history'), key('schedule', it.id, 'plan')
+  local order = tonumber(stored[3] or serial())
+  to_feed('schedule', it.id, 'events', it.events)
+  reindex(it.id, order, stored[4], it.indexes or false)
+  if stored[5] ~= (it.counts or false) then
+    add_to_stats(it, order, stored[5], -1)
+    add_to_stats(it, order, it.counts, 1)
+  end
+  if it.deleted then
+    call('UNLINK', schedule, history, plan)
+    call('HDEL', identities, it.identity)
+    call('ZREM', key('schedules', 'ids'), it.id)
+    return
+  end
+
+  call('HSET', schedule, 'version', it.new_version, 'state', it.state, 'order', order, 'indexes', it.indexes,
+    'owners', it.owners, 'counts', it.counts)
+  if input.nonce then call('HSET', schedule, 'nonce', input.nonce) end
+  if it.version == 0 then
+    call('HSET', identities, it.identity, it.id)
+    call('ZADD', key('schedules', 'ids'), 0, it.id)
+  end
+  if it.draft then
+    call('RENAME', it.draft, plan)
+    call('PERSIST', plan)
+  elseif not it.has_plan then
+    call('UNLINK', plan)
+  end
+  for _, execution in ipairs(it.executions) do
+    call('ZREMRANGEBYSCORE', history, execution[1], execution[1])
+    call('ZADD', history, execution[1], execution[2])
+  end
+  call('ZREMRANGEBYRANK', history, 0, -input.kept - 1)
+  for _, message in ipairs(it.messages) do send(message) end
+end
+
+local outdated = {}
+for _, it in ipairs(input.savings) do
+  local stored = call('HMGET', key('schedule', it.id), 'version', 'nonce', 'order', 'indexes', 'counts')
+  local repeated = (input.nonce and stored[2] == input.nonce) or (it.deleted and not stored[1])
+  local current = tonumber(stored[1] or 0) == it.version
+    and (it.version > 0 or call('HEXISTS', identities, it.identity) == 0)
+    and (not it.draft or call('EXISTS', it.draft) == 1)
+  if current then
+    if it.events then write(it, stored) end
+    set_due('firings', it.id, it.fire_at)
+    set_due('looks', it.id, it.look_at)
+  else
+    if it.draft then call('UNLINK', it.draft) end
+    if not repeated then outdated[#outdated + 1] = it.id end
+  end
+end
+write_gathered()
+return outdated

@@ -1,0 +1,170 @@
+"""Schedules in the ledger."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from secrets import token_hex
+from typing import Any
+
+from pydantic_core import to_json
+
+from executor.application.schedules.describe import counts_of
+from executor.application.schedules.records import Found, Saving
+from executor.domain import limits
+from executor.domain.errors import ExecutorError, NewerFormat
+from executor.domain.events import Millis
+from executor.domain.schedule.execution import Execution
+from executor.domain.schedule.state import Schedule
+from executor.domain.spec import Priority
+from executor.infrastructure.ledger.codec import DATA, EVENTS, EXECUTION, SCHEDULE
+from executor.infrastructure.ledger.connection import Connection, chunks, chunks_by_size
+
+# The index of all schedules, and the owner of their statistics.
+_ALL = "all"
+_OWNERS = ("account", "source_module")
+_PAGE = 100
+_DRAFT_SECONDS = 600
+_POSTPONE_MILLIS = 10_000
+
+# The message that begins an execution's attempt, as `save_schedules` takes it.
+MessageOf = Callable[[Schedule, Execution], Mapping[str, object]]
+
+
+class RedisSchedules:
+    def __init__(self, connection: Connection, message_of: MessageOf) -> None:
+        self._connection, self._key, self._message_of = connection, connection.key, message_of
+
+    def read(self, ids: Sequence[str]) -> Found:
+        return self._found("read_schedules", ids=ids)
+
+    def identified(self, identities: Sequence[str]) -> Found:
+        parts = [self._found("read_schedules", identities=part) for part in chunks(identities, _PAGE)]
+        schedules = [it for part in parts for it in part.schedules]
+        unreadable = {id: error for part in parts for id, error in part.unreadable.items()}
+        return Found(parts[-1].now, schedules, unreadable, parts[-1].watched_since)
+
+    def take(self, *, firing: bool) -> Found:
+        return self._found("take_schedules", firing=firing)
+
+    def postpone(self, schedule_id: str, *, firing: bool) -> None:
+        later = {schedule_id: self._connection.now() + _POSTPONE_MILLIS}
+        with self._connection.redis() as client:
+            for due in ("looks", "firings") if firing else ("looks",):
+                client.zadd(self._key("schedules", due), later, xx=True, gt=True)
+
+    def starting_with(self, prefix: str) -> list[str]:
+        with self._connection.redis() as client:
+            return list(client.zrangebylex(self._key("schedules", "ids"), f"[{prefix}", f"({prefix}~", 0, 5))
+
+    def pages(self, labels: Mapping[str, str], due_by: Millis | None) -> Iterator[Found]:
+        return map(self.read, self._newest(labels) if due_by is None else self._soonest(due_by))
+
+    def plan(self, schedule_id: str) -> dict[str, Any] | None:
+        with self._connection.redis() as client:
+            stored = client.get(self._key("schedule", schedule_id, "plan"))
+        return stored and DATA.decode(stored)
+
+    def history(self, schedule_id: str, before: int | None, limit: int) -> list[Execution]:
+        key, top = self._key("schedule", schedule_id, "history"), "+inf" if before is None else f"({before}"
+        with self._connection.redis() as client:
+            return [EXECUTION.decode(it) for it in client.zrevrangebyscore(key, top, "-inf", 0, limit)]
+
+    def save(self, savings: Sequence[Saving], *, once: bool = True) -> set[str]:
+        outdated: set[str] = set()
+        options = {"nonce": token_hex(6) if once else None, "kept": limits.EXECUTIONS_KEPT}
+        for chunk in chunks_by_size(
+            map(self._encode, savings), _PAGE, lambda it: len(it.get("events", "")) * 2
+        ):
+            outdated.update(self._connection.run("save_schedules", savings=chunk, **options))
+        return outdated
+
+    def stats(self, owner: tuple[str, str] | None) -> dict[str, int]:
+        with self._connection.redis() as client:
+            return _sums(client.hget(self._key("schedules", "stats"), ":".join(owner or [_ALL])) or "{}")
+
+    def owners_stats(self) -> dict[tuple[str, str], dict[str, int]]:
+        with self._connection.redis() as client:
+            stored = client.hscan_iter(self._key("schedules", "stats"), count=1000)
+            return {owner.partition(":")[::2]: _sums(sums) for owner, sums in stored if owner != _ALL}
+
+    def recount(self) -> None:
+        while self._connection.run("recount_schedules"):
+            pass
+
+    def count(self, label: str, value: str) -> int:
+        with self._connection.redis() as client:
+            return int(client.zcard(self._key("schedules", label, value)))
+
+    def _newest(self, labels: Mapping[str, str]) -> Iterator[list[str]]:
+        """From the smallest of the labels' indexes."""
+        rarest = min(labels.items(), key=lambda label: self.count(*label), default=(_ALL,))
+        top = "+inf"
+        while True:
+            with self._connection.redis() as client:
+                page = client.zrevrangebyscore(self._key("schedules", *rarest), top, "-inf", 0, _PAGE, True)
+            yield [id for id, _ in page]
+            if len(page) < _PAGE:
+                return
+            top = f"({page[-1][1]}"
+
+    def _soonest(self, due_by: Millis) -> Iterator[list[str]]:
+        """The ids are read first, because each firing moves one."""
+        firings, ids = self._key("schedules", "firings"), dict[str, None]()
+        with self._connection.redis() as client:
+            due = client.zcount(firings, "-inf", f"({due_by + 1}")
+            for start in range(0, due, 10_000):
+                ids |= dict.fromkeys(client.zrange(firings, start, min(start + 10_000, due) - 1))
+        return chunks(ids, _PAGE)
+
+    def _found(self, script: str, /, **input: object) -> Found:
+        now, watched_since, next_in, stored = self._connection.run(script, **input)
+        schedules, unreadable = [], dict[str, Exception]()
+        for id, state in stored:
+            try:
+                schedules.append(SCHEDULE.decode(state))
+            except NewerFormat as error:
+                unreadable[id] = error
+            except (ValueError, LookupError, TypeError):
+                unreadable[id] = ExecutorError(f"What is stored at {self._key('schedule', id)} is damaged.")
+        return Found(now, schedules, unreadable, *(None if it < 0 else it for it in (watched_since, next_in)))
+
+    def _encode(self, saving: Saving) -> dict[str, Any]:
+        schedule = saving.schedule
+        entry: dict[str, Any] = {"id": schedule.id, "version": schedule.saved_version}
+        if schedule.unsaved:
+            owners = [_ALL, *(f"{name}:{value}" for name, value in schedule.labels if name in _OWNERS)]
+            entry |= {
+                "events": EVENTS.encode(schedule.unsaved),
+                "identity": schedule.spec.identity,
+                "owners": to_json(owners),
+            }
+        if schedule.deleted:
+            return entry | {"deleted": True}
+        if saving.fire_at is not None:
+            entry["fire_at"] = saving.fire_at + (schedule.spec.priority or Priority.NORMAL).rank / 10
+        if saving.look_at is not None:
+            entry["look_at"] = saving.look_at
+        if saving.plan is not None:
+            entry["draft"] = self._draft(saving.plan)
+        return entry | self._change(schedule) if schedule.unsaved else entry
+
+    def _change(self, schedule: Schedule) -> dict[str, Any]:
+        return {
+            "new_version": schedule.version,
+            "state": SCHEDULE.encode(schedule),
+            "indexes": to_json([_ALL, *map(":".join, schedule.labels)]),
+            "counts": to_json(counts_of(schedule)),
+            "executions": [(it.number, EXECUTION.encode(it)) for it in schedule.unsaved_executions],
+            "messages": [self._message_of(schedule, it) for it in schedule.unsent],
+            "has_plan": schedule.plan is not None,
+        }
+
+    def _draft(self, plan: dict[str, Any]) -> str:
+        """A plan with its tenants is too large to pass through a script."""
+        key = self._key("schedules", "draft", token_hex(8))
+        with self._connection.redis() as client:
+            client.set(key, DATA.encode(plan), ex=_DRAFT_SECONDS)
+        return key
+
+
+def _sums(stored: str) -> dict[str, int]:
+    return {counter: int(number) for counter, number in json.loads(stored).items()}

@@ -1,0 +1,201 @@
+"""The Python interface to schedules: `Client.schedules`."""
+
+import builtins
+import logging
+import re
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from typing import Any, overload
+
+from executor.application.looking.views import EventView
+from executor.application.ports import Ports
+from executor.application.schedules import look, manage, select
+from executor.application.schedules.check import Checks, check_schedules
+from executor.application.schedules.describe import describe_execution, describe_schedule
+from executor.application.schedules.manage import Decide
+from executor.application.schedules.views import ExecutionView, ScheduleStatsView, ScheduleView
+from executor.domain.errors import BadInput
+from executor.domain.schedule import control
+from executor.domain.schedule.state import Schedule
+from executor.domain.values import check_count
+from executor.infrastructure.files.plan import FilePath
+from executor.infrastructure.files.schedule import Specs, read_schedules
+from executor.settings import Settings
+from executor.wiring.checking import schedule_checks
+from executor.wiring.system import LazySystem, whoami
+
+log = logging.getLogger(__name__)
+_POLL_SECONDS = 0.1
+
+ScheduleViews = list[ScheduleView]
+
+
+class Schedules:
+    """A `schedule` argument is a schedule's id, a unique prefix of it, or a name that only one has."""
+
+    def __init__(self, settings: Settings, system: LazySystem) -> None:
+        self._settings, self._system = settings, system
+
+    @overload
+    def add(self, spec: Mapping[str, Any], *, encoding: str | None = None) -> ScheduleView: ...
+    @overload
+    def add(self, spec: FilePath, *, encoding: str | None = None) -> ScheduleView | ScheduleViews: ...
+    @overload
+    def add(self, spec: Sequence[Mapping[str, Any]], *, encoding: str | None = None) -> ScheduleViews: ...
+    def add(self, spec: Specs, *, encoding: str | None = None) -> ScheduleView | ScheduleViews:
+        """Create a schedule, or update the one with its identity. A list, or a file with one, gives a list.
+
+        Raises InvalidSchedule with every problem, and then stores none. `encoding` is that of tenant files.
+        """
+        sources, is_batch = read_schedules(spec, encoding)
+        checked = check_schedules(sources, self._checks)
+        added = self._describe(manage.put(self._ports, checked, whoami()))
+        for warning in dict.fromkeys(warning for source in sources for warning in source.warnings):
+            log.warning("Warning: %s", warning)
+        return added if is_batch else added[0]
+
+    def get(self, schedule: str) -> ScheduleView:
+        return self._describe([manage.get(self._ports, self._find(schedule))[0]])[0]
+
+    def list(
+        self,
+        *,
+        status: str | None = None,
+        tag: str | None = None,
+        name: str | None = None,
+        account: str | None = None,
+        source_module: str | None = None,
+        source_entity_id: object = None,
+        due_within: float | None = None,
+        limit: int = 100,
+    ) -> ScheduleViews:
+        """The newest first. With `due_within`, those due in so many seconds or overdue, the soonest first."""
+        labels = {"status": status, "tag": tag, "name": name, "account": account}
+        source = {"source_module": source_module, "source_entity_id": source_entity_id}
+        due_by = None if due_within is None else self._ports.plans.now() + round(due_within * 1000)
+        found = select.matching(self._ports, labels | source, due_by)
+        return self._describe(islice(found, check_count("limit", limit)))
+
+    def update(self, schedule: str, /, **changes: Any) -> ScheduleView:
+        """Change any keys but its identity and its plan. None puts one back to its default."""
+        return self._describe(
+            [manage.update(self._ports, self._find(schedule), changes, self._checks, whoami())]
+        )[0]
+
+    def pause(self, schedule: str, *, reason: str | None = None) -> ScheduleView:
+        """Once this returns nothing more starts, not even a retry. What is running goes on."""
+        return self._change(schedule, control.pause, reason)
+
+    def resume(self, schedule: str, *, reason: str | None = None) -> ScheduleView:
+        """Bring back a PAUSED or FAILED schedule, from its next firing."""
+        return self._change(schedule, control.resume, reason)
+
+    def complete(self, schedule: str, *, reason: str | None = None) -> ScheduleView:
+        return self._change(schedule, control.complete, reason)
+
+    def cancel(self, schedule: str, *, reason: str | None = None) -> ScheduleView:
+        return self._change(schedule, control.cancel, reason)
+
+    def delete(self, schedule: str, *, reason: str | None = None) -> ScheduleView:
+        """Remove it, with its history and its part of the statistics. Returns it as it last stood."""
+        return self._change(schedule, control.delete, reason)
+
+    def of_source(
+        self, source_module: str, source_entity_id: object, *, account: str | None = None
+    ) -> "SourceSchedules":
+        """All the schedules that a service keeps for one of its entities, to act on together."""
+        return SourceSchedules(self, select.source_of(source_module, source_entity_id, account))
+
+    def trigger(self, schedule: str, *, wait: bool = False, timeout: float | None = None) -> ExecutionView:
+        """Fire it now, even if it is paused; `overlap` applies.
+
+        With `wait`, return once the execution has ended, its plan needs a person, or `timeout` has passed.
+        """
+        system, schedule_id = self._system.get(), self._find(schedule)
+        plan = system.schedules.plan(schedule_id) if wait else None
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        with system.local_worker.available():
+            if plan:
+                system.provide_worker_for(plan)
+            execution = manage.trigger(system.ports, schedule_id, whoami())
+            while wait and not look.is_at_rest(system.ports, execution) and time.monotonic() < deadline:
+                time.sleep(_POLL_SECONDS)
+                execution = manage.refresh(system.ports, execution)
+        return describe_execution(execution)
+
+    def history(
+        self, schedule: str, *, limit: int = 100, before: str | None = None
+    ) -> builtins.list[ExecutionView]:
+        """The newest first. For the next page, give the last one's id as `before`."""
+        return look.history(self._ports, self._find(schedule), before, check_count("limit", limit))
+
+    def events(self, schedule: str, *, follow: bool = False) -> Iterator[EventView]:
+        """Those of its events that the feed still has."""
+        # Its id still serves once it has been deleted.
+        schedule_id = schedule if re.fullmatch(r"sch-[0-9a-f]{16}", str(schedule)) else self._find(schedule)
+        return self._system.get().history.of_schedule(schedule_id, follow)
+
+    def stats(
+        self, *, account: str | None = None, source_module: str | None = None, recalculate: bool = False
+    ) -> ScheduleStatsView:
+        """Of one account or one module; or of all schedules, with each account's and each module's."""
+        if account is not None and source_module is not None:
+            raise BadInput("Statistics are kept for an account or for a source module: give one of the two.")
+        if recalculate:
+            self._ports.schedules.recount()
+        return look.stats(self._ports, account, source_module)
+
+    def next(
+        self, cron: str, *, timezone: str = "UTC", after: datetime | str | None = None, count: int = 5
+    ) -> builtins.list[datetime]:
+        """An expression's next firings, in UTC. An `after` with no offset is in the zone."""
+        return look.next_firings(cron, timezone, after, count)
+
+    @property
+    def _ports(self) -> Ports:
+        return self._system.get().ports
+
+    @property
+    def _checks(self) -> Checks:
+        return schedule_checks(self._settings, self._system.fleet)
+
+    def _find(self, schedule: str) -> str:
+        return select.find(self._ports, schedule)
+
+    def _change(self, schedule: str, decide: Decide, reason: str | None) -> ScheduleView:
+        return self._describe([manage.change(self._ports, self._find(schedule), decide, whoami(), reason)])[0]
+
+    def _describe(self, schedules: Iterable[Schedule]) -> ScheduleViews:
+        has_beat = self._ports.schedules.read([]).watched_since is not None
+        return [describe_schedule(it, has_beat=has_beat) for it in schedules]
+
+
+@dataclass(frozen=True)
+class SourceSchedules:
+    """Each action passes over the schedules whose state does not allow it, and returns the others."""
+
+    _schedules: Schedules
+    _labels: Mapping[str, object]
+
+    def pause(self, *, reason: str | None = None) -> ScheduleViews:
+        return self._change(control.pause, reason)
+
+    def resume(self, *, reason: str | None = None) -> ScheduleViews:
+        return self._change(control.resume, reason)
+
+    def complete(self, *, reason: str | None = None) -> ScheduleViews:
+        return self._change(control.complete, reason)
+
+    def cancel(self, *, reason: str | None = None) -> ScheduleViews:
+        return self._change(control.cancel, reason)
+
+    def delete(self, *, reason: str | None = None) -> ScheduleViews:
+        """Unlike the others, it raises no NotFound if there is none."""
+        return self._change(control.delete, reason)
+
+    def _change(self, decide: Decide, reason: str | None) -> ScheduleViews:
+        all = self._schedules
+        return all._describe(manage.change_all(all._ports, self._labels, decide, whoami(), reason))

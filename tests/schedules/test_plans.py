@@ -1,0 +1,169 @@
+"""An execution and its plan. These tests play the workers' part."""
+
+from datetime import timedelta
+
+import pytest
+
+from executor.application.schedules.plans import PlanAttempt
+from executor.application.schedules.tick import tick
+from executor.wiring.checking import check
+from tests.ledger.conftest import Killed, probed
+from tests.schedules.conftest import YEARLY, messages
+from tests.support.plans import plan, stage
+from tests.support.target import Reply
+from tests.support.waiting import until
+
+AT_ONCE = {"max_retries": 2, "delay": 0}
+
+
+class Fleet:
+    def __init__(self, bench):
+        self.bench, self.client, self.schedules = bench, bench.client, bench.client.schedules
+
+    def fire(self, spec=None, **keys):
+        self.schedules.add(
+            {"name": "it", "cron": YEARLY, "plan": spec or plan(*probed("a", "b"), tenants=2), **keys}
+        )
+        return self.schedules.trigger("it")
+
+    def take(self):
+        """The attempts that have been sent since the last call."""
+        sent = messages(self.bench.redis, "executor.control")
+        self.bench.redis.delete("executor.control")
+        return [PlanAttempt(self.bench.ports, **it["body"][1]) for it in sent]
+
+    def check(self, source):
+        return check(source, {}, self.bench.system.settings, dict)
+
+    def until(self, *statuses):
+        def turn():
+            for attempt in self.take():
+                attempt.make(self.check)
+            self.bench.drain()
+            tick(self.bench.ports, firing=False)
+            return self.execution.status in statuses
+
+        until(turn)
+        return self.execution
+
+    def ended(self):
+        return self.until("SUCCESS", "FAILED", "TIMEOUT", "SKIPPED")
+
+    @property
+    def execution(self):
+        return self.schedules.history("it")[0]
+
+
+@pytest.fixture
+def fleet(bench):
+    return Fleet(bench)
+
+
+def test_a_plan_has_its_firing_and_its_schedules_priority(fleet, redis):
+    write = {
+        "type": "redis_write",
+        "key": "out",
+        "value": "{{ plan.version }} {{ firing.time }} {{ firing.payload.a }}",
+    }
+    spec = plan(stage("a", write), version="v{{ firing.date }}", priority="low")
+    at = fleet.fire(spec, payload={"a": "{{ 1 }}"}, priority="high", timezone="Etc/GMT-14").scheduled_for
+
+    ended = fleet.ended()
+
+    version = f"v{at + timedelta(hours=14):%Y-%m-%d}"
+    assert redis.get("out") == f"{version} {at:%Y-%m-%dT%H:%M:%SZ} {{{{ 1 }}}}"
+    assert (ended.status, ended.result) == ("SUCCESS", {"status": "COMPLETED", "counts": {"COMPLETED": 1}})
+    assert [(it.id, it.version, it.priority) for it in fleet.client.plans()] == [
+        (ended.plan_id, version, "high")
+    ]
+
+
+def test_tenants_from_a_url_are_read_at_each_firing_with_the_workers_secrets(fleet, target, monkeypatch):
+    source = {"url": f"{target.url}/?day={{{{ firing.date }}}}", "headers": {"X": '{{ secret("CMDB") }}'}}
+    target.on("/", Reply(503), Reply(200, ["a"]), Reply(200, ["a", "b"]))
+    fleet.fire({**plan(), "tenants": source}, retry=AT_ONCE)
+    assert target.requests() == []
+    monkeypatch.setenv("EXECUTOR_SECRET_CMDB", "token")
+
+    first = fleet.ended()
+    fleet.schedules.trigger("it")
+
+    assert (first.status, first.retry_count, fleet.ended().status) == ("SUCCESS", 1, "SUCCESS")
+    assert [it.total for it in fleet.client.plans()] == [2, 1]
+
+
+def test_a_retry_goes_on_with_the_same_plan_from_its_checkpoint(fleet, bench):
+    bench.fail("b", "t1")
+    fleet.fire(retry=AT_ONCE)
+
+    ended = fleet.ended()
+
+    assert (ended.status, ended.retry_count, len(fleet.client.plans())) == ("FAILED", 2, 1)
+    assert ended.error == f"plan {ended.plan_id} is PARTIAL_FAILED; 1 x BROKEN: broken"
+    assert (bench.ran("t0"), bench.ran("t1")) == (["a", "b"], ["a", "b", "b", "b"])
+
+
+@pytest.mark.parametrize(("action", "status", "runs"), [("rollback", "FAILED", 1), ("retry", "SUCCESS", 2)])
+def test_what_a_person_does_to_the_plan_between_attempts_stands(fleet, bench, action, status, runs):
+    bench.fail("b", "t1")
+    fleet.fire(retry={"delay": 0.5})
+    plan_id = fleet.until("RETRYING").plan_id
+    bench.probes.clear()
+
+    getattr(fleet.client, action)(plan_id)
+
+    assert (fleet.ended().status, bench.ran("t1").count("b")) == (status, runs)
+
+
+def test_a_plan_that_a_person_cancels_is_not_retried(fleet, bench):
+    bench.fail("a", "t0")
+    bench.once("b", lambda: fleet.client.cancel(fleet.execution.plan_id))
+    fleet.fire(plan(*probed("a", "b", "c"), tenants=2), retry=AT_ONCE)
+
+    ended = fleet.ended()
+
+    assert (ended.status, ended.retry_count, ended.result["status"]) == ("FAILED", 0, "CANCELLED")
+
+
+def test_an_attempt_that_is_cut_off_or_made_twice_makes_one_plan(fleet, bench, monkeypatch):
+    fleet.fire()
+    (attempt,) = fleet.take()
+    with monkeypatch.context() as patch:
+        patch.setattr("executor.application.schedules.plans.adopt", lambda *_: Killed.throw())
+        with pytest.raises(Killed):
+            attempt.make(fleet.check)
+    assert (bench.drain(), [it.status for it in fleet.client.plans()]) == ([], ["READY"])
+    fleet.schedules.add({"name": "it", "cron": YEARLY, "plan": plan()})
+
+    assert attempt.make(fleet.check) == attempt.make(fleet.check) == fleet.ended().plan_id
+    assert (attempt.make(fleet.check), bench.ran()) == (fleet.execution.plan_id, ["a", "b"])
+    assert [it.status for it in fleet.client.plans()] == ["COMPLETED"]
+
+
+@pytest.mark.parametrize("action", ["pause", "delete"])
+def test_a_plan_that_is_being_submitted_as_its_schedule_stops_touches_no_tenant(fleet, bench, action):
+    fleet.fire()
+    (attempt,) = fleet.take()
+
+    def slowly(source):
+        getattr(fleet.schedules, action)("it")
+        return fleet.check(source)
+
+    plan_id = attempt.make(slowly)
+    bench.drain()
+
+    assert (bench.status(plan_id), bench.ran()) == ("CANCELLED", [])
+
+
+def test_a_firing_that_no_worker_took_within_catch_up_is_never_run(clock, bench):
+    clock.add(cron="0 1 * * *", plan=plan(), max_executions=1)
+    clock.tick(3600)
+    (late,) = Fleet(bench).take()
+    clock.now = 7201
+
+    assert late.make(Fleet(bench).check) is None
+    assert (clock.story, clock.schedule.status, clock.schedule.execution_count) == (
+        "3600 SKIPPED",
+        "ACTIVE",
+        0,
+    )

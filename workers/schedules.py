@@ -1,0 +1,79 @@
+"""The Celery tasks by which services manage schedules, and the one that submits a schedule's plan."""
+
+from typing import Any
+
+from celery import Task
+
+from executor.application.checking.source import Source
+from executor.application.schedules import manage, select
+from executor.application.schedules.check import check_schedules
+from executor.application.schedules.manage import Decide
+from executor.application.schedules.plans import PlanAttempt
+from executor.domain.errors import BadInput
+from executor.domain.schedule import control
+from executor.domain.schedule.spec import IDENTITY
+from executor.domain.values import nearest, snake_keys
+from executor.infrastructure.celery import names
+from executor.infrastructure.celery.inbox import POISONED
+from executor.infrastructure.files.schedule import split_batch
+from executor.wiring.checking import check, schedule_checks
+from workers.requests import answering, control_task
+from workers.system import system
+
+
+@control_task(names.PUT_SCHEDULE)
+def put(self: Task, spec: Any) -> str | list[str]:
+    """Returns the schedule's id; for a list, a list of them."""
+    with answering(self, spec=spec) as by:
+        sources, is_batch = split_batch(Source(spec))
+        checked = check_schedules(sources, schedule_checks(system.settings, system.fleet))
+        ids = [it.id for it in manage.put(system.ports, checked, by)]
+        return ids if is_batch else ids[0]
+
+
+@control_task(names.PAUSE_SCHEDULE)
+def pause(self: Task, schedule: Any = None, **given: Any) -> list[str]:
+    return _change(self, control.pause, schedule, given)
+
+
+@control_task(names.RESUME_SCHEDULE)
+def resume(self: Task, schedule: Any = None, **given: Any) -> list[str]:
+    return _change(self, control.resume, schedule, given)
+
+
+@control_task(names.DELETE_SCHEDULE)
+def delete(self: Task, schedule: Any = None, **given: Any) -> list[str]:
+    return _change(self, control.delete, schedule, given)
+
+
+@control_task(names.RUN_SCHEDULED_PLAN)
+def run_plan(self: Task, execution_id: str, retry_count: int) -> str | None:
+    """Nobody waits for its answer, so it is sent again after any error."""
+    attempt, plan_id = PlanAttempt(system.ports, execution_id, retry_count), None
+    if system.inbox.keep(
+        self.request.id, self.name, {"execution_id": execution_id, "retry_count": retry_count}
+    ):
+        plan_id = attempt.make(lambda source: check(source, {}, system.settings, system.fleet))
+    else:
+        attempt.fail(POISONED, final=True)
+    system.inbox.forget(self.request.id)
+    return plan_id
+
+
+def _change(task: Task, decide: Decide, schedule: Any, given: dict[str, Any]) -> list[str]:
+    """Returns the ids. `schedule` is an id, a name, or a map such as the one that was put."""
+    with answering(task, schedule=schedule, **given) as by:
+        known, keys = (*IDENTITY, "reason"), snake_keys(given)
+        # A misspelt `account` must not widen the choice.
+        if unknown := keys.keys() - known:
+            raise BadInput(f"{min(unknown)!r} is not an argument; {nearest(min(unknown), known)}")
+        keys = snake_keys(schedule) | keys
+        name, account, module, entity, reason = map(keys.get, known)
+        reference = name if schedule is None or isinstance(schedule, dict) else schedule
+        if reference is name and (name is None or None not in (module, entity)):
+            labels = select.source_of(module, entity, account) | {"name": name}
+            return [it.id for it in manage.change_all(system.ports, labels, decide, by, reason)]
+        source = {"account": account, "source_module": module, "source_entity_id": entity}
+        return [
+            manage.change(system.ports, select.find(system.ports, reference, source), decide, by, reason).id
+        ]
