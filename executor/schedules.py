@@ -14,7 +14,7 @@ from executor.application.looking.views import EventView
 from executor.application.ports import Ports
 from executor.application.schedules import look, manage, select
 from executor.application.schedules.check import Checks, check_schedules
-from executor.application.schedules.describe import describe_execution, describe_schedule
+from executor.application.schedules.describe import describe_execution, describe_schedule, needs_of
 from executor.application.schedules.manage import Decide
 from executor.application.schedules.views import ExecutionView, ScheduleStatsView, ScheduleView
 from executor.domain.errors import BadInput
@@ -107,7 +107,8 @@ class Schedules:
         self, source_module: str, source_entity_id: object, *, account: str | None = None
     ) -> "SourceSchedules":
         """All the schedules that a service keeps for one of its entities, to act on together."""
-        return SourceSchedules(self, select.source_of(source_module, source_entity_id, account))
+        source = {"source_module": source_module, "source_entity_id": source_entity_id, "account": account}
+        return SourceSchedules(self, select.Choice(source))
 
     def trigger(self, schedule: str, *, wait: bool = False, timeout: float | None = None) -> ExecutionView:
         """Fire it now, even if it is paused; `overlap` applies.
@@ -121,7 +122,9 @@ class Schedules:
             if plan:
                 system.provide_worker_for(plan)
             execution = manage.trigger(system.ports, schedule_id, whoami())
-            while wait and not look.is_at_rest(system.ports, execution) and time.monotonic() < deadline:
+            while wait and not execution.status.ended and time.monotonic() < deadline:
+                if needs_of(system.ports, execution):
+                    break
                 time.sleep(_POLL_SECONDS)
                 execution = manage.refresh(system.ports, execution)
         return describe_execution(execution)
@@ -170,7 +173,7 @@ class Schedules:
 
     def _describe(self, schedules: Iterable[Schedule]) -> ScheduleViews:
         has_beat = self._ports.schedules.read([]).watched_since is not None
-        return [describe_schedule(it, has_beat=has_beat) for it in schedules]
+        return [describe_schedule(self._ports, it, has_beat=has_beat) for it in schedules]
 
 
 @dataclass(frozen=True)
@@ -178,7 +181,7 @@ class SourceSchedules:
     """Each action passes over the schedules whose state does not allow it, and returns the others."""
 
     _schedules: Schedules
-    _labels: Mapping[str, object]
+    _choice: select.Choice
 
     def pause(self, *, reason: str | None = None) -> ScheduleViews:
         return self._change(control.pause, reason)
@@ -198,4 +201,4 @@ class SourceSchedules:
 
     def _change(self, decide: Decide, reason: str | None) -> ScheduleViews:
         all = self._schedules
-        return all._describe(manage.change_all(all._ports, self._labels, decide, whoami(), reason))
+        return all._describe(manage.change_all(all._ports, self._choice, decide, whoami(), reason))

@@ -49,13 +49,13 @@ def delete(self: Task, schedule: Any = None, **given: Any) -> list[str]:
 @control_task(names.RUN_SCHEDULED_PLAN)
 def run_plan(self: Task, execution_id: str, retry_count: int) -> str | None:
     """Nobody waits for its answer, so it is sent again after any error."""
-    attempt, plan_id = PlanAttempt(system.ports, execution_id, retry_count), None
+    attempt = PlanAttempt(system.ports, execution_id, retry_count)
     if system.inbox.keep(
         self.request.id, self.name, {"execution_id": execution_id, "retry_count": retry_count}
     ):
         plan_id = attempt.make(lambda source: check(source, {}, system.settings, system.fleet))
     else:
-        attempt.fail(POISONED, final=True)
+        plan_id = attempt.fail(POISONED, final=True)
     system.inbox.forget(self.request.id)
     return plan_id
 
@@ -67,13 +67,16 @@ def _change(task: Task, decide: Decide, schedule: Any, given: dict[str, Any]) ->
         # A misspelt `account` must not widen the choice.
         if unknown := keys.keys() - known:
             raise BadInput(f"{min(unknown)!r} is not an argument; {nearest(min(unknown), known)}")
+        if not isinstance(schedule, dict | None):
+            if keys.keys() - {"reason"}:
+                raise BadInput("Give either a schedule's id or name, or the keywords that choose it.")
+            return [
+                manage.change(
+                    system.ports, select.find(system.ports, schedule), decide, by, keys.get("reason")
+                ).id
+            ]
         keys = snake_keys(schedule) | keys
-        name, account, module, entity, reason = map(keys.get, known)
-        reference = name if schedule is None or isinstance(schedule, dict) else schedule
-        if reference is name and (name is None or None not in (module, entity)):
-            labels = select.source_of(module, entity, account) | {"name": name}
-            return [it.id for it in manage.change_all(system.ports, labels, decide, by, reason)]
-        source = {"account": account, "source_module": module, "source_entity_id": entity}
-        return [
-            manage.change(system.ports, select.find(system.ports, reference, source), decide, by, reason).id
-        ]
+        choice = select.Choice(
+            {name: keys.get(name) for name in IDENTITY}, exact=keys.get("name") is not None
+        )
+        return [it.id for it in manage.change_all(system.ports, choice, decide, by, keys.get("reason"))]

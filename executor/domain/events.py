@@ -72,6 +72,7 @@ class EventType(StrEnum):
     SCHEDULE_QUEUED = "ScheduleTaskQueued"
     SCHEDULE_STARTED = "ScheduleTaskStarted"
     SCHEDULE_PLAN_SUBMITTED = "ScheduleTaskPlanSubmitted"
+    SCHEDULE_PLAN_RETRYING = "ScheduleTaskPlanRetrying"
     SCHEDULE_EXECUTED = "ScheduleTaskExecuted"
     SCHEDULE_FAILED = "ScheduleTaskFailed"
     SCHEDULE_SKIPPED = "ScheduleTaskSkipped"

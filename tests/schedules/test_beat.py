@@ -190,5 +190,8 @@ def test_a_service_with_only_celery_manages_its_schedules(client, redis_server, 
     ]:
         with pytest.raises(ValueError, match=cause):
             ask(action, **kwargs)
+    client.schedules.add({**spec, "account": "other"})
+    assert (ask("pause", spec), ask("delete", {"name": "morning"})) == ([morning], [])
+    assert len(ask("delete", **source, account="other")) == 1
     assert (ask("delete", **source), ask("delete", **source)) == ([morning], [])
     app.close()

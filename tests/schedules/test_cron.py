@@ -73,6 +73,8 @@ def test_days(cron, days):
         ("0 0 30,31 2 *", "UTC", "can never fire"),
         ("0 0 0 29 2 2027", "UTC", "February 2027 has no day 29"),
         ("*/20 2 ? 3 0#2", "America/New_York", "can never fire"),
+        ("* * 2 * 3 0L", "Europe/Berlin", "can never fire"),
+        ("0 9 * * 1 2027", "UTC", "are one moment"),
         ("0 0 * *", "UTC", "has 4 fields"),
         ("", "UTC", "has 0 fields"),
         ("0 0 * * 8", "UTC", "day of the week must be 0-7"),

@@ -1,6 +1,7 @@
 """Which firings run, and what becomes of them."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -124,15 +125,22 @@ def test_overlap(clock, overlap, meanwhile, then):
     assert clock.story == then
 
 
-def test_open_executions_and_history_are_bounded(clock, monkeypatch):
+def test_open_executions_are_bounded_and_so_is_the_history_of_those_that_have_ended(clock, monkeypatch):
     monkeypatch.setattr("executor.domain.limits.EXECUTIONS_KEPT", 50)
     clock.add(task=TASK, overlap="allow")
     clock.tick(130)
 
-    assert (len(clock.calls()), len(clock.executions)) == (100, 50)
+    assert (len(clock.calls()), len(clock.executions)) == (100, 101)
     assert clock.story.endswith("100 RUNNING, 101-130 SKIPPED")
     page = clock.schedules.history(clock.id, limit=2, before=clock.executions[-1].id)
     assert [offset(it.scheduled_for) for it in page] == [100, 99]
+
+    for call in range(100):
+        clock.answer(call=call)
+    clock.tick(131)
+    assert clock.executions[0].status == "SUCCESS"
+    clock.tick(132)
+    assert len(clock.executions) == 50
 
 
 def test_a_task_is_retried_with_back_off_and_keeps_its_key(clock):
@@ -201,6 +209,27 @@ def test_what_a_task_leaves_behind(clock, redis, stored, status, told):
     assert (it.status, told in f"{it.error} {it.result}") == (status, True)
 
 
+def test_a_time_out_stays_one_and_is_not_retried_long_after(clock):
+    clock.add(cron="0 1 1 * *", task=TASK, timeout=60)
+    clock.tick(3600)
+    clock.come_back(3 * 86_400)
+    clock.tick(3 * 86_400 + 6)
+
+    assert (clock.story, clock.executions[0].duration_ms, len(clock.calls())) == ("3600 TIMEOUT", 60_000, 1)
+
+
+def test_a_slow_tick_stops_before_it_would_count_as_downtime(clock, monkeypatch):
+    clock.schedules.add([{"name": name, "cron": "1 0 0 1 1 2030"} for name in "ab"])
+    readings = iter([0, 0, 1])
+    monkeypatch.setattr(
+        "executor.application.schedules.tick.time", SimpleNamespace(monotonic=readings.__next__)
+    )
+    clock.now = 1
+
+    assert tick(clock.ports, firing=True) == 0
+    assert (len(clock.schedules.list(status="COMPLETED")), len(clock.due(firing=True))) == (1, 1)
+
+
 def test_failures_in_a_row_fail_it_and_resume_does_not_replay_the_pause(clock):
     clock.add(task=TASK, retry=NO_RETRY, max_consecutive_failures=2)
     for second, status in enumerate(["FAILURE", "SUCCESS", "FAILURE", "FAILURE"], 1):
@@ -218,7 +247,7 @@ def test_failures_in_a_row_fail_it_and_resume_does_not_replay_the_pause(clock):
 
     assert clock.schedules.resume(clock.id).consecutive_failures == 0
     clock.run(10)
-    assert clock.story == "1 FAILED, 2 SUCCESS, 3 FAILED, 4 FAILED, 10 RUNNING"
+    assert clock.story == "1 FAILED, 2 SUCCESS, 3 FAILED, 4 FAILED, 5 SKIPPED, 10 RUNNING"
 
 
 def test_after_a_pause_nothing_begins_and_what_runs_is_followed(clock):
@@ -282,6 +311,7 @@ def test_priority_puts_a_task_ahead_of_its_queue_or_behind(clock, redis):
         clock.schedules.trigger(clock.id)
 
     assert [it["argsrepr"] for it in clock.calls()] == ["schedule high", "schedule normal"]
+    assert clock.calls()[0]["timelimit"] == [None, None]
     assert [it["properties"]["priority"] for it in messages(redis, "shop\x06\x169")] == [9]
 
 

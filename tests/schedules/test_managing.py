@@ -9,8 +9,8 @@ import pytest
 from celery import Celery
 
 from executor import BadInput, InvalidPlan, InvalidSchedule, NotFound, Refused
-from executor.application.schedules.describe import in_words
 from executor.application.schedules.tick import tick
+from executor.application.schedules.words import in_words
 from executor.domain.schedule.expression import parse
 from tests.schedules.conftest import EVERY_SECOND, TASK, YEARLY, messages, offset
 from tests.support.plans import plan, stage
@@ -89,7 +89,10 @@ def test_what_is_refused_names_its_cause(client):
         ("none.yaml", "cannot be read"),
         ([yearly("good"), yearly(cron="0 0 0 1 1 2020")], "last firing comes before now"),
         (yearly(cron="0 0 30,31 2 *"), "no such time"),
-        (yearly(start_date="2090-03-01", end_date="2090-04-01"), "after end_date"),
+        (yearly(start_date="2090-03-01", end_date="2090-04-01"), "end_date: it can never fire"),
+        (yearly(end_date="9999-12-31"), "leave the date out"),
+        (yearly(tags="a, b"), "as a list"),
+        ({"schedules": yearly()}, "must be a list"),
         (yearly(start_date="2090-03-01", end_date="2090-02-01"), "before start_date"),
         (yearly(start_date="01/02/2090"), "is not a date"),
         (yearly(plan=plan(), task=TASK), "not both"),
@@ -141,21 +144,38 @@ def test_adding_it_again_keeps_its_status_unless_it_says_otherwise_or_has_new_fi
     assert list(clock.schedules.events(clock.id))[-1].sequence == version
     assert status(cron="9 0 0 1 1 2030") == "ACTIVE"
     clock.schedules.cancel(clock.id, reason="no longer needed")
-    assert (status(cron="9 0 0 1 1 2030"), clock.schedule.reason) == ("CANCELLED", "no longer needed")
+    assert (status(cron="8 0 0 1 1 2030"), clock.schedule.reason) == ("CANCELLED", "no longer needed")
     with pytest.raises(Refused, match="CANCELLED"):
         clock.schedules.resume(clock.id)
+    assert status(enabled=True) == "ACTIVE"
 
 
-def test_an_update_loses_no_firing_that_is_due(clock):
-    clock.add(cron="*/2 * * * * *", tags="old", timeout=5)
+def test_a_plan_is_checked_against_its_payload_and_warned_of(client, caplog):
+    write = {"type": "redis_write", "key": "k", "value": "{{ firing.payload.x }}"}
+    spec = plan(stage("a", write), tenants={"url": "http://127.0.0.1/"}, vars={"day": "{{ firing.date }}"})
+    client.schedules.add(yearly(plan=spec, payload={"x": 1}))
+
+    assert [it.partition(" is ")[0] for it in caplog.messages] == ["Warning: plan: `vars`"]
+    assert client.schedules.update("it", payload={"x": 2}).payload == {"x": 2}
+    client.schedules.add(yearly(plan=plan(stage("a", write)), payload={"x": 1}))
+    with pytest.raises(InvalidSchedule, match="there is no 'x'"):
+        client.schedules.update("it", payload=None)
+
+
+def test_an_update_keeps_a_firing_that_is_due_unless_it_changes_the_cron(clock):
+    clock.add(tags="old", timeout=5)
     clock.now = 2
-    changed = clock.schedules.update(clock.id, cron=EVERY_SECOND, tags=["new"], timeout=None)
+    changed = clock.schedules.update(clock.id, end_date="2031-01-01", tags=["new"], timeout=None)
     clock.tick(2)
-    clock.now = 3
-    clock.schedules.update(clock.id, cron="*/5 * * * * *", end_date=datetime(2030, 1, 2, 9))
-    clock.run(5)
+    clock.now = 4
+    clock.schedules.update(clock.id, cron="*/3 * * * * *", end_date=datetime(2030, 1, 2, 9))
+    clock.run(6)
 
-    assert (changed.tags, changed.timeout, clock.story) == (["new"], None, "2 SUCCESS, 3 SKIPPED, 5 SUCCESS")
+    assert (changed.tags, changed.timeout, clock.story) == (
+        ["new"],
+        None,
+        "1 SUCCESS, 2 SUCCESS, 3-4 SKIPPED, 6 SUCCESS",
+    )
     assert offset(clock.schedules.update(clock.id, timezone="Asia/Tokyo").end_date) == 86_400
     for changes, cause in [({"name": "x"}, "cannot be updated"), ({"corn": None}, "did you mean 'cron'")]:
         with pytest.raises(BadInput, match=cause):
@@ -200,7 +220,7 @@ def test_a_service_acts_on_all_the_schedules_of_its_entity_and_a_delete_leaves_n
         client.schedules.of_source("m", None)
 
     client.schedules.delete(other.id)
-    assert sorted(redis.keys()) == ["executor:feed", "executor:fleet"]
+    assert [key for key in redis.scan_iter() if redis.ttl(key) < 0] == ["executor:fleet"]
 
 
 def test_statistics_are_kept_up_and_can_be_recalculated_while_things_happen(clock, client, redis):
@@ -287,6 +307,13 @@ def test_a_message_is_what_stock_celery_would_send(client, redis_server, redis, 
     ("cron", "words"),
     [
         ("*/90 * * * *", "Every hour"),
+        ("*/15 */5 * * *", "Every 15 minutes, at 00:00, 05:00, 10:00, 15:00, and 20:00"),
+        ("0 0 */2 * MON", "At 00:00, every 2 days from the 1st of each month, only on Monday"),
+        (
+            "0 0 1 */5 */3",
+            "At 00:00, on day 1 of the month, only on Sunday, Wednesday, and Saturday, "
+            "only in January, June, and November",
+        ),
         ("0 9 * * friL", "At 09:00, on the last Friday of the month"),
         ("0 9 LW * *", "At 09:00, on the last weekday of the month"),
         ("0 15 10 25 12 2027", "At 10:15, on day 25 of the month, only in December, only in 2027"),

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from executor.application.control import actions
 from executor.application.schedules.plans import PlanAttempt
 from executor.application.schedules.tick import tick
 from executor.wiring.checking import check
@@ -35,19 +36,26 @@ class Fleet:
     def check(self, source):
         return check(source, {}, self.bench.system.settings, dict)
 
-    def until(self, *statuses):
+    def ended(self):
         def turn():
             for attempt in self.take():
                 attempt.make(self.check)
             self.bench.drain()
             tick(self.bench.ports, firing=False)
-            return self.execution.status in statuses
+            return self.execution.status.ended
 
         until(turn)
         return self.execution
 
-    def ended(self):
-        return self.until("SUCCESS", "FAILED", "TIMEOUT", "SKIPPED")
+    def second_attempt(self, tenants=2):
+        """The first has failed, and its cause is mended."""
+        self.bench.fail("b")
+        self.fire(plan(*probed("a", "b"), tenants=tenants), retry={"max_retries": 1, "delay": 0})
+        self.take()[0].make(self.check)
+        self.bench.drain()
+        until(lambda: [tick(self.bench.ports, firing=False)] and self.execution.retry_count)
+        self.bench.probes.clear()
+        return self.take()[0]
 
     @property
     def execution(self):
@@ -105,12 +113,10 @@ def test_a_retry_goes_on_with_the_same_plan_from_its_checkpoint(fleet, bench):
 
 @pytest.mark.parametrize(("action", "status", "runs"), [("rollback", "FAILED", 1), ("retry", "SUCCESS", 2)])
 def test_what_a_person_does_to_the_plan_between_attempts_stands(fleet, bench, action, status, runs):
-    bench.fail("b", "t1")
-    fleet.fire(retry={"delay": 0.5})
-    plan_id = fleet.until("RETRYING").plan_id
-    bench.probes.clear()
+    attempt = fleet.second_attempt()
 
-    getattr(fleet.client, action)(plan_id)
+    getattr(fleet.client, action)(fleet.execution.plan_id)
+    attempt.make(fleet.check)
 
     assert (fleet.ended().status, bench.ran("t1").count("b")) == (status, runs)
 
@@ -153,6 +159,71 @@ def test_a_plan_that_is_being_submitted_as_its_schedule_stops_touches_no_tenant(
     bench.drain()
 
     assert (bench.status(plan_id), bench.ran()) == ("CANCELLED", [])
+
+
+def test_a_retry_that_is_cut_off_is_finished_and_followed_even_after_a_pause(fleet, bench, monkeypatch):
+    attempt, chunks = fleet.second_attempt(tenants=60), iter([actions.amend, lambda *_: Killed.throw()])
+    with monkeypatch.context() as patch:
+        patch.setattr(actions, "amend", lambda *arguments: next(chunks)(*arguments))
+        with pytest.raises(Killed):
+            attempt.make(fleet.check)
+    bench.drain()
+    fleet.schedules.pause("it")
+
+    attempt.make(fleet.check)
+
+    assert (fleet.ended().status, fleet.execution.result["counts"]) == ("SUCCESS", {"COMPLETED": 60})
+    assert bench.ran("t0") == bench.ran("t59") == ["a", "b", "b"]
+
+
+def test_a_retry_that_no_worker_had_begun_at_a_pause_is_not_made(fleet, bench):
+    attempt = fleet.second_attempt()
+    fleet.schedules.pause("it")
+
+    plan_id = attempt.make(fleet.check)
+
+    assert (bench.drain(), bench.status(plan_id), fleet.execution.status) == ([], "FAILED", "FAILED")
+
+
+def test_of_two_copies_of_a_request_the_one_that_gets_through_counts(fleet):
+    fleet.fire(retry={"delay": 600})
+    (attempt,) = fleet.take()
+
+    def slowly(source):
+        attempt.fail("its tenants' URL answered 503", final=False)
+        return fleet.check(source)
+
+    plan_id = attempt.make(slowly)
+
+    assert (fleet.ended().status, fleet.execution.plan_id, len(fleet.client.plans())) == (
+        "SUCCESS",
+        plan_id,
+        1,
+    )
+
+
+def test_a_trigger_that_redis_gets_again_after_a_worker_has_acted_counts_once(fleet, bench, monkeypatch):
+    connection = bench.system.connection
+    run = connection.run
+
+    def with_a_lost_answer(name, /, **input):
+        if name == "save_schedules" and input["savings"][0]["messages"]:
+            run(name, **input)
+            fleet.take()[0].make(fleet.check)
+        return run(name, **input)
+
+    monkeypatch.setattr(connection, "run", with_a_lost_answer)
+    fleet.fire(overlap="allow")
+
+    assert len(fleet.schedules.history("it")) == 1
+
+
+def test_a_schedule_says_that_its_plan_waits_for_a_person(fleet):
+    fleet.fire(plan(waves=[{"name": "all", "approve": True}]))
+    plan_id = fleet.take()[0].make(fleet.check)
+    fleet.bench.drain()
+
+    assert f"a person to approve wave all (plan {plan_id})" in fleet.schedules.get("it").waiting_for
 
 
 def test_a_firing_that_no_worker_took_within_catch_up_is_never_run(clock, bench):

@@ -14,7 +14,7 @@ from pydantic_core import from_json
 from executor.application.checking.data import TooLarge, plain_copy
 from executor.application.checking.source import Source
 from executor.application.checking.stages import StageCheck
-from executor.application.checking.templates import ONLY_SCHEDULED, TemplateCheck, reads_outputs
+from executor.application.checking.templates import ONLY_SCHEDULED, TemplateCheck, reads_outputs, templates_in
 from executor.application.checking.tenant_url import TenantUrl
 from executor.application.checking.tenants import check_tenants
 from executor.application.checking.waves import check_waves
@@ -82,6 +82,9 @@ def _check(
     written = json.dumps(data, sort_keys=True)
     _render_version(data, source)
     given = snake_keys(data)
+    for key in ("name", "vars") if source.firing else ():
+        if any("firing." in text for _, text in templates_in(given.get(key), ())):
+            source.warnings.append(f"`{key}` is never a template, so `firing` stays there as it is written")
 
     plan = PlanInfo("0" * 16, as_text(given.get("name")), as_text(given.get("version")))
     scope = scope_for(plan, _vars_in(given), {}, {}, None, source.firing)

@@ -23,5 +23,5 @@ def check_waves(specs: Sequence[WaveSpec], tenants: Sequence[Tenant], source: So
                     (*path, "where", name), f"no tenant has this field; {nearest(name, tenants[0])}"
                 )
     for wave in deal(specs, tenants)[0]:
-        if not wave.size:
+        if tenants and not wave.size:
             source.warnings.append(f"wave {wave.name} takes no tenant, so the next one waits for `approve`")

@@ -13,6 +13,7 @@ from executor.application.control.selection import Selection, find_wave
 from executor.application.ports import Ports
 from executor.application.records import Order, Outdated, PlanRecord, TaskRecord
 from executor.domain.errors import BadInput
+from executor.domain.events import Millis
 from executor.domain.model import explain
 from executor.domain.plan import control as plans
 from executor.domain.request import Action, Request, check_reason
@@ -67,6 +68,18 @@ def update(ports: Ports, plan_id: str, request: Request, given: Mapping[str, obj
     if "priority" in values:
         ports.plans.rerank(plan_id)
     follow_up(ports, plan_id, _HELP_SECONDS)
+
+
+def retry_failed_by(ports: Ports, selection: Selection, request: Request, time: Millis) -> None:
+    """Only Tasks that had failed by then, so that a repeat finishes the job and retries none twice."""
+    verdict = on_tasks(
+        ports,
+        selection,
+        request,
+        lambda it: it.task.status.ended and it.task.updated_at <= time and _failed(it),
+    )
+    if verdict.refusals and not verdict.accepted:
+        raise verdict.refusal()
 
 
 def revoke(ports: Ports, order: Order, request: Request) -> None:

@@ -1,29 +1,31 @@
 """Describes schedules, their executions and their statistics."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
-from functools import lru_cache
 from itertools import islice, takewhile
 
+from executor.application.looking.plans import describe_plan
 from executor.application.looking.views import moment
+from executor.application.ports import Ports
 from executor.application.schedules.views import ExecutionView, ScheduleStatsView, ScheduleView
+from executor.application.schedules.words import in_words
+from executor.domain.errors import NotFound
 from executor.domain.events import Millis
 from executor.domain.schedule.execution import Execution, Work, schedule_id_of
-from executor.domain.schedule.expression import Expression
 from executor.domain.schedule.state import Schedule
-from executor.domain.states import ExecutionStatus, ScheduleStatus
+from executor.domain.states import ExecutionStatus, PlanStatus, ScheduleStatus
 
 _NEXT_RUNS = 5
 _DURATION = "duration_ms"
-# A field's number of values, and the first of them.
-_SPANS = {"second": (60, 0), "minute": (60, 0), "hour": (24, 0), "day": (31, 1), "month": (12, 1)}
 
 
-def describe_schedule(schedule: Schedule, *, has_beat: bool) -> ScheduleView:
+def describe_schedule(ports: Ports, schedule: Schedule, *, has_beat: bool) -> ScheduleView:
     spec, next_runs = schedule.spec, [moment(it) for it in _next_runs(schedule)]
     waits = {
         "no beat is running": next_runs and not has_beat,
         "a worker to submit or retry its plan": any(it.awaits_worker for it in schedule.open),
+        **{what: True for it in schedule.open if (what := needs_of(ports, it))},
     }
     return ScheduleView(
         **dict(spec) | {"start_date": _moment(spec.starts), "end_date": _moment(spec.ends)},
@@ -45,6 +47,17 @@ def describe_schedule(schedule: Schedule, *, has_beat: bool) -> ScheduleView:
         created_at=moment(schedule.created_at),
         updated_at=moment(schedule.updated_at),
     )
+
+
+def needs_of(ports: Ports, execution: Execution) -> str | None:
+    """What its plan waits for, if that is a person."""
+    if execution.plan_id and not execution.status.ended:
+        with suppress(NotFound):
+            plan = describe_plan(ports, ports.plans.get(execution.plan_id))
+            # It is held only until its execution has it on record.
+            if plan.needs_person and plan.status is not PlanStatus.READY:
+                return f"{plan.waiting_for} (plan {plan.id})"
+    return None
 
 
 def describe_execution(execution: Execution) -> ExecutionView:
@@ -83,22 +96,6 @@ def describe_stats(counts: Mapping[str, int]) -> ScheduleStatsView:
         success_rate=outcomes[ExecutionStatus.SUCCESS] / ran if ran else None,
         mean_duration_ms=counts.get(_DURATION, 0) / ran if ran else None,
     )
-
-
-@lru_cache(maxsize=1024)
-def in_words(expression: Expression) -> str:
-    # It loads its translations as it is imported, and few commands need it.
-    from cron_descriptor import Options, get_description
-
-    fields = expression._asdict()
-    for name, (span, first) in _SPANS.items():
-        # `*/90` is not every 90 minutes: a step starts anew each hour.
-        if (step := fields[name].removeprefix("*/")) != fields[name] and step.isdigit() and int(step) >= span:
-            fields[name] = str(first)
-    fields["weekday"] = ",".join(it[1:] + "L" if it[0] == "L" else it for it in fields["weekday"].split(","))
-    fields["day"] = fields["day"].replace("31W", "LW")
-    options = Options(use_24hour_time_format=True, locale_code="en_US")
-    return str(get_description(" ".join(fields.values()), options))
 
 
 def _next_runs(schedule: Schedule) -> list[Millis]:

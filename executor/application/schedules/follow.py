@@ -41,17 +41,17 @@ def ask_plan(ports: Ports, plan_id: str, request: Request) -> None:
 
 
 def can_retry(record: PlanRecord) -> bool:
-    plan = record.plan
-    return plan.status.ended and not (plan.rolled_back or plan.was_cancelled) and record.tally.failed() > 0
+    return not (record.plan.rolled_back or record.plan.was_cancelled) and record.tally.failed() > 0
 
 
-def _overdue(execution: Execution, now: Millis) -> bool:
-    return execution.deadline is not None and now >= execution.deadline
+def _overdue(execution: Execution, now: Millis, why: str) -> Outcome | None:
+    deadline = execution.deadline
+    return Outcome(deadline, execution.result, why) if deadline and now >= deadline else None
 
 
 def _task_outcome(ports: Ports, execution: Execution, now: Millis) -> Outcome | None:
     if (ended := ports.results.outcome(execution.attempt_id)) is None:
-        return Outcome(now, error="no result came") if _overdue(execution, now) else None
+        return _overdue(execution, now, "no result came")
     error = ended.error and ended.error[: limits.REASON_LENGTH].encode(errors="replace").decode()
     return Outcome(ended.at or now, _kept(ended.result), error, ended.final)
 
@@ -63,9 +63,9 @@ def _kept(result: object) -> object:
 
 
 def _plan_outcome(ports: Ports, execution: Execution, now: Millis) -> Outcome | None:
-    overdue, by = _overdue(execution, now), asker(execution.execution_id)
+    overdue, by = _overdue(execution, now, "no worker took up its plan"), asker(execution.execution_id)
     if execution.plan_id is None:
-        return Outcome(now, error="no worker submitted its plan") if overdue else None
+        return overdue
     try:
         record = ports.plans.get(execution.plan_id)
     except NotFound:
@@ -78,9 +78,11 @@ def _plan_outcome(ports: Ports, execution: Execution, now: Millis) -> Outcome | 
         elif plan.status is PlanStatus.READY:
             ask_plan(ports, plan.id, Request(Action.START, by, now))
         return None
+    if execution.reopening:
+        return None
     if execution.awaits_worker and plan.ended_at <= (execution.attempt_at or 0) and can_retry(record):
         # This is still the end of the attempt before.
-        return Outcome(now, execution.result, "no worker retried its plan") if overdue else None
+        return overdue
     result = {"status": plan.status, "counts": shown_counts(record, plan.all_waves)}
     error = None if plan.status is PlanStatus.COMPLETED else _shortfall(record)
     return Outcome(plan.ended_at, result, error, final=not can_retry(record))

@@ -5,7 +5,6 @@ import time
 from datetime import datetime
 from itertools import islice
 
-from executor.application.looking.plans import describe_plan
 from executor.application.looking.views import moment
 from executor.application.ports import Ports
 from executor.application.schedules.describe import describe_execution, describe_stats
@@ -14,10 +13,8 @@ from executor.domain import limits
 from executor.domain.errors import BadInput
 from executor.domain.schedule.control import first_firing
 from executor.domain.schedule.cron import zone_name
-from executor.domain.schedule.execution import Execution
 from executor.domain.schedule.expression import parse
 from executor.domain.schedule.spec import Timing, check_date, instant
-from executor.domain.states import PlanStatus
 from executor.domain.values import check_count
 
 
@@ -29,18 +26,9 @@ def history(ports: Ports, schedule_id: str, before: str | None, limit: int) -> l
     return [describe_execution(it) for it in executions]
 
 
-def is_at_rest(ports: Ports, execution: Execution) -> bool:
-    """It has ended, or its plan waits for a person."""
-    if execution.status.ended or execution.plan_id is None:
-        return execution.status.ended
-    plan = describe_plan(ports, ports.plans.get(execution.plan_id))
-    # It is held only until its execution has it on record.
-    return plan.needs_person and plan.status is not PlanStatus.READY
-
-
 def stats(ports: Ports, account: str | None, source_module: str | None) -> ScheduleStatsView:
     if account is not None or source_module is not None:
-        owner = ("source_module", str(source_module)) if account is None else ("account", account)
+        owner = ("source_module", str(source_module)) if account is None else ("account", str(account))
         return describe_stats(ports.schedules.stats(owner))
     views = {
         owner: describe_stats(counts) for owner, counts in sorted(ports.schedules.owners_stats().items())

@@ -9,7 +9,7 @@ from executor.application.ports import Ports
 from executor.application.schedules.check import CheckedSchedule, Checks, check_schedules, raise_problems
 from executor.application.schedules.follow import follow
 from executor.application.schedules.records import Saving
-from executor.application.schedules.select import matching
+from executor.application.schedules.select import Choice
 from executor.domain.errors import BadInput, NotFound, Refused
 from executor.domain.events import Millis
 from executor.domain.request import POLICY, check_reason
@@ -36,7 +36,7 @@ def put(ports: Ports, batch: Sequence[CheckedSchedule], by: str) -> list[Schedul
             try:
                 savings.append(_put(existing.get(checked.spec.identity), checked, Asked(by, found.now)))
             except NeverFires as error:
-                checked.source.report(("cron",), str(error))
+                checked.source.report((error.key,), str(error))
         raise_problems([it.source for it in rest])
         outdated = ports.schedules.save([it for it in savings if it.schedule.unsaved])
         stored |= {it.schedule.spec.identity: it.schedule for it in savings if it.schedule.id not in outdated}
@@ -55,6 +55,8 @@ def update(ports: Ports, schedule_id: str, changes: Mapping[str, Any], checks: C
         if schedule.plan and given.get("task"):
             raise BadInput("The schedule has a plan. To give it a task in its place, add it again.")
         kept = {key: it for key, it in schedule.spec.model_dump(mode="json").items() if key not in given}
+        if schedule.plan and "payload" in given:  # Its templates may need what the payload had.
+            kept["plan"] = ports.schedules.plan(schedule.id)
         (checked,) = check_schedules([Source({**kept, **changes})], checks)
         control.update(schedule, checked.spec, schedule.plan, checked.enabled, asked)
 
@@ -76,15 +78,13 @@ def refresh(ports: Ports, execution: Execution) -> Execution:
     for found in ports.schedules.history(schedule_id, execution.number + 1, 1):
         if found.number == execution.number:
             return found
-    return execution
+    raise NotFound(f"Execution {execution.execution_id} has ended, and has left the history.")
 
 
-def change_all(
-    ports: Ports, labels: Mapping[str, object], decide: Decide, by: str, reason: object
-) -> list[Schedule]:
+def change_all(ports: Ports, choice: Choice, decide: Decide, by: str, reason: object) -> list[Schedule]:
     """Those that allow it. To delete none is no error, so that a service can repeat itself."""
     changed, refusal = [], None
-    for schedule_id in [it.id for it in matching(ports, labels)]:
+    for schedule_id in choice.ids(ports):
         try:
             changed.append(change(ports, schedule_id, decide, by, reason))
         except NotFound:
@@ -92,8 +92,7 @@ def change_all(
         except Refused as error:
             refusal = error
     if not changed and (refusal or decide is not control.delete):
-        named = ", ".join(f"{name} {value!r}" for name, value in labels.items() if value is not None)
-        raise refusal or NotFound(f"No schedule has {named}.")
+        raise refusal or NotFound(f"No schedule has {choice}.")
     return changed
 
 

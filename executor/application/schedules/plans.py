@@ -5,6 +5,7 @@ off anywhere.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 from executor.application.checking.plan import CheckedPlan
 from executor.application.checking.source import Source
@@ -18,8 +19,9 @@ from executor.application.submit import submit
 from executor.domain import limits
 from executor.domain.errors import BadInput, NotFound, Refused
 from executor.domain.events import Millis
+from executor.domain.plan import Plan
 from executor.domain.request import Action
-from executor.domain.schedule.attempts import Outcome, adopt, conclude, settle
+from executor.domain.schedule.attempts import Outcome, adopt, begin_reopening, conclude, settle
 from executor.domain.schedule.control import Asked
 from executor.domain.schedule.execution import Execution, schedule_id_of
 from executor.domain.schedule.state import Schedule
@@ -36,33 +38,41 @@ class PlanAttempt:
 
     def make(self, check: Check) -> str | None:
         """Returns the plan's id."""
-        schedule = self._change(lambda schedule, now: follow(self._ports, schedule, now))
-        if not schedule or not (execution := self._wanted(schedule)):
-            return self._withdraw(reopened=False)
-        try:
-            plan_id = self._retry(execution) or self._submit(schedule, execution, check)
-        except (BadInput, Refused) as error:
-            self.fail(str(error), final=execution.plan_id is not None)
-            return execution.plan_id
+        schedule = self._change(self._begin)
+        if schedule and (execution := self._wanted(schedule)):
+            try:
+                plan_id = self._retry(execution) or self._submit(schedule, execution, check)
+            except (BadInput, Refused) as error:
+                return self.fail(str(error), final=execution.plan_id is not None)
+            self._change(partial(self._hand_over, plan_id))
+            # This starts the plan, now that the execution answers for it.
+            self._change(partial(follow, self._ports))
+        return self._withdraw()
 
-        def hand_over(schedule: Schedule, now: Millis) -> None:
-            if wanted := self._wanted(schedule):
-                adopt(schedule, wanted, plan_id, now)
-
-        self._change(hand_over)
-        # This starts the plan, now that the execution answers for it.
-        self._change(lambda schedule, now: follow(self._ports, schedule, now))
-        return self._withdraw(reopened=execution.plan_id is not None)
-
-    def fail(self, why: str, *, final: bool) -> None:
+    def fail(self, why: str, *, final: bool) -> str | None:
         def decide(schedule: Schedule, now: Millis) -> None:
-            if execution := self._wanted(schedule):
+            if not (execution := self._wanted(schedule)):
+                return
+            if (plan := self._plan()) and (plan.ended_at or now + 1) > (execution.attempt_at or 0):
+                # It got some of the way, so the plan's own outcome decides.
+                adopt(schedule, execution, plan.id, now)
+            else:
                 error = " ".join(why.split())[: limits.REASON_LENGTH]
                 conclude(schedule, execution, Outcome(now, execution.result, error, final), now)
                 settle(schedule, now)
 
         self._change(decide)
-        self._withdraw(reopened=False)
+        return self._withdraw()
+
+    def _begin(self, schedule: Schedule, now: Millis) -> None:
+        follow(self._ports, schedule, now)
+        if (execution := self._wanted(schedule)) and execution.plan_id:
+            begin_reopening(schedule, execution, now)
+
+    def _hand_over(self, plan_id: str, schedule: Schedule, now: Millis) -> None:
+        execution = schedule.execution(self._id)
+        if execution and (execution.plan_id is None or self._wanted(schedule)):
+            adopt(schedule, execution, plan_id, now)
 
     def _wanted(self, schedule: Schedule) -> Execution | None:
         it = schedule.execution(self._id)
@@ -82,25 +92,26 @@ class PlanAttempt:
         return submit(self._ports, checked, self._key, self._by, hold=True)
 
     def _retry(self, execution: Execution) -> str | None:
-        if execution.plan_id:
-            record = self._ports.plans.get(execution.plan_id)
-            # If it has ended since this attempt began, the retry has been made.
-            if can_retry(record) and (record.plan.ended_at or 0) <= (execution.attempt_at or 0):
-                reason = f"retry {execution.retry_count} of execution {self._id}"
-                request = actions.ask(self._ports, Action.RETRY, self._by, reason)
-                actions.act(self._ports, select(self._ports, execution.plan_id), request)
-        return execution.plan_id
-
-    def _withdraw(self, *, reopened: bool) -> str | None:
-        """Cancel a plan that was submitted or reopened for an execution that has ended meanwhile."""
-        if not (keyed := self._ports.plans.keyed(self._key)):
-            return None
-        plan_id, found = keyed[0], self._ports.schedules.read([schedule_id_of(self._id)])
-        wanted = any(schedule.execution(self._id) for schedule in found.schedules)
-        if not wanted and (reopened or self._ports.plans.get(plan_id).plan.status is PlanStatus.READY):
-            reason = f"execution {self._id} had ended"
-            ask_plan(self._ports, plan_id, actions.ask(self._ports, Action.CANCEL, self._by, reason))
+        if (plan_id := execution.plan_id) and can_retry(self._ports.plans.get(plan_id)):
+            reason = f"retry {execution.retry_count} of execution {self._id}"
+            request = actions.ask(self._ports, Action.RETRY, self._by, reason)
+            actions.retry_failed_by(
+                self._ports, select(self._ports, plan_id), request, execution.attempt_at or 0
+            )
         return plan_id
+
+    def _withdraw(self) -> str | None:
+        """Cancel a plan that is held for an execution that has ended meanwhile."""
+        found = self._ports.schedules.read([schedule_id_of(self._id)])
+        wanted = any(schedule.execution(self._id) for schedule in found.schedules)
+        if (plan := self._plan()) and plan.status is PlanStatus.READY and not wanted:
+            reason = f"execution {self._id} had ended"
+            ask_plan(self._ports, plan.id, actions.ask(self._ports, Action.CANCEL, self._by, reason))
+        return plan.id if plan else None
+
+    def _plan(self) -> Plan | None:
+        keyed = self._ports.plans.keyed(self._key)
+        return self._ports.plans.get(keyed[0]).plan if keyed else None
 
     def _change(self, decide: Callable[[Schedule, Millis], None]) -> Schedule | None:
         def at_its_time(schedule: Schedule, asked: Asked) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from itertools import islice
 
 from executor.application.ports import Ports
@@ -30,20 +31,39 @@ def matching(ports: Ports, wanted: Mapping[str, object], due_by: Millis | None =
         yield from (it for it in found.schedules if labels.items() <= set(it.labels))
 
 
-def source_of(module: object, entity: object, account: object) -> dict[str, object]:
-    """A part that is missing must not widen the choice to every entity."""
-    if module in (None, "") or entity in (None, ""):
-        raise BadInput("To choose schedules by their source, give both source_module and source_entity_id.")
-    return {"source_module": module, "source_entity_id": entity, "account": account}
+@dataclass(frozen=True)
+class Choice:
+    """The schedules of one entity. If it is `exact`, a part that is None fits only a schedule without it."""
+
+    source: Mapping[str, object]
+    exact: bool = False
+
+    def __post_init__(self) -> None:
+        # A part that is missing must not widen the choice to every entity.
+        if not self.exact and any(
+            self.source.get(it) in (None, "") for it in ("source_module", "source_entity_id")
+        ):
+            raise BadInput(
+                "To choose schedules by their source, give both source_module and source_entity_id."
+            )
+
+    def __str__(self) -> str:
+        return "just " * self.exact + ", ".join(
+            f"{name} {str(it)!r}" for name, it in self.source.items() if it is not None
+        )
+
+    def ids(self, ports: Ports) -> list[str]:
+        absent = [name for name, value in self.source.items() if self.exact and value is None]
+        return [it.id for it in matching(ports, self.source) if not any(map(it.spec.source.get, absent))]
 
 
-def find(ports: Ports, reference: object, source: Mapping[str, object] | None = None) -> str:
+def find(ports: Ports, reference: object) -> str:
     """The id of the one schedule with this id, this name, or this start of an id."""
     if not isinstance(reference, str):
         raise BadInput(f"Name a schedule by its id or name, not by a {type(reference).__name__}.")
     ids = ports.schedules.starting_with(reference) if len(reference) >= _SHORTEST_PREFIX else []
     if reference not in ids:
-        named = islice(matching(ports, {**(source or {}), "name": reference}), _NAMED)
+        named = islice(matching(ports, {"name": reference}), _NAMED)
         ids = [it.id for it in named] or ids
     if not ids:
         raise NotFound(f"There is no schedule {reference!r}.")

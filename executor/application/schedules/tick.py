@@ -1,6 +1,7 @@
 """A beat's turn, and a worker's: any number may take one at once, as a version guards each save."""
 
 import logging
+import time
 from dataclasses import replace
 
 from executor.application.ports import Ports
@@ -16,6 +17,8 @@ from executor.domain.schedule.state import Schedule
 log = logging.getLogger(__name__)
 # How soon to look again whether the next of the missed firings may run.
 _TURN_MILLIS = 100
+# A long silence would count as downtime. What a tick leaves is still due at the next.
+_LONGEST_SECONDS = 0.5
 
 
 def tick(ports: Ports, *, firing: bool) -> float | None:
@@ -25,7 +28,10 @@ def tick(ports: Ports, *, firing: bool) -> float | None:
     """
     found = ports.schedules.take(firing=firing)
     savings, broken = [], dict(found.unreadable)
+    deadline = time.monotonic() + _LONGEST_SECONDS
     for schedule in found.schedules:
+        if time.monotonic() > deadline:
+            break
         try:
             savings.append(_tend(ports, schedule, found.now, found.watched_since if firing else None))
         except Unreachable:

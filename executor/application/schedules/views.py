@@ -60,7 +60,7 @@ class ExecutionView(View):
     status: ExecutionStatus
     scheduled_for: datetime
     manual: bool
-    # Of a run that was skipped: its last firing, and how many it has (null past 1,000).
+    # Of a run that was skipped: its last firing, and how many it has (null if too many to count).
     scheduled_until: datetime | None
     firings: int | None
     started_at: datetime | None

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from executor.application.schedules.describe import in_words
 from executor.application.schedules.views import ScheduleStatsView
+from executor.application.schedules.words import in_words
 from executor.cli import options
 from executor.cli.output import print_json, print_table, stderr, stdout
 from executor.cli.schedule.options import Account, Entity, Limit, Module, Schedule

@@ -36,7 +36,10 @@ def add(
 ) -> None:
     """Create schedules, or update those with the same identity. Their plan and tenant files are copied."""
     if Settings.load().redis_url == MEMORY_URL:
-        raise BadInput("On memory:// the schedule would be lost as this command ends. Use a real Redis.")
+        raise BadInput(
+            "On memory:// the schedule would be lost as this command ends. Use a real Redis, "
+            "or the address that `executor up` prints."
+        )
     with Client() as client:
         added = client.schedules.add(file, encoding=encoding)
     report(added, json)
@@ -140,7 +143,10 @@ def trigger(
     """Fire a schedule now, even a paused one. If `overlap` skips it, this exits 6."""
     with Client() as client:
         execution = client.schedules.trigger(schedule, wait=wait, timeout=timeout)
-        stuck = wait and execution.plan_id and client.status(execution.plan_id).needs_person
+        plan = client.status(execution.plan_id) if execution.plan_id and not execution.status.ended else None
+    stuck = plan if plan and plan.needs_person else None
+    if stuck:
+        stderr.print(printable(f"It waits for {stuck.waiting_for}. Next: executor status {stuck.id}"))
     if json:
         print_json(execution)
     else:

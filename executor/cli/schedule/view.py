@@ -8,6 +8,7 @@ from rich.text import Text
 
 from executor.application.schedules.views import ExecutionView, ScheduleView
 from executor.cli.output import clock, print_json, print_table, printable, stdout, styled, warn
+from executor.domain import limits
 from executor.domain.states import ScheduleStatus
 from executor.domain.values import as_text, format_duration
 
@@ -68,11 +69,12 @@ def print_executions(executions: Iterable[ExecutionView]) -> None:
 def _details(it: ExecutionView) -> Iterator[str | None]:
     yield "triggered" * it.manual
     if it.scheduled_until and it.scheduled_until > it.scheduled_for:
-        yield f"{f'{it.firings:,}' if it.firings else 'over 1,000'} firings, to {clock(it.scheduled_until)}"
+        count = f"{it.firings:,}" if it.firings else f"over {limits.SKIPS_COUNTED}"
+        yield f"{count} firings, to {clock(it.scheduled_until)}"
     if it.next_retry_at:
         yield f"again at {clock(it.next_retry_at)}"
     if it.error:
-        yield it.error
+        yield _short(it.error)
     elif it.plan_id:
         yield f"plan {it.plan_id}"
     elif it.result is not None:

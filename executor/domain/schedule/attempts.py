@@ -6,6 +6,7 @@ from typing import Any
 from executor.domain.events import EventType, Millis
 from executor.domain.request import POLICY
 from executor.domain.schedule.execution import Execution, Work
+from executor.domain.schedule.skips import skip_until
 from executor.domain.schedule.spec import Overlap
 from executor.domain.schedule.state import Schedule
 from executor.domain.states import ExecutionStatus, ScheduleStatus
@@ -16,6 +17,7 @@ TASK_TIMEOUT = 3600
 # However short `catch_up` is, a busy worker has this long to submit a plan.
 _LEAST_PATIENCE = 60
 _SOONEST_LOOK, _LATEST_LOOK = 200, 5000
+_FAILED = "the schedule failed"
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,17 @@ def start(schedule: Schedule, execution: Execution, now: Millis, **data: Any) ->
         _attempt(schedule, execution, now, **data)
 
 
+def begin_reopening(schedule: Schedule, execution: Execution, now: Millis) -> None:
+    if not execution.reopening:
+        schedule.record(EventType.SCHEDULE_PLAN_RETRYING, now, **replace(execution, reopening=True).data)
+
+
 def adopt(schedule: Schedule, execution: Execution, plan_id: str, now: Millis) -> None:
     """A worker has submitted or retried its plan."""
-    adopted = replace(execution, plan_id=plan_id, awaits_worker=False)
+    if execution.status is ExecutionStatus.RETRYING:
+        # One copy of the request failed, and another got through after all.
+        execution = _attempt(schedule, replace(execution, retry_count=execution.retry_count + 1), now)
+    adopted = replace(execution, plan_id=plan_id, awaits_worker=False, reopening=False)
     schedule.record(EventType.SCHEDULE_PLAN_SUBMITTED, now, **adopted.data)
 
 
@@ -62,6 +72,8 @@ def conclude(schedule: Schedule, execution: Execution, outcome: Outcome, now: Mi
         result=outcome.result,
         error=error,
         awaits_worker=False,
+        reopening=False,
+        timed_out=status is ExecutionStatus.TIMEOUT,
         deadline=None,
     )
     if error is None or final or not _may_retry(schedule, execution):
@@ -78,7 +90,7 @@ def settle(schedule: Schedule, now: Millis) -> None:
     """Start the retries and the queued executions whose turn it is, and complete a schedule that is done."""
     patience = max(schedule.spec.catch_up, _LEAST_PATIENCE)
     for execution_id in [it.execution_id for it in schedule.open]:
-        if (execution := schedule.execution(execution_id)) is None:
+        if (execution := schedule.execution(execution_id)) is None or execution.reopening:
             continue
         waited = (now - (execution.attempt_at or now)) / 1000
         retrying = execution.status is ExecutionStatus.RETRYING
@@ -98,7 +110,9 @@ def settle(schedule: Schedule, now: Millis) -> None:
 def drop_waiting(schedule: Schedule, now: Millis, why: str) -> None:
     """Nothing more begins. What is under way goes on, and is followed to its end."""
     for execution in schedule.open:
-        if execution.status is not ExecutionStatus.RUNNING or execution.awaits_worker:
+        if execution.status is not ExecutionStatus.RUNNING or (
+            execution.awaits_worker and not execution.reopening
+        ):
             _drop(schedule, execution, now, why, may_fail=False)
 
 
@@ -113,7 +127,7 @@ def next_look(schedule: Schedule, now: Millis) -> Millis | None:
     return min(times, default=None)
 
 
-def _attempt(schedule: Schedule, execution: Execution, now: Millis, **data: Any) -> None:
+def _attempt(schedule: Schedule, execution: Execution, now: Millis, **data: Any) -> Execution:
     timeout = schedule.spec.timeout or (TASK_TIMEOUT if execution.work is Work.TASK else None)
     running = replace(
         execution,
@@ -124,6 +138,7 @@ def _attempt(schedule: Schedule, execution: Execution, now: Millis, **data: Any)
         awaits_worker=execution.work is Work.PLAN,
     )
     schedule.record(EventType.SCHEDULE_STARTED, now, **running.data, **data)
+    return running
 
 
 def _may_retry(schedule: Schedule, execution: Execution) -> bool:
@@ -145,7 +160,8 @@ def _drop(schedule: Schedule, execution: Execution, now: Millis, why: str, *, ma
     else:
         took = now - (execution.started_at or now) if dropped.duration_ms is None else dropped.duration_ms
         error = f"{execution.error} (not retried: {why})"
-        failed = replace(dropped, status=ExecutionStatus.FAILED, duration_ms=took, error=error)
+        status = ExecutionStatus.TIMEOUT if execution.timed_out else ExecutionStatus.FAILED
+        failed = replace(dropped, status=status, duration_ms=took, error=error)
         _end(schedule, failed, now, may_fail=may_fail)
 
 
@@ -156,13 +172,14 @@ def _end(
     most = schedule.spec.max_consecutive_failures
     fails = may_fail and most is not None and failures >= most and schedule.status is ScheduleStatus.ACTIVE
     if fails:
+        skip_until(schedule, now + 1, now, _FAILED)
         data |= {
             "schedule_status": ScheduleStatus.FAILED,
             "reason": f"max_consecutive_failures ({most}) was reached",
         }
     _report(schedule, execution, now, consecutive_failures=failures, **data)
     if fails:
-        drop_waiting(schedule, now, "the schedule failed")
+        drop_waiting(schedule, now, _FAILED)
 
 
 def _report(schedule: Schedule, execution: Execution, now: Millis, **data: Any) -> None:

@@ -6,7 +6,8 @@ from typing import Any, NoReturn
 from executor.domain.errors import BadInput, Refused
 from executor.domain.events import EventType, Millis
 from executor.domain.schedule.attempts import drop_waiting, settle
-from executor.domain.schedule.firing import execute, skip_until
+from executor.domain.schedule.firing import execute
+from executor.domain.schedule.skips import skip_until
 from executor.domain.schedule.spec import ScheduleSpec, Timing
 from executor.domain.schedule.state import PlanCopy, Schedule
 from executor.domain.states import SCHEDULE_TRANSITIONS, ScheduleStatus
@@ -24,18 +25,22 @@ class Asked:
 
 
 class NeverFires(BadInput):
-    """The timing has no firing ahead."""
+    """The timing has no firing ahead, because of this key."""
+
+    def __init__(self, why: str, key: str = "cron") -> None:
+        super().__init__(f"it can never fire: {why}")
+        self.key = key
 
 
 def first_firing(timing: Timing, after: Millis) -> Millis:
     if (firing := timing.firing_after(after)) is not None:
         return firing
     if timing.firings.after(max(after, (timing.starts or 0) - 1)) is not None:
-        raise NeverFires(f"it can never fire: its first firing would come after end_date, {timing.end_date}")
+        raise NeverFires(f"its first firing would come after end_date, {timing.end_date}", "end_date")
     if timing.firings.has_years and timing.firings.after(0) is not None:
         begins = "start_date" if (timing.starts or 0) > after else "now"
-        raise NeverFires(f"it can never fire: in {timing.timezone}, its last firing comes before {begins}")
-    raise NeverFires(f"it can never fire: the calendar and the clocks of {timing.timezone} have no such time")
+        raise NeverFires(f"in {timing.timezone}, its last firing comes before {begins}")
+    raise NeverFires(f"the calendar and the clocks of {timing.timezone} have no such time")
 
 
 def create(
@@ -52,7 +57,7 @@ def create(
 def update(
     schedule: Schedule, spec: ScheduleSpec, plan: PlanCopy | None, enabled: bool | None, asked: Asked
 ) -> None:
-    """It keeps its status unless `enabled` is given, or it had ended and now has firings again."""
+    """It keeps its status unless `enabled` is given, or it had completed and now has firings again."""
     before, retimed = schedule.spec, not spec.same_timing(schedule.spec)
     changed = [name for name, value in spec if value != getattr(before, name)] + ["plan"] * (
         plan != schedule.plan
@@ -64,10 +69,8 @@ def update(
             EventType.SCHEDULE_UPDATED, asked.at, **terms, changed=changed, next_firing=cursor, **asked.data
         )
     if schedule.status.ended:
-        wanted = (
-            enabled
-            or retimed
-            or ("max_executions" in changed and schedule.status is ScheduleStatus.COMPLETED)
+        wanted = enabled or (
+            schedule.status is ScheduleStatus.COMPLETED and (retimed or "max_executions" in changed)
         )
         if not wanted or schedule.used_up or spec.firing_after(asked.at) is None:
             return
@@ -117,9 +120,10 @@ def _terms(spec: ScheduleSpec, plan: PlanCopy | None) -> dict[str, Any]:
 
 
 def _cursor_under(schedule: Schedule, spec: ScheduleSpec, now: Millis) -> Millis | None:
-    """A firing that is due is kept if the new timing has it too, and is otherwise on record as skipped."""
-    since, due = max(now, schedule.updated_at), schedule.next_run
-    if due is not None and due <= now and spec.firing_after(due - 1) == due:
+    """Firings that are due stay so, unless the cron or the zone changes: then they are skipped."""
+    since, due, before = max(now, schedule.updated_at), schedule.next_run, schedule.spec
+    same_times = (spec.cron, spec.timezone) == (before.cron, before.timezone)
+    if same_times and due is not None and due <= now and spec.firing_after(due - 1) == due:
         return due
     if spec.same_timing(schedule.spec):
         return due or spec.firing_after(since)
@@ -158,5 +162,5 @@ def _leave_off(schedule: Schedule, now: Millis, why: str) -> None:
 def _refuse(schedule: Schedule, what: str) -> NoReturn:
     raise Refused(
         f"Schedule {schedule.id} is {schedule.status}, so it cannot {what}. "
-        "To bring it back, give it a new timing, or add it again with `enabled: true`."
+        "To bring it back, add it again with `enabled: true` and a firing ahead."
     )

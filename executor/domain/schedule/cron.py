@@ -13,7 +13,7 @@ from difflib import get_close_matches
 from functools import cache, lru_cache
 from zoneinfo import ZoneInfo, available_timezones
 
-from croniter import croniter
+from croniter import CroniterBadDateError, croniter
 
 from executor.domain.events import Millis
 from executor.domain.schedule.expression import parse
@@ -76,23 +76,31 @@ class Cron:
             # The clock is about to go back, to times that the walk began beyond.
             change = self._change(after, again)
             if found is None or found >= change:
-                repeated = datetime.fromtimestamp(change, self.zone).replace(tzinfo=None)
-                return self._walk(repeated - timedelta(seconds=1), change - 1)
+                return self._walk(self._just_before(change), change - 1)
         return found
 
     def _walk(self, start: datetime, after: int) -> int | None:
-        for wall in copy(self._walls).all_next(datetime, start.replace(tzinfo=None)):
-            if wall.year > start.year + _HORIZON_YEARS:
+        walls, wall = copy(self._walls), start.replace(tzinfo=None)
+        while wall.year <= start.year + _HORIZON_YEARS:
+            try:
+                wall = walls.get_next(datetime, wall)
+            except CroniterBadDateError:
                 break
-            if later := [second for second in self._instants(wall) if second > after]:
-                return later[0]
+            first, second = (int(wall.replace(tzinfo=self.zone, fold=fold).timestamp()) for fold in (0, 1))
+            if first > second:  # The clock skips it.
+                change = self._change(second, first)
+                if not self._follows_real_time:
+                    return change
+                wall = self._just_before(change)
+            elif first > after:
+                return first
+            elif second > after and self._follows_real_time:
+                return second
         return None
 
-    def _instants(self, wall: datetime) -> tuple[int, ...]:
-        first, second = (int(wall.replace(tzinfo=self.zone, fold=fold).timestamp()) for fold in (0, 1))
-        if first > second:  # The clock skips it.
-            return () if self._follows_real_time else (self._change(second, first),)
-        return (first, second) if self._follows_real_time else (first,)
+    def _just_before(self, change: int) -> datetime:
+        """A second before the time that the clock is set to."""
+        return datetime.fromtimestamp(change, self.zone).replace(tzinfo=None) - timedelta(seconds=1)
 
     def _change(self, before: int, after: int) -> int:
         """The second between these at which the zone's offset changes."""

@@ -37,6 +37,10 @@ class Execution:
     plan_id: str | None = None
     # No worker has submitted or retried its plan yet.
     awaits_worker: bool = False
+    # A worker has begun to retry its plan, which may be running again: the execution must stay open.
+    reopening: bool = False
+    # Of the last attempt that ended.
+    timed_out: bool = False
     result: Any = None
     # Why it failed or was skipped.
     error: str | None = None
@@ -53,16 +57,17 @@ class Execution:
     @property
     def data(self) -> dict[str, Any]:
         """As its events hold it."""
-        return {name: value for name, value in vars(self).items() if value is not None}
+        own = {name: value for name, value in vars(self).items() if value != _DEFAULTS[name]}
+        return own | {"retry_count": self.retry_count}
 
     @classmethod
     def read(cls, data: Mapping[str, Any]) -> Self:
-        own = {name: value for name, value in data.items() if name in _FIELDS}
+        own = {name: value for name, value in data.items() if name in _DEFAULTS}
         own["status"], own["work"] = ExecutionStatus(own["status"]), own.get("work") and Work(own["work"])
         return cls(**own)
 
 
-_FIELDS = {field.name for field in fields(Execution)}
+_DEFAULTS = {field.name: field.default for field in fields(Execution)}
 
 
 def schedule_id_of(execution_id: str) -> str:

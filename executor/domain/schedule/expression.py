@@ -92,6 +92,12 @@ def _seven_fields(text: str) -> list[str]:
         case [_, _, _, _, _]:
             return ["0", *fields, "*"]
         case [_, _, _, _, _, last] if re.match(r"\d{4}", last):
+            # Other crons read these six as five fields and a year.
+            if not all(map(str.isalnum, fields)):
+                raise ValueError(
+                    "six fields that end in a year are one moment (second minute hour day month year); "
+                    "for more, give seven: second minute hour day month weekday year"
+                )
             return [*fields[:-1], "*", last]
         case [_, _, _, _, _, _]:
             return [*fields, "*"]

@@ -1,13 +1,12 @@
 """Gives each firing that is due its execution: one that runs, waits in line, or says why it was skipped."""
 
-from dataclasses import replace
-from itertools import islice, takewhile
 from typing import Any
 
 from executor.domain import limits
 from executor.domain.events import EventType, Millis
 from executor.domain.schedule.attempts import start
 from executor.domain.schedule.execution import Execution
+from executor.domain.schedule.skips import last_before, skip, skip_until
 from executor.domain.schedule.spec import Missed, Overlap
 from executor.domain.schedule.state import Schedule
 from executor.domain.states import ExecutionStatus
@@ -15,7 +14,6 @@ from executor.domain.values import format_duration
 
 # Of one schedule, before the others have their turn.
 _FIRINGS_A_TURN = 20
-_COUNTED = 1000
 # With `catch_up: 0`, a firing that is on time must still run.
 _ON_TIME_SECONDS = 1
 
@@ -42,7 +40,7 @@ def execute(schedule: Schedule, due: Millis, now: Millis, *, manual: bool = Fals
     if _has_room(schedule):
         start(schedule, execution, now, **data)
     elif schedule.spec.overlap is Overlap.SKIP:
-        _skip(
+        skip(
             schedule,
             execution,
             due,
@@ -52,7 +50,7 @@ def execute(schedule: Schedule, due: Millis, now: Millis, *, manual: bool = Fals
             **data,
         )
     elif len(schedule.open) >= limits.OPEN_EXECUTIONS:
-        _skip(
+        skip(
             schedule,
             execution,
             due,
@@ -65,39 +63,15 @@ def execute(schedule: Schedule, due: Millis, now: Millis, *, manual: bool = Fals
         schedule.record(EventType.SCHEDULE_QUEUED, now, **execution.data, **data)
 
 
-def skip_until(schedule: Schedule, end: Millis, now: Millis, why: str) -> None:
-    """One record for all the firings before `end` that have none."""
-    if (first := schedule.next_run) is None or first >= end:
-        return
-    spec, last = schedule.spec, _last_before(schedule, end, first)
-    count = sum(1 for _ in islice(takewhile(last.__ge__, spec.firings.all_after(first - 1)), _COUNTED + 1))
-    execution = Execution(
-        execution_id=schedule.next_execution_id, status=ExecutionStatus.SKIPPED, scheduled_for=first
-    )
-    _skip(
-        schedule,
-        execution,
-        last,
-        count if count <= _COUNTED else None,
-        now,
-        why,
-        next_firing=spec.firing_after(last),
-    )
-
-
 def _skip_the_missed(schedule: Schedule, now: Millis, watched_since: Millis) -> None:
     spec, first, missed = schedule.spec, schedule.next_run, 0
     if first is not None and first < watched_since and spec.missed is not Missed.ALL:
-        missed = watched_since if spec.missed is Missed.SKIP else _last_before(schedule, watched_since, first)
+        missed = watched_since if spec.missed is Missed.SKIP else last_before(schedule, watched_since, first)
     too_old = now - round(max(spec.catch_up, _ON_TIME_SECONDS) * 1000)
     if missed >= too_old:
-        skip_until(schedule, missed, now, "missed: no beat was running")
+        skip_until(schedule, missed, now, "missed: beat or Redis was down")
     else:
         skip_until(schedule, too_old, now, f"missed: older than catch_up ({format_duration(spec.catch_up)})")
-
-
-def _last_before(schedule: Schedule, end: Millis, first: Millis) -> Millis:
-    return schedule.spec.firings.last_before(min(end, (schedule.spec.ends or end) + 1), first)
 
 
 def _has_room(schedule: Schedule) -> bool:
@@ -109,21 +83,3 @@ def _is_catching_up(schedule: Schedule, due: Millis, watched_since: Millis) -> b
     if schedule.spec.missed is not Missed.ALL or _has_room(schedule):
         return False
     return due < max(watched_since, *(it.started_at or 0 for it in schedule.open))
-
-
-def _skip(
-    schedule: Schedule,
-    execution: Execution,
-    last: Millis,
-    count: int | None,
-    now: Millis,
-    why: str,
-    **data: Any,
-) -> None:
-    run = schedule.skipping
-    if run and run.error == why and not (run.manual or execution.manual):
-        execution, count = run, run.firings and count and run.firings + count
-    skipped = replace(
-        execution, status=ExecutionStatus.SKIPPED, scheduled_until=last, firings=count, error=why
-    )
-    schedule.record(EventType.SCHEDULE_SKIPPED, now, **skipped.data, reason=why, **data)

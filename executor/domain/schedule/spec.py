@@ -34,9 +34,10 @@ def check_date(text: str) -> str:
     try:
         year = datetime.fromisoformat(text.strip()).year
     except ValueError:
-        year = 0
+        forms = "2027-03-01, 2027-03-01 09:30 or 2027-03-01T08:30:00Z"
+        raise ValueError(f"{text!r} is not a date; give {forms}") from None
     if year not in _YEARS:
-        raise ValueError(f"{text!r} is not a date; give 2027-03-01, 2027-03-01 09:30 or 2027-03-01T08:30:00Z")
+        raise ValueError(f"the year must be {_YEARS[0]}-{_YEARS[-1]}; for no limit, leave the date out")
     return text.strip()
 
 
@@ -47,6 +48,12 @@ def instant(text: str, timezone: str, time_of_day: time = time.min) -> Millis:
     except ValueError:
         moment = datetime.fromisoformat(text)
     return int(moment.replace(tzinfo=moment.tzinfo or ZoneInfo(timezone)).timestamp() * 1000)
+
+
+def _as_tags(value: object) -> object:
+    if isinstance(value, str) and "," in value:
+        raise ValueError(f"write several as a list: [{value}]")
+    return as_list(value)
 
 
 # Kept as it was written, so that it moves with the zone.
@@ -101,7 +108,7 @@ class ScheduleSpec(Timing):
     source_module: Name | None = None
     source_entity_id: Name | None = None
     description: Text | None = None
-    tags: Annotated[list[Name], BeforeValidator(as_list), Field(max_length=limits.TAGS)] = Field(
+    tags: Annotated[list[Name], BeforeValidator(_as_tags), Field(max_length=limits.TAGS)] = Field(
         default_factory=list
     )
     task: TaskSpec | None = None

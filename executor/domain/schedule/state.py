@@ -80,7 +80,11 @@ class Schedule(Aggregate):
     def unsent(self) -> list[Execution]:
         """Those whose attempt has just begun. Its message goes out with the save."""
         started = {it.data["execution_id"] for it in self.unsaved if it.type is EventType.SCHEDULE_STARTED}
-        return [it for it in self.open if it.execution_id in started]
+        return [
+            it
+            for it in self.open
+            if it.execution_id in started and (it.awaits_worker or it.work is Work.TASK)
+        ]
 
     def execution(self, execution_id: str) -> Execution | None:
         """If it is open."""

@@ -45,7 +45,6 @@ class Messages:
             self._check_task_name(spec.task.name)
         except ValueError as error:
             common["refusal"] = str(error)
-        deadline = execution.deadline or 0
         return common | self.build(
             id,
             spec.task.name,
@@ -59,8 +58,9 @@ class Messages:
                 "scheduled_for": moment(execution.scheduled_for),
                 "payload": spec.payload,
             },
-            expires=moment(deadline),
-            time_limit=(deadline - (execution.attempt_at or 0)) / 1000,
+            expires=moment(execution.deadline or 0),
+            # Given one, Celery ignores the limit that the task has of its own.
+            time_limit=spec.timeout,
             **about,
         )
 

@@ -42,6 +42,8 @@ def split_batch(whole: Source) -> tuple[list[Source], bool]:
     wrapped = isinstance(whole.data, dict) and [snake_case(str(key)) for key in whole.data] == ["schedules"]
     listed = snake_keys(whole.data)["schedules"] if wrapped else whole.data
     if not isinstance(listed, list | tuple):
+        if wrapped:
+            raise InvalidSchedule([Problem("must be a list", "schedules", *whole.locate(("schedules",)))])
         return [whole], False
     if len(listed) > limits.SCHEDULES_A_BATCH:
         raise InvalidSchedule(

@@ -70,11 +70,15 @@ class RedisSchedules:
 
     def save(self, savings: Sequence[Saving], *, once: bool = True) -> set[str]:
         outdated: set[str] = set()
-        options = {"nonce": token_hex(6) if once else None, "kept": limits.EXECUTIONS_KEPT}
         for chunk in chunks_by_size(
             map(self._encode, savings), _PAGE, lambda it: len(it.get("events", "")) * 2
         ):
-            outdated.update(self._connection.run("save_schedules", savings=chunk, **options))
+            receipt = self._key("schedules", "receipt", token_hex(8)) if once else None
+            outdated.update(
+                self._connection.run(
+                    "save_schedules", savings=chunk, receipt=receipt, kept=limits.EXECUTIONS_KEPT
+                )
+            )
         return outdated
 
     def stats(self, owner: tuple[str, str] | None) -> dict[str, int]:
@@ -154,6 +158,7 @@ class RedisSchedules:
             "indexes": to_json([_ALL, *map(":".join, schedule.labels)]),
             "counts": to_json(counts_of(schedule)),
             "executions": [(it.number, EXECUTION.encode(it)) for it in schedule.unsaved_executions],
+            "open": [it.number for it in schedule.open],
             "messages": [self._message_of(schedule, it) for it in schedule.unsent],
             "has_plan": schedule.plan is not None,
         }

@@ -1,10 +1,14 @@
 -- Writes schedules, each with its executions, events and statistics, and sends the messages of the attempts that
 -- have begun. So a firing is recorded and sent once, or neither, whenever its beat dies.
--- Input: nonce (optional; to know this call again if it is sent twice), kept (how many executions), and savings:
+-- Input: receipt (optional; a key by which to know this call if it is sent twice), kept (how many executions), and savings:
 --   id, version (the one that was read), fire_at, look_at; and with a change, new_version, state, events, identity,
---   indexes, owners, counts (these three as JSON), executions ({number, JSON} each), messages, has_plan, draft (the
---   key of a new plan), deleted.
+--   indexes, owners, counts (these three as JSON), executions ({number, JSON} each), open (their numbers), messages,
+--   has_plan, draft (the key of a new plan), deleted.
 -- Result: the ids of those that were left out because they have changed.
+local RECEIPT_MILLIS = 30000
+local answered = input.receipt and call('GET', input.receipt)
+if answered then return cjson.decode(answered) end
+
 local identities, stats, recount = key('schedules', 'identities'), key('schedules', 'stats'), key('schedules', 'recount')
 local recounted = tonumber(call('HGET', key('fleet'), 'recounted') or 0)
 
@@ -37,13 +41,28 @@ local function send(message)
   if message.request then keep_request(message.request[1], message.request[2], message.request[3], now + config.in_transit) end
 end
 
+-- An execution that is open, or has just ended, stays however old it is.
+local function add_to_history(history, it)
+  local spared = {}
+  for _, number in ipairs(it.open) do spared[number] = true end
+  for _, execution in ipairs(it.executions) do
+    spared[execution[1]] = true
+    call('ZREMRANGEBYSCORE', history, execution[1], execution[1])
+    call('ZADD', history, execution[1], execution[2])
+  end
+  local old = call('ZRANGE', history, 0, -input.kept - 1, 'WITHSCORES')
+  for at = 1, #old, 2 do
+    if not spared[tonumber(old[at + 1])] then call('ZREM', history, old[at]) end
+  end
+end
+
 local function write(it, stored)
   local schedule, history, plan = key('schedule', it.id), key('schedule', it.id, 'history'), key('schedule', it.id, 'plan')
-  local order = tonumber(stored[3] or serial())
+  local order = tonumber(stored[2] or serial())
   to_feed('schedule', it.id, 'events', it.events)
-  reindex(it.id, order, stored[4], it.indexes or false)
-  if stored[5] ~= (it.counts or false) then
-    add_to_stats(it, order, stored[5], -1)
+  reindex(it.id, order, stored[3], it.indexes or false)
+  if stored[4] ~= (it.counts or false) then
+    add_to_stats(it, order, stored[4], -1)
     add_to_stats(it, order, it.counts, 1)
   end
   if it.deleted then
@@ -55,7 +74,6 @@ local function write(it, stored)
 
   call('HSET', schedule, 'version', it.new_version, 'state', it.state, 'order', order, 'indexes', it.indexes,
     'owners', it.owners, 'counts', it.counts)
-  if input.nonce then call('HSET', schedule, 'nonce', input.nonce) end
   if it.version == 0 then
     call('HSET', identities, it.identity, it.id)
     call('ZADD', key('schedules', 'ids'), 0, it.id)
@@ -66,18 +84,13 @@ local function write(it, stored)
   elseif not it.has_plan then
     call('UNLINK', plan)
   end
-  for _, execution in ipairs(it.executions) do
-    call('ZREMRANGEBYSCORE', history, execution[1], execution[1])
-    call('ZADD', history, execution[1], execution[2])
-  end
-  call('ZREMRANGEBYRANK', history, 0, -input.kept - 1)
+  add_to_history(history, it)
   for _, message in ipairs(it.messages) do send(message) end
 end
 
 local outdated = {}
 for _, it in ipairs(input.savings) do
-  local stored = call('HMGET', key('schedule', it.id), 'version', 'nonce', 'order', 'indexes', 'counts')
-  local repeated = (input.nonce and stored[2] == input.nonce) or (it.deleted and not stored[1])
+  local stored = call('HMGET', key('schedule', it.id), 'version', 'order', 'indexes', 'counts')
   local current = tonumber(stored[1] or 0) == it.version
     and (it.version > 0 or call('HEXISTS', identities, it.identity) == 0)
     and (not it.draft or call('EXISTS', it.draft) == 1)
@@ -87,8 +100,9 @@ for _, it in ipairs(input.savings) do
     set_due('looks', it.id, it.look_at)
   else
     if it.draft then call('UNLINK', it.draft) end
-    if not repeated then outdated[#outdated + 1] = it.id end
+    outdated[#outdated + 1] = it.id
   end
 end
 write_gathered()
+if input.receipt then call('SET', input.receipt, cjson.encode(outdated), 'PX', RECEIPT_MILLIS) end
 return outdated
