@@ -50,9 +50,8 @@ def delete(self: Task, schedule: Any = None, **given: Any) -> list[str]:
 def run_plan(self: Task, execution_id: str, retry_count: int) -> str | None:
     """Nobody waits for its answer, so it is sent again after any error."""
     attempt = PlanAttempt(system.ports, execution_id, retry_count)
-    if system.inbox.keep(
-        self.request.id, self.name, {"execution_id": execution_id, "retry_count": retry_count}
-    ):
+    arguments = {"execution_id": execution_id, "retry_count": retry_count}
+    if system.inbox.keep(self.request.id, self.name, arguments):
         plan_id = attempt.make(lambda source: check(source, {}, system.settings, system.fleet))
     else:
         plan_id = attempt.fail(POISONED, final=True)
@@ -70,13 +69,9 @@ def _change(task: Task, decide: Decide, schedule: Any, given: dict[str, Any]) ->
         if not isinstance(schedule, dict | None):
             if keys.keys() - {"reason"}:
                 raise BadInput("Give either a schedule's id or name, or the keywords that choose it.")
-            return [
-                manage.change(
-                    system.ports, select.find(system.ports, schedule), decide, by, keys.get("reason")
-                ).id
-            ]
+            schedule_id = select.find(system.ports, schedule)
+            return [manage.change(system.ports, schedule_id, decide, by, keys.get("reason")).id]
         keys = snake_keys(schedule) | keys
-        choice = select.Choice(
-            {name: keys.get(name) for name in IDENTITY}, exact=keys.get("name") is not None
-        )
+        source = {name: keys.get(name) for name in IDENTITY}
+        choice = select.Choice(source, exact=source["name"] is not None)
         return [it.id for it in manage.change_all(system.ports, choice, decide, by, keys.get("reason"))]

@@ -218,6 +218,16 @@ def test_a_time_out_stays_one_and_is_not_retried_long_after(clock):
     assert (clock.story, clock.executions[0].duration_ms, len(clock.calls())) == ("3600 TIMEOUT", 60_000, 1)
 
 
+def test_a_pause_does_not_call_a_task_that_has_succeeded_late_a_time_out(clock):
+    clock.add(cron="0 1 1 * *", task=TASK, timeout=10)
+    clock.tick(3600)
+    clock.tick(3610)
+    clock.answer()
+    clock.schedules.pause(clock.id)
+
+    assert clock.story == "3600 SUCCESS"
+
+
 def test_a_slow_tick_stops_before_it_would_count_as_downtime(clock, monkeypatch):
     clock.schedules.add([{"name": name, "cron": "1 0 0 1 1 2030"} for name in "ab"])
     readings = iter([0, 0, 1])

@@ -1,6 +1,8 @@
 """An execution and its plan. These tests play the workers' part."""
 
+from dataclasses import replace
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 
@@ -15,6 +17,7 @@ from tests.support.target import Reply
 from tests.support.waiting import until
 
 AT_ONCE = {"max_retries": 2, "delay": 0}
+DAY = 86_400_000
 
 
 class Fleet:
@@ -49,13 +52,32 @@ class Fleet:
 
     def second_attempt(self, tenants=2):
         """The first has failed, and its cause is mended."""
-        self.bench.fail("b")
-        self.fire(plan(*probed("a", "b"), tenants=tenants), retry={"max_retries": 1, "delay": 0})
-        self.take()[0].make(self.check)
+        self.begin_to_fail(tenants)
         self.bench.drain()
-        until(lambda: [tick(self.bench.ports, firing=False)] and self.execution.retry_count)
+        self.look()
         self.bench.probes.clear()
         return self.take()[0]
+
+    def begin_to_fail(self, tenants=2):
+        self.bench.fail("b")
+        self.fire(
+            plan(*probed("a", "b"), tenants=tenants), retry={"max_retries": 1, "delay": 0}, timeout="1h"
+        )
+        self.take()[0].make(self.check)
+
+    def look(self):
+        self.bench.redis.zadd("executor:schedules:looks", {self.execution.schedule_id: 0})
+        tick(self.bench.ports, firing=False)
+
+    def slow_tick(self, meanwhile, later=0):
+        """Things happen between its reading of the schedule and of the plan."""
+        schedules, found = (
+            self.bench.ports.schedules,
+            self.bench.ports.schedules.read([self.execution.schedule_id]),
+        )
+        meanwhile()
+        with mock.patch.object(schedules, "take", return_value=replace(found, now=found.now + later)):
+            tick(self.bench.ports, firing=False)
 
     @property
     def execution(self):
@@ -174,6 +196,36 @@ def test_a_retry_that_is_cut_off_is_finished_and_followed_even_after_a_pause(fle
 
     assert (fleet.ended().status, fleet.execution.result["counts"]) == ("SUCCESS", {"COMPLETED": 60})
     assert bench.ran("t0") == bench.ran("t59") == ["a", "b", "b"]
+
+
+def test_a_retry_whose_worker_was_lost_is_not_made_a_day_late(fleet, bench):
+    attempt, schedules = fleet.second_attempt(), bench.ports.schedules
+    with mock.patch.object(actions, "retry_failed_by", side_effect=Killed), pytest.raises(Killed):
+        attempt.make(fleet.check)
+    read, tomorrow = schedules.read, bench.ports.plans.now() + DAY
+
+    with mock.patch.object(schedules, "read", lambda ids: replace(read(ids), now=tomorrow)):
+        attempt.make(fleet.check)
+
+    assert (bench.drain(), fleet.execution.status) == ([], "TIMEOUT")
+
+
+def test_a_plan_that_fails_during_a_tick_still_gets_its_retry(fleet, bench):
+    fleet.begin_to_fail()
+    fleet.slow_tick(bench.drain)
+    bench.probes.clear()
+
+    assert (fleet.ended().status, bench.ran()) == ("SUCCESS", ["a", "b", "b"])
+
+
+def test_a_slow_tick_does_not_cancel_the_next_attempt_by_the_deadline_of_the_last(fleet, bench):
+    fleet.begin_to_fail()
+    bench.drain()
+    bench.probes.clear()
+
+    fleet.slow_tick(lambda: (fleet.look(), fleet.take()[0].make(fleet.check)), later=DAY)
+
+    assert fleet.ended().status == "SUCCESS"
 
 
 def test_a_retry_that_no_worker_had_begun_at_a_pause_is_not_made(fleet, bench):

@@ -1,5 +1,6 @@
 """Brings a schedule's executions up to date with the plans and tasks that they started."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from executor.application.checking.data import TooLarge, plain_copy
@@ -16,17 +17,22 @@ from executor.domain.request import Action, Request
 from executor.domain.schedule.attempts import Outcome, conclude, settle
 from executor.domain.schedule.execution import Execution, Work, schedule_id_of
 from executor.domain.schedule.state import Schedule
-from executor.domain.states import PlanStatus
+from executor.domain.states import ExecutionStatus, PlanStatus
 
 
 def follow(ports: Ports, schedule: Schedule, now: Millis) -> None:
-    for execution_id in [it.execution_id for it in schedule.open if it.started_at]:
+    observe(ports, schedule, now, ExecutionStatus.RUNNING, ExecutionStatus.RETRYING)
+    settle(schedule, now)
+
+
+def observe(ports: Ports, schedule: Schedule, now: Millis, *statuses: ExecutionStatus) -> None:
+    """Take in the outcomes of the executions with these statuses."""
+    for execution_id in [it.execution_id for it in schedule.open if it.status in statuses]:
         # One that fails the schedule ends others with it.
         if execution := schedule.execution(execution_id):
             look = _task_outcome if execution.work is Work.TASK else _plan_outcome
             if outcome := look(ports, execution, now):
                 conclude(schedule, execution, outcome, now)
-    settle(schedule, now)
 
 
 def asker(execution_id: str) -> str:
@@ -34,10 +40,21 @@ def asker(execution_id: str) -> str:
     return f"schedule:{schedule_id_of(execution_id)}"
 
 
-def ask_plan(ports: Ports, plan_id: str, request: Request) -> None:
-    """If its state allows. It is one write: the workers do the rest."""
+def ask_plan(ports: Ports, plan_id: str, request: Request, still: Callable[[], bool] = lambda: True) -> None:
+    """If its state allows, and `still` holds once it has been read. The workers do the rest."""
+
+    def decide(record: PlanRecord) -> None:
+        if still():
+            control(record.plan, record.tally, request)
+
     with suppress(Refused, NotFound):
-        on_plan(ports, plan_id, lambda it: control(it.plan, it.tally, request))
+        on_plan(ports, plan_id, decide)
+
+
+def stored(ports: Ports, execution_id: str) -> Execution | None:
+    """As it stands in the ledger, if it is open."""
+    found = ports.schedules.read([schedule_id_of(execution_id)]).schedules
+    return found[0].execution(execution_id) if found else None
 
 
 def can_retry(record: PlanRecord) -> bool:
@@ -74,11 +91,14 @@ def _plan_outcome(ports: Ports, execution: Execution, now: Millis) -> Outcome | 
     if plan.ended_at is None:
         if overdue:
             reason = f"execution {execution.execution_id} timed out"
-            ask_plan(ports, plan.id, Request(Action.CANCEL, by, now, reason, terminate=True))
+            cancel = Request(Action.CANCEL, by, now, reason, terminate=True)
+            # A later attempt may have reopened the plan since this one was read.
+            ask_plan(ports, plan.id, cancel, lambda: stored(ports, execution.execution_id) == execution)
         elif plan.status is PlanStatus.READY:
             ask_plan(ports, plan.id, Request(Action.START, by, now))
         return None
-    if execution.reopening:
+    # An end after `now` is left to the next look, or the next attempt would seem to begin before it.
+    if execution.reopening or plan.ended_at > now:
         return None
     if execution.awaits_worker and plan.ended_at <= (execution.attempt_at or 0) and can_retry(record):
         # This is still the end of the attempt before.

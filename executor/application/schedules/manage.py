@@ -7,7 +7,7 @@ from typing import Any
 from executor.application.checking.source import Source
 from executor.application.ports import Ports
 from executor.application.schedules.check import CheckedSchedule, Checks, check_schedules, raise_problems
-from executor.application.schedules.follow import follow
+from executor.application.schedules.follow import follow, observe
 from executor.application.schedules.records import Saving
 from executor.application.schedules.select import Choice
 from executor.domain.errors import BadInput, NotFound, Refused
@@ -19,6 +19,7 @@ from executor.domain.schedule.control import Asked, NeverFires
 from executor.domain.schedule.execution import Execution, schedule_id_of
 from executor.domain.schedule.spec import IDENTITY
 from executor.domain.schedule.state import Schedule
+from executor.domain.states import ExecutionStatus
 from executor.domain.values import snake_keys
 
 Decide = Callable[[Schedule, Asked], None]
@@ -31,6 +32,8 @@ def put(ports: Ports, batch: Sequence[CheckedSchedule], by: str) -> list[Schedul
         found = ports.schedules.identified([it.spec.identity for it in rest])
         for error in found.unreadable.values():
             raise error
+        for schedule in found.schedules:
+            _take_late_successes(ports, schedule, found.now)
         existing, savings = {it.spec.identity: it for it in found.schedules}, []
         for checked in rest:
             try:
@@ -100,6 +103,7 @@ def change(ports: Ports, schedule_id: str, decide: Decide, by: str, reason: obje
     why = check_reason(reason)
     while True:
         schedule, now = get(ports, schedule_id)
+        _take_late_successes(ports, schedule, now)
         decide(schedule, Asked(by, now, why))
         if not schedule.unsaved or not ports.schedules.save([saving(schedule, now)]):
             return schedule
@@ -114,6 +118,11 @@ def get(ports: Ports, schedule_id: str) -> tuple[Schedule, Millis]:
 
 def saving(schedule: Schedule, now: Millis, plan: dict[str, Any] | None = None) -> Saving:
     return Saving(schedule, schedule.next_run, next_look(schedule, now), plan)
+
+
+def _take_late_successes(ports: Ports, schedule: Schedule, now: Millis) -> None:
+    """A change that drops a retry would end its execution as a failure."""
+    observe(ports, schedule, now, ExecutionStatus.RETRYING)
 
 
 def _put(schedule: Schedule | None, checked: CheckedSchedule, asked: Asked) -> Saving:

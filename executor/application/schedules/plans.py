@@ -13,7 +13,7 @@ from executor.application.control import actions
 from executor.application.control.selection import select
 from executor.application.ports import Ports
 from executor.application.schedules.check import firing_of
-from executor.application.schedules.follow import ask_plan, asker, can_retry, follow
+from executor.application.schedules.follow import ask_plan, asker, can_retry, follow, stored
 from executor.application.schedules.manage import change
 from executor.application.submit import submit
 from executor.domain import limits
@@ -21,7 +21,7 @@ from executor.domain.errors import BadInput, NotFound, Refused
 from executor.domain.events import Millis
 from executor.domain.plan import Plan
 from executor.domain.request import Action
-from executor.domain.schedule.attempts import Outcome, adopt, begin_reopening, conclude, settle
+from executor.domain.schedule.attempts import Outcome, adopt, begin_reopening, conclude, is_too_late
 from executor.domain.schedule.control import Asked
 from executor.domain.schedule.execution import Execution, schedule_id_of
 from executor.domain.schedule.state import Schedule
@@ -45,29 +45,32 @@ class PlanAttempt:
             except (BadInput, Refused) as error:
                 return self.fail(str(error), final=execution.plan_id is not None)
             self._change(partial(self._hand_over, plan_id))
-            # This starts the plan, now that the execution answers for it.
-            self._change(partial(follow, self._ports))
-        return self._withdraw()
+        return self._finish()
 
     def fail(self, why: str, *, final: bool) -> str | None:
         def decide(schedule: Schedule, now: Millis) -> None:
             if not (execution := self._wanted(schedule)):
                 return
-            if (plan := self._plan()) and (plan.ended_at or now + 1) > (execution.attempt_at or 0):
+            if plan := self._plan_if_moved(execution):
                 # It got some of the way, so the plan's own outcome decides.
                 adopt(schedule, execution, plan.id, now)
             else:
                 error = " ".join(why.split())[: limits.REASON_LENGTH]
                 conclude(schedule, execution, Outcome(now, execution.result, error, final), now)
-                settle(schedule, now)
 
         self._change(decide)
-        return self._withdraw()
+        return self._finish()
 
     def _begin(self, schedule: Schedule, now: Millis) -> None:
         follow(self._ports, schedule, now)
-        if (execution := self._wanted(schedule)) and execution.plan_id:
+        if not (execution := self._wanted(schedule)) or not execution.plan_id:
+            return
+        late = is_too_late(schedule, execution, now) or now >= (execution.deadline or now + 1)
+        if not execution.reopening:
             begin_reopening(schedule, execution, now)
+        elif late and not self._plan_if_moved(execution):
+            error = f"{execution.error} (not retried: its worker was lost)"
+            conclude(schedule, execution, Outcome(now, execution.result, error, final=True), now)
 
     def _hand_over(self, plan_id: str, schedule: Schedule, now: Millis) -> None:
         execution = schedule.execution(self._id)
@@ -85,9 +88,8 @@ class PlanAttempt:
         if (plan := self._ports.schedules.plan(schedule.id)) is None:
             raise Refused("the schedule no longer has a plan")
         if priority := schedule.spec.priority:
-            plan = {key: it for key, it in plan.items() if snake_case(key) != "priority"} | {
-                "priority": priority
-            }
+            plan = {key: it for key, it in plan.items() if snake_case(key) != "priority"}
+            plan["priority"] = priority
         checked = check(Source(plan, firing=firing_of(schedule.spec, execution.scheduled_for)))
         return submit(self._ports, checked, self._key, self._by, hold=True)
 
@@ -100,14 +102,21 @@ class PlanAttempt:
             )
         return plan_id
 
-    def _withdraw(self) -> str | None:
-        """Cancel a plan that is held for an execution that has ended meanwhile."""
-        found = self._ports.schedules.read([schedule_id_of(self._id)])
-        wanted = any(schedule.execution(self._id) for schedule in found.schedules)
-        if (plan := self._plan()) and plan.status is PlanStatus.READY and not wanted:
+    def _finish(self) -> str | None:
+        """Start a held plan, now that its execution answers for it; or cancel it, if that has ended."""
+        self._change(partial(follow, self._ports))
+        plan = self._plan()
+        if plan and plan.status is PlanStatus.READY and not stored(self._ports, self._id):
             reason = f"execution {self._id} had ended"
             ask_plan(self._ports, plan.id, actions.ask(self._ports, Action.CANCEL, self._by, reason))
         return plan.id if plan else None
+
+    def _plan_if_moved(self, execution: Execution) -> Plan | None:
+        """If it has been submitted or reopened since the attempt began."""
+        plan = self._plan()
+        return (
+            plan if plan and (plan.ended_at is None or plan.ended_at > (execution.attempt_at or 0)) else None
+        )
 
     def _plan(self) -> Plan | None:
         keyed = self._ports.plans.keyed(self._key)

@@ -17,6 +17,7 @@ TASK_TIMEOUT = 3600
 # However short `catch_up` is, a busy worker has this long to submit a plan.
 _LEAST_PATIENCE = 60
 _SOONEST_LOOK, _LATEST_LOOK = 200, 5000
+_TOO_LATE = "catch_up: no worker took it up in time"
 _FAILED = "the schedule failed"
 
 
@@ -40,8 +41,13 @@ def start(schedule: Schedule, execution: Execution, now: Millis, **data: Any) ->
 
 
 def begin_reopening(schedule: Schedule, execution: Execution, now: Millis) -> None:
-    if not execution.reopening:
-        schedule.record(EventType.SCHEDULE_PLAN_RETRYING, now, **replace(execution, reopening=True).data)
+    schedule.record(EventType.SCHEDULE_PLAN_RETRYING, now, **replace(execution, reopening=True).data)
+
+
+def is_too_late(schedule: Schedule, execution: Execution, now: Millis) -> bool:
+    """To begin its attempt."""
+    waited = (now - (execution.attempt_at or now)) / 1000
+    return waited > max(schedule.spec.catch_up, _LEAST_PATIENCE)
 
 
 def adopt(schedule: Schedule, execution: Execution, plan_id: str, now: Millis) -> None:
@@ -79,26 +85,23 @@ def conclude(schedule: Schedule, execution: Execution, outcome: Outcome, now: Mi
     if error is None or final or not _may_retry(schedule, execution):
         _end(schedule, execution, now)
         return
-    due = max(at, execution.attempt_at or 0) + round(
-        schedule.spec.retry.backoff(execution.retry_count, 0) * 1000
-    )
+    wait = round(schedule.spec.retry.backoff(execution.retry_count, 0) * 1000)
+    due = max(at, execution.attempt_at or 0) + wait
     retrying = replace(execution, status=ExecutionStatus.RETRYING, attempt_at=due)
     _report(schedule, retrying, now, consecutive_failures=schedule.consecutive_failures)
 
 
 def settle(schedule: Schedule, now: Millis) -> None:
     """Start the retries and the queued executions whose turn it is, and complete a schedule that is done."""
-    patience = max(schedule.spec.catch_up, _LEAST_PATIENCE)
     for execution_id in [it.execution_id for it in schedule.open]:
         if (execution := schedule.execution(execution_id)) is None or execution.reopening:
             continue
-        waited = (now - (execution.attempt_at or now)) / 1000
         retrying = execution.status is ExecutionStatus.RETRYING
-        if (retrying or execution.awaits_worker) and waited > patience:
-            _drop(schedule, execution, now, f"catch_up: no worker took it up for {format_duration(patience)}")
+        if (retrying or execution.awaits_worker) and is_too_late(schedule, execution, now):
+            _drop(schedule, execution, now, _TOO_LATE)
         elif retrying and execution.work is not schedule.work:
             _drop(schedule, execution, now, f"the schedule no longer has a {execution.work}")
-        elif retrying and waited >= 0:
+        elif retrying and now >= (execution.attempt_at or 0):
             _attempt(schedule, replace(execution, retry_count=execution.retry_count + 1), now)
         elif execution.status is ExecutionStatus.QUEUED and _has_its_turn(schedule, execution):
             start(schedule, execution, now)
@@ -110,9 +113,8 @@ def settle(schedule: Schedule, now: Millis) -> None:
 def drop_waiting(schedule: Schedule, now: Millis, why: str) -> None:
     """Nothing more begins. What is under way goes on, and is followed to its end."""
     for execution in schedule.open:
-        if execution.status is not ExecutionStatus.RUNNING or (
-            execution.awaits_worker and not execution.reopening
-        ):
+        untaken = execution.awaits_worker and not execution.reopening
+        if untaken or execution.status is not ExecutionStatus.RUNNING:
             _drop(schedule, execution, now, why, may_fail=False)
 
 
