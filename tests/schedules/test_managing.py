@@ -8,7 +8,7 @@ from uuid import UUID
 import pytest
 from celery import Celery
 
-from executor import BadInput, InvalidPlan, InvalidSchedule, NotFound, Refused
+from executor import BadInput, Client, InvalidPlan, InvalidSchedule, NotFound, Refused
 from executor.application.schedules.tick import tick
 from executor.application.schedules.words import in_words
 from executor.domain.schedule.expression import parse
@@ -247,6 +247,15 @@ def test_statistics_are_kept_up_and_can_be_recalculated_while_things_happen(cloc
     assert (again.schedules["ACTIVE"], again.schedules["PAUSED"]) == (209, 2)
 
 
+def test_schedules_work_in_memory():
+    with Client("memory://") as client:
+        client.schedules.add([yearly(account="a"), yearly("call", task=TASK)])
+
+        assert [client.schedules.trigger(it).status for it in ("it", "call")] == ["SUCCESS", "RUNNING"]
+        assert tick(client._ports, firing=True) is not None
+        assert client.schedules.stats(recalculate=True).accounts["a"].success_rate == 1
+
+
 def test_broken_schedules_stop_no_other(client, redis, caplog):
     damaged = client.schedules.add([yearly(f"n{n}") for n in range(110)])
     for at, it in enumerate(damaged):
@@ -274,7 +283,7 @@ def test_a_task_that_the_settings_forbid_where_it_fires_is_not_sent(client, redi
     client.schedules.add(yearly(task=TASK))
     monkeypatch.setenv("EXECUTOR_ALLOWED_TASKS", "billing.*")
 
-    with type(client)() as strict:
+    with Client() as strict:
         ended = strict.schedules.trigger("it", wait=True)
 
     assert (ended.status, "allowed_tasks" in ended.error, redis.exists("shop")) == ("FAILED", True, 0)
