@@ -1,15 +1,11 @@
 """Starts the `executor` command."""
 
-import gc
+from executor.startup import lasting_imports
 
 
 def main() -> None:
-    # What is imported lasts as long as the process. Searching it for garbage would slow every command.
-    gc.disable()
-    from executor import cli
-
-    gc.freeze()
-    gc.enable()
+    with lasting_imports():
+        from executor import cli
     cli.main()
 
 
