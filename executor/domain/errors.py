@@ -1,6 +1,6 @@
 """The errors that callers can catch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 _PROBLEMS_SHOWN = 100
@@ -42,6 +42,10 @@ class Problem:
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.file, self.line) if part)
         return ": ".join(part for part in (place, self.key, self.message) if part)
+
+
+def by_place(problems: Iterable[Problem]) -> list[Problem]:
+    return sorted(problems, key=lambda problem: (problem.file or "", problem.line or 0))
 
 
 class _Invalid(BadInput):

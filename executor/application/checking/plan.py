@@ -22,7 +22,7 @@ from executor.application.running.legs import lasting_effects, undo_specs
 from executor.application.step import PlanInfo, StepTypes, scope_for
 from executor.application.templates import RenderError, is_template, render
 from executor.domain import limits
-from executor.domain.errors import InvalidPlan
+from executor.domain.errors import InvalidPlan, by_place
 from executor.domain.model import explain
 from executor.domain.spec import Change, StepSpec, Tenant, Written
 from executor.domain.values import as_text, nearest, snake_case, snake_keys
@@ -66,9 +66,7 @@ def check_plan(
     else:
         source.report((), "a plan is a map with name, version, tenants and stages")
     if source.problems or checked is None:
-        raise InvalidPlan(
-            sorted(source.problems, key=lambda problem: (problem.file or "", problem.line or 0))
-        )
+        raise InvalidPlan(by_place(source.problems))
     return checked
 
 

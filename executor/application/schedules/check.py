@@ -15,7 +15,7 @@ from executor.application.checking.plan import CheckedPlan
 from executor.application.checking.source import KeyPath, Source, format_path
 from executor.application.looking.views import moment
 from executor.domain import limits
-from executor.domain.errors import InvalidPlan, InvalidSchedule
+from executor.domain.errors import InvalidPlan, InvalidSchedule, by_place
 from executor.domain.events import Millis
 from executor.domain.model import explain
 from executor.domain.schedule.cron import zone_name
@@ -65,7 +65,7 @@ def check_schedules(sources: Sequence[Source], checks: Checks) -> list[CheckedSc
 
 def raise_problems(sources: Sequence[Source]) -> None:
     if problems := [problem for source in sources for problem in source.problems]:
-        raise InvalidSchedule(sorted(problems, key=lambda problem: (problem.file or "", problem.line or 0)))
+        raise InvalidSchedule(by_place(problems))
 
 
 def _check(source: Source, checks: Checks) -> CheckedSchedule | None:

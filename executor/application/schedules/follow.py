@@ -62,8 +62,7 @@ def can_retry(record: PlanRecord) -> bool:
 
 
 def _overdue(execution: Execution, now: Millis, why: str) -> Outcome | None:
-    deadline = execution.deadline
-    return Outcome(deadline, execution.result, why) if deadline and now >= deadline else None
+    return Outcome(execution.deadline or now, execution.result, why) if execution.is_overdue(now) else None
 
 
 def _task_outcome(ports: Ports, execution: Execution, now: Millis) -> Outcome | None:

@@ -65,7 +65,7 @@ class PlanAttempt:
         follow(self._ports, schedule, now)
         if not (execution := self._wanted(schedule)) or not execution.plan_id:
             return
-        late = is_too_late(schedule, execution, now) or now >= (execution.deadline or now + 1)
+        late = is_too_late(schedule, execution, now) or execution.is_overdue(now)
         if not execution.reopening:
             begin_reopening(schedule, execution, now)
         elif late and not self._plan_if_moved(execution):

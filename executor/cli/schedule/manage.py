@@ -7,12 +7,11 @@ from typing import Annotated, Any
 import typer
 from pydantic_core import from_json
 
-from executor.application.schedules.views import ScheduleView
 from executor.cli import options
 from executor.cli.exits import Exit
 from executor.cli.output import confirm, print_json, printable, stderr, stdout
 from executor.cli.schedule.options import Account, Entity, Module, Schedule
-from executor.cli.schedule.view import print_executions, report
+from executor.cli.schedule.view import each, print_executions, report
 from executor.client import Client
 from executor.domain.errors import BadInput, NotFound
 from executor.domain.states import ExecutionStatus
@@ -43,7 +42,7 @@ def add(
     with Client() as client:
         added = client.schedules.add(file, encoding=encoding)
     report(added, json)
-    files = [name for it in _each(added) if it.plan for name in it.plan.files]
+    files = [name for it in each(added) if it.plan for name in it.plan.files]
     if files and (json or isinstance(added, list)):
         stderr.print(
             printable(f"Copied {', '.join(dict.fromkeys(files))}; after an edit, add the schedule again.")
@@ -129,8 +128,8 @@ def act(
     if json or action != "delete":
         report(changed, json)
     else:
-        stdout.print(*(printable(f"Deleted {it.name} {it.id}") for it in _each(changed)), sep="\n")
-    if action != "resume" and (running := sum(it.open_executions for it in _each(changed))):
+        stdout.print(*(printable(f"Deleted {it.name} {it.id}") for it in each(changed)), sep="\n")
+    if action != "resume" and (running := sum(it.open_executions for it in each(changed))):
         stderr.print(f"Still running, and not stopped by this: {running}. `executor cancel` stops a plan.")
 
 
@@ -157,10 +156,6 @@ def trigger(
         raise typer.Exit(
             Exit.FAILED if execution.status.ended else Exit.NEEDS_PERSON if stuck else Exit.TIMED_OUT
         )
-
-
-def _each(found: ScheduleView | list[ScheduleView]) -> list[ScheduleView]:
-    return found if isinstance(found, list) else [found]
 
 
 def _json(text: str | None) -> Any:

@@ -20,6 +20,10 @@ def in_zone(time: datetime, timezone: str) -> str:
     return local if timezone == "UTC" else f"{local}  ({clock(time)})"
 
 
+def each(found: ScheduleView | list[ScheduleView]) -> list[ScheduleView]:
+    return found if isinstance(found, list) else [found]
+
+
 def report(found: ScheduleView | list[ScheduleView], json: bool) -> None:
     if json:
         print_json(found)
@@ -30,7 +34,7 @@ def report(found: ScheduleView | list[ScheduleView], json: bool) -> None:
         for label, text in _facts(found):
             if text:
                 stdout.print(printable(f"{label:<10}{text}"))
-    if any("no beat" in (it.waiting_for or "") for it in (found if isinstance(found, list) else [found])):
+    if any("no beat" in (it.waiting_for or "") for it in each(found)):
         warn(["no beat is running, so nothing fires. Start one with `executor beat` or `executor up`."])
 
 

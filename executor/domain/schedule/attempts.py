@@ -13,7 +13,7 @@ from executor.domain.states import ExecutionStatus, ScheduleStatus
 from executor.domain.values import format_duration
 
 # Nothing else would end the execution of a task whose worker died.
-TASK_TIMEOUT = 3600
+_TASK_TIMEOUT = 3600
 # However short `catch_up` is, a busy worker has this long to submit a plan.
 _LEAST_PATIENCE = 60
 _SOONEST_LOOK, _LATEST_LOOK = 200, 5000
@@ -54,7 +54,7 @@ def adopt(schedule: Schedule, execution: Execution, plan_id: str, now: Millis) -
     """A worker has submitted or retried its plan."""
     if execution.status is ExecutionStatus.RETRYING:
         # One copy of the request failed, and another got through after all.
-        execution = _attempt(schedule, replace(execution, retry_count=execution.retry_count + 1), now)
+        execution = _retry(schedule, execution, now)
     adopted = replace(execution, plan_id=plan_id, awaits_worker=False, reopening=False)
     schedule.record(EventType.SCHEDULE_PLAN_SUBMITTED, now, **adopted.data)
 
@@ -67,8 +67,8 @@ def conclude(schedule: Schedule, execution: Execution, outcome: Outcome, now: Mi
     status, error, final = ExecutionStatus.SUCCESS, outcome.error, outcome.final
     if error is not None:
         status = ExecutionStatus.FAILED
-        if execution.deadline and at >= execution.deadline:
-            allowed = format_duration((execution.deadline - (execution.attempt_at or 0)) / 1000)
+        if execution.is_overdue(at):
+            allowed = format_duration(((execution.deadline or 0) - (execution.attempt_at or 0)) / 1000)
             status, error = ExecutionStatus.TIMEOUT, f"timed out after {allowed}: {error}"
             final = execution.work is Work.PLAN
     execution = replace(
@@ -102,7 +102,7 @@ def settle(schedule: Schedule, now: Millis) -> None:
         elif retrying and execution.work is not schedule.work:
             _drop(schedule, execution, now, f"the schedule no longer has a {execution.work}")
         elif retrying and now >= (execution.attempt_at or 0):
-            _attempt(schedule, replace(execution, retry_count=execution.retry_count + 1), now)
+            _retry(schedule, execution, now)
         elif execution.status is ExecutionStatus.QUEUED and _has_its_turn(schedule, execution):
             start(schedule, execution, now)
     if why := _done(schedule, now):
@@ -130,7 +130,7 @@ def next_look(schedule: Schedule, now: Millis) -> Millis | None:
 
 
 def _attempt(schedule: Schedule, execution: Execution, now: Millis, **data: Any) -> Execution:
-    timeout = schedule.spec.timeout or (TASK_TIMEOUT if execution.work is Work.TASK else None)
+    timeout = schedule.spec.timeout or (_TASK_TIMEOUT if execution.work is Work.TASK else None)
     running = replace(
         execution,
         status=ExecutionStatus.RUNNING,
@@ -141,6 +141,10 @@ def _attempt(schedule: Schedule, execution: Execution, now: Millis, **data: Any)
     )
     schedule.record(EventType.SCHEDULE_STARTED, now, **running.data, **data)
     return running
+
+
+def _retry(schedule: Schedule, execution: Execution, now: Millis) -> Execution:
+    return _attempt(schedule, replace(execution, retry_count=execution.retry_count + 1), now)
 
 
 def _may_retry(schedule: Schedule, execution: Execution) -> bool:

@@ -60,6 +60,9 @@ class Execution:
         own = {name: value for name, value in vars(self).items() if value != _DEFAULTS[name]}
         return own | {"retry_count": self.retry_count}
 
+    def is_overdue(self, at: Millis) -> bool:
+        return self.deadline is not None and at >= self.deadline
+
     @classmethod
     def read(cls, data: Mapping[str, Any]) -> Self:
         own = {name: value for name, value in data.items() if name in _DEFAULTS}

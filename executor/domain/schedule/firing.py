@@ -1,5 +1,6 @@
 """Gives each firing that is due its execution: one that runs, waits in line, or says why it was skipped."""
 
+from dataclasses import replace
 from typing import Any
 
 from executor.domain import limits
@@ -39,26 +40,12 @@ def execute(schedule: Schedule, due: Millis, now: Millis, *, manual: bool = Fals
     )
     if _has_room(schedule):
         start(schedule, execution, now, **data)
-    elif schedule.spec.overlap is Overlap.SKIP:
-        skip(
-            schedule,
-            execution,
-            due,
-            1,
-            now,
-            f"overlap: {schedule.open[0].execution_id} had not ended",
-            **data,
+    elif ahead := _in_the_way(schedule):
+        why = f"overlap: {ahead} had not ended"
+        skipped = replace(
+            execution, status=ExecutionStatus.SKIPPED, scheduled_until=due, firings=1, error=why
         )
-    elif len(schedule.open) >= limits.OPEN_EXECUTIONS:
-        skip(
-            schedule,
-            execution,
-            due,
-            1,
-            now,
-            f"overlap: {limits.OPEN_EXECUTIONS} executions had not ended",
-            **data,
-        )
+        skip(schedule, skipped, now, **data)
     else:
         schedule.record(EventType.SCHEDULE_QUEUED, now, **execution.data, **data)
 
@@ -76,6 +63,13 @@ def _skip_the_missed(schedule: Schedule, now: Millis, watched_since: Millis) -> 
 
 def _has_room(schedule: Schedule) -> bool:
     return len(schedule.open) < (limits.OPEN_EXECUTIONS if schedule.spec.overlap is Overlap.ALLOW else 1)
+
+
+def _in_the_way(schedule: Schedule) -> str | None:
+    """What keeps a firing that has no room from queuing."""
+    if schedule.spec.overlap is Overlap.SKIP:
+        return schedule.open[0].execution_id
+    return f"{limits.OPEN_EXECUTIONS} executions" if len(schedule.open) >= limits.OPEN_EXECUTIONS else None
 
 
 def _is_catching_up(schedule: Schedule, due: Millis, watched_since: Millis) -> bool:

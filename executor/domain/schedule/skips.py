@@ -16,39 +16,26 @@ def skip_until(schedule: Schedule, end: Millis, now: Millis, why: str) -> None:
     if (first := schedule.next_run) is None or first >= end:
         return
     spec, last = schedule.spec, last_before(schedule, end, first)
-    count = sum(
-        1 for _ in islice(takewhile(last.__ge__, spec.firings.all_after(first - 1)), limits.SKIPS_COUNTED + 1)
+    firings = takewhile(last.__ge__, spec.firings.all_after(first - 1))
+    count = len(list(islice(firings, limits.SKIPS_COUNTED + 1)))
+    skipped = Execution(
+        execution_id=schedule.next_execution_id,
+        status=ExecutionStatus.SKIPPED,
+        scheduled_for=first,
+        scheduled_until=last,
+        firings=count if count <= limits.SKIPS_COUNTED else None,
+        error=why,
     )
-    execution = Execution(
-        execution_id=schedule.next_execution_id, status=ExecutionStatus.SKIPPED, scheduled_for=first
-    )
-    skip(
-        schedule,
-        execution,
-        last,
-        count if count <= limits.SKIPS_COUNTED else None,
-        now,
-        why,
-        next_firing=spec.firing_after(last),
-    )
+    skip(schedule, skipped, now, next_firing=spec.firing_after(last))
 
 
-def skip(
-    schedule: Schedule,
-    execution: Execution,
-    last: Millis,
-    count: int | None,
-    now: Millis,
-    why: str,
-    **data: Any,
-) -> None:
+def skip(schedule: Schedule, skipped: Execution, now: Millis, **data: Any) -> None:
+    """It joins the record before it, if that was skipped for the same reason."""
     run = schedule.skipping
-    if run and run.error == why and not (run.manual or execution.manual):
-        execution, count = run, run.firings and count and run.firings + count
-    skipped = replace(
-        execution, status=ExecutionStatus.SKIPPED, scheduled_until=last, firings=count, error=why
-    )
-    schedule.record(EventType.SCHEDULE_SKIPPED, now, **skipped.data, reason=why, **data)
+    if run and run.error == skipped.error and not (run.manual or skipped.manual):
+        count = run.firings and skipped.firings and run.firings + skipped.firings
+        skipped = replace(run, scheduled_until=skipped.scheduled_until, firings=count)
+    schedule.record(EventType.SCHEDULE_SKIPPED, now, **skipped.data, reason=skipped.error, **data)
 
 
 def last_before(schedule: Schedule, end: Millis, first: Millis) -> Millis:

@@ -38,14 +38,14 @@ class Messages:
             request = id, RUN_SCHEDULED_PLAN, stored_arguments(kwargs)
             return (
                 common
-                | self.build(id, RUN_SCHEDULED_PLAN, (), kwargs, self._control, **about)
+                | self._build(id, RUN_SCHEDULED_PLAN, (), kwargs, self._control, **about)
                 | {"request": request}
             )
         try:
             self._check_task_name(spec.task.name)
         except ValueError as error:
             common["refusal"] = str(error)
-        return common | self.build(
+        return common | self._build(
             id,
             spec.task.name,
             spec.task.args,
@@ -64,7 +64,7 @@ class Messages:
             **about,
         )
 
-    def build(
+    def _build(
         self,
         id: str,
         name: str,

@@ -54,3 +54,9 @@ local function store_result(ttl)
   call('SET', input.result_key, input.result, 'PX', ttl)
   call('PUBLISH', input.result_key, input.result)
 end
+
+-- Keeps a request for the workers, which is sent again if it has no answer by `overdue`.
+local function keep_request(id, task, arguments, overdue)
+  call('HSET', key('request', id), 'task', task, 'arguments', arguments)
+  call('ZADD', key('requests'), overdue, id)
+end

@@ -39,9 +39,3 @@ local function write_gathered()
     end
   end
 end
-
--- Keeps a request for the workers, which is sent again if it has no answer by `overdue`.
-local function keep_request(id, task, arguments, overdue)
-  call('HSET', key('request', id), 'task', task, 'arguments', arguments)
-  call('ZADD', key('requests'), overdue, id)
-end
