@@ -30,14 +30,14 @@ bench: setup ## Measure speed beside a peer, in about half an hour
 
 pins: ## Pin the newest allowed versions in requirements.txt
 	$(PYTHON) -m venv --clear build/pins
-	build/pins/bin/pip install -q '.[dev,flower,memory]'
+	build/pins/bin/pip install -q '.[dev,flower,memory,serve,tracing]'
 	build/pins/bin/pip list --format=freeze --exclude rollout-executor --exclude pip --exclude setuptools > requirements.txt
 
 .venv/installed: pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Executor needs Python 3.11 or later: make PYTHON=...")'
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/install-package python3-venv
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -c requirements.txt -e '.[dev,flower,memory]'
+	$(BIN)/pip install -q -c requirements.txt -e '.[dev,flower,memory,serve,tracing]'
 	@touch $@
 
 redis:

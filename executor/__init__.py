@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from executor.application.history.subscription import Subscription
+    from executor.application.history.views import ArchiveView, DeadEventView, ReplayView, SubscriptionView
     from executor.application.looking.views import (
         DeadLetterView,
         DiffView,
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
         InvalidPlan,
         InvalidSchedule,
         NotFound,
+        Overloaded,
         Refused,
         Unreachable,
     )
@@ -31,8 +34,10 @@ if TYPE_CHECKING:
     from executor.steps.custom.registry import step
 
 __all__ = [
+    "ArchiveView",
     "BadInput",
     "Client",
+    "DeadEventView",
     "DeadLetterView",
     "DiffView",
     "EventView",
@@ -42,16 +47,20 @@ __all__ = [
     "InvalidPlan",
     "InvalidSchedule",
     "NotFound",
+    "Overloaded",
     "PlanSpec",
     "PlanStatus",
     "PlanView",
     "Refused",
+    "ReplayView",
     "ScheduleStatsView",
     "ScheduleStatus",
     "ScheduleView",
     "Step",
     "StepContext",
     "StepError",
+    "Subscription",
+    "SubscriptionView",
     "TaskStatus",
     "TaskView",
     "TenantView",
@@ -69,6 +78,8 @@ _HOMES = (
     "application.looking.views",
     "application.looking.wait",
     "application.schedules.views",
+    "application.history.views",
+    "application.history.subscription",
     "steps.custom.public",
     "steps.custom.registry",
     "client",

@@ -1,13 +1,20 @@
 """The Python interface."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
 from executor.application.checking.plan import CheckedPlan
 from executor.application.control import actions, dead_letters
 from executor.application.control.selection import Selection, Tenants, select
+from executor.application.history import replay as replays
+from executor.application.history.graph import graph_chunks
+from executor.application.history.subscription import Subscription
+from executor.application.history.views import ArchiveView, ReplayView
+from executor.application.looking.fleet import survey
 from executor.application.looking.plans import describe_plan
 from executor.application.looking.tasks import describe_dead_letters, describe_tasks
 from executor.application.looking.views import (
@@ -21,18 +28,20 @@ from executor.application.looking.views import (
 )
 from executor.application.looking.wait import Waiting, WaitTimeout, Watcher, describe_selection, wait
 from executor.application.ports import Ports
-from executor.application.submit import submit
 from executor.domain.errors import BadInput, NotFound, Refused, Unreachable
 from executor.domain.plan.waves import deal
 from executor.domain.request import Action, Request
 from executor.domain.states import TaskStatus
 from executor.domain.task import plan_id_of
-from executor.domain.values import nearest
-from executor.infrastructure.doctor import Finding, check_beat, check_fleet, check_redis
+from executor.domain.values import check_count, nearest
+from executor.infrastructure.celery.names import queue_for
+from executor.infrastructure.doctor import Finding, check_beat, check_fleet, check_redis, check_subscriptions
 from executor.infrastructure.files.plan import FilePath, Spec, read_plan
 from executor.infrastructure.ledger.catalog import Adverts
+from executor.infrastructure.ledger.connection import chunks
 from executor.schedules import Schedules
 from executor.settings import Settings
+from executor.subscriptions import Subscriptions
 from executor.wiring.checking import check
 from executor.wiring.schema import plan_schema
 from executor.wiring.system import LazySystem, whoami
@@ -52,7 +61,7 @@ class Options(TypedDict, total=False):
 
 
 class Client:
-    """Submits, watches and controls plans, and has `schedules`. Safe to share between threads.
+    """Submits, watches and controls plans; has `schedules` and `subscriptions`. Threads may share it.
 
     A `plan` argument is a plan's id, a unique prefix of it, or its name (the newest). Where `tenants` or
     `wave` can narrow it, it may also be one Task's id, or a Celery id of that Task.
@@ -62,6 +71,7 @@ class Client:
         self._settings = Settings.load(**({} if redis_url is None else {"redis_url": redis_url}))
         self._system = LazySystem(self._settings)
         self.schedules = Schedules(self._settings, self._system)
+        self.subscriptions = Subscriptions(self._system)
 
     @property
     def redis_url(self) -> str:
@@ -101,10 +111,11 @@ class Client:
         tenants: FilePath | None = None,
         encoding: str | None = None,
         hold: bool = False,
+        submitter: str | None = None,
     ) -> PlanView:
         """Enqueue a dict, a PlanSpec or a file. The same `key` gives the same plan. `hold` stops at READY."""
         checked = self._check(spec, vars, tenants, encoding, self._system.fleet)
-        return self.status(submit(self._ports, checked, _as_key(key), whoami(), hold=hold))
+        return self.status(self._system.get().submit(checked, key, submitter, hold=hold))
 
     def run(
         self,
@@ -116,6 +127,7 @@ class Client:
         encoding: str | None = None,
         timeout: float | None = None,
         watch: Watcher | None = None,
+        submitter: str | None = None,
     ) -> PlanView:
         """Submit and wait, with a worker of its own if none is running.
 
@@ -124,7 +136,7 @@ class Client:
         checked = self._check(spec, vars, tenants, encoding, self._fleet_of_a_run)
         system = self._system.get(may_fall_back=True)
         system.check_workers(checked.change)
-        whole = self._whole(submit(system.ports, checked, _as_key(key), whoami()))
+        whole = self._whole(system.submit(checked, key, submitter))
         with self._afresh_on_timeout(whole), system.local_worker.available():
             try:
                 return self._wait(whole, Waiting(timeout, watch, until_quiet=True), start_worker=True)
@@ -173,12 +185,18 @@ class Client:
         *,
         priority: str | None = None,
         max_concurrency: int | None = None,
+        rate: str | None = None,
         max_failures: int | str | None = None,
         **options: Unpack[Options],
     ) -> PlanView:
-        """A plan that its budget stopped goes on if the new budget has room."""
+        """A plan that its budget stopped goes on if the new budget has room. A `rate` of "none" lifts it."""
         whole = self._whole(plan)
-        values = {"priority": priority, "max_concurrency": max_concurrency, "max_failures": max_failures}
+        values = {
+            "priority": priority,
+            "max_concurrency": max_concurrency,
+            "rate": rate,
+            "max_failures": max_failures,
+        }
         request = self._ask(Action.UPDATE, options)
         actions.update(self._ports, whole.plan_id, request, values)
         return self._outcome(whole, Action.UPDATE, options)
@@ -307,11 +325,69 @@ class Client:
         plan_id = self._whole(plan).plan_id
         return self._follow(plan_id) if follow else history.of_plan(plan_id)
 
+    def subscribe(
+        self,
+        name: str,
+        types: str | Iterable[str] | None = None,
+        *,
+        from_start: bool = False,
+        retry: Mapping[str, Any] | None = None,
+        timeout: float | None = None,
+    ) -> Subscription:
+        """A consumer of the durable subscription with this name, which is made now unless it exists.
+
+        A new one reads from now on, or with `from_start` from the oldest event on the feed. The iteration
+        ends after `timeout` seconds without an event.
+        """
+        wanted = [types] if isinstance(types, str) else list(types or ())
+        if types is not None and not wanted:
+            raise BadInput("The list of types is empty. For all of them, give none.")
+        return self._system.get().delivery.subscribe(name, wanted, from_start, retry or {}, timeout)
+
+    def replay(self, plan: str, *, until: datetime | None = None, repair: bool = False) -> ReplayView:
+        """Rebuild a plan from its events, and compare. `until` is UTC unless it has a zone."""
+        if until and repair:
+            raise BadInput("A repair takes all of the events: one up to a time would call done work undone.")
+        system = self._system.get()
+        # Not by its state, which may be what is damaged.
+        plan_id = system.plans.find(plan)
+        if repair:
+            return replays.repair(system.ports, system.copies, plan_id, whoami())
+        then = until and until.replace(tzinfo=until.tzinfo or UTC).astimezone(UTC)
+        return replays.replay(system.ports, system.copies, plan_id, then)
+
+    def export(
+        self, plan: str, *, format: str = "jsonl", chunk_size: int = 10_000
+    ) -> Iterator[list[dict[str, Any]]]:
+        """A plan's history in chunks of rows: its events; or for `neo4j`, nodes and relationships."""
+        events, size = self.events(plan), check_count("chunk_size", chunk_size)
+        if format.lower() == "neo4j":
+            namespace = self._settings.namespace
+            return graph_chunks(events, lambda route, undo: queue_for(namespace, route, undo=undo), size)
+        if format.lower() != "jsonl":
+            raise BadInput(f"{format!r} is not a format; {nearest(format.lower(), ('jsonl', 'neo4j'))}")
+        return chunks((event.model_dump(mode="json") for event in events), size)
+
+    def archive(
+        self, *plans: str, older_than: float | None = None, to: FilePath | None = None
+    ) -> list[ArchiveView]:
+        """Move these plans to files, or else all that ended at least `older_than` seconds ago."""
+        system = self._system.get()
+        archives, folder = system.archives(), Path(to or self._settings.home / "archive")
+        named = [archives.check(self._whole(plan).plan_id).plan.id for plan in plans]
+        chosen = dict.fromkeys(named) if plans else reversed(system.plans.newest(None))
+        return list(archives.archive_all(chosen, older_than or 0, folder, whoami()))
+
+    def restore(self, file: FilePath) -> PlanView:
+        """Bring back an archived plan. One that is there already stays as it is."""
+        return self.status(self._system.get().archives().restore(Path(file), whoami()))
+
     def doctor(self) -> list[Finding]:
         system = self._system.get()
         return [
             *check_redis(system.connection, system.store.kind),
-            *check_fleet(system.backlog),
+            *check_fleet(survey(system.ports), system.backlog.dead_letters(), system.copies.drifted()),
+            *check_subscriptions(self.subscriptions.list(), self._settings.feed_length),
             *check_beat(system.schedules),
         ]
 
@@ -420,8 +496,3 @@ class Client:
             self._wait(whole, Waiting(None, watch, until_quiet=True), start_worker=True)
         except KeyboardInterrupt:
             self._system.get().local_worker.kill()
-
-
-def _as_key(key: object) -> str | None:
-    """Callers pass numbers and UUIDs too."""
-    return None if key is None else str(key)

@@ -23,9 +23,22 @@ from pydantic_settings import (
 
 from executor.domain.errors import BadInput
 from executor.domain.model import Model, explain
-from executor.domain.values import Duration, Name, PositiveCount, PositiveDuration, Text, as_text, nearest
+from executor.domain.quota import Quota
+from executor.domain.spec import RetryPolicy
+from executor.domain.subscription import EventPattern, SubscriptionName
+from executor.domain.values import (
+    Choice,
+    Count,
+    Duration,
+    Name,
+    PositiveCount,
+    PositiveDuration,
+    Text,
+    as_text,
+    nearest,
+)
 from executor.redis_url import normalise
-from executor.web.addresses import BaseUrl, HostRule
+from executor.web.addresses import BaseUrl, Headers, HostRule, Url
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +64,11 @@ def _redis_address(url: str) -> str:
 T = TypeVar("T")
 _List = Annotated[tuple[T, ...], NoDecode, BeforeValidator(_split)]
 _Absolute = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+
+
+class LogFormat(Choice):
+    TEXT = "text"
+    JSON = "json"
 
 
 class HealthCheckDefaults(Model):
@@ -90,6 +108,23 @@ _Service = Annotated[
 ]
 
 
+class WebhookRetry(RetryPolicy):
+    max_retries: Count = 10
+    multiplier: Annotated[float, Field(ge=1, le=1000)] = 3
+    max_delay: Duration = 3600
+
+
+class WebhookSettings(Model):
+    url: Url = Field(repr=False)
+    # Several, while one is being rotated. Only workers need them.
+    secret: _List[str] = Field(default=(), repr=False)
+    types: _List[EventPattern] = ()
+    headers: Headers = Field(default_factory=dict, repr=False)
+    timeout: Annotated[PositiveDuration, Field(le=300)] = 15
+    concurrency: Annotated[PositiveCount, Field(le=64)] = 4
+    retry: WebhookRetry = WebhookRetry()
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix="EXECUTOR_",
@@ -113,13 +148,19 @@ class Settings(BaseSettings):
     include: _List[str] = ()
     max_concurrency: PositiveCount = 10
     health_check: HealthCheckDefaults = HealthCheckDefaults()
+    submitter: Name | None = None
+    quota: Quota = Quota()
+    webhooks: dict[SubscriptionName, WebhookSettings] = Field(default_factory=dict)
+    feed_length: Annotated[PositiveCount, Field(ge=100)] = 100_000
+    drift_check_seconds: Duration = 60
+    log_format: LogFormat = LogFormat.TEXT
     lease_seconds: _AtLeastASecond = 30
     heartbeat_seconds: PositiveDuration = 10
     lock_ttl: _AtLeastASecond = 9000
     checkpoint_ttl: _AtLeastASecond = 7 * 86_400
     projection_ttl: _AtLeastASecond = 30 * 86_400
 
-    @field_validator("services", "connections", mode="before")
+    @field_validator("services", "connections", "webhooks", mode="before")
     @classmethod
     def _not_misplaced(cls, table: object) -> object:
         """TOML puts a line that is added to the end of a file into its last table."""

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import pytest
@@ -58,6 +58,7 @@ class _InProcess(OnDemand):
         tasks.longest_wait = longest_wait
         system.ports = replace(system.ports, tasks=tasks, broker=self)
         self._system, self._orders = system, deque[Order]()
+        self._queues = set(all_queues(system.settings.namespace))
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
 
@@ -75,8 +76,9 @@ class _InProcess(OnDemand):
         if missing := sorted(variables - os.environ.keys()):
             raise BadInput(f"The plan needs {', '.join(missing)}. Set that with monkeypatch.setenv.")
 
-    def ensure_running(self, wanted: int) -> None:
+    def ensure_running(self, wanted: int, queues: Collection[str] = ()) -> None:
         with self._lock:
+            self._queues.update(queues)
             if not self.running:
                 self._stopping.clear()
                 self._thread = threading.Thread(target=self._work, name="executor-worker", daemon=True)
@@ -89,11 +91,7 @@ class _InProcess(OnDemand):
 
     def _work(self) -> None:
         system = self._system
-        runner, renewing, queues = (
-            system.stage_runner(),
-            system.renewing(),
-            all_queues(system.settings.namespace),
-        )
+        runner, renewing, queues = system.stage_runner(), system.renewing(), self._queues
         renewing.start()
         try:
             while not self._stopping.wait(0 if self._orders else _ROUND_SECONDS):

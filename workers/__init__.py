@@ -7,11 +7,11 @@ with lasting_imports():
     from workers import revoke as _revoke  # noqa: F401
     from workers import schedules as _schedules  # noqa: F401
     from workers import tasks as _tasks  # noqa: F401
-    from workers.boot import Renewals, Upkeep
+    from workers.boot import Renewals, Upkeep, Webhooks
     from workers.events import BatchedEvents
     from workers.system import app
 
-app.steps["worker"].update([Upkeep, Renewals])
+app.steps["worker"].update([Upkeep, Renewals, Webhooks])
 app.steps["consumer"].add(BatchedEvents)
 
 __all__ = ["app"]

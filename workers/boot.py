@@ -1,13 +1,15 @@
-"""The boot steps that check Redis, and run upkeep and renewals beside the worker's consumer."""
+"""The boot steps that check Redis, and run upkeep, renewals and webhooks beside the worker's consumer."""
 
 import logging
+from functools import partial
 from typing import Any
 
 from celery import bootsteps
 
 from executor.domain.errors import Unreachable
-from executor.infrastructure.celery.names import all_queues
+from executor.infrastructure.celery.names import all_queues, route_of
 from executor.infrastructure.doctor import Level, check_redis
+from executor.infrastructure.webhooks import drain
 from workers.pump import Pump
 from workers.system import system
 
@@ -21,9 +23,10 @@ class Upkeep(bootsteps.StartStopStep):  # type: ignore[misc]
     def start(self, worker: Any) -> None:
         _report_on_redis()
         namespace, queues = system.settings.namespace, worker.app.amqp.queues.consume_from
-        if not queues.keys() & set(ours := all_queues(namespace)):
+        ours = all_queues(namespace)
+        if not any(queue in ours or route_of(namespace, queue) for queue in queues):
             log.warning("This worker takes none of Executor's queues: %s", ", ".join(ours))
-        self._pump = Pump(system, worker.hostname, queues, worker.concurrency)
+        self._pump = Pump(system, worker.hostname, queues, partial(_capacity, worker))
         self._pump.start()
 
     def close(self, worker: Any) -> None:
@@ -41,6 +44,25 @@ class Renewals(bootsteps.StartStopStep):  # type: ignore[misc]
 
     def start(self, worker: Any) -> None:
         system.renewing().start()
+
+
+class Webhooks(bootsteps.StartStopStep):  # type: ignore[misc]
+    requires = ("celery.worker.components:Pool",)
+
+    def __init__(self, worker: Any, **options: Any) -> None:
+        self._couriers = system.couriers()
+
+    def start(self, worker: Any) -> None:
+        for courier in self._couriers:
+            courier.start()
+
+    def stop(self, worker: Any) -> None:
+        drain([courier for courier in self._couriers if courier.is_alive()])
+
+
+def _capacity(worker: Any) -> int:
+    """What an autoscaled pool may grow to: it grows only for messages that it has been sent."""
+    return int(worker.autoscaler.max_concurrency if worker.autoscaler else worker.pool.num_processes)
 
 
 def _report_on_redis() -> None:

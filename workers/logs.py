@@ -1,29 +1,30 @@
-"""Keeps secrets out of a worker's log, whoever writes to it."""
+"""Sets up a worker's log and its traces."""
 
 import logging
-import os
 from typing import Any
 
 from celery import signals
 
-from executor.application.secrets import Secrets
+from executor.infrastructure.logs import Formatter
+from workers.system import system
 
 
-class _Redacting(logging.Formatter):
-    def __init__(self, inner: logging.Formatter | None) -> None:
-        super().__init__()
-        self._inner, self._secrets = inner or logging.Formatter(), Secrets(os.environ)
-
-    def format(self, record: logging.LogRecord) -> str:
-        return self._secrets.redact(self._inner.format(record))
-
-
-def _redact(logger: logging.Logger, **_: Any) -> None:
+def _format(logger: logging.Logger, **_: Any) -> None:
     for handler in logger.handlers:
-        handler.setFormatter(_Redacting(handler.formatter))
+        handler.setFormatter(Formatter(system.settings.log_format, handler.formatter))
     # It logs whole URLs, which may hold what a sensitive step gave.
     logging.getLogger("urllib3").setLevel(logging.ERROR)
 
 
-signals.after_setup_logger.connect(_redact)
-signals.after_setup_task_logger.connect(_redact)
+def _trace(**_: Any) -> None:
+    system.tracer.take_over()
+
+
+def _flush(**_: Any) -> None:
+    system.tracer.flush()
+
+
+signals.after_setup_logger.connect(_format)
+signals.after_setup_task_logger.connect(_format)
+signals.worker_init.connect(_trace)
+signals.worker_process_shutdown.connect(_flush)

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from executor.application import upkeep
 from executor.application.admit import admit
+from executor.application.history.replay import check_a_sample
 from executor.application.schedules.tick import tick
 from executor.wiring.system import System
 from workers.attempts import Attempts
@@ -26,7 +27,9 @@ os.register_at_fork(before=_round.acquire, after_in_parent=_round.release, after
 
 
 class Pump(threading.Thread):
-    def __init__(self, system: System, hostname: str, queues: Collection[str], concurrency: int) -> None:
+    def __init__(
+        self, system: System, hostname: str, queues: Collection[str], capacity: Callable[[], int]
+    ) -> None:
         super().__init__(name="pump", daemon=True)
         self._system, self._stopping = system, threading.Event()
         # Two workers on one machine have the same name unless they are given their own.
@@ -36,10 +39,11 @@ class Pump(threading.Thread):
         chores = (upkeep.recover, upkeep.heartbeat, upkeep.advance_plans, upkeep.sweep)
         self._chores: list[Callable[[], object]] = [
             self._advertise,
-            partial(self._enlist, concurrency),
+            lambda: self._enlist(capacity()),
             *(partial(chore, system.ports) for chore in chores),
             system.inbox.resend,
             partial(tick, system.ports, firing=False),
+            partial(check_a_sample, system.ports, system.copies, system.settings.drift_check_seconds),
         ]
 
     def run(self) -> None:

@@ -8,7 +8,8 @@ from celery.exceptions import Ignore, Retry
 from executor.application.checking.source import Source
 from executor.application.records import Order
 from executor.application.running.result import Outcome
-from executor.application.submit import submit
+from executor.application.submit import Submitter, submit
+from executor.application.tracing import valid_traceparent
 from executor.domain.errors import ExecutorError
 from executor.domain.values import as_text
 from executor.infrastructure.celery.broker import StageFailed
@@ -61,10 +62,15 @@ def _has_run(celery_id: str) -> bool:
 
 
 @control_task(SUBMIT_PLAN)
-def submit_plan(self: Task, spec: Any, key: object = None) -> str:
+def submit_plan(
+    self: Task, spec: Any, key: object = None, submitter: object = None, traceparent: object = None
+) -> str:
     """Returns the plan's id."""
-    with answering(self, spec=spec, key=key) as by:
+    # As arguments, these two outlast a worker that dies: the request is sent again without its headers.
+    parent = valid_traceparent(traceparent or self.request.get("traceparent"))
+    name = "celery" if submitter is None else as_text(submitter)
+    with answering(self, spec=spec, key=key, submitter=name, traceparent=parent) as by:
         checked = check(Source(spec), {}, system.settings, system.fleet)
         # The message's id stands in for a key, so a message that arrives twice makes one plan.
         once = f"celery:{self.request.id}" if key is None else as_text(key)
-        return submit(system.ports, checked, once, by)
+        return submit(system.ports, checked, once, Submitter(by, name, parent))

@@ -4,24 +4,29 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from executor.application.measures import Measures
 from executor.application.records import (
     Admission,
     Admitted,
     Amendment,
     Claim,
     Commit,
-    Duplicate,
+    Entry,
     JournalEntry,
     Order,
     PlanRecord,
+    QueueRecord,
     Receipt,
     Scan,
     TaskOutcome,
     TaskRecord,
+    Unclaimed,
 )
 from executor.application.schedules.records import Found, Saving
-from executor.domain.events import Millis
+from executor.application.tracing import Tracer
+from executor.domain.events import Event, Millis
 from executor.domain.plan import Plan
+from executor.domain.quota import Memory, Quota
 from executor.domain.schedule.execution import Execution
 from executor.domain.spec import Change
 from executor.domain.task import Task
@@ -44,8 +49,14 @@ class Plans(Protocol):
     def store(self, plan: Plan, change: Change, tasks: Iterable[Task], undo_reads_outputs: bool) -> None:
         """Store a draft. Nothing of it shows or runs, and it is swept away unless it is accepted."""
 
-    def accept(self, plan: Plan, key: str | None, digest: str) -> tuple[str, str]:
-        """Make the draft real, unless another plan has the key. Returns what `keyed` would."""
+    def accept(self, plan: Plan, key: str | None, digest: str, entry: Entry) -> tuple[str, str]:
+        """Make the draft real, unless another plan has the key. Returns what `keyed` would. Raises NoRoom."""
+
+    def archived_to(self, plan_id: str) -> str | None: ...
+
+    def key_of(self, plan_id: str) -> str | None: ...
+
+    def last_event_at(self, plan_id: str) -> Millis: ...
 
     def save(self, plan: Plan, moves: int | None = None, result: Mapping[str, object] | None = None) -> None:
         """Raises Outdated if the plan has changed, or its tally has since `moves`."""
@@ -69,7 +80,7 @@ class Plans(Protocol):
 
 
 class Tasks(Protocol):
-    def claim(self, order: Order, token: str) -> Claim | Duplicate: ...
+    def claim(self, order: Order, token: str) -> Claim | Unclaimed: ...
 
     def commit(self, commit: Commit, token: str) -> Receipt:
         """Raises LeaseLost or Outdated."""
@@ -119,8 +130,37 @@ class Backlog(Protocol):
     def due_plans(self) -> list[str]:
         """Plans that may be able to open a wave, pass on a directive, or end."""
 
-    def sweep(self) -> bool:
+    def sweep(self, plan_id: str | None = None) -> bool:
         """Delete a chunk of what is past its retention. False if there was nothing."""
+
+    def queues(self) -> list[QueueRecord]: ...
+
+    def dead_letters(self) -> int: ...
+
+
+class Fleet(Protocol):
+    def quotas(self) -> list[Quota]:
+        """This process's, and the workers'."""
+
+    def memory(self) -> Memory | None:
+        """None if Redis has no limit."""
+
+    def unfinished(self, sums: Sequence[str]) -> dict[str, int]: ...
+
+    def active(self, limit: int | None = None) -> list[str]:
+        """The plans that have not ended."""
+
+    def ended(self) -> dict[str, int]:
+        """Of the others, how many there are as `plans:STATUS`, and how many Tasks as `tasks:STATUS`."""
+
+    def measures(self) -> Measures: ...
+
+    def refusals(self, attempt: str) -> list[dict[str, object]]: ...
+
+    def notify(
+        self, event: Event, trace_id: str = "", measures: Measures | None = None, refused: str | None = None
+    ) -> None:
+        """Put a notice on the feed. `refused` files it among that attempt's `refusals`."""
 
 
 class Broker(Protocol):
@@ -181,3 +221,5 @@ class Ports:
     broker: Broker
     schedules: Schedules
     results: Results
+    fleet: Fleet
+    tracer: Tracer

@@ -8,6 +8,7 @@ from functools import cached_property
 from secrets import token_hex
 from typing import Any
 
+from executor.application.measures import Measures
 from executor.domain.events import Millis
 from executor.domain.plan import Plan, Tally
 from executor.domain.request import Request
@@ -61,6 +62,8 @@ class Admitted:
     order: Order
     tenant: str
     phase: Phase
+    # What the plan's `queue` gave for the tenant.
+    queue: str
 
 
 @dataclass(frozen=True)
@@ -94,13 +97,19 @@ class Claim:
     rival: str | None
     # A Task of the same scope that changed the tenant after this one had it.
     successor: str | None
+    # How long the message was in the queue. None if this token had the stage already.
+    waited: Millis | None
+    trace_id: str
+    traceparent: str | None
 
 
-@dataclass(frozen=True)
-class Duplicate:
-    """The claim failed. A `twin` is a second copy of a message whose first copy won."""
+class Unclaimed(StrEnum):
+    """Why a claim failed."""
 
-    twin: bool
+    DUPLICATE = "duplicate"  # the message is outdated
+    TWIN = "twin"  # another copy of this very message has won
+    OVERTAKEN = "overtaken"  # a higher priority waits behind it
+    PACED = "paced"  # the plan's rate has no room for it yet
 
 
 @dataclass(frozen=True)
@@ -153,6 +162,7 @@ class TaskCall:
     idempotency_key: str
     about: str
     seconds: float
+    traceparent: str | None
 
 
 @dataclass(frozen=True)
@@ -185,6 +195,7 @@ class Commit:
     changes_tenant: bool = False
     # The Celery result of a stage that did not fail.
     result: str | None = None
+    measures: Measures = field(default_factory=Measures)
     # Lets the ledger know this commit again, if its answer is lost and it is sent twice.
     nonce: str = field(default_factory=lambda: token_hex(6))
 
@@ -194,6 +205,8 @@ class Receipt:
     lease_end: Millis
     can_admit: bool
     can_advance: bool
+    # The ledger expects the chain's next link. It cuts a chain short to give another plan its turn.
+    goes_on: bool
 
 
 @dataclass(frozen=True)
@@ -220,6 +233,42 @@ class Scan:
 
 
 @dataclass(frozen=True)
+class Lane:
+    """A plan's Tasks that go the same way to the workers."""
+
+    queue: str
+    # What the plan's `queue` gave for them.
+    route: str
+    undo: bool
+    workers: int
+    # Those that need only a slot, and those that have one.
+    startable: int
+    runnable: int
+    # Each of the startable ones has a group that is full.
+    crowded: bool
+
+
+@dataclass(frozen=True)
+class QueueRecord:
+    name: str
+    # Each one's concurrency.
+    workers: Mapping[str, int]
+    unclaimed: int
+    running: int
+    oldest: Millis
+
+
+@dataclass(frozen=True)
+class Entry:
+    """The terms on which a plan is accepted."""
+
+    weight: int
+    # The most that each of the sums over unfinished Tasks may be.
+    ceilings: Mapping[str, int]
+    attempt: str
+
+
+@dataclass(frozen=True)
 class PlanRecord:
     plan: Plan
     tally: Tally
@@ -227,8 +276,9 @@ class PlanRecord:
     moves: int
     nudges: int
     places: Mapping[tuple[Place, str], int]
-    # The Tasks that need only a slot.
-    startable: int
+    lanes: Sequence[Lane]
+    # It waits for its rate.
+    paced: bool
     causes: list[Cause]
     scan: Scan | None
     reach: int
@@ -236,13 +286,19 @@ class PlanRecord:
     last_end: Millis
     # Checkpoints saved until then have expired.
     stale_at: Millis
-    stage_workers: int
-    rollback_workers: int
     now: Millis
 
     @cached_property
     def counts(self) -> Counter[TaskStatus]:
         return self.tally.counts(self.plan.all_waves)
+
+    @property
+    def startable(self) -> int:
+        """The Tasks that need only a slot."""
+        return sum(lane.startable for lane in self.lanes)
+
+    def lane(self, route: str, *, undo: bool) -> Lane:
+        return next(lane for lane in self.lanes if (lane.route, lane.undo) == (route, undo))
 
     @property
     def only_undoes(self) -> bool:
@@ -254,7 +310,8 @@ class PlanRecord:
     @property
     def workers(self) -> int:
         """Those that can do what the plan needs."""
-        return self.rollback_workers if self.only_undoes else self.stage_workers
+        undo = self.only_undoes
+        return sum(lane.workers for lane in self.lanes if lane.undo == undo)
 
     def at(self, *places: Place) -> int:
         return sum(number for (place, _), number in self.places.items() if place in places)
@@ -290,3 +347,10 @@ class LeaseLost(Exception):
 
 class Outdated(Exception):
     """Something changed after it was read. Nothing was written: read it again."""
+
+
+class NoRoom(Exception):
+    """One of the sums over unfinished Tasks is above a plan's ceiling."""
+
+    def __init__(self, sums: Mapping[str, int]) -> None:
+        self.sums = sums

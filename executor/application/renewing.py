@@ -28,6 +28,8 @@ class Renewals(Protocol):
     def give_back(self, renewal: DueRenewal) -> None:
         """Its next turn comes early."""
 
+    def count(self, outcome: str) -> None: ...
+
 
 # Given a plan's id and a renewal's terms, renews its keys for as long as the function returns True.
 # Returns what is amiss, without naming a key.
@@ -72,13 +74,16 @@ class Renewing(threading.Thread):
         try:
             terms = self._secrets.unseal(renewal.terms)
             amiss = self._renew(renewal.plan_id, terms, partial(self._renewals.stands, renewal))
+            outcome = "missing" if amiss else "renewed"
         except Exception as error:  # One renewal's fault is no other's. Its message may name a key.
-            amiss = f"it failed with {getattr(error, 'code', type(error).__name__)}"
+            amiss, outcome = f"it failed with {getattr(error, 'code', type(error).__name__)}", "failed"
             # Another worker may have the secret, the connection or the route that this one lacks.
             with suppress(ExecutorError):
                 self._renewals.give_back(renewal)
         finally:
             self._under_way.remove((renewal.task_id, renewal.step))
+        with suppress(ExecutorError):
+            self._renewals.count(outcome)
         if amiss:
             self._warn(f"A renew step of Task {renewal.task_id}: {amiss}")
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Protocol, Self
 
 from pydantic import Field, ValidatorFunctionWrapHandler, field_validator
 
+from executor.application.measures import Measures
 from executor.application.records import Journal
 from executor.application.templates import Quoting, Scope, TenantFields, is_template, render
 from executor.domain.events import Millis
@@ -95,6 +96,10 @@ class PlanInfo:
 
 class Guard(Protocol):
     """A step's hold on its Task. Each method raises once the worker's lease has passed."""
+
+    measures: Measures
+    # For whatever the step sends.
+    traceparent: str | None
 
     @property
     def undoing(self) -> bool:

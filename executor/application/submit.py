@@ -1,13 +1,19 @@
 """Enqueues a plan."""
 
 import secrets
+from dataclasses import dataclass
+from functools import partial
 
+from executor.application.backpressure import Door
 from executor.application.checking.plan import CheckedPlan
 from executor.application.control.advance import follow_up
 from executor.application.ports import Ports
+from executor.application.records import Entry, NoRoom
+from executor.application.tracing import trace_id_of
 from executor.domain.errors import BadInput, Refused
 from executor.domain.plan import Plan, Tally
 from executor.domain.plan.control import control
+from executor.domain.plan.state import Origin
 from executor.domain.plan.waves import deal
 from executor.domain.request import Action, Request
 from executor.domain.spec import OnConflict
@@ -17,49 +23,87 @@ from executor.domain.values import check_name
 _HELD_NAMED = 20
 
 
-def submit(ports: Ports, checked: CheckedPlan, key: str | None, by: str, *, hold: bool = False) -> str:
+@dataclass(frozen=True)
+class Submitter:
+    # Who it is, for the history; and whose quota the plan counts against.
+    by: str
+    name: str
+    traceparent: str | None = None
+
+
+def submit(ports: Ports, checked: CheckedPlan, key: str | None, who: Submitter, *, hold: bool = False) -> str:
     """Returns the plan's id."""
+    _check_name("submitter", who.name)
     digest = ""
     if key is not None:
-        _check_key(key)
+        _check_name("idempotency key", key)
         digest = checked.digest()
-        if earlier := ports.plans.keyed(key):
-            return _same_plan(key, digest, *earlier)
+    earlier = partial(_earlier, ports, key, digest)
+    if plan_id := earlier():
+        return plan_id
+    # What stands in the way may be this very plan, which a concurrent call with the key has just started.
     if checked.change.on_conflict is OnConflict.REJECT and (refusal := _refusal_if_held(ports, checked)):
-        # The holder may be this very plan, which a concurrent call with the key has just started.
-        if key is not None and (earlier := ports.plans.keyed(key)):
-            return _same_plan(key, digest, *earlier)
+        if plan_id := earlier():
+            return plan_id
         raise refusal
-
-    now, change = ports.plans.now(), checked.change
-    waves, tenants = deal(change.waves, checked.tenants)
-    plan = Plan.create(secrets.token_hex(8), change, waves, secrets.token_hex(16), by, now)
-    tasks = (
-        Task.create(task_id(plan.id, at), tenants[at], now, index, bool(change.preflight))
-        for index, wave in enumerate(waves)
-        for at in range(wave.start, wave.stop)
-    )
-    ports.plans.store(plan, change, tasks, checked.undo_reads_outputs)
-
-    now = ports.plans.now()
-    plan.accept(now, checked.beyond_undo)
-    if not hold:
-        control(plan, Tally({}), Request(Action.START, by, now))
-    plan_id = _same_plan(key, digest, *ports.plans.accept(plan, key, digest))
-    follow_up(ports, plan_id if change.waves else None)
+    door = Door(ports, checked, who.name, who.by)
+    try:
+        plan_id = _enter(ports, door, door.entry(), key, digest, who, hold)
+    except NoRoom as full:
+        if plan_id := earlier():
+            return plan_id
+        raise door.refusal(full.sums) from None
+    follow_up(ports, plan_id if checked.change.waves else None)
     return plan_id
 
 
-def _check_key(key: str) -> None:
+def _enter(
+    ports: Ports, door: Door, entry: Entry, key: str | None, digest: str, who: Submitter, hold: bool
+) -> str:
+    checked, change, plan_id = door.checked, door.checked.change, secrets.token_hex(8)
+    about = {"plan_id": plan_id, "plan": change.name}
+    with ports.tracer.span(f"submit {change.name}", who.traceparent, about) as span:
+        now, queues = ports.plans.now(), checked.queues
+        trace_id = trace_id_of(span.traceparent) if span.traceparent else secrets.token_hex(16)
+        waves, tenants = deal(change.waves, checked.tenants)
+        origin = Origin(who.by, who.name, trace_id, span.traceparent)
+        plan = Plan.create(plan_id, change, waves, sorted(set(queues.values())), origin, now)
+        tasks = (
+            Task.create(
+                task_id(plan_id, at), tenant, now, index, bool(change.preflight), queues.get(tenant["id"], "")
+            )
+            for index, wave in enumerate(waves)
+            for at, tenant in enumerate(tenants[wave.start : wave.stop], wave.start)
+        )
+        ports.plans.store(plan, change, tasks, checked.undo_reads_outputs)
+
+        now = ports.plans.now()
+        plan.accept(now, checked.beyond_undo, door.earlier_refusals())
+        if not hold:
+            control(plan, Tally({}), Request(Action.START, who.by, now))
+        stands = ports.plans.accept(plan, key, digest, entry)
+    return plan_id if stands == (plan_id, digest) else _same_plan(ports, key, digest, *stands)
+
+
+def _check_name(what: str, name: str) -> None:
     try:
-        check_name(key)
+        check_name(name)
     except ValueError as error:
-        raise BadInput(f"The idempotency key {error}.") from None
+        raise BadInput(f"The {what} {error}.") from None
 
 
-def _same_plan(key: str | None, digest: str, plan_id: str, its_digest: str) -> str:
+def _earlier(ports: Ports, key: str | None, digest: str) -> str | None:
+    found = None if key is None else ports.plans.keyed(key)
+    return found and _same_plan(ports, key, digest, *found)
+
+
+def _same_plan(ports: Ports, key: str | None, digest: str, plan_id: str, its_digest: str) -> str:
     if its_digest != digest:
         raise Refused(f"The key {key!r} belongs to plan {plan_id}, which differs from this one.")
+    if file := ports.plans.archived_to(plan_id):
+        raise Refused(
+            f"The key {key!r} belongs to plan {plan_id}, which has ended and is archived in {file}."
+        )
     return plan_id
 
 

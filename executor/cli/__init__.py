@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from executor.cli import control, diff, dlq, look, plans, processes, schedule
+from executor.cli import control, diff, dlq, history, look, plans, processes, schedule, subscription
 from executor.cli.exits import Exit, exit_for_error
 from executor.cli.output import LogToConsole, complain
 from executor.domain.errors import ExecutorError
@@ -31,7 +31,11 @@ app.command("revoke", help="The same as cancel.", rich_help_panel="Control")(con
 app.add_typer(dlq.app, name="dlq", rich_help_panel="Control")
 for command in (look.plans, look.status, look.tasks, look.tenant, look.events, look.doctor):
     app.command(rich_help_panel="Look")(command)
-app.command(rich_help_panel="Processes")(processes.up)
+for command in (history.replay, history.export, history.archive, history.restore):
+    app.command(rich_help_panel="History")(command)
+app.add_typer(subscription.app, name="subscription", rich_help_panel="History")
+for command in (processes.up, processes.serve):
+    app.command(rich_help_panel="Processes")(command)
 for command in (processes.worker, processes.beat, processes.flower):
     # Their options, --help too, are Celery's and Flower's own.
     passed_on = {"allow_extra_args": True, "ignore_unknown_options": True}

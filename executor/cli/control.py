@@ -46,6 +46,7 @@ def update(
     plan: options.Plan,
     priority: Annotated[str | None, typer.Option(help="low, normal, high or urgent.")] = None,
     max_concurrency: Annotated[int | None, typer.Option(help="Tasks in flight at once.")] = None,
+    rate: Annotated[str | None, typer.Option(help="How fast Tasks start: 20/s, 100/m, or none.")] = None,
     max_failures: Annotated[str | None, typer.Option(help="A number, or a percentage.")] = None,
     reason: options.Reason = None,
     wait: options.Wait = False,
@@ -59,6 +60,7 @@ def update(
             plan,
             priority=priority,
             max_concurrency=max_concurrency,
+            rate=rate,
             max_failures=max_failures,
             reason=reason,
         )

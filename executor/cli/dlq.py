@@ -10,7 +10,7 @@ from executor.application.looking.views import DeadLetterView, TaskView
 from executor.cli import options
 from executor.cli.exits import Exit
 from executor.cli.look import print_tasks
-from executor.cli.output import clock, print_json, print_table, printable, stdout
+from executor.cli.output import clock, print_json, print_table, printable, stdout, warn
 from executor.client import Client
 from executor.domain.errors import BadInput
 from executor.domain.failure import CHANGED, SUPERSEDED
@@ -30,6 +30,11 @@ def list_(plan: Plan = None, code: Code = None, json: options.Json = False) -> N
     """List them by error code and plan. With both --plan and --code, no group is cut short."""
     with Client() as client:
         letters = client.dead_letters(plan=plan, code=code)
+        warn(
+            f"{it.dead_letters:,} events were given up on: executor subscription dead {it.name}"
+            for it in client.subscriptions.list()
+            if it.dead_letters
+        )
     if json:
         print_json(letters)
         return

@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +15,13 @@ def _duration(text: str) -> float:
         return parse_duration(text)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
+
+
+def time(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text.strip().upper())
+    except ValueError:
+        raise typer.BadParameter("give a time in ISO 8601, such as 2027-01-31T14:05:00Z") from None
 
 
 def duration(flag: str, help: str) -> Any:

@@ -129,6 +129,8 @@ def _time(plan: PlanView) -> str:
 
 
 def _next_command(plan: PlanView) -> str:
+    if f"{NO_WORKER} on" in (plan.waiting_for or ""):
+        return f"executor worker --queues={','.join(plan.unserved)}"
     if NO_WORKER in (plan.waiting_for or ""):
         return "executor worker"
     for action in (Action.START, Action.RESUME):

@@ -1,11 +1,13 @@
-"""Commands that run workers, beat and Flower."""
+"""Commands that run workers, beat, Flower and the HTTP server."""
 
+import logging
 import os
 import signal
+import socket
 import sys
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from secrets import token_urlsafe
 from typing import Annotated, NoReturn
 
@@ -13,6 +15,7 @@ import typer
 
 from executor.cli.output import stderr
 from executor.domain.errors import BadInput, ExecutorError
+from executor.infrastructure.logs import Formatter
 from executor.infrastructure.servers.processes import (
     Child,
     celery_command,
@@ -24,6 +27,7 @@ from executor.settings import MEMORY_URL, Settings
 from executor.wiring.system import LazySystem
 
 _FLOWER_PORT = 5555
+_HTTP_PORT = 8000
 
 
 def worker(context: typer.Context) -> None:
@@ -42,6 +46,33 @@ def flower(context: typer.Context) -> None:
     _become(["flower", *context.args], _flower_environment(context.args))
 
 
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535)] = _HTTP_PORT,
+) -> None:
+    """Serve the whole fleet's metrics at /metrics, and /healthz."""
+    require_extra("serve", "fastapi", "uvicorn", "prometheus_client")
+    import uvicorn
+
+    from executor.api.app import create_app
+
+    settings, handler = Settings.load(), logging.StreamHandler()
+    handler.setFormatter(
+        Formatter(settings.log_format, logging.Formatter("[%(asctime)s: %(levelname)s] %(message)s"))
+    )
+    logging.basicConfig(handlers=[handler], level=logging.INFO, force=True)
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        raise BadInput(f"Nothing can listen on {host}:{port}: {error.strerror}") from None
+    with listener, closing(LazySystem(settings)) as system, suppress(KeyboardInterrupt):
+        system.get()
+        logging.getLogger(__name__).info("Serving /metrics and /healthz on %s:%s.", host, port)
+        uvicorn.Server(uvicorn.Config(create_app(system), log_config=None, access_log=False)).run([listener])
+
+
 def up(
     concurrency: Annotated[int, typer.Option(min=1, help="How many stages the worker runs at once.")] = 32,
     flower_port: Annotated[int, typer.Option(min=1, max=65535, help="Flower's port.")] = _FLOWER_PORT,
@@ -53,6 +84,7 @@ def up(
         system = lazy.get(may_fall_back=True)
         system.connection.now()
         system.stage_runner()
+        system.couriers()
         stderr.print(f"Redis: {system.connection.address} ({system.store.kind})")
         environment = child_environment(settings, system.store)
         children = {"The worker": Child(["--quiet", *local_worker_arguments(concurrency)], environment)}
@@ -96,6 +128,8 @@ def _become(arguments: list[str], defaults: dict[str, str]) -> NoReturn:
             lazy.get().connection.now()
             if arguments[0] != "flower":
                 lazy.get().stage_runner()
+            if arguments[0] == "worker":
+                lazy.get().couriers()
     os.execve(sys.executable, celery_command(*arguments), child_environment(settings) | defaults)
 
 

@@ -15,11 +15,19 @@ class BadInput(ExecutorError):
 
 
 class NotFound(BadInput):
-    """There is no such plan, tenant, wave, dead letter or schedule."""
+    """There is no such plan, tenant, wave, dead letter, schedule or subscription."""
 
 
 class Refused(ExecutorError):
     """A conflict, or an action that the state does not allow. Nothing was changed."""
+
+
+class Overloaded(Refused):
+    """Back-pressure. `retry_after` is in seconds, or None if waiting will not help."""
+
+    def __init__(self, message: str, code: str = "MEMORY", retry_after: int | None = 60) -> None:
+        super().__init__(message)
+        self.code, self.retry_after = code, retry_after
 
 
 class NewerFormat(Refused):

@@ -77,13 +77,21 @@ class EventType(StrEnum):
     SCHEDULE_FAILED = "ScheduleTaskFailed"
     SCHEDULE_SKIPPED = "ScheduleTaskSkipped"
 
+    # Notices: they are on the feed, and in no history.
+    PLAN_REFUSED = "PlanRefused"
+    PLAN_DRIFTED = "PlanDrifted"
+    PLAN_REPAIRED = "PlanRepaired"
+    PLAN_ARCHIVED = "PlanArchived"
+    PLAN_RESTORED = "PlanRestored"
+    EVENTS_MISSED = "EventsMissed"
+
 
 @dataclass(frozen=True)
 class Event:
     type: EventType
     at: Millis
     data: dict[str, Any]
-    # Only a heartbeat has none.
+    # Only a heartbeat and a notice have none.
     sequence: int | None = None
     task_id: str | None = None
     tenant: str | None = None

@@ -16,8 +16,6 @@ class Model(BaseModel):
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
-    # Names kept for features that this release lacks. To ignore one would run a plan without its safeguards.
-    reserved_keys: ClassVar[frozenset[str]] = frozenset()
     # Keys that stand beside this model's in the file, and are read elsewhere.
     other_keys: ClassVar[frozenset[str]] = frozenset()
 
@@ -35,8 +33,6 @@ class Model(BaseModel):
                 errors.append(((written,), "this key is given twice"))
             elif key in known:
                 fields[known[key]] = value
-            elif key in cls.reserved_keys:
-                errors.append(((written,), "this release does not support this key"))
             else:
                 errors.append(((written,), f"unknown key; {nearest(key, {*known, *cls.other_keys})}"))
         try:

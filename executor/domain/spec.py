@@ -6,6 +6,7 @@ from pydantic import Field, field_validator, model_validator
 
 from executor.domain import limits
 from executor.domain.model import Model
+from executor.domain.rate import Rate
 from executor.domain.values import (
     Choice,
     Count,
@@ -100,7 +101,6 @@ class WaveSpec(Model):
 class Written(Model):
     """What people write in a plan, but for its tenants."""
 
-    reserved_keys = frozenset({"max_concurrency_per", "rate", "queue"})
     other_keys = frozenset({"tenants"})
 
     name: Name
@@ -108,7 +108,12 @@ class Written(Model):
     stages: Annotated[list[StageSpec], Field(min_length=1, max_length=limits.STAGES)]
     vars: dict[str, Any] = Field(default_factory=dict)
     max_concurrency: PositiveCount = 10
+    max_concurrency_per: Annotated[dict[str, PositiveCount], Field(max_length=limits.GROUP_FIELDS)] = Field(
+        default_factory=dict
+    )
+    rate: Rate | None = None
     priority: Priority = Priority.NORMAL
+    queue: Text | None = None
     on_conflict: OnConflict = OnConflict.WAIT
     on_failure: OnFailure = OnFailure.KEEP
     max_failures: Share | None = None
@@ -140,7 +145,13 @@ class Update(Model):
 
     priority: Priority | None = None
     max_concurrency: PositiveCount | None = None
+    rate: Rate | None = None
     max_failures: Share | None = None
+
+    @field_validator("rate", mode="before")
+    @classmethod
+    def _none_lifts_it(cls, rate: object) -> object:
+        return None if str(rate).strip().lower() == "none" else rate
 
 
 class PlanSpec(Written):

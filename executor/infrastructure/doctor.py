@@ -1,20 +1,22 @@
 """Checks that Redis can keep Executor's promises."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from typing import Any
 
 import redis
 from pydantic import BaseModel
 
+from executor.application.history.views import SubscriptionView
+from executor.application.looking.fleet import Standing
+from executor.domain.quota import SHARE_OF_MEMORY
 from executor.domain.states import ScheduleStatus
-from executor.infrastructure.ledger.backlog import RedisBacklog
 from executor.infrastructure.ledger.connection import Connection
 from executor.infrastructure.ledger.schedules import RedisSchedules
 from executor.infrastructure.servers.store import Kind
 
 _OLDEST_REDIS = (6, 2)
-_NEARLY_FULL = 0.9
+_NAMED = 5
 
 
 class Level(StrEnum):
@@ -78,26 +80,55 @@ def check_redis(connection: Connection, kind: Kind) -> Iterator[Finding]:
     )
     yield _finding(
         "memory",
-        not limit or used < limit * _NEARLY_FULL,
+        not limit or used < limit * min(SHARE_OF_MEMORY.values()),
         f"{used / 2**20:,.0f} MiB used",
-        f"{used / 2**20:,.0f} of {limit / 2**20:,.0f} MiB used; at maxmemory, all work stops",
+        f"{used / 2**20:,.0f} of {limit / 2**20:,.0f} MiB used; new plans may be refused, "
+        "and at maxmemory all work stops",
         Level.WARNING if used < limit else Level.FAULT,
     )
 
 
-def check_fleet(backlog: RedisBacklog) -> Iterator[Finding]:
-    workers, dead = backlog.workers(), backlog.dead_letters()
+def check_fleet(standing: Standing, dead: int, drifted: Sequence[str]) -> Iterator[Finding]:
+    stages, rollback, *_ = standing.queues
+    workers = sorted({name for queue in standing.queues for name in queue.workers})
     yield _finding(
         "workers",
         bool(workers),
-        f"{len(workers)} running: {', '.join(workers[:5])}",
+        f"{len(workers)} running: {_some(workers)}",
         "no worker is running; start one with `executor worker`",
         Level.WARNING,
     )
-    if workers and not backlog.workers(undo=True):
+    if stages.workers and not rollback.workers:
         message = "no worker takes the rollback queue, so no rollback can run"
         yield Finding(check="rollbacks", status=Level.WARNING, message=message)
+    for queue, plans in sorted(standing.unserved.items()):
+        if workers or queue not in (stages.name, rollback.name):
+            message = (
+                f"no worker serves {queue}, which is needed by {_some(plans)}; `executor worker -Q {queue}`"
+            )
+            yield Finding(check="queues", status=Level.WARNING, message=message)
     yield _finding("dead letters", not dead, "none", f"{dead:,}; see `executor dlq list`", Level.WARNING)
+    if drifted:
+        message = f"these plans differ from their events: {_some(drifted)}; see `executor replay PLAN`"
+        yield Finding(check="drift", status=Level.FAULT, message=message)
+
+
+def check_subscriptions(subscriptions: Sequence[SubscriptionView], feed_length: int) -> Iterator[Finding]:
+    faults = [f"{it.name} has {it.dead_letters:,} dead letters" for it in subscriptions if it.dead_letters]
+    faults += [
+        f"{it.name} is {it.behind:,} changes behind, and the feed keeps {feed_length:,}"
+        for it in subscriptions
+        if it.behind > feed_length / 2
+    ]
+    if subscriptions:
+        bad = f"{_some(faults)}; see `executor subscription list`"
+        yield _finding(
+            "subscriptions", not faults, _some([it.name for it in subscriptions]), bad, Level.WARNING
+        )
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_NAMED]) + f" and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
 
 
 def check_beat(schedules: RedisSchedules) -> Iterator[Finding]:

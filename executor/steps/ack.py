@@ -10,6 +10,7 @@ from pydantic import PlainValidator, model_validator
 
 from executor.ack.footprint import Footprint, as_jmespath, parse, read_footprint
 from executor.ack.retries import publishes_again
+from executor.application.measures import Counted
 from executor.application.records import Journal
 from executor.application.step import BaseStep, Deferred, Effect, Fault, RestoreContext, RunContext, Wait
 from executor.domain.expectation import check_expression, same, show
@@ -26,6 +27,7 @@ from executor.web.messages import Response
 log = logging.getLogger(__name__)
 
 # The least time that the last poll, which comes at the deadline, has for its answers.
+_OUTCOMES = {"ACK_TIMEOUT": "timeout", "MISMATCH": "mismatch"}
 _LAST_POLL_SECONDS = 1
 _SAME_FOOTPRINT = "Plan %s, tenant %r: an ack changes a value but not its footprint, so a stale client passes"
 
@@ -171,10 +173,12 @@ class Ack(BaseStep):
         patience = min(verify.timeout, max(left(), _LAST_POLL_SECONDS))
         try:
             if (poll := verify.model_copy(update={"timeout": patience}).poll(context, judge)).passed:
+                guard.measures.count(Counted.ACKS, "success")
                 return poll
             if left() <= 0:
                 raise poll.failure("ACK_TIMEOUT", FailureType.TIMEOUT)
         except Fault as fault:
+            guard.measures.count(Counted.ACKS, _OUTCOMES.get(fault.code, "error"))
             if not state["heard"]:
                 fault.args = (f"{fault}; the channel {publish.channel} had no subscribers",)
             raise

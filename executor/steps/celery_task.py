@@ -57,7 +57,8 @@ class CeleryTask(TargetStep):  # type: ignore[no-redef]  # mypy gives `__init__`
         if "ids" not in state:
             about = f"tenant {context.tenant['id']}, plan {context.plan.name}"
             key, seconds = context.idempotency_key, context.guard.time_left()
-            tasks.send(TaskCall(ids[-1], self.name, self.args, self.kwargs, self.queue, key, about, seconds))
+            call = ids[-1], self.name, self.args, self.kwargs, self.queue
+            tasks.send(TaskCall(*call, key, about, seconds, context.guard.traceparent))
             state["ids"] = ids
         state["pause"] = min(state.get("pause", _FIRST_POLL_SECONDS) * 1.5, _LONGEST_POLL_SECONDS)
         return Wait(state["pause"], f"a result of the Celery task {self.name} from the queue {self.queue}")

@@ -81,6 +81,8 @@ class RequestStep(TargetStep):
 
     def _send(self, url: str, context: RunContext, http: HttpClient, extra: Mapping[str, str]) -> Response:
         seconds = min(self.timeout, context.guard.time_left())
+        if traceparent := context.guard.traceparent:
+            extra = {**extra, "traceparent": traceparent}
         try:
             with interruptible(context.guard.check):
                 return http.send(self._request(url, extra), seconds, self.expect_status or ())

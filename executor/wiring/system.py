@@ -11,6 +11,7 @@ from functools import cache, cached_property, partial
 from typing import Any
 
 from executor.application.checking.plan import CheckedPlan
+from executor.application.history.archive import Archives
 from executor.application.looking.diff import diff
 from executor.application.looking.views import DiffView
 from executor.application.looking.wait import ProvideWorker
@@ -22,16 +23,23 @@ from executor.application.running.legs import lacking_types, undo_specs
 from executor.application.running.stage import StageRunner
 from executor.application.secrets import Secrets, secrets_in, secrets_named, variables_of
 from executor.application.step import Reading, StepError, StepTypes
+from executor.application.submit import Submitter, submit
+from executor.application.tracing import valid_traceparent
 from executor.domain.errors import BadInput, Refused, Unreachable
 from executor.domain.spec import Change
 from executor.infrastructure.celery.app import create_app
 from executor.infrastructure.celery.broker import CeleryBroker
 from executor.infrastructure.celery.inbox import Inbox
 from executor.infrastructure.celery.messages import Messages
+from executor.infrastructure.celery.names import all_queues
 from executor.infrastructure.celery.user_tasks import CeleryResults, CeleryUserTasks
+from executor.infrastructure.files.archive import ArchiveFiles
 from executor.infrastructure.ledger.backlog import RedisBacklog
 from executor.infrastructure.ledger.catalog import Adverts, Catalog
 from executor.infrastructure.ledger.connection import Connection
+from executor.infrastructure.ledger.copies.contents import RedisContents
+from executor.infrastructure.ledger.copies.live import RedisCopies
+from executor.infrastructure.ledger.fleet import RedisFleet
 from executor.infrastructure.ledger.history import RedisHistory
 from executor.infrastructure.ledger.plans import RedisPlans
 from executor.infrastructure.ledger.renewals import RedisRenewals
@@ -41,12 +49,15 @@ from executor.infrastructure.servers.local_worker import ON_DEMAND_VARIABLE, Loc
 from executor.infrastructure.servers.private import has_data
 from executor.infrastructure.servers.processes import child_environment
 from executor.infrastructure.servers.store import Kind, Store, open_store
+from executor.infrastructure.tracing import OpenTelemetry
+from executor.infrastructure.webhooks import Courier
 from executor.settings import MEMORY_URL, Settings
 from executor.steps import BUILT_IN
 from executor.steps.celery_task import check_task_name
 from executor.steps.custom.registry import custom_types, modules
 from executor.steps.renew import renew_again
 from executor.steps.targets import Targets
+from executor.wiring.delivery import Delivery
 from executor.wiring.steps import adverts_of, step_types, targets_of
 
 log = logging.getLogger(__name__)
@@ -57,21 +68,36 @@ class System:
 
     def __init__(self, settings: Settings, store: Store) -> None:
         self.settings, self.store = settings, store
-        self.connection = Connection(store.url, settings)
+        self.connection = Connection(store.url, settings, has_info=store.kind is not Kind.MEMORY)
         self.celery = create_app(store.url, settings)
         self.plans = RedisPlans(self.connection)
         self.tasks = RedisTasks(self.connection)
         self.backlog = RedisBacklog(self.connection)
         self.history = RedisHistory(self.connection, self.plans)
+        self.copies = RedisCopies(self.connection, self.history)
+        self.delivery = Delivery(settings, self.connection)
         self.inbox = Inbox(self.connection, self.celery)
         messages = Messages(
             self.celery, settings.namespace, partial(check_task_name, allowed=settings.allowed_tasks)
         )
         self.schedules = RedisSchedules(self.connection, messages.of)
         broker, results = CeleryBroker(self.celery, settings.namespace), CeleryResults(self.connection)
-        self.ports = Ports(self.plans, self.tasks, self.backlog, broker, self.schedules, results)
+        self.census, self.tracer = RedisFleet(self.connection, settings.quota), OpenTelemetry()
+        self.ports = Ports(
+            self.plans, self.tasks, self.backlog, broker, self.schedules, results, self.census, self.tracer
+        )
         self.catalog = Catalog(self.connection, settings.projection_ttl)
-        self.local_worker: OnDemand = LocalWorker(child_environment(settings, store))
+        self.local_worker: OnDemand = LocalWorker(
+            child_environment(settings, store), all_queues(settings.namespace)
+        )
+
+    def submit(self, checked: CheckedPlan, key: object, submitter: str | None, *, hold: bool = False) -> str:
+        """As whoever runs this process. Callers pass numbers and UUIDs as keys too."""
+        # CI systems pass their trace on in this variable.
+        parent = None if self.tracer.in_span() else valid_traceparent(os.environ.get("TRACEPARENT"))
+        who = Submitter(whoami(), submitter or self.settings.submitter or _user(), parent)
+        self.delivery.open_webhooks()
+        return submit(self.ports, checked, None if key is None else str(key), who, hold=hold)
 
     def stage_runner(self) -> StageRunner:
         """Raises BadInput for a setting that only steps use."""
@@ -85,8 +111,16 @@ class System:
         renewals = RedisRenewals(Connection(self.store.url, self.settings))
         return Renewing(renewals, partial(renew_again, self._targets()), Secrets(os.environ))
 
+    def couriers(self) -> list[Courier]:
+        """With a connection of their own, as for renewing."""
+        return Delivery(self.settings, Connection(self.store.url, self.settings)).couriers()
+
+    def archives(self) -> Archives:
+        return Archives(self.ports, self.copies, RedisContents(self.connection, self.copies), ArchiveFiles())
+
     def advertise(self, *, replace: bool) -> None:
         self.catalog.advertise(self._adverts, replace=replace)
+        self.census.advertise_quota(replace=replace)
 
     def fleet(self) -> Adverts | None:
         """What the workers have. None if none has said anything, and none is running."""
@@ -117,11 +151,15 @@ class System:
         def provide(record: PlanRecord) -> bool:
             if record.workers or (self.store.kind is Kind.CONFIGURED and not always):
                 return False
+            queues = {lane.queue for lane in record.lanes if lane.route}
+            # A fleet that is running has its own workers for its queues.
+            if queues and not self.local_worker.running and self.backlog.workers():
+                return False
             change = self.plans.change(record.plan.id)
             types = self._local_types(change)
             named = secrets_in(undo_specs(change, types)) if record.only_undoes else secrets_named(change)
             self.local_worker.require(variables_of(named))
-            self.local_worker.ensure_running(min(record.plan.max_concurrency, record.plan.total))
+            self.local_worker.ensure_running(min(record.plan.max_concurrency, record.plan.total), queues)
             return True
 
         with self.local_worker.available():
@@ -149,6 +187,7 @@ class System:
         needed = variables_of(secrets_named(change))
         if not self.backlog.workers():
             self._local_types(change)
+            self.couriers()
             self.local_worker.require(needed)
         elif not self.local_worker.running and (own := sorted(needed & os.environ.keys())):
             if self.store.kind is Kind.PRIVATE:
@@ -204,8 +243,11 @@ class LazySystem:
 
 
 def whoami() -> str:
+    return f"{_user()}@{socket.gethostname()}"
+
+
+def _user() -> str:
     try:
-        user = getpass.getuser()
+        return getpass.getuser()
     except (KeyError, OSError):  # A container's user often has no name.
-        user = str(os.getuid())
-    return f"{user}@{socket.gethostname()}"
+        return str(os.getuid())

@@ -10,7 +10,7 @@ from executor.application.admit import admit
 from executor.application.checking.source import Source
 from executor.application.records import Commit, Place
 from executor.application.step import BaseStep, Effect, Fault
-from executor.application.submit import submit
+from executor.application.submit import Submitter, submit
 from executor.steps import BUILT_IN
 from executor.wiring.checking import check
 from tests.support.plans import stage
@@ -39,9 +39,13 @@ class Bench:
     def mark_failed(self, order, why):
         pass
 
-    def submit(self, spec, **options):
+    def submit(self, spec, key=None, submitter="test", **options):
         return submit(
-            self.ports, check(Source(spec), {}, self.system.settings, dict), None, "test", **options
+            self.ports,
+            check(Source(spec), {}, self.system.settings, dict),
+            key,
+            Submitter("test", submitter),
+            **options,
         )
 
     def take(self):
@@ -73,6 +77,13 @@ class Bench:
         claim = self.system.tasks.claim(order, token)
         claim.task.start_stage("only", timeout, claim.now)
         return Commit(order, claim.task, Place.LEASED, claim.workspace, False, True)
+
+    def serve(self, *routes):
+        """As if a worker took the usual queues, and those of these values of `queue`."""
+        queues = ["executor.stages", "executor.rollback", *(f"executor.stages.{it}" for it in routes)]
+        self.system.backlog.enlist("bench", queues, 1)
+        for workers in self.redis.keys("executor:*workers"):
+            self.redis.zincrby(workers, 3_600_000, "bench")
 
     def expire_lease(self, order):
         assert self.redis.zadd("executor:leased", {order.task_id: 0}, xx=True, ch=True)

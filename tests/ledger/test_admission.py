@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from executor import BadInput, NotFound, Refused
+from executor import BadInput, NotFound, Overloaded
 from executor.application import upkeep
 from executor.application.admit import admit
 from tests.support.plans import plan, stage
@@ -41,18 +41,6 @@ def test_a_message_is_lost_once_a_later_one_has_been_claimed(bench, redis):
 
     (again,) = bench.take()
     assert (bench.run(lost), bench.run(again)) == ("duplicate", "completed")
-
-
-def test_plans_of_one_priority_take_turns_and_a_higher_one_goes_first(bench):
-    def submit(prefix, **keys):
-        return bench.submit(plan(tenants=[f"{prefix}{n}" for n in range(60)], max_concurrency=60, **keys))
-
-    first, second, urgent = submit("a"), submit("b"), submit("c", priority="urgent")
-
-    order = [it.plan_id for it in bench.drain()]
-
-    assert order[:76] == [first] * 16 + [urgent] * 60
-    assert Counter(order[76:116]) == {first: 20, second: 20}
 
 
 def test_a_stage_takes_as_many_redis_commands_in_a_large_plan_as_in_a_small_one(bench, redis):
@@ -103,7 +91,10 @@ def test_a_full_redis_refuses_a_plan_shows_none_of_it_and_can_still_be_read(clie
     earlier = client.submit(plan())
     redis.config_set("maxmemory", redis.info("memory")["used_memory"] + 2_000_000)
 
-    with pytest.raises(Refused, match="out of memory"):
+    # As where INFO is forbidden, so that the plan is not refused beforehand.
+    client._system.get().connection.has_info = False
+
+    with pytest.raises(Overloaded, match="out of memory"):
         client.submit(plan(tenants=20_000))
 
     redis.config_set("maxmemory", 1)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from executor import Refused
-from executor.application.records import Duplicate, LeaseLost, Outdated, Place
+from executor.application.records import LeaseLost, Outdated, Place, Unclaimed
 from executor.application.secrets import Secrets
 from executor.infrastructure.ledger.connection import Connection
 from tests.support.plans import event_types, plan, stage
@@ -17,8 +17,8 @@ def test_a_stage_is_claimed_once(bench):
     claim = bench.system.tasks.claim
 
     assert claim(order, "first").task == claim(order, "first").task
-    assert claim(order, "second") == Duplicate(twin=True)
-    assert claim(replace(order, ticket=0), "third") == Duplicate(twin=False)
+    assert claim(order, "second") == Unclaimed.TWIN
+    assert claim(replace(order, ticket=0), "third") == Unclaimed.DUPLICATE
 
 
 def test_a_lease_that_has_passed_can_be_neither_renewed_nor_committed_under(bench):

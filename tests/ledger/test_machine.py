@@ -20,12 +20,16 @@ from executor.application.records import Place
 from executor.application.step import StepError, Wait
 from executor.domain.events import Event, EventType
 from executor.domain.plan import Plan
-from executor.domain.plan.tally import counters_of
 from executor.domain.task import Task, task_id
 from tests.ledger.conftest import Killed, probe
 from tests.support.plans import plan, stage
 
 TENANTS = ["t0", "t1", "t2"]
+FIELDS = [
+    {"id": "t0", "db": "a", "zone": "eu"},
+    {"id": "t1", "db": "a", "zone": ""},
+    {"id": "t2", "db": "b", "zone": "eu"},
+]
 BEFORE = {"t0": "old", "t2": "older"}
 WAVES = [{"name": "first", "size": 1}, {"name": "second", "size": 2}]
 STAGES = [
@@ -44,6 +48,9 @@ specs = st.fixed_dictionaries(
     {
         "retry": st.just({"delay": "1m"}),
         "max_concurrency": st.integers(1, 3),
+        "max_concurrency_per": st.sampled_from([{}, {}, {"db": 1}, {"db": 2, "zone": 1}]),
+        "queue": st.sampled_from([None, None, "{{ tenant.zone }}"]),
+        "priority": st.sampled_from(["normal", "normal", "low"]),
         "on_failure": st.sampled_from(["keep", "keep", "rollback", "rollback_all"]),
         "on_conflict": st.sampled_from(["wait", "wait", "skip"]),
         "waves": st.sampled_from([[], WAVES, [WAVES[0], {**WAVES[1], "approve": True}]]),
@@ -81,12 +88,13 @@ class Ledger(RuleBasedStateMachine):
         bench.redis.flushdb()
         bench.redis.hset("cfg", mapping=BEFORE)
         bench.sent.clear()
+        bench.serve("eu")
         self.queue, self.fate, self.meanwhile = [], "succeeds", None
         self.owner_of_key = {}
         bench.probes = dict.fromkeys(PROBES, self.step)
         self.plans = [
-            bench.submit(plan(*STAGES, tenants=TENANTS, **first)),
-            bench.submit(plan(*STAGES, tenants=TENANTS[::-1], **second), hold=hold),
+            bench.submit(plan(*STAGES, tenants=FIELDS, **first)),
+            bench.submit(plan(*STAGES, tenants=FIELDS[::-1], **second), hold=hold),
         ]
 
     def step(self, context):
@@ -177,7 +185,7 @@ class Ledger(RuleBasedStateMachine):
             self.check_counters(record, tasks)
             self.check_locks(record, tasks)
             self.check_ending(record, tasks)
-            self.check_replay(record, tasks, events)
+            assert self.bench.client.replay(plan_id).differences == []
             self.check_order(record.plan, events)
             for it in tasks:
                 by_tenant[it.task.tenant_id].append(it.task)
@@ -191,14 +199,12 @@ class Ledger(RuleBasedStateMachine):
                 assert value in self.plans
 
     def check_counters(self, record, tasks):
-        assert record.tally.counters == Counter(name for it in tasks for name in counters_of(it.task))
+        """Replay checks the rest."""
         assert record.places == Counter((it.place, it.why) for it in tasks)
         assert record.in_flight <= record.plan.max_concurrency
-        stored = self.bench.redis.hmget(f"executor:plan:{record.plan.id}", "in_flight", "halted")
-        assert int(stored[0] or 0) == record.in_flight
-        assert bool(stored[1]) == bool(record.plan.over_budget(record.tally))
-        dead = {letter.id for letter in self.bench.client.dead_letters(plan=record.plan.id)}
-        assert dead == {it.task.id for it in tasks if it.task.dead}
+        for name, cap in record.plan.max_concurrency_per.items():
+            groups = Counter(it.task.tenant[name] for it in tasks if it.place.has_slot)
+            assert max(groups.values(), default=0) <= cap
 
     def check_locks(self, record, tasks):
         for it in tasks:
@@ -216,13 +222,6 @@ class Ledger(RuleBasedStateMachine):
         assert status is not PlanStatus.COMPLETED or statuses == {TaskStatus.COMPLETED}
         if status is PlanStatus.ROLLED_BACK:
             assert all(it.task.status is TaskStatus.ROLLED_BACK or not it.task.tried for it in tasks)
-
-    def check_replay(self, record, tasks, events):
-        replayed = {None: Plan(id=record.plan.id)} | {it.task.id: Task(id=it.task.id) for it in tasks}
-        for it in events:
-            at = round(it.occurred_at.timestamp() * 1000)
-            replayed[it.task_id].apply(Event(EventType(it.type), at, it.data, it.sequence))
-        assert list(replayed.values()) == [record.plan, *(it.task for it in tasks)]
 
     def check_order(self, plan, events):
         """No stage starts against a request, a closed wave or the budget, or once it is checkpointed."""
@@ -269,7 +268,7 @@ class Ledger(RuleBasedStateMachine):
             self.settle_down()
         self.the_ledger_is_sound()
         assert self.bench.redis.hgetall("cfg") == BEFORE
-        assert not self.bench.redis.keys("executor:lock:*")
+        assert not self.bench.redis.keys("executor:lock:*") + self.bench.redis.keys("executor:unfinished")
 
 
 @pytest.mark.timeout(0 if "MACHINE_EXAMPLES" in os.environ else 300)

@@ -61,7 +61,7 @@ def write(**keys):
         (plan(max_concurrency=0), "max_concurrency: must be greater than or equal to 1"),
         (plan(max_concurrency=True), "max_concurrency: must be a number"),
         (plan(max_concurrency=1, maxConcurrency=2), "maxConcurrency: this key is given twice"),
-        (plan(rate="1/s"), "rate: this release does not support this key"),
+        (plan(rate=20), "rate: must be like 20/s, 100/m, 5/h or 1/30s"),
         (plan(on_failure="undo"), "on_failure: must be 'keep', 'rollback' or 'rollback_all'"),
         (plan(max_failures="101%"), "max_failures: must be a whole number, or a percentage up to 100%"),
         (plan(max_failures=0.02), "max_failures: must be a whole number"),

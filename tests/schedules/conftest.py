@@ -100,8 +100,8 @@ def clock(client, redis, monkeypatch):
     clock, found = Clock(client, redis), RedisSchedules._found
 
     def at_its_time(self, script, **input):
-        if script == "take_schedules":
-            script, input = "read_schedules", {"ids": clock.due(input["firing"])}
+        if script == "schedules/take":
+            script, input = "schedules/read", {"ids": clock.due(input["firing"])}
         real = found(self, script, **input)
         return replace(real, now=millis(clock.now), watched_since=millis(clock.watched_since))
 

@@ -238,7 +238,7 @@ def test_statistics_are_kept_up_and_can_be_recalculated_while_things_happen(cloc
     assert (kept.schedules["ACTIVE"], kept.success_rate, kept.mean_duration_ms) == (211, 0.5, 500)
 
     redis.hset("executor:schedules:stats", mapping={"all": "{}", "account:ghost": '{"schedules:ACTIVE": 9}'})
-    assert client._system.get().connection.run("recount_schedules")
+    assert client._system.get().connection.run("schedules/recount")
     for name in ("n0", "n209"):
         clock.schedules.pause(name)
     again = clock.schedules.stats(recalculate=True)

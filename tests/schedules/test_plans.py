@@ -259,7 +259,7 @@ def test_a_trigger_that_redis_gets_again_after_a_worker_has_acted_counts_once(fl
     run = connection.run
 
     def with_a_lost_answer(name, /, **input):
-        if name == "save_schedules" and input["savings"][0]["messages"]:
+        if name == "schedules/save" and input["savings"][0]["messages"]:
             run(name, **input)
             fleet.take()[0].make(fleet.check)
         return run(name, **input)

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from executor.application.checking.data import TooLarge, plain_copy
+from executor.application.checking.sharing import check_groups, queues_of
 from executor.application.checking.source import Source
 from executor.application.checking.stages import StageCheck
 from executor.application.checking.templates import ONLY_SCHEDULED, TemplateCheck, reads_outputs, templates_in
@@ -48,6 +49,8 @@ class CheckedPlan:
     beyond_undo: list[str]
     # Then outputs must last as long as the undo journals do.
     undo_reads_outputs: bool
+    # If the plan has a `queue`: what that gives for each tenant's id.
+    queues: dict[str, str]
 
     def digest(self) -> str:
         """Tells whether an idempotency key comes back with the same plan."""
@@ -90,8 +93,9 @@ def _check(
         written += json.dumps(listed, default=str)
         listed = url.read(listed, scope, source)
     tenants = check_tenants(listed, source)
+    templates = TemplateCheck(source, scope)
     if isinstance(stages := given.get("stages"), list) and len(stages) <= limits.STAGES:
-        StageCheck(types, defaults.polling, TemplateCheck(source, scope)).check(given, stages, tenants)
+        StageCheck(types, defaults.polling, templates).check(given, stages, tenants)
 
     if "max_concurrency" not in given:
         data["max_concurrency"] = defaults.max_concurrency
@@ -102,12 +106,15 @@ def _check(
             source.report(path, message)
         return None
     check_waves(change.waves, list(tenants.values()), source)
+    check_groups(change, tenants, templates)
+    queues = queues_of(change.queue, tenants, templates)
     if source.problems:
         return None
     undo_reads = reads_outputs(undo_specs(change, types))
     lasting = list(_beyond_undo(change, types))
+    warnings = source.warnings + lasting
     return CheckedPlan(
-        change, list(tenants.values()), written, fetched, source.warnings + lasting, lasting, undo_reads
+        change, list(tenants.values()), written, fetched, warnings, lasting, undo_reads, queues
     )
 
 

@@ -63,7 +63,7 @@ class TemplateCheck:
                 lacking.setdefault(name, []).append(position)
         for name, positions in lacking.items():
             hint = nearest(name, tenants[positions[0]])
-            self.source.report(path, f"tenant.{name} is missing for {self._list(positions, tenants)}; {hint}")
+            self.source.report(path, f"tenant.{name} is missing for {self.name(positions, tenants)}; {hint}")
         return not lacking and not used.need_a_worker
 
     def select(self, path: KeyPath, when: str, tenants: Mapping[int, Tenant]) -> Mapping[int, Tenant]:
@@ -79,7 +79,7 @@ class TemplateCheck:
             except RenderError as error:
                 failed.setdefault(str(error), []).append(position)
         for message, positions in failed.items():
-            self.source.report(path, f"{message} (for {self._list(positions, tenants)})")
+            self.source.report(path, f"{message} (for {self.name(positions, tenants)})")
         return chosen
 
     def coincide(self, value: Any, tenants: Mapping[int, Tenant]) -> bool:
@@ -125,7 +125,7 @@ class TemplateCheck:
             for key in sorted(used.fields.get(name, frozenset()) - used.guarded - set(known)):
                 yield f"there is no {name}.{key}; {nearest(key, known)}"
 
-    def _list(self, positions: list[int], tenants: Mapping[int, Tenant]) -> str:
+    def name(self, positions: list[int], tenants: Mapping[int, Tenant]) -> str:
         named = []
         for position in positions[:3]:
             file, line = self.source.locate(("tenants", position))

@@ -59,7 +59,8 @@ def approve(ports: Ports, plan_id: str, request: Request, wave: str | None) -> N
 
 def update(ports: Ports, plan_id: str, request: Request, given: Mapping[str, object]) -> None:
     try:
-        values = Update.model_validate(given).model_dump(exclude_none=True)
+        asked = {name: value for name, value in given.items() if value is not None}
+        values = Update.model_validate(asked).model_dump(exclude_unset=True)
     except ValidationError as invalid:
         raise BadInput("; ".join(f"{path[0]} {message}" for path, message in explain(invalid))) from None
     if not values:

@@ -1,7 +1,7 @@
 """Describes a plan, and says in words what it waits for."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from functools import cache
 from itertools import islice, takewhile
@@ -9,7 +9,7 @@ from itertools import islice, takewhile
 from executor.application.control.scan import next_chunk
 from executor.application.looking.views import CauseView, PlanView, WaveState, WaveView, moment
 from executor.application.ports import Ports
-from executor.application.records import Place, PlanRecord, TaskRecord
+from executor.application.records import Lane, Place, PlanRecord, TaskRecord
 from executor.domain.errors import NotFound
 from executor.domain.events import Millis
 from executor.domain.plan import Plan
@@ -20,11 +20,14 @@ from executor.domain.task import plan_id_of
 
 NO_WORKER = "no worker is running"
 _HOLDERS_SAMPLED = 20
+_HOLDERS_READ = 200
+_QUEUES_NAMED = 5
 
 
 def describe_plan(ports: Ports, record: PlanRecord) -> PlanView:
     plan, tally = record.plan, record.tally
     stuck, rivals = is_stuck(ports, record), _rivals(ports, record)
+    queues = unserved(ports, record)
     unstarted = plan.status is PlanStatus.READY
     return PlanView(
         id=plan.id,
@@ -36,7 +39,7 @@ def describe_plan(ports: Ports, record: PlanRecord) -> PlanView:
         waves=[
             _describe_wave(record, index) for index, wave in enumerate(plan.waves) if wave.name is not None
         ],
-        waiting_for=None if plan.status.ended else "; ".join(_waits(ports, record, rivals)) or None,
+        waiting_for=None if plan.status.ended else "; ".join(_waits(ports, record, rivals, queues)) or None,
         needs_person=stuck or ((unstarted or plan.paused or plan.awaiting) and not plan.directive),
         actions=allowed(plan, tally),
         rollback_begun=plan.rolled_back,
@@ -44,9 +47,13 @@ def describe_plan(ports: Ports, record: PlanRecord) -> PlanView:
         held=tally.held(plan.all_waves),
         in_flight=record.in_flight,
         max_concurrency=plan.max_concurrency,
+        max_concurrency_per=plan.max_concurrency_per,
+        rate=plan.rate,
         max_failures=plan.max_failures,
         over_budget=plan.over_budget(tally),
         priority=plan.priority,
+        submitter=plan.submitter,
+        unserved=queues,
         failures=[CauseView(**asdict(cause)) for cause in record.causes],
         not_undone=tally.not_undone,
         beyond_undo=list(plan.beyond_undo),
@@ -101,10 +108,35 @@ def is_stuck(ports: Ports, record: PlanRecord) -> bool:
     return sum(1 for _ in takewhile(paused, holders)) >= blocked
 
 
-def no_worker(record: PlanRecord) -> str:
-    if not record.stage_workers and not record.rollback_workers:
+def unserved(ports: Ports, record: PlanRecord) -> list[str]:
+    undoing = TaskStatus.ROLLING_BACK in record.counts
+    idle = [lane for lane in record.lanes if not lane.workers and (undoing or not lane.undo)]
+    if not idle or record.plan.status.ended:
+        return []
+    needed = {lane.queue for lane in idle if lane.startable or lane.runnable}
+    if record.at(Place.SENT, Place.LEASED, Place.WAITING):
+        holders = ports.tasks.read(ports.tasks.holding(record.plan.id, record.plan.total, _HOLDERS_READ))
+        lanes = {(it.task.queue, it.task.undo is not None) for it in holders if it.place.has_slot}
+        needed |= {lane.queue for lane in idle if (lane.route, lane.undo) in lanes}
+    return sorted(needed)
+
+
+def no_worker(record: PlanRecord, queues: Sequence[str]) -> str:
+    if not queues or (record.plan.queues == ("",) and not any(lane.workers for lane in record.lanes)):
         return NO_WORKER
-    return f"{NO_WORKER} on the {'stages' if record.rollback_workers else 'rollback'} queue"
+    more = f" and {len(queues) - _QUEUES_NAMED} more" * (len(queues) > _QUEUES_NAMED)
+    return f"{NO_WORKER} on the queue{'s' * (len(queues) > 1)} {', '.join(queues[:_QUEUES_NAMED])}{more}"
+
+
+def throttle(record: PlanRecord, lane: Lane) -> str | None:
+    """Which of the plan's own limits holds back the lane's startable Tasks."""
+    plan = record.plan
+    if record.in_flight >= plan.max_concurrency:
+        return f"a slot (max_concurrency {plan.max_concurrency})"
+    if lane.crowded:
+        caps = ", ".join(f"{name}: {cap}" for name, cap in plan.max_concurrency_per.items())
+        return f"a slot in a full group (max_concurrency_per {caps})"
+    return f"the rate ({plan.rate})" if record.paced and plan.rate and not lane.undo else None
 
 
 def name_of(ports: Ports, plan_id: str) -> str:
@@ -147,7 +179,7 @@ def _rivals(ports: Ports, record: PlanRecord) -> list[str]:
     return sorted({plan_id_of(task.holder) for task in sample if task.holder})
 
 
-def _waits(ports: Ports, record: PlanRecord, rivals: list[str]) -> Iterator[str]:
+def _waits(ports: Ports, record: PlanRecord, rivals: list[str], queues: list[str]) -> Iterator[str]:
     plan, undoing = record.plan, record.counts[TaskStatus.ROLLING_BACK]
     yield from _waits_of_the_whole(record)
     moving = bool(plan.directive or undoing or (plan.goes_forward and not plan.awaiting))
@@ -158,20 +190,22 @@ def _waits(ports: Ports, record: PlanRecord, rivals: list[str]) -> Iterator[str]
         if record.tally.in_stage or (
             moving and (record.in_flight or record.startable or not record.at(Place.HELD))
         ):
-            yield no_worker(record)
+            yield no_worker(record, queues)
         return
-    if undoing and not record.rollback_workers:
-        yield no_worker(record)
+    if queues:
+        yield no_worker(record, queues)
     for (place, why), number in record.places.items():
         if place is Place.WAITING:
             yield f"{number:,} for {why}"
     if not moving:
         return
-    full = record.in_flight >= plan.max_concurrency
-    if full and record.startable:
-        yield f"{record.startable:,} for a slot (max_concurrency {plan.max_concurrency})"
-    if queued := record.at(Place.RUNNABLE, Place.SENT) + (0 if full else record.startable):
-        yield f"{queued:,} for a free worker"
+    held_back: Counter[str] = Counter()
+    for lane in record.lanes:
+        if lane.workers:
+            held_back[throttle(record, lane) or "a free worker"] += lane.startable
+    held_back["a free worker"] += record.at(Place.RUNNABLE, Place.SENT)
+    for what, number in (+held_back).items():
+        yield f"{number:,} for {what}"
 
 
 def _waits_of_the_whole(record: PlanRecord) -> Iterator[str]:

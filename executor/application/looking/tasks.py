@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, partial
 
-from executor.application.looking.plans import name_of, no_worker, shown_status
+from executor.application.looking.plans import name_of, no_worker, shown_status, throttle
 from executor.application.looking.views import AttemptView, DeadLetterView, TaskView, moment
 from executor.application.ports import Ports
 from executor.application.records import Place, PlanRecord, TaskRecord
@@ -30,6 +30,7 @@ def describe_tasks(ports: Ports, records: Iterable[TaskRecord]) -> Iterator[Task
             plan_name=plan.name,
             tenant=task.tenant_id,
             wave=plan.waves[task.wave].name,
+            queue=owner.lane(task.queue, undo=False).queue,
             status=shown_status(plan, task.status, task.wave, task.held),
             stages=stages,
             completed_stages=list(checkpoint.completed_stages) if checkpoint and not undone else [],
@@ -95,7 +96,7 @@ def _current_stage(task: Task, stages: list[str]) -> str | None:
 
 
 def _waits(record: TaskRecord, owner: PlanRecord, plan_name: Callable[[str], str]) -> str | None:
-    task, plan = record.task, owner.plan
+    task = record.task
     if record.place is Place.ENDED:
         return None
     if task.progress is None and not task.undo and (why := _why_it_may_not_start(task, owner)):
@@ -104,12 +105,14 @@ def _waits(record: TaskRecord, owner: PlanRecord, plan_name: Callable[[str], str
         return (
             f"the tenant, held by {plan_name(plan_id_of(record.holder)) if record.holder else 'another plan'}"
         )
-    if not (owner.rollback_workers if task.undo else owner.stage_workers):
-        return no_worker(owner) + (f" to carry out the {task.request.action}" if task.request else "")
+    lane = owner.lane(task.queue, undo=task.undo is not None)
+    if not lane.workers:
+        asked = f" to carry out the {task.request.action}" if task.request else ""
+        return no_worker(owner, [lane.queue]) + asked
     if task.request and task.request.action is not Action.PAUSE:
         return f"its {'step' if task.must_stop else 'stage'} to end before the {task.request.action}"
-    if record.place is Place.READY and owner.in_flight >= plan.max_concurrency:
-        return f"a slot (max_concurrency {plan.max_concurrency})"
+    if record.place is Place.READY and (limit := throttle(owner, lane)):
+        return limit
     return {Place.LEASED: None, Place.WAITING: record.why}.get(record.place, "a free worker")
 
 

@@ -73,9 +73,14 @@ class PlanView(View):
     held: int
     in_flight: int
     max_concurrency: int
+    max_concurrency_per: dict[str, int]
+    rate: str | None
     max_failures: int | str | None
     over_budget: str | None
     priority: Priority
+    submitter: str
+    # The queues that it needs, and that no worker serves.
+    unserved: list[str]
     failures: list[CauseView]
     # The Tasks whose rollback leaves an effect behind.
     not_undone: int
@@ -95,6 +100,8 @@ class TaskView(View):
     plan_name: str
     tenant: str
     wave: str | None
+    # Where its stages go.
+    queue: str
     status: TaskStatus
     stages: list[str]
     completed_stages: list[str]

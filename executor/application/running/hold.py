@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from executor.application.measures import Measures, Timed
 from executor.application.ports import Tasks
 from executor.application.records import (
     Claim,
     Commit,
-    Duplicate,
     Journal,
     JournalEntry,
     KeepAlive,
@@ -17,6 +17,7 @@ from executor.application.records import (
     Outdated,
     Place,
     Receipt,
+    Unclaimed,
 )
 from executor.application.running.leases import Lease
 from executor.application.running.result import Outcome, StageResult
@@ -39,6 +40,12 @@ class Hold:
     def __init__(self, tasks: Tasks, lease: Lease, claim: Claim, asked_at: float, undo_failure: bool) -> None:
         self.task, self.workspace = claim.task, claim.workspace
         self.receipt: Receipt | None = None
+        self.traceparent: str | None = None
+        # They go with the next commit.
+        self.measures = Measures()
+        self.waited = claim.waited or 0
+        if claim.waited is not None:
+            self.measures.time(Timed.QUEUE_WAIT, claim.waited)
         self._tasks, self._lease, self._claim, self._undo_failure = tasks, lease, claim, undo_failure
         self._outputs_changed = False
         self._in_stage = claim.task.progress is not None
@@ -116,14 +123,14 @@ class Hold:
                 final, goes_to, wait = result, place, {"delay": delay, "why": why}
             stored = None if final.outcome in (Outcome.FAILED, Outcome.RETRYING) else str(final)
             if self._commit(task, goes_to, result=stored, **wait):
-                return replace(final, committed=stored is not None, goes_on=goes_to is Place.SENT)
+                goes_on = goes_to is Place.SENT and self.receipt is not None and self.receipt.goes_on
+                return replace(final, committed=stored is not None, goes_on=goes_on)
             self._catch_up()
 
     def _commit(self, task: Task, place: Place, **parts: Any) -> bool:
         """False if the Task has changed in the ledger."""
-        commit = Commit(
-            self._claim.order, task, place, self.workspace, self._outputs_changed, self._claim.locked, **parts
-        )
+        order, locked, parts["measures"] = self._claim.order, self._claim.locked, self.measures
+        commit = Commit(order, task, place, self.workspace, self._outputs_changed, locked, **parts)
         try:
             self.receipt = self._patiently(lambda: self._tasks.commit(commit, self._lease.token))
         except Outdated:
@@ -131,6 +138,7 @@ class Hold:
         self._lease.extend(self.receipt.lease_end)
         self._outputs_changed, self._in_stage = False, task.progress is not None
         task.unsaved.clear()
+        self.measures = Measures()
         return True
 
     def _catch_up(self) -> None:
@@ -138,7 +146,7 @@ class Hold:
         if not self._in_stage or self.task.starting:
             raise Outdated
         claim = self._patiently(lambda: self._tasks.claim(self._claim.order, self._lease.token))
-        if isinstance(claim, Duplicate):
+        if isinstance(claim, Unclaimed):
             raise LeaseLost
         if _overruled_guard(self.task.undo, claim.task.undo):
             raise Outdated

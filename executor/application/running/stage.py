@@ -9,10 +9,11 @@ from functools import cached_property, lru_cache
 
 from executor.application.control.advance import follow_up
 from executor.application.ports import Ports
-from executor.application.records import Claim, Duplicate, Gate, LeaseLost, Order, Outdated, Place
+from executor.application.records import Claim, Gate, LeaseLost, Order, Outdated, Place, Unclaimed
 from executor.application.running.hold import Hold, Terminated
 from executor.application.running.leases import Lease, Leases
 from executor.application.running.legs import lacking_types, lasting_effects, next_leg, undo_specs
+from executor.application.running.observed import observed
 from executor.application.running.result import Outcome, StageResult
 from executor.application.running.steps import StageRun
 from executor.application.secrets import Named, Secrets, secrets_in, secrets_named
@@ -27,6 +28,12 @@ from executor.domain.task.control import Setting, control
 
 _PASS_OVER_SECONDS = (0.5, 2.5)
 _OBEY = StageResult(Outcome.INTERRUPTED)
+_UNCLAIMED = {
+    Unclaimed.DUPLICATE: StageResult(Outcome.DUPLICATE),
+    Unclaimed.TWIN: StageResult(Outcome.TWIN),
+    Unclaimed.OVERTAKEN: StageResult(Outcome.REQUEUED, "a higher priority goes first"),
+    Unclaimed.PACED: StageResult(Outcome.REQUEUED, "the plan's rate has no room yet"),
+}
 
 
 @dataclass(frozen=True)
@@ -60,12 +67,12 @@ class StageRunner:
         while True:
             asked_at = time.monotonic()
             claim = self.ports.tasks.claim(order, lease.token)
-            if isinstance(claim, Duplicate):
-                return StageResult(Outcome.TWIN if claim.twin else Outcome.DUPLICATE)
-            undo_failure = self.ports.plans.change(order.plan_id).on_failure is not OnFailure.KEEP
-            hold = Hold(self.ports.tasks, lease, claim, asked_at, undo_failure)
+            if isinstance(claim, Unclaimed):
+                return _UNCLAIMED[claim]
+            change = self.ports.plans.change(order.plan_id)
+            hold = Hold(self.ports.tasks, lease, claim, asked_at, change.on_failure is not OnFailure.KEEP)
             try:
-                result = decide(claim, hold)
+                result = observed(self.ports.tracer, claim, change, hold, decide)
             except (Outdated, Terminated):
                 continue  # A person has acted just now. The same token claims again, and learns of it.
             except LeaseLost:

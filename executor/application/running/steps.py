@@ -8,6 +8,7 @@ from dataclasses import replace
 from pydantic import ValidationError
 
 from executor.application.checking.source import format_path
+from executor.application.measures import Timed
 from executor.application.records import Journal, LeaseLost, Outdated, Place
 from executor.application.running.hold import Hold, Terminated
 from executor.application.running.legs import Leg, Restore, Reverse
@@ -67,6 +68,7 @@ class StageRun:
 
     def fail(self, error: StepError) -> StageResult:
         hold, failure = self._hold, self._failure(error)
+        self._time_stage(Outcome.FAILED)
         hold.task.fail(failure, hold.now(), untried=self._untried)
         return hold.release(StageResult(Outcome.FAILED, str(failure)), Place.ENDED)
 
@@ -76,7 +78,7 @@ class StageRun:
         if hold.task.progress is None:
             if not (hold.task.tried or hold.task.checkpoint or hold.undoing):
                 self._outputs.start_over()
-            hold.task.start_stage(leg.name, leg.timeout, hold.now())
+            hold.task.start_stage(leg.name, leg.timeout, hold.now(), hold.waited)
             self._untried = True
             if leg.when is not None and not render_condition(leg.when, self._scope):
                 return self._end(Outcome.SKIPPED, chained)
@@ -188,10 +190,17 @@ class StageRun:
     def _end(self, outcome: Outcome, chained: bool) -> StageResult:
         hold, leg = self._hold, self._leg
         detail = leg.name if hold.undoing else ""
+        self._time_stage(outcome)
         hold.task.end_stage(hold.now(), last=leg.last, skipped=outcome is Outcome.SKIPPED)
         # Celery sends the chain's next link. Where a chain has no more links, the ledger sends a new one.
         place = Place.ENDED if leg.last else Place.SENT if chained else Place.RUNNABLE
         return hold.release(StageResult(outcome, detail), place)
+
+    def _time_stage(self, outcome: Outcome) -> None:
+        hold = self._hold
+        if progress := hold.task.progress:
+            began = progress.deadline - self._leg.timeout * 1000
+            hold.measures.time(Timed.STAGE, hold.now() - began, outcome)
 
     def _retry(self, error: StepError) -> StageResult:
         hold, policy = self._hold, self._leg.retry

@@ -15,7 +15,7 @@ from executor.application.ports import Ports
 from executor.application.schedules.check import firing_of
 from executor.application.schedules.follow import ask_plan, asker, can_retry, follow, stored
 from executor.application.schedules.manage import change
-from executor.application.submit import submit
+from executor.application.submit import Submitter, submit
 from executor.domain import limits
 from executor.domain.errors import BadInput, NotFound, Refused
 from executor.domain.events import Millis
@@ -91,7 +91,8 @@ class PlanAttempt:
             plan = {key: it for key, it in plan.items() if snake_case(key) != "priority"}
             plan["priority"] = priority
         checked = check(Source(plan, firing=firing_of(schedule.spec, execution.scheduled_for)))
-        return submit(self._ports, checked, self._key, self._by, hold=True)
+        who = Submitter(self._by, schedule.spec.account or "schedules")
+        return submit(self._ports, checked, self._key, who, hold=True)
 
     def _retry(self, execution: Execution) -> str | None:
         if (plan_id := execution.plan_id) and can_retry(self._ports.plans.get(plan_id)):

@@ -47,14 +47,18 @@ def next_wave_at(plan: Plan, tally: Tally, last_end: Millis) -> Millis | None:
     return last_end + round(plan.waves[plan.opened - 1].bake * 1000) if plan.opened else 0
 
 
+def pace(plan: Plan, tally: Tally, now: Millis) -> float | None:
+    """How many Tasks have ended each second, since it last started or resumed."""
+    ended = count_ended(tally.counts(plan.all_waves)) - plan.ended_by_then
+    return ended * 1000 / max(now - plan.running_since, 1) if plan.running_since and ended > 0 else None
+
+
 def seconds_left(plan: Plan, tally: Tally, now: Millis) -> float | None:
     """At the pace so far. Bakes and approvals that are still to come would make it a guess."""
-    ended = count_ended(tally.counts(plan.all_waves))
     if not plan.goes_forward or plan.opened < len(plan.waves) or plan.over_budget(tally):
         return None
-    if not plan.running_since or ended <= plan.ended_by_then:
-        return None
-    return (now - plan.running_since) / 1000 / (ended - plan.ended_by_then) * (plan.total - ended)
+    speed = pace(plan, tally, now)
+    return speed and tally.unended(plan.all_waves) / speed
 
 
 def _reach_wave(plan: Plan, tally: Tally, now: Millis) -> None:

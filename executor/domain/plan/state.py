@@ -1,8 +1,8 @@
 """What a Plan knows, and how each event changes that."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Self
 
 from executor.domain.events import Aggregate, Event, EventType, Millis
@@ -14,17 +14,31 @@ from executor.domain.states import PlanStatus, move_plan
 from executor.domain.values import Share, share_of
 
 
+@dataclass(frozen=True)
+class Origin:
+    by: str
+    submitter: str
+    trace_id: str
+    traceparent: str | None
+
+
 @dataclass(kw_only=True)
 class Plan(Aggregate):
     name: str = ""
     change_version: str = ""
     scope: str = ""
     max_concurrency: int = 0
+    max_concurrency_per: dict[str, int] = field(default_factory=dict)
+    rate: str | None = None
+    # The values of `queue`. Empty text is the usual queue.
+    queues: tuple[str, ...] = ("",)
     max_failures: Share | None = None
     priority: Priority = Priority.NORMAL
     on_conflict: OnConflict = OnConflict.WAIT
     on_failure: OnFailure = OnFailure.KEEP
+    submitter: str = ""
     trace_id: str = ""
+    traceparent: str | None = None
     # In words, what a rollback cannot take back.
     beyond_undo: tuple[str, ...] = ()
     status: PlanStatus = PlanStatus.CREATED
@@ -44,7 +58,13 @@ class Plan(Aggregate):
 
     @classmethod
     def create(
-        cls, id: str, change: Change, waves: Sequence[Wave], trace_id: str, by: str, now: Millis
+        cls,
+        id: str,
+        change: Change,
+        waves: Sequence[Wave],
+        queues: Sequence[str],
+        origin: Origin,
+        now: Millis,
     ) -> Self:
         plan = cls(id=id)
         spec, dealt = change.model_dump(mode="json"), [asdict(wave) for wave in waves]
@@ -54,14 +74,18 @@ class Plan(Aggregate):
             spec=spec,
             total=waves[-1].stop,
             waves=dealt,
-            trace_id=trace_id,
-            by=by,
+            queues=list(queues) or [""],
+            **asdict(origin),
         )
         plan.record(EventType.PLAN_VALIDATION_STARTED, now)
         return plan
 
-    def accept(self, now: Millis, beyond_undo: Sequence[str] = ()) -> None:
-        self.record(EventType.PLAN_READY, now, **({"beyond_undo": list(beyond_undo)} if beyond_undo else {}))
+    def accept(
+        self, now: Millis, beyond_undo: Sequence[str] = (), refusals: Sequence[Mapping[str, object]] = ()
+    ) -> None:
+        """`refusals` are those that back-pressure gave earlier tries of this plan."""
+        given = {"beyond_undo": list(beyond_undo), "refusals": list(refusals)}
+        self.record(EventType.PLAN_READY, now, **{name: value for name, value in given.items() if value})
 
     @property
     def total(self) -> int:
@@ -119,6 +143,9 @@ class Plan(Aggregate):
                 self.max_concurrency, self.max_failures = spec["max_concurrency"], spec["max_failures"]
                 self.priority, self.on_conflict = Priority(spec["priority"]), OnConflict(spec["on_conflict"])
                 self.on_failure, self.trace_id = OnFailure(spec["on_failure"]), data["trace_id"]
+                self.max_concurrency_per, self.rate = spec["max_concurrency_per"], spec["rate"]
+                self.queues = tuple(data["queues"])
+                self.submitter, self.traceparent = data["submitter"], data["traceparent"]
                 self.waves = tuple(Wave(**wave) for wave in data["waves"])
                 self.opened = 0 if spec["waves"] else 1
             case EventType.PLAN_READY:
@@ -127,6 +154,7 @@ class Plan(Aggregate):
                 self.priority = Priority(data.get("priority", self.priority))
                 self.max_concurrency = data.get("max_concurrency", self.max_concurrency)
                 self.max_failures = data.get("max_failures", self.max_failures)
+                self.rate = data.get("rate", self.rate)
             case EventType.PLAN_PAUSED | EventType.PLAN_RESUMED:
                 self.paused = event.type is EventType.PLAN_PAUSED
             case EventType.PLAN_APPROVAL_REQUESTED:

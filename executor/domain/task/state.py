@@ -74,6 +74,7 @@ class Try:
 class TaskState(Aggregate):
     tenant: Tenant = field(default_factory=dict)
     wave: int = 0
+    queue: str = ""
     has_preflight: bool = False
     status: TaskStatus = TaskStatus.CREATED
     checkpoint: Checkpoint | None = None
@@ -202,7 +203,7 @@ class TaskState(Aggregate):
         match event.type:
             case EventType.TASK_CREATED:
                 self.tenant, self.wave = data["tenant"], data.get("wave", 0)
-                self.has_preflight = "preflight" in data
+                self.has_preflight, self.queue = "preflight" in data, data.get("queue", "")
             case EventType.STAGE_STARTED | EventType.PREFLIGHT_STARTED | EventType.UNDO_STARTED:
                 self.progress, self.begun = Progress(data["stage"], data["deadline"]), self.undo is None
                 self.fresh &= event.type is EventType.PREFLIGHT_STARTED

@@ -22,9 +22,11 @@ _STARTED = {
 @dataclass(kw_only=True)
 class Task(TaskState):
     @classmethod
-    def create(cls, id: str, tenant: Tenant, now: Millis, wave: int = 0, preflight: bool = False) -> Self:
+    def create(
+        cls, id: str, tenant: Tenant, now: Millis, wave: int = 0, preflight: bool = False, queue: str = ""
+    ) -> Self:
         task = cls(id=id, tenant=tenant)
-        given: dict[str, Any] = {"wave": wave, "preflight": preflight}
+        given: dict[str, Any] = {"wave": wave, "preflight": preflight, "queue": queue}
         task.record(EventType.TASK_CREATED, now, tenant=tenant, **{k: v for k, v in given.items() if v})
         return task
 
@@ -33,7 +35,8 @@ class Task(TaskState):
         """Its unsaved events start a stage."""
         return any(event.type in _STARTED.values() for event in self.unsaved)
 
-    def start_stage(self, name: str, timeout: float, now: Millis) -> None:
+    def start_stage(self, name: str, timeout: float, now: Millis, waited: Millis = 0) -> None:
+        """`waited` is how long its message was in the broker's queue."""
         self._require_between_stages()
         if self.status.ended or self.request:
             raise Refused(f"The Task is {self.status}, and is not to go on.")
@@ -41,7 +44,9 @@ class Task(TaskState):
             self.record(EventType.TASK_RESUMED, now)
         if self.phase is Phase.STAGES and self.status is not TaskStatus.RUNNING:
             self.record(EventType.TASK_STARTED, now)
-        self.record(_STARTED[self.phase], now, stage=name, deadline=now + round(timeout * 1000))
+        self.record(
+            _STARTED[self.phase], now, stage=name, deadline=now + round(timeout * 1000), waited=waited
+        )
 
     def complete_step(self, now: Millis) -> None:
         self.record(EventType.STEP_COMPLETED, now, stage=self.current.stage, step=self.current.step)

@@ -13,7 +13,7 @@ from executor.application.records import Admitted, Order
 from executor.domain.errors import Unreachable
 from executor.domain.spec import Change
 from executor.domain.task import Phase
-from executor.infrastructure.celery.names import RUN_STAGE, celery_id, rollback_queue, stages_queue
+from executor.infrastructure.celery.names import RUN_STAGE, celery_id, queue_for
 
 # Each message carries the rest of its chain, so a long chain goes in parts.
 _LINKS = 10
@@ -43,7 +43,7 @@ class CeleryBroker:
         if change and task.phase is Phase.STAGES:
             names = [stage.name for stage in change.stages[first.stage :][:_LINKS]]
         about = f"tenant {task.tenant}, plan {change.name if change else first.plan_id}"
-        queue = (rollback_queue if task.phase is Phase.ROLLBACK else stages_queue)(self._namespace)
+        queue = queue_for(self._namespace, task.queue, undo=task.phase is Phase.ROLLBACK)
         links = [
             self._link(replace(first, stage=at), name, about, queue)
             for at, name in enumerate(names, first.stage)

@@ -29,7 +29,7 @@ class Messages:
         self._app, self._control, self._check_task_name = app, control_queue(namespace), check_task_name
 
     def of(self, schedule: Schedule, execution: Execution) -> dict[str, object]:
-        """As `save_schedules` takes it."""
+        """As `schedules/save` takes it."""
         spec, id = schedule.spec, execution.attempt_id
         common = {"result_key": result_key(id), "ahead": spec.priority in (Priority.URGENT, Priority.HIGH)}
         about: dict[str, Any] = {"argsrepr": f"schedule {spec.name}", "kwargsrepr": "{}"}

@@ -25,6 +25,21 @@ def control_queue(namespace: str) -> str:
     return f"{namespace}.control"
 
 
+def queue_for(namespace: str, route: str, *, undo: bool) -> str:
+    """`route` is what a plan's `queue` gave for a tenant."""
+    if route:
+        return f"{stages_queue(namespace)}.{route}"
+    return rollback_queue(namespace) if undo else stages_queue(namespace)
+
+
+def route_of(namespace: str, queue: str) -> str | None:
+    """None for a queue that no stage is sent to."""
+    if queue in (stages_queue(namespace), rollback_queue(namespace)):
+        return ""
+    found = re.fullmatch(rf"{re.escape(stages_queue(namespace))}\.([A-Za-z0-9_.-]+)", queue)
+    return found[1] if found else None
+
+
 def all_queues(namespace: str) -> list[str]:
     return [stages_queue(namespace), rollback_queue(namespace), control_queue(namespace)]
 

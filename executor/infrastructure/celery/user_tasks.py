@@ -23,6 +23,7 @@ class CeleryUserTasks:
         self._connection, self._app = connection, app
 
     def send(self, call: TaskCall) -> None:
+        trace = {"traceparent": call.traceparent} if call.traceparent else {}
         with _as_transient(), broker_errors():
             self._app.send_task(
                 call.name,
@@ -31,7 +32,7 @@ class CeleryUserTasks:
                 task_id=call.id,
                 # Given only a name, the app would add the queue to those that it consumes.
                 queue=Queue(call.queue, routing_key=call.queue),
-                headers={"idempotency_key": call.idempotency_key},
+                headers={"idempotency_key": call.idempotency_key, **trace},
                 expires=call.seconds,
                 add_to_parent=False,
                 # Flower and the logs show these in place of the arguments, which may hold secrets.

@@ -1,11 +1,13 @@
 """What waits in the ledger, over all plans, and the workers that take it."""
 
+from collections import Counter
 from collections.abc import Collection
 
-from executor.application.records import Admission, Admitted, Order
+from executor.application.records import Admission, Admitted, Order, QueueRecord
 from executor.domain.task import Phase
-from executor.infrastructure.celery.names import rollback_queue, stages_queue
-from executor.infrastructure.ledger.connection import Connection, millis
+from executor.infrastructure.celery.names import queue_for, rollback_queue, route_of, stages_queue
+from executor.infrastructure.ledger.connection import Connection, chunks, millis
+from executor.infrastructure.ledger.fields import paired
 
 # How long a worker counts as running after its last word.
 _WORKER_SECONDS = 5
@@ -13,15 +15,14 @@ _WORKER_SECONDS = 5
 
 class RedisBacklog:
     def __init__(self, connection: Connection) -> None:
-        self._connection, self._key = connection, connection.key
-        self._stages, self._rollback = (
-            stages_queue(connection.namespace),
-            rollback_queue(connection.namespace),
-        )
+        self._connection, self._key, self._namespace = connection, connection.key, connection.namespace
+        self._stages, self._rollback = stages_queue(self._namespace), rollback_queue(self._namespace)
 
     def admit(self) -> Admission:
         next_in, sent = self._connection.run("admit")
-        tasks = [Admitted(Order(*order), tenant, Phase(phase)) for *order, tenant, phase in sent]
+        tasks = [
+            Admitted(Order(*order), tenant, Phase(phase), queue) for *order, tenant, phase, queue in sent
+        ]
         return Admission(tasks, None if next_in < 0 else next_in / 1000)
 
     def recover(self) -> list[Order]:
@@ -35,22 +36,47 @@ class RedisBacklog:
         with self._connection.redis() as client:
             return list(client.zrangebyscore(self._key("due"), "-inf", self._connection.now(), 0, 100))
 
-    def sweep(self) -> bool:
-        return bool(self._connection.run("sweep"))
+    def sweep(self, plan_id: str | None = None) -> bool:
+        return bool(self._connection.run("sweep", id=plan_id))
 
     def enlist(self, worker: str, queues: Collection[str], concurrency: int) -> None:
         """With a concurrency of 0, the worker leaves."""
         ttl = millis(_WORKER_SECONDS) if concurrency else 0
-        for queue in {self._stages, self._rollback}.intersection(queues):
-            undo = queue == self._rollback
-            self._connection.run("enlist", name=worker, undo=undo, concurrency=concurrency, ttl=ttl)
+        for queue in list(queues):
+            if (route := route_of(self._namespace, queue)) is not None:
+                undo = queue == self._rollback
+                self._connection.run(
+                    "enlist", name=worker, undo=undo, route=route, concurrency=concurrency, ttl=ttl
+                )
 
     def workers(self, *, undo: bool = False) -> list[str]:
-        """Those that run stages; with `undo`, those that run rollbacks."""
+        """Those that take the usual queue of stages; with `undo`, that of rollbacks."""
         listed = self._key("undo:workers" if undo else "workers")
         with self._connection.redis() as client:
             return list(client.zrangebyscore(listed, f"({self._connection.now()}", "+inf"))
 
+    def queues(self) -> list[QueueRecord]:
+        """The two usual queues, and each other that has a worker or a message."""
+        with self._connection.redis() as client:
+            routes = sorted(client.smembers(self._key("queues")))
+        running, found = self._running(), []
+        for route, undo in [("", False), ("", True), *((route, False) for route in routes)]:
+            name = queue_for(self._namespace, route, undo=undo)
+            sent, age, workers = self._connection.run("read_queue", route=route, undo=undo)
+            found.append(QueueRecord(name, paired(workers), sent, running[name], age))
+        return found
+
     def dead_letters(self) -> int:
         with self._connection.redis() as client:
             return int(client.zcard(self._key("dead")))
+
+    def _running(self) -> Counter[str]:
+        running: Counter[str] = Counter()
+        with self._connection.redis() as client:
+            for task_ids in chunks(client.zrange(self._key("leased"), 0, -1), 1000):
+                with client.pipeline(transaction=False) as pipe:
+                    for task_id in task_ids:
+                        pipe.hmget(self._key("task", task_id), "queue", "phase")
+                    for route, phase in pipe.execute():
+                        running[queue_for(self._namespace, route or "", undo=phase == Phase.ROLLBACK)] += 1
+        return running

@@ -7,6 +7,9 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from executor.application.history.parts import Part
+from executor.application.history.views import DeadEventView
+from executor.application.looking.views import EventView
 from executor.application.records import JournalEntry, Scan
 from executor.domain.errors import NewerFormat
 from executor.domain.events import Event
@@ -28,8 +31,8 @@ class _Stored(Generic[T]):
 
 
 class Codec(Generic[T]):
-    def __init__(self, stored: type[_Stored[T]]) -> None:
-        self._stored = stored
+    def __init__(self, stored: type[_Stored[T]], *, nulls: bool = False) -> None:
+        self._stored, self._nulls = stored, nulls
 
     @cached_property
     def _adapter(self) -> TypeAdapter[_Stored[T]]:
@@ -37,7 +40,7 @@ class Codec(Generic[T]):
         return TypeAdapter(self._stored)
 
     def encode(self, value: T) -> str:
-        return self._adapter.dump_json(_Stored(FORMAT, value), exclude_none=True).decode()
+        return self._adapter.dump_json(_Stored(FORMAT, value), exclude_none=not self._nulls).decode()
 
     def decode(self, text: str) -> T:
         try:
@@ -66,3 +69,6 @@ JOURNAL = Codec(_Stored[JournalEntry])
 SCHEDULE = Codec(_Stored[Schedule])
 EXECUTION = Codec(_Stored[Execution])
 DATA = Codec(_Stored[dict[str, Any]])
+EVENT_VIEW = Codec(_Stored[EventView], nulls=True)
+DEAD_EVENT = Codec(_Stored[DeadEventView], nulls=True)
+PART: Codec[Part] = Codec(_Stored[Part])

@@ -12,7 +12,7 @@ from pydantic_core import to_json
 from redis.commands.core import Script
 
 from executor.domain import limits
-from executor.domain.errors import Refused, Unreachable
+from executor.domain.errors import Overloaded, Unreachable
 from executor.domain.events import Millis
 from executor.infrastructure.celery.results import stage_result_seconds
 from executor.redis_url import connect, without_password
@@ -20,8 +20,6 @@ from executor.settings import Settings
 
 T = TypeVar("T")
 
-# About how many changes the feed keeps.
-_FEED_LENGTH = 100_000
 # How long a message may take from the ledger to a claim before an empty queue proves it lost.
 _IN_TRANSIT_SECONDS = 5
 _CHUNK_BYTES = 256 * limits.KIB
@@ -29,6 +27,11 @@ _CHUNK_BYTES = 256 * limits.KIB
 
 def millis(seconds: float) -> int:
     return round(seconds * 1000)
+
+
+def time_of(entry_id: str) -> Millis:
+    """A stream entry's id begins with the time at which Redis wrote it."""
+    return int(entry_id.partition("-")[0])
 
 
 def chunks(items: Iterable[T], size: int = 200) -> Iterator[list[T]]:
@@ -52,14 +55,16 @@ def chunks_by_size(items: Iterable[T], most: int, size_of: Callable[[T], int]) -
 
 @cache
 def _source(name: str) -> str:
-    folder = files(__package__) / "lua"
-    shared = sorted((folder / "shared").iterdir(), key=lambda file: file.name)
-    return "\n".join(file.read_text("utf-8") for file in [*shared, folder / f"{name}.lua"])
+    """All of `shared/` comes first, then the `shared.lua` of the script's own folder."""
+    root, (folder, _, _) = files(__package__) / "lua", name.rpartition("/")
+    shared = sorted((root / "shared").iterdir(), key=lambda file: file.name)
+    own = [root / folder / "shared.lua"] if folder else []
+    return "\n".join(file.read_text("utf-8") for file in [*shared, *own, root / f"{name}.lua"])
 
 
 class Connection:
-    def __init__(self, url: str, settings: Settings) -> None:
-        self.namespace = settings.namespace
+    def __init__(self, url: str, settings: Settings, *, has_info: bool = True) -> None:
+        self.namespace, self.has_info = settings.namespace, has_info
         self.address = without_password(url)
         self._client = connect(url, decode_responses=True)
         self._scripts: dict[str, Script] = {}
@@ -75,7 +80,7 @@ class Connection:
                 "checkpoint_ttl": millis(settings.checkpoint_ttl),
                 "projection_ttl": millis(settings.projection_ttl),
                 "result_ttl": millis(stage_result_seconds(settings)),
-                "feed_length": _FEED_LENGTH,
+                "feed_length": settings.feed_length,
             }
         )
 
@@ -89,7 +94,9 @@ class Connection:
         try:
             yield self._client
         except redis.OutOfMemoryError as error:
-            raise Refused(f"Redis at {self.address} is out of memory.") from error
+            raise Overloaded(
+                f"Redis at {self.address} is out of memory. Try again once it has room."
+            ) from error
         except redis.AuthenticationError as error:
             raise Unreachable(
                 f"Redis at {self.address} wants a password, or another one: redis://USER:PASSWORD@HOST."

@@ -2,14 +2,22 @@
 
 import hashlib
 import json
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
 
+from executor.application.measures import measures_of
 from executor.application.records import Gate
 from executor.domain.plan import Plan
 from executor.domain.plan.tally import counters_of, failed_counter
+from executor.domain.plan.waves import field_of
+from executor.domain.rate import seconds_between
 from executor.domain.spec import OnConflict
 from executor.domain.states import TaskStatus
 from executor.domain.task import Task
+from executor.domain.values import as_text
 from executor.infrastructure.ledger.codec import EVENTS, PLAN, TASK
+
+T = TypeVar("T")
 
 # Stands for a failure's code among a plan's causes.
 CANCELLED = "CANCELLED"
@@ -23,7 +31,8 @@ def task_fields(task: Task) -> dict[str, object]:
         "stop": int(task.request is not None and task.request.terminate),
         "dead": int(task.dead),
         "undone": task.status is TaskStatus.ROLLED_BACK or (task.status.ended and not task.tried),
-        **_cause(task),
+        "measures": measures_of(task.unsaved),
+        **cause_of(task),
     }
     return {
         "version": task.version,
@@ -37,8 +46,15 @@ def task_fields(task: Task) -> dict[str, object]:
     }
 
 
-def plan_fields(plan: Plan) -> list[str]:
-    """Names and values in turn, as HSET takes them."""
+def class_of(task: Task, caps: Mapping[str, int]) -> str:
+    """Its groups under `max_concurrency_per`, each with its cap."""
+    return " ".join(
+        f"{cap}:{_digest(json.dumps([name, as_text(field_of(task.tenant, name))]))}"
+        for name, cap in caps.items()
+    )
+
+
+def plan_fields(plan: Plan) -> dict[str, str]:
     paused = plan.paused and not plan.directive
     fields = {
         "state": PLAN.encode(plan),
@@ -49,13 +65,33 @@ def plan_fields(plan: Plan) -> list[str]:
         "max_concurrency": plan.max_concurrency,
         "rank": plan.priority.rank,
         "skip": int(plan.on_conflict is OnConflict.SKIP),
-        # A digest, because text from users only ever ends a key.
-        "scope": hashlib.sha256(plan.scope.encode()).hexdigest()[:16],
+        "scope": _digest(plan.scope),
+        "queues": json.dumps(plan.queues),
+        "pace": seconds_between(plan.rate) * 1000 if plan.rate else 0,
+        "grouped": int(bool(plan.max_concurrency_per)),
+        "ended_as": plan.status if plan.status.ended else "",
+        "submitter": plan.submitter,
+        "trace_id": plan.trace_id,
+        "traceparent": plan.traceparent or "",
     }
+    return {name: str(value) for name, value in fields.items()}
+
+
+def flat(fields: Mapping[str, object]) -> list[str]:
+    """Names and values in turn, as HSET takes them."""
     return [str(part) for field in fields.items() for part in field]
 
 
-def _cause(task: Task) -> dict[str, str]:
+def paired(flat: Sequence[T]) -> dict[Any, T]:
+    return dict(zip(flat[::2], flat[1::2], strict=True))
+
+
+def _digest(text: str) -> str:
+    """Text from users only ever ends a key."""
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def cause_of(task: Task) -> dict[str, str]:
     """How the status view groups a Task that fell short, and the example that it shows."""
     if failure := task.latest_failure:
         code, stage, message = failure.code, failure.stage, failure.message

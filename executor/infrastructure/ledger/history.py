@@ -12,121 +12,145 @@ from executor.application.looking.wait import ProvideWorker
 from executor.domain.errors import NotFound
 from executor.domain.events import Event, EventType
 from executor.infrastructure.ledger.codec import EVENTS
-from executor.infrastructure.ledger.connection import Connection
+from executor.infrastructure.ledger.connection import Connection, time_of
 from executor.infrastructure.ledger.plans import RedisPlans
 
 _PAGE = 50
 _BLOCK_MS = 250
 _TIMES = ("scheduled_for", "scheduled_until", "started_at", "attempt_at", "deadline", "next_firing")
+_FEED, _PROGRESS = "feed", "progress"
 
 Entry = tuple[str, dict[str, str]]
 
 
 class RedisHistory:
+    """Streams are named without the namespace."""
+
     def __init__(self, connection: Connection, plans: RedisPlans) -> None:
         self._connection, self._plans = connection, plans
-        self._feed, self._progress = connection.key("feed"), connection.key("progress")
         self._trace_id = lru_cache(maxsize=1024)(lambda plan_id: plans.get(plan_id).plan.trace_id)
 
     def of_plan(self, plan_id: str, until: str = "+") -> Iterator[EventView]:
-        for entry in self._entries(self._stream(plan_id), "0", until):
-            yield from self._views(plan_id, entry)
+        for entry in self.entries(stream_of(plan_id), until=until):
+            yield from self._plan_views(plan_id, entry)
 
     def follow_plan(self, plan_id: str, provide_worker: ProvideWorker) -> Iterator[EventView]:
         """The history until the plan ends, with its heartbeats from now on."""
         seen, heard = "0", f"{self._connection.now()}-0"
         while True:
             record = self._plans.get(plan_id)
-            for entry in self._entries(self._stream(plan_id), seen):
+            for entry in self.entries(stream_of(plan_id), seen):
                 seen = entry[0]
-                yield from self._views(plan_id, entry)
+                yield from self._plan_views(plan_id, entry)
             if record.plan.status.ended:
                 return
             provide_worker(record)
-            self._await({self._stream(plan_id): seen, self._progress: heard})
-            for entry in self._entries(self._progress, heard):
+            self._await({stream_of(plan_id): seen, _PROGRESS: heard})
+            for entry in self.entries(_PROGRESS, heard):
                 heard, fields = entry
                 if fields["plan"] == plan_id:
-                    yield from self._views(plan_id, entry)
+                    yield from self._plan_views(plan_id, entry)
 
     def of_schedule(self, schedule_id: str, follow: bool) -> Iterator[EventView]:
         seen = "0"
         while True:
-            for entry in self._entries(self._feed, seen):
+            for entry in self.entries(_FEED, seen):
                 seen, fields = entry
                 if fields.get("schedule") == schedule_id:
-                    yield from _schedule_views(schedule_id, entry)
+                    yield from self.views(entry)
             if not follow:
                 return
-            self._await({self._feed: seen})
+            self._await({_FEED: seen})
 
     def of_all(self, follow: bool) -> Iterator[EventView]:
-        seen = {self._feed: "0", self._progress: f"{self._connection.now()}-0"}
+        seen = {_FEED: "0", _PROGRESS: f"{self._connection.now()}-0"}
         while True:
-            for stream in seen if follow else [self._feed]:
-                for entry in self._entries(stream, seen[stream]):
+            for stream in seen if follow else [_FEED]:
+                for entry in self.entries(stream, seen[stream]):
                     seen[stream], fields = entry
                     with suppress(NotFound):  # Its retention has ended.
-                        if "schedule" in fields:
-                            yield from _schedule_views(fields["schedule"], entry)
-                        elif "until" in fields:
-                            yield from self.of_plan(fields["plan"], fields["until"])
-                        else:
-                            yield from self._views(fields["plan"], entry)
+                        draft = "until" in fields
+                        yield from (
+                            self.of_plan(fields["plan"], fields["until"]) if draft else self.views(entry)
+                        )
             if not follow:
                 return
             self._await(seen)
 
-    def _stream(self, plan_id: str) -> str:
-        return self._connection.key("plan", plan_id, "events")
+    def views(self, entry: Entry) -> list[EventView]:
+        """Of an entry that says whose events it holds."""
+        fields = entry[1]
+        if "schedule" in fields:
+            return list(_schedule_views(fields["schedule"], entry))
+        if "notice" in fields:
+            return [
+                notice_view(fields["notice"], it, fields["trace"]) for it in EVENTS.decode(fields["events"])
+            ]
+        try:
+            return list(self._plan_views(fields["plan"], entry))
+        except NotFound:  # Heartbeats of a plan that is gone.
+            return []
 
-    def _entries(self, stream: str, after: str, until: str = "+") -> Iterator[Entry]:
+    def entries(self, stream: str, after: str = "0", until: str = "+") -> Iterator[Entry]:
         while True:
-            with self._connection.redis() as client:
-                page = client.xrange(stream, f"({after}", until, count=_PAGE)
-            yield from page
+            yield from (page := self.page(stream, after, _PAGE, until))
             if len(page) < _PAGE:
                 return
             after = page[-1][0]
 
+    def page(self, stream: str, after: str, count: int, until: str = "+") -> list[Entry]:
+        with self._connection.redis() as client:
+            return list(client.xrange(self._connection.key(stream), f"({after}", until, count=count))
+
     def _await(self, after: dict[str, str]) -> None:
         with self._connection.redis() as client:
-            client.xread(after, count=1, block=_BLOCK_MS)
+            streams = {self._connection.key(stream): seen for stream, seen in after.items()}
+            client.xread(streams, count=1, block=_BLOCK_MS)
 
-    def _views(self, plan_id: str, entry: Entry) -> Iterator[EventView]:
+    def _plan_views(self, plan_id: str, entry: Entry) -> Iterator[EventView]:
+        trace_id = entry[1].get("trace") or self._trace_id(plan_id)
         for event in EVENTS.decode(entry[1]["events"]):
             caused_by = f"{plan_id}:1" if event.type is EventType.TASK_CREATED else None
-            yield _view(
-                event,
-                entry,
-                event.task_id or plan_id,
-                caused_by,
-                plan_id=plan_id,
-                trace_id=self._trace_id(plan_id),
-            )
+            owner = event.task_id or plan_id
+            yield _view(event, time_of(entry[0]), owner, caused_by, plan_id=plan_id, trace_id=trace_id)
+
+
+def stream_of(plan_id: str) -> str:
+    return f"plan:{plan_id}:events"
+
+
+def notice_view(id: str, event: Event, trace_id: str | None = None) -> EventView:
+    shown, plan_id = _with_times(event, ("since", "until")), event.data.get("plan_id")
+    return _view(shown, event.at, id, None, plan_id=plan_id, trace_id=trace_id or _trace_id_of(id))
 
 
 def _schedule_views(schedule_id: str, entry: Entry) -> Iterator[EventView]:
-    trace_id = hashlib.sha256(schedule_id.encode()).hexdigest()[:32]
     for event in EVENTS.decode(entry[1]["events"]):
-        times = {
-            name: moment(time).isoformat().replace("+00:00", "Z")
-            for name in _TIMES
-            if (time := event.data.get(name))
-        }
-        shown = replace(event, data={**event.data, **times})
         yield _view(
-            shown,
-            entry,
+            _with_times(event, _TIMES),
+            time_of(entry[0]),
             schedule_id,
             None,
             plan_id=event.data.get("plan_id"),
             schedule_id=schedule_id,
-            trace_id=trace_id,
+            trace_id=_trace_id_of(schedule_id),
         )
 
 
-def _view(event: Event, entry: Entry, owner: str, first_cause: str | None, **ids: Any) -> EventView:
+def _trace_id_of(owner: str) -> str:
+    return hashlib.sha256(owner.encode()).hexdigest()[:32]
+
+
+def _with_times(event: Event, names: tuple[str, ...]) -> Event:
+    times = {
+        name: moment(time).isoformat().replace("+00:00", "Z")
+        for name in names
+        if (time := event.data.get(name))
+    }
+    return replace(event, data={**event.data, **times})
+
+
+def _view(event: Event, recorded: int, owner: str, first_cause: str | None, **ids: Any) -> EventView:
     """Each event follows from the one before it of its owner, and the first from `first_cause`."""
     before = (event.sequence or 1) - 1
     return EventView(
@@ -137,8 +161,7 @@ def _view(event: Event, entry: Entry, owner: str, first_cause: str | None, **ids
         sequence=event.sequence,
         caused_by=f"{owner}:{before}" if before else first_cause,
         occurred_at=moment(event.at),
-        # A stream entry's id begins with the time at which Redis wrote it.
-        recorded_at=moment(max(event.at, int(entry[0].partition("-")[0]))),
+        recorded_at=moment(max(event.at, recorded)),
         data=event.data,
         **ids,
     )

@@ -1,13 +1,24 @@
 """Plans in the ledger."""
 
 import json
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from itertools import starmap
+from itertools import product, starmap
 from typing import Any
 
 from executor.application.looking.views import moment
-from executor.application.records import Amendment, Cause, Outdated, Place, PlanRecord, Scan
+from executor.application.records import (
+    Amendment,
+    Cause,
+    Entry,
+    Lane,
+    NoRoom,
+    Outdated,
+    Place,
+    PlanRecord,
+    Scan,
+)
 from executor.domain.errors import BadInput, NotFound, Refused
 from executor.domain.events import Millis
 from executor.domain.plan import Plan, Tally
@@ -15,10 +26,12 @@ from executor.domain.plan.tally import counters_of
 from executor.domain.spec import Change
 from executor.domain.states import TaskStatus
 from executor.domain.task import Task
+from executor.infrastructure.celery.names import queue_for
 from executor.infrastructure.celery.results import encode_result, result_key
 from executor.infrastructure.ledger.codec import CHANGE, EVENTS, PLAN, SCAN, TASK
-from executor.infrastructure.ledger.connection import Connection, chunks_by_size
-from executor.infrastructure.ledger.fields import CANCELLED, plan_fields, task_fields
+from executor.infrastructure.ledger.connection import Connection, chunks_by_size, time_of
+from executor.infrastructure.ledger.fields import CANCELLED, class_of, flat, paired, plan_fields, task_fields
+from executor.infrastructure.ledger.fleet import attempt_key
 
 _CHUNK_TASKS = 250
 
@@ -33,24 +46,30 @@ class RedisPlans:
         return self._connection.now()
 
     def get(self, plan_id: str) -> PlanRecord:
-        if not (answer := self._connection.run("read_plan", id=plan_id)):
-            raise NotFound(f"There is no plan {plan_id}.")
-        numbers, state, scan, counters, places, causes = answer
-        now, stale_at, startable, stage_workers, rollback_workers, moves, nudges, reach, last_end = numbers
+        if len(answer := self._connection.run("read_plan", id=plan_id)) < 2:
+            raise _not_found(plan_id, *answer)
+        numbers, state, scan, counters, places, causes, lanes = answer
+        now, stale_at, paced, moves, nudges, reach, last_end = numbers
+        plan, namespace = PLAN.decode(state), self._connection.namespace
+        ways = product(plan.queues, (False, True))
         return PlanRecord(
-            plan=PLAN.decode(state),
+            plan=plan,
             tally=Tally(_numbers(counters)),
             moves=moves,
             nudges=nudges,
             places={_place(field): number for field, number in sorted(_numbers(places).items())},
-            startable=startable,
+            lanes=[
+                Lane(
+                    queue_for(namespace, route, undo=undo), route, undo, workers, ready, runnable, bool(full)
+                )
+                for (route, undo), (workers, ready, runnable, full) in zip(ways, lanes, strict=False)
+            ],
+            paced=bool(paced),
             causes=sorted(starmap(_cause, causes), key=lambda it: (it.code == CANCELLED, -it.count, it.code)),
             scan=SCAN.decode(scan) if scan else None,
             reach=reach,
             last_end=last_end,
             stale_at=stale_at,
-            stage_workers=stage_workers,
-            rollback_workers=rollback_workers,
             now=now,
         )
 
@@ -68,11 +87,27 @@ class RedisPlans:
             return str((named or ids)[0])
         if reference and ids:
             raise BadInput(f"Several plans' ids start with {reference!r}: {', '.join(ids)}.")
-        raise NotFound(f"There is no plan {reference!r}.")
+        file = self.archived_to(reference) if reference.isalnum() else None
+        raise _not_found(reference if file else repr(reference), file)
 
-    def newest(self, limit: int) -> list[str]:
+    def archived_to(self, plan_id: str) -> str | None:
         with self._connection.redis() as client:
-            return list(client.zrevrange(self._key("plans"), 0, limit - 1))
+            phase, file = client.hmget(self._key("plan", plan_id), "phase", "file")
+        return file if phase == "archived" else None
+
+    def key_of(self, plan_id: str) -> str | None:
+        with self._connection.redis() as client:
+            key: str | None = client.hget(self._key("plan", plan_id), "key")
+        return key
+
+    def last_event_at(self, plan_id: str) -> Millis:
+        with self._connection.redis() as client:
+            found = client.xrevrange(self._key("plan", plan_id, "events"), count=1)
+        return time_of(found[0][0]) if found else 0
+
+    def newest(self, limit: int | None) -> list[str]:
+        with self._connection.redis() as client:
+            return list(client.zrevrange(self._key("plans"), 0, -1 if limit is None else limit - 1))
 
     def keyed(self, key: str) -> tuple[str, str] | None:
         with self._connection.redis() as client:
@@ -82,13 +117,15 @@ class RedisPlans:
 
     def store(self, plan: Plan, change: Change, tasks: Iterable[Task], undo_reads_outputs: bool) -> None:
         self._write("create_plan", plan, change=CHANGE.encode(change), keep_outputs=int(undo_reads_outputs))
+        caps = plan.max_concurrency_per
         position, encoded = 0, ((task, TASK.encode(task)) for task in tasks)
         for chunk in chunks_by_size(encoded, _CHUNK_TASKS, lambda it: len(it[1])):
             answer = self._connection.run(
                 "add_tasks",
                 id=plan.id,
                 tasks=[
-                    (task.id, task.tenant_id, state, " ".join(counters_of(task))) for task, state in chunk
+                    (it.id, it.tenant_id, state, " ".join(counters_of(it)), it.queue, class_of(it, caps))
+                    for it, state in chunk
                 ],
                 phase=chunk[0][0].phase,
                 events=EVENTS.encode([event for task, _ in chunk for event in task.unsaved]),
@@ -97,11 +134,21 @@ class RedisPlans:
             _check_not_gone(answer)
             position += len(chunk)
 
-    def accept(self, plan: Plan, key: str | None, digest: str) -> tuple[str, str]:
+    def accept(self, plan: Plan, key: str | None, digest: str, entry: Entry) -> tuple[str, str]:
         answer = self._write(
-            "accept_plan", plan, name=plan.name, key=key, digest=digest, has_waves=not plan.opened
+            "accept_plan",
+            plan,
+            name=plan.name,
+            key=key,
+            digest=digest,
+            has_waves=not plan.opened,
+            weight=entry.weight,
+            ceilings=entry.ceilings,
+            refused=attempt_key(entry.attempt),
         )
         _check_not_gone(answer)
+        if len(answer) == 1:
+            raise NoRoom({name: int(number) for name, number in json.loads(answer[0]).items()})
         return answer[0], answer[1]
 
     def save(self, plan: Plan, moves: int | None = None, result: Mapping[str, object] | None = None) -> None:
@@ -142,7 +189,7 @@ class RedisPlans:
 
     def _write(self, script: str, plan: Plan, /, **input: object) -> Any:
         if plan.unsaved:
-            input |= {"fields": plan_fields(plan), "events": EVENTS.encode(plan.unsaved)}
+            input |= {"fields": flat(plan_fields(plan)), "events": EVENTS.encode(plan.unsaved)}
         answer = self._connection.run(
             script,
             id=plan.id,
@@ -164,8 +211,14 @@ class RedisPlans:
         return CHANGE.decode(stored)
 
 
-def _numbers(flat: list[str]) -> dict[str, int]:
-    return dict(zip(flat[::2], map(int, flat[1::2]), strict=True))
+def _not_found(plan: str, file: str | None = None) -> NotFound:
+    if file:
+        return NotFound(f"Plan {plan} is archived. To bring it back: executor restore {shlex.quote(file)}")
+    return NotFound(f"There is no plan {plan}.")
+
+
+def _numbers(fields: list[str]) -> dict[str, int]:
+    return {name: int(number) for name, number in paired(fields).items()}
 
 
 def _place(field: str) -> tuple[Place, str]:
@@ -174,7 +227,7 @@ def _place(field: str) -> tuple[Place, str]:
 
 
 def _cause(field: str, number: str, example: str) -> Cause:
-    (code, stage), (tenant, message) = json.loads(field), json.loads(example)
+    (code, stage), (tenant, message) = json.loads(field), json.loads(example or '["", ""]')
     return Cause(code, stage, int(number), tenant, message)
 
 

@@ -2,6 +2,7 @@
 
 import json
 
+from executor.application.measures import Counted, Measures
 from executor.application.records import DueRenewal
 from executor.infrastructure.ledger.codec import DATA
 from executor.infrastructure.ledger.connection import Connection
@@ -29,6 +30,9 @@ class RedisRenewals:
 
     def give_back(self, renewal: DueRenewal) -> None:
         self._connection.run("return_renewal", id=renewal.task_id)
+
+    def count(self, outcome: str) -> None:
+        self._connection.run("notify", measures=Measures().count(Counted.RENEWALS, outcome))
 
 
 def _of_undo(step: str) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from executor.application.measures import measures_of
 from executor.application.schedules.describe import counts_of
 from executor.application.schedules.records import Found, Saving
 from executor.domain import limits
@@ -25,7 +26,7 @@ _PAGE = 100
 _DRAFT_SECONDS = 600
 _POSTPONE_MILLIS = 10_000
 
-# The message that begins an execution's attempt, as `save_schedules` takes it.
+# The message that begins an execution's attempt, as `schedules/save` takes it.
 MessageOf = Callable[[Schedule, Execution], Mapping[str, object]]
 
 
@@ -34,16 +35,16 @@ class RedisSchedules:
         self._connection, self._key, self._message_of = connection, connection.key, message_of
 
     def read(self, ids: Sequence[str]) -> Found:
-        return self._found("read_schedules", ids=ids)
+        return self._found("schedules/read", ids=ids)
 
     def identified(self, identities: Sequence[str]) -> Found:
-        parts = [self._found("read_schedules", identities=part) for part in chunks(identities, _PAGE)]
+        parts = [self._found("schedules/read", identities=part) for part in chunks(identities, _PAGE)]
         schedules = [it for part in parts for it in part.schedules]
         unreadable = {id: error for part in parts for id, error in part.unreadable.items()}
         return Found(parts[-1].now, schedules, unreadable, parts[-1].watched_since)
 
     def take(self, *, firing: bool) -> Found:
-        return self._found("take_schedules", firing=firing)
+        return self._found("schedules/take", firing=firing)
 
     def postpone(self, schedule_id: str, *, firing: bool) -> None:
         later = {schedule_id: self._connection.now() + _POSTPONE_MILLIS}
@@ -76,7 +77,7 @@ class RedisSchedules:
             receipt = self._key("schedules", "receipt", token_hex(8)) if once else None
             outdated.update(
                 self._connection.run(
-                    "save_schedules", savings=chunk, receipt=receipt, kept=limits.EXECUTIONS_KEPT
+                    "schedules/save", savings=chunk, receipt=receipt, kept=limits.EXECUTIONS_KEPT
                 )
             )
         return outdated
@@ -91,12 +92,18 @@ class RedisSchedules:
             return {owner.partition(":")[::2]: _sums(sums) for owner, sums in stored if owner != _ALL}
 
     def recount(self) -> None:
-        while self._connection.run("recount_schedules"):
+        while self._connection.run("schedules/recount"):
             pass
 
     def count(self, label: str, value: str) -> int:
         with self._connection.redis() as client:
             return int(client.zcard(self._key("schedules", label, value)))
+
+    def overdue(self) -> float:
+        """Seconds since the first of the firings that are due."""
+        with self._connection.redis() as client:
+            first = client.zrange(self._key("schedules", "firings"), 0, 0, withscores=True)
+        return max(0.0, float(self._connection.now() - first[0][1]) / 1000) if first else 0
 
     def _newest(self, labels: Mapping[str, str]) -> Iterator[list[str]]:
         """From the smallest of the labels' indexes."""
@@ -161,6 +168,7 @@ class RedisSchedules:
             "open": [it.number for it in schedule.open],
             "messages": [self._message_of(schedule, it) for it in schedule.unsent],
             "has_plan": schedule.plan is not None,
+            "measures": measures_of(schedule.unsaved),
         }
 
     def _draft(self, plan: dict[str, Any]) -> str:

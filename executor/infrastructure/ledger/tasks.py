@@ -1,14 +1,17 @@
 """Tasks in the ledger."""
 
 import math
+import time
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import count
 
+from executor.application.measures import Timed
 from executor.application.records import (
     Claim,
     Commit,
-    Duplicate,
     Gate,
     JournalEntry,
     LeaseLost,
@@ -17,6 +20,7 @@ from executor.application.records import (
     Place,
     Receipt,
     TaskRecord,
+    Unclaimed,
     Workspace,
 )
 from executor.domain.events import Event, Millis
@@ -31,14 +35,17 @@ from executor.infrastructure.ledger.fields import task_fields
 class RedisTasks:
     def __init__(self, connection: Connection) -> None:
         self._connection, self._key = connection, connection.key
+        # A commit's time is known only afterwards, so it goes with the next one.
+        self._commit_millis = deque[float]()
 
-    def claim(self, order: Order, token: str) -> Claim | Duplicate:
+    def claim(self, order: Order, token: str) -> Claim | Unclaimed:
         answer = self._connection.run(
             "claim", id=order.task_id, stage=order.stage, ticket=order.ticket, token=token
         )
         if isinstance(answer, str):
-            return Duplicate(twin=answer == "twin")
-        now, lease_end, gate, locked, state, outputs, step_state, losses, newly_lost, rival, later = answer
+            return Unclaimed(answer)
+        numbers, gate, state, outputs, step_state, rival, later, trace_id, traceparent = answer
+        now, lease_end, sent_at, locked, losses, newly_lost = numbers
         return Claim(
             order=order,
             task=TASK.decode(state),
@@ -51,11 +58,17 @@ class RedisTasks:
             locked=bool(locked),
             rival=rival or None,
             successor=later or None,
+            waited=max(now - sent_at, 0) if sent_at else None,
+            trace_id=trace_id,
+            traceparent=traceparent or None,
         )
 
     def commit(self, commit: Commit, token: str) -> Receipt:
         task, workspace, journal, renewal = commit.task, commit.workspace, commit.journal, commit.renewal
-        stage_id = celery_id(commit.order)
+        stage_id, measures, began = celery_id(commit.order), commit.measures.copy(), time.perf_counter()
+        with suppress(IndexError):
+            while True:
+                measures.time(Timed.COMMIT, self._commit_millis.popleft())
         answer = self._connection.run(
             "commit",
             id=task.id,
@@ -77,10 +90,12 @@ class RedisTasks:
             and [renewal.step, DATA.encode(renewal.terms), math.ceil(renewal.interval * 1000)],
             result_key=result_key(stage_id),
             result=commit.result and encode_result(stage_id, commit.result, datetime.now(UTC)),
+            measures=measures,
         )
+        self._commit_millis.append((time.perf_counter() - began) * 1000)
         if isinstance(answer, str):
             raise LeaseLost if answer == "lost" else Outdated
-        return Receipt(answer[0], bool(answer[1]), bool(answer[2]))
+        return Receipt(answer[0], *map(bool, answer[1:]))
 
     def renew(self, tokens: Mapping[str, str]) -> dict[str, Millis | None]:
         return {
@@ -134,9 +149,9 @@ class RedisTasks:
                 with client.pipeline(transaction=False) as pipe:
                     for tenant in chunk:
                         pipe.zrangebyscore(self._key("tenant", tenant), serial, serial)
-                    found |= {
-                        tenant: ids[0] for tenant, ids in zip(chunk, pipe.execute(), strict=True) if ids
-                    }
+                    listed = zip(chunk, pipe.execute(), strict=True)
+                    # A plan that was restored from another server may share its serial number.
+                    found |= {tenant: id for tenant, ids in listed for id in ids if id.startswith(plan_id)}
         return found
 
     def holding(self, plan_id: str, below: int, limit: int) -> list[str]:

@@ -3,7 +3,7 @@
 import tempfile
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import IO
 
@@ -45,7 +45,8 @@ class OnDemand(ABC):
     def require(self, variables: set[str]) -> None: ...
 
     @abstractmethod
-    def ensure_running(self, wanted: int) -> None: ...
+    def ensure_running(self, wanted: int, queues: Collection[str] = ()) -> None:
+        """It takes `queues` besides the usual ones."""
 
     @abstractmethod
     def kill(self) -> None: ...
@@ -55,8 +56,9 @@ class OnDemand(ABC):
 
 
 class LocalWorker(OnDemand):
-    def __init__(self, environment: dict[str, str]) -> None:
+    def __init__(self, environment: dict[str, str], queues: Collection[str]) -> None:
         super().__init__()
+        self._usual, self._queues = queues, set(queues)
         self._environment = {**environment, ON_DEMAND_VARIABLE: "1"}
         self._starts = 0
         self._child: Child | None = None
@@ -75,10 +77,13 @@ class LocalWorker(OnDemand):
                 "Set that, or start a worker that has it."
             )
 
-    def ensure_running(self, wanted: int) -> None:
+    def ensure_running(self, wanted: int, queues: Collection[str] = ()) -> None:
         with self._lock:
-            if self.running:
+            if self.running and self._queues.issuperset(queues):
                 return
+            if self.running:
+                self._starts = 0
+            self._queues.update(queues)
             if self._log and self._starts >= _STARTS:
                 self._log.seek(0)
                 last = self._log.read()[-2000:].decode(errors="replace")
@@ -87,14 +92,15 @@ class LocalWorker(OnDemand):
             self._starts += 1
             self._log = tempfile.TemporaryFile()  # noqa: SIM115
             threads = min(max(wanted, _THREADS[0]), _THREADS[-1])
-            self._child = Child(local_worker_arguments(threads), self._environment, self._log)
+            arguments = [*local_worker_arguments(threads), f"--queues={','.join(sorted(self._queues))}"]
+            self._child = Child(arguments, self._environment, self._log)
 
     def kill(self) -> None:
         if child := self._child:
             child.kill()
 
     def _retire(self) -> None:
-        self._starts = 0
+        self._starts, self._queues = 0, set(self._usual)
         self._stop()
 
     def _stop(self) -> None:

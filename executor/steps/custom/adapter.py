@@ -94,6 +94,7 @@ class _Call:
             time_left=self._time_left,
             run_state=run_state,
             output=run_output,
+            traceparent=context.guard.traceparent,
         )
         try:
             result = method(given)

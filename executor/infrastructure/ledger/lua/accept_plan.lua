@@ -1,6 +1,7 @@
 -- Makes a draft real, unless another plan has its idempotency key.
--- Input: id, name, key, digest, fields, events, has_waves.
--- Result: {id, digest} of the plan that stands, or 'gone' if the draft was given up for abandoned.
+-- Input: id, name, key, digest, fields, events, has_waves, weight, ceilings (the most that each sum in `unfinished`
+--   may be without this plan), refused (the key of its earlier refusals).
+-- Result: {id, digest} of the plan that stands; {the sums}, if one is too high; or 'gone' if the draft was given up.
 local plan = key('plan', input.id)
 local phase = call('HGET', plan, 'phase')
 if phase == 'live' then return {input.id, input.digest} end
@@ -12,18 +13,26 @@ if earlier then
 end
 if phase ~= 'draft' then return 'gone' end
 
-call('HSET', plan, 'phase', 'live', 'name', input.name, 'digest', input.digest, unpack(input.fields))
+local sums, too_high = {}, false
+for field, most in pairs(input.ceilings) do
+  sums[field] = tonumber(call('HGET', key('unfinished'), field) or 0)
+  too_high = too_high or sums[field] > most
+end
+if too_high then
+  call('ZADD', key('sweeps'), now, input.id)
+  return {cjson.encode(sums)}
+end
+
+call('DEL', key('refused', input.refused))
+call('HSET', plan, 'name', input.name, 'digest', input.digest, 'weight', input.weight, 'order', serial(), unpack(input.fields))
 if input.key then
   call('SET', key('key', input.key), input.id)
   call('HSET', plan, 'key', input.key)
 end
-local order = serial()
-call('ZADD', key('plans'), order, input.id)
-call('ZADD', key('ids'), 0, input.id)
-call('ZADD', key('name', input.name), order, input.id)
 call('ZREM', key('sweeps'), input.id)
-offer(input.id, FORWARD)
+list_plan(input.id)
+offer_slots(load_plan(input.id))
 if input.has_waves then nudge(input.id) end
 -- The feed points at the draft's events rather than copy them: a large plan would flush it.
-to_feed('plan', input.id, 'until', to_history(input.id, input.events))
+to_feed('plan', input.id, 'until', to_history(input.id, input.events), 'trace', call('HGET', plan, 'trace_id'))
 return {input.id, input.digest}

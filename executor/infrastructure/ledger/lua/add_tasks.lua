@@ -1,22 +1,27 @@
 -- Adds a chunk of Tasks to a draft.
--- Input: id, position (the first Task's), tasks ({id, tenant, state, counters} each), phase, events.
+-- Input: id, position (the first Task's), tasks ({id, tenant, state, counters, queue, class} each), phase, events.
 -- Result: 'ok', or 'gone' if the draft was given up for abandoned.
 local plan = key('plan', input.id)
 local stored = call('HMGET', plan, 'phase', 'stored', 'serial')
 if stored[1] ~= 'draft' then return 'gone' end
 if tonumber(stored[2]) > input.position then return 'ok' end
 
-local added = {}
+local added, entry = {}, to_history(input.id, input.events)
 for index, task in ipairs(input.tasks) do
-  call('HSET', key('task', task[1]),
-    'tenant', task[2], 'state', task[3], 'counters', task[4], 'version', 1, 'phase', input.phase, 'place', 'ready')
+  local hash, lane, turn = key('task', task[1]), route_of(task[5]), input.position + index - 1
+  call('HSET', hash, 'tenant', task[2], 'state', task[3], 'counters', task[4], 'version', 1, 'phase', input.phase,
+    'place', 'ready', 'entries', entry)
+  if task[5] ~= '' then call('HSET', hash, 'queue', task[5]) end
+  if task[6] ~= '' then
+    call('HSET', hash, 'class', task[6])
+    file_by_class({id = task[1], plan = input.id, lane = lane, class = task[6]}, turn)
+  end
   for counter in string.gmatch(task[4], '%S+') do added[counter] = (added[counter] or 0) + 1 end
-  call('ZADD', key('plan', input.id, 'ready'), input.position + index - 1, task[1])
+  call('ZADD', key('plan', input.id, lane .. 'ready'), turn, task[1])
   call('ZADD', key('tenant', task[2]), stored[3], task[1])
 end
 count(plan, 'stored', #input.tasks)
 for counter, number in pairs(added) do count(key('plan', input.id, 'counts'), counter, number) end
 count(key('plan', input.id, 'places'), 'ready:', #input.tasks)
 call('ZADD', key('sweeps'), now + config.lease, input.id)
-to_history(input.id, input.events)
 return 'ok'

@@ -34,5 +34,5 @@ for _, amendment in ipairs(input.tasks) do
 end
 
 if input.scan and #left_out == 0 then call('HSET', plan, 'scan', input.scan) end
-if not input.ended then nudge(input.id) end
+if input.ended then take_census(input.id) else nudge(input.id) end
 return left_out

@@ -1,27 +1,64 @@
 -- Gives a stage to the first worker that asks for it. The same token may ask again.
 -- Input: id, stage, ticket, token.
--- Result: 'twin' (this very message has been claimed), 'duplicate', or what the worker needs to run the stage.
-local task = load_task(input.id)
-if not task or task.ticket ~= input.ticket then return 'duplicate' end
+-- Result: why it is not given (see Unclaimed), or what the worker needs to run the stage.
 
-local ends = lease_end(task, input.token)
-if not ends then
-  if task.place ~= 'sent' or task.stage ~= input.stage then return 'twin' end
-  -- Messages sent well before this one, and still unclaimed, are lost.
-  local sent_at = tonumber(call('ZSCORE', task.shelf, task.id))
-  if sent_at > tonumber(call('HGET', key('fleet'), task.track .. 'claimed') or 0) then
-    call('HSET', key('fleet'), task.track .. 'claimed', sent_at)
+-- In a queue that moves faster than this, giving way would cost more time than it saves.
+local SLOW = 100
+-- More than admission allows itself, so that only Tasks that bunched up in the queue are held back.
+local BURST = 250
+
+local function drop(why)
+  measure({duplicates = 1})
+  return why
+end
+
+local function is_overtaken(task, plan, sent_at)
+  if task.in_stage or now - sent_at < SLOW then return false end
+  local rank = rank_in(task.lane, plan)
+  for higher = 0, rank - 1 do
+    if call('ZCOUNT', task.shelf, higher * RANK + sent_at + 1, (higher + 1) * RANK - 1) > 0 then
+      return not has_aged(task.queue, rank)
+    end
   end
+end
+
+local task = load_task(input.id)
+if not task or task.ticket ~= input.ticket then return drop('duplicate') end
+local plan = load_plan(task.plan)
+local open = may_start(task, plan)
+
+local ends, sent_at = lease_end(task, input.token), 0
+if not ends then
+  if task.place ~= 'sent' or task.stage ~= input.stage then return drop('twin') end
+  -- Messages sent well before this one, and still unclaimed, are lost.
+  sent_at = tonumber(call('ZSCORE', task.shelf, task.id) or now) % RANK
+  if sent_at > tonumber(call('HGET', key('fleet'), task.queue .. 'claimed') or 0) then
+    call('HSET', key('fleet'), task.queue .. 'claimed', sent_at)
+  end
+  if open and is_overtaken(task, plan, sent_at) then
+    move(task, 'runnable', sent_at)
+    return 'overtaken'
+  end
+  if open and is_paced(task, plan) then
+    local wait, take_token = bucket(plan, 'started_until', BURST)
+    if wait > 0 then
+      put(task, 'ready', 0)
+      return 'paced'
+    end
+    take_token()
+  end
+  local turns = call('HINCRBY', key('fleet'), task.queue .. 'turns', 1)
+  if not task.in_stage then call('HSET', key('fleet'), task.queue .. 'turn' .. rank_in(task.lane, plan), turns) end
   ends = now + config.lease
   move(task, 'leased', ends)
   call('HSET', task.key, 'token', input.token)
 end
 
 local stored = call('HMGET', task.key, 'state', 'outputs', 'step_state', 'losses', 'newly_lost', 'rival')
-local plan = load_plan(task.plan)
-local gate = may_start(task, plan) and 'open' or plan.gate == 'paused' and 'paused' or 'closed'
+local trace = call('HMGET', key('plan', task.plan), 'trace_id', 'traceparent')
+local gate = open and 'open' or plan.gate == 'paused' and 'paused' or 'closed'
 return {
-  now, ends, gate, keep_lock(task) and 1 or 0,
-  stored[1], stored[2] or '', stored[3] or '', tonumber(stored[4] or 0), tonumber(stored[5] or 0),
-  stored[6] or holder(task) or '', not (task.fresh or task.begun) and successor(task, task.track == UNDO) or '',
+  {now, ends, sent_at, keep_lock(task) and 1 or 0, tonumber(stored[4] or 0), tonumber(stored[5] or 0)},
+  gate, stored[1], stored[2] or '', stored[3] or '', stored[6] or holder(task) or '',
+  not (task.fresh or task.begun) and successor(task, task.track == UNDO) or '', trace[1] or '', trace[2] or '',
 }

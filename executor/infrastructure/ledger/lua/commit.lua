@@ -1,16 +1,32 @@
 -- Writes a change to a Task with its events, the plan's counters and its next place, if the lease still holds.
 -- Input: id, token, nonce, version (the one that was read), change (see write_task), place, delay, why, needs_lock,
 --   starts_stage, changes_tenant, outputs, step_state, journal, amends_journal, renewal (step, terms, interval),
---   result_key, result.
--- Result: 'lost', 'outdated', or {lease end, whether there is more to admit, whether the plan needs a look}.
+--   result_key, result, measures.
+-- Result: 'lost', 'outdated', or {lease end, there is more to admit, the plan needs a look, the chain goes on}.
 local task = load_task(input.id)
 if not task then return 'lost' end
 local stored = call('HMGET', task.key, 'nonce', 'version', 'renewals', 'renew_every')
 local ends = lease_end(task, input.token)
 
 local function receipt()
-  local function more(track) return call('EXISTS', key(track .. 'admissible')) == 1 and room(track) > 0 end
-  return {ends or 0, (more(FORWARD) or more(UNDO)) and 1 or 0, nudged[task.plan] and 1 or 0}
+  local more = false
+  for _, lane in ipairs(call('ZRANGE', key('lanes'), 0, 3)) do
+    local _, rank = first_in_line(lane, 0)
+    if rank and not more and (not string.find(lane, 'to:') or served(queue_of(lane))) then
+      local free, only_in_stage = room(queue_of(lane), rank)
+      more = free > 0 and not only_in_stage
+    end
+  end
+  return {ends or 0, more and 1 or 0, nudged[task.plan] and 1 or 0, task.place == 'sent' and 1 or 0}
+end
+
+-- A chain that went on would keep its place in the window from a plan that has as good a claim to it.
+local function others_wait()
+  local line = key(task.lane .. 'admissible')
+  if call('ZCARD', line) == (call('ZSCORE', line, task.plan) and 1 or 0) then return false end
+  for _, id in ipairs(due(line, (rank_in(task.lane, load_plan(task.plan)) + 1) * RANK - 1, 2)) do
+    if id ~= task.plan then return true end
+  end
 end
 
 if stored[1] == input.nonce then return receipt() end
@@ -40,10 +56,11 @@ if input.changes_tenant then
   call('ZADD', changes(task), took, task.id)
 end
 if input.result then store_result(config.result_ttl) end
+measure(input.measures)
 
 if input.place == 'leased' then
   ends = math.max(ends, renew_lease(task, ends) or 0)
 else
-  put(task, input.place, input.delay, input.why)
+  put(task, input.place == 'sent' and others_wait() and 'runnable' or input.place, input.delay, input.why)
 end
 return receipt()

@@ -1,9 +1,10 @@
--- Notes that a worker takes a track's queue, for `ttl` ms, and adds up how much the fleet can run there at once.
--- Input: name, undo, concurrency, ttl (0 when the worker leaves).
-local track = input.undo and UNDO or FORWARD
-local workers, concurrencies = key(track .. 'workers'), key(track .. 'workers', 'concurrency')
+-- Notes that a worker takes a queue, for `ttl` ms, and adds up how much the fleet can run there at once.
+-- Input: name, undo, route (a plan's `queue`, or empty), concurrency, ttl (0 when the worker leaves).
+local queue = input.undo and UNDO or route_of(input.route)
+local workers, concurrencies = key(queue .. 'workers'), key(queue .. 'workers', 'concurrency')
 call('ZADD', workers, now + input.ttl, input.name)
 call('HSET', concurrencies, input.name, input.concurrency)
+if input.route ~= '' then call('SADD', key('queues'), input.route) end
 for _, name in ipairs(due(workers, now)) do
   call('ZREM', workers, name)
   call('HDEL', concurrencies, name)
@@ -11,5 +12,5 @@ end
 
 local capacity = 0
 for _, concurrency in ipairs(call('HVALS', concurrencies)) do capacity = capacity + tonumber(concurrency) end
-call('HSET', key('fleet'), track .. 'capacity', capacity)
+call('HSET', key('fleet'), queue .. 'capacity', capacity)
 return 'ok'

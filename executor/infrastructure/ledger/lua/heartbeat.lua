@@ -2,7 +2,8 @@
 -- Result: those Tasks' ids.
 local ids = due(key('heartbeats'), now)
 for _, id in ipairs(ids) do
-  if keep_lock(load_task(id)) then
+  local task = load_task(id)
+  if task and keep_lock(task) then
     call('ZADD', key('heartbeats'), now + config.heartbeat, id)
   else
     call('ZREM', key('heartbeats'), id)

@@ -1,18 +1,19 @@
 -- Deletes one chunk of what is past its time: an abandoned draft, an ended plan's checkpoints, or the plan.
--- Result: 1, or 0 if nothing is due.
-local id = due(key('sweeps'), now, 1)[1]
-if not id then return 0 end
+-- Of an archived plan, enough stays until its retention ends to guard its key and the tenants that it changed.
+-- Input: id (optional; only this plan). Result: 1, or 0 if nothing is due.
+local id = input.id or due(key('sweeps'), now, 1)[1]
+if not id or tonumber(call('ZSCORE', key('sweeps'), id) or now + 1) > now then return 0 end
 local plan = key('plan', id)
-local stored = call('HMGET', plan, 'phase', 'stored', 'swept', 'drop_at', 'name', 'key', 'scope', 'keep_outputs')
+local stored = call('HMGET', plan, 'phase', 'stored', 'swept', 'drop_at', 'key', 'scope', 'keep_outputs')
 local phase, total, from, drop_at = stored[1], tonumber(stored[2]), tonumber(stored[3] or 0), tonumber(stored[4] or 0)
-local whole = phase ~= 'live' or now >= drop_at
+local whole = phase == 'sweeping' or now >= drop_at
+local archived = phase == 'archived' and not whole
+if not phase then return call('ZREM', key('sweeps'), id) end
 
+call('HDEL', plan, 'restorer')
 if whole and phase ~= 'sweeping' then
-  -- The plan goes out of sight at once, so that nobody sees half of it.
-  for _, index in ipairs({'plans', 'ids', 'due', 'admissible'}) do call('ZREM', key(index), id) end
-  if stored[5] then call('ZREM', key('name', stored[5]), id) end
-  if stored[6] then call('DEL', key('key', stored[6])) end
-  call('HSET', plan, 'phase', 'sweeping')
+  hide_plan(id, 'sweeping')
+  if stored[5] and call('GET', key('key', stored[5])) == id then call('DEL', key('key', stored[5])) end
   from = 0
 end
 
@@ -21,24 +22,34 @@ for position = from, to - 1 do
   local task_id = id .. '-' .. string.format('%d', position)
   local task = key('task', task_id)
   call('ZREM', key('renewals'), task_id)
-  if whole then
-    local tenant = call('HGET', task, 'tenant')
-    call('ZREM', key('tenant', tenant), task_id)
-    call('ZREM', key('changes', stored[7], tenant), task_id)
+  if whole or archived then
+    local tenant, queue, class = unpack(call('HMGET', task, 'tenant', 'queue', 'class'))
+    if class then forget_class(id, route_of(queue), class) end
     call('ZREM', key('dead'), task_id)
     call('UNLINK', task, key('journal', task_id))
-  elseif stored[8] ~= '1' then
+    if tenant then
+      call('ZREM', key('tenant', tenant), task_id)
+      if archived then call('HSET', task, 'tenant', tenant) else call('ZREM', key('changes', stored[6], tenant), task_id) end
+    end
+  elseif stored[7] ~= '1' then
     call('HDEL', task, 'outputs', 'renewals', 'renew_every')
   end
 end
 
 if to < total then
   call('HSET', plan, 'swept', to)
-elseif whole then
-  for _, part in ipairs({'change', 'events', 'counts', 'places', 'causes', 'examples', 'ready', 'held', 'marks'}) do
+  return 1
+end
+if whole or archived then
+  for _, part in ipairs({'change', 'events', 'counts', 'places', 'causes', 'examples', 'held', 'groups'}) do
     call('UNLINK', key('plan', id, part))
   end
-  call('UNLINK', plan)
+  for _, lane in ipairs(lanes_of(load_plan(id))) do
+    call('UNLINK', key('plan', id, lane .. 'ready'), key('plan', id, lane .. 'heads'))
+  end
+end
+if whole then
+  call('UNLINK', plan, key('plan', id, 'marks'))
   call('ZREM', key('sweeps'), id)
   call('XTRIM', key('feed'), 'MINID', now - config.projection_ttl + 1)
 else

@@ -5,11 +5,13 @@ local ids = call('ZRANGEBYSCORE', key('plan', input.id, 'blocked'), '(' .. input
 local last = -1
 for _, id in ipairs(ids) do
   local task = load_task(id)
-  if input.leave then
+  if not task then
+    call('ZREM', key('plan', input.id, 'blocked'), id)
+  elseif input.leave then
     move(task, 'ready')
   else
     call('ZADD', task.shelf, place_in_queue(task, load_plan(input.id)), id)
   end
-  last = task.position
+  last = tonumber(string.match(id, '%d+$'))
 end
 return last

@@ -11,13 +11,18 @@ local now = tonumber(clock[1]) * 1000 + math.floor(tonumber(clock[2]) / 1000)
 local CHUNK = 200
 -- A priority's rank times this, plus a serial number, sorts by priority and then by age.
 local RANK = 1e13
+local LOWEST = 4
 
 local function key(...)
   return config.namespace .. ':' .. table.concat({...}, ':')
 end
 
+-- It keeps up with the clock, so that a plan which is restored on another server takes its place in time.
 local function serial()
-  return call('HINCRBY', key('fleet'), 'serial', 1)
+  local number = call('HINCRBY', key('fleet'), 'serial', 1)
+  if number >= now then return number end
+  call('HSET', key('fleet'), 'serial', now)
+  return now
 end
 
 -- Counters that reach zero are removed, so that their hash stays small.
@@ -33,8 +38,14 @@ local function first(zset)
   return call('ZRANGE', zset, 0, 0)[1]
 end
 
+local function measure(measures)
+  for series, by in pairs(measures or {}) do call('HINCRBY', key('metrics'), series, by) end
+end
+
+-- Entries are numbered, so that a subscriber can tell how many it has missed.
 local function to_feed(...)
-  call('XADD', key('feed'), 'MAXLEN', '~', config.feed_length, '*', ...)
+  local number = call('HINCRBY', key('fleet'), 'fed', 1)
+  call('XADD', key('feed'), 'MAXLEN', '~', config.feed_length, '*', 'number', number, ...)
   call('PEXPIRE', key('feed'), config.projection_ttl)
 end
 
@@ -45,8 +56,13 @@ end
 
 local function record(plan_id, events)
   if not events then return end
-  to_history(plan_id, events)
-  to_feed('plan', plan_id, 'events', events)
+  to_feed('plan', plan_id, 'events', events, 'trace', call('HGET', key('plan', plan_id), 'trace_id') or '')
+  return to_history(plan_id, events)
+end
+
+local function last_entry(plan_id)
+  local found = call('XREVRANGE', key('plan', plan_id, 'events'), '+', '-', 'COUNT', 1)[1]
+  return found and found[1] or '0-0'
 end
 
 -- Stores a Celery result as Celery would, and wakes whoever waits for it.

@@ -3,7 +3,7 @@
 -- Input: receipt (optional; a key by which to know this call if it is sent twice), kept (how many executions), and savings:
 --   id, version (the one that was read), fire_at, look_at; and with a change, new_version, state, events, identity,
 --   indexes, owners, counts (these three as JSON), executions ({number, JSON} each), open (their numbers), messages,
---   has_plan, draft (the key of a new plan), deleted.
+--   has_plan, draft (the key of a new plan), deleted, measures.
 -- Result: the ids of those that were left out because they have changed.
 local RECEIPT_MILLIS = 30000
 local answered = input.receipt and call('GET', input.receipt)
@@ -60,6 +60,7 @@ local function write(it, stored)
   local schedule, history, plan = key('schedule', it.id), key('schedule', it.id, 'history'), key('schedule', it.id, 'plan')
   local order = tonumber(stored[2] or serial())
   to_feed('schedule', it.id, 'events', it.events)
+  measure(it.measures)
   reindex(it.id, order, stored[3], it.indexes or false)
   if stored[4] ~= (it.counts or false) then
     add_to_stats(it, order, stored[4], -1)

@@ -7,7 +7,7 @@ local function judge_budgets(plan_id)
     over = over or tonumber(call('HGET', key('plan', plan_id, 'counts'), counter) or 0) > budget
   end
   if over and call('HSETNX', plan, 'halted', 1) == 1 then nudge(plan_id) end
-  if not over and call('HDEL', plan, 'halted') == 1 then offer(plan_id, FORWARD) end
+  if not over and call('HDEL', plan, 'halted') == 1 then offer_slots(load_plan(plan_id)) end
 end
 
 local function recount(task, before, after)
@@ -22,10 +22,14 @@ local function recount(task, before, after)
   if failures then judge_budgets(task.plan) end
 end
 
+local function example_of(task, cause)
+  return cause .. string.format('%06d', task.position)
+end
+
 local function file_cause(task, cause, by)
   if not cause then return end
   count(key('plan', task.plan, 'causes'), cause, by)
-  local member = cause .. string.format('%06d', task.position)
+  local member = example_of(task, cause)
   if by > 0 then
     call('ZADD', key('plan', task.plan, 'examples'), 0, member)
   else
@@ -48,19 +52,22 @@ local function successor(task, undoing)
 end
 
 -- change: version, state, counters, stage, phase, begun, used, events; and if they apply, deadline, stop, cause,
---   example, dead, undone.
+--   example, dead, undone, measures.
 local function write_task(task, change)
-  local before = call('HMGET', task.key, 'counters', 'cause', 'dead')
+  local before = call('HMGET', task.key, 'counters', 'cause', 'dead', 'entries')
   call('HSET', task.key, 'version', change.version, 'state', change.state, 'counters', change.counters,
     'stage', change.stage, 'phase', change.phase, 'begun', change.begun, 'used', change.used)
   call('HDEL', task.key, 'deadline', 'stop', 'cause', 'example', 'dead')
   for _, field in ipairs({'deadline', 'stop', 'cause', 'example', 'dead'}) do
     if change[field] then call('HSET', task.key, field, change[field]) end
   end
-  set_course(task, change.phase, change.begun, change.used)
-  record(task.plan, change.events)
+  set_course(task, change.phase, change.begun, change.used, change.deadline)
+  local entry = record(task.plan, change.events)
+  if entry then call('HSET', task.key, 'entries', (before[4] or '') .. ' ' .. entry) end
+  measure(change.measures)
+  if change.dead and not before[3] then measure({dead_letters = 1}) end
 
-  if before[1] ~= change.counters then recount(task, before[1], change.counters) end
+  if before[1] ~= change.counters then recount(task, before[1] or '', change.counters) end
   if before[2] ~= (change.cause or false) then
     file_cause(task, before[2], -1)
     file_cause(task, change.cause, 1)
@@ -92,13 +99,14 @@ local function write_plan()
   call('HSET', plan, unpack(input.fields))
   record(input.id, input.events)
   judge_budgets(input.id)
+  take_census(input.id)
+  withdraw(load_plan(input.id))
   if input.result then
     store_result(config.projection_ttl)
     local expiry = now + math.min(config.checkpoint_ttl, config.projection_ttl)
     call('HSET', plan, 'drop_at', now + config.projection_ttl, 'stale_next', expiry)
     call('ZADD', key('sweeps'), expiry, input.id)
     call('ZREM', key('due'), input.id)
-    for _, track in ipairs({UNDO, FORWARD}) do call('ZREM', key(track .. 'admissible'), input.id) end
   elseif not input.ended then
     -- If it had ended, its retention stops. The checkpoints that have expired stay so.
     call('HSET', plan, 'stale_at', stale_at(input.id))
@@ -106,9 +114,28 @@ local function write_plan()
       call('ZREM', key('sweeps'), input.id)
       call('DEL', input.result_key)
     end
-    -- Its priority may have changed.
-    call('ZREM', key('admissible'), input.id)
-    offer_slots(input.id)
+    offer_slots(load_plan(input.id))
     nudge(input.id)
   end
+end
+
+local function list_plan(id)
+  local name, order = unpack(call('HMGET', key('plan', id), 'name', 'order'))
+  call('HSET', key('plan', id), 'phase', 'live')
+  call('ZADD', key('plans'), order, id)
+  call('ZADD', key('ids'), 0, id)
+  call('ZADD', key('name', name), order, id)
+  take_census(id)
+end
+
+-- The plan goes out of sight at once, so that nobody sees half of it.
+local function hide_plan(id, phase)
+  local name = call('HGET', key('plan', id), 'name')
+  for _, index in ipairs({'plans', 'ids', 'due'}) do call('ZREM', key(index), id) end
+  if name then call('ZREM', key('name', name), id) end
+  call('SREM', key('drifted'), id)
+  withdraw(load_plan(id))
+  call('HSET', key('plan', id), 'phase', phase)
+  call('HDEL', key('plan', id), 'swept')
+  take_census(id)
 end

@@ -23,7 +23,13 @@ end
 
 -- Rollbacks get a tenant first; then plans, by priority and age.
 local function place_in_queue(task, plan)
-  return (task.track == UNDO and 0 or plan.rank) + plan.serial
+  return rank_in(task.lane, plan) * RANK + plan.serial
+end
+
+local function can_start_now(task)
+  local plan = load_plan(task.plan)
+  return plan.has_slot and may_start(task, plan) and not full_group(task.plan, task.class)
+    and (task.route == '' or served(task.queue))
 end
 
 -- Gives a free tenant, and a slot, to its first waiter that can start now.
@@ -35,11 +41,10 @@ local function hand_over(tenant)
       call('SREM', key('freed'), tenant)
       return
     end
-    local waiter = load_task(id)
-    local plan = load_plan(waiter.plan)
-    if plan.has_slot and may_start(waiter, plan) and take_lock(waiter) then
+    local waiter = load_from(key('waiters', tenant), id)
+    if waiter and can_start_now(waiter) and take_lock(waiter) then
       move(waiter, 'runnable', now)
-    else
+    elseif waiter then
       move(waiter, 'ready')
     end
   end

@@ -1,0 +1,126 @@
+"""The fleet's metrics. They are read from Redis at each scrape, so every server reports the same."""
+
+from collections.abc import Iterator, Mapping
+from itertools import accumulate
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from executor.application.looking.fleet import Standing, survey
+from executor.application.measures import BOUNDS, Counted, Measures, Timed
+from executor.domain.states import PlanStatus, ScheduleStatus, TaskStatus
+from executor.wiring.system import System
+
+# Each one's help, label and values. All are reported from 0, so that `rate` sees the first increase.
+_COUNTERS = {
+    Counted.TASKS_ENDED: ("Tasks whose forward attempt ended.", "outcome", "completed failed cancelled"),
+    Counted.RETRIES: ("Retries of a step by its policy, and of a Task on request.", "kind", "step task"),
+    Counted.ROLLBACKS: ("Tasks whose undo ended.", "outcome", "rolled_back failed"),
+    Counted.REFUSALS: ("Plans that back-pressure refused.", "code", "quota submitter_quota memory"),
+    Counted.ACKS: ("Outcomes of `ack` steps.", "outcome", "success timeout mismatch error"),
+    Counted.RENEWALS: ("Later turns of `renew` steps.", "outcome", "renewed missing failed"),
+    Counted.DELIVERIES: ("Events handed to subscribers and webhooks.", "outcome", "delivered retried dead"),
+    Counted.DUPLICATES: ("Duplicate or outdated messages that were dropped.", "", ""),
+    Counted.LEASE_EXPIRIES: ("Stages whose lease passed.", "", ""),
+    Counted.LOST_MESSAGES: ("Messages that were lost, and sent again.", "", ""),
+    Counted.DEAD_LETTERS: ("Tasks that became dead letters.", "", ""),
+}
+_HISTOGRAMS = {
+    Timed.QUEUE_WAIT: ("From a stage's message being sent to its claim.", "", ""),
+    Timed.STAGE: ("From a stage's start to its end, waits included.", "outcome", "completed skipped failed"),
+    Timed.COMMIT: ("A worker's commit to the ledger.", "", ""),
+    Timed.SCHEDULE_LAG: ("From a firing's time to its first attempt.", "", ""),
+}
+
+
+class FleetCollector(Collector):
+    def __init__(self, system: System) -> None:
+        self._system = system
+
+    def collect(self) -> Iterator[Metric]:
+        system = self._system
+        standing, measures = survey(system.ports), system.census.measures()
+        yield from _of_plans(standing)
+        yield from _of_queues(standing)
+        yield from (_counter(what, measures) for what in Counted)
+        yield from (_histogram(what, measures) for what in Timed)
+        yield _gauge(
+            "open_dead_letters", "Dead letters that wait for a person.", system.backlog.dead_letters()
+        )
+        yield _gauge("drifted_plans", "Plans that differ from their events.", len(system.copies.drifted()))
+        schedules = {it.value: system.schedules.count("status", it) for it in ScheduleStatus}
+        yield _gauges("schedules", "Schedules.", "status", schedules)
+        yield _gauge("schedule_overdue_seconds", "The oldest firing that is due.", system.schedules.overdue())
+        subscriptions = system.delivery.subscriptions()
+        behind = {it.name: it.behind + it.waiting for it in subscriptions}
+        yield _gauges("subscription_backlog", "Changes unread and events unhandled.", "subscription", behind)
+        dead = {it.name: it.dead_letters for it in subscriptions}
+        yield _gauges("subscription_dead_letters", "Events that were given up on.", "subscription", dead)
+
+
+def _of_plans(standing: Standing) -> Iterator[Metric]:
+    yield _gauges(
+        "plans", "Plans that are kept.", "status", {it.value: standing.plans[it] for it in PlanStatus}
+    )
+    yield _gauges("tasks", "Their Tasks.", "status", {it.value: standing.tasks[it] for it in TaskStatus})
+    yield _gauge(
+        "plan_idle_seconds",
+        "The longest that a plan which should move has had no event.",
+        standing.idle_seconds,
+    )
+
+
+def _of_queues(standing: Standing) -> Iterator[Metric]:
+    queues = {it.name: it for it in standing.queues}
+    zero = dict.fromkeys(sorted({*queues, *standing.backlog}), 0)
+    busy = {name: it.unclaimed + it.running for name, it in queues.items()}
+    gauges: dict[tuple[str, str], Mapping[str, float]] = {
+        ("queue_depth", "Messages that no worker has claimed."): {
+            n: it.unclaimed for n, it in queues.items()
+        },
+        ("queue_age_seconds", "The oldest of those."): {n: it.oldest / 1000 for n, it in queues.items()},
+        ("queue_backlog", "Tasks that may start, and wait in the ledger."): standing.backlog,
+        ("workers", "Workers."): {n: len(it.workers) for n, it in queues.items()},
+        ("worker_capacity", "Stages that they can run at once."): {
+            n: sum(it.workers.values()) for n, it in queues.items()
+        },
+        ("slots_busy", "Stages that they run."): {n: it.running for n, it in queues.items()},
+        ("slots_wanted", "Stages that could run now."): {
+            n: busy.get(n, 0) + standing.wanted[n] for n in zero
+        },
+    }
+    for (name, help), values in gauges.items():
+        yield _gauges(name, help, "queue", {**zero, **values})
+
+
+def _gauge(name: str, help: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"executor_{name}", help, value)
+
+
+def _gauges(name: str, help: str, label: str, values: Mapping[str, float]) -> Metric:
+    family = GaugeMetricFamily(f"executor_{name}", help, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family
+
+
+def _counter(what: Counted, measures: Measures) -> Metric:
+    help, label, values = _COUNTERS[what]
+    if not label:
+        return CounterMetricFamily(f"executor_{what}", help, measures[what])
+    family = CounterMetricFamily(f"executor_{what}", help, labels=[label])
+    for value in values.split():
+        family.add_metric([value], measures[f"{what}:{value}"])
+    return family
+
+
+def _histogram(what: Timed, measures: Measures) -> Metric:
+    help, label, values = _HISTOGRAMS[what]
+    family = HistogramMetricFamily(f"executor_{what}_seconds", help, labels=label.split())
+    for value in values.split() or [""]:
+        sums = accumulate(measures[f"{what}:{value}:{bound}"] for bound in (*BOUNDS, "inf"))
+        bounds = [*(str(bound / 1000) for bound in BOUNDS), "+Inf"]
+        family.add_metric(
+            value.split(), list(zip(bounds, sums, strict=True)), measures[f"{what}:{value}:sum"] / 1e6
+        )
+    return family

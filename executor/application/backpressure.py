@@ -1,0 +1,100 @@
+"""Refuses a plan that the fleet has no room for, saying why and when to try again."""
+
+import logging
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from pydantic_core import to_json
+
+from executor.application.checking.plan import CheckedPlan
+from executor.application.measures import Counted, Measures
+from executor.application.ports import Ports
+from executor.application.records import Entry, NoRoom
+from executor.domain.errors import ExecutorError, NotFound, Overloaded
+from executor.domain.events import Event, EventType
+from executor.domain.plan.course import pace
+from executor.domain.quota import Ceiling, ceilings, weight_of
+from executor.domain.values import format_duration
+
+log = logging.getLogger(__name__)
+_SOONEST, _LATEST, _UNKNOWN = 1, 600, 60
+_PLANS_SAMPLED = 50
+
+
+@dataclass
+class Door:
+    ports: Ports
+    checked: CheckedPlan
+    submitter: str
+    by: str
+
+    @cached_property
+    def _ceilings(self) -> list[Ceiling]:
+        change, tenants, fleet = self.checked.change, self.checked.tenants, self.ports.fleet
+        memory = fleet.memory()
+        size = len(to_json(tenants)) if memory else 0
+        return list(ceilings(change, len(tenants), size, self.submitter, fleet.quotas(), memory))
+
+    @property
+    def _attempt(self) -> str:
+        """What a later try of this plan has in common with this one."""
+        change = self.checked.change
+        return to_json([self.submitter, change.name, change.version]).decode()
+
+    def entry(self) -> Entry:
+        """Raises NoRoom, so that a plan which would be refused is not stored first."""
+        room = {it.sum: it.room for it in self._ceilings}
+        sums = self.ports.fleet.unfinished(list(room))
+        if any(sums[name] > most for name, most in room.items()):
+            raise NoRoom(sums)
+        return Entry(weight_of(self.checked.change), room, self._attempt)
+
+    def earlier_refusals(self) -> list[dict[str, object]]:
+        return self.ports.fleet.refusals(self._attempt)
+
+    def refusal(self, sums: Mapping[str, int]) -> Overloaded:
+        passed = [it for it in self._ceilings if sums[it.sum] > it.room]
+        ceiling = next((it for it in passed if it.never_fits), passed[0])
+        why = ceiling.explain(sums[ceiling.sum], self.checked.change.priority)
+        if ceiling.never_fits:
+            return self._announce(ceiling.code, why, None, "It can never fit: split it, or raise the limit.")
+        if ceiling.code == "MEMORY":
+            wait, hint = _UNKNOWN, ", or make room with `executor archive`"
+        else:
+            wait, hint = self._seconds_until(sums[ceiling.sum] - ceiling.room, ceiling.code == "QUOTA"), ""
+        return self._announce(ceiling.code, why, wait, f"Try again in {format_duration(wait)}{hint}.")
+
+    def _seconds_until(self, excess: int, of_all: bool) -> int:
+        """At the pace of the plans that fill the quota."""
+        tasks_a_second = 0.0
+        for plan_id in self.ports.fleet.active(_PLANS_SAMPLED):
+            with suppress(NotFound, ValueError):
+                record = self.ports.plans.get(plan_id)
+                if record.plan.goes_forward and (of_all or record.plan.submitter == self.submitter):
+                    tasks_a_second += pace(record.plan, record.tally, record.now) or 0
+        return min(max(math.ceil(excess / tasks_a_second), _SOONEST), _LATEST) if tasks_a_second else _UNKNOWN
+
+    def _announce(self, code: str, why: str, retry_after: int | None, advice: str) -> Overloaded:
+        change = self.checked.change
+        data = {
+            "code": code,
+            "reason": why,
+            "retry_after": retry_after,
+            "name": change.name,
+            "version": change.version,
+            "priority": change.priority.value,
+            "total": len(self.checked.tenants),
+            "submitter": self.submitter,
+            "by": self.by,
+        }
+        try:
+            event = Event(EventType.PLAN_REFUSED, self.ports.plans.now(), data)
+            self.ports.fleet.notify(
+                event, measures=Measures().count(Counted.REFUSALS, code.lower()), refused=self._attempt
+            )
+        except ExecutorError as error:
+            log.warning("The refusal is not on record: %s", error)
+        return Overloaded(f"Plan {change.name} is refused: {why}. {advice}", code, retry_after)

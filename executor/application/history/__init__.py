@@ -1,0 +1,1 @@
+"""What is done with events: delivery, replay, archives and export."""

@@ -1,0 +1,72 @@
+"""A plan and its Tasks, rebuilt from their events alone."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from executor.domain.errors import ExecutorError, Refused
+from executor.domain.events import Event, EventType, Millis
+from executor.domain.plan import Plan, Tally
+from executor.domain.plan.tally import counters_of
+from executor.domain.spec import Change
+from executor.domain.task import Task, task_id
+
+
+class BrokenHistory(ExecutorError):
+    """The events themselves are damaged, so nothing can be rebuilt from them."""
+
+
+@dataclass(frozen=True)
+class Written:
+    """The events of one change, and their entry in the plan's history."""
+
+    entry: str
+    events: list[Event]
+
+
+@dataclass
+class Shadow:
+    plan: Plan
+    change: Change | None = None
+    tasks: dict[str, Task] = field(default_factory=dict)
+    # For each Task, the entries that hold its events.
+    entries: dict[str, list[str]] = field(default_factory=dict)
+    last_entry: str = "0-0"
+    events: int = 0
+
+    @classmethod
+    def of(cls, plan_id: str) -> "Shadow":
+        return cls(Plan(id=plan_id))
+
+    def take(self, history: Iterable[Written], until: Millis | None = None) -> None:
+        for written in history:
+            for event in written.events:
+                # An owner's times never run backwards, so what is left out is the end of its history.
+                if until is None or event.at <= until:
+                    self._apply(event, written.entry)
+            self.last_entry = written.entry
+
+    def require_whole(self) -> None:
+        plan = self.plan
+        if not plan.waves or self.tasks.keys() != {task_id(plan.id, at) for at in range(plan.total)}:
+            raise BrokenHistory(f"The history of plan {plan.id} is damaged: its beginning is missing.")
+
+    @property
+    def tally(self) -> Tally:
+        return Tally(Counter(name for task in self.tasks.values() for name in counters_of(task)))
+
+    def _apply(self, event: Event, entry: str) -> None:
+        owner: Plan | Task = self.plan
+        if id := event.task_id:
+            owner = self.tasks.get(id) or self.tasks.setdefault(id, Task(id=id))
+            if entry not in (entries := self.entries.setdefault(id, []))[-1:]:
+                entries.append(entry)
+        try:
+            owner.apply(event)
+            if event.type is EventType.PLAN_CREATED:
+                self.change = Change.model_validate(event.data["spec"])
+        except (ValueError, LookupError, TypeError, Refused) as error:
+            raise BrokenHistory(
+                f"The history of plan {self.plan.id} is damaged at {entry}: {error}"
+            ) from None
+        self.events += 1

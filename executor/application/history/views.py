@@ -1,0 +1,80 @@
+"""What callers see of subscriptions, replays and archives."""
+
+from datetime import datetime
+from typing import Any
+
+from executor.application.looking.views import EventView, View
+from executor.domain.states import PlanStatus, TaskStatus
+
+
+class SubscriptionView(View):
+    name: str
+    # Empty for all.
+    types: list[str]
+    # The changes on the feed that it has not read, and the events that it has read and not handled.
+    behind: int
+    waiting: int
+    delivered: int
+    retried: int
+    dead_letters: int
+    # The changes that left the feed before it had read them.
+    missed: int
+
+
+class DeadEventView(View):
+    """Its id is its event's."""
+
+    id: str
+    subscription: str
+    plan_id: str | None
+    tenant: str | None
+    code: str
+    message: str
+    attempts: int
+    failed_at: datetime
+    event: EventView
+
+
+class DifferenceView(View):
+    # Null if it is the plan's own.
+    task_id: str | None
+    tenant: str | None
+    field: str
+    live: Any
+    replayed: Any
+
+
+class ReplayedTaskView(View):
+    id: str
+    tenant: str
+    status: TaskStatus
+    completed_stages: list[str]
+
+
+class ReplayView(View):
+    id: str
+    name: str
+    until: datetime | None
+    # Of the copy.
+    status: PlanStatus
+    counts: dict[TaskStatus, int]
+    events: int
+    # With `until`: each Task as it was then.
+    tasks: list[ReplayedTaskView] | None
+    # After a repair, `differences` are those that it mended.
+    consistent: bool
+    differences: list[DifferenceView]
+    # How many there are, of which `differences` has the first.
+    different: int
+    repaired: bool
+
+
+class ArchiveView(View):
+    id: str
+    name: str
+    status: PlanStatus
+    total: int
+    dead_letters: int
+    # Null if the plan stays in Redis, and `error` says why.
+    file: str | None
+    error: str | None = None

@@ -1,0 +1,104 @@
+"""Back-pressure: how much unfinished work a fleet takes on."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from executor.domain.limits import MIB
+from executor.domain.model import Model
+from executor.domain.spec import Change, Priority
+from executor.domain.values import PositiveCount
+
+# How much of a quota, and of Redis's memory, a plan of each priority may fill.
+_SHARE_OF_QUOTA = {Priority.LOW: 0.8}
+SHARE_OF_MEMORY = {Priority.LOW: 0.7, Priority.NORMAL: 0.8, Priority.HIGH: 0.85, Priority.URGENT: 0.9}
+# What a Task takes in Redis when it is stored, and what it adds as it runs.
+_STORED_BYTES, _TASK_BYTES, _STAGE_BYTES, _STEP_BYTES = 1200, 1000, 1000, 800
+
+
+class Quota(Model):
+    """In unfinished Tasks."""
+
+    tasks: PositiveCount | None = None
+    per_submitter: PositiveCount | None = None
+    # In place of `per_submitter`, by name.
+    submitters: dict[str, PositiveCount] = Field(default_factory=dict)
+
+    def of(self, submitter: str) -> int | None:
+        # A variable's name gives its key in lower case.
+        named = {name.lower(): most for name, most in self.submitters.items()}
+        return named.get(submitter.lower(), self.per_submitter)
+
+
+@dataclass(frozen=True)
+class Memory:
+    used: int
+    limit: int
+
+
+@dataclass(frozen=True)
+class Ceiling:
+    """A bound on one of the sums over all unfinished Tasks."""
+
+    code: str
+    sum: str
+    # What the plan adds, and what its priority may fill, of which `taken` is filled by something else.
+    adds: int
+    most: int
+    whole: int
+    taken: int = 0
+
+    @property
+    def room(self) -> int:
+        """The most that the sum may be for the plan to fit."""
+        return self.most - self.taken - self.adds
+
+    @property
+    def never_fits(self) -> bool:
+        return self.adds > self.most
+
+    def explain(self, current: int, priority: Priority) -> str:
+        share = f"a plan of {priority} priority may fill"
+        if self.code == "MEMORY":
+            return (
+                f"Redis is short of memory: {_mib(self.taken)} are used, accepted work will need about "
+                f"{_mib(current)} and this plan {_mib(self.adds)}; {share} {_mib(self.most)} of maxmemory "
+                f"{_mib(self.whole)}"
+            )
+        whose = "the fleet" if self.code == "QUOTA" else f"submitter {self.sum.partition(':')[2]}"
+        less = f", of which {share} {self.most:,}" if self.most < self.whole else ""
+        return (
+            f"{whose} has {current:,} unfinished Tasks and this plan adds {self.adds:,}; "
+            f"the quota is {self.whole:,}{less}"
+        )
+
+
+def weight_of(change: Change) -> int:
+    """About how many bytes a Task adds to Redis by its end."""
+    steps = len(change.preflight) + sum(len(stage.steps) for stage in change.stages)
+    return _TASK_BYTES + _STAGE_BYTES * len(change.stages) + _STEP_BYTES * steps
+
+
+def ceilings(
+    change: Change, total: int, tenant_bytes: int, submitter: str, quotas: list[Quota], memory: Memory | None
+) -> Iterator[Ceiling]:
+    """Of several quotas, the strictest holds."""
+    given: Mapping[tuple[str, str], list[int | None]] = {
+        ("QUOTA", "tasks"): [quota.tasks for quota in quotas],
+        ("SUBMITTER_QUOTA", f"tasks:{submitter}"): [quota.of(submitter) for quota in quotas],
+    }
+    for (code, name), bounds in given.items():
+        if whole := min(filter(None, bounds), default=None):
+            yield Ceiling(
+                code, name, total, max(1, int(whole * _SHARE_OF_QUOTA.get(change.priority, 1))), whole
+            )
+    if memory:
+        # A tenant is stored with its Task, and in its first event.
+        adds = total * (_STORED_BYTES + weight_of(change)) + 2 * tenant_bytes
+        most = int(memory.limit * SHARE_OF_MEMORY[change.priority])
+        yield Ceiling("MEMORY", "bytes", adds, most, memory.limit, memory.used)
+
+
+def _mib(size: int) -> str:
+    return f"{size / MIB:,.1f} MiB"

@@ -1,0 +1,107 @@
+"""Reads all of an ended plan out of the ledger, and writes it back."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, fields
+from itertools import groupby
+from pathlib import Path
+from secrets import token_hex
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from executor.application.history.parts import End, Events, Head, Marks, Part, PlanKept, TaskKept, TaskPart
+from executor.application.history.shadow import Shadow
+from executor.application.looking.views import moment
+from executor.application.records import Outdated, PlanRecord
+from executor.domain.errors import Refused
+from executor.domain.task import task_id
+from executor.infrastructure.celery.results import encode_result, result_key
+from executor.infrastructure.ledger.codec import EVENTS
+from executor.infrastructure.ledger.connection import Connection, chunks, chunks_by_size
+from executor.infrastructure.ledger.copies.live import RedisCopies
+from executor.infrastructure.ledger.copies.swap import Swap
+from executor.infrastructure.ledger.fields import flat, plan_fields
+
+_PLAN_FIELDS, _TASK_FIELDS = ([field.name for field in fields(it)] for it in (PlanKept, TaskKept))
+
+
+class RedisContents:
+    def __init__(self, connection: Connection, copies: RedisCopies) -> None:
+        self._connection, self._key, self._copies = connection, connection.key, copies
+
+    def parts(self, plan_id: str, total: int) -> Iterator[Part]:
+        with self._connection.redis() as client:
+            kept = client.hmget(self._key("plan", plan_id), _PLAN_FIELDS)
+            marks = sorted(dict(client.hscan_iter(self._key("plan", plan_id, "marks"), count=1000)).items())
+        yield Head(plan_id, TypeAdapter(PlanKept).validate_python(_given(_PLAN_FIELDS, kept)))
+        yield from (Events(it.entry, it.events) for it in self._copies.history(plan_id))
+        task_kept = TypeAdapter(TaskKept)
+        for ids in chunks((task_id(plan_id, at) for at in range(total)), 100):
+            with self._connection.redis() as client, client.pipeline(transaction=False) as pipe:
+                for id in ids:
+                    pipe.hmget(self._key("task", id), _TASK_FIELDS).lrange(self._key("journal", id), 0, -1)
+                found = pipe.execute()
+            for id, kept, journal in zip(ids, found[::2], found[1::2], strict=True):
+                yield TaskPart(id, task_kept.validate_python(_given(_TASK_FIELDS, kept)), journal)
+        yield from (Marks(dict(chunk)) for chunk in chunks(marks, 1000))
+        yield End()
+
+    def remove(self, shadow: Shadow, file: Path) -> None:
+        Swap(self._connection, shadow, entry=shadow.last_entry).run("archive_plan", file=str(file))
+
+    def restore(self, shadow: Shadow, head: Head, parts: Iterable[Part]) -> bool:
+        swap = Swap(self._connection, shadow, restorer=token_hex(8))
+        if not self._reserve(swap, shadow, head):
+            return False
+        try:
+            swap.plan()
+            for _, alike in groupby(parts, type):
+                self._write(swap, shadow, alike)
+            swap.counters()
+        except Outdated:
+            raise Refused(
+                "The restore stalled for longer than a lease, and was given up. Try again."
+            ) from None
+        return True
+
+    def store_result(self, record: PlanRecord, result: dict[str, object]) -> None:
+        plan = record.plan
+        stored = encode_result(plan.id, result, moment(plan.updated_at))
+        self._connection.run(
+            "copies/store_result",
+            id=plan.id,
+            version=plan.version,
+            result_key=result_key(plan.id),
+            result=stored,
+        )
+
+    def _reserve(self, swap: Swap, shadow: Shadow, head: Head) -> bool:
+        plan = shadow.plan
+        given = flat({**plan_fields(plan), **_present(head.kept), "name": plan.name, "stored": plan.total})
+        while (answer := swap.run("begin_restore", entry=shadow.last_entry, fields=given)) == "sweep":
+            self._connection.run("sweep", id=plan.id)
+        if answer == "busy":
+            raise Refused(f"Plan {plan.id} is being restored. If that was cut off, try again after a lease.")
+        if isinstance(answer, list):
+            raise Refused(f"Plan {plan.id} has changed since this file was written. Restore {answer[0]}.")
+        return bool(answer == "ok")
+
+    def _write(self, swap: Swap, shadow: Shadow, alike: Iterable[Any]) -> None:
+        for chunk in chunks(alike, 200):
+            if isinstance(chunk[0], Events):
+                entries = ((it.entry, EVENTS.encode(it.events)) for it in chunk)
+                for some in chunks_by_size(entries, len(chunk), lambda it: len(it[1])):
+                    swap.run("restore_part", entries=some, marks={})
+            elif isinstance(chunk[0], TaskPart):
+                swap.tasks((shadow.tasks[it.id], _present(it.kept), it.journal) for it in chunk)
+            elif isinstance(chunk[0], Marks):
+                for it in chunk:
+                    swap.run("restore_part", entries=[], marks=it.marks)
+
+
+def _given(names: list[str], values: list[str | None]) -> dict[str, str]:
+    return {name: value for name, value in zip(names, values, strict=True) if value is not None}
+
+
+def _present(kept: PlanKept | TaskKept) -> dict[str, object]:
+    return {name: value for name, value in asdict(kept).items() if value is not None}

@@ -1,0 +1,81 @@
+"""Reads the feed a page at a time, from a position that a subscription keeps."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+from executor.application.looking.views import EventView
+from executor.domain.events import Event, EventType
+from executor.infrastructure.ledger.connection import time_of
+from executor.infrastructure.ledger.history import Entry, RedisHistory, notice_view
+
+_ENTRIES, _EVENTS = 100, 200
+
+
+@dataclass(frozen=True)
+class Position:
+    # The last entry that was read whole.
+    entry: str
+    number: int
+    # If the next one points at a plan's first events: the last of those that was read.
+    within: str
+    # The last heartbeat.
+    heard: str
+
+
+@dataclass
+class Page:
+    history: RedisHistory
+    types: Collection[str]
+    position: Position
+    events: list[EventView] = field(default_factory=list)
+    missed: int = 0
+
+    def read(self, fed: int, now: int) -> None:
+        """`fed` is how many entries the feed had been given before this read."""
+        entries = self.history.page("feed", self.position.entry, _ENTRIES)
+        if not entries and fed > self.position.number:
+            self._miss(fed - self.position.number, now)
+            self.position = replace(self.position, number=fed, within="0-0")
+        for entry in entries:
+            if len(self.events) >= _EVENTS or not self._read_entry(entry):
+                return
+        if len(entries) < _ENTRIES and EventType.TASK_PROGRESS in self.types:
+            for entry in self.history.page("progress", self.position.heard, 10):
+                self._add(self.history.views(entry))
+                self.position = replace(self.position, heard=entry[0])
+
+    def _read_entry(self, entry: Entry) -> bool:
+        """False if there is more of it."""
+        id, fields = entry
+        number = int(fields["number"])
+        if (gap := number - self.position.number - 1) > 0:
+            self._miss(gap, time_of(id))
+            self.position = replace(self.position, number=number - 1, within="0-0")
+        if "until" not in fields:
+            self._add(self.history.views(entry))
+        elif not self._read_draft(entry):
+            return False
+        self.position = replace(self.position, entry=id, number=number, within="0-0")
+        return True
+
+    def _read_draft(self, pointer: Entry) -> bool:
+        plan_id, until = pointer[1]["plan"], pointer[1]["until"]
+        entries = self.history.page(f"plan:{plan_id}:events", self.position.within, 3, until)
+        if not entries:  # The plan has been archived, or swept away.
+            self._miss(1, time_of(pointer[0]), plan_id)
+            return True
+        for id, fields in entries:
+            self._add(self.history.views((id, {**fields, "plan": plan_id, "trace": pointer[1]["trace"]})))
+            self.position = replace(self.position, within=id)
+        return self.position.within == until
+
+    def _add(self, events: list[EventView]) -> None:
+        self.events += [event for event in events if event.type in self.types]
+
+    def _miss(self, changes: int, at: int, plan_id: str | None = None) -> None:
+        since = time_of(self.position.entry) or None
+        data = {"changes": changes, "since": since, "until": at, "plan_id": plan_id}
+        self.missed += changes
+        self.events.append(
+            notice_view(f"missed-{self.position.number}", Event(EventType.EVENTS_MISSED, at, data))
+        )

@@ -1,0 +1,85 @@
+"""What the ledger knows of all plans together, and the events that belong to no history."""
+
+import hashlib
+from collections.abc import Sequence
+from secrets import token_hex
+
+import redis
+
+from executor.application.measures import Measures
+from executor.domain.events import Event
+from executor.domain.quota import Memory, Quota
+from executor.infrastructure.ledger.codec import DATA, EVENTS
+from executor.infrastructure.ledger.connection import Connection
+
+
+def attempt_key(attempt: str) -> str:
+    return hashlib.sha256(attempt.encode()).hexdigest()[:32]
+
+
+class RedisFleet:
+    def __init__(self, connection: Connection, quota: Quota) -> None:
+        self._connection, self._key, self._quota = connection, connection.key, quota
+
+    def advertise_quota(self, *, replace: bool) -> None:
+        """A worker replaces only as it starts, so that the newest one's word stands."""
+        with self._connection.redis() as client:
+            write = client.hset if replace else client.hsetnx
+            write(self._key("fleet"), "quota", DATA.encode(self._quota.model_dump(exclude_none=True)))
+
+    def quotas(self) -> list[Quota]:
+        with self._connection.redis() as client:
+            theirs = client.hget(self._key("fleet"), "quota")
+        return [self._quota, *([Quota.model_validate(DATA.decode(theirs))] if theirs else [])]
+
+    def memory(self) -> Memory | None:
+        if not self._connection.has_info:
+            return None
+        with self._connection.redis() as client:
+            try:
+                info = client.info("memory")
+            except redis.ResponseError:  # A managed server may forbid it.
+                return None
+        used = info.get("used_memory", 0) - info.get("mem_not_counted_for_evict", 0)
+        return Memory(used, info["maxmemory"]) if info.get("maxmemory") else None
+
+    def unfinished(self, sums: Sequence[str]) -> dict[str, int]:
+        with self._connection.redis() as client:
+            found = client.hmget(self._key("unfinished"), sums) if sums else []
+        return {name: int(number or 0) for name, number in zip(sums, found, strict=True)}
+
+    def active(self, limit: int | None = None) -> list[str]:
+        with self._connection.redis() as client:
+            if limit is None:
+                return sorted(set(client.sscan_iter(self._key("active"), count=1000)))
+            return list(client.srandmember(self._key("active"), limit))
+
+    def ended(self) -> dict[str, int]:
+        return self._numbers("census")
+
+    def measures(self) -> Measures:
+        return Measures(self._numbers("metrics"))
+
+    def refusals(self, attempt: str) -> list[dict[str, object]]:
+        with self._connection.redis() as client:
+            return [
+                DATA.decode(it) for it in client.lrange(self._key("refused", attempt_key(attempt)), 0, -1)
+            ]
+
+    def notify(
+        self, event: Event, trace_id: str = "", measures: Measures | None = None, refused: str | None = None
+    ) -> None:
+        summary = {
+            "at": event.at,
+            **{name: event.data.get(name) for name in ("code", "reason", "retry_after")},
+        }
+        self._connection.run(
+            "notify",
+            notice={"id": token_hex(8), "events": EVENTS.encode([event]), "trace": trace_id or token_hex(16)},
+            measures=measures,
+            refused=refused and {"key": attempt_key(refused), "value": DATA.encode(summary)},
+        )
+
+    def _numbers(self, name: str) -> dict[str, int]:
+        with self._connection.redis() as client:
+            return {field: int(number) for field, number in client.hgetall(self._key(name)).items()}

@@ -1,0 +1,10 @@
+-- Takes an ended plan out of sight, if its history is as it was archived. Sweeping does the rest.
+-- Input: id, entry, file.
+local plan = key('plan', input.id)
+local phase, ended_as, archived_at = unpack(call('HMGET', plan, 'phase', 'ended_as', 'archived_at'))
+if phase == 'archived' and archived_at == input.entry then return 'ok' end
+if phase ~= 'live' or ended_as == '' or last_entry(input.id) ~= input.entry then return 'outdated' end
+hide_plan(input.id, 'archived')
+call('HSET', plan, 'file', input.file, 'archived_at', input.entry)
+call('ZADD', key('sweeps'), now, input.id)
+return 'ok'

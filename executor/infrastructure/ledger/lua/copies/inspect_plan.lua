@@ -1,0 +1,31 @@
+-- Reads a plan as it is stored, as of one entry of its history.
+-- Input: id, name, queues. Result: nothing, or {entry, hash, counts, places, causes, sizes of shelves, indexes}.
+local id, plan = input.id, key('plan', input.id)
+local phase = call('HGET', plan, 'phase')
+if phase and phase ~= 'live' then return {} end
+
+local sizes, groups = {}, key('plan', id, 'groups')
+for place, size in pairs(shelf_sizes(id, input.queues)) do
+  sizes[#sizes + 1] = place
+  sizes[#sizes + 1] = size
+end
+if call('HLEN', groups) <= CHUNK * 10 then
+  local sum = 0
+  for _, number in ipairs(call('HVALS', groups)) do sum = sum + tonumber(number) end
+  sizes[#sizes + 1] = 'groups'
+  sizes[#sizes + 1] = sum
+end
+
+local listed = {}
+local function note(name, is) if is then listed[#listed + 1] = name end end
+note('plans', call('ZSCORE', key('plans'), id))
+note('ids', call('ZSCORE', key('ids'), id))
+note('name', call('ZSCORE', key('name', input.name), id))
+note('active', call('SISMEMBER', key('active'), id) == 1)
+note('change', call('EXISTS', key('plan', id, 'change')) == 1)
+
+local answer = {last_entry(id), call('HGETALL', plan)}
+for _, part in ipairs({'counts', 'places', 'causes'}) do answer[#answer + 1] = call('HGETALL', key('plan', id, part)) end
+answer[#answer + 1] = sizes
+answer[#answer + 1] = listed
+return answer

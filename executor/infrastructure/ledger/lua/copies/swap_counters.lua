@@ -1,0 +1,43 @@
+-- Writes a plan's counters as its events have them, counts its places afresh, and lists it.
+-- Input: id, entry or restorer, queues, counts and causes (maps), total, ended (how many Tasks have),
+--   in_flight (the ids of those that may have a slot), has_ended.
+local id, plan = input.id, key('plan', input.id)
+if not may_swap() then return 'outdated' end
+
+local places, groups, in_flight, placed = {['ended:'] = input.ended}, {}, 0, input.ended
+for place, size in pairs(shelf_sizes(id, input.queues)) do
+  places[place .. ':'], placed = size, placed + size
+end
+for _, task_id in ipairs(input.in_flight) do
+  local task = load_task(task_id)
+  if task and HAS_SLOT[task.place] then
+    local field = task.place .. ':' .. task.why
+    places[field], in_flight = (places[field] or 0) + 1, in_flight + 1
+    for group in string.gmatch(task.class or '', '%S+') do groups[group] = (groups[group] or 0) + 1 end
+  end
+end
+if placed + in_flight ~= input.total then return 'outdated' end
+
+for part, numbers in pairs({counts = input.counts, causes = input.causes, places = places, groups = groups}) do
+  call('DEL', key('plan', id, part))
+  for field, number in pairs(numbers) do count(key('plan', id, part), field, number) end
+end
+call('HSET', plan, 'in_flight', in_flight)
+call('HINCRBY', plan, 'moves', 1)
+if input.restorer then
+  call('HDEL', plan, 'restorer', 'file', 'archived_at', 'drop_at')
+  local idempotency_key = call('HGET', plan, 'key')
+  if idempotency_key then call('SET', key('key', idempotency_key), id, 'NX') end
+end
+list_plan(id)
+judge_budgets(id)
+if input.has_ended then
+  if call('HSETNX', plan, 'drop_at', now + config.projection_ttl) == 1 then
+    local expiry = tonumber(call('HGET', plan, 'stale_next') or now + config.checkpoint_ttl)
+    call('ZADD', key('sweeps'), math.min(expiry, now + config.projection_ttl), id)
+  end
+  return 'ok'
+end
+offer_slots(load_plan(id))
+nudge(id)
+return 'ok'

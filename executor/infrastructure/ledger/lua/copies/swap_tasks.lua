@@ -1,0 +1,67 @@
+-- Writes Tasks as their events have them, with their indexes. The plan's counters are left to swap_counters.
+-- Input: id, entry or restorer, tasks: id, fields (names and values in turn; an empty value is no field),
+--   places (those that fit it, the first by default), changed (it may have changed its tenant), journal.
+if not may_swap() then return 'outdated' end
+local order = call('HGET', key('plan', input.id), 'serial')
+
+local function take_off_shelves(task)
+  for _, track in ipairs({FORWARD, UNDO}) do
+    local lane = track .. task.route
+    call('ZREM', key(queue_of(lane) .. 'sent'), task.id)
+    for _, place in ipairs({'ready', 'runnable'}) do call('ZREM', key('plan', task.plan, lane .. place), task.id) end
+    if task.class then call('ZREM', key('plan', task.plan, lane .. 'class', task.class), task.id) end
+  end
+  for _, zset in ipairs({key('leased'), key('waiting'), key('waiters', task.tenant)}) do call('ZREM', zset, task.id) end
+  for _, place in ipairs({'held', 'blocked'}) do call('ZREM', key('plan', task.plan, place), task.id) end
+end
+
+local function place_anew(task, place)
+  -- A worker may still be in one of its steps. Then it is sent again only once that lease has passed.
+  local lease = place ~= 'ended' and call('ZSCORE', key('leased'), task.id)
+  take_off_shelves(task)
+  call('HDEL', task.key, 'token')
+  task.place = lease and 'leased' or place
+  call('HSET', task.key, 'place', task.place, 'why', '')
+  shelve(task, task.place, tonumber(lease or now))
+end
+
+local function mend_indexes(task, changed)
+  local cause, dead, took, first_took = unpack(call('HMGET', task.key, 'cause', 'dead', 'took', 'first_took'))
+  call('ZADD', key('tenant', task.tenant), order, task.id)
+  if cause then call('ZADD', key('plan', task.plan, 'examples'), 0, example_of(task, cause)) end
+  if dead then call('ZADD', key('dead'), 0, task.id) else call('ZREM', key('dead'), task.id) end
+  local listed = call('ZSCORE', changes(task), task.id)
+  if first_took then
+    call('ZADD', changes(task), took or first_took, task.id)
+  elseif listed and changed then
+    call('HSET', task.key, 'took', listed, 'first_took', listed)
+  end
+  if task.place == 'ended' then
+    release_lock(task)
+  elseif holder(task) == task.id then
+    call('ZADD', key('heartbeats'), 'NX', now, task.id)
+    call('ZADD', key('plan', task.plan, 'holding'), task.position, task.id)
+  end
+end
+
+for _, given in ipairs(input.tasks) do
+  local hash = key('task', given.id)
+  local cause, place = unpack(call('HMGET', hash, 'cause', 'place'))
+  for index = 1, #given.fields, 2 do
+    local name, value = given.fields[index], given.fields[index + 1]
+    if value == '' then call('HDEL', hash, name) else call('HSET', hash, name, value) end
+  end
+  -- No message of an earlier attempt may match its ticket.
+  if not place then call('HSETNX', hash, 'ticket', math.floor(now / 1000)) end
+  call('HSETNX', hash, 'place', given.places[1])
+  local task, fits = load_task(given.id), false
+  for _, it in ipairs(given.places) do fits = fits or it == place end
+  if not (fits and is_shelved(task)) then place_anew(task, given.places[1]) end
+  if cause then call('ZREM', key('plan', task.plan, 'examples'), example_of(task, cause)) end
+  mend_indexes(task, given.changed)
+  if given.journal then
+    call('DEL', key('journal', task.id))
+    for _, record in ipairs(given.journal) do call('RPUSH', key('journal', task.id), record) end
+  end
+end
+return 'ok'

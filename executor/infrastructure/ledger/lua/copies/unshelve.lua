@@ -1,0 +1,16 @@
+-- Goes through a chunk of one of a plan's shelves, and takes off it whatever stands elsewhere.
+-- Ready Tasks are filed again, which also brings back classes that had stepped aside.
+-- Input: id, queue, undo, place, start (a rank). Result: the next rank, or -1.
+local own = input.place == 'ready' and (input.undo and UNDO or FORWARD) .. route_of(input.queue) or ''
+local zset = key('plan', input.id, own .. input.place)
+local ids, next_start = call('ZRANGE', zset, input.start, input.start + CHUNK - 1), input.start
+for _, id in ipairs(ids) do
+  local task = load_task(id)
+  if task and task.plan == input.id and task.place == input.place and (input.place ~= 'ready' or task.shelf == zset) then
+    next_start = next_start + 1
+    if input.place == 'ready' then shelve(task, 'ready') end
+  else
+    call('ZREM', zset, id)
+  end
+end
+return #ids == CHUNK and next_start or -1

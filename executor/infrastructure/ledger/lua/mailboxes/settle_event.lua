@@ -1,0 +1,25 @@
+-- Says what became of an event that a consumer holds.
+-- Input: name, owner, token, outcome (held, returned, retried, delivered or dead), delay, letter and kept (if it is dead).
+local owner, outcome = input.owner, input.outcome
+if call('HGET', mailbox('tokens'), owner) ~= input.token then return 'lost' end
+
+if outcome == 'delivered' or outcome == 'dead' then
+  if input.letter then call('XADD', mailbox('dead'), 'MAXLEN', input.kept, '*', 'owner', owner, 'letter', input.letter) end
+  call('LPOP', mailbox('line', owner))
+  call('HINCRBY', mailbox(), 'waiting', -1)
+  call('HDEL', mailbox('tries'), owner)
+  call('ZREM', mailbox('taken'), owner)
+  make_ready(owner)
+else
+  call('ZADD', mailbox('taken'), now + input.delay, owner)
+end
+if outcome == 'held' then return 'ok' end
+
+call('HDEL', mailbox('tokens'), owner)
+if outcome == 'returned' then
+  count(mailbox('tries'), owner, -1)
+else
+  call('HINCRBY', mailbox(), outcome, 1)
+  measure({['deliveries:' .. outcome] = 1})
+end
+return 'ok'

@@ -1,0 +1,26 @@
+-- Hands a consumer the next event; or, if none is ready, the job of reading more off the feed.
+-- Input: name, token, lease. Result: 'gone', 'idle', {'event', owner, event, tries} or {'read', types, position...}.
+local ROOM, READ_MILLIS = 1000, 3000
+local stored = call('HMGET', mailbox(), 'types', 'entry', 'number', 'within', 'heard', 'waiting', 'reading', 'heartbeats')
+if not stored[1] then return 'gone' end
+
+for _, owner in ipairs(due(mailbox('taken'), now)) do
+  call('ZREM', mailbox('taken'), owner)
+  call('HDEL', mailbox('tokens'), owner)
+  make_ready(owner)
+end
+
+local owner = first(mailbox('ready'))
+if owner then
+  call('ZREM', mailbox('ready'), owner)
+  call('ZADD', mailbox('taken'), now + input.lease, owner)
+  call('HSET', mailbox('tokens'), owner, input.token)
+  return {'event', owner, first_event(owner), call('HINCRBY', mailbox('tries'), owner, 1)}
+end
+
+if tonumber(stored[6] or 0) >= ROOM or math.abs(now - tonumber(stored[7] or 0)) < READ_MILLIS then return 'idle' end
+local fed = tonumber(call('HGET', key('fleet'), 'fed') or 0)
+local news = fed > tonumber(stored[3]) or (stored[8] == '1' and call('XRANGE', key('progress'), '(' .. stored[5], '+', 'COUNT', 1)[1])
+if not news then return 'idle' end
+call('HSET', mailbox(), 'reading', now)
+return {'read', stored[1], stored[2], tonumber(stored[3]), stored[4], stored[5], fed}

@@ -1,0 +1,12 @@
+-- Deletes a chunk of a subscription. Input: name. Result: 1 while there is more.
+for _, zset in ipairs({'ready', 'taken'}) do
+  for _, owner in ipairs(call('ZRANGE', mailbox(zset), 0, CHUNK * 10)) do
+    call('UNLINK', mailbox('line', owner))
+    call('ZREM', mailbox(zset), owner)
+    call('HDEL', mailbox('tokens'), owner)
+  end
+end
+if call('EXISTS', mailbox('ready'), mailbox('taken')) > 0 then return 1 end
+call('UNLINK', mailbox(), mailbox('tokens'), mailbox('tries'), mailbox('dead'))
+call('SREM', key('subscriptions'), input.name)
+return 0

@@ -1,0 +1,107 @@
+"""Subscriptions in the ledger."""
+
+import json
+from collections.abc import Collection, Iterator
+from dataclasses import asdict
+from secrets import token_hex
+from typing import Any
+
+from executor.application.history.subscription import Delivery, Fate
+from executor.application.history.views import DeadEventView, SubscriptionView
+from executor.domain import limits
+from executor.domain.errors import NotFound
+from executor.domain.events import EventType
+from executor.domain.subscription import types_matching
+from executor.domain.values import nearest
+from executor.infrastructure.ledger.codec import DEAD_EVENT, EVENT_VIEW
+from executor.infrastructure.ledger.connection import Connection, chunks, millis
+from executor.infrastructure.ledger.feed import Page, Position
+from executor.infrastructure.ledger.history import RedisHistory
+
+
+class RedisMailbox:
+    def __init__(self, connection: Connection, history: RedisHistory, name: str) -> None:
+        self.name, self._connection, self._history = name, connection, history
+
+    def open(self, types: Collection[str], *, from_start: bool = False, keep: bool = False) -> None:
+        """With `keep`, one that exists keeps its types."""
+        heartbeats = EventType.TASK_PROGRESS in types_matching(types)
+        listed = json.dumps(list(types))
+        self._run("subscribe", types=listed, heartbeats=heartbeats, from_start=from_start, keep=keep)
+
+    def take(self, lease: float) -> Delivery | bool:
+        token = token_hex(8)
+        match self._run("take_event", token=token, lease=millis(lease)):
+            case "gone":
+                raise NotFound(f"Subscription {self.name} has been deleted.")
+            case ["event", owner, event, attempt]:
+                return Delivery(owner, token, EVENT_VIEW.decode(event), attempt)
+            case ["read", types, *position, fed]:
+                self._read(json.loads(types), Position(*position), fed)
+                return True
+        return False
+
+    def settle(
+        self, delivery: Delivery, fate: Fate, delay: float = 0, letter: DeadEventView | None = None
+    ) -> None:
+        self._run(
+            "settle_event",
+            owner=delivery.owner,
+            token=delivery.token,
+            outcome=fate,
+            delay=millis(delay),
+            letter=letter and DEAD_EVENT.encode(letter),
+            kept=limits.DEAD_EVENTS_KEPT,
+        )
+
+    def describe(self) -> SubscriptionView:
+        key = self._connection.key
+        with self._connection.redis() as client:
+            stored = client.hgetall(key("subscription", self.name))
+            fed, dead = client.hget(key("fleet"), "fed"), client.xlen(key("subscription", self.name, "dead"))
+        if not stored:
+            known = subscription_names(self._connection)
+            raise NotFound(f"There is no subscription {self.name!r}; {nearest(self.name, known)}")
+        return SubscriptionView(
+            name=self.name,
+            types=json.loads(stored["types"]),
+            behind=int(fed or 0) - int(stored["number"]),
+            dead_letters=dead,
+            **{field: stored.get(field, 0) for field in ("waiting", "delivered", "retried", "missed")},
+        )
+
+    def dead_letters(self) -> Iterator[tuple[str, str, DeadEventView]]:
+        """Each with its entry and its owner."""
+        for entry, fields in self._history.entries(f"subscription:{self.name}:dead"):
+            yield entry, fields["owner"], DEAD_EVENT.decode(fields["letter"])
+
+    def clear(self, letters: Collection[tuple[str, str, DeadEventView]], *, redrive: bool) -> None:
+        for chunk in chunks(letters):
+            cleared = [(entry, owner, redrive and EVENT_VIEW.encode(it.event)) for entry, owner, it in chunk]
+            self._run("clear_letters", letters=cleared)
+
+    def delete(self) -> None:
+        while self._run("unsubscribe"):
+            pass
+
+    def _read(self, types: list[str], before: Position, fed: int) -> None:
+        page = Page(self._history, types_matching(types), before)
+        page.read(fed, self._connection.now())
+        self._run(
+            "post_events",
+            before={name: str(value) for name, value in asdict(before).items()},
+            after=page.position,
+            events=[
+                (it.task_id or it.schedule_id or it.plan_id or "fleet", EVENT_VIEW.encode(it))
+                for it in page.events
+            ],
+            missed=page.missed,
+        )
+
+    def _run(self, script: str, /, **input: object) -> Any:
+        return self._connection.run(f"mailboxes/{script}", name=self.name, **input)
+
+
+def subscription_names(connection: Connection) -> list[str]:
+    with connection.redis() as client:
+        return sorted(client.smembers(connection.key("subscriptions")))

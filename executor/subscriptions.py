@@ -1,0 +1,49 @@
+"""`client.subscriptions`: those of `client.subscribe`, and those of webhooks."""
+
+from collections.abc import Sequence
+
+from executor.application.history.views import DeadEventView, SubscriptionView
+from executor.domain.errors import NotFound
+from executor.infrastructure.ledger.subscriptions import RedisMailbox
+from executor.wiring.system import LazySystem
+
+
+class Subscriptions:
+    def __init__(self, system: LazySystem) -> None:
+        self._system = system
+
+    def get(self, name: str) -> SubscriptionView:
+        return self._system.get().delivery.mailbox(name).describe()
+
+    def dead_letters(self, name: str) -> list[DeadEventView]:
+        """The oldest first."""
+        return [letter for *_, letter in self._mailbox(name).dead_letters()]
+
+    def redrive(self, name: str, *ids: str) -> list[DeadEventView]:
+        """Deliver dead-lettered events again: those with these ids, or all."""
+        return self._clear(name, ids, redrive=True)
+
+    def drop(self, name: str, *ids: str) -> list[DeadEventView]:
+        """Forget dead-lettered events: those with these ids, or all."""
+        return self._clear(name, ids, redrive=False)
+
+    def delete(self, name: str) -> SubscriptionView:
+        """With all that it has not handled."""
+        last = self.get(name)
+        self._mailbox(name).delete()
+        return last
+
+    def _clear(self, name: str, ids: Sequence[str], *, redrive: bool) -> list[DeadEventView]:
+        mailbox, wanted = self._mailbox(name), set(ids)
+        chosen = [it for it in mailbox.dead_letters() if not ids or it[2].id in wanted]
+        if missing := wanted - {letter.id for *_, letter in chosen}:
+            raise NotFound(f"Subscription {name} has no dead letter {min(missing)!r}.")
+        mailbox.clear(chosen, redrive=redrive)
+        return [letter for *_, letter in chosen]
+
+    def _mailbox(self, name: str) -> RedisMailbox:
+        self.get(name)
+        return self._system.get().delivery.mailbox(name)
+
+    def list(self) -> list[SubscriptionView]:
+        return self._system.get().delivery.subscriptions()

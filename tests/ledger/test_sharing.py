@@ -1,0 +1,264 @@
+"""Priorities, groups, rates and queues."""
+
+from collections import Counter, deque
+from itertools import islice
+
+import pytest
+
+from executor import BadInput, Client, InvalidPlan, Wait
+from executor.application import upkeep
+from tests.ledger.conftest import probe, probed
+from tests.support.plans import plan, stage
+from tests.support.waiting import until
+
+
+def big(prefix, *stages, size=200, **keys):
+    return plan(*stages, tenants=[f"{prefix}{n}" for n in range(size)], max_concurrency=size, **keys)
+
+
+def one_slow_worker(bench):
+    """Takes messages in the broker's order, a chain's next link last. Yields each stage's plan."""
+    queue = deque()
+    while True:
+        queue += bench.take()
+        if not queue:
+            return
+        order = queue.popleft()
+        for task_id in bench.redis.zrange("executor:sent", 0, -1):
+            bench.redis.zincrby("executor:sent", -200, task_id)
+        result = bench.runner.run(order, chained=True)
+        if result.goes_on:
+            queue.append(type(order)(order.task_id, order.stage + 1, order.ticket))
+        if result.outcome != "requeued":
+            yield order.plan_id
+
+
+def test_an_urgent_plan_overtakes_at_the_next_stage_boundary_even_what_is_queued(bench):
+    normal = bench.submit(big("n", *probed("a", "b", "c"), size=30))
+    worker = one_slow_worker(bench)
+    assert list(islice(worker, 3)) == [normal] * 3
+
+    urgent = bench.submit(big("u", *probed("a", "b", "c"), size=2, priority="urgent"))
+
+    assert list(islice(worker, 6)) == [urgent] * 6
+    assert bench.status(urgent) == "COMPLETED"
+    assert set(worker) == {normal}
+    assert Counter(name for name, _ in bench.calls) == {"a": 32, "b": 32, "c": 32}
+
+
+def test_a_low_plan_still_moves_behind_an_urgent_one(bench):
+    urgent = bench.submit(big("u", priority="urgent"))
+    low = bench.submit(big("l", priority="low"))
+
+    ran = Counter(islice(one_slow_worker(bench), 120))
+
+    assert 4 <= ran[low] <= 15
+    assert bench.status(urgent) == "RUNNING"
+
+
+def test_a_stage_that_has_begun_is_not_kept_waiting_by_a_higher_priority(bench):
+    bench.probes["poll"] = lambda context: None if context.state.pop("waited", 0) else wait_once(context)
+    low = bench.submit(big("l", *probed("poll"), size=6, priority="low"))
+    bench.drain()
+    bench.submit(big("u", priority="urgent"))
+    bench.wake()
+
+    assert Counter(islice(one_slow_worker(bench), 30))[low] == 6
+
+
+def wait_once(context):
+    context.state["waited"] = 1
+    return Wait(60)
+
+
+def test_a_small_plan_behind_a_large_one_with_long_chains_gets_half_of_the_turns(bench):
+    stages = probed(*"abcdefgh")
+    bench.submit(big("large", *stages, size=2000))
+    worker = one_slow_worker(bench)
+    next(worker)
+    small = bench.submit(big("small", *stages[:2], size=10))
+
+    assert Counter(islice(worker, 70))[small] == 20
+
+
+def test_a_raised_priority_applies_at_once(bench):
+    bench.submit(big("a"))
+    later = bench.submit(big("b"))
+    worker = one_slow_worker(bench)
+    next(worker)
+
+    bench.client.update(later, priority="high")
+
+    assert Counter(islice(worker, 20))[later] >= 18
+
+
+def tenants_on(**sizes):
+    return [{"id": f"{db}{n}", "db": db} for db, size in sizes.items() for n in range(size)]
+
+
+def tenants_of(bench, orders):
+    return [it.task.tenant_id for it in bench.system.tasks.read(order.task_id for order in orders)]
+
+
+def test_a_full_group_blocks_no_other_and_costs_nothing_however_large(bench, redis):
+    bench.serve()
+    plan_id = bench.submit(plan(tenants=tenants_on(a=5000, b=3), max_concurrency_per={"db": 2}))
+    first = bench.take()
+    assert tenants_of(bench, first) == ["a0", "a1", "b0", "b1"]
+    assert (
+        "4,999 for a slot in a full group (max_concurrency_per db: 2)"
+        in bench.client.status(plan_id).waiting_for
+    )
+
+    redis.config_resetstat()
+    bench.run(first[0])
+
+    assert tenants_of(bench, bench.take()) == ["a2"]
+    assert redis.info("stats")["total_commands_processed"] < 400
+
+
+def test_several_fields_each_hold_and_leave_no_slot_idle(bench):
+    tenants = [{"id": n, "db": n % 5, "Region": n % 3} for n in range(60)]
+    caps = {"db": 1, "Region": 2}
+    plan_id = bench.submit(plan(tenants=tenants, max_concurrency_per=caps))
+    flying, left = [], dict(enumerate(tenants))
+    while flying := flying + bench.take():
+        up = [tenants[int(order.task_id.rpartition("-")[2])] for order in flying]
+        left = {n: it for n, it in left.items() if it not in up}
+        counts = {name: Counter(it[name] for it in up) for name in caps}
+        assert all(max(counts[name].values()) <= cap for name, cap in caps.items())
+        assert not [it for it in left.values() if all(counts[name][it[name]] < caps[name] for name in caps)]
+        bench.run(flying.pop(len(left) % len(flying)))
+
+    assert bench.status(plan_id) == "COMPLETED"
+
+
+def test_groups_hold_in_a_rollback_and_when_a_tenant_is_handed_over(bench):
+    other = bench.submit(plan(tenants=["a0", "a1"]))
+    holding = bench.take()
+    plan_id = bench.submit(plan(*probed("x"), tenants=tenants_on(a=3), max_concurrency_per={"db": 1}))
+    (only,) = bench.take()
+    for order in holding:
+        bench.run(order)
+    assert (bench.take(), bench.status(other)) == ([], "COMPLETED")
+    bench.run(only)
+    bench.drain()
+
+    bench.client.rollback(plan_id)
+
+    assert tenants_of(bench, bench.take()) == ["a2"]
+
+
+def test_a_rate_lets_tasks_start_one_by_one_and_can_be_raised_or_lifted(bench):
+    bench.serve()
+    plan_id = bench.submit(plan(*probed("a", "b"), tenants=9, rate="1/h"))
+    assert len(bench.drain()) == 2
+    assert bench.client.status(plan_id).waiting_for == "8 for the rate (1/h)"
+    assert bench.client.tasks(plan_id)[1].waiting_for == "the rate (1/h)"
+
+    assert bench.client.update(plan_id, rate="20 per Second").rate == "20/s"
+    until(lambda: bench.drain() and bench.ran("t1"))
+    bench.client.update(plan_id, rate="1/d")
+    assert bench.client.update(plan_id, rate="none").rate is None
+    bench.drain()
+
+    assert bench.status(plan_id) == "COMPLETED"
+    with pytest.raises(BadInput, match="rate must be like 20/s"):
+        bench.client.update(plan_id, rate="0/s")
+
+
+def test_tasks_that_bunched_up_in_the_queue_still_start_at_the_rate(bench, redis):
+    plan_id = bench.submit(plan(tenants=3, rate="1/m"))
+    orders = bench.take()
+    for _ in range(2):  # As if two minutes had passed with no worker.
+        redis.hdel(f"executor:plan:{plan_id}", "admitted_until")
+        redis.zadd("executor:paced", {plan_id: 0})
+        orders += bench.take()
+
+    assert [bench.run(order) for order in orders] == ["completed", "requeued", "requeued"]
+    assert not redis.keys("executor:lock:*")
+
+
+def test_a_rollback_does_not_wait_for_the_rate(bench):
+    plan_id = bench.ended(plan(*probed("a"), tenants=5))
+    bench.client.rollback(plan_id, tenants=["t0"])
+    bench.client.update(plan_id, rate="1/d")
+    bench.client.rollback(plan_id)
+    bench.drain()
+
+    assert bench.status(plan_id) == "ROLLED_BACK"
+
+
+def test_a_queue_with_no_worker_is_named_and_takes_no_slot_or_tenant(bench, redis):
+    bench.serve("us")
+    tenants = tenants_on(eu=20, us=3)
+    plan_id = bench.submit(plan(*probed("a"), tenants=tenants, queue="{{ tenant.db }}", max_concurrency=2))
+    assert len(bench.drain()) == 3
+
+    named = "no worker is running on the queue executor.stages.eu"
+    assert bench.client.status(plan_id).waiting_for == bench.task(plan_id).waiting_for == named
+    assert not redis.keys("executor:lock:*")
+    (finding,) = [it for it in bench.client.doctor() if it.check == "queues"]
+    assert f"no worker serves executor.stages.eu, which is needed by {plan_id}" in finding.message
+
+    bench.serve("eu")
+    bench.drain()
+    assert bench.status(plan_id) == "COMPLETED"
+
+
+def test_queues_share_a_plans_slots_and_an_undo_keeps_to_its_queue(client, bench, redis):
+    bench.serve("eu", "us")
+    spec = plan(
+        stage("a", probe("a")), tenants=tenants_on(eu=9, us=9), queue="{{ tenant.db }}", max_concurrency=4
+    )
+    plan_id = bench.submit(spec)
+    first = bench.take()
+    assert sorted(tenants_of(bench, first)) == ["eu0", "eu1", "us0", "us1"]
+    bench.run(first[0])
+
+    client.rollback(plan_id, tenants=tenants_of(bench, first[:1]))
+    bench.run(first[1])
+
+    assert [it.name for it in bench.system.backlog.queues() if it.unclaimed] == [
+        "executor.stages.eu",
+        "executor.stages.us",
+    ]
+    assert not redis.exists("executor.rollback", "executor:undo:sent")
+
+
+def test_a_lost_message_on_a_queue_of_its_own_is_sent_again_and_an_unused_queue_is_forgotten(bench, redis):
+    bench.serve("eu")
+    plan_id = bench.submit(plan(queue="eu"))
+    (lost,) = bench.take()
+    redis.zincrby("executor:to:eu:sent", -60_000, lost.task_id)
+
+    upkeep.recover(bench.ports)
+    bench.drain()
+    assert bench.status(plan_id) == "COMPLETED"
+
+    bench.system.backlog.enlist("bench", ["executor.stages.eu"], 0)
+    upkeep.recover(bench.ports)
+    assert [it for it in [*redis.keys(), *redis.hkeys("executor:fleet")] if "eu" in it.split(":")] == []
+
+
+@pytest.mark.parametrize(
+    ("keys", "problem"),
+    [
+        ({"max_concurrency_per": {"dbs": 2}}, "tenant.dbs is missing for a0; did you mean 'db'"),
+        ({"max_concurrency_per": {"db": 0}}, "max_concurrency_per.db: must be greater than or equal to 1"),
+        ({"queue": "{{ tenant.region }}"}, "queue: tenant.region is missing for a0"),
+        ({"queue": "eu:{{ tenant.db }}"}, r"'eu:a' cannot end a queue's name.*\(for a0\)"),
+        ({"queue": "{{ secret('Q') }}"}, "can use neither `steps` nor `secret`"),
+        (
+            {"queue": "{{ tenant.id }}", "tenants": tenants_on(a=101)},
+            "101 queues, more than the limit of 100",
+        ),
+        *(
+            ({"rate": it}, "rate: must be like 20/s")
+            for it in ("fast", "0/s", "1/0s", "1/week", "999999/s", "/s")
+        ),
+    ],
+)
+def test_what_cannot_work_is_refused_at_submit(keys, problem):
+    with pytest.raises(InvalidPlan, match=problem):
+        Client().validate(plan(**{"tenants": tenants_on(a=1), **keys}))
