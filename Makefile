@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: help setup demo demo-rollback test lint bench pins redis
+.PHONY: help setup demo demo-rollback test test-alerts lint bench pins redis
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
@@ -18,6 +18,11 @@ test: setup ## Run the tests, on real Redis and real workers
 	@command -v openssl >/dev/null || scripts/install-package openssl
 	@$(BIN)/python -m compileall -q executor workers beat  # once, not in each of the tests' processes
 	$(BIN)/pytest -q --numprocesses=2 --dist=loadfile --no-loadscope-reorder
+
+test-alerts: ## Check and test the alert rules; install promtool if it is missing
+	@command -v promtool >/dev/null || scripts/install-package prometheus
+	promtool check rules deploy/alerts.yml
+	promtool test rules deploy/alerts.test.yml
 
 lint: .venv/installed ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check .

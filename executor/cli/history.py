@@ -1,7 +1,6 @@
 """Commands that replay, export, archive and restore."""
 
 import shlex
-import sys
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
@@ -59,7 +58,7 @@ def export(
         plan_id, files = client.status(plan).id, []
         for number, rows in enumerate(client.export(plan_id, format=format, chunk_size=chunk_size), 1):
             if to is None:
-                sys.stdout.buffer.writelines(map(_line, rows))
+                print(_lines(rows), end="", flush=True)
             else:
                 files.append(_write(to / f"{plan_id}-{format.lower()}-{number:06}.jsonl", rows))
     if to and json:
@@ -112,14 +111,14 @@ def restore(
         report(client.restore(file), json)
 
 
-def _line(row: object) -> bytes:
-    return to_json(row, ensure_ascii=True) + b"\n"
+def _lines(rows: Iterable[object]) -> str:
+    return "".join(to_json(row, ensure_ascii=True).decode() + "\n" for row in rows)
 
 
 def _write(file: Path, rows: Iterable[object]) -> Path:
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(b"".join(map(_line, rows)))
+        file.write_text(_lines(rows), "ascii")
     except OSError as error:
         raise BadInput(f"{file} cannot be written: {error.strerror}") from None
     return file

@@ -14,7 +14,8 @@ from executor.domain.values import PositiveCount
 _SHARE_OF_QUOTA = {Priority.LOW: 0.8}
 SHARE_OF_MEMORY = {Priority.LOW: 0.7, Priority.NORMAL: 0.8, Priority.HIGH: 0.85, Priority.URGENT: 0.9}
 # What a Task takes in Redis when it is stored, and what it adds as it runs.
-_STORED_BYTES, _TASK_BYTES, _STAGE_BYTES, _STEP_BYTES = 1200, 1000, 1000, 800
+_STORED_BYTES, _TASK_BYTES, _STAGE_BYTES, _STEP_BYTES, _KEPT_BYTES = 1600, 800, 900, 500, 1000
+_KEEP_NOTHING = ("wait", "http", "health_check", "publish")
 
 
 class Quota(Model):
@@ -76,8 +77,10 @@ class Ceiling:
 
 def weight_of(change: Change) -> int:
     """About how many bytes a Task adds to Redis by its end."""
-    steps = len(change.preflight) + sum(len(stage.steps) for stage in change.stages)
-    return _TASK_BYTES + _STAGE_BYTES * len(change.stages) + _STEP_BYTES * steps
+    steps = [*change.preflight, *(spec for stage in change.stages for spec in stage.steps)]
+    keeping = sum("id" in spec or spec["type"] not in _KEEP_NOTHING for spec in steps)
+    stages = len(change.stages) + bool(change.preflight)
+    return _TASK_BYTES + _STAGE_BYTES * stages + _STEP_BYTES * len(steps) + _KEPT_BYTES * keeping
 
 
 def ceilings(

@@ -1,4 +1,4 @@
-"""OpenTelemetry. Nothing of it is imported unless the host has set it up, or OTEL_* variables ask for it."""
+"""OpenTelemetry. No tracer is loaded unless the host has set it up, or OTEL_* variables ask for it."""
 
 import logging
 import os

@@ -1,12 +1,15 @@
 import json
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import psutil
 import pytest
+from typer.testing import CliRunner
 
+from executor.cli import app
 from tests.support.processes import Process
 from tests.support.waiting import until
 
@@ -43,6 +46,17 @@ def executor(*arguments, code=0):
 
 def reported(*arguments, code=0):
     return json.loads(executor(*arguments, "--json", code=code).stdout)
+
+
+def typed(command, code=0):
+    """In this process, which spares its start-up."""
+    done = CliRunner().invoke(app, shlex.split(command), catch_exceptions=False)
+    assert done.exit_code == code, done.output
+    return done.output
+
+
+def as_json(command):
+    return json.JSONDecoder().raw_decode(typed(f"{command} --json"))[0]
 
 
 def saved(spec):

@@ -6,28 +6,15 @@ import shlex
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
 from executor import BadInput
-from executor.cli import app
-from tests.cli.conftest import executor, reported
+from tests.cli.conftest import as_json, executor, reported, typed
 from tests.cli.test_first_steps import blocks, demo
 
 SCHEDULE_FIELDS = (
     "id name status next_run_at last_run_at last_status last_duration_ms execution_count consecutive_failures"
 )
 EXECUTION_FIELDS = "id scheduled_for started_at status duration_ms retry_count result error plan_id"
-
-
-def typed(command, code=0):
-    """In this process, which spares its start-up."""
-    done = CliRunner().invoke(app, shlex.split(command), catch_exceptions=False)
-    assert done.exit_code == code, done.output
-    return done.output
-
-
-def as_json(command):
-    return json.JSONDecoder().raw_decode(typed(f"{command} --json"))[0]
 
 
 def test_the_schedule_in_the_docs_runs_with_no_set_up():

@@ -103,6 +103,8 @@ def test_the_workers_quota_holds_for_a_submitter_that_has_none(client, redis):
 
 def test_near_maxmemory_new_plans_are_refused_low_first_and_accepted_ones_have_room_to_end(bench, redis):
     write = {"type": "redis_write", "key": "cfg:{{ tenant.id }}", "value": {"version": "{{ plan.version }}"}}
+    # Redis keeps statistics for each kind of command, which count on so small a server.
+    bench.ended(plan(stage("a", write), stage("b")))
     redis.config_set("maxmemory", 5_000_000)
     accepted = []
     for priority in ("low", "normal", "urgent"):

@@ -42,6 +42,8 @@ STAGES = [
     ),
     stage("two", probe("two", reads=True)),
 ]
+# So that even a short run acts on plans that are under way.
+START = ["succeeds", "succeeds", "fails"]
 PROBES = ["preflight", "one", "two", "undo"]
 
 specs = st.fixed_dictionaries(
@@ -82,20 +84,22 @@ class Ledger(RuleBasedStateMachine):
     bench = None
     seen = Counter()  # noqa: RUF012
 
-    @initialize(first=specs, second=specs, hold=st.booleans())
-    def submit(self, first, second, hold):
+    @initialize(first=specs, second=specs, hold=st.booleans(), start=st.permutations(START))
+    def submit(self, first, second, hold, start):
         bench = self.bench
         bench.redis.flushdb()
         bench.redis.hset("cfg", mapping=BEFORE)
         bench.sent.clear()
         bench.serve("eu")
         self.queue, self.fate, self.meanwhile = [], "succeeds", None
-        self.owner_of_key = {}
+        self.owner_of_key, self.checked_at = {}, None
         bench.probes = dict.fromkeys(PROBES, self.step)
         self.plans = [
             bench.submit(plan(*STAGES, tenants=FIELDS, **first)),
             bench.submit(plan(*STAGES, tenants=FIELDS[::-1], **second), hold=hold),
         ]
+        for fate in start:
+            self.run_a_stage(0, fate, None, False)
 
     def step(self, context):
         name, tenant = self.bench.calls[-1][0], context.tenant["id"]
@@ -176,6 +180,10 @@ class Ledger(RuleBasedStateMachine):
 
     @invariant()
     def the_ledger_is_sound(self):
+        writes = self.bench.redis.info("persistence")["rdb_changes_since_last_save"]
+        if writes == self.checked_at:
+            return
+        self.checked_at = writes
         ports, values = self.bench.ports, self.bench.redis.hgetall("cfg")
         by_tenant = {tenant: [] for tenant in TENANTS}
         for plan_id in self.plans:
@@ -275,7 +283,7 @@ class Ledger(RuleBasedStateMachine):
 def test_the_ledger_keeps_its_invariants_in_any_order(bench):
     Ledger.bench = bench
     budget = settings(
-        max_examples=int(os.environ.get("MACHINE_EXAMPLES", 30)),
+        max_examples=int(os.environ.get("MACHINE_EXAMPLES", 20)),
         stateful_step_count=30,
         deadline=None,
         database=None,

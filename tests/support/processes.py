@@ -125,3 +125,10 @@ class Beat(Process):
 
     def __init__(self, folder):
         super().__init__([sys.executable, "-m", "celery", "-A", "beat", "beat", "--loglevel=info"], folder)
+
+
+class Server(Process):
+    ready_prompt = "Serving"
+
+    def __init__(self, folder, port):
+        super().__init__([sys.executable, "-m", "executor", "serve", f"--port={port}"], folder)

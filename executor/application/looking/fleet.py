@@ -1,5 +1,6 @@
 """How the whole fleet stands. It takes a read for each plan that has not ended."""
 
+import math
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from executor.application.ports import Ports
 from executor.application.records import Place, PlanRecord, QueueRecord
 from executor.domain.errors import NewerFormat, NotFound
 from executor.domain.plan.course import next_wave_at
+from executor.domain.rate import seconds_between
 from executor.domain.states import PlanStatus, TaskStatus
 
 
@@ -44,6 +46,8 @@ def _add(standing: Standing, ports: Ports, record: PlanRecord) -> None:
     standing.plans[plan.status] += 1
     standing.tasks.update(shown_counts(record, plan.all_waves))
     free = plan.max_concurrency - record.in_flight
+    if plan.rate and not record.only_undoes:
+        free = min(free, math.ceil(1 / seconds_between(plan.rate)))
     for lane in record.lanes:
         standing.backlog[lane.queue] += lane.startable + lane.runnable
         standing.wanted[lane.queue] += lane.runnable + (

@@ -18,7 +18,8 @@ def moment(millis: Millis) -> datetime:
 
 
 class View(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    # Built at first use: a command needs few of them.
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
 
 class CauseView(View):
