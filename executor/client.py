@@ -35,7 +35,14 @@ from executor.domain.states import TaskStatus
 from executor.domain.task import plan_id_of
 from executor.domain.values import check_count, nearest
 from executor.infrastructure.celery.names import queue_for
-from executor.infrastructure.doctor import Finding, check_beat, check_fleet, check_redis, check_subscriptions
+from executor.infrastructure.doctor import (
+    Finding,
+    check_beat,
+    check_fleet,
+    check_quota,
+    check_redis,
+    check_subscriptions,
+)
 from executor.infrastructure.files.plan import FilePath, Spec, read_plan
 from executor.infrastructure.ledger.catalog import Adverts
 from executor.infrastructure.ledger.connection import chunks
@@ -387,6 +394,7 @@ class Client:
         return [
             *check_redis(system.connection, system.store.kind),
             *check_fleet(survey(system.ports), system.backlog.dead_letters(), system.copies.drifted()),
+            *check_quota(system.census.quotas(), system.census.unfinished(["tasks"])["tasks"]),
             *check_subscriptions(self.subscriptions.list(), self._settings.feed_length),
             *check_beat(system.schedules),
         ]

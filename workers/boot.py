@@ -25,7 +25,8 @@ class Upkeep(bootsteps.StartStopStep):  # type: ignore[misc]
         namespace, queues = system.settings.namespace, worker.app.amqp.queues.consume_from
         ours = all_queues(namespace)
         if not any(queue in ours or route_of(namespace, queue) for queue in queues):
-            log.warning("This worker takes none of Executor's queues: %s", ", ".join(ours))
+            names = ", ".join([*ours, f"{ours[0]}.NAME for a plan's `queue`"])
+            log.warning("This worker takes none of Executor's queues: %s", names)
         self._pump = Pump(system, worker.hostname, queues, partial(_capacity, worker))
         self._pump.start()
 

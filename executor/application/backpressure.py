@@ -13,14 +13,14 @@ from executor.application.checking.plan import CheckedPlan
 from executor.application.measures import Counted, Measures
 from executor.application.ports import Ports
 from executor.application.records import Entry, NoRoom
-from executor.domain.errors import ExecutorError, NotFound, Overloaded
+from executor.domain.errors import Damaged, ExecutorError, NotFound, Overloaded
 from executor.domain.events import Event, EventType
 from executor.domain.plan.course import pace
 from executor.domain.quota import Ceiling, ceilings, weight_of
 from executor.domain.values import format_duration
 
 log = logging.getLogger(__name__)
-_SOONEST, _LATEST, _UNKNOWN = 1, 600, 60
+_LATEST, _UNKNOWN = 600, 60
 _PLANS_SAMPLED = 50
 
 
@@ -63,19 +63,22 @@ class Door:
             return self._announce(ceiling.code, why, None, "It can never fit: split it, or raise the limit.")
         if ceiling.code == "MEMORY":
             wait, hint = _UNKNOWN, ", or make room with `executor archive`"
+        elif speed := self._tasks_a_second(of_all=ceiling.code == "QUOTA"):
+            wait, hint = min(math.ceil((sums[ceiling.sum] - ceiling.room) / speed), _LATEST), ""
         else:
-            wait, hint = self._seconds_until(sums[ceiling.sum] - ceiling.room, ceiling.code == "QUOTA"), ""
+            wait, hint = _UNKNOWN, "; no plan that fills it is ending Tasks now (see `executor plans`)"
         return self._announce(ceiling.code, why, wait, f"Try again in {format_duration(wait)}{hint}.")
 
-    def _seconds_until(self, excess: int, of_all: bool) -> int:
-        """At the pace of the plans that fill the quota."""
-        tasks_a_second = 0.0
+    def _tasks_a_second(self, *, of_all: bool) -> float:
+        """The pace of the plans that fill the quota, and that move."""
+        speed = 0.0
         for plan_id in self.ports.fleet.active(_PLANS_SAMPLED):
-            with suppress(NotFound, ValueError):
+            with suppress(NotFound, Damaged):
                 record = self.ports.plans.get(plan_id)
-                if record.plan.goes_forward and (of_all or record.plan.submitter == self.submitter):
-                    tasks_a_second += pace(record.plan, record.tally, record.now) or 0
-        return min(max(math.ceil(excess / tasks_a_second), _SOONEST), _LATEST) if tasks_a_second else _UNKNOWN
+                own = of_all or record.plan.submitter.lower() == self.submitter.lower()
+                if own and record.workers and (record.in_flight or record.paced):
+                    speed += pace(record.plan, record.tally, record.now) or 0
+        return speed
 
     def _announce(self, code: str, why: str, retry_after: int | None, advice: str) -> Overloaded:
         change = self.checked.change

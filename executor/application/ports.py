@@ -49,12 +49,10 @@ class Plans(Protocol):
     def store(self, plan: Plan, change: Change, tasks: Iterable[Task], undo_reads_outputs: bool) -> None:
         """Store a draft. Nothing of it shows or runs, and it is swept away unless it is accepted."""
 
-    def accept(self, plan: Plan, key: str | None, digest: str, entry: Entry) -> tuple[str, str]:
+    def accept(self, plan: Plan, entry: Entry) -> tuple[str, str]:
         """Make the draft real, unless another plan has the key. Returns what `keyed` would. Raises NoRoom."""
 
     def archived_to(self, plan_id: str) -> str | None: ...
-
-    def key_of(self, plan_id: str) -> str | None: ...
 
     def last_event_at(self, plan_id: str) -> Millis: ...
 

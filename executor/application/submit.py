@@ -66,7 +66,7 @@ def _enter(
         now, queues = ports.plans.now(), checked.queues
         trace_id = trace_id_of(span.traceparent) if span.traceparent else secrets.token_hex(16)
         waves, tenants = deal(change.waves, checked.tenants)
-        origin = Origin(who.by, who.name, trace_id, span.traceparent)
+        origin = Origin(who.by, who.name, trace_id, span.traceparent, key, digest)
         plan = Plan.create(plan_id, change, waves, sorted(set(queues.values())), origin, now)
         tasks = (
             Task.create(
@@ -81,7 +81,7 @@ def _enter(
         plan.accept(now, checked.beyond_undo, door.earlier_refusals())
         if not hold:
             control(plan, Tally({}), Request(Action.START, who.by, now))
-        stands = ports.plans.accept(plan, key, digest, entry)
+        stands = ports.plans.accept(plan, entry)
     return plan_id if stands == (plan_id, digest) else _same_plan(ports, key, digest, *stands)
 
 

@@ -16,9 +16,20 @@ from executor.cli.output import clock, complain, print_json, print_table, printa
 from executor.cli.plan_view import report, summary
 from executor.client import Client
 from executor.domain.errors import BadInput
-from executor.domain.values import as_text
+from executor.domain.states import PlanStatus
+from executor.domain.values import as_text, parse_duration
 
 _ROWS, _CELL = 50, 60
+
+
+def _age(text: str) -> float:
+    """Whoever types 7 means days, not seconds."""
+    try:
+        if (seconds := parse_duration(text)) and text.strip()[-1].isdigit():
+            raise ValueError(f"give a unit, as in {text.strip()}d")
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+    return seconds
 
 
 def replay(
@@ -61,6 +72,9 @@ def export(
                 print(_lines(rows), end="", flush=True)
             else:
                 files.append(_write(to / f"{plan_id}-{format.lower()}-{number:06}.jsonl", rows))
+    # Chunks that are left from an export in smaller ones would be imported twice.
+    for stale in set(to.glob(f"{plan_id}-{format.lower()}-[0-9]*.jsonl")) - set(files) if to else ():
+        stale.unlink()
     if to and json:
         print_json(files)
     else:
@@ -73,7 +87,8 @@ def archive(
         list[str] | None, typer.Argument(help="Plans. Without any, all that have ended.")
     ] = None,
     older_than: Annotated[
-        float | None, options.duration("--older-than", "Only those that ended at least this long ago.")
+        float | None,
+        typer.Option(parser=_age, metavar="DURATION", help="Only those that ended at least this long ago."),
     ] = None,
     to: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="The default is `archive` in `home`.")
@@ -93,7 +108,8 @@ def archive(
         print_json(found)
     elif moved:
         print_table(
-            ("ID", "NAME", "STATUS", "FILE"), ((it.id, it.name, it.status, it.file or "") for it in moved)
+            ("ID", "NAME", "STATUS", "FILE"),
+            ((it.id, str(it.name), str(it.status), str(it.file)) for it in moved),
         )
         stdout.print(printable(f"To bring one back: executor restore {shlex.quote(moved[-1].file or '')}"))
     elif not found:
@@ -141,11 +157,7 @@ def _print_replay(found: ReplayView) -> None:
     elif found.repaired:
         stdout.print(f"Repaired {count}.")
     else:
-        pause = (
-            ""
-            if found.status.ended or found.status in ("PAUSED", "READY")
-            else f"executor pause {found.id} && "
-        )
+        pause = f"executor pause {found.id}; " * (found.status is PlanStatus.RUNNING)
         stdout.print(f"{count}. Next: {pause}executor replay {found.id} --repair")
 
 

@@ -34,6 +34,10 @@ class NewerFormat(Refused):
     """The data was stored by a later release."""
 
 
+class Damaged(ExecutorError):
+    """Something that is stored cannot be read."""
+
+
 class Unreachable(ExecutorError):
     """Redis cannot be reached."""
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from executor.domain.limits import MIB
+from executor.domain.limits import KIB, MIB
 from executor.domain.model import Model
 from executor.domain.spec import Change, Priority
 from executor.domain.values import PositiveCount
@@ -14,7 +14,7 @@ from executor.domain.values import PositiveCount
 _SHARE_OF_QUOTA = {Priority.LOW: 0.8}
 SHARE_OF_MEMORY = {Priority.LOW: 0.7, Priority.NORMAL: 0.8, Priority.HIGH: 0.85, Priority.URGENT: 0.9}
 # What a Task takes in Redis when it is stored, and what it adds as it runs.
-_STORED_BYTES, _TASK_BYTES, _STAGE_BYTES, _STEP_BYTES, _KEPT_BYTES = 1600, 800, 900, 500, 1000
+STORED_BYTES, _TASK_BYTES, _STAGE_BYTES, _STEP_BYTES, _KEPT_BYTES = 1600, 800, 900, 500, 1000
 _KEEP_NOTHING = ("wait", "http", "health_check", "publish")
 
 
@@ -89,7 +89,7 @@ def ceilings(
     """Of several quotas, the strictest holds."""
     given: Mapping[tuple[str, str], list[int | None]] = {
         ("QUOTA", "tasks"): [quota.tasks for quota in quotas],
-        ("SUBMITTER_QUOTA", f"tasks:{submitter}"): [quota.of(submitter) for quota in quotas],
+        ("SUBMITTER_QUOTA", f"tasks:{submitter.lower()}"): [quota.of(submitter) for quota in quotas],
     }
     for (code, name), bounds in given.items():
         if whole := min(filter(None, bounds), default=None):
@@ -98,10 +98,14 @@ def ceilings(
             )
     if memory:
         # A tenant is stored with its Task, and in its first event.
-        adds = total * (_STORED_BYTES + weight_of(change)) + 2 * tenant_bytes
-        most = int(memory.limit * SHARE_OF_MEMORY[change.priority])
-        yield Ceiling("MEMORY", "bytes", adds, most, memory.limit, memory.used)
+        adds = total * (STORED_BYTES + weight_of(change)) + 2 * tenant_bytes
+        yield memory_ceiling(memory, change.priority, adds)
+
+
+def memory_ceiling(memory: Memory, priority: Priority, adds: int) -> Ceiling:
+    most = int(memory.limit * SHARE_OF_MEMORY[priority])
+    return Ceiling("MEMORY", "bytes", adds, most, memory.limit, memory.used)
 
 
 def _mib(size: int) -> str:
-    return f"{size / MIB:,.1f} MiB"
+    return f"{size / MIB:,.1f} MiB" if size >= MIB else f"{size / KIB:,.0f} KiB"

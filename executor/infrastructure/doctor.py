@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from executor.application.history.views import SubscriptionView
 from executor.application.looking.fleet import Standing
-from executor.domain.quota import SHARE_OF_MEMORY
+from executor.domain.quota import SHARE_OF_MEMORY, Quota
 from executor.domain.states import ScheduleStatus
 from executor.infrastructure.ledger.connection import Connection
 from executor.infrastructure.ledger.schedules import RedisSchedules
@@ -111,6 +111,19 @@ def check_fleet(standing: Standing, dead: int, drifted: Sequence[str]) -> Iterat
     if drifted:
         message = f"these plans differ from their events: {_some(drifted)}; see `executor replay PLAN`"
         yield Finding(check="drift", status=Level.FAULT, message=message)
+
+
+def check_quota(quotas: Sequence[Quota], unfinished: int) -> Iterator[Finding]:
+    whole, each = (
+        min(filter(None, it), default=0)
+        for it in zip(*((q.tasks, q.per_submitter) for q in quotas), strict=True)
+    )
+    if whole or each:
+        bounds = f"the quota is {whole:,} in all" if whole else "there is no quota in all"
+        message = f"{unfinished:,} unfinished Tasks; {bounds}" + f", and {each:,} for a submitter" * bool(
+            each
+        )
+        yield _finding("quota", not whole or unfinished < whole, message, message, Level.WARNING)
 
 
 def check_subscriptions(subscriptions: Sequence[SubscriptionView], feed_length: int) -> Iterator[Finding]:

@@ -42,7 +42,7 @@ class Sender:
             )
 
     def __call__(self, event: EventView) -> None:
-        """Its errors leave out the URL, which may hold a token."""
+        """Its errors leave out the URL, which may hold a token, and the answer, which may echo it."""
         body, now = to_json({**dict(event), "timestamp": event.occurred_at}), datetime.now(UTC)
         headers = {
             **self._settings.headers,
@@ -58,7 +58,7 @@ class Sender:
             cause = error.cause if isinstance(error, NoAnswer) else "its answer is too large"
             raise StepError(f"no answer: {cause}", code=error.code) from None
         if not response.ok:
-            message = f"the receiver answered {response.status}: {response.text:.200}".removesuffix(": ")
+            message = f"the receiver answered {response.status}"
             raise StepError(message, code=f"HTTP_{response.status}", retry_after=response.retry_after)
 
 

@@ -13,6 +13,7 @@ from executor.domain.errors import BadInput, NotFound
 from executor.domain.model import explain
 from executor.domain.spec import RetryPolicy
 from executor.domain.subscription import check_pattern, check_subscription_name
+from executor.domain.values import parse_duration
 from executor.infrastructure.ledger.connection import Connection
 from executor.infrastructure.ledger.history import RedisHistory
 from executor.infrastructure.ledger.plans import RedisPlans
@@ -49,6 +50,9 @@ class Delivery:
     ) -> Subscription:
         try:
             policy = RetryPolicy.model_validate(dict(retry))
+            timeout = None if timeout is None else parse_duration(timeout)
+            if name.startswith(subscription_of("")):
+                raise ValueError(f"names that begin with {subscription_of('')!r} are those of webhooks")
             mailbox = self.mailbox(check_subscription_name(name))
             mailbox.open([check_pattern(it) for it in types], from_start=from_start)
         except ValidationError as invalid:

@@ -120,7 +120,7 @@ class System:
 
     def advertise(self, *, replace: bool) -> None:
         self.catalog.advertise(self._adverts, replace=replace)
-        self.census.advertise_quota(replace=replace)
+        self.census.advertise_quota()
 
     def fleet(self) -> Adverts | None:
         """What the workers have. None if none has said anything, and none is running."""

@@ -1,7 +1,6 @@
 import json
 import os
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 
@@ -10,10 +9,16 @@ import pytest
 from typer.testing import CliRunner
 
 from executor.cli import app
+from tests.support.forks import forked, start_server
 from tests.support.processes import Process
 from tests.support.waiting import until
 
 ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _forks(_without_the_users_settings, _with_ctrl_c):
+    start_server()
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +43,7 @@ def own_processes(tmp_path):
 
 
 def executor(*arguments, code=0):
-    done = subprocess.run(["executor", *arguments], capture_output=True, text=True, timeout=120)
+    done = forked(*arguments)
     assert done.returncode == code, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
     return done

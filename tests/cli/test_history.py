@@ -60,6 +60,11 @@ def test_export_archive_and_restore(bench):
     files = as_json("export p --format neo4j --to graph --chunk-size 4")
     assert (len(files), files) == (-(-len(events) // 4), sorted(map(str, Path("graph").iterdir())))
 
+    assert (
+        as_json("export p --format neo4j --to graph") == files[:1] == list(map(str, Path("graph").iterdir()))
+    )
+
+    assert "give a unit" in typed("archive --older-than 7", code=2)
     shown = typed("archive --to 'old plans'")
     assert "took 1 dead letter with it" in shown
     assert as_json("plans") == []

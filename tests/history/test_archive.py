@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from executor import BadInput, Client, NotFound, Refused
+from executor import BadInput, Client, NotFound, Overloaded, Refused
 from executor.infrastructure.files.archive import ArchiveFiles
+from executor.infrastructure.ledger.copies.contents import RedisContents
 from executor.infrastructure.ledger.copies.swap import Swap
 from tests.ledger.conftest import Killed, probe
 from tests.support.plans import plan, stage
@@ -29,6 +30,16 @@ def end_retention(bench, plan_id):
     bench.redis.hset(f"executor:plan:{plan_id}", "drop_at", 0)
     bench.redis.zadd("executor:sweeps", {plan_id: 0})
     sweep(bench)
+
+
+@pytest.fixture
+def other(tmp_path):
+    """A client of another server."""
+    (tmp_path / "other").mkdir()
+    server = RedisServer(tmp_path / "other")
+    with Client(server.url) as client:
+        yield client
+    server.teardown()
 
 
 @pytest.fixture
@@ -73,24 +84,20 @@ def test_a_restored_plan_is_as_it_was_and_can_be_retried_and_undone(bench, redis
     assert (redis.mget("cfg:t0", "cfg:t1"), redis.llen("log")) == ([None, "old"], 0)
 
 
-def test_a_plan_is_restored_on_another_server_whole(bench, tmp_path):
+def test_a_plan_is_restored_on_another_server_whole(bench, other):
     bench.serve("eu")
     tenants = [{"id": f"t{n}", "db": "a", "none": None, "ü": [1.5]} for n in range(300)]
     keys = {"waves": [{"name": "canary", "size": 2}], "queue": "eu", "max_concurrency_per": {"db": 1}}
     bench.fail("two", "t1")
     plan_id = bench.ended(plan(*STAGES, tenants=tenants, **keys))
     before, (archived,) = everything(bench.client, plan_id), bench.client.archive(to="deep/er")
-    (tmp_path / "other").mkdir()
-    server = RedisServer(tmp_path / "other")
-    try:
-        with Client(server.url) as other:
-            other.restore(archived.file)
-            assert other.replay(plan_id).consistent
-            # With no worker there, only what they wait for differs.
-            assert everything(other, plan_id)[2:5:2] == before[2:5:2]
-            assert other.status(plan_id).counts == {"CREATED": 298, "COMPLETED": 1, "FAILED": 1}
-    finally:
-        server.teardown()
+
+    other.restore(archived.file)
+
+    assert other.replay(plan_id).consistent
+    # With no worker there, what they wait for differs.
+    assert everything(other, plan_id)[2:5:2] == before[2:5:2]
+    assert other.status(plan_id).counts == {"CREATED": 298, "COMPLETED": 1, "FAILED": 1}
 
 
 def test_an_archived_plan_still_guards_its_key_and_supersedes_earlier_plans(bench, failed):
@@ -193,3 +200,63 @@ def without_line(data, number):
     lines = gzip.decompress(data).splitlines(keepends=True)
     del lines[number]
     return gzip.compress(b"".join(lines))
+
+
+def test_a_restore_that_is_cut_off_before_its_result_or_sent_twice_ends_whole(
+    bench, redis, failed, monkeypatch
+):
+    (archived,), run = bench.client.archive(), Swap.run
+    redis.delete(f"celery-task-meta-{failed}")
+    with monkeypatch.context() as patch, pytest.raises(Killed):  # noqa: PT012
+        patch.setattr(Swap, "run", lambda *it, **keys: run(*it, **keys) and run(*it, **keys))
+        patch.setattr(RedisContents, "store_result", lambda *_: Killed.throw())
+        bench.client.restore(archived.file)
+
+    bench.client.restore(archived.file)
+
+    assert redis.exists(f"celery-task-meta-{failed}")
+    assert bench.client.replay(failed).consistent
+
+
+def test_a_newer_archive_from_another_server_replaces_an_older_one(bench, failed, other):
+    other.restore(bench.client.archive()[0].file)
+    other.drop(plan=failed)
+
+    assert bench.client.restore(other.archive()[0].file).dropped == 1
+
+
+def test_a_plan_from_a_server_that_is_ahead_is_superseded_by_a_later_one(bench, redis):
+    redis.hset("executor:fleet", "serial", bench.system.plans.now() + 3_600_000)
+    bench.fail("two")
+    first, (archived,) = bench.ended(plan(*STAGES)), bench.client.archive()
+    redis.flushdb()
+    bench.client.restore(archived.file)
+    bench.ended(plan(stage("one", WRITE)))
+
+    with pytest.raises(Refused, match="SUPERSEDED"):
+        bench.client.retry(first)
+
+
+def test_a_plan_that_cannot_be_read_holds_up_no_other(bench, redis):
+    bad, good = (bench.ended(plan()) for _ in range(2))
+    redis.hset(f"executor:plan:{bad}", "state", "{")
+
+    assert [(it.id, bool(it.file)) for it in bench.client.archive()] == [(bad, False), (good, True)]
+
+
+def test_a_restore_that_would_fill_redis_is_refused(bench, redis):
+    bench.ended(plan(tenants=[{"id": n, "note": "x" * 60_000} for n in range(20)]))
+    (archived,) = bench.client.archive()
+    redis.config_set("maxmemory", 4_000_000)
+
+    with pytest.raises(Overloaded, match="is not restored: Redis is short of memory"):
+        bench.client.restore(archived.file)
+
+
+def test_an_export_fails_if_its_plan_is_archived_meanwhile(bench):
+    chunks = bench.client.export(bench.ended(plan(tenants=30)), chunk_size=10)
+    next(chunks)
+    bench.client.archive()
+
+    with pytest.raises(NotFound, match="has just been archived"):
+        list(chunks)

@@ -5,6 +5,7 @@ import pytest
 
 from executor import BadInput, ExecutorError, Refused, Wait
 from executor.application.history.replay import check_a_sample
+from tests.history.test_archive import end_retention
 from tests.ledger.conftest import probe, probed
 from tests.support.plans import plan, stage
 from tests.support.waiting import until
@@ -38,6 +39,7 @@ DAMAGE = {
         for part in ("counts", "places", "causes", "examples", "ready", "change")
     },
     "a stray": lambda redis, id: redis.zadd(f"executor:plan:{id}:ready", {f"{id}-0": 0}),
+    "the tree": lambda redis, id: redis.delete(f"executor:plan:{id}:class:", *redis.keys("*:aside:*")),
     "a group": lambda redis, id: redis.hset(f"executor:plan:{id}:groups", "9:x", 1),
     "a lock": lambda redis, id: redis.hset("executor:holders", "t0", f"{id}-0"),
     **{
@@ -185,3 +187,60 @@ def test_the_background_check_reports_drift_once_and_a_repair_clears_it(bench, r
     bench.client.replay(plan_id, repair=True)
     assert checked() == []
     assert [it.type for it in bench.client.events() if not it.sequence] == ["PlanDrifted", "PlanRepaired"]
+
+
+@pytest.mark.parametrize(
+    ("action", "damage", "end"),
+    [
+        ("rollback", "Task 1", "ROLLED_BACK"),
+        ("cancel", "Task 1", "CANCELLED"),
+        (None, "the plan", "COMPLETED"),
+        (None, "the plan's state", "COMPLETED"),
+    ],
+)
+def test_a_plan_that_cannot_be_paused_is_repaired_as_it_is(bench, redis, action, damage, end):
+    spec = plan(*STAGES, tenants=2)
+    plan_id = bench.submit(spec, key="k")
+    for order in bench.take():
+        bench.run(order)
+    DAMAGE[damage](redis, plan_id)
+    if action:
+        getattr(bench.client, action)(plan_id)
+        bench.drain()
+
+    assert bench.client.replay(plan_id, repair=True).repaired
+
+    bench.drain()
+    assert bench.status(plan_id) == end
+    assert (redis.keys("executor:lock:*"), bench.submit(spec, key="k")) == ([], plan_id)
+
+
+def test_a_state_that_cannot_be_read_says_how_to_mend_it(bench, redis):
+    plan_id = paused_plan(bench)
+    DAMAGE["a Task's state"](redis, plan_id)
+
+    with pytest.raises(
+        ExecutorError, match=f"Task {plan_id}-0 is damaged. Next: executor replay {plan_id} --repair"
+    ):
+        bench.client.tasks(plan_id)
+
+
+@pytest.mark.parametrize("size", [3, 30])
+def test_a_plan_that_is_swept_away_as_it_is_checked_has_not_drifted(bench, redis, monkeypatch, size):
+    plan_id = bench.ended(plan(tenants=size))
+    end_retention(bench, plan_id)
+    monkeypatch.setattr(bench.system.copies, "due_for_check", lambda _: (plan_id, size))
+
+    check_a_sample(bench.ports, bench.system.copies, 60)
+
+    assert bench.system.copies.drifted() == []
+
+
+def test_the_background_check_adds_up_the_quotas_sums_anew(bench, redis):
+    bench.submit(plan(tenants=3))
+    before = redis.hgetall("executor:unfinished")
+    redis.hincrby("executor:unfinished", "tasks", 90)
+
+    check_a_sample(bench.ports, bench.system.copies, 60)
+
+    assert redis.hgetall("executor:unfinished") == before

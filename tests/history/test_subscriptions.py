@@ -5,6 +5,7 @@ from collections import defaultdict
 import pytest
 
 from executor import BadInput, NotFound
+from executor.domain.events import EventType
 from tests.ledger.conftest import probed
 from tests.support.plans import plan
 from tests.support.waiting import until
@@ -217,3 +218,56 @@ def test_bad_arguments_make_no_subscription(client, arguments, message):
     with pytest.raises(BadInput, match=message):
         client.subscribe(**arguments)
     assert client.subscriptions.list() == []
+
+
+def test_a_handler_that_only_returns_its_work_acknowledges_nothing(bench):
+    def later(event):
+        yield event
+
+    events = bench.client.subscribe("s", "PlanCreated", timeout="0s")
+    bench.submit(plan())
+
+    with pytest.raises(BadInput, match="only began its work"):
+        events.run(later)
+
+    assert len(list(events)) == 1
+
+
+def test_a_long_line_behind_one_back_off_holds_up_no_other_plan(bench):
+    events = bench.client.subscribe("s", "Plan*", retry={"delay": "1h"}, timeout=0)
+    noisy, seen = bench.submit(plan(), hold=True), set()
+    record = bench.ports.plans.get(noisy)
+    for _ in range(1100):
+        record.plan.record(EventType.PLAN_UPDATED, record.now)
+    bench.ports.plans.save(record.plan)
+    quiet = bench.submit(plan(), hold=True)
+
+    events.run(lambda event: 1 / (event.plan_id != noisy) and seen.add(event.plan_id))
+
+    assert seen == {quiet}
+
+
+def test_heartbeats_keep_their_place_for_a_consumer_that_lags(bench):
+    def beat(_):
+        now = bench.system.plans.now()
+        until(lambda: bench.system.plans.now() > now + 1)
+        bench.system.tasks.announce([it.task for it in bench.system.tasks.read([f"{plan_id}-0"])])
+
+    events, bench.probes["a"] = bench.client.subscribe("s", "Task*", timeout=0), beat
+    plan_id = bench.submit(plan(*probed("a")))
+    bench.drain()
+
+    assert [it.type for it in events][-3:] == ["TaskProgress", "TaskStageCompleted", "TaskCompleted"]
+
+
+def test_sending_every_script_twice_loses_and_repeats_nothing(bench, monkeypatch):
+    def twice(script, /, **input):
+        first, second = run(script, **input), run(script, **input)
+        # A repeat does not get the job of reading again, which then waits for three seconds.
+        return first if second == "idle" else second
+
+    events = bench.client.subscribe("s", retry={"max_retries": 0}, timeout=0)
+    plan_id, run = bench.ended(plan(tenants=2)), bench.system.connection.run
+    monkeypatch.setattr(bench.system.connection, "run", twice)
+
+    assert ids(events) == ids(bench.client.events(plan_id))

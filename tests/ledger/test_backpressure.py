@@ -29,12 +29,13 @@ def test_a_refusal_says_why_and_when_is_an_event_and_leaves_accepted_work_alone(
 
     assert str(error) == (
         "Plan late is refused: the fleet has 7 unfinished Tasks and this plan adds 4; the quota is 10. "
-        "Try again in 1m."
+        "Try again in 1m; no plan that fills it is ending Tasks now (see `executor plans`)."
     )
     (event,) = [it for it in bench.client.events() if it.type == "PlanRefused"]
     assert (event.data["code"], event.data["retry_after"]) == (error.code, error.retry_after) == ("QUOTA", 60)
     assert [it.id for it in bench.client.plans()] == [accepted]
 
+    bench.serve()
     first, *rest = bench.take()
     bench.run(first)
     assert refusal(bench.submit, plan(tenants=5)).retry_after < 60
@@ -59,7 +60,7 @@ def test_each_submitter_has_a_quota_and_the_same_key_still_gives_its_plan(client
     spec = plan(tenants=3)
     first = client.submit(spec, key="k", submitter="ann")
 
-    assert refusal(client.submit, plan(), submitter="ann").code == "SUBMITTER_QUOTA"
+    assert refusal(client.submit, plan(), submitter="Ann").code == "SUBMITTER_QUOTA"
     assert client.submit(spec, key="k", submitter="ann").id == first.id
     assert client.submit(plan(tenants=5), submitter="CI").submitter == "CI"
 
@@ -92,12 +93,17 @@ def test_a_retry_is_never_refused_and_tasks_that_a_stopped_plan_left_do_not_coun
     assert redis.hget("executor:unfinished", "tasks") == "6"
 
 
-def test_the_workers_quota_holds_for_a_submitter_that_has_none(client, redis):
-    connection = client._system.get().connection
-    RedisFleet(connection, Quota(tasks=1)).advertise_quota(replace=True)
+def test_the_workers_quota_holds_for_every_submitter_until_no_worker_has_it(client, redis):
+    strict, lax = (RedisFleet(client._system.get().connection, it) for it in (Quota(tasks=1), Quota()))
+    strict.advertise_quota()
+    lax.advertise_quota()
     refusal(client.submit, plan(tenants=2))
+    assert "the quota is 1 in all" in next(it.message for it in client.doctor() if it.check == "quota")
 
-    RedisFleet(connection, Quota()).advertise_quota(replace=True)
+    for advert in redis.zrange("executor:quotas", 0, -1):
+        redis.zincrby("executor:quotas", -60_000, advert)
+    lax.advertise_quota()
+
     client.submit(plan(tenants=2))
 
 

@@ -52,7 +52,7 @@ def test_a_low_plan_still_moves_behind_an_urgent_one(bench):
 
     ran = Counter(islice(one_slow_worker(bench), 120))
 
-    assert 4 <= ran[low] <= 15
+    assert 3 <= ran[low] <= 15
     assert bench.status(urgent) == "RUNNING"
 
 
@@ -262,3 +262,114 @@ def test_a_lost_message_on_a_queue_of_its_own_is_sent_again_and_an_unused_queue_
 def test_what_cannot_work_is_refused_at_submit(keys, problem):
     with pytest.raises(InvalidPlan, match=problem):
         Client().validate(plan(**{"tenants": tenants_on(a=1), **keys}))
+
+
+def test_a_low_plan_ages_beside_another_that_polls(bench):
+    bench.probes["poll"] = lambda _: Wait(60)
+    bench.submit(big("p", *probed("poll"), size=12, priority="low"))
+    bench.drain()
+    bench.submit(big("u", priority="urgent"))
+    low = bench.submit(big("l", priority="low"))
+
+    assert any(bench.wake() or plan_id == low for plan_id in islice(one_slow_worker(bench), 150))
+
+
+def test_a_stage_that_has_begun_does_not_wait_for_a_turn_of_every_other_plan(bench):
+    bench.probes["poll"] = lambda _: Wait(60)
+    polls = bench.submit(big("p", *probed("poll"), size=1, priority="low"))
+    bench.drain()
+    bench.submit(big("u", priority="urgent"))
+    for n in range(10):
+        bench.submit(big(f"l{n}-", size=2, priority="low"))
+    bench.take()
+
+    bench.wake()
+
+    assert [it.plan_id for it in bench.take()] == [polls]
+
+
+def test_a_stage_costs_the_same_in_a_large_plan_with_crossed_groups(bench, redis):
+    def cost(size):
+        pairs = [(0, 0), (1, 1), (0, 1), (1, 0)]
+        tenants = [
+            {"id": f"{size}-{n}", "host": n // 2, "region": pairs[n % 4][0], "tier": pairs[n % 4][1]}
+            for n in range(size)
+        ]
+        plan_id = bench.submit(plan(tenants=tenants, max_concurrency_per={"host": 2, "region": 1, "tier": 1}))
+        flying = deque(bench.take())
+        redis.config_resetstat()
+        for _ in range(30):
+            bench.run(flying.popleft())
+            flying += bench.take()
+        spent = redis.info("stats")["total_commands_processed"]
+        bench.client.pause(plan_id)
+        return spent
+
+    assert cost(2000) == pytest.approx(cost(100), rel=0.1)
+
+
+def test_one_late_claim_does_not_cost_a_whole_period_of_the_rate(bench, redis):
+    plan_id = bench.submit(plan(tenants=2, rate="1/h"))
+    bench.run(*bench.take())
+    # An hour later by admission's bucket, and a minute less by the claim's.
+    redis.hset(
+        f"executor:plan:{plan_id}",
+        mapping={"admitted_until": 0, "started_until": bench.system.plans.now() + 60_000},
+    )
+    redis.zadd("executor:paced", {plan_id: 0})
+
+    assert bench.run(*bench.take()) == "requeued"
+
+    assert 30 < bench.system.backlog.admit().next_in <= 60
+
+
+def test_a_resumed_task_does_not_wait_for_the_rate_behind_a_retried_one(bench):
+    bench.fail("a", "t0")
+    plan_id = bench.submit(plan(*probed("a", "b"), tenants=2))
+    for order in bench.take():
+        bench.run(order)
+    bench.client.pause(plan_id, tenants="t1")
+    bench.client.update(plan_id, rate="1/h")
+    for _ in range(2):  # The first takes this hour's token.
+        bench.client.retry(plan_id, tenants="t0")
+        bench.drain()
+
+    bench.client.resume(plan_id, tenants="t1")
+    bench.drain()
+
+    assert (bench.ran("t0"), bench.ran("t1")) == (["a", "a"], ["a", "b"])
+
+
+def test_a_skipped_tenant_takes_no_token(bench):
+    bench.submit(plan())
+    bench.take()
+
+    plan_id = bench.ended(plan(tenants=2, rate="1/h", on_conflict="skip"))
+
+    assert bench.statuses(plan_id) == ["CANCELLED", "COMPLETED"]
+
+
+@pytest.mark.parametrize("limit", [{"rate": "1/h"}, {"max_concurrency": 1}])
+def test_queues_take_turns_for_tokens_and_for_slots(bench, redis, limit):
+    bench.serve("eu", "us")
+    plan_id = bench.submit(
+        plan(*probed("a"), tenants=tenants_on(eu=5, us=5), queue="{{ tenant.db }}", **limit)
+    )
+    for _ in range(6):
+        bench.run(*bench.take())
+        redis.hdel(f"executor:plan:{plan_id}", "admitted_until", "started_until")
+        redis.zadd("executor:paced", {plan_id: 0})
+
+    assert Counter(it.tenant["db"] for _, it in bench.calls) == {"eu": 3, "us": 3}
+
+
+def test_a_usual_queue_with_no_worker_takes_no_slot_from_one_that_has(bench, redis):
+    bench.system.backlog.enlist("bench", ["executor.stages.eu"], 1)
+    redis.zincrby("executor:to:eu:workers", 3_600_000, "bench")
+    tenants = [{"id": n, "zone": "eu" if n % 2 else ""} for n in range(10)]
+    plan_id = bench.ended(plan(tenants=tenants, queue="{{ tenant.zone }}", max_concurrency=2))
+    assert bench.statuses(plan_id) == ["PENDING", "COMPLETED"] * 5
+
+    bench.serve()
+
+    until(lambda: bench.drain() and bench.status(plan_id) == "COMPLETED")

@@ -97,7 +97,7 @@ def test_a_rollback_runs_on_its_own_queue_while_the_stages_queue_is_jammed(
     client.submit(two_stages(target, tenants=[f"other{n}" for n in range(40)], max_concurrency=40))
     until(target.requests)
 
-    assert client.rollback(done.id).waiting_for == "no worker is running on the rollback queue"
+    assert client.rollback(done.id).waiting_for == "no worker is running on the queue executor.rollback"
     start_worker("--queues=executor.rollback", concurrency=1)
 
     assert (client.wait(done.id, 60).status, redis.exists("cfg")) == ("ROLLED_BACK", 0)

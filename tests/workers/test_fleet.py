@@ -57,7 +57,7 @@ def test_webhooks_are_signed_ordered_retried_and_dead_lettered_and_delay_no_roll
         "hangs": {"url": f"{target.url}/hangs", "secret": NEW, "timeout": 300},
     }
     target.on("/flaky", Reply(503), Reply())
-    target.on("/moved", Reply(307, headers={"Location": "/elsewhere"}))
+    target.on("/moved", Reply(307, "/moved?token=t0ps3cret has moved", headers={"Location": "/elsewhere"}))
     target.hold("/hangs")
     start_worker(concurrency=1, env={"EXECUTOR_WEBHOOKS": json.dumps(hooks)})
     until(lambda: len(client.subscriptions.list()) == 3)

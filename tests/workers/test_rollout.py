@@ -164,7 +164,9 @@ def test_pause_lets_the_running_stage_end_and_starts_no_other(celery_setup, clie
 def test_no_key_outlives_its_plans_retention(celery_setup, client, redis, target):
     target.on("/call/t1", Reply(400))
     push = {"type": "redis_write", "id": "push", "op": "lpush", "key": "theirs", "value": "{{ tenant.id }}"}
-    spec = plan(stage("write", push), stage("call", post(target, "call")), tenants=250, max_concurrency=50)
+    tenants = [{"id": f"t{n}", "db": n % 7, "zone": n % 2} for n in range(250)]
+    limits = {"max_concurrency": 50, "max_concurrency_per": {"db": 3, "zone": 9}, "rate": "1000/s"}
+    spec = plan(stage("write", push), stage("call", post(target, "call")), tenants=tenants, **limits)
     plans = [client.submit(spec, key="once"), client.submit(plan(tenants=5, on_conflict="skip"))]
     sent = celery_setup.app.send_task(
         "executor.submit_plan", args=[plan(tenants=3)], queue="executor.control"
@@ -173,9 +175,9 @@ def test_no_key_outlives_its_plans_retention(celery_setup, client, redis, target
     assert client.wait(plans[0].id, 90).status == "PARTIAL_FAILED"
     client.rollback(plans[0].id, tenants=["t0", "t1"])
 
-    # What stays belongs to no plan: the list of workers, a serial number, and kombu's bindings.
+    # What stays belongs to no plan: the workers and their quota, counters, and kombu's bindings.
     workers = (f"executor:{track}workers{part}" for track in ("", "undo:") for part in ("", ":concurrency"))
-    lasting = {"theirs", "executor:fleet", *workers}
+    lasting = {"theirs", "executor:fleet", "executor:quotas", "executor:metrics", *workers}
     until(lambda: {key for key in redis.scan_iter() if not key.startswith("_kombu.binding")} == lasting)
     assert client.plans() == []
     assert redis.llen("theirs") == 248

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from executor.application.checking.data import TooLarge, plain_copy
-from executor.application.checking.sharing import check_groups, queues_of
+from executor.application.checking.sharing import check_groups, nested, queues_of
 from executor.application.checking.source import Source
 from executor.application.checking.stages import StageCheck
 from executor.application.checking.templates import ONLY_SCHEDULED, TemplateCheck, reads_outputs, templates_in
@@ -107,6 +107,7 @@ def _check(
         return None
     check_waves(change.waves, list(tenants.values()), source)
     check_groups(change, tenants, templates)
+    change = nested(change, tenants.values(), source)
     queues = queues_of(change.queue, tenants, templates)
     if source.problems:
         return None

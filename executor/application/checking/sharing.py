@@ -1,8 +1,9 @@
 """Checks `max_concurrency_per` and `queue` against the tenants."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
+from executor.application.checking.source import Source
 from executor.application.checking.templates import TemplateCheck
 from executor.application.templates import RenderError, is_template, references, render
 from executor.domain import limits
@@ -21,6 +22,20 @@ def check_groups(change: Change, tenants: Mapping[int, Tenant], templates: Templ
                 ("max_concurrency_per", name),
                 f"tenant.{name} is missing for {templates.name(lacking, tenants)}; {hint}",
             )
+
+
+def nested(change: Change, tenants: Collection[Tenant], source: Source) -> Change:
+    """With the fields of `max_concurrency_per` as the ledger nests them: fewest values first."""
+    caps = change.max_concurrency_per
+    values = {name: [as_text(field_of(tenant, name)) for tenant in tenants] for name in caps}
+    names = sorted(caps, key=lambda name: len(set(values[name])))
+    if (number := len(set(zip(*(values[name] for name in names[:-1]), strict=True)))) > limits.GROUP_BRANCHES:
+        source.report(
+            ("max_concurrency_per",),
+            f"{' and '.join(names[:-1])} come in {number:,} combinations; apart from the field with the most "
+            f"values, the limit is {limits.GROUP_BRANCHES:,}",
+        )
+    return change.model_copy(update={"max_concurrency_per": {name: caps[name] for name in names}})
 
 
 def queues_of(

@@ -7,6 +7,8 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Protocol
 
+from pydantic_core import to_json
+
 from executor.application.history.parts import End, Events, Head, Part, TaskPart
 from executor.application.history.replay import Copies, announce
 from executor.application.history.shadow import BrokenHistory, Shadow, Written
@@ -15,8 +17,10 @@ from executor.application.looking.plans import describe_plan
 from executor.application.ports import Ports
 from executor.application.records import Outdated, PlanRecord
 from executor.application.schedules.follow import stored
-from executor.domain.errors import BadInput, NotFound, Refused
+from executor.domain.errors import BadInput, Damaged, NotFound, Overloaded, Refused
 from executor.domain.events import EventType
+from executor.domain.quota import STORED_BYTES, memory_ceiling
+from executor.domain.spec import Priority
 
 
 class Contents(Protocol):
@@ -57,14 +61,15 @@ class Archives:
     ) -> Iterator[ArchiveView]:
         """Those that ended at least `age` seconds ago. One that cannot be moved holds up no other."""
         for plan_id in plan_ids:
-            with suppress(NotFound):
+            try:
                 record = self.ports.plans.get(plan_id)
                 ended_at = record.plan.ended_at
                 if ended_at and record.now - ended_at >= age * 1000 and not self._execution_of(record):
-                    try:
-                        yield self.archive(plan_id, folder, by)
-                    except (Refused, BrokenHistory) as error:
-                        yield _view(record, None, str(error))
+                    yield self.archive(plan_id, folder, by)
+            except NotFound:  # Someone else has just moved it, or its retention has ended.
+                continue
+            except (Refused, Damaged, BrokenHistory) as error:
+                yield ArchiveView(id=plan_id, error=str(error))
 
     def check(self, plan_id: str) -> PlanRecord:
         record = self.ports.plans.get(plan_id)
@@ -81,7 +86,7 @@ class Archives:
             pairs = zip_longest(self.files.read(draft.path), self.contents.parts(plan_id, record.plan.total))
             if any(read != live for read, live in pairs):
                 raise moved
-            _, shadow = self._rebuild(draft.path)
+            _, shadow, _ = self._rebuild(draft.path)
             last_entry = shadow.last_entry
             if next(self.copies.compare(shadow), None):
                 raise Refused(f"Plan {plan_id} differs from its events, and stays. See `executor replay`.")
@@ -102,23 +107,44 @@ class Archives:
     def restore(self, file: Path, by: str) -> str:
         """Returns the plan's id. All of the file is checked before anything is written."""
         try:
-            head, shadow = self._rebuild(file)
+            head, shadow, size = self._rebuild(file)
         except BrokenHistory as error:
             raise BadInput(f"{file} is not a whole archive. {error}") from None
         if not shadow.plan.status.ended:
             raise BadInput(f"{file} is not a whole archive: its plan has not ended.")
+        with suppress(NotFound):
+            return self._with_result(head.id)
+        self._require_room(shadow, size)
         if self.contents.restore(shadow, head, self.files.read(file)):
-            record = self.ports.plans.get(head.id)
-            self.contents.store_result(record, describe_plan(self.ports, record).model_dump(mode="json"))
             announce(self.ports, EventType.PLAN_RESTORED, shadow.plan, by=by, file=str(file))
-        return head.id
+        return self._with_result(head.id)
 
-    def _rebuild(self, file: Path) -> tuple[Head, Shadow]:
+    def _with_result(self, plan_id: str) -> str:
+        """Also for a plan that is there already: its restore may have been cut off just before this."""
+        if (record := self.ports.plans.get(plan_id)).plan.status.ended:
+            self.contents.store_result(record, describe_plan(self.ports, record).model_dump(mode="json"))
+        return plan_id
+
+    def _require_room(self, shadow: Shadow, size: int) -> None:
+        """As for an urgent plan, because a restore is often the first step of a rollback."""
+        if memory := self.ports.fleet.memory():
+            ceiling = memory_ceiling(memory, Priority.URGENT, size + len(shadow.tasks) * STORED_BYTES)
+            if (reserved := self.ports.fleet.unfinished([ceiling.sum])[ceiling.sum]) > ceiling.room:
+                why = ceiling.explain(reserved, Priority.URGENT)
+                raise Overloaded(
+                    f"Plan {shadow.plan.id} is not restored: {why}.",
+                    retry_after=None if ceiling.never_fits else 60,
+                )
+
+    def _rebuild(self, file: Path) -> tuple[Head, Shadow, int]:
+        """The last is about how many bytes it will take in Redis."""
         parts = self.files.read(file)
         if not isinstance(last := next(parts, None), Head):
             raise BadInput(f"{file} is not an archive of Executor's.")
         head, shadow, kept = last, Shadow.of(last.id), set()
+        size = 0
         for part in parts:
+            size += len(to_json(part))
             if isinstance(part, Events):
                 shadow.take([Written(part.entry, part.events)])
             elif isinstance(part, TaskPart):
@@ -127,14 +153,14 @@ class Archives:
         shadow.require_whole()
         if not ended or kept != shadow.tasks.keys():
             raise BrokenHistory("Its end is missing.")
-        return head, shadow
+        return head, shadow, size + sum(len(to_json(task.tenant)) for task in shadow.tasks.values())
 
     def _execution_of(self, record: PlanRecord) -> str | None:
-        kind, _, execution_id = (self.ports.plans.key_of(record.plan.id) or "").partition(":")
+        kind, _, execution_id = (record.plan.key or "").partition(":")
         return execution_id if kind == "schedule" and stored(self.ports, execution_id) else None
 
 
-def _view(record: PlanRecord, file: Path | None, error: str | None = None) -> ArchiveView:
+def _view(record: PlanRecord, file: Path) -> ArchiveView:
     plan, failed = record.plan, sum(number for status, number in record.counts.items() if status.failed)
     return ArchiveView(
         id=plan.id,
@@ -142,6 +168,5 @@ def _view(record: PlanRecord, file: Path | None, error: str | None = None) -> Ar
         status=plan.status,
         total=plan.total,
         dead_letters=failed - record.tally.dropped,
-        file=file and str(file),
-        error=error,
+        file=str(file),
     )

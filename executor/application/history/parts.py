@@ -21,8 +21,6 @@ class PlanKept:
     stale_at: Number | None = None
     stale_next: Number | None = None
     scan: str | None = None
-    key: str | None = None
-    digest: str | None = None
 
 
 @dataclass(frozen=True)

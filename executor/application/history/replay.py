@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import fields
 from datetime import datetime
 from itertools import islice
 from typing import Protocol
@@ -26,6 +27,7 @@ _SHOWN = 1000
 _TRIES = 5
 # A plan with no more Tasks than this is checked whole.
 _SAMPLE = 25
+_OWN_STATE = {"state", "stored version", "stored phase", *(field.name for field in fields(Plan))}
 
 
 class Copies(Protocol):
@@ -67,13 +69,17 @@ def replay(ports: Ports, copies: Copies, plan_id: str, until: datetime | None) -
 
 def repair(ports: Ports, copies: Copies, plan_id: str, by: str) -> ReplayView:
     shadow = rebuild(copies, plan_id)
-    _require_at_rest(shadow.plan)
     found = _view(shadow, copies.compare(shadow))
+    # With its own state damaged, a plan cannot be paused.
+    pausable = not any(it.task_id is None and it.field in _OWN_STATE for it in found.differences)
+    if pausable:
+        _require_at_rest(shadow.plan)
     if found.consistent:
         copies.mark(plan_id, drifted=False)
         return found
     for _ in range(_TRIES):
-        _require_at_rest(shadow.plan)
+        if pausable:
+            _require_at_rest(shadow.plan)
         with suppress(Outdated):
             copies.swap_in(shadow)
         if next(copies.compare(shadow), None) is None:
@@ -116,21 +122,21 @@ def announce(ports: Ports, type: EventType, plan: Plan, **data: object) -> None:
 
 
 def _require_at_rest(plan: Plan) -> None:
-    if not plan.status.ended and plan.status not in (PlanStatus.PAUSED, PlanStatus.READY):
-        way = "wait for its rollback to end" if plan.rolled_back else "pause it first"
-        raise Refused(f"Plan {plan.id} is {plan.status}, so it cannot be repaired. Allowed: {way}.")
+    """One that is being cancelled or rolled back cannot be paused, and may be stuck for its damage."""
+    if plan.status is PlanStatus.RUNNING and not plan.directive:
+        raise Refused(f"Plan {plan.id} is RUNNING, so it cannot be repaired. Allowed: pause it first.")
 
 
 def _report(ports: Ports, copies: Copies, plan_id: str, differences: list[DifferenceView]) -> None:
     if copies.mark(plan_id, drifted=bool(differences)) and differences:
-        fields = sorted({it.field for it in differences})
+        names = sorted({it.field for it in differences})
         log.error(
             "Plan %s differs from its events in: %s. See `executor replay %s`.",
             plan_id,
-            ", ".join(fields),
+            ", ".join(names),
             plan_id,
         )
-        event = Event(EventType.PLAN_DRIFTED, ports.plans.now(), {"plan_id": plan_id, "fields": fields})
+        event = Event(EventType.PLAN_DRIFTED, ports.plans.now(), {"plan_id": plan_id, "fields": names})
         ports.fleet.notify(event)
 
 

@@ -1,5 +1,6 @@
 """One consumer of a durable subscription."""
 
+import inspect
 import logging
 import random
 import threading
@@ -15,7 +16,7 @@ from executor.application.history.views import DeadEventView
 from executor.application.looking.views import EventView, moment
 from executor.application.step import StepError
 from executor.domain import limits
-from executor.domain.errors import ExecutorError, Overloaded, Unreachable
+from executor.domain.errors import BadInput, ExecutorError, Overloaded, Unreachable
 from executor.domain.spec import RetryPolicy
 
 log = logging.getLogger(__name__)
@@ -105,9 +106,16 @@ class Subscription:
         with self:
             for event in self:
                 try:
-                    handler(event)
+                    result = handler(event)
                 except Exception as error:
                     self.fail(error)
+                    continue
+                if inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
+                    self._let_go(Fate.RETURNED)
+                    raise BadInput(
+                        "The handler only began its work, so its event is not acknowledged. "
+                        "For an async one, use: lambda event: asyncio.run(handler(event))"
+                    )
 
     def stop(self, *, drain: bool = False) -> None:
         """From any thread: end the iteration after the current event; with `drain`, once none is ready."""

@@ -70,11 +70,12 @@ class ReplayView(View):
 
 
 class ArchiveView(View):
+    """A plan that stays in Redis has only its `id`, and an `error` that says why."""
+
     id: str
-    name: str
-    status: PlanStatus
-    total: int
-    dead_letters: int
-    # Null if the plan stays in Redis, and `error` says why.
-    file: str | None
+    name: str | None = None
+    status: PlanStatus | None = None
+    total: int = 0
+    dead_letters: int = 0
+    file: str | None = None
     error: str | None = None

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from executor.application.looking.plans import is_stuck, shown_counts, throttle, unserved
 from executor.application.ports import Ports
 from executor.application.records import Place, PlanRecord, QueueRecord
-from executor.domain.errors import NewerFormat, NotFound
+from executor.domain.errors import Damaged, NewerFormat, NotFound
 from executor.domain.plan.course import next_wave_at
 from executor.domain.rate import seconds_between
 from executor.domain.states import PlanStatus, TaskStatus
@@ -35,7 +35,7 @@ def survey(ports: Ports) -> Standing:
         (standing.plans if kind == "plans" else standing.tasks)[status] += number
     for plan_id in ports.fleet.active():
         # One that is damaged, or has just gone, must not hide the others.
-        with suppress(NotFound, NewerFormat, ValueError, LookupError):
+        with suppress(NotFound, NewerFormat, Damaged, ValueError):
             if not (record := ports.plans.get(plan_id)).plan.status.ended:
                 _add(standing, ports, record)
     return standing

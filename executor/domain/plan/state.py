@@ -20,6 +20,9 @@ class Origin:
     submitter: str
     trace_id: str
     traceparent: str | None
+    # Its idempotency key, and a digest of what that stands for.
+    key: str | None
+    digest: str
 
 
 @dataclass(kw_only=True)
@@ -39,6 +42,8 @@ class Plan(Aggregate):
     submitter: str = ""
     trace_id: str = ""
     traceparent: str | None = None
+    key: str | None = None
+    digest: str = ""
     # In words, what a rollback cannot take back.
     beyond_undo: tuple[str, ...] = ()
     status: PlanStatus = PlanStatus.CREATED
@@ -146,6 +151,7 @@ class Plan(Aggregate):
                 self.max_concurrency_per, self.rate = spec["max_concurrency_per"], spec["rate"]
                 self.queues = tuple(data["queues"])
                 self.submitter, self.traceparent = data["submitter"], data["traceparent"]
+                self.key, self.digest = data["key"], data["digest"]
                 self.waves = tuple(Wave(**wave) for wave in data["waves"])
                 self.opened = 0 if spec["waves"] else 1
             case EventType.PLAN_READY:

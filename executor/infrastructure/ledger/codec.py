@@ -11,7 +11,7 @@ from executor.application.history.parts import Part
 from executor.application.history.views import DeadEventView
 from executor.application.looking.views import EventView
 from executor.application.records import JournalEntry, Scan
-from executor.domain.errors import NewerFormat
+from executor.domain.errors import Damaged, NewerFormat
 from executor.domain.events import Event
 from executor.domain.plan import Plan
 from executor.domain.schedule.execution import Execution
@@ -50,6 +50,15 @@ class Codec(Generic[T]):
             raise
         _check_format(stored.format)
         return stored.value
+
+
+def repairable(codec: Codec[T], text: str, plan_id: str, task_id: str = "") -> T:
+    """Decodes a state that its events can bring back."""
+    try:
+        return codec.decode(text)
+    except (ValueError, LookupError, TypeError):
+        what = f"Task {task_id}" if task_id else f"plan {plan_id}"
+        raise Damaged(f"The state of {what} is damaged. Next: executor replay {plan_id} --repair") from None
 
 
 def _check_format(found: int) -> None:

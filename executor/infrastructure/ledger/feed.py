@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from heapq import merge
 
 from executor.application.looking.views import EventView
 from executor.domain.events import Event, EventType
@@ -36,13 +37,18 @@ class Page:
         if not entries and fed > self.position.number:
             self._miss(fed - self.position.number, now)
             self.position = replace(self.position, number=fed, within="0-0")
-        for entry in entries:
-            if len(self.events) >= _EVENTS or not self._read_entry(entry):
+        wanted = EventType.TASK_PROGRESS in self.types
+        beats = self.history.page("progress", self.position.heard, _ENTRIES) if wanted else []
+        # Past the end of a full page, the other stream might overtake what that has still to give.
+        ends = [time_of(page[-1][0]) for page in (entries, beats) if len(page) == _ENTRIES]
+        for entry in merge(beats, entries, key=lambda it: time_of(it[0])):
+            if len(self.events) >= _EVENTS or any(time_of(entry[0]) > end for end in ends):
                 return
-        if len(entries) < _ENTRIES and EventType.TASK_PROGRESS in self.types:
-            for entry in self.history.page("progress", self.position.heard, 10):
+            if "number" not in entry[1]:
                 self._add(self.history.views(entry))
                 self.position = replace(self.position, heard=entry[0])
+            elif not self._read_entry(entry):
+                return
 
     def _read_entry(self, entry: Entry) -> bool:
         """False if there is more of it."""

@@ -70,7 +70,9 @@ def plan_fields(plan: Plan) -> dict[str, str]:
         "pace": seconds_between(plan.rate) * 1000 if plan.rate else 0,
         "grouped": int(bool(plan.max_concurrency_per)),
         "ended_as": plan.status if plan.status.ended else "",
-        "submitter": plan.submitter,
+        "submitter": plan.submitter.lower(),
+        "key": plan.key or "",
+        "digest": plan.digest,
         "trace_id": plan.trace_id,
         "traceparent": plan.traceparent or "",
     }

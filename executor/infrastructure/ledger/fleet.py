@@ -12,6 +12,9 @@ from executor.domain.quota import Memory, Quota
 from executor.infrastructure.ledger.codec import DATA, EVENTS
 from executor.infrastructure.ledger.connection import Connection
 
+# Workers repeat theirs every ten seconds.
+_QUOTA_MILLIS = 30_000
+
 
 def attempt_key(attempt: str) -> str:
     return hashlib.sha256(attempt.encode()).hexdigest()[:32]
@@ -21,16 +24,17 @@ class RedisFleet:
     def __init__(self, connection: Connection, quota: Quota) -> None:
         self._connection, self._key, self._quota = connection, connection.key, quota
 
-    def advertise_quota(self, *, replace: bool) -> None:
-        """A worker replaces only as it starts, so that the newest one's word stands."""
+    def advertise_quota(self) -> None:
+        """A quota stands until other workers have run for a while without it. With no worker, it stays."""
+        now, own = self._connection.now(), DATA.encode(self._quota.model_dump(exclude_none=True))
         with self._connection.redis() as client:
-            write = client.hset if replace else client.hsetnx
-            write(self._key("fleet"), "quota", DATA.encode(self._quota.model_dump(exclude_none=True)))
+            client.zadd(self._key("quotas"), {own: now})
+            client.zremrangebyscore(self._key("quotas"), "-inf", now - _QUOTA_MILLIS)
 
     def quotas(self) -> list[Quota]:
         with self._connection.redis() as client:
-            theirs = client.hget(self._key("fleet"), "quota")
-        return [self._quota, *([Quota.model_validate(DATA.decode(theirs))] if theirs else [])]
+            theirs = client.zrange(self._key("quotas"), 0, -1)
+        return [self._quota, *(Quota.model_validate(DATA.decode(it)) for it in theirs)]
 
     def memory(self) -> Memory | None:
         if not self._connection.has_info:

@@ -33,6 +33,14 @@ class RedisHistory:
     def of_plan(self, plan_id: str, until: str = "+") -> Iterator[EventView]:
         for entry in self.entries(stream_of(plan_id), until=until):
             yield from self._plan_views(plan_id, entry)
+        self.require_kept(plan_id)
+
+    def require_kept(self, plan_id: str) -> None:
+        """A history that is deleted while it is read would seem to end there."""
+        with self._connection.redis() as client:
+            phase = client.hget(self._connection.key("plan", plan_id), "phase")
+            if phase != "live" and (phase or not client.exists(self._connection.key(stream_of(plan_id)))):
+                raise gone(plan_id)
 
     def follow_plan(self, plan_id: str, provide_worker: ProvideWorker) -> Iterator[EventView]:
         """The history until the plan ends, with its heartbeats from now on."""
@@ -117,6 +125,10 @@ class RedisHistory:
 
 def stream_of(plan_id: str) -> str:
     return f"plan:{plan_id}:events"
+
+
+def gone(plan_id: str) -> NotFound:
+    return NotFound(f"Plan {plan_id} has just been archived, or its retention has ended.")
 
 
 def notice_view(id: str, event: Event, trace_id: str | None = None) -> EventView:

@@ -28,7 +28,7 @@ from executor.domain.states import TaskStatus
 from executor.domain.task import Task
 from executor.infrastructure.celery.names import queue_for
 from executor.infrastructure.celery.results import encode_result, result_key
-from executor.infrastructure.ledger.codec import CHANGE, EVENTS, PLAN, SCAN, TASK
+from executor.infrastructure.ledger.codec import CHANGE, EVENTS, PLAN, SCAN, TASK, repairable
 from executor.infrastructure.ledger.connection import Connection, chunks_by_size, time_of
 from executor.infrastructure.ledger.fields import CANCELLED, class_of, flat, paired, plan_fields, task_fields
 from executor.infrastructure.ledger.fleet import attempt_key
@@ -50,7 +50,7 @@ class RedisPlans:
             raise _not_found(plan_id, *answer)
         numbers, state, scan, counters, places, causes, lanes = answer
         now, stale_at, paced, moves, nudges, reach, last_end = numbers
-        plan, namespace = PLAN.decode(state), self._connection.namespace
+        plan, namespace = repairable(PLAN, state, plan_id), self._connection.namespace
         ways = product(plan.queues, (False, True))
         return PlanRecord(
             plan=plan,
@@ -65,7 +65,9 @@ class RedisPlans:
                 for (route, undo), (workers, ready, runnable, full) in zip(ways, lanes, strict=False)
             ],
             paced=bool(paced),
-            causes=sorted(starmap(_cause, causes), key=lambda it: (it.code == CANCELLED, -it.count, it.code)),
+            causes=sorted(
+                starmap(_cause, causes), key=lambda it: (it.code == CANCELLED, -it.count, it.code, it.stage)
+            ),
             scan=SCAN.decode(scan) if scan else None,
             reach=reach,
             last_end=last_end,
@@ -94,11 +96,6 @@ class RedisPlans:
         with self._connection.redis() as client:
             phase, file = client.hmget(self._key("plan", plan_id), "phase", "file")
         return file if phase == "archived" else None
-
-    def key_of(self, plan_id: str) -> str | None:
-        with self._connection.redis() as client:
-            key: str | None = client.hget(self._key("plan", plan_id), "key")
-        return key
 
     def last_event_at(self, plan_id: str) -> Millis:
         with self._connection.redis() as client:
@@ -134,13 +131,13 @@ class RedisPlans:
             _check_not_gone(answer)
             position += len(chunk)
 
-    def accept(self, plan: Plan, key: str | None, digest: str, entry: Entry) -> tuple[str, str]:
+    def accept(self, plan: Plan, entry: Entry) -> tuple[str, str]:
         answer = self._write(
             "accept_plan",
             plan,
             name=plan.name,
-            key=key,
-            digest=digest,
+            key=plan.key,
+            digest=plan.digest,
             has_waves=not plan.opened,
             weight=entry.weight,
             ceilings=entry.ceilings,

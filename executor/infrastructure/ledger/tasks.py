@@ -24,10 +24,10 @@ from executor.application.records import (
     Workspace,
 )
 from executor.domain.events import Event, Millis
-from executor.domain.task import Task
+from executor.domain.task import Task, plan_id_of
 from executor.infrastructure.celery.names import celery_id
 from executor.infrastructure.celery.results import encode_result, result_key
-from executor.infrastructure.ledger.codec import DATA, EVENTS, JOURNAL, TASK
+from executor.infrastructure.ledger.codec import DATA, EVENTS, JOURNAL, TASK, repairable
 from executor.infrastructure.ledger.connection import Connection, chunks
 from executor.infrastructure.ledger.fields import task_fields
 
@@ -48,7 +48,7 @@ class RedisTasks:
         now, lease_end, sent_at, locked, losses, newly_lost = numbers
         return Claim(
             order=order,
-            task=TASK.decode(state),
+            task=repairable(TASK, state, order.plan_id, order.task_id),
             workspace=Workspace(*(DATA.decode(part) if part else {} for part in (outputs, step_state))),
             now=now,
             lease_end=lease_end,
@@ -128,12 +128,11 @@ class RedisTasks:
                     pipe.hmget(
                         self._key("task", task_id), "state", "place", "why", "outdated_ticket", "tenant"
                     )
-                rows = [row for row in pipe.execute() if row[0]]
+                rows = [(id, *row) for id, row in zip(chunk, pipe.execute(), strict=True) if row[0]]
             holders = self.holders([tenant for *_, tenant in rows])
-            for state, place, why, ticket, tenant in rows:
-                yield TaskRecord(
-                    TASK.decode(state), Place(place), why or "", holders.get(tenant), int(ticket or 0)
-                )
+            for id, state, place, why, ticket, tenant in rows:
+                task = repairable(TASK, state, plan_id_of(id), id)
+                yield TaskRecord(task, Place(place), why or "", holders.get(tenant), int(ticket or 0))
 
     def blocked(self, plan_id: str) -> Iterator[TaskRecord]:
         return self._listed(self._key("plan", plan_id, "blocked"))

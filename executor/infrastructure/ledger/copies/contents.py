@@ -1,6 +1,7 @@
 """Reads all of an ended plan out of the ledger, and writes it back."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import asdict, fields
 from itertools import groupby
 from pathlib import Path
@@ -13,7 +14,7 @@ from executor.application.history.parts import End, Events, Head, Marks, Part, P
 from executor.application.history.shadow import Shadow
 from executor.application.looking.views import moment
 from executor.application.records import Outdated, PlanRecord
-from executor.domain.errors import Refused
+from executor.domain.errors import ExecutorError, Refused
 from executor.domain.task import task_id
 from executor.infrastructure.celery.results import encode_result, result_key
 from executor.infrastructure.ledger.codec import EVENTS
@@ -21,6 +22,7 @@ from executor.infrastructure.ledger.connection import Connection, chunks, chunks
 from executor.infrastructure.ledger.copies.live import RedisCopies
 from executor.infrastructure.ledger.copies.swap import Swap
 from executor.infrastructure.ledger.fields import flat, plan_fields
+from executor.infrastructure.ledger.history import gone
 
 _PLAN_FIELDS, _TASK_FIELDS = ([field.name for field in fields(it)] for it in (PlanKept, TaskKept))
 
@@ -33,6 +35,8 @@ class RedisContents:
         with self._connection.redis() as client:
             kept = client.hmget(self._key("plan", plan_id), _PLAN_FIELDS)
             marks = sorted(dict(client.hscan_iter(self._key("plan", plan_id, "marks"), count=1000)).items())
+        if not any(kept):
+            raise gone(plan_id)
         yield Head(plan_id, TypeAdapter(PlanKept).validate_python(_given(_PLAN_FIELDS, kept)))
         yield from (Events(it.entry, it.events) for it in self._copies.history(plan_id))
         task_kept = TypeAdapter(TaskKept)
@@ -62,6 +66,10 @@ class RedisContents:
             raise Refused(
                 "The restore stalled for longer than a lease, and was given up. Try again."
             ) from None
+        except ExecutorError:
+            with suppress(ExecutorError):
+                swap.run("give_up")
+            raise
         return True
 
     def store_result(self, record: PlanRecord, result: dict[str, object]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from executor.application.history.shadow import BrokenHistory, Shadow, Written
 from executor.application.history.views import DifferenceView
-from executor.domain.errors import NewerFormat, NotFound, Refused
+from executor.domain.errors import NewerFormat, Refused
 from executor.domain.plan import Plan, Tally, count_ended
 from executor.domain.task import Task
 from executor.infrastructure.ledger.codec import EVENTS, PLAN, TASK
@@ -15,7 +15,7 @@ from executor.infrastructure.ledger.copies import expected
 from executor.infrastructure.ledger.copies.expected import TASK_FIELDS, StoredPlan, StoredTask, differences
 from executor.infrastructure.ledger.copies.swap import Swap
 from executor.infrastructure.ledger.fields import paired
-from executor.infrastructure.ledger.history import Entry, RedisHistory, stream_of
+from executor.infrastructure.ledger.history import Entry, RedisHistory, gone, stream_of
 
 _CHUNK = 100
 
@@ -26,9 +26,7 @@ class RedisCopies:
 
     def history(self, plan_id: str, after: str = "0", until: str = "+") -> Iterator[Written]:
         yield from (_written(plan_id, it) for it in self._history.entries(stream_of(plan_id), after, until))
-        with self._connection.redis() as client:
-            if client.hget(self._connection.key("plan", plan_id), "phase") not in ("live", None):
-                raise _gone(plan_id)
+        self._history.require_kept(plan_id)
 
     def compare(self, shadow: Shadow) -> Iterator[DifferenceView]:
         entry, stored = self._read_plan(shadow.plan)
@@ -78,14 +76,17 @@ class RedisCopies:
                 in_flight.append(task.id)
         if plan.version == version:  # Else it may have been resumed.
             Swap(self._connection, shadow, entry=shadow.last_entry).repair(damaged, in_flight)
+            self._connection.run("recount")
 
     def due_for_check(self, seconds: float) -> tuple[str, int] | None:
         found = self._connection.run("copies/pick_plan", every=millis(seconds), chance=random.random())
-        return (found[0], found[1]) if found else None
+        if not found:
+            return None
+        self._connection.run("recount")
+        return found[0], found[1]
 
     def mark(self, plan_id: str, *, drifted: bool) -> bool:
-        with self._connection.redis() as client:
-            return bool((client.sadd if drifted else client.srem)(self._connection.key("drifted"), plan_id))
+        return bool(self._connection.run("copies/mark_plan", id=plan_id, drifted=drifted))
 
     def drifted(self) -> list[str]:
         with self._connection.redis() as client:
@@ -134,7 +135,7 @@ class RedisCopies:
 
     def _inspect(self, what: str, plan_id: str, /, **input: object) -> Any:
         if not (answer := self._connection.run(f"copies/inspect_{what}", id=plan_id, **input)):
-            raise _gone(plan_id)
+            raise gone(plan_id)
         return answer
 
 
@@ -158,7 +159,3 @@ def _require_not_ahead(copy: Plan | Task, live: Plan | Task | str, fields: Any) 
             f"{copy.id} is at event {live.version}, but its history ends at {copy.version}. "
             "Events are missing, so nothing was repaired."
         )
-
-
-def _gone(plan_id: str) -> NotFound:
-    return NotFound(f"Plan {plan_id} has just been archived, or its retention has ended.")

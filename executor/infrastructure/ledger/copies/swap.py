@@ -9,6 +9,7 @@ from executor.application.records import Outdated, Place
 from executor.domain.errors import Refused
 from executor.domain.plan import count_ended
 from executor.domain.quota import weight_of
+from executor.domain.states import TaskStatus
 from executor.domain.task import Task, position_of, task_id
 from executor.infrastructure.ledger.codec import CHANGE
 from executor.infrastructure.ledger.connection import Connection, chunks_by_size
@@ -62,7 +63,7 @@ class Swap:
                 "id": task.id,
                 "fields": flat({**kept, **fields_of(task, self._shadow)}),
                 "places": places_of(task),
-                "changed": bool(task.tried or task.progress),
+                "changed": bool(task.tried or task.progress) and task.status is not TaskStatus.ROLLED_BACK,
                 "journal": journal or False,
             }
             for task, kept, journal in tasks

@@ -7,7 +7,7 @@ local phase = call('HGET', plan, 'phase')
 if phase == 'live' then return {input.id, input.digest} end
 
 local earlier = input.key and call('GET', key('key', input.key))
-if earlier then
+if earlier and call('EXISTS', key('plan', earlier)) == 1 then
   if phase then call('ZADD', key('sweeps'), now, input.id) end
   return {earlier, call('HGET', key('plan', earlier), 'digest')}
 end
@@ -24,11 +24,8 @@ if too_high then
 end
 
 call('DEL', key('refused', input.refused))
-call('HSET', plan, 'name', input.name, 'digest', input.digest, 'weight', input.weight, 'order', serial(), unpack(input.fields))
-if input.key then
-  call('SET', key('key', input.key), input.id)
-  call('HSET', plan, 'key', input.key)
-end
+call('HSET', plan, 'name', input.name, 'weight', input.weight, 'order', serial(), unpack(input.fields))
+if input.key then call('SET', key('key', input.key), input.id) end
 call('ZREM', key('sweeps'), input.id)
 list_plan(input.id)
 offer_slots(load_plan(input.id))

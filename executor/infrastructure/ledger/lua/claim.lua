@@ -4,8 +4,6 @@
 
 -- In a queue that moves faster than this, giving way would cost more time than it saves.
 local SLOW = 100
--- More than admission allows itself, so that only Tasks that bunched up in the queue are held back.
-local BURST = 250
 
 local function drop(why)
   measure({duplicates = 1})
@@ -39,13 +37,16 @@ if not ends then
     move(task, 'runnable', sent_at)
     return 'overtaken'
   end
-  if open and is_paced(task, plan) then
-    local wait, take_token = bucket(plan, 'started_until', BURST)
+  if open and is_paced(task, plan) and holder(task) == task.id then
+    local wait = wait_for_token(plan, STARTED)
     if wait > 0 then
+      -- Admission gets its token back, or one late claim would cost a whole period.
+      call('HSET', key('plan', plan.id), ADMITTED.field, now + wait + ADMITTED.burst)
+      call('ZADD', key('paced'), 'LT', now + wait, plan.id)
       put(task, 'ready', 0)
       return 'paced'
     end
-    take_token()
+    take_token(plan, STARTED)
   end
   local turns = call('HINCRBY', key('fleet'), task.queue .. 'turns', 1)
   if not task.in_stage then call('HSET', key('fleet'), task.queue .. 'turn' .. rank_in(task.lane, plan), turns) end

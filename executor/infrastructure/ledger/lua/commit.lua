@@ -12,9 +12,9 @@ local function receipt()
   local more = false
   for _, lane in ipairs(call('ZRANGE', key('lanes'), 0, 3)) do
     local _, rank = first_in_line(lane, 0)
-    if rank and not more and (not string.find(lane, 'to:') or served(queue_of(lane))) then
-      local free, only_in_stage = room(queue_of(lane), rank)
-      more = free > 0 and not only_in_stage
+    if rank and not more and not is_closed(lane) then
+      local free, terms = room(queue_of(lane), rank)
+      more = free > 0 and terms ~= IN_STAGE
     end
   end
   return {ends or 0, more and 1 or 0, nudged[task.plan] and 1 or 0, task.place == 'sent' and 1 or 0}

@@ -12,10 +12,10 @@ for index, lane in ipairs(lanes_of(plan)) do
     call('ZCOUNT', key(queue_of(lane) .. 'workers'), now + 1, '+inf'),
     call('ZCOUNT', key('plan', input.id, lane .. 'ready'), '-inf', limit),
     call('ZCARD', key('plan', input.id, lane .. 'runnable')),
-    plan.grouped and not due(key('plan', input.id, lane .. 'heads'), limit, 1)[1] and 1 or 0,
+    plan.grouped and not due(branch_key(input.id, lane, ''), limit, 1)[1] and 1 or 0,
   }
 end
-local numbers = {now, stale_at(input.id), call('ZSCORE', key('paced'), input.id) and 1 or 0}
+local numbers = {now, stale_at(input.id), plan.pace > 0 and call('ZSCORE', key('paced'), input.id) and 1 or 0}
 for index = 4, 7 do numbers[#numbers + 1] = tonumber(stored[index] or 0) end
 
 local causes, counted = {}, call('HGETALL', key('plan', input.id, 'causes'))

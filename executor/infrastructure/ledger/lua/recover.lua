@@ -21,7 +21,7 @@ for _, name in ipairs(call('SRANDMEMBER', key('queues'), CHUNK)) do
     call('SREM', key('queues'), name)
     call('UNLINK', key(queue .. 'workers'), key(queue .. 'workers', 'concurrency'))
     for _, field in ipairs({'capacity', 'claimed', 'turns'}) do call('HDEL', key('fleet'), queue .. field) end
-    for rank = 0, LOWEST do call('HDEL', key('fleet'), queue .. 'turn' .. rank) end
+    for rank = 0, LOWEST do call('HDEL', key('fleet'), queue .. 'turn' .. rank, queue .. AGED .. rank) end
   end
 end
 

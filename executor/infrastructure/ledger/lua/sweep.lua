@@ -45,7 +45,7 @@ if whole or archived then
     call('UNLINK', key('plan', id, part))
   end
   for _, lane in ipairs(lanes_of(load_plan(id))) do
-    call('UNLINK', key('plan', id, lane .. 'ready'), key('plan', id, lane .. 'heads'))
+    call('UNLINK', key('plan', id, lane .. 'ready'), branch_key(id, lane, ''))
   end
 end
 if whole then

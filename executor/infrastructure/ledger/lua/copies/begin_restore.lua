@@ -10,7 +10,11 @@ if phase and (phase ~= 'archived' or restorer or call('EXISTS', key('plan', inpu
   call('ZADD', key('sweeps'), now, input.id)
   return 'sweep'
 end
-if archived_at and archived_at ~= input.entry then return {file} end
+local function order_of(entry)
+  local time, number = string.match(entry, '(%d+)-(%d+)')
+  return string.format('%020d%020d', tonumber(time), tonumber(number))
+end
+if archived_at and order_of(archived_at) > order_of(input.entry) then return {file} end
 
 call('HSET', plan, 'phase', 'archived', 'restorer', input.restorer, unpack(input.fields))
 call('HDEL', plan, 'swept')

@@ -1,8 +1,7 @@
 -- Reads a plan as it is stored, as of one entry of its history.
 -- Input: id, name, queues. Result: nothing, or {entry, hash, counts, places, causes, sizes of shelves, indexes}.
 local id, plan = input.id, key('plan', input.id)
-local phase = call('HGET', plan, 'phase')
-if phase and phase ~= 'live' then return {} end
+if not is_there(id) then return {} end
 
 local sizes, groups = {}, key('plan', id, 'groups')
 for place, size in pairs(shelf_sizes(id, input.queues)) do

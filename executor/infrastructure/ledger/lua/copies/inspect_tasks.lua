@@ -1,7 +1,7 @@
 -- Reads Tasks as they are stored, with the indexes that list them, as of one entry of their plan's history.
 -- Input: id, tasks ({id, tenant or false} each), fields. Result: nothing, or {entry, {{values, indexes}, ...}}.
-local phase, scope, order = unpack(call('HMGET', key('plan', input.id), 'phase', 'scope', 'serial'))
-if phase and phase ~= 'live' then return {} end
+if not is_there(input.id) then return {} end
+local scope, order = unpack(call('HMGET', key('plan', input.id), 'scope', 'serial'))
 
 local found = {}
 for index, named in ipairs(input.tasks) do

@@ -10,12 +10,33 @@ local function may_swap()
   return true
 end
 
+-- A plan whose own record is lost is still there for a repair, as long as its history is.
+local function is_there(id)
+  local phase = call('HGET', key('plan', id), 'phase')
+  return phase == 'live' or (not phase and call('EXISTS', key('plan', id, 'events')) == 1)
+end
+
+-- A plan from a server that was ahead must still come before whatever happens here from now on.
+local function keep_serial_above(number)
+  if tonumber(number or 0) > tonumber(call('HGET', key('fleet'), 'serial') or 0) then call('HSET', key('fleet'), 'serial', number) end
+end
+
+local function is_in_tree(task)
+  local branch = task.class
+  if not call('ZSCORE', branch_key(task.plan, task.lane, branch), task.id) then return false end
+  while branch ~= '' do
+    local group = string.match(branch, '%S+$')
+    if call('ZSCORE', key('plan', task.plan, 'aside', group), task.lane .. '|' .. branch) then return true end
+    if not call('ZSCORE', branch_key(task.plan, task.lane, parent_of(branch)), branch) then return false end
+    branch = parent_of(branch)
+  end
+  return true
+end
+
 local function is_shelved(task)
   if task.place == 'ended' then return true end
   if task.place == 'blocked' and not call('ZSCORE', key('plan', task.plan, 'blocked'), task.id) then return false end
-  if task.place == 'ready' and task.class then
-    if not call('ZSCORE', key('plan', task.plan, task.lane .. 'class', task.class), task.id) then return false end
-  end
+  if task.place == 'ready' and task.class and not is_in_tree(task) then return false end
   return call('TYPE', task.shelf).ok == 'zset' and call('ZSCORE', task.shelf, task.id)
 end
 

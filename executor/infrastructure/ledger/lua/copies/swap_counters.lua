@@ -2,6 +2,7 @@
 -- Input: id, entry or restorer, queues, counts and causes (maps), total, ended (how many Tasks have),
 --   in_flight (the ids of those that may have a slot), has_ended.
 local id, plan = input.id, key('plan', input.id)
+if input.restorer and call('HGET', plan, 'restored_by') == input.restorer then return 'ok' end
 if not may_swap() then return 'outdated' end
 
 local places, groups, in_flight, placed = {['ended:'] = input.ended}, {}, 0, input.ended
@@ -26,9 +27,10 @@ call('HSET', plan, 'in_flight', in_flight)
 call('HINCRBY', plan, 'moves', 1)
 if input.restorer then
   call('HDEL', plan, 'restorer', 'file', 'archived_at', 'drop_at')
-  local idempotency_key = call('HGET', plan, 'key')
-  if idempotency_key then call('SET', key('key', idempotency_key), id, 'NX') end
+  call('HSET', plan, 'restored_by', input.restorer)
 end
+local idempotency_key = call('HGET', plan, 'key')
+if idempotency_key ~= '' then call('SET', key('key', idempotency_key), id, 'NX') end
 list_plan(id)
 judge_budgets(id)
 if input.has_ended then
@@ -38,6 +40,8 @@ if input.has_ended then
   end
   return 'ok'
 end
+-- A cancel or rollback may have passed over a damaged Task, so it goes round again.
+call('HDEL', plan, 'scan')
 offer_slots(load_plan(id))
 nudge(id)
 return 'ok'

@@ -8,4 +8,5 @@ for index = 1, #input.fallbacks, 2 do call('HSETNX', plan, input.fallbacks[index
 call('HSETNX', plan, 'phase', 'live')
 call('HSETNX', plan, 'serial', call('ZSCORE', key('tenant', input.first_tenant), input.id .. '-0') or serial())
 call('HSETNX', plan, 'order', call('ZSCORE', key('plans'), input.id) or serial())
+keep_serial_above(call('HGET', plan, 'order'))
 return 'ok'

@@ -9,7 +9,7 @@ local function take_off_shelves(task)
     local lane = track .. task.route
     call('ZREM', key(queue_of(lane) .. 'sent'), task.id)
     for _, place in ipairs({'ready', 'runnable'}) do call('ZREM', key('plan', task.plan, lane .. place), task.id) end
-    if task.class then call('ZREM', key('plan', task.plan, lane .. 'class', task.class), task.id) end
+    if task.class then call('ZREM', branch_key(task.plan, lane, task.class), task.id) end
   end
   for _, zset in ipairs({key('leased'), key('waiting'), key('waiters', task.tenant)}) do call('ZREM', zset, task.id) end
   for _, place in ipairs({'held', 'blocked'}) do call('ZREM', key('plan', task.plan, place), task.id) end
@@ -35,7 +35,10 @@ local function mend_indexes(task, changed)
     call('ZADD', changes(task), took or first_took, task.id)
   elseif listed and changed then
     call('HSET', task.key, 'took', listed, 'first_took', listed)
+  else
+    call('ZREM', changes(task), task.id)
   end
+  keep_serial_above(took)
   if task.place == 'ended' then
     release_lock(task)
   elseif holder(task) == task.id then

@@ -1,5 +1,5 @@
 -- Goes through a chunk of one of a plan's shelves, and takes off it whatever stands elsewhere.
--- Ready Tasks are filed again, which also brings back classes that had stepped aside.
+-- Ready Tasks are filed again, which also brings back branches that had stepped aside.
 -- Input: id, queue, undo, place, start (a rank). Result: the next rank, or -1.
 local own = input.place == 'ready' and (input.undo and UNDO or FORWARD) .. route_of(input.queue) or ''
 local zset = key('plan', input.id, own .. input.place)

@@ -15,7 +15,7 @@ else
 end
 if outcome == 'held' then return 'ok' end
 
-call('HDEL', mailbox('tokens'), owner)
+forget_token(owner)
 if outcome == 'returned' then
   count(mailbox('tries'), owner, -1)
 else

@@ -21,3 +21,9 @@ local function first_event(owner)
   local head = call('LINDEX', mailbox('line', owner), 0)
   return string.sub(head, string.find(head, ' ', 1, true) + 1)
 end
+
+-- `tokens` has each lease's token by its owner, and the other way round.
+local function forget_token(owner)
+  local token = call('HGET', mailbox('tokens'), owner)
+  if token then call('HDEL', mailbox('tokens'), owner, '#' .. token) end
+end

@@ -1,12 +1,15 @@
 -- Hands a consumer the next event; or, if none is ready, the job of reading more off the feed.
 -- Input: name, token, lease. Result: 'gone', 'idle', {'event', owner, event, tries} or {'read', types, position...}.
-local ROOM, READ_MILLIS = 1000, 3000
+local OWNERS, EVENTS, READ_MILLIS = 1000, 10000, 3000
 local stored = call('HMGET', mailbox(), 'types', 'entry', 'number', 'within', 'heard', 'waiting', 'reading', 'heartbeats')
 if not stored[1] then return 'gone' end
 
+local again = call('HGET', mailbox('tokens'), '#' .. input.token)
+if again then return {'event', again, first_event(again), tonumber(call('HGET', mailbox('tries'), again))} end
+
 for _, owner in ipairs(due(mailbox('taken'), now)) do
   call('ZREM', mailbox('taken'), owner)
-  call('HDEL', mailbox('tokens'), owner)
+  forget_token(owner)
   make_ready(owner)
 end
 
@@ -14,11 +17,12 @@ local owner = first(mailbox('ready'))
 if owner then
   call('ZREM', mailbox('ready'), owner)
   call('ZADD', mailbox('taken'), now + input.lease, owner)
-  call('HSET', mailbox('tokens'), owner, input.token)
+  call('HSET', mailbox('tokens'), owner, input.token, '#' .. input.token, owner)
   return {'event', owner, first_event(owner), call('HINCRBY', mailbox('tries'), owner, 1)}
 end
 
-if tonumber(stored[6] or 0) >= ROOM or math.abs(now - tonumber(stored[7] or 0)) < READ_MILLIS then return 'idle' end
+if tonumber(stored[6] or 0) >= EVENTS or call('ZCARD', mailbox('taken')) >= OWNERS then return 'idle' end
+if math.abs(now - tonumber(stored[7] or 0)) < READ_MILLIS then return 'idle' end
 local fed = tonumber(call('HGET', key('fleet'), 'fed') or 0)
 local news = fed > tonumber(stored[3]) or (stored[8] == '1' and call('XRANGE', key('progress'), '(' .. stored[5], '+', 'COUNT', 1)[1])
 if not news then return 'idle' end

@@ -3,7 +3,7 @@ for _, zset in ipairs({'ready', 'taken'}) do
   for _, owner in ipairs(call('ZRANGE', mailbox(zset), 0, CHUNK * 10)) do
     call('UNLINK', mailbox('line', owner))
     call('ZREM', mailbox(zset), owner)
-    call('HDEL', mailbox('tokens'), owner)
+    forget_token(owner)
   end
 end
 if call('EXISTS', mailbox('ready'), mailbox('taken')) > 0 then return 1 end

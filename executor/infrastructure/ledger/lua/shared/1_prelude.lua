@@ -19,10 +19,9 @@ end
 
 -- It keeps up with the clock, so that a plan which is restored on another server takes its place in time.
 local function serial()
-  local number = call('HINCRBY', key('fleet'), 'serial', 1)
-  if number >= now then return number end
-  call('HSET', key('fleet'), 'serial', now)
-  return now
+  local number = math.max(now, tonumber(call('HGET', key('fleet'), 'serial') or 0) + 1)
+  call('HSET', key('fleet'), 'serial', number)
+  return number
 end
 
 -- Counters that reach zero are removed, so that their hash stays small.

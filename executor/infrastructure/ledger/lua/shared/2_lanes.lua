@@ -4,8 +4,10 @@
 local UNDO, FORWARD = 'undo:', ''
 -- More than any position.
 local AHEAD = 1e6
--- A priority that has been passed over for this many stages gets the next turn.
-local PATIENCE = 8
+-- A priority that has been passed over for this many stages, times its rank, gets the next turn.
+local PATIENCE = 4
+-- The terms on which a priority has room although higher ones fill the window.
+local AGED, IN_STAGE = 'aged', 'in_stage'
 
 local function route_of(name)
   return name and name ~= '' and 'to:' .. name .. ':' or ''
@@ -20,21 +22,29 @@ local function served(queue)
   return call('ZCOUNT', key(queue .. 'workers'), now + 1, '+inf') > 0
 end
 
+local decoded = {}
+local function routes_of(queues)
+  if not decoded[queues] then
+    decoded[queues] = cjson.decode(queues)
+    for index, name in ipairs(decoded[queues]) do decoded[queues][index] = route_of(name) end
+  end
+  return decoded[queues]
+end
+
 local function load_plan(id)
   local stored = call('HMGET', key('plan', id),
     'gate', 'max_concurrency', 'in_flight', 'rank', 'serial', 'skip', 'open_until', 'halted', 'queues', 'pace', 'grouped')
-  local routes = stored[9] and cjson.decode(stored[9]) or {''}
-  for index, name in ipairs(routes) do routes[index] = route_of(name) end
   return {
     id = id,
     gate = stored[1],
+    max_concurrency = tonumber(stored[2] or 0),
     has_slot = tonumber(stored[3] or 0) < tonumber(stored[2] or 0),
     rank = tonumber(stored[4] or LOWEST),
     serial = tonumber(stored[5] or 0),
     skip = stored[6] == '1',
     -- A forward Task may start if its turn comes before this.
-    limit = stored[1] ~= 'open' and -2 * AHEAD or stored[8] and 0 or tonumber(stored[7]),
-    routes = routes,
+    limit = stored[1] ~= 'open' and -3 * AHEAD or stored[8] and 0 or tonumber(stored[7]),
+    routes = routes_of(stored[9] or '[""]'),
     pace = tonumber(stored[10] or 0),
     grouped = stored[11] == '1',
   }
@@ -51,6 +61,16 @@ end
 
 local function undoes(lane)
   return string.sub(lane, 1, #UNDO) == UNDO
+end
+
+-- Tasks that no worker would take must not take slots and tenants that others can use.
+local function is_closed(lane)
+  return string.find(lane, 'to:') and not served(queue_of(lane))
+end
+
+-- A plan that has only the usual queues has no other use for its slots.
+local function may_use(plan, lane)
+  return (plan.routes[1] == '' and not plan.routes[2]) or served(queue_of(lane))
 end
 
 local function rank_in(lane, plan)
@@ -70,16 +90,32 @@ local function offer(plan_id, lane)
   call('ZADD', key('lanes'), 'NX', order, lane)
 end
 
+-- Plans whose runnable Tasks are within a stage stand in a second line too.
+local function offer_in_stage(plan, lane)
+  call('ZADD', key(lane .. IN_STAGE), 'NX', rank_in(lane, plan) * RANK + serial(), plan.id)
+end
+
+-- The route that was served last comes last, or the first by name would get every slot and token.
 local function offer_slots(plan)
-  for _, lane in ipairs(lanes_of(plan)) do
-    if call('EXISTS', key('plan', plan.id, lane .. 'ready'), key('plan', plan.id, lane .. 'runnable')) > 0 then
+  local lanes, from = lanes_of(plan), 0
+  local last = plan.routes[2] and call('HGET', key('plan', plan.id), 'last_route')
+  for index, route in ipairs(plan.routes) do
+    if route == last then from = 2 * index end
+  end
+  for step = 0, #lanes - 1 do
+    local lane = lanes[(from + step) % #lanes + 1]
+    local runnable = key('plan', plan.id, lane .. 'runnable')
+    if call('EXISTS', key('plan', plan.id, lane .. 'ready'), runnable) > 0 then
       offer(plan.id, lane)
+      if due(runnable, -1, 1)[1] then offer_in_stage(plan, lane) end
     end
   end
 end
 
 local function withdraw(plan)
-  for _, lane in ipairs(lanes_of(plan)) do call('ZREM', key(lane .. 'admissible'), plan.id) end
+  for _, lane in ipairs(lanes_of(plan)) do
+    for _, line in ipairs({'admissible', IN_STAGE}) do call('ZREM', key(lane .. line), plan.id) end
+  end
   call('ZREM', key('paced'), plan.id)
 end
 
@@ -89,12 +125,21 @@ local function first_in_line(lane, rank)
   return found[1], found[1] and math.floor(tonumber(found[2]) / RANK)
 end
 
-local function has_aged(queue, rank)
-  local stored = call('HMGET', key('fleet'), queue .. 'turns', queue .. 'turn' .. rank)
-  return tonumber(stored[1] or 0) - tonumber(stored[2] or 0) >= PATIENCE
+-- A turn is a claim. Each queue counts them, and notes at which one each priority last had one.
+local function turns_since(queue, mark)
+  local stored = call('HMGET', key('fleet'), queue .. 'turns', queue .. mark)
+  return tonumber(stored[1] or 0) - tonumber(stored[2] or 0)
 end
 
--- How many more messages of this rank may be sent, and whether only for stages that are under way.
+local function note_turn(queue, mark)
+  call('HSET', key('fleet'), queue .. mark, call('HGET', key('fleet'), queue .. 'turns') or 0)
+end
+
+local function has_aged(queue, rank)
+  return turns_since(queue, 'turn' .. rank) >= PATIENCE * rank
+end
+
+-- How many more messages of this rank may be sent, and on what terms.
 -- The window holds enough to keep the workers busy, and no more. Lower priorities do not count against it.
 -- It is refilled once it is half empty, so that Tasks go out in groups.
 local function room(queue, rank)
@@ -103,19 +148,28 @@ local function room(queue, rank)
   local unclaimed = call('ZCOUNT', sent, '-inf', last)
   if unclaimed * 2 <= window then return window - unclaimed end
   local own = call('ZCOUNT', sent, rank * RANK, last)
-  if own == 0 and has_aged(queue, rank) then return 1 end
+  if own * 2 > window then return 0 end
+  if has_aged(queue, rank) and (own == 0 or turns_since(queue, AGED .. rank) >= window) then return 1, AGED end
   -- A stage's time-out runs on, so one that has begun is not kept waiting for a higher priority.
-  return own * 4 <= window and window / 2 - own or 0, true
+  return own * 4 <= window and window / 2 - own or 0, IN_STAGE
 end
 
--- A token bucket that holds `burst` ms of a plan's rate. `field` has the time at which it will be full again.
--- Returns the ms until it has a token, or 0, and a function that takes one.
-local function bucket(plan, field, burst)
-  local hash = key('plan', plan.id)
-  local full_at, latest = math.max(now, tonumber(call('HGET', hash, field) or 0)), now + burst + plan.pace
-  if full_at > latest then  -- The rate has been raised, or the clock set back.
-    full_at = latest
-    call('HSET', hash, field, full_at)
-  end
-  return math.max(0, math.ceil(full_at - burst - now)), function() call('HSET', hash, field, full_at + plan.pace) end
+-- A plan's rate has two token buckets. Each field has the time at which its bucket is full again, and a bucket
+-- holds `burst` ms of the rate. The claim's is larger, so that it stops only Tasks that bunched up in the queue.
+local ADMITTED, STARTED = {field = 'admitted_until', burst = 100}, {field = 'started_until', burst = 250}
+
+local function full_at(plan, bucket)
+  local stored = math.max(now, tonumber(call('HGET', key('plan', plan.id), bucket.field) or 0))
+  local latest = now + bucket.burst + plan.pace
+  -- The rate has been raised, or the clock set back.
+  if stored > latest then call('HSET', key('plan', plan.id), bucket.field, latest) end
+  return math.min(stored, latest)
+end
+
+local function wait_for_token(plan, bucket)
+  return math.max(0, math.ceil(full_at(plan, bucket) - bucket.burst - now))
+end
+
+local function take_token(plan, bucket)
+  call('HSET', key('plan', plan.id), bucket.field, full_at(plan, bucket) + plan.pace)
 end

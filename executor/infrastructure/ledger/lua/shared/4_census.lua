@@ -1,12 +1,16 @@
 -- Sums over all plans, for quotas and metrics. Each plan notes what it has added, so that it can take that back.
 
-local function add_unfinished(plan_id, by)
+local function add_to_sums(plan_id, by)
   if by == 0 then return end
   local stored = call('HMGET', key('plan', plan_id), 'submitter', 'weight')
-  call('HINCRBY', key('plan', plan_id), 'unfinished', by)
   count(key('unfinished'), 'tasks', by)
   count(key('unfinished'), 'tasks:' .. (stored[1] or ''), by)
   count(key('unfinished'), 'bytes', by * tonumber(stored[2] or 1))
+end
+
+local function add_unfinished(plan_id, by)
+  call('HINCRBY', key('plan', plan_id), 'unfinished', by)
+  add_to_sums(plan_id, by)
 end
 
 local function counts_by_status(plan_id, status)
@@ -27,8 +31,6 @@ local function take_census(plan_id)
   call(active and 'SADD' or 'SREM', key('active'), plan_id)
   local ended = tonumber(call('HGET', key('plan', plan_id, 'places'), 'ended:') or 0)
   add_unfinished(plan_id, (active and tonumber(stored[3]) - ended or 0) - tonumber(stored[4] or 0))
-  -- So that a plan whose record was damaged cannot weigh on the quotas for ever.
-  if call('EXISTS', key('active')) == 0 then call('DEL', key('unfinished')) end
 
   for field, number in pairs(cjson.decode(stored[5] or '{}')) do count(key('census'), field, 0 - number) end
   call('HDEL', plan, 'counted')

@@ -37,10 +37,11 @@ local function load_from(zset, id)
   call('ZREM', zset, id)
 end
 
--- Its score among those that are ready. Tasks that have started before go ahead of every wave and budget.
+-- Its score among those that are ready. Tasks that have started before go ahead of every wave and budget, and
+-- those that go on ahead of those that start again, which may have to wait for the rate.
 -- Rollbacks go last position first, after those that hold their tenants.
 local function turn(task)
-  if task.track == FORWARD then return task.fresh and task.position or task.position - AHEAD end
+  if task.track == FORWARD then return task.fresh and task.position or task.position - (task.begun and 2 or 1) * AHEAD end
   return -task.position - (call('HGET', key('holders'), task.tenant) == task.id and AHEAD or 0)
 end
 
@@ -76,6 +77,7 @@ local function shelve(task, place, score)
     if task.route ~= '' then call('SADD', key('queues'), task.queue_name) end
   elseif place == 'runnable' and task.in_stage then
     score = score - RANK
+    offer_in_stage(load_plan(task.plan), task.lane)
   elseif place == 'blocked' then
     call('ZADD', key('plan', task.plan, 'blocked'), task.position, task.id)
   end
@@ -85,15 +87,19 @@ end
 
 local function count_slots(task, slots)
   local in_flight = call('HINCRBY', key('plan', task.plan), 'in_flight', slots)
-  for group in string.gmatch(task.class or '', '%S+') do count(key('plan', task.plan, 'groups'), group, slots) end
-  if slots > 0 then return end
-  local plan, startable = load_plan(task.plan), false
-  for _, lane in ipairs(lanes_of(plan)) do
-    if task.class then wake_groups(task.plan, lane, task.class) end
-    startable = startable or (in_flight == 0 and not undoes(lane) and first_ready(plan, lane))
+  for group in string.gmatch(task.class or '', '%S+') do
+    count(key('plan', task.plan, 'groups'), group, slots)
+    if slots < 0 then wake_group(task.plan, group) end
   end
-  offer_slots(plan)
-  if in_flight == 0 and not startable then nudge(task.plan) end
+  if slots > 0 then return end
+  local plan = load_plan(task.plan)
+  -- A plan that had a free slot all along has left no line for want of one.
+  if in_flight + 1 == plan.max_concurrency then offer_slots(plan) end
+  if in_flight > 0 then return end
+  for _, route in ipairs(plan.routes) do
+    if first_ready(plan, FORWARD .. route) then return end
+  end
+  nudge(task.plan)
 end
 
 local function move(task, place, score, why)
@@ -103,7 +109,7 @@ local function move(task, place, score, why)
   if from == 'blocked' then call('ZREM', key('plan', task.plan, 'blocked'), task.id) end
   if from == 'ready' and task.class then
     for _, track in ipairs({FORWARD, UNDO}) do
-      call('ZREM', key('plan', task.plan, track .. task.route .. 'class', task.class), task.id)
+      call('ZREM', branch_key(task.plan, track .. task.route, task.class), task.id)
     end
   end
   shelve(task, place, score)

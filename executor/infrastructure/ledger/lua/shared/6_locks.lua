@@ -28,8 +28,7 @@ end
 
 local function can_start_now(task)
   local plan = load_plan(task.plan)
-  return plan.has_slot and may_start(task, plan) and not full_group(task.plan, task.class)
-    and (task.route == '' or served(task.queue))
+  return plan.has_slot and may_start(task, plan) and not full_group(task.plan, task.class) and may_use(plan, task.lane)
 end
 
 -- Gives a free tenant, and a slot, to its first waiter that can start now.

@@ -1,0 +1,3 @@
+-- Notes whether a plan differs from its events, unless it has gone meanwhile. Input: id, drifted. Result: 1 if that is news.
+if not input.drifted then return call('SREM', key('drifted'), input.id) end
+return is_there(input.id) and call('SADD', key('drifted'), input.id) or 0
