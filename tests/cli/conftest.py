@@ -1,6 +1,7 @@
 import json
 import os
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -43,7 +44,17 @@ def own_processes(tmp_path):
 
 
 def executor(*arguments, code=0):
-    done = forked(*arguments)
+    return _checked(forked(*arguments), code)
+
+
+def installed(*arguments, code=0):
+    """The command on the PATH, from scratch."""
+    return _checked(
+        subprocess.run(["executor", *arguments], capture_output=True, text=True, timeout=120), code
+    )
+
+
+def _checked(done, code):
     assert done.returncode == code, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
     return done

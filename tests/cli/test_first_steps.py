@@ -16,7 +16,7 @@ from packaging.utils import canonicalize_name
 
 from executor import Client
 from executor.settings import Settings
-from tests.cli.conftest import ROOT, executor, saved
+from tests.cli.conftest import ROOT, installed, saved
 from tests.support.plans import plan, stage
 from tests.support.target import Reply
 
@@ -60,7 +60,7 @@ def test_the_readmes_examples():
         return re.sub(r"\b[0-9a-f]{16}\b| in [\d.]+s", "", text).strip()
 
     for command, shown in re.findall(r"^\$ executor (.*)\n([^$]*)", session, re.MULTILINE):
-        assert steady(executor(*command.split()).stdout) == steady(shown)
+        assert steady(installed(*command.split()).stdout) == steady(shown)
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
@@ -81,7 +81,7 @@ def test_the_custom_step_in_the_docs_passes_its_test_and_runs():
         Path(name).write_text(text)
 
     subprocess.run([sys.executable, "-m", "pytest", "-q", "test_it.py"], check=True)
-    executor("run", "plan.yaml")
+    installed("run", "plan.yaml")
 
     assert Path("flags/acme").read_text() == "on"
 
@@ -135,9 +135,9 @@ def test_a_wheel_built_from_what_the_dockerfile_copies_runs_without_extras(tmp_p
     (site / "sitecustomize.py").write_text(f"import sys; sys.modules.update(dict.fromkeys({absent}))")
     monkeypatch.setenv("PYTHONPATH", str(site))
 
-    executor("run", saved(plan(stage("switch", {"type": "redis_write", "key": "cfg", "value": 1}))))
+    installed("run", saved(plan(stage("switch", {"type": "redis_write", "key": "cfg", "value": 1}))))
 
-    assert "`flower` extra" in executor("flower", code=2).stderr
+    assert "`flower` extra" in installed("flower", code=2).stderr
 
 
 def test_the_plain_celery_example(celery_setup):

@@ -117,10 +117,12 @@ class RedisHistory:
 
     def _plan_views(self, plan_id: str, entry: Entry) -> Iterator[EventView]:
         trace_id = entry[1].get("trace") or self._trace_id(plan_id)
+        # The feed's copy may have been written a millisecond later.
+        recorded = time_of(entry[1].get("entry", entry[0]))
         for event in EVENTS.decode(entry[1]["events"]):
             caused_by = f"{plan_id}:1" if event.type is EventType.TASK_CREATED else None
             owner = event.task_id or plan_id
-            yield _view(event, time_of(entry[0]), owner, caused_by, plan_id=plan_id, trace_id=trace_id)
+            yield _view(event, recorded, owner, caused_by, plan_id=plan_id, trace_id=trace_id)
 
 
 def stream_of(plan_id: str) -> str:

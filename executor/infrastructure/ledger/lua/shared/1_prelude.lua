@@ -55,8 +55,9 @@ end
 
 local function record(plan_id, events)
   if not events then return end
-  to_feed('plan', plan_id, 'events', events, 'trace', call('HGET', key('plan', plan_id), 'trace_id') or '')
-  return to_history(plan_id, events)
+  local entry, trace = to_history(plan_id, events), call('HGET', key('plan', plan_id), 'trace_id') or ''
+  to_feed('plan', plan_id, 'events', events, 'trace', trace, 'entry', entry)
+  return entry
 end
 
 local function last_entry(plan_id)
