@@ -273,3 +273,13 @@ def test_a_plan_blocked_by_a_paused_plans_resumed_task_needs_a_person(bench):
     waiter = bench.ended(plan(*probed("x")))
     view = bench.client.status(waiter)
     assert (view.blocked_by, view.needs_person) == ([holder], True)
+
+
+def test_a_cancel_that_waits_ends_the_plan_with_no_worker_even_if_each_chunk_takes_all_its_time(
+    client, monkeypatch
+):
+    monkeypatch.setattr("executor.application.control.actions._HELP_SECONDS", 0)
+    monkeypatch.setattr("executor.application.looking.wait._POLL_SECONDS", 0)
+    plan_id = client.submit(plan(tenants=120), hold=True).id
+
+    assert client.cancel(plan_id, wait=True, timeout=20).status == "CANCELLED"

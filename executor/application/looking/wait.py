@@ -50,7 +50,7 @@ def wait(ports: Ports, selection: Selection, waiting: Waiting, provide_worker: P
         try:
             record = ports.plans.get(selection.plan_id)
             plan = describe_selection(ports, record, selection)
-            helping = waiting.helps and next_chunk(ports, record) is not None
+            helping = waiting.helps and _needs_no_worker(ports, record)
         except Unreachable:
             if time.monotonic() - last_seen > _PATIENCE_SECONDS:
                 raise
@@ -77,6 +77,14 @@ def wait(ports: Ports, selection: Selection, waiting: Waiting, provide_worker: P
             follow_up(ports, plan.id, _POLL_SECONDS * 2)
         else:
             time.sleep(_POLL_SECONDS)
+
+
+def _needs_no_worker(ports: Ports, record: PlanRecord) -> bool:
+    """A cancel or rollback has Tasks still to reach, or has reached them all and has only to end the plan."""
+    plan = record.plan
+    return next_chunk(ports, record) is not None or bool(
+        plan.directive and not record.tally.unended(plan.all_waves)
+    )
 
 
 def _at_rest(record: PlanRecord, chosen: Counts) -> bool:
