@@ -4,6 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from executor.application.access.audit import AuditEntryView
+    from executor.application.access.tokens import TokenView
+    from executor.application.access.verify import AuditView
     from executor.application.history.subscription import Subscription
     from executor.application.history.views import ArchiveView, DeadEventView, ReplayView, SubscriptionView
     from executor.application.looking.views import (
@@ -35,6 +38,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ArchiveView",
+    "AuditEntryView",
+    "AuditView",
     "BadInput",
     "Client",
     "DeadEventView",
@@ -64,6 +69,7 @@ __all__ = [
     "TaskStatus",
     "TaskView",
     "TenantView",
+    "TokenView",
     "Unreachable",
     "Wait",
     "WaitTimeout",
@@ -80,6 +86,9 @@ _HOMES = (
     "application.schedules.views",
     "application.history.views",
     "application.history.subscription",
+    "application.access.audit",
+    "application.access.tokens",
+    "application.access.verify",
     "steps.custom.public",
     "steps.custom.registry",
     "client",

@@ -2,11 +2,15 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
+from executor.admin import Audit, Tokens
+from executor.application.access import lists
+from executor.application.access.audit import Act, Door
 from executor.application.checking.plan import CheckedPlan
 from executor.application.control import actions, dead_letters
 from executor.application.control.selection import Selection, Tenants, select
@@ -15,8 +19,8 @@ from executor.application.history.graph import graph_chunks
 from executor.application.history.subscription import Subscription
 from executor.application.history.views import ArchiveView, ReplayView
 from executor.application.looking.fleet import survey
-from executor.application.looking.plans import describe_plan
 from executor.application.looking.tasks import describe_dead_letters, describe_tasks
+from executor.application.looking.validation import describe_checked
 from executor.application.looking.views import (
     DeadLetterView,
     DiffView,
@@ -26,13 +30,10 @@ from executor.application.looking.views import (
     TenantView,
     ValidationView,
 )
-from executor.application.looking.wait import Waiting, WaitTimeout, Watcher, describe_selection, wait
+from executor.application.looking.wait import Waiting, WaitTimeout, Watcher, wait
 from executor.application.ports import Ports
 from executor.domain.errors import BadInput, NotFound, Refused, Unreachable
-from executor.domain.plan.waves import deal
 from executor.domain.request import Action, Request
-from executor.domain.states import TaskStatus
-from executor.domain.task import plan_id_of
 from executor.domain.values import check_count, nearest
 from executor.infrastructure.celery.names import queue_for
 from executor.infrastructure.doctor import (
@@ -49,9 +50,10 @@ from executor.infrastructure.ledger.connection import chunks
 from executor.schedules import Schedules
 from executor.settings import Settings
 from executor.subscriptions import Subscriptions
+from executor.wiring.actor import Actor
 from executor.wiring.checking import check
 from executor.wiring.schema import plan_schema
-from executor.wiring.system import LazySystem, whoami
+from executor.wiring.system import LazySystem
 
 log = logging.getLogger(__name__)
 
@@ -68,17 +70,24 @@ class Options(TypedDict, total=False):
 
 
 class Client:
-    """Submits, watches and controls plans; has `schedules` and `subscriptions`. Threads may share it.
+    """Submits, watches and controls plans. Threads may share it.
+
+    It also has `schedules`, `subscriptions`, `tokens` and `audit`.
 
     A `plan` argument is a plan's id, a unique prefix of it, or its name (the newest). Where `tenants` or
     `wave` can narrow it, it may also be one Task's id, or a Celery id of that Task.
     """
 
+    _door = Door.PYTHON
+
     def __init__(self, redis_url: str | None = None) -> None:
-        self._settings = Settings.load(**({} if redis_url is None else {"redis_url": redis_url}))
-        self._system = LazySystem(self._settings)
-        self.schedules = Schedules(self._settings, self._system)
-        self.subscriptions = Subscriptions(self._system)
+        settings = Settings.load(**({} if redis_url is None else {"redis_url": redis_url}))
+        self._act_as(Actor(LazySystem(settings), self._door))
+
+    def _act_as(self, actor: Actor) -> None:
+        self._actor, self._settings, self._system = actor, actor.settings, actor.lazy
+        self.schedules, self.subscriptions = Schedules(actor), Subscriptions(actor)
+        self.tokens, self.audit = Tokens(actor), Audit(actor)
 
     @property
     def redis_url(self) -> str:
@@ -94,16 +103,7 @@ class Client:
         encoding: str | None = None,
     ) -> ValidationView:
         """Check a plan. Raises InvalidPlan with every problem. Redis is asked only for names unknown here."""
-        checked = self._check(spec, vars, tenants, encoding, self._fleet_if_reachable)
-        change = checked.change
-        return ValidationView(
-            name=change.name,
-            version=change.version,
-            stages=[stage.name for stage in change.stages],
-            tenants=checked.tenants,
-            waves={wave.name: wave.size for wave in deal(change.waves, checked.tenants)[0] if wave.name},
-            warnings=checked.warnings,
-        )
+        return describe_checked(self._check(spec, vars, tenants, encoding, self._fleet_if_reachable))
 
     def schema(self) -> dict[str, Any]:
         """The JSON Schema of a plan file, with the custom steps that are known here."""
@@ -122,7 +122,7 @@ class Client:
     ) -> PlanView:
         """Enqueue a dict, a PlanSpec or a file. The same `key` gives the same plan. `hold` stops at READY."""
         checked = self._check(spec, vars, tenants, encoding, self._system.fleet)
-        return self.status(self._system.get().submit(checked, key, submitter, hold=hold))
+        return self.status(self._actor.submit(checked, key, submitter, hold=hold))
 
     def run(
         self,
@@ -143,7 +143,7 @@ class Client:
         checked = self._check(spec, vars, tenants, encoding, self._fleet_of_a_run)
         system = self._system.get(may_fall_back=True)
         system.check_workers(checked.change)
-        whole = self._whole(system.submit(checked, key, submitter))
+        whole = self._whole(self._actor.submit(checked, key, submitter))
         with self._afresh_on_timeout(whole), system.local_worker.available():
             try:
                 return self._wait(whole, Waiting(timeout, watch, until_quiet=True), start_worker=True)
@@ -177,14 +177,17 @@ class Client:
 
     def start(self, plan: str, **options: Unpack[Options]) -> PlanView:
         """Start a plan that was submitted with `hold`."""
-        return self._control(Action.START, self._whole(plan), options)
+        with self._asking(Action.START, plan, options) as act:
+            act.target = (whole := self._whole(plan)).plan_id
+            actions.act(self._ports, whole, self._ask(Action.START, options))
+        return self._outcome(whole, Action.START, options)
 
     def approve(self, plan: str, *, wave: str | None = None, **options: Unpack[Options]) -> PlanView:
         """Open the wave that waits. With `wave`, open no other."""
-        whole = self._whole(plan)
-        request = self._ask(Action.APPROVE, options)
-        actions.approve(self._ports, whole.plan_id, request, wave)
-        return self._outcome(select(self._ports, whole.plan_id, wave=wave), Action.APPROVE, options)
+        with self._asking(Action.APPROVE, plan, options, wave=wave) as act:
+            act.target = plan_id = self._whole(plan).plan_id
+            actions.approve(self._ports, plan_id, self._ask(Action.APPROVE, options), wave)
+        return self._outcome(select(self._ports, plan_id, wave=wave), Action.APPROVE, options)
 
     def update(
         self,
@@ -197,28 +200,28 @@ class Client:
         **options: Unpack[Options],
     ) -> PlanView:
         """A plan that its budget stopped goes on if the new budget has room. A `rate` of "none" lifts it."""
-        whole = self._whole(plan)
         values = {
             "priority": priority,
             "max_concurrency": max_concurrency,
             "rate": rate,
             "max_failures": max_failures,
         }
-        request = self._ask(Action.UPDATE, options)
-        actions.update(self._ports, whole.plan_id, request, values)
+        with self._asking(Action.UPDATE, plan, options, **values) as act:
+            act.target = (whole := self._whole(plan)).plan_id
+            actions.update(self._ports, whole.plan_id, self._ask(Action.UPDATE, options), values)
         return self._outcome(whole, Action.UPDATE, options)
 
     def pause(
         self, plan: str, *, tenants: Tenants = None, wave: str | None = None, **options: Unpack[Options]
     ) -> PlanView:
         """Once this returns no new stage starts. With `wait`, none is running either."""
-        return self._control(Action.PAUSE, select(self._ports, plan, tenants, wave), options)
+        return self._control(Action.PAUSE, plan, tenants, wave, options)
 
     def resume(
         self, plan: str, *, tenants: Tenants = None, wave: str | None = None, **options: Unpack[Options]
     ) -> PlanView:
         """Tenants that were paused by name or by wave are resumed only in that way."""
-        return self._control(Action.RESUME, select(self._ports, plan, tenants, wave), options)
+        return self._control(Action.RESUME, plan, tenants, wave, options)
 
     def cancel(
         self,
@@ -230,9 +233,7 @@ class Client:
         **options: Unpack[Options],
     ) -> PlanView:
         """End Tasks after their current stage, or with `terminate` at once. Nothing is undone."""
-        return self._control(
-            Action.CANCEL, select(self._ports, plan, tenants, wave), options, terminate=terminate
-        )
+        return self._control(Action.CANCEL, plan, tenants, wave, options, terminate=terminate)
 
     revoke = cancel
 
@@ -247,8 +248,7 @@ class Client:
         **options: Unpack[Options],
     ) -> PlanView:
         """Go on with failed Tasks from their checkpoints, or with a rollback that failed."""
-        chosen = select(self._ports, plan, tenants, wave)
-        return self._control(Action.RETRY, chosen, options, from_start=from_start, force=force)
+        return self._control(Action.RETRY, plan, tenants, wave, options, from_start=from_start, force=force)
 
     def rollback(
         self,
@@ -261,14 +261,13 @@ class Client:
         **options: Unpack[Options],
     ) -> PlanView:
         """Undo what was done. `force` also undoes a tenant that has been changed since."""
-        chosen = select(self._ports, plan, tenants, wave)
-        return self._control(Action.ROLLBACK, chosen, options, force=force, terminate=terminate)
+        return self._control(Action.ROLLBACK, plan, tenants, wave, options, force=force, terminate=terminate)
 
     def dead_letters(
         self, *ids: str, plan: str | None = None, code: str | None = None
     ) -> list[DeadLetterView]:
         """The Tasks that failed and wait for a person, by code and plan."""
-        records = dead_letters.choose(self._ports, ids, plan, code)
+        records = self._actor.scope.dead_letters(ids, plan, code)
         if ids and (task := next((it.task for it in records if not it.task.dead), None)):
             raise NotFound(
                 f"{task.id} is no dead letter. It is {task.status}{', and dropped' * task.dropped}."
@@ -286,43 +285,33 @@ class Client:
         wait: bool = False,
     ) -> list[TaskView]:
         """Retry dead letters."""
-        request = actions.ask(self._ports, Action.RETRY, whoami(), reason, from_start=from_start, force=force)
-        return self._on_dead_letters(ids, plan, code, request, wait)
+        flags = {"from_start": from_start, "force": force}
+        return self._on_dead_letters(Action.RETRY, ids, plan, code, reason, wait, **flags)
 
     def drop(
         self, *ids: str, plan: str | None = None, code: str | None = None, reason: str | None = None
     ) -> list[TaskView]:
         """Record that dead letters were dealt with by hand. Their Tasks keep their status."""
-        return self._on_dead_letters(ids, plan, code, actions.ask(self._ports, Action.DROP, whoami(), reason))
+        return self._on_dead_letters(Action.DROP, ids, plan, code, reason, wait=False)
 
     def status(self, plan: str, *, tenants: Tenants = None, wave: str | None = None) -> PlanView:
-        return self._describe(select(self._ports, plan, tenants, wave))
+        return self._describe(self._actor.scope.select(plan, tenants, wave))
 
     def plans(self, *, limit: int = 100) -> list[PlanView]:
         """The newest first."""
-        system, found = self._system.get(), []
-        for plan_id in system.plans.newest(limit):
-            with suppress(NotFound):  # Its retention has just ended.
-                found.append(describe_plan(system.ports, system.plans.get(plan_id)))
-        return found
+        return [plan for _, plan in islice(lists.plans(self._actor.scope), limit)]
 
     def tasks(
         self, plan: str, *, status: str | None = None, tenants: Tenants = None, wave: str | None = None
     ) -> list[TaskView]:
         """By wave, and in the order of the plan's tenants."""
-        if status is not None and status.upper() not in TaskStatus.__members__:
-            raise BadInput(f"{status!r} is not a Task's status; {nearest(status.upper(), TaskStatus)}")
-        tasks = self._tasks(select(self._ports, plan, tenants, wave))
-        return [task for task in tasks if status is None or task.status == status.upper()]
+        scope = self._actor.scope
+        return [task for _, task in lists.tasks(scope, scope.select(plan, tenants, wave), status)]
 
     def tenant(self, tenant: str) -> TenantView:
         """Who holds a tenant, and its Task in each plan that is kept."""
-        system = self._system.get()
-        tasks = list(describe_tasks(system.ports, system.tasks.of_tenant(tenant)))
-        if not tasks:
-            raise NotFound(f"No plan has the tenant {tenant!r}.")
-        holder = system.tasks.holders([tenant]).get(tenant)
-        return TenantView(id=tenant, held_by=holder and plan_id_of(holder), tasks=tasks)
+        tasks = [task for _, task in lists.tasks_of_tenant(self._actor.scope, tenant)]
+        return lists.tenant(self._actor.scope, tenant, tasks)
 
     def events(self, plan: str | None = None, *, follow: bool = False) -> Iterator[EventView]:
         """A plan's history, or the recent events of all plans and schedules. `follow` lasts to its end."""
@@ -357,11 +346,12 @@ class Client:
             raise BadInput("A repair takes all of the events: one up to a time would call done work undone.")
         system = self._system.get()
         # Not by its state, which may be what is damaged.
-        plan_id = system.plans.find(plan)
         if repair:
-            return replays.repair(system.ports, system.copies, plan_id, whoami())
+            with self._actor.audit("repair", plan) as act:
+                act.target = plan_id = system.plans.find(plan)
+                return replays.repair(system.ports, system.copies, plan_id, self._actor.by)
         then = until and until.replace(tzinfo=until.tzinfo or UTC).astimezone(UTC)
-        return replays.replay(system.ports, system.copies, plan_id, then)
+        return replays.replay(system.ports, system.copies, system.plans.find(plan), then)
 
     def export(
         self, plan: str, *, format: str = "jsonl", chunk_size: int = 10_000
@@ -381,13 +371,18 @@ class Client:
         """Move these plans to files, or else all that ended at least `older_than` seconds ago."""
         system = self._system.get()
         archives, folder = system.archives(), Path(to or self._settings.home / "archive")
-        named = [archives.check(self._whole(plan).plan_id).plan.id for plan in plans]
-        chosen = dict.fromkeys(named) if plans else reversed(system.plans.newest(None))
-        return list(archives.archive_all(chosen, older_than or 0, folder, whoami()))
+        with self._actor.audit("archive", folder, plans=plans or None, older_than=older_than) as act:
+            named = [archives.check(self._whole(plan).plan_id).plan.id for plan in plans]
+            chosen = dict.fromkeys(named) if plans else [id for _, id in system.plans.newest()][::-1]
+            views = list(archives.archive_all(chosen, older_than or 0, folder, self._actor.by))
+            act.details["archived"] = [it.id for it in views if not it.error]
+        return views
 
     def restore(self, file: FilePath) -> PlanView:
         """Bring back an archived plan. One that is there already stays as it is."""
-        return self.status(self._system.get().archives().restore(Path(file), whoami()))
+        with self._actor.audit("restore", file=file) as act:
+            act.target = plan_id = self._system.get().archives().restore(Path(file), self._actor.by)
+        return self.status(plan_id)
 
     def doctor(self) -> list[Finding]:
         system = self._system.get()
@@ -411,7 +406,7 @@ class Client:
 
     @property
     def _ports(self) -> Ports:
-        return self._system.get().ports
+        return self._actor.ports
 
     def _check(
         self,
@@ -436,25 +431,36 @@ class Client:
         return system.catalog.read() if system.backlog.workers() else {}
 
     def _whole(self, plan: str) -> Selection:
-        if not (selection := select(self._ports, plan)).whole:
+        if not (selection := self._actor.scope.select_to_control(plan)).whole:
             raise BadInput(f"{plan} is one Task. This takes a plan: {selection.plan_id}.")
         return selection
 
     def _describe(self, selection: Selection) -> PlanView:
-        return describe_selection(self._ports, self._ports.plans.get(selection.plan_id), selection)
+        return self._actor.scope.describe(selection)
 
     def _tasks(self, selection: Selection) -> Iterator[TaskView]:
         return describe_tasks(self._ports, self._ports.tasks.read(selection.task_ids))
 
-    def _control(self, action: Action, selection: Selection, options: Options, **flags: bool) -> PlanView:
-        actions.act(self._ports, selection, self._ask(action, options, **flags))
+    def _control(
+        self, action: Action, plan: str, tenants: Tenants, wave: str | None, options: Options, **flags: bool
+    ) -> PlanView:
+        names = None if tenants is None else [tenants] if isinstance(tenants, str) else list(tenants)
+        with self._asking(action, plan, options, tenants=names, wave=wave, **flags) as act:
+            selection = self._actor.scope.select_to_control(plan, names, wave)
+            act.target = next(selection.task_ids) if selection.named and not names else selection.plan_id
+            self._actor.warn(actions.act(self._ports, selection, self._ask(action, options, **flags)), act)
         return self._outcome(selection, action, options)
 
-    def _ask(self, action: Action, options: Options, **flags: bool) -> Request:
+    def _asking(
+        self, action: Action, plan: str, options: Options, **details: object
+    ) -> AbstractContextManager[Act]:
         # Python does not check these. A misspelt `tenants` must not act on the whole plan.
         if unknown := options.keys() - Options.__annotations__.keys():
             raise TypeError(f"{action}() got an unexpected keyword argument {min(unknown)!r}")
-        return actions.ask(self._ports, action, whoami(), options.get("reason"), **flags)
+        return self._actor.audit(action, plan, reason=options.get("reason"), **details)
+
+    def _ask(self, action: Action, options: Options, **flags: bool) -> Request:
+        return actions.ask(self._ports, action, self._actor.by, options.get("reason"), **flags)
 
     def _outcome(self, selection: Selection, action: Action, options: Options) -> PlanView:
         if not options.get("wait"):
@@ -463,12 +469,25 @@ class Client:
         return self._wait(selection, waiting)
 
     def _on_dead_letters(
-        self, ids: Sequence[str], plan: str | None, code: str | None, request: Request, wait: bool = False
+        self,
+        action: Action,
+        ids: Sequence[str],
+        plan: str | None,
+        code: str | None,
+        reason: str | None,
+        wait: bool,
+        **flags: bool,
     ) -> list[TaskView]:
-        if not ids and plan is None and code is None:
-            raise BadInput("Choose dead letters by id, plan or code.")
-        records = dead_letters.choose(self._ports, ids, plan, code)
-        selections = dead_letters.act_on(self._ports, records, request, named=bool(ids))
+        name = "redrive" if action is Action.RETRY else action
+        with self._actor.audit(name, plan, ids=ids or None, code=code, reason=reason, **flags) as act:
+            if not ids and plan is None and code is None:
+                raise BadInput("Choose dead letters by id, plan or code.")
+            request = self._ask(action, {"reason": reason}, **flags)
+            records = self._actor.scope.dead_letters(ids, plan, code)
+            verdict = dead_letters.act_on(self._ports, records, request, named=bool(ids))
+            act.details["ids"] = sorted(verdict.accepted)
+            self._actor.warn(verdict.left_out, act)
+        selections = dead_letters.by_plan(verdict.accepted)
         with self._system.get().local_worker.available():
             for selection in selections if wait else ():
                 self._wait(selection, Waiting())

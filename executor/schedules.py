@@ -1,7 +1,6 @@
 """The Python interface to schedules: `Client.schedules`."""
 
 import builtins
-import logging
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,8 +12,7 @@ from typing import Any, overload
 from executor.application.looking.views import EventView
 from executor.application.ports import Ports
 from executor.application.schedules import look, manage, select
-from executor.application.schedules.check import Checks, check_schedules
-from executor.application.schedules.describe import describe_execution, describe_schedule, needs_of
+from executor.application.schedules.describe import describe_execution, describe_schedules, needs_of
 from executor.application.schedules.manage import Decide
 from executor.application.schedules.views import ExecutionView, ScheduleStatsView, ScheduleView
 from executor.domain.errors import BadInput
@@ -23,11 +21,9 @@ from executor.domain.schedule.state import Schedule
 from executor.domain.values import check_count
 from executor.infrastructure.files.plan import FilePath
 from executor.infrastructure.files.schedule import Specs, read_schedules
-from executor.settings import Settings
+from executor.wiring.actor import Actor
 from executor.wiring.checking import schedule_checks
-from executor.wiring.system import LazySystem, whoami
 
-log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.1
 
 ScheduleViews = list[ScheduleView]
@@ -36,8 +32,8 @@ ScheduleViews = list[ScheduleView]
 class Schedules:
     """A `schedule` argument is a schedule's id, a unique prefix of it, or a name that only one has."""
 
-    def __init__(self, settings: Settings, system: LazySystem) -> None:
-        self._settings, self._system = settings, system
+    def __init__(self, actor: Actor) -> None:
+        self._actor = actor
 
     @overload
     def add(self, spec: Mapping[str, Any], *, encoding: str | None = None) -> ScheduleView: ...
@@ -51,10 +47,7 @@ class Schedules:
         Raises InvalidSchedule with every problem, and then stores none. `encoding` is that of tenant files.
         """
         sources, is_batch = read_schedules(spec, encoding)
-        checked = check_schedules(sources, self._checks)
-        added = self._describe(manage.put(self._ports, checked, whoami()))
-        for warning in dict.fromkeys(warning for source in sources for warning in source.warnings):
-            log.warning("Warning: %s", warning)
+        added = self._describe(self._actor.put_schedules(sources))
         return added if is_batch else added[0]
 
     def get(self, schedule: str) -> ScheduleView:
@@ -81,9 +74,12 @@ class Schedules:
 
     def update(self, schedule: str, /, **changes: Any) -> ScheduleView:
         """Change any keys but its identity and its plan. None puts one back to its default."""
-        return self._describe(
-            [manage.update(self._ports, self._find(schedule), changes, self._checks, whoami())]
-        )[0]
+        actor = self._actor
+        with actor.audit("schedule.update", schedule, keys=list(changes)) as act:
+            act.target = schedule_id = self._find(schedule)
+            checks = schedule_checks(actor.settings, actor.lazy.fleet)
+            updated = manage.update(self._ports, schedule_id, changes, checks, actor.by)
+        return self._describe([updated])[0]
 
     def pause(self, schedule: str, *, reason: str | None = None) -> ScheduleView:
         """Once this returns nothing more starts, not even a retry. What is running goes on."""
@@ -108,20 +104,22 @@ class Schedules:
     ) -> "SourceSchedules":
         """All the schedules that a service keeps for one of its entities, to act on together."""
         source = {"source_module": source_module, "source_entity_id": source_entity_id, "account": account}
-        return SourceSchedules(self, select.Choice(source))
+        return SourceSchedules(self._actor, select.Choice(source))
 
     def trigger(self, schedule: str, *, wait: bool = False, timeout: float | None = None) -> ExecutionView:
         """Fire it now, even if it is paused; `overlap` applies.
 
         With `wait`, return once the execution has ended, its plan needs a person, or `timeout` has passed.
         """
-        system, schedule_id = self._system.get(), self._find(schedule)
-        plan = system.schedules.plan(schedule_id) if wait else None
+        system = self._actor.system
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         with system.local_worker.available():
-            if plan:
-                system.provide_worker_for(plan)
-            execution = manage.trigger(system.ports, schedule_id, whoami())
+            with self._actor.audit("schedule.trigger", schedule) as act:
+                act.target = schedule_id = self._find(schedule)
+                if wait and (plan := system.schedules.plan(schedule_id)):
+                    system.provide_worker_for(plan)
+                execution = manage.trigger(self._ports, schedule_id, self._actor.by)
+                act.details["execution"] = execution.execution_id
             while wait and not execution.status.ended and time.monotonic() < deadline:
                 if needs_of(system.ports, execution):
                     break
@@ -139,7 +137,7 @@ class Schedules:
         """Those of its events that the feed still has."""
         # Its id still serves once it has been deleted.
         schedule_id = schedule if re.fullmatch(r"sch-[0-9a-f]{16}", str(schedule)) else self._find(schedule)
-        return self._system.get().history.of_schedule(schedule_id, follow)
+        return self._actor.system.history.of_schedule(schedule_id, follow)
 
     def stats(
         self, *, account: str | None = None, source_module: str | None = None, recalculate: bool = False
@@ -148,7 +146,8 @@ class Schedules:
         if account is not None and source_module is not None:
             raise BadInput("Statistics are kept for an account or for a source module: give one of the two.")
         if recalculate:
-            self._ports.schedules.recount()
+            with self._actor.audit("schedule.recalculate"):
+                self._ports.schedules.recount()
         return look.stats(self._ports, account, source_module)
 
     def next(
@@ -159,28 +158,26 @@ class Schedules:
 
     @property
     def _ports(self) -> Ports:
-        return self._system.get().ports
-
-    @property
-    def _checks(self) -> Checks:
-        return schedule_checks(self._settings, self._system.fleet)
+        return self._actor.ports
 
     def _find(self, schedule: str) -> str:
         return select.find(self._ports, schedule)
 
     def _change(self, schedule: str, decide: Decide, reason: str | None) -> ScheduleView:
-        return self._describe([manage.change(self._ports, self._find(schedule), decide, whoami(), reason)])[0]
+        with self._actor.audit(f"schedule.{decide.__name__}", schedule, reason=reason) as act:
+            act.target = schedule_id = self._find(schedule)
+            changed = manage.change(self._ports, schedule_id, decide, self._actor.by, reason)
+        return self._describe([changed])[0]
 
     def _describe(self, schedules: Iterable[Schedule]) -> ScheduleViews:
-        has_beat = self._ports.schedules.read([]).watched_since is not None
-        return [describe_schedule(self._ports, it, has_beat=has_beat) for it in schedules]
+        return describe_schedules(self._ports, schedules)
 
 
 @dataclass(frozen=True)
 class SourceSchedules:
     """Each action passes over the schedules whose state does not allow it, and returns the others."""
 
-    _schedules: Schedules
+    _actor: Actor
     _choice: select.Choice
 
     def pause(self, *, reason: str | None = None) -> ScheduleViews:
@@ -200,5 +197,8 @@ class SourceSchedules:
         return self._change(control.delete, reason)
 
     def _change(self, decide: Decide, reason: str | None) -> ScheduleViews:
-        all = self._schedules
-        return all._describe(manage.change_all(all._ports, self._choice, decide, whoami(), reason))
+        actor = self._actor
+        with actor.audit(f"schedule.{decide.__name__}", **self._choice.source, reason=reason) as act:
+            changed = manage.change_all(actor.ports, self._choice, decide, actor.by, reason)
+            act.note([it.id for it in changed])
+        return describe_schedules(actor.ports, changed)

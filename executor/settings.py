@@ -159,6 +159,8 @@ class Settings(BaseSettings):
     lock_ttl: _AtLeastASecond = 9000
     checkpoint_ttl: _AtLeastASecond = 7 * 86_400
     projection_ttl: _AtLeastASecond = 30 * 86_400
+    audit_ttl: _AtLeastASecond = 365 * 86_400
+    flower_url: BaseUrl | None = None
 
     @field_validator("services", "connections", "webhooks", mode="before")
     @classmethod

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from executor.application.history.views import DeadEventView, SubscriptionView
 from executor.domain.errors import NotFound
 from executor.infrastructure.ledger.subscriptions import RedisMailbox
-from executor.wiring.system import LazySystem
+from executor.wiring.actor import Actor
 
 
 class Subscriptions:
-    def __init__(self, system: LazySystem) -> None:
-        self._system = system
+    def __init__(self, actor: Actor) -> None:
+        self._actor = actor
 
     def get(self, name: str) -> SubscriptionView:
-        return self._system.get().delivery.mailbox(name).describe()
+        return self._actor.system.delivery.mailbox(name).describe()
 
     def dead_letters(self, name: str) -> list[DeadEventView]:
         """The oldest first."""
@@ -29,21 +29,23 @@ class Subscriptions:
 
     def delete(self, name: str) -> SubscriptionView:
         """With all that it has not handled."""
-        last = self.get(name)
-        self._mailbox(name).delete()
+        with self._actor.audit("subscription.delete", name):
+            last = self.get(name)
+            self._mailbox(name).delete()
         return last
 
     def _clear(self, name: str, ids: Sequence[str], *, redrive: bool) -> list[DeadEventView]:
-        mailbox, wanted = self._mailbox(name), set(ids)
-        chosen = [it for it in mailbox.dead_letters() if not ids or it[2].id in wanted]
-        if missing := wanted - {letter.id for *_, letter in chosen}:
-            raise NotFound(f"Subscription {name} has no dead letter {min(missing)!r}.")
-        mailbox.clear(chosen, redrive=redrive)
+        with self._actor.audit(f"subscription.{'redrive' if redrive else 'drop'}", name, ids=ids or None):
+            mailbox, wanted = self._mailbox(name), set(ids)
+            chosen = [it for it in mailbox.dead_letters() if not ids or it[2].id in wanted]
+            if missing := wanted - {letter.id for *_, letter in chosen}:
+                raise NotFound(f"Subscription {name} has no dead letter {min(missing)!r}.")
+            mailbox.clear(chosen, redrive=redrive)
         return [letter for *_, letter in chosen]
 
     def _mailbox(self, name: str) -> RedisMailbox:
         self.get(name)
-        return self._system.get().delivery.mailbox(name)
+        return self._actor.system.delivery.mailbox(name)
 
     def list(self) -> list[SubscriptionView]:
-        return self._system.get().delivery.subscriptions()
+        return self._actor.system.delivery.subscriptions()

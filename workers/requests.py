@@ -6,6 +6,7 @@ from typing import Any
 
 from celery import Task
 
+from executor.application.access.audit import Act, Door, audited
 from executor.domain.errors import BadInput, ExecutorError, Refused
 from workers.system import app, system
 
@@ -15,10 +16,11 @@ def control_task(name: str) -> Any:
 
 
 @contextmanager
-def answering(task: Task, /, **arguments: Any) -> Iterator[str]:
-    """Gives who asks. A refusal becomes a ValueError, which a sender without Executor can catch."""
+def answering(task: Task, action: str, /, **arguments: Any) -> Iterator[Act]:
+    """A refusal becomes a ValueError, which a sender without Executor can catch."""
+    act = Act(f"celery:{task.request.origin}", Door.CELERY, action, details={"request": task.request.id})
     try:
-        with system.inbox.holding(task.request.id, task.name, arguments):
-            yield f"celery:{task.request.origin}"
+        with system.inbox.holding(task.request.id, task.name, arguments), audited(system.audit, act):
+            yield act
     except (BadInput, Refused) as error:
         raise ValueError(str(error)) from None

@@ -10,8 +10,9 @@ from typing import Any
 from celery.utils.functional import maybe_list
 from celery.worker import control
 
+from executor.application.access.audit import Act, Door, audited
 from executor.application.control import actions
-from executor.domain.errors import ExecutorError, NotFound
+from executor.domain.errors import ExecutorError, NotFound, Refused
 from executor.domain.request import Action
 from executor.infrastructure.celery.names import order_of
 from workers.system import system
@@ -44,9 +45,16 @@ def _cancel(celery_id: str, terminate: bool) -> bool:
     if (order := order_of(celery_id)) is None:
         return False
     reason = f"{celery_id} was {'terminated' if terminate else 'revoked'}"
+    # Every worker hears of it. They share the act's id, so it is on record once.
+    act = Act(
+        "celery", Door.CELERY, "cancel", order.task_id, {"reason": reason, "terminate": terminate}, id=reason
+    )
     try:
-        request = actions.ask(system.ports, Action.CANCEL, "celery", reason, terminate=terminate)
-        actions.revoke(system.ports, order, request)
+        system.plans.get(order.plan_id)
+        with audited(system.audit, act):
+            request = actions.ask(system.ports, Action.CANCEL, act.by, reason, terminate=terminate)
+            if left_out := actions.revoke(system.ports, order, request):
+                raise Refused(left_out[0])
     except NotFound:  # It belongs to another namespace on this broker.
         return False
     except ExecutorError as error:

@@ -24,10 +24,10 @@ from workers.system import system
 @control_task(names.PUT_SCHEDULE)
 def put(self: Task, spec: Any) -> str | list[str]:
     """Returns the schedule's id; for a list, a list of them."""
-    with answering(self, spec=spec) as by:
+    with answering(self, "schedule.add", spec=spec) as act:
         sources, is_batch = split_batch(Source(spec))
         checked = check_schedules(sources, schedule_checks(system.settings, system.fleet))
-        ids = [it.id for it in manage.put(system.ports, checked, by)]
+        act.note(ids := [it.id for it in manage.put(system.ports, checked, act.by)])
         return ids if is_batch else ids[0]
 
 
@@ -61,17 +61,20 @@ def run_plan(self: Task, execution_id: str, retry_count: int) -> str | None:
 
 def _change(task: Task, decide: Decide, schedule: Any, given: dict[str, Any]) -> list[str]:
     """Returns the ids. `schedule` is an id, a name, or a map such as the one that was put."""
-    with answering(task, schedule=schedule, **given) as by:
+    with answering(task, f"schedule.{decide.__name__}", schedule=schedule, **given) as act:
         known, keys = (*IDENTITY, "reason"), snake_keys(given)
+        act.details |= {name: keys.get(name) for name in known}
         # A misspelt `account` must not widen the choice.
         if unknown := keys.keys() - known:
             raise BadInput(f"{min(unknown)!r} is not an argument; {nearest(min(unknown), known)}")
         if not isinstance(schedule, dict | None):
             if keys.keys() - {"reason"}:
                 raise BadInput("Give either a schedule's id or name, or the keywords that choose it.")
-            schedule_id = select.find(system.ports, schedule)
-            return [manage.change(system.ports, schedule_id, decide, by, keys.get("reason")).id]
+            act.target = schedule_id = select.find(system.ports, schedule)
+            return [manage.change(system.ports, schedule_id, decide, act.by, keys.get("reason")).id]
         keys = snake_keys(schedule) | keys
         source = {name: keys.get(name) for name in IDENTITY}
         choice = select.Choice(source, exact=source["name"] is not None)
-        return [it.id for it in manage.change_all(system.ports, choice, decide, by, keys.get("reason"))]
+        changed = manage.change_all(system.ports, choice, decide, act.by, keys.get("reason"))
+        act.note(ids := [it.id for it in changed])
+        return ids

@@ -69,8 +69,10 @@ def submit_plan(
     # As arguments, these two outlast a worker that dies: the request is sent again without its headers.
     parent = valid_traceparent(traceparent or self.request.get("traceparent"))
     name = "celery" if submitter is None else as_text(submitter)
-    with answering(self, spec=spec, key=key, submitter=name, traceparent=parent) as by:
+    with answering(self, "submit", spec=spec, key=key, submitter=name, traceparent=parent) as act:
         checked = check(Source(spec), {}, system.settings, system.fleet)
         # The message's id stands in for a key, so a message that arrives twice makes one plan.
         once = f"celery:{self.request.id}" if key is None else as_text(key)
-        return submit(system.ports, checked, once, Submitter(by, name, parent))
+        act.details |= {**checked.summary, "key": key}
+        act.target = plan_id = submit(system.ports, checked, once, Submitter(act.by, name, parent))
+        return plan_id

@@ -1,1 +1,6 @@
-"""The HTTP server. It needs the `serve` extra."""
+"""The HTTP API and the dashboard. They need the `serve` extra. Only the two names below are public."""
+
+from executor.api.app import create_app
+from executor.domain.access import Access
+
+__all__ = ["Access", "create_app"]

@@ -1,33 +1,90 @@
-"""The routes of `executor serve`."""
+"""Puts the routes, the dashboard and their guards together."""
 
-from fastapi import FastAPI, Request, Response
-from fastapi.responses import JSONResponse
+from collections.abc import Callable
+from functools import cache, partial
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import APIRouter, Depends, FastAPI, Response
+from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
 
+from executor.api import dashboard
+from executor.api.callers import Site, by_host, by_token
 from executor.api.metrics import FleetCollector
-from executor.domain.errors import Unreachable
+from executor.api.openapi import document
+from executor.api.problems import Problem
+from executor.api.refusals import Refusals
+from executor.api.routes import PREFIX, routes
+from executor.application.access.audit import Door
+from executor.domain.errors import ExecutorError
 from executor.infrastructure.servers.store import Kind
+from executor.settings import Settings
 from executor.wiring.system import LazySystem
 
 
-def create_app(system: LazySystem) -> FastAPI:
-    # FastAPI's own documentation pages load their scripts from elsewhere.
-    app = FastAPI(title="Executor", docs_url=None, redoc_url=None)
+def create_app(redis_url: str | None = None, *, authenticate: Callable[..., Any] | None = None) -> FastAPI:
+    """The API and the dashboard, to be mounted in another app.
 
-    @app.get("/healthz")
+    `authenticate` takes the place of Executor's tokens. It is a FastAPI dependency that returns the caller's
+    `Access`; or returns None, or raises HTTPException.
+    """
+    settings = Settings.load(**({} if redis_url is None else {"redis_url": redis_url}))
+    return app_of(Site(LazySystem(settings), settings.flower_url, authenticate))
+
+
+def app_of(site: Site) -> FastAPI:
+    # FastAPI's own documentation pages load their scripts from elsewhere.
+    app = FastAPI(
+        title="Executor",
+        version=version("rollout-executor"),
+        docs_url=None,
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name.replace(".", "_"),
+    )
+    app.state.site = site
+    guard = Depends(by_host(site.authenticate, Door.HTTP) if site.authenticate else by_token)
+    app.include_router(routes, prefix=PREFIX, dependencies=[guard])
+    app.include_router(_health(site))
+    app.include_router(_metrics(site), dependencies=[guard] if site.authenticate else [])
+    dashboard.add_to(app, site)
+    app.openapi = cache(partial(document, app.openapi, site.lazy.settings))  # type: ignore[method-assign]
+
+    refusals = Refusals(site.lazy)
+
+    def answer(request: Request, error: Exception) -> Response:
+        problem = Problem.of(error)
+        path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+        is_page = not path.startswith(("/api/", "/healthz", "/metrics", "/openapi.json"))
+        refusals.record(request, problem, Door.DASHBOARD if is_page else Door.HTTP)
+        return dashboard.error_page(request, problem) if is_page else problem.response()
+
+    for kind in (ExecutorError, HTTPException, RequestValidationError, ClientDisconnect, Exception):
+        app.add_exception_handler(kind, answer)
+    return app
+
+
+def _health(site: Site) -> APIRouter:
+    router = APIRouter(tags=["Fleet"])
+
+    @router.get("/healthz")
     def healthz() -> dict[str, str]:
         """503 while Redis cannot be reached."""
-        system.get().connection.now()
-        return {"status": "warning" if system.get().store.kind is Kind.MEMORY else "ok"}
+        system = site.lazy.get()
+        system.connection.now()
+        return {"status": "warning" if system.store.kind is Kind.MEMORY else "ok"}
 
-    @app.get("/metrics")
+    return router
+
+
+def _metrics(site: Site) -> APIRouter:
+    router = APIRouter(tags=["Fleet"])
+
+    @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
     def metrics() -> Response:
         """The whole fleet's, in Prometheus's text format."""
-        return Response(generate_latest(FleetCollector(system.get())), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(generate_latest(FleetCollector(site.lazy.get())), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    @app.exception_handler(Unreachable)
-    def unreachable(request: Request, error: Unreachable) -> Response:
-        problem = {"title": "Redis cannot be reached", "status": 503}
-        return JSONResponse(problem, 503, media_type="application/problem+json")
-
-    return app
+    return router

@@ -9,10 +9,12 @@ from executor.application.records import (
     Admission,
     Admitted,
     Amendment,
+    Brief,
     Claim,
     Commit,
     Entry,
     JournalEntry,
+    Mark,
     Order,
     PlanRecord,
     QueueRecord,
@@ -40,6 +42,9 @@ class Plans(Protocol):
 
     def find(self, reference: str) -> str:
         """The id of the plan with this id, this name (the newest), or this start of an id."""
+
+    def newest(self, name: str | None = None, after: Mark | None = None) -> Iterator[Mark]:
+        """All, or those with this name."""
 
     def change(self, plan_id: str) -> Change: ...
 
@@ -97,6 +102,12 @@ class Tasks(Protocol):
 
     def read(self, task_ids: Iterable[str]) -> Iterator[TaskRecord]: ...
 
+    def briefs(self, plan_id: str, positions: Iterable[int]) -> Iterator[Brief]:
+        """Raises NotFound if the plan has gone."""
+
+    def of_tenant(self, tenant: str, after: Mark | None = None) -> Iterator[tuple[Mark, TaskRecord]]:
+        """The newest first."""
+
     def find(self, plan_id: str, tenants: Sequence[str]) -> dict[str, str]:
         """For each of the tenants that the plan has, its Task."""
 
@@ -111,8 +122,8 @@ class Tasks(Protocol):
     def journal(self, task_id: str) -> list[JournalEntry]:
         """The oldest first."""
 
-    def dead(self, plan_id: str | None) -> Iterator[TaskRecord]:
-        """The dead letters, of one plan or of all."""
+    def dead(self, plan_id: str | None, after: str = "") -> Iterator[TaskRecord]:
+        """The dead letters, of one plan or of all, by their ids as text."""
 
 
 class Backlog(Protocol):
@@ -177,7 +188,9 @@ class Schedules(Protocol):
     def starting_with(self, prefix: str) -> list[str]:
         """Some of the ids that do."""
 
-    def pages(self, labels: Mapping[str, str], due_by: Millis | None) -> Iterator[Found]:
+    def pages(
+        self, labels: Mapping[str, str], due_by: Millis | None, after: Mark | None = None
+    ) -> Iterator[Found]:
         """All that have the labels and are due by then, and maybe others."""
 
     def take(self, *, firing: bool) -> Found:

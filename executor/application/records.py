@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from secrets import token_hex
-from typing import Any
+from typing import Any, NamedTuple
 
 from executor.application.measures import Measures
 from executor.domain.events import Millis
@@ -14,6 +14,9 @@ from executor.domain.plan import Plan, Tally
 from executor.domain.request import Request
 from executor.domain.states import TaskStatus
 from executor.domain.task import Phase, Task, plan_id_of
+
+# A place in an index: a score, and an id.
+Mark = tuple[float, str]
 
 
 class Place(StrEnum):
@@ -330,6 +333,22 @@ class TaskRecord:
     holder: str | None
     # Tickets up to this one are from before its latest retry.
     outdated_ticket: int
+
+
+class Brief(NamedTuple):
+    """What can be read of thousands of Tasks in a moment."""
+
+    position: int
+    tenant: str
+    route: str
+    status: TaskStatus
+    wave: int
+    held: bool
+    place: Place
+    # Those of the tally to which it adds one.
+    counters: Sequence[str]
+    # If it fell short: the code and the stage.
+    cause: tuple[str, str] | None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from executor.cli import control, diff, dlq, history, look, plans, processes, schedule, subscription
+from executor.cli import admin, control, diff, dlq, history, look, plans, processes, schedule, subscription
 from executor.cli.exits import Exit, exit_for_error
 from executor.cli.output import LogToConsole, complain
 from executor.domain.errors import ExecutorError
@@ -34,6 +34,8 @@ for command in (look.plans, look.status, look.tasks, look.tenant, look.events, l
 for command in (history.replay, history.export, history.archive, history.restore):
     app.command(rich_help_panel="History")(command)
 app.add_typer(subscription.app, name="subscription", rich_help_panel="History")
+app.add_typer(admin.tokens, name="token", rich_help_panel="Access")
+app.command(rich_help_panel="Access")(admin.audit)
 for command in (processes.up, processes.serve):
     app.command(rich_help_panel="Processes")(command)
 for command in (processes.worker, processes.beat, processes.flower):

@@ -9,10 +9,10 @@ import typer
 
 from executor.application.looking.views import PlanView
 from executor.cli import options
+from executor.cli.client import Client
 from executor.cli.follow import follow
 from executor.cli.output import confirm, warn
 from executor.cli.plan_view import report, summary
-from executor.client import Client
 from executor.domain.request import Action
 from executor.domain.states import TaskStatus
 

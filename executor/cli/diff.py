@@ -9,8 +9,8 @@ from rich.text import Text
 
 from executor.application.looking.views import ChangeGroupView, ChangeView, DiffView
 from executor.cli import options
+from executor.cli.client import Client
 from executor.cli.output import print_json, printable, stdout, warn
-from executor.client import Client
 from executor.domain.errors import NotFound
 
 _GROUPS_A_STEP = 10

@@ -11,25 +11,15 @@ from pydantic_core import to_json
 
 from executor.application.history.views import DifferenceView, ReplayView
 from executor.cli import options
+from executor.cli.client import Client
 from executor.cli.exits import Exit
 from executor.cli.output import clock, complain, print_json, print_table, printable, stdout, warn
 from executor.cli.plan_view import report, summary
-from executor.client import Client
 from executor.domain.errors import BadInput
 from executor.domain.states import PlanStatus
-from executor.domain.values import as_text, parse_duration
+from executor.domain.values import as_text
 
 _ROWS, _CELL = 50, 60
-
-
-def _age(text: str) -> float:
-    """Whoever types 7 means days, not seconds."""
-    try:
-        if (seconds := parse_duration(text)) and text.strip()[-1].isdigit():
-            raise ValueError(f"give a unit, as in {text.strip()}d")
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
-    return seconds
 
 
 def replay(
@@ -88,7 +78,7 @@ def archive(
     ] = None,
     older_than: Annotated[
         float | None,
-        typer.Option(parser=_age, metavar="DURATION", help="Only those that ended at least this long ago."),
+        options.long_duration("--older-than", "Only those that ended at least this long ago."),
     ] = None,
     to: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="The default is `archive` in `home`.")

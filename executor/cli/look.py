@@ -6,11 +6,11 @@ import typer
 
 from executor.application.looking.views import EventView, TaskView
 from executor.cli import options
+from executor.cli.client import Client
 from executor.cli.exits import Exit
 from executor.cli.follow import follow as follow_plan
 from executor.cli.output import clock, print_json, print_table, printable, stderr, stdout
 from executor.cli.plan_view import report, summary
-from executor.client import Client
 from executor.domain.errors import BadInput
 from executor.domain.values import as_text
 from executor.infrastructure.doctor import Level

@@ -17,6 +17,16 @@ def _duration(text: str) -> float:
         raise typer.BadParameter(str(error)) from None
 
 
+def _long_duration(text: str) -> float:
+    """Whoever types 7 means days, not seconds."""
+    try:
+        if (seconds := parse_duration(text)) and text.strip()[-1].isdigit():
+            raise ValueError(f"give a unit, as in {text.strip()}d")
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+    return seconds
+
+
 def time(text: str) -> datetime:
     try:
         return datetime.fromisoformat(text.strip().upper())
@@ -26,6 +36,10 @@ def time(text: str) -> datetime:
 
 def duration(flag: str, help: str) -> Any:
     return typer.Option(flag, parser=_duration, metavar="DURATION", help=help)
+
+
+def long_duration(flag: str, help: str) -> Any:
+    return typer.Option(flag, parser=_long_duration, metavar="DURATION", help=help)
 
 
 File = Annotated[Path, typer.Argument(help="A plan, in YAML or JSON.")]

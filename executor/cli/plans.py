@@ -5,10 +5,10 @@ from typing import Annotated
 import typer
 
 from executor.cli import options
+from executor.cli.client import Client
 from executor.cli.follow import follow
 from executor.cli.output import print_json, printable, stdout, warn
 from executor.cli.plan_view import report
-from executor.client import Client
 from executor.domain.errors import BadInput
 from executor.settings import MEMORY_URL, Settings
 

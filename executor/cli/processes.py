@@ -14,18 +14,21 @@ from typing import Annotated, NoReturn
 import typer
 
 from executor.cli.output import stderr
-from executor.domain.errors import BadInput, ExecutorError
+from executor.domain.errors import BadInput, ExecutorError, Unreachable
 from executor.infrastructure.logs import Formatter
 from executor.infrastructure.servers.processes import (
     Child,
     celery_command,
     child_environment,
+    listen,
     local_worker_arguments,
 )
-from executor.infrastructure.servers.store import require_extra
+from executor.infrastructure.servers.store import SERVE_MODULES, require_extra
 from executor.settings import MEMORY_URL, Settings
 from executor.wiring.system import LazySystem
 
+log = logging.getLogger(__name__)
+_LOOPBACK = "127.0.0.1"
 _FLOWER_PORT = 5555
 _HTTP_PORT = 8000
 
@@ -47,37 +50,36 @@ def flower(context: typer.Context) -> None:
 
 
 def serve(
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = _LOOPBACK,
     port: Annotated[int, typer.Option(min=1, max=65535)] = _HTTP_PORT,
 ) -> None:
-    """Serve the whole fleet's metrics at /metrics, and /healthz."""
-    require_extra("serve", "fastapi", "uvicorn", "prometheus_client")
-    import uvicorn
-
-    from executor.api.app import create_app
+    """Serve the HTTP API, the dashboard, /metrics and /healthz."""
+    require_extra("serve", *SERVE_MODULES)
+    from executor.api.server import Server
 
     settings, handler = Settings.load(), logging.StreamHandler()
     handler.setFormatter(
         Formatter(settings.log_format, logging.Formatter("[%(asctime)s: %(levelname)s] %(message)s"))
     )
     logging.basicConfig(handlers=[handler], level=logging.INFO, force=True)
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
-    except OSError as error:
-        raise BadInput(f"Nothing can listen on {host}:{port}: {error.strerror}") from None
-    with listener, closing(LazySystem(settings)) as system, suppress(KeyboardInterrupt):
-        system.get()
-        logging.getLogger(__name__).info("Serving /metrics and /healthz on %s:%s.", host, port)
-        uvicorn.Server(uvicorn.Config(create_app(system), log_config=None, access_log=False)).run([listener])
+    with listen(host, port) as listener, closing(LazySystem(settings)) as lazy, suppress(KeyboardInterrupt):
+        server = Server(lazy, listener, settings.flower_url)
+        with suppress(Unreachable):  # It answers 503 until Redis is there.
+            if not lazy.get().tokens.all():
+                log.warning("No token lets anyone in yet. Next: executor token create NAME --role admin")
+        log.info("Serving the dashboard at %s, and the API under /api/v1.", server.url)
+        server.run()
 
 
 def up(
     concurrency: Annotated[int, typer.Option(min=1, help="How many stages the worker runs at once.")] = 32,
     flower_port: Annotated[int, typer.Option(min=1, max=65535, help="Flower's port.")] = _FLOWER_PORT,
+    port: Annotated[
+        int | None,
+        typer.Option(min=1, max=65535, help=f"The dashboard's: {_HTTP_PORT}, or any that is free."),
+    ] = None,
 ) -> None:
-    """Run a worker, beat and Flower on loopback, until Ctrl-C."""
+    """Run a worker, beat, Flower, the HTTP API and the dashboard on loopback, until Ctrl-C."""
     settings = Settings.load()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with closing(LazySystem(settings)) as lazy, ExitStack() as running:
@@ -85,6 +87,7 @@ def up(
         system.connection.now()
         system.stage_runner()
         system.couriers()
+        listener = running.enter_context(_listen_here(port))
         stderr.print(f"Redis: {system.connection.address} ({system.store.kind})")
         environment = child_environment(settings, system.store)
         children = {"The worker": Child(["--quiet", *local_worker_arguments(concurrency)], environment)}
@@ -93,17 +96,37 @@ def up(
         running.callback(children["Beat"].stop)
         # Flower asks for the workers' details as it starts.
         _supervise(children, until=system.backlog.workers)
-        try:
-            require_extra("flower", "flower")
-        except BadInput as error:
-            stderr.print(f"Going on without Flower. {error}")
-        else:
+        if has_flower := _has("Flower", "flower", "flower"):
             arguments = [f"--port={flower_port}", "--logging=warning"]
             environment |= _flower_environment(arguments)
             children["Flower"] = Child(["--quiet", "flower", *arguments], environment)
             running.callback(children["Flower"].stop)
+        if _has("the dashboard", "serve", *SERVE_MODULES):
+            from executor.api.server import Server
+
+            server = Server(lazy, listener, f"http://{_LOOPBACK}:{flower_port}" if has_flower else None)
+            running.enter_context(server.in_background())
+            stderr.print(f"Dashboard: {server.sign_in_link()}")
+        else:
+            listener.close()
         stderr.print("Ctrl-C stops. Next, in another terminal: executor submit FILE --wait")
         _supervise(children, until=lambda: False)
+
+
+def _listen_here(port: int | None) -> socket.socket:
+    if port is None:
+        with suppress(BadInput):
+            return listen(_LOOPBACK, _HTTP_PORT)
+    return listen(_LOOPBACK, port or 0)
+
+
+def _has(what: str, extra: str, *modules: str) -> bool:
+    try:
+        require_extra(extra, *modules)
+    except BadInput as error:
+        stderr.print(f"Going on without {what}. {error}")
+        return False
+    return True
 
 
 def _supervise(children: dict[str, Child], until: Callable[[], object]) -> None:
@@ -145,7 +168,7 @@ def _flower_environment(arguments: list[str]) -> dict[str, str]:
         for name, _, value in (it.partition("=") for it in arguments)
     }
     defaults = {
-        "address": "127.0.0.1",
+        "address": _LOOPBACK,
         "tasks_columns": "name,args,state,received,result,exception,uuid,runtime,worker",
     }
     login = ""

@@ -7,8 +7,8 @@ import typer
 
 from executor.application.history.views import DeadEventView
 from executor.cli import options
+from executor.cli.client import Client
 from executor.cli.output import clock, confirm, print_json, print_table, printable, stdout
-from executor.client import Client
 
 app = typer.Typer(help="Subscriptions to events, and webhooks.", no_args_is_help=True)
 

@@ -15,7 +15,7 @@ class BadInput(ExecutorError):
 
 
 class NotFound(BadInput):
-    """There is no such plan, tenant, wave, dead letter, schedule or subscription."""
+    """There is no such plan, tenant, wave, dead letter, schedule, subscription or token."""
 
 
 class Refused(ExecutorError):
@@ -28,6 +28,10 @@ class Overloaded(Refused):
     def __init__(self, message: str, code: str = "MEMORY", retry_after: int | None = 60) -> None:
         super().__init__(message)
         self.code, self.retry_after = code, retry_after
+
+
+class Denied(Refused):
+    """The caller's role or limits do not allow it."""
 
 
 class NewerFormat(Refused):

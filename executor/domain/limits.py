@@ -1,4 +1,4 @@
-"""What Executor accepts. docs/plans.md and docs/schedules.md list the same figures."""
+"""What Executor accepts. docs/plans.md, schedules.md and http.md list the same figures."""
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -33,3 +33,9 @@ EXECUTIONS_KEPT = 1000
 SKIPS_COUNTED = 100
 RESULT_BYTES = 8 * KIB
 FIRINGS_LISTED = 10_000
+
+BODY_BYTES = 16 * MIB
+BODY_VALUES = 2_000_000
+PAGE = 1000
+STREAMS = 200
+ACCESS_NAMES = 100

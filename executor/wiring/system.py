@@ -1,15 +1,14 @@
 """Executor on one Redis."""
 
-import getpass
 import logging
 import os
-import socket
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property, partial
 from typing import Any
 
+from executor.application.access.memo import Memo
 from executor.application.checking.plan import CheckedPlan
 from executor.application.history.archive import Archives
 from executor.application.looking.diff import diff
@@ -23,8 +22,6 @@ from executor.application.running.legs import lacking_types, undo_specs
 from executor.application.running.stage import StageRunner
 from executor.application.secrets import Secrets, secrets_in, secrets_named, variables_of
 from executor.application.step import Reading, StepError, StepTypes
-from executor.application.submit import Submitter, submit
-from executor.application.tracing import valid_traceparent
 from executor.domain.errors import BadInput, Refused, Unreachable
 from executor.domain.spec import Change
 from executor.infrastructure.celery.app import create_app
@@ -34,6 +31,7 @@ from executor.infrastructure.celery.messages import Messages
 from executor.infrastructure.celery.names import all_queues
 from executor.infrastructure.celery.user_tasks import CeleryResults, CeleryUserTasks
 from executor.infrastructure.files.archive import ArchiveFiles
+from executor.infrastructure.ledger.audit import RedisAudit
 from executor.infrastructure.ledger.backlog import RedisBacklog
 from executor.infrastructure.ledger.catalog import Adverts, Catalog
 from executor.infrastructure.ledger.connection import Connection
@@ -44,7 +42,9 @@ from executor.infrastructure.ledger.history import RedisHistory
 from executor.infrastructure.ledger.plans import RedisPlans
 from executor.infrastructure.ledger.renewals import RedisRenewals
 from executor.infrastructure.ledger.schedules import RedisSchedules
+from executor.infrastructure.ledger.tail import Tail
 from executor.infrastructure.ledger.tasks import RedisTasks
+from executor.infrastructure.ledger.tokens import RedisTokens
 from executor.infrastructure.servers.local_worker import ON_DEMAND_VARIABLE, LocalWorker, OnDemand
 from executor.infrastructure.servers.private import has_data
 from executor.infrastructure.servers.processes import child_environment
@@ -74,6 +74,12 @@ class System:
         self.tasks = RedisTasks(self.connection)
         self.backlog = RedisBacklog(self.connection)
         self.history = RedisHistory(self.connection, self.plans)
+        self.tail = Tail(self.connection, self.history)
+        self.audit, self.tokens = (
+            RedisAudit(self.connection, settings.audit_ttl),
+            RedisTokens(self.connection),
+        )
+        self.memo = Memo()
         self.copies = RedisCopies(self.connection, self.history)
         self.delivery = Delivery(settings, self.connection)
         self.inbox = Inbox(self.connection, self.celery)
@@ -90,14 +96,6 @@ class System:
         self.local_worker: OnDemand = LocalWorker(
             child_environment(settings, store), all_queues(settings.namespace)
         )
-
-    def submit(self, checked: CheckedPlan, key: object, submitter: str | None, *, hold: bool = False) -> str:
-        """As whoever runs this process. Callers pass numbers and UUIDs as keys too."""
-        # CI systems pass their trace on in this variable.
-        parent = None if self.tracer.in_span() else valid_traceparent(os.environ.get("TRACEPARENT"))
-        who = Submitter(whoami(), submitter or self.settings.submitter or _user(), parent)
-        self.delivery.open_webhooks()
-        return submit(self.ports, checked, None if key is None else str(key), who, hold=hold)
 
     def stage_runner(self) -> StageRunner:
         """Raises BadInput for a setting that only steps use."""
@@ -207,19 +205,19 @@ class LazySystem:
     """Opens the store at first use, so that checking a plan starts no Redis."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.settings = settings
         self._lock = threading.Lock()
         self._system: System | None = None
 
     def get(self, *, may_fall_back: bool = False) -> System:
         with self._lock:
             if self._system is None:
-                self._system = self._open(may_fall_back and self._settings.fallback_to_memory)
+                self._system = self._open(may_fall_back and self.settings.fallback_to_memory)
             return self._system
 
     def fleet(self) -> Adverts | None:
         """Without starting a Redis that can have heard of no worker."""
-        url, home = self._settings.redis_url, self._settings.home
+        url, home = self.settings.redis_url, self.settings.home
         unused = url == MEMORY_URL or (url is None and not has_data(home))
         return None if unused else self.get().fleet()
 
@@ -231,7 +229,7 @@ class LazySystem:
 
     def _open(self, fall_back: bool) -> System:
         try:
-            system = System(self._settings, open_store(self._settings))
+            system = System(self.settings, open_store(self.settings))
             if fall_back:
                 system.connection.now()
             return system
@@ -239,15 +237,4 @@ class LazySystem:
             if not fall_back:
                 raise
             log.warning("%s Going on in memory: nothing is kept, and no other process sees its locks.", error)
-            return System(self._settings, open_store(self._settings, in_memory=True))
-
-
-def whoami() -> str:
-    return f"{_user()}@{socket.gethostname()}"
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # A container's user often has no name.
-        return str(os.getuid())
+            return System(self.settings, open_store(self.settings, in_memory=True))

@@ -52,6 +52,10 @@ class CheckedPlan:
     # If the plan has a `queue`: what that gives for each tenant's id.
     queues: dict[str, str]
 
+    @property
+    def summary(self) -> dict[str, object]:
+        return {"name": self.change.name, "version": self.change.version, "total": len(self.tenants)}
+
     def digest(self) -> str:
         """Tells whether an idempotency key comes back with the same plan."""
         tenants = "" if self.fetched else json.dumps(self.tenants, sort_keys=True)

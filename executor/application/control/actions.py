@@ -1,6 +1,5 @@
 """The actions that people take. Each is durable once it returns, and harmless to repeat."""
 
-import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from itertools import islice
@@ -12,16 +11,15 @@ from executor.application.control.amend import CHUNK, Verdict, Wanted, amend, ju
 from executor.application.control.selection import Selection, find_wave
 from executor.application.ports import Ports
 from executor.application.records import Order, Outdated, PlanRecord, TaskRecord
-from executor.domain.errors import BadInput
+from executor.domain.errors import BadInput, Refused
 from executor.domain.events import Millis
 from executor.domain.model import explain
 from executor.domain.plan import control as plans
-from executor.domain.request import Action, Request, check_reason
+from executor.domain.request import POLICY, Action, Request, check_reason
 from executor.domain.spec import Update
 from executor.domain.states import TaskStatus
-from executor.domain.task import position_of
+from executor.domain.task import plan_id_of, position_of
 
-log = logging.getLogger(__name__)
 # How long a caller helps to pass a cancel or rollback on, before it leaves the rest to the workers.
 _HELP_SECONDS = 0.4
 
@@ -32,23 +30,39 @@ def ask(ports: Ports, action: Action, by: str, reason: str | None = None, **flag
     )
 
 
-def act(ports: Ports, selection: Selection, request: Request) -> None:
+def act(ports: Ports, selection: Selection, request: Request) -> list[str]:
+    """Returns warnings, of the Tasks that were left out."""
     if selection.named:
         check(ports, selection, request)
-        on_tasks(ports, selection, request).warn()
+        warnings = on_tasks(ports, selection, request).left_out
     elif selection.whole and request.action is not Action.RETRY:
-        _warn_of_dropped_undos(ports, selection.plan_id, request)
+        warnings = _dropped_undos(ports, selection.plan_id, request)
         on_plan(ports, selection.plan_id, lambda it: plans.control(it.plan, it.tally, request))
     else:
-        _on_those_that_allow_it(ports, selection, request)
+        warnings = _on_those_that_allow_it(ports, selection, request)
     follow_up(ports, selection.plan_id, _HELP_SECONDS)
+    return warnings
 
 
 def check(ports: Ports, selection: Selection, request: Request) -> None:
     """Raises Refused unless every one of the Tasks allows the action."""
-    record = _plan_for_tasks(ports, selection.plan_id, request)
+    record = _plan_for_tasks(ports, selection.plan_id, request.action)
     if (verdict := judge(ports, record, list(selection.task_ids), request, lambda _: True)).refusals:
         raise verdict.refusal()
+
+
+def allowed_for_task(ports: Ports, task_id: str) -> list[Action]:
+    """The actions that would change it now."""
+    allowed = []
+    for action in (Action.PAUSE, Action.RESUME, Action.CANCEL, Action.RETRY, Action.ROLLBACK):
+        with suppress(Refused):
+            record = _plan_for_tasks(ports, plan_id_of(task_id), action)
+            # A retry that needs one of these two is on offer too.
+            flags = dict.fromkeys(("force", "from_start"), action is Action.RETRY)
+            request = ask(ports, action, POLICY, None, **flags)
+            if judge(ports, record, [task_id], request, lambda _: True).amendments:
+                allowed.append(action)
+    return allowed
 
 
 def approve(ports: Ports, plan_id: str, request: Request, wave: str | None) -> None:
@@ -83,19 +97,18 @@ def retry_failed_by(ports: Ports, selection: Selection, request: Request, time: 
         raise verdict.refusal()
 
 
-def revoke(ports: Ports, order: Order, request: Request) -> None:
+def revoke(ports: Ports, order: Order, request: Request) -> list[str]:
     """Cancel the Task of a stage that Celery was told to revoke. Every worker hears of that, some late."""
     selection = Selection(order.plan_id, [position_of(order.task_id)], named=True)
-    on_tasks(ports, selection, request, lambda record: order.ticket > record.outdated_ticket).warn()
+    return on_tasks(ports, selection, request, lambda record: order.ticket > record.outdated_ticket).left_out
 
 
-def _warn_of_dropped_undos(ports: Ports, plan_id: str, request: Request) -> None:
+def _dropped_undos(ports: Ports, plan_id: str, request: Request) -> list[str]:
     if request.action is Action.ROLLBACK:
         record = ports.plans.get(plan_id)
         if record.tally.dropped and record.counts[TaskStatus.ROLLBACK_FAILED]:
-            log.warning(
-                "A tenant whose failed undo was dropped is left out. To undo it, name it with --tenant."
-            )
+            return ["A tenant whose failed undo was dropped is left out. To undo it, name it with --tenant."]
+    return []
 
 
 def on_plan(ports: Ports, plan_id: str, decide: Callable[[PlanRecord], None]) -> None:
@@ -108,17 +121,16 @@ def on_plan(ports: Ports, plan_id: str, decide: Callable[[PlanRecord], None]) ->
             return
 
 
-def _on_those_that_allow_it(ports: Ports, selection: Selection, request: Request) -> None:
+def _on_those_that_allow_it(ports: Ports, selection: Selection, request: Request) -> list[str]:
     retrying = request.action is Action.RETRY
     record = ports.plans.get(selection.plan_id)
     wanted = (_stuck if record.plan.rolled_back else _failed) if retrying else lambda _: True
     verdict = on_tasks(ports, selection, request, wanted)
     if verdict.accepted:
-        if retrying:
-            verdict.warn()
-    elif verdict.refusals:
+        return verdict.left_out if retrying else []
+    if verdict.refusals:
         raise verdict.refusal()
-    elif retrying:
+    if retrying:
         plans.refuse(
             record.plan,
             record.tally,
@@ -126,6 +138,7 @@ def _on_those_that_allow_it(ports: Ports, selection: Selection, request: Request
             f" and has no failed tenant to retry{'' if selection.whole else ' in that wave'} "
             "(name a cancelled or dropped one with --tenant)",
         )
+    return []
 
 
 def _failed(record: TaskRecord) -> bool:
@@ -147,13 +160,13 @@ def on_tasks(
     chunk = list(islice(rest, CHUNK))
     while chunk:
         with suppress(Outdated):
-            record = _plan_for_tasks(ports, selection.plan_id, request)
+            record = _plan_for_tasks(ports, selection.plan_id, request.action)
             total.add(amend(ports, record, chunk, request, wanted))
             chunk = list(islice(rest, CHUNK))
     return total
 
 
-def _plan_for_tasks(ports: Ports, plan_id: str, request: Request) -> PlanRecord:
+def _plan_for_tasks(ports: Ports, plan_id: str, action: Action) -> PlanRecord:
     record = ports.plans.get(plan_id)
-    plans.allow_for_tasks(record.plan, record.tally, request.action)
+    plans.allow_for_tasks(record.plan, record.tally, action)
     return record

@@ -1,6 +1,5 @@
 """Applies a request to a chunk of Tasks, whether or not workers have them."""
 
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -13,7 +12,6 @@ from executor.domain.request import Action, Request
 from executor.domain.task import Task, plan_id_of
 from executor.domain.task.control import Setting, control
 
-log = logging.getLogger(__name__)
 # Few enough that Redis writes them in some milliseconds.
 CHUNK = 50
 _REFUSALS_SHOWN = 10
@@ -38,9 +36,9 @@ class Verdict:
             lines.append(f"And {more:,} more tenants.")
         return Refused("\n".join(lines))
 
-    def warn(self) -> None:
-        for line in str(self.refusal()).splitlines():
-            log.warning("Left out: %s", line)
+    @property
+    def left_out(self) -> list[str]:
+        return [f"Left out: {line}" for line in str(self.refusal()).splitlines()]
 
 
 def judge(

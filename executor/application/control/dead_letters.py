@@ -24,14 +24,14 @@ def choose(ports: Ports, ids: Sequence[str], plan: str | None, code: str | None)
     chosen = [
         record
         for record in records
-        if plan_id in (None, record.task.plan_id) and (code is None or _code(record) == code.upper())
+        if plan_id in (None, record.task.plan_id) and (code is None or code_of(record) == code.upper())
     ]
-    return sorted(chosen, key=lambda it: (_code(it), it.task.plan_id, position_of(it.task.id)))
+    return sorted(chosen, key=lambda it: (code_of(it), it.task.plan_id, position_of(it.task.id)))
 
 
-def act_on(ports: Ports, records: Iterable[TaskRecord], request: Request, *, named: bool) -> list[Selection]:
-    """Returns the Tasks that took the action. If a `named` one does not allow it, none is changed."""
-    selections, total = _by_plan(record.task.id for record in records), Verdict()
+def act_on(ports: Ports, records: Iterable[TaskRecord], request: Request, *, named: bool) -> Verdict:
+    """If a `named` one does not allow the action, none is changed."""
+    selections, total = by_plan(record.task.id for record in records), Verdict()
     for selection in selections if named else ():
         check(ports, selection, request)
     for selection in selections:
@@ -39,11 +39,10 @@ def act_on(ports: Ports, records: Iterable[TaskRecord], request: Request, *, nam
         follow_up(ports, selection.plan_id)
     if total.refusals and not total.accepted:
         raise total.refusal()
-    total.warn()
-    return _by_plan(total.accepted)
+    return total
 
 
-def _by_plan(task_ids: Iterable[str]) -> list[Selection]:
+def by_plan(task_ids: Iterable[str]) -> list[Selection]:
     positions: dict[str, list[int]] = {}
     for task_id in task_ids:
         positions.setdefault(plan_id_of(task_id), []).append(position_of(task_id))
@@ -56,6 +55,6 @@ def _task_id(ports: Ports, reference: str) -> str:
     return next(found.task_ids)
 
 
-def _code(record: TaskRecord) -> str:
+def code_of(record: TaskRecord) -> str:
     failure = record.task.latest_failure
     return failure.code if failure else ""

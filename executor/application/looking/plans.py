@@ -13,7 +13,7 @@ from executor.application.records import Lane, Place, PlanRecord, TaskRecord
 from executor.domain.errors import NotFound
 from executor.domain.events import Millis
 from executor.domain.plan import Plan
-from executor.domain.plan.control import allowed
+from executor.domain.plan.control import allowed, touches
 from executor.domain.plan.course import next_wave_at, seconds_left, stopped_by_budget
 from executor.domain.states import PlanStatus, TaskStatus
 from executor.domain.task import plan_id_of
@@ -37,11 +37,12 @@ def describe_plan(ports: Ports, record: PlanRecord) -> PlanView:
         total=plan.total,
         counts=shown_counts(record, plan.all_waves),
         waves=[
-            _describe_wave(record, index) for index, wave in enumerate(plan.waves) if wave.name is not None
+            describe_wave(record, index) for index, wave in enumerate(plan.waves) if wave.name is not None
         ],
         waiting_for=None if plan.status.ended else "; ".join(_waits(ports, record, rivals, queues)) or None,
         needs_person=stuck or ((unstarted or plan.paused or plan.awaiting) and not plan.directive),
         actions=allowed(plan, tally),
+        touches=touches(plan, tally),
         rollback_begun=plan.rolled_back,
         blocked_by=rivals,
         held=tally.held(plan.all_waves),
@@ -152,7 +153,7 @@ def _baking_until(record: PlanRecord) -> Millis | None:
     return due if due and due > record.now else None
 
 
-def _describe_wave(record: PlanRecord, index: int) -> WaveView:
+def describe_wave(record: PlanRecord, index: int) -> WaveView:
     plan, wave = record.plan, record.plan.waves[index]
     until = _baking_until(record) if index == plan.opened - 1 else None
     if index >= plan.opened:
@@ -181,7 +182,7 @@ def _rivals(ports: Ports, record: PlanRecord) -> list[str]:
 
 def _waits(ports: Ports, record: PlanRecord, rivals: list[str], queues: list[str]) -> Iterator[str]:
     plan, undoing = record.plan, record.counts[TaskStatus.ROLLING_BACK]
-    yield from _waits_of_the_whole(record)
+    yield from waits_of_the_whole(record)
     moving = bool(plan.directive or undoing or (plan.goes_forward and not plan.awaiting))
     if moving and (blocked := record.at(Place.BLOCKED)):
         names = ", ".join(name_of(ports, rival) for rival in rivals[:3]) or "another plan"
@@ -208,7 +209,7 @@ def _waits(ports: Ports, record: PlanRecord, rivals: list[str], queues: list[str
         yield f"{number:,} for {what}"
 
 
-def _waits_of_the_whole(record: PlanRecord) -> Iterator[str]:
+def waits_of_the_whole(record: PlanRecord) -> Iterator[str]:
     plan = record.plan
     if plan.directive:
         if not plan.rolled_back:

@@ -66,6 +66,10 @@ class PlanView(View):
     needs_person: bool
     # What can be done to the whole plan now.
     actions: list[Action]
+    # How many tenants each of those would bear on. For a rollback, those that have something to undo.
+    touches: dict[Action, int]
+    # The caller's limits hide some of its Tasks, and the figures are of the others.
+    partial: bool = False
     # The whole plan's rollback has begun, so it never goes forward again.
     rollback_begun: bool
     # The ids of some of the plans that hold tenants which this one waits for.

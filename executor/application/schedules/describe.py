@@ -1,6 +1,6 @@
 """Describes schedules, their executions and their statistics."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from itertools import islice, takewhile
@@ -20,7 +20,12 @@ _NEXT_RUNS = 5
 _DURATION = "duration_ms"
 
 
-def describe_schedule(ports: Ports, schedule: Schedule, *, has_beat: bool) -> ScheduleView:
+def describe_schedules(ports: Ports, schedules: Iterable[Schedule]) -> list[ScheduleView]:
+    has_beat = ports.schedules.read([]).watched_since is not None
+    return [_describe(ports, it, has_beat) for it in schedules]
+
+
+def _describe(ports: Ports, schedule: Schedule, has_beat: bool) -> ScheduleView:
     spec, next_runs = schedule.spec, [moment(it) for it in _next_runs(schedule)]
     waits = {
         "no beat is running": next_runs and not has_beat,

@@ -1,8 +1,10 @@
 """What the use cases of schedules and the ledger hand to each other."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
+from executor.application.records import Mark
 from executor.domain.events import Millis
 from executor.domain.schedule.state import Schedule
 
@@ -19,6 +21,8 @@ class Found:
     watched_since: Millis | None
     # Milliseconds until more are due, if this was a look for those that are.
     next_in: int | None = None
+    # By id, where each stands in the list that they are a page of.
+    marks: Mapping[str, Mark] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from executor.application.ports import Ports
+from executor.application.records import Mark
 from executor.domain.errors import BadInput, NotFound
 from executor.domain.events import Millis
 from executor.domain.schedule.state import Schedule
@@ -19,16 +20,22 @@ _SHORTEST_PREFIX = len("sch-00")
 
 
 def matching(ports: Ports, wanted: Mapping[str, object], due_by: Millis | None = None) -> Iterator[Schedule]:
+    return (schedule for _, schedule in marked(ports, wanted, due_by))
+
+
+def marked(
+    ports: Ports, wanted: Mapping[str, object], due_by: Millis | None = None, after: Mark | None = None
+) -> Iterator[tuple[Mark, Schedule]]:
     """Those with all the labels that are not None: the newest first, or with `due_by` the soonest."""
     labels = {name: str(value) for name, value in wanted.items() if value is not None}
     if "status" in labels:
         status = labels["status"] = labels["status"].upper()
         if status not in ScheduleStatus.__members__:
             raise BadInput(f"{status!r} is not a schedule's status; {nearest(status, ScheduleStatus)}")
-    for found in ports.schedules.pages(labels, due_by):
+    for found in ports.schedules.pages(labels, due_by, after):
         for schedule_id, error in found.unreadable.items():
             log.warning("Schedule %s is left out: %s", schedule_id, error)
-        yield from (it for it in found.schedules if labels.items() <= set(it.labels))
+        yield from ((found.marks[it.id], it) for it in found.schedules if labels.items() <= set(it.labels))
 
 
 @dataclass(frozen=True)

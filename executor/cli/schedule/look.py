@@ -7,10 +7,10 @@ import typer
 from executor.application.schedules.views import ScheduleStatsView
 from executor.application.schedules.words import in_words
 from executor.cli import options
+from executor.cli.client import Client
 from executor.cli.output import print_json, print_table, stderr, stdout
 from executor.cli.schedule.options import Account, Entity, Limit, Module, Schedule
 from executor.cli.schedule.view import in_zone, print_executions, report
-from executor.client import Client
 from executor.domain.schedule.cron import zone_name
 from executor.domain.schedule.expression import parse
 from executor.domain.values import format_duration

@@ -8,11 +8,11 @@ import typer
 from pydantic_core import from_json
 
 from executor.cli import options
+from executor.cli.client import Client
 from executor.cli.exits import Exit
 from executor.cli.output import confirm, print_json, printable, stderr, stdout
 from executor.cli.schedule.options import Account, Entity, Module, Schedule
 from executor.cli.schedule.view import each, print_executions, report
-from executor.client import Client
 from executor.domain.errors import BadInput, NotFound
 from executor.domain.states import ExecutionStatus
 from executor.settings import MEMORY_URL, Settings

@@ -31,6 +31,21 @@ def allowed(plan: Plan, tally: Tally) -> list[Action]:
     return [action for action, can in possible.items() if can]
 
 
+def touches(plan: Plan, tally: Tally) -> dict[Action, int]:
+    """How many tenants each of the allowed actions would bear on."""
+    going = tally.unended(plan.all_waves) - tally.counts(plan.all_waves)[TaskStatus.ROLLING_BACK]
+    free, stuck = going - tally.held(plan.all_waves), tally.count("stuck")
+    numbers = {
+        Action.START: free,
+        Action.APPROVE: tally.unended([plan.opened]),
+        Action.PAUSE: free,
+        Action.RESUME: free,
+        Action.RETRY: stuck if plan.rolled_back else tally.count("to_retry"),
+        Action.ROLLBACK: tally.count("to_undo") + stuck,
+    }
+    return {action: numbers.get(action, going) for action in allowed(plan, tally)}
+
+
 def refuse(plan: Plan, tally: Tally, action: Action, detail: str = "") -> NoReturn:
     state = f"{plan.status}"
     if plan.directive and not plan.rolled_back:

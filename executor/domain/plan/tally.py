@@ -29,6 +29,9 @@ def counters_of(task: Task) -> list[str]:
         "dropped": task.dropped,
         "in_stage": task.progress,
         "not_undone": task.undo and task.undo.not_undone,
+        "to_retry": task.dead or (task.status is TaskStatus.ROLLED_BACK and task.counted),
+        "to_undo": task.touched and not task.undo,
+        "stuck": task.dead and task.undo,
     }
     return [counter for counter, added in adds.items() if added]
 
@@ -51,6 +54,9 @@ class Tally:
 
     def failed(self, wave: int | None = None) -> int:
         return self.counters.get(failed_counter(wave), 0)
+
+    def count(self, counter: str) -> int:
+        return self.counters.get(counter, 0)
 
     @property
     def fresh(self) -> int:

@@ -21,12 +21,14 @@ _VALUE_WEIGHT = 16
 _JSON_ONLY = re.compile(r"\\\\|\\u(?i:d[89ab][\da-f]{2})\\u(?i:d[c-f][\da-f]{2})|[\x7f-\x9f\u2028\u2029]")
 
 
-def parse_document(text: str, path: Path, root: KeyPath = (), resolve: Resolve = resolve_in_plan) -> Source:
-    """`root` is where the document stands in a plan."""
+def parse_document(
+    text: str, path: Path, root: KeyPath = (), resolve: Resolve = resolve_in_plan, most: int | None = None
+) -> Source:
+    """`root` is where the document stands in a plan. `most` limits its keys and values."""
     if path.suffix.lower() in (".json", *JSON_LINES):
         text = _JSON_ONLY.sub(_as_yaml_escape, text)
     try:
-        _check_limits(text, path)
+        _check_limits(text, path, most)
         top = yaml.compose(text, Loader=yaml.CBaseLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
@@ -68,13 +70,13 @@ def _unseen_cause(text: str, line: int) -> str:
     return ""
 
 
-def _check_limits(text: str, path: Path) -> None:
+def _check_limits(text: str, path: Path, most: int | None) -> None:
     """Goes over the parser's events, before anything recurses or expands."""
     anchors: dict[str, tuple[int, int]] = {}
     # For each open collection: its anchor, the size before it, its deepest level.
     opened: list[list[Any]] = []
     size = repeated = 0
-    for event in yaml.parse(text, Loader=yaml.CBaseLoader):
+    for count, event in enumerate(yaml.parse(text, Loader=yaml.CBaseLoader)):
         fault, depth = None, len(opened)
         if isinstance(event, yaml.ScalarEvent):
             size += len(event.value) + _VALUE_WEIGHT
@@ -97,6 +99,8 @@ def _check_limits(text: str, path: Path) -> None:
             fault = f"is nested deeper than the limit of {limits.NESTING} levels"
         if repeated > limits.FILE_BYTES:
             fault = f"its aliases expand past the limit of {limits.FILE_BYTES // limits.MIB} MiB"
+        if most and count > most:
+            fault = f"has more than the limit of {most:,} keys and values"
         if fault:
             raise Unreadable(path, fault, event.start_mark.line + 1 if event.start_mark else None)
 

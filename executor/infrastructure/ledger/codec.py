@@ -7,6 +7,8 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from executor.application.access.audit import AuditEntryView
+from executor.application.access.tokens import TokenView
 from executor.application.history.parts import Part
 from executor.application.history.views import DeadEventView
 from executor.application.looking.views import EventView
@@ -80,4 +82,6 @@ EXECUTION = Codec(_Stored[Execution])
 DATA = Codec(_Stored[dict[str, Any]])
 EVENT_VIEW = Codec(_Stored[EventView], nulls=True)
 DEAD_EVENT = Codec(_Stored[DeadEventView], nulls=True)
+TOKEN = Codec(_Stored[TokenView], nulls=True)
+AUDIT_ENTRY = Codec(_Stored[AuditEntryView], nulls=True)
 PART: Codec[Part] = Codec(_Stored[Part])

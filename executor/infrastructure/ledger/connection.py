@@ -11,6 +11,7 @@ import redis
 from pydantic_core import to_json
 from redis.commands.core import Script
 
+from executor.application.records import Mark
 from executor.domain import limits
 from executor.domain.errors import Overloaded, Unreachable
 from executor.domain.events import Millis
@@ -22,6 +23,7 @@ T = TypeVar("T")
 
 # How long a message may take from the ledger to a claim before an empty queue proves it lost.
 _IN_TRANSIT_SECONDS = 5
+_PAGE = 200
 _CHUNK_BYTES = 256 * limits.KIB
 
 
@@ -116,6 +118,16 @@ class Connection:
         given = to_json({key: value for key, value in input.items() if value is not None})
         with self.redis():
             return self._scripts[name](args=(self._config, given))
+
+    def descending(self, zset: str, after: Mark | None = None) -> Iterator[Mark]:
+        """By score and not by rank, so that members which come or go meanwhile shift no other."""
+        while True:
+            with self.redis() as client:
+                page = client.zrevrangebyscore(zset, after[0] if after else "+inf", "-inf", 0, _PAGE, True)
+            yield from (marks := [(score, id) for id, score in page if after is None or (score, id) < after])
+            if len(page) < _PAGE or not marks:
+                return
+            after = marks[-1]
 
     def now(self) -> Millis:
         with self.redis() as client:

@@ -79,9 +79,12 @@ class Page:
         self.events += [event for event in events if event.type in self.types]
 
     def _miss(self, changes: int, at: int, plan_id: str | None = None) -> None:
-        since = time_of(self.position.entry) or None
-        data = {"changes": changes, "since": since, "until": at, "plan_id": plan_id}
         self.missed += changes
         self.events.append(
-            notice_view(f"missed-{self.position.number}", Event(EventType.EVENTS_MISSED, at, data))
+            missed(self.position.number, changes, time_of(self.position.entry) or None, at, plan_id)
         )
+
+
+def missed(after: int, changes: int, since: int | None, until: int, plan_id: str | None = None) -> EventView:
+    data = {"changes": changes, "since": since, "until": until, "plan_id": plan_id}
+    return notice_view(f"missed-{after}", Event(EventType.EVENTS_MISSED, until, data))

@@ -11,6 +11,7 @@ from executor.application.looking.views import EventView, moment
 from executor.application.looking.wait import ProvideWorker
 from executor.domain.errors import NotFound
 from executor.domain.events import Event, EventType
+from executor.domain.task import plan_id_of
 from executor.infrastructure.ledger.codec import EVENTS
 from executor.infrastructure.ledger.connection import Connection, time_of
 from executor.infrastructure.ledger.plans import RedisPlans
@@ -32,8 +33,17 @@ class RedisHistory:
 
     def of_plan(self, plan_id: str, until: str = "+") -> Iterator[EventView]:
         for entry in self.entries(stream_of(plan_id), until=until):
-            yield from self._plan_views(plan_id, entry)
+            yield from self.plan_views(plan_id, entry)
         self.require_kept(plan_id)
+
+    def of_task(self, task_id: str, last: int) -> list[EventView]:
+        """Those of its `last` changes."""
+        plan_id, key = plan_id_of(task_id), self._connection.key
+        with self._connection.redis() as client, client.pipeline(transaction=False) as pipe:
+            for id in dict.fromkeys((client.hget(key("task", task_id), "entries") or "").split()[-last:]):
+                pipe.xrange(key(stream_of(plan_id)), id, id)
+            entries = [entry for found in pipe.execute() for entry in found]
+        return [it for entry in entries for it in self.plan_views(plan_id, entry) if it.task_id == task_id]
 
     def require_kept(self, plan_id: str) -> None:
         """A history that is deleted while it is read would seem to end there."""
@@ -49,7 +59,7 @@ class RedisHistory:
             record = self._plans.get(plan_id)
             for entry in self.entries(stream_of(plan_id), seen):
                 seen = entry[0]
-                yield from self._plan_views(plan_id, entry)
+                yield from self.plan_views(plan_id, entry)
             if record.plan.status.ended:
                 return
             provide_worker(record)
@@ -57,7 +67,7 @@ class RedisHistory:
             for entry in self.entries(_PROGRESS, heard):
                 heard, fields = entry
                 if fields["plan"] == plan_id:
-                    yield from self._plan_views(plan_id, entry)
+                    yield from self.plan_views(plan_id, entry)
 
     def of_schedule(self, schedule_id: str, follow: bool) -> Iterator[EventView]:
         seen = "0"
@@ -95,7 +105,7 @@ class RedisHistory:
                 notice_view(fields["notice"], it, fields["trace"]) for it in EVENTS.decode(fields["events"])
             ]
         try:
-            return list(self._plan_views(fields["plan"], entry))
+            return list(self.plan_views(fields["plan"], entry))
         except NotFound:  # Heartbeats of a plan that is gone.
             return []
 
@@ -115,7 +125,7 @@ class RedisHistory:
             streams = {self._connection.key(stream): seen for stream, seen in after.items()}
             client.xread(streams, count=1, block=_BLOCK_MS)
 
-    def _plan_views(self, plan_id: str, entry: Entry) -> Iterator[EventView]:
+    def plan_views(self, plan_id: str, entry: Entry) -> Iterator[EventView]:
         trace_id = entry[1].get("trace") or self._trace_id(plan_id)
         # The feed's copy may have been written a millisecond later.
         recorded = time_of(entry[1].get("entry", entry[0]))

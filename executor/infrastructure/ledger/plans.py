@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import product, starmap
 from typing import Any
@@ -13,6 +13,7 @@ from executor.application.records import (
     Cause,
     Entry,
     Lane,
+    Mark,
     NoRoom,
     Outdated,
     Place,
@@ -102,9 +103,10 @@ class RedisPlans:
             found = client.xrevrange(self._key("plan", plan_id, "events"), count=1)
         return time_of(found[0][0]) if found else 0
 
-    def newest(self, limit: int | None) -> list[str]:
-        with self._connection.redis() as client:
-            return list(client.zrevrange(self._key("plans"), 0, -1 if limit is None else limit - 1))
+    def newest(self, name: str | None = None, after: Mark | None = None) -> Iterator[Mark]:
+        return self._connection.descending(
+            self._key("plans") if name is None else self._key("name", name), after
+        )
 
     def keyed(self, key: str) -> tuple[str, str] | None:
         with self._connection.redis() as client:

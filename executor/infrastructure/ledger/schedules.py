@@ -1,13 +1,15 @@
 """Schedules in the ledger."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from secrets import token_hex
 from typing import Any
 
 from pydantic_core import to_json
 
 from executor.application.measures import measures_of
+from executor.application.records import Mark
 from executor.application.schedules.describe import counts_of
 from executor.application.schedules.records import Found, Saving
 from executor.domain import limits
@@ -56,8 +58,14 @@ class RedisSchedules:
         with self._connection.redis() as client:
             return list(client.zrangebylex(self._key("schedules", "ids"), f"[{prefix}", f"({prefix}~", 0, 5))
 
-    def pages(self, labels: Mapping[str, str], due_by: Millis | None) -> Iterator[Found]:
-        return map(self.read, self._newest(labels) if due_by is None else self._soonest(due_by))
+    def pages(
+        self, labels: Mapping[str, str], due_by: Millis | None, after: Mark | None = None
+    ) -> Iterator[Found]:
+        for chunk in chunks(
+            self._newest(labels, after) if due_by is None else self._soonest(due_by, after), _PAGE
+        ):
+            marks = {mark[1]: mark for mark in chunk}
+            yield replace(self.read(list(marks)), marks=marks)
 
     def plan(self, schedule_id: str) -> dict[str, Any] | None:
         with self._connection.redis() as client:
@@ -105,26 +113,20 @@ class RedisSchedules:
             first = client.zrange(self._key("schedules", "firings"), 0, 0, withscores=True)
         return max(0.0, float(self._connection.now() - first[0][1]) / 1000) if first else 0
 
-    def _newest(self, labels: Mapping[str, str]) -> Iterator[list[str]]:
+    def _newest(self, labels: Mapping[str, str], after: Mark | None) -> Iterable[Mark]:
         """From the smallest of the labels' indexes."""
         rarest = min(labels.items(), key=lambda label: self.count(*label), default=(_ALL,))
-        top = "+inf"
-        while True:
-            with self._connection.redis() as client:
-                page = client.zrevrangebyscore(self._key("schedules", *rarest), top, "-inf", 0, _PAGE, True)
-            yield [id for id, _ in page]
-            if len(page) < _PAGE:
-                return
-            top = f"({page[-1][1]}"
+        return self._connection.descending(self._key("schedules", *rarest), after)
 
-    def _soonest(self, due_by: Millis) -> Iterator[list[str]]:
+    def _soonest(self, due_by: Millis, after: Mark | None) -> Iterable[Mark]:
         """The ids are read first, because each firing moves one."""
-        firings, ids = self._key("schedules", "firings"), dict[str, None]()
+        firings, times = self._key("schedules", "firings"), dict[str, float]()
         with self._connection.redis() as client:
+            passed = client.zcount(firings, "-inf", f"({after[0]}") if after else 0
             due = client.zcount(firings, "-inf", f"({due_by + 1}")
-            for start in range(0, due, 10_000):
-                ids |= dict.fromkeys(client.zrange(firings, start, min(start + 10_000, due) - 1))
-        return chunks(ids, _PAGE)
+            for start in range(passed, due, 10_000):
+                times |= client.zrange(firings, start, min(start + 10_000, due) - 1, withscores=True)
+        return [(time, id) for id, time in times.items() if after is None or (time, id) > after]
 
     def _found(self, script: str, /, **input: object) -> Found:
         now, watched_since, next_in, stored = self._connection.run(script, **input)
@@ -136,7 +138,8 @@ class RedisSchedules:
                 unreadable[id] = error
             except (ValueError, LookupError, TypeError):
                 unreadable[id] = ExecutorError(f"What is stored at {self._key('schedule', id)} is damaged.")
-        return Found(now, schedules, unreadable, *(None if it < 0 else it for it in (watched_since, next_in)))
+        watched_since, next_in = (None if it < 0 else it for it in (watched_since, next_in))
+        return Found(now, schedules, unreadable, watched_since, next_in)
 
     def _encode(self, saving: Saving) -> dict[str, Any]:
         schedule = saving.schedule

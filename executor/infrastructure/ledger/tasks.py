@@ -1,20 +1,23 @@
 """Tasks in the ledger."""
 
+import json
 import math
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import count
+from functools import lru_cache
 
 from executor.application.measures import Timed
 from executor.application.records import (
+    Brief,
     Claim,
     Commit,
     Gate,
     JournalEntry,
     LeaseLost,
+    Mark,
     Order,
     Outdated,
     Place,
@@ -23,7 +26,9 @@ from executor.application.records import (
     Unclaimed,
     Workspace,
 )
+from executor.domain.errors import NotFound
 from executor.domain.events import Event, Millis
+from executor.domain.states import TaskStatus
 from executor.domain.task import Task, plan_id_of
 from executor.infrastructure.celery.names import celery_id
 from executor.infrastructure.celery.results import encode_result, result_key
@@ -134,11 +139,19 @@ class RedisTasks:
                 task = repairable(TASK, state, plan_id_of(id), id)
                 yield TaskRecord(task, Place(place), why or "", holders.get(tenant), int(ticket or 0))
 
-    def blocked(self, plan_id: str) -> Iterator[TaskRecord]:
-        return self._listed(self._key("plan", plan_id, "blocked"))
+    def briefs(self, plan_id: str, positions: Iterable[int]) -> Iterator[Brief]:
+        for chunk in chunks(positions, 1000):
+            rows = json.loads(self._connection.run("read_briefs", id=plan_id, positions=chunk))
+            for position, (tenant, route, counters, place, cause) in zip(chunk, rows, strict=True):
+                if not counters:
+                    raise NotFound(f"There is no plan {plan_id}.")
+                yield Brief(position, tenant, route or "", *_standing(counters, place, cause))
 
-    def of_tenant(self, tenant: str) -> Iterator[TaskRecord]:
-        return self._listed(self._key("tenant", tenant))
+    def blocked(self, plan_id: str) -> Iterator[TaskRecord]:
+        return (record for _, record in self._listed(self._key("plan", plan_id, "blocked")))
+
+    def of_tenant(self, tenant: str, after: Mark | None = None) -> Iterator[tuple[Mark, TaskRecord]]:
+        return self._listed(self._key("tenant", tenant), after)
 
     def find(self, plan_id: str, tenants: Sequence[str]) -> dict[str, str]:
         found: dict[str, str] = {}
@@ -166,22 +179,35 @@ class RedisTasks:
         with self._connection.redis() as client:
             return [JOURNAL.decode(entry) for entry in client.lrange(self._key("journal", task_id), 0, -1)]
 
-    def dead(self, plan_id: str | None) -> Iterator[TaskRecord]:
+    def dead(self, plan_id: str | None, after: str = "") -> Iterator[TaskRecord]:
         # The ids sort as text, so those of one plan stand together.
-        after, before = (f"({plan_id}-", f"({plan_id}.") if plan_id else ("-", "+")
+        after, before = (max(after, f"{plan_id}-"), f"({plan_id}.") if plan_id else (after, "+")
         while True:
             with self._connection.redis() as client:
-                task_ids = client.zrangebylex(self._key("dead"), after, before, 0, 1000)
+                task_ids = client.zrangebylex(self._key("dead"), f"({after}", before, 0, 1000)
             if not task_ids:
                 return
             yield from self.read(task_ids)
-            after = f"({task_ids[-1]}"
+            after = task_ids[-1]
 
-    def _listed(self, zset: str, page: int = 50) -> Iterator[TaskRecord]:
-        """Highest score first."""
-        for start in count(0, page):
-            with self._connection.redis() as client:
-                task_ids = client.zrevrange(zset, start, start + page - 1)
-            yield from self.read(task_ids)
-            if len(task_ids) < page:
-                return
+    def _listed(self, zset: str, after: Mark | None = None) -> Iterator[tuple[Mark, TaskRecord]]:
+        for chunk in chunks(self._connection.descending(zset, after), 50):
+            marks = {mark[1]: mark for mark in chunk}
+            yield from ((marks[record.task.id], record) for record in self.read(marks))
+
+
+@lru_cache(maxsize=1024)
+def _standing(
+    counters: str, place: str, cause: str | None
+) -> tuple[TaskStatus, int, bool, Place, Sequence[str], tuple[str, str] | None]:
+    names = counters.split()
+    status, wave = names[0].split(":")
+    held = f"held:{wave}" in names
+    return (
+        TaskStatus(status),
+        int(wave),
+        held,
+        Place(place),
+        names,
+        tuple(json.loads(cause)) if cause else None,
+    )

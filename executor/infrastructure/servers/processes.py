@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import suppress
@@ -10,6 +11,7 @@ from pathlib import Path
 from secrets import token_hex
 from typing import IO
 
+from executor.domain.errors import BadInput
 from executor.infrastructure.servers.store import MEMORY_VARIABLE, Kind, Store
 from executor.settings import Settings
 
@@ -41,6 +43,13 @@ def local_worker_arguments(concurrency: int) -> list[str]:
     name = f"local-{token_hex(3)}@%h"
     quick_start = ["--without-mingle", "--without-gossip"]
     return ["worker", "--pool=threads", f"--concurrency={concurrency}", f"--hostname={name}", *quick_start]
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise BadInput(f"Nothing can listen on {host}:{port}: {error.strerror}") from None
 
 
 class Child:

@@ -13,6 +13,7 @@ from executor.settings import MEMORY_URL, Settings
 
 # Tells a child process where its parent's in-memory ledger is.
 MEMORY_VARIABLE = "_EXECUTOR_MEMORY_URL"
+SERVE_MODULES = ("fastapi", "uvicorn", "prometheus_client")
 
 
 class Kind(StrEnum):

@@ -1,0 +1,93 @@
+"""`client.tokens` and `client.audit`."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+from pydantic import ValidationError
+
+from executor.application.access.audit import AuditEntryView
+from executor.application.access.tokens import NewTokenView, TokenView, digest_of, new_secret
+from executor.application.access.verify import AuditView, verify
+from executor.application.looking.views import moment
+from executor.domain.access import Access
+from executor.domain.errors import BadInput
+from executor.domain.model import explain
+from executor.domain.values import check_count, parse_duration
+from executor.wiring.actor import Actor
+
+
+class Tokens:
+    def __init__(self, actor: Actor) -> None:
+        self._actor = actor
+
+    def create(
+        self,
+        name: str,
+        role: str,
+        *,
+        tenants: str | Iterable[str] | None = None,
+        queues: str | Iterable[str] | None = None,
+        account: str | None = None,
+        expires_in: float | str | None = None,
+    ) -> NewTokenView:
+        """Its `token` is shown this once. `tenants` are patterns such as `eu-*`."""
+        given = {"role": role, "tenants": _listed(tenants), "queues": _listed(queues), "account": account}
+        with self._actor.audit("token.create", name, **given, expires_in=expires_in):
+            access, seconds = _check({"name": name, **given}, expires_in)
+            system, secret = self._actor.system, new_secret()
+            now = system.connection.now()
+            token = TokenView(
+                **access.model_dump(),
+                created_at=moment(now),
+                created_by=self._actor.by,
+                expires_at=None if seconds is None else moment(now + round(seconds * 1000)),
+            )
+            system.tokens.create(digest_of(secret), token)
+        return NewTokenView(**dict(token), token=secret)
+
+    def revoke(self, name: str) -> TokenView:
+        """Its next request fails, and its sessions and streams end."""
+        with self._actor.audit("token.revoke", name):
+            return self._actor.system.tokens.revoke(name)
+
+    def list(self) -> list[TokenView]:
+        return self._actor.system.tokens.all()
+
+
+class Audit:
+    def __init__(self, actor: Actor) -> None:
+        self._actor = actor
+
+    def entries(self, *, limit: int = 100) -> list[AuditEntryView]:
+        """The latest, the oldest of them first."""
+        audit = self._actor.system.audit
+        audit.settle()
+        links = islice(audit.links(newest_first=True), check_count("limit", limit))
+        return [link.entry for link in links if link.entry][::-1]
+
+    def verify(self, *, against: str | None = None) -> AuditView:
+        """Check the whole chain, and that it still has the entry whose hash was kept as `against`."""
+        audit = self._actor.system.audit
+        audit.settle()
+        return verify(audit, None if against is None else against.strip().lower())
+
+
+def _listed(names: str | Iterable[str] | None) -> list[str] | None:
+    return None if names is None else [names] if isinstance(names, str) else list(names)
+
+
+def _check(given: dict[str, object], expires_in: object) -> tuple[Access, float | None]:
+    try:
+        access = Access.model_validate(given)
+        seconds = None if expires_in is None else parse_duration(expires_in)
+    except ValidationError as invalid:
+        flaws = (f"{path[0]}: {message}" if path else message for path, message in explain(invalid))
+        raise BadInput("; ".join(flaws)) from None
+    except ValueError as error:
+        raise BadInput(f"expires_in: {error}") from None
+    for name in ("tenants", "queues"):
+        if getattr(access, name) == ():
+            raise BadInput(f"The list of {name} is empty. For no limit, give none.")
+        if joined := [it for it in getattr(access, name) or () if "," in it]:
+            raise BadInput(f"{joined[0]!r} has a comma. Give each of the {name} by itself; `?` fits a comma.")
+    return access, seconds

@@ -1,0 +1,70 @@
+"""Reads a request's body, once its caller is known. Nothing here can read a file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from fastapi import Depends, HTTPException, Request
+from pydantic import ValidationError
+
+from executor.api.problems import BadRequest, Flaw
+from executor.application.checking.source import Source, format_path
+from executor.domain import limits
+from executor.domain.model import Model, explain
+from executor.infrastructure.files.document import parse_document
+from executor.infrastructure.files.scalars import Resolve, resolve_in_schedule
+from executor.infrastructure.files.text import Unreadable
+
+M = TypeVar("M", bound=Model)
+
+
+async def content_of(request: Request, limit: int) -> bytes:
+    too_large = HTTPException(413, f"The body is larger than the limit of {limit // limits.KIB:,} KiB.")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    content = bytearray()
+    async for part in request.stream():
+        content += part
+        if len(content) > limit:
+            raise too_large
+    return bytes(content)
+
+
+@dataclass(frozen=True)
+class _Body:
+    content: bytes
+    is_yaml: bool
+
+    def source(self, resolve: Resolve) -> Source:
+        """It means what the same text would mean in a file."""
+        name = Path("body.yaml" if self.is_yaml else "body.json")
+        try:
+            return parse_document(self.content.decode("utf-8-sig"), name, (), resolve, limits.BODY_VALUES)
+        except UnicodeDecodeError:
+            raise BadRequest([Flaw(path="", message="is not UTF-8 text")], 400) from None
+        except Unreadable as error:
+            flaw = Flaw(path="", message=error.problem.message, line=error.problem.line)
+            raise BadRequest([flaw], 400) from None
+
+    def data(self) -> object:
+        source = self.source(resolve_in_schedule) if self.content.strip() else Source({})
+        if source.problems:
+            raise BadRequest(Flaw(path=it.key, message=it.message, line=it.line) for it in source.problems)
+        return source.data
+
+    def read(self, model: type[M]) -> M:
+        try:
+            return model.model_validate(self.data())
+        except ValidationError as invalid:
+            flaws = (Flaw(path=format_path(path), message=message) for path, message in explain(invalid))
+            raise BadRequest(flaws) from None
+
+
+async def _body(request: Request) -> _Body:
+    return _Body(
+        await content_of(request, limits.BODY_BYTES), "yaml" in request.headers.get("content-type", "")
+    )
+
+
+# It comes after the caller among a route's parameters, which are resolved in order.
+Body = Annotated[_Body, Depends(_body)]

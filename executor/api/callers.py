@@ -1,0 +1,159 @@
+"""Who is calling, and whether their role allows it."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any
+
+from fastapi import Depends, HTTPException, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from executor.application.access.audit import Act, Door
+from executor.application.access.bounds import Bounds
+from executor.application.access.tokens import digest_of
+from executor.application.submit import Submitter
+from executor.application.tracing import valid_traceparent
+from executor.client import Client
+from executor.domain.access import Access, Role
+from executor.domain.errors import Denied
+from executor.infrastructure.celery.names import route_of
+from executor.wiring.actor import Actor
+from executor.wiring.system import LazySystem
+
+# A host is asked only as a request begins, so a stream ends after this long, and its reader comes back.
+_HOSTS_WORD_SECONDS = 300
+_OF_UP = Access(name="up", role=Role.ADMIN)
+
+
+@dataclass
+class Site:
+    """What the requests to one app share."""
+
+    lazy: LazySystem
+    flower_url: str | None
+    authenticate: Callable[..., Any] | None = None
+    stopping: Callable[[], bool] = lambda: False
+    # Of the token in the link that `executor up` prints.
+    own_digest: str | None = None
+    streams: int = 0
+
+    def access_of(self, digest: str) -> Access | None:
+        if digest == self.own_digest:
+            return _OF_UP
+        token = self.lazy.get().tokens.valid(digest)
+        return token.access if token else None
+
+
+def site_of(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site
+
+
+class Caller(Actor):
+    """Whoever makes one request. It has no `digest` if the host vouches for it."""
+
+    def __init__(self, request: Request, door: Door, access: Access, digest: str | None) -> None:
+        self._site, self._digest, self._since = site_of(request), digest, time.monotonic()
+        super().__init__(self._site.lazy, door)
+        self.access, self._traceparent = access, valid_traceparent(request.headers.get("traceparent"))
+        routes = None if access.queues is None else frozenset(map(self._route, access.queues))
+        self.bounds = Bounds(access.tenants, routes, access.account)
+        self.warnings: list[str] = []
+        self.on_record = False
+        request.state.caller = self
+
+    @property
+    def by(self) -> str:
+        if self.access is _OF_UP:
+            return super().by
+        return f"{'token' if self._digest else 'user'}:{self.access.name}"
+
+    @cached_property
+    def client(self) -> Client:
+        return _Client(self)
+
+    def is_still_let_in(self) -> bool:
+        if self._digest is None:
+            return time.monotonic() - self._since < _HOSTS_WORD_SECONDS
+        return self._site.access_of(self._digest) is not None
+
+    @contextmanager
+    def audit(self, action: str, target: object = None, /, **details: object) -> Iterator[Act]:
+        with super().audit(action, target, **details) as act:
+            self.on_record = True
+            yield act
+
+    def _submitter(self, name: str | None) -> Submitter:
+        return Submitter(self.by, self.access.account or self.access.name, self._traceparent)
+
+    def _tell(self, warning: str) -> None:
+        self.warnings.append(warning)
+
+    def _route(self, queue: str) -> str:
+        route = route_of(self.settings.namespace, queue)
+        return queue if route is None else route
+
+
+class _Client(Client):
+    def __init__(self, caller: Caller) -> None:
+        self._act_as(caller)
+
+
+def unknown_caller(why: str) -> HTTPException:
+    return HTTPException(401, why, {"WWW-Authenticate": "Bearer"})
+
+
+_bearer = HTTPBearer(auto_error=False, description="From `executor token create`.")
+
+
+def by_token(
+    request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
+) -> None:
+    if given is None:
+        raise unknown_caller("Send `Authorization: Bearer TOKEN`, with one from `executor token create`.")
+    if (access := site_of(request).access_of(digest := digest_of(given.credentials))) is None:
+        raise unknown_caller("The token is unknown, has expired, or has been revoked.")
+    Caller(request, Door.HTTP, access, digest)
+
+
+def by_host(authenticate: Callable[..., Any], door: Door) -> Callable[..., None]:
+    def identify(request: Request, access: Annotated[object, Depends(authenticate)]) -> None:
+        if access is None:
+            raise HTTPException(401, "Sign in first.")
+        if not isinstance(access, Access):
+            raise TypeError(f"`authenticate` must return an Access or None, not a {type(access).__name__}")
+        Caller(request, door, access, None)
+        # The host may know its users by a cookie, which a browser sends for any site's form.
+        require_same_origin(request)
+
+    return identify
+
+
+def require_same_origin(request: Request) -> None:
+    """Browsers send `Sec-Fetch-Site` only to HTTPS and to loopback, and `Origin` with every POST."""
+    headers = request.headers
+    if request.method in ("GET", "HEAD"):
+        return
+    if "sec-fetch-site" in headers:
+        same = headers["sec-fetch-site"] in ("same-origin", "none")
+    else:
+        same = "origin" not in headers or headers["origin"].partition("://")[2] == headers.get("host")
+    if not same:
+        raise Denied("This request comes from a page of another site.")
+
+
+def _having(role: Role) -> Any:
+    async def caller(request: Request) -> Caller:
+        it: Caller = request.state.caller
+        if not it.access.role.covers(role):
+            raise Denied(f"This takes the role {role}, and {it.access.name} has the role {it.access.role}.")
+        return it
+
+    return Depends(caller)
+
+
+Viewer = Annotated[Caller, _having(Role.VIEWER)]
+Operator = Annotated[Caller, _having(Role.OPERATOR)]
+Admin = Annotated[Caller, _having(Role.ADMIN)]

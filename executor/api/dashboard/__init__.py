@@ -1,0 +1,20 @@
+"""The dashboard: pages that are rendered here, and kept live by one small script."""
+
+from fastapi import Depends, FastAPI
+from fastapi.staticfiles import StaticFiles
+
+from executor.api.callers import Site, by_host
+from executor.api.dashboard import actions, dead_letters, plans, schedules, sessions, tasks
+from executor.api.dashboard.pages import error_page
+from executor.application.access.audit import Door
+
+__all__ = ["add_to", "error_page"]
+
+
+def add_to(app: FastAPI, site: Site) -> None:
+    guard = Depends(by_host(site.authenticate, Door.DASHBOARD) if site.authenticate else sessions.by_session)
+    for module in (plans, actions, tasks, schedules, dead_letters):
+        app.include_router(module.router, dependencies=[guard], include_in_schema=False)
+    if not site.authenticate:
+        app.include_router(sessions.router, include_in_schema=False)
+    app.mount("/static", StaticFiles(packages=[(__name__, "static")]))

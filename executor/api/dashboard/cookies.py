@@ -1,0 +1,45 @@
+"""The dashboard's cookies, and the check that a form comes from one of its own pages."""
+
+import hmac
+from typing import Annotated
+from urllib.parse import parse_qsl
+
+from fastapi import Depends, Request, Response
+
+from executor.api.bodies import content_of
+from executor.api.callers import require_same_origin
+from executor.application.access.tokens import digest_of
+from executor.domain import limits
+from executor.domain.errors import Denied
+
+SESSION, FORMS, NOTICE = "executor_session", "executor_forms", "executor_notice"
+_FORM_BYTES = 64 * limits.KIB
+
+
+def root_of(request: Request) -> str:
+    """Where the app is mounted."""
+    return str(request.scope.get("root_path", "")).rstrip("/")
+
+
+def set_cookie(
+    request: Request, response: Response, name: str, value: str, seconds: int | None = None
+) -> None:
+    path, secure = root_of(request) or "/", request.url.scheme == "https"
+    response.set_cookie(name, value, seconds, path=path, secure=secure, httponly=True, samesite="lax")
+
+
+def proof_of(request: Request, secret: str) -> str:
+    """What each form carries. Another site can read neither of the cookies that it is made from."""
+    return digest_of(f"form {secret} {request.cookies.get(SESSION, '')}")
+
+
+async def _form(request: Request) -> dict[str, str]:
+    require_same_origin(request)
+    form = dict(parse_qsl((await content_of(request, _FORM_BYTES)).decode(errors="replace"), True))
+    secret, given = request.cookies.get(FORMS), form.pop("csrf", "")
+    if not secret or not hmac.compare_digest(given.encode(), proof_of(request, secret).encode()):
+        raise Denied("This form has expired, or is not the dashboard's own. Load the page again.")
+    return form
+
+
+Form = Annotated[dict[str, str], Depends(_form)]

@@ -1,0 +1,36 @@
+"""Dead letters, by plan and cause."""
+
+from itertools import groupby
+
+from fastapi import APIRouter, Request, Response
+
+from executor.api.callers import Operator, Viewer
+from executor.api.dashboard.cookies import Form
+from executor.api.dashboard.pages import go, render
+from executor.api.dashboard.words import counted
+from executor.api.paging import page, place_of
+from executor.application.access import lists
+from executor.application.looking.views import DeadLetterView
+
+router = APIRouter(prefix="/dead-letters")
+
+
+@router.get("")
+def dead_letters(
+    caller: Viewer, request: Request, plan: str | None = None, cursor: str | None = None
+) -> Response:
+    found = page(lists.dead_letters(caller.scope, plan, None, place_of(cursor, str)), 100)
+
+    def cause(letter: DeadLetterView) -> tuple[str, str, str]:
+        return letter.plan_name, letter.plan_id, letter.code
+
+    groups = [list(letters) for _, letters in groupby(sorted(found.items, key=cause), cause)]
+    return render(request, "dead_letters", page=found, groups=groups, cursor=cursor, plan=plan)
+
+
+@router.post("/redrive")
+def redrive(caller: Operator, request: Request, form: Form) -> Response:
+    """By their ids, so that it touches just those that the page showed."""
+    request.state.back = "/dead-letters"
+    tasks = caller.client.redrive(*form.get("ids", "").split())
+    return go(request, "/dead-letters", f"Redriving {counted(len(tasks), 'tenant')}.", *caller.warnings)

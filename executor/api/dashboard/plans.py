@@ -1,0 +1,59 @@
+"""The list of plans, one plan, and the search."""
+
+from contextlib import suppress
+
+from fastapi import APIRouter, Request, Response
+
+from executor.api.callers import Viewer
+from executor.api.dashboard.actions import buttons_of
+from executor.api.dashboard.pages import go, is_refresh, render, url
+from executor.api.dashboard.tenant_map import TenantMap
+from executor.api.paging import MARK, page, place_of
+from executor.application.access import lists
+from executor.domain.errors import BadInput, NotFound
+from executor.domain.states import PlanStatus
+
+router = APIRouter()
+
+_FILTERS = {
+    "all": [],
+    "under way": [it for it in PlanStatus if not it.ended],
+    "failed": [PlanStatus.FAILED, PlanStatus.PARTIAL_FAILED],
+    "completed": [PlanStatus.COMPLETED],
+}
+
+
+@router.get("/")
+def plans(caller: Viewer, request: Request, show: str = "all", cursor: str | None = None) -> Response:
+    show = show if show in _FILTERS else "all"
+    found = page(lists.plans(caller.scope, None, _FILTERS[show], place_of(cursor, MARK)), 25)
+    return render(request, "plans", page=found, cursor=cursor, show=show, filters=list(_FILTERS))
+
+
+@router.get("/plans/{id}")
+def plan(caller: Viewer, request: Request, id: str, sheet: int = 0) -> Response:
+    scope = caller.scope
+    chosen = scope.select(id)
+    if chosen.plan_id != id:  # A name would come to mean a newer plan while the page is open.
+        return go(request, f"/plans/{chosen.plan_id}")
+    view, tenants = scope.describe(chosen), TenantMap.of(scope.ports, chosen, sheet)
+    groups = [] if is_refresh(request) else list(tenants.groups(url(request, "/tasks/")))
+    return render(request, "plan", plan=view, buttons=buttons_of(view), map=tenants, groups=groups)
+
+
+@router.get("/search")
+def search(caller: Viewer, request: Request, q: str = "") -> Response:
+    """A plan, a Task, a tenant or a schedule. A tenant comes before a plan's prefix."""
+    scope, text = caller.scope, q.strip()
+    if not text:
+        return go(request, "/")
+    if any(lists.tasks_of_tenant(scope, text)):
+        return go(request, "/tenant", id=text)
+    with suppress(BadInput):
+        chosen = scope.select(text)
+        return go(request, f"/tasks/{next(chosen.task_ids)}" if chosen.named else f"/plans/{chosen.plan_id}")
+    if caller.client.schedules.list(name=text, limit=2)[1:]:
+        return go(request, "/schedules", name=text)
+    with suppress(BadInput):
+        return go(request, f"/schedules/{caller.client.schedules.get(text).id}")
+    raise NotFound(f"No plan, Task, tenant or schedule has the name or id {text!r}.")

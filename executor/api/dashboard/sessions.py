@@ -1,0 +1,57 @@
+"""Signing in and out. A session stands for a token, and ends with it."""
+
+import re
+
+from fastapi import APIRouter, Request, Response
+
+from executor.api.callers import Caller, site_of, unknown_caller
+from executor.api.dashboard.cookies import SESSION, Form, set_cookie
+from executor.api.dashboard.pages import go, render
+from executor.application.access.audit import Door
+from executor.application.access.tokens import digest_of, new_secret
+
+router = APIRouter()
+
+_SESSION_SECONDS = 12 * 3600
+
+
+def by_session(request: Request) -> None:
+    site, session = site_of(request), request.cookies.get(SESSION)
+    digest = session and site.lazy.get().tokens.token_of(digest_of(session))
+    if not digest or (access := site.access_of(digest)) is None:
+        raise unknown_caller("Your session has ended, so nothing was done. Sign in again.")
+    Caller(request, Door.DASHBOARD, access, digest)
+
+
+@router.get("/sign-in")
+def sign_in_page(request: Request, token: str = "", next: str = "/") -> Response:
+    """Only the link of `executor up` signs in by itself: a URL is no place for a token that lasts."""
+    if token and digest_of(token) == site_of(request).own_digest:
+        return _begin(request, token, next)
+    stale = "That link has expired. Each `executor up` prints a new one."
+    return render(request, "sign_in", status=401 if token else 200, next=next, error=token and stale)
+
+
+@router.post("/sign-in")
+def sign_in(request: Request, form: Form) -> Response:
+    return _begin(request, form.get("token", "").strip(), form.get("next", "/"))
+
+
+@router.post("/sign-out")
+def sign_out(request: Request, form: Form) -> Response:
+    site_of(request).lazy.get().tokens.sign_out(digest_of(request.cookies.get(SESSION, "")))
+    response = go(request, "/sign-in", "You have signed out.")
+    set_cookie(request, response, SESSION, "", 0)
+    return response
+
+
+def _begin(request: Request, token: str, next: str) -> Response:
+    request.state.next = next = next if re.fullmatch(r"/(?![/\\])[!-~]*", next) else "/"
+    if (access := site_of(request).access_of(digest := digest_of(token))) is None:
+        raise unknown_caller("That token is unknown, has expired, or has been revoked.")
+    caller, session = Caller(request, Door.DASHBOARD, access, digest), new_secret()
+    with caller.audit("sign_in", address=request.client and request.client.host):
+        caller.system.tokens.sign_in(digest_of(session), digest, _SESSION_SECONDS)
+    response = go(request, next)
+    set_cookie(request, response, SESSION, session, _SESSION_SECONDS)
+    return response

@@ -1,0 +1,54 @@
+"""A plan's Tasks, one Task, and one tenant."""
+
+from contextlib import suppress
+
+from fastapi import APIRouter, Request, Response
+
+from executor.api.callers import Viewer
+from executor.api.dashboard.actions import buttons_of_task
+from executor.api.dashboard.pages import render
+from executor.api.dashboard.timeline import timeline
+from executor.api.paging import MARK, page, place_of
+from executor.application.access import lists
+from executor.application.control.actions import allowed_for_task
+from executor.domain import limits
+from executor.domain.errors import NotFound
+
+router = APIRouter()
+
+
+@router.get("/plans/{id}/tasks")
+def tasks(
+    caller: Viewer,
+    request: Request,
+    id: str,
+    status: str | None = None,
+    wave: str | None = None,
+    code: str | None = None,
+    stage: str | None = None,
+    cursor: str | None = None,
+) -> Response:
+    scope = caller.scope
+    chosen = scope.select(id, None, wave)
+    found = page(lists.tasks(scope, chosen, status, code, stage, place_of(cursor, int)), 100)
+    filters = {"status": status and status.upper(), "wave": wave, "code": code, "stage": stage}
+    return render(request, "tasks", plan=caller.client.status(id), page=found, cursor=cursor, filters=filters)
+
+
+@router.get("/tasks/{id}")
+def task(caller: Viewer, request: Request, id: str) -> Response:
+    view = lists.task(caller.scope, id)
+    rounds = timeline(caller.system.history.of_task(view.id, limits.PAGE))
+    buttons = buttons_of_task(view, allowed_for_task(caller.ports, view.id))
+    return render(request, "task", task=view, rounds=rounds, buttons=buttons)
+
+
+@router.get("/tenant")
+def tenant(caller: Viewer, request: Request, id: str, cursor: str | None = None) -> Response:
+    """The id is in the query: a browser would tidy `..` out of a path."""
+    scope = caller.scope
+    found = page(lists.tasks_of_tenant(scope, id, place_of(cursor, MARK)), 50)
+    view, holder = lists.tenant(scope, id, found.items), None
+    with suppress(NotFound):
+        holder = view.held_by and next(iter(caller.client.tasks(view.held_by, tenants=id)), None)
+    return render(request, "tenant", tenant=view, holder=holder, page=found, cursor=cursor)

@@ -1,0 +1,62 @@
+"""A plan's map: a cell for each tenant. A refresh sends only one letter for each."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Self
+
+from markupsafe import Markup, escape
+
+from executor.api.dashboard.words import kind, label
+from executor.application.control.selection import Selection
+from executor.application.looking.plans import shown_status
+from executor.application.ports import Ports
+from executor.application.records import Brief
+from executor.domain.plan import Plan
+from executor.domain.states import TaskStatus
+
+SHEET = 10_000
+_LETTERS = {status: chr(ord("a") + at) for at, status in enumerate(TaskStatus)}
+_LOOKS = {status: (kind(status), label(status)) for status in TaskStatus}
+
+
+@dataclass(frozen=True)
+class TenantMap:
+    plan: Plan
+    cells: list[tuple[Brief, TaskStatus]]
+    sheet: int
+    # The first and last tenant's number on each sheet.
+    sheets: list[tuple[int, int]]
+
+    @classmethod
+    def of(cls, ports: Ports, chosen: Selection, sheet: int) -> Self:
+        plan, total = ports.plans.get(chosen.plan_id).plan, len(chosen.positions)
+        sheets = [(start + 1, min(start + SHEET, total)) for start in range(0, total, SHEET)]
+        sheet = max(0, min(sheet, len(sheets) - 1))
+        briefs = ports.tasks.briefs(plan.id, chosen.positions[sheet * SHEET :][:SHEET])
+        return cls(
+            plan, [(it, shown_status(plan, it.status, it.wave, it.held)) for it in briefs], sheet, sheets
+        )
+
+    @property
+    def letters(self) -> str:
+        return "".join(_LETTERS[status] for _, status in self.cells)
+
+    @property
+    def legend(self) -> dict[str, tuple[str, str]]:
+        return {letter: _LOOKS[status] for status, letter in _LETTERS.items()}
+
+    @property
+    def size(self) -> str:
+        return "large" if len(self.cells) <= 500 else "medium" if len(self.cells) <= 2500 else "small"
+
+    def groups(self, tasks_url: str) -> Iterator[tuple[str | None, Markup]]:
+        """Each wave's name and cells. A template's loop would take several times as long."""
+        start = f'<a tabindex="-1" href="{escape(tasks_url)}{self.plan.id}-'
+        for wave, cells in groupby(self.cells, lambda cell: cell[0].wave):
+            links = (
+                f'{start}{it.position}" class="{kind}" title="{escape(it.tenant)}: {label}"></a>'
+                for it, status in cells
+                for kind, label in [_LOOKS[status]]
+            )
+            yield self.plan.waves[wave].name, Markup("".join(links))

@@ -1,0 +1,98 @@
+"""Turns a Task's events into rounds, each a run of stages with their attempts and errors."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from executor.api.dashboard.words import counted
+from executor.application.looking.views import EventView
+from executor.domain.events import EventType as E
+from executor.domain.values import format_duration
+
+_BEGINS = {E.STAGE_STARTED: "{}", E.PREFLIGHT_STARTED: "Preflight", E.UNDO_STARTED: "Undo {}"}
+_ENDS = {
+    E.STAGE_COMPLETED: "COMPLETED",
+    E.PREFLIGHT_PASSED: "COMPLETED",
+    E.UNDO_COMPLETED: "ROLLED_BACK",
+    E.STAGE_SKIPPED: "SKIPPED",
+    E.STAGE_INTERRUPTED: "INTERRUPTED",
+    E.STAGE_FAILED: "FAILED",
+    E.TASK_ROLLBACK_FAILED: "ROLLBACK_FAILED",
+}
+_MILESTONES = {
+    E.TASK_CREATED: ("Created", "CREATED"),
+    E.TASK_REQUEUED: ("Queued again", "PENDING"),
+    E.TASK_RETRY_STARTED: ("Retried", "PENDING"),
+    E.TASK_PAUSE_REQUESTED: ("Pause requested", "PAUSED"),
+    E.TASK_PAUSED: ("Paused", "PAUSED"),
+    E.TASK_RESUMED: ("Resumed", "RESUMING"),
+    E.TASK_CANCEL_REQUESTED: ("Cancel requested", "CANCELLED"),
+    E.TASK_CANCELLED: ("Cancelled", "CANCELLED"),
+    E.TASK_ROLLBACK_REQUESTED: ("Rollback requested", "ROLLING_BACK"),
+    E.TASK_ROLLBACK_STARTED: ("Rollback begun", "ROLLING_BACK"),
+    E.TASK_ROLLED_BACK: ("Rolled back", "ROLLED_BACK"),
+    E.TASK_ROLLBACK_FAILED: ("Rollback failed", "ROLLBACK_FAILED"),
+    E.TASK_COMPLETED: ("Completed", "COMPLETED"),
+    E.TASK_FAILED: ("Failed", "FAILED"),
+    E.TASK_DROPPED: ("Dealt with by hand", "CANCELLED"),
+}
+
+
+@dataclass(frozen=True)
+class Note:
+    at: datetime
+    code: str
+    text: str
+
+
+@dataclass
+class Row:
+    at: datetime
+    title: str
+    status: str
+    is_stage: bool = False
+    seconds: float | None = None
+    by: str | None = None
+    reason: str | None = None
+    notes: list[Note] = field(default_factory=list)
+
+
+@dataclass
+class Round:
+    title: str
+    rows: list[Row] = field(default_factory=list)
+
+
+def timeline(events: Iterable[EventView]) -> list[Round]:
+    rounds, runs, stage = [Round("First run")], 1, None
+    for event in events:
+        type, data, at = E(event.type), event.data, event.occurred_at
+        if type is E.TASK_RETRY_STARTED:
+            rounds.append(Round(f"Run {(runs := runs + 1)}"))
+        elif type is E.TASK_ROLLBACK_STARTED:
+            rounds.append(Round("Rollback"))
+        rows, note = rounds[-1].rows, _note(event)
+        if type in _BEGINS:
+            rows.append(stage := Row(at, _BEGINS[type].format(data["stage"]), "RUNNING", is_stage=True))
+        if stage and note:
+            stage.notes.append(note)
+        if stage and type in _ENDS:
+            stage.status, stage.seconds = _ENDS[type], (at - stage.at).total_seconds()
+            stage = None
+        if type in _MILESTONES:
+            rows.append(Row(at, *_MILESTONES[type], by=data.get("by"), reason=data.get("reason")))
+        # A failure of the Task repeats that of its stage, if it was in one.
+        if note and rows and not stage and not any(note in row.notes for row in rows[-2:]):
+            rows[-1].notes.append(note)
+    return rounds
+
+
+def _note(event: EventView) -> Note | None:
+    data, at = event.data, event.occurred_at
+    if failure := data.get("failure"):
+        tries = f" ({counted(failure['attempts'], 'attempt')})" * (failure["attempts"] > 1)
+        then = f". Next attempt after {format_duration(data['delay'])}." if "delay" in data else ""
+        return Note(at, failure["code"], f"{failure['message']}{tries}{then}")
+    if event.type == E.TASK_WORKER_LOST:
+        return Note(at, "WORKER_LOST", f"Stage {data['stage']} lost its worker, and was sent again.")
+    return Note(at, "NOT_UNDONE", data["effect"]) if event.type == E.EFFECT_LEFT else None

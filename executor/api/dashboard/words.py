@@ -1,0 +1,69 @@
+"""How the dashboard says and draws states, numbers and times."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+from markupsafe import Markup
+
+from executor.domain.values import as_text, format_duration
+
+# Each kind has a shape and a colour in style.css.
+_KINDS = {
+    "waiting": ("CREATED", "PENDING", "READY", "QUEUED", "closed"),
+    "running": ("VALIDATING", "RUNNING", "RESUMING", "RETRYING", "open", "baking"),
+    "paused": ("PAUSED", "awaits approval"),
+    "done": ("COMPLETED", "SUCCESS", "ACTIVE", "ended"),
+    "partial": ("PARTIAL_FAILED",),
+    "failed": ("FAILED", "VALIDATION_FAILED", "TIMEOUT"),
+    "cancelled": ("CANCELLED", "SKIPPED", "INTERRUPTED", "stopped"),
+    "undoing": ("ROLLING_BACK",),
+    "undone": ("ROLLED_BACK",),
+    "stuck": ("ROLLBACK_FAILED",),
+}
+_KIND_OF = {status: kind for kind, statuses in _KINDS.items() for status in statuses}
+_LABELS = {"PARTIAL_FAILED": "Partly failed"}
+
+
+def kind(status: str) -> str:
+    return _KIND_OF[status]
+
+
+def label(status: str) -> str:
+    return _LABELS.get(status) or status.replace("_", " ").capitalize()
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _time(at: datetime, text: str) -> Markup:
+    return Markup('<time datetime="{}" title="{}">{}</time>').format(
+        at.isoformat(), f"{at:%Y-%m-%d %H:%M:%S} UTC", text
+    )
+
+
+def _relative(at: datetime) -> Markup:
+    seconds = (at - datetime.now(UTC)).total_seconds()
+    units = {"day": 86_400, "hour": 3600, "minute": 60}
+    rough = next(
+        (counted(int(abs(seconds) // it), name) for name, it in units.items() if abs(seconds) >= it), None
+    )
+    if seconds > 1:
+        return _time(at, f"in {rough or 'under a minute'}")
+    return _time(at, f"{rough} ago" if rough else "just now")
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "kind": kind,
+    "label": label,
+    "counted": counted,
+    "number": "{:,}".format,
+    # Rounded down, so that 100% means all.
+    "percent": lambda share: "\N{EN DASH}" if share is None else f"{int(share * 1000) / 10:g}%",
+    "duration": lambda seconds: format_duration(seconds if seconds < 1 else round(seconds, 1)),
+    "relative": _relative,
+    "clock": lambda at: _time(at, f"{at:%H:%M:%S}"),
+    "moment": lambda at: _time(at, f"{at.day} {at:%b %Y, %H:%M:%S} UTC"),
+    "text": as_text,
+}

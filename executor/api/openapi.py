@@ -1,0 +1,63 @@
+"""The OpenAPI document. FastAPI knows neither the errors, nor the bodies that routes read themselves."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import BaseModel
+
+from executor.api.problems import MEDIA_TYPE, Problem
+from executor.domain.schedule.spec import IDENTITY, ScheduleSpec
+from executor.domain.schema import json_schema
+from executor.settings import Settings
+from executor.wiring.schema import Schema, plan_schema
+
+_ERRORS = {
+    "4XX": "400, 413, 422: bad input. 401, 403: no access. 404. 409: a conflict. 429: back-pressure.",
+    "503": "Redis cannot be reached.",
+}
+_models: dict[str, type[BaseModel]] = {}
+
+
+def takes(body: type[BaseModel] | str, *, required: bool = False) -> Schema:
+    """A route's `openapi_extra`. `body` is a model, or the name of one of the schemas that are made below."""
+    if not isinstance(body, str):
+        _models[body.__name__], body = body, body.__name__
+    content = {"application/json": {"schema": _reference(body)}}
+    return {"requestBody": {"required": required, "content": content}}
+
+
+def document(by_fastapi: Callable[[], Schema], settings: Settings) -> Schema:
+    whole = by_fastapi()
+    schemas = whole["components"]["schemas"]
+    own = {name: json_schema(model) for name, model in _models.items()} | _of_files(settings)
+    for name, schema in {**own, "Problem": Problem.model_json_schema(mode="serialization")}.items():
+        schemas |= _as_components(name, schema)
+    for name in ("HTTPValidationError", "ValidationError"):
+        schemas.pop(name, None)
+    for operation in (it for path in whole["paths"].values() for it in path.values()):
+        operation["responses"].pop("422", None)
+        for status, description in _ERRORS.items():
+            content = {MEDIA_TYPE: {"schema": _reference("Problem")}}
+            operation["responses"][status] = {"description": description, "content": content}
+    return whole
+
+
+def _of_files(settings: Settings) -> dict[str, Schema]:
+    plan, schedule, changes = plan_schema(settings), json_schema(ScheduleSpec), json_schema(ScheduleSpec)
+    del plan["$schema"], changes["required"]
+    plan["properties"]["tenants"]["anyOf"].remove({"type": "string"})
+    schedule["properties"] |= {"plan": _reference("Plan"), "enabled": {"type": "boolean"}}
+    kept = {key: it for key, it in changes["properties"].items() if key not in IDENTITY}
+    changes["properties"] = {**kept, "enabled": {"type": "boolean"}}
+    one_or_more = {"anyOf": [_reference("Schedule"), {"type": "array", "items": _reference("Schedule")}]}
+    return {"Plan": plan, "Schedule": schedule, "ScheduleChanges": changes, "Schedules": one_or_more}
+
+
+def _as_components(name: str, schema: Schema) -> dict[str, Any]:
+    moved = json.loads(json.dumps(schema).replace("#/$defs/", f"#/components/schemas/{name}."))
+    return {f"{name}.{part}": it for part, it in moved.pop("$defs", {}).items()} | {name: moved}
+
+
+def _reference(name: str) -> Schema:
+    return {"$ref": f"#/components/schemas/{name}"}

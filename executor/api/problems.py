@@ -1,0 +1,90 @@
+"""Errors as `application/problem+json` (RFC 9457)."""
+
+import logging
+from collections.abc import Iterable
+from http import HTTPStatus
+from typing import Self
+
+from fastapi import Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from executor.domain import errors
+
+log = logging.getLogger(__name__)
+MEDIA_TYPE = "application/problem+json"
+_FLAWS_SHOWN = 100
+# For a plan that can never fit. Clients that retry by themselves would otherwise do so at once.
+_NEVER_SECONDS = 3600
+_STATUSES = {errors.NotFound: 404, errors.BadInput: 422, errors.Denied: 403, errors.Refused: 409}
+
+
+class Flaw(BaseModel):
+    path: str = Field(description="Such as `stages[0].steps[1].url`; or a parameter's name.")
+    message: str
+    line: int | None = None
+
+
+class BadRequest(errors.BadInput):
+    def __init__(self, flaws: Iterable[Flaw], status: int = 422) -> None:
+        self.flaws, self.status = list(flaws), status
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    errors: list[Flaw] | None = None
+    code: str | None = Field(
+        default=None, description="Under back-pressure: QUOTA, SUBMITTER_QUOTA or MEMORY."
+    )
+    retry_after: int | None = Field(default=None, description="Seconds. Left out if waiting will not help.")
+    headers: dict[str, str] = Field(default_factory=dict, exclude=True)
+
+    @classmethod
+    def of(cls, error: Exception) -> Self:
+        match error:
+            case HTTPException():
+                return cls._with(error.status_code, str(error.detail), headers=dict(error.headers or {}))
+            case RequestValidationError():
+                return cls._listing(
+                    [Flaw(path=str(it["loc"][1]), message=it["msg"]) for it in error.errors()]
+                )
+            case BadRequest():
+                return cls._listing(error.flaws, error.status)
+            case errors.InvalidPlan() | errors.InvalidSchedule():
+                return cls._listing(
+                    [Flaw(path=it.key, message=it.message, line=it.line) for it in error.problems]
+                )
+            case errors.Overloaded(code=code, retry_after=wait):
+                headers = {"Retry-After": str(_NEVER_SECONDS if wait is None else wait)}
+                return cls._with(429, str(error), code=code, retry_after=wait, headers=headers)
+            case errors.Unreachable():
+                log.warning("%s", error)  # Its address is not the caller's business.
+                detail = "Redis cannot be reached. An action may have gone through, and is safe to repeat."
+                return cls._with(503, detail, retry_after=5, headers={"Retry-After": "5"})
+            case errors.ExecutorError():
+                status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
+                return cls._with(status, str(error))
+            case ClientDisconnect():
+                return cls._with(400, "The request was cut off.")
+        return cls._with(500, "Something went wrong in Executor. The server's log has the details.")
+
+    def response(self) -> Response:
+        return Response(self.model_dump_json(exclude_none=True), self.status, self.headers, MEDIA_TYPE)
+
+    @classmethod
+    def _listing(cls, flaws: list[Flaw], status: int = 422) -> Self:
+        first, more = flaws[0], f" (and {len(flaws) - 1:,} more)" * (len(flaws) > 1)
+        return cls._with(
+            status, f"{first.path or 'The body'}: {first.message}{more}", errors=flaws[:_FLAWS_SHOWN]
+        )
+
+    @classmethod
+    def _with(cls, status: int, detail: str, **more: object) -> Self:
+        return cls.model_validate(
+            {"title": HTTPStatus(status).phrase, "status": status, "detail": detail, **more}
+        )

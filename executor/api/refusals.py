@@ -1,0 +1,54 @@
+"""Puts in the audit log the requests that were turned away before they came to act."""
+
+import logging
+import threading
+import time
+from collections import Counter
+
+from fastapi import Request
+
+from executor.api.problems import Problem
+from executor.application.access.audit import Act, Door, Outcome
+from executor.domain.errors import ExecutorError
+from executor.wiring.system import LazySystem
+
+log = logging.getLogger(__name__)
+_ANONYMOUS = "anonymous"
+# In an hour, so that nobody can fill Redis with them. The next one on record counts those that are not.
+_OF_STRANGERS, _OF_EACH_CALLER = 100, 1000
+
+
+class Refusals:
+    def __init__(self, lazy: LazySystem) -> None:
+        self._lazy, self._lock = lazy, threading.Lock()
+        self._hour, self._recorded, self._unrecorded = 0, Counter[str](), Counter[str]()
+
+    def record(self, request: Request, problem: Problem, door: Door) -> None:
+        caller, route = getattr(request.state, "caller", None), request.scope.get("route")
+        denied, looks = problem.status in (401, 403), request.method in ("GET", "HEAD")
+        if route is None or (caller and caller.on_record) or not 400 <= problem.status < 500:
+            return
+        # A browser that has not signed in is only sent to do so.
+        if looks and (not denied or (door is Door.DASHBOARD and not caller)):
+            return
+        by = caller.by if caller else _ANONYMOUS
+        if problem.status == 405 or (unrecorded := self._admit(by)) is None:
+            return
+        details = {"address": request.client and request.client.host, "unrecorded_before": unrecorded or None}
+        outcome = Outcome.DENIED if denied else Outcome.INVALID
+        act = Act(by, door, route.name, request.path_params.get("id"), details, outcome, problem.detail)
+        try:
+            self._lazy.get().audit.append(act)
+        except ExecutorError as error:
+            log.warning("A refusal is not on record: %s", error)
+
+    def _admit(self, by: str) -> int | None:
+        """None past the limit; else how many have gone unrecorded since the last."""
+        with self._lock:
+            if (hour := int(time.monotonic() // 3600)) != self._hour:
+                self._hour, self._recorded = hour, Counter()
+            self._recorded[by] += 1
+            if self._recorded[by] <= (_OF_STRANGERS if by == _ANONYMOUS else _OF_EACH_CALLER):
+                return self._unrecorded.pop(by, 0)
+            self._unrecorded[by] += 1
+            return None

@@ -1,0 +1,63 @@
+"""Tokens and the audit log."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Response
+from pydantic import Field
+
+from executor.api.bodies import Body
+from executor.api.callers import Admin, Viewer
+from executor.api.openapi import takes
+from executor.api.paging import Cursor, Limit, Page, page, place_of
+from executor.application.access.audit import AuditEntryView
+from executor.application.access.tokens import NewTokenView, TokenView
+from executor.application.access.verify import AuditView
+from executor.domain.access import Access
+from executor.domain.values import PositiveDuration
+
+router = APIRouter(tags=["Access"])
+
+_ENTRY_ID = Annotated[str, Field(pattern=r"^[1-9][0-9]{0,14}-[0-9]{1,15}$")]
+
+
+class NewToken(Access):
+    expires_in: PositiveDuration | None = None
+
+
+@router.get("/me")
+def me(caller: Viewer) -> Access:
+    """The caller's name, role and limits."""
+    return caller.access
+
+
+@router.post("/tokens", status_code=201, name="token.create", openapi_extra=takes(NewToken, required=True))
+def create_token(caller: Admin, body: Body, response: Response) -> NewTokenView:
+    """Its `token` is shown this once."""
+    response.headers["Cache-Control"] = "no-store"
+    return caller.client.tokens.create(**body.read(NewToken).model_dump())
+
+
+@router.get("/tokens")
+def tokens(caller: Admin, limit: Limit = 100, cursor: Cursor = None) -> Page[TokenView]:
+    after = place_of(cursor, str) or ""
+    return page(((it.name, it) for it in caller.client.tokens.list() if it.name > after), limit)
+
+
+@router.delete("/tokens/{id:path}", name="token.revoke")
+def revoke_token(caller: Admin, id: str) -> TokenView:
+    """By its name."""
+    return caller.client.tokens.revoke(id)
+
+
+@router.get("/audit")
+def audit(caller: Admin, limit: Limit = 100, cursor: Cursor = None) -> Page[AuditEntryView]:
+    """The newest first."""
+    caller.system.audit.settle()
+    links = caller.system.audit.links(newest_first=True, after=place_of(cursor, _ENTRY_ID))
+    return page(((link.id, link.entry) for link in links if link.entry), limit)
+
+
+@router.get("/audit/verify", name="audit.verify")
+def verify(caller: Admin, against: str | None = None) -> AuditView:
+    """Check the whole chain, and that it still has the entry whose hash was kept as `against`."""
+    return caller.client.audit.verify(against=against)

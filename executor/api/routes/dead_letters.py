@@ -1,0 +1,83 @@
+"""Dead letters: the Tasks that failed, and wait for a person."""
+
+from typing import Annotated
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from executor.api.bodies import Body
+from executor.api.callers import Operator, Viewer
+from executor.api.openapi import takes
+from executor.api.paging import Cursor, Limit, Page, page, place_of
+from executor.api.routes.control import Asking
+from executor.application.access import lists
+from executor.application.looking.views import DeadLetterView, TaskView
+from executor.domain.errors import NotFound
+from executor.domain.values import Text
+
+router = APIRouter(prefix="/dead-letters", tags=["Dead letters"])
+
+
+class Redrive(Asking):
+    from_start: bool = False
+    force: bool = False
+
+
+class Letters(Asking):
+    """Those that meet all that is given. One of the three must be."""
+
+    ids: Annotated[list[Text], Field(min_length=1, default_factory=list)]
+    plan: Text | None = None
+    code: Text | None = None
+
+
+class RedriveLetters(Letters, Redrive):
+    pass
+
+
+class TasksAnswer(Page[TaskView]):
+    warnings: list[str]
+
+
+@router.get("")
+def dead_letters(
+    caller: Viewer,
+    plan: str | None = None,
+    code: str | None = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Page[DeadLetterView]:
+    return page(lists.dead_letters(caller.scope, plan, code, place_of(cursor, str)), limit)
+
+
+@router.get("/{id}")
+def dead_letter(caller: Viewer, id: str) -> DeadLetterView:
+    for letter in caller.client.dead_letters(id):
+        return letter
+    raise NotFound(f"There is no dead letter {id!r}.")
+
+
+@router.post("/redrive", openapi_extra=takes(RedriveLetters, required=True))
+def redrive(caller: Operator, body: Body) -> TasksAnswer:
+    """Retry them: from the checkpoint, or on with the undo if that is what failed."""
+    terms = body.read(RedriveLetters).model_dump()
+    return TasksAnswer(items=caller.client.redrive(*terms.pop("ids"), **terms), warnings=caller.warnings)
+
+
+@router.post("/drop", openapi_extra=takes(Letters, required=True))
+def drop(caller: Operator, body: Body) -> TasksAnswer:
+    """Record that they were dealt with by hand."""
+    terms = body.read(Letters).model_dump()
+    return TasksAnswer(items=caller.client.drop(*terms.pop("ids"), **terms), warnings=caller.warnings)
+
+
+@router.post("/{id}/redrive", name="redrive", operation_id="redrive_one", openapi_extra=takes(Redrive))
+def redrive_one(caller: Operator, id: str, body: Body) -> TaskView:
+    caller.client.redrive(id, **body.read(Redrive).model_dump())
+    return lists.task(caller.scope, id)
+
+
+@router.post("/{id}/drop", name="drop", operation_id="drop_one", openapi_extra=takes(Asking))
+def drop_one(caller: Operator, id: str, body: Body) -> TaskView:
+    caller.client.drop(id, reason=body.read(Asking).reason)
+    return lists.task(caller.scope, id)

@@ -1,0 +1,100 @@
+"""Events, as pages or as a stream."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Query, Request, Response
+
+from executor.api.callers import Viewer, site_of
+from executor.api.paging import Cursor, Limit, Page, page, place_of
+from executor.api.streams import Reader, stream
+from executor.application.access import lists
+from executor.application.looking.views import EventView
+from executor.domain import limits
+from executor.domain.errors import BadInput
+from executor.domain.events import EventType
+from executor.domain.subscription import check_pattern, types_matching
+from executor.infrastructure.ledger.tail import Place
+
+router = APIRouter(tags=["Events"])
+
+Types = Annotated[list[str] | None, Query(description="Names, or patterns such as `Task*`.")]
+Follow = Annotated[bool, Query(description="The same as `Accept: text/event-stream`.")]
+LastEventId = Annotated[str | None, Header(alias="Last-Event-ID")]
+
+_EITHER: dict[str, Any] = {
+    "response_model": Page[EventView],
+    "responses": {200: {"content": {"text/event-stream": {}}}, 204: {"description": "The stream has ended."}},
+}
+
+
+@router.get("/plans/{id}/events", **_EITHER)
+def plan_events(
+    caller: Viewer,
+    request: Request,
+    id: str,
+    type: Types = None,
+    follow: Follow = False,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+    last_event_id: LastEventId = None,
+) -> Page[EventView] | Response:
+    """A plan's history. As a stream, it lasts until the plan ends."""
+    plan_id, system = caller.scope.select(id).plan_id, caller.system
+    reader = Reader(
+        caller,
+        _place(last_event_id, cursor) or Place(),
+        partial(system.tail.of_plan, plan_id),
+        _of_types(type),
+        lambda: system.plans.get(plan_id).plan.status.ended,
+    )
+    return stream(site_of(request), reader) if _streams(request, follow) else page(reader.events(), limit)
+
+
+@router.get("/events", **_EITHER)
+def events(
+    caller: Viewer,
+    request: Request,
+    type: Types = None,
+    schedule: Annotated[str | None, Query(description="Only those of the schedule with this id.")] = None,
+    follow: Follow = False,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+    last_event_id: LastEventId = None,
+) -> Page[EventView] | Response:
+    """Of all plans and schedules. Pages begin with the oldest on the feed, and a stream with the next."""
+    tail, of_types, streams = caller.system.tail, _of_types(type), _streams(request, follow)
+
+    def wanted(event: EventView) -> bool:
+        return of_types(event) and (
+            schedule in (None, event.schedule_id) or event.type == EventType.EVENTS_MISSED
+        )
+
+    place = _place(last_event_id, cursor) or (tail.end_of_feed() if streams else Place())
+    reader = Reader(caller, place, tail.of_all, wanted)
+    return stream(site_of(request), reader) if streams else page(reader.events(), limit)
+
+
+@router.get("/tasks/{id}/events")
+def task_events(caller: Viewer, id: str) -> Page[EventView]:
+    """Those of its latest thousand changes, on one page."""
+    return Page(items=caller.system.history.of_task(lists.task(caller.scope, id).id, limits.PAGE))
+
+
+def _streams(request: Request, follow: bool) -> bool:
+    return follow or "text/event-stream" in request.headers.get("accept", "")
+
+
+def _place(last_event_id: str | None, cursor: str | None) -> Place | None:
+    """A browser that comes back sends the header, and the URL as it first was."""
+    place: Place | None = place_of(last_event_id, Place, "Last-Event-ID") or place_of(cursor, Place)
+    return place
+
+
+def _of_types(patterns: list[str] | None) -> Callable[[EventView], bool]:
+    try:
+        types = types_matching([check_pattern(it) for it in patterns or ()]) | {EventType.EVENTS_MISSED}
+    except ValueError as error:
+        raise BadInput(f"type: {error}") from None
+    return lambda event: event.type in types

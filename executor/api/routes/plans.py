@@ -1,0 +1,108 @@
+"""Submits plans, and shows them, their Tasks and their tenants."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Request, Response
+
+from executor.api.bodies import Body
+from executor.api.callers import Caller, Operator, Viewer
+from executor.api.openapi import takes
+from executor.api.paging import MARK, Cursor, Limit, Page, page, place_of
+from executor.application.access import lists
+from executor.application.checking.plan import CheckedPlan
+from executor.application.looking.validation import describe_checked
+from executor.application.looking.views import PlanView, TaskView, TenantView, ValidationView
+from executor.domain.errors import BadInput
+from executor.infrastructure.files.scalars import resolve_in_plan
+from executor.wiring.checking import check
+
+router = APIRouter(tags=["Plans"])
+
+Repeatable = Annotated[list[str] | None, Query()]
+_OWN_KEYS = ("schedule:", "celery:")
+
+
+class PlanAnswer(PlanView):
+    # Such as the Tasks that an action left out.
+    warnings: list[str]
+
+
+class TenantPage(TenantView):
+    next: str | None
+
+
+@router.post("/plans", status_code=201, openapi_extra=takes("Plan", required=True))
+def submit(
+    caller: Operator,
+    body: Body,
+    request: Request,
+    response: Response,
+    key: Annotated[str | None, Header(alias="Idempotency-Key")] = None,
+    hold: bool = False,
+) -> PlanAnswer:
+    """Enqueue a plan, in JSON or YAML. The same key gives the same plan. `hold` stops at READY."""
+    if key and key.startswith(_OWN_KEYS):
+        raise BadInput(f"Keys that begin with {' or '.join(_OWN_KEYS)} are Executor's own.")
+    checked = _check(caller, body)
+    plan = caller.client.status(caller.submit(checked, key, None, hold=hold))
+    response.headers["Location"] = f"{request.url.path}/{plan.id}"
+    return PlanAnswer(**dict(plan), warnings=checked.warnings)
+
+
+@router.post("/plans/validate", openapi_extra=takes("Plan", required=True))
+def validate(caller: Operator, body: Body) -> ValidationView:
+    """Check a plan, and store nothing."""
+    checked = _check(caller, body)
+    caller.bounds.require_plan(checked)
+    return describe_checked(checked)
+
+
+@router.get("/plans")
+def plans(
+    caller: Viewer,
+    name: str | None = None,
+    status: Repeatable = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Page[PlanView]:
+    """The newest first."""
+    return page(lists.plans(caller.scope, name, status or (), place_of(cursor, MARK)), limit)
+
+
+@router.get("/plans/{id}")
+def plan(caller: Viewer, id: str) -> PlanView:
+    """By its id, or its name (the newest)."""
+    return caller.client.status(id)
+
+
+@router.get("/plans/{id}/tasks")
+def tasks(
+    caller: Viewer,
+    id: str,
+    status: str | None = None,
+    tenant: Repeatable = None,
+    wave: str | None = None,
+    code: str | None = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Page[TaskView]:
+    """By wave, and in the order of the plan's tenants. `code` is that of a failure."""
+    chosen = caller.scope.select(id, tenant, wave)
+    return page(lists.tasks(caller.scope, chosen, status, code, after=place_of(cursor, int)), limit)
+
+
+@router.get("/tasks/{id}")
+def task(caller: Viewer, id: str) -> TaskView:
+    """By its id, or by a Celery id of it."""
+    return lists.task(caller.scope, id)
+
+
+@router.get("/tenants/{id:path}")
+def tenant(caller: Viewer, id: str, limit: Limit = 100, cursor: Cursor = None) -> TenantPage:
+    """Who holds it, and its Task in each plan, the newest first."""
+    found = page(lists.tasks_of_tenant(caller.scope, id, place_of(cursor, MARK)), limit)
+    return TenantPage(**dict(lists.tenant(caller.scope, id, found.items)), next=found.next)
+
+
+def _check(caller: Caller, body: Body) -> CheckedPlan:
+    return check(body.source(resolve_in_plan), {}, caller.settings, caller.lazy.fleet)

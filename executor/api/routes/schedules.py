@@ -1,0 +1,159 @@
+"""Schedules, their executions and their statistics."""
+
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from executor.api.bodies import Body
+from executor.api.callers import Admin, Caller, Operator, Viewer
+from executor.api.openapi import takes
+from executor.api.paging import MARK, Cursor, Limit, Page, page, place_of
+from executor.api.problems import BadRequest, Flaw
+from executor.api.routes.control import Asking
+from executor.application.schedules import select
+from executor.application.schedules.describe import describe_schedules
+from executor.application.schedules.views import ExecutionView, ScheduleStatsView, ScheduleView
+from executor.domain.model import Model
+from executor.domain.values import Duration, Name
+from executor.infrastructure.files.scalars import resolve_in_schedule
+from executor.infrastructure.files.schedule import split_batch
+
+router = APIRouter(prefix="/schedules", tags=["Schedules"])
+
+CHANGES = ("pause", "resume", "complete", "cancel")
+
+
+class Entity(Asking):
+    """Its schedules in every account that the caller has, or in `account`."""
+
+    source_module: Name
+    source_entity_id: Name
+    account: Name | None = None
+
+
+def schedule_page(
+    caller: Caller, labels: dict[str, str | None], within: float | None, limit: int, cursor: str | None
+) -> Page[ScheduleView]:
+    ports = caller.ports
+    due_by = None if within is None else ports.plans.now() + round(within * 1000)
+    found = page(select.marked(ports, labels, due_by, place_of(cursor, MARK)), limit)
+    return Page(items=describe_schedules(ports, found.items), next=found.next)
+
+
+@router.post("", status_code=201, name="schedule.add", openapi_extra=takes("Schedules", required=True))
+def add(
+    caller: Operator, body: Body, request: Request, response: Response
+) -> ScheduleView | Page[ScheduleView]:
+    """Create a schedule, or update the one with its identity. A list is stored only if all of it is valid."""
+    sources, is_batch = split_batch(body.source(resolve_in_schedule))
+    added = describe_schedules(caller.ports, caller.put_schedules(sources))
+    if is_batch:
+        return Page[ScheduleView](items=added)
+    response.headers["Location"] = f"{request.url.path}/{added[0].id}"
+    return added[0]
+
+
+@router.get("")
+def schedules(
+    caller: Viewer,
+    status: str | None = None,
+    tag: str | None = None,
+    name: str | None = None,
+    account: str | None = None,
+    source_module: str | None = None,
+    source_entity_id: str | None = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Page[ScheduleView]:
+    """The newest first."""
+    labels = {"status": status, "tag": tag, "name": name, "account": account}
+    source = {"source_module": source_module, "source_entity_id": source_entity_id}
+    return schedule_page(caller, labels | source, None, limit, cursor)
+
+
+@router.get("/due", name="schedule.due")
+def due(
+    caller: Viewer,
+    within: Annotated[Duration, Query(description="Seconds, or such as `30m`.")] = 0,
+    account: str | None = None,
+    source_module: str | None = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Page[ScheduleView]:
+    """Those that are due in that time, or overdue. The soonest first."""
+    return schedule_page(caller, {"account": account, "source_module": source_module}, within, limit, cursor)
+
+
+@router.get("/stats", name="schedule.stats")
+def stats(caller: Viewer, account: str | None = None, source_module: str | None = None) -> ScheduleStatsView:
+    """Of one account or one module; or of all, with each account's and each module's."""
+    return caller.client.schedules.stats(account=account, source_module=source_module)
+
+
+@router.post("/stats/recalculate", name="schedule.recalculate")
+def recalculate(caller: Admin) -> ScheduleStatsView:
+    return caller.client.schedules.stats(recalculate=True)
+
+
+@router.get("/next", name="schedule.next")
+def next_firings(
+    caller: Viewer, cron: str, timezone: str = "UTC", after: str | None = None, count: Limit = 5
+) -> Page[datetime]:
+    """An expression's next firings."""
+    return Page(items=caller.client.schedules.next(cron, timezone=timezone, after=after, count=count))
+
+
+@router.get("/{id}")
+def schedule(caller: Viewer, id: str) -> ScheduleView:
+    """By its id, or a name that only one has."""
+    return caller.client.schedules.get(id)
+
+
+@router.patch("/{id}", name="schedule.update", openapi_extra=takes("ScheduleChanges", required=True))
+def update(caller: Operator, id: str, body: Body) -> ScheduleView:
+    """Change any keys but its identity and its plan. Null puts one back to its default."""
+    if not isinstance(changes := body.data(), dict):
+        raise BadRequest([Flaw(path="", message="must be a map of keys and values")])
+    return caller.client.schedules.update(id, **changes)
+
+
+@router.delete("/{id}", name="schedule.delete")
+def delete(caller: Operator, id: str, reason: str | None = None) -> ScheduleView:
+    """With its history. Returns it as it last stood."""
+    return caller.client.schedules.delete(id, reason=reason)
+
+
+@router.post("/{id}/trigger", name="schedule.trigger")
+def trigger(caller: Operator, id: str, body: Body) -> ExecutionView:
+    """Fire it now, even if it is paused. Each request fires it; `overlap` applies."""
+    body.read(Model)
+    return caller.client.schedules.trigger(id)
+
+
+@router.get("/{id}/executions", name="schedule.executions")
+def executions(caller: Viewer, id: str, limit: Limit = 100, cursor: Cursor = None) -> Page[ExecutionView]:
+    """The newest first."""
+    found = caller.client.schedules.history(id, limit=limit + 1, before=place_of(cursor, str))
+    return page(((it.id, it) for it in found), limit)
+
+
+def _add(change: str) -> None:
+    def of_one(caller: Operator, id: str, body: Body) -> ScheduleView:
+        changed: ScheduleView = getattr(caller.client.schedules, change)(id, reason=body.read(Asking).reason)
+        return changed
+
+    def of_entity(caller: Operator, body: Body) -> Page[ScheduleView]:
+        """For all of one entity's schedules that allow it."""
+        it = body.read(Entity)
+        chosen = caller.client.schedules.of_source(it.source_module, it.source_entity_id, account=it.account)
+        return Page(items=getattr(chosen, change)(reason=it.reason))
+
+    name, extra = f"schedule.{change}", takes(Entity, required=True)
+    router.post(f"/{change}", name=name, operation_id=f"schedules_{change}", openapi_extra=extra)(of_entity)
+    if change in CHANGES:
+        router.post(f"/{{id}}/{change}", name=name, openapi_extra=takes(Asking))(of_one)
+
+
+for _change in (*CHANGES, "delete"):
+    _add(_change)

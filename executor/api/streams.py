@@ -1,0 +1,88 @@
+"""Events as server-sent events. A stream holds a thread only while it reads."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from fastapi import HTTPException, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+
+from executor.api.callers import Caller, Site
+from executor.api.paging import cursor_of
+from executor.application.looking.views import EventView
+from executor.domain import limits
+from executor.domain.errors import NotFound, Unreachable
+from executor.infrastructure.ledger.tail import Place, Placed
+
+_BATCH = 500
+_POLL_SECONDS = 0.25
+_KEEP_ALIVE_SECONDS = 15
+
+
+@dataclass
+class Reader:
+    caller: Caller
+    place: Place
+    read: Callable[[Place], Placed]
+    wanted: Callable[[EventView], bool]
+    has_ended: Callable[[], bool] = lambda: False
+
+    def events(self, most: int | None = None) -> Iterator[tuple[Place, EventView]]:
+        """Of the next `most`, those that are wanted and that the caller may see."""
+        scope = self.caller.scope
+        for place, event in islice(self.read(self.place), most):
+            self.place = place
+            if self.wanted(event) and (shown := scope.sift(event)):
+                yield self.place, shown
+
+
+def stream(site: Site, reader: Reader) -> Response:
+    # This tells a browser's EventSource not to come back.
+    if reader.has_ended() and not any(reader.read(reader.place)):
+        return Response(status_code=204)
+    if site.streams >= limits.STREAMS:
+        raise HTTPException(429, f"This server has {limits.STREAMS} streams open.", {"Retry-After": "5"})
+    headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+    return StreamingResponse(_messages(site, reader), headers=headers, media_type="text/event-stream")
+
+
+async def _messages(site: Site, reader: Reader) -> AsyncIterator[str]:
+    site.streams += 1
+    try:
+        # A reader that is cut off before any event still knows where it began.
+        yield ": open\n\n" if reader.place == Place() else _id(reader.place) + "\n"
+        spoke = time.monotonic()
+        while not site.stopping() and (text := await run_in_threadpool(_batch, reader)) is not None:
+            if text or time.monotonic() - spoke > _KEEP_ALIVE_SECONDS:
+                yield text or ": waiting\n\n"
+                spoke = time.monotonic()
+            await asyncio.sleep(0 if text else _POLL_SECONDS)
+    finally:
+        site.streams -= 1
+
+
+def _batch(reader: Reader) -> str | None:
+    """None at the stream's end."""
+    sent = before = reader.place
+    parts = []
+    try:
+        if not reader.caller.is_still_let_in():
+            return None
+        ended = reader.has_ended()
+        for sent, event in reader.events(_BATCH):
+            parts.append(f"{_id(sent)}data: {event.model_dump_json()}\n\n")
+    except Unreachable:
+        reader.place = before
+        return ""
+    except NotFound:  # The plan has been archived.
+        return None
+    if reader.place != sent:
+        parts.append(_id(reader.place) + "\n")
+    return None if ended and not parts else "".join(parts)
+
+
+def _id(place: Place) -> str:
+    return f"id: {cursor_of(place)}\n"

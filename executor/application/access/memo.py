@@ -1,0 +1,25 @@
+"""Remembers what took a reading of a whole plan to find out, and never changes."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+_KEPT = 10_000
+
+
+class Memo:
+    def __init__(self) -> None:
+        self._known, self._lock = OrderedDict[Hashable, Any](), threading.Lock()
+
+    def get(self, key: Hashable, find: Callable[[], T]) -> T:
+        with self._lock:
+            known = self._known.get(key, self)
+        found: T = find() if known is self else known
+        with self._lock:
+            self._known[key] = found
+            self._known.move_to_end(key)
+            if len(self._known) > _KEPT:
+                self._known.popitem(last=False)
+        return found

@@ -1,0 +1,160 @@
+"""Finds plans, Tasks and events for one caller. What lies outside its limits seems not to exist."""
+
+from array import array
+from bisect import bisect_left
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import cast
+
+from executor.application.access.bounds import Bounds
+from executor.application.access.memo import Memo
+from executor.application.access.part import describe_part
+from executor.application.access.schedules import BoundedSchedules
+from executor.application.control import dead_letters
+from executor.application.control.selection import Selection, Tenants, find_task, select
+from executor.application.looking.views import EventView, PlanView
+from executor.application.looking.wait import describe_selection
+from executor.application.ports import Ports, Schedules
+from executor.application.records import TaskRecord
+from executor.domain.errors import Denied, NotFound
+from executor.domain.events import EventType
+from executor.domain.task import position_of
+
+
+class Scope:
+    def __init__(self, ports: Ports, bounds: Bounds, memo: Memo) -> None:
+        self.bounds, self._memo = bounds, memo
+        schedules = cast(Schedules, BoundedSchedules(ports.schedules, bounds, memo))
+        self.ports = replace(ports, schedules=schedules) if bounds.limited else ports
+
+    def select(self, reference: str, tenants: Tenants = None, wave: str | None = None) -> Selection:
+        """The Tasks to look at."""
+        chosen = self._choose(reference, tenants, wave)
+        if not self.bounds.limited or chosen.named:
+            return chosen
+        return replace(chosen, positions=self._own_among(chosen))
+
+    def select_to_control(
+        self, reference: str, tenants: Tenants = None, wave: str | None = None
+    ) -> Selection:
+        """An action is never narrowed to the caller's part: it would seem to have stopped the whole."""
+        chosen = self._choose(reference, tenants, wave)
+        if self.bounds.limited and not chosen.named and len(self._own_among(chosen)) < len(chosen.positions):
+            what = "Plan" if wave is None else f"Wave {wave} of plan"
+            raise Denied(
+                f"{what} {chosen.plan_id} has Tasks outside your limits. Allowed: name your tenants."
+            )
+        return chosen
+
+    def describe(self, selection: Selection) -> PlanView:
+        record = self.ports.plans.get(selection.plan_id)
+        plan = describe_selection(self.ports, record, selection)
+        if not self.bounds.limited or len(own := self._own(plan.id)[0]) == plan.total:
+            return plan
+        return describe_part(self.ports, record, own).model_copy(update={"chosen": plan.chosen})
+
+    def dead_letters(self, ids: Sequence[str], plan: str | None, code: str | None) -> list[TaskRecord]:
+        if not self.bounds.limited:
+            return dead_letters.choose(self.ports, ids, plan, code)
+        for id in ids:
+            if not self._find_task(id):
+                raise NotFound(f"There is no dead letter {id!r}.")
+        plan_id = None if plan is None else self._find(plan)
+        return list(filter(self.has_task, dead_letters.choose(self.ports, ids, plan_id, code)))
+
+    def has_plan(self, plan_id: str) -> bool:
+        """Whether any of its Tasks is the caller's."""
+        return not self.bounds.limited or bool(self._own(plan_id)[0])
+
+    def has_task(self, record: TaskRecord) -> bool:
+        if self.bounds.on_tasks:
+            return self.bounds.has_task(record.task.tenant_id, record.task.queue)
+        return self.has_plan(record.task.plan_id)
+
+    def sift(self, event: EventView) -> EventView | None:
+        """The event as the caller may see it, if at all."""
+        if not self.bounds.limited:
+            return event
+        if event.type == EventType.EVENTS_MISSED:
+            return event.model_copy(update={"plan_id": None, "data": {**event.data, "plan_id": None}})
+        if event.schedule_id:
+            return event if self._has_schedule_of(event, event.schedule_id) else None
+        own, total = self._own(event.plan_id) if event.plan_id else ((), 0)
+        if event.task_id:
+            return event if _is_in(own, position_of(event.task_id)) else None
+        if len(own) in (0, total):
+            return event if own else None
+        # The rest of its data may tell of other tenants.
+        return event.model_copy(
+            update={"data": {key: event.data[key] for key in event.data.keys() & _SHARED}}
+        )
+
+    def _choose(self, reference: str, tenants: Tenants, wave: str | None) -> Selection:
+        if not self.bounds.limited:
+            return select(self.ports, reference, tenants, wave)
+        if self._find_task(reference):
+            return select(self.ports, reference, tenants, wave)
+        plan_id = self._find(reference)
+        if tenants is None:
+            return select(self.ports, plan_id, None, wave)
+        self.bounds.require_tenants(names := [tenants] if isinstance(tenants, str) else list(tenants))
+        own, found = self._own(plan_id)[0], self.ports.tasks.find(plan_id, names)
+        if other := [it for it in names if it not in found or not _is_in(own, position_of(found[it]))]:
+            raise NotFound(f"Plan {plan_id} has no tenant {other[0]!r}.")
+        return select(self.ports, plan_id, names, wave)
+
+    def _find(self, reference: str) -> str:
+        """By id, or the newest of the caller's with the name. A prefix could fit other callers' plans."""
+        if reference.isalnum() and self.has_plan(reference):
+            return reference
+        for _, plan_id in self.ports.plans.newest(reference):
+            if self.has_plan(plan_id):
+                return plan_id
+        raise NotFound(f"There is no plan {reference!r}.")
+
+    def _find_task(self, reference: str) -> bool:
+        with suppress(NotFound):
+            one = find_task(self.ports, reference)
+            return one is not None and _is_in(self._own(one.plan_id)[0], one.positions[0])
+        return False
+
+    def _own_among(self, selection: Selection) -> Sequence[int]:
+        own, span = self._own(selection.plan_id)[0], selection.positions
+        return own[bisect_left(own, span[0]) : bisect_left(own, span[-1] + 1)] if span else ()
+
+    def _own(self, plan_id: str) -> tuple[Sequence[int], int]:
+        """The positions of the caller's Tasks in the plan, and how many it has in all."""
+        try:
+            return self._memo.get((self.bounds, plan_id), lambda: self._read_own(plan_id))
+        except NotFound:
+            return (), 0
+
+    def _read_own(self, plan_id: str) -> tuple[Sequence[int], int]:
+        bounds, plan = self.bounds, self.ports.plans.get(plan_id).plan
+        every, routes = range(plan.total), {bounds.has_route(route) for route in plan.queues}
+        if not bounds.on_tasks:
+            return every if plan.submitter == bounds.account else (), plan.total
+        if routes == {False} or (routes == {True} and bounds.tenants is None):
+            return every if True in routes else (), plan.total
+        briefs = self.ports.tasks.briefs(plan_id, every)
+        own = array("I", (it.position for it in briefs if bounds.has_task(it.tenant, it.route)))
+        return every if len(own) == plan.total else own, plan.total
+
+    def _has_schedule_of(self, event: EventView, schedule_id: str) -> bool:
+        if event.data.get("account") != self.bounds.account:
+            return False
+        if not self.bounds.on_tasks:
+            return True
+        # It may have had another plan then.
+        return (not event.plan_id or self.has_plan(event.plan_id)) and bool(
+            self.ports.schedules.read([schedule_id]).schedules
+        )
+
+
+_SHARED = {"status", "wave", "by", "action"}
+
+
+def _is_in(positions: Sequence[int], position: int) -> bool:
+    at = bisect_left(positions, position)
+    return at < len(positions) and positions[at] == position

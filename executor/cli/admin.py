@@ -1,0 +1,142 @@
+"""Commands for tokens and the audit log."""
+
+from typing import Annotated
+
+import typer
+
+from executor.application.access.audit import AuditEntryView
+from executor.application.access.tokens import TokenView
+from executor.cli import options
+from executor.cli.client import Client
+from executor.cli.exits import Exit
+from executor.cli.output import clock, complain, print_json, print_table, printable, stderr, stdout
+from executor.domain.values import as_text
+
+tokens = typer.Typer(help="Tokens for the HTTP API and the dashboard.", no_args_is_help=True)
+
+Name = Annotated[str, typer.Argument(help="Who or what it is for. The audit log shows it.")]
+
+
+@tokens.command()
+def create(
+    name: Name,
+    role: Annotated[str, typer.Option(help="viewer; operator (submits and controls); or admin.")],
+    tenant: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATTERN", help="Only tenants that fit, as 'eu-*'. Repeatable."),
+    ] = None,
+    queue: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only Tasks on this queue. Repeatable.")
+    ] = None,
+    account: Annotated[str | None, typer.Option(help="Only this account's schedules.")] = None,
+    expires_in: Annotated[float | None, options.long_duration("--expires-in", "Such as 12h or 90d.")] = None,
+    json: options.Json = False,
+) -> None:
+    """Make a token, and print it this once."""
+    with Client() as client:
+        token = client.tokens.create(
+            name, role, tenants=tenant, queues=queue, account=account, expires_in=expires_in
+        )
+    if json:
+        print_json(token)
+    else:
+        stdout.print(token.token)
+        stderr.print(printable(f"Keep it now: it is not shown again. {token.role}; {_limits(token)}."))
+
+
+@tokens.command("list")
+def list_(json: options.Json = False) -> None:
+    """List them, without their secrets."""
+    with Client() as client:
+        found = client.tokens.list()
+    if json:
+        print_json(found)
+    elif found:
+        rows = (
+            (
+                it.name,
+                it.role,
+                clock(it.created_at),
+                clock(it.expires_at) if it.expires_at else "never",
+                _limits(it),
+            )
+            for it in found
+        )
+        print_table(("NAME", "ROLE", "CREATED", "EXPIRES", "LIMITS"), rows)
+    else:
+        stdout.print("No tokens. Next: executor token create NAME --role operator")
+
+
+@tokens.command()
+def revoke(name: Name, json: options.Json = False) -> None:
+    """End a token at once, with its sessions and streams."""
+    with Client() as client:
+        token = client.tokens.revoke(name)
+    if json:
+        print_json(token)
+    else:
+        stdout.print(printable(f"Token {name} is revoked."))
+
+
+def audit(
+    verify: Annotated[bool, typer.Option("--verify", help="Check the chain. Exits 1 for a fault.")] = False,
+    against: Annotated[
+        str | None, typer.Option(metavar="HASH", help="Verify, and require a hash that was kept earlier.")
+    ] = None,
+    limit: Annotated[int, typer.Option(help="How many of the latest entries to list.")] = 100,
+    json: options.Json = False,
+) -> None:
+    """List who did what through which door, refusals included; or check that the log is whole."""
+    with Client() as client:
+        if verify or against is not None:
+            _verify(client, against, json)
+            return
+        entries = client.audit.entries(limit=limit)
+    if json:
+        print_json(entries)
+    elif entries:
+        header = ("NO", "AT", "BY", "DOOR", "ACTION", "TARGET", "OUTCOME", "DETAIL")
+        rows = (
+            (
+                str(it.number),
+                clock(it.at),
+                it.by,
+                it.door,
+                it.action,
+                it.target or "-",
+                it.outcome,
+                _detail(it),
+            )
+            for it in entries
+        )
+        print_table(header, rows)
+    else:
+        stdout.print("The audit log is empty.")
+
+
+def _verify(client: Client, against: str | None, json: bool) -> None:
+    found = client.audit.verify(against=against)
+    if json:
+        print_json(found)
+    elif found.faults:
+        complain("\n  ".join(["The audit log is not whole:", *found.faults]))
+    elif found.last_hash:
+        stdout.print(
+            f"The audit log is whole: {found.entries:,} entries. The hash of entry {found.last_number}:"
+        )
+        stdout.print(found.last_hash)
+        stdout.print("Keep it elsewhere. Next time: executor audit --verify --against HASH")
+    else:
+        stdout.print("The audit log is empty.")
+    if not found.intact:
+        raise typer.Exit(Exit.FAILED)
+
+
+def _limits(token: TokenView) -> str:
+    given = {"tenants": token.tenants, "queues": token.queues, "account": token.account and [token.account]}
+    return "; ".join(f"{name} {', '.join(them)}" for name, them in given.items() if them) or "no limits"
+
+
+def _detail(entry: AuditEntryView) -> str:
+    details = [f"{name}={as_text(value)}" for name, value in entry.details.items()]
+    return " ".join([*details, *(entry.message or "").split()])

@@ -1,0 +1,8 @@
+"""The client, as the audit log knows the command line."""
+
+from executor import client
+from executor.application.access.audit import Door
+
+
+class Client(client.Client):
+    _door = Door.CLI

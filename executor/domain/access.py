@@ -1,0 +1,47 @@
+"""Who may do what over HTTP."""
+
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from executor.domain import limits
+from executor.domain.model import Model
+from executor.domain.values import Choice, Name
+
+Names = Annotated[
+    tuple[Name, ...],
+    Field(max_length=limits.ACCESS_NAMES),
+    BeforeValidator(lambda it: [it] if isinstance(it, str) else it),
+]
+
+
+class Role(Choice):
+    VIEWER = "viewer"
+    OPERATOR = "operator"
+    ADMIN = "admin"
+
+    def covers(self, other: "Role") -> bool:
+        return list(Role).index(self) >= list(Role).index(other)
+
+
+class Access(Model):
+    """A caller, with a role and any limits. None is no limit, and an empty list allows nothing."""
+
+    name: Name
+    role: Role
+    # Patterns such as `eu-*`.
+    tenants: Names | None = None
+    # Values of a plan's `queue`, or whole names of queues.
+    queues: Names | None = None
+    # The account of its schedules.
+    account: Name | None = None
+
+    @property
+    def limited(self) -> bool:
+        return (self.tenants, self.queues, self.account) != (None, None, None)
+
+    @model_validator(mode="after")
+    def _no_limit_on_an_admin(self) -> Self:
+        if self.role is Role.ADMIN and self.limited:
+            raise ValueError("an admin can make any token, so it cannot be limited; make it an operator")
+        return self

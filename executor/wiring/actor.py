@@ -1,0 +1,101 @@
+"""Who acts, through which door, and within what limits."""
+
+import getpass
+import logging
+import os
+import socket
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from executor.application.access.audit import Act, Door, audited
+from executor.application.access.bounds import Bounds
+from executor.application.access.scope import Scope
+from executor.application.checking.plan import CheckedPlan
+from executor.application.checking.source import Source
+from executor.application.ports import Ports
+from executor.application.schedules import manage
+from executor.application.schedules.check import check_schedules
+from executor.application.submit import Submitter, submit
+from executor.application.tracing import valid_traceparent
+from executor.domain.schedule.state import Schedule
+from executor.settings import Settings
+from executor.wiring.checking import schedule_checks
+from executor.wiring.system import LazySystem, System
+
+log = logging.getLogger(__name__)
+
+
+class Actor:
+    """Whoever runs this process. Access to Redis is full access, so it has no limits."""
+
+    bounds = Bounds()
+
+    def __init__(self, lazy: LazySystem, door: Door) -> None:
+        self.lazy, self.door = lazy, door
+
+    @property
+    def by(self) -> str:
+        return f"{_user()}@{socket.gethostname()}"
+
+    @property
+    def settings(self) -> Settings:
+        return self.lazy.settings
+
+    @property
+    def system(self) -> System:
+        return self.lazy.get()
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.system.ports, self.bounds, self.system.memo)
+
+    @property
+    def ports(self) -> Ports:
+        return self.scope.ports
+
+    @contextmanager
+    def audit(self, action: str, target: object = None, /, **details: object) -> Iterator[Act]:
+        with audited(self.system.audit, Act(self.by, self.door, action, target, details)) as act:
+            yield act
+
+    def warn(self, warnings: Iterable[str], act: Act | None = None) -> None:
+        for warning in warnings:
+            self._tell(warning)
+            if act:
+                act.message = f"{act.message}\n{warning}" if act.message else warning
+
+    def submit(self, checked: CheckedPlan, key: object, submitter: str | None, *, hold: bool = False) -> str:
+        """Callers pass numbers and UUIDs as keys too."""
+        key = None if key is None else str(key)
+        with self.audit("submit", checked.change.name, **checked.summary, key=key, hold=hold) as act:
+            self.bounds.require_plan(checked)
+            self.system.delivery.open_webhooks()
+            act.target = plan_id = submit(self.ports, checked, key, self._submitter(submitter), hold=hold)
+        return plan_id
+
+    def put_schedules(self, sources: Sequence[Source]) -> list[Schedule]:
+        batch = check_schedules(sources, schedule_checks(self.settings, self.lazy.fleet))
+        with self.audit("schedule.add", names=[it.spec.name for it in batch]) as act:
+            for it in batch if self.bounds.limited else ():
+                self.bounds.require_schedule(it.spec, has_plan=it.plan is not None)
+                if it.plan is not None:
+                    self.bounds.require_scheduled_plan(it.plan)
+            schedules = manage.put(self.ports, batch, self.by)
+            act.note([it.id for it in schedules])
+        self.warn(dict.fromkeys(f"Warning: {it}" for source in sources for it in source.warnings))
+        return schedules
+
+    def _submitter(self, name: str | None) -> Submitter:
+        # CI systems pass their trace on in this variable.
+        parent = None if self.system.tracer.in_span() else valid_traceparent(os.environ.get("TRACEPARENT"))
+        return Submitter(self.by, name or self.settings.submitter or _user(), parent)
+
+    def _tell(self, warning: str) -> None:
+        log.warning("%s", warning)
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user often has no name.
+        return str(os.getuid())
