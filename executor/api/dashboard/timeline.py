@@ -9,7 +9,7 @@ from executor.application.looking.views import EventView
 from executor.domain.events import EventType as E
 from executor.domain.values import format_duration
 
-_BEGINS = {E.STAGE_STARTED: "{}", E.PREFLIGHT_STARTED: "Preflight", E.UNDO_STARTED: "Undo {}"}
+_BEGINS = {E.STAGE_STARTED: "{}", E.PREFLIGHT_STARTED: "Preflight", E.UNDO_STARTED: "{}"}
 _ENDS = {
     E.STAGE_COMPLETED: "COMPLETED",
     E.PREFLIGHT_PASSED: "COMPLETED",

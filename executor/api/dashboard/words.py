@@ -61,7 +61,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "number": "{:,}".format,
     # Rounded down, so that 100% means all.
     "percent": lambda share: "\N{EN DASH}" if share is None else f"{int(share * 1000) / 10:g}%",
-    "duration": lambda seconds: format_duration(seconds if seconds < 1 else round(seconds, 1)),
+    "duration": lambda it: f"{it * 1000:.0f}ms" if it < 1 else format_duration(round(it, 1)),
     "relative": _relative,
     "clock": lambda at: _time(at, f"{at:%H:%M:%S}"),
     "moment": lambda at: _time(at, f"{at.day} {at:%b %Y, %H:%M:%S} UTC"),

@@ -21,8 +21,6 @@ from executor.infrastructure.files.schedule import split_batch
 
 router = APIRouter(prefix="/schedules", tags=["Schedules"])
 
-CHANGES = ("pause", "resume", "complete", "cancel")
-
 
 class Entity(Asking):
     """Its schedules in every account that the caller has, or in `account`."""
@@ -151,9 +149,9 @@ def _add(change: str) -> None:
 
     name, extra = f"schedule.{change}", takes(Entity, required=True)
     router.post(f"/{change}", name=name, operation_id=f"schedules_{change}", openapi_extra=extra)(of_entity)
-    if change in CHANGES:
+    if change != "delete":
         router.post(f"/{{id}}/{change}", name=name, openapi_extra=takes(Asking))(of_one)
 
 
-for _change in (*CHANGES, "delete"):
+for _change in ("pause", "resume", "complete", "cancel", "delete"):
     _add(_change)
