@@ -448,6 +448,8 @@ class Client:
         with self._asking(action, plan, options, tenants=names, wave=wave, **flags) as act:
             selection = self._actor.scope.select_to_control(plan, names, wave)
             act.target = next(selection.task_ids) if selection.named and not names else selection.plan_id
+            if action is Action.RETRY:
+                self._actor.scope.require_may_retry(selection.plan_id)
             self._actor.warn(actions.act(self._ports, selection, self._ask(action, options, **flags)), act)
         return self._outcome(selection, action, options)
 
@@ -484,6 +486,8 @@ class Client:
                 raise BadInput("Choose dead letters by id, plan or code.")
             request = self._ask(action, {"reason": reason}, **flags)
             records = self._actor.scope.dead_letters(ids, plan, code)
+            for plan_id in {it.task.plan_id for it in records if action is Action.RETRY}:
+                self._actor.scope.require_may_retry(plan_id)
             verdict = dead_letters.act_on(self._ports, records, request, named=bool(ids))
             act.details["ids"] = sorted(verdict.accepted)
             self._actor.warn(verdict.left_out, act)

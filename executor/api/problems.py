@@ -12,6 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from executor.domain import errors
+from executor.domain.model import wording_of
 
 log = logging.getLogger(__name__)
 MEDIA_TYPE = "application/problem+json"
@@ -50,9 +51,7 @@ class Problem(BaseModel):
             case HTTPException():
                 return cls._with(error.status_code, str(error.detail), headers=dict(error.headers or {}))
             case RequestValidationError():
-                return cls._listing(
-                    [Flaw(path=str(it["loc"][1]), message=it["msg"]) for it in error.errors()]
-                )
+                return cls._listing([Flaw(path=str(it["loc"][1]), message=wording_of(it)) for it in error.errors()])
             case BadRequest():
                 return cls._listing(error.flaws, error.status)
             case errors.InvalidPlan() | errors.InvalidSchedule():

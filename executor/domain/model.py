@@ -3,7 +3,7 @@
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ModelWrapValidatorHandler, ValidationError, model_validator
-from pydantic_core import InitErrorDetails, PydanticCustomError
+from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
 from executor.domain.values import nearest, snake_case
 
@@ -62,14 +62,12 @@ _WORDING = {
 
 def explain(invalid: ValidationError) -> list[Flaw]:
     """The place of each error, and its message in plain words."""
-    return [
-        (
-            error["loc"],
-            _WORDING.get(error["type"], "").format_map(error.get("ctx", {}))
-            or error["msg"].removeprefix("Value error, ").replace("Input should", "must"),
-        )
-        for error in invalid.errors()
-    ]
+    return [(error["loc"], wording_of(error)) for error in invalid.errors()]
+
+
+def wording_of(error: ErrorDetails) -> str:
+    own = _WORDING.get(error["type"], "").format_map(error.get("ctx", {}))
+    return own or error["msg"].removeprefix("Value error, ").replace("Input should", "must")
 
 
 def invalid_fields(flaws: list[Flaw]) -> ValidationError:

@@ -47,6 +47,19 @@ class Scope:
             )
         return chosen
 
+    def require_may_retry(self, plan_id: str) -> None:
+        """A retry takes a failure off the budget, so a plan that has halted would go on to others' tenants."""
+        if not self.bounds.limited:
+            return
+        (own, total), record = self._own(plan_id), self.ports.plans.get(plan_id)
+        if len(own) == total or record.plan.rolled_back or not record.plan.over_budget(record.tally):
+            return
+        if record.tally.fresh > sum("fresh" in it.counters for it in self.ports.tasks.briefs(plan_id, own)):
+            raise Denied(
+                f"Plan {plan_id} is over its failure budget, and a retry could let it go on to tenants "
+                "outside your limits. Ask someone whose limits cover the whole plan."
+            )
+
     def describe(self, selection: Selection) -> PlanView:
         record = self.ports.plans.get(selection.plan_id)
         plan = describe_selection(self.ports, record, selection)

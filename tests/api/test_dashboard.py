@@ -1,0 +1,126 @@
+"""What needs no browser. The rest is in tests/browser."""
+
+import re
+from html import unescape
+
+import pytest
+
+from executor.application.step import Fault
+from tests.api.conftest import change, schedule
+from tests.ledger.conftest import probe
+from tests.support.plans import plan, stage
+from tests.support.web import Visitor
+
+NASTY = "<script>'\"&?#/../{{ 7 }}"
+
+
+def test_the_link_of_up_signs_in_and_no_other_token_in_a_url_does(server, api):
+    visitor, link = Visitor(server.url), server.sign_in_link().removeprefix(server.url)
+
+    assert visitor.get(f"/sign-in?token={api.token}").status_code == 401
+    answer = visitor.get(link)
+
+    assert answer.headers["Location"] == "/"
+    assert re.search("executor_session=.*HttpOnly.*SameSite=lax", answer.headers["Set-Cookie"])
+    assert "No plans yet" in visitor.text("/")
+    session = visitor.session.cookies["executor_session"]
+    visitor.post("/sign-out")
+    assert visitor.get("/", cookies={"executor_session": session}).headers["Location"] == "/sign-in"
+
+
+@pytest.mark.parametrize(
+    ("asked", "went"),
+    [("/tenant?id=a", "/tenant?id=a"), ("//other.test", "/"), ("/\\other.test", "/"), ("https://other.test", "/")],
+)
+def test_signing_in_leads_back_but_never_to_another_site(api, asked, went):
+    assert Visitor(api.url).post("/sign-in", token=api.token, next=asked).headers["Location"] == went
+
+
+def test_a_form_from_elsewhere_does_nothing(api, visitor, bench):
+    path = f"/plans/{(id := bench.submit(change()))}/pause"
+
+    for forged in [
+        {"csrf": None},
+        {"csrf": "é"},
+        {"csrf": Visitor(api.url, api.token).csrf()},
+        {"headers": {"Origin": "http://other.test"}},
+        {"headers": {"Sec-Fetch-Site": "same-site"}},
+    ]:
+        assert visitor.post(path, **forged).status_code == 403
+    assert visitor.get(path).status_code == 405
+    assert bench.status(id) == "RUNNING"
+
+    visitor.post(path, headers={"Origin": api.url})
+    assert bench.status(id) == "PAUSED"
+
+
+def test_users_text_is_text_on_every_page_and_every_link_leads_somewhere(visitor, bench):
+    def fail(_):
+        raise Fault(NASTY, code="BROKEN")
+
+    bench.probes["p"], client = fail, bench.client
+    text = NASTY.replace("{{ 7 }}", "")
+    waves = [{"name": text, "size": 1}, {"name": "rest", "approve": True}]
+    id = bench.ended(plan(stage(text, probe("p")), tenants=[NASTY, "b"], name=text, version=text, waves=waves))
+    client.retry(id, reason=NASTY)
+    bench.drain()
+    keys = {"name": text, "description": NASTY, "source_module": text, "account": text, "tags": [text]}
+    client.schedules.trigger(client.schedules.add(schedule(**keys, cron="0 * * * *")).id)
+    seen, waiting = {}, ["/"]
+
+    while waiting:
+        if (path := waiting.pop()) not in seen:
+            answer = visitor.get(path)
+            assert answer.status_code == 200, path
+            seen[path] = answer.text
+            if "/static/" not in path:
+                assert "<script>" not in answer.text, path
+                assert "default-src 'none'" in answer.headers["Content-Security-Policy"]
+                links = map(unescape, re.findall(r'(?:href|src)="([^"#]+)"', answer.text))
+                waiting += [it for it in links if it != "http://flower.test/tasks"]
+
+    assert all(path.startswith("/") for path in seen) and len(seen) > 20
+    for part in ("/plans/", "/tasks/", "/tenant?", "/dead-letters", "/schedules/sch-"):
+        assert any(part in path and NASTY in unescape(page) for path, page in seen.items()), part
+
+
+def test_buttons_say_how_many_tenants_they_touch_and_a_viewer_has_none(visitor, api_for, bench):
+    bench.fail("switch", "t0", "t1")
+    id = bench.ended(change(5))
+    viewer = api_for("viewer")
+
+    page = visitor.text(f"/plans/{id}")
+
+    assert "Retry 2 tenants" in page and "Roll back 5 tenants" in page and "Pause" not in page
+    assert "2 tenants BROKEN switch" in page
+    assert "Roll back" not in Visitor(viewer.url, viewer.token).text(f"/plans/{id}")
+
+
+def test_a_page_that_is_out_of_date_cannot_approve_the_next_wave(visitor, bench):
+    waves = [{"name": "a", "size": 1}, {"name": "b", "size": 1, "approve": True}, {"name": "c", "approve": True}]
+    id = bench.ended(change(3, waves=waves))
+    assert 'name="wave" value="b"' in visitor.get(f"/plans/{id}").text
+
+    for _ in range(2):
+        visitor.post(f"/plans/{id}/approve", wave="b")
+        bench.drain()
+
+    assert bench.statuses(id) == ["COMPLETED", "COMPLETED", "PENDING"]
+
+
+def test_a_tenants_page_has_its_history_and_who_holds_it(visitor, bench):
+    bench.ended(change(name="earlier"))
+    holder = bench.submit(plan(stage("a"), stage("b"), name="holder"))
+    bench.run(bench.take()[0])
+
+    page = visitor.text("/tenant?id=t0")
+
+    assert re.search("Held by.*holder.*earlier", page), page
+    assert visitor.get("/search?q=holder").headers["Location"] == f"/plans/{holder}"
+
+
+def test_an_error_is_a_page_that_says_what_is_allowed(visitor, bench):
+    refused, lost = visitor.post(f"/plans/{bench.ended(change())}/pause"), visitor.get("/plans/nothing")
+
+    assert (refused.status_code, "Allowed: rollback" in refused.text) == (409, True)
+    assert (lost.status_code, lost.headers["Content-Type"]) == (404, "text/html; charset=utf-8")
