@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: help setup demo demo-rollback test test-alerts lint bench pins redis
+.PHONY: help setup demo demo-rollback test test-browser test-alerts lint bench pins redis
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
@@ -17,7 +17,11 @@ demo-rollback: setup ## Stop a bad switch in its second wave, undo it, mend it a
 test: setup ## Run the tests, on real Redis and real workers
 	@command -v openssl >/dev/null || scripts/install-package openssl
 	@$(BIN)/python -m compileall -q executor workers beat  # once, not in each of the tests' processes
-	$(BIN)/pytest -q --numprocesses=2 --dist=loadfile --no-loadscope-reorder
+	$(BIN)/pytest -q --numprocesses=2 --dist=loadfile --no-loadscope-reorder --ignore=tests/browser
+
+test-browser: setup ## Test the dashboard in headless Chromium, which it installs if it is missing; screenshots go to build/screenshots
+	@command -v chromium >/dev/null || scripts/install-package chromium
+	$(BIN)/pytest -q tests/browser
 
 test-alerts: ## Check and test the alert rules; install promtool if it is missing
 	@command -v promtool >/dev/null || scripts/install-package prometheus

@@ -1,4 +1,4 @@
-# Redis, workers, beat and Flower. See docs/operating.md.
+# Redis, workers, beat, Flower, and the HTTP API with the dashboard. See docs/operating.md.
 name: executor
 
 x-executor: &executor
@@ -7,6 +7,7 @@ x-executor: &executor
   restart: unless-stopped
   environment:
     EXECUTOR_REDIS_URL: redis://redis:6379/0
+    EXECUTOR_FLOWER_URL: http://127.0.0.1:${FLOWER_PORT:-5555}
   depends_on:
     redis:
       condition: service_healthy
@@ -56,6 +57,16 @@ services:
     ports: ["127.0.0.1:${FLOWER_PORT:-5555}:5555"]
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:5555/healthcheck')"]
+      interval: 10s
+      start_period: 20s
+
+  serve:
+    <<: *executor
+    # To sign in: docker compose exec serve executor token create NAME --role admin
+    command: [executor, serve, --host=0.0.0.0, --port=8000]
+    ports: ["127.0.0.1:${HTTP_PORT:-8000}:8000"]
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8000/healthz')"]
       interval: 10s
       start_period: 20s
 

@@ -1,6 +1,11 @@
 """The HTTP API and the dashboard. They need the `serve` extra. Only the two names below are public."""
 
-from executor.api.app import create_app
 from executor.domain.access import Access
+
+try:
+    from executor.api.app import create_app
+except ModuleNotFoundError as error:
+    error.add_note("Install Executor again with its `serve` extra, as in: pip install '.[serve]'")
+    raise
 
 __all__ = ["Access", "create_app"]

@@ -51,7 +51,9 @@ class Problem(BaseModel):
             case HTTPException():
                 return cls._with(error.status_code, str(error.detail), headers=dict(error.headers or {}))
             case RequestValidationError():
-                return cls._listing([Flaw(path=str(it["loc"][1]), message=wording_of(it)) for it in error.errors()])
+                return cls._listing(
+                    [Flaw(path=str(it["loc"][1]), message=wording_of(it)) for it in error.errors()]
+                )
             case BadRequest():
                 return cls._listing(error.flaws, error.status)
             case errors.InvalidPlan() | errors.InvalidSchedule():

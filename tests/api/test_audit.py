@@ -1,5 +1,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from hashlib import sha256
 
 import pytest
 from celery import Celery
@@ -52,7 +53,7 @@ def test_each_action_through_each_door_is_on_record_with_the_refusals(api, api_f
     viewer.get("/plans")
 
     entries = client.audit.entries()[4:]
-    assert [(it.door, it.action, it.outcome, it.by.split("@")[0] if ":" in it.by else "-") for it in entries] == [
+    assert [(it.door, it.action, it.outcome, it.by if ":" in it.by else "-") for it in entries] == [
         ("http", "submit", "done", "token:ci"),
         ("cli", "pause", "done", "-"),
         ("dashboard", "resume", "done", "token:ci"),
@@ -76,17 +77,17 @@ def test_what_comes_through_celery_is_on_record(client, start_worker, redis_serv
 
     with Celery(broker=redis_server.url, backend=redis_server.url) as other:
         for _ in range(2):
-            other.send_task("executor.run_plan", [spec], queue="executor.control")
+            other.send_task("executor.submit_plan", [spec], queue="executor.control")
             spec = {**spec, "stages": []}
 
-    until(lambda: sorted(story(client)) == ["celery submit done", "celery submit invalid"], what=story(client))
+    until(lambda: sorted(story(client)) == ["celery submit done", "celery submit invalid"])
 
 
 def test_verify_prints_the_last_hash_which_anyone_can_work_out(entries):
-    hashes = [hash_of(fields["entry"]) for _, fields in entries]
+    hashes = [sha256(fields["entry"].encode()).hexdigest() for _, fields in entries]
 
     assert hashes[-1] in typed("audit --verify").splitlines()
-    assert [json.loads(fields["entry"])["previous"] for _, fields in entries] == ["", *hashes[:-1]]
+    assert [json.loads(fields["entry"])["value"]["previous"] for _, fields in entries] == ["", *hashes[:-1]]
     assert as_json(f"audit --against {hashes[2]}")["intact"]
 
 

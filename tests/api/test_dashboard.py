@@ -30,7 +30,12 @@ def test_the_link_of_up_signs_in_and_no_other_token_in_a_url_does(server, api):
 
 @pytest.mark.parametrize(
     ("asked", "went"),
-    [("/tenant?id=a", "/tenant?id=a"), ("//other.test", "/"), ("/\\other.test", "/"), ("https://other.test", "/")],
+    [
+        ("/tenant?id=a", "/tenant?id=a"),
+        ("//other.test", "/"),
+        ("/\\other.test", "/"),
+        ("https://other.test", "/"),
+    ],
 )
 def test_signing_in_leads_back_but_never_to_another_site(api, asked, went):
     assert Visitor(api.url).post("/sign-in", token=api.token, next=asked).headers["Location"] == went
@@ -61,7 +66,9 @@ def test_users_text_is_text_on_every_page_and_every_link_leads_somewhere(visitor
     bench.probes["p"], client = fail, bench.client
     text = NASTY.replace("{{ 7 }}", "")
     waves = [{"name": text, "size": 1}, {"name": "rest", "approve": True}]
-    id = bench.ended(plan(stage(text, probe("p")), tenants=[NASTY, "b"], name=text, version=text, waves=waves))
+    id = bench.ended(
+        plan(stage(text, probe("p")), tenants=[NASTY, "b"], name=text, version=text, waves=waves)
+    )
     client.retry(id, reason=NASTY)
     bench.drain()
     keys = {"name": text, "description": NASTY, "source_module": text, "account": text, "tags": [text]}
@@ -79,7 +86,8 @@ def test_users_text_is_text_on_every_page_and_every_link_leads_somewhere(visitor
                 links = map(unescape, re.findall(r'(?:href|src)="([^"#]+)"', answer.text))
                 waiting += [it for it in links if it != "http://flower.test/tasks"]
 
-    assert all(path.startswith("/") for path in seen) and len(seen) > 20
+    assert all(path.startswith("/") for path in seen)
+    assert len(seen) > 20
     for part in ("/plans/", "/tasks/", "/tenant?", "/dead-letters", "/schedules/sch-"):
         assert any(part in path and NASTY in unescape(page) for path, page in seen.items()), part
 
@@ -91,13 +99,19 @@ def test_buttons_say_how_many_tenants_they_touch_and_a_viewer_has_none(visitor, 
 
     page = visitor.text(f"/plans/{id}")
 
-    assert "Retry 2 tenants" in page and "Roll back 5 tenants" in page and "Pause" not in page
+    assert "Retry 2 tenants" in page
+    assert "Roll back 5 tenants" in page
+    assert "Pause" not in page
     assert "2 tenants BROKEN switch" in page
     assert "Roll back" not in Visitor(viewer.url, viewer.token).text(f"/plans/{id}")
 
 
 def test_a_page_that_is_out_of_date_cannot_approve_the_next_wave(visitor, bench):
-    waves = [{"name": "a", "size": 1}, {"name": "b", "size": 1, "approve": True}, {"name": "c", "approve": True}]
+    waves = [
+        {"name": "a", "size": 1},
+        {"name": "b", "size": 1, "approve": True},
+        {"name": "c", "approve": True},
+    ]
     id = bench.ended(change(3, waves=waves))
     assert 'name="wave" value="b"' in visitor.get(f"/plans/{id}").text
 
@@ -105,7 +119,7 @@ def test_a_page_that_is_out_of_date_cannot_approve_the_next_wave(visitor, bench)
         visitor.post(f"/plans/{id}/approve", wave="b")
         bench.drain()
 
-    assert bench.statuses(id) == ["COMPLETED", "COMPLETED", "PENDING"]
+    assert bench.statuses(id) == ["COMPLETED", "COMPLETED", "CREATED"]
 
 
 def test_a_tenants_page_has_its_history_and_who_holds_it(visitor, bench):
@@ -115,7 +129,7 @@ def test_a_tenants_page_has_its_history_and_who_holds_it(visitor, bench):
 
     page = visitor.text("/tenant?id=t0")
 
-    assert re.search("Held by.*holder.*earlier", page), page
+    assert re.search("Plan holder holds it.*History.*holder Running.*earlier Completed", page), page
     assert visitor.get("/search?q=holder").headers["Location"] == f"/plans/{holder}"
 
 

@@ -32,7 +32,14 @@ def test_it_sees_nothing_of_other_tasks_on_any_route_or_page(api_for, api, bench
     theirs, ours = (task.id for task in bench.client.tasks(mixed))
     bench.client.rollback(mixed, tenants=THEIRS["id"], reason="us-secret is down")
     bench.client.schedules.add(schedule(name="hidden", plan=regional(THEIRS)))
-    lists = ["/plans", "/events", "/dead-letters", "/schedules", f"/plans/{mixed}/tasks", f"/plans/{mixed}/events"]
+    lists = [
+        "/plans",
+        "/events",
+        "/dead-letters",
+        "/schedules",
+        f"/plans/{mixed}/tasks",
+        f"/plans/{mixed}/events",
+    ]
     pages = ["/", f"/plans/{mixed}", f"/plans/{mixed}/tasks", "/dead-letters", "/schedules", f"/tasks/{ours}"]
 
     def all_that_shows(api):
@@ -42,7 +49,8 @@ def test_it_sees_nothing_of_other_tasks_on_any_route_or_page(api_for, api, bench
     shown, whole = all_that_shows(limited), all_that_shows(api)
 
     for secret in (THEIRS["id"], theirs, hidden, '"hidden"', ">hidden<"):
-        assert secret in whole and secret not in shown, secret
+        assert secret in whole, secret
+        assert secret not in shown, secret
     part = limited.get(f"/plans/{mixed}")
     assert (part["partial"], part["total"], part["counts"]) == (True, 1, {"FAILED": 1})
     assert limited.all("/dead-letters", "id") == limited.all(f"/plans/{mixed}/tasks", "id") == [ours]
@@ -110,7 +118,11 @@ def test_it_submits_and_schedules_only_what_stays_within_its_limits(api_for, ben
     for spec in (regional(OURS, THEIRS), change(["us-1"])):
         limited.post("/plans", spec, 403)
         limited.post("/schedules", [schedule(plan=regional(OURS)), schedule(plan=spec)], 403)
-    for other in (schedule(plan=from_a_url), schedule(task=TASK), schedule(name="taken", plan=regional(OURS))):
+    for other in (
+        schedule(plan=from_a_url),
+        schedule(task=TASK),
+        schedule(name="taken", plan=regional(OURS)),
+    ):
         limited.post("/schedules", other, 403)
     assert (bench.client.plans(), len(bench.client.schedules.list())) == ([], 1)
 
@@ -130,7 +142,10 @@ def test_a_stream_is_sifted_too(api_for, bench):
 def test_an_account_has_its_own_schedules_statistics_events_and_plans(api_for, api, bench):
     limited, entity = api_for(account="shop"), {"source_module": "m", "source_entity_id": "7"}
     ours = limited.post("/schedules", schedule(account="shop", cron="0 0 * * *", **entity))["id"]
-    others = [api.post("/schedules", schedule(cron="0 0 * * *", **it, **entity))["id"] for it in ({"account": "bank"}, {})]
+    others = [
+        api.post("/schedules", schedule(cron="0 0 * * *", **it, **entity))["id"]
+        for it in ({"account": "bank"}, {})
+    ]
     own_plan, _ = limited.post("/plans", change())["id"], api.post("/plans", change())
 
     for keys in ({"account": "bank"}, {}):
@@ -145,7 +160,7 @@ def test_an_account_has_its_own_schedules_statistics_events_and_plans(api_for, a
     assert limited.all("/schedules", "id") == limited.all("/schedules/due", "id", within="2d") == [ours]
     assert limited.all("/schedules", account="bank") == []
     assert "bank" not in json.dumps(limited.get("/schedules/stats"))
-    assert limited.get("/schedules/stats")["total_tasks"] == 1
+    assert limited.get("/schedules/stats")["schedules"]["ACTIVE"] == 1
     assert set(limited.all("/events", "schedule_id", type="Schedule*")) == {ours}
     assert limited.all("/plans", "id") == [own_plan]
     limited.post("/schedules/delete", entity)

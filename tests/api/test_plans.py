@@ -152,7 +152,9 @@ def test_a_large_body_is_refused_before_it_is_sent_or_as_it_passes_the_limit(api
     assert connection.getresponse().status == 413
     connection.close()
 
-    assert "16,384 KiB" in api.post("/plans", status=413, data=iter([b" " * limits.BODY_BYTES, b"1"]))["detail"]
+    assert (
+        "16,384 KiB" in api.post("/plans", status=413, data=iter([b" " * limits.BODY_BYTES, b"1"]))["detail"]
+    )
 
 
 @quota(tasks=3)

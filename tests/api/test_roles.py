@@ -13,7 +13,14 @@ from tests.support.keys import snapshot
 from tests.support.web import Api, Visitor
 
 ROLES = ["viewer", "operator", "admin"]
-OPEN = {"GET /healthz", "GET /metrics", "GET /openapi.json", "GET /sign-in", "POST /sign-in", "POST /sign-out"}
+OPEN = {
+    "GET /healthz",
+    "GET /metrics",
+    "GET /openapi.json",
+    "GET /sign-in",
+    "POST /sign-in",
+    "POST /sign-out",
+}
 ENTITY = {"source_module": "shop", "source_entity_id": "ID"}
 
 # The least role; the method of `Things` that gives the id; and the body, form or query, with ID for that id.
@@ -155,7 +162,11 @@ def by_browser(url, token):
 def state(redis_server):
     """Without the keys that expire within the hour, such as receipts."""
     soon, found = (time.time() + 3600) * 1000, snapshot(redis_server, "*")
-    return {key: it for key, (it, ends) in found.items() if b":audit" not in key and not -1 < ends < soon and ends != -2}
+    return {
+        key: it
+        for key, (it, ends) in found.items()
+        if b":audit" not in key and not -1 < ends < soon and ends != -2
+    }
 
 
 def test_the_tables_have_every_route(redis_server):
@@ -197,7 +208,8 @@ def test_a_route_serves_its_role_and_those_above_and_changes_nothing_for_others(
 
         for who in allowed:
             answer = senders[who](*(asked if method == "GET" or who == least else request()))
-            assert answer.ok and "/sign-in" not in answer.headers.get("Location", ""), (route, answer.text)
+            assert answer.ok, (route, answer.text)
+            assert "/sign-in" not in answer.headers.get("Location", ""), (route, answer.text)
 
 
 def test_what_is_open_names_no_plan_and_no_tenant(bench, server):
@@ -207,4 +219,5 @@ def test_what_is_open_names_no_plan_and_no_tenant(bench, server):
     for path in ("/healthz", "/metrics", "/openapi.json", "/sign-in"):
         answer = requests.get(server.url + path, timeout=60)
         assert answer.status_code == 200
-        assert "acme" not in answer.text and "rotate-keys" not in answer.text
+        assert "acme" not in answer.text
+        assert "rotate-keys" not in answer.text

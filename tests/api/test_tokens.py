@@ -1,3 +1,6 @@
+import pytest
+
+from executor import BadInput, Refused
 from tests.cli.conftest import as_json, typed
 from tests.support.keys import snapshot
 from tests.support.waiting import until
@@ -16,9 +19,11 @@ def test_a_token_is_shown_once_stored_hashed_and_revoked_with_its_sessions(serve
         "account": None,
     }
     elsewhere = str(snapshot(redis_server, "*")) + typed("token list --json") + typed("audit --json")
-    assert token not in elsewhere and visitor.session.cookies["executor_session"] not in elsewhere
+    assert token not in elsewhere
+    assert visitor.session.cookies["executor_session"] not in elsewhere
     assert "tenants eu-*; queues eu" in typed("token list")
-    typed("token create ci --role admin", code=4)
+    with pytest.raises(Refused, match="already named"):
+        typed("token create ci --role admin")
 
     typed("token revoke ci")
     api.get("/me", 401)
@@ -42,10 +47,9 @@ def test_an_admin_makes_tokens_over_http_and_they_expire(api_for):
 
 
 def test_a_slip_makes_no_token(redis_server):
-    assert "operator" in typed("token create ci --role operater", code=2)
-    assert "comma" in typed("token create ci --role viewer --tenant a,b", code=2)
-    typed("token create ci --role viewer --tenant ''", code=2)
-    typed("token create ci --role viewer --account ''", code=2)
+    for options in ("operater", "viewer --tenant a,b", "viewer --tenant ''", "viewer --account ''"):
+        with pytest.raises(BadInput):
+            typed(f"token create ci --role {options}")
 
     assert as_json("token list") == []
 

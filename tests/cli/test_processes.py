@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import psutil
 import pytest
+import requests
 import urllib3
 import yaml
 
@@ -35,12 +36,12 @@ def flower_tasks(process, port):
     return {(it["name"], it["args"], it["state"], it["result"] or it["exception"]) for it in tasks.values()}
 
 
-def test_up_runs_a_worker_a_beat_and_a_flower_that_shows_each_stages_true_outcome(
+def test_up_runs_a_worker_a_beat_a_dashboard_and_a_flower_that_shows_each_stages_true_outcome(
     background, target, tmp_path
 ):
     target.on("/call/bad", Reply(503, b""))
-    port = free_port()
-    up = background("executor", "up", f"--flower-port={port}")
+    port, own_port = free_port(), free_port()
+    up = background("executor", "up", f"--flower-port={port}", f"--port={own_port}")
     until(lambda: flower_tasks(up, port) is not None)
     spec = plan(
         stage("bake", {"type": "wait", "duration": 0.1}, when="{{ tenant.id == 'good' }}"),
@@ -71,7 +72,13 @@ def test_up_runs_a_worker_a_beat_and_a_flower_that_shows_each_stages_true_outcom
     until(lambda: {task for task in flower_tasks(up, port) if task[0] != "probe"} == truth)
     assert urllib3.request("GET", f"http://127.0.0.1:{port}/tasks").status == 401
     listening = [it for process in own_processes(tmp_path) for it in process.net_connections("inet")]
-    assert [tuple(it.laddr) for it in listening if it.status == psutil.CONN_LISTEN] == [("127.0.0.1", port)]
+    assert {tuple(it.laddr) for it in listening if it.status == psutil.CONN_LISTEN} == {
+        ("127.0.0.1", port),
+        ("127.0.0.1", own_port),
+    }
+    page = requests.get(re.search(r"Dashboard: (\S+)", up.logs())[1], timeout=60).text
+    assert "routing" in page
+    assert f"http://127.0.0.1:{port}/tasks" in page
     assert {it["check"]: it["status"] for it in reported("doctor")}["beat"] == "ok"
     up.kill("SIGINT")
     assert up.process.wait(60) == 0
@@ -106,7 +113,7 @@ def test_flowers_revoke_and_terminate_cancel_a_task_and_its_id_retries_it(
     assert reported("retry", running, "--wait")["chosen"] == {"COMPLETED": 1}
 
 
-@pytest.mark.parametrize("name", ["redis", "flower"])
+@pytest.mark.parametrize("name", ["redis", "flower", "serve"])
 def test_compose_publishes_ports_only_on_loopback(name):
     (port,) = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"][name]["ports"]
 
@@ -119,6 +126,7 @@ def test_the_commands_and_health_checks_in_the_compose_file(background, monkeypa
     here = {
         "6379": redis_port,
         "5555": flower_port,
+        "8000": str(free_port()),
         "0.0.0.0": "127.0.0.1",
         "//redis:": "//127.0.0.1:",
         "$$": "$",

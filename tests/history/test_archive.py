@@ -188,12 +188,12 @@ def test_a_restore_that_is_cut_off_shows_nothing_and_can_be_repeated(bench, redi
 def test_a_damaged_file_restores_nothing(bench, redis, failed, spoil, message):
     file = Path(bench.client.archive()[0].file)
     file.write_bytes(spoil(file.read_bytes()))
-    keys = sorted(redis.keys())
+    keys = set(redis.keys())
 
     with pytest.raises(BadInput, match=message):
         bench.client.restore(file)
 
-    assert sorted(redis.keys()) == keys
+    assert [key for key in keys ^ set(redis.keys()) if ":audit" not in key] == []
 
 
 def without_line(data, number):

@@ -220,7 +220,9 @@ def test_a_service_acts_on_all_the_schedules_of_its_entity_and_a_delete_leaves_n
         client.schedules.of_source("m", None)
 
     client.schedules.delete(other.id)
-    assert [key for key in redis.scan_iter() if redis.ttl(key) < 0] == ["executor:fleet"]
+    assert [key for key in redis.scan_iter() if redis.ttl(key) == -1 and ":audit" not in key] == [
+        "executor:fleet"
+    ]
 
 
 def test_statistics_are_kept_up_and_can_be_recalculated_while_things_happen(clock, client, redis):

@@ -16,5 +16,7 @@ def snapshot(server, pattern):
         kinds = {key: redis.type(key) for key in redis.keys(pattern)}
         # Its type is "none" if it has just expired.
         return {
-            key: (_READ[kind](redis, key), redis.pexpiretime(key)) for key, kind in kinds.items() if kind != b"none"
+            key: (_READ[kind](redis, key), redis.pexpiretime(key))
+            for key, kind in kinds.items()
+            if kind != b"none"
         }

@@ -175,9 +175,14 @@ def test_no_key_outlives_its_plans_retention(celery_setup, client, redis, target
     assert client.wait(plans[0].id, 90).status == "PARTIAL_FAILED"
     client.rollback(plans[0].id, tenants=["t0", "t1"])
 
-    # What stays belongs to no plan: the workers and their quota, counters, and kombu's bindings.
+    # What stays belongs to no plan: the workers, their quota, counters, the audit log, kombu's bindings.
     workers = (f"executor:{track}workers{part}" for track in ("", "undo:") for part in ("", ":concurrency"))
     lasting = {"theirs", "executor:fleet", "executor:quotas", "executor:metrics", *workers}
-    until(lambda: {key for key in redis.scan_iter() if not key.startswith("_kombu.binding")} == lasting)
+    until(
+        lambda: (
+            {key for key in redis.scan_iter() if not key.startswith(("_kombu.binding", "executor:audit"))}
+            == lasting
+        )
+    )
     assert client.plans() == []
     assert redis.llen("theirs") == 248

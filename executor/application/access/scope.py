@@ -48,7 +48,7 @@ class Scope:
         return chosen
 
     def require_may_retry(self, plan_id: str) -> None:
-        """A retry takes a failure off the budget, so a plan that has halted would go on to others' tenants."""
+        """A retry takes a failure off the budget, so a halted plan would go on to others' tenants."""
         if not self.bounds.limited:
             return
         (own, total), record = self._own(plan_id), self.ports.plans.get(plan_id)

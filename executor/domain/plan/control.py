@@ -34,14 +34,14 @@ def allowed(plan: Plan, tally: Tally) -> list[Action]:
 def touches(plan: Plan, tally: Tally) -> dict[Action, int]:
     """How many tenants each of the allowed actions would bear on."""
     going = tally.unended(plan.all_waves) - tally.counts(plan.all_waves)[TaskStatus.ROLLING_BACK]
-    free, stuck = going - tally.held(plan.all_waves), tally.count("stuck")
+    free, stuck = going - tally.held(plan.all_waves), tally.stuck
     numbers = {
         Action.START: free,
         Action.APPROVE: tally.unended([plan.opened]),
         Action.PAUSE: free,
         Action.RESUME: free,
-        Action.RETRY: stuck if plan.rolled_back else tally.count("to_retry"),
-        Action.ROLLBACK: tally.count("to_undo") + stuck,
+        Action.RETRY: stuck if plan.rolled_back else tally.to_retry,
+        Action.ROLLBACK: tally.to_undo + stuck,
     }
     return {action: numbers.get(action, going) for action in allowed(plan, tally)}
 

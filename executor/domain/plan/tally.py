@@ -55,9 +55,6 @@ class Tally:
     def failed(self, wave: int | None = None) -> int:
         return self.counters.get(failed_counter(wave), 0)
 
-    def count(self, counter: str) -> int:
-        return self.counters.get(counter, 0)
-
     @property
     def fresh(self) -> int:
         return self.counters.get("fresh", 0)
@@ -73,3 +70,15 @@ class Tally:
     @property
     def not_undone(self) -> int:
         return self.counters.get("not_undone", 0)
+
+    @property
+    def to_retry(self) -> int:
+        return self.counters.get("to_retry", 0)
+
+    @property
+    def to_undo(self) -> int:
+        return self.counters.get("to_undo", 0)
+
+    @property
+    def stuck(self) -> int:
+        return self.counters.get("stuck", 0)
