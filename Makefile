@@ -15,7 +15,7 @@ demo-rollback: setup ## Stop a bad switch in its second wave, undo it, mend it a
 	@$(BIN)/python -m examples.rollback.demo
 
 test: setup ## Run the tests, on real Redis and real workers
-	@command -v openssl >/dev/null || scripts/install-package openssl
+	@for tool in openssl curl; do command -v $$tool >/dev/null || scripts/install-package $$tool; done
 	@$(BIN)/python -m compileall -q executor workers beat  # once, not in each of the tests' processes
 	$(BIN)/pytest -q --numprocesses=2 --dist=loadfile --no-loadscope-reorder --ignore=tests/browser
 

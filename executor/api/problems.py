@@ -65,7 +65,7 @@ class Problem(BaseModel):
                 return cls._with(429, str(error), code=code, retry_after=wait, headers=headers)
             case errors.Unreachable():
                 log.warning("%s", error)  # Its address is not the caller's business.
-                detail = "Redis cannot be reached. An action may have gone through, and is safe to repeat."
+                detail = "Redis cannot be reached. If this was an action, it may have gone through."
                 return cls._with(503, detail, retry_after=5, headers={"Retry-After": "5"})
             case errors.ExecutorError():
                 status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)

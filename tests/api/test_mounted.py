@@ -7,19 +7,17 @@ import threading
 import pytest
 import requests
 import uvicorn
-from fastapi import FastAPI
 
 from tests.api.conftest import change
-from tests.cli.conftest import ROOT
+from tests.cli.test_first_steps import blocks
 from tests.support.web import Api, Visitor
 
 
 @pytest.fixture
 def url(bench):
     """The host is the one in docs/http.md."""
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/http.md").read_text(), re.DOTALL)
+    (code,) = blocks("docs/http.md", "python")
     exec(code, names := {})
-    assert isinstance(names["app"], FastAPI)
     server = uvicorn.Server(uvicorn.Config(names["app"], log_config=None))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))

@@ -36,7 +36,8 @@ def test_a_rollout_fails_is_retried_approved_and_rolled_back(page, client, start
     target.on("/drain/eu-052", Reply(409, b"a migration is running"))
     photograph(page, "no-plans")
 
-    id = client.submit(rollout(target, tenants, name="gateway-switch", waves=waves, max_failures=2)).id
+    spec = rollout(target, tenants, name="gateway-switch", waves=waves, max_failures=2)
+    id = client.submit(spec, submitter="platform").id
     page.get_by_role("link", name="gateway-switch").click()
     expect(page.locator("#callouts")).to_contain_text("no worker is running")
     page.evaluate("window.neverReloaded = true")

@@ -18,7 +18,9 @@ from executor import Client
 from executor.settings import Settings
 from tests.cli.conftest import ROOT, installed, saved
 from tests.support.plans import plan, stage
+from tests.support.processes import free_port
 from tests.support.target import Reply
+from tests.support.waiting import until
 
 
 def blocks(page, language):
@@ -138,6 +140,21 @@ def test_a_wheel_built_from_what_the_dockerfile_copies_runs_without_extras(tmp_p
     installed("run", saved(plan(stage("switch", {"type": "redis_write", "key": "cfg", "value": 1}))))
 
     assert "`flower` extra" in installed("flower", code=2).stderr
+    assert "`serve` extra" in installed("serve", code=2).stderr
+    for folder in ("executor/api/dashboard/templates", "executor/api/dashboard/static"):
+        assert {it.name for it in (site / folder).iterdir()} == {it.name for it in (ROOT / folder).iterdir()}
+
+
+def test_the_http_example(background, start_worker, client):
+    port, (session,) = free_port(), blocks("docs/http.md", "sh")
+    start_worker(pool="threads")
+    server = background("executor", "serve", f"--port={port}")
+    until(lambda: "Serving" in server.logs())
+
+    said = subprocess.check_output(["sh", "-ec", session.replace("8000", str(port))], text=True)
+
+    assert '"type":"PlanCompleted"' in said
+    until(lambda: [it.status for it in client.tasks("touch")] == ["ROLLED_BACK", "COMPLETED"])
 
 
 def test_the_plain_celery_example(celery_setup):
