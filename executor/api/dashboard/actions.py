@@ -70,7 +70,7 @@ def buttons_of(plan: PlanView) -> list[Button]:
     buttons = []
     for action, kind in _KINDS.items():
         number, wave = plan.touches.get(action), None
-        if number is None or (action is Action.RETRY and not number):
+        if number is None or (action in (Action.RETRY, Action.ROLLBACK) and not number):
             continue
         text = f"{kind.verb} {counted(number, 'tenant')}"
         if action is Action.APPROVE:

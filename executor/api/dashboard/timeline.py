@@ -4,10 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from executor.api.dashboard.words import counted
+from executor.api.dashboard.words import counted, duration
 from executor.application.looking.views import EventView
 from executor.domain.events import EventType as E
-from executor.domain.values import format_duration
 
 _BEGINS = {E.STAGE_STARTED: "{}", E.PREFLIGHT_STARTED: "Preflight", E.UNDO_STARTED: "{}"}
 _ENDS = {
@@ -91,7 +90,7 @@ def _note(event: EventView) -> Note | None:
     data, at = event.data, event.occurred_at
     if failure := data.get("failure"):
         tries = f" ({counted(failure['attempts'], 'attempt')})" * (failure["attempts"] > 1)
-        then = f". Next attempt after {format_duration(data['delay'])}." if "delay" in data else ""
+        then = f". Next attempt after {duration(data['delay'])}." if "delay" in data else ""
         return Note(at, failure["code"], f"{failure['message']}{tries}{then}")
     if event.type == E.TASK_WORKER_LOST:
         return Note(at, "WORKER_LOST", f"Stage {data['stage']} lost its worker, and was sent again.")

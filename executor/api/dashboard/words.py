@@ -54,6 +54,10 @@ def _relative(at: datetime) -> Markup:
     return _time(at, f"{rough} ago" if rough else "just now")
 
 
+def duration(seconds: float) -> str:
+    return f"{seconds * 1000:.0f}ms" if seconds < 1 else format_duration(round(seconds, 1))
+
+
 FILTERS: dict[str, Callable[..., Any]] = {
     "kind": kind,
     "label": label,
@@ -61,7 +65,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "number": "{:,}".format,
     # Rounded down, so that 100% means all.
     "percent": lambda share: "\N{EN DASH}" if share is None else f"{int(share * 1000) / 10:g}%",
-    "duration": lambda it: f"{it * 1000:.0f}ms" if it < 1 else format_duration(round(it, 1)),
+    "duration": duration,
     "relative": _relative,
     "clock": lambda at: _time(at, f"{at:%H:%M:%S}"),
     "moment": lambda at: _time(at, f"{at.day} {at:%b %Y, %H:%M:%S} UTC"),
