@@ -1,5 +1,6 @@
 """`client.tokens` and `client.audit`."""
 
+import re
 from collections.abc import Iterable
 from itertools import islice
 
@@ -67,9 +68,11 @@ class Audit:
 
     def verify(self, *, against: str | None = None) -> AuditView:
         """Check the whole chain, and that it still has the entry whose hash was kept as `against`."""
+        if against is not None and not re.fullmatch("[0-9a-f]{64}", against := against.strip().lower()):
+            raise BadInput("The hash to verify against has 64 hexadecimal digits. Give all of it.")
         audit = self._actor.system.audit
         audit.settle()
-        return verify(audit, None if against is None else against.strip().lower())
+        return verify(audit, against)
 
 
 def _listed(names: str | Iterable[str] | None) -> list[str] | None:

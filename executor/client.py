@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
@@ -338,7 +338,13 @@ class Client:
         wanted = [types] if isinstance(types, str) else list(types or ())
         if types is not None and not wanted:
             raise BadInput("The list of types is empty. For all of them, give none.")
-        return self._system.get().delivery.subscribe(name, wanted, from_start, retry or {}, timeout)
+        # A consumer that only comes back changes nothing.
+        delivery = self._system.get().delivery
+        is_new = name not in delivery.names()
+        with (
+            self._actor.audit("subscription.create", name, types=wanted or None) if is_new else nullcontext()
+        ):
+            return delivery.subscribe(name, wanted, from_start, retry or {}, timeout)
 
     def replay(self, plan: str, *, until: datetime | None = None, repair: bool = False) -> ReplayView:
         """Rebuild a plan from its events, and compare. `until` is UTC unless it has a zone."""

@@ -12,7 +12,7 @@ from celery.worker import control
 
 from executor.application.access.audit import Act, Door, audited
 from executor.application.control import actions
-from executor.domain.errors import ExecutorError, NotFound, Refused
+from executor.domain.errors import ExecutorError, NotFound
 from executor.domain.request import Action
 from executor.infrastructure.celery.names import order_of
 from workers.system import system
@@ -53,8 +53,7 @@ def _cancel(celery_id: str, terminate: bool) -> bool:
         system.plans.get(order.plan_id)
         with audited(system.audit, act):
             request = actions.ask(system.ports, Action.CANCEL, act.by, reason, terminate=terminate)
-            if left_out := actions.revoke(system.ports, order, request):
-                raise Refused(left_out[0])
+            actions.revoke(system.ports, order, request)
     except NotFound:  # It belongs to another namespace on this broker.
         return False
     except ExecutorError as error:

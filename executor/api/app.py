@@ -69,6 +69,7 @@ def app_of(site: Site) -> FastAPI:
 def _health(site: Site) -> APIRouter:
     router = APIRouter(tags=["Fleet"])
 
+    @router.head("/healthz", include_in_schema=False)
     @router.get("/healthz")
     def healthz() -> dict[str, str]:
         """503 while Redis cannot be reached."""

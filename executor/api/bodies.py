@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
 from pydantic import ValidationError
 
+from executor.api.callers import unknown_caller
 from executor.api.problems import BadRequest, Flaw
 from executor.application.checking.source import Source, format_path
 from executor.domain import limits
@@ -27,6 +29,10 @@ async def content_of(request: Request, limit: int) -> bytes:
         content += part
         if len(content) > limit:
             raise too_large
+    # A body can take any time to arrive.
+    caller = getattr(request.state, "caller", None)
+    if caller and not await run_in_threadpool(caller.is_still_let_in):
+        raise unknown_caller("Your access ended while the request was being sent.")
     return bytes(content)
 
 

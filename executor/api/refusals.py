@@ -8,7 +8,7 @@ from collections import Counter
 from fastapi import Request
 
 from executor.api.problems import Problem
-from executor.application.access.audit import Act, Door, Outcome
+from executor.application.access.audit import Act, Door, Outcome, without_values
 from executor.domain.errors import ExecutorError
 from executor.wiring.system import LazySystem
 
@@ -36,7 +36,8 @@ class Refusals:
             return
         details = {"address": request.client and request.client.host, "unrecorded_before": unrecorded or None}
         outcome = Outcome.DENIED if denied else Outcome.INVALID
-        act = Act(by, door, route.name, request.path_params.get("id"), details, outcome, problem.detail)
+        message = without_values(it.path for it in problem.errors) if problem.errors else problem.detail
+        act = Act(by, door, route.name, request.path_params.get("id"), details, outcome, message)
         try:
             self._lazy.get().audit.append(act)
         except ExecutorError as error:

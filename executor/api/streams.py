@@ -9,6 +9,7 @@ from itertools import islice
 from fastapi import HTTPException, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from executor.api.callers import Caller, Site
 from executor.api.paging import cursor_of
@@ -43,25 +44,35 @@ def stream(site: Site, reader: Reader) -> Response:
     # This tells a browser's EventSource not to come back.
     if reader.has_ended() and not any(reader.read(reader.place)):
         return Response(status_code=204)
-    if site.streams >= limits.STREAMS:
-        raise HTTPException(429, f"This server has {limits.STREAMS} streams open.", {"Retry-After": "5"})
-    headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return StreamingResponse(_messages(site, reader), headers=headers, media_type="text/event-stream")
+    return _Stream(site, reader)
+
+
+class _Stream(StreamingResponse):
+    def __init__(self, site: Site, reader: Reader) -> None:
+        headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+        super().__init__(_messages(site, reader), headers=headers, media_type="text/event-stream")
+        self._site = site
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """They are counted on the event loop, where nothing comes between the check and the count."""
+        if self._site.streams >= limits.STREAMS:
+            raise HTTPException(429, f"This server has {limits.STREAMS} streams open.", {"Retry-After": "5"})
+        self._site.streams += 1
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            self._site.streams -= 1
 
 
 async def _messages(site: Site, reader: Reader) -> AsyncIterator[str]:
-    site.streams += 1
-    try:
-        # A reader that is cut off before any event still knows where it began.
-        yield ": open\n\n" if reader.place == Place() else _id(reader.place) + "\n"
-        spoke = time.monotonic()
-        while not site.stopping() and (text := await run_in_threadpool(_batch, reader)) is not None:
-            if text or time.monotonic() - spoke > _KEEP_ALIVE_SECONDS:
-                yield text or ": waiting\n\n"
-                spoke = time.monotonic()
-            await asyncio.sleep(0 if text else _POLL_SECONDS)
-    finally:
-        site.streams -= 1
+    # A reader that is cut off before any event still knows where it began.
+    yield ": open\n\n" if reader.place == Place() else _id(reader.place) + "\n"
+    spoke = time.monotonic()
+    while not site.stopping() and (text := await run_in_threadpool(_batch, reader)) is not None:
+        if text or time.monotonic() - spoke > _KEEP_ALIVE_SECONDS:
+            yield text or ": waiting\n\n"
+            spoke = time.monotonic()
+        await asyncio.sleep(0 if text else _POLL_SECONDS)
 
 
 def _batch(reader: Reader) -> str | None:

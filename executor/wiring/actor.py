@@ -17,6 +17,7 @@ from executor.application.schedules import manage
 from executor.application.schedules.check import check_schedules
 from executor.application.submit import Submitter, submit
 from executor.application.tracing import valid_traceparent
+from executor.domain.errors import Refused
 from executor.domain.schedule.state import Schedule
 from executor.settings import Settings
 from executor.wiring.checking import schedule_checks
@@ -70,7 +71,10 @@ class Actor:
         with self.audit("submit", checked.change.name, **checked.summary, key=key, hold=hold) as act:
             self.bounds.require_plan(checked)
             self.system.delivery.open_webhooks()
-            act.target = plan_id = submit(self.ports, checked, key, self._submitter(submitter), hold=hold)
+            plan_id = submit(self.ports, checked, key, self._submitter(submitter), hold=hold)
+            if not self.scope.has_plan(plan_id):
+                raise Refused(f"The key {key!r} belongs to a plan outside your limits.")
+            act.target = plan_id
         return plan_id
 
     def put_schedules(self, sources: Sequence[Source]) -> list[Schedule]:

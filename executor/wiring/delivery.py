@@ -33,9 +33,12 @@ class Delivery:
             raise NotFound(f"There is no subscription {name!r}.")
         return RedisMailbox(self._connection, self._history, name)
 
+    def names(self) -> list[str]:
+        return subscription_names(self._connection)
+
     def subscriptions(self) -> list[SubscriptionView]:
         found = []
-        for name in subscription_names(self._connection):
+        for name in self.names():
             with suppress(NotFound):  # It has just been deleted.
                 found.append(self.mailbox(name).describe())
         return found

@@ -5,9 +5,10 @@ from hashlib import sha256
 import pytest
 from celery import Celery
 
-from executor import Client, Refused
+from executor import BadInput, Client, NotFound, Refused
 from executor.api import refusals
 from executor.application.access.audit import Act, Door, hash_of
+from executor.infrastructure.celery.names import celery_id
 from executor.infrastructure.ledger import audit as ledger_audit
 from tests.api.conftest import change
 from tests.cli.conftest import as_json, typed
@@ -89,6 +90,8 @@ def test_verify_prints_the_last_hash_which_anyone_can_work_out(entries):
     assert hashes[-1] in typed("audit --verify").splitlines()
     assert [json.loads(fields["entry"])["value"]["previous"] for _, fields in entries] == ["", *hashes[:-1]]
     assert as_json(f"audit --against {hashes[2]}")["intact"]
+    with pytest.raises(BadInput, match="64"):
+        typed(f"audit --against {hashes[2][:12]}")
 
 
 @pytest.mark.parametrize("at", [0, 2, 4])
@@ -171,3 +174,37 @@ def test_strangers_cannot_fill_the_log(server, client, monkeypatch):
     entries = client.audit.entries()
     assert [it.details.get("unrecorded_before") for it in entries] == [None, None, 3]
     assert len(entries[0].target) == 1000
+
+
+def test_credentials_stay_out_of_it(api, client):
+    url = "https://bob:hunter2@x.test:port/?key=hunter3"
+
+    with pytest.raises(NotFound):
+        client.tokens.revoke(api.token)
+    api.post("/plans", plan({"name": "a", "steps": [{"type": "http", "url": url}]}), 422)
+    api.post("/plans/x/pause", {"reason": url.partition("?")[0]}, 404)
+
+    log = typed("audit --json")
+    assert ("stages[0].steps[0].url" in log, api.token in log, "hunter" in log) == (True, False, False)
+
+
+def test_a_revoke_is_on_record_once_and_as_refused_if_it_cancels_nothing(bench, monkeypatch):
+    from workers import revoke
+
+    monkeypatch.setattr(revoke, "system", bench.system)
+    bench.fail("switch")
+    id = bench.submit(change())
+    bench.run(old := bench.take()[0])
+    bench.client.retry(id)
+
+    for order in (old, *bench.take() * 2):
+        revoke._cancel(celery_id(order), terminate=False)
+
+    assert story(bench.client)[1:] == ["celery cancel refused", "celery cancel done"]
+
+
+def test_a_subscription_is_on_record_when_it_is_made(client):
+    for _ in range(2):
+        client.subscribe("mine")
+
+    assert story(client) == ["python subscription.create done"]

@@ -1,11 +1,12 @@
 """What needs no browser. The rest is in tests/browser."""
 
 import re
+from datetime import UTC, datetime, timedelta
 from html import unescape
 
 import pytest
 
-from executor.application.step import Fault
+from executor.application.step import Fault, Wait
 from tests.api.conftest import change, schedule
 from tests.ledger.conftest import probe
 from tests.support.plans import plan, stage
@@ -113,7 +114,7 @@ def test_a_page_that_is_out_of_date_cannot_approve_the_next_wave(visitor, bench)
         {"name": "c", "approve": True},
     ]
     id = bench.ended(change(3, waves=waves))
-    assert 'name="wave" value="b"' in visitor.get(f"/plans/{id}").text
+    assert 'name="wave" value="b"' in visitor.get(f"/plans/{id}/approve").text
 
     for _ in range(2):
         visitor.post(f"/plans/{id}/approve", wave="b")
@@ -138,3 +139,25 @@ def test_an_error_is_a_page_that_says_what_is_allowed(visitor, bench):
 
     assert (refused.status_code, "Allowed: rollback" in refused.text) == (409, True)
     assert (lost.status_code, lost.headers["Content-Type"]) == (404, "text/html; charset=utf-8")
+
+
+def test_a_rollback_counts_the_tenants_in_their_first_stage_and_the_page_says_who_asked(visitor, bench):
+    bench.probes["switch"] = lambda _: Wait(600)
+    id = bench.ended(change(5, max_concurrency=3))
+    visitor.post(f"/plans/{id}/pause", reason="a spike")
+
+    page = visitor.text(f"/plans/{id}")
+    visitor.post(f"/plans/{id}/rollback", reason="it is worse")
+    bench.drain()
+
+    assert "Roll back 3 tenants" in page
+    assert "Pause Asked for by token:ci: a spike" in page
+    assert bench.statuses(id).count("ROLLED_BACK") == 3
+    assert "Rollback Asked for by token:ci: it is worse" in visitor.text(f"/plans/{id}")
+
+
+def test_the_coming_week_has_a_weekly_schedule_that_has_just_fired(visitor, bench):
+    fired = datetime.now(UTC) - timedelta(minutes=2)
+    bench.client.schedules.add(schedule(name="weekly", cron=f"{fired.minute} {fired.hour} * * {fired:%w}"))
+
+    assert f"weekly {fired:%H:%M}" in visitor.text("/schedules").partition("The coming week")[2]

@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 from executor.domain import limits
@@ -56,12 +57,24 @@ def test_revoking_a_token_ends_its_stream(api, bench):
 
 
 def test_streams_are_limited_and_a_reader_that_leaves_frees_its_place(api, monkeypatch):
-    monkeypatch.setattr(limits, "STREAMS", 1)
+    monkeypatch.setattr(limits, "STREAMS", 2)
 
-    def status():
-        with api.send("GET", "/events?follow=true", stream=True) as answer:
-            return answer.status_code
+    def follow(_=None):
+        return api.send("GET", "/events?follow=true", stream=True)
 
-    with api.stream("/events"):
-        until(lambda: status() == 429)
-    until(lambda: status() == 200)
+    with ThreadPoolExecutor(10) as pool:
+        answers = list(pool.map(follow, range(10)))
+    for answer in answers:
+        answer.close()
+
+    assert sorted(it.status_code for it in answers) == [200] * 2 + [429] * 8
+    until(follow).close()
+
+
+def test_a_poller_goes_on_from_the_last_page(api, bench):
+    bench.ended(change())
+    page = api.get("/events", type="PlanCompleted")
+    later = bench.ended(change())
+
+    assert page["next"] is None
+    assert api.all("/events", "plan_id", type="PlanCompleted", cursor=page["last"]) == [later]

@@ -94,19 +94,44 @@ def test_it_controls_only_its_own_tasks(api_for, bench, failed, limit):
     assert bench.statuses(mixed) == ["FAILED", "ROLLED_BACK"]
 
 
-@either_limit
-def test_its_retry_cannot_let_a_halted_plan_go_on_to_other_tenants(api_for, bench, limit):
-    bench.serve("eu", "us")
-    bench.fail("switch")
-    id = bench.ended(regional(OURS, THEIRS, max_failures=0, max_concurrency=1))
-    limited = api_for(**limit)
+@pytest.mark.parametrize(
+    ("keys", "after"),
+    [
+        ({"max_failures": 0, "max_concurrency": 1}, "PENDING"),
+        ({"waves": [{"name": "canary", "size": 1}, {"name": "rest"}]}, "CREATED"),
+        ({"on_failure": "rollback_all"}, "COMPLETED"),
+    ],
+    ids=str,
+)
+def test_it_cannot_retry_where_the_outcome_could_move_other_tenants(api_for, bench, keys, after):
+    bench.fail("switch", "eu-1")
+    id, limited = bench.ended(change([OURS, THEIRS], **keys)), api_for(tenants="eu-*")
 
     limited.post(f"/plans/{id}/retry", {"tenants": ["eu-1"]}, 403)
-    limited.post("/dead-letters/redrive", {"plan": id}, 403)
+    limited.post(f"/dead-letters/{id}-0/redrive", status=403)
+    assert limited.get(f"/plans/{id}")["counts"] == {bench.statuses(id)[0]: 1}
     limited.post(f"/plans/{id}/rollback", {"tenants": ["eu-1"]})
     bench.drain()
 
-    assert bench.statuses(id) == ["ROLLED_BACK", "PENDING"]
+    assert bench.statuses(id) == ["ROLLED_BACK", after]
+    assert limited.get(f"/plans/{id}")["counts"] == {"ROLLED_BACK": 1}
+
+
+def test_a_token_for_a_queue_cannot_have_the_server_fetch_or_a_task_sent(api_for, target):
+    limited = api_for(queues="eu", account="shop")
+
+    for path in ("/plans", "/plans/validate"):
+        limited.post(path, {**change(queue="eu"), "tenants": {"url": target.url}}, 403)
+    limited.post("/schedules", schedule(account="shop", task=TASK), 403)
+
+    assert target.seen == []
+
+
+def test_another_accounts_key_is_a_conflict(api_for):
+    spec, key = change(), {"Idempotency-Key": "deploy-42"}
+    api_for(account="bank").post("/plans", spec, headers=key)
+
+    api_for(account="shop").post("/plans", spec, 409, headers=key)
 
 
 @either_limit

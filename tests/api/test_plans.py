@@ -85,6 +85,7 @@ def test_an_error_names_each_field(api):
     assert api.post("/plans", status=400, data='{"name":\n"a" "b"}')["errors"][0]["line"] == 2
     assert "UTF-8" in api.post("/plans", status=400, data=b"\xff{}")["detail"]
     api.post("/plans", status=400, data="[" * 100_000)
+    assert paths(api.get("/plans", 422, name=["a", "b"], status=["failed", "running"])) == ["name"]
     api.get("/plans/nothing", 404)
     api.get("/nothing", 404)
     api.call("PUT", "/plans", status=405)
@@ -100,6 +101,7 @@ def test_an_error_names_each_field(api):
         ("", '{"tenants": null}'),
         ("", '{"tenants": ["t0"], "tenants": ["t1"]}'),
         ("", '{"wave": ""}'),
+        ("", '{"wave": null}'),
         ("", '["t0"]'),
         ("", "tenants=t0"),
     ],
@@ -195,6 +197,7 @@ def test_dead_letters_are_redriven_or_dropped_but_never_all_by_a_slip(api, bench
     bench.probes.clear()
 
     api.post("/dead-letters/drop", {}, 422)
+    api.post("/dead-letters/drop", {"plan": None, "code": "BROKEN"}, 422)
     api.post("/dead-letters/redrive", {"ids": [], "plan": id}, 422)
     api.post(f"/dead-letters/{first}/drop", {"reason": "by hand"})
     api.post(f"/dead-letters/{second}/redrive")
@@ -204,3 +207,25 @@ def test_dead_letters_are_redriven_or_dropped_but_never_all_by_a_slip(api, bench
     assert bench.statuses(id) == ["FAILED", "COMPLETED", "COMPLETED"]
     assert api.all("/dead-letters") == []
     api.get(f"/dead-letters/{first}", 404)
+
+
+def test_a_null_changes_nothing_and_none_lifts_a_rate(api, bench):
+    path = f"/plans/{bench.submit(change(rate='1/m'))}/update"
+
+    assert api.post(path, {"priority": "high", "rate": None})["rate"] == "1/m"
+    assert api.post(path, {"rate": "none"})["rate"] is None
+
+
+def test_a_redrive_that_changed_one_plan_names_the_other_that_refused(api, bench):
+    bench.fail("switch", "a0", "b0")
+    ids = sorted(bench.submit(change([f"{it}0", f"{it}1"], max_concurrency=1)) for it in "ab")
+    for order in bench.take():
+        bench.run(order)
+    (running,) = [it for it in bench.take() if it.plan_id == ids[1]]
+    bench.system.tasks.commit(bench.begin(running), "token")
+    bench.client.cancel(ids[1])
+
+    answer = api.post("/dead-letters/redrive", {"code": "BROKEN"})
+
+    assert [it["plan_id"] for it in answer["items"]] == ids[:1]
+    assert f"Plan {ids[1]} is being cancelled" in answer["warnings"][0]

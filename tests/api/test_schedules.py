@@ -35,6 +35,7 @@ def test_a_batch_is_stored_whole_or_not_at_all_and_an_entitys_schedules_change_t
     assert sorted(api.all("/schedules", "id", status="paused")) == sorted(ids[:2])
     assert api.get("/schedules/stats") == bench.client.schedules.stats().model_dump(mode="json")
     api.post("/schedules/delete", {"source_module": "shop"}, 422)
+    api.post("/schedules/delete", {**entity, "account": None}, 422)
     api.post("/schedules/delete", entity)
     assert api.all("/schedules", "id") == ids[2:]
 
@@ -43,3 +44,11 @@ def test_the_next_firings_of_an_expression(api):
     query = {"cron": "0 9 * * MON", "timezone": "Asia/Tokyo", "after": "2030-01-01T00:00:00Z", "count": 1}
 
     assert api.all("/schedules/next", **query) == ["2030-01-07T00:00:00Z"]
+
+
+def test_pages_have_each_of_many_schedules_that_were_made_and_are_due_at_one_time(api):
+    added = api.post("/schedules", [schedule(name=f"s{at}", cron="0 0 * * *") for at in range(500)])
+    ids = sorted(it["id"] for it in added["items"])
+
+    assert sorted(api.all("/schedules", "id", limit=150)) == ids
+    assert sorted(api.all("/schedules/due", "id", within="2d", limit=150)) == ids

@@ -1,6 +1,10 @@
+import threading
+
 import pytest
 
 from executor import BadInput, Refused
+from executor.infrastructure.ledger.tokens import RedisTokens
+from tests.api.conftest import change
 from tests.cli.conftest import as_json, typed
 from tests.support.keys import snapshot
 from tests.support.waiting import until
@@ -58,3 +62,16 @@ def test_neither_door_takes_the_others_proof(api, visitor):
     assert visitor.get("/api/v1/plans").status_code == 401
     assert Visitor(api.url).get("/", headers=api.headers).headers["Location"] == "/sign-in"
     Api(api.url, visitor.session.cookies["executor_session"]).get("/me", 401)
+
+
+def test_a_request_whose_body_comes_after_the_revoke_does_nothing(api, bench, monkeypatch):
+    id, known, valid = bench.submit(change()), threading.Event(), RedisTokens.valid
+    monkeypatch.setattr(RedisTokens, "valid", lambda *given: (valid(*given), known.set())[0])
+
+    def body():
+        yield b"{"
+        known.wait(60)
+        bench.client.tokens.revoke("ci")
+        yield b"}"
+
+    api.post(f"/plans/{id}/cancel", status=401, data=body())

@@ -64,11 +64,11 @@ def test_a_rollout_fails_is_retried_approved_and_rolled_back(page, client, start
     page.goto(f"/plans/{id}")
     press(page, "Retry 3 tenants…")
     expect_cells(page, failed=0, done=60)
-    expect(page.get_by_role("button", name="Approve wave rest: 120 tenants")).to_be_visible()
+    expect(page.get_by_role("link", name="Approve wave rest: 120 tenants")).to_be_visible()
     photograph(page, "plan-gated")
     assert len(set(target.paths("/switch"))) == 60
 
-    press(page, "Approve wave rest: 120 tenants")
+    press(page, "Approve wave rest: 120 tenants…")
     expect_cells(page, done=180)
 
     page.get_by_role("link", name="Roll back 180 tenants…").click()

@@ -32,7 +32,8 @@ class _Kind:
 
 _KINDS = {
     Action.START: _Kind("Start", "Started."),
-    Action.APPROVE: _Kind("Approve", "Approved."),
+    # It asks first, because its button appears by itself, where another may have been.
+    Action.APPROVE: _Kind("Approve", "Approved.", "The wave opens, and its tenants start."),
     Action.RESUME: _Kind("Resume", "Resumed."),
     Action.PAUSE: _Kind("Pause", "Paused. Stages that are running go on to their end."),
     Action.RETRY: _Kind(
@@ -70,9 +71,9 @@ def buttons_of(plan: PlanView) -> list[Button]:
     buttons = []
     for action, kind in _KINDS.items():
         number, wave = plan.touches.get(action), None
-        if number is None or (action in (Action.RETRY, Action.ROLLBACK) and not number):
+        if number is None or (action in (Action.RETRY, Action.PAUSE) and not number):
             continue
-        text = f"{kind.verb} {counted(number, 'tenant')}"
+        text = f"{kind.verb} {counted(number, 'tenant') if number else 'the plan'}"
         if action is Action.APPROVE:
             wave = next(it.name for it in plan.waves if it.state is WaveState.APPROVAL)
             text = f"Approve wave {wave}: {counted(number, 'tenant')}"

@@ -93,6 +93,8 @@ def error_page(request: Request, problem: Problem) -> Response:
         request, "error", problem.status, problem=problem, back=back, looked=request.method == "GET"
     )
     response.headers.update(problem.headers)
+    if problem.status == 503 and request.method == "GET":
+        response.headers["Refresh"] = str(problem.retry_after)
     return response
 
 

@@ -38,7 +38,12 @@ def plan(caller: Viewer, request: Request, id: str, sheet: int = 0) -> Response:
         return go(request, f"/plans/{chosen.plan_id}")
     view, tenants = scope.describe(chosen), TenantMap.of(scope.ports, chosen, sheet)
     groups = [] if is_refresh(request) else list(tenants.groups(url(request, "/tasks/")))
-    return render(request, "plan", plan=view, buttons=buttons_of(view), map=tenants, groups=groups)
+    state = scope.ports.plans.get(id).plan
+    # Its reason may tell of other tenants.
+    asked = None if view.partial else state.directive or (state.pause if state.paused else None)
+    return render(
+        request, "plan", plan=view, buttons=buttons_of(view), map=tenants, groups=groups, asked=asked
+    )
 
 
 @router.get("/search")

@@ -1,6 +1,7 @@
 """The routes under /api/v1. A route's name is its action in the audit log."""
 
 from inspect import signature
+from typing import get_args
 
 from fastapi import APIRouter, Depends, Request
 
@@ -12,14 +13,18 @@ PREFIX = "/api/v1"
 _NOT_IN_THE_QUERY = {"caller", "body", "request", "response", "id", "key", "last_event_id"}
 
 
-async def _no_unknown_parameter(request: Request) -> None:
+async def _no_parameter_passed_over(request: Request) -> None:
     """A `?tenant=acme` that is passed over would turn one tenant's rollback into the whole plan's."""
+    parameters = signature(request.scope["endpoint"]).parameters
     for name in request.query_params:
-        if name not in (known := signature(request.scope["endpoint"]).parameters.keys() - _NOT_IN_THE_QUERY):
+        if name not in (known := parameters.keys() - _NOT_IN_THE_QUERY):
             hint = nearest(name, known) if known else "this route takes none"
             raise BadRequest([Flaw(path=name[:100], message=f"unknown query parameter; {hint}")])
+        takes_many = any(list[str] in get_args(it) for it in get_args(parameters[name].annotation))
+        if request.query_params.getlist(name)[1:] and not takes_many:
+            raise BadRequest([Flaw(path=name, message="can be given only once")])
 
 
-routes = APIRouter(dependencies=[Depends(_no_unknown_parameter)])
+routes = APIRouter(dependencies=[Depends(_no_parameter_passed_over)])
 for module in (plans, control, events, dead_letters, schedules, admin):
     routes.include_router(module.router)

@@ -1,9 +1,10 @@
 """The actions on a plan, or on some of its Tasks."""
 
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from fastapi import APIRouter
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from executor.api.bodies import Body
 from executor.api.callers import Operator
@@ -19,6 +20,19 @@ from executor.domain.values import Text
 router = APIRouter(tags=["Control"])
 
 
+T = TypeVar("T")
+
+
+def _not_null(value: object) -> object:
+    if value is None:
+        raise ValueError("must not be null; to choose without it, leave it out")
+    return value
+
+
+# What narrows an action. An unset variable is sent as null, and so is an empty list from Go.
+Narrowing = Annotated[T | SkipJsonSchema[None], BeforeValidator(_not_null)]
+
+
 class Asking(Model):
     reason: Annotated[Text, Field(max_length=limits.REASON_LENGTH)] | None = None
 
@@ -26,20 +40,12 @@ class Asking(Model):
 class Choosing(Asking):
     """Without `tenants` or `wave`, the whole plan."""
 
-    tenants: Annotated[list[Text], Field(min_length=1)] | None = None
-    wave: Text | None = None
-
-    @field_validator("tenants", mode="before")
-    @classmethod
-    def _not_null(cls, tenants: object) -> object:
-        # Go and others write an empty list so.
-        if tenants is None:
-            raise ValueError("must not be null; for the whole plan, leave it out")
-        return tenants
+    tenants: Narrowing[Annotated[list[Text], Field(min_length=1)]] = None
+    wave: Narrowing[Text] = None
 
 
 class Approve(Asking):
-    wave: Text | None = None
+    wave: Narrowing[Text] = None
 
 
 class Cancel(Choosing):
@@ -56,7 +62,12 @@ class Rollback(Cancel):
 
 
 class Changes(Asking, Update):
-    """A `rate` of "none" lifts it."""
+    """A `rate` of "none" lifts it. A null changes nothing."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: object) -> object:
+        return {key: it for key, it in given.items() if it is not None} if isinstance(given, dict) else given
 
 
 TERMS: dict[Action, type[Asking]] = {

@@ -9,7 +9,7 @@ from executor.api.bodies import Body
 from executor.api.callers import Operator, Viewer
 from executor.api.openapi import takes
 from executor.api.paging import Cursor, Limit, Page, page, place_of
-from executor.api.routes.control import Asking
+from executor.api.routes.control import Asking, Narrowing
 from executor.application.access import lists
 from executor.application.looking.views import DeadLetterView, TaskView
 from executor.domain.errors import NotFound
@@ -27,8 +27,8 @@ class Letters(Asking):
     """Those that meet all that is given. One of the three must be."""
 
     ids: Annotated[list[Text], Field(min_length=1, default_factory=list)]
-    plan: Text | None = None
-    code: Text | None = None
+    plan: Narrowing[Text] = None
+    code: Narrowing[Text] = None
 
 
 class RedriveLetters(Letters, Redrive):

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, Query, Request, Response
 
 from executor.api.callers import Viewer, site_of
-from executor.api.paging import Cursor, Limit, Page, page, place_of
+from executor.api.paging import Cursor, Limit, Page, cursor_of, page, place_of
 from executor.api.streams import Reader, stream
 from executor.application.access import lists
 from executor.application.looking.views import EventView
@@ -23,8 +23,14 @@ Types = Annotated[list[str] | None, Query(description="Names, or patterns such a
 Follow = Annotated[bool, Query(description="The same as `Accept: text/event-stream`.")]
 LastEventId = Annotated[str | None, Header(alias="Last-Event-ID")]
 
+
+class EventPage(Page[EventView]):
+    # The cursor from which to ask for later events, even if this is the last page so far.
+    last: str
+
+
 _EITHER: dict[str, Any] = {
-    "response_model": Page[EventView],
+    "response_model": EventPage,
     "responses": {200: {"content": {"text/event-stream": {}}}, 204: {"description": "The stream has ended."}},
 }
 
@@ -39,7 +45,7 @@ def plan_events(
     limit: Limit = 100,
     cursor: Cursor = None,
     last_event_id: LastEventId = None,
-) -> Page[EventView] | Response:
+) -> EventPage | Response:
     """A plan's history. As a stream, it lasts until the plan ends."""
     plan_id, system = caller.scope.select(id).plan_id, caller.system
     reader = Reader(
@@ -49,7 +55,7 @@ def plan_events(
         _of_types(type),
         lambda: system.plans.get(plan_id).plan.status.ended,
     )
-    return stream(site_of(request), reader) if _streams(request, follow) else page(reader.events(), limit)
+    return stream(site_of(request), reader) if _streams(request, follow) else _page(reader, limit)
 
 
 @router.get("/events", **_EITHER)
@@ -62,7 +68,7 @@ def events(
     limit: Limit = 100,
     cursor: Cursor = None,
     last_event_id: LastEventId = None,
-) -> Page[EventView] | Response:
+) -> EventPage | Response:
     """Of all plans and schedules. Pages begin with the oldest on the feed, and a stream with the next."""
     tail, of_types, streams = caller.system.tail, _of_types(type), _streams(request, follow)
 
@@ -73,13 +79,18 @@ def events(
 
     place = _place(last_event_id, cursor) or (tail.end_of_feed() if streams else Place())
     reader = Reader(caller, place, tail.of_all, wanted)
-    return stream(site_of(request), reader) if streams else page(reader.events(), limit)
+    return stream(site_of(request), reader) if streams else _page(reader, limit)
 
 
 @router.get("/tasks/{id}/events")
 def task_events(caller: Viewer, id: str) -> Page[EventView]:
     """Those of its latest thousand changes, on one page."""
     return Page(items=caller.system.history.of_task(lists.task(caller.scope, id).id, limits.PAGE))
+
+
+def _page(reader: Reader, limit: int) -> EventPage:
+    found = page(reader.events(), limit)
+    return EventPage(items=found.items, next=found.next, last=found.next or cursor_of(reader.place))
 
 
 def _streams(request: Request, follow: bool) -> bool:

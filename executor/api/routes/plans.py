@@ -105,4 +105,6 @@ def tenant(caller: Viewer, id: str, limit: Limit = 100, cursor: Cursor = None) -
 
 
 def _check(caller: Caller, body: Body) -> CheckedPlan:
-    return check(body.source(resolve_in_plan), {}, caller.settings, caller.lazy.fleet)
+    source = body.source(resolve_in_plan)
+    caller.bounds.require_no_fetch(source.data)
+    return check(source, {}, caller.settings, caller.lazy.fleet)

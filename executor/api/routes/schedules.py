@@ -10,7 +10,7 @@ from executor.api.callers import Admin, Caller, Operator, Viewer
 from executor.api.openapi import takes
 from executor.api.paging import MARK, Cursor, Limit, Page, page, place_of
 from executor.api.problems import BadRequest, Flaw
-from executor.api.routes.control import Asking
+from executor.api.routes.control import Asking, Narrowing
 from executor.application.schedules import select
 from executor.application.schedules.describe import describe_schedules
 from executor.application.schedules.views import ExecutionView, ScheduleStatsView, ScheduleView
@@ -27,7 +27,7 @@ class Entity(Asking):
 
     source_module: Name
     source_entity_id: Name
-    account: Name | None = None
+    account: Narrowing[Name] = None
 
 
 def schedule_page(

@@ -3,7 +3,8 @@
 import hashlib
 import logging
 import math
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -13,10 +14,20 @@ from typing import Any, NamedTuple, Protocol
 
 from executor.application.looking.views import View
 from executor.domain import limits
-from executor.domain.errors import BadInput, Denied, ExecutorError, Refused, Unreachable
+from executor.domain.errors import (
+    BadInput,
+    Denied,
+    ExecutorError,
+    InvalidPlan,
+    InvalidSchedule,
+    Refused,
+    Unreachable,
+)
 
 log = logging.getLogger(__name__)
 _ITEMS_KEPT = 100
+# A token that was typed in place of its name, and the password in a URL. An entry can never be taken back.
+_CREDENTIALS = re.compile(r"(?<=exe_)[\w-]{43}|(?<=://)[^/\s]+(?=@)")
 
 
 class Door(StrEnum):
@@ -128,11 +139,22 @@ def audited(audit: AuditLog, act: Act) -> Iterator[Act]:
         raise
     except BaseException as error:
         act.outcome = Outcome.of(error)
-        act.message = str(error) if isinstance(error, ExecutorError) else type(error).__name__
+        act.message = _message_of(error)
         _end(audit, act, ticket)
         raise
     act.outcome = Outcome.DONE if act.outcome is Outcome.UNKNOWN else act.outcome
     _end(audit, act, ticket)
+
+
+def without_values(paths: Iterable[str]) -> str:
+    """The message of a flaw may quote the value, and that may be a secret."""
+    return f"Not valid: {', '.join(it or 'the whole' for it in paths)}."
+
+
+def _message_of(error: BaseException) -> str:
+    if isinstance(error, InvalidPlan | InvalidSchedule):
+        return without_values(it.key for it in error.problems)
+    return str(error) if isinstance(error, ExecutorError) else type(error).__name__
 
 
 def _end(audit: AuditLog, act: Act, ticket: str) -> None:
@@ -149,4 +171,4 @@ def _plain(value: object) -> object:
     if value is None or (isinstance(value, int | float) and abs(value) < 2**53 and math.isfinite(value)):
         return value
     text = str(list(value) if isinstance(value, Mapping) else value)
-    return text[: limits.REASON_LENGTH].encode(errors="replace").decode()
+    return _CREDENTIALS.sub("***", text)[: limits.REASON_LENGTH].encode(errors="replace").decode()

@@ -51,6 +51,15 @@ class Bounds:
             allowed = ", ".join(self.tenants or ()) or "none"
             raise Denied(f"Tenant {outside[0]!r}{more} outside your limits. Allowed: {allowed}.")
 
+    def require_no_fetch(self, plan: object) -> None:
+        """The server would fetch with its own secrets and hosts, not with those of the caller's queues."""
+        if (
+            self.routes is not None
+            and isinstance(plan, dict)
+            and isinstance(snake_keys(plan).get("tenants"), dict)
+        ):
+            raise Denied("Under a limit on queues, a plan lists its tenants. They cannot come from a URL.")
+
     def require_plan(self, checked: CheckedPlan) -> None:
         self.require_tenants([tenant["id"] for tenant in checked.tenants])
         self._require_routes(set(checked.queues.values()) or {""})
@@ -59,8 +68,8 @@ class Bounds:
         if spec.account != self.account:
             allowed = "none" if self.account is None else repr(self.account)
             raise Denied(f"Schedule {spec.name} has an `account` outside your limits. Allowed: {allowed}.")
-        if self.account is None and not has_plan:
-            raise Denied(f"Schedule {spec.name} has no plan, so it needs a token with an account.")
+        if self.on_tasks and not has_plan:
+            raise Denied(f"Schedule {spec.name} has no plan, so a limit on tenants or queues rules it out.")
 
     def require_scheduled_plan(self, plan: Mapping[str, Any]) -> None:
         """What it will touch at each firing must be known now."""

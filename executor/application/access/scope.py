@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
 from executor.application.access.bounds import Bounds
@@ -19,6 +20,7 @@ from executor.application.ports import Ports, Schedules
 from executor.application.records import TaskRecord
 from executor.domain.errors import Denied, NotFound
 from executor.domain.events import EventType
+from executor.domain.spec import OnFailure
 from executor.domain.task import position_of
 
 
@@ -48,16 +50,18 @@ class Scope:
         return chosen
 
     def require_may_retry(self, plan_id: str) -> None:
-        """A retry takes a failure off the budget, so a halted plan would go on to others' tenants."""
+        """Its outcome can lift a halt, open a wave or start a rollback, for others' tenants too."""
         if not self.bounds.limited:
             return
         (own, total), record = self._own(plan_id), self.ports.plans.get(plan_id)
-        if len(own) == total or record.plan.rolled_back or not record.plan.over_budget(record.tally):
+        if len(own) == total or record.plan.rolled_back:
             return
-        if record.tally.fresh > sum("fresh" in it.counters for it in self.ports.tasks.briefs(plan_id, own)):
+        # Counted after the plan's, so a Task of the caller's that starts in between errs towards refusing.
+        fresh = sum("fresh" in it.counters for it in self.ports.tasks.briefs(plan_id, own))
+        if record.tally.fresh > fresh or record.plan.on_failure is OnFailure.ROLLBACK_ALL:
             raise Denied(
-                f"Plan {plan_id} is over its failure budget, and a retry could let it go on to tenants "
-                "outside your limits. Ask someone whose limits cover the whole plan."
+                f"A retry in plan {plan_id} could start or roll back tenants outside your limits. "
+                "Ask someone whose limits cover the whole plan."
             )
 
     def describe(self, selection: Selection) -> PlanView:
@@ -65,7 +69,11 @@ class Scope:
         plan = describe_selection(self.ports, record, selection)
         if not self.bounds.limited or len(own := self._own(plan.id)[0]) == plan.total:
             return plan
-        return describe_part(self.ports, record, own).model_copy(update={"chosen": plan.chosen})
+        read = partial(describe_part, self.ports, record, own)
+        # It reads each of the caller's Tasks, and a list of plans is asked for again and again.
+        state = self.bounds, plan.id, record.plan.version, frozenset(record.tally.counters.items())
+        part = self._memo.get(state, read) if plan.status.ended else read()
+        return part.model_copy(update={"chosen": plan.chosen})
 
     def dead_letters(self, ids: Sequence[str], plan: str | None, code: str | None) -> list[TaskRecord]:
         if not self.bounds.limited:

@@ -97,10 +97,17 @@ def retry_failed_by(ports: Ports, selection: Selection, request: Request, time: 
         raise verdict.refusal()
 
 
-def revoke(ports: Ports, order: Order, request: Request) -> list[str]:
+def revoke(ports: Ports, order: Order, request: Request) -> None:
     """Cancel the Task of a stage that Celery was told to revoke. Every worker hears of that, some late."""
     selection = Selection(order.plan_id, [position_of(order.task_id)], named=True)
-    return on_tasks(ports, selection, request, lambda record: order.ticket > record.outdated_ticket).left_out
+
+    def applies(record: TaskRecord) -> bool:
+        return order.ticket > record.outdated_ticket or record.task.status is TaskStatus.CANCELLED
+
+    if not (verdict := on_tasks(ports, selection, request, applies)).accepted:
+        raise (
+            verdict.refusal() if verdict.refusals else Refused("That stage is of an earlier run of the Task.")
+        )
 
 
 def _dropped_undos(ports: Ports, plan_id: str, request: Request) -> list[str]:

@@ -8,7 +8,7 @@ from executor.application.control.amend import Verdict
 from executor.application.control.selection import Selection, find_task
 from executor.application.ports import Ports
 from executor.application.records import TaskRecord
-from executor.domain.errors import NotFound
+from executor.domain.errors import NotFound, Refused
 from executor.domain.request import Request
 from executor.domain.task import plan_id_of, position_of
 
@@ -35,7 +35,10 @@ def act_on(ports: Ports, records: Iterable[TaskRecord], request: Request, *, nam
     for selection in selections if named else ():
         check(ports, selection, request)
     for selection in selections:
-        total.add(on_tasks(ports, selection, request))
+        try:
+            total.add(on_tasks(ports, selection, request))
+        except Refused as refusal:  # Other plans may have been changed already.
+            total.refusals[selection.plan_id] = str(refusal)
         follow_up(ports, selection.plan_id)
     if total.refusals and not total.accepted:
         raise total.refusal()

@@ -35,7 +35,8 @@ class Week:
 
 def coming_week(ports: Ports, labels: Mapping[str, str | None]) -> Week:
     now = ports.plans.now()
-    starts = range(now - now % _DAY, now + 7 * _DAY, _DAY)[:7]
+    # The rest of today and seven whole days, so that a weekly schedule always shows.
+    starts = [now - now % _DAY + day * _DAY for day in range(8)]
     schedules = list(islice(matching(ports, labels, starts[-1] + _DAY - 1), _SCHEDULES + 1))
     days: dict[date, list[Firings]] = {moment(start).date(): [] for start in starts}
     for schedule in schedules[:_SCHEDULES]:

@@ -53,6 +53,7 @@ class Plan(Aggregate):
     awaiting: bool = False
     approved: int | None = None
     paused: bool = False
+    pause: Request | None = None
     # A cancel that is under way, or a rollback, which stands for good. It is passed on to every Task.
     directive: Request | None = None
     was_cancelled: bool = False
@@ -163,6 +164,7 @@ class Plan(Aggregate):
                 self.rate = data.get("rate", self.rate)
             case EventType.PLAN_PAUSED | EventType.PLAN_RESUMED:
                 self.paused = event.type is EventType.PLAN_PAUSED
+                self.pause = Request.read(Action.PAUSE, event.data) if self.paused else None
             case EventType.PLAN_APPROVAL_REQUESTED:
                 self.awaiting = True
             case EventType.PLAN_APPROVED:

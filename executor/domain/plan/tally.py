@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from executor.domain.states import TaskStatus
-from executor.domain.task import Task
+from executor.domain.task import Phase, Task
 
 Counts = Mapping[TaskStatus, int]
 
@@ -30,7 +30,7 @@ def counters_of(task: Task) -> list[str]:
         "in_stage": task.progress,
         "not_undone": task.undo and task.undo.not_undone,
         "to_retry": task.dead or (task.status is TaskStatus.ROLLED_BACK and task.counted),
-        "to_undo": task.touched and not task.undo,
+        "to_undo": (task.touched or (task.progress and task.phase is Phase.STAGES)) and not task.undo,
         "stuck": task.dead and task.undo,
     }
     return [counter for counter, added in adds.items() if added]

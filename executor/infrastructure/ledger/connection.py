@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import cache
 from importlib.resources import files
 from itertools import islice
+from operator import gt, lt
 from typing import Any, TypeVar
 
 import redis
@@ -119,15 +120,21 @@ class Connection:
         with self.redis():
             return self._scripts[name](args=(self._config, given))
 
-    def descending(self, zset: str, after: Mark | None = None) -> Iterator[Mark]:
+    def walk(self, zset: str, after: Mark | None = None, *, descending: bool = True) -> Iterator[Mark]:
         """By score and not by rank, so that members which come or go meanwhile shift no other."""
+        first, last, follows = ("+inf", "-inf", lt) if descending else ("-inf", "+inf", gt)
+        size = _PAGE
         while True:
             with self.redis() as client:
-                page = client.zrevrangebyscore(zset, after[0] if after else "+inf", "-inf", 0, _PAGE, True)
-            yield from (marks := [(score, id) for id, score in page if after is None or (score, id) < after])
-            if len(page) < _PAGE or not marks:
+                read = client.zrevrangebyscore if descending else client.zrangebyscore
+                page = read(zset, after[0] if after else first, last, 0, size, True)
+            yield from (
+                marks := [(score, id) for id, score in page if not after or follows((score, id), after)]
+            )
+            if len(page) < size:
                 return
-            after = marks[-1]
+            # More than a page may have one score.
+            after, size = marks[-1] if marks else after, size * 2 if len(marks) < size // 2 else _PAGE
 
     def now(self) -> Millis:
         with self.redis() as client:

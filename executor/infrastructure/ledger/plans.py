@@ -104,9 +104,7 @@ class RedisPlans:
         return time_of(found[0][0]) if found else 0
 
     def newest(self, name: str | None = None, after: Mark | None = None) -> Iterator[Mark]:
-        return self._connection.descending(
-            self._key("plans") if name is None else self._key("name", name), after
-        )
+        return self._connection.walk(self._key("plans") if name is None else self._key("name", name), after)
 
     def keyed(self, key: str) -> tuple[str, str] | None:
         with self._connection.redis() as client:

@@ -116,17 +116,17 @@ class RedisSchedules:
     def _newest(self, labels: Mapping[str, str], after: Mark | None) -> Iterable[Mark]:
         """From the smallest of the labels' indexes."""
         rarest = min(labels.items(), key=lambda label: self.count(*label), default=(_ALL,))
-        return self._connection.descending(self._key("schedules", *rarest), after)
+        return self._connection.walk(self._key("schedules", *rarest), after)
 
-    def _soonest(self, due_by: Millis, after: Mark | None) -> Iterable[Mark]:
-        """The ids are read first, because each firing moves one."""
-        firings, times = self._key("schedules", "firings"), dict[str, float]()
-        with self._connection.redis() as client:
-            passed = client.zcount(firings, "-inf", f"({after[0]}") if after else 0
-            due = client.zcount(firings, "-inf", f"({due_by + 1}")
-            for start in range(passed, due, 10_000):
-                times |= client.zrange(firings, start, min(start + 10_000, due) - 1, withscores=True)
-        return [(time, id) for id, time in times.items() if after is None or (time, id) > after]
+    def _soonest(self, due_by: Millis, after: Mark | None) -> Iterator[Mark]:
+        """Each firing moves its schedule on, where the walk may meet it again."""
+        seen = set()
+        for time, id in self._connection.walk(self._key("schedules", "firings"), after, descending=False):
+            if time >= due_by + 1:
+                return
+            if id not in seen:
+                seen.add(id)
+                yield time, id
 
     def _found(self, script: str, /, **input: object) -> Found:
         now, watched_since, next_in, stored = self._connection.run(script, **input)

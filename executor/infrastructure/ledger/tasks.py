@@ -191,7 +191,7 @@ class RedisTasks:
             after = task_ids[-1]
 
     def _listed(self, zset: str, after: Mark | None = None) -> Iterator[tuple[Mark, TaskRecord]]:
-        for chunk in chunks(self._connection.descending(zset, after), 50):
+        for chunk in chunks(self._connection.walk(zset, after), 50):
             marks = {mark[1]: mark for mark in chunk}
             yield from ((marks[record.task.id], record) for record in self.read(marks))
 
