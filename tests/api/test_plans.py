@@ -86,6 +86,7 @@ def test_an_error_names_each_field(api):
     assert "UTF-8" in api.post("/plans", status=400, data=b"\xff{}")["detail"]
     api.post("/plans", status=400, data="[" * 100_000)
     assert paths(api.get("/plans", 422, name=["a", "b"], status=["failed", "running"])) == ["name"]
+    assert set(paths(api.post("/plans", change(name=None, version=None), 422))) == {"name", "version"}
     api.get("/plans/nothing", 404)
     api.get("/nothing", 404)
     api.call("PUT", "/plans", status=405)

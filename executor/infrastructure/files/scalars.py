@@ -27,8 +27,8 @@ def resolve_in_plan(text: str, path: KeyPath) -> object:
     if text not in _WORDS and not _NUMBER.fullmatch(text):
         return text
     keys = [key if isinstance(key, int) else snake_case(key) for key in path]
-    # An export writes `null` for an id that is missing.
-    if _is_name(keys) and (text, keys[0]) != ("null", "tenants"):
+    # A program writes `null` for a name, version or id that is missing.
+    if _is_name(keys) and text != "null":
         return text
     if text in _WORDS:
         return _WORDS[text]
