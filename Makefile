@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: help setup demo demo-rollback test test-browser test-alerts lint bench pins redis
+.PHONY: help setup demo demo-rollback test test-fuzz test-browser test-alerts lint bench pins redis
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
@@ -17,7 +17,10 @@ demo-rollback: setup ## Stop a bad switch in its second wave, undo it, mend it a
 test: setup ## Run the tests, on real Redis and real workers
 	@for tool in openssl curl; do command -v $$tool >/dev/null || scripts/install-package $$tool; done
 	@$(BIN)/python -m compileall -q executor workers beat  # once, not in each of the tests' processes
-	$(BIN)/pytest -q --numprocesses=2 --dist=loadfile --no-loadscope-reorder --ignore=tests/browser
+	$(BIN)/pytest -q --numprocesses=2 --dist=loadfile --no-loadscope-reorder --ignore=tests/browser --ignore=tests/api/test_openapi.py
+
+test-fuzz: setup ## Send the API requests that Schemathesis makes from its OpenAPI document
+	$(BIN)/pytest -q tests/api/test_openapi.py
 
 test-browser: setup ## Test the dashboard in headless Chromium, which it installs if it is missing; screenshots go to build/screenshots
 	@command -v chromium >/dev/null || scripts/install-package chromium

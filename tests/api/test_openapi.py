@@ -32,6 +32,8 @@ parameters = {{ "path.id" = "{schedule}" }}
 """
 
 
+# So that no URL which it makes up is fetched.
+@pytest.mark.parametrize("settings", [{"allowed_hosts": "127.0.0.1:1"}])
 @pytest.mark.timeout(0 if "FUZZ_EXAMPLES" in os.environ else 300)
 def test_no_request_gets_a_server_error_or_an_answer_that_the_document_lacks(api_for, bench):
     bench.fail("switch")

@@ -128,6 +128,7 @@ def test_a_schedule_is_paused_resumed_triggered_and_deleted(page, client, start_
 
     page.get_by_role("link", name="rotate-keys").last.click()
     press(page, "Pause")
+    expect(page.get_by_role("button", name="Resume")).to_be_visible()
     assert client.schedules.get("rotate-keys").status == "PAUSED"
     press(page, "Resume")
     page.get_by_role("button", name="Trigger").dblclick()
