@@ -13,7 +13,7 @@ from executor.application.looking.views import moment
 from executor.domain.access import Access
 from executor.domain.errors import BadInput
 from executor.domain.model import explain
-from executor.domain.values import check_count, parse_duration
+from executor.domain.values import check_count, listed, parse_duration
 from executor.wiring.actor import Actor
 
 
@@ -76,7 +76,7 @@ class Audit:
 
 
 def _listed(names: str | Iterable[str] | None) -> list[str] | None:
-    return None if names is None else [names] if isinstance(names, str) else list(names)
+    return None if names is None else listed(names)
 
 
 def _check(given: dict[str, object], expires_in: object) -> tuple[Access, float | None]:

@@ -34,7 +34,7 @@ from executor.application.looking.wait import Waiting, WaitTimeout, Watcher, wai
 from executor.application.ports import Ports
 from executor.domain.errors import BadInput, NotFound, Refused, Unreachable
 from executor.domain.request import Action, Request
-from executor.domain.values import check_count, nearest
+from executor.domain.values import check_count, listed, nearest
 from executor.infrastructure.celery.names import queue_for
 from executor.infrastructure.doctor import (
     Finding,
@@ -335,7 +335,7 @@ class Client:
         A new one reads from now on, or with `from_start` from the oldest event on the feed. The iteration
         ends after `timeout` seconds without an event.
         """
-        wanted = [types] if isinstance(types, str) else list(types or ())
+        wanted = [] if types is None else listed(types)
         if types is not None and not wanted:
             raise BadInput("The list of types is empty. For all of them, give none.")
         # A consumer that only comes back changes nothing.
@@ -450,7 +450,7 @@ class Client:
     def _control(
         self, action: Action, plan: str, tenants: Tenants, wave: str | None, options: Options, **flags: bool
     ) -> PlanView:
-        names = None if tenants is None else [tenants] if isinstance(tenants, str) else list(tenants)
+        names = None if tenants is None else listed(tenants)
         with self._asking(action, plan, options, tenants=names, wave=wave, **flags) as act:
             selection = self._actor.scope.select_to_control(plan, names, wave)
             act.target = next(selection.task_ids) if selection.named and not names else selection.plan_id

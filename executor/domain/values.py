@@ -38,6 +38,11 @@ def snake_keys(written: Any) -> dict[str, Any]:
     return {snake_case(key): value for key, value in written.items()} if isinstance(written, dict) else {}
 
 
+def listed(names: str | Iterable[str]) -> list[str]:
+    """Callers may give one name by itself."""
+    return [names] if isinstance(names, str) else list(names)
+
+
 def nearest(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown word: the nearest known one, or else all of them."""
     known = sorted(known)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import tee
 
 from executor.application.access.scope import Scope
-from executor.application.control.dead_letters import code_of
+from executor.application.control.dead_letters import has_code
 from executor.application.control.selection import Selection
 from executor.application.looking.plans import shown_status
 from executor.application.looking.tasks import describe_dead_letters, describe_tasks
@@ -86,7 +86,7 @@ def dead_letters(
 ) -> Iterator[tuple[str, DeadLetterView]]:
     """By their ids."""
     records = scope.ports.tasks.dead(None if plan is None else scope.select(plan).plan_id, after or "")
-    chosen = (it for it in records if scope.has_task(it) and (code is None or code_of(it) == code.upper()))
+    chosen = (it for it in records if scope.has_task(it) and has_code(it, code))
     return ((letter.id, letter) for letter in describe_dead_letters(scope.ports, chosen))
 
 

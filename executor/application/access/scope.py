@@ -22,6 +22,7 @@ from executor.domain.errors import Denied, NotFound
 from executor.domain.events import EventType
 from executor.domain.spec import OnFailure
 from executor.domain.task import position_of
+from executor.domain.values import listed
 
 
 class Scope:
@@ -119,7 +120,7 @@ class Scope:
         plan_id = self._find(reference)
         if tenants is None:
             return select(self.ports, plan_id, None, wave)
-        self.bounds.require_tenants(names := [tenants] if isinstance(tenants, str) else list(tenants))
+        self.bounds.require_tenants(names := listed(tenants))
         own, found = self._own(plan_id)[0], self.ports.tasks.find(plan_id, names)
         if other := [it for it in names if it not in found or not _is_in(own, position_of(found[it]))]:
             raise NotFound(f"Plan {plan_id} has no tenant {other[0]!r}.")

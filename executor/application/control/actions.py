@@ -153,7 +153,7 @@ def _failed(record: TaskRecord) -> bool:
     task = record.task
     if not task.status.ended:
         return task.undo is not None or task.retry is not None
-    return task.dead or (task.status is TaskStatus.ROLLED_BACK and task.counted)
+    return task.to_retry
 
 
 def _stuck(record: TaskRecord) -> bool:

@@ -22,11 +22,9 @@ def choose(ports: Ports, ids: Sequence[str], plan: str | None, code: str | None)
         else ports.tasks.dead(plan_id)
     )
     chosen = [
-        record
-        for record in records
-        if plan_id in (None, record.task.plan_id) and (code is None or code_of(record) == code.upper())
+        record for record in records if plan_id in (None, record.task.plan_id) and has_code(record, code)
     ]
-    return sorted(chosen, key=lambda it: (code_of(it), it.task.plan_id, position_of(it.task.id)))
+    return sorted(chosen, key=lambda it: (_code(it), it.task.plan_id, position_of(it.task.id)))
 
 
 def act_on(ports: Ports, records: Iterable[TaskRecord], request: Request, *, named: bool) -> Verdict:
@@ -58,6 +56,10 @@ def _task_id(ports: Ports, reference: str) -> str:
     return next(found.task_ids)
 
 
-def code_of(record: TaskRecord) -> str:
+def has_code(record: TaskRecord, code: str | None) -> bool:
+    return code is None or _code(record) == code.upper()
+
+
+def _code(record: TaskRecord) -> str:
     failure = record.task.latest_failure
     return failure.code if failure else ""

@@ -8,7 +8,7 @@ from executor.application.ports import Ports
 from executor.domain.errors import BadInput, NotFound
 from executor.domain.plan import Plan
 from executor.domain.task import position_of, task_id
-from executor.domain.values import nearest
+from executor.domain.values import listed, nearest
 
 # A stage's Celery id is its Task's id with two more numbers.
 _TASK_ID = re.compile(r"([0-9a-f]{16})-([0-9]{1,9})(?:-[0-9]+-[0-9]+)?")
@@ -48,7 +48,7 @@ def select(ports: Ports, reference: str, tenants: Tenants = None, wave: str | No
     if tenants is None:
         return Selection(plan.id, positions, index)
 
-    names = [tenants] if isinstance(tenants, str) else [str(tenant) for tenant in tenants]
+    names = [str(tenant) for tenant in listed(tenants)]
     if not names:
         raise BadInput("The list of tenants is empty. For the whole plan, give none.")
     found = {tenant: position_of(id) for tenant, id in ports.tasks.find(plan.id, names).items()}

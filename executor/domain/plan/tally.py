@@ -29,7 +29,7 @@ def counters_of(task: Task) -> list[str]:
         "dropped": task.dropped,
         "in_stage": task.progress,
         "not_undone": task.undo and task.undo.not_undone,
-        "to_retry": task.dead or (task.status is TaskStatus.ROLLED_BACK and task.counted),
+        "to_retry": task.to_retry,
         "to_undo": (task.touched or (task.progress and task.phase is Phase.STAGES)) and not task.undo,
         "stuck": task.dead and task.undo,
     }

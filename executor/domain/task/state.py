@@ -171,6 +171,11 @@ class TaskState(Aggregate):
         """It is among the dead letters."""
         return self.status.failed and not self.dropped
 
+    @property
+    def to_retry(self) -> bool:
+        """A retry of its plan takes it: it failed, even if it has rolled back since."""
+        return self.dead or (self.status is TaskStatus.ROLLED_BACK and self.counted)
+
     def _event(self, type: EventType, at: Millis, data: dict[str, Any]) -> Event:
         return Event(type, at, data, self.version + 1, self.id, self.tenant_id)
 
