@@ -49,6 +49,8 @@ Written = Annotated[Any, PlainValidator(_parse_footprint, json_schema_input_type
 
 
 class Verify(HealthCheck):
+    public_fields = HealthCheck.public_fields | {"footprint"}
+
     # For clients that report it in another place than the written value has it.
     footprint: Written = None
 
@@ -60,6 +62,7 @@ class Ack(BaseStep):
         "verify": Verify,
     }
     has_undo = True
+    public_fields = frozenset({"footprint", "timeout"})
 
     write: RedisWrite
     publish: Publish

@@ -28,6 +28,8 @@ def check_task_name(name: str, allowed: Sequence[str] | None) -> None:
 
 
 class CeleryTask(TargetStep):  # type: ignore[no-redef]  # mypy gives `__init__` its own `kwargs`.
+    public_fields = frozenset({"name", "queue"})
+
     name: Name
     args: list[Any] = Field(default_factory=list)
     kwargs: dict[str, Any] = Field(default_factory=dict)

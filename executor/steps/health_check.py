@@ -49,6 +49,8 @@ class Poll:
 
 
 class HealthCheck(RequestStep):
+    public_fields = RequestStep.public_fields | {"urls", "interval", "attempts"}
+
     urls: Annotated[list[AllowedUrl], Field(min_length=1)] | None = None
     # The settings supply these two, `expect` and `path` when the plan is submitted.
     interval: PositiveDuration = 3

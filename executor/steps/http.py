@@ -27,6 +27,8 @@ class Pick(Choice):
 
 
 class Http(RequestStep):
+    public_fields = RequestStep.public_fields | {"pick"}
+
     pick: Pick | None = None
     idempotent: bool = True
 

@@ -12,6 +12,8 @@ from executor.steps.targets import ConnectionName, TargetStep, located
 
 
 class Publish(TargetStep):
+    public_fields = frozenset({"channel", "connection"})
+
     channel: Annotated[Text, Field(min_length=1)]
     message: Any
     undo_message: Any = None

@@ -28,6 +28,7 @@ Keys = Annotated[
 
 class Renew(TargetStep):
     quoting: ClassVar[Mapping[str, Quoting]] = {"pattern": Quoting.GLOB}
+    public_fields = frozenset({"ttl", "interval", "connection"})
 
     keys: Keys | None = None
     pattern: Annotated[Text, Field(min_length=1)] | None = None

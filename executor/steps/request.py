@@ -58,6 +58,7 @@ def answer_of(response: Response) -> Answer:
 
 class RequestStep(TargetStep):
     quoting: ClassVar[Mapping[str, Quoting]] = {"url": Quoting.URL, "urls": Quoting.URL, "path": Quoting.PATH}
+    public_fields = frozenset({"url", "service", "path", "method", "timeout"})
 
     url: AllowedUrl | None = None
     service: ServiceName | None = None

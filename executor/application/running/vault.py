@@ -9,7 +9,7 @@ from typing import Any
 from executor.application.checking.templates import templates_in
 from executor.application.running.outputs import Outputs
 from executor.application.secrets import Named, Secrets
-from executor.application.step.base import BaseStep
+from executor.application.step.base import COMMON, BaseStep
 from executor.application.step.types import StepTypes
 from executor.application.templates import RenderError, Scope, render
 from executor.domain.spec import Change
@@ -17,11 +17,6 @@ from executor.domain.values import as_text, snake_keys
 
 # Anything shorter would be found all over a message.
 _SHORTEST = 4
-# These say where or how a step acts, not with what.
-_ADDRESSING = frozenset(
-    {"type", "id", "key", "field", "op", "ttl", "connection", "channel", "url", "urls", "service", "path"}
-    | {"method", "pick", "timeout", "interval", "attempts", "footprint", "name", "queue"}
-)
 
 
 @dataclass(frozen=True)
@@ -61,7 +56,7 @@ def _values(spec: dict[str, Any], cls: type[BaseStep] | None) -> Iterator[Any]:
     for key, value in snake_keys(spec).items():
         if cls and key in cls.parts:
             yield from _values(value, cls.parts[key])
-        elif key not in _ADDRESSING:
+        elif key not in COMMON and not (cls and key in cls.public_fields):
             yield value
 
 

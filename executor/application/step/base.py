@@ -60,6 +60,8 @@ class BaseStep(Model):
     # The fields that hold the fields of another step.
     parts: ClassVar[Mapping[str, type["BaseStep"]]] = {}
     has_undo: ClassVar[bool] = False
+    # The fields that say where or how the step acts. A sensitive step's other fields are redacted.
+    public_fields: ClassVar[frozenset[str]] = frozenset()
 
     type: str = ""
     id: Annotated[Name, Field(pattern=r"^[\w-]+$")] | None = None

@@ -41,6 +41,8 @@ _LENGTH = {"hash": "HLEN", "list": "LLEN", "set": "SCARD", "zset": "ZCARD", "str
 
 
 class RedisWrite(TargetStep):
+    public_fields = frozenset({"key", "field", "op", "ttl", "connection"})
+
     key: Key
     value: Any = None
     field: Text | None = None
