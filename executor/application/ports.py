@@ -6,11 +6,11 @@ from typing import Any, Protocol
 
 from executor.application.measures import Measures
 from executor.application.records import Mark
-from executor.application.records.calls import TaskOutcome
+from executor.application.records.calls import Recall, TaskOutcome
 from executor.application.records.dispatch import Admission, Admitted, Order, QueueRecord
-from executor.application.records.plans import Entry, PlanRecord, Scan
-from executor.application.records.tasks import Amendment, Brief, TaskRecord
-from executor.application.records.turns import Claim, Commit, JournalEntry, Receipt, Unclaimed
+from executor.application.records.plans import Batch, Confirmation, Entry, PlanRecord, Scan
+from executor.application.records.tasks import Amendment, Brief, Contest, TaskRecord
+from executor.application.records.turns import Claim, Commit, JournalEntry, Lease, Receipt, Unclaimed
 from executor.application.schedules.records import Found, Saving
 from executor.application.tracing import Tracer
 from executor.domain.events import Event, Millis
@@ -52,12 +52,24 @@ class Plans(Protocol):
         """Raises Outdated if the plan has changed, or its tally has since `moves`."""
 
     def amend(
-        self, record: PlanRecord, amendments: Sequence[Amendment], scan: Scan | None = None
+        self, record: PlanRecord, amendments: Sequence[Amendment], progress: Scan | Batch | None = None
     ) -> set[str]:
         """Save the plan and these Tasks. Raises Outdated if the plan has changed.
 
-        Returns the ids of the Tasks that were left out because they have. `scan` is saved only if none was.
+        Returns the ids of the Tasks that were left out because they have. Only if none was is `progress`
+        saved: a scan is stored, and a batch removed.
         """
+
+    def enqueue(self, record: PlanRecord, batches: Sequence[Batch]) -> None:
+        """Save the plan, and store an action for anyone to carry out. Raises Outdated."""
+
+    def ask_to_confirm(self, plan_id: str, routes: Mapping[str, Confirmation]) -> None:
+        """Ask the workers of these queues to look at the plan's writes on their named connections."""
+
+    def take_to_confirm(self, route: str) -> str | None:
+        """A plan that has asked. Others leave it alone for a lease."""
+
+    def confirm(self, plan_id: str, route: str, confirmation: Confirmation) -> None: ...
 
     def rest(self, record: PlanRecord, due: Millis | None) -> None:
         """The plan needs no look until `due`, unless something has happened since it was read."""
@@ -75,11 +87,11 @@ class Tasks(Protocol):
     def commit(self, commit: Commit, token: str) -> Receipt:
         """Raises LeaseLost or Outdated."""
 
-    def renew(self, tokens: Mapping[str, str]) -> dict[str, Millis | None]:
-        """Renew the leases given as token to Task id.
+    def renew(self, leases: Iterable[Lease]) -> dict[str, tuple[Millis, bool]]:
+        """By token, the new end of each lease that still holds, and whether its stage is to be terminated."""
 
-        Returns the new end of each that still holds, or None for one whose stage is to be terminated.
-        """
+    def hand_back(self, lease: Lease, delay: float, why: str) -> None:
+        """Let go of a Task that this worker cannot read, and leave it as it is."""
 
     def announce(self, tasks: Sequence[Task]) -> None:
         """Tell subscribers how far these Tasks have come."""
@@ -103,11 +115,11 @@ class Tasks(Protocol):
     def holding(self, plan_id: str, below: int, limit: int) -> list[str]:
         """The plan's Tasks that hold their tenants, from the position before `below` downwards."""
 
-    def successors(self, task_ids: Sequence[str]) -> dict[str, str]:
-        """For each of the Tasks that is superseded, the Task that superseded it."""
+    def contests(self, task_ids: Sequence[str]) -> dict[str, Contest]:
+        """For those of the Tasks whose tenants others have changed since their plans were submitted."""
 
-    def journal(self, task_id: str) -> list[JournalEntry]:
-        """The oldest first."""
+    def journals(self, task_ids: Sequence[str]) -> dict[str, list[JournalEntry]]:
+        """Each with its oldest entry first."""
 
     def dead(self, plan_id: str | None, after: str = "") -> Iterator[TaskRecord]:
         """The dead letters, of one plan or of all, by their ids as text."""
@@ -205,6 +217,9 @@ class Schedules(Protocol):
 class Results(Protocol):
     def outcome(self, celery_id: str) -> TaskOutcome | None:
         """None until the user's task has ended."""
+
+    def recall(self, celery_id: str, queue: str) -> Recall:
+        """Keep the task from starting, if it has not. It does not wait: call it again for the answer."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from urllib.parse import quote, quote_plus
 
 from executor.application.checking.templates import templates_in
 from executor.application.templates import references
-from executor.domain.spec import Change
+from executor.domain.spec import Change, StepSpec
 
 REDACTED = "[secret]"
 _PREFIX = "EXECUTOR_SECRET_"
@@ -41,6 +41,15 @@ def secrets_named(change: Change) -> Named:
 
 def secrets_in(specs: Any) -> Named:
     return frozenset(name for _, template in templates_in(specs, ()) for name in references(template).secrets)
+
+
+def writes_secret(spec: StepSpec, change: Change) -> bool:
+    """The step is sensitive, uses a secret, or reads a sensitive step's output."""
+    used = [references(template) for _, template in templates_in(spec, ())]
+    read = {id for it in used for id in it.fields.get("steps", ())}
+    return bool(
+        spec.get("sensitive") or any(it.secrets for it in used) or (read and read & change.sensitive_ids)
+    )
 
 
 def variables_of(named: Named) -> set[str]:

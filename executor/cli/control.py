@@ -12,7 +12,7 @@ from executor.cli import options
 from executor.cli.client import Client
 from executor.cli.follow import follow
 from executor.cli.output import confirm, warn
-from executor.cli.plan_view import report, summary
+from executor.cli.plan_view import chosen_summary, report
 from executor.domain.request import Action
 from executor.domain.states import TaskStatus
 
@@ -101,6 +101,9 @@ def cancel(
     tenant: options.Chosen = None,
     wave: options.Wave = None,
     terminate: Annotated[bool, typer.Option("--terminate", help="Do not wait for the stage to end.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Terminate, and free the tenant even if its step does not stop.")
+    ] = False,
     reason: options.Reason = None,
     yes: options.Yes = False,
     wait: options.Wait = False,
@@ -110,7 +113,9 @@ def cancel(
     """End Tasks after their current stage. Nothing is undone."""
     with Client() as client:
         plan = plan if yes else _confirm("Cancel", client, plan, tenant, wave)
-        action = partial(client.cancel, plan, tenants=tenant, wave=wave, terminate=terminate, reason=reason)
+        action = partial(
+            client.cancel, plan, tenants=tenant, wave=wave, terminate=terminate, force=force, reason=reason
+        )
         _act(action, wait, timeout, json, Action.CANCEL)
 
 
@@ -140,7 +145,9 @@ def rollback(
     plan: options.Target,
     tenant: options.Chosen = None,
     wave: options.Wave = None,
-    force: options.Force = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Even if the tenant has been changed since, or a step is overdue.")
+    ] = False,
     terminate: Annotated[bool, typer.Option("--terminate", help="Do not wait for running steps.")] = False,
     reason: options.Reason = None,
     yes: options.Yes = False,
@@ -178,5 +185,7 @@ def _confirm(verb: str, client: Client, plan: str, tenants: list[str] | None, wa
     warn(shown.beyond_undo if verb == _ROLL_BACK else ())
     counts = shown.counts if shown.chosen is None else shown.chosen
     which = "all" if shown.chosen is None else f"{sum(counts.values()):,} of the"
-    confirm(f"{verb} {which} {shown.total:,} tenants of plan {shown.name} {shown.id} ({summary(counts)})?")
+    confirm(
+        f"{verb} {which} {shown.total:,} tenants of plan {shown.name} {shown.id} ({chosen_summary(shown)})?"
+    )
     return plan if shown.chosen is not None and tenants is None and wave is None else shown.id

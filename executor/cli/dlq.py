@@ -1,6 +1,5 @@
 """Commands for dead letters."""
 
-from collections import Counter
 from itertools import groupby
 from typing import Annotated
 
@@ -84,11 +83,8 @@ def redrive(
 ) -> None:
     """Retry them: from the checkpoint, or on with the undo if that is what failed."""
     with Client() as client:
-        undoing = {
-            it.id
-            for it in client.dead_letters(plan=plan, code=code)
-            if it.status is TaskStatus.ROLLBACK_FAILED
-        }
+        letters = client.dead_letters(plan=plan, code=code)
+        undoing = {it.id for it in letters if it.status is TaskStatus.ROLLBACK_FAILED}
         tasks = client.redrive(
             *ids or (), plan=plan, code=code, from_start=from_start, force=force, reason=reason, wait=wait
         )
@@ -97,11 +93,14 @@ def redrive(
         return
     if not all(task.status.ended for task in tasks):
         raise typer.Exit(Exit.NEEDS_PERSON)
-    mended = Counter(
-        task.status is (TaskStatus.ROLLED_BACK if task.id in undoing else TaskStatus.COMPLETED)
-        for task in tasks
-    )
-    raise typer.Exit(Exit.DONE if not mended[False] else Exit.PARTIAL if mended[True] else Exit.FAILED)
+    mended = [
+        it
+        for it in tasks
+        if it.status is (TaskStatus.ROLLED_BACK if it.id in undoing else TaskStatus.COMPLETED)
+    ]
+    # One that was left out, or whose undo leaves an effect behind, is not wholly mended.
+    if sum(not it.not_undone for it in mended) < max(len(set(ids) if ids else letters), len(tasks)):
+        raise typer.Exit(Exit.PARTIAL if mended else Exit.FAILED)
 
 
 @app.command()

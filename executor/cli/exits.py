@@ -26,15 +26,19 @@ def exit_for_plan(plan: PlanView, goal: Action | None = None) -> Exit:
     if plan.chosen is not None and (
         plan.status.ended or count_ended(plan.chosen) == sum(plan.chosen.values())
     ):
-        return exit_for_tasks(plan.chosen, goal)
+        return _unless_effects_remain(exit_for_tasks(plan.chosen, goal), plan.chosen_not_undone, goal)
     if goal is Action.PAUSE and (plan.status.ended or plan.needs_person):
         return Exit.DONE
     if not plan.status.ended:
         return Exit.NEEDS_PERSON if plan.needs_person else Exit.TIMED_OUT
     wanted = {Action.CANCEL: PlanStatus.CANCELLED, Action.ROLLBACK: PlanStatus.ROLLED_BACK}
     if plan.status is (wanted.get(goal, PlanStatus.COMPLETED) if goal else PlanStatus.COMPLETED):
-        return Exit.DONE
+        return _unless_effects_remain(Exit.DONE, plan.not_undone, goal)
     return Exit.PARTIAL if plan.status is PlanStatus.PARTIAL_FAILED else Exit.FAILED
+
+
+def _unless_effects_remain(code: Exit, not_undone: int, goal: Action | None) -> Exit:
+    return Exit.PARTIAL if code is Exit.DONE and goal is Action.ROLLBACK and not_undone else code
 
 
 def exit_for_tasks(counts: Counts, goal: Action | None = None) -> Exit:

@@ -10,12 +10,13 @@ import typer
 from pydantic_core import to_json
 
 from executor.application.history.views import DifferenceView, ReplayView
+from executor.application.looking.counts import split_counts
 from executor.application.looking.views import clock
 from executor.cli import options
 from executor.cli.client import Client
 from executor.cli.exits import Exit
 from executor.cli.output import complain, print_json, print_table, printable, stdout, warn
-from executor.cli.plan_view import report, summary
+from executor.cli.plan_view import in_words, report
 from executor.domain.errors import BadInput
 from executor.domain.states import PlanStatus
 from executor.domain.values import as_text
@@ -134,7 +135,7 @@ def _write(file: Path, rows: Iterable[object]) -> Path:
 def _print_replay(found: ReplayView) -> None:
     then = f" as of {clock(found.until)}" if found.until else ""
     stdout.print(printable(f"{found.name}  {found.id}  {found.status}{then}, from {found.events:,} events"))
-    stdout.print(summary(found.counts))
+    stdout.print(in_words(split_counts(found.counts)))
     if not found.different:
         stdout.print("The live state is the same.")
         return

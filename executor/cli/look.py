@@ -30,7 +30,7 @@ def plans(
         print_json(found)
     elif found:
         rows = (
-            (plan.id, plan.name, plan.version, plan.status, clock(plan.created_at), summary(plan.counts))
+            (plan.id, plan.name, plan.version, plan.status, clock(plan.created_at), summary(plan))
             for plan in found
         )
         print_table(("ID", "NAME", "VERSION", "STATUS", "CREATED", "TASKS"), rows)
@@ -131,7 +131,8 @@ def _task_cells(task: TaskView) -> tuple[str, ...]:
         task.dropped and f"dropped: {task.reason or 'no reason given'}",
         str(task.failure or task.reason or ""),
         task.not_undone and f"not undone: {'; '.join(task.not_undone)}",
-        task.skipped_stages and f"skipped: {', '.join(task.skipped_stages)}",
+        task.skipped_stages
+        and f"skipped: {'every stage' if task.skipped else ', '.join(task.skipped_stages)}",
     ]
     done = f"{len(task.completed_stages) + len(task.skipped_stages)}/{len(task.stages)}"
     return (

@@ -2,7 +2,7 @@
 
 import shlex
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from rich.cells import cell_len, set_cell_size
@@ -11,10 +11,11 @@ from rich.live import Live
 from rich.text import Text
 
 from executor.application.looking.blockers import NO_WORKER
+from executor.application.looking.counts import ShownCount, count_words, split_counts
 from executor.application.looking.views import PlanView, WaveState, WaveView
 from executor.application.looking.wait import Watcher
 from executor.cli.output import print_json, printable, stderr, stdout, styled
-from executor.domain.plan import Counts, count_ended
+from executor.domain.plan import count_ended
 from executor.domain.request import Action
 from executor.domain.states import PlanStatus, TaskStatus
 from executor.domain.values import format_duration
@@ -43,7 +44,7 @@ def live() -> Iterator[Watcher]:
     def log(plan: PlanView) -> None:
         nonlocal last_line, last_time
         waits = f"; waiting: {plan.waiting_for}" if plan.waiting_for else ""
-        line = printable(f"{plan.name} {plan.id} {plan.status}: {summary(plan.counts)}{waits}")
+        line = printable(f"{plan.name} {plan.id} {plan.status}: {summary(plan)}{waits}")
         if line != last_line and time.monotonic() - last_time >= _LOG_SECONDS:
             last_line, last_time = line, time.monotonic()
             stderr.print(line)
@@ -51,8 +52,20 @@ def live() -> Iterator[Watcher]:
     yield log
 
 
-def summary(counts: Counts) -> str:
-    return ", ".join(f"{number:,} {status.lower().replace('_', ' ')}" for status, number in counts.items())
+def summary(plan: PlanView | WaveView) -> str:
+    return in_words(count_words(plan), plan.not_undone)
+
+
+def chosen_summary(plan: PlanView) -> str:
+    """Of the whole plan, if no Tasks were chosen."""
+    if plan.chosen is None:
+        return summary(plan)
+    return in_words(split_counts(plan.chosen, plan.chosen_skipped), plan.chosen_not_undone)
+
+
+def in_words(counts: Iterable[ShownCount], not_undone: int = 0) -> str:
+    remains = f"; {not_undone:,} with effects not undone" * bool(not_undone)
+    return ", ".join(f"{it.number:,} {it.words}" for it in counts) + remains
 
 
 def _lines(plan: PlanView) -> Iterator[Text]:
@@ -60,12 +73,13 @@ def _lines(plan: PlanView) -> Iterator[Text]:
         (printable(plan.name), "bold"),
         printable(f"  version {plan.version}  {plan.id}  "),
         styled(plan.status),
+        (", with effects that are not undone" * bool(plan.not_undone and plan.status.ended), "yellow"),
     )
     yield Text.assemble(_bar(plan), f"  {_ended(plan):,}/{plan.total:,}", _time(plan))
-    yield Text(summary(plan.counts))
+    yield Text(summary(plan))
     yield from _wave_lines(plan.waves)
     if plan.chosen is not None:
-        yield Text(f"Chosen: {summary(plan.chosen) or 'none'}", "bold")
+        yield Text(f"Chosen: {chosen_summary(plan) or 'none'}", "bold")
     if plan.over_budget:
         way_on = "" if plan.rollback_begun else "; `retry` or `update --max-failures` goes on"
         yield Text(printable(f"Over budget: {plan.over_budget}{way_on}"), "red")
@@ -82,9 +96,7 @@ def _lines(plan: PlanView) -> Iterator[Text]:
     if plan.dropped:
         yield Text(f"{plan.dropped:,} dropped from the dead letters")
     if plan.not_undone:
-        yield Text(
-            f"{plan.not_undone:,} with effects that are not undone; `executor tasks` lists them", "yellow"
-        )
+        yield Text("`executor tasks` lists what is not undone", "yellow")
 
 
 def _wave_lines(waves: list[WaveView]) -> Iterator[Text]:
@@ -93,7 +105,7 @@ def _wave_lines(waves: list[WaveView]) -> Iterator[Text]:
     for name, wave in zip(names, waves, strict=True):
         done = f"{count_ended(wave.counts):,}/{wave.total:,}"
         yield Text(
-            f"  {set_cell_size(name, width)}  {wave.state:<{states}}  {done:>15}  {summary(wave.counts)}",
+            f"  {set_cell_size(name, width)}  {wave.state:<{states}}  {done:>15}  {summary(wave)}",
             "dim" if wave.state is WaveState.CLOSED else "",
         )
 

@@ -80,10 +80,15 @@ class Control(Base):
         tenants: Tenants = None,
         wave: str | None = None,
         terminate: bool = False,
+        force: bool = False,
         **options: Unpack[Options],
     ) -> PlanView:
-        """End Tasks after their current stage, or with `terminate` at once. Nothing is undone."""
-        return self._control(Action.CANCEL, plan, tenants, wave, options, terminate=terminate)
+        """End Tasks after their current stage, or with `terminate` at once. Nothing is undone.
+
+        `force` also terminates, and frees a tenant whose step does not stop.
+        """
+        flags = {"terminate": terminate or force, "force": force}
+        return self._control(Action.CANCEL, plan, tenants, wave, options, **flags)
 
     revoke = cancel
 
@@ -110,7 +115,7 @@ class Control(Base):
         terminate: bool = False,
         **options: Unpack[Options],
     ) -> PlanView:
-        """Undo what was done. `force` also undoes a tenant that has been changed since."""
+        """Undo what was done. `force` goes over later changes, and does not wait for an overdue step."""
         return self._control(Action.ROLLBACK, plan, tenants, wave, options, force=force, terminate=terminate)
 
     def _control(

@@ -11,7 +11,7 @@ from executor.domain.events import Millis
 
 # Who asks, when it is the plan's own policy.
 POLICY = "executor"
-_FLAGS = ("force", "terminate", "from_start")
+_FLAGS = ("force", "terminate", "from_start", "in_bulk")
 
 
 class Action(StrEnum):
@@ -35,6 +35,8 @@ class Request:
     force: bool = False
     terminate: bool = False
     from_start: bool = False
+    # It is a retry or a rollback whose Tasks were chosen by their wave or plan, and not by name.
+    in_bulk: bool = False
 
     @property
     def data(self) -> dict[str, Any]:

@@ -28,6 +28,7 @@ StepSpec = dict[str, Any]
 Steps = Annotated[list[StepSpec], Field(max_length=limits.STEPS_PER_STAGE)]
 
 DEFAULT_TIMEOUT = 3600
+NO_SCOPE = "default"
 
 
 class Priority(Choice):
@@ -121,7 +122,7 @@ class Written(Model):
     waves: Annotated[list[WaveSpec], Field(max_length=limits.WAVES)] = Field(default_factory=list)
     preflight: Steps = Field(default_factory=list)
     after_rollback: Steps = Field(default_factory=list)
-    scope: Name = "default"
+    scope: Name = NO_SCOPE
     retry: RetryPolicy = RetryPolicy()
 
 

@@ -48,6 +48,21 @@ class TaskStatus(StrEnum):
         return self in _TASK_FAILURES
 
 
+class StageStatus(StrEnum):
+    """What has become of one stage of a Task."""
+
+    NOT_BEGUN = "NOT_BEGUN"
+    RUNNING = "RUNNING"
+    COMPLETED = "COMPLETED"
+    SKIPPED = "SKIPPED"
+    FAILED = "FAILED"
+    INTERRUPTED = "INTERRUPTED"
+    ROLLING_BACK = "ROLLING_BACK"
+    ROLLED_BACK = "ROLLED_BACK"
+    NOT_UNDONE = "NOT_UNDONE"
+    ROLLBACK_FAILED = "ROLLBACK_FAILED"
+
+
 class ScheduleStatus(StrEnum):
     ACTIVE = "ACTIVE"
     PAUSED = "PAUSED"
@@ -105,11 +120,12 @@ TASK_TRANSITIONS: Mapping[TaskStatus, set[TaskStatus]] = {
     _T.RUNNING: {_T.PAUSED, _T.COMPLETED, _T.FAILED, _T.CANCELLED, _T.ROLLING_BACK},
     _T.PAUSED: {_T.RESUMING, _T.PENDING, _T.FAILED, _T.CANCELLED, _T.ROLLING_BACK},
     _T.RESUMING: {_T.RUNNING, _T.PAUSED, _T.FAILED, _T.CANCELLED, _T.ROLLING_BACK},
-    _T.COMPLETED: {_T.ROLLING_BACK},
+    # COMPLETED and ROLLED_BACK are taken back if a target turns out to have lost the Task's writes.
+    _T.COMPLETED: {_T.ROLLING_BACK, _T.FAILED},
     _T.FAILED: {_T.PENDING, _T.ROLLING_BACK},
     _T.CANCELLED: {_T.PENDING, _T.ROLLING_BACK},
     _T.ROLLING_BACK: {_T.ROLLED_BACK, _T.ROLLBACK_FAILED},
-    _T.ROLLED_BACK: {_T.PENDING},
+    _T.ROLLED_BACK: {_T.PENDING, _T.ROLLBACK_FAILED},
     _T.ROLLBACK_FAILED: {_T.ROLLING_BACK},
 }
 

@@ -176,6 +176,8 @@ def check_fleet(standing: Standing, dead: int, drifted: Sequence[str]) -> Iterat
                 f"no worker serves {queue}, which is needed by {_some(plans)}; `executor worker -Q {queue}`"
             )
             yield Finding(check="queues", status=Level.WARNING, message=message)
+    if standing.overdue:
+        yield Finding(check="steps", status=Level.FAULT, message=f"Tasks wait: {_some(standing.overdue)}")
     yield _finding("dead letters", not dead, "none", f"{dead:,}; see `executor dlq list`", Level.WARNING)
     if drifted:
         message = f"these plans differ from their events: {_some(drifted)}; see `executor replay PLAN`"

@@ -18,6 +18,7 @@ from executor.domain.expectation import check_expression, same, show
 from executor.domain.failure import FailureType
 from executor.domain.model import Model
 from executor.domain.spec import StepSpec
+from executor.domain.superseding import Subject
 from executor.domain.values import PositiveDuration, snake_keys
 from executor.steps.health_check import HealthCheck, Poll
 from executor.steps.publish import Publish
@@ -113,6 +114,10 @@ class Ack(BaseStep):
     @classmethod
     def places(cls, spec: StepSpec) -> list[list[object]]:
         return RedisWrite.places(snake_keys(spec["write"])) if isinstance(spec.get("write"), dict) else []
+
+    @classmethod
+    def subjects(cls, fields: Mapping[str, Any]) -> list[Subject]:
+        return RedisWrite.subjects(snake_keys(fields["write"]))
 
     @classmethod
     def restore(cls, undo: RestoreContext) -> list[str]:

@@ -1,19 +1,20 @@
 """`celery_task`: call a Celery task of the user's own, and wait for its result."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 from uuid import NAMESPACE_OID, uuid5
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from executor.application.records.calls import TaskCall
+from executor.application.records.calls import Recall, TaskCall
 from executor.application.step.base import Deferred, Preview
 from executor.application.step.context import RunContext
 from executor.application.step.outcomes import StepError, Wait
 from executor.domain.spec import StepSpec
+from executor.domain.superseding import Subject, other_subject
 from executor.domain.values import Name, as_text
-from executor.steps.targets import Key, TargetStep
+from executor.steps.targets import Key, Targets, TargetStep
 
 # Celery's own tasks, such as `celery.map`, call whatever task their arguments name.
 _NEVER = ("executor.", "celery.")
@@ -49,33 +50,58 @@ class CeleryTask(TargetStep):  # type: ignore[no-redef]  # mypy gives `__init__`
     def preview(self) -> list[Preview]:
         return [Preview(f"{self.name} on {self.queue}", as_text({"args": self.args, "kwargs": self.kwargs}))]
 
+    @classmethod
+    def acts_late(cls, spec: StepSpec) -> bool:
+        """Its message goes out with a commit, and is watched from then on."""
+        return False
+
+    @classmethod
+    def subjects(cls, fields: Mapping[str, Any]) -> list[Subject]:
+        return [other_subject("task", as_text(fields["name"]))]
+
+    @classmethod
+    def recall(cls, state: Mapping[str, Any], resources: Targets) -> Recall:
+        return resources.tasks().recall(state["ids"][-1], state["queue"])
+
     def run(self, context: RunContext) -> dict[str, Any] | Wait:
         state, tasks = context.state, self._targets.tasks()
-        ids = state.get("ids") or self._note_call(context)
-        outcomes = {id: tasks.outcome(id) for id in ids}
-        for id, outcome in outcomes.items():
-            if outcome and outcome.error is None:
-                return {"id": id, "result": outcome.result}
-        if outcome := outcomes[ids[-1]]:
-            raise StepError(f"{self.name} ({ids[-1]}): {outcome.error}", code="TASK_FAILED")
         if "ids" not in state:
-            about = f"tenant {context.tenant['id']}, plan {context.plan.name}"
-            key, seconds = context.idempotency_key, context.guard.time_left()
-            call = ids[-1], self.name, self.args, self.kwargs, self.queue
-            tasks.send(TaskCall(*call, key, about, seconds, context.guard.traceparent))
-            state["ids"] = ids
+            # The success of a run before a `retry` counts too.
+            for id in self._earlier_ids(context):
+                if (outcome := tasks.outcome(id)) and outcome.error is None:
+                    context.guard.settle(id)
+                    return {"id": id, "result": outcome.result}
+            self._send(context)
+        id = state["ids"][-1]
+        if outcome := tasks.outcome(id):
+            if not outcome.revoked:
+                context.guard.settle(id)
+            if outcome.error is not None:
+                raise StepError(f"{self.name} ({id}): {outcome.error}", code="TASK_FAILED")
+            return {"id": id, "result": outcome.result}
         state["pause"] = min(state.get("pause", _FIRST_POLL_SECONDS) * 1.5, _LONGEST_POLL_SECONDS)
         return Wait(state["pause"], f"a result of the Celery task {self.name} from the queue {self.queue}")
 
-    def _note_call(self, context: RunContext) -> list[str]:
-        """The ids of earlier runs, whose success counts too, and this run's.
+    def _earlier_ids(self, context: RunContext) -> list[str]:
+        records = context.guard.earlier_tries().own
+        return [record["id"] for record in records if record["key"] == context.idempotency_key]
 
-        It needs its own: a worker revokes an expired message's id, and a failure's result stands.
-        """
+    def _send(self, context: RunContext) -> None:
         key, guard = context.idempotency_key, context.guard
+        # Each run needs its own id: a worker revokes an expired message's, and a failure's result stands.
         id = str(uuid5(NAMESPACE_OID, f"{key}-{guard.stage_run}"))
-        ids = [record["id"] for record in guard.earlier_tries().own if record["key"] == key]
-        if id not in ids:
-            guard.journal({"key": key, "id": id})
-            ids.append(id)
-        return ids
+        about = f"tenant {context.tenant['id']}, plan {context.plan.name}"
+        call = TaskCall(
+            id,
+            self.name,
+            self.args,
+            self.kwargs,
+            self.queue,
+            key,
+            about,
+            guard.time_left(),
+            guard.traceparent,
+        )
+        message = self._targets.tasks().message(call)
+        context.state.update(ids=[id], queue=self.queue)
+        guard.dispatch(message, id, {"key": key, "id": id})

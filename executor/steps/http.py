@@ -1,6 +1,8 @@
 """`http`: send one request, or one to each instance of a service."""
 
 import random
+import re
+from collections.abc import Mapping
 from dataclasses import replace
 from hashlib import sha256
 from typing import Any, Self
@@ -9,15 +11,21 @@ from pydantic import model_validator
 
 from executor.application.step.base import Effect, Preview
 from executor.application.step.context import RunContext
-from executor.application.step.outcomes import StepError
+from executor.application.step.outcomes import Fault, StepError, Terminated
 from executor.application.templates import is_template
 from executor.domain.spec import StepSpec
-from executor.domain.values import Choice
+from executor.domain.superseding import Subject, other_subject
+from executor.domain.values import Choice, as_text
 from executor.steps.request import RequestStep, Unanswered
 from executor.web.messages import Response
 
 # With these a server says that it did not act. After any other 5xx it may have.
 _NOT_ACTED_ON = (408, 429, 503)
+# With these a gateway says that it has no answer either.
+_NO_ANSWER = (502, 504)
+# A server that honours Idempotency-Key answers so while an earlier request with that key is still running.
+_STILL_RUNNING = 409
+_UNKNOWN = "OUTCOME_UNKNOWN"
 
 
 class Pick(Choice):
@@ -49,11 +57,32 @@ class Http(RequestStep):
         method, where = _method(spec), spec.get("url") or f"{spec.get('service')} {spec.get('path') or '/'}"
         return f"{method if is_template(method) else method.upper()} {where}"
 
+    @classmethod
+    def subjects(cls, fields: Mapping[str, Any]) -> list[Subject]:
+        where = (
+            fields.get("url") or f"{fields.get('service')} /{as_text(fields.get('path') or '').lstrip('/')}"
+        )
+        return [other_subject("url", re.split("[?#]", as_text(where))[0].strip().rstrip("/"))]
+
     def preview(self) -> list[Preview]:
         how_many = "all" if self.pick is Pick.ALL else "one"
         return [self._preview(self.url or self._on(f"({how_many} of {self.service})"))]
 
     def run(self, context: RunContext) -> dict[str, Any]:
+        try:
+            return self._run(context)
+        except (StepError, Terminated) as error:
+            if self._writes and _leaves_in_doubt(error):
+                context.guard.doubt()
+            raise
+
+    @property
+    def _writes(self) -> bool:
+        return (
+            self.effect({"method": self.method, "json": self.json_body, "body": self.body}) is Effect.LASTING
+        )
+
+    def _run(self, context: RunContext) -> dict[str, Any]:
         if url := context.state.get("in_doubt"):
             raise _unknown(f"the worker was lost during the request to {context.vault.unseal(url)}")
         if self.url:
@@ -95,9 +124,14 @@ class Http(RequestStep):
             response = self._send(url, context, self._targets.http, key)
         else:
             response = self._send_at_most_once(url, context, key)
+        conflict = response.status == _STILL_RUNNING
         if fault := self.fault_in(response):
+            fault.transient |= conflict and (context.guard.in_doubt or context.attempt > 1)
             fault.transient &= self.idempotent or response.status in _NOT_ACTED_ON
             raise fault
+        if conflict and context.guard.in_doubt:
+            # The plan takes 409 for success, but that does not show that the earlier request has ended.
+            context.guard.doubt()
         return {"status": response.status, "headers": response.headers, "body": response.body}
 
     def _send_at_most_once(self, url: str, context: RunContext, key: dict[str, str]) -> Response:
@@ -115,10 +149,18 @@ class Http(RequestStep):
             del context.state["in_doubt"]
 
 
+def _leaves_in_doubt(error: Exception) -> bool:
+    if isinstance(error, Unanswered):
+        return error.maybe_sent
+    if isinstance(error, Fault):
+        return error.response is not None and error.response.status in _NO_ANSWER
+    return not isinstance(error, StepError) or error.code == _UNKNOWN
+
+
 def _method(spec: StepSpec) -> str:
     has_body = spec.get("json") is not None or spec.get("body") is not None
     return str(spec.get("method") or ("POST" if has_body else "GET")).strip()
 
 
 def _unknown(why: str) -> StepError:
-    return StepError(f"{why}; it may have taken effect, and is not idempotent", code="OUTCOME_UNKNOWN")
+    return StepError(f"{why}; it may have taken effect, and is not idempotent", code=_UNKNOWN)

@@ -1,5 +1,6 @@
 """`publish`: send a Redis Pub/Sub message."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import Field
@@ -7,6 +8,7 @@ from pydantic import Field
 from executor.application.step.base import Effect, Preview
 from executor.application.step.context import Journal, RunContext
 from executor.domain.spec import StepSpec
+from executor.domain.superseding import Subject
 from executor.domain.values import Text, as_text
 from executor.steps.targets import ConnectionName, TargetStep, located
 
@@ -22,6 +24,10 @@ class Publish(TargetStep):
     @classmethod
     def effect(cls, spec: StepSpec) -> Effect:
         return Effect.ANNOUNCEMENT
+
+    @classmethod
+    def subjects(cls, fields: Mapping[str, Any]) -> list[Subject]:
+        return []
 
     @classmethod
     def announcement(cls, spec: StepSpec) -> StepSpec:

@@ -8,7 +8,8 @@ from typing import Annotated, Any, Protocol
 import redis
 from pydantic import AfterValidator, PrivateAttr, ValidationInfo
 
-from executor.application.records.calls import TaskCall, TaskOutcome
+from executor.application.records.calls import Recall, TaskCall, TaskOutcome
+from executor.application.records.dispatch import Message
 from executor.application.step.base import BaseStep, Reading
 from executor.application.step.outcomes import StepError
 from executor.domain.values import Name, Text, nearest
@@ -31,7 +32,9 @@ class Service(Protocol):
 
 
 class UserTasks(Protocol):
-    def send(self, call: TaskCall) -> None: ...
+    def message(self, call: TaskCall) -> Message: ...
+
+    def recall(self, celery_id: str, queue: str) -> Recall: ...
 
     def outcome(self, celery_id: str) -> TaskOutcome | None:
         """None until the task has ended."""

@@ -4,10 +4,12 @@ import logging
 import os
 import threading
 from collections.abc import Sequence
+from contextlib import closing
 from functools import cache, cached_property, partial
 
 from executor.application.access.memo import Memo
 from executor.application.checking.plan import CheckedPlan
+from executor.application.control.confirm import Confirmer
 from executor.application.history.archive import Archives
 from executor.application.looking.diff import diff
 from executor.application.looking.patience import FAILOVER_SECONDS, RESTART_SECONDS
@@ -19,6 +21,7 @@ from executor.application.running.stage import StageRunner
 from executor.application.secrets import Secrets
 from executor.application.step.base import Reading
 from executor.application.step.outcomes import StepError
+from executor.application.step.types import StepTypes
 from executor.domain.errors import BadInput, Unreachable
 from executor.infrastructure.celery.app import create_app
 from executor.infrastructure.celery.broker import CeleryBroker
@@ -43,6 +46,7 @@ from executor.infrastructure.ledger.schedules import RedisSchedules
 from executor.infrastructure.ledger.tail import Tail
 from executor.infrastructure.ledger.tasks import RedisTasks
 from executor.infrastructure.ledger.tokens import RedisTokens
+from executor.infrastructure.ledger.upgrade import Upgrade
 from executor.infrastructure.servers.local_worker import ON_DEMAND_VARIABLE, LocalWorker, OnDemand
 from executor.infrastructure.servers.private import has_data
 from executor.infrastructure.servers.processes import child_environment
@@ -50,8 +54,10 @@ from executor.infrastructure.servers.store import Kind, Store, open_store
 from executor.infrastructure.tracing import OpenTelemetry
 from executor.infrastructure.webhooks import Courier
 from executor.settings import MEMORY_URL, Settings
+from executor.steps import BUILT_IN
 from executor.steps.celery_task import check_task_name
 from executor.steps.custom.registry import custom_types
+from executor.steps.redis_write.losses import find_losses
 from executor.steps.renew import renew_again
 from executor.steps.targets import Targets
 from executor.wiring.delivery import Delivery
@@ -65,7 +71,9 @@ class System:
 
     def __init__(self, settings: Settings, store: Store) -> None:
         self.settings, self.store = settings, store
-        self.connection = Connection(store.url, settings, has_info=store.kind is not Kind.MEMORY)
+        self.connection = Connection(
+            store.url, settings, has_info=store.kind is not Kind.MEMORY, prepare=self._upgrade_ledger
+        )
         self.celery = create_app(store.url, settings)
         self.plans = RedisPlans(self.connection)
         self.tasks = (ReplicatedTasks if store.sentinels else RedisTasks)(self.connection)
@@ -115,8 +123,19 @@ class System:
         """With a connection of their own, as for renewing."""
         return Delivery(self.settings, Connection(self.store.url, self.settings)).couriers()
 
+    def confirmer(self) -> Confirmer:
+        targets = self._targets()
+        return Confirmer(
+            self.ports, lambda id, journals, undone: find_losses(targets, id, journals, undone=undone)
+        )
+
     def archives(self) -> Archives:
-        return Archives(self.ports, self.copies, RedisContents(self.connection, self.copies), ArchiveFiles())
+        contents = RedisContents(self.connection, self.copies, _upgrade(self.connection))
+        return Archives(self.ports, self.copies, contents, ArchiveFiles())
+
+    def _upgrade_ledger(self) -> None:
+        with closing(Connection(self.store.url, self.settings)) as own:
+            _upgrade(own).of_ledger()
 
     def advertise(self, *, replace: bool) -> None:
         self.catalog.advertise(self._adverts, replace=replace)
@@ -135,7 +154,8 @@ class System:
             except StepError as error:
                 raise (BadInput if error.code == "UNKNOWN_CONNECTION" else Unreachable)(str(error)) from None
 
-        return diff(checked, step_types(self.settings, targets, cache(self.fleet)), Secrets(os.environ), read)
+        types = step_types(self.settings, targets, cache(self.fleet))
+        return diff(checked, types, Secrets(os.environ), read, self.tasks.holding_secrets)
 
     @cached_property
     def _adverts(self) -> Adverts:
@@ -148,6 +168,10 @@ class System:
         self.celery.close()
         self.connection.close()
         self.store.close()
+
+
+def _upgrade(connection: Connection) -> Upgrade:
+    return Upgrade(connection, StepTypes(None, lambda: BUILT_IN))
 
 
 class LazySystem:

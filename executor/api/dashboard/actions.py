@@ -17,7 +17,7 @@ router = APIRouter()
 _FLAGS = {
     "from_start": "Drop the checkpoints, and run every stage again",
     "terminate": "Do not wait for running steps to end",
-    "force": "Even where a tenant has been changed since",
+    "force": "Even where a tenant has been changed since, or a step is overdue",
 }
 
 

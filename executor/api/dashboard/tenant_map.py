@@ -7,7 +7,7 @@ from typing import Self
 
 from markupsafe import Markup, escape
 
-from executor.api.dashboard.words import kind, label
+from executor.api.dashboard.words import kind, label, shown_as
 from executor.application.looking.plans import shown_status
 from executor.application.ports import Ports
 from executor.application.records.tasks import Brief
@@ -15,14 +15,15 @@ from executor.domain.plan import Plan
 from executor.domain.states import TaskStatus
 
 SHEET = 10_000
-_LETTERS = {status: chr(ord("a") + at) for at, status in enumerate(TaskStatus)}
-_LOOKS = {status: (kind(status), label(status)) for status in TaskStatus}
+_SHOWN = (*TaskStatus, "SKIPPED", "SUPERSEDED", "PARTLY_UNDONE")
+_LETTERS = {status: chr(ord("a") + at) for at, status in enumerate(_SHOWN)}
+_LOOKS = {status: (kind(status), label(status)) for status in _SHOWN}
 
 
 @dataclass(frozen=True)
 class TenantMap:
     plan: Plan
-    cells: list[tuple[Brief, TaskStatus]]
+    cells: list[tuple[Brief, str]]
     sheet: int
     # The first and last tenant's number on each sheet.
     sheets: list[tuple[int, int]]
@@ -33,9 +34,7 @@ class TenantMap:
         sheets = [(start + 1, min(start + SHEET, total)) for start in range(0, total, SHEET)]
         sheet = max(0, min(sheet, len(sheets) - 1))
         briefs = ports.tasks.briefs(plan.id, positions[sheet * SHEET :][:SHEET])
-        return cls(
-            plan, [(it, shown_status(plan, it.status, it.wave, it.held)) for it in briefs], sheet, sheets
-        )
+        return cls(plan, [(it, _shown(plan, it)) for it in briefs], sheet, sheets)
 
     @property
     def letters(self) -> str:
@@ -59,3 +58,12 @@ class TenantMap:
                 for kind, label in [_LOOKS[status]]
             )
             yield self.plan.waves[wave].name, Markup("".join(links))
+
+
+def _shown(plan: Plan, brief: Brief) -> str:
+    return shown_as(
+        shown_status(plan, brief.status, brief.wave, brief.held),
+        skipped=f"skipped:{brief.wave}" in brief.counters,
+        superseded="superseded" in brief.counters,
+        not_undone=f"not_undone:{brief.wave}" in brief.counters,
+    )

@@ -79,7 +79,10 @@ def timeline(events: Iterable[EventView]) -> list[Round]:
             stage.status, stage.seconds = _ENDS[type], (at - stage.at).total_seconds()
             stage = None
         if type in _MILESTONES:
-            rows.append(Row(at, *_MILESTONES[type], by=data.get("by"), reason=data.get("reason")))
+            remains = ("Rolled back, but effects remain", "PARTLY_UNDONE") if data.get("not_undone") else None
+            rows.append(
+                Row(at, *(remains or _MILESTONES[type]), by=data.get("by"), reason=data.get("reason"))
+            )
         # A failure of the Task repeats that of its stage, if it was in one.
         if note and rows and not stage and not any(note in row.notes for row in rows[-2:]):
             rows[-1].notes.append(note)
@@ -94,4 +97,6 @@ def _note(event: EventView) -> Note | None:
         return Note(at, failure["code"], f"{failure['message']}{tries}{then}")
     if event.type == E.TASK_WORKER_LOST:
         return Note(at, "WORKER_LOST", f"Stage {data['stage']} lost its worker, and was sent again.")
+    if event.type == E.STEP_UNSETTLED and "watched" not in data:
+        return Note(at, "OUTCOME_UNKNOWN", f"{data['effect']} was not seen to end.")
     return Note(at, "NOT_UNDONE", data["effect"]) if event.type == E.EFFECT_LEFT else None

@@ -6,23 +6,25 @@ from typing import Any
 
 from markupsafe import Markup
 
+from executor.application.looking.counts import count_words
+from executor.application.looking.views import PlanView, TaskView
 from executor.domain.values import as_text, format_duration
 
 # Each kind has a shape and a colour in style.css.
 _KINDS = {
-    "waiting": ("CREATED", "PENDING", "READY", "QUEUED", "closed"),
+    "waiting": ("CREATED", "PENDING", "READY", "QUEUED", "NOT_BEGUN", "closed"),
     "running": ("VALIDATING", "RUNNING", "RESUMING", "RETRYING", "open", "baking"),
     "paused": ("PAUSED", "awaits approval"),
     "done": ("COMPLETED", "SUCCESS", "ACTIVE", "ended"),
-    "partial": ("PARTIAL_FAILED",),
+    "partial": ("PARTIAL_FAILED", "NOT_UNDONE", "PARTLY_UNDONE"),
     "failed": ("FAILED", "VALIDATION_FAILED", "TIMEOUT"),
-    "cancelled": ("CANCELLED", "SKIPPED", "INTERRUPTED", "stopped"),
+    "cancelled": ("CANCELLED", "SKIPPED", "SUPERSEDED", "INTERRUPTED", "stopped"),
     "undoing": ("ROLLING_BACK",),
     "undone": ("ROLLED_BACK",),
     "stuck": ("ROLLBACK_FAILED",),
 }
 _KIND_OF = {status: kind for kind, statuses in _KINDS.items() for status in statuses}
-_LABELS = {"PARTIAL_FAILED": "Partly failed"}
+_LABELS = {"PARTIAL_FAILED": "Partly failed", "PARTLY_UNDONE": "Rolled back, but effects remain"}
 
 
 def kind(status: str) -> str:
@@ -31,6 +33,23 @@ def kind(status: str) -> str:
 
 def label(status: str) -> str:
     return _LABELS.get(status) or status.replace("_", " ").capitalize()
+
+
+def shown_as(
+    status: str, *, skipped: object = False, superseded: object = False, not_undone: object = False
+) -> str:
+    """In place of a status that would claim too much, a word of the dashboard's own."""
+    if status == "ROLLED_BACK" and not_undone:
+        return "PARTLY_UNDONE"
+    return "SKIPPED" if skipped else "SUPERSEDED" if superseded else status
+
+
+def standing(view: PlanView | TaskView) -> str:
+    if isinstance(view, PlanView):
+        return shown_as(view.status, not_undone=view.not_undone)
+    return shown_as(
+        view.status, skipped=view.skipped, superseded=view.superseded_by, not_undone=view.not_undone
+    )
 
 
 def counted(number: int, noun: str) -> str:
@@ -61,6 +80,8 @@ def duration(seconds: float) -> str:
 FILTERS: dict[str, Callable[..., Any]] = {
     "kind": kind,
     "label": label,
+    "standing": standing,
+    "count_words": lambda view: list(count_words(view)),
     "counted": counted,
     "number": "{:,}".format,
     # Rounded down, so that 100% means all.

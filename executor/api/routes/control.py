@@ -50,6 +50,7 @@ class Approve(Asking):
 
 class Cancel(Choosing):
     terminate: bool = False
+    force: bool = False
 
 
 class Retry(Choosing):
@@ -58,7 +59,7 @@ class Retry(Choosing):
 
 
 class Rollback(Cancel):
-    force: bool = False
+    pass
 
 
 class Changes(Asking, Update):

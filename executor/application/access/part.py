@@ -26,6 +26,8 @@ def describe_part(ports: Ports, record: PlanRecord, positions: Sequence[int]) ->
             update={
                 "total": sizes[index],
                 "counts": shown_counts(part, [index]),
+                "skipped": tally.skipped([index]),
+                "not_undone": tally.not_undone([index]),
                 "failed": tally.failed(index),
             }
         )
@@ -46,7 +48,9 @@ def describe_part(ports: Ports, record: PlanRecord, positions: Sequence[int]) ->
         "over_budget": whole.over_budget and "more failed than max_failures allows",
         "unserved": [queue for queue in whole.unserved if queue in queues],
         "failures": _causes(ports, plan.id, briefs),
-        "not_undone": tally.not_undone,
+        "not_undone": tally.not_undone(plan.all_waves),
+        "skipped": tally.skipped(plan.all_waves),
+        "superseded": tally.superseded,
         "dropped": tally.dropped,
         "seconds_left": None,
     }

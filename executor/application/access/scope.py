@@ -76,7 +76,9 @@ class Scope:
         # It reads each of the caller's Tasks, and a list of plans is asked for again and again.
         state = self.bounds, plan.id, record.plan.version, frozenset(record.tally.counters.items())
         part = self._memo.get(state, read) if plan.status.ended else read()
-        return part.model_copy(update={"chosen": plan.chosen})
+        return part.model_copy(
+            update=plan.model_dump(include={"chosen", "chosen_skipped", "chosen_not_undone"})
+        )
 
     def dead_letters(self, ids: Sequence[str], plan: str | None, code: str | None) -> list[TaskRecord]:
         if not self.bounds.limited:

@@ -148,7 +148,7 @@ def _beyond_undo(change: Change, types: StepTypes) -> Iterator[str]:
         if stage.irreversible:
             yield f"stage {stage.name} is irreversible: a tenant that has begun it cannot be rolled back"
             continue
-        for effect in lasting_effects(stage, len(stage.steps), types):
+        for effect in lasting_effects(stage, stage.steps, types):
             yield f"a rollback cannot undo stage {effect}; the stage has no `rollback` steps"
 
 

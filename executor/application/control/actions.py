@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 from pydantic import ValidationError
 
 from executor.application.control.advance import follow_up
 from executor.application.control.amend import CHUNK, Verdict, Wanted, amend, judge
+from executor.application.control.batches import Draft, plan_for_tasks
 from executor.application.control.selection import Selection, find_wave
 from executor.application.ports import Ports
 from executor.application.records import Outdated
@@ -36,8 +39,7 @@ def ask(ports: Ports, action: Action, by: str, reason: str | None = None, **flag
 def act(ports: Ports, selection: Selection, request: Request) -> list[str]:
     """Returns warnings, of the Tasks that were left out."""
     if selection.named:
-        check(ports, selection, request)
-        warnings = on_tasks(ports, selection, request).left_out
+        warnings = _on_all_or_none(ports, selection, request)
     elif selection.whole and request.action is not Action.RETRY:
         warnings = _dropped_undos(ports, selection.plan_id, request)
         on_plan(ports, selection.plan_id, lambda it: plans.control(it.plan, it.tally, request))
@@ -47,19 +49,12 @@ def act(ports: Ports, selection: Selection, request: Request) -> list[str]:
     return warnings
 
 
-def check(ports: Ports, selection: Selection, request: Request) -> None:
-    """Raises Refused unless every one of the Tasks allows the action."""
-    record = _plan_for_tasks(ports, selection.plan_id, request.action)
-    if (verdict := judge(ports, record, list(selection.task_ids), request, lambda _: True)).refusals:
-        raise verdict.refusal()
-
-
 def allowed_for_task(ports: Ports, task_id: str) -> list[Action]:
     """The actions that would change it now."""
     allowed = []
     for action in (Action.PAUSE, Action.RESUME, Action.CANCEL, Action.RETRY, Action.ROLLBACK):
         with suppress(Refused):
-            record = _plan_for_tasks(ports, plan_id_of(task_id), action)
+            record = plan_for_tasks(ports, plan_id_of(task_id), action)
             # A retry that needs one of these two is on offer too.
             flags = dict.fromkeys(("force", "from_start"), action is Action.RETRY)
             request = ask(ports, action, POLICY, None, **flags)
@@ -90,12 +85,7 @@ def update(ports: Ports, plan_id: str, request: Request, given: Mapping[str, obj
 
 def retry_failed_by(ports: Ports, selection: Selection, request: Request, time: Millis) -> None:
     """Only Tasks that had failed by then, so that a repeat finishes the job and retries none twice."""
-    verdict = on_tasks(
-        ports,
-        selection,
-        request,
-        lambda it: it.task.status.ended and it.task.updated_at <= time and _failed(it),
-    )
+    verdict = _on_tasks(ports, selection, request, lambda it: it.task.to_retry and it.task.updated_at <= time)
     if verdict.refusals and not verdict.accepted:
         raise verdict.refusal()
 
@@ -107,7 +97,7 @@ def revoke(ports: Ports, order: Order, request: Request) -> None:
     def applies(record: TaskRecord) -> bool:
         return order.ticket > record.outdated_ticket or record.task.status is TaskStatus.CANCELLED
 
-    if not (verdict := on_tasks(ports, selection, request, applies)).accepted:
+    if not (verdict := _on_tasks(ports, selection, request, applies)).accepted:
         raise (
             verdict.refusal() if verdict.refusals else Refused("That stage is of an earlier run of the Task.")
         )
@@ -131,15 +121,26 @@ def on_plan(ports: Ports, plan_id: str, decide: Callable[[PlanRecord], None]) ->
             return
 
 
+def _on_all_or_none(ports: Ports, selection: Selection, request: Request) -> list[str]:
+    draft = Draft(ports, selection, request)
+    if draft.verdict.refusals:
+        raise draft.verdict.refusal()
+    draft.store()
+    draft.carry_out()
+    return draft.verdict.left_out
+
+
 def _on_those_that_allow_it(ports: Ports, selection: Selection, request: Request) -> list[str]:
-    retrying = request.action is Action.RETRY
-    record = ports.plans.get(selection.plan_id)
-    wanted = (_stuck if record.plan.rolled_back else _failed) if retrying else lambda _: True
-    verdict = on_tasks(ports, selection, request, wanted)
-    if verdict.accepted:
-        return verdict.left_out if retrying else []
-    if verdict.refusals:
-        raise verdict.refusal()
+    retrying, record = request.action is Action.RETRY, ports.plans.get(selection.plan_id)
+    request = replace(request, in_bulk=retrying or request.action is Action.ROLLBACK)
+    wanted = _stuck if record.plan.rolled_back else partial(_to_retry, by_wave=not selection.whole)
+    draft = Draft(ports, selection, request, wanted) if retrying else Draft(ports, selection, request)
+    if draft.verdict.accepted:
+        draft.store()
+        draft.carry_out()
+        return draft.verdict.left_out if retrying else []
+    if draft.verdict.refusals:
+        raise draft.verdict.refusal()
     if retrying:
         plans.refuse(
             record.plan,
@@ -151,32 +152,30 @@ def _on_those_that_allow_it(ports: Ports, selection: Selection, request: Request
     return []
 
 
-def _failed(record: TaskRecord) -> bool:
-    """Also if it has rolled back since, or has just been retried."""
+def _to_retry(record: TaskRecord, *, by_wave: bool) -> bool:
+    """Also if it has just been retried, so that a repeat is harmless."""
     task = record.task
     if not task.status.ended:
         return task.undo is not None or task.retry is not None
-    return task.to_retry
+    if task.to_retry or task.superseded_by or (by_wave and task.undone_with_wave and not task.dropped):
+        return True
+    if task.status is TaskStatus.ROLLED_BACK and task.counted:
+        way_on = "--tenant or --wave" if task.undone_with_wave else "--tenant"
+        raise Refused(f"Tenant {task.tenant_id} was rolled back by a person. Allowed: retry with {way_on}.")
+    return False
 
 
 def _stuck(record: TaskRecord) -> bool:
     return record.task.undo is not None and (record.task.dead or not record.task.status.ended)
 
 
-def on_tasks(
-    ports: Ports, selection: Selection, request: Request, wanted: Wanted = lambda _: True
-) -> Verdict:
+def _on_tasks(ports: Ports, selection: Selection, request: Request, wanted: Wanted) -> Verdict:
+    """For a worker, whose own request is sent again if it dies."""
     total, rest = Verdict(), selection.task_ids
     chunk = list(islice(rest, CHUNK))
     while chunk:
         with suppress(Outdated):
-            record = _plan_for_tasks(ports, selection.plan_id, request.action)
+            record = plan_for_tasks(ports, selection.plan_id, request.action)
             total.add(amend(ports, record, chunk, request, wanted))
             chunk = list(islice(rest, CHUNK))
     return total
-
-
-def _plan_for_tasks(ports: Ports, plan_id: str, action: Action) -> PlanRecord:
-    record = ports.plans.get(plan_id)
-    plans.allow_for_tasks(record.plan, record.tally, action)
-    return record

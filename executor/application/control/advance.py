@@ -6,6 +6,8 @@ from contextlib import suppress
 
 from executor.application.admit import admit
 from executor.application.control.amend import amend
+from executor.application.control.batches import carry_out
+from executor.application.control.confirm import still_to_confirm
 from executor.application.control.scan import next_chunk, unfinished_scan
 from executor.application.looking.plans import describe_plan
 from executor.application.ports import Ports
@@ -13,7 +15,7 @@ from executor.application.records import Outdated, Place
 from executor.application.records.plans import PlanRecord
 from executor.application.records.tasks import TaskRecord
 from executor.domain.errors import ExecutorError
-from executor.domain.plan.course import next_wave_at, stopped_by_budget, take_course
+from executor.domain.plan.course import bake_ends_at, stopped_by_budget, take_course
 from executor.domain.states import PlanStatus
 
 log = logging.getLogger(__name__)
@@ -46,7 +48,9 @@ def follow_up(ports: Ports, plan_id: str | None, seconds: float = 0) -> None:
 
 def _work_on_tasks(ports: Ports, record: PlanRecord) -> bool:
     plan = record.plan
-    if chunk := next_chunk(ports, record):
+    if record.batch:
+        carry_out(ports, record, record.batch)
+    elif chunk := next_chunk(ports, record):
         task_ids, scan = chunk
         amend(ports, record, task_ids, scan.directive, _not_settled_by_hand, scan)
     elif record.at(Place.BLOCKED) and not plan.directive and stopped_by_budget(plan, record.tally):
@@ -66,8 +70,12 @@ def _decide(ports: Ports, record: PlanRecord) -> bool:
     idle = not (scanning or record.in_flight or record.at(Place.BLOCKED))
     take_course(plan, record.tally, record.now, last_end=record.last_end, idle=idle)
     if not plan.unsaved:
-        due = record.now + _TURN_MILLIS if scanning else next_wave_at(plan, record.tally, record.last_end)
+        due = record.now + _TURN_MILLIS if scanning else bake_ends_at(plan, record.tally, record.last_end)
         ports.plans.rest(record, due)
+        return False
+    if looks := still_to_confirm(record):
+        ports.plans.ask_to_confirm(plan.id, looks)
+        ports.plans.rest(record, None)
         return False
     if plan.status.ended:
         ports.plans.save(plan, record.moves, describe_plan(ports, record).model_dump(mode="json"))

@@ -1,16 +1,17 @@
 """Applies a request to a chunk of Tasks, whether or not workers have them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from executor.application.ports import Ports
 from executor.application.records import Place
-from executor.application.records.plans import PlanRecord, Scan
-from executor.application.records.tasks import Amendment, TaskRecord
+from executor.application.records.plans import Batch, PlanRecord, Scan
+from executor.application.records.tasks import Amendment, Contest, TaskRecord
 from executor.domain.errors import Refused
 from executor.domain.plan.control import reopen
 from executor.domain.request import Action, Request
+from executor.domain.superseding import bars_retry
 from executor.domain.task import Task, plan_id_of
 from executor.domain.task.control import Setting, control
 
@@ -18,6 +19,7 @@ from executor.domain.task.control import Setting, control
 CHUNK = 50
 _REFUSALS_SHOWN = 10
 
+# Whether the request is meant for the Task. It raises Refused for one whose absence is worth a warning.
 Wanted = Callable[[TaskRecord], bool]
 
 
@@ -48,26 +50,29 @@ def judge(
 ) -> Verdict:
     """Decide what becomes of each Task, and reopen the plan if one has work again. Nothing is saved."""
     plan, verdict = record.plan, Verdict()
-    successors = ports.tasks.successors(task_ids) if request.action is Action.RETRY else {}
-    for before in filter(wanted, ports.tasks.read(task_ids)):
-        task, leased = before.task.copy(), before.place is Place.LEASED
+    contests = ports.tasks.contests(task_ids) if request.action is Action.RETRY and not request.force else {}
+    for before in ports.tasks.read(task_ids):
+        task = before.task.copy()
         setting = Setting(
             now=record.now,
-            busy=leased,
+            busy=before.busy,
             wave_open=task.wave < plan.opened,
             plan_paused=plan.paused,
             plan_rolled_back=plan.rolled_back,
             stale_at=record.stale_at,
-            superseded_by=plan_id_of(successors.get(task.id, "")) or None,
         )
         try:
+            if not wanted(before):
+                continue
+            if task.status.ended and task.id in contests:
+                setting = replace(setting, superseded_by=_superseder(task, contests[task.id]))
             control(task, request, setting)
         except Refused as refusal:
             verdict.refusals[task.id] = str(refusal)
             continue
         verdict.accepted.add(task.id)
         if task.unsaved:
-            verdict.amendments.append(Amendment(task, leased, None if leased else _place(before, task)))
+            verdict.amendments.append(Amendment(task, before, _place(before, task)))
         if before.task.status.ended and not task.status.ended:
             reopen(plan, record.tally, request)
     return verdict
@@ -79,13 +84,17 @@ def amend(
     task_ids: Sequence[str],
     request: Request,
     wanted: Wanted,
-    scan: Scan | None = None,
+    progress: Scan | Batch | None = None,
 ) -> Verdict:
     """Raises Outdated if the plan has changed. A Task that has changed is read and judged again."""
     total = Verdict()
     while True:
         verdict = judge(ports, record, task_ids, request, wanted)
-        again = ports.plans.amend(record, verdict.amendments, scan) if verdict.amendments or scan else set()
+        again = (
+            ports.plans.amend(record, verdict.amendments, progress)
+            if verdict.amendments or progress
+            else set()
+        )
         verdict.accepted -= again
         total.add(verdict)
         if not again:
@@ -93,7 +102,17 @@ def amend(
         task_ids = sorted(again)
 
 
+def _superseder(task: Task, contest: Contest) -> str | None:
+    """By what the Task has done so far. Its worker judges again, by what it has yet to do."""
+    barring = (it for it in contest.others if it.task_id == task.superseded_by or bars_retry(it, contest.own))
+    return next((plan_id_of(it.task_id) for it in barring), None)
+
+
 def _place(before: TaskRecord, task: Task) -> Place | None:
+    if before.busy:
+        return None
+    if task.watched and task.stopping and before.place is Place.WAITING:
+        return Place.READY  # A worker is to recall its Celery task at once.
     if task.held:
         return Place.HELD
     if task.status is before.task.status:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
-from executor.application.control.actions import check, on_tasks
 from executor.application.control.advance import follow_up
 from executor.application.control.amend import Verdict
+from executor.application.control.batches import Draft
 from executor.application.control.selection import Selection, find_task
 from executor.application.ports import Ports
 from executor.application.records.tasks import TaskRecord
 from executor.domain.errors import NotFound, Refused
-from executor.domain.request import Request
+from executor.domain.request import Action, Request
 from executor.domain.task import plan_id_of, position_of
 
 
@@ -28,19 +28,39 @@ def choose(ports: Ports, ids: Sequence[str], plan: str | None, code: str | None)
 
 
 def act_on(ports: Ports, records: Iterable[TaskRecord], request: Request, *, named: bool) -> Verdict:
-    """If a `named` one does not allow the action, none is changed."""
+    """Those that do not allow the action are left out. But if a `named` one cannot be dropped, none is."""
     selections, total = by_plan(record.task.id for record in records), Verdict()
-    for selection in selections if named else ():
-        check(ports, selection, request)
+    wanted = _redrivable if request.action is Action.RETRY else lambda _: True
+    drafts = []
     for selection in selections:
         try:
-            total.add(on_tasks(ports, selection, request))
-        except Refused as refusal:  # Other plans may have been changed already.
+            drafts.append(Draft(ports, selection, request, wanted))
+        except Refused as refusal:
             total.refusals[selection.plan_id] = str(refusal)
+    if named and request.action is Action.DROP:
+        for verdict in (it.verdict for it in drafts if it.verdict.refusals):
+            raise verdict.refusal()
+    for draft in drafts:
+        draft.store()
+    for draft in drafts:
+        draft.carry_out()
+        total.add(draft.verdict)
+    for selection in selections:
         follow_up(ports, selection.plan_id)
     if total.refusals and not total.accepted:
         raise total.refusal()
     return total
+
+
+def _redrivable(record: TaskRecord) -> bool:
+    """One that has yet to end may have been redriven just now, and a repeat is harmless."""
+    task = record.task
+    if task.status.ended and not task.dead:
+        state = f"{task.status}{', and dropped' * task.dropped}"
+        raise Refused(
+            f"Tenant {task.tenant_id} is {state}, and is no dead letter. Allowed: retry it by name."
+        )
+    return True
 
 
 def by_plan(task_ids: Iterable[str]) -> list[Selection]:

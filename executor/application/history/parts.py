@@ -29,6 +29,7 @@ class TaskKept:
     outdated_ticket: Number | None = None
     took: Number | None = None
     first_took: Number | None = None
+    subjects: str | None = None
     outputs: str | None = None
     renewals: str | None = None
     renew_every: Number | None = None

@@ -21,6 +21,7 @@ from executor.domain.events import Event, EventType
 from executor.domain.plan import Plan
 from executor.domain.states import PlanStatus, TaskStatus
 from executor.domain.task import Task, task_id
+from executor.domain.task.stages import undo_part
 
 log = logging.getLogger(__name__)
 _SHOWN = 1000
@@ -167,6 +168,7 @@ def _view(
 
 def _describe(plan: Plan, task: Task) -> ReplayedTaskView:
     done = task.checkpoint.completed_stages if task.checkpoint else ()
+    done = tuple(name for name in done if not (task.undo and undo_part(name) in task.undo.done))
     return ReplayedTaskView(
         id=task.id,
         tenant=task.tenant_id,

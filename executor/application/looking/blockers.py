@@ -13,7 +13,7 @@ from executor.application.records.plans import Lane, PlanRecord
 from executor.application.records.tasks import TaskRecord
 from executor.domain.errors import NotFound
 from executor.domain.events import Millis
-from executor.domain.plan.course import next_wave_at, stopped_by_budget
+from executor.domain.plan.course import bake_ends_at, stopped_by_budget, unproved
 from executor.domain.states import PlanStatus, TaskStatus
 from executor.domain.task import plan_id_of
 
@@ -32,7 +32,7 @@ def is_quiet(record: PlanRecord) -> bool:
 def is_stuck(ports: Ports, record: PlanRecord) -> bool:
     """All that is left to do waits for paused Tasks: its own, or those that hold its tenants."""
     plan, blocked = record.plan, record.at(Place.BLOCKED)
-    if plan.status.ended or record.in_flight or record.startable or next_chunk(ports, record):
+    if plan.status.ended or record.in_flight or record.startable or record.batch or next_chunk(ports, record):
         return False
     if not plan.directive and stopped_by_budget(plan, record.tally):
         return False
@@ -53,7 +53,9 @@ def unserved(ports: Ports, record: PlanRecord) -> list[str]:
     idle = [lane for lane in record.lanes if not lane.workers and (undoing or not lane.undo)]
     if not idle or record.plan.status.ended:
         return []
-    needed = {lane.queue for lane in idle if lane.startable or lane.runnable}
+    needed = {
+        lane.queue for lane in idle if lane.startable or lane.runnable or lane.route in record.confirming
+    }
     if record.at(Place.SENT, Place.LEASED, Place.WAITING):
         holders = ports.tasks.read(ports.tasks.holding(record.plan.id, record.plan.total, _HOLDERS_READ))
         lanes = {(it.task.queue, it.task.undo is not None) for it in holders if it.place.has_slot}
@@ -88,7 +90,7 @@ def name_of(ports: Ports, plan_id: str) -> str:
 
 
 def baking_until(record: PlanRecord) -> Millis | None:
-    due = next_wave_at(record.plan, record.tally, record.last_end)
+    due = bake_ends_at(record.plan, record.tally, record.last_end)
     return due if due and due > record.now else None
 
 
@@ -101,7 +103,15 @@ def rivals_of(ports: Ports, record: PlanRecord) -> list[str]:
 
 def waits_of(ports: Ports, record: PlanRecord, rivals: list[str], queues: list[str]) -> Iterator[str]:
     plan, undoing = record.plan, record.counts[TaskStatus.ROLLING_BACK]
+    if record.batch:
+        yield f"a {record.batch.request.action} to reach the rest of its tenants"
+    if plan.status.ended:
+        return
     yield from waits_of_the_whole(record)
+    yield from overdue_steps(record)
+    if looks := record.confirming:
+        errors = [f" ({it.error})" for it in looks.values() if it.error]
+        yield f"its named connections to confirm its writes{''.join(errors[:1])}"
     moving = bool(plan.directive or undoing or (plan.goes_forward and not plan.awaiting))
     if moving and (blocked := record.at(Place.BLOCKED)):
         names = ", ".join(name_of(ports, rival) for rival in rivals[:3]) or "another plan"
@@ -128,6 +138,17 @@ def waits_of(ports: Ports, record: PlanRecord, rivals: list[str], queues: list[s
         yield f"{number:,} for {what}"
 
 
+def overdue_steps(record: PlanRecord) -> Iterator[str]:
+    """A worker gives a reason for a Task that it has only once the step is past its time-out."""
+    for (place, step), number in record.places.items():
+        if place is Place.LEASED and step:
+            yield f"{number:,} for {overdue(step)}"
+
+
+def overdue(step: str) -> str:
+    return f"{step}, which is overdue (rollback --force or cancel --force goes on without it)"
+
+
 def waits_of_the_whole(record: PlanRecord) -> Iterator[str]:
     plan = record.plan
     if plan.directive:
@@ -143,9 +164,9 @@ def waits_of_the_whole(record: PlanRecord) -> Iterator[str]:
     if plan.paused:
         yield "a person to resume it"
     if plan.awaiting:
-        wave, before = plan.waves[plan.opened], plan.waves[plan.opened - 1]
-        why = "" if wave.approve else f", as wave {before.name} completed no Task"
-        yield f"a person to approve wave {wave.name}{why}"
+        wave = plan.waves[plan.opened]
+        why = plan.opened and unproved(plan, record.tally, plan.opened - 1)
+        yield f"a person to approve wave {wave.name}" + f", as {why}" * bool(why)
     if until := baking_until(record):
         yield f"wave {plan.waves[plan.opened - 1].name} to bake until {clock(moment(until))}"
     if held := record.at(Place.HELD):

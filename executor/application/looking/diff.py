@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from executor.application.checking.plan import CheckedPlan
 from executor.application.checking.templates import templates_in
 from executor.application.looking.views import ChangeGroupView, ChangeView, DiffView, TenantDiffView
-from executor.application.secrets import REDACTED, Secrets, secrets_in
+from executor.application.secrets import REDACTED, Secrets, secrets_in, writes_secret
 from executor.application.step.base import Effect, Preview, Reading
 from executor.application.step.context import PlanInfo, scope_for
 from executor.application.step.types import StepTypes
@@ -19,10 +19,13 @@ from executor.application.templates import RenderError, Scope, references, rende
 from executor.domain.model import explain
 from executor.domain.plan.waves import deal
 from executor.domain.spec import StepSpec
+from executor.domain.superseding import Subject, key_subject
 from executor.domain.values import as_text, snake_case, snake_keys
 
 # Gives each reading's answer as text, or None where there is no value.
 Read = Callable[[Sequence[Reading]], Sequence[str | None]]
+# Gives those of the keys and fields to which some plan has written a secret.
+HoldingSecrets = Callable[[Sequence[Subject]], Collection[Subject]]
 
 _TENANTS_A_READ = 200
 
@@ -37,7 +40,9 @@ class _Intent:
     secret: bool
 
 
-def diff(checked: CheckedPlan, types: StepTypes, secrets: Secrets, read: Read) -> DiffView:
+def diff(
+    checked: CheckedPlan, types: StepTypes, secrets: Secrets, read: Read, holding_secrets: HoldingSecrets
+) -> DiffView:
     change = checked.change
     waves, tenants = deal(change.waves, checked.tenants)
     plan = PlanInfo("{plan.id}", change.name, change.version)
@@ -48,8 +53,13 @@ def diff(checked: CheckedPlan, types: StepTypes, secrets: Secrets, read: Read) -
         intents = [list(_intents(checked, types, scope)) for scope in scopes]
         commands = list({it.preview.read for own in intents for it in own if it.preview.read})
         found = dict(zip(commands, read(commands), strict=True))
+        subjects = {it: key_subject(it.connection, *it.command[1:]) for it in commands}
+        secret = holding_secrets(list(subjects.values()))
+        hidden = {reading for reading, subject in subjects.items() if subject in secret}
         views += [
-            TenantDiffView(tenant=tenant["id"], wave=wave, changes=list(_changes(own, found, secrets)))
+            TenantDiffView(
+                tenant=tenant["id"], wave=wave, changes=list(_changes(own, found, hidden, secrets))
+            )
             for (wave, tenant), own in zip(chunk, intents, strict=True)
         ]
     return DiffView(
@@ -63,7 +73,6 @@ def diff(checked: CheckedPlan, types: StepTypes, secrets: Secrets, read: Read) -
 
 def _intents(checked: CheckedPlan, types: StepTypes, scope: Scope) -> Iterator[_Intent]:
     change = checked.change
-    hidden = change.sensitive_ids
     for name, when, specs in [
         ("preflight", None, change.preflight),
         *((it.name, it.when, it.steps) for it in change.stages),
@@ -74,17 +83,11 @@ def _intents(checked: CheckedPlan, types: StepTypes, scope: Scope) -> Iterator[_
             continue
         for spec in (shown for it in specs for shown in types.of(it).shown_as(it)):
             acts = types.effect(spec) is not Effect.NONE
-            secret = bool(
-                spec.get("sensitive") or secrets_in(spec) or (hidden and hidden & _outputs_read(spec))
-            )
+            secret = writes_secret(spec, change)
             for preview in _previews(spec, types, scope):
                 if spec.get("sensitive"):
                     preview = replace(preview, new=preview.new and REDACTED)
                 yield _Intent(name, spec["type"], preview, acts, secret)
-
-
-def _outputs_read(spec: StepSpec) -> set[str]:
-    return {id for _, it in templates_in(spec, ()) for id in references(it).fields.get("steps", ())}
 
 
 def _previews(spec: StepSpec, types: StepTypes, scope: Scope) -> list[Preview]:
@@ -111,7 +114,7 @@ def _previews(spec: StepSpec, types: StepTypes, scope: Scope) -> list[Preview]:
 
 
 def _changes(
-    intents: list[_Intent], found: dict[Reading, str | None], secrets: Secrets
+    intents: list[_Intent], found: dict[Reading, str | None], hidden: Collection[Reading], secrets: Secrets
 ) -> Iterator[ChangeView]:
     written: dict[Reading, str | None] = {}
     for intent in intents:
@@ -119,12 +122,14 @@ def _changes(
         if preview.read:
             current = written.get(preview.read, found[preview.read])
             written[preview.read] = preview.new
-        same = preview.read is not None and current == preview.new and not (intent.secret or preview.timed)
+        # That a value would stay the same gives it away too.
+        secret = intent.secret or preview.read in hidden
+        same = preview.read is not None and current == preview.new and not (secret or preview.timed)
         yield ChangeView(
             stage=intent.stage,
             type=intent.type,
             target=preview.target,
-            current=current and (REDACTED if intent.secret else secrets.redact(current)),
+            current=current and (REDACTED if secret else secrets.redact(current)),
             new=preview.new,
             changes=intent.acts and not same,
         )

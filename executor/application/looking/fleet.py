@@ -5,14 +5,14 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from executor.application.looking.blockers import is_stuck, throttle, unserved
+from executor.application.looking.blockers import is_stuck, overdue_steps, throttle, unserved
 from executor.application.looking.plans import shown_counts
 from executor.application.ports import Ports
 from executor.application.records import Place
 from executor.application.records.dispatch import QueueRecord
 from executor.application.records.plans import PlanRecord
 from executor.domain.errors import Damaged, NewerFormat, NotFound
-from executor.domain.plan.course import next_wave_at
+from executor.domain.plan.course import bake_ends_at
 from executor.domain.rate import seconds_between
 from executor.domain.states import PlanStatus, TaskStatus
 
@@ -27,6 +27,8 @@ class Standing:
     wanted: Counter[str] = field(default_factory=Counter)
     # For each queue that no worker serves, the plans that need it.
     unserved: dict[str, list[str]] = field(default_factory=dict)
+    # The steps that are running past their time-outs, in words.
+    overdue: list[str] = field(default_factory=list)
     # The longest that a plan which should be moving has gone without an event.
     idle_seconds: float = 0
 
@@ -56,6 +58,7 @@ def _add(standing: Standing, ports: Ports, record: PlanRecord) -> None:
         standing.wanted[lane.queue] += lane.runnable + (
             0 if throttle(record, lane) else min(lane.startable, free)
         )
+    standing.overdue += [f"in plan {plan.name} ({plan.id}), {it}" for it in overdue_steps(record)]
     for queue in unserved(ports, record):
         standing.unserved.setdefault(queue, []).append(plan.id)
     if _should_move(ports, record):
@@ -70,6 +73,6 @@ def _should_move(ports: Ports, record: PlanRecord) -> bool:
         plan.directive or TaskStatus.ROLLING_BACK in record.counts
     ):
         return False
-    baking = (next_wave_at(plan, record.tally, record.last_end) or 0) > record.now
+    baking = (bake_ends_at(plan, record.tally, record.last_end) or 0) > record.now
     in_stage = record.tally.in_stage and record.at(Place.LEASED, Place.WAITING)
     return not (baking or is_stuck(ports, record) or (record.workers and (record.paced or in_stage)))

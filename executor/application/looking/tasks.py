@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, partial
 
-from executor.application.looking.blockers import name_of, no_worker, throttle
+from executor.application.looking.blockers import name_of, no_worker, overdue, throttle
 from executor.application.looking.plans import shown_status
 from executor.application.looking.views import AttemptView, DeadLetterView, TaskView, moment
 from executor.application.ports import Ports
@@ -12,9 +12,9 @@ from executor.application.records import Place
 from executor.application.records.plans import PlanRecord
 from executor.application.records.tasks import TaskRecord
 from executor.domain.errors import NotFound
-from executor.domain.request import Action
-from executor.domain.states import PlanStatus, TaskStatus
+from executor.domain.states import PlanStatus, StageStatus, TaskStatus
 from executor.domain.task import Phase, Task, plan_id_of
+from executor.domain.task.stages import stage_statuses
 
 
 def describe_tasks(ports: Ports, records: Iterable[TaskRecord]) -> Iterator[TaskView]:
@@ -26,7 +26,7 @@ def describe_tasks(ports: Ports, records: Iterable[TaskRecord]) -> Iterator[Task
             TaskStatus.RUNNING,
             TaskStatus.VALIDATING,
         )
-        undone = task.status is TaskStatus.ROLLED_BACK
+        undone, statuses = task.status is TaskStatus.ROLLED_BACK, stage_statuses(task, stages)
         yield TaskView(
             id=task.id,
             plan_id=task.plan_id,
@@ -36,15 +36,18 @@ def describe_tasks(ports: Ports, records: Iterable[TaskRecord]) -> Iterator[Task
             queue=owner.lane(task.queue, undo=False).queue,
             status=shown_status(plan, task.status, task.wave, task.held),
             stages=stages,
-            completed_stages=list(checkpoint.completed_stages) if checkpoint and not undone else [],
+            completed_stages=[name for name in stages if statuses[name] is StageStatus.COMPLETED],
             skipped_stages=list(checkpoint.skipped_stages) if checkpoint and not undone else [],
+            stage_statuses=list(statuses.values()),
+            skipped=task.skipped,
+            superseded_by=task.superseded_by and plan_id_of(task.superseded_by),
             current_stage=_current_stage(task, stages),
             has_checkpoint=bool(
                 checkpoint and task.stage and not undone and checkpoint.saved_at > owner.stale_at
             ),
             pause_requested=pausing or (task.pause_asked and not task.held),
             waiting_for=_waits(record, owner, plan_name),
-            not_undone=list(task.undo.not_undone) if task.undo else [],
+            not_undone=task.not_undone,
             failure=task.latest_failure,
             dropped=task.dropped,
             reason=task.reason
@@ -102,6 +105,8 @@ def _waits(record: TaskRecord, owner: PlanRecord, plan_name: Callable[[str], str
     task = record.task
     if record.place is Place.ENDED:
         return None
+    if record.place is Place.LEASED and record.why:
+        return overdue(record.why)
     if task.progress is None and not task.undo and (why := _why_it_may_not_start(task, owner)):
         return why
     if record.place is Place.BLOCKED:
@@ -112,7 +117,7 @@ def _waits(record: TaskRecord, owner: PlanRecord, plan_name: Callable[[str], str
     if not lane.workers:
         asked = f" to carry out the {task.request.action}" if task.request else ""
         return no_worker(owner, [lane.queue]) + asked
-    if task.request and task.request.action is not Action.PAUSE:
+    if task.request and task.stopping and not (task.watched and record.why):
         return f"its {'step' if task.must_stop else 'stage'} to end before the {task.request.action}"
     if record.place is Place.READY and (limit := throttle(owner, lane)):
         return limit

@@ -10,7 +10,7 @@ from executor.domain.events import Millis
 from executor.domain.failure import Answer, Failure, FailureType
 from executor.domain.request import Action
 from executor.domain.spec import Priority, Tenant
-from executor.domain.states import PlanStatus, TaskStatus
+from executor.domain.states import PlanStatus, StageStatus, TaskStatus
 
 
 def moment(millis: Millis) -> datetime:
@@ -56,6 +56,9 @@ class WaveView(View):
     state: WaveState
     total: int
     counts: dict[TaskStatus, int]
+    # As for the plan.
+    skipped: int
+    not_undone: int
     # The tenants that count against the budget, and the wave's own budget.
     failed: int
     max_failures: int | None
@@ -71,6 +74,12 @@ class PlanView(View):
     counts: dict[TaskStatus, int]
     # The counts of the Tasks that a command chose, if it chose some.
     chosen: dict[TaskStatus, int] | None = None
+    chosen_skipped: int = 0
+    chosen_not_undone: int = 0
+    # Of the COMPLETED Tasks, those whose every stage was skipped.
+    skipped: int
+    # Of the CANCELLED Tasks, those that did not start because a later plan had changed their tenants.
+    superseded: int
     waves: list[WaveView]
     waiting_for: str | None
     needs_person: bool
@@ -97,7 +106,7 @@ class PlanView(View):
     # The queues that it needs, and that no worker serves.
     unserved: list[str]
     failures: list[CauseView]
-    # The Tasks whose rollback leaves an effect behind.
+    # The Tasks whose rollback leaves an effect behind, or that have stopped with a step's outcome unknown.
     not_undone: int
     # What the plan does that a rollback cannot take back.
     beyond_undo: list[str]
@@ -121,6 +130,12 @@ class TaskView(View):
     stages: list[str]
     completed_stages: list[str]
     skipped_stages: list[str]
+    # What has become of each stage, in their order.
+    stage_statuses: list[StageStatus]
+    # It is COMPLETED, but every stage was skipped.
+    skipped: bool
+    # The id of the later plan because of which it was cancelled.
+    superseded_by: str | None
     current_stage: str | None
     has_checkpoint: bool
     pause_requested: bool

@@ -65,12 +65,15 @@ def wait(ports: Ports, selection: Selection, waiting: Waiting, provide_worker: P
             time.sleep(_POLL_SECONDS)
             continue
         last_seen = time.monotonic()
-        if plan.chosen is not None and _at_rest(record, plan.chosen):
+        if plan.chosen is not None and _at_rest(record, plan.chosen) and not record.confirming:
             # The plan may end with them, and its worker may be about to stop.
             follow_up(ports, plan.id)
-            return describe_selection(ports, ports.plans.get(plan.id), selection)
+            record = ports.plans.get(plan.id)
+            plan = describe_selection(ports, record, selection)
+            if not record.confirming:
+                return plan
         settled = not waiting.until_quiet or not selection.whole or is_quiet(record)
-        over = plan.status.ended or (plan.needs_person and settled)
+        over = not record.batch and (plan.status.ended or (plan.needs_person and settled))
         late = last_seen >= deadline
         needs_worker = not helping or record.in_flight or record.startable
         if not (over or late) and needs_worker and provide_worker(record):
@@ -91,14 +94,16 @@ def _needs_no_worker(ports: Ports, record: PlanRecord) -> bool:
     """A cancel or rollback has Tasks still to reach, or has reached them all and has only to end the plan."""
     plan = record.plan
     return next_chunk(ports, record) is not None or bool(
-        plan.directive and not record.tally.unended(plan.all_waves)
+        plan.directive and not (record.tally.unended(plan.all_waves) or record.confirming)
     )
 
 
 def _at_rest(record: PlanRecord, chosen: Counts) -> bool:
     """They have all ended, and the plan's rollback is not still on its way to them."""
     awaited = record.plan.rolled_back and unfinished_scan(record) is not None
-    return all(status is TaskStatus.ROLLED_BACK if awaited else status.ended for status in chosen)
+    return not record.batch and all(
+        status is TaskStatus.ROLLED_BACK if awaited else status.ended for status in chosen
+    )
 
 
 def describe_selection(ports: Ports, record: PlanRecord, selection: Selection) -> PlanView:
@@ -107,13 +112,20 @@ def describe_selection(ports: Ports, record: PlanRecord, selection: Selection) -
     if selection.whole:
         return plan
     if selection.wave is not None:
-        chosen, held = shown_counts(record, [selection.wave]), record.tally.held([selection.wave])
+        waves, tally = [selection.wave], record.tally
+        chosen, held = shown_counts(record, waves), tally.held(waves)
+        skipped, not_undone = tally.skipped(waves), tally.not_undone(waves)
     else:
         tasks = [it.task for it in ports.tasks.read(selection.task_ids)]
         chosen = dict(Counter(shown_status(record.plan, it.status, it.wave, it.held) for it in tasks))
         held = sum(task.held for task in tasks)
+        skipped, not_undone = (
+            sum(task.skipped for task in tasks),
+            sum(bool(task.not_undone) for task in tasks),
+        )
     unended = len(selection.positions) - count_ended(chosen)
     # A rollback goes on in a plan that is paused.
     with_the_plan = is_stuck(ports, record) if TaskStatus.ROLLING_BACK in chosen else plan.needs_person
     needs_person = unended > 0 and (held == unended or (with_the_plan and is_quiet(record)))
-    return plan.model_copy(update={"chosen": chosen, "needs_person": needs_person})
+    own = {"chosen": chosen, "chosen_skipped": skipped, "chosen_not_undone": not_undone}
+    return plan.model_copy(update={**own, "needs_person": needs_person})

@@ -1,6 +1,7 @@
 """Calls of users' own Celery tasks."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any
 
 from executor.domain.events import Millis
@@ -29,3 +30,16 @@ class TaskOutcome:
     at: Millis | None = None
     # It was revoked, or its result cannot be read: calling it again would not help.
     final: bool = False
+    # Celery also says so of a task that another worker is still running.
+    revoked: bool = False
+
+
+class Recall(Enum):
+    """What came of calling a task back."""
+
+    NEVER_STARTED = auto()  # it was taken out of its queue
+    STOPPED = auto()  # it has no result, and will not run any more
+    FINISHED = auto()  # it has a result
+    RUNNING = auto()  # a worker has it
+    UNANSWERED = auto()  # some worker has yet to say whether it has it
+    UNSEEN = auto()  # it has left its queue, and no worker owns up to it

@@ -36,6 +36,16 @@ class Scan:
 
 
 @dataclass(frozen=True)
+class Batch:
+    """A share of an action on many Tasks. It stays in the ledger until it has been carried out."""
+
+    request: Request
+    positions: list[int]
+    # For a retry or a drop, the version of each Task that had ended. One that has ended anew is left alone.
+    versions: dict[int, int] | None = None
+
+
+@dataclass(frozen=True)
 class Lane:
     """A plan's Tasks that go the same way to the workers."""
 
@@ -49,6 +59,17 @@ class Lane:
     runnable: int
     # Each of the startable ones has a group that is full.
     crowded: bool
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    """A look at whether the named connections still have a plan's writes."""
+
+    # The plan's `stamp` as the look was asked for, or as it began.
+    stamp: str = ""
+    done: bool = False
+    # Why a connection could not be read.
+    error: str | None = None
 
 
 @dataclass(frozen=True)
@@ -66,6 +87,12 @@ class PlanRecord:
     scan: Scan | None
     # As it is stored. It guards the scan's next step.
     scan_text: str
+    # The next batch to be carried out, that as it is stored, and how many there are.
+    batch: Batch | None
+    batch_text: str
+    batches: int
+    # For each queue whose Tasks wrote to a named connection, the latest look at those writes.
+    confirmations: Mapping[str, Confirmation]
     reach: int
     # When a Task last ended.
     last_end: Millis
@@ -76,6 +103,18 @@ class PlanRecord:
     @cached_property
     def counts(self) -> Counter[TaskStatus]:
         return self.tally.counts(self.plan.all_waves)
+
+    @property
+    def stamp(self) -> str:
+        """It changes whenever the plan does, or the status of one of its Tasks."""
+        return f"{self.plan.saved_version}:{self.moves}"
+
+    @property
+    def confirming(self) -> dict[str, Confirmation]:
+        """The looks at its writes that it waits for now."""
+        return {
+            route: it for route, it in self.confirmations.items() if it.stamp == self.stamp and not it.done
+        }
 
     @property
     def startable(self) -> int:

@@ -1,11 +1,12 @@
 """A Task as it is read and changed by those who do not have its lease."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from executor.application.records import Place
 from executor.domain.states import TaskStatus
+from executor.domain.superseding import TenantChange
 from executor.domain.task import Task
 
 
@@ -18,6 +19,13 @@ class TaskRecord:
     holder: str | None
     # Tickets up to this one are from before its latest retry.
     outdated_ticket: int
+    # Its lease has passed, and no worker has taken that in yet.
+    lost: bool
+
+    @property
+    def busy(self) -> bool:
+        """Only a worker can tell what has become of its step."""
+        return self.place is Place.LEASED or (self.lost and self.task.progress is not None)
 
 
 class Brief(NamedTuple):
@@ -41,5 +49,15 @@ class Amendment:
     """A change to a Task that is made without its lease. With no `place`, the Task stays where it is."""
 
     task: Task
-    leased: bool
+    # As it was read.
+    before: TaskRecord
     place: Place | None
+
+
+@dataclass(frozen=True)
+class Contest:
+    """A Task's own change to its tenant, and those that others have made since its plan was submitted."""
+
+    own: TenantChange
+    # The latest first. They are read as they are needed, and only once.
+    others: Iterable[TenantChange]

@@ -3,6 +3,7 @@
 Those that every stage makes are not frozen, because a frozen dataclass is slow to build.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from enum import StrEnum
 from secrets import token_hex
@@ -12,6 +13,7 @@ from executor.application.measures import Measures
 from executor.application.records import Place
 from executor.application.records.dispatch import Message, Order
 from executor.domain.events import Millis
+from executor.domain.superseding import Subject
 from executor.domain.task import Task
 
 
@@ -32,6 +34,20 @@ class Workspace:
     state: dict[str, Any] = field(default_factory=dict)
 
 
+@dataclass
+class Lease:
+    task_id: str
+    token: str = field(default_factory=lambda: token_hex(8))
+    end: Millis = 0
+    terminated: bool = False
+    # The words for the step that the worker is in, if nothing else keeps that step from acting late.
+    # Meanwhile the lease outlasts the stage's time-out and a terminate.
+    step: str | None = None
+
+    def extend(self, end: Millis) -> None:
+        self.end = max(self.end, end)
+
+
 @dataclass(slots=True)
 class Claim:
     order: Order
@@ -46,8 +62,8 @@ class Claim:
     locked: bool
     # The Task that had the tenant when this one could not get it.
     rival: str | None
-    # A Task of the same scope that changed the tenant after this one had it.
-    successor: str | None
+    # Another Task has changed the tenant since this one's plan was submitted.
+    contested: bool
     # How long the message was in the queue. None if this token had the stage already.
     waited: Millis | None
     trace_id: str
@@ -98,8 +114,14 @@ class Commit:
     # The entry takes the place of the journal's last.
     amends_journal: bool = False
     renewal: KeepAlive | None = None
-    # The step that follows this commit changes the tenant.
-    changes_tenant: bool = False
+    # If the step that follows this commit changes the tenant: what it acts on.
+    subjects: Collection[Subject] | None = None
+    # The keys and fields to which that step writes a secret.
+    secret_keys: Collection[Subject] = ()
+    # The message of a user's Celery task. Sent with its record, it goes once, and only under the lease.
+    call: Message | None = None
+    # The plan writes to a named connection, which may lose writes that the ledger keeps.
+    needs_confirming: bool = False
     # The Celery result of a stage that did not fail.
     result: str | None = None
     # The chain's next link, if the place is SENT. It is not sent if another plan waits for its turn.

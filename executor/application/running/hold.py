@@ -1,24 +1,27 @@
 """A worker's hold on one Task: Redis's clock, the lease, and commits under it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from executor.application.measures import Measures, Timed
 from executor.application.ports import Tasks
 from executor.application.records import Outdated, Place
+from executor.application.records.dispatch import Message
 from executor.application.records.turns import (
     Claim,
     Commit,
     JournalEntry,
     KeepAlive,
+    Lease,
     LeaseLost,
     Receipt,
     Unclaimed,
 )
-from executor.application.running.leases import Lease
 from executor.application.running.result import Outcome, StageResult
 from executor.application.step.context import Journal
+from executor.application.step.outcomes import Terminated, Withdrawn
 from executor.domain.errors import Refused, Unreachable
 from executor.domain.events import Millis
 from executor.domain.failure import CHANGED, SUPERSEDED
@@ -28,10 +31,6 @@ from executor.domain.task.control import obey
 
 T = TypeVar("T")
 _RECONNECT_SECONDS = 0.2
-
-
-class Terminated(Exception):
-    """A person wants the stage ended at once."""
 
 
 class Hold:
@@ -44,7 +43,10 @@ class Hold:
         self.waited = claim.waited or 0
         if claim.waited is not None:
             self.measures.time(Timed.QUEUE_WAIT, claim.waited)
-        self._tasks, self._lease, self._claim, self._undo_failure = tasks, lease, claim, undo_failure
+        # What becomes of the Task as it ends: a failure undoes it, and its writes are to be confirmed.
+        self.undo_failure, self.needs_confirming = undo_failure, False
+        self._tasks, self._lease, self._claim = tasks, lease, claim
+        self._step, self._doubted = "", False
         self._outputs_changed = False
         self._in_stage = claim.task.progress is not None
         self._journal: list[JournalEntry] | None = None
@@ -89,7 +91,7 @@ class Hold:
 
     def journal_of(self, stage: int, step: int) -> Journal:
         if self._journal is None:
-            self._journal = self._patiently(lambda: self._tasks.journal(self.task.id))
+            self._journal = self._patiently(lambda: self._tasks.journals([self.task.id]))[self.task.id]
         own = [entry.record for entry in self._journal if (entry.stage, entry.step) == (stage, step)]
         return Journal(own, [entry.record for entry in self._journal])
 
@@ -102,13 +104,49 @@ class Hold:
         if self._journal is not None:
             self._journal.append(entry)
 
+    @contextmanager
+    def inside(self, step: str, *, fenced: bool) -> Iterator[None]:
+        """While a step runs. Unless it is `fenced` against acting late, the tenant is held until it ends."""
+        self._step, self._doubted = step, False
+        self._lease.step = None if fenced else f"{step} in stage {self.task.current.stage}"
+        try:
+            yield
+        finally:
+            self._lease.step = None
+
+    @property
+    def in_doubt(self) -> bool:
+        return self.task.idempotency_key in self.task.unsettled
+
+    def doubt(self) -> None:
+        self._doubted = True
+        self.task.unsettle(self._step, self.now())
+
+    def succeed(self) -> None:
+        """The step has succeeded, which settles its earlier tries: they had the same idempotency key."""
+        if self.task.unsettled and not self._doubted:
+            self.settle(self.task.idempotency_key)
+
+    def dispatch(self, message: Message, key: str, record: dict[str, Any]) -> None:
+        if self.task.stopping:
+            raise Withdrawn
+        self.task.unsettle(self._step, self.now(), watched=key)
+        self._journal = None
+        # What has changed may be a cancel, so the turn begins again rather than catch up.
+        entry = JournalEntry(*self._position, record)
+        if not self._commit(self.task, Place.LEASED, journal=entry, call=message):
+            raise Outdated
+
+    def settle(self, key: str) -> None:
+        self.task.settle(key, self.now())
+
     def keep_alive(self, terms: dict[str, Any], interval: float) -> None:
         self.save(renewal=KeepAlive(":".join(map(str, self._position)), terms, interval))
 
     @property
     def _position(self) -> tuple[int, int]:
         task = self.task
-        return -1 - task.undo.done if task.undo else task.stage, task.current.step
+        return -1 - len(task.undo.done) if task.undo else task.stage, task.current.step
 
     def save(self, **parts: Any) -> None:
         """Commit, with these parts of a Commit, and keep the lease."""
@@ -117,13 +155,16 @@ class Hold:
 
     def release(self, result: StageResult, place: Place, **parts: Any) -> StageResult:
         """Commit, and let go of the Task. What a person has asked meanwhile overrules `place` and `parts`."""
+        was_stopping = self.task.stopping
         while True:
             task = self.task.copy()
-            obey(task, self.now(), undo_failure=self._undo_failure)
+            obey(task, self.now(), undo_failure=self.undo_failure)
             if task.version > self.task.version or task.held:
                 final, goes_to, terms = _overruled(result, task), _place_of(task), {}
             else:
                 final, goes_to, terms = result, place, parts
+            if task.watched and task.stopping and not was_stopping:
+                goes_to, terms = Place.RUNNABLE, {}  # Its work is to be recalled at once.
             stored = None if final.outcome in (Outcome.FAILED, Outcome.RETRYING) else str(final)
             if self._commit(task, goes_to, result=stored, **terms):
                 return StageResult(final.outcome, final.detail, committed=stored is not None)
@@ -133,6 +174,7 @@ class Hold:
         """False if the Task has changed in the ledger."""
         order, locked, parts["measures"] = self._claim.order, self._claim.locked, self.measures
         commit = Commit(order, task, place, self.workspace, self._outputs_changed, locked, **parts)
+        commit.needs_confirming = self.needs_confirming and place is Place.ENDED
         try:
             self.receipt = self._patiently(lambda: self._tasks.commit(commit, self._lease.token))
         except Outdated:

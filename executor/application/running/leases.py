@@ -2,29 +2,16 @@
 
 import logging
 import os
-import secrets
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
 from executor.application.ports import Tasks
-from executor.domain.events import Millis
+from executor.application.records.turns import Lease
 
 log = logging.getLogger(__name__)
 _HEAR_SECONDS = 0.5
-
-
-@dataclass
-class Lease:
-    task_id: str
-    token: str = field(default_factory=lambda: secrets.token_hex(8))
-    end: Millis = 0
-    terminated: bool = False
-
-    def extend(self, end: Millis) -> None:
-        self.end = max(self.end, end)
 
 
 class Leases:
@@ -57,13 +44,14 @@ class Leases:
             if not (held := self._held.copy()):
                 continue
             try:
-                ends = self._tasks.renew({token: lease.task_id for token, lease in held.items()})
+                ends = self._tasks.renew(held.values())
             except Exception as error:  # The thread must outlive any fault; the next round may succeed.
                 if not failing:
                     log.warning("Leases are not being renewed: %s", error)
                 failing = True
                 continue
             failing = False
-            for token, end in ends.items():
-                held[token].terminated |= end is None
-                held[token].extend(end or 0)
+            for token, (end, terminated) in ends.items():
+                # A forced cancel or rollback brings the end forward.
+                held[token].end = end
+                held[token].terminated |= terminated

@@ -1,12 +1,27 @@
 """What a Task runs next: its preflight, a stage, or a part of its undo. All of them run as stages do."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 
 from executor.application.step.base import Effect
 from executor.application.step.types import StepTypes
 from executor.domain.spec import DEFAULT_TIMEOUT, Change, RetryPolicy, StageSpec, StepSpec
 from executor.domain.task import Phase, Task
+from executor.domain.task.stages import undo_part
+
+
+class UndoStep(StrEnum):
+    """The kinds of step in an undo. A Task stores each step's name, as `KIND:STAGE:STEP`."""
+
+    RESTORE = "restore"
+    UNDO = "undo"
+    ROLLBACK = "rollback"
+    ANNOUNCE = "announce"
+    AFTER_ROLLBACK = "after_rollback"
+
+    def at(self, stage: int, step: int) -> str:
+        return f"{self}:{stage}:{step}"
 
 
 @dataclass(frozen=True)
@@ -27,24 +42,33 @@ class Reverse:
     spec: StepSpec
 
 
+LegStep = StepSpec | Restore | Reverse
+
+
 @dataclass(frozen=True)
 class Leg:
     name: str
-    steps: Sequence[StepSpec | Restore | Reverse]
+    steps: Sequence[LegStep]
     retry: RetryPolicy
     timeout: float = DEFAULT_TIMEOUT
     when: str | None = None
+    # It is the plan's last stage.
     last: bool = False
 
 
+def spec_of(step: LegStep) -> StepSpec:
+    return step if isinstance(step, dict) else step.spec
+
+
 def next_leg(change: Change, task: Task, types: StepTypes) -> Leg | None:
-    """None if an undo has nothing to do."""
+    """None for an undo with no part planned."""
     if task.undo:
-        parts = [part for part in _undo_parts(change, task, types) if part.steps]
-        if not parts:
+        if (part := task.undo.part) is None:
             return None
-        part = parts[task.undo.done]
-        return Leg(part.name, part.steps, part.retry, part.timeout, last=part is parts[-1])
+        steps = [_named(change, name, types) for name in task.undo.steps]
+        if own := next((it for it in change.stages if undo_part(it.name) == part), None):
+            return Leg(part, steps, own.retry or change.retry, own.timeout)
+        return Leg(part, steps, change.retry)
     if task.phase is Phase.PREFLIGHT:
         return Leg("preflight", change.preflight, change.retry)
     stage = change.stages[task.stage]
@@ -52,9 +76,25 @@ def next_leg(change: Change, task: Task, types: StepTypes) -> Leg | None:
     return Leg(stage.name, stage.steps, stage.retry or change.retry, stage.timeout, stage.when, last)
 
 
-def lasting_effects(stage: StageSpec, steps: int, types: StepTypes) -> list[str]:
-    """What an undo leaves behind of the stage's first `steps` steps."""
-    lasting = (spec for spec in stage.steps[:steps] if types.effect(spec) is Effect.LASTING)
+def _named(change: Change, name: str, types: StepTypes) -> LegStep:
+    kind, *numbers = name.split(":")
+    stage, step = map(int, numbers)
+    match UndoStep(kind):
+        case UndoStep.RESTORE:
+            return Restore(stage, step, change.stages[stage].steps[step])
+        case UndoStep.UNDO:
+            return Reverse(stage, step, change.stages[stage].steps[step])
+        case UndoStep.ROLLBACK:
+            return change.stages[stage].rollback[step]
+        case UndoStep.ANNOUNCE:
+            return Reverse(stage, step, types.announcement(change.stages[stage].steps[step]))
+        case UndoStep.AFTER_ROLLBACK:
+            return change.after_rollback[step]
+
+
+def lasting_effects(stage: StageSpec, specs: Sequence[StepSpec], types: StepTypes) -> list[str]:
+    """What an undo leaves behind of these steps of the stage."""
+    lasting = (spec for spec in specs if types.effect(spec) is Effect.LASTING)
     return [] if stage.rollback else [f"{stage.name}: {types.describe(spec)}" for spec in lasting]
 
 
@@ -63,34 +103,9 @@ def undo_specs(change: Change, types: StepTypes) -> list[StepSpec]:
     own = [spec for stage in change.stages for spec in stage.rollback]
     forward = [spec for stage in change.stages for spec in stage.steps]
     own += [spec for spec in forward if types.of(spec).has_undo]
-    return [*own, *(it.spec for it in _announcements(0, forward, types)), *change.after_rollback]
-
-
-def _undo_parts(change: Change, task: Task, types: StepTypes) -> Iterator[Leg]:
-    tried = {index: change.stages[index].steps[:steps] for index, steps in sorted(task.tried.items())}
-    for index, specs in reversed(tried.items()):
-        stage = change.stages[index]
-        steps: list[StepSpec | Restore | Reverse] = [*_taken_back(index, specs, types), *stage.rollback]
-        yield Leg(f"undo {stage.name}", steps, stage.retry or change.retry, stage.timeout)
-    told = [it for index, specs in tried.items() for it in _announcements(index, specs, types)]
-    yield Leg("announce", told, change.retry)
-    if tried:
-        yield Leg("after_rollback", change.after_rollback, change.retry)
-
-
-def _taken_back(stage: int, specs: list[StepSpec], types: StepTypes) -> Iterator[Restore | Reverse]:
-    for at, spec in reversed(list(enumerate(specs))):
-        if types.effect(spec) is Effect.JOURNALLED:
-            yield Restore(stage, at, spec)
-        if types.of(spec).has_undo:
-            yield Reverse(stage, at, spec)
+    own += [types.announcement(spec) for spec in forward if types.effect(spec) is Effect.ANNOUNCEMENT]
+    return [*own, *change.after_rollback]
 
 
 def lacking_types(change: Change, types: StepTypes) -> list[str]:
     return sorted(name for name in {spec["type"] for spec in change.all_steps} if not types.find(name))
-
-
-def _announcements(stage: int, specs: list[StepSpec], types: StepTypes) -> Iterator[Reverse]:
-    for at, spec in enumerate(specs):
-        if types.effect(spec) is Effect.ANNOUNCEMENT:
-            yield Reverse(stage, at, types.announcement(spec))

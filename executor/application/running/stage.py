@@ -1,5 +1,6 @@
 """A worker's turn on one Task: claim it, see whether it may go on, and run its next leg."""
 
+import logging
 import random
 import time
 from collections.abc import Callable
@@ -11,25 +12,33 @@ from executor.application.control.advance import follow_up
 from executor.application.ports import Ports
 from executor.application.records import Outdated, Place
 from executor.application.records.dispatch import Message, Order
-from executor.application.records.turns import Claim, Gate, LeaseLost, Unclaimed
-from executor.application.running.hold import Hold, Terminated
-from executor.application.running.leases import Lease, Leases
-from executor.application.running.legs import lacking_types, lasting_effects, next_leg, undo_specs
+from executor.application.records.turns import Claim, Gate, Lease, LeaseLost, Unclaimed
+from executor.application.running.hold import Hold
+from executor.application.running.leases import Leases
+from executor.application.running.legs import lacking_types, next_leg, spec_of, undo_specs
 from executor.application.running.observed import observed
+from executor.application.running.outputs import Outputs
 from executor.application.running.result import Outcome, StageResult
 from executor.application.running.steps import StageRun
+from executor.application.running.superseding import Superseding, changed_by
+from executor.application.running.undo import irreversible, plan_next_part
 from executor.application.secrets import Named, Secrets, secrets_in, secrets_named
-from executor.application.step.outcomes import Fault, StepError
+from executor.application.step.context import PlanInfo, scope_for
+from executor.application.step.outcomes import Fault, Terminated
 from executor.application.step.types import StepTypes
-from executor.domain.errors import ExecutorError
+from executor.domain.errors import ExecutorError, NewerFormat
 from executor.domain.failure import SUPERSEDED, Failure, FailureType
 from executor.domain.request import POLICY, Action, Request
 from executor.domain.spec import Change, OnConflict, OnFailure
 from executor.domain.states import TaskStatus
 from executor.domain.task import plan_id_of
 from executor.domain.task.control import Setting, control
+from executor.domain.values import snake_keys
+
+log = logging.getLogger(__name__)
 
 _PASS_OVER_SECONDS = (0.5, 2.5)
+_NEWER_WORKER = "a worker of a newer release"
 _OBEY = StageResult(Outcome.INTERRUPTED)
 _UNCLAIMED = {
     Unclaimed.DUPLICATE: StageResult(Outcome.DUPLICATE),
@@ -44,6 +53,7 @@ class _Needs:
     secrets: Named
     undo_secrets: Named
     lacking_types: list[str]
+    confirming: bool
 
 
 @dataclass(frozen=True)
@@ -60,6 +70,10 @@ class StageRunner:
         with self.leases.hold(order.task_id) as lease:
             try:
                 return self._turn(order, lease, lambda claim, hold: self._decide(claim, hold, link))
+            except NewerFormat as error:
+                log.warning("Task %s is left to another worker. %s", order.task_id, error)
+                self.ports.tasks.hand_back(lease, random.uniform(*_PASS_OVER_SECONDS), _NEWER_WORKER)
+                return StageResult(Outcome.WAITING, _NEWER_WORKER)
             except SystemExit:
                 # Celery's Terminate ends the process. Unless it lets go, its tenant stays held for a lease.
                 with suppress(ExecutorError):
@@ -92,26 +106,30 @@ class StageRunner:
             change = self.ports.plans.change(plan_id)
             lacking = lacking_types(change, self.types)
             for_undo = frozenset() if lacking else secrets_in(undo_specs(change, self.types))
-            return _Needs(secrets_named(change), for_undo, lacking)
+            confirming = any(map(self.types.writes_elsewhere, change.all_steps))
+            return _Needs(secrets_named(change), for_undo, lacking, confirming)
 
         return lru_cache(maxsize=256)(find)
 
     def _decide(self, claim: Claim, hold: Hold, link: Message | None) -> StageResult:
         task, change = claim.task, self.ports.plans.change(claim.task.plan_id)
-        if task.request and (task.must_stop or not task.progress):
+        needs = self._needs_of(task.plan_id)
+        hold.needs_confirming = needs.confirming
+        if claim.newly_lost:
+            self._doubt_lost_step(hold, change)
+        if task.request and not task.watched and (task.must_stop or not task.progress):
             return hold.release(_OBEY, Place.RUNNABLE)
         if not claim.locked and (not task.begun or task.status is TaskStatus.VALIDATING):
             return _queue_again(claim, hold, change)
-        needs = self._needs_of(task.plan_id)
         if task.undo and needs.lacking_types:
             return _pass_over(hold, f"the step type {', '.join(needs.lacking_types)}")
-        if task.undo and (result := self._prepare_undo(claim, hold, change)):
+        superseding = self._superseding(hold, change) if claim.contested else None
+        if task.undo and (result := self._prepare_undo(hold, change, superseding)):
             return result
-        if (leg := next_leg(change, task, self.types)) is None:
-            task.finish(hold.now())
+        if task.status.ended or (leg := next_leg(change, task, self.types)) is None:
             return hold.release(StageResult(Outcome.COMPLETED, "nothing to restore"), Place.ENDED)
 
-        run = StageRun(hold, change, leg, self.types, self.secrets, needs.secrets)
+        run = StageRun(hold, change, leg, self.types, self.secrets, needs.secrets, superseding)
         if not claim.locked:
             message = f"the tenant's lock expired, and {_rival(claim)} took the tenant"
             return run.fail(Fault(message, code="LOCK_LOST", type=FailureType.INFRASTRUCTURE))
@@ -128,8 +146,10 @@ class StageRunner:
             task.stand_by(hold.now(), paused=paused)
             halted = StageResult(Outcome.REQUEUED, "the plan starts no more stages")
             return hold.release(StageResult(Outcome.PAUSED) if paused else halted, Place.READY)
-        if task.guarded and claim.successor:
-            return run.fail(StepError(_superseded(claim.successor), code=SUPERSEDED))
+        if task.watched and task.stopping and (result := run.stop()):
+            return result
+        if superseding and not task.undo and (later := superseding.of_start(task)):
+            return _superseded(hold, leg.name, later)
         if needs.lacking_types:
             return _pass_over(hold, f"the step type {', '.join(needs.lacking_types)}")
         named = needs.undo_secrets if task.undo else needs.secrets
@@ -142,22 +162,51 @@ class StageRunner:
             self.ports.tasks.announce([task])
         return run.run(link)
 
-    def _prepare_undo(self, claim: Claim, hold: Hold, change: Change) -> StageResult | None:
-        """Note what the undo cannot reach. Returns a result if it must not go on."""
-        task, failure = hold.task, None
-        if task.guarded and claim.successor:
-            failure = Failure(FailureType.ROLLBACK, SUPERSEDED, _superseded(claim.successor), "rollback")
-        for index, steps in sorted(task.tried.items()):
-            stage = change.stages[index]
-            for effect in lasting_effects(stage, steps, self.types):
-                task.leave(effect, hold.now())
-            if stage.irreversible:
-                message = "the stage cannot be undone, so nothing was"
-                failure = Failure(FailureType.ROLLBACK, "IRREVERSIBLE", message, stage.name)
-        if failure is None:
-            return None
-        task.fail(failure, hold.now())
-        return hold.release(StageResult(Outcome.FAILED, str(failure)), Place.ENDED)
+    def _doubt_lost_step(self, hold: Hold, change: Change) -> None:
+        """Its worker may only be frozen, and what a dead one sent may still be on its way."""
+        task = hold.task
+        if not task.progress or (leg := next_leg(change, task, self.types)) is None:
+            return
+        spec = spec_of(leg.steps[task.progress.step])
+        if (cls := self.types.find(spec["type"])) is None:
+            task.unsettle(spec["type"], hold.now())
+        elif cls.acts_late(snake_keys(spec)):
+            task.unsettle(self.types.describe(spec), hold.now())
+
+    def _superseding(self, hold: Hold, change: Change) -> Superseding:
+        task, outputs = hold.task, {}
+        plan = PlanInfo(task.plan_id, change.name, change.version)
+        # A Task that starts from its first stage will have new outputs.
+        if task.tried or task.checkpoint:
+            outputs = Outputs(hold, change, self.secrets, self._needs_of(task.plan_id).secrets).values
+        scope = scope_for(plan, change.vars, task.tenant, outputs, self.secrets.get, change.firing)
+        return Superseding(self.ports.tasks, change, self.types, scope)
+
+    def _prepare_undo(
+        self, hold: Hold, change: Change, superseding: Superseding | None
+    ) -> StageResult | None:
+        """Returns a result if the undo must not go on."""
+        task = hold.task
+        failure = irreversible(task, change)
+        if not failure and superseding and (later := superseding.of_undo(task)):
+            failure = Failure(FailureType.ROLLBACK, SUPERSEDED, changed_by(later), "rollback")
+        if failure:
+            task.fail(failure, hold.now())
+            return hold.release(StageResult(Outcome.FAILED, str(failure)), Place.ENDED)
+        if task.undo and not task.undo.part:
+            plan_next_part(task, change, self.types, hold.now())
+        return None
+
+
+def _superseded(hold: Hold, stage: str, later: str) -> StageResult:
+    task = hold.task
+    if not task.tried:
+        task.supersede(later, hold.now())
+        return hold.release(StageResult(Outcome.CANCELLED, task.reason or ""), Place.ENDED)
+    # This retry has done nothing, and so must undo nothing.
+    hold.undo_failure = False
+    task.fail(failure := Failure(FailureType.EXECUTION, SUPERSEDED, changed_by(later), stage), hold.now())
+    return hold.release(StageResult(Outcome.FAILED, str(failure)), Place.ENDED)
 
 
 def _pass_over(hold: Hold, lacking: str) -> StageResult:
@@ -187,7 +236,3 @@ def _let_go_if_asked(claim: Claim, hold: Hold) -> StageResult:
 
 def _rival(claim: Claim) -> str:
     return f"plan {plan_id_of(claim.rival)}" if claim.rival else "another plan"
-
-
-def _superseded(successor: str) -> str:
-    return f"plan {plan_id_of(successor)} has changed the tenant since; roll that back first, or use --force"

@@ -3,31 +3,39 @@
 import logging
 import random
 import traceback
+from contextlib import suppress
 from dataclasses import replace
 
 from pydantic import ValidationError
 
 from executor.application.checking.source import format_path
+from executor.application.checking.templates import reads_outputs
 from executor.application.measures import Timed
 from executor.application.records import Outdated, Place
+from executor.application.records.calls import Recall
 from executor.application.records.dispatch import Message
 from executor.application.records.turns import LeaseLost
-from executor.application.running.hold import Hold, Terminated
-from executor.application.running.legs import Leg, Restore, Reverse
+from executor.application.running.hold import Hold
+from executor.application.running.legs import Leg, LegStep, Restore, Reverse, lasting_effects, spec_of
 from executor.application.running.outputs import Outputs, Records
+from executor.application.running.recalling import recall
 from executor.application.running.result import Outcome, StageResult
+from executor.application.running.superseding import Superseding, changed_by
+from executor.application.running.undo import plan_next_part
 from executor.application.running.vault import Vault
-from executor.application.secrets import REDACTED, MissingSecret, Named, Secrets
+from executor.application.secrets import REDACTED, MissingSecret, Named, Secrets, writes_secret
 from executor.application.step.base import BaseStep, Effect
 from executor.application.step.context import Journal, PlanInfo, RestoreContext, RunContext, scope_for
-from executor.application.step.outcomes import Fault, StepError, Wait
+from executor.application.step.outcomes import Fault, StepError, Terminated, Wait, Withdrawn
 from executor.application.step.types import StepTypes
 from executor.application.templates import RenderError, render_condition
-from executor.domain.failure import Answer, Failure, FailureType
+from executor.domain.errors import NewerFormat
+from executor.domain.failure import SUPERSEDED, Answer, Failure, FailureType
 from executor.domain.model import explain
 from executor.domain.spec import Change, StepSpec
+from executor.domain.superseding import keys_among
 from executor.domain.task import Phase
-from executor.domain.values import format_duration, snake_case
+from executor.domain.values import format_duration, snake_case, snake_keys
 
 log = logging.getLogger(__name__)
 
@@ -40,9 +48,18 @@ _TRACE_LENGTH = 20_000
 
 class StageRun:
     def __init__(
-        self, hold: Hold, change: Change, leg: Leg, types: StepTypes, secrets: Secrets, named: Named
+        self,
+        hold: Hold,
+        change: Change,
+        leg: Leg,
+        types: StepTypes,
+        secrets: Secrets,
+        named: Named,
+        superseding: Superseding | None,
     ) -> None:
-        self._hold, self._leg, self._types, self._stages = hold, leg, types, change.stages
+        """`superseding` is given if another plan has changed the tenant since this one was submitted."""
+        self._hold, self._leg, self._types, self._change = hold, leg, types, change
+        self._superseding, self._has_secrets = superseding, bool(named)
         self._plan = PlanInfo(hold.task.plan_id, change.name, change.version)
         self._outputs = Outputs(hold, change, secrets, named)
         self._scope = scope_for(
@@ -55,6 +72,8 @@ class StageRun:
     def run(self, link: Message | None) -> StageResult:
         try:
             return self._run(link)
+        except Withdrawn:
+            return self._interrupt(untried=True)
         except StepError as error:
             return self._retry(error) if error.transient else self.fail(error)
         except (RenderError, MissingSecret) as error:
@@ -62,13 +81,32 @@ class StageRun:
 
     def fail(self, error: StepError) -> StageResult:
         hold, failure = self._hold, self._failure(error)
+        if hold.task.watched:
+            if isinstance(found := recall(hold, self._spec, self._types), StageResult):
+                return found
+            self._untried = found is Recall.NEVER_STARTED
         self._time_stage(Outcome.FAILED)
         hold.task.fail(failure, hold.now(), untried=self._untried)
         return hold.release(StageResult(Outcome.FAILED, str(failure)), Place.ENDED)
 
+    def stop(self) -> StageResult | None:
+        """Recall the step's work, for a cancel or a rollback. None if the stage is to go on to its end."""
+        if isinstance(found := recall(self._hold, self._spec, self._types), StageResult):
+            return found
+        if found is Recall.FINISHED and not self._hold.task.must_stop:
+            return None
+        return self._interrupt(untried=found is Recall.NEVER_STARTED)
+
+    @property
+    def _spec(self) -> StepSpec:
+        return spec_of(self._leg.steps[self._hold.task.current.step])
+
+    def _interrupt(self, *, untried: bool) -> StageResult:
+        self._hold.task.interrupt(self._hold.now(), untried=untried)
+        return self._hold.release(StageResult(Outcome.INTERRUPTED), Place.RUNNABLE)
+
     def _run(self, link: Message | None) -> StageResult:
         hold, leg = self._hold, self._leg
-        phase = hold.task.phase
         if hold.task.progress is None:
             if not (hold.task.tried or hold.task.checkpoint or hold.undoing):
                 self._outputs.start_over()
@@ -79,32 +117,52 @@ class StageRun:
         while True:
             step = leg.steps[hold.task.current.step]
             if hold.task.unsaved:
-                acts = isinstance(step, dict) and self._types.effect(step) not in (
-                    Effect.NONE,
-                    Effect.PASSING,
-                )
-                hold.save(changes_tenant=acts and phase is Phase.STAGES)
+                self._save_before(step)
             if hold.task.must_stop:
-                hold.task.interrupt(hold.now(), untried=self._untried)
-                return hold.release(StageResult(Outcome.INTERRUPTED), Place.RUNNABLE)
+                return (hold.task.watched and self.stop()) or self._interrupt(untried=self._untried)
             if hold.time_left() <= 0:
                 return self.fail(self._time_out("passed"))
             if wait := self._attempt(step):
                 return self._wait(wait)
+            hold.succeed()
+            if hold.time_left() <= 0:
+                return self.fail(self._time_out("passed"))
             hold.workspace.state.clear()
             if hold.task.current.step == len(leg.steps) - 1:
                 return self._end(Outcome.COMPLETED, link)
             hold.task.complete_step(hold.now())
             self._untried = True
 
-    def _attempt(self, step: StepSpec | Restore | Reverse) -> Wait | None:
+    def _save_before(self, step: LegStep) -> None:
+        """Commit, with what the step is about to change."""
+        hold = self._hold
+        if not isinstance(step, dict) or not self._types.effect(step).changes_tenant:
+            hold.save()
+            return
+        subjects, forward = self._types.subjects(step, self._scope) or [], hold.task.phase is Phase.STAGES
+        if forward and self._superseding and (later := self._superseding.of_write(hold.task, subjects)):
+            raise StepError(changed_by(later), code=SUPERSEDED)
+        keys = keys_among(subjects)
+        secret_keys = keys if keys and self._holds_secret(step) else ()
+        hold.save(subjects=subjects if forward else None, secret_keys=secret_keys)
+
+    def _holds_secret(self, spec: StepSpec) -> bool:
+        if writes_secret(spec, self._change):
+            return True
+        # A target may have echoed a secret into an output.
+        if self._has_secrets and reads_outputs(spec):
+            fields = self._types.render(spec, self._scope)
+            return bool(self._vault.seal(fields) != fields)
+        return False
+
+    def _attempt(self, step: LegStep) -> Wait | None:
         """What a sensitive step says may hold a credential that nobody knows of yet, so it is withheld."""
-        spec = step if isinstance(step, dict) else step.spec
+        spec = spec_of(step)
         withheld = bool(spec.get("sensitive")) and not isinstance(step, Restore)
         try:
-            wait = self._run_step(step) if isinstance(step, dict) else self._undo_step(step)
+            wait = self._enter(step)
             return Wait(wait.seconds) if wait and withheld else wait
-        except (LeaseLost, Outdated, Terminated, RenderError, MissingSecret):
+        except (LeaseLost, Outdated, Terminated, Withdrawn, NewerFormat, RenderError, MissingSecret):
             raise
         except StepError as error:
             if not withheld:
@@ -122,9 +180,27 @@ class StageRun:
             message = f"{type(error).__name__}: {REDACTED if withheld else error}"
             raise StepError(message, code="STEP_CRASHED") from None
 
+    def _enter(self, step: LegStep) -> Wait | None:
+        hold, spec = self._hold, spec_of(step)
+        try:
+            with hold.inside(
+                self._types.describe(spec), fenced=self._types.effect(spec) is Effect.JOURNALLED
+            ):
+                return self._run_step(step) if isinstance(step, dict) else self._undo_step(step)
+        except (Terminated, SystemExit) as stop:
+            # The turn is about to be thrown away, so what the step may have sent is committed first.
+            if isinstance(stop, SystemExit) and self._types.of(spec).acts_late(snake_keys(spec)):
+                hold.doubt()
+            if hold.task.unsaved:
+                with suppress(LeaseLost, Outdated):
+                    hold.save()
+            raise
+
     def _run_step(self, spec: StepSpec) -> Wait | None:
         step = self._build(self._types.render(spec, self._scope))
-        if not self._hold.undoing and (step.has_undo or self._types.effect(spec) is Effect.ANNOUNCEMENT):
+        if not self._hold.undoing and (
+            step.may_gain_undo or step.has_undo or self._types.effect(spec) is Effect.ANNOUNCEMENT
+        ):
             self._outputs.note_reading(spec)
         self._untried = False
         output = step.run(self._context())
@@ -156,13 +232,19 @@ class StageRun:
     def _undo_step(self, step: Restore | Reverse) -> Wait | None:
         hold, undo = self._hold, self._hold.task.undo
         journal = hold.journal_of(step.stage, step.step)
+        stage = self._change.stages[step.stage]
+        # The step's code may have lost its `undo` since this part was planned.
+        for effect in lasting_effects(stage, [step.spec], self._types):
+            hold.task.leave(effect, hold.now())
+        if self._types.effect(step.spec) in (Effect.LASTING, Effect.NONE):
+            return None
         if isinstance(step, Reverse):
             return self._reverse(step.spec, journal)
         force = undo is not None and undo.request.force
         context = RestoreContext(self._plan, journal, force, hold, self._types.resources)
         for effect in self._types.of(step.spec).restore(context):
             shown = self._vault.shown(effect, _MESSAGE_LENGTH)
-            hold.task.leave(f"{self._stages[step.stage].name}: {shown}", hold.now())
+            hold.task.leave(f"{stage.name}: {shown}", hold.now())
         return None
 
     def _build(self, fields: StepSpec) -> BaseStep:
@@ -186,8 +268,10 @@ class StageRun:
         detail = leg.name if hold.undoing else ""
         self._time_stage(outcome)
         hold.task.end_stage(hold.now(), last=leg.last, skipped=outcome is Outcome.SKIPPED)
+        if hold.undoing:
+            plan_next_part(hold.task, self._change, self._types, hold.now())
         # Where a chain has no more links, admission sends a new one.
-        place = Place.ENDED if leg.last else Place.SENT if link else Place.RUNNABLE
+        place = Place.ENDED if hold.task.status.ended else Place.SENT if link else Place.RUNNABLE
         return hold.release(StageResult(outcome, detail), place, link=link)
 
     def _time_stage(self, outcome: Outcome) -> None:

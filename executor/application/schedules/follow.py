@@ -8,6 +8,7 @@ from executor.application.checking.source import Source
 from executor.application.control.actions import on_plan
 from executor.application.looking.plans import shown_counts
 from executor.application.ports import Ports
+from executor.application.records.calls import Recall
 from executor.application.records.plans import PlanRecord
 from executor.domain import limits
 from executor.domain.errors import NotFound, Refused
@@ -18,6 +19,9 @@ from executor.domain.schedule.attempts import Outcome, conclude, settle
 from executor.domain.schedule.execution import Execution, Work, schedule_id_of
 from executor.domain.schedule.state import Schedule
 from executor.domain.states import ExecutionStatus, PlanStatus
+
+# A result that has only just come is read at the next look.
+_NOT_OVER = (Recall.RUNNING, Recall.UNANSWERED, Recall.FINISHED)
 
 
 def follow(ports: Ports, schedule: Schedule, now: Millis) -> None:
@@ -30,8 +34,11 @@ def observe(ports: Ports, schedule: Schedule, now: Millis, *statuses: ExecutionS
     for execution_id in [it.execution_id for it in schedule.open if it.status in statuses]:
         # One that fails the schedule ends others with it.
         if execution := schedule.execution(execution_id):
-            look = _task_outcome if execution.work is Work.TASK else _plan_outcome
-            if outcome := look(ports, execution, now):
+            if execution.work is Work.TASK:
+                outcome = _task_outcome(ports, schedule, execution, now)
+            else:
+                outcome = _plan_outcome(ports, execution, now)
+            if outcome:
                 conclude(schedule, execution, outcome, now)
 
 
@@ -58,15 +65,22 @@ def stored(ports: Ports, execution_id: str) -> Execution | None:
 
 
 def can_retry(record: PlanRecord) -> bool:
-    return not (record.plan.rolled_back or record.plan.was_cancelled) and record.tally.failed() > 0
+    return not (record.plan.rolled_back or record.plan.was_cancelled) and record.tally.to_retry > 0
 
 
 def _overdue(execution: Execution, now: Millis, why: str) -> Outcome | None:
     return Outcome(execution.deadline or now, execution.result, why) if execution.is_overdue(now) else None
 
 
-def _task_outcome(ports: Ports, execution: Execution, now: Millis) -> Outcome | None:
-    if (ended := ports.results.outcome(execution.attempt_id)) is None:
+def _task_outcome(ports: Ports, schedule: Schedule, execution: Execution, now: Millis) -> Outcome | None:
+    ended = ports.results.outcome(execution.attempt_id)
+    given_up = ended.revoked if ended else execution.is_overdue(now)
+    # Neither its retry nor the next firing may start beside a task that is still running.
+    if given_up and execution.status is ExecutionStatus.RUNNING:
+        queue = schedule.spec.task.queue if schedule.spec.task else ""
+        if ports.results.recall(execution.attempt_id, queue) in _NOT_OVER:
+            return None
+    if ended is None:
         return _overdue(execution, now, "no result came")
     error = ended.error and ended.error[: limits.REASON_LENGTH].encode(errors="replace").decode()
     return Outcome(ended.at or now, _kept(ended.result), error, ended.final)

@@ -8,11 +8,13 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, ValidatorFunctionWrapHandler, field_validator
 
+from executor.application.records.calls import Recall
 from executor.application.step.context import Journal, RestoreContext, RunContext
 from executor.application.step.outcomes import Wait
 from executor.application.templates import Quoting, Scope, is_template, render
 from executor.domain.model import Model
 from executor.domain.spec import StepSpec
+from executor.domain.superseding import Subject, other_subject
 from executor.domain.values import Name, snake_case, snake_keys
 
 
@@ -25,6 +27,10 @@ class Effect(StrEnum):
     ANNOUNCEMENT = "announcement"  # send it again
     REVERSIBLE = "reversible"  # call the step's `undo`
     LASTING = "lasting"  # only a stage's `rollback` steps can take it back
+
+    @property
+    def changes_tenant(self) -> bool:
+        return self not in (Effect.NONE, Effect.PASSING)
 
 
 @dataclass(frozen=True)
@@ -60,6 +66,8 @@ class BaseStep(Model):
     # The fields that hold the fields of another step.
     parts: ClassVar[Mapping[str, type["BaseStep"]]] = {}
     has_undo: ClassVar[bool] = False
+    # A deploy may give it an `undo`, which will need to know what its runs did.
+    may_gain_undo: ClassVar[bool] = False
     # The fields that say where or how the step acts. A sensitive step's other fields are redacted.
     public_fields: ClassVar[frozenset[str]] = frozenset()
 
@@ -109,6 +117,21 @@ class BaseStep(Model):
     @classmethod
     def effect(cls, spec: StepSpec) -> Effect:
         return Effect.LASTING
+
+    @classmethod
+    def acts_late(cls, spec: StepSpec) -> bool:
+        """Its effect may still come once its worker has been lost."""
+        return cls.effect(spec) in (Effect.LASTING, Effect.REVERSIBLE)
+
+    @classmethod
+    def subjects(cls, fields: Mapping[str, Any]) -> list[Subject]:
+        """What the step acts on. Each of `fields` is rendered as it is read."""
+        return [other_subject("step", fields["type"])]
+
+    @classmethod
+    def recall(cls, state: Mapping[str, Any], resources: Any) -> Recall:
+        """Call back the work that the step has dispatched."""
+        return Recall.UNSEEN
 
     @classmethod
     def describe(cls, spec: StepSpec) -> str:

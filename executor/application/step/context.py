@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from executor.application.measures import Measures
+from executor.application.records.dispatch import Message
 from executor.application.templates import Scope, TenantFields
 from executor.domain.events import Millis
 from executor.domain.spec import Tenant
@@ -60,6 +61,19 @@ class Guard(Protocol):
 
     def earlier_tries(self) -> Journal:
         """What was journalled before this try. It may be empty if the step has no record in it."""
+
+    @property
+    def in_doubt(self) -> bool:
+        """An earlier try of this step may still take effect."""
+
+    def doubt(self) -> None:
+        """What the step has just sent may still take effect. A later try that succeeds settles that."""
+
+    def dispatch(self, message: Message, key: str, record: dict[str, Any]) -> None:
+        """As `journal`, and send the message with it. Its work is watched until `settle`, or is recalled."""
+
+    def settle(self, key: str) -> None:
+        """The work that was dispatched under this key has ended."""
 
     def keep_alive(self, terms: dict[str, Any], interval: float) -> None:
         """As `save`. From now on, workers renew these keys for as long as the Task holds its tenant."""

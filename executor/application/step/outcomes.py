@@ -43,3 +43,11 @@ class Fault(StepError):
     ) -> None:
         super().__init__(message, transient=transient, code=code, retry_after=retry_after)
         self.type, self.attempts, self.response = type, attempts, response
+
+
+class Withdrawn(Exception):
+    """The step has sent nothing, because its Task is being cancelled."""
+
+
+class Terminated(Exception):
+    """A person wants the stage ended at once."""

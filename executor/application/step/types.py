@@ -1,10 +1,12 @@
 """Finds the type of a step as it is written."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 from executor.application.step.base import BaseStep, Effect
-from executor.application.templates import Scope
+from executor.application.templates import RenderError, Scope
 from executor.domain.spec import StepSpec
+from executor.domain.superseding import Subject
 from executor.domain.values import snake_keys
 
 Classes = Mapping[str, type[BaseStep]]
@@ -33,6 +35,24 @@ class StepTypes:
     def describe(self, spec: StepSpec) -> str:
         return self.of(spec).describe(snake_keys(spec))
 
+    def subjects(self, spec: StepSpec, scope: Scope) -> list[Subject] | None:
+        """What the step acts on. None if that needs a value which the scope lacks."""
+        # A type that is unknown here is a custom one, which has the base's answer.
+        cls = self.find(spec["type"]) or BaseStep
+        if not cls.effect(fields := snake_keys(spec)).changes_tenant:
+            return []
+        try:
+            return cls.subjects(_Rendered(cls, fields, scope))
+        except RenderError:
+            return None
+
+    def writes_elsewhere(self, spec: StepSpec) -> bool:
+        """It journals a write to a named connection, and not to the ledger's own Redis."""
+        if (cls := self.find(spec["type"])) is None or self.effect(spec) is not Effect.JOURNALLED:
+            return False
+        parts = [snake_keys(spec), *(snake_keys(snake_keys(spec).get(name)) for name in cls.parts)]
+        return any(part.get("connection") for part in parts)
+
     def announcement(self, spec: StepSpec) -> StepSpec:
         return self.of(spec).announcement(snake_keys(spec))
 
@@ -42,3 +62,19 @@ class StepTypes:
     def render(self, spec: StepSpec, scope: Scope) -> StepSpec:
         cls = self.of(spec)
         return {key: cls.render_field(key, value, scope) for key, value in spec.items()}
+
+
+class _Rendered(Mapping[str, Any]):
+    """A step's fields, each rendered only if it is read: the others may need outputs that are yet to come."""
+
+    def __init__(self, cls: type[BaseStep], fields: StepSpec, scope: Scope) -> None:
+        self._cls, self._fields, self._scope = cls, fields, scope
+
+    def __getitem__(self, key: str) -> Any:
+        return self._cls.render_field(key, self._fields[key], self._scope)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def __len__(self) -> int:
+        return len(self._fields)

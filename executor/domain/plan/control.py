@@ -24,7 +24,7 @@ def allowed(plan: Plan, tally: Tally) -> list[Action]:
         Action.PAUSE: going and not plan.paused,
         Action.RESUME: going and plan.paused,
         Action.CANCEL: PlanStatus.CANCELLED in moves and not cancelling,
-        Action.RETRY: not cancelling and (stuck or (tally.failed() > 0 and not plan.rolled_back)),
+        Action.RETRY: not cancelling and (stuck or (tally.to_retry > 0 and not plan.rolled_back)),
         Action.ROLLBACK: PlanStatus.ROLLING_BACK in moves or (plan.rolled_back and stuck),
         Action.UPDATE: not plan.status.ended or plan.status in (PlanStatus.FAILED, PlanStatus.PARTIAL_FAILED),
     }

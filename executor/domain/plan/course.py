@@ -13,7 +13,7 @@ def take_course(plan: Plan, tally: Tally, now: Millis, *, last_end: Millis = 0, 
     unended = tally.unended(plan.all_waves)
     if plan.directive and not plan.status.ended:
         if idle and not unended:
-            _end(plan, tally, now)
+            _end(plan, tally, now, baked=_baked(plan, now, last_end))
     elif plan.status not in (PlanStatus.RUNNING, PlanStatus.PAUSED):
         return
     elif (
@@ -26,10 +26,13 @@ def take_course(plan: Plan, tally: Tally, now: Millis, *, last_end: Millis = 0, 
             plan.record(
                 EventType.PLAN_ROLLBACK_STARTED, now, **Request(Action.ROLLBACK, POLICY, now, over).data
             )
+    elif _has_last_bake(plan, tally):
+        if not plan.paused and _baked(plan, now, last_end):
+            _end(plan, tally, now)
     elif not unended or (idle and stopped_by_budget(plan, tally)):
         _end(plan, tally, now)
     else:
-        while (due := next_wave_at(plan, tally, last_end)) is not None and due <= now:
+        while (due := bake_ends_at(plan, tally, last_end)) is not None and due <= now:
             _reach_wave(plan, tally, now)
 
 
@@ -38,13 +41,32 @@ def stopped_by_budget(plan: Plan, tally: Tally) -> bool:
     return tally.unended(plan.all_waves) == tally.fresh and plan.over_budget(tally) is not None
 
 
-def next_wave_at(plan: Plan, tally: Tally, last_end: Millis) -> Millis | None:
-    """When the next wave's turn comes, if only time stands in its way."""
-    if not plan.goes_forward or plan.awaiting or plan.opened == len(plan.waves):
+def bake_ends_at(plan: Plan, tally: Tally, last_end: Millis) -> Millis | None:
+    """When the next wave's turn comes, or the plan completes, if only time stands in the way."""
+    if not plan.goes_forward or plan.awaiting:
+        return None
+    if plan.opened == len(plan.waves) and not _has_last_bake(plan, tally):
         return None
     if tally.unended(range(plan.opened)) or plan.over_budget(tally):
         return None
     return last_end + round(plan.waves[plan.opened - 1].bake * 1000) if plan.opened else 0
+
+
+def _has_last_bake(plan: Plan, tally: Tally) -> bool:
+    """Every Task has completed, and the last wave has a bake."""
+    return plan.waves[-1].bake > 0 and tally.counts(plan.all_waves)[TaskStatus.COMPLETED] == plan.total
+
+
+def _baked(plan: Plan, now: Millis, last_end: Millis) -> bool:
+    return now >= last_end + round(plan.waves[-1].bake * 1000) or not plan.waves[-1].bake
+
+
+def unproved(plan: Plan, tally: Tally, index: int) -> str | None:
+    """Why the wave has proved nothing, if it has not."""
+    name, skipped = plan.waves[index].name, tally.skipped([index])
+    if tally.counts([index])[TaskStatus.COMPLETED] > skipped:
+        return None
+    return f"wave {name} completed no Task" + " that ran a stage" * bool(skipped)
 
 
 def pace(plan: Plan, tally: Tally, now: Millis) -> float | None:
@@ -58,7 +80,7 @@ def seconds_left(plan: Plan, tally: Tally, now: Millis) -> float | None:
     if not plan.goes_forward or plan.opened < len(plan.waves) or plan.over_budget(tally):
         return None
     speed = pace(plan, tally, now)
-    return speed and tally.unended(plan.all_waves) / speed
+    return None if plan.waves[-1].bake else speed and tally.unended(plan.all_waves) / speed
 
 
 def _reach_wave(plan: Plan, tally: Tally, now: Millis) -> None:
@@ -66,8 +88,8 @@ def _reach_wave(plan: Plan, tally: Tally, now: Millis) -> None:
     wave, why = plan.waves[index], None
     if wave.approve:
         why = "approve is set"
-    elif index and tally.unended([index]) and TaskStatus.COMPLETED not in tally.counts([index - 1]):
-        why = f"wave {plan.waves[index - 1].name} completed no Task"
+    elif index and tally.unended([index]):
+        why = unproved(plan, tally, index - 1)
     if why and plan.approved != index:
         plan.record(EventType.PLAN_APPROVAL_REQUESTED, now, wave=wave.name, reason=why)
     else:
@@ -75,13 +97,13 @@ def _reach_wave(plan: Plan, tally: Tally, now: Millis) -> None:
         plan.record(EventType.PLAN_WAVE_OPENED, now, wave=wave.name, ended=ended)
 
 
-def _end(plan: Plan, tally: Tally, now: Millis) -> None:
+def _end(plan: Plan, tally: Tally, now: Millis, *, baked: bool = True) -> None:
     counts, over = dict(tally.counts(plan.all_waves)), plan.over_budget(tally)
     asked = plan.directive.data if plan.directive else {}
     completed, stuck = counts.get(TaskStatus.COMPLETED, 0), TaskStatus.ROLLBACK_FAILED in counts
     if plan.rolled_back and not stuck:
         plan.record(EventType.PLAN_ROLLED_BACK, now, counts=counts, **asked)
-    elif completed == plan.total:
+    elif completed == plan.total and baked:
         plan.record(EventType.PLAN_COMPLETED, now, counts=counts)
     elif not plan.rolled_back and (
         asked or (plan.was_cancelled and TaskStatus.CANCELLED in counts and not stuck)

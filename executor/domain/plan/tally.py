@@ -28,7 +28,9 @@ def counters_of(task: Task) -> list[str]:
         "fresh": task.fresh and not task.status.ended,
         "dropped": task.dropped,
         "in_stage": task.progress,
-        "not_undone": task.undo and task.undo.not_undone,
+        f"not_undone:{task.wave}": task.not_undone,
+        f"skipped:{task.wave}": task.skipped,
+        "superseded": task.superseded_by,
         "to_retry": task.to_retry,
         "to_undo": (task.touched or (task.progress and task.phase is Phase.STAGES)) and not task.undo,
         "stuck": task.dead and task.undo,
@@ -50,7 +52,16 @@ class Tally:
         return sum(number for status, number in self.counts(waves).items() if not status.ended)
 
     def held(self, waves: Iterable[int]) -> int:
-        return sum(self.counters.get(f"held:{wave}", 0) for wave in waves)
+        return self._sum("held", waves)
+
+    def skipped(self, waves: Iterable[int]) -> int:
+        return self._sum("skipped", waves)
+
+    def not_undone(self, waves: Iterable[int]) -> int:
+        return self._sum("not_undone", waves)
+
+    def _sum(self, counter: str, waves: Iterable[int]) -> int:
+        return sum(self.counters.get(f"{counter}:{wave}", 0) for wave in waves)
 
     def failed(self, wave: int | None = None) -> int:
         return self.counters.get(failed_counter(wave), 0)
@@ -68,8 +79,8 @@ class Tally:
         return self.counters.get("in_stage", 0)
 
     @property
-    def not_undone(self) -> int:
-        return self.counters.get("not_undone", 0)
+    def superseded(self) -> int:
+        return self.counters.get("superseded", 0)
 
     @property
     def to_retry(self) -> int:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from executor.domain.errors import Refused
 from executor.domain.events import EventType, Millis
-from executor.domain.failure import SUPERSEDED
 from executor.domain.request import POLICY, Action, Request
 from executor.domain.states import TaskStatus
 from executor.domain.task.work import Task
@@ -22,14 +21,14 @@ class Setting:
     """What bears on a Task from outside it."""
 
     now: Millis
-    # A worker has it, and only that worker can know when its step has stopped.
+    # A worker has it, or was lost in its step. Only a worker can tell what became of that step.
     busy: bool = False
     wave_open: bool = True
     plan_paused: bool = False
     plan_rolled_back: bool = False
     # Checkpoints saved until then have expired.
     stale_at: Millis = 0
-    # A later plan of the same scope that has changed the tenant.
+    # A later plan whose change a retry would go over.
     superseded_by: str | None = None
 
 
@@ -49,10 +48,9 @@ def control(task: Task, request: Request, setting: Setting) -> None:
 
 def obey(task: Task, now: Millis, *, undo_failure: bool) -> None:
     """The Task's worker is letting go of it: do what had to wait for that."""
-    if task.request and not task.held and (task.must_stop or not task.progress):
+    if task.request and not (task.held or task.watched) and (task.must_stop or not task.progress):
         _carry_out(task, task.request, now)
-    # A retry that a later plan has overtaken has done nothing, and must undo nothing.
-    if undo_failure and task.status is TaskStatus.FAILED and task.failure and task.failure.code != SUPERSEDED:
+    if undo_failure and task.status is TaskStatus.FAILED:
         _carry_out(task, Request(Action.ROLLBACK, POLICY, now, "on_failure"), now)
 
 
@@ -107,7 +105,9 @@ def _retry(task: Task, request: Request, setting: Setting) -> None:
     goes_on = task.tried and not (request.from_start or task.undo)
     if goes_on and task.checkpoint and task.checkpoint.saved_at <= setting.stale_at:
         raise Refused(f"The checkpoint of tenant {task.tenant_id} has expired. Allowed: retry --from-start.")
-    waits = {} if setting.wave_open else {"fresh": True}
+    # Only a tenant that has failed, or that a person names, goes ahead of the failure budget.
+    goes_ahead = setting.wave_open and (task.counted or not request.in_bulk)
+    waits = {} if goes_ahead else {"fresh": True}
     task.record(EventType.TASK_RETRY_STARTED, setting.now, **request.data, **waits)
 
 
@@ -129,7 +129,7 @@ def _ask(task: Task, request: Request, setting: Setting) -> None:
     if not request.adds_to(task.request):
         return
     at_once = request.terminate or request.action is Action.ROLLBACK or not task.progress
-    if at_once and not setting.busy:
+    if at_once and not (setting.busy or task.watched):
         _carry_out(task, request, setting.now)
     else:
         task.record(_REQUESTED[request.action], setting.now, **request.data)

@@ -33,13 +33,20 @@ class Progress:
     deadline: Millis
     step: int = 0
     retries: int = 0
+    # The key of the step's unsettled work, if a worker can see it end: a Celery task of the user's.
+    watched: str | None = None
 
 
 @dataclass(frozen=True)
 class Undo:
     request: Request
-    # How many of its parts are done.
-    done: int = 0
+    # The plan's `on_failure` began it, and not a person.
+    automatic: bool = False
+    # The names of the parts that are done.
+    done: tuple[str, ...] = ()
+    # The part that is under way, and the names of its steps. A deploy of other step code changes neither.
+    part: str | None = None
+    steps: tuple[str, ...] = ()
     not_undone: tuple[str, ...] = ()
     failure: Failure | None = None
     # It has failed before, and a person has set it going again.

@@ -6,7 +6,7 @@ from typing import Any
 from executor.domain.errors import Refused
 from executor.domain.events import Aggregate, Event, EventType, Millis
 from executor.domain.failure import FAIL_WHEN, Failure
-from executor.domain.request import Action, Request
+from executor.domain.request import POLICY, Action, Request
 from executor.domain.spec import Tenant
 from executor.domain.states import TaskStatus, move_task
 from executor.domain.task.ids import plan_id_of
@@ -39,6 +39,12 @@ class TaskState(Aggregate):
     undo: Undo | None = None
     # What the undos of earlier attempts left behind.
     left: tuple[str, ...] = ()
+    # A rollback of its whole wave undid or cancelled it.
+    undone_with_wave: bool = False
+    # Work that was sent out and not seen to end, so that it may still take effect: its words, by its key.
+    unsettled: dict[str, str] = field(default_factory=dict)
+    # It was cancelled because this Task of a later plan had changed its tenant.
+    superseded_by: str | None = None
     failure: Failure | None = None
     # It counts against the failure budget.
     counted: bool = False
@@ -77,13 +83,39 @@ class TaskState(Aggregate):
     def idempotency_key(self) -> str:
         """The same for every try of the current step, and for no other step."""
         forward = self.stage if self.phase is Phase.STAGES else self.phase
-        part = f"undo{self.undo.done}" if self.undo else forward
+        part = f"undo{len(self.undo.done)}" if self.undo else forward
         return f"{self.id}-{self.generation}-{part}-{self.current.step}"
 
     @property
     def touched(self) -> bool:
         """A rollback has something to undo, or to report."""
         return bool(self.tried or self.left)
+
+    @property
+    def skipped(self) -> bool:
+        """It has completed without running any stage, which proves nothing."""
+        return self.status is TaskStatus.COMPLETED and not (
+            self.checkpoint and self.checkpoint.completed_stages
+        )
+
+    @property
+    def not_undone(self) -> list[str]:
+        """What its undo has left behind, and what may still take effect although the Task has stopped."""
+        stopped = self.status.ended and self.status is not TaskStatus.COMPLETED
+        return [*(self.undo.not_undone if self.undo else ()), *(self.may_still_act if stopped else ())]
+
+    @property
+    def may_still_act(self) -> list[str]:
+        return [f"{it} may still take effect" for it in dict.fromkeys(self.unsettled.values())]
+
+    @property
+    def watched(self) -> str | None:
+        return self.progress.watched if self.progress else None
+
+    @property
+    def forced(self) -> bool:
+        """A person does not want to wait for a step that is overdue, or that is to be terminated."""
+        return any(it and it.force for it in (self.request, self.undo and self.undo.request))
 
     @property
     def pause_asked(self) -> bool:
@@ -95,17 +127,14 @@ class TaskState(Aggregate):
         return self.pause_asked and self.status is TaskStatus.PAUSED
 
     @property
+    def stopping(self) -> bool:
+        """A cancel or a rollback is on its way."""
+        return self.request is not None and not self.pause_asked
+
+    @property
     def must_stop(self) -> bool:
         """It is not to finish its stage first."""
         return self.request is not None and (self.request.terminate or self.request.action is Action.ROLLBACK)
-
-    @property
-    def guarded(self) -> bool:
-        """It must not act if a later plan has changed its tenant."""
-        request = (
-            self.undo.request if self.undo and self.tried else None if self.begun or self.undo else self.retry
-        )
-        return request is not None and not request.force
 
     @property
     def latest_failure(self) -> Failure | None:
@@ -118,8 +147,9 @@ class TaskState(Aggregate):
 
     @property
     def to_retry(self) -> bool:
-        """A retry of its plan takes it: it failed, even if it has rolled back since."""
-        return self.dead or (self.status is TaskStatus.ROLLED_BACK and self.counted)
+        """A retry of its plan takes it: it failed, even if it has rolled itself back since."""
+        undid_itself = self.status is TaskStatus.ROLLED_BACK and self.undo is not None and self.undo.automatic
+        return self.dead or (undid_itself and self.counted)
 
     def _event(self, type: EventType, at: Millis, data: dict[str, Any]) -> Event:
         return Event(type, at, data, self.version + 1, self.id, self.tenant_id)
@@ -128,6 +158,7 @@ class TaskState(Aggregate):
         if (target := self._status_after(event)) and target is not self.status:
             self.status = move_task(self.status, target)
         self._note_work(event)
+        self._note_effects(event)
         self._note_control(event)
         if self.status.ended:
             self.begun, self.progress = False, None
@@ -164,11 +195,16 @@ class TaskState(Aggregate):
             case EventType.STAGE_COMPLETED | EventType.STAGE_SKIPPED | EventType.PREFLIGHT_PASSED:
                 self.checkpoint = self._checkpoint_after(event)
                 self.progress, self.attempts, self.history = None, 0, ()
+            case EventType.UNDO_PLANNED if self.undo:
+                self.undo = replace(self.undo, part=data["stage"], steps=tuple(data["steps"]))
+                # A part that began under format 1 has a position, which may not fit the steps planned now.
+                if self.progress and (
+                    self.progress.stage != data["stage"] or self.progress.step >= len(data["steps"])
+                ):
+                    self.progress = None
             case EventType.UNDO_COMPLETED if self.undo:
-                self.undo = replace(self.undo, done=self.undo.done + 1)
+                self.undo = replace(self.undo, done=(*self.undo.done, data["stage"]), part=None, steps=())
                 self.progress, self.attempts, self.history = None, 0, ()
-            case EventType.EFFECT_LEFT if self.undo:
-                self.undo = replace(self.undo, not_undone=(*self.undo.not_undone, data["effect"]))
             case EventType.STAGE_FAILED | EventType.STAGE_INTERRUPTED:
                 self.progress = None
             case EventType.TASK_REQUEUED:
@@ -180,6 +216,27 @@ class TaskState(Aggregate):
             case EventType.TASK_ROLLBACK_FAILED if self.undo:
                 self.undo = replace(self.undo, failure=self.history[-1].failure)
 
+    def _note_effects(self, event: Event) -> None:
+        data = event.data
+        match event.type:
+            case EventType.EFFECT_LEFT if self.undo:
+                self.undo = replace(self.undo, not_undone=(*self.undo.not_undone, data["effect"]))
+            case EventType.STEP_UNSETTLED:
+                self.unsettled = {**self.unsettled, data["key"]: data["effect"]}
+                if "watched" in data:
+                    self.progress = replace(self.current, watched=data["key"])
+            case EventType.STEP_SETTLED:
+                self.unsettled = {key: it for key, it in self.unsettled.items() if key != data["key"]}
+                if self.watched == data["key"]:
+                    self.progress = replace(self.current, watched=None)
+            case EventType.WRITE_LOST if self.undo:
+                self.undo = replace(self.undo, done=())
+            case EventType.WRITE_LOST if self.checkpoint:
+                kept = data["stages_kept"]
+                completed = tuple(name for name in self.checkpoint.completed_stages if name in kept)
+                skipped = tuple(name for name in self.checkpoint.skipped_stages if name in kept)
+                self.checkpoint = Checkpoint(len(kept) - 1, completed, skipped, event.at)
+
     def _note_control(self, event: Event) -> None:
         data = event.data
         if (action := _REQUESTS.get(event.type)) and "by" in data:
@@ -189,6 +246,7 @@ class TaskState(Aggregate):
                 self.request = None
             case EventType.TASK_CANCELLED:
                 self.request, self.reason, self.counted = None, data["reason"], False
+                self.superseded_by, self.undone_with_wave = data.get("superseded_by"), "in_bulk" in data
             case EventType.TASK_RETRY_STARTED:
                 self._start_again(Request.read(Action.RETRY, data), fresh="fresh" in data)
             case EventType.TASK_ROLLBACK_STARTED:
@@ -204,8 +262,8 @@ class TaskState(Aggregate):
         # A tenant that is as it was may have changed since its preflight.
         if anew or not self.tried:
             self.checkpoint = None
-        self.fresh, self.retry, self.dropped = fresh, request, False
-        self.undo = self.failure = self.reason = self.request = None
+        self.fresh, self.retry, self.dropped, self.undone_with_wave = fresh, request, False, False
+        self.undo = self.failure = self.reason = self.request = self.superseded_by = None
 
     def _start_undo(self, request: Request) -> None:
         if self.undo:
@@ -213,7 +271,9 @@ class TaskState(Aggregate):
             retried = self.undo.retried or self.undo.failure is not None
             self.undo = replace(self.undo, request=request, failure=None, retried=retried)
         else:
-            self.undo, self.attempts, self.history = Undo(request, not_undone=self.left), 0, ()
+            self.undo = Undo(request, automatic=request.by == POLICY, not_undone=self.left)
+            self.attempts, self.history, self.superseded_by = 0, (), None
+            self.undone_with_wave = request.in_bulk
         self.request, self.reason, self.begun, self.fresh, self.dropped = None, None, False, False, False
 
     def _checkpoint_after(self, event: Event) -> Checkpoint:

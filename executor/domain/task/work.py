@@ -1,13 +1,16 @@
 """What a worker does to a Task."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 from executor.domain.errors import Refused
 from executor.domain.events import Event, EventType, Millis
 from executor.domain.failure import Failure, FailureType
+from executor.domain.request import POLICY, Action, Request
 from executor.domain.spec import Tenant
 from executor.domain.states import TaskStatus
+from executor.domain.task.ids import plan_id_of
 from executor.domain.task.progress import Phase
 from executor.domain.task.state import TaskState
 
@@ -77,7 +80,7 @@ class Task(TaskState):
 
     def finish(self, now: Millis) -> None:
         if self.undo:
-            left = list(self.undo.not_undone)
+            left = [*self.undo.not_undone, *self.may_still_act]
             self.record(EventType.TASK_ROLLED_BACK, now, **self.undo.request.data, not_undone=left)
         else:
             self.record(EventType.TASK_COMPLETED, now)
@@ -86,6 +89,33 @@ class Task(TaskState):
         """The undo has no way to take this effect back."""
         if self.undo and effect not in self.undo.not_undone:
             self.record(EventType.EFFECT_LEFT, now, effect=effect)
+
+    def plan_undo(self, part: str, steps: Sequence[str], now: Millis) -> None:
+        self.record(EventType.UNDO_PLANNED, now, stage=part, steps=list(steps))
+
+    def unsettle(self, what: str, now: Millis, *, watched: str | None = None) -> None:
+        """The current step has sent out work that was not seen to end. `watched` is that work's own key."""
+        if (key := watched or self.idempotency_key) not in self.unsettled:
+            watch = {"watched": True} if watched else {}
+            self.record(
+                EventType.STEP_UNSETTLED, now, key=key, effect=f"{self.current.stage}: {what}", **watch
+            )
+
+    def settle(self, key: str, now: Millis) -> None:
+        if key in self.unsettled:
+            self.record(EventType.STEP_SETTLED, now, key=key)
+
+    def supersede(self, later_task: str, now: Millis) -> None:
+        """It does not start, because it would go over a newer change."""
+        why = f"superseded: the later plan {plan_id_of(later_task)} has changed the tenant"
+        request = Request(Action.CANCEL, POLICY, now, why)
+        self.record(EventType.TASK_CANCELLED, now, **request.data, superseded_by=later_task)
+
+    def lose_write(self, failure: Failure, stages_kept: Sequence[str], now: Millis) -> None:
+        """A target has lost what the Task wrote or restored there. A retry goes on after `stages_kept`."""
+        self.record(EventType.WRITE_LOST, now, stages_kept=list(stages_kept))
+        ended = EventType.TASK_ROLLBACK_FAILED if self.undo else EventType.TASK_FAILED
+        self.record(ended, now, failure=asdict(failure))
 
     def lose_worker(self, stage: str, losses: int, now: Millis) -> None:
         """The stage's lease has passed, for the `losses`th time running."""

@@ -4,17 +4,19 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from celery import Celery
-from kombu import Queue
 
-from executor.application.records.calls import TaskCall, TaskOutcome
+from executor.application.records.calls import Recall, TaskCall, TaskOutcome
+from executor.application.records.dispatch import Message
 from executor.application.step.outcomes import StepError
 from executor.domain.errors import Refused, Unreachable
 from executor.domain.events import Millis
-from executor.infrastructure.celery.broker import broker_errors
+from executor.infrastructure.celery.recall import recall
 from executor.infrastructure.celery.results import result_key
+from executor.infrastructure.celery.wire import announced, queued
 from executor.infrastructure.ledger.connection import Connection
 
 
@@ -22,23 +24,29 @@ class CeleryUserTasks:
     def __init__(self, connection: Connection, app: Celery) -> None:
         self._connection, self._app = connection, app
 
-    def send(self, call: TaskCall) -> None:
-        trace = {"traceparent": call.traceparent} if call.traceparent else {}
-        with _as_transient(), broker_errors():
-            self._app.send_task(
-                call.name,
-                call.args,
-                call.kwargs,
-                task_id=call.id,
-                # Given only a name, the app would add the queue to those that it consumes.
-                queue=Queue(call.queue, routing_key=call.queue),
-                headers={"idempotency_key": call.idempotency_key, **trace},
-                expires=call.seconds,
-                add_to_parent=False,
-                # Flower and the logs show these in place of the arguments, which may hold secrets.
-                argsrepr=call.about,
-                kwargsrepr="{}",
-            )
+    def message(self, call: TaskCall) -> Message:
+        with _as_transient(), self._connection.redis() as client:
+            kind = client.type(call.queue)
+        if kind not in ("list", "none"):
+            raise StepError(f"the queue {call.queue} is a Redis {kind}", code="WRONG_TYPE")
+        task = self._app.amqp.as_task_v2(
+            call.id,
+            call.name,
+            call.args,
+            call.kwargs,
+            expires=call.seconds,
+            # Flower and the logs show these in place of the arguments, which may hold secrets.
+            argsrepr=call.about,
+            kwargsrepr="{}",
+            create_sent_event=True,
+        )
+        task.headers["idempotency_key"] = call.idempotency_key
+        task.headers.update({"traceparent": call.traceparent} if call.traceparent else {})
+        return queued(task, call.queue) | announced(task.sent_event, call.queue, self._connection.database)
+
+    def recall(self, celery_id: str, queue: str) -> Recall:
+        with _as_transient():
+            return CeleryResults(self._connection).recall(celery_id, queue)
 
     def outcome(self, celery_id: str) -> TaskOutcome | None:
         with _as_transient():
@@ -60,8 +68,12 @@ class CeleryResults:
             case {"status": "SUCCESS", "result": result}:
                 return TaskOutcome(result, at=_time_done(stored))
             case {"status": "FAILURE" | "REVOKED" as status}:
-                return TaskOutcome(None, _error(stored) or status, _time_done(stored), status == "REVOKED")
+                revoked = status == "REVOKED"
+                return TaskOutcome(None, _error(stored) or status, _time_done(stored), revoked, revoked)
         return None
+
+    def recall(self, celery_id: str, queue: str) -> Recall:
+        return recall(self._connection, celery_id, queue, partial(self.outcome, celery_id))
 
 
 def _error(stored: dict[str, Any]) -> str | None:

@@ -3,9 +3,10 @@
 Only this module knows kombu's format. Tests compare it with what stock Celery sends.
 """
 
+import json
 import os
 import time
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,13 +18,14 @@ from pydantic_core import to_json
 
 _TRANSIENT, _PERSISTENT = 1, 2
 _SENT = "task.sent"
+_PIDBOX = "celery.pidbox"
 
 
 def queued(task: Any, queue: str, priority: int = 0) -> dict[str, object]:
     """The Redis list, and what is pushed on it. `task` is what Celery's `as_task_v2` gives."""
     properties = {**task.properties, "delivery_mode": _PERSISTENT, "priority": priority}
     return {
-        "list": f"{queue}{Channel.sep}{priority}" if priority else queue,
+        "list": _list_of(queue, priority),
         "body": _envelope(task.body, task.headers, properties, "", queue),
     }
 
@@ -39,6 +41,29 @@ def announced(sent_event: Mapping[str, Any], queue: str, database: int) -> dict[
         "channel": f"{Channel.keyprefix_fanout.format(db=database)}{EVENT_EXCHANGE_NAME}/{_SENT}",
         "event": _envelope(event, sender, properties, EVENT_EXCHANGE_NAME, _SENT),
     }
+
+
+def command(method: str, arguments: Mapping[str, Any], database: int, **options: Any) -> tuple[str, bytes]:
+    """The channel of a remote control command to the workers, and what is published."""
+    body = {"method": method, "arguments": arguments, "destination": None, **options}
+    properties = {"delivery_mode": _TRANSIENT, "priority": 0}
+    channel = Channel.keyprefix_fanout.format(db=database) + _PIDBOX
+    return channel, _envelope(body, {"clock": 0, "expires": 0}, properties, _PIDBOX, "")
+
+
+def lists_of(queue: str) -> list[str]:
+    """A queue has a Redis list for each step of priority."""
+    return [_list_of(queue, priority) for priority in Channel.priority_steps]
+
+
+def opened(envelope: str) -> tuple[dict[str, Any], Any]:
+    """The headers and the body of a message in JSON."""
+    message = json.loads(envelope)
+    return message["headers"], json.loads(b64decode(message["body"]))
+
+
+def _list_of(queue: str, priority: int) -> str:
+    return f"{queue}{Channel.sep}{priority}" if priority else queue
 
 
 def _envelope(

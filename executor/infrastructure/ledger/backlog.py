@@ -6,6 +6,7 @@ from collections.abc import Collection
 from executor.application.records.dispatch import Admission, Admitted, Order, QueueRecord
 from executor.domain.task import Phase
 from executor.infrastructure.celery.names import queue_for, rollback_queue, route_of, stages_queue
+from executor.infrastructure.ledger.codec import FORMAT
 from executor.infrastructure.ledger.connection import Connection, chunks, millis
 from executor.infrastructure.ledger.fields import paired
 
@@ -46,7 +47,13 @@ class RedisBacklog:
             if (route := route_of(self._namespace, queue)) is not None:
                 undo = queue == self._rollback
                 self._connection.run(
-                    "enlist", name=worker, undo=undo, route=route, concurrency=concurrency, ttl=ttl
+                    "enlist",
+                    name=worker,
+                    undo=undo,
+                    route=route,
+                    concurrency=concurrency,
+                    ttl=ttl,
+                    format=FORMAT,
                 )
 
     def workers(self, *, undo: bool = False) -> list[str]:

@@ -1,6 +1,7 @@
-"""How things are stored: JSON, as `{"format": 1, "value": ...}`."""
+"""How things are stored: JSON, as `{"format": 2, "value": ...}`. Older formats are migrated."""
 
 import json
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -12,7 +13,7 @@ from executor.application.access.tokens import TokenView
 from executor.application.history.parts import Part
 from executor.application.history.views import DeadEventView
 from executor.application.looking.views import EventView
-from executor.application.records.plans import Scan
+from executor.application.records.plans import Batch, Confirmation, Scan
 from executor.application.records.turns import JournalEntry
 from executor.domain.errors import Damaged, NewerFormat
 from executor.domain.events import Event
@@ -21,10 +22,15 @@ from executor.domain.schedule.execution import Execution
 from executor.domain.schedule.state import Schedule
 from executor.domain.spec import Change
 from executor.domain.task import Task
+from executor.infrastructure.ledger import migrations
 
 T = TypeVar("T")
 
-FORMAT = 1
+FORMAT = 2
+_CURRENT = f'{{"format":{FORMAT},'
+
+# Takes a value's JSON data from one format to the next.
+Migration = Callable[[Any], Any]
 
 
 @dataclass
@@ -34,8 +40,16 @@ class _Stored(Generic[T]):
 
 
 class Codec(Generic[T]):
-    def __init__(self, stored: type[_Stored[T]], *, nulls: bool = False) -> None:
-        self._stored, self._nulls = stored, nulls
+    """`migrations` has one for each format, by its number, after which this type changed its shape."""
+
+    def __init__(
+        self,
+        stored: type[_Stored[T]],
+        migrations: Mapping[int, Migration] | None = None,
+        *,
+        nulls: bool = False,
+    ) -> None:
+        self._stored, self._migrations, self._nulls = stored, migrations or {}, nulls
 
     @cached_property
     def _adapter(self) -> TypeAdapter[_Stored[T]]:
@@ -46,13 +60,31 @@ class Codec(Generic[T]):
         return self._adapter.dump_json(_Stored(FORMAT, value), exclude_none=not self._nulls).decode()
 
     def decode(self, text: str) -> T:
+        """Raises NewerFormat also for a field that is unknown here, which the next write would drop."""
         try:
-            stored = self._adapter.validate_json(text)
-        except ValidationError:
-            _check_format(json.loads(text)["format"])
+            return self._adapter.validate_json(self._migrated(text), extra="forbid").value
+        except ValidationError as invalid:
+            errors = invalid.errors()
+            if all(it["type"] in ("extra_forbidden", "unexpected_keyword_argument") for it in errors):
+                raise NewerFormat(
+                    f"This data has the field `{errors[0]['loc'][-1]}`, which this release of Executor "
+                    "does not know. Upgrade Executor."
+                ) from None
             raise
-        _check_format(stored.format)
-        return stored.value
+
+    def _migrated(self, text: str) -> str:
+        if text.startswith(_CURRENT):
+            return text
+        stored = json.loads(text)
+        if (found := stored["format"]) > FORMAT:
+            raise NewerFormat(
+                f"This data has format {found}, and this release of Executor reads up to format {FORMAT}. "
+                "Upgrade Executor."
+            )
+        due = [self._migrations[format] for format in range(found, FORMAT) if format in self._migrations]
+        for migrate in due:
+            stored["value"] = migrate(stored["value"])
+        return json.dumps(stored) if due else text
 
 
 def repairable(codec: Codec[T], text: str, plan_id: str, task_id: str = "") -> T:
@@ -64,19 +96,13 @@ def repairable(codec: Codec[T], text: str, plan_id: str, task_id: str = "") -> T
         raise Damaged(f"The state of {what} is damaged. Next: executor replay {plan_id} --repair") from None
 
 
-def _check_format(found: int) -> None:
-    if found > FORMAT:
-        raise NewerFormat(
-            f"This data has format {found}, and this release of Executor reads up to format {FORMAT}. "
-            "Upgrade Executor."
-        )
-
-
 PLAN = Codec(_Stored[Plan])
 CHANGE = Codec(_Stored[Change])
-TASK = Codec(_Stored[Task])
+TASK = Codec(_Stored[Task], {1: migrations.task_from_1})
 EVENTS = Codec(_Stored[list[Event]])
 SCAN = Codec(_Stored[Scan])
+BATCH = Codec(_Stored[Batch])
+CONFIRMATION = Codec(_Stored[Confirmation])
 JOURNAL = Codec(_Stored[JournalEntry])
 SCHEDULE = Codec(_Stored[Schedule])
 EXECUTION = Codec(_Stored[Execution])

@@ -57,7 +57,16 @@ def chunks_by_size(items: Iterable[T], most: int, size_of: Callable[[T], int]) -
 
 
 class Connection:
-    def __init__(self, url: str, settings: Settings, *, has_info: bool = True) -> None:
+    def __init__(
+        self,
+        url: str,
+        settings: Settings,
+        *,
+        has_info: bool = True,
+        prepare: Callable[[], None] | None = None,
+    ) -> None:
+        """`prepare` is called before each use, until it has once returned."""
+        self._prepare = prepare
         self.namespace, self.has_info = settings.namespace, has_info
         self.address = without_password(url)
         self._client = connect(url, decode_responses=True)
@@ -86,12 +95,14 @@ class Connection:
     @contextmanager
     def redis(self) -> Iterator[Any]:
         """The client, with its errors put in Executor's terms."""
+        self._get_ready()
         try:
             yield self._client
         except _FAILURES as error:
             raise self._in_our_terms(error) from error
 
     def run(self, name: str, /, **input: Any) -> Any:
+        self._get_ready()
         # Lua has no nil in a table, so what is None is left out.
         given = to_json({key: value for key, value in input.items() if value is not None})
         try:
@@ -123,6 +134,11 @@ class Connection:
     def close(self) -> None:
         self._scripts.close()
         self._client.close()
+
+    def _get_ready(self) -> None:
+        if prepare := self._prepare:
+            prepare()
+            self._prepare = None
 
     def _in_our_terms(self, error: Exception) -> ExecutorError:
         server = f"Redis at {self.address}"

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from executor.application.measures import measures_of
 from executor.application.records.turns import Gate
+from executor.domain.failure import SUPERSEDED
 from executor.domain.plan import Plan
 from executor.domain.plan.tally import counters_of, failed_counter
 from executor.domain.plan.waves import field_of
@@ -29,6 +30,7 @@ def task_fields(task: Task) -> dict[str, object]:
         "events": task.unsaved and EVENTS.encode(task.unsaved),
         "deadline": task.progress and task.progress.deadline,
         "stop": int(task.request is not None and task.request.terminate),
+        "force": int(task.progress is not None and task.forced),
         "dead": int(task.dead),
         "undone": task.status is TaskStatus.ROLLED_BACK or (task.status.ended and not task.tried),
         "measures": measures_of(task.unsaved),
@@ -65,7 +67,6 @@ def plan_fields(plan: Plan) -> dict[str, str]:
         "max_concurrency": plan.max_concurrency,
         "rank": plan.priority.rank,
         "skip": int(plan.on_conflict is OnConflict.SKIP),
-        "scope": _digest(plan.scope),
         "queues": json.dumps(plan.queues),
         "pace": seconds_between(plan.rate) * 1000 if plan.rate else 0,
         "grouped": int(bool(plan.max_concurrency_per)),
@@ -98,7 +99,8 @@ def cause_of(task: Task) -> dict[str, str]:
     if failure := task.latest_failure:
         code, stage, message = failure.code, failure.stage, failure.message
     elif task.status is TaskStatus.CANCELLED:
-        code, stage, message = CANCELLED, "", task.reason or "no reason was given"
+        code = SUPERSEDED if task.superseded_by else CANCELLED
+        stage, message = "", task.reason or "no reason was given"
     else:
         return {}
     return {"cause": json.dumps([code, stage]), "example": json.dumps([task.tenant_id, message])}

@@ -9,7 +9,16 @@ from typing import Any
 
 from executor.application.looking.views import moment
 from executor.application.records import Mark, Outdated, Place
-from executor.application.records.plans import Cause, Entry, Lane, NoRoom, PlanRecord, Scan
+from executor.application.records.plans import (
+    Batch,
+    Cause,
+    Confirmation,
+    Entry,
+    Lane,
+    NoRoom,
+    PlanRecord,
+    Scan,
+)
 from executor.application.records.tasks import Amendment
 from executor.domain.errors import BadInput, NotFound, Refused
 from executor.domain.events import Millis
@@ -20,7 +29,17 @@ from executor.domain.states import TaskStatus
 from executor.domain.task import Task
 from executor.infrastructure.celery.names import queue_for
 from executor.infrastructure.celery.results import encode_result, result_key
-from executor.infrastructure.ledger.codec import CHANGE, EVENTS, PLAN, SCAN, TASK, repairable
+from executor.infrastructure.ledger.codec import (
+    BATCH,
+    CHANGE,
+    CONFIRMATION,
+    EVENTS,
+    FORMAT,
+    PLAN,
+    SCAN,
+    TASK,
+    repairable,
+)
 from executor.infrastructure.ledger.connection import Connection, chunks_by_size, time_of
 from executor.infrastructure.ledger.fields import CANCELLED, class_of, flat, paired, plan_fields, task_fields
 from executor.infrastructure.ledger.fleet import attempt_key
@@ -40,8 +59,8 @@ class RedisPlans:
     def get(self, plan_id: str) -> PlanRecord:
         if len(answer := self._connection.run("read_plan", id=plan_id)) < 2:
             raise _not_found(plan_id, *answer)
-        numbers, state, scan, counters, places, causes, lanes = answer
-        now, stale_at, paced, moves, nudges, reach, last_end = numbers
+        numbers, state, scan, counters, places, causes, lanes, batch, confirmations = answer
+        now, stale_at, paced, moves, nudges, reach, last_end, batches = numbers
         plan, namespace = repairable(PLAN, state, plan_id), self._connection.namespace
         ways = product(plan.queues, (False, True))
         return PlanRecord(
@@ -62,6 +81,13 @@ class RedisPlans:
             ),
             scan=SCAN.decode(scan) if scan else None,
             scan_text=scan or "",
+            batch=BATCH.decode(batch) if batch else None,
+            batch_text=batch,
+            batches=batches,
+            confirmations={
+                route: CONFIRMATION.decode(it) if it else Confirmation()
+                for route, it in paired(confirmations).items()
+            },
             reach=reach,
             last_end=last_end,
             stale_at=stale_at,
@@ -105,7 +131,13 @@ class RedisPlans:
         return (plan_id, digest) if digest else None
 
     def store(self, plan: Plan, change: Change, tasks: Iterable[Task], undo_reads_outputs: bool) -> None:
-        self._write("create_plan", plan, change=CHANGE.encode(change), keep_outputs=int(undo_reads_outputs))
+        self._write(
+            "create_plan",
+            plan,
+            change=CHANGE.encode(change),
+            keep_outputs=int(undo_reads_outputs),
+            format=FORMAT,
+        )
         caps = plan.max_concurrency_per
         position, encoded = 0, ((task, TASK.encode(task)) for task in tasks)
         for chunk in chunks_by_size(encoded, _CHUNK_TASKS, lambda it: len(it[1])):
@@ -146,13 +178,14 @@ class RedisPlans:
         self._write("save_plan", plan, moves=moves, result=stored)
 
     def amend(
-        self, record: PlanRecord, amendments: Sequence[Amendment], scan: Scan | None = None
+        self, record: PlanRecord, amendments: Sequence[Amendment], progress: Scan | Batch | None = None
     ) -> set[str]:
         tasks = [
             {
                 "id": it.task.id,
                 "version": it.task.saved_version,
-                "leased": it.leased,
+                "leased": it.before.place is Place.LEASED,
+                "lost": it.before.lost,
                 "change": task_fields(it.task),
                 "place": it.place or False,
                 "starts_over": it.task.status is TaskStatus.PENDING
@@ -160,8 +193,25 @@ class RedisPlans:
             }
             for it in amendments
         ]
-        step = {"scan": SCAN.encode(scan), "scan_was": record.scan_text} if scan else {}
+        step = {"batch": record.batch_text} if progress else {}
+        if isinstance(progress, Scan):
+            step = {"scan": SCAN.encode(progress), "scan_was": record.scan_text}
         return set(self._write("amend", record.plan, stale_at=record.stale_at, tasks=tasks, **step))
+
+    def enqueue(self, record: PlanRecord, batches: Sequence[Batch]) -> None:
+        self._write("enqueue", record.plan, batches=[BATCH.encode(batch) for batch in batches])
+
+    def ask_to_confirm(self, plan_id: str, routes: Mapping[str, Confirmation]) -> None:
+        asked = [(route, CONFIRMATION.encode(it)) for route, it in routes.items()]
+        self._connection.run("ask_to_confirm", id=plan_id, asked=asked)
+
+    def take_to_confirm(self, route: str) -> str | None:
+        return next(iter(self._connection.run("take_to_confirm", route=route)), None)
+
+    def confirm(self, plan_id: str, route: str, confirmation: Confirmation) -> None:
+        self._connection.run(
+            "confirm", id=plan_id, route=route, confirmation=CONFIRMATION.encode(confirmation)
+        )
 
     def rest(self, record: PlanRecord, due: Millis | None) -> None:
         self._connection.run("rest_plan", id=record.plan.id, nudges=record.nudges, due=due)

@@ -4,7 +4,7 @@ import json
 import math
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -12,12 +12,13 @@ from functools import lru_cache
 from executor.application.measures import Timed
 from executor.application.records import Mark, Outdated, Place
 from executor.application.records.dispatch import Order
-from executor.application.records.tasks import Brief, TaskRecord
+from executor.application.records.tasks import Brief, Contest, TaskRecord
 from executor.application.records.turns import (
     Claim,
     Commit,
     Gate,
     JournalEntry,
+    Lease,
     LeaseLost,
     Receipt,
     Unclaimed,
@@ -30,7 +31,8 @@ from executor.domain.task import Task, plan_id_of
 from executor.infrastructure.celery.names import celery_id
 from executor.infrastructure.celery.results import encode_result, result_key
 from executor.infrastructure.ledger.codec import DATA, EVENTS, JOURNAL, TASK, repairable
-from executor.infrastructure.ledger.connection import Connection, chunks
+from executor.infrastructure.ledger.connection import Connection, chunks, millis
+from executor.infrastructure.ledger.contests import Contests
 from executor.infrastructure.ledger.fields import task_fields
 
 
@@ -39,6 +41,7 @@ class RedisTasks:
         self._connection, self._key = connection, connection.key
         # A commit's time is known only afterwards, so it goes with the next one that ends a turn.
         self._commit_millis = deque[float]()
+        self._contests = Contests(connection)
 
     def claim(self, order: Order, token: str) -> Claim | Unclaimed:
         answer = self._connection.run(
@@ -46,8 +49,8 @@ class RedisTasks:
         )
         if isinstance(answer, str):
             return Unclaimed(answer)
-        numbers, gate, state, outputs, step_state, rival, later, trace_id, traceparent = answer
-        now, lease_end, sent_at, locked, losses, newly_lost = numbers
+        numbers, gate, state, outputs, step_state, rival, trace_id, traceparent = answer
+        now, lease_end, sent_at, locked, losses, newly_lost, contested = numbers
         return Claim(
             order=order,
             task=repairable(TASK, state, order.plan_id, order.task_id),
@@ -59,7 +62,7 @@ class RedisTasks:
             newly_lost=bool(newly_lost),
             locked=bool(locked),
             rival=rival or None,
-            successor=later or None,
+            contested=bool(contested),
             waited=max(now - sent_at, 0) if sent_at else None,
             trace_id=trace_id,
             traceparent=traceparent or None,
@@ -83,7 +86,10 @@ class RedisTasks:
             why=commit.why,
             needs_lock=commit.needs_lock,
             starts_stage=task.starting,
-            changes_tenant=commit.changes_tenant,
+            subjects=None if commit.subjects is None else " ".join(commit.subjects),
+            secret_keys=list(commit.secret_keys) or None,
+            needs_confirming=commit.needs_confirming or None,
+            call=commit.call,
             outputs=DATA.encode(workspace.outputs) if commit.outputs_changed else None,
             step_state=DATA.encode(workspace.state) if workspace.state and task.progress else None,
             journal=journal and JOURNAL.encode(journal),
@@ -100,12 +106,15 @@ class RedisTasks:
             raise LeaseLost if answer == "lost" else Outdated
         return Receipt(answer[0], *map(bool, answer[1:]))
 
-    def renew(self, tokens: Mapping[str, str]) -> dict[str, Millis | None]:
+    def renew(self, leases: Iterable[Lease]) -> dict[str, tuple[Millis, bool]]:
         return {
-            token: end or None
-            for leases in chunks(tokens.items())
-            for token, end in self._connection.run("renew", leases=leases)
+            token: (end, bool(terminated))
+            for chunk in chunks((it.token, it.task_id, it.step or False) for it in leases)
+            for token, end, terminated in self._connection.run("renew", leases=chunk)
         }
+
+    def hand_back(self, lease: Lease, delay: float, why: str) -> None:
+        self._connection.run("hand_back", id=lease.task_id, token=lease.token, delay=millis(delay), why=why)
 
     def announce(self, tasks: Sequence[Task]) -> None:
         if not tasks:
@@ -129,13 +138,21 @@ class RedisTasks:
             with self._connection.redis() as client, client.pipeline(transaction=False) as pipe:
                 for task_id in chunk:
                     pipe.hmget(
-                        self._key("task", task_id), "state", "place", "why", "outdated_ticket", "tenant"
+                        self._key("task", task_id),
+                        "state",
+                        "place",
+                        "why",
+                        "outdated_ticket",
+                        "newly_lost",
+                        "tenant",
                     )
                 rows = [(id, *row) for id, row in zip(chunk, pipe.execute(), strict=True) if row[0]]
             holders = self.holders([tenant for *_, tenant in rows])
-            for id, state, place, why, ticket, tenant in rows:
+            for id, state, place, why, ticket, lost, tenant in rows:
                 task = repairable(TASK, state, plan_id_of(id), id)
-                yield TaskRecord(task, Place(place), why or "", holders.get(tenant), int(ticket or 0))
+                yield TaskRecord(
+                    task, Place(place), why or "", holders.get(tenant), int(ticket or 0), bool(lost)
+                )
 
     def briefs(self, plan_id: str, positions: Iterable[int]) -> Iterator[Brief]:
         for chunk in chunks(positions, 1000):
@@ -170,12 +187,21 @@ class RedisTasks:
                 client.zrevrangebyscore(self._key("plan", plan_id, "holding"), f"({below}", 0, 0, limit)
             )
 
-    def successors(self, task_ids: Sequence[str]) -> dict[str, str]:
-        return dict(pair for ids in chunks(task_ids) for pair in self._connection.run("successors", ids=ids))
+    def contests(self, task_ids: Sequence[str]) -> dict[str, Contest]:
+        return self._contests.of(task_ids)
 
-    def journal(self, task_id: str) -> list[JournalEntry]:
+    def journals(self, task_ids: Sequence[str]) -> dict[str, list[JournalEntry]]:
+        with self._connection.redis() as client, client.pipeline(transaction=False) as pipe:
+            for task_id in task_ids:
+                pipe.lrange(self._key("journal", task_id), 0, -1)
+            found = zip(task_ids, pipe.execute(), strict=True)
+        return {task_id: [JOURNAL.decode(entry) for entry in entries] for task_id, entries in found}
+
+    def holding_secrets(self, subjects: Sequence[str]) -> set[str]:
+        """Those of the keys and fields to which some step has written a secret."""
         with self._connection.redis() as client:
-            return [JOURNAL.decode(entry) for entry in client.lrange(self._key("journal", task_id), 0, -1)]
+            found = client.smismember(self._key("secret_keys"), subjects) if subjects else []
+        return {subject for subject, secret in zip(subjects, found, strict=True) if secret}
 
     def dead(self, plan_id: str | None, after: str = "") -> Iterator[TaskRecord]:
         # The ids sort as text, so those of one plan stand together.

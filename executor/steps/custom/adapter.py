@@ -10,7 +10,7 @@ from pydantic import PrivateAttr, ValidationError
 from executor.application.checking.data import storable
 from executor.application.step.base import COMMON, BaseStep, Deferred, Effect, Preview
 from executor.application.step.context import Journal, RunContext
-from executor.application.step.outcomes import Wait
+from executor.application.step.outcomes import StepError, Wait
 from executor.domain.model import explain, invalid_fields
 from executor.domain.spec import StepSpec
 from executor.domain.values import as_text, snake_case
@@ -61,7 +61,9 @@ class Custom(Foreign):
                 raise invalid_fields(faults) from None
 
     def run(self, context: RunContext) -> Any:
-        return _Call(context, context.idempotency_key, journals=self.has_undo).make(self._step.run, {}, None)
+        return _Call(context, context.idempotency_key, journals=self.may_gain_undo).make(
+            self._step.run, {}, None
+        )
 
     def undo(self, context: RunContext, journal: Journal) -> Wait | None:
         """Once for each run, the last first: a run after a `retry` may have built on the one before it."""
@@ -128,7 +130,10 @@ class _Call:
 
     def _time_left(self) -> float:
         self._context.guard.check()
-        return self._context.guard.time_left()
+        # The lease outlasts the time-out, so nothing else would end a loop that only calls this.
+        if (left := self._context.guard.time_left()) <= 0:
+            raise StepError("the step was still running", transient=True, code="STAGE_TIMEOUT")
+        return left
 
 
 def _ends_the_worker(exit: SystemExit) -> bool:
@@ -156,4 +161,5 @@ def adapt(own: type[Step]) -> type[Custom]:
     has_undo = own.undo is not Step.undo and not own.read_only
     effect = Effect.NONE if own.read_only else Effect.REVERSIBLE if has_undo else Effect.LASTING
     names = {"__module__": __name__, "own": own, "own_effect": effect, "has_undo": has_undo}
+    names["may_gain_undo"] = not own.read_only
     return type(own.__name__, (Custom,), names)

@@ -2,6 +2,7 @@
 
 import math
 from base64 import b64encode
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Annotated, Any, Self
 
@@ -15,6 +16,7 @@ from executor.application.step.outcomes import StepError
 from executor.domain import limits
 from executor.domain.events import Millis
 from executor.domain.spec import StepSpec
+from executor.domain.superseding import Subject, key_subject
 from executor.domain.values import Choice, PositiveDuration, Text, as_text, format_duration
 from executor.steps.redis_write.record import WHOLE, Write
 from executor.steps.redis_write.restore import restore
@@ -130,6 +132,17 @@ class RedisWrite(TargetStep):
             return [[spec.get("key"), name] for name in fields]
         part = spec.get("value") if op in (Op.SADD, Op.ZADD) else fields or spec.get("field")
         return [] if op == Op.LPUSH else [[spec.get("key"), part]]
+
+    @classmethod
+    def subjects(cls, fields: Mapping[str, Any]) -> list[Subject]:
+        if isinstance(several := fields.get("fields"), dict):
+            parts = list(several)
+        else:
+            parts = [
+                fields.get("value" if as_text(fields.get("op")).lower() in (Op.SADD, Op.ZADD) else "field")
+            ]
+        connection, key = fields.get("connection"), as_text(fields.get("key"))
+        return [key_subject(connection, key, None if it is None else as_text(it)) for it in parts]
 
     @classmethod
     def restore(cls, undo: RestoreContext) -> list[str]:

@@ -24,12 +24,14 @@ from executor.infrastructure.ledger.copies.live import RedisCopies
 from executor.infrastructure.ledger.copies.swap import Swap
 from executor.infrastructure.ledger.fields import flat, plan_fields
 from executor.infrastructure.ledger.history import gone
+from executor.infrastructure.ledger.upgrade import Upgrade
 
 _PLAN_FIELDS, _TASK_FIELDS = ([field.name for field in fields(it)] for it in (PlanKept, TaskKept))
 
 
 class RedisContents:
-    def __init__(self, connection: Connection, copies: RedisCopies) -> None:
+    def __init__(self, connection: Connection, copies: RedisCopies, upgrade: Upgrade) -> None:
+        self._upgrade = upgrade
         self._connection, self._key, self._copies = connection, connection.key, copies
 
     def parts(self, plan_id: str, total: int) -> Iterator[Part]:
@@ -63,6 +65,7 @@ class RedisContents:
             for _, alike in groupby(parts, type):
                 self._write(swap, shadow, alike)
             swap.counters()
+            self._upgrade.of_plan(head.id, restored=True)
         except Outdated:
             raise Refused(
                 "The restore stalled for longer than a lease, and was given up. Try again."

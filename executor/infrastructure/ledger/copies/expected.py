@@ -23,6 +23,7 @@ _DERIVED = (
     "phase",
     "deadline",
     "stop",
+    "force",
     "cause",
     "example",
     "dead",

@@ -1,6 +1,6 @@
 -- Writes changes to Tasks without their leases, and with them any change to their plan.
--- Input: id, version, stale_at and scan_was (as they were read), what write_plan takes if the plan has changed, scan, and
---   tasks ({id, version, leased, change, place, starts_over} each).
+-- Input: id, version, stale_at and scan_was (as they were read), what write_plan takes if the plan has changed, scan,
+--   batch (the one that this carries out), and tasks ({id, version, leased, lost, change, place, starts_over} each).
 -- Result: 'outdated', or the ids of the Tasks that have changed since they were read, and were left out.
 local plan = key('plan', input.id)
 local stored = call('HMGET', plan, 'phase', 'version', 'scan')
@@ -9,13 +9,16 @@ if stored[1] ~= 'live' or tonumber(stored[2]) ~= input.version or stale_at(input
 end
 -- A failover may have lost the chunk before this one, and the scan must not pass over it.
 if input.scan and (stored[3] or '') ~= input.scan_was then return 'outdated' end
+local batches = key('plan', input.id, 'batches')
+if input.batch and call('LINDEX', batches, 0) ~= input.batch then return 'outdated' end
 if input.events then write_plan() end
 
 local left_out = {}
 for _, amendment in ipairs(input.tasks) do
   local task = load_task(amendment.id)
-  local version = tonumber(call('HGET', task.key, 'version'))
-  if version ~= amendment.version or (task.place == 'leased') ~= amendment.leased then
+  local version, lost = unpack(call('HMGET', task.key, 'version', 'newly_lost'))
+  local moved = (task.place == 'leased') ~= amendment.leased or (lost ~= false) ~= amendment.lost
+  if tonumber(version) ~= amendment.version or moved then
     left_out[#left_out + 1] = task.id
   else
     write_task(task, amendment.change)
@@ -36,5 +39,6 @@ for _, amendment in ipairs(input.tasks) do
 end
 
 if input.scan and #left_out == 0 then call('HSET', plan, 'scan', input.scan) end
+if input.batch and #left_out == 0 then call('LPOP', batches) end
 if input.ended then take_census(input.id) else nudge(input.id) end
 return left_out

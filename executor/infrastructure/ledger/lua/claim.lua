@@ -57,11 +57,13 @@ if not ends then
   call('HSET', task.key, 'token', input.token)
 end
 
-local trace = call('HMGET', key('plan', task.plan), 'trace_id', 'traceparent')
+local trace_id, traceparent, order = unpack(call('HMGET', key('plan', task.plan), 'trace_id', 'traceparent', 'order'))
+local since = call('ZRANGEBYSCORE', changes(task.tenant), '(' .. (order or 0), '+inf', 'LIMIT', 0, 2)
+local contested = since[2] or (since[1] and since[1] ~= task.id)
 local locked = keep_lock(task)
 local gate = open and 'open' or plan.gate == 'paused' and 'paused' or 'closed'
 return {
-  {now, ends, sent_at, locked and 1 or 0, tonumber(losses or 0), tonumber(newly_lost or 0)},
+  {now, ends, sent_at, locked and 1 or 0, tonumber(losses or 0), tonumber(newly_lost or 0), contested and 1 or 0},
   gate, state, outputs or '', step_state or '', rival or locked and task.id or holder(task) or '',
-  not (task.fresh or task.begun) and successor(task, task.track == UNDO) or '', trace[1] or '', trace[2] or '',
+  trace_id or '', traceparent or '',
 }

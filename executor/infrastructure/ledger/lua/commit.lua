@@ -1,7 +1,7 @@
 -- Writes a change to a Task with its events, the plan's counters and its next place, if the lease still holds.
 -- Input: id, token, nonce, version (the one that was read), change (see write_task), place, delay, why, needs_lock,
---   starts_stage, changes_tenant, outputs, step_state, journal, amends_journal, renewal (step, terms, interval),
---   result_key, result, link (see send_stage), measures.
+--   starts_stage, subjects, secret_keys, needs_confirming, outputs, step_state, journal, amends_journal, renewal (step, terms, interval),
+--   result_key, result, link and call (see send_stage), measures.
 -- Result: 'lost', 'outdated', or {lease end, there is more to admit, the plan needs a look}.
 local task, nonce, version, renewed, renew_every = load_task(input.id, 'nonce', 'version', 'renewals', 'renew_every')
 if not task then return 'lost' end
@@ -49,17 +49,15 @@ if input.renewal then
 elseif renewed then
   call('ZADD', key('renewals'), 'NX', now, task.id)
 end
-if input.changes_tenant then
-  local took = serial()
-  call('HSET', task.key, 'took', took)
-  call('HSETNX', task.key, 'first_took', took)
-  call('ZADD', changes(task), took, task.id)
-end
+if input.subjects then note_change(task, input.subjects) end
+for _, subject in ipairs(input.secret_keys or {}) do call('SADD', key('secret_keys'), subject) end
+if input.needs_confirming then call('HSETNX', key('plan', task.plan, 'confirmations'), task.queue_name, '') end
+if input.call then send_stage(input.call) end
 if input.result then store_result(config.result_ttl) end
 measure(input.measures)
 
 if input.place == 'leased' then
-  if ends - now < config.lease * 0.9 then ends = math.max(ends, renew_lease(task, ends) or 0) end
+  if ends - now < config.lease * 0.9 then ends = renew_lease(task, ends) or ends end
 else
   put(task, input.place == 'sent' and others_wait() and 'runnable' or input.place, input.delay, input.why)
   if task.place == 'sent' then send_stage(input.link) end

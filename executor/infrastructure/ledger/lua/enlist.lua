@@ -1,7 +1,8 @@
 -- Notes that a worker takes a queue, for `ttl` ms, and adds up how much the fleet can run there at once.
--- Input: name, undo, route (a plan's `queue`, or empty), concurrency, ttl (0 when the worker leaves).
+-- Input: name, undo, route (a plan's `queue`, or empty), concurrency, ttl (0 when the worker leaves), format.
 local queue = input.undo and UNDO or route_of(input.route)
 local workers, concurrencies = key(queue .. 'workers'), key(queue .. 'workers', 'concurrency')
+call('HSETNX', key('fleet'), 'format', input.format)
 call('ZADD', workers, now + input.ttl, input.name)
 call('HSET', concurrencies, input.name, input.concurrency)
 if input.route ~= '' then call('SADD', key('queues'), input.route) end

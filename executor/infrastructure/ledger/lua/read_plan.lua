@@ -1,6 +1,6 @@
 -- Reads a plan as of one moment. A script, because a Redis that is full refuses even reads inside MULTI.
 -- Input: id. Result: nothing; {the file, if it is archived}; or {numbers, state, scan, counts, places,
---   {{cause, count, example}, ...}, {{workers, startable, runnable, crowded} for each lane}}.
+--   {{cause, count, example}, ...}, {{workers, startable, runnable, crowded} for each lane}, the next batch, confirmations}.
 local stored = call('HMGET', key('plan', input.id), 'phase', 'state', 'scan', 'moves', 'nudges', 'reach', 'last_end', 'file')
 if stored[1] == 'archived' and stored[8] then return {stored[8]} end
 if stored[1] ~= 'live' then return {} end
@@ -18,6 +18,9 @@ end
 local numbers = {now, stale_at(input.id), plan.pace > 0 and call('ZSCORE', key('paced'), input.id) and 1 or 0}
 for index = 4, 7 do numbers[#numbers + 1] = tonumber(stored[index] or 0) end
 
+local batches = key('plan', input.id, 'batches')
+numbers[#numbers + 1] = call('LLEN', batches)
+
 local causes, counted = {}, call('HGETALL', key('plan', input.id, 'causes'))
 for index = 1, #counted, 2 do
   local cause = counted[index]
@@ -29,4 +32,5 @@ end
 return {
   numbers, stored[2] or '', stored[3] or '',
   call('HGETALL', key('plan', input.id, 'counts')), call('HGETALL', key('plan', input.id, 'places')), causes, lanes,
+  call('LINDEX', batches, 0) or '', call('HGETALL', key('plan', input.id, 'confirmations')),
 }

@@ -4,7 +4,7 @@
 local id = input.id or due(key('sweeps'), now, 1)[1]
 if not id or tonumber(call('ZSCORE', key('sweeps'), id) or now + 1) > now then return 0 end
 local plan = key('plan', id)
-local stored = call('HMGET', plan, 'phase', 'stored', 'swept', 'drop_at', 'key', 'scope', 'keep_outputs')
+local stored = call('HMGET', plan, 'phase', 'stored', 'swept', 'drop_at', 'key', 'keep_outputs')
 local phase, total, from, drop_at = stored[1], tonumber(stored[2]), tonumber(stored[3] or 0), tonumber(stored[4] or 0)
 local whole = phase == 'sweeping' or now >= drop_at
 local archived = phase == 'archived' and not whole
@@ -23,15 +23,15 @@ for position = from, to - 1 do
   local task = key('task', task_id)
   call('ZREM', key('renewals'), task_id)
   if whole or archived then
-    local tenant, queue, class = unpack(call('HMGET', task, 'tenant', 'queue', 'class'))
+    local tenant, queue, class, subjects = unpack(call('HMGET', task, 'tenant', 'queue', 'class', 'subjects'))
     if class then forget_class(id, route_of(queue), class) end
     call('ZREM', key('dead'), task_id)
     call('UNLINK', task, key('journal', task_id))
     if tenant then
       call('ZREM', key('tenant', tenant), task_id)
-      if archived then call('HSET', task, 'tenant', tenant) else call('ZREM', key('changes', stored[6], tenant), task_id) end
+      if archived then store(task, {'tenant', tenant, 'subjects', subjects}) else call('ZREM', changes(tenant), task_id) end
     end
-  elseif stored[7] ~= '1' then
+  elseif stored[6] ~= '1' then
     call('HDEL', task, 'outputs', 'renewals', 'renew_every')
   end
 end
@@ -41,7 +41,7 @@ if to < total then
   return 1
 end
 if whole or archived then
-  for _, part in ipairs({'change', 'events', 'counts', 'places', 'causes', 'examples', 'held', 'groups'}) do
+  for _, part in ipairs({'change', 'events', 'counts', 'places', 'causes', 'examples', 'held', 'groups', 'batches', 'confirmations'}) do
     call('UNLINK', key('plan', id, part))
   end
   for _, lane in ipairs(lanes_of(load_plan(id))) do

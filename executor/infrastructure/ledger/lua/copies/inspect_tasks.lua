@@ -1,7 +1,7 @@
 -- Reads Tasks as they are stored, with the indexes that list them, as of one entry of their plan's history.
 -- Input: id, tasks ({id, tenant or false} each), fields. Result: nothing, or {entry, {{values, indexes}, ...}}.
 if not is_there(input.id) then return {} end
-local scope, order = unpack(call('HMGET', key('plan', input.id), 'scope', 'serial'))
+local order = call('HGET', key('plan', input.id), 'serial')
 
 local found = {}
 for index, named in ipairs(input.tasks) do
@@ -12,7 +12,7 @@ for index, named in ipairs(input.tasks) do
   note('dead', call('ZSCORE', key('dead'), id))
   note('tenant', order and tonumber(call('ZSCORE', key('tenant', tenant), id) or 0) == tonumber(order))
   note('lock', call('HGET', key('holders'), tenant) == id)
-  note('changes', not first_took or call('ZSCORE', key('changes', scope or '', tenant), id))
+  note('changes', not first_took or call('ZSCORE', changes(tenant), id))
   note('examples', not cause or task and call('ZSCORE', key('plan', input.id, 'examples'), example_of(task, cause)))
   note('place', task and is_shelved(task))
   found[index] = {call('HMGET', hash, unpack(input.fields)), listed}

@@ -30,13 +30,13 @@ local function mend_indexes(task, changed)
   call('ZADD', key('tenant', task.tenant), order, task.id)
   if cause then call('ZADD', key('plan', task.plan, 'examples'), 0, example_of(task, cause)) end
   if dead then call('ZADD', key('dead'), 0, task.id) else call('ZREM', key('dead'), task.id) end
-  local listed = call('ZSCORE', changes(task), task.id)
+  local listed = call('ZSCORE', changes(task.tenant), task.id)
   if first_took then
-    call('ZADD', changes(task), took or first_took, task.id)
+    call('ZADD', changes(task.tenant), took or first_took, task.id)
   elseif listed and changed then
     call('HSET', task.key, 'took', listed, 'first_took', listed)
   else
-    call('ZREM', changes(task), task.id)
+    call('ZREM', changes(task.tenant), task.id)
   end
   keep_serial_above(took)
   if task.place == 'ended' then

@@ -66,13 +66,23 @@ local function lease_end(task, token)
   return now < ends and ends or nil
 end
 
--- No lease is renewed without its tenant's lock (then the result is nil), past the stage's time-out,
--- or once the stage has been terminated (then the result is 0).
-local function renew_lease(task, ends)
+-- Returns the lease's new end, whether the stage is to be terminated, and whether it is overdue; or nil without the lock.
+-- A lease lasts for as long as its worker is `in_step`, unless a person forces the Task on.
+-- Otherwise it is not renewed past the stage's time-out, or after a terminate.
+local function renew_lease(task, ends, in_step)
   if not keep_lock(task) then return nil end
-  local stored = call('HMGET', task.key, 'deadline', 'stop')
-  if stored[2] then return 0 end
-  ends = math.max(ends, math.min(now + config.lease, tonumber(stored[1] or now)))
+  -- A step that stops by itself has this long to say so.
+  local GRACE = 1500
+  local deadline, stop, force = unpack(call('HMGET', task.key, 'deadline', 'stop', 'force'))
+  deadline = tonumber(deadline or now)
+  local overdue = in_step and now > deadline + GRACE
+  if in_step and force and (stop or overdue) then
+    ends = math.min(ends, now + GRACE)
+  elseif in_step then
+    ends = now + config.lease
+  elseif not stop then
+    ends = math.max(ends, math.min(now + config.lease, deadline))
+  end
   call('ZADD', key('leased'), ends, task.id)
-  return ends
+  return ends, stop, overdue
 end

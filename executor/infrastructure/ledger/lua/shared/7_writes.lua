@@ -37,22 +37,22 @@ local function file_cause(task, cause, by)
   end
 end
 
--- Each Task that has changed this tenant in this scope and has not been undone, in the order of their changes.
-local function changes(task)
-  return key('changes', call('HGET', key('plan', task.plan), 'scope'), task.tenant)
+-- Each Task that has changed this tenant and has not been undone, scored by when it last did.
+local function changes(tenant)
+  return key('changed', tenant)
 end
 
--- Going on is guarded against changes since the Task's last. An undo reaches back to its first, and a forced
--- retry may have put another plan's change between the two.
-local function successor(task, undoing)
-  local since = undoing and call('HGET', task.key, 'first_took') or call('HGET', task.key, 'took')
-  if not since then return nil end
-  local later = call('ZREVRANGEBYSCORE', changes(task), '+inf', '(' .. since, 'LIMIT', 0, 2)
-  return later[1] ~= task.id and later[1] or later[2]
+-- Notes that the Task is about to act on these subjects, which are digests with spaces between them.
+local function note_change(task, subjects)
+  local took, earlier = serial(), call('HGET', task.key, 'subjects') or ' '
+  if subjects ~= '' and not string.find(earlier, ' ' .. subjects .. ' ', 1, true) then earlier = earlier .. subjects .. ' ' end
+  call('HSET', task.key, 'took', took, 'subjects', earlier)
+  call('HSETNX', task.key, 'first_took', took)
+  call('ZADD', changes(task.tenant), took, task.id)
 end
 
--- change: version, state, counters, stage, phase, begun, used, events; and if they apply, deadline, stop, cause,
---   example, dead, undone, measures. Further fields may follow, as `store` takes them.
+-- change: version, state, counters, stage, phase, begun, used, events; and if they apply, deadline, stop, force,
+--   cause, example, dead, undone, measures. Further fields may follow, as `store` takes them.
 local function write_task(task, change, ...)
   local before = call('HMGET', task.key, 'counters', 'cause', 'dead', 'entries')
   local entry = record(task.plan, change.events)
@@ -60,8 +60,8 @@ local function write_task(task, change, ...)
     'version', change.version, 'state', change.state, 'counters', change.counters, 'stage', change.stage,
     'phase', change.phase, 'begun', change.begun, 'used', change.used,
     'entries', entry and (before[4] or '') .. ' ' .. entry or before[4],
-    'deadline', change.deadline or false, 'stop', change.stop or false, 'dead', change.dead or false,
-    'cause', change.cause or false, 'example', change.example or false, ...
+    'deadline', change.deadline or false, 'stop', change.stop or false, 'force', change.force or false,
+    'dead', change.dead or false, 'cause', change.cause or false, 'example', change.example or false, ...
   })
   set_course(task, change.phase, change.begun, change.used, change.deadline)
   measure(change.measures)
@@ -73,7 +73,7 @@ local function write_task(task, change, ...)
     file_cause(task, change.cause, 1)
   end
   if change.dead then call('ZADD', key('dead'), 0, task.id) elseif before[3] then call('ZREM', key('dead'), task.id) end
-  if change.undone and call('HDEL', task.key, 'first_took') == 1 then call('ZREM', changes(task), task.id) end
+  if change.undone and call('HDEL', task.key, 'first_took', 'subjects') > 0 then call('ZREM', changes(task.tenant), task.id) end
 end
 
 -- Moves a Task that no worker has any longer. One that has begun keeps its tenant, even while it is paused.

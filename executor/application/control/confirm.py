@@ -1,0 +1,103 @@
+"""Before a plan opens a wave or ends, workers look whether its named connections still have its writes.
+
+Such a server can restart from an older snapshot, or fail over, while the ledger forgets nothing.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from executor.application.ports import Ports
+from executor.application.records import Outdated, Place
+from executor.application.records.plans import Confirmation, PlanRecord
+from executor.application.records.tasks import Amendment, TaskRecord
+from executor.application.records.turns import JournalEntry
+from executor.application.step.outcomes import StepError
+from executor.domain.events import EventType
+from executor.domain.failure import Failure, FailureType
+from executor.domain.spec import OnFailure
+from executor.domain.states import TaskStatus
+from executor.domain.task import task_id
+from executor.domain.task.control import obey
+
+_CHUNK = 200
+_LOST = "WRITE_LOST"
+_CLAIMS = {EventType.PLAN_WAVE_OPENED, EventType.PLAN_COMPLETED, EventType.PLAN_ROLLED_BACK}
+
+# Given a plan's id, some of its Tasks' journals, and whether those Tasks are undone: for each that has lost a
+# write, the index of the stage and the words for it. Raises StepError if a server cannot be read.
+FindLosses = Callable[[str, Mapping[str, Sequence[JournalEntry]], bool], Mapping[str, tuple[int, str]]]
+
+
+def still_to_confirm(record: PlanRecord) -> dict[str, Confirmation]:
+    """The looks that must come before the plan's unsaved events, by queue."""
+    events = {event.type for event in record.plan.unsaved}
+    if not events & {*_CLAIMS, EventType.PLAN_FAILED}:
+        return {}
+
+    def suffices(it: Confirmation) -> bool:
+        # A plan that fails anyway does not wait for a server that is gone.
+        return it.stamp == record.stamp and (it.done or (it.error is not None and not events & _CLAIMS))
+
+    return {
+        route: Confirmation(record.stamp, error=it.error)
+        for route, it in record.confirmations.items()
+        if not suffices(it)
+    }
+
+
+@dataclass(frozen=True)
+class Confirmer:
+    """Only a worker of the Tasks' own queue is sure to have their connections."""
+
+    ports: Ports
+    find_losses: FindLosses
+
+    def confirm_next(self, route: str) -> bool:
+        """False if no plan was waiting."""
+        if (plan_id := self.ports.plans.take_to_confirm(route)) is None:
+            return False
+        record = self.ports.plans.get(plan_id)
+        try:
+            self._look(record, route)
+            found = Confirmation(record.stamp, done=True)
+        except StepError as error:
+            found = Confirmation(record.stamp, error=str(error))
+        except Outdated:
+            found = Confirmation()
+        self.ports.plans.confirm(plan_id, route, found)
+        return True
+
+    def _look(self, record: PlanRecord, route: str) -> None:
+        plan = record.plan
+        opens_a_wave = (
+            plan.goes_forward and 0 < plan.opened < len(plan.waves) and not plan.over_budget(record.tally)
+        )
+        first = plan.waves[plan.opened - 1].start if opens_a_wave else 0
+        briefs = (
+            it for it in self.ports.tasks.briefs(plan.id, range(first, record.reach)) if it.route == route
+        )
+        while chunk := list(islice(briefs, _CHUNK)):
+            for status in (TaskStatus.COMPLETED, TaskStatus.ROLLED_BACK):
+                ids = [task_id(plan.id, it.position) for it in chunk if it.status is status]
+                before = {it.task.id: it for it in self.ports.tasks.read(ids) if it.task.status is status}
+                if before:
+                    journals = self.ports.tasks.journals(list(before))
+                    losses = self.find_losses(plan.id, journals, status is TaskStatus.ROLLED_BACK)
+                    self._fail(record, [(before[id], *loss) for id, loss in losses.items()])
+
+    def _fail(self, record: PlanRecord, losses: Sequence[tuple[TaskRecord, int, str]]) -> None:
+        plan, amendments = record.plan, []
+        stages = [stage.name for stage in self.ports.plans.change(plan.id).stages]
+        for before, stage, message in losses:
+            task = before.task.copy()
+            if task.undo:
+                task.lose_write(Failure(FailureType.ROLLBACK, _LOST, message, "rollback"), [], record.now)
+            else:
+                failure = Failure(FailureType.INFRASTRUCTURE, _LOST, message, stages[stage])
+                task.lose_write(failure, stages[:stage], record.now)
+                obey(task, record.now, undo_failure=plan.on_failure is not OnFailure.KEEP)
+            amendments.append(Amendment(task, before, Place.ENDED if task.status.ended else Place.READY))
+        # A Task that was left out has moved, and so the plan asks for another look.
+        if amendments:
+            self.ports.plans.amend(record, amendments)

@@ -1,0 +1,63 @@
+"""Keeps a Task from going over what a later plan has done to the tenant that it now holds."""
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from executor.application.ports import Tasks
+from executor.application.step.types import StepTypes
+from executor.application.templates import RenderError, Scope, render_condition
+from executor.domain.spec import Change, StepSpec
+from executor.domain.superseding import Subject, TenantChange, bars_retry, bars_start, bars_undo, keys_among
+from executor.domain.task import Task, plan_id_of
+
+
+@dataclass(frozen=True)
+class Superseding:
+    """Each method returns the id of the Task that stands in the way, if one does."""
+
+    tasks: Tasks
+    change: Change
+    types: StepTypes
+    scope: Scope
+
+    def of_start(self, task: Task) -> str | None:
+        if task.begun or (task.retry and task.retry.force):
+            return None
+        rule = bars_retry if task.retry else bars_start
+        return self._first(task, rule, self._subjects(list(self._steps_ahead(task))))
+
+    def of_undo(self, task: Task) -> str | None:
+        if task.forced or not task.tried:
+            return None
+        rollbacks = [spec for at in task.tried for spec in self.change.stages[at].rollback]
+        return self._first(task, bars_undo, self._subjects(rollbacks))
+
+    def of_write(self, task: Task, subjects: Collection[Subject]) -> str | None:
+        """For a key that could not be foreseen at the start, because it comes from a step's output."""
+        if not keys_among(subjects) or (task.retry and task.retry.force):
+            return None
+        return self._first(task, bars_start, subjects)
+
+    def _first(
+        self, task: Task, bars: Callable[[TenantChange, TenantChange], bool], more: Collection[Subject]
+    ) -> str | None:
+        if (contest := self.tasks.contests([task.id]).get(task.id)) is None:
+            return None
+        own = contest.own
+        if own.subjects is not None:
+            own = replace(own, subjects=own.subjects.union(more))
+        return next((other.task_id for other in contest.others if bars(other, own)), None)
+
+    def _steps_ahead(self, task: Task) -> Iterator[StepSpec]:
+        for stage in self.change.stages[task.stage :]:
+            with suppress(RenderError):
+                if stage.when is None or render_condition(stage.when, self.scope):
+                    yield from stage.steps
+
+    def _subjects(self, specs: list[StepSpec]) -> list[Subject]:
+        return [it for spec in specs for it in self.types.subjects(spec, self.scope) or ()]
+
+
+def changed_by(task_id: str) -> str:
+    return f"plan {plan_id_of(task_id)} has changed the tenant since; roll that back first, or use --force"

@@ -1,0 +1,53 @@
+"""The parts of a Task's undo, and what has become of each of its stages."""
+
+from collections.abc import Sequence
+
+from executor.domain.states import StageStatus, TaskStatus
+from executor.domain.task.state import TaskState
+
+ANNOUNCE, AFTER_ROLLBACK = "announce", "after_rollback"
+
+
+def undo_part(stage: str) -> str:
+    return f"undo {stage}"
+
+
+def parts_to_come(task: TaskState, stages: Sequence[str]) -> list[str]:
+    """The names of its undo's parts that are neither done nor passed over, in their order."""
+    if not task.tried or not task.undo:
+        return []
+    parts = [*(undo_part(stages[at]) for at in sorted(task.tried, reverse=True)), ANNOUNCE, AFTER_ROLLBACK]
+    if task.undo.part:
+        return parts[parts.index(task.undo.part) :]
+    return parts[max((at + 1 for at, part in enumerate(parts) if part in task.undo.done), default=0) :]
+
+
+def stage_statuses(task: TaskState, stages: Sequence[str]) -> dict[str, StageStatus]:
+    to_come = [] if task.status is TaskStatus.ROLLED_BACK else parts_to_come(task, stages)
+    return {
+        name: (at in task.tried and _backward(task, name, to_come)) or _forward(task, at, name)
+        for at, name in enumerate(stages)
+    }
+
+
+def _backward(task: TaskState, name: str, to_come: Sequence[str]) -> StageStatus | None:
+    """None if no undo has reached the stage."""
+    if not task.undo:
+        return None
+    if undo_part(name) == task.undo.part:
+        return StageStatus.ROLLBACK_FAILED if task.undo.failure else StageStatus.ROLLING_BACK
+    if undo_part(name) in to_come:
+        return None
+    # Each entry of `not_undone` begins with the name of its stage or part.
+    remains = any(it.startswith((f"{name}: ", f"{undo_part(name)}: ")) for it in task.not_undone)
+    return StageStatus.NOT_UNDONE if remains else StageStatus.ROLLED_BACK
+
+
+def _forward(task: TaskState, at: int, name: str) -> StageStatus:
+    if task.checkpoint and at < task.stage:
+        return StageStatus.SKIPPED if name in task.checkpoint.skipped_stages else StageStatus.COMPLETED
+    if at == task.stage and task.progress and task.status is TaskStatus.RUNNING:
+        return StageStatus.RUNNING
+    if at == task.stage and task.failure and task.failure.stage == name:
+        return StageStatus.FAILED
+    return StageStatus.INTERRUPTED if at in task.tried else StageStatus.NOT_BEGUN

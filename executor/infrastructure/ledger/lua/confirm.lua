@@ -1,0 +1,6 @@
+-- Stores what a look at a plan's writes has found, and marks the plan for a look. Input: id, route, confirmation.
+call('ZREM', key(route_of(input.route) .. 'unconfirmed'), input.id)
+if call('HGET', key('plan', input.id), 'phase') ~= 'live' then return 'ok' end
+call('HSET', key('plan', input.id, 'confirmations'), input.route, input.confirmation)
+nudge(input.id)
+return 'ok'

@@ -1,0 +1,5 @@
+-- Lets go of a Task whose worker cannot read it. Nothing else of the Task changes, and no loss is counted.
+-- Input: id, token, delay, why.
+local task = load_task(input.id)
+if lease_end(task, input.token) then move(task, 'waiting', now + input.delay, input.why) end
+return 'ok'

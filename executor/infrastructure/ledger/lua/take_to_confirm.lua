@@ -1,0 +1,11 @@
+-- Hands out a plan that waits for its writes to be confirmed. If its worker dies, it is due again after a lease.
+-- Input: route. Result: the plan's id, or nothing.
+local asking = key(route_of(input.route) .. 'unconfirmed')
+local id = due(asking, now, 1)[1]
+if not id then return {} end
+if call('HGET', key('plan', id), 'phase') ~= 'live' then
+  call('ZREM', asking, id)
+  return {}
+end
+call('ZADD', asking, now + config.lease, id)
+return {id}
