@@ -22,6 +22,7 @@ from executor.domain.values import PositiveDuration, snake_keys
 from executor.steps.health_check import HealthCheck, Poll
 from executor.steps.publish import Publish
 from executor.steps.redis_write import RedisWrite
+from executor.steps.redis_write.record import Write
 from executor.steps.request import mismatch
 from executor.web.messages import Response
 
@@ -126,7 +127,7 @@ class Ack(BaseStep):
 
     def run(self, context: RunContext) -> dict[str, Any] | Wait:
         if not context.state.get("written"):
-            _, found = self.write.apply(context)
+            found = self.write.apply(context).found
             if self._cannot_be_told_from(self.write.text_of(found)):
                 log.warning(_SAME_FOOTPRINT, context.plan.id, context.tenant["id"])
             context.state["written"] = True
@@ -140,7 +141,7 @@ class Ack(BaseStep):
         return {"footprint": expected, "attempts": outcome.attempts, "instances": instances}
 
     def undo(self, context: RunContext, journal: Journal) -> Wait | None:
-        if not journal.own:
+        if not Write.among(journal.own):
             return None
         text = self.write.current()
         old = None if text is None else read_footprint(self.footprint, text)

@@ -1,2 +1,3 @@
--- Result: {the time, the key's type, its expiry}.
-return {now, call('TYPE', key).ok, read_expiry()}
+-- ARGV: the hash's fields that are to be written, if any.
+-- Result: {the time, the key's type, its expiry, the fields' expiries}.
+return {now, kind, read_expiry(), read_field_expiries(ARGV)}

@@ -4,7 +4,8 @@ import hashlib
 import json
 from base64 import b64decode
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Any, Self
 
 from executor.application.step.context import Journal
@@ -31,6 +32,10 @@ class Write:
     # The earliest time at which the write's own TTL can pass.
     lapses_at: Millis | None
     connection: str | None = None
+    # The deadlines that the hash's fields had beforehand, for those that had one.
+    field_expiries: dict[str, Millis] = field(default_factory=dict)
+    # The field that this very try sets in the plan's marks as it writes. Older records have none.
+    receipt: str | None = None
 
     @classmethod
     def among(cls, records: Iterable[Mapping[str, Any]]) -> list[Self]:
@@ -45,12 +50,16 @@ class Write:
     def id(self) -> str:
         return hashlib.sha256(json.dumps([self.mark, self.after]).encode()).hexdigest()[:32]
 
+    @property
+    def found(self) -> dict[str, bytes | None]:
+        return {name: self.earlier(name) for name in self.before}
+
     def earlier(self, name: str) -> bytes | None:
         encoded = self.before[name]
         return None if encoded is None else b64decode(encoded)
 
     def fingerprint(self, value: str | bytes | None) -> bytes:
-        """As restore.lua takes it. No digest, because the scripts of `memory://` have no `sha1hex`."""
+        """As values.lua gives it. No digest, because the scripts of `memory://` have no `sha1hex`."""
         if value is None:
             return b"absent"
         if self.holds == "zset":
@@ -65,13 +74,24 @@ class Write:
         """The value before is not what the Task itself left, but may be what another wrote between tries."""
         tries = Write.among(journal.own)
         on_key = [it for it in Write.among(journal.all) if it.where == self.where]
+        if tries and self._follows_own_delete(tries[0], on_key):
+            return self
         write = self
         for name in self.after:
             if (own := self.alike(tries, name)) and self._finds_own_work(name, on_key, now):
                 last = own[-1]
                 before = {**write.before, name: last.before[name]}
-                write = replace(write, kind=last.kind, expiry=last.expiry, before=before)
+                expiries = {it: at for it, at in write.field_expiries.items() if it != name}
+                expiries |= {it: at for it, at in last.field_expiries.items() if it == name}
+                write = replace(
+                    write, kind=last.kind, expiry=last.expiry, before=before, field_expiries=expiries
+                )
         return write
+
+    def _follows_own_delete(self, first_try: "Write", on_key: Sequence["Write"]) -> bool:
+        """An earlier step has just emptied the collection. The server may have lost its earlier delete."""
+        earlier = takewhile(lambda it: it != first_try, on_key)
+        return self.holds != WHOLE and any(it.holds == on_key[-1].holds == WHOLE for it in earlier)
 
     def _finds_own_work(self, name: str, on_key: Sequence["Write"], now: Millis) -> bool:
         found = self.earlier(name)

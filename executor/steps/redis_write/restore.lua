@@ -10,26 +10,8 @@ if now >= tonumber(ARGV[1]) then return 'late' end
 local done = call('HGET', marks, 'restored:' .. input.id)
 if done then return done end
 
-local kind = call('TYPE', key).ok
 local whole = input.holds == 'whole'
 local foreign = not whole and kind ~= 'none' and kind ~= input.holds
-
-local function fingerprint(name)
-  if kind == 'none' then return 'absent' end
-  if foreign then return 'foreign' end
-  local value
-  if whole then
-    value = call(kind == 'string' and 'GET' or 'DUMP', key)
-  elseif kind == 'hash' then
-    value = call('HGET', key, name)
-  elseif kind == 'set' then
-    value = call('SISMEMBER', key, name) == 1 and '1'
-  else
-    value = call('ZSCORE', key, name)
-    value = value and string.format('%.17g', tonumber(value) or (value == 'inf' and 1 or -1) * math.huge)
-  end
-  return value and '=' .. value or 'absent'
-end
 
 local function among(places, found)
   for _, place in ipairs(places) do
@@ -38,7 +20,7 @@ local function among(places, found)
   return false
 end
 
-local function put_back(name, value)
+local function put_back(name, value, field_expiry)
   if whole and not value then
     call('UNLINK', key)
   elseif whole and input.kind == 'string' then
@@ -51,6 +33,7 @@ local function put_back(name, value)
     call('SADD', key, name)
   elseif input.holds == 'hash' then
     call('HSET', key, name, value)
+    if field_expiry then call('HPEXPIREAT', key, field_expiry, 'FIELDS', 1, name) end
   else
     call('ZADD', key, value, name)
   end
@@ -67,14 +50,26 @@ local lapsed = overdue and kind == 'none'
 local function write_is_gone()
   if kind == 'none' or input.holds == 'list' then return kind == 'none' end
   for index, part in ipairs(input.parts) do
-    if among(part.ours, fingerprint(ARGV[2 * index + 1])) then return false end
+    if among(part.ours, fingerprint(input.holds, ARGV[2 * index + 1])) then return false end
   end
-  return call('HEXISTS', marks, 'timed:' .. input.marks[#input.marks]) == 1
+  return call('HGET', marks, 'timed:' .. input.marks[#input.marks])
 end
 
 -- The plan's own TTL has taken the rest of the collection with it.
 local would_live = noted and (expiry == -1 or now < expiry)
 if overdue and would_live and not input.force and write_is_gone() then return 'expired' end
+
+-- The write never arrived, or the server has lost it. Marks can be evicted, so its values must be gone too.
+local function never_written()
+  if not input.receipts or lapsed then return false end
+  for _, receipt in ipairs(input.receipts) do
+    if call('HGET', marks, receipt) then return false end
+  end
+  for index, part in ipairs(input.parts) do
+    if not part.unchanged and among(part.ours, fingerprint(input.holds, ARGV[2 * index + 1])) then return false end
+  end
+  return true
+end
 
 local result, writes = 'ok', {}
 if input.holds == 'list' then
@@ -85,10 +80,10 @@ if input.holds == 'list' then
   end
 elseif not gone_anyway then
   for index, part in ipairs(input.parts) do
-    local found = fingerprint(ARGV[2 * index + 1])
+    local found = fingerprint(input.holds, ARGV[2 * index + 1])
     local ours = among(part.ours, found) or lapsed
     local theirs = not (ours or among(part.back, found) or part.unchanged)
-    if theirs and not input.force then return 'changed' end
+    if theirs and not input.force then return never_written() and 'ok' or 'changed' end
     if theirs or ours then writes[#writes + 1] = index end
   end
 end
@@ -99,7 +94,7 @@ for _, index in ipairs(writes) do
     call('UNLINK', key)
     kind, foreign = 'none', false
   end
-  if not foreign then put_back(ARGV[2 * index + 1], value) end
+  if not foreign then put_back(ARGV[2 * index + 1], value, input.parts[index].expiry) end
 end
 if #writes > 0 and (whole or kind == 'none') and input.expiry >= 0 then call('PEXPIREAT', key, input.expiry) end
 

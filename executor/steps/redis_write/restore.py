@@ -1,25 +1,27 @@
 """Puts back what a write journalled."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 
 from executor.application.step.context import RestoreContext
 from executor.application.step.outcomes import StepError
 from executor.domain.failure import CHANGED
-from executor.steps.redis_write.record import Write
-from executor.steps.redis_write.scripts import run_fenced
+from executor.steps.redis_write.record import WHOLE, Write
+from executor.steps.redis_write.scripts import marks_key, run_fenced
+
+_CHECKSUM_BYTES = 8
 
 
 def restore(undo: RestoreContext) -> Iterator[str]:
     """Yields what was beyond reach."""
     journal = Write.among(undo.journal.all)
-    # The tries of a step that wrote to one place are undone together. Each push is its own.
-    tries: dict[tuple[object, ...], list[Write]] = {}
-    for write in Write.among(undo.journal.own):
-        tries.setdefault((write.where, write.holds, write.id * (write.holds == "list")), []).append(write)
-
-    for writes in reversed(tries.values()):
-        key, arguments = writes[0].key, _arguments(writes, journal, undo.force)
+    for tries in reversed(undone_together(Write.among(undo.journal.own))):
+        writes, force = tries, undo.force
+        if delete := _lost_delete(undo, tries[-1], journal):
+            writes, force = [delete], True
+        key, arguments = writes[0].key, _arguments(writes, journal, force)
         match run_fenced("restore", undo.resources, undo.guard, undo.plan.id, writes[0], *arguments):
             case "changed":
                 raise StepError(
@@ -31,6 +33,34 @@ def restore(undo: RestoreContext) -> Iterator[str]:
                 yield f"the item pushed to {key} had left the list"
             case "prolonged":
                 yield f"the expiry of {key}, which someone else has put off since"
+
+
+def undone_together(writes: Iterable[Write]) -> list[list[Write]]:
+    """The tries of a step that wrote to one place are undone together. Each push is its own."""
+    tries: dict[tuple[object, ...], list[Write]] = {}
+    for write in writes:
+        tries.setdefault((write.where, write.holds, write.id * (write.holds == "list")), []).append(write)
+    return list(tries.values())
+
+
+def _lost_delete(undo: RestoreContext, write: Write, journal: Sequence[Write]) -> Write | None:
+    """The Task deleted a collection to fill it anew, and the server has gone back to the old one.
+
+    A member that both have would pass for the Task's own, and be removed. So the collection is restored whole.
+    """
+    earlier = takewhile(lambda it: it != write, journal)
+    deletes = [it for it in earlier if it.where == write.where and it.holds == WHOLE]
+    if write.holds == WHOLE or not deletes or not (delete := deletes[-1]).receipt:
+        return None
+    if not write.receipt or delete.kind in ("none", "string"):
+        return None
+    with undo.resources.redis(write.connection) as client:
+        if any(client.hmget(marks_key(undo.resources, undo.plan.id), delete.receipt, write.receipt)):
+            return None
+        dumps = client.dump(write.key), delete.earlier("")
+    # A restart can change the order of the members, and with it the checksum at the end.
+    found, deleted = (Counter((dump or b"")[:-_CHECKSUM_BYTES]) for dump in dumps)
+    return delete if found == deleted else None
 
 
 def _arguments(writes: Sequence[Write], journal: Sequence[Write], force: bool) -> list[str | bytes]:
@@ -50,6 +80,7 @@ def _arguments(writes: Sequence[Write], journal: Sequence[Write], force: bool) -
         parts.append(
             {
                 "existed": earlier is not None,
+                "expiry": str(own[-1].field_expiries.get(name, "")) or False,
                 # What the Task's own writes can have left there, and what shows that it is back as it was.
                 "ours": places(*(last.fingerprint(it.after[name]) for it in every)),
                 "back": places(before, original),
@@ -60,6 +91,7 @@ def _arguments(writes: Sequence[Write], journal: Sequence[Write], force: bool) -
     described = {
         "id": last.id,
         "marks": list(dict.fromkeys(write.mark for write in writes)),
+        "receipts": all(write.receipt for write in writes) and [write.receipt for write in writes],
         "holds": last.holds,
         "kind": last.kind,
         "expiry": last.expiry,

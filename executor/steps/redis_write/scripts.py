@@ -15,17 +15,21 @@ from executor.steps.targets import Targets
 # Less than the client waits for a reply, so that a write which it has given up on cannot land later.
 _ARRIVAL_SECONDS = 2.5
 
+# What a script needs before it, besides the clock.
+_INCLUDES = {"renewed": (), "write": ("values", "rights")}
+
 
 @cache
 def source(name: str) -> str:
-    return "".join((files(__package__) / f"{part}.lua").read_text("utf-8") for part in ("clock", name))
+    parts = ("clock", *_INCLUDES.get(name, ("values",)), name)
+    return "".join((files(__package__) / f"{part}.lua").read_text("utf-8") for part in parts)
 
 
 def run_fenced(
     name: str, targets: Targets, guard: Guard, plan_id: str, write: Write, *arguments: object
 ) -> str:
     """The script must not take effect once the worker's lease has passed."""
-    key, marks = write.key, _marks(targets, plan_id)
+    key, marks = write.key, marks_key(targets, plan_id)
     with targets.redis(write.connection) as client, replicated(client, marks):
         seconds, micros = client.time()
         deadline = (seconds + micros / 1e6 + min(guard.lease_left(), _ARRIVAL_SECONDS)) * 1000
@@ -39,8 +43,8 @@ def run_fenced(
 def note_renewal(
     client: Any, targets: Targets, plan_id: str, keys: Sequence[str | bytes], ttl: float
 ) -> None:
-    client.eval(source("renewed"), 1, _marks(targets, plan_id), math.ceil(ttl * 1000), *keys)
+    client.eval(source("renewed"), 1, marks_key(targets, plan_id), math.ceil(ttl * 1000), *keys)
 
 
-def _marks(targets: Targets, plan_id: str) -> str:
+def marks_key(targets: Targets, plan_id: str) -> str:
     return f"{targets.namespace}:plan:{plan_id}:marks"

@@ -1,8 +1,11 @@
 """The step's fields, and the write itself."""
 
+import json
 import math
 from base64 import b64encode
+from collections.abc import Callable
 from dataclasses import asdict
+from secrets import token_hex
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
@@ -25,6 +28,8 @@ from executor.steps.targets import ConnectionName, Key, TargetStep, located
 _FIELDS = 1000
 # Redis does nothing else while it dumps a collection for the journal.
 _DUMPED_ENTRIES = 50_000
+# How often a value is read and journalled, if someone else changes it each time before the write.
+_READINGS = 10
 
 
 class Op(Choice):
@@ -110,7 +115,7 @@ class RedisWrite(TargetStep):
         with self._targets.redis(self.connection) as client:
             if self._op is Op.LPUSH:
                 return None if client.lpos(self.key, self.text) is None else self.text
-            return self.text_of(self._observe(client)[-1])
+            return self.text_of(self._observe(client)[-1].found)
 
     def text_of(self, before: dict[str, bytes | None]) -> str | None:
         """What was read in the place of `text`, as one value."""
@@ -149,36 +154,57 @@ class RedisWrite(TargetStep):
         ]
 
     def run(self, context: RunContext) -> dict[str, Any]:
-        write, _ = self.apply(context)
+        write = self.apply(context)
         return {"previous": self._previous(write) if self.id or self.sensitive else None}
 
-    def apply(self, context: RunContext) -> tuple[Write, dict[str, bytes | None]]:
-        """Returns what it journalled, and the values that it found."""
-        mark, ttl = f"{context.idempotency_key}:{self.key}", math.ceil((self.ttl or 0) * 1000)
-        with self._targets.redis(self.connection) as client:
-            now, kind, expiry, before = self._observe(client)
-        encoded = {name: None if raw is None else b64encode(raw).decode() for name, raw in before.items()}
-        seen = Write(
-            self.key,
-            self._holds,
-            mark,
-            kind,
-            expiry,
-            encoded,
-            self._after,
-            now + ttl if ttl else None,
-            self.connection,
-        )
-        write = seen.repeating(context.guard.earlier_tries(), now)
-        context.guard.journal(asdict(write))
-        # A write that will never be undone must not keep a shared key's expiry from being put back.
-        arguments = [mark, ttl, int(not context.guard.undoing), write.id, *self._command()]
-        run_fenced("write", self._targets, context.guard, context.plan.id, write, *arguments)
-        return write, before
+    def apply(self, context: RunContext, check: Callable[[Write, Write], None] | None = None) -> Write:
+        """Returns what it journalled. `check` is given what was read and that record, and may refuse them."""
+        guard, tries = context.guard, context.guard.earlier_tries()
+        for _ in range(_READINGS):
+            with self._targets.redis(self.connection) as client:
+                now, seen = self._observe(client, f"{context.idempotency_key}:{self.key}")
+            write = seen.repeating(tries, now)
+            if check:
+                check(seen, write)
+            guard.journal(asdict(write))
+            arguments = self._arguments(seen, undoable=not guard.undoing)
+            answer = run_fenced("write", self._targets, guard, context.plan.id, write, *arguments)
+            if answer == "ok":
+                return write
+            # Nothing was written, so an undo must not put back what was read.
+            guard.journal({}, amend=True)
+            if answer != "changed":
+                raise StepError(
+                    f"the Redis user may not run {answer.removeprefix('lacks ')}, which is needed to write "
+                    f"{self.key} and to undo that; nothing was written",
+                    code="NOT_PERMITTED",
+                )
+        message = f"someone else changed {self.key} between its reading and the write, {_READINGS} times"
+        raise StepError(message, transient=True, code="CONTENDED")
 
-    def _observe(self, client: Any) -> tuple[Millis, str, int, dict[str, bytes | None]]:
-        """The time, the key's type and expiry, and the values that the write will replace."""
-        now, kind, expiry = client.eval(source("observe"), 1, self.key)
+    @property
+    def _ttl_millis(self) -> int:
+        return math.ceil((self.ttl or 0) * 1000)
+
+    def _arguments(self, seen: Write, *, undoable: bool) -> list[str | bytes]:
+        described = {
+            "id": seen.id,
+            "mark": seen.mark,
+            "receipt": seen.receipt,
+            "holds": seen.holds,
+            "kind": seen.kind,
+            "expiry": seen.expiry,
+            "ttl": str(self._ttl_millis) if self.ttl else False,
+            # A write that will never be undone must not keep a shared key's expiry from being put back.
+            "undoable": undoable,
+            "parts": [{"name": name, "expiry": seen.field_expiries.get(name, False)} for name in seen.after],
+        }
+        return [json.dumps(described), *map(seen.fingerprint, seen.found.values()), *self._command()]
+
+    def _observe(self, client: Any, mark: str = "") -> tuple[Millis, Write]:
+        """The time, and the write with what it would replace now."""
+        fields = list(self._after) if self._holds == "hash" else []
+        now, kind, expiry, deadlines = client.eval(source("observe"), 1, self.key, *fields)
         kind = kind.decode()
         expected = "hash" if self.field is not None else _KIND.get(self._op, kind)
         if kind not in ("none", expected):
@@ -188,7 +214,19 @@ class RedisWrite(TargetStep):
         before = dict(zip(self._after, self._read(client, kind), strict=True))
         if sum(len(value or b"") for value in before.values()) > limits.VALUE_BYTES:
             raise self._too_large(f"{limits.VALUE_BYTES // limits.MIB} MiB")
-        return now, kind, expiry, before
+        return now, Write(
+            self.key,
+            self._holds,
+            mark,
+            kind,
+            expiry,
+            {name: None if raw is None else b64encode(raw).decode() for name, raw in before.items()},
+            self._after,
+            now + self._ttl_millis if self.ttl else None,
+            self.connection,
+            {name: deadline for name, deadline in zip(fields, deadlines, strict=False) if deadline >= 0},
+            f"wrote:{token_hex(8)}",
+        )
 
     def _read(self, client: Any, kind: str) -> list[bytes | None]:
         names = list(self._after)
@@ -209,7 +247,7 @@ class RedisWrite(TargetStep):
         return StepError(f"{self.key} holds more than the {limit} that can be journalled", code="TOO_LARGE")
 
     def _previous(self, write: Write) -> object:
-        before = {name: write.earlier(name) for name in write.before}
+        before = write.found
         texts = {name: None if raw is None else raw.decode(errors="replace") for name, raw in before.items()}
         if self.fields is not None:
             return texts
