@@ -7,9 +7,9 @@ from executor.application.step.outcomes import StepError
 from executor.steps.redis_write.losses import find_losses
 from tests.ledger.conftest import Killed, probe
 from tests.ledger.test_restore import WRITES, retry, undo, write
-from tests.support.named import NamedRedis
 from tests.support.keys import snapshot
 from tests.support.meddling import before_each_write
+from tests.support.named import NamedRedis
 from tests.support.plans import plan, stage
 from tests.support.waiting import until
 

@@ -87,7 +87,7 @@ def _last_tries(noted: Iterable[_Noted]) -> list[_Noted]:
 
 
 def _of_latest_undo(noted: Sequence[_Noted]) -> list[_Noted]:
-    """What `rollback` steps wrote for good. One that wrote over the Task's own value came before a restore."""
+    """What `rollback` steps wrote for good. A write over the Task's own value came before a restore."""
     lasting: list[_Noted] = []
     for history in _grouped(noted, lambda it: it.task_id):
         forward = [it.write for it in history if it.stage >= 0]

@@ -46,7 +46,7 @@ def undone_together(writes: Iterable[Write]) -> list[list[Write]]:
 def _lost_delete(undo: RestoreContext, write: Write, journal: Sequence[Write]) -> Write | None:
     """The Task deleted a collection to fill it anew, and the server has gone back to the old one.
 
-    A member that both have would pass for the Task's own, and be removed. So the collection is restored whole.
+    A member that both have would pass for the Task's own, and be removed. So it is restored whole.
     """
     earlier = takewhile(lambda it: it != write, journal)
     deletes = [it for it in earlier if it.where == write.where and it.holds == WHOLE]
