@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from executor.domain.expectation import search
+from executor.domain.expectation import same, search, show
 from executor.domain.values import as_text, number_as_typed
 
 # A JMESPath expression, a regular expression, or a function of the value.
@@ -23,6 +23,29 @@ def read_footprint(how: Footprint, text: str) -> object:
     # `[a, b]` gives [null, null] for any value that has neither, and all of those would look alike.
     parts = found.values() if isinstance(found, dict) else found if isinstance(found, list) else [found]
     return None if all(part in (None, "") for part in parts) else found
+
+
+def check_change(how: Footprint, old: str | None, new: str, *, rescored: bool = False) -> None:
+    """Raises ValueError if a client that still has `old` would report the footprint of `new`.
+
+    `rescored` says that a sorted set's member gets another score, which is a change though its text stays.
+    """
+    if old is None or (_canonical(old) == _canonical(new) and not rescored):
+        return
+    try:
+        earlier = read_footprint(how, old)
+    except Exception:  # A user's function may not be made for the old value, which then has no footprint.
+        return
+    if same(earlier, read_footprint(how, new)):
+        raise ValueError(
+            f"the value changes but its footprint stays {show(earlier)}, so a stale client would pass. "
+            "Change the footprint with the value, or choose one that covers the change"
+        )
+
+
+def _canonical(text: str) -> str:
+    """The order of a map's keys makes no difference. Python's `1 == True` must not hide one."""
+    return json.dumps(parse(text), sort_keys=True)
 
 
 def as_jmespath(path: str) -> str:

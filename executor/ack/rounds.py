@@ -38,7 +38,8 @@ def acknowledge(
 ) -> AckResult:
     """Succeeds once all of `verify` report the written value's footprint in the same attempt.
 
-    Arguments that cannot work raise ValueError or TypeError, before anything is written.
+    Arguments that cannot work raise ValueError or TypeError, before anything is written. So does a value that
+    differs from the one it would replace, and has the same footprint.
     """
     check_client(redis)
     check_seconds("timeout", timeout)
@@ -58,7 +59,7 @@ def acknowledge(
 
     with HttpClient(trusting(ca_file)) as http:
         try:
-            write._send(redis)
+            write._send(redis, footprint)
             redis.publish(channel, text)
             while (before := left()) > 0:
                 latest, attempts = ask_all(clients, footprint, expected, http, before), attempts + 1

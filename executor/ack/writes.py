@@ -6,12 +6,33 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from executor.ack.footprint import join_fields
+from redis import WatchError
+from redis.client import NEVER_DECODE
+
+from executor.ack.footprint import Footprint, check_change, join_fields
 from executor.arguments import check_seconds
 from executor.domain.values import as_text
 
-# MULTI would set the expiry even if the write failed.
-_WITH_TTL = "redis.call(ARGV[2], KEYS[1], unpack(ARGV, 3)) return redis.call('PEXPIRE', KEYS[1], ARGV[1])"
+# Writes, unless what it would replace is not as expected. Then it returns '=VALUE' or '' for each read.
+# ARGV: the TTL in ms or 0; the number of reads; a command, a name and an expected answer for each; the write.
+_COMPARE_AND_WRITE = """
+local found, differs, write = {}, false, 3 + 3 * ARGV[2]
+for at = 3, write - 1, 3 do
+  local value
+  if ARGV[at] ~= 'GET' then
+    value = redis.call(ARGV[at], KEYS[1], ARGV[at + 1])
+  elseif redis.call('TYPE', KEYS[1]).ok == 'string' then
+    value = redis.call('GET', KEYS[1])
+  end
+  found[#found + 1] = value and '=' .. value or ''
+  differs = differs or found[#found] ~= ARGV[at + 2]
+end
+if differs then return found end
+redis.call(ARGV[write], KEYS[1], unpack(ARGV, write + 1))
+if ARGV[1] ~= '0' then redis.call('PEXPIRE', KEYS[1], ARGV[1]) end
+return {}
+"""
+_COMPARISONS = 10
 
 
 @dataclass(frozen=True)
@@ -29,12 +50,29 @@ class Write(ABC):
         """What the footprint is read from."""
         return self._command()[-1]
 
-    def _send(self, redis: Any) -> None:
-        name, *arguments = self._command()
-        if self.ttl is None:
-            redis.execute_command(name, self.key, *arguments)
-        else:
-            redis.eval(_WITH_TTL, 1, self.key, math.ceil(self.ttl * 1000), name, *arguments)
+    @property
+    def _reads(self) -> list[tuple[str, str]]:
+        """A command and a name for each value that it replaces. An item of a list or a set replaces none."""
+        return []
+
+    def _check(self, footprint: Footprint, found: Mapping[str, str]) -> None:
+        """`found` has those of the `_reads` that exist, by name."""
+        check_change(footprint, next(iter(found.values())), self._text)
+
+    def _send(self, redis: Any, footprint: Footprint) -> None:
+        reads, ttl = self._reads, math.ceil((self.ttl or 0) * 1000)
+        answers = [b""] * len(reads)
+        for _ in range(_COMPARISONS):
+            expected = [part for read, answer in zip(reads, answers, strict=True) for part in (*read, answer)]
+            arguments = [self.key, ttl, len(reads), *expected, *self._command()]
+            # The old value may not be text.
+            answers = redis.execute_command("EVAL", _COMPARE_AND_WRITE, 1, *arguments, **{NEVER_DECODE: True})
+            if not answers:
+                return
+            pairs = zip(reads, answers, strict=True)
+            if found := {name: answer[1:].decode(errors="replace") for (_, name), answer in pairs if answer}:
+                self._check(footprint, found)
+        raise WatchError(f"someone else keeps changing {self.key}")
 
     def __post_init__(self) -> None:
         if self.ttl is not None:
@@ -47,6 +85,10 @@ class Set(Write):
 
     def _command(self) -> list[str]:
         return ["SET", as_text(self.value)]
+
+    @property
+    def _reads(self) -> list[tuple[str, str]]:
+        return [("GET", "")]
 
 
 @dataclass(frozen=True)
@@ -74,6 +116,13 @@ class HSet(Write):
     def _command(self) -> list[str]:
         return ["HSET", *(part for pair in self._texts.items() for part in pair)]
 
+    @property
+    def _reads(self) -> list[tuple[str, str]]:
+        return [("HGET", name) for name in self._texts]
+
+    def _check(self, footprint: Footprint, found: Mapping[str, str]) -> None:
+        check_change(footprint, join_fields(found) if self.fields else found[str(self.field)], self._text)
+
 
 @dataclass(frozen=True)
 class LPush(Write):
@@ -98,3 +147,10 @@ class ZAdd(Write):
 
     def _command(self) -> list[str]:
         return ["ZADD", repr(float(self.score)), as_text(self.value)]
+
+    @property
+    def _reads(self) -> list[tuple[str, str]]:
+        return [("ZSCORE", self._text)]
+
+    def _check(self, footprint: Footprint, found: Mapping[str, str]) -> None:
+        check_change(footprint, self._text, self._text, rescored=float(found[self._text]) != self.score)

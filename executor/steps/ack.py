@@ -1,6 +1,5 @@
 """`ack`: write, publish, and verify that every client reports the written value's footprint."""
 
-import logging
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -8,12 +7,12 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import PlainValidator, model_validator
 
-from executor.ack.footprint import Footprint, as_jmespath, parse, read_footprint
+from executor.ack.footprint import Footprint, as_jmespath, check_change, read_footprint
 from executor.ack.retries import publishes_again
 from executor.application.measures import Counted
 from executor.application.step.base import BaseStep, Deferred, Effect
 from executor.application.step.context import Journal, RestoreContext, RunContext
-from executor.application.step.outcomes import Fault, Wait
+from executor.application.step.outcomes import Fault, StepError, Wait
 from executor.domain.expectation import check_expression, same, show
 from executor.domain.failure import FailureType
 from executor.domain.model import Model
@@ -26,12 +25,9 @@ from executor.steps.redis_write.record import Write
 from executor.steps.request import mismatch
 from executor.web.messages import Response
 
-log = logging.getLogger(__name__)
-
 _OUTCOMES = {"ACK_TIMEOUT": "timeout", "MISMATCH": "mismatch"}
 # The least time that the last poll, which comes at the deadline, has for its answers.
 _LAST_POLL_SECONDS = 1
-_SAME_FOOTPRINT = "Plan %s, tenant %r: an ack changes a value but not its footprint, so a stale client passes"
 
 
 class Regex(Model):
@@ -127,9 +123,7 @@ class Ack(BaseStep):
 
     def run(self, context: RunContext) -> dict[str, Any] | Wait:
         if not context.state.get("written"):
-            found = self.write.apply(context).found
-            if self._cannot_be_told_from(self.write.text_of(found)):
-                log.warning(_SAME_FOOTPRINT, context.plan.id, context.tenant["id"])
+            self.write.apply(context, self._check_change)
             context.state["written"] = True
         expected = self._expected
         outcome = self._confirm(
@@ -155,10 +149,16 @@ class Ack(BaseStep):
     def _expected(self) -> object:
         return read_footprint(self.footprint, self.write.text)
 
-    def _cannot_be_told_from(self, old: str | None) -> bool:
-        if old is None or self.verify.expect or parse(old) == parse(self.write.text):
-            return False
-        return same(read_footprint(self.footprint, old), self._expected)
+    def _check_change(self, seen: Write, write: Write) -> None:
+        """A client may have what stands there now, or else what stood there before an earlier try."""
+        for old in (seen, write):
+            if old.changes_nothing:
+                return
+            text, rescored = self.write.text_of(old.found), old.holds == "zset"
+            try:
+                check_change(self.footprint, text, self.write.text, rescored=rescored)
+            except ValueError as error:
+                raise StepError(f"{write.key} was not written: {error}", code="SAME_FOOTPRINT") from None
 
     def _confirm(
         self, context: RunContext, publish: Publish, verify: Verify, judge: Callable[[Response], Fault | None]

@@ -93,6 +93,21 @@ def test_each_channel_that_was_told_of_the_change_is_told_of_the_undo(bench):
     ]
 
 
+def test_an_ack_that_is_run_again_must_differ_in_footprint_from_what_its_first_run_wrote(bench, target):
+    target.on("/", Reply(200, {"version": 2}))
+    ack = {
+        "type": "ack",
+        "write": {"key": "cfg", "value": {"version": 2, "unit": "{{ steps.unit }}"}},
+        "publish": {"channel": "cfg", "message": "changed"},
+        "verify": {"url": target.url, "attempts": 1},
+    }
+
+    plan_id = run_on_each(bench, ["blue", "blue", "green"], ack)
+
+    assert (bench.task(plan_id).failure.code, len(target.seen)) == ("SAME_FOOTPRINT", 2)
+    assert json.loads(bench.redis.get("cfg"))["unit"] == "blue"
+
+
 def test_an_acks_undo_is_verified_for_each_place_that_it_wrote(bench, target):
     target.on("/", Reply(200, {"version": 2}))
     ack = {

@@ -103,6 +103,44 @@ def test_what_cannot_work_is_refused_before_the_write(ack, redis, keys):
     assert not redis.exists("cfg")
 
 
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (Set("cfg", {**NEW, "on": 1}), Set("cfg", {**NEW, "on": True})),
+        (HSet("cfg", "acme", NEW), HSet("cfg", "acme", {**NEW, "unit": "green"}, ttl=60)),
+        (HSet("cfg", fields=NEW), HSet("cfg", fields={**NEW, "unit": "green"})),
+        (ZAdd("cfg", NEW, 0.1), ZAdd("cfg", NEW, 2)),
+    ],
+)
+def test_a_change_that_keeps_its_footprint_is_refused_and_a_repeat_is_not(ack, redis, heard, first, second):
+    assert [ack(first).ok, ack(first).ok] == [True, True]
+    before = redis.dump("cfg")
+
+    with pytest.raises(ValueError, match="its footprint stays 42"):
+        ack(second)
+
+    assert (redis.dump("cfg"), redis.ttl("cfg"), len(heard())) == (before, -1, 2)
+
+
+def test_a_value_that_arrives_just_before_the_write_is_compared_too(ack, redis):
+    redis.set("cfg", json.dumps(OLD))
+
+    def footprint(value):
+        if value == OLD:
+            redis.set("cfg", json.dumps({**NEW, "unit": "theirs"}))
+        return value["version"]
+
+    with pytest.raises(ValueError, match="its footprint stays 42"):
+        ack(footprint=footprint)
+
+
+@pytest.mark.parametrize("old", [("SET", b"\xff"), ("SET", "{}"), ("RPUSH", "a list")])
+def test_an_old_value_with_no_footprint_is_replaced(ack, redis, old):
+    redis.execute_command(old[0], "cfg", old[1])
+
+    assert (ack(footprint=lambda value: value["version"]).ok, redis.get("cfg")) == (True, TEXT)
+
+
 @pytest.mark.parametrize("keys", [{"retry": 3}, {"timeout": "3s"}])
 def test_an_argument_of_the_wrong_type_is_refused_before_the_write(ack, redis, keys):
     with pytest.raises(TypeError, match=f"`{next(iter(keys))}` must be"):

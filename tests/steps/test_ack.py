@@ -78,15 +78,38 @@ def test_one_stale_instance_fails_it_and_is_named(run, instances, key):
     )
 
 
-def test_a_change_that_keeps_its_footprint_is_warned_of(run, redis, instances, key, shared):
+@pytest.mark.parametrize("expect", [{}, {"version": 2}])
+def test_a_change_that_keeps_its_footprint_is_not_written(run, redis, instances, key, expect):
     for instance in instances:
         instance.on("/", Reply(200, {"version": 2}))
-    redis.set(key, '{"unit": "blue", "version": "2"}')
+    redis.set(key, old := '{"unit": "blue", "version": "2"}')
 
-    same, changed = (run(ack(key, {"value": {**NEW, "unit": unit}})) for unit in ("blue", "green"))
+    task = run(ack(key, {"value": {**NEW, "unit": "green"}}, {"expect": expect}), on_failure="rollback")
 
-    until(lambda: f"Plan {changed.plan_id}, tenant 't0': an ack changes" in shared[1].logs())
-    assert f"Plan {same.plan_id}, tenant" not in shared[1].logs()
+    assert (task.status, task.failure.code, task.not_undone) == ("ROLLED_BACK", "SAME_FOOTPRINT", [])
+    assert (redis.get(key), instances[0].seen) == (old, [])
+    assert run(ack(key, {"value": {**NEW, "unit": "blue"}})).status == "COMPLETED"
+
+
+def test_a_new_score_or_a_new_field_is_a_change_too(run, redis, key):
+    redis.zadd(f"{key}:z", {'{"version":"2"}': 1})
+    redis.hset(f"{key}:h", "version", 2)
+
+    scored = run(ack(f"{key}:z", {"op": "zadd", "value": NEW, "score": 2}))
+    added = run(ack(f"{key}:h", {"fields": {**NEW, "unit": "green"}}))
+
+    assert (scored.failure.code, added.failure.code) == ("SAME_FOOTPRINT", "SAME_FOOTPRINT")
+
+
+def test_a_retry_finds_its_own_value_and_passes(run, client, redis, instances, key):
+    redis.set(key, '{"version": 1}')
+    task = run(ack(key, verify={"attempts": 1}))
+    for instance in instances:
+        instance.on("/", Reply(200, {"version": 2}))
+
+    client.retry(task.plan_id)
+
+    assert (task.failure.code, client.wait(task.plan_id, 60).status) == ("MISMATCH", "COMPLETED")
 
 
 def test_its_deadline(run, instances, key):

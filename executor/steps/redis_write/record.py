@@ -54,6 +54,12 @@ class Write:
     def found(self) -> dict[str, bytes | None]:
         return {name: self.earlier(name) for name in self.before}
 
+    @property
+    def changes_nothing(self) -> bool:
+        return all(
+            self.fingerprint(self.earlier(it)) == self.fingerprint(self.after[it]) for it in self.after
+        )
+
     def earlier(self, name: str) -> bytes | None:
         encoded = self.before[name]
         return None if encoded is None else b64decode(encoded)
