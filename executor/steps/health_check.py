@@ -116,7 +116,7 @@ class HealthCheck(RequestStep):
         if self.url:
             return [ask(self.url)]
         try:
-            urls = self.urls or [self._on(it) for it in self._targets.service(str(self.service)).instances()]
+            urls = self.urls or list(map(self._on, self._targets.service(str(self.service)).all_instances()))
         except StepError as error:
             if not error.transient:
                 raise

@@ -24,7 +24,10 @@ _TRANSIENT = (
 
 class Service(Protocol):
     def instances(self) -> list[str]:
-        """Their base URLs. Raises StepError if there are none."""
+        """The base URLs of those to choose one from. Raises StepError if there are none."""
+
+    def all_instances(self) -> list[str]:
+        """No fewer than discovery last listed. Raises StepError if it is not known which those are."""
 
     def turn(self) -> int:
         """A number that rises with each call."""

@@ -7,10 +7,11 @@ from typing import NoReturn
 from executor.application.step.types import Classes, StepTypes
 from executor.domain.errors import BadInput
 from executor.infrastructure.celery.results import RESULT_PREFIX
-from executor.infrastructure.discovery.service import Service
+from executor.infrastructure.discovery.service import FixedService, NacosService
 from executor.infrastructure.ledger.catalog import Adverts
+from executor.infrastructure.ledger.connection import Connection
 from executor.redis_url import connect
-from executor.settings import Settings
+from executor.settings import ServiceSettings, Settings
 from executor.steps import BUILT_IN
 from executor.steps.custom.adverts import advert_of, from_advert
 from executor.steps.custom.registry import custom_types
@@ -38,8 +39,10 @@ def adverts_of(settings: Settings) -> Adverts:
     }
 
 
-def targets_of(settings: Settings, redis_url: str | None, tasks: UserTasks | None) -> Targets:
-    """It opens no connection. To check a plan, it needs neither `redis_url` nor `tasks`."""
+def targets_of(
+    settings: Settings, redis_url: str | None, tasks: UserTasks | None, ledger: Connection | None = None
+) -> Targets:
+    """It opens no connection. To check a plan, it needs only the settings."""
     try:
         tls = trusting(settings.ca_file)
     except OSError as error:
@@ -47,16 +50,23 @@ def targets_of(settings: Settings, redis_url: str | None, tasks: UserTasks | Non
     urls: dict[str | None, str] = {None: redis_url or "", **settings.connections}  # type: ignore[dict-item]
     # The settings name Nacos themselves, so `allowed_hosts` is not for it.
     registry = HttpClient(tls)
+
+    def service(name: str, given: ServiceSettings) -> FixedService:
+        if given.nacos is None:
+            return FixedService(given)
+        connection = (lambda: ledger) if ledger else _only_checking
+        return NacosService(name, given, given.nacos, registry, connection, settings.projection_ttl)
+
     return Targets(
         settings.namespace,
         (f"{settings.namespace}:", f"{settings.namespace}.", RESULT_PREFIX, "_kombu."),
         {name: cache(partial(connect, url)) for name, url in urls.items()},
         HttpClient(tls, settings.allowed_hosts),
-        {name: Service(name, service, registry) for name, service in settings.services.items()},
-        (lambda: tasks) if tasks else _no_tasks,
+        {name: service(name, given) for name, given in settings.services.items()},
+        (lambda: tasks) if tasks else _only_checking,
         settings.allowed_tasks,
     )
 
 
-def _no_tasks() -> NoReturn:
+def _only_checking() -> NoReturn:
     raise RuntimeError("Checking a plan runs no step.")

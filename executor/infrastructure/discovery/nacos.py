@@ -21,6 +21,10 @@ class NacosError(Exception):
     """Its message holds neither the password nor the token."""
 
 
+class NacosRefusal(NacosError):
+    """It is up, and will not answer this question. That is a fault in the settings, and no outage."""
+
+
 class _Login(BaseModel):
     token: str = Field(alias="accessToken")
     seconds: float = Field(alias="tokenTtl")
@@ -50,6 +54,12 @@ class Nacos:
         self._settings, self._service, self._http = settings, settings.service or service, http
         self._base = settings.url if urlsplit(settings.url).path else f"{settings.url}/nacos"
         self._token, self._token_until = "", 0.0
+
+    @property
+    def identity(self) -> list[str]:
+        """The settings that decide which instances it lists."""
+        settings = self._settings
+        return [self._base, settings.namespace, settings.group, self._service, settings.scheme]
 
     def instances(self) -> list[str]:
         """The base URLs of those that are healthy and enabled."""
@@ -99,5 +109,6 @@ class Nacos:
 
 def _content(response: Response, what: str = "the question") -> bytes:
     if not response.ok:
-        raise NacosError(f"it answered {what} with {response.status}")
+        outage = response.status >= 500 or response.status in (408, 429)
+        raise (NacosError if outage else NacosRefusal)(f"it answered {what} with {response.status}")
     return response.content

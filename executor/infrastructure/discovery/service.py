@@ -5,43 +5,112 @@ import logging
 import os
 import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from executor.application.step.outcomes import StepError
-from executor.infrastructure.discovery.nacos import Nacos, NacosError
-from executor.settings import ServiceSettings
+from executor.domain.errors import Overloaded, Unreachable
+from executor.infrastructure.discovery.listing import Listing
+from executor.infrastructure.discovery.nacos import Nacos, NacosError, NacosRefusal
+from executor.infrastructure.ledger.connection import Connection
+from executor.settings import NacosSettings, ServiceSettings
 from executor.web.client import HttpClient
 
 log = logging.getLogger(__name__)
 
 
-class Service:
-    def __init__(self, name: str, settings: ServiceSettings, http: HttpClient) -> None:
-        self._name, self._settings = name, settings
-        self._nacos = settings.nacos and Nacos(settings.nacos, name, http)
-        self._turns, self._lock = itertools.count(), threading.Lock()
-        self._found: list[str] = []
-        self._why_none, self._fresh_until = "", 0.0
+class FixedService:
+    def __init__(self, settings: ServiceSettings) -> None:
+        self._addresses, self._turns = list(settings.addresses), itertools.count()
 
     def instances(self) -> list[str]:
-        # One thread asks for all. A failure is remembered too, so that each step does not wait for it again.
-        with self._lock:
-            if self._nacos and self._settings.nacos and time.monotonic() >= self._fresh_until:
-                self._ask(self._nacos)
-                self._fresh_until = time.monotonic() + self._settings.nacos.cache
-            if found := self._found or self._settings.addresses:
-                return list(found)
-            raise StepError(f"service {self._name}: {self._why_none}", transient=True, code="NO_INSTANCES")
+        return list(self._addresses)
+
+    def all_instances(self) -> list[str]:
+        return list(self._addresses)
 
     def turn(self) -> int:
         # The processes of a pool must not all begin with the same instance.
         return os.getpid() + next(self._turns)
 
-    def _ask(self, nacos: Nacos) -> None:
+
+class NacosService(FixedService):
+    def __init__(
+        self,
+        name: str,
+        settings: ServiceSettings,
+        nacos: NacosSettings,
+        http: HttpClient,
+        ledger: Callable[[], Connection],
+        kept_seconds: float,
+    ) -> None:
+        super().__init__(settings)
+        self._name, self._cache_seconds = name, nacos.cache
+        self._nacos = Nacos(nacos, name, http)
+        self._listing = Listing(ledger, self._nacos.identity, kept_seconds)
+        self._lock = threading.Lock()
+        self._found: list[str] = []
+        self._error: NacosError | None = None
+        self._fresh_until, self._logged = 0.0, ""
+
+    def instances(self) -> list[str]:
+        with self._asking():
+            self._refresh()
+            if self._found or self._addresses:
+                return list(self._found or self._addresses)
+            if self._error and (listed := self._listing.read()):
+                return listed
+            raise self._no_instances()
+
+    def all_instances(self) -> list[str]:
+        with self._asking():
+            listed = self._listing.read()
+            if self._found and not set(listed) <= set(self._found):
+                # Another process has heard of more.
+                self._fresh_until = 0
+            self._refresh()
+            if self._found:
+                return list(self._found)
+            # The fixed addresses alone prove nothing: there may be more.
+            if self._error and (listed := self._listing.read()):
+                return sorted({*listed, *self._addresses})
+            raise self._no_instances(", and no worker has had a list from it" if self._error else "")
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        """One thread asks for all."""
         try:
-            self._found = nacos.instances()
-            why = "" if self._found else "Nacos lists no healthy, enabled instance"
+            with self._lock:
+                yield
+        except (Unreachable, Overloaded) as error:
+            raise StepError(str(error), transient=True, code="REDIS_UNAVAILABLE") from error
+
+    def _refresh(self) -> None:
+        # A failure is remembered too, so that each step does not wait for it again.
+        if time.monotonic() >= self._fresh_until:
+            self._ask()
+            self._fresh_until = time.monotonic() + self._cache_seconds
+        if isinstance(self._error, NacosRefusal):
+            raise StepError(f"service {self._name}: {self._why_none}", code="DISCOVERY_REFUSED")
+
+    def _ask(self) -> None:
+        asked_at = self._listing.now()
+        try:
+            self._found, self._error = self._nacos.instances(), None
         except NacosError as error:
-            self._found, why = [], f"Nacos cannot be asked: {error}"
-        if why and why != self._why_none and self._settings.addresses:
-            log.warning("Service %s: %s. Its fixed addresses stand in.", self._name, why)
-        self._why_none = why
+            self._found, self._error = [], error
+        if self._found:
+            self._logged = ""
+            self._listing.keep(self._found, asked_at)
+        elif self._logged != self._why_none:
+            self._logged = self._why_none
+            log.warning("Service %s: %s.", self._name, self._why_none)
+
+    @property
+    def _why_none(self) -> str:
+        if self._error:
+            return f"Nacos cannot be asked: {self._error}"
+        return "Nacos lists no healthy, enabled instance"
+
+    def _no_instances(self, more: str = "") -> StepError:
+        return StepError(f"service {self._name}: {self._why_none}{more}", transient=True, code="NO_INSTANCES")
