@@ -142,7 +142,8 @@ class System:
         return adverts_of(self.settings)
 
     def _targets(self) -> Targets:
-        return targets_of(self.settings, self.store.steps_url, CeleryUserTasks(self.connection, self.celery))
+        tasks = CeleryUserTasks(self.connection, self.celery)
+        return targets_of(self.settings, self.store.steps_url, tasks, self.connection)
 
     def close(self) -> None:
         self.celery.close()
