@@ -59,7 +59,8 @@ class Http(RequestStep):
         if self.url:
             return self._call(self.url, context)
         service = self._targets.service(str(self.service))
-        urls = [self._on(instance) for instance in service.instances()]
+        instances = service.all_instances() if self.pick is Pick.ALL else service.instances()
+        urls = [self._on(instance) for instance in instances]
         if self.pick is Pick.ALL:
             return self._call_all(urls, context)
         first = random.randrange(len(urls)) if self.pick is Pick.RANDOM else service.turn() % len(urls)
