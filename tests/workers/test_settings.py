@@ -64,7 +64,7 @@ def test_nacos_is_followed_and_the_fixed_addresses_stand_in_for_it(start_worker,
         worker = start_worker(env={"EXECUTOR_SERVICES": json.dumps(services)})
 
         def asked():
-            assert run(CHECK).status == "COMPLETED"
+            assert run({"type": "http", "service": "gateway"}).status == "COMPLETED"
             return len(fixed.seen), len(target.seen)
 
         assert asked() == (1, 0)
@@ -80,7 +80,7 @@ def test_nacos_is_followed_and_the_fixed_addresses_stand_in_for_it(start_worker,
         True,
     )
     assert locked.message.endswith("it answered the login with 403")
-    assert "Its fixed addresses stand in" in worker.logs()
+    assert "Service gateway: Nacos cannot be asked" in worker.logs()
     assert not any(secret in worker.logs() for secret in (PASSWORD, *nacos.tokens))
 
 
