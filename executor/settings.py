@@ -1,12 +1,9 @@
 """Settings: `EXECUTOR_*` variables, over executor.toml in the working directory, over defaults."""
 
 import json
-import logging
 import os
 import re
 import tomllib
-from collections.abc import Collection
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -38,9 +35,8 @@ from executor.domain.values import (
     nearest,
 )
 from executor.redis_url import normalise
+from executor.variables import faults_in
 from executor.web.addresses import BaseUrl, Headers, HostRule, Url
-
-log = logging.getLogger(__name__)
 
 MEMORY_URL = "memory://"
 
@@ -59,6 +55,12 @@ def _redis_address(url: str) -> str:
         return normalise(url)
     except BadInput as error:
         raise ValueError(str(error)) from None
+
+
+def _not_blank(value: object) -> object:
+    if isinstance(value, str) and not value.strip():
+        raise ValueError("is empty; give it a value, or leave it out")
+    return value
 
 
 T = TypeVar("T")
@@ -134,8 +136,10 @@ class Settings(BaseSettings):
         frozen=True,
     )
 
-    redis_url: str | None = Field(default=None, repr=False)
-    home: _Absolute = Field(default_factory=lambda: user_data_path("executor"))
+    redis_url: Annotated[str | None, BeforeValidator(_not_blank)] = Field(default=None, repr=False)
+    home: Annotated[_Absolute, BeforeValidator(_not_blank)] = Field(
+        default_factory=lambda: user_data_path("executor")
+    )
     fallback_to_memory: bool = False
     namespace: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")] = "executor"
     connections: dict[str, Annotated[str, AfterValidator(_redis_address)]] = Field(
@@ -171,6 +175,16 @@ class Settings(BaseSettings):
                 raise ValueError(f"`{name}` is a setting; in executor.toml, put it above the first [table]")
         return table
 
+    @field_validator("services", "connections")
+    @classmethod
+    def _told_apart(cls, table: dict[str, T]) -> dict[str, T]:
+        """A variable's name has no `-` and no case, so it can miss the entry that it was to replace."""
+        seen: dict[str, str] = {}
+        for name in table:
+            if (other := seen.setdefault(name.lower().replace("-", "_"), name)) != name:
+                raise ValueError(f"`{other}` and `{name}` are too alike; to replace one, spell it the same")
+        return table
+
     @classmethod
     def settings_customise_sources(
         cls,
@@ -184,38 +198,26 @@ class Settings(BaseSettings):
 
     @classmethod
     def load(cls, **overrides: Any) -> Self:
-        _check_variables(cls.model_fields.keys(), overrides)
+        settings, faults = None, list[str]()
         try:
-            return cls(**overrides)
+            settings = cls(**overrides)
         except ValidationError as invalid:
             faults = [
                 f"{'.'.join(map(str, path))}: {message}"
                 + ("" if path[0] in cls.model_fields else f"; {nearest(str(path[0]), cls.model_fields)}")
                 for path, message in explain(invalid)
             ]
-            raise BadInput("\n  ".join(["Bad settings (EXECUTOR_* or executor.toml):", *faults])) from None
         except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
             raise BadInput(f"executor.toml cannot be read: {error}") from None
         except SettingsError as error:
             raise BadInput(f"Bad settings: {error}") from None
+        has_redis = settings is None or settings.redis_url is not None
+        faults = list(faults_in(os.environ, cls.model_fields, overrides, has_redis=has_redis)) or faults
+        if faults or settings is None:
+            raise BadInput("\n  ".join(["Bad settings (EXECUTOR_* or executor.toml):", *faults]))
+        return settings
 
     def as_environment(self) -> dict[str, str]:
         """The variables that give another process these settings."""
         values = self.model_dump(mode="json", exclude_none=True)
         return {f"EXECUTOR_{name.upper()}": as_text(value) for name, value in values.items()}
-
-
-def _check_variables(known: Collection[str], given: Collection[str]) -> None:
-    """Other programs set EXECUTOR_* variables too (Jenkins, Kubernetes), so an unknown one is no error."""
-    names = {
-        name.removeprefix("EXECUTOR_").lower().partition("__")[0]
-        for name, value in os.environ.items()
-        if name.startswith("EXECUTOR_")
-        and value
-        and not name.startswith(("EXECUTOR_SERVICE_HOST", "EXECUTOR_SERVICE_PORT"))
-    }
-    for name in sorted(names - set(known)):
-        for meant in set(get_close_matches(name, known, n=1, cutoff=0.7)) - names - set(given):
-            log.warning(
-                "EXECUTOR_%s is not a setting; did you mean EXECUTOR_%s?", name.upper(), meant.upper()
-            )
