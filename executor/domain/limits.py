@@ -39,3 +39,5 @@ BODY_VALUES = 2_000_000
 PAGE = 1000
 STREAMS = 200
 ACCESS_NAMES = 100
+# Of an id. Fewer characters could be a mistyped name, such as `db`, and fit a stranger's id by chance.
+SHORTEST_PREFIX = 6

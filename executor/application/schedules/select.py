@@ -9,14 +9,14 @@ from executor.application.ports import Ports
 from executor.application.records import Mark
 from executor.domain.errors import BadInput, NotFound
 from executor.domain.events import Millis
+from executor.domain.limits import SHORTEST_PREFIX
 from executor.domain.schedule.state import Schedule
 from executor.domain.states import ScheduleStatus
 from executor.domain.values import nearest
 
 log = logging.getLogger(__name__)
 _NAMED = 5
-# Shorter than this, it would be the start of every id, or a mistyped name.
-_SHORTEST_PREFIX = len("sch-00")
+_ID_START = "sch-"
 
 
 def matching(ports: Ports, wanted: Mapping[str, object], due_by: Millis | None = None) -> Iterator[Schedule]:
@@ -68,12 +68,16 @@ def find(ports: Ports, reference: object) -> str:
     """The id of the one schedule with this id, this name, or this start of an id."""
     if not isinstance(reference, str):
         raise BadInput(f"Name a schedule by its id or name, not by a {type(reference).__name__}.")
-    ids = ports.schedules.starting_with(reference) if len(reference) >= _SHORTEST_PREFIX else []
+    too_short = len(reference) < len(_ID_START) + SHORTEST_PREFIX
+    ids = [] if too_short else ports.schedules.starting_with(reference)
     if reference not in ids:
         named = islice(matching(ports, {"name": reference}), _NAMED)
         ids = [it.id for it in named] or ids
     if not ids:
-        raise NotFound(f"There is no schedule {reference!r}.")
+        hint = f" Of an id, give at least {SHORTEST_PREFIX} characters after {_ID_START!r}."
+        raise NotFound(
+            f"There is no schedule {reference!r}." + hint * (too_short and reference.startswith(_ID_START))
+        )
     if len(ids) > 1:
         raise BadInput(
             f"{reference!r} fits several schedules, such as {', '.join(ids)}. "
