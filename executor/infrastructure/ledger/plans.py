@@ -1,6 +1,7 @@
 """Plans in the ledger."""
 
 import json
+import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -13,6 +14,7 @@ from executor.application.records.plans import Cause, Entry, Lane, NoRoom, PlanR
 from executor.application.records.tasks import Amendment
 from executor.domain.errors import BadInput, NotFound, Refused
 from executor.domain.events import Millis
+from executor.domain.limits import SHORTEST_PREFIX
 from executor.domain.plan import Plan, Tally
 from executor.domain.plan.tally import counters_of
 from executor.domain.spec import Change
@@ -78,9 +80,15 @@ class RedisPlans:
             ids, named = pipe.execute()
         if reference in ids:
             return reference
-        if named or (reference and len(ids) == 1):
-            return str((named or ids)[0])
-        if reference and ids:
+        if named:
+            return str(named[0])
+        if len(reference) < SHORTEST_PREFIX and re.fullmatch("[0-9a-f]*", reference):
+            raise NotFound(
+                f"There is no plan {reference!r}. Of an id, give at least {SHORTEST_PREFIX} characters."
+            )
+        if len(ids) == 1:
+            return str(ids[0])
+        if ids:
             raise BadInput(f"Several plans' ids start with {reference!r}: {', '.join(ids)}.")
         file = self.archived_to(reference) if reference.isalnum() else None
         raise _not_found(reference if file else repr(reference), file)
