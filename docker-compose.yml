@@ -16,7 +16,7 @@ services:
   redis:
     image: redis:7-alpine
     user: redis
-    command: [redis-server, --appendonly, "yes", --maxmemory-policy, noeviction]
+    command: [redis-server, --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction]
     restart: unless-stopped
     ports: ["127.0.0.1:${REDIS_PORT:-6379}:6379"]
     volumes: ["redis:/data"]

@@ -1,8 +1,11 @@
 """The `executor` command."""
 
+import errno
 import logging
+import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Annotated
 
@@ -12,6 +15,8 @@ from executor.cli import admin, control, diff, dlq, history, look, plans, proces
 from executor.cli.exits import Exit, exit_for_error
 from executor.cli.output import LogToConsole, complain
 from executor.domain.errors import ExecutorError
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 app = typer.Typer(
     help="Roll a change across thousands of tenants, safely.",
@@ -65,7 +70,22 @@ def main() -> None:
         complain("An argument is not valid UTF-8.")
         sys.exit(Exit.BAD_INPUT)
     try:
+        _run()
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        # Python flushes standard output as it exits, and would report the same error again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        complain(f"{error.filename or 'The output'} cannot be written: {error.strerror}.")
+        sys.exit(Exit.FAILED)
+
+
+def _run() -> None:
+    try:
         app(prog_name="executor")
     except ExecutorError as error:
         complain(str(error))
         sys.exit(exit_for_error(error))
+    finally:
+        with suppress(BrokenPipeError):
+            print(end="", flush=True)

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
@@ -127,6 +128,9 @@ def _write(file: Path, rows: Iterable[object]) -> Path:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(_lines(rows), "ascii")
     except OSError as error:
+        # A part of a chunk could be taken for the whole.
+        with suppress(OSError):
+            file.unlink()
         raise BadInput(f"{file} cannot be written: {error.strerror}") from None
     return file
 

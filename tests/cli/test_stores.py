@@ -25,13 +25,19 @@ def test_the_private_redis_starts_on_demand_stops_by_itself_and_forgets_nothing(
     with Client() as client, redis_py.from_url(client.redis_url, decode_responses=True) as redis:
         assert (client.status(ended["id"]).status, redis.get("cfg:t0")) == ("COMPLETED", "green")
         config = redis.config_get()
-        assert [config[name] for name in ("port", "appendonly", "maxmemory-policy")] == [
-            "0",
-            "yes",
-            "noeviction",
-        ]
+        wanted = {"port": "0", "appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}
+        assert wanted.items() <= config.items()
         for path in (Path(config["unixsocket"]), Path(config["dir"])):
             assert stat.S_IMODE(path.stat().st_mode) == 0o700
+
+
+def test_a_private_redis_that_is_running_already_is_made_to_sync_each_write():
+    with Client() as first, redis_py.from_url(first.redis_url, decode_responses=True) as redis:
+        redis.config_set("appendfsync", "everysec")
+
+        executor("plans")
+
+        assert redis.config_get("appendfsync") == {"appendfsync": "always"}
 
 
 def test_commands_that_start_at_once_share_one_private_redis(background):

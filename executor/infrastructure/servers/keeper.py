@@ -5,10 +5,13 @@ Usage: keeper.py FOLDER COMMAND...
 """
 
 import fcntl
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -17,6 +20,12 @@ _KEEPER_LOCK = "keeper.lock"
 _POLL_SECONDS = 0.2
 # So that commands typed one after another do not each load the data again.
 _LINGER_SECONDS = 2
+# Not nothing: Redis takes back the part of a write that did fit.
+_LEAST_FREE_BYTES = 2**20
+
+
+def is_full(folder: Path) -> bool:
+    return shutil.disk_usage(folder).free < _LEAST_FREE_BYTES
 
 
 def _try_lock(file: IO[str]) -> bool:
@@ -27,17 +36,22 @@ def _try_lock(file: IO[str]) -> bool:
     return True
 
 
-def _await_idle(users: IO[str], server: subprocess.Popen[bytes]) -> None:
-    """Unless the server dies, returns with the users' lock held, so that a new user awaits the shutdown."""
+def _await_idle(users: IO[str], interrupted: Callable[[], bool]) -> bool:
+    """If it returns True, it holds the users' lock, so that a new user awaits the shutdown."""
     last_used = time.monotonic()
-    while server.poll() is None:
+    while not interrupted():
         if not _try_lock(users):
             last_used = time.monotonic()
         elif time.monotonic() - last_used >= _LINGER_SECONDS:
-            return
+            return True
         else:
             fcntl.flock(users, fcntl.LOCK_UN)
         time.sleep(_POLL_SECONDS)
+    return False
+
+
+def _has_exited(server: subprocess.Popen[bytes]) -> bool:
+    return server.poll() is not None
 
 
 def keep(folder: Path, command: list[str]) -> int:
@@ -50,12 +64,15 @@ def keep(folder: Path, command: list[str]) -> int:
             # The server inherits the lock, so no second one opens its files even if this process is killed.
             server = subprocess.Popen(command, cwd=folder, pass_fds=[only_one.fileno()])
             try:
-                _await_idle(users, server)
-                killed = server.poll() == -signal.SIGKILL
+                idle = _await_idle(users, partial(_has_exited, server))
             finally:
                 server.terminate()
                 server.wait()
-            if not killed:
+            if not idle and is_full(folder):
+                # Redis exits when it cannot sync a write. Its users get it back once the disk has room.
+                if _await_idle(users, lambda: not is_full(folder)):
+                    return 0
+            elif idle or server.returncode != -signal.SIGKILL:
                 return server.returncode
 
 

@@ -55,6 +55,16 @@ class OnDemand(ABC):
         self.kill()
 
 
+def _new_log() -> IO[bytes]:
+    try:
+        return tempfile.TemporaryFile()
+    except OSError as error:
+        raise ExecutorError(
+            f"No worker can be started, for want of a temporary file: {error.strerror}. "
+            "Free some disk space or set TMPDIR; `executor wait` then goes on with the plan."
+        ) from None
+
+
 class LocalWorker(OnDemand):
     def __init__(self, environment: dict[str, str], queues: Collection[str]) -> None:
         super().__init__()
@@ -90,7 +100,7 @@ class LocalWorker(OnDemand):
                 raise ExecutorError(f"The worker keeps exiting. Its last words:\n{last}")
             self._stop()
             self._starts += 1
-            self._log = tempfile.TemporaryFile()  # noqa: SIM115
+            self._log = _new_log()
             threads = min(max(wanted, _THREADS[0]), _THREADS[-1])
             arguments = [*local_worker_arguments(threads), f"--queues={','.join(sorted(self._queues))}"]
             self._child = Child(arguments, self._environment, self._log)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from importlib.util import find_spec
 
-from executor.domain.errors import BadInput
+from executor.domain.errors import BadInput, Unreachable
 from executor.infrastructure.servers.private import PrivateRedis
 from executor.redis_url import normalise
 from executor.sentinel.url import SentinelUrl
@@ -41,15 +41,23 @@ def open_store(settings: Settings, *, in_memory: bool = False) -> Store:
     if url := os.environ.get(MEMORY_VARIABLE):
         return Store(Kind.MEMORY, url, configured or url)
     if in_memory or settings.redis_url == MEMORY_URL:
-        require_extra("memory", "fakeredis", "lupa")
-        from executor.infrastructure.servers.memory import MemoryRedis
-
-        memory = MemoryRedis()
+        memory = start_in_memory()
         return Store(Kind.MEMORY, memory.url, configured or memory.url, memory.close)
     if configured:
         return Store(Kind.CONFIGURED, configured, configured)
     private = PrivateRedis(settings.home)
     return Store(Kind.PRIVATE, private.url, private.url, private.close)
+
+
+def start_in_memory() -> Store:
+    require_extra("memory", "fakeredis", "lupa")
+    from executor.infrastructure.servers.memory import MemoryRedis
+
+    try:
+        memory = MemoryRedis()
+    except OSError as error:
+        raise Unreachable(f"The Redis in memory cannot make its socket in /tmp: {error.strerror}.") from None
+    return Store(Kind.MEMORY, memory.url, memory.url, memory.close)
 
 
 def require_extra(extra: str, *modules: str) -> None:
