@@ -43,7 +43,9 @@ def long_duration(flag: str, help: str) -> Any:
 
 
 File = Annotated[Path, typer.Argument(help="A plan, in YAML or JSON.")]
-Plan = Annotated[str, typer.Argument(help="A plan's id, a unique prefix of it, or its name (the newest).")]
+Plan = Annotated[
+    str, typer.Argument(help="A plan's id, 6 or more of its first characters, or its name (the newest).")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Vars = Annotated[list[str] | None, typer.Option("--var", metavar="KEY=VALUE", help="Override one of `vars`.")]
 Tenants = Annotated[Path | None, typer.Option("--tenants", help="Take the tenants from this file.")]
@@ -52,13 +54,15 @@ Encoding = Annotated[
     typer.Option("--encoding", help="The tenant file's, such as cp1252 or utf-16. The default is UTF-8."),
 ]
 Key = Annotated[
-    str | None, typer.Option("--key", help="An idempotency key: the same key returns the same plan.")
+    str | None,
+    typer.Option("--key", help="An idempotency key: the same key returns the same plan, and its exit code."),
 ]
 Reason = Annotated[str | None, typer.Option("--reason", help="Why, for the history.")]
 Target = Annotated[
     str,
     typer.Argument(
-        metavar="PLAN", help="A plan's id, a prefix of it or its name; or a Task's id or Celery id."
+        metavar="PLAN",
+        help="A plan's id, 6 or more of its first characters, or its name; or a Task's id or Celery id.",
     ),
 ]
 Chosen = Annotated[

@@ -6,6 +6,7 @@ import typer
 
 from executor.cli import options
 from executor.cli.client import Client
+from executor.cli.exits import Exit, exit_for_plan
 from executor.cli.follow import follow
 from executor.cli.output import print_json, printable, stdout, warn
 from executor.cli.plan_view import report
@@ -83,6 +84,10 @@ def submit(
         if wait:
             follow(lambda watch: client.wait(plan.id, timeout, watch=watch), json)
         report(plan, json)
+    # The key may have given an earlier plan. Unless that can still complete by itself, this is no success.
+    if key is not None and (plan.status.ended or plan.rollback_begun or plan.over_budget):
+        code = exit_for_plan(plan)
+        raise typer.Exit(Exit.FAILED if code is Exit.TIMED_OUT else code)
 
 
 def wait(

@@ -20,6 +20,8 @@ from executor.application.tracing import valid_traceparent
 from executor.domain.errors import Refused
 from executor.domain.schedule.state import Schedule
 from executor.infrastructure.ledger.replicas import confirmed
+from executor.infrastructure.servers.private import folder_in
+from executor.infrastructure.servers.store import Kind
 from executor.settings import Settings
 from executor.wiring.checking import schedule_checks
 from executor.wiring.system import LazySystem, System
@@ -34,6 +36,7 @@ class Actor:
 
     def __init__(self, lazy: LazySystem, door: Door) -> None:
         self.lazy, self.door = lazy, door
+        self._has_named_store = False
 
     @property
     def by(self) -> str:
@@ -58,6 +61,7 @@ class Actor:
     @contextmanager
     def audit(self, action: str, target: object = None, /, **details: object) -> Iterator[Act]:
         act = Act(self.by, self.door, action, target, details)
+        self._name_private_store()
         with confirmed(self.system.connection), audited(self.system.audit, act):
             yield act
 
@@ -73,10 +77,13 @@ class Actor:
         with self.audit("submit", checked.change.name, **checked.summary, key=key, hold=hold) as act:
             self.bounds.require_plan(checked)
             self.system.delivery.open_webhooks()
+            repeated = self.door is Door.CLI and key is not None and self.ports.plans.keyed(key)
             plan_id = submit(self.ports, checked, key, self._submitter(submitter), hold=hold)
             if not self.scope.has_plan(plan_id):
                 raise Refused(f"The key {key!r} belongs to a plan outside your limits.")
             act.target = plan_id
+        if repeated:
+            self._tell(f"The plan with the key {key!r} already exists: {plan_id}. No new one was made.")
         return plan_id
 
     def put_schedules(self, sources: Sequence[Source]) -> list[Schedule]:
@@ -95,6 +102,13 @@ class Actor:
         # CI systems pass their trace on in this variable.
         parent = None if self.system.tracer.in_span() else valid_traceparent(os.environ.get("TRACEPARENT"))
         return Submitter(self.by, name or self.settings.submitter or _user(), parent)
+
+    def _name_private_store(self) -> None:
+        """Whoever has forgotten to name the shared Redis must not think that the change was made there."""
+        if self.door is Door.CLI and self.system.store.kind is Kind.PRIVATE and not self._has_named_store:
+            self._has_named_store = True
+            folder = folder_in(self.settings.home)
+            self._tell(f"No Redis is configured, so this acts on the private one in {folder}.")
 
     def _tell(self, warning: str) -> None:
         log.warning("%s", warning)
