@@ -4,9 +4,11 @@ import os
 import threading
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
 
 import pytest
+import redis
 
 from executor.application import upkeep
 from executor.application.admit import admit
@@ -15,13 +17,17 @@ from executor.application.records.turns import Commit, Receipt
 from executor.client import Client
 from executor.domain.errors import BadInput
 from executor.domain.spec import Change
+from executor.domain.values import listed
 from executor.infrastructure.celery.names import all_queues
 from executor.infrastructure.ledger.tasks import RedisTasks
 from executor.infrastructure.servers.local_worker import OnDemand
+from executor.infrastructure.servers.store import start_in_memory
+from executor.redis_url import connect
 from executor.settings import MEMORY_URL
-from executor.wiring.system import System
+from executor.wiring.actor import Actor
+from executor.wiring.system import LazySystem, System
 
-__all__ = ["executor_client", "executor_longest_wait"]
+__all__ = ["executor_client", "executor_connections", "executor_longest_wait", "executor_real_connections"]
 
 _ROUND_SECONDS = 0.01
 
@@ -33,9 +39,40 @@ def executor_longest_wait() -> float:
 
 
 @pytest.fixture
-def executor_client(executor_longest_wait: float) -> Iterator[Client]:
-    """A Client on a Redis in memory. While it waits, steps run in this process, where patches reach them."""
-    with Client(MEMORY_URL) as client:
+def executor_real_connections() -> Collection[str]:
+    """The names of the `connections` that stay real. Override it to name some."""
+    return ()
+
+
+@pytest.fixture
+def executor_connections(executor_client: Client) -> Iterator[dict[str, redis.Redis]]:
+    """A Redis client for each of the `connections`, with which a test sets and checks values."""
+    with ExitStack() as opened:
+        yield {
+            name: opened.enter_context(connect(url, decode_responses=True))
+            for name, url in executor_client._settings.connections.items()
+        }
+
+
+@pytest.fixture
+def executor_client(
+    executor_longest_wait: float, executor_real_connections: Collection[str]
+) -> Iterator[Client]:
+    """A Client on a Redis in memory. Each of the `connections` is another, with its own data.
+
+    While it waits, steps run in this process, where patches reach them.
+    """
+    with ExitStack() as opened:
+        client = Client(MEMORY_URL)
+        settings, real = client._settings, listed(executor_real_connections)
+        connections = {
+            name: url if name in real else opened.enter_context(closing(start_in_memory())).url
+            for name, url in settings.connections.items()
+        }
+        client._act_as(
+            Actor(LazySystem(settings.model_copy(update={"connections": connections})), client._door)
+        )
+        opened.enter_context(client)
         system = client._system.get()
         system.local_worker = _InProcess(system, executor_longest_wait)
         yield client

@@ -8,7 +8,12 @@ import pytest
 from pydantic import model_validator
 
 from executor import BadInput, Client, InvalidPlan, Step, StepError, Wait, step
-from executor.testing import executor_client, executor_longest_wait  # noqa: F401
+from executor.testing import (  # noqa: F401
+    executor_client,
+    executor_connections,
+    executor_longest_wait,
+    executor_real_connections,
+)
 from tests.support.plans import plan, stage
 
 pytestmark = pytest.mark.usefixtures("_afresh")
@@ -62,6 +67,32 @@ def test_an_hours_wait_is_cut_short(client):
     )
 
     assert client.run(plan(stage("a", {"type": "behave"}), tenants=3), timeout=60).status == "COMPLETED"
+
+
+class TestNamedConnections:
+    SPEC = plan(
+        stage("a", *({"type": "redis_write", "key": "cfg", "value": it, "connection": it} for it in "ab"))
+    )
+
+    @pytest.fixture(autouse=True)
+    def _configured(self, redis_server, monkeypatch):
+        for name in "AB":
+            monkeypatch.setenv(f"EXECUTOR_CONNECTIONS__{name}", redis_server.url)
+
+    def test_each_is_in_memory_with_its_own_data(self, client, executor_connections, redis):  # noqa: F811
+        executor_connections["a"].set("cfg", "old")
+
+        done = client.run(self.SPEC, timeout=60)
+
+        assert ([executor_connections[it].get("cfg") for it in "ab"], redis.dbsize()) == (["a", "b"], 0)
+        client.rollback(done.id, wait=True, timeout=60)
+        assert [executor_connections[it].get("cfg") for it in "ab"] == ["old", None]
+
+    @pytest.mark.parametrize("executor_real_connections", [["b"]])
+    def test_one_that_is_named_as_real_is_written_to(self, client, executor_connections, redis):  # noqa: F811
+        client.run(self.SPEC, timeout=60)
+
+        assert (executor_connections["a"].get("cfg"), redis.get("cfg")) == ("a", "b")
 
 
 def test_each_run_of_a_step_is_undone_the_last_first(client):
