@@ -46,6 +46,10 @@ class Unreachable(ExecutorError):
     """Redis cannot be reached."""
 
 
+class Rejected(Unreachable):
+    """Redis answered with an error that waiting will not mend, such as NOPERM or WRONGTYPE."""
+
+
 @dataclass(frozen=True)
 class Problem:
     """One thing that is wrong with a plan or a schedule, and where."""

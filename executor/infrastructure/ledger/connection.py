@@ -8,22 +8,23 @@ from typing import Any, TypeVar
 
 import redis
 from pydantic_core import to_json
+from redis import RedisError
 
 from executor.application.records import Mark
 from executor.domain import limits
-from executor.domain.errors import BadInput, ExecutorError, Overloaded, Unreachable
+from executor.domain.errors import ExecutorError
 from executor.domain.events import Millis
 from executor.infrastructure.celery.results import stage_result_seconds
+from executor.infrastructure.ledger.errors import FAILURES, in_our_terms
 from executor.infrastructure.ledger.scripts import Scripts
+from executor.infrastructure.servers.private import disk_fault, folder_in
 from executor.redis_url import connect, without_password
-from executor.sentinel.watch import UnknownPrimary
 from executor.settings import Settings
 
 T = TypeVar("T")
 
 # How long a message may take from the ledger to a claim before an empty queue proves it lost.
 _IN_TRANSIT_SECONDS = 5
-_FAILURES = (redis.ConnectionError, redis.TimeoutError, redis.InvalidResponse, redis.ResponseError)
 _PAGE = 200
 _CHUNK_BYTES = 256 * limits.KIB
 
@@ -60,6 +61,7 @@ class Connection:
     def __init__(self, url: str, settings: Settings, *, has_info: bool = True) -> None:
         self.namespace, self.has_info = settings.namespace, has_info
         self.address = without_password(url)
+        self._private_folder = folder_in(settings.home) if settings.redis_url is None else None
         self._client = connect(url, decode_responses=True)
         self.database = int(self._client.get_connection_kwargs().get("db", 0))
         self._scripts = Scripts(self._client.connection_pool)
@@ -88,7 +90,7 @@ class Connection:
         """The client, with its errors put in Executor's terms."""
         try:
             yield self._client
-        except _FAILURES as error:
+        except FAILURES as error:
             raise self._in_our_terms(error) from error
 
     def run(self, name: str, /, **input: Any) -> Any:
@@ -96,8 +98,8 @@ class Connection:
         given = to_json({key: value for key, value in input.items() if value is not None})
         try:
             return self._scripts.run(name, self._config, given)
-        except _FAILURES as error:
-            raise self._in_our_terms(error) from error
+        except FAILURES as error:
+            raise self._in_our_terms(error, name) from error
 
     def walk(self, zset: str, after: Mark | None = None, *, descending: bool = True) -> Iterator[Mark]:
         """By score and not by rank, so that members which come or go meanwhile shift no other."""
@@ -124,13 +126,8 @@ class Connection:
         self._scripts.close()
         self._client.close()
 
-    def _in_our_terms(self, error: Exception) -> ExecutorError:
-        server = f"Redis at {self.address}"
-        match error:
-            case redis.OutOfMemoryError():
-                return Overloaded(f"{server} is out of memory. Try again once it has room.")
-            case UnknownPrimary():
-                return BadInput(f"{server} cannot be found: {error}")
-            case redis.AuthenticationError():
-                return Unreachable(f"{server} wants a password, or another one: redis://USER:PASSWORD@HOST.")
-        return Unreachable(f"{server} cannot be used: {error}")
+    def _in_our_terms(self, error: RedisError, script: str | None = None) -> ExecutorError:
+        is_down = type(error) is redis.ConnectionError
+        if is_down and self._private_folder and (fault := disk_fault(self._private_folder)):
+            return fault
+        return in_our_terms(error, self.address, script)

@@ -1,0 +1,48 @@
+"""Tells the errors of Redis that pass by themselves from those that need a person."""
+
+import re
+
+import redis
+from redis.exceptions import NoPermissionError
+
+from executor.domain.errors import BadInput, ExecutorError, Overloaded, Rejected, Unreachable
+from executor.sentinel.watch import UnknownPrimary
+
+FAILURES = (redis.ConnectionError, redis.TimeoutError, redis.InvalidResponse, redis.ResponseError)
+
+# The code opens the answer, unless a pipeline, a transaction or a script on Redis 6 has put words before it.
+_PASSING = re.compile(
+    r"(?:^|: -?)(OOM|MISCONF|LOADING|READONLY|BUSY|MASTERDOWN|NOREPLICAS|UNBLOCKED|TRYAGAIN|NOSCRIPT) "
+)
+_DENIED_IN_SCRIPT = re.compile("user executing the script|ACL failure")
+_SCRIPT_DIGEST = re.compile(r" script: [0-9a-f]{40},")
+
+
+def in_our_terms(error: redis.RedisError, address: str, script: str | None = None) -> ExecutorError:
+    server = f"Redis at {address}"
+    passing = _PASSING.match(f"{error.status_code} ") or _PASSING.search(str(error))
+    code = passing[1] if passing else None
+    if code == "OOM":
+        return Overloaded(f"{server} is out of memory. Try again once it has room.")
+    if code == "MISCONF":
+        return Unreachable(
+            f"{server} cannot write to its disk, which may be full, and so takes no change (MISCONF)."
+        )
+    match error:
+        case UnknownPrimary():
+            return BadInput(f"{server} cannot be found: {error}")
+        case redis.AuthenticationError():
+            return Unreachable(f"{server} wants a password, or another one: redis://USER:PASSWORD@HOST.")
+        case redis.ResponseError() if not passing:
+            return _rejected(error, script)
+    return Unreachable(f"{server} cannot be used: {error}")
+
+
+def _rejected(error: redis.ResponseError, script: str | None) -> Rejected:
+    """Without the server's address: the message becomes a Task's failure, which the HTTP API shows."""
+    cause = _SCRIPT_DIGEST.sub("", str(error)).rstrip(". ")
+    if isinstance(error, NoPermissionError) or _DENIED_IN_SCRIPT.search(cause):
+        cause = (
+            f"NOPERM {cause}. A user needs the keys NAMESPACE:*, NAMESPACE.*, celery-task-meta-* and _kombu.*"
+        )
+    return Rejected(f"Redis rejected {f'the script {script}' if script else 'a command'}: {cause}.")
