@@ -7,7 +7,7 @@ from typing import TypeVar
 from executor.application.control.advance import advance
 from executor.application.ports import Ports
 from executor.application.records.dispatch import Order
-from executor.domain.errors import Unreachable
+from executor.domain.errors import Rejected, Unreachable
 from executor.domain.states import UNDER_WAY
 
 T = TypeVar("T")
@@ -47,10 +47,12 @@ def sweep(ports: Ports) -> None:
 
 def _for_each(items: Iterable[T], work: Callable[[T], None]) -> None:
     """One plan that cannot be read must hold up no other, so its error is raised last."""
-    fault = None
+    fault: Exception | None = None
     for item in items:
         try:
             work(item)
+        except Rejected as error:
+            fault = error
         except Unreachable:
             raise
         except Exception as error:

@@ -8,7 +8,7 @@ from executor.application.ports import Ports
 from executor.application.schedules.follow import follow
 from executor.application.schedules.manage import saving
 from executor.application.schedules.records import Saving
-from executor.domain.errors import ExecutorError, Unreachable
+from executor.domain.errors import ExecutorError, Rejected, Unreachable
 from executor.domain.events import Millis
 from executor.domain.schedule.attempts import settle
 from executor.domain.schedule.firing import fire
@@ -34,6 +34,8 @@ def tick(ports: Ports, *, firing: bool) -> float | None:
             break
         try:
             savings.append(_tend(ports, schedule, found.now, found.watched_since if firing else None))
+        except Rejected as error:
+            broken[schedule.id] = error
         except Unreachable:
             raise
         except Exception as error:
