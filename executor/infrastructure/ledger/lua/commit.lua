@@ -31,13 +31,21 @@ local function others_wait()
   end
 end
 
+-- Redis does not undo a script that fails, so the nonce is marked until the last write has been made.
+local half_done = 'half:' .. input.nonce
 if nonce == input.nonce then return receipt() end
+if nonce == half_done then return redis.error_reply('ERR this commit failed half-way when it was first sent') end
 if not ends or (input.needs_lock and holder(task) ~= task.id) then return 'lost' end
 if tonumber(version) ~= input.version then return 'outdated' end
 if input.starts_stage and not may_start(task, load_plan(task.plan)) then return 'outdated' end
 
+-- Celery's keys come first: an ACL may deny them, and other programs use them. A link that is sent in vain fails its claim.
+local place = input.place == 'sent' and others_wait() and 'runnable' or input.place
+if place == 'sent' then send_stage(input.link) end
+if input.result then store_result(config.result_ttl) end
+
 write_task(task, input.change,
-  'nonce', input.nonce, 'step_state', input.step_state or false, 'newly_lost', false, 'rival', false)
+  'nonce', half_done, 'step_state', input.step_state or false, 'newly_lost', false, 'rival', false)
 if input.outputs then call('HSET', task.key, 'outputs', input.outputs) end
 if input.amends_journal then call('RPOP', key('journal', task.id)) end
 if input.journal then call('RPUSH', key('journal', task.id), input.journal) end
@@ -55,13 +63,12 @@ if input.changes_tenant then
   call('HSETNX', task.key, 'first_took', took)
   call('ZADD', changes(task), took, task.id)
 end
-if input.result then store_result(config.result_ttl) end
 measure(input.measures)
 
-if input.place == 'leased' then
+if place == 'leased' then
   if ends - now < config.lease * 0.9 then ends = math.max(ends, renew_lease(task, ends) or 0) end
 else
-  put(task, input.place == 'sent' and others_wait() and 'runnable' or input.place, input.delay, input.why)
-  if task.place == 'sent' then send_stage(input.link) end
+  put(task, place, input.delay, input.why)
 end
+call('HSET', task.key, 'nonce', input.nonce)
 return receipt()
