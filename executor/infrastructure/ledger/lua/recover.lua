@@ -35,7 +35,9 @@ for queue, list in pairs(lists) do
     claimed = 0
   end
   local sent, lost_before = key(queue .. 'sent'), now - config.in_transit
-  if call('LLEN', list) > 0 then lost_before = math.min(lost_before, claimed - 1000) end
+  -- A list that cannot be read has taken no message either, and must not stop the recovery of the rest.
+  local length = redis.pcall('LLEN', list)
+  if type(length) == 'number' and length > 0 then lost_before = math.min(lost_before, claimed - 1000) end
   for rank = 0, LOWEST do
     for _, id in ipairs(call('ZRANGEBYSCORE', sent, rank * RANK, rank * RANK + lost_before, 'LIMIT', 0, left)) do
       local task = load_from(sent, id)
