@@ -19,7 +19,7 @@ from executor.application.records.turns import (
 from executor.application.running.leases import Lease
 from executor.application.running.result import Outcome, StageResult
 from executor.application.step.context import Journal
-from executor.domain.errors import Refused, Unreachable
+from executor.domain.errors import Refused, Rejected, Unreachable
 from executor.domain.events import Millis
 from executor.domain.failure import CHANGED, SUPERSEDED
 from executor.domain.states import TaskStatus
@@ -32,6 +32,10 @@ _RECONNECT_SECONDS = 0.2
 
 class Terminated(Exception):
     """A person wants the stage ended at once."""
+
+
+class WriteRejected(LeaseLost):
+    """Redis will not take the turn's commit. As after a lost lease, no step may go on."""
 
 
 class Hold:
@@ -160,6 +164,8 @@ class Hold:
         while True:
             try:
                 return call()
+            except Rejected as error:
+                raise WriteRejected(str(error)) from error
             except (Unreachable, Refused):
                 # Redis is down or full. Work that is done is worth keeping for as long as the lease lasts.
                 time.sleep(_RECONNECT_SECONDS)
