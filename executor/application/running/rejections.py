@@ -1,0 +1,68 @@
+"""Ends a Task for which Redis rejects a write, so that its status names the cause."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from executor.application.ports import Ports
+from executor.application.records import Outdated, Place
+from executor.application.records.dispatch import Order
+from executor.application.records.turns import LeaseLost, Unclaimed, Workspace
+from executor.application.running.hold import Hold
+from executor.application.running.leases import Lease
+from executor.application.running.result import Outcome, StageResult
+from executor.domain.errors import Rejected
+from executor.domain.failure import Failure, FailureType
+from executor.domain.spec import OnFailure
+from executor.domain.task import Phase
+
+log = logging.getLogger(__name__)
+
+_CODE = "REDIS_REJECTED"
+_TRY_AGAIN_SECONDS = 10
+
+
+def fail_rejected(
+    ports: Ports, order: Order, lease: Lease, cause: str, workspace: Workspace | None = None
+) -> StageResult:
+    """The commit of a failure has no Celery result and no link, so it needs only the ledger's own keys.
+
+    `workspace` is that of the rejected turn. An undo may need the outputs in it.
+    """
+    log.error("Task %s cannot go on. %s", order.task_id, cause)
+    change = ports.plans.change(order.plan_id)
+
+    def fail(hold: Hold) -> StageResult:
+        task = hold.task
+        if workspace:
+            hold.keep_outputs(workspace.outputs)
+        if not task.status.ended:
+            stage = change.stages[task.stage].name if task.phase is Phase.STAGES else task.phase.value
+            task.fail(Failure(FailureType.INFRASTRUCTURE, _CODE, cause, stage), hold.now())
+        return hold.release(StageResult(Outcome.FAILED, f"{_CODE}: {cause}"), Place.ENDED)
+
+    def wait(hold: Hold) -> StageResult:
+        """Waiting records no event, so it works even if the history is what cannot be written."""
+        result, why = StageResult(Outcome.RETRYING, cause), f"a repair: {cause}"
+        return hold.release(result, Place.WAITING, delay=_TRY_AGAIN_SECONDS, why=why)
+
+    for let_go in (fail, wait):
+        with suppress(LeaseLost, Rejected):
+            return _on_stored_task(ports, order, lease, change.on_failure is not OnFailure.KEEP, let_go)
+    return StageResult(Outcome.ABANDONED, cause)
+
+
+def _on_stored_task(
+    ports: Ports, order: Order, lease: Lease, undo_failure: bool, let_go: Callable[[Hold], StageResult]
+) -> StageResult:
+    """Claims afresh, because the Task in memory has changes that were never stored."""
+    while True:
+        asked_at = time.monotonic()
+        claim = ports.tasks.claim(order, lease.token)
+        if isinstance(claim, Unclaimed):
+            raise LeaseLost
+        # An undo may be rejected too, and that must not be reported of a tenant that is as it was.
+        has_acted = claim.task.touched or claim.task.progress is not None
+        with suppress(Outdated):
+            return let_go(Hold(ports.tasks, lease, claim, asked_at, undo_failure and has_acted))
