@@ -12,10 +12,11 @@ from executor.application.ports import Ports
 from executor.application.records import Outdated, Place
 from executor.application.records.dispatch import Message, Order
 from executor.application.records.turns import Claim, Gate, LeaseLost, Unclaimed
-from executor.application.running.hold import Hold, Terminated
+from executor.application.running.hold import Hold, Terminated, WriteRejected
 from executor.application.running.leases import Lease, Leases
 from executor.application.running.legs import lacking_types, lasting_effects, next_leg, undo_specs
 from executor.application.running.observed import observed
+from executor.application.running.rejections import fail_rejected
 from executor.application.running.result import Outcome, StageResult
 from executor.application.running.steps import StageRun
 from executor.application.secrets import Named, Secrets, secrets_in, secrets_named
@@ -78,6 +79,8 @@ class StageRunner:
                 result = observed(self.ports.tracer, claim, change, hold, decide)
             except (Outdated, Terminated):
                 continue  # A person has acted just now. The same token claims again, and learns of it.
+            except WriteRejected as error:
+                return fail_rejected(self.ports, order, lease, str(error), hold.workspace)
             except LeaseLost:
                 return StageResult(Outcome.ABANDONED, "the lease passed; the stage is sent again")
             if hold.receipt and (hold.receipt.can_advance or hold.receipt.can_admit):
