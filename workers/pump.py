@@ -53,7 +53,7 @@ class Pump(threading.Thread):
                 for chore in self._chores:
                     self._attempt(chore)
                 chores_due = time.monotonic() + _CHORES_SECONDS
-            next_in = self._attempt(partial(admit, self._system.ports))
+            next_in = self._attempt(partial(admit, self._system.ports, as_worker=True))
             pause = _ADMIT_SECONDS if next_in is None else min(next_in, _ADMIT_SECONDS)
         self._attempt(partial(self._enlist, 0))
 
