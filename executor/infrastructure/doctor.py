@@ -1,6 +1,7 @@
 """Checks that Redis can keep Executor's promises."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from enum import StrEnum
 from typing import Any
 
@@ -12,6 +13,8 @@ from executor.application.history.views import SubscriptionView
 from executor.application.looking.fleet import Standing
 from executor.domain.quota import SHARE_OF_MEMORY, Quota
 from executor.domain.states import ScheduleStatus
+from executor.infrastructure.celery.names import all_queues, queue_for
+from executor.infrastructure.celery.results import RESULT_PREFIX
 from executor.infrastructure.ledger.connection import Connection
 from executor.infrastructure.ledger.schedules import RedisSchedules
 from executor.infrastructure.servers.store import Kind
@@ -49,6 +52,8 @@ def check_redis(connection: Connection, kind: Kind) -> Iterator[Finding]:
         if not _has_all_channels(client):
             message = "this user is denied Pub/Sub channels, which workers need; give it allchannels"
             yield Finding(check="channels", status=Level.FAULT, message=message)
+        if faults := list(_key_faults(client, connection)):
+            yield Finding(check="keys", status=Level.FAULT, message="; ".join(faults))
         try:
             # INFO, because managed servers forbid CONFIG.
             info: dict[str, Any] = client.info()
@@ -57,6 +62,7 @@ def check_redis(connection: Connection, kind: Kind) -> Iterator[Finding]:
                 check="redis", status=Level.WARNING, message=f"its settings cannot be read: {error}"
             )
             return
+        risk = _risk_of_loss(client, info)
     version = str(info["redis_version"])
     policy = info.get("maxmemory_policy", "noeviction")
     used, limit = info.get("used_memory", 0), info.get("maxmemory", 0)
@@ -72,13 +78,7 @@ def check_redis(connection: Connection, kind: Kind) -> Iterator[Finding]:
         "no key is evicted",
         f"maxmemory-policy is {policy}, which can drop plans and locks; set it to noeviction",
     )
-    yield _finding(
-        "persistence",
-        bool(info.get("aof_enabled")),
-        "the append-only file is on",
-        "the append-only file is off, so a restart of Redis can lose plans; set appendonly yes",
-        Level.WARNING,
-    )
+    yield _finding("persistence", not risk, "each write is synced to disk", risk, Level.WARNING)
     yield _finding(
         "topology",
         not info.get("cluster_enabled") and info.get("role") != "slave",
@@ -93,6 +93,48 @@ def check_redis(connection: Connection, kind: Kind) -> Iterator[Finding]:
         "and at maxmemory all work stops",
         Level.WARNING if used < limit else Level.FAULT,
     )
+
+
+def _risk_of_loss(client: Any, info: dict[str, Any]) -> str:
+    if not info.get("aof_enabled"):
+        return "the append-only file is off, so a restart of Redis can lose plans; set appendonly yes"
+    loss = "a crash of its machine can lose plans and journals"
+    try:
+        config = client.config_get("*appendfsync*")
+    except redis.ResponseError:
+        config = {}
+    if "appendfsync" not in config:
+        return f"this server forbids CONFIG, so appendfsync is not known; unless it is always, {loss}"
+    if config["appendfsync"] != "always":
+        return f"appendfsync is {config['appendfsync']}, so {loss}; set appendfsync always"
+    if config.get("no-appendfsync-on-rewrite") == "yes":
+        return f"nothing is synced during a rewrite, so {loss}; set no-appendfsync-on-rewrite no"
+    return ""
+
+
+def _key_faults(client: Any, connection: Connection) -> Iterator[str]:
+    """Each probe needs the rights to read and to write its key, and changes nothing."""
+    namespace, routes = connection.namespace, list[str]()
+    with suppress(redis.ResponseError):
+        routes = sorted(client.smembers(connection.key("queues")))
+    queues = [*all_queues(namespace), *(queue_for(namespace, route, undo=False) for route in routes)]
+    probes: dict[str, tuple[object, ...]] = {
+        f"{prefix}*": ("SET", f"{prefix}probe", "", "XX", "GET")
+        for prefix in (f"{namespace}:", RESULT_PREFIX, "_kombu.binding.")
+    }
+    probes |= {queue: ("RPOP", queue, 0) for queue in queues}
+    denied = []
+    for keys, probe in probes.items():
+        try:
+            client.execute_command(*probe)
+        except NoPermissionError:
+            denied.append(keys)
+        except redis.ResponseError as error:
+            # Other checks report a server that takes no writes at all.
+            if error.status_code == "WRONGTYPE":
+                yield f"the key {keys} is a queue's, but holds something else; rename or delete it"
+    if denied:
+        yield f"this user is denied {', '.join(denied)}, which workers need; give it those keys"
 
 
 def _has_all_channels(client: Any) -> bool:

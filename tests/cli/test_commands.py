@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -102,7 +103,21 @@ def test_variables_outrank_the_settings_file_and_a_wrong_setting_is_named(redis_
     assert "did you mean 'lease_seconds'?" in executor("plans", code=2).stderr
 
 
+def test_doctor_finds_a_redis_that_may_not_sync_each_write(client, redis):
+    def persistence():
+        return next(f"{it.status}: {it.message}" for it in client.doctor() if it.check == "persistence")
+
+    assert re.match("warning: appendfsync is everysec.*set appendfsync always", persistence())
+    redis.config_set("appendfsync", "always")
+    assert persistence().startswith("ok")
+    redis.config_set("no-appendfsync-on-rewrite", "yes")
+    assert re.match("warning: .*set no-appendfsync-on-rewrite no", persistence())
+    redis.execute_command("ACL", "SETUSER", "default", "-config")
+    assert re.match("warning: .*forbids CONFIG", persistence())
+
+
 def test_doctor_finds_eviction(redis):
+    redis.config_set("appendfsync", "always")
     assert {it["check"] for it in reported("doctor") if it["status"] != "ok"} == {"workers"}
 
     redis.config_set("maxmemory-policy", "allkeys-lru")
@@ -187,5 +202,5 @@ def test_a_variable_that_is_misspelt_is_named(monkeypatch):
     monkeypatch.setenv("EXECUTOR_NUMBER", "1")
     monkeypatch.setenv("EXECUTOR_SERVICE_HOST", "10.0.0.1")
     assert executor("validate", file).stderr == ""
-    monkeypatch.setenv("EXECUTOR_REDIS_URI", "memory://")
-    assert "did you mean EXECUTOR_REDIS_URL?" in executor("validate", file).stderr
+    monkeypatch.setenv("EXECUTOR_LOG_FORMT", "json")
+    assert "did you mean EXECUTOR_LOG_FORMAT?" in executor("validate", file).stderr
