@@ -13,6 +13,7 @@ from benchmarks.processes import redis_server
 _WORKLOADS = (
     "no-op",
     "skewed",
+    "durability",
     "large",
     "submit",
     "status",

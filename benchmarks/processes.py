@@ -51,7 +51,7 @@ def wait_until(holds: Callable[[], object], what: str, seconds: float = 120) -> 
 
 
 @contextmanager
-def redis_server() -> Iterator[str]:
+def redis_server(*more: str) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
 
@@ -60,7 +60,7 @@ def redis_server() -> Iterator[str]:
             return caller.connect_ex(("127.0.0.1", port)) == 0
 
     program = shutil.which("redis-server") or "valkey-server"
-    options = ["--bind", "127.0.0.1", "--port", str(port), "--appendonly", "yes", "--save", ""]
+    options = ["--bind", "127.0.0.1", "--port", str(port), "--appendonly", "yes", "--save", "", *more]
     with tempfile.TemporaryDirectory() as folder, running([program, *options, "--dir", folder]):
         wait_until(listens, "Redis to start", _PATIENCE_SECONDS)
         yield f"redis://127.0.0.1:{port}/0"
