@@ -1,5 +1,3 @@
-from collections import Counter
-
 import pytest
 
 from executor import BadInput, NotFound, Overloaded
@@ -124,9 +122,10 @@ def test_heartbeats_are_kept_for_only_a_minute(bench, redis):
     assert (redis.xlen("executor:progress"), redis.xlen("executor:feed")) == (1, feed)
 
 
-def test_a_plan_is_found_by_id_prefix_or_name(client):
-    plans = [client.submit(plan(name="nightly")).id for _ in range(17)]
-    shared, _ = Counter(it[0] for it in plans).most_common(1)[0]
+def test_a_plan_is_found_by_id_prefix_or_name(client, redis):
+    plans = [client.submit(plan(name="nightly")).id for _ in range(2)]
+    shared = plans[0][:6]
+    redis.zadd("executor:ids", {f"{shared}0000000000": 0})
 
     assert client.status("nightly").id == plans[-1]
     assert client.status(plans[0][:10]).id == plans[0]
