@@ -22,7 +22,7 @@ from executor.application.records.turns import (
 from executor.application.running.result import Outcome, StageResult
 from executor.application.step.context import Journal
 from executor.application.step.outcomes import Terminated, Withdrawn
-from executor.domain.errors import Refused, Unreachable
+from executor.domain.errors import NewerFormat, Refused, Rejected, Unreachable
 from executor.domain.events import Millis
 from executor.domain.failure import CHANGED, SUPERSEDED
 from executor.domain.states import TaskStatus
@@ -31,6 +31,10 @@ from executor.domain.task.control import obey
 
 T = TypeVar("T")
 _RECONNECT_SECONDS = 0.2
+
+
+class WriteRejected(LeaseLost):
+    """Redis will not take the turn's commit. As after a lost lease, no step may go on."""
 
 
 class Hold:
@@ -202,6 +206,10 @@ class Hold:
         while True:
             try:
                 return call()
+            except NewerFormat:
+                raise
+            except Rejected as error:
+                raise WriteRejected(str(error)) from error
             except (Unreachable, Refused):
                 # Redis is down or full. Work that is done is worth keeping for as long as the lease lasts.
                 time.sleep(_RECONNECT_SECONDS)
