@@ -91,6 +91,18 @@ class Careless(Step):
         assert context.run_state["password"] == self.password
 
 
+@step("enrol")
+class Enrol(Step):
+    """Its fields have names that are public in built-in steps."""
+
+    key: str
+    url: str
+    name: str
+
+    def run(self, context):
+        return None
+
+
 @app.task(name="shop.report", bind=True, ignore_result=True)
 def report(self, seconds=0, failures=0):
     request = self.request
