@@ -1,13 +1,16 @@
 """A worker's secrets, and their removal from whatever is stored or shown."""
 
 import hashlib
+import hmac
 import json
 import re
+from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
-from urllib.parse import quote, quote_plus
 
 from executor.application.checking.templates import templates_in
+from executor.application.echoes import Echo, Sought, forms, sought
 from executor.application.templates import references
 from executor.domain.spec import Change
 
@@ -18,15 +21,13 @@ _PREFIX = "EXECUTOR_SECRET_"
 _SEAL = "\ue000"
 _SEALED = re.compile(f"{_SEAL}(?:(?P<form>.)(?P<digest>.{{8}})(?P<name>.*?))??{_SEAL}")
 _AS_NUMBER = "n"
-# What escaping makes of the characters between two words: other such characters, and the codes after them.
-_CODES = (
-    r"(?:(?<=\\)|(?<=5C))(?:u\w{4}|x\w\w|[bfnrt])",
-    r"(?<=%)(?:25)*[0-9A-Fa-f]{2}",
-    r"(?<=[&#;])\w{2,8}(?=;)",
-)
-_ESCAPED = f"(?:[^A-Za-z0-9]|{'|'.join(_CODES)}){{1,200}}?"
-_TELLING_LETTERS, _MOST_WORDS = 8, 500
+# A name cannot bring back a derived value. So that is encrypted, and the secrets behind it are the key.
+# In place of the name stand theirs and the cipher text, joined by `=`, which no variable's name has.
+_ENCRYPTED, _ENCRYPTED_NUMBER = "e", "f"
+_NONCE_BYTES = 16
 
+# Values that are derived from secrets, each with the names of those.
+Derived = dict[str, frozenset[str]]
 # The secrets that a plan uses. None stands for a name that an expression computes.
 Named = frozenset[str | None]
 
@@ -45,6 +46,15 @@ def secrets_in(specs: Any) -> Named:
 
 def variables_of(named: Named) -> set[str]:
     return {_PREFIX + name for name in named if name is not None}
+
+
+@dataclass
+class _Found:
+    """A stretch of text that gives away the secrets of these names."""
+
+    start: int
+    end: int
+    names: frozenset[str]
 
 
 class Secrets:
@@ -66,84 +76,118 @@ class Secrets:
 
     def redact(self, text: str, more: Iterable[str] = ()) -> str:
         """`more` are other values to treat as secrets."""
-        values = sorted({*self._values.values(), *more}, key=len, reverse=True)
-        patterns = [pattern for value in values for pattern in _patterns(value, text)]
-        return re.sub("|".join(patterns), REDACTED, text) if patterns else text
+        values = [(sought(value), frozenset[str]()) for value in {*self._values.values(), *more}]
+        return _replace(text, _find(values, text), lambda _: REDACTED, str)
 
-    def seal(self, data: Any, named: Named) -> Any:
-        """Put its name in place of each of the plan's secrets, so that the data can be stored."""
-        labels = {_SEAL: ""}
-        for name, value in self._values.items():
-            if name in named or None in named:
-                for index, form in enumerate(_forms(value)):
-                    labels.setdefault(form, f"{index}{_digest(value)}{name}")
-        pattern = _any_of(labels)
+    def held_in(self, texts: Iterable[str], named: Named, derived: Derived) -> frozenset[str]:
+        """The names of the plan's secrets that the texts give away."""
+        values = self._sought(named, derived)
+        return frozenset(name for text in texts for found in _find(values, text) for name in found.names)
+
+    def seal(self, data: Any, named: Named, derived: Derived | None = None) -> Any:
+        """Take out the plan's secrets and what is derived from them, so that the data can be stored."""
+        values = self._sought(named, derived or {})
 
         def seal(value: object) -> object:
             if isinstance(value, str):
-                return pattern.sub(lambda found: _SEAL + labels[found[0]] + _SEAL, value)
-            if type(value) in (int, float) and (label := labels.get(json.dumps(value))):
-                return _SEAL + _AS_NUMBER + label[1:] + _SEAL
+                return _replace(
+                    value,
+                    _find(values, value),
+                    lambda found: self._label(value[found.start : found.end], found.names),
+                    lambda rest: rest.replace(_SEAL, _SEAL * 2),
+                )
+            if values and type(value) in (int, float):
+                text = json.dumps(value)
+                if names := [names for known, names in values if text in known.forms]:
+                    return self._label(text, names[0], number=True)
             return value
 
         return _map(seal, data)
 
-    def unseal(self, data: Any) -> Any:
-        """Raises MissingSecret."""
+    def unseal(self, data: Any, derived: Derived | None = None) -> Any:
+        """Raises MissingSecret. The derived values that the data held are added to `derived`."""
 
         def unseal(value: object) -> object:
-            if not isinstance(value, str):
+            if not isinstance(value, str) or _SEAL not in value:
                 return value
-            text = _SEALED.sub(self._restore, value)
-            return json.loads(text) if value.startswith(_SEAL + _AS_NUMBER) else text
+            text = _SEALED.sub(
+                lambda sealed: self._restore(sealed, {} if derived is None else derived), value
+            )
+            is_number = value.startswith((_SEAL + _AS_NUMBER, _SEAL + _ENCRYPTED_NUMBER))
+            return json.loads(text) if is_number else text
 
         return _map(unseal, data)
 
-    def _restore(self, sealed: re.Match[str]) -> str:
-        if not sealed["form"]:
+    def _sought(self, named: Named, derived: Derived) -> list[tuple[Sought, frozenset[str]]]:
+        own = {value: frozenset([name]) for name, value in self._values.items() if {name, None} & named}
+        return [(sought(value), names) for value, names in {**derived, **own}.items() if names]
+
+    def _label(self, text: str, names: frozenset[str], *, number: bool = False) -> str:
+        for name in sorted(names):
+            if text in (echoes := forms(value := self._values[name])):
+                return f"{_SEAL}{_AS_NUMBER if number else echoes.index(text)}{_digest(value)}{name}{_SEAL}"
+        key, data = self._key(sorted(names)), text.encode(errors="surrogatepass")
+        # The nonce comes from the text, so that state which has not changed is sealed the same again.
+        nonce = hmac.digest(key, data, "sha256")[:_NONCE_BYTES]
+        cipher = urlsafe_b64encode(nonce + _mask(data, key, nonce)).decode().rstrip("=")
+        form = _ENCRYPTED_NUMBER if number else _ENCRYPTED
+        return f"{_SEAL}{form}{_digest(key.hex())}{'='.join([*sorted(names), cipher])}{_SEAL}"
+
+    def _restore(self, sealed: re.Match[str], derived: Derived) -> str:
+        form, name = sealed["form"], sealed["name"]
+        if not form:
             return _SEAL
-        value = self.get(sealed["name"])
-        if _digest(value) != sealed["digest"]:
-            raise MissingSecret(f"{_PREFIX}{sealed['name']} has changed on the worker")
-        return _forms(value)[0 if sealed["form"] == _AS_NUMBER else int(sealed["form"])]
+        if form not in (_ENCRYPTED, _ENCRYPTED_NUMBER):
+            _check_digest(value := self.get(name), sealed["digest"], [name])
+            return forms(value)[0 if form == _AS_NUMBER else int(form)]
+        *names, cipher = name.split("=")
+        _check_digest((key := self._key(names)).hex(), sealed["digest"], names)
+        data = urlsafe_b64decode(cipher + "==")
+        text = _mask(data[_NONCE_BYTES:], key, data[:_NONCE_BYTES]).decode(errors="surrogatepass")
+        derived.setdefault(text, frozenset(names))
+        return text
+
+    def _key(self, names: list[str]) -> bytes:
+        return hashlib.sha256(json.dumps([self.get(name).strip() for name in names]).encode()).digest()
 
 
-def _forms(value: str) -> list[str]:
-    """The ways in which a target or an error message may echo a value. Stored outputs rely on their order."""
-    value = value.strip()
-    in_url, in_json = quote(value, safe=""), json.dumps(value, ensure_ascii=False)[1:-1]
-    return [
-        *(value, in_url, quote_plus(value), json.dumps(value)[1:-1], repr(value)[1:-1], in_json),
-        *(
-            quote(value),
-            quote(in_url),
-            in_json.replace("/", r"\/"),
-            json.dumps(in_json, ensure_ascii=False)[1:-1],
-        ),
-    ]
+def _find(values: list[tuple[Sought, frozenset[str]]], text: str) -> list[_Found]:
+    """In order. Those that overlap become one, so that no end of either is left over."""
+    if not values:
+        return []
+    echo, merged = Echo(text), list[_Found]()
+    spans = [_Found(*span, names) for value, names in values for span in echo.spans(value)]
+    for found in sorted(spans, key=lambda found: found.start):
+        if merged and found.start < (last := merged[-1]).end:
+            last.end, last.names = max(last.end, found.end), last.names | found.names
+        else:
+            merged.append(found)
+    return merged
 
 
-def _patterns(value: str, text: str) -> list[str]:
-    """Those that may find the value in the text. Escaping, however often, leaves its letters and digits."""
-    patterns = [
-        re.escape(form) for form in sorted(set(_forms(value)), key=len, reverse=True) if form and form in text
-    ]
-    words = re.findall(r"[A-Za-z0-9]+", value)
-    if (
-        sum(map(len, words)) >= _TELLING_LETTERS
-        and len(words) <= _MOST_WORDS
-        and all(it in text for it in words)
-    ):
-        patterns.append(_ESCAPED.join(words))
-    return patterns
+def _replace(
+    text: str, spans: list[_Found], hide: Callable[[_Found], str], keep: Callable[[str], str]
+) -> str:
+    parts, done = [], 0
+    for found in spans:
+        parts += [keep(text[done : found.start]), hide(found)]
+        done = found.end
+    return "".join(parts) + keep(text[done:])
+
+
+def _mask(data: bytes, key: bytes, nonce: bytes) -> bytes:
+    """Encrypts, and decrypts, with SHAKE-256 as the key stream."""
+    stream = hashlib.shake_256(key + nonce).digest(len(data))
+    return (int.from_bytes(data) ^ int.from_bytes(stream)).to_bytes(len(data))
+
+
+def _check_digest(value: str, digest: str, names: list[str]) -> None:
+    if _digest(value) != digest:
+        raise MissingSecret(f"{' or '.join(_PREFIX + name for name in names)} has changed on the worker")
 
 
 def _digest(value: str) -> str:
     return hashlib.sha256(ascii(value.strip()).encode()).hexdigest()[:8]
-
-
-def _any_of(texts: Iterable[str]) -> re.Pattern[str]:
-    return re.compile("|".join(map(re.escape, sorted(filter(None, texts), key=len, reverse=True))) or "(?!)")
 
 
 def _map(convert: Callable[[object], object], data: Any) -> Any:

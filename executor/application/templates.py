@@ -5,20 +5,24 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NoReturn
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from jinja2 import StrictUndefined, TemplateRuntimeError, Undefined, meta, nodes
 from jinja2.filters import do_urlencode
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from markupsafe import Markup
 
+from executor.application import derivation
+from executor.application.derivation import Derivation, OutputPath, Recording, Watcher
 from executor.application.urls import MARK, assemble_url
 from executor.domain import limits
 from executor.domain.values import as_text, nearest, snake_case
 
 Scope = Mapping[str, Any]
+# The name under which a scope may have a Watcher. No template can spell it.
+WATCHER = "#watcher"
 
 
 class Quoting(Enum):
@@ -54,6 +58,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         self.filters["tojson"] = lambda value, indent=None: json.dumps(
             _plain(value), ensure_ascii=False, indent=indent
         )
+        self.filters[derivation.RECORD] = derivation.record
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         # A field named `items` or `values` is data, not the method of that name.
@@ -130,6 +135,8 @@ def render(value: Any, scope: Scope, quoting: Quoting = Quoting.NONE) -> Any:
     if not is_template(value):
         return value
     try:
+        if WATCHER in scope and references(value).need_a_worker:
+            return _render_watched(value, scope, quoting, scope[WATCHER])
         return _compile(value, quoting)(scope)
     except MissingField as missing:
         raise RenderError(f"the tenant has no field '{missing}'") from missing
@@ -145,21 +152,59 @@ def render_condition(template: str, scope: Scope) -> bool:
     return text in ("true", "yes", "1")
 
 
+def _render_watched(source: str, scope: Scope, quoting: Quoting, watcher: Watcher) -> Any:
+    used = references(source)
+    outputs = {path: derivation.output_at(path, scope.get("steps")) for path in used.outputs}
+    held = {path: names for path, output in outputs.items() if (names := watcher.held_in(output)) is not None}
+    if not (held or "secret" in used.fields):
+        return _compile(source, quoting)(scope)
+    recording = Recording(scope["secret"])
+    try:
+        template = _compile(source, quoting, frozenset(held))
+        return template({**scope, "secret": recording.secret, derivation.RECORDING: recording})
+    finally:  # An error's message may quote a value.
+        given = [
+            used.constants,
+            *map(scope.get, ("tenant", "vars", "plan", "firing")),
+            *map(outputs.get, held),
+        ]
+        if values := recording.derived(given):
+            secrets = frozenset(recording.secrets).union(*held.values())
+            watcher.learn(Derivation(frozenset(values), secrets, not (used.outputs or used.by_chance)))
+
+
 @lru_cache(maxsize=4096)
-def _compile(source: str, quoting: Quoting) -> Callable[[Scope], Any]:
-    if quoting is Quoting.PATH:
-        path = _URL.from_string("/" + source.strip().removeprefix("/"))
-        return lambda scope: assemble_url(path.render(scope))
-    match _TEXT.parse(source).body:
+def _compile(
+    source: str, quoting: Quoting, secret_outputs: frozenset[OutputPath] | None = None
+) -> Callable[[Scope], Any]:
+    """With `secret_outputs`, even none, the template needs a Recording in its scope."""
+    tree = _TEXT.parse("/" + source.strip().removeprefix("/") if quoting is Quoting.PATH else source)
+    if secret_outputs is not None:
+        tree = derivation.instrument(tree, secret_outputs)
+    match tree.body:
         case [nodes.Output(nodes=[expression])] if not isinstance(expression, nodes.TemplateData):
             # Exactly one expression keeps its type, so it is assigned rather than printed.
             assign = nodes.Assign(nodes.Name("value", "store"), expression, lineno=1)
             typed = _TEXT.from_string(nodes.Template([assign], lineno=1))
             return lambda scope: _plain(vars(typed.make_module(dict(scope)))["value"])
-    if quoting is Quoting.URL:
-        template = _URL.from_string(source)
-        return lambda scope: assemble_url(template.render(scope))
-    return (_GLOB if quoting is Quoting.GLOB else _TEXT).from_string(source).render
+    in_url = quoting in (Quoting.URL, Quoting.PATH)
+    sandbox = _URL if in_url else _GLOB if quoting is Quoting.GLOB else _TEXT
+    template = sandbox.from_string(tree.set_environment(sandbox))  # type: ignore[arg-type]
+
+    def text(scope: Scope) -> str:
+        if secret_outputs is None:
+            return template.render(scope)
+        recording: Recording = scope[derivation.RECORDING]
+        return recording.join(template.generate(scope), partial(_spellings, quoting))
+
+    return (lambda scope: assemble_url(text(scope))) if in_url else text
+
+
+def _spellings(quoting: Quoting, piece: str) -> list[str]:
+    """A piece of a quoted field as it is sent, and as a target reads it."""
+    if quoting is Quoting.GLOB:
+        return [piece, re.sub(r"\\(.)", r"\1", piece)]
+    return [] if quoting is Quoting.NONE else [sent := piece.replace(MARK, ""), unquote(sent)]
 
 
 @dataclass(frozen=True)
@@ -171,6 +216,10 @@ class References:
     guarded: frozenset[str]
     # None stands for a name that an expression computes.
     secrets: frozenset[str | None]
+    outputs: frozenset[OutputPath]
+    constants: tuple[object, ...]
+    # It may give another value each time.
+    by_chance: bool
 
     @property
     def need_a_worker(self) -> bool:
@@ -194,16 +243,21 @@ def references(source: str) -> References:
         },
         frozenset(field for guard in guards for _, field in _fields_under(guard)),
         frozenset(_secrets_under(tree)),
+        frozenset(derivation.output_paths(tree)),
+        tuple(node.value for node in tree.find_all(nodes.Const)),
+        "random" in source or "lipsum" in source,
     )
 
 
-def _secrets_under(tree: nodes.Node) -> Iterator[str | None]:
-    for call in tree.find_all(nodes.Call):
-        match call:
-            case nodes.Call(node=nodes.Name(name="secret"), args=[nodes.Const(value=str(name))]):
-                yield name
-            case nodes.Call(node=nodes.Name(name="secret")):
-                yield None
+def _secrets_under(node: nodes.Node) -> Iterator[str | None]:
+    match node:
+        case nodes.Call(node=nodes.Name(name="secret"), args=[nodes.Const(value=str(name))]):
+            yield name
+        case nodes.Name(name="secret", ctx="load"):
+            yield None
+        case _:
+            for child in node.iter_child_nodes():
+                yield from _secrets_under(child)
 
 
 def _fields_under(tree: nodes.Node) -> Iterator[tuple[str, str]]:

@@ -4,7 +4,9 @@ import json
 import logging
 import os
 from datetime import UTC, datetime
+from functools import partial
 
+from executor.application.log_secrets import hidden
 from executor.application.secrets import Secrets
 from executor.application.tracing import at_work
 from executor.settings import LogFormat
@@ -16,7 +18,7 @@ class Formatter(logging.Formatter):
         self._format, self._inner, self._secrets = format, inner or logging.Formatter(), Secrets(os.environ)
 
     def format(self, record: logging.LogRecord) -> str:
-        fields, redact = at_work.get() or {}, self._secrets.redact
+        fields, redact = at_work.get() or {}, partial(self._secrets.redact, more=hidden())
         if self._format is LogFormat.TEXT:
             named = (f" {name}={json.dumps(it, ensure_ascii=False)}" for name, it in fields.items())
             first, newline, rest = redact(self._inner.format(record)).partition("\n")

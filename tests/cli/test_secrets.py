@@ -17,7 +17,7 @@ from tests.support.waiting import until
 
 # Each holds a word that no encoding changes.
 SECRET, CREDENTIAL = 'planted/+ "é"', 'minted-by/+ "server"'
-LEAK = re.compile("planted|minted-")
+LEAK = re.compile("planted|PLANTED|minted-")
 
 
 def places_in(server):
@@ -78,6 +78,7 @@ def test_neither_is_in_any_key_log_event_dead_letter_diff_or_flower_page(
     store = {"type": "redis_write", "key": "credential", "value": "{{ steps.mint.body.token }}"}
     cases = {
         "secret": [sending("secret('TOKEN')")],
+        "derived": [sending("secret('TOKEN') | upper")],
         "custom": [{"type": "careless", "password": "{{ secret('TOKEN') }}"}],
         "credential": [mint, store, sending("steps.mint.body.token")],
         "unnamed": [post(target, "mint", sensitive=True), post(target, "leak")],
@@ -96,10 +97,15 @@ def test_neither_is_in_any_key_log_event_dead_letter_diff_or_flower_page(
 
     assert letters.keys() == cases.keys()
     assert all(
-        "Bearer [secret] is wrong" in letters[it].last_response.body for it in ("secret", "credential")
+        "Bearer [secret] is wrong" in letters[it].last_response.body
+        for it in ("secret", "derived", "credential")
     )
     assert letters["custom"].message == f"RuntimeError: [secret] was refused, and is {len(SECRET)} long"
-    assert {json.loads(it.body)["is"] for it in target.requests("/echo")} == {SECRET, CREDENTIAL}
+    assert {json.loads(it.body)["is"] for it in target.requests("/echo")} == {
+        SECRET,
+        SECRET.upper(),
+        CREDENTIAL,
+    }
     commands = [
         ["status", plan_id],
         ["tasks", plan_id],
@@ -130,4 +136,4 @@ def test_neither_is_in_any_key_log_event_dead_letter_diff_or_flower_page(
         ("minted-", "executor:journal", ""),
         ("minted-", "credential", ""),
     }
-    assert not any(b"planted" in file.read_bytes() for file in redis_server.folder.rglob("*.aof"))
+    assert not any(b"planted" in file.read_bytes().lower() for file in redis_server.folder.rglob("*.aof"))

@@ -39,6 +39,18 @@ def test_an_output_depends_only_on_the_secrets_that_its_plan_names():
         Secrets({"EXECUTOR_SECRET_PIN": "0815"}).unseal(sealed)
 
 
+def test_what_the_first_release_sealed_still_unseals():
+    secrets = Secrets({"EXECUTOR_SECRET_KEY": 'a/b "é"', "EXECUTOR_SECRET_PIN": "4711"})
+    sealed = ["\ue000ne1181176PIN\ue000", "\ue000\ue000"]
+    sealed += [f"\ue000{form}8b609343KEY\ue000" for form in range(10)]
+
+    assert secrets.unseal(sealed) == [
+        *(4711, "\ue000", 'a/b "é"', "a%2Fb%20%22%C3%A9%22", "a%2Fb+%22%C3%A9%22", r"a/b \"\u00e9\""),
+        *('a/b "é"', r"a/b \"é\"", "a/b%20%22%C3%A9%22", "a%252Fb%2520%2522%25C3%25A9%2522"),
+        *(r"a\/b \"é\"", r"a/b \\\"é\\\""),
+    ]
+
+
 ESCAPES = [json.dumps, quote, quote_plus, repr, ascii, lambda text: json.dumps(text).replace("/", r"\/")]
 
 

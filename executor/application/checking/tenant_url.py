@@ -1,6 +1,6 @@
 """`tenants: {url, headers, select}`: the list is read as the plan is checked."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,8 @@ from pydantic import ValidationError
 from executor.application.checking.data import plain_copy
 from executor.application.checking.source import Source
 from executor.application.checking.tenants import UNREAD
-from executor.application.templates import Quoting, RenderError, Scope, render
+from executor.application.derivation import Watcher
+from executor.application.templates import WATCHER, Quoting, RenderError, Scope, render
 from executor.domain import limits
 from executor.domain.model import explain
 from executor.domain.values import snake_case
@@ -20,11 +21,14 @@ class TenantUrl:
     # Raises ValidationError for the fields, and ValueError if they give no list.
     fetch: Callable[[dict[str, Any]], object]
     secret: Callable[[str], str]
-    redact: Callable[[str], str]
+    # Takes a text, and values to hide besides the secrets.
+    redact: Callable[[str, Iterable[str]], str]
 
     def read(self, written: dict[str, Any], scope: Scope, source: Source) -> object:
+        derived: set[str] = set()
         scope = {name: scope[name] for name in ("plan", "vars", "firing") if name in scope} | {
-            "secret": self.secret
+            "secret": self.secret,
+            WATCHER: Watcher(lambda derivation: derived.update(derivation.values)),
         }
         try:
             return self.fetch(
@@ -35,7 +39,7 @@ class TenantUrl:
             )
         except ValidationError as invalid:
             for path, message in explain(invalid):
-                source.report(("tenants", *path), self.redact(message))
+                source.report(("tenants", *path), self.redact(message, derived))
         except (RenderError, ValueError) as error:
-            source.report(("tenants",), f"{self.redact(str(error)):.600}")
+            source.report(("tenants",), f"{self.redact(str(error), derived):.600}")
         return UNREAD

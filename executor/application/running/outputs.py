@@ -1,42 +1,61 @@
 """A Task's outputs, and the journal's notes of what they were when a step read them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from executor.application.checking.data import storable
 from executor.application.checking.templates import reads_outputs
 from executor.application.running.hold import Hold
-from executor.application.secrets import MissingSecret, Named, Secrets
+from executor.application.secrets import MissingSecret
+from executor.application.step.context import Seal
 from executor.application.templates import unavailable
+from executor.domain import limits
 from executor.domain.spec import Change, StepSpec
 
 # Begins the id of a sensitive output that no step can read. It is kept so that it can be redacted.
 _UNNAMED = "#"
+# Derived values that no template may give again. They are kept, sealed, for the same reason.
+_DERIVED = _UNNAMED + "derived"
+_MOST_DERIVED = 200
 _READ = "read_outputs"
 
 Records = list[Mapping[str, Any]]
 
 
 class Outputs:
-    def __init__(self, hold: Hold, change: Change, secrets: Secrets, named: Named) -> None:
-        self._hold, self._change, self._secrets, self._named = hold, change, secrets, named
-        self.values = self._unseal(hold.workspace.outputs)
+    def __init__(self, hold: Hold, change: Change, vault: Seal) -> None:
+        self._hold, self._change, self._vault = hold, change, vault
+        # With those that no step can read. It is replaced, never changed, so any thread may read it.
+        self.all = self._unseal(hold.workspace.outputs)
+        self.values = _readable(self.all)
 
     @property
     def sensitive(self) -> list[Any]:
-        return [self.values[id] for id in self._sensitive_ids()]
+        outputs = self.all
+        return [outputs[id] for id in self._sensitive_ids(outputs)]
 
     def keep(self, id: str | None, output: Any) -> None:
         stored, id = dict(self._hold.workspace.outputs), id or _UNNAMED
-        if id in stored and id in self._sensitive_ids():
+        if id in stored and id in self._sensitive_ids(stored):
             stored[f"{_UNNAMED}{len(stored)}"] = stored[id]
         # The limit is for all of a Task's outputs, because each claim carries them all.
         output = storable({**_readable(stored), id: output}, "steps")[id]
-        self._store({**stored, id: self._secrets.seal(output, self._named)})
+        self._store({**stored, id: self._vault.seal(output)})
+
+    def remember(self, derived: Iterable[str]) -> None:
+        """The oldest make room, because each claim carries them all."""
+        stored = self._hold.workspace.outputs
+        kept = stored.get(_DERIVED, [])
+        if new := [value for value in self._vault.seal(sorted(derived)) if value not in kept]:
+            kept = [*kept, *new][-_MOST_DERIVED:]
+            while sum(map(len, kept)) > limits.OUTPUT_BYTES:
+                del kept[0]
+            self._store({**stored, _DERIVED: kept})
 
     def start_over(self) -> None:
         if stored := self._hold.workspace.outputs:
-            self._store({f"{_UNNAMED}{at}": stored[id] for at, id in enumerate(self._sensitive_ids())})
+            ids = enumerate(self._sensitive_ids(stored))
+            self._store({id if id == _DERIVED else f"{_UNNAMED}{at}": stored[id] for at, id in ids})
 
     def note_reading(self, spec: StepSpec) -> None:
         """Once in each run of the step. A `retry` can replace the outputs that its undo must go by."""
@@ -55,20 +74,21 @@ class Outputs:
                 runs[-1][1].append(record)
         return runs or [(self.values, list(records))]
 
-    def _sensitive_ids(self) -> list[str]:
+    def _sensitive_ids(self, outputs: Mapping[str, Any]) -> list[str]:
         ids = self._change.sensitive_ids
-        return [id for id in self.values if id in ids or id.startswith(_UNNAMED)]
+        return [id for id in outputs if id in ids or id.startswith(_UNNAMED)]
 
     def _store(self, stored: dict[str, Any]) -> None:
         self._hold.keep_outputs(stored)
+        self.all = self._unseal(stored)
         # The templates' scope has this very dict.
         self.values.clear()
-        self.values.update(self._unseal(stored))
+        self.values.update(_readable(self.all))
 
     def _unseal(self, stored: Mapping[str, Any]) -> dict[str, Any]:
         def unseal(output: object) -> object:
             try:
-                return self._secrets.unseal(output)
+                return self._vault.unseal(output)
             except MissingSecret as missing:
                 return unavailable(f"this output holds a secret, and {missing}")
 

@@ -1,55 +1,108 @@
-"""What one Task must keep to itself: the worker's secrets, and what its sensitive steps hold."""
+"""What one Task must keep to itself: secrets, values derived from them, and what sensitive steps hold."""
 
 import json
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 from executor.application.checking.templates import templates_in
+from executor.application.derivation import Derivation, Watcher, leaves
+from executor.application.echoes import SHORTEST
+from executor.application.log_secrets import hiding
+from executor.application.running.hold import Hold
 from executor.application.running.outputs import Outputs
-from executor.application.secrets import Named, Secrets
+from executor.application.secrets import Derived, Named, Secrets
 from executor.application.step.base import COMMON, BaseStep
+from executor.application.step.context import PlanInfo, scope_for
 from executor.application.step.types import StepTypes
-from executor.application.templates import RenderError, Scope, render
+from executor.application.templates import WATCHER, RenderError, Scope, references, render
 from executor.domain.spec import Change
-from executor.domain.values import as_text, snake_keys
-
-# Anything shorter would be found all over a message.
-_SHORTEST = 4
+from executor.domain.values import snake_keys
 
 
-@dataclass(frozen=True)
 class Vault:
-    secrets: Secrets
-    named: Named
-    change: Change
-    scope: Scope
-    outputs: Outputs
-    types: StepTypes
+    """It makes the scope of the Task's templates, and so learns what they derive."""
+
+    def __init__(
+        self, hold: Hold, change: Change, plan: PlanInfo, types: StepTypes, secrets: Secrets, named: Named
+    ) -> None:
+        self._change, self._types, self._secrets, self._named = change, types, secrets, named
+        self._sensitive_steps = [spec for spec in change.all_steps if spec.get("sensitive")]
+        self._has_secrets = bool(named or self._sensitive_steps)
+        self._derived: Derived = {}
+        self._sensitive: set[str] = set()
+        # The outputs with which the plan's templates were last gone through.
+        self._surveyed: object = None
+        self.outputs = Outputs(hold, change, self)
+        scope = scope_for(
+            plan, change.vars, hold.task.tenant, self.outputs.values, secrets.get, change.firing
+        )
+        self._unwatched = scope
+        self.scope = {**scope, WATCHER: Watcher(self._learn, self._held_in)} if self._has_secrets else scope
 
     def seal(self, data: Any) -> Any:
-        return self.secrets.seal(data, self.named)
+        if self._named:
+            self._survey()
+        return self._secrets.seal(data, self._named, self._derived)
 
     def unseal(self, data: Any) -> Any:
-        return self.secrets.unseal(data)
+        return self._secrets.unseal(data, self._derived)
 
     def shown(self, text: str, length: int) -> str:
         # Redact first: a secret that is cut in two would no longer be found.
-        text = self.secrets.redact(text, self._sensitive_values()).encode(errors="replace").decode()
+        text = self._secrets.redact(text, self._hidden()).encode(errors="replace").decode()
         return text[:length] + "…" * (len(text) > length)
 
-    def _sensitive_values(self) -> set[str]:
-        specs = [spec for spec in self.change.all_steps if spec.get("sensitive")]
-        data = self.outputs.sensitive
-        for value in (value for spec in specs for value in _values(spec, self.types.find(spec["type"]))):
-            templates = [template for _, template in templates_in(value, ())]
-            # Each by itself too, because one of them may have no value yet.
-            for part in [value, *templates]:
+    def guarding_log(self) -> AbstractContextManager[None]:
+        """Meanwhile, no log line shows what `shown` would hide."""
+        return hiding(self._hidden) if self._has_secrets else nullcontext()
+
+    def _hidden(self) -> Iterable[str]:
+        self._survey()
+        return [*self._derived, *self._sensitive]
+
+    def _learn(self, derivation: Derivation) -> None:
+        self._note(derivation)
+        if not derivation.repeatable:
+            self.outputs.remember(derivation.values)
+
+    def _note(self, derivation: Derivation) -> None:
+        for value in derivation.values:
+            self._derived[value] = self._derived.get(value) or derivation.secrets
+
+    def _held_in(self, output: Any) -> frozenset[str] | None:
+        texts = set(leaves(output))
+        if names := self._secrets.held_in(texts, self._named, self._derived):
+            return names
+        credentials, whole = self._telling(self.outputs.sensitive), "\0".join(texts)
+        return frozenset() if any(value in whole for value in credentials) else None
+
+    def _survey(self) -> None:
+        """A target may echo what another worker sent it. Rendering every template tells what that was."""
+        outputs = self.outputs.all
+        if not self._has_secrets or outputs is self._surveyed:
+            return
+        scope = {**self._unwatched, "steps": outputs}
+        watched = {**scope, WATCHER: Watcher(self._note, self._held_in)}
+        specs = [self._change.all_steps, [stage.when for stage in self._change.stages]]
+        for template in dict.fromkeys(template for _, template in templates_in(specs, ())):
+            if references(template).need_a_worker:
                 with suppress(RenderError):
-                    data.append(render(part, self.scope))
-        public = {self.scope["tenant"]["id"], *self.scope["plan"].values()}
-        return {text for text in _leaves(data) if len(text.strip()) >= _SHORTEST} - public
+                    render(template, watched)
+        self._sensitive = self._telling([self.outputs.sensitive, *self._sensitive_fields(scope)])
+        self._surveyed = outputs
+
+    def _sensitive_fields(self, scope: Scope) -> Iterator[Any]:
+        for spec in self._sensitive_steps:
+            for value in _values(spec, self._types.find(spec["type"])):
+                # Each template by itself too, because one of them may have no value yet.
+                for part in [value, *(template for _, template in templates_in(value, ()))]:
+                    with suppress(RenderError):
+                        yield render(part, scope)
+
+    def _telling(self, data: Any) -> set[str]:
+        public = {self._unwatched["tenant"]["id"], *self._unwatched["plan"].values()}
+        return {text for text in _texts(data) if len(text.strip()) >= SHORTEST} - public
 
 
 def _values(spec: dict[str, Any], cls: type[BaseStep] | None) -> Iterator[Any]:
@@ -60,12 +113,9 @@ def _values(spec: dict[str, Any], cls: type[BaseStep] | None) -> Iterator[Any]:
             yield value
 
 
-def _leaves(data: Any) -> Iterator[str]:
-    if isinstance(data, dict | list):
-        for item in data.values() if isinstance(data, dict) else data:
-            yield from _leaves(item)
-    elif type(data) in (str, int, float):
-        yield (text := as_text(data))
+def _texts(data: Any) -> Iterator[str]:
+    for text in leaves(data):
+        yield text
         if text.startswith(("{", "[")):
             with suppress(ValueError, RecursionError):
-                yield from _leaves(json.loads(text))
+                yield from _texts(json.loads(text))

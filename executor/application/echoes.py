@@ -1,0 +1,136 @@
+"""Finds a value in a text that may echo it: as it is, escaped, or in Base64."""
+
+import json
+import re
+from base64 import b64encode
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from urllib.parse import quote, quote_plus
+
+# Anything shorter would be found all over a message.
+SHORTEST = 4
+
+# What escaping makes of the characters between two words: other such characters, and the codes after them.
+_CODES = (
+    r"(?:(?<=\\)|(?<=5C))(?:u\w{4}|x\w\w|[bfnrt])",
+    r"(?<=%)(?:25)*[0-9A-Fa-f]{2}",
+    r"(?<=[&#;])\w{2,8}(?=;)",
+)
+_ESCAPED = f"(?:[^A-Za-z0-9]|{'|'.join(_CODES)}){{1,200}}?"
+_TELLING_LETTERS, _MOST_WORDS = 8, 500
+
+# Base64 is compared by its letters and digits. They are the same in both alphabets, and they outlast padding,
+# line breaks and escaping. This matches a run of them, or else an escape whose own letters do not count.
+_LETTERS = re.compile(r"\\(?:u[0-9A-Fa-f]{4}|[rn])|%(?:25)*[0-9A-Fa-f]{2}|&#?\w{2,8};|([A-Za-z0-9]+)")
+_SYMBOL = r"[A-Za-z0-9+/_-]"
+_LONGEST_CACHED = 4096
+
+Span = tuple[int, int]
+
+
+def forms(value: str) -> list[str]:
+    """The ways in which a target or an error message may echo a value. Stored outputs rely on their order."""
+    value = value.strip()
+    data, in_json = value.encode(errors="replace"), json.dumps(value, ensure_ascii=False)[1:-1]
+    in_url = quote(data, safe="")
+    return [
+        *(value, in_url, quote_plus(data), json.dumps(value)[1:-1], repr(value)[1:-1], in_json),
+        *(
+            quote(data),
+            quote(in_url),
+            in_json.replace("/", r"\/"),
+            json.dumps(in_json, ensure_ascii=False)[1:-1],
+        ),
+    ]
+
+
+@dataclass(frozen=True)
+class _Encoded:
+    """A value's part of a Base64 text."""
+
+    # Those that depend on the value alone.
+    letters: str
+    # How many symbols before the first of those, and after the last, hold bits of the value.
+    before: int
+    after: int
+
+
+@dataclass(frozen=True)
+class Sought:
+    """All that gives one value away."""
+
+    forms: frozenset[str]
+    # Escaping, however often, leaves these. There are none if they would say too little.
+    words: tuple[str, ...]
+    encoded: frozenset[_Encoded]
+
+
+def sought(value: str) -> Sought:
+    return _cached_sought(value) if len(value) <= _LONGEST_CACHED else _sought(value)
+
+
+def _sought(value: str) -> Sought:
+    echoed = frozenset(filter(None, forms(value)))
+    words = tuple(re.findall(r"[A-Za-z0-9]+", value))
+    telling = sum(map(len, words)) >= _TELLING_LETTERS and len(words) <= _MOST_WORDS
+    raw = {form.encode(errors="replace") for form in echoed}
+    with suppress(UnicodeEncodeError):  # Many clients encode Basic credentials so.
+        raw.add(value.strip().encode("latin-1"))
+    encoded = frozenset(part for data in raw for part in _alignments(data))
+    return Sought(echoed, words if telling else (), encoded)
+
+
+_cached_sought = lru_cache(maxsize=1024)(_sought)
+
+
+def _alignments(data: bytes) -> Iterator[_Encoded]:
+    """Base64 takes three bytes at a time, so what comes before a value gives it one of three spellings."""
+    for offset in range(3):
+        symbols = b64encode(bytes(offset) + data).decode().rstrip("=")[offset:]
+        # A symbol at either end may share its bits with a neighbouring byte.
+        start, end = int(offset > 0), len(symbols) - ((offset + len(data)) % 3 > 0)
+        own = symbols[start:end]
+        if len(letters := own.replace("+", "").replace("/", "")) >= SHORTEST:
+            before = start + len(own) - len(own.lstrip("+/"))
+            yield _Encoded(letters, before, len(symbols) - start - len(own.rstrip("+/")))
+
+
+class Echo:
+    """A text to search."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._letters = "".join(_LETTERS.findall(text))
+
+    def spans(self, value: Sought) -> Iterator[Span]:
+        """They may overlap."""
+        text = self._text
+        for form in value.forms:
+            if form in text:
+                yield from ((start, start + len(form)) for start in _starts(form, text))
+        if value.words and all(word in text for word in value.words):
+            yield from (found.span() for found in re.finditer(_ESCAPED.join(value.words), text))
+        for encoded in value.encoded:
+            if encoded.letters in self._letters:
+                yield from (self._widen(encoded, start) for start in _starts(encoded.letters, self._letters))
+
+    def _widen(self, encoded: _Encoded, first_letter: int) -> Span:
+        start = self._positions[first_letter]
+        end = self._positions[first_letter + len(encoded.letters) - 1] + 1
+        before = re.search(f"{_SYMBOL}*\\Z", self._text[max(start - encoded.before, 0) : start])
+        after = re.compile(f"{_SYMBOL}{{0,{encoded.after}}}={{0,2}}").match(self._text, end)
+        return start - len(before[0] if before else ""), after.end() if after else end
+
+    @cached_property
+    def _positions(self) -> list[int]:
+        """Where in the text each letter is."""
+        return [at for run in _LETTERS.finditer(self._text) for at in range(*run.span(1))]
+
+
+def _starts(part: str, text: str) -> Iterator[int]:
+    start = text.find(part)
+    while start >= 0:
+        yield start
+        start = text.find(part, start + len(part))
