@@ -14,12 +14,12 @@ from executor.application.records.dispatch import Message
 from executor.application.records.turns import LeaseLost
 from executor.application.running.hold import Hold, Terminated
 from executor.application.running.legs import Leg, Restore, Reverse
-from executor.application.running.outputs import Outputs, Records
+from executor.application.running.outputs import Records
 from executor.application.running.result import Outcome, StageResult
 from executor.application.running.vault import Vault
 from executor.application.secrets import REDACTED, MissingSecret, Named, Secrets
 from executor.application.step.base import BaseStep, Effect
-from executor.application.step.context import Journal, PlanInfo, RestoreContext, RunContext, scope_for
+from executor.application.step.context import Journal, PlanInfo, RestoreContext, RunContext
 from executor.application.step.outcomes import Fault, StepError, Wait
 from executor.application.step.types import StepTypes
 from executor.application.templates import RenderError, render_condition
@@ -44,17 +44,15 @@ class StageRun:
     ) -> None:
         self._hold, self._leg, self._types, self._stages = hold, leg, types, change.stages
         self._plan = PlanInfo(hold.task.plan_id, change.name, change.version)
-        self._outputs = Outputs(hold, change, secrets, named)
-        self._scope = scope_for(
-            self._plan, change.vars, hold.task.tenant, self._outputs.values, secrets.get, change.firing
-        )
-        self._vault = Vault(secrets, named, change, self._scope, self._outputs, types)
+        self._vault = Vault(hold, change, self._plan, types, secrets, named)
+        self._outputs, self._scope = self._vault.outputs, self._vault.scope
         # The current step has certainly not run. Of one that another turn reached, that is not known.
         self._untried = False
 
     def run(self, link: Message | None) -> StageResult:
         try:
-            return self._run(link)
+            with self._vault.guarding_log():
+                return self._run(link)
         except StepError as error:
             return self._retry(error) if error.transient else self.fail(error)
         except (RenderError, MissingSecret) as error:
