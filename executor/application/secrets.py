@@ -1,13 +1,14 @@
 """A worker's secrets, and their removal from whatever is stored or shown."""
 
 import hashlib
-import hmac
 import json
 import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
+
+from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
 from executor.application.checking.templates import templates_in
 from executor.application.echoes import Echo, Sought, forms, sought
@@ -24,7 +25,6 @@ _AS_NUMBER = "n"
 # A name cannot bring back a derived value. So that is encrypted, and the secrets behind it are the key.
 # In place of the name stand theirs and the cipher text, joined by `=`, which no variable's name has.
 _ENCRYPTED, _ENCRYPTED_NUMBER = "e", "f"
-_NONCE_BYTES = 16
 
 # Values that are derived from secrets, each with the names of those.
 Derived = dict[str, frozenset[str]]
@@ -136,9 +136,8 @@ class Secrets:
             if text in (echoes := forms(value := self._values[name])):
                 return f"{_SEAL}{_AS_NUMBER if number else echoes.index(text)}{_digest(value)}{name}{_SEAL}"
         key, data = self._key(sorted(names)), text.encode(errors="surrogatepass")
-        # The nonce comes from the text, so that state which has not changed is sealed the same again.
-        nonce = hmac.digest(key, data, "sha256")[:_NONCE_BYTES]
-        cipher = urlsafe_b64encode(nonce + _mask(data, key, nonce)).decode().rstrip("=")
+        # AES-SIV takes no nonce, so state which has not changed is sealed the same again.
+        cipher = urlsafe_b64encode(AESSIV(key).encrypt(data, None)).decode().rstrip("=")
         form = _ENCRYPTED_NUMBER if number else _ENCRYPTED
         return f"{_SEAL}{form}{_digest(key.hex())}{'='.join([*sorted(names), cipher])}{_SEAL}"
 
@@ -151,8 +150,7 @@ class Secrets:
             return forms(value)[0 if form == _AS_NUMBER else int(form)]
         *names, cipher = name.split("=")
         _check_digest((key := self._key(names)).hex(), sealed["digest"], names)
-        data = urlsafe_b64decode(cipher + "==")
-        text = _mask(data[_NONCE_BYTES:], key, data[:_NONCE_BYTES]).decode(errors="surrogatepass")
+        text = AESSIV(key).decrypt(urlsafe_b64decode(cipher + "=="), None).decode(errors="surrogatepass")
         derived.setdefault(text, frozenset(names))
         return text
 
@@ -182,12 +180,6 @@ def _replace(
         parts += [keep(text[done : found.start]), hide(found)]
         done = found.end
     return "".join(parts) + keep(text[done:])
-
-
-def _mask(data: bytes, key: bytes, nonce: bytes) -> bytes:
-    """Encrypts, and decrypts, with SHAKE-256 as the key stream."""
-    stream = hashlib.shake_256(key + nonce).digest(len(data))
-    return (int.from_bytes(data) ^ int.from_bytes(stream)).to_bytes(len(data))
 
 
 def _check_digest(value: str, digest: str, names: list[str]) -> None:
