@@ -18,7 +18,7 @@ from executor.client import Client
 from executor.domain.errors import BadInput
 from executor.domain.spec import Change
 from executor.domain.values import listed
-from executor.infrastructure.celery.names import all_queues
+from executor.infrastructure.celery.names import all_queues, routes_of
 from executor.infrastructure.ledger.tasks import RedisTasks
 from executor.infrastructure.servers.local_worker import OnDemand
 from executor.infrastructure.servers.store import start_in_memory
@@ -130,6 +130,7 @@ class _InProcess(OnDemand):
     def _work(self) -> None:
         system = self._system
         runner, renewing, queues = system.stage_runner(), system.renewing(), self._queues
+        confirmer = system.confirmer()
         renewing.start()
         try:
             while not self._stopping.wait(0 if self._orders else _ROUND_SECONDS):
@@ -139,6 +140,7 @@ class _InProcess(OnDemand):
                 system.backlog.enlist("pytest", queues, 1)
                 upkeep.recover(system.ports)
                 upkeep.advance_plans(system.ports)
+                confirmer.confirm_due(routes_of(system.settings.namespace, queues))
                 admit(system.ports)
         finally:
             renewing.stop()

@@ -3,7 +3,7 @@
 Such a server can restart from an older snapshot, or fail over, while the ledger forgets nothing.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -17,7 +17,7 @@ from executor.domain.events import EventType
 from executor.domain.failure import Failure, FailureType
 from executor.domain.spec import OnFailure
 from executor.domain.states import TaskStatus
-from executor.domain.task import task_id
+from executor.domain.task import Task, task_id
 from executor.domain.task.control import obey
 
 _CHUNK = 200
@@ -53,10 +53,12 @@ class Confirmer:
     ports: Ports
     find_losses: FindLosses
 
-    def confirm_next(self, route: str) -> bool:
-        """False if no plan was waiting."""
-        if (plan_id := self.ports.plans.take_to_confirm(route)) is None:
-            return False
+    def confirm_due(self, routes: Iterable[str]) -> None:
+        for route in routes:
+            while plan_id := self.ports.plans.take_to_confirm(route):
+                self._confirm(plan_id, route)
+
+    def _confirm(self, plan_id: str, route: str) -> None:
         record = self.ports.plans.get(plan_id)
         try:
             self._look(record, route)
@@ -66,10 +68,10 @@ class Confirmer:
         except Outdated:
             found = Confirmation()
         self.ports.plans.confirm(plan_id, route, found)
-        return True
 
     def _look(self, record: PlanRecord, route: str) -> None:
         plan = record.plan
+        stages = [stage.name for stage in self.ports.plans.change(plan.id).stages]
         opens_a_wave = (
             plan.goes_forward and 0 < plan.opened < len(plan.waves) and not plan.over_budget(record.tally)
         )
@@ -82,13 +84,15 @@ class Confirmer:
                 ids = [task_id(plan.id, it.position) for it in chunk if it.status is status]
                 before = {it.task.id: it for it in self.ports.tasks.read(ids) if it.task.status is status}
                 if before:
-                    journals = self.ports.tasks.journals(list(before))
+                    journals = {
+                        id: _relied_on(before[id].task, journal, stages)
+                        for id, journal in self.ports.tasks.journals(list(before)).items()
+                    }
                     losses = self.find_losses(plan.id, journals, status is TaskStatus.ROLLED_BACK)
-                    self._fail(record, [(before[id], *loss) for id, loss in losses.items()])
+                    self._fail(record, stages, [(before[id], *loss) for id, loss in losses.items()])
 
-    def _fail(self, record: PlanRecord, losses: Sequence[tuple[TaskRecord, int, str]]) -> None:
+    def _fail(self, record: PlanRecord, stages: Sequence[str], losses: Sequence[tuple[TaskRecord, int, str]]) -> None:
         plan, amendments = record.plan, []
-        stages = [stage.name for stage in self.ports.plans.change(plan.id).stages]
         for before, stage, message in losses:
             task = before.task.copy()
             if task.undo:
@@ -101,3 +105,10 @@ class Confirmer:
         # A Task that was left out has moved, and so the plan asks for another look.
         if amendments:
             self.ports.plans.amend(record, amendments)
+
+
+def _relied_on(task: Task, journal: list[JournalEntry], stages: Sequence[str]) -> list[JournalEntry]:
+    """A stage that the latest run skipped may have entries from an earlier one."""
+    if task.undo or not task.checkpoint:
+        return journal
+    return [it for it in journal if it.stage < 0 or stages[it.stage] not in task.checkpoint.skipped_stages]

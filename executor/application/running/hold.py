@@ -51,6 +51,8 @@ class Hold:
         self.undo_failure, self.needs_confirming = undo_failure, False
         self._tasks, self._lease, self._claim = tasks, lease, claim
         self._step, self._doubted = "", False
+        # A step was still running when the lease passed.
+        self.outlived = False
         self._outputs_changed = False
         self._in_stage = claim.task.progress is not None
         self._journal: list[JournalEntry] | None = None
@@ -117,6 +119,7 @@ class Hold:
             yield
         finally:
             self._lease.step = None
+            self.outlived = self._lease.end <= self._latest_now()
 
     @property
     def in_doubt(self) -> bool:

@@ -14,6 +14,7 @@ from executor.application.records import Outdated, Place
 from executor.application.records.dispatch import Message, Order
 from executor.application.records.turns import Claim, Gate, Lease, LeaseLost, Unclaimed
 from executor.application.running.hold import Hold, WriteRejected
+from executor.application.running.late import report_late
 from executor.application.running.leases import Leases
 from executor.application.running.legs import lacking_types, next_leg, spec_of, undo_specs
 from executor.application.running.observed import observed
@@ -23,6 +24,7 @@ from executor.application.running.result import Outcome, StageResult
 from executor.application.running.steps import StageRun
 from executor.application.running.superseding import Superseding, changed_by
 from executor.application.running.undo import irreversible, plan_next_part
+from executor.application.running.vault import Vault
 from executor.application.secrets import Named, Secrets, secrets_in, secrets_named
 from executor.application.step.context import PlanInfo, scope_for
 from executor.application.step.outcomes import Fault, Terminated
@@ -96,6 +98,8 @@ class StageRunner:
             except WriteRejected as error:
                 return fail_rejected(self.ports, order, lease, str(error), hold.workspace)
             except LeaseLost:
+                if hold.outlived:
+                    report_late(self.ports, hold.task, change, self.types)
                 return StageResult(Outcome.ABANDONED, "the lease passed; the stage is sent again")
             if hold.receipt and (hold.receipt.can_advance or hold.receipt.can_admit):
                 follow_up(self.ports, order.plan_id if hold.receipt.can_advance else None)
@@ -126,13 +130,16 @@ class StageRunner:
             return _queue_again(claim, hold, change)
         if task.undo and needs.lacking_types:
             return _pass_over(hold, f"the step type {', '.join(needs.lacking_types)}")
-        superseding = self._superseding(hold, change) if claim.contested else None
+        vault = Vault(hold, change, self.types, self.secrets, needs.secrets)
+        # A Task that starts from its first stage will have new outputs.
+        scope = vault.scope if task.tried or task.checkpoint else {**vault.scope, "steps": {}}
+        superseding = Superseding(self.ports.tasks, change, self.types, scope, claim.contested)
         if task.undo and (result := self._prepare_undo(hold, change, superseding)):
             return result
         if task.status.ended or (leg := next_leg(change, task, self.types)) is None:
             return hold.release(StageResult(Outcome.COMPLETED, "nothing to restore"), Place.ENDED)
 
-        run = StageRun(hold, change, leg, self.types, self.secrets, needs.secrets, superseding)
+        run = StageRun(hold, change, leg, self.types, vault, superseding)
         if not claim.locked:
             message = f"the tenant's lock expired, and {_rival(claim)} took the tenant"
             return run.fail(Fault(message, code="LOCK_LOST", type=FailureType.INFRASTRUCTURE))
@@ -151,7 +158,7 @@ class StageRunner:
             return hold.release(StageResult(Outcome.PAUSED) if paused else halted, Place.READY)
         if task.watched and task.stopping and (result := run.stop()):
             return result
-        if superseding and not task.undo and (later := superseding.of_start(task)):
+        if not task.undo and (later := superseding.of_start(task)):
             return _superseded(hold, leg.name, later)
         if needs.lacking_types:
             return _pass_over(hold, f"the step type {', '.join(needs.lacking_types)}")
@@ -176,22 +183,13 @@ class StageRunner:
         elif cls.acts_late(snake_keys(spec)):
             task.unsettle(self.types.describe(spec), hold.now())
 
-    def _superseding(self, hold: Hold, change: Change) -> Superseding:
-        task, outputs = hold.task, {}
-        plan = PlanInfo(task.plan_id, change.name, change.version)
-        # A Task that starts from its first stage will have new outputs.
-        if task.tried or task.checkpoint:
-            outputs = Outputs(hold, change, self.secrets, self._needs_of(task.plan_id).secrets).values
-        scope = scope_for(plan, change.vars, task.tenant, outputs, self.secrets.get, change.firing)
-        return Superseding(self.ports.tasks, change, self.types, scope)
-
     def _prepare_undo(
-        self, hold: Hold, change: Change, superseding: Superseding | None
+        self, hold: Hold, change: Change, superseding: Superseding
     ) -> StageResult | None:
         """Returns a result if the undo must not go on."""
         task = hold.task
         failure = irreversible(task, change)
-        if not failure and superseding and (later := superseding.of_undo(task)):
+        if not failure and (later := superseding.of_undo(task)):
             failure = Failure(FailureType.ROLLBACK, SUPERSEDED, changed_by(later), "rollback")
         if failure:
             task.fail(failure, hold.now())

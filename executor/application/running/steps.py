@@ -48,21 +48,11 @@ _TRACE_LENGTH = 20_000
 
 class StageRun:
     def __init__(
-        self,
-        hold: Hold,
-        change: Change,
-        leg: Leg,
-        types: StepTypes,
-        secrets: Secrets,
-        named: Named,
-        superseding: Superseding | None,
+        self, hold: Hold, change: Change, leg: Leg, types: StepTypes, vault: Vault, superseding: Superseding
     ) -> None:
-        """`superseding` is given if another plan has changed the tenant since this one was submitted."""
         self._hold, self._leg, self._types, self._change = hold, leg, types, change
-        self._superseding, self._has_secrets = superseding, bool(named)
-        self._plan = PlanInfo(hold.task.plan_id, change.name, change.version)
-        self._vault = Vault(hold, change, self._plan, types, secrets, named)
-        self._outputs, self._scope = self._vault.outputs, self._vault.scope
+        self._vault, self._superseding = vault, superseding
+        self._plan, self._outputs, self._scope = vault.plan, vault.outputs, vault.scope
         # The current step has certainly not run. Of one that another turn reached, that is not known.
         self._untried = False
 
@@ -138,20 +128,11 @@ class StageRun:
             hold.save()
             return
         subjects, forward = self._types.subjects(step, self._scope) or [], hold.task.phase is Phase.STAGES
-        if forward and self._superseding and (later := self._superseding.of_write(hold.task, subjects)):
+        if forward and (later := self._superseding.of_write(hold.task, subjects)):
             raise StepError(changed_by(later), code=SUPERSEDED)
         keys = keys_among(subjects)
-        secret_keys = keys if keys and self._holds_secret(step) else ()
+        secret_keys = keys if keys and self._vault.writes_secret(step) else ()
         hold.save(subjects=subjects if forward else None, secret_keys=secret_keys)
-
-    def _holds_secret(self, spec: StepSpec) -> bool:
-        if writes_secret(spec, self._change):
-            return True
-        # A target may have echoed a secret into an output.
-        if self._has_secrets and reads_outputs(spec):
-            fields = self._types.render(spec, self._scope)
-            return bool(self._vault.seal(fields) != fields)
-        return False
 
     def _attempt(self, step: LegStep) -> Wait | None:
         """What a sensitive step says may hold a credential that nobody knows of yet, so it is withheld."""
@@ -197,7 +178,7 @@ class StageRun:
     def _run_step(self, spec: StepSpec) -> Wait | None:
         step = self._build(self._types.render(spec, self._scope))
         if not self._hold.undoing and (
-            step.may_gain_undo or step.has_undo or self._types.effect(spec) is Effect.ANNOUNCEMENT
+            step.acts_by_users_code or step.has_undo or self._types.effect(spec) is Effect.ANNOUNCEMENT
         ):
             self._outputs.note_reading(spec)
         self._untried = False

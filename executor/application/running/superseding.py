@@ -20,22 +20,24 @@ class Superseding:
     change: Change
     types: StepTypes
     scope: Scope
+    # Without another's change since the plan was submitted, there is nothing to read or to render.
+    contested: bool
 
     def of_start(self, task: Task) -> str | None:
-        if task.begun or (task.retry and task.retry.force):
+        if not self.contested or task.begun or (task.retry and task.retry.force):
             return None
         rule = bars_retry if task.retry else bars_start
         return self._first(task, rule, self._subjects(list(self._steps_ahead(task))))
 
     def of_undo(self, task: Task) -> str | None:
-        if task.forced or not task.tried:
+        if not self.contested or task.forced or not task.tried:
             return None
         rollbacks = [spec for at in task.tried for spec in self.change.stages[at].rollback]
         return self._first(task, bars_undo, self._subjects(rollbacks))
 
     def of_write(self, task: Task, subjects: Collection[Subject]) -> str | None:
         """For a key that could not be foreseen at the start, because it comes from a step's output."""
-        if not keys_among(subjects) or (task.retry and task.retry.force):
+        if not (self.contested and keys_among(subjects)) or (task.retry and task.retry.force):
             return None
         return self._first(task, bars_start, subjects)
 

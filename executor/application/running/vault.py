@@ -5,18 +5,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
-from executor.application.checking.templates import templates_in
+from executor.application.checking.templates import reads_outputs, templates_in
 from executor.application.derivation import Derivation, Watcher, leaves
 from executor.application.echoes import SHORTEST
 from executor.application.log_secrets import hiding
 from executor.application.running.hold import Hold
 from executor.application.running.outputs import Outputs
-from executor.application.secrets import Derived, Named, Secrets
+from executor.application.secrets import Derived, Named, Secrets, writes_secret
 from executor.application.step.base import COMMON, BaseStep
 from executor.application.step.context import PlanInfo, scope_for
 from executor.application.step.types import StepTypes
 from executor.application.templates import WATCHER, RenderError, Scope, references, render
-from executor.domain.spec import Change
+from executor.domain.spec import Change, StepSpec
 from executor.domain.values import snake_keys
 
 
@@ -24,8 +24,9 @@ class Vault:
     """It makes the scope of the Task's templates, and so learns what they derive."""
 
     def __init__(
-        self, hold: Hold, change: Change, plan: PlanInfo, types: StepTypes, secrets: Secrets, named: Named
+        self, hold: Hold, change: Change, types: StepTypes, secrets: Secrets, named: Named
     ) -> None:
+        self.plan = plan = PlanInfo(hold.task.plan_id, change.name, change.version)
         self._change, self._types, self._secrets, self._named = change, types, secrets, named
         self._sensitive_steps = [spec for spec in change.all_steps if spec.get("sensitive")]
         self._has_secrets = bool(named or self._sensitive_steps)
@@ -52,6 +53,14 @@ class Vault:
         # Redact first: a secret that is cut in two would no longer be found.
         text = self._secrets.redact(text, self._hidden()).encode(errors="replace").decode()
         return text[:length] + "…" * (len(text) > length)
+
+    def writes_secret(self, spec: StepSpec) -> bool:
+        """Also if it passes on an output in which a target has echoed one."""
+        if not self._has_secrets:
+            return False
+        return writes_secret(spec, self._change) or (
+            reads_outputs(spec) and self._held_in(self._types.render(spec, self.scope)) is not None
+        )
 
     def guarding_log(self) -> AbstractContextManager[None]:
         """Meanwhile, no log line shows what `shown` would hide."""

@@ -66,8 +66,8 @@ class BaseStep(Model):
     # The fields that hold the fields of another step.
     parts: ClassVar[Mapping[str, type["BaseStep"]]] = {}
     has_undo: ClassVar[bool] = False
-    # A deploy may give it an `undo`, which will need to know what its runs did.
-    may_gain_undo: ClassVar[bool] = False
+    # It changes the tenant by a user's own code. That may yet gain an `undo`, so its runs are journalled.
+    acts_by_users_code: ClassVar[bool] = False
     # The fields that say where or how the step acts. A sensitive step's other fields are redacted.
     public_fields: ClassVar[frozenset[str]] = frozenset()
 

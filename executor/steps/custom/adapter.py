@@ -61,7 +61,7 @@ class Custom(Foreign):
                 raise invalid_fields(faults) from None
 
     def run(self, context: RunContext) -> Any:
-        return _Call(context, context.idempotency_key, journals=self.may_gain_undo).make(
+        return _Call(context, context.idempotency_key, journals=self.acts_by_users_code).make(
             self._step.run, {}, None
         )
 
@@ -161,5 +161,5 @@ def adapt(own: type[Step]) -> type[Custom]:
     has_undo = own.undo is not Step.undo and not own.read_only
     effect = Effect.NONE if own.read_only else Effect.REVERSIBLE if has_undo else Effect.LASTING
     names = {"__module__": __name__, "own": own, "own_effect": effect, "has_undo": has_undo}
-    names["may_gain_undo"] = not own.read_only
+    names["acts_by_users_code"] = not own.read_only
     return type(own.__name__, (Custom,), names)
