@@ -115,6 +115,10 @@ class System:
         """With a connection of their own, as for renewing."""
         return Delivery(self.settings, Connection(self.store.url, self.settings)).couriers()
 
+    def own_inbox(self) -> Inbox:
+        """With a connection of its own, as for renewing."""
+        return Inbox(Connection(self.store.url, self.settings), self.celery)
+
     def archives(self) -> Archives:
         return Archives(self.ports, self.copies, RedisContents(self.connection, self.copies), ArchiveFiles())
 
