@@ -33,8 +33,13 @@ MessageOf = Callable[[Schedule, Execution], Mapping[str, object]]
 
 
 class RedisSchedules:
-    def __init__(self, connection: Connection, message_of: MessageOf) -> None:
+    def __init__(self, connection: Connection, message_of: MessageOf, request: object = None) -> None:
         self._connection, self._key, self._message_of = connection, connection.key, message_of
+        self._request = request
+
+    def for_request(self, id: str, applied: str | None) -> "RedisSchedules":
+        """Saves each schedule at most once for this Celery request, and notes it at the key `applied`."""
+        return RedisSchedules(self._connection, self._message_of, {"id": id, "applied": applied})
 
     def read(self, ids: Sequence[str]) -> Found:
         return self._found("schedules/read", ids=ids)
@@ -85,7 +90,11 @@ class RedisSchedules:
             receipt = self._key("schedules", "receipt", token_hex(8)) if once else None
             outdated.update(
                 self._connection.run(
-                    "schedules/save", savings=chunk, receipt=receipt, kept=limits.EXECUTIONS_KEPT
+                    "schedules/save",
+                    savings=chunk,
+                    receipt=receipt,
+                    kept=limits.EXECUTIONS_KEPT,
+                    request=self._request,
                 )
             )
         return outdated
