@@ -1,4 +1,4 @@
-"""The boot steps that check Redis, and run upkeep, renewals and webhooks beside the worker's consumer."""
+"""The boot steps that check Redis, and run upkeep, renewals, requests and webhooks beside the consumer."""
 
 import logging
 from functools import partial
@@ -12,6 +12,7 @@ from executor.infrastructure.doctor import Level, check_redis
 from executor.infrastructure.webhooks import drain
 from workers.pump import Pump
 from workers.system import system
+from workers.watcher import RequestWatcher
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +46,18 @@ class Renewals(bootsteps.StartStopStep):  # type: ignore[misc]
 
     def start(self, worker: Any) -> None:
         system.renewing().start()
+
+
+class Requests(bootsteps.StartStopStep):  # type: ignore[misc]
+    """It goes on through a shutdown, while the last requests end."""
+
+    requires = ("celery.worker.components:Pool",)
+
+    def start(self, worker: Any) -> None:
+        inbox, queues = system.own_inbox(), worker.app.amqp.queues
+        RequestWatcher(
+            inbox, system.settings.lease_seconds, lambda: inbox.queue in queues.consume_from
+        ).start()
 
 
 class Webhooks(bootsteps.StartStopStep):  # type: ignore[misc]

@@ -41,7 +41,6 @@ class Pump(threading.Thread):
             self._advertise,
             lambda: self._enlist(capacity()),
             *(partial(chore, system.ports) for chore in chores),
-            system.inbox.resend,
             partial(tick, system.ports, firing=False),
             partial(check_a_sample, system.ports, system.copies, system.settings.drift_check_seconds),
         ]

@@ -2,30 +2,54 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from celery import Task
+from celery.exceptions import Reject
 
 from executor.application.access.audit import Act, Door, audited
 from executor.domain.errors import BadInput, ExecutorError, Refused
+from executor.infrastructure.celery.inbox import POISONED, Lease
+from executor.infrastructure.celery.outage import is_outage, through_outage
 from executor.infrastructure.ledger.replicas import confirmed
 from workers.system import app, system
 
 
+class ControlTask(Task):  # type: ignore[misc]
+    """A request. If it is rejected, it gets no result, and is taken again once its lease has passed."""
+
+    reject_on_worker_lost = True
+
+    @property
+    def lease(self) -> Lease:
+        if lease := Lease.of(self.request):
+            return lease
+        raise ValueError(f"Send {self.name} to the queue {system.inbox.queue}.")
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return through_outage(partial(self.run, *args, **kwargs), "The request")
+        except ExecutorError as error:
+            if is_outage(error):
+                raise Reject(str(error), requeue=True) from None
+            if isinstance(error, BadInput | Refused):
+                # A sender without Executor can catch this.
+                raise ValueError(str(error)) from None
+            raise
+
+
 def control_task(name: str) -> Any:
-    return app.task(name=name, bind=True, shared=False, trail=False, throws=(ValueError, ExecutorError))
+    return app.task(
+        name=name, base=ControlTask, bind=True, shared=False, trail=False, throws=(ValueError, ExecutorError)
+    )
 
 
 @contextmanager
-def answering(task: Task, action: str, /, **arguments: Any) -> Iterator[Act]:
-    """A refusal becomes a ValueError, which a sender without Executor can catch."""
+def answering(task: ControlTask, action: str) -> Iterator[Act]:
+    """Audits the request, and waits for Redis's replicas to have what it changed."""
+    if task.lease.poisoned:
+        raise Refused(POISONED)
     act = Act(f"celery:{task.request.origin}", Door.CELERY, action, details={"request": task.request.id})
-    try:
-        with (
-            system.inbox.holding(task.request.id, task.name, arguments),
-            confirmed(system.connection),
-            audited(system.audit, act),
-        ):
-            yield act
-    except (BadInput, Refused) as error:
-        raise ValueError(str(error)) from None
+    with confirmed(system.connection), audited(system.audit, act):
+        yield act

@@ -1,80 +1,133 @@
 """The Celery tasks by which services manage schedules, and the one that submits a schedule's plan."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from celery import Task
+from celery.exceptions import Reject
 
 from executor.application.checking.source import Source
+from executor.application.ports import Ports
 from executor.application.schedules import manage, select
 from executor.application.schedules.check import check_schedules
 from executor.application.schedules.manage import Decide
 from executor.application.schedules.plans import PlanAttempt
-from executor.domain.errors import BadInput
+from executor.domain.errors import BadInput, NotFound, Refused
 from executor.domain.schedule import control
 from executor.domain.schedule.spec import IDENTITY
+from executor.domain.schedule.state import Schedule
 from executor.domain.values import nearest, snake_keys
 from executor.infrastructure.celery import names
-from executor.infrastructure.celery.inbox import POISONED
+from executor.infrastructure.celery.inbox import POISONED, Lease
+from executor.infrastructure.celery.outage import is_outage
 from executor.infrastructure.files.schedule import split_batch
 from executor.wiring.checking import check, schedule_checks
-from workers.requests import answering, control_task
+from workers.requests import ControlTask, answering, control_task
 from workers.system import system
 
 
 @control_task(names.PUT_SCHEDULE)
-def put(self: Task, spec: Any) -> str | list[str]:
+def put(self: ControlTask, spec: Any) -> str | list[str]:
     """Returns the schedule's id; for a list, a list of them."""
-    with answering(self, "schedule.add", spec=spec) as act:
+    with answering(self, "schedule.add") as act:
         sources, is_batch = split_batch(Source(spec))
         checked = check_schedules(sources, schedule_checks(system.settings, system.fleet))
-        act.note(ids := [it.id for it in manage.put(system.ports, checked, act.by)])
+        applied = system.inbox.applied(self.lease)
+        rest = [schedule for schedule in checked if schedule.spec.identity not in applied]
+        stored = {saved.spec.identity: saved.id for saved in manage.put(_ports(self.lease), rest, act.by)}
+        # Another try may have got there first, and then its ids are the real ones.
+        stored |= applied | system.inbox.applied(self.lease)
+        act.note(ids := [stored[schedule.spec.identity] for schedule in checked])
         return ids if is_batch else ids[0]
 
 
 @control_task(names.PAUSE_SCHEDULE)
-def pause(self: Task, schedule: Any = None, **given: Any) -> list[str]:
+def pause(self: ControlTask, schedule: Any = None, **given: Any) -> list[str]:
     return _change(self, control.pause, schedule, given)
 
 
 @control_task(names.RESUME_SCHEDULE)
-def resume(self: Task, schedule: Any = None, **given: Any) -> list[str]:
+def resume(self: ControlTask, schedule: Any = None, **given: Any) -> list[str]:
     return _change(self, control.resume, schedule, given)
 
 
 @control_task(names.DELETE_SCHEDULE)
-def delete(self: Task, schedule: Any = None, **given: Any) -> list[str]:
+def delete(self: ControlTask, schedule: Any = None, **given: Any) -> list[str]:
     return _change(self, control.delete, schedule, given)
 
 
 @control_task(names.RUN_SCHEDULED_PLAN)
-def run_plan(self: Task, execution_id: str, retry_count: int) -> str | None:
+def run_plan(self: ControlTask, execution_id: str, retry_count: int) -> str | None:
     """Nobody waits for its answer, so it is sent again after any error."""
     attempt = PlanAttempt(system.ports, execution_id, retry_count)
-    arguments = {"execution_id": execution_id, "retry_count": retry_count}
-    if system.inbox.keep(self.request.id, self.name, arguments):
-        plan_id = attempt.make(lambda source: check(source, {}, system.settings, system.fleet))
-    else:
-        plan_id = attempt.fail(POISONED, final=True)
-    system.inbox.forget(self.request.id)
-    return plan_id
+    if self.lease.poisoned:
+        return attempt.fail(POISONED, final=True)
+    try:
+        return attempt.make(lambda source: check(source, {}, system.settings, system.fleet))
+    except Exception as error:
+        if is_outage(error):
+            raise
+        raise Reject(repr(error), requeue=True) from error
 
 
-def _change(task: Task, decide: Decide, schedule: Any, given: dict[str, Any]) -> list[str]:
+@dataclass(frozen=True)
+class _FixedChoice(select.Choice):
+    """A choice whose schedules have been found already."""
+
+    found: Sequence[str] = ()
+
+    def ids(self, ports: Ports) -> list[str]:
+        return list(self.found)
+
+
+def _change(task: ControlTask, decide: Decide, schedule: Any, given: dict[str, Any]) -> list[str]:
     """Returns the ids. `schedule` is an id, a name, or a map such as the one that was put."""
-    with answering(task, f"schedule.{decide.__name__}", schedule=schedule, **given) as act:
+    with answering(task, f"schedule.{decide.__name__}") as act:
         known, keys = (*IDENTITY, "reason"), snake_keys(given)
         act.details |= {name: keys.get(name) for name in known}
         # A misspelt `account` must not widen the choice.
         if unknown := keys.keys() - known:
             raise BadInput(f"{min(unknown)!r} is not an argument; {nearest(min(unknown), known)}")
-        if not isinstance(schedule, dict | None):
+        lease, ports = task.lease, _ports(task.lease)
+        if isinstance(schedule, dict | None):
+            keys = snake_keys(schedule) | keys
+            source = {name: keys.get(name) for name in IDENTITY}
+            choice = select.Choice(source, exact=source["name"] is not None)
+            chosen = _chosen(lease, lambda: choice.ids(ports))
+
+            def change(ids: list[str]) -> list[Schedule]:
+                fixed = _FixedChoice(source, choice.exact, ids)
+                return manage.change_all(ports, fixed, decide, act.by, keys.get("reason"))
+        else:
             if keys.keys() - {"reason"}:
                 raise BadInput("Give either a schedule's id or name, or the keywords that choose it.")
-            act.target = schedule_id = select.find(system.ports, schedule)
-            return [manage.change(system.ports, schedule_id, decide, act.by, keys.get("reason")).id]
-        keys = snake_keys(schedule) | keys
-        source = {name: keys.get(name) for name in IDENTITY}
-        choice = select.Choice(source, exact=source["name"] is not None)
-        changed = manage.change_all(system.ports, choice, decide, act.by, keys.get("reason"))
-        act.note(ids := [it.id for it in changed])
+            chosen = _chosen(lease, lambda: [select.find(ports, schedule)])
+            act.target = chosen[0]
+
+            def change(ids: list[str]) -> list[Schedule]:
+                return [manage.change(ports, id, decide, act.by, keys.get("reason")) for id in ids]
+
+        act.note(ids := _once_each(lease, chosen, change))
         return ids
+
+
+def _chosen(lease: Lease, find: Callable[[], list[str]]) -> list[str]:
+    """What the first try found. A later one must not reach a schedule that has been added since."""
+    earlier = system.inbox.chosen(lease)
+    return system.inbox.choose(lease, find()) if earlier is None else earlier
+
+
+def _once_each(lease: Lease, chosen: list[str], change: Callable[[list[str]], list[Schedule]]) -> list[str]:
+    """Changes those that no other try has. Returns the ids of all that the request has changed."""
+    changed = set(system.inbox.applied(lease).values())
+    try:
+        changed |= {schedule.id for schedule in change([id for id in chosen if id not in changed])}
+    except (NotFound, Refused) as error:
+        if is_outage(error) or not system.inbox.applied(lease):
+            raise
+    changed.update(system.inbox.applied(lease).values())
+    return [id for id in chosen if id in changed]
+
+
+def _ports(lease: Lease) -> Ports:
+    return replace(system.ports, schedules=system.schedules.for_request(lease.id, lease.applied))

@@ -7,3 +7,4 @@ from executor.wiring.system import System
 _settings = Settings.load()
 system = System(_settings, open_store(_settings))
 app = system.celery
+app.inbox = system.inbox

@@ -16,7 +16,7 @@ from executor.domain.values import as_text
 from executor.infrastructure.celery.broker import StageFailed, broker_errors
 from executor.infrastructure.celery.names import RUN_STAGE, SUBMIT_PLAN
 from executor.wiring.checking import check
-from workers.requests import answering, control_task
+from workers.requests import ControlTask, answering, control_task
 from workers.system import app, system
 
 _runner = system.stage_runner()
@@ -68,13 +68,12 @@ def _has_run(celery_id: str) -> bool:
 
 @control_task(SUBMIT_PLAN)
 def submit_plan(
-    self: Task, spec: Any, key: object = None, submitter: object = None, traceparent: object = None
+    self: ControlTask, spec: Any, key: object = None, submitter: object = None, traceparent: object = None
 ) -> str:
     """Returns the plan's id."""
-    # As arguments, these two outlast a worker that dies: the request is sent again without its headers.
     parent = valid_traceparent(traceparent or self.request.get("traceparent"))
     name = "celery" if submitter is None else as_text(submitter)
-    with answering(self, "submit", spec=spec, key=key, submitter=name, traceparent=parent) as act:
+    with answering(self, "submit") as act:
         checked = check(Source(spec), {}, system.settings, system.fleet)
         # The message's id stands in for a key, so a message that arrives twice makes one plan.
         once = f"celery:{self.request.id}" if key is None else as_text(key)

@@ -146,7 +146,7 @@ def test_a_plan_survives_a_lost_message_is_retried_and_is_cancelled_by_its_time_
         retry={"delay": 0.1},
         max_executions=1,
     )
-    until(lambda: redis.delete("executor.control"))
+    until(lambda: redis.delete("executor:requests:wakeups"))
     start_worker()
     add(
         client,

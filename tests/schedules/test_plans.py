@@ -1,5 +1,7 @@
 """An execution and its plan. These tests play the workers' part."""
 
+import json
+from base64 import b64decode
 from dataclasses import replace
 from datetime import timedelta
 from unittest import mock
@@ -11,7 +13,7 @@ from executor.application.schedules.plans import PlanAttempt
 from executor.application.schedules.tick import tick
 from executor.wiring.checking import check
 from tests.ledger.conftest import Killed, probed
-from tests.schedules.conftest import YEARLY, messages
+from tests.schedules.conftest import YEARLY
 from tests.support.plans import plan, stage
 from tests.support.target import Reply
 from tests.support.waiting import until
@@ -32,9 +34,12 @@ class Fleet:
 
     def take(self):
         """The attempts that have been sent since the last call."""
-        sent = messages(self.bench.redis, "executor.control")
-        self.bench.redis.delete("executor.control")
-        return [PlanAttempt(self.bench.ports, **it["body"][1]) for it in sent]
+        inbox, attempts = self.bench.system.inbox, []
+        while kept := inbox.take():
+            inbox.discard(kept.id)
+            _, kwargs, _ = json.loads(b64decode(json.loads(kept.message)["body"]))
+            attempts.append(PlanAttempt(self.bench.ports, **kwargs))
+        return attempts
 
     def check(self, source):
         return check(source, {}, self.bench.system.settings, dict)

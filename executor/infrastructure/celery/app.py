@@ -5,6 +5,7 @@ from celery.app.amqp import AMQP
 from kombu import Queue, pools
 
 from executor.infrastructure.celery.backend import Backend
+from executor.infrastructure.celery.inbox import Inbox
 from executor.infrastructure.celery.names import all_queues, stages_queue
 from executor.infrastructure.celery.results import stage_result_seconds
 from executor.infrastructure.celery.sentinel import BrokerConnection, transport_options
@@ -22,6 +23,8 @@ class _App(Celery):  # type: ignore[misc]
 
     amqp_cls = _Amqp
     redis_url: str
+    # A worker sets this. The results of requests are stored through it.
+    inbox: Inbox
 
     @property
     def pool(self) -> object:

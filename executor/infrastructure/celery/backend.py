@@ -1,14 +1,18 @@
 """Celery's Redis result store, for senders that never wait for what they send."""
 
 import logging
+from functools import partial
 from typing import Any
 
 import redis
+from celery import states
 from celery.backends.redis import RedisBackend
 from celery.contrib.abortable import ABORTED
 
-from executor.domain.errors import Refused
+from executor.domain.errors import ExecutorError, Refused
+from executor.infrastructure.celery.inbox import Lease
 from executor.infrastructure.celery.names import order_of
+from executor.infrastructure.celery.outage import is_outage, through_outage
 from executor.infrastructure.celery.sentinel import OPTION
 from executor.redis_url import connect
 
@@ -29,13 +33,37 @@ class Backend(RedisBackend):  # type: ignore[misc]
         # A group adds its members weakly.
         return result if weak else super().add_pending_result(result, weak, start_drainer)
 
-    def store_result(self, task_id: str, result: Any, state: str, *args: Any, **options: Any) -> Any:
+    def store_result(
+        self,
+        task_id: str,
+        result: Any,
+        state: str,
+        traceback: Any = None,
+        request: Any = None,
+        **options: Any,
+    ) -> Any:
         if state == ABORTED and order_of(task_id):
             # Flower's abort would only overwrite the result, and the stage would go on.
             raise Refused("A stage cannot be aborted. Revoke it, which cancels its Task.")
         # If this raises, the threads pool never acknowledges the message, and has one thread less for good.
         try:
-            return super().store_result(task_id, result, state, *args, **options)
-        except redis.RedisError as error:
+            if not (lease := Lease.of(request)):
+                return super().store_result(task_id, result, state, traceback, request, **options)
+            if state in states.READY_STATES and not is_outage(result):
+                self.answer(lease, str(task_id), result, state, traceback, request)
+        except (redis.RedisError, ExecutorError) as error:
             log.warning("The result of %s was not stored: %s", task_id, error)
-            return result
+        return result
+
+    def answer(
+        self, lease: Lease, task_id: str, result: Any, state: str, traceback: Any = None, request: Any = None
+    ) -> None:
+        """Stores a request's result and forgets the request, in one step. Without that it is tried again."""
+        meta = self._get_result_meta(self.encode_result(result, state), state, traceback, request)
+        encoded = self.encode({**meta, "task_id": task_id})
+        store = partial(self.app.inbox.answer, lease, task_id, encoded, succeeded=state == states.SUCCESS)
+        # Outside a task this is the worker's event loop, which must not wait.
+        if self.app.current_worker_task:
+            through_outage(store, "The answer")
+        else:
+            store()

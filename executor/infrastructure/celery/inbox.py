@@ -1,57 +1,151 @@
-"""Keeps each request on the control queue in Redis while a worker has it, in case that worker dies."""
+"""One script takes each request off the control queue and keeps it, until it has its result.
+
+kombu's BRPOP would lose a message with the worker that it was handed to. So workers consume wake-ups instead,
+which carry nothing and may be lost, and take one request for each.
+"""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from itertools import cycle
+from secrets import token_hex
 from typing import Any
 
-from celery import Celery
+from celery import Celery, states
+from redis.client import NEVER_DECODE
 
-from executor.domain.errors import Refused, Unreachable
+from executor.domain.events import Millis
 from executor.domain.task import POISON_LOSSES
-from executor.infrastructure.celery.broker import broker_errors
-from executor.infrastructure.celery.names import control_queue
-from executor.infrastructure.ledger.codec import FORMAT
-from executor.infrastructure.ledger.connection import Connection
+from executor.infrastructure.celery.names import control_queue, wakeup_queue
+from executor.infrastructure.celery.results import result_key
+from executor.infrastructure.celery.wire import lists_of, queued, wakeup
+from executor.infrastructure.ledger.connection import Connection, millis
 
 POISONED = f"The request lost its worker {POISON_LOSSES} times running."
+# The property of a Celery message that holds its lease.
+LEASE = "executor_lease"
+_CHOSEN = "chosen"
 
 
-def stored_arguments(arguments: dict[str, Any]) -> str:
-    return json.dumps({"format": FORMAT, "value": arguments}, default=str)
+@dataclass(frozen=True)
+class Kept:
+    """A request as a worker takes it."""
+
+    id: str
+    # As kombu keeps it in Redis, if the sender is sound.
+    message: bytes
+    tries: int
+    first_try: Millis
+
+
+@dataclass(frozen=True)
+class Lease:
+    """What goes with a request to the pool."""
+
+    id: str
+    tries: int
+    wants_result: bool = True
+    # The key of what the request has done. Messages with the same Celery id, task and arguments share it.
+    applied: str | None = None
+
+    @classmethod
+    def of(cls, request: Any) -> "Lease | None":
+        """`request` is Celery's context of a task, or its message."""
+        fields = (getattr(request, "properties", None) or {}).get(LEASE)
+        return cls(**fields) if fields else None
+
+    @property
+    def poisoned(self) -> bool:
+        return self.tries > POISON_LOSSES
 
 
 class Inbox:
     def __init__(self, connection: Connection, app: Celery) -> None:
         self._connection, self._app = connection, app
-        self._queue = control_queue(connection.namespace)
+        self.queue, self.wakeups = control_queue(connection.namespace), wakeup_queue(connection.namespace)
+        self._lists = lists_of(self.queue)
+        # New messages and kept requests take turns, so that neither starves the other.
+        self._new_first = cycle([False, True])
 
-    def keep(self, request_id: str, task: str, arguments: dict[str, Any]) -> bool:
-        """False for poison."""
-        tries = self._connection.run(
-            "keep_request", id=request_id, task=task, arguments=stored_arguments(arguments)
+    def wake(self) -> bool:
+        """Wakes a worker if a request waits, and returns whether one does."""
+        return bool(self._connection.run("requests/wake", lists=self._lists, wakeup=wakeup(self.wakeups)))
+
+    def wait_for_message(self, seconds: float) -> None:
+        """Returns early for a message of the default priority, and leaves it where it is."""
+        with self._connection.redis() as client:
+            move = "BLMOVE", self.queue, self.queue, "RIGHT", "RIGHT", seconds
+            client.execute_command(*move, **{NEVER_DECODE: True})
+
+    def take(self) -> Kept | None:
+        id = self._connection.run(
+            "requests/take",
+            lists=self._lists,
+            wakeup=wakeup(self.wakeups),
+            id=token_hex(8),
+            new_first=next(self._new_first),
         )
-        return bool(tries <= POISON_LOSSES)
+        return self._read(id) if id else None
 
-    def forget(self, request_id: str) -> None:
-        self._connection.run("forget_request", id=request_id)
+    def renew(self, ids: Sequence[str]) -> None:
+        self._connection.run("requests/renew", ids=ids)
 
-    @contextmanager
-    def holding(self, request_id: str, task: str, arguments: dict[str, Any]) -> Iterator[None]:
-        """The request is kept until it has an answer. A Redis that cannot be reached is no answer."""
-        try:
-            if not self.keep(request_id, task, arguments):
-                raise Refused(POISONED)
-            yield
-        except Unreachable:
-            raise
-        except Exception:
-            self.forget(request_id)
-            raise
-        self.forget(request_id)
+    def postpone(self, id: str, delay: timedelta) -> None:
+        self._connection.run("requests/postpone", id=id, delay=millis(delay.total_seconds()) + 1)
 
-    def resend(self) -> None:
-        for request_id, task, arguments in self._connection.run("overdue_requests", queue=self._queue):
-            kwargs = json.loads(arguments)["value"]
-            with broker_errors():
-                self._app.send_task(task, kwargs=kwargs, task_id=request_id, queue=self._queue)
+    def is_revoked(self, celery_id: str) -> bool:
+        """A worker knows only of the revokes that it has heard, but each leaves this result."""
+        # The sender chose the id, so anything may be stored under it.
+        with self._connection.redis() as client, suppress(ValueError, LookupError, TypeError):
+            return bool(json.loads(client.get(result_key(celery_id)))["status"] == states.REVOKED)
+        return False
+
+    def answer(self, lease: Lease, celery_id: str, result: str, *, succeeded: bool) -> None:
+        stored = {"result_key": result_key(celery_id), "result": result} if lease.wants_result else {}
+        self._connection.run(
+            "requests/answer", id=lease.id, applied=lease.applied, succeeded=succeeded, **stored
+        )
+
+    def discard(self, id: str) -> None:
+        """Forgets a message that has no Celery id to answer."""
+        self._connection.run("requests/answer", id=id)
+
+    def applied_key(self, digest: str) -> str:
+        return self._connection.key("applied", digest)
+
+    def applied(self, lease: Lease) -> dict[str, str]:
+        """The ids of the schedules that the request has changed, by their identities."""
+        with self._connection.redis() as client:
+            return {name: id for name, id in client.hgetall(lease.applied).items() if name != _CHOSEN}
+
+    def chosen(self, lease: Lease) -> list[str] | None:
+        """The ids of the schedules that an earlier try chose."""
+        with self._connection.redis() as client:
+            stored = client.hget(lease.applied, _CHOSEN)
+        return None if stored is None else list(json.loads(stored))
+
+    def choose(self, lease: Lease, ids: list[str]) -> list[str]:
+        """Returns the choice that stands, which is the first."""
+        stands = self._connection.run(
+            "requests/choose", id=lease.id, applied=lease.applied, chosen=json.dumps(ids)
+        )
+        return list(json.loads(stands))
+
+    def _read(self, id: str) -> Kept | None:
+        with self._connection.redis() as client:
+            # As bytes, because a sender may have pushed anything.
+            stored = client.execute_command(
+                "HGETALL", self._connection.key("request", id), **{NEVER_DECODE: True}
+            )
+        if not stored:  # The worker that had it before has just answered.
+            return None
+        message = self._message_of_call(id, stored) if b"task" in stored else stored.get(b"message", b"")
+        return Kept(id, message, int(stored.get(b"tries", 1)), int(stored.get(b"first_try", 0)))
+
+    def _message_of_call(self, celery_id: str, stored: dict[bytes, bytes]) -> Any:
+        """An earlier release kept a request under its Celery id, as a task's name and keyword arguments."""
+        kwargs = json.loads(stored[b"arguments"])["value"]
+        task = self._app.amqp.as_task_v2(celery_id, stored[b"task"].decode(), (), kwargs)
+        return queued(task, self.queue)["body"]

@@ -9,10 +9,9 @@ from executor.application.looking.views import moment
 from executor.domain.schedule.execution import Execution, Work
 from executor.domain.schedule.state import Schedule
 from executor.domain.spec import Priority
-from executor.infrastructure.celery.inbox import stored_arguments
-from executor.infrastructure.celery.names import RUN_SCHEDULED_PLAN, control_queue
+from executor.infrastructure.celery.names import RUN_SCHEDULED_PLAN, control_queue, wakeup_queue
 from executor.infrastructure.celery.results import result_key
-from executor.infrastructure.celery.wire import queued
+from executor.infrastructure.celery.wire import queued, wakeup
 
 # Celery's lowest. Its highest is what every message has by default, so a higher one goes to the queue's head.
 _LOW = 9
@@ -21,6 +20,7 @@ _LOW = 9
 class Messages:
     def __init__(self, app: Celery, namespace: str, check_task_name: Callable[[str], object]) -> None:
         self._app, self._control, self._check_task_name = app, control_queue(namespace), check_task_name
+        self._wakeups = wakeup_queue(namespace)
 
     def of(self, schedule: Schedule, execution: Execution) -> dict[str, object]:
         """As `schedules/save` takes it."""
@@ -29,12 +29,9 @@ class Messages:
         about: dict[str, Any] = {"argsrepr": f"schedule {spec.name}", "kwargsrepr": "{}"}
         if execution.work is Work.PLAN or spec.task is None:
             kwargs = {"execution_id": execution.execution_id, "retry_count": execution.retry_count}
-            request = id, RUN_SCHEDULED_PLAN, stored_arguments(kwargs)
-            return (
-                common
-                | self._build(id, RUN_SCHEDULED_PLAN, (), kwargs, self._control, **about)
-                | {"request": request}
-            )
+            request = self._build(id, RUN_SCHEDULED_PLAN, (), kwargs, self._control, **about)
+            # It goes straight to the inbox, so only a wake-up is queued.
+            return common | wakeup(self._wakeups) | {"request": {"id": id, "body": request["body"]}}
         try:
             self._check_task_name(spec.task.name)
         except ValueError as error:

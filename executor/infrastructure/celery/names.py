@@ -25,6 +25,11 @@ def control_queue(namespace: str) -> str:
     return f"{namespace}.control"
 
 
+def wakeup_queue(namespace: str) -> str:
+    """What workers consume in place of the control queue."""
+    return f"{namespace}:requests:wakeups"
+
+
 def queue_for(namespace: str, route: str, *, undo: bool) -> str:
     """`route` is what a plan's `queue` gave for a tenant."""
     if route:

@@ -23,9 +23,19 @@ def queued(task: Any, queue: str, priority: int = 0) -> dict[str, object]:
     """The Redis list, and what is pushed on it. `task` is what Celery's `as_task_v2` gives."""
     properties = {**task.properties, "delivery_mode": _PERSISTENT, "priority": priority}
     return {
-        "list": f"{queue}{Channel.sep}{priority}" if priority else queue,
+        "list": _list_of(queue, priority),
         "body": _envelope(task.body, task.headers, properties, "", queue),
     }
+
+
+def wakeup(queue: str) -> dict[str, object]:
+    """As `queued`, for a message that carries nothing."""
+    return {"list": queue, "body": _envelope(None, {}, {"delivery_mode": _TRANSIENT}, "", queue)}
+
+
+def lists_of(queue: str) -> list[str]:
+    """kombu keeps a queue in one Redis list for each step of priority. The highest is first."""
+    return [_list_of(queue, priority) for priority in Channel.priority_steps]
 
 
 def announced(sent_event: Mapping[str, Any], queue: str, database: int) -> dict[str, object]:
@@ -39,6 +49,10 @@ def announced(sent_event: Mapping[str, Any], queue: str, database: int) -> dict[
         "channel": f"{Channel.keyprefix_fanout.format(db=database)}{EVENT_EXCHANGE_NAME}/{_SENT}",
         "event": _envelope(event, sender, properties, EVENT_EXCHANGE_NAME, _SENT),
     }
+
+
+def _list_of(queue: str, priority: int) -> str:
+    return f"{queue}{Channel.sep}{priority}" if priority else queue
 
 
 def _envelope(

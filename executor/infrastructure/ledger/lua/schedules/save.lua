@@ -1,6 +1,7 @@
 -- Writes schedules, each with its executions, events and statistics, and sends the messages of the attempts that
 -- have begun. So a firing is recorded and sent once, or neither, whenever its beat dies.
--- Input: receipt (optional; a key by which to know this call if it is sent twice), kept (how many executions), and savings:
+-- Input: receipt (optional; a key by which to know this call if it is sent twice), kept (how many executions),
+-- request (optional; the id and the `applied` key of the Celery request that asks for this), and savings:
 --   id, version (the one that was read), fire_at, look_at; and with a change, new_version, state, events, identity,
 --   indexes, owners, counts (these three as JSON), executions ({number, JSON} each), open (their numbers), messages,
 --   has_plan, draft (the key of a new plan), deleted, measures.
@@ -38,7 +39,7 @@ local function send(message)
   else
     call(message.ahead and 'RPUSH' or 'LPUSH', message.list, message.body)
   end
-  if message.request then keep_request(message.request[1], message.request[2], message.request[3], now + config.in_transit) end
+  if message.request then keep_request(message.request.id, message.request.body, message.ahead and 0 or now) end
 end
 
 -- An execution that is open, or has just ended, stays however old it is.
@@ -89,14 +90,24 @@ local function write(it, stored)
   for _, message in ipairs(it.messages) do send(message) end
 end
 
+-- A request changes a schedule once, however often it is tried, and nothing once it has its answer.
+local function is_repeat(saving)
+  local request = input.request
+  if not request then return false end
+  return call('EXISTS', key('request', request.id)) == 0 or call('HEXISTS', request.applied, saving.identity) == 1
+end
+
 local outdated = {}
 for _, it in ipairs(input.savings) do
   local stored = call('HMGET', key('schedule', it.id), 'version', 'order', 'indexes', 'counts')
   local current = tonumber(stored[1] or 0) == it.version
     and (it.version > 0 or call('HEXISTS', identities, it.identity) == 0)
     and (not it.draft or call('EXISTS', it.draft) == 1)
-  if current then
+  if is_repeat(it) then
+    if it.draft then call('UNLINK', it.draft) end
+  elseif current then
     if it.events then write(it, stored) end
+    if input.request then call('HSET', input.request.applied, it.identity, it.id) end
     set_due('firings', it.id, it.fire_at)
     set_due('looks', it.id, it.look_at)
   else

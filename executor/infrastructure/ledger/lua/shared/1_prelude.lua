@@ -97,8 +97,8 @@ local function send_stage(message)
   publish(message.channel, message.event)
 end
 
--- Keeps a request for the workers, which is sent again if it has no answer by `overdue`.
-local function keep_request(id, task, arguments, overdue)
-  call('HSET', key('request', id), 'task', task, 'arguments', arguments)
-  call('ZADD', key('requests'), overdue, id)
+-- Keeps a request's Celery message until it has its result. A worker may take it from `due_at` on.
+local function keep_request(id, message, due_at)
+  call('HSET', key('request', id), 'message', message)
+  call('ZADD', key('requests'), due_at, id)
 end

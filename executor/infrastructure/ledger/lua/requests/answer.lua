@@ -1,0 +1,18 @@
+-- Stores a request's Celery result, and forgets the request. The first answer stands.
+-- Input: id, succeeded, applied (the key of what the request has done), result_key and result (unless none is wanted).
+local request = key('request', input.id)
+if call('EXISTS', request) == 0 then return 'ok' end
+go_on_when_full()
+
+-- As in Celery, a success is never overwritten.
+local function has_succeeded()
+  local readable, stored = pcall(cjson.decode, call('GET', input.result_key) or '{}')
+  return readable and type(stored) == 'table' and stored.status == 'SUCCESS'
+end
+
+if input.result and not has_succeeded() then store_result(config.result_ttl) end
+-- After a failure the sender may try again under the same id, and that must start afresh.
+if input.applied then call('PEXPIRE', input.applied, input.succeeded and config.result_ttl or 0) end
+call('ZREM', requests, input.id)
+call('UNLINK', request)
+return 'ok'

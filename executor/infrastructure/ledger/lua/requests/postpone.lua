@@ -1,0 +1,5 @@
+-- Gives back a request whose countdown has not passed. It has not been tried.
+-- Input: id, delay.
+call('HDEL', key('request', input.id), 'tries', 'first_try')
+call('ZADD', requests, 'XX', now + input.delay, input.id)
+return 'ok'

@@ -1,0 +1,138 @@
+"""Takes requests from the inbox, and hands each to Celery's consumer as the message that it was sent as."""
+
+import hashlib
+import logging
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
+from functools import partial
+from typing import Annotated, Any
+
+from celery import states
+from celery.exceptions import NotRegistered, TaskRevokedError
+from kombu import Message, Queue
+from kombu.serialization import prepare_accept_content
+from kombu.utils import json
+from pydantic import AfterValidator, StrictFloat, TypeAdapter
+
+from executor.application.looking.views import moment
+from executor.domain.errors import ExecutorError
+from executor.domain.task import POISON_LOSSES
+from executor.infrastructure.celery.inbox import LEASE, POISONED, Kept, Lease
+from workers.requests import ControlTask
+from workers.system import app, system
+
+log = logging.getLogger(__name__)
+inbox = system.inbox
+
+# The task itself refuses poison, and may tidy up. Past this, even that keeps failing.
+_MOST_TRIES = 2 * POISON_LOSSES
+
+_Time = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
+
+
+@dataclass(frozen=True)
+class _Call:
+    """What a message asks for. Celery trusts these fields, and a wrong one would stop the worker."""
+
+    task: str
+    args: list[Any] = field(default_factory=list)
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    canvas: dict[str, Any] | None = None
+    eta: _Time | None = None
+    expires: _Time | None = None
+    timelimit: tuple[StrictFloat | None, StrictFloat | None] | None = None
+    stamped_headers: list[str] | None = None
+    stamps: dict[str, Any] | None = None
+
+
+_CALL = TypeAdapter(_Call)
+
+
+class ControlQueue(Queue):  # type: ignore[misc]
+    """To consume it is to consume wake-ups, so Celery's prefetch limit and its turns between queues apply."""
+
+    def consume(self, consumer_tag: str = "", callback: Any = None, **options: Any) -> Any:
+        wakeups = Queue(inbox.wakeups, channel=self.channel)
+        return wakeups.consume(consumer_tag, partial(_on_wakeup, callback), **options)
+
+
+def _on_wakeup(consumer: Callable[[Message], None], wakeup: Message) -> None:
+    try:
+        if (kept := inbox.take()) and (message := _prepare(kept, wakeup)):
+            consumer(message)
+            return
+    except ExecutorError as error:
+        log.warning("A request is left for later: %s", error)
+    wakeup.ack()
+
+
+def _prepare(kept: Kept, wakeup: Message) -> Message | None:
+    """The message to run now. None if the request has been answered without that, or postponed."""
+    lease, celery_id = Lease(kept.id, kept.tries), None
+    try:
+        message = _message_of(kept, wakeup)
+        # Celery's first protocol has in the body what its second has in headers.
+        given = str(message.headers.get("id") or message.decode()["id"])
+        # An id that is not valid Unicode can name no result.
+        celery_id = given.encode().decode()
+        lease = replace(lease, wants_result=not message.headers.get("ignore_result"))
+        call = _call_of(message)
+    except Exception as error:  # A sender may have pushed anything.
+        log.warning("Message %s on %s cannot be read: %s", celery_id, inbox.queue, type(error).__name__)
+        if celery_id is None:
+            inbox.discard(kept.id)
+        else:
+            _refuse(lease, celery_id, _unreadable(error))
+        return None
+
+    digest = hashlib.sha256(ascii((celery_id, call.task, call.args, call.kwargs)).encode()).hexdigest()
+    lease = replace(lease, applied=inbox.applied_key(digest[:32]))
+    if refusal := _refusal(call, celery_id, kept):
+        log.warning("Request %s is not run: %r", celery_id, refusal)
+        _refuse(lease, celery_id, refusal)
+        return None
+    if call.eta and call.eta > (now := datetime.now(UTC)):
+        inbox.postpone(kept.id, call.eta - now)
+        return None
+
+    if call.expires and call.expires > moment(kept.first_try):
+        # It began in time, and may have taken effect.
+        message.headers["expires"] = None
+    # Celery stores no result that is ignored, and it is the storing that forgets the request.
+    message.headers |= {"ignore_result": False, "eta": None, "id": celery_id}
+    message.properties[LEASE] = asdict(lease)
+    return message
+
+
+def _message_of(kept: Kept, wakeup: Message) -> Message:
+    envelope = json.loads(kept.message)
+    # So acknowledging it frees the wake-up's place in the prefetch, and only the wake-up is ever requeued.
+    envelope["properties"]["delivery_tag"] = wakeup.delivery_tag
+    message = wakeup.channel.message_to_python(envelope)
+    message.accept = prepare_accept_content(app.conf.accept_content)
+    return message
+
+
+def _call_of(message: Message) -> _Call:
+    body = message.decode()
+    if not isinstance(body, dict):
+        body = dict(zip(("args", "kwargs", "canvas"), body, strict=True))
+    return _CALL.validate_python(body | message.headers)
+
+
+def _refusal(call: _Call, celery_id: str, kept: Kept) -> Exception | None:
+    if not isinstance(app.tasks.get(call.task), ControlTask):
+        return NotRegistered(call.task)  # type: ignore[no-any-return]
+    if inbox.is_revoked(celery_id):
+        return TaskRevokedError("revoked")  # type: ignore[no-any-return]
+    return ValueError(POISONED) if kept.tries > _MOST_TRIES else None
+
+
+def _unreadable(error: Exception) -> ValueError:
+    return ValueError(f"The request cannot be read: {error}")
+
+
+def _refuse(lease: Lease, celery_id: str, error: Exception) -> None:
+    state = states.REVOKED if isinstance(error, TaskRevokedError) else states.FAILURE
+    app.backend.answer(lease, celery_id, error, state)
