@@ -129,6 +129,10 @@ class System:
             self.ports, lambda id, journals, undone: find_losses(targets, id, journals, undone=undone)
         )
 
+    def own_inbox(self) -> Inbox:
+        """With a connection of its own, as for renewing."""
+        return Inbox(Connection(self.store.url, self.settings), self.celery)
+
     def archives(self) -> Archives:
         contents = RedisContents(self.connection, self.copies, _upgrade(self.connection))
         return Archives(self.ports, self.copies, contents, ArchiveFiles())

@@ -30,6 +30,16 @@ def queued(task: Any, queue: str, priority: int = 0) -> dict[str, object]:
     }
 
 
+def wakeup(queue: str) -> dict[str, object]:
+    """As `queued`, for a message that carries nothing."""
+    return {"list": queue, "body": _envelope(None, {}, {"delivery_mode": _TRANSIENT}, "", queue)}
+
+
+def lists_of(queue: str) -> list[str]:
+    """kombu keeps a queue in one Redis list for each step of priority. The highest is first."""
+    return [_list_of(queue, priority) for priority in Channel.priority_steps]
+
+
 def announced(sent_event: Mapping[str, Any], queue: str, database: int) -> dict[str, object]:
     """The channel of the task-sent event, by which Flower learns of a queued task, and what is published."""
     sender = {"hostname": anon_nodename()}
@@ -49,11 +59,6 @@ def command(method: str, arguments: Mapping[str, Any], database: int, **options:
     properties = {"delivery_mode": _TRANSIENT, "priority": 0}
     channel = Channel.keyprefix_fanout.format(db=database) + _PIDBOX
     return channel, _envelope(body, {"clock": 0, "expires": 0}, properties, _PIDBOX, "")
-
-
-def lists_of(queue: str) -> list[str]:
-    """A queue has a Redis list for each step of priority."""
-    return [_list_of(queue, priority) for priority in Channel.priority_steps]
 
 
 def opened(envelope: str) -> tuple[dict[str, Any], Any]:
