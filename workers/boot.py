@@ -1,4 +1,4 @@
-"""The boot steps that check Redis, and run upkeep, renewals, requests and webhooks beside the consumer."""
+"""The boot steps that check Redis, and run the worker's threads beside the consumer."""
 
 import logging
 from functools import partial
@@ -10,6 +10,7 @@ from executor.domain.errors import BadInput, Unreachable
 from executor.infrastructure.celery.names import all_queues, route_of
 from executor.infrastructure.doctor import Level, check_redis
 from executor.infrastructure.webhooks import drain
+from workers.confirming import Confirming
 from workers.pump import Pump
 from workers.system import system
 from workers.watcher import RequestWatcher
@@ -46,6 +47,13 @@ class Renewals(bootsteps.StartStopStep):  # type: ignore[misc]
 
     def start(self, worker: Any) -> None:
         system.renewing().start()
+
+
+class Confirmations(bootsteps.StartStopStep):  # type: ignore[misc]
+    requires = ("celery.worker.components:Pool",)
+
+    def start(self, worker: Any) -> None:
+        Confirming(system, worker.app.amqp.queues.consume_from).start()
 
 
 class Requests(bootsteps.StartStopStep):  # type: ignore[misc]

@@ -143,7 +143,7 @@ def test_nothing_is_deleted_that_was_not_read_back(bench, redis, failed, monkeyp
         assert [(it.file, "stays" in it.error) for it in bench.client.archive(to="folder")] == [(None, True)]
 
     assert len(bench.client.tasks(failed)) == 3
-    assert bench.system.tasks.journal(f"{failed}-0")
+    assert bench.journal(f"{failed}-0")
     assert not list(Path().glob("folder/*.part"))
 
 

@@ -29,7 +29,7 @@ class Killed(BaseException):
 class Bench:
     def __init__(self, system, client, redis):
         self.system, self.client, self.redis = system, client, redis
-        self.sent = []
+        self.sent, self.confirms = [], True
         self.ports = system.ports = replace(system.ports, broker=self)
         self.runner = system.stage_runner()
         # Each call of a `probe` step, and by name what such a step does.
@@ -53,6 +53,15 @@ class Bench:
     def take(self):
         """The orders that have gone out since the last call."""
         upkeep.advance_plans(self.ports)
+        while self.confirms and self.redis.exists("executor:unconfirmed"):
+            self.system.confirmer().confirm_due([""])
+            if any(
+                it.error
+                for id in self.ports.fleet.active()
+                for it in self.ports.plans.get(id).confirming.values()
+            ):
+                break
+            upkeep.advance_plans(self.ports)
         admit(self.ports)
         orders, self.sent = self.sent, []
         return orders
@@ -97,6 +106,9 @@ class Bench:
         """As if every wait were over."""
         for task_id in self.redis.zrange("executor:waiting", 0, -1):
             self.redis.zadd("executor:waiting", {task_id: 0})
+
+    def journal(self, task_id):
+        return self.system.tasks.journals([task_id])[task_id]
 
     def task(self, plan_id):
         return self.client.tasks(plan_id)[0]

@@ -82,7 +82,7 @@ def test_checkpoints_expire_from_the_plans_end_and_journals_stay(bench, redis):
 
     assert not bench.task(plan_id).has_checkpoint
     assert not redis.hexists(f"executor:task:{plan_id}-0", "outputs")
-    assert bench.system.tasks.journal(f"{plan_id}-0")
+    assert bench.journal(f"{plan_id}-0")
 
 
 def test_a_full_redis_refuses_a_plan_shows_none_of_it_and_can_still_be_read(client, redis):

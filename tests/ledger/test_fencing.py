@@ -7,7 +7,7 @@ import pytest
 
 from executor import Refused
 from executor.application.records import Outdated, Place
-from executor.application.records.turns import LeaseLost, Unclaimed
+from executor.application.records.turns import Lease, LeaseLost, Unclaimed
 from executor.application.secrets import Secrets
 from executor.infrastructure.ledger.connection import Connection
 from tests.support.plans import event_types, plan, stage
@@ -30,7 +30,7 @@ def test_a_lease_that_has_passed_can_be_neither_renewed_nor_committed_under(benc
 
     bench.expire_lease(order)
 
-    assert bench.system.tasks.renew({"token": order.task_id}) == {}
+    assert bench.system.tasks.renew([Lease(order.task_id, "token")]) == {}
     with pytest.raises(LeaseLost):
         bench.system.tasks.commit(commit, "token")
     assert bench.system.backlog.recover() == [order]
@@ -40,14 +40,14 @@ def test_a_lease_that_has_passed_can_be_neither_renewed_nor_committed_under(benc
     assert event_types(bench.client, plan_id) == ["TaskCreated"]
 
 
-def test_no_lease_is_renewed_past_the_stages_time_out(bench):
+def test_outside_a_step_no_lease_is_renewed_past_the_stages_time_out(bench):
     bench.submit(plan())
     (order,) = bench.take()
 
     first_end = bench.system.tasks.commit(bench.begin(order, timeout=1), "token").lease_end
     bench.redis.zadd("executor:leased", {order.task_id: first_end - 10_000})
 
-    assert bench.system.tasks.renew({"token": order.task_id}) == {"token": first_end - 10_000}
+    assert bench.system.tasks.renew([Lease(order.task_id, "token")]) == {"token": (first_end - 10_000, False)}
 
 
 def test_a_slow_claim_dates_no_event_in_the_future(bench, monkeypatch):
@@ -162,9 +162,9 @@ def test_a_lease_is_never_extended_without_its_lock(bench, redis):
 
 def test_data_of_a_newer_format_is_refused(bench, redis):
     plan_id = bench.submit(plan())
-    redis.hset(f"executor:plan:{plan_id}", "state", '{"format": 2, "value": "who knows"}')
+    redis.hset(f"executor:plan:{plan_id}", "state", '{"format": 3, "value": "who knows"}')
 
-    with pytest.raises(Refused, match=r"format 2.*Upgrade Executor"):
+    with pytest.raises(Refused, match=r"format 3.*Upgrade Executor"):
         bench.client.status(plan_id)
 
 

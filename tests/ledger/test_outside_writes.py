@@ -6,7 +6,7 @@ import pytest
 
 from executor.redis_url import connect
 from executor.steps.redis_write import step as write_step
-from executor.testing import executor_client, executor_longest_wait  # noqa: F401
+from executor.testing import executor_client, executor_longest_wait, executor_real_connections  # noqa: F401
 from tests.ledger.test_restore import HASH, SET, STRING, WRITES, ZSET, undo, write
 from tests.support.keys import snapshot
 from tests.support.meddling import before_each_write
@@ -54,7 +54,7 @@ def test_other_fields_of_a_shared_hash_and_its_expiry_may_change_meanwhile(bench
 
     task = bench.task(bench.ended(plan(stage("a", write(field="t0", value="new")))))
 
-    assert (task.status, len(bench.system.tasks.journal(task.id))) == ("COMPLETED", 1)
+    assert (task.status, len(bench.journal(task.id))) == ("COMPLETED", 1)
 
 
 def test_a_key_that_changes_its_type_meanwhile_is_left_alone(bench, monkeypatch):

@@ -151,15 +151,15 @@ def test_a_task_that_starts_over_has_no_outputs(bench):
     assert "stale" not in bench.redis.hget(f"executor:task:{plan_id}-0", "outputs")
 
 
-def test_a_celery_task_has_a_new_id_after_a_retry_and_the_old_ones_success_counts(bench):
+def test_a_celery_task_has_a_new_id_after_a_retry_unless_the_old_one_has_succeeded(bench):
     plan_id = bench.ended(plan(stage("a", {"type": "celery_task", "name": "shop.reindex", "queue": "shop"})))
-    bench.client.cancel(plan_id, terminate=True)
-    bench.drain()
-    retry(bench, plan_id)
-    second, first = (json.loads(it)["headers"]["id"] for it in bench.redis.lrange("shop", 0, -1))
+    ids = []
+    for _ in range(2):
+        ids.append(json.loads(bench.redis.rpop("shop"))["headers"]["id"])
+        bench.client.cancel(plan_id, force=True)
+        bench.drain()
+        if len(ids) == 2:
+            bench.redis.set(f"celery-task-meta-{ids[0]}", json.dumps({"status": "SUCCESS", "result": 1}))
+        retry(bench, plan_id)
 
-    bench.redis.set(f"celery-task-meta-{first}", json.dumps({"status": "SUCCESS", "result": 1}))
-    bench.wake()
-    bench.drain()
-
-    assert (first != second, bench.task(plan_id).status) == (True, "COMPLETED")
+    assert (len(set(ids)), bench.task(plan_id).status, bench.redis.llen("shop")) == (2, "COMPLETED", 0)

@@ -263,7 +263,7 @@ def test_a_retry_from_the_start_keeps_the_first_journal_and_one_after_an_undo_be
     assert bench.redis.get("cfg:t0") == "old"
 
     bench.redis.set("cfg:t0", "newer")
-    bench.client.retry(plan_id)
+    bench.client.retry(plan_id, tenants="t0")
     bench.drain()
 
     assert (rolled_back(bench, plan_id).status, bench.redis.get("cfg:t0")) == ("ROLLED_BACK", "newer")

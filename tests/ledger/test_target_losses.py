@@ -27,7 +27,7 @@ def there(**keys):
 
 
 def journals(bench, plan_id):
-    return {task.id: bench.system.tasks.journal(task.id) for task in bench.client.tasks(plan_id)}
+    return {task.id: bench.journal(task.id) for task in bench.client.tasks(plan_id)}
 
 
 def losses(bench, plan_id, undone=False):

@@ -91,7 +91,9 @@ class Confirmer:
                     losses = self.find_losses(plan.id, journals, status is TaskStatus.ROLLED_BACK)
                     self._fail(record, stages, [(before[id], *loss) for id, loss in losses.items()])
 
-    def _fail(self, record: PlanRecord, stages: Sequence[str], losses: Sequence[tuple[TaskRecord, int, str]]) -> None:
+    def _fail(
+        self, record: PlanRecord, stages: Sequence[str], losses: Sequence[tuple[TaskRecord, int, str]]
+    ) -> None:
         plan, amendments = record.plan, []
         for before, stage, message in losses:
             task = before.task.copy()

@@ -18,7 +18,6 @@ from executor.application.running.late import report_late
 from executor.application.running.leases import Leases
 from executor.application.running.legs import lacking_types, next_leg, spec_of, undo_specs
 from executor.application.running.observed import observed
-from executor.application.running.outputs import Outputs
 from executor.application.running.rejections import fail_rejected
 from executor.application.running.result import Outcome, StageResult
 from executor.application.running.steps import StageRun
@@ -26,7 +25,6 @@ from executor.application.running.superseding import Superseding, changed_by
 from executor.application.running.undo import irreversible, plan_next_part
 from executor.application.running.vault import Vault
 from executor.application.secrets import Named, Secrets, secrets_in, secrets_named
-from executor.application.step.context import PlanInfo, scope_for
 from executor.application.step.outcomes import Fault, Terminated
 from executor.application.step.types import StepTypes
 from executor.domain.errors import ExecutorError, NewerFormat
@@ -183,9 +181,7 @@ class StageRunner:
         elif cls.acts_late(snake_keys(spec)):
             task.unsettle(self.types.describe(spec), hold.now())
 
-    def _prepare_undo(
-        self, hold: Hold, change: Change, superseding: Superseding
-    ) -> StageResult | None:
+    def _prepare_undo(self, hold: Hold, change: Change, superseding: Superseding) -> StageResult | None:
         """Returns a result if the undo must not go on."""
         task = hold.task
         failure = irreversible(task, change)

@@ -9,7 +9,6 @@ from dataclasses import replace
 from pydantic import ValidationError
 
 from executor.application.checking.source import format_path
-from executor.application.checking.templates import reads_outputs
 from executor.application.measures import Timed
 from executor.application.records import Outdated, Place
 from executor.application.records.calls import Recall
@@ -23,9 +22,9 @@ from executor.application.running.result import Outcome, StageResult
 from executor.application.running.superseding import Superseding, changed_by
 from executor.application.running.undo import plan_next_part
 from executor.application.running.vault import Vault
-from executor.application.secrets import REDACTED, MissingSecret, Named, Secrets, writes_secret
+from executor.application.secrets import REDACTED, MissingSecret
 from executor.application.step.base import BaseStep, Effect
-from executor.application.step.context import Journal, PlanInfo, RestoreContext, RunContext
+from executor.application.step.context import Journal, RestoreContext, RunContext
 from executor.application.step.outcomes import Fault, StepError, Terminated, Wait, Withdrawn
 from executor.application.step.types import StepTypes
 from executor.application.templates import RenderError, render_condition

@@ -23,9 +23,7 @@ from executor.domain.values import snake_keys
 class Vault:
     """It makes the scope of the Task's templates, and so learns what they derive."""
 
-    def __init__(
-        self, hold: Hold, change: Change, types: StepTypes, secrets: Secrets, named: Named
-    ) -> None:
+    def __init__(self, hold: Hold, change: Change, types: StepTypes, secrets: Secrets, named: Named) -> None:
         self.plan = plan = PlanInfo(hold.task.plan_id, change.name, change.version)
         self._change, self._types, self._secrets, self._named = change, types, secrets, named
         self._sensitive_steps = [spec for spec in change.all_steps if spec.get("sensitive")]

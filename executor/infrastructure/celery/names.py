@@ -1,6 +1,7 @@
 """The names of Celery tasks, queues and ids. Other services depend on them."""
 
 import re
+from collections.abc import Iterable
 
 from executor.application.records.dispatch import Order
 
@@ -43,6 +44,10 @@ def route_of(namespace: str, queue: str) -> str | None:
         return ""
     found = re.fullmatch(rf"{re.escape(stages_queue(namespace))}\.([A-Za-z0-9_.-]+)", queue)
     return found[1] if found else None
+
+
+def routes_of(namespace: str, queues: Iterable[str]) -> set[str]:
+    return {route for queue in list(queues) if (route := route_of(namespace, queue)) is not None}
 
 
 def all_queues(namespace: str) -> list[str]:

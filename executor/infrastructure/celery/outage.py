@@ -8,7 +8,7 @@ from typing import TypeVar
 import redis
 from kombu.exceptions import OperationalError
 
-from executor.domain.errors import Unreachable
+from executor.domain.errors import Rejected, Unreachable
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -20,6 +20,8 @@ _PAUSE_SECONDS = 0.25
 
 def is_outage(error: object) -> bool:
     """Redis is down or full. A plan that back-pressure refuses has a real answer, so it is not one."""
+    if isinstance(error, Rejected):
+        return False
     cause = getattr(error, "__cause__", None)
     return isinstance(error, Unreachable | OperationalError) or isinstance(
         cause, redis.OutOfMemoryError | redis.ConnectionError
