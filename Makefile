@@ -44,8 +44,8 @@ bench: setup ## Measure speed beside peers, in about 20 minutes; ARGS='--only no
 chaos: setup ## Run plans for 2,000 tenants under 210 faults, and judge by the targets' logs; SEED=N gives another run
 	$(BIN)/python -m chaos --seed $(SEED)
 
-chaos-short: setup ## The same with one fault of each kind, in about a minute
-	$(BIN)/python -m chaos --seed $(SEED) --faults 15 --tenants 60
+chaos-short: setup ## The same with one fault of each kind, in under two minutes
+	$(BIN)/python -m chaos --seed $(SEED) --faults 21 --tenants 60
 
 pins: ## Pin the newest allowed versions in requirements.txt
 	$(PYTHON) -m venv --clear build/pins

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
 
-from chaos.evidence import LEDGER, STORE
+from chaos.evidence import JOBS, LEDGER, STORE
 from chaos.processes import Process, RedisServer
+from chaos.sender import Sender
 from chaos.store import Store
 from chaos.target import Target
 from executor import Client
@@ -20,6 +21,7 @@ LEASE_SECONDS = 3
 # write off while the disk is busy, and `always` would only add a guard against losing the machine.
 _DURABLE = ("--appendonly", "yes", "--appendfsync", "no")
 _CELERY = (sys.executable, "-m", "celery")
+_USERS_CODE = {"EXECUTOR_INCLUDE": "chaos.user.steps", "PYTHONPATH": str(Path(__file__).parents[1])}
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,17 @@ class Cluster:
     # Each one's name begins with its pool.
     workers: list[Process]
     beats: list[Process]
+    # The user's own Celery worker, if there is one.
+    services: list[Process]
     client: Client
+    sender: Sender
+    folder: Path
+    # What a command needs.
+    env: dict[str, str]
     values_before: dict[str, str]
 
     def mishaps(self) -> list[str]:
-        processes = [self.ledger, self.store, *self.workers, *self.beats]
+        processes = [self.ledger, self.store, *self.workers, *self.beats, *self.services]
         return [mishap for it in processes for mishap in it.mishaps]
 
 
@@ -45,11 +53,12 @@ def cluster(
     values: dict[str, str],
     pools: Sequence[tuple[str, int]],
     beats: int,
+    jobs: int = 0,
     variables: Mapping[str, str] = {},
 ) -> Iterator[Cluster]:
     """`values` is what the store begins with, and `pools` has each worker's pool and concurrency.
 
-    `variables` are for the workers and beats alone.
+    `jobs` is the concurrency of the user's Celery worker. `variables` are for the workers and beats alone.
     """
     with ExitStack() as stack:
         ledger = RedisServer(LEDGER, folder, *_DURABLE)
@@ -58,30 +67,34 @@ def cluster(
         stack.callback(store.close)
         store.open(values)
         ledger.await_ready()
-        target = stack.enter_context(Target(seed))
+        target = stack.enter_context(Target(seed, store.gateway))
         env = _environment(folder, ledger, store)
 
         def start(name: str, prompt: str, *arguments: str) -> Process:
             # Steps pass the secret on, and so tell the targets who sent them.
-            own = {**env, **variables, "EXECUTOR_SECRET_WORKER": name}
+            own = {**env, **_USERS_CODE, **variables, "EXECUTOR_SECRET_WORKER": name}
             process = Process(name, [*_CELERY, *arguments, "--loglevel=info"], prompt, folder, own)
             stack.callback(process.kill)
             return process
 
-        def worker(name: str, pool: str, concurrency: int) -> Process:
+        def worker(name: str, pool: str, concurrency: int, app: str = "workers") -> Process:
             options = [f"--pool={pool}", f"--concurrency={concurrency}", f"--hostname={name}@chaos"]
             return start(
-                name, " ready.", "--app=workers", "worker", *options, "--without-mingle", "--without-gossip"
+                name, " ready.", f"--app={app}", "worker", *options, "--without-mingle", "--without-gossip"
             )
 
         workers = [worker(f"{pool}-{at}", pool, size) for at, (pool, size) in enumerate(pools)]
+        # On threads, Celery reports a task as active for ever if it could not store its result.
+        services = [worker(JOBS, "prefork", jobs, "chaos.user.jobs")] if jobs else []
         clocks = [start(f"beat-{at}", "Beat is ready.", "--app=beat", "beat") for at in range(beats)]
         # A client takes its settings from the variables and the working directory.
         with patch.dict(os.environ, env, clear=True), chdir(folder):
             client = stack.enter_context(Client())
-        for process in (*workers, *clocks):
+        for process in (*workers, *clocks, *services):
             process.await_ready()
-        yield Cluster(ledger, store, target, workers, clocks, client, values)
+        yield Cluster(
+            ledger, store, target, workers, clocks, services, client, Sender(ledger), folder, env, values
+        )
 
 
 def _environment(folder: Path, ledger: RedisServer, store: Store) -> dict[str, str]:

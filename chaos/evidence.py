@@ -1,12 +1,15 @@
 """All that the checker is given. Times are seconds since 1970, on the one machine's clock."""
 
+import math
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from executor import EventView, ExecutionView, PlanView, ReplayView, TaskView
 
 # The victims of faults, beside workers and beats.
-LEDGER, TARGET, STORE = "ledger", "target", "store"
+LEDGER, TARGET, STORE, COMMAND = "ledger", "target", "store", "command"
+# The user's own Celery worker, and its queue.
+JOBS = "jobs"
 
 
 class Kind(StrEnum):
@@ -14,6 +17,9 @@ class Kind(StrEnum):
     KILL_CHILD = "kill a pool process"
     FREEZE_WORKER = "freeze a worker"
     RESTART_WORKER = "restart a worker"
+    KILL_AMID_SUBMITS = "kill a worker amid submits"
+    DEPLOY = "deploy other step code"
+    KILL_COMMAND = "kill a command"
     KILL_BEAT = "kill a beat"
     FREEZE_BEAT = "freeze a beat"
     RESTART_BEAT = "restart a beat"
@@ -25,6 +31,21 @@ class Kind(StrEnum):
     FILL_REDIS = "fill Redis"
     SLOW_TARGET = "slow target"
     FLAKY_TARGET = "flaky target"
+    LATE_REQUEST = "a request lands late"
+    LATE_STEP = "a custom step lands late"
+    LATE_JOB = "a Celery task lands late"
+
+    @property
+    def stops_a_worker(self) -> bool:
+        return self in (Kind.KILL_WORKER, Kind.KILL_AMID_SUBMITS, Kind.KILL_CHILD, Kind.FREEZE_WORKER)
+
+    @property
+    def stops_the_ledger(self) -> bool:
+        return self in (Kind.KILL_REDIS, Kind.FILL_REDIS)
+
+    @property
+    def silences(self) -> bool:
+        return self.stops_a_worker or self.stops_the_ledger
 
 
 @dataclass(frozen=True)
@@ -47,9 +68,9 @@ class Hit:
     tenant: str
     # As the ledger names it: a stage, or "undo STAGE".
     leg: str
-    # Its index in the stage; in an undo, "restore" or "request".
+    # Its index in the stage; in an undo, "own" (a custom step's), "restore" or "request".
     step: str
-    # A restore does not say who sent it.
+    # A restore and an `ack` do not say who sent it.
     worker: str | None
 
     @property
@@ -64,6 +85,11 @@ class Hit:
     def succeeded(self) -> bool:
         return True
 
+    @property
+    def lands(self) -> float:
+        """When it took effect, or infinity."""
+        return self.at
+
     def __str__(self) -> str:
         return f"{self.leg}/{self.step} of plan {self.plan} on {self.tenant} at {self.at:.3f}"
 
@@ -77,6 +103,12 @@ class Request(Hit):
     status: int = 200
     # It was answered only after the step's time-out.
     stalled: bool = False
+    # When it took effect; for a repeat, when the first with its key did. None if it was turned away.
+    landed: float | None = None
+
+    @property
+    def lands(self) -> float:
+        return math.inf if self.landed is None else self.landed
 
     @property
     def succeeded(self) -> bool:
@@ -91,8 +123,44 @@ class Write(Hit):
     value: str | None
 
 
+@dataclass(frozen=True)
+class Adoption:
+    """The gateway began to serve this value."""
+
+    at: float
+    place: str
+    value: str | None
+
+
+@dataclass(frozen=True)
+class Sent:
+    """A `send_task` request that the broker took, and its result."""
+
+    id: str
+    change: str
+    plan: str | None = None
+    error: str | None = None
+
+    @property
+    def answered(self) -> bool:
+        return self.plan is not None or self.error is not None
+
+
+@dataclass(frozen=True)
+class Command:
+    """A command that was to be killed. Its `reason` is in the events that it causes, and in no others."""
+
+    action: str
+    plan: str
+    reason: str
+    tenants: list[str]
+    # Some of its Tasks had been reached when it died, and some not.
+    part_done: bool
+
+
 @dataclass
 class Submission:
+    # The plan's name and version.
     key: str
     tenants: list[str]
     # What each call with the key returned, and how many raised.
@@ -116,6 +184,7 @@ class Diary:
 
     submissions: list[Submission] = field(default_factory=list)
     acts: list[Act] = field(default_factory=list)
+    commands: list[Command] = field(default_factory=list)
     # The plans that were seen to wait for another's tenant.
     blocked: set[str] = field(default_factory=set)
 
@@ -146,9 +215,12 @@ class Evidence:
     values_after: dict[str, str]
     faults: list[Fault]
     diary: Diary
+    # In the order in which they were accepted.
     plans: list[PlanRecord]
     schedules: list[ScheduleRecord]
     # The ledger's keys at the end, and whether each expires.
     keys: dict[str, bool]
     # Processes that died or stopped working by themselves, and errors that the client should not raise.
     mishaps: list[str]
+    adoptions: list[Adoption]
+    sent: list[Sent]

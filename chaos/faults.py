@@ -1,23 +1,31 @@
 """The faults. Each is recorded only if it hit something, and is over when its method returns."""
 
 import random
+import secrets
 import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 from typing import Any
 
 import psutil
 from redis import OutOfMemoryError
 
+from chaos import plans
 from chaos.cluster import LEASE_SECONDS, Cluster
-from chaos.evidence import LEDGER, STORE, TARGET, Fault, Kind
+from chaos.commands import kill_a_command
+from chaos.evidence import COMMAND, LEDGER, STORE, TARGET, Act, Diary, Fault, Kind, Request
 from chaos.processes import Process
 from chaos.target import Mood
-from chaos.waiting import within
+from chaos.waiting import patiently, within
+from executor import Refused, TaskStatus
 
 _AIM_SECONDS = 15
-_QUEUES = ["executor.control", "executor.rollback", "executor.stages"]
+_SUBMITS = 20
+# Those that Executor fills. What a sender has put on the control queue exists nowhere else.
+_QUEUES = ["executor:requests:wakeups", "executor.rollback", "executor.stages"]
+_LATE_STAGES = {Kind.LATE_REQUEST: "switch", Kind.LATE_STEP: "migrate", Kind.LATE_JOB: "reindex"}
 _DELETE = "return redis.call('DEL', unpack(KEYS))"
 # One copy is taken at once, and the other when the original has had time to run.
 _DUPLICATE = """
@@ -36,7 +44,9 @@ return copied
 def victims(cluster: Cluster, kind: Kind) -> list[str]:
     workers, beats = [it.name for it in cluster.workers], [it.name for it in cluster.beats]
     match kind:
-        case Kind.KILL_WORKER | Kind.FREEZE_WORKER | Kind.RESTART_WORKER:
+        case (
+            Kind.KILL_WORKER | Kind.FREEZE_WORKER | Kind.RESTART_WORKER | Kind.KILL_AMID_SUBMITS | Kind.DEPLOY
+        ):
             return workers
         case Kind.KILL_CHILD:
             return [name for name in workers if name.startswith("prefork")]
@@ -44,14 +54,21 @@ def victims(cluster: Cluster, kind: Kind) -> list[str]:
             return beats
         case Kind.SLOW_TARGET | Kind.FLAKY_TARGET:
             return [TARGET]
+        case Kind.LATE_REQUEST | Kind.LATE_STEP | Kind.LATE_JOB:
+            return [_LATE_STAGES[kind]]
+        case Kind.KILL_COMMAND:
+            return [COMMAND]
     return [STORE if kind is Kind.DROP_STORE else LEDGER]
 
 
 class Strike:
     """One fault. If `worst`, a worker is hit in mid-request, and an outage outlasts the lease."""
 
-    def __init__(self, cluster: Cluster, kind: Kind, victim: str, rng: random.Random, worst: bool) -> None:
+    def __init__(
+        self, cluster: Cluster, diary: Diary, kind: Kind, victim: str, rng: random.Random, worst: bool
+    ) -> None:
         self.fault: Fault | None = None
+        self._diary = diary
         self._cluster, self._kind, self._victim, self._random, self._worst = cluster, kind, victim, rng, worst
         self._seconds = rng.uniform(LEASE_SECONDS + 0.5 if worst else 0.3, LEASE_SECONDS + 1.5)
         self._ledger: Any = cluster.ledger.client
@@ -62,17 +79,21 @@ class Strike:
             Kind.KILL_CHILD: self._kill_child,
             Kind.FREEZE_WORKER: self._freeze,
             Kind.RESTART_WORKER: self._restart,
+            Kind.KILL_AMID_SUBMITS: self._kill_amid_submits,
+            Kind.DEPLOY: self._deploy,
+            Kind.KILL_COMMAND: self._kill_command,
             Kind.KILL_BEAT: self._kill,
             Kind.FREEZE_BEAT: self._freeze,
             Kind.RESTART_BEAT: self._restart,
             Kind.DROP_LEDGER: lambda: self._drop_connections(self._ledger),
             Kind.DROP_STORE: lambda: self._drop_connections(self._cluster.store.client),
-            Kind.DELETE_MESSAGES: lambda: self._tamper(_DELETE),
-            Kind.DUPLICATE_MESSAGES: lambda: self._tamper(_DUPLICATE),
+            Kind.DELETE_MESSAGES: lambda: self._tamper(_DELETE, _QUEUES),
+            Kind.DUPLICATE_MESSAGES: lambda: self._tamper(_DUPLICATE, [*_QUEUES, "executor.control"]),
             Kind.KILL_REDIS: self._kill_redis,
             Kind.FILL_REDIS: self._fill_redis,
             Kind.SLOW_TARGET: lambda: self._upset_target(Mood.SLOW),
             Kind.FLAKY_TARGET: lambda: self._upset_target(Mood.FLAKY),
+            **dict.fromkeys(_LATE_STAGES, self._land_late),
         }
         ways[self._kind]()
 
@@ -87,9 +108,9 @@ class Strike:
         yield process
         process.revive()
 
-    def _aim(self, process: Process) -> AbstractContextManager[bool]:
+    def _aim(self, process: Process) -> AbstractContextManager[object]:
         aimed = self._worst and process in self._cluster.workers
-        return self._cluster.target.catch(process.name) if aimed else nullcontext(True)
+        return self._cluster.target.catch(lambda it: it.worker == process.name) if aimed else nullcontext()
 
     def _kill(self) -> None:
         with self._process() as process, self._aim(process):
@@ -121,6 +142,56 @@ class Strike:
             process.shut_down()
             self._record(began)
 
+    def _kill_amid_submits(self) -> None:
+        """It is killed once it has taken a request that it has not answered."""
+        with self._process() as process:
+            for _ in range(_SUBMITS):
+                name = f"sent-{secrets.token_hex(4)}"
+                patiently(partial(self._cluster.sender.send, plans.idle(name, [name])))
+                if within(0.1, lambda: process.is_running("executor.submit_plan"), every=0.002):
+                    began = time.time()
+                    process.kill()
+                    return self._record(began)
+        return None
+
+    def _deploy(self) -> None:
+        """One worker at a time, so an undo may be planned by one release and run by the other."""
+        with self._process() as process:
+            began = time.time()
+            process.env["CHAOS_RELEASE"] = "1" if process.env.get("CHAOS_RELEASE") == "2" else "2"
+            process.shut_down()
+            self._record(began)
+
+    def _kill_command(self) -> None:
+        began = time.time()
+        self._diary.commands.append(command := kill_a_command(self._cluster, self._random))
+        if command.part_done:
+            self._record(began)
+
+    def _land_late(self) -> None:
+        """At its worst the Task is terminated and rolled back meanwhile. Otherwise its step times out."""
+        client = self._cluster.client
+
+        def wanted(request: Request) -> bool:
+            return request.leg == self._victim and request.change.startswith("rollout")
+
+        with self._cluster.target.catch(wanted) as request, suppress(Refused):
+            if not request:
+                return
+            if self._worst:
+                self._diary.acts.append(Act("terminate amid a late effect", request.plan, time.time(), True))
+                patiently(lambda: client.rollback(request.plan, tenants=[request.tenant], terminate=True))
+
+            def status() -> TaskStatus:
+                return patiently(lambda: client.tasks(request.plan, tenants=[request.tenant]))[0].status
+
+            # Only a request can be overtaken by its undo. The other two are held until that would show.
+            overtaken = self._kind is Kind.LATE_REQUEST
+            seconds = _AIM_SECONDS if overtaken else self._seconds + plans.STAGE_SECONDS * (not self._worst)
+            within(seconds, lambda: status().ended, every=0.2)
+            if not (overtaken and self._worst) or status() is TaskStatus.ROLLED_BACK:
+                self._record(request.at)
+
     def _drop_connections(self, server: Any) -> None:
         began, dropped = time.time(), 0
         for _ in range(self._random.randint(1, 5)):
@@ -137,9 +208,9 @@ class Strike:
         if dropped:
             self._record(began)
 
-    def _tamper(self, script: str) -> None:
+    def _tamper(self, script: str, queues: list[str]) -> None:
         began = time.time()
-        if within(_AIM_SECONDS, lambda: self._ledger.eval(script, len(_QUEUES), *_QUEUES), every=0.005):
+        if within(_AIM_SECONDS, lambda: self._ledger.eval(script, len(queues), *queues), every=0.005):
             self._record(began)
 
     def _kill_redis(self) -> None:

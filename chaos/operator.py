@@ -1,4 +1,7 @@
-"""A restless person: keeps several plans going, and interferes with them through the public client."""
+"""A restless person: keeps several plans going, and interferes with them through the public client.
+
+Every third plan is submitted by `send_task`.
+"""
 
 import random
 import time
@@ -10,7 +13,8 @@ from itertools import cycle
 from typing import Any
 
 from chaos.evidence import Act, Diary, Submission
-from chaos.plans import Spec
+from chaos.plans import RACING, Spec, change_of
+from chaos.sender import Sender
 from executor import Client, Overloaded, PlanStatus, PlanView, Refused, TaskStatus, Unreachable
 
 _PLANS_AT_ONCE = 4
@@ -33,9 +37,11 @@ MOVES = {
     "pause tenants": _Move("pause", statuses=_UNDER_WAY),
     "cancel tenants": _Move("cancel", statuses=_UNDER_WAY),
     "terminate tenants": _Move("cancel", {"terminate": True}, _UNDER_WAY),
+    "terminate tenants by force": _Move("cancel", {"force": True}, _UNDER_WAY),
     "retry": _Move("retry"),
     "retry tenants": _Move("retry", statuses=_STOPPED),
     "retry tenants from the start": _Move("retry", {"from_start": True}, _STOPPED),
+    "retry tenants by force": _Move("retry", {"force": True}, _STOPPED),
     "roll back tenants": _Move("rollback", statuses=(TaskStatus.COMPLETED, TaskStatus.RUNNING)),
     "update": _Move("update"),
 }
@@ -49,10 +55,13 @@ LAST_MOVES = {
 
 
 class Operator:
-    def __init__(self, client: Client, seed: int, rollouts: Iterator[Spec]) -> None:
+    def __init__(self, client: Client, sender: Sender, seed: int, rollouts: Iterator[Spec]) -> None:
         self.diary = Diary()
         self.surprises: list[str] = []
         self._client, self._random, self._rollouts = client, random.Random(f"operator {seed}"), rollouts
+        self._sender = sender
+        # The requests that await an answer, by the number of their submission.
+        self._sent: dict[int, str] = {}
         self._specs: list[Spec] = []
         self._views: dict[str, PlanView] = {}
         self._last_moves = cycle(LAST_MOVES.items())
@@ -61,7 +70,7 @@ class Operator:
     def meddle(self) -> None:
         """One turn, while faults are on."""
         reached = self._try(self._look)
-        going = [view for view in self._views.values() if not view.status.ended]
+        going = [view for view in self._views.values() if not view.status.ended and view.name != RACING]
         # An outage is the very time to try a submit.
         if self._unanswered() or len(going) < _PLANS_AT_ONCE + (not reached):
             self._try(self._submit_next)
@@ -105,18 +114,33 @@ class Operator:
         if not self._unanswered():
             spec = next(self._rollouts)
             self._specs.append(spec)
-            self.diary.submissions.append(Submission(spec["name"], [it["id"] for it in spec["tenants"]]))
+            self.diary.submissions.append(Submission(change_of(spec), [it["id"] for it in spec["tenants"]]))
         self._submit(len(self._specs) - 1)
 
     def _submit(self, number: int) -> None:
         submission = self.diary.submissions[number]
         try:
-            view = self._client.submit(self._specs[number], key=submission.key, hold=number % 5 == 4)
+            view = self._send(number) if number % 3 == 1 else self._call(number)
         except (Unreachable, Overloaded):
             submission.errors += 1
             raise
-        submission.plan_ids.append(view.id)
-        self._views[view.id] = view
+        if view:
+            submission.plan_ids.append(view.id)
+            self._views[view.id] = view
+
+    def _call(self, number: int) -> PlanView:
+        key = self.diary.submissions[number].key
+        return self._client.submit(self._specs[number], key=key, hold=number % 5 == 0)
+
+    def _send(self, number: int) -> PlanView | None:
+        """It is sent again only once it has been answered."""
+        if number not in self._sent:
+            self._sent[number] = self._sender.send(self._specs[number], self.diary.submissions[number].key)
+        sent = self._sender.answer(self._sent[number])
+        view = self._client.status(sent.plan) if sent.plan else None
+        if sent.answered:
+            del self._sent[number]
+        return view
 
     def _help(self, view: PlanView) -> None:
         for method in ("start", "approve", "resume"):

@@ -5,15 +5,30 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any
 
-from chaos.evidence import STORE
+from chaos.evidence import JOBS, STORE
 from chaos.target import TIMEOUT_SECONDS
 
 Spec = dict[str, Any]
 
 SCOPES = ("routing", "limits")
-# The steps that a target sees, by stage; and the stages that have `rollback` steps.
-EFFECTS = {"prepare": ("0", "1"), "switch": ("0", "2"), "verify": ("0",)}
-UNDONE_BY_REQUEST = ("prepare", "switch")
+# The name of the plans whose versions race. They have no scope.
+RACING = "release"
+# The steps that a target sees, by stage.
+EFFECTS = {
+    "prepare": ("0", "1"),
+    "switch": ("0", "2"),
+    "migrate": ("0", "1"),
+    "reindex": ("0",),
+    "notify": ("0",),
+    "verify": ("0",),
+}
+BRIEF = ("prepare", "switch", "verify")
+# The stages that have `rollback` steps; the one with an `ack`; and those whose requests a user's code sends.
+UNDONE_BY_REQUEST = ("prepare", "switch", "reindex")
+ACKED = "notify"
+LANDS_BY = {"migrate": "custom step", "reindex": "Celery task"}
+# The time-out of those last two. A lost Celery task is waited for until then.
+STAGE_SECONDS = 10
 _DATABASES = 4
 _WORKER = "{{ secret('WORKER') }}"
 
@@ -28,41 +43,88 @@ def database_of(tenant: str) -> str:
 
 def first_values(tenants: Sequence[str]) -> dict[str, str]:
     """Every other tenant has none, so that an undo must also bring back an absence."""
-    places = [f"data:{scope}:{step}" for scope in SCOPES for step in ("prepare:1:", "switch:0 ")]
+    steps = ("prepare:1:", "switch:0 ", "migrate:0:", "notify:0:")
+    places = [f"data:{area}:{step}" for area in (*SCOPES, RACING) for step in steps]
     return {place + tenant: f"first of {tenant}" for place in places for tenant in tenants[::2]}
 
 
-def plan(name: str, url: str, scope: str, tenants: Sequence[str], timeout: float = TIMEOUT_SECONDS) -> Spec:
-    def request(leg: str, step: str) -> Spec:
+def change_of(spec: Spec) -> str:
+    return f"{spec['name']} {spec['version']}"
+
+
+def plan(
+    name: str,
+    url: str,
+    scope: str | None,
+    tenants: Sequence[str],
+    stages: Sequence[str] = BRIEF,
+    timeout: float = TIMEOUT_SECONDS,
+) -> Spec:
+    def call(leg: str, step: str, **more: str) -> Spec:
         headers = {
             "Leg": leg,
             "Step": step,
-            "Worker": _WORKER,
             "Change": "{{ plan.name }} {{ plan.version }}",
             "Refuses": "{{ tenant.refuses }}",
         }
-        address = url + "/{{ plan.id }}/{{ tenant.id }}"
-        return {"type": "http", "method": "POST", "url": address, "headers": headers, "timeout": timeout}
+        return {"url": url + "/{{ plan.id }}/{{ tenant.id }}", "headers": headers | more}
+
+    def request(leg: str, step: str) -> Spec:
+        return {"type": "http", "method": "POST", "timeout": timeout, **call(leg, step, Worker=_WORKER)}
+
+    def job(leg: str, step: str) -> Spec:
+        return {"type": "celery_task", "name": "jobs.reindex", "queue": JOBS, "kwargs": call(leg, step)}
+
+    def key(stage: str, step: int) -> str:
+        return f"data:{scope or name}:{stage}:{step}:{{{{ tenant.id }}}}"
 
     write = {"type": "redis_write", "connection": STORE, "value": "{{ plan.id }} by " + _WORKER}
+    ack = {
+        "type": "ack",
+        "write": {"connection": STORE, "key": key(ACKED, 0), "value": "{{ plan.id }}"},
+        "publish": {"connection": STORE, "channel": "changed", "message": key(ACKED, 0)},
+        "verify": {"url": f"{url}/{key(ACKED, 0)}", "interval": "150ms"},
+        "footprint": {"regex": ".+"},
+        "timeout": "20s",
+    }
     steps = {
-        "prepare": [request("prepare", "0"), {**write, "key": f"data:{scope}:prepare:1:{{{{ tenant.id }}}}"}],
+        "prepare": [request("prepare", "0"), {**write, "key": key("prepare", 1)}],
         "switch": [
-            {**write, "key": f"data:{scope}:switch:0", "field": "{{ tenant.id }}"},
+            {**write, "key": f"data:{scope or name}:switch:0", "field": "{{ tenant.id }}"},
             {"type": "wait", "duration": "200ms"},
             request("switch", "2"),
         ],
+        # With or without the step's `undo`, the restore comes at another position.
+        "migrate": [{**write, "key": key("migrate", 0)}, {"type": "migrate", **call("migrate", "1")}],
+        "reindex": [job("reindex", "0")],
+        "notify": [ack],
         "verify": [request("verify", "0")],
     }
-    undo = {stage: [request(f"undo {stage}", "request")] for stage in UNDONE_BY_REQUEST}
+    undo = {it: [(job if it == "reindex" else request)(f"undo {it}", "request")] for it in UNDONE_BY_REQUEST}
     return {
         "name": name,
         "version": "1",
-        "scope": scope,
+        **({"scope": scope} if scope else {}),
         "tenants": [{"id": it, "db": database_of(it), "refuses": "nothing"} for it in tenants],
         "retry": {"max_retries": 4, "delay": "100ms", "max_delay": "1s"},
-        "stages": [{"name": it, "steps": steps[it], "rollback": undo.get(it, [])} for it in steps],
+        "stages": [
+            {"name": it, "steps": steps[it], "rollback": undo.get(it, [])}
+            | ({"timeout": STAGE_SECONDS} if it in LANDS_BY else {})
+            for it in stages
+        ],
     }
+
+
+def idle(name: str, tenants: Sequence[str], duration: str = "1ms") -> Spec:
+    """It reaches no target."""
+    stage = {"name": "idle", "steps": [{"type": "wait", "duration": duration}]}
+    return {"name": name, "version": "1", "tenants": list(tenants), "stages": [stage]}
+
+
+def wide(name: str, size: int) -> Spec:
+    """Its second wave has `size` tenants, and never opens."""
+    waves = [{"name": "first", "size": 1}, {"name": "rest", "approve": True}]
+    return {**idle(name, [f"{name}-{number}" for number in range(size + 1)], "2m"), "waves": waves}
 
 
 def rollouts(seed: int, url: str, tenants: Sequence[str]) -> Iterator[Spec]:
@@ -71,9 +133,9 @@ def rollouts(seed: int, url: str, tenants: Sequence[str]) -> Iterator[Spec]:
     for number in count():
         start = number * size * 2 // 3
         chosen = rng.sample([tenants[at % len(tenants)] for at in range(start, start + size)], size)
-        spec = plan(f"rollout-{number}", url, rng.choice(SCOPES), chosen)
-        for tenant in rng.sample(spec["tenants"], max(1, size // 12)):
-            tenant["refuses"] = rng.choice([*EFFECTS, *EFFECTS, "undo switch"])
+        spec = plan(f"rollout-{number}", url, rng.choice(SCOPES), chosen, list(EFFECTS))
+        for tenant in rng.sample(spec["tenants"], max(2, size // 12)):
+            tenant["refuses"] = rng.choice([*(it for it in EFFECTS if it != ACKED), "verify", "undo switch"])
         spec |= {
             "max_concurrency": rng.randint(3, 6 + size // 8),
             "on_failure": ("rollback", "keep", "rollback_all")[number % 3],
@@ -85,8 +147,17 @@ def rollouts(seed: int, url: str, tenants: Sequence[str]) -> Iterator[Spec]:
             spec["max_concurrency_per"] = {"db": rng.randint(1, 1 + size // 50)}
         if number % 4 > 1:
             canary = {"name": "canary", "size": "20%", "bake": "500ms"}
-            spec["waves"] = [canary, {"name": "rest", "approve": rng.random() < 0.5}]
+            spec["waves"] = [canary, {"name": "rest", "approve": rng.random() < 0.5, "bake": "500ms"}]
         yield spec
+        if number % 4 == 1:
+            yield from _race(number, url, chosen[:10])
+
+
+def _race(number: int, url: str, tenants: Sequence[str]) -> Iterator[Spec]:
+    """The newer version is the faster, and begins at the other end."""
+    lenient = {"on_failure": "rollback", "max_failures": "100%"}
+    yield plan(RACING, url, None, tenants) | lenient | {"version": f"{number}-old", "max_concurrency": 1}
+    yield plan(RACING, url, None, tenants[::-1]) | lenient | {"version": f"{number}-new", "priority": "high"}
 
 
 def schedule(name: str, period: int, may_skip: bool, its_plan: Spec) -> Spec:

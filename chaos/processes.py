@@ -1,6 +1,7 @@
 """Processes that can be killed, frozen and started again."""
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -27,7 +28,7 @@ class Process:
     def __init__(
         self, name: str, command: list[str], prompt: str, folder: Path, env: Mapping[str, str]
     ) -> None:
-        self.name, self._command, self._prompt, self._env = name, command, prompt.encode(), env
+        self.name, self._command, self._prompt, self.env = name, command, prompt.encode(), dict(env)
         self._log = folder / f"{name}.log"
         self.mishaps: list[str] = []
         self.start()
@@ -42,7 +43,7 @@ class Process:
             self._process = subprocess.Popen(
                 self._command,
                 cwd=self._log.parent,
-                env=self._env,
+                env=self.env,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -79,6 +80,13 @@ class Process:
             self._process.send_signal(signal.SIGUSR1)
             time.sleep(1)
         self._end()
+
+    def is_running(self, task: str) -> bool:
+        """Whether the end of this worker's log has such a Celery task received, and not ended."""
+        with self._log.open("rb") as log:
+            log.seek(max(self._read_from, self._log.stat().st_size - 5000))
+            lines = re.findall(rf"Task {task}\[(\S+)\] (\w+)", log.read().decode(errors="replace"))
+        return "received" in dict(lines).values()
 
     def _end(self) -> None:
         self._wanted = False

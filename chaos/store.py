@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from chaos.evidence import STORE, Write
+from chaos.gateway import Gateway
 from chaos.processes import RedisServer
 from chaos.waiting import within
 
@@ -15,6 +16,7 @@ from chaos.waiting import within
 _WRITE = re.compile(r'\+([\d.]+) \[[^]]*\] "(SET|HSET|HDEL|DEL|UNLINK)" ("data:.*)', re.IGNORECASE)
 # A restore writes another plan's value. Only the marks that its script is given say whose it is.
 _SCRIPT = re.compile(r'\] "EVAL(?:SHA)?" .*:plan:(\w+):marks"', re.IGNORECASE)
+_PUBLISH = re.compile(r'\] "PUBLISH" "changed" "(.*)"', re.IGNORECASE)
 
 
 class Store(RedisServer):
@@ -24,8 +26,10 @@ class Store(RedisServer):
         self._echoes = 0
 
     def open(self, values: Mapping[str, str]) -> None:
-        """Store these, and log every write from then on."""
+        """Store these, and log every write from then on. The gateway hears of each publish."""
         self.await_ready()
+        self._latest: dict[str, str | None] = dict(values)
+        self.gateway = Gateway(self._latest)
         with self.client.pipeline() as pipe:
             for place, value in values.items():
                 key, _, name = place.partition(" ")
@@ -62,7 +66,10 @@ class Store(RedisServer):
         with link, link.makefile(encoding="ascii") as lines:
             for line in lines:
                 if write := _WRITE.match(line):
-                    self._writes.append(_read(float(write[1]), write[2].upper(), write[3], plan))
+                    self._writes.append(read := _read(float(write[1]), write[2].upper(), write[3], plan))
+                    self._latest[read.place] = read.value
+                elif message := _PUBLISH.search(line):
+                    self.gateway.tell(message[1])
                 elif script := _SCRIPT.search(line):
                     plan = script[1]
                 elif line.endswith('"caught up"\n'):

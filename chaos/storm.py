@@ -7,19 +7,19 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self
 
 from chaos.cluster import Cluster
-from chaos.evidence import Fault, Kind
+from chaos.evidence import Diary, Fault, Kind
 from chaos.faults import Strike, victims
 
 _AT_ONCE = 3
-_TRIES = 3
+_TRIES = 8
 
 
 class Storm:
     """Every round has each kind once. The first round is at its worst, and half of the rest."""
 
-    def __init__(self, cluster: Cluster, seed: int, faults: int) -> None:
+    def __init__(self, cluster: Cluster, diary: Diary, seed: int, faults: int) -> None:
         self.faults: list[Fault] = []
-        self._cluster, self._seed = cluster, seed
+        self._cluster, self._diary, self._seed = cluster, diary, seed
         self._busy: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         self._stopping = threading.Event()
         self._pool = ThreadPoolExecutor(_AT_ONCE)
@@ -41,7 +41,7 @@ class Storm:
         for _ in range(_TRIES):
             if self._stopping.wait(rng.uniform(0, 1)):
                 return
-            strike = Strike(self._cluster, kind, victim, rng, worst)
+            strike = Strike(self._cluster, self._diary, kind, victim, rng, worst)
             with busy:
                 strike.deal()
             if strike.fault:

@@ -1,4 +1,8 @@
-"""The HTTP server that plans change. It logs each request as it arrives, and misbehaves when told to."""
+"""The HTTP server that plans change. It logs each request and its effect, and misbehaves when told to.
+
+It honours Idempotency-Key as the IETF draft says: 409 while the first request with a key is running, and
+then that one's answer.
+"""
 
 import random
 import threading
@@ -9,11 +13,17 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
+from urllib.parse import unquote
 
 from chaos.evidence import Request
+from chaos.gateway import Gateway
 
 # What plans give a request. A stalled one takes longer.
 TIMEOUT_SECONDS = 3
+# The sender's clock starts a little before the target's.
+_STALLED_SECONDS = TIMEOUT_SECONDS - 0.2
+# The last outlasts the step's retries too.
+_SLOW_SECONDS = (0.2, 0.5, TIMEOUT_SECONDS + 0.5, TIMEOUT_SECONDS + 3)
 _CATCH_SECONDS = 20
 
 
@@ -23,8 +33,10 @@ class Mood(Enum):
     FLAKY = auto()
 
 
-@dataclass
+@dataclass(eq=False)
 class _Trap:
+    wanted: Callable[[Request], bool]
+    caught: Request | None = None
     sprung: threading.Event = field(default_factory=threading.Event)
     opened: threading.Event = field(default_factory=threading.Event)
 
@@ -32,51 +44,75 @@ class _Trap:
 class Target(ThreadingHTTPServer):
     request_queue_size = 256
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, gateway: Gateway) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
+        self.gateway = gateway
         self.log: list[Request] = []
         self.mood = Mood.WELL
         # How many requests a mood has spoilt.
         self.spoilt = 0
         self._random = random.Random(seed)
         self._refused: set[tuple[str, str]] = set()
-        self._traps: dict[str | None, _Trap] = {}
+        self._traps: list[_Trap] = []
+        # When each key's effect landed. None while it is on its way.
+        self._landings: dict[str, float | None] = {}
+        self._lock = threading.Lock()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
-    @contextmanager
-    def catch(self, worker: str | None, bait: Callable[[], object] = lambda: None) -> Iterator[bool]:
-        """Leaves the next request of that worker, or of any, unanswered during the block.
+    @property
+    def idle(self) -> bool:
+        with self._lock:
+            return None not in self._landings.values()
 
-        Gives False if none came.
-        """
-        trap = self._traps[worker] = _Trap()
+    @contextmanager
+    def catch(
+        self, wanted: Callable[[Request], bool], bait: Callable[[], object] = lambda: None
+    ) -> Iterator[Request | None]:
+        """Holds back the effect and the answer of the next such request. Gives None if none came."""
+        self._traps.append(trap := _Trap(wanted))
         try:
             bait()
-            yield trap.sprung.wait(_CATCH_SECONDS)
+            trap.sprung.wait(_CATCH_SECONDS)
+            yield trap.caught
         finally:
-            self._traps.pop(worker, None)
+            with self._lock:
+                self._traps.remove(trap)
             trap.opened.set()
 
     def answer(self, request: Request, refuses: bool) -> int:
-        delay = self._random.uniform(0.005, 0.06)
+        with self._lock:
+            request, line = self._judge(request, refuses), len(self.log)
+            self.log.append(request)
+            if request.status not in (200, 0) or request.landed:
+                return request.status
+            self._landings[request.key] = None
+            if trap := next((it for it in self._traps if not it.caught and it.wanted(request)), None):
+                trap.caught = request
+                trap.sprung.set()
+            slow = self.mood is Mood.SLOW
+            self.spoilt += slow
+        if trap:
+            trap.opened.wait()
+        time.sleep(self._random.choice(_SLOW_SECONDS) if slow else self._random.uniform(0.005, 0.06))
+        with self._lock:
+            self._landings[request.key] = now = time.time()
+            self.log[line] = replace(request, landed=now, stalled=now - request.at > _STALLED_SECONDS)
+        return request.status
+
+    def _judge(self, request: Request, refuses: bool) -> Request:
+        if request.key in self._landings:
+            landed = self._landings[request.key]
+            return replace(request, status=200 if landed else 409, landed=landed)
         if refuses and (request.plan, request.tenant) not in self._refused:
             # Only once, so that a retry has something to gain.
             self._refused.add((request.plan, request.tenant))
-            request = replace(request, status=400)
-        elif self.mood is Mood.FLAKY and self._random.random() < 0.5:
-            request = replace(request, status=self._random.choice([0, 429, 500, 503]))
+            return replace(request, status=400)
+        if self.mood is Mood.FLAKY and self._random.random() < 0.5:
             self.spoilt += 1
-        elif self.mood is Mood.SLOW:
-            delay = self._random.choice([0.2, 0.5, TIMEOUT_SECONDS + 0.5])
-            request = replace(request, stalled=delay > TIMEOUT_SECONDS)
-            self.spoilt += 1
-        self.log.append(request)
-        if trap := self._traps.pop(request.worker, None) or self._traps.pop(None, None):
-            trap.sprung.set()
-            trap.opened.wait()
-        time.sleep(delay)
-        return request.status
+            # It hangs up only after the effect has landed.
+            return replace(request, status=self._random.choice([0, 429, 500, 503]))
+        return request
 
     def server_close(self) -> None:
         self.shutdown()
@@ -92,6 +128,10 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):  # Workers are killed in mid-request.
             super().handle()
 
+    def do_GET(self) -> None:
+        value = self.server.gateway.serve(unquote(self.path[1:]))
+        self._reply(404 if value is None else 200, value or "")
+
     def do_POST(self) -> None:
         headers, (_, plan, tenant) = self.headers, self.path.split("/")
         request = Request(
@@ -105,11 +145,15 @@ class _Handler(BaseHTTPRequestHandler):
             change=headers["Change"],
         )
         if status := self.server.answer(request, refuses=headers["Refuses"] == request.leg):
-            self.send_response(status)
-            self.send_header("Content-Length", "0")
-            self.end_headers()
+            self._reply(status)
         else:
             self.close_connection = True
+
+    def _reply(self, status: int, body: str = "") -> None:
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body.encode())
 
     def log_message(self, format: str, *arguments: Any) -> None:
         pass

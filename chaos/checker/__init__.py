@@ -1,6 +1,6 @@
 """Holds the targets' logs against the ledger's account. It reads only the evidence."""
 
-from chaos.checker import history, leaks, plans, rollbacks, sharing, steps
+from chaos.checker import effects, history, leaks, plans, requests, rollbacks, sharing, steps, versions
 from chaos.checker.verdict import Rule, Verdict
 from chaos.evidence import Evidence
 
@@ -13,6 +13,13 @@ def check(evidence: Evidence) -> Verdict:
     sharing.check_caps(evidence, histories, verdict)
     rollbacks.check_values(evidence, histories, verdict)
     rollbacks.check_undos(evidence, histories, verdict)
+    effects.check_completed(evidence, histories, verdict)
+    effects.check_rolled_back(histories, verdict)
+    effects.check_landings(evidence, histories, verdict)
+    effects.check_acks(evidence, histories, verdict)
+    versions.check_versions(evidence, histories, verdict)
+    requests.check_sent(evidence, verdict)
+    requests.check_commands(evidence, verdict)
     plans.check_submissions(evidence, verdict)
     plans.check_endings(evidence, histories, verdict)
     plans.check_firings(evidence, verdict)

@@ -33,8 +33,13 @@ class Window:
     # These rise when it lets go of its tenant, and when it may have let go of its slot.
     tenure: int
     slot: int
+    # A forced retry set the Task going.
+    forced: bool
     closed: float = math.inf
     interrupted: bool = False
+    # As it closed, the ledger said that the stage may still take effect; and a person had used `--force`.
+    unsettled: bool = False
+    given_up: bool = False
     # When it lost a worker, or was to be tried again.
     breaks: list[float] = field(default_factory=list)
 
@@ -50,10 +55,12 @@ class History:
     windows: list[Window] = field(default_factory=list)
     # When each stage of each attempt was first checkpointed.
     checkpoints: dict[tuple[int, str], float] = field(default_factory=dict)
-    rolled_back: list[float] = field(default_factory=list)
+    # When each rollback ended, and what `not_undone` came to say of it.
+    rolled_back: dict[float, list[str]] = field(default_factory=dict)
     attempt: int = 0
     # The hits that are the Task's own work, in order: all but those excused as late.
     hits: list[tuple[Hit, Window]] = field(default_factory=list)
+    late: list[tuple[Hit, Window]] = field(default_factory=list)
 
 
 def histories(evidence: Evidence) -> dict[tuple[str, str], History]:
@@ -63,33 +70,43 @@ def histories(evidence: Evidence) -> dict[tuple[str, str], History]:
         for event in plan.events:
             if event.tenant:
                 events[plan.view.id, event.tenant].append(event)
-    return {task: _read(own) for task, own in events.items()}
+    return defaultdict(History, {task: _read(own) for task, own in events.items()})
 
 
 def _read(events: list[EventView]) -> History:
     history, round, tenure, slot, undone = History(), 0, 0, 0, False
     current: Window | None = None
+    unsettled: dict[str, str] = {}
+    forced = given_up = False
     for event, following in zip(events, [*events[1:], None], strict=True):
         at, kind, data = event.recorded_at.timestamp(), event.type, event.data
+        given_up = kind != "TaskRetryStarted" and (given_up or "force" in data)
         if current and kind in ("TaskWorkerLost", "TaskStepRetryScheduled"):
             current.breaks.append(at)
         if current and kind in (*_LEG_ENDINGS, "TaskStepCompleted"):
+            current.unsettled = any(it.startswith(f"{current.leg}: ") for it in unsettled.values())
+            current.given_up = given_up
             current.closed, current.interrupted, current = at, kind == "TaskStageInterrupted", None
         match kind:
             case "TaskStageStarted" | "TaskUndoStarted" | "TaskStepCompleted":
                 step = data.get("step", -1) + 1
-                current = Window(data["stage"], step, at, history.attempt, round, tenure, slot)
+                current = Window(data["stage"], step, at, history.attempt, round, tenure, slot, forced)
                 history.windows.append(current)
             case "TaskStageCompleted":
                 history.checkpoints.setdefault((history.attempt, data["stage"]), at)
             case "TaskRetryStarted":
                 history.attempt += undone or "from_start" in data
-                round, undone = round + 1, False
+                round, undone, forced = round + 1, False, "force" in data
             case "TaskRollbackStarted":
                 round, slot = round + 1, slot + 1
             case "TaskRolledBack":
-                history.rolled_back.append(at)
-                undone = True
+                history.rolled_back[at], undone = list(data["not_undone"]), True
+            case "TaskEffectLeft" if undone:
+                history.rolled_back[max(history.rolled_back)].append(data["effect"])
+            case "TaskStepUnsettled":
+                unsettled[data["key"]] = data["effect"]
+            case "TaskStepSettled":
+                unsettled.pop(data["key"], None)
             case "TaskPaused":
                 slot += 1
         if kind in _ENDINGS and not _undoes_itself(event, following):

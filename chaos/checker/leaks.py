@@ -10,7 +10,8 @@ from executor import PlanView
 _SHARED = re.compile(
     r"""_kombu\.binding.* | executor:(
         plans | ids | dead | census | metrics | sweeps | fleet | catalog | quotas | beat | feed | progress
-        | (name|key|tenant|changes):.* | (undo:)?workers(:concurrency)? | audit(:head|:open)?
+        | secret_keys | requests:wakeups | (name|key|tenant|changed):.*
+        | (undo:)?workers(:concurrency)? | audit(:head|:open)?
         | schedule:[^:]+(:plan|:history)? | schedules:(all|ids|identities|stats|(status|name):.*)
     )""",
     re.VERBOSE,
@@ -18,7 +19,7 @@ _SHARED = re.compile(
 # These go with their plan, when its retention ends.
 _OF_A_PLAN = re.compile(
     r"""executor:(?: (?:task|journal):(\w+)-\d+
-        | plan:(\w+)(?: :(?:change|events|counts|places|causes|examples|(?:undo:)?class:.*) )?
+        | plan:(\w+)(?: :(?:change|confirmations|events|counts|places|causes|examples|(?:undo:)?class:.*) )?
     )""",
     re.VERBOSE,
 )

@@ -7,15 +7,14 @@ from datetime import UTC, datetime
 from chaos.checker.history import History
 from chaos.checker.verdict import Rule, Verdict
 from chaos.evidence import Evidence, ScheduleRecord
-from chaos.plans import EFFECTS
-from executor import ExecutionStatus, PlanStatus, TaskStatus
+from executor import ExecutionStatus
 
 
 def check_submissions(evidence: Evidence, verdict: Verdict) -> None:
     tenants = {it.view.id: sorted(task.tenant for task in it.tasks) for it in evidence.plans}
     ids = defaultdict(set)
     for submission in evidence.diary.submissions:
-        ids[f"{submission.key} 1"].update(submission.plan_ids)
+        ids[submission.key].update(submission.plan_ids)
         if not submission.plan_ids:
             verdict.fail(Rule.STUCK, f"{submission.key} was never accepted")
         elif tenants.get(submission.plan_ids[0]) != sorted(submission.tenants):
@@ -43,21 +42,6 @@ def check_endings(evidence: Evidence, histories: Mapping[tuple[str, str], Histor
             verdict.fail(
                 Rule.REPLAY, f"plan {view.id} differs from its events: {plan.replay.differences[:3]}"
             )
-        for task in plan.tasks:
-            history = histories[view.id, task.tenant]
-            done = {
-                (hit.leg, hit.step)
-                for hit, it in history.hits
-                if hit.succeeded and it.attempt == history.attempt
-            }
-            whole = task.status is TaskStatus.COMPLETED or view.status is PlanStatus.COMPLETED
-            claimed = {
-                (stage, step)
-                for stage in (EFFECTS if whole else task.completed_stages)
-                for step in EFFECTS[stage]
-            }
-            if missing := claimed - done:
-                verdict.fail(Rule.LOST, f"Task {task.id} is past {min(missing)}, which no target accepted")
 
 
 def check_firings(evidence: Evidence, verdict: Verdict) -> None:

@@ -9,6 +9,8 @@ from chaos.evidence import Evidence, Hit, Request, Write
 from chaos.plans import EFFECTS, UNDONE_BY_REQUEST
 from executor import PlanStatus, TaskStatus
 
+_UNDO_ORDER = ("own", "restore", "request")
+
 
 def check_values(evidence: Evidence, histories: Mapping[tuple[str, str], History], verdict: Verdict) -> None:
     """Plays the store's log, with a journal of its own."""
@@ -64,7 +66,7 @@ def _fault_in_undo(hits: list[Hit]) -> str | None:
     told = {it.stage for it in hits if it.undoes and isinstance(it, Request) and it.succeeded}
     if untold := begun.intersection(UNDONE_BY_REQUEST) - told:
         return f"the `rollback` steps of {min(untold)} never passed"
-    # Forward work first; then the last stage first, and its writes before its `rollback` steps.
+    # Forward work first; then the last stage first.
     stages = list(EFFECTS)[::-1]
-    order = [(stages.index(it.stage), isinstance(it, Request)) if it.undoes else (-1, False) for it in hits]
+    order = [(stages.index(it.stage), _UNDO_ORDER.index(it.step)) if it.undoes else (-1, 0) for it in hits]
     return None if order == sorted(order) else "its steps came out of order"

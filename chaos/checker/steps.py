@@ -6,12 +6,10 @@ from itertools import pairwise
 
 from chaos.checker.history import TICK, History, Window
 from chaos.checker.verdict import Rule, Verdict
-from chaos.evidence import STORE, Evidence, Fault, Hit, Kind, Request
+from chaos.evidence import JOBS, STORE, Evidence, Fault, Hit, Kind, Request
 
 # How long a request that is on its way may take to be logged.
 _IN_TRANSIT_SECONDS = 2
-_OF_A_WORKER = (Kind.KILL_WORKER, Kind.KILL_CHILD, Kind.FREEZE_WORKER)
-_OF_ALL_WORKERS = (Kind.KILL_REDIS, Kind.FILL_REDIS)
 
 
 def place_hits(evidence: Evidence, histories: Mapping[tuple[str, str], History], verdict: Verdict) -> None:
@@ -28,6 +26,7 @@ def place_hits(evidence: Evidence, histories: Mapping[tuple[str, str], History],
         elif late := _excuse_for_lateness(evidence, hit, own, spent):
             verdict.excused[f"late request: {late[0]}"] += 1
             keys.check(hit, late[1])
+            history.late.append((hit, late[1]))
             continue
         else:
             verdict.fail(Rule.STRAY, f"{hit} came from {hit.worker} while that step was not running")
@@ -90,7 +89,8 @@ def check_repeats(evidence: Evidence, histories: Mapping[tuple[str, str], Histor
                 cause = _target_asked_for_it(evidence.faults, first, second)
                 if not cause and (interruptions := interruptions + 1) <= len(window.breaks):
                     cause = _interruption(evidence.faults, first, second, window)
-                if cause and later is window:
+                # A Celery task's message goes out with a commit, and so only once.
+                if cause and later is window and first.worker != JOBS:
                     verdict.excused[f"repeated step: {cause}"] += 1
                 else:
                     verdict.fail(
@@ -98,12 +98,14 @@ def check_repeats(evidence: Evidence, histories: Mapping[tuple[str, str], Histor
                     )
 
 
-def _target_asked_for_it(faults: list[Fault], first: Hit, second: Hit) -> Kind | None:
+def _target_asked_for_it(faults: list[Fault], first: Hit, second: Hit) -> str | None:
     """The worker got no answer, or one that means "try again"."""
     if not isinstance(first, Request):
         return next((it.kind for it in faults if it.victim == STORE and it.during(first.at, second.at)), None)
     if first.stalled:
         return Kind.SLOW_TARGET
+    if first.status == 409:
+        return "an earlier try was still running"
     return Kind.FLAKY_TARGET if first.status not in (200, 400) else None
 
 
@@ -112,9 +114,9 @@ def _interruption(faults: list[Fault], first: Hit, second: Hit, window: Window) 
     tried_at = max(it for it in (window.opened, *window.breaks) if it <= max(first.at, window.opened))
     during = [it for it in faults if it.during(tried_at, second.at)]
     causes = [
-        *(it for it in during if it.kind in _OF_A_WORKER and it.victim == first.worker),
+        *(it for it in during if it.kind.stops_a_worker and first.worker in (it.victim, None)),
         # The first try's request may be the second to arrive.
         *(it for it in during if it.kind is Kind.FREEZE_WORKER and it.victim == second.worker),
-        *(it for it in during if it.kind in _OF_ALL_WORKERS),
+        *(it for it in during if it.kind.stops_the_ledger),
     ]
     return causes[0].kind if causes else None

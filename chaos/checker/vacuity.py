@@ -6,10 +6,20 @@ from chaos.checker.verdict import Rule, Verdict
 from chaos.evidence import Evidence, Kind
 from chaos.operator import MOVES
 
+_OVERTAKEN = "effects listed, that landed after the rollback"
 _MUST_BE_SEEN = (
     "Tasks rolled back",
     "values restored",
-    "firings run",
+    "requests undone",
+    "acks run",
+    "acks undone",
+    "Celery tasks run",
+    "Celery tasks undone",
+    "custom steps run",
+    "custom steps undone",
+    "custom steps listed, whose undo a deploy removed",
+    "Tasks superseded by a newer version",
+    "send_task requests accepted",
     "starts that filled max_concurrency",
     "starts that filled max_concurrency_per",
 )
@@ -17,21 +27,32 @@ _MUST_BE_SEEN = (
 
 def check_vacuity(evidence: Evidence, verdict: Verdict, faults: int, tenants: int) -> None:
     """`verdict` is that of the other rules, and the numbers are what was asked for."""
-    kinds, diary = Counter(it.kind for it in evidence.faults), evidence.diary
-    acts = {it.name for it in diary.acts if it.confirmed}
-    pools = {str(it.worker).partition("-")[0] for it in evidence.requests}
-    events = {event.type for plan in evidence.plans for event in plan.events}
+    kinds = Counter(it.kind for it in evidence.faults)
+    named = {tenant for submission in evidence.diary.submissions for tenant in submission.tenants}
     had = {
         f"{faults} faults": kinds.total() >= faults,
-        f"plans for {tenants} tenants": len({it for own in diary.submissions for it in own.tenants})
-        >= tenants,
-        "a plan that waited for another's tenant": bool(diary.blocked),
-        "a lost worker": "TaskWorkerLost" in events,
-        "a wave": "PlanWaveOpened" in events,
+        f"plans for {tenants} tenants": len(named) >= tenants,
+        "a lost worker": "TaskWorkerLost" in _event_types(evidence),
         **{f"the fault '{kind}'": kind in kinds for kind in Kind},
+        **{what: verdict.seen[what] > 0 for what in ("firings run", _OVERTAKEN)},
+    }
+    for what in [*(what for what, present in had.items() if not present), *lacking_work(evidence, verdict)]:
+        verdict.fail(Rule.VACUOUS, f"it lacked {what}")
+
+
+def lacking_work(evidence: Evidence, verdict: Verdict) -> list[str]:
+    """What the run lacks, and can still get once the faults are over."""
+    acts = {it.name for it in evidence.diary.acts if it.confirmed}
+    pools = {str(it.worker).partition("-")[0] for it in evidence.requests}
+    had = {
+        "a plan that waited for another's tenant": bool(evidence.diary.blocked),
+        "a wave": "PlanWaveOpened" in _event_types(evidence),
         **{f"the action '{name}'": name in acts for name in MOVES},
         **{f"work on {pool}": pool in pools for pool in ("prefork", "threads")},
         **{what: verdict.seen[what] > 0 for what in _MUST_BE_SEEN},
     }
-    for what in (what for what, present in had.items() if not present):
-        verdict.fail(Rule.VACUOUS, f"it lacked {what}")
+    return [what for what, present in had.items() if not present]
+
+
+def _event_types(evidence: Evidence) -> set[str]:
+    return {event.type for plan in evidence.plans for event in plan.events}

@@ -4,12 +4,12 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from chaos.checker import check
-from chaos.evidence import Diary, Evidence, Fault, PlanRecord, Request, Submission, Write
-from chaos.plans import EFFECTS
+from chaos.evidence import Adoption, Diary, Evidence, Fault, PlanRecord, Request, Submission, Write
+from chaos.plans import ACKED, BRIEF, EFFECTS, UNDONE_BY_REQUEST
 from executor import EventView, PlanStatus, PlanView, ReplayView, TaskStatus, TaskView
 
 # The step of each stage that writes to the store.
-_WRITES = {"prepare": "1", "switch": "0"}
+_WRITES = {"prepare": "1", "switch": "0", "migrate": "0", "notify": "0"}
 
 
 def moment(seconds):
@@ -18,7 +18,7 @@ def moment(seconds):
 
 class Story:
     def __init__(self):
-        self.evidence = Evidence([], [], {}, {}, [], Diary(), [], [], {}, [])
+        self.evidence = Evidence([], [], {}, {}, [], Diary(), [], [], {}, [], [], [])
         self.now = 0
 
     def tick(self):
@@ -32,12 +32,12 @@ class Story:
     def fault(self, kind, victim="threads-0"):
         self.evidence.faults.append(Fault(kind, victim, self.tick(), self.tick()))
 
-    def plan(self, id, *tenants, cap=10, per={}):  # noqa: B006
+    def plan(self, id, *tenants, cap=10, per={}, name=None, scope="default", stages=BRIEF):  # noqa: B006
         """Its Tasks, which are all to end COMPLETED unless they say otherwise."""
         view = PlanView.model_construct(
             id=id,
-            name=id,
-            version="1",
+            name=name or id,
+            version=id,
             status=PlanStatus.COMPLETED,
             counts={},
             in_flight=0,
@@ -47,9 +47,9 @@ class Story:
         )
         record = PlanRecord(view, [], [], ReplayView.model_construct(consistent=True, differences=[]))
         self.evidence.plans.append(record)
-        self.evidence.diary.submissions.append(Submission(id, list(tenants), [id]))
-        self.event(record, "PlanCreated", spec={"max_concurrency": cap})
-        return [Task(self, record, tenant) for tenant in tenants]
+        self.evidence.diary.submissions.append(Submission(f"{view.name} {id}", list(tenants), [id]))
+        self.event(record, "PlanCreated", spec={"max_concurrency": cap, "scope": scope})
+        return [Task(self, record, tenant, stages) for tenant in tenants]
 
     def event(self, record, type, tenant=None, **data):
         at = moment(self.tick())
@@ -59,8 +59,8 @@ class Story:
 
 
 class Task:
-    def __init__(self, story, plan, tenant):
-        self.story, self.plan, self.tenant = story, plan, tenant
+    def __init__(self, story, plan, tenant, stages):
+        self.story, self.plan, self.tenant, self.stages = story, plan, tenant, stages
         self._index, self._found = len(plan.tasks), {}
         plan.tasks.append(
             TaskView.model_construct(
@@ -68,7 +68,9 @@ class Task:
                 plan_id=plan.view.id,
                 tenant=tenant,
                 status=TaskStatus.COMPLETED,
+                stages=list(stages),
                 completed_stages=[],
+                superseded_by=None,
             )
         )
         self.event("TaskCreated")
@@ -95,9 +97,18 @@ class Task:
         }
 
     def request(self, leg="prepare", step="0", **fields):
-        plan = self.plan.view.id
-        request = Request(**self._hit(leg, step), key=f"{plan} {self.tenant} {leg}", change=f"{plan} 1")
-        self.story.evidence.requests.append(replace(request, **fields))
+        view, hit = self.plan.view, self._hit(leg, step)
+        landed = hit["at"] if fields.get("status", 200) == 200 else None
+        key, change = f"{view.id} {self.tenant} {leg}", f"{view.name} {view.version}"
+        self.story.evidence.requests.append(
+            replace(Request(**hit, key=key, change=change, landed=landed), **fields)
+        )
+
+    def land(self, leg):
+        """The effect of its request in that leg lands only now."""
+        requests = self.story.evidence.requests
+        (at,) = [at for at, request in enumerate(requests) if request.leg == leg]
+        requests[at] = replace(requests[at], landed=self.story.tick())
 
     def write(self, stage, value=None, restores=False):
         evidence, place = self.story.evidence, f"{stage} {self.tenant}"
@@ -105,6 +116,8 @@ class Task:
         evidence.writes.append(Write(**hit, place=place, value=value))
         self._found.setdefault(stage, evidence.values_after.get(place))
         evidence.values_after[place] = value
+        if stage == ACKED:
+            evidence.adoptions.append(Adoption(self.story.tick(), place, value))
 
     def begin(self):
         """Up to and with its first request."""
@@ -113,7 +126,8 @@ class Task:
 
     def finish(self):
         """All that follows its first request."""
-        for stage, steps in EFFECTS.items():
+        for stage in self.stages:
+            steps = EFFECTS[stage]
             for step in range(int(steps[-1]) + 1):
                 if step:
                     self.event("TaskStepCompleted", stage=stage, step=step - 1)
@@ -122,7 +136,7 @@ class Task:
                 else:
                     self.event("TaskStageStarted", stage=stage)
                 if _WRITES.get(stage) == str(step):
-                    self.write(stage, f"{self.plan.view.id} by threads-0")
+                    self.write(stage, self.plan.view.id + " by threads-0" * (stage != ACKED))
                 elif str(step) in steps:
                     self.request(stage, str(step))
             self.event("TaskStageCompleted", stage=stage)
@@ -132,14 +146,16 @@ class Task:
         self.begin()
         self.finish()
 
-    def undo(self, stages=("switch", "prepare"), restores=True, tells=True, found={}):  # noqa: B006
+    def undo(self, stages=None, restores=True, tells=True, found={}, not_undone=("verify: POST",)):  # noqa: B006
         self.event("TaskRollbackStarted", reason=None)
-        for stage in stages:
+        for stage in [it for it in self.stages[::-1] if it != "verify"] if stages is None else stages:
             self.event("TaskUndoStarted", stage=f"undo {stage}")
-            if restores:
+            if tells and stage == "migrate":
+                self.request("undo migrate", "own")
+            if restores and stage in self._found:
                 self.write(stage, (self._found | found)[stage], restores=True)
-            if tells:
+            if tells and stage in UNDONE_BY_REQUEST:
                 self.request(f"undo {stage}", "request")
             self.event("TaskUndoCompleted", stage=f"undo {stage}")
-        self.event("TaskRolledBack")
+        self.event("TaskRolledBack", not_undone=list(not_undone))
         self.is_(TaskStatus.ROLLED_BACK)

@@ -55,7 +55,6 @@ def test_a_lowered_cap_spares_only_those_that_may_have_had_a_slot(story, rounds,
     "flaw",
     [
         {"restores": False},
-        {"tells": False},
         {"found": {"switch": "never there"}},
         {"stages": ["prepare", "switch"]},
     ],
@@ -65,6 +64,12 @@ def test_an_undo_that_is_not_exact(story, task, flaw):
     task.run()
     task.undo(**flaw)
     assert story.broken == {Rule.ROLLBACK}
+
+
+def test_an_undo_without_its_rollback_steps(story, task):
+    task.run()
+    task.undo(tells=False)
+    assert story.broken == {Rule.ROLLBACK, Rule.UNLISTED}
 
 
 def test_an_undo_over_a_later_plans_value(story, task):
@@ -89,7 +94,7 @@ def test_an_undo_that_blames_a_stranger(story, task):
 SPOILERS = {
     "a plan is gone": (Rule.LOST, lambda task, it: (it.plans.clear(), it.requests.clear())),
     "a Task is gone": (Rule.LOST, lambda task, it: task.plan.tasks.clear()),
-    "a step never arrived": (Rule.LOST, lambda task, it: it.requests.pop()),
+    "a step never arrived": (Rule.COMPLETED, lambda task, it: it.requests.pop()),
     "a submit never succeeds": (Rule.STUCK, lambda task, it: it.diary.submissions[0].plan_ids.clear()),
     "a plan never ends": (Rule.STUCK, lambda task, it: task.plan_is(status=PlanStatus.RUNNING)),
     "a Task never ends": (Rule.STUCK, lambda task, it: task.is_(TaskStatus.RUNNING)),
@@ -120,6 +125,9 @@ def test_a_sound_run_is_spoilt_if(story, task, name):
         ("executor:task:a-0", False, False),
         ("celery-task-meta-a", True, False),
         ("executor:lock:t0", True, True),
+        ("executor:requests:wakeups", False, False),
+        ("executor:requests", False, True),
+        ("executor:plan:a:batches", False, True),
         ("executor:leased", False, True),
         ("executor.stages", False, True),
         ("executor:plan:a:groups", False, True),
@@ -175,5 +183,14 @@ def test_a_quiet_run_is_vacuous_in_just_what_it_lacked(story, task):
         "the action 'pause'",
         "a lost worker",
         "firings run",
+        "the fault 'kill a command'",
+        "the fault 'deploy other step code'",
+        "the fault 'a Celery task lands late'",
+        "acks run",
+        "Celery tasks undone",
+        "custom steps listed, whose undo a deploy removed",
+        "effects listed, that landed after the rollback",
+        "send_task requests accepted",
+        "Tasks superseded by a newer version",
     }
     assert not lacked & {"the fault 'kill Redis'", "values restored", "work on threads"}

@@ -6,7 +6,14 @@ from chaos.checker.verdict import Rule
 from chaos.evidence import Act, Fault, Kind
 from executor import TaskStatus
 
-CAUSES = {Kind.KILL_WORKER, Kind.KILL_CHILD, Kind.FREEZE_WORKER, Kind.KILL_REDIS, Kind.FILL_REDIS}
+CAUSES = {
+    Kind.KILL_AMID_SUBMITS,
+    Kind.KILL_WORKER,
+    Kind.KILL_CHILD,
+    Kind.FREEZE_WORKER,
+    Kind.KILL_REDIS,
+    Kind.FILL_REDIS,
+}
 
 
 def repeat_after(task, kind, victim="threads-0", **fields):
@@ -57,7 +64,9 @@ def test_one_lost_worker_excuses_one_repeat(story, task):
     assert story.broken == {Rule.REPEAT}
 
 
-@pytest.mark.parametrize(("status", "broken"), [(503, set()), (200, {Rule.REPEAT}), (400, {Rule.REPEAT})])
+@pytest.mark.parametrize(
+    ("status", "broken"), [(503, set()), (409, set()), (200, {Rule.REPEAT}), (400, {Rule.REPEAT})]
+)
 def test_only_a_transient_answer_excuses_a_retry(story, task, status, broken):
     task.event("TaskStageStarted", stage="prepare")
     task.request(status=status)

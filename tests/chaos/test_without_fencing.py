@@ -19,14 +19,14 @@ def wake_a_worker_amid_the_next_plan(it, tenant):
     def submit(name):
         it.client.submit(plans.plan(f"{name}-{tenant}", it.target.url, "routing", [tenant], timeout=60))
 
-    with it.target.catch(None, bait=lambda: submit("first")) as caught:
+    with it.target.catch(lambda _: True, bait=lambda: submit("first")) as caught:
         assert caught
-        (sleeper,) = [worker for worker in it.workers if worker.name == it.target.log[-1].worker]
+        (sleeper,) = [worker for worker in it.workers if worker.name == caught.worker]
         sleeper.send(signal.SIGSTOP)
         frozen_at = time.time()
     assert it.client.wait(f"first-{tenant}", timeout=60).status == "COMPLETED"
 
-    with it.target.catch(None, bait=lambda: submit("second")) as caught:
+    with it.target.catch(lambda _: True, bait=lambda: submit("second")) as caught:
         assert caught
         sleeper.send(signal.SIGCONT)
         fault = Fault(Kind.FREEZE_WORKER, sleeper.name, frozen_at, time.time())
@@ -41,6 +41,6 @@ def test_the_same_freeze_passes_with_fencing_and_fails_without(tmp_path):
         faults = [wake_a_worker_amid_the_next_plan(it, tenant) for tenant in (FENCED, UNFENCED)]
         verdict = check(gather(it, faults, Diary(), [], []))
 
-    assert verdict.broken == {Rule.STRAY, Rule.CHECKPOINT, Rule.REPEAT, Rule.TENANT}
+    assert verdict.broken == {Rule.STRAY, Rule.CHECKPOINT, Rule.REPEAT, Rule.TENANT, Rule.VERSION}
     assert [why for _, why in verdict.violations if f" {UNFENCED} " not in why] == []
     assert verdict.excused == {"repeated step: freeze a worker": 2}

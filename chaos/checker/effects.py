@@ -1,0 +1,109 @@
+"""A status is a claim about the targets: what has landed there, and what may still."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from chaos.checker.history import TICK, History, Window
+from chaos.checker.verdict import Rule, Verdict
+from chaos.evidence import LEDGER, Evidence, Request, Write
+from chaos.plans import ACKED, EFFECTS, LANDS_BY
+from executor import PlanStatus, TaskStatus
+
+_Histories = Mapping[tuple[str, str], History]
+
+
+def check_completed(evidence: Evidence, histories: _Histories, verdict: Verdict) -> None:
+    """Each step of a completed stage had taken effect by the stage's checkpoint."""
+    for plan in evidence.plans:
+        for task in plan.tasks:
+            history = histories[plan.view.id, task.tenant]
+            done = {
+                (hit.leg, hit.step)
+                for hit, window in history.hits
+                if hit.succeeded
+                and window.attempt == history.attempt
+                and hit.lands <= history.checkpoints.get((window.attempt, hit.leg), math.inf) + TICK
+            }
+            whole = task.status is TaskStatus.COMPLETED or plan.view.status is PlanStatus.COMPLETED
+            stages = task.stages if whole else task.completed_stages
+            if missing := {(stage, step) for stage in stages for step in EFFECTS.get(stage, ())} - done:
+                why = f"Task {task.id} is past {min(missing)}, which no target saw succeed"
+                verdict.fail(Rule.COMPLETED, why)
+
+
+def check_rolled_back(histories: _Histories, verdict: Verdict) -> None:
+    """A request that no undo landed after is in `not_undone`, even if it landed after the Task's end."""
+    for (plan, tenant), history in histories.items():
+        for at, listed in history.rolled_back.items():
+            for request in _standing(history, at):
+                entries = [entry for entry in listed if entry.startswith(f"{request.stage}: ")]
+                if not entries:
+                    why = f"plan {plan} is rolled back on {tenant}, and does not list that {request} stands"
+                    verdict.fail(Rule.UNLISTED, why)
+                elif request.lands > at:
+                    verdict.seen["effects listed, that landed after the rollback"] += 1
+                elif request.stage == "migrate" and "migrate: migrate" in entries:
+                    verdict.seen["custom steps listed, whose undo a deploy removed"] += 1
+
+
+def _standing(history: History, at: float) -> Iterator[Request]:
+    last: dict[str, Request] = {}
+    for hit, window in sorted([*history.hits, *history.late], key=lambda pair: pair[0].lands):
+        # An undo that lands after the Task has ended does not make that status true.
+        counts = hit.lands <= at + TICK if hit.undoes else hit.lands < math.inf and window.opened <= at
+        if isinstance(hit, Request) and counts:
+            last[hit.stage] = hit
+    return (request for request in last.values() if not request.undoes)
+
+
+def check_landings(evidence: Evidence, histories: _Histories, verdict: Verdict) -> None:
+    """A Task leaves a step only once its effect has landed, or with that step unsettled."""
+    for history in histories.values():
+        for hit, window in history.hits:
+            if not isinstance(hit, Request) or hit.landed is None or not window.has(hit.at):
+                continue
+            sender = LANDS_BY.get(hit.stage, "request")
+            verdict.seen[f"{sender}s {'undone' if hit.undoes else 'run'}"] += 1
+            if window.has(hit.landed):
+                continue
+            if not window.unsettled:
+                verdict.fail(Rule.SETTLED, f"{hit} landed at {hit.landed:.3f}, after it had been settled")
+            elif sender == "request" or window.given_up or _lost_sight(evidence, hit, window):
+                verdict.excused[f"late effect: an unsettled {sender}"] += 1
+            else:
+                verdict.fail(Rule.SETTLED, f"{hit} was not waited for, though {hit.worker} was at work on it")
+
+
+def _lost_sight(evidence: Evidence, hit: Request, window: Window) -> bool:
+    """Executor cannot wait for a worker that it does not hear from."""
+    return any(
+        fault.during(window.opened, window.closed)
+        and fault.victim in (hit.worker, LEDGER)
+        and fault.kind.silences
+        for fault in evidence.faults
+    )
+
+
+def check_acks(evidence: Evidence, histories: _Histories, verdict: Verdict) -> None:
+    """The gateway serves the value at the stage's checkpoint, and has let go of it by the end of its undo."""
+    adoptions = defaultdict(list)
+    for adoption in evidence.adoptions:
+        adoptions[adoption.place].append(adoption)
+    for history in histories.values():
+        for hit, window in history.hits:
+            if not isinstance(hit, Write) or hit.stage != ACKED:
+                continue
+            if hit.undoes:
+                end = min((at for at in history.rolled_back if hit.at <= at + TICK), default=None)
+            else:
+                end = history.checkpoints.get((window.attempt, ACKED))
+            if end is None:
+                continue
+            served = [it for it in adoptions[hit.place] if it.at <= end + TICK]
+            if hit.undoes and served and served[-1].value == hit.plan and served[-1].at < hit.at:
+                verdict.fail(Rule.UNLISTED, f"the gateway still served what {hit} took back")
+            elif not hit.undoes and not any(it.value == hit.value for it in served):
+                verdict.fail(Rule.COMPLETED, f"{hit} passed before the gateway had its value")
+            else:
+                verdict.seen["acks undone" if hit.undoes else "acks run"] += 1

@@ -1,0 +1,45 @@
+"""An older plan never goes over a newer one of the same scope, or with no scope, of the same name."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+
+from chaos.checker.history import History, Window
+from chaos.checker.verdict import Rule, Verdict
+from chaos.evidence import Evidence, Hit, PlanRecord
+from chaos.plans import RACING
+
+
+def check_versions(
+    evidence: Evidence, histories: Mapping[tuple[str, str], History], verdict: Verdict
+) -> None:
+    order = {plan.view.id: number for number, plan in enumerate(evidence.plans)}
+    changes: dict[tuple[str, str], list[tuple[Hit, Window]]] = defaultdict(list)
+    for plan in evidence.plans:
+        family = _family(plan)
+        for task in plan.tasks:
+            hits = histories[plan.view.id, task.tenant].hits
+            changes[family, task.tenant] += [it for it in hits if not it[0].undoes and it[0].lands < math.inf]
+            if task.superseded_by:
+                by = "a newer version" if plan.view.name == RACING else "a plan of their scope"
+                verdict.seen[f"Tasks superseded by {by}"] += 1
+    for (_, tenant), own in changes.items():
+        # When each plan last changed the tenant.
+        latest: dict[str, float] = {}
+        for hit, window in sorted(own, key=lambda pair: pair[0].at):
+            standing = [
+                plan
+                for plan, at in latest.items()
+                if order[plan] > order[hit.plan]
+                and not any(at <= undone <= hit.at for undone in histories[plan, tenant].rolled_back)
+            ]
+            if standing and window.forced:
+                verdict.excused["older version: retry --force"] += 1
+            elif standing:
+                verdict.fail(Rule.VERSION, f"{hit} went over the newer plan {standing[0]}")
+            latest[hit.plan] = hit.at
+
+
+def _family(plan: PlanRecord) -> str:
+    spec = next(event.data["spec"] for event in plan.events if event.type == "PlanCreated")
+    return f"name {plan.view.name}" if spec["scope"] == "default" else f"scope {spec['scope']}"
