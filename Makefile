@@ -45,7 +45,7 @@ chaos: setup ## Run plans for 2,000 tenants under 210 faults, and judge by the t
 	$(BIN)/python -m chaos --seed $(SEED)
 
 chaos-short: setup ## The same with one fault of each kind, in under two minutes
-	$(BIN)/python -m chaos --seed $(SEED) --faults 21 --tenants 60
+	$(BIN)/python -m chaos --seed $(SEED) --faults 22 --tenants 60
 
 pins: ## Pin the newest allowed versions in requirements.txt
 	$(PYTHON) -m venv --clear build/pins

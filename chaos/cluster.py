@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
 
-from chaos.evidence import JOBS, LEDGER, STORE
+from chaos.evidence import CACHE, JOBS, LEDGER, STORE
 from chaos.processes import Process, RedisServer
 from chaos.sender import Sender
 from chaos.store import Store
@@ -28,6 +28,7 @@ _USERS_CODE = {"EXECUTOR_INCLUDE": "chaos.user.steps", "PYTHONPATH": str(Path(__
 class Cluster:
     ledger: RedisServer
     store: Store
+    cache: RedisServer
     target: Target
     # Each one's name begins with its pool.
     workers: list[Process]
@@ -42,7 +43,7 @@ class Cluster:
     values_before: dict[str, str]
 
     def mishaps(self) -> list[str]:
-        processes = [self.ledger, self.store, *self.workers, *self.beats, *self.services]
+        processes = [self.ledger, self.store, self.cache, *self.workers, *self.beats, *self.services]
         return [mishap for it in processes for mishap in it.mishaps]
 
 
@@ -65,10 +66,13 @@ def cluster(
         stack.callback(ledger.close)
         store = Store(folder)
         stack.callback(store.close)
+        cache = RedisServer(CACHE, folder, "--dbfilename", "cache.rdb")
+        stack.callback(cache.close)
         store.open(values)
+        cache.await_ready()
         ledger.await_ready()
         target = stack.enter_context(Target(seed, store.gateway))
-        env = _environment(folder, ledger, store)
+        env = _environment(folder, ledger, store, cache)
 
         def start(name: str, prompt: str, *arguments: str) -> Process:
             # Steps pass the secret on, and so tell the targets who sent them.
@@ -93,11 +97,22 @@ def cluster(
         for process in (*workers, *clocks, *services):
             process.await_ready()
         yield Cluster(
-            ledger, store, target, workers, clocks, services, client, Sender(ledger), folder, env, values
+            ledger,
+            store,
+            cache,
+            target,
+            workers,
+            clocks,
+            services,
+            client,
+            Sender(ledger),
+            folder,
+            env,
+            values,
         )
 
 
-def _environment(folder: Path, ledger: RedisServer, store: Store) -> dict[str, str]:
+def _environment(folder: Path, ledger: RedisServer, store: Store, cache: RedisServer) -> dict[str, str]:
     """The user's own settings must not aim any of this at a real server."""
     return {
         **{
@@ -106,7 +121,7 @@ def _environment(folder: Path, ledger: RedisServer, store: Store) -> dict[str, s
             if not name.startswith(("EXECUTOR_", "CELERY_", "OTEL_"))
         },
         "EXECUTOR_REDIS_URL": ledger.url,
-        "EXECUTOR_CONNECTIONS": json.dumps({STORE: store.url}),
+        "EXECUTOR_CONNECTIONS": json.dumps({STORE: store.url, CACHE: cache.url}),
         "EXECUTOR_ALLOWED_HOSTS": "127.0.0.1",
         "EXECUTOR_HOME": str(folder / "home"),
         # kombu dumps there the messages that it holds when it loses Redis.

@@ -7,7 +7,7 @@ from enum import StrEnum
 from executor import EventView, ExecutionView, PlanView, ReplayView, TaskView
 
 # The victims of faults, beside workers and beats.
-LEDGER, TARGET, STORE, COMMAND = "ledger", "target", "store", "command"
+LEDGER, TARGET, STORE, CACHE, COMMAND = "ledger", "target", "store", "cache", "command"
 # The user's own Celery worker, and its queue.
 JOBS = "jobs"
 
@@ -29,6 +29,7 @@ class Kind(StrEnum):
     DUPLICATE_MESSAGES = "duplicate messages"
     KILL_REDIS = "kill Redis"
     FILL_REDIS = "fill Redis"
+    LOSE_WRITES = "restart the cache from a snapshot"
     SLOW_TARGET = "slow target"
     FLAKY_TARGET = "flaky target"
     LATE_REQUEST = "a request lands late"
@@ -158,6 +159,15 @@ class Command:
     part_done: bool
 
 
+@dataclass(frozen=True)
+class Loss:
+    """The tenants whose writes the cache lost in mid-plan, and those that it had at the plan's end."""
+
+    plan: str
+    lost: list[str]
+    kept: list[str]
+
+
 @dataclass
 class Submission:
     # The plan's name and version.
@@ -185,6 +195,7 @@ class Diary:
     submissions: list[Submission] = field(default_factory=list)
     acts: list[Act] = field(default_factory=list)
     commands: list[Command] = field(default_factory=list)
+    losses: list[Loss] = field(default_factory=list)
     # The plans that were seen to wait for another's tenant.
     blocked: set[str] = field(default_factory=set)
 

@@ -15,8 +15,9 @@ from redis import OutOfMemoryError
 from chaos import plans
 from chaos.cluster import LEASE_SECONDS, Cluster
 from chaos.commands import kill_a_command
-from chaos.evidence import COMMAND, LEDGER, STORE, TARGET, Act, Diary, Fault, Kind, Request
+from chaos.evidence import CACHE, COMMAND, LEDGER, STORE, TARGET, Act, Diary, Fault, Kind, Request
 from chaos.processes import Process
+from chaos.snapshots import lose_writes
 from chaos.target import Mood
 from chaos.waiting import patiently, within
 from executor import Refused, TaskStatus
@@ -58,6 +59,8 @@ def victims(cluster: Cluster, kind: Kind) -> list[str]:
             return [_LATE_STAGES[kind]]
         case Kind.KILL_COMMAND:
             return [COMMAND]
+        case Kind.LOSE_WRITES:
+            return [CACHE]
     return [STORE if kind is Kind.DROP_STORE else LEDGER]
 
 
@@ -91,6 +94,7 @@ class Strike:
             Kind.DUPLICATE_MESSAGES: lambda: self._tamper(_DUPLICATE, [*_QUEUES, "executor.control"]),
             Kind.KILL_REDIS: self._kill_redis,
             Kind.FILL_REDIS: self._fill_redis,
+            Kind.LOSE_WRITES: self._lose_writes,
             Kind.SLOW_TARGET: lambda: self._upset_target(Mood.SLOW),
             Kind.FLAKY_TARGET: lambda: self._upset_target(Mood.FLAKY),
             **dict.fromkeys(_LATE_STAGES, self._land_late),
@@ -166,6 +170,12 @@ class Strike:
         began = time.time()
         self._diary.commands.append(command := kill_a_command(self._cluster, self._random))
         if command.part_done:
+            self._record(began)
+
+    def _lose_writes(self) -> None:
+        began = time.time()
+        self._diary.losses.append(loss := lose_writes(self._cluster))
+        if loss.lost:
             self._record(began)
 
     def _land_late(self) -> None:

@@ -41,7 +41,7 @@ MOVES = {
     "retry": _Move("retry"),
     "retry tenants": _Move("retry", statuses=_STOPPED),
     "retry tenants from the start": _Move("retry", {"from_start": True}, _STOPPED),
-    "retry tenants by force": _Move("retry", {"force": True}, _STOPPED),
+    "retry tenants by force": _Move("retry", {"force": True}, (TaskStatus.FAILED, TaskStatus.CANCELLED)),
     "roll back tenants": _Move("rollback", statuses=(TaskStatus.COMPLETED, TaskStatus.RUNNING)),
     "update": _Move("update"),
 }

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any
 
-from chaos.evidence import JOBS, STORE
+from chaos.evidence import CACHE, JOBS, STORE
 from chaos.target import TIMEOUT_SECONDS
 
 Spec = dict[str, Any]
@@ -125,6 +125,31 @@ def wide(name: str, size: int) -> Spec:
     """Its second wave has `size` tenants, and never opens."""
     waves = [{"name": "first", "size": 1}, {"name": "rest", "approve": True}]
     return {**idle(name, [f"{name}-{number}" for number in range(size + 1)], "2m"), "waves": waves}
+
+
+def cached(name: str) -> Spec:
+    """Three waves, which write each tenant into a hash of the plan's name."""
+    write = {
+        "type": "redis_write",
+        "connection": CACHE,
+        "key": name,
+        "field": "{{ tenant.id }}",
+        "value": "1",
+    }
+    waves = [
+        {"name": "first", "size": 2},
+        {"name": "second", "size": 2, "approve": True},
+        {"name": "third", "approve": True},
+    ]
+    return {
+        "name": name,
+        "version": "1",
+        "tenants": [f"{name}-{number}" for number in range(6)],
+        "max_failures": "100%",
+        "on_failure": "keep",
+        "waves": waves,
+        "stages": [{"name": "cache", "steps": [write]}],
+    }
 
 
 def rollouts(seed: int, url: str, tenants: Sequence[str]) -> Iterator[Spec]:

@@ -14,6 +14,7 @@ def check(evidence: Evidence) -> Verdict:
     rollbacks.check_values(evidence, histories, verdict)
     rollbacks.check_undos(evidence, histories, verdict)
     effects.check_completed(evidence, histories, verdict)
+    effects.check_losses(evidence, verdict)
     effects.check_rolled_back(histories, verdict)
     effects.check_landings(evidence, histories, verdict)
     effects.check_acks(evidence, histories, verdict)

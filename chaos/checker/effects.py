@@ -32,6 +32,17 @@ def check_completed(evidence: Evidence, histories: _Histories, verdict: Verdict)
                 verdict.fail(Rule.COMPLETED, why)
 
 
+def check_losses(evidence: Evidence, verdict: Verdict) -> None:
+    """A Task of a plan on the cache is COMPLETED only if the cache still has its write."""
+    tasks = {plan.view.id: plan.tasks for plan in evidence.plans}
+    for loss in evidence.diary.losses:
+        for task in tasks.get(loss.plan, ()):
+            if task.status is TaskStatus.COMPLETED and task.tenant not in loss.kept:
+                verdict.fail(Rule.COMPLETED, f"Task {task.id} is COMPLETED, and the cache has lost its write")
+            elif task.tenant in loss.lost:
+                verdict.seen["lost writes noticed"] += 1
+
+
 def check_rolled_back(histories: _Histories, verdict: Verdict) -> None:
     """A request that no undo landed after is in `not_undone`, even if it landed after the Task's end."""
     for (plan, tenant), history in histories.items():
@@ -65,7 +76,7 @@ def check_landings(evidence: Evidence, histories: _Histories, verdict: Verdict) 
                 continue
             sender = LANDS_BY.get(hit.stage, "request")
             verdict.seen[f"{sender}s {'undone' if hit.undoes else 'run'}"] += 1
-            if window.has(hit.landed):
+            if hit.landed <= window.closed + TICK:
                 continue
             if not window.unsettled:
                 verdict.fail(Rule.SETTLED, f"{hit} landed at {hit.landed:.3f}, after it had been settled")

@@ -33,7 +33,7 @@ class Window:
     # These rise when it lets go of its tenant, and when it may have let go of its slot.
     tenure: int
     slot: int
-    # A forced retry set the Task going.
+    # A forced retry or rollback set the Task going.
     forced: bool
     closed: float = math.inf
     interrupted: bool = False
@@ -98,7 +98,7 @@ def _read(events: list[EventView]) -> History:
                 history.attempt += undone or "from_start" in data
                 round, undone, forced = round + 1, False, "force" in data
             case "TaskRollbackStarted":
-                round, slot = round + 1, slot + 1
+                round, slot, forced = round + 1, slot + 1, "force" in data
             case "TaskRolledBack":
                 history.rolled_back[at], undone = list(data["not_undone"]), True
             case "TaskEffectLeft" if undone:

@@ -15,26 +15,30 @@ _UNDO_ORDER = ("own", "restore", "request")
 def check_values(evidence: Evidence, histories: Mapping[tuple[str, str], History], verdict: Verdict) -> None:
     """Plays the store's log, with a journal of its own."""
     values: dict[str, str | None] = dict(evidence.values_before)
-    journals: dict[tuple[str, str], dict[str, str | None]] = defaultdict(dict)
+    # What each Task found in each place. A forced retry may find a second value, which is a later plan's.
+    journals: dict[tuple[str, str], dict[str, list[str | None]]] = defaultdict(dict)
+    forced = _forced_restores(histories)
     # Each write, and each Task as its undo ends.
     timeline: list[tuple[float, Write | tuple[str, str]]] = [(it.at, it) for it in evidence.writes]
     timeline += [(at + TICK, task) for task, history in histories.items() for at in history.rolled_back]
     for _, it in sorted(timeline, key=lambda pair: pair[0]):
         if not isinstance(it, Write):
             verdict.seen["Tasks rolled back"] += 1
-            for place in journals.pop(it, {}):
-                verdict.fail(
-                    Rule.ROLLBACK, f"plan {it[0]} is rolled back on {it[1]}, and did not restore {place}"
-                )
+            for place, before in journals.pop(it, {}).items():
+                if values[place] not in before:
+                    why = f"plan {it[0]} is rolled back on {it[1]}, and did not restore {place}"
+                    verdict.fail(Rule.ROLLBACK, why)
             continue
         journal, found = journals[it.plan, it.tenant], values.get(it.place)
-        values[it.place] = it.value
+        values[it.place], own = it.value, it.place in journal and str(found).startswith(it.plan)
         if not it.undoes:
-            journal.setdefault(it.place, found)
-        elif it.place not in journal or not str(found).startswith(it.plan):
+            journal.setdefault(it.place, []).extend([] if own else [found])
+        elif not own and it in forced:
+            verdict.excused["another plan's value replaced: rollback --force"] += 1
+        elif not own:
             verdict.fail(Rule.ROLLBACK, f"{it} replaced {found!r}, which is not that plan's")
-        elif (before := journal.pop(it.place)) != it.value:
-            verdict.fail(Rule.ROLLBACK, f"{it} put back {it.value!r}, not {before!r}")
+        elif it.value not in journal[it.place]:
+            verdict.fail(Rule.ROLLBACK, f"{it} put back {it.value!r}, not {journal[it.place][-1]!r}")
         else:
             verdict.seen["values restored"] += 1
     for place in sorted(values.keys() | evidence.values_after.keys()):
@@ -44,7 +48,13 @@ def check_values(evidence: Evidence, histories: Mapping[tuple[str, str], History
             )
 
 
+def _forced_restores(histories: Mapping[tuple[str, str], History]) -> set[Hit]:
+    hits = (pair for history in histories.values() for pair in history.hits)
+    return {hit for hit, window in hits if window.forced and hit.step == "restore"}
+
+
 def check_undos(evidence: Evidence, histories: Mapping[tuple[str, str], History], verdict: Verdict) -> None:
+    overruled = {hit.tenant for hit in _forced_restores(histories)}
     for plan in evidence.plans:
         for task in plan.tasks:
             history, since = histories[task.plan_id, task.tenant], 0.0
@@ -55,8 +65,8 @@ def check_undos(evidence: Evidence, histories: Mapping[tuple[str, str], History]
             undone = plan.view.status is PlanStatus.ROLLED_BACK or task.status is TaskStatus.ROLLED_BACK
             if undone and (standing := [hit for hit, _ in history.hits if hit.at > since]):
                 verdict.fail(Rule.ROLLBACK, f"{standing[0]} stands, though it is said to be rolled back")
-        # Only plans write to the store, and those of one scope are kept apart by SUPERSEDED.
-        for event in plan.events:
+        # Only plans write to the store, and those of one scope are kept apart unless one is forced.
+        for event in (it for it in plan.events if it.tenant not in overruled):
             if event.type == "TaskRollbackFailed" and event.data["failure"]["code"] == "CHANGED":
                 verdict.fail(Rule.ROLLBACK, f"Task {event.task_id} found a value changed by someone else")
 

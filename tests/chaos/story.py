@@ -146,8 +146,8 @@ class Task:
         self.begin()
         self.finish()
 
-    def undo(self, stages=None, restores=True, tells=True, found={}, not_undone=("verify: POST",)):  # noqa: B006
-        self.event("TaskRollbackStarted", reason=None)
+    def undo(self, stages=None, restores=True, tells=True, found={}, not_undone=("verify: POST",), **flags):  # noqa: B006
+        self.event("TaskRollbackStarted", reason=None, **flags)
         for stage in [it for it in self.stages[::-1] if it != "verify"] if stages is None else stages:
             self.event("TaskUndoStarted", stage=f"undo {stage}")
             if tells and stage == "migrate":

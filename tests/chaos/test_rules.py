@@ -72,11 +72,12 @@ def test_an_undo_without_its_rollback_steps(story, task):
     assert story.broken == {Rule.ROLLBACK, Rule.UNLISTED}
 
 
-def test_an_undo_over_a_later_plans_value(story, task):
+@pytest.mark.parametrize(("flags", "broken"), [({}, {Rule.ROLLBACK}), ({"force": True}, set())])
+def test_an_undo_over_a_later_plans_value(story, task, flags, broken):
     task.run()
     story.plan("b", "t0")[0].run()
-    task.undo()
-    assert story.broken == {Rule.ROLLBACK}
+    task.undo(**flags)
+    assert story.broken == broken
 
 
 def test_a_plan_that_only_says_it_is_rolled_back(story, task):

@@ -6,7 +6,7 @@ import pytest
 
 from chaos.checker import check
 from chaos.checker.verdict import Rule
-from chaos.evidence import JOBS, LEDGER, Command, Fault, Kind, Sent
+from chaos.evidence import JOBS, LEDGER, Command, Fault, Kind, Loss, Sent
 from chaos.plans import EFFECTS
 from executor import TaskStatus
 
@@ -50,6 +50,23 @@ def test_completed_with_a_step_that_never_succeeded(story, whole, stage, status)
 def test_completed_before_the_effect_landed(story, whole):
     whole.land("reindex")
     assert story.broken == {Rule.COMPLETED, Rule.SETTLED}
+
+
+@pytest.mark.parametrize(
+    ("status", "broken"), [(TaskStatus.FAILED, set()), (TaskStatus.COMPLETED, {Rule.COMPLETED})]
+)
+def test_completed_with_a_write_that_its_server_has_lost(story, status, broken):
+    _, second = story.plan("a", "t0", "t1", stages=[])
+    story.evidence.diary.losses.append(Loss("a", lost=["t1"], kept=["t0"]))
+    second.is_(status)
+    assert story.broken == broken
+
+
+def test_a_repeat_may_be_answered_for_an_effect_that_landed_before_it(story, task):
+    task.event("TaskStageStarted", stage="prepare")
+    task.request(landed=0)
+    task.finish()
+    assert story.broken == set()
 
 
 def test_an_ack_that_passed_a_stale_gateway(story, whole):
