@@ -55,13 +55,13 @@ class Bench:
         upkeep.advance_plans(self.ports)
         while self.confirms and self.redis.exists("executor:unconfirmed"):
             self.system.confirmer().confirm_due([""])
+            upkeep.advance_plans(self.ports)
             if any(
                 it.error
                 for id in self.ports.fleet.active()
                 for it in self.ports.plans.get(id).confirming.values()
             ):
                 break
-            upkeep.advance_plans(self.ports)
         admit(self.ports)
         orders, self.sent = self.sent, []
         return orders

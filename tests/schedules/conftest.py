@@ -36,6 +36,7 @@ class Clock:
     def __init__(self, client, redis):
         self.schedules, self.redis, self.ports = client.schedules, redis, client._ports
         self.now = self.watched_since = 0
+        self.taken = []
 
     def add(self, **keys):
         self.id = self.schedules.add({"name": "it", "cron": EVERY_SECOND, **keys}).id
@@ -66,8 +67,13 @@ class Clock:
         self.watched_since = at
         self.tick(at)
 
+    def take_calls(self):
+        """As a worker would."""
+        self.taken = self.calls()
+        self.redis.delete("shop")
+
     def calls(self):
-        return [it["headers"] for it in messages(self.redis, "shop")]
+        return self.taken + [it["headers"] for it in messages(self.redis, "shop")]
 
     def answer(self, status="SUCCESS", result=None, call=-1):
         if status != "SUCCESS":

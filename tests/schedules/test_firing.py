@@ -178,7 +178,9 @@ def test_a_task_is_retried_with_back_off_and_keeps_its_key(clock):
 
 def test_a_lost_task_times_out_and_is_retried_unless_it_succeeds_after_all(clock):
     clock.add(cron="1 0 0 1 1 2030", task=TASK, timeout=10, retry={"max_retries": 2, "multiplier": 1})
-    clock.run(27)
+    for second in range(1, 28):
+        clock.tick(second)
+        clock.take_calls()
     assert (clock.story, len(clock.calls())) == ("1 RETRYING", 2)
 
     clock.answer()
@@ -215,12 +217,13 @@ def test_a_time_out_stays_one_and_is_not_retried_long_after(clock):
     clock.come_back(3 * 86_400)
     clock.tick(3 * 86_400 + 6)
 
-    assert (clock.story, clock.executions[0].duration_ms, len(clock.calls())) == ("3600 TIMEOUT", 60_000, 1)
+    assert (clock.story, clock.executions[0].duration_ms, len(clock.calls())) == ("3600 TIMEOUT", 60_000, 0)
 
 
 def test_a_pause_does_not_call_a_task_that_has_succeeded_late_a_time_out(clock):
     clock.add(cron="0 1 1 * *", task=TASK, timeout=10)
     clock.tick(3600)
+    clock.take_calls()
     clock.tick(3610)
     clock.answer()
     clock.schedules.pause(clock.id)

@@ -130,13 +130,11 @@ def test_a_celery_task_that_failed_is_called_anew_by_a_retry_and_one_that_succee
     )
 
 
-def test_a_celery_task_that_no_worker_takes_is_sent_once_and_times_out(run, redis):
+def test_a_celery_task_that_no_worker_takes_times_out_and_leaves_the_queue(run, redis):
     failure = run({**REINDEX, "queue": "nobody"}, stage_keys={"timeout": "2s"}).failure
 
     assert (failure.code, "shop.reindex" in failure.message) == ("STAGE_TIMEOUT", True)
-    (message,) = redis.lrange("nobody", 0, -1)
-    headers = json.loads(message)["headers"]
-    assert (headers["argsrepr"].startswith("tenant t0, plan "), bool(headers["expires"])) == (True, True)
+    assert redis.llen("nobody") == 0
 
 
 @pytest.mark.parametrize(

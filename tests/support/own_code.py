@@ -103,6 +103,27 @@ class Enrol(Step):
         return None
 
 
+def hold(tenant):
+    """Blocks until the test pushes to go:TENANT."""
+    with Redis.from_url(os.environ["EXECUTOR_REDIS_URL"], socket_timeout=None) as redis:
+        redis.lpush(f"log:{tenant}", "start")
+        redis.blpop(f"go:{tenant}", 120)
+        redis.lpush(f"log:{tenant}", "end")
+
+
+@step("held")
+class Held(Step):
+    def run(self, context):
+        hold(context.tenant.id)
+
+    def undo(self, context):
+        with Redis.from_url(os.environ["EXECUTOR_REDIS_URL"]) as redis:
+            redis.lpush(f"log:{context.tenant.id}", "undo")
+
+
+app.task(name="shop.held")(hold)
+
+
 @app.task(name="shop.report", bind=True, ignore_result=True)
 def report(self, seconds=0, failures=0):
     request = self.request

@@ -235,7 +235,7 @@ def test_a_plan_goes_on_after_redis_has_been_full(celery_setup, client, redis, t
 
 def test_a_plan_of_a_newer_format_holds_up_no_other(start_worker, client, redis):
     newer = client.submit(plan(tenants=[f"n{number}" for number in range(100)], max_concurrency=100))
-    redis.set(f"executor:plan:{newer.id}:change", '{"format": 2}')
+    redis.set(f"executor:plan:{newer.id}:change", '{"format": 1000}')
     other = client.submit(plan(tenants=40))
 
     worker = start_worker()

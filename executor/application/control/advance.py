@@ -68,7 +68,8 @@ def _decide(ports: Ports, record: PlanRecord) -> bool:
     """True if there may be more to do."""
     plan, scanning = record.plan, unfinished_scan(record) is not None
     idle = not (scanning or record.in_flight or record.at(Place.BLOCKED))
-    take_course(plan, record.tally, record.now, last_end=record.last_end, idle=idle)
+    confirmed = all(look.done and look.stamp == record.stamp for look in record.confirmations.values())
+    take_course(plan, record.tally, record.now, last_end=record.last_end, idle=idle, confirmed=confirmed)
     if not plan.unsaved:
         due = record.now + _TURN_MILLIS if scanning else bake_ends_at(plan, record.tally, record.last_end)
         ports.plans.rest(record, due)

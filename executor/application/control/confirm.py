@@ -35,14 +35,13 @@ def still_to_confirm(record: PlanRecord) -> dict[str, Confirmation]:
     if not events & {*_CLAIMS, EventType.PLAN_FAILED}:
         return {}
 
-    def suffices(it: Confirmation) -> bool:
-        # A plan that fails anyway does not wait for a server that is gone.
-        return it.stamp == record.stamp and (it.done or (it.error is not None and not events & _CLAIMS))
-
+    # A plan that fails anyway does not wait for a server that is gone, and nor does a forced rollback.
+    forced = any(event.data.get("force") for event in record.plan.unsaved)
+    lenient = forced or not events & _CLAIMS
     return {
-        route: Confirmation(record.stamp, error=it.error)
-        for route, it in record.confirmations.items()
-        if not suffices(it)
+        route: Confirmation(record.stamp, error=look.error)
+        for route, look in record.confirmations.items()
+        if not (look.stamp == record.stamp and (look.done or (lenient and look.error is not None)))
     }
 
 

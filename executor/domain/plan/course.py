@@ -8,12 +8,17 @@ from executor.domain.spec import OnFailure
 from executor.domain.states import PlanStatus, TaskStatus
 
 
-def take_course(plan: Plan, tally: Tally, now: Millis, *, last_end: Millis = 0, idle: bool = False) -> None:
-    """`last_end` is when a Task last ended. `idle`: none is in flight, queues for a tenant or awaits news."""
+def take_course(
+    plan: Plan, tally: Tally, now: Millis, *, last_end: Millis = 0, idle: bool = False, confirmed: bool = True
+) -> None:
+    """`last_end` is when a Task last ended. `idle`: none is in flight, queues for a tenant or awaits news.
+
+    `confirmed`: no write on a named connection is still to be confirmed. A cancel does not wait for that.
+    """
     unended = tally.unended(plan.all_waves)
     if plan.directive and not plan.status.ended:
         if idle and not unended:
-            _end(plan, tally, now, baked=_baked(plan, now, last_end))
+            _end(plan, tally, now, proved=confirmed and _baked(plan, now, last_end))
     elif plan.status not in (PlanStatus.RUNNING, PlanStatus.PAUSED):
         return
     elif (
@@ -97,13 +102,13 @@ def _reach_wave(plan: Plan, tally: Tally, now: Millis) -> None:
         plan.record(EventType.PLAN_WAVE_OPENED, now, wave=wave.name, ended=ended)
 
 
-def _end(plan: Plan, tally: Tally, now: Millis, *, baked: bool = True) -> None:
+def _end(plan: Plan, tally: Tally, now: Millis, *, proved: bool = True) -> None:
     counts, over = dict(tally.counts(plan.all_waves)), plan.over_budget(tally)
     asked = plan.directive.data if plan.directive else {}
     completed, stuck = counts.get(TaskStatus.COMPLETED, 0), TaskStatus.ROLLBACK_FAILED in counts
     if plan.rolled_back and not stuck:
         plan.record(EventType.PLAN_ROLLED_BACK, now, counts=counts, **asked)
-    elif completed == plan.total and baked:
+    elif completed == plan.total and proved:
         plan.record(EventType.PLAN_COMPLETED, now, counts=counts)
     elif not plan.rolled_back and (
         asked or (plan.was_cancelled and TaskStatus.CANCELLED in counts and not stuck)

@@ -1,0 +1,142 @@
+"""What a plan must have seen before it opens a wave, or is called COMPLETED or ROLLED_BACK."""
+
+import pytest
+
+from tests.ledger.conftest import probe, probed
+from tests.ledger.test_target_losses import server, there  # noqa: F401
+from tests.support.plans import plan, stage
+
+CANARY = [{"name": "canary", "size": 1}]
+
+
+def test_a_canary_whose_every_stage_was_skipped_opens_no_wave(bench):
+    plan_id = bench.ended(
+        plan(stage("a", probe("a"), when="{{ tenant.id != 't0' }}"), tenants=3, waves=CANARY)
+    )
+
+    view = bench.client.status(plan_id)
+    assert (view.status, view.skipped, [it.skipped for it in view.waves], bench.calls) == (
+        "PAUSED",
+        1,
+        [1, 0],
+        [],
+    )
+    assert "wave canary completed no Task that ran a stage" in view.waiting_for
+    bench.client.approve(plan_id)
+    bench.drain()
+    assert [(it.status, it.skipped) for it in bench.client.tasks(plan_id)[:2]] == [
+        ("COMPLETED", True),
+        ("COMPLETED", False),
+    ]
+
+
+@pytest.fixture
+def baking(bench):
+    return bench.ended(plan(*probed("a"), waves=[{"name": "only", "bake": "1h"}]))
+
+
+def let_it_bake(bench, plan_id):
+    bench.redis.hincrby(f"executor:plan:{plan_id}", "last_end", -3_600_000)
+    bench.redis.zadd("executor:due", {plan_id: 0})
+    bench.drain()
+    return bench.status(plan_id)
+
+
+def test_the_last_wave_bakes_before_the_plan_is_completed(bench, baking):
+    view = bench.client.status(baking)
+
+    assert (view.status, view.waves[0].state, "wave only to bake" in view.waiting_for) == (
+        "RUNNING",
+        "baking",
+        True,
+    )
+    assert bench.redis.zscore("executor:due", baking) == view.waves[0].baking_until.timestamp() * 1000
+    assert let_it_bake(bench, baking) == "COMPLETED"
+
+
+@pytest.mark.parametrize(
+    ("action", "status"), [("cancel", "CANCELLED"), ("rollback", "ROLLED_BACK"), ("pause", "PAUSED")]
+)
+def test_a_plan_that_is_stopped_in_its_last_bake_is_not_completed(bench, baking, action, status):
+    getattr(bench.client, action)(baking)
+    bench.drain()
+
+    assert (bench.status(baking), let_it_bake(bench, baking)) == (status, status)
+
+
+def writing(**keys):
+    return plan(
+        *probed("first"),
+        stage("write", there(key="cfg:{{ tenant.id }}", value="new")),
+        *probed("last"),
+        **keys,
+    )
+
+
+def losing_the_writes_before(bench, server, tenant):  # noqa: F811
+    server.client.save()
+    bench.probes["first"] = lambda context: context.tenant["id"] == tenant and server.crash() and None
+
+
+def test_tasks_whose_writes_a_target_has_lost_fail_and_a_retry_writes_again(server, bench):  # noqa: F811
+    losing_the_writes_before(bench, server, "t2")
+
+    plan_id = bench.ended(writing(tenants=3, max_concurrency=1))
+
+    assert (bench.status(plan_id), bench.statuses(plan_id)) == (
+        "PARTIAL_FAILED",
+        ["FAILED", "FAILED", "COMPLETED"],
+    )
+    task = bench.task(plan_id)
+    assert (task.failure.code, task.stage_statuses) == ("WRITE_LOST", ["COMPLETED", "FAILED", "INTERRUPTED"])
+    bench.client.retry(plan_id)
+    bench.drain()
+    assert (bench.status(plan_id), server.client.mget("cfg:t0", "cfg:t1")) == ("COMPLETED", ["new", "new"])
+    assert (bench.ran(), bench.client.replay(plan_id).differences) == (["first", "last", "last"], [])
+
+
+@pytest.mark.parametrize(("policy", "status"), [("keep", "FAILED"), ("rollback_all", "ROLLED_BACK")])
+def test_a_canary_whose_write_is_lost_opens_no_wave(server, bench, policy, status):  # noqa: F811
+    server.client.save()
+    bench.once("last", server.crash)
+
+    plan_id = bench.ended(writing(tenants=2, waves=CANARY, on_failure=policy))
+
+    assert (bench.status(plan_id), bench.statuses(plan_id)[0], bench.ran("t1")) == (status, status, [])
+
+
+def test_a_rollback_whose_restore_is_lost_fails_and_can_be_repeated(server, bench):  # noqa: F811
+    plan_id = bench.ended(writing(after_rollback=[probe("check")]))
+    server.client.save()
+    bench.once("check", server.crash)
+
+    bench.client.rollback(plan_id)
+    bench.drain()
+
+    assert (bench.status(plan_id), bench.task(plan_id).failure.code) == ("FAILED", "WRITE_LOST")
+    bench.client.rollback(plan_id)
+    bench.drain()
+    assert (bench.status(plan_id), server.client.get("cfg:t0")) == ("ROLLED_BACK", None)
+
+
+def test_a_plan_is_not_completed_while_its_target_cannot_be_read(server, bench):  # noqa: F811
+    bench.once("last", server.kill)
+
+    plan_id = bench.ended(writing())
+
+    view = bench.client.status(plan_id)
+    assert (view.status, "to confirm its writes (Redis: " in view.waiting_for) == ("RUNNING", True)
+    assert bench.client.cancel(plan_id).status == "CANCELLED"
+
+
+def test_only_a_forced_rollback_ends_while_its_target_cannot_be_read(server, bench):  # noqa: F811
+    plan_id = bench.ended(writing(after_rollback=[probe("check")]))
+    bench.once("check", server.kill)
+
+    bench.client.rollback(plan_id)
+    bench.drain()
+
+    assert bench.status(plan_id) == "ROLLING_BACK"
+    bench.client.rollback(plan_id, force=True)
+    bench.drain()
+    assert bench.status(plan_id) == "ROLLED_BACK"

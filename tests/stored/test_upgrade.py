@@ -1,0 +1,117 @@
+"""format-1-unfinished.json is a ledger that cffa068 left in mid-work. A tenant has its plan's name."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from executor import Client, Refused
+from executor.infrastructure.ledger.connection import Connection
+from tests.ledger.conftest import Killed, bench  # noqa: F401
+from tests.stored.dump import load
+from tests.support.plans import plan, stage
+
+DUMP = json.loads(Path(__file__).with_name("format-1-unfinished.json").read_text())
+
+
+@pytest.fixture
+def old(redis, bench, monkeypatch):  # noqa: F811
+    """As if no time had passed since the dump: the stages in it have deadlines."""
+    load(redis, DUMP)
+    for task_id in redis.zrange("executor:waiting", 0, -1):
+        key = f"executor:task:{task_id}"
+        for field in ("state", "deadline"):
+            redis.hset(key, field, redis.hget(key, field).replace(redis.hget(key, "deadline"), "9" * 13))
+    return bench
+
+
+def test_every_plan_still_equals_its_events(redis, client):
+    load(redis, DUMP)
+
+    assert [client.replay(it.id).differences for it in client.plans()] == [[]] * 11
+    assert (redis.keys("executor:changes:*"), client.status("skipped").skipped) == ([], 1)
+
+
+def test_an_upgrade_that_is_cut_off_is_finished_by_the_next_process(redis, client, monkeypatch):
+    load(redis, DUMP)
+    run, fates = Connection.run, iter([None] * 4)
+
+    def dying(self, name, /, **input):
+        if name == "upgrade_tasks" and next(fates, Killed):
+            raise Killed
+        return run(self, name, **input)
+
+    with monkeypatch.context() as patch, Client() as first:
+        patch.setattr(Connection, "run", dying)
+        with pytest.raises(Killed):
+            first.plans()
+
+    assert [client.replay(it.id).differences for it in client.plans()] == [[]] * 11
+
+
+def test_nothing_is_upgraded_under_workers_of_the_earlier_release(redis, client):
+    load(redis, DUMP)
+    redis.zadd("executor:workers", {"old@example": 9e12})
+
+    with pytest.raises(Refused, match="Workers of an earlier release"):
+        client.plans()
+
+    assert not any('"format":2' in redis.hget(it, "state") for it in redis.keys("executor:task:*"))
+
+
+def test_a_rollback_goes_on_from_the_middle_of_a_part(old, redis):
+    old.wake()
+    old.drain()
+
+    assert (old.status("halfway"), redis.mget(f"{it}:halfway" for it in "abc")) == (
+        "ROLLED_BACK",
+        ["old"] * 3,
+    )
+    assert redis.lrange("undone:halfway", 0, -1) == ["a", "b2", "b1", "c"]
+
+
+def test_a_failed_rollback_goes_on_from_the_part_that_failed(old, redis):
+    old.client.rollback("stuck", force=True)
+    old.drain()
+
+    assert (old.status("stuck"), redis.lrange("undone:stuck", 0, -1)) == ("ROLLED_BACK", ["a", "b"])
+
+
+def test_an_older_version_does_not_go_over_a_newer_one(old, redis):
+    (held,) = (it.id for it in old.client.plans() if it.status == "READY")
+
+    old.client.start(held)
+    old.drain()
+
+    assert (old.client.status(held).superseded, redis.get("route:routing")) == (1, "42")
+
+
+@pytest.mark.parametrize(("later_key", "status"), [("other", "ROLLED_BACK"), ("cfg:shared", "FAILED")])
+def test_only_a_related_plan_blocks_a_rollback(old, later_key, status):
+    old.ended(plan(stage("a", {"type": "redis_write", "key": later_key, "value": "new"}), tenants=["shared"]))
+
+    old.client.rollback("config")
+    old.drain()
+
+    assert old.status("config") == status
+
+
+def test_a_diff_hides_what_a_sensitive_step_wrote(old):
+    spec = plan(stage("a", {"type": "redis_write", "key": "token:rotate", "value": "x"}))
+
+    assert old.client.diff(spec).groups[0].current == "[secret]"
+
+
+def test_a_retry_tells_an_automatic_rollback_from_a_persons(old):
+    assert old.client.retry("itself").status == "RUNNING"
+    with pytest.raises(Refused, match="rolled back by a person"):
+        old.client.retry("person")
+
+
+def test_a_rollback_calls_back_a_celery_task_that_was_queued(old, redis):
+    assert redis.llen("shop") == 1
+
+    old.client.rollback("calling")
+    old.drain()
+
+    assert (old.status("calling"), redis.llen("shop")) == ("ROLLED_BACK", 0)
