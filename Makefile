@@ -2,7 +2,7 @@ PYTHON ?= python3
 SEED ?= 1
 BIN := .venv/bin
 
-.PHONY: help setup demo demo-rollback test test-fuzz test-browser test-alerts lint bench chaos chaos-short pins redis
+.PHONY: help setup demo demo-rollback test test-recent-redis test-fuzz test-browser test-alerts lint bench chaos chaos-short pins redis
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
@@ -19,6 +19,10 @@ test: setup ## Run the tests, on real Redis and real workers
 	@for tool in openssl curl; do command -v $$tool >/dev/null || scripts/install-package $$tool; done
 	@$(BIN)/python -m compileall -q executor workers beat  # once, not in each of the tests' processes
 	$(BIN)/pytest -q --numprocesses=2 --dist=loadfile --no-loadscope-reorder --ignore=tests/recent_redis --ignore=tests/browser --ignore=tests/api/test_openapi.py
+
+test-recent-redis: setup ## Test what needs Redis 7.4 or later; if yours is older, install one in build/redis with micromamba
+	@scripts/install-recent-redis build/redis
+	PATH="$(CURDIR)/build/redis/bin:$$PATH" $(BIN)/pytest -q tests/recent_redis
 
 test-fuzz: setup ## Send the API requests that Schemathesis makes from its OpenAPI document
 	$(BIN)/pytest -q tests/api/test_openapi.py
