@@ -10,7 +10,7 @@ from executor.application.step.outcomes import Fault, Wait
 from executor.infrastructure.ledger.plans import RedisPlans
 from tests.api.conftest import change, schedule
 from tests.ledger.conftest import probe
-from tests.support.plans import plan, stage
+from tests.support.plans import plan, post, stage
 from tests.support.web import Visitor
 
 NASTY = "<script>'\"&?#/../{{ 7 }}"
@@ -170,3 +170,34 @@ def test_the_coming_week_has_a_weekly_schedule_that_has_just_fired(visitor, benc
     bench.client.schedules.add(schedule(name="weekly", cron=f"{fired.minute} {fired.hour} * * {fired:%w}"))
 
     assert f"weekly {fired:%H:%M}" in visitor.text("/schedules").partition("The coming week")[2]
+
+
+def test_every_page_says_that_effects_remain_after_a_rollback(visitor, bench, target):
+    id = bench.ended(plan(stage("call", post(target, "call"))))
+    bench.client.rollback(id)
+    bench.drain()
+
+    for path in ("/", f"/plans/{id}", f"/plans/{id}/tasks", f"/tasks/{id}-0", "/tenant?id=t0"):
+        assert "Rolled back, but effects remain" in visitor.text(path), path
+    assert "call Not undone" in visitor.text(f"/tasks/{id}-0")
+
+
+def test_the_stage_strip_says_what_became_of_each_stage(visitor, bench):
+    write = {"type": "redis_write", "key": "cfg", "value": "new"}
+    bench.probes["hang"] = lambda _: Wait(600)
+    id = bench.ended(plan(stage("write", write), stage("hang", probe("hang", reads=True)), stage("last")))
+
+    bench.client.cancel(id, terminate=True)
+    bench.drain()
+    assert "write Completed hang Interrupted last Not begun" in visitor.text(f"/tasks/{id}-0")
+
+    bench.client.rollback(id)
+    bench.drain()
+    assert "write Rolled back hang Rolled back last Not begun" in visitor.text(f"/tasks/{id}-0")
+
+
+def test_a_skipped_tenant_is_not_shown_as_completed(visitor, bench):
+    id = bench.ended(plan(stage("only", when="{{ tenant.id != 't0' }}"), tenants=2))
+
+    assert re.search("t0 Skipped.*t1 Completed", visitor.text(f"/plans/{id}/tasks"))
+    assert "1 skipped" in visitor.text(f"/plans/{id}").lower()
