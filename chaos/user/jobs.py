@@ -3,8 +3,12 @@
 import os
 
 from celery import Celery, Task
+from kombu.transport.redis import Channel
 
 from chaos.user.call import call
+
+# When it loses its broker, kombu would put back a message whose task has just started.
+Channel.do_restore = False
 
 app = Celery("jobs", broker=os.environ["EXECUTOR_REDIS_URL"], backend=os.environ["EXECUTOR_REDIS_URL"])
 app.conf.update(

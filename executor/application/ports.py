@@ -63,7 +63,7 @@ class Plans(Protocol):
     def enqueue(self, record: PlanRecord, batches: Sequence[Batch]) -> None:
         """Save the plan, and store an action for anyone to carry out. Raises Outdated."""
 
-    def ask_to_confirm(self, plan_id: str, routes: Mapping[str, Confirmation]) -> None:
+    def ask_to_confirm(self, plan_id: str, routes: Mapping[str, Confirmation], delay: Millis = 0) -> None:
         """Ask the workers of these queues to look at the plan's writes on their named connections."""
 
     def take_to_confirm(self, route: str) -> str | None:

@@ -38,7 +38,11 @@ def exit_for_plan(plan: PlanView, goal: Action | None = None) -> Exit:
 
 
 def _unless_effects_remain(code: Exit, not_undone: int, goal: Action | None) -> Exit:
-    return Exit.PARTIAL if code is Exit.DONE and goal is Action.ROLLBACK and not_undone else code
+    return (
+        Exit.PARTIAL
+        if code is Exit.DONE and goal in (Action.ROLLBACK, Action.CANCEL) and not_undone
+        else code
+    )
 
 
 def exit_for_tasks(counts: Counts, goal: Action | None = None) -> Exit:

@@ -48,6 +48,8 @@ class TenantChange:
     # When it first and last acted, on the same count as `order`. If it never did, `last` is its end.
     first: int | None = None
     last: int | None = None
+    # When a person last gave it work again, on that count too.
+    reopened: int | None = None
 
 
 def bars_start(other: TenantChange, own: TenantChange) -> bool:
@@ -57,6 +59,11 @@ def bars_start(other: TenantChange, own: TenantChange) -> bool:
 
 def bars_retry(other: TenantChange, own: TenantChange) -> bool:
     return bars_start(other, own) or (_acted_after(other, own.last) and _related(other, own))
+
+
+def bars_forced_retry(other: TenantChange, own: TenantChange) -> bool:
+    """Force overrides only the changes that had been made when it was asked for."""
+    return _acted_after(other, own.reopened) and bars_start(other, own)
 
 
 def bars_undo(other: TenantChange, own: TenantChange) -> bool:

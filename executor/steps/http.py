@@ -74,6 +74,7 @@ class Http(RequestStep):
         except (StepError, Terminated) as error:
             if self._writes and _leaves_in_doubt(error):
                 context.guard.doubt()
+                context.state["slow"] = context.state.get("slow") or _is_slow(error)
             raise
 
     @property
@@ -103,6 +104,8 @@ class Http(RequestStep):
                 # A slow instance may still be at work on it.
                 if error.maybe_sent and error.code != "CONNECTION":
                     raise
+                if error.maybe_sent and self._writes:
+                    context.guard.doubt()
         return self._call(urls[-1], context)
 
     def _call_all(self, urls: list[str], context: RunContext) -> dict[str, Any]:
@@ -125,14 +128,16 @@ class Http(RequestStep):
             response = self._send(url, context, self._targets.http, key)
         else:
             response = self._send_at_most_once(url, context, key)
-        conflict = response.status == _STILL_RUNNING
+        if conflict := response.status == _STILL_RUNNING:
+            # This server honours the key, so it will answer a repeat only once the first has ended.
+            context.state.pop("slow", None)
         if fault := self.fault_in(response):
             fault.transient |= conflict and (context.guard.in_doubt or context.attempt > 1)
             fault.transient &= self.idempotent or response.status in _NOT_ACTED_ON
             raise fault
-        if conflict and context.guard.in_doubt:
-            # The plan takes 409 for success, but that does not show that the earlier request has ended.
-            context.guard.doubt()
+        # A repeat can overtake a slow request. And a 409 that the plan accepts is no sign of that one's end.
+        if context.state.pop("slow", False) or (conflict and context.guard.in_doubt):
+            context.guard.doubt_earlier_try()
         return {"status": response.status, "headers": response.headers, "body": response.body}
 
     def _send_at_most_once(self, url: str, context: RunContext, key: dict[str, str]) -> Response:
@@ -156,6 +161,11 @@ def _leaves_in_doubt(error: Exception) -> bool:
     if isinstance(error, Fault):
         return error.response is not None and error.response.status in _NO_ANSWER
     return not isinstance(error, StepError) or error.code == _UNKNOWN
+
+
+def _is_slow(error: Exception) -> bool:
+    """The server was still at work on the request when its caller gave up."""
+    return isinstance(error, StepError) and error.code in ("HTTP_TIMEOUT", "HTTP_504")
 
 
 def _method(spec: StepSpec) -> str:

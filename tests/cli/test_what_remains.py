@@ -5,6 +5,7 @@ import pytest
 from tests.cli.conftest import executor, reported, saved
 from tests.support.plans import plan, post, stage
 from tests.support.target import Reply
+from tests.support.waiting import until
 
 WRITE = {"type": "redis_write", "key": "cfg:{{ tenant.id }}", "value": "{{ plan.version }}"}
 
@@ -51,3 +52,14 @@ def test_skipped_and_superseded_tenants_are_counted_apart(celery_setup):
     shown = executor("start", held, "--wait", code=3).stdout
 
     assert "1 completed, 1 skipped, 1 superseded" in shown
+
+
+def test_a_cancel_that_leaves_a_request_on_its_way_exits_3(celery_setup, target):
+    gate = target.hold("/call")
+    plan_id = reported("submit", saved(plan(stage("call", post(target, "call")))))["id"]
+    until(target.paths)
+
+    shown = executor("cancel", plan_id, "--terminate", "--wait", code=3).stdout
+
+    gate.set()
+    assert "1 cancelled; 1 with effects not undone" in shown

@@ -53,7 +53,7 @@ class Bench:
     def take(self):
         """The orders that have gone out since the last call."""
         upkeep.advance_plans(self.ports)
-        while self.confirms and self.redis.exists("executor:unconfirmed"):
+        while self.confirms and self.redis.zcount("executor:unconfirmed", 0, self.system.connection.now()):
             self.system.confirmer().confirm_due([""])
             upkeep.advance_plans(self.ports)
             if any(

@@ -4,7 +4,7 @@ import pytest
 
 from executor import Step, Wait, step
 from executor.steps.custom import registry
-from tests.support.plans import plan, stage
+from tests.support.plans import NOTHING, plan, stage
 
 STAGES = [
     stage("one", {"type": "redis_write", "key": "one", "value": "new"}),
@@ -58,4 +58,20 @@ def test_each_step_is_undone_or_listed_whenever_its_undo_comes_or_goes(bench, de
     assert (task.status, bench.redis.mget("one", "two")) == ("ROLLED_BACK", [None, None])
     assert undone == [{"before": "off"}] * (2 - len(task.not_undone))
     assert task.stage_statuses.count("NOT_UNDONE") == len(task.not_undone)
+    assert bench.client.replay(plan_id).differences == []
+
+
+@pytest.mark.parametrize("begun", [False, True])
+def test_a_removed_undo_is_listed_even_if_its_stage_has_rollback_steps(bench, deploy, begun):
+    deploy(with_undo=True)
+    plan_id = bench.ended(plan(stage("a", {"type": "flag"}, rollback=[NOTHING])))
+    bench.client.rollback(plan_id)
+    if begun:
+        bench.drain()
+
+    deploy(with_undo=False)
+    bench.wake()
+    bench.drain()
+
+    assert (bench.status(plan_id), bench.task(plan_id).not_undone) == ("ROLLED_BACK", ["a: flag"])
     assert bench.client.replay(plan_id).differences == []

@@ -3,8 +3,10 @@
 import pytest
 
 from tests.ledger.conftest import probe, probed
+from tests.ledger.test_rollback import rolled_back
 from tests.ledger.test_target_losses import server, there  # noqa: F401
-from tests.support.plans import plan, stage
+from tests.support.plans import plan, post, stage
+from tests.support.waiting import until
 
 CANARY = [{"name": "canary", "size": 1}]
 
@@ -140,3 +142,66 @@ def test_only_a_forced_rollback_ends_while_its_target_cannot_be_read(server, ben
     bench.client.rollback(plan_id, force=True)
     bench.drain()
     assert bench.status(plan_id) == "ROLLED_BACK"
+
+
+def test_the_steps_after_a_lost_write_run_anew_with_new_keys(server, bench, target):  # noqa: F811
+    server.client.save()
+    bench.once("last", server.crash)
+    spec = writing()
+    plan_id = bench.ended({**spec, "stages": [*spec["stages"], stage("reload", post(target, "reload"))]})
+
+    bench.client.retry(plan_id)
+    bench.drain()
+
+    assert (bench.status(plan_id), len({it.key for it in target.seen})) == ("COMPLETED", 2)
+
+
+def test_the_repeat_of_a_lost_restore_does_not_go_over_a_later_plan(server, bench, target):  # noqa: F811
+    write = stage("a", there(key="cfg", value="new"), post(target, "set"), rollback=[post(target, "unset")])
+    plan_id = bench.ended(plan(write, after_rollback=[probe("check", reads=True)]))
+    server.client.save()
+    bench.once("check", server.crash)
+    assert rolled_back(bench, plan_id).failure.code == "WRITE_LOST"
+
+    bench.ended(plan(stage("a", post(target, "set"))))
+
+    assert rolled_back(bench, plan_id).failure.code == "SUPERSEDED"
+
+
+def test_a_plan_that_fails_while_its_target_is_down_checks_its_writes_later(server, bench):  # noqa: F811
+    server.client.save()
+    bench.probes["first"] = lambda context: context.tenant["id"] == "t2" and server.kill() and None
+    plan_id = bench.ended(writing(tenants=3, max_concurrency=1, retry={"max_retries": 0}))
+    view = bench.client.status(plan_id)
+    assert (view.status, "to confirm its writes (Redis: " in view.waiting_for) == ("PARTIAL_FAILED", True)
+
+    server.start()
+
+    until(lambda: not bench.drain() and bench.status(plan_id) == "FAILED")
+    assert (bench.statuses(plan_id), bench.client.status(plan_id).waiting_for) == (["FAILED"] * 3, None)
+    assert bench.client.replay(plan_id).differences == []
+
+
+AWAITING = [{"name": "a", "size": 1}, {"name": "b", "size": 1}, {"name": "c", "approve": True}]
+
+
+def test_a_cancelled_plan_checks_its_writes(server, bench):  # noqa: F811
+    server.client.save()
+    plan_id = bench.ended(writing(tenants=3, waves=AWAITING))
+    server.crash()
+
+    bench.client.cancel(plan_id)
+    bench.drain()
+
+    assert (bench.status(plan_id), bench.statuses(plan_id)) == (
+        "CANCELLED",
+        ["FAILED", "FAILED", "CANCELLED"],
+    )
+
+
+def test_a_lost_restore_is_noticed_while_the_plan_awaits_approval(server, bench):  # noqa: F811
+    plan_id = bench.ended(writing(tenants=3, waves=AWAITING, after_rollback=[probe("check")]))
+    server.client.save()
+    bench.once("check", server.crash)
+
+    assert rolled_back(bench, plan_id, tenants=["t0"]).failure.code == "WRITE_LOST"

@@ -137,3 +137,18 @@ def test_doctor_finds_a_user_that_lacks_keys(redis, client, lacking):
     [finding] = [it for it in client.doctor() if it.status == "fault"]
 
     assert f"is denied {lacking.strip('~*')}" in finding.message
+
+
+def test_a_task_keeps_its_tenant_while_a_rejection_keeps_it_from_its_celery_task(bench, redis):
+    call = {"type": "celery_task", "name": "shop.reindex", "queue": "shop"}
+    plan_id = bench.ended(plan(stage("a", call), on_failure="rollback"))
+    allow(redis, LEDGER, QUEUES, KOMBU, "~shop*")
+
+    bench.wake()
+    bench.drain()
+
+    allow(redis, "~*")
+    assert (bench.statuses(plan_id), bench.client.tenant("t0").held_by is None) == (["RUNNING"], False)
+    bench.client.rollback(plan_id)
+    bench.drain()
+    assert (bench.status(plan_id), redis.llen("shop")) == ("ROLLED_BACK", 0)

@@ -3,6 +3,7 @@
 import pytest
 
 from executor import Refused
+from executor.application import upkeep
 from tests.ledger.conftest import probe, probed
 from tests.ledger.test_rollback import rolled_back
 from tests.support.plans import plan, stage
@@ -178,3 +179,31 @@ def test_another_plans_diff_does_not_show_a_secret_that_was_written(bench, monke
     changes = bench.client.diff(of(write(value=bench.redis.get("cfg:t0")), write("plain"))).tenants[0].changes
 
     assert [(it.current, it.changes) for it in changes] == [("[secret]", True), ("shown", True)]
+
+
+def test_a_forced_retry_does_not_go_over_a_plan_that_comes_after_it(bench):
+    older, _ = overtaken(bench, of(write(), name="r", version="41"), of(write(), name="r", version="42"))
+    bench.client.retry(older, force=True)
+    bench.client.pause(older)
+    bench.ended(of(write(), name="r", version="43"))
+
+    bench.client.resume(older)
+    bench.drain()
+
+    assert (bench.redis.get("cfg:t0"), bench.statuses(older)) == ("43", ["CANCELLED"])
+
+
+def test_a_newer_version_is_kept_while_an_older_one_is_unfinished(bench):
+    older = bench.submit(of(write(), name="r", version="41"), hold=True)
+    newer = bench.ended(of(write(), name="r", version="42"))
+
+    def kept_past_its_time():
+        bench.redis.hset(f"executor:plan:{newer}", "drop_at", 1)
+        bench.redis.zadd("executor:sweeps", {newer: 1})
+        upkeep.sweep(bench.ports)
+        return bench.redis.exists(f"executor:plan:{newer}")
+
+    assert kept_past_its_time()
+    bench.client.start(older)
+    bench.drain()
+    assert (bench.redis.get("cfg:t0"), kept_past_its_time()) == ("42", False)

@@ -1,14 +1,19 @@
 """Work that was sent out and not seen to end."""
 
 import json
+import threading
 
 import pytest
 
-from executor import Step, step
+from executor import Step, StepError, step
 from executor.application import upkeep
+from executor.domain.request import Action, Request
+from executor.domain.task.control import Setting, control
+from executor.domain.task.work import POISON_LOSSES
 from executor.steps.custom import registry
 from tests.ledger.conftest import Killed, probe
 from tests.ledger.test_rollback import rolled_back, undoable
+from tests.ledger.test_steps import gateway  # noqa: F401
 from tests.support.plans import plan, post, stage
 from tests.support.target import HANG_UP, Reply
 
@@ -27,6 +32,10 @@ def to_its_end(bench, plan_id):
     [
         ([HANG_UP, Reply(409), Reply(409), Reply()], {}, "COMPLETED", 4, False),
         ([HANG_UP, Reply(409)], {}, "FAILED", 4, True),
+        ([HANG_UP, Reply()], {}, "COMPLETED", 2, False),
+        ([Reply(504), Reply()], {}, "COMPLETED", 2, True),
+        ([Reply(504), Reply(503), Reply()], {}, "COMPLETED", 3, True),
+        ([Reply(504), Reply(409), Reply()], {}, "COMPLETED", 3, False),
         ([Reply(503), Reply(409)], {}, "FAILED", 4, False),
         ([Reply(504), Reply(401)], {}, "FAILED", 2, True),
         ([Reply(409)], {}, "FAILED", 1, False),
@@ -81,7 +90,8 @@ def test_a_step_whose_worker_was_lost_is_listed_unless_its_repeat_has_succeeded(
     assert rolled_back(bench, plan_id).not_undone == ([] if repeated else ["a: probe may still take effect"])
 
 
-def test_a_worker_that_wakes_after_the_undo_says_that_its_step_ran_on(bench, monkeypatch):
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_worker_that_wakes_after_the_undo_says_that_its_step_ran_on(bench, monkeypatch, fails):
     monkeypatch.setattr(registry, "_registered", {})
     freezes = [True]
 
@@ -95,6 +105,8 @@ def test_a_worker_that_wakes_after_the_undo_says_that_its_step_ran_on(bench, mon
                 bench.drain()
                 assert rolled_back(bench, plan_id).not_undone == []
                 lease.end = 0
+                if fails:
+                    raise StepError("its second half failed")
 
         def undo(self, context):
             pass
@@ -151,3 +163,46 @@ def test_a_celery_task_that_has_left_its_queue_holds_the_tenant(bench, redis, wa
         redis.set(f"celery-task-meta-{celery_id}", json.dumps({"status": "SUCCESS", "result": 1}))
     task = to_its_end(bench, plan_id)
     assert (task.status, bench.ran(), bool(task.not_undone)) == ("ROLLED_BACK", ["undo"], way_on == "force")
+
+
+@pytest.mark.parametrize(("minutes", "listed"), [(59, 1), (61, 0)])
+def test_a_slow_request_that_its_repeat_overtook_is_listed_for_an_hour(bench, target, minutes, listed):
+    gate = threading.Event()
+    target.on("/make", lambda _: gate.wait(60) and Reply(), Reply())
+    make = post(target, "make", timeout=1)
+    plan_id = bench.submit(plan(stage("a", make, rollback=[post(target, "delete")])))
+    assert to_its_end(bench, plan_id).status == "COMPLETED"
+    gate.set()
+    (record,) = bench.ports.tasks.read([f"{plan_id}-0"])
+    later = record.task.updated_at + minutes * 60_000
+
+    control(record.task, Request(Action.ROLLBACK, "me", later), Setting(later))
+
+    assert len(record.task.may_still_act) == listed
+
+
+@pytest.mark.parametrize(("second", "listed"), [(409, True), (400, True), (200, False)])
+def test_an_instance_that_hung_up_may_have_acted(gateway, bench, target, second, listed):  # noqa: F811
+    target.on("/a/make", HANG_UP)
+    target.on("/b/make", Reply(second))
+    make = {"type": "http", "service": "gateway", "method": "POST", "path": "/make"}
+    while target.paths()[:1] != ["/a/make"]:
+        target.seen.clear()
+        plan_id = bench.submit(plan(stage("a", make, rollback=[post(target, "delete")])))
+        to_its_end(bench, plan_id)
+
+    assert bool(rolled_back(bench, plan_id).not_undone) == listed
+
+
+def test_lost_workers_do_not_make_a_task_leave_its_celery_task_in_the_queue(bench, redis):
+    plan_id = bench.ended(plan(stage("a", CALL)))
+
+    for _ in range(POISON_LOSSES):
+        bench.wake()
+        (order,) = bench.take()
+        bench.system.tasks.claim(order, "dead")
+        bench.expire_lease(order)
+        upkeep.recover(bench.ports)
+    bench.drain()
+
+    assert (bench.statuses(plan_id), redis.llen("shop")) == (["RUNNING"], 1)

@@ -139,3 +139,14 @@ def reindex(self, tenant, fail_first=False, **_):
     if note(self.request.idempotency_key, id=self.request.id) == 1 and fail_first:
         raise ValueError("the index is locked")
     return {"indexed": tenant}
+
+
+@app.task(name="shop.retrying", bind=True)
+def retrying(self, tenant):
+    """Its first try waits for `go:TENANT`, and then leaves the work to a second."""
+    with Redis.from_url(os.environ["EXECUTOR_REDIS_URL"], socket_timeout=None) as redis:
+        if not self.request.retries:
+            redis.lpush(f"log:{tenant}", "start")
+            redis.blpop(f"go:{tenant}", 60)
+            raise self.retry(countdown=3)
+        redis.lpush(f"log:{tenant}", "effect")

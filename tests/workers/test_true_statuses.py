@@ -214,3 +214,21 @@ def test_a_command_that_is_killed_in_mid_action_is_finished_by_the_workers(
     start_worker()
 
     until(lambda: client.status(plan_id).counts == {"CANCELLED": 3000})
+
+
+def test_a_celery_task_that_retries_itself_does_not_run_after_its_undo(
+    client, redis, users_worker, start_worker
+):
+    start_worker()
+    plan_id = client.submit(plan(stage("a", {**HELD, "name": "shop.retrying"}, rollback=[UNDO]))).id
+    until(lambda: log_of(redis))
+    client.rollback(plan_id)
+    (question,) = until(lambda: redis.keys("executor:recall:*"))
+    until(lambda: json.loads(redis.get(question))["holder"])
+
+    redis.rpush("go:t0", 1)
+
+    ended = client.wait(plan_id, 60)
+    (result,) = redis.keys("celery-task-meta-????????-????-*")
+    assert (ended.status, ended.not_undone, log_of(redis)[-1]) == ("ROLLED_BACK", 0, "undo")
+    assert json.loads(redis.get(result))["status"] in ("SUCCESS", "REVOKED")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from executor.application.admit import admit
 from executor.application.control.amend import amend
 from executor.application.control.batches import carry_out
-from executor.application.control.confirm import still_to_confirm
+from executor.application.control.confirm import confirm_later, still_to_confirm
 from executor.application.control.scan import next_chunk, unfinished_scan
 from executor.application.looking.plans import describe_plan
 from executor.application.ports import Ports
@@ -72,6 +72,7 @@ def _decide(ports: Ports, record: PlanRecord) -> bool:
     take_course(plan, record.tally, record.now, last_end=record.last_end, idle=idle, confirmed=confirmed)
     if not plan.unsaved:
         due = record.now + _TURN_MILLIS if scanning else bake_ends_at(plan, record.tally, record.last_end)
+        confirm_later(ports, record)
         ports.plans.rest(record, due)
         return False
     if looks := still_to_confirm(record):
@@ -80,6 +81,7 @@ def _decide(ports: Ports, record: PlanRecord) -> bool:
         return False
     if plan.status.ended:
         ports.plans.save(plan, record.moves, describe_plan(ports, record).model_dump(mode="json"))
+        confirm_later(ports, record)
         return False
     # A rollback does not wait for a moment at which no Task moves.
     ports.plans.save(plan, None if plan.status is PlanStatus.ROLLING_BACK else record.moves)

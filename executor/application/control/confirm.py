@@ -1,6 +1,7 @@
-"""Before a plan opens a wave or ends, workers look whether its named connections still have its writes.
+"""Workers look whether a plan's named connections still have its writes.
 
 Such a server can restart from an older snapshot, or fail over, while the ledger forgets nothing.
+A plan waits for the look before it opens a wave or ends. One that has stopped without it gets it afterwards.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,12 +16,15 @@ from executor.application.records.turns import JournalEntry
 from executor.application.step.outcomes import StepError
 from executor.domain.events import EventType
 from executor.domain.failure import Failure, FailureType
+from executor.domain.plan.control import reopen
+from executor.domain.request import POLICY, Action, Request
 from executor.domain.spec import OnFailure
 from executor.domain.states import TaskStatus
 from executor.domain.task import Task, task_id
 from executor.domain.task.control import obey
 
 _CHUNK = 200
+_LEAST_DELAY_MILLIS = 1000
 _LOST = "WRITE_LOST"
 _CLAIMS = {EventType.PLAN_WAVE_OPENED, EventType.PLAN_COMPLETED, EventType.PLAN_ROLLED_BACK}
 
@@ -43,6 +47,22 @@ def still_to_confirm(record: PlanRecord) -> dict[str, Confirmation]:
         for route, look in record.confirmations.items()
         if not (look.stamp == record.stamp and (look.done or (lenient and look.error is not None)))
     }
+
+
+def confirm_later(ports: Ports, record: PlanRecord) -> None:
+    """For a plan that has ended or waits for a person. An unreadable server is asked ever less often."""
+    plan = record.plan
+    if not plan.stands_still or record.in_flight:
+        return
+    looks = {
+        route: Confirmation(record.stamp, error=look.error)
+        for route, look in record.confirmations.items()
+        if not look.covers(record.moves)
+    }
+    if looks:
+        failed = any(look.error for look in looks.values())
+        delay = max(record.now - record.last_end, _LEAST_DELAY_MILLIS) if failed else 0
+        ports.plans.ask_to_confirm(plan.id, looks, delay)
 
 
 @dataclass(frozen=True)
@@ -71,9 +91,8 @@ class Confirmer:
     def _look(self, record: PlanRecord, route: str) -> None:
         plan = record.plan
         stages = [stage.name for stage in self.ports.plans.change(plan.id).stages]
-        opens_a_wave = (
-            plan.goes_forward and 0 < plan.opened < len(plan.waves) and not plan.over_budget(record.tally)
-        )
+        going = plan.goes_forward and not plan.stands_still and not plan.over_budget(record.tally)
+        opens_a_wave = going and 0 < plan.opened < len(plan.waves)
         first = plan.waves[plan.opened - 1].start if opens_a_wave else 0
         briefs = (
             it for it in self.ports.tasks.briefs(plan.id, range(first, record.reach)) if it.route == route
@@ -104,8 +123,11 @@ class Confirmer:
                 obey(task, record.now, undo_failure=plan.on_failure is not OnFailure.KEEP)
             amendments.append(Amendment(task, before, Place.ENDED if task.status.ended else Place.READY))
         # A Task that was left out has moved, and so the plan asks for another look.
-        if amendments:
-            self.ports.plans.amend(record, amendments)
+        if not amendments:
+            return
+        if plan.status.ended:
+            reopen(plan, record.tally, Request(Action.UPDATE, POLICY, record.now, "a target has lost writes"))
+        self.ports.plans.amend(record, amendments)
 
 
 def _relied_on(task: Task, journal: list[JournalEntry], stages: Sequence[str]) -> list[JournalEntry]:

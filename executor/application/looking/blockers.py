@@ -105,13 +105,13 @@ def waits_of(ports: Ports, record: PlanRecord, rivals: list[str], queues: list[s
     plan, undoing = record.plan, record.counts[TaskStatus.ROLLING_BACK]
     if record.batch:
         yield f"a {record.batch.request.action} to reach the rest of its tenants"
+    errors = [f" ({look.error})" for look in record.confirmations.values() if look.error]
+    if errors or (record.confirming and not plan.stands_still):
+        yield f"its named connections to confirm its writes{''.join(errors[:1])}"
     if plan.status.ended:
         return
     yield from waits_of_the_whole(record)
     yield from overdue_steps(record)
-    if looks := record.confirming:
-        errors = [f" ({it.error})" for it in looks.values() if it.error]
-        yield f"its named connections to confirm its writes{''.join(errors[:1])}"
     moving = bool(plan.directive or undoing or (plan.goes_forward and not plan.awaiting))
     if moving and (blocked := record.at(Place.BLOCKED)):
         names = ", ".join(name_of(ports, rival) for rival in rivals[:3]) or "another plan"

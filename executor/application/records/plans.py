@@ -71,6 +71,10 @@ class Confirmation:
     # Why a connection could not be read.
     error: str | None = None
 
+    def covers(self, moves: int) -> bool:
+        """It has found every write, and no Task has moved since."""
+        return self.done and self.stamp.endswith(f":{moves}")
+
 
 @dataclass(frozen=True)
 class PlanRecord:

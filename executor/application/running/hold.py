@@ -50,9 +50,9 @@ class Hold:
         # What becomes of the Task as it ends: a failure undoes it, and its writes are to be confirmed.
         self.undo_failure, self.needs_confirming = undo_failure, False
         self._tasks, self._lease, self._claim = tasks, lease, claim
-        self._step, self._doubted = "", False
-        # A step was still running when the lease passed.
-        self.outlived = False
+        self._step = ""
+        # The Task as it was in a step that was still running when the lease passed.
+        self.outlived: Task | None = None
         self._outputs_changed = False
         self._in_stage = claim.task.progress is not None
         self._journal: list[JournalEntry] | None = None
@@ -113,25 +113,27 @@ class Hold:
     @contextmanager
     def inside(self, step: str, *, fenced: bool) -> Iterator[None]:
         """While a step runs. Unless it is `fenced` against acting late, the tenant is held until it ends."""
-        self._step, self._doubted = step, False
+        self._step = step
         self._lease.step = None if fenced else f"{step} in stage {self.task.current.stage}"
         try:
             yield
         finally:
             self._lease.step = None
-            self.outlived = self._lease.end <= self._latest_now()
+            self.outlived = self.task.copy() if self._lease.end <= self._latest_now() else None
 
     @property
     def in_doubt(self) -> bool:
         return self.task.idempotency_key in self.task.unsettled
 
     def doubt(self) -> None:
-        self._doubted = True
         self.task.unsettle(self._step, self.now())
+
+    def doubt_earlier_try(self) -> None:
+        self.task.doubt_earlier_try(self._step, self.now())
 
     def succeed(self) -> None:
         """The step has succeeded, which settles its earlier tries: they had the same idempotency key."""
-        if self.task.unsettled and not self._doubted:
+        if self.task.unsettled:
             self.settle(self.task.idempotency_key)
 
     def dispatch(self, message: Message, key: str, record: dict[str, Any]) -> None:

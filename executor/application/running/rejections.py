@@ -34,6 +34,9 @@ def fail_rejected(
 
     def fail(hold: Hold) -> StageResult:
         task = hold.task
+        # Its Celery task can still run, so it keeps its tenant until that can be called back.
+        if task.watched and not task.forced:
+            return wait(hold)
         if workspace:
             hold.keep_outputs(workspace.outputs)
         if not task.status.ended:

@@ -15,7 +15,7 @@ from executor.application.records.calls import Recall
 from executor.application.records.dispatch import Message
 from executor.application.records.turns import LeaseLost
 from executor.application.running.hold import Hold
-from executor.application.running.legs import Leg, LegStep, Restore, Reverse, lasting_effects, spec_of
+from executor.application.running.legs import Leg, LegStep, Restore, Reverse, spec_of
 from executor.application.running.outputs import Records
 from executor.application.running.recalling import recall
 from executor.application.running.result import Outcome, StageResult
@@ -97,7 +97,7 @@ class StageRun:
         if hold.task.progress is None:
             if not (hold.task.tried or hold.task.checkpoint or hold.undoing):
                 self._outputs.start_over()
-            hold.task.start_stage(leg.name, leg.timeout, hold.now(), hold.waited)
+            hold.task.start_stage(leg.name, leg.timeout, hold.now(), hold.waited, self._steps_with_undo())
             self._untried = True
             if leg.when is not None and not render_condition(leg.when, self._scope):
                 return self._end(Outcome.SKIPPED, link)
@@ -119,6 +119,11 @@ class StageRun:
                 return self._end(Outcome.COMPLETED, link)
             hold.task.complete_step(hold.now())
             self._untried = True
+
+    def _steps_with_undo(self) -> list[int]:
+        if self._hold.task.phase is not Phase.STAGES:
+            return []
+        return [at for at, step in enumerate(self._leg.steps) if self._types.of(spec_of(step)).has_undo]
 
     def _save_before(self, step: LegStep) -> None:
         """Commit, with what the step is about to change."""
@@ -211,10 +216,9 @@ class StageRun:
         hold, undo = self._hold, self._hold.task.undo
         journal = hold.journal_of(step.stage, step.step)
         stage = self._change.stages[step.stage]
-        # The step's code may have lost its `undo` since this part was planned.
-        for effect in lasting_effects(stage, [step.spec], self._types):
-            hold.task.leave(effect, hold.now())
+        # The step's code has lost its `undo` since it ran.
         if self._types.effect(step.spec) in (Effect.LASTING, Effect.NONE):
+            hold.task.leave(f"{stage.name}: {self._types.describe(step.spec)}", hold.now())
             return None
         if isinstance(step, Reverse):
             return self._reverse(step.spec, journal)

@@ -8,7 +8,15 @@ from executor.application.ports import Tasks
 from executor.application.step.types import StepTypes
 from executor.application.templates import RenderError, Scope, render_condition
 from executor.domain.spec import Change, StepSpec
-from executor.domain.superseding import Subject, TenantChange, bars_retry, bars_start, bars_undo, keys_among
+from executor.domain.superseding import (
+    Subject,
+    TenantChange,
+    bars_forced_retry,
+    bars_retry,
+    bars_start,
+    bars_undo,
+    keys_among,
+)
 from executor.domain.task import Task, plan_id_of
 
 
@@ -24,22 +32,26 @@ class Superseding:
     contested: bool
 
     def of_start(self, task: Task) -> str | None:
-        if not self.contested or task.begun or (task.retry and task.retry.force):
+        if not self.contested or task.begun:
             return None
-        rule = bars_retry if task.retry else bars_start
+        rule = bars_start if not task.retry else bars_forced_retry if task.retry.force else bars_retry
         return self._first(task, rule, self._subjects(list(self._steps_ahead(task))))
 
     def of_undo(self, task: Task) -> str | None:
         if not self.contested or task.forced or not task.tried:
             return None
-        rollbacks = [spec for at in task.tried for spec in self.change.stages[at].rollback]
-        return self._first(task, bars_undo, self._subjects(rollbacks))
+        # Its own steps are named again, because an undo whose restore was lost has already forgotten them.
+        stages = [(self.change.stages[at], tried) for at, tried in task.tried.items()]
+        specs = [spec for stage, tried in stages for spec in (*stage.steps[:tried], *stage.rollback)]
+        return self._first(task, bars_undo, self._subjects(specs))
 
     def of_write(self, task: Task, subjects: Collection[Subject]) -> str | None:
         """For a key that could not be foreseen at the start, because it comes from a step's output."""
-        if not (self.contested and keys_among(subjects)) or (task.retry and task.retry.force):
+        if not (self.contested and keys_among(subjects)):
             return None
-        return self._first(task, bars_start, subjects)
+        return self._first(
+            task, bars_forced_retry if task.retry and task.retry.force else bars_start, subjects
+        )
 
     def _first(
         self, task: Task, bars: Callable[[TenantChange, TenantChange], bool], more: Collection[Subject]

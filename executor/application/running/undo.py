@@ -24,7 +24,7 @@ def plan_next_part(task: Task, change: Change, types: StepTypes, now: Millis) ->
             stage, tried = change.stages[stages[part]], task.tried[stages[part]]
             for effect in lasting_effects(stage, stage.steps[:tried], types):
                 task.leave(effect, now)
-            steps = list(_steps_back(change, stages[part], tried, types))
+            steps = list(_steps_back(task, change, stages[part], types))
         if steps:
             task.plan_undo(part, steps, now)
             return
@@ -37,12 +37,12 @@ def irreversible(task: Task, change: Change) -> Failure | None:
     return Failure(FailureType.ROLLBACK, "IRREVERSIBLE", message, begun[-1].name) if begun else None
 
 
-def _steps_back(change: Change, index: int, tried: int, types: StepTypes) -> Iterator[str]:
+def _steps_back(task: Task, change: Change, index: int, types: StepTypes) -> Iterator[str]:
     stage = change.stages[index]
-    for at in reversed(range(tried)):
+    for at in reversed(range(task.tried[index])):
         if types.effect(stage.steps[at]) is Effect.JOURNALLED:
             yield UndoStep.RESTORE.at(index, at)
-        if types.of(stage.steps[at]).has_undo:
+        if types.of(stage.steps[at]).has_undo or at in task.with_undo.get(index, ()):
             yield UndoStep.UNDO.at(index, at)
     yield from (UndoStep.ROLLBACK.at(index, at) for at in range(len(stage.rollback)))
 

@@ -69,6 +69,9 @@ class Guard(Protocol):
     def doubt(self) -> None:
         """What the step has just sent may still take effect. A later try that succeeds settles that."""
 
+    def doubt_earlier_try(self) -> None:
+        """An earlier try may still take effect for a while, even though this one has succeeded."""
+
     def dispatch(self, message: Message, key: str, record: dict[str, Any]) -> None:
         """As `journal`, and send the message with it. Its work is watched until `settle`, or is recalled."""
 

@@ -114,6 +114,11 @@ class Plan(Aggregate):
         return self.status in (PlanStatus.RUNNING, PlanStatus.PAUSED) and not (self.paused or self.directive)
 
     @property
+    def stands_still(self) -> bool:
+        """It has ended, or goes on only at a person's word."""
+        return self.status.ended or (self.status is PlanStatus.PAUSED and not self.directive)
+
+    @property
     def rolled_back(self) -> bool:
         """Its rollback has begun, so it never goes forward again."""
         return self.directive is not None and self.directive.action is Action.ROLLBACK

@@ -26,6 +26,8 @@ class TaskState(Aggregate):
     progress: Progress | None = None
     # For each stage that may have had an effect, how many of its steps were tried.
     tried: dict[int, int] = field(default_factory=dict)
+    # For each stage, the steps that had an `undo` when it began. A deploy may have removed that since.
+    with_undo: dict[int, tuple[int, ...]] = field(default_factory=dict)
     # Part of each idempotency key. It rises when work is to be done anew, rather than repeated.
     generation: int = 0
     # It has neither started a stage nor been retried, so it starts only within its wave and the budget.
@@ -43,6 +45,8 @@ class TaskState(Aggregate):
     undone_with_wave: bool = False
     # Work that was sent out and not seen to end, so that it may still take effect: its words, by its key.
     unsettled: dict[str, str] = field(default_factory=dict)
+    # For some of those keys, the time after which the work counts as ended.
+    unsettled_until: dict[str, Millis] = field(default_factory=dict)
     # It was cancelled because this Task of a later plan had changed its tenant.
     superseded_by: str | None = None
     failure: Failure | None = None
@@ -188,6 +192,8 @@ class TaskState(Aggregate):
             case EventType.STAGE_STARTED | EventType.PREFLIGHT_STARTED | EventType.UNDO_STARTED:
                 self.progress, self.begun = Progress(data["stage"], data["deadline"]), self.undo is None
                 self.fresh &= event.type is EventType.PREFLIGHT_STARTED
+                if "with_undo" in data:
+                    self.with_undo = {**self.with_undo, self.stage: tuple(data["with_undo"])}
             case EventType.STEP_COMPLETED:
                 self.progress = replace(self.current, step=self.current.step + 1, retries=0)
             case EventType.STEP_RETRY_SCHEDULED:
@@ -218,17 +224,21 @@ class TaskState(Aggregate):
 
     def _note_effects(self, event: Event) -> None:
         data = event.data
+        for key in [key for key, until in self.unsettled_until.items() if until <= event.at]:
+            self._settle(key)
+        # What followed a lost write acted on the old value, so a retry must not be taken for its repeat.
+        self.generation += event.type is EventType.WRITE_LOST
         match event.type:
             case EventType.EFFECT_LEFT if self.undo:
                 self.undo = replace(self.undo, not_undone=(*self.undo.not_undone, data["effect"]))
             case EventType.STEP_UNSETTLED:
                 self.unsettled = {**self.unsettled, data["key"]: data["effect"]}
+                if "until" in data:
+                    self.unsettled_until = {**self.unsettled_until, data["key"]: data["until"]}
                 if "watched" in data:
                     self.progress = replace(self.current, watched=data["key"])
             case EventType.STEP_SETTLED:
-                self.unsettled = {key: it for key, it in self.unsettled.items() if key != data["key"]}
-                if self.watched == data["key"]:
-                    self.progress = replace(self.current, watched=None)
+                self._settle(data["key"])
             case EventType.WRITE_LOST if self.undo:
                 self.undo = replace(self.undo, done=())
             case EventType.WRITE_LOST if self.checkpoint:
@@ -236,6 +246,12 @@ class TaskState(Aggregate):
                 completed = tuple(name for name in self.checkpoint.completed_stages if name in kept)
                 skipped = tuple(name for name in self.checkpoint.skipped_stages if name in kept)
                 self.checkpoint = Checkpoint(len(kept) - 1, completed, skipped, event.at)
+
+    def _settle(self, key: str) -> None:
+        self.unsettled = {other: it for other, it in self.unsettled.items() if other != key}
+        self.unsettled_until = {other: it for other, it in self.unsettled_until.items() if other != key}
+        if self.watched == key:
+            self.progress = replace(self.current, watched=None)
 
     def _note_control(self, event: Event) -> None:
         data = event.data
@@ -258,7 +274,7 @@ class TaskState(Aggregate):
         anew = request.from_start or self.undo is not None
         self.generation += anew or _job_failed(self.failure)
         if self.undo:
-            self.tried, self.left = {}, self.undo.not_undone
+            self.tried, self.with_undo, self.left = {}, {}, self.undo.not_undone
         # A tenant that is as it was may have changed since its preflight.
         if anew or not self.tried:
             self.checkpoint = None

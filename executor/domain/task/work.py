@@ -15,6 +15,8 @@ from executor.domain.task.progress import Phase
 from executor.domain.task.state import TaskState
 
 POISON_LOSSES = 5
+# No server is taken to be still at work on a request this long after a repeat of it has succeeded.
+_EARLIER_TRY_MILLIS = 3_600_000
 
 _STARTED = {
     Phase.PREFLIGHT: EventType.PREFLIGHT_STARTED,
@@ -39,8 +41,10 @@ class Task(TaskState):
         """Its unsaved events start a stage."""
         return any(event.type in _STARTED.values() for event in self.unsaved)
 
-    def start_stage(self, name: str, timeout: float, now: Millis, waited: Millis = 0) -> None:
-        """`waited` is how long its message was in the broker's queue."""
+    def start_stage(
+        self, name: str, timeout: float, now: Millis, waited: Millis = 0, with_undo: Sequence[int] = ()
+    ) -> None:
+        """`waited` is its message's time in the broker's queue. `with_undo` lists the steps that have one."""
         self._require_between_stages()
         if self.status.ended or self.request:
             raise Refused(f"The Task is {self.status}, and is not to go on.")
@@ -48,9 +52,9 @@ class Task(TaskState):
             self.record(EventType.TASK_RESUMED, now)
         if self.phase is Phase.STAGES and self.status is not TaskStatus.RUNNING:
             self.record(EventType.TASK_STARTED, now)
-        self.record(
-            _STARTED[self.phase], now, stage=name, deadline=now + round(timeout * 1000), waited=waited
-        )
+        deadline = now + round(timeout * 1000)
+        undos = {"with_undo": list(with_undo)} if with_undo else {}
+        self.record(_STARTED[self.phase], now, stage=name, deadline=deadline, waited=waited, **undos)
 
     def complete_step(self, now: Millis) -> None:
         self.record(EventType.STEP_COMPLETED, now, stage=self.current.stage, step=self.current.step)
@@ -101,6 +105,11 @@ class Task(TaskState):
                 EventType.STEP_UNSETTLED, now, key=key, effect=f"{self.current.stage}: {what}", **watch
             )
 
+    def doubt_earlier_try(self, what: str, now: Millis) -> None:
+        """The current step has succeeded, but that has not shown that an earlier try of it has ended."""
+        key, effect = f"{self.idempotency_key}-earlier", f"{self.current.stage}: {what}"
+        self.record(EventType.STEP_UNSETTLED, now, key=key, effect=effect, until=now + _EARLIER_TRY_MILLIS)
+
     def settle(self, key: str, now: Millis) -> None:
         if key in self.unsettled:
             self.record(EventType.STEP_SETTLED, now, key=key)
@@ -122,7 +131,8 @@ class Task(TaskState):
         if self.status.ended:
             raise Refused(f"The Task is {self.status}.")
         self.record(EventType.TASK_WORKER_LOST, now, stage=stage, losses=losses)
-        if losses >= POISON_LOSSES:
+        # A Task that only waits for a Celery task has not killed its worker, and must not leave that task.
+        if losses >= POISON_LOSSES and not self.watched:
             message = f"the stage lost its worker {losses} times running"
             self.fail(Failure(FailureType.INFRASTRUCTURE, "POISON", message, stage, losses), now)
 

@@ -51,7 +51,8 @@ def recall(
                 workers.revoke(holder)
             workers.ask(_Question(now, holder=holder), now)
             return Recall.RUNNING
-        if question.holder in replies:
+        # A task that has left its worker with no result may be waiting for a retry of its own.
+        if ended and question.holder in replies:
             return Recall.STOPPED
         if not question.asked_at:
             question = workers.ask(_Question(now), now)

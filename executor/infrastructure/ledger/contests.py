@@ -35,7 +35,9 @@ class Contests:
             more = self._connection.run("contests", ids=[task_id], before=str(page[-1][2]), limit=_CHANGES)
             page = more[0][1] if more else []
 
-    def _change(self, task_id: str, first: int, last: int, subjects: str) -> TenantChange | None:
+    def _change(
+        self, task_id: str, first: int, last: int, subjects: str, reopened: int
+    ) -> TenantChange | None:
         """None if its plan has just been swept away."""
         try:
             plan = self._identity(plan_id_of(task_id))
@@ -43,7 +45,7 @@ class Contests:
             return None
         # A Task that has changed its tenant has at least a space there, unless its record has been lost.
         known = frozenset(subjects.split()) if subjects else None
-        return TenantChange(task_id, plan, known, first or None, last or None)
+        return TenantChange(task_id, plan, known, first or None, last or None, reopened or None)
 
     def _read_identity(self, plan_id: str) -> PlanIdentity:
         with self._connection.redis() as client:

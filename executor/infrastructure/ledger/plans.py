@@ -209,9 +209,9 @@ class RedisPlans:
     def enqueue(self, record: PlanRecord, batches: Sequence[Batch]) -> None:
         self._write("enqueue", record.plan, batches=[BATCH.encode(batch) for batch in batches])
 
-    def ask_to_confirm(self, plan_id: str, routes: Mapping[str, Confirmation]) -> None:
+    def ask_to_confirm(self, plan_id: str, routes: Mapping[str, Confirmation], delay: Millis = 0) -> None:
         asked = [(route, CONFIRMATION.encode(it)) for route, it in routes.items()]
-        self._connection.run("ask_to_confirm", id=plan_id, asked=asked)
+        self._connection.run("ask_to_confirm", id=plan_id, asked=asked, delay=delay)
 
     def take_to_confirm(self, route: str) -> str | None:
         return next(iter(self._connection.run("take_to_confirm", route=route)), None)

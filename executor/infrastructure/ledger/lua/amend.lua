@@ -31,7 +31,7 @@ for _, amendment in ipairs(input.tasks) do
     if amendment.place then
       -- A message that is on its way must fail its claim.
       local ticket = call('HINCRBY', task.key, 'ticket', 1)
-      if task.place == 'ended' then call('HSET', task.key, 'outdated_ticket', ticket) end
+      if task.place == 'ended' then call('HSET', task.key, 'outdated_ticket', ticket, 'reopened', serial()) end
       -- A Task can gain or lose its slot with no event, so only here is it known whether it has one to keep.
       put(task, amendment.place == 'ready' and HAS_SLOT[task.place] and 'runnable' or amendment.place, 0)
     end

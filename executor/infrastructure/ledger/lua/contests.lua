@@ -1,10 +1,10 @@
 -- Reads the changes that have been made to Tasks' tenants since their plans were submitted, the latest first.
 -- Input: ids, before (optional; only changes earlier than this), limit (for each Task).
 -- Result: {{the Task's own change, {another's change, ...}}, ...}, without the Tasks that have no others.
---   A change is {task id, first_took or 0, took or 0, subjects or ''}.
+--   A change is {task id, first_took or 0, took or 0, subjects or '', reopened or 0}.
 local function change_of(id)
-  local stored = call('HMGET', key('task', id), 'first_took', 'took', 'subjects')
-  return {id, tonumber(stored[1] or 0), tonumber(stored[2] or 0), stored[3] or ''}
+  local stored = call('HMGET', key('task', id), 'first_took', 'took', 'subjects', 'reopened')
+  return {id, tonumber(stored[1] or 0), tonumber(stored[2] or 0), stored[3] or '', tonumber(stored[4] or 0)}
 end
 
 local found = {}

@@ -1,6 +1,8 @@
 -- Deletes one chunk of what is past its time: an abandoned draft, an ended plan's checkpoints, or the plan.
 -- Of an archived plan, enough stays until its retention ends to guard its key and the tenants that it changed.
 -- Input: id (optional; only this plan). Result: 1, or 0 if nothing is due.
+local DAY = 86400000
+
 local id = input.id or due(key('sweeps'), now, 1)[1]
 if not id or tonumber(call('ZSCORE', key('sweeps'), id) or now + 1) > now then return 0 end
 local plan = key('plan', id)
@@ -9,6 +11,19 @@ local phase, total, from, drop_at = stored[1], tonumber(stored[2]), tonumber(sto
 local whole = phase == 'sweeping' or now >= drop_at
 local archived = phase == 'archived' and not whole
 if not phase then return call('ZREM', key('sweeps'), id) end
+
+-- While an older version of the plan is unfinished, this one stays, to supersede it.
+local function has_unfinished_elder()
+  local name, order = unpack(call('HMGET', plan, 'name', 'order'))
+  for _, elder in ipairs(call('ZRANGEBYSCORE', key('name', name), '-inf', '(' .. order, 'LIMIT', 0, CHUNK)) do
+    if call('HGET', key('plan', elder), 'ended_as') == '' then return true end
+  end
+end
+
+if whole and (phase == 'live' or phase == 'archived') and has_unfinished_elder() then
+  call('ZADD', key('sweeps'), now + DAY, id)
+  return 1
+end
 
 call('HDEL', plan, 'restorer')
 if whole and phase ~= 'sweeping' then
