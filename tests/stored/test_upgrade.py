@@ -1,6 +1,8 @@
 """format-1-unfinished.json is a ledger that cffa068 left in mid-work. A tenant has its plan's name."""
 
 import json
+import re
+import time
 from pathlib import Path
 
 import pytest
@@ -11,17 +13,16 @@ from tests.ledger.conftest import Killed, bench  # noqa: F401
 from tests.stored.dump import load
 from tests.support.plans import plan, stage
 
-DUMP = json.loads(Path(__file__).with_name("format-1-unfinished.json").read_text())
+_TEXT = Path(__file__).with_name("format-1-unfinished.json").read_text()
+_DUMPED_AT = 1_798_545_730_000
+DUMP = json.loads(_TEXT)
 
 
 @pytest.fixture
-def old(redis, bench, monkeypatch):  # noqa: F811
+def old(redis, bench):  # noqa: F811
     """As if no time had passed since the dump: the stages in it have deadlines."""
-    load(redis, DUMP)
-    for task_id in redis.zrange("executor:waiting", 0, -1):
-        key = f"executor:task:{task_id}"
-        for field in ("state", "deadline"):
-            redis.hset(key, field, redis.hget(key, field).replace(redis.hget(key, "deadline"), "9" * 13))
+    since = round(time.time() * 1000) - _DUMPED_AT
+    load(redis, json.loads(re.sub(r"\b179854\d{7}\b", lambda at: str(int(at[0]) + since), _TEXT)))
     return bench
 
 
