@@ -14,6 +14,7 @@ from executor.application import upkeep
 from executor.application.admit import admit
 from executor.application.records.dispatch import Admitted, Order
 from executor.application.records.turns import Commit, Receipt
+from executor.application.secrets import lacking_in
 from executor.client import Client
 from executor.domain.errors import BadInput
 from executor.domain.spec import Change
@@ -111,7 +112,7 @@ class _InProcess(OnDemand):
         return self._thread is not None and self._thread.is_alive()
 
     def require(self, variables: set[str]) -> None:
-        if missing := sorted(variables - os.environ.keys()):
+        if missing := lacking_in(os.environ, variables):
             raise BadInput(f"The plan needs {', '.join(missing)}. Set that with monkeypatch.setenv.")
 
     def ensure_running(self, wanted: int, queues: Collection[str] = ()) -> None:

@@ -57,6 +57,15 @@ def variables_of(named: Named) -> set[str]:
     return {_PREFIX + name for name in named if name is not None}
 
 
+def lacking_in(environment: Mapping[str, str], variables: Iterable[str]) -> list[str]:
+    """Those that are unset or blank, as a message names them. CI sets a secret that it lacks to ''."""
+    return [
+        f"{name} (it is empty)" if name in environment else name
+        for name in sorted(variables)
+        if not environment.get(name, "").strip()
+    ]
+
+
 @dataclass
 class _Found:
     """A stretch of text that gives away the secrets of these names."""
@@ -69,19 +78,20 @@ class _Found:
 class Secrets:
     def __init__(self, environment: Mapping[str, str], where: str = "on the worker") -> None:
         self._where = where
+        self._variables = {name: value for name, value in environment.items() if name.startswith(_PREFIX)}
         self._values = {
-            name.removeprefix(_PREFIX): value
-            for name, value in environment.items()
-            if name.startswith(_PREFIX)
+            name.removeprefix(_PREFIX): value for name, value in self._variables.items() if value.strip()
         }
 
     def get(self, name: str) -> str:
         if name not in self._values:
-            raise MissingSecret(f"{_PREFIX}{name} is not set {self._where}")
+            variable = f"{_PREFIX}{name}"
+            state = "empty" if variable in self._variables else "not set"
+            raise MissingSecret(f"{variable} is {state} {self._where}")
         return self._values[name]
 
     def lacking(self, named: Named) -> list[str]:
-        return sorted(variables_of(named.difference(self._values)))
+        return lacking_in(self._variables, variables_of(named))
 
     def redact(self, text: str, more: Iterable[str] = ()) -> str:
         """`more` are other values to treat as secrets."""

@@ -9,7 +9,7 @@ from typing import Any
 from executor.application.looking.wait import ProvideWorker
 from executor.application.records.plans import PlanRecord
 from executor.application.running.legs import lacking_types, undo_specs
-from executor.application.secrets import secrets_in, secrets_named, variables_of
+from executor.application.secrets import lacking_in, secrets_in, secrets_named, variables_of
 from executor.application.step.types import StepTypes
 from executor.domain.errors import BadInput, Refused
 from executor.domain.spec import Change
@@ -58,13 +58,17 @@ def check_workers(system: System, change: Change) -> None:
         _local_types(system, change)
         system.couriers()
         system.local_worker.require(needed)
-    elif not system.local_worker.running and (own := sorted(needed & os.environ.keys())):
+    elif not system.local_worker.running and (own := sorted(filter(_is_set_here, needed))):
         if system.store.kind is Kind.PRIVATE:
             raise Refused(
                 f"A worker is already running, and would use its own {', '.join(own)}. "
                 "Unset that here to accept it, or choose another EXECUTOR_HOME."
             )
         log.warning("The workers use their own %s, not the one that is set here.", ", ".join(own))
+
+
+def _is_set_here(variable: str) -> bool:
+    return not lacking_in(os.environ, [variable])
 
 
 def _local_types(system: System, change: Change) -> StepTypes:

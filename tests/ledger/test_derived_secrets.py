@@ -120,3 +120,14 @@ def test_in_the_log_lines_of_a_step_and_of_its_threads(bench, format):
     bench.ended(plan(stage("a", probe(UPPER)), stage("b", probe("log"))))
 
     assert ["<[secret]> <[secret]>" in line for line in lines] == [True, True]
+
+
+@pytest.mark.parametrize("blank", ["", " \n"])
+def test_a_blank_secret_is_missing_and_is_not_written(bench, blank):
+    bench.runner = replace(bench.runner, secrets=Secrets({"EXECUTOR_SECRET_PW": blank}))
+    bench.redis.set("pw", "real")
+
+    plan_id = bench.ended(plan(stage("a", {"type": "redis_write", "key": "pw", "value": UPPER})))
+
+    assert "EXECUTOR_SECRET_PW is empty on the worker" in bench.task(plan_id).failure.message
+    assert bench.redis.get("pw") == "real"

@@ -7,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from executor.application.secrets import MissingSecret, Secrets, secrets_named
+from executor.domain.errors import BadInput
 from executor.domain.spec import Change
+from executor.infrastructure.servers.local_worker import LocalWorker
 from tests.support.plans import stage
 
 SECRETS = Secrets(
@@ -62,3 +64,11 @@ def test_a_secret_is_redacted_however_often_it_was_escaped(secret):
 
     assert [it for it in map(secrets.redact, echoes) if "left" in it or "right" in it] == []
     assert secrets.redact("left of right") == "left of right"
+
+
+def test_a_worker_lacks_a_secret_that_is_empty():
+    named = using("{{ secret('EMPTY') ~ secret('PIN') ~ secret('UNSET') }}")
+
+    assert SECRETS.lacking(named) == ["EXECUTOR_SECRET_EMPTY (it is empty)", "EXECUTOR_SECRET_UNSET"]
+    with pytest.raises(BadInput, match=r"would lack EXECUTOR_SECRET_PW \(it is empty\)"):
+        LocalWorker({"EXECUTOR_SECRET_PW": ""}, []).require({"EXECUTOR_SECRET_PW"})

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import IO
 
+from executor.application.secrets import lacking_in
 from executor.domain.errors import BadInput, ExecutorError
 from executor.infrastructure.servers.processes import Child, local_worker_arguments
 
@@ -81,7 +82,7 @@ class LocalWorker(OnDemand):
 
     def require(self, variables: set[str]) -> None:
         """Without a secret, the worker would leave every tenant half changed."""
-        if missing := sorted(variables - self._environment.keys()):
+        if missing := lacking_in(self._environment, variables):
             raise BadInput(
                 f"No worker is running, and one started here would lack {', '.join(missing)}. "
                 "Set that, or start a worker that has it."
