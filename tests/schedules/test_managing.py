@@ -12,6 +12,7 @@ from executor import BadInput, Client, InvalidPlan, InvalidSchedule, NotFound, R
 from executor.application.schedules.tick import tick
 from executor.application.schedules.words import in_words
 from executor.domain.schedule.expression import parse
+from tests.ledger.test_rejected import KOMBU, LEDGER, QUEUES, RESULTS, allow
 from tests.schedules.conftest import EVERY_SECOND, TASK, YEARLY, messages, offset
 from tests.support.plans import plan, stage
 from tests.support.waiting import until
@@ -279,6 +280,21 @@ def test_broken_schedules_stop_no_other(client, redis, caplog):
     ]
     assert "Upgrade Executor" in caplog.text
     assert [it.name for it in client.schedules.list()] == ["sound", "blocked"]
+
+
+def test_a_task_whose_queue_is_denied_is_not_sent_and_others_are(clock, redis):
+    clock.add(name="allowed", task={**TASK, "queue": "fine"})
+    clock.add(name="denied", task=TASK)
+    allow(redis, LEDGER, QUEUES, RESULTS, KOMBU, "~fine*")
+
+    clock.tick(1)
+    clock.tick(1.9)
+
+    (execution,) = clock.executions
+    assert execution.status == "FAILED"
+    assert execution.error.startswith("NotSent: Redis rejected a write to its queue")
+    allow(redis, "~*")
+    assert (redis.llen("shop"), redis.llen("fine")) == (0, 1)
 
 
 def test_a_task_that_the_settings_forbid_where_it_fires_is_not_sent(client, redis, monkeypatch):

@@ -67,6 +67,9 @@ class CeleryResults:
         match stored:
             case {"status": "SUCCESS", "result": result}:
                 return TaskOutcome(result, at=_time_done(stored))
+            case {"status": "REVOKED", "result": {"exc_type": "NotSent"}}:
+                # It was never queued, so there is nothing to recall.
+                return TaskOutcome(None, _error(stored), final=True)
             case {"status": "FAILURE" | "REVOKED" as status}:
                 revoked = status == "REVOKED"
                 return TaskOutcome(None, _error(stored) or status, _time_done(stored), revoked, revoked)

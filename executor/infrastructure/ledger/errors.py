@@ -43,6 +43,7 @@ def _rejected(error: redis.ResponseError, script: str | None) -> Rejected:
     cause = _SCRIPT_DIGEST.sub("", str(error)).rstrip(". ")
     if isinstance(error, NoPermissionError) or _DENIED_IN_SCRIPT.search(cause):
         cause = (
-            f"NOPERM {cause}. A user needs the keys NAMESPACE:*, NAMESPACE.*, celery-task-meta-* and _kombu.*"
+            f"NOPERM {cause}. A user needs the keys NAMESPACE:*, NAMESPACE.*, celery-task-meta-* and "
+            "_kombu.*, and QUEUE* for each queue that a celery_task step or a schedule sends to"
         )
     return Rejected(f"Redis rejected {f'the script {script}' if script else 'a command'}: {cause}.")

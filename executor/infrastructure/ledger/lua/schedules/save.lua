@@ -29,15 +29,24 @@ local function add_to_stats(it, order, counts, sign)
   if order <= recounted then gather(recount, it.owners, counts, sign) end
 end
 
+-- Returns why the message was not queued, if it was not. An ACL may deny this user the queue.
+local function try_to_queue(message)
+  local answer = redis.pcall('TYPE', message.list)
+  if answer.ok == 'list' or answer.ok == 'none' then
+    answer = redis.pcall(message.ahead and 'RPUSH' or 'LPUSH', message.list, message.body)
+  elseif answer.ok then
+    return 'its queue is a Redis ' .. answer.ok
+  end
+  return type(answer) == 'table' and 'Redis rejected a write to its queue: ' .. tostring(answer.err)
+end
+
 -- A task that cannot be sent gets a result that says so. It must not fail the script, half way through.
 local function send(message)
-  local kind = call('TYPE', message.list).ok
-  local refusal = message.refusal or (kind ~= 'list' and kind ~= 'none' and 'its queue is a Redis ' .. kind)
+  local refusal = message.refusal or try_to_queue(message)
   if refusal then
     local result = {status = 'REVOKED', result = {exc_type = 'NotSent', exc_message = refusal}}
-    call('SET', message.result_key, cjson.encode(result), 'PX', config.result_ttl)
-  else
-    call(message.ahead and 'RPUSH' or 'LPUSH', message.list, message.body)
+    -- If the result's key is denied too, the next look at the schedule reports that.
+    redis.pcall('SET', message.result_key, cjson.encode(result), 'PX', config.result_ttl)
   end
   if message.request then keep_request(message.request.id, message.request.body, message.ahead and 0 or now) end
 end
