@@ -19,6 +19,7 @@ from executor.application.looking.views import moment
 from executor.domain.errors import ExecutorError
 from executor.domain.task import POISON_LOSSES
 from executor.infrastructure.celery.inbox import LEASE, POISONED, Kept, Lease
+from executor.infrastructure.celery.outage import is_outage
 from workers.requests import ControlTask
 from workers.system import app, system
 
@@ -58,12 +59,15 @@ class ControlQueue(Queue):  # type: ignore[misc]
 
 
 def _on_wakeup(consumer: Callable[[Message], None], wakeup: Message) -> None:
+    kept = None
     try:
         if (kept := inbox.take()) and (message := _prepare(kept, wakeup)):
             consumer(message)
             return
     except ExecutorError as error:
         log.warning("A request is left for later: %s", error)
+        if kept and is_outage(error):
+            inbox.excuse(kept.id)
     wakeup.ack()
 
 

@@ -32,6 +32,7 @@ class ControlTask(Task):  # type: ignore[misc]
             return through_outage(partial(self.run, *args, **kwargs), "The request")
         except ExecutorError as error:
             if is_outage(error):
+                system.inbox.excuse(self.lease.id)
                 raise Reject(str(error), requeue=True) from None
             if isinstance(error, BadInput | Refused):
                 # A sender without Executor can catch this.
@@ -48,7 +49,8 @@ def control_task(name: str) -> Any:
 @contextmanager
 def answering(task: ControlTask, action: str) -> Iterator[Act]:
     """Audits the request, and waits for Redis's replicas to have what it changed."""
-    if task.lease.poisoned:
+    # One that has taken effect goes on to its true answer.
+    if task.lease.poisoned and not system.inbox.applied(task.lease):
         raise Refused(POISONED)
     act = Act(f"celery:{task.request.origin}", Door.CELERY, action, details={"request": task.request.id})
     with confirmed(system.connection), audited(system.audit, act):

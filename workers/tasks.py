@@ -8,6 +8,7 @@ from celery.exceptions import Ignore, Retry
 
 from executor.application.checking.source import Source
 from executor.application.records.dispatch import Order
+from executor.application.records.plans import CeleryRequest
 from executor.application.running.result import Outcome
 from executor.application.submit import Submitter, submit
 from executor.application.tracing import valid_traceparent
@@ -74,9 +75,14 @@ def submit_plan(
     parent = valid_traceparent(traceparent or self.request.get("traceparent"))
     name = "celery" if submitter is None else as_text(submitter)
     with answering(self, "submit") as act:
+        # The check may fail by now, or give other tenants.
+        if made := system.inbox.plan_of(self.lease):
+            act.target = made
+            return made
         checked = check(Source(spec), {}, system.settings, system.fleet)
         # The message's id stands in for a key, so a message that arrives twice makes one plan.
         once = f"celery:{self.request.id}" if key is None else as_text(key)
         act.details |= {**checked.summary, "key": key}
-        act.target = plan_id = submit(system.ports, checked, once, Submitter(act.by, name, parent))
+        who = Submitter(act.by, name, parent, CeleryRequest(self.lease.id, self.lease.applied))
+        act.target = plan_id = submit(system.ports, checked, once, who)
         return plan_id

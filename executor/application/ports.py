@@ -8,7 +8,7 @@ from executor.application.measures import Measures
 from executor.application.records import Mark
 from executor.application.records.calls import Recall, TaskOutcome
 from executor.application.records.dispatch import Admission, Admitted, Order, QueueRecord
-from executor.application.records.plans import Batch, Confirmation, Entry, PlanRecord, Scan
+from executor.application.records.plans import Batch, CeleryRequest, Confirmation, Entry, PlanRecord, Scan
 from executor.application.records.tasks import Amendment, Brief, Contest, TaskRecord
 from executor.application.records.turns import Claim, Commit, JournalEntry, Lease, Receipt, Unclaimed
 from executor.application.schedules.records import Found, Saving
@@ -41,7 +41,7 @@ class Plans(Protocol):
     def store(self, plan: Plan, change: Change, tasks: Iterable[Task], undo_reads_outputs: bool) -> None:
         """Store a draft. Nothing of it shows or runs, and it is swept away unless it is accepted."""
 
-    def accept(self, plan: Plan, entry: Entry) -> tuple[str, str]:
+    def accept(self, plan: Plan, entry: Entry, request: CeleryRequest | None) -> tuple[str, str]:
         """Make the draft real, unless another plan has the key. Returns what `keyed` would. Raises NoRoom."""
 
     def archived_to(self, plan_id: str) -> str | None: ...

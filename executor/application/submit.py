@@ -8,7 +8,7 @@ from executor.application.backpressure import Intake
 from executor.application.checking.plan import CheckedPlan
 from executor.application.control.advance import follow_up
 from executor.application.ports import Ports
-from executor.application.records.plans import Entry, NoRoom
+from executor.application.records.plans import CeleryRequest, Entry, NoRoom
 from executor.application.tracing import trace_id_of
 from executor.domain.errors import BadInput, Refused
 from executor.domain.plan import Plan, Tally
@@ -29,6 +29,7 @@ class Submitter:
     by: str
     name: str
     traceparent: str | None = None
+    request: CeleryRequest | None = None
 
 
 def submit(ports: Ports, checked: CheckedPlan, key: str | None, who: Submitter, *, hold: bool = False) -> str:
@@ -81,7 +82,7 @@ def _enter(
         plan.accept(now, checked.beyond_undo, intake.earlier_refusals())
         if not hold:
             control(plan, Tally({}), Request(Action.START, who.by, now))
-        stands = ports.plans.accept(plan, entry)
+        stands = ports.plans.accept(plan, entry, who.request)
     return plan_id if stands == (plan_id, digest) else _same_plan(ports, key, digest, *stands)
 
 

@@ -4,6 +4,7 @@ import gc
 import json
 import os
 import signal
+import threading
 import time
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from executor.domain.task import POISON_LOSSES
 from tests.schedules.conftest import YEARLY
 from tests.support.plans import plan, stage
 from tests.support.processes import Worker, both_pools
+from tests.support.target import Reply
 from tests.support.waiting import until
 
 QUEUE, SUBMIT = "executor.control", "executor.submit_plan"
@@ -136,6 +138,67 @@ def test_a_repeat_answers_as_the_first_try_would_and_leaves_later_changes_alone(
     assert all(redis.ttl(key) > 0 for key in redis.keys("executor:applied:*"))
 
 
+def test_a_repeat_returns_its_plan_whatever_the_tenants_url_gives_by_then(
+    sender, client, start_worker, target
+):
+    def send(name, path, **keys):
+        spec = {**plan(name=name), "tenants": {"url": target.url + path}}
+        return sender.send_task(SUBMIT, [spec], keys, queue=QUEUE)
+
+    target.on("/", Reply(200, ["a", "b"]))
+    gate, worker = Gate("after"), start_worker(ONLY_REQUESTS, pool="threads", **GATED)
+    sent = {"down": send("down", "/down"), "grown": send("grown", "/grown", key="ours")}
+    gate.reached(2)
+    worker.kill()
+    target.forget()
+    target.on("/down", Reply(503))
+    target.on("/grown", Reply(200, ["a", "b", "c"]))
+    start_worker(ONLY_REQUESTS, pool="threads")
+
+    assert {name: result.get(30) for name, result in sent.items()} == {
+        it.name: it.id for it in client.plans()
+    }
+    with pytest.raises(ValueError, match="differs from this one"):
+        send("other", "/grown", key="ours").get(30)
+
+
+def test_a_request_that_has_taken_effect_is_not_refused_as_poison(sender, client, redis, start_worker):
+    gate, worker = Gate("after"), start_worker(ONLY_REQUESTS, pool="threads", concurrency=3, **GATED)
+    sent = []
+    for send in (submit, submit, lambda app: ask(app, "put", schedule("it"))):
+        sent.append(send(sender))
+        gate.reached(len(sent))
+    worker.kill()
+    for key in redis.keys("executor:request:*"):
+        # Past twice the limit, a request is not even run.
+        far_past = sent[0].id in redis.hget(key, "message")
+        redis.hset(key, "tries", POISON_LOSSES * (2 if far_past else 1))
+    start_worker(ONLY_REQUESTS, pool="threads")
+
+    assert {result.get(30) for result in sent} == {
+        it.id for it in (*client.plans(), *client.schedules.list())
+    }
+    nothing_is_kept(redis)
+
+
+def test_a_worker_that_wakes_after_a_refusal_makes_no_plan(sender, client, start_worker, target):
+    arrived, released = threading.Event(), threading.Event()
+    target.on("/", lambda _: (arrived.set(), released.wait(60), Reply(200, ["a"]))[-1], Reply(404))
+    late = start_worker(ONLY_REQUESTS, pool="threads")
+    sent = sender.send_task(SUBMIT, [{**plan(), "tenants": {"url": target.url}}], queue=QUEUE)
+    assert arrived.wait(30)
+    late.kill("SIGSTOP")
+    released.set()
+    start_worker(ONLY_REQUESTS, pool="threads")
+    with pytest.raises(ValueError, match="404"):
+        sent.get(30)
+
+    late.kill("SIGCONT")
+
+    until(lambda: "raised" in late.logs() or "succeeded" in late.logs())
+    assert client.plans() == []
+
+
 def test_a_worker_that_wakes_after_the_answer_changes_nothing(sender, client, start_worker):
     client.schedules.add(schedule("it"))
     gate, late = Gate("before"), start_worker(pool="threads", **GATED)
@@ -229,6 +292,22 @@ def test_an_outage_is_not_an_answer(sender, redis_server, redis, start_worker):
     until(lambda: redis_server.logs().count(redis_server.ready_prompt) == 2)
     with Celery(backend=redis_server.url, set_as_current=False) as again:
         assert again.AsyncResult(id).get(30)
+
+
+def test_a_try_that_an_outage_ends_is_no_lost_worker(sender, redis, start_worker):
+    gate = Gate("before")
+    start_worker(ONLY_REQUESTS, pool="threads", **GATED)
+    sent = ask(sender, "put", schedule("it"))
+    gate.reached()
+    (key,) = redis.keys("executor:request:*")
+    redis.hset(key, "tries", POISON_LOSSES)
+    redis.config_set("maxmemory", 1)
+    gate.open()
+
+    until(lambda: int(redis.hget(key, "tries")) < POISON_LOSSES)
+    redis.config_set("maxmemory", 0)
+
+    assert sent.get(30)
 
 
 @both_pools

@@ -150,6 +150,14 @@ class PlanRecord:
 
 
 @dataclass(frozen=True)
+class CeleryRequest:
+    """A request on the control queue. `applied` is the key of what it has done."""
+
+    id: str
+    applied: str | None
+
+
+@dataclass(frozen=True)
 class Entry:
     """The terms on which a plan is accepted."""
 

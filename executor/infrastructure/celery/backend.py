@@ -46,13 +46,18 @@ class Backend(RedisBackend):  # type: ignore[misc]
             # Flower's abort would only overwrite the result, and the stage would go on.
             raise Refused("A stage cannot be aborted. Revoke it, which cancels its Task.")
         # If this raises, the threads pool never acknowledges the message, and has one thread less for good.
+        lease = Lease.of(request)
         try:
-            if not (lease := Lease.of(request)):
+            if not lease:
                 return super().store_result(task_id, result, state, traceback, request, **options)
-            if state in states.READY_STATES and not is_outage(result):
+            if is_outage(result):
+                self.app.inbox.excuse(lease.id)
+            elif state in states.READY_STATES:
                 self.answer(lease, str(task_id), result, state, traceback, request)
         except (redis.RedisError, ExecutorError) as error:
             log.warning("The result of %s was not stored: %s", task_id, error)
+            if lease and is_outage(error):
+                self.app.inbox.excuse(lease.id)
         return result
 
     def answer(
@@ -63,7 +68,6 @@ class Backend(RedisBackend):  # type: ignore[misc]
         encoded = self.encode({**meta, "task_id": task_id})
         store = partial(self.app.inbox.answer, lease, task_id, encoded, succeeded=state == states.SUCCESS)
         # Outside a task this is the worker's event loop, which must not wait.
-        if self.app.current_worker_task:
-            through_outage(store, "The answer")
-        else:
-            store()
+        if plan_id := through_outage(store, "The answer") if self.app.current_worker_task else store():
+            # Whatever has gone wrong since, the request has made its plan.
+            self.answer(lease, task_id, plan_id, states.SUCCESS, request=request)

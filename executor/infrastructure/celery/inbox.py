@@ -5,6 +5,8 @@ which carry nothing and may be lost, and take one request for each.
 """
 
 import json
+import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,9 +18,11 @@ from typing import Any
 from celery import Celery, states
 from redis.client import NEVER_DECODE
 
+from executor.domain.errors import ExecutorError
 from executor.domain.events import Millis
 from executor.domain.task import POISON_LOSSES
 from executor.infrastructure.celery.names import control_queue, wakeup_queue
+from executor.infrastructure.celery.outage import is_outage
 from executor.infrastructure.celery.results import result_key
 from executor.infrastructure.celery.wire import lists_of, queued, wakeup
 from executor.infrastructure.ledger.connection import Connection, millis
@@ -26,7 +30,9 @@ from executor.infrastructure.ledger.connection import Connection, millis
 POISONED = f"The request lost its worker {POISON_LOSSES} times running."
 # The property of a Celery message that holds its lease.
 LEASE = "executor_lease"
-_CHOSEN = "chosen"
+# Fields at a request's `applied` key.
+_CHOSEN, _PLAN = "chosen", "plan"
+_EXCUSE_AGAIN_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -95,6 +101,22 @@ class Inbox:
     def postpone(self, id: str, delay: timedelta) -> None:
         self._connection.run("requests/postpone", id=id, delay=millis(delay.total_seconds()) + 1)
 
+    def excuse(self, id: str) -> None:
+        """An outage has ended this try, so it is no lost worker. Redis is told once it is back."""
+        nonce = token_hex(8)
+
+        def tell() -> None:
+            while True:
+                try:
+                    self._connection.run("requests/excuse", id=id, nonce=nonce)
+                    return
+                except ExecutorError as error:
+                    if not is_outage(error):
+                        return
+                time.sleep(_EXCUSE_AGAIN_SECONDS)
+
+        threading.Thread(target=tell, name="excuse", daemon=True).start()
+
     def is_revoked(self, celery_id: str) -> bool:
         """A worker knows only of the revokes that it has heard, but each leaves this result."""
         # The sender chose the id, so anything may be stored under it.
@@ -102,11 +124,13 @@ class Inbox:
             return bool(json.loads(client.get(result_key(celery_id)))["status"] == states.REVOKED)
         return False
 
-    def answer(self, lease: Lease, celery_id: str, result: str, *, succeeded: bool) -> None:
+    def answer(self, lease: Lease, celery_id: str, result: str, *, succeeded: bool) -> str | None:
+        """A failure is not stored for a request that has made a plan. Then that plan's id is returned."""
         stored = {"result_key": result_key(celery_id), "result": result} if lease.wants_result else {}
-        self._connection.run(
+        plan_id: str | None = self._connection.run(
             "requests/answer", id=lease.id, applied=lease.applied, succeeded=succeeded, **stored
         )
+        return plan_id
 
     def discard(self, id: str) -> None:
         """Forgets a message that has no Celery id to answer."""
@@ -116,9 +140,13 @@ class Inbox:
         return self._connection.key("applied", digest)
 
     def applied(self, lease: Lease) -> dict[str, str]:
-        """The ids of the schedules that the request has changed, by their identities."""
+        """The ids of the schedules that the request has changed, by their identities; or that of its plan."""
         with self._connection.redis() as client:
             return {name: id for name, id in client.hgetall(lease.applied).items() if name != _CHOSEN}
+
+    def plan_of(self, lease: Lease) -> str | None:
+        """The id of the plan that an earlier try made."""
+        return self.applied(lease).get(_PLAN)
 
     def chosen(self, lease: Lease) -> list[str] | None:
         """The ids of the schedules that an earlier try chose."""

@@ -13,6 +13,7 @@ from executor.application.records import Mark, Outdated, Place
 from executor.application.records.plans import (
     Batch,
     Cause,
+    CeleryRequest,
     Confirmation,
     Entry,
     Lane,
@@ -163,7 +164,7 @@ class RedisPlans:
             _check_not_gone(answer)
             position += len(chunk)
 
-    def accept(self, plan: Plan, entry: Entry) -> tuple[str, str]:
+    def accept(self, plan: Plan, entry: Entry, request: CeleryRequest | None) -> tuple[str, str]:
         answer = self._write(
             "accept_plan",
             plan,
@@ -175,6 +176,7 @@ class RedisPlans:
             weight=entry.weight,
             ceilings=entry.ceilings,
             refused=attempt_key(entry.attempt),
+            request=request,
         )
         _check_not_gone(answer)
         if len(answer) == 1:

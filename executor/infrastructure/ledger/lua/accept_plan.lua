@@ -1,8 +1,9 @@
 -- Makes a draft real, unless another plan has its idempotency key.
 -- Input: id, name, key, digest, fields, events, total, has_waves, weight, ceilings (the most that each sum in `unfinished`
---   may be without this plan), refused (the key of its earlier refusals).
+--   may be without this plan), refused (the key of its earlier refusals), request (optional; the id and the `applied`
+--   key of the Celery request that asks for this).
 -- Result: {id, digest} of the plan that stands; {the sums}, if one is too high; or 'gone' if the draft was given up,
---   or lacks Tasks.
+--   lacks Tasks, or belongs to a request that has been answered.
 local plan = key('plan', input.id)
 local phase = call('HGET', plan, 'phase')
 if phase == 'live' then return {input.id, input.digest} end
@@ -13,6 +14,8 @@ if earlier and call('EXISTS', key('plan', earlier)) == 1 then
   return {earlier, call('HGET', key('plan', earlier), 'digest')}
 end
 if phase ~= 'draft' or tonumber(call('HGET', plan, 'stored')) < input.total then return 'gone' end
+-- The sender has been told that there is no plan, so a worker that wakes late must not make one.
+if input.request and call('EXISTS', key('request', input.request.id)) == 0 then return 'gone' end
 
 local sums, too_high = {}, false
 for field, most in pairs(input.ceilings) do
@@ -27,6 +30,7 @@ end
 call('DEL', key('refused', input.refused))
 call('HSET', plan, 'name', input.name, 'weight', input.weight, 'order', serial(), unpack(input.fields))
 if input.key then call('SET', key('key', input.key), input.id) end
+if input.request then call('HSET', input.request.applied, 'plan', input.id) end
 call('ZREM', key('sweeps'), input.id)
 list_plan(input.id)
 offer_slots(load_plan(input.id))

@@ -1,7 +1,10 @@
 -- Stores a request's Celery result, and forgets the request. The first answer stands.
 -- Input: id, succeeded, applied (the key of what the request has done), result_key and result (unless none is wanted).
+-- Result: nil; or, if a failure is not stored because the request has made a plan, that plan's id.
 local request = key('request', input.id)
-if call('EXISTS', request) == 0 then return 'ok' end
+if call('EXISTS', request) == 0 then return false end
+local plan = not input.succeeded and input.applied and call('HGET', input.applied, 'plan')
+if plan then return plan end
 go_on_when_full()
 
 -- As in Celery, a success is never overwritten.
@@ -15,4 +18,4 @@ if input.result and not has_succeeded() then store_result(config.result_ttl) end
 if input.applied then call('PEXPIRE', input.applied, input.succeeded and config.result_ttl or 0) end
 call('ZREM', requests, input.id)
 call('UNLINK', request)
-return 'ok'
+return false
