@@ -143,3 +143,14 @@ def test_a_refusal_is_an_error_and_no_outage(start, nacos, target, status):
 
     assert {failure_of(step) for step in ({**CHECK, "attempts": 5}, ALL, ONE)} == {"DISCOVERY_REFUSED"}
     assert len(target.seen) == 1
+
+
+def test_a_list_that_redis_will_not_give_is_no_outage(start, nacos, target, redis):
+    nacos.register(target.server_port)
+    failure_of = start()
+    failure_of(ONE)
+    (key,) = redis.keys("executor:listed:*")
+    redis.delete(key)
+    redis.lpush(key, "of another type")
+
+    assert failure_of(CHECK) == "REDIS_REJECTED"

@@ -4,6 +4,7 @@ import pytest
 
 from executor import Unreachable
 from executor.application import upkeep
+from executor.application.looking.patience import Patience
 from executor.application.records.turns import JournalEntry
 from executor.domain.errors import Rejected
 from tests.ledger.conftest import probed
@@ -70,6 +71,25 @@ def test_tasks_whose_queue_takes_no_message_fail_and_others_go_on(redis, client,
     assert ended.counts == {"COMPLETED": 1, "FAILED": 1}
     assert "the script send: WRONGTYPE" in ended.failures[0].message
     assert "executor.stages.bad" in next(it.message for it in client.doctor() if it.check == "keys")
+
+
+def test_a_celery_task_whose_queue_is_denied_fails_at_once(bench, redis):
+    allow(redis, LEDGER, QUEUES, RESULTS, KOMBU)
+
+    plan_id = bench.ended(plan(stage("a", {"type": "celery_task", "name": "shop.reindex", "queue": "shop"})))
+
+    failure = bench.task(plan_id).failure
+    assert (bench.status(plan_id), failure.type, failure.code) == (
+        "FAILED",
+        "INFRASTRUCTURE",
+        "REDIS_REJECTED",
+    )
+    assert "for each queue" in failure.message
+
+
+def test_a_watcher_does_not_wait_for_a_rejection_to_pass():
+    with pytest.raises(Rejected), Patience(60).round():
+        raise Rejected("NOPERM")
 
 
 def test_the_repeat_of_half_a_commit_is_no_success(bench, redis):

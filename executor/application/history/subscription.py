@@ -16,7 +16,7 @@ from executor.application.history.views import DeadEventView
 from executor.application.looking.views import EventView, moment
 from executor.application.step.outcomes import StepError
 from executor.domain import limits
-from executor.domain.errors import BadInput, ExecutorError, Overloaded, Unreachable
+from executor.domain.errors import BadInput, ExecutorError, Overloaded, Rejected, Unreachable
 from executor.domain.spec import RetryPolicy
 
 log = logging.getLogger(__name__)
@@ -77,6 +77,8 @@ class Subscription:
                 self.ack()
                 found = False if self._stopping.is_set() else self._take()
                 failing = False
+            except Rejected:
+                raise
             except (Unreachable, Overloaded) as error:
                 if late or self._stopping.is_set():
                     raise

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from executor.domain.errors import Unreachable
+from executor.domain.errors import Rejected, Unreachable
 
 RESTART_SECONDS = 5
 # The sentinels wait for 30 s, by default, before they even begin.
@@ -22,6 +22,8 @@ class Patience:
         """A round that cannot reach Redis is dropped, until none has for too long."""
         try:
             yield
+        except Rejected:
+            raise
         except Unreachable:
             self._failing_since = self._failing_since or time.monotonic()
             if time.monotonic() - self._failing_since >= self._seconds:

@@ -15,7 +15,7 @@ from executor.application.looking.plans import describe_plan, shown_counts, show
 from executor.application.looking.views import PlanView
 from executor.application.ports import Ports
 from executor.application.records.plans import PlanRecord
-from executor.domain.errors import ExecutorError, Unreachable
+from executor.domain.errors import ExecutorError, Rejected, Unreachable
 from executor.domain.plan import Counts, count_ended
 from executor.domain.states import TaskStatus
 
@@ -59,6 +59,8 @@ def wait(ports: Ports, selection: Selection, waiting: Waiting, provide_worker: P
             record = ports.plans.get(selection.plan_id)
             plan = describe_selection(ports, record, selection)
             helping = waiting.helps and _needs_no_worker(ports, record)
+        except Rejected:
+            raise
         except Unreachable:
             if time.monotonic() > min(last_seen + waiting.patience, deadline + RESTART_SECONDS):
                 raise

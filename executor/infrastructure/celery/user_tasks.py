@@ -1,8 +1,7 @@
 """Calls users' own Celery tasks, on Executor's broker and result store."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -12,12 +11,12 @@ from celery import Celery
 from executor.application.records.calls import Recall, TaskCall, TaskOutcome
 from executor.application.records.dispatch import Message
 from executor.application.step.outcomes import StepError
-from executor.domain.errors import Refused, Unreachable
 from executor.domain.events import Millis
 from executor.infrastructure.celery.recall import recall
 from executor.infrastructure.celery.results import result_key
 from executor.infrastructure.celery.wire import announced, queued
 from executor.infrastructure.ledger.connection import Connection
+from executor.infrastructure.ledger.errors import as_step_errors
 
 
 class CeleryUserTasks:
@@ -25,7 +24,7 @@ class CeleryUserTasks:
         self._connection, self._app = connection, app
 
     def message(self, call: TaskCall) -> Message:
-        with _as_transient(), self._connection.redis() as client:
+        with as_step_errors(), self._connection.redis() as client:
             kind = client.type(call.queue)
         if kind not in ("list", "none"):
             raise StepError(f"the queue {call.queue} is a Redis {kind}", code="WRONG_TYPE")
@@ -45,11 +44,11 @@ class CeleryUserTasks:
         return queued(task, call.queue) | announced(task.sent_event, call.queue, self._connection.database)
 
     def recall(self, celery_id: str, queue: str) -> Recall:
-        with _as_transient():
+        with as_step_errors():
             return CeleryResults(self._connection).recall(celery_id, queue)
 
     def outcome(self, celery_id: str) -> TaskOutcome | None:
-        with _as_transient():
+        with as_step_errors():
             return CeleryResults(self._connection).outcome(celery_id)
 
 
@@ -92,11 +91,3 @@ def _time_done(stored: dict[str, Any]) -> Millis | None:
         done = datetime.fromisoformat(stored["date_done"])
         return round(done.replace(tzinfo=done.tzinfo or UTC).timestamp() * 1000)
     return None
-
-
-@contextmanager
-def _as_transient() -> Iterator[None]:
-    try:
-        yield
-    except (Unreachable, Refused) as error:
-        raise StepError(str(error), transient=True, code="REDIS_UNAVAILABLE") from error

@@ -5,14 +5,13 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from executor.application.step.outcomes import StepError
-from executor.domain.errors import Overloaded, Unreachable
 from executor.infrastructure.discovery.listing import Listing
 from executor.infrastructure.discovery.nacos import Nacos, NacosError, NacosRefusal
 from executor.infrastructure.ledger.connection import Connection
+from executor.infrastructure.ledger.errors import as_step_errors
 from executor.settings import NacosSettings, ServiceSettings
 from executor.web.client import HttpClient
 
@@ -48,13 +47,14 @@ class NacosService(FixedService):
         self._name, self._cache_seconds = name, nacos.cache
         self._nacos = Nacos(nacos, name, http)
         self._listing = Listing(ledger, self._nacos.identity, kept_seconds)
+        # One thread asks for all.
         self._lock = threading.Lock()
         self._found: list[str] = []
         self._error: NacosError | None = None
         self._fresh_until, self._logged = 0.0, ""
 
     def instances(self) -> list[str]:
-        with self._asking():
+        with as_step_errors(), self._lock:
             self._refresh()
             if self._found or self._addresses:
                 return list(self._found or self._addresses)
@@ -63,7 +63,7 @@ class NacosService(FixedService):
             raise self._no_instances()
 
     def all_instances(self) -> list[str]:
-        with self._asking():
+        with as_step_errors(), self._lock:
             listed = self._listing.read()
             if self._found and not set(listed) <= set(self._found):
                 # Another process has heard of more.
@@ -75,15 +75,6 @@ class NacosService(FixedService):
             if self._error and (listed := self._listing.read()):
                 return sorted({*listed, *self._addresses})
             raise self._no_instances(", and no worker has had a list from it" if self._error else "")
-
-    @contextmanager
-    def _asking(self) -> Iterator[None]:
-        """One thread asks for all."""
-        try:
-            with self._lock:
-                yield
-        except (Unreachable, Overloaded) as error:
-            raise StepError(str(error), transient=True, code="REDIS_UNAVAILABLE") from error
 
     def _refresh(self) -> None:
         # A failure is remembered too, so that each step does not wait for it again.

@@ -1,11 +1,15 @@
 """Tells the errors of Redis that pass by themselves from those that need a person."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import redis
 from redis.exceptions import NoPermissionError
 
-from executor.domain.errors import BadInput, ExecutorError, Overloaded, Rejected, Unreachable
+from executor.application.step.outcomes import Fault, StepError
+from executor.domain.errors import BadInput, ExecutorError, Overloaded, Refused, Rejected, Unreachable
+from executor.domain.failure import FailureType
 from executor.sentinel.watch import UnknownPrimary
 
 FAILURES = (redis.ConnectionError, redis.TimeoutError, redis.InvalidResponse, redis.ResponseError)
@@ -36,6 +40,17 @@ def in_our_terms(error: redis.RedisError, address: str, script: str | None = Non
         case redis.ResponseError() if not passing:
             return _rejected(error, script)
     return Unreachable(f"{server} cannot be used: {error}")
+
+
+@contextmanager
+def as_step_errors() -> Iterator[None]:
+    """For a step's use of the ledger's Redis. Only what passes by itself is retried."""
+    try:
+        yield
+    except Rejected as error:
+        raise Fault(str(error), code="REDIS_REJECTED", type=FailureType.INFRASTRUCTURE) from error
+    except (Unreachable, Refused) as error:
+        raise StepError(str(error), transient=True, code="REDIS_UNAVAILABLE") from error
 
 
 def _rejected(error: redis.ResponseError, script: str | None) -> Rejected:
