@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from executor.application.secrets import REDACTED
 from executor.application.step.base import Effect, Preview
 from executor.application.step.context import RunContext
 from executor.application.templates import Quoting
@@ -49,7 +50,8 @@ class Renew(TargetStep):
         return Effect.PASSING
 
     def preview(self) -> list[Preview]:
-        keys = located(self.pattern or ", ".join(self.keys or ()), self.connection)
+        named = REDACTED if self.sensitive else self.pattern or ", ".join(self.keys or ())
+        keys = located(named, self.connection)
         return [Preview(f"{keys} (ttl {format_duration(self.ttl)})", None)]
 
     def run(self, context: RunContext) -> dict[str, Any]:

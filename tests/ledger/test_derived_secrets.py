@@ -131,3 +131,18 @@ def test_a_blank_secret_is_missing_and_is_not_written(bench, blank):
 
     assert "EXECUTOR_SECRET_PW is empty on the worker" in bench.task(plan_id).failure.message
     assert bench.redis.get("pw") == "real"
+
+
+@pytest.mark.parametrize("op", [{"op": "zadd", "score": 1}, {"op": "lpush"}])
+def test_an_undo_that_falls_short_does_not_name_a_sensitive_member(bench, op):
+    write = {"type": "redis_write", "key": "keys", "value": "sk-live-1", "sensitive": True, **op}
+    plan_id = bench.ended(plan(stage("a", write)))
+    bench.redis.delete("keys")
+    bench.redis.zadd("keys", {"sk-live-1": 2})
+
+    bench.client.rollback(plan_id)
+    bench.drain()
+
+    task = bench.task(plan_id)
+    assert task.failure or task.not_undone
+    assert "sk-live" not in task.model_dump_json()

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from executor import Client
 from tests.support.plans import plan, stage
 
@@ -71,3 +73,18 @@ def test_neither_a_secret_nor_the_one_that_it_replaces_is_shown(client, redis, m
     assert changes(client, stage("a", write(value="{{ secret('KEY') }}"))) == [
         ("cfg", "[secret]", "[secret]", True)
     ]
+
+
+@pytest.mark.parametrize(
+    ("step", "target"),
+    [
+        (write(op="sadd", value="sk-live-1"), "cfg[[secret]]"),
+        (write(op="zadd", value="sk-live-1", score=1), "cfg[[secret]]"),
+        ({"type": "renew", "keys": "sk-live-1", "ttl": "1h"}, "[secret] (ttl 1h)"),
+    ],
+)
+def test_a_sensitive_value_is_not_shown_as_part_of_the_target(client, step, target):
+    view = client.diff(plan(stage("a", {**step, "sensitive": True})))
+
+    assert view.tenants[0].changes[0].target == target
+    assert "sk-live" not in view.model_dump_json()

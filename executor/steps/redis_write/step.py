@@ -12,6 +12,7 @@ from pydantic import Field, model_validator
 
 from executor.ack.footprint import join_fields
 from executor.application.checking.templates import templates_in
+from executor.application.secrets import REDACTED
 from executor.application.step.base import Deferred, Effect, Preview, Reading
 from executor.application.step.context import RestoreContext, RunContext
 from executor.application.step.outcomes import StepError
@@ -158,8 +159,15 @@ class RedisWrite(TargetStep):
             return [Preview(f"{key} (push)", as_text(self.value))]
         reader = {"hash": "HGET", "set": "SISMEMBER", "zset": "ZSCORE"}.get(self._holds)
         ttl = "" if self.ttl is None else f" (ttl {format_duration(self.ttl)})"
+        # A member's name is the value.
+        hidden = self.sensitive and self._op in (Op.SADD, Op.ZADD)
         return [
-            Preview(f"{key}[{name}]{ttl}", new, Reading(self.connection, (reader, self.key, name)), bool(ttl))
+            Preview(
+                f"{key}[{REDACTED if hidden else name}]{ttl}",
+                new,
+                Reading(self.connection, (reader, self.key, name)),
+                bool(ttl),
+            )
             if reader
             else Preview(key + ttl, new, Reading(self.connection, ("GET", self.key)), bool(ttl))
             for name, new in self._after.items()
