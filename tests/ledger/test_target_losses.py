@@ -81,6 +81,28 @@ def test_each_op_is_found_lost_and_its_undo_succeeds(server, bench):
     assert (snapshot(server, "cfg:*"), any(losses(bench, it, undone=True) for it in ids)) == (before, False)
 
 
+def test_a_lost_push_is_found_though_the_list_had_an_equal_item(server, bench):
+    server.client.lpush("jobs", "reload")
+    server.client.save()
+    plan_id = bench.ended(plan(stage("a", there(key="jobs", op="lpush", value="reload")), tenants=2))
+    evict_marks(server)
+    assert losses(bench, plan_id) == {}
+
+    server.crash()
+
+    assert losses(bench, plan_id) == {"t0": 0, "t1": 0}
+
+
+def test_another_tenants_equal_item_does_not_pass_for_a_lost_push(server, bench):
+    server.client.save()
+    bench.once("crash", server.crash)
+    push = there(key="jobs", op="lpush", value="reload")
+
+    plan_id = bench.ended(plan(stage("a", push, probe("crash")), tenants=2, max_concurrency=1))
+
+    assert (bench.statuses(plan_id), server.client.llen("jobs")) == (["FAILED", "COMPLETED"], 1)
+
+
 def test_each_ops_lost_restore_is_found(server, bench):
     ids = [bench.ended(it) for it in plan_for_each_op(bench, server)]
     server.client.save()

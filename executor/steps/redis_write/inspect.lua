@@ -1,6 +1,7 @@
 -- What stands now in the place of a write that may be lost.
 -- ARGV: the write's `holds`, then the name of each of its parts; for a list, the pushed item.
--- Result: {the time, the key's expiry, the collection's size, the parts' fingerprints}.
+-- Result: {the time, the key's expiry, the collection's size, the parts' fingerprints}. For a push, the size counts
+--   only the items that equal the pushed one.
 local LENGTH = {hash = 'HLEN', list = 'LLEN', set = 'SCARD', zset = 'ZCARD', stream = 'XLEN'}
 local holds, found = ARGV[1], {}
 
@@ -18,4 +19,5 @@ end
 
 local size = kind == 'none' and 0 or 1
 if holds == 'whole' and LENGTH[kind] then size = call(LENGTH[kind], key) end
+if holds == 'list' then size = kind == 'list' and #call('LPOS', key, ARGV[2], 'COUNT', 0) or 0 end
 return {now, read_expiry(), size, found}

@@ -4,6 +4,7 @@ Each leaves a mark on that server as it takes effect, so a mark that is there se
 missing may only have been evicted, and then the values decide.
 """
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -111,14 +112,31 @@ def _lost_writes(client: Any, marks: set[str], noted: Sequence[_Noted]) -> Itera
     histories = _grouped(noted, lambda it: (it.task_id, it.write.key))
     doubted = [history for history in histories if any(unproved(it.write) for it in history)]
     answers = _inspect(client, [it.write for history in doubted for it in history])
+    needed = _items_needed(it.write for it in noted if it.write.holds == "list")
     for history in doubted:
         writes, found = [it.write for it in history], [next(answers) for _ in history]
-        if any(unproved(it) and not _stands(it, writes[at + 1 :], found[at]) for at, it in enumerate(writes)):
+        if any(
+            unproved(write) and not _stands(write, writes[at + 1 :], found[at], needed.get(write.receipt, 0))
+            for at, write in enumerate(writes)
+        ):
             # So it was no eviction, and the key's other writes with no receipt are lost too.
             yield from (it for it in history if unproved(it.write))
 
 
-def _stands(write: Write, later: Sequence[Write], found: _Found) -> bool:
+def _items_needed(pushes: Iterable[Write]) -> dict[str | None, int]:
+    """By each push's receipt, how many equal items its list has if neither it nor a later one is lost.
+
+    Tenants may push the same item to one list. A push that found as many there, or more, is a later one.
+    """
+    needed = {}
+    for alike in _grouped(pushes, lambda push: (push.key, push.after[""])):
+        counts = sorted(push.equal_items for push in alike)
+        for push in alike:
+            needed[push.receipt] = push.equal_items + len(counts) - bisect_left(counts, push.equal_items)
+    return needed
+
+
+def _stands(write: Write, later: Sequence[Write], found: _Found, items_needed: int) -> bool:
     """The key is as this write, and the Task's `later` ones to that key, would have left it."""
     if any(it.holds == WHOLE for it in later):
         return True
@@ -127,6 +145,8 @@ def _stands(write: Write, later: Sequence[Write], found: _Found) -> bool:
         return found.size <= sum(len(it.after) for it in later)
     if _has_expired(write, found):
         return True
+    if found.size < items_needed:
+        return False
     if write.lapses_at and found.expiry < write.lapses_at - 1 and not any(it.lapses_at for it in later):
         return False
     if write.holds == WHOLE and not write.lapses_at and found.expiry == write.expiry >= 0:

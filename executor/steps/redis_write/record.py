@@ -36,6 +36,8 @@ class Write:
     field_expiries: dict[str, Millis] = field(default_factory=dict)
     # The field that this very try sets in the plan's marks as it writes. Older records have none.
     receipt: str | None = None
+    # For a push on a named connection: how many items equal to its own the list had beforehand.
+    equal_items: int = 0
 
     @classmethod
     def among(cls, records: Iterable[Mapping[str, Any]]) -> list[Self]:

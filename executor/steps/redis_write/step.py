@@ -4,11 +4,13 @@ import json
 import math
 from base64 import b64encode
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from secrets import token_hex
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
+from redis.exceptions import NoPermissionError
 
 from executor.ack.footprint import join_fields
 from executor.application.checking.templates import templates_in
@@ -246,7 +248,16 @@ class RedisWrite(TargetStep):
             self.connection,
             {name: deadline for name, deadline in zip(fields, deadlines, strict=False) if deadline >= 0},
             f"wrote:{token_hex(8)}",
+            self._equal_items(client),
         )
+
+    def _equal_items(self, client: Any) -> int:
+        """It goes through the whole list, so it is left out where no loss is looked for."""
+        if self._op is Op.LPUSH and self.connection:
+            # The write's script names a command that the user may not run.
+            with suppress(NoPermissionError):
+                return len(client.lpos(self.key, self.text, count=0))
+        return 0
 
     def _read(self, client: Any, kind: str) -> list[bytes | None]:
         names = list(self._after)
