@@ -44,12 +44,14 @@ def secrets_in(specs: Any) -> Named:
     return frozenset(name for _, template in templates_in(specs, ()) for name in references(template).secrets)
 
 
-def writes_secret(spec: StepSpec, change: Change) -> bool:
-    """The step is sensitive, uses a secret, or reads a sensitive step's output."""
+def writes_secret(spec: StepSpec, change: Change, marked: Iterable[str] = ()) -> bool:
+    """The step is sensitive, uses a secret, or reads a sensitive step's output or one of the `marked`."""
     used = [references(template) for _, template in templates_in(spec, ())]
     read = {id for it in used for id in it.fields.get("steps", ())}
     return bool(
-        spec.get("sensitive") or any(it.secrets for it in used) or (read and read & change.sensitive_ids)
+        spec.get("sensitive")
+        or any(it.secrets for it in used)
+        or (read and read & change.sensitive_ids.union(marked))
     )
 
 

@@ -13,6 +13,7 @@ from executor.application.records.dispatch import Message
 from executor.application.step.base import BaseStep, Reading
 from executor.application.step.outcomes import StepError
 from executor.application.templates import RenderError, Scope
+from executor.domain.superseding import Subject
 from executor.domain.values import Name, Text, nearest
 from executor.web.client import HttpClient
 
@@ -55,6 +56,8 @@ class Targets:
     services: Mapping[str, Service]
     tasks: Callable[[], UserTasks]
     allowed_tasks: Sequence[str] | None
+    # Whether some plan has written a secret to any of these keys and fields.
+    hold_secret: Callable[[Sequence[Subject]], bool]
     # Raises ValueError for a service or a connection that the workers are known to lack.
     check_name: Callable[[str, str], None] = lambda kind, name: None
 

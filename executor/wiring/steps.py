@@ -1,15 +1,18 @@
 """The step types, and the systems that they act on, as the settings give them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import NoReturn
 
 from executor.application.step.types import Classes, StepTypes
 from executor.domain.errors import BadInput
+from executor.domain.superseding import Subject
 from executor.infrastructure.celery.results import RESULT_PREFIX
 from executor.infrastructure.discovery.service import FixedService, NacosService
 from executor.infrastructure.ledger.catalog import Adverts
 from executor.infrastructure.ledger.connection import Connection
+from executor.infrastructure.ledger.errors import as_step_errors
+from executor.infrastructure.ledger.tasks import RedisTasks
 from executor.redis_url import connect
 from executor.settings import ServiceSettings, Settings
 from executor.steps import BUILT_IN
@@ -57,6 +60,10 @@ def targets_of(
         connection = (lambda: ledger) if ledger else _only_checking
         return NacosService(name, given, given.nacos, registry, connection, settings.projection_ttl)
 
+    def hold_secret(subjects: Sequence[Subject]) -> bool:
+        with as_step_errors():
+            return bool(RedisTasks(ledger or _only_checking()).holding_secrets(subjects))
+
     return Targets(
         settings.namespace,
         (f"{settings.namespace}:", f"{settings.namespace}.", RESULT_PREFIX, "_kombu."),
@@ -65,6 +72,7 @@ def targets_of(
         {name: service(name, given) for name, given in settings.services.items()},
         (lambda: tasks) if tasks else _only_checking,
         settings.allowed_tasks,
+        hold_secret,
     )
 
 

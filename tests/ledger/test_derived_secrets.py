@@ -146,3 +146,27 @@ def test_an_undo_that_falls_short_does_not_name_a_sensitive_member(bench, op):
     task = bench.task(plan_id)
     assert task.failure or task.not_undone
     assert "sk-live" not in task.model_dump_json()
+
+
+@pytest.mark.parametrize("place", [{"key": "pw"}, {"key": "pw", "field": "t0"}])
+@pytest.mark.parametrize(
+    ("sensitive", "shown"), [(True, "[secret] [secret]"), (False, "sk-live-1 SK-LIVE-1")]
+)
+def test_the_previous_value_of_a_place_that_holds_a_secret_is_one(bench, place, sensitive, shown):
+    def write(**keys):
+        return {"type": "redis_write", **keys}
+
+    echo_all(bench)
+    bench.ended(plan(stage("a", write(**place, value="sk-live-1", sensitive=sensitive))))
+    replacing = stage(
+        "a", write(**place, value="off", id="w"), write(key="old", value="{{ steps.w.previous }}")
+    )
+    using = stage(
+        "b", probe("{{ steps.w.previous }}"), probe("{{ steps.w.previous | upper }}"), probe("echo")
+    )
+
+    plan_id = bench.ended(plan(replacing, using))
+
+    (change,) = bench.client.diff(plan(stage("a", write(key="old", op="delete")))).tenants[0].changes
+    assert (bench.task(plan_id).failure.message, change.current) == (shown, shown.split()[0])
+    assert bench.redis.get("old") == "sk-live-1"

@@ -16,6 +16,8 @@ from executor.domain.spec import Change, StepSpec
 _UNNAMED = "#"
 # Derived values that no template may give again. They are kept, sealed, for the same reason.
 _DERIVED = _UNNAMED + "derived"
+# Before an id, it marks an output as sensitive though its step is not.
+_MARKED = _UNNAMED + "sensitive:"
 _MOST_DERIVED = 200
 _READ = "read_outputs"
 
@@ -33,6 +35,13 @@ class Outputs:
     def sensitive(self) -> list[Any]:
         outputs = self.all
         return [outputs[id] for id in self._sensitive_ids(outputs)]
+
+    @property
+    def marked(self) -> set[str]:
+        return {id.removeprefix(_MARKED) for id in self.all if id.startswith(_MARKED)}
+
+    def mark_sensitive(self, id: str) -> None:
+        self._store({**self._hold.workspace.outputs, _MARKED + id: None})
 
     def keep(self, id: str | None, output: Any) -> None:
         stored, id = dict(self._hold.workspace.outputs), id or _UNNAMED
@@ -76,7 +85,7 @@ class Outputs:
 
     def _sensitive_ids(self, outputs: Mapping[str, Any]) -> list[str]:
         ids = self._change.sensitive_ids
-        return [id for id in outputs if id in ids or id.startswith(_UNNAMED)]
+        return [id for id in outputs if id in ids or id.startswith(_UNNAMED) or _MARKED + id in outputs]
 
     def _store(self, stored: dict[str, Any]) -> None:
         self._hold.keep_outputs(stored)

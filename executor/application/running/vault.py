@@ -27,7 +27,9 @@ class Vault:
         self.plan = plan = PlanInfo(hold.task.plan_id, change.name, change.version)
         self._change, self._types, self._secrets, self._named = change, types, secrets, named
         self._sensitive_steps = [spec for spec in change.all_steps if spec.get("sensitive")]
-        self._has_secrets = bool(named or self._sensitive_steps)
+        with_ids = (types.find(spec["type"]) for spec in change.all_steps if "id" in spec)
+        reads_previous = any(cls and cls.outputs_previous for cls in with_ids)
+        self._has_secrets = bool(named or self._sensitive_steps or reads_previous)
         self._derived: Derived = {}
         self._sensitive: set[str] = set()
         # The outputs with which the plan's templates were last gone through.
@@ -47,6 +49,9 @@ class Vault:
     def unseal(self, data: Any) -> Any:
         return self._secrets.unseal(data, self._derived)
 
+    def mark_sensitive(self, id: str) -> None:
+        self.outputs.mark_sensitive(id)
+
     def shown(self, text: str, length: int) -> str:
         # Redact first: a secret that is cut in two would no longer be found.
         text = self._secrets.redact(text, self._hidden()).encode(errors="replace").decode()
@@ -56,7 +61,7 @@ class Vault:
         """Also if it passes on an output in which a target has echoed one."""
         if not self._has_secrets:
             return False
-        return writes_secret(spec, self._change) or (
+        return writes_secret(spec, self._change, self.outputs.marked) or (
             reads_outputs(spec) and self._held_in(self._types.render(spec, self.scope)) is not None
         )
 

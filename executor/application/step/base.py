@@ -68,6 +68,8 @@ class BaseStep(Model):
     has_undo: ClassVar[bool] = False
     # It changes the tenant by a user's own code. That may yet gain an `undo`, so its runs are journalled.
     acts_by_users_code: ClassVar[bool] = False
+    # Its output has the value that it replaced, which another plan may have written as a secret.
+    outputs_previous: ClassVar[bool] = False
     # The fields that say where or how the step acts. A sensitive step's other fields are redacted.
     public_fields: ClassVar[frozenset[str]] = frozenset()
 

@@ -89,6 +89,9 @@ class Seal(Protocol):
 
     def unseal(self, data: Any) -> Any: ...
 
+    def mark_sensitive(self, id: str) -> None:
+        """From now on, the output with this id is treated as a sensitive step's."""
+
 
 @dataclass(frozen=True)
 class RunContext:

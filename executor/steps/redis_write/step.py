@@ -51,6 +51,7 @@ _LENGTH = {"hash": "HLEN", "list": "LLEN", "set": "SCARD", "zset": "ZCARD", "str
 
 class RedisWrite(TargetStep):
     public_fields = frozenset({"key", "field", "op", "ttl", "connection"})
+    outputs_previous = True
 
     key: Key
     value: Any = None
@@ -177,6 +178,9 @@ class RedisWrite(TargetStep):
 
     def run(self, context: RunContext) -> dict[str, Any]:
         write = self.apply(context)
+        # A place is noted before a secret is written to it, so this look must come after the reading.
+        if self.id and self._targets.hold_secret(self.subjects(dict(self))):
+            context.vault.mark_sensitive(self.id)
         return {"previous": self._previous(write) if self.id or self.sensitive else None}
 
     def apply(self, context: RunContext, check: Callable[[Write, Write], None] | None = None) -> Write:
