@@ -12,6 +12,10 @@ from executor.domain.values import as_text, number_as_typed
 # A JMESPath expression, a regular expression, or a function of the value.
 Footprint = str | re.Pattern[str] | Callable[[Any], object]
 
+_STALE = (
+    "so a stale client would pass. Change the footprint with the value, or choose one that covers the change"
+)
+
 
 def read_footprint(how: Footprint, text: str) -> object:
     """None if the text has none."""
@@ -37,10 +41,20 @@ def check_change(how: Footprint, old: str | None, new: str, *, rescored: bool = 
     except Exception:  # A user's function may not be made for the old value, which then has no footprint.
         return
     if same(earlier, read_footprint(how, new)):
-        raise ValueError(
-            f"the value changes but its footprint stays {show(earlier)}, so a stale client would pass. "
-            "Change the footprint with the value, or choose one that covers the change"
-        )
+        raise ValueError(f"the value changes but its footprint stays {show(earlier)}, {_STALE}")
+
+
+def reported_already(client: str, footprint: object) -> ValueError:
+    """The error for a write that has no old value to compare with, and so has asked the clients."""
+    return ValueError(f"{client} reports the footprint {show(footprint)} already, {_STALE}")
+
+
+def shows_whole(answer: str, value: str) -> bool:
+    """Whether a client's answer has every field of the value, so that the client cannot be stale."""
+    shown, written = parse(answer), parse(value)
+    if isinstance(shown, dict) and isinstance(written, dict):
+        return all(same(shown.get(name), part) for name, part in written.items())
+    return same(shown, written)
 
 
 def _canonical(text: str) -> str:

@@ -10,7 +10,7 @@ from jinja2.sandbox import SandboxedEnvironment
 from redis import Redis, RedisError
 
 from executor.ack.endpoints import Client, Endpoint, ask_all
-from executor.ack.footprint import Footprint, as_jmespath, parse, read_footprint
+from executor.ack.footprint import Footprint, as_jmespath, parse, read_footprint, reported_already
 from executor.ack.result import AckResult, AckStatus, Report
 from executor.ack.retries import Retry, exponential, publishes_again
 from executor.ack.writes import Write
@@ -39,7 +39,8 @@ def acknowledge(
     """Succeeds once all of `verify` report the written value's footprint in the same attempt.
 
     Arguments that cannot work raise ValueError or TypeError, before anything is written. So does a value that
-    differs from the one it would replace, and has the same footprint.
+    differs from the one it would replace, and has the same footprint, and a new item of a collection whose
+    footprint a client reports already.
     """
     check_client(redis)
     check_seconds("timeout", timeout)
@@ -59,6 +60,11 @@ def acknowledge(
 
     with HttpClient(trusting(ca_file)) as http:
         try:
+            if write._adds_item(redis):
+                # A client that hangs must leave time for the attempts.
+                for report in ask_all(clients, footprint, expected, http, left() / 2):
+                    if report.ok:
+                        raise reported_already(report.endpoint, expected)
             write._send(redis, footprint)
             redis.publish(channel, text)
             while (before := left()) > 0:

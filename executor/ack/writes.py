@@ -55,6 +55,10 @@ class Write(ABC):
         """A command and a name for each value that it replaces. An item of a list or a set replaces none."""
         return []
 
+    def _adds_item(self, redis: Any) -> bool:
+        """Whether it puts a new item beside others. Which of those a client holds, only the client knows."""
+        return False
+
     def _check(self, footprint: Footprint, found: Mapping[str, str]) -> None:
         """`found` has those of the `_reads` that exist, by name."""
         check_change(footprint, next(iter(found.values())), self._text)
@@ -131,6 +135,9 @@ class LPush(Write):
     def _command(self) -> list[str]:
         return ["LPUSH", as_text(self.value)]
 
+    def _adds_item(self, redis: Any) -> bool:
+        return bool(redis.exists(self.key)) and redis.lpos(self.key, self._text) is None
+
 
 @dataclass(frozen=True)
 class SAdd(Write):
@@ -138,6 +145,9 @@ class SAdd(Write):
 
     def _command(self) -> list[str]:
         return ["SADD", as_text(self.value)]
+
+    def _adds_item(self, redis: Any) -> bool:
+        return bool(redis.exists(self.key)) and not redis.sismember(self.key, self._text)
 
 
 @dataclass(frozen=True)
@@ -151,6 +161,9 @@ class ZAdd(Write):
     @property
     def _reads(self) -> list[tuple[str, str]]:
         return [("ZSCORE", self._text)]
+
+    def _adds_item(self, redis: Any) -> bool:
+        return bool(redis.exists(self.key)) and redis.zscore(self.key, self._text) is None
 
     def _check(self, footprint: Footprint, found: Mapping[str, str]) -> None:
         check_change(footprint, self._text, self._text, rescored=float(found[self._text]) != self.score)

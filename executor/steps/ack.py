@@ -7,7 +7,15 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import PlainValidator, model_validator
 
-from executor.ack.footprint import Footprint, as_jmespath, check_change, read_footprint
+from executor.ack.footprint import (
+    Footprint,
+    as_jmespath,
+    check_change,
+    parse,
+    read_footprint,
+    reported_already,
+    shows_whole,
+)
 from executor.ack.retries import publishes_again
 from executor.application.measures import Counted
 from executor.application.step.base import BaseStep, Deferred, Effect
@@ -128,7 +136,7 @@ class Ack(BaseStep):
 
     def run(self, context: RunContext) -> dict[str, Any] | Wait:
         if not context.state.get("written"):
-            self.write.apply(context, self._check_change)
+            self.write.apply(context, partial(self._check_write, context))
             context.state["written"] = True
         expected = self._expected
         outcome = self._confirm(
@@ -154,16 +162,36 @@ class Ack(BaseStep):
     def _expected(self) -> object:
         return read_footprint(self.footprint, self.write.text)
 
+    def _check_write(self, context: RunContext, seen: Write, write: Write) -> None:
+        try:
+            self._check_change(seen, write)
+            if not any(seen.before.values()) and self._may_be_stale(seen, context.guard.journal_so_far()):
+                self._check_clients(context)
+        except ValueError as error:
+            raise StepError(f"{write.key} was not written: {error}", code="SAME_FOOTPRINT") from None
+
+    def _may_be_stale(self, seen: Write, journal: Journal) -> bool:
+        """The write replaces nothing, yet clients may hold another item, or what the Task has deleted."""
+        if Write.among(journal.own):
+            return False
+        if any(earlier.where == seen.where and earlier.deletes for earlier in Write.among(journal.all)):
+            return True
+        return seen.kind in ("list", "set", "zset") and self.write.current() is None
+
+    def _check_clients(self, context: RunContext) -> None:
+        for answer in self.verify.ask_all(context):
+            if not isinstance(answer, Response) or shows_whole(answer.text, self.write.text):
+                continue
+            if self._fault(self.verify, self._expected, answer) is None:
+                raise reported_already(str(answer.request), self._expected)
+
     def _check_change(self, seen: Write, write: Write) -> None:
         """A client may have what stands there now, or else what stood there before an earlier try."""
         for old in (seen, write):
             if old.changes_nothing:
                 return
-            text, rescored = self.write.text_of(old.found), old.holds == "zset"
-            try:
-                check_change(self.footprint, text, self.write.text, rescored=rescored)
-            except ValueError as error:
-                raise StepError(f"{write.key} was not written: {error}", code="SAME_FOOTPRINT") from None
+            text = self.write.text_of(old.found)
+            check_change(self.footprint, text, self.write.text, rescored=old.holds == "zset")
 
     def _confirm(
         self, context: RunContext, publish: Publish, verify: Verify, judge: Callable[[Response], Fault | None]
@@ -215,12 +243,13 @@ class Ack(BaseStep):
             return None
         if fault := verify.fault_in(response):
             return fault
-        new = self._expected
-        return (
-            mismatch(response, f"the footprint is still {show(new)}")
-            if same(self._reported(response), new)
-            else None
-        )
+        reported = self._reported(response)
+        if same(reported, self._expected):
+            return mismatch(response, f"the footprint is still {show(self._expected)}")
+        needs_json = isinstance(verify.footprint or self.footprint, str)
+        if reported is None and needs_json and isinstance(body := parse(response.text), str) and body:
+            return mismatch(response, "the answer is not JSON, so its footprint cannot be read")
+        return None
 
 
 def _spelt(footprint: Footprint) -> str:

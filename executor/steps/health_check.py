@@ -91,7 +91,7 @@ class HealthCheck(RequestStep):
 
     def poll(self, context: RunContext, judge: Callable[[Response], Fault | None]) -> Poll:
         """Raises if `fail_when` matches, or if this was the last attempt and did not pass."""
-        answers, state = self._ask_all(context), context.state
+        answers, state = self.ask_all(context), context.state
         responses = [answer for answer in answers if isinstance(answer, Response)]
         attempts = state["attempts"] = state.get("attempts", 0) + 1
         for response in responses:
@@ -106,7 +106,7 @@ class HealthCheck(RequestStep):
             raise poll.failure()
         return poll
 
-    def _ask_all(self, context: RunContext) -> list[Response | Fault]:
+    def ask_all(self, context: RunContext) -> list[Response | Fault]:
         def ask(url: str) -> Response | Fault:
             try:
                 return self._send(url, context, self._targets.http, {})

@@ -122,6 +122,18 @@ def test_a_change_that_keeps_its_footprint_is_refused_and_a_repeat_is_not(ack, r
     assert (redis.dump("cfg"), redis.ttl("cfg"), len(heard())) == (before, -1, 2)
 
 
+@pytest.mark.parametrize("item", [LPush, SAdd, lambda key, value: ZAdd(key, value, 1)])
+def test_a_new_item_whose_footprint_a_client_reports_already_is_refused(ack, redis, item):
+    assert [ack(item("cfg", NEW)).ok, ack(item("cfg", NEW)).ok] == [True, True]
+    before = redis.dump("cfg")
+
+    with pytest.raises(ValueError, match="reports the footprint 42 already"):
+        ack(item("cfg", {**NEW, "unit": "green"}))
+
+    assert redis.dump("cfg") == before
+    assert ack(item("cfg", {"version": "43"}), verify=iter(["42", "43"]).__next__).ok
+
+
 def test_a_value_that_arrives_just_before_the_write_is_compared_too(ack, redis):
     redis.set("cfg", json.dumps(OLD))
 

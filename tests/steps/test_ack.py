@@ -215,3 +215,43 @@ def test_a_diff_shows_its_parts(client, redis, key):
         ("publish", key, None, "changed"),
         ("health_check", "GET (all of gateway)/health", None, None),
     ]
+
+
+@pytest.mark.parametrize("op", [{"op": "lpush"}, {"op": "sadd"}, {"op": "zadd", "score": 1}])
+def test_a_new_item_whose_footprint_a_client_reports_already_is_not_written(run, redis, instances, key, op):
+    def add(**value):
+        return run(ack(key, {"value": value, **op}))
+
+    for instance in instances:
+        instance.on("/", Reply(200, {"version": 2}))
+    assert [add(version=2, unit="blue").status for _ in range(2)] == ["COMPLETED"] * 2
+    before = redis.dump(key)
+
+    assert (add(version=2, unit="green").failure.code, redis.dump(key)) == ("SAME_FOOTPRINT", before)
+    for instance in instances:
+        instance.forget()
+        instance.on("/", Reply(200, {"version": 2}), Reply(200, {"version": 3}))
+    assert add(version=3, unit="green").status == "COMPLETED"
+
+
+@pytest.mark.parametrize(("unit", "code"), [("green", "SAME_FOOTPRINT"), ("blue", None)])
+def test_a_delete_before_it_does_not_hide_an_unchanged_footprint(run, redis, instances, key, unit, code):
+    redis.hset(key, mapping=(old := {"version": "2", "unit": "blue"}))
+    for instance in instances:
+        instance.on("/", Reply(200, old))
+    delete = {"type": "redis_write", "key": key, "op": "delete"}
+
+    task = run(delete, ack(key, {"fields": {**NEW, "unit": unit}}), on_failure="rollback")
+
+    assert (task.failure and task.failure.code, redis.hgetall(key)) == (code, old)
+
+
+@pytest.mark.parametrize(
+    ("answer", "status"),
+    [(b"<html>Log in</html>", "FAILED"), (b"", "ROLLED_BACK"), ({}, "ROLLED_BACK")],
+)
+def test_an_unreadable_answer_does_not_show_that_a_client_let_go(run, client, target, key, answer, status):
+    target.on("/", Reply(200, {"version": 2}), Reply(200, answer))
+    task = run(ack(key, verify={"service": None, "url": target.url, "attempts": 1}))
+
+    assert client.rollback(task.plan_id, wait=True, timeout=60).status == status

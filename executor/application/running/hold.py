@@ -101,8 +101,11 @@ class Hold:
         own = [entry.record for entry in self._journal if (entry.stage, entry.step) == (stage, step)]
         return Journal(own, [entry.record for entry in self._journal])
 
+    def journal_so_far(self) -> Journal:
+        return self.journal_of(*self._position)
+
     def earlier_tries(self) -> Journal:
-        return self.journal_of(*self._position) if self._may_repeat else Journal()
+        return self.journal_so_far() if self._may_repeat else Journal()
 
     def journal(self, record: dict[str, Any], *, amend: bool = False) -> None:
         entry = JournalEntry(*self._position, record)

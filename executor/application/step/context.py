@@ -59,8 +59,11 @@ class Guard(Protocol):
     def journal(self, record: dict[str, Any], *, amend: bool = False) -> None:
         """As `save`, with what an undo will need. With `amend`, it replaces the step's last record."""
 
+    def journal_so_far(self) -> Journal:
+        """What was journalled before this try."""
+
     def earlier_tries(self) -> Journal:
-        """What was journalled before this try. It may be empty if the step has no record in it."""
+        """As `journal_so_far`, but it saves the reading and is empty if the step cannot have run before."""
 
     @property
     def in_doubt(self) -> bool:

@@ -62,6 +62,11 @@ class Write:
             self.fingerprint(self.earlier(it)) == self.fingerprint(self.after[it]) for it in self.after
         )
 
+    @property
+    def deletes(self) -> bool:
+        """It removes something that was there."""
+        return None in self.after.values() and any(self.before.values())
+
     def earlier(self, name: str) -> bytes | None:
         encoded = self.before[name]
         return None if encoded is None else b64decode(encoded)
