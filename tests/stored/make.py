@@ -83,6 +83,8 @@ def main():
             lines = (f"{json.dumps(key)}: {json.dumps(value, default=sorted)}" for key, value in rows.items())
             # Celery has its own record of the host's name.
             text = ",\n".join(lines).replace(f"@{os.uname().nodename}", "@example")
+            # Its tracebacks name the checkout's folder.
+            text = text.replace(f"{FOLDER.parents[2]}/", "")
             (FOLDER / f"{name}.json").write_text(f"{{\n{text}\n}}\n")
 
 
