@@ -87,8 +87,8 @@ class Tasks(Protocol):
     def commit(self, commit: Commit, token: str) -> Receipt:
         """Raises LeaseLost or Outdated."""
 
-    def renew(self, leases: Iterable[Lease]) -> dict[str, tuple[Millis, bool]]:
-        """By token, the new end of each lease that still holds, and whether its stage is to be terminated."""
+    def renew(self, leases: Iterable[Lease]) -> dict[str, tuple[Millis, bool, bool]]:
+        """By token, for each lease that still holds: its new end, `terminated` and `forced`."""
 
     def hand_back(self, lease: Lease, delay: float, why: str) -> None:
         """Let go of a Task that this worker cannot read, and leave it as it is."""

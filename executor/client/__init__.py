@@ -18,6 +18,7 @@ from executor.infrastructure.doctor import (
     check_fleet,
     check_quota,
     check_redis,
+    check_release,
     check_sentinels,
     check_subscriptions,
 )
@@ -53,10 +54,12 @@ class Client(Submitting, Control, DeadLetters, History, Looking):
 
     def doctor(self) -> list[Finding]:
         system = self._system.get()
+        standing = survey(system.ports)
         return [
             *check_redis(system.connection, system.store.kind),
             *check_sentinels(system.connection, system.store.sentinels, self._settings.lease_seconds),
-            *check_fleet(survey(system.ports), system.backlog.dead_letters(), system.copies.drifted()),
+            *check_fleet(standing, system.backlog.dead_letters(), system.copies.drifted()),
+            *check_release(system.backlog.of_other_formats(standing.workers)),
             *check_quota(system.census.quotas(), system.census.unfinished(["tasks"])["tasks"]),
             *check_subscriptions(self.subscriptions.list(), self._settings.feed_length),
             *check_beat(system.schedules),

@@ -201,7 +201,7 @@ def check_sentinels(connection: Connection, url: SentinelUrl | None, lease: floa
 
 def check_fleet(standing: Standing, dead: int, drifted: Sequence[str]) -> Iterator[Finding]:
     stages, rollback, *_ = standing.queues
-    workers = sorted({name for queue in standing.queues for name in queue.workers})
+    workers = standing.workers
     yield _finding(
         "workers",
         bool(workers),
@@ -224,6 +224,12 @@ def check_fleet(standing: Standing, dead: int, drifted: Sequence[str]) -> Iterat
     if drifted:
         message = f"these plans differ from their events: {_some(drifted)}; see `executor replay PLAN`"
         yield Finding(check="drift", status=Level.FAULT, message=message)
+
+
+def check_release(others: Sequence[str]) -> Iterator[Finding]:
+    if others:
+        message = f"these workers run another release, and may refuse work: {_some(others)}; stop them"
+        yield Finding(check="release", status=Level.FAULT, message=message)
 
 
 def check_quota(quotas: Sequence[Quota], unfinished: int) -> Iterator[Finding]:

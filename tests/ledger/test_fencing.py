@@ -47,7 +47,9 @@ def test_outside_a_step_no_lease_is_renewed_past_the_stages_time_out(bench):
     first_end = bench.system.tasks.commit(bench.begin(order, timeout=1), "token").lease_end
     bench.redis.zadd("executor:leased", {order.task_id: first_end - 10_000})
 
-    assert bench.system.tasks.renew([Lease(order.task_id, "token")]) == {"token": (first_end - 10_000, False)}
+    assert bench.system.tasks.renew([Lease(order.task_id, "token")]) == {
+        "token": (first_end - 10_000, False, False)
+    }
 
 
 def test_a_slow_claim_dates_no_event_in_the_future(bench, monkeypatch):

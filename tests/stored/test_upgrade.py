@@ -50,14 +50,30 @@ def test_an_upgrade_that_is_cut_off_is_finished_by_the_next_process(redis, clien
     assert [client.replay(it.id).differences for it in client.plans()] == [[]] * 11
 
 
-def test_nothing_is_upgraded_under_workers_of_the_earlier_release(redis, client):
+@pytest.mark.parametrize(
+    "sign", [("ZADD", "executor:workers", 9e12, "old@example"), ("HSET", "executor:beat", "seen", 9e12)]
+)
+def test_nothing_is_upgraded_while_the_earlier_release_runs(redis, client, sign):
     load(redis, DUMP)
-    redis.zadd("executor:workers", {"old@example": 9e12})
+    redis.execute_command(*sign)
 
-    with pytest.raises(Refused, match="Workers of an earlier release"):
+    with pytest.raises(Refused, match="of an earlier release are running"):
         client.plans()
 
     assert not any('"format":2' in redis.hget(it, "state") for it in redis.keys("executor:task:*"))
+
+
+def test_doctor_names_a_worker_of_the_earlier_release_that_starts_afterwards(old, redis):
+    assert not any(it.check == "release" for it in old.client.doctor())
+
+    redis.zadd("executor:workers", {"old@example": 9e12})
+
+    (finding,) = (it for it in old.client.doctor() if it.check == "release")
+    assert (finding.status, "old@example" in finding.message, "bench" in finding.message) == (
+        "fault",
+        True,
+        False,
+    )
 
 
 def test_a_rollback_goes_on_from_the_middle_of_a_part(old, redis):

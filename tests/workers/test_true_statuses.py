@@ -89,6 +89,14 @@ def test_an_overdue_step_keeps_its_tenant_until_it_ends_or_a_person_forces_it(cl
         ("CANCELLED", late),
     ]
 
+    for tenant in ("t2", "t3"):
+        redis.rpush(f"go:{tenant}", 1)
+    ended = [["a: held was still running when the undo began"], []]
+    until(lambda: [it.not_undone for it in client.tasks(plan_id)[2:]] == ended)
+    client.rollback(plan_id, tenants="t3", wait=True, timeout=60)
+    assert (client.tasks(plan_id)[3].not_undone, log_of(redis, "t3")) == ([], ["start", "end", "undo"])
+    assert client.replay(plan_id).differences == []
+
 
 def test_a_rollback_waits_for_a_running_celery_task_and_no_other_starts(
     client, redis, users_worker, start_worker

@@ -154,7 +154,7 @@ def waits_of_the_whole(record: PlanRecord) -> Iterator[str]:
     if plan.directive:
         if not plan.rolled_back:
             yield "it is being cancelled"
-        elif busy := min(record.counts[TaskStatus.RUNNING], record.at(Place.LEASED)):
+        elif busy := min(record.counts[TaskStatus.RUNNING], record.places.get((Place.LEASED, ""), 0)):
             yield f"{busy:,} for a step to end" + " (--terminate cuts it short)" * (
                 not plan.directive.terminate
             )

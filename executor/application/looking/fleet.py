@@ -32,6 +32,10 @@ class Standing:
     # The longest that a plan which should be moving has gone without an event.
     idle_seconds: float = 0
 
+    @property
+    def workers(self) -> list[str]:
+        return sorted({name for queue in self.queues for name in queue.workers})
+
 
 def survey(ports: Ports) -> Standing:
     standing = Standing(ports.backlog.queues())

@@ -40,6 +40,8 @@ class Lease:
     token: str = field(default_factory=lambda: token_hex(8))
     end: Millis = 0
     terminated: bool = False
+    # A person has cut it short, so no other worker repeats its step.
+    forced: bool = False
     # The words for the step that the worker is in, if nothing else keeps that step from acting late.
     # Meanwhile the lease outlasts the stage's time-out and a terminate.
     step: str | None = None

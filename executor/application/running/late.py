@@ -1,6 +1,8 @@
-"""A worker that wakes from a freeze says so, if its custom step has run on into the Task's undo.
+"""A worker reports the end of a custom step that has outlived its lease.
 
-Another worker's repeat of the step had settled it, on the assumption that the first was dead.
+A frozen worker's step was settled by another's repeat, on the assumption that the first was dead.
+A step that a person has forced the Task past is listed as one that may still take effect.
+Neither is true once the step has returned.
 """
 
 import logging
@@ -17,7 +19,7 @@ from executor.domain.task import Phase, Task
 log = logging.getLogger(__name__)
 
 
-def report_late(ports: Ports, stale: Task, change: Change, types: StepTypes) -> None:
+def report_late(ports: Ports, stale: Task, change: Change, types: StepTypes, *, forced: bool) -> None:
     """`stale` is the Task as this worker last had it."""
     if stale.phase is not Phase.STAGES or not stale.progress:
         return
@@ -26,18 +28,21 @@ def report_late(ports: Ports, stale: Task, change: Change, types: StepTypes) -> 
         return
     effect = f"{stale.progress.stage}: {types.describe(spec)} was still running when the undo began"
     try:
-        while not _leave(ports, stale, effect):
+        while not _record(ports, stale, effect, forced):
             pass
     except ExecutorError as error:
         log.error("Task %s: %s, and that cannot be recorded. %s", stale.id, effect, error)
 
 
-def _leave(ports: Ports, stale: Task, effect: str) -> bool:
+def _record(ports: Ports, stale: Task, effect: str, forced: bool) -> bool:
     """False if the Task has moved meanwhile."""
     record = ports.plans.get(stale.plan_id)
     (before,) = ports.tasks.read([stale.id])
-    task = before.task.copy()
-    if stale.idempotency_key not in task.unsettled:
+    task, key = before.task.copy(), stale.idempotency_key
+    # A try before this one, or one after a retry, has the same key and may still be running.
+    if forced and key not in stale.unsettled and task.retry == stale.retry:
+        task.settle(key, record.now)
+    if key not in task.unsettled:
         task.leave(effect, record.now)
     with suppress(Outdated):
         return not (task.unsaved and ports.plans.amend(record, [Amendment(task, before, None)]))

@@ -51,7 +51,8 @@ class Leases:
                 failing = True
                 continue
             failing = False
-            for token, (end, terminated) in ends.items():
+            for token, (end, terminated, forced) in ends.items():
                 # A forced cancel or rollback brings the end forward.
                 held[token].end = end
                 held[token].terminated |= terminated
+                held[token].forced |= forced

@@ -97,7 +97,7 @@ class StageRunner:
                 return fail_rejected(self.ports, order, lease, str(error), hold.workspace)
             except LeaseLost:
                 if hold.outlived:
-                    report_late(self.ports, hold.outlived, change, self.types)
+                    report_late(self.ports, hold.outlived, change, self.types, forced=lease.forced)
                 return StageResult(Outcome.ABANDONED, "the lease passed; the stage is sent again")
             if hold.receipt and (hold.receipt.can_advance or hold.receipt.can_admit):
                 follow_up(self.ports, order.plan_id if hold.receipt.can_advance else None)

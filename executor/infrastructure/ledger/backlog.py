@@ -73,6 +73,11 @@ class RedisBacklog:
             found.append(QueueRecord(name, paired(workers), sent, running[name], age))
         return found
 
+    def of_other_formats(self, workers: Collection[str]) -> list[str]:
+        with self._connection.redis() as client:
+            peers = client.zrange(self._key("workers", f"format-{FORMAT}"), 0, -1)
+        return sorted(set(workers).difference(peers))
+
     def dead_letters(self) -> int:
         with self._connection.redis() as client:
             return int(client.zcard(self._key("dead")))

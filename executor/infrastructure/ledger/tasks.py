@@ -106,11 +106,11 @@ class RedisTasks:
             raise LeaseLost if answer == "lost" else Outdated
         return Receipt(answer[0], *map(bool, answer[1:]))
 
-    def renew(self, leases: Iterable[Lease]) -> dict[str, tuple[Millis, bool]]:
+    def renew(self, leases: Iterable[Lease]) -> dict[str, tuple[Millis, bool, bool]]:
         return {
-            token: (end, bool(terminated))
+            token: (end, bool(terminated), bool(forced))
             for chunk in chunks((it.token, it.task_id, it.step or False) for it in leases)
-            for token, end, terminated in self._connection.run("renew", leases=chunk)
+            for token, end, terminated, forced in self._connection.run("renew", leases=chunk)
         }
 
     def hand_back(self, lease: Lease, delay: float, why: str) -> None:

@@ -33,10 +33,10 @@ class Upgrade:
         self._connection, self._key, self._types = connection, connection.key, types
 
     def of_ledger(self) -> None:
-        """Raises Refused while workers of the earlier release run: they could read nothing afterwards."""
+        """Raises Refused while the earlier release runs: it could read nothing afterwards."""
         if (due := self._connection.run("upgrade_look", format=FORMAT)) == "workers":
             raise Refused(
-                f"Workers of an earlier release of Executor are running on {self._connection.address}. "
+                f"Workers or a beat of an earlier release are running on {self._connection.address}. "
                 "Stop them all: this release then upgrades what they have stored."
             )
         if due == "plans":

@@ -4,6 +4,10 @@ local queue = input.undo and UNDO or route_of(input.route)
 local workers, concurrencies = key(queue .. 'workers'), key(queue .. 'workers', 'concurrency')
 call('HSETNX', key('fleet'), 'format', input.format)
 call('ZADD', workers, now + input.ttl, input.name)
+-- A worker of another format is known by its absence here. One that leaves stays for a minute, for a reader under way.
+local peers = key('workers', 'format-' .. input.format)
+call('ZADD', peers, now + input.ttl, input.name)
+call('ZREMRANGEBYSCORE', peers, '-inf', now - 60000)
 call('HSET', concurrencies, input.name, input.concurrency)
 if input.route ~= '' then call('SADD', key('queues'), input.route) end
 for _, name in ipairs(due(workers, now)) do

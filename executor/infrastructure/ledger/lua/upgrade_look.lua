@@ -1,8 +1,11 @@
 -- Tells whether the ledger is of an earlier format. A plan or a worker of this release marks it as current.
--- Input: format. Result: 'current'; 'workers', if some of an earlier release are running; or else 'plans'.
+-- Input: format. Result: 'current'; 'workers', if workers or a beat of an earlier release are running; or 'plans'.
 if tonumber(call('HGET', key('fleet'), 'format') or 0) >= input.format then return 'current' end
 if served(FORWARD) or served(UNDO) then return 'workers' end
 for _, name in ipairs(call('SRANDMEMBER', key('queues'), CHUNK)) do
   if served(route_of(name)) then return 'workers' end
 end
-return call('EXISTS', key('plans'), key('sweeps')) > 0 and 'plans' or 'current'
+if call('EXISTS', key('plans'), key('sweeps')) == 0 then return 'current' end
+-- A beat leaves word several times in this many ms.
+local BEAT_SILENCE = 3000
+return now - tonumber(call('HGET', key('beat'), 'seen') or 0) <= BEAT_SILENCE and 'workers' or 'plans'

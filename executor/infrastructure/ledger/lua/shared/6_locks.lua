@@ -66,7 +66,8 @@ local function lease_end(task, token)
   return now < ends and ends or nil
 end
 
--- Returns the lease's new end, whether the stage is to be terminated, and whether it is overdue; or nil without the lock.
+-- Returns the lease's new end, and whether the stage is to be terminated, is overdue, and is forced on.
+-- Without the lock, it returns nil.
 -- A lease lasts for as long as its worker is `in_step`, unless a person forces the Task on.
 -- Otherwise it is not renewed past the stage's time-out, or after a terminate.
 local function renew_lease(task, ends, in_step)
@@ -76,7 +77,8 @@ local function renew_lease(task, ends, in_step)
   local deadline, stop, force = unpack(call('HMGET', task.key, 'deadline', 'stop', 'force'))
   deadline = tonumber(deadline or now)
   local overdue = in_step and now > deadline + GRACE
-  if in_step and force and (stop or overdue) then
+  local forced = in_step and force and (stop or overdue)
+  if forced then
     ends = math.min(ends, now + GRACE)
   elseif in_step then
     ends = now + config.lease
@@ -84,5 +86,5 @@ local function renew_lease(task, ends, in_step)
     ends = math.max(ends, math.min(now + config.lease, deadline))
   end
   call('ZADD', key('leased'), ends, task.id)
-  return ends, stop, overdue
+  return ends, stop, overdue, forced
 end
