@@ -42,7 +42,7 @@ lint: .venv/installed ## Run ruff, mypy and import-linter
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: setup ## Measure speed beside peers, in about 20 minutes; ARGS='--only no-op --scale 0.1' tries a part
+bench: setup ## Measure speed beside peers, in about 15 minutes; ARGS='--only no-op --scale 0.1' tries a part
 	$(BIN)/python -m benchmarks $(ARGS)
 
 chaos: setup ## Run plans for 2,000 tenants under 210 faults, and judge by the targets' logs; SEED=N gives another run
