@@ -18,7 +18,7 @@ demo-rollback: setup ## Stop a bad switch in its second wave, undo it, mend it a
 test: setup ## Run the tests, on real Redis and real workers
 	@for tool in openssl curl; do command -v $$tool >/dev/null || scripts/install-package $$tool; done
 	@$(BIN)/python -m compileall -q executor workers beat  # once, not in each of the tests' processes
-	$(BIN)/pytest -q --numprocesses=2 --dist=loadfile --no-loadscope-reorder --ignore=tests/recent_redis --ignore=tests/browser --ignore=tests/api/test_openapi.py
+	$(BIN)/pytest -q --numprocesses=3 --dist=loadfile --no-loadscope-reorder --ignore=tests/recent_redis --ignore=tests/browser --ignore=tests/api/test_openapi.py
 
 test-recent-redis: setup ## Test what needs Redis 7.4 or later; if yours is older, install one in build/redis with micromamba
 	@scripts/install-recent-redis build/redis

@@ -5,6 +5,7 @@ from itertools import accumulate
 
 import pytest
 
+from executor.infrastructure.ledger.codec import FORMAT
 from tests.support.plans import event_types, plan, post, stage
 from tests.support.processes import both_pools
 from tests.support.target import Reply
@@ -178,6 +179,7 @@ def test_no_key_outlives_its_plans_retention(celery_setup, client, redis, target
     # What stays belongs to no plan: the workers, their quota, counters, the audit log, kombu's bindings.
     workers = (f"executor:{track}workers{part}" for track in ("", "undo:") for part in ("", ":concurrency"))
     lasting = {"theirs", "executor:fleet", "executor:quotas", "executor:metrics", *workers}
+    lasting.add(f"executor:workers:format-{FORMAT}")
     until(
         lambda: (
             {key for key in redis.scan_iter() if not key.startswith(("_kombu.binding", "executor:audit"))}
