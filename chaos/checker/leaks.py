@@ -11,7 +11,7 @@ _SHARED = re.compile(
     r"""_kombu\.binding.* | executor:(
         plans | ids | dead | census | metrics | sweeps | fleet | catalog | quotas | beat | feed | progress
         | secret_keys | requests:wakeups | (name|key|tenant|changed):.*
-        | (undo:)?workers(:concurrency|:format-\d+)? | audit(:head|:open)?
+        | (undo:)?workers(:concurrency)? | workers:format-\d+ | audit(:head|:open)?
         | schedule:[^:]+(:plan|:history)? | schedules:(all|ids|identities|stats|(status|name):.*)
     )""",
     re.VERBOSE,
