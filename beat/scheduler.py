@@ -4,7 +4,7 @@ import logging
 
 from celery import beat
 
-from executor.application.schedules.tick import tick
+from executor.schedules.tick import tick
 from workers.attempts import Attempts
 from workers.system import system
 
@@ -21,7 +21,7 @@ class Scheduler(beat.Scheduler):  # type: ignore[misc]
         log.info("Beat is ready.")
 
     def tick(self, *_: object, **__: object) -> float:
-        next_in = self._attempt(lambda: tick(system.ports, firing=True))
+        next_in = self._attempt(lambda: tick(system.engine, firing=True))
         return min(self.max_interval, _LONGEST_SLEEP, _LONGEST_SLEEP if next_in is None else next_in)
 
     @property

@@ -11,7 +11,7 @@ from benchmarks.figures import require
 from benchmarks.processes import connect, wait_until, worker
 from benchmarks.task_events import expecting_events
 from executor import Client, EventView, PlanView, TaskStatus
-from executor.application.looking.wait import Watcher
+from executor.engine.wait import Watcher
 
 _TIMEOUT_SECONDS = 3600
 

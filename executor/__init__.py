@@ -4,24 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from executor.application.access.audit import AuditEntryView
-    from executor.application.access.tokens import NewTokenView, TokenView
-    from executor.application.access.verify import AuditView
-    from executor.application.history.subscription import Subscription
-    from executor.application.history.views import ArchiveView, DeadEventView, ReplayView, SubscriptionView
-    from executor.application.looking.views import (
-        DeadLetterView,
-        DiffView,
-        EventView,
-        PlanView,
-        TaskView,
-        TenantView,
-        ValidationView,
-    )
-    from executor.application.looking.wait import WaitTimeout
-    from executor.application.schedules.views import ExecutionView, ScheduleStatsView, ScheduleView
-    from executor.application.step.outcomes import StepError, Wait
+    from executor.access.audit import AuditEntryView
+    from executor.access.tokens import NewTokenView, TokenView
+    from executor.access.verify import AuditView
     from executor.client import Client
+    from executor.doctor.checks import Finding
     from executor.domain.errors import (
         BadInput,
         ExecutorError,
@@ -32,9 +19,16 @@ if TYPE_CHECKING:
         Refused,
         Unreachable,
     )
+    from executor.domain.outcomes import StepError, Wait
     from executor.domain.spec import PlanSpec
     from executor.domain.states import ExecutionStatus, PlanStatus, ScheduleStatus, TaskStatus
-    from executor.infrastructure.doctor import Finding
+    from executor.engine.wait import WaitTimeout
+    from executor.events.subscription import Subscription
+    from executor.events.views import DeadEventView, EventView, SubscriptionView
+    from executor.planfile.views import DiffView, ValidationView
+    from executor.replay.views import ArchiveView, ReplayView
+    from executor.schedules.views import ExecutionView, ScheduleStatsView, ScheduleView
+    from executor.status.views import DeadLetterView, PlanView, TaskView, TenantView
     from executor.steps.custom.public import Step, StepContext
     from executor.steps.custom.registry import step
 
@@ -85,18 +79,18 @@ _HOMES = (
     "domain.errors",
     "domain.spec",
     "domain.states",
-    "application.step.outcomes",
-    "application.looking.views",
-    "application.looking.wait",
-    "application.schedules.views",
-    "application.history.views",
-    "application.history.subscription",
-    "application.access.audit",
-    "application.access.tokens",
-    "application.access.verify",
+    "domain.outcomes",
+    "status.views",
+    "engine.wait",
+    "schedules.views",
+    "events.views",
+    "events.subscription",
+    "access.audit",
+    "access.tokens",
+    "access.verify",
     "steps.custom.public",
     "steps.custom.registry",
-    "infrastructure.doctor",
+    "doctor.checks",
     "client",
 )
 

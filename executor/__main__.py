@@ -2,7 +2,7 @@
 
 import signal
 
-from executor.startup import lasting_imports
+from executor.local.startup import lasting_imports
 
 
 def main() -> None:

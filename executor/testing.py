@@ -10,23 +10,24 @@ from dataclasses import replace
 import pytest
 import redis
 
-from executor.application import upkeep
-from executor.application.admit import admit
-from executor.application.records.dispatch import Admitted, Order
-from executor.application.records.turns import Commit, Receipt
-from executor.application.secrets import lacking_in
+from executor.broker.dispatch import Broker
 from executor.client import Client
+from executor.client.actor import Actor
+from executor.client.system import LazySystem, System
 from executor.domain.errors import BadInput
 from executor.domain.spec import Change
 from executor.domain.values import listed
-from executor.infrastructure.celery.names import all_queues, routes_of
-from executor.infrastructure.ledger.tasks import RedisTasks
-from executor.infrastructure.servers.local_worker import OnDemand
-from executor.infrastructure.servers.store import start_in_memory
-from executor.redis_url import connect
+from executor.engine import upkeep
+from executor.engine.admit import admit
+from executor.ledger.admission import Admitted, Order
+from executor.ledger.celery_names import all_queues, routes_of
+from executor.ledger.claims import Commit, Receipt
+from executor.ledger.tasks import Tasks
+from executor.local.store import start_in_memory
+from executor.local.worker import OnDemand
+from executor.net.redis_url import connect
 from executor.settings import MEMORY_URL
-from executor.wiring.actor import Actor
-from executor.wiring.system import LazySystem, System
+from executor.templates.secrets import lacking_in
 
 __all__ = ["executor_client", "executor_connections", "executor_longest_wait", "executor_real_connections"]
 
@@ -79,15 +80,28 @@ def executor_client(
         yield client
 
 
-class _Hurried(RedisTasks):
+class _Hurried(Tasks):
     longest_wait: float
 
     def commit(self, commit: Commit, token: str) -> Receipt:
         return super().commit(replace(commit, delay=min(commit.delay, self.longest_wait)), token)
 
 
+class _InProcessBroker(Broker):
+    """Keeps the stage messages in a queue of this process."""
+
+    def __init__(self) -> None:
+        self.orders = deque[Order]()
+
+    def send(self, chains: Sequence[tuple[Admitted, Change | None]]) -> None:
+        self.orders += [task.order for task, _ in chains]
+
+    def mark_failed(self, order: Order, why: str) -> None:
+        """There is no Celery result to mark."""
+
+
 class _InProcess(OnDemand):
-    """Stands in for the broker, and for a worker that runs one stage at a time."""
+    """Stands in for a worker that runs one stage at a time."""
 
     shares_memory = True
 
@@ -95,17 +109,12 @@ class _InProcess(OnDemand):
         super().__init__()
         tasks = _Hurried(system.connection)
         tasks.longest_wait = longest_wait
-        system.ports = replace(system.ports, tasks=tasks, broker=self)
-        self._system, self._orders = system, deque[Order]()
+        broker = _InProcessBroker()
+        system.engine = replace(system.engine, tasks=tasks, broker=broker)
+        self._system, self._orders = system, broker.orders
         self._queues = set(all_queues(system.settings.namespace))
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
-
-    def send(self, chains: Sequence[tuple[Admitted, Change | None]]) -> None:
-        self._orders += [task.order for task, _ in chains]
-
-    def mark_failed(self, order: Order, why: str) -> None:
-        pass
 
     @property
     def running(self) -> bool:
@@ -139,10 +148,10 @@ class _InProcess(OnDemand):
                     runner.run(self._orders.popleft())
                     continue
                 system.backlog.enlist("pytest", queues, 1)
-                upkeep.recover(system.ports)
-                upkeep.advance_plans(system.ports)
+                upkeep.recover(system.engine)
+                upkeep.advance_plans(system.engine)
                 confirmer.confirm_due(routes_of(system.settings.namespace, queues))
-                admit(system.ports)
+                admit(system.engine)
         finally:
             renewing.stop()
             system.backlog.enlist("pytest", queues, 0)

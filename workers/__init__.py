@@ -1,6 +1,6 @@
 """The Celery app: `celery -A workers worker`."""
 
-from executor.startup import lasting_imports
+from executor.local.startup import lasting_imports
 
 with lasting_imports():
     from workers import logs as _logs  # noqa: F401

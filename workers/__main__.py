@@ -7,7 +7,7 @@ import threading
 
 from celery.bin.celery import celery
 
-from executor.infrastructure.servers.processes import TETHER_VARIABLE
+from executor.local.processes import TETHER_VARIABLE
 
 
 def _stop_with_parent() -> None:

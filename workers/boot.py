@@ -8,10 +8,10 @@ from typing import Any
 
 from celery import bootsteps
 
+from executor.doctor.checks import Level, check_redis
 from executor.domain.errors import BadInput, Unreachable
-from executor.infrastructure.celery.names import all_queues, route_of
-from executor.infrastructure.doctor import Level, check_redis
-from executor.infrastructure.webhooks import drain
+from executor.events.webhooks import drain
+from executor.ledger.celery_names import all_queues, route_of
 from workers.confirming import Confirming
 from workers.fetching import fetches
 from workers.pump import Pump

@@ -4,8 +4,8 @@ import threading
 import time
 from collections.abc import Collection
 
-from executor.infrastructure.celery.names import routes_of
-from executor.wiring.system import System
+from executor.client.system import System
+from executor.ledger.celery_names import routes_of
 from workers.attempts import Attempts
 
 _POLL_SECONDS = 0.25

@@ -4,10 +4,10 @@ from typing import Any
 
 from celery.worker.state import reserved_requests
 
-from executor.application.checking.tenants import fetches_tenants
+from executor.broker.inbox import Kept
 from executor.domain.schedule.execution import schedule_id_of
-from executor.infrastructure.celery.inbox import Kept
-from executor.infrastructure.celery.names import RUN_SCHEDULED_PLAN, SUBMIT_PLAN
+from executor.ledger.celery_names import RUN_SCHEDULED_PLAN, SUBMIT_PLAN
+from executor.planfile.checks.tenants import fetches_tenants
 from workers.system import system
 
 

@@ -15,11 +15,11 @@ from kombu.serialization import prepare_accept_content
 from kombu.utils import json
 from pydantic import AfterValidator, StrictFloat, TypeAdapter
 
-from executor.application.looking.views import moment
+from executor.broker.inbox import LEASE, POISONED, Kept, Lease
+from executor.broker.outage import is_outage
 from executor.domain.errors import ExecutorError
 from executor.domain.task import POISON_LOSSES
-from executor.infrastructure.celery.inbox import LEASE, POISONED, Kept, Lease
-from executor.infrastructure.celery.outage import is_outage
+from executor.domain.view import moment
 from workers.fetching import fetches
 from workers.requests import ControlTask
 from workers.system import app, system

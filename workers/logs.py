@@ -1,17 +1,21 @@
 """Sets up a worker's log and its traces."""
 
 import logging
+import os
 from typing import Any
 
 from celery import signals
 
-from executor.infrastructure.logs import Formatter
+from executor.telemetry.logs import Formatter
+from executor.templates.secrets import Secrets
 from workers.system import system
 
 
 def _format(logger: logging.Logger, **_: Any) -> None:
     for handler in logger.handlers:
-        handler.setFormatter(Formatter(system.settings.log_format, handler.formatter))
+        handler.setFormatter(
+            Formatter(system.settings.log_format, Secrets(os.environ).redact, handler.formatter)
+        )
     # It logs whole URLs, which may hold what a sensitive step gave.
     logging.getLogger("urllib3").setLevel(logging.ERROR)
 

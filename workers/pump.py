@@ -8,11 +8,11 @@ from functools import partial
 from secrets import token_hex
 from typing import TypeVar
 
-from executor.application import upkeep
-from executor.application.admit import admit
-from executor.application.history.replay import check_a_sample
-from executor.application.schedules.tick import tick
-from executor.wiring.system import System
+from executor.client.system import System
+from executor.engine import upkeep
+from executor.engine.admit import admit
+from executor.replay.replay import check_a_sample
+from executor.schedules.tick import tick
 from workers.attempts import Attempts
 
 T = TypeVar("T")
@@ -40,9 +40,9 @@ class Pump(threading.Thread):
         self._chores: list[Callable[[], object]] = [
             self._advertise,
             lambda: self._enlist(capacity()),
-            *(partial(chore, system.ports) for chore in chores),
-            partial(tick, system.ports, firing=False),
-            partial(check_a_sample, system.ports, system.copies, system.settings.drift_check_seconds),
+            *(partial(chore, system.engine) for chore in chores),
+            partial(tick, system.engine, firing=False),
+            partial(check_a_sample, system.engine, system.copies, system.settings.drift_check_seconds),
         ]
 
     def run(self) -> None:
@@ -52,7 +52,7 @@ class Pump(threading.Thread):
                 for chore in self._chores:
                     self._attempt(chore)
                 chores_due = time.monotonic() + _CHORES_SECONDS
-            next_in = self._attempt(partial(admit, self._system.ports, as_worker=True))
+            next_in = self._attempt(partial(admit, self._system.engine, as_worker=True))
             pause = _ADMIT_SECONDS if next_in is None else min(next_in, _ADMIT_SECONDS)
         self._attempt(partial(self._enlist, 0))
 

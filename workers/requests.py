@@ -8,11 +8,12 @@ from typing import Any
 from celery import Task
 from celery.exceptions import Reject
 
-from executor.application.access.audit import Act, Door, audited
+from executor.access.audit import Act, Door
+from executor.access.audit_log import audited
+from executor.broker.inbox import POISONED, Lease
+from executor.broker.outage import is_outage, through_outage
 from executor.domain.errors import BadInput, ExecutorError, Refused
-from executor.infrastructure.celery.inbox import POISONED, Lease
-from executor.infrastructure.celery.outage import is_outage, through_outage
-from executor.infrastructure.ledger.replicas import confirmed
+from executor.ledger.replicas import confirmed
 from workers.system import app, system
 
 

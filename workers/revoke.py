@@ -10,11 +10,12 @@ from typing import Any
 from celery.utils.functional import maybe_list
 from celery.worker import control
 
-from executor.application.access.audit import Act, Door, audited
-from executor.application.control import actions
+from executor.access.audit import Act, Door
+from executor.access.audit_log import audited
 from executor.domain.errors import ExecutorError, NotFound
 from executor.domain.request import Action
-from executor.infrastructure.celery.names import order_of
+from executor.engine import actions
+from executor.ledger.celery_names import order_of
 from workers.system import system
 
 log = logging.getLogger(__name__)
@@ -52,8 +53,8 @@ def _cancel(celery_id: str, terminate: bool) -> bool:
     try:
         system.plans.get(order.plan_id)
         with audited(system.audit, act):
-            request = actions.ask(system.ports, Action.CANCEL, act.by, reason, terminate=terminate)
-            actions.revoke(system.ports, order, request)
+            request = actions.ask(system.engine, Action.CANCEL, act.by, reason, terminate=terminate)
+            actions.revoke(system.engine, order, request)
     except NotFound:  # It belongs to another namespace on this broker.
         return False
     except ExecutorError as error:

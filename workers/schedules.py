@@ -6,22 +6,22 @@ from typing import Any
 
 from celery.exceptions import Reject
 
-from executor.application.checking.source import Source
-from executor.application.ports import Ports
-from executor.application.schedules import manage, select
-from executor.application.schedules.check import check_schedules
-from executor.application.schedules.manage import Decide
-from executor.application.schedules.plans import PlanAttempt
+from executor.broker.inbox import POISONED, Lease
+from executor.broker.outage import is_outage
 from executor.domain.errors import BadInput, NotFound, Refused
 from executor.domain.schedule import control
 from executor.domain.schedule.spec import IDENTITY
 from executor.domain.schedule.state import Schedule
+from executor.domain.source import Source
 from executor.domain.values import nearest, snake_keys
-from executor.infrastructure.celery import names
-from executor.infrastructure.celery.inbox import POISONED, Lease
-from executor.infrastructure.celery.outage import is_outage
-from executor.infrastructure.files.schedule import split_batch
-from executor.wiring.checking import check, schedule_checks
+from executor.ledger import celery_names as names
+from executor.planfile.check import check
+from executor.schedules import manage, select
+from executor.schedules.check import check_schedules, schedule_checks
+from executor.schedules.engine import ScheduleEngine
+from executor.schedules.file import split_batch
+from executor.schedules.manage import Decide
+from executor.schedules.plans import PlanAttempt
 from workers.requests import ControlTask, answering, control_task
 from workers.system import system
 
@@ -34,7 +34,7 @@ def put(self: ControlTask, spec: Any) -> str | list[str]:
         checked = check_schedules(sources, schedule_checks(system.settings, system.fleet))
         applied = system.inbox.applied(self.lease)
         rest = [schedule for schedule in checked if schedule.spec.identity not in applied]
-        stored = {saved.spec.identity: saved.id for saved in manage.put(_ports(self.lease), rest, act.by)}
+        stored = {saved.spec.identity: saved.id for saved in manage.put(_engine(self.lease), rest, act.by)}
         # Another try may have got there first, and then its ids are the real ones.
         stored |= applied | system.inbox.applied(self.lease)
         act.note(ids := [stored[schedule.spec.identity] for schedule in checked])
@@ -59,7 +59,7 @@ def delete(self: ControlTask, schedule: Any = None, **given: Any) -> list[str]:
 @control_task(names.RUN_SCHEDULED_PLAN)
 def run_plan(self: ControlTask, execution_id: str, retry_count: int) -> str | None:
     """Nobody waits for its answer, so it is sent again after any error."""
-    attempt = PlanAttempt(system.ports, execution_id, retry_count)
+    attempt = PlanAttempt(system.engine, execution_id, retry_count)
     if self.lease.poisoned:
         return attempt.fail(POISONED, final=True)
     try:
@@ -76,7 +76,7 @@ class _FixedChoice(select.Choice):
 
     found: Sequence[str] = ()
 
-    def ids(self, ports: Ports) -> list[str]:
+    def ids(self, engine: ScheduleEngine) -> list[str]:
         return list(self.found)
 
 
@@ -88,24 +88,24 @@ def _change(task: ControlTask, decide: Decide, schedule: Any, given: dict[str, A
         # A misspelt `account` must not widen the choice.
         if unknown := keys.keys() - known:
             raise BadInput(f"{min(unknown)!r} is not an argument; {nearest(min(unknown), known)}")
-        lease, ports = task.lease, _ports(task.lease)
+        lease, engine = task.lease, _engine(task.lease)
         if isinstance(schedule, dict | None):
             keys = snake_keys(schedule) | keys
             source = {name: keys.get(name) for name in IDENTITY}
             choice = select.Choice(source, exact=source["name"] is not None)
-            chosen = _chosen(lease, lambda: choice.ids(ports))
+            chosen = _chosen(lease, lambda: choice.ids(engine))
 
             def change(ids: list[str]) -> list[Schedule]:
                 fixed = _FixedChoice(source, choice.exact, ids)
-                return manage.change_all(ports, fixed, decide, act.by, keys.get("reason"))
+                return manage.change_all(engine, fixed, decide, act.by, keys.get("reason"))
         else:
             if keys.keys() - {"reason"}:
                 raise BadInput("Give either a schedule's id or name, or the keywords that choose it.")
-            chosen = _chosen(lease, lambda: [select.find(ports, schedule)])
+            chosen = _chosen(lease, lambda: [select.find(engine, schedule)])
             act.target = chosen[0]
 
             def change(ids: list[str]) -> list[Schedule]:
-                return [manage.change(ports, id, decide, act.by, keys.get("reason")) for id in ids]
+                return [manage.change(engine, id, decide, act.by, keys.get("reason")) for id in ids]
 
         act.note(ids := _once_each(lease, chosen, change))
         return ids
@@ -129,5 +129,5 @@ def _once_each(lease: Lease, chosen: list[str], change: Callable[[list[str]], li
     return [id for id in chosen if id in changed]
 
 
-def _ports(lease: Lease) -> Ports:
-    return replace(system.ports, schedules=system.schedules.for_request(lease.id, lease.applied))
+def _engine(lease: Lease) -> ScheduleEngine:
+    return replace(system.engine, schedules=system.schedules.for_request(lease.id, lease.applied))

@@ -1,8 +1,8 @@
 """What this worker process is wired to."""
 
-from executor.infrastructure.servers.store import open_store
+from executor.client.system import System
+from executor.local.store import open_store
 from executor.settings import Settings
-from executor.wiring.system import System
 
 _settings = Settings.load()
 system = System(_settings, open_store(_settings))

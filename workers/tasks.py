@@ -6,17 +6,17 @@ from typing import Any
 from celery import Task
 from celery.exceptions import Ignore, Retry
 
-from executor.application.checking.source import Source
-from executor.application.records.dispatch import Order
-from executor.application.records.plans import CeleryRequest
-from executor.application.running.result import Outcome
-from executor.application.submit import Submitter, submit
+from executor.broker.dispatch import StageFailed, broker_errors
 from executor.domain.errors import ExecutorError, Unreachable
+from executor.domain.source import Source
 from executor.domain.trace import Trace
 from executor.domain.values import as_text
-from executor.infrastructure.celery.broker import StageFailed, broker_errors
-from executor.infrastructure.celery.names import RUN_STAGE, SUBMIT_PLAN
-from executor.wiring.checking import check
+from executor.engine.runner.result import Outcome
+from executor.engine.submit import Submitter, submit
+from executor.ledger.admission import Order
+from executor.ledger.celery_names import RUN_STAGE, SUBMIT_PLAN
+from executor.ledger.plan_record import CeleryRequest
+from executor.planfile.check import check
 from workers.requests import ControlTask, answering, control_task
 from workers.system import app, system
 
@@ -91,5 +91,5 @@ def submit_plan(
         once = f"celery:{self.request.id}" if key is None else as_text(key)
         act.details |= {**checked.summary, "key": key}
         who = Submitter(act.by, name, parent, CeleryRequest(self.lease.id, self.lease.applied))
-        act.target = plan_id = submit(system.ports, checked, once, who)
+        act.target = plan_id = submit(system.engine, checked, once, who)
         return plan_id

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from celery.worker import state
 
-from executor.infrastructure.celery.inbox import Inbox, Lease
+from executor.broker.inbox import Inbox, Lease
 from workers.attempts import Attempts
 
 # How soon a request of a lower priority, or a kept one that falls due, is noticed.

@@ -14,7 +14,7 @@ from benchmarks import cpu, rollout, workload
 from benchmarks.figures import Figures, Samples, gather, require, row, scaled, table
 from benchmarks.processes import connect, redis_server
 from executor import Client, PlanView
-from executor.application.looking.wait import Watcher
+from executor.engine.wait import Watcher
 
 ROUNDS = 1
 _SMALL, _LARGE = 500, 50_000

@@ -11,7 +11,7 @@ from benchmarks import rollout, workload
 from benchmarks.figures import Figures, gather, require, scaled, table
 from benchmarks.processes import connect
 from executor import Client
-from executor.application.measures import Timed
+from executor.telemetry.metrics import Timed
 
 ROUNDS = 2
 _FULL_LOAD_TENANTS = 1000

@@ -15,10 +15,10 @@ from celery import Celery
 from benchmarks.figures import Figures, interleave, ratios, require, row, scaled, table
 from benchmarks.processes import beat, redis_server
 from executor import Client
-from executor.application.schedules.tick import tick
-from executor.infrastructure.servers.store import open_store
+from executor.client.system import System
+from executor.local.store import open_store
+from executor.schedules.tick import tick
 from executor.settings import Settings
-from executor.wiring.system import System
 
 ROUNDS = 1
 _FEW, _MANY, _BURST = 100, 20_000, 1000
@@ -81,7 +81,7 @@ def _idle_ticks(urls: list[str]) -> list[float]:
     """On each server in turn, so that the machine's moods fall on all alike."""
     systems = [System(it, open_store(it)) for it in (Settings.load(redis_url=url) for url in urls)]
     times = [
-        [timeit(partial(tick, it.ports, firing=True), number=1) for it in systems] for _ in range(_TICKS)
+        [timeit(partial(tick, it.engine, firing=True), number=1) for it in systems] for _ in range(_TICKS)
     ]
     for system in systems:
         system.close()

@@ -8,9 +8,9 @@ from dataclasses import KW_ONLY, dataclass, field
 from executor.ack.footprint import Footprint, read_footprint
 from executor.ack.result import Report
 from executor.domain.values import as_text
-from executor.web.addresses import check_headers, check_url
-from executor.web.client import Follow, HttpClient
-from executor.web.messages import NoAnswer, Request
+from executor.net.http.addresses import check_headers, check_url
+from executor.net.http.client import Follow, HttpClient
+from executor.net.http.messages import NoAnswer, Request
 
 _AT_ONCE = 64
 

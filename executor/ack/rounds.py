@@ -14,10 +14,10 @@ from executor.ack.footprint import Footprint, as_jmespath, parse, read_footprint
 from executor.ack.result import AckResult, AckStatus, Report
 from executor.ack.retries import Retry, exponential, publishes_again
 from executor.ack.writes import Write
-from executor.arguments import check_client, check_policy, check_seconds
 from executor.domain.search import check_expression
 from executor.domain.values import as_text
-from executor.web.client import HttpClient, trusting
+from executor.net.arguments import check_client, check_policy, check_seconds
+from executor.net.http.client import HttpClient, trusting
 
 _BACK_OFF = exponential(0.1, max_delay=3)
 _TEMPLATES = SandboxedEnvironment(undefined=StrictUndefined, finalize=lambda it: _as_text(it))

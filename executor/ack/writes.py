@@ -10,8 +10,8 @@ from redis import WatchError
 from redis.client import NEVER_DECODE
 
 from executor.ack.footprint import Footprint, check_change, join_fields
-from executor.arguments import check_seconds
 from executor.domain.values import as_text
+from executor.net.arguments import check_seconds
 
 # Writes, unless what it would replace is not as expected. Then it returns '=VALUE' or '' for each read.
 # ARGV: the TTL in ms or 0; the number of reads; a command, a name and an expected answer for each; the write.

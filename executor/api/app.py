@@ -13,6 +13,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 
+from executor.access.audit import Door
 from executor.api import dashboard
 from executor.api.callers import Site, by_host, by_token
 from executor.api.methods import allowed_methods, head_as_get
@@ -23,11 +24,10 @@ from executor.api.problems import Problem
 from executor.api.refusals import Refusals
 from executor.api.routes import PREFIX, routes
 from executor.api.routing import pooled_router, runs_as
-from executor.application.access.audit import Door
+from executor.client.system import LazySystem
 from executor.domain.errors import ExecutorError
-from executor.infrastructure.servers.store import Kind
+from executor.local.store import Kind
 from executor.settings import Settings
-from executor.wiring.system import LazySystem
 
 
 def create_app(redis_url: str | None = None, *, authenticate: Callable[..., Any] | None = None) -> FastAPI:

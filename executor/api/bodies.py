@@ -9,12 +9,12 @@ from fastapi import Depends, HTTPException, Request
 from pydantic import ValidationError
 
 from executor.api.problems import BadRequest, Flaw
-from executor.application.checking.source import Source, format_path
 from executor.domain import limits
 from executor.domain.model import Model, explain
-from executor.infrastructure.files.document import parse_document
-from executor.infrastructure.files.scalars import Resolve, resolve_in_schedule
-from executor.infrastructure.files.text import Unreadable
+from executor.domain.source import Source, format_path
+from executor.planfile.files.document import parse_document
+from executor.planfile.files.scalars import Resolve, resolve_in_schedule
+from executor.planfile.files.text import Unreadable
 
 M = TypeVar("M", bound=Model)
 

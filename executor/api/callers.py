@@ -10,18 +10,18 @@ from typing import Annotated, Any
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from executor.access.audit import Act, Door
+from executor.access.permissions import Bounds
+from executor.access.tokens import digest_of
 from executor.api.pools import Pool, Work, pool_of
-from executor.application.access.audit import Act, Door
-from executor.application.access.bounds import Bounds
-from executor.application.access.tokens import digest_of
-from executor.application.submit import Submitter
 from executor.client import Client
+from executor.client.actor import Actor
+from executor.client.system import LazySystem
 from executor.domain.access import Access, Role
 from executor.domain.errors import Denied
 from executor.domain.trace import Trace
-from executor.infrastructure.celery.names import route_of
-from executor.wiring.actor import Actor
-from executor.wiring.system import LazySystem
+from executor.engine.submit import Submitter
+from executor.ledger.celery_names import route_of
 
 # A host is asked only as a request begins, so a stream ends after this long, and its reader comes back.
 _HOSTS_WORD_SECONDS = 300

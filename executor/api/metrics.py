@@ -6,10 +6,10 @@ from itertools import accumulate
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from executor.application.looking.fleet import Standing, survey
-from executor.application.measures import BOUNDS, Counted, Measures, Timed
+from executor.client.system import System
 from executor.domain.states import PlanStatus, ScheduleStatus, TaskStatus
-from executor.wiring.system import System
+from executor.status.fleet import Standing, survey
+from executor.telemetry.metrics import BOUNDS, Counted, Measures, Timed
 
 # Each one's help, label and values. All are reported from 0, so that `rate` sees the first increase.
 _COUNTERS = {
@@ -39,7 +39,7 @@ class FleetCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         system = self._system
-        standing, measures = survey(system.ports), system.census.measures()
+        standing, measures = survey(system.engine), system.census.measures()
         yield from _of_plans(standing)
         yield from _of_queues(standing)
         yield from (_counter(what, measures) for what in Counted)

@@ -9,8 +9,8 @@ from pydantic import BaseModel
 from executor.api.problems import MEDIA_TYPE, Problem
 from executor.domain.schedule.spec import IDENTITY, ScheduleSpec
 from executor.domain.schema import json_schema
+from executor.planfile.schema import Schema, plan_schema
 from executor.settings import Settings
-from executor.wiring.schema import Schema, plan_schema
 
 _ERRORS = {
     "4XX": "400, 408, 413, 422: bad input. 401, 403: no access. 404. 409: a conflict. 429: back-pressure.",

@@ -7,11 +7,11 @@ from collections import Counter
 
 from fastapi import Request
 
+from executor.access.audit import Act, Door, Outcome, without_values
 from executor.api.pools import BUSY
 from executor.api.problems import Problem
-from executor.application.access.audit import Act, Door, Outcome, without_values
+from executor.client.system import LazySystem
 from executor.domain.errors import ExecutorError
-from executor.wiring.system import LazySystem
 
 log = logging.getLogger(__name__)
 _ANONYMOUS = "anonymous"

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 
 import uvicorn
 
+from executor.access.tokens import digest_of, new_secret
 from executor.api.app import app_of
 from executor.api.callers import Site
-from executor.application.access.tokens import digest_of, new_secret
-from executor.wiring.system import LazySystem
+from executor.client.system import LazySystem
 
 _GRACE_SECONDS = 10
 # After each round trip to Redis, an action waits this long for a thread that is computing.

@@ -14,10 +14,10 @@ from executor.api.callers import Caller, Site
 from executor.api.methods import is_head
 from executor.api.paging import cursor_of
 from executor.api.pools import Work
-from executor.application.looking.views import EventView
 from executor.domain import limits
 from executor.domain.errors import NotFound, Unreachable
-from executor.infrastructure.ledger.tail import Place, Placed
+from executor.events.tail import Place, Placed
+from executor.events.views import EventView
 
 _BATCH = 500
 _POLL_SECONDS = 0.25

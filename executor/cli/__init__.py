@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from executor.cli import admin, control, diff, dlq, history, look, plans, processes, schedule, subscription
+from executor.cli import admin, control, diff, dlq, history, plans, processes, schedule, status, subscription
 from executor.cli.errors import report_error
 from executor.cli.exits import Exit
 from executor.cli.help import hide_types_of_flags
@@ -32,7 +32,7 @@ for command in control.COMMANDS:
     app.command(rich_help_panel="Control")(command)
 app.command("revoke", help="The same as cancel.", rich_help_panel="Control")(control.cancel)
 app.add_typer(dlq.app, name="dlq", rich_help_panel="Control")
-for command in (look.plans, look.status, look.tasks, look.tenant, look.events, look.doctor):
+for command in (status.plans, status.status, status.tasks, status.tenant, status.events, status.doctor):
     app.command(rich_help_panel="Look")(command)
 for command in (history.replay, history.export, history.archive, history.restore):
     app.command(rich_help_panel="History")(command)

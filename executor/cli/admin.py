@@ -4,14 +4,14 @@ from typing import Annotated
 
 import typer
 
-from executor.application.access.audit import AuditEntryView
-from executor.application.access.tokens import TokenView
-from executor.application.looking.views import clock
+from executor.access.audit import AuditEntryView
+from executor.access.tokens import TokenView
 from executor.cli import options
 from executor.cli.client import Client
 from executor.cli.exits import Exit
 from executor.cli.output import complain, print_json, print_table, printable, stderr, stdout
 from executor.domain.values import as_text
+from executor.domain.view import clock
 
 tokens = typer.Typer(help="Tokens for the HTTP API and the dashboard.", no_args_is_help=True)
 

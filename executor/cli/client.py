@@ -1,7 +1,7 @@
 """The client, as the audit log knows the command line."""
 
 from executor import client
-from executor.application.access.audit import Door
+from executor.access.audit import Door
 
 
 class Client(client.Client):

@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from executor.application.looking.views import PlanView
 from executor.cli import options
 from executor.cli.client import Client
 from executor.cli.follow import follow
@@ -15,6 +14,7 @@ from executor.cli.output import confirm, warn
 from executor.cli.plan_view import chosen_summary, report
 from executor.domain.request import Action
 from executor.domain.states import TaskStatus
+from executor.status.views import PlanView
 
 
 def start(

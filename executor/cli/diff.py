@@ -8,11 +8,11 @@ from unicodedata import normalize
 import typer
 from rich.text import Text
 
-from executor.application.looking.views import ChangeGroupView, ChangeView, DiffView
 from executor.cli import options
 from executor.cli.client import Client
 from executor.cli.output import print_json, printable, stdout, warn
 from executor.domain.errors import NotFound
+from executor.planfile.views import ChangeGroupView, ChangeView, DiffView
 
 _GROUPS_A_STEP = 10
 _NAMED = 3

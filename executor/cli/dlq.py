@@ -5,15 +5,16 @@ from typing import Annotated
 
 import typer
 
-from executor.application.looking.views import DeadLetterView, TaskView, clock
 from executor.cli import options
 from executor.cli.client import Client
 from executor.cli.exits import Exit
-from executor.cli.look import print_tasks
 from executor.cli.output import print_json, print_table, printable, stdout, warn
+from executor.cli.status import print_tasks
 from executor.domain.errors import BadInput
 from executor.domain.failure import CHANGED, SUPERSEDED
 from executor.domain.states import TaskStatus
+from executor.domain.view import clock
+from executor.status.views import DeadLetterView, TaskView
 
 app = typer.Typer(help="Dead letters: Tasks that failed, or failed to roll back.", no_args_is_help=True)
 

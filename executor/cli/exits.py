@@ -2,11 +2,11 @@
 
 from enum import IntEnum
 
-from executor.application.looking.views import PlanView
 from executor.domain.errors import BadInput, ExecutorError, Refused, Unreachable
 from executor.domain.plan import Counts, count_ended
 from executor.domain.request import Action
 from executor.domain.states import PlanStatus, TaskStatus
+from executor.status.views import PlanView
 
 
 class Exit(IntEnum):

@@ -5,12 +5,12 @@ from typing import NoReturn
 
 import typer
 
-from executor.application.looking.views import PlanView
-from executor.application.looking.wait import WaitTimeout, Watcher
 from executor.cli.exits import Exit, exit_for_plan
 from executor.cli.output import stderr
 from executor.cli.plan_view import live, report
 from executor.domain.request import Action
+from executor.engine.wait import WaitTimeout, Watcher
+from executor.status.views import PlanView
 
 
 def follow(waiting: Callable[[Watcher], PlanView], json: bool, goal: Action | None = None) -> NoReturn:

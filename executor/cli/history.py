@@ -10,9 +10,6 @@ from typing import Annotated
 import typer
 from pydantic_core import to_json
 
-from executor.application.history.views import DifferenceView, ReplayView
-from executor.application.looking.counts import split_counts
-from executor.application.looking.views import clock
 from executor.cli import options
 from executor.cli.client import Client
 from executor.cli.exits import Exit
@@ -21,6 +18,9 @@ from executor.cli.plan_view import in_words, report
 from executor.domain.errors import BadInput
 from executor.domain.states import PlanStatus
 from executor.domain.values import as_text
+from executor.domain.view import clock
+from executor.replay.views import DifferenceView, ReplayView
+from executor.status.counts import split_counts
 
 _ROWS, _CELL = 50, 60
 

@@ -10,15 +10,15 @@ from rich.console import Group
 from rich.live import Live
 from rich.text import Text
 
-from executor.application.looking.blockers import NO_WORKER
-from executor.application.looking.counts import ShownCount, count_words, split_counts
-from executor.application.looking.views import PlanView, WaveState, WaveView
-from executor.application.looking.wait import Watcher
 from executor.cli.output import print_json, printable, stderr, stdout, styled
 from executor.domain.plan import count_ended
 from executor.domain.request import Action
 from executor.domain.states import PlanStatus, TaskStatus
 from executor.domain.values import format_duration
+from executor.engine.wait import Watcher
+from executor.status.blockers import NO_WORKER
+from executor.status.counts import ShownCount, count_words, split_counts
+from executor.status.views import PlanView, WaveState, WaveView
 
 _BAR_WIDTH = 30
 _CAUSES_SHOWN = 5

@@ -14,9 +14,9 @@ from typing import Annotated, NoReturn
 import typer
 
 from executor.cli.output import stderr
+from executor.client.system import LazySystem
 from executor.domain.errors import BadInput, ExecutorError, Unreachable
-from executor.infrastructure.logs import Formatter
-from executor.infrastructure.servers.processes import (
+from executor.local.processes import (
     Child,
     celery_command,
     child_environment,
@@ -24,9 +24,10 @@ from executor.infrastructure.servers.processes import (
     local_worker_arguments,
     without_service_link,
 )
-from executor.infrastructure.servers.store import SERVE_MODULES, require_extra
+from executor.local.store import SERVE_MODULES, require_extra
 from executor.settings import MEMORY_URL, Settings
-from executor.wiring.system import LazySystem
+from executor.telemetry.logs import Formatter
+from executor.templates.secrets import Secrets
 
 log = logging.getLogger(__name__)
 _LOOPBACK = "127.0.0.1"
@@ -60,7 +61,11 @@ def serve(
 
     settings, handler = Settings.load(), logging.StreamHandler()
     handler.setFormatter(
-        Formatter(settings.log_format, logging.Formatter("[%(asctime)s: %(levelname)s] %(message)s"))
+        Formatter(
+            settings.log_format,
+            Secrets(os.environ).redact,
+            logging.Formatter("[%(asctime)s: %(levelname)s] %(message)s"),
+        )
     )
     logging.basicConfig(handlers=[handler], level=logging.INFO, force=True)
     with listen(host, port) as listener, closing(LazySystem(settings)) as lazy, suppress(KeyboardInterrupt):

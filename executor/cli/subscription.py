@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from executor.application.history.views import DeadEventView
-from executor.application.looking.views import clock
 from executor.cli import options
 from executor.cli.client import Client
 from executor.cli.output import confirm, print_json, print_table, printable, stdout
 from executor.domain.subscription import disabled_notice
+from executor.domain.view import clock
+from executor.events.views import DeadEventView
 
 app = typer.Typer(help="Subscriptions to events, and webhooks.", no_args_is_help=True)
 

@@ -2,17 +2,18 @@
 
 from typing import Self
 
-from executor.application.access.audit import Door
-from executor.application.looking.fleet import survey
+from executor.access.audit import Door
+from executor.client.actor import Actor
 from executor.client.admin import Audit, Tokens
 from executor.client.control import Control
 from executor.client.dead_letters import DeadLetters
 from executor.client.history import History
-from executor.client.looking import Looking
 from executor.client.schedules import Schedules
+from executor.client.status import Looking
 from executor.client.submitting import Submitting
 from executor.client.subscriptions import Subscriptions
-from executor.infrastructure.doctor import (
+from executor.client.system import LazySystem
+from executor.doctor.checks import (
     Finding,
     check_beat,
     check_fleet,
@@ -22,10 +23,9 @@ from executor.infrastructure.doctor import (
     check_sentinels,
     check_subscriptions,
 )
+from executor.doctor.targets import check_targets
 from executor.settings import Settings
-from executor.wiring.actor import Actor
-from executor.wiring.steps import check_targets
-from executor.wiring.system import LazySystem
+from executor.status.fleet import survey
 
 
 class Client(Submitting, Control, DeadLetters, History, Looking):
@@ -55,7 +55,7 @@ class Client(Submitting, Control, DeadLetters, History, Looking):
 
     def doctor(self) -> list[Finding]:
         system = self._system.get()
-        standing = survey(system.ports)
+        standing = survey(system.engine)
         return [
             *check_redis(system.connection, system.store.kind),
             *check_sentinels(system.connection, system.store.sentinels, self._settings.lease_seconds),

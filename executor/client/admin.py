@@ -7,15 +7,15 @@ from itertools import islice
 
 from pydantic import ValidationError
 
-from executor.application.access.audit import AuditEntryView
-from executor.application.access.tokens import NewTokenView, TokenView, digest_of, new_secret
-from executor.application.access.verify import AuditView, verify
-from executor.application.looking.views import moment
+from executor.access.audit import AuditEntryView
+from executor.access.tokens import NewTokenView, TokenView, digest_of, new_secret
+from executor.access.verify import AuditView, verify
+from executor.client.actor import Actor
 from executor.domain.access import Access
 from executor.domain.errors import BadInput
 from executor.domain.model import explain
 from executor.domain.values import check_count, listed, parse_duration
-from executor.wiring.actor import Actor
+from executor.domain.view import moment
 
 
 class Tokens:

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from executor.application.control.selection import Selection
-from executor.application.looking.views import PlanView
-from executor.application.looking.wait import Waiting, WaitTimeout, wait
-from executor.application.ports import Ports
+from executor.client.actor import Actor
+from executor.client.on_demand import workers_on_demand
 from executor.domain.errors import BadInput
-from executor.wiring.actor import Actor
-from executor.wiring.on_demand import workers_on_demand
+from executor.engine.selection import Selection
+from executor.engine.wait import Waiting, WaitTimeout, wait
+from executor.schedules.engine import ScheduleEngine
+from executor.status.views import PlanView
 
 
 class Base:
@@ -18,8 +18,8 @@ class Base:
         self._actor, self._settings, self._system = actor, actor.settings, actor.lazy
 
     @property
-    def _ports(self) -> Ports:
-        return self._actor.ports
+    def _engine(self) -> ScheduleEngine:
+        return self._actor.engine
 
     def _whole(self, plan: str) -> Selection:
         if not (selection := self._actor.scope.select_to_control(plan)).whole:
@@ -32,7 +32,7 @@ class Base:
     def _wait(self, selection: Selection, waiting: Waiting, *, start_worker: bool = False) -> PlanView:
         system = self._system.get()
         with self._afresh_on_timeout(selection), workers_on_demand(system, always=start_worker) as provide:
-            return wait(system.ports, selection, replace(waiting, patience=system.patience), provide)
+            return wait(system.engine, selection, replace(waiting, patience=system.patience), provide)
 
     @contextmanager
     def _afresh_on_timeout(self, selection: Selection) -> Iterator[None]:

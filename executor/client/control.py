@@ -3,14 +3,14 @@
 from contextlib import AbstractContextManager
 from typing import TypedDict, Unpack
 
-from executor.application.access.audit import Act
-from executor.application.control import actions
-from executor.application.control.selection import Selection, Tenants, select
-from executor.application.looking.views import PlanView
-from executor.application.looking.wait import Waiting, Watcher
+from executor.access.audit import Act
 from executor.client.base import Base
 from executor.domain.request import Action, Request
 from executor.domain.values import listed
+from executor.engine import actions
+from executor.engine.selection import Selection, Tenants, select
+from executor.engine.wait import Waiting, Watcher
+from executor.status.views import PlanView
 
 
 class Options(TypedDict, total=False):
@@ -29,15 +29,15 @@ class Control(Base):
         """Start a plan that was submitted with `hold`."""
         with self._asking(Action.START, plan, options) as act:
             act.target = (whole := self._whole(plan)).plan_id
-            actions.act(self._ports, whole, self._ask(Action.START, options))
+            actions.act(self._engine, whole, self._ask(Action.START, options))
         return self._outcome(whole, Action.START, options)
 
     def approve(self, plan: str, *, wave: str | None = None, **options: Unpack[Options]) -> PlanView:
         """Open the wave that waits. With `wave`, open no other."""
         with self._asking(Action.APPROVE, plan, options, wave=wave) as act:
             act.target = plan_id = self._whole(plan).plan_id
-            actions.approve(self._ports, plan_id, self._ask(Action.APPROVE, options), wave)
-        return self._outcome(select(self._ports, plan_id, wave=wave), Action.APPROVE, options)
+            actions.approve(self._engine, plan_id, self._ask(Action.APPROVE, options), wave)
+        return self._outcome(select(self._engine, plan_id, wave=wave), Action.APPROVE, options)
 
     def update(
         self,
@@ -58,7 +58,7 @@ class Control(Base):
         }
         with self._asking(Action.UPDATE, plan, options, **values) as act:
             act.target = (whole := self._whole(plan)).plan_id
-            actions.update(self._ports, whole.plan_id, self._ask(Action.UPDATE, options), values)
+            actions.update(self._engine, whole.plan_id, self._ask(Action.UPDATE, options), values)
         return self._outcome(whole, Action.UPDATE, options)
 
     def pause(
@@ -127,7 +127,7 @@ class Control(Base):
             act.target = next(selection.task_ids) if selection.named and not names else selection.plan_id
             if action is Action.RETRY:
                 self._actor.scope.require_may_retry(selection.plan_id)
-            self._actor.warn(actions.act(self._ports, selection, self._ask(action, options, **flags)), act)
+            self._actor.warn(actions.act(self._engine, selection, self._ask(action, options, **flags)), act)
         return self._outcome(selection, action, options)
 
     def _asking(
@@ -139,7 +139,7 @@ class Control(Base):
         return self._actor.audit(action, plan, reason=options.get("reason"), **details)
 
     def _ask(self, action: Action, options: Options, **flags: bool) -> Request:
-        return actions.ask(self._ports, action, self._actor.by, options.get("reason"), **flags)
+        return actions.ask(self._engine, action, self._actor.by, options.get("reason"), **flags)
 
     def _outcome(self, selection: Selection, action: Action, options: Options) -> PlanView:
         if not options.get("wait"):

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from executor.application.control import actions, dead_letters
-from executor.application.control.selection import Selection
-from executor.application.looking.tasks import describe_dead_letters, describe_tasks
-from executor.application.looking.views import DeadLetterView, TaskView
-from executor.application.looking.wait import Waiting
 from executor.client.base import Base
 from executor.domain.errors import BadInput, NotFound
 from executor.domain.request import Action
+from executor.engine import actions, dead_letters
+from executor.engine.selection import Selection
+from executor.engine.wait import Waiting
+from executor.status.tasks import describe_dead_letters, describe_tasks
+from executor.status.views import DeadLetterView, TaskView
 
 
 class DeadLetters(Base):
@@ -22,7 +22,7 @@ class DeadLetters(Base):
             raise NotFound(
                 f"{task.id} is no dead letter. It is {task.status}{', and dropped' * task.dropped}."
             )
-        return list(describe_dead_letters(self._ports, records))
+        return list(describe_dead_letters(self._engine, records))
 
     def redrive(
         self,
@@ -58,11 +58,11 @@ class DeadLetters(Base):
         with self._actor.audit(name, plan, ids=ids or None, code=code, reason=reason, **flags) as act:
             if not ids and plan is None and code is None:
                 raise BadInput("Choose dead letters by id, plan or code.")
-            request = actions.ask(self._ports, action, self._actor.by, reason, **flags)
+            request = actions.ask(self._engine, action, self._actor.by, reason, **flags)
             records = self._actor.scope.dead_letters(ids, plan, code)
             for plan_id in {it.task.plan_id for it in records if action is Action.RETRY}:
                 self._actor.scope.require_may_retry(plan_id)
-            verdict = dead_letters.act_on(self._ports, records, request, named=bool(ids))
+            verdict = dead_letters.act_on(self._engine, records, request, named=bool(ids))
             act.details["ids"] = sorted(verdict.accepted)
             self._actor.warn(verdict.left_out, act)
         selections = dead_letters.by_plan(verdict.accepted)
@@ -72,4 +72,4 @@ class DeadLetters(Base):
         return [task for selection in selections for task in self._tasks(selection)]
 
     def _tasks(self, selection: Selection) -> Iterator[TaskView]:
-        return describe_tasks(self._ports, self._ports.tasks.read(selection.task_ids))
+        return describe_tasks(self._engine, self._engine.tasks.read(selection.task_ids))

@@ -6,18 +6,19 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from executor.application.history import replay as replays
-from executor.application.history.graph import graph_chunks
-from executor.application.history.subscription import Subscription
-from executor.application.history.views import ArchiveView, ReplayView
-from executor.application.looking.views import EventView, PlanView
-from executor.client.looking import Looking
+from executor.client.on_demand import workers_on_demand
+from executor.client.status import Looking
 from executor.domain.errors import BadInput
 from executor.domain.values import check_count, listed, nearest
-from executor.infrastructure.celery.names import queue_for
-from executor.infrastructure.files.plan import FilePath
-from executor.infrastructure.ledger.connection import chunks
-from executor.wiring.on_demand import workers_on_demand
+from executor.events.export import graph_chunks
+from executor.events.subscription import Subscription
+from executor.events.views import EventView
+from executor.ledger.celery_names import queue_for
+from executor.ledger.connection import chunks
+from executor.planfile.files.plan import FilePath
+from executor.replay import replay as replays
+from executor.replay.views import ArchiveView, ReplayView
+from executor.status.views import PlanView
 
 
 class History(Looking):
@@ -63,9 +64,9 @@ class History(Looking):
         if repair:
             with self._actor.audit("repair", plan) as act:
                 act.target = plan_id = system.plans.find(plan)
-                return replays.repair(system.ports, system.copies, plan_id, self._actor.by)
+                return replays.repair(system.engine, system.copies, plan_id, self._actor.by)
         then = until and until.replace(tzinfo=until.tzinfo or UTC).astimezone(UTC)
-        return replays.replay(system.ports, system.copies, system.plans.find(plan), then)
+        return replays.replay(system.engine, system.copies, system.plans.find(plan), then)
 
     def export(
         self, plan: str, *, format: str = "jsonl", chunk_size: int = 10_000

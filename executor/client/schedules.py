@@ -9,21 +9,22 @@ from datetime import datetime
 from itertools import islice
 from typing import Any, overload
 
-from executor.application.looking.views import EventView
-from executor.application.ports import Ports
-from executor.application.schedules import look, manage, select
-from executor.application.schedules.describe import describe_execution, describe_schedules, needs_of
-from executor.application.schedules.manage import Decide
-from executor.application.schedules.views import ExecutionView, ScheduleStatsView, ScheduleView
+from executor.client.actor import Actor
+from executor.client.on_demand import provide_worker_for
 from executor.domain.errors import BadInput
 from executor.domain.schedule import control
 from executor.domain.schedule.state import Schedule
 from executor.domain.values import check_count
-from executor.infrastructure.files.plan import FilePath
-from executor.infrastructure.files.schedule import Specs, read_schedules
-from executor.wiring.actor import Actor
-from executor.wiring.checking import schedule_checks
-from executor.wiring.on_demand import provide_worker_for
+from executor.events.views import EventView
+from executor.planfile.files.plan import FilePath
+from executor.schedules import history as look
+from executor.schedules import manage, select
+from executor.schedules.check import schedule_checks
+from executor.schedules.describe import describe_execution, describe_schedules, needs_of
+from executor.schedules.engine import ScheduleEngine
+from executor.schedules.file import Specs, read_schedules
+from executor.schedules.manage import Decide
+from executor.schedules.views import ExecutionView, ScheduleStatsView, ScheduleView
 
 _POLL_SECONDS = 0.1
 
@@ -52,7 +53,7 @@ class Schedules:
         return added if is_batch else added[0]
 
     def get(self, schedule: str) -> ScheduleView:
-        return self._describe([manage.get(self._ports, self._find(schedule))[0]])[0]
+        return self._describe([manage.get(self._engine, self._find(schedule))[0]])[0]
 
     def list(
         self,
@@ -69,8 +70,8 @@ class Schedules:
         """The newest first. With `due_within`, those due in so many seconds or overdue, the soonest first."""
         labels = {"status": status, "tag": tag, "name": name, "account": account}
         source = {"source_module": source_module, "source_entity_id": source_entity_id}
-        due_by = None if due_within is None else self._ports.plans.now() + round(due_within * 1000)
-        found = select.matching(self._ports, labels | source, due_by)
+        due_by = None if due_within is None else self._engine.plans.now() + round(due_within * 1000)
+        found = select.matching(self._engine, labels | source, due_by)
         return self._describe(islice(found, check_count("limit", limit)))
 
     def update(self, schedule: str, /, **changes: Any) -> ScheduleView:
@@ -79,7 +80,7 @@ class Schedules:
         with actor.audit("schedule.update", schedule, keys=list(changes)) as act:
             act.target = schedule_id = self._find(schedule)
             checks = schedule_checks(actor.settings, actor.lazy.fleet)
-            updated = manage.update(self._ports, schedule_id, changes, checks, actor.by)
+            updated = manage.update(self._engine, schedule_id, changes, checks, actor.by)
         return self._describe([updated])[0]
 
     def pause(self, schedule: str, *, reason: str | None = None) -> ScheduleView:
@@ -119,20 +120,20 @@ class Schedules:
                 act.target = schedule_id = self._find(schedule)
                 if wait and (plan := system.schedules.plan(schedule_id)):
                     provide_worker_for(system, plan)
-                execution = manage.trigger(self._ports, schedule_id, self._actor.by)
+                execution = manage.trigger(self._engine, schedule_id, self._actor.by)
                 act.details["execution"] = execution.execution_id
             while wait and not execution.status.ended and time.monotonic() < deadline:
-                if needs_of(system.ports, execution):
+                if needs_of(system.engine, execution):
                     break
                 time.sleep(_POLL_SECONDS)
-                execution = manage.refresh(system.ports, execution)
+                execution = manage.refresh(system.engine, execution)
         return describe_execution(execution)
 
     def history(
         self, schedule: str, *, limit: int = 100, before: str | None = None
     ) -> builtins.list[ExecutionView]:
         """The newest first. For the next page, give the last one's id as `before`."""
-        return look.history(self._ports, self._find(schedule), before, check_count("limit", limit))
+        return look.history(self._engine, self._find(schedule), before, check_count("limit", limit))
 
     def events(self, schedule: str, *, follow: bool = False) -> Iterator[EventView]:
         """Those of its events that the feed still has."""
@@ -148,8 +149,8 @@ class Schedules:
             raise BadInput("Statistics are kept for an account or for a source module: give one of the two.")
         if recalculate:
             with self._actor.audit("schedule.recalculate"):
-                self._ports.schedules.recount()
-        return look.stats(self._ports, account, source_module)
+                self._engine.schedules.recount()
+        return look.stats(self._engine, account, source_module)
 
     def next(
         self, cron: str, *, timezone: str = "UTC", after: datetime | str | None = None, count: int = 5
@@ -158,20 +159,20 @@ class Schedules:
         return look.next_firings(cron, timezone, after, count)
 
     @property
-    def _ports(self) -> Ports:
-        return self._actor.ports
+    def _engine(self) -> ScheduleEngine:
+        return self._actor.engine
 
     def _find(self, schedule: str) -> str:
-        return select.find(self._ports, schedule)
+        return select.find(self._engine, schedule)
 
     def _change(self, schedule: str, decide: Decide, reason: str | None) -> ScheduleView:
         with self._actor.audit(f"schedule.{decide.__name__}", schedule, reason=reason) as act:
             act.target = schedule_id = self._find(schedule)
-            changed = manage.change(self._ports, schedule_id, decide, self._actor.by, reason)
+            changed = manage.change(self._engine, schedule_id, decide, self._actor.by, reason)
         return self._describe([changed])[0]
 
     def _describe(self, schedules: Iterable[Schedule]) -> ScheduleViews:
-        return describe_schedules(self._ports, schedules)
+        return describe_schedules(self._engine, schedules)
 
 
 @dataclass(frozen=True)
@@ -200,6 +201,6 @@ class SourceSchedules:
     def _change(self, decide: Decide, reason: str | None) -> ScheduleViews:
         actor = self._actor
         with actor.audit(f"schedule.{decide.__name__}", **self._choice.source, reason=reason) as act:
-            changed = manage.change_all(actor.ports, self._choice, decide, actor.by, reason)
+            changed = manage.change_all(actor.engine, self._choice, decide, actor.by, reason)
             act.note([it.id for it in changed])
-        return describe_schedules(actor.ports, changed)
+        return describe_schedules(actor.engine, changed)

@@ -4,19 +4,20 @@ import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from executor.application.checking.plan import CheckedPlan
-from executor.application.control.selection import Selection
-from executor.application.looking.validation import describe_checked
-from executor.application.looking.views import DiffView, PlanView, ValidationView
-from executor.application.looking.wait import Waiting, Watcher
 from executor.client.control import Control
-from executor.client.looking import Looking
+from executor.client.on_demand import check_workers
+from executor.client.status import Looking
 from executor.domain.errors import Refused, Unreachable
-from executor.infrastructure.files.plan import FilePath, Spec, TenantOptions, read_plan
-from executor.infrastructure.ledger.catalog import Adverts
-from executor.wiring.checking import check
-from executor.wiring.on_demand import check_workers
-from executor.wiring.schema import plan_schema
+from executor.engine.selection import Selection
+from executor.engine.wait import Waiting, Watcher
+from executor.ledger.catalog import Adverts
+from executor.planfile.check import check
+from executor.planfile.checks.plan import CheckedPlan
+from executor.planfile.files.plan import FilePath, Spec, TenantOptions, read_plan
+from executor.planfile.schema import plan_schema
+from executor.planfile.validation import describe_checked
+from executor.planfile.views import DiffView, ValidationView
+from executor.status.views import PlanView
 
 log = logging.getLogger(__name__)
 

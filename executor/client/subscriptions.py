@@ -3,10 +3,10 @@
 import builtins
 from collections.abc import Sequence
 
-from executor.application.history.views import DeadEventView, SubscriptionView
+from executor.client.actor import Actor
 from executor.domain.errors import NotFound
-from executor.infrastructure.ledger.subscriptions import RedisMailbox
-from executor.wiring.actor import Actor
+from executor.events.mailbox import Mailbox
+from executor.events.views import DeadEventView, SubscriptionView
 
 
 class Subscriptions:
@@ -50,7 +50,7 @@ class Subscriptions:
             mailbox.clear(chosen, redrive=redrive)
         return [letter for *_, letter in chosen]
 
-    def _mailbox(self, name: str) -> RedisMailbox:
+    def _mailbox(self, name: str) -> Mailbox:
         self.get(name)
         return self._actor.system.delivery.mailbox(name)
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from datetime import datetime
 
-from executor.arguments import check_policy
+from executor.net.arguments import check_policy
 from executor.renewal.status import Status
 
 Seconds = float | Callable[[Status], float]

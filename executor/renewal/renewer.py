@@ -12,7 +12,7 @@ from typing import Self
 
 from redis import Redis
 
-from executor.arguments import check_client
+from executor.net.arguments import check_client
 from executor.renewal.keys import BATCH, Keys, Pattern, listed
 from executor.renewal.policies import Seconds, Stop, fraction
 from executor.renewal.status import Counters, Health, State, Status

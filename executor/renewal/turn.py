@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from executor.arguments import check_policy, check_seconds
+from executor.net.arguments import check_policy, check_seconds
 from executor.renewal.keys import BATCH, Keys, extend, find
 from executor.renewal.policies import Seconds, Stop, seconds_of
 from executor.renewal.status import Key, State, Status

@@ -16,24 +16,24 @@ from executor.ack.footprint import (
     shows_whole,
 )
 from executor.ack.retries import publishes_again
-from executor.application.measures import Counted
-from executor.application.step.base import BaseStep, Deferred, Effect
-from executor.application.step.context import Journal, RestoreContext, RunContext
-from executor.application.step.outcomes import Fault, StepError, Wait
 from executor.domain.expectation import same, show
 from executor.domain.failure import FailureType
 from executor.domain.model import Model
+from executor.domain.outcomes import Fault, StepError, Wait
 from executor.domain.pattern import compile_pattern
 from executor.domain.search import check_expression
 from executor.domain.spec import StepSpec
 from executor.domain.superseding import Subject
 from executor.domain.values import PositiveDuration, Text, snake_keys
+from executor.net.http.messages import Response
+from executor.steps.base import BaseStep, Deferred, Effect
+from executor.steps.context import Journal, RestoreContext, RunContext
 from executor.steps.health_check import HealthCheck, Poll
 from executor.steps.publish import Publish
 from executor.steps.redis_write import RedisWrite
 from executor.steps.redis_write.record import Write
 from executor.steps.request import mismatch
-from executor.web.messages import Response
+from executor.telemetry.metrics import Counted
 
 _OUTCOMES = {"ACK_TIMEOUT": "timeout", "MISMATCH": "mismatch"}
 # The least time that the last poll, which comes at the deadline, has for its answers.

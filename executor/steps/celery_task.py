@@ -7,14 +7,14 @@ from uuid import NAMESPACE_OID, uuid5
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from executor.application.records.calls import Recall, TaskCall
-from executor.application.step.base import Deferred, Preview
-from executor.application.step.context import RunContext
-from executor.application.step.outcomes import StepError, Wait
+from executor.broker.calls import Recall, TaskCall
 from executor.domain import limits
+from executor.domain.outcomes import StepError, Wait
 from executor.domain.spec import StepSpec
 from executor.domain.superseding import Subject, other_subject
 from executor.domain.values import Name, as_text
+from executor.steps.base import Deferred, Preview
+from executor.steps.context import RunContext
 from executor.steps.sizes import check_size
 from executor.steps.targets import Key, Targets, TargetStep
 

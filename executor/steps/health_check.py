@@ -7,16 +7,16 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from executor.application.step.base import Effect, Preview, add_missing
-from executor.application.step.context import RunContext
-from executor.application.step.outcomes import Fault, StepError, Wait
 from executor.domain import limits
 from executor.domain.expectation import Expectation
 from executor.domain.failure import FAIL_WHEN, FailureType
+from executor.domain.outcomes import Fault, StepError, Wait
 from executor.domain.spec import StepSpec
 from executor.domain.values import PositiveCount, PositiveDuration, as_text, snake_keys
+from executor.net.http.messages import Response
+from executor.steps.base import Effect, Preview, add_missing
+from executor.steps.context import RunContext
 from executor.steps.request import AllowedUrl, RequestStep, Unanswered, answer_of, judge
-from executor.web.messages import Response
 
 _AT_ONCE = 32
 _FAULTS_SHOWN = 3

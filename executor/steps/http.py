@@ -9,16 +9,16 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from executor.application.step.base import Effect, Preview
-from executor.application.step.context import RunContext
-from executor.application.step.outcomes import Fault, StepError, Terminated
-from executor.application.templates import is_template
+from executor.domain.outcomes import Fault, StepError, Terminated
 from executor.domain.spec import StepSpec
 from executor.domain.superseding import Subject, other_subject
 from executor.domain.task.keys import Rejection
 from executor.domain.values import Choice, as_text
+from executor.net.http.messages import Response
+from executor.steps.base import Effect, Preview
+from executor.steps.context import RunContext
 from executor.steps.request import RequestStep, Unanswered
-from executor.web.messages import Response
+from executor.templates.render import is_template
 
 # With these a server says that it did not act. After any other 5xx it may have.
 _NOT_ACTED_ON = (408, 429, 503)

@@ -5,13 +5,13 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from executor.application.step.base import Effect, Preview
-from executor.application.step.context import Journal, RunContext
 from executor.domain import limits
 from executor.domain.spec import StepSpec
 from executor.domain.superseding import Subject
 from executor.domain.values import Text, as_text
 from executor.net.redis_role import publish_on_primary
+from executor.steps.base import Effect, Preview
+from executor.steps.context import Journal, RunContext
 from executor.steps.sizes import check_size
 from executor.steps.targets import ChannelConnectionName, TargetStep, located
 

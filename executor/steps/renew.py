@@ -6,17 +6,17 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from executor.application.rendering.quoting import Quoting
-from executor.application.secrets import REDACTED
-from executor.application.step.base import Effect, Preview
-from executor.application.step.context import RunContext
 from executor.domain import limits
 from executor.domain.spec import StepSpec
 from executor.domain.values import PositiveDuration, Text, as_list, format_duration
 from executor.renewal.keys import BATCH, Pattern, extend, find
+from executor.steps.base import Effect, Preview
+from executor.steps.context import RunContext
 from executor.steps.redis_write.scripts import note_renewal
 from executor.steps.sizes import check_size
 from executor.steps.targets import ConnectionName, Key, Targets, TargetStep, located
+from executor.templates.quoting import Quoting
+from executor.templates.secrets import REDACTED
 
 _KEYS = 10_000
 # So a turn can be missed, as one is when its worker dies, and the keys still last until the next.

@@ -9,23 +9,23 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
-from executor.application.rendering.quoting import Quoting
-from executor.application.step.base import Preview
-from executor.application.step.context import RunContext
-from executor.application.step.outcomes import Fault
-from executor.application.templates import RenderError, Scope, render
 from executor.domain.expectation import Expectation, mismatches
 from executor.domain.failure import Answer, FailureType
 from executor.domain.model import Model
+from executor.domain.outcomes import Fault
 from executor.domain.search import SearchError
 from executor.domain.spec import StepSpec
 from executor.domain.task.keys import Rejection
 from executor.domain.values import Choice, PositiveDuration, Text, as_list, as_text, snake_keys
+from executor.net.http.addresses import Headers, Url, check_headers
+from executor.net.http.client import Follow, HttpClient
+from executor.net.http.messages import HttpError, NoAnswer, Request, Response, content_type
+from executor.net.http.pool import interruptible
+from executor.steps.base import Preview
+from executor.steps.context import RunContext
 from executor.steps.targets import ServiceName, TargetStep
-from executor.web.addresses import Headers, Url, check_headers
-from executor.web.client import Follow, HttpClient
-from executor.web.messages import HttpError, NoAnswer, Request, Response, content_type
-from executor.web.pool import interruptible
+from executor.templates.quoting import Quoting
+from executor.templates.render import RenderError, Scope, render
 
 
 class Method(Choice):

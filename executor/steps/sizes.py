@@ -1,8 +1,8 @@
 """Holds what a step sends to Redis to a size, because Redis does nothing else while it handles a command."""
 
-from executor.application.step.base import Deferred
 from executor.domain import limits
 from executor.domain.values import as_text
+from executor.steps.base import Deferred
 
 
 def check_size(what: str, limit: int, *parts: object) -> None:

@@ -3,46 +3,26 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Any
 
 import redis
 from pydantic import AfterValidator, PrivateAttr, ValidationInfo
 from redis import Redis
 from redis.exceptions import AskError, ClusterCrossSlotError, ClusterDownError
 
-from executor.application.records.calls import Recall, TaskCall, TaskOutcome
-from executor.application.records.dispatch import Message
-from executor.application.step.base import BaseStep, Reading
-from executor.application.step.outcomes import StepError
+from executor.broker.user_tasks import UserTasks
 from executor.domain import limits
+from executor.domain.outcomes import StepError
 from executor.domain.superseding import Subject
 from executor.domain.values import Name, Text, nearest
+from executor.net.http.client import HttpClient
 from executor.net.redis_errors import is_transient
+from executor.steps.base import BaseStep, Reading
+from executor.steps.discovery.service import Service
 from executor.steps.sizes import check_size
-from executor.web.client import HttpClient
 
 # What a cluster answers for keys that are on several slots, on another node, or on none.
 _OF_A_CLUSTER = (ClusterCrossSlotError, AskError, ClusterDownError)
-
-
-class Service(Protocol):
-    def instances(self) -> list[str]:
-        """The base URLs of those to choose one from. Raises StepError if there are none."""
-
-    def all_instances(self) -> list[str]:
-        """No fewer than discovery last listed. Raises StepError if it is not known which those are."""
-
-    def turn(self) -> int:
-        """A number that rises with each call."""
-
-
-class UserTasks(Protocol):
-    def message(self, call: TaskCall) -> Message: ...
-
-    def recall(self, celery_id: str, queue: str) -> Recall: ...
-
-    def outcome(self, celery_id: str) -> TaskOutcome | None:
-        """None until the task has ended."""
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
 """`wait`: let time pass, holding no worker."""
 
-from executor.application.step.base import BaseStep, Effect
-from executor.application.step.context import RunContext
-from executor.application.step.outcomes import Wait
+from executor.domain.outcomes import Wait
 from executor.domain.spec import StepSpec
 from executor.domain.values import Duration
+from executor.steps.base import BaseStep, Effect
+from executor.steps.context import RunContext
 
 
 class WaitStep(BaseStep):

@@ -6,8 +6,10 @@ from collections import defaultdict
 import pytest
 import requests
 
-from tests.api.conftest import change
-from tests.api.test_roles import API, OPEN, PAGES
+from tests.support.routes import API
+from tests.support.routes import OPEN
+from tests.support.routes import PAGES
+from tests.support.api import change
 
 ROUTES = [it.split() for it in (*OPEN, *PAGES, *(route.replace(" ", " /api/v1") for route in API))]
 

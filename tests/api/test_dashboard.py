@@ -6,10 +6,10 @@ from html import unescape
 
 import pytest
 
-from executor.application.step.outcomes import Fault, Wait
-from executor.infrastructure.ledger.plans import RedisPlans
-from tests.api.conftest import change, schedule
-from tests.ledger.conftest import probe
+from executor.domain.outcomes import Fault, Wait
+from executor.ledger.plans import Plans
+from tests.support.api import change, schedule
+from tests.support.bench import probe
 from tests.support.plans import plan, post, stage
 from tests.support.web import Visitor
 
@@ -62,8 +62,8 @@ def test_a_form_from_elsewhere_does_nothing(api, visitor, bench):
 
 
 def test_a_plans_page_reads_it_once_to_find_it_and_once_to_show_it(visitor, bench, monkeypatch):
-    id, reads, get = bench.submit(change()), [], RedisPlans.get
-    monkeypatch.setattr(RedisPlans, "get", lambda plans, id: reads.append(id) or get(plans, id))
+    id, reads, get = bench.submit(change()), [], Plans.get
+    monkeypatch.setattr(Plans, "get", lambda plans, id: reads.append(id) or get(plans, id))
 
     assert id in visitor.text(f"/plans/{id}")
     assert reads == [id, id]

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 from executor.domain import limits
-from tests.api.conftest import change
+from tests.support.api import change
 from tests.support.waiting import until
 
 

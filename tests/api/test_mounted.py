@@ -12,7 +12,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from executor.api import create_app
-from tests.api.conftest import change
+from tests.support.api import change
 from tests.support.docs import blocks
 from tests.support.waiting import until
 from tests.support.web import Api, Visitor

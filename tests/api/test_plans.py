@@ -8,8 +8,8 @@ import requests
 import yaml
 
 from executor.domain import limits
-from tests.api.conftest import change, schedule
-from tests.ledger.test_backpressure import quota
+from tests.support.quotas import quota
+from tests.support.api import change, schedule
 from tests.support.plans import plan, stage
 from tests.support.waiting import until
 

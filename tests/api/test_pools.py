@@ -10,11 +10,11 @@ import pytest
 import requests
 from pydantic import TypeAdapter
 
+from executor.access import lists
 from executor.api import bodies, openapi, pools
 from executor.api.pools import Work
-from executor.application.access import lists
 from executor.domain import limits
-from tests.api.conftest import TASK, change, schedule
+from tests.support.api import TASK, change, schedule
 from tests.support.waiting import until
 
 

@@ -1,4 +1,4 @@
-from tests.api.conftest import TASK, change, schedule
+from tests.support.api import TASK, change, schedule
 
 
 def test_a_schedule_is_added_changed_fired_and_deleted(api, bench):

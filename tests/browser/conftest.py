@@ -1,16 +1,17 @@
 """Headless Chromium, on `executor serve` and real workers."""
 
+from tests.support.screenshots import DESK
+
 import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.cli.conftest import ROOT
 from tests.support.processes import Server, free_port
+from tests.support.screenshots import photograph
 
 # Chromium would otherwise call its makers' servers.
 _OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-background-networking"]
-DESK, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 720}
 
 expect.set_options(timeout=60_000)
 
@@ -61,13 +62,3 @@ def page(browser, server, client):
         expect(page.get_by_role("heading", name="No plans yet")).to_be_visible()
         yield page
     assert faults == []
-
-
-def photograph(page, name):
-    """Light, dark, and on a phone, where it must not scroll sideways."""
-    looks = {"phone": (PHONE, "light"), "dark": (DESK, "dark"), "light": (DESK, "light")}
-    for look, (size, scheme) in looks.items():
-        page.set_viewport_size(size)
-        page.emulate_media(color_scheme=scheme)
-        page.screenshot(path=ROOT / f"build/screenshots/{name}-{look}.png", full_page=True, caret="initial")
-        assert page.evaluate("document.documentElement.scrollWidth") <= size["width"], (name, look)

@@ -2,8 +2,8 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.browser.conftest import photograph
 from tests.support.plans import plan, post, stage
+from tests.support.screenshots import photograph
 from tests.support.target import Reply
 
 SCRIPT = "<script>alert(1)</script>"

@@ -1,7 +1,7 @@
 """Included by a worker, this switches fencing off for one tenant: a lease that has passed stops nothing."""
 
-from executor.application.records.turns import LeaseLost
-from executor.application.running.hold import Hold
+from executor.engine.runner.leased_task import Hold
+from executor.ledger.claims import LeaseLost
 
 _lease_left, _commit = Hold.lease_left, Hold._commit
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.conftest import executor, reported, saved
+from tests.support.cli import executor, reported, saved
 from tests.support.plans import plan, post, stage
 from tests.support.processes import free_port
 from tests.support.target import Reply

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.cli.conftest import executor, reported, saved
+from tests.support.cli import executor, reported, saved
 from tests.support.keys import snapshot
 from tests.support.plans import plan, post, stage
 from tests.support.target import Reply

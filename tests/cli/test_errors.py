@@ -12,7 +12,7 @@ import typer
 
 from executor.cli import app, main
 from executor.cli.client import Client
-from tests.cli.conftest import executor, reported, saved
+from tests.support.cli import executor, reported, saved
 from tests.support.plans import plan
 from tests.support.processes import unused_port
 

@@ -2,7 +2,7 @@
 
 import re
 
-from tests.cli.test_first_steps import demo
+from tests.support.demos import demo
 
 
 def test_the_gateway_switch_heeds_the_business_code_and_is_acknowledged_both_ways():

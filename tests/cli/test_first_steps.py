@@ -1,5 +1,7 @@
 """What a new user does first: the demo, the README, and an installed wheel."""
 
+from tests.support.demos import demo
+
 import re
 import shutil
 import subprocess
@@ -16,20 +18,14 @@ from packaging.utils import canonicalize_name
 
 from executor import Client
 from executor.settings import Settings
-from tests.cli.conftest import ROOT, installed, saved
-from tests.support.docs import blocks
+from tests.support.cli import installed, saved
+from tests.support.docs import ROOT, blocks
 from tests.support.plans import plan, stage
 from tests.support.processes import free_port
 from tests.support.target import Reply
 from tests.support.waiting import until
 
 
-def demo(name):
-    done = subprocess.run(
-        [sys.executable, "-m", f"examples.{name}.demo"], cwd=ROOT, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def test_the_demo_switches_every_tenant_on_every_gateway():

@@ -12,11 +12,12 @@ from standardwebhooks import Webhook
 
 from executor import BadInput
 from executor.settings import Settings
-from tests.cli.conftest import as_json, executor, reported, saved, typed
-from tests.ledger.conftest import bench, probed
+from tests.support.bench import bench, probed
+from tests.support.cli import as_json, executor, reported, saved, typed
 from tests.support.docs import blocks
 from tests.support.plans import plan, post, stage
-from tests.workers.test_fleet import CALLER, NEW
+from tests.support.fleet import CALLER
+from tests.support.fleet import NEW
 
 __all__ = ["bench"]
 

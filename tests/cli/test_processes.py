@@ -1,5 +1,8 @@
 """`up`, Flower, and the commands that docker-compose.yml runs."""
 
+from tests.support.flower import flower_api
+from tests.support.flower import flower_tasks
+
 import re
 import subprocess
 from contextlib import suppress
@@ -10,30 +13,16 @@ import requests
 import urllib3
 import yaml
 
-from tests.cli.conftest import ROOT, executor, own_processes, reported, saved
+from tests.support.cli import executor, own_processes, reported, saved
+from tests.support.docs import ROOT
 from tests.support.plans import plan, post, stage
 from tests.support.processes import both_pools, free_port
 from tests.support.target import Reply
 from tests.support.waiting import until
 
 
-def flower_api(process, port, path, method="GET"):
-    """None until Flower answers."""
-    login = re.search(r"user (\w+), password (\S+)\)", process.logs())
-    headers = urllib3.make_headers(basic_auth=login and ":".join(login.groups()))
-    with suppress(urllib3.exceptions.HTTPError):
-        answer = urllib3.request(
-            method, f"http://127.0.0.1:{port}/api/{path}", headers=headers, retries=False
-        )
-        if answer.status == 200:
-            return answer.json()
-    return None
 
 
-def flower_tasks(process, port):
-    if (tasks := flower_api(process, port, "tasks")) is None:
-        return None
-    return {(it["name"], it["args"], it["state"], it["result"] or it["exception"]) for it in tasks.values()}
 
 
 def service_links(*services):

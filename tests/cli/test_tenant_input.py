@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from executor.cli import app
-from tests.cli.conftest import saved, typed
+from tests.support.cli import saved, typed
 from tests.support.plans import plan
 
 

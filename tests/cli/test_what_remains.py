@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.cli.conftest import executor, reported, saved
+from tests.support.cli import executor, reported, saved
 from tests.support.plans import plan, post, stage
 from tests.support.target import Reply
 from tests.support.waiting import until

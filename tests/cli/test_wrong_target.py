@@ -6,7 +6,7 @@ import pytest
 
 from executor import BadInput, Client, NotFound
 from executor.settings import Settings
-from tests.cli.conftest import executor, saved, typed
+from tests.support.cli import executor, saved, typed
 from tests.support.plans import plan, post, stage
 from tests.support.target import Reply
 

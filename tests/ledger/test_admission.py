@@ -1,8 +1,8 @@
 import pytest
 
 from executor import BadInput, NotFound, Overloaded
-from executor.application import upkeep
-from executor.application.admit import admit
+from executor.engine import upkeep
+from executor.engine.admit import admit
 from tests.support.plans import plan, stage
 from tests.support.waiting import until
 
@@ -19,8 +19,8 @@ def test_with_no_worker_the_queue_stays_short_and_does_not_grow(client, redis):
 
     for _ in range(3):
         age_messages(redis)
-        upkeep.recover(client._ports)
-        admit(client._ports)
+        upkeep.recover(client._engine)
+        admit(client._engine)
 
     assert redis.llen("executor.stages") == 16
 
@@ -60,11 +60,11 @@ def test_a_stage_takes_as_many_redis_commands_in_a_large_plan_as_in_a_small_one(
 
 def test_a_plan_ends_even_if_the_worker_of_its_last_task_dies_at_once(bench, monkeypatch):
     plan_id = bench.submit(plan())
-    monkeypatch.setattr("executor.application.running.stage.follow_up", lambda *_: None)
+    monkeypatch.setattr("executor.engine.runner.stage.follow_up", lambda *_: None)
     bench.run(*bench.take())
     assert bench.client.status(plan_id).status == "RUNNING"
 
-    upkeep.advance_plans(bench.ports)
+    upkeep.advance_plans(bench.engine)
 
     assert bench.system.celery.AsyncResult(plan_id).result["status"] == "COMPLETED"
 

@@ -6,10 +6,11 @@ from dataclasses import replace
 import pytest
 
 from executor import Refused
-from executor.application.records import Outdated, Place
-from executor.application.records.turns import Lease, LeaseLost, Unclaimed
-from executor.application.secrets import Secrets
-from executor.infrastructure.ledger.connection import Connection
+from executor.ledger.claims import Lease, LeaseLost, Unclaimed
+from executor.ledger.connection import Connection
+from executor.ledger.errors import Outdated
+from executor.ledger.queue_state import Place
+from executor.templates.secrets import Secrets
 from tests.support.plans import event_types, plan, stage
 
 

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from executor import Refused
-from executor.application import upkeep
-from tests.ledger.conftest import probed
-from tests.ledger.test_rollback import write
+from executor.engine import upkeep
+from tests.support.rollbacks import write
+from tests.support.bench import probed
 from tests.support.plans import plan, stage
 
 
@@ -31,7 +31,7 @@ def test_it_leaves_the_task_as_it_is_to_another_worker(bench, redis, newer):
     for _ in range(6):
         bench.wake()
         assert [bench.run(order) for order in bench.take()] == ["waiting"]
-        upkeep.recover(bench.ports)
+        upkeep.recover(bench.engine)
 
     assert (redis.hget(key, "state"), bench.ran()) == (later, [])
     assert bench.client.status(plan_id).waiting_for == "1 for a worker of a newer release"

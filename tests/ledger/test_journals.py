@@ -1,8 +1,10 @@
 """A step reads only its own part of the journal, however long that is."""
 
+from tests.support.rollbacks import roll_back
+
 import pytest
 
-from executor.infrastructure.ledger.codec import JOURNAL
+from executor.ledger.claims import JOURNAL
 from tests.support.plans import plan, stage
 
 LARGE = "x" * 100_000
@@ -19,10 +21,6 @@ def writing(stages, where=WRITES["one key"], value=""):
     return plan(*(stage(f"s{at}", step) for at, step in enumerate(steps)))
 
 
-def roll_back(bench, plan_id):
-    bench.client.rollback(plan_id)
-    bench.drain()
-    return bench.status(plan_id)
 
 
 @pytest.mark.parametrize(("where", "archived"), [*((it, False) for it in WRITES), ("one key", True)])

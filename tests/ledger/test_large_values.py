@@ -4,8 +4,8 @@ import pytest
 
 from executor import InvalidPlan, InvalidSchedule
 from executor.domain import limits
-from tests.ledger.conftest import probe
-from tests.ledger.test_journals import roll_back
+from tests.support.rollbacks import roll_back
+from tests.support.bench import probe
 from tests.support.plans import plan, stage
 
 MIB = limits.MIB

@@ -6,8 +6,8 @@ import pytest
 from redis import Redis
 
 from executor import Refused
-from executor.application.control.advance import advance
-from executor.infrastructure.ledger.connection import Connection
+from executor.engine.advance import advance
+from executor.ledger.connection import Connection
 from tests.support.plans import plan
 
 
@@ -47,6 +47,6 @@ def test_a_cancel_goes_back_for_a_chunk_that_was_lost(bench, lose):
     lose("amend", 2)
 
     bench.client.cancel(plan_id)
-    advance(bench.ports, plan_id, 60)
+    advance(bench.engine, plan_id, 60)
 
     assert set(bench.statuses(plan_id)) == {"CANCELLED"}

@@ -3,19 +3,14 @@
 import pytest
 
 from executor import Unreachable
-from executor.application import upkeep
-from executor.application.looking.patience import Patience
-from executor.application.records.turns import JournalEntry
 from executor.domain.errors import Rejected
-from tests.ledger.conftest import probed
+from executor.engine import upkeep
+from executor.ledger.claims import JournalEntry
+from executor.ledger.retry_window import Patience
+from tests.support.acl import KOMBU, LEDGER, QUEUES, RESULTS, allow
+from tests.support.bench import probed
 from tests.support.plans import plan, post, stage
 from tests.support.waiting import until
-
-LEDGER, QUEUES, RESULTS, KOMBU = "~executor:*", "~executor.*", "~celery-task-meta-*", "~_kombu.*"
-
-
-def allow(redis, *patterns):
-    redis.execute_command("ACL", "SETUSER", "default", "resetkeys", *patterns)
 
 
 def test_a_worker_without_the_result_keys_fails_the_task_and_the_plan_ends(
@@ -135,7 +130,7 @@ def test_a_plan_that_is_rejected_holds_up_no_other(bench, redis):
     redis.zadd("executor:due", {broken: 0, sound: 1})
 
     with pytest.raises(Rejected):
-        upkeep.advance_plans(bench.ports)
+        upkeep.advance_plans(bench.engine)
 
     assert redis.zrange("executor:due", 0, -1) == [broken]
 

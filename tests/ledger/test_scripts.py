@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from executor.infrastructure.ledger.scripts import source
+from executor.ledger.scripts import source
 from tests.support.plans import plan
 
-LUA = Path(str(files("executor.infrastructure.ledger") / "lua"))
+LUA = Path(str(files("executor.ledger") / "lua"))
 SHARED = [file for file in LUA.rglob("*.lua") if "shared" in file.relative_to(LUA).as_posix()]
 NAMES = sorted(str(it.relative_to(LUA).with_suffix("")) for it in LUA.rglob("*.lua") if it not in SHARED)
 

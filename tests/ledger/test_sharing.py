@@ -6,8 +6,8 @@ from itertools import islice
 import pytest
 
 from executor import BadInput, Client, InvalidPlan, Wait
-from executor.application import upkeep
-from tests.ledger.conftest import probe, probed
+from executor.engine import upkeep
+from tests.support.bench import probe, probed
 from tests.support.plans import plan, stage
 from tests.support.waiting import until
 
@@ -241,12 +241,12 @@ def test_a_lost_message_on_a_queue_of_its_own_is_sent_again_and_an_unused_queue_
     (lost,) = bench.take()
     redis.zincrby("executor:to:eu:sent", -60_000, lost.task_id)
 
-    upkeep.recover(bench.ports)
+    upkeep.recover(bench.engine)
     bench.drain()
     assert bench.status(plan_id) == "COMPLETED"
 
     bench.system.backlog.enlist("bench", ["executor.stages.eu"], 0)
-    upkeep.recover(bench.ports)
+    upkeep.recover(bench.engine)
     assert [it for it in [*redis.keys(), *redis.hkeys("executor:fleet")] if "eu" in it.split(":")] == []
 
 

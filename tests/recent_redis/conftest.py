@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.ledger.conftest import bench  # noqa: F401
+from tests.support.bench import bench  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

@@ -2,9 +2,11 @@
 
 import pytest
 
-from tests.ledger.conftest import probe
-from tests.ledger.test_restore import retry, undo, write
-from tests.ledger.test_write_rights import other  # noqa: F401
+from tests.support.writes import retry
+from tests.support.writes import undo
+from tests.support.writes import write
+from tests.support.acl import other  # noqa: F401
+from tests.support.bench import probe
 from tests.support.meddling import before_each_write
 from tests.support.plans import plan, stage
 from tests.support.waiting import until

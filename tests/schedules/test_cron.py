@@ -8,8 +8,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from executor import BadInput, Client
+from executor import BadInput
 from executor.domain.schedule.cron import Cron
+from tests.support.cron import firings
 
 CASES = json.loads((Path(__file__).parent / "cron-cases.json").read_text())
 CAUSES = {
@@ -22,11 +23,6 @@ CAUSES = {
     "reboot-alias": "@reboot names no time",
     "random-field": "drawn at random",
 }
-
-
-def firings(cron, count=3, timezone="UTC", after="2027-01-01T00:00:00Z"):
-    times = Client().schedules.next(cron, timezone=timezone, after=after, count=count)
-    return [f"{time:%Y-%m-%dT%H:%M:%SZ}" for time in times]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])

@@ -6,10 +6,12 @@ from types import SimpleNamespace
 import pytest
 
 from executor import Refused
-from executor.application.schedules.tick import tick
 from executor.domain.schedule.state import Schedule
-from executor.infrastructure.ledger.codec import EVENTS, SCHEDULE
-from tests.schedules.conftest import TASK, YEARLY, messages, offset
+from executor.ledger.codec import EVENTS
+from executor.schedules.store import SCHEDULE
+from executor.schedules.tick import tick
+from tests.support.schedules import YEARLY
+from tests.support.schedules import TASK, messages, offset
 
 NO_RETRY = {"max_retries": 0}
 
@@ -234,12 +236,10 @@ def test_a_pause_does_not_call_a_task_that_has_succeeded_late_a_time_out(clock):
 def test_a_slow_tick_stops_before_it_would_count_as_downtime(clock, monkeypatch):
     clock.schedules.add([{"name": name, "cron": "1 0 0 1 1 2030"} for name in "ab"])
     readings = iter([0, 0, 1])
-    monkeypatch.setattr(
-        "executor.application.schedules.tick.time", SimpleNamespace(monotonic=readings.__next__)
-    )
+    monkeypatch.setattr("executor.schedules.tick.time", SimpleNamespace(monotonic=readings.__next__))
     clock.now = 1
 
-    assert tick(clock.ports, firing=True) == 0
+    assert tick(clock.engine, firing=True) == 0
     assert (len(clock.schedules.list(status="COMPLETED")), len(clock.due(firing=True))) == (1, 1)
 
 
@@ -291,16 +291,16 @@ def test_a_trigger_runs_when_paused_follows_overlap_and_leaves_the_timing(clock)
 
 def test_of_two_beats_with_the_same_firing_one_sends_it(clock):
     clock.add(task=TASK)
-    clock.now, take = 1, clock.ports.schedules.take
+    clock.now, take = 1, clock.engine.schedules.take
 
     def overtaken(**options):
         found = take(**options)
-        del clock.ports.schedules.take
-        tick(clock.ports, firing=True)
+        del clock.engine.schedules.take
+        tick(clock.engine, firing=True)
         return found
 
-    clock.ports.schedules.take = overtaken
-    tick(clock.ports, firing=True)
+    clock.engine.schedules.take = overtaken
+    tick(clock.engine, firing=True)
 
     assert (clock.story, len(clock.calls())) == ("1 RUNNING", 1)
 

@@ -9,12 +9,14 @@ import pytest
 from celery import Celery
 
 from executor import BadInput, Client, InvalidPlan, InvalidSchedule, NotFound, Refused
-from executor.application.schedules.tick import tick
-from executor.application.schedules.words import in_words
 from executor.domain.schedule.expression import parse
-from tests.ledger.test_rejected import KOMBU, LEDGER, QUEUES, RESULTS, allow
-from tests.schedules.conftest import EVERY_SECOND, TASK, YEARLY, messages, offset
+from executor.schedules.tick import tick
+from executor.schedules.words import in_words
+from tests.support.schedules import EVERY_SECOND
+from tests.support.schedules import YEARLY
+from tests.support.acl import KOMBU, LEDGER, QUEUES, RESULTS, allow
 from tests.support.plans import plan, stage
+from tests.support.schedules import TASK, messages, offset
 from tests.support.waiting import until
 
 FILE = """\
@@ -57,7 +59,7 @@ def test_a_file_is_read_as_it_was_typed_and_its_tenants_are_copied(client):
         "At 02:00",
         "no beat is running",
     )
-    stored = client._ports.schedules.plan(it.id)
+    stored = client._engine.schedules.plan(it.id)
     assert (stored["version"], stored["tenants"]) == ("1.10", [{"id": "007"}, {"id": "NO"}])
 
 
@@ -255,7 +257,7 @@ def test_schedules_work_in_memory():
         client.schedules.add([yearly(account="a"), yearly("call", task=TASK)])
 
         assert [client.schedules.trigger(it).status for it in ("it", "call")] == ["SUCCESS", "RUNNING"]
-        assert tick(client._ports, firing=True) is not None
+        assert tick(client._engine, firing=True) is not None
         assert client.schedules.stats(recalculate=True).accounts["a"].success_rate == 1
 
 
@@ -271,7 +273,7 @@ def test_broken_schedules_stop_no_other(client, redis, caplog):
     client.schedules.add(yearly("sound", cron=EVERY_SECOND, max_executions=1))
 
     until(
-        lambda: tick(client._ports, firing=True) != 0 and len(client.schedules.list(status="completed")) == 2
+        lambda: tick(client._engine, firing=True) != 0 and len(client.schedules.list(status="completed")) == 2
     )
 
     assert client.schedules.get("sound").last_status == "SUCCESS"

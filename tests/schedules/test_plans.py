@@ -8,12 +8,12 @@ from unittest import mock
 
 import pytest
 
-from executor.application.control import actions
-from executor.application.schedules.plans import PlanAttempt
-from executor.application.schedules.tick import tick
-from executor.wiring.checking import check
-from tests.ledger.conftest import Killed, probed
-from tests.schedules.conftest import YEARLY
+from executor.engine import actions
+from executor.planfile.check import check
+from executor.schedules.plans import PlanAttempt
+from executor.schedules.tick import tick
+from tests.support.schedules import YEARLY
+from tests.support.bench import Killed, probed
 from tests.support.plans import plan, stage
 from tests.support.target import Reply
 from tests.support.waiting import until
@@ -38,7 +38,7 @@ class Fleet:
         while kept := inbox.take():
             inbox.discard(kept.id)
             _, kwargs, _ = json.loads(b64decode(json.loads(kept.message)["body"]))
-            attempts.append(PlanAttempt(self.bench.ports, **kwargs))
+            attempts.append(PlanAttempt(self.bench.engine, **kwargs))
         return attempts
 
     def check(self, source):
@@ -49,7 +49,7 @@ class Fleet:
             for attempt in self.take():
                 attempt.make(self.check)
             self.bench.drain()
-            tick(self.bench.ports, firing=False)
+            tick(self.bench.engine, firing=False)
             return self.execution.status.ended
 
         until(turn)
@@ -72,17 +72,17 @@ class Fleet:
 
     def look(self):
         self.bench.redis.zadd("executor:schedules:looks", {self.execution.schedule_id: 0})
-        tick(self.bench.ports, firing=False)
+        tick(self.bench.engine, firing=False)
 
     def slow_tick(self, meanwhile, later=0):
         """Things happen between its reading of the schedule and of the plan."""
         schedules, found = (
-            self.bench.ports.schedules,
-            self.bench.ports.schedules.read([self.execution.schedule_id]),
+            self.bench.engine.schedules,
+            self.bench.engine.schedules.read([self.execution.schedule_id]),
         )
         meanwhile()
         with mock.patch.object(schedules, "take", return_value=replace(found, now=found.now + later)):
-            tick(self.bench.ports, firing=False)
+            tick(self.bench.engine, firing=False)
 
     @property
     def execution(self):
@@ -162,7 +162,7 @@ def test_an_attempt_that_is_cut_off_or_made_twice_makes_one_plan(fleet, bench, m
     fleet.fire()
     (attempt,) = fleet.take()
     with monkeypatch.context() as patch:
-        patch.setattr("executor.application.schedules.plans.adopt", lambda *_: Killed.throw())
+        patch.setattr("executor.schedules.plans.adopt", lambda *_: Killed.throw())
         with pytest.raises(Killed):
             attempt.make(fleet.check)
     assert (bench.drain(), [it.status for it in fleet.client.plans()]) == ([], ["READY"])
@@ -204,10 +204,10 @@ def test_a_retry_that_is_cut_off_is_finished_and_followed_even_after_a_pause(fle
 
 
 def test_a_retry_whose_worker_was_lost_is_not_made_a_day_late(fleet, bench):
-    attempt, schedules = fleet.second_attempt(), bench.ports.schedules
+    attempt, schedules = fleet.second_attempt(), bench.engine.schedules
     with mock.patch.object(actions, "retry_failed_by", side_effect=Killed), pytest.raises(Killed):
         attempt.make(fleet.check)
-    read, tomorrow = schedules.read, bench.ports.plans.now() + DAY
+    read, tomorrow = schedules.read, bench.engine.plans.now() + DAY
 
     with mock.patch.object(schedules, "read", lambda ids: replace(read(ids), now=tomorrow)):
         attempt.make(fleet.check)

@@ -3,10 +3,10 @@
 import pytest
 
 from executor import BadInput, InvalidSchedule
-from executor.application.schedules.words import in_words
 from executor.domain.schedule import control
 from executor.domain.schedule.expression import parse
-from tests.schedules.test_cron import firings
+from executor.schedules.words import in_words
+from tests.support.cron import firings
 
 
 @pytest.mark.parametrize(

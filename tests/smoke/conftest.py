@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.conftest import _on_path_and_leaving_nothing_running, background
+from tests.support.cli import _on_path_and_leaving_nothing_running, background
 
 __all__ = ["_on_path_and_leaving_nothing_running", "background"]
 

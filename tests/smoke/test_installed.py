@@ -9,8 +9,8 @@ import pytest
 import requests
 from standardwebhooks import Webhook
 
-from tests.cli.conftest import installed, saved
-from tests.cli.test_processes import flower_tasks
+from tests.support.flower import flower_tasks
+from tests.support.cli import installed, saved
 from tests.support.collector import grpc_collector, spans_posted_to
 from tests.support.metrics import having, samples
 from tests.support.plans import plan, post, stage
@@ -18,7 +18,7 @@ from tests.support.processes import free_port
 from tests.support.target import Reply
 from tests.support.waiting import until
 from tests.support.web import Api, Visitor
-from tests.workers.test_fleet import NEW
+from tests.support.fleet import NEW
 
 alone = pytest.mark.parametrize("install", ["alone"])
 WRITE = {"type": "redis_write", "key": "cfg:{{ tenant.id }}", "value": "{{ plan.version }}"}
@@ -92,7 +92,7 @@ def test_every_module_imports_and_every_methods_annotations_can_be_read():
 import importlib, inspect, pkgutil, executor
 for module in pkgutil.walk_packages(executor.__path__, "executor."):
     # These need pytest and the `memory` extra.
-    if module.name not in ("executor.testing", "executor.infrastructure.servers.memory"):
+    if module.name not in ("executor.testing", "executor.local.memory"):
         for _, cls in inspect.getmembers(importlib.import_module(module.name), inspect.isclass):
             if cls.__module__ == module.name:
                 for method in filter(inspect.isfunction, vars(cls).values()):

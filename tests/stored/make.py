@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from executor import Client
-from executor.infrastructure.ledger.codec import FORMAT
+from executor.ledger.codec import FORMAT
 from tests.stored.dump import keys_of, shown_by
 from tests.support.plans import plan, stage
 from tests.support.processes import RedisServer, Worker

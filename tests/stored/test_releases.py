@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from executor.infrastructure.ledger.codec import FORMAT
+from executor.ledger.codec import FORMAT
 from tests.stored.dump import load, shown_by
 from tests.support.processes import Beat
 from tests.support.waiting import until

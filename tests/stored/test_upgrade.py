@@ -8,9 +8,12 @@ from pathlib import Path
 import pytest
 
 from executor import Client, Refused
-from executor.infrastructure.ledger.connection import Connection
-from tests.ledger.conftest import Killed, bench  # noqa: F401
+from executor.ledger.connection import Connection
 from tests.stored.dump import load
+from tests.support.bench import (
+    Killed,
+    bench,  # noqa: F401
+)
 from tests.support.plans import plan, stage
 
 _TEXT = Path(__file__).with_name("format-1-unfinished.json").read_text()

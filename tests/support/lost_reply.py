@@ -4,7 +4,7 @@ import json
 
 import redis
 
-from executor.infrastructure.ledger import scripts
+from executor.ledger import scripts
 from tests.support.waiting import until
 from workers.system import app
 

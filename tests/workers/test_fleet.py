@@ -1,5 +1,8 @@
 """A shared fleet of real workers, as targets, receivers and collectors see it."""
 
+from tests.support.fleet import NEW
+from tests.support.fleet import CALLER
+
 import base64
 import json
 import subprocess
@@ -18,8 +21,7 @@ from tests.support.processes import Server, free_port
 from tests.support.target import Reply
 from tests.support.waiting import until
 
-OLD, NEW = (f"whsec_{base64.b64encode(it * 32).decode()}" for it in (b"o", b"n"))
-CALLER = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
+OLD = f"whsec_{base64.b64encode(b'o' * 32).decode()}"
 OWN_STEP = """
 from executor import Step, step
 
@@ -238,5 +240,5 @@ print(f"{span.get_span_context().trace_id:032x}")
     done = subprocess.run([sys.executable, "-c", script, json.dumps(plan())], capture_output=True, text=True)
 
     assert done.stderr == ""
-    traced, untraced = (client._ports.plans.get(it.id).plan for it in client.plans())
+    traced, untraced = (client._engine.plans.get(it.id).plan for it in client.plans())
     assert (traced.trace_id, untraced.traceparent) == (done.stdout.strip(), None)

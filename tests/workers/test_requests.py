@@ -1,5 +1,11 @@
 """Requests on the control queue, from a sender with only Celery: none is lost, and none goes unanswered."""
 
+from tests.support.requests import QUEUE
+from tests.support.requests import SUBMIT
+from tests.support.requests import GATED
+from tests.support.requests import submit
+from tests.support.requests import Gate
+
 import gc
 import json
 import os
@@ -14,15 +20,13 @@ from celery.exceptions import NotRegistered, TaskRevokedError
 
 from executor import Client
 from executor.domain.task import POISON_LOSSES
-from tests.schedules.conftest import YEARLY
+from tests.support.schedules import YEARLY
 from tests.support.plans import plan, stage
 from tests.support.processes import Worker, both_pools
 from tests.support.target import Reply
 from tests.support.waiting import until
 
-QUEUE, SUBMIT = "executor.control", "executor.submit_plan"
 ONLY_REQUESTS = f"--queues={QUEUE}"
-GATED = {"app": "tests.support.gated_worker", "env": {"PYTHONPATH": str(Path(__file__).parents[2])}}
 SOURCE = {"source_module": "reminders", "source_entity_id": 7}
 
 
@@ -39,8 +43,6 @@ def sender(redis_server):
         gc.collect()
 
 
-def submit(app, name="it", **options):
-    return app.send_task(SUBMIT, [plan(name=name)], queue=QUEUE, **options)
 
 
 def ask(app, action, *args, task_id=None, **kwargs):
@@ -55,20 +57,6 @@ def nothing_is_kept(redis):
     return until(lambda: not redis.keys("executor:request*") and not redis.keys(f"{QUEUE}*"))
 
 
-class Gate:
-    """Stops requests in a gated worker, `before` their work or `after` it."""
-
-    def __init__(self, where):
-        self._folder = Path(where)
-        self._folder.mkdir()
-
-    def reached(self, count=1):
-        """The ids of the processes that wait at it."""
-        until(lambda: len(list(self._folder.iterdir())) >= count)
-        return [int(file.name.partition("-")[0]) for file in self._folder.iterdir()]
-
-    def open(self):
-        self._folder.rename(f"{self._folder}-{time.monotonic_ns()}")
 
 
 def stream_through_kills(sender, client, redis, start_worker, requests, kills):

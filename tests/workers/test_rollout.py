@@ -5,7 +5,7 @@ from itertools import accumulate
 
 import pytest
 
-from executor.infrastructure.ledger.codec import FORMAT
+from executor.ledger.codec import FORMAT
 from tests.support.plans import event_types, plan, post, stage
 from tests.support.processes import both_pools
 from tests.support.target import Reply

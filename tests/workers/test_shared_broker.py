@@ -5,7 +5,7 @@ import json
 import pytest
 from celery import Celery
 
-from tests.schedules.conftest import YEARLY
+from tests.support.schedules import YEARLY
 from tests.support.plans import plan, post, stage
 from tests.support.processes import WITH_OWN_CODE
 from tests.support.waiting import until

@@ -3,10 +3,10 @@
 from fastapi import Depends, FastAPI
 from fastapi.staticfiles import StaticFiles
 
+from executor.access.audit import Door
 from executor.api.callers import Site, by_host
 from executor.api.dashboard import actions, dead_letters, plans, schedules, sessions, tasks
 from executor.api.dashboard.pages import error_page
-from executor.application.access.audit import Door
 
 __all__ = ["add_to", "error_page"]
 

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 from fastapi import Request, Response
 
+from executor.access import lists
 from executor.api.callers import Operator
 from executor.api.dashboard.cookies import Form
 from executor.api.dashboard.pages import go, render
 from executor.api.dashboard.words import counted
 from executor.api.pools import Work
 from executor.api.routing import pooled_router, runs_as
-from executor.application.access import lists
-from executor.application.looking.views import PlanView, TaskView, WaveState
 from executor.domain.request import Action
+from executor.status.views import PlanView, TaskView, WaveState
 
 router = pooled_router()
 

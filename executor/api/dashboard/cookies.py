@@ -6,9 +6,9 @@ from urllib.parse import parse_qsl
 
 from fastapi import Depends, Request, Response
 
+from executor.access.tokens import digest_of
 from executor.api.bodies import content_of
 from executor.api.callers import require_same_origin
-from executor.application.access.tokens import digest_of
 from executor.domain import limits
 from executor.domain.errors import Denied
 

@@ -4,6 +4,7 @@ from itertools import groupby
 
 from fastapi import Request, Response
 
+from executor.access import lists
 from executor.api.callers import Operator, Viewer
 from executor.api.dashboard.cookies import Form
 from executor.api.dashboard.pages import go, render
@@ -11,8 +12,7 @@ from executor.api.dashboard.words import counted
 from executor.api.paging import page, place_of
 from executor.api.pools import Work
 from executor.api.routing import pooled_router, runs_as
-from executor.application.access import lists
-from executor.application.looking.views import DeadLetterView
+from executor.status.views import DeadLetterView
 
 router = pooled_router(prefix="/dead-letters")
 

@@ -4,13 +4,13 @@ from contextlib import suppress
 
 from fastapi import Request, Response
 
+from executor.access import lists
 from executor.api.callers import Viewer
 from executor.api.dashboard.actions import buttons_of
 from executor.api.dashboard.pages import go, is_refresh, render, url
 from executor.api.dashboard.tenant_map import TenantMap
 from executor.api.paging import MARK, page, place_of
 from executor.api.routing import pooled_router
-from executor.application.access import lists
 from executor.domain.errors import BadInput, NotFound
 from executor.domain.states import PlanStatus
 
@@ -37,9 +37,9 @@ def plan(caller: Viewer, request: Request, id: str, sheet: int = 0) -> Response:
     chosen = scope.select(id)
     if chosen.plan_id != id:  # A name would come to mean a newer plan while the page is open.
         return go(request, f"/plans/{chosen.plan_id}")
-    record = scope.ports.plans.get(id)
+    record = scope.engine.plans.get(id)
     view, state = scope.describe(chosen, record), record.plan
-    tenants = TenantMap.of(scope.ports, state, chosen.positions, sheet)
+    tenants = TenantMap.of(scope.engine, state, chosen.positions, sheet)
     groups = [] if is_refresh(request) else list(tenants.groups(url(request, "/tasks/")))
     # Its reason may tell of other tenants.
     asked = None if view.partial else state.directive or state.pause

@@ -8,7 +8,7 @@ from executor.api.dashboard.pages import go, render
 from executor.api.pools import Work
 from executor.api.routes.schedules import executions, schedule_page
 from executor.api.routing import pooled_router, runs_as
-from executor.application.schedules.week import coming_week
+from executor.schedules.week import coming_week
 
 router = pooled_router(prefix="/schedules")
 
@@ -25,7 +25,7 @@ def schedules(
 ) -> Response:
     labels = {"name": name, "source_module": module}
     found, stats = schedule_page(caller, labels, None, 25, cursor), caller.client.schedules.stats()
-    week = coming_week(caller.ports, labels)
+    week = coming_week(caller.engine, labels)
     return render(
         request, "schedules", page=found, cursor=cursor, stats=stats, week=week, name=name, module=module
     )

@@ -4,13 +4,13 @@ import re
 
 from fastapi import Request, Response
 
+from executor.access.audit import Door
+from executor.access.tokens import digest_of, new_secret
 from executor.api.callers import Caller, site_of, unknown_caller
 from executor.api.dashboard.cookies import SESSION, Form, set_cookie
 from executor.api.dashboard.pages import go, render
 from executor.api.pools import Work, pool_of
 from executor.api.routing import pooled_router, runs_as
-from executor.application.access.audit import Door
-from executor.application.access.tokens import digest_of, new_secret
 
 router = pooled_router()
 

@@ -4,16 +4,16 @@ from contextlib import suppress
 
 from fastapi import Request, Response
 
+from executor.access import lists
 from executor.api.callers import Viewer
 from executor.api.dashboard.actions import buttons_of_task
 from executor.api.dashboard.pages import render
 from executor.api.dashboard.timeline import timeline
 from executor.api.paging import MARK, page, place_of
 from executor.api.routing import pooled_router
-from executor.application.access import lists
-from executor.application.control.actions import allowed_for_task
 from executor.domain import limits
 from executor.domain.errors import NotFound
+from executor.engine.actions import allowed_for_task
 
 router = pooled_router()
 
@@ -40,7 +40,7 @@ def tasks(
 def task(caller: Viewer, request: Request, id: str) -> Response:
     view = lists.task(caller.scope, id)
     rounds = timeline(caller.system.history.of_task(view.id, limits.PAGE))
-    buttons = buttons_of_task(view, allowed_for_task(caller.ports, view.id))
+    buttons = buttons_of_task(view, allowed_for_task(caller.engine, view.id))
     return render(request, "task", task=view, rounds=rounds, buttons=buttons)
 
 

@@ -8,11 +8,11 @@ from typing import Self
 from markupsafe import Markup, escape
 
 from executor.api.dashboard.words import kind, label, shown_as
-from executor.application.looking.plans import shown_status
-from executor.application.ports import Ports
-from executor.application.records.tasks import Brief
 from executor.domain.plan import Plan
 from executor.domain.states import TaskStatus
+from executor.ledger.task_record import Brief
+from executor.schedules.engine import ScheduleEngine
+from executor.status.plans import shown_status
 
 SHEET = 10_000
 _SHOWN = (*TaskStatus, "SKIPPED", "SUPERSEDED", "PARTLY_UNDONE")
@@ -29,11 +29,11 @@ class TenantMap:
     sheets: list[tuple[int, int]]
 
     @classmethod
-    def of(cls, ports: Ports, plan: Plan, positions: Sequence[int], sheet: int) -> Self:
+    def of(cls, engine: ScheduleEngine, plan: Plan, positions: Sequence[int], sheet: int) -> Self:
         total = len(positions)
         sheets = [(start + 1, min(start + SHEET, total)) for start in range(0, total, SHEET)]
         sheet = max(0, min(sheet, len(sheets) - 1))
-        briefs = ports.tasks.briefs(plan.id, positions[sheet * SHEET :][:SHEET])
+        briefs = engine.tasks.briefs(plan.id, positions[sheet * SHEET :][:SHEET])
         return cls(plan, [(it, _shown(plan, it)) for it in briefs], sheet, sheets)
 
     @property

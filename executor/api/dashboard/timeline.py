@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from executor.api.dashboard.words import counted, duration
-from executor.application.looking.views import EventView
 from executor.domain.events import EventType as E
+from executor.events.views import EventView
 
 _BEGINS = {E.STAGE_STARTED: "{}", E.PREFLIGHT_STARTED: "Preflight", E.UNDO_STARTED: "{}"}
 _ENDS = {

@@ -6,9 +6,9 @@ from typing import Any
 
 from markupsafe import Markup
 
-from executor.application.looking.counts import count_words
-from executor.application.looking.views import PlanView, TaskView
 from executor.domain.values import as_text, format_duration
+from executor.status.counts import count_words
+from executor.status.views import PlanView, TaskView
 
 # Each kind has a shape and a colour in style.css.
 _KINDS = {

@@ -5,15 +5,15 @@ from typing import Annotated
 from fastapi import Response
 from pydantic import Field
 
+from executor.access.audit import AuditEntryView
+from executor.access.tokens import NewTokenView, TokenView
+from executor.access.verify import AuditView
 from executor.api.bodies import Body
 from executor.api.callers import Admin, Viewer
 from executor.api.openapi import takes
 from executor.api.paging import Cursor, Limit, Page, page, place_of
 from executor.api.pools import Work
 from executor.api.routing import pooled_router, runs_as
-from executor.application.access.audit import AuditEntryView
-from executor.application.access.tokens import NewTokenView, TokenView
-from executor.application.access.verify import AuditView
 from executor.domain.access import Access
 from executor.domain.values import PositiveDuration
 

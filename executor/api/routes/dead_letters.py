@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from executor.access import lists
 from executor.api.bodies import Body
 from executor.api.callers import Operator, Viewer
 from executor.api.openapi import takes
@@ -11,10 +12,9 @@ from executor.api.paging import Cursor, Limit, Page, page, place_of
 from executor.api.pools import Work
 from executor.api.routes.control import Asking, Narrowing
 from executor.api.routing import pooled_router, runs_as
-from executor.application.access import lists
-from executor.application.looking.views import DeadLetterView, TaskView
 from executor.domain.errors import NotFound
 from executor.domain.values import Text
+from executor.status.views import DeadLetterView, TaskView
 
 router = pooled_router(prefix="/dead-letters", tags=["Dead letters"])
 

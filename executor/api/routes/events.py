@@ -6,17 +6,17 @@ from typing import Annotated, Any
 
 from fastapi import Header, Query, Request, Response
 
+from executor.access import lists
 from executor.api.callers import Viewer, site_of
 from executor.api.paging import Cursor, Limit, Page, cursor_of, page, place_of
 from executor.api.routing import pooled_router
 from executor.api.streams import Reader, stream
-from executor.application.access import lists
-from executor.application.looking.views import EventView
 from executor.domain import limits
 from executor.domain.errors import BadInput
 from executor.domain.events import EventType
 from executor.domain.subscription import check_pattern, types_matching
-from executor.infrastructure.ledger.tail import Place
+from executor.events.tail import Place
+from executor.events.views import EventView
 
 router = pooled_router(tags=["Events"])
 

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import Header, Query, Request, Response
 
+from executor.access import lists
 from executor.api.bodies import Body
 from executor.api.callers import Caller, Operator, Viewer
 from executor.api.headers import unquoted
@@ -11,14 +12,14 @@ from executor.api.openapi import takes
 from executor.api.paging import MARK, Cursor, Limit, Page, page, place_of
 from executor.api.pools import Work, require_pool
 from executor.api.routing import pooled_router, runs_as
-from executor.application.access import lists
-from executor.application.checking.plan import CheckedPlan
-from executor.application.checking.tenants import fetches_tenants
-from executor.application.looking.validation import describe_checked
-from executor.application.looking.views import PlanView, TaskView, TenantView, ValidationView
 from executor.domain.errors import BadInput
-from executor.infrastructure.files.scalars import resolve_in_plan
-from executor.wiring.checking import check
+from executor.planfile.check import check
+from executor.planfile.checks.plan import CheckedPlan
+from executor.planfile.checks.tenants import fetches_tenants
+from executor.planfile.files.scalars import resolve_in_plan
+from executor.planfile.validation import describe_checked
+from executor.planfile.views import ValidationView
+from executor.status.views import PlanView, TaskView, TenantView
 
 router = pooled_router(tags=["Plans"])
 

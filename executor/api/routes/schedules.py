@@ -13,13 +13,13 @@ from executor.api.pools import Work
 from executor.api.problems import BadRequest, Flaw
 from executor.api.routes.control import Asking, Narrowing
 from executor.api.routing import pooled_router, runs_as
-from executor.application.schedules import select
-from executor.application.schedules.describe import describe_schedules
-from executor.application.schedules.views import ExecutionView, ScheduleStatsView, ScheduleView
 from executor.domain.model import Model
 from executor.domain.values import Duration, Name
-from executor.infrastructure.files.scalars import resolve_in_schedule
-from executor.infrastructure.files.schedule import split_batch
+from executor.planfile.files.scalars import resolve_in_schedule
+from executor.schedules import select
+from executor.schedules.describe import describe_schedules
+from executor.schedules.file import split_batch
+from executor.schedules.views import ExecutionView, ScheduleStatsView, ScheduleView
 
 router = pooled_router(prefix="/schedules", tags=["Schedules"])
 
@@ -35,10 +35,10 @@ class Entity(Asking):
 def schedule_page(
     caller: Caller, labels: dict[str, str | None], within: float | None, limit: int, cursor: str | None
 ) -> Page[ScheduleView]:
-    ports = caller.ports
-    due_by = None if within is None else ports.plans.now() + round(within * 1000)
-    found = page(select.marked(ports, labels, due_by, place_of(cursor, MARK)), limit)
-    return Page(items=describe_schedules(ports, found.items), next=found.next)
+    engine = caller.engine
+    due_by = None if within is None else engine.plans.now() + round(within * 1000)
+    found = page(select.marked(engine, labels, due_by, place_of(cursor, MARK)), limit)
+    return Page(items=describe_schedules(engine, found.items), next=found.next)
 
 
 @router.post("", status_code=201, name="schedule.add", openapi_extra=takes("Schedules", required=True))
@@ -48,7 +48,7 @@ def add(
 ) -> ScheduleView | Page[ScheduleView]:
     """Create a schedule, or update the one with its identity. A list is stored only if all of it is valid."""
     sources, is_batch = split_batch(body.source(resolve_in_schedule))
-    added = describe_schedules(caller.ports, caller.put_schedules(sources))
+    added = describe_schedules(caller.engine, caller.put_schedules(sources))
     if is_batch:
         return Page[ScheduleView](items=added)
     response.headers["Location"] = f"{request.url.path}/{added[0].id}"

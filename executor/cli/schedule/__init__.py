@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import typer
 
-from executor.cli.schedule import look, manage
+from executor.cli.schedule import manage, show
 
 app = typer.Typer(help="Run plans and Celery tasks by cron.", no_args_is_help=True)
 
@@ -13,5 +13,5 @@ for command in (manage.add, manage.update, manage.trigger):
     app.command(rich_help_panel="Change")(command)
 for name, help in manage.ACTIONS.items():
     app.command(name, help=help, rich_help_panel="Change")(manage.act)
-for command in (look.list_, look.show, look.history, look.stats, look.next_):
+for command in (show.list_, show.show, show.history, show.stats, show.next_):
     app.command(command.__name__.rstrip("_"), rich_help_panel="Look")(command)

@@ -6,12 +6,12 @@ from zoneinfo import ZoneInfo
 
 from rich.text import Text
 
-from executor.application.looking.views import clock
-from executor.application.schedules.views import ExecutionView, ScheduleView
 from executor.cli.output import print_json, print_table, printable, stdout, styled, warn
 from executor.domain import limits
 from executor.domain.states import ScheduleStatus
 from executor.domain.values import as_text, format_duration
+from executor.domain.view import clock
+from executor.schedules.views import ExecutionView, ScheduleView
 
 _CELL = 200
 

@@ -7,14 +7,14 @@ from typing import Any, ClassVar, Self
 
 from pydantic import PrivateAttr, ValidationError
 
-from executor.application.checking.data import storable
-from executor.application.step.base import COMMON, BaseStep, Deferred, Effect, Preview
-from executor.application.step.context import Journal, RunContext
-from executor.application.step.outcomes import StepError, Wait
 from executor.domain.model import explain, invalid_fields
+from executor.domain.outcomes import StepError, Wait
 from executor.domain.schema import json_schema
 from executor.domain.spec import StepSpec
+from executor.domain.storable import storable
 from executor.domain.values import as_text, snake_case
+from executor.steps.base import COMMON, BaseStep, Deferred, Effect, Preview
+from executor.steps.context import Journal, RunContext
 from executor.steps.custom.public import Step, StepContext, TenantData
 
 

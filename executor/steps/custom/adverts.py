@@ -7,11 +7,11 @@ from typing import Any, ClassVar, NoReturn
 
 from pydantic import TypeAdapter, ValidationError
 
-from executor.application.step.base import COMMON, BaseStep, Deferred, Effect
-from executor.application.step.context import RunContext
 from executor.domain.model import Flaw, invalid_fields
 from executor.domain.schema import json_schema
 from executor.domain.values import nearest, snake_case
+from executor.steps.base import COMMON, BaseStep, Deferred, Effect
+from executor.steps.context import RunContext
 from executor.steps.custom.adapter import Custom, Foreign, path_fields
 
 # What pydantic takes for each of JSON's types. A CSV cell is text, and may stand for any of these.

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 
 from pydantic import ConfigDict
 
-from executor.application.step.base import COMMON
-from executor.application.step.context import PlanInfo
-from executor.application.step.outcomes import Wait
 from executor.domain.model import Model
+from executor.domain.outcomes import Wait
+from executor.steps.base import COMMON
+from executor.steps.context import PlanInfo
 
 
 class TenantData(dict[str, Any]):

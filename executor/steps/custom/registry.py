@@ -10,10 +10,10 @@ from importlib import import_module
 from importlib.metadata import entry_points
 from typing import TypeVar
 
-from executor.application.step.base import COMMON
 from executor.domain.errors import BadInput
 from executor.domain.values import snake_case
-from executor.steps import BUILT_IN
+from executor.steps.base import COMMON
+from executor.steps.built_in import BUILT_IN
 from executor.steps.custom.adapter import Custom, adapt
 from executor.steps.custom.public import Step
 

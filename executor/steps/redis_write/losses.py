@@ -10,8 +10,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from executor.application.records.turns import JournalEntry
 from executor.domain.events import Millis
+from executor.ledger.claims import JournalEntry
 from executor.steps.redis_write.record import WHOLE, Write
 from executor.steps.redis_write.restore import undone_together
 from executor.steps.redis_write.scripts import marks_key, source

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Any, Self
 
-from executor.application.step.context import Journal
 from executor.domain.events import Millis
+from executor.steps.context import Journal
 
 # A write that replaces or deletes its key, rather than a part of it.
 WHOLE = "whole"

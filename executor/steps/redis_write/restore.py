@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import takewhile
 
-from executor.application.step.context import RestoreContext
-from executor.application.step.outcomes import StepError
 from executor.domain.failure import CHANGED
+from executor.domain.outcomes import StepError
+from executor.steps.context import RestoreContext
 from executor.steps.redis_write.record import WHOLE, Write
 from executor.steps.redis_write.scripts import marks_key, run_fenced
 

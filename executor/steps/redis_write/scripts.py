@@ -6,11 +6,11 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from executor.application.step.context import Guard
-from executor.application.step.outcomes import StepError
 from executor.domain import limits
-from executor.redis_url import REPLY_SECONDS
-from executor.sentinel.replicas import replicated
+from executor.domain.outcomes import StepError
+from executor.net.redis_url import REPLY_SECONDS
+from executor.net.sentinel.replicas import replicated
+from executor.steps.context import Guard
 from executor.steps.redis_write.record import Write
 from executor.steps.targets import Targets
 

@@ -13,21 +13,21 @@ from pydantic import Field, model_validator
 from redis.exceptions import NoPermissionError
 
 from executor.ack.footprint import join_fields
-from executor.application.checking.templates import templates_in
-from executor.application.secrets import REDACTED
-from executor.application.step.base import Deferred, Effect, Preview, Reading
-from executor.application.step.context import RestoreContext, RunContext
-from executor.application.step.outcomes import StepError
 from executor.domain import limits
 from executor.domain.events import Millis
+from executor.domain.outcomes import StepError
 from executor.domain.spec import StepSpec
 from executor.domain.superseding import Subject, key_subject
 from executor.domain.values import Choice, PositiveDuration, Text, as_text, format_duration
+from executor.steps.base import Deferred, Effect, Preview, Reading
+from executor.steps.context import RestoreContext, RunContext
 from executor.steps.redis_write.record import WHOLE, Write
 from executor.steps.redis_write.restore import restore
 from executor.steps.redis_write.scripts import DUMPED_ENTRIES, run_fenced, source
 from executor.steps.sizes import check_size
 from executor.steps.targets import ConnectionName, Key, TargetStep, located
+from executor.templates.find import templates_in
+from executor.templates.secrets import REDACTED
 
 # The script unpacks them onto Lua's stack, which is bounded.
 _FIELDS = 1000

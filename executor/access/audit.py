@@ -1,0 +1,136 @@
+"""The audit log: each action with its outcome, in a chain of hashes."""
+
+import hashlib
+import logging
+import math
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from secrets import token_hex
+from typing import Any, NamedTuple
+
+from executor.domain import limits
+from executor.domain.errors import (
+    BadInput,
+    Denied,
+    ExecutorError,
+    InvalidPlan,
+    InvalidSchedule,
+    Refused,
+)
+from executor.domain.view import View
+
+log = logging.getLogger(__name__)
+_ITEMS_KEPT = 100
+# A token that was typed in place of its name, and the password in a URL. An entry can never be taken back.
+_CREDENTIALS = re.compile(r"(?<=exe_)[\w-]{43}|(?<=://)[^/\s]+(?=@)")
+
+
+class Door(StrEnum):
+    CLI = "cli"
+    PYTHON = "python"
+    CELERY = "celery"
+    HTTP = "http"
+    DASHBOARD = "dashboard"
+
+
+class Outcome(StrEnum):
+    DONE = "done"
+    DENIED = "denied"
+    REFUSED = "refused"
+    INVALID = "invalid"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Outcome":
+        kinds = {Denied: cls.DENIED, Refused: cls.REFUSED, BadInput: cls.INVALID, Exception: cls.FAILED}
+        return next((outcome for kind, outcome in kinds.items() if isinstance(error, kind)), cls.UNKNOWN)
+
+
+@dataclass
+class Act:
+    by: str
+    door: Door
+    action: str
+    target: object = None
+    details: dict[str, Any] = field(default_factory=dict)
+    outcome: Outcome = Outcome.UNKNOWN
+    message: str | None = None
+    # Acts that share it within half a minute make one entry.
+    id: str = field(default_factory=lambda: token_hex(8))
+
+    def note(self, ids: list[str]) -> None:
+        """What it has acted on."""
+        if len(ids) == 1:
+            self.target = ids[0]
+        else:
+            self.details["ids"] = ids
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """As an entry holds them: callers may pass anything, of any size."""
+        details = {name: it for name, it in self.details.items() if it is not None and it is not False}
+        plain = {name: _plain(getattr(self, name)) for name in ("by", "door", "action", "outcome", "message")}
+        target = None if self.target is None else _plain(str(self.target))
+        return {**plain, "target": target, "details": {name: _plain(it) for name, it in details.items()}}
+
+
+class AuditEntryView(View):
+    number: int
+    at: datetime
+    by: str
+    door: Door
+    action: str
+    # What it acted on; or if that was not found, what was asked for.
+    target: str | None
+    details: dict[str, Any]
+    outcome: Outcome
+    message: str | None
+    # The hash of the entry before it, and its own.
+    previous: str
+    hash: str = ""
+    # The entries before this number had passed `audit_ttl` by then, and were deleted.
+    kept_from: int
+
+
+class Head(NamedTuple):
+    number: int
+    hash: str
+    kept_from: int
+
+
+class Link(NamedTuple):
+    """An entry as it is stored. One that cannot be read has no `entry`."""
+
+    id: str
+    text: str
+    hash: str
+    entry: AuditEntryView | None
+
+
+def hash_of(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()
+
+
+def without_values(paths: Iterable[str]) -> str:
+    """The message of a flaw may quote the value, and that may be a secret."""
+    return f"Not valid: {', '.join(it or 'the whole' for it in paths)}."
+
+
+def _message_of(error: BaseException) -> str:
+    if isinstance(error, InvalidPlan | InvalidSchedule):
+        return without_values(it.key for it in error.problems)
+    return str(error) if isinstance(error, ExecutorError) else type(error).__name__
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, list | tuple):
+        more = [f"and {len(value) - _ITEMS_KEPT:,} more"] * (len(value) > _ITEMS_KEPT)
+        return [*(_plain(str(it)) for it in value[:_ITEMS_KEPT]), *more]
+    if value is None or (isinstance(value, int | float) and abs(value) < 2**53 and math.isfinite(value)):
+        return value
+    text = str(list(value) if isinstance(value, Mapping) else value)
+    return _CREDENTIALS.sub("***", text)[: limits.REASON_LENGTH].encode(errors="replace").decode()

@@ -1,0 +1,188 @@
+"""Finds plans, Tasks and events for one caller. What lies outside its limits seems not to exist."""
+
+from array import array
+from bisect import bisect_left
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import cast
+
+from executor.access.memo import Memo
+from executor.access.part import describe_part
+from executor.access.permissions import Bounds
+from executor.access.schedules import BoundedSchedules
+from executor.domain.errors import Denied, NotFound
+from executor.domain.events import EventType
+from executor.domain.spec import OnFailure
+from executor.domain.task import position_of
+from executor.domain.values import listed
+from executor.engine import dead_letters
+from executor.engine.selection import Selection, Tenants, find_task, select
+from executor.engine.wait import describe_selection
+from executor.events.views import EventView
+from executor.ledger.plan_record import PlanRecord
+from executor.ledger.task_record import TaskRecord
+from executor.schedules.engine import ScheduleEngine
+from executor.schedules.store import ScheduleStore
+from executor.status.views import PlanView
+
+
+class Scope:
+    def __init__(self, engine: ScheduleEngine, bounds: Bounds, memo: Memo) -> None:
+        self.bounds, self._memo = bounds, memo
+        schedules = cast(ScheduleStore, BoundedSchedules(engine.schedules, bounds, memo))
+        self.engine = replace(engine, schedules=schedules) if bounds.limited else engine
+
+    def select(self, reference: str, tenants: Tenants = None, wave: str | None = None) -> Selection:
+        """The Tasks to look at."""
+        chosen = self._choose(reference, tenants, wave)
+        if not self.bounds.limited or chosen.named:
+            return chosen
+        return replace(chosen, positions=self._own_among(chosen))
+
+    def select_to_control(
+        self, reference: str, tenants: Tenants = None, wave: str | None = None
+    ) -> Selection:
+        """An action is never narrowed to the caller's part: it would seem to have stopped the whole."""
+        chosen = self._choose(reference, tenants, wave)
+        if self.bounds.limited and not chosen.named and len(self._own_among(chosen)) < len(chosen.positions):
+            what = "Plan" if wave is None else f"Wave {wave} of plan"
+            raise Denied(
+                f"{what} {chosen.plan_id} has Tasks outside your limits. Allowed: name your tenants."
+            )
+        return chosen
+
+    def require_may_retry(self, plan_id: str) -> None:
+        """Its outcome can lift a halt, open a wave or start a rollback, for others' tenants too."""
+        if not self.bounds.limited:
+            return
+        (own, total), record = self._own(plan_id), self.engine.plans.get(plan_id)
+        if len(own) == total or record.plan.rolled_back:
+            return
+        # Counted after the plan's, so a Task of the caller's that starts in between errs towards refusing.
+        fresh = sum("fresh" in it.counters for it in self.engine.tasks.briefs(plan_id, own))
+        if record.tally.fresh > fresh or record.plan.on_failure is OnFailure.ROLLBACK_ALL:
+            raise Denied(
+                f"A retry in plan {plan_id} could start or roll back tenants outside your limits. "
+                "Ask someone whose limits cover the whole plan."
+            )
+
+    def describe(self, selection: Selection, record: PlanRecord | None = None) -> PlanView:
+        """A caller that has read the plan gives its `record`."""
+        record = record or self.engine.plans.get(selection.plan_id)
+        plan = describe_selection(self.engine, record, selection)
+        if not self.bounds.limited or len(own := self._own(plan.id)[0]) == plan.total:
+            return plan
+        read = partial(describe_part, self.engine, record, own)
+        # It reads each of the caller's Tasks, and a list of plans is asked for again and again.
+        state = self.bounds, plan.id, record.plan.version, frozenset(record.tally.counters.items())
+        part = self._memo.get(state, read) if plan.status.ended else read()
+        return part.model_copy(
+            update=plan.model_dump(include={"chosen", "chosen_skipped", "chosen_not_undone"})
+        )
+
+    def dead_letters(self, ids: Sequence[str], plan: str | None, code: str | None) -> list[TaskRecord]:
+        if not self.bounds.limited:
+            return dead_letters.choose(self.engine, ids, plan, code)
+        for id in ids:
+            if not self._find_task(id):
+                raise NotFound(f"There is no dead letter {id!r}.")
+        plan_id = None if plan is None else self._find(plan)
+        return list(filter(self.has_task, dead_letters.choose(self.engine, ids, plan_id, code)))
+
+    def has_plan(self, plan_id: str) -> bool:
+        """Whether any of its Tasks is the caller's."""
+        return not self.bounds.limited or bool(self._own(plan_id)[0])
+
+    def has_task(self, record: TaskRecord) -> bool:
+        if self.bounds.on_tasks:
+            return self.bounds.has_task(record.task.tenant_id, record.task.queue)
+        return self.has_plan(record.task.plan_id)
+
+    def sift(self, event: EventView) -> EventView | None:
+        """The event as the caller may see it, if at all."""
+        if not self.bounds.limited:
+            return event
+        if event.type == EventType.EVENTS_MISSED:
+            return event.model_copy(update={"plan_id": None, "data": {**event.data, "plan_id": None}})
+        if event.schedule_id:
+            return event if self._has_schedule_of(event, event.schedule_id) else None
+        own, total = self._own(event.plan_id) if event.plan_id else ((), 0)
+        if event.task_id:
+            return event if _is_in(own, position_of(event.task_id)) else None
+        if len(own) in (0, total):
+            return event if own else None
+        # The rest of its data may tell of other tenants.
+        return event.model_copy(
+            update={"data": {key: event.data[key] for key in event.data.keys() & _SHARED}}
+        )
+
+    def _choose(self, reference: str, tenants: Tenants, wave: str | None) -> Selection:
+        if not self.bounds.limited:
+            return select(self.engine, reference, tenants, wave)
+        if self._find_task(reference):
+            return select(self.engine, reference, tenants, wave)
+        plan_id = self._find(reference)
+        if tenants is None:
+            return select(self.engine, plan_id, None, wave)
+        self.bounds.require_tenants(names := listed(tenants))
+        own, found = self._own(plan_id)[0], self.engine.tasks.find(plan_id, names)
+        if other := [it for it in names if it not in found or not _is_in(own, position_of(found[it]))]:
+            raise NotFound(f"Plan {plan_id} has no tenant {other[0]!r}.")
+        return select(self.engine, plan_id, names, wave)
+
+    def _find(self, reference: str) -> str:
+        """By id, or the newest of the caller's with the name. A prefix could fit other callers' plans."""
+        if reference.isalnum() and self.has_plan(reference):
+            return reference
+        for _, plan_id in self.engine.plans.newest(reference):
+            if self.has_plan(plan_id):
+                return plan_id
+        raise NotFound(f"There is no plan {reference!r}.")
+
+    def _find_task(self, reference: str) -> bool:
+        with suppress(NotFound):
+            one = find_task(self.engine, reference)
+            return one is not None and _is_in(self._own(one.plan_id)[0], one.positions[0])
+        return False
+
+    def _own_among(self, selection: Selection) -> Sequence[int]:
+        own, span = self._own(selection.plan_id)[0], selection.positions
+        return own[bisect_left(own, span[0]) : bisect_left(own, span[-1] + 1)] if span else ()
+
+    def _own(self, plan_id: str) -> tuple[Sequence[int], int]:
+        """The positions of the caller's Tasks in the plan, and how many it has in all."""
+        try:
+            return self._memo.get((self.bounds, plan_id), lambda: self._read_own(plan_id))
+        except NotFound:
+            return (), 0
+
+    def _read_own(self, plan_id: str) -> tuple[Sequence[int], int]:
+        bounds, plan = self.bounds, self.engine.plans.get(plan_id).plan
+        every, routes = range(plan.total), {bounds.has_route(route) for route in plan.queues}
+        if not bounds.on_tasks:
+            return every if plan.submitter == bounds.account else (), plan.total
+        if routes == {False} or (routes == {True} and bounds.tenants is None):
+            return every if True in routes else (), plan.total
+        briefs = self.engine.tasks.briefs(plan_id, every)
+        own = array("I", (it.position for it in briefs if bounds.has_task(it.tenant, it.route)))
+        return every if len(own) == plan.total else own, plan.total
+
+    def _has_schedule_of(self, event: EventView, schedule_id: str) -> bool:
+        if event.data.get("account") != self.bounds.account:
+            return False
+        if not self.bounds.on_tasks:
+            return True
+        # It may have had another plan then.
+        return (not event.plan_id or self.has_plan(event.plan_id)) and bool(
+            self.engine.schedules.read([schedule_id]).schedules
+        )
+
+
+_SHARED = {"status", "wave", "by", "action"}
+
+
+def _is_in(positions: Sequence[int], position: int) -> bool:
+    at = bisect_left(positions, position)
+    return at < len(positions) and positions[at] == position

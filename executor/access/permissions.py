@@ -1,0 +1,98 @@
+"""What lies within a caller's limits."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from fnmatch import translate
+from functools import cached_property
+from typing import Any
+
+from executor.domain.errors import Denied
+from executor.domain.schedule.spec import ScheduleSpec
+from executor.domain.source import Source
+from executor.domain.spec import Tenant
+from executor.domain.values import as_text, snake_keys
+from executor.planfile.checks.plan import CheckedPlan
+from executor.planfile.checks.tenants import check_tenants, fetches_tenants
+from executor.templates.render import is_template
+
+_FIELD = re.compile(r"\s*\{\{\s*tenant\.(\w+)\s*\}\}\s*")
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """None is no limit."""
+
+    tenants: tuple[str, ...] | None = None
+    # Values of a plan's `queue`. Empty text is the usual queue.
+    routes: frozenset[str] | None = None
+    account: str | None = None
+
+    @property
+    def on_tasks(self) -> bool:
+        return self.tenants is not None or self.routes is not None
+
+    @property
+    def limited(self) -> bool:
+        return self.on_tasks or self.account is not None
+
+    def has_tenant(self, tenant: str) -> bool:
+        return self.tenants is None or bool(self._patterns.match(tenant))
+
+    def has_route(self, route: str) -> bool:
+        return self.routes is None or route in self.routes
+
+    def has_task(self, tenant: str, route: str) -> bool:
+        return self.has_route(route) and self.has_tenant(tenant)
+
+    def require_tenants(self, tenants: Collection[str]) -> None:
+        if outside := [it for it in tenants if not self.has_tenant(it)]:
+            more = f" and {len(outside) - 1:,} more are" if outside[1:] else " is"
+            allowed = ", ".join(self.tenants or ()) or "none"
+            raise Denied(f"Tenant {outside[0]!r}{more} outside your limits. Allowed: {allowed}.")
+
+    def require_no_fetch(self, plan: object) -> None:
+        """The server would fetch with its own secrets and hosts, not with those of the caller's queues."""
+        if self.routes is not None and fetches_tenants(plan):
+            raise Denied("Under a limit on queues, a plan lists its tenants. They cannot come from a URL.")
+
+    def require_plan(self, checked: CheckedPlan) -> None:
+        self.require_tenants([tenant["id"] for tenant in checked.tenants])
+        self._require_routes(set(checked.queues.values()) or {""})
+
+    def require_schedule(self, spec: ScheduleSpec, *, has_plan: bool) -> None:
+        if spec.account != self.account:
+            allowed = "none" if self.account is None else repr(self.account)
+            raise Denied(f"Schedule {spec.name} has an `account` outside your limits. Allowed: {allowed}.")
+        if self.on_tasks and not has_plan:
+            raise Denied(f"Schedule {spec.name} has no plan, so a limit on tenants or queues rules it out.")
+
+    def require_scheduled_plan(self, plan: Mapping[str, Any]) -> None:
+        """What it will touch at each firing must be known now."""
+        if not self.on_tasks:
+            return
+        given = snake_keys(plan)
+        if fetches_tenants(given):
+            raise Denied("Tenants from a URL are not known until a firing, so your limits rule them out.")
+        tenants = check_tenants(given["tenants"], Source(None, ids_chosen=True)).values()
+        self.require_tenants([tenant["id"] for tenant in tenants])
+        if self.routes is not None:
+            self._require_routes({_lasting_route(given.get("queue"), tenant) for tenant in tenants})
+
+    def _require_routes(self, routes: Collection[str]) -> None:
+        if outside := sorted(it for it in routes if not self.has_route(it)):
+            allowed = ", ".join(sorted(it or "the usual queue" for it in self.routes or ())) or "none"
+            used = f"queue {outside[0]!r}" if outside[0] else "usual queue"
+            raise Denied(f"The {used} is outside your limits. Allowed as the plan's `queue`: {allowed}.")
+
+    @cached_property
+    def _patterns(self) -> re.Pattern[str]:
+        return re.compile("|".join(map(translate, self.tenants or ())) or "(?!)")
+
+
+def _lasting_route(queue: object, tenant: Tenant) -> str:
+    if isinstance(queue, str) and is_template(queue):
+        if not (field := _FIELD.fullmatch(queue)) or field[1] not in tenant:
+            raise Denied("Under your limits, a schedule's `queue` is a name, or just {{ tenant.FIELD }}.")
+        queue = tenant[field[1]]
+    return "" if queue is None else as_text(queue).strip()

@@ -1,0 +1,85 @@
+"""The schedules as a limited caller has them.
+
+They are sifted as they are read, and a change is saved under the version that was read. So no schedule can
+pass out of the limits between the check and the change.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from executor.access.memo import Memo
+from executor.access.permissions import Bounds
+from executor.domain.errors import Denied
+from executor.domain.events import Millis
+from executor.domain.schedule.state import Schedule
+from executor.ledger.connection import Mark
+from executor.ledger.errors import Outdated
+from executor.schedules.store import Found, ScheduleStore, counts_of
+
+
+@dataclass(frozen=True)
+class BoundedSchedules:
+    all: ScheduleStore
+    bounds: Bounds
+    memo: Memo
+
+    def __getattr__(self, name: str) -> Any:
+        """The rest take only schedules that have been read here."""
+        return getattr(self.all, name)
+
+    def read(self, ids: Sequence[str]) -> Found:
+        return self._sifted(self.all.read(ids))
+
+    def identified(self, identities: Sequence[str]) -> Found:
+        found = self.all.identified(identities)
+        if other := next((it for it in found.schedules if not self._has(it)), None):
+            raise Denied(f"A schedule named {other.spec.name} exists, with a plan outside your limits.")
+        return found
+
+    def starting_with(self, prefix: str) -> list[str]:
+        return [it.id for it in self.read(self.all.starting_with(prefix)).schedules]
+
+    def pages(
+        self, labels: Mapping[str, str], due_by: Millis | None, after: Mark | None = None
+    ) -> Iterator[Found]:
+        own = {} if self.bounds.account is None else {"account": self.bounds.account}
+        return map(self._sifted, self.all.pages({**own, **labels}, due_by, after))
+
+    def stats(self, owner: tuple[str, str] | None) -> dict[str, int]:
+        return self._sums().get(owner, {})
+
+    def owners_stats(self) -> dict[tuple[str, str], dict[str, int]]:
+        return {owner: sums for owner, sums in self._sums().items() if owner}
+
+    def _sums(self) -> dict[tuple[str, str] | None, dict[str, int]]:
+        sums: dict[tuple[str, str] | None, Counter[str]] = {}
+        for found in self.pages({}, None):
+            for schedule in found.schedules:
+                owners = [it for it in schedule.labels if it[0] in ("account", "source_module")]
+                for owner in [None, *owners]:
+                    sums.setdefault(owner, Counter()).update(counts_of(schedule))
+        return dict(sums)
+
+    def _sifted(self, found: Found) -> Found:
+        return replace(found, schedules=list(filter(self._has, found.schedules)), unreadable={})
+
+    def _has(self, schedule: Schedule) -> bool:
+        try:
+            self.bounds.require_schedule(schedule.spec, has_plan=schedule.plan is not None)
+            if schedule.plan is None or not self.bounds.on_tasks:
+                return True
+            return self.memo.get((self.bounds, schedule.plan.digest), lambda: self._has_plan_of(schedule))
+        except (Denied, Outdated):
+            return False
+
+    def _has_plan_of(self, schedule: Schedule) -> bool:
+        plan = self.all.plan(schedule.id)
+        if plan is None or [it.plan for it in self.all.read([schedule.id]).schedules] != [schedule.plan]:
+            raise Outdated
+        try:
+            self.bounds.require_scheduled_plan(plan)
+        except Denied:
+            return False
+        return True

@@ -1,0 +1,87 @@
+"""Checks the audit log's chain."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from executor.access.audit import Head, Link, hash_of
+from executor.access.audit_log import AuditLog
+from executor.domain.view import View
+
+_FAULTS_SHOWN = 100
+
+
+class AuditView(View):
+    intact: bool
+    entries: int
+    # The last entry's. Keep them elsewhere: whoever can write to Redis can make a whole new chain.
+    last_number: int
+    last_hash: str | None
+    faults: list[str]
+
+
+def verify(audit: AuditLog, against: str | None = None) -> AuditView:
+    """`against` is a hash that was kept from an earlier check."""
+    check = _Check(audit, against)
+    faults = check.faults()
+    shown = list(islice(faults, _FAULTS_SHOWN))
+    if more := sum(1 for _ in faults):
+        shown.append(f"And {more:,} more.")
+    number, hash = check.last or (0, None)
+    return AuditView(
+        intact=not shown, entries=check.entries, last_number=number, last_hash=hash, faults=shown
+    )
+
+
+class _Check:
+    def __init__(self, audit: AuditLog, against: str | None) -> None:
+        self._audit, self._against = audit, against
+        self.entries = 0
+        self.last: tuple[int, str] | None = None
+
+    def faults(self) -> Iterator[str]:
+        # It is read first, so entries that are added meanwhile come after it.
+        head = self._audit.head()
+        first, kept_from, found, has_head = None, 1, self._against is None, not head.number
+        for link in self._audit.links():
+            yield from self._of(link)
+            self.entries += 1
+            self.last = (link.entry.number if link.entry else self._next), link.hash
+            first, kept_from = first or self.last[0], link.entry.kept_from if link.entry else kept_from
+            found |= link.hash == self._against
+            has_head |= self.last == head[:2]
+        if first and first > kept_from:
+            yield f"{_are(kept_from, first - 1)} missing."
+        if not has_head:
+            yield self._of_end(head)
+        elif self.entries and not self._audit.head().number:
+            yield "The note of the log's last entry is missing."
+        if not found:
+            yield f"No entry has the hash {self._against}: the log was rewritten, or that entry has expired."
+
+    @property
+    def _next(self) -> int:
+        return self.last[0] + 1 if self.last else self._audit.head().kept_from
+
+    def _of(self, link: Link) -> Iterator[str]:
+        entry = link.entry
+        if entry is None or hash_of(link.text) != link.hash:
+            yield f"Entry {entry.number if entry else self._next} has been edited."
+        elif self.last is None:
+            return
+        elif entry.number > self._next:
+            # The oldest may expire while they are being read.
+            if entry.number > self._audit.head().kept_from:
+                yield f"{_are(self._next, entry.number - 1)} missing."
+        elif entry.number < self._next:
+            yield f"Entry {entry.number} stands after entry {self.last[0]}."
+        elif entry.previous != self.last[1]:
+            yield f"Entry {entry.number} does not follow from entry {self.last[0]}, so one has been edited."
+
+    def _of_end(self, head: Head) -> str:
+        if self._next <= head.number:
+            return f"{_are(self._next, head.number)} missing."
+        return f"Entry {head.number} is not the one that was written."
+
+
+def _are(first: int, last: int) -> str:
+    return f"Entry {first} is" if first == last else f"Entries {first} to {last} are"

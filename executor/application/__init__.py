@@ -1,1 +1,0 @@
-"""The use cases, and the ports that they need."""

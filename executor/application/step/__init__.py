@@ -1,1 +1,0 @@
-"""What a step is, and what it is given."""

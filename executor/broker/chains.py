@@ -1,0 +1,81 @@
+"""Admitted Tasks as a Celery group of chains, message by message.
+
+Celery's canvas would give the same messages, but slowly, and with a round trip for each link.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+from uuid import uuid4
+
+from celery import Celery
+
+from executor.broker.wire import announced, queued
+from executor.domain.spec import Change
+from executor.domain.task import Phase
+from executor.ledger.admission import Admitted, Message, Order
+from executor.ledger.celery_names import RUN_STAGE, celery_id, queue_for
+
+# Each message carries the rest of its chain, so a long chain goes in parts.
+_LINKS = 10
+
+Signature = dict[str, Any]
+
+
+class Chains:
+    def __init__(self, app: Celery, namespace: str, database: int) -> None:
+        self._app, self._namespace, self._database = app, namespace, database
+
+    def group(self, tasks: Sequence[tuple[Admitted, Change | None]]) -> list[Message]:
+        """The first message of each chain."""
+        group_id, messages = str(uuid4()), []
+        for index, (task, change) in enumerate(tasks):
+            chain = self._chain(task, change)
+            chain[0]["options"] |= {"group_id": group_id, "group_index": index}
+            messages.append(self.next_of(chain))
+        return messages
+
+    def next_of(
+        self, chain: Sequence[Signature], root_id: str | None = None, parent_id: str | None = None
+    ) -> Message:
+        """`chain` is as a message carries it: the last link first."""
+        *rest, link = chain
+        options = dict(link["options"])
+        id, queue = options.pop("task_id"), options.pop("queue")
+        task = self._app.amqp.as_task_v2(
+            id,
+            RUN_STAGE,
+            link["args"],
+            chain=rest,
+            root_id=root_id,
+            parent_id=parent_id,
+            kwargsrepr="{}",
+            create_sent_event=True,
+            **options,
+        )
+        # So that Flower shows a stage by its name while it is still queued.
+        task.sent_event["name"] = options["shadow"]
+        return queued(task, queue) | announced(task.sent_event, queue, self._database)
+
+    def _chain(self, task: Admitted, change: Change | None) -> list[Signature]:
+        first, names = task.order, [task.phase.value]
+        if change and task.phase is Phase.STAGES:
+            names = [stage.name for stage in change.stages[first.stage :][:_LINKS]]
+        about = f"tenant {task.tenant}, plan {change.name if change else first.plan_id}"
+        queue = queue_for(self._namespace, task.queue, undo=task.phase is Phase.ROLLBACK)
+        links = [
+            _link(Order(first.task_id, at, first.ticket), name, about, queue)
+            for at, name in enumerate(names, first.stage)
+        ]
+        return links[::-1]
+
+
+def _link(order: Order, name: str, about: str, queue: str) -> Signature:
+    # Flower shows `shadow` and `argsrepr` in place of the task's name and arguments.
+    return {
+        "task": RUN_STAGE,
+        "args": (order.task_id, order.stage, order.ticket),
+        "kwargs": {},
+        "options": {"task_id": celery_id(order), "queue": queue, "shadow": name, "argsrepr": about},
+        "subtask_type": None,
+        "immutable": True,
+    }

@@ -1,0 +1,43 @@
+"""Sends admitted Tasks to the workers, and tells Celery of stages that have lost theirs."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import redis
+from celery import Celery
+from kombu.exceptions import KombuError
+
+from executor.broker.chains import Chains
+from executor.domain.errors import Unreachable
+from executor.domain.spec import Change
+from executor.ledger.admission import Admitted, Order
+from executor.ledger.celery_names import celery_id
+from executor.ledger.connection import Connection
+
+
+class StageFailed(Exception):
+    """How Celery and Flower show a stage that failed."""
+
+
+class Broker:
+    def __init__(self, connection: Connection, app: Celery, chains: Chains) -> None:
+        self._connection, self._app, self._chains = connection, app, chains
+
+    def send(self, chains: Sequence[tuple[Admitted, Change | None]]) -> None:
+        """Send a group with a chain for each Task; without its plan's change, a chain of one link."""
+        self._connection.run("ledger/task/send", messages=self._chains.group(chains))
+
+    def mark_failed(self, order: Order, why: str) -> None:
+        """Show a stage as failed whose worker can no longer say so."""
+        error = StageFailed(why)
+        with broker_errors(), self._app.events.default_dispatcher() as events:
+            self._app.backend.mark_as_failure(celery_id(order), error)
+            events.send("task-failed", uuid=celery_id(order), exception=repr(error), traceback="")
+
+
+@contextmanager
+def broker_errors() -> Iterator[None]:
+    try:
+        yield
+    except (KombuError, redis.RedisError, OSError) as error:
+        raise Unreachable(f"The broker cannot be reached: {error}") from error

@@ -1,0 +1,122 @@
+"""Calls back a user's Celery task: takes it out of its queue, or asks the workers who has it.
+
+Celery's `inspect` would block for a second at each question, and a beat cannot spare that. So the workers
+reply to a list, which the next call reads, in whichever process that is.
+"""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from executor.broker.calls import Recall, TaskOutcome
+from executor.broker.wire import command, lists_of, opened
+from executor.domain.events import Millis
+from executor.ledger.connection import Connection
+
+_PAGE = 1000
+_ASK_AGAIN_MILLIS = 5000
+# A solo worker replies only between two tasks.
+_SILENCE_MILLIS = 600_000
+_KEPT_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class _Question:
+    first_asked_at: Millis = 0
+    asked_at: Millis = 0
+    # How many workers heard it.
+    hearers: int = 0
+    # The worker that last said that it had the task.
+    holder: str | None = None
+
+
+def recall(
+    connection: Connection, celery_id: str, queue: str, outcome: Callable[[], TaskOutcome | None]
+) -> Recall:
+    now = connection.now()
+    with connection.redis() as client:
+        workers = _Workers(client, connection, celery_id)
+        # In this order, a task that its worker has let go is found in the result store or in its queue.
+        question, replies = workers.read()
+        if (ended := outcome()) and not ended.revoked:
+            return Recall.FINISHED
+        if (headers := _take_out(client, queue, celery_id)) is not None:
+            again = headers.get("retries") or headers.get("redelivered") or question.holder
+            return Recall.STOPPED if again else Recall.NEVER_STARTED
+
+        if holder := next((name for name, state in replies.items() if state), None):
+            if replies[holder] != "active":
+                workers.revoke(holder)
+            workers.ask(_Question(now, holder=holder), now)
+            return Recall.RUNNING
+        # A task that has left its worker with no result may be waiting for a retry of its own.
+        if ended and question.holder in replies:
+            return Recall.STOPPED
+        if not question.asked_at:
+            question = workers.ask(_Question(now), now)
+        if len(replies) >= question.hearers or now - question.first_asked_at >= _SILENCE_MILLIS:
+            workers.ask(_Question(now, holder=question.holder), now)
+            return Recall.STOPPED if ended and not question.holder else Recall.UNSEEN
+        if now - question.asked_at >= _ASK_AGAIN_MILLIS:
+            workers.ask(question, now)
+        return Recall.RUNNING if question.holder else Recall.UNANSWERED
+
+
+def _take_out(client: Any, queue: str, celery_id: str) -> dict[str, Any] | None:
+    """Returns the headers of the message, if it was still queued."""
+    names = lists_of(queue)
+    with client.pipeline(transaction=False) as pipe:
+        for name in names:
+            pipe.type(name)
+        kinds = pipe.execute()
+    for name in (name for name, kind in zip(names, kinds, strict=True) if kind == "list"):
+        # Messages are pushed at the head and taken from the tail, so none slips past a walk from the head.
+        start = 0
+        while page := client.lrange(name, start, start + _PAGE - 1):
+            for message in (it for it in page if celery_id in it):
+                with suppress(ValueError, LookupError):
+                    headers = json.loads(message)["headers"]
+                    if headers["id"] == celery_id and client.lrem(name, 1, message):
+                        return dict(headers)
+            start += _PAGE
+    return None
+
+
+class _Workers:
+    """The workers on the broker, as asked about one task."""
+
+    def __init__(self, client: Any, connection: Connection, celery_id: str) -> None:
+        self._client, self._database, self._id = client, connection.database, celery_id
+        self._question = connection.key("recall", celery_id)
+        # It is named as Celery's own replies are, so the user's workers may write to it.
+        self._replies = f"{celery_id}.reply.celery.pidbox"
+
+    def read(self) -> tuple[_Question, dict[str, str | None]]:
+        """The question, and for each worker that has replied, the task's state there."""
+        with self._client.pipeline() as pipe:
+            question, envelopes = pipe.get(self._question).lrange(self._replies, 0, -1).execute()
+        replies: dict[str, str | None] = {}
+        for envelope in reversed(envelopes):
+            with suppress(ValueError, LookupError, TypeError, AttributeError):
+                for name, tasks in opened(envelope)[1].items():
+                    # Two workers may share a name, and the one that lacks the task must not speak for both.
+                    replies[name] = tasks[self._id][0] if self._id in tasks else replies.get(name)
+        return _Question(**json.loads(question or "{}")), replies
+
+    def ask(self, question: _Question, now: Millis) -> _Question:
+        with self._client.pipeline() as pipe:
+            if not question.asked_at:
+                pipe.delete(self._replies)
+            # An empty entry makes the list, so that it can be given an expiry before the replies come.
+            pipe.rpush(self._replies, "").expire(self._replies, _KEPT_SECONDS).execute()
+        reply_to = {"exchange": "", "routing_key": self._replies}
+        asked = command("query_task", {"ids": [self._id]}, self._database, reply_to=reply_to, ticket=self._id)
+        question = replace(question, asked_at=now, hearers=self._client.publish(*asked))
+        self._client.set(self._question, json.dumps(asdict(question)), ex=_KEPT_SECONDS)
+        return question
+
+    def revoke(self, holder: str) -> None:
+        """Only there: any other worker would mark it REVOKED even if it has just started."""
+        self._client.publish(*command("revoke", {"task_id": self._id}, self._database, destination=[holder]))

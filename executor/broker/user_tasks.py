@@ -1,0 +1,107 @@
+"""Calls users' own Celery tasks, on Executor's broker and result store."""
+
+import json
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+from celery import Celery
+
+from executor.broker.calls import Recall, TaskCall, TaskOutcome
+from executor.broker.recall import recall
+from executor.broker.wire import announced, queued
+from executor.domain.events import Millis
+from executor.domain.outcomes import StepError
+from executor.ledger.admission import Message
+from executor.ledger.celery_results import result_key
+from executor.ledger.connection import Connection
+from executor.ledger.errors import as_step_errors
+
+
+class UserTasks:
+    def __init__(self, connection: Connection, app: Celery) -> None:
+        self._connection, self._app = connection, app
+
+    def message(self, call: TaskCall) -> Message:
+        with as_step_errors(), self._connection.redis() as client:
+            kind = client.type(call.queue)
+        if kind not in ("list", "none"):
+            raise StepError(f"the queue {call.queue} is a Redis {kind}", code="WRONG_TYPE")
+        task = self._app.amqp.as_task_v2(
+            call.id,
+            call.name,
+            call.args,
+            call.kwargs,
+            expires=call.seconds,
+            # Flower and the logs show these in place of the arguments, which may hold secrets.
+            argsrepr=call.about,
+            kwargsrepr="{}",
+            create_sent_event=True,
+        )
+        task.headers["idempotency_key"] = call.idempotency_key
+        task.headers.update(call.trace.headers if call.trace else {})
+        return queued(task, call.queue) | announced(task.sent_event, call.queue, self._connection.database)
+
+    def recall(self, celery_id: str, queue: str) -> Recall:
+        with as_step_errors():
+            return Results(self._connection).recall(celery_id, queue)
+
+    def outcome(self, celery_id: str) -> TaskOutcome | None:
+        """None until the task has ended."""
+        with as_step_errors():
+            return Results(self._connection).outcome(celery_id)
+
+
+class Results:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def outcome(self, celery_id: str) -> TaskOutcome | None:
+        """None until the user's task has ended."""
+        try:
+            # Read as data: Celery would build the exception that the result names.
+            with self._connection.redis() as client:
+                stored = json.loads(client.get(result_key(celery_id)) or "{}", object_hook=_plain)
+        except ValueError:
+            return TaskOutcome(None, "it has ended, but its result is not stored as JSON", final=True)
+        match stored:
+            case {"status": "SUCCESS", "result": result}:
+                return TaskOutcome(result, at=_time_done(stored))
+            case {"status": "REVOKED", "result": {"exc_type": "NotSent"}}:
+                # It was never queued, so there is nothing to recall.
+                return TaskOutcome(None, _error(stored), final=True)
+            case {"status": "FAILURE" | "REVOKED" as status}:
+                revoked = status == "REVOKED"
+                return TaskOutcome(None, _error(stored) or status, _time_done(stored), revoked, revoked)
+        return None
+
+    def recall(self, celery_id: str, queue: str) -> Recall:
+        """Keep the task from starting, if it has not. It does not wait: call it again for the answer."""
+        return recall(self._connection, celery_id, queue, partial(self.outcome, celery_id))
+
+
+def _plain(fields: dict[str, Any]) -> Any:
+    """Celery wraps a value that JSON lacks. Inside is its JSON form: text, for a time, a Decimal or bytes."""
+    match fields:
+        case {"__type__": "uuid", "__value__": {"hex": str(digits)}} if len(fields) == 2:
+            return str(UUID(digits))
+        case {"__type__": _, "__value__": value} if len(fields) == 2:
+            return value
+    return fields
+
+
+def _error(stored: dict[str, Any]) -> str | None:
+    match stored:
+        case {"result": {"exc_type": kind, "exc_message": said}}:
+            parts = said if isinstance(said, list) else [said]
+            return f"{kind}: {', '.join(it if isinstance(it, str) else json.dumps(it) for it in parts)}"
+    return None
+
+
+def _time_done(stored: dict[str, Any]) -> Millis | None:
+    with suppress(KeyError, TypeError, ValueError):
+        done = datetime.fromisoformat(stored["date_done"])
+        return round(done.replace(tzinfo=done.tzinfo or UTC).timestamp() * 1000)
+    return None

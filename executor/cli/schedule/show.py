@@ -1,0 +1,126 @@
+"""Commands that only look at schedules."""
+
+from typing import Annotated
+
+import typer
+
+from executor.cli import options
+from executor.cli.client import Client
+from executor.cli.output import print_json, print_table, stderr, stdout
+from executor.cli.schedule.options import Account, Entity, Limit, Module, Schedule
+from executor.cli.schedule.view import in_zone, print_executions, report
+from executor.domain.schedule.cron import zone_name
+from executor.domain.schedule.expression import parse
+from executor.domain.values import format_duration
+from executor.schedules.views import ScheduleStatsView
+from executor.schedules.words import in_words
+
+
+def list_(
+    status: Annotated[str | None, typer.Option(help="Only those with this status.")] = None,
+    tag: Annotated[str | None, typer.Option(help="Only those with this tag.")] = None,
+    name: Annotated[str | None, typer.Option(help="Only those with this name.")] = None,
+    account: Account = None,
+    source_module: Module = None,
+    source_entity_id: Entity = None,
+    due: Annotated[bool, typer.Option("--due", help="Only those whose next firing is overdue.")] = False,
+    due_within: Annotated[
+        float | None, options.duration("--due-within", "Only those due within this long, the soonest first.")
+    ] = None,
+    limit: Limit = 100,
+    json: options.Json = False,
+) -> None:
+    """List schedules, the newest first."""
+    with Client() as client:
+        found = client.schedules.list(
+            status=status,
+            tag=tag,
+            name=name,
+            account=account,
+            source_module=source_module,
+            source_entity_id=source_entity_id,
+            due_within=due_within or 0 if due else due_within,
+            limit=limit + 1,
+        )
+    if len(found) > limit:
+        stderr.print(f"These are the first {limit}. --limit lists more.")
+    if found or json:
+        report(found[:limit], json)
+    else:
+        stdout.print("No schedule matches. `executor schedule add FILE` makes one.")
+
+
+def show(schedule: Schedule, json: options.Json = False) -> None:
+    """Show a schedule, with its expression in words and its next firings."""
+    with Client() as client:
+        report(client.schedules.get(schedule), json)
+
+
+def history(
+    schedule: Schedule,
+    limit: Limit = 100,
+    before: Annotated[str | None, typer.Option(metavar="ID", help="Only those older than this one.")] = None,
+    json: options.Json = False,
+) -> None:
+    """List a schedule's executions, the newest first."""
+    with Client() as client:
+        found = client.schedules.history(schedule, limit=limit + 1, before=before)
+    if json:
+        print_json(found[:limit])
+    elif found:
+        print_executions(found[:limit])
+    else:
+        stdout.print("No executions.")
+    if len(found) > limit:
+        last = found[limit - 1]
+        stderr.print(f"Older ones: executor schedule history {last.schedule_id} --before {last.id}")
+
+
+def stats(
+    account: Account = None,
+    source_module: Module = None,
+    recalculate: Annotated[bool, typer.Option("--recalculate", help="First add them up anew.")] = False,
+    json: options.Json = False,
+) -> None:
+    """Count schedules by status and executions by outcome, for each account and each source module."""
+    with Client() as client:
+        found = client.schedules.stats(account=account, source_module=source_module, recalculate=recalculate)
+    if json:
+        print_json(found)
+        return
+    rows = [
+        _stats_row(account or source_module or "all", found),
+        *(_stats_row(f"account {name}", it) for name, it in (found.accounts or {}).items()),
+        *(_stats_row(f"module {name}", it) for name, it in (found.source_modules or {}).items()),
+    ]
+    print_table(("OF", "SCHEDULES", "EXECUTIONS", "SUCCESS RATE", "MEAN DURATION"), rows)
+
+
+def next_(
+    cron: Annotated[str, typer.Argument(help="A cron expression, in quotes.")],
+    timezone: Annotated[str, typer.Option(help="An IANA name, such as Europe/Berlin.")] = "UTC",
+    after: Annotated[
+        str | None, typer.Option(metavar="TIME", help="With no offset, it is in the zone.")
+    ] = None,
+    count: Annotated[int, typer.Option(help="How many to show.")] = 5,
+    json: options.Json = False,
+) -> None:
+    """Show when a cron expression fires."""
+    times = Client().schedules.next(cron, timezone=timezone, after=after, count=count)
+    if json:
+        print_json(times)
+    else:
+        lines = [in_zone(time, zone_name(timezone)) for time in times] or ["It has no more firings."]
+        stdout.print(in_words(parse(cron)), *lines, sep="\n")
+
+
+def _stats_row(owner: str, it: ScheduleStatsView) -> tuple[str, ...]:
+    return (
+        owner,
+        *(
+            ", ".join(f"{number:,} {status.lower()}" for status, number in counts.items() if number) or "-"
+            for counts in (it.schedules, it.executions)
+        ),
+        "-" if it.success_rate is None else f"{it.success_rate:.1%}",
+        "-" if it.mean_duration_ms is None else format_duration(it.mean_duration_ms / 1000),
+    )

@@ -1,0 +1,84 @@
+"""When a command that waits starts a worker of its own, and whether that one could run the plan."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from executor.client.system import System
+from executor.domain.errors import BadInput, Refused
+from executor.domain.spec import Change
+from executor.engine.runner.work_units import lacking_types
+from executor.engine.wait import ProvideWorker
+from executor.ledger.plan_record import PlanRecord
+from executor.local.store import Kind
+from executor.steps.built_in import BUILT_IN
+from executor.steps.custom.registry import modules
+from executor.steps.effects import undo_specs
+from executor.steps.setup import step_types
+from executor.steps.types import StepTypes
+from executor.templates.secrets import lacking_in, secrets_in, secrets_named, variables_of
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def workers_on_demand(system: System, *, always: bool = False) -> Iterator[ProvideWorker]:
+    """Gives a function that starts a worker for a plan that has none, if the Redis is Executor's own."""
+
+    def provide(record: PlanRecord) -> bool:
+        if record.workers or (system.store.kind is Kind.CONFIGURED and not always):
+            return False
+        queues = {lane.queue for lane in record.lanes if lane.route}
+        # A fleet that is running has its own workers for its queues.
+        if queues and not system.local_worker.running and system.backlog.workers():
+            return False
+        change = system.plans.change(record.plan.id)
+        types = _local_types(system, change)
+        named = secrets_in(undo_specs(change, types)) if record.only_undoes else secrets_named(change)
+        system.local_worker.require(variables_of(named))
+        system.local_worker.ensure_running(min(record.plan.max_concurrency, record.plan.total), queues)
+        return True
+
+    with system.local_worker.available():
+        yield provide
+
+
+def provide_worker_for(system: System, plan: dict[str, Any]) -> None:
+    """As `workers_on_demand` does, for a schedule's plan that has yet to be submitted."""
+    if system.store.kind is not Kind.CONFIGURED and not system.backlog.workers():
+        system.local_worker.require(variables_of(secrets_in({**plan, "vars": None})))
+        system.local_worker.ensure_running(system.settings.max_concurrency)
+
+
+def check_workers(system: System, change: Change) -> None:
+    """Secrets are the workers'. Whoever runs a plan with some of their own expects those to be used."""
+    needed = variables_of(secrets_named(change))
+    if not system.backlog.workers():
+        _local_types(system, change)
+        system.couriers()
+        system.local_worker.require(needed)
+    elif not system.local_worker.running and (own := sorted(filter(_is_set_here, needed))):
+        if system.store.kind is Kind.PRIVATE:
+            raise Refused(
+                f"A worker is already running, and would use its own {', '.join(own)}. "
+                "Unset that here to accept it, or choose another EXECUTOR_HOME."
+            )
+        log.warning("The workers use their own %s, not the one that is set here.", ", ".join(own))
+
+
+def _is_set_here(variable: str) -> bool:
+    return not lacking_in(os.environ, [variable])
+
+
+def _local_types(system: System, change: Change) -> StepTypes:
+    """Raises BadInput unless a worker that is started here would have all of the plan's."""
+    found = system.local_worker.shares_memory or bool(modules(system.settings.include))
+    types = step_types(system.settings, None, dict) if found else StepTypes(None, lambda: BUILT_IN)
+    if lacking := lacking_types(change, types):
+        raise BadInput(
+            f"No worker is running, and one started here would lack the step type {', '.join(lacking)}. "
+            "Name its module in EXECUTOR_INCLUDE, or start a worker that has it."
+        )
+    return types

@@ -1,0 +1,43 @@
+"""The client's methods that look at plans, Tasks and tenants."""
+
+from itertools import islice
+
+from executor.access import lists
+from executor.client.base import Base
+from executor.domain.values import check_count
+from executor.engine.selection import Tenants, select
+from executor.engine.wait import Waiting, Watcher
+from executor.status.views import PlanView, TaskView, TenantView
+
+
+class Looking(Base):
+    def status(self, plan: str, *, tenants: Tenants = None, wave: str | None = None) -> PlanView:
+        return self._describe(self._actor.scope.select(plan, tenants, wave))
+
+    def wait(
+        self,
+        plan: str,
+        timeout: float | None = None,
+        *,
+        tenants: Tenants = None,
+        wave: str | None = None,
+        watch: Watcher | None = None,
+    ) -> PlanView:
+        """Wait until the plan ends or needs a person. `watch` sees it meanwhile. Raises WaitTimeout."""
+        return self._wait(select(self._engine, plan, tenants, wave), Waiting(timeout, watch))
+
+    def plans(self, *, limit: int = 100) -> list[PlanView]:
+        """The newest first."""
+        return [plan for _, plan in islice(lists.plans(self._actor.scope), check_count("limit", limit))]
+
+    def tasks(
+        self, plan: str, *, status: str | None = None, tenants: Tenants = None, wave: str | None = None
+    ) -> list[TaskView]:
+        """By wave, and in the order of the plan's tenants."""
+        scope = self._actor.scope
+        return [task for _, task in lists.tasks(scope, scope.select(plan, tenants, wave), status)]
+
+    def tenant(self, id: str) -> TenantView:
+        """Who holds a tenant, and its Task in each plan that is kept."""
+        tasks = [task for _, task in lists.tasks_of_tenant(self._actor.scope, id)]
+        return lists.tenant(self._actor.scope, id, tasks)

@@ -1,0 +1,112 @@
+"""Checks the connections and services that steps name, as this machine sees them. It changes nothing."""
+
+import socket
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from executor.doctor.checks import Finding, Level, some
+from executor.domain.errors import Rejected
+from executor.ledger.errors import FAILURES, in_our_terms
+from executor.net.http.addresses import origin_of
+from executor.net.http.client import HttpClient
+from executor.net.http.messages import HttpError
+from executor.net.redis_url import CONNECT_SECONDS, connect, without_password
+from executor.settings import ServiceSettings, Settings
+from executor.settings.tls import tls_of
+from executor.steps.clusters import role_at
+from executor.steps.discovery.nacos import NONE_LISTED, Nacos, NacosError, NacosRefusal
+
+_AT_ONCE = 32
+
+_Verdict = tuple[Level, str]
+
+
+def check_connection(name: str, url: str) -> Finding:
+    status, message = _judge_connection(url)
+    return Finding(check=f"connection {name}", status=status, message=message)
+
+
+def check_service(name: str, service: ServiceSettings, http: HttpClient, registry: HttpClient) -> Finding:
+    """`http` is the client of steps, and `registry` that of Nacos."""
+    try:
+        status, message = _judge_service(name, service, http, registry)
+    except HttpError as error:
+        status, message = Level.FAULT, str(error)
+    return Finding(check=f"service {name}", status=status, message=message)
+
+
+def _judge_connection(url: str) -> _Verdict:
+    address = without_password(url)
+    try:
+        role = role_at(url)
+        if role.mode == "cluster":
+            return Level.WARNING, f"{address} is a Redis Cluster, so only `publish` can use it"
+        if role.mode == "sentinel":
+            return Level.FAULT, f"{address} is a sentinel; give redis+sentinel://HOST:PORT/PRIMARY_NAME"
+        if role.is_replica:
+            return Level.FAULT, f"{address} is a replica, which takes no writes; give its primary"
+        with connect(url) as client:
+            client.ping()
+            return _judge_rights(client, address)
+    except FAILURES as error:
+        return Level.FAULT, str(in_our_terms(error, address))
+
+
+def _judge_rights(client: Any, address: str) -> _Verdict:
+    try:
+        client.eval("return redis.call('TIME')", 0)
+    except FAILURES as error:
+        if not isinstance(in_our_terms(error, address), Rejected):
+            raise
+        return Level.WARNING, f"{address} denies this user EVAL or TIME, which `redis_write` needs"
+    return Level.OK, f"a primary at {address}"
+
+
+def _judge_service(name: str, service: ServiceSettings, http: HttpClient, registry: HttpClient) -> _Verdict:
+    listed, faults = list[str](), list[str]()
+    if service.nacos:
+        try:
+            listed = Nacos(service.nacos, name, registry).instances()
+            faults = [] if listed else [NONE_LISTED]
+        except NacosRefusal as refusal:
+            return Level.FAULT, refusal.reason
+        except NacosError as error:
+            faults = [error.reason]
+    instances = listed or service.addresses
+    for url in instances:
+        http.check_host(url)
+    silent = _silent(instances)
+    if instances:
+        count = f"{len(instances) - len(silent)} of {len(instances)} instances take a connection"
+        if not (faults or silent):
+            return Level.OK, count
+        faults.append(f"{count}; not {some(silent)}" if silent else count)
+    return Level.WARNING if len(silent) < len(instances) else Level.FAULT, "; ".join(faults)
+
+
+def _silent(instances: Sequence[str]) -> list[str]:
+    with ThreadPoolExecutor(_AT_ONCE) as threads:
+        return [url for url, up in zip(instances, threads.map(_listens, instances), strict=True) if not up]
+
+
+def _listens(url: str) -> bool:
+    """It sends no request, because only a plan knows which paths are harmless."""
+    _, host, port = origin_of(url)
+    try:
+        socket.create_connection((host.strip("[]"), port), CONNECT_SECONDS).close()
+    except (OSError, ValueError):
+        return False
+    return True
+
+
+def check_targets(settings: Settings) -> list[Finding]:
+    """`doctor`'s findings. They are made side by side, because each may wait for a time-out."""
+    tls = tls_of(settings)
+    http, registry = HttpClient(tls, settings.allowed_hosts), HttpClient(tls)
+    with registry, ThreadPoolExecutor(16) as threads:
+        checks = [threads.submit(check_connection, *entry) for entry in settings.connections.items()]
+        checks += [
+            threads.submit(check_service, *entry, http, registry) for entry in settings.services.items()
+        ]
+        return [check.result() for check in checks]

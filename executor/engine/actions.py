@@ -1,0 +1,184 @@
+"""The actions that people take. Each is durable once it returns, and harmless to repeat."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+
+from pydantic import ValidationError
+
+from executor.domain.errors import BadInput, Refused
+from executor.domain.events import Millis
+from executor.domain.model import explain
+from executor.domain.plan import control as plans
+from executor.domain.request import POLICY, Action, Request, check_reason
+from executor.domain.spec import Update
+from executor.domain.states import TaskStatus
+from executor.domain.task import plan_id_of, position_of
+from executor.engine.advance import follow_up
+from executor.engine.amend import Verdict, Wanted, amend, judge
+from executor.engine.batches import Draft, plan_for_tasks
+from executor.engine.engine import Engine
+from executor.engine.selection import Selection, find_wave
+from executor.ledger.admission import Order
+from executor.ledger.errors import Outdated
+from executor.ledger.plan_record import PlanRecord
+from executor.ledger.scan import CHUNK
+from executor.ledger.task_record import TaskRecord
+
+# How long a caller helps to pass a cancel or rollback on, before it leaves the rest to the workers.
+_HELP_SECONDS = 0.4
+
+
+def ask(engine: Engine, action: Action, by: str, reason: str | None = None, **flags: bool) -> Request:
+    return Request(
+        action, by, engine.plans.now(), check_reason(reason), **{name: bool(on) for name, on in flags.items()}
+    )
+
+
+def act(engine: Engine, selection: Selection, request: Request) -> list[str]:
+    """Returns warnings, of the Tasks that were left out."""
+    if selection.named:
+        warnings = _on_all_or_none(engine, selection, request)
+    elif selection.whole and request.action is not Action.RETRY:
+        warnings = _dropped_undos(engine, selection.plan_id, request)
+        on_plan(engine, selection.plan_id, lambda it: plans.control(it.plan, it.tally, request))
+    else:
+        warnings = _on_those_that_allow_it(engine, selection, request)
+    follow_up(engine, selection.plan_id, _HELP_SECONDS)
+    return warnings
+
+
+def allowed_for_task(engine: Engine, task_id: str) -> list[Action]:
+    """The actions that would change it now."""
+    allowed = []
+    for action in (Action.PAUSE, Action.RESUME, Action.CANCEL, Action.RETRY, Action.ROLLBACK):
+        with suppress(Refused):
+            record = plan_for_tasks(engine, plan_id_of(task_id), action)
+            # A retry that needs one of these two is on offer too.
+            flags = dict.fromkeys(("force", "from_start"), action is Action.RETRY)
+            request = ask(engine, action, POLICY, None, **flags)
+            if judge(engine, record, [task_id], request, lambda _: True).amendments:
+                allowed.append(action)
+    return allowed
+
+
+def approve(engine: Engine, plan_id: str, request: Request, wave: str | None) -> None:
+    index = None if wave is None else find_wave(engine.plans.get(plan_id).plan, wave)
+    on_plan(engine, plan_id, lambda it: plans.approve(it.plan, it.tally, request, index))
+    follow_up(engine, plan_id)
+
+
+def update(engine: Engine, plan_id: str, request: Request, given: Mapping[str, object]) -> None:
+    try:
+        asked = {name: value for name, value in given.items() if value is not None}
+        values = Update.model_validate(asked).model_dump(exclude_unset=True)
+    except ValidationError as invalid:
+        raise BadInput("; ".join(f"{path[0]} {message}" for path, message in explain(invalid))) from None
+    if not values:
+        raise BadInput(f"Give one or more of {', '.join(Update.model_fields)}.")
+    on_plan(engine, plan_id, lambda it: plans.update(it.plan, it.tally, request, values))
+    if "priority" in values:
+        engine.plans.rerank(plan_id)
+    follow_up(engine, plan_id, _HELP_SECONDS)
+
+
+def retry_failed_by(engine: Engine, selection: Selection, request: Request, time: Millis) -> None:
+    """Only Tasks that had failed by then, so that a repeat finishes the job and retries none twice."""
+    verdict = _on_tasks(
+        engine, selection, request, lambda it: it.task.to_retry and it.task.updated_at <= time
+    )
+    if verdict.refusals and not verdict.accepted:
+        raise verdict.refusal()
+
+
+def revoke(engine: Engine, order: Order, request: Request) -> None:
+    """Cancel the Task of a stage that Celery was told to revoke. Every worker hears of that, some late."""
+    selection = Selection(order.plan_id, [position_of(order.task_id)], named=True)
+
+    def applies(record: TaskRecord) -> bool:
+        return order.ticket > record.outdated_ticket or record.task.status is TaskStatus.CANCELLED
+
+    if not (verdict := _on_tasks(engine, selection, request, applies)).accepted:
+        raise (
+            verdict.refusal() if verdict.refusals else Refused("That stage is of an earlier run of the Task.")
+        )
+
+
+def _dropped_undos(engine: Engine, plan_id: str, request: Request) -> list[str]:
+    if request.action is Action.ROLLBACK:
+        record = engine.plans.get(plan_id)
+        if record.tally.dropped and record.counts[TaskStatus.ROLLBACK_FAILED]:
+            return ["A tenant whose failed undo was dropped is left out. To undo it, name it with --tenant."]
+    return []
+
+
+def on_plan(engine: Engine, plan_id: str, decide: Callable[[PlanRecord], None]) -> None:
+    while True:
+        record = engine.plans.get(plan_id)
+        decide(record)
+        with suppress(Outdated):
+            if record.plan.unsaved:
+                engine.plans.save(record.plan)
+            return
+
+
+def _on_all_or_none(engine: Engine, selection: Selection, request: Request) -> list[str]:
+    draft = Draft(engine, selection, request)
+    if draft.verdict.refusals:
+        raise draft.verdict.refusal()
+    draft.store()
+    draft.carry_out()
+    return draft.verdict.left_out
+
+
+def _on_those_that_allow_it(engine: Engine, selection: Selection, request: Request) -> list[str]:
+    retrying, record = request.action is Action.RETRY, engine.plans.get(selection.plan_id)
+    request = replace(request, in_bulk=retrying or request.action is Action.ROLLBACK)
+    wanted = _stuck if record.plan.rolled_back else partial(_to_retry, by_wave=not selection.whole)
+    draft = Draft(engine, selection, request, wanted) if retrying else Draft(engine, selection, request)
+    if draft.verdict.accepted:
+        draft.store()
+        draft.carry_out()
+        return draft.verdict.left_out if retrying else []
+    if draft.verdict.refusals:
+        raise draft.verdict.refusal()
+    if retrying:
+        plans.refuse(
+            record.plan,
+            record.tally,
+            request.action,
+            f" and has no failed tenant to retry{'' if selection.whole else ' in that wave'} "
+            "(name a cancelled or dropped one with --tenant)",
+        )
+    return []
+
+
+def _to_retry(record: TaskRecord, *, by_wave: bool) -> bool:
+    """Also if it has just been retried, so that a repeat is harmless."""
+    task = record.task
+    if not task.status.ended:
+        return task.undo is not None or task.retry is not None
+    if task.to_retry or task.superseded_by or (by_wave and task.undone_with_wave and not task.dropped):
+        return True
+    if task.status is TaskStatus.ROLLED_BACK and task.counted:
+        way_on = "--tenant or --wave" if task.undone_with_wave else "--tenant"
+        raise Refused(f"Tenant {task.tenant_id} was rolled back by a person. Allowed: retry with {way_on}.")
+    return False
+
+
+def _stuck(record: TaskRecord) -> bool:
+    return record.task.undo is not None and (record.task.dead or not record.task.status.ended)
+
+
+def _on_tasks(engine: Engine, selection: Selection, request: Request, wanted: Wanted) -> Verdict:
+    """For a worker, whose own request is sent again if it dies."""
+    total, rest = Verdict(), selection.task_ids
+    chunk = list(islice(rest, CHUNK))
+    while chunk:
+        with suppress(Outdated):
+            record = plan_for_tasks(engine, selection.plan_id, request.action)
+            total.add(amend(engine, record, chunk, request, wanted))
+            chunk = list(islice(rest, CHUNK))
+    return total

@@ -1,0 +1,50 @@
+"""Sends to the workers whatever may run now."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from executor.domain.errors import Rejected, Unreachable
+from executor.domain.spec import Change
+from executor.engine.engine import Engine
+from executor.engine.runner.rejections import fail_rejected
+from executor.ledger.admission import Admitted
+from executor.ledger.claims import Lease
+
+
+def admit(engine: Engine, *, as_worker: bool = False) -> float | None:
+    """Returns the seconds until there may be more. If the send fails, recovery finds the messages lost.
+
+    A worker fails the Tasks whose messages Redis rejects. Others leave that to it: it may have more rights.
+    """
+    admission = engine.backlog.admit()
+    if admission.tasks:
+        change = cache(lambda plan_id: _change_if_readable(engine, plan_id))
+        chains = [(task, change(task.order.plan_id)) for task in admission.tasks]
+        try:
+            engine.broker.send(chains)
+        except Rejected:
+            if not as_worker:
+                raise
+            _send_each_or_fail(engine, chains)
+    return admission.next_in
+
+
+def _send_each_or_fail(engine: Engine, chains: Sequence[tuple[Admitted, Change | None]]) -> None:
+    """One queue must not stop the others. A message that goes out twice fails its second claim."""
+    for task, change in chains:
+        try:
+            engine.broker.send([(task, change)])
+        except Rejected as error:
+            fail_rejected(engine, task.order, Lease(task.order.task_id), str(error))
+
+
+def _change_if_readable(engine: Engine, plan_id: str) -> Change | None:
+    """A plan of a newer format must hold up no other. Its worker can read it, or says that it cannot."""
+    try:
+        return engine.plans.change(plan_id)
+    except Rejected:
+        return None
+    except Unreachable:
+        raise
+    except Exception:
+        return None

@@ -1,0 +1,89 @@
+"""Takes a plan as far as it can go by itself. Any number of processes may try at once."""
+
+import logging
+import time
+from contextlib import suppress
+
+from executor.domain.errors import ExecutorError
+from executor.domain.plan.lifecycle import bake_ends_at, stopped_by_budget, take_course
+from executor.domain.states import PlanStatus
+from executor.engine.admit import admit
+from executor.engine.amend import amend
+from executor.engine.batches import carry_out
+from executor.engine.confirm import confirm_later, still_to_confirm
+from executor.engine.engine import Engine
+from executor.ledger.errors import Outdated
+from executor.ledger.plan_record import PlanRecord
+from executor.ledger.queue_state import Place
+from executor.ledger.scan import next_chunk, unfinished_scan
+from executor.ledger.task_record import TaskRecord
+from executor.status.plans import describe_plan
+
+log = logging.getLogger(__name__)
+# How soon to look again whether an earlier wave's rollback may begin.
+_TURN_MILLIS = 200
+
+
+def advance(engine: Engine, plan_id: str, seconds: float) -> None:
+    """What is left after `seconds` stays marked in the ledger, for whoever comes next."""
+    deadline = time.monotonic() + seconds
+    while True:
+        record = engine.plans.get(plan_id)
+        with suppress(Outdated):
+            if _work_on_tasks(engine, record):
+                if time.monotonic() >= deadline:
+                    return
+            elif not _decide(engine, record):
+                return
+
+
+def follow_up(engine: Engine, plan_id: str | None, seconds: float = 0) -> None:
+    """Advance the plan, if one is given, and admit. Only a short cut: upkeep would do both a moment later."""
+    try:
+        if plan_id:
+            advance(engine, plan_id, seconds)
+        admit(engine)
+    except ExecutorError as error:
+        log.warning("Left to the workers: %s", error)
+
+
+def _work_on_tasks(engine: Engine, record: PlanRecord) -> bool:
+    plan = record.plan
+    if record.batch:
+        carry_out(engine, record, record.batch)
+    elif chunk := next_chunk(engine, record):
+        task_ids, scan = chunk
+        amend(engine, record, task_ids, scan.directive, _not_settled_by_hand, scan)
+    elif record.at(Place.BLOCKED) and not plan.directive and stopped_by_budget(plan, record.tally):
+        engine.plans.unblock(plan.id)
+    else:
+        return False
+    return True
+
+
+def _not_settled_by_hand(record: TaskRecord) -> bool:
+    return not (record.task.dropped and record.task.undo)
+
+
+def _decide(engine: Engine, record: PlanRecord) -> bool:
+    """True if there may be more to do."""
+    plan, scanning = record.plan, unfinished_scan(record) is not None
+    idle = not (scanning or record.in_flight or record.at(Place.BLOCKED))
+    confirmed = all(look.done and look.stamp == record.stamp for look in record.confirmations.values())
+    take_course(plan, record.tally, record.now, last_end=record.last_end, idle=idle, confirmed=confirmed)
+    if not plan.unsaved:
+        due = record.now + _TURN_MILLIS if scanning else bake_ends_at(plan, record.tally, record.last_end)
+        confirm_later(engine, record)
+        engine.plans.rest(record, due)
+        return False
+    if looks := still_to_confirm(record):
+        engine.plans.ask_to_confirm(plan.id, looks)
+        engine.plans.rest(record, None)
+        return False
+    if plan.status.ended:
+        engine.plans.save(plan, record.moves, describe_plan(engine, record).model_dump(mode="json"))
+        confirm_later(engine, record)
+        return False
+    # A rollback does not wait for a moment at which no Task moves.
+    engine.plans.save(plan, None if plan.status is PlanStatus.ROLLING_BACK else record.moves)
+    return True

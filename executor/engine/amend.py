@@ -1,0 +1,118 @@
+"""Applies a request to a chunk of Tasks, whether or not workers have them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+from executor.domain.errors import Refused
+from executor.domain.plan.control import reopen
+from executor.domain.request import Action, Request
+from executor.domain.superseding import bars_retry
+from executor.domain.task import Task, plan_id_of
+from executor.domain.task.control import Setting, control
+from executor.ledger.ledger import Ledger
+from executor.ledger.plan_record import Batch, PlanRecord, Scan
+from executor.ledger.queue_state import Place
+from executor.ledger.task_record import Amendment, Contest, TaskRecord
+
+_REFUSALS_SHOWN = 10
+
+# Whether the request is meant for the Task. It raises Refused for one whose absence is worth a warning.
+Wanted = Callable[[TaskRecord], bool]
+
+
+@dataclass
+class Verdict:
+    amendments: list[Amendment] = field(default_factory=list)
+    # The Tasks that took the request, or had it already.
+    accepted: set[str] = field(default_factory=set)
+    refusals: dict[str, str] = field(default_factory=dict)
+
+    def add(self, other: "Verdict") -> None:
+        self.accepted |= other.accepted
+        self.refusals |= other.refusals
+
+    def refusal(self) -> Refused:
+        lines = list(islice(self.refusals.values(), _REFUSALS_SHOWN))
+        if more := len(self.refusals) - len(lines):
+            lines.append(f"And {more:,} more tenants.")
+        return Refused("\n".join(lines))
+
+    @property
+    def left_out(self) -> list[str]:
+        return [f"Left out: {line}" for line in str(self.refusal()).splitlines()]
+
+
+def judge(
+    ledger: Ledger, record: PlanRecord, task_ids: Sequence[str], request: Request, wanted: Wanted
+) -> Verdict:
+    """Decide what becomes of each Task, and reopen the plan if one has work again. Nothing is saved."""
+    plan, verdict = record.plan, Verdict()
+    contests = ledger.tasks.contests(task_ids) if request.action is Action.RETRY and not request.force else {}
+    for before in ledger.tasks.read(task_ids):
+        task = before.task.copy()
+        setting = Setting(
+            now=record.now,
+            busy=before.busy,
+            wave_open=task.wave < plan.opened,
+            plan_paused=plan.paused,
+            plan_rolled_back=plan.rolled_back,
+            stale_at=record.stale_at,
+        )
+        try:
+            if not wanted(before):
+                continue
+            if task.status.ended and task.id in contests:
+                setting = replace(setting, superseded_by=_superseder(task, contests[task.id]))
+            control(task, request, setting)
+        except Refused as refusal:
+            verdict.refusals[task.id] = str(refusal)
+            continue
+        verdict.accepted.add(task.id)
+        if task.unsaved:
+            verdict.amendments.append(Amendment(task, before, _place(before, task)))
+        if before.task.status.ended and not task.status.ended:
+            reopen(plan, record.tally, request)
+    return verdict
+
+
+def amend(
+    ledger: Ledger,
+    record: PlanRecord,
+    task_ids: Sequence[str],
+    request: Request,
+    wanted: Wanted,
+    progress: Scan | Batch | None = None,
+) -> Verdict:
+    """Raises Outdated if the plan has changed. A Task that has changed is read and judged again."""
+    total = Verdict()
+    while True:
+        verdict = judge(ledger, record, task_ids, request, wanted)
+        again = (
+            ledger.plans.amend(record, verdict.amendments, progress)
+            if verdict.amendments or progress
+            else set()
+        )
+        verdict.accepted -= again
+        total.add(verdict)
+        if not again:
+            return total
+        task_ids = sorted(again)
+
+
+def _superseder(task: Task, contest: Contest) -> str | None:
+    """By what the Task has done so far. Its worker judges again, by what it has yet to do."""
+    barring = (it for it in contest.others if it.task_id == task.superseded_by or bars_retry(it, contest.own))
+    return next((plan_id_of(it.task_id) for it in barring), None)
+
+
+def _place(before: TaskRecord, task: Task) -> Place | None:
+    if before.busy:
+        return None
+    if task.watched and task.stopping and before.place is Place.WAITING:
+        return Place.READY  # A worker is to recall its Celery task at once.
+    if task.held:
+        return Place.HELD
+    if task.status is before.task.status:
+        return None
+    return Place.ENDED if task.status.ended else Place.READY

@@ -1,0 +1,103 @@
+"""Refuses a plan that the fleet has no room for, saying why and when to try again."""
+
+import logging
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from pydantic_core import to_json
+
+from executor.domain.errors import Damaged, ExecutorError, NotFound, Overloaded
+from executor.domain.events import Event, EventType
+from executor.domain.plan.lifecycle import pace
+from executor.domain.quota import Ceiling, ceilings, weight_of
+from executor.domain.values import format_duration
+from executor.ledger.ledger import Ledger
+from executor.ledger.plan_record import Entry, NoRoom
+from executor.planfile.checks.plan import CheckedPlan
+from executor.telemetry.metrics import Counted, Measures
+
+log = logging.getLogger(__name__)
+_LATEST, _UNKNOWN = 600, 60
+_PLANS_SAMPLED = 50
+
+
+@dataclass
+class Intake:
+    ledger: Ledger
+    checked: CheckedPlan
+    submitter: str
+    by: str
+
+    @cached_property
+    def _ceilings(self) -> list[Ceiling]:
+        change, tenants, fleet = self.checked.change, self.checked.tenants, self.ledger.fleet
+        memory = fleet.memory()
+        size = len(to_json(tenants)) if memory else 0
+        return list(ceilings(change, len(tenants), size, self.submitter, fleet.quotas(), memory))
+
+    @property
+    def _attempt(self) -> str:
+        """What a later try of this plan has in common with this one."""
+        change = self.checked.change
+        return to_json([self.submitter, change.name, change.version]).decode()
+
+    def entry(self) -> Entry:
+        """Raises NoRoom, so that a plan which would be refused is not stored first."""
+        room = {it.sum: it.room for it in self._ceilings}
+        sums = self.ledger.fleet.unfinished(list(room))
+        if any(sums[name] > most for name, most in room.items()):
+            raise NoRoom(sums)
+        return Entry(weight_of(self.checked.change), room, self._attempt)
+
+    def earlier_refusals(self) -> list[dict[str, object]]:
+        return self.ledger.fleet.refusals(self._attempt)
+
+    def refusal(self, sums: Mapping[str, int]) -> Overloaded:
+        passed = [it for it in self._ceilings if sums[it.sum] > it.room]
+        ceiling = next((it for it in passed if it.never_fits), passed[0])
+        why = ceiling.explain(sums[ceiling.sum], self.checked.change.priority)
+        if ceiling.never_fits:
+            return self._announce(ceiling.code, why, None, "It can never fit: split it, or raise the limit.")
+        if ceiling.code == "MEMORY":
+            wait, hint = _UNKNOWN, ", or make room with `executor archive`"
+        elif speed := self._tasks_a_second(of_all=ceiling.code == "QUOTA"):
+            wait, hint = min(math.ceil((sums[ceiling.sum] - ceiling.room) / speed), _LATEST), ""
+        else:
+            wait, hint = _UNKNOWN, "; no plan that fills it is ending Tasks now (see `executor plans`)"
+        return self._announce(ceiling.code, why, wait, f"Try again in {format_duration(wait)}{hint}.")
+
+    def _tasks_a_second(self, *, of_all: bool) -> float:
+        """The pace of the plans that fill the quota, and that move."""
+        speed = 0.0
+        for plan_id in self.ledger.fleet.active(_PLANS_SAMPLED):
+            with suppress(NotFound, Damaged):
+                record = self.ledger.plans.get(plan_id)
+                own = of_all or record.plan.submitter.lower() == self.submitter.lower()
+                if own and record.workers and (record.in_flight or record.paced):
+                    speed += pace(record.plan, record.tally, record.now) or 0
+        return speed
+
+    def _announce(self, code: str, why: str, retry_after: int | None, advice: str) -> Overloaded:
+        change = self.checked.change
+        data = {
+            "code": code,
+            "reason": why,
+            "retry_after": retry_after,
+            "name": change.name,
+            "version": change.version,
+            "priority": change.priority.value,
+            "total": len(self.checked.tenants),
+            "submitter": self.submitter,
+            "by": self.by,
+        }
+        try:
+            event = Event(EventType.PLAN_REFUSED, self.ledger.plans.now(), data)
+            self.ledger.fleet.notify(
+                event, measures=Measures().count(Counted.REFUSALS, code.lower()), refused=self._attempt
+            )
+        except ExecutorError as error:
+            log.warning("The refusal is not on record: %s", error)
+        return Overloaded(f"Plan {change.name} is refused: {why}. {advice}", code, retry_after)

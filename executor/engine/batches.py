@@ -1,0 +1,94 @@
+"""Actions on many Tasks. One write stores the action, so the workers finish it if its caller dies."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from executor.domain.errors import Refused
+from executor.domain.plan.control import allow_for_tasks, reopen
+from executor.domain.request import Action, Request
+from executor.domain.task import position_of, task_id
+from executor.engine.amend import Verdict, Wanted, amend, judge
+from executor.engine.selection import Selection
+from executor.ledger.errors import Outdated
+from executor.ledger.ledger import Ledger
+from executor.ledger.plan_record import Batch, PlanRecord
+from executor.ledger.scan import CHUNK
+from executor.ledger.task_record import Amendment, TaskRecord
+
+
+class Draft:
+    """An action that has been judged, and has changed nothing yet."""
+
+    def __init__(
+        self, ledger: Ledger, selection: Selection, request: Request, wanted: Wanted = lambda _: True
+    ) -> None:
+        self._ledger, self._plan_id, self._request = ledger, selection.plan_id, request
+        self.verdict, self._batches, self._reopens = Verdict(), list[Batch](), False
+        # These two are meant for the Tasks as they stand now, and not for whatever has become of them later.
+        pinned = request.action in (Action.RETRY, Action.DROP)
+        record = plan_for_tasks(ledger, selection.plan_id, request.action)
+        for positions in _chunks(selection.positions):
+            if self._batches and not (pinned or selection.named):
+                # The rest of a wave need not be read before it is paused.
+                self._batches.append(Batch(request, positions))
+                continue
+            found = judge(
+                ledger, record, [task_id(selection.plan_id, at) for at in positions], request, wanted
+            )
+            self.verdict.add(found)
+            self._reopens |= any(
+                it.before.task.status.ended > it.task.status.ended for it in found.amendments
+            )
+            if found.amendments:
+                self._batches.append(
+                    _pinned(request, found.amendments) if pinned else Batch(request, positions)
+                )
+
+    def store(self) -> None:
+        while self._batches:
+            record = plan_for_tasks(self._ledger, self._plan_id, self._request.action)
+            if self._reopens:
+                reopen(record.plan, record.tally, self._request)
+            with suppress(Outdated):
+                self._ledger.plans.enqueue(record, self._batches)
+                return
+
+    def carry_out(self) -> None:
+        """Returns once it has reached every Task. The workers may do a part of that."""
+        while self._batches and (record := self._ledger.plans.get(self._plan_id)).batch:
+            with suppress(Outdated):
+                late = carry_out(self._ledger, record, record.batch)
+                if record.batch.request == self._request:
+                    self.verdict.accepted -= late.refusals.keys()
+                    self.verdict.refusals |= late.refusals
+
+
+def carry_out(ledger: Ledger, record: PlanRecord, batch: Batch) -> Verdict:
+    """Raises Outdated if the plan has changed, or another process has done this batch."""
+
+    def wanted(it: TaskRecord) -> bool:
+        allow_for_tasks(record.plan, record.tally, batch.request.action)
+        if batch.versions is None or not it.task.status.ended:
+            return True
+        if batch.versions.get(position_of(it.task.id)) != it.task.version:
+            raise Refused(f"Tenant {it.task.tenant_id} has become {it.task.status} meanwhile.")
+        return True
+
+    task_ids = [task_id(record.plan.id, at) for at in batch.positions]
+    return amend(ledger, record, task_ids, batch.request, wanted, batch)
+
+
+def plan_for_tasks(ledger: Ledger, plan_id: str, action: Action) -> PlanRecord:
+    record = ledger.plans.get(plan_id)
+    allow_for_tasks(record.plan, record.tally, action)
+    return record
+
+
+def _pinned(request: Request, amendments: Sequence[Amendment]) -> Batch:
+    tasks = [it.before.task for it in amendments]
+    versions = {position_of(task.id): task.version for task in tasks if task.status.ended}
+    return Batch(request, [position_of(task.id) for task in tasks], versions)
+
+
+def _chunks(positions: Sequence[int]) -> Iterator[list[int]]:
+    return (list(positions[at : at + CHUNK]) for at in range(0, len(positions), CHUNK))

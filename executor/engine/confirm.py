@@ -1,0 +1,138 @@
+"""Workers look whether a plan's named connections still have its writes.
+
+Such a server can restart from an older snapshot, or fail over, while the ledger forgets nothing.
+A plan waits for the look before it opens a wave or ends. One that has stopped without it gets it afterwards.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from executor.domain.events import EventType
+from executor.domain.failure import Failure, FailureType
+from executor.domain.outcomes import StepError
+from executor.domain.plan.control import reopen
+from executor.domain.request import POLICY, Action, Request
+from executor.domain.spec import OnFailure
+from executor.domain.states import TaskStatus
+from executor.domain.task import Task, task_id
+from executor.domain.task.control import obey
+from executor.engine.engine import Engine
+from executor.ledger.claims import JournalEntry
+from executor.ledger.errors import Outdated
+from executor.ledger.plan_record import Confirmation, PlanRecord
+from executor.ledger.queue_state import Place
+from executor.ledger.task_record import Amendment, TaskRecord
+
+_CHUNK = 200
+_LEAST_DELAY_MILLIS = 1000
+_LOST = "WRITE_LOST"
+_CLAIMS = {EventType.PLAN_WAVE_OPENED, EventType.PLAN_COMPLETED, EventType.PLAN_ROLLED_BACK}
+
+# Given a plan's id, some of its Tasks' journals, and whether those Tasks are undone: for each that has lost a
+# write, the index of the stage and the words for it. Raises StepError if a server cannot be read.
+FindLosses = Callable[[str, Mapping[str, Sequence[JournalEntry]], bool], Mapping[str, tuple[int, str]]]
+
+
+def still_to_confirm(record: PlanRecord) -> dict[str, Confirmation]:
+    """The looks that must come before the plan's unsaved events, by queue."""
+    events = {event.type for event in record.plan.unsaved}
+    if not events & {*_CLAIMS, EventType.PLAN_FAILED}:
+        return {}
+
+    # A plan that fails anyway does not wait for a server that is gone, and nor does a forced rollback.
+    forced = any(event.data.get("force") for event in record.plan.unsaved)
+    lenient = forced or not events & _CLAIMS
+    return {
+        route: Confirmation(record.stamp, error=look.error)
+        for route, look in record.confirmations.items()
+        if not (look.stamp == record.stamp and (look.done or (lenient and look.error is not None)))
+    }
+
+
+def confirm_later(engine: Engine, record: PlanRecord) -> None:
+    """For a plan that has ended or waits for a person. An unreadable server is asked ever less often."""
+    plan = record.plan
+    if not plan.stands_still or record.in_flight:
+        return
+    looks = {
+        route: Confirmation(record.stamp, error=look.error)
+        for route, look in record.confirmations.items()
+        if not look.covers(record.moves)
+    }
+    if looks:
+        failed = any(look.error for look in looks.values())
+        delay = max(record.now - record.last_end, _LEAST_DELAY_MILLIS) if failed else 0
+        engine.plans.ask_to_confirm(plan.id, looks, delay)
+
+
+@dataclass(frozen=True)
+class Confirmer:
+    """Only a worker of the Tasks' own queue is sure to have their connections."""
+
+    engine: Engine
+    find_losses: FindLosses
+
+    def confirm_due(self, routes: Iterable[str]) -> None:
+        for route in routes:
+            while plan_id := self.engine.plans.take_to_confirm(route):
+                self._confirm(plan_id, route)
+
+    def _confirm(self, plan_id: str, route: str) -> None:
+        record = self.engine.plans.get(plan_id)
+        try:
+            self._look(record, route)
+            found = Confirmation(record.stamp, done=True)
+        except StepError as error:
+            found = Confirmation(record.stamp, error=str(error))
+        except Outdated:
+            found = Confirmation()
+        self.engine.plans.confirm(plan_id, route, found)
+
+    def _look(self, record: PlanRecord, route: str) -> None:
+        plan = record.plan
+        stages = [stage.name for stage in self.engine.plans.change(plan.id).stages]
+        going = plan.goes_forward and not plan.stands_still and not plan.over_budget(record.tally)
+        opens_a_wave = going and 0 < plan.opened < len(plan.waves)
+        first = plan.waves[plan.opened - 1].start if opens_a_wave else 0
+        briefs = (
+            it for it in self.engine.tasks.briefs(plan.id, range(first, record.reach)) if it.route == route
+        )
+        while chunk := list(islice(briefs, _CHUNK)):
+            for status in (TaskStatus.COMPLETED, TaskStatus.ROLLED_BACK):
+                ids = [task_id(plan.id, it.position) for it in chunk if it.status is status]
+                before = {it.task.id: it for it in self.engine.tasks.read(ids) if it.task.status is status}
+                if before:
+                    journals = {
+                        id: _relied_on(before[id].task, journal, stages)
+                        for id, journal in self.engine.tasks.journals(list(before)).items()
+                    }
+                    losses = self.find_losses(plan.id, journals, status is TaskStatus.ROLLED_BACK)
+                    self._fail(record, stages, [(before[id], *loss) for id, loss in losses.items()])
+
+    def _fail(
+        self, record: PlanRecord, stages: Sequence[str], losses: Sequence[tuple[TaskRecord, int, str]]
+    ) -> None:
+        plan, amendments = record.plan, []
+        for before, stage, message in losses:
+            task = before.task.copy()
+            if task.undo:
+                task.lose_write(Failure(FailureType.ROLLBACK, _LOST, message, "rollback"), [], record.now)
+            else:
+                failure = Failure(FailureType.INFRASTRUCTURE, _LOST, message, stages[stage])
+                task.lose_write(failure, stages[:stage], record.now)
+                obey(task, record.now, undo_failure=plan.on_failure is not OnFailure.KEEP)
+            amendments.append(Amendment(task, before, Place.ENDED if task.status.ended else Place.READY))
+        # A Task that was left out has moved, and so the plan asks for another look.
+        if not amendments:
+            return
+        if plan.status.ended:
+            reopen(plan, record.tally, Request(Action.UPDATE, POLICY, record.now, "a target has lost writes"))
+        self.engine.plans.amend(record, amendments)
+
+
+def _relied_on(task: Task, journal: list[JournalEntry], stages: Sequence[str]) -> list[JournalEntry]:
+    """A stage that the latest run skipped may have entries from an earlier one."""
+    if task.undo or not task.checkpoint:
+        return journal
+    return [it for it in journal if it.stage < 0 or stages[it.stage] not in task.checkpoint.skipped_stages]

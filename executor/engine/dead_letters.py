@@ -1,0 +1,85 @@
+"""Dead letters: the Tasks that failed, or failed to roll back, and that nobody has dealt with."""
+
+from collections.abc import Iterable, Sequence
+
+from executor.domain.errors import NotFound, Refused
+from executor.domain.request import Action, Request
+from executor.domain.task import plan_id_of, position_of
+from executor.engine.advance import follow_up
+from executor.engine.amend import Verdict
+from executor.engine.batches import Draft
+from executor.engine.engine import Engine
+from executor.engine.selection import Selection, find_task
+from executor.ledger.task_record import TaskRecord
+
+
+def choose(engine: Engine, ids: Sequence[str], plan: str | None, code: str | None) -> list[TaskRecord]:
+    """The Tasks that meet all that is given. One that is named by its id need not be a dead letter."""
+    plan_id = None if plan is None else engine.plans.find(plan)
+    records = (
+        engine.tasks.read(dict.fromkeys(_task_id(engine, id) for id in ids))
+        if ids
+        else engine.tasks.dead(plan_id)
+    )
+    chosen = [
+        record for record in records if plan_id in (None, record.task.plan_id) and has_code(record, code)
+    ]
+    return sorted(chosen, key=lambda it: (_code(it), it.task.plan_id, position_of(it.task.id)))
+
+
+def act_on(engine: Engine, records: Iterable[TaskRecord], request: Request, *, named: bool) -> Verdict:
+    """Those that do not allow the action are left out. But if a `named` one cannot be dropped, none is."""
+    selections, total = by_plan(record.task.id for record in records), Verdict()
+    wanted = _redrivable if request.action is Action.RETRY else lambda _: True
+    drafts = []
+    for selection in selections:
+        try:
+            drafts.append(Draft(engine, selection, request, wanted))
+        except Refused as refusal:
+            total.refusals[selection.plan_id] = str(refusal)
+    if named and request.action is Action.DROP:
+        for verdict in (it.verdict for it in drafts if it.verdict.refusals):
+            raise verdict.refusal()
+    for draft in drafts:
+        draft.store()
+    for draft in drafts:
+        draft.carry_out()
+        total.add(draft.verdict)
+    for selection in selections:
+        follow_up(engine, selection.plan_id)
+    if total.refusals and not total.accepted:
+        raise total.refusal()
+    return total
+
+
+def _redrivable(record: TaskRecord) -> bool:
+    """One that has yet to end may have been redriven just now, and a repeat is harmless."""
+    task = record.task
+    if task.status.ended and not task.dead:
+        state = f"{task.status}{', and dropped' * task.dropped}"
+        raise Refused(
+            f"Tenant {task.tenant_id} is {state}, and is no dead letter. Allowed: retry it by name."
+        )
+    return True
+
+
+def by_plan(task_ids: Iterable[str]) -> list[Selection]:
+    positions: dict[str, list[int]] = {}
+    for task_id in task_ids:
+        positions.setdefault(plan_id_of(task_id), []).append(position_of(task_id))
+    return [Selection(plan_id, sorted(them), named=True) for plan_id, them in sorted(positions.items())]
+
+
+def _task_id(engine: Engine, reference: str) -> str:
+    if (found := find_task(engine, reference)) is None:
+        raise NotFound(f"There is no dead letter {reference!r}.")
+    return next(found.task_ids)
+
+
+def has_code(record: TaskRecord, code: str | None) -> bool:
+    return code is None or _code(record) == code.upper()
+
+
+def _code(record: TaskRecord) -> str:
+    failure = record.task.latest_failure
+    return failure.code if failure else ""

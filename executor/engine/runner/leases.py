@@ -1,0 +1,58 @@
+"""Keeps alive the leases of the stages that this process runs."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from executor.ledger.claims import Lease
+from executor.ledger.tasks import Tasks
+
+log = logging.getLogger(__name__)
+_HEAR_SECONDS = 0.5
+
+
+class Leases:
+    """One thread renews them all, in one script, and so hears of a stage that is to be terminated."""
+
+    def __init__(self, tasks: Tasks, lease_seconds: float) -> None:
+        self._tasks, self._interval = tasks, min(lease_seconds / 3, _HEAR_SECONDS)
+        self._held: dict[str, Lease] = {}
+        self._lock = threading.Lock()
+        self._renewing_in: int | None = None
+
+    @contextmanager
+    def hold(self, task_id: str) -> Iterator[Lease]:
+        lease = Lease(task_id)
+        with self._lock:
+            # A thread does not survive the fork of a pool process.
+            if self._renewing_in != os.getpid():
+                self._renewing_in = os.getpid()
+                threading.Thread(target=self._renew_for_ever, name="leases", daemon=True).start()
+        self._held[lease.token] = lease
+        try:
+            yield lease
+        finally:
+            del self._held[lease.token]
+
+    def _renew_for_ever(self) -> None:
+        failing = False
+        while True:
+            time.sleep(self._interval)
+            if not (held := self._held.copy()):
+                continue
+            try:
+                ends = self._tasks.renew(held.values())
+            except Exception as error:  # The thread must outlive any fault; the next round may succeed.
+                if not failing:
+                    log.warning("Leases are not being renewed: %s", error)
+                failing = True
+                continue
+            failing = False
+            for token, (end, terminated, forced) in ends.items():
+                # A forced cancel or rollback brings the end forward.
+                held[token].end = end
+                held[token].terminated |= terminated
+                held[token].forced |= forced

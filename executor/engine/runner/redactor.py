@@ -1,0 +1,139 @@
+"""What one Task must keep to itself: secrets, values derived from them, and what sensitive steps hold."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Any
+
+from executor.domain.spec import Change, StepSpec
+from executor.domain.values import snake_keys
+from executor.engine.runner.leased_task import Hold
+from executor.engine.runner.outputs import Outputs
+from executor.steps.base import COMMON, BaseStep
+from executor.steps.context import PlanInfo, scope_for
+from executor.steps.types import StepTypes
+from executor.telemetry.log_secrets import hiding
+from executor.templates.derivation import Derivation, Watcher, leaves
+from executor.templates.echoes import SHORTEST
+from executor.templates.find import reads_outputs, templates_in
+from executor.templates.render import WATCHER, RenderError, Scope, references, render
+from executor.templates.secrets import Derived, Named, Secrets, writes_secret
+
+
+class Vault:
+    """It makes the scope of the Task's templates, and so learns what they derive."""
+
+    def __init__(self, hold: Hold, change: Change, types: StepTypes, secrets: Secrets, named: Named) -> None:
+        self.plan = plan = PlanInfo(hold.task.plan_id, change.name, change.version)
+        self._change, self._types, self._secrets, self._named = change, types, secrets, named
+        self._sensitive_steps = [spec for spec in change.all_steps if spec.get("sensitive")]
+        with_ids = (types.find(spec["type"]) for spec in change.all_steps if "id" in spec)
+        reads_previous = any(cls and cls.outputs_previous for cls in with_ids)
+        self._has_secrets = bool(named or self._sensitive_steps or reads_previous)
+        self._derived: Derived = {}
+        self._sensitive: set[str] = set()
+        # The outputs with which the plan's templates were last gone through.
+        self._surveyed: object = None
+        self.outputs = Outputs(hold, change, self)
+        scope = scope_for(
+            plan,
+            change.vars,
+            hold.task.tenant,
+            self.outputs.values,
+            secrets.get,
+            change.firing,
+            change.columns,
+        )
+        self._unwatched = scope
+        self.scope = {**scope, WATCHER: Watcher(self._learn, self._held_in)} if self._has_secrets else scope
+
+    def seal(self, data: Any) -> Any:
+        if self._named:
+            self._survey()
+        return self._secrets.seal(data, self._named, self._derived)
+
+    def unseal(self, data: Any) -> Any:
+        return self._secrets.unseal(data, self._derived)
+
+    def mark_sensitive(self, id: str) -> None:
+        self.outputs.mark_sensitive(id)
+
+    def shown(self, text: str, length: int) -> str:
+        # Redact first: a secret that is cut in two would no longer be found.
+        text = self._secrets.redact(text, self._hidden()).encode(errors="replace").decode()
+        return text[:length] + "…" * (len(text) > length)
+
+    def writes_secret(self, spec: StepSpec) -> bool:
+        """Also if it passes on an output in which a target has echoed one."""
+        if not self._has_secrets:
+            return False
+        return writes_secret(spec, self._change, self.outputs.marked) or (
+            reads_outputs(spec) and self._held_in(self._types.render(spec, self.scope)) is not None
+        )
+
+    def guarding_log(self) -> AbstractContextManager[None]:
+        """Meanwhile, no log line shows what `shown` would hide."""
+        return hiding(self._hidden) if self._has_secrets else nullcontext()
+
+    def _hidden(self) -> Iterable[str]:
+        self._survey()
+        return [*self._derived, *self._sensitive]
+
+    def _learn(self, derivation: Derivation) -> None:
+        self._note(derivation)
+        if not derivation.repeatable:
+            self.outputs.remember(derivation.values)
+
+    def _note(self, derivation: Derivation) -> None:
+        for value in derivation.values:
+            self._derived[value] = self._derived.get(value) or derivation.secrets
+
+    def _held_in(self, output: Any) -> frozenset[str] | None:
+        texts = set(leaves(output))
+        if names := self._secrets.held_in(texts, self._named, self._derived):
+            return names
+        credentials, whole = self._telling(self.outputs.sensitive), "\0".join(texts)
+        return frozenset() if any(value in whole for value in credentials) else None
+
+    def _survey(self) -> None:
+        """A target may echo what another worker sent it. Rendering every template tells what that was."""
+        outputs = self.outputs.all
+        if not self._has_secrets or outputs is self._surveyed:
+            return
+        scope = {**self._unwatched, "steps": outputs}
+        watched = {**scope, WATCHER: Watcher(self._note, self._held_in)}
+        specs = [self._change.all_steps, [stage.when for stage in self._change.stages]]
+        for template in dict.fromkeys(template for _, template in templates_in(specs, ())):
+            if references(template).need_a_worker:
+                with suppress(RenderError):
+                    render(template, watched)
+        self._sensitive = self._telling([self.outputs.sensitive, *self._sensitive_fields(scope)])
+        self._surveyed = outputs
+
+    def _sensitive_fields(self, scope: Scope) -> Iterator[Any]:
+        for spec in self._sensitive_steps:
+            for value in _values(spec, self._types.find(spec["type"])):
+                # Each template by itself too, because one of them may have no value yet.
+                for part in [value, *(template for _, template in templates_in(value, ()))]:
+                    with suppress(RenderError):
+                        yield render(part, scope)
+
+    def _telling(self, data: Any) -> set[str]:
+        public = {self._unwatched["tenant"]["id"], *self._unwatched["plan"].values()}
+        return {text for text in _texts(data) if len(text.strip()) >= SHORTEST} - public
+
+
+def _values(spec: dict[str, Any], cls: type[BaseStep] | None) -> Iterator[Any]:
+    for key, value in snake_keys(spec).items():
+        if cls and key in cls.parts:
+            yield from _values(value, cls.parts[key])
+        elif key not in COMMON and not (cls and key in cls.public_fields):
+            yield value
+
+
+def _texts(data: Any) -> Iterator[str]:
+    for text in leaves(data):
+        yield text
+        if text.startswith(("{", "[")):
+            with suppress(ValueError, RecursionError):
+                yield from _texts(json.loads(text))

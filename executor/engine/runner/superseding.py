@@ -1,0 +1,81 @@
+"""Keeps a Task from going over what a later plan has done to the tenant that it now holds."""
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from executor.domain.spec import Change, StepSpec
+from executor.domain.superseding import (
+    Subject,
+    TenantChange,
+    bars_forced_retry,
+    bars_retry,
+    bars_start,
+    bars_undo,
+    keys_among,
+)
+from executor.domain.task import Task, plan_id_of
+from executor.domain.values import as_text
+from executor.ledger.tasks import Tasks
+from executor.steps.types import StepTypes
+from executor.templates.render import RenderError, Scope, render_condition, unavailable
+
+
+@dataclass(frozen=True)
+class Superseding:
+    """Each method returns the id of the Task that stands in the way, if one does."""
+
+    tasks: Tasks
+    change: Change
+    types: StepTypes
+    scope: Scope
+    # Without another's change since the plan was submitted, there is nothing to read or to render.
+    contested: bool
+
+    def of_start(self, task: Task) -> str | None:
+        if not self.contested or task.begun:
+            return None
+        rule = bars_start if not task.retry else bars_forced_retry if task.retry.force else bars_retry
+        # A `default` must not stand in for an output that is yet to come.
+        to_come = {as_text(spec["id"]): unavailable("") for spec in self.change.all_steps if "id" in spec}
+        ahead = replace(self, scope={**self.scope, "steps": to_come | self.scope["steps"]})
+        return self._first(task, rule, ahead._subjects(list(ahead._steps_ahead(task))))
+
+    def of_undo(self, task: Task) -> str | None:
+        if not self.contested or task.forced or not task.tried:
+            return None
+        # Its own steps are named again, because an undo whose restore was lost has already forgotten them.
+        stages = [(self.change.stages[at], tried) for at, tried in task.tried.items()]
+        specs = [spec for stage, tried in stages for spec in (*stage.steps[:tried], *stage.rollback)]
+        return self._first(task, bars_undo, self._subjects(specs))
+
+    def of_write(self, task: Task, subjects: Collection[Subject]) -> str | None:
+        """For a key that could not be foreseen at the start, because it comes from a step's output."""
+        if not (self.contested and keys_among(subjects)):
+            return None
+        return self._first(
+            task, bars_forced_retry if task.retry and task.retry.force else bars_start, subjects
+        )
+
+    def _first(
+        self, task: Task, bars: Callable[[TenantChange, TenantChange], bool], more: Collection[Subject]
+    ) -> str | None:
+        if (contest := self.tasks.contests([task.id]).get(task.id)) is None:
+            return None
+        own = contest.own
+        if own.subjects is not None:
+            own = replace(own, subjects=own.subjects.union(more))
+        return next((other.task_id for other in contest.others if bars(other, own)), None)
+
+    def _steps_ahead(self, task: Task) -> Iterator[StepSpec]:
+        for stage in self.change.stages[task.stage :]:
+            with suppress(RenderError):
+                if stage.when is None or render_condition(stage.when, self.scope):
+                    yield from stage.steps
+
+    def _subjects(self, specs: list[StepSpec]) -> list[Subject]:
+        return [it for spec in specs for it in self.types.subjects(spec, self.scope) or ()]
+
+
+def changed_by(task_id: str) -> str:
+    return f"plan {plan_id_of(task_id)} has changed the tenant since; roll that back first, or use --force"

@@ -1,0 +1,55 @@
+"""Plans an undo a part at a time. Its steps are stored by name, so a deploy cannot shift them."""
+
+from collections.abc import Iterator
+
+from executor.domain.events import Millis
+from executor.domain.failure import Failure, FailureType
+from executor.domain.spec import Change
+from executor.domain.task import Task
+from executor.domain.task.stages import AFTER_ROLLBACK, ANNOUNCE, parts_to_come, undo_part
+from executor.engine.runner.work_units import UndoStep
+from executor.steps.base import Effect
+from executor.steps.effects import lasting_effects
+from executor.steps.types import StepTypes
+
+
+def plan_next_part(task: Task, change: Change, types: StepTypes, now: Millis) -> None:
+    """Plan the first part that has steps, or end the undo. What is beyond reach on the way is listed."""
+    stages = {undo_part(stage.name): at for at, stage in enumerate(change.stages)}
+    for part in parts_to_come(task, [stage.name for stage in change.stages]):
+        if part == ANNOUNCE:
+            steps = list(_announcements(task, change, types))
+        elif part == AFTER_ROLLBACK:
+            steps = [UndoStep.AFTER_ROLLBACK.at(0, at) for at in range(len(change.after_rollback))]
+        else:
+            stage, tried = change.stages[stages[part]], task.tried[stages[part]]
+            for effect in lasting_effects(stage, stage.steps[:tried], types):
+                task.leave(effect, now)
+            steps = list(_steps_back(task, change, stages[part], types))
+        if steps:
+            task.plan_undo(part, steps, now)
+            return
+    task.finish(now)
+
+
+def irreversible(task: Task, change: Change) -> Failure | None:
+    begun = [change.stages[at] for at in sorted(task.tried) if change.stages[at].irreversible]
+    message = "the stage cannot be undone, so nothing was"
+    return Failure(FailureType.ROLLBACK, "IRREVERSIBLE", message, begun[-1].name) if begun else None
+
+
+def _steps_back(task: Task, change: Change, index: int, types: StepTypes) -> Iterator[str]:
+    stage = change.stages[index]
+    for at in reversed(range(task.tried[index])):
+        if types.effect(stage.steps[at]) is Effect.JOURNALLED:
+            yield UndoStep.RESTORE.at(index, at)
+        if types.of(stage.steps[at]).has_undo or at in task.with_undo.get(index, ()):
+            yield UndoStep.UNDO.at(index, at)
+    yield from (UndoStep.ROLLBACK.at(index, at) for at in range(len(stage.rollback)))
+
+
+def _announcements(task: Task, change: Change, types: StepTypes) -> Iterator[str]:
+    for index, tried in sorted(task.tried.items()):
+        for at, spec in enumerate(change.stages[index].steps[:tried]):
+            if types.effect(spec) is Effect.ANNOUNCEMENT:
+                yield UndoStep.ANNOUNCE.at(index, at)

@@ -1,0 +1,84 @@
+"""Which Tasks a command is about."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from unicodedata import normalize
+
+from executor.domain.errors import BadInput, NotFound
+from executor.domain.plan import Plan
+from executor.domain.task import position_of, task_id
+from executor.domain.values import listed, nearest
+from executor.ledger.ledger import Ledger
+
+# A stage's Celery id is its Task's id with two more numbers.
+_TASK_ID = re.compile(r"([0-9a-f]{16})-([0-9]{1,9})(?:-[0-9]+-[0-9]+)?")
+_NAMED = 20
+
+Tenants = str | Iterable[str] | None
+
+
+@dataclass(frozen=True)
+class Selection:
+    plan_id: str
+    positions: Sequence[int]
+    wave: int | None = None
+    # A person named each of them.
+    named: bool = False
+
+    @property
+    def whole(self) -> bool:
+        return self.wave is None and not self.named
+
+    @property
+    def task_ids(self) -> Iterator[str]:
+        return (task_id(self.plan_id, position) for position in self.positions)
+
+
+def select(ledger: Ledger, reference: str, tenants: Tenants = None, wave: str | None = None) -> Selection:
+    """`reference` names a plan, or one Task by its id or by a Celery id."""
+    if not isinstance(reference, str):
+        raise BadInput(f"Name a plan by its id or name, not by a {type(reference).__name__}.")
+    if one := find_task(ledger, reference):
+        if tenants is not None or wave is not None:
+            raise BadInput(f"{reference} is one Task. To choose tenants or a wave, name its plan.")
+        return one
+    plan = ledger.plans.get(ledger.plans.find(reference)).plan
+    index = None if wave is None else find_wave(plan, wave)
+    positions = range(plan.total) if index is None else range(plan.waves[index].start, plan.waves[index].stop)
+    if tenants is None:
+        return Selection(plan.id, positions, index)
+
+    names = [str(tenant) for tenant in listed(tenants)]
+    if not names:
+        raise BadInput("The list of tenants is empty. For the whole plan, give none.")
+    found = {tenant: position_of(id) for tenant, id in ledger.tasks.find(plan.id, names).items()}
+    # As it was typed comes first, because a plan of format 1 may hold an id that is not normalised.
+    if normal := {
+        name: nfc for name in names if name not in found and (nfc := normalize("NFC", name)) != name
+    }:
+        ids = ledger.tasks.find(plan.id, list(normal.values()))
+        found |= {name: position_of(ids[nfc]) for name, nfc in normal.items() if nfc in ids}
+    if missing := [repr(name) for name in names if found.get(name, -1) not in positions]:
+        owner = f"Plan {plan.id}" if wave is None else f"Wave {wave} of plan {plan.id}"
+        raise NotFound(f"{owner} has no tenant {', '.join(missing[:_NAMED])}.")
+    return Selection(plan.id, sorted(set(found.values())), named=True)
+
+
+def find_task(ledger: Ledger, reference: str) -> Selection | None:
+    if found := _TASK_ID.fullmatch(reference.strip()):
+        try:
+            total = ledger.plans.get(found[1]).plan.total
+        except NotFound:  # It may be a plan's name.
+            return None
+        if int(found[2]) >= total:
+            raise NotFound(f"Plan {found[1]} has no Task {reference.strip()}.")
+        return Selection(found[1], [int(found[2])], named=True)
+    return None
+
+
+def find_wave(plan: Plan, name: str) -> int:
+    names = [wave.name for wave in plan.waves if wave.name is not None]
+    if name not in names:
+        raise NotFound(f"Plan {plan.id} has no wave {name!r}; {nearest(str(name), names)}")
+    return names.index(name)

@@ -1,0 +1,120 @@
+"""Enqueues a plan."""
+
+import secrets
+from dataclasses import dataclass
+from functools import partial
+
+from executor.domain.errors import BadInput, Refused
+from executor.domain.plan import Plan, Tally
+from executor.domain.plan.control import control
+from executor.domain.plan.state import Origin
+from executor.domain.plan.waves import deal
+from executor.domain.request import Action, Request
+from executor.domain.spec import OnConflict
+from executor.domain.task import Task, plan_id_of, task_id
+from executor.domain.trace import Trace
+from executor.domain.values import check_name
+from executor.engine.advance import follow_up
+from executor.engine.backpressure import Intake
+from executor.engine.engine import Engine
+from executor.ledger.plan_record import CeleryRequest, Entry, NoRoom
+from executor.planfile.checks.plan import CheckedPlan
+
+_HELD_NAMED = 20
+
+
+@dataclass(frozen=True)
+class Submitter:
+    # Who it is, for the history; and whose quota the plan counts against.
+    by: str
+    name: str
+    trace: Trace | None = None
+    request: CeleryRequest | None = None
+
+
+def submit(
+    engine: Engine, checked: CheckedPlan, key: str | None, who: Submitter, *, hold: bool = False
+) -> str:
+    """Returns the plan's id."""
+    _check_name("submitter", who.name)
+    digest = ""
+    if key is not None:
+        _check_name("idempotency key", key)
+        digest = checked.digest()
+    earlier = partial(_earlier, engine, key, digest)
+    if plan_id := earlier():
+        return plan_id
+    # What stands in the way may be this very plan, which a concurrent call with the key has just started.
+    if checked.change.on_conflict is OnConflict.REJECT and (refusal := _refusal_if_held(engine, checked)):
+        if plan_id := earlier():
+            return plan_id
+        raise refusal
+    intake = Intake(engine, checked, who.name, who.by)
+    try:
+        plan_id = _enter(engine, intake, intake.entry(), key, digest, who, hold)
+    except NoRoom as full:
+        if plan_id := earlier():
+            return plan_id
+        raise intake.refusal(full.sums) from None
+    follow_up(engine, plan_id if checked.change.waves else None)
+    return plan_id
+
+
+def _enter(
+    engine: Engine, intake: Intake, entry: Entry, key: str | None, digest: str, who: Submitter, hold: bool
+) -> str:
+    checked, change, plan_id = intake.checked, intake.checked.change, secrets.token_hex(8)
+    about = {"plan_id": plan_id, "plan": change.name}
+    with engine.tracer.span(f"submit {change.name}", who.trace, about) as span:
+        now, queues = engine.plans.now(), checked.queues
+        trace_id = span.trace.id if span.trace else secrets.token_hex(16)
+        parent, state = (span.trace.parent, span.trace.state) if span.trace else (None, None)
+        waves, tenants = deal(change.waves, checked.tenants)
+        origin = Origin(who.by, who.name, trace_id, parent, state, key, digest)
+        plan = Plan.create(plan_id, change, waves, sorted(set(queues.values())), origin, now)
+        tasks = (
+            Task.create(
+                task_id(plan_id, at), tenant, now, index, bool(change.preflight), queues.get(tenant["id"], "")
+            )
+            for index, wave in enumerate(waves)
+            for at, tenant in enumerate(tenants[wave.start : wave.stop], wave.start)
+        )
+        engine.plans.store(plan, change, tasks, checked.undo_reads_outputs)
+
+        now = engine.plans.now()
+        plan.accept(now, checked.beyond_undo, intake.earlier_refusals())
+        if not hold:
+            control(plan, Tally({}), Request(Action.START, who.by, now))
+        stands = engine.plans.accept(plan, entry, who.request)
+    return plan_id if stands == (plan_id, digest) else _same_plan(engine, key, digest, *stands)
+
+
+def _check_name(what: str, name: str) -> None:
+    try:
+        check_name(name)
+    except ValueError as error:
+        raise BadInput(f"The {what} {error}.") from None
+
+
+def _earlier(engine: Engine, key: str | None, digest: str) -> str | None:
+    found = None if key is None else engine.plans.keyed(key)
+    return found and _same_plan(engine, key, digest, *found)
+
+
+def _same_plan(engine: Engine, key: str | None, digest: str, plan_id: str, its_digest: str) -> str:
+    if its_digest != digest:
+        raise Refused(f"The key {key!r} belongs to plan {plan_id}, which differs from this one.")
+    if file := engine.plans.archived_to(plan_id):
+        raise Refused(
+            f"The key {key!r} belongs to plan {plan_id}, which has ended and is archived in {file}."
+        )
+    return plan_id
+
+
+def _refusal_if_held(engine: Engine, checked: CheckedPlan) -> Refused | None:
+    held = engine.tasks.holders([tenant["id"] for tenant in checked.tenants])
+    if not held:
+        return None
+    named = [f"{tenant} (plan {plan_id_of(task)})" for tenant, task in list(held.items())[:_HELD_NAMED]]
+    more = f" and {len(held) - _HELD_NAMED:,} more" if len(held) > _HELD_NAMED else ""
+    return Refused(f"on_conflict is reject, and other plans hold these tenants: {', '.join(named)}{more}.")

@@ -1,0 +1,127 @@
+"""Brings a ledger of format 1 up to date: its Tasks, their counters, and the record of what each has changed.
+
+Any number of processes may do it at once. One that is cut off leaves the rest to the next.
+"""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from executor.domain.errors import Refused
+from executor.domain.spec import Change, StepSpec
+from executor.domain.superseding import keys_among
+from executor.domain.task import Phase, Task, task_id
+from executor.domain.values import snake_keys
+from executor.ledger.codec import CHANGE, DATA, EVENTS, FORMAT, TASK
+from executor.ledger.connection import Connection, chunks
+from executor.ledger.fields import task_fields
+from executor.steps.context import PlanInfo, scope_for
+from executor.steps.types import StepTypes
+from executor.templates.render import RenderError, Scope, render
+from executor.templates.secrets import writes_secret
+
+log = logging.getLogger(__name__)
+
+_CHUNK = 100
+_FIELDS = ("state", "entries", "outputs", "step_state", "first_took")
+_DAMAGE = (ValueError, LookupError, TypeError)
+
+
+class Upgrade:
+    def __init__(self, connection: Connection, types: StepTypes) -> None:
+        self._connection, self._key, self._types = connection, connection.key, types
+
+    def of_ledger(self) -> None:
+        """Raises Refused while the earlier release runs: it could read nothing afterwards."""
+        if (due := self._connection.run("ledger/upkeep/upgrade_needed", format=FORMAT)) == "workers":
+            raise Refused(
+                f"Workers or a beat of an earlier release are running on {self._connection.address}. "
+                "Stop them all: this release then upgrades what they have stored."
+            )
+        if due == "plans":
+            log.warning("Upgrading the plans on %s to format %s.", self._connection.address, FORMAT)
+            # Archived plans are listed only among those to be swept.
+            for index in ("plans", "sweeps"):
+                for _, plan_id in self._connection.walk(self._key(index)):
+                    self.of_plan(plan_id)
+            with self._connection.redis() as client:
+                client.hset(self._key("fleet"), "format", FORMAT)
+
+    def of_plan(self, plan_id: str, *, restored: bool = False) -> None:
+        """Only a plan of format 1 has the field `scope`, unless it has been `restored` from its events."""
+        with self._connection.redis() as client:
+            scope, total = client.hmget(self._key("plan", plan_id), "scope", "stored")
+            stored = client.get(self._key("plan", plan_id, "change"))
+        if scope is None and not restored:
+            return
+        change = None
+        with suppress(*_DAMAGE):
+            change = stored and CHANGE.decode(stored)
+        for ids in chunks((task_id(plan_id, at) for at in range(int(total or 0))), _CHUNK):
+            while ids:
+                tasks = [self._task(id, fields, change) for id, fields in self._read(ids)]
+                ids = self._connection.run("ledger/upkeep/upgrade_tasks", scope=scope, tasks=tasks)
+        with self._connection.redis() as client:
+            client.hdel(self._key("plan", plan_id), "scope")
+
+    def _read(self, ids: list[str]) -> Iterator[tuple[str, Mapping[str, str | None]]]:
+        with self._connection.redis() as client, client.pipeline(transaction=False) as pipe:
+            for id in ids:
+                pipe.hmget(self._key("task", id), _FIELDS)
+            found = pipe.execute()
+        return ((id, dict(zip(_FIELDS, values, strict=True))) for id, values in zip(ids, found, strict=True))
+
+    def _task(self, id: str, fields: Mapping[str, str | None], change: Change | None) -> dict[str, Any]:
+        """As `upgrade_tasks` takes it. Of one that is archived or damaged, only the index moves."""
+        if not (change and fields["state"]):
+            return {"id": id}
+        try:
+            task = TASK.decode(fields["state"])
+            task = self._replayed(task, fields["entries"] or "") if task.undo else task
+            outputs, state = (DATA.decode(fields[it] or DATA.encode({})) for it in ("outputs", "step_state"))
+        except _DAMAGE:
+            return {"id": id}
+        plan = PlanInfo(task.plan_id, change.name, change.version)
+        scope = scope_for(plan, change.vars, task.tenant, outputs, None, change.firing)
+        upgraded = {"id": id, "version": task.version, **self._watch_call(task, change, scope, state)}
+        if fields["first_took"]:
+            upgraded |= self._changes(task, change, scope)
+        return {**upgraded, "change": task_fields(task)}
+
+    def _replayed(self, task: Task, entries: str) -> Task:
+        with self._connection.redis() as client, client.pipeline(transaction=False) as pipe:
+            for entry in entries.split():
+                pipe.xrange(self._key("plan", task.plan_id, "events"), entry, entry)
+            written = [fields["events"] for found in pipe.execute() for _, fields in found]
+        replayed = Task(id=task.id)
+        with suppress(Refused, *_DAMAGE):
+            for event in (it for events in written for it in EVENTS.decode(events) if it.task_id == task.id):
+                replayed.apply(event)
+        return replayed if replayed.version == task.version else task
+
+    def _changes(self, task: Task, change: Change, scope: Scope) -> dict[str, Any]:
+        """What the Task has acted on is left unknown if a step's target cannot be rendered here."""
+        tried = dict(task.tried)
+        if task.progress and task.phase is Phase.STAGES:
+            tried[task.stage] = max(tried.get(task.stage, 0), task.progress.step + 1)
+        specs = [spec for at, steps in tried.items() for spec in change.stages[at].steps[:steps]]
+        found = [self._types.subjects(spec, scope) for spec in specs]
+        secret = (it or () for spec, it in zip(specs, found, strict=True) if writes_secret(spec, change))
+        changes: dict[str, Any] = {"secret_keys": [key for it in secret for key in keys_among(it)]}
+        if None not in found:
+            changes["subjects"] = " ".join(["", *(subject for it in found for subject in it or ()), ""])
+        return changes
+
+    def _watch_call(self, task: Task, change: Change, scope: Scope, state: dict[str, Any]) -> dict[str, str]:
+        """A Task that waits for a Celery task's result comes to watch that task."""
+        if not (task.progress and task.phase is Phase.STAGES and "ids" in state) or "queue" in state:
+            return {}
+        spec: StepSpec = change.stages[task.stage].steps[task.progress.step]
+        if spec["type"] != "celery_task":
+            return {}
+        queue = "celery"
+        with suppress(RenderError):
+            queue = render(snake_keys(spec).get("queue", queue), scope)
+        task.unsettle(self._types.describe(spec), task.updated_at, watched=state["ids"][-1])
+        return {"step_state": DATA.encode({**state, "queue": queue})}

@@ -1,0 +1,90 @@
+"""Subscriptions and webhooks, as the settings give them."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from pydantic import ValidationError
+
+from executor.domain.errors import BadInput, NotFound
+from executor.domain.model import explain
+from executor.domain.spec import RetryPolicy
+from executor.domain.subscription import check_pattern, check_subscription_name
+from executor.domain.values import parse_duration
+from executor.events.history import History
+from executor.events.mailbox import Mailbox, subscription_names
+from executor.events.subscription import Subscription
+from executor.events.views import SubscriptionView
+from executor.events.webhooks import Courier, Sender, subscription_of
+from executor.ledger.connection import Connection
+from executor.ledger.plans import Plans
+from executor.net.http.client import HttpClient
+from executor.settings import Settings, WebhookSettings
+from executor.settings.tls import tls_of
+
+
+class Delivery:
+    def __init__(self, settings: Settings, connection: Connection) -> None:
+        self._settings, self._connection = settings, connection
+        self._history = History(connection, Plans(connection))
+
+    def mailbox(self, name: str) -> Mailbox:
+        if ":" in name:
+            raise NotFound(f"There is no subscription {name!r}.")
+        return Mailbox(self._connection, self._history, name)
+
+    def names(self) -> list[str]:
+        return subscription_names(self._connection)
+
+    def subscriptions(self) -> list[SubscriptionView]:
+        found = []
+        for name in self.names():
+            with suppress(NotFound):  # It has just been deleted.
+                found.append(self.mailbox(name).describe())
+        return found
+
+    def subscribe(
+        self,
+        name: str,
+        types: Collection[str],
+        from_start: bool,
+        retry: Mapping[str, Any],
+        timeout: float | None,
+    ) -> Subscription:
+        try:
+            policy = RetryPolicy.model_validate(dict(retry))
+            timeout = None if timeout is None else parse_duration(timeout)
+            if name.startswith(subscription_of("")):
+                raise ValueError(f"names that begin with {subscription_of('')!r} are those of webhooks")
+            mailbox = self.mailbox(check_subscription_name(name))
+            mailbox.open([check_pattern(it) for it in types], from_start=from_start)
+        except ValidationError as invalid:
+            raise BadInput(
+                "; ".join(f"retry.{at[0]}: {message}" for at, message in explain(invalid))
+            ) from None
+        except ValueError as error:
+            raise BadInput(str(error)) from None
+        return Subscription(mailbox, policy, self._settings.lease_seconds, timeout)
+
+    def open_webhooks(self) -> None:
+        """So that a plan which is submitted before the first worker starts is not missed."""
+        for name, webhook in self._settings.webhooks.items():
+            self.mailbox(subscription_of(name)).open(webhook.types, keep=True)
+
+    def couriers(self) -> list[Courier]:
+        """Not yet started. Raises BadInput for a webhook that cannot be signed."""
+        if not self._settings.webhooks:
+            return []
+        # The settings name these hosts themselves, so `allowed_hosts` is not for them.
+        http = HttpClient(tls_of(self._settings))
+        return [
+            Courier(partial(self._subscribe_webhook, name, webhook), Sender(name, webhook, http))
+            for name, webhook in self._settings.webhooks.items()
+            for _ in range(webhook.concurrency)
+        ]
+
+    def _subscribe_webhook(self, name: str, webhook: WebhookSettings) -> Subscription:
+        mailbox = self.mailbox(subscription_of(name))
+        mailbox.open(webhook.types)
+        return Subscription(mailbox, webhook.retry, self._settings.lease_seconds, None)

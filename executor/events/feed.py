@@ -1,0 +1,90 @@
+"""Reads the feed a page at a time, from a position that a subscription keeps."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from heapq import merge
+
+from executor.domain.events import Event, EventType
+from executor.events.history import Entry, History, notice_view
+from executor.events.views import EventView
+from executor.ledger.connection import time_of
+
+_ENTRIES, _EVENTS = 100, 200
+
+
+@dataclass(frozen=True)
+class Position:
+    # The last entry that was read whole.
+    entry: str
+    number: int
+    # If the next one points at a plan's first events: the last of those that was read.
+    within: str
+    # The last heartbeat.
+    heard: str
+
+
+@dataclass
+class Page:
+    history: History
+    types: Collection[str]
+    position: Position
+    events: list[EventView] = field(default_factory=list)
+    missed: int = 0
+
+    def read(self, fed: int, now: int) -> None:
+        """`fed` is how many entries the feed had been given before this read."""
+        entries = self.history.page("feed", self.position.entry, _ENTRIES)
+        if not entries and fed > self.position.number:
+            self._miss(fed - self.position.number, now)
+            self.position = replace(self.position, number=fed, within="0-0")
+        wanted = EventType.TASK_PROGRESS in self.types
+        beats = self.history.page("progress", self.position.heard, _ENTRIES) if wanted else []
+        # Past the end of a full page, the other stream might overtake what that has still to give.
+        ends = [time_of(page[-1][0]) for page in (entries, beats) if len(page) == _ENTRIES]
+        for entry in merge(beats, entries, key=lambda it: time_of(it[0])):
+            if len(self.events) >= _EVENTS or any(time_of(entry[0]) > end for end in ends):
+                return
+            if "number" not in entry[1]:
+                self._add(self.history.views(entry))
+                self.position = replace(self.position, heard=entry[0])
+            elif not self._read_entry(entry):
+                return
+
+    def _read_entry(self, entry: Entry) -> bool:
+        """False if there is more of it."""
+        id, fields = entry
+        number = int(fields["number"])
+        if (gap := number - self.position.number - 1) > 0:
+            self._miss(gap, time_of(id))
+            self.position = replace(self.position, number=number - 1, within="0-0")
+        if "until" not in fields:
+            self._add(self.history.views(entry))
+        elif not self._read_draft(entry):
+            return False
+        self.position = replace(self.position, entry=id, number=number, within="0-0")
+        return True
+
+    def _read_draft(self, pointer: Entry) -> bool:
+        plan_id, until = pointer[1]["plan"], pointer[1]["until"]
+        entries = self.history.page(f"plan:{plan_id}:events", self.position.within, 3, until)
+        if not entries:  # The plan has been archived, or swept away.
+            self._miss(1, time_of(pointer[0]), plan_id)
+            return True
+        for id, fields in entries:
+            self._add(self.history.views((id, {**fields, "plan": plan_id, "trace": pointer[1]["trace"]})))
+            self.position = replace(self.position, within=id)
+        return self.position.within == until
+
+    def _add(self, events: list[EventView]) -> None:
+        self.events += [event for event in events if event.type in self.types]
+
+    def _miss(self, changes: int, at: int, plan_id: str | None = None) -> None:
+        self.missed += changes
+        self.events.append(
+            missed(self.position.number, changes, time_of(self.position.entry) or None, at, plan_id)
+        )
+
+
+def missed(after: int, changes: int, since: int | None, until: int, plan_id: str | None = None) -> EventView:
+    data = {"changes": changes, "since": since, "until": until, "plan_id": plan_id}
+    return notice_view(f"missed-{after}", Event(EventType.EVENTS_MISSED, until, data))

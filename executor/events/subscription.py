@@ -1,0 +1,187 @@
+"""One consumer of a durable subscription."""
+
+import inspect
+import logging
+import random
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Self
+
+from executor.domain import limits
+from executor.domain.errors import BadInput, ExecutorError, Overloaded, Rejected, Unreachable
+from executor.domain.outcomes import StepError
+from executor.domain.spec import RetryPolicy
+from executor.domain.subscription import disabled_notice
+from executor.domain.view import moment
+from executor.events.mailbox import Delivery, Fate, Mailbox
+from executor.events.views import DeadEventView, EventView
+
+log = logging.getLogger(__name__)
+_POLL_SECONDS = 0.1
+_LONGEST_RETRY_AFTER = 86_400
+
+
+class Unwanted(Exception):
+    """The receiver wants no more events. They wait until a person enables the subscription again."""
+
+
+class Subscription:
+    """Iterate over it, in one thread. Asking for the next event acknowledges the one before.
+
+    As a context manager it acknowledges the last event, or fails it if the block raised.
+    """
+
+    def __init__(self, mailbox: Mailbox, retry: RetryPolicy, lease: float, timeout: float | None) -> None:
+        self._mailbox, self._retry, self._lease, self._timeout = mailbox, retry, lease, timeout
+        self._held: Delivery | None = None
+        self._stopping, self._renewing = threading.Event(), False
+
+    def __iter__(self) -> Self:
+        # The loop before this one was left in mid-event, and that may have been by an error.
+        self._fail("ABANDONED", "its consumer left the loop without acknowledging it", at_once=True)
+        return self
+
+    def __next__(self) -> EventView:
+        idle_since, failing = time.monotonic(), False
+        while True:
+            # Read first: an event that comes before the time is up must be seen.
+            late = self._timeout is not None and time.monotonic() - idle_since >= self._timeout
+            try:
+                self.ack()
+                found = False if self._stopping.is_set() else self._take()
+                failing = False
+            except Rejected:
+                raise
+            except (Unreachable, Overloaded) as error:
+                if late or self._stopping.is_set():
+                    raise
+                if not failing:
+                    log.warning("Subscription %s waits for Redis: %s", self._mailbox.name, error)
+                found, failing = False, True
+            if isinstance(found, Delivery):
+                return found.event
+            if not found and (late or self._stopping.wait(_POLL_SECONDS)):
+                raise StopIteration
+
+    def ack(self) -> None:
+        """The latest event has been handled."""
+        if self._held:
+            self._mailbox.settle(self._held, Fate.DELIVERED)
+            self._held = None
+
+    def fail(self, error: BaseException | str) -> None:
+        """The latest event comes again after a back-off, or is dead-lettered if it has no retry left."""
+        if isinstance(error, StepError):
+            self._fail(error.code, str(error), error.retry_after)
+        else:
+            self._fail("HANDLER_FAILED", error if isinstance(error, str) else repr(error))
+
+    def run(self, handler: Callable[[EventView], object]) -> None:
+        """Call `handler` with each event. If it raises, that event fails and the others go on."""
+        with self:
+            for event in self:
+                try:
+                    result = handler(event)
+                except Unwanted as refusal:
+                    self._disable(str(refusal))
+                    continue
+                except Exception as error:
+                    self.fail(error)
+                    continue
+                if inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
+                    self._let_go(Fate.RETURNED)
+                    raise BadInput(
+                        "The handler only began its work, so its event is not acknowledged. "
+                        "For an async one, use: lambda event: asyncio.run(handler(event))"
+                    )
+
+    def stop(self, *, drain: bool = False) -> None:
+        """From any thread: end the iteration after the current event; with `drain`, once none is ready."""
+        if drain:
+            self._timeout = 0
+        else:
+            self._stopping.set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if error is None:
+            self.ack()
+        elif isinstance(error, Exception):
+            self.fail(error)
+        else:
+            self._let_go(Fate.RETURNED)
+
+    def _take(self) -> Delivery | bool:
+        found = self._mailbox.take(self._lease)
+        if not isinstance(found, Delivery):
+            return found
+        self._held = found
+        if found.attempt > self._retry.max_retries + 1:
+            self._bury(
+                "CONSUMER_LOST", "its consumer died, or lost Redis, at its last attempt", found.attempt - 1
+            )
+            return True
+        if not self._renewing:
+            self._renewing = True
+            arguments = weakref.ref(self), self._lease / 3
+            threading.Thread(target=_keep_lease, args=arguments, name="subscription", daemon=True).start()
+        return found
+
+    def _fail(self, code: str, message: str, retry_after: float = 0, *, at_once: bool = False) -> None:
+        if not (held := self._held):
+            return
+        if held.attempt > self._retry.max_retries:
+            self._bury(code, message, held.attempt)
+            return
+        backoff = 0 if at_once else self._retry.backoff(held.attempt - 1, random.random())
+        log.info("Event %s of subscription %s failed: %s", held.event.id, self._mailbox.name, message)
+        self._let_go(Fate.RETRIED, max(backoff, min(retry_after, _LONGEST_RETRY_AFTER)))
+
+    def _disable(self, reason: str) -> None:
+        name = self._mailbox.name
+        # If Redis cannot be told, the receiver will refuse the next event too.
+        with suppress(Unreachable, Overloaded):
+            self._mailbox.disable(reason)
+            log.error("%s", disabled_notice(name, reason))
+        self._let_go(Fate.RETURNED)
+
+    def _bury(self, code: str, message: str, attempts: int) -> None:
+        if held := self._held:
+            event, name = held.event, self._mailbox.name
+            letter = DeadEventView(
+                id=event.id,
+                subscription=name,
+                plan_id=event.plan_id,
+                tenant=event.tenant,
+                code=code,
+                message=message[: limits.REASON_LENGTH].encode(errors="replace").decode(),
+                attempts=attempts,
+                failed_at=moment(round(time.time() * 1000)),
+                event=event,
+            )
+            log.warning("Event %s of subscription %s is dead-lettered: %s", event.id, name, letter.message)
+            self._let_go(Fate.DEAD, letter=letter)
+
+    def _let_go(self, fate: Fate, delay: float = 0, letter: DeadEventView | None = None) -> None:
+        held, self._held = self._held, None
+        # If Redis cannot be told, the lease passes and the event comes again.
+        with suppress(Unreachable, Overloaded):
+            if held:
+                self._mailbox.settle(held, fate, delay, letter)
+
+
+def _keep_lease(reference: weakref.ref[Subscription], interval: float) -> None:
+    """A slow handler keeps its event. A subscription that nobody refers to any more does not."""
+    while True:
+        time.sleep(interval)
+        if (subscription := reference()) is None:
+            return
+        if held := subscription._held:
+            with suppress(ExecutorError):
+                subscription._mailbox.settle(held, Fate.HELD, subscription._lease)
+        del subscription

@@ -1,0 +1,79 @@
+"""Reads events from a place that the reader keeps, to the very event."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
+
+from executor.domain.errors import NotFound
+from executor.events.feed import missed
+from executor.events.history import Entry, History, stream_of
+from executor.events.views import EventView
+from executor.ledger.connection import Connection, time_of
+
+_EntryId = Annotated[str, Field(pattern=r"^[0-9]{1,15}-[0-9]{1,15}$")]
+_Count = Annotated[int, Field(ge=0, le=2**53)]
+_NONE = "0-0"
+
+
+class Place(NamedTuple):
+    # In the plan's history, or on the feed; and how many of its events have been read.
+    entry: _EntryId = _NONE
+    read: _Count = 0
+    # On the feed: the entry's number; and if it points at a plan's first events, the entry of those.
+    number: _Count = 0
+    within: _EntryId = _NONE
+
+
+Placed = Iterator[tuple[Place, EventView]]
+
+
+class Tail:
+    def __init__(self, connection: Connection, history: History) -> None:
+        self._connection, self._history = connection, history
+
+    def of_plan(self, plan_id: str, after: Place, until: str = "+") -> Placed:
+        for entry in self._from(stream_of(plan_id), after.entry, until):
+            for read, event in enumerate(self._history.plan_views(plan_id, entry), 1):
+                if entry[0] != after.entry or read > after.read:
+                    yield Place(entry[0], read), event
+        self._history.require_kept(plan_id)
+
+    def of_all(self, after: Place) -> Placed:
+        """Where the feed no longer has what comes next, `EventsMissed` says so."""
+        last = after.number - 1 if after.number else None
+        for entry in self._from("feed", after.entry):
+            id, number = entry[0], int(entry[1]["number"])
+            here = after if id == after.entry else Place(id, 0, number)
+            if last is not None and number > last + 1:
+                yield here, missed(last, number - last - 1, time_of(after.entry), time_of(id))
+            yield from self._of_entry(entry, here)
+            last = number
+
+    def end_of_feed(self) -> Place:
+        with self._connection.redis() as client:
+            for id, fields in client.xrevrange(self._connection.key("feed"), count=1):
+                return Place(id, 2**53, int(fields["number"]), fields.get("until", _NONE))
+        return Place()
+
+    def _of_entry(self, entry: Entry, after: Place) -> Placed:
+        id, fields = entry
+        if "until" not in fields:
+            for read, event in enumerate(self._history.views(entry)[after.read :], after.read + 1):
+                yield after._replace(read=read), event
+            return
+        try:
+            for place, event in self.of_plan(
+                fields["plan"], Place(after.within, after.read), fields["until"]
+            ):
+                yield after._replace(read=place.read, within=place.entry), event
+        except NotFound:  # It has been archived, or swept away.
+            if after.within != fields["until"]:
+                notice = missed(after.number, 1, None, time_of(id), fields["plan"])
+                yield after._replace(read=2**53, within=fields["until"]), notice
+
+    def _from(self, stream: str, first: str, until: str = "+") -> Iterator[Entry]:
+        with self._connection.redis() as client:
+            own = client.xrange(self._connection.key(stream), first, first)
+        return chain(own, self._history.entries(stream, first, until))

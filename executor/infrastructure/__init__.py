@@ -1,1 +1,0 @@
-"""Redis, Celery, files and processes."""

@@ -1,0 +1,101 @@
+"""What waits in the ledger, over all plans, and the workers that take it."""
+
+from collections import Counter
+from collections.abc import Collection
+
+from executor.domain.task import Phase
+from executor.ledger.admission import Admission, Admitted, Order, QueueRecord
+from executor.ledger.celery_names import queue_for, rollback_queue, route_of, stages_queue
+from executor.ledger.codec import FORMAT
+from executor.ledger.connection import Connection, chunks, millis
+from executor.ledger.fields import paired
+
+# How long a worker counts as running after its last word.
+_WORKER_SECONDS = 5
+
+
+class Backlog:
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._key, self._namespace = connection, connection.key, connection.namespace
+        self._stages, self._rollback = stages_queue(self._namespace), rollback_queue(self._namespace)
+
+    def admit(self) -> Admission:
+        """Wake what is due, hand out slots and locks, and mark as sent what the queue has room for."""
+        next_in, sent = self._connection.run("ledger/admission/admit")
+        tasks = [
+            Admitted(Order(*order), tenant, Phase(phase), queue) for *order, tenant, phase, queue in sent
+        ]
+        return Admission(tasks, None if next_in < 0 else next_in / 1000)
+
+    def recover(self) -> list[Order]:
+        """Take back lost messages and passed leases. Returns the orders that lost their worker."""
+        orphans = self._connection.run(
+            "ledger/upkeep/recover", stages_queue=self._stages, rollback_queue=self._rollback
+        )
+        return [Order(*orphan) for orphan in orphans]
+
+    def heartbeat(self) -> list[str]:
+        """Renew the locks that are due, and return their Tasks' ids."""
+        return list(self._connection.run("ledger/upkeep/heartbeat"))
+
+    def due_plans(self) -> list[str]:
+        """Plans that may be able to open a wave, pass on a directive, or end."""
+        with self._connection.redis() as client:
+            return list(client.zrangebyscore(self._key("due"), "-inf", self._connection.now(), 0, 100))
+
+    def sweep(self, plan_id: str | None = None) -> bool:
+        """Delete a chunk of what is past its retention. False if there was nothing."""
+        return bool(self._connection.run("ledger/upkeep/sweep", id=plan_id))
+
+    def enlist(self, worker: str, queues: Collection[str], concurrency: int) -> None:
+        """With a concurrency of 0, the worker leaves."""
+        ttl = millis(_WORKER_SECONDS) if concurrency else 0
+        for queue in list(queues):
+            if (route := route_of(self._namespace, queue)) is not None:
+                undo = queue == self._rollback
+                self._connection.run(
+                    "ledger/upkeep/register",
+                    name=worker,
+                    undo=undo,
+                    route=route,
+                    concurrency=concurrency,
+                    ttl=ttl,
+                    format=FORMAT,
+                )
+
+    def workers(self, *, undo: bool = False) -> list[str]:
+        """Those that take the usual queue of stages; with `undo`, that of rollbacks."""
+        listed = self._key("undo:workers" if undo else "workers")
+        with self._connection.redis() as client:
+            return list(client.zrangebyscore(listed, f"({self._connection.now()}", "+inf"))
+
+    def queues(self) -> list[QueueRecord]:
+        """The two usual queues, and each other that has a worker or a message."""
+        with self._connection.redis() as client:
+            routes = sorted(client.smembers(self._key("queues")))
+        running, found = self._running(), []
+        for route, undo in [("", False), ("", True), *((route, False) for route in routes)]:
+            name = queue_for(self._namespace, route, undo=undo)
+            sent, age, workers = self._connection.run("ledger/upkeep/read_queue", route=route, undo=undo)
+            found.append(QueueRecord(name, paired(workers), sent, running[name], age))
+        return found
+
+    def of_other_formats(self, workers: Collection[str]) -> list[str]:
+        with self._connection.redis() as client:
+            peers = client.zrange(self._key("workers", f"format-{FORMAT}"), 0, -1)
+        return sorted(set(workers).difference(peers))
+
+    def dead_letters(self) -> int:
+        with self._connection.redis() as client:
+            return int(client.zcard(self._key("dead")))
+
+    def _running(self) -> Counter[str]:
+        running: Counter[str] = Counter()
+        with self._connection.redis() as client:
+            for task_ids in chunks(client.zrange(self._key("leased"), 0, -1), 1000):
+                with client.pipeline(transaction=False) as pipe:
+                    for task_id in task_ids:
+                        pipe.hmget(self._key("task", task_id), "queue", "phase")
+                    for route, phase in pipe.execute():
+                        running[queue_for(self._namespace, route or "", undo=phase == Phase.ROLLBACK)] += 1
+        return running

@@ -1,0 +1,37 @@
+"""What the workers have that a submitter may lack: step types, services and connections."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from executor.ledger.codec import DATA
+from executor.ledger.connection import Connection
+
+# By kind, and then by name.
+Adverts = Mapping[str, Mapping[str, dict[str, Any]]]
+
+
+class Catalog:
+    """It outlasts the workers, so that a plan can be submitted while they are down."""
+
+    def __init__(self, connection: Connection, seconds: float) -> None:
+        self._connection, self._key, self._seconds = connection, connection.key("catalog"), seconds
+
+    def advertise(self, adverts: Adverts, *, replace: bool) -> None:
+        """A worker replaces only as it starts, so that the newest one's word stands."""
+        entries = {
+            f"{kind}:{name}": DATA.encode(it) for kind in adverts for name, it in adverts[kind].items()
+        }
+        if not entries:
+            return
+        with self._connection.redis() as client, client.pipeline() as pipe:
+            for field, advert in entries.items():
+                (pipe.hset if replace else pipe.hsetnx)(self._key, field, advert)
+            pipe.expire(self._key, round(self._seconds)).execute()
+
+    def read(self) -> Adverts:
+        adverts: dict[str, dict[str, dict[str, Any]]] = {}
+        with self._connection.redis() as client:
+            for field, advert in client.hgetall(self._key).items():
+                kind, _, name = field.partition(":")
+                adverts.setdefault(kind, {})[name] = DATA.decode(advert)
+        return adverts

@@ -1,0 +1,64 @@
+"""The names of Celery tasks, queues and ids. Other services depend on them."""
+
+import re
+from collections.abc import Iterable
+
+from executor.ledger.admission import Order
+
+RUN_STAGE = "executor.run_stage"
+SUBMIT_PLAN = "executor.submit_plan"
+RUN_SCHEDULED_PLAN = "executor.schedule.run_plan"
+PUT_SCHEDULE = "executor.schedule.put"
+PAUSE_SCHEDULE = "executor.schedule.pause"
+RESUME_SCHEDULE = "executor.schedule.resume"
+DELETE_SCHEDULE = "executor.schedule.delete"
+
+
+def stages_queue(namespace: str) -> str:
+    return f"{namespace}.stages"
+
+
+def rollback_queue(namespace: str) -> str:
+    return f"{namespace}.rollback"
+
+
+def control_queue(namespace: str) -> str:
+    return f"{namespace}.control"
+
+
+def wakeup_queue(namespace: str) -> str:
+    """What workers consume in place of the control queue."""
+    return f"{namespace}:requests:wakeups"
+
+
+def queue_for(namespace: str, route: str, *, undo: bool) -> str:
+    """`route` is what a plan's `queue` gave for a tenant."""
+    if route:
+        return f"{stages_queue(namespace)}.{route}"
+    return rollback_queue(namespace) if undo else stages_queue(namespace)
+
+
+def route_of(namespace: str, queue: str) -> str | None:
+    """None for a queue that no stage is sent to."""
+    if queue in (stages_queue(namespace), rollback_queue(namespace)):
+        return ""
+    found = re.fullmatch(rf"{re.escape(stages_queue(namespace))}\.([A-Za-z0-9_.-]+)", queue)
+    return found[1] if found else None
+
+
+def routes_of(namespace: str, queues: Iterable[str]) -> set[str]:
+    return {route for queue in list(queues) if (route := route_of(namespace, queue)) is not None}
+
+
+def all_queues(namespace: str) -> list[str]:
+    return [stages_queue(namespace), rollback_queue(namespace), control_queue(namespace)]
+
+
+def celery_id(order: Order) -> str:
+    """New for each attempt, and it begins with the Task's id, which begins with the plan's."""
+    return f"{order.task_id}-{order.stage}-{order.ticket}"
+
+
+def order_of(celery_id: str) -> Order | None:
+    found = re.fullmatch(r"([0-9a-f]{16}-[0-9]{1,9})-([0-9]{1,9})-([0-9]{1,18})", celery_id)
+    return Order(found[1], int(found[2]), int(found[3])) if found else None

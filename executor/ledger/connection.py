@@ -1,0 +1,156 @@
+"""The connection to the ledger's Redis, its keys and its scripts."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from operator import gt, lt
+from typing import Any, TypeVar
+
+import redis
+from pydantic_core import to_json
+from redis import RedisError
+
+from executor.domain import limits
+from executor.domain.errors import ExecutorError
+from executor.domain.events import Millis
+from executor.ledger.celery_results import stage_result_seconds
+from executor.ledger.errors import FAILURES, in_our_terms
+from executor.ledger.scripts import Scripts
+from executor.net.redis_url import connect, without_password
+from executor.settings import Settings
+
+# A place in an index: a score, and an id.
+Mark = tuple[float, str]
+
+
+T = TypeVar("T")
+
+# How long a message may take from the ledger to a claim before an empty queue proves it lost.
+_IN_TRANSIT_SECONDS = 5
+_PAGE = 200
+_CHUNK_BYTES = 256 * limits.KIB
+
+
+def millis(seconds: float) -> int:
+    return round(seconds * 1000)
+
+
+def time_of(entry_id: str) -> Millis:
+    """A stream entry's id begins with the time at which Redis wrote it."""
+    return int(entry_id.partition("-")[0])
+
+
+def chunks(items: Iterable[T], size: int = 200) -> Iterator[list[T]]:
+    rest = iter(items)
+    while chunk := list(islice(rest, size)):
+        yield chunk
+
+
+def chunks_by_size(items: Iterable[T], most: int, size_of: Callable[[T], int]) -> Iterator[list[T]]:
+    """Large items make shorter chunks, so that no script holds Redis for long."""
+    chunk, size = [], 0
+    for item in items:
+        chunk.append(item)
+        size += size_of(item)
+        if len(chunk) == most or size >= _CHUNK_BYTES:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
+
+
+class Connection:
+    def __init__(
+        self,
+        url: str,
+        settings: Settings,
+        *,
+        has_info: bool = True,
+        prepare: Callable[[], None] | None = None,
+        diagnose: Callable[[], ExecutorError | None] = lambda: None,
+    ) -> None:
+        """`prepare` is called before each use, until it has once returned.
+
+        `diagnose` is called when Redis is down, and returns the cause if it knows one.
+        """
+        self._prepare = prepare
+        self.namespace, self.has_info = settings.namespace, has_info
+        self.address = without_password(url)
+        self._diagnose = diagnose
+        self._client = connect(url, decode_responses=True)
+        self.database = int(self._client.get_connection_kwargs().get("db", 0))
+        self._scripts = Scripts(self._client.connection_pool)
+        # A lock must not expire under a lease that still holds.
+        lock_ttl = max(settings.lock_ttl, settings.lease_seconds)
+        self._config = to_json(
+            {
+                "namespace": settings.namespace,
+                "lease": millis(settings.lease_seconds),
+                "in_transit": millis(min(settings.lease_seconds, _IN_TRANSIT_SECONDS)),
+                "heartbeat": millis(min(settings.heartbeat_seconds, lock_ttl / 3)),
+                "lock_ttl": millis(lock_ttl),
+                "checkpoint_ttl": millis(settings.checkpoint_ttl),
+                "projection_ttl": millis(settings.projection_ttl),
+                "result_ttl": millis(stage_result_seconds(settings)),
+                "feed_length": settings.feed_length,
+            }
+        )
+
+    def key(self, *parts: str) -> str:
+        """Text from users only ever comes last, so it cannot name another kind of key."""
+        return ":".join((self.namespace, *parts))
+
+    @contextmanager
+    def redis(self) -> Iterator[Any]:
+        """The client, with its errors put in Executor's terms."""
+        self._get_ready()
+        try:
+            yield self._client
+        except FAILURES as error:
+            raise self._in_our_terms(error) from error
+
+    def run(self, name: str, /, *raw: Any, **input: Any) -> Any:
+        """The script finds `raw` from ARGV[3] on."""
+        self._get_ready()
+        # Lua has no nil in a table, so what is None is left out.
+        given = to_json({key: value for key, value in input.items() if value is not None})
+        try:
+            return self._scripts.run(name, self._config, given, *raw)
+        except FAILURES as error:
+            raise self._in_our_terms(error, name) from error
+
+    def walk(self, zset: str, after: Mark | None = None, *, descending: bool = True) -> Iterator[Mark]:
+        """By score and not by rank, so that members which come or go meanwhile shift no other."""
+        first, last, follows = ("+inf", "-inf", lt) if descending else ("-inf", "+inf", gt)
+        size = _PAGE
+        while True:
+            with self.redis() as client:
+                read = client.zrevrangebyscore if descending else client.zrangebyscore
+                page = read(zset, after[0] if after else first, last, 0, size, True)
+            yield from (
+                marks := [(score, id) for id, score in page if not after or follows((score, id), after)]
+            )
+            if len(page) < size:
+                return
+            # More than a page may have one score.
+            after, size = marks[-1] if marks else after, size * 2 if len(marks) < size // 2 else _PAGE
+
+    def now(self) -> Millis:
+        with self.redis() as client:
+            seconds, microseconds = client.time()
+        return int(seconds * 1000 + microseconds // 1000)
+
+    def close(self) -> None:
+        self._scripts.close()
+        self._client.close()
+
+    def _get_ready(self) -> None:
+        if prepare := self._prepare:
+            prepare()
+            self._prepare = None
+
+    def _in_our_terms(self, error: RedisError, script: str | None = None) -> ExecutorError:
+        is_down = type(error) is redis.ConnectionError
+        if is_down and (fault := self._diagnose()):
+            return fault
+        return in_our_terms(error, self.address, script)

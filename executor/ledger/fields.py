@@ -1,0 +1,108 @@
+"""What is stored beside a Task's or a plan's state, for the scripts to decide by."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+from executor.domain.failure import SUPERSEDED
+from executor.domain.plan import Plan
+from executor.domain.plan.tally import counters_of, failed_counter
+from executor.domain.plan.waves import field_of
+from executor.domain.rate import seconds_between
+from executor.domain.spec import OnConflict
+from executor.domain.states import TaskStatus
+from executor.domain.task import Task
+from executor.domain.values import as_text, folded
+from executor.ledger.claims import Gate
+from executor.ledger.codec import EVENTS, PLAN, TASK
+from executor.telemetry.metrics import measures_of
+
+T = TypeVar("T")
+
+# Stands for a failure's code among a plan's causes.
+CANCELLED = "CANCELLED"
+
+
+def task_fields(task: Task) -> dict[str, object]:
+    """The `change` that `write_task` takes."""
+    optional = {
+        "events": task.unsaved and EVENTS.encode(task.unsaved),
+        "deadline": task.progress and task.progress.deadline,
+        "stop": int(task.request is not None and task.request.terminate),
+        "force": int(task.progress is not None and task.forced),
+        "dead": int(task.dead),
+        "undone": task.status is TaskStatus.ROLLED_BACK or (task.status.ended and not task.tried),
+        "measures": measures_of(task.unsaved),
+        **cause_of(task),
+    }
+    return {
+        "version": task.version,
+        "state": TASK.encode(task),
+        "counters": " ".join(counters_of(task)),
+        "stage": task.stage,
+        "phase": task.phase.value,
+        "begun": str(int(task.begun)),
+        "used": str(int(not task.fresh)),
+        **{name: value for name, value in optional.items() if value},
+    }
+
+
+def class_of(task: Task, plan: Plan) -> str:
+    """Its groups under `max_concurrency_per`, each with its cap."""
+    text_of = folded if plan.groups_ignore_case else as_text
+    return " ".join(
+        f"{cap}:{_digest(json.dumps([name, text_of(field_of(task.tenant, name))]))}"
+        for name, cap in plan.max_concurrency_per.items()
+    )
+
+
+def plan_fields(plan: Plan) -> dict[str, str]:
+    paused = plan.paused and not plan.directive
+    fields = {
+        "state": PLAN.encode(plan),
+        "version": plan.version,
+        "gate": Gate.OPEN if plan.goes_forward else Gate.PAUSED if paused else Gate.CLOSED,
+        "open_until": plan.open_until,
+        "budgets": json.dumps({failed_counter(wave): budget for wave, budget in plan.budgets.items()}),
+        "max_concurrency": plan.max_concurrency,
+        "rank": plan.priority.rank,
+        "skip": int(plan.on_conflict is OnConflict.SKIP),
+        "queues": json.dumps(plan.queues),
+        "pace": seconds_between(plan.rate) * 1000 if plan.rate else 0,
+        "grouped": int(bool(plan.max_concurrency_per)),
+        "ended_as": plan.status if plan.status.ended else "",
+        "submitter": plan.submitter.lower(),
+        "key": plan.key or "",
+        "digest": plan.digest,
+        "trace_id": plan.trace_id,
+        "traceparent": plan.traceparent or "",
+        **({"tracestate": plan.tracestate} if plan.tracestate else {}),
+    }
+    return {name: str(value) for name, value in fields.items()}
+
+
+def flat(fields: Mapping[str, object]) -> list[str]:
+    """Names and values in turn, as HSET takes them."""
+    return [str(part) for field in fields.items() for part in field]
+
+
+def paired(flat: Sequence[T]) -> dict[Any, T]:
+    return dict(zip(flat[::2], flat[1::2], strict=True))
+
+
+def _digest(text: str) -> str:
+    """Text from users only ever ends a key."""
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def cause_of(task: Task) -> dict[str, str]:
+    """How the status view groups a Task that fell short, and the example that it shows."""
+    if failure := task.latest_failure:
+        code, stage, message = failure.code, failure.stage, failure.message
+    elif task.status is TaskStatus.CANCELLED:
+        code = SUPERSEDED if task.superseded_by else CANCELLED
+        stage, message = "", task.reason or "no reason was given"
+    else:
+        return {}
+    return {"cause": json.dumps([code, stage]), "example": json.dumps([task.tenant_id, message])}

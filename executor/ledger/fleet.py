@@ -1,0 +1,94 @@
+"""What the ledger knows of all plans together, and the events that belong to no history."""
+
+import hashlib
+from collections.abc import Sequence
+from secrets import token_hex
+
+import redis
+
+from executor.domain.events import Event
+from executor.domain.quota import Memory, Quota
+from executor.ledger.codec import DATA, EVENTS
+from executor.ledger.connection import Connection
+from executor.telemetry.metrics import Measures
+
+# Workers repeat theirs every ten seconds.
+_QUOTA_MILLIS = 30_000
+
+
+def attempt_key(attempt: str) -> str:
+    return hashlib.sha256(attempt.encode()).hexdigest()[:32]
+
+
+class Fleet:
+    def __init__(self, connection: Connection, quota: Quota) -> None:
+        self._connection, self._key, self._quota = connection, connection.key, quota
+
+    def advertise_quota(self) -> None:
+        """A quota stands until other workers have run for a while without it. With no worker, it stays."""
+        now, own = self._connection.now(), DATA.encode(self._quota.model_dump(exclude_none=True))
+        with self._connection.redis() as client:
+            client.zadd(self._key("quotas"), {own: now})
+            client.zremrangebyscore(self._key("quotas"), "-inf", now - _QUOTA_MILLIS)
+
+    def quotas(self) -> list[Quota]:
+        """This process's, and the workers'."""
+        with self._connection.redis() as client:
+            theirs = client.zrange(self._key("quotas"), 0, -1)
+        return [self._quota, *(Quota.model_validate(DATA.decode(it)) for it in theirs)]
+
+    def memory(self) -> Memory | None:
+        """None if Redis has no limit."""
+        if not self._connection.has_info:
+            return None
+        with self._connection.redis() as client:
+            try:
+                info = client.info("memory")
+            except redis.ResponseError:  # A managed server may forbid it.
+                return None
+        used = info.get("used_memory", 0) - info.get("mem_not_counted_for_evict", 0)
+        return Memory(used, info["maxmemory"]) if info.get("maxmemory") else None
+
+    def unfinished(self, sums: Sequence[str]) -> dict[str, int]:
+        with self._connection.redis() as client:
+            found = client.hmget(self._key("unfinished"), sums) if sums else []
+        return {name: int(number or 0) for name, number in zip(sums, found, strict=True)}
+
+    def active(self, limit: int | None = None) -> list[str]:
+        """The plans that have not ended."""
+        with self._connection.redis() as client:
+            if limit is None:
+                return sorted(set(client.sscan_iter(self._key("active"), count=1000)))
+            return list(client.srandmember(self._key("active"), limit))
+
+    def ended(self) -> dict[str, int]:
+        """Of the others, how many there are as `plans:STATUS`, and how many Tasks as `tasks:STATUS`."""
+        return self._numbers("census")
+
+    def measures(self) -> Measures:
+        return Measures(self._numbers("metrics"))
+
+    def refusals(self, attempt: str) -> list[dict[str, object]]:
+        with self._connection.redis() as client:
+            return [
+                DATA.decode(it) for it in client.lrange(self._key("refused", attempt_key(attempt)), 0, -1)
+            ]
+
+    def notify(
+        self, event: Event, trace_id: str = "", measures: Measures | None = None, refused: str | None = None
+    ) -> None:
+        """Put a notice on the feed. `refused` files it among that attempt's `refusals`."""
+        summary = {
+            "at": event.at,
+            **{name: event.data.get(name) for name in ("code", "reason", "retry_after")},
+        }
+        self._connection.run(
+            "ledger/upkeep/notify",
+            notice={"id": token_hex(8), "events": EVENTS.encode([event]), "trace": trace_id or token_hex(16)},
+            measures=measures,
+            refused=refused and {"key": attempt_key(refused), "value": DATA.encode(summary)},
+        )
+
+    def _numbers(self, name: str) -> dict[str, int]:
+        with self._connection.redis() as client:
+            return {field: int(number) for field, number in client.hgetall(self._key(name)).items()}

@@ -1,0 +1,57 @@
+"""The turns of `renew` steps."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from executor.domain.task import plan_id_of
+from executor.ledger.codec import DATA
+from executor.ledger.connection import Connection
+from executor.telemetry.metrics import Counted, Measures
+
+
+@dataclass(frozen=True)
+class DueRenewal:
+    task_id: str
+    step: str
+    terms: dict[str, Any]
+
+    @property
+    def plan_id(self) -> str:
+        return plan_id_of(self.task_id)
+
+
+class Renewals:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def take(self) -> tuple[list[DueRenewal], float | None]:
+        """Those that are due, which then are not until their next turn; and the seconds until more are."""
+        next_in, tasks = self._connection.run("ledger/task/take_renewals")
+        due = [
+            DueRenewal(task_id, step, DATA.decode(terms))
+            for task_id, undoing, renewals in tasks
+            for step, terms in json.loads(renewals).items()
+            # In an undo, other steps' renewals would put off the expiries that it restores.
+            if _of_undo(step) == bool(undoing)
+        ]
+        return due, None if next_in < 0 else next_in / 1000
+
+    def stands(self, renewal: DueRenewal) -> bool:
+        """Its Task still holds the tenant, and has not begun an undo since."""
+        return bool(
+            self._connection.run(
+                "ledger/task/renewal_stands", id=renewal.task_id, undoing=_of_undo(renewal.step)
+            )
+        )
+
+    def give_back(self, renewal: DueRenewal) -> None:
+        """Its next turn comes early."""
+        self._connection.run("ledger/task/return_renewal", id=renewal.task_id)
+
+    def count(self, outcome: str) -> None:
+        self._connection.run("ledger/upkeep/notify", measures=Measures().count(Counted.RENEWALS, outcome))
+
+
+def _of_undo(step: str) -> bool:
+    return step.startswith("-")

@@ -1,0 +1,39 @@
+"""Keeps a failover from taking back what a caller, or a step, goes on to rely on."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from executor.domain.errors import Unreachable
+from executor.ledger.claims import Commit, Receipt
+from executor.ledger.connection import Connection
+from executor.ledger.queue_state import Place
+from executor.ledger.tasks import Tasks
+from executor.net.sentinel.replicas import Unconfirmed, replicated
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def confirmed(connection: Connection, *, quiet: bool = False) -> Iterator[None]:
+    """On Sentinel, raises Unreachable unless the replicas come to have what the block writes."""
+    with connection.redis() as client:
+        try:
+            with replicated(client, connection.key("replicated")) as primary:
+                yield
+        except Unconfirmed as error:
+            raise Unreachable(
+                f"{error} Look whether it stands. A submit can be repeated with its key."
+            ) from error
+    if primary and not primary.replicas and not quiet:
+        log.warning("Redis has no replica now, so only its primary has this change.")
+
+
+class ReplicatedTasks(Tasks):
+    """No step acts until the replicas have its tenant's lock, its journal and the steps before it."""
+
+    def commit(self, commit: Commit, token: str) -> Receipt:
+        if commit.place is not Place.LEASED:
+            return super().commit(commit, token)
+        with confirmed(self._connection, quiet=True):
+            return super().commit(commit, token)

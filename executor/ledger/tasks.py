@@ -1,0 +1,277 @@
+"""Tasks in the ledger."""
+
+import json
+import math
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import lru_cache
+
+from executor.domain.errors import NotFound
+from executor.domain.events import Event, Millis
+from executor.domain.states import TaskStatus
+from executor.domain.task import Task, plan_id_of
+from executor.domain.trace import Trace
+from executor.ledger.admission import Order
+from executor.ledger.celery_names import celery_id
+from executor.ledger.celery_results import encode_result, result_key
+from executor.ledger.claims import (
+    JOURNAL,
+    Claim,
+    Commit,
+    Gate,
+    JournalEntry,
+    JournalTopic,
+    Lease,
+    LeaseLost,
+    Receipt,
+    Unclaimed,
+    Workspace,
+)
+from executor.ledger.codec import DATA, EVENTS, TASK, repairable
+from executor.ledger.connection import Connection, Mark, chunks, millis
+from executor.ledger.contests import Contests
+from executor.ledger.errors import Outdated
+from executor.ledger.fields import task_fields
+from executor.ledger.journals import Journals
+from executor.ledger.queue_state import Place
+from executor.ledger.task_record import Brief, Contest, TaskRecord
+from executor.telemetry.metrics import Timed
+
+
+class Tasks:
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._key = connection, connection.key
+        # A commit's time is known only afterwards, so it goes with the next one that ends a turn.
+        self._commit_millis = deque[float]()
+        self._contests, self._journals = Contests(connection), Journals(connection)
+
+    def claim(self, order: Order, token: str) -> Claim | Unclaimed:
+        answer = self._connection.run(
+            "ledger/task/claim", id=order.task_id, stage=order.stage, ticket=order.ticket, token=token
+        )
+        if isinstance(answer, str):
+            return Unclaimed(answer)
+        numbers, gate, state, outputs, step_state, rival, trace_id, traceparent, tracestate = answer
+        now, lease_end, sent_at, locked, losses, newly_lost, contested = numbers
+        return Claim(
+            order=order,
+            task=repairable(TASK, state, order.plan_id, order.task_id),
+            workspace=Workspace(*(DATA.decode(part) if part else {} for part in (outputs, step_state))),
+            now=now,
+            lease_end=lease_end,
+            gate=Gate(gate),
+            losses=losses,
+            newly_lost=bool(newly_lost),
+            locked=bool(locked),
+            rival=rival or None,
+            contested=bool(contested),
+            waited=max(now - sent_at, 0) if sent_at else None,
+            trace_id=trace_id,
+            trace=Trace(traceparent, tracestate or None) if traceparent else None,
+        )
+
+    def commit(self, commit: Commit, token: str) -> Receipt:
+        """Raises LeaseLost or Outdated."""
+        task, workspace, journal, renewal = commit.task, commit.workspace, commit.journal, commit.renewal
+        stage_id, began = celery_id(commit.order), time.perf_counter()
+        with suppress(IndexError):
+            while self._commit_millis and commit.place is not Place.LEASED:
+                commit.measures.time(Timed.COMMIT, self._commit_millis.popleft())
+        call = dict(commit.call or {})
+        answer = self._connection.run(
+            "ledger/task/commit",
+            # The body may be large, and decoding it from JSON would take Redis longer than all the rest.
+            *([call.pop("body")] if call else []),
+            id=task.id,
+            token=token,
+            nonce=commit.nonce,
+            version=task.saved_version,
+            change=task_fields(task),
+            place=commit.place.value,
+            delay=math.ceil(commit.delay * 1000),
+            why=commit.why,
+            needs_lock=commit.needs_lock,
+            starts_stage=task.starting,
+            subjects=None if commit.subjects is None else " ".join(commit.subjects),
+            secret_keys=list(commit.secret_keys) or None,
+            needs_confirming=commit.needs_confirming or None,
+            call=call or None,
+            outputs=DATA.encode(workspace.outputs) if commit.outputs_changed else None,
+            step_state=DATA.encode(workspace.state) if workspace.state and task.progress else None,
+            journal=journal and self._journals.prepare(task.id, journal, commit.nonce),
+            amends_journal=commit.amends_journal,
+            renewal=renewal
+            and [renewal.step, DATA.encode(renewal.terms), math.ceil(renewal.interval * 1000)],
+            result_key=result_key(stage_id),
+            result=commit.result and encode_result(stage_id, commit.result, datetime.now(UTC)),
+            link=commit.link,
+            measures=dict(commit.measures),
+        )
+        self._commit_millis.append((time.perf_counter() - began) * 1000)
+        if isinstance(answer, str):
+            raise LeaseLost if answer == "lost" else Outdated
+        return Receipt(answer[0], *map(bool, answer[1:]))
+
+    def renew(self, leases: Iterable[Lease]) -> dict[str, tuple[Millis, bool, bool]]:
+        """By token, for each lease that still holds: its new end, `terminated` and `forced`."""
+        return {
+            token: (end, bool(terminated), bool(forced))
+            for chunk in chunks((it.token, it.task_id, it.step or False) for it in leases)
+            for token, end, terminated, forced in self._connection.run(
+                "ledger/task/renew_leases", leases=chunk
+            )
+        }
+
+    def hand_back(self, lease: Lease, delay: float, why: str) -> None:
+        """Let go of a Task that this worker cannot read, and leave it as it is."""
+        self._connection.run(
+            "ledger/task/hand_back", id=lease.task_id, token=lease.token, delay=millis(delay), why=why
+        )
+
+    def announce(self, tasks: Sequence[Task]) -> None:
+        """Tell subscribers how far these Tasks have come."""
+        if not tasks:
+            return
+        now = self._connection.now()
+        by_plan: dict[str, list[Event]] = {}
+        for task in tasks:
+            by_plan.setdefault(task.plan_id, []).append(task.heartbeat(now))
+        self._connection.run(
+            "ledger/task/announce", batches=[(plan, EVENTS.encode(by_plan[plan])) for plan in by_plan]
+        )
+
+    def holders(self, tenants: Sequence[str]) -> dict[str, str]:
+        """For each of the tenants that is held, the Task that holds it."""
+        held: dict[str, str] = {}
+        with self._connection.redis() as client:
+            for chunk in chunks(tenants, 1000):
+                found = client.hmget(self._key("holders"), chunk)
+                held |= {tenant: task for tenant, task in zip(chunk, found, strict=True) if task}
+        return held
+
+    def read(self, task_ids: Iterable[str]) -> Iterator[TaskRecord]:
+        for chunk in chunks(task_ids):
+            with self._connection.redis() as client, client.pipeline(transaction=False) as pipe:
+                for task_id in chunk:
+                    pipe.hmget(
+                        self._key("task", task_id),
+                        "state",
+                        "place",
+                        "why",
+                        "outdated_ticket",
+                        "newly_lost",
+                        "tenant",
+                    )
+                rows = [(id, *row) for id, row in zip(chunk, pipe.execute(), strict=True) if row[0]]
+            holders = self.holders([tenant for *_, tenant in rows])
+            for id, state, place, why, ticket, lost, tenant in rows:
+                task = repairable(TASK, state, plan_id_of(id), id)
+                yield TaskRecord(
+                    task, Place(place), why or "", holders.get(tenant), int(ticket or 0), bool(lost)
+                )
+
+    def briefs(self, plan_id: str, positions: Iterable[int]) -> Iterator[Brief]:
+        """Raises NotFound if the plan has gone."""
+        for chunk in chunks(positions, 1000):
+            rows = json.loads(self._connection.run("ledger/task/read_briefs", id=plan_id, positions=chunk))
+            for position, (tenant, route, counters, place, cause) in zip(chunk, rows, strict=True):
+                if not counters:
+                    raise NotFound(f"There is no plan {plan_id}.")
+                yield Brief(position, tenant, route or "", *_standing(counters, place, cause))
+
+    def blocked(self, plan_id: str) -> Iterator[TaskRecord]:
+        return (record for _, record in self._listed(self._key("plan", plan_id, "blocked")))
+
+    def blocked_by_paused(self, plan_ids: Sequence[str]) -> set[str]:
+        """Those of the plans that have blocked Tasks, all of which wait for paused ones."""
+        found: set[str] = set()
+        for ids in chunks(plan_ids):
+            start = 0
+            while ids:
+                some, settled, start = self._connection.run(
+                    "ledger/plan/blocked_by_paused", ids=ids, start=start
+                )
+                found.update(some)
+                del ids[:settled]
+        return found
+
+    def of_tenant(self, tenant: str, after: Mark | None = None) -> Iterator[tuple[Mark, TaskRecord]]:
+        """The newest first."""
+        return self._listed(self._key("tenant", tenant), after)
+
+    def find(self, plan_id: str, tenants: Sequence[str]) -> dict[str, str]:
+        """For each of the tenants that the plan has, its Task."""
+        found: dict[str, str] = {}
+        with self._connection.redis() as client:
+            serial = client.hget(self._key("plan", plan_id), "serial") or -1
+            for chunk in chunks(tenants):
+                with client.pipeline(transaction=False) as pipe:
+                    for tenant in chunk:
+                        pipe.zrangebyscore(self._key("tenant", tenant), serial, serial)
+                    listed = zip(chunk, pipe.execute(), strict=True)
+                    # A plan that was restored from another server may share its serial number.
+                    found |= {tenant: id for tenant, ids in listed for id in ids if id.startswith(plan_id)}
+        return found
+
+    def holding(self, plan_id: str, below: int, limit: int) -> list[str]:
+        """The plan's Tasks that hold their tenants, from the position before `below` downwards."""
+        with self._connection.redis() as client:
+            return list(
+                client.zrevrangebyscore(self._key("plan", plan_id, "holding"), f"({below}", 0, 0, limit)
+            )
+
+    def contests(self, task_ids: Sequence[str]) -> dict[str, Contest]:
+        """For those of the Tasks whose tenants others have changed since their plans were submitted."""
+        return self._contests.of(task_ids)
+
+    def journals(self, task_ids: Sequence[str]) -> dict[str, list[JournalEntry]]:
+        """Each with its oldest entry first."""
+        found = self._journals.whole(task_ids)
+        return {task_id: list(map(JOURNAL.decode, entries)) for task_id, entries in found.items()}
+
+    def journal_about(self, task_id: str, topic: JournalTopic) -> list[JournalEntry]:
+        """The oldest first. It reads no other entries."""
+        return self._journals.about(task_id, topic)
+
+    def holding_secrets(self, subjects: Sequence[str]) -> set[str]:
+        """Those of the keys and fields to which some step has written a secret."""
+        with self._connection.redis() as client:
+            found = client.smismember(self._key("secret_keys"), subjects) if subjects else []
+        return {subject for subject, secret in zip(subjects, found, strict=True) if secret}
+
+    def dead(self, plan_id: str | None, after: str = "") -> Iterator[TaskRecord]:
+        """The dead letters, of one plan or of all, by their ids as text."""
+        # The ids sort as text, so those of one plan stand together.
+        after, before = (max(after, f"{plan_id}-"), f"({plan_id}.") if plan_id else (after, "+")
+        while True:
+            with self._connection.redis() as client:
+                task_ids = client.zrangebylex(self._key("dead"), f"({after}", before, 0, 1000)
+            if not task_ids:
+                return
+            yield from self.read(task_ids)
+            after = task_ids[-1]
+
+    def _listed(self, zset: str, after: Mark | None = None) -> Iterator[tuple[Mark, TaskRecord]]:
+        for chunk in chunks(self._connection.walk(zset, after), 50):
+            marks = {mark[1]: mark for mark in chunk}
+            yield from ((marks[record.task.id], record) for record in self.read(marks))
+
+
+@lru_cache(maxsize=1024)
+def _standing(
+    counters: str, place: str, cause: str | None
+) -> tuple[TaskStatus, int, bool, Place, Sequence[str], tuple[str, str] | None]:
+    names = counters.split()
+    status, wave = names[0].split(":")
+    held = f"held:{wave}" in names
+    return (
+        TaskStatus(status),
+        int(wave),
+        held,
+        Place(place),
+        names,
+        tuple(json.loads(cause)) if cause else None,
+    )

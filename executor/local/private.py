@@ -1,0 +1,163 @@
+"""The redis-server that starts on demand when none is configured."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote
+
+import redis
+
+from executor.domain.errors import Unreachable
+from executor.local import keeper
+from executor.net.redis_url import connect
+
+_START_SECONDS = 120
+_LOG = "redis.log"
+# A Unix socket's path holds about 104 bytes.
+_SOCKET_PATH_BYTES = 100
+
+
+def folder_in(home: Path) -> Path:
+    return home / "redis"
+
+
+def disk_fault(folder: Path) -> Unreachable | None:
+    """Why the server is down, if its disk is the reason. Its log is on that disk, and may lack the line."""
+    with suppress(OSError):
+        if keeper.is_full(folder):
+            return Unreachable(
+                f"The disk of the private Redis is full: {folder}. Plans go on once it has room."
+            )
+        for line in _log_of(folder)[-2:]:
+            if "AOF write error" in line or "Can't persist AOF" in line:
+                return Unreachable(
+                    f"The private Redis has stopped, as it cannot write to its disk: see {folder / _LOG}."
+                )
+    return None
+
+
+def has_data(home: Path) -> bool:
+    return os.path.isdir(folder_in(home))  # noqa: PTH112 (Path.is_dir raises on a folder that cannot be read)
+
+
+class PrivateRedis:
+    """Keeps the server running until `close`, or until this process ends in any way."""
+
+    def __init__(self, home: Path) -> None:
+        self._folder = folder_in(home)
+        try:
+            _make_private(self._folder)
+            self._socket = _socket_for(self._folder)
+            self.url = f"unix://{quote(str(self._socket))}"
+            self._in_use = (self._folder / keeper.USERS_LOCK).open("a")
+            try:
+                fcntl.flock(self._in_use, fcntl.LOCK_SH)
+                self._ensure_running()
+            except BaseException:
+                self.close()
+                raise
+        except OSError as error:
+            raise Unreachable(
+                f"The private Redis cannot use {self._folder}: {error.strerror or error}."
+            ) from error
+
+    def close(self) -> None:
+        self._in_use.close()
+
+    def _ensure_running(self) -> None:
+        started: subprocess.Popen[bytes] | None = None
+        deadline = time.monotonic() + _START_SECONDS
+        with connect(self.url) as client:
+            while time.monotonic() < deadline:
+                try:
+                    # It may have been started with another setting, by an earlier release that still runs.
+                    client.config_set("appendfsync", "always")
+                    client.ping()
+                except redis.ResponseError:
+                    return  # It runs. The first command that it refuses will say why.
+                except (redis.ConnectionError, redis.TimeoutError):
+                    if keeper.is_full(self._folder):
+                        break
+                    # A keeper exits with 0 if it finds another, which may have been on its way out.
+                    if started is None or started.poll() == 0:
+                        started = self._start_keeper()
+                    elif started.poll() is not None:
+                        break
+                else:
+                    if started:
+                        _sync_path(self._folder)
+                    return
+        raise disk_fault(self._folder) or Unreachable(
+            f"The private Redis did not start. The end of {self._folder / _LOG}: {_log_of(self._folder)[-1]}"
+        )
+
+    def _start_keeper(self) -> subprocess.Popen[bytes]:
+        server = shutil.which("redis-server") or shutil.which("valkey-server")
+        if server is None:
+            raise Unreachable(
+                "No Redis is configured, and redis-server is not installed. Install it "
+                "(apt-get install redis-server, brew install redis), or set EXECUTOR_REDIS_URL."
+            )
+        options = {
+            "port": "0",
+            "unixsocket": str(self._socket),
+            "unixsocketperm": "700",
+            "appendonly": "yes",
+            "appendfsync": "always",
+            "save": "",
+            "maxmemory-policy": "noeviction",
+        }
+        command = [server, *(word for name, value in options.items() for word in (f"--{name}", value))]
+        with (self._folder / _LOG).open("ab") as log:
+            process = subprocess.Popen(
+                [sys.executable, "-I", keeper.__file__, str(self._folder), *command],
+                cwd=self._folder,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                umask=0o077,
+            )
+        threading.Thread(target=process.wait, daemon=True).start()
+        return process
+
+
+def _log_of(folder: Path) -> list[str]:
+    """Its last lines."""
+    with (folder / _LOG).open("rb") as log:
+        log.seek(max(log.seek(0, os.SEEK_END) - 2000, 0))
+        return log.read().decode(errors="replace").strip().split("\n")
+
+
+def _sync_path(folder: Path) -> None:
+    """Redis syncs its files, but a crash could still lose the new folders that lead to them."""
+    for each in (folder, *folder.parents):
+        with suppress(OSError):
+            handle = os.open(each, os.O_RDONLY)
+            try:
+                os.fsync(handle)
+            finally:
+                os.close(handle)
+
+
+def _socket_for(folder: Path) -> Path:
+    if len(os.fsencode(folder / "redis.sock")) <= _SOCKET_PATH_BYTES:
+        return folder / "redis.sock"
+    # Not TMPDIR: every process must arrive at the same path.
+    short = Path(f"/tmp/executor-{os.getuid()}")
+    _make_private(short)
+    return short / f"{hashlib.sha256(os.fsencode(folder)).hexdigest()[:24]}.sock"
+
+
+def _make_private(folder: Path) -> None:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if folder.lstat().st_uid != os.getuid():
+        raise PermissionError(f"{folder} belongs to another user")
+    folder.chmod(0o700)

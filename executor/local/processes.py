@@ -1,0 +1,102 @@
+"""Starts workers, beat and Flower as processes of their own. `executor` never imports `workers`."""
+
+import logging
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from secrets import token_hex
+from typing import IO
+
+from executor.domain.errors import BadInput
+from executor.local.store import MEMORY_VARIABLE, Kind, Store
+from executor.settings import Settings
+
+log = logging.getLogger(__name__)
+_QUIET_SECONDS = 5
+
+# Tells a child process to stop when its standard input closes, as it does when its parent dies.
+TETHER_VARIABLE = "_EXECUTOR_TETHERED"
+
+
+def celery_command(*arguments: str) -> list[str]:
+    # -P keeps the working directory, which may have a `workers` package of its own, off the path.
+    return [sys.executable, "-P", "-m", "workers", *arguments]
+
+
+def child_environment(settings: Settings, store: Store | None = None) -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("CELERY_")}
+    path = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    return {
+        **inherited,
+        **settings.as_environment(),
+        **({MEMORY_VARIABLE: store.url} if store and store.kind is Kind.MEMORY else {}),
+        "PYTHONPATH": os.pathsep.join(path),
+    }
+
+
+def without_service_link(environment: dict[str, str]) -> dict[str, str]:
+    """Kubernetes sets FLOWER_PORT=tcp://… for a Service named `flower`, and Flower takes that for its option.
+
+    No other variable of a service link has the name of one of Flower's options.
+    """
+    return {
+        name: value for name, value in environment.items() if not (name == "FLOWER_PORT" and "://" in value)
+    }
+
+
+def local_worker_arguments(concurrency: int) -> list[str]:
+    """Stages mostly wait on the network, so threads serve a worker that nobody has sized."""
+    name = f"local-{token_hex(3)}@%h"
+    quick_start = ["--without-mingle", "--without-gossip"]
+    return ["worker", "--pool=threads", f"--concurrency={concurrency}", f"--hostname={name}", *quick_start]
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise BadInput(f"Nothing can listen on {host}:{port}: {error.strerror}") from None
+
+
+class Child:
+    """A process that Ctrl-C does not reach, and that stops when this one ends."""
+
+    def __init__(
+        self, arguments: list[str], environment: dict[str, str], output: IO[bytes] | None = None
+    ) -> None:
+        self._process = subprocess.Popen(
+            celery_command(*arguments),
+            env={**environment, TETHER_VARIABLE: "1"},
+            stdin=subprocess.PIPE,
+            stdout=output or sys.__stderr__,
+            stderr=output,
+            start_new_session=True,
+        )
+
+    @property
+    def running(self) -> bool:
+        return self._process.poll() is None
+
+    def stop(self) -> None:
+        """Lets running stages end. An interrupt gives up on them, and leaves them to their leases."""
+        try:
+            self._process.terminate()
+            try:
+                self._process.wait(_QUIET_SECONDS)
+            except subprocess.TimeoutExpired:
+                log.warning("Waiting for running stages to end. Ctrl-C leaves them to the next worker.")
+                self._process.wait()
+            self._process.communicate()
+        except KeyboardInterrupt:
+            self.kill()
+            raise
+
+    def kill(self) -> None:
+        if self.running:
+            with suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.communicate()

@@ -1,0 +1,149 @@
+"""Asks the sentinels who the primary is."""
+
+import os
+import threading
+import time
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from executor.net.sentinel.url import Address, SentinelUrl, shown
+
+_LOOK_SECONDS = 0.25
+_REPLY_SECONDS = 1
+# A sentinel that fails is left alone for this many times as long as it cost, so a silent one slows nobody.
+_REST = 20
+
+
+class UnknownPrimary(redis.ConnectionError):
+    """The sentinels answer, and watch no primary of that name."""
+
+
+@dataclass(frozen=True)
+class Primary:
+    """As a sentinel sees it. Each failover raises the epoch."""
+
+    epoch: int
+    address: Address
+    # Those that are up, and linked to it.
+    replicas: int = field(compare=False)
+    down_after: float = field(compare=False)
+
+
+class Sentinel:
+    def __init__(self, address: Address, url: SentinelUrl) -> None:
+        self.address, self.rests_until, self._name = address, 0.0, url.name
+        self._client: Any = redis.Redis(
+            *address,
+            socket_connect_timeout=_REPLY_SECONDS,
+            socket_timeout=_REPLY_SECONDS,
+            retry=Retry(NoBackoff(), 0),
+            max_connections=10_000,
+            protocol=2,
+            decode_responses=True,
+            **url.sentinel_options,
+        )
+
+    def ask(self) -> Primary | redis.RedisError:
+        started = time.monotonic()
+        try:
+            return self._read()
+        except redis.RedisError as error:
+            self.rests_until = started + (time.monotonic() - started) * _REST
+            if isinstance(error, redis.AuthenticationError):
+                return redis.ConnectionError("it wants a password, or another one: ?sentinel_password=")
+            return error
+
+    def lack_of_quorum(self) -> str | None:
+        """Counted here, because the user that Redis's documentation gives to clients may not run CKQUORUM."""
+        try:
+            quorum = int(_fields(self._client.execute_command("SENTINEL", "MASTER", self._name))["quorum"])
+            others = self._client.execute_command("SENTINEL", "SENTINELS", self._name)
+        except redis.RedisError as error:
+            return str(error)
+        usable = 1 + sum("s_down" not in _fields(other)["flags"] for other in others)
+        # The quorum declares the primary down, and a majority elects the sentinel that replaces it.
+        needed = max(quorum, (len(others) + 1) // 2 + 1)
+        return None if usable >= needed else f"{usable} of the sentinels can vote, and {needed} are needed"
+
+    def _read(self) -> Primary:
+        with self._client.pipeline(transaction=False) as pipe:
+            # In mid-failover, only the second has the new address.
+            for question in ("MASTER", "GET-MASTER-ADDR-BY-NAME", "REPLICAS"):
+                pipe.execute_command("SENTINEL", question, self._name)
+            answers = primary, address, replicas = pipe.execute(raise_on_error=False)
+        if address is None:
+            raise UnknownPrimary(f"it watches no primary named {self._name!r}")
+        for error in (it for it in answers if isinstance(it, redis.RedisError)):
+            raise redis.ResponseError("it is not a sentinel") if "unknown command" in str(error) else error
+        state = _fields(primary)
+        linked = sum(map(_is_linked, map(_fields, replicas)))
+        down_after = int(state["down-after-milliseconds"]) / 1000
+        return Primary(int(state["config-epoch"]), (address[0], int(address[1])), linked, down_after)
+
+
+def _fields(flat: list[str]) -> dict[str, str]:
+    return dict(zip(flat[::2], flat[1::2], strict=True))
+
+
+def _is_linked(replica: dict[str, str]) -> bool:
+    is_up = "s_down" not in replica["flags"]
+    return is_up and replica["role-reported"] == "slave" and replica["master-link-status"] == "ok"
+
+
+class Watch:
+    """What one process knows of the primary. It is renewed in passing, by whichever thread asks."""
+
+    def __init__(self, url: SentinelUrl) -> None:
+        self.sentinels = [Sentinel(address, url) for address in url.hosts]
+        self._known: Primary | None = None
+        self._next_look, self._doubted = 0.0, False
+        self._deciding = threading.Lock()
+
+    def primary(self) -> Primary:
+        """While no sentinel answers, the last one that was known."""
+        if self._known is None or time.monotonic() >= self._next_look:
+            # First, so that other threads go on meanwhile.
+            self._next_look = time.monotonic() + _LOOK_SECONDS
+            return self._look()
+        return self._known
+
+    def doubt(self) -> None:
+        """The primary has failed, so any sentinel's word is better than none."""
+        self._doubted = True
+
+    def _look(self) -> Primary:
+        before = self._known
+        doubted, self._doubted = self._doubted or before is None, False
+        answers = {it: it.ask() for it in self.sentinels if it.rests_until <= time.monotonic()}
+        epoch = before.epoch if before else 0
+        if doubted and not any(isinstance(it, Primary) and it.epoch >= epoch for it in answers.values()):
+            answers |= {it: it.ask() for it in self.sentinels if it not in answers}
+        seen = [it for it in answers.values() if isinstance(it, Primary)]
+        newest = max(seen, key=lambda it: (it.epoch, it.replicas), default=None)
+        with self._deciding:
+            # Another thread may have learned of a failover meanwhile, and that primary is not in doubt.
+            known, doubted = self._known, doubted and self._known == before
+            # A sentinel that is cut off still names the old primary. But new sentinels count from 0.
+            if newest and (doubted or known is None or newest.epoch >= known.epoch):
+                known = self._known = newest
+        if known:
+            return known
+        faults = "; ".join(f"{shown(it.address)}: {str(why).rstrip('.')}" for it, why in answers.items())
+        unknown = any(isinstance(it, UnknownPrimary) for it in answers.values())
+        raise (UnknownPrimary if unknown else redis.ConnectionError)(
+            f"no sentinel names a primary ({faults})."
+        )
+
+
+def watch_of(url: SentinelUrl) -> Watch:
+    return _watch(url, os.getpid())
+
+
+@cache
+def _watch(url: SentinelUrl, process: int) -> Watch:
+    return Watch(url)

@@ -1,0 +1,1 @@
+"""Checks a plan, and reports all its problems at once."""

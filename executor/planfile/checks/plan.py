@@ -1,0 +1,192 @@
+"""Checks a whole plan."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import from_json
+
+from executor.domain import limits
+from executor.domain.cells import columns_of
+from executor.domain.errors import InvalidPlan, by_place
+from executor.domain.model import explain
+from executor.domain.source import Source, TooLarge
+from executor.domain.spec import Change, StepSpec, Tenant, Written
+from executor.domain.storable import plain_copy
+from executor.domain.values import as_text, nearest, snake_case, snake_keys
+from executor.planfile.checks.sharing import check_groups, nested, queues_of
+from executor.planfile.checks.stages import StageCheck
+from executor.planfile.checks.templates import ONLY_SCHEDULED, TemplateCheck
+from executor.planfile.checks.tenant_url import TenantUrl
+from executor.planfile.checks.tenants import check_tenants, names_a_file, narrowed
+from executor.planfile.checks.waves import check_waves
+from executor.steps.context import PlanInfo, scope_for
+from executor.steps.effects import lasting_effects, undo_specs
+from executor.steps.types import StepTypes
+from executor.templates.find import reads_outputs, templates_in
+from executor.templates.render import RenderError, is_template, render
+
+
+@dataclass(frozen=True)
+class Defaults:
+    max_concurrency: int
+    # Of a health check.
+    polling: StepSpec
+
+
+@dataclass(frozen=True)
+class CheckedPlan:
+    change: Change
+    tenants: list[Tenant]
+    # The plan as written, before the submitter's settings filled it in.
+    written: str
+    # The tenants came from a URL, so they are no part of what an idempotency key stands for.
+    fetched: bool
+    warnings: list[str]
+    # The warnings about what a rollback cannot take back.
+    beyond_undo: list[str]
+    # Then outputs must last as long as the undo journals do.
+    undo_reads_outputs: bool
+    # If the plan has a `queue`: what that gives for each tenant's id.
+    queues: dict[str, str]
+
+    @property
+    def summary(self) -> dict[str, object]:
+        return {"name": self.change.name, "version": self.change.version, "total": len(self.tenants)}
+
+    def digest(self) -> str:
+        """Tells whether an idempotency key comes back with the same plan."""
+        tenants = "" if self.fetched else json.dumps(self.tenants, sort_keys=True)
+        return hashlib.sha256((self.written + tenants).encode()).hexdigest()
+
+
+def check_plan(
+    source: Source, vars: Mapping[str, Any], types: StepTypes, defaults: Defaults, url: TenantUrl
+) -> CheckedPlan:
+    """Raises InvalidPlan, with every problem."""
+    checked = None
+    if isinstance(source.data, dict):
+        with suppress(TooLarge):
+            checked = _check(source, vars, types, defaults, url)
+    else:
+        source.report((), "a plan is a map with name, version, tenants and stages")
+    if source.problems or checked is None:
+        raise InvalidPlan(by_place(source.problems))
+    return checked
+
+
+def _check(
+    source: Source, vars: Mapping[str, Any], types: StepTypes, defaults: Defaults, url: TenantUrl
+) -> CheckedPlan | None:
+    data = dict(source.data)
+    listed = data.pop(next((key for key in data if snake_case(str(key)) == "tenants"), None), None)
+    data = plain_copy(data, (), source, limits.SPEC_BYTES)
+    _override_vars(data, plain_copy(dict(vars), ("vars",), source, limits.SPEC_BYTES), source)
+    written = json.dumps(data, sort_keys=True)
+    _render_version(data, source)
+    given = snake_keys(data)
+    for key in ("name", "vars") if source.firing else ():
+        if any("firing." in text for _, text in templates_in(given.get(key), ())):
+            source.warnings.append(f"`{key}` is never a template, so `firing` stays there as it is written")
+
+    plan = PlanInfo("0" * 16, as_text(given.get("name")), as_text(given.get("version")))
+    scope = scope_for(plan, _vars_in(given), {}, {}, None, source.firing)
+    if fetched := isinstance(listed, dict) and not names_a_file(listed):
+        listed = listed if source.id_field is None else {**snake_keys(listed), "id": source.id_field}
+        written += json.dumps(listed, default=str)
+        listed = url.read(listed, scope, source)
+    tenants = check_tenants(listed, source)
+    columns = columns_of(tenants.values())
+    if source.only and tenants:
+        tenants = narrowed(tenants, source.only)
+        written += json.dumps(source.only) * fetched
+    templates = TemplateCheck(source, scope, columns)
+    if isinstance(stages := given.get("stages"), list) and len(stages) <= limits.STAGES:
+        StageCheck(types, defaults.polling, templates).check(given, stages, tenants)
+
+    if "max_concurrency" not in given:
+        data["max_concurrency"] = defaults.max_concurrency
+    try:
+        change = Change(**dict(Written.model_validate(data)), firing=source.firing, columns=columns)
+    except ValidationError as invalid:
+        for path, message in explain(invalid):
+            source.report(path, message)
+        return None
+    check_waves(change.waves, list(tenants.values()), source)
+    check_groups(change, tenants, templates)
+    change = nested(change, tenants.values(), source)
+    queues = queues_of(change.queue, tenants, templates)
+    if source.problems:
+        return None
+    undo_reads = reads_outputs(undo_specs(change, types))
+    lasting = list(_beyond_undo(change, types))
+    warnings = source.warnings + lasting
+    return CheckedPlan(
+        change, list(tenants.values()), written, fetched, warnings, lasting, undo_reads, queues
+    )
+
+
+def _vars_in(given: dict[str, Any]) -> dict[str, Any]:
+    return declared if isinstance(declared := given.get("vars"), dict) else {}
+
+
+def _render_version(data: dict[str, Any], source: Source) -> None:
+    for key, version in data.items():
+        if snake_case(key) != "version" or not is_template(version):
+            continue
+        try:
+            if source.firing:
+                data[key] = as_text(
+                    render(version, {"firing": source.firing, "vars": _vars_in(snake_keys(data))})
+                )
+            elif "firing" in version:
+                source.report((key,), ONLY_SCHEDULED)
+        except RenderError as error:
+            source.report((key,), str(error))
+
+
+def _beyond_undo(change: Change, types: StepTypes) -> Iterator[str]:
+    for stage in change.stages:
+        if stage.irreversible:
+            yield f"stage {stage.name} is irreversible: a tenant that has begun it cannot be rolled back"
+            continue
+        for effect in lasting_effects(stage, stage.steps, types):
+            yield f"a rollback cannot undo stage {effect}; the stage has no `rollback` steps"
+
+
+def _override_vars(data: dict[str, Any], overrides: dict[str, Any], source: Source) -> None:
+    if not overrides:
+        return
+    declared = snake_keys(data).get("vars") or data.setdefault("vars", {})
+    if not isinstance(declared, dict):
+        return
+    # A misspelt override would roll out the value that it was meant to replace.
+    mentioned = set(re.findall(r"vars\W{1,3}(\w+)", json.dumps(data)))
+    for name in sorted(overrides.keys() - declared.keys() - mentioned):
+        source.report(
+            ("vars",), f"the plan has no variable '{name}'; {nearest(name, {*declared, *mentioned})}"
+        )
+    for name, value in overrides.items():
+        try:
+            declared[name] = _like(declared.get(name), value)
+        except ValueError:
+            kind = {bool: "true or false", list: "a JSON list"}.get(type(declared[name]), "a JSON map")
+            source.report(("vars", name), f"the override must be {kind}, like the value that it replaces")
+
+
+def _like(declared: object, value: object) -> object:
+    """Text from a command line takes the declared type: as text, `false` would count as true."""
+    if not isinstance(value, str):
+        return value
+    if isinstance(declared, bool):
+        return TypeAdapter(bool).validate_python(value)
+    if isinstance(declared, list | dict):
+        return TypeAdapter(type(declared)).validate_python(from_json(value, allow_inf_nan=False))
+    if isinstance(declared, int | float) and re.fullmatch(r"-?(0|[1-9]\d{0,99})(\.\d+)?", value, re.ASCII):
+        return json.loads(value) if str(json.loads(value)) == value else value
+    return value

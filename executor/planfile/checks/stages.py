@@ -1,0 +1,171 @@
+"""Checks the steps of each stage. It goes on past faults, so that one message can list them all."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from pydantic import ValidationError
+
+from executor.domain.model import explain
+from executor.domain.source import KeyPath
+from executor.domain.spec import DEFAULT_TIMEOUT, StepSpec, Tenant
+from executor.domain.values import as_text, format_duration, nearest, parse_duration, snake_case, snake_keys
+from executor.planfile.checks.templates import TemplateCheck
+from executor.steps.base import COMMON, BaseStep, Deferred, Effect
+from executor.steps.types import StepTypes
+from executor.templates.budget import one_budget
+from executor.templates.find import quoted_templates_in
+from executor.templates.render import RenderError
+
+_OWN_EXPECT = "a check in a rollback must give its own; the default expects the version that is being undone"
+_SHARED = "several tenants write the same key, field or member, so undoing one of them may undo it for all"
+_DEFAULT_EXPECT = "with no `expect`, it expects the plan's own version, before the plan has changed anything"
+
+
+@dataclass
+class StageCheck:
+    types: StepTypes
+    # The fields of a health check that the settings supply.
+    polling: StepSpec
+    templates: TemplateCheck
+
+    def check(self, plan: dict[str, Any], stages: list[Any], tenants: Mapping[int, Tenant]) -> None:
+        """Report the faults in all of a plan's steps, and fill in their defaults."""
+        self._check_preflight(plan.get("preflight"), tenants)
+        names, undos = set(), []
+        for index, stage in enumerate(map(snake_keys, stages)):
+            path = ("stages", index)
+            if (name := as_text(stage.get("name", index))) in names:
+                self._report((*path, "name"), f"another stage is named '{name}'")
+            names.add(name)
+            running = tenants
+            if isinstance(when := stage.get("when"), str | int):
+                running = self.templates.select((*path, "when"), as_text(when), tenants)
+            self._steps((*path, "steps"), stage.get("steps"), running, stage.get("timeout"))
+            self._warn_of_shared_values(name, stage.get("steps"), running)
+            undos.append(((*path, "rollback"), stage.get("rollback"), running, stage.get("timeout")))
+        # In the order in which they run, so that each sees the outputs that it can have.
+        for path_of_undo, specs, running, timeout in [
+            *reversed(undos),
+            (("after_rollback",), plan.get("after_rollback"), tenants, None),
+        ]:
+            for at, spec in _each(specs):
+                if _expects_by_default(spec):
+                    self._report((*path_of_undo, at, "expect"), _OWN_EXPECT)
+            self._steps(path_of_undo, specs, running, timeout)
+
+    def _check_preflight(self, specs: Any, tenants: Mapping[int, Tenant]) -> None:
+        for at, spec in _each(specs):
+            if _expects_by_default(spec):
+                self.templates.source.warnings.append(f"preflight[{at}]: {_DEFAULT_EXPECT}")
+        self._steps(("preflight",), specs, tenants, None)
+        for at, spec in _each(specs):
+            if self.types.find(as_text(spec.get("type"))) and self.types.effect(spec) is not Effect.NONE:
+                self._report(
+                    ("preflight", at), f"a preflight only reads, and {self.types.describe(spec)} does not"
+                )
+
+    def _warn_of_shared_values(self, stage: str, specs: Any, tenants: Mapping[int, Tenant]) -> None:
+        if self.templates.source.problems:
+            return
+        for at, spec in _each(specs):
+            places = self.types.of(spec).places(snake_keys(spec))
+            if any(self.templates.coincide(place, tenants) for place in places):
+                self.templates.source.warnings.append(f"stage {stage}, step {at + 1}: {_SHARED}")
+
+    def _steps(self, path: KeyPath, specs: Any, tenants: Mapping[int, Tenant], timeout: object) -> None:
+        steps = (self._step((*path, at), spec, tenants) for at, spec in _each(specs))
+        self._check_fit(path, timeout, filter(None, steps))
+
+    def _step(self, path: KeyPath, spec: StepSpec, tenants: Mapping[int, Tenant]) -> BaseStep | None:
+        if not self._normalise(path, spec):
+            return None
+        fields = self._sample(path, self.types.of(spec), spec, tenants)
+        if (id := spec.get("id")) is not None:
+            if as_text(id) in self.templates.step_ids:
+                self._report((*path, "id"), f"another step has the id '{id}'")
+            self.templates.step_ids.add(as_text(id))
+        try:
+            # These two are read before any template is rendered.
+            step = self.types.validate(
+                fields | {key: spec[key] for key in ("id", "sensitive") if key in spec}
+            )
+        except ValidationError as invalid:
+            for place, message in explain(invalid):
+                self._report((*path, *place), message)
+            return None
+        except Exception as error:  # A custom step's validator may raise anything.
+            self._report(path, f"checking it raised {error!r}")
+            return None
+        if "sensitive" in spec:
+            spec["sensitive"] = step.sensitive
+        return step
+
+    def _normalise(self, path: KeyPath, spec: StepSpec) -> bool:
+        for key in [key for key in spec if snake_case(key) in COMMON and snake_case(key) not in spec]:
+            spec[snake_case(key)] = spec.pop(key)
+        type = snake_case(as_text(spec.get("type", "")))
+        if (cls := self.types.find(type)) is None:
+            fault = f"unknown step type '{type}'" if type else "is required"
+            self._report((*path, "type"), f"{fault}; {nearest(type, self.types.names())}")
+            return False
+        cls.fill(spec, self.polling)
+        spec["type"] = type
+        return True
+
+    def _sample(
+        self, path: KeyPath, cls: type[BaseStep], spec: StepSpec, tenants: Mapping[int, Tenant]
+    ) -> StepSpec:
+        """The fields as the first tenant will get them."""
+        fields, scope = dict(spec), self.templates.scope_of(next(iter(tenants.values()), {}))
+        ready = []
+        for key, value in spec.items():
+            if (part := cls.parts.get(snake_case(key))) and isinstance(value, dict):
+                fields[key] = self._sample((*path, key), part, value, tenants)
+                continue
+            found = quoted_templates_in(value, (*path, key), cls.quoting_of(snake_case(key), spec, scope))
+            if sound := [self.templates.check(at, it, tenants, quoting) for at, it, quoting in found]:
+                fields[key] = Deferred(value)
+                ready += [key] * bool(all(sound) and tenants)
+        with one_budget():
+            for key in ready:
+                try:
+                    fields[key] = self.templates.timed(path, partial(cls.render_field, key, spec, scope))
+                except RenderError as error:
+                    self._report((*path, key), str(error))
+        return fields
+
+    def _check_fit(self, path: KeyPath, timeout: object, steps: Iterable[BaseStep]) -> None:
+        needed = 0.0
+        for step in steps:
+            with suppress(TypeError):  # Its timing is Deferred.
+                least, most = step.waits()
+                # Whoever sets a time-out means it to cut polling short. The default must not do so unasked.
+                needed += most if timeout is None else least
+        with suppress(ValueError):  # A bad duration is reported with the stage's other keys.
+            limit = DEFAULT_TIMEOUT if timeout is None else parse_duration(timeout)
+            if needed >= limit > 0:
+                taken, given = format_duration(needed), format_duration(limit)
+                fault = f"take {taken}, which does not fit in its time-out of {given}"
+                if path[0] == "stages":
+                    self._report(
+                        (*path[:2], "timeout"), f"the stage's waits {fault}; give it a longer `timeout`"
+                    )
+                else:
+                    self._report(path, f"its waits {fault}")
+
+    def _report(self, path: KeyPath, message: str) -> None:
+        self.templates.source.report(path, message)
+
+
+def _expects_by_default(spec: StepSpec) -> bool:
+    given = snake_keys(spec)
+    return snake_case(as_text(given.get("type"))) == "health_check" and "expect" not in given
+
+
+def _each(specs: Any) -> list[tuple[int, StepSpec]]:
+    """What is not a list of maps is reported with the plan's other keys."""
+    listed = specs if isinstance(specs, list) else []
+    return [(at, spec) for at, spec in enumerate(listed) if isinstance(spec, dict)]

@@ -1,0 +1,200 @@
+"""Checks templates against the names in reach, and against every tenant."""
+
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
+
+from jinja2 import TemplateSyntaxError
+
+from executor.domain import limits
+from executor.domain.cells import Column
+from executor.domain.data import PastLimit
+from executor.domain.plan.waves import field_of
+from executor.domain.source import KeyPath, Source, TooLarge
+from executor.domain.spec import Tenant
+from executor.domain.values import is_blank, nearest, snake_case
+from executor.templates.find import templates_in
+from executor.templates.names import EmptyValue
+from executor.templates.quoting import Quoting
+from executor.templates.render import (
+    References,
+    RenderError,
+    Scope,
+    references,
+    render,
+    render_condition,
+)
+from executor.templates.sandbox import MissingField, TenantFields
+
+T = TypeVar("T")
+
+# On average, or thousands of tenants would make a slow template a matter of hours.
+_SECONDS_A_RENDERING = 0.005
+_FAULTS_REPORTED = 20
+
+ONLY_SCHEDULED = "only a plan that a schedule submits has `firing`; try it with `executor schedule trigger`"
+
+
+@dataclass
+class TemplateCheck:
+    """Its methods raise TooLarge once a template has passed a limit, so that no other is tried."""
+
+    source: Source
+    # Without `tenant`. `steps` and `secret` have no values before a worker runs the step.
+    scope: Scope
+    columns: Mapping[str, Column]
+    step_ids: set[str] = field(default_factory=set)
+    _seconds_left: float = limits.EXPRESSION_SECONDS
+    # For each template, the positions of the tenants for which it has been rendered.
+    _sound: dict[tuple[str, Quoting], set[int]] = field(default_factory=dict)
+
+    def scope_of(self, tenant: Tenant) -> Scope:
+        return {**self.scope, "tenant": TenantFields(tenant, self.columns)}
+
+    def check(self, path: KeyPath, template: str, tenants: Mapping[int, Tenant], quoting: Quoting) -> bool:
+        """Report what is wrong with the template. True if it can be rendered before a worker has it."""
+        if (used := self._names(path, template)) is None:
+            return False
+        if used.simple or used.need_a_worker:
+            needed, first = used.fields.get("tenant", frozenset()), next(iter(tenants), None)
+            tenants = {at: it for at, it in tenants.items() if at == first or _may_fail(it, needed, quoting)}
+        sound = self._sound.setdefault((template, quoting), set())
+        tenants = {at: tenant for at, tenant in tenants.items() if at not in sound}
+        values = self._values(path, used, tenants, quoting, partial(render, template, quoting=quoting))
+        sound.update(values)
+        return len(values) == len(tenants) and not used.need_a_worker
+
+    def values(
+        self, path: KeyPath, template: str, tenants: Mapping[int, Tenant], make: Callable[[Scope], T]
+    ) -> dict[int, T] | None:
+        """What `make` gives for each tenant for which it does not fail. None if only a worker can tell."""
+        if (used := self._names(path, template)) is None:
+            return {}
+        values = self._values(path, used, tenants, Quoting.NONE, make, keep=True)
+        return None if used.need_a_worker else values
+
+    def select(self, path: KeyPath, when: str, tenants: Mapping[int, Tenant]) -> Mapping[int, Tenant]:
+        """The tenants for which a stage may run."""
+        runs = self.values(path, when, tenants, partial(render_condition, when))
+        return tenants if runs is None else {at: tenants[at] for at in runs if runs[at]}
+
+    def coincide(self, value: Any, tenants: Mapping[int, Tenant]) -> bool:
+        """Two of the tenants are sure to get the same value, because they agree in all that it reads."""
+        used = [references(template).fields for _, template in templates_in(value, ())]
+        read = [fields["tenant"] for fields in used if "tenant" in fields]
+        if not all(read) or any("id" in names for names in read) or any("steps" in fields for fields in used):
+            return False
+        names = sorted(frozenset[str]().union(*read))
+        values = {repr([field_of(tenant, name) for name in names]) for tenant in tenants.values()}
+        return len(values) < len(tenants)
+
+    def _values(
+        self,
+        path: KeyPath,
+        used: References,
+        tenants: Mapping[int, Tenant],
+        quoting: Quoting,
+        make: Callable[[Scope], Any],
+        *,
+        keep: bool = False,
+    ) -> dict[int, Any]:
+        values: dict[int, Any] = {}
+        lacking, failed = dict[str, list[int]](), dict[str, list[int]]()
+        for alike in _alike(used, tenants):
+            tenant = tenants[alike[0]]
+            try:
+                value = self.timed(path, partial(make, self.scope_of(tenant)))
+                values |= dict.fromkeys(alike, value if keep else None)
+            except RenderError as error:
+                cause = _cause(error, used, tenant, quoting)
+                if isinstance(cause, MissingField):
+                    lacking.setdefault(str(cause), []).extend(alike)
+                elif isinstance(error.__cause__, PastLimit):
+                    self.source.report(path, f"{error} (for {self.name(alike, tenants)})")
+                    raise TooLarge from None
+                elif cause:
+                    failed.setdefault(str(cause), []).extend(alike)
+        for name, positions in lacking.items():
+            hint = nearest(name, tenants[min(positions)])
+            self.source.report(path, f"tenant.{name} is missing for {self.name(positions, tenants)}; {hint}")
+        for message, positions in list(failed.items())[:_FAULTS_REPORTED]:
+            self.source.report(path, f"{message} (for {self.name(positions, tenants)})")
+        return values
+
+    def timed(self, path: KeyPath, make: Callable[[], T]) -> T:
+        if self._seconds_left < 0:
+            limit = f"{_SECONDS_A_RENDERING * 1000:g} ms"
+            self.source.report(path, f"the plan's templates take longer than the limit of {limit} each")
+            raise TooLarge
+        began = time.thread_time()
+        try:
+            return make()
+        finally:
+            self._seconds_left += _SECONDS_A_RENDERING - (time.thread_time() - began)
+
+    def _names(self, path: KeyPath, template: str) -> References | None:
+        try:
+            used = references(template)
+        except (TemplateSyntaxError, RecursionError) as error:
+            self.source.report(path, f"bad template: {getattr(error, 'message', 'nested too deeply')}")
+            return None
+        faults = list(self._unknown_names(used))
+        for fault in faults:
+            self.source.report(path, fault)
+        return None if faults else used
+
+    def _unknown_names(self, used: References) -> Iterator[str]:
+        names = {*self.scope, "tenant"}
+        for name in sorted(used.fields.keys() - names):
+            yield ONLY_SCHEDULED if name == "firing" else f"unknown name '{name}'; {nearest(name, names)}"
+        for step in sorted(used.fields.get("steps", frozenset()) - self.step_ids):
+            yield f"no earlier step has the id '{step}'; {nearest(step, self.step_ids)}"
+        for name in sorted({"vars", "plan", "firing"} & names):
+            known: Collection[str] = self.scope[name]
+            for key in sorted(used.fields.get(name, frozenset()) - used.guarded - set(known)):
+                yield f"there is no {name}.{key}; {nearest(key, known)}"
+
+    def name(self, positions: list[int], tenants: Mapping[int, Tenant]) -> str:
+        named = []
+        for position in sorted(positions)[:3]:
+            file, line = self.source.locate(("tenants", position))
+            named.append(tenants[position]["id"] + (f" ({file}:{line})" if line else ""))
+        return ", ".join(named) + (f" and {len(positions) - 3:,} more" if len(positions) > 3 else "")
+
+
+def _may_fail(tenant: Tenant, needed: frozenset[str], quoting: Quoting) -> bool:
+    """Whether the tenant lacks a field that a template needs, or has a value that the field may not take."""
+    if quoting is Quoting.JSON or not needed <= tenant.keys():
+        return True
+    return quoting.needs_values and not all(
+        type(tenant[name]) is str and tenant[name].strip(". ") for name in needed
+    )
+
+
+def _alike(used: References, tenants: Mapping[int, Tenant]) -> list[list[int]]:
+    """Tenants that agree in all that a template reads need only one rendering."""
+    if used.tenant_fields is None or "id" in used.tenant_fields:
+        return [[position] for position in tenants]
+    groups: dict[str, list[int]] = {}
+    names = {spelling for name in used.tenant_fields for spelling in (name, snake_case(name))}
+    for position, tenant in tenants.items():
+        groups.setdefault(repr([tenant.get(name, ...) for name in names]), []).append(position)
+    return list(groups.values())
+
+
+def _cause(error: RenderError, used: References, tenant: Tenant, quoting: Quoting) -> Exception | None:
+    """None if the error may come from a value that only a worker has."""
+    if isinstance(error.__cause__, MissingField):
+        return error.__cause__
+    if not used.need_a_worker:
+        return error
+    for name in sorted(
+        map(TenantFields(tenant).spelling, used.fields.get("tenant", frozenset()) - used.guarded)
+    ):
+        if name not in tenant:
+            return MissingField(name)
+        if quoting.needs_values and is_blank(tenant[name]):
+            return EmptyValue(f"tenant.{name}")
+    return None

@@ -1,0 +1,47 @@
+"""`tenants: {url, ...}`: the list is read as the plan is checked."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from executor.domain import limits
+from executor.domain.model import explain
+from executor.domain.source import Source
+from executor.domain.storable import plain_copy
+from executor.domain.values import snake_case
+from executor.planfile.checks.tenants import UNREAD
+from executor.templates.derivation import Watcher
+from executor.templates.quoting import Quoting
+from executor.templates.render import WATCHER, RenderError, Scope, render
+
+
+@dataclass(frozen=True)
+class TenantUrl:
+    # Raises ValidationError for the fields, and ValueError if they give no list.
+    fetch: Callable[[dict[str, Any]], object]
+    secret: Callable[[str], str]
+    # Takes a text, and values to hide besides the secrets.
+    redact: Callable[[str, Iterable[str]], str]
+
+    def read(self, written: dict[str, Any], scope: Scope, source: Source) -> object:
+        derived: set[str] = set()
+        source.ids_chosen = True
+        scope = {name: scope[name] for name in ("plan", "vars", "firing") if name in scope} | {
+            "secret": self.secret,
+            WATCHER: Watcher(lambda derivation: derived.update(derivation.values)),
+        }
+        try:
+            return self.fetch(
+                {
+                    key: render(value, scope, Quoting.URL if snake_case(key) == "url" else Quoting.NONE)
+                    for key, value in plain_copy(written, ("tenants",), source, limits.SPEC_BYTES).items()
+                }
+            )
+        except ValidationError as invalid:
+            for path, message in explain(invalid):
+                source.report(("tenants", *path), self.redact(message, derived))
+        except (RenderError, ValueError) as error:
+            source.report(("tenants",), self.redact(str(error), derived))
+        return UNREAD

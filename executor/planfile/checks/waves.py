@@ -1,0 +1,29 @@
+"""Checks a plan's waves against each other, and against its tenants."""
+
+from collections.abc import Sequence
+
+from executor.domain.plan.waves import deal, field_of
+from executor.domain.source import Source
+from executor.domain.spec import Tenant, WaveSpec
+from executor.domain.values import nearest
+
+
+def check_waves(specs: Sequence[WaveSpec], tenants: Sequence[Tenant], source: Source) -> None:
+    for index, spec in enumerate(specs):
+        path, earlier = ("waves", index), specs[:index]
+        if any(other.name == spec.name for other in earlier):
+            source.report((*path, "name"), f"another wave is named '{spec.name}'")
+        if greedy := next((other for other in earlier if other.size is None and not other.where), None):
+            source.report(path, f"wave {greedy.name} has neither `size` nor `where`, and leaves it no tenant")
+        for name, wanted in spec.where.items():
+            if isinstance(wanted, dict):
+                source.report(
+                    (*path, "where", name), f"must be a value or a list; write a nested field as {name}.FIELD"
+                )
+            elif tenants and all(field_of(tenant, name) is None for tenant in tenants):
+                source.report(
+                    (*path, "where", name), f"no tenant has this field; {nearest(name, tenants[0])}"
+                )
+    for wave in deal(specs, tenants)[0]:
+        if tenants and not wave.size:
+            source.warnings.append(f"wave {wave.name} takes no tenant, so the next one waits for `approve`")

@@ -1,0 +1,185 @@
+"""What a plan would do to each tenant. It only reads."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from pydantic import ValidationError
+
+from executor.domain import limits
+from executor.domain.errors import BadInput, shortened
+from executor.domain.model import explain
+from executor.domain.plan.waves import deal
+from executor.domain.spec import StepSpec
+from executor.domain.superseding import Subject, key_subject
+from executor.domain.values import as_text, snake_case, snake_keys
+from executor.planfile.checks.plan import CheckedPlan
+from executor.planfile.views import ChangeGroupView, ChangeView, DiffView, TenantDiffView
+from executor.steps.base import Effect, Preview, Reading
+from executor.steps.context import PlanInfo, scope_for
+from executor.steps.types import StepTypes
+from executor.templates.budget import one_budget
+from executor.templates.find import templates_in
+from executor.templates.render import RenderError, Scope, references, render_condition
+from executor.templates.secrets import REDACTED, Secrets, secrets_in, writes_secret
+
+# Gives each reading's answer as text, or None where there is no value.
+Read = Callable[[Sequence[Reading]], Sequence[str | None]]
+# Gives those of the keys and fields to which some plan has written a secret.
+HoldingSecrets = Callable[[Sequence[Subject]], Collection[Subject]]
+
+_TENANTS_A_READ = 200
+
+
+@dataclass(frozen=True)
+class _Intent:
+    stage: str
+    type: str
+    preview: Preview
+    acts: bool
+    # It writes a secret, so what is there now probably is one.
+    secret: bool
+
+
+def diff(
+    checked: CheckedPlan, types: StepTypes, secrets: Secrets, read: Read, holding_secrets: HoldingSecrets
+) -> DiffView:
+    change = checked.change
+    waves, tenants = deal(change.waves, checked.tenants)
+    plan = PlanInfo("{plan.id}", change.name, change.version)
+    rest = ((wave.name, tenant) for wave in waves for tenant in tenants[wave.start : wave.stop])
+    views, size = [], 0
+
+    def counted(intent: _Intent) -> _Intent:
+        nonlocal size
+        size += len(intent.preview.target) + len(intent.preview.new or "")
+        if size > limits.DIFF_BYTES:
+            limit = f"{limits.DIFF_BYTES // limits.MIB} MiB"
+            raise BadInput(f"The diff is larger than the limit of {limit}. Try it on fewer tenants.")
+        return intent
+
+    while chunk := list(islice(rest, _TENANTS_A_READ)):
+        scopes = (
+            scope_for(plan, change.vars, tenant, {}, lambda _: REDACTED, columns=change.columns)
+            for _, tenant in chunk
+        )
+        intents = [list(map(counted, _intents(checked, types, scope))) for scope in scopes]
+        commands = list({it.preview.read for own in intents for it in own if it.preview.read})
+        found = dict(zip(commands, read(commands), strict=True))
+        subjects = {it: key_subject(it.connection, *it.command[1:]) for it in commands}
+        secret = holding_secrets(list(subjects.values()))
+        hidden = {reading for reading, subject in subjects.items() if subject in secret}
+        views += [
+            TenantDiffView(
+                tenant=tenant["id"], wave=wave, changes=list(_changes(own, found, hidden, secrets))
+            )
+            for (wave, tenant), own in zip(chunk, intents, strict=True)
+        ]
+    return DiffView(
+        name=change.name,
+        version=change.version,
+        groups=_group(views),
+        tenants=views,
+        warnings=checked.warnings,
+    )
+
+
+def _intents(checked: CheckedPlan, types: StepTypes, scope: Scope) -> Iterator[_Intent]:
+    change = checked.change
+    for name, when, specs in [
+        ("preflight", None, change.preflight),
+        *((it.name, it.when, it.steps) for it in change.stages),
+    ]:
+        if when is not None and references(when).need_a_worker:
+            name = f"{name} (if {when.strip()})"
+        elif when is not None and not render_condition(when, scope):
+            continue
+        for spec in (shown for it in specs for shown in types.of(it).shown_as(it)):
+            acts = types.effect(spec) is not Effect.NONE
+            secret = writes_secret(spec, change)
+            for preview in _previews(spec, types, scope):
+                if spec.get("sensitive"):
+                    preview = replace(preview, new=preview.new and REDACTED)
+                yield _Intent(name, spec["type"], preview, acts, secret)
+
+
+def _previews(spec: StepSpec, types: StepTypes, scope: Scope) -> list[Preview]:
+    """A field that needs an earlier step's output is shown as it was written."""
+    later = {
+        key for key in spec if any("steps" in references(it).fields for _, it in templates_in(spec[key], ()))
+    }
+    try:
+        with one_budget():
+            fields = {
+                key: it if key in later else types.of(spec).render_field(key, spec, scope)
+                for key, it in spec.items()
+            }
+    except RenderError as error:
+        return [Preview(shortened(f"would fail: {error}"), None)]
+    try:
+        previews = types.validate(fields).preview()
+        if not {"key", "field", "connection"} & set(map(snake_case, later)):
+            return previews
+    except ValidationError as invalid:
+        if not (later or secrets_in(spec) or spec.get("sensitive")):
+            return [Preview(f"would fail: {explain(invalid)[0][1]}", None)]
+    shown = {
+        key: it for key, it in snake_keys(fields).items() if key not in ("type", "id", "headers", "auth")
+    }
+    return [Preview("known only once it runs", as_text(shown))]
+
+
+def _changes(
+    intents: list[_Intent], found: dict[Reading, str | None], hidden: Collection[Reading], secrets: Secrets
+) -> Iterator[ChangeView]:
+    written: dict[Reading, str | None] = {}
+    for intent in intents:
+        preview, current = intent.preview, None
+        if preview.read:
+            current = written.get(preview.read, found[preview.read])
+            written[preview.read] = preview.new
+        # That a value would stay the same gives it away too.
+        secret = intent.secret or preview.read in hidden
+        same = preview.read is not None and current == preview.new and not (secret or preview.timed)
+        yield ChangeView(
+            stage=intent.stage,
+            type=intent.type,
+            target=preview.target,
+            current=current and (REDACTED if secret else secrets.redact(current)),
+            new=preview.new,
+            changes=intent.acts and not same,
+        )
+
+
+def _group(tenants: list[TenantDiffView]) -> list[ChangeGroupView]:
+    """In the order of the steps, and for each step the largest group first."""
+    groups: dict[ChangeView, list[str]] = {}
+    turns: dict[ChangeView, int] = {}
+    for tenant in tenants:
+        earlier: Counter[tuple[str, str]] = Counter()
+        for change in tenant.changes:
+            alike = {
+                name: _anonymous(getattr(change, name), tenant.tenant)
+                for name in ("target", "current", "new")
+            }
+            groups.setdefault(group := change.model_copy(update=alike), []).append(tenant.tenant)
+            turns.setdefault(group, earlier[change.stage, change.type])
+            earlier[change.stage, change.type] += 1
+    order = {step: at for at, step in enumerate(dict.fromkeys((it.stage, it.type) for it in groups))}
+    ordered = sorted(
+        groups.items(), key=lambda it: (order[it[0].stage, it[0].type], turns[it[0]], -len(it[1]))
+    )
+    return [ChangeGroupView(**dict(change), tenants=named) for change, named in ordered]
+
+
+def _anonymous(text: str | None, tenant: str) -> str | None:
+    """The id where it stands as a word, but not within a number such as an address."""
+    if not text or tenant not in text:
+        return text
+    first, *rest = text.split(tenant)
+    for part in rest:
+        joined = re.search(r"([^\W_]|\d\.)$", first[-2:]) or re.match(r"[^\W_]|\.\d", part)
+        first += (tenant if joined else "{tenant}") + part
+    return first

@@ -1,0 +1,202 @@
+"""Reads YAML or JSON, keeping the line of every value."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from executor.domain import limits
+from executor.domain.data import count_values
+from executor.domain.source import KeyPath, Source
+from executor.domain.values import snake_case
+from executor.planfile.files.json_document import parse_json
+from executor.planfile.files.scalars import Resolve, resolve_in_plan, resolve_tagged
+from executor.planfile.files.text import Unreadable
+
+JSON_LINES = (".jsonl", ".ndjson")
+_NO_TAG = "?"
+# In longer JSON, finding the line of a problem would take gigabytes. Its key says where it is.
+_LOCATED_LENGTH = 2 * limits.MIB
+# What a value costs, besides its text, when aliases are weighed against the file limit.
+_VALUE_WEIGHT = 16
+# libyaml takes neither JSON's surrogate pairs nor some raw characters. `\\` is matched so as to pass over it.
+_JSON_ONLY = re.compile(r"\\\\|\\u(?i:d[89ab][\da-f]{2})\\u(?i:d[c-f][\da-f]{2})|[\x7f-\x9f\u2028\u2029]")
+
+
+class _Loader(yaml.CBaseLoader):
+    """It tells a value with no tag from one with `!!str`."""
+
+    def resolve(self, kind: object, value: object, implicit: object) -> str:
+        return _NO_TAG
+
+
+def parse_document(
+    text: str,
+    path: Path,
+    root: KeyPath = (),
+    resolve: Resolve = resolve_in_plan,
+    most: int = limits.DATA_VALUES,
+    *,
+    as_list: bool = False,
+) -> Source:
+    """`root` is where it stands in a plan. `most` limits its values. `as_list` allows several documents."""
+    if count_values(text) > most:
+        raise Unreadable(path, _too_many(most))
+    # Reading it as YAML is slower, but that allows comments, and says what is wrong and where.
+    with suppress(ValueError, RecursionError):
+        data = parse_json(text, root, resolve)
+        lines = cache(lambda: _compose_for_lines(text, path))
+        return Source(
+            data, lambda at: (str(path), lines() and _line_of(lines(), at[len(root) :])), files=[str(path)]
+        )
+    if text.count("\n") > most:
+        raise Unreadable(path, _too_many(most))
+    top = _compose(text, path, most, as_list=as_list)
+    source = Source(None, lambda at: (str(path), _line_of(top, at[len(root) :])), files=[str(path)])
+    source.data = _build(top, root, source, resolve)
+    return source
+
+
+def _too_many(most: int) -> str:
+    return f"has more than the limit of {most:,} values"
+
+
+def _compose_for_lines(text: str, path: Path) -> Any:
+    with suppress(Unreadable):
+        return _compose(text, path, limits.DATA_VALUES) if len(text) <= _LOCATED_LENGTH else None
+    return None
+
+
+def _compose(text: str, path: Path, most: int, *, as_list: bool = False) -> yaml.Node:
+    if path.suffix.lower() in (".json", *JSON_LINES):
+        text = _JSON_ONLY.sub(_as_yaml_escape, text)
+    try:
+        _check_limits(text, path, most)
+        tops = list(yaml.compose_all(text, _Loader)) if as_list else [yaml.compose(text, _Loader)]
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else None
+        raise Unreadable(path, _explain(error) + _unseen_cause(text, line or 0), line) from None
+    except yaml.reader.ReaderError as error:
+        line = text.encode().count(b"\n", 0, error.position) + 1
+        raise Unreadable(path, "holds a control character; save it as plain UTF-8 text", line) from None
+    if not (found := [top for top in tops if top and top.value != ""]):
+        raise Unreadable(path, "is empty")
+    return found[0] if len(found) == 1 else yaml.SequenceNode(_NO_TAG, found, found[0].start_mark)
+
+
+def _as_yaml_escape(match: re.Match[str]) -> str:
+    character = json.loads(f'"{match[0]}"')
+    return f"\\U{ord(character):08x}"
+
+
+def _explain(error: yaml.MarkedYAMLError) -> str:
+    if error.problem == "but found another document":
+        return "a second YAML document begins here, and a file may hold only one"
+    if error.problem == "did not find expected <document start>":
+        return "a second value begins here; name a file with one on each line .jsonl"
+    message = ", ".join(part for part in (error.problem, error.context) if part)
+    mark = error.context_mark
+    return f"bad syntax: {message}" + (f" that begins on line {mark.line + 1}" if mark else "")
+
+
+def _unseen_cause(text: str, line: int) -> str:
+    """The parser's words do not help with what an editor does not show."""
+    for number, content in enumerate(text.split("\n", line)[:line][-2:], max(line - 1, 1)):
+        if "\xa0" in content:
+            return f"; line {number} has a no-break space"
+        if number == line and re.match(" *\t", content):
+            return "; YAML is indented with spaces, not tabs"
+        if number == line and re.search(r":\s+[*@]", content):
+            return "; quote text that starts with * or @"
+    return ""
+
+
+def _check_limits(text: str, path: Path, most: int) -> None:
+    """Goes over the parser's events, before anything recurses or expands."""
+    anchors: dict[str, tuple[int, int]] = {}
+    # For each open collection: its anchor, the size before it, its deepest level.
+    opened: list[list[Any]] = []
+    size = repeated = 0
+    for count, event in enumerate(yaml.parse(text, Loader=yaml.CBaseLoader)):
+        fault, depth = None, len(opened)
+        if isinstance(event, yaml.ScalarEvent):
+            size += len(event.value) + _VALUE_WEIGHT
+            if event.anchor:
+                anchors[event.anchor] = (len(event.value) + _VALUE_WEIGHT, 0)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append([event.anchor, size, depth := depth + 1])
+            size += _VALUE_WEIGHT
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before, depth = opened.pop()
+            anchors[anchor] = (size - before, depth - len(opened))
+        elif isinstance(event, yaml.AliasEvent) and event.anchor in anchors:
+            weight, height = anchors[event.anchor]
+            size, repeated, depth = size + weight, repeated + weight, depth + height
+        elif isinstance(event, yaml.AliasEvent):
+            fault = f"the alias *{event.anchor} has no anchor before it; quote text that starts with *"
+        if opened and depth > opened[-1][2]:
+            opened[-1][2] = depth
+        if depth > limits.NESTING:
+            fault = f"is nested deeper than the limit of {limits.NESTING} levels"
+        if repeated > limits.FILE_BYTES:
+            fault = f"its aliases expand past the limit of {limits.FILE_BYTES // limits.MIB} MiB"
+        if count > 2 * most:
+            fault = _too_many(most)
+        if fault:
+            raise Unreadable(path, fault, event.start_mark.line + 1 if event.start_mark else None)
+
+
+def _build(node: yaml.Node, path: KeyPath, source: Source, resolve: Resolve) -> Any:
+    tag = node.tag.replace("tag:yaml.org,2002:", "!!")
+    if isinstance(node, yaml.ScalarNode):
+        if tag == _NO_TAG:
+            return node.value if node.style else resolve(node.value, path)
+        try:
+            return resolve_tagged(tag, node.value)
+        except ValueError as error:
+            source.report(path, str(error))
+            return node.value
+    if tag not in (_NO_TAG, "!!seq", "!!map"):
+        source.report(path, f"the tag {tag} has no meaning here")
+    if isinstance(node, yaml.SequenceNode):
+        return [_build(item, (*path, index), source, resolve) for index, item in enumerate(node.value)]
+    merged: dict[str, Any] = {}
+    own: dict[str, Any] = {}
+    for key, value in node.value:
+        if not isinstance(key, yaml.ScalarNode):
+            source.report(path, 'a value that starts with {{ needs quotes, as in "{{ tenant.id }}"')
+            continue
+        bases = value.value if isinstance(value, yaml.SequenceNode) else [value]
+        if key.value == "<<" and all(isinstance(base, yaml.MappingNode) for base in bases):
+            for base in bases:
+                merged = {**_build(base, path, source, resolve), **merged}
+        elif key.value in own:
+            source.report((*path, key.value), "this key is given twice")
+        else:
+            own[key.value] = _build(value, (*path, key.value), source, resolve)
+    return {**merged, **own} if merged else own
+
+
+def _line_of(node: yaml.Node, path: KeyPath) -> int:
+    """The line of the path, or of as much of it as the document has. Of a repeated key, the last."""
+    line = node.start_mark.line
+    for step in path:
+        if isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):
+            marked = node = node.value[step]
+        elif isinstance(node, yaml.MappingNode) and (pairs := list(_pairs_named(node, str(step)))):
+            marked, node = pairs[-1]
+        else:
+            break
+        line = marked.start_mark.line
+    return int(line) + 1
+
+
+def _pairs_named(node: yaml.MappingNode, name: str) -> Iterator[tuple[yaml.Node, yaml.Node]]:
+    for key, value in node.value:
+        if isinstance(key, yaml.ScalarNode) and snake_case(key.value) == snake_case(name):
+            yield key, value

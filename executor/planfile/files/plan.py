@@ -1,0 +1,121 @@
+"""Reads a plan from a local caller, with the tenant file that it names."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from executor.domain.errors import BadInput, InvalidPlan
+from executor.domain.model import explain
+from executor.domain.source import Source
+from executor.domain.spec import PlanSpec
+from executor.domain.values import snake_case, snake_keys
+from executor.planfile.checks.tenants import UNREAD, choose_id, names_a_file
+from executor.planfile.files.document import parse_document
+from executor.planfile.files.text import Unreadable, read_text
+from executor.planfile.tenants.file import STDIN, TenantFile, read_tenants
+
+FilePath = str | os.PathLike[str]
+Spec = PlanSpec | Mapping[str, Any] | FilePath
+
+
+@dataclass(frozen=True)
+class TenantOptions:
+    """What a caller may say over the plan's own `tenants`."""
+
+    file: FilePath | None = None
+    encoding: str | None = None
+    id_field: str | None = None
+    header: bool | None = None
+
+
+def read_plan(spec: Spec, options: TenantOptions) -> Source:
+    folder = Path()
+    if isinstance(spec, str | os.PathLike):
+        folder = Path(spec).parent
+        try:
+            source = parse_document(read_text(Path(spec)), Path(spec))
+        except Unreadable as error:
+            raise InvalidPlan([error.problem]) from None
+    elif isinstance(spec, PlanSpec):
+        source = Source(spec.model_dump(exclude_unset=True))
+    else:
+        source = Source(dict(spec) if isinstance(spec, Mapping) else spec)
+    read_tenants_of(source, folder, options)
+    return source
+
+
+def read_tenants_of(source: Source, folder: Path, options: TenantOptions) -> None:
+    """Put the list in place of the name of its file."""
+    if not isinstance(source.data, dict):
+        return
+    if not isinstance(options.file, str | os.PathLike | None):
+        raise BadInput("`tenants` is the path of a file. A list of tenants goes in the plan itself.")
+    key = next((key for key in source.data if snake_case(str(key)) == "tenants"), "tenants")
+    written, source.id_field = source.data.get(key), options.id_field
+    if options.file is None and not names_a_file(written):
+        if options.id_field is not None and isinstance(written, list | tuple):
+            _choose_ids(source, key, options.id_field)
+        return
+    source.data[key] = UNREAD
+    if (file := _file_of(written, source, key, folder, options)) is None:
+        return
+    try:
+        listed = read_tenants(file, options.encoding)
+    except Unreadable as error:
+        source.problems.append(error.problem)
+        return
+    if listed.only and options.file is not None and _has_own_list(written, folder):
+        # A Task names only its tenant's id, so the other fields come from the plan's own list.
+        source.data[key], source.only = written, listed.only
+        read_tenants_of(source, folder, replace(options, file=None, header=None))
+        return
+    in_plan = source.locate
+    source.locate = lambda at: listed.locate(at) if at[:1] == ("tenants",) else in_plan(at)
+    source.data[key], source.ids_chosen = listed.data, True
+    source.problems += listed.problems
+    source.files.append(str(file.file))
+
+
+def _has_own_list(written: Any, folder: Path) -> bool:
+    file = snake_keys(written).get("file") if isinstance(written, dict) else written
+    return os.path.exists(folder / str(file)) if names_a_file(written) else bool(written)  # noqa: PTH110
+
+
+def _file_of(
+    written: Any, source: Source, key: str, folder: Path, options: TenantOptions
+) -> TenantFile | None:
+    """The caller's file takes the place of the plan's, and keeps its `select` and `id`."""
+    fields = {} if not names_a_file(written) else written if isinstance(written, dict) else {"file": written}
+    fields = {snake_case(str(name)): value for name, value in fields.items()}
+    if options.file is not None:
+        fields |= {"file": options.file, "header": None}
+    overrides = {"id": options.id_field, "header": options.header}
+    try:
+        given = TenantFile.model_validate(
+            fields | {name: it for name, it in overrides.items() if it is not None}
+        )
+    except ValidationError as invalid:
+        for place, message in explain(invalid):
+            source.report((key, *place), message)
+        return None
+    if options.file is not None:
+        return given
+    # Absolute, because only the caller may name standard input.
+    path = folder.absolute() / given.file if given.file == STDIN else folder / given.file
+    if os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a long name)
+        return given.model_copy(update={"file": path})
+    fault = f"there is no file {path}; write a list of ids as [a, b]"
+    source.report((key,), "write an address as {url: ...}" if "://" in str(fields["file"]) else fault)
+    return None
+
+
+def _choose_ids(source: Source, key: str, id_field: str) -> None:
+    try:
+        source.data[key], source.ids_chosen = [choose_id(entry, id_field) for entry in source.data[key]], True
+    except ValueError as error:
+        source.report((key,), str(error))
+        source.data[key] = UNREAD

@@ -1,0 +1,93 @@
+"""The JSON Schema of a plan file. It is for editors: `validate` has the last word."""
+
+import re
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.alias_generators import to_camel
+from pydantic.json_schema import models_json_schema
+
+from executor.domain.schema import Accepting
+from executor.domain.spec import PlanSpec
+from executor.planfile.tenants.file import TenantFile
+from executor.planfile.tenants.url import TenantList
+from executor.settings import Settings
+from executor.steps.built_in import BUILT_IN
+from executor.steps.custom.registry import custom_types
+
+Schema = dict[str, Any]
+
+_TEMPLATE: Schema = {"type": "string", "pattern": r"\{[{%]"}
+_STEP_LISTS = ("steps", "rollback", "preflight", "after_rollback")
+
+
+def plan_schema(settings: Settings) -> Schema:
+    steps: dict[str, type[BaseModel]] = {
+        **BUILT_IN,
+        **{name: it.own for name, it in custom_types(settings.include).items()},
+    }
+    models: list[type[BaseModel]] = [PlanSpec, TenantFile, TenantList, *steps.values()]
+    found, whole = models_json_schema([(it, "validation") for it in models], schema_generator=Accepting)
+    refs, definitions = {model: ref for (model, _), ref in found.items()}, whole["$defs"]
+    plan = definitions.pop("PlanSpec")
+    plan["properties"]["tenants"] = {
+        "anyOf": [{"type": "array"}, {"type": "string"}, refs[TenantFile], refs[TenantList]]
+    }
+    common = {"id": {"type": ["string", "integer"]}, "sensitive": {"type": "boolean"}}
+    for name, model in steps.items():
+        definitions[refs[model]["$ref"].rpartition("/")[2]].setdefault("properties", {}).update(
+            common, type={"type": "string", "default": name}
+        )
+    for definition in (plan, definitions["StageSpec"]):
+        for key in definition["properties"].keys() & _STEP_LISTS:
+            definition["properties"][key]["items"] = {"$ref": "#/$defs/AnyStep"}
+    plain = ("StageSpec", "WaveSpec", "RetryPolicy")
+    definitions = {name: _as_written(it, templated=name not in plain) for name, it in definitions.items()}
+    definitions["AnyStep"] = {
+        "type": "object",
+        "required": ["type"],
+        # The workers may have types that are not known here.
+        "properties": {"type": {"anyOf": [{"enum": list(steps)}, {"type": "string"}]}},
+        "allOf": [
+            {"if": {"properties": {"type": {"const": name}}, "required": ["type"]}, "then": refs[model]}
+            for name, model in steps.items()
+        ],
+    }
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        **_as_written(plan, templated=False),
+        "title": "An Executor plan",
+        "description": "A change, and the tenants that get it.",
+        "$defs": definitions,
+    }
+
+
+def _as_written(definition: Schema, *, templated: bool) -> Schema:
+    """Keys may be camelCase, and choices in any case. Only the usual spellings are offered."""
+    if all(isinstance(it, str) for it in definition.get("enum", [None])):
+        return {
+            "anyOf": [definition, {"type": "string", "pattern": "|".join(map(_any_case, definition["enum"]))}]
+        }
+    if "properties" not in definition:
+        return definition
+    fields = {
+        name: {"anyOf": [field, _TEMPLATE]} if templated else field
+        for name, field in definition["properties"].items()
+    }
+    camel = {f"^{to_camel(name)}$": field for name, field in fields.items() if "_" in name}
+    required = [name for name in definition.get("required", ()) if "_" not in name]
+    return {
+        **definition,
+        "properties": fields,
+        "patternProperties": camel,
+        "required": required,
+        "additionalProperties": False,
+    }
+
+
+def _any_case(word: str) -> str:
+    return (
+        "^"
+        + "".join(f"[{it.lower()}{it.upper()}]" if it.isalpha() else f"{re.escape(it)}?" for it in word)
+        + "$"
+    )

@@ -1,0 +1,1 @@
+"""Reads tenant lists from files and URLs."""

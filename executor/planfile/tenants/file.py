@@ -1,0 +1,146 @@
+"""Reads a tenant file of any format. All of them give the same fields."""
+
+import io
+import json
+import re
+import sys
+import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import field_validator
+
+from executor.domain import limits
+from executor.domain.source import KeyPath, Source
+from executor.domain.values import as_text, check_name, number_as_typed, snake_case
+from executor.planfile.checks.tenants import is_task
+from executor.planfile.files.document import JSON_LINES, parse_document
+from executor.planfile.files.scalars import resolve_in_plan
+from executor.planfile.files.text import Unreadable, decode, read_text
+from executor.planfile.tenants.listing import Listing, Picked, pick, with_cells
+from executor.planfile.tenants.paging import ONE_PAGE, sign_of_more
+from executor.planfile.tenants.table import parse_table
+from executor.templates.render import is_template
+
+STDIN = Path("-")
+
+_ROOT = ("tenants",)
+_OTHER_ENCODING = "save it as UTF-8, or give its encoding, as in --encoding cp1252 or --encoding utf-16"
+
+
+class TenantFile(Listing):
+    file: Path
+    header: bool | None = None
+    next: Literal[False] | None = None
+
+    @field_validator("file", "select", "id")
+    @classmethod
+    def _as_written(cls, value: object) -> object:
+        if is_template(str(value)):
+            raise ValueError("cannot be a template")
+        return value
+
+
+def read_tenants(given: TenantFile, encoding: str | None) -> Source:
+    """Each tenant that it gives has an `id`."""
+    path, text, suffix = _read(given.file, encoding or "utf-8")
+    if suffix in (".json", ".yaml", ".yml", ".toml", *JSON_LINES):
+        whole, select, id_field = _document(text, path, suffix, given.id), given.select, given.id
+    else:
+        is_bare = None if given.header is None and suffix == ".txt" else given.header is False
+        whole, has_header = parse_table(text, path, given.id, is_bare)
+        select, id_field = (given.select, given.id) if has_header else (None, None)
+        whole.data = with_cells(whole.data) if select else whole.data
+    try:
+        picked = pick(whole.data, select)
+    except ValueError as error:
+        raise Unreadable(path, str(error)) from None
+    may_be_a_page = suffix == ".json" and given.next is None
+    if may_be_a_page and (sign := sign_of_more(whole.data, {}, picked, items=len(picked.among), pages=1)):
+        raise Unreadable(path, f"it holds one page of a longer list: {sign}; {ONE_PAGE}")
+    return _tenants_in(whole, picked, path, id_field)
+
+
+def _read(path: Path, encoding: str) -> tuple[Path, str, str]:
+    """Its name for messages, its text, and the suffix of its format."""
+    if path != STDIN:
+        if (suffix := path.suffix.lower()) in (".xlsx", ".xls", ".ods", ".numbers"):
+            raise Unreadable(path, "is a spreadsheet; save it as CSV")
+        return path, read_text(path, encoding, _OTHER_ENCODING), suffix
+    path = Path("(standard input)")
+    text = decode(sys.stdin.buffer.read(limits.FILE_BYTES + 1), path, encoding, _OTHER_ENCODING)
+    if re.match(r"\s*\{.*\}\s*\n\s*\{", text):
+        return path, text, ".jsonl"
+    return path, text, ".json" if re.match(r"\s*[\[{]", text) else ".csv"
+
+
+def _document(text: str, path: Path, suffix: str, id_field: str | None) -> Source:
+    if suffix == ".toml":
+        try:
+            data = tomllib.loads(text, parse_float=lambda it: number_as_typed(it) if it[-1].isdigit() else it)
+            # Dates become text, as they are in YAML.
+            return Source(json.loads(json.dumps(data, default=str)), lambda at: (str(path), None))
+        except (ValueError, RecursionError) as error:
+            raise Unreadable(path, f"bad syntax: {error}") from None
+    resolve = partial(_resolve, id_field and snake_case(id_field.rpartition(".")[2]))
+    if suffix in JSON_LINES:
+        text = _as_a_list(text, path)
+    return parse_document(text, path, _ROOT, resolve, as_list=suffix in (".yaml", ".yml"))
+
+
+def _resolve(id_key: str | None, text: str, path: KeyPath) -> object:
+    is_id = id_key and snake_case(str(path[-1])) == id_key
+    return text if is_id and text != "null" else resolve_in_plan(text, path)
+
+
+def _as_a_list(text: str, path: Path) -> str:
+    """As one JSON list, with each value on its own line still."""
+    lines = [line.strip() for line in io.StringIO(text, newline="")]
+    for number, line in enumerate(lines, 1):
+        try:
+            json.loads(line or "0")
+        except (ValueError, RecursionError) as error:
+            raise Unreadable(path, f"the line is not JSON: {getattr(error, 'msg', error)}", number) from None
+    return "[" + "\n".join(line and f"{line}," for line in lines).rstrip("\n,") + "]"
+
+
+def _tenants_in(whole: Source, picked: Picked, path: Path, id_field: str | None) -> Source:
+    paths = cache(lambda: dict(_paths(whole.data, _ROOT)))
+
+    def locate(position: int) -> tuple[str | None, int | None]:
+        if position >= len(picked.entries):
+            return None, None
+        entry = picked.entries[position]
+        if isinstance(entry, dict) and id(entry) in paths():
+            return whole.locate(paths()[id(entry)])
+        if id(picked.entries) in paths():
+            return whole.locate((*paths()[id(picked.entries)], position))
+        return str(path), None
+
+    source = Source(
+        [], lambda at: locate(at[1]) if len(at) > 1 and isinstance(at[1], int) else (str(path), None)
+    )
+    source.problems += whole.problems
+    for position in range(len(picked.entries)):
+        try:
+            source.data.append(picked.tenant(position, id_field))
+        except ValueError as error:
+            # Most often all the tenants have the same fault.
+            raise Unreadable(path, f"tenants[{position}]: {error}", locate(position)[1]) from None
+    if source.data and all(map(is_task, picked.entries)):
+        # `dlq list` may name a tenant once for each plan.
+        source.data = list({as_text(tenant["id"]): tenant for tenant in source.data}.values())
+        with suppress(ValueError):
+            source.only = [check_name(as_text(tenant["id"])) for tenant in source.data]
+    return source
+
+
+def _paths(value: Any, path: KeyPath) -> Iterator[tuple[int, KeyPath]]:
+    """Of each map and list in the document, by its id."""
+    if isinstance(value, dict | list):
+        yield id(value), path
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _paths(item, (*path, key))

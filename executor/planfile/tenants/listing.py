@@ -1,0 +1,104 @@
+"""Picks the tenants out of a document or a table, by `select` and `id`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from executor.domain import limits
+from executor.domain.cells import columns_of, typed, untyped
+from executor.domain.model import Model
+from executor.domain.search import Expression, search_list
+from executor.domain.spec import Tenant
+from executor.domain.values import Name, as_text, nearest, snake_case
+from executor.planfile.checks.tenants import choose_id, is_task, with_id
+
+
+class Listing(Model):
+    select: Expression | None = None
+    id: Name | None = None
+
+
+@dataclass(frozen=True)
+class Picked:
+    # As the document holds them.
+    entries: list[Any]
+    # If the entries are the values of a map.
+    keys: list[str] | None
+    # The list that they were taken from, with those that `select` has left out.
+    among: list[Any]
+
+    def tenant(self, position: int, id_field: str | None) -> Tenant:
+        """Raises ValueError."""
+        entry = _with_plain_keys(self.entries[position])
+        if self.keys is None or id_field is not None:
+            return choose_id(entry, id_field)
+        return with_id(entry or {}, self.keys[position])
+
+
+def pick(data: Any, select: str | None) -> Picked:
+    """Raises ValueError."""
+    # These name no field of a tenant, so a plan's `select` cannot be meant for them.
+    if isinstance(data, list) and all(map(is_task, data)):
+        select = None
+    if isinstance(data, dict) and list(data) == ["error"]:
+        raise ValueError(f"it holds an error, and no tenants: {as_text(data['error'])}")
+    if select is None and isinstance(data, dict) and [snake_case(key) for key in data] == ["tenants"]:
+        (found,), read = data.values(), None
+    else:
+        found, read = search_list(select or "@", data)
+    if isinstance(found, list | dict) and len(found) > limits.TENANTS:
+        raise ValueError(f"there are more than the limit of {limits.TENANTS:,} tenants")
+    if isinstance(found, list):
+        return Picked(found, None, found if read is None else read)
+    if select is None:
+        raise ValueError(
+            f"must hold a list of tenants, but holds {_described(found)}; {_HINTS[isinstance(found, dict)]}"
+        )
+    if not isinstance(found, dict):
+        raise ValueError(f"`select` must pick a list or a map of tenants out of {_described(data)}")
+    if odd := [key for key, value in found.items() if not isinstance(value, dict | None)]:
+        raise ValueError(
+            f"`select` gives a map in which {odd[0]!r} has no map of fields; "
+            "select the list of tenants, or keys(...) if the keys are the ids"
+        )
+    return Picked(list(found.values()), list(found), list(found.values()))
+
+
+_HINTS = {
+    True: "pick the tenants with `select`, or with `select: '@'` if its keys are their ids",
+    False: "name a file with a tenant on each line .jsonl or .txt",
+}
+
+
+def _described(data: object) -> str:
+    if isinstance(data, dict):
+        return f"a map of {', '.join(data)}"
+    return "a list" if isinstance(data, list) else repr(data)
+
+
+def _with_plain_keys(tenant: Any) -> Any:
+    """In snake_case, as a table's headers are."""
+    if not isinstance(tenant, dict):
+        return tenant
+    spelt: dict[str, str] = {}
+    for key in tenant:
+        if (other := spelt.setdefault(snake_case(key), key)) != key:
+            raise ValueError(f"the fields {other!r} and {key!r} are both {snake_case(key)}")
+    return {name: untyped(tenant[key]) for name, key in spelt.items()}
+
+
+def with_cells(rows: list[Tenant]) -> list[Tenant]:
+    """So that `select` takes a table's booleans and numbers for what they are."""
+    columns = columns_of(rows)
+    return [_Row({name: typed(cell, columns.get(name)) for name, cell in row.items()}) for row in rows]
+
+
+class _Row(dict[str, Any]):
+    def get(self, name: str, default: Any = None) -> Any:
+        """JMESPath takes an unknown name for null, so a misspelt `[?!skip]` would take every row."""
+        if snake_case(name) not in self:
+            raise ValueError(f"there is no column {name}; {nearest(snake_case(name), self)}")
+        return self[snake_case(name)]
+
+
+# JMESPath's functions tell types by their names.
+_Row.__name__ = "dict"

@@ -1,0 +1,17 @@
+"""Describes a plan that has been checked, and not submitted."""
+
+from executor.domain.plan.waves import deal
+from executor.planfile.checks.plan import CheckedPlan
+from executor.planfile.views import ValidationView
+
+
+def describe_checked(checked: CheckedPlan) -> ValidationView:
+    change = checked.change
+    return ValidationView(
+        name=change.name,
+        version=change.version,
+        stages=[stage.name for stage in change.stages],
+        tenants=checked.tenants,
+        waves={wave.name: wave.size for wave in deal(change.waves, checked.tenants)[0] if wave.name},
+        warnings=checked.warnings,
+    )

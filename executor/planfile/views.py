@@ -1,0 +1,46 @@
+"""What callers see of a checked plan and of its diff."""
+
+from executor.domain.spec import Tenant
+from executor.domain.view import View
+
+
+class ValidationView(View):
+    name: str
+    version: str
+    stages: list[str]
+    tenants: list[Tenant]
+    # How many tenants each wave takes.
+    waves: dict[str, int]
+    warnings: list[str]
+
+
+class ChangeView(View):
+    """One value that a step would write, or one request or message that it would send."""
+
+    stage: str
+    type: str
+    target: str
+    # Null where there is no value, or would be none.
+    current: str | None
+    new: str | None
+    changes: bool
+
+
+class TenantDiffView(View):
+    tenant: str
+    wave: str | None
+    changes: list[ChangeView]
+
+
+class ChangeGroupView(ChangeView):
+    """Changes that are alike but for the tenant's id, which reads `{tenant}` here."""
+
+    tenants: list[str]
+
+
+class DiffView(View):
+    name: str
+    version: str
+    groups: list[ChangeGroupView]
+    tenants: list[TenantDiffView]
+    warnings: list[str]

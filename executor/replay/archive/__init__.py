@@ -1,0 +1,1 @@
+"""Moves ended plans to files, and restores them."""

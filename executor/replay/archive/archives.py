@@ -1,0 +1,151 @@
+"""Moves ended plans to files, and brings them back."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+
+from pydantic_core import to_json
+
+from executor.domain.errors import BadInput, Damaged, NotFound, Overloaded, Refused
+from executor.domain.events import EventType
+from executor.domain.quota import STORED_BYTES, memory_ceiling
+from executor.domain.schedule.execution import Execution
+from executor.domain.spec import Priority
+from executor.ledger.errors import Outdated
+from executor.ledger.ledger import Ledger
+from executor.ledger.plan_record import PlanRecord
+from executor.replay.archive.contents import Contents
+from executor.replay.archive.files import ArchiveFiles
+from executor.replay.archive.parts import End, Events, Head, TaskPart
+from executor.replay.projection import BrokenHistory, Shadow, Written
+from executor.replay.replay import announce
+from executor.replay.stored import StoredPlans
+from executor.replay.views import ArchiveView
+from executor.status.plans import describe_plan
+
+
+@dataclass(frozen=True)
+class Archives:
+    ledger: Ledger
+    copies: StoredPlans
+    contents: Contents
+    files: ArchiveFiles
+    # Finds an execution of a schedule by its id, if the execution is still open.
+    open_execution: Callable[[str], Execution | None]
+
+    def archive_all(
+        self, plan_ids: Iterable[str], age: float, folder: Path, by: str
+    ) -> Iterator[ArchiveView]:
+        """Those that ended at least `age` seconds ago. One that cannot be moved holds up no other."""
+        for plan_id in plan_ids:
+            try:
+                record = self.ledger.plans.get(plan_id)
+                ended_at = record.plan.ended_at
+                if ended_at and record.now - ended_at >= age * 1000 and not self._execution_of(record):
+                    yield self.archive(plan_id, folder, by)
+            except NotFound:  # Someone else has just moved it, or its retention has ended.
+                continue
+            except (Refused, Damaged, BrokenHistory) as error:
+                yield ArchiveView(id=plan_id, error=str(error))
+
+    def check(self, plan_id: str) -> PlanRecord:
+        record = self.ledger.plans.get(plan_id)
+        if not record.plan.status.ended:
+            raise Refused(f"Plan {plan_id} is {record.plan.status}. Only a plan that has ended is archived.")
+        if execution := self._execution_of(record):
+            raise Refused(f"Plan {plan_id} belongs to execution {execution}, which may yet retry it.")
+        return record
+
+    def archive(self, plan_id: str, folder: Path, by: str) -> ArchiveView:
+        record = self.check(plan_id)
+        moved = Refused(f"Plan {plan_id} changed while it was being archived, and stays. Try again.")
+        with self.files.draft(folder, self.contents.parts(plan_id, record.plan.total)) as draft:
+            pairs = zip_longest(self.files.read(draft.path), self.contents.parts(plan_id, record.plan.total))
+            if any(read != live for read, live in pairs):
+                raise moved
+            _, shadow, _ = self._rebuild(draft.path)
+            last_entry = shadow.last_entry
+            if next(self.copies.compare(shadow), None):
+                raise Refused(f"Plan {plan_id} differs from its events, and stays. See `executor replay`.")
+            if shadow.last_entry != last_entry or not shadow.plan.status.ended:
+                raise moved
+            # With its last entry in the name, an older archive can never replace a newer one.
+            file = draft.keep_as(f"{plan_id}-{last_entry}")
+        try:
+            self.contents.remove(shadow, file)
+        except Outdated:
+            raise moved from None
+        while self.ledger.backlog.sweep(plan_id):
+            pass
+        with suppress(Refused):  # Redis may still be full.
+            announce(self.ledger, EventType.PLAN_ARCHIVED, shadow.plan, by=by, file=str(file))
+        return _view(record, file)
+
+    def restore(self, file: Path, by: str) -> str:
+        """Returns the plan's id. All of the file is checked before anything is written."""
+        try:
+            head, shadow, size = self._rebuild(file)
+        except BrokenHistory as error:
+            raise BadInput(f"{file} is not a whole archive. {error}") from None
+        if not shadow.plan.status.ended:
+            raise BadInput(f"{file} is not a whole archive: its plan has not ended.")
+        with suppress(NotFound):
+            return self._with_result(head.id)
+        self._require_room(shadow, size)
+        if self.contents.restore(shadow, head, self.files.read(file)):
+            announce(self.ledger, EventType.PLAN_RESTORED, shadow.plan, by=by, file=str(file))
+        return self._with_result(head.id)
+
+    def _with_result(self, plan_id: str) -> str:
+        """Also for a plan that is there already: its restore may have been cut off just before this."""
+        if (record := self.ledger.plans.get(plan_id)).plan.status.ended:
+            self.contents.store_result(record, describe_plan(self.ledger, record).model_dump(mode="json"))
+        return plan_id
+
+    def _require_room(self, shadow: Shadow, size: int) -> None:
+        """As for an urgent plan, because a restore is often the first step of a rollback."""
+        if memory := self.ledger.fleet.memory():
+            ceiling = memory_ceiling(memory, Priority.URGENT, size + len(shadow.tasks) * STORED_BYTES)
+            if (reserved := self.ledger.fleet.unfinished([ceiling.sum])[ceiling.sum]) > ceiling.room:
+                why = ceiling.explain(reserved, Priority.URGENT)
+                raise Overloaded(
+                    f"Plan {shadow.plan.id} is not restored: {why}.",
+                    retry_after=None if ceiling.never_fits else 60,
+                )
+
+    def _rebuild(self, file: Path) -> tuple[Head, Shadow, int]:
+        """The last is about how many bytes it will take in Redis."""
+        parts = self.files.read(file)
+        if not isinstance(last := next(parts, None), Head):
+            raise BadInput(f"{file} is not an archive of Executor's.")
+        head, shadow, kept = last, Shadow.of(last.id), set()
+        size = 0
+        for part in parts:
+            size += len(to_json(part))
+            if isinstance(part, Events):
+                shadow.take([Written(part.entry, part.events)])
+            elif isinstance(part, TaskPart):
+                kept.add(part.id)
+            ended = isinstance(part, End)
+        shadow.require_whole()
+        if not ended or kept != shadow.tasks.keys():
+            raise BrokenHistory("Its end is missing.")
+        return head, shadow, size + sum(len(to_json(task.tenant)) for task in shadow.tasks.values())
+
+    def _execution_of(self, record: PlanRecord) -> str | None:
+        kind, _, execution_id = (record.plan.key or "").partition(":")
+        return execution_id if kind == "schedule" and self.open_execution(execution_id) else None
+
+
+def _view(record: PlanRecord, file: Path) -> ArchiveView:
+    plan, failed = record.plan, sum(number for status, number in record.counts.items() if status.failed)
+    return ArchiveView(
+        id=plan.id,
+        name=plan.name,
+        status=plan.status,
+        total=plan.total,
+        dead_letters=failed - record.tally.dropped,
+        file=str(file),
+    )

@@ -1,0 +1,74 @@
+"""The parts of an archive, in their order: a plan's events, and all that they do not tell."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from executor.domain.events import Event
+from executor.ledger.codec import Codec, Stored
+
+Entry = Annotated[str, Field(pattern=r"^[0-9]{1,15}-[0-9]{1,15}$")]
+Number = Annotated[int, Field(ge=0, lt=10**13)]
+
+
+@dataclass(frozen=True)
+class PlanKept:
+    serial: Number
+    order: Number
+    keep_outputs: Number = 1
+    reach: Number = 0
+    last_end: Number = 0
+    stale_at: Number | None = None
+    stale_next: Number | None = None
+    scan: str | None = None
+
+
+@dataclass(frozen=True)
+class TaskKept:
+    ticket: Number = 0
+    outdated_ticket: Number | None = None
+    took: Number | None = None
+    first_took: Number | None = None
+    subjects: str | None = None
+    outputs: str | None = None
+    renewals: str | None = None
+    renew_every: Number | None = None
+
+
+@dataclass(frozen=True)
+class Head:
+    id: Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
+    kept: PlanKept
+    kind: Literal["plan"] = "plan"
+
+
+@dataclass(frozen=True)
+class Events:
+    entry: Entry
+    events: list[Event]
+    kind: Literal["events"] = "events"
+
+
+@dataclass(frozen=True)
+class TaskPart:
+    id: str
+    kept: TaskKept
+    journal: list[str] = field(default_factory=list)
+    kind: Literal["task"] = "task"
+
+
+@dataclass(frozen=True)
+class Marks:
+    marks: dict[str, str]
+    kind: Literal["marks"] = "marks"
+
+
+@dataclass(frozen=True)
+class End:
+    kind: Literal["end"] = "end"
+
+
+Part = Annotated[Head | Events | TaskPart | Marks | End, Field(discriminator="kind")]
+
+PART: Codec[Part] = Codec(Stored[Part])

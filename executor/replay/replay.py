@@ -1,0 +1,156 @@
+"""Compares a plan with its events, and mends it from them. It runs no step."""
+
+import logging
+import random
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import fields
+from datetime import datetime
+from itertools import islice
+
+from executor.domain.errors import BadInput, NotFound, Refused
+from executor.domain.events import Event, EventType
+from executor.domain.plan import Plan
+from executor.domain.states import PlanStatus, TaskStatus
+from executor.domain.task import Task, task_id
+from executor.domain.task.stages import undo_part
+from executor.domain.view import moment
+from executor.ledger.errors import Outdated
+from executor.ledger.ledger import Ledger
+from executor.replay.projection import BrokenHistory, Shadow
+from executor.replay.stored import StoredPlans
+from executor.replay.views import DifferenceView, ReplayedTaskView, ReplayView
+from executor.status.plans import shown_status
+
+log = logging.getLogger(__name__)
+_SHOWN = 1000
+_TRIES = 5
+# A plan with no more Tasks than this is checked whole.
+_SAMPLE = 25
+_OWN_STATE = {"state", "stored version", "stored phase", *(field.name for field in fields(Plan))}
+
+
+def replay(ledger: Ledger, copies: StoredPlans, plan_id: str, until: datetime | None) -> ReplayView:
+    if until is None:
+        shadow = rebuild(copies, plan_id)
+        view = _view(shadow, copies.compare(shadow))
+        with suppress(Refused):  # A Redis that is full can still be read.
+            _report(ledger, copies, plan_id, view.differences)
+        return view
+    shadow = Shadow.of(plan_id)
+    shadow.take(copies.history(plan_id), round(until.timestamp() * 1000))
+    if not shadow.plan.version:
+        created = moment(ledger.plans.get(plan_id).plan.created_at)
+        raise BadInput(f"Plan {plan_id} did not exist then. It was created at {created.isoformat()}.")
+    tasks = [_describe(shadow.plan, task) for task in shadow.tasks.values()]
+    return _view(shadow, copies.compare_states(shadow), until, tasks)
+
+
+def repair(ledger: Ledger, copies: StoredPlans, plan_id: str, by: str) -> ReplayView:
+    shadow = rebuild(copies, plan_id)
+    found = _view(shadow, copies.compare(shadow))
+    # With its own state damaged, a plan cannot be paused.
+    pausable = not any(it.task_id is None and it.field in _OWN_STATE for it in found.differences)
+    if pausable:
+        _require_at_rest(shadow.plan)
+    if found.consistent:
+        copies.mark(plan_id, drifted=False)
+        return found
+    for _ in range(_TRIES):
+        if pausable:
+            _require_at_rest(shadow.plan)
+        with suppress(Outdated):
+            copies.swap_in(shadow)
+        if next(copies.compare(shadow), None) is None:
+            copies.mark(plan_id, drifted=False)
+            announce(ledger, EventType.PLAN_REPAIRED, shadow.plan, by=by, differences=found.different)
+            return found.model_copy(update={"consistent": True, "repaired": True})
+    raise Refused(
+        f"Plan {plan_id} keeps moving, and is not wholly repaired. Let its stages end, and try again."
+    )
+
+
+def check_a_sample(ledger: Ledger, copies: StoredPlans, seconds: float) -> None:
+    if not seconds or (due := copies.due_for_check(seconds)) is None:
+        return
+    plan_id, total = due
+    try:
+        if total <= _SAMPLE:
+            _report(ledger, copies, plan_id, list(copies.compare(rebuild(copies, plan_id))))
+        else:
+            sample = [task_id(plan_id, at) for at in random.sample(range(total), _SAMPLE)]
+            if differences := list(copies.compare_sample(plan_id, sample)):
+                _report(ledger, copies, plan_id, differences)
+    except NotFound:  # It has just been archived, or swept away.
+        pass
+    except BrokenHistory as error:
+        broken = DifferenceView(task_id=None, tenant=None, field="history", live=str(error), replayed=None)
+        _report(ledger, copies, plan_id, [broken])
+
+
+def rebuild(copies: StoredPlans, plan_id: str) -> Shadow:
+    shadow = Shadow.of(plan_id)
+    shadow.take(copies.history(plan_id))
+    shadow.require_whole()
+    return shadow
+
+
+def announce(ledger: Ledger, type: EventType, plan: Plan, **data: object) -> None:
+    event = Event(type, ledger.plans.now(), {"plan_id": plan.id, "name": plan.name, **data})
+    ledger.fleet.notify(event, plan.trace_id)
+
+
+def _require_at_rest(plan: Plan) -> None:
+    """One that is being cancelled or rolled back cannot be paused, and may be stuck for its damage."""
+    if plan.status is PlanStatus.RUNNING and not plan.directive:
+        raise Refused(f"Plan {plan.id} is RUNNING, so it cannot be repaired. Allowed: pause it first.")
+
+
+def _report(ledger: Ledger, copies: StoredPlans, plan_id: str, differences: list[DifferenceView]) -> None:
+    if copies.mark(plan_id, drifted=bool(differences)) and differences:
+        names = sorted({it.field for it in differences})
+        log.error(
+            "Plan %s differs from its events in: %s. See `executor replay %s`.",
+            plan_id,
+            ", ".join(names),
+            plan_id,
+        )
+        event = Event(EventType.PLAN_DRIFTED, ledger.plans.now(), {"plan_id": plan_id, "fields": names})
+        ledger.fleet.notify(event)
+
+
+def _view(
+    shadow: Shadow,
+    found: Iterable[DifferenceView],
+    until: datetime | None = None,
+    tasks: list[ReplayedTaskView] | None = None,
+) -> ReplayView:
+    rest, plan = iter(found), shadow.plan
+    differences = list(islice(rest, _SHOWN))
+    different = len(differences) + sum(1 for _ in rest)
+    counts = Counter(shown_status(plan, it.status, it.wave, it.held) for it in shadow.tasks.values())
+    return ReplayView(
+        id=plan.id,
+        name=plan.name,
+        until=until,
+        status=plan.status,
+        counts={status: counts[status] for status in TaskStatus if counts[status]},
+        events=shadow.events,
+        tasks=tasks,
+        consistent=not different,
+        differences=differences,
+        different=different,
+        repaired=False,
+    )
+
+
+def _describe(plan: Plan, task: Task) -> ReplayedTaskView:
+    done = task.checkpoint.completed_stages if task.checkpoint else ()
+    done = tuple(name for name in done if not (task.undo and undo_part(name) in task.undo.done))
+    return ReplayedTaskView(
+        id=task.id,
+        tenant=task.tenant_id,
+        status=shown_status(plan, task.status, task.wave, task.held),
+        completed_stages=[] if task.status is TaskStatus.ROLLED_BACK else list(done),
+    )

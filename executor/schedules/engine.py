@@ -1,0 +1,15 @@
+"""What it takes to run schedules."""
+
+from dataclasses import dataclass
+
+from executor.broker.user_tasks import Results
+from executor.engine.engine import Engine
+from executor.schedules.store import ScheduleStore
+
+
+@dataclass(frozen=True)
+class ScheduleEngine(Engine):
+    """The engine, with the stored schedules and the results of the Celery tasks that they send."""
+
+    schedules: ScheduleStore
+    results: Results

@@ -1,0 +1,71 @@
+"""Reads schedules from a local caller, with the plan and tenant files that they name."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from executor.domain import limits
+from executor.domain.errors import InvalidPlan, InvalidSchedule, Problem
+from executor.domain.source import Source
+from executor.domain.spec import PlanSpec
+from executor.domain.values import snake_case, snake_keys
+from executor.planfile.files.document import parse_document
+from executor.planfile.files.plan import FilePath, TenantOptions, read_plan, read_tenants_of
+from executor.planfile.files.scalars import resolve_in_schedule
+from executor.planfile.files.text import Unreadable, read_text
+
+Specs = Mapping[str, Any] | Sequence[Mapping[str, Any]] | FilePath
+
+
+def read_schedules(specs: Specs, encoding: str | None = None) -> tuple[list[Source], bool]:
+    """Each one's `plan` becomes a Source. Also tells whether they were a list."""
+    folder, whole = Path(), Source(specs)
+    if isinstance(specs, str | os.PathLike):
+        folder = Path(specs).parent
+        try:
+            whole = parse_document(read_text(Path(specs)), Path(specs), resolve=resolve_in_schedule)
+        except Unreadable as error:
+            raise InvalidSchedule([error.problem]) from None
+    sources, is_batch = split_batch(whole)
+    for source in sources:
+        if isinstance(source.data, Mapping):
+            source.data = {
+                key: _plan(it, source, folder, encoding) if snake_case(str(key)) == "plan" else it
+                for key, it in source.data.items()
+            }
+    return sources, is_batch
+
+
+def split_batch(whole: Source) -> tuple[list[Source], bool]:
+    """One schedule, a list of them, or a map with only `schedules`."""
+    wrapped = isinstance(whole.data, dict) and [snake_case(str(key)) for key in whole.data] == ["schedules"]
+    listed = snake_keys(whole.data)["schedules"] if wrapped else whole.data
+    if not isinstance(listed, list | tuple):
+        if wrapped:
+            raise InvalidSchedule([Problem("must be a list", "schedules", *whole.locate(("schedules",)))])
+        return [whole], False
+    if len(listed) > limits.SCHEDULES_A_BATCH:
+        raise InvalidSchedule(
+            [Problem(f"there are more than the limit of {limits.SCHEDULES_A_BATCH:,} at once")]
+        )
+    sources = [whole.part((*("schedules",) * wrapped, at), it) for at, it in enumerate(listed)]
+    for source in sources[:1]:
+        source.problems += whole.problems
+    return sources, True
+
+
+def _plan(written: Any, source: Source, folder: Path, encoding: str | None) -> Any:
+    try:
+        if isinstance(written, str | os.PathLike):
+            return read_plan(folder / written, TenantOptions(encoding=encoding))
+    except InvalidPlan as invalid:
+        source.problems += invalid.problems
+        return None
+    if isinstance(written, PlanSpec):
+        written = written.model_dump(exclude_unset=True)
+    if not isinstance(written, Mapping):
+        return written
+    plan = source.part(("plan",), dict(written))
+    read_tenants_of(plan, folder, TenantOptions(encoding=encoding))
+    return plan

@@ -1,0 +1,130 @@
+"""Brings a schedule's executions up to date with the plans and tasks that they started."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from executor.broker.calls import Recall
+from executor.domain import limits
+from executor.domain.errors import NotFound, Refused
+from executor.domain.events import Millis
+from executor.domain.plan.control import control
+from executor.domain.request import Action, Request
+from executor.domain.schedule.attempts import Outcome, conclude, settle
+from executor.domain.schedule.execution import Execution, Work, schedule_id_of
+from executor.domain.schedule.state import Schedule
+from executor.domain.source import Source, TooLarge
+from executor.domain.states import ExecutionStatus, PlanStatus
+from executor.domain.storable import plain_copy
+from executor.engine.actions import on_plan
+from executor.ledger.plan_record import PlanRecord
+from executor.schedules.engine import ScheduleEngine
+from executor.status.plans import shown_counts
+
+# A result that has only just come is read at the next look.
+_NOT_OVER = (Recall.RUNNING, Recall.UNANSWERED, Recall.FINISHED)
+
+
+def follow(engine: ScheduleEngine, schedule: Schedule, now: Millis) -> None:
+    observe(engine, schedule, now, ExecutionStatus.RUNNING, ExecutionStatus.RETRYING)
+    settle(schedule, now)
+
+
+def observe(engine: ScheduleEngine, schedule: Schedule, now: Millis, *statuses: ExecutionStatus) -> None:
+    """Take in the outcomes of the executions with these statuses."""
+    for execution_id in [it.execution_id for it in schedule.open if it.status in statuses]:
+        # One that fails the schedule ends others with it.
+        if execution := schedule.execution(execution_id):
+            if execution.work is Work.TASK:
+                outcome = _task_outcome(engine, schedule, execution, now)
+            else:
+                outcome = _plan_outcome(engine, execution, now)
+            if outcome:
+                conclude(schedule, execution, outcome, now)
+
+
+def asker(execution_id: str) -> str:
+    """Who asks, in the events of an execution's plan."""
+    return f"schedule:{schedule_id_of(execution_id)}"
+
+
+def ask_plan(
+    engine: ScheduleEngine, plan_id: str, request: Request, still: Callable[[], bool] = lambda: True
+) -> None:
+    """If its state allows, and `still` holds once it has been read. The workers do the rest."""
+
+    def decide(record: PlanRecord) -> None:
+        if still():
+            control(record.plan, record.tally, request)
+
+    with suppress(Refused, NotFound):
+        on_plan(engine, plan_id, decide)
+
+
+def stored(engine: ScheduleEngine, execution_id: str) -> Execution | None:
+    """As it stands in the ledger, if it is open."""
+    found = engine.schedules.read([schedule_id_of(execution_id)]).schedules
+    return found[0].execution(execution_id) if found else None
+
+
+def can_retry(record: PlanRecord) -> bool:
+    return not (record.plan.rolled_back or record.plan.was_cancelled) and record.tally.to_retry > 0
+
+
+def _overdue(execution: Execution, now: Millis, why: str) -> Outcome | None:
+    return Outcome(execution.deadline or now, execution.result, why) if execution.is_overdue(now) else None
+
+
+def _task_outcome(
+    engine: ScheduleEngine, schedule: Schedule, execution: Execution, now: Millis
+) -> Outcome | None:
+    ended = engine.results.outcome(execution.attempt_id)
+    given_up = ended.revoked if ended else execution.is_overdue(now)
+    # Neither its retry nor the next firing may start beside a task that is still running.
+    if given_up and execution.status is ExecutionStatus.RUNNING:
+        queue = schedule.spec.task.queue if schedule.spec.task else ""
+        if engine.results.recall(execution.attempt_id, queue) in _NOT_OVER:
+            return None
+    if ended is None:
+        return _overdue(execution, now, "no result came")
+    error = ended.error and ended.error[: limits.REASON_LENGTH].encode(errors="replace").decode()
+    return Outcome(ended.at or now, _kept(ended.result), error, ended.final)
+
+
+def _kept(result: object) -> object:
+    with suppress(TooLarge):
+        return plain_copy(result, (), Source(result), limits.RESULT_BYTES)
+    return f"(not kept: it is larger than {limits.RESULT_BYTES // limits.KIB} KiB, or too deeply nested)"
+
+
+def _plan_outcome(engine: ScheduleEngine, execution: Execution, now: Millis) -> Outcome | None:
+    overdue, by = _overdue(execution, now, "no worker took up its plan"), asker(execution.execution_id)
+    if execution.plan_id is None:
+        return overdue
+    try:
+        record = engine.plans.get(execution.plan_id)
+    except NotFound:
+        return Outcome(now, error=f"plan {execution.plan_id} is no longer kept", final=True)
+    plan = record.plan
+    if plan.ended_at is None:
+        if overdue:
+            reason = f"execution {execution.execution_id} timed out"
+            cancel = Request(Action.CANCEL, by, now, reason, terminate=True)
+            # A later attempt may have reopened the plan since this one was read.
+            ask_plan(engine, plan.id, cancel, lambda: stored(engine, execution.execution_id) == execution)
+        elif plan.status is PlanStatus.READY:
+            ask_plan(engine, plan.id, Request(Action.START, by, now))
+        return None
+    # An end after `now` is left to the next look, or the next attempt would seem to begin before it.
+    if execution.reopening or plan.ended_at > now:
+        return None
+    if execution.awaits_worker and plan.ended_at <= (execution.attempt_at or 0) and can_retry(record):
+        # This is still the end of the attempt before.
+        return overdue
+    result = {"status": plan.status, "counts": shown_counts(record, plan.all_waves)}
+    error = None if plan.status is PlanStatus.COMPLETED else _shortfall(record)
+    return Outcome(plan.ended_at, result, error, final=not can_retry(record))
+
+
+def _shortfall(record: PlanRecord) -> str:
+    causes = [f"; {it.count:,} x {it.code}: {it.message}" for it in record.causes[:1]]
+    return f"plan {record.plan.id} is {record.plan.status}{''.join(causes)}"[: limits.REASON_LENGTH]

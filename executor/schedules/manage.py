@@ -1,0 +1,140 @@
+"""Creates and changes schedules. Each change is durable once it returns, and harmless to repeat."""
+
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from executor.domain.errors import BadInput, NotFound, Refused
+from executor.domain.events import Millis
+from executor.domain.request import POLICY, check_reason
+from executor.domain.schedule import control
+from executor.domain.schedule.attempts import next_look
+from executor.domain.schedule.control import Asked, BadTiming
+from executor.domain.schedule.execution import Execution, schedule_id_of
+from executor.domain.schedule.spec import IDENTITY
+from executor.domain.schedule.state import Schedule
+from executor.domain.source import Source
+from executor.domain.states import ExecutionStatus
+from executor.domain.values import snake_keys
+from executor.schedules.check import CheckedSchedule, Checks, check_schedules, raise_problems
+from executor.schedules.engine import ScheduleEngine
+from executor.schedules.follow import follow, observe
+from executor.schedules.select import Choice
+from executor.schedules.store import Saving
+
+Decide = Callable[[Schedule, Asked], None]
+
+
+def put(engine: ScheduleEngine, batch: Sequence[CheckedSchedule], by: str) -> list[Schedule]:
+    """Creates each, or updates the one that has its identity. If one has a bad timing, none is stored."""
+    stored: dict[str, Schedule] = {}
+    while rest := [it for it in batch if it.spec.identity not in stored]:
+        found = engine.schedules.identified([it.spec.identity for it in rest])
+        for error in found.unreadable.values():
+            raise error
+        for schedule in found.schedules:
+            _take_late_successes(engine, schedule, found.now)
+        existing, savings = {it.spec.identity: it for it in found.schedules}, []
+        for checked in rest:
+            try:
+                savings.append(_put(existing.get(checked.spec.identity), checked, Asked(by, found.now)))
+            except BadTiming as error:
+                checked.source.report((error.key,), str(error))
+        raise_problems([it.source for it in rest])
+        outdated = engine.schedules.save([it for it in savings if it.schedule.unsaved])
+        stored |= {it.schedule.spec.identity: it.schedule for it in savings if it.schedule.id not in outdated}
+    return [stored[it.spec.identity] for it in batch]
+
+
+def update(
+    engine: ScheduleEngine, schedule_id: str, changes: Mapping[str, Any], checks: Checks, by: str
+) -> Schedule:
+    """None puts a key back to its default."""
+    given = snake_keys(dict(changes))
+    if fixed := [name for name in (*IDENTITY, "plan") if name in given]:
+        raise BadInput(f"`{fixed[0]}` cannot be updated. Add the schedule again, with the new one.")
+    if not given:
+        raise BadInput("Give something to change.")
+
+    def decide(schedule: Schedule, asked: Asked) -> None:
+        if schedule.plan and given.get("task"):
+            raise BadInput("The schedule has a plan. To give it a task in its place, add it again.")
+        kept = {key: it for key, it in schedule.spec.model_dump(mode="json").items() if key not in given}
+        if schedule.plan and "payload" in given:  # Its templates may need what the payload had.
+            kept["plan"] = engine.schedules.plan(schedule.id)
+        (checked,) = check_schedules([Source({**kept, **changes})], checks)
+        control.update(schedule, checked.spec, schedule.plan, checked.enabled, asked)
+
+    return change(engine, schedule_id, decide, by)
+
+
+def trigger(engine: ScheduleEngine, schedule_id: str, by: str) -> Execution:
+    def decide(schedule: Schedule, asked: Asked) -> None:
+        follow(engine, schedule, asked.at)
+        control.trigger(schedule, asked)
+
+    return max(change(engine, schedule_id, decide, by).unsaved_executions, key=lambda it: it.number)
+
+
+def refresh(engine: ScheduleEngine, execution: Execution) -> Execution:
+    """As it stands, even with no beat or worker to follow it."""
+    schedule_id = schedule_id_of(execution.execution_id)
+    change(engine, schedule_id, lambda schedule, asked: follow(engine, schedule, asked.at), POLICY)
+    for found in engine.schedules.history(schedule_id, execution.number + 1, 1):
+        if found.number == execution.number:
+            return found
+    raise NotFound(f"Execution {execution.execution_id} has ended, and has left the history.")
+
+
+def change_all(
+    engine: ScheduleEngine, choice: Choice, decide: Decide, by: str, reason: object
+) -> list[Schedule]:
+    """Those that allow it. To delete none is no error, so that a service can repeat itself."""
+    changed, refusal = [], None
+    for schedule_id in choice.ids(engine):
+        try:
+            changed.append(change(engine, schedule_id, decide, by, reason))
+        except NotFound:
+            continue
+        except Refused as error:
+            refusal = error
+    if not changed and (refusal or decide is not control.delete):
+        raise refusal or NotFound(f"No schedule has {choice}.")
+    return changed
+
+
+def change(
+    engine: ScheduleEngine, schedule_id: str, decide: Decide, by: str, reason: object = None
+) -> Schedule:
+    why = check_reason(reason)
+    while True:
+        schedule, now = get(engine, schedule_id)
+        _take_late_successes(engine, schedule, now)
+        decide(schedule, Asked(by, now, why))
+        if not schedule.unsaved or not engine.schedules.save([saving(schedule, now)]):
+            return schedule
+
+
+def get(engine: ScheduleEngine, schedule_id: str) -> tuple[Schedule, Millis]:
+    found = engine.schedules.read([schedule_id])
+    if not found.schedules:
+        raise found.unreadable.get(schedule_id) or NotFound(f"There is no schedule {schedule_id}.")
+    return found.schedules[0], found.now
+
+
+def saving(schedule: Schedule, now: Millis, plan: dict[str, Any] | None = None) -> Saving:
+    return Saving(schedule, schedule.next_run, next_look(schedule, now), plan)
+
+
+def _take_late_successes(engine: ScheduleEngine, schedule: Schedule, now: Millis) -> None:
+    """A change that drops a retry would end its execution as a failure."""
+    observe(engine, schedule, now, ExecutionStatus.RETRYING)
+
+
+def _put(schedule: Schedule | None, checked: CheckedSchedule, asked: Asked) -> Saving:
+    terms, before = (checked.spec, checked.copy, checked.enabled, asked), schedule and schedule.plan
+    if schedule:
+        control.update(schedule, *terms)
+    else:
+        schedule = control.create(f"sch-{secrets.token_hex(8)}", *terms)
+    return saving(schedule, asked.at, None if checked.copy == before else checked.plan)

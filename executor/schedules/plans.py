@@ -1,0 +1,134 @@
+"""Submits or retries an execution's plan.
+
+This is a worker's job: it may take long, and need the workers' secrets. It is safe to do twice, and to cut
+off anywhere.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+from executor.domain import limits
+from executor.domain.errors import BadInput, NotFound, Refused
+from executor.domain.events import Millis
+from executor.domain.plan import Plan
+from executor.domain.request import Action
+from executor.domain.schedule.attempts import Outcome, adopt, begin_reopening, conclude, is_too_late
+from executor.domain.schedule.control import Asked
+from executor.domain.schedule.execution import Execution, schedule_id_of
+from executor.domain.schedule.state import Schedule
+from executor.domain.source import Source
+from executor.domain.states import PlanStatus
+from executor.domain.values import snake_case
+from executor.engine import actions
+from executor.engine.selection import select
+from executor.engine.submit import Submitter, submit
+from executor.planfile.checks.plan import CheckedPlan
+from executor.schedules.check import firing_of
+from executor.schedules.engine import ScheduleEngine
+from executor.schedules.follow import ask_plan, asker, can_retry, follow, stored
+from executor.schedules.manage import change
+
+Check = Callable[[Source], CheckedPlan]
+
+
+class PlanAttempt:
+    def __init__(self, engine: ScheduleEngine, execution_id: str, retry_count: int) -> None:
+        self._engine, self._id, self._retry_count = engine, execution_id, retry_count
+        self._by, self._key = asker(execution_id), f"schedule:{execution_id}"
+
+    def make(self, check: Check) -> str | None:
+        """Returns the plan's id."""
+        schedule = self._change(self._begin)
+        if schedule and (execution := self._wanted(schedule)):
+            try:
+                plan_id = self._retry(execution) or self._submit(schedule, execution, check)
+            except (BadInput, Refused) as error:
+                return self.fail(str(error), final=execution.plan_id is not None)
+            self._change(partial(self._hand_over, plan_id))
+        return self._finish()
+
+    def fail(self, why: str, *, final: bool) -> str | None:
+        def decide(schedule: Schedule, now: Millis) -> None:
+            if not (execution := self._wanted(schedule)):
+                return
+            if plan := self._plan_if_moved(execution):
+                # It got some of the way, so the plan's own outcome decides.
+                adopt(schedule, execution, plan.id, now)
+            else:
+                error = " ".join(why.split())[: limits.REASON_LENGTH]
+                conclude(schedule, execution, Outcome(now, execution.result, error, final), now)
+
+        self._change(decide)
+        return self._finish()
+
+    def _begin(self, schedule: Schedule, now: Millis) -> None:
+        follow(self._engine, schedule, now)
+        if not (execution := self._wanted(schedule)) or not execution.plan_id:
+            return
+        late = is_too_late(schedule, execution, now) or execution.is_overdue(now)
+        if not execution.reopening:
+            begin_reopening(schedule, execution, now)
+        elif late and not self._plan_if_moved(execution):
+            error = f"{execution.error} (not retried: its worker was lost)"
+            conclude(schedule, execution, Outcome(now, execution.result, error, final=True), now)
+
+    def _hand_over(self, plan_id: str, schedule: Schedule, now: Millis) -> None:
+        execution = schedule.execution(self._id)
+        if execution and (execution.plan_id is None or self._wanted(schedule)):
+            adopt(schedule, execution, plan_id, now)
+
+    def _wanted(self, schedule: Schedule) -> Execution | None:
+        it = schedule.execution(self._id)
+        return it if it and it.awaits_worker and it.retry_count == self._retry_count else None
+
+    def _submit(self, schedule: Schedule, execution: Execution, check: Check) -> str:
+        """Held, so that it touches no tenant unless the execution still wants it."""
+        if earlier := self._engine.plans.keyed(self._key):
+            return earlier[0]
+        if (plan := self._engine.schedules.plan(schedule.id)) is None:
+            raise Refused("the schedule no longer has a plan")
+        if priority := schedule.spec.priority:
+            plan = {key: it for key, it in plan.items() if snake_case(key) != "priority"}
+            plan["priority"] = priority
+        firing = firing_of(schedule.spec, execution.scheduled_for)
+        checked = check(Source(plan, firing=firing, ids_chosen=True))
+        who = Submitter(self._by, schedule.spec.account or "schedules")
+        return submit(self._engine, checked, self._key, who, hold=True)
+
+    def _retry(self, execution: Execution) -> str | None:
+        if (plan_id := execution.plan_id) and can_retry(self._engine.plans.get(plan_id)):
+            reason = f"retry {execution.retry_count} of execution {self._id}"
+            request = actions.ask(self._engine, Action.RETRY, self._by, reason)
+            actions.retry_failed_by(
+                self._engine, select(self._engine, plan_id), request, execution.attempt_at or 0
+            )
+        return plan_id
+
+    def _finish(self) -> str | None:
+        """Start a held plan, now that its execution answers for it; or cancel it, if that has ended."""
+        self._change(partial(follow, self._engine))
+        plan = self._plan()
+        if plan and plan.status is PlanStatus.READY and not stored(self._engine, self._id):
+            reason = f"execution {self._id} had ended"
+            ask_plan(self._engine, plan.id, actions.ask(self._engine, Action.CANCEL, self._by, reason))
+        return plan.id if plan else None
+
+    def _plan_if_moved(self, execution: Execution) -> Plan | None:
+        """If it has been submitted or reopened since the attempt began."""
+        plan = self._plan()
+        return (
+            plan if plan and (plan.ended_at is None or plan.ended_at > (execution.attempt_at or 0)) else None
+        )
+
+    def _plan(self) -> Plan | None:
+        keyed = self._engine.plans.keyed(self._key)
+        return self._engine.plans.get(keyed[0]).plan if keyed else None
+
+    def _change(self, decide: Callable[[Schedule, Millis], None]) -> Schedule | None:
+        def at_its_time(schedule: Schedule, asked: Asked) -> None:
+            decide(schedule, asked.at)
+
+        try:
+            return change(self._engine, schedule_id_of(self._id), at_its_time, self._by)
+        except NotFound:
+            return None

@@ -1,0 +1,91 @@
+"""Which schedules a command is about."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+
+from executor.domain.errors import BadInput, NotFound
+from executor.domain.events import Millis
+from executor.domain.limits import SHORTEST_PREFIX
+from executor.domain.schedule.state import Schedule
+from executor.domain.states import ScheduleStatus
+from executor.domain.values import nearest
+from executor.ledger.connection import Mark
+from executor.schedules.engine import ScheduleEngine
+
+log = logging.getLogger(__name__)
+_NAMED = 5
+_ID_START = "sch-"
+
+
+def matching(
+    engine: ScheduleEngine, wanted: Mapping[str, object], due_by: Millis | None = None
+) -> Iterator[Schedule]:
+    return (schedule for _, schedule in marked(engine, wanted, due_by))
+
+
+def marked(
+    engine: ScheduleEngine,
+    wanted: Mapping[str, object],
+    due_by: Millis | None = None,
+    after: Mark | None = None,
+) -> Iterator[tuple[Mark, Schedule]]:
+    """Those with all the labels that are not None: the newest first, or with `due_by` the soonest."""
+    labels = {name: str(value) for name, value in wanted.items() if value is not None}
+    if "status" in labels:
+        status = labels["status"] = labels["status"].upper()
+        if status not in ScheduleStatus.__members__:
+            raise BadInput(f"{status!r} is not a schedule's status; {nearest(status, ScheduleStatus)}")
+    for found in engine.schedules.pages(labels, due_by, after):
+        for schedule_id, error in found.unreadable.items():
+            log.warning("Schedule %s is left out: %s", schedule_id, error)
+        yield from ((found.marks[it.id], it) for it in found.schedules if labels.items() <= set(it.labels))
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The schedules of one entity. If it is `exact`, a part that is None fits only a schedule without it."""
+
+    source: Mapping[str, object]
+    exact: bool = False
+
+    def __post_init__(self) -> None:
+        # A part that is missing must not widen the choice to every entity.
+        if not self.exact and any(
+            self.source.get(it) in (None, "") for it in ("source_module", "source_entity_id")
+        ):
+            raise BadInput(
+                "To choose schedules by their source, give both source_module and source_entity_id."
+            )
+
+    def __str__(self) -> str:
+        return "just " * self.exact + ", ".join(
+            f"{name} {str(it)!r}" for name, it in self.source.items() if it is not None
+        )
+
+    def ids(self, engine: ScheduleEngine) -> list[str]:
+        absent = [name for name, value in self.source.items() if self.exact and value is None]
+        return [it.id for it in matching(engine, self.source) if not any(map(it.spec.source.get, absent))]
+
+
+def find(engine: ScheduleEngine, reference: object) -> str:
+    """The id of the one schedule with this id, this name, or this start of an id."""
+    if not isinstance(reference, str):
+        raise BadInput(f"Name a schedule by its id or name, not by a {type(reference).__name__}.")
+    too_short = len(reference) < len(_ID_START) + SHORTEST_PREFIX
+    ids = [] if too_short else engine.schedules.starting_with(reference)
+    if reference not in ids:
+        named = islice(matching(engine, {"name": reference}), _NAMED)
+        ids = [it.id for it in named] or ids
+    if not ids:
+        hint = f" Of an id, give at least {SHORTEST_PREFIX} characters after {_ID_START!r}."
+        raise NotFound(
+            f"There is no schedule {reference!r}." + hint * (too_short and reference.startswith(_ID_START))
+        )
+    if len(ids) > 1:
+        raise BadInput(
+            f"{reference!r} fits several schedules, such as {', '.join(ids)}. "
+            "Give the id of one; `executor schedule list` tells them apart."
+        )
+    return ids[0]

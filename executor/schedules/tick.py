@@ -1,0 +1,60 @@
+"""A beat's turn, and a worker's: any number may take one at once, as a version guards each save."""
+
+import logging
+import time
+from dataclasses import replace
+
+from executor.domain.errors import ExecutorError, Rejected, Unreachable
+from executor.domain.events import Millis
+from executor.domain.schedule.attempts import settle
+from executor.domain.schedule.firing import fire
+from executor.domain.schedule.state import Schedule
+from executor.schedules.engine import ScheduleEngine
+from executor.schedules.follow import follow
+from executor.schedules.manage import saving
+from executor.schedules.store import Saving
+
+log = logging.getLogger(__name__)
+# How soon to look again whether the next of the missed firings may run.
+_TURN_MILLIS = 100
+# A long silence would count as downtime. What a tick leaves is still due at the next.
+_LONGEST_SECONDS = 0.5
+
+
+def tick(engine: ScheduleEngine, *, firing: bool) -> float | None:
+    """Follow the executions that are due for a look; with `firing`, also fire what is due.
+
+    Returns the seconds until there is more to do.
+    """
+    found = engine.schedules.take(firing=firing)
+    savings, broken = [], dict(found.unreadable)
+    deadline = time.monotonic() + _LONGEST_SECONDS
+    for schedule in found.schedules:
+        if time.monotonic() > deadline:
+            break
+        try:
+            savings.append(_tend(engine, schedule, found.now, found.watched_since if firing else None))
+        except Rejected as error:
+            broken[schedule.id] = error
+        except Unreachable:
+            raise
+        except Exception as error:
+            broken[schedule.id] = error
+    engine.schedules.save(savings, once=False)
+    for schedule_id, fault in broken.items():
+        trace = None if isinstance(fault, ExecutorError) else fault
+        log.error("Schedule %s is passed over: %s", schedule_id, fault, exc_info=trace)
+        engine.schedules.postpone(schedule_id, firing=firing)
+    if savings or broken:
+        return 0
+    return None if found.next_in is None else found.next_in / 1000
+
+
+def _tend(engine: ScheduleEngine, schedule: Schedule, now: Millis, watched_since: Millis | None) -> Saving:
+    # First, so that an execution that has just ended is no overlap.
+    follow(engine, schedule, now)
+    if watched_since is not None:
+        if fire(schedule, now, watched_since):
+            return replace(saving(schedule, now), fire_at=now + _TURN_MILLIS)
+        settle(schedule, now)
+    return saving(schedule, now)

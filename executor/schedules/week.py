@@ -1,0 +1,66 @@
+"""The firings of the coming week, day by day in UTC."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import date, datetime
+from itertools import islice
+
+from executor.domain.events import Millis
+from executor.domain.schedule.state import Schedule
+from executor.domain.view import moment
+from executor.schedules.engine import ScheduleEngine
+from executor.schedules.select import matching
+
+_DAY = 86_400_000
+# Each firing takes a search, so only so many are sought.
+_SCHEDULES, _TIMES_A_DAY, _LAST_COUNTED = 100, 3, 200
+
+
+@dataclass(frozen=True)
+class Firings:
+    """Of one schedule on one day."""
+
+    id: str
+    name: str
+    times: list[datetime]
+    has_more: bool
+
+
+@dataclass(frozen=True)
+class Week:
+    days: dict[date, list[Firings]]
+    # If there are more: how many schedules it has, those that are due soonest.
+    cut_at: int | None
+
+
+def coming_week(engine: ScheduleEngine, labels: Mapping[str, str | None]) -> Week:
+    now = engine.plans.now()
+    # The rest of today and seven whole days, so that a weekly schedule always shows.
+    starts = [now - now % _DAY + day * _DAY for day in range(8)]
+    schedules = list(islice(matching(engine, labels, starts[-1] + _DAY - 1), _SCHEDULES + 1))
+    days: dict[date, list[Firings]] = {moment(start).date(): [] for start in starts}
+    for schedule in schedules[:_SCHEDULES]:
+        first, last = max(schedule.next_run or now, now), _last_firing(schedule, now)
+        for start in starts:
+            found = _between(schedule, max(start, first), min(start + _DAY - 1, last or start + _DAY))
+            if times := [moment(it) for it in islice(found, _TIMES_A_DAY + 1)]:
+                firings = Firings(
+                    schedule.id, schedule.spec.name, times[:_TIMES_A_DAY], len(times) > _TIMES_A_DAY
+                )
+                days[times[0].date()].append(firings)
+    ordered = {day: sorted(them, key=lambda it: (it.times[0], it.name)) for day, them in days.items()}
+    return Week(ordered, _SCHEDULES if len(schedules) > _SCHEDULES else None)
+
+
+def _between(schedule: Schedule, first: Millis, last: Millis) -> Iterator[Millis]:
+    time: Millis | None = first - 1
+    while first <= last and time and (time := schedule.spec.firing_after(time)) and time <= last:
+        yield time
+
+
+def _last_firing(schedule: Schedule, now: Millis) -> Millis | None:
+    """If `max_executions` is near."""
+    most = schedule.spec.max_executions
+    if most is None or (left := most - schedule.execution_count) > _LAST_COUNTED:
+        return None
+    return max(islice(_between(schedule, schedule.next_run or now, now + 8 * _DAY), max(left, 0)), default=1)

@@ -1,0 +1,237 @@
+"""Settings: `EXECUTOR_*` variables, over executor.toml in the working directory, over defaults."""
+
+import json
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from platformdirs import user_data_path
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator, model_validator
+from pydantic_settings import (
+    BaseSettings,
+    InitSettingsSource,
+    NoDecode,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+    TomlConfigSettingsSource,
+)
+
+from executor.domain.errors import BadInput
+from executor.domain.model import Model, explain
+from executor.domain.quota import Quota
+from executor.domain.spec import RetryPolicy
+from executor.domain.subscription import EventPattern, SubscriptionName
+from executor.domain.values import (
+    Choice,
+    Count,
+    Duration,
+    Name,
+    PositiveCount,
+    PositiveDuration,
+    Text,
+    as_text,
+    nearest,
+)
+from executor.net.http.addresses import BaseUrl, Headers, HostRule, Url
+from executor.net.redis_url import normalise
+from executor.settings.strays import strays_in, without_strays
+from executor.settings.variables import faults_in
+
+MEMORY_URL = "memory://"
+_BAD_SETTINGS = "Bad settings (EXECUTOR_* or executor.toml):"
+
+_AtLeastASecond = Annotated[PositiveDuration, Field(ge=1)]
+
+
+def _split(value: object) -> object:
+    """A variable gives a list with commas, or as JSON."""
+    if not isinstance(value, str):
+        return value
+    return json.loads(value) if re.match(r'\s*\[\s*["\]]', value) else value.replace(",", " ").split()
+
+
+def _redis_address(url: str) -> str:
+    try:
+        return normalise(url)
+    except BadInput as error:
+        raise ValueError(str(error)) from None
+
+
+def _not_blank(value: object) -> object:
+    if isinstance(value, str) and not value.strip():
+        raise ValueError("is empty; give it a value, or leave it out")
+    return value
+
+
+T = TypeVar("T")
+_List = Annotated[tuple[T, ...], NoDecode, BeforeValidator(_split)]
+_Absolute = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+
+
+class LogFormat(Choice):
+    TEXT = "text"
+    JSON = "json"
+
+
+class HealthCheckDefaults(Model):
+    path: Name = "/health"
+    field: Name = "version"
+    interval: PositiveDuration = 3
+    attempts: PositiveCount = 10
+
+
+class NacosSettings(Model):
+    url: BaseUrl
+    # Its name in Nacos, if that is not its name here.
+    service: Name | None = None
+    namespace: Text = ""
+    group: Name = "DEFAULT_GROUP"
+    username: Text = ""
+    password: Text = Field(default="", repr=False)
+    # By default, whichever the server has.
+    api: Literal["v1", "v3"] | None = None
+    # Of the instances.
+    scheme: Literal["http", "https"] = "http"
+    cache: Duration = 5
+
+
+class ServiceSettings(Model):
+    addresses: _List[BaseUrl] = ()
+    nacos: NacosSettings | None = None
+
+    @model_validator(mode="after")
+    def _somewhere(self) -> Self:
+        if not (self.addresses or self.nacos):
+            raise ValueError("give `addresses`, `nacos`, or both")
+        return self
+
+
+_Service = Annotated[
+    ServiceSettings, BeforeValidator(lambda it: {"addresses": it} if isinstance(it, str | list) else it)
+]
+
+
+class WebhookRetry(RetryPolicy):
+    max_retries: Count = 10
+    multiplier: Annotated[float, Field(ge=1, le=1000)] = 3
+    max_delay: Duration = 3600
+
+
+class WebhookSettings(Model):
+    url: Url = Field(repr=False)
+    # Several, while one is being rotated. Only workers need them.
+    secret: _List[str] = Field(default=(), repr=False)
+    types: _List[EventPattern] = ()
+    headers: Headers = Field(default_factory=dict, repr=False)
+    timeout: Annotated[PositiveDuration, Field(le=300)] = 15
+    concurrency: Annotated[PositiveCount, Field(le=64)] = 4
+    retry: WebhookRetry = WebhookRetry()
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="EXECUTOR_",
+        env_nested_delimiter="__",
+        env_ignore_empty=True,
+        toml_file="executor.toml",
+        frozen=True,
+    )
+
+    redis_url: Annotated[str | None, BeforeValidator(_not_blank)] = Field(default=None, repr=False)
+    home: Annotated[_Absolute, BeforeValidator(_not_blank)] = Field(
+        default_factory=lambda: user_data_path("executor")
+    )
+    fallback_to_memory: bool = False
+    namespace: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")] = "executor"
+    connections: dict[str, Annotated[str, AfterValidator(_redis_address)]] = Field(
+        default_factory=dict, repr=False
+    )
+    services: dict[str, _Service] = Field(default_factory=dict)
+    ca_file: _Absolute | None = None
+    client_cert: _Absolute | None = None
+    client_key: _Absolute | None = None
+    allowed_hosts: Annotated[_List[HostRule] | None, NoDecode] = None
+    allowed_tasks: Annotated[_List[str] | None, NoDecode] = None
+    include: _List[str] = ()
+    max_concurrency: PositiveCount = 10
+    health_check: HealthCheckDefaults = HealthCheckDefaults()
+    submitter: Name | None = None
+    quota: Quota = Quota()
+    webhooks: dict[SubscriptionName, WebhookSettings] = Field(default_factory=dict)
+    feed_length: Annotated[PositiveCount, Field(ge=100)] = 100_000
+    drift_check_seconds: Duration = 60
+    log_format: LogFormat = LogFormat.TEXT
+    lease_seconds: _AtLeastASecond = 30
+    heartbeat_seconds: PositiveDuration = 10
+    lock_ttl: _AtLeastASecond = 9000
+    checkpoint_ttl: _AtLeastASecond = 7 * 86_400
+    projection_ttl: _AtLeastASecond = 30 * 86_400
+    audit_ttl: _AtLeastASecond = 365 * 86_400
+    flower_url: BaseUrl | None = None
+
+    @field_validator("services", "connections", "webhooks", mode="before")
+    @classmethod
+    def _not_misplaced(cls, table: object) -> object:
+        """TOML puts a line that is added to the end of a file into its last table."""
+        for name in table if isinstance(table, dict) else ():
+            if name in cls.model_fields and name != "home":
+                raise ValueError(f"`{name}` is a setting; in executor.toml, put it above the first [table]")
+        return table
+
+    @field_validator("services", "connections")
+    @classmethod
+    def _told_apart(cls, table: dict[str, T]) -> dict[str, T]:
+        """A variable's name has no `-` and no case, so it can miss the entry that it was to replace."""
+        seen: dict[str, str] = {}
+        for name in table:
+            if (other := seen.setdefault(name.lower().replace("-", "_"), name)) != name:
+                raise ValueError(f"`{other}` and `{name}` are too alike; to replace one, spell it the same")
+        return table
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        file = TomlConfigSettingsSource(settings_cls)
+        variables = InitSettingsSource(settings_cls, without_strays(env_settings(), file(), os.environ))
+        return init_settings, variables, file
+
+    @classmethod
+    def load(cls, **overrides: Any) -> Self:
+        settings, faults = None, list[str]()
+        try:
+            settings = cls(**overrides)
+        except ValidationError as invalid:
+            faults = [
+                f"{'.'.join(map(str, path))}: {message}"
+                + ("" if path[0] in cls.model_fields else f"; {nearest(str(path[0]), cls.model_fields)}")
+                for path, message in explain(invalid)
+            ]
+        except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
+            raise BadInput(f"executor.toml cannot be read: {error}") from None
+        except SettingsError as error:
+            raise BadInput(f"Bad settings: {error}") from None
+        has_redis = settings is None or settings.redis_url is not None
+        faults = list(faults_in(os.environ, cls.model_fields, overrides, has_redis=has_redis)) or faults
+        if faults or settings is None:
+            raise BadInput("\n  ".join([_BAD_SETTINGS, *faults]))
+        return settings
+
+    def refuse_strays(self) -> None:
+        """For a worker. It would not send that webhook, or ask that Nacos, and nobody would be told."""
+        with_nacos = [name for name, service in self.services.items() if service.nacos]
+        if faults := list(strays_in(os.environ, self.webhooks, with_nacos)):
+            raise BadInput("\n  ".join([_BAD_SETTINGS, *faults]))
+
+    def as_environment(self) -> dict[str, str]:
+        """The variables that give another process these settings."""
+        values = self.model_dump(mode="json", exclude_none=True)
+        return {f"EXECUTOR_{name.upper()}": as_text(value) for name, value in values.items()}

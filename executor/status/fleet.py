@@ -1,0 +1,99 @@
+"""How the whole fleet stands. The plans that have not ended are read in batches."""
+
+import math
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from executor.domain.errors import Damaged, NewerFormat
+from executor.domain.events import Millis
+from executor.domain.plan.lifecycle import bake_ends_at
+from executor.domain.rate import seconds_between
+from executor.domain.states import PlanStatus, TaskStatus
+from executor.ledger.admission import QueueRecord
+from executor.ledger.ledger import Ledger
+from executor.ledger.plan_record import PlanRecord
+from executor.ledger.queue_state import Place
+from executor.status.blockers import overdue_steps, stuck_among, throttle, unserved
+from executor.status.plans import shown_counts
+
+
+@dataclass
+class Standing:
+    ledger: Ledger
+    queues: list[QueueRecord]
+    # The plans that have not ended.
+    active: list[PlanRecord] = field(default_factory=list)
+    plans: Counter[str] = field(default_factory=Counter)
+    tasks: Counter[str] = field(default_factory=Counter)
+    # By queue: the Tasks that wait in the ledger, and those of them that a free worker could start now.
+    backlog: Counter[str] = field(default_factory=Counter)
+    wanted: Counter[str] = field(default_factory=Counter)
+    # The longest that a plan which should be moving has gone without an event.
+    idle_seconds: float = 0
+
+    @property
+    def workers(self) -> list[str]:
+        return sorted({name for queue in self.queues for name in queue.workers})
+
+    @property
+    def unserved(self) -> dict[str, list[str]]:
+        """For each queue that no worker serves, the plans that need it. It may read Tasks of each plan."""
+        plans: dict[str, list[str]] = {}
+        for record in self.active:
+            with suppress(NewerFormat, Damaged):
+                for queue in unserved(self.ledger, record):
+                    plans.setdefault(queue, []).append(record.plan.id)
+        return plans
+
+    @property
+    def overdue(self) -> list[str]:
+        """The steps that are running past their time-outs, in words."""
+        return [
+            f"in plan {record.plan.name} ({record.plan.id}), {step}"
+            for record in self.active
+            for step in overdue_steps(record)
+        ]
+
+
+def survey(ledger: Ledger) -> Standing:
+    standing = Standing(ledger, ledger.backlog.queues())
+    for name, number in ledger.fleet.ended().items():
+        kind, _, status = name.partition(":")
+        (standing.plans if kind == "plans" else standing.tasks)[status] += number
+    idle: dict[str, Millis] = {}
+    for record, last_event_at in ledger.plans.read(ledger.fleet.active()):
+        if not record.plan.status.ended:
+            _add(standing, record)
+            if _should_move(record):
+                idle[record.plan.id] = record.now - last_event_at
+    stuck = stuck_among(ledger, (record for record in standing.active if record.plan.id in idle))
+    standing.idle_seconds = max([0, *(idle[plan_id] for plan_id in idle.keys() - stuck)]) / 1000
+    return standing
+
+
+def _add(standing: Standing, record: PlanRecord) -> None:
+    plan = record.plan
+    standing.active.append(record)
+    standing.plans[plan.status] += 1
+    standing.tasks.update(shown_counts(record, plan.all_waves))
+    free = plan.max_concurrency - record.in_flight
+    if plan.rate and not record.only_undoes:
+        free = min(free, math.ceil(1 / seconds_between(plan.rate)))
+    for lane in record.lanes:
+        standing.backlog[lane.queue] += lane.startable + lane.runnable
+        standing.wanted[lane.queue] += lane.runnable + (
+            0 if throttle(record, lane) else min(lane.startable, free)
+        )
+
+
+def _should_move(record: PlanRecord) -> bool:
+    """It waits for no person, bake or rate, and for no stage, which has a time-out of its own."""
+    plan = record.plan
+    if plan.status in (PlanStatus.READY, PlanStatus.PAUSED) and not (
+        plan.directive or TaskStatus.ROLLING_BACK in record.counts
+    ):
+        return False
+    baking = (bake_ends_at(plan, record.tally, record.last_end) or 0) > record.now
+    in_stage = record.tally.in_stage and record.at(Place.LEASED, Place.WAITING)
+    return not (baking or (record.workers and (record.paced or in_stage)))

@@ -1,0 +1,161 @@
+"""What callers see. `--json` prints these objects."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from executor.domain.failure import Answer, Failure, FailureType
+from executor.domain.request import Action
+from executor.domain.spec import Priority
+from executor.domain.states import PlanStatus, StageStatus, TaskStatus
+from executor.domain.view import View
+
+
+class CauseView(View):
+    """The Tasks that failed or were skipped for one reason. `tenant` and `message` are the first one's."""
+
+    code: str
+    stage: str
+    count: int
+    tenant: str
+    message: str
+
+
+class WaveState(StrEnum):
+    CLOSED = "closed"
+    APPROVAL = "awaits approval"
+    OPEN = "open"
+    BAKING = "baking"
+    ENDED = "ended"
+    STOPPED = "stopped"
+
+
+class WaveView(View):
+    name: str
+    state: WaveState
+    total: int
+    counts: dict[TaskStatus, int]
+    # As for the plan.
+    skipped: int
+    not_undone: int
+    # The tenants that count against the budget, and the wave's own budget.
+    failed: int
+    max_failures: int | None
+    baking_until: datetime | None
+
+
+class PlanView(View):
+    id: str
+    name: str
+    version: str
+    status: PlanStatus
+    total: int
+    counts: dict[TaskStatus, int]
+    # The counts of the Tasks that a command chose, if it chose some.
+    chosen: dict[TaskStatus, int] | None = None
+    chosen_skipped: int = 0
+    chosen_not_undone: int = 0
+    # Of the COMPLETED Tasks, those whose every stage was skipped.
+    skipped: int
+    # Of the CANCELLED Tasks, those that did not start because a later plan had changed their tenants.
+    superseded: int
+    waves: list[WaveView]
+    waiting_for: str | None
+    needs_person: bool
+    # What can be done to the whole plan now.
+    actions: list[Action]
+    # How many tenants each of those would bear on. For a rollback, those that have something to undo.
+    touches: dict[Action, int]
+    # The caller's limits hide some of its Tasks, and the figures are of the others.
+    partial: bool = False
+    # The whole plan's rollback has begun, so it never goes forward again.
+    rollback_begun: bool
+    # The ids of some of the plans that hold tenants which this one waits for.
+    blocked_by: list[str]
+    # The Tasks that were paused by name.
+    held: int
+    in_flight: int
+    max_concurrency: int
+    max_concurrency_per: dict[str, int]
+    rate: str | None
+    max_failures: int | str | None
+    over_budget: str | None
+    priority: Priority
+    submitter: str
+    # The queues that it needs, and that no worker serves.
+    unserved: list[str]
+    failures: list[CauseView]
+    # The Tasks whose rollback leaves an effect behind, or that have stopped with a step's outcome unknown.
+    not_undone: int
+    # What the plan does that a rollback cannot take back.
+    beyond_undo: list[str]
+    # The failed Tasks that a person has dealt with by hand.
+    dropped: int
+    seconds_left: float | None
+    created_at: datetime
+    updated_at: datetime
+    ended_at: datetime | None
+
+
+class TaskView(View):
+    id: str
+    plan_id: str
+    plan_name: str
+    tenant: str
+    wave: str | None
+    # Where its stages go.
+    queue: str
+    status: TaskStatus
+    stages: list[str]
+    completed_stages: list[str]
+    skipped_stages: list[str]
+    # What has become of each stage, in their order.
+    stage_statuses: list[StageStatus]
+    # It is COMPLETED, but every stage was skipped.
+    skipped: bool
+    # The id of the later plan because of which it was cancelled.
+    superseded_by: str | None
+    current_stage: str | None
+    has_checkpoint: bool
+    pause_requested: bool
+    waiting_for: str | None
+    not_undone: list[str]
+    failure: Failure | None
+    dropped: bool
+    reason: str | None
+    created_at: datetime
+    updated_at: datetime
+
+
+class AttemptView(View):
+    at: datetime
+    code: str
+    message: str
+
+
+class DeadLetterView(View):
+    """Its id is its Task's."""
+
+    id: str
+    plan_id: str
+    plan_name: str
+    tenant: str
+    status: TaskStatus
+    type: FailureType
+    code: str
+    message: str
+    stage: str
+    attempts: int
+    # The latest failed tries, the oldest first.
+    history: list[AttemptView]
+    last_response: Answer | None
+    # If it is the rollback that failed: what had gone wrong before it.
+    original_failure: Failure | None
+    failed_at: datetime
+
+
+class TenantView(View):
+    id: str
+    # The id of the plan whose Task holds the tenant's lock.
+    held_by: str | None
+    # Newest first.
+    tasks: list[TaskView]

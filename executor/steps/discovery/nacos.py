@@ -1,0 +1,180 @@
+"""Asks Nacos for a service's instances, over its HTTP API."""
+
+import time
+from contextlib import suppress
+from urllib.parse import urlencode, urlsplit
+
+from pydantic import BaseModel, Field, ValidationError
+
+from executor.net.http.client import HttpClient
+from executor.net.http.messages import HttpError, NoAnswer, Request, Response
+from executor.settings import NacosSettings
+
+_SECONDS = 3
+# The paths of the login and of the list.
+_PATHS = {
+    "v1": ("/v1/auth/login", "/v1/ns/instance/list"),
+    "v3": ("/v3/auth/user/login", "/v3/client/ns/instance/list"),
+}
+_ADMIN_LIST = "/v3/admin/ns/instance/list"
+# What Nacos answers for an API that it lacks. Some releases answer 500, which may be an outage as well.
+_ABSENT = (404, 410, 501)
+NONE_LISTED = "Nacos lists no instance that is healthy, enabled and has a weight"
+
+
+class NacosError(Exception):
+    """Its message holds neither the password nor the token."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def reason(self) -> str:
+        return f"Nacos cannot be asked: {self}"
+
+
+class NacosRefusal(NacosError):
+    """It is up, and will not answer this question. That is a fault in the settings, and no outage."""
+
+
+class ThresholdReached(NacosError):
+    """It is up, and says that too few instances are healthy. That is no outage either."""
+
+    @property
+    def reason(self) -> str:
+        return str(self)
+
+
+class _Login(BaseModel):
+    token: str = Field(alias="accessToken")
+    seconds: float = Field(alias="tokenTtl")
+
+
+class _Instance(BaseModel):
+    ip: str = Field(pattern=r"^[\w.:\[\]-]+$")
+    port: int
+    healthy: bool = True
+    enabled: bool = True
+    # Operators drain an instance by setting this to 0.
+    weight: float = 1
+
+    @property
+    def serves(self) -> bool:
+        return self.healthy and self.enabled and self.weight > 0
+
+    @property
+    def authority(self) -> str:
+        return f"[{self.ip.strip('[]')}]:{self.port}" if ":" in self.ip else f"{self.ip}:{self.port}"
+
+
+class _ListV1(BaseModel):
+    instances: list[_Instance] = Field(alias="hosts")
+    protected: bool = Field(default=False, alias="reachProtectionThreshold")
+
+
+class _ListV3(BaseModel):
+    instances: list[_Instance] = Field(alias="data")
+
+
+class Nacos:
+    def __init__(self, settings: NacosSettings, service: str, http: HttpClient) -> None:
+        self._settings, self._service, self._http = settings, settings.service or service, http
+        self._base = settings.url if urlsplit(settings.url).path else f"{settings.url}/nacos"
+        self._token, self._token_until = "", 0.0
+        # v1 comes first, because only its list tells of the protection threshold.
+        self._api = settings.api or "v1"
+        self._is_admin = True
+
+    @property
+    def identity(self) -> list[str]:
+        """The settings that decide which instances it lists."""
+        settings = self._settings
+        return [self._base, settings.namespace, settings.group, self._service, settings.scheme]
+
+    def instances(self) -> list[str]:
+        """The base URLs of those that take requests."""
+        try:
+            return self._instances()
+        except NacosError as error:
+            if self._settings.api or error.status not in (*_ABSENT, 500):
+                raise
+            return self._by_other_api(error)
+
+    def _by_other_api(self, first: NacosError) -> list[str]:
+        """Nacos 2 has only v1, and Nacos 3.2 only v3. The one that works is kept."""
+        tried = self._api
+        self._api = "v3" if tried == "v1" else "v1"
+        try:
+            return self._instances()
+        except NacosError as error:
+            self._api = tried
+            raise (first if error.status in _ABSENT else error) from None
+        finally:
+            # A 500 may pass, and only v1 tells of the protection threshold.
+            if first.status not in _ABSENT:
+                self._api = tried
+
+    def _instances(self) -> list[str]:
+        settings, response = self._settings, self._list(_PATHS[self._api][1])
+        if response.status in (401, 403) and settings.username:
+            # Nacos may have restarted with another key.
+            self._token_until = 0
+            response = self._list(_PATHS[self._api][1])
+        try:
+            found = (_ListV1 if self._api == "v1" else _ListV3).model_validate_json(_content(response))
+        except ValidationError:
+            raise NacosError("its answer is no list of instances") from None
+        healthy = {it.authority for it in found.instances if it.healthy}
+        if found.protected if isinstance(found, _ListV1) else healthy & self._sick():
+            raise ThresholdReached(
+                "too few instances are healthy: Nacos has reached the service's protection threshold, "
+                "and lists the sick ones as healthy"
+            )
+        return sorted({f"{settings.scheme}://{it.authority}" for it in found.instances if it.serves})
+
+    def _sick(self) -> set[str]:
+        """v3's client API hides the protection. The admin API has the true health, for those it lets in."""
+        if self._is_admin:
+            with suppress(NacosError, ValidationError):
+                response = self._list(_ADMIN_LIST)
+                self._is_admin = response.status not in (401, 403)
+                instances = _ListV3.model_validate_json(response.content).instances
+                return {it.authority for it in instances if not it.healthy}
+        return set()
+
+    def _list(self, path: str) -> Response:
+        settings = self._settings
+        query = {"serviceName": self._service, "groupName": settings.group}
+        query |= {"namespaceId": settings.namespace} if settings.namespace else {}
+        query |= {"accessToken": self._logged_in()} if settings.username else {}
+        return self._send(Request("GET", f"{self._base}{path}?{urlencode(query)}", {}))
+
+    def _logged_in(self) -> str:
+        if time.monotonic() >= self._token_until:
+            settings = self._settings
+            form = urlencode({"username": settings.username, "password": settings.password})
+            headers = {"Content-Type": "application/x-www-form-urlencoded"}
+            response = self._send(Request("POST", self._base + _PATHS[self._api][0], headers, form.encode()))
+            try:
+                login = _Login.model_validate_json(_content(response, "the login"))
+            except ValidationError:
+                raise NacosError("its answer to the login holds no token") from None
+            self._token, self._token_until = login.token, time.monotonic() + login.seconds * 0.9
+        return self._token
+
+    def _send(self, request: Request) -> Response:
+        try:
+            # A redirect would take the password elsewhere.
+            return self._http.send(request, _SECONDS, expected=range(300, 400))
+        except HttpError as error:
+            raise NacosError(error.cause if isinstance(error, NoAnswer) else error.code) from None
+
+
+def _content(response: Response, what: str = "the question") -> bytes:
+    if not response.ok:
+        outage = response.status >= 500 or response.status in (408, 429)
+        raise (NacosError if outage else NacosRefusal)(
+            f"it answered {what} with {response.status}", response.status
+        )
+    return response.content

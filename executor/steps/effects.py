@@ -1,0 +1,22 @@
+"""Which steps of a stage leave a change behind, and which steps undo it."""
+
+from collections.abc import Sequence
+
+from executor.domain.spec import Change, StageSpec, StepSpec
+from executor.steps.base import Effect
+from executor.steps.types import StepTypes
+
+
+def lasting_effects(stage: StageSpec, specs: Sequence[StepSpec], types: StepTypes) -> list[str]:
+    """What an undo leaves behind of these steps of the stage."""
+    lasting = (spec for spec in specs if types.effect(spec) is Effect.LASTING)
+    return [] if stage.rollback else [f"{stage.name}: {types.describe(spec)}" for spec in lasting]
+
+
+def undo_specs(change: Change, types: StepTypes) -> list[StepSpec]:
+    """Every step that an undo may render."""
+    own = [spec for stage in change.stages for spec in stage.rollback]
+    forward = [spec for stage in change.stages for spec in stage.steps]
+    own += [spec for spec in forward if types.of(spec).has_undo]
+    own += [types.announcement(spec) for spec in forward if types.effect(spec) is Effect.ANNOUNCEMENT]
+    return [*own, *change.after_rollback]

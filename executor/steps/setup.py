@@ -1,0 +1,98 @@
+"""The step types, and the systems that they act on, as the settings give them."""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache, partial
+from typing import NoReturn
+
+from executor.broker.user_tasks import UserTasks
+from executor.domain.errors import Unreachable
+from executor.domain.superseding import Subject
+from executor.ledger.catalog import Adverts
+from executor.ledger.celery_results import RESULT_PREFIX
+from executor.ledger.connection import Connection
+from executor.ledger.errors import as_step_errors
+from executor.ledger.tasks import Tasks
+from executor.net.http.client import HttpClient
+from executor.net.redis_url import connect
+from executor.settings import ServiceSettings, Settings
+from executor.settings.tls import tls_of
+from executor.steps.built_in import BUILT_IN
+from executor.steps.clusters import is_cluster
+from executor.steps.custom.adverts import advert_of, from_advert
+from executor.steps.custom.registry import custom_types
+from executor.steps.discovery.service import NacosService, Service
+from executor.steps.targets import Targets
+from executor.steps.types import Classes, StepTypes
+
+# What the workers have, or None if that is not known. It is called only for a name that is unknown here.
+Fleet = Callable[[], Adverts | None]
+
+
+def step_types(settings: Settings, targets: Targets | None, fleet: Fleet) -> StepTypes:
+    @cache
+    def advertised() -> Classes:
+        return {name: from_advert(advert) for name, advert in (fleet() or {}).get("step", {}).items()}
+
+    return StepTypes(targets, lambda: BUILT_IN, partial(custom_types, settings.include), advertised)
+
+
+def adverts_of(settings: Settings) -> Adverts:
+    """Of services and connections, only the names: their addresses may hold passwords."""
+    return {
+        "step": {name: advert_of(cls) for name, cls in custom_types(settings.include).items()},
+        "service": {name: {} for name in settings.services},
+        "connection": {name: {} for name in settings.connections},
+    }
+
+
+def leads_to_cluster(settings: Settings, fleet: Fleet, name: str) -> bool:
+    """By the server's word if it can be asked from here, or else by the workers'."""
+    url = settings.connections.get(name)
+    if url and (answer := _is_cluster_lately(url, int(time.monotonic() / 60))) is not None:
+        return answer
+    try:
+        return bool((fleet() or {}).get("connection", {}).get(name, {}).get("cluster"))
+    except Unreachable:  # A plan can be validated without the ledger.
+        return False
+
+
+@lru_cache(maxsize=256)
+def _is_cluster_lately(url: str, minute: int) -> bool | None:
+    """A server that is silent takes seconds to ask, and plans are checked one at a time."""
+    return is_cluster(url)
+
+
+def targets_of(
+    settings: Settings, redis_url: str | None, tasks: UserTasks | None, ledger: Connection | None = None
+) -> Targets:
+    """It opens no connection. To check a plan, it needs only the settings."""
+    tls = tls_of(settings)
+    urls: dict[str | None, str] = {None: redis_url or "", **settings.connections}  # type: ignore[dict-item]
+    # The settings name Nacos themselves, so `allowed_hosts` is not for it.
+    registry = HttpClient(tls)
+
+    def service(name: str, given: ServiceSettings) -> Service:
+        if given.nacos is None:
+            return Service(given)
+        connection = (lambda: ledger) if ledger else _only_checking
+        return NacosService(name, given, given.nacos, registry, connection, settings.projection_ttl)
+
+    def hold_secret(subjects: Sequence[Subject]) -> bool:
+        with as_step_errors():
+            return bool(Tasks(ledger or _only_checking()).holding_secrets(subjects))
+
+    return Targets(
+        settings.namespace,
+        (f"{settings.namespace}:", f"{settings.namespace}.", RESULT_PREFIX, "_kombu."),
+        {name: cache(partial(connect, url)) for name, url in urls.items()},
+        HttpClient(tls, settings.allowed_hosts),
+        {name: service(name, given) for name, given in settings.services.items()},
+        (lambda: tasks) if tasks else _only_checking,
+        settings.allowed_tasks,
+        hold_secret,
+    )
+
+
+def _only_checking() -> NoReturn:
+    raise RuntimeError("Checking a plan runs no step.")

@@ -1,0 +1,82 @@
+"""Finds the type of a step as it is written."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from executor.domain.spec import StepSpec
+from executor.domain.superseding import Subject
+from executor.domain.values import snake_keys
+from executor.steps.base import BaseStep, Effect
+from executor.templates.budget import one_budget
+from executor.templates.render import RenderError, Scope
+
+Classes = Mapping[str, type[BaseStep]]
+
+
+class StepTypes:
+    """The known step types. A source is asked only for a type that those before it lack."""
+
+    def __init__(self, resources: object, *sources: Callable[[], Classes]) -> None:
+        self.resources, self._sources = resources, sources
+
+    def find(self, name: str) -> type[BaseStep] | None:
+        return next((found for source in self._sources if (found := source().get(name))), None)
+
+    def names(self) -> set[str]:
+        return {name for source in self._sources for name in source()}
+
+    def of(self, spec: StepSpec) -> type[BaseStep]:
+        if (found := self.find(spec["type"])) is None:
+            raise LookupError(f"the step type {spec['type']} is not known here")
+        return found
+
+    def effect(self, spec: StepSpec) -> Effect:
+        return self.of(spec).effect(snake_keys(spec))
+
+    def describe(self, spec: StepSpec) -> str:
+        return self.of(spec).describe(snake_keys(spec))
+
+    def subjects(self, spec: StepSpec, scope: Scope) -> list[Subject] | None:
+        """What the step acts on. None if that needs a value which the scope lacks."""
+        # A type that is unknown here is a custom one, which has the base's answer.
+        cls = self.find(spec["type"]) or BaseStep
+        if not cls.effect(fields := snake_keys(spec)).changes_tenant:
+            return []
+        try:
+            return cls.subjects(_Rendered(cls, fields, scope))
+        except RenderError:
+            return None
+
+    def writes_elsewhere(self, spec: StepSpec) -> bool:
+        """It journals a write to a named connection, and not to the ledger's own Redis."""
+        if (cls := self.find(spec["type"])) is None or self.effect(spec) is not Effect.JOURNALLED:
+            return False
+        parts = [snake_keys(spec), *(snake_keys(snake_keys(spec).get(name)) for name in cls.parts)]
+        return any(part.get("connection") for part in parts)
+
+    def announcement(self, spec: StepSpec) -> StepSpec:
+        return self.of(spec).announcement(snake_keys(spec))
+
+    def validate(self, fields: StepSpec) -> BaseStep:
+        return self.of(fields).from_fields(fields, self.resources)
+
+    def render(self, spec: StepSpec, scope: Scope) -> StepSpec:
+        cls = self.of(spec)
+        with one_budget():
+            return {key: cls.render_field(key, spec, scope) for key in spec}
+
+
+class _Rendered(Mapping[str, Any]):
+    """A step's fields, each rendered only if it is read: the others may need outputs that are yet to come."""
+
+    def __init__(self, cls: type[BaseStep], fields: StepSpec, scope: Scope) -> None:
+        self._cls, self._fields, self._scope = cls, fields, scope
+
+    def __getitem__(self, key: str) -> Any:
+        return self._cls.render_field(key, self._fields, self._scope)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def __len__(self) -> int:
+        return len(self._fields)

@@ -1,0 +1,214 @@
+"""Sandboxed Jinja. Only a plan's own text is a template: what an expression gives stays data."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import islice
+from typing import Any
+
+from jinja2 import StrictUndefined, TemplateSyntaxError, meta, nodes
+
+from executor.domain import limits
+from executor.domain.cells import boolean_in
+from executor.domain.values import as_text
+from executor.templates import derivation
+from executor.templates.budget import budget, one_budget
+from executor.templates.derivation import Derivation, OutputPath, Recording, Watcher
+from executor.templates.fallbacks import BOX, Fallbacks, boxed
+from executor.templates.filters import in_text, plain
+from executor.templates.names import FILLED, RequireValues, filled
+from executor.templates.quoting import QUOTE, QuoteValues, Quoting, SplitLiterals, assemble, quoted, spellings
+from executor.templates.sandbox import Meter, MissingField, Sandbox
+
+Scope = Mapping[str, Any]
+# The name under which a scope may have a Watcher. No template can spell it.
+WATCHER = "#watcher"
+
+_SANDBOX = Sandbox()
+_SANDBOX.filters[derivation.RECORD] = derivation.record
+_SANDBOX.add(FILLED, filled)
+_SANDBOX.add(BOX, boxed)
+_SANDBOX.add(QUOTE, quoted)
+
+
+class RenderError(Exception):
+    """A template gave no value."""
+
+
+def unavailable(why: str) -> object:
+    """A value for a scope that is an error only if a template uses it."""
+    return StrictUndefined(hint=why)
+
+
+def is_template(value: object) -> bool:
+    return isinstance(value, str) and ("{{" in value or "{%" in value)
+
+
+def render(value: Any, scope: Scope, quoting: Quoting = Quoting.NONE) -> Any:
+    """Render every template in `value`, the keys of maps included."""
+    if not (isinstance(value, dict | list) or is_template(value)):
+        return value
+    with one_budget():
+        if isinstance(value, dict):
+            return {
+                as_text(render(key, scope, Quoting.NAME)): render(item, scope, quoting)
+                for key, item in value.items()
+            }
+        if isinstance(value, list):
+            return [render(item, scope, quoting) for item in value]
+        try:
+            if WATCHER in scope and references(value).need_a_worker:
+                return _render_watched(value, scope, quoting, scope[WATCHER])
+            return _compile(value, quoting)(scope)
+        except MissingField as missing:
+            raise RenderError(f"the tenant has no field '{missing}'") from missing
+        except Exception as error:  # An expression can raise anything.
+            raise RenderError(f"{value.strip():.200}: {error}") from error
+
+
+def render_condition(template: str, scope: Scope) -> bool:
+    value = render(template, scope)
+    if (truth := boolean_in(in_text(value).strip() or "false")) is None:
+        raise RenderError(f"`when` gave {value!r}; it must give true/false, yes/no or 1/0")
+    return truth
+
+
+def _render_watched(source: str, scope: Scope, quoting: Quoting, watcher: Watcher) -> Any:
+    used = references(source)
+    outputs = {path: derivation.output_at(path, scope.get("steps")) for path in used.outputs}
+    held = {path: names for path, output in outputs.items() if (names := watcher.held_in(output)) is not None}
+    if not (held or "secret" in used.fields):
+        return _compile(source, quoting)(scope)
+    recording = Recording(scope["secret"])
+    try:
+        template = _compile(source, quoting, frozenset(held))
+        return template({**scope, "secret": recording.secret, derivation.RECORDING: recording})
+    finally:  # An error's message may quote a value.
+        given = [
+            used.constants,
+            *map(scope.get, ("tenant", "vars", "plan", "firing")),
+            *map(outputs.get, held),
+        ]
+        if values := recording.derived(given):
+            secrets = frozenset(recording.secrets).union(*held.values())
+            watcher.learn(Derivation(frozenset(values), secrets, not (used.outputs or used.by_chance)))
+
+
+@lru_cache(maxsize=4096)
+def _compile(
+    source: str, quoting: Quoting, secret_outputs: frozenset[OutputPath] | None = None
+) -> Callable[[Scope], Any]:
+    """With `secret_outputs`, even none, the template needs a Recording in its scope."""
+    tree = _SANDBOX.parse("/" + source.strip().removeprefix("/") if quoting is Quoting.PATH else source)
+    if quoting.is_of_body:
+        tree = SplitLiterals().visit(tree)
+    if secret_outputs is not None:
+        tree = derivation.instrument(tree, secret_outputs)
+    if quoting.needs_values:
+        tree = RequireValues().visit(tree)
+    tree = Fallbacks(quoting.needs_values).visit(tree)
+    match tree.body:
+        case [nodes.Output(nodes=[expression])] if not isinstance(expression, nodes.TemplateData):
+            # Exactly one expression keeps its type, so it is assigned rather than printed.
+            assign = nodes.Assign(nodes.Name("value", "store"), expression)
+            typed = _SANDBOX.from_string(_metered(nodes.Template([assign])))
+            return _timed(lambda scope: plain(budget().print(vars(typed.make_module(dict(scope)))["value"])))
+    if quoting not in (Quoting.NONE, Quoting.NAME):
+        tree = QuoteValues(quoting).visit(tree)
+    template = _SANDBOX.from_string(_metered(tree))
+
+    def text(scope: Scope) -> str:
+        if secret_outputs is None:
+            return template.render(scope)
+        recording: Recording = scope[derivation.RECORDING]
+        return recording.join(template.generate(scope), partial(spellings, quoting))
+
+    return _timed(lambda scope: assemble(quoting, text(scope)))
+
+
+def _timed(template: Callable[[Scope], Any]) -> Callable[[Scope], Any]:
+    return lambda scope: budget().run(partial(template, scope))
+
+
+def _metered(tree: nodes.Template) -> nodes.Template:
+    metered: nodes.Template = Meter().visit(tree).set_lineno(1).set_environment(_SANDBOX)
+    return metered
+
+
+@dataclass(frozen=True)
+class References:
+    """The names that a template reads, each with the fields that it spells out."""
+
+    fields: Mapping[str, frozenset[str]]
+    # Fields under a condition or a `default`, which may be missing on purpose.
+    guarded: frozenset[str]
+    # None stands for a name that an expression computes.
+    secrets: frozenset[str | None]
+    outputs: frozenset[OutputPath]
+    constants: tuple[object, ...]
+    # It may give another value each time.
+    by_chance: bool
+    # The tenant's fields on which its value depends. None if it may read any.
+    tenant_fields: frozenset[str] | None
+    # It only prints names and their fields, as in `cfg:{{ tenant.id }}`.
+    simple: bool
+
+    @property
+    def need_a_worker(self) -> bool:
+        return "steps" in self.fields or "secret" in self.fields
+
+
+@lru_cache(maxsize=4096)
+def references(source: str) -> References:
+    """Raises Jinja's TemplateSyntaxError for bad syntax or an unknown filter."""
+    if next(islice(_SANDBOX.lex(source), limits.TEMPLATE_TOKENS, None), None):
+        raise TemplateSyntaxError(f"it has more than the limit of {limits.TEMPLATE_TOKENS:,} tokens", 1)
+    tree = _SANDBOX.parse(source)
+    undeclared = meta.find_undeclared_variables(_metered(_SANDBOX.parse(source)))
+    read = list(_fields_under(tree))
+    of_tenant = [field for owner, field in read if owner == "tenant"]
+    whole_tenant = len(of_tenant) < sum(name.name == "tenant" for name in tree.find_all(nodes.Name))
+    guards = [
+        node
+        for node in tree.find_all((nodes.If, nodes.CondExpr, nodes.Or, nodes.Test, nodes.Filter))
+        if not isinstance(node, nodes.Filter) or node.name in ("default", "d")
+    ]
+    return References(
+        {name: frozenset(field for owner, field in read if owner == name) for name in undeclared},
+        frozenset(field for guard in guards for _, field in _fields_under(guard)),
+        frozenset(_secrets_under(tree)),
+        frozenset(derivation.output_paths(tree)),
+        tuple(node.value for node in tree.find_all(nodes.Const)),
+        "random" in source or "lipsum" in source,
+        None if whole_tenant else frozenset(of_tenant),
+        all(map(_is_simple, tree.body)),
+    )
+
+
+def _is_simple(node: nodes.Node) -> bool:
+    match node:
+        case nodes.Output(nodes=parts):
+            return all(map(_is_simple, parts))
+        case nodes.Getattr(node=nodes.Name(), attr=field):
+            return not hasattr(dict, field)
+    return isinstance(node, nodes.TemplateData)
+
+
+def _secrets_under(node: nodes.Node) -> Iterator[str | None]:
+    match node:
+        case nodes.Call(node=nodes.Name(name="secret"), args=[nodes.Const(value=str(name))]):
+            yield name
+        case nodes.Name(name="secret", ctx="load"):
+            yield None
+        case _:
+            for child in node.iter_child_nodes():
+                yield from _secrets_under(child)
+
+
+def _fields_under(tree: nodes.Node) -> Iterator[tuple[str, str]]:
+    for node in tree.find_all((nodes.Getattr, nodes.Getitem)):
+        match node:
+            case nodes.Getattr(node=nodes.Name(name=name), attr=field) if not hasattr(dict, field):
+                yield name, field
+            case nodes.Getitem(node=nodes.Name(name=name), arg=nodes.Const(value=str(field))):
+                yield name, field

@@ -1,0 +1,18 @@
+"""Runs the renewals of `renew` steps by hand."""
+
+from executor.ledger.renewals import Renewals
+
+RENEW = {"type": "renew", "keys": "lease", "ttl": "1h"}
+LONG = {"type": "wait", "duration": "50m"}
+
+
+def take_early(bench):
+    for task_id in bench.redis.zrange("executor:renewals", 0, -1):
+        bench.redis.zadd("executor:renewals", {task_id: 0})
+    return Renewals(bench.system.connection).take()[0]
+
+
+def land(bench, turn):
+    renewing = bench.system.renewing()
+    renewing._start(turn)
+    renewing._pools[None].shutdown()

@@ -1,0 +1,91 @@
+"""Every route of the API and the dashboard."""
+
+from tests.support.api import TASK
+from tests.support.api import YEARLY
+from tests.support.api import change
+from tests.support.api import schedule
+
+OPEN = {
+    "GET /healthz",
+    "GET /metrics",
+    "GET /openapi.json",
+    "GET /sign-in",
+    "POST /sign-in",
+    "POST /sign-out",
+}
+ENTITY = {"source_module": "shop", "source_entity_id": "ID"}
+# The least role; the method of `Things` that gives the id; and the body, form or query, with ID for that id.
+API = {
+    "GET /me": ("viewer",),
+    "POST /plans": ("operator", None, change()),
+    "POST /plans/validate": ("operator", None, change()),
+    "GET /plans": ("viewer",),
+    "GET /plans/{id}": ("viewer", "failed"),
+    "GET /plans/{id}/tasks": ("viewer", "failed"),
+    "GET /plans/{id}/events": ("viewer", "failed"),
+    "GET /tasks/{id}": ("viewer", "letter"),
+    "GET /tasks/{id}/events": ("viewer", "letter"),
+    "GET /tenants/{id}": ("viewer", "tenant"),
+    "GET /events": ("viewer",),
+    "POST /plans/{id}/start": ("operator", "held"),
+    "POST /plans/{id}/approve": ("operator", "gated"),
+    "POST /plans/{id}/update": ("operator", "held", {"max_concurrency": 3}),
+    "POST /plans/{id}/pause": ("operator", "running"),
+    "POST /plans/{id}/resume": ("operator", "paused"),
+    "POST /plans/{id}/cancel": ("operator", "running"),
+    "POST /plans/{id}/retry": ("operator", "failed"),
+    "POST /plans/{id}/rollback": ("operator", "failed"),
+    "GET /dead-letters": ("viewer",),
+    "GET /dead-letters/{id}": ("viewer", "letter"),
+    "POST /dead-letters/redrive": ("operator", "failed", {"plan": "ID"}),
+    "POST /dead-letters/drop": ("operator", "failed", {"plan": "ID"}),
+    "POST /dead-letters/{id}/redrive": ("operator", "letter"),
+    "POST /dead-letters/{id}/drop": ("operator", "letter"),
+    "POST /schedules": ("operator", None, schedule(task=TASK)),
+    "GET /schedules": ("viewer",),
+    "GET /schedules/due": ("viewer",),
+    "GET /schedules/stats": ("viewer",),
+    "POST /schedules/stats/recalculate": ("admin",),
+    "GET /schedules/next": ("viewer", None, {"cron": YEARLY}),
+    "GET /schedules/{id}": ("viewer", "schedule"),
+    "PATCH /schedules/{id}": ("operator", "schedule", {"cron": "0 0 2 1 *"}),
+    "DELETE /schedules/{id}": ("operator", "schedule"),
+    "POST /schedules/{id}/trigger": ("operator", "schedule"),
+    "GET /schedules/{id}/executions": ("viewer", "schedule"),
+    "POST /schedules/{id}/pause": ("operator", "schedule"),
+    "POST /schedules/{id}/resume": ("operator", "paused_schedule"),
+    "POST /schedules/{id}/complete": ("operator", "schedule"),
+    "POST /schedules/{id}/cancel": ("operator", "schedule"),
+    **{
+        f"POST /schedules/{action}": ("operator", "entity", ENTITY)
+        for action in ("pause", "resume", "complete", "cancel", "delete")
+    },
+    "POST /tokens": ("admin", None, {"name": "new", "role": "viewer"}),
+    "GET /tokens": ("admin",),
+    "DELETE /tokens/{id}": ("admin", "token"),
+    "GET /audit": ("admin",),
+    "GET /audit/verify": ("admin",),
+}
+PAGES = {
+    "GET /": ("viewer",),
+    "GET /search": ("viewer", "failed", {"q": "ID"}),
+    "GET /plans/{id}": ("viewer", "failed"),
+    "GET /plans/{id}/tasks": ("viewer", "failed"),
+    "GET /tasks/{id}": ("viewer", "letter"),
+    "GET /tenant": ("viewer", "tenant", {"id": "ID"}),
+    "POST /plans/{id}/start": ("operator", "held"),
+    "POST /plans/{id}/pause": ("operator", "running"),
+    "POST /plans/{id}/resume": ("operator", "paused"),
+    **{f"{method} /plans/{{id}}/approve": ("operator", "gated") for method in ("GET", "POST")},
+    **{f"{method} /plans/{{id}}/cancel": ("operator", "running") for method in ("GET", "POST")},
+    **{f"{method} /plans/{{id}}/retry": ("operator", "failed") for method in ("GET", "POST")},
+    **{f"{method} /plans/{{id}}/rollback": ("operator", "failed") for method in ("GET", "POST")},
+    "GET /schedules": ("viewer",),
+    "GET /schedules/{id}": ("viewer", "schedule"),
+    "POST /schedules/{id}/trigger": ("operator", "schedule"),
+    "POST /schedules/{id}/pause": ("operator", "schedule"),
+    "POST /schedules/{id}/resume": ("operator", "paused_schedule"),
+    **{f"{method} /schedules/{{id}}/delete": ("operator", "schedule") for method in ("GET", "POST")},
+    "GET /dead-letters": ("viewer",),
+    "POST /dead-letters/redrive": ("operator", "letter", {"ids": "ID"}),
+}
