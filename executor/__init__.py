@@ -84,6 +84,8 @@ _HOMES = (
     "engine.wait",
     "schedules.views",
     "events.views",
+    "planfile.views",
+    "replay.views",
     "events.subscription",
     "access.audit",
     "access.tokens",

@@ -6,8 +6,12 @@ import pytest
 from pytest_celery import CeleryTestBackend, CeleryTestBroker, CeleryTestWorker
 
 from executor import Client
+from tests.support.bench import bench
 from tests.support.processes import RedisServer, Worker
+from tests.support.servers import start_redis
 from tests.support.target import Target
+
+__all__ = ["bench", "start_redis"]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,9 +1,5 @@
 """Every route against every role."""
 
-from tests.support.routes import OPEN
-from tests.support.routes import API
-from tests.support.routes import PAGES
-
 import time
 from secrets import token_hex
 
@@ -12,12 +8,12 @@ import requests
 from fastapi.routing import iter_route_contexts
 
 from executor.api import create_app
-from tests.support.api import TASK, YEARLY, change, schedule
+from tests.support.api import TASK, change, schedule
 from tests.support.keys import snapshot
+from tests.support.routes import API, OPEN, PAGES
 from tests.support.web import Api, Visitor
 
 ROLES = ["viewer", "operator", "admin"]
-
 
 
 class Things:

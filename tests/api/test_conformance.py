@@ -6,10 +6,8 @@ from collections import defaultdict
 import pytest
 import requests
 
-from tests.support.routes import API
-from tests.support.routes import OPEN
-from tests.support.routes import PAGES
 from tests.support.api import change
+from tests.support.routes import API, OPEN, PAGES
 
 ROUTES = [it.split() for it in (*OPEN, *PAGES, *(route.replace(" ", " /api/v1") for route in API))]
 

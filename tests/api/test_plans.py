@@ -8,9 +8,9 @@ import requests
 import yaml
 
 from executor.domain import limits
-from tests.support.quotas import quota
 from tests.support.api import change, schedule
 from tests.support.plans import plan, stage
+from tests.support.quotas import quota
 from tests.support.waiting import until
 
 YAML = {"Content-Type": "application/yaml"}

@@ -1,14 +1,12 @@
 """Headless Chromium, on `executor serve` and real workers."""
 
-from tests.support.screenshots import DESK
-
 import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.processes import Server, free_port
-from tests.support.screenshots import photograph
+from tests.support.screenshots import DESK, photograph
 
 # Chromium would otherwise call its makers' servers.
 _OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-background-networking"]

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.chaos.story import Story
+from tests.support.story import Story
 
 
 @pytest.fixture

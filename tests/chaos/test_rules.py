@@ -7,7 +7,7 @@ from chaos.checker.vacuity import check_vacuity
 from chaos.checker.verdict import Rule
 from chaos.evidence import Kind, ScheduleRecord
 from executor import ExecutionStatus, ExecutionView, PlanStatus, ReplayView, TaskStatus
-from tests.chaos.story import moment
+from tests.support.story import moment
 
 
 def overlap(*tasks):

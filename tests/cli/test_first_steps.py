@@ -1,7 +1,5 @@
 """What a new user does first: the demo, the README, and an installed wheel."""
 
-from tests.support.demos import demo
-
 import re
 import shutil
 import subprocess
@@ -19,13 +17,12 @@ from packaging.utils import canonicalize_name
 from executor import Client
 from executor.settings import Settings
 from tests.support.cli import installed, saved
+from tests.support.demos import demo
 from tests.support.docs import ROOT, blocks
 from tests.support.plans import plan, stage
 from tests.support.processes import free_port
 from tests.support.target import Reply
 from tests.support.waiting import until
-
-
 
 
 def test_the_demo_switches_every_tenant_on_every_gateway():

@@ -12,14 +12,11 @@ from standardwebhooks import Webhook
 
 from executor import BadInput
 from executor.settings import Settings
-from tests.support.bench import bench, probed
+from tests.support.bench import probed
 from tests.support.cli import as_json, executor, reported, saved, typed
 from tests.support.docs import blocks
+from tests.support.fleet import CALLER, NEW
 from tests.support.plans import plan, post, stage
-from tests.support.fleet import CALLER
-from tests.support.fleet import NEW
-
-__all__ = ["bench"]
 
 
 def test_a_run_with_no_set_up_serves_its_queue_passes_its_trace_on_and_sends_its_webhooks(

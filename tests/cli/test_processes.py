@@ -1,11 +1,7 @@
 """`up`, Flower, and the commands that docker-compose.yml runs."""
 
-from tests.support.flower import flower_api
-from tests.support.flower import flower_tasks
-
 import re
 import subprocess
-from contextlib import suppress
 
 import psutil
 import pytest
@@ -15,14 +11,11 @@ import yaml
 
 from tests.support.cli import executor, own_processes, reported, saved
 from tests.support.docs import ROOT
+from tests.support.flower import flower_api, flower_tasks
 from tests.support.plans import plan, post, stage
 from tests.support.processes import both_pools, free_port
 from tests.support.target import Reply
 from tests.support.waiting import until
-
-
-
-
 
 
 def service_links(*services):

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from executor import BadInput
-from tests.support.demos import demo
 from tests.support.cli import as_json, executor, reported, typed
+from tests.support.demos import demo
 from tests.support.docs import blocks
 
 SCHEDULE_FIELDS = (

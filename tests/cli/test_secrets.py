@@ -8,9 +8,8 @@ import pytest
 import urllib3
 from redis import Redis
 
-from tests.support.flower import flower_api
-from tests.support.flower import flower_tasks
 from tests.support.cli import executor, saved
+from tests.support.flower import flower_api, flower_tasks
 from tests.support.plans import plan, post, stage
 from tests.support.processes import WITH_OWN_CODE, free_port
 from tests.support.target import Reply

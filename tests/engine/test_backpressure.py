@@ -1,6 +1,3 @@
-
-from tests.support.quotas import quota
-import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,8 +8,7 @@ from executor.engine import upkeep
 from executor.ledger.fleet import Fleet
 from tests.support.bench import probed
 from tests.support.plans import plan, stage
-
-
+from tests.support.quotas import quota
 
 
 def refusal(submit, *arguments, **options):

@@ -4,10 +4,9 @@ import pytest
 
 from executor import Refused
 from executor.engine.batches import Draft
-from tests.support.rollbacks import undoable
-from tests.support.rollbacks import write
 from tests.support.bench import Killed, probe
 from tests.support.plans import plan, stage
+from tests.support.rollbacks import undoable, write
 
 MANY = 120
 WAVES = [{"name": "first", "size": 2}, {"name": "second"}]

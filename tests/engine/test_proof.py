@@ -2,11 +2,10 @@
 
 import pytest
 
-from tests.support.rollbacks import rolled_back
-from tests.support.named_redis import server  # noqa: F401
-from tests.support.named_redis import there  # noqa: F401
 from tests.support.bench import probe, probed
+from tests.support.named_redis import there
 from tests.support.plans import plan, post, stage
+from tests.support.rollbacks import rolled_back
 from tests.support.waiting import until
 
 CANARY = [{"name": "canary", "size": 1}]
@@ -76,12 +75,12 @@ def writing(**keys):
     )
 
 
-def losing_the_writes_before(bench, server, tenant):  # noqa: F811
+def losing_the_writes_before(bench, server, tenant):
     server.client.save()
     bench.probes["first"] = lambda context: context.tenant["id"] == tenant and server.crash() and None
 
 
-def test_tasks_whose_writes_a_target_has_lost_fail_and_a_retry_writes_again(server, bench):  # noqa: F811
+def test_tasks_whose_writes_a_target_has_lost_fail_and_a_retry_writes_again(server, bench):
     losing_the_writes_before(bench, server, "t2")
 
     plan_id = bench.ended(writing(tenants=3, max_concurrency=1))
@@ -99,7 +98,7 @@ def test_tasks_whose_writes_a_target_has_lost_fail_and_a_retry_writes_again(serv
 
 
 @pytest.mark.parametrize(("policy", "status"), [("keep", "FAILED"), ("rollback_all", "ROLLED_BACK")])
-def test_a_canary_whose_write_is_lost_opens_no_wave(server, bench, policy, status):  # noqa: F811
+def test_a_canary_whose_write_is_lost_opens_no_wave(server, bench, policy, status):
     server.client.save()
     bench.once("last", server.crash)
 
@@ -108,7 +107,7 @@ def test_a_canary_whose_write_is_lost_opens_no_wave(server, bench, policy, statu
     assert (bench.status(plan_id), bench.statuses(plan_id)[0], bench.ran("t1")) == (status, status, [])
 
 
-def test_a_rollback_whose_restore_is_lost_fails_and_can_be_repeated(server, bench):  # noqa: F811
+def test_a_rollback_whose_restore_is_lost_fails_and_can_be_repeated(server, bench):
     plan_id = bench.ended(writing(after_rollback=[probe("check")]))
     server.client.save()
     bench.once("check", server.crash)
@@ -122,7 +121,7 @@ def test_a_rollback_whose_restore_is_lost_fails_and_can_be_repeated(server, benc
     assert (bench.status(plan_id), server.client.get("cfg:t0")) == ("ROLLED_BACK", None)
 
 
-def test_a_plan_is_not_completed_while_its_target_cannot_be_read(server, bench):  # noqa: F811
+def test_a_plan_is_not_completed_while_its_target_cannot_be_read(server, bench):
     bench.once("last", server.kill)
 
     plan_id = bench.ended(writing())
@@ -132,7 +131,7 @@ def test_a_plan_is_not_completed_while_its_target_cannot_be_read(server, bench):
     assert bench.client.cancel(plan_id).status == "CANCELLED"
 
 
-def test_only_a_forced_rollback_ends_while_its_target_cannot_be_read(server, bench):  # noqa: F811
+def test_only_a_forced_rollback_ends_while_its_target_cannot_be_read(server, bench):
     plan_id = bench.ended(writing(after_rollback=[probe("check")]))
     bench.once("check", server.kill)
 
@@ -145,7 +144,7 @@ def test_only_a_forced_rollback_ends_while_its_target_cannot_be_read(server, ben
     assert bench.status(plan_id) == "ROLLED_BACK"
 
 
-def test_the_steps_after_a_lost_write_run_anew_with_new_keys(server, bench, target):  # noqa: F811
+def test_the_steps_after_a_lost_write_run_anew_with_new_keys(server, bench, target):
     server.client.save()
     bench.once("last", server.crash)
     spec = writing()
@@ -157,7 +156,7 @@ def test_the_steps_after_a_lost_write_run_anew_with_new_keys(server, bench, targ
     assert (bench.status(plan_id), len({it.key for it in target.seen})) == ("COMPLETED", 2)
 
 
-def test_the_repeat_of_a_lost_restore_does_not_go_over_a_later_plan(server, bench, target):  # noqa: F811
+def test_the_repeat_of_a_lost_restore_does_not_go_over_a_later_plan(server, bench, target):
     write = stage("a", there(key="cfg", value="new"), post(target, "set"), rollback=[post(target, "unset")])
     plan_id = bench.ended(plan(write, after_rollback=[probe("check", reads=True)]))
     server.client.save()
@@ -169,7 +168,7 @@ def test_the_repeat_of_a_lost_restore_does_not_go_over_a_later_plan(server, benc
     assert rolled_back(bench, plan_id).failure.code == "SUPERSEDED"
 
 
-def test_a_plan_that_fails_while_its_target_is_down_checks_its_writes_later(server, bench):  # noqa: F811
+def test_a_plan_that_fails_while_its_target_is_down_checks_its_writes_later(server, bench):
     server.client.save()
     bench.probes["first"] = lambda context: context.tenant["id"] == "t2" and server.kill() and None
     plan_id = bench.ended(writing(tenants=3, max_concurrency=1, retry={"max_retries": 0}))
@@ -186,7 +185,7 @@ def test_a_plan_that_fails_while_its_target_is_down_checks_its_writes_later(serv
 AWAITING = [{"name": "a", "size": 1}, {"name": "b", "size": 1}, {"name": "c", "approve": True}]
 
 
-def test_a_cancelled_plan_checks_its_writes(server, bench):  # noqa: F811
+def test_a_cancelled_plan_checks_its_writes(server, bench):
     server.client.save()
     plan_id = bench.ended(writing(tenants=3, waves=AWAITING))
     server.crash()
@@ -200,7 +199,7 @@ def test_a_cancelled_plan_checks_its_writes(server, bench):  # noqa: F811
     )
 
 
-def test_a_lost_restore_is_noticed_while_the_plan_awaits_approval(server, bench):  # noqa: F811
+def test_a_lost_restore_is_noticed_while_the_plan_awaits_approval(server, bench):
     plan_id = bench.ended(writing(tenants=3, waves=AWAITING, after_rollback=[probe("check")]))
     server.client.save()
     bench.once("check", server.crash)

@@ -1,10 +1,5 @@
 """The turns of `renew` steps, against undos, retries and other workers."""
 
-from tests.support.renewals import RENEW
-from tests.support.renewals import LONG
-from tests.support.renewals import take_early
-from tests.support.renewals import land
-
 import pytest
 
 from executor import Wait
@@ -12,11 +7,7 @@ from executor.engine import upkeep
 from executor.ledger.renewals import Renewals
 from tests.support.bench import probe
 from tests.support.plans import plan, stage
-
-
-
-
-
+from tests.support.renewals import LONG, RENEW, land, take_early
 
 
 @pytest.mark.parametrize(("undone", "value", "renewed"), [(False, "new", True), (True, "old", False)])

@@ -1,9 +1,5 @@
 """A rollback's order, its guards, and what it reports."""
 
-from tests.support.rollbacks import write
-from tests.support.rollbacks import undoable
-from tests.support.rollbacks import rolled_back
-
 import pytest
 
 from executor import Refused
@@ -12,14 +8,8 @@ from executor.engine import upkeep
 from executor.engine.admit import admit
 from tests.support.bench import Killed, probe, probed
 from tests.support.plans import plan, stage
+from tests.support.rollbacks import rolled_back, undoable, write
 from tests.support.waiting import until
-
-
-
-
-
-
-
 
 
 def test_stages_are_undone_in_reverse_from_the_failed_one_and_clients_are_told_last(bench):

@@ -6,9 +6,9 @@ import pytest
 
 from executor import Refused
 from executor.engine import upkeep
-from tests.support.rollbacks import write
 from tests.support.bench import probed
 from tests.support.plans import plan, stage
+from tests.support.rollbacks import write
 
 
 def of_a_newer_format(stored):

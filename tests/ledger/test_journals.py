@@ -1,11 +1,10 @@
 """A step reads only its own part of the journal, however long that is."""
 
-from tests.support.rollbacks import roll_back
-
 import pytest
 
 from executor.ledger.claims import JOURNAL
 from tests.support.plans import plan, stage
+from tests.support.rollbacks import roll_back
 
 LARGE = "x" * 100_000
 WRITES = {
@@ -19,8 +18,6 @@ WRITES = {
 def writing(stages, where=WRITES["one key"], value=""):
     steps = ({"type": "redis_write", "value": f"{at}{value}", **where(at)} for at in range(stages))
     return plan(*(stage(f"s{at}", step) for at, step in enumerate(steps)))
-
-
 
 
 @pytest.mark.parametrize(("where", "archived"), [*((it, False) for it in WRITES), ("one key", True)])

@@ -4,9 +4,9 @@ import pytest
 
 from executor import InvalidPlan, InvalidSchedule
 from executor.domain import limits
-from tests.support.rollbacks import roll_back
 from tests.support.bench import probe
 from tests.support.plans import plan, stage
+from tests.support.rollbacks import roll_back
 
 MIB = limits.MIB
 # Two bytes for each character, so that only its size in bytes is past a limit. It reads an output, so

@@ -19,6 +19,11 @@ PUBLISH = {"type": "publish", "channel": "cfg", "message": "changed", "connectio
 
 
 @pytest.fixture
+def pool():
+    return "threads"
+
+
+@pytest.fixture
 def behind_a_name(start_redis):
     """As with DNS, only a new connection to `url` reaches the new primary."""
     old = start_redis("--repl-diskless-sync-delay", 0)

@@ -7,8 +7,7 @@ import pytest
 
 from executor import BadInput, Client
 from executor.net.redis_url import normalise
-from tests.support.flower import flower_api
-from tests.support.flower import flower_tasks
+from tests.support.flower import flower_api, flower_tasks
 from tests.support.plans import plan, stage
 from tests.support.processes import Process, free_port
 from tests.support.waiting import until

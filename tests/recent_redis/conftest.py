@@ -2,8 +2,6 @@
 
 import pytest
 
-from tests.support.bench import bench  # noqa: F401
-
 
 @pytest.fixture(autouse=True)
 def _with_field_expiry(redis):

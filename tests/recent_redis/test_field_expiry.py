@@ -2,14 +2,12 @@
 
 import pytest
 
-from tests.support.writes import retry
-from tests.support.writes import undo
-from tests.support.writes import write
 from tests.support.acl import other  # noqa: F401
 from tests.support.bench import probe
 from tests.support.meddling import before_each_write
 from tests.support.plans import plan, stage
 from tests.support.waiting import until
+from tests.support.writes import retry, undo, write
 
 
 def state(redis):

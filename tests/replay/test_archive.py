@@ -1,5 +1,3 @@
-
-from tests.support.bench import end_retention
 import gzip
 from pathlib import Path
 
@@ -9,7 +7,7 @@ from executor import BadInput, Client, NotFound, Overloaded, Refused
 from executor.replay.archive.contents import Contents
 from executor.replay.archive.files import ArchiveFiles
 from executor.replay.repair import Swap
-from tests.support.bench import Killed, probe
+from tests.support.bench import Killed, end_retention, probe
 from tests.support.plans import plan, stage
 from tests.support.processes import RedisServer
 
@@ -21,10 +19,6 @@ STAGES = [stage("one", WRITE, PUSH), stage("two", probe("{{ steps.write.previous
 def everything(client, plan_id):
     views = client.status(plan_id), client.tasks(plan_id), client.dead_letters(), client.tenant("t1")
     return *views, list(client.events(plan_id)), client._system.get().celery.AsyncResult(plan_id).result
-
-
-
-
 
 
 @pytest.fixture

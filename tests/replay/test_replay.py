@@ -5,8 +5,7 @@ import pytest
 
 from executor import BadInput, ExecutorError, Refused, Wait
 from executor.replay.replay import check_a_sample
-from tests.support.bench import end_retention
-from tests.support.bench import probe, probed
+from tests.support.bench import end_retention, probe, probed
 from tests.support.plans import plan, stage
 from tests.support.waiting import until
 

@@ -7,11 +7,9 @@ from itertools import pairwise
 import pytest
 from celery import Celery
 
-from tests.support.schedules import EVERY_SECOND
-from tests.support.schedules import YEARLY
 from tests.support.plans import plan, post, stage
 from tests.support.processes import WITH_OWN_CODE, Beat
-from tests.support.schedules import TASK
+from tests.support.schedules import EVERY_SECOND, TASK, YEARLY
 from tests.support.target import Reply
 from tests.support.waiting import until
 

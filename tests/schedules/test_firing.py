@@ -10,8 +10,7 @@ from executor.domain.schedule.state import Schedule
 from executor.ledger.codec import EVENTS
 from executor.schedules.store import SCHEDULE
 from executor.schedules.tick import tick
-from tests.support.schedules import YEARLY
-from tests.support.schedules import TASK, messages, offset
+from tests.support.schedules import TASK, YEARLY, messages, offset
 
 NO_RETRY = {"max_retries": 0}
 

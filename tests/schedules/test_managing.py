@@ -12,11 +12,9 @@ from executor import BadInput, Client, InvalidPlan, InvalidSchedule, NotFound, R
 from executor.domain.schedule.expression import parse
 from executor.schedules.tick import tick
 from executor.schedules.words import in_words
-from tests.support.schedules import EVERY_SECOND
-from tests.support.schedules import YEARLY
 from tests.support.acl import KOMBU, LEDGER, QUEUES, RESULTS, allow
 from tests.support.plans import plan, stage
-from tests.support.schedules import TASK, messages, offset
+from tests.support.schedules import EVERY_SECOND, TASK, YEARLY, messages, offset
 from tests.support.waiting import until
 
 FILE = """\

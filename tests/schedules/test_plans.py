@@ -12,9 +12,9 @@ from executor.engine import actions
 from executor.planfile.check import check
 from executor.schedules.plans import PlanAttempt
 from executor.schedules.tick import tick
-from tests.support.schedules import YEARLY
 from tests.support.bench import Killed, probed
 from tests.support.plans import plan, stage
+from tests.support.schedules import YEARLY
 from tests.support.target import Reply
 from tests.support.waiting import until
 

@@ -9,16 +9,16 @@ import pytest
 import requests
 from standardwebhooks import Webhook
 
-from tests.support.flower import flower_tasks
 from tests.support.cli import installed, saved
 from tests.support.collector import grpc_collector, spans_posted_to
+from tests.support.fleet import NEW
+from tests.support.flower import flower_tasks
 from tests.support.metrics import having, samples
 from tests.support.plans import plan, post, stage
 from tests.support.processes import free_port
 from tests.support.target import Reply
 from tests.support.waiting import until
 from tests.support.web import Api, Visitor
-from tests.support.fleet import NEW
 
 alone = pytest.mark.parametrize("install", ["alone"])
 WRITE = {"type": "redis_write", "key": "cfg:{{ tenant.id }}", "value": "{{ plan.version }}"}

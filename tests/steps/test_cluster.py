@@ -12,6 +12,11 @@ PUBLISH = {"type": "publish", "channel": "cfg", "message": "changed", "connectio
 
 
 @pytest.fixture
+def pool():
+    return "threads"
+
+
+@pytest.fixture
 def cluster(start_redis):
     server = start_redis("--cluster-enabled", "yes", "--cluster-port", free_port())
     server.client.execute_command("CLUSTER", "ADDSLOTS", *range(16384))

@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 from executor import Client
 from executor.ledger.codec import FORMAT
-from tests.stored.dump import keys_of, shown_by
+from tests.support.dumps import keys_of, shown_by
 from tests.support.plans import plan, stage
 from tests.support.processes import RedisServer, Worker
 from tests.support.waiting import until

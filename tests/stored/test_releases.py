@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from executor.ledger.codec import FORMAT
-from tests.stored.dump import load, shown_by
+from tests.support.dumps import load, shown_by
 from tests.support.processes import Beat
 from tests.support.waiting import until
 

@@ -9,11 +9,8 @@ import pytest
 
 from executor import Client, Refused
 from executor.ledger.connection import Connection
-from tests.stored.dump import load
-from tests.support.bench import (
-    Killed,
-    bench,  # noqa: F401
-)
+from tests.support.bench import Killed
+from tests.support.dumps import load
 from tests.support.plans import plan, stage
 
 _TEXT = Path(__file__).with_name("format-1-unfinished.json").read_text()
@@ -22,7 +19,7 @@ DUMP = json.loads(_TEXT)
 
 
 @pytest.fixture
-def old(redis, bench):  # noqa: F811
+def old(redis, bench):
     """As if no time had passed since the dump: the stages in it have deadlines."""
     since = round(time.time() * 1000) - _DUMPED_AT
     load(redis, json.loads(re.sub(r"\b179854\d{7}\b", lambda at: str(int(at[0]) + since), _TEXT)))

@@ -1,6 +1,7 @@
 """Redis users with few rights."""
 
 import pytest
+
 from tests.support.named import NamedRedis
 
 LEDGER = "~executor:*"
@@ -11,7 +12,6 @@ KOMBU = "~_kombu.*"
 
 def allow(redis, *patterns):
     redis.execute_command("ACL", "SETUSER", "default", "resetkeys", *patterns)
-
 
 
 @pytest.fixture

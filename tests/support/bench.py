@@ -1,6 +1,5 @@
 """`bench` stands in for the broker and the workers, so that a test chooses the order of events."""
 
-
 from dataclasses import replace
 
 import pytest
@@ -172,7 +171,6 @@ def bench(redis, monkeypatch):
     with Client() as own:
         bench = Bench(own._system.get(), own, redis)
         yield bench
-
 
 
 def sweep(bench):

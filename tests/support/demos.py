@@ -2,8 +2,8 @@
 
 import subprocess
 import sys
-from tests.support.docs import ROOT
 
+from tests.support.docs import ROOT
 
 
 def demo(name):

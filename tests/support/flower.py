@@ -2,8 +2,8 @@
 
 import re
 from contextlib import suppress
-import urllib3
 
+import urllib3
 
 
 def flower_api(process, port, path, method="GET"):

@@ -1,8 +1,8 @@
 """A gateway for steps to change."""
 
 import json
-import pytest
 
+import pytest
 
 
 @pytest.fixture

@@ -1,9 +1,9 @@
 """A Redis that steps reach as a named connection."""
 
 import pytest
-from tests.support.writes import write
-from tests.support.named import NamedRedis
 
+from tests.support.named import NamedRedis
+from tests.support.writes import write
 
 
 @pytest.fixture

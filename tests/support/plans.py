@@ -36,3 +36,6 @@ def post(target, name, **keys):
 
 def event_types(client, plan_id, tenant="t0"):
     return [event.type for event in client.events(plan_id) if event.tenant == tenant]
+
+
+SECRET = 's3cr3t/+ "key"'

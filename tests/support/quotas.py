@@ -1,8 +1,8 @@
 """Sets quotas."""
 
 import json
-import pytest
 
+import pytest
 
 
 def quota(**keys):

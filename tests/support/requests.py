@@ -2,6 +2,7 @@
 
 import time
 from pathlib import Path
+
 from tests.support.plans import plan
 from tests.support.waiting import until
 

@@ -1,6 +1,5 @@
 """Stages that can be undone, and their rollback on the bench."""
 
-
 from tests.support.bench import probe
 from tests.support.plans import stage
 
@@ -19,7 +18,6 @@ def rolled_back(bench, plan_id, **options):
     bench.client.rollback(plan_id, **options)
     bench.drain()
     return bench.task(plan_id)
-
 
 
 def roll_back(bench, plan_id):

@@ -1,9 +1,6 @@
 """Every route of the API and the dashboard."""
 
-from tests.support.api import TASK
-from tests.support.api import YEARLY
-from tests.support.api import change
-from tests.support.api import schedule
+from tests.support.api import TASK, YEARLY, change, schedule
 
 OPEN = {
     "GET /healthz",

@@ -1,7 +1,5 @@
 """A `redis_write` of each type, with its undo and its retry."""
 
-
-
 OWN = "{{ tenant.id }}"
 
 
@@ -19,6 +17,8 @@ def retry(bench, plan_id, **options):
     bench.probes.clear()
     bench.client.retry(plan_id, **options)
     bench.drain()
+
+
 STRING = ("SET", b"\xff\x00old")
 HASH = ("HSET", "t0", b"\xfeold", "other", "theirs")
 SET = ("SADD", "t0", "other")
@@ -36,7 +36,6 @@ WRITES = [
     (LIST, {"op": "lpush", "value": OWN}),
     *((it, {"op": "delete"}) for it in (HASH, SET, ZSET, LIST)),
 ]
-
 
 
 def fill(redis, contents):

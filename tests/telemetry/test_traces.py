@@ -8,9 +8,9 @@ import pytest
 
 from executor.domain.trace import Trace
 from tests.support.collector import grpc_collector, spans_posted_to
+from tests.support.fleet import CALLER
 from tests.support.plans import plan
 from tests.support.target import Reply
-from tests.support.fleet import CALLER
 
 LONG = "long=" + "x" * 200
 

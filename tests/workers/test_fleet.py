@@ -1,8 +1,5 @@
 """A shared fleet of real workers, as targets, receivers and collectors see it."""
 
-from tests.support.fleet import NEW
-from tests.support.fleet import CALLER
-
 import base64
 import json
 import subprocess
@@ -15,6 +12,7 @@ import urllib3
 from standardwebhooks import Webhook
 
 from tests.support.collector import spans_posted_to
+from tests.support.fleet import CALLER, NEW
 from tests.support.metrics import having, samples
 from tests.support.plans import QUICK_RETRY, plan, post, stage
 from tests.support.processes import Server, free_port

@@ -1,18 +1,11 @@
 """Requests on the control queue, from a sender with only Celery: none is lost, and none goes unanswered."""
 
-from tests.support.requests import QUEUE
-from tests.support.requests import SUBMIT
-from tests.support.requests import GATED
-from tests.support.requests import submit
-from tests.support.requests import Gate
-
 import gc
 import json
 import os
 import signal
 import threading
 import time
-from pathlib import Path
 
 import pytest
 from celery import Celery
@@ -20,9 +13,10 @@ from celery.exceptions import NotRegistered, TaskRevokedError
 
 from executor import Client
 from executor.domain.task import POISON_LOSSES
-from tests.support.schedules import YEARLY
 from tests.support.plans import plan, stage
 from tests.support.processes import Worker, both_pools
+from tests.support.requests import GATED, QUEUE, SUBMIT, Gate, submit
+from tests.support.schedules import YEARLY
 from tests.support.target import Reply
 from tests.support.waiting import until
 
@@ -43,8 +37,6 @@ def sender(redis_server):
         gc.collect()
 
 
-
-
 def ask(app, action, *args, task_id=None, **kwargs):
     return app.send_task(f"executor.schedule.{action}", args, kwargs, queue=QUEUE, task_id=task_id)
 
@@ -55,8 +47,6 @@ def schedule(name, **keys):
 
 def nothing_is_kept(redis):
     return until(lambda: not redis.keys("executor:request*") and not redis.keys(f"{QUEUE}*"))
-
-
 
 
 def stream_through_kills(sender, client, redis, start_worker, requests, kills):

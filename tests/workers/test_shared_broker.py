@@ -5,9 +5,9 @@ import json
 import pytest
 from celery import Celery
 
-from tests.support.schedules import YEARLY
 from tests.support.plans import plan, post, stage
 from tests.support.processes import WITH_OWN_CODE
+from tests.support.schedules import YEARLY
 from tests.support.waiting import until
 
 ORDER = {

@@ -12,12 +12,9 @@ from executor.domain.outcomes import Fault
 from executor.settings import LogFormat
 from executor.telemetry.logs import Formatter
 from executor.templates.secrets import Secrets
-from tests.support.renewals import LONG
-from tests.support.renewals import RENEW
-from tests.support.renewals import land
-from tests.support.renewals import take_early
 from tests.support.bench import probe
 from tests.support.plans import plan, stage
+from tests.support.renewals import LONG, RENEW, land, take_early
 
 ENVIRONMENT = {"EXECUTOR_SECRET_PW": "hunter-two"}
 UPPER = "{{ secret('PW') | upper }}"

@@ -1,8 +1,5 @@
 """Faults of steps that need the order of events chosen."""
 
-from tests.support.gateway import gateway
-
-import json
 import sys
 
 import pytest
@@ -38,8 +35,6 @@ def test_a_step_that_exits_has_crashed(bench, code):
 def test_a_workers_own_exit_passes_through_a_step(bench, code):
     with pytest.raises(SystemExit):
         bench.ended(plan(stage("a", {"type": "exits", "code": code})))
-
-
 
 
 def test_pick_all_keeps_to_an_instance_that_discovery_drops_and_to_its_key(

@@ -4,9 +4,9 @@ import pytest
 
 from executor import Refused
 from executor.engine import upkeep
-from tests.support.rollbacks import rolled_back
 from tests.support.bench import probe, probed
 from tests.support.plans import plan, stage
+from tests.support.rollbacks import rolled_back
 
 
 def write(key="cfg", value="{{ plan.version }}", **keys):

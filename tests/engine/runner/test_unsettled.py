@@ -11,11 +11,9 @@ from executor.domain.task.control import Setting, control
 from executor.domain.task.work import POISON_LOSSES
 from executor.engine import upkeep
 from executor.steps.custom import registry
-from tests.support.rollbacks import rolled_back
-from tests.support.rollbacks import undoable
-from tests.support.gateway import gateway  # noqa: F401
 from tests.support.bench import Killed, probe
 from tests.support.plans import plan, post, stage
+from tests.support.rollbacks import rolled_back, undoable
 from tests.support.target import HANG_UP, Reply
 
 CALL = {"type": "celery_task", "name": "shop.reindex", "queue": "shop"}
@@ -183,7 +181,7 @@ def test_a_slow_request_that_its_repeat_overtook_is_listed_for_an_hour(bench, ta
 
 
 @pytest.mark.parametrize(("second", "listed"), [(409, True), (400, True), (200, False)])
-def test_an_instance_that_hung_up_may_have_acted(gateway, bench, target, second, listed):  # noqa: F811
+def test_an_instance_that_hung_up_may_have_acted(gateway, bench, target, second, listed):
     target.on("/a/make", HANG_UP)
     target.on("/b/make", Reply(second))
     make = {"type": "http", "service": "gateway", "method": "POST", "path": "/make"}

@@ -10,8 +10,7 @@ import requests
 from executor import BadInput, Client, Unreachable
 from executor.net.redis_url import normalise
 from executor.net.sentinel.url import SentinelUrl
-from tests.support.flower import flower_api
-from tests.support.flower import flower_tasks
+from tests.support.flower import flower_api, flower_tasks
 from tests.support.plans import plan, stage
 from tests.support.processes import Process, free_port, unused_port
 from tests.support.waiting import until

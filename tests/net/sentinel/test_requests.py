@@ -2,10 +2,8 @@
 
 import pytest
 
+from tests.support.requests import GATED, Gate, submit
 from tests.support.waiting import until
-from tests.support.requests import GATED
-from tests.support.requests import Gate
-from tests.support.requests import submit
 
 
 @pytest.mark.parametrize("settings", [{"lease_seconds": 2}])

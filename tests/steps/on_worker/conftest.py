@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from tests.support.own_code_secret import SECRET
-from tests.support.plans import QUICK_RETRY, plan, stage
+from tests.support.plans import QUICK_RETRY, SECRET, plan, stage
 from tests.support.processes import WITH_OWN_CODE, RedisServer, Worker, unused_port
 from tests.support.target import Target
 from tests.support.waiting import until

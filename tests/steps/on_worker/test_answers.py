@@ -9,8 +9,7 @@ import pytest
 from executor.domain.data import read_json
 from executor.domain.expectation import mismatches
 from executor.domain.search import SearchError, search
-from tests.support.own_code_secret import SECRET
-from tests.support.plans import plan, post, stage
+from tests.support.plans import SECRET, plan, post, stage
 from tests.support.target import HANG_UP, Reply
 
 JSON, TEXT = {"Content-Type": "application/json"}, {"Content-Type": "text/plain"}

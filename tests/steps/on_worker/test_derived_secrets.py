@@ -5,8 +5,7 @@ from base64 import b64encode
 
 import pytest
 
-from tests.support.own_code_secret import SECRET
-from tests.support.plans import plan, post, stage
+from tests.support.plans import SECRET, plan, post, stage
 from tests.support.target import Reply
 
 UPPER = "{{ secret('TOKEN') | upper }}"

@@ -1,8 +1,7 @@
 import json
 from urllib.parse import quote
 
-from tests.support.own_code_secret import SECRET
-from tests.support.plans import plan, post, stage
+from tests.support.plans import SECRET, plan, post, stage
 from tests.support.target import Reply
 
 

@@ -1,7 +1,5 @@
 """`redis_write` replaces only what it has journalled, and only if it can put that back."""
 
-from tests.support.writes import fill
-
 from functools import partial
 
 import pytest
@@ -9,18 +7,10 @@ import pytest
 from executor.net.redis_url import connect
 from executor.steps.redis_write import step as write_step
 from executor.testing import executor_client, executor_longest_wait, executor_real_connections  # noqa: F401
-from tests.support.writes import HASH
-from tests.support.writes import SET
-from tests.support.writes import STRING
-from tests.support.writes import WRITES
-from tests.support.writes import ZSET
-from tests.support.writes import undo
-from tests.support.writes import write
 from tests.support.keys import snapshot
 from tests.support.meddling import before_each_write
 from tests.support.plans import plan, stage
-
-
+from tests.support.writes import HASH, SET, STRING, WRITES, ZSET, fill, undo, write
 
 
 @pytest.mark.parametrize(

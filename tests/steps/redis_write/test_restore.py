@@ -1,12 +1,5 @@
 """What `redis_write` puts back."""
 
-from tests.support.writes import OWN
-from tests.support.writes import write
-from tests.support.writes import undo
-from tests.support.writes import retry
-from tests.support.writes import SET
-from tests.support.writes import WRITES
-
 import pytest
 
 from executor.engine import upkeep
@@ -16,15 +9,7 @@ from tests.support.bench import Killed, probe, probed
 from tests.support.keys import snapshot
 from tests.support.plans import plan, stage
 from tests.support.waiting import until
-
-
-
-
-
-
-
-
-
+from tests.support.writes import OWN, WRITES, retry, undo, write
 
 
 @pytest.mark.parametrize("expiry", ["absent", "none", "deadline"])

@@ -1,27 +1,17 @@
 """A named Redis restarts from an older snapshot."""
 
-from tests.support.named_redis import server
-from tests.support.named_redis import there
-
 import pytest
 
 from executor.domain.outcomes import StepError
 from executor.engine import upkeep
 from executor.steps.redis_write.losses import find_losses
-from tests.support.writes import WRITES
-from tests.support.writes import retry
-from tests.support.writes import undo
-from tests.support.writes import write
 from tests.support.bench import Killed, probe
 from tests.support.keys import snapshot
 from tests.support.meddling import before_each_write
-from tests.support.named import NamedRedis
+from tests.support.named_redis import there
 from tests.support.plans import plan, stage
 from tests.support.waiting import until
-
-
-
-
+from tests.support.writes import WRITES, retry, undo, write
 
 
 def journals(bench, plan_id):

@@ -1,21 +1,9 @@
 """A write is refused if the Redis user could not finish it, or undo it."""
 
-from tests.support.acl import other
-
 import pytest
 
-from tests.support.writes import fill
-from tests.support.writes import HASH
-from tests.support.writes import LIST
-from tests.support.writes import SET
-from tests.support.writes import STRING
-from tests.support.writes import ZSET
-from tests.support.writes import undo
-from tests.support.writes import write
-from tests.support.named import NamedRedis
 from tests.support.plans import plan, stage
-
-
+from tests.support.writes import HASH, LIST, SET, STRING, ZSET, fill, undo, write
 
 
 def state(redis):

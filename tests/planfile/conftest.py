@@ -1,0 +1,3 @@
+from tests.support.plan_files import problems, read
+
+__all__ = ["problems", "read"]

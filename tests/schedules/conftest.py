@@ -1,0 +1,3 @@
+from tests.support.schedules import clock
+
+__all__ = ["clock"]
