@@ -15,12 +15,12 @@ from executor.client import Client
 from executor.client.actor import Actor
 from executor.client.system import LazySystem, System
 from executor.domain.errors import BadInput
-from executor.domain.spec import Change
+from executor.domain.spec import PlanDefinition
 from executor.domain.values import listed
 from executor.engine import upkeep
 from executor.engine.admit import admit
-from executor.ledger.admission import Admitted, Order
-from executor.ledger.celery_names import all_queues, routes_of
+from executor.ledger.admission import Admitted, StageMessage
+from executor.ledger.celery_names import all_queues, queue_names_of
 from executor.ledger.claims import Commit, Receipt
 from executor.ledger.tasks import Tasks
 from executor.local.store import start_in_memory
@@ -91,12 +91,12 @@ class _InProcessBroker(Broker):
     """Keeps the stage messages in a queue of this process."""
 
     def __init__(self) -> None:
-        self.orders = deque[Order]()
+        self.stage_messages = deque[StageMessage]()
 
-    def send(self, chains: Sequence[tuple[Admitted, Change | None]]) -> None:
-        self.orders += [task.order for task, _ in chains]
+    def send(self, chains: Sequence[tuple[Admitted, PlanDefinition | None]]) -> None:
+        self.stage_messages += [task.stage_message for task, _ in chains]
 
-    def mark_failed(self, order: Order, why: str) -> None:
+    def mark_failed(self, stage_message: StageMessage, why: str) -> None:
         """There is no Celery result to mark."""
 
 
@@ -111,7 +111,7 @@ class _InProcess(OnDemand):
         tasks.longest_wait = longest_wait
         broker = _InProcessBroker()
         system.engine = replace(system.engine, tasks=tasks, broker=broker)
-        self._system, self._orders = system, broker.orders
+        self._system, self._stage_messages = system, broker.stage_messages
         self._queues = set(all_queues(system.settings.namespace))
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
@@ -143,15 +143,15 @@ class _InProcess(OnDemand):
         confirmer = system.confirmer()
         renewing.start()
         try:
-            while not self._stopping.wait(0 if self._orders else _ROUND_SECONDS):
-                if self._orders:
-                    runner.run(self._orders.popleft())
+            while not self._stopping.wait(0 if self._stage_messages else _ROUND_SECONDS):
+                if self._stage_messages:
+                    runner.run(self._stage_messages.popleft())
                     continue
-                system.backlog.enlist("pytest", queues, 1)
+                system.backlog.register("pytest", queues, 1)
                 upkeep.recover(system.engine)
                 upkeep.advance_plans(system.engine)
-                confirmer.confirm_due(routes_of(system.settings.namespace, queues))
+                confirmer.confirm_due(queue_names_of(system.settings.namespace, queues))
                 admit(system.engine)
         finally:
             renewing.stop()
-            system.backlog.enlist("pytest", queues, 0)
+            system.backlog.register("pytest", queues, 0)

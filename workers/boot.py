@@ -11,7 +11,7 @@ from celery import bootsteps
 from executor.doctor.checks import Level, check_redis
 from executor.domain.errors import BadInput, Unreachable
 from executor.events.webhooks import drain
-from executor.ledger.celery_names import all_queues, route_of
+from executor.ledger.celery_names import all_queues, queue_name_of
 from workers.confirming import Confirming
 from workers.fetching import fetches
 from workers.pump import Pump
@@ -31,7 +31,7 @@ class Upkeep(bootsteps.StartStopStep):  # type: ignore[misc]
         _find_clusters()
         namespace, queues = system.settings.namespace, worker.app.amqp.queues.consume_from
         ours = all_queues(namespace)
-        if not any(queue in ours or route_of(namespace, queue) for queue in queues):
+        if not any(queue in ours or queue_name_of(namespace, queue) for queue in queues):
             names = ", ".join([*ours, f"{ours[0]}.NAME for a plan's `queue`"])
             log.warning("This worker takes none of Executor's queues: %s", names)
         self._pump = Pump(system, worker.hostname, queues, partial(_capacity, worker))
@@ -78,14 +78,14 @@ class Webhooks(bootsteps.StartStopStep):  # type: ignore[misc]
     requires = ("celery.worker.components:Pool",)
 
     def __init__(self, worker: Any, **options: Any) -> None:
-        self._couriers = system.couriers()
+        self._senders = system.webhook_senders()
 
     def start(self, worker: Any) -> None:
-        for courier in self._couriers:
-            courier.start()
+        for sender in self._senders:
+            sender.start()
 
     def stop(self, worker: Any) -> None:
-        drain([courier for courier in self._couriers if courier.is_alive()])
+        drain([sender for sender in self._senders if sender.is_alive()])
 
 
 def _capacity(worker: Any) -> int:

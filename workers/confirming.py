@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection
 
 from executor.client.system import System
-from executor.ledger.celery_names import routes_of
+from executor.ledger.celery_names import queue_names_of
 from workers.attempts import Attempts
 
 _POLL_SECONDS = 0.25
@@ -22,5 +22,7 @@ class Confirming(threading.Thread):
     def run(self) -> None:
         confirmer, attempt = self._system.confirmer(), Attempts("Confirming writes")
         while True:
-            attempt(lambda: confirmer.confirm_due(routes_of(self._system.settings.namespace, self._queues)))
+            attempt(
+                lambda: confirmer.confirm_due(queue_names_of(self._system.settings.namespace, self._queues))
+            )
             time.sleep(_POLL_SECONDS)

@@ -15,7 +15,7 @@ from kombu.serialization import prepare_accept_content
 from kombu.utils import json
 from pydantic import AfterValidator, StrictFloat, TypeAdapter
 
-from executor.broker.inbox import LEASE, POISONED, Kept, Lease
+from executor.broker.inbox import LEASE, POISONED, Kept, RequestLease
 from executor.broker.outage import is_outage
 from executor.domain.errors import ExecutorError
 from executor.domain.task import POISON_LOSSES
@@ -74,7 +74,7 @@ def _on_wakeup(consumer: Callable[[Message], None], wakeup: Message) -> None:
 
 def _prepare(kept: Kept, wakeup: Message) -> Message | None:
     """The message to run now. None if the request has been answered without that, or postponed."""
-    lease, celery_id = Lease(kept.id, kept.tries), None
+    lease, celery_id = RequestLease(kept.id, kept.tries), None
     try:
         message = _message_of(kept, wakeup)
         # Celery's first protocol has in the body what its second has in headers.
@@ -141,6 +141,6 @@ def _unreadable(error: Exception) -> ValueError:
     return ValueError(f"The request cannot be read: {error}")
 
 
-def _refuse(lease: Lease, celery_id: str, error: Exception) -> None:
+def _refuse(lease: RequestLease, celery_id: str, error: Exception) -> None:
     state = states.REVOKED if isinstance(error, TaskRevokedError) else states.FAILURE
     app.backend.answer(lease, celery_id, error, state)

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 _ADMIT_SECONDS = 0.05
 _CHORES_SECONDS = 0.5
-_ADVERTISE_SECONDS = 10
+_REGISTER_SECONDS = 10
 
 # A pool process that is forked in mid-round would inherit whatever locks the round held, for ever.
 _round = threading.Lock()
@@ -33,16 +33,16 @@ class Pump(threading.Thread):
         super().__init__(name="pump", daemon=True)
         self._system, self._stopping = system, threading.Event()
         # Two workers on one machine have the same name unless they are given their own.
-        self._enlist = partial(system.backlog.enlist, f"{hostname}#{token_hex(2)}", queues)
+        self._register = partial(system.backlog.register, f"{hostname}#{token_hex(2)}", queues)
         self._attempts = Attempts("Upkeep")
-        self._advertised_at: float | None = None
+        self._registered_at: float | None = None
         chores = (upkeep.recover, upkeep.heartbeat, upkeep.advance_plans, upkeep.sweep)
         self._chores: list[Callable[[], object]] = [
-            self._advertise,
-            lambda: self._enlist(capacity()),
+            self._register_capabilities,
+            lambda: self._register(capacity()),
             *(partial(chore, system.engine) for chore in chores),
             partial(tick, system.engine, firing=False),
-            partial(check_a_sample, system.engine, system.copies, system.settings.drift_check_seconds),
+            partial(check_a_sample, system.engine, system.stored_plans, system.settings.drift_check_seconds),
         ]
 
     def run(self) -> None:
@@ -54,16 +54,16 @@ class Pump(threading.Thread):
                 chores_due = time.monotonic() + _CHORES_SECONDS
             next_in = self._attempt(partial(admit, self._system.engine, as_worker=True))
             pause = _ADMIT_SECONDS if next_in is None else min(next_in, _ADMIT_SECONDS)
-        self._attempt(partial(self._enlist, 0))
+        self._attempt(partial(self._register, 0))
 
     def stop(self) -> None:
         self._stopping.set()
         self.join(timeout=5)
 
-    def _advertise(self) -> None:
-        if self._advertised_at is None or time.monotonic() - self._advertised_at > _ADVERTISE_SECONDS:
-            self._system.advertise(replace=self._advertised_at is None)
-            self._advertised_at = time.monotonic()
+    def _register_capabilities(self) -> None:
+        if self._registered_at is None or time.monotonic() - self._registered_at > _REGISTER_SECONDS:
+            self._system.register_capabilities(replace=self._registered_at is None)
+            self._registered_at = time.monotonic()
 
     def _attempt(self, work: Callable[[], T]) -> T | None:
         with _round:

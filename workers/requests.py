@@ -8,9 +8,9 @@ from typing import Any
 from celery import Task
 from celery.exceptions import Reject
 
-from executor.access.audit import Act, Door
+from executor.access.audit import Act, EntryPoint
 from executor.access.audit_log import audited
-from executor.broker.inbox import POISONED, Lease
+from executor.broker.inbox import POISONED, RequestLease
 from executor.broker.outage import is_outage, through_outage
 from executor.domain.errors import BadInput, ExecutorError, Refused
 from executor.ledger.replicas import confirmed
@@ -23,8 +23,8 @@ class ControlTask(Task):  # type: ignore[misc]
     reject_on_worker_lost = True
 
     @property
-    def lease(self) -> Lease:
-        if lease := Lease.of(self.request):
+    def lease(self) -> RequestLease:
+        if lease := RequestLease.of(self.request):
             return lease
         raise ValueError(f"Send {self.name} to the queue {system.inbox.queue}.")
 
@@ -53,6 +53,8 @@ def answering(task: ControlTask, action: str) -> Iterator[Act]:
     # One that has taken effect goes on to its true answer.
     if task.lease.poisoned and not system.inbox.applied(task.lease):
         raise Refused(POISONED)
-    act = Act(f"celery:{task.request.origin}", Door.CELERY, action, details={"request": task.request.id})
+    act = Act(
+        f"celery:{task.request.origin}", EntryPoint.CELERY, action, details={"request": task.request.id}
+    )
     with confirmed(system.connection), audited(system.audit, act):
         yield act

@@ -10,12 +10,12 @@ from typing import Any
 from celery.utils.functional import maybe_list
 from celery.worker import control
 
-from executor.access.audit import Act, Door
+from executor.access.audit import Act, EntryPoint
 from executor.access.audit_log import audited
 from executor.domain.errors import ExecutorError, NotFound
 from executor.domain.request import Action
 from executor.engine import actions
-from executor.ledger.celery_names import order_of
+from executor.ledger.celery_names import stage_message_of
 from workers.system import system
 
 log = logging.getLogger(__name__)
@@ -43,18 +43,23 @@ def terminate(state: Any, signal: Any, task_id: Any, **options: Any) -> Any:
 
 
 def _cancel(celery_id: str, terminate: bool) -> bool:
-    if (order := order_of(celery_id)) is None:
+    if (stage_message := stage_message_of(celery_id)) is None:
         return False
     reason = f"{celery_id} was {'terminated' if terminate else 'revoked'}"
     # Every worker hears of it. They share the act's id, so it is on record once.
     act = Act(
-        "celery", Door.CELERY, "cancel", order.task_id, {"reason": reason, "terminate": terminate}, id=reason
+        "celery",
+        EntryPoint.CELERY,
+        "cancel",
+        stage_message.task_id,
+        {"reason": reason, "terminate": terminate},
+        id=reason,
     )
     try:
-        system.plans.get(order.plan_id)
+        system.plans.get(stage_message.plan_id)
         with audited(system.audit, act):
             request = actions.ask(system.engine, Action.CANCEL, act.by, reason, terminate=terminate)
-            actions.revoke(system.engine, order, request)
+            actions.revoke(system.engine, stage_message, request)
     except NotFound:  # It belongs to another namespace on this broker.
         return False
     except ExecutorError as error:

@@ -6,7 +6,7 @@ from typing import Any
 
 from celery.exceptions import Reject
 
-from executor.broker.inbox import POISONED, Lease
+from executor.broker.inbox import POISONED, RequestLease
 from executor.broker.outage import is_outage
 from executor.domain.errors import BadInput, NotFound, Refused
 from executor.domain.schedule import control
@@ -31,7 +31,7 @@ def put(self: ControlTask, spec: Any) -> str | list[str]:
     """Returns the schedule's id; for a list, a list of them."""
     with answering(self, "schedule.add") as act:
         sources, is_batch = split_batch(Source(spec))
-        checked = check_schedules(sources, schedule_checks(system.settings, system.fleet))
+        checked = check_schedules(sources, schedule_checks(system.settings, system.capabilities))
         applied = system.inbox.applied(self.lease)
         rest = [schedule for schedule in checked if schedule.spec.identity not in applied]
         stored = {saved.spec.identity: saved.id for saved in manage.put(_engine(self.lease), rest, act.by)}
@@ -63,7 +63,7 @@ def run_plan(self: ControlTask, execution_id: str, retry_count: int) -> str | No
     if self.lease.poisoned:
         return attempt.fail(POISONED, final=True)
     try:
-        return attempt.make(lambda source: check(source, {}, system.settings, system.fleet))
+        return attempt.make(lambda source: check(source, {}, system.settings, system.capabilities))
     except Exception as error:
         if is_outage(error):
             raise
@@ -71,7 +71,7 @@ def run_plan(self: ControlTask, execution_id: str, retry_count: int) -> str | No
 
 
 @dataclass(frozen=True)
-class _FixedChoice(select.Choice):
+class _FixedChoice(select.ScheduleSelection):
     """A choice whose schedules have been found already."""
 
     found: Sequence[str] = ()
@@ -92,7 +92,7 @@ def _change(task: ControlTask, decide: Decide, schedule: Any, given: dict[str, A
         if isinstance(schedule, dict | None):
             keys = snake_keys(schedule) | keys
             source = {name: keys.get(name) for name in IDENTITY}
-            choice = select.Choice(source, exact=source["name"] is not None)
+            choice = select.ScheduleSelection(source, exact=source["name"] is not None)
             chosen = _chosen(lease, lambda: choice.ids(engine))
 
             def change(ids: list[str]) -> list[Schedule]:
@@ -111,13 +111,15 @@ def _change(task: ControlTask, decide: Decide, schedule: Any, given: dict[str, A
         return ids
 
 
-def _chosen(lease: Lease, find: Callable[[], list[str]]) -> list[str]:
+def _chosen(lease: RequestLease, find: Callable[[], list[str]]) -> list[str]:
     """What the first try found. A later one must not reach a schedule that has been added since."""
     earlier = system.inbox.chosen(lease)
     return system.inbox.choose(lease, find()) if earlier is None else earlier
 
 
-def _once_each(lease: Lease, chosen: list[str], change: Callable[[list[str]], list[Schedule]]) -> list[str]:
+def _once_each(
+    lease: RequestLease, chosen: list[str], change: Callable[[list[str]], list[Schedule]]
+) -> list[str]:
     """Changes those that no other try has. Returns the ids of all that the request has changed."""
     changed = set(system.inbox.applied(lease).values())
     try:
@@ -129,5 +131,5 @@ def _once_each(lease: Lease, chosen: list[str], change: Callable[[list[str]], li
     return [id for id in chosen if id in changed]
 
 
-def _engine(lease: Lease) -> ScheduleEngine:
+def _engine(lease: RequestLease) -> ScheduleEngine:
     return replace(system.engine, schedules=system.schedules.for_request(lease.id, lease.applied))

@@ -11,9 +11,9 @@ from executor.domain.errors import ExecutorError, Unreachable
 from executor.domain.source import Source
 from executor.domain.trace import Trace
 from executor.domain.values import as_text
-from executor.engine.runner.result import Outcome
+from executor.engine.runner.result import StageOutcome
 from executor.engine.submit import Submitter, submit
-from executor.ledger.admission import Order
+from executor.ledger.admission import StageMessage
 from executor.ledger.celery_names import RUN_STAGE, SUBMIT_PLAN
 from executor.ledger.plan_record import CeleryRequest
 from executor.planfile.check import check
@@ -32,23 +32,25 @@ class _Retrying(Retry):  # type: ignore[misc]
 
 
 @app.task(name=RUN_STAGE, bind=True, shared=False, trail=False, throws=(StageFailed, ExecutorError))
-def run_stage(self: Task, task_id: str, stage: int, ticket: int) -> str:
+def run_stage(self: Task, task_id: str, stage: int, epoch: int) -> str:
     """Every stage of every plan. Its Celery state and result say what became of it."""
     request = self.request
     # The commit sends the next link if the Task goes on, so Celery must not.
     chain, request.chain = request.chain, None
     link = system.chains.next_of(chain, request.root_id, request.id) if chain else None
-    result = _runner.run(Order(task_id, stage, ticket), link)
-    if result.outcome is Outcome.ABANDONED and (stored := _committed(request.id)):
+    result = _runner.run(StageMessage(task_id, stage, epoch), link)
+    if result.outcome is StageOutcome.ABANDONED and (stored := _committed(request.id)):
         # Only the answer to its commit was lost, and the Task has moved on since.
         request.ignore_result = True
         return stored
     request.ignore_result = result.committed
-    if result.outcome in (Outcome.FAILED, Outcome.ABANDONED):
+    if result.outcome in (StageOutcome.FAILED, StageOutcome.ABANDONED):
         raise StageFailed(result.detail)
-    if result.outcome is Outcome.RETRYING:
+    if result.outcome is StageOutcome.RETRYING:
         raise _Retrying(exc=StageFailed(result.detail))
-    if result.outcome is Outcome.TWIN or (result.outcome is Outcome.DUPLICATE and _has_run(request.id)):
+    if result.outcome is StageOutcome.TWIN or (
+        result.outcome is StageOutcome.DUPLICATE and _has_run(request.id)
+    ):
         # The copy that won has this same id. Its outcome must stand.
         raise Ignore
     return str(result)
@@ -58,7 +60,7 @@ def _committed(celery_id: str) -> str | None:
     with suppress(Unreachable), broker_errors():
         stored = app.backend.get_task_meta(celery_id)
         # A late copy of the message stores that one, and it commits nothing.
-        if stored["status"] == "SUCCESS" and stored["result"] != Outcome.DUPLICATE:
+        if stored["status"] == "SUCCESS" and stored["result"] != StageOutcome.DUPLICATE:
             return str(stored["result"])
     return None
 
@@ -86,7 +88,7 @@ def submit_plan(
         if made := system.inbox.plan_of(self.lease):
             act.target = made
             return made
-        checked = check(Source(spec), {}, system.settings, system.fleet)
+        checked = check(Source(spec), {}, system.settings, system.capabilities)
         # The message's id stands in for a key, so a message that arrives twice makes one plan.
         once = f"celery:{self.request.id}" if key is None else as_text(key)
         act.details |= {**checked.summary, "key": key}

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from celery.worker import state
 
-from executor.broker.inbox import Inbox, Lease
+from executor.broker.inbox import Inbox, RequestLease
 from workers.attempts import Attempts
 
 # How soon a request of a lower priority, or a kept one that falls due, is noticed.
@@ -51,4 +51,4 @@ def _leased_ids() -> list[str]:
     while True:
         with suppress(RuntimeError):  # Another thread has changed one of the sets.
             requests = {*state.reserved_requests, *state.active_requests}
-            return [lease.id for request in requests if (lease := Lease.of(request.message))]
+            return [lease.id for request in requests if (lease := RequestLease.of(request.message))]

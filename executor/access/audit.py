@@ -28,7 +28,7 @@ _ITEMS_KEPT = 100
 _CREDENTIALS = re.compile(r"(?<=exe_)[\w-]{43}|(?<=://)[^/\s]+(?=@)")
 
 
-class Door(StrEnum):
+class EntryPoint(StrEnum):
     CLI = "cli"
     PYTHON = "python"
     CELERY = "celery"
@@ -53,7 +53,7 @@ class Outcome(StrEnum):
 @dataclass
 class Act:
     by: str
-    door: Door
+    door: EntryPoint
     action: str
     target: object = None
     details: dict[str, Any] = field(default_factory=dict)
@@ -82,7 +82,7 @@ class AuditEntryView(View):
     number: int
     at: datetime
     by: str
-    door: Door
+    door: EntryPoint
     action: str
     # What it acted on; or if that was not found, what was asked for.
     target: str | None
@@ -96,7 +96,7 @@ class AuditEntryView(View):
     kept_from: int
 
 
-class Head(NamedTuple):
+class ChainHead(NamedTuple):
     number: int
     hash: str
     kept_from: int

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from executor.access.audit import Act, AuditEntryView, Head, Link, Outcome, _message_of, hash_of, log
+from executor.access.audit import Act, AuditEntryView, ChainHead, Link, Outcome, _message_of, hash_of, log
 from executor.domain.errors import ExecutorError, Unreachable
 from executor.domain.view import moment
 from executor.ledger.codec import DATA, Codec, Stored
@@ -46,8 +46,8 @@ class AuditLog:
             fields = {"target": None, **act["fields"], "outcome": Outcome.UNKNOWN, "message": message}
             self._append(f"late:{act['id']}", fields, ticket=ticket, overdue=True)
 
-    def head(self) -> Head:
-        return Head(*self._look()[1:4])
+    def head(self) -> ChainHead:
+        return ChainHead(*self._look()[1:4])
 
     def links(self, *, newest_first: bool = False, after: str | None = None) -> Iterator[Link]:
         """The oldest first."""

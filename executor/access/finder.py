@@ -10,8 +10,8 @@ from typing import cast
 
 from executor.access.memo import Memo
 from executor.access.part import describe_part
-from executor.access.permissions import Bounds
-from executor.access.schedules import BoundedSchedules
+from executor.access.permissions import Permissions
+from executor.access.schedules import PermittedSchedules
 from executor.domain.errors import Denied, NotFound
 from executor.domain.events import EventType
 from executor.domain.spec import OnFailure
@@ -28,16 +28,16 @@ from executor.schedules.store import ScheduleStore
 from executor.status.views import PlanView
 
 
-class Scope:
-    def __init__(self, engine: ScheduleEngine, bounds: Bounds, memo: Memo) -> None:
-        self.bounds, self._memo = bounds, memo
-        schedules = cast(ScheduleStore, BoundedSchedules(engine.schedules, bounds, memo))
-        self.engine = replace(engine, schedules=schedules) if bounds.limited else engine
+class Finder:
+    def __init__(self, engine: ScheduleEngine, permissions: Permissions, memo: Memo) -> None:
+        self.permissions, self._memo = permissions, memo
+        schedules = cast(ScheduleStore, PermittedSchedules(engine.schedules, permissions, memo))
+        self.engine = replace(engine, schedules=schedules) if permissions.limited else engine
 
     def select(self, reference: str, tenants: Tenants = None, wave: str | None = None) -> Selection:
         """The Tasks to look at."""
         chosen = self._choose(reference, tenants, wave)
-        if not self.bounds.limited or chosen.named:
+        if not self.permissions.limited or chosen.named:
             return chosen
         return replace(chosen, positions=self._own_among(chosen))
 
@@ -46,7 +46,11 @@ class Scope:
     ) -> Selection:
         """An action is never narrowed to the caller's part: it would seem to have stopped the whole."""
         chosen = self._choose(reference, tenants, wave)
-        if self.bounds.limited and not chosen.named and len(self._own_among(chosen)) < len(chosen.positions):
+        if (
+            self.permissions.limited
+            and not chosen.named
+            and len(self._own_among(chosen)) < len(chosen.positions)
+        ):
             what = "Plan" if wave is None else f"Wave {wave} of plan"
             raise Denied(
                 f"{what} {chosen.plan_id} has Tasks outside your limits. Allowed: name your tenants."
@@ -55,7 +59,7 @@ class Scope:
 
     def require_may_retry(self, plan_id: str) -> None:
         """Its outcome can lift a halt, open a wave or start a rollback, for others' tenants too."""
-        if not self.bounds.limited:
+        if not self.permissions.limited:
             return
         (own, total), record = self._own(plan_id), self.engine.plans.get(plan_id)
         if len(own) == total or record.plan.rolled_back:
@@ -72,18 +76,18 @@ class Scope:
         """A caller that has read the plan gives its `record`."""
         record = record or self.engine.plans.get(selection.plan_id)
         plan = describe_selection(self.engine, record, selection)
-        if not self.bounds.limited or len(own := self._own(plan.id)[0]) == plan.total:
+        if not self.permissions.limited or len(own := self._own(plan.id)[0]) == plan.total:
             return plan
         read = partial(describe_part, self.engine, record, own)
         # It reads each of the caller's Tasks, and a list of plans is asked for again and again.
-        state = self.bounds, plan.id, record.plan.version, frozenset(record.tally.counters.items())
+        state = self.permissions, plan.id, record.plan.version, frozenset(record.tally.counters.items())
         part = self._memo.get(state, read) if plan.status.ended else read()
         return part.model_copy(
             update=plan.model_dump(include={"chosen", "chosen_skipped", "chosen_not_undone"})
         )
 
     def dead_letters(self, ids: Sequence[str], plan: str | None, code: str | None) -> list[TaskRecord]:
-        if not self.bounds.limited:
+        if not self.permissions.limited:
             return dead_letters.choose(self.engine, ids, plan, code)
         for id in ids:
             if not self._find_task(id):
@@ -93,16 +97,16 @@ class Scope:
 
     def has_plan(self, plan_id: str) -> bool:
         """Whether any of its Tasks is the caller's."""
-        return not self.bounds.limited or bool(self._own(plan_id)[0])
+        return not self.permissions.limited or bool(self._own(plan_id)[0])
 
     def has_task(self, record: TaskRecord) -> bool:
-        if self.bounds.on_tasks:
-            return self.bounds.has_task(record.task.tenant_id, record.task.queue)
+        if self.permissions.on_tasks:
+            return self.permissions.has_task(record.task.tenant_id, record.task.queue)
         return self.has_plan(record.task.plan_id)
 
     def sift(self, event: EventView) -> EventView | None:
         """The event as the caller may see it, if at all."""
-        if not self.bounds.limited:
+        if not self.permissions.limited:
             return event
         if event.type == EventType.EVENTS_MISSED:
             return event.model_copy(update={"plan_id": None, "data": {**event.data, "plan_id": None}})
@@ -119,14 +123,14 @@ class Scope:
         )
 
     def _choose(self, reference: str, tenants: Tenants, wave: str | None) -> Selection:
-        if not self.bounds.limited:
+        if not self.permissions.limited:
             return select(self.engine, reference, tenants, wave)
         if self._find_task(reference):
             return select(self.engine, reference, tenants, wave)
         plan_id = self._find(reference)
         if tenants is None:
             return select(self.engine, plan_id, None, wave)
-        self.bounds.require_tenants(names := listed(tenants))
+        self.permissions.require_tenants(names := listed(tenants))
         own, found = self._own(plan_id)[0], self.engine.tasks.find(plan_id, names)
         if other := [it for it in names if it not in found or not _is_in(own, position_of(found[it]))]:
             raise NotFound(f"Plan {plan_id} has no tenant {other[0]!r}.")
@@ -154,25 +158,28 @@ class Scope:
     def _own(self, plan_id: str) -> tuple[Sequence[int], int]:
         """The positions of the caller's Tasks in the plan, and how many it has in all."""
         try:
-            return self._memo.get((self.bounds, plan_id), lambda: self._read_own(plan_id))
+            return self._memo.get((self.permissions, plan_id), lambda: self._read_own(plan_id))
         except NotFound:
             return (), 0
 
     def _read_own(self, plan_id: str) -> tuple[Sequence[int], int]:
-        bounds, plan = self.bounds, self.engine.plans.get(plan_id).plan
-        every, routes = range(plan.total), {bounds.has_route(route) for route in plan.queues}
-        if not bounds.on_tasks:
-            return every if plan.submitter == bounds.account else (), plan.total
-        if routes == {False} or (routes == {True} and bounds.tenants is None):
-            return every if True in routes else (), plan.total
+        permissions, plan = self.permissions, self.engine.plans.get(plan_id).plan
+        every, queue_names = (
+            range(plan.total),
+            {permissions.has_queue(queue_name) for queue_name in plan.queues},
+        )
+        if not permissions.on_tasks:
+            return every if plan.submitter == permissions.account else (), plan.total
+        if queue_names == {False} or (queue_names == {True} and permissions.tenants is None):
+            return every if True in queue_names else (), plan.total
         briefs = self.engine.tasks.briefs(plan_id, every)
-        own = array("I", (it.position for it in briefs if bounds.has_task(it.tenant, it.route)))
+        own = array("I", (it.position for it in briefs if permissions.has_task(it.tenant, it.queue_name)))
         return every if len(own) == plan.total else own, plan.total
 
     def _has_schedule_of(self, event: EventView, schedule_id: str) -> bool:
-        if event.data.get("account") != self.bounds.account:
+        if event.data.get("account") != self.permissions.account:
             return False
-        if not self.bounds.on_tasks:
+        if not self.permissions.on_tasks:
             return True
         # It may have had another plan then.
         return (not event.plan_id or self.has_plan(event.plan_id)) and bool(

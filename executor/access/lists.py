@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import tee
 
-from executor.access.finder import Scope
+from executor.access.finder import Finder
 from executor.domain.errors import BadInput, NotFound
 from executor.domain.states import PlanStatus, TaskStatus
 from executor.domain.task import plan_id_of, position_of, task_id
@@ -19,20 +19,20 @@ from executor.status.views import DeadLetterView, PlanView, TaskView, TenantView
 
 
 def plans(
-    scope: Scope, name: str | None = None, statuses: Iterable[str] = (), after: Mark | None = None
+    finder: Finder, name: str | None = None, statuses: Iterable[str] = (), after: Mark | None = None
 ) -> Iterator[tuple[Mark, PlanView]]:
     """The newest first."""
     wanted = {_status(it, PlanStatus, "plan") for it in statuses}
-    for mark in scope.engine.plans.newest(name, after):
+    for mark in finder.engine.plans.newest(name, after):
         with suppress(NotFound):  # Its retention has just ended.
-            if scope.has_plan(id := mark[1]) and (
-                not wanted or scope.engine.plans.get(id).plan.status in wanted
+            if finder.has_plan(id := mark[1]) and (
+                not wanted or finder.engine.plans.get(id).plan.status in wanted
             ):
-                yield mark, scope.describe(Selection(id, ()))
+                yield mark, finder.describe(Selection(id, ()))
 
 
 def tasks(
-    scope: Scope,
+    finder: Finder,
     selection: Selection,
     status: str | None = None,
     code: str | None = None,
@@ -40,7 +40,7 @@ def tasks(
     after: int | None = None,
 ) -> Iterator[tuple[int, TaskView]]:
     """By wave, and in the order of the plan's tenants. `code` and `stage` are those of a failure."""
-    engine, plan_id = scope.engine, selection.plan_id
+    engine, plan_id = finder.engine, selection.plan_id
     wanted = None if status is None else _status(status, TaskStatus, "Task")
     rest = selection.positions[bisect_right(selection.positions, -1 if after is None else after) :]
     positions: Iterable[int] = rest
@@ -58,36 +58,36 @@ def tasks(
             yield position_of(task.id), task
 
 
-def task(scope: Scope, reference: str) -> TaskView:
+def task(finder: Finder, reference: str) -> TaskView:
     with suppress(NotFound):
-        if (chosen := scope.select(reference)).named:
-            for _, found in tasks(scope, chosen):
+        if (chosen := finder.select(reference)).named:
+            for _, found in tasks(finder, chosen):
                 return found
     raise NotFound(f"There is no Task {reference!r}.")
 
 
-def tasks_of_tenant(scope: Scope, id: str, after: Mark | None = None) -> Iterator[tuple[Mark, TaskView]]:
+def tasks_of_tenant(finder: Finder, id: str, after: Mark | None = None) -> Iterator[tuple[Mark, TaskView]]:
     """The newest first."""
-    listed = scope.engine.tasks.of_tenant(id, after) if scope.bounds.has_tenant(id) else ()
-    marks, records = tee(it for it in listed if scope.has_task(it[1]))
-    for task in describe_tasks(scope.engine, (record for _, record in records)):
+    listed = finder.engine.tasks.of_tenant(id, after) if finder.permissions.has_tenant(id) else ()
+    marks, records = tee(it for it in listed if finder.has_task(it[1]))
+    for task in describe_tasks(finder.engine, (record for _, record in records)):
         yield next(mark for mark, _ in marks if mark[1] == task.id), task
 
 
-def tenant(scope: Scope, id: str, tasks: Sequence[TaskView]) -> TenantView:
-    if not tasks and not any(tasks_of_tenant(scope, id)):
+def tenant(finder: Finder, id: str, tasks: Sequence[TaskView]) -> TenantView:
+    if not tasks and not any(tasks_of_tenant(finder, id)):
         raise NotFound(f"No plan has the tenant {id!r}.")
-    holder = scope.engine.tasks.holders([id]).get(id)
+    holder = finder.engine.tasks.holders([id]).get(id)
     return TenantView(id=id, held_by=holder and plan_id_of(holder), tasks=list(tasks))
 
 
 def dead_letters(
-    scope: Scope, plan: str | None = None, code: str | None = None, after: str | None = None
+    finder: Finder, plan: str | None = None, code: str | None = None, after: str | None = None
 ) -> Iterator[tuple[str, DeadLetterView]]:
     """By their ids."""
-    records = scope.engine.tasks.dead(None if plan is None else scope.select(plan).plan_id, after or "")
-    chosen = (it for it in records if scope.has_task(it) and has_code(it, code))
-    return ((letter.id, letter) for letter in describe_dead_letters(scope.engine, chosen))
+    records = finder.engine.tasks.dead(None if plan is None else finder.select(plan).plan_id, after or "")
+    chosen = (it for it in records if finder.has_task(it) and has_code(it, code))
+    return ((letter.id, letter) for letter in describe_dead_letters(finder.engine, chosen))
 
 
 def _status(text: str, known: type[PlanStatus | TaskStatus], of: str) -> str:

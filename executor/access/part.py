@@ -18,9 +18,12 @@ def describe_part(ledger: Ledger, record: PlanRecord, positions: Sequence[int]) 
     plan, whole = record.plan, describe_plan(ledger, record)
     briefs = list(ledger.tasks.briefs(plan.id, positions))
     tally = Tally(Counter(counter for brief in briefs for counter in brief.counters))
-    part = replace(record, tally=tally, places=Counter((brief.place, "") for brief in briefs))
+    part = replace(record, tally=tally, queue_states=Counter((brief.queue_state, "") for brief in briefs))
     sizes = Counter(brief.wave for brief in briefs)
-    queues = {record.lane(route, undo=False).queue for route in {brief.route for brief in briefs}}
+    queues = {
+        record.partition(queue_name, undo=False).queue
+        for queue_name in {brief.queue_name for brief in briefs}
+    }
     waves = [
         describe_wave(record, index).model_copy(
             update={

@@ -20,17 +20,17 @@ _FIELD = re.compile(r"\s*\{\{\s*tenant\.(\w+)\s*\}\}\s*")
 
 
 @dataclass(frozen=True)
-class Bounds:
+class Permissions:
     """None is no limit."""
 
     tenants: tuple[str, ...] | None = None
     # Values of a plan's `queue`. Empty text is the usual queue.
-    routes: frozenset[str] | None = None
+    queue_names: frozenset[str] | None = None
     account: str | None = None
 
     @property
     def on_tasks(self) -> bool:
-        return self.tenants is not None or self.routes is not None
+        return self.tenants is not None or self.queue_names is not None
 
     @property
     def limited(self) -> bool:
@@ -39,11 +39,11 @@ class Bounds:
     def has_tenant(self, tenant: str) -> bool:
         return self.tenants is None or bool(self._patterns.match(tenant))
 
-    def has_route(self, route: str) -> bool:
-        return self.routes is None or route in self.routes
+    def has_queue(self, queue_name: str) -> bool:
+        return self.queue_names is None or queue_name in self.queue_names
 
-    def has_task(self, tenant: str, route: str) -> bool:
-        return self.has_route(route) and self.has_tenant(tenant)
+    def has_task(self, tenant: str, queue_name: str) -> bool:
+        return self.has_queue(queue_name) and self.has_tenant(tenant)
 
     def require_tenants(self, tenants: Collection[str]) -> None:
         if outside := [it for it in tenants if not self.has_tenant(it)]:
@@ -53,12 +53,12 @@ class Bounds:
 
     def require_no_fetch(self, plan: object) -> None:
         """The server would fetch with its own secrets and hosts, not with those of the caller's queues."""
-        if self.routes is not None and fetches_tenants(plan):
+        if self.queue_names is not None and fetches_tenants(plan):
             raise Denied("Under a limit on queues, a plan lists its tenants. They cannot come from a URL.")
 
     def require_plan(self, checked: CheckedPlan) -> None:
         self.require_tenants([tenant["id"] for tenant in checked.tenants])
-        self._require_routes(set(checked.queues.values()) or {""})
+        self._require_queues(set(checked.queues.values()) or {""})
 
     def require_schedule(self, spec: ScheduleSpec, *, has_plan: bool) -> None:
         if spec.account != self.account:
@@ -76,12 +76,12 @@ class Bounds:
             raise Denied("Tenants from a URL are not known until a firing, so your limits rule them out.")
         tenants = check_tenants(given["tenants"], Source(None, ids_chosen=True)).values()
         self.require_tenants([tenant["id"] for tenant in tenants])
-        if self.routes is not None:
-            self._require_routes({_lasting_route(given.get("queue"), tenant) for tenant in tenants})
+        if self.queue_names is not None:
+            self._require_queues({_lasting_queue(given.get("queue"), tenant) for tenant in tenants})
 
-    def _require_routes(self, routes: Collection[str]) -> None:
-        if outside := sorted(it for it in routes if not self.has_route(it)):
-            allowed = ", ".join(sorted(it or "the usual queue" for it in self.routes or ())) or "none"
+    def _require_queues(self, queue_names: Collection[str]) -> None:
+        if outside := sorted(it for it in queue_names if not self.has_queue(it)):
+            allowed = ", ".join(sorted(it or "the usual queue" for it in self.queue_names or ())) or "none"
             used = f"queue {outside[0]!r}" if outside[0] else "usual queue"
             raise Denied(f"The {used} is outside your limits. Allowed as the plan's `queue`: {allowed}.")
 
@@ -90,7 +90,7 @@ class Bounds:
         return re.compile("|".join(map(translate, self.tenants or ())) or "(?!)")
 
 
-def _lasting_route(queue: object, tenant: Tenant) -> str:
+def _lasting_queue(queue: object, tenant: Tenant) -> str:
     if isinstance(queue, str) and is_template(queue):
         if not (field := _FIELD.fullmatch(queue)) or field[1] not in tenant:
             raise Denied("Under your limits, a schedule's `queue` is a name, or just {{ tenant.FIELD }}.")

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from executor.access.memo import Memo
-from executor.access.permissions import Bounds
+from executor.access.permissions import Permissions
 from executor.domain.errors import Denied
 from executor.domain.events import Millis
 from executor.domain.schedule.state import Schedule
@@ -20,9 +20,9 @@ from executor.schedules.store import Found, ScheduleStore, counts_of
 
 
 @dataclass(frozen=True)
-class BoundedSchedules:
+class PermittedSchedules:
     all: ScheduleStore
-    bounds: Bounds
+    permissions: Permissions
     memo: Memo
 
     def __getattr__(self, name: str) -> Any:
@@ -44,7 +44,7 @@ class BoundedSchedules:
     def pages(
         self, labels: Mapping[str, str], due_by: Millis | None, after: Mark | None = None
     ) -> Iterator[Found]:
-        own = {} if self.bounds.account is None else {"account": self.bounds.account}
+        own = {} if self.permissions.account is None else {"account": self.permissions.account}
         return map(self._sifted, self.all.pages({**own, **labels}, due_by, after))
 
     def stats(self, owner: tuple[str, str] | None) -> dict[str, int]:
@@ -67,10 +67,12 @@ class BoundedSchedules:
 
     def _has(self, schedule: Schedule) -> bool:
         try:
-            self.bounds.require_schedule(schedule.spec, has_plan=schedule.plan is not None)
-            if schedule.plan is None or not self.bounds.on_tasks:
+            self.permissions.require_schedule(schedule.spec, has_plan=schedule.plan is not None)
+            if schedule.plan is None or not self.permissions.on_tasks:
                 return True
-            return self.memo.get((self.bounds, schedule.plan.digest), lambda: self._has_plan_of(schedule))
+            return self.memo.get(
+                (self.permissions, schedule.plan.digest), lambda: self._has_plan_of(schedule)
+            )
         except (Denied, Outdated):
             return False
 
@@ -79,7 +81,7 @@ class BoundedSchedules:
         if plan is None or [it.plan for it in self.all.read([schedule.id]).schedules] != [schedule.plan]:
             raise Outdated
         try:
-            self.bounds.require_scheduled_plan(plan)
+            self.permissions.require_scheduled_plan(plan)
         except Denied:
             return False
         return True

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from executor.access.audit import Head, Link, hash_of
+from executor.access.audit import ChainHead, Link, hash_of
 from executor.access.audit_log import AuditLog
 from executor.domain.view import View
 
@@ -77,7 +77,7 @@ class _Check:
         elif entry.previous != self.last[1]:
             yield f"Entry {entry.number} does not follow from entry {self.last[0]}, so one has been edited."
 
-    def _of_end(self, head: Head) -> str:
+    def _of_end(self, head: ChainHead) -> str:
         if self._next <= head.number:
             return f"{_are(self._next, head.number)} missing."
         return f"Entry {head.number} is not the one that was written."

@@ -13,7 +13,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 
-from executor.access.audit import Door
+from executor.access.audit import EntryPoint
 from executor.api import dashboard
 from executor.api.callers import Site, by_host, by_token
 from executor.api.methods import allowed_methods, head_as_get
@@ -52,7 +52,7 @@ def app_of(site: Site) -> FastAPI:
     )
     app.state.site = site
     app.add_middleware(head_as_get)
-    guard = Depends(by_host(site.authenticate, Door.HTTP) if site.authenticate else by_token)
+    guard = Depends(by_host(site.authenticate, EntryPoint.HTTP) if site.authenticate else by_token)
     app.include_router(routes, prefix=PREFIX, dependencies=[guard])
     app.include_router(_health(site))
     app.include_router(_metrics(site), dependencies=[guard] if site.authenticate else [])
@@ -69,7 +69,7 @@ def app_of(site: Site) -> FastAPI:
             problem.headers["Allow"] = allowed_methods(app, request.scope)
         path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
         is_page = not path.startswith(("/api/", "/healthz", "/metrics", "/openapi.json"))
-        refusals.record(request, problem, Door.DASHBOARD if is_page else Door.HTTP)
+        refusals.record(request, problem, EntryPoint.DASHBOARD if is_page else EntryPoint.HTTP)
         return dashboard.error_page(request, problem) if is_page else problem.response()
 
     async def answer(request: Request, error: Exception) -> Response:

@@ -10,8 +10,8 @@ from typing import Annotated, Any
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from executor.access.audit import Act, Door
-from executor.access.permissions import Bounds
+from executor.access.audit import Act, EntryPoint
+from executor.access.permissions import Permissions
 from executor.access.tokens import digest_of
 from executor.api.pools import Pool, Work, pool_of
 from executor.client import Client
@@ -21,7 +21,7 @@ from executor.domain.access import Access, Role
 from executor.domain.errors import Denied
 from executor.domain.trace import Trace
 from executor.engine.submit import Submitter
-from executor.ledger.celery_names import route_of
+from executor.ledger.celery_names import queue_name_of
 
 # A host is asked only as a request begins, so a stream ends after this long, and its reader comes back.
 _HOSTS_WORD_SECONDS = 300
@@ -56,13 +56,13 @@ def site_of(request: Request) -> Site:
 class Caller(Actor):
     """Whoever makes one request. It has no `digest` if the host vouches for it."""
 
-    def __init__(self, request: Request, door: Door, access: Access, digest: str | None) -> None:
+    def __init__(self, request: Request, door: EntryPoint, access: Access, digest: str | None) -> None:
         self._site, self._digest, self._since = site_of(request), digest, time.monotonic()
         super().__init__(self._site.lazy, door)
         self.access, headers = access, request.headers
         self._trace = Trace.read(headers.get("traceparent"), ",".join(headers.getlist("tracestate")))
         routes = None if access.queues is None else frozenset(map(self._route, access.queues))
-        self.bounds = Bounds(access.tenants, routes, access.account)
+        self.permissions = Permissions(access.tenants, routes, access.account)
         self.warnings: list[str] = []
         self.on_record = False
         request.state.caller = self
@@ -95,7 +95,7 @@ class Caller(Actor):
         self.warnings.append(warning)
 
     def _route(self, queue: str) -> str:
-        route = route_of(self.settings.namespace, queue)
+        route = queue_name_of(self.settings.namespace, queue)
         return queue if route is None else route
 
 
@@ -119,10 +119,10 @@ async def by_token(
     digest = digest_of(given.credentials)
     if (access := await pool_of(request).run_quick(site_of(request).access_of, digest)) is None:
         raise unknown_caller("The token is unknown, has expired, or has been revoked.")
-    Caller(request, Door.HTTP, access, digest)
+    Caller(request, EntryPoint.HTTP, access, digest)
 
 
-def by_host(authenticate: Callable[..., Any], door: Door) -> Callable[..., Awaitable[None]]:
+def by_host(authenticate: Callable[..., Any], door: EntryPoint) -> Callable[..., Awaitable[None]]:
     async def identify(request: Request, access: Annotated[object, Depends(authenticate)]) -> None:
         if access is None:
             raise HTTPException(401, "Sign in first.")

@@ -39,7 +39,7 @@ class FleetCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         system = self._system
-        standing, measures = survey(system.engine), system.census.measures()
+        standing, measures = survey(system.engine), system.fleet.measures()
         yield from _of_plans(standing)
         yield from _of_queues(standing)
         yield from (_counter(what, measures) for what in Counted)
@@ -47,7 +47,9 @@ class FleetCollector(Collector):
         yield _gauge(
             "open_dead_letters", "Dead letters that wait for a person.", system.backlog.dead_letters()
         )
-        yield _gauge("drifted_plans", "Plans that differ from their events.", len(system.copies.drifted()))
+        yield _gauge(
+            "drifted_plans", "Plans that differ from their events.", len(system.stored_plans.drifted())
+        )
         schedules = {it.value: system.schedules.count("status", it) for it in ScheduleStatus}
         yield _gauges("schedules", "Schedules.", "status", schedules)
         yield _gauge("schedule_overdue_seconds", "The oldest firing that is due.", system.schedules.overdue())

@@ -7,7 +7,7 @@ from collections import Counter
 
 from fastapi import Request
 
-from executor.access.audit import Act, Door, Outcome, without_values
+from executor.access.audit import Act, EntryPoint, Outcome, without_values
 from executor.api.pools import BUSY
 from executor.api.problems import Problem
 from executor.client.system import LazySystem
@@ -24,13 +24,13 @@ class Refusals:
         self._lazy, self._lock = lazy, threading.Lock()
         self._hour, self._recorded, self._unrecorded = 0, Counter[str](), Counter[str]()
 
-    def record(self, request: Request, problem: Problem, door: Door) -> None:
+    def record(self, request: Request, problem: Problem, door: EntryPoint) -> None:
         caller, route = getattr(request.state, "caller", None), request.scope.get("route")
         denied, looks = problem.status in (401, 403), request.method in ("GET", "HEAD")
         if route is None or (caller and caller.on_record) or not 400 <= problem.status < 500:
             return
         # A browser that has not signed in is only sent to do so.
-        if looks and (not denied or (door is Door.DASHBOARD and not caller)):
+        if looks and (not denied or (door is EntryPoint.DASHBOARD and not caller)):
             return
         by = caller.by if caller else _ANONYMOUS
         # A server that is too busy for a request has no time to record it either.

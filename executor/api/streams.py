@@ -16,7 +16,7 @@ from executor.api.paging import cursor_of
 from executor.api.pools import Work
 from executor.domain import limits
 from executor.domain.errors import NotFound, Unreachable
-from executor.events.tail import Place, Placed
+from executor.events.tail import Placed, TailPosition
 from executor.events.views import EventView
 
 _BATCH = 500
@@ -27,17 +27,17 @@ _KEEP_ALIVE_SECONDS = 15
 @dataclass
 class Reader:
     caller: Caller
-    place: Place
-    read: Callable[[Place], Placed]
+    place: TailPosition
+    read: Callable[[TailPosition], Placed]
     wanted: Callable[[EventView], bool]
     has_ended: Callable[[], bool] = lambda: False
 
-    def events(self, most: int | None = None) -> Iterator[tuple[Place, EventView]]:
+    def events(self, most: int | None = None) -> Iterator[tuple[TailPosition, EventView]]:
         """Of the next `most`, those that are wanted and that the caller may see."""
-        scope = self.caller.scope
+        finder = self.caller.finder
         for place, event in islice(self.read(self.place), most):
             self.place = place
-            if self.wanted(event) and (shown := scope.sift(event)):
+            if self.wanted(event) and (shown := finder.sift(event)):
                 yield self.place, shown
 
 
@@ -73,7 +73,7 @@ async def _nothing() -> AsyncIterator[str]:
 
 async def _messages(site: Site, reader: Reader) -> AsyncIterator[str]:
     # A reader that is cut off before any event still knows where it began.
-    yield ": open\n\n" if reader.place == Place() else _id(reader.place) + "\n"
+    yield ": open\n\n" if reader.place == TailPosition() else _id(reader.place) + "\n"
     spoke = time.monotonic()
     pool = site.pools[Work.STREAM]
     while not site.stopping() and (text := await pool.run_quick(_batch, reader)) is not None:
@@ -103,5 +103,5 @@ def _batch(reader: Reader) -> str | None:
     return None if ended and not parts else "".join(parts)
 
 
-def _id(place: Place) -> str:
+def _id(place: TailPosition) -> str:
     return f"id: {cursor_of(place)}\n"

@@ -9,11 +9,11 @@ from celery import states
 from celery.backends.redis import RedisBackend
 from celery.contrib.abortable import ABORTED
 
-from executor.broker.inbox import Lease
+from executor.broker.inbox import RequestLease
 from executor.broker.outage import is_outage, through_outage
 from executor.broker.transport import url_in
 from executor.domain.errors import ExecutorError, Refused
-from executor.ledger.celery_names import order_of
+from executor.ledger.celery_names import stage_message_of
 from executor.net.redis_url import connect
 
 log = logging.getLogger(__name__)
@@ -41,11 +41,11 @@ class Backend(RedisBackend):  # type: ignore[misc]
         request: Any = None,
         **options: Any,
     ) -> Any:
-        if state == ABORTED and order_of(task_id):
+        if state == ABORTED and stage_message_of(task_id):
             # Flower's abort would only overwrite the result, and the stage would go on.
             raise Refused("A stage cannot be aborted. Revoke it, which cancels its Task.")
         # If this raises, the threads pool never acknowledges the message, and has one thread less for good.
-        lease = Lease.of(request)
+        lease = RequestLease.of(request)
         try:
             if not lease:
                 return super().store_result(task_id, result, state, traceback, request, **options)
@@ -60,7 +60,13 @@ class Backend(RedisBackend):  # type: ignore[misc]
         return result
 
     def answer(
-        self, lease: Lease, task_id: str, result: Any, state: str, traceback: Any = None, request: Any = None
+        self,
+        lease: RequestLease,
+        task_id: str,
+        result: Any,
+        state: str,
+        traceback: Any = None,
+        request: Any = None,
     ) -> None:
         """Stores a request's result and forgets the request, in one step. Without that it is tried again."""
         meta = self._get_result_meta(self.encode_result(result, state), state, traceback, request)

@@ -10,9 +10,9 @@ from uuid import uuid4
 from celery import Celery
 
 from executor.broker.wire import announced, queued
-from executor.domain.spec import Change
+from executor.domain.spec import PlanDefinition
 from executor.domain.task import Phase
-from executor.ledger.admission import Admitted, Message, Order
+from executor.ledger.admission import Admitted, Message, StageMessage
 from executor.ledger.celery_names import RUN_STAGE, celery_id, queue_for
 
 # Each message carries the rest of its chain, so a long chain goes in parts.
@@ -25,11 +25,11 @@ class Chains:
     def __init__(self, app: Celery, namespace: str, database: int) -> None:
         self._app, self._namespace, self._database = app, namespace, database
 
-    def group(self, tasks: Sequence[tuple[Admitted, Change | None]]) -> list[Message]:
+    def group(self, tasks: Sequence[tuple[Admitted, PlanDefinition | None]]) -> list[Message]:
         """The first message of each chain."""
         group_id, messages = str(uuid4()), []
-        for index, (task, change) in enumerate(tasks):
-            chain = self._chain(task, change)
+        for index, (task, definition) in enumerate(tasks):
+            chain = self._chain(task, definition)
             chain[0]["options"] |= {"group_id": group_id, "group_index": index}
             messages.append(self.next_of(chain))
         return messages
@@ -56,26 +56,26 @@ class Chains:
         task.sent_event["name"] = options["shadow"]
         return queued(task, queue) | announced(task.sent_event, queue, self._database)
 
-    def _chain(self, task: Admitted, change: Change | None) -> list[Signature]:
-        first, names = task.order, [task.phase.value]
-        if change and task.phase is Phase.STAGES:
-            names = [stage.name for stage in change.stages[first.stage :][:_LINKS]]
-        about = f"tenant {task.tenant}, plan {change.name if change else first.plan_id}"
+    def _chain(self, task: Admitted, definition: PlanDefinition | None) -> list[Signature]:
+        first, names = task.stage_message, [task.phase.value]
+        if definition and task.phase is Phase.STAGES:
+            names = [stage.name for stage in definition.stages[first.stage :][:_LINKS]]
+        about = f"tenant {task.tenant}, plan {definition.name if definition else first.plan_id}"
         queue = queue_for(self._namespace, task.queue, undo=task.phase is Phase.ROLLBACK)
         links = [
-            _link(Order(first.task_id, at, first.ticket), name, about, queue)
+            _link(StageMessage(first.task_id, at, first.epoch), name, about, queue)
             for at, name in enumerate(names, first.stage)
         ]
         return links[::-1]
 
 
-def _link(order: Order, name: str, about: str, queue: str) -> Signature:
+def _link(stage_message: StageMessage, name: str, about: str, queue: str) -> Signature:
     # Flower shows `shadow` and `argsrepr` in place of the task's name and arguments.
     return {
         "task": RUN_STAGE,
-        "args": (order.task_id, order.stage, order.ticket),
+        "args": (stage_message.task_id, stage_message.stage, stage_message.epoch),
         "kwargs": {},
-        "options": {"task_id": celery_id(order), "queue": queue, "shadow": name, "argsrepr": about},
+        "options": {"task_id": celery_id(stage_message), "queue": queue, "shadow": name, "argsrepr": about},
         "subtask_type": None,
         "immutable": True,
     }

@@ -9,8 +9,8 @@ from kombu.exceptions import KombuError
 
 from executor.broker.chains import Chains
 from executor.domain.errors import Unreachable
-from executor.domain.spec import Change
-from executor.ledger.admission import Admitted, Order
+from executor.domain.spec import PlanDefinition
+from executor.ledger.admission import Admitted, StageMessage
 from executor.ledger.celery_names import celery_id
 from executor.ledger.connection import Connection
 
@@ -23,16 +23,16 @@ class Broker:
     def __init__(self, connection: Connection, app: Celery, chains: Chains) -> None:
         self._connection, self._app, self._chains = connection, app, chains
 
-    def send(self, chains: Sequence[tuple[Admitted, Change | None]]) -> None:
+    def send(self, chains: Sequence[tuple[Admitted, PlanDefinition | None]]) -> None:
         """Send a group with a chain for each Task; without its plan's change, a chain of one link."""
         self._connection.run("ledger/task/send", messages=self._chains.group(chains))
 
-    def mark_failed(self, order: Order, why: str) -> None:
+    def mark_failed(self, stage_message: StageMessage, why: str) -> None:
         """Show a stage as failed whose worker can no longer say so."""
         error = StageFailed(why)
         with broker_errors(), self._app.events.default_dispatcher() as events:
-            self._app.backend.mark_as_failure(celery_id(order), error)
-            events.send("task-failed", uuid=celery_id(order), exception=repr(error), traceback="")
+            self._app.backend.mark_as_failure(celery_id(stage_message), error)
+            events.send("task-failed", uuid=celery_id(stage_message), exception=repr(error), traceback="")
 
 
 @contextmanager

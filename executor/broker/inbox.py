@@ -47,7 +47,7 @@ class Kept:
 
 
 @dataclass(frozen=True)
-class Lease:
+class RequestLease:
     """What goes with a request to the pool."""
 
     id: str
@@ -57,7 +57,7 @@ class Lease:
     applied: str | None = None
 
     @classmethod
-    def of(cls, request: Any) -> "Lease | None":
+    def of(cls, request: Any) -> "RequestLease | None":
         """`request` is Celery's context of a task, or its message."""
         fields = (getattr(request, "properties", None) or {}).get(LEASE)
         return cls(**fields) if fields else None
@@ -128,7 +128,7 @@ class Inbox:
             return bool(json.loads(client.get(result_key(celery_id)))["status"] == states.REVOKED)
         return False
 
-    def answer(self, lease: Lease, celery_id: str, result: str, *, succeeded: bool) -> str | None:
+    def answer(self, lease: RequestLease, celery_id: str, result: str, *, succeeded: bool) -> str | None:
         """A failure is not stored for a request that has made a plan. Then that plan's id is returned."""
         stored = {"result_key": result_key(celery_id), "result": result} if lease.wants_result else {}
         plan_id: str | None = self._connection.run(
@@ -143,22 +143,22 @@ class Inbox:
     def applied_key(self, digest: str) -> str:
         return self._connection.key("applied", digest)
 
-    def applied(self, lease: Lease) -> dict[str, str]:
+    def applied(self, lease: RequestLease) -> dict[str, str]:
         """The ids of the schedules that the request has changed, by their identities; or that of its plan."""
         with self._connection.redis() as client:
             return {name: id for name, id in client.hgetall(lease.applied).items() if name != _CHOSEN}
 
-    def plan_of(self, lease: Lease) -> str | None:
+    def plan_of(self, lease: RequestLease) -> str | None:
         """The id of the plan that an earlier try made."""
         return self.applied(lease).get(_PLAN)
 
-    def chosen(self, lease: Lease) -> list[str] | None:
+    def chosen(self, lease: RequestLease) -> list[str] | None:
         """The ids of the schedules that an earlier try chose."""
         with self._connection.redis() as client:
             stored = client.hget(lease.applied, _CHOSEN)
         return None if stored is None else list(json.loads(stored))
 
-    def choose(self, lease: Lease, ids: list[str]) -> list[str]:
+    def choose(self, lease: RequestLease, ids: list[str]) -> list[str]:
         """Returns the choice that stands, which is the first."""
         stands = self._connection.run(
             "broker/choose", id=lease.id, applied=lease.applied, chosen=json.dumps(ids)

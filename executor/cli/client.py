@@ -1,8 +1,8 @@
 """The client, as the audit log knows the command line."""
 
 from executor import client
-from executor.access.audit import Door
+from executor.access.audit import EntryPoint
 
 
 class Client(client.Client):
-    _door = Door.CLI
+    _door = EntryPoint.CLI

@@ -92,7 +92,7 @@ def up(
         system = lazy.get(may_fall_back=True)
         system.connection.now()
         system.stage_runner()
-        system.couriers()
+        system.webhook_senders()
         listener = running.enter_context(_listen_here(port))
         stderr.print(f"Redis: {system.connection.address} ({system.store.kind})")
         environment = child_environment(settings, system.store)
@@ -158,7 +158,7 @@ def _become(arguments: list[str]) -> NoReturn:
             if arguments[0] != "flower":
                 lazy.get().stage_runner()
             if arguments[0] == "worker":
-                lazy.get().couriers()
+                lazy.get().webhook_senders()
     environment = child_environment(settings)
     if arguments[0] == "flower":
         environment = _flower_environment(arguments[1:], environment)

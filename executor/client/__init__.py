@@ -2,14 +2,14 @@
 
 from typing import Self
 
-from executor.access.audit import Door
+from executor.access.audit import EntryPoint
 from executor.client.actor import Actor
 from executor.client.admin import Audit, Tokens
 from executor.client.control import Control
 from executor.client.dead_letters import DeadLetters
 from executor.client.history import History
 from executor.client.schedules import Schedules
-from executor.client.status import Looking
+from executor.client.status import Status
 from executor.client.submitting import Submitting
 from executor.client.subscriptions import Subscriptions
 from executor.client.system import LazySystem
@@ -28,7 +28,7 @@ from executor.settings import Settings
 from executor.status.fleet import survey
 
 
-class Client(Submitting, Control, DeadLetters, History, Looking):
+class Client(Submitting, Control, DeadLetters, History, Status):
     """Submits, watches and controls plans. Threads may share it.
 
     It also has `schedules`, `subscriptions`, `tokens` and `audit`.
@@ -37,7 +37,7 @@ class Client(Submitting, Control, DeadLetters, History, Looking):
     `wave` can narrow it, it may also be one Task's id, or a Celery id of that Task.
     """
 
-    _door = Door.PYTHON
+    _door = EntryPoint.PYTHON
 
     def __init__(self, redis_url: str | None = None) -> None:
         settings = Settings.load(**({} if redis_url is None else {"redis_url": redis_url}))
@@ -60,9 +60,9 @@ class Client(Submitting, Control, DeadLetters, History, Looking):
             *check_redis(system.connection, system.store.kind),
             *check_sentinels(system.connection, system.store.sentinels, self._settings.lease_seconds),
             *check_targets(self._settings),
-            *check_fleet(standing, system.backlog.dead_letters(), system.copies.drifted()),
+            *check_fleet(standing, system.backlog.dead_letters(), system.stored_plans.drifted()),
             *check_release(system.backlog.of_other_formats(standing.workers)),
-            *check_quota(system.census.quotas(), system.census.unfinished(["tasks"])["tasks"]),
+            *check_quota(system.fleet.quotas(), system.fleet.unfinished(["tasks"])["tasks"]),
             *check_subscriptions(self.subscriptions.list(), self._settings.feed_length),
             *check_beat(system.schedules),
         ]

@@ -7,10 +7,10 @@ import socket
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from executor.access.audit import Act, Door
+from executor.access.audit import Act, EntryPoint
 from executor.access.audit_log import audited
-from executor.access.finder import Scope
-from executor.access.permissions import Bounds
+from executor.access.finder import Finder
+from executor.access.permissions import Permissions
 from executor.client.system import LazySystem, System
 from executor.domain.errors import Refused
 from executor.domain.schedule.state import Schedule
@@ -32,9 +32,9 @@ log = logging.getLogger(__name__)
 class Actor:
     """Whoever runs this process. Access to Redis is full access, so it has no limits."""
 
-    bounds = Bounds()
+    permissions = Permissions()
 
-    def __init__(self, lazy: LazySystem, door: Door) -> None:
+    def __init__(self, lazy: LazySystem, door: EntryPoint) -> None:
         self.lazy, self.door = lazy, door
         self._has_named_store = False
 
@@ -51,12 +51,12 @@ class Actor:
         return self.lazy.get()
 
     @property
-    def scope(self) -> Scope:
-        return Scope(self.system.engine, self.bounds, self.system.memo)
+    def finder(self) -> Finder:
+        return Finder(self.system.engine, self.permissions, self.system.memo)
 
     @property
     def engine(self) -> ScheduleEngine:
-        return self.scope.engine
+        return self.finder.engine
 
     @contextmanager
     def audit(self, action: str, target: object = None, /, **details: object) -> Iterator[Act]:
@@ -74,12 +74,12 @@ class Actor:
     def submit(self, checked: CheckedPlan, key: object, submitter: str | None, *, hold: bool = False) -> str:
         """Callers pass numbers and UUIDs as keys too."""
         key = None if key is None else str(key)
-        with self.audit("submit", checked.change.name, **checked.summary, key=key, hold=hold) as act:
-            self.bounds.require_plan(checked)
+        with self.audit("submit", checked.definition.name, **checked.summary, key=key, hold=hold) as act:
+            self.permissions.require_plan(checked)
             self.system.delivery.open_webhooks()
-            repeated = self.door is Door.CLI and key is not None and self.engine.plans.keyed(key)
+            repeated = self.door is EntryPoint.CLI and key is not None and self.engine.plans.keyed(key)
             plan_id = submit(self.engine, checked, key, self._submitter(submitter), hold=hold)
-            if not self.scope.has_plan(plan_id):
+            if not self.finder.has_plan(plan_id):
                 raise Refused(f"The key {key!r} belongs to a plan outside your limits.")
             act.target = plan_id
         if repeated:
@@ -87,12 +87,12 @@ class Actor:
         return plan_id
 
     def put_schedules(self, sources: Sequence[Source]) -> list[Schedule]:
-        batch = check_schedules(sources, schedule_checks(self.settings, self.lazy.fleet))
+        batch = check_schedules(sources, schedule_checks(self.settings, self.lazy.capabilities))
         with self.audit("schedule.add", names=[it.spec.name for it in batch]) as act:
-            for it in batch if self.bounds.limited else ():
-                self.bounds.require_schedule(it.spec, has_plan=it.plan is not None)
+            for it in batch if self.permissions.limited else ():
+                self.permissions.require_schedule(it.spec, has_plan=it.plan is not None)
                 if it.plan is not None:
-                    self.bounds.require_scheduled_plan(it.plan)
+                    self.permissions.require_scheduled_plan(it.plan)
             schedules = manage.put(self.engine, batch, self.by)
             act.note([it.id for it in schedules])
         self.warn(dict.fromkeys(f"Warning: {it}" for source in sources for it in source.warnings))
@@ -106,7 +106,11 @@ class Actor:
 
     def _name_private_store(self) -> None:
         """Whoever has forgotten to name the shared Redis must not think that the change was made there."""
-        if self.door is Door.CLI and self.system.store.kind is Kind.PRIVATE and not self._has_named_store:
+        if (
+            self.door is EntryPoint.CLI
+            and self.system.store.kind is Kind.PRIVATE
+            and not self._has_named_store
+        ):
             self._has_named_store = True
             folder = folder_in(self.settings.home)
             self._tell(f"No Redis is configured, so this acts on the private one in {folder}.")

@@ -22,17 +22,19 @@ class Base:
         return self._actor.engine
 
     def _whole(self, plan: str) -> Selection:
-        if not (selection := self._actor.scope.select_to_control(plan)).whole:
+        if not (selection := self._actor.finder.select_to_control(plan)).whole:
             raise BadInput(f"{plan} is one Task. This takes a plan: {selection.plan_id}.")
         return selection
 
     def _describe(self, selection: Selection) -> PlanView:
-        return self._actor.scope.describe(selection)
+        return self._actor.finder.describe(selection)
 
     def _wait(self, selection: Selection, waiting: Waiting, *, start_worker: bool = False) -> PlanView:
         system = self._system.get()
         with self._afresh_on_timeout(selection), workers_on_demand(system, always=start_worker) as provide:
-            return wait(system.engine, selection, replace(waiting, patience=system.patience), provide)
+            return wait(
+                system.engine, selection, replace(waiting, retry_seconds=system.retry_seconds), provide
+            )
 
     @contextmanager
     def _afresh_on_timeout(self, selection: Selection) -> Iterator[None]:

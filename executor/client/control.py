@@ -123,10 +123,10 @@ class Control(Base):
     ) -> PlanView:
         names = None if tenants is None else listed(tenants)
         with self._asking(action, plan, options, tenants=names, wave=wave, **flags) as act:
-            selection = self._actor.scope.select_to_control(plan, names, wave)
+            selection = self._actor.finder.select_to_control(plan, names, wave)
             act.target = next(selection.task_ids) if selection.named and not names else selection.plan_id
             if action is Action.RETRY:
-                self._actor.scope.require_may_retry(selection.plan_id)
+                self._actor.finder.require_may_retry(selection.plan_id)
             self._actor.warn(actions.act(self._engine, selection, self._ask(action, options, **flags)), act)
         return self._outcome(selection, action, options)
 

@@ -17,7 +17,7 @@ class DeadLetters(Base):
         self, *ids: str, plan: str | None = None, code: str | None = None
     ) -> list[DeadLetterView]:
         """The Tasks that failed and wait for a person, by code and plan."""
-        records = self._actor.scope.dead_letters(ids, plan, code)
+        records = self._actor.finder.dead_letters(ids, plan, code)
         if ids and (task := next((it.task for it in records if not it.task.dead), None)):
             raise NotFound(
                 f"{task.id} is no dead letter. It is {task.status}{', and dropped' * task.dropped}."
@@ -59,9 +59,9 @@ class DeadLetters(Base):
             if not ids and plan is None and code is None:
                 raise BadInput("Choose dead letters by id, plan or code.")
             request = actions.ask(self._engine, action, self._actor.by, reason, **flags)
-            records = self._actor.scope.dead_letters(ids, plan, code)
+            records = self._actor.finder.dead_letters(ids, plan, code)
             for plan_id in {it.task.plan_id for it in records if action is Action.RETRY}:
-                self._actor.scope.require_may_retry(plan_id)
+                self._actor.finder.require_may_retry(plan_id)
             verdict = dead_letters.act_on(self._engine, records, request, named=bool(ids))
             act.details["ids"] = sorted(verdict.accepted)
             self._actor.warn(verdict.left_out, act)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from executor.client.on_demand import workers_on_demand
-from executor.client.status import Looking
+from executor.client.status import Status
 from executor.domain.errors import BadInput
 from executor.domain.values import check_count, listed, nearest
 from executor.events.export import graph_chunks
@@ -21,7 +21,7 @@ from executor.replay.views import ArchiveView, ReplayView
 from executor.status.views import PlanView
 
 
-class History(Looking):
+class History(Status):
     def events(self, plan: str | None = None, *, follow: bool = False) -> Iterator[EventView]:
         """A plan's history, or the recent events of all plans and schedules. `follow` lasts to its end."""
         history = self._system.get().history
@@ -64,9 +64,9 @@ class History(Looking):
         if repair:
             with self._actor.audit("repair", plan) as act:
                 act.target = plan_id = system.plans.find(plan)
-                return replays.repair(system.engine, system.copies, plan_id, self._actor.by)
+                return replays.repair(system.engine, system.stored_plans, plan_id, self._actor.by)
         then = until and until.replace(tzinfo=until.tzinfo or UTC).astimezone(UTC)
-        return replays.replay(system.engine, system.copies, system.plans.find(plan), then)
+        return replays.replay(system.engine, system.stored_plans, system.plans.find(plan), then)
 
     def export(
         self, plan: str, *, format: str = "jsonl", chunk_size: int = 10_000
@@ -75,7 +75,9 @@ class History(Looking):
         events, size = self.events(plan), check_count("chunk_size", chunk_size)
         if format.lower() == "neo4j":
             namespace = self._settings.namespace
-            return graph_chunks(events, lambda route, undo: queue_for(namespace, route, undo=undo), size)
+            return graph_chunks(
+                events, lambda queue_name, undo: queue_for(namespace, queue_name, undo=undo), size
+            )
         if format.lower() != "jsonl":
             raise BadInput(f"{format!r} is not a format; {nearest(format.lower(), ('jsonl', 'neo4j'))}")
         return chunks((event.model_dump(mode="json") for event in events), size)

@@ -8,7 +8,7 @@ from typing import Any
 
 from executor.client.system import System
 from executor.domain.errors import BadInput, Refused
-from executor.domain.spec import Change
+from executor.domain.spec import PlanDefinition
 from executor.engine.runner.work_units import lacking_types
 from executor.engine.wait import ProvideWorker
 from executor.ledger.plan_record import PlanRecord
@@ -30,11 +30,11 @@ def workers_on_demand(system: System, *, always: bool = False) -> Iterator[Provi
     def provide(record: PlanRecord) -> bool:
         if record.workers or (system.store.kind is Kind.CONFIGURED and not always):
             return False
-        queues = {lane.queue for lane in record.lanes if lane.route}
+        queues = {partition.queue for partition in record.partitions if partition.queue_name}
         # A fleet that is running has its own workers for its queues.
         if queues and not system.local_worker.running and system.backlog.workers():
             return False
-        change = system.plans.change(record.plan.id)
+        change = system.plans.definition(record.plan.id)
         types = _local_types(system, change)
         named = secrets_in(undo_specs(change, types)) if record.only_undoes else secrets_named(change)
         system.local_worker.require(variables_of(named))
@@ -52,12 +52,12 @@ def provide_worker_for(system: System, plan: dict[str, Any]) -> None:
         system.local_worker.ensure_running(system.settings.max_concurrency)
 
 
-def check_workers(system: System, change: Change) -> None:
+def check_workers(system: System, change: PlanDefinition) -> None:
     """Secrets are the workers'. Whoever runs a plan with some of their own expects those to be used."""
     needed = variables_of(secrets_named(change))
     if not system.backlog.workers():
         _local_types(system, change)
-        system.couriers()
+        system.webhook_senders()
         system.local_worker.require(needed)
     elif not system.local_worker.running and (own := sorted(filter(_is_set_here, needed))):
         if system.store.kind is Kind.PRIVATE:
@@ -72,7 +72,7 @@ def _is_set_here(variable: str) -> bool:
     return not lacking_in(os.environ, [variable])
 
 
-def _local_types(system: System, change: Change) -> StepTypes:
+def _local_types(system: System, change: PlanDefinition) -> StepTypes:
     """Raises BadInput unless a worker that is started here would have all of the plan's."""
     found = system.local_worker.shares_memory or bool(modules(system.settings.include))
     types = step_types(system.settings, None, dict) if found else StepTypes(None, lambda: BUILT_IN)

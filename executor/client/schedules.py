@@ -79,7 +79,7 @@ class Schedules:
         actor = self._actor
         with actor.audit("schedule.update", schedule, keys=list(changes)) as act:
             act.target = schedule_id = self._find(schedule)
-            checks = schedule_checks(actor.settings, actor.lazy.fleet)
+            checks = schedule_checks(actor.settings, actor.lazy.capabilities)
             updated = manage.update(self._engine, schedule_id, changes, checks, actor.by)
         return self._describe([updated])[0]
 
@@ -106,7 +106,7 @@ class Schedules:
     ) -> "SourceSchedules":
         """All the schedules that a service keeps for one of its entities, to act on together."""
         source = {"source_module": source_module, "source_entity_id": source_entity_id, "account": account}
-        return SourceSchedules(self._actor, select.Choice(source))
+        return SourceSchedules(self._actor, select.ScheduleSelection(source))
 
     def trigger(self, schedule: str, *, wait: bool = False, timeout: float | None = None) -> ExecutionView:
         """Fire it now, even if it is paused; `overlap` applies.
@@ -180,7 +180,7 @@ class SourceSchedules:
     """Each action passes over the schedules whose state does not allow it, and returns the others."""
 
     _actor: Actor
-    _choice: select.Choice
+    _choice: select.ScheduleSelection
 
     def pause(self, *, reason: str | None = None) -> ScheduleViews:
         return self._change(control.pause, reason)

@@ -10,9 +10,9 @@ from executor.engine.wait import Waiting, Watcher
 from executor.status.views import PlanView, TaskView, TenantView
 
 
-class Looking(Base):
+class Status(Base):
     def status(self, plan: str, *, tenants: Tenants = None, wave: str | None = None) -> PlanView:
-        return self._describe(self._actor.scope.select(plan, tenants, wave))
+        return self._describe(self._actor.finder.select(plan, tenants, wave))
 
     def wait(
         self,
@@ -28,16 +28,16 @@ class Looking(Base):
 
     def plans(self, *, limit: int = 100) -> list[PlanView]:
         """The newest first."""
-        return [plan for _, plan in islice(lists.plans(self._actor.scope), check_count("limit", limit))]
+        return [plan for _, plan in islice(lists.plans(self._actor.finder), check_count("limit", limit))]
 
     def tasks(
         self, plan: str, *, status: str | None = None, tenants: Tenants = None, wave: str | None = None
     ) -> list[TaskView]:
         """By wave, and in the order of the plan's tenants."""
-        scope = self._actor.scope
-        return [task for _, task in lists.tasks(scope, scope.select(plan, tenants, wave), status)]
+        finder = self._actor.finder
+        return [task for _, task in lists.tasks(finder, finder.select(plan, tenants, wave), status)]
 
     def tenant(self, id: str) -> TenantView:
         """Who holds a tenant, and its Task in each plan that is kept."""
-        tasks = [task for _, task in lists.tasks_of_tenant(self._actor.scope, id)]
-        return lists.tenant(self._actor.scope, id, tasks)
+        tasks = [task for _, task in lists.tasks_of_tenant(self._actor.finder, id)]
+        return lists.tenant(self._actor.finder, id, tasks)

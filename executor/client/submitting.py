@@ -6,11 +6,11 @@ from typing import Any
 
 from executor.client.control import Control
 from executor.client.on_demand import check_workers
-from executor.client.status import Looking
+from executor.client.status import Status
 from executor.domain.errors import Refused, Unreachable
 from executor.engine.selection import Selection
 from executor.engine.wait import Waiting, Watcher
-from executor.ledger.catalog import Adverts
+from executor.ledger.catalog import Capabilities
 from executor.planfile.check import check
 from executor.planfile.checks.plan import CheckedPlan
 from executor.planfile.files.plan import FilePath, Spec, TenantOptions, read_plan
@@ -22,7 +22,7 @@ from executor.status.views import PlanView
 log = logging.getLogger(__name__)
 
 
-class Submitting(Control, Looking):
+class Submitting(Control, Status):
     def validate(
         self,
         spec: Spec,
@@ -59,7 +59,7 @@ class Submitting(Control, Looking):
     ) -> PlanView:
         """Enqueue a dict, a PlanSpec or a file. The same `key` gives the same plan. `hold` stops at READY."""
         checked = self._check(
-            spec, vars, TenantOptions(tenants, encoding, id_field, header), self._system.fleet
+            spec, vars, TenantOptions(tenants, encoding, id_field, header), self._system.capabilities
         )
         return self.status(self._actor.submit(checked, key, submitter, hold=hold))
 
@@ -85,7 +85,7 @@ class Submitting(Control, Looking):
             spec, vars, TenantOptions(tenants, encoding, id_field, header), self._fleet_of_a_run
         )
         system = self._system.get(may_fall_back=True)
-        check_workers(system, checked.change)
+        check_workers(system, checked.definition)
         whole = self._whole(self._actor.submit(checked, key, submitter))
         with self._afresh_on_timeout(whole), system.local_worker.available():
             try:
@@ -106,7 +106,7 @@ class Submitting(Control, Looking):
     ) -> DiffView:
         """What the plan would write and send for each tenant. It has no effect."""
         checked = self._check(
-            spec, vars, TenantOptions(tenants, encoding, id_field, header), self._system.fleet
+            spec, vars, TenantOptions(tenants, encoding, id_field, header), self._system.capabilities
         )
         return self._system.get().diff(checked)
 
@@ -115,18 +115,18 @@ class Submitting(Control, Looking):
         spec: Spec,
         vars: Mapping[str, Any] | None,
         tenants: TenantOptions,
-        fleet: Callable[[], Adverts | None],
+        capabilities: Callable[[], Capabilities | None],
     ) -> CheckedPlan:
-        return check(read_plan(spec, tenants), vars or {}, self._settings, fleet)
+        return check(read_plan(spec, tenants), vars or {}, self._settings, capabilities)
 
-    def _fleet_if_reachable(self) -> Adverts | None:
+    def _fleet_if_reachable(self) -> Capabilities | None:
         try:
-            return self._system.fleet()
+            return self._system.capabilities()
         except Unreachable as error:
             log.warning("What the workers have is not known. %s", error)
             return None
 
-    def _fleet_of_a_run(self) -> Adverts:
+    def _fleet_of_a_run(self) -> Capabilities:
         """With no worker running, the one that is started has only what is known here."""
         system = self._system.get(may_fall_back=True)
         return system.catalog.read() if system.backlog.workers() else {}

@@ -22,12 +22,12 @@ from executor.engine.renewing import Renewing
 from executor.engine.runner.leases import Leases
 from executor.engine.runner.stage import StageRunner
 from executor.engine.upgrade import Upgrade
-from executor.events.delivery import Delivery
 from executor.events.history import History
+from executor.events.subscribers import Subscribers
 from executor.events.tail import Tail
-from executor.events.webhooks import Courier
+from executor.events.webhooks import WebhookSender
 from executor.ledger.backlog import Backlog
-from executor.ledger.catalog import Adverts, Catalog
+from executor.ledger.catalog import Capabilities, Catalog
 from executor.ledger.celery_names import all_queues
 from executor.ledger.connection import Connection
 from executor.ledger.fleet import Fleet
@@ -59,7 +59,7 @@ from executor.steps.clusters import Clusters
 from executor.steps.custom.registry import custom_types
 from executor.steps.redis_write.losses import find_losses
 from executor.steps.renew import renew_again
-from executor.steps.setup import adverts_of, step_types, targets_of
+from executor.steps.setup import capabilities_of, step_types, targets_of
 from executor.steps.targets import Targets
 from executor.steps.types import StepTypes
 from executor.telemetry.tracing import Tracer
@@ -78,16 +78,16 @@ class System:
         self.plans = Plans(self.connection)
         self.tasks = (ReplicatedTasks if store.sentinels else Tasks)(self.connection)
         self.backlog = Backlog(self.connection)
-        self.patience = FAILOVER_SECONDS if store.sentinels else RESTART_SECONDS
-        self.history = History(self.connection, self.plans, self.patience)
+        self.retry_seconds = FAILOVER_SECONDS if store.sentinels else RESTART_SECONDS
+        self.history = History(self.connection, self.plans, self.retry_seconds)
         self.tail = Tail(self.connection, self.history)
         self.audit, self.tokens = (
             AuditLog(self.connection, settings.audit_ttl),
             TokenStore(self.connection),
         )
         self.memo = Memo()
-        self.copies = StoredPlans(self.connection, self.history)
-        self.delivery = Delivery(settings, self.connection)
+        self.stored_plans = StoredPlans(self.connection, self.history)
+        self.delivery = Subscribers(settings, self.connection)
         self.inbox = Inbox(self.connection, self.celery)
         messages = Messages(
             self.celery, settings.namespace, partial(check_task_name, allowed=settings.allowed_tasks)
@@ -98,9 +98,9 @@ class System:
             Broker(self.connection, self.celery, self.chains),
             Results(self.connection),
         )
-        self.census, self.tracer = Fleet(self.connection, settings.quota), Tracer()
+        self.fleet, self.tracer = Fleet(self.connection, settings.quota), Tracer()
         self.engine = ScheduleEngine(
-            self.plans, self.tasks, self.backlog, self.census, broker, self.tracer, self.schedules, results
+            self.plans, self.tasks, self.backlog, self.fleet, broker, self.tracer, self.schedules, results
         )
         self.catalog = Catalog(self.connection, settings.projection_ttl)
         self.clusters = Clusters(settings.connections)
@@ -120,10 +120,10 @@ class System:
         renewals = Renewals(self._connect())
         return Renewing(renewals, partial(renew_again, self._targets()), Secrets(os.environ))
 
-    def couriers(self) -> list[Courier]:
+    def webhook_senders(self) -> list[WebhookSender]:
         """With a connection of their own, as for renewing."""
         self.settings.refuse_strays()
-        return Delivery(self.settings, self._connect()).couriers()
+        return Subscribers(self.settings, self._connect()).webhook_senders()
 
     def confirmer(self) -> Confirmer:
         targets = self._targets()
@@ -136,8 +136,10 @@ class System:
         return Inbox(self._connect(), self.celery)
 
     def archives(self) -> Archives:
-        contents = Contents(self.connection, self.copies, _upgrade(self.connection))
-        return Archives(self.engine, self.copies, contents, ArchiveFiles(), partial(stored, self.engine))
+        contents = Contents(self.connection, self.stored_plans, _upgrade(self.connection))
+        return Archives(
+            self.engine, self.stored_plans, contents, ArchiveFiles(), partial(stored, self.engine)
+        )
 
     def _connect(self, prepare: Callable[[], None] | None = None) -> Connection:
         has_info = self.store.kind is not Kind.MEMORY
@@ -152,15 +154,15 @@ class System:
         with closing(self._connect()) as own:
             _upgrade(own).of_ledger()
 
-    def advertise(self, *, replace: bool) -> None:
+    def register_capabilities(self, *, replace: bool) -> None:
         found = {name: {"cluster": answer} for name, answer in self.clusters.known.items()}
-        connections = {**self._adverts["connection"], **found}
-        self.catalog.advertise({**self._adverts, "connection": connections}, replace=replace)
+        connections = {**self._capabilities["connection"], **found}
+        self.catalog.register_capabilities({**self._capabilities, "connection": connections}, replace=replace)
         # What a server has said outranks an entry from a time when it was down.
-        self.catalog.advertise({"connection": found}, replace=True)
-        self.census.advertise_quota()
+        self.catalog.register_capabilities({"connection": found}, replace=True)
+        self.fleet.register_quota()
 
-    def fleet(self) -> Adverts | None:
+    def capabilities(self) -> Capabilities | None:
         """What the workers have. None if none has said anything, and none is running."""
         return self.catalog.read() or ({} if self.backlog.workers() else None)
 
@@ -173,12 +175,12 @@ class System:
             except StepError as error:
                 raise (BadInput if error.code == "UNKNOWN_CONNECTION" else Unreachable)(str(error)) from None
 
-        types = step_types(self.settings, targets, cache(self.fleet))
+        types = step_types(self.settings, targets, cache(self.capabilities))
         return diff(checked, types, Secrets(os.environ), read, self.tasks.holding_secrets)
 
     @cached_property
-    def _adverts(self) -> Adverts:
-        return adverts_of(self.settings)
+    def _capabilities(self) -> Capabilities:
+        return capabilities_of(self.settings)
 
     def _targets(self) -> Targets:
         tasks = UserTasks(self.connection, self.celery)
@@ -208,11 +210,11 @@ class LazySystem:
                 self._system = self._open(may_fall_back and self.settings.fallback_to_memory)
             return self._system
 
-    def fleet(self) -> Adverts | None:
+    def capabilities(self) -> Capabilities | None:
         """Without starting a Redis that can have heard of no worker."""
         url, home = self.settings.redis_url, self.settings.home
         unused = url == MEMORY_URL or (url is None and not has_data(home))
-        return None if unused else self.get().fleet()
+        return None if unused else self.get().capabilities()
 
     def close(self) -> None:
         with self._lock:

@@ -116,10 +116,13 @@ def _risk_of_loss(client: Any, info: dict[str, Any]) -> str:
 
 def _key_faults(client: Any, connection: Connection) -> Iterator[str]:
     """Each probe needs the rights to read and to write its key, and changes nothing."""
-    namespace, routes = connection.namespace, list[str]()
+    namespace, queue_names = connection.namespace, list[str]()
     with suppress(redis.ResponseError):
-        routes = sorted(client.smembers(connection.key("queues")))
-    queues = [*all_queues(namespace), *(queue_for(namespace, route, undo=False) for route in routes)]
+        queue_names = sorted(client.smembers(connection.key("queues")))
+    queues = [
+        *all_queues(namespace),
+        *(queue_for(namespace, queue_name, undo=False) for queue_name in queue_names),
+    ]
     probes: dict[str, tuple[object, ...]] = {
         f"{prefix}*": ("SET", f"{prefix}probe", "", "XX", "GET")
         for prefix in (f"{namespace}:", RESULT_PREFIX, "_kombu.binding.")

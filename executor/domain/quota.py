@@ -7,7 +7,7 @@ from pydantic import Field
 
 from executor.domain.limits import KIB, MIB
 from executor.domain.model import Model
-from executor.domain.spec import Change, Priority
+from executor.domain.spec import PlanDefinition, Priority
 from executor.domain.values import PositiveCount
 
 # How much of a quota, and of Redis's memory, a plan of each priority may fill.
@@ -75,16 +75,21 @@ class Ceiling:
         )
 
 
-def weight_of(change: Change) -> int:
+def weight_of(definition: PlanDefinition) -> int:
     """About how many bytes a Task adds to Redis by its end."""
-    steps = [*change.preflight, *(spec for stage in change.stages for spec in stage.steps)]
+    steps = [*definition.preflight, *(spec for stage in definition.stages for spec in stage.steps)]
     keeping = sum("id" in spec or spec["type"] not in _KEEP_NOTHING for spec in steps)
-    stages = len(change.stages) + bool(change.preflight)
+    stages = len(definition.stages) + bool(definition.preflight)
     return _TASK_BYTES + _STAGE_BYTES * stages + _STEP_BYTES * len(steps) + _KEPT_BYTES * keeping
 
 
 def ceilings(
-    change: Change, total: int, tenant_bytes: int, submitter: str, quotas: list[Quota], memory: Memory | None
+    definition: PlanDefinition,
+    total: int,
+    tenant_bytes: int,
+    submitter: str,
+    quotas: list[Quota],
+    memory: Memory | None,
 ) -> Iterator[Ceiling]:
     """Of several quotas, the strictest holds."""
     given: Mapping[tuple[str, str], list[int | None]] = {
@@ -94,12 +99,12 @@ def ceilings(
     for (code, name), bounds in given.items():
         if whole := min(filter(None, bounds), default=None):
             yield Ceiling(
-                code, name, total, max(1, int(whole * _SHARE_OF_QUOTA.get(change.priority, 1))), whole
+                code, name, total, max(1, int(whole * _SHARE_OF_QUOTA.get(definition.priority, 1))), whole
             )
     if memory:
         # A tenant is stored with its Task, and in its first event.
-        adds = total * (STORED_BYTES + weight_of(change)) + 2 * tenant_bytes
-        yield memory_ceiling(memory, change.priority, adds)
+        adds = total * (STORED_BYTES + weight_of(definition)) + 2 * tenant_bytes
+        yield memory_ceiling(memory, definition.priority, adds)
 
 
 def memory_ceiling(memory: Memory, priority: Priority, adds: int) -> Ceiling:

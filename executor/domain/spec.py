@@ -101,7 +101,7 @@ class WaveSpec(Model):
         return size
 
 
-class Written(Model):
+class PlanFields(Model):
     """What people write in a plan, but for its tenants."""
 
     other_keys = frozenset({"tenants"})
@@ -127,7 +127,7 @@ class Written(Model):
     retry: RetryPolicy = RetryPolicy()
 
 
-class Change(Written):
+class PlanDefinition(PlanFields):
     """A plan without its tenants."""
 
     # If a schedule submitted it: what its templates know as `firing`.
@@ -159,7 +159,7 @@ class Update(Model):
         return None if str(rate).strip().lower() == "none" else rate
 
 
-class PlanSpec(Written):
+class PlanSpec(PlanFields):
     """A plan as a Python object. `tenants` is a list, a path, or a map with a `file` or `url`."""
 
     tenants: list[Any] | str | PurePath | dict[str, Any]

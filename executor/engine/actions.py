@@ -18,10 +18,10 @@ from executor.domain.states import TaskStatus
 from executor.domain.task import plan_id_of, position_of
 from executor.engine.advance import follow_up
 from executor.engine.amend import Verdict, Wanted, amend, judge
-from executor.engine.batches import Draft, plan_for_tasks
+from executor.engine.batches import PendingAction, plan_for_tasks
 from executor.engine.engine import Engine
 from executor.engine.selection import Selection, find_wave
-from executor.ledger.admission import Order
+from executor.ledger.admission import StageMessage
 from executor.ledger.errors import Outdated
 from executor.ledger.plan_record import PlanRecord
 from executor.ledger.scan import CHUNK
@@ -93,12 +93,12 @@ def retry_failed_by(engine: Engine, selection: Selection, request: Request, time
         raise verdict.refusal()
 
 
-def revoke(engine: Engine, order: Order, request: Request) -> None:
+def revoke(engine: Engine, stage_message: StageMessage, request: Request) -> None:
     """Cancel the Task of a stage that Celery was told to revoke. Every worker hears of that, some late."""
-    selection = Selection(order.plan_id, [position_of(order.task_id)], named=True)
+    selection = Selection(stage_message.plan_id, [position_of(stage_message.task_id)], named=True)
 
     def applies(record: TaskRecord) -> bool:
-        return order.ticket > record.outdated_ticket or record.task.status is TaskStatus.CANCELLED
+        return stage_message.epoch > record.outdated_epoch or record.task.status is TaskStatus.CANCELLED
 
     if not (verdict := _on_tasks(engine, selection, request, applies)).accepted:
         raise (
@@ -125,7 +125,7 @@ def on_plan(engine: Engine, plan_id: str, decide: Callable[[PlanRecord], None]) 
 
 
 def _on_all_or_none(engine: Engine, selection: Selection, request: Request) -> list[str]:
-    draft = Draft(engine, selection, request)
+    draft = PendingAction(engine, selection, request)
     if draft.verdict.refusals:
         raise draft.verdict.refusal()
     draft.store()
@@ -137,7 +137,11 @@ def _on_those_that_allow_it(engine: Engine, selection: Selection, request: Reque
     retrying, record = request.action is Action.RETRY, engine.plans.get(selection.plan_id)
     request = replace(request, in_bulk=retrying or request.action is Action.ROLLBACK)
     wanted = _stuck if record.plan.rolled_back else partial(_to_retry, by_wave=not selection.whole)
-    draft = Draft(engine, selection, request, wanted) if retrying else Draft(engine, selection, request)
+    draft = (
+        PendingAction(engine, selection, request, wanted)
+        if retrying
+        else PendingAction(engine, selection, request)
+    )
     if draft.verdict.accepted:
         draft.store()
         draft.carry_out()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from executor.domain.errors import Rejected, Unreachable
-from executor.domain.spec import Change
+from executor.domain.spec import PlanDefinition
 from executor.engine.engine import Engine
 from executor.engine.runner.rejections import fail_rejected
 from executor.ledger.admission import Admitted
@@ -18,8 +18,8 @@ def admit(engine: Engine, *, as_worker: bool = False) -> float | None:
     """
     admission = engine.backlog.admit()
     if admission.tasks:
-        change = cache(lambda plan_id: _change_if_readable(engine, plan_id))
-        chains = [(task, change(task.order.plan_id)) for task in admission.tasks]
+        definition = cache(lambda plan_id: _definition_if_readable(engine, plan_id))
+        chains = [(task, definition(task.stage_message.plan_id)) for task in admission.tasks]
         try:
             engine.broker.send(chains)
         except Rejected:
@@ -29,19 +29,19 @@ def admit(engine: Engine, *, as_worker: bool = False) -> float | None:
     return admission.next_in
 
 
-def _send_each_or_fail(engine: Engine, chains: Sequence[tuple[Admitted, Change | None]]) -> None:
+def _send_each_or_fail(engine: Engine, chains: Sequence[tuple[Admitted, PlanDefinition | None]]) -> None:
     """One queue must not stop the others. A message that goes out twice fails its second claim."""
-    for task, change in chains:
+    for task, definition in chains:
         try:
-            engine.broker.send([(task, change)])
+            engine.broker.send([(task, definition)])
         except Rejected as error:
-            fail_rejected(engine, task.order, Lease(task.order.task_id), str(error))
+            fail_rejected(engine, task.stage_message, Lease(task.stage_message.task_id), str(error))
 
 
-def _change_if_readable(engine: Engine, plan_id: str) -> Change | None:
+def _definition_if_readable(engine: Engine, plan_id: str) -> PlanDefinition | None:
     """A plan of a newer format must hold up no other. Its worker can read it, or says that it cannot."""
     try:
-        return engine.plans.change(plan_id)
+        return engine.plans.definition(plan_id)
     except Rejected:
         return None
     except Unreachable:

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 
 from executor.domain.errors import ExecutorError
-from executor.domain.plan.lifecycle import bake_ends_at, stopped_by_budget, take_course
+from executor.domain.plan.lifecycle import advance_lifecycle, bake_ends_at, stopped_by_budget
 from executor.domain.states import PlanStatus
 from executor.engine.admit import admit
 from executor.engine.amend import amend
@@ -14,7 +14,7 @@ from executor.engine.confirm import confirm_later, still_to_confirm
 from executor.engine.engine import Engine
 from executor.ledger.errors import Outdated
 from executor.ledger.plan_record import PlanRecord
-from executor.ledger.queue_state import Place
+from executor.ledger.queue_state import QueueState
 from executor.ledger.scan import next_chunk, unfinished_scan
 from executor.ledger.task_record import TaskRecord
 from executor.status.plans import describe_plan
@@ -54,7 +54,7 @@ def _work_on_tasks(engine: Engine, record: PlanRecord) -> bool:
     elif chunk := next_chunk(engine, record):
         task_ids, scan = chunk
         amend(engine, record, task_ids, scan.directive, _not_settled_by_hand, scan)
-    elif record.at(Place.BLOCKED) and not plan.directive and stopped_by_budget(plan, record.tally):
+    elif record.at(QueueState.BLOCKED) and not plan.directive and stopped_by_budget(plan, record.tally):
         engine.plans.unblock(plan.id)
     else:
         return False
@@ -68,17 +68,19 @@ def _not_settled_by_hand(record: TaskRecord) -> bool:
 def _decide(engine: Engine, record: PlanRecord) -> bool:
     """True if there may be more to do."""
     plan, scanning = record.plan, unfinished_scan(record) is not None
-    idle = not (scanning or record.in_flight or record.at(Place.BLOCKED))
+    idle = not (scanning or record.in_flight or record.at(QueueState.BLOCKED))
     confirmed = all(look.done and look.stamp == record.stamp for look in record.confirmations.values())
-    take_course(plan, record.tally, record.now, last_end=record.last_end, idle=idle, confirmed=confirmed)
+    advance_lifecycle(
+        plan, record.tally, record.now, last_end=record.last_end, idle=idle, confirmed=confirmed
+    )
     if not plan.unsaved:
         due = record.now + _TURN_MILLIS if scanning else bake_ends_at(plan, record.tally, record.last_end)
         confirm_later(engine, record)
-        engine.plans.rest(record, due)
+        engine.plans.clear_dirty(record, due)
         return False
     if looks := still_to_confirm(record):
         engine.plans.ask_to_confirm(plan.id, looks)
-        engine.plans.rest(record, None)
+        engine.plans.clear_dirty(record, None)
         return False
     if plan.status.ended:
         engine.plans.save(plan, record.moves, describe_plan(engine, record).model_dump(mode="json"))

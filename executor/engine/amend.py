@@ -12,7 +12,7 @@ from executor.domain.task import Task, plan_id_of
 from executor.domain.task.control import Setting, control
 from executor.ledger.ledger import Ledger
 from executor.ledger.plan_record import Batch, PlanRecord, Scan
-from executor.ledger.queue_state import Place
+from executor.ledger.queue_state import QueueState
 from executor.ledger.task_record import Amendment, Contest, TaskRecord
 
 _REFUSALS_SHOWN = 10
@@ -70,7 +70,7 @@ def judge(
             continue
         verdict.accepted.add(task.id)
         if task.unsaved:
-            verdict.amendments.append(Amendment(task, before, _place(before, task)))
+            verdict.amendments.append(Amendment(task, before, _queue_state(before, task)))
         if before.task.status.ended and not task.status.ended:
             reopen(plan, record.tally, request)
     return verdict
@@ -106,13 +106,13 @@ def _superseder(task: Task, contest: Contest) -> str | None:
     return next((plan_id_of(it.task_id) for it in barring), None)
 
 
-def _place(before: TaskRecord, task: Task) -> Place | None:
+def _queue_state(before: TaskRecord, task: Task) -> QueueState | None:
     if before.busy:
         return None
-    if task.watched and task.stopping and before.place is Place.WAITING:
-        return Place.READY  # A worker is to recall its Celery task at once.
+    if task.watched and task.stopping and before.queue_state is QueueState.WAITING:
+        return QueueState.READY  # A worker is to recall its Celery task at once.
     if task.held:
-        return Place.HELD
+        return QueueState.HELD
     if task.status is before.task.status:
         return None
-    return Place.ENDED if task.status.ended else Place.READY
+    return QueueState.ENDED if task.status.ended else QueueState.READY

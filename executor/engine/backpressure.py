@@ -15,7 +15,7 @@ from executor.domain.plan.lifecycle import pace
 from executor.domain.quota import Ceiling, ceilings, weight_of
 from executor.domain.values import format_duration
 from executor.ledger.ledger import Ledger
-from executor.ledger.plan_record import Entry, NoRoom
+from executor.ledger.plan_record import AcceptanceTerms, NoRoom
 from executor.planfile.checks.plan import CheckedPlan
 from executor.telemetry.metrics import Counted, Measures
 
@@ -33,24 +33,24 @@ class Intake:
 
     @cached_property
     def _ceilings(self) -> list[Ceiling]:
-        change, tenants, fleet = self.checked.change, self.checked.tenants, self.ledger.fleet
+        definition, tenants, fleet = self.checked.definition, self.checked.tenants, self.ledger.fleet
         memory = fleet.memory()
         size = len(to_json(tenants)) if memory else 0
-        return list(ceilings(change, len(tenants), size, self.submitter, fleet.quotas(), memory))
+        return list(ceilings(definition, len(tenants), size, self.submitter, fleet.quotas(), memory))
 
     @property
     def _attempt(self) -> str:
         """What a later try of this plan has in common with this one."""
-        change = self.checked.change
-        return to_json([self.submitter, change.name, change.version]).decode()
+        definition = self.checked.definition
+        return to_json([self.submitter, definition.name, definition.version]).decode()
 
-    def entry(self) -> Entry:
+    def entry(self) -> AcceptanceTerms:
         """Raises NoRoom, so that a plan which would be refused is not stored first."""
         room = {it.sum: it.room for it in self._ceilings}
         sums = self.ledger.fleet.unfinished(list(room))
         if any(sums[name] > most for name, most in room.items()):
             raise NoRoom(sums)
-        return Entry(weight_of(self.checked.change), room, self._attempt)
+        return AcceptanceTerms(weight_of(self.checked.definition), room, self._attempt)
 
     def earlier_refusals(self) -> list[dict[str, object]]:
         return self.ledger.fleet.refusals(self._attempt)
@@ -58,7 +58,7 @@ class Intake:
     def refusal(self, sums: Mapping[str, int]) -> Overloaded:
         passed = [it for it in self._ceilings if sums[it.sum] > it.room]
         ceiling = next((it for it in passed if it.never_fits), passed[0])
-        why = ceiling.explain(sums[ceiling.sum], self.checked.change.priority)
+        why = ceiling.explain(sums[ceiling.sum], self.checked.definition.priority)
         if ceiling.never_fits:
             return self._announce(ceiling.code, why, None, "It can never fit: split it, or raise the limit.")
         if ceiling.code == "MEMORY":
@@ -81,14 +81,14 @@ class Intake:
         return speed
 
     def _announce(self, code: str, why: str, retry_after: int | None, advice: str) -> Overloaded:
-        change = self.checked.change
+        definition = self.checked.definition
         data = {
             "code": code,
             "reason": why,
             "retry_after": retry_after,
-            "name": change.name,
-            "version": change.version,
-            "priority": change.priority.value,
+            "name": definition.name,
+            "version": definition.version,
+            "priority": definition.priority.value,
             "total": len(self.checked.tenants),
             "submitter": self.submitter,
             "by": self.by,
@@ -100,4 +100,4 @@ class Intake:
             )
         except ExecutorError as error:
             log.warning("The refusal is not on record: %s", error)
-        return Overloaded(f"Plan {change.name} is refused: {why}. {advice}", code, retry_after)
+        return Overloaded(f"Plan {definition.name} is refused: {why}. {advice}", code, retry_after)

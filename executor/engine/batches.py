@@ -16,7 +16,7 @@ from executor.ledger.scan import CHUNK
 from executor.ledger.task_record import Amendment, TaskRecord
 
 
-class Draft:
+class PendingAction:
     """An action that has been judged, and has changed nothing yet."""
 
     def __init__(

@@ -21,7 +21,7 @@ from executor.engine.engine import Engine
 from executor.ledger.claims import JournalEntry
 from executor.ledger.errors import Outdated
 from executor.ledger.plan_record import Confirmation, PlanRecord
-from executor.ledger.queue_state import Place
+from executor.ledger.queue_state import QueueState
 from executor.ledger.task_record import Amendment, TaskRecord
 
 _CHUNK = 200
@@ -44,8 +44,8 @@ def still_to_confirm(record: PlanRecord) -> dict[str, Confirmation]:
     forced = any(event.data.get("force") for event in record.plan.unsaved)
     lenient = forced or not events & _CLAIMS
     return {
-        route: Confirmation(record.stamp, error=look.error)
-        for route, look in record.confirmations.items()
+        queue_name: Confirmation(record.stamp, error=look.error)
+        for queue_name, look in record.confirmations.items()
         if not (look.stamp == record.stamp and (look.done or (lenient and look.error is not None)))
     }
 
@@ -56,8 +56,8 @@ def confirm_later(engine: Engine, record: PlanRecord) -> None:
     if not plan.stands_still or record.in_flight:
         return
     looks = {
-        route: Confirmation(record.stamp, error=look.error)
-        for route, look in record.confirmations.items()
+        queue_name: Confirmation(record.stamp, error=look.error)
+        for queue_name, look in record.confirmations.items()
         if not look.covers(record.moves)
     }
     if looks:
@@ -73,30 +73,32 @@ class Confirmer:
     engine: Engine
     find_losses: FindLosses
 
-    def confirm_due(self, routes: Iterable[str]) -> None:
-        for route in routes:
-            while plan_id := self.engine.plans.take_to_confirm(route):
-                self._confirm(plan_id, route)
+    def confirm_due(self, queue_names: Iterable[str]) -> None:
+        for queue_name in queue_names:
+            while plan_id := self.engine.plans.take_to_confirm(queue_name):
+                self._confirm(plan_id, queue_name)
 
-    def _confirm(self, plan_id: str, route: str) -> None:
+    def _confirm(self, plan_id: str, queue_name: str) -> None:
         record = self.engine.plans.get(plan_id)
         try:
-            self._look(record, route)
+            self._look(record, queue_name)
             found = Confirmation(record.stamp, done=True)
         except StepError as error:
             found = Confirmation(record.stamp, error=str(error))
         except Outdated:
             found = Confirmation()
-        self.engine.plans.confirm(plan_id, route, found)
+        self.engine.plans.confirm(plan_id, queue_name, found)
 
-    def _look(self, record: PlanRecord, route: str) -> None:
+    def _look(self, record: PlanRecord, queue_name: str) -> None:
         plan = record.plan
-        stages = [stage.name for stage in self.engine.plans.change(plan.id).stages]
+        stages = [stage.name for stage in self.engine.plans.definition(plan.id).stages]
         going = plan.goes_forward and not plan.stands_still and not plan.over_budget(record.tally)
         opens_a_wave = going and 0 < plan.opened < len(plan.waves)
         first = plan.waves[plan.opened - 1].start if opens_a_wave else 0
         briefs = (
-            it for it in self.engine.tasks.briefs(plan.id, range(first, record.reach)) if it.route == route
+            it
+            for it in self.engine.tasks.briefs(plan.id, range(first, record.reach))
+            if it.queue_name == queue_name
         )
         while chunk := list(islice(briefs, _CHUNK)):
             for status in (TaskStatus.COMPLETED, TaskStatus.ROLLED_BACK):
@@ -122,7 +124,9 @@ class Confirmer:
                 failure = Failure(FailureType.INFRASTRUCTURE, _LOST, message, stages[stage])
                 task.lose_write(failure, stages[:stage], record.now)
                 obey(task, record.now, undo_failure=plan.on_failure is not OnFailure.KEEP)
-            amendments.append(Amendment(task, before, Place.ENDED if task.status.ended else Place.READY))
+            amendments.append(
+                Amendment(task, before, QueueState.ENDED if task.status.ended else QueueState.READY)
+            )
         # A Task that was left out has moved, and so the plan asks for another look.
         if not amendments:
             return

@@ -7,7 +7,7 @@ from executor.domain.request import Action, Request
 from executor.domain.task import plan_id_of, position_of
 from executor.engine.advance import follow_up
 from executor.engine.amend import Verdict
-from executor.engine.batches import Draft
+from executor.engine.batches import PendingAction
 from executor.engine.engine import Engine
 from executor.engine.selection import Selection, find_task
 from executor.ledger.task_record import TaskRecord
@@ -34,7 +34,7 @@ def act_on(engine: Engine, records: Iterable[TaskRecord], request: Request, *, n
     drafts = []
     for selection in selections:
         try:
-            drafts.append(Draft(engine, selection, request, wanted))
+            drafts.append(PendingAction(engine, selection, request, wanted))
         except Refused as refusal:
             total.refusals[selection.plan_id] = str(refusal)
     if named and request.action is Action.DROP:

@@ -17,7 +17,7 @@ from executor.domain.values import check_name
 from executor.engine.advance import follow_up
 from executor.engine.backpressure import Intake
 from executor.engine.engine import Engine
-from executor.ledger.plan_record import CeleryRequest, Entry, NoRoom
+from executor.ledger.plan_record import AcceptanceTerms, CeleryRequest, NoRoom
 from executor.planfile.checks.plan import CheckedPlan
 
 _HELD_NAMED = 20
@@ -45,7 +45,7 @@ def submit(
     if plan_id := earlier():
         return plan_id
     # What stands in the way may be this very plan, which a concurrent call with the key has just started.
-    if checked.change.on_conflict is OnConflict.REJECT and (refusal := _refusal_if_held(engine, checked)):
+    if checked.definition.on_conflict is OnConflict.REJECT and (refusal := _refusal_if_held(engine, checked)):
         if plan_id := earlier():
             return plan_id
         raise refusal
@@ -56,30 +56,41 @@ def submit(
         if plan_id := earlier():
             return plan_id
         raise intake.refusal(full.sums) from None
-    follow_up(engine, plan_id if checked.change.waves else None)
+    follow_up(engine, plan_id if checked.definition.waves else None)
     return plan_id
 
 
 def _enter(
-    engine: Engine, intake: Intake, entry: Entry, key: str | None, digest: str, who: Submitter, hold: bool
+    engine: Engine,
+    intake: Intake,
+    entry: AcceptanceTerms,
+    key: str | None,
+    digest: str,
+    who: Submitter,
+    hold: bool,
 ) -> str:
-    checked, change, plan_id = intake.checked, intake.checked.change, secrets.token_hex(8)
-    about = {"plan_id": plan_id, "plan": change.name}
-    with engine.tracer.span(f"submit {change.name}", who.trace, about) as span:
+    checked, definition, plan_id = intake.checked, intake.checked.definition, secrets.token_hex(8)
+    about = {"plan_id": plan_id, "plan": definition.name}
+    with engine.tracer.span(f"submit {definition.name}", who.trace, about) as span:
         now, queues = engine.plans.now(), checked.queues
         trace_id = span.trace.id if span.trace else secrets.token_hex(16)
         parent, state = (span.trace.parent, span.trace.state) if span.trace else (None, None)
-        waves, tenants = deal(change.waves, checked.tenants)
+        waves, tenants = deal(definition.waves, checked.tenants)
         origin = Origin(who.by, who.name, trace_id, parent, state, key, digest)
-        plan = Plan.create(plan_id, change, waves, sorted(set(queues.values())), origin, now)
+        plan = Plan.create(plan_id, definition, waves, sorted(set(queues.values())), origin, now)
         tasks = (
             Task.create(
-                task_id(plan_id, at), tenant, now, index, bool(change.preflight), queues.get(tenant["id"], "")
+                task_id(plan_id, at),
+                tenant,
+                now,
+                index,
+                bool(definition.preflight),
+                queues.get(tenant["id"], ""),
             )
             for index, wave in enumerate(waves)
             for at, tenant in enumerate(tenants[wave.start : wave.stop], wave.start)
         )
-        engine.plans.store(plan, change, tasks, checked.undo_reads_outputs)
+        engine.plans.store(plan, definition, tasks, checked.undo_reads_outputs)
 
         now = engine.plans.now()
         plan.accept(now, checked.beyond_undo, intake.earlier_refusals())

@@ -9,11 +9,11 @@ from contextlib import suppress
 from typing import Any
 
 from executor.domain.errors import Refused
-from executor.domain.spec import Change, StepSpec
+from executor.domain.spec import PlanDefinition, StepSpec
 from executor.domain.superseding import keys_among
 from executor.domain.task import Phase, Task, task_id
 from executor.domain.values import snake_keys
-from executor.ledger.codec import CHANGE, DATA, EVENTS, FORMAT, TASK
+from executor.ledger.codec import DATA, DEFINITION, EVENTS, FORMAT, TASK
 from executor.ledger.connection import Connection, chunks
 from executor.ledger.fields import task_fields
 from executor.steps.context import PlanInfo, scope_for
@@ -55,12 +55,12 @@ class Upgrade:
             stored = client.get(self._key("plan", plan_id, "change"))
         if scope is None and not restored:
             return
-        change = None
+        definition = None
         with suppress(*_DAMAGE):
-            change = stored and CHANGE.decode(stored)
+            definition = stored and DEFINITION.decode(stored)
         for ids in chunks((task_id(plan_id, at) for at in range(int(total or 0))), _CHUNK):
             while ids:
-                tasks = [self._task(id, fields, change) for id, fields in self._read(ids)]
+                tasks = [self._task(id, fields, definition) for id, fields in self._read(ids)]
                 ids = self._connection.run("ledger/upkeep/upgrade_tasks", scope=scope, tasks=tasks)
         with self._connection.redis() as client:
             client.hdel(self._key("plan", plan_id), "scope")
@@ -72,9 +72,11 @@ class Upgrade:
             found = pipe.execute()
         return ((id, dict(zip(_FIELDS, values, strict=True))) for id, values in zip(ids, found, strict=True))
 
-    def _task(self, id: str, fields: Mapping[str, str | None], change: Change | None) -> dict[str, Any]:
+    def _task(
+        self, id: str, fields: Mapping[str, str | None], definition: PlanDefinition | None
+    ) -> dict[str, Any]:
         """As `upgrade_tasks` takes it. Of one that is archived or damaged, only the index moves."""
-        if not (change and fields["state"]):
+        if not (definition and fields["state"]):
             return {"id": id}
         try:
             task = TASK.decode(fields["state"])
@@ -82,11 +84,11 @@ class Upgrade:
             outputs, state = (DATA.decode(fields[it] or DATA.encode({})) for it in ("outputs", "step_state"))
         except _DAMAGE:
             return {"id": id}
-        plan = PlanInfo(task.plan_id, change.name, change.version)
-        scope = scope_for(plan, change.vars, task.tenant, outputs, None, change.firing)
-        upgraded = {"id": id, "version": task.version, **self._watch_call(task, change, scope, state)}
+        plan = PlanInfo(task.plan_id, definition.name, definition.version)
+        scope = scope_for(plan, definition.vars, task.tenant, outputs, None, definition.firing)
+        upgraded = {"id": id, "version": task.version, **self._watch_call(task, definition, scope, state)}
         if fields["first_took"]:
-            upgraded |= self._changes(task, change, scope)
+            upgraded |= self._changes(task, definition, scope)
         return {**upgraded, "change": task_fields(task)}
 
     def _replayed(self, task: Task, entries: str) -> Task:
@@ -100,24 +102,26 @@ class Upgrade:
                 replayed.apply(event)
         return replayed if replayed.version == task.version else task
 
-    def _changes(self, task: Task, change: Change, scope: Scope) -> dict[str, Any]:
+    def _changes(self, task: Task, definition: PlanDefinition, scope: Scope) -> dict[str, Any]:
         """What the Task has acted on is left unknown if a step's target cannot be rendered here."""
         tried = dict(task.tried)
         if task.progress and task.phase is Phase.STAGES:
             tried[task.stage] = max(tried.get(task.stage, 0), task.progress.step + 1)
-        specs = [spec for at, steps in tried.items() for spec in change.stages[at].steps[:steps]]
+        specs = [spec for at, steps in tried.items() for spec in definition.stages[at].steps[:steps]]
         found = [self._types.subjects(spec, scope) for spec in specs]
-        secret = (it or () for spec, it in zip(specs, found, strict=True) if writes_secret(spec, change))
+        secret = (it or () for spec, it in zip(specs, found, strict=True) if writes_secret(spec, definition))
         changes: dict[str, Any] = {"secret_keys": [key for it in secret for key in keys_among(it)]}
         if None not in found:
             changes["subjects"] = " ".join(["", *(subject for it in found for subject in it or ()), ""])
         return changes
 
-    def _watch_call(self, task: Task, change: Change, scope: Scope, state: dict[str, Any]) -> dict[str, str]:
+    def _watch_call(
+        self, task: Task, definition: PlanDefinition, scope: Scope, state: dict[str, Any]
+    ) -> dict[str, str]:
         """A Task that waits for a Celery task's result comes to watch that task."""
         if not (task.progress and task.phase is Phase.STAGES and "ids" in state) or "queue" in state:
             return {}
-        spec: StepSpec = change.stages[task.stage].steps[task.progress.step]
+        spec: StepSpec = definition.stages[task.stage].steps[task.progress.step]
         if spec["type"] != "celery_task":
             return {}
         queue = "celery"

@@ -8,7 +8,7 @@ from executor.domain.errors import Rejected, Unreachable
 from executor.domain.states import UNDER_WAY
 from executor.engine.advance import advance
 from executor.engine.engine import Engine
-from executor.ledger.admission import Order
+from executor.ledger.admission import StageMessage
 
 T = TypeVar("T")
 
@@ -18,9 +18,9 @@ _ADVANCE_SECONDS = 0.3
 
 
 def recover(engine: Engine) -> None:
-    def mark_failed(order: Order) -> None:
+    def mark_failed(stage_message: StageMessage) -> None:
         engine.broker.mark_failed(
-            order, "WORKER_LOST: its lease passed; the stage is sent again under a new id"
+            stage_message, "WORKER_LOST: its lease passed; the stage is sent again under a new id"
         )
 
     _for_each(engine.backlog.recover(), mark_failed)

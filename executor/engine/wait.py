@@ -47,7 +47,7 @@ class Waiting:
     # Help to pass a cancel or rollback on to the Tasks. For a cancel, that may spare a worker.
     helps: bool = False
     # For how many seconds Redis may be out of reach.
-    patience: float = RESTART_SECONDS
+    retry_seconds: float = RESTART_SECONDS
 
 
 def wait(engine: Engine, selection: Selection, waiting: Waiting, provide_worker: ProvideWorker) -> PlanView:
@@ -62,7 +62,7 @@ def wait(engine: Engine, selection: Selection, waiting: Waiting, provide_worker:
         except Rejected:
             raise
         except Unreachable:
-            if time.monotonic() > min(last_seen + waiting.patience, deadline + RESTART_SECONDS):
+            if time.monotonic() > min(last_seen + waiting.retry_seconds, deadline + RESTART_SECONDS):
                 raise
             time.sleep(_POLL_SECONDS)
             continue

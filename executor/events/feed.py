@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from heapq import merge
 
 from executor.domain.events import Event, EventType
-from executor.events.history import Entry, History, notice_view
+from executor.events.history import History, StreamEntry, notice_view
 from executor.events.views import EventView
 from executor.ledger.connection import time_of
 
@@ -50,7 +50,7 @@ class Page:
             elif not self._read_entry(entry):
                 return
 
-    def _read_entry(self, entry: Entry) -> bool:
+    def _read_entry(self, entry: StreamEntry) -> bool:
         """False if there is more of it."""
         id, fields = entry
         number = int(fields["number"])
@@ -64,7 +64,7 @@ class Page:
         self.position = replace(self.position, entry=id, number=number, within="0-0")
         return True
 
-    def _read_draft(self, pointer: Entry) -> bool:
+    def _read_draft(self, pointer: StreamEntry) -> bool:
         plan_id, until = pointer[1]["plan"], pointer[1]["until"]
         entries = self.history.page(f"plan:{plan_id}:events", self.position.within, 3, until)
         if not entries:  # The plan has been archived, or swept away.

@@ -16,22 +16,22 @@ from executor.events.views import EventView
 from executor.ledger.codec import EVENTS
 from executor.ledger.connection import Connection, time_of
 from executor.ledger.plans import Plans
-from executor.ledger.retry_window import Patience
+from executor.ledger.retry_window import RetryWindow
 
 _PAGE = 50
 _BLOCK_MS = 250
 _TIMES = ("scheduled_for", "scheduled_until", "started_at", "attempt_at", "deadline", "next_firing")
 _FEED, _PROGRESS = "feed", "progress"
 
-Entry = tuple[str, dict[str, str]]
+StreamEntry = tuple[str, dict[str, str]]
 
 
 class History:
     """Streams are named without the namespace."""
 
-    def __init__(self, connection: Connection, plans: Plans, patience: float = 0) -> None:
+    def __init__(self, connection: Connection, plans: Plans, retry_seconds: float = 0) -> None:
         """`patience` is for how many seconds Redis may be out of a follower's reach."""
-        self._connection, self._plans, self._patience = connection, plans, patience
+        self._connection, self._plans, self._retry_seconds = connection, plans, retry_seconds
         self._trace_id = lru_cache(maxsize=1024)(lambda plan_id: plans.get(plan_id).plan.trace_id)
 
     def of_plan(self, plan_id: str, until: str = "+") -> Iterator[EventView]:
@@ -58,9 +58,9 @@ class History:
     def follow_plan(self, plan_id: str, provide_worker: ProvideWorker) -> Iterator[EventView]:
         """The history until the plan ends, with its heartbeats from now on."""
         seen, heard = "0", f"{self._connection.now()}-0"
-        patience = Patience(self._patience)
+        retry_seconds = RetryWindow(self._retry_seconds)
         while True:
-            with patience.round():
+            with retry_seconds.round():
                 record = self._plans.get(plan_id)
                 for entry in self.entries(stream_of(plan_id), seen):
                     yield from self.plan_views(plan_id, entry)
@@ -76,9 +76,9 @@ class History:
 
     def of_schedule(self, schedule_id: str, follow: bool) -> Iterator[EventView]:
         seen = "0"
-        patience = Patience(self._patience if follow else 0)
+        retry_seconds = RetryWindow(self._retry_seconds if follow else 0)
         while True:
-            with patience.round():
+            with retry_seconds.round():
                 for entry in self.entries(_FEED, seen):
                     seen, fields = entry
                     if fields.get("schedule") == schedule_id:
@@ -89,9 +89,9 @@ class History:
 
     def of_all(self, follow: bool) -> Iterator[EventView]:
         seen = {_FEED: "0", _PROGRESS: f"{self._connection.now()}-0"}
-        patience = Patience(self._patience if follow else 0)
+        retry_seconds = RetryWindow(self._retry_seconds if follow else 0)
         while True:
-            with patience.round():
+            with retry_seconds.round():
                 for stream in seen if follow else [_FEED]:
                     for entry in self.entries(stream, seen[stream]):
                         fields = entry[1]
@@ -105,7 +105,7 @@ class History:
                     return
                 self._await(seen)
 
-    def views(self, entry: Entry) -> list[EventView]:
+    def views(self, entry: StreamEntry) -> list[EventView]:
         """Of an entry that says whose events it holds."""
         fields = entry[1]
         if "schedule" in fields:
@@ -119,14 +119,14 @@ class History:
         except NotFound:  # Heartbeats of a plan that is gone.
             return []
 
-    def entries(self, stream: str, after: str = "0", until: str = "+") -> Iterator[Entry]:
+    def entries(self, stream: str, after: str = "0", until: str = "+") -> Iterator[StreamEntry]:
         while True:
             yield from (page := self.page(stream, after, _PAGE, until))
             if len(page) < _PAGE:
                 return
             after = page[-1][0]
 
-    def page(self, stream: str, after: str, count: int, until: str = "+") -> list[Entry]:
+    def page(self, stream: str, after: str, count: int, until: str = "+") -> list[StreamEntry]:
         with self._connection.redis() as client:
             return list(client.xrange(self._connection.key(stream), f"({after}", until, count=count))
 
@@ -135,7 +135,7 @@ class History:
             streams = {self._connection.key(stream): seen for stream, seen in after.items()}
             client.xread(streams, count=1, block=_BLOCK_MS)
 
-    def plan_views(self, plan_id: str, entry: Entry) -> Iterator[EventView]:
+    def plan_views(self, plan_id: str, entry: StreamEntry) -> Iterator[EventView]:
         trace_id = entry[1].get("trace") or self._trace_id(plan_id)
         # The feed's copy may have been written a millisecond later.
         recorded = time_of(entry[1].get("entry", entry[0]))
@@ -158,7 +158,7 @@ def notice_view(id: str, event: Event, trace_id: str | None = None) -> EventView
     return _view(shown, event.at, id, None, plan_id=plan_id, trace_id=trace_id or _trace_id_of(id))
 
 
-def _schedule_views(schedule_id: str, entry: Entry) -> Iterator[EventView]:
+def _schedule_views(schedule_id: str, entry: StreamEntry) -> Iterator[EventView]:
     for event in EVENTS.decode(entry[1]["events"]):
         yield _view(
             _with_times(event, _TIMES),

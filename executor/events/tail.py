@@ -8,7 +8,7 @@ from pydantic import Field
 
 from executor.domain.errors import NotFound
 from executor.events.feed import missed
-from executor.events.history import Entry, History, stream_of
+from executor.events.history import History, StreamEntry, stream_of
 from executor.events.views import EventView
 from executor.ledger.connection import Connection, time_of
 
@@ -17,7 +17,7 @@ _Count = Annotated[int, Field(ge=0, le=2**53)]
 _NONE = "0-0"
 
 
-class Place(NamedTuple):
+class TailPosition(NamedTuple):
     # In the plan's history, or on the feed; and how many of its events have been read.
     entry: _EntryId = _NONE
     read: _Count = 0
@@ -26,38 +26,38 @@ class Place(NamedTuple):
     within: _EntryId = _NONE
 
 
-Placed = Iterator[tuple[Place, EventView]]
+Placed = Iterator[tuple[TailPosition, EventView]]
 
 
 class Tail:
     def __init__(self, connection: Connection, history: History) -> None:
         self._connection, self._history = connection, history
 
-    def of_plan(self, plan_id: str, after: Place, until: str = "+") -> Placed:
+    def of_plan(self, plan_id: str, after: TailPosition, until: str = "+") -> Placed:
         for entry in self._from(stream_of(plan_id), after.entry, until):
             for read, event in enumerate(self._history.plan_views(plan_id, entry), 1):
                 if entry[0] != after.entry or read > after.read:
-                    yield Place(entry[0], read), event
+                    yield TailPosition(entry[0], read), event
         self._history.require_kept(plan_id)
 
-    def of_all(self, after: Place) -> Placed:
+    def of_all(self, after: TailPosition) -> Placed:
         """Where the feed no longer has what comes next, `EventsMissed` says so."""
         last = after.number - 1 if after.number else None
         for entry in self._from("feed", after.entry):
             id, number = entry[0], int(entry[1]["number"])
-            here = after if id == after.entry else Place(id, 0, number)
+            here = after if id == after.entry else TailPosition(id, 0, number)
             if last is not None and number > last + 1:
                 yield here, missed(last, number - last - 1, time_of(after.entry), time_of(id))
             yield from self._of_entry(entry, here)
             last = number
 
-    def end_of_feed(self) -> Place:
+    def end_of_feed(self) -> TailPosition:
         with self._connection.redis() as client:
             for id, fields in client.xrevrange(self._connection.key("feed"), count=1):
-                return Place(id, 2**53, int(fields["number"]), fields.get("until", _NONE))
-        return Place()
+                return TailPosition(id, 2**53, int(fields["number"]), fields.get("until", _NONE))
+        return TailPosition()
 
-    def _of_entry(self, entry: Entry, after: Place) -> Placed:
+    def _of_entry(self, entry: StreamEntry, after: TailPosition) -> Placed:
         id, fields = entry
         if "until" not in fields:
             for read, event in enumerate(self._history.views(entry)[after.read :], after.read + 1):
@@ -65,7 +65,7 @@ class Tail:
             return
         try:
             for place, event in self.of_plan(
-                fields["plan"], Place(after.within, after.read), fields["until"]
+                fields["plan"], TailPosition(after.within, after.read), fields["until"]
             ):
                 yield after._replace(read=place.read, within=place.entry), event
         except NotFound:  # It has been archived, or swept away.
@@ -73,7 +73,7 @@ class Tail:
                 notice = missed(after.number, 1, None, time_of(id), fields["plan"])
                 yield after._replace(read=2**53, within=fields["until"]), notice
 
-    def _from(self, stream: str, first: str, until: str = "+") -> Iterator[Entry]:
+    def _from(self, stream: str, first: str, until: str = "+") -> Iterator[StreamEntry]:
         with self._connection.redis() as client:
             own = client.xrange(self._connection.key(stream), first, first)
         return chain(own, self._history.entries(stream, first, until))

@@ -31,7 +31,7 @@ def subscription_of(webhook: str) -> str:
     return f"webhook.{webhook}"
 
 
-class Sender:
+class SignedPoster:
     def __init__(self, name: str, settings: WebhookSettings, http: HttpClient) -> None:
         self._settings, self._http = settings, http
         try:
@@ -80,10 +80,10 @@ def _keys_in(secrets: Sequence[str]) -> Iterator[bytes]:
         yield key
 
 
-class Courier(threading.Thread):
+class WebhookSender(threading.Thread):
     """Beside a worker's pool, so that a receiver which hangs takes no stage's place."""
 
-    def __init__(self, subscribe: Callable[[], Subscription], send: Sender) -> None:
+    def __init__(self, subscribe: Callable[[], Subscription], send: SignedPoster) -> None:
         super().__init__(name="webhook", daemon=True)
         self._subscribe, self._send, self._stopping = subscribe, send, threading.Event()
         self._subscription: Subscription | None = None
@@ -106,10 +106,10 @@ class Courier(threading.Thread):
             self._subscription.stop(drain=True)
 
 
-def drain(couriers: list[Courier]) -> None:
+def drain(webhook_senders: list[WebhookSender]) -> None:
     """A worker that was started for one plan stops as that plan ends, with its last events still to send."""
     deadline = time.monotonic() + _DRAIN_SECONDS
-    for courier in couriers:
-        courier.stop()
-    for courier in couriers:
-        courier.join(max(0, deadline - time.monotonic()))
+    for sender in webhook_senders:
+        sender.stop()
+    for sender in webhook_senders:
+        sender.join(max(0, deadline - time.monotonic()))

@@ -11,12 +11,12 @@ Message = Mapping[str, object]
 
 
 @dataclass(frozen=True)
-class Order:
+class StageMessage:
     """A message's content: this Task may run this stage. Each new chain of a Task has a new ticket."""
 
     task_id: str
     stage: int
-    ticket: int
+    epoch: int
 
     @property
     def plan_id(self) -> str:
@@ -27,7 +27,7 @@ class Order:
 class Admitted:
     """A Task that is to be sent, with its first order."""
 
-    order: Order
+    stage_message: StageMessage
     tenant: str
     phase: Phase
     # What the plan's `queue` gave for the tenant.

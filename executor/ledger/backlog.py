@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Collection
 
 from executor.domain.task import Phase
-from executor.ledger.admission import Admission, Admitted, Order, QueueRecord
-from executor.ledger.celery_names import queue_for, rollback_queue, route_of, stages_queue
+from executor.ledger.admission import Admission, Admitted, QueueRecord, StageMessage
+from executor.ledger.celery_names import queue_for, queue_name_of, rollback_queue, stages_queue
 from executor.ledger.codec import FORMAT
 from executor.ledger.connection import Connection, chunks, millis
 from executor.ledger.fields import paired
@@ -23,16 +23,17 @@ class Backlog:
         """Wake what is due, hand out slots and locks, and mark as sent what the queue has room for."""
         next_in, sent = self._connection.run("ledger/admission/admit")
         tasks = [
-            Admitted(Order(*order), tenant, Phase(phase), queue) for *order, tenant, phase, queue in sent
+            Admitted(StageMessage(*stage_message), tenant, Phase(phase), queue)
+            for *stage_message, tenant, phase, queue in sent
         ]
         return Admission(tasks, None if next_in < 0 else next_in / 1000)
 
-    def recover(self) -> list[Order]:
+    def recover(self) -> list[StageMessage]:
         """Take back lost messages and passed leases. Returns the orders that lost their worker."""
         orphans = self._connection.run(
             "ledger/upkeep/recover", stages_queue=self._stages, rollback_queue=self._rollback
         )
-        return [Order(*orphan) for orphan in orphans]
+        return [StageMessage(*orphan) for orphan in orphans]
 
     def heartbeat(self) -> list[str]:
         """Renew the locks that are due, and return their Tasks' ids."""
@@ -47,17 +48,17 @@ class Backlog:
         """Delete a chunk of what is past its retention. False if there was nothing."""
         return bool(self._connection.run("ledger/upkeep/sweep", id=plan_id))
 
-    def enlist(self, worker: str, queues: Collection[str], concurrency: int) -> None:
+    def register(self, worker: str, queues: Collection[str], concurrency: int) -> None:
         """With a concurrency of 0, the worker leaves."""
         ttl = millis(_WORKER_SECONDS) if concurrency else 0
         for queue in list(queues):
-            if (route := route_of(self._namespace, queue)) is not None:
+            if (queue_name := queue_name_of(self._namespace, queue)) is not None:
                 undo = queue == self._rollback
                 self._connection.run(
                     "ledger/upkeep/register",
                     name=worker,
                     undo=undo,
-                    route=route,
+                    route=queue_name,
                     concurrency=concurrency,
                     ttl=ttl,
                     format=FORMAT,
@@ -72,11 +73,15 @@ class Backlog:
     def queues(self) -> list[QueueRecord]:
         """The two usual queues, and each other that has a worker or a message."""
         with self._connection.redis() as client:
-            routes = sorted(client.smembers(self._key("queues")))
+            queue_names = sorted(client.smembers(self._key("queues")))
         running, found = self._running(), []
-        for route, undo in [("", False), ("", True), *((route, False) for route in routes)]:
-            name = queue_for(self._namespace, route, undo=undo)
-            sent, age, workers = self._connection.run("ledger/upkeep/read_queue", route=route, undo=undo)
+        for queue_name, undo in [
+            ("", False),
+            ("", True),
+            *((queue_name, False) for queue_name in queue_names),
+        ]:
+            name = queue_for(self._namespace, queue_name, undo=undo)
+            sent, age, workers = self._connection.run("ledger/upkeep/read_queue", route=queue_name, undo=undo)
             found.append(QueueRecord(name, paired(workers), sent, running[name], age))
         return found
 
@@ -96,6 +101,8 @@ class Backlog:
                 with client.pipeline(transaction=False) as pipe:
                     for task_id in task_ids:
                         pipe.hmget(self._key("task", task_id), "queue", "phase")
-                    for route, phase in pipe.execute():
-                        running[queue_for(self._namespace, route or "", undo=phase == Phase.ROLLBACK)] += 1
+                    for queue_name, phase in pipe.execute():
+                        running[
+                            queue_for(self._namespace, queue_name or "", undo=phase == Phase.ROLLBACK)
+                        ] += 1
         return running

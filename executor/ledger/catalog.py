@@ -7,7 +7,7 @@ from executor.ledger.codec import DATA
 from executor.ledger.connection import Connection
 
 # By kind, and then by name.
-Adverts = Mapping[str, Mapping[str, dict[str, Any]]]
+Capabilities = Mapping[str, Mapping[str, dict[str, Any]]]
 
 
 class Catalog:
@@ -16,22 +16,24 @@ class Catalog:
     def __init__(self, connection: Connection, seconds: float) -> None:
         self._connection, self._key, self._seconds = connection, connection.key("catalog"), seconds
 
-    def advertise(self, adverts: Adverts, *, replace: bool) -> None:
+    def register_capabilities(self, capabilities: Capabilities, *, replace: bool) -> None:
         """A worker replaces only as it starts, so that the newest one's word stands."""
         entries = {
-            f"{kind}:{name}": DATA.encode(it) for kind in adverts for name, it in adverts[kind].items()
+            f"{kind}:{name}": DATA.encode(it)
+            for kind in capabilities
+            for name, it in capabilities[kind].items()
         }
         if not entries:
             return
         with self._connection.redis() as client, client.pipeline() as pipe:
-            for field, advert in entries.items():
-                (pipe.hset if replace else pipe.hsetnx)(self._key, field, advert)
+            for field, capability in entries.items():
+                (pipe.hset if replace else pipe.hsetnx)(self._key, field, capability)
             pipe.expire(self._key, round(self._seconds)).execute()
 
-    def read(self) -> Adverts:
-        adverts: dict[str, dict[str, dict[str, Any]]] = {}
+    def read(self) -> Capabilities:
+        capabilities: dict[str, dict[str, dict[str, Any]]] = {}
         with self._connection.redis() as client:
-            for field, advert in client.hgetall(self._key).items():
+            for field, capability in client.hgetall(self._key).items():
                 kind, _, name = field.partition(":")
-                adverts.setdefault(kind, {})[name] = DATA.decode(advert)
-        return adverts
+                capabilities.setdefault(kind, {})[name] = DATA.decode(capability)
+        return capabilities

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from executor.ledger.admission import Order
+from executor.ledger.admission import StageMessage
 
 RUN_STAGE = "executor.run_stage"
 SUBMIT_PLAN = "executor.submit_plan"
@@ -31,14 +31,14 @@ def wakeup_queue(namespace: str) -> str:
     return f"{namespace}:requests:wakeups"
 
 
-def queue_for(namespace: str, route: str, *, undo: bool) -> str:
+def queue_for(namespace: str, queue_name: str, *, undo: bool) -> str:
     """`route` is what a plan's `queue` gave for a tenant."""
-    if route:
-        return f"{stages_queue(namespace)}.{route}"
+    if queue_name:
+        return f"{stages_queue(namespace)}.{queue_name}"
     return rollback_queue(namespace) if undo else stages_queue(namespace)
 
 
-def route_of(namespace: str, queue: str) -> str | None:
+def queue_name_of(namespace: str, queue: str) -> str | None:
     """None for a queue that no stage is sent to."""
     if queue in (stages_queue(namespace), rollback_queue(namespace)):
         return ""
@@ -46,19 +46,21 @@ def route_of(namespace: str, queue: str) -> str | None:
     return found[1] if found else None
 
 
-def routes_of(namespace: str, queues: Iterable[str]) -> set[str]:
-    return {route for queue in list(queues) if (route := route_of(namespace, queue)) is not None}
+def queue_names_of(namespace: str, queues: Iterable[str]) -> set[str]:
+    return {
+        queue_name for queue in list(queues) if (queue_name := queue_name_of(namespace, queue)) is not None
+    }
 
 
 def all_queues(namespace: str) -> list[str]:
     return [stages_queue(namespace), rollback_queue(namespace), control_queue(namespace)]
 
 
-def celery_id(order: Order) -> str:
+def celery_id(stage_message: StageMessage) -> str:
     """New for each attempt, and it begins with the Task's id, which begins with the plan's."""
-    return f"{order.task_id}-{order.stage}-{order.ticket}"
+    return f"{stage_message.task_id}-{stage_message.stage}-{stage_message.epoch}"
 
 
-def order_of(celery_id: str) -> Order | None:
+def stage_message_of(celery_id: str) -> StageMessage | None:
     found = re.fullmatch(r"([0-9a-f]{16}-[0-9]{1,9})-([0-9]{1,9})-([0-9]{1,18})", celery_id)
-    return Order(found[1], int(found[2]), int(found[3])) if found else None
+    return StageMessage(found[1], int(found[2]), int(found[3])) if found else None

@@ -13,9 +13,9 @@ from executor.domain.events import Millis
 from executor.domain.superseding import Subject
 from executor.domain.task import Task
 from executor.domain.trace import Trace
-from executor.ledger.admission import Message, Order
+from executor.ledger.admission import Message, StageMessage
 from executor.ledger.codec import Codec, Stored
-from executor.ledger.queue_state import Place
+from executor.ledger.queue_state import QueueState
 from executor.telemetry.metrics import Measures
 
 
@@ -54,7 +54,7 @@ class Lease:
 
 @dataclass(slots=True)
 class Claim:
-    order: Order
+    stage_message: StageMessage
     task: Task
     workspace: Workspace
     now: Millis
@@ -116,9 +116,9 @@ class KeepAlive:
 class Commit:
     """A change to a Task, and where it goes next."""
 
-    order: Order
+    stage_message: StageMessage
     task: Task
-    place: Place
+    queue_state: QueueState
     workspace: Workspace
     outputs_changed: bool
     needs_lock: bool

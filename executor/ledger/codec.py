@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from executor.domain.errors import Damaged, NewerFormat
 from executor.domain.events import Event
 from executor.domain.plan import Plan
-from executor.domain.spec import Change
+from executor.domain.spec import PlanDefinition
 from executor.domain.task import Task
 from executor.ledger import migrations
 
@@ -88,7 +88,7 @@ def repairable(codec: Codec[T], text: str, plan_id: str, task_id: str = "") -> T
 
 
 PLAN = Codec(Stored[Plan])
-CHANGE = Codec(Stored[Change])
+DEFINITION = Codec(Stored[PlanDefinition])
 TASK = Codec(Stored[Task], {1: migrations.task_from_1})
 EVENTS = Codec(Stored[list[Event]])
 DATA = Codec(Stored[dict[str, Any]])

@@ -51,11 +51,11 @@ class Contests:
 
     def _read_identity(self, plan_id: str) -> PlanIdentity:
         with self._connection.redis() as client:
-            state, order = client.hmget(self._connection.key("plan", plan_id), "state", "order")
-        if order is None:
+            state, stage_message = client.hmget(self._connection.key("plan", plan_id), "state", "order")
+        if stage_message is None:
             raise LookupError(plan_id)
         plan = repairable(PLAN, state or "", plan_id)
-        return PlanIdentity(plan.name, plan.change_version, plan.scope, int(order))
+        return PlanIdentity(plan.name, plan.change_version, plan.scope, int(stage_message))
 
 
 def _untouched(change: TenantChange) -> TenantChange:

@@ -48,7 +48,7 @@ def task_fields(task: Task) -> dict[str, object]:
     }
 
 
-def class_of(task: Task, plan: Plan) -> str:
+def concurrency_key_of(task: Task, plan: Plan) -> str:
     """Its groups under `max_concurrency_per`, each with its cap."""
     text_of = folded if plan.groups_ignore_case else as_text
     return " ".join(

@@ -24,7 +24,7 @@ class Fleet:
     def __init__(self, connection: Connection, quota: Quota) -> None:
         self._connection, self._key, self._quota = connection, connection.key, quota
 
-    def advertise_quota(self) -> None:
+    def register_quota(self) -> None:
         """A quota stands until other workers have run for a while without it. With no worker, it stays."""
         now, own = self._connection.now(), DATA.encode(self._quota.model_dump(exclude_none=True))
         with self._connection.redis() as client:

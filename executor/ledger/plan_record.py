@@ -10,7 +10,7 @@ from executor.domain.plan import Plan, Tally
 from executor.domain.request import Request
 from executor.domain.states import TaskStatus
 from executor.ledger.codec import Codec, Stored
-from executor.ledger.queue_state import Place
+from executor.ledger.queue_state import QueueState
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,12 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Lane:
+class Partition:
     """A plan's Tasks that go the same way to the workers."""
 
     queue: str
     # What the plan's `queue` gave for them.
-    route: str
+    queue_name: str
     undo: bool
     workers: int
     # Those that need only a slot, and those that have one.
@@ -83,9 +83,9 @@ class PlanRecord:
     tally: Tally
     # These rise when the tally changes, and when the plan is marked for a look. They guard decisions.
     moves: int
-    nudges: int
-    places: Mapping[tuple[Place, str], int]
-    lanes: Sequence[Lane]
+    dirty_marks: int
+    queue_states: Mapping[tuple[QueueState, str], int]
+    partitions: Sequence[Partition]
     # It waits for its rate.
     paced: bool
     causes: list[Cause]
@@ -118,36 +118,44 @@ class PlanRecord:
     def confirming(self) -> dict[str, Confirmation]:
         """The looks at its writes that it waits for now."""
         return {
-            route: it for route, it in self.confirmations.items() if it.stamp == self.stamp and not it.done
+            queue_name: it
+            for queue_name, it in self.confirmations.items()
+            if it.stamp == self.stamp and not it.done
         }
 
     @property
     def startable(self) -> int:
         """The Tasks that need only a slot."""
-        return sum(lane.startable for lane in self.lanes)
+        return sum(partition.startable for partition in self.partitions)
 
-    def lane(self, route: str, *, undo: bool) -> Lane:
-        return next(lane for lane in self.lanes if (lane.route, lane.undo) == (route, undo))
+    def partition(self, queue_name: str, *, undo: bool) -> Partition:
+        return next(
+            partition
+            for partition in self.partitions
+            if (partition.queue_name, partition.undo) == (queue_name, undo)
+        )
 
     @property
     def only_undoes(self) -> bool:
         """No forward stage of it is under way or to come, as it stands."""
         undoing = self.counts[TaskStatus.ROLLING_BACK]
-        waiting = self.startable + self.in_flight + self.at(Place.BLOCKED)
+        waiting = self.startable + self.in_flight + self.at(QueueState.BLOCKED)
         return self.plan.rolled_back or 0 < waiting <= undoing
 
     @property
     def workers(self) -> int:
         """Those that can do what the plan needs."""
         undo = self.only_undoes
-        return sum(lane.workers for lane in self.lanes if lane.undo == undo)
+        return sum(partition.workers for partition in self.partitions if partition.undo == undo)
 
-    def at(self, *places: Place) -> int:
-        return sum(number for (place, _), number in self.places.items() if place in places)
+    def at(self, *queue_states: QueueState) -> int:
+        return sum(
+            number for (queue_state, _), number in self.queue_states.items() if queue_state in queue_states
+        )
 
     @cached_property
     def in_flight(self) -> int:
-        return sum(number for (place, _), number in self.places.items() if place.has_slot)
+        return sum(number for (queue_state, _), number in self.queue_states.items() if queue_state.has_slot)
 
 
 @dataclass(frozen=True)
@@ -159,7 +167,7 @@ class CeleryRequest:
 
 
 @dataclass(frozen=True)
-class Entry:
+class AcceptanceTerms:
     """The terms on which a plan is accepted."""
 
     weight: int

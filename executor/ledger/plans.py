@@ -14,32 +14,32 @@ from executor.domain.events import Millis
 from executor.domain.limits import SHORTEST_PREFIX
 from executor.domain.plan import Plan, Tally
 from executor.domain.plan.tally import counters_of
-from executor.domain.spec import Change
+from executor.domain.spec import PlanDefinition
 from executor.domain.states import TaskStatus
 from executor.domain.task import Task
 from executor.domain.view import moment
 from executor.ledger.celery_names import queue_for
 from executor.ledger.celery_results import encode_result, result_key
-from executor.ledger.codec import CHANGE, EVENTS, FORMAT, PLAN, TASK, repairable
+from executor.ledger.codec import DEFINITION, EVENTS, FORMAT, PLAN, TASK, repairable
 from executor.ledger.connection import Connection, Mark, chunks_by_size, time_of
 from executor.ledger.errors import Outdated
-from executor.ledger.fields import CANCELLED, class_of, flat, paired, plan_fields, task_fields
+from executor.ledger.fields import CANCELLED, concurrency_key_of, flat, paired, plan_fields, task_fields
 from executor.ledger.fleet import attempt_key
 from executor.ledger.plan_record import (
     BATCH,
     CONFIRMATION,
     SCAN,
+    AcceptanceTerms,
     Batch,
     Cause,
     CeleryRequest,
     Confirmation,
-    Entry,
-    Lane,
     NoRoom,
+    Partition,
     PlanRecord,
     Scan,
 )
-from executor.ledger.queue_state import Place
+from executor.ledger.queue_state import QueueState
 from executor.ledger.task_record import Amendment
 
 _CHUNK_TASKS = 250
@@ -50,7 +50,7 @@ class Plans:
     def __init__(self, connection: Connection) -> None:
         self._connection, self._key = connection, connection.key
         # A plan's change never changes.
-        self._cached_change = lru_cache(maxsize=256)(self._read_change)
+        self._cached_definition = lru_cache(maxsize=256)(self._read_definition)
 
     def now(self) -> Millis:
         return self._connection.now()
@@ -74,21 +74,31 @@ class Plans:
                         yield self._record(plan_id, answer), time_of(last_entry)
 
     def _record(self, plan_id: str, answer: Sequence[Any]) -> PlanRecord:
-        numbers, state, scan, counters, places, causes, lanes, batch, confirmations = answer
-        now, stale_at, paced, moves, nudges, reach, last_end, batches = numbers
+        numbers, state, scan, counters, queue_states, causes, partitions, batch, confirmations = answer
+        now, stale_at, paced, moves, dirty_marks, reach, last_end, batches = numbers
         plan, namespace = repairable(PLAN, state, plan_id), self._connection.namespace
         ways = product(plan.queues, (False, True))
         return PlanRecord(
             plan=plan,
             tally=Tally(_numbers(counters)),
             moves=moves,
-            nudges=nudges,
-            places={_place(field): number for field, number in sorted(_numbers(places).items())},
-            lanes=[
-                Lane(
-                    queue_for(namespace, route, undo=undo), route, undo, workers, ready, runnable, bool(full)
+            dirty_marks=dirty_marks,
+            queue_states={
+                _queue_state(field): number for field, number in sorted(_numbers(queue_states).items())
+            },
+            partitions=[
+                Partition(
+                    queue_for(namespace, queue_name, undo=undo),
+                    queue_name,
+                    undo,
+                    workers,
+                    ready,
+                    runnable,
+                    bool(full),
                 )
-                for (route, undo), (workers, ready, runnable, full) in zip(ways, lanes, strict=False)
+                for (queue_name, undo), (workers, ready, runnable, full) in zip(
+                    ways, partitions, strict=False
+                )
             ],
             paced=bool(paced),
             causes=sorted(
@@ -100,8 +110,8 @@ class Plans:
             batch_text=batch,
             batches=batches,
             confirmations={
-                route: CONFIRMATION.decode(it) if it else Confirmation()
-                for route, it in paired(confirmations).items()
+                queue_name: CONFIRMATION.decode(it) if it else Confirmation()
+                for queue_name, it in paired(confirmations).items()
             },
             reach=reach,
             last_end=last_end,
@@ -109,8 +119,8 @@ class Plans:
             now=now,
         )
 
-    def change(self, plan_id: str) -> Change:
-        return self._cached_change(plan_id)
+    def definition(self, plan_id: str) -> PlanDefinition:
+        return self._cached_definition(plan_id)
 
     def find(self, reference: str) -> str:
         """The id of the plan with this id, this name (the newest), or this start of an id."""
@@ -149,12 +159,14 @@ class Plans:
             digest = plan_id and client.hget(self._key("plan", plan_id), "digest")
         return (plan_id, digest) if digest else None
 
-    def store(self, plan: Plan, change: Change, tasks: Iterable[Task], undo_reads_outputs: bool) -> None:
+    def store(
+        self, plan: Plan, definition: PlanDefinition, tasks: Iterable[Task], undo_reads_outputs: bool
+    ) -> None:
         """Store a draft. Nothing of it shows or runs, and it is swept away unless it is accepted."""
         self._write(
             "ledger/plan/create",
             plan,
-            change=CHANGE.encode(change),
+            change=DEFINITION.encode(definition),
             keep_outputs=int(undo_reads_outputs),
             format=FORMAT,
         )
@@ -164,7 +176,14 @@ class Plans:
                 "ledger/plan/add_tasks",
                 id=plan.id,
                 tasks=[
-                    (it.id, it.tenant_id, state, " ".join(counters_of(it)), it.queue, class_of(it, plan))
+                    (
+                        it.id,
+                        it.tenant_id,
+                        state,
+                        " ".join(counters_of(it)),
+                        it.queue,
+                        concurrency_key_of(it, plan),
+                    )
                     for it, state in chunk
                 ],
                 phase=chunk[0][0].phase,
@@ -174,7 +193,7 @@ class Plans:
             _check_not_gone(answer)
             position += len(chunk)
 
-    def accept(self, plan: Plan, entry: Entry, request: CeleryRequest | None) -> tuple[str, str]:
+    def accept(self, plan: Plan, entry: AcceptanceTerms, request: CeleryRequest | None) -> tuple[str, str]:
         """Make the draft real, unless another plan has the key. Returns what `keyed` would. Raises NoRoom."""
         answer = self._write(
             "ledger/plan/accept",
@@ -211,10 +230,10 @@ class Plans:
             {
                 "id": it.task.id,
                 "version": it.task.saved_version,
-                "leased": it.before.place is Place.LEASED,
+                "leased": it.before.queue_state is QueueState.LEASED,
                 "lost": it.before.lost,
                 "change": task_fields(it.task),
-                "place": it.place or False,
+                "place": it.queue_state or False,
                 "starts_over": it.task.status is TaskStatus.PENDING
                 and not (it.task.tried or it.task.checkpoint),
             }
@@ -231,23 +250,28 @@ class Plans:
         """Save the plan, and store an action for anyone to carry out. Raises Outdated."""
         self._write("ledger/plan/enqueue", record.plan, batches=[BATCH.encode(batch) for batch in batches])
 
-    def ask_to_confirm(self, plan_id: str, routes: Mapping[str, Confirmation], delay: Millis = 0) -> None:
+    def ask_to_confirm(
+        self, plan_id: str, queue_names: Mapping[str, Confirmation], delay: Millis = 0
+    ) -> None:
         """Ask the workers of these queues to look at the plan's writes on their named connections."""
-        asked = [(route, CONFIRMATION.encode(it)) for route, it in routes.items()]
+        asked = [(queue_name, CONFIRMATION.encode(it)) for queue_name, it in queue_names.items()]
         self._connection.run("ledger/plan/ask_to_confirm", id=plan_id, asked=asked, delay=delay)
 
-    def take_to_confirm(self, route: str) -> str | None:
+    def take_to_confirm(self, queue_name: str) -> str | None:
         """A plan that has asked. Others leave it alone for a lease."""
-        return next(iter(self._connection.run("ledger/plan/take_to_confirm", route=route)), None)
+        return next(iter(self._connection.run("ledger/plan/take_to_confirm", route=queue_name)), None)
 
-    def confirm(self, plan_id: str, route: str, confirmation: Confirmation) -> None:
+    def confirm(self, plan_id: str, queue_name: str, confirmation: Confirmation) -> None:
         self._connection.run(
-            "ledger/plan/confirm", id=plan_id, route=route, confirmation=CONFIRMATION.encode(confirmation)
+            "ledger/plan/confirm",
+            id=plan_id,
+            route=queue_name,
+            confirmation=CONFIRMATION.encode(confirmation),
         )
 
-    def rest(self, record: PlanRecord, due: Millis | None) -> None:
+    def clear_dirty(self, record: PlanRecord, due: Millis | None) -> None:
         """The plan needs no look until `due`, unless something has happened since it was read."""
-        self._connection.run("ledger/plan/clear_dirty", id=record.plan.id, nudges=record.nudges, due=due)
+        self._connection.run("ledger/plan/clear_dirty", id=record.plan.id, nudges=record.dirty_marks, due=due)
 
     def unblock(self, plan_id: str) -> None:
         """Take a chunk of its Tasks out of their tenants' queues."""
@@ -275,12 +299,12 @@ class Plans:
         plan.unsaved.clear()
         return answer
 
-    def _read_change(self, plan_id: str) -> Change:
+    def _read_definition(self, plan_id: str) -> PlanDefinition:
         with self._connection.redis() as client:
             stored = client.get(self._key("plan", plan_id, "change"))
         if stored is None:
             raise NotFound(f"There is no plan {plan_id}.")
-        return CHANGE.decode(stored)
+        return DEFINITION.decode(stored)
 
 
 def _not_found(plan: str, file: str | None = None) -> NotFound:
@@ -293,9 +317,9 @@ def _numbers(fields: list[str]) -> dict[str, int]:
     return {name: int(number) for name, number in paired(fields).items()}
 
 
-def _place(field: str) -> tuple[Place, str]:
-    place, _, why = field.partition(":")
-    return Place(place), why
+def _queue_state(field: str) -> tuple[QueueState, str]:
+    queue_state, _, why = field.partition(":")
+    return QueueState(queue_state), why
 
 
 def _cause(field: str, number: str, example: str) -> Cause:

@@ -3,7 +3,7 @@
 from enum import StrEnum
 
 
-class Place(StrEnum):
+class QueueState(StrEnum):
     """Where a Task stands in the ledger. Each place has a due time, or something whose release wakes it."""
 
     READY = "ready"  # needs a slot
@@ -17,4 +17,4 @@ class Place(StrEnum):
 
     @property
     def has_slot(self) -> bool:
-        return self in (Place.RUNNABLE, Place.SENT, Place.LEASED, Place.WAITING)
+        return self in (QueueState.RUNNABLE, QueueState.SENT, QueueState.LEASED, QueueState.WAITING)

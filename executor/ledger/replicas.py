@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from executor.domain.errors import Unreachable
 from executor.ledger.claims import Commit, Receipt
 from executor.ledger.connection import Connection
-from executor.ledger.queue_state import Place
+from executor.ledger.queue_state import QueueState
 from executor.ledger.tasks import Tasks
 from executor.net.sentinel.replicas import Unconfirmed, replicated
 
@@ -33,7 +33,7 @@ class ReplicatedTasks(Tasks):
     """No step acts until the replicas have its tenant's lock, its journal and the steps before it."""
 
     def commit(self, commit: Commit, token: str) -> Receipt:
-        if commit.place is not Place.LEASED:
+        if commit.queue_state is not QueueState.LEASED:
             return super().commit(commit, token)
         with confirmed(self._connection, quiet=True):
             return super().commit(commit, token)

@@ -12,7 +12,7 @@ FAILOVER_SECONDS = 120
 _PAUSE_SECONDS = 0.1
 
 
-class Patience:
+class RetryWindow:
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
         self._failing_since: float | None = None

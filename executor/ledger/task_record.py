@@ -7,25 +7,25 @@ from typing import NamedTuple
 from executor.domain.states import TaskStatus
 from executor.domain.superseding import TenantChange
 from executor.domain.task import Task
-from executor.ledger.queue_state import Place
+from executor.ledger.queue_state import QueueState
 
 
 @dataclass(frozen=True)
 class TaskRecord:
     task: Task
-    place: Place
+    queue_state: QueueState
     why: str
     # The Task that holds the tenant, which may be this one.
     holder: str | None
     # Tickets up to this one are from before its latest retry.
-    outdated_ticket: int
+    outdated_epoch: int
     # Its lease has passed, and no worker has taken that in yet.
     lost: bool
 
     @property
     def busy(self) -> bool:
         """Only a worker can tell what has become of its step."""
-        return self.place is Place.LEASED or (self.lost and self.task.progress is not None)
+        return self.queue_state is QueueState.LEASED or (self.lost and self.task.progress is not None)
 
 
 class Brief(NamedTuple):
@@ -33,11 +33,11 @@ class Brief(NamedTuple):
 
     position: int
     tenant: str
-    route: str
+    queue_name: str
     status: TaskStatus
     wave: int
     held: bool
-    place: Place
+    queue_state: QueueState
     # Those of the tally to which it adds one.
     counters: Sequence[str]
     # If it fell short: the code and the stage.
@@ -51,7 +51,7 @@ class Amendment:
     task: Task
     # As it was read.
     before: TaskRecord
-    place: Place | None
+    queue_state: QueueState | None
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from executor.domain.events import Event, Millis
 from executor.domain.states import TaskStatus
 from executor.domain.task import Task, plan_id_of
 from executor.domain.trace import Trace
-from executor.ledger.admission import Order
+from executor.ledger.admission import StageMessage
 from executor.ledger.celery_names import celery_id
 from executor.ledger.celery_results import encode_result, result_key
 from executor.ledger.claims import (
@@ -36,7 +36,7 @@ from executor.ledger.contests import Contests
 from executor.ledger.errors import Outdated
 from executor.ledger.fields import task_fields
 from executor.ledger.journals import Journals
-from executor.ledger.queue_state import Place
+from executor.ledger.queue_state import QueueState
 from executor.ledger.task_record import Brief, Contest, TaskRecord
 from executor.telemetry.metrics import Timed
 
@@ -48,17 +48,21 @@ class Tasks:
         self._commit_millis = deque[float]()
         self._contests, self._journals = Contests(connection), Journals(connection)
 
-    def claim(self, order: Order, token: str) -> Claim | Unclaimed:
+    def claim(self, stage_message: StageMessage, token: str) -> Claim | Unclaimed:
         answer = self._connection.run(
-            "ledger/task/claim", id=order.task_id, stage=order.stage, ticket=order.ticket, token=token
+            "ledger/task/claim",
+            id=stage_message.task_id,
+            stage=stage_message.stage,
+            ticket=stage_message.epoch,
+            token=token,
         )
         if isinstance(answer, str):
             return Unclaimed(answer)
         numbers, gate, state, outputs, step_state, rival, trace_id, traceparent, tracestate = answer
         now, lease_end, sent_at, locked, losses, newly_lost, contested = numbers
         return Claim(
-            order=order,
-            task=repairable(TASK, state, order.plan_id, order.task_id),
+            stage_message=stage_message,
+            task=repairable(TASK, state, stage_message.plan_id, stage_message.task_id),
             workspace=Workspace(*(DATA.decode(part) if part else {} for part in (outputs, step_state))),
             now=now,
             lease_end=lease_end,
@@ -76,9 +80,9 @@ class Tasks:
     def commit(self, commit: Commit, token: str) -> Receipt:
         """Raises LeaseLost or Outdated."""
         task, workspace, journal, renewal = commit.task, commit.workspace, commit.journal, commit.renewal
-        stage_id, began = celery_id(commit.order), time.perf_counter()
+        stage_id, began = celery_id(commit.stage_message), time.perf_counter()
         with suppress(IndexError):
-            while self._commit_millis and commit.place is not Place.LEASED:
+            while self._commit_millis and commit.queue_state is not QueueState.LEASED:
                 commit.measures.time(Timed.COMMIT, self._commit_millis.popleft())
         call = dict(commit.call or {})
         answer = self._connection.run(
@@ -90,7 +94,7 @@ class Tasks:
             nonce=commit.nonce,
             version=task.saved_version,
             change=task_fields(task),
-            place=commit.place.value,
+            place=commit.queue_state.value,
             delay=math.ceil(commit.delay * 1000),
             why=commit.why,
             needs_lock=commit.needs_lock,
@@ -167,20 +171,20 @@ class Tasks:
                     )
                 rows = [(id, *row) for id, row in zip(chunk, pipe.execute(), strict=True) if row[0]]
             holders = self.holders([tenant for *_, tenant in rows])
-            for id, state, place, why, ticket, lost, tenant in rows:
+            for id, state, queue_state, why, epoch, lost, tenant in rows:
                 task = repairable(TASK, state, plan_id_of(id), id)
                 yield TaskRecord(
-                    task, Place(place), why or "", holders.get(tenant), int(ticket or 0), bool(lost)
+                    task, QueueState(queue_state), why or "", holders.get(tenant), int(epoch or 0), bool(lost)
                 )
 
     def briefs(self, plan_id: str, positions: Iterable[int]) -> Iterator[Brief]:
         """Raises NotFound if the plan has gone."""
         for chunk in chunks(positions, 1000):
             rows = json.loads(self._connection.run("ledger/task/read_briefs", id=plan_id, positions=chunk))
-            for position, (tenant, route, counters, place, cause) in zip(chunk, rows, strict=True):
+            for position, (tenant, queue_name, counters, queue_state, cause) in zip(chunk, rows, strict=True):
                 if not counters:
                     raise NotFound(f"There is no plan {plan_id}.")
-                yield Brief(position, tenant, route or "", *_standing(counters, place, cause))
+                yield Brief(position, tenant, queue_name or "", *_standing(counters, queue_state, cause))
 
     def blocked(self, plan_id: str) -> Iterator[TaskRecord]:
         return (record for _, record in self._listed(self._key("plan", plan_id, "blocked")))
@@ -262,8 +266,8 @@ class Tasks:
 
 @lru_cache(maxsize=1024)
 def _standing(
-    counters: str, place: str, cause: str | None
-) -> tuple[TaskStatus, int, bool, Place, Sequence[str], tuple[str, str] | None]:
+    counters: str, queue_state: str, cause: str | None
+) -> tuple[TaskStatus, int, bool, QueueState, Sequence[str], tuple[str, str] | None]:
     names = counters.split()
     status, wave = names[0].split(":")
     held = f"held:{wave}" in names
@@ -271,7 +275,7 @@ def _standing(
         TaskStatus(status),
         int(wave),
         held,
-        Place(place),
+        QueueState(queue_state),
         names,
         tuple(json.loads(cause)) if cause else None,
     )

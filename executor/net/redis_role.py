@@ -10,13 +10,13 @@ from executor.net.failover import NotPrimary
 
 
 @dataclass(frozen=True)
-class Role:
+class ServerRole:
     # Or "cluster", or "sentinel".
     mode: str = "standalone"
     is_replica: bool = False
 
 
-def role_of(client: Any) -> Role:
+def role_of(client: Any) -> ServerRole:
     with client.pipeline(transaction=False) as pipe:
         return _role_in(pipe.execute_command("HELLO").execute(raise_on_error=False)[0])
 
@@ -36,7 +36,7 @@ def require_primary(client: Any) -> None:
     _refuse_replica(client, role_of(client))
 
 
-def _refuse_replica(client: Any, role: Role) -> None:
+def _refuse_replica(client: Any, role: ServerRole) -> None:
     # A cluster passes a message on from any node.
     if role.is_replica and role.mode != "cluster":
         connection = client.connection_pool.get_connection()
@@ -45,9 +45,9 @@ def _refuse_replica(client: Any, role: Role) -> None:
         raise NotPrimary("the server is a replica, whose messages do not reach the primary's subscribers")
 
 
-def _role_in(hello: Any) -> Role:
+def _role_in(hello: Any) -> ServerRole:
     if isinstance(hello, redis.ResponseError):  # A proxy may not know the command.
-        return Role()
+        return ServerRole()
     pairs = hello.items() if isinstance(hello, dict) else zip(hello[::2], hello[1::2], strict=True)
     fields = {str_if_bytes(name): str_if_bytes(value) for name, value in pairs}
-    return Role(fields.get("mode", Role.mode), fields.get("role") == "replica")
+    return ServerRole(fields.get("mode", ServerRole.mode), fields.get("role") == "replica")

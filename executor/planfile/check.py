@@ -13,15 +13,20 @@ from executor.planfile.checks.tenant_url import TenantUrl
 from executor.planfile.checks.tenants import UNREAD
 from executor.planfile.tenants.url import TenantList, fetch_tenants
 from executor.settings import Settings
-from executor.steps.setup import Fleet, leads_to_cluster, step_types, targets_of
+from executor.steps.setup import ReadCapabilities, leads_to_cluster, step_types, targets_of
 from executor.templates.secrets import Secrets
 
 
 def check(
-    source: Source, vars: Mapping[str, Any], settings: Settings, fleet: Fleet, *, fetch: bool = True
+    source: Source,
+    vars: Mapping[str, Any],
+    settings: Settings,
+    capabilities: ReadCapabilities,
+    *,
+    fetch: bool = True,
 ) -> CheckedPlan:
     """Without `fetch`, tenants that come from a URL are left unread, and its secrets are not needed."""
-    fleet, given = cache(fleet), settings.health_check
+    capabilities, given = cache(capabilities), settings.health_check
     polling = {
         "path": given.path,
         "interval": given.interval,
@@ -30,14 +35,14 @@ def check(
     }
     targets = replace(
         targets_of(settings, None, None),
-        check_name=partial(_check_name, settings, fleet),
-        is_cluster=cache(partial(leads_to_cluster, settings, fleet)),
+        check_name=partial(_check_name, settings, capabilities),
+        is_cluster=cache(partial(leads_to_cluster, settings, capabilities)),
     )
     secrets = Secrets(os.environ, "where the plan is checked")
     url = TenantUrl(partial(fetch_tenants, targets.http), secrets.get, secrets.redact)
     if not fetch:
         url = replace(url, fetch=_leave_unread, secret=str)
-    types = step_types(settings, targets, fleet)
+    types = step_types(settings, targets, capabilities)
     return check_plan(source, vars, types, Defaults(settings.max_concurrency, polling), url)
 
 
@@ -46,11 +51,11 @@ def _leave_unread(fields: dict[str, Any]) -> object:
     return UNREAD
 
 
-def _check_name(settings: Settings, fleet: Fleet, kind: str, name: str) -> None:
+def _check_name(settings: Settings, capabilities: ReadCapabilities, kind: str, name: str) -> None:
     own = settings.services.keys() if kind == "service" else settings.connections.keys()
     if name in own:
         return
-    theirs = fleet()
+    theirs = capabilities()
     known = {*own, *(theirs or {}).get(kind, ())}
     # With no settings here and no word from any worker, there is nothing to judge by.
     if name not in known and (own or theirs is not None):

@@ -46,9 +46,9 @@ class _Intent:
 def diff(
     checked: CheckedPlan, types: StepTypes, secrets: Secrets, read: Read, holding_secrets: HoldingSecrets
 ) -> DiffView:
-    change = checked.change
-    waves, tenants = deal(change.waves, checked.tenants)
-    plan = PlanInfo("{plan.id}", change.name, change.version)
+    definition = checked.definition
+    waves, tenants = deal(definition.waves, checked.tenants)
+    plan = PlanInfo("{plan.id}", definition.name, definition.version)
     rest = ((wave.name, tenant) for wave in waves for tenant in tenants[wave.start : wave.stop])
     views, size = [], 0
 
@@ -62,7 +62,7 @@ def diff(
 
     while chunk := list(islice(rest, _TENANTS_A_READ)):
         scopes = (
-            scope_for(plan, change.vars, tenant, {}, lambda _: REDACTED, columns=change.columns)
+            scope_for(plan, definition.vars, tenant, {}, lambda _: REDACTED, columns=definition.columns)
             for _, tenant in chunk
         )
         intents = [list(map(counted, _intents(checked, types, scope))) for scope in scopes]
@@ -78,8 +78,8 @@ def diff(
             for (wave, tenant), own in zip(chunk, intents, strict=True)
         ]
     return DiffView(
-        name=change.name,
-        version=change.version,
+        name=definition.name,
+        version=definition.version,
         groups=_group(views),
         tenants=views,
         warnings=checked.warnings,
@@ -87,10 +87,10 @@ def diff(
 
 
 def _intents(checked: CheckedPlan, types: StepTypes, scope: Scope) -> Iterator[_Intent]:
-    change = checked.change
+    definition = checked.definition
     for name, when, specs in [
-        ("preflight", None, change.preflight),
-        *((it.name, it.when, it.steps) for it in change.stages),
+        ("preflight", None, definition.preflight),
+        *((it.name, it.when, it.steps) for it in definition.stages),
     ]:
         if when is not None and references(when).need_a_worker:
             name = f"{name} (if {when.strip()})"
@@ -98,7 +98,7 @@ def _intents(checked: CheckedPlan, types: StepTypes, scope: Scope) -> Iterator[_
             continue
         for spec in (shown for it in specs for shown in types.of(it).shown_as(it)):
             acts = types.effect(spec) is not Effect.NONE
-            secret = writes_secret(spec, change)
+            secret = writes_secret(spec, definition)
             for preview in _previews(spec, types, scope):
                 if spec.get("sensitive"):
                     preview = replace(preview, new=preview.new and REDACTED)
@@ -159,19 +159,19 @@ def _group(tenants: list[TenantDiffView]) -> list[ChangeGroupView]:
     turns: dict[ChangeView, int] = {}
     for tenant in tenants:
         earlier: Counter[tuple[str, str]] = Counter()
-        for change in tenant.changes:
+        for definition in tenant.changes:
             alike = {
-                name: _anonymous(getattr(change, name), tenant.tenant)
+                name: _anonymous(getattr(definition, name), tenant.tenant)
                 for name in ("target", "current", "new")
             }
-            groups.setdefault(group := change.model_copy(update=alike), []).append(tenant.tenant)
-            turns.setdefault(group, earlier[change.stage, change.type])
-            earlier[change.stage, change.type] += 1
+            groups.setdefault(group := definition.model_copy(update=alike), []).append(tenant.tenant)
+            turns.setdefault(group, earlier[definition.stage, definition.type])
+            earlier[definition.stage, definition.type] += 1
     order = {step: at for at, step in enumerate(dict.fromkeys((it.stage, it.type) for it in groups))}
     ordered = sorted(
         groups.items(), key=lambda it: (order[it[0].stage, it[0].type], turns[it[0]], -len(it[1]))
     )
-    return [ChangeGroupView(**dict(change), tenants=named) for change, named in ordered]
+    return [ChangeGroupView(**dict(definition), tenants=named) for definition, named in ordered]
 
 
 def _anonymous(text: str | None, tenant: str) -> str | None:

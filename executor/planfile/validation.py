@@ -6,12 +6,12 @@ from executor.planfile.views import ValidationView
 
 
 def describe_checked(checked: CheckedPlan) -> ValidationView:
-    change = checked.change
+    definition = checked.definition
     return ValidationView(
-        name=change.name,
-        version=change.version,
-        stages=[stage.name for stage in change.stages],
+        name=definition.name,
+        version=definition.version,
+        stages=[stage.name for stage in definition.stages],
         tenants=checked.tenants,
-        waves={wave.name: wave.size for wave in deal(change.waves, checked.tenants)[0] if wave.name},
+        waves={wave.name: wave.size for wave in deal(definition.waves, checked.tenants)[0] if wave.name},
         warnings=checked.warnings,
     )

@@ -11,9 +11,9 @@ from executor.domain.errors import NewerFormat
 from executor.domain.plan import Plan, count_ended
 from executor.domain.task import Task
 from executor.ledger.codec import PLAN, TASK, Codec
-from executor.ledger.fields import cause_of, class_of, plan_fields, task_fields
-from executor.ledger.queue_state import Place
-from executor.replay.projection import Shadow
+from executor.ledger.fields import cause_of, concurrency_key_of, plan_fields, task_fields
+from executor.ledger.queue_state import QueueState
+from executor.replay.projection import Projection
 from executor.replay.views import DifferenceView
 
 # A Task that has not begun has none of the last three.
@@ -32,7 +32,7 @@ _DERIVED = (
     "used",
 )
 TASK_FIELDS = ("state", "place", "tenant", "queue", "class", "entries", *_DERIVED)
-SLOTS = [place for place in Place if place.has_slot]
+SLOTS = [queue_state for queue_state in QueueState if queue_state.has_slot]
 _MISSING, _UNREADABLE = "(missing)", "(unreadable)"
 
 # A field, what it is, and what it should be.
@@ -49,60 +49,67 @@ class StoredTask:
 class StoredPlan:
     fields: Mapping[str, str]
     counts: Mapping[str, str]
-    places: Mapping[str, str]
+    queue_states: Mapping[str, str]
     causes: Mapping[str, str]
     shelves: Mapping[str, int]
     indexes: Collection[str]
 
 
-def fields_of(task: Task, shadow: Shadow) -> dict[str, str]:
+def fields_of(task: Task, projection: Projection) -> dict[str, str]:
     """Empty text stands for no field."""
     derived = task_fields(task)
     return {
         **{name: str(derived.get(name, "")) for name in ("state", *_DERIVED)},
         "tenant": task.tenant_id,
         "queue": task.queue,
-        "class": class_of(task, shadow.plan),
-        "entries": " ".join(shadow.entries[task.id]),
+        "class": concurrency_key_of(task, projection.plan),
+        "entries": " ".join(projection.entries[task.id]),
     }
 
 
-def places_of(task: Task) -> list[Place]:
+def queue_states_of(task: Task) -> list[QueueState]:
     """Those that fit it, the likeliest first."""
     if task.status.ended:
-        return [Place.ENDED]
+        return [QueueState.ENDED]
     if task.held:
-        return [Place.HELD, Place.LEASED]
-    first = Place.RUNNABLE if task.progress else Place.READY
-    return [first, *(place for place in Place if place not in (Place.ENDED, Place.HELD))]
+        return [QueueState.HELD, QueueState.LEASED]
+    first = QueueState.RUNNABLE if task.progress else QueueState.READY
+    return [
+        first,
+        *(
+            queue_state
+            for queue_state in QueueState
+            if queue_state not in (QueueState.ENDED, QueueState.HELD)
+        ),
+    ]
 
 
-def causes_of(shadow: Shadow) -> Counter[str]:
-    return Counter(filter(None, (cause_of(task).get("cause") for task in shadow.tasks.values())))
+def causes_of(projection: Projection) -> Counter[str]:
+    return Counter(filter(None, (cause_of(task).get("cause") for task in projection.tasks.values())))
 
 
-def task_differences(task: Task, shadow: Shadow, stored: StoredTask) -> list[DifferenceView]:
+def task_differences(task: Task, projection: Projection, stored: StoredTask) -> list[DifferenceView]:
     found = list(state_mismatches(TASK, stored.fields.get("state"), task))
     if stored.fields:
-        for name, value in fields_of(task, shadow).items():
+        for name, value in fields_of(task, projection).items():
             if name != "state" and (stored.fields.get(name) or "0") != (value or "0"):
                 found.append((f"stored {name}", stored.fields.get(name), value or None))
-        if stored.fields.get("place") not in (places := places_of(task)):
-            found.append(("place", stored.fields.get("place"), places[0]))
+        if stored.fields.get("place") not in (queue_states := queue_states_of(task)):
+            found.append(("place", stored.fields.get("place"), queue_states[0]))
         listed = {"dead": task.dead, **dict.fromkeys(("tenant", "changes", "examples", "place"), True)}
         found += _index_mismatches(stored.indexes, listed | ({"lock": False} if task.status.ended else {}))
     return differences(found, task)
 
 
-def plan_mismatches(shadow: Shadow, stored: StoredPlan) -> Iterator[Mismatch]:
-    plan, tally = shadow.plan, shadow.tally
+def plan_mismatches(projection: Projection, stored: StoredPlan) -> Iterator[Mismatch]:
+    plan, tally = projection.plan, projection.tally
     yield from state_mismatches(PLAN, stored.fields.get("state"), plan)
     own = {"phase": "live", "name": plan.name, "stored": str(plan.total)}
     for name, value in {**plan_fields(plan), **own, "halted": "1" if plan.over_budget(tally) else ""}.items():
         if name != "state" and stored.fields.get(name, "") != value:
             yield f"stored {name}", stored.fields.get(name), value or None
     yield from _number_mismatches("counter", stored.counts, tally.counters)
-    yield from _number_mismatches("cause", stored.causes, causes_of(shadow))
+    yield from _number_mismatches("cause", stored.causes, causes_of(projection))
     listed = {**dict.fromkeys(("plans", "ids", "name", "change"), True), "active": not plan.status.ended}
     yield from _index_mismatches(stored.indexes, listed)
     yield from sum_mismatches(plan, stored, count_ended(tally.counts(plan.all_waves)))
@@ -110,20 +117,21 @@ def plan_mismatches(shadow: Shadow, stored: StoredPlan) -> Iterator[Mismatch]:
 
 def sum_mismatches(plan: Plan, stored: StoredPlan, ended: int) -> Iterator[Mismatch]:
     """Events do not tell where a Task waits, but the counts of the places must add up."""
-    places: Counter[str] = Counter()
-    for field, number in stored.places.items():
-        places[field.partition(":")[0]] += _number(number)
-    in_flight = sum(places[place] for place in SLOTS)
+    queue_states: Counter[str] = Counter()
+    for field, number in stored.queue_states.items():
+        queue_states[field.partition(":")[0]] += _number(number)
+    in_flight = sum(queue_states[queue_state] for queue_state in SLOTS)
     sums = {
-        "Tasks in places": (places.total(), plan.total),
-        "place ended": (places[Place.ENDED], ended),
+        "Tasks in places": (queue_states.total(), plan.total),
+        "place ended": (queue_states[QueueState.ENDED], ended),
         "in_flight": (_number(stored.fields.get("in_flight")), in_flight),
         "unfinished": (
             _number(stored.fields.get("unfinished")),
             0 if plan.status.ended else plan.total - ended,
         ),
         **{
-            f"place {it}": (places[it], stored.shelves[it]) for it in (Place.READY, Place.HELD, Place.BLOCKED)
+            f"place {it}": (queue_states[it], stored.shelves[it])
+            for it in (QueueState.READY, QueueState.HELD, QueueState.BLOCKED)
         },
     }
     if "groups" in stored.shelves:

@@ -8,7 +8,7 @@ from executor.domain.errors import ExecutorError, Refused
 from executor.domain.events import Event, EventType, Millis
 from executor.domain.plan import Plan, Tally
 from executor.domain.plan.tally import counters_of
-from executor.domain.spec import Change
+from executor.domain.spec import PlanDefinition
 from executor.domain.task import Task, task_id
 
 
@@ -17,7 +17,7 @@ class BrokenHistory(ExecutorError):
 
 
 @dataclass(frozen=True)
-class Written:
+class HistoryEntry:
     """The events of one change, and their entry in the plan's history."""
 
     entry: str
@@ -25,9 +25,9 @@ class Written:
 
 
 @dataclass
-class Shadow:
+class Projection:
     plan: Plan
-    change: Change | None = None
+    definition: PlanDefinition | None = None
     tasks: dict[str, Task] = field(default_factory=dict)
     # For each Task, the entries that hold its events.
     entries: dict[str, list[str]] = field(default_factory=dict)
@@ -35,10 +35,10 @@ class Shadow:
     events: int = 0
 
     @classmethod
-    def of(cls, plan_id: str) -> "Shadow":
+    def of(cls, plan_id: str) -> "Projection":
         return cls(Plan(id=plan_id))
 
-    def take(self, history: Iterable[Written], until: Millis | None = None) -> None:
+    def take(self, history: Iterable[HistoryEntry], until: Millis | None = None) -> None:
         for written in history:
             for event in written.events:
                 # An owner's times never run backwards, so what is left out is the end of its history.
@@ -64,7 +64,7 @@ class Shadow:
         try:
             owner.apply(event)
             if event.type is EventType.PLAN_CREATED:
-                self.change = Change.model_validate(event.data["spec"])
+                self.definition = PlanDefinition.model_validate(event.data["spec"])
         except (ValueError, LookupError, TypeError, Refused) as error:
             raise BrokenHistory(
                 f"The history of plan {self.plan.id} is damaged at {entry}: {error}"

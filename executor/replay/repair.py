@@ -9,38 +9,44 @@ from executor.domain.plan import count_ended
 from executor.domain.quota import weight_of
 from executor.domain.states import TaskStatus
 from executor.domain.task import Task, position_of, task_id
-from executor.ledger.codec import CHANGE
+from executor.ledger.codec import DEFINITION
 from executor.ledger.connection import Connection, chunks_by_size
 from executor.ledger.errors import Outdated
 from executor.ledger.fields import flat, plan_fields
-from executor.ledger.queue_state import Place
-from executor.replay.expected import causes_of, fields_of, places_of
-from executor.replay.projection import Shadow
+from executor.ledger.queue_state import QueueState
+from executor.replay.expected import causes_of, fields_of, queue_states_of
+from executor.replay.projection import Projection
 
 _CHUNK = 50
 _MOST_IN_FLIGHT = 1000
 
 
-class Swap:
+class Repair:
     """Each method raises Outdated once its guard, `entry` or `restorer`, no longer holds."""
 
-    def __init__(self, connection: Connection, shadow: Shadow, **guard: str) -> None:
-        self._connection, self._shadow, self._guard = connection, shadow, guard
+    def __init__(self, connection: Connection, projection: Projection, **guard: str) -> None:
+        self._connection, self._projection, self._guard = connection, projection, guard
 
     def repair(self, damaged: Iterable[Task], in_flight: Sequence[str]) -> None:
         if len(in_flight) > _MOST_IN_FLIGHT:
             raise Refused(f"More than {_MOST_IN_FLIGHT:,} Tasks are in flight. Let their stages end first.")
         self.plan()
         self.tasks((task, {}) for task in damaged)
-        shelves = [*product(self._shadow.plan.queues, (False, True), [Place.READY])]
-        for queue, undo, place in [*shelves, ("", False, Place.HELD), ("", False, Place.BLOCKED)]:
+        shelves = [*product(self._projection.plan.queues, (False, True), [QueueState.READY])]
+        for queue, undo, queue_state in [
+            *shelves,
+            ("", False, QueueState.HELD),
+            ("", False, QueueState.BLOCKED),
+        ]:
             start = 0
-            while (start := self.run("unshelve", queue=queue, undo=undo, place=place, start=start)) >= 0:
+            while (
+                start := self.run("unshelve", queue=queue, undo=undo, place=queue_state, start=start)
+            ) >= 0:
                 pass
         self.counters(in_flight)
 
     def plan(self) -> None:
-        plan, change, tasks = self._shadow.plan, self._shadow.change, self._shadow.tasks
+        plan, change, tasks = self._projection.plan, self._projection.definition, self._projection.tasks
         assert change
         used = [task for task in tasks.values() if task.version > 1]
         fallbacks = {
@@ -52,7 +58,7 @@ class Swap:
         self.run(
             "swap_plan",
             fields=flat({**plan_fields(plan), "name": plan.name, "stored": plan.total}),
-            change=CHANGE.encode(change),
+            change=DEFINITION.encode(change),
             fallbacks=flat(fallbacks),
             first_tenant=tasks[task_id(plan.id, 0)].tenant_id,
         )
@@ -62,8 +68,8 @@ class Swap:
         given: Iterable[dict[str, Any]] = (
             {
                 "id": task.id,
-                "fields": flat({**kept, **fields_of(task, self._shadow)}),
-                "places": places_of(task),
+                "fields": flat({**kept, **fields_of(task, self._projection)}),
+                "places": queue_states_of(task),
                 "changed": bool(task.tried or task.progress) and task.status is not TaskStatus.ROLLED_BACK,
             }
             for task, kept in tasks
@@ -72,12 +78,12 @@ class Swap:
             self.run("swap_tasks", tasks=chunk)
 
     def counters(self, in_flight: Sequence[str] = ()) -> None:
-        plan, tally = self._shadow.plan, self._shadow.tally
+        plan, tally = self._projection.plan, self._projection.tally
         self.run(
             "swap_counters",
             queues=plan.queues,
             counts=tally.counters,
-            causes=causes_of(self._shadow),
+            causes=causes_of(self._projection),
             total=plan.total,
             ended=count_ended(tally.counts(plan.all_waves)),
             in_flight=in_flight,
@@ -85,7 +91,7 @@ class Swap:
         )
 
     def run(self, script: str, /, **input: object) -> Any:
-        answer = self._connection.run(f"replay/{script}", id=self._shadow.plan.id, **self._guard, **input)
+        answer = self._connection.run(f"replay/{script}", id=self._projection.plan.id, **self._guard, **input)
         if answer == "outdated":
             raise Outdated
         return answer

@@ -18,7 +18,7 @@ from executor.domain.task.stages import undo_part
 from executor.domain.view import moment
 from executor.ledger.errors import Outdated
 from executor.ledger.ledger import Ledger
-from executor.replay.projection import BrokenHistory, Shadow
+from executor.replay.projection import BrokenHistory, Projection
 from executor.replay.stored import StoredPlans
 from executor.replay.views import DifferenceView, ReplayedTaskView, ReplayView
 from executor.status.plans import shown_status
@@ -31,69 +31,69 @@ _SAMPLE = 25
 _OWN_STATE = {"state", "stored version", "stored phase", *(field.name for field in fields(Plan))}
 
 
-def replay(ledger: Ledger, copies: StoredPlans, plan_id: str, until: datetime | None) -> ReplayView:
+def replay(ledger: Ledger, stored_plans: StoredPlans, plan_id: str, until: datetime | None) -> ReplayView:
     if until is None:
-        shadow = rebuild(copies, plan_id)
-        view = _view(shadow, copies.compare(shadow))
+        projection = rebuild(stored_plans, plan_id)
+        view = _view(projection, stored_plans.compare(projection))
         with suppress(Refused):  # A Redis that is full can still be read.
-            _report(ledger, copies, plan_id, view.differences)
+            _report(ledger, stored_plans, plan_id, view.differences)
         return view
-    shadow = Shadow.of(plan_id)
-    shadow.take(copies.history(plan_id), round(until.timestamp() * 1000))
-    if not shadow.plan.version:
+    projection = Projection.of(plan_id)
+    projection.take(stored_plans.history(plan_id), round(until.timestamp() * 1000))
+    if not projection.plan.version:
         created = moment(ledger.plans.get(plan_id).plan.created_at)
         raise BadInput(f"Plan {plan_id} did not exist then. It was created at {created.isoformat()}.")
-    tasks = [_describe(shadow.plan, task) for task in shadow.tasks.values()]
-    return _view(shadow, copies.compare_states(shadow), until, tasks)
+    tasks = [_describe(projection.plan, task) for task in projection.tasks.values()]
+    return _view(projection, stored_plans.compare_states(projection), until, tasks)
 
 
-def repair(ledger: Ledger, copies: StoredPlans, plan_id: str, by: str) -> ReplayView:
-    shadow = rebuild(copies, plan_id)
-    found = _view(shadow, copies.compare(shadow))
+def repair(ledger: Ledger, stored_plans: StoredPlans, plan_id: str, by: str) -> ReplayView:
+    projection = rebuild(stored_plans, plan_id)
+    found = _view(projection, stored_plans.compare(projection))
     # With its own state damaged, a plan cannot be paused.
     pausable = not any(it.task_id is None and it.field in _OWN_STATE for it in found.differences)
     if pausable:
-        _require_at_rest(shadow.plan)
+        _require_at_rest(projection.plan)
     if found.consistent:
-        copies.mark(plan_id, drifted=False)
+        stored_plans.mark(plan_id, drifted=False)
         return found
     for _ in range(_TRIES):
         if pausable:
-            _require_at_rest(shadow.plan)
+            _require_at_rest(projection.plan)
         with suppress(Outdated):
-            copies.swap_in(shadow)
-        if next(copies.compare(shadow), None) is None:
-            copies.mark(plan_id, drifted=False)
-            announce(ledger, EventType.PLAN_REPAIRED, shadow.plan, by=by, differences=found.different)
+            stored_plans.repair(projection)
+        if next(stored_plans.compare(projection), None) is None:
+            stored_plans.mark(plan_id, drifted=False)
+            announce(ledger, EventType.PLAN_REPAIRED, projection.plan, by=by, differences=found.different)
             return found.model_copy(update={"consistent": True, "repaired": True})
     raise Refused(
         f"Plan {plan_id} keeps moving, and is not wholly repaired. Let its stages end, and try again."
     )
 
 
-def check_a_sample(ledger: Ledger, copies: StoredPlans, seconds: float) -> None:
-    if not seconds or (due := copies.due_for_check(seconds)) is None:
+def check_a_sample(ledger: Ledger, stored_plans: StoredPlans, seconds: float) -> None:
+    if not seconds or (due := stored_plans.due_for_check(seconds)) is None:
         return
     plan_id, total = due
     try:
         if total <= _SAMPLE:
-            _report(ledger, copies, plan_id, list(copies.compare(rebuild(copies, plan_id))))
+            _report(ledger, stored_plans, plan_id, list(stored_plans.compare(rebuild(stored_plans, plan_id))))
         else:
             sample = [task_id(plan_id, at) for at in random.sample(range(total), _SAMPLE)]
-            if differences := list(copies.compare_sample(plan_id, sample)):
-                _report(ledger, copies, plan_id, differences)
+            if differences := list(stored_plans.compare_sample(plan_id, sample)):
+                _report(ledger, stored_plans, plan_id, differences)
     except NotFound:  # It has just been archived, or swept away.
         pass
     except BrokenHistory as error:
         broken = DifferenceView(task_id=None, tenant=None, field="history", live=str(error), replayed=None)
-        _report(ledger, copies, plan_id, [broken])
+        _report(ledger, stored_plans, plan_id, [broken])
 
 
-def rebuild(copies: StoredPlans, plan_id: str) -> Shadow:
-    shadow = Shadow.of(plan_id)
-    shadow.take(copies.history(plan_id))
-    shadow.require_whole()
-    return shadow
+def rebuild(stored_plans: StoredPlans, plan_id: str) -> Projection:
+    projection = Projection.of(plan_id)
+    projection.take(stored_plans.history(plan_id))
+    projection.require_whole()
+    return projection
 
 
 def announce(ledger: Ledger, type: EventType, plan: Plan, **data: object) -> None:
@@ -107,8 +107,10 @@ def _require_at_rest(plan: Plan) -> None:
         raise Refused(f"Plan {plan.id} is RUNNING, so it cannot be repaired. Allowed: pause it first.")
 
 
-def _report(ledger: Ledger, copies: StoredPlans, plan_id: str, differences: list[DifferenceView]) -> None:
-    if copies.mark(plan_id, drifted=bool(differences)) and differences:
+def _report(
+    ledger: Ledger, stored_plans: StoredPlans, plan_id: str, differences: list[DifferenceView]
+) -> None:
+    if stored_plans.mark(plan_id, drifted=bool(differences)) and differences:
         names = sorted({it.field for it in differences})
         log.error(
             "Plan %s differs from its events in: %s. See `executor replay %s`.",
@@ -121,22 +123,22 @@ def _report(ledger: Ledger, copies: StoredPlans, plan_id: str, differences: list
 
 
 def _view(
-    shadow: Shadow,
+    projection: Projection,
     found: Iterable[DifferenceView],
     until: datetime | None = None,
     tasks: list[ReplayedTaskView] | None = None,
 ) -> ReplayView:
-    rest, plan = iter(found), shadow.plan
+    rest, plan = iter(found), projection.plan
     differences = list(islice(rest, _SHOWN))
     different = len(differences) + sum(1 for _ in rest)
-    counts = Counter(shown_status(plan, it.status, it.wave, it.held) for it in shadow.tasks.values())
+    counts = Counter(shown_status(plan, it.status, it.wave, it.held) for it in projection.tasks.values())
     return ReplayView(
         id=plan.id,
         name=plan.name,
         until=until,
         status=plan.status,
         counts={status: counts[status] for status in TaskStatus if counts[status]},
-        events=shadow.events,
+        events=projection.events,
         tasks=tasks,
         consistent=not different,
         differences=differences,

@@ -7,14 +7,14 @@ from typing import Any
 from executor.domain.errors import NewerFormat, Refused
 from executor.domain.plan import Plan, Tally, count_ended
 from executor.domain.task import Task
-from executor.events.history import Entry, History, gone, stream_of
+from executor.events.history import History, StreamEntry, gone, stream_of
 from executor.ledger.codec import EVENTS, PLAN, TASK
 from executor.ledger.connection import Connection, chunks, millis
 from executor.ledger.fields import paired
 from executor.replay import expected
 from executor.replay.expected import TASK_FIELDS, StoredPlan, StoredTask, differences
-from executor.replay.projection import BrokenHistory, Shadow, Written
-from executor.replay.repair import Swap
+from executor.replay.projection import BrokenHistory, HistoryEntry, Projection
+from executor.replay.repair import Repair
 from executor.replay.views import DifferenceView
 
 _CHUNK = 100
@@ -24,24 +24,24 @@ class StoredPlans:
     def __init__(self, connection: Connection, history: History) -> None:
         self._connection, self._history = connection, history
 
-    def history(self, plan_id: str, after: str = "0", until: str = "+") -> Iterator[Written]:
+    def history(self, plan_id: str, after: str = "0", until: str = "+") -> Iterator[HistoryEntry]:
         yield from (_written(plan_id, it) for it in self._history.entries(stream_of(plan_id), after, until))
         self._history.require_kept(plan_id)
 
-    def compare(self, shadow: Shadow) -> Iterator[DifferenceView]:
+    def compare(self, projection: Projection) -> Iterator[DifferenceView]:
         """It brings the shadow up to date as it goes, so a plan that is running compares equal."""
-        entry, stored = self._read_plan(shadow.plan)
-        self._catch_up(shadow, entry)
-        yield from differences(expected.plan_mismatches(shadow, stored))
-        for task, it in self._up_to_date(shadow):
-            yield from expected.task_differences(task, shadow, it)
+        entry, stored = self._read_plan(projection.plan)
+        self._catch_up(projection, entry)
+        yield from differences(expected.plan_mismatches(projection, stored))
+        for task, it in self._up_to_date(projection):
+            yield from expected.task_differences(task, projection, it)
 
-    def compare_states(self, shadow: Shadow) -> Iterator[DifferenceView]:
+    def compare_states(self, projection: Projection) -> Iterator[DifferenceView]:
         """The shadow as it is, and only what events decide."""
-        state = self._read_plan(shadow.plan)[1].fields.get("state")
-        yield from differences(expected.state_mismatches(PLAN, state, shadow.plan))
-        for tasks in chunks(shadow.tasks.values(), _CHUNK):
-            _, found = self._read_tasks(shadow.plan.id, [(task.id, task.tenant_id) for task in tasks])
+        state = self._read_plan(projection.plan)[1].fields.get("state")
+        yield from differences(expected.state_mismatches(PLAN, state, projection.plan))
+        for tasks in chunks(projection.tasks.values(), _CHUNK):
+            _, found = self._read_tasks(projection.plan.id, [(task.id, task.tenant_id) for task in tasks])
             for task, it in zip(tasks, found, strict=True):
                 yield from differences(expected.state_mismatches(TASK, it.fields.get("state"), task), task)
 
@@ -56,29 +56,31 @@ class StoredPlans:
         entries = self._entries(plan_id, {id for it in found for id in it.fields.get("entries", "").split()})
         yield from self._compare_sums(plan)
         for task_id, stored in zip(task_ids, found, strict=True):
-            shadow = Shadow(plan)
+            projection = Projection(plan)
             for id in stored.fields.get("entries", "").split():
-                shadow.take([Written(id, [it for it in entries.get(id, []) if it.task_id == task_id])])
-            if task := shadow.tasks.get(task_id):
-                yield from expected.task_differences(task, shadow, stored)
+                projection.take(
+                    [HistoryEntry(id, [it for it in entries.get(id, []) if it.task_id == task_id])]
+                )
+            if task := projection.tasks.get(task_id):
+                yield from expected.task_differences(task, projection, stored)
             else:
                 yield DifferenceView(task_id=task_id, tenant=None, field="entries", live=None, replayed=None)
 
-    def swap_in(self, shadow: Shadow) -> None:
+    def repair(self, projection: Projection) -> None:
         """Raises Outdated if the plan has moved."""
-        plan, damaged, in_flight = shadow.plan, [], []
+        plan, damaged, in_flight = projection.plan, [], []
         entry, stored = self._read_plan(plan)
-        self._catch_up(shadow, entry)
+        self._catch_up(projection, entry)
         _require_not_ahead(plan, expected.read_state(PLAN, stored.fields.get("state")), stored.fields)
         version = plan.version
-        for task, it in self._up_to_date(shadow):
-            if differs := bool(expected.task_differences(task, shadow, it)):
+        for task, it in self._up_to_date(projection):
+            if differs := bool(expected.task_differences(task, projection, it)):
                 _require_not_ahead(task, expected.read_state(TASK, it.fields.get("state")), it.fields)
                 damaged.append(task)
             if (differs and task.progress) or it.fields.get("place") in expected.SLOTS:
                 in_flight.append(task.id)
         if plan.version == version:  # Else it may have been resumed.
-            Swap(self._connection, shadow, entry=shadow.last_entry).repair(damaged, in_flight)
+            Repair(self._connection, projection, entry=projection.last_entry).repair(damaged, in_flight)
             self._connection.run("ledger/upkeep/recount")
 
     def due_for_check(self, seconds: float) -> tuple[str, int] | None:
@@ -106,16 +108,16 @@ class StoredPlans:
             found + [("counters", counts.total(), plan.total)] * (counts.total() != plan.total)
         )
 
-    def _up_to_date(self, shadow: Shadow) -> Iterator[tuple[Task, StoredTask]]:
+    def _up_to_date(self, projection: Projection) -> Iterator[tuple[Task, StoredTask]]:
         """Each Task's copy, as of the moment at which its record was read."""
-        for tasks in chunks(list(shadow.tasks.values()), _CHUNK):
-            entry, found = self._read_tasks(shadow.plan.id, [(task.id, task.tenant_id) for task in tasks])
-            self._catch_up(shadow, entry)
+        for tasks in chunks(list(projection.tasks.values()), _CHUNK):
+            entry, found = self._read_tasks(projection.plan.id, [(task.id, task.tenant_id) for task in tasks])
+            self._catch_up(projection, entry)
             yield from zip(tasks, found, strict=True)
 
-    def _catch_up(self, shadow: Shadow, entry: str) -> None:
-        if entry != shadow.last_entry:
-            shadow.take(self.history(shadow.plan.id, shadow.last_entry, entry))
+    def _catch_up(self, projection: Projection, entry: str) -> None:
+        if entry != projection.last_entry:
+            projection.take(self.history(projection.plan.id, projection.last_entry, entry))
 
     def _entries(self, plan_id: str, ids: Iterable[str]) -> dict[str, list[Any]]:
         stream = self._connection.key(stream_of(plan_id))
@@ -144,9 +146,9 @@ class StoredPlans:
         return answer
 
 
-def _written(plan_id: str, entry: Entry) -> Written:
+def _written(plan_id: str, entry: StreamEntry) -> HistoryEntry:
     try:
-        return Written(entry[0], EVENTS.decode(entry[1]["events"]))
+        return HistoryEntry(entry[0], EVENTS.decode(entry[1]["events"]))
     except NewerFormat:
         raise
     except (ValueError, LookupError, TypeError):

@@ -28,7 +28,7 @@ from executor.planfile.check import check
 from executor.planfile.checks.plan import CheckedPlan
 from executor.settings import Settings
 from executor.steps.celery_task import CeleryTask
-from executor.steps.setup import Fleet, targets_of
+from executor.steps.setup import ReadCapabilities, targets_of
 
 _BOOLEAN = TypeAdapter(bool)
 
@@ -138,7 +138,7 @@ def _check_plan(
         source.report(("plan",), f"is larger than the limit of {most} MiB; read its tenants from a URL")
     source.warnings += [f"{format_path((*source.root, 'plan'))}: {warning}" for warning in checked.warnings]
     tenants = None if checked.fetched else len(checked.tenants)
-    return PlanCopy(checked.change.name, checked.digest(), plan.files, tenants), plan.data
+    return PlanCopy(checked.definition.name, checked.digest(), plan.files, tenants), plan.data
 
 
 @contextmanager
@@ -152,10 +152,10 @@ def _reporting(source: Source, path: KeyPath) -> Iterator[None]:
         source.report(path, str(error))
 
 
-def schedule_checks(settings: Settings, fleet: Fleet) -> Checks:
-    fleet, targets = cache(fleet), targets_of(settings, None, None)
+def schedule_checks(settings: Settings, capabilities: ReadCapabilities) -> Checks:
+    capabilities, targets = cache(capabilities), targets_of(settings, None, None)
     return Checks(
-        plan=lambda source: check(source, {}, settings, fleet, fetch=False),
+        plan=lambda source: check(source, {}, settings, capabilities, fetch=False),
         task=lambda it: CeleryTask.from_fields(
             {"type": "celery_task", "name": it.name, "queue": it.queue}, targets
         ),

@@ -9,7 +9,7 @@ from executor.domain.errors import NotFound, Refused
 from executor.domain.events import Millis
 from executor.domain.plan.control import control
 from executor.domain.request import Action, Request
-from executor.domain.schedule.attempts import Outcome, conclude, settle
+from executor.domain.schedule.attempts import AttemptResult, conclude, settle
 from executor.domain.schedule.execution import Execution, Work, schedule_id_of
 from executor.domain.schedule.state import Schedule
 from executor.domain.source import Source, TooLarge
@@ -70,13 +70,15 @@ def can_retry(record: PlanRecord) -> bool:
     return not (record.plan.rolled_back or record.plan.was_cancelled) and record.tally.to_retry > 0
 
 
-def _overdue(execution: Execution, now: Millis, why: str) -> Outcome | None:
-    return Outcome(execution.deadline or now, execution.result, why) if execution.is_overdue(now) else None
+def _overdue(execution: Execution, now: Millis, why: str) -> AttemptResult | None:
+    return (
+        AttemptResult(execution.deadline or now, execution.result, why) if execution.is_overdue(now) else None
+    )
 
 
 def _task_outcome(
     engine: ScheduleEngine, schedule: Schedule, execution: Execution, now: Millis
-) -> Outcome | None:
+) -> AttemptResult | None:
     ended = engine.results.outcome(execution.attempt_id)
     given_up = ended.revoked if ended else execution.is_overdue(now)
     # Neither its retry nor the next firing may start beside a task that is still running.
@@ -87,7 +89,7 @@ def _task_outcome(
     if ended is None:
         return _overdue(execution, now, "no result came")
     error = ended.error and ended.error[: limits.REASON_LENGTH].encode(errors="replace").decode()
-    return Outcome(ended.at or now, _kept(ended.result), error, ended.final)
+    return AttemptResult(ended.at or now, _kept(ended.result), error, ended.final)
 
 
 def _kept(result: object) -> object:
@@ -96,14 +98,14 @@ def _kept(result: object) -> object:
     return f"(not kept: it is larger than {limits.RESULT_BYTES // limits.KIB} KiB, or too deeply nested)"
 
 
-def _plan_outcome(engine: ScheduleEngine, execution: Execution, now: Millis) -> Outcome | None:
+def _plan_outcome(engine: ScheduleEngine, execution: Execution, now: Millis) -> AttemptResult | None:
     overdue, by = _overdue(execution, now, "no worker took up its plan"), asker(execution.execution_id)
     if execution.plan_id is None:
         return overdue
     try:
         record = engine.plans.get(execution.plan_id)
     except NotFound:
-        return Outcome(now, error=f"plan {execution.plan_id} is no longer kept", final=True)
+        return AttemptResult(now, error=f"plan {execution.plan_id} is no longer kept", final=True)
     plan = record.plan
     if plan.ended_at is None:
         if overdue:
@@ -122,7 +124,7 @@ def _plan_outcome(engine: ScheduleEngine, execution: Execution, now: Millis) -> 
         return overdue
     result = {"status": plan.status, "counts": shown_counts(record, plan.all_waves)}
     error = None if plan.status is PlanStatus.COMPLETED else _shortfall(record)
-    return Outcome(plan.ended_at, result, error, final=not can_retry(record))
+    return AttemptResult(plan.ended_at, result, error, final=not can_retry(record))
 
 
 def _shortfall(record: PlanRecord) -> str:

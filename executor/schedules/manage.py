@@ -19,7 +19,7 @@ from executor.domain.values import snake_keys
 from executor.schedules.check import CheckedSchedule, Checks, check_schedules, raise_problems
 from executor.schedules.engine import ScheduleEngine
 from executor.schedules.follow import follow, observe
-from executor.schedules.select import Choice
+from executor.schedules.select import ScheduleSelection
 from executor.schedules.store import Saving
 
 Decide = Callable[[Schedule, Asked], None]
@@ -87,7 +87,7 @@ def refresh(engine: ScheduleEngine, execution: Execution) -> Execution:
 
 
 def change_all(
-    engine: ScheduleEngine, choice: Choice, decide: Decide, by: str, reason: object
+    engine: ScheduleEngine, choice: ScheduleSelection, decide: Decide, by: str, reason: object
 ) -> list[Schedule]:
     """Those that allow it. To delete none is no error, so that a service can repeat itself."""
     changed, refusal = [], None

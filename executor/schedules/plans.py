@@ -12,7 +12,7 @@ from executor.domain.errors import BadInput, NotFound, Refused
 from executor.domain.events import Millis
 from executor.domain.plan import Plan
 from executor.domain.request import Action
-from executor.domain.schedule.attempts import Outcome, adopt, begin_reopening, conclude, is_too_late
+from executor.domain.schedule.attempts import AttemptResult, adopt, begin_reopening, conclude, is_too_late
 from executor.domain.schedule.control import Asked
 from executor.domain.schedule.execution import Execution, schedule_id_of
 from executor.domain.schedule.state import Schedule
@@ -56,7 +56,7 @@ class PlanAttempt:
                 adopt(schedule, execution, plan.id, now)
             else:
                 error = " ".join(why.split())[: limits.REASON_LENGTH]
-                conclude(schedule, execution, Outcome(now, execution.result, error, final), now)
+                conclude(schedule, execution, AttemptResult(now, execution.result, error, final), now)
 
         self._change(decide)
         return self._finish()
@@ -70,7 +70,7 @@ class PlanAttempt:
             begin_reopening(schedule, execution, now)
         elif late and not self._plan_if_moved(execution):
             error = f"{execution.error} (not retried: its worker was lost)"
-            conclude(schedule, execution, Outcome(now, execution.result, error, final=True), now)
+            conclude(schedule, execution, AttemptResult(now, execution.result, error, final=True), now)
 
     def _hand_over(self, plan_id: str, schedule: Schedule, now: Millis) -> None:
         execution = schedule.execution(self._id)

@@ -44,7 +44,7 @@ def marked(
 
 
 @dataclass(frozen=True)
-class Choice:
+class ScheduleSelection:
     """The schedules of one entity. If it is `exact`, a part that is None fits only a schedule without it."""
 
     source: Mapping[str, object]

@@ -11,8 +11,8 @@ from executor.domain.states import PlanStatus, TaskStatus
 from executor.domain.task import plan_id_of
 from executor.domain.view import clock, moment
 from executor.ledger.ledger import Ledger
-from executor.ledger.plan_record import Lane, PlanRecord
-from executor.ledger.queue_state import Place
+from executor.ledger.plan_record import Partition, PlanRecord
+from executor.ledger.queue_state import QueueState
 from executor.ledger.scan import next_chunk
 
 NO_WORKER = "no worker is running"
@@ -40,7 +40,7 @@ def stuck_among(ledger: Ledger, records: Iterable[PlanRecord]) -> set[str]:
             continue
         if next_chunk(ledger, record) if plan.directive else stopped_by_budget(plan, record.tally):
             continue
-        if record.at(Place.BLOCKED):
+        if record.at(QueueState.BLOCKED):
             blocked.append(plan.id)
         elif record.tally.held(range(plan.opened)):
             stuck.add(plan.id)
@@ -49,35 +49,45 @@ def stuck_among(ledger: Ledger, records: Iterable[PlanRecord]) -> set[str]:
 
 def unserved(ledger: Ledger, record: PlanRecord) -> list[str]:
     undoing = TaskStatus.ROLLING_BACK in record.counts
-    idle = [lane for lane in record.lanes if not lane.workers and (undoing or not lane.undo)]
+    idle = [
+        partition
+        for partition in record.partitions
+        if not partition.workers and (undoing or not partition.undo)
+    ]
     if not idle or record.plan.status.ended:
         return []
     needed = {
-        lane.queue for lane in idle if lane.startable or lane.runnable or lane.route in record.confirming
+        partition.queue
+        for partition in idle
+        if partition.startable or partition.runnable or partition.queue_name in record.confirming
     }
-    if record.at(Place.SENT, Place.LEASED, Place.WAITING):
+    if record.at(QueueState.SENT, QueueState.LEASED, QueueState.WAITING):
         holders = ledger.tasks.read(ledger.tasks.holding(record.plan.id, record.plan.total, _HOLDERS_READ))
-        lanes = {(it.task.queue, it.task.undo is not None) for it in holders if it.place.has_slot}
-        needed |= {lane.queue for lane in idle if (lane.route, lane.undo) in lanes}
+        partitions = {(it.task.queue, it.task.undo is not None) for it in holders if it.queue_state.has_slot}
+        needed |= {
+            partition.queue for partition in idle if (partition.queue_name, partition.undo) in partitions
+        }
     return sorted(needed)
 
 
 def no_worker(record: PlanRecord, queues: Sequence[str]) -> str:
-    if not queues or (record.plan.queues == ("",) and not any(lane.workers for lane in record.lanes)):
+    if not queues or (
+        record.plan.queues == ("",) and not any(partition.workers for partition in record.partitions)
+    ):
         return NO_WORKER
     more = f" and {len(queues) - _QUEUES_NAMED} more" * (len(queues) > _QUEUES_NAMED)
     return f"{NO_WORKER} on the queue{'s' * (len(queues) > 1)} {', '.join(queues[:_QUEUES_NAMED])}{more}"
 
 
-def throttle(record: PlanRecord, lane: Lane) -> str | None:
+def throttle(record: PlanRecord, partition: Partition) -> str | None:
     """Which of the plan's own limits holds back the lane's startable Tasks."""
     plan = record.plan
     if record.in_flight >= plan.max_concurrency:
         return f"a slot (max_concurrency {plan.max_concurrency})"
-    if lane.crowded:
+    if partition.crowded:
         caps = ", ".join(f"{name}: {cap}" for name, cap in plan.max_concurrency_per.items())
         return f"a slot in a full group (max_concurrency_per {caps})"
-    return f"the rate ({plan.rate})" if record.paced and plan.rate and not lane.undo else None
+    return f"the rate ({plan.rate})" if record.paced and plan.rate and not partition.undo else None
 
 
 def name_of(ledger: Ledger, plan_id: str) -> str:
@@ -94,7 +104,7 @@ def baking_until(record: PlanRecord) -> Millis | None:
 
 
 def rivals_of(ledger: Ledger, record: PlanRecord) -> list[str]:
-    if not record.at(Place.BLOCKED):
+    if not record.at(QueueState.BLOCKED):
         return []
     sample = islice(ledger.tasks.blocked(record.plan.id), _HOLDERS_SAMPLED)
     return sorted({plan_id_of(task.holder) for task in sample if task.holder})
@@ -112,35 +122,35 @@ def waits_of(ledger: Ledger, record: PlanRecord, rivals: list[str], queues: list
     yield from waits_of_the_whole(record)
     yield from overdue_steps(record)
     moving = bool(plan.directive or undoing or (plan.goes_forward and not plan.awaiting))
-    if moving and (blocked := record.at(Place.BLOCKED)):
+    if moving and (blocked := record.at(QueueState.BLOCKED)):
         names = ", ".join(name_of(ledger, rival) for rival in rivals[:3]) or "another plan"
         yield f"{blocked:,} for tenants held by {names}"
     if not record.workers:
         if record.tally.in_stage or (
-            moving and (record.in_flight or record.startable or not record.at(Place.HELD))
+            moving and (record.in_flight or record.startable or not record.at(QueueState.HELD))
         ):
             yield no_worker(record, queues)
         return
     if queues:
         yield no_worker(record, queues)
-    for (place, why), number in record.places.items():
-        if place is Place.WAITING:
+    for (queue_state, why), number in record.queue_states.items():
+        if queue_state is QueueState.WAITING:
             yield f"{number:,} for {why}"
     if not moving:
         return
     held_back: Counter[str] = Counter()
-    for lane in record.lanes:
-        if lane.workers:
-            held_back[throttle(record, lane) or "a free worker"] += lane.startable
-    held_back["a free worker"] += record.at(Place.RUNNABLE, Place.SENT)
+    for partition in record.partitions:
+        if partition.workers:
+            held_back[throttle(record, partition) or "a free worker"] += partition.startable
+    held_back["a free worker"] += record.at(QueueState.RUNNABLE, QueueState.SENT)
     for what, number in (+held_back).items():
         yield f"{number:,} for {what}"
 
 
 def overdue_steps(record: PlanRecord) -> Iterator[str]:
     """A worker gives a reason for a Task that it has only once the step is past its time-out."""
-    for (place, step), number in record.places.items():
-        if place is Place.LEASED and step:
+    for (queue_state, step), number in record.queue_states.items():
+        if queue_state is QueueState.LEASED and step:
             yield f"{number:,} for {overdue(step)}"
 
 
@@ -153,7 +163,9 @@ def waits_of_the_whole(record: PlanRecord) -> Iterator[str]:
     if plan.directive:
         if not plan.rolled_back:
             yield "it is being cancelled"
-        elif busy := min(record.counts[TaskStatus.RUNNING], record.places.get((Place.LEASED, ""), 0)):
+        elif busy := min(
+            record.counts[TaskStatus.RUNNING], record.queue_states.get((QueueState.LEASED, ""), 0)
+        ):
             yield f"{busy:,} for a step to end" + " (--terminate cuts it short)" * (
                 not plan.directive.terminate
             )
@@ -168,5 +180,5 @@ def waits_of_the_whole(record: PlanRecord) -> Iterator[str]:
         yield f"a person to approve wave {wave.name}" + f", as {why}" * bool(why)
     if until := baking_until(record):
         yield f"wave {plan.waves[plan.opened - 1].name} to bake until {clock(moment(until))}"
-    if held := record.at(Place.HELD):
+    if held := record.at(QueueState.HELD):
         yield f"{held:,} for a person to resume them by name"

@@ -13,7 +13,7 @@ from executor.domain.states import PlanStatus, TaskStatus
 from executor.ledger.admission import QueueRecord
 from executor.ledger.ledger import Ledger
 from executor.ledger.plan_record import PlanRecord
-from executor.ledger.queue_state import Place
+from executor.ledger.queue_state import QueueState
 from executor.status.blockers import overdue_steps, stuck_among, throttle, unserved
 from executor.status.plans import shown_counts
 
@@ -80,10 +80,10 @@ def _add(standing: Standing, record: PlanRecord) -> None:
     free = plan.max_concurrency - record.in_flight
     if plan.rate and not record.only_undoes:
         free = min(free, math.ceil(1 / seconds_between(plan.rate)))
-    for lane in record.lanes:
-        standing.backlog[lane.queue] += lane.startable + lane.runnable
-        standing.wanted[lane.queue] += lane.runnable + (
-            0 if throttle(record, lane) else min(lane.startable, free)
+    for partition in record.partitions:
+        standing.backlog[partition.queue] += partition.startable + partition.runnable
+        standing.wanted[partition.queue] += partition.runnable + (
+            0 if throttle(record, partition) else min(partition.startable, free)
         )
 
 
@@ -95,5 +95,5 @@ def _should_move(record: PlanRecord) -> bool:
     ):
         return False
     baking = (bake_ends_at(plan, record.tally, record.last_end) or 0) > record.now
-    in_stage = record.tally.in_stage and record.at(Place.LEASED, Place.WAITING)
+    in_stage = record.tally.in_stage and record.at(QueueState.LEASED, QueueState.WAITING)
     return not (baking or (record.workers and (record.paced or in_stage)))

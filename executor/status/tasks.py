@@ -11,7 +11,7 @@ from executor.domain.task.stages import stage_statuses
 from executor.domain.view import moment
 from executor.ledger.ledger import Ledger
 from executor.ledger.plan_record import PlanRecord
-from executor.ledger.queue_state import Place
+from executor.ledger.queue_state import QueueState
 from executor.ledger.task_record import TaskRecord
 from executor.status.blockers import name_of, no_worker, overdue, throttle
 from executor.status.plans import shown_status
@@ -22,7 +22,7 @@ def describe_tasks(ledger: Ledger, records: Iterable[TaskRecord]) -> Iterator[Ta
     plan_name = cache(partial(name_of, ledger))
     for record, owner in _with_plans(ledger, records):
         task, plan, checkpoint = record.task, owner.plan, record.task.checkpoint
-        stages = [stage.name for stage in ledger.plans.change(task.plan_id).stages]
+        stages = [stage.name for stage in ledger.plans.definition(task.plan_id).stages]
         pausing = (task.pause_asked or plan.paused) and task.status in (
             TaskStatus.RUNNING,
             TaskStatus.VALIDATING,
@@ -34,7 +34,7 @@ def describe_tasks(ledger: Ledger, records: Iterable[TaskRecord]) -> Iterator[Ta
             plan_name=plan.name,
             tenant=task.tenant_id,
             wave=plan.waves[task.wave].name,
-            queue=owner.lane(task.queue, undo=False).queue,
+            queue=owner.partition(task.queue, undo=False).queue,
             status=shown_status(plan, task.status, task.wave, task.held),
             stages=stages,
             completed_stages=[name for name in stages if statuses[name] is StageStatus.COMPLETED],
@@ -104,25 +104,25 @@ def _current_stage(task: Task, stages: list[str]) -> str | None:
 
 def _waits(record: TaskRecord, owner: PlanRecord, plan_name: Callable[[str], str]) -> str | None:
     task = record.task
-    if record.place is Place.ENDED:
+    if record.queue_state is QueueState.ENDED:
         return None
-    if record.place is Place.LEASED and record.why:
+    if record.queue_state is QueueState.LEASED and record.why:
         return overdue(record.why)
     if task.progress is None and not task.undo and (why := _why_it_may_not_start(task, owner)):
         return why
-    if record.place is Place.BLOCKED:
+    if record.queue_state is QueueState.BLOCKED:
         return (
             f"the tenant, held by {plan_name(plan_id_of(record.holder)) if record.holder else 'another plan'}"
         )
-    lane = owner.lane(task.queue, undo=task.undo is not None)
-    if not lane.workers:
+    partition = owner.partition(task.queue, undo=task.undo is not None)
+    if not partition.workers:
         asked = f" to carry out the {task.request.action}" if task.request else ""
-        return no_worker(owner, [lane.queue]) + asked
+        return no_worker(owner, [partition.queue]) + asked
     if task.request and task.stopping and not (task.watched and record.why):
         return f"its {'step' if task.must_stop else 'stage'} to end before the {task.request.action}"
-    if record.place is Place.READY and (limit := throttle(owner, lane)):
+    if record.queue_state is QueueState.READY and (limit := throttle(owner, partition)):
         return limit
-    return {Place.LEASED: None, Place.WAITING: record.why}.get(record.place, "a free worker")
+    return {QueueState.LEASED: None, QueueState.WAITING: record.why}.get(record.queue_state, "a free worker")
 
 
 def _why_it_may_not_start(task: Task, owner: PlanRecord) -> str | None:

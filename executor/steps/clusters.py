@@ -7,11 +7,11 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from executor.net.redis_role import Role, role_of
+from executor.net.redis_role import ServerRole, role_of
 from executor.net.redis_url import connect
 
 
-def role_at(url: str) -> Role:
+def role_at(url: str) -> ServerRole:
     """It asks once. A cluster has only the database 0, and refuses a connection to any other."""
     with connect(url, db=0, retry=Retry(NoBackoff(), 0)) as client:
         return role_of(client)

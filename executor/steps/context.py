@@ -111,7 +111,7 @@ class RunContext:
     attempt: int
     state: dict[str, Any]
     guard: Guard
-    vault: Seal
+    redactor: Seal
 
 
 @dataclass(frozen=True)

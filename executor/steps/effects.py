@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from executor.domain.spec import Change, StageSpec, StepSpec
+from executor.domain.spec import PlanDefinition, StageSpec, StepSpec
 from executor.steps.base import Effect
 from executor.steps.types import StepTypes
 
@@ -13,10 +13,10 @@ def lasting_effects(stage: StageSpec, specs: Sequence[StepSpec], types: StepType
     return [] if stage.rollback else [f"{stage.name}: {types.describe(spec)}" for spec in lasting]
 
 
-def undo_specs(change: Change, types: StepTypes) -> list[StepSpec]:
+def undo_specs(definition: PlanDefinition, types: StepTypes) -> list[StepSpec]:
     """Every step that an undo may render."""
-    own = [spec for stage in change.stages for spec in stage.rollback]
-    forward = [spec for stage in change.stages for spec in stage.steps]
+    own = [spec for stage in definition.stages for spec in stage.rollback]
+    forward = [spec for stage in definition.stages for spec in stage.steps]
     own += [spec for spec in forward if types.of(spec).has_undo]
     own += [types.announcement(spec) for spec in forward if types.effect(spec) is Effect.ANNOUNCEMENT]
-    return [*own, *change.after_rollback]
+    return [*own, *definition.after_rollback]

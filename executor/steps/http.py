@@ -87,7 +87,7 @@ class Http(RequestStep):
 
     def _run(self, context: RunContext) -> dict[str, Any]:
         if url := context.state.get("in_doubt"):
-            raise _unknown(f"the worker was lost during the request to {context.vault.unseal(url)}")
+            raise _unknown(f"the worker was lost during the request to {context.redactor.unseal(url)}")
         if self.url:
             return self._call(self.url, context)
         service = self._targets.service(str(self.service))
@@ -112,9 +112,11 @@ class Http(RequestStep):
 
     def _call_all(self, urls: list[str], context: RunContext) -> dict[str, Any]:
         """In turn. A retry leaves out those that have answered, but none that discovery has dropped since."""
-        earlier, done = context.vault.unseal([context.state.get("urls", []), context.state.get("done", {})])
+        earlier, done = context.redactor.unseal(
+            [context.state.get("urls", []), context.state.get("done", {})]
+        )
         urls = list(dict.fromkeys([*earlier, *urls]))
-        context.state["urls"] = context.vault.seal(urls)
+        context.state["urls"] = context.redactor.seal(urls)
         for url in urls:
             if url not in done:
                 try:
@@ -124,7 +126,7 @@ class Http(RequestStep):
                     fault.rejection = fault.rejection and replace(fault.rejection, kept_keys=kept)
                     raise
                 done[url] = {**output, "url": url} if self.id or self.sensitive else {}
-                context.state["done"] = context.vault.seal(done)
+                context.state["done"] = context.redactor.seal(done)
         return {**done[urls[0]], "instances": list(done.values())}
 
     def _call(self, url: str, context: RunContext) -> dict[str, Any]:
@@ -150,7 +152,7 @@ class Http(RequestStep):
         return {"status": response.status, "headers": response.headers, "body": response.body}
 
     def _send_at_most_once(self, url: str, context: RunContext, key: dict[str, str]) -> Response:
-        context.state["in_doubt"] = context.vault.seal(url)
+        context.state["in_doubt"] = context.redactor.seal(url)
         context.guard.save()
         try:
             # A new connection: on a kept one that the server has just closed, the outcome would be unknown.

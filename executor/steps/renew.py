@@ -63,7 +63,7 @@ class Renew(TargetStep):
         terms = self.model_dump(include={"keys", "pattern", "ttl", "connection"})
         found = _renew(self._targets, context.plan.id, terms, context.guard.lease_left)
         longest = self.ttl / _TURNS_A_TTL
-        context.guard.keep_alive(context.vault.seal(terms), min(self.interval or longest, longest))
+        context.guard.keep_alive(context.redactor.seal(terms), min(self.interval or longest, longest))
         missing = [key for key in self.keys or () if not found[key]]
         return {"renewed": sum(found.values()), "missing": missing}
 

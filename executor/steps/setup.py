@@ -8,7 +8,7 @@ from typing import NoReturn
 from executor.broker.user_tasks import UserTasks
 from executor.domain.errors import Unreachable
 from executor.domain.superseding import Subject
-from executor.ledger.catalog import Adverts
+from executor.ledger.catalog import Capabilities
 from executor.ledger.celery_results import RESULT_PREFIX
 from executor.ledger.connection import Connection
 from executor.ledger.errors import as_step_errors
@@ -19,40 +19,43 @@ from executor.settings import ServiceSettings, Settings
 from executor.settings.tls import tls_of
 from executor.steps.built_in import BUILT_IN
 from executor.steps.clusters import is_cluster
-from executor.steps.custom.adverts import advert_of, from_advert
+from executor.steps.custom.capabilities import capability_of, from_capability
 from executor.steps.custom.registry import custom_types
 from executor.steps.discovery.service import NacosService, Service
 from executor.steps.targets import Targets
 from executor.steps.types import Classes, StepTypes
 
 # What the workers have, or None if that is not known. It is called only for a name that is unknown here.
-Fleet = Callable[[], Adverts | None]
+ReadCapabilities = Callable[[], Capabilities | None]
 
 
-def step_types(settings: Settings, targets: Targets | None, fleet: Fleet) -> StepTypes:
+def step_types(settings: Settings, targets: Targets | None, capabilities: ReadCapabilities) -> StepTypes:
     @cache
-    def advertised() -> Classes:
-        return {name: from_advert(advert) for name, advert in (fleet() or {}).get("step", {}).items()}
+    def registered() -> Classes:
+        return {
+            name: from_capability(capability)
+            for name, capability in (capabilities() or {}).get("step", {}).items()
+        }
 
-    return StepTypes(targets, lambda: BUILT_IN, partial(custom_types, settings.include), advertised)
+    return StepTypes(targets, lambda: BUILT_IN, partial(custom_types, settings.include), registered)
 
 
-def adverts_of(settings: Settings) -> Adverts:
+def capabilities_of(settings: Settings) -> Capabilities:
     """Of services and connections, only the names: their addresses may hold passwords."""
     return {
-        "step": {name: advert_of(cls) for name, cls in custom_types(settings.include).items()},
+        "step": {name: capability_of(cls) for name, cls in custom_types(settings.include).items()},
         "service": {name: {} for name in settings.services},
         "connection": {name: {} for name in settings.connections},
     }
 
 
-def leads_to_cluster(settings: Settings, fleet: Fleet, name: str) -> bool:
+def leads_to_cluster(settings: Settings, capabilities: ReadCapabilities, name: str) -> bool:
     """By the server's word if it can be asked from here, or else by the workers'."""
     url = settings.connections.get(name)
     if url and (answer := _is_cluster_lately(url, int(time.monotonic() / 60))) is not None:
         return answer
     try:
-        return bool((fleet() or {}).get("connection", {}).get(name, {}).get("cluster"))
+        return bool((capabilities() or {}).get("connection", {}).get(name, {}).get("cluster"))
     except Unreachable:  # A plan can be validated without the ledger.
         return False
 

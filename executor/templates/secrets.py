@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
 from executor.domain.cells import is_number
 from executor.domain.data import read_json
-from executor.domain.spec import Change, StepSpec
+from executor.domain.spec import PlanDefinition, StepSpec
 from executor.domain.values import SpeltNumber, as_text
 from executor.templates.echoes import Echo, Sought, forms, sought
 from executor.templates.find import templates_in
@@ -41,22 +41,22 @@ class MissingSecret(Exception):
     """This worker lacks a secret."""
 
 
-def secrets_named(change: Change) -> Named:
-    return secrets_in([change.all_steps, [stage.when for stage in change.stages]])
+def secrets_named(definition: PlanDefinition) -> Named:
+    return secrets_in([definition.all_steps, [stage.when for stage in definition.stages]])
 
 
 def secrets_in(specs: Any) -> Named:
     return frozenset(name for _, template in templates_in(specs, ()) for name in references(template).secrets)
 
 
-def writes_secret(spec: StepSpec, change: Change, marked: Iterable[str] = ()) -> bool:
+def writes_secret(spec: StepSpec, definition: PlanDefinition, marked: Iterable[str] = ()) -> bool:
     """The step is sensitive, uses a secret, or reads a sensitive step's output or one of the `marked`."""
     used = [references(template) for _, template in templates_in(spec, ())]
     read = {id for it in used for id in it.fields.get("steps", ())}
     return bool(
         spec.get("sensitive")
         or any(it.secrets for it in used)
-        or (read and read & change.sensitive_ids.union(marked))
+        or (read and read & definition.sensitive_ids.union(marked))
     )
 
 

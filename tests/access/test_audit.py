@@ -7,7 +7,7 @@ from celery import Celery
 
 from executor import BadInput, Client, NotFound, Refused
 from executor.access import audit_log as ledger_audit
-from executor.access.audit import Act, Door, hash_of
+from executor.access.audit import Act, EntryPoint, hash_of
 from executor.api import refusals
 from executor.ledger.celery_names import celery_id
 from tests.support.api import change
@@ -138,7 +138,7 @@ def test_clients_that_act_at_once_make_one_chain(client):
 
 
 def test_an_action_whose_process_died_is_on_record_as_unknown(bench, monkeypatch):
-    bench.system.audit.begin(Act("someone", Door.CLI, "rollback", "plan"))
+    bench.system.audit.begin(Act("someone", EntryPoint.CLI, "rollback", "plan"))
     assert story(bench.client) == []
 
     monkeypatch.setattr(ledger_audit, "_PATIENCE_SECONDS", 0)

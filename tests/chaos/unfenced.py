@@ -1,9 +1,9 @@
 """Included by a worker, this switches fencing off for one tenant: a lease that has passed stops nothing."""
 
-from executor.engine.runner.leased_task import Hold
+from executor.engine.runner.leased_task import LeasedTask
 from executor.ledger.claims import LeaseLost
 
-_lease_left, _commit = Hold.lease_left, Hold._commit
+_lease_left, _commit = LeasedTask.lease_left, LeasedTask._commit
 
 
 def _is_unfenced(hold):
@@ -24,4 +24,4 @@ def commit(hold, task, place, **parts):
         return True
 
 
-Hold.lease_left, Hold._commit = lease_left, commit
+LeasedTask.lease_left, LeasedTask._commit = lease_left, commit

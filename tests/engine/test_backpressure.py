@@ -91,14 +91,14 @@ def test_a_retry_is_never_refused_and_tasks_that_a_stopped_plan_left_do_not_coun
 
 def test_the_workers_quota_holds_for_every_submitter_until_no_worker_has_it(client, redis):
     strict, lax = (Fleet(client._system.get().connection, it) for it in (Quota(tasks=1), Quota()))
-    strict.advertise_quota()
-    lax.advertise_quota()
+    strict.register_quota()
+    lax.register_quota()
     refusal(client.submit, plan(tenants=2))
     assert "the quota is 1 in all" in next(it.message for it in client.doctor() if it.check == "quota")
 
-    for advert in redis.zrange("executor:quotas", 0, -1):
-        redis.zincrby("executor:quotas", -60_000, advert)
-    lax.advertise_quota()
+    for capability in redis.zrange("executor:quotas", 0, -1):
+        redis.zincrby("executor:quotas", -60_000, capability)
+    lax.register_quota()
 
     client.submit(plan(tenants=2))
 

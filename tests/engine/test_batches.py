@@ -3,7 +3,7 @@
 import pytest
 
 from executor import Refused
-from executor.engine.batches import Draft
+from executor.engine.batches import PendingAction
 from tests.support.bench import Killed, probe
 from tests.support.plans import plan, stage
 from tests.support.rollbacks import undoable, write
@@ -62,15 +62,15 @@ def test_workers_finish_an_action_on_a_wave(bench, monkeypatch, action, status):
 def test_a_stored_retry_leaves_a_task_that_has_ended_anew(bench, monkeypatch):
     bench.fail("a")
     plan_id = bench.ended(plan(undoable("a"), tenants=2))
-    store = Draft.store
+    store = PendingAction.store
 
     def late(draft):
-        monkeypatch.setattr(Draft, "store", store)
+        monkeypatch.setattr(PendingAction, "store", store)
         bench.client.rollback(plan_id, tenants="t0")
         bench.drain()
         store(draft)
 
-    monkeypatch.setattr(Draft, "store", late)
+    monkeypatch.setattr(PendingAction, "store", late)
     bench.client.retry(plan_id)
 
     assert bench.statuses(plan_id) == ["ROLLED_BACK", "PENDING"]

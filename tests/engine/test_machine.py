@@ -14,7 +14,7 @@ from executor.domain.events import Event, EventType
 from executor.domain.outcomes import StepError, Wait
 from executor.domain.plan import Plan
 from executor.domain.task import Task, task_id
-from executor.ledger.queue_state import Place
+from executor.ledger.queue_state import QueueState
 from tests.support.bench import Killed, probe
 from tests.support.plans import plan, stage
 
@@ -202,20 +202,20 @@ class Ledger(RuleBasedStateMachine):
 
     def check_counters(self, record, tasks):
         """Replay checks the rest."""
-        assert record.places == Counter((it.place, it.why) for it in tasks)
+        assert record.queue_states == Counter((it.queue_state, it.why) for it in tasks)
         assert record.in_flight <= record.plan.max_concurrency
         for name, cap in record.plan.max_concurrency_per.items():
-            groups = Counter(it.task.tenant[name] for it in tasks if it.place.has_slot)
+            groups = Counter(it.task.tenant[name] for it in tasks if it.queue_state.has_slot)
             assert max(groups.values(), default=0) <= cap
 
     def check_locks(self, record, tasks):
         for it in tasks:
             holds = it.holder == it.task.id
-            assert (it.place is Place.ENDED) == it.task.status.ended
-            assert it.place is Place.LEASED or (it.place is Place.HELD) == it.task.held
+            assert (it.queue_state is QueueState.ENDED) == it.task.status.ended
+            assert it.queue_state is QueueState.LEASED or (it.queue_state is QueueState.HELD) == it.task.held
             assert holds or not it.task.begun
             assert not holds or not (it.task.status.ended or record.plan.status.ended)
-            assert it.place is not Place.BLOCKED or (it.holder and not record.plan.status.ended)
+            assert it.queue_state is not QueueState.BLOCKED or (it.holder and not record.plan.status.ended)
 
     def check_ending(self, record, tasks):
         status, statuses = record.plan.status, {it.task.status for it in tasks}

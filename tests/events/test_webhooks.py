@@ -5,7 +5,7 @@ from base64 import b64encode
 import pytest
 
 from executor import BadInput, NotFound
-from executor.events.webhooks import Sender
+from executor.events.webhooks import SignedPoster
 from executor.net.http.client import HttpClient, trusting
 from executor.settings import WebhookSettings
 from tests.support.cli import as_json, typed
@@ -19,7 +19,7 @@ def secret(size):
 
 
 def sender(url, *secrets):
-    return Sender("ops", WebhookSettings(url=url, secret=secrets), HttpClient(trusting(None)))
+    return SignedPoster("ops", WebhookSettings(url=url, secret=secrets), HttpClient(trusting(None)))
 
 
 @pytest.mark.parametrize(

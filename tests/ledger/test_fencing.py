@@ -9,7 +9,7 @@ from executor import Refused
 from executor.ledger.claims import Lease, LeaseLost, Unclaimed
 from executor.ledger.connection import Connection
 from executor.ledger.errors import Outdated
-from executor.ledger.queue_state import Place
+from executor.ledger.queue_state import QueueState
 from executor.templates.secrets import Secrets
 from tests.support.plans import event_types, plan, stage
 
@@ -103,7 +103,7 @@ def dying_before_the_stage_ends(bench, monkeypatch):
     commit = bench.system.tasks.commit
 
     def die(change, token):
-        if change.place is not Place.LEASED:
+        if change.queue_state is not QueueState.LEASED:
             raise LeaseLost
         return commit(change, token)
 

@@ -6,7 +6,7 @@ from executor import Unreachable
 from executor.domain.errors import Rejected
 from executor.engine import upkeep
 from executor.ledger.claims import JournalEntry
-from executor.ledger.retry_window import Patience
+from executor.ledger.retry_window import RetryWindow
 from tests.support.acl import KOMBU, LEDGER, QUEUES, RESULTS, allow
 from tests.support.bench import probed
 from tests.support.plans import plan, post, stage
@@ -83,7 +83,7 @@ def test_a_celery_task_whose_queue_is_denied_fails_at_once(bench, redis):
 
 
 def test_a_watcher_does_not_wait_for_a_rejection_to_pass():
-    with pytest.raises(Rejected), Patience(60).round():
+    with pytest.raises(Rejected), RetryWindow(60).round():
         raise Rejected("NOPERM")
 
 

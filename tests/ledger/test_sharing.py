@@ -28,7 +28,7 @@ def one_slow_worker(bench):
             bench.redis.zincrby("executor:sent", -200, task_id)
         result = bench.runner.run(order, {"list": "links", "body": "next", "channel": "", "event": ""})
         if bench.redis.rpop("links"):
-            queue.append(type(order)(order.task_id, order.stage + 1, order.ticket))
+            queue.append(type(order)(order.task_id, order.stage + 1, order.epoch))
         if result.outcome != "requeued":
             yield order.plan_id
 
@@ -245,7 +245,7 @@ def test_a_lost_message_on_a_queue_of_its_own_is_sent_again_and_an_unused_queue_
     bench.drain()
     assert bench.status(plan_id) == "COMPLETED"
 
-    bench.system.backlog.enlist("bench", ["executor.stages.eu"], 0)
+    bench.system.backlog.register("bench", ["executor.stages.eu"], 0)
     upkeep.recover(bench.engine)
     assert [it for it in [*redis.keys(), *redis.hkeys("executor:fleet")] if "eu" in it.split(":")] == []
 
@@ -373,7 +373,7 @@ def test_queues_take_turns_for_tokens_and_for_slots(bench, redis, limit):
 
 
 def test_a_usual_queue_with_no_worker_takes_no_slot_from_one_that_has(bench, redis):
-    bench.system.backlog.enlist("bench", ["executor.stages.eu"], 1)
+    bench.system.backlog.register("bench", ["executor.stages.eu"], 1)
     redis.zincrby("executor:to:eu:workers", 3_600_000, "bench")
     tenants = [{"id": n, "zone": "eu" if n % 2 else ""} for n in range(10)]
     plan_id = bench.ended(plan(tenants=tenants, queue="{{ tenant.zone }}", max_concurrency=2))

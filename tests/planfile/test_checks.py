@@ -129,7 +129,7 @@ def test_a_misspelt_override_is_refused(problems):
 def test_an_override_takes_the_type_of_what_it_replaces(declared, typed, value):
     checked = check(Source(plan(vars={"it": declared})), {"it": typed}, Settings(), dict)
 
-    assert repr(checked.change.vars["it"]) == repr(value)
+    assert repr(checked.definition.vars["it"]) == repr(value)
 
 
 def test_an_override_that_cannot_take_it_is_refused(problems):

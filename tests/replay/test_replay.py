@@ -170,7 +170,7 @@ def test_a_history_with_a_hole_repairs_nothing(bench, redis, lost):
 def test_the_background_check_reports_drift_once_and_a_repair_clears_it(bench, redis, size, part):
     def checked():
         redis.hdel("executor:fleet", "checked")
-        check_a_sample(bench.engine, bench.system.copies, 60)
+        check_a_sample(bench.engine, bench.system.stored_plans, 60)
         return [it.status for it in bench.client.doctor() if it.check == "drift"]
 
     plan_id = bench.ended(plan(*STAGES, tenants=size))
@@ -179,8 +179,8 @@ def test_the_background_check_reports_drift_once_and_a_repair_clears_it(bench, r
         edit(redis, f"executor:task:{plan_id}-{at}", checkpoint=None)
     redis.hincrby(f"executor:plan:{plan_id}:counts", "COMPLETED:0", int(part == "counter"))
 
-    check_a_sample(bench.engine, bench.system.copies, 60)
-    assert bench.system.copies.drifted() == []
+    check_a_sample(bench.engine, bench.system.stored_plans, 60)
+    assert bench.system.stored_plans.drifted() == []
     assert checked() == checked() == ["fault"]
 
     bench.client.replay(plan_id, repair=True)
@@ -228,11 +228,11 @@ def test_a_state_that_cannot_be_read_says_how_to_mend_it(bench, redis):
 def test_a_plan_that_is_swept_away_as_it_is_checked_has_not_drifted(bench, redis, monkeypatch, size):
     plan_id = bench.ended(plan(tenants=size))
     end_retention(bench, plan_id)
-    monkeypatch.setattr(bench.system.copies, "due_for_check", lambda _: (plan_id, size))
+    monkeypatch.setattr(bench.system.stored_plans, "due_for_check", lambda _: (plan_id, size))
 
-    check_a_sample(bench.engine, bench.system.copies, 60)
+    check_a_sample(bench.engine, bench.system.stored_plans, 60)
 
-    assert bench.system.copies.drifted() == []
+    assert bench.system.stored_plans.drifted() == []
 
 
 def test_the_background_check_adds_up_the_quotas_sums_anew(bench, redis):
@@ -240,6 +240,6 @@ def test_the_background_check_adds_up_the_quotas_sums_anew(bench, redis):
     before = redis.hgetall("executor:unfinished")
     redis.hincrby("executor:unfinished", "tasks", 90)
 
-    check_a_sample(bench.engine, bench.system.copies, 60)
+    check_a_sample(bench.engine, bench.system.stored_plans, 60)
 
     assert redis.hgetall("executor:unfinished") == before

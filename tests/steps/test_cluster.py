@@ -46,13 +46,13 @@ def test_a_cluster_that_was_down_is_found_later(cluster, request, monkeypatch):
     cluster.kill()
     plan_id = bench.submit(plan(stage("a", WRITE)))
     assert not bench.system.clusters.probe()
-    bench.system.advertise(replace=True)
+    bench.system.register_capabilities(replace=True)
 
     cluster.start()
     until(lambda: cluster.logs().count(cluster.ready_prompt) == 2)
     assert bench.system.clusters.probe()
-    bench.system.advertise(replace=False)
+    bench.system.register_capabilities(replace=False)
     bench.drain()
 
-    assert bench.system.fleet()["connection"] == {"other": {"cluster": True}}
+    assert bench.system.capabilities()["connection"] == {"other": {"cluster": True}}
     assert "is a Redis Cluster" in bench.task(plan_id).failure.message

@@ -11,7 +11,7 @@ from executor.engine import upkeep
 from executor.engine.admit import admit
 from executor.engine.submit import Submitter, submit
 from executor.ledger.claims import Commit
-from executor.ledger.queue_state import Place
+from executor.ledger.queue_state import QueueState
 from executor.planfile.check import check
 from executor.steps.base import BaseStep, Effect
 from executor.steps.built_in import BUILT_IN
@@ -36,7 +36,7 @@ class Bench:
         self.calls, self.probes = [], {}
 
     def send(self, chains):
-        self.sent += [task.order for task, _ in chains]
+        self.sent += [task.stage_message for task, _ in chains]
 
     def mark_failed(self, order, why):
         pass
@@ -87,12 +87,12 @@ class Bench:
         """Claims a stage, and returns the commit that would start it."""
         claim = self.system.tasks.claim(order, token)
         claim.task.start_stage("only", timeout, claim.now)
-        return Commit(order, claim.task, Place.LEASED, claim.workspace, False, True)
+        return Commit(order, claim.task, QueueState.LEASED, claim.workspace, False, True)
 
     def serve(self, *routes):
         """As if a worker took the usual queues, and those of these values of `queue`."""
         queues = ["executor.stages", "executor.rollback", *(f"executor.stages.{it}" for it in routes)]
-        self.system.backlog.enlist("bench", queues, 1)
+        self.system.backlog.register("bench", queues, 1)
         for workers in self.redis.keys("executor:*workers"):
             self.redis.zincrby(workers, 3_600_000, "bench")
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from executor.domain.errors import BadInput
-from executor.domain.spec import Change
+from executor.domain.spec import PlanDefinition
 from executor.local.worker import LocalWorker
 from executor.templates.secrets import MissingSecret, Secrets, secrets_named
 from tests.support.plans import stage
@@ -18,7 +18,7 @@ SECRETS = Secrets(
 
 
 def using(template):
-    return secrets_named(Change(name="n", version="1", stages=[stage("only", when=template)]))
+    return secrets_named(PlanDefinition(name="n", version="1", stages=[stage("only", when=template)]))
 
 
 @given(st.lists(st.sampled_from(["\ue000", "n", "0", "4711", "prod", "PIN", "12345678", "\n"])).map("".join))

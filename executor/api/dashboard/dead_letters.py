@@ -21,7 +21,7 @@ router = pooled_router(prefix="/dead-letters")
 def dead_letters(
     caller: Viewer, request: Request, plan: str | None = None, cursor: str | None = None
 ) -> Response:
-    found = page(lists.dead_letters(caller.scope, plan, None, place_of(cursor, str)), 100)
+    found = page(lists.dead_letters(caller.finder, plan, None, place_of(cursor, str)), 100)
 
     def cause(letter: DeadLetterView) -> tuple[str, str, str]:
         return letter.plan_name, letter.plan_id, letter.code

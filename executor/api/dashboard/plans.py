@@ -27,19 +27,19 @@ _FILTERS = {
 @router.get("/")
 def plans(caller: Viewer, request: Request, show: str = "all", cursor: str | None = None) -> Response:
     show = show if show in _FILTERS else "all"
-    found = page(lists.plans(caller.scope, None, _FILTERS[show], place_of(cursor, MARK)), 25)
+    found = page(lists.plans(caller.finder, None, _FILTERS[show], place_of(cursor, MARK)), 25)
     return render(request, "plans", page=found, cursor=cursor, show=show, filters=list(_FILTERS))
 
 
 @router.get("/plans/{id}")
 def plan(caller: Viewer, request: Request, id: str, sheet: int = 0) -> Response:
-    scope = caller.scope
-    chosen = scope.select(id)
+    finder = caller.finder
+    chosen = finder.select(id)
     if chosen.plan_id != id:  # A name would come to mean a newer plan while the page is open.
         return go(request, f"/plans/{chosen.plan_id}")
-    record = scope.engine.plans.get(id)
-    view, state = scope.describe(chosen, record), record.plan
-    tenants = TenantMap.of(scope.engine, state, chosen.positions, sheet)
+    record = finder.engine.plans.get(id)
+    view, state = finder.describe(chosen, record), record.plan
+    tenants = TenantMap.of(finder.engine, state, chosen.positions, sheet)
     groups = [] if is_refresh(request) else list(tenants.groups(url(request, "/tasks/")))
     # Its reason may tell of other tenants.
     asked = None if view.partial else state.directive or state.pause
@@ -51,13 +51,13 @@ def plan(caller: Viewer, request: Request, id: str, sheet: int = 0) -> Response:
 @router.get("/search")
 def search(caller: Viewer, request: Request, q: str = "") -> Response:
     """A plan, a Task, a tenant or a schedule. A tenant comes before a plan's prefix."""
-    scope, text = caller.scope, q.strip()
+    finder, text = caller.finder, q.strip()
     if not text:
         return go(request, "/")
-    if any(lists.tasks_of_tenant(scope, text)):
+    if any(lists.tasks_of_tenant(finder, text)):
         return go(request, "/tenant", id=text)
     with suppress(BadInput):
-        chosen = scope.select(text)
+        chosen = finder.select(text)
         return go(request, f"/tasks/{next(chosen.task_ids)}" if chosen.named else f"/plans/{chosen.plan_id}")
     if caller.client.schedules.list(name=text, limit=2)[1:]:
         return go(request, "/schedules", name=text)

@@ -4,7 +4,7 @@ import re
 
 from fastapi import Request, Response
 
-from executor.access.audit import Door
+from executor.access.audit import EntryPoint
 from executor.access.tokens import digest_of, new_secret
 from executor.api.callers import Caller, site_of, unknown_caller
 from executor.api.dashboard.cookies import SESSION, Form, set_cookie
@@ -26,7 +26,7 @@ def _identify(request: Request) -> None:
     digest = session and site.lazy.get().tokens.token_of(digest_of(session))
     if not digest or (access := site.access_of(digest)) is None:
         raise unknown_caller("Your session has ended, so nothing was done. Sign in again.")
-    Caller(request, Door.DASHBOARD, access, digest)
+    Caller(request, EntryPoint.DASHBOARD, access, digest)
 
 
 @router.get("/sign-in")
@@ -58,7 +58,7 @@ def _begin(request: Request, token: str, next: str) -> Response:
     request.state.next = next = next if re.fullmatch(r"/(?![/\\])[!-~]*", next) else "/"
     if (access := site_of(request).access_of(digest := digest_of(token))) is None:
         raise unknown_caller("That token is unknown, has expired, or has been revoked.")
-    caller, session = Caller(request, Door.DASHBOARD, access, digest), new_secret()
+    caller, session = Caller(request, EntryPoint.DASHBOARD, access, digest), new_secret()
     with caller.audit("sign_in", address=request.client and request.client.host):
         caller.system.tokens.sign_in(digest_of(session), digest, _SESSION_SECONDS)
     response = go(request, next)

@@ -29,16 +29,16 @@ def tasks(
     stage: str | None = None,
     cursor: str | None = None,
 ) -> Response:
-    scope = caller.scope
-    chosen = scope.select(id, None, wave)
-    found = page(lists.tasks(scope, chosen, status, code, stage, place_of(cursor, int)), 100)
+    finder = caller.finder
+    chosen = finder.select(id, None, wave)
+    found = page(lists.tasks(finder, chosen, status, code, stage, place_of(cursor, int)), 100)
     filters = {"status": status and status.upper(), "wave": wave, "code": code, "stage": stage}
     return render(request, "tasks", plan=caller.client.status(id), page=found, cursor=cursor, filters=filters)
 
 
 @router.get("/tasks/{id}")
 def task(caller: Viewer, request: Request, id: str) -> Response:
-    view = lists.task(caller.scope, id)
+    view = lists.task(caller.finder, id)
     rounds = timeline(caller.system.history.of_task(view.id, limits.PAGE))
     buttons = buttons_of_task(view, allowed_for_task(caller.engine, view.id))
     return render(request, "task", task=view, rounds=rounds, buttons=buttons)
@@ -47,9 +47,9 @@ def task(caller: Viewer, request: Request, id: str) -> Response:
 @router.get("/tenant")
 def tenant(caller: Viewer, request: Request, id: str, cursor: str | None = None) -> Response:
     """The id is in the query: a browser would tidy `..` out of a path."""
-    scope = caller.scope
-    found = page(lists.tasks_of_tenant(scope, id, place_of(cursor, MARK)), 50)
-    view, holder = lists.tenant(scope, id, found.items), None
+    finder = caller.finder
+    found = page(lists.tasks_of_tenant(finder, id, place_of(cursor, MARK)), 50)
+    view, holder = lists.tenant(finder, id, found.items), None
     with suppress(NotFound):
         holder = view.held_by and next(iter(caller.client.tasks(view.held_by, tenants=id)), None)
     return render(request, "tenant", tenant=view, holder=holder, page=found, cursor=cursor)

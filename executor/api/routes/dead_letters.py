@@ -48,7 +48,7 @@ def dead_letters(
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Page[DeadLetterView]:
-    return page(lists.dead_letters(caller.scope, plan, code, place_of(cursor, str)), limit)
+    return page(lists.dead_letters(caller.finder, plan, code, place_of(cursor, str)), limit)
 
 
 @router.get("/{id}")
@@ -78,11 +78,11 @@ def drop(caller: Operator, body: Body) -> TasksAnswer:
 @runs_as(Work.CONTROL)
 def redrive_one(caller: Operator, id: str, body: Body) -> TaskView:
     caller.client.redrive(id, **body.read(Redrive).model_dump())
-    return lists.task(caller.scope, id)
+    return lists.task(caller.finder, id)
 
 
 @router.post("/{id}/drop", name="drop", operation_id="drop_one", openapi_extra=takes(Asking))
 @runs_as(Work.CONTROL)
 def drop_one(caller: Operator, id: str, body: Body) -> TaskView:
     caller.client.drop(id, reason=body.read(Asking).reason)
-    return lists.task(caller.scope, id)
+    return lists.task(caller.finder, id)

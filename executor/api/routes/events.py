@@ -15,7 +15,7 @@ from executor.domain import limits
 from executor.domain.errors import BadInput
 from executor.domain.events import EventType
 from executor.domain.subscription import check_pattern, types_matching
-from executor.events.tail import Place
+from executor.events.tail import TailPosition
 from executor.events.views import EventView
 
 router = pooled_router(tags=["Events"])
@@ -48,10 +48,10 @@ def plan_events(
     last_event_id: LastEventId = None,
 ) -> EventPage | Response:
     """A plan's history. As a stream, it lasts until the plan ends."""
-    plan_id, system = caller.scope.select(id).plan_id, caller.system
+    plan_id, system = caller.finder.select(id).plan_id, caller.system
     reader = Reader(
         caller,
-        _place(last_event_id, cursor) or Place(),
+        _place(last_event_id, cursor) or TailPosition(),
         partial(system.tail.of_plan, plan_id),
         _of_types(type),
         lambda: system.plans.get(plan_id).plan.status.ended,
@@ -78,7 +78,7 @@ def events(
             schedule in (None, event.schedule_id) or event.type == EventType.EVENTS_MISSED
         )
 
-    place = _place(last_event_id, cursor) or (tail.end_of_feed() if streams else Place())
+    place = _place(last_event_id, cursor) or (tail.end_of_feed() if streams else TailPosition())
     reader = Reader(caller, place, tail.of_all, wanted)
     return stream(site_of(request), reader) if streams else _page(reader, limit)
 
@@ -86,7 +86,7 @@ def events(
 @router.get("/tasks/{id}/events")
 def task_events(caller: Viewer, id: str) -> Page[EventView]:
     """Those of its latest thousand changes, on one page."""
-    return Page(items=caller.system.history.of_task(lists.task(caller.scope, id).id, limits.PAGE))
+    return Page(items=caller.system.history.of_task(lists.task(caller.finder, id).id, limits.PAGE))
 
 
 def _page(reader: Reader, limit: int) -> EventPage:
@@ -98,9 +98,11 @@ def _streams(request: Request, follow: bool) -> bool:
     return follow or "text/event-stream" in request.headers.get("accept", "")
 
 
-def _place(last_event_id: str | None, cursor: str | None) -> Place | None:
+def _place(last_event_id: str | None, cursor: str | None) -> TailPosition | None:
     """A browser that comes back sends the header, and the URL as it first was."""
-    place: Place | None = place_of(last_event_id, Place, "Last-Event-ID") or place_of(cursor, Place)
+    place: TailPosition | None = place_of(last_event_id, TailPosition, "Last-Event-ID") or place_of(
+        cursor, TailPosition
+    )
     return place
 
 

@@ -61,7 +61,7 @@ def submit(
 def validate(caller: Operator, body: Body, request: Request) -> ValidationView:
     """Check a plan, and store nothing."""
     checked = _check(caller, body, request)
-    caller.bounds.require_plan(checked)
+    caller.permissions.require_plan(checked)
     return describe_checked(checked)
 
 
@@ -74,7 +74,7 @@ def plans(
     cursor: Cursor = None,
 ) -> Page[PlanView]:
     """The newest first."""
-    return page(lists.plans(caller.scope, name, status or (), place_of(cursor, MARK)), limit)
+    return page(lists.plans(caller.finder, name, status or (), place_of(cursor, MARK)), limit)
 
 
 @router.get("/plans/{id}")
@@ -95,26 +95,26 @@ def tasks(
     cursor: Cursor = None,
 ) -> Page[TaskView]:
     """By wave, and in the order of the plan's tenants. `code` is that of a failure."""
-    chosen = caller.scope.select(id, tenant, wave)
-    return page(lists.tasks(caller.scope, chosen, status, code, after=place_of(cursor, int)), limit)
+    chosen = caller.finder.select(id, tenant, wave)
+    return page(lists.tasks(caller.finder, chosen, status, code, after=place_of(cursor, int)), limit)
 
 
 @router.get("/tasks/{id}")
 def task(caller: Viewer, id: str) -> TaskView:
     """By its id, or by a Celery id of it."""
-    return lists.task(caller.scope, id)
+    return lists.task(caller.finder, id)
 
 
 @router.get("/tenants/{id:path}")
 def tenant(caller: Viewer, id: str, limit: Limit = 100, cursor: Cursor = None) -> TenantPage:
     """Who holds it, and its Task in each plan, the newest first."""
-    found = page(lists.tasks_of_tenant(caller.scope, id, place_of(cursor, MARK)), limit)
-    return TenantPage(**dict(lists.tenant(caller.scope, id, found.items)), next=found.next)
+    found = page(lists.tasks_of_tenant(caller.finder, id, place_of(cursor, MARK)), limit)
+    return TenantPage(**dict(lists.tenant(caller.finder, id, found.items)), next=found.next)
 
 
 def _check(caller: Caller, body: Body, request: Request) -> CheckedPlan:
     source = body.source(resolve_in_plan)
-    caller.bounds.require_no_fetch(source.data)
+    caller.permissions.require_no_fetch(source.data)
     if fetches_tenants(source.data):
         require_pool(request, Work.FETCH)
-    return check(source, {}, caller.settings, caller.lazy.fleet)
+    return check(source, {}, caller.settings, caller.lazy.capabilities)

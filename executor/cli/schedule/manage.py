@@ -75,7 +75,7 @@ def update(
 ) -> None:
     """Change a schedule's timing, policies or metadata. For its plan, task or retry, add it again."""
     timing = {"cron": cron, "timezone": timezone, "start_date": start_date, "end_date": end_date}
-    bounds = {"max_executions": max_executions, "max_consecutive_failures": max_consecutive_failures}
+    permissions = {"max_executions": max_executions, "max_consecutive_failures": max_consecutive_failures}
     policies = {
         "priority": priority,
         "timeout": timeout,
@@ -85,7 +85,7 @@ def update(
     }
     given = {
         **timing,
-        **bounds,
+        **permissions,
         **policies,
         "description": description,
         "tags": tag,

@@ -8,7 +8,7 @@ from executor.domain.spec import OnFailure
 from executor.domain.states import PlanStatus, TaskStatus
 
 
-def take_course(
+def advance_lifecycle(
     plan: Plan, tally: Tally, now: Millis, *, last_end: Millis = 0, idle: bool = False, confirmed: bool = True
 ) -> None:
     """`last_end` is when a Task last ended. `idle`: none is in flight, queues for a tenant or awaits news.

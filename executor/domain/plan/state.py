@@ -9,7 +9,7 @@ from executor.domain.events import Aggregate, Event, EventType, Millis
 from executor.domain.plan.tally import Tally
 from executor.domain.plan.waves import Wave
 from executor.domain.request import Action, Request
-from executor.domain.spec import Change, OnConflict, OnFailure, Priority
+from executor.domain.spec import OnConflict, OnFailure, PlanDefinition, Priority
 from executor.domain.states import PlanStatus, move_plan
 from executor.domain.values import Share, share_of
 
@@ -69,14 +69,14 @@ class Plan(Aggregate):
     def create(
         cls,
         id: str,
-        change: Change,
+        definition: PlanDefinition,
         waves: Sequence[Wave],
         queues: Sequence[str],
         origin: Origin,
         now: Millis,
     ) -> Self:
         plan = cls(id=id)
-        spec, dealt = change.model_dump(mode="json"), [asdict(wave) for wave in waves]
+        spec, dealt = definition.model_dump(mode="json"), [asdict(wave) for wave in waves]
         plan.record(
             EventType.PLAN_CREATED,
             now,

@@ -22,7 +22,7 @@ _FAILED = "the schedule failed"
 
 
 @dataclass(frozen=True)
-class Outcome:
+class AttemptResult:
     """How an attempt ended."""
 
     at: Millis
@@ -59,7 +59,7 @@ def adopt(schedule: Schedule, execution: Execution, plan_id: str, now: Millis) -
     schedule.record(EventType.SCHEDULE_PLAN_SUBMITTED, now, **adopted.data)
 
 
-def conclude(schedule: Schedule, execution: Execution, outcome: Outcome, now: Millis) -> None:
+def conclude(schedule: Schedule, execution: Execution, outcome: AttemptResult, now: Millis) -> None:
     if execution.status is ExecutionStatus.RETRYING and outcome.error is not None:
         return
     # It may be by another machine's clock.

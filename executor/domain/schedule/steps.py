@@ -5,13 +5,13 @@ from typing import NamedTuple
 from executor.domain.schedule.expression import FIELDS, ITEM, Field, seven_fields
 
 
-class Step(NamedTuple):
+class CronStep(NamedTuple):
     size: int
     # In the order in which it reaches them.
     values: list[int]
 
 
-def step_in(field: Field, item: str) -> Step | None:
+def step_in(field: Field, item: str) -> CronStep | None:
     """`item` is one of a valid field's comma-separated parts."""
     if not (found := ITEM.fullmatch(item)) or not found["step"]:
         return None
@@ -20,7 +20,9 @@ def step_in(field: Field, item: str) -> Step | None:
     size, cycle = int(found["step"]), field.cycle or field.most - field.least + 1
     reached = range(low, high + 1 + (cycle if high < low else 0), size)
     # This brings a range that wraps back into the field, and makes Sunday 0.
-    return Step(size, list(dict.fromkeys((value - field.least) % cycle + field.least for value in reached)))
+    return CronStep(
+        size, list(dict.fromkeys((value - field.least) % cycle + field.least for value in reached))
+    )
 
 
 def check_steps(text: str) -> None:

@@ -9,7 +9,7 @@ import logging
 from contextlib import suppress
 
 from executor.domain.errors import ExecutorError
-from executor.domain.spec import Change
+from executor.domain.spec import PlanDefinition
 from executor.domain.task import Phase, Task
 from executor.ledger.errors import Outdated
 from executor.ledger.ledger import Ledger
@@ -19,11 +19,13 @@ from executor.steps.types import StepTypes
 log = logging.getLogger(__name__)
 
 
-def report_late(ledger: Ledger, stale: Task, change: Change, types: StepTypes, *, forced: bool) -> None:
+def report_late(
+    ledger: Ledger, stale: Task, definition: PlanDefinition, types: StepTypes, *, forced: bool
+) -> None:
     """`stale` is the Task as this worker last had it."""
     if stale.phase is not Phase.STAGES or not stale.progress:
         return
-    spec = change.stages[stale.stage].steps[stale.progress.step]
+    spec = definition.stages[stale.stage].steps[stale.progress.step]
     if not types.of(spec).acts_by_users_code:
         return
     effect = f"{stale.progress.stage}: {types.describe(spec)} was still running when the undo began"

@@ -13,7 +13,7 @@ from executor.domain.states import TaskStatus
 from executor.domain.task import Task, Undo
 from executor.domain.task.control import obey
 from executor.domain.trace import Trace
-from executor.engine.runner.result import Outcome, StageResult
+from executor.engine.runner.result import StageOutcome, StageResult
 from executor.ledger.admission import Message
 from executor.ledger.claims import (
     Claim,
@@ -27,7 +27,7 @@ from executor.ledger.claims import (
     Unclaimed,
 )
 from executor.ledger.errors import Outdated
-from executor.ledger.queue_state import Place
+from executor.ledger.queue_state import QueueState
 from executor.ledger.tasks import Tasks
 from executor.steps.context import Journal
 from executor.telemetry.metrics import Measures, Timed
@@ -40,7 +40,7 @@ class WriteRejected(LeaseLost):
     """Redis will not take the turn's commit. As after a lost lease, no step may go on."""
 
 
-class Hold:
+class LeasedTask:
     def __init__(self, tasks: Tasks, lease: Lease, claim: Claim, asked_at: float, undo_failure: bool) -> None:
         self.task, self.workspace = claim.task, claim.workspace
         self.receipt: Receipt | None = None
@@ -147,7 +147,7 @@ class Hold:
         self.task.unsettle(self._step, self.now(), watched=key)
         # What has changed may be a cancel, so the turn begins again rather than catch up.
         entry = JournalEntry(*self._position, record)
-        if not self._commit(self.task, Place.LEASED, journal=entry, call=message):
+        if not self._commit(self.task, QueueState.LEASED, journal=entry, call=message):
             raise Outdated
 
     def settle(self, key: str) -> None:
@@ -163,31 +163,37 @@ class Hold:
 
     def save(self, **parts: Any) -> None:
         """Commit, with these parts of a Commit, and keep the lease."""
-        while not self._commit(self.task, Place.LEASED, **parts):
+        while not self._commit(self.task, QueueState.LEASED, **parts):
             self._catch_up()
 
-    def release(self, result: StageResult, place: Place, **parts: Any) -> StageResult:
+    def release(self, result: StageResult, queue_state: QueueState, **parts: Any) -> StageResult:
         """Commit, and let go of the Task. What a person has asked meanwhile overrules `place` and `parts`."""
         was_stopping = self.task.stopping
         while True:
             task = self.task.copy()
             obey(task, self.now(), undo_failure=self.undo_failure)
             if task.version > self.task.version or task.held:
-                final, goes_to, terms = _overruled(result, task), _place_of(task), {}
+                final, goes_to, terms = _overruled(result, task), _queue_state_of(task), {}
             else:
-                final, goes_to, terms = result, place, parts
+                final, goes_to, terms = result, queue_state, parts
             if task.watched and task.stopping and not was_stopping:
-                goes_to, terms = Place.RUNNABLE, {}  # Its work is to be recalled at once.
-            stored = None if final.outcome in (Outcome.FAILED, Outcome.RETRYING) else str(final)
+                goes_to, terms = QueueState.RUNNABLE, {}  # Its work is to be recalled at once.
+            stored = None if final.outcome in (StageOutcome.FAILED, StageOutcome.RETRYING) else str(final)
             if self._commit(task, goes_to, result=stored, **terms):
                 return StageResult(final.outcome, final.detail, committed=stored is not None)
             self._catch_up()
 
-    def _commit(self, task: Task, place: Place, **parts: Any) -> bool:
+    def _commit(self, task: Task, queue_state: QueueState, **parts: Any) -> bool:
         """False if the Task has changed in the ledger."""
-        order, locked, parts["measures"] = self._claim.order, self._claim.locked, self.measures
-        commit = Commit(order, task, place, self.workspace, self._outputs_changed, locked, **parts)
-        commit.needs_confirming = self.needs_confirming and place is Place.ENDED
+        stage_message, locked, parts["measures"] = (
+            self._claim.stage_message,
+            self._claim.locked,
+            self.measures,
+        )
+        commit = Commit(
+            stage_message, task, queue_state, self.workspace, self._outputs_changed, locked, **parts
+        )
+        commit.needs_confirming = self.needs_confirming and queue_state is QueueState.ENDED
         try:
             self.receipt = self._patiently(lambda: self._tasks.commit(commit, self._lease.token))
         except Outdated:
@@ -202,7 +208,7 @@ class Hold:
         """Within a stage, all that others can add is a request. The steps that are done still stand."""
         if not self._in_stage or self.task.starting:
             raise Outdated
-        claim = self._patiently(lambda: self._tasks.claim(self._claim.order, self._lease.token))
+        claim = self._patiently(lambda: self._tasks.claim(self._claim.stage_message, self._lease.token))
         if isinstance(claim, Unclaimed):
             raise LeaseLost
         if _overruled_guard(self.task.undo, claim.task.undo):
@@ -232,15 +238,19 @@ def _overruled_guard(ours: Undo | None, stored: Undo | None) -> bool:
     return ours.failure.code in (CHANGED, SUPERSEDED) and stored.request.adds_to(ours.request)
 
 
-def _place_of(task: Task) -> Place:
+def _queue_state_of(task: Task) -> QueueState:
     if task.status.ended:
-        return Place.ENDED
-    return Place.HELD if task.held else Place.RUNNABLE
+        return QueueState.ENDED
+    return QueueState.HELD if task.held else QueueState.RUNNABLE
 
 
 def _overruled(result: StageResult, task: Task) -> StageResult:
-    if result.outcome in (Outcome.COMPLETED, Outcome.SKIPPED, Outcome.FAILED):
+    if result.outcome in (StageOutcome.COMPLETED, StageOutcome.SKIPPED, StageOutcome.FAILED):
         return result
     if task.status is TaskStatus.CANCELLED:
-        return StageResult(Outcome.CANCELLED, task.reason or "")
-    return StageResult(Outcome.PAUSED) if task.held else StageResult(Outcome.INTERRUPTED, "it rolls back")
+        return StageResult(StageOutcome.CANCELLED, task.reason or "")
+    return (
+        StageResult(StageOutcome.PAUSED)
+        if task.held
+        else StageResult(StageOutcome.INTERRUPTED, "it rolls back")
+    )

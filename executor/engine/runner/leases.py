@@ -24,7 +24,7 @@ class Leases:
         self._renewing_in: int | None = None
 
     @contextmanager
-    def hold(self, task_id: str) -> Iterator[Lease]:
+    def leased(self, task_id: str) -> Iterator[Lease]:
         lease = Lease(task_id)
         with self._lock:
             # A thread does not survive the fork of a pool process.

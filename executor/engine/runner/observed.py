@@ -3,11 +3,11 @@
 import logging
 from collections.abc import Callable
 
-from executor.domain.spec import Change
+from executor.domain.spec import PlanDefinition
 from executor.domain.task import Phase
 from executor.domain.trace import Trace
-from executor.engine.runner.leased_task import Hold
-from executor.engine.runner.result import Outcome, StageResult
+from executor.engine.runner.leased_task import LeasedTask
+from executor.engine.runner.result import StageOutcome, StageResult
 from executor.ledger.claims import Claim
 from executor.telemetry.log_context import working_on
 from executor.telemetry.tracing import Tracer
@@ -16,12 +16,16 @@ log = logging.getLogger(__name__)
 
 
 def observed(
-    tracer: Tracer, claim: Claim, change: Change, hold: Hold, turn: Callable[[Claim, Hold], StageResult]
+    tracer: Tracer,
+    claim: Claim,
+    definition: PlanDefinition,
+    leased: LeasedTask,
+    turn: Callable[[Claim, LeasedTask], StageResult],
 ) -> StageResult:
     task = claim.task
-    stage = change.stages[task.stage].name if task.phase is Phase.STAGES else task.phase.value
+    stage = definition.stages[task.stage].name if task.phase is Phase.STAGES else task.phase.value
     about = {
-        "plan": change.name,
+        "plan": definition.name,
         "plan_id": task.plan_id,
         "task_id": task.id,
         "tenant": task.tenant_id,
@@ -33,8 +37,10 @@ def observed(
         working_on({**about, "trace_id": claim.trace_id}),
         tracer.span(stage, claim.trace, about, stand_in) as span,
     ):
-        hold.trace = span.trace
-        result = turn(claim, hold)
-        span.end(str(result), result.outcome in (Outcome.FAILED, Outcome.RETRYING))
-        log.log(logging.WARNING if result.outcome is Outcome.FAILED else logging.INFO, "Stage %s", result)
+        leased.trace = span.trace
+        result = turn(claim, leased)
+        span.end(str(result), result.outcome in (StageOutcome.FAILED, StageOutcome.RETRYING))
+        log.log(
+            logging.WARNING if result.outcome is StageOutcome.FAILED else logging.INFO, "Stage %s", result
+        )
         return result

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from executor.domain import limits
-from executor.domain.spec import Change, StepSpec
+from executor.domain.spec import PlanDefinition, StepSpec
 from executor.domain.storable import storable
-from executor.engine.runner.leased_task import Hold
+from executor.engine.runner.leased_task import LeasedTask
 from executor.steps.context import Seal
 from executor.templates.find import reads_outputs
 from executor.templates.render import unavailable
@@ -25,10 +25,10 @@ Records = list[Mapping[str, Any]]
 
 
 class Outputs:
-    def __init__(self, hold: Hold, change: Change, vault: Seal) -> None:
-        self._hold, self._change, self._vault = hold, change, vault
+    def __init__(self, leased: LeasedTask, definition: PlanDefinition, redactor: Seal) -> None:
+        self._leased, self._definition, self._redactor = leased, definition, redactor
         # With those that no step can read. It is replaced, never changed, so any thread may read it.
-        self.all = self._unseal(hold.workspace.outputs)
+        self.all = self._unseal(leased.workspace.outputs)
         self.values = _readable(self.all)
 
     @property
@@ -41,37 +41,37 @@ class Outputs:
         return {id.removeprefix(_MARKED) for id in self.all if id.startswith(_MARKED)}
 
     def mark_sensitive(self, id: str) -> None:
-        self._store({**self._hold.workspace.outputs, _MARKED + id: None})
+        self._store({**self._leased.workspace.outputs, _MARKED + id: None})
 
     def keep(self, id: str | None, output: Any) -> None:
-        stored, id = dict(self._hold.workspace.outputs), id or _UNNAMED
+        stored, id = dict(self._leased.workspace.outputs), id or _UNNAMED
         if id in stored and id in self._sensitive_ids(stored):
             stored[f"{_UNNAMED}{len(stored)}"] = stored[id]
         # The limit is for all of a Task's outputs, because each claim carries them all.
         output = storable({**_readable(stored), id: output}, "steps")[id]
-        self._store({**stored, id: self._vault.seal(output)})
+        self._store({**stored, id: self._redactor.seal(output)})
 
     def remember(self, derived: Iterable[str]) -> None:
         """The oldest make room, because each claim carries them all."""
-        stored = self._hold.workspace.outputs
+        stored = self._leased.workspace.outputs
         kept = stored.get(_DERIVED, [])
-        if new := [value for value in self._vault.seal(sorted(derived)) if value not in kept]:
+        if new := [value for value in self._redactor.seal(sorted(derived)) if value not in kept]:
             kept = [*kept, *new][-_MOST_DERIVED:]
             while sum(map(len, kept)) > limits.OUTPUT_BYTES:
                 del kept[0]
             self._store({**stored, _DERIVED: kept})
 
     def start_over(self) -> None:
-        if stored := self._hold.workspace.outputs:
+        if stored := self._leased.workspace.outputs:
             ids = enumerate(self._sensitive_ids(stored))
             self._store({id if id == _DERIVED else f"{_UNNAMED}{at}": stored[id] for at, id in ids})
 
     def note_reading(self, spec: StepSpec) -> None:
         """Once in each run of the step. A `retry` can replace the outputs that its undo must go by."""
-        hold = self._hold
-        if _READ not in hold.workspace.state and reads_outputs(spec):
-            hold.workspace.state[_READ] = True
-            hold.journal({_READ: _readable(hold.workspace.outputs)})
+        leased = self._leased
+        if _READ not in leased.workspace.state and reads_outputs(spec):
+            leased.workspace.state[_READ] = True
+            leased.journal({_READ: _readable(leased.workspace.outputs)})
 
     def readings(self, records: Sequence[Mapping[str, Any]]) -> list[tuple[dict[str, Any], Records]]:
         """For each run in a step's journal, the outputs that it read and its other records."""
@@ -84,11 +84,11 @@ class Outputs:
         return runs or [(self.values, list(records))]
 
     def _sensitive_ids(self, outputs: Mapping[str, Any]) -> list[str]:
-        ids = self._change.sensitive_ids
+        ids = self._definition.sensitive_ids
         return [id for id in outputs if id in ids or id.startswith(_UNNAMED) or _MARKED + id in outputs]
 
     def _store(self, stored: dict[str, Any]) -> None:
-        self._hold.keep_outputs(stored)
+        self._leased.keep_outputs(stored)
         self.all = self._unseal(stored)
         # The templates' scope has this very dict.
         self.values.clear()
@@ -97,7 +97,7 @@ class Outputs:
     def _unseal(self, stored: Mapping[str, Any]) -> dict[str, Any]:
         def unseal(output: object) -> object:
             try:
-                return self._vault.unseal(output)
+                return self._redactor.unseal(output)
             except MissingSecret as missing:
                 return unavailable(f"this output holds a secret, and {missing}")
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
-from executor.domain.spec import Change, StepSpec
+from executor.domain.spec import PlanDefinition, StepSpec
 from executor.domain.values import snake_keys
-from executor.engine.runner.leased_task import Hold
+from executor.engine.runner.leased_task import LeasedTask
 from executor.engine.runner.outputs import Outputs
 from executor.steps.base import COMMON, BaseStep
 from executor.steps.context import PlanInfo, scope_for
@@ -20,29 +20,31 @@ from executor.templates.render import WATCHER, RenderError, Scope, references, r
 from executor.templates.secrets import Derived, Named, Secrets, writes_secret
 
 
-class Vault:
+class Redactor:
     """It makes the scope of the Task's templates, and so learns what they derive."""
 
-    def __init__(self, hold: Hold, change: Change, types: StepTypes, secrets: Secrets, named: Named) -> None:
-        self.plan = plan = PlanInfo(hold.task.plan_id, change.name, change.version)
-        self._change, self._types, self._secrets, self._named = change, types, secrets, named
-        self._sensitive_steps = [spec for spec in change.all_steps if spec.get("sensitive")]
-        with_ids = (types.find(spec["type"]) for spec in change.all_steps if "id" in spec)
+    def __init__(
+        self, leased: LeasedTask, definition: PlanDefinition, types: StepTypes, secrets: Secrets, named: Named
+    ) -> None:
+        self.plan = plan = PlanInfo(leased.task.plan_id, definition.name, definition.version)
+        self._definition, self._types, self._secrets, self._named = definition, types, secrets, named
+        self._sensitive_steps = [spec for spec in definition.all_steps if spec.get("sensitive")]
+        with_ids = (types.find(spec["type"]) for spec in definition.all_steps if "id" in spec)
         reads_previous = any(cls and cls.outputs_previous for cls in with_ids)
         self._has_secrets = bool(named or self._sensitive_steps or reads_previous)
         self._derived: Derived = {}
         self._sensitive: set[str] = set()
         # The outputs with which the plan's templates were last gone through.
         self._surveyed: object = None
-        self.outputs = Outputs(hold, change, self)
+        self.outputs = Outputs(leased, definition, self)
         scope = scope_for(
             plan,
-            change.vars,
-            hold.task.tenant,
+            definition.vars,
+            leased.task.tenant,
             self.outputs.values,
             secrets.get,
-            change.firing,
-            change.columns,
+            definition.firing,
+            definition.columns,
         )
         self._unwatched = scope
         self.scope = {**scope, WATCHER: Watcher(self._learn, self._held_in)} if self._has_secrets else scope
@@ -67,7 +69,7 @@ class Vault:
         """Also if it passes on an output in which a target has echoed one."""
         if not self._has_secrets:
             return False
-        return writes_secret(spec, self._change, self.outputs.marked) or (
+        return writes_secret(spec, self._definition, self.outputs.marked) or (
             reads_outputs(spec) and self._held_in(self._types.render(spec, self.scope)) is not None
         )
 
@@ -102,7 +104,7 @@ class Vault:
             return
         scope = {**self._unwatched, "steps": outputs}
         watched = {**scope, WATCHER: Watcher(self._note, self._held_in)}
-        specs = [self._change.all_steps, [stage.when for stage in self._change.stages]]
+        specs = [self._definition.all_steps, [stage.when for stage in self._definition.stages]]
         for template in dict.fromkeys(template for _, template in templates_in(specs, ())):
             if references(template).need_a_worker:
                 with suppress(RenderError):

@@ -9,13 +9,13 @@ from executor.domain.errors import Rejected
 from executor.domain.failure import Failure, FailureType
 from executor.domain.spec import OnFailure
 from executor.domain.task import Phase
-from executor.engine.runner.leased_task import Hold
-from executor.engine.runner.result import Outcome, StageResult
-from executor.ledger.admission import Order
+from executor.engine.runner.leased_task import LeasedTask
+from executor.engine.runner.result import StageOutcome, StageResult
+from executor.ledger.admission import StageMessage
 from executor.ledger.claims import Lease, LeaseLost, Unclaimed, Workspace
 from executor.ledger.errors import Outdated
 from executor.ledger.ledger import Ledger
-from executor.ledger.queue_state import Place
+from executor.ledger.queue_state import QueueState
 
 log = logging.getLogger(__name__)
 
@@ -24,48 +24,54 @@ _TRY_AGAIN_SECONDS = 10
 
 
 def fail_rejected(
-    ledger: Ledger, order: Order, lease: Lease, cause: str, workspace: Workspace | None = None
+    ledger: Ledger, stage_message: StageMessage, lease: Lease, cause: str, workspace: Workspace | None = None
 ) -> StageResult:
     """The commit of a failure has no Celery result and no link, so it needs only the ledger's own keys.
 
     `workspace` is that of the rejected turn. An undo may need the outputs in it.
     """
-    log.error("Task %s cannot go on. %s", order.task_id, cause)
-    change = ledger.plans.change(order.plan_id)
+    log.error("Task %s cannot go on. %s", stage_message.task_id, cause)
+    definition = ledger.plans.definition(stage_message.plan_id)
 
-    def fail(hold: Hold) -> StageResult:
-        task = hold.task
+    def fail(leased: LeasedTask) -> StageResult:
+        task = leased.task
         # Its Celery task can still run, so it keeps its tenant until that can be called back.
         if task.watched and not task.forced:
-            return wait(hold)
+            return wait(leased)
         if workspace:
-            hold.keep_outputs(workspace.outputs)
+            leased.keep_outputs(workspace.outputs)
         if not task.status.ended:
-            stage = change.stages[task.stage].name if task.phase is Phase.STAGES else task.phase.value
-            task.fail(Failure(FailureType.INFRASTRUCTURE, _CODE, cause, stage), hold.now())
-        return hold.release(StageResult(Outcome.FAILED, f"{_CODE}: {cause}"), Place.ENDED)
+            stage = definition.stages[task.stage].name if task.phase is Phase.STAGES else task.phase.value
+            task.fail(Failure(FailureType.INFRASTRUCTURE, _CODE, cause, stage), leased.now())
+        return leased.release(StageResult(StageOutcome.FAILED, f"{_CODE}: {cause}"), QueueState.ENDED)
 
-    def wait(hold: Hold) -> StageResult:
+    def wait(leased: LeasedTask) -> StageResult:
         """Waiting records no event, so it works even if the history is what cannot be written."""
-        result, why = StageResult(Outcome.RETRYING, cause), f"a repair: {cause}"
-        return hold.release(result, Place.WAITING, delay=_TRY_AGAIN_SECONDS, why=why)
+        result, why = StageResult(StageOutcome.RETRYING, cause), f"a repair: {cause}"
+        return leased.release(result, QueueState.WAITING, delay=_TRY_AGAIN_SECONDS, why=why)
 
     for let_go in (fail, wait):
         with suppress(LeaseLost, Rejected):
-            return _on_stored_task(ledger, order, lease, change.on_failure is not OnFailure.KEEP, let_go)
-    return StageResult(Outcome.ABANDONED, cause)
+            return _on_stored_task(
+                ledger, stage_message, lease, definition.on_failure is not OnFailure.KEEP, let_go
+            )
+    return StageResult(StageOutcome.ABANDONED, cause)
 
 
 def _on_stored_task(
-    ledger: Ledger, order: Order, lease: Lease, undo_failure: bool, let_go: Callable[[Hold], StageResult]
+    ledger: Ledger,
+    stage_message: StageMessage,
+    lease: Lease,
+    undo_failure: bool,
+    let_go: Callable[[LeasedTask], StageResult],
 ) -> StageResult:
     """Claims afresh, because the Task in memory has changes that were never stored."""
     while True:
         asked_at = time.monotonic()
-        claim = ledger.tasks.claim(order, lease.token)
+        claim = ledger.tasks.claim(stage_message, lease.token)
         if isinstance(claim, Unclaimed):
             raise LeaseLost
         # An undo may be rejected too, and that must not be reported of a tenant that is as it was.
         has_acted = claim.task.touched or claim.task.progress is not None
         with suppress(Outdated):
-            return let_go(Hold(ledger.tasks, lease, claim, asked_at, undo_failure and has_acted))
+            return let_go(LeasedTask(ledger.tasks, lease, claim, asked_at, undo_failure and has_acted))

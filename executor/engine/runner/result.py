@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 
-class Outcome(StrEnum):
+class StageOutcome(StrEnum):
     COMPLETED = "completed"
     SKIPPED = "skipped"
     WAITING = "waiting"
@@ -21,7 +21,7 @@ class Outcome(StrEnum):
 
 @dataclass(frozen=True)
 class StageResult:
-    outcome: Outcome
+    outcome: StageOutcome
     detail: str = ""
     # The ledger has stored it as the stage's Celery result, which saves two round trips.
     committed: bool = False

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from executor.domain.spec import Change, StepSpec
+from executor.domain.spec import PlanDefinition, StepSpec
 from executor.domain.superseding import (
     Subject,
     TenantChange,
@@ -26,7 +26,7 @@ class Superseding:
     """Each method returns the id of the Task that stands in the way, if one does."""
 
     tasks: Tasks
-    change: Change
+    definition: PlanDefinition
     types: StepTypes
     scope: Scope
     # Without another's change since the plan was submitted, there is nothing to read or to render.
@@ -37,7 +37,7 @@ class Superseding:
             return None
         rule = bars_start if not task.retry else bars_forced_retry if task.retry.force else bars_retry
         # A `default` must not stand in for an output that is yet to come.
-        to_come = {as_text(spec["id"]): unavailable("") for spec in self.change.all_steps if "id" in spec}
+        to_come = {as_text(spec["id"]): unavailable("") for spec in self.definition.all_steps if "id" in spec}
         ahead = replace(self, scope={**self.scope, "steps": to_come | self.scope["steps"]})
         return self._first(task, rule, ahead._subjects(list(ahead._steps_ahead(task))))
 
@@ -45,7 +45,7 @@ class Superseding:
         if not self.contested or task.forced or not task.tried:
             return None
         # Its own steps are named again, because an undo whose restore was lost has already forgotten them.
-        stages = [(self.change.stages[at], tried) for at, tried in task.tried.items()]
+        stages = [(self.definition.stages[at], tried) for at, tried in task.tried.items()]
         specs = [spec for stage, tried in stages for spec in (*stage.steps[:tried], *stage.rollback)]
         return self._first(task, bars_undo, self._subjects(specs))
 
@@ -68,7 +68,7 @@ class Superseding:
         return next((other.task_id for other in contest.others if bars(other, own)), None)
 
     def _steps_ahead(self, task: Task) -> Iterator[StepSpec]:
-        for stage in self.change.stages[task.stage :]:
+        for stage in self.definition.stages[task.stage :]:
             with suppress(RenderError):
                 if stage.when is None or render_condition(stage.when, self.scope):
                     yield from stage.steps

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from executor.domain.events import Millis
 from executor.domain.failure import Failure, FailureType
-from executor.domain.spec import Change
+from executor.domain.spec import PlanDefinition
 from executor.domain.task import Task
 from executor.domain.task.stages import AFTER_ROLLBACK, ANNOUNCE, parts_to_come, undo_part
 from executor.engine.runner.work_units import UndoStep
@@ -13,33 +13,33 @@ from executor.steps.effects import lasting_effects
 from executor.steps.types import StepTypes
 
 
-def plan_next_part(task: Task, change: Change, types: StepTypes, now: Millis) -> None:
+def plan_next_part(task: Task, definition: PlanDefinition, types: StepTypes, now: Millis) -> None:
     """Plan the first part that has steps, or end the undo. What is beyond reach on the way is listed."""
-    stages = {undo_part(stage.name): at for at, stage in enumerate(change.stages)}
-    for part in parts_to_come(task, [stage.name for stage in change.stages]):
+    stages = {undo_part(stage.name): at for at, stage in enumerate(definition.stages)}
+    for part in parts_to_come(task, [stage.name for stage in definition.stages]):
         if part == ANNOUNCE:
-            steps = list(_announcements(task, change, types))
+            steps = list(_announcements(task, definition, types))
         elif part == AFTER_ROLLBACK:
-            steps = [UndoStep.AFTER_ROLLBACK.at(0, at) for at in range(len(change.after_rollback))]
+            steps = [UndoStep.AFTER_ROLLBACK.at(0, at) for at in range(len(definition.after_rollback))]
         else:
-            stage, tried = change.stages[stages[part]], task.tried[stages[part]]
+            stage, tried = definition.stages[stages[part]], task.tried[stages[part]]
             for effect in lasting_effects(stage, stage.steps[:tried], types):
                 task.leave(effect, now)
-            steps = list(_steps_back(task, change, stages[part], types))
+            steps = list(_steps_back(task, definition, stages[part], types))
         if steps:
             task.plan_undo(part, steps, now)
             return
     task.finish(now)
 
 
-def irreversible(task: Task, change: Change) -> Failure | None:
-    begun = [change.stages[at] for at in sorted(task.tried) if change.stages[at].irreversible]
+def irreversible(task: Task, definition: PlanDefinition) -> Failure | None:
+    begun = [definition.stages[at] for at in sorted(task.tried) if definition.stages[at].irreversible]
     message = "the stage cannot be undone, so nothing was"
     return Failure(FailureType.ROLLBACK, "IRREVERSIBLE", message, begun[-1].name) if begun else None
 
 
-def _steps_back(task: Task, change: Change, index: int, types: StepTypes) -> Iterator[str]:
-    stage = change.stages[index]
+def _steps_back(task: Task, definition: PlanDefinition, index: int, types: StepTypes) -> Iterator[str]:
+    stage = definition.stages[index]
     for at in reversed(range(task.tried[index])):
         if types.effect(stage.steps[at]) is Effect.JOURNALLED:
             yield UndoStep.RESTORE.at(index, at)
@@ -48,8 +48,8 @@ def _steps_back(task: Task, change: Change, index: int, types: StepTypes) -> Ite
     yield from (UndoStep.ROLLBACK.at(index, at) for at in range(len(stage.rollback)))
 
 
-def _announcements(task: Task, change: Change, types: StepTypes) -> Iterator[str]:
+def _announcements(task: Task, definition: PlanDefinition, types: StepTypes) -> Iterator[str]:
     for index, tried in sorted(task.tried.items()):
-        for at, spec in enumerate(change.stages[index].steps[:tried]):
+        for at, spec in enumerate(definition.stages[index].steps[:tried]):
             if types.effect(spec) is Effect.ANNOUNCEMENT:
                 yield UndoStep.ANNOUNCE.at(index, at)

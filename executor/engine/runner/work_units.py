@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from executor.domain.spec import DEFAULT_TIMEOUT, Change, RetryPolicy, StepSpec
+from executor.domain.spec import DEFAULT_TIMEOUT, PlanDefinition, RetryPolicy, StepSpec
 from executor.domain.task import Phase, Task
 from executor.domain.task.stages import undo_part
 from executor.steps.types import StepTypes
@@ -41,13 +41,13 @@ class Reverse:
     spec: StepSpec
 
 
-LegStep = StepSpec | Restore | Reverse
+UnitStep = StepSpec | Restore | Reverse
 
 
 @dataclass(frozen=True)
-class Leg:
+class WorkUnit:
     name: str
-    steps: Sequence[LegStep]
+    steps: Sequence[UnitStep]
     retry: RetryPolicy
     timeout: float = DEFAULT_TIMEOUT
     when: str | None = None
@@ -55,41 +55,41 @@ class Leg:
     last: bool = False
 
 
-def spec_of(step: LegStep) -> StepSpec:
+def spec_of(step: UnitStep) -> StepSpec:
     return step if isinstance(step, dict) else step.spec
 
 
-def next_leg(change: Change, task: Task, types: StepTypes) -> Leg | None:
+def next_unit(definition: PlanDefinition, task: Task, types: StepTypes) -> WorkUnit | None:
     """None for an undo with no part planned."""
     if task.undo:
         if (part := task.undo.part) is None:
             return None
-        steps = [_named(change, name, types) for name in task.undo.steps]
-        if own := next((it for it in change.stages if undo_part(it.name) == part), None):
-            return Leg(part, steps, own.retry or change.retry, own.timeout)
-        return Leg(part, steps, change.retry)
+        steps = [_named(definition, name, types) for name in task.undo.steps]
+        if own := next((it for it in definition.stages if undo_part(it.name) == part), None):
+            return WorkUnit(part, steps, own.retry or definition.retry, own.timeout)
+        return WorkUnit(part, steps, definition.retry)
     if task.phase is Phase.PREFLIGHT:
-        return Leg("preflight", change.preflight, change.retry)
-    stage = change.stages[task.stage]
-    last = task.stage == len(change.stages) - 1
-    return Leg(stage.name, stage.steps, stage.retry or change.retry, stage.timeout, stage.when, last)
+        return WorkUnit("preflight", definition.preflight, definition.retry)
+    stage = definition.stages[task.stage]
+    last = task.stage == len(definition.stages) - 1
+    return WorkUnit(stage.name, stage.steps, stage.retry or definition.retry, stage.timeout, stage.when, last)
 
 
-def _named(change: Change, name: str, types: StepTypes) -> LegStep:
+def _named(definition: PlanDefinition, name: str, types: StepTypes) -> UnitStep:
     kind, *numbers = name.split(":")
     stage, step = map(int, numbers)
     match UndoStep(kind):
         case UndoStep.RESTORE:
-            return Restore(stage, step, change.stages[stage].steps[step])
+            return Restore(stage, step, definition.stages[stage].steps[step])
         case UndoStep.UNDO:
-            return Reverse(stage, step, change.stages[stage].steps[step])
+            return Reverse(stage, step, definition.stages[stage].steps[step])
         case UndoStep.ROLLBACK:
-            return change.stages[stage].rollback[step]
+            return definition.stages[stage].rollback[step]
         case UndoStep.ANNOUNCE:
-            return Reverse(stage, step, types.announcement(change.stages[stage].steps[step]))
+            return Reverse(stage, step, types.announcement(definition.stages[stage].steps[step]))
         case UndoStep.AFTER_ROLLBACK:
-            return change.after_rollback[step]
+            return definition.after_rollback[step]
 
 
-def lacking_types(change: Change, types: StepTypes) -> list[str]:
-    return sorted(name for name in {spec["type"] for spec in change.all_steps} if not types.find(name))
+def lacking_types(definition: PlanDefinition, types: StepTypes) -> list[str]:
+    return sorted(name for name in {spec["type"] for spec in definition.all_steps} if not types.find(name))

@@ -16,7 +16,7 @@ from executor.domain.cells import columns_of
 from executor.domain.errors import InvalidPlan, by_place
 from executor.domain.model import explain
 from executor.domain.source import Source, TooLarge
-from executor.domain.spec import Change, StepSpec, Tenant, Written
+from executor.domain.spec import PlanDefinition, PlanFields, StepSpec, Tenant
 from executor.domain.storable import plain_copy
 from executor.domain.values import as_text, nearest, snake_case, snake_keys
 from executor.planfile.checks.sharing import check_groups, nested, queues_of
@@ -41,7 +41,7 @@ class Defaults:
 
 @dataclass(frozen=True)
 class CheckedPlan:
-    change: Change
+    definition: PlanDefinition
     tenants: list[Tenant]
     # The plan as written, before the submitter's settings filled it in.
     written: str
@@ -57,7 +57,7 @@ class CheckedPlan:
 
     @property
     def summary(self) -> dict[str, object]:
-        return {"name": self.change.name, "version": self.change.version, "total": len(self.tenants)}
+        return {"name": self.definition.name, "version": self.definition.version, "total": len(self.tenants)}
 
     def digest(self) -> str:
         """Tells whether an idempotency key comes back with the same plan."""
@@ -112,22 +112,24 @@ def _check(
     if "max_concurrency" not in given:
         data["max_concurrency"] = defaults.max_concurrency
     try:
-        change = Change(**dict(Written.model_validate(data)), firing=source.firing, columns=columns)
+        definition = PlanDefinition(
+            **dict(PlanFields.model_validate(data)), firing=source.firing, columns=columns
+        )
     except ValidationError as invalid:
         for path, message in explain(invalid):
             source.report(path, message)
         return None
-    check_waves(change.waves, list(tenants.values()), source)
-    check_groups(change, tenants, templates)
-    change = nested(change, tenants.values(), source)
-    queues = queues_of(change.queue, tenants, templates)
+    check_waves(definition.waves, list(tenants.values()), source)
+    check_groups(definition, tenants, templates)
+    definition = nested(definition, tenants.values(), source)
+    queues = queues_of(definition.queue, tenants, templates)
     if source.problems:
         return None
-    undo_reads = reads_outputs(undo_specs(change, types))
-    lasting = list(_beyond_undo(change, types))
+    undo_reads = reads_outputs(undo_specs(definition, types))
+    lasting = list(_beyond_undo(definition, types))
     warnings = source.warnings + lasting
     return CheckedPlan(
-        change, list(tenants.values()), written, fetched, warnings, lasting, undo_reads, queues
+        definition, list(tenants.values()), written, fetched, warnings, lasting, undo_reads, queues
     )
 
 
@@ -150,8 +152,8 @@ def _render_version(data: dict[str, Any], source: Source) -> None:
             source.report((key,), str(error))
 
 
-def _beyond_undo(change: Change, types: StepTypes) -> Iterator[str]:
-    for stage in change.stages:
+def _beyond_undo(definition: PlanDefinition, types: StepTypes) -> Iterator[str]:
+    for stage in definition.stages:
         if stage.irreversible:
             yield f"stage {stage.name} is irreversible: a tenant that has begun it cannot be rolled back"
             continue

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from executor.domain import limits
 from executor.domain.plan.waves import field_of
 from executor.domain.source import Source
-from executor.domain.spec import Change, Tenant
+from executor.domain.spec import PlanDefinition, Tenant
 from executor.domain.values import as_text, folded, nearest
 from executor.planfile.checks.templates import TemplateCheck
 from executor.templates.render import RenderError, render
@@ -14,8 +14,8 @@ from executor.templates.render import RenderError, render
 _PATH = ("queue",)
 
 
-def check_groups(change: Change, tenants: Mapping[int, Tenant], templates: TemplateCheck) -> None:
-    for name in change.max_concurrency_per:
+def check_groups(definition: PlanDefinition, tenants: Mapping[int, Tenant], templates: TemplateCheck) -> None:
+    for name in definition.max_concurrency_per:
         if lacking := [at for at, tenant in tenants.items() if field_of(tenant, name) is None]:
             hint = nearest(name, tenants[lacking[0]].keys() - {name})
             templates.source.report(
@@ -24,9 +24,9 @@ def check_groups(change: Change, tenants: Mapping[int, Tenant], templates: Templ
             )
 
 
-def nested(change: Change, tenants: Collection[Tenant], source: Source) -> Change:
+def nested(definition: PlanDefinition, tenants: Collection[Tenant], source: Source) -> PlanDefinition:
     """With the fields of `max_concurrency_per` as the ledger nests them: fewest values first."""
-    caps = change.max_concurrency_per
+    caps = definition.max_concurrency_per
     values = {name: [folded(field_of(tenant, name)) for tenant in tenants] for name in caps}
     names = sorted(caps, key=lambda name: len(set(values[name])))
     if (number := len(set(zip(*(values[name] for name in names[:-1]), strict=True)))) > limits.GROUP_BRANCHES:
@@ -35,7 +35,7 @@ def nested(change: Change, tenants: Collection[Tenant], source: Source) -> Chang
             f"{' and '.join(names[:-1])} come in {number:,} combinations; apart from the field with the most "
             f"values, the limit is {limits.GROUP_BRANCHES:,}",
         )
-    return change.model_copy(update={"max_concurrency_per": {name: caps[name] for name in names}})
+    return definition.model_copy(update={"max_concurrency_per": {name: caps[name] for name in names}})
 
 
 def queues_of(

@@ -19,7 +19,7 @@ from executor.ledger.plan_record import PlanRecord
 from executor.replay.archive.contents import Contents
 from executor.replay.archive.files import ArchiveFiles
 from executor.replay.archive.parts import End, Events, Head, TaskPart
-from executor.replay.projection import BrokenHistory, Shadow, Written
+from executor.replay.projection import BrokenHistory, HistoryEntry, Projection
 from executor.replay.replay import announce
 from executor.replay.stored import StoredPlans
 from executor.replay.views import ArchiveView
@@ -29,7 +29,7 @@ from executor.status.plans import describe_plan
 @dataclass(frozen=True)
 class Archives:
     ledger: Ledger
-    copies: StoredPlans
+    stored_plans: StoredPlans
     contents: Contents
     files: ArchiveFiles
     # Finds an execution of a schedule by its id, if the execution is still open.
@@ -65,37 +65,37 @@ class Archives:
             pairs = zip_longest(self.files.read(draft.path), self.contents.parts(plan_id, record.plan.total))
             if any(read != live for read, live in pairs):
                 raise moved
-            _, shadow, _ = self._rebuild(draft.path)
-            last_entry = shadow.last_entry
-            if next(self.copies.compare(shadow), None):
+            _, projection, _ = self._rebuild(draft.path)
+            last_entry = projection.last_entry
+            if next(self.stored_plans.compare(projection), None):
                 raise Refused(f"Plan {plan_id} differs from its events, and stays. See `executor replay`.")
-            if shadow.last_entry != last_entry or not shadow.plan.status.ended:
+            if projection.last_entry != last_entry or not projection.plan.status.ended:
                 raise moved
             # With its last entry in the name, an older archive can never replace a newer one.
             file = draft.keep_as(f"{plan_id}-{last_entry}")
         try:
-            self.contents.remove(shadow, file)
+            self.contents.remove(projection, file)
         except Outdated:
             raise moved from None
         while self.ledger.backlog.sweep(plan_id):
             pass
         with suppress(Refused):  # Redis may still be full.
-            announce(self.ledger, EventType.PLAN_ARCHIVED, shadow.plan, by=by, file=str(file))
+            announce(self.ledger, EventType.PLAN_ARCHIVED, projection.plan, by=by, file=str(file))
         return _view(record, file)
 
     def restore(self, file: Path, by: str) -> str:
         """Returns the plan's id. All of the file is checked before anything is written."""
         try:
-            head, shadow, size = self._rebuild(file)
+            head, projection, size = self._rebuild(file)
         except BrokenHistory as error:
             raise BadInput(f"{file} is not a whole archive. {error}") from None
-        if not shadow.plan.status.ended:
+        if not projection.plan.status.ended:
             raise BadInput(f"{file} is not a whole archive: its plan has not ended.")
         with suppress(NotFound):
             return self._with_result(head.id)
-        self._require_room(shadow, size)
-        if self.contents.restore(shadow, head, self.files.read(file)):
-            announce(self.ledger, EventType.PLAN_RESTORED, shadow.plan, by=by, file=str(file))
+        self._require_room(projection, size)
+        if self.contents.restore(projection, head, self.files.read(file)):
+            announce(self.ledger, EventType.PLAN_RESTORED, projection.plan, by=by, file=str(file))
         return self._with_result(head.id)
 
     def _with_result(self, plan_id: str) -> str:
@@ -104,35 +104,35 @@ class Archives:
             self.contents.store_result(record, describe_plan(self.ledger, record).model_dump(mode="json"))
         return plan_id
 
-    def _require_room(self, shadow: Shadow, size: int) -> None:
+    def _require_room(self, projection: Projection, size: int) -> None:
         """As for an urgent plan, because a restore is often the first step of a rollback."""
         if memory := self.ledger.fleet.memory():
-            ceiling = memory_ceiling(memory, Priority.URGENT, size + len(shadow.tasks) * STORED_BYTES)
+            ceiling = memory_ceiling(memory, Priority.URGENT, size + len(projection.tasks) * STORED_BYTES)
             if (reserved := self.ledger.fleet.unfinished([ceiling.sum])[ceiling.sum]) > ceiling.room:
                 why = ceiling.explain(reserved, Priority.URGENT)
                 raise Overloaded(
-                    f"Plan {shadow.plan.id} is not restored: {why}.",
+                    f"Plan {projection.plan.id} is not restored: {why}.",
                     retry_after=None if ceiling.never_fits else 60,
                 )
 
-    def _rebuild(self, file: Path) -> tuple[Head, Shadow, int]:
+    def _rebuild(self, file: Path) -> tuple[Head, Projection, int]:
         """The last is about how many bytes it will take in Redis."""
         parts = self.files.read(file)
         if not isinstance(last := next(parts, None), Head):
             raise BadInput(f"{file} is not an archive of Executor's.")
-        head, shadow, kept = last, Shadow.of(last.id), set()
+        head, projection, kept = last, Projection.of(last.id), set()
         size = 0
         for part in parts:
             size += len(to_json(part))
             if isinstance(part, Events):
-                shadow.take([Written(part.entry, part.events)])
+                projection.take([HistoryEntry(part.entry, part.events)])
             elif isinstance(part, TaskPart):
                 kept.add(part.id)
             ended = isinstance(part, End)
-        shadow.require_whole()
-        if not ended or kept != shadow.tasks.keys():
+        projection.require_whole()
+        if not ended or kept != projection.tasks.keys():
             raise BrokenHistory("Its end is missing.")
-        return head, shadow, size + sum(len(to_json(task.tenant)) for task in shadow.tasks.values())
+        return head, projection, size + sum(len(to_json(task.tenant)) for task in projection.tasks.values())
 
     def _execution_of(self, record: PlanRecord) -> str | None:
         kind, _, execution_id = (record.plan.key or "").partition(":")

@@ -23,17 +23,17 @@ from executor.ledger.fields import flat, plan_fields
 from executor.ledger.journals import Journals
 from executor.ledger.plan_record import PlanRecord
 from executor.replay.archive.parts import End, Events, Head, Marks, Part, PlanKept, TaskKept, TaskPart
-from executor.replay.projection import Shadow
-from executor.replay.repair import Swap
+from executor.replay.projection import Projection
+from executor.replay.repair import Repair
 from executor.replay.stored import StoredPlans
 
 _PLAN_FIELDS, _TASK_FIELDS = ([field.name for field in fields(it)] for it in (PlanKept, TaskKept))
 
 
 class Contents:
-    def __init__(self, connection: Connection, copies: StoredPlans, upgrade: Upgrade) -> None:
+    def __init__(self, connection: Connection, stored_plans: StoredPlans, upgrade: Upgrade) -> None:
         self._upgrade, self._journals = upgrade, Journals(connection)
-        self._connection, self._key, self._copies = connection, connection.key, copies
+        self._connection, self._key, self._stored_plans = connection, connection.key, stored_plans
 
     def parts(self, plan_id: str, total: int) -> Iterator[Part]:
         with self._connection.redis() as client:
@@ -42,7 +42,7 @@ class Contents:
         if not any(kept):
             raise gone(plan_id)
         yield Head(plan_id, TypeAdapter(PlanKept).validate_python(_given(_PLAN_FIELDS, kept)))
-        yield from (Events(it.entry, it.events) for it in self._copies.history(plan_id))
+        yield from (Events(it.entry, it.events) for it in self._stored_plans.history(plan_id))
         task_kept = TypeAdapter(TaskKept)
         for ids in chunks((task_id(plan_id, at) for at in range(total)), 100):
             with self._connection.redis() as client, client.pipeline(transaction=False) as pipe:
@@ -55,20 +55,20 @@ class Contents:
         yield from (Marks(dict(chunk)) for chunk in chunks(marks, 1000))
         yield End()
 
-    def remove(self, shadow: Shadow, file: Path) -> None:
+    def remove(self, projection: Projection, file: Path) -> None:
         """Raises Outdated if the plan has moved since the shadow's last event."""
-        Swap(self._connection, shadow, entry=shadow.last_entry).run("archive_plan", file=str(file))
+        Repair(self._connection, projection, entry=projection.last_entry).run("archive_plan", file=str(file))
 
-    def restore(self, shadow: Shadow, head: Head, parts: Iterable[Part]) -> bool:
+    def restore(self, projection: Projection, head: Head, parts: Iterable[Part]) -> bool:
         """False if the plan is there already."""
-        swap = Swap(self._connection, shadow, restorer=token_hex(8))
-        if not self._reserve(swap, shadow, head):
+        repair = Repair(self._connection, projection, restorer=token_hex(8))
+        if not self._reserve(repair, projection, head):
             return False
         try:
-            swap.plan()
+            repair.plan()
             for _, alike in groupby(parts, type):
-                self._write(swap, shadow, alike)
-            swap.counters()
+                self._write(repair, projection, alike)
+            repair.counters()
             self._upgrade.of_plan(head.id, restored=True)
         except Outdated:
             raise Refused(
@@ -76,7 +76,7 @@ class Contents:
             ) from None
         except ExecutorError:
             with suppress(ExecutorError):
-                swap.run("give_up")
+                repair.run("give_up")
             raise
         return True
 
@@ -91,10 +91,10 @@ class Contents:
             result=stored,
         )
 
-    def _reserve(self, swap: Swap, shadow: Shadow, head: Head) -> bool:
-        plan = shadow.plan
+    def _reserve(self, repair: Repair, projection: Projection, head: Head) -> bool:
+        plan = projection.plan
         given = flat({**plan_fields(plan), **_present(head.kept), "name": plan.name, "stored": plan.total})
-        while (answer := swap.run("begin_restore", entry=shadow.last_entry, fields=given)) == "sweep":
+        while (answer := repair.run("begin_restore", entry=projection.last_entry, fields=given)) == "sweep":
             self._connection.run("ledger/upkeep/sweep", id=plan.id)
         if answer == "busy":
             raise Refused(f"Plan {plan.id} is being restored. If that was cut off, try again after a lease.")
@@ -102,20 +102,20 @@ class Contents:
             raise Refused(f"Plan {plan.id} has changed since this file was written. Restore {answer[0]}.")
         return bool(answer == "ok")
 
-    def _write(self, swap: Swap, shadow: Shadow, alike: Iterable[Any]) -> None:
+    def _write(self, repair: Repair, projection: Projection, alike: Iterable[Any]) -> None:
         for chunk in chunks(alike, 200):
             if isinstance(chunk[0], Events):
                 entries = ((it.entry, EVENTS.encode(it.events)) for it in chunk)
                 for some in chunks_by_size(entries, len(chunk), lambda it: len(it[1])):
-                    swap.run("restore_part", entries=some, marks={})
+                    repair.run("restore_part", entries=some, marks={})
             elif isinstance(chunk[0], TaskPart):
-                swap.tasks((shadow.tasks[it.id], _present(it.kept)) for it in chunk)
-                self._write_journals(swap, chunk)
+                repair.tasks((projection.tasks[it.id], _present(it.kept)) for it in chunk)
+                self._write_journals(repair, chunk)
             elif isinstance(chunk[0], Marks):
                 for it in chunk:
-                    swap.run("restore_part", entries=[], marks=it.marks)
+                    repair.run("restore_part", entries=[], marks=it.marks)
 
-    def _write_journals(self, swap: Swap, tasks: Iterable[TaskPart]) -> None:
+    def _write_journals(self, repair: Repair, tasks: Iterable[TaskPart]) -> None:
         def entries() -> Iterator[tuple[str, int, dict[str, Any], int]]:
             for task in tasks:
                 for position, text in enumerate(task.journal):
@@ -123,7 +123,7 @@ class Contents:
 
         # Large entries count too, so that the restore renews its lease between them.
         for chunk in chunks_by_size(entries(), 200, lambda it: it[3]):
-            swap.run("restore_journals", entries=[it[:3] for it in chunk])
+            repair.run("restore_journals", entries=[it[:3] for it in chunk])
 
 
 def _given(names: list[str], values: list[str | None]) -> dict[str, str]:

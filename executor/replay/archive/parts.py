@@ -8,7 +8,7 @@ from pydantic import Field
 from executor.domain.events import Event
 from executor.ledger.codec import Codec, Stored
 
-Entry = Annotated[str, Field(pattern=r"^[0-9]{1,15}-[0-9]{1,15}$")]
+EntryId = Annotated[str, Field(pattern=r"^[0-9]{1,15}-[0-9]{1,15}$")]
 Number = Annotated[int, Field(ge=0, lt=10**13)]
 
 
@@ -45,7 +45,7 @@ class Head:
 
 @dataclass(frozen=True)
 class Events:
-    entry: Entry
+    entry: EntryId
     events: list[Event]
     kind: Literal["events"] = "events"
 

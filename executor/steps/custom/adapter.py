@@ -68,7 +68,7 @@ class Custom(Foreign):
 
     def undo(self, context: RunContext, journal: Journal) -> Wait | None:
         """Once for each run, the last first: a run after a `retry` may have built on the one before it."""
-        runs, state = _runs(context.vault.unseal(list(journal.own))), context.state
+        runs, state = _runs(context.redactor.unseal(list(journal.own))), context.state
         while (done := state.get("undone", 0)) < len(runs):
             call = _Call(context, f"{context.idempotency_key}-{done}", journals=False)
             outcome = call.make(self._step.undo, runs[-1 - done]["state"], runs[-1 - done]["output"])
@@ -84,7 +84,7 @@ class _Call:
 
     def __init__(self, context: RunContext, key: str, *, journals: bool) -> None:
         self._context, self._key, self._journals = context, key, journals and not context.guard.undoing
-        self._state: dict[str, Any] = context.vault.unseal(context.state.get("own", {}))
+        self._state: dict[str, Any] = context.redactor.unseal(context.state.get("own", {}))
 
     def make(self, method: Callable[[StepContext], Any], run_state: dict[str, Any], run_output: Any) -> Any:
         context, output, trace = self._context, None, self._context.guard.trace
@@ -117,12 +117,12 @@ class _Call:
     def _keep(self, output: object = None) -> bool:
         """True if that took a commit."""
         context, before = self._context, self._context.state.get("own")
-        context.state["own"] = state = context.vault.seal(storable(self._state, "state"))
+        context.state["own"] = state = context.redactor.seal(storable(self._state, "state"))
         if not self._journals or (state == (before or {}) and output is None):
             return False
         record = {"run": context.guard.stage_run, "key": self._key, "state": state}
         amend, context.state["journalled"] = "journalled" in context.state, True
-        context.guard.journal({**record, "output": context.vault.seal(output)}, amend=amend)
+        context.guard.journal({**record, "output": context.redactor.seal(output)}, amend=amend)
         return True
 
     def _save(self) -> None:

@@ -12,7 +12,7 @@ from executor.ledger.connection import Connection
 from executor.ledger.errors import as_step_errors
 from executor.net.http.client import HttpClient
 from executor.settings import NacosSettings, ServiceSettings
-from executor.steps.discovery.listing import Listing
+from executor.steps.discovery.known import KnownInstances
 from executor.steps.discovery.nacos import NONE_LISTED, Nacos, NacosError, NacosRefusal, ThresholdReached
 
 log = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ class NacosService(Service):
         super().__init__(settings)
         self._name, self._cache_seconds = name, nacos.cache
         self._nacos = Nacos(nacos, name, http)
-        self._listing = Listing(ledger, self._nacos.identity, kept_seconds)
+        self._listing = KnownInstances(ledger, self._nacos.identity, kept_seconds)
         # One thread asks for all.
         self._lock = threading.Lock()
         self._found: list[str] = []

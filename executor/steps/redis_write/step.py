@@ -189,7 +189,7 @@ class RedisWrite(TargetStep):
         write = self.apply(context)
         # A place is noted before a secret is written to it, so this look must come after the reading.
         if self.id and self._targets.hold_secret(self.subjects(dict(self))):
-            context.vault.mark_sensitive(self.id)
+            context.redactor.mark_sensitive(self.id)
         return {"previous": self._previous(write) if self.id or self.sensitive else None}
 
     def apply(self, context: RunContext, check: Callable[[Write, Write], None] | None = None) -> Write:

@@ -16,7 +16,7 @@ from executor.events.history import History
 from executor.events.mailbox import Mailbox, subscription_names
 from executor.events.subscription import Subscription
 from executor.events.views import SubscriptionView
-from executor.events.webhooks import Courier, Sender, subscription_of
+from executor.events.webhooks import SignedPoster, WebhookSender, subscription_of
 from executor.ledger.connection import Connection
 from executor.ledger.plans import Plans
 from executor.net.http.client import HttpClient
@@ -24,7 +24,7 @@ from executor.settings import Settings, WebhookSettings
 from executor.settings.tls import tls_of
 
 
-class Delivery:
+class Subscribers:
     def __init__(self, settings: Settings, connection: Connection) -> None:
         self._settings, self._connection = settings, connection
         self._history = History(connection, Plans(connection))
@@ -72,14 +72,14 @@ class Delivery:
         for name, webhook in self._settings.webhooks.items():
             self.mailbox(subscription_of(name)).open(webhook.types, keep=True)
 
-    def couriers(self) -> list[Courier]:
+    def webhook_senders(self) -> list[WebhookSender]:
         """Not yet started. Raises BadInput for a webhook that cannot be signed."""
         if not self._settings.webhooks:
             return []
         # The settings name these hosts themselves, so `allowed_hosts` is not for them.
         http = HttpClient(tls_of(self._settings))
         return [
-            Courier(partial(self._subscribe_webhook, name, webhook), Sender(name, webhook, http))
+            WebhookSender(partial(self._subscribe_webhook, name, webhook), SignedPoster(name, webhook, http))
             for name, webhook in self._settings.webhooks.items()
             for _ in range(webhook.concurrency)
         ]

@@ -18,18 +18,22 @@ from executor.steps.custom.adapter import Custom, Foreign, path_fields
 _LAX: dict[str, Any] = {"integer": int, "number": float, "boolean": bool, "string": str | float}
 
 
-def advert_of(cls: type[Custom]) -> dict[str, Any]:
+def capability_of(cls: type[Custom]) -> dict[str, Any]:
     return {"schema": json_schema(cls.own), "effect": cls.own_effect}
 
 
-def from_advert(advert: dict[str, Any]) -> type[BaseStep]:
-    effect = Effect(advert["effect"])
-    names = {"own_schema": advert["schema"], "own_effect": effect, "has_undo": effect is Effect.REVERSIBLE}
-    names["name_fields"] = path_fields(advert["schema"])
-    return type("Advertised", (Advertised,), {"__module__": __name__, **names})
+def from_capability(capability: dict[str, Any]) -> type[BaseStep]:
+    effect = Effect(capability["effect"])
+    names = {
+        "own_schema": capability["schema"],
+        "own_effect": effect,
+        "has_undo": effect is Effect.REVERSIBLE,
+    }
+    names["name_fields"] = path_fields(capability["schema"])
+    return type("Advertised", (Registered,), {"__module__": __name__, **names})
 
 
-class Advertised(Foreign):
+class Registered(Foreign):
     own_schema: ClassVar[dict[str, Any]]
 
     def run(self, context: RunContext) -> NoReturn:

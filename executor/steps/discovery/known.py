@@ -9,7 +9,7 @@ from executor.ledger.codec import DATA
 from executor.ledger.connection import Connection
 
 
-class Listing:
+class KnownInstances:
     def __init__(self, ledger: Callable[[], Connection], identity: list[str], seconds: float) -> None:
         """`identity` says what Nacos is asked. Workers may give one name to different services."""
         self._ledger, self._seconds = ledger, seconds
