@@ -20,8 +20,8 @@ from tests.support.web import Api, Visitor
 
 @pytest.fixture
 def url(bench):
-    """The host is the one in docs/integrating.md#in-your-own-app."""
-    (code,) = blocks("docs/integrating.md#in-your-own-app", "python")
+    """The host is the one in docs/reference/http.md#in-your-own-app."""
+    (code,) = blocks("docs/reference/http.md#in-your-own-app", "python")
     exec(code, names := {})
     with serving(names["app"]) as url:
         yield f"{url}/rollouts"

@@ -56,7 +56,9 @@ def test_the_readmes_examples():
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
-@pytest.mark.parametrize("page", ["docs/plans.md#the-plan-file", "docs/steps.md#built-in-steps"])
+@pytest.mark.parametrize(
+    "page", ["docs/reference/plan-file.md#the-plan-file", "docs/reference/steps.md#steps"]
+)
 def test_the_plans_in_the_docs_are_valid(page):
     Path("tenants.csv").write_text("id,unit,Base URL\nacme,green,http://127.0.0.1\n")
     (spec,) = blocks(page, "yaml")
@@ -66,8 +68,9 @@ def test_the_plans_in_the_docs_are_valid(page):
 
 
 def test_the_custom_step_in_the_docs_passes_its_test_and_runs():
-    steps, test = blocks("docs/steps.md", "python")
-    (spec,) = blocks("docs/steps.md#custom-steps", "yaml")
+    (steps,) = blocks("docs/reference/steps.md", "python")
+    (test,) = blocks("docs/reference/python.md#testing", "python")
+    (spec,) = blocks("docs/reference/steps.md#custom-steps", "yaml")
     files = {"my_steps.py": steps, "test_it.py": test, "plan.yaml": spec}
     for name, text in {**files, "executor.toml": 'include = ["my_steps"]'}.items():
         Path(name).write_text(text)
@@ -79,7 +82,7 @@ def test_the_custom_step_in_the_docs_passes_its_test_and_runs():
 
 
 @pytest.mark.parametrize(
-    "page", ["docs/integrating.md#the-ack-library", "docs/integrating.md#the-renewal-library"]
+    "page", ["docs/reference/python.md#the-ack-library", "docs/reference/python.md#the-renewal-library"]
 )
 def test_the_libraries_examples(page, redis_server, target):
     (program,) = blocks(page, "python")
@@ -90,13 +93,13 @@ def test_the_libraries_examples(page, redis_server, target):
 
 
 def test_the_settings_and_the_tenant_url_in_the_docs(target, monkeypatch):
-    Path("executor.toml").write_text("".join(blocks("docs/steps.md#targets", "toml")))
+    Path("executor.toml").write_text("".join(blocks("docs/reference/settings.md#targets", "toml")))
     assert Settings.load().services["gateway"].nacos.namespace == "prod"
     Path("executor.toml").unlink()
     target.on("/tenants?after=b", Reply(200, {"data": [{"id": "c", "active": True}], "has_more": False}))
     target.on("/", Reply(200, {"data": [{"id": "a", "active": True}, {"id": "b"}], "has_more": True}))
     monkeypatch.setenv("EXECUTOR_SECRET_CMDB", "token")
-    (keys,) = blocks("docs/plans.md#from-a-url", "yaml")
+    (keys,) = blocks("docs/reference/plan-file.md#from-a-url", "yaml")
     source = yaml.safe_load(keys.replace("https://cmdb.internal", target.url))
 
     assert [it["id"] for it in Client().validate(plan(**source)).tenants] == ["a", "c"]
@@ -140,7 +143,7 @@ def test_a_wheel_built_from_what_the_dockerfile_copies_runs_without_extras(tmp_p
 
 
 def test_the_http_example(background, start_worker, client):
-    port, (session,) = free_port(), blocks("docs/integrating.md#http", "sh")
+    port, (session,) = free_port(), blocks("docs/reference/http.md#the-api", "sh")
     start_worker(pool="threads")
     server = background("executor", "serve", f"--port={port}")
     until(lambda: "Serving" in server.logs())
@@ -152,6 +155,6 @@ def test_the_http_example(background, start_worker, client):
 
 
 def test_the_plain_celery_example(celery_setup):
-    (program,) = blocks("docs/integrating.md#with-only-celery", "python")
+    (program,) = blocks("docs/reference/python.md#with-only-celery", "python")
 
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -89,11 +89,11 @@ def test_subscriptions_and_their_dead_letters(bench):
 
 
 def test_the_examples_in_the_docs(bench):
-    for page in ("docs/operating.md#back-pressure", "docs/integrating.md#webhooks"):
+    for page in ("docs/reference/settings.md#back-pressure", "docs/reference/events.md#webhooks"):
         (toml,) = blocks(page, "toml")
         assert Settings.load(**tomllib.loads(toml))
-    (keys,) = blocks("docs/plans.md#sharing-a-fleet", "yaml")
-    (consumer,) = blocks("docs/integrating.md#subscriptions", "python")
+    (keys,) = blocks("docs/reference/plan-file.md#sharing-a-fleet", "yaml")
+    (consumer,) = blocks("docs/reference/events.md#subscriptions", "python")
     tenants = [{"id": "acme", "db": "a", "region": "eu"}]
     bench.serve("eu")
     bench.client.subscribe("billing", ["TaskCompleted", "PlanFailed"])

@@ -19,7 +19,7 @@ EXECUTION_FIELDS = "id scheduled_for started_at status duration_ms retry_count r
 
 
 def test_the_schedule_in_the_docs_runs_with_no_set_up():
-    (spec,), (session,) = (blocks("docs/schedules.md", it) for it in ("yaml", "sh"))
+    (spec,), (session,) = (blocks("docs/reference/schedules.md", it) for it in ("yaml", "sh"))
     Path("nightly.yaml").write_text(spec)
 
     added, _, history = (executor(*shlex.split(line, comments=True)[1:]) for line in session.splitlines())

@@ -128,7 +128,7 @@ def test_the_alert_rules_and_the_docs_name_the_metrics_that_there_are(client):
     client.subscribe("s")
     served = {name.split()[0] for name in scrape(client)}
     in_rules = set(re.findall(r"executor_(\w+)", (ROOT / "deploy/alerts.yml").read_text()))
-    in_docs = set(re.findall(r"`(\w+)`", (ROOT / "docs/operating.md").read_text()))
+    in_docs = set(re.findall(r"`(\w+)`", (ROOT / "docs/reference/http.md").read_text()))
 
     assert len(in_rules) > 8
     assert in_rules <= served
