@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import cast
 
+from executor.access.events import shared_events_missed, shared_plan_event
 from executor.access.memo import Memo
 from executor.access.part import describe_part
 from executor.access.permissions import Permissions
@@ -109,7 +110,7 @@ class Finder:
         if not self.permissions.limited:
             return event
         if event.type == EventType.EVENTS_MISSED:
-            return event.model_copy(update={"plan_id": None, "data": {**event.data, "plan_id": None}})
+            return shared_events_missed(event)
         if event.schedule_id:
             return event if self._has_schedule_of(event, event.schedule_id) else None
         own, total = self._own(event.plan_id) if event.plan_id else ((), 0)
@@ -117,10 +118,7 @@ class Finder:
             return event if _is_in(own, position_of(event.task_id)) else None
         if len(own) in (0, total):
             return event if own else None
-        # The rest of its data may tell of other tenants.
-        return event.model_copy(
-            update={"data": {key: event.data[key] for key in event.data.keys() & _SHARED}}
-        )
+        return shared_plan_event(event)
 
     def _choose(self, reference: str, tenants: Tenants, wave: str | None) -> Selection:
         if not self.permissions.limited:
@@ -185,9 +183,6 @@ class Finder:
         return (not event.plan_id or self.has_plan(event.plan_id)) and bool(
             self.engine.schedules.read([schedule_id]).schedules
         )
-
-
-_SHARED = {"status", "wave", "by", "action"}
 
 
 def _is_in(positions: Sequence[int], position: int) -> bool:

@@ -1,4 +1,8 @@
-"""Describes a plan by the Tasks that a limited caller may see."""
+"""Describes a plan to a caller whose limits cover only some of its Tasks.
+
+This file is an allow-list. It builds each view field by field, and never as a copy of the whole plan's view.
+So a new field keeps its default for such a caller, until someone adds it here.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,67 +15,90 @@ from executor.ledger.plan_record import PlanRecord
 from executor.ledger.task_record import Brief
 from executor.status.blockers import waits_of_the_whole
 from executor.status.plans import describe_plan, describe_wave, shown_counts
-from executor.status.views import CauseView, PlanView
+from executor.status.views import CauseView, PlanView, WaveView
 
 
 def describe_part(ledger: Ledger, record: PlanRecord, positions: Sequence[int]) -> PlanView:
+    """Describes the plan with the figures of the Tasks at `positions` alone."""
     plan, whole = record.plan, describe_plan(ledger, record)
     briefs = list(ledger.tasks.briefs(plan.id, positions))
     tally = Tally(Counter(counter for brief in briefs for counter in brief.counters))
     part = replace(record, tally=tally, queue_states=Counter((brief.queue_state, "") for brief in briefs))
-    sizes = Counter(brief.wave for brief in briefs)
-    queues = {
-        record.partition(queue_name, undo=False).queue
-        for queue_name in {brief.queue_name for brief in briefs}
-    }
-    waves = [
-        describe_wave(record, index).model_copy(
-            update={
-                "total": sizes[index],
-                "counts": shown_counts(part, [index]),
-                "skipped": tally.skipped([index]),
-                "not_undone": tally.not_undone([index]),
-                "failed": tally.failed(index),
-            }
-        )
-        for index, wave in enumerate(plan.waves)
-        if wave.name is not None
-    ]
-    own = {
-        "partial": True,
-        "total": len(briefs),
-        "counts": shown_counts(part, plan.all_waves),
-        "waves": waves,
-        "waiting_for": None if plan.status.ended else "; ".join(waits_of_the_whole(part)) or None,
-        "actions": [],
-        "touches": {},
-        "blocked_by": [],
-        "held": tally.held(plan.all_waves),
-        "in_flight": part.in_flight,
-        "over_budget": whole.over_budget and "more failed than max_failures allows",
-        "unserved": [queue for queue in whole.unserved if queue in queues],
-        "failures": _causes(ledger, plan.id, briefs),
-        "not_undone": tally.not_undone(plan.all_waves),
-        "skipped": tally.skipped(plan.all_waves),
-        "superseded": tally.superseded,
-        "dropped": tally.dropped,
-        "seconds_left": None,
-    }
-    return whole.model_copy(update=own)
+    wave_sizes = Counter(brief.wave for brief in briefs)
+    queue_names = {brief.queue_name for brief in briefs}
+    queues = {record.partition(queue_name, undo=False).queue for queue_name in queue_names}
+    waits = [] if plan.status.ended else list(waits_of_the_whole(part))
+    return PlanView(
+        partial=True,
+        # These describe the plan itself, and name no tenant.
+        id=whole.id,
+        name=whole.name,
+        version=whole.version,
+        status=whole.status,
+        needs_person=whole.needs_person,
+        rollback_begun=whole.rollback_begun,
+        max_concurrency=whole.max_concurrency,
+        max_concurrency_per=whole.max_concurrency_per,
+        rate=whole.rate,
+        max_failures=whole.max_failures,
+        priority=whole.priority,
+        submitter=whole.submitter,
+        beyond_undo=whole.beyond_undo,
+        created_at=whole.created_at,
+        updated_at=whole.updated_at,
+        ended_at=whole.ended_at,
+        # These cover the caller's Tasks alone.
+        total=len(briefs),
+        counts=shown_counts(part, plan.all_waves),
+        waves=[
+            _describe_wave(record, part, index, wave_sizes[index])
+            for index, wave in enumerate(plan.waves)
+            if wave.name is not None
+        ],
+        waiting_for="; ".join(waits) or None,
+        held=tally.held(plan.all_waves),
+        in_flight=part.in_flight,
+        unserved=[queue for queue in whole.unserved if queue in queues],
+        failures=_describe_causes(ledger, plan.id, briefs),
+        not_undone=tally.not_undone(plan.all_waves),
+        skipped=tally.skipped(plan.all_waves),
+        superseded=tally.superseded,
+        dropped=tally.dropped,
+        # The real values of these would tell of other tenants, or of actions that the caller may not take.
+        over_budget=whole.over_budget and "more failed than max_failures allows",
+        actions=[],
+        touches={},
+        blocked_by=[],
+        seconds_left=None,
+    )
 
 
-def _causes(ledger: Ledger, plan_id: str, briefs: Sequence[Brief]) -> list[CauseView]:
-    counts = Counter(brief.cause for brief in briefs)
-    firsts = {brief.cause: task_id(plan_id, brief.position) for brief in reversed(briefs) if brief.cause}
-    tasks = {record.task.id: record.task for record in ledger.tasks.read(firsts.values())}
-    return [
-        CauseView(
-            code=cause[0],
-            stage=cause[1],
-            count=count,
-            tenant=task.tenant_id,
-            message=task.latest_failure.message if task.latest_failure else task.reason or "",
-        )
-        for cause, count in counts.most_common()
-        if cause and (task := tasks.get(firsts[cause]))
-    ]
+def _describe_wave(record: PlanRecord, part: PlanRecord, index: int, size: int) -> WaveView:
+    """Takes the wave's state from the whole plan's `record`, and its figures from the caller's `part`."""
+    whole = describe_wave(record, index)
+    return WaveView(
+        name=whole.name,
+        state=whole.state,
+        max_failures=whole.max_failures,
+        baking_until=whole.baking_until,
+        total=size,
+        counts=shown_counts(part, [index]),
+        skipped=part.tally.skipped([index]),
+        not_undone=part.tally.not_undone([index]),
+        failed=part.tally.failed(index),
+    )
+
+
+def _describe_causes(ledger: Ledger, plan_id: str, briefs: Sequence[Brief]) -> list[CauseView]:
+    """Groups the Tasks by why they failed or were skipped. A group's first Task is its example."""
+    counts = Counter(brief.cause for brief in briefs if brief.cause)
+    example_ids = {brief.cause: task_id(plan_id, brief.position) for brief in reversed(briefs) if brief.cause}
+    examples = {record.task.id: record.task for record in ledger.tasks.read(example_ids.values())}
+    causes = []
+    for (code, stage), count in counts.most_common():
+        if task := examples.get(example_ids[code, stage]):
+            message = task.latest_failure.message if task.latest_failure else task.reason or ""
+            causes.append(
+                CauseView(code=code, stage=stage, count=count, tenant=task.tenant_id, message=message)
+            )
+    return causes

@@ -1,0 +1,71 @@
+"""The allow-lists for events that a limited caller shares with others.
+
+An event of the caller's own Task or schedule, or of a plan that is wholly the caller's, is shown as it is.
+Any other event may tell of other tenants. So a new type or field is hidden until someone lists it here.
+"""
+
+from typing import Any
+
+from executor.domain.events import EventType
+from executor.events.views import EventView
+
+_PLAN_EVENT_TYPES = frozenset(
+    {
+        EventType.PLAN_CREATED,
+        EventType.PLAN_VALIDATION_STARTED,
+        EventType.PLAN_READY,
+        EventType.PLAN_STARTED,
+        EventType.PLAN_PAUSED,
+        EventType.PLAN_RESUMED,
+        EventType.PLAN_UPDATED,
+        EventType.PLAN_WAVE_OPENED,
+        EventType.PLAN_APPROVAL_REQUESTED,
+        EventType.PLAN_APPROVED,
+        EventType.PLAN_CANCEL_REQUESTED,
+        EventType.PLAN_ROLLBACK_STARTED,
+        EventType.PLAN_COMPLETED,
+        EventType.PLAN_FAILED,
+        EventType.PLAN_CANCELLED,
+        EventType.PLAN_ROLLED_BACK,
+        EventType.PLAN_REOPENED,
+        EventType.PLAN_REFUSED,
+        EventType.PLAN_DRIFTED,
+        EventType.PLAN_REPAIRED,
+        EventType.PLAN_ARCHIVED,
+        EventType.PLAN_RESTORED,
+    }
+)
+_PLAN_EVENT_FIELDS = ("status", "wave", "by", "action")
+_EVENTS_MISSED_FIELDS = ("changes", "since", "until")
+
+
+def shared_plan_event(event: EventView) -> EventView | None:
+    """Returns what a caller who has only some of a plan's Tasks may see of the plan's own event."""
+    if event.type not in _PLAN_EVENT_TYPES:
+        return None
+    return _rebuild(event, event.plan_id, _listed_data(event, _PLAN_EVENT_FIELDS))
+
+
+def shared_events_missed(event: EventView) -> EventView:
+    """Returns an `EventsMissed` notice without its plan, which may be someone else's."""
+    return _rebuild(event, None, {**_listed_data(event, _EVENTS_MISSED_FIELDS), "plan_id": None})
+
+
+def _listed_data(event: EventView, fields: tuple[str, ...]) -> dict[str, Any]:
+    return {name: event.data[name] for name in fields if name in event.data}
+
+
+def _rebuild(event: EventView, plan_id: str | None, data: dict[str, Any]) -> EventView:
+    return EventView(
+        id=event.id,
+        type=event.type,
+        plan_id=plan_id,
+        task_id=None,
+        tenant=None,
+        sequence=event.sequence,
+        caused_by=event.caused_by,
+        trace_id=event.trace_id,
+        occurred_at=event.occurred_at,
+        recorded_at=event.recorded_at,
+        data=data,
+    )
