@@ -13,6 +13,8 @@ from executor.cli.client import Client
 from executor.cli.output import print_json, printable, stdout, warn
 from executor.domain.errors import NotFound
 from executor.planfile.views import ChangeGroupView, ChangeView, DiffView
+from executor.steps.base import BaseStep
+from executor.steps.built_in import BUILT_IN
 
 _GROUPS_A_STEP = 10
 _NAMED = 3
@@ -83,7 +85,7 @@ def _change_lines(change: ChangeView, about: str, length: int | None) -> Iterato
         return Text(printable(f"    {sign} {'(none)' if text is None else text[:length]}{cut}"), style)
 
     yield Text.assemble(printable(f"  {change.target}"), (printable(f"  for {about}"), "dim"))
-    if change.type != "redis_write":
+    if not BUILT_IN.get(change.type, BaseStep).diff_compares:
         if change.new is not None:
             yield value(">", change.new)
     elif change.changes:

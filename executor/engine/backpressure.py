@@ -12,11 +12,12 @@ from pydantic_core import to_json
 from executor.domain.errors import Damaged, ExecutorError, NotFound, Overloaded
 from executor.domain.events import Event, EventType
 from executor.domain.plan.lifecycle import pace
-from executor.domain.quota import Ceiling, ceilings, weight_of
+from executor.domain.quota import Ceiling, ceilings
 from executor.domain.values import format_duration
 from executor.ledger.ledger import Ledger
 from executor.ledger.plan_record import AcceptanceTerms, NoRoom
 from executor.planfile.checks.plan import CheckedPlan
+from executor.steps.weight import weight_of
 from executor.telemetry.metrics import Counted, Measures
 
 log = logging.getLogger(__name__)

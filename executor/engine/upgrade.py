@@ -9,16 +9,17 @@ from contextlib import suppress
 from typing import Any
 
 from executor.domain.errors import Refused
-from executor.domain.spec import PlanDefinition, StepSpec
+from executor.domain.spec import PlanDefinition
 from executor.domain.superseding import keys_among
 from executor.domain.task import Phase, Task, task_id
 from executor.domain.values import snake_keys
 from executor.ledger.codec import DATA, DEFINITION, EVENTS, FORMAT, TASK
 from executor.ledger.connection import Connection, chunks
 from executor.ledger.fields import task_fields
+from executor.steps.base import BaseStep
 from executor.steps.context import PlanInfo, scope_for
 from executor.steps.types import StepTypes
-from executor.templates.render import RenderError, Scope, render
+from executor.templates.render import Scope
 from executor.templates.secrets import writes_secret
 
 log = logging.getLogger(__name__)
@@ -86,7 +87,7 @@ class Upgrade:
             return {"id": id}
         plan = PlanInfo(task.plan_id, definition.name, definition.version)
         scope = scope_for(plan, definition.vars, task.tenant, outputs, None, definition.firing)
-        upgraded = {"id": id, "version": task.version, **self._watch_call(task, definition, scope, state)}
+        upgraded = {"id": id, "version": task.version, **self._step_state(task, definition, scope, state)}
         if fields["first_took"]:
             upgraded |= self._changes(task, definition, scope)
         return {**upgraded, "change": task_fields(task)}
@@ -115,17 +116,15 @@ class Upgrade:
             changes["subjects"] = " ".join(["", *(subject for it in found for subject in it or ()), ""])
         return changes
 
-    def _watch_call(
+    def _step_state(
         self, task: Task, definition: PlanDefinition, scope: Scope, state: dict[str, Any]
     ) -> dict[str, str]:
-        """A Task that waits for a Celery task's result comes to watch that task."""
-        if not (task.progress and task.phase is Phase.STAGES and "ids" in state) or "queue" in state:
+        """Upgrades the state of the Task's current step, and makes the Task watch what that step has sent."""
+        if not (task.progress and task.phase is Phase.STAGES and state):
             return {}
-        spec: StepSpec = definition.stages[task.stage].steps[task.progress.step]
-        if spec["type"] != "celery_task":
+        spec = definition.stages[task.stage].steps[task.progress.step]
+        cls = self._types.find(spec["type"]) or BaseStep
+        if (upgraded := cls.upgrade_state(snake_keys(spec), state, scope)) is None:
             return {}
-        queue = "celery"
-        with suppress(RenderError):
-            queue = render(snake_keys(spec).get("queue", queue), scope)
-        task.unsettle(self._types.describe(spec), task.updated_at, watched=state["ids"][-1])
-        return {"step_state": DATA.encode({**state, "queue": queue})}
+        task.unsettle(self._types.describe(spec), task.updated_at, watched=upgraded.watched)
+        return {"step_state": DATA.encode(upgraded.state)}

@@ -8,7 +8,7 @@ from typing import Any
 
 from executor.domain.source import Source
 from executor.domain.values import nearest
-from executor.planfile.checks.plan import CheckedPlan, Defaults, check_plan
+from executor.planfile.checks.plan import CheckedPlan, check_plan
 from executor.planfile.checks.tenant_url import TenantUrl
 from executor.planfile.checks.tenants import UNREAD
 from executor.planfile.tenants.url import TenantList, fetch_tenants
@@ -26,13 +26,7 @@ def check(
     fetch: bool = True,
 ) -> CheckedPlan:
     """Without `fetch`, tenants that come from a URL are left unread, and its secrets are not needed."""
-    capabilities, given = cache(capabilities), settings.health_check
-    polling = {
-        "path": given.path,
-        "interval": given.interval,
-        "attempts": given.attempts,
-        "expect": {given.field: "{{ plan.version }}"},
-    }
+    capabilities = cache(capabilities)
     targets = replace(
         targets_of(settings, None, None),
         check_name=partial(_check_name, settings, capabilities),
@@ -43,7 +37,7 @@ def check(
     if not fetch:
         url = replace(url, fetch=_leave_unread, secret=str)
     types = step_types(settings, targets, capabilities)
-    return check_plan(source, vars, types, Defaults(settings.max_concurrency, polling), url)
+    return check_plan(source, vars, types, settings, url)
 
 
 def _leave_unread(fields: dict[str, Any]) -> object:

@@ -107,26 +107,26 @@ def _intents(checked: CheckedPlan, types: StepTypes, scope: Scope) -> Iterator[_
 
 def _previews(spec: StepSpec, types: StepTypes, scope: Scope) -> list[Preview]:
     """A field that needs an earlier step's output is shown as it was written."""
+    cls = types.of(spec)
     later = {
         key for key in spec if any("steps" in references(it).fields for _, it in templates_in(spec[key], ()))
     }
     try:
         with one_budget():
             fields = {
-                key: it if key in later else types.of(spec).render_field(key, spec, scope)
-                for key, it in spec.items()
+                key: it if key in later else cls.render_field(key, spec, scope) for key, it in spec.items()
             }
     except RenderError as error:
         return [Preview(shortened(f"would fail: {error}"), None)]
     try:
         previews = types.validate(fields).preview()
-        if not {"key", "field", "connection"} & set(map(snake_case, later)):
+        if not cls.target_fields & set(map(snake_case, later)):
             return previews
     except ValidationError as invalid:
         if not (later or secrets_in(spec) or spec.get("sensitive")):
             return [Preview(f"would fail: {explain(invalid)[0][1]}", None)]
     shown = {
-        key: it for key, it in snake_keys(fields).items() if key not in ("type", "id", "headers", "auth")
+        key: it for key, it in snake_keys(fields).items() if key not in ("type", "id", *cls.credential_fields)
     }
     return [Preview("known only once it runs", as_text(shown))]
 

@@ -26,7 +26,8 @@ from executor.domain.spec import StepSpec
 from executor.domain.superseding import Subject
 from executor.domain.values import PositiveDuration, Text, snake_keys
 from executor.net.http.messages import Response
-from executor.steps.base import BaseStep, Deferred, Effect
+from executor.settings import Settings
+from executor.steps.base import BaseStep, Deferred, Effect, add_missing
 from executor.steps.context import Journal, RestoreContext, RunContext
 from executor.steps.health_check import HealthCheck, Poll
 from executor.steps.publish import Publish
@@ -98,12 +99,17 @@ class Ack(BaseStep):
         return self
 
     @classmethod
-    def fill(cls, spec: StepSpec, polling: StepSpec) -> None:
+    def fill_defaults(cls, spec: StepSpec, settings: Settings) -> None:
         given = snake_keys(spec)
-        # Whoever gives a deadline means to wait for it.
-        own = {"expect"} if given.get("timeout") is None else {"expect", "attempts"}
-        if isinstance(verify := given.get("verify"), dict):
-            Verify.fill(verify, {key: value for key, value in polling.items() if key not in own})
+        if not isinstance(verify := given.get("verify"), dict):
+            return
+        defaults = Verify.defaults(verify, settings)
+        # The footprint is checked instead of the plan's version.
+        del defaults["expect"]
+        if given.get("timeout") is not None:
+            # The default number of attempts must not end the step before its own `timeout`.
+            del defaults["attempts"]
+        add_missing(verify, defaults)
 
     @classmethod
     def effect(cls, spec: StepSpec) -> Effect:

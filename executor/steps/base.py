@@ -10,11 +10,12 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import Field, ValidatorFunctionWrapHandler, field_validator
 
 from executor.broker.calls import Recall
-from executor.domain.model import Model
+from executor.domain.model import Flaw, Model
 from executor.domain.outcomes import Wait
 from executor.domain.spec import StepSpec
 from executor.domain.superseding import Subject, other_subject
 from executor.domain.values import Name, snake_case, snake_keys
+from executor.settings import Settings
 from executor.steps.context import Journal, RestoreContext, RunContext
 from executor.templates.quoting import Quoting
 from executor.templates.render import Scope, is_template, render
@@ -61,6 +62,14 @@ class Deferred:
     written: Any
 
 
+@dataclass(frozen=True)
+class UpgradedState:
+    """A step's state in the current format, and the key of the dispatched work that its Task must watch."""
+
+    state: dict[str, Any]
+    watched: str
+
+
 class BaseStep(Model):
     """A step type. Its class methods judge a step as written: an undo must not need its templates."""
 
@@ -76,6 +85,18 @@ class BaseStep(Model):
     outputs_previous: ClassVar[bool] = False
     # The fields that say where or how the step acts. A sensitive step's other fields are redacted.
     public_fields: ClassVar[frozenset[str]] = frozenset()
+    # The fields that are sent as JSON, each with the depth at which its JSON begins. There an unquoted
+    # `1.10` is the number 1.1, and elsewhere it is text. A file is parsed before its steps' types are known,
+    # so an entry applies to a field of that name in every step, custom ones included.
+    json_fields: ClassVar[Mapping[str, int]] = {}
+    # Whether a run leaves data in the ledger, such as a journal entry, even if the step has no `id`.
+    stores_data: ClassVar[bool] = True
+    # Whether a diff shows the old value beside the new one. Otherwise it shows only what would be sent.
+    diff_compares: ClassVar[bool] = False
+    # The fields that say what the step acts on. If one needs an earlier output, a diff has no preview.
+    target_fields: ClassVar[frozenset[str]] = frozenset({"key", "field", "connection"})
+    # The fields that a diff leaves out when it has no preview and lists the step's fields instead.
+    credential_fields: ClassVar[frozenset[str]] = frozenset({"headers", "auth"})
 
     type: str = ""
     id: Annotated[Name, Field(pattern=r"^[\w-]+$")] | None = None
@@ -107,8 +128,18 @@ class BaseStep(Model):
         return cls.quoting.get(field, Quoting.NAME if field in cls.name_fields else Quoting.NONE)
 
     @classmethod
-    def fill(cls, spec: StepSpec, polling: StepSpec) -> None:
-        """Add what the settings supply. `polling` has the defaults of a health check."""
+    def fill_defaults(cls, spec: StepSpec, settings: Settings) -> None:
+        """Adds to `spec` the defaults that the submitter's settings supply."""
+
+    @classmethod
+    def warning_in_preflight(cls, spec: StepSpec) -> str | None:
+        """Returns a warning if the step, before its defaults are filled in, is dubious in a preflight."""
+        return None
+
+    @classmethod
+    def flaw_in_rollback(cls, spec: StepSpec) -> Flaw | None:
+        """Returns a flaw if the step, before its defaults are filled in, cannot be part of a rollback."""
+        return None
 
     @abstractmethod
     def run(self, context: RunContext) -> Any:
@@ -143,6 +174,11 @@ class BaseStep(Model):
     def recall(cls, state: Mapping[str, Any], resources: Any) -> Recall:
         """Call back the work that the step has dispatched."""
         return Recall.UNSEEN
+
+    @classmethod
+    def upgrade_state(cls, spec: StepSpec, state: Mapping[str, Any], scope: Scope) -> UpgradedState | None:
+        """Converts the state of a step that format 1 left waiting. Returns None if it needs no change."""
+        return None
 
     @classmethod
     def describe(cls, spec: StepSpec) -> str:

@@ -1,8 +1,9 @@
 """`celery_task`: call a Celery task of the user's own, and wait for its result."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 from uuid import NAMESPACE_OID, uuid5
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
@@ -13,13 +14,15 @@ from executor.domain.outcomes import StepError, Wait
 from executor.domain.spec import StepSpec
 from executor.domain.superseding import Subject, other_subject
 from executor.domain.values import Name, as_text
-from executor.steps.base import Deferred, Preview
+from executor.steps.base import Deferred, Preview, UpgradedState
 from executor.steps.context import RunContext
 from executor.steps.sizes import check_size
 from executor.steps.targets import Key, Targets, TargetStep
+from executor.templates.render import RenderError, Scope, render
 
 # Celery's own tasks, such as `celery.map`, call whatever task their arguments name.
 _NEVER = ("executor.", "celery.")
+_DEFAULT_QUEUE = "celery"
 _FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.1, 5
 
 
@@ -32,11 +35,12 @@ def check_task_name(name: str, allowed: Sequence[str] | None) -> None:
 
 class CeleryTask(TargetStep):  # type: ignore[no-redef]  # mypy gives `__init__` its own `kwargs`.
     public_fields = name_fields = frozenset({"name", "queue"})
+    json_fields: ClassVar[Mapping[str, int]] = {"args": 1, "kwargs": 1}
 
     name: Name
     args: list[Any] = Field(default_factory=list)
     kwargs: dict[str, Any] = Field(default_factory=dict)
-    queue: Key = "celery"
+    queue: Key = _DEFAULT_QUEUE
 
     @field_validator("name")
     @classmethod
@@ -69,6 +73,16 @@ class CeleryTask(TargetStep):  # type: ignore[no-redef]  # mypy gives `__init__`
     @classmethod
     def recall(cls, state: Mapping[str, Any], resources: Targets) -> Recall:
         return resources.tasks().recall(state["ids"][-1], state["queue"])
+
+    @classmethod
+    def upgrade_state(cls, spec: StepSpec, state: Mapping[str, Any], scope: Scope) -> UpgradedState | None:
+        """Adds the queue, which format 1 did not store and which `recall` needs."""
+        if "ids" not in state or "queue" in state:
+            return None
+        queue = _DEFAULT_QUEUE
+        with suppress(RenderError):
+            queue = render(spec.get("queue", queue), scope)
+        return UpgradedState({**state, "queue": queue}, watched=state["ids"][-1])
 
     def run(self, context: RunContext) -> dict[str, Any] | Wait:
         state, tasks = context.state, self._targets.tasks()

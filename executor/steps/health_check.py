@@ -10,16 +10,20 @@ from pydantic import Field, model_validator
 from executor.domain import limits
 from executor.domain.expectation import Expectation
 from executor.domain.failure import FAIL_WHEN, FailureType
+from executor.domain.model import Flaw
 from executor.domain.outcomes import Fault, StepError, Wait
 from executor.domain.spec import StepSpec
 from executor.domain.values import PositiveCount, PositiveDuration, as_text, snake_keys
 from executor.net.http.messages import Response
+from executor.settings import Settings
 from executor.steps.base import Effect, Preview, add_missing
 from executor.steps.context import RunContext
 from executor.steps.request import AllowedUrl, RequestStep, Unanswered, answer_of, judge
 
 _AT_ONCE = 32
 _FAULTS_SHOWN = 3
+_OWN_EXPECT = "a check in a rollback must give its own; the default expects the version that is being undone"
+_DEFAULT_EXPECT = "with no `expect`, it expects the plan's own version, before the plan has changed anything"
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,7 @@ class Poll:
 
 class HealthCheck(RequestStep):
     public_fields = RequestStep.public_fields | {"urls", "interval", "attempts"}
+    stores_data = False
 
     urls: Annotated[list[AllowedUrl], Field(min_length=1)] | None = None
     # The settings supply these two, `expect` and `path` when the plan is submitted.
@@ -77,9 +82,27 @@ class HealthCheck(RequestStep):
         return self
 
     @classmethod
-    def fill(cls, spec: StepSpec, polling: StepSpec) -> None:
-        has_path = snake_keys(spec).get("service") is not None
-        add_missing(spec, {key: value for key, value in polling.items() if has_path or key != "path"})
+    def defaults(cls, spec: StepSpec, settings: Settings) -> StepSpec:
+        given = settings.health_check
+        has_service = snake_keys(spec).get("service") is not None
+        return {
+            **({"path": given.path} if has_service else {}),
+            "interval": given.interval,
+            "attempts": given.attempts,
+            "expect": {given.field: "{{ plan.version }}"},
+        }
+
+    @classmethod
+    def fill_defaults(cls, spec: StepSpec, settings: Settings) -> None:
+        add_missing(spec, cls.defaults(spec, settings))
+
+    @classmethod
+    def warning_in_preflight(cls, spec: StepSpec) -> str | None:
+        return None if "expect" in spec else _DEFAULT_EXPECT
+
+    @classmethod
+    def flaw_in_rollback(cls, spec: StepSpec) -> Flaw | None:
+        return None if "expect" in spec else (("expect",), _OWN_EXPECT)
 
     @classmethod
     def effect(cls, spec: StepSpec) -> Effect:

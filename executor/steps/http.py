@@ -39,6 +39,7 @@ class Pick(Choice):
 
 class Http(RequestStep):
     public_fields = RequestStep.public_fields | {"pick"}
+    stores_data = False
 
     pick: Pick | None = None
     idempotent: bool = True

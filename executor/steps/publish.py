@@ -1,7 +1,7 @@
 """`publish`: send a Redis Pub/Sub message."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
@@ -18,6 +18,8 @@ from executor.steps.targets import ChannelConnectionName, TargetStep, located
 
 class Publish(TargetStep):
     public_fields = name_fields = frozenset({"channel", "connection"})
+    json_fields: ClassVar[Mapping[str, int]] = {"message": 1, "undo_message": 1}
+    stores_data = False
 
     channel: Annotated[Text, Field(min_length=1)]
     message: Any

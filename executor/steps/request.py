@@ -105,6 +105,7 @@ class RequestStep(TargetStep):
     quoting: ClassVar[Mapping[str, Quoting]] = {"url": Quoting.URL, "urls": Quoting.URL, "path": Quoting.PATH}
     name_fields = frozenset({"service", "method", "params", "auth"})
     public_fields = frozenset({"url", "service", "path", "method", "timeout"})
+    json_fields: ClassVar[Mapping[str, int]] = {"json": 0}
 
     url: AllowedUrl | None = None
     service: ServiceName | None = None

@@ -8,6 +8,8 @@ from executor.steps.context import RunContext
 
 
 class WaitStep(BaseStep):
+    stores_data = False
+
     duration: Duration
 
     @classmethod

@@ -16,7 +16,7 @@ from executor.domain.cells import columns_of
 from executor.domain.errors import InvalidPlan, by_place
 from executor.domain.model import explain
 from executor.domain.source import Source, TooLarge
-from executor.domain.spec import PlanDefinition, PlanFields, StepSpec, Tenant
+from executor.domain.spec import PlanDefinition, PlanFields, Tenant
 from executor.domain.storable import plain_copy
 from executor.domain.values import as_text, nearest, snake_case, snake_keys
 from executor.planfile.checks.sharing import check_groups, nested, queues_of
@@ -25,18 +25,12 @@ from executor.planfile.checks.templates import ONLY_SCHEDULED, TemplateCheck
 from executor.planfile.checks.tenant_url import TenantUrl
 from executor.planfile.checks.tenants import check_tenants, names_a_file, narrowed
 from executor.planfile.checks.waves import check_waves
+from executor.settings import Settings
 from executor.steps.context import PlanInfo, scope_for
 from executor.steps.effects import lasting_effects, undo_specs
 from executor.steps.types import StepTypes
 from executor.templates.find import reads_outputs, templates_in
 from executor.templates.render import RenderError, is_template, render
-
-
-@dataclass(frozen=True)
-class Defaults:
-    max_concurrency: int
-    # Of a health check.
-    polling: StepSpec
 
 
 @dataclass(frozen=True)
@@ -66,13 +60,13 @@ class CheckedPlan:
 
 
 def check_plan(
-    source: Source, vars: Mapping[str, Any], types: StepTypes, defaults: Defaults, url: TenantUrl
+    source: Source, vars: Mapping[str, Any], types: StepTypes, settings: Settings, url: TenantUrl
 ) -> CheckedPlan:
     """Raises InvalidPlan, with every problem."""
     checked = None
     if isinstance(source.data, dict):
         with suppress(TooLarge):
-            checked = _check(source, vars, types, defaults, url)
+            checked = _check(source, vars, types, settings, url)
     else:
         source.report((), "a plan is a map with name, version, tenants and stages")
     if source.problems or checked is None:
@@ -81,7 +75,7 @@ def check_plan(
 
 
 def _check(
-    source: Source, vars: Mapping[str, Any], types: StepTypes, defaults: Defaults, url: TenantUrl
+    source: Source, vars: Mapping[str, Any], types: StepTypes, settings: Settings, url: TenantUrl
 ) -> CheckedPlan | None:
     data = dict(source.data)
     listed = data.pop(next((key for key in data if snake_case(str(key)) == "tenants"), None), None)
@@ -107,10 +101,10 @@ def _check(
         written += json.dumps(source.only) * fetched
     templates = TemplateCheck(source, scope, columns)
     if isinstance(stages := given.get("stages"), list) and len(stages) <= limits.STAGES:
-        StageCheck(types, defaults.polling, templates).check(given, stages, tenants)
+        StageCheck(types, settings, templates).check(given, stages, tenants)
 
     if "max_concurrency" not in given:
-        data["max_concurrency"] = defaults.max_concurrency
+        data["max_concurrency"] = settings.max_concurrency
     try:
         definition = PlanDefinition(
             **dict(PlanFields.model_validate(data)), firing=source.firing, columns=columns

@@ -13,22 +13,20 @@ from executor.domain.source import KeyPath
 from executor.domain.spec import DEFAULT_TIMEOUT, StepSpec, Tenant
 from executor.domain.values import as_text, format_duration, nearest, parse_duration, snake_case, snake_keys
 from executor.planfile.checks.templates import TemplateCheck
+from executor.settings import Settings
 from executor.steps.base import COMMON, BaseStep, Deferred, Effect
 from executor.steps.types import StepTypes
 from executor.templates.budget import one_budget
 from executor.templates.find import quoted_templates_in
 from executor.templates.render import RenderError
 
-_OWN_EXPECT = "a check in a rollback must give its own; the default expects the version that is being undone"
 _SHARED = "several tenants write the same key, field or member, so undoing one of them may undo it for all"
-_DEFAULT_EXPECT = "with no `expect`, it expects the plan's own version, before the plan has changed anything"
 
 
 @dataclass
 class StageCheck:
     types: StepTypes
-    # The fields of a health check that the settings supply.
-    polling: StepSpec
+    settings: Settings
     templates: TemplateCheck
 
     def check(self, plan: dict[str, Any], stages: list[Any], tenants: Mapping[int, Tenant]) -> None:
@@ -52,14 +50,15 @@ class StageCheck:
             (("after_rollback",), plan.get("after_rollback"), tenants, None),
         ]:
             for at, spec in _each(specs):
-                if _expects_by_default(spec):
-                    self._report((*path_of_undo, at, "expect"), _OWN_EXPECT)
+                if flaw := self._type_as_written(spec).flaw_in_rollback(snake_keys(spec)):
+                    field, message = flaw
+                    self._report((*path_of_undo, at, *field), message)
             self._steps(path_of_undo, specs, running, timeout)
 
     def _check_preflight(self, specs: Any, tenants: Mapping[int, Tenant]) -> None:
         for at, spec in _each(specs):
-            if _expects_by_default(spec):
-                self.templates.source.warnings.append(f"preflight[{at}]: {_DEFAULT_EXPECT}")
+            if warning := self._type_as_written(spec).warning_in_preflight(snake_keys(spec)):
+                self.templates.source.warnings.append(f"preflight[{at}]: {warning}")
         self._steps(("preflight",), specs, tenants, None)
         for at, spec in _each(specs):
             if self.types.find(as_text(spec.get("type"))) and self.types.effect(spec) is not Effect.NONE:
@@ -103,6 +102,10 @@ class StageCheck:
             spec["sensitive"] = step.sensitive
         return step
 
+    def _type_as_written(self, spec: StepSpec) -> type[BaseStep]:
+        """Finds the type of a step that is not normalised yet. `_normalise` reports an unknown one."""
+        return self.types.find(snake_case(as_text(snake_keys(spec).get("type")))) or BaseStep
+
     def _normalise(self, path: KeyPath, spec: StepSpec) -> bool:
         for key in [key for key in spec if snake_case(key) in COMMON and snake_case(key) not in spec]:
             spec[snake_case(key)] = spec.pop(key)
@@ -111,7 +114,7 @@ class StageCheck:
             fault = f"unknown step type '{type}'" if type else "is required"
             self._report((*path, "type"), f"{fault}; {nearest(type, self.types.names())}")
             return False
-        cls.fill(spec, self.polling)
+        cls.fill_defaults(spec, self.settings)
         spec["type"] = type
         return True
 
@@ -158,11 +161,6 @@ class StageCheck:
 
     def _report(self, path: KeyPath, message: str) -> None:
         self.templates.source.report(path, message)
-
-
-def _expects_by_default(spec: StepSpec) -> bool:
-    given = snake_keys(spec)
-    return snake_case(as_text(given.get("type"))) == "health_check" and "expect" not in given
 
 
 def _each(specs: Any) -> list[tuple[int, StepSpec]]:

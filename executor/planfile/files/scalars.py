@@ -11,6 +11,7 @@ from executor.domain.schedule.spec import IDENTITY
 from executor.domain.source import KeyPath
 from executor.domain.values import snake_case
 from executor.planfile.checks.tenants import ID_COLUMNS
+from executor.steps.built_in import BUILT_IN
 
 _WORDS = {
     **dict.fromkeys(("true", "True", "TRUE"), True),
@@ -26,17 +27,6 @@ _TAGS: dict[str, Callable[[str], object]] = {
     "!!bool": TypeAdapter(bool).validate_python,
     "!!null": lambda text: None,
 }
-# The fields of steps that are written as JSON, from this many levels down.
-_JSON_FROM_DEPTH = {
-    "json": 0,
-    "value": 1,
-    "message": 1,
-    "undo_message": 1,
-    "fields": 2,
-    "args": 1,
-    "kwargs": 1,
-}
-
 
 Resolve = Callable[[str, KeyPath], object]
 
@@ -100,13 +90,16 @@ def _is_name(keys: list[str | int]) -> bool:
 
 def _is_json(keys: list[str | int]) -> bool:
     match keys:
-        case ["stages", _, "steps" | "rollback", _, str(field), *inside] | [
-            "preflight" | "after_rollback",
-            _,
-            str(field),
-            *inside,
-        ]:
-            if field in ("write", "publish", "verify") and inside:
-                field, *inside = str(inside[0]), *inside[1:]
-            return field in _JSON_FROM_DEPTH and len(inside) >= _JSON_FROM_DEPTH[field]
+        case ["stages", _, "steps" | "rollback", _, str(field), *inside]:
+            return _is_json_in_step(field, inside)
+        case ["preflight" | "after_rollback", _, str(field), *inside]:
+            return _is_json_in_step(field, inside)
     return False
+
+
+def _is_json_in_step(field: str, inside: list[str | int]) -> bool:
+    """Goes by the field's name alone, because the step's type is not known while its file is parsed."""
+    types = BUILT_IN.values()
+    if inside and any(field in cls.parts for cls in types):
+        field, inside = str(inside[0]), inside[1:]
+    return any(field in cls.json_fields and len(inside) >= cls.json_fields[field] for cls in types)

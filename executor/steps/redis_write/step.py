@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from secrets import token_hex
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 from redis.exceptions import NoPermissionError
@@ -51,7 +51,9 @@ _LENGTH = {"hash": "HLEN", "list": "LLEN", "set": "SCARD", "zset": "ZCARD", "str
 class RedisWrite(TargetStep):
     public_fields = frozenset({"key", "field", "op", "ttl", "connection"})
     name_fields = frozenset({"key", "field", "op", "connection"})
+    json_fields: ClassVar[Mapping[str, int]] = {"value": 1, "fields": 2}
     outputs_previous = True
+    diff_compares = True
 
     key: Key
     value: Any = None
