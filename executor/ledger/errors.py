@@ -10,6 +10,7 @@ from redis.exceptions import NoPermissionError
 from executor.domain.errors import BadInput, ExecutorError, Overloaded, Refused, Rejected, Unreachable
 from executor.domain.failure import FailureType
 from executor.domain.outcomes import Fault, StepError
+from executor.ledger.scripts import script_named
 from executor.net.redis_errors import passing_code
 from executor.net.sentinel.watch import UnknownPrimary
 
@@ -57,6 +58,8 @@ def as_step_errors() -> Iterator[None]:
 def _rejected(error: redis.ResponseError, script: str | None) -> Rejected:
     """Without the server's address: the message becomes a Task's failure, which the HTTP API shows."""
     cause = _SCRIPT_DIGEST.sub("", str(error)).rstrip(". ")
+    if script:
+        cause = script_named(script).with_sources(cause)
     if isinstance(error, NoPermissionError) or _DENIED_IN_SCRIPT.search(cause):
         cause = (
             f"NOPERM {cause}. A user needs the keys NAMESPACE:*, NAMESPACE.*, celery-task-meta-* and "

@@ -1,44 +1,21 @@
-"""Puts the ledger's Lua scripts together, and sends them. A stage takes three, so both are done with care."""
+"""Sends the ledger's Lua scripts to Redis. Each stage runs three of them, so this must be fast."""
 
-import hashlib
 import os
-import re
 from functools import cache
-from importlib.resources import files
 from typing import Any
 
 import hiredis
 import redis
 from redis.exceptions import NoScriptError
 
-_COMMENT = re.compile(r"^ *--.*\n", re.MULTILINE)
-_FUNCTION = re.compile(r"^(local function \w+.*?^end)$", re.MULTILINE | re.DOTALL)
-_NAME = re.compile(r"(?<![\w.'])\w+|(?<=\.\.)\w+")
+from executor.ledger.assembly import Script, assemble
 
 
 @cache
-def source(name: str) -> str:
-    """All of `shared/` comes first, then the `shared.lua` of the script's own folder.
-
-    Shared functions that the script has no use for are left out: Lua would build each of them at every call.
-    """
-    subject, _, name = name.partition("/")
-    root, (folder, _, _) = files("executor") / subject / "lua", name.rpartition("/")
-    shared = sorted((files(__package__) / "lua" / "lib").iterdir(), key=lambda file: file.name)
-    own = [] if subject == "ledger" else [root / folder / "shared.lua"]
-    library = _FUNCTION.split("\n".join(file.read_text("utf-8") for file in [*shared, *own]))
-    kept, used = list[str](), set[str]()
-    for part in reversed([*library, (root / f"{name}.lua").read_text("utf-8")]):
-        defined = re.match(r"local function (\w+)", part)
-        if not kept or not defined or defined[1] in used:
-            kept.append(_COMMENT.sub("", part))
-            used.update(_NAME.findall(kept[-1]))
-    return "".join(reversed(kept))
-
-
-@cache
-def _digest(name: str) -> str:
-    return hashlib.sha1(source(name).encode(), usedforsecurity=False).hexdigest()
+def script_named(name: str) -> Script:
+    """Returns a subject's script: `ledger/task/claim` is executor/ledger/lua/task/claim.lua."""
+    subject, _, path = name.partition("/")
+    return assemble(f"{subject}/lua/{path}.lua")
 
 
 class Scripts:
@@ -70,10 +47,11 @@ class Scripts:
 
 
 def _call(line: Any, name: str, arguments: tuple[bytes, ...]) -> Any:
-    command: Any = ("EVALSHA", _digest(name), 0, *arguments)
+    script = script_named(name)
+    command: Any = ("EVALSHA", script.digest, 0, *arguments)
     line.send_packed_command([hiredis.pack_command(command)])
     try:
         return line.read_response()
     except NoScriptError:
-        line.send_command("EVAL", source(name), 0, *arguments)
+        line.send_command("EVAL", script.text, 0, *arguments)
         return line.read_response()

@@ -24,11 +24,11 @@ def test_a_worker_without_the_result_keys_fails_the_task_and_the_plan_ends(
 
     failure = client.tasks(ended.id)[0].failure
     assert (ended.status, failure.type, failure.code) == ("FAILED", "INFRASTRUCTURE", "REDIS_REJECTED")
-    assert "the script commit" in ended.failures[0].message
+    assert "the script ledger/task/commit" in ended.failures[0].message
     assert target.paths() == ["/one/t0"]
     assert redis.zrange("executor:sweeps", 0, -1) == [ended.id]
     assert "Redis, keys: this user is denied celery-task-meta-*" in worker.logs()
-    until(lambda: "the script commit" in worker.logs())
+    until(lambda: "the script ledger/task/commit" in worker.logs())
 
     with pytest.raises(Rejected):
         client.retry(ended.id)
@@ -64,7 +64,7 @@ def test_tasks_whose_queue_takes_no_message_fail_and_others_go_on(redis, client,
     ended = client.wait(client.submit(spec).id, 30)
 
     assert ended.counts == {"COMPLETED": 1, "FAILED": 1}
-    assert "the script send: WRONGTYPE" in ended.failures[0].message
+    assert "the script ledger/task/send: WRONGTYPE" in ended.failures[0].message
     assert "executor.stages.bad" in next(it.message for it in client.doctor() if it.check == "keys")
 
 

@@ -2,28 +2,49 @@
 
 import re
 from importlib.resources import files
-from pathlib import Path
 
 import pytest
 
-from executor.ledger.scripts import source
+from executor import Client
+from executor.domain.errors import Rejected
+from executor.ledger.scripts import script_named
 from tests.support.plans import plan
 
-LUA = Path(str(files("executor.ledger") / "lua"))
-SHARED = [file for file in LUA.rglob("*.lua") if "shared" in file.relative_to(LUA).as_posix()]
-NAMES = sorted(str(it.relative_to(LUA).with_suffix("")) for it in LUA.rglob("*.lua") if it not in SHARED)
+
+def source_named_in(error):
+    path, number = re.search(r"([\w/]+\.lua):(\d+)", str(error)).groups()
+    return path, files("executor").joinpath(path).read_text().splitlines()[int(number) - 1]
 
 
-def test_a_script_keeps_every_shared_function_that_it_calls():
-    shared = {name for file in SHARED for name in re.findall(r"local function (\w+)", file.read_text())}
-    for name in NAMES:
-        called = set(re.findall(r"(?<![\w.:])(\w+)\(", source(name))) & shared
-        assert called <= set(re.findall(r"local (?:function )?(\w+)", source(name))), name
+def test_a_file_that_many_others_include_is_included_once():
+    assert script_named("ledger/task/commit").text.count("local function key(") == 1
 
 
-def test_a_script_leaves_out_the_rest():
-    assert "function send_stage" in source("send")
-    assert "function write_task" not in source("send")
+def test_a_script_has_only_what_it_includes():
+    assert "function send_stage" in script_named("ledger/task/send").text
+    assert "function write_task" not in script_named("ledger/task/send").text
+
+
+def test_a_command_that_fails_in_a_script_is_reported_with_its_file_and_line(client, redis):
+    redis.set("executor:feed", "text")
+
+    with pytest.raises(Rejected, match="WRONGTYPE") as raised:
+        client.submit(plan())
+
+    path, line = source_named_in(raised.value)
+    assert path == "ledger/lua/lib/feed.lua"
+    assert "XADD" in line
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_an_error_in_lua_is_reported_with_its_file_and_line(redis, in_memory):
+    with Client("memory://" if in_memory else None) as client, pytest.raises(Rejected) as raised:
+        client._system.get().connection.run("ledger/task/send", messages="no list")
+
+    path, line = source_named_in(raised.value)
+    assert path == "ledger/lua/task/send.lua"
+    assert "input.messages" in line
+    assert "user_script" not in str(raised.value)
 
 
 @pytest.mark.parametrize("fault", ["SCRIPT FLUSH", "CLIENT KILL TYPE normal"])

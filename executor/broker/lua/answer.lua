@@ -1,6 +1,11 @@
 -- Stores a request's Celery result, and forgets the request. The first answer stands.
 -- Input: id, succeeded, applied (the key of what the request has done), result_key and result (unless none is wanted).
 -- Result: nil; or, if a failure is not stored because the request has made a plan, that plan's id.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/celery.lua
+--- @include broker/lua/lib/requests.lua
+--- @include broker/lua/lib/when_full.lua
+
 local request = key('request', input.id)
 if call('EXISTS', request) == 0 then return false end
 local plan = not input.succeeded and input.applied and call('HGET', input.applied, 'plan')

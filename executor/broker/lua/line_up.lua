@@ -1,6 +1,9 @@
 -- Lets requests that read tenants from a URL start in the order in which they came.
 -- Input: id, has_room (the worker could start it now).
 -- Result: 1 if it may start. Otherwise it is given back as if it had not been tried.
+--- @include ledger/lua/lib/prelude.lua
+--- @include broker/lua/lib/requests.lua
+
 local line = key('requests', 'fetching')
 
 local function first()

@@ -1,5 +1,8 @@
 -- Gives back a request whose countdown has not passed. It has not been tried.
 -- Input: id, delay.
+--- @include ledger/lua/lib/prelude.lua
+--- @include broker/lua/lib/requests.lua
+
 call('HDEL', key('request', input.id), 'tries', 'first_try')
 call('ZADD', requests, 'XX', now + input.delay, input.id)
 return 'ok'

@@ -1,6 +1,12 @@
 -- Leases one request: a message on the control queue, or a kept request that is due.
 -- Input: lists and wakeup (see wake), id (for a message that is new), new_first (which of the two to prefer).
 -- Result: the request's id, or nil.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/requests.lua
+--- @include ledger/lua/lib/sorted_sets.lua
+--- @include broker/lua/lib/requests.lua
+--- @include broker/lua/lib/wake.lua
+
 if call('EXISTS', key('request', input.id)) == 1 then return input.id end
 
 local id, list = due(requests, now, 1)[1], first_with_messages(input.lists)

@@ -1,5 +1,12 @@
 -- Says what became of an event that a consumer holds.
 -- Input: name, owner, token, outcome (held, returned, retried, delivered or dead), delay, letter and kept (if it is dead).
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/count.lua
+--- @include ledger/lua/lib/metrics.lua
+--- @include events/lua/lib/mailbox.lua
+--- @include events/lua/lib/post.lua
+--- @include events/lua/lib/tokens.lua
+
 local owner, outcome = input.owner, input.outcome
 if call('HGET', mailbox('tokens'), owner) ~= input.token then return 'lost' end
 

@@ -1,5 +1,8 @@
 -- Makes a subscription unless it exists, and sets the types that it reads from now on.
 -- Input: name, types (as JSON), heartbeats (whether it wants them), from_start, keep (it changes nothing that exists).
+--- @include ledger/lua/lib/prelude.lua
+--- @include events/lua/lib/mailbox.lua
+
 if call('SADD', key('subscriptions'), input.name) == 1 then
   local fed, entry = tonumber(call('HGET', key('fleet'), 'fed') or 0), '0-0'
   local last = call('XREVRANGE', key('feed'), '+', '-', 'COUNT', 1)[1]

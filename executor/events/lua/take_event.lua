@@ -1,5 +1,12 @@
 -- Hands a consumer the next event; or, if none is ready, the job of reading more off the feed.
 -- Input: name, token, lease. Result: 'gone', 'idle', {'event', owner, event, tries} or {'read', types, position...}.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/sorted_sets.lua
+--- @include events/lua/lib/first_event.lua
+--- @include events/lua/lib/mailbox.lua
+--- @include events/lua/lib/post.lua
+--- @include events/lua/lib/tokens.lua
+
 local OWNERS, EVENTS, READ_MILLIS = 1000, 10000, 3000
 local stored = call('HMGET', mailbox(), 'types', 'entry', 'number', 'within', 'heard', 'waiting', 'reading', 'heartbeats')
 if not stored[1] then return 'gone' end

@@ -1,4 +1,8 @@
 -- Deletes a chunk of a subscription. Input: name. Result: 1 while there is more.
+--- @include ledger/lua/lib/prelude.lua
+--- @include events/lua/lib/mailbox.lua
+--- @include events/lua/lib/tokens.lua
+
 for _, zset in ipairs({'ready', 'taken'}) do
   for _, owner in ipairs(call('ZRANGE', mailbox(zset), 0, CHUNK * 10)) do
     call('UNLINK', mailbox('line', owner))

@@ -1,5 +1,9 @@
 -- Takes an ended plan out of sight, if its history is as it was archived. Sweeping does the rest.
 -- Input: id, entry, file.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/last_entry.lua
+--- @include ledger/lua/lib/listing.lua
+
 local plan = key('plan', input.id)
 local phase, ended_as, archived_at = unpack(call('HMGET', plan, 'phase', 'ended_as', 'archived_at'))
 if phase == 'archived' and archived_at == input.entry then return 'ok' end

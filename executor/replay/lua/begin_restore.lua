@@ -1,6 +1,8 @@
 -- Reserves a plan for a restore. If that stalls for a lease, sweeping takes back what it wrote.
 -- Input: id, restorer, entry (the last of the file), fields.
 -- Result: 'ok', 'live', 'busy', 'sweep' (do that first), or {the file of a later archive}.
+--- @include ledger/lua/lib/prelude.lua
+
 local plan = key('plan', input.id)
 local phase, restorer, archived_at, file = unpack(call('HMGET', plan, 'phase', 'restorer', 'archived_at', 'file'))
 if phase == 'live' then return 'live' end

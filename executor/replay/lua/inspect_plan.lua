@@ -1,5 +1,10 @@
 -- Reads a plan as it is stored, as of one entry of its history.
 -- Input: id, name, queues. Result: nothing, or {entry, hash, counts, places, causes, sizes of shelves, indexes}.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/last_entry.lua
+--- @include replay/lua/lib/is_there.lua
+--- @include replay/lua/lib/sorted_set_sizes.lua
+
 local id, plan = input.id, key('plan', input.id)
 if not is_there(id) then return {} end
 

@@ -1,5 +1,13 @@
 -- Reads Tasks as they are stored, with the indexes that list them, as of one entry of their plan's history.
 -- Input: id, tasks ({id, tenant or false} each), fields. Result: nothing, or {entry, {{values, indexes}, ...}}.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/causes.lua
+--- @include ledger/lua/lib/changes.lua
+--- @include ledger/lua/lib/last_entry.lua
+--- @include ledger/lua/lib/load_task.lua
+--- @include replay/lua/lib/is_in_sorted_set.lua
+--- @include replay/lua/lib/is_there.lua
+
 if not is_there(input.id) then return {} end
 local order = call('HGET', key('plan', input.id), 'serial')
 

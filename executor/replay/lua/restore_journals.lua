@@ -1,5 +1,9 @@
 -- Adds entries to the journals of a plan that is being restored.
 -- Input: id, restorer, entries ({Task id, position, what append_to_journal takes} each).
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/journals.lua
+--- @include replay/lua/lib/guard.lua
+
 if not may_swap() then return 'outdated' end
 for _, given in ipairs(input.entries) do
   local task_id, position, entry = unpack(given)

@@ -1,5 +1,8 @@
 -- Writes a chunk of a restored plan's history, under its old ids, or of its marks.
 -- Input: id, restorer, entries ({id, events} each), marks (a map).
+--- @include ledger/lua/lib/prelude.lua
+--- @include replay/lua/lib/guard.lua
+
 if not may_swap() then return 'outdated' end
 local history = key('plan', input.id, 'events')
 for _, entry in ipairs(input.entries) do

@@ -1,6 +1,17 @@
 -- Writes a plan's counters as its events have them, counts its places afresh, and lists it.
 -- Input: id, entry or restorer, queues, counts and causes (maps), total, ended (how many Tasks have),
 --   in_flight (the ids of those that may have a slot), has_ended.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/budgets.lua
+--- @include ledger/lua/lib/count.lua
+--- @include ledger/lua/lib/dirty.lua
+--- @include ledger/lua/lib/listing.lua
+--- @include ledger/lua/lib/load_plan.lua
+--- @include ledger/lua/lib/load_task.lua
+--- @include ledger/lua/lib/run_queue.lua
+--- @include replay/lua/lib/guard.lua
+--- @include replay/lua/lib/sorted_set_sizes.lua
+
 local id, plan = input.id, key('plan', input.id)
 if input.restorer and call('HGET', plan, 'restored_by') == input.restorer then return 'ok' end
 if not may_swap() then return 'outdated' end

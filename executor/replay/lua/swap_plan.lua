@@ -1,5 +1,10 @@
 -- Writes a plan as its events have it. What they do not tell is kept, or made up if it has been lost.
 -- Input: id, entry or restorer, fields, change, fallbacks (names and values in turn), first_tenant.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/serial.lua
+--- @include replay/lua/lib/guard.lua
+--- @include replay/lua/lib/keep_serial.lua
+
 if not may_swap() then return 'outdated' end
 local plan = key('plan', input.id)
 call('HSET', plan, unpack(input.fields))

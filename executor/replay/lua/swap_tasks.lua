@@ -1,6 +1,19 @@
 -- Writes Tasks as their events have them, with their indexes. The plan's counters are left to swap_counters.
 -- Input: id, entry or restorer, tasks: id, fields (names and values in turn; an empty value is no field),
 --   places (those that fit it, the first by default), changed (it may have changed its tenant).
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/causes.lua
+--- @include ledger/lua/lib/changes.lua
+--- @include ledger/lua/lib/groups.lua
+--- @include ledger/lua/lib/load_task.lua
+--- @include ledger/lua/lib/locks.lua
+--- @include ledger/lua/lib/move.lua
+--- @include ledger/lua/lib/partitions.lua
+--- @include ledger/lua/lib/release_lock.lua
+--- @include replay/lua/lib/guard.lua
+--- @include replay/lua/lib/is_in_sorted_set.lua
+--- @include replay/lua/lib/keep_serial.lua
+
 if not may_swap() then return 'outdated' end
 local order = call('HGET', key('plan', input.id), 'serial')
 

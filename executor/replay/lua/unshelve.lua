@@ -1,6 +1,11 @@
 -- Goes through a chunk of one of a plan's shelves, and takes off it whatever stands elsewhere.
 -- Ready Tasks are filed again, which also brings back branches that had stepped aside.
 -- Input: id, queue, undo, place, start (a rank). Result: the next rank, or -1.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/load_task.lua
+--- @include ledger/lua/lib/move.lua
+--- @include ledger/lua/lib/partitions.lua
+
 local own = input.place == 'ready' and (input.undo and UNDO or FORWARD) .. route_of(input.queue) or ''
 local zset = key('plan', input.id, own .. input.place)
 local ids, next_start = call('ZRANGE', zset, input.start, input.start + CHUNK - 1), input.start

@@ -1,6 +1,9 @@
 -- Adds a chunk of schedules to new statistics, and puts these in place of the old once they are whole.
 -- Meanwhile a save keeps them up for the schedules that have been counted.
 -- Result: 1 if there is more to do.
+--- @include ledger/lua/lib/prelude.lua
+--- @include schedules/lua/lib/statistics.lua
+
 local stats, recount = key('schedules', 'stats'), key('schedules', 'recount')
 local after = call('HGET', key('fleet'), 'recounted') or '0'
 local ids = call('ZRANGEBYSCORE', key('schedules', 'all'), '(' .. after, '+inf', 'LIMIT', 0, CHUNK)

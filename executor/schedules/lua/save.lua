@@ -6,6 +6,13 @@
 --   indexes, owners, counts (these three as JSON), executions ({number, JSON} each), open (their numbers), messages,
 --   has_plan, draft (the key of a new plan), deleted, measures.
 -- Result: the ids of those that were left out because they have changed.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/feed.lua
+--- @include ledger/lua/lib/metrics.lua
+--- @include ledger/lua/lib/requests.lua
+--- @include ledger/lua/lib/serial.lua
+--- @include schedules/lua/lib/statistics.lua
+
 local RECEIPT_MILLIS = 30000
 local answered = input.receipt and call('GET', input.receipt)
 if answered then return cjson.decode(answered) end

@@ -1,6 +1,11 @@
 -- Hands out the schedules whose executions are due for a look; to a beat, first those that are due to fire.
 -- Those that are due to fire are not set aside, so a beat that dies with them delays no other.
 -- Input: firing. Result: see `found`.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/sorted_sets.lua
+--- @include schedules/lua/lib/downtime.lua
+--- @include schedules/lua/lib/found.lua
+
 local BATCH, LOOK_LEASE = 100, 2000
 local firings, looks = key('schedules', 'firings'), key('schedules', 'looks')
 local ids, taken = {}, {}

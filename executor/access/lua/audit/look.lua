@@ -1,6 +1,11 @@
 -- Notes an action that begins, if there is one, and tells what the next entry is to follow.
 -- Input: ttl, patience, ticket (optional).
 -- Result: {now, number, hash, kept_from, what kept_from may become, {a ticket that is overdue, its time}}.
+--- @include ledger/lua/lib/prelude.lua
+--- @include access/lua/lib/audit.lua
+--- @include access/lua/lib/when_full.lua
+
+go_on_when_full()
 if input.ticket then call('ZADD', open, now, input.ticket) end
 local stored, old = call('HMGET', head, 'number', 'hash', 'kept_from'), expired()
 local kept_from = tonumber(stored[3]) or 1

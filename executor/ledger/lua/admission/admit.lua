@@ -1,6 +1,24 @@
 -- Wakes the Tasks that are due, hands out slots and locks, and marks Tasks as sent while the windows have room.
 -- Rollbacks go first. Lanes take turns, and so do the plans of one priority in a lane.
 -- Result: {ms until there may be more or -1, {{task id, stage, ticket, tenant, phase, queue}, ...}}.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/first_with_room.lua
+--- @include ledger/lua/lib/groups.lua
+--- @include ledger/lua/lib/load_from.lua
+--- @include ledger/lua/lib/load_plan.lua
+--- @include ledger/lua/lib/locks.lua
+--- @include ledger/lua/lib/move.lua
+--- @include ledger/lua/lib/partitions.lua
+--- @include ledger/lua/lib/ranks.lua
+--- @include ledger/lua/lib/rate.lua
+--- @include ledger/lua/lib/release_lock.lua
+--- @include ledger/lua/lib/run_queue.lua
+--- @include ledger/lua/lib/serial.lua
+--- @include ledger/lua/lib/sorted_sets.lua
+--- @include ledger/lua/lib/start_order.lua
+--- @include ledger/lua/lib/take_lock.lua
+--- @include ledger/lua/lib/window.lua
+--- @include ledger/lua/lib/workers.lua
 
 -- How soon to look again whether a usual queue has a worker.
 local UNSERVED = 500

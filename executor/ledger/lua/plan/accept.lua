@@ -4,6 +4,15 @@
 --   key of the Celery request that asks for this).
 -- Result: {id, digest} of the plan that stands; {the sums}, if one is too high; or 'gone' if the draft was given up,
 --   lacks Tasks, or belongs to a request that has been answered.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/dirty.lua
+--- @include ledger/lua/lib/feed.lua
+--- @include ledger/lua/lib/history.lua
+--- @include ledger/lua/lib/listing.lua
+--- @include ledger/lua/lib/load_plan.lua
+--- @include ledger/lua/lib/run_queue.lua
+--- @include ledger/lua/lib/serial.lua
+
 local plan = key('plan', input.id)
 local phase = call('HGET', plan, 'phase')
 if phase == 'live' then return {input.id, input.digest} end

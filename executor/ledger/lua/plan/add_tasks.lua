@@ -1,6 +1,12 @@
 -- Adds a chunk of Tasks to a draft.
 -- Input: id, position (the first Task's), tasks ({id, tenant, state, counters, queue, class} each), phase, events.
 -- Result: 'ok', or 'gone' if the draft was given up for abandoned, or a failover has lost an earlier chunk.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/count.lua
+--- @include ledger/lua/lib/groups.lua
+--- @include ledger/lua/lib/history.lua
+--- @include ledger/lua/lib/partitions.lua
+
 local plan = key('plan', input.id)
 local stored = call('HMGET', plan, 'phase', 'stored', 'serial')
 if stored[1] ~= 'draft' or tonumber(stored[2]) < input.position then return 'gone' end

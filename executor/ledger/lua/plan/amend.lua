@@ -2,6 +2,17 @@
 -- Input: id, version, stale_at and scan_was (as they were read), what write_plan takes if the plan has changed, scan,
 --   batch (the one that this carries out), and tasks ({id, version, leased, lost, change, place, starts_over} each).
 -- Result: 'outdated', or the ids of the Tasks that have changed since they were read, and were left out.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/dirty.lua
+--- @include ledger/lua/lib/drop_journal.lua
+--- @include ledger/lua/lib/load_task.lua
+--- @include ledger/lua/lib/put.lua
+--- @include ledger/lua/lib/serial.lua
+--- @include ledger/lua/lib/stale_at.lua
+--- @include ledger/lua/lib/totals.lua
+--- @include ledger/lua/lib/write_plan.lua
+--- @include ledger/lua/lib/write_task.lua
+
 local plan = key('plan', input.id)
 local stored = call('HMGET', plan, 'phase', 'version', 'scan')
 if stored[1] ~= 'live' or tonumber(stored[2]) ~= input.version or stale_at(input.id) ~= input.stale_at then

@@ -1,6 +1,8 @@
 -- Finds the plans whose blocked Tasks all wait for tenants that paused Tasks hold. It stops after a chunk of Tasks.
 -- Input: ids, start (how many of the first plan's blocked Tasks have been looked at).
 -- Result: {the plans found, how many of the ids are settled, the `start` of the next}.
+--- @include ledger/lua/lib/prelude.lua
+
 local function is_paused(task_id)
   local counters = task_id and call('HGET', key('task', task_id), 'counters')
   if not counters then return false end

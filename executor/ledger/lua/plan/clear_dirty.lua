@@ -1,5 +1,7 @@
 -- Notes that a plan needs no look until `due`, or none at all, unless it has been marked since it was read.
 -- Input: id, nudges (as they were read), due.
+--- @include ledger/lua/lib/prelude.lua
+
 if tonumber(call('HGET', key('plan', input.id), 'nudges') or 0) ~= input.nudges then return 'ok' end
 if input.due then call('ZADD', key('due'), 'XX', input.due, input.id) else call('ZREM', key('due'), input.id) end
 return 'ok'

@@ -1,5 +1,9 @@
 -- Stores a draft, which is swept away unless its submitter goes on and accepts it.
 -- Input: id, change, keep_outputs, fields (for the plan's hash), events, format.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/history.lua
+--- @include ledger/lua/lib/serial.lua
+
 local plan = key('plan', input.id)
 if call('EXISTS', plan) == 1 then return 'ok' end
 

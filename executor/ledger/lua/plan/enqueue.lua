@@ -1,6 +1,10 @@
 -- Stores an action on many Tasks, in batches that any process may then carry out.
 -- Input: id, version (the one that was read), batches, and what write_plan takes if the plan has changed.
 -- Result: 'ok' or 'outdated'. A batch that is stored twice finds nothing left to do the second time.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/dirty.lua
+--- @include ledger/lua/lib/write_plan.lua
+
 local plan = key('plan', input.id)
 local phase, version = unpack(call('HMGET', plan, 'phase', 'version'))
 if phase ~= 'live' or tonumber(version) ~= input.version then return 'outdated' end

@@ -1,5 +1,9 @@
 -- Hands out a plan that waits for its writes to be confirmed. If its worker dies, it is due again after a lease.
 -- Input: route. Result: the plan's id, or nothing.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/partitions.lua
+--- @include ledger/lua/lib/sorted_sets.lua
+
 local asking = key(route_of(input.route) .. 'unconfirmed')
 local id = due(asking, now, 1)[1]
 if not id then return {} end

@@ -1,6 +1,21 @@
 -- Gives a stage to the first worker that asks for it. The same token may ask again.
 -- Input: id, stage, ticket, token.
 -- Result: why it is not given (see Unclaimed), or what the worker needs to run the stage.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/changes.lua
+--- @include ledger/lua/lib/leases.lua
+--- @include ledger/lua/lib/load_plan.lua
+--- @include ledger/lua/lib/load_task.lua
+--- @include ledger/lua/lib/locks.lua
+--- @include ledger/lua/lib/metrics.lua
+--- @include ledger/lua/lib/move.lua
+--- @include ledger/lua/lib/partitions.lua
+--- @include ledger/lua/lib/put.lua
+--- @include ledger/lua/lib/ranks.lua
+--- @include ledger/lua/lib/rate.lua
+--- @include ledger/lua/lib/sorted_sets.lua
+--- @include ledger/lua/lib/start_order.lua
+--- @include ledger/lua/lib/window.lua
 
 -- In a queue that moves faster than this, giving way would cost more time than it saves.
 local SLOW = 100

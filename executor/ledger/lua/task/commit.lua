@@ -3,6 +3,28 @@
 --   starts_stage, subjects, secret_keys, needs_confirming, outputs, step_state, journal, amends_journal, renewal (step, terms, interval),
 --   result_key, result, link and call (see send_stage), measures. The call's body is ARGV[3].
 -- Result: 'lost', 'outdated', or {lease end, there is more to admit, the plan needs a look}.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/celery.lua
+--- @include ledger/lua/lib/dirty.lua
+--- @include ledger/lua/lib/drop_journal.lua
+--- @include ledger/lua/lib/journals.lua
+--- @include ledger/lua/lib/leases.lua
+--- @include ledger/lua/lib/load_plan.lua
+--- @include ledger/lua/lib/load_task.lua
+--- @include ledger/lua/lib/locks.lua
+--- @include ledger/lua/lib/metrics.lua
+--- @include ledger/lua/lib/move.lua
+--- @include ledger/lua/lib/note_change.lua
+--- @include ledger/lua/lib/partitions.lua
+--- @include ledger/lua/lib/put.lua
+--- @include ledger/lua/lib/ranks.lua
+--- @include ledger/lua/lib/renew_lease.lua
+--- @include ledger/lua/lib/run_queue.lua
+--- @include ledger/lua/lib/start_order.lua
+--- @include ledger/lua/lib/window.lua
+--- @include ledger/lua/lib/workers.lua
+--- @include ledger/lua/lib/write_task.lua
+
 local task, nonce, version, renewed, renew_every = load_task(input.id, 'nonce', 'version', 'renewals', 'renew_every')
 if not task then return 'lost' end
 local ends = lease_end(task, input.token)

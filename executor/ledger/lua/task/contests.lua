@@ -2,6 +2,10 @@
 -- Input: ids, before (optional; only changes earlier than this), limit (for each Task).
 -- Result: {{the Task's own change, {another's change, ...}}, ...}, without the Tasks that have no others.
 --   A change is {task id, first_took or 0, took or 0, subjects or '', reopened or 0}.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/changes.lua
+--- @include ledger/lua/lib/load_task.lua
+
 local function change_of(id)
   local stored = call('HMGET', key('task', id), 'first_took', 'took', 'subjects', 'reopened')
   return {id, tonumber(stored[1] or 0), tonumber(stored[2] or 0), stored[3] or '', tonumber(stored[4] or 0)}

@@ -1,4 +1,6 @@
 -- Input: id, positions. Result: {tenant, queue, counters, place, cause} for each, as JSON: it is read faster.
+--- @include ledger/lua/lib/prelude.lua
+
 local rows = {}
 for index, position in ipairs(input.positions) do
   local task = key('task', input.id .. '-' .. string.format('%d', position))

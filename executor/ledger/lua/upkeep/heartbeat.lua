@@ -1,5 +1,10 @@
 -- Renews the locks that are due, whether their Tasks run, wait or are paused.
 -- Result: those Tasks' ids.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/load_task.lua
+--- @include ledger/lua/lib/locks.lua
+--- @include ledger/lua/lib/sorted_sets.lua
+
 local ids = due(key('heartbeats'), now)
 for _, id in ipairs(ids) do
   local task = load_task(id)

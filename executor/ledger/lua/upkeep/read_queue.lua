@@ -1,4 +1,8 @@
 -- Input: route, undo. Result: {unclaimed messages, the oldest one's age, {worker, concurrency, ...}}.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/partitions.lua
+--- @include ledger/lua/lib/ranks.lua
+
 local queue = input.undo and UNDO or route_of(input.route)
 local sent, age, workers = key(queue .. 'sent'), 0, {}
 for rank = 0, LOWEST do

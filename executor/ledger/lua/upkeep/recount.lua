@@ -1,4 +1,7 @@
 -- Adds up the sums for quotas anew, from the plans that have not ended, unless those are too many for one script.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/unfinished.lua
+
 if call('SCARD', key('active')) > CHUNK * 5 then return 'ok' end
 call('DEL', key('unfinished'))
 for _, id in ipairs(call('SMEMBERS', key('active'))) do

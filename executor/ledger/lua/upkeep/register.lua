@@ -1,5 +1,9 @@
 -- Notes that a worker takes a queue, for `ttl` ms, and adds up how much the fleet can run there at once.
 -- Input: name, undo, route (a plan's `queue`, or empty), concurrency, ttl (0 when the worker leaves), format.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/partitions.lua
+--- @include ledger/lua/lib/sorted_sets.lua
+
 local queue = input.undo and UNDO or route_of(input.route)
 local workers, concurrencies = key(queue .. 'workers'), key(queue .. 'workers', 'concurrency')
 call('HSETNX', key('fleet'), 'format', input.format)

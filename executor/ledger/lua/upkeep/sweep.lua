@@ -1,6 +1,17 @@
 -- Deletes one chunk of what is past its time: an abandoned draft, an ended plan's checkpoints, or the plan.
 -- Of an archived plan, enough stays until its retention ends to guard its key and the tenants that it changed.
 -- Input: id (optional; only this plan). Result: 1, or 0 if nothing is due.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/changes.lua
+--- @include ledger/lua/lib/drop_journal.lua
+--- @include ledger/lua/lib/forget_groups.lua
+--- @include ledger/lua/lib/groups.lua
+--- @include ledger/lua/lib/listing.lua
+--- @include ledger/lua/lib/load_plan.lua
+--- @include ledger/lua/lib/partitions.lua
+--- @include ledger/lua/lib/sorted_sets.lua
+--- @include ledger/lua/lib/store.lua
+
 local DAY = 86400000
 
 local id = input.id or due(key('sweeps'), now, 1)[1]

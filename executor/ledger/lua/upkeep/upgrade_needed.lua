@@ -1,5 +1,9 @@
 -- Tells whether the ledger is of an earlier format. A plan or a worker of this release marks it as current.
 -- Input: format. Result: 'current'; 'workers', if workers or a beat of an earlier release are running; or 'plans'.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/partitions.lua
+--- @include ledger/lua/lib/workers.lua
+
 if tonumber(call('HGET', key('fleet'), 'format') or 0) >= input.format then return 'current' end
 if served(FORWARD) or served(UNDO) then return 'workers' end
 for _, name in ipairs(call('SRANDMEMBER', key('queues'), CHUNK)) do

@@ -2,6 +2,11 @@
 -- Input: scope (the digest in the old index's key), tasks: id; and for one that can be read, version (the one that was
 --   read), change (see write_task), and optionally subjects, secret_keys and step_state.
 -- Result: the ids of those that were left out because they have changed.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/changes.lua
+--- @include ledger/lua/lib/load_task.lua
+--- @include ledger/lua/lib/write_task.lua
+
 local left_out = {}
 for _, given in ipairs(input.tasks) do
   local task = load_task(given.id)

@@ -1,0 +1,4 @@
+-- Tokens by their digests, and the digests by the tokens' names.
+--- @include ledger/lua/lib/prelude.lua
+
+local by_digest, by_name = key('tokens'), key('tokens', 'names')

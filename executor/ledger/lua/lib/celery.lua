@@ -1,0 +1,19 @@
+-- Writes Celery's results and messages.
+--- @include ledger/lua/lib/prelude.lua
+
+-- Redis may deny this user the channel, and that must not leave a change half written.
+local function publish(channel, message)
+  redis.pcall('PUBLISH', channel, message)
+end
+
+-- Stores a Celery result as Celery would, and wakes whoever waits for it.
+local function store_result(ttl)
+  call('SET', input.result_key, input.result, 'PX', ttl)
+  publish(input.result_key, input.result)
+end
+
+-- Queues a stage's Celery message, and tells Flower of it. message: list, body, channel, event.
+local function send_stage(message)
+  call('LPUSH', message.list, message.body)
+  publish(message.channel, message.event)
+end

@@ -1,0 +1,9 @@
+-- The feed, which has the recent events of all plans and schedules.
+--- @include ledger/lua/lib/prelude.lua
+
+-- Entries are numbered, so that a subscriber can tell how many it has missed.
+local function to_feed(...)
+  local number = call('HINCRBY', key('fleet'), 'fed', 1)
+  call('XADD', key('feed'), 'MAXLEN', '~', config.feed_length, '*', 'number', number, ...)
+  call('PEXPIRE', key('feed'), config.projection_ttl)
+end

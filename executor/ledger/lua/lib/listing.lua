@@ -1,0 +1,26 @@
+-- Shows a plan in the indexes, or hides it.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/load_plan.lua
+--- @include ledger/lua/lib/totals.lua
+--- @include ledger/lua/lib/withdraw.lua
+
+local function list_plan(id)
+  local name, order = unpack(call('HMGET', key('plan', id), 'name', 'order'))
+  call('HSET', key('plan', id), 'phase', 'live')
+  call('ZADD', key('plans'), order, id)
+  call('ZADD', key('ids'), 0, id)
+  call('ZADD', key('name', name), order, id)
+  take_census(id)
+end
+
+-- The plan goes out of sight at once, so that nobody sees half of it.
+local function hide_plan(id, phase)
+  local name = call('HGET', key('plan', id), 'name')
+  for _, index in ipairs({'plans', 'ids', 'due'}) do call('ZREM', key(index), id) end
+  if name then call('ZREM', key('name', name), id) end
+  call('SREM', key('drifted'), id)
+  withdraw(load_plan(id))
+  call('HSET', key('plan', id), 'phase', phase)
+  call('HDEL', key('plan', id), 'swept')
+  take_census(id)
+end

@@ -1,0 +1,6 @@
+-- Adds to the counters that Prometheus reads.
+--- @include ledger/lua/lib/prelude.lua
+
+local function measure(measures)
+  for series, by in pairs(measures or {}) do call('HINCRBY', key('metrics'), series, by) end
+end

@@ -1,0 +1,20 @@
+-- Gives a tenant to a Task, or makes the Task wait for it.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/partitions.lua
+--- @include ledger/lua/lib/ranks.lua
+
+local function take_lock(task)
+  if not call('SET', key('lock', task.tenant), task.id, 'NX', 'PX', config.lock_ttl) then return false end
+  call('HSET', key('holders'), task.tenant, task.id)
+  call('ZADD', key('heartbeats'), now + config.heartbeat, task.id)
+  call('ZADD', key('plan', task.plan, 'holding'), task.position, task.id)
+  if task.position >= tonumber(call('HGET', key('plan', task.plan), 'reach') or 0) then
+    call('HSET', key('plan', task.plan), 'reach', task.position + 1)
+  end
+  return true
+end
+
+-- Rollbacks get a tenant first; then plans, by priority and age.
+local function place_in_queue(task, plan)
+  return rank_in(task.lane, plan) * RANK + plan.serial
+end

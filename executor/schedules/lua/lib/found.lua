@@ -1,0 +1,13 @@
+-- Reads schedules.
+--- @include ledger/lua/lib/prelude.lua
+--- @include schedules/lua/lib/downtime.lua
+
+-- The result of a script that reads schedules: {now, watched since or -1, next_in or -1, {{id, state}, ...}}.
+local function found(ids, next_in)
+  local schedules = {}
+  for _, id in ipairs(ids) do
+    local state = call('HGET', key('schedule', id), 'state')
+    if state then schedules[#schedules + 1] = {id, state} end
+  end
+  return {now, watched_since() or -1, next_in or -1, schedules}
+end
