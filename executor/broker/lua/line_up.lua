@@ -4,24 +4,24 @@
 --- @include ledger/lua/lib/prelude.lua
 --- @include broker/lua/lib/requests.lua
 
-local line = key('requests', 'fetching')
+local fetching = key('requests', 'fetching')
 
 local function first()
-  local id = call('ZRANGE', line, 0, 0)[1]
+  local id = call('ZRANGE', fetching, 0, 0)[1]
   while id and not call('ZSCORE', requests, id) do
-    call('ZREM', line, id)
-    id = call('ZRANGE', line, 0, 0)[1]
+    call('ZREM', fetching, id)
+    id = call('ZRANGE', fetching, 0, 0)[1]
   end
   return id
 end
 
-local last = call('ZRANGE', line, -1, -1, 'WITHSCORES')[2]
-call('ZADD', line, 'NX', (tonumber(last) or 0) + 1, input.id)
-call('PEXPIRE', line, 60000)
+local last = call('ZRANGE', fetching, -1, -1, 'WITHSCORES')[2]
+call('ZADD', fetching, 'NX', (tonumber(last) or 0) + 1, input.id)
+call('PEXPIRE', fetching, 60000)
 local is_first = first() == input.id
 
 if is_first and input.has_room then
-  call('ZREM', line, input.id)
+  call('ZREM', fetching, input.id)
   local following = first()
   -- A request with tries is in a worker's hands, and its score is its lease.
   if following and call('HEXISTS', key('request', following), 'tries') == 0 then

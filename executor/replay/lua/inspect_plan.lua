@@ -9,8 +9,8 @@ local id, plan = input.id, key('plan', input.id)
 if not is_there(id) then return {} end
 
 local sizes, groups = {}, key('plan', id, 'groups')
-for place, size in pairs(shelf_sizes(id, input.queues)) do
-  sizes[#sizes + 1] = place
+for queue_state, size in pairs(sorted_set_sizes(id, input.queues)) do
+  sizes[#sizes + 1] = queue_state
   sizes[#sizes + 1] = size
 end
 if call('HLEN', groups) <= CHUNK * 10 then

@@ -22,7 +22,7 @@ for index, named in ipairs(input.tasks) do
   note('lock', call('HGET', key('holders'), tenant) == id)
   note('changes', not first_took or call('ZSCORE', changes(tenant), id))
   note('examples', not cause or task and call('ZSCORE', key('plan', input.id, 'examples'), example_of(task, cause)))
-  note('place', task and is_shelved(task))
+  note('place', task and is_in_sorted_set(task))
   found[index] = {call('HMGET', hash, unpack(input.fields)), listed}
 end
 return {last_entry(input.id), found}

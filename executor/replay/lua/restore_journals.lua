@@ -4,7 +4,7 @@
 --- @include ledger/lua/lib/journals.lua
 --- @include replay/lua/lib/guard.lua
 
-if not may_swap() then return 'outdated' end
+if not may_repair() then return 'outdated' end
 for _, given in ipairs(input.entries) do
   local task_id, position, entry = unpack(given)
   local length = call('LLEN', key('journal', task_id))

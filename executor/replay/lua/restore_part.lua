@@ -3,7 +3,7 @@
 --- @include ledger/lua/lib/prelude.lua
 --- @include replay/lua/lib/guard.lua
 
-if not may_swap() then return 'outdated' end
+if not may_repair() then return 'outdated' end
 local history = key('plan', input.id, 'events')
 for _, entry in ipairs(input.entries) do
   if not call('XRANGE', history, entry[1], entry[1])[1] then call('XADD', history, entry[1], 'events', entry[2]) end

@@ -14,23 +14,23 @@
 
 local id, plan = input.id, key('plan', input.id)
 if input.restorer and call('HGET', plan, 'restored_by') == input.restorer then return 'ok' end
-if not may_swap() then return 'outdated' end
+if not may_repair() then return 'outdated' end
 
-local places, groups, in_flight, placed = {['ended:'] = input.ended}, {}, 0, input.ended
-for place, size in pairs(shelf_sizes(id, input.queues)) do
-  places[place .. ':'], placed = size, placed + size
+local queue_states, groups, in_flight, counted = {['ended:'] = input.ended}, {}, 0, input.ended
+for queue_state, size in pairs(sorted_set_sizes(id, input.queues)) do
+  queue_states[queue_state .. ':'], counted = size, counted + size
 end
 for _, task_id in ipairs(input.in_flight) do
   local task = load_task(task_id)
-  if task and HAS_SLOT[task.place] then
-    local field = task.place .. ':' .. task.why
-    places[field], in_flight = (places[field] or 0) + 1, in_flight + 1
-    for group in string.gmatch(task.class or '', '%S+') do groups[group] = (groups[group] or 0) + 1 end
+  if task and HAS_SLOT[task.queue_state] then
+    local field = task.queue_state .. ':' .. task.why
+    queue_states[field], in_flight = (queue_states[field] or 0) + 1, in_flight + 1
+    for group in string.gmatch(task.concurrency_key or '', '%S+') do groups[group] = (groups[group] or 0) + 1 end
   end
 end
-if placed + in_flight ~= input.total then return 'outdated' end
+if counted + in_flight ~= input.total then return 'outdated' end
 
-for part, numbers in pairs({counts = input.counts, causes = input.causes, places = places, groups = groups}) do
+for part, numbers in pairs({counts = input.counts, causes = input.causes, places = queue_states, groups = groups}) do
   call('DEL', key('plan', id, part))
   for field, number in pairs(numbers) do count(key('plan', id, part), field, number) end
 end
@@ -43,7 +43,7 @@ end
 local idempotency_key = call('HGET', plan, 'key')
 if idempotency_key ~= '' then call('SET', key('key', idempotency_key), id, 'NX') end
 list_plan(id)
-judge_budgets(id)
+check_budgets(id)
 if input.has_ended then
   if call('HSETNX', plan, 'drop_at', now + config.projection_ttl) == 1 then
     local expiry = tonumber(call('HGET', plan, 'stale_next') or now + config.checkpoint_ttl)
@@ -53,6 +53,6 @@ if input.has_ended then
 end
 -- A cancel or rollback may have passed over a damaged Task, so it goes round again.
 call('HDEL', plan, 'scan')
-offer_slots(load_plan(id))
-nudge(id)
+join_run_queues(load_plan(id))
+mark_dirty(id)
 return 'ok'

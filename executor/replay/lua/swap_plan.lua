@@ -5,7 +5,7 @@
 --- @include replay/lua/lib/guard.lua
 --- @include replay/lua/lib/keep_serial.lua
 
-if not may_swap() then return 'outdated' end
+if not may_repair() then return 'outdated' end
 local plan = key('plan', input.id)
 call('HSET', plan, unpack(input.fields))
 call('SET', key('plan', input.id, 'change'), input.change)

@@ -4,7 +4,7 @@
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/lib/causes.lua
 --- @include ledger/lua/lib/changes.lua
---- @include ledger/lua/lib/groups.lua
+--- @include ledger/lua/lib/group_tree.lua
 --- @include ledger/lua/lib/load_task.lua
 --- @include ledger/lua/lib/locks.lua
 --- @include ledger/lua/lib/move.lua
@@ -14,31 +14,31 @@
 --- @include replay/lua/lib/is_in_sorted_set.lua
 --- @include replay/lua/lib/keep_serial.lua
 
-if not may_swap() then return 'outdated' end
+if not may_repair() then return 'outdated' end
 local order = call('HGET', key('plan', input.id), 'serial')
 
-local function take_off_shelves(task)
-  for _, track in ipairs({FORWARD, UNDO}) do
-    local lane = track .. task.route
-    call('ZREM', key(queue_of(lane) .. 'sent'), task.id)
-    for _, place in ipairs({'ready', 'runnable'}) do call('ZREM', key('plan', task.plan, lane .. place), task.id) end
-    if task.class then call('ZREM', branch_key(task.plan, lane, task.class), task.id) end
+local function remove_from_sorted_sets(task)
+  for _, direction in ipairs({FORWARD, UNDO}) do
+    local partition = direction .. task.queue_prefix
+    call('ZREM', key(queue_of(partition) .. 'sent'), task.id)
+    for _, queue_state in ipairs({'ready', 'runnable'}) do call('ZREM', key('plan', task.plan, partition .. queue_state), task.id) end
+    if task.concurrency_key then call('ZREM', prefix_key(task.plan, partition, task.concurrency_key), task.id) end
   end
   for _, zset in ipairs({key('leased'), key('waiting'), key('waiters', task.tenant)}) do call('ZREM', zset, task.id) end
-  for _, place in ipairs({'held', 'blocked'}) do call('ZREM', key('plan', task.plan, place), task.id) end
+  for _, queue_state in ipairs({'held', 'blocked'}) do call('ZREM', key('plan', task.plan, queue_state), task.id) end
 end
 
-local function place_anew(task, place)
+local function reset_queue_state(task, queue_state)
   -- A worker may still be in one of its steps. Then it is sent again only once that lease has passed.
-  local lease = place ~= 'ended' and call('ZSCORE', key('leased'), task.id)
-  take_off_shelves(task)
+  local lease = queue_state ~= 'ended' and call('ZSCORE', key('leased'), task.id)
+  remove_from_sorted_sets(task)
   call('HDEL', task.key, 'token')
-  task.place = lease and 'leased' or place
-  call('HSET', task.key, 'place', task.place, 'why', '')
-  shelve(task, task.place, tonumber(lease or now))
+  task.queue_state = lease and 'leased' or queue_state
+  call('HSET', task.key, 'place', task.queue_state, 'why', '')
+  add_to_sorted_set(task, task.queue_state, tonumber(lease or now))
 end
 
-local function mend_indexes(task, changed)
+local function repair_indexes(task, changed)
   local cause, dead, took, first_took = unpack(call('HMGET', task.key, 'cause', 'dead', 'took', 'first_took'))
   call('ZADD', key('tenant', task.tenant), order, task.id)
   if cause then call('ZADD', key('plan', task.plan, 'examples'), 0, example_of(task, cause)) end
@@ -52,7 +52,7 @@ local function mend_indexes(task, changed)
     call('ZREM', changes(task.tenant), task.id)
   end
   keep_serial_above(took)
-  if task.place == 'ended' then
+  if task.queue_state == 'ended' then
     release_lock(task)
   elseif holder(task) == task.id then
     call('ZADD', key('heartbeats'), 'NX', now, task.id)
@@ -62,18 +62,18 @@ end
 
 for _, given in ipairs(input.tasks) do
   local hash = key('task', given.id)
-  local cause, place = unpack(call('HMGET', hash, 'cause', 'place'))
+  local cause, queue_state = unpack(call('HMGET', hash, 'cause', 'place'))
   for index = 1, #given.fields, 2 do
     local name, value = given.fields[index], given.fields[index + 1]
     if value == '' then call('HDEL', hash, name) else call('HSET', hash, name, value) end
   end
   -- No message of an earlier attempt may match its ticket.
-  if not place then call('HSETNX', hash, 'ticket', math.floor(now / 1000)) end
+  if not queue_state then call('HSETNX', hash, 'ticket', math.floor(now / 1000)) end
   call('HSETNX', hash, 'place', given.places[1])
   local task, fits = load_task(given.id), false
-  for _, it in ipairs(given.places) do fits = fits or it == place end
-  if not (fits and is_shelved(task)) then place_anew(task, given.places[1]) end
+  for _, fitting in ipairs(given.places) do fits = fits or fitting == queue_state end
+  if not (fits and is_in_sorted_set(task)) then reset_queue_state(task, given.places[1]) end
   if cause then call('ZREM', key('plan', task.plan, 'examples'), example_of(task, cause)) end
-  mend_indexes(task, given.changed)
+  repair_indexes(task, given.changed)
 end
 return 'ok'

@@ -30,10 +30,10 @@ local function reindex(id, order, before, after)
   for _, index in ipairs(cjson.decode(after or '[]')) do call('ZADD', key('schedules', index), order, id) end
 end
 
-local function add_to_stats(it, order, counts, sign)
+local function add_to_stats(saving, order, counts, sign)
   if not counts then return end
-  gather(stats, it.owners, counts, sign)
-  if order <= recounted then gather(recount, it.owners, counts, sign) end
+  gather(stats, saving.owners, counts, sign)
+  if order <= recounted then gather(recount, saving.owners, counts, sign) end
 end
 
 -- Returns why the message was not queued, if it was not. An ACL may deny this user the queue.
@@ -59,51 +59,51 @@ local function send(message)
 end
 
 -- An execution that is open, or has just ended, stays however old it is.
-local function add_to_history(history, it)
-  local spared = {}
-  for _, number in ipairs(it.open) do spared[number] = true end
-  for _, execution in ipairs(it.executions) do
-    spared[execution[1]] = true
+local function add_to_history(history, saving)
+  local kept = {}
+  for _, number in ipairs(saving.open) do kept[number] = true end
+  for _, execution in ipairs(saving.executions) do
+    kept[execution[1]] = true
     call('ZREMRANGEBYSCORE', history, execution[1], execution[1])
     call('ZADD', history, execution[1], execution[2])
   end
   local old = call('ZRANGE', history, 0, -input.kept - 1, 'WITHSCORES')
   for at = 1, #old, 2 do
-    if not spared[tonumber(old[at + 1])] then call('ZREM', history, old[at]) end
+    if not kept[tonumber(old[at + 1])] then call('ZREM', history, old[at]) end
   end
 end
 
-local function write(it, stored)
-  local schedule, history, plan = key('schedule', it.id), key('schedule', it.id, 'history'), key('schedule', it.id, 'plan')
+local function write(saving, stored)
+  local schedule, history, plan = key('schedule', saving.id), key('schedule', saving.id, 'history'), key('schedule', saving.id, 'plan')
   local order = tonumber(stored[2] or serial())
-  to_feed('schedule', it.id, 'events', it.events)
-  measure(it.measures)
-  reindex(it.id, order, stored[3], it.indexes or false)
-  if stored[4] ~= (it.counts or false) then
-    add_to_stats(it, order, stored[4], -1)
-    add_to_stats(it, order, it.counts, 1)
+  to_feed('schedule', saving.id, 'events', saving.events)
+  measure(saving.measures)
+  reindex(saving.id, order, stored[3], saving.indexes or false)
+  if stored[4] ~= (saving.counts or false) then
+    add_to_stats(saving, order, stored[4], -1)
+    add_to_stats(saving, order, saving.counts, 1)
   end
-  if it.deleted then
+  if saving.deleted then
     call('UNLINK', schedule, history, plan)
-    call('HDEL', identities, it.identity)
-    call('ZREM', key('schedules', 'ids'), it.id)
+    call('HDEL', identities, saving.identity)
+    call('ZREM', key('schedules', 'ids'), saving.id)
     return
   end
 
-  call('HSET', schedule, 'version', it.new_version, 'state', it.state, 'order', order, 'indexes', it.indexes,
-    'owners', it.owners, 'counts', it.counts)
-  if it.version == 0 then
-    call('HSET', identities, it.identity, it.id)
-    call('ZADD', key('schedules', 'ids'), 0, it.id)
+  call('HSET', schedule, 'version', saving.new_version, 'state', saving.state, 'order', order, 'indexes', saving.indexes,
+    'owners', saving.owners, 'counts', saving.counts)
+  if saving.version == 0 then
+    call('HSET', identities, saving.identity, saving.id)
+    call('ZADD', key('schedules', 'ids'), 0, saving.id)
   end
-  if it.draft then
-    call('RENAME', it.draft, plan)
+  if saving.draft then
+    call('RENAME', saving.draft, plan)
     call('PERSIST', plan)
-  elseif not it.has_plan then
+  elseif not saving.has_plan then
     call('UNLINK', plan)
   end
-  add_to_history(history, it)
-  for _, message in ipairs(it.messages) do send(message) end
+  add_to_history(history, saving)
+  for _, message in ipairs(saving.messages) do send(message) end
 end
 
 -- A request changes a schedule once, however often it is tried, and nothing once it has its answer.
@@ -114,21 +114,21 @@ local function is_repeat(saving)
 end
 
 local outdated = {}
-for _, it in ipairs(input.savings) do
-  local stored = call('HMGET', key('schedule', it.id), 'version', 'order', 'indexes', 'counts')
-  local current = tonumber(stored[1] or 0) == it.version
-    and (it.version > 0 or call('HEXISTS', identities, it.identity) == 0)
-    and (not it.draft or call('EXISTS', it.draft) == 1)
-  if is_repeat(it) then
-    if it.draft then call('UNLINK', it.draft) end
+for _, saving in ipairs(input.savings) do
+  local stored = call('HMGET', key('schedule', saving.id), 'version', 'order', 'indexes', 'counts')
+  local current = tonumber(stored[1] or 0) == saving.version
+    and (saving.version > 0 or call('HEXISTS', identities, saving.identity) == 0)
+    and (not saving.draft or call('EXISTS', saving.draft) == 1)
+  if is_repeat(saving) then
+    if saving.draft then call('UNLINK', saving.draft) end
   elseif current then
-    if it.events then write(it, stored) end
-    if input.request then call('HSET', input.request.applied, it.identity, it.id) end
-    set_due('firings', it.id, it.fire_at)
-    set_due('looks', it.id, it.look_at)
+    if saving.events then write(saving, stored) end
+    if input.request then call('HSET', input.request.applied, saving.identity, saving.id) end
+    set_due('firings', saving.id, saving.fire_at)
+    set_due('looks', saving.id, saving.look_at)
   else
-    if it.draft then call('UNLINK', it.draft) end
-    outdated[#outdated + 1] = it.id
+    if saving.draft then call('UNLINK', saving.draft) end
+    outdated[#outdated + 1] = saving.id
   end
 end
 write_gathered()

@@ -6,8 +6,8 @@
 --- @include schedules/lua/lib/downtime.lua
 --- @include schedules/lua/lib/found.lua
 
-local BATCH, LOOK_LEASE = 100, 2000
-local firings, looks = key('schedules', 'firings'), key('schedules', 'looks')
+local BATCH, POLL_LEASE = 100, 2000
+local firings, polls = key('schedules', 'firings'), key('schedules', 'looks')
 local ids, taken = {}, {}
 
 if input.firing then
@@ -16,8 +16,8 @@ if input.firing then
   ids = due(firings, string.format('(%d', now + 1), BATCH)
   for _, id in ipairs(ids) do taken[id] = true end
 end
-for _, id in ipairs(#ids < BATCH and due(looks, now, BATCH - #ids) or {}) do
-  call('ZADD', looks, now + LOOK_LEASE, id)
+for _, id in ipairs(#ids < BATCH and due(polls, now, BATCH - #ids) or {}) do
+  call('ZADD', polls, now + POLL_LEASE, id)
   if not taken[id] then ids[#ids + 1] = id end
 end
 
@@ -25,7 +25,7 @@ for _, id in ipairs(ids) do
   -- Someone has deleted its key by hand. A batch of these would keep the others from their turn.
   if call('HEXISTS', key('schedule', id), 'state') == 0 then
     call('ZREM', firings, id)
-    call('ZREM', looks, id)
+    call('ZREM', polls, id)
   end
 end
 

@@ -6,7 +6,7 @@ local function example_of(task, cause)
   return cause .. string.format('%06d', task.position)
 end
 
-local function file_cause(task, cause, by)
+local function count_cause(task, cause, by)
   if not cause then return end
   count(key('plan', task.plan, 'causes'), cause, by)
   local member = example_of(task, cause)

@@ -1,8 +1,8 @@
 -- Shows a plan in the indexes, or hides it.
 --- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/leave_run_queues.lua
 --- @include ledger/lua/lib/load_plan.lua
 --- @include ledger/lua/lib/totals.lua
---- @include ledger/lua/lib/withdraw.lua
 
 local function list_plan(id)
   local name, order = unpack(call('HMGET', key('plan', id), 'name', 'order'))
@@ -10,7 +10,7 @@ local function list_plan(id)
   call('ZADD', key('plans'), order, id)
   call('ZADD', key('ids'), 0, id)
   call('ZADD', key('name', name), order, id)
-  take_census(id)
+  update_totals(id)
 end
 
 -- The plan goes out of sight at once, so that nobody sees half of it.
@@ -19,8 +19,8 @@ local function hide_plan(id, phase)
   for _, index in ipairs({'plans', 'ids', 'due'}) do call('ZREM', key(index), id) end
   if name then call('ZREM', key('name', name), id) end
   call('SREM', key('drifted'), id)
-  withdraw(load_plan(id))
+  leave_run_queues(load_plan(id))
   call('HSET', key('plan', id), 'phase', phase)
   call('HDEL', key('plan', id), 'swept')
-  take_census(id)
+  update_totals(id)
 end

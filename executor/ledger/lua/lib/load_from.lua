@@ -5,6 +5,6 @@
 -- For a Task that was found on a shelf. If its record has been lost, it must not hold up those behind it.
 local function load_from(zset, id)
   local task = load_task(id)
-  if task and task.shelf == zset then return task end
+  if task and task.sorted_set == zset then return task end
   call('ZREM', zset, id)
 end

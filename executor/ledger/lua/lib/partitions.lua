@@ -4,19 +4,19 @@
 
 local UNDO, FORWARD = 'undo:', ''
 
-local function route_of(name)
+local function queue_prefix_of(name)
   return name and name ~= '' and 'to:' .. name .. ':' or ''
 end
 
 -- The broker's queue that a lane ends in. An undo keeps to its tenant's route: other workers may not reach the tenant.
-local function queue_of(lane)
-  return string.match(lane, 'to:.*') or lane
+local function queue_of(partition)
+  return string.match(partition, 'to:.*') or partition
 end
 
-local function undoes(lane)
-  return string.sub(lane, 1, #UNDO) == UNDO
+local function undoes(partition)
+  return string.sub(partition, 1, #UNDO) == UNDO
 end
 
-local function rank_in(lane, plan)
-  return undoes(lane) and 0 or plan.rank
+local function rank_in(partition, plan)
+  return undoes(partition) and 0 or plan.rank
 end

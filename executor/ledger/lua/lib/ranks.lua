@@ -2,4 +2,4 @@
 
 -- A priority's rank times this, plus a serial number, sorts by priority and then by age.
 local RANK = 1e13
-local LOWEST = 4
+local LOWEST_RANK = 4

@@ -8,7 +8,7 @@ local ADMITTED, STARTED = {field = 'admitted_until', burst = 100}, {field = 'sta
 
 -- `rate` holds back only Tasks that start. Those that go on, and rollbacks, do not wait for it.
 local function is_paced(task, plan)
-  return plan.pace > 0 and task.track == FORWARD and not task.begun
+  return plan.pace > 0 and task.direction == FORWARD and not task.begun
 end
 
 local function full_at(plan, bucket)

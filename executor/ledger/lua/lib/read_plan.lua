@@ -1,6 +1,6 @@
 -- Reads a plan.
 --- @include ledger/lua/lib/prelude.lua
---- @include ledger/lua/lib/groups.lua
+--- @include ledger/lua/lib/group_tree.lua
 --- @include ledger/lua/lib/load_plan.lua
 --- @include ledger/lua/lib/partitions.lua
 --- @include ledger/lua/lib/sorted_sets.lua
@@ -14,14 +14,14 @@ local function read_plan(id)
   if stored[1] == 'archived' and stored[8] then return {stored[8]} end
   if stored[1] ~= 'live' then return {} end
 
-  local plan, lanes = load_plan(id), {}
-  for index, lane in ipairs(lanes_of(plan)) do
-    local limit = limit_in(lane, plan)
-    lanes[index] = {
-      call('ZCOUNT', key(queue_of(lane) .. 'workers'), now + 1, '+inf'),
-      call('ZCOUNT', key('plan', id, lane .. 'ready'), '-inf', limit),
-      call('ZCARD', key('plan', id, lane .. 'runnable')),
-      plan.grouped and not due(branch_key(id, lane, ''), limit, 1)[1] and 1 or 0,
+  local plan, partitions = load_plan(id), {}
+  for index, partition in ipairs(partitions_of(plan)) do
+    local limit = limit_in(partition, plan)
+    partitions[index] = {
+      call('ZCOUNT', key(queue_of(partition) .. 'workers'), now + 1, '+inf'),
+      call('ZCOUNT', key('plan', id, partition .. 'ready'), '-inf', limit),
+      call('ZCARD', key('plan', id, partition .. 'runnable')),
+      plan.grouped and not due(prefix_key(id, partition, ''), limit, 1)[1] and 1 or 0,
     }
   end
   local numbers = {now, stale_at(id), plan.pace > 0 and call('ZSCORE', key('paced'), id) and 1 or 0}
@@ -40,7 +40,7 @@ local function read_plan(id)
 
   return {
     numbers, stored[2] or '', stored[3] or '',
-    call('HGETALL', key('plan', id, 'counts')), call('HGETALL', key('plan', id, 'places')), causes, lanes,
+    call('HGETALL', key('plan', id, 'counts')), call('HGETALL', key('plan', id, 'places')), causes, partitions,
     call('LINDEX', batches, 0) or '', call('HGETALL', key('plan', id, 'confirmations')),
   }
 end

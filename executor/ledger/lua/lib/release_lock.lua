@@ -12,13 +12,13 @@
 --- @include ledger/lua/lib/workers.lua
 
 -- A plan that has only the usual queues has no other use for its slots.
-local function may_use(plan, lane)
-  return (plan.routes[1] == '' and not plan.routes[2]) or served(queue_of(lane))
+local function may_use(plan, partition)
+  return (plan.queue_prefixes[1] == '' and not plan.queue_prefixes[2]) or has_worker(queue_of(partition))
 end
 
 local function can_start_now(task)
   local plan = load_plan(task.plan)
-  return plan.has_slot and may_start(task, plan) and not full_group(task.plan, task.class) and may_use(plan, task.lane)
+  return plan.has_slot and may_start(task, plan) and not full_group(task.plan, task.concurrency_key) and may_use(plan, task.partition)
 end
 
 -- Gives a free tenant, and a slot, to its first waiter that can start now.

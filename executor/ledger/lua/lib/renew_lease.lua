@@ -6,7 +6,7 @@
 -- Without the lock, it returns nil.
 -- A lease lasts for as long as its worker is `in_step`, unless a person forces the Task on.
 -- Otherwise it is not renewed past the stage's time-out, or after a terminate.
-local function renew_lease(task, ends, in_step)
+local function renew_lease(task, expiry, in_step)
   if not keep_lock(task) then return nil end
   -- A step that stops by itself has this long to say so.
   local GRACE = 1500
@@ -15,12 +15,12 @@ local function renew_lease(task, ends, in_step)
   local overdue = in_step and now > deadline + GRACE
   local forced = in_step and force and (stop or overdue)
   if forced then
-    ends = math.min(ends, now + GRACE)
+    expiry = math.min(expiry, now + GRACE)
   elseif in_step then
-    ends = now + config.lease
+    expiry = now + config.lease
   elseif not stop then
-    ends = math.max(ends, math.min(now + config.lease, deadline))
+    expiry = math.max(expiry, math.min(now + config.lease, deadline))
   end
-  call('ZADD', key('leased'), ends, task.id)
-  return ends, stop, overdue, forced
+  call('ZADD', key('leased'), expiry, task.id)
+  return expiry, stop, overdue, forced
 end

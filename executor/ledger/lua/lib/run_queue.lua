@@ -10,31 +10,31 @@
 local AGED, IN_STAGE = 'aged', 'in_stage'
 
 -- Puts a plan in line for admission, behind the others of its priority.
-local function offer(plan_id, lane)
-  if call('ZSCORE', key(lane .. 'admissible'), plan_id) then return end
+local function join_run_queue(plan_id, partition)
+  if call('ZSCORE', key(partition .. 'admissible'), plan_id) then return end
   local order = serial()
-  call('ZADD', key(lane .. 'admissible'), rank_in(lane, load_plan(plan_id)) * RANK + order, plan_id)
-  call('ZADD', key('lanes'), 'NX', order, lane)
+  call('ZADD', key(partition .. 'admissible'), rank_in(partition, load_plan(plan_id)) * RANK + order, plan_id)
+  call('ZADD', key('lanes'), 'NX', order, partition)
 end
 
 -- Plans whose runnable Tasks are within a stage stand in a second line too.
-local function offer_in_stage(plan, lane)
-  call('ZADD', key(lane .. IN_STAGE), 'NX', rank_in(lane, plan) * RANK + serial(), plan.id)
+local function join_in_stage_queue(plan, partition)
+  call('ZADD', key(partition .. IN_STAGE), 'NX', rank_in(partition, plan) * RANK + serial(), plan.id)
 end
 
 -- The route that was served last comes last, or the first by name would get every slot and token.
-local function offer_slots(plan)
-  local lanes, from = lanes_of(plan), 0
-  local last = plan.routes[2] and call('HGET', key('plan', plan.id), 'last_route')
-  for index, route in ipairs(plan.routes) do
-    if route == last then from = 2 * index end
+local function join_run_queues(plan)
+  local partitions, from = partitions_of(plan), 0
+  local last = plan.queue_prefixes[2] and call('HGET', key('plan', plan.id), 'last_route')
+  for index, queue_prefix in ipairs(plan.queue_prefixes) do
+    if queue_prefix == last then from = 2 * index end
   end
-  for step = 0, #lanes - 1 do
-    local lane = lanes[(from + step) % #lanes + 1]
-    local runnable = key('plan', plan.id, lane .. 'runnable')
-    if call('EXISTS', key('plan', plan.id, lane .. 'ready'), runnable) > 0 then
-      offer(plan.id, lane)
-      if due(runnable, -1, 1)[1] then offer_in_stage(plan, lane) end
+  for step = 0, #partitions - 1 do
+    local partition = partitions[(from + step) % #partitions + 1]
+    local runnable = key('plan', plan.id, partition .. 'runnable')
+    if call('EXISTS', key('plan', plan.id, partition .. 'ready'), runnable) > 0 then
+      join_run_queue(plan.id, partition)
+      if due(runnable, -1, 1)[1] then join_in_stage_queue(plan, partition) end
     end
   end
 end

@@ -15,6 +15,6 @@ local function take_lock(task)
 end
 
 -- Rollbacks get a tenant first; then plans, by priority and age.
-local function place_in_queue(task, plan)
-  return rank_in(task.lane, plan) * RANK + plan.serial
+local function waiter_order(task, plan)
+  return rank_in(task.partition, plan) * RANK + plan.serial
 end

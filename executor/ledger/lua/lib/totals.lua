@@ -13,7 +13,7 @@ local function counts_by_status(plan_id, status)
 end
 
 -- Files a plan as active, as ended, or as neither if it is out of sight.
-local function take_census(plan_id)
+local function update_totals(plan_id)
   local plan = key('plan', plan_id)
   local stored = call('HMGET', plan, 'phase', 'ended_as', 'stored', 'unfinished', 'counted')
   local live, status = stored[1] == 'live', stored[2] or ''

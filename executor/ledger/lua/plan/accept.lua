@@ -42,8 +42,8 @@ if input.key then call('SET', key('key', input.key), input.id) end
 if input.request then call('HSET', input.request.applied, 'plan', input.id) end
 call('ZREM', key('sweeps'), input.id)
 list_plan(input.id)
-offer_slots(load_plan(input.id))
-if input.has_waves then nudge(input.id) end
+join_run_queues(load_plan(input.id))
+if input.has_waves then mark_dirty(input.id) end
 -- The feed points at the draft's events rather than copy them: a large plan would flush it.
 to_feed('plan', input.id, 'until', to_history(input.id, input.events), 'trace', call('HGET', plan, 'trace_id'))
 return {input.id, input.digest}

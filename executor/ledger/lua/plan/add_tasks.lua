@@ -3,7 +3,7 @@
 -- Result: 'ok', or 'gone' if the draft was given up for abandoned, or a failover has lost an earlier chunk.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/lib/count.lua
---- @include ledger/lua/lib/groups.lua
+--- @include ledger/lua/lib/group_tree.lua
 --- @include ledger/lua/lib/history.lua
 --- @include ledger/lua/lib/partitions.lua
 
@@ -14,16 +14,16 @@ if tonumber(stored[2]) > input.position then return 'ok' end
 
 local added, entry = {}, to_history(input.id, input.events)
 for index, task in ipairs(input.tasks) do
-  local hash, lane, turn = key('task', task[1]), route_of(task[5]), input.position + index - 1
+  local hash, partition, order = key('task', task[1]), queue_prefix_of(task[5]), input.position + index - 1
   call('HSET', hash, 'tenant', task[2], 'state', task[3], 'counters', task[4], 'version', 1, 'phase', input.phase,
     'place', 'ready', 'entries', entry)
   if task[5] ~= '' then call('HSET', hash, 'queue', task[5]) end
   if task[6] ~= '' then
     call('HSET', hash, 'class', task[6])
-    file_by_class({id = task[1], plan = input.id, lane = lane, class = task[6]}, turn)
+    add_to_tree({id = task[1], plan = input.id, partition = partition, concurrency_key = task[6]}, order)
   end
   for counter in string.gmatch(task[4], '%S+') do added[counter] = (added[counter] or 0) + 1 end
-  call('ZADD', key('plan', input.id, lane .. 'ready'), turn, task[1])
+  call('ZADD', key('plan', input.id, partition .. 'ready'), order, task[1])
   call('ZADD', key('tenant', task[2]), stored[3], task[1])
 end
 count(plan, 'stored', #input.tasks)

@@ -6,7 +6,7 @@
 --- @include ledger/lua/lib/dirty.lua
 --- @include ledger/lua/lib/drop_journal.lua
 --- @include ledger/lua/lib/load_task.lua
---- @include ledger/lua/lib/put.lua
+--- @include ledger/lua/lib/move_from_worker.lua
 --- @include ledger/lua/lib/serial.lua
 --- @include ledger/lua/lib/stale_at.lua
 --- @include ledger/lua/lib/totals.lua
@@ -28,7 +28,7 @@ local left_out = {}
 for _, amendment in ipairs(input.tasks) do
   local task = load_task(amendment.id)
   local version, lost = unpack(call('HMGET', task.key, 'version', 'newly_lost'))
-  local moved = (task.place == 'leased') ~= amendment.leased or (lost ~= false) ~= amendment.lost
+  local moved = (task.queue_state == 'leased') ~= amendment.leased or (lost ~= false) ~= amendment.lost
   if tonumber(version) ~= amendment.version or moved then
     left_out[#left_out + 1] = task.id
   else
@@ -41,15 +41,15 @@ for _, amendment in ipairs(input.tasks) do
     end
     if amendment.place then
       -- A message that is on its way must fail its claim.
-      local ticket = call('HINCRBY', task.key, 'ticket', 1)
-      if task.place == 'ended' then call('HSET', task.key, 'outdated_ticket', ticket, 'reopened', serial()) end
+      local epoch = call('HINCRBY', task.key, 'ticket', 1)
+      if task.queue_state == 'ended' then call('HSET', task.key, 'outdated_ticket', epoch, 'reopened', serial()) end
       -- A Task can gain or lose its slot with no event, so only here is it known whether it has one to keep.
-      put(task, amendment.place == 'ready' and HAS_SLOT[task.place] and 'runnable' or amendment.place, 0)
+      move_from_worker(task, amendment.place == 'ready' and HAS_SLOT[task.queue_state] and 'runnable' or amendment.place, 0)
     end
   end
 end
 
 if input.scan and #left_out == 0 then call('HSET', plan, 'scan', input.scan) end
 if input.batch and #left_out == 0 then call('LPOP', batches) end
-if input.ended then take_census(input.id) else nudge(input.id) end
+if input.ended then update_totals(input.id) else mark_dirty(input.id) end
 return left_out

@@ -2,8 +2,8 @@
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/lib/partitions.lua
 
-for _, it in ipairs(input.asked) do
-  call('HSET', key('plan', input.id, 'confirmations'), it[1], it[2])
-  call('ZADD', key(route_of(it[1]) .. 'unconfirmed'), 'LT', now + input.delay, input.id)
+for _, asked in ipairs(input.asked) do
+  call('HSET', key('plan', input.id, 'confirmations'), asked[1], asked[2])
+  call('ZADD', key(queue_prefix_of(asked[1]) .. 'unconfirmed'), 'LT', now + input.delay, input.id)
 end
 return 'ok'

@@ -3,8 +3,8 @@
 --- @include ledger/lua/lib/dirty.lua
 --- @include ledger/lua/lib/partitions.lua
 
-call('ZREM', key(route_of(input.route) .. 'unconfirmed'), input.id)
+call('ZREM', key(queue_prefix_of(input.route) .. 'unconfirmed'), input.id)
 if call('HGET', key('plan', input.id), 'phase') ~= 'live' then return 'ok' end
 call('HSET', key('plan', input.id, 'confirmations'), input.route, input.confirmation)
-nudge(input.id)
+mark_dirty(input.id)
 return 'ok'

@@ -15,5 +15,5 @@ for from = 1, #input.batches, CHUNK do
 end
 -- Whoever has read the plan without these must not end it.
 call('HINCRBY', plan, 'moves', 1)
-nudge(input.id)
+mark_dirty(input.id)
 return 'ok'

@@ -4,7 +4,7 @@
 --- @include ledger/lua/lib/partitions.lua
 --- @include ledger/lua/lib/sorted_sets.lua
 
-local asking = key(route_of(input.route) .. 'unconfirmed')
+local asking = key(queue_prefix_of(input.route) .. 'unconfirmed')
 local id = due(asking, now, 1)[1]
 if not id then return {} end
 if call('HGET', key('plan', id), 'phase') ~= 'live' then

@@ -16,7 +16,7 @@ for _, id in ipairs(ids) do
   elseif input.leave then
     move(task, 'ready')
   else
-    call('ZADD', task.shelf, place_in_queue(task, load_plan(input.id)), id)
+    call('ZADD', task.sorted_set, waiter_order(task, load_plan(input.id)), id)
   end
   last = tonumber(string.match(id, '%d+$'))
 end

@@ -9,8 +9,8 @@
 --- @include ledger/lua/lib/locks.lua
 --- @include ledger/lua/lib/metrics.lua
 --- @include ledger/lua/lib/move.lua
+--- @include ledger/lua/lib/move_from_worker.lua
 --- @include ledger/lua/lib/partitions.lua
---- @include ledger/lua/lib/put.lua
 --- @include ledger/lua/lib/ranks.lua
 --- @include ledger/lua/lib/rate.lua
 --- @include ledger/lua/lib/sorted_sets.lua
@@ -27,10 +27,10 @@ end
 
 local function is_overtaken(task, plan, sent_at)
   if task.in_stage or now - sent_at < SLOW then return false end
-  local rank = rank_in(task.lane, plan)
-  if not due(task.shelf, rank * RANK - 1, 1)[1] then return false end
+  local rank = rank_in(task.partition, plan)
+  if not due(task.sorted_set, rank * RANK - 1, 1)[1] then return false end
   for higher = 0, rank - 1 do
-    if call('ZCOUNT', task.shelf, higher * RANK + sent_at + 1, (higher + 1) * RANK - 1) > 0 then
+    if call('ZCOUNT', task.sorted_set, higher * RANK + sent_at + 1, (higher + 1) * RANK - 1) > 0 then
       return not has_aged(task.queue, rank)
     end
   end
@@ -38,15 +38,15 @@ end
 
 local task, state, outputs, step_state, losses, newly_lost, rival =
   load_task(input.id, 'state', 'outputs', 'step_state', 'losses', 'newly_lost', 'rival')
-if not task or task.ticket ~= input.ticket then return drop('duplicate') end
+if not task or task.epoch ~= input.ticket then return drop('duplicate') end
 local plan = load_plan(task.plan)
 local open = may_start(task, plan)
 
-local ends, sent_at = lease_end(task, input.token), 0
-if not ends then
-  if task.place ~= 'sent' or task.stage ~= input.stage then return drop('twin') end
+local expiry, sent_at = lease_end(task, input.token), 0
+if not expiry then
+  if task.queue_state ~= 'sent' or task.stage ~= input.stage then return drop('twin') end
   -- Messages sent well before this one, and still unclaimed, are lost.
-  sent_at = tonumber(call('ZSCORE', task.shelf, task.id) or now) % RANK
+  sent_at = tonumber(call('ZSCORE', task.sorted_set, task.id) or now) % RANK
   if sent_at > tonumber(call('HGET', key('fleet'), task.queue .. 'claimed') or 0) then
     call('HSET', key('fleet'), task.queue .. 'claimed', sent_at)
   end
@@ -60,15 +60,15 @@ if not ends then
       -- Admission gets its token back, or one late claim would cost a whole period.
       call('HSET', key('plan', plan.id), ADMITTED.field, now + wait + ADMITTED.burst)
       call('ZADD', key('paced'), 'LT', now + wait, plan.id)
-      put(task, 'ready', 0)
+      move_from_worker(task, 'ready', 0)
       return 'paced'
     end
     take_token(plan, STARTED)
   end
-  local turns = call('HINCRBY', key('fleet'), task.queue .. 'turns', 1)
-  if not task.in_stage then call('HSET', key('fleet'), task.queue .. 'turn' .. rank_in(task.lane, plan), turns) end
-  ends = now + config.lease
-  move(task, 'leased', ends)
+  local claims = call('HINCRBY', key('fleet'), task.queue .. 'turns', 1)
+  if not task.in_stage then call('HSET', key('fleet'), task.queue .. 'turn' .. rank_in(task.partition, plan), claims) end
+  expiry = now + config.lease
+  move(task, 'leased', expiry)
   call('HSET', task.key, 'token', input.token)
 end
 
@@ -79,7 +79,7 @@ local contested = since[2] or (since[1] and since[1] ~= task.id)
 local locked = keep_lock(task)
 local gate = open and 'open' or plan.gate == 'paused' and 'paused' or 'closed'
 return {
-  {now, ends, sent_at, locked and 1 or 0, tonumber(losses or 0), tonumber(newly_lost or 0), contested and 1 or 0},
+  {now, expiry, sent_at, locked and 1 or 0, tonumber(losses or 0), tonumber(newly_lost or 0), contested and 1 or 0},
   gate, state, outputs or '', step_state or '', rival or locked and task.id or holder(task) or '',
   trace_id or '', traceparent or '', tracestate or '',
 }

@@ -14,9 +14,9 @@
 --- @include ledger/lua/lib/locks.lua
 --- @include ledger/lua/lib/metrics.lua
 --- @include ledger/lua/lib/move.lua
+--- @include ledger/lua/lib/move_from_worker.lua
 --- @include ledger/lua/lib/note_change.lua
 --- @include ledger/lua/lib/partitions.lua
---- @include ledger/lua/lib/put.lua
 --- @include ledger/lua/lib/ranks.lua
 --- @include ledger/lua/lib/renew_lease.lua
 --- @include ledger/lua/lib/run_queue.lua
@@ -27,13 +27,13 @@
 
 local task, nonce, version, renewed, renew_every = load_task(input.id, 'nonce', 'version', 'renewals', 'renew_every')
 if not task then return 'lost' end
-local ends = lease_end(task, input.token)
+local expiry = lease_end(task, input.token)
 
 local function can_admit()
-  for _, lane in ipairs(call('ZRANGE', key('lanes'), 0, 3)) do
-    local _, rank = first_in_line(lane, 0)
-    if rank and not is_closed(lane) then
-      local free, terms = room(queue_of(lane), rank)
+  for _, partition in ipairs(call('ZRANGE', key('lanes'), 0, 3)) do
+    local _, rank = first_in_run_queue(partition, 0)
+    if rank and not is_closed(partition) then
+      local free, terms = room(queue_of(partition), rank)
       if free > 0 and terms ~= IN_STAGE then return true end
     end
   end
@@ -41,15 +41,15 @@ end
 
 -- A Task that stays with its worker, or goes on in its chain, has made no room.
 local function receipt()
-  local more = task.place ~= 'leased' and task.place ~= 'sent' and can_admit()
-  return {ends or 0, more and 1 or 0, nudged[task.plan] and 1 or 0}
+  local more = task.queue_state ~= 'leased' and task.queue_state ~= 'sent' and can_admit()
+  return {expiry or 0, more and 1 or 0, marked_dirty[task.plan] and 1 or 0}
 end
 
 -- A chain that went on would keep its place in the window from a plan that has as good a claim to it.
 local function others_wait()
-  local line = key(task.lane .. 'admissible')
-  for _, id in ipairs(call('ZRANGE', line, 0, 1)) do
-    if id ~= task.plan then return tonumber(call('ZSCORE', line, id)) < (rank_of(task) + 1) * RANK end
+  local run_queue = key(task.partition .. 'admissible')
+  for _, id in ipairs(call('ZRANGE', run_queue, 0, 1)) do
+    if id ~= task.plan then return tonumber(call('ZSCORE', run_queue, id)) < (rank_of(task) + 1) * RANK end
   end
 end
 
@@ -57,14 +57,14 @@ end
 local half_done = 'half:' .. input.nonce
 if nonce == input.nonce then return receipt() end
 if nonce == half_done then return redis.error_reply('ERR this commit failed half-way when it was first sent') end
-if not ends or (input.needs_lock and holder(task) ~= task.id) then return 'lost' end
+if not expiry or (input.needs_lock and holder(task) ~= task.id) then return 'lost' end
 if tonumber(version) ~= input.version then return 'outdated' end
 if input.starts_stage and not may_start(task, load_plan(task.plan)) then return 'outdated' end
 if input.journal and not can_append(task.id, input.journal) then return 'outdated' end
 
 -- Celery's keys come first: an ACL may deny them, and other programs use them. A link that is sent in vain fails its claim.
-local place = input.place == 'sent' and others_wait() and 'runnable' or input.place
-if place == 'sent' then send_stage(input.link) end
+local queue_state = input.place == 'sent' and others_wait() and 'runnable' or input.place
+if queue_state == 'sent' then send_stage(input.link) end
 if input.result then store_result(config.result_ttl) end
 
 write_task(task, input.change,
@@ -89,10 +89,10 @@ if input.call then
 end
 measure(input.measures)
 
-if place == 'leased' then
-  if ends - now < config.lease * 0.9 then ends = renew_lease(task, ends) or ends end
+if queue_state == 'leased' then
+  if expiry - now < config.lease * 0.9 then expiry = renew_lease(task, expiry) or expiry end
 else
-  put(task, place, input.delay, input.why)
+  move_from_worker(task, queue_state, input.delay, input.why)
 end
 call('HSET', task.key, 'nonce', input.nonce)
 return receipt()

@@ -10,11 +10,11 @@
 local renewed = {}
 for _, lease in ipairs(input.leases) do
   local token, task, step = lease[1], load_task(lease[2]), lease[3]
-  local ends, stop, overdue, forced = lease_end(task, token), nil, nil, nil
-  if ends then ends, stop, overdue, forced = renew_lease(task, ends, step) end
-  if ends then
-    if overdue and task.why ~= step then move(task, 'leased', ends, step) end
-    renewed[#renewed + 1] = {token, ends, stop and 1 or 0, forced and 1 or 0}
+  local expiry, stop, overdue, forced = lease_end(task, token), nil, nil, nil
+  if expiry then expiry, stop, overdue, forced = renew_lease(task, expiry, step) end
+  if expiry then
+    if overdue and task.why ~= step then move(task, 'leased', expiry, step) end
+    renewed[#renewed + 1] = {token, expiry, stop and 1 or 0, forced and 1 or 0}
   end
 end
 return renewed

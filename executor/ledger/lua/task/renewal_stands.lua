@@ -5,4 +5,4 @@
 --- @include ledger/lua/lib/partitions.lua
 
 local task = load_task(input.id)
-return task and holder(task) == task.id and (task.track == UNDO) == input.undoing and 1 or 0
+return task and holder(task) == task.id and (task.direction == UNDO) == input.undoing and 1 or 0

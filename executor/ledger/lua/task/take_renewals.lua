@@ -13,7 +13,7 @@ for _, id in ipairs(due(key('renewals'), now)) do
   if task and holder(task) == id then
     local stored = call('HMGET', task.key, 'renewals', 'renew_every')
     call('ZADD', key('renewals'), now + tonumber(stored[2]), id)
-    taken[#taken + 1] = {id, task.track == UNDO and 1 or 0, stored[1]}
+    taken[#taken + 1] = {id, task.direction == UNDO and 1 or 0, stored[1]}
   else
     call('ZREM', key('renewals'), id)
   end

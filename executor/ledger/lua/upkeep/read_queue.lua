@@ -3,9 +3,9 @@
 --- @include ledger/lua/lib/partitions.lua
 --- @include ledger/lua/lib/ranks.lua
 
-local queue = input.undo and UNDO or route_of(input.route)
+local queue = input.undo and UNDO or queue_prefix_of(input.route)
 local sent, age, workers = key(queue .. 'sent'), 0, {}
-for rank = 0, LOWEST do
+for rank = 0, LOWEST_RANK do
   local oldest = call('ZRANGEBYSCORE', sent, rank * RANK, (rank + 1) * RANK - 1, 'WITHSCORES', 'LIMIT', 0, 1)[2]
   if oldest then age = math.max(age, now - tonumber(oldest) % RANK) end
 end

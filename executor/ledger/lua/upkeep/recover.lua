@@ -19,20 +19,20 @@ for _, id in ipairs(due(key('leased'), now)) do
     call('HSET', task.key, 'newly_lost', 1)
     move(task, 'runnable', 0)
     measure({lease_expiries = 1})
-    orphans[#orphans + 1] = {task.id, task.stage, task.ticket}
+    orphans[#orphans + 1] = {task.id, task.stage, task.epoch}
   end
 end
 
 local lists = {[FORWARD] = input.stages_queue, [UNDO] = input.rollback_queue}
 for _, name in ipairs(call('SRANDMEMBER', key('queues'), CHUNK)) do
-  local queue = route_of(name)
+  local queue = queue_prefix_of(name)
   if call('EXISTS', key(queue .. 'sent')) == 1 then
     lists[queue] = input.stages_queue .. '.' .. name
-  elseif not served(queue) then
+  elseif not has_worker(queue) then
     call('SREM', key('queues'), name)
     call('UNLINK', key(queue .. 'workers'), key(queue .. 'workers', 'concurrency'))
     for _, field in ipairs({'capacity', 'claimed', 'turns'}) do call('HDEL', key('fleet'), queue .. field) end
-    for rank = 0, LOWEST do call('HDEL', key('fleet'), queue .. 'turn' .. rank, queue .. AGED .. rank) end
+    for rank = 0, LOWEST_RANK do call('HDEL', key('fleet'), queue .. 'turn' .. rank, queue .. AGED .. rank) end
   end
 end
 
@@ -49,7 +49,7 @@ for queue, list in pairs(lists) do
   -- A list that cannot be read has taken no message either, and must not stop the recovery of the rest.
   local length = redis.pcall('LLEN', list)
   if type(length) == 'number' and length > 0 then lost_before = math.min(lost_before, claimed - 1000) end
-  for rank = 0, LOWEST do
+  for rank = 0, LOWEST_RANK do
     for _, id in ipairs(call('ZRANGEBYSCORE', sent, rank * RANK, rank * RANK + lost_before, 'LIMIT', 0, left)) do
       local task = load_from(sent, id)
       if task then move(task, 'runnable', 0) end

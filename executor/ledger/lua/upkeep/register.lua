@@ -4,7 +4,7 @@
 --- @include ledger/lua/lib/partitions.lua
 --- @include ledger/lua/lib/sorted_sets.lua
 
-local queue = input.undo and UNDO or route_of(input.route)
+local queue = input.undo and UNDO or queue_prefix_of(input.route)
 local workers, concurrencies = key(queue .. 'workers'), key(queue .. 'workers', 'concurrency')
 call('HSETNX', key('fleet'), 'format', input.format)
 call('ZADD', workers, now + input.ttl, input.name)

@@ -5,7 +5,7 @@
 --- @include ledger/lua/lib/changes.lua
 --- @include ledger/lua/lib/drop_journal.lua
 --- @include ledger/lua/lib/forget_groups.lua
---- @include ledger/lua/lib/groups.lua
+--- @include ledger/lua/lib/group_tree.lua
 --- @include ledger/lua/lib/listing.lua
 --- @include ledger/lua/lib/load_plan.lua
 --- @include ledger/lua/lib/partitions.lua
@@ -24,14 +24,14 @@ local archived = phase == 'archived' and not whole
 if not phase then return call('ZREM', key('sweeps'), id) end
 
 -- While an older version of the plan is unfinished, this one stays, to supersede it.
-local function has_unfinished_elder()
+local function has_unfinished_predecessor()
   local name, order = unpack(call('HMGET', plan, 'name', 'order'))
-  for _, elder in ipairs(call('ZRANGEBYSCORE', key('name', name), '-inf', '(' .. order, 'LIMIT', 0, CHUNK)) do
-    if call('HGET', key('plan', elder), 'ended_as') == '' then return true end
+  for _, older in ipairs(call('ZRANGEBYSCORE', key('name', name), '-inf', '(' .. order, 'LIMIT', 0, CHUNK)) do
+    if call('HGET', key('plan', older), 'ended_as') == '' then return true end
   end
 end
 
-if whole and (phase == 'live' or phase == 'archived') and has_unfinished_elder() then
+if whole and (phase == 'live' or phase == 'archived') and has_unfinished_predecessor() then
   call('ZADD', key('sweeps'), now + DAY, id)
   return 1
 end
@@ -49,8 +49,8 @@ for position = from, to - 1 do
   local task = key('task', task_id)
   call('ZREM', key('renewals'), task_id)
   if whole or archived then
-    local tenant, queue, class, subjects = unpack(call('HMGET', task, 'tenant', 'queue', 'class', 'subjects'))
-    if class then forget_class(id, route_of(queue), class) end
+    local tenant, queue, concurrency_key, subjects = unpack(call('HMGET', task, 'tenant', 'queue', 'class', 'subjects'))
+    if concurrency_key then forget_concurrency_key(id, queue_prefix_of(queue), concurrency_key) end
     call('ZREM', key('dead'), task_id)
     call('UNLINK', task)
     drop_journal(task_id)
@@ -71,8 +71,8 @@ if whole or archived then
   for _, part in ipairs({'change', 'events', 'counts', 'places', 'causes', 'examples', 'held', 'groups', 'batches', 'confirmations'}) do
     call('UNLINK', key('plan', id, part))
   end
-  for _, lane in ipairs(lanes_of(load_plan(id))) do
-    call('UNLINK', key('plan', id, lane .. 'ready'), branch_key(id, lane, ''))
+  for _, partition in ipairs(partitions_of(load_plan(id))) do
+    call('UNLINK', key('plan', id, partition .. 'ready'), prefix_key(id, partition, ''))
   end
 end
 if whole then

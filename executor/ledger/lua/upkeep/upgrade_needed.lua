@@ -5,9 +5,9 @@
 --- @include ledger/lua/lib/workers.lua
 
 if tonumber(call('HGET', key('fleet'), 'format') or 0) >= input.format then return 'current' end
-if served(FORWARD) or served(UNDO) then return 'workers' end
+if has_worker(FORWARD) or has_worker(UNDO) then return 'workers' end
 for _, name in ipairs(call('SRANDMEMBER', key('queues'), CHUNK)) do
-  if served(route_of(name)) then return 'workers' end
+  if has_worker(queue_prefix_of(name)) then return 'workers' end
 end
 if call('EXISTS', key('plans'), key('sweeps')) == 0 then return 'current' end
 -- A beat leaves word several times in this many ms.

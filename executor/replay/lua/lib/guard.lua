@@ -3,7 +3,7 @@
 --- @include ledger/lua/lib/last_entry.lua
 
 -- A restore writes while its plan is out of sight. A repair writes while the history is as it was read.
-local function may_swap()
+local function may_repair()
   local plan = key('plan', input.id)
   local phase, restorer = unpack(call('HMGET', plan, 'phase', 'restorer'))
   if not input.restorer then return (not phase or phase == 'live') and last_entry(input.id) == input.entry end

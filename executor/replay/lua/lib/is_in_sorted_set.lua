@@ -1,22 +1,22 @@
 -- Whether a Task is listed where its queue state says.
 --- @include ledger/lua/lib/prelude.lua
---- @include ledger/lua/lib/groups.lua
+--- @include ledger/lua/lib/group_tree.lua
 
 local function is_in_tree(task)
-  local branch = task.class
-  if not call('ZSCORE', branch_key(task.plan, task.lane, branch), task.id) then return false end
-  while branch ~= '' do
-    local group = string.match(branch, '%S+$')
-    if call('ZSCORE', key('plan', task.plan, 'aside', group), task.lane .. '|' .. branch) then return true end
-    if not call('ZSCORE', branch_key(task.plan, task.lane, parent_of(branch)), branch) then return false end
-    branch = parent_of(branch)
+  local prefix = task.concurrency_key
+  if not call('ZSCORE', prefix_key(task.plan, task.partition, prefix), task.id) then return false end
+  while prefix ~= '' do
+    local group = string.match(prefix, '%S+$')
+    if call('ZSCORE', key('plan', task.plan, 'aside', group), task.partition .. '|' .. prefix) then return true end
+    if not call('ZSCORE', prefix_key(task.plan, task.partition, parent_of(prefix)), prefix) then return false end
+    prefix = parent_of(prefix)
   end
   return true
 end
 
-local function is_shelved(task)
-  if task.place == 'ended' then return true end
-  if task.place == 'blocked' and not call('ZSCORE', key('plan', task.plan, 'blocked'), task.id) then return false end
-  if task.place == 'ready' and task.class and not is_in_tree(task) then return false end
-  return call('TYPE', task.shelf).ok == 'zset' and call('ZSCORE', task.shelf, task.id)
+local function is_in_sorted_set(task)
+  if task.queue_state == 'ended' then return true end
+  if task.queue_state == 'blocked' and not call('ZSCORE', key('plan', task.plan, 'blocked'), task.id) then return false end
+  if task.queue_state == 'ready' and task.concurrency_key and not is_in_tree(task) then return false end
+  return call('TYPE', task.sorted_set).ok == 'zset' and call('ZSCORE', task.sorted_set, task.id)
 end

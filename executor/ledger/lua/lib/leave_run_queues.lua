@@ -3,9 +3,9 @@
 --- @include ledger/lua/lib/load_plan.lua
 --- @include ledger/lua/lib/run_queue.lua
 
-local function withdraw(plan)
-  for _, lane in ipairs(lanes_of(plan)) do
-    for _, line in ipairs({'admissible', IN_STAGE}) do call('ZREM', key(lane .. line), plan.id) end
+local function leave_run_queues(plan)
+  for _, partition in ipairs(partitions_of(plan)) do
+    for _, run_queue in ipairs({'admissible', IN_STAGE}) do call('ZREM', key(partition .. run_queue), plan.id) end
   end
   call('ZREM', key('paced'), plan.id)
 end
