@@ -1,8 +1,9 @@
 PYTHON ?= python3
 SEED ?= 1
 BIN := .venv/bin
+FAST_TESTS := tests/domain $(addprefix tests/templates/test_,render.py secrets.py) $(addprefix tests/planfile/test_,checks.py files.py limits.py)
 
-.PHONY: help setup demo demo-rollback test test-newest test-lowest test-proxy test-recent-redis test-fuzz test-browser test-alerts lint bench chaos chaos-short pins redis
+.PHONY: help setup demo demo-rollback test test-fast test-newest test-lowest test-proxy test-recent-redis test-fuzz test-browser test-alerts lint bench chaos chaos-short pins redis
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-18s %s\n", $$1, $$2 }' Makefile
@@ -19,6 +20,9 @@ test: setup ## Run the tests, on real Redis and real workers
 	@for tool in openssl curl; do command -v $$tool >/dev/null || scripts/install-package $$tool; done
 	@$(BIN)/python -m compileall -q executor workers beat  # once, not in each of the tests' processes
 	$(BIN)/pytest -q --numprocesses=3 --dist=loadfile --no-loadscope-reorder --ignore=tests/recent_redis --ignore=tests/browser --ignore=tests/proxy --ignore=tests/smoke --ignore=tests/api/test_openapi.py
+
+test-fast: .venv/installed ## Run the tests that need no server, in under a minute
+	$(BIN)/pytest -q --numprocesses=2 $(FAST_TESTS)
 
 test-newest: setup ## Install and try Executor on Python 3.14 and 3.15, with the newest versions that it allows; micromamba installs a missing Python
 	scripts/smoke-test 3.14 highest flower,memory,serve,tracing
@@ -48,11 +52,13 @@ test-alerts: ## Check and test the alert rules; install promtool if it is missin
 	promtool check rules deploy/alerts.yml
 	promtool test rules deploy/alerts.test.yml
 
-lint: .venv/installed ## Run ruff, mypy and import-linter
+lint: .venv/installed ## Run ruff, mypy, import-linter and luacheck; install luacheck if it is missing
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	@command -v luacheck >/dev/null || scripts/install-package lua-check luacheck
+	$(BIN)/python scripts/check_lua.py
 
 bench: setup ## Measure speed beside peers, in about 15 minutes; ARGS='--only no-op --scale 0.1' tries a part
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -17,8 +17,8 @@ from importlib.resources import files
 from typing import NamedTuple
 
 INCLUDE = re.compile(r"^--- @include (\S+)$", re.MULTILINE)
-# How Redis names a line of a script in an error, and how fakeredis does.
-_POSITION = re.compile(r'(?:@?user_script|\[string "<python>"\]): ?(\d+)')
+# How Redis names a line of a script in an error.
+_POSITION = re.compile(r"@?user_script: ?(\d+)")
 
 
 class SourceLine(NamedTuple):

@@ -5,7 +5,6 @@ from importlib.resources import files
 
 import pytest
 
-from executor import Client
 from executor.domain.errors import Rejected
 from executor.ledger.scripts import script_named
 from tests.support.plans import plan
@@ -36,9 +35,8 @@ def test_a_command_that_fails_in_a_script_is_reported_with_its_file_and_line(cli
     assert "XADD" in line
 
 
-@pytest.mark.parametrize("in_memory", [False, True])
-def test_an_error_in_lua_is_reported_with_its_file_and_line(redis, in_memory):
-    with Client("memory://" if in_memory else None) as client, pytest.raises(Rejected) as raised:
+def test_an_error_in_lua_is_reported_with_its_file_and_line(client):
+    with pytest.raises(Rejected) as raised:
         client._system.get().connection.run("ledger/task/send", messages="no list")
 
     path, line = source_named_in(raised.value)
