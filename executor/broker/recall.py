@@ -112,7 +112,8 @@ class _Workers:
             # An empty entry makes the list, so that it can be given an expiry before the replies come.
             pipe.rpush(self._replies, "").expire(self._replies, _KEPT_SECONDS).execute()
         reply_to = {"exchange": "", "routing_key": self._replies}
-        asked = command("query_task", {"ids": [self._id]}, self._database, reply_to=reply_to, epoch=self._id)
+        # `ticket` is kombu's name for the id that a worker repeats in its reply.
+        asked = command("query_task", {"ids": [self._id]}, self._database, reply_to=reply_to, ticket=self._id)
         question = replace(question, asked_at=now, hearers=self._client.publish(*asked))
         self._client.set(self._question, json.dumps(asdict(question)), ex=_KEPT_SECONDS)
         return question

@@ -6,6 +6,7 @@ from base64 import b64decode
 import pytest
 from celery import Celery, chain, group
 
+from executor.broker.user_tasks import Results
 from tests.support.plans import plan, stage
 from tests.support.schedules import messages
 from tests.support.waiting import until
@@ -71,3 +72,17 @@ def test_a_stage_is_announced_as_celery_would_announce_it(client, stock, next_ev
     for event in (ours, theirs):
         del event["body"]["timestamp"], event["body"]["clock"], event["properties"]["delivery_tag"]
     assert ours == theirs
+
+
+def test_a_recall_asks_the_workers_with_the_fields_that_celery_would_send(bench, redis, stock):
+    with redis.pubsub(ignore_subscribe_messages=True) as commands:
+        commands.psubscribe("*celery.pidbox")
+        assert commands.parse_response()
+        Results(bench.system.connection).recall("call-1", "shop")
+        stock.control.inspect(timeout=0.01).query_task("call-1")
+        envelopes = [json.loads(until(commands.get_message)["data"]) for _ in range(2)]
+
+    ours, theirs = (json.loads(b64decode(envelope["body"])) for envelope in envelopes)
+    # Only a command that chooses its workers by a pattern needs these two.
+    assert ours.keys() == theirs.keys() - {"pattern", "matcher"}
+    assert (ours["method"], ours["arguments"]) == (theirs["method"], theirs["arguments"])
