@@ -73,6 +73,7 @@ class Backend(RedisBackend):  # type: ignore[misc]
         encoded = self.encode({**meta, "task_id": task_id})
         store = partial(self.app.inbox.answer, lease, task_id, encoded, succeeded=state == states.SUCCESS)
         # Outside a task this is the worker's event loop, which must not wait.
-        if plan_id := through_outage(store, "The answer") if self.app.current_worker_task else store():
+        plan_id = through_outage(store, "The answer") if self.app.current_worker_task else store()
+        if plan_id:
             # Whatever has gone wrong since, the request has made its plan.
             self.answer(lease, task_id, plan_id, states.SUCCESS, request=request)

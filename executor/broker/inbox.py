@@ -86,7 +86,7 @@ class Inbox:
             client.execute_command(*move, **{NEVER_DECODE: True})
 
     def take(self) -> Kept | None:
-        id = self._connection.run(
+        id: str | None = self._connection.run(
             "broker/take",
             lists=self._lists,
             wakeup=wakeup(self.wakeups),
@@ -130,15 +130,19 @@ class Inbox:
 
     def answer(self, lease: RequestLease, celery_id: str, result: str, *, succeeded: bool) -> str | None:
         """A failure is not stored for a request that has made a plan. Then that plan's id is returned."""
-        stored = {"result_key": result_key(celery_id), "result": result} if lease.wants_result else {}
         plan_id: str | None = self._connection.run(
-            "broker/answer", id=lease.id, applied=lease.applied, succeeded=succeeded, **stored
+            "broker/answer",
+            id=lease.id,
+            applied=lease.applied,
+            succeeded=succeeded,
+            result_key=result_key(celery_id),
+            result=result if lease.wants_result else None,
         )
         return plan_id
 
     def discard(self, id: str) -> None:
         """Forgets a message that has no Celery id to answer."""
-        self._connection.run("broker/answer", id=id)
+        self.answer(RequestLease(id, tries=0, wants_result=False), celery_id="", result="", succeeded=False)
 
     def applied_key(self, digest: str) -> str:
         return self._connection.key("applied", digest)

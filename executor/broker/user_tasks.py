@@ -22,7 +22,7 @@ from executor.ledger.errors import as_step_errors
 
 class UserTasks:
     def __init__(self, connection: Connection, app: Celery) -> None:
-        self._connection, self._app = connection, app
+        self._connection, self._app, self._results = connection, app, Results(connection)
 
     def message(self, call: TaskCall) -> Message:
         with as_step_errors(), self._connection.redis() as client:
@@ -46,12 +46,12 @@ class UserTasks:
 
     def recall(self, celery_id: str, queue: str) -> Recall:
         with as_step_errors():
-            return Results(self._connection).recall(celery_id, queue)
+            return self._results.recall(celery_id, queue)
 
     def outcome(self, celery_id: str) -> TaskOutcome | None:
         """None until the task has ended."""
         with as_step_errors():
-            return Results(self._connection).outcome(celery_id)
+            return self._results.outcome(celery_id)
 
 
 class Results:
@@ -73,8 +73,8 @@ class Results:
                 # It was never queued, so there is nothing to recall.
                 return TaskOutcome(None, _error(stored), final=True)
             case {"status": "FAILURE" | "REVOKED" as status}:
-                revoked = status == "REVOKED"
-                return TaskOutcome(None, _error(stored) or status, _time_done(stored), revoked, revoked)
+                error, revoked = _error(stored) or status, status == "REVOKED"
+                return TaskOutcome(None, error, at=_time_done(stored), final=revoked, revoked=revoked)
         return None
 
     def recall(self, celery_id: str, queue: str) -> Recall:

@@ -105,11 +105,11 @@ class _Graph:
         return node
 
     def _node(self, node: Node, event: EventView, at: datetime | None = None, /, **own: object) -> Node:
-        label, id = node
+        label, _ = node
         given = {"plan_id": event.plan_id, "task_id": event.task_id, "tenant": event.tenant, **own}
         properties = {name: value for name, value in given.items() if value is not None} | _times(event, at)
         self.nodes.setdefault(label, []).append({"type": "node", **_end(node), "properties": properties})
-        return label, id
+        return node
 
     def _relate(
         self, start: Node, label: str, end: Node, event: EventView, at: datetime | None = None
@@ -128,14 +128,14 @@ class _Graph:
 
 def _is_dead_letter(event: EventView, following: EventView | None) -> bool:
     """A Task that undoes itself begins to in the same write."""
-    undoes = (
+    if event.type != EventType.TASK_FAILED:
+        return event.type == EventType.TASK_ROLLBACK_FAILED
+    undoes_itself = (
         following is not None
         and (following.type, following.task_id) == (EventType.TASK_ROLLBACK_STARTED, event.task_id)
         and (following.data["by"], following.data["reason"]) == (POLICY, "on_failure")
     )
-    return event.type == EventType.TASK_ROLLBACK_FAILED or (
-        event.type == EventType.TASK_FAILED and not undoes
-    )
+    return not undoes_itself
 
 
 def _end(node: Node) -> Row:

@@ -4,12 +4,15 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from heapq import merge
 
-from executor.domain.events import Event, EventType
-from executor.events.history import History, StreamEntry, notice_view
+from executor.domain.events import EventType
+from executor.events.describe import missed
+from executor.events.history import History
+from executor.events.streams import FEED, PROGRESS, START, StreamEntry, stream_of
 from executor.events.views import EventView
 from executor.ledger.connection import time_of
 
 _ENTRIES, _EVENTS = 100, 200
+_PLAN_ENTRIES = 3
 
 
 @dataclass(frozen=True)
@@ -33,20 +36,20 @@ class Page:
 
     def read(self, fed: int, now: int) -> None:
         """`fed` is how many entries the feed had been given before this read."""
-        entries = self.history.page("feed", self.position.entry, _ENTRIES)
+        entries = self.history.page(FEED, self.position.entry, _ENTRIES)
         if not entries and fed > self.position.number:
             self._miss(fed - self.position.number, now)
-            self.position = replace(self.position, number=fed, within="0-0")
+            self.position = replace(self.position, number=fed, within=START)
         wanted = EventType.TASK_PROGRESS in self.types
-        beats = self.history.page("progress", self.position.heard, _ENTRIES) if wanted else []
+        beats = self.history.page(PROGRESS, self.position.heard, _ENTRIES) if wanted else []
         # Past the end of a full page, the other stream might overtake what that has still to give.
-        ends = [time_of(page[-1][0]) for page in (entries, beats) if len(page) == _ENTRIES]
-        for entry in merge(beats, entries, key=lambda it: time_of(it[0])):
-            if len(self.events) >= _EVENTS or any(time_of(entry[0]) > end for end in ends):
+        ends = [time_of(page[-1].id) for page in (entries, beats) if len(page) == _ENTRIES]
+        for entry in merge(beats, entries, key=lambda entry: time_of(entry.id)):
+            if len(self.events) >= _EVENTS or any(time_of(entry.id) > end for end in ends):
                 return
-            if "number" not in entry[1]:
+            if "number" not in entry.fields:
                 self._add(self.history.views(entry))
-                self.position = replace(self.position, heard=entry[0])
+                self.position = replace(self.position, heard=entry.id)
             elif not self._read_entry(entry):
                 return
 
@@ -56,22 +59,23 @@ class Page:
         number = int(fields["number"])
         if (gap := number - self.position.number - 1) > 0:
             self._miss(gap, time_of(id))
-            self.position = replace(self.position, number=number - 1, within="0-0")
-        if "until" not in fields:
+            self.position = replace(self.position, number=number - 1, within=START)
+        if not entry.is_pointer:
             self._add(self.history.views(entry))
         elif not self._read_draft(entry):
             return False
-        self.position = replace(self.position, entry=id, number=number, within="0-0")
+        self.position = replace(self.position, entry=id, number=number, within=START)
         return True
 
     def _read_draft(self, pointer: StreamEntry) -> bool:
-        plan_id, until = pointer[1]["plan"], pointer[1]["until"]
-        entries = self.history.page(f"plan:{plan_id}:events", self.position.within, 3, until)
+        plan_id, until = pointer.fields["plan"], pointer.fields["until"]
+        entries = self.history.page(stream_of(plan_id), self.position.within, _PLAN_ENTRIES, until)
         if not entries:  # The plan has been archived, or swept away.
-            self._miss(1, time_of(pointer[0]), plan_id)
+            self._miss(1, time_of(pointer.id), plan_id)
             return True
         for id, fields in entries:
-            self._add(self.history.views((id, {**fields, "plan": plan_id, "trace": pointer[1]["trace"]})))
+            as_on_feed = StreamEntry(id, {**fields, "plan": plan_id, "trace": pointer.fields["trace"]})
+            self._add(self.history.views(as_on_feed))
             self.position = replace(self.position, within=id)
         return self.position.within == until
 
@@ -83,8 +87,3 @@ class Page:
         self.events.append(
             missed(self.position.number, changes, time_of(self.position.entry) or None, at, plan_id)
         )
-
-
-def missed(after: int, changes: int, since: int | None, until: int, plan_id: str | None = None) -> EventView:
-    data = {"changes": changes, "since": since, "until": until, "plan_id": plan_id}
-    return notice_view(f"missed-{after}", Event(EventType.EVENTS_MISSED, until, data))

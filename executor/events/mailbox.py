@@ -3,9 +3,9 @@
 import json
 from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from secrets import token_hex
-from typing import Any
+from typing import NamedTuple
 
 from executor.domain import limits
 from executor.domain.errors import NotFound
@@ -31,6 +31,20 @@ class Delivery:
     attempt: int
 
 
+class NoEvent(Enum):
+    """Why a consumer got no event."""
+
+    IDLE = auto()  # there is none for now
+    ASK_AGAIN = auto()  # the mailbox has just changed, so the next call may get one
+
+
+class DeadLetter(NamedTuple):
+    # Its id in the subscription's stream of dead letters.
+    entry: str
+    owner: str
+    view: DeadEventView
+
+
 class Fate(StrEnum):
     HELD = "held"  # its lease is renewed
     RETURNED = "returned"  # and the attempt does not count
@@ -45,28 +59,34 @@ class Mailbox:
 
     def open(self, types: Collection[str], *, from_start: bool = False, keep: bool = False) -> None:
         """With `keep`, one that exists keeps its types."""
-        heartbeats = EventType.TASK_PROGRESS in types_matching(types)
-        listed = json.dumps(list(types))
-        self._run("subscribe", types=listed, heartbeats=heartbeats, from_start=from_start, keep=keep)
+        self._connection.run(
+            "events/subscribe",
+            name=self.name,
+            types=json.dumps(list(types)),
+            heartbeats=EventType.TASK_PROGRESS in types_matching(types),
+            from_start=from_start,
+            keep=keep,
+        )
 
-    def take(self, lease: float) -> Delivery | bool:
-        """With no event, whether to ask again at once. Raises NotFound if the subscription was deleted."""
+    def take(self, lease: float) -> Delivery | NoEvent:
+        """Raises NotFound if the subscription was deleted."""
         token = token_hex(8)
-        match self._run("take_event", token=token, lease=millis(lease)):
+        match self._connection.run("events/take_event", name=self.name, token=token, lease=millis(lease)):
             case "gone":
                 raise NotFound(f"Subscription {self.name} has been deleted.")
             case ["event", owner, event, attempt]:
                 return Delivery(owner, token, EVENT_VIEW.decode(event), attempt)
-            case ["read", types, *position, fed]:
-                self._read(json.loads(types), Position(*position), fed)
-                return True
-        return False
+            case ["read", types, entry, number, within, heard, fed]:
+                self._read(json.loads(types), Position(entry, number, within, heard), fed)
+                return NoEvent.ASK_AGAIN
+        return NoEvent.IDLE
 
     def settle(
         self, delivery: Delivery, fate: Fate, delay: float = 0, letter: DeadEventView | None = None
     ) -> None:
-        self._run(
-            "settle_event",
+        self._connection.run(
+            "events/settle_event",
+            name=self.name,
             owner=delivery.owner,
             token=delivery.token,
             outcome=fate,
@@ -77,10 +97,10 @@ class Mailbox:
 
     def disable(self, reason: str) -> None:
         """No consumer gets another event."""
-        self._run("set_disabled", reason=reason)
+        self._set_disabled(reason)
 
     def enable(self) -> None:
-        self._run("set_disabled")
+        self._set_disabled(None)
 
     def describe(self) -> SubscriptionView:
         key = self._connection.key
@@ -99,36 +119,39 @@ class Mailbox:
             **{field: stored.get(field, 0) for field in ("waiting", "delivered", "retried", "missed")},
         )
 
-    def dead_letters(self) -> Iterator[tuple[str, str, DeadEventView]]:
-        """Each with its entry and its owner."""
+    def dead_letters(self) -> Iterator[DeadLetter]:
         for entry, fields in self._history.entries(f"subscription:{self.name}:dead"):
-            yield entry, fields["owner"], DEAD_EVENT.decode(fields["letter"])
+            yield DeadLetter(entry, fields["owner"], DEAD_EVENT.decode(fields["letter"]))
 
-    def clear(self, letters: Collection[tuple[str, str, DeadEventView]], *, redrive: bool) -> None:
+    def clear(self, letters: Collection[DeadLetter], *, redrive: bool) -> None:
         for chunk in chunks(letters):
-            cleared = [(entry, owner, redrive and EVENT_VIEW.encode(it.event)) for entry, owner, it in chunk]
-            self._run("clear_letters", letters=cleared)
+            cleared = [
+                (entry, owner, redrive and EVENT_VIEW.encode(view.event)) for entry, owner, view in chunk
+            ]
+            self._connection.run("events/clear_letters", name=self.name, letters=cleared)
 
     def delete(self) -> None:
-        while self._run("unsubscribe"):
+        while self._connection.run("events/unsubscribe", name=self.name):
             pass
 
     def _read(self, types: list[str], before: Position, fed: int) -> None:
         page = Page(self._history, types_matching(types), before)
         page.read(fed, self._connection.now())
-        self._run(
-            "post_events",
+        self._connection.run(
+            "events/post_events",
+            name=self.name,
             before={name: str(value) for name, value in asdict(before).items()},
             after=page.position,
-            events=[
-                (it.task_id or it.schedule_id or it.plan_id or "fleet", EVENT_VIEW.encode(it))
-                for it in page.events
-            ],
+            events=[(_owner_of(event), EVENT_VIEW.encode(event)) for event in page.events],
             missed=page.missed,
         )
 
-    def _run(self, script: str, /, **input: object) -> Any:
-        return self._connection.run(f"events/{script}", name=self.name, **input)
+    def _set_disabled(self, reason: str | None) -> None:
+        self._connection.run("events/set_disabled", name=self.name, reason=reason)
+
+
+def _owner_of(event: EventView) -> str:
+    return event.task_id or event.schedule_id or event.plan_id or "fleet"
 
 
 def subscription_names(connection: Connection) -> list[str]:

@@ -16,7 +16,7 @@ from executor.domain.outcomes import StepError
 from executor.domain.spec import RetryPolicy
 from executor.domain.subscription import disabled_notice
 from executor.domain.view import moment
-from executor.events.mailbox import Delivery, Fate, Mailbox
+from executor.events.mailbox import Delivery, Fate, Mailbox, NoEvent
 from executor.events.views import DeadEventView, EventView
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ class Subscription:
             late = self._timeout is not None and time.monotonic() - idle_since >= self._timeout
             try:
                 self.ack()
-                found = False if self._stopping.is_set() else self._take()
+                found = NoEvent.IDLE if self._stopping.is_set() else self._take()
                 failing = False
             except Rejected:
                 raise
@@ -60,10 +60,10 @@ class Subscription:
                     raise
                 if not failing:
                     log.warning("Subscription %s waits for Redis: %s", self._mailbox.name, error)
-                found, failing = False, True
+                found, failing = NoEvent.IDLE, True
             if isinstance(found, Delivery):
                 return found.event
-            if not found and (late or self._stopping.wait(_POLL_SECONDS)):
+            if found is NoEvent.IDLE and (late or self._stopping.wait(_POLL_SECONDS)):
                 raise StopIteration
 
     def ack(self) -> None:
@@ -116,7 +116,7 @@ class Subscription:
         else:
             self._let_go(Fate.RETURNED)
 
-    def _take(self) -> Delivery | bool:
+    def _take(self) -> Delivery | NoEvent:
         found = self._mailbox.take(self._lease)
         if not isinstance(found, Delivery):
             return found
@@ -125,7 +125,7 @@ class Subscription:
             self._bury(
                 "CONSUMER_LOST", "its consumer died, or lost Redis, at its last attempt", found.attempt - 1
             )
-            return True
+            return NoEvent.ASK_AGAIN
         if not self._renewing:
             self._renewing = True
             arguments = weakref.ref(self), self._lease / 3

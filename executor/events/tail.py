@@ -7,23 +7,25 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from executor.domain.errors import NotFound
-from executor.events.feed import missed
-from executor.events.history import History, StreamEntry, stream_of
+from executor.events.describe import missed
+from executor.events.history import History
+from executor.events.streams import FEED, START, StreamEntry, stream_of
 from executor.events.views import EventView
 from executor.ledger.connection import Connection, time_of
 
 _EntryId = Annotated[str, Field(pattern=r"^[0-9]{1,15}-[0-9]{1,15}$")]
 _Count = Annotated[int, Field(ge=0, le=2**53)]
-_NONE = "0-0"
+# More events than any entry contains.
+_ALL_READ = 2**53
 
 
 class TailPosition(NamedTuple):
     # In the plan's history, or on the feed; and how many of its events have been read.
-    entry: _EntryId = _NONE
+    entry: _EntryId = START
     read: _Count = 0
     # On the feed: the entry's number; and if it points at a plan's first events, the entry of those.
     number: _Count = 0
-    within: _EntryId = _NONE
+    within: _EntryId = START
 
 
 Placed = Iterator[tuple[TailPosition, EventView]]
@@ -36,15 +38,15 @@ class Tail:
     def of_plan(self, plan_id: str, after: TailPosition, until: str = "+") -> Placed:
         for entry in self._from(stream_of(plan_id), after.entry, until):
             for read, event in enumerate(self._history.plan_views(plan_id, entry), 1):
-                if entry[0] != after.entry or read > after.read:
-                    yield TailPosition(entry[0], read), event
+                if entry.id != after.entry or read > after.read:
+                    yield TailPosition(entry.id, read), event
         self._history.require_kept(plan_id)
 
     def of_all(self, after: TailPosition) -> Placed:
         """Where the feed no longer has what comes next, `EventsMissed` says so."""
         last = after.number - 1 if after.number else None
-        for entry in self._from("feed", after.entry):
-            id, number = entry[0], int(entry[1]["number"])
+        for entry in self._from(FEED, after.entry):
+            id, number = entry.id, int(entry.fields["number"])
             here = after if id == after.entry else TailPosition(id, 0, number)
             if last is not None and number > last + 1:
                 yield here, missed(last, number - last - 1, time_of(after.entry), time_of(id))
@@ -53,13 +55,13 @@ class Tail:
 
     def end_of_feed(self) -> TailPosition:
         with self._connection.redis() as client:
-            for id, fields in client.xrevrange(self._connection.key("feed"), count=1):
-                return TailPosition(id, 2**53, int(fields["number"]), fields.get("until", _NONE))
+            for id, fields in client.xrevrange(self._connection.key(FEED), count=1):
+                return TailPosition(id, _ALL_READ, int(fields["number"]), fields.get("until", START))
         return TailPosition()
 
     def _of_entry(self, entry: StreamEntry, after: TailPosition) -> Placed:
         id, fields = entry
-        if "until" not in fields:
+        if not entry.is_pointer:
             for read, event in enumerate(self._history.views(entry)[after.read :], after.read + 1):
                 yield after._replace(read=read), event
             return
@@ -71,9 +73,9 @@ class Tail:
         except NotFound:  # It has been archived, or swept away.
             if after.within != fields["until"]:
                 notice = missed(after.number, 1, None, time_of(id), fields["plan"])
-                yield after._replace(read=2**53, within=fields["until"]), notice
+                yield after._replace(read=_ALL_READ, within=fields["until"]), notice
 
     def _from(self, stream: str, first: str, until: str = "+") -> Iterator[StreamEntry]:
         with self._connection.redis() as client:
-            own = client.xrange(self._connection.key(stream), first, first)
+            own = [StreamEntry(*entry) for entry in client.xrange(self._connection.key(stream), first, first)]
         return chain(own, self._history.entries(stream, first, until))
