@@ -1,9 +1,9 @@
 """What the ledger should hold for a plan or a Task, and how what it does hold differs."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, fields
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import fields
+from typing import NamedTuple, TypeVar
 
 from pydantic_core import to_jsonable_python
 
@@ -14,52 +14,26 @@ from executor.ledger.codec import PLAN, TASK, Codec
 from executor.ledger.fields import cause_of, concurrency_key_of, plan_fields, task_fields
 from executor.ledger.queue_state import QueueState
 from executor.replay.projection import Projection
+from executor.replay.snapshot import DERIVED_FIELDS, StoredPlan, StoredTask
 from executor.replay.views import DifferenceView
 
-# A Task that has not begun has none of the last three.
-_DERIVED = (
-    "version",
-    "counters",
-    "phase",
-    "deadline",
-    "stop",
-    "force",
-    "cause",
-    "example",
-    "dead",
-    "stage",
-    "begun",
-    "used",
-)
-TASK_FIELDS = ("state", "place", "tenant", "queue", "class", "entries", *_DERIVED)
+_State = TypeVar("_State", Plan, Task)
+
 SLOTS = [queue_state for queue_state in QueueState if queue_state.has_slot]
 _MISSING, _UNREADABLE = "(missing)", "(unreadable)"
 
-# A field, what it is, and what it should be.
-Mismatch = tuple[str, object, object]
 
-
-@dataclass(frozen=True)
-class StoredTask:
-    fields: Mapping[str, str]
-    indexes: Collection[str]
-
-
-@dataclass(frozen=True)
-class StoredPlan:
-    fields: Mapping[str, str]
-    counts: Mapping[str, str]
-    queue_states: Mapping[str, str]
-    causes: Mapping[str, str]
-    shelves: Mapping[str, int]
-    indexes: Collection[str]
+class Mismatch(NamedTuple):
+    field: str
+    live: object
+    replayed: object
 
 
 def fields_of(task: Task, projection: Projection) -> dict[str, str]:
     """Empty text stands for no field."""
     derived = task_fields(task)
     return {
-        **{name: str(derived.get(name, "")) for name in ("state", *_DERIVED)},
+        **{name: str(derived.get(name, "")) for name in ("state", *DERIVED_FIELDS)},
         "tenant": task.tenant_id,
         "queue": task.queue,
         "class": concurrency_key_of(task, projection.plan),
@@ -73,15 +47,8 @@ def queue_states_of(task: Task) -> list[QueueState]:
         return [QueueState.ENDED]
     if task.held:
         return [QueueState.HELD, QueueState.LEASED]
-    first = QueueState.RUNNABLE if task.progress else QueueState.READY
-    return [
-        first,
-        *(
-            queue_state
-            for queue_state in QueueState
-            if queue_state not in (QueueState.ENDED, QueueState.HELD)
-        ),
-    ]
+    likeliest = QueueState.RUNNABLE if task.progress else QueueState.READY
+    return [likeliest, *(state for state in QueueState if state not in (QueueState.ENDED, QueueState.HELD))]
 
 
 def causes_of(projection: Projection) -> Counter[str]:
@@ -93,21 +60,24 @@ def task_differences(task: Task, projection: Projection, stored: StoredTask) -> 
     if stored.fields:
         for name, value in fields_of(task, projection).items():
             if name != "state" and (stored.fields.get(name) or "0") != (value or "0"):
-                found.append((f"stored {name}", stored.fields.get(name), value or None))
+                found.append(Mismatch(f"stored {name}", stored.fields.get(name), value or None))
         if stored.fields.get("place") not in (queue_states := queue_states_of(task)):
-            found.append(("place", stored.fields.get("place"), queue_states[0]))
+            found.append(Mismatch("place", stored.fields.get("place"), queue_states[0]))
         listed = {"dead": task.dead, **dict.fromkeys(("tenant", "changes", "examples", "place"), True)}
-        found += _index_mismatches(stored.indexes, listed | ({"lock": False} if task.status.ended else {}))
+        if task.status.ended:
+            listed["lock"] = False
+        found += _index_mismatches(stored.indexes, listed)
     return differences(found, task)
 
 
 def plan_mismatches(projection: Projection, stored: StoredPlan) -> Iterator[Mismatch]:
     plan, tally = projection.plan, projection.tally
     yield from state_mismatches(PLAN, stored.fields.get("state"), plan)
-    own = {"phase": "live", "name": plan.name, "stored": str(plan.total)}
-    for name, value in {**plan_fields(plan), **own, "halted": "1" if plan.over_budget(tally) else ""}.items():
+    halted = "1" if plan.over_budget(tally) else ""
+    own = {"phase": "live", "name": plan.name, "stored": str(plan.total), "halted": halted}
+    for name, value in (plan_fields(plan) | own).items():
         if name != "state" and stored.fields.get(name, "") != value:
-            yield f"stored {name}", stored.fields.get(name), value or None
+            yield Mismatch(f"stored {name}", stored.fields.get(name), value or None)
     yield from _number_mismatches("counter", stored.counts, tally.counters)
     yield from _number_mismatches("cause", stored.causes, causes_of(projection))
     listed = {**dict.fromkeys(("plans", "ids", "name", "change"), True), "active": not plan.status.ended}
@@ -121,25 +91,21 @@ def sum_mismatches(plan: Plan, stored: StoredPlan, ended: int) -> Iterator[Misma
     for field, number in stored.queue_states.items():
         queue_states[field.partition(":")[0]] += _number(number)
     in_flight = sum(queue_states[queue_state] for queue_state in SLOTS)
+    unfinished = 0 if plan.status.ended else plan.total - ended
     sums = {
         "Tasks in places": (queue_states.total(), plan.total),
         "place ended": (queue_states[QueueState.ENDED], ended),
         "in_flight": (_number(stored.fields.get("in_flight")), in_flight),
-        "unfinished": (
-            _number(stored.fields.get("unfinished")),
-            0 if plan.status.ended else plan.total - ended,
-        ),
-        **{
-            f"place {it}": (queue_states[it], stored.shelves[it])
-            for it in (QueueState.READY, QueueState.HELD, QueueState.BLOCKED)
-        },
+        "unfinished": (_number(stored.fields.get("unfinished")), unfinished),
     }
-    if "groups" in stored.shelves:
-        sums["slots in groups"] = stored.shelves["groups"], in_flight * len(plan.max_concurrency_per)
-    return ((name, live, due) for name, (live, due) in sums.items() if live != due)
+    for state in (QueueState.READY, QueueState.HELD, QueueState.BLOCKED):
+        sums[f"place {state}"] = queue_states[state], stored.sizes[state]
+    if "groups" in stored.sizes:
+        sums["slots in groups"] = stored.sizes["groups"], in_flight * len(plan.max_concurrency_per)
+    return (Mismatch(name, live, right) for name, (live, right) in sums.items() if live != right)
 
 
-def read_state(codec: Codec[Any], stored: str | None) -> Any:
+def read_state(codec: Codec[_State], stored: str | None) -> _State | str:
     """Text, if it is missing or damaged."""
     try:
         return codec.decode(stored) if stored else _MISSING
@@ -149,17 +115,17 @@ def read_state(codec: Codec[Any], stored: str | None) -> Any:
         return _UNREADABLE
 
 
-def state_mismatches(codec: Codec[Any], stored: str | None, copy: Plan | Task) -> Iterator[Mismatch]:
+def state_mismatches(codec: Codec[_State], stored: str | None, replayed: _State) -> Iterator[Mismatch]:
     if isinstance(live := read_state(codec, stored), str):
-        yield "state", live, copy.status
-    elif live != copy:
-        pairs = ((it.name, getattr(live, it.name), getattr(copy, it.name)) for it in fields(copy))
-        yield from (pair for pair in pairs if pair[1] != pair[2])
+        yield Mismatch("state", live, replayed.status)
+    elif live != replayed:
+        for field in fields(replayed):
+            pair = Mismatch(field.name, getattr(live, field.name), getattr(replayed, field.name))
+            if pair.live != pair.replayed:
+                yield pair
 
 
-def differences(
-    found: Collection[Mismatch] | Iterator[Mismatch], task: Task | None = None
-) -> list[DifferenceView]:
+def differences(found: Iterable[Mismatch], task: Task | None = None) -> list[DifferenceView]:
     return [
         DifferenceView(
             task_id=task and task.id,
@@ -173,13 +139,15 @@ def differences(
 
 
 def _index_mismatches(listed: Collection[str], expected: Mapping[str, bool]) -> Iterator[Mismatch]:
-    return ((f"index {name}", not due, due) for name, due in expected.items() if (name in listed) != due)
+    for name, belongs in expected.items():
+        if (name in listed) != belongs:
+            yield Mismatch(f"index {name}", not belongs, belongs)
 
 
-def _number_mismatches(kind: str, live: Mapping[str, str], due: Mapping[str, int]) -> Iterator[Mismatch]:
-    for name in sorted(live.keys() | due.keys()):
-        if live.get(name, "0") != str(due.get(name, 0)):
-            yield f"{kind} {name}", _number(live.get(name)), due.get(name, 0)
+def _number_mismatches(kind: str, live: Mapping[str, str], replayed: Mapping[str, int]) -> Iterator[Mismatch]:
+    for name in sorted(live.keys() | replayed.keys()):
+        if live.get(name, "0") != str(replayed.get(name, 0)):
+            yield Mismatch(f"{kind} {name}", _number(live.get(name)), replayed.get(name, 0))
 
 
 def numbers(stored: Mapping[str, str]) -> dict[str, int]:

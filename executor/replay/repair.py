@@ -1,97 +1,56 @@
-"""Writes a copy into the ledger, a chunk at a time: over a damaged plan, or to restore an archived one."""
+"""The writes of a repair: a projection replaces the damaged parts of a stored plan."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import product
-from typing import Any
 
 from executor.domain.errors import Refused
-from executor.domain.plan import count_ended
-from executor.domain.quota import weight_of
-from executor.domain.states import TaskStatus
-from executor.domain.task import Task, position_of, task_id
-from executor.ledger.codec import DEFINITION
-from executor.ledger.connection import Connection, chunks_by_size
-from executor.ledger.errors import Outdated
-from executor.ledger.fields import flat, plan_fields
+from executor.domain.plan import Plan
+from executor.domain.task import Task
+from executor.ledger.connection import Connection
 from executor.ledger.queue_state import QueueState
-from executor.replay.expected import causes_of, fields_of, queue_states_of
 from executor.replay.projection import Projection
+from executor.replay.writer import ProjectionWriter
 
-_CHUNK = 50
+# One script goes through all the Tasks in flight, and must not block Redis for long.
 _MOST_IN_FLIGHT = 1000
 
 
-class Repair:
-    """Each method raises Outdated once its guard, `entry` or `restorer`, no longer holds."""
+def write_repair(
+    connection: Connection, projection: Projection, damaged: Iterable[Task], in_flight: Sequence[str]
+) -> None:
+    """Raises Outdated if the plan's history has grown since the projection read it."""
+    if len(in_flight) > _MOST_IN_FLIGHT:
+        raise Refused(f"More than {_MOST_IN_FLIGHT:,} Tasks are in flight. Let their stages end first.")
+    plan, writer = projection.plan, ProjectionWriter(connection, projection)
+    writer.write_plan()
+    writer.write_tasks((task, {}) for task in damaged)
+    for queue in plan.queues:
+        for undo in (False, True):
+            _remove_strays(connection, plan.id, QueueState.READY, queue, undo=undo)
+    for queue_state in (QueueState.HELD, QueueState.BLOCKED):
+        _remove_strays(connection, plan.id, queue_state)
+    writer.write_counters(in_flight)
 
-    def __init__(self, connection: Connection, projection: Projection, **guard: str) -> None:
-        self._connection, self._projection, self._guard = connection, projection, guard
 
-    def repair(self, damaged: Iterable[Task], in_flight: Sequence[str]) -> None:
-        if len(in_flight) > _MOST_IN_FLIGHT:
-            raise Refused(f"More than {_MOST_IN_FLIGHT:,} Tasks are in flight. Let their stages end first.")
-        self.plan()
-        self.tasks((task, {}) for task in damaged)
-        shelves = [*product(self._projection.plan.queues, (False, True), [QueueState.READY])]
-        for queue, undo, queue_state in [
-            *shelves,
-            ("", False, QueueState.HELD),
-            ("", False, QueueState.BLOCKED),
-        ]:
-            start = 0
-            while (
-                start := self.run("unshelve", queue=queue, undo=undo, place=queue_state, start=start)
-            ) >= 0:
-                pass
-        self.counters(in_flight)
+def require_not_ahead(replayed: Plan | Task, live: Plan | Task | str, fields: Mapping[str, str]) -> None:
+    """Refuses to repair a state that is newer than its events.
 
-    def plan(self) -> None:
-        plan, change, tasks = self._projection.plan, self._projection.definition, self._projection.tasks
-        assert change
-        used = [task for task in tasks.values() if task.version > 1]
-        fallbacks = {
-            "keep_outputs": 1,
-            "weight": weight_of(change),
-            "reach": max((position_of(task.id) + 1 for task in used), default=0),
-            "last_end": max((task.updated_at for task in used if task.status.ended), default=0),
-        }
-        self.run(
-            "swap_plan",
-            fields=flat({**plan_fields(plan), "name": plan.name, "stored": plan.total}),
-            change=DEFINITION.encode(change),
-            fallbacks=flat(fallbacks),
-            first_tenant=tasks[task_id(plan.id, 0)].tenant_id,
+    In that case it is the history that has lost something, and a repair would call finished work undone.
+    """
+    if isinstance(live, str):  # The state is missing or unreadable.
+        return
+    if live.version > replayed.version and fields.get("version") == str(live.version):
+        raise Refused(
+            f"{replayed.id} is at event {live.version}, but its history ends at {replayed.version}. "
+            "Events are missing, so nothing was repaired."
         )
 
-    def tasks(self, tasks: Iterable[tuple[Task, Mapping[str, object]]]) -> None:
-        """Each with the fields that its events do not tell."""
-        given: Iterable[dict[str, Any]] = (
-            {
-                "id": task.id,
-                "fields": flat({**kept, **fields_of(task, self._projection)}),
-                "places": queue_states_of(task),
-                "changed": bool(task.tried or task.progress) and task.status is not TaskStatus.ROLLED_BACK,
-            }
-            for task, kept in tasks
-        )
-        for chunk in chunks_by_size(given, _CHUNK, lambda it: sum(map(len, it["fields"]))):
-            self.run("swap_tasks", tasks=chunk)
 
-    def counters(self, in_flight: Sequence[str] = ()) -> None:
-        plan, tally = self._projection.plan, self._projection.tally
-        self.run(
-            "swap_counters",
-            queues=plan.queues,
-            counts=tally.counters,
-            causes=causes_of(self._projection),
-            total=plan.total,
-            ended=count_ended(tally.counts(plan.all_waves)),
-            in_flight=in_flight,
-            has_ended=plan.status.ended,
+def _remove_strays(
+    connection: Connection, plan_id: str, queue_state: QueueState, queue: str = "", *, undo: bool = False
+) -> None:
+    """Removes from the sorted set of a queue state the Tasks that are not in that state."""
+    start = 0
+    while start >= 0:
+        start = connection.run(
+            "replay/unshelve", id=plan_id, queue=queue, undo=undo, place=queue_state, start=start
         )
-
-    def run(self, script: str, /, **input: object) -> Any:
-        answer = self._connection.run(f"replay/{script}", id=self._projection.plan.id, **self._guard, **input)
-        if answer == "outdated":
-            raise Outdated
-        return answer

@@ -148,11 +148,17 @@ def _view(
 
 
 def _describe(plan: Plan, task: Task) -> ReplayedTaskView:
-    done = task.checkpoint.completed_stages if task.checkpoint else ()
-    done = tuple(name for name in done if not (task.undo and undo_part(name) in task.undo.done))
     return ReplayedTaskView(
         id=task.id,
         tenant=task.tenant_id,
         status=shown_status(plan, task.status, task.wave, task.held),
-        completed_stages=[] if task.status is TaskStatus.ROLLED_BACK else list(done),
+        completed_stages=_completed_stages(task),
     )
+
+
+def _completed_stages(task: Task) -> list[str]:
+    """Returns the stages that have completed, and have not been undone since."""
+    if not task.checkpoint or task.status is TaskStatus.ROLLED_BACK:
+        return []
+    undone = task.undo.done if task.undo else ()
+    return [name for name in task.checkpoint.completed_stages if undo_part(name) not in undone]

@@ -4,9 +4,10 @@ from pathlib import Path
 import pytest
 
 from executor import BadInput, Client, NotFound, Overloaded, Refused
+from executor.ledger.connection import Connection
 from executor.replay.archive.contents import Contents
 from executor.replay.archive.files import ArchiveFiles
-from executor.replay.repair import Repair
+from executor.replay.writer import ProjectionWriter
 from tests.support.bench import Killed, end_retention, probe
 from tests.support.plans import plan, stage
 from tests.support.processes import RedisServer
@@ -112,15 +113,13 @@ def test_only_plans_that_ended_long_enough_ago_are_moved(bench, failed):
 
 @pytest.mark.parametrize("fault", ["loses a line", "is reopened", "has drifted", "cannot be written"])
 def test_nothing_is_deleted_that_was_not_read_back(bench, redis, failed, monkeypatch, fault):
-    read, remove = ArchiveFiles.read, Repair.run
+    read, remove = ArchiveFiles.read, Contents.remove
     if fault == "loses a line":
         monkeypatch.setattr(
             ArchiveFiles, "read", lambda *it: (part for part in read(*it) if part.kind != "marks")
         )
     elif fault == "is reopened":
-        monkeypatch.setattr(
-            Repair, "run", lambda *it, **keys: bench.client.retry(failed) and remove(*it, **keys)
-        )
+        monkeypatch.setattr(Contents, "remove", lambda *given: bench.client.retry(failed) and remove(*given))
     elif fault == "has drifted":
         redis.hincrby(f"executor:plan:{failed}:counts", "fresh", 1)
 
@@ -151,7 +150,7 @@ def test_an_older_archive_cannot_replace_a_newer_one(bench, failed):
 def test_a_restore_that_is_cut_off_shows_nothing_and_can_be_repeated(bench, redis, failed, monkeypatch):
     before, (archived,) = everything(bench.client, failed), bench.client.archive()
     with monkeypatch.context() as patch, pytest.raises(Killed):  # noqa: PT012
-        patch.setattr(Repair, "counters", lambda _: Killed.throw())
+        patch.setattr(ProjectionWriter, "write_counters", lambda _: Killed.throw())
         bench.client.restore(archived.file)
     assert (bench.client.plans(), bench.client.dead_letters()) == ([], [])
     with pytest.raises(Refused, match="is being restored"):
@@ -194,10 +193,16 @@ def without_line(data, number):
 def test_a_restore_that_is_cut_off_before_its_result_or_sent_twice_ends_whole(
     bench, redis, failed, monkeypatch
 ):
-    (archived,), run = bench.client.archive(), Repair.run
+    (archived,), run = bench.client.archive(), Connection.run
+
+    def twice(connection, script, /, *raw, **input):
+        if script.startswith("replay/"):
+            run(connection, script, *raw, **input)
+        return run(connection, script, *raw, **input)
+
     redis.delete(f"celery-task-meta-{failed}")
     with monkeypatch.context() as patch, pytest.raises(Killed):  # noqa: PT012
-        patch.setattr(Repair, "run", lambda *it, **keys: run(*it, **keys) and run(*it, **keys))
+        patch.setattr(Connection, "run", twice)
         patch.setattr(Contents, "store_result", lambda *_: Killed.throw())
         bench.client.restore(archived.file)
 

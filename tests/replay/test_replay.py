@@ -108,7 +108,7 @@ def test_a_plan_that_moves_while_it_is_read_compares_equal_and_is_not_repaired(b
     run = bench.system.connection.run
 
     def with_a_stage_before(script, /, **input):
-        if script.startswith("copies/inspect"):
+        if script.startswith("replay/inspect"):
             bench.run(*bench.take())
         return run(script, **input)
 

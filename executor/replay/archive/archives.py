@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic_core import to_json
 
@@ -24,6 +25,13 @@ from executor.replay.replay import announce
 from executor.replay.stored import StoredPlans
 from executor.replay.views import ArchiveView
 from executor.status.plans import describe_plan
+
+
+class _Rebuilt(NamedTuple):
+    head: Head
+    projection: Projection
+    # About how many bytes the plan will take in Redis.
+    size: int
 
 
 @dataclass(frozen=True)
@@ -65,7 +73,7 @@ class Archives:
             pairs = zip_longest(self.files.read(draft.path), self.contents.parts(plan_id, record.plan.total))
             if any(read != live for read, live in pairs):
                 raise moved
-            _, projection, _ = self._rebuild(draft.path)
+            projection = self._rebuild(draft.path).projection
             last_entry = projection.last_entry
             if next(self.stored_plans.compare(projection), None):
                 raise Refused(f"Plan {plan_id} differs from its events, and stays. See `executor replay`.")
@@ -115,24 +123,23 @@ class Archives:
                     retry_after=None if ceiling.never_fits else 60,
                 )
 
-    def _rebuild(self, file: Path) -> tuple[Head, Projection, int]:
-        """The last is about how many bytes it will take in Redis."""
+    def _rebuild(self, file: Path) -> _Rebuilt:
         parts = self.files.read(file)
-        if not isinstance(last := next(parts, None), Head):
+        if not isinstance(head := next(parts, None), Head):
             raise BadInput(f"{file} is not an archive of Executor's.")
-        head, projection, kept = last, Projection.of(last.id), set()
-        size = 0
+        projection, task_ids, size, ended = Projection.of(head.id), set(), 0, False
         for part in parts:
             size += len(to_json(part))
             if isinstance(part, Events):
                 projection.take([HistoryEntry(part.entry, part.events)])
             elif isinstance(part, TaskPart):
-                kept.add(part.id)
+                task_ids.add(part.id)
             ended = isinstance(part, End)
         projection.require_whole()
-        if not ended or kept != projection.tasks.keys():
+        if not ended or task_ids != projection.tasks.keys():
             raise BrokenHistory("Its end is missing.")
-        return head, projection, size + sum(len(to_json(task.tenant)) for task in projection.tasks.values())
+        size += sum(len(to_json(task.tenant)) for task in projection.tasks.values())
+        return _Rebuilt(head, projection, size)
 
     def _execution_of(self, record: PlanRecord) -> str | None:
         kind, _, execution_id = (record.plan.key or "").partition(":")
