@@ -1,46 +1,30 @@
 """Checks schedules, with their plans and tasks."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 from functools import cache
-from time import time
 from typing import Any
 from uuid import UUID
 
 from pydantic import TypeAdapter, ValidationError
-from pydantic_core import to_json
 
 from executor.domain import limits
-from executor.domain.errors import InvalidPlan, InvalidSchedule, by_place
-from executor.domain.events import Millis
+from executor.domain.errors import InvalidSchedule, by_place
 from executor.domain.model import explain
 from executor.domain.schedule.cron import zone_name
 from executor.domain.schedule.expression import parse
-from executor.domain.schedule.spec import ScheduleSpec, TaskSpec
+from executor.domain.schedule.spec import ScheduleSpec
 from executor.domain.schedule.state import PlanCopy
-from executor.domain.source import KeyPath, Source, TooLarge, format_path
+from executor.domain.source import KeyPath, Source, TooLarge
 from executor.domain.storable import plain_copy
 from executor.domain.values import as_text, snake_case, snake_keys
-from executor.domain.view import clock, moment
-from executor.planfile.check import check
-from executor.planfile.checks.plan import CheckedPlan
+from executor.schedules.work import WorkChecks
 from executor.settings import Settings
-from executor.steps.celery_task import CeleryTask
 from executor.steps.setup import ReadCapabilities, targets_of
 
 _BOOLEAN = TypeAdapter(bool)
-
-
-@dataclass(frozen=True)
-class Checks:
-    """What takes the settings to judge."""
-
-    # Raises InvalidPlan. It does not read tenants from a URL.
-    plan: Callable[[Source], CheckedPlan]
-    # Raises ValidationError.
-    task: Callable[[TaskSpec], object]
 
 
 @dataclass(frozen=True)
@@ -52,19 +36,22 @@ class CheckedSchedule:
     source: Source
 
 
-def firing_of(spec: ScheduleSpec, at: Millis) -> dict[str, Any]:
-    """As a plan's templates see it."""
-    day = moment(at).astimezone(spec.firings.zone).date()
-    return {"time": clock(moment(at)), "date": day.isoformat(), "payload": spec.payload}
+def schedule_checks(settings: Settings, capabilities: ReadCapabilities) -> WorkChecks:
+    """Returns the checks for one batch of schedules. They read the workers' capabilities at most once."""
+    return WorkChecks(settings, cache(capabilities), targets_of(settings, None, None))
 
 
-def check_schedules(sources: Sequence[Source], checks: Checks) -> list[CheckedSchedule]:
+def check_schedules(sources: Sequence[Source], checks: WorkChecks) -> list[CheckedSchedule]:
     """Raises InvalidSchedule, with every problem. A `plan` that is a Source was read from a file."""
     checked: dict[str, CheckedSchedule] = {}
     for source in sources:
         with suppress(TooLarge):
-            if (it := _check(source, checks)) and checked.setdefault(it.spec.identity, it) is not it:
+            if (schedule := _check(source, checks)) is None:
+                continue
+            if schedule.spec.identity in checked:
                 source.report(("name",), "an earlier one has this name, account, source module and entity")
+            else:
+                checked[schedule.spec.identity] = schedule
     raise_problems(sources)
     return list(checked.values())
 
@@ -74,7 +61,7 @@ def raise_problems(sources: Sequence[Source]) -> None:
         raise InvalidSchedule(by_place(problems))
 
 
-def _check(source: Source, checks: Checks) -> CheckedSchedule | None:
+def _check(source: Source, checks: WorkChecks) -> CheckedSchedule | None:
     if not isinstance(source.data, dict):
         source.report((), "a schedule is a map with a name and a cron")
         return None
@@ -93,8 +80,9 @@ def _check(source: Source, checks: Checks) -> CheckedSchedule | None:
         source.report(("task",), "give `plan` or `task`, not both")
     elif spec.task:
         with _reporting(source, ("task",)):
-            checks.task(spec.task)
-    copy, plan = (None, None) if plan is None else _check_plan(plan, spec, source, checks)
+            checks.check_task(spec.task)
+    checked_plan = None if plan is None else checks.check_plan(plan, spec, source)
+    copy, plan = checked_plan or (None, None)
     return CheckedSchedule(spec, enabled, copy, plan, source)
 
 
@@ -102,7 +90,8 @@ def _take(data: dict[Any, Any], name: str, source: Source) -> Any:
     keys = [key for key in data if snake_case(str(key)) == name]
     for key in keys[1:]:
         source.report((key,), "this key is given twice")
-    return [*map(data.pop, keys), None][0]
+    values = [data.pop(key) for key in keys]
+    return values[0] if values else None
 
 
 def _check_spec(data: dict[str, Any], source: Source) -> ScheduleSpec | None:
@@ -121,26 +110,6 @@ def _check_spec(data: dict[str, Any], source: Source) -> ScheduleSpec | None:
     return spec
 
 
-def _check_plan(
-    written: Any, spec: ScheduleSpec, source: Source, checks: Checks
-) -> tuple[PlanCopy | None, dict[str, Any] | None]:
-    if isinstance(written, str):
-        source.report(("plan",), "only a local caller may name a file; give the plan itself")
-        return None, None
-    plan = written if isinstance(written, Source) else source.part(("plan",), written)
-    try:
-        checked = checks.plan(replace(plan, firing=firing_of(spec, round(time() * 1000))))
-    except InvalidPlan as invalid:
-        source.problems += invalid.problems
-        return None, None
-    if len(to_json(plan.data, serialize_unknown=True)) > limits.SCHEDULED_PLAN_BYTES:
-        most = limits.SCHEDULED_PLAN_BYTES // limits.MIB
-        source.report(("plan",), f"is larger than the limit of {most} MiB; read its tenants from a URL")
-    source.warnings += [f"{format_path((*source.root, 'plan'))}: {warning}" for warning in checked.warnings]
-    tenants = None if checked.fetched else len(checked.tenants)
-    return PlanCopy(checked.definition.name, checked.digest(), plan.files, tenants), plan.data
-
-
 @contextmanager
 def _reporting(source: Source, path: KeyPath) -> Iterator[None]:
     try:
@@ -150,13 +119,3 @@ def _reporting(source: Source, path: KeyPath) -> Iterator[None]:
             source.report((*path, *place), message)
     except ValueError as error:
         source.report(path, str(error))
-
-
-def schedule_checks(settings: Settings, capabilities: ReadCapabilities) -> Checks:
-    capabilities, targets = cache(capabilities), targets_of(settings, None, None)
-    return Checks(
-        plan=lambda source: check(source, {}, settings, capabilities, fetch=False),
-        task=lambda it: CeleryTask.from_fields(
-            {"type": "celery_task", "name": it.name, "queue": it.queue}, targets
-        ),
-    )

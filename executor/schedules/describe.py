@@ -11,8 +11,8 @@ from executor.domain.schedule.execution import Execution, Work, schedule_id_of
 from executor.domain.schedule.state import Schedule
 from executor.domain.states import ExecutionStatus, PlanStatus, ScheduleStatus
 from executor.domain.view import moment
+from executor.schedules.counts import DURATION
 from executor.schedules.engine import ScheduleEngine
-from executor.schedules.store import DURATION
 from executor.schedules.views import ExecutionView, ScheduleStatsView, ScheduleView
 from executor.schedules.words import in_words
 from executor.status.plans import describe_plan
@@ -21,23 +21,22 @@ _NEXT_RUNS = 5
 
 
 def describe_schedules(engine: ScheduleEngine, schedules: Iterable[Schedule]) -> list[ScheduleView]:
-    has_beat = engine.schedules.read([]).watched_since is not None
+    has_beat = engine.schedules.has_beat()
     return [_describe(engine, it, has_beat) for it in schedules]
 
 
 def _describe(engine: ScheduleEngine, schedule: Schedule, has_beat: bool) -> ScheduleView:
     spec, next_runs = schedule.spec, [moment(it) for it in _next_runs(schedule)]
-    waits = {
-        "no beat is running": next_runs and not has_beat,
-        "a worker to submit or retry its plan": any(it.awaits_worker for it in schedule.open),
-        **{what: True for it in schedule.open if (what := needs_of(engine, it))},
-    }
+    waits = ["no beat is running"] if next_runs and not has_beat else []
+    if any(execution.awaits_worker for execution in schedule.open):
+        waits.append("a worker to submit or retry its plan")
+    waits += [need for execution in schedule.open if (need := needs_of(engine, execution))]
     return ScheduleView(
         **dict(spec) | {"start_date": _moment(spec.starts), "end_date": _moment(spec.ends)},
         id=schedule.id,
         status=schedule.status,
         reason=schedule.reason,
-        waiting_for="; ".join(what for what, holds in waits.items() if holds) or None,
+        waiting_for="; ".join(dict.fromkeys(waits)) or None,
         cron_in_words=in_words(spec.firings.expression),
         next_run_at=next_runs[0] if next_runs else None,
         next_runs=next_runs,

@@ -49,9 +49,11 @@ def split_batch(whole: Source) -> tuple[list[Source], bool]:
         raise InvalidSchedule(
             [Problem(f"there are more than the limit of {limits.SCHEDULES_A_BATCH:,} at once")]
         )
-    sources = [whole.part((*("schedules",) * wrapped, at), it) for at, it in enumerate(listed)]
-    for source in sources[:1]:
-        source.problems += whole.problems
+    root = ("schedules",) if wrapped else ()
+    sources = [whole.part((*root, index), data) for index, data in enumerate(listed)]
+    if sources:
+        # Only the schedules' problems are reported, so the first takes on those of the whole document.
+        sources[0].problems += whole.problems
     return sources, True
 
 

@@ -71,9 +71,9 @@ def can_retry(record: PlanRecord) -> bool:
 
 
 def _overdue(execution: Execution, now: Millis, why: str) -> AttemptResult | None:
-    return (
-        AttemptResult(execution.deadline or now, execution.result, why) if execution.is_overdue(now) else None
-    )
+    if not execution.is_overdue(now):
+        return None
+    return AttemptResult(execution.deadline or now, execution.result, why)
 
 
 def _task_outcome(

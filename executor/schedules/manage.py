@@ -8,7 +8,6 @@ from executor.domain.errors import BadInput, NotFound, Refused
 from executor.domain.events import Millis
 from executor.domain.request import POLICY, check_reason
 from executor.domain.schedule import control
-from executor.domain.schedule.attempts import next_look
 from executor.domain.schedule.control import Asked, BadTiming
 from executor.domain.schedule.execution import Execution, schedule_id_of
 from executor.domain.schedule.spec import IDENTITY
@@ -16,11 +15,12 @@ from executor.domain.schedule.state import Schedule
 from executor.domain.source import Source
 from executor.domain.states import ExecutionStatus
 from executor.domain.values import snake_keys
-from executor.schedules.check import CheckedSchedule, Checks, check_schedules, raise_problems
+from executor.schedules.check import CheckedSchedule, check_schedules, raise_problems
 from executor.schedules.engine import ScheduleEngine
 from executor.schedules.follow import follow, observe
+from executor.schedules.saving import Saving, saving
 from executor.schedules.select import ScheduleSelection
-from executor.schedules.store import Saving
+from executor.schedules.work import WorkChecks
 
 Decide = Callable[[Schedule, Asked], None]
 
@@ -47,7 +47,7 @@ def put(engine: ScheduleEngine, batch: Sequence[CheckedSchedule], by: str) -> li
 
 
 def update(
-    engine: ScheduleEngine, schedule_id: str, changes: Mapping[str, Any], checks: Checks, by: str
+    engine: ScheduleEngine, schedule_id: str, changes: Mapping[str, Any], checks: WorkChecks, by: str
 ) -> Schedule:
     """None puts a key back to its default."""
     given = snake_keys(dict(changes))
@@ -98,8 +98,10 @@ def change_all(
             continue
         except Refused as error:
             refusal = error
-    if not changed and (refusal or decide is not control.delete):
-        raise refusal or NotFound(f"No schedule has {choice}.")
+    if not changed and refusal:
+        raise refusal
+    if not changed and decide is not control.delete:
+        raise NotFound(f"No schedule has {choice}.")
     return changed
 
 
@@ -111,7 +113,10 @@ def change(
         schedule, now = get(engine, schedule_id)
         _take_late_successes(engine, schedule, now)
         decide(schedule, Asked(by, now, why))
-        if not schedule.unsaved or not engine.schedules.save([saving(schedule, now)]):
+        if not schedule.unsaved:
+            return schedule
+        outdated = engine.schedules.save([saving(schedule, now)])
+        if not outdated:
             return schedule
 
 
@@ -122,19 +127,16 @@ def get(engine: ScheduleEngine, schedule_id: str) -> tuple[Schedule, Millis]:
     return found.schedules[0], found.now
 
 
-def saving(schedule: Schedule, now: Millis, plan: dict[str, Any] | None = None) -> Saving:
-    return Saving(schedule, schedule.next_run, next_look(schedule, now), plan)
-
-
 def _take_late_successes(engine: ScheduleEngine, schedule: Schedule, now: Millis) -> None:
     """A change that drops a retry would end its execution as a failure."""
     observe(engine, schedule, now, ExecutionStatus.RETRYING)
 
 
 def _put(schedule: Schedule | None, checked: CheckedSchedule, asked: Asked) -> Saving:
-    terms, before = (checked.spec, checked.copy, checked.enabled, asked), schedule and schedule.plan
+    plan_is_new = checked.copy != (schedule.plan if schedule else None)
     if schedule:
-        control.update(schedule, *terms)
+        control.update(schedule, checked.spec, checked.copy, checked.enabled, asked)
     else:
-        schedule = control.create(f"sch-{secrets.token_hex(8)}", *terms)
-    return saving(schedule, asked.at, None if checked.copy == before else checked.plan)
+        schedule_id = f"sch-{secrets.token_hex(8)}"
+        schedule = control.create(schedule_id, checked.spec, checked.copy, checked.enabled, asked)
+    return saving(schedule, asked.at, checked.plan if plan_is_new else None)

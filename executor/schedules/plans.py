@@ -23,10 +23,10 @@ from executor.engine import actions
 from executor.engine.selection import select
 from executor.engine.submit import Submitter, submit
 from executor.planfile.checks.plan import CheckedPlan
-from executor.schedules.check import firing_of
 from executor.schedules.engine import ScheduleEngine
 from executor.schedules.follow import ask_plan, asker, can_retry, follow, stored
 from executor.schedules.manage import change
+from executor.schedules.work import firing_of
 
 Check = Callable[[Source], CheckedPlan]
 
@@ -116,9 +116,9 @@ class PlanAttempt:
     def _plan_if_moved(self, execution: Execution) -> Plan | None:
         """If it has been submitted or reopened since the attempt began."""
         plan = self._plan()
-        return (
-            plan if plan and (plan.ended_at is None or plan.ended_at > (execution.attempt_at or 0)) else None
-        )
+        if plan and (plan.ended_at is None or plan.ended_at > (execution.attempt_at or 0)):
+            return plan
+        return None
 
     def _plan(self) -> Plan | None:
         keyed = self._engine.plans.keyed(self._key)

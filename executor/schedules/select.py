@@ -52,17 +52,19 @@ class ScheduleSelection:
 
     def __post_init__(self) -> None:
         # A part that is missing must not widen the choice to every entity.
-        if not self.exact and any(
-            self.source.get(it) in (None, "") for it in ("source_module", "source_entity_id")
-        ):
+        lacks_part = any(
+            self.source.get(part) in (None, "") for part in ("source_module", "source_entity_id")
+        )
+        if lacks_part and not self.exact:
             raise BadInput(
                 "To choose schedules by their source, give both source_module and source_entity_id."
             )
 
     def __str__(self) -> str:
-        return "just " * self.exact + ", ".join(
-            f"{name} {str(it)!r}" for name, it in self.source.items() if it is not None
+        parts = ", ".join(
+            f"{name} {str(value)!r}" for name, value in self.source.items() if value is not None
         )
+        return f"just {parts}" if self.exact else parts
 
     def ids(self, engine: ScheduleEngine) -> list[str]:
         absent = [name for name, value in self.source.items() if self.exact and value is None]
@@ -79,10 +81,10 @@ def find(engine: ScheduleEngine, reference: object) -> str:
         named = islice(matching(engine, {"name": reference}), _NAMED)
         ids = [it.id for it in named] or ids
     if not ids:
-        hint = f" Of an id, give at least {SHORTEST_PREFIX} characters after {_ID_START!r}."
-        raise NotFound(
-            f"There is no schedule {reference!r}." + hint * (too_short and reference.startswith(_ID_START))
-        )
+        message = f"There is no schedule {reference!r}."
+        if too_short and reference.startswith(_ID_START):
+            message += f" Of an id, give at least {SHORTEST_PREFIX} characters after {_ID_START!r}."
+        raise NotFound(message)
     if len(ids) > 1:
         raise BadInput(
             f"{reference!r} fits several schedules, such as {', '.join(ids)}. "

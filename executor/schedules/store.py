@@ -1,34 +1,25 @@
 """Schedules in the ledger."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from secrets import token_hex
 from typing import Any
-
-from pydantic_core import to_json
 
 from executor.domain import limits
 from executor.domain.errors import ExecutorError, NewerFormat
 from executor.domain.events import Millis
 from executor.domain.schedule.execution import Execution
 from executor.domain.schedule.state import Schedule
-from executor.domain.spec import Priority
-from executor.ledger.codec import DATA, EVENTS, Codec, Stored
+from executor.ledger.codec import DATA
 from executor.ledger.connection import Connection, Mark, chunks, chunks_by_size
-from executor.telemetry.metrics import measures_of
+from executor.schedules.counts import ALL
+from executor.schedules.counts import counts_of as counts_of
+from executor.schedules.saving import EXECUTION, SCHEDULE, MessageOf, Saving, encode
 
-SCHEDULE = Codec(Stored[Schedule])
-EXECUTION = Codec(Stored[Execution])
-
-
-DURATION = "duration_ms"
-
-
-def counts_of(schedule: Schedule) -> dict[str, int]:
-    """What it adds to the statistics."""
-    outcomes = {f"executions:{status}": number for status, number in schedule.outcomes.items()}
-    return {f"schedules:{schedule.status}": 1, **outcomes, DURATION: schedule.total_duration_ms}
+_PAGE = 100
+_DRAFT_SECONDS = 600
+_POSTPONE_MILLIS = 10_000
 
 
 @dataclass(frozen=True)
@@ -48,47 +39,40 @@ class Found:
 
 
 @dataclass(frozen=True)
-class Saving:
-    schedule: Schedule
-    # When a beat is to look at its next firing, and when anyone is to look at its executions.
-    fire_at: Millis | None
-    look_at: Millis | None
-    # A new plan, with its tenants.
-    plan: dict[str, Any] | None = None
+class _Request:
+    """The Celery request on whose behalf schedules are saved."""
 
-
-# The index of all schedules, and the owner of their statistics.
-_ALL = "all"
-_OWNERS = ("account", "source_module")
-_PAGE = 100
-_DRAFT_SECONDS = 600
-_POSTPONE_MILLIS = 10_000
-
-# The message that begins an execution's attempt, as `schedules/save` takes it.
-MessageOf = Callable[[Schedule, Execution], Mapping[str, object]]
+    id: str
+    applied: str | None
 
 
 class ScheduleStore:
-    def __init__(self, connection: Connection, message_of: MessageOf, request: object = None) -> None:
+    def __init__(
+        self, connection: Connection, message_of: MessageOf, request: _Request | None = None
+    ) -> None:
         self._connection, self._key, self._message_of = connection, connection.key, message_of
         self._request = request
 
     def for_request(self, id: str, applied: str | None) -> "ScheduleStore":
         """Saves each schedule at most once for this Celery request, and notes it at the key `applied`."""
-        return ScheduleStore(self._connection, self._message_of, {"id": id, "applied": applied})
+        return ScheduleStore(self._connection, self._message_of, _Request(id, applied))
 
     def read(self, ids: Sequence[str]) -> Found:
-        return self._found("schedules/read", ids=ids)
+        return self._read(ids=ids)
 
     def identified(self, identities: Sequence[str]) -> Found:
-        parts = [self._found("schedules/read", identities=part) for part in chunks(identities, _PAGE)]
+        parts = [self._read(identities=part) for part in chunks(identities, _PAGE)]
         schedules = [it for part in parts for it in part.schedules]
         unreadable = {id: error for part in parts for id, error in part.unreadable.items()}
         return Found(parts[-1].now, schedules, unreadable, parts[-1].watched_since)
 
     def take(self, *, firing: bool) -> Found:
         """Some that need a look. With `firing`, the caller is a beat, and gets those that are due first."""
-        return self._found("schedules/take", firing=firing)
+        return self._decode(*self._connection.run("schedules/take", firing=firing))
+
+    def has_beat(self) -> bool:
+        """Returns whether any beat is running."""
+        return self._read().watched_since is not None
 
     def postpone(self, schedule_id: str, *, firing: bool) -> None:
         """Leave it out of `take` for a while."""
@@ -106,10 +90,9 @@ class ScheduleStore:
         self, labels: Mapping[str, str], due_by: Millis | None, after: Mark | None = None
     ) -> Iterator[Found]:
         """All that have the labels and are due by then, and maybe others."""
-        for chunk in chunks(
-            self._newest(labels, after) if due_by is None else self._soonest(due_by, after), _PAGE
-        ):
-            marks = {mark[1]: mark for mark in chunk}
+        candidates = self._newest(labels, after) if due_by is None else self._soonest(due_by, after)
+        for chunk in chunks(candidates, _PAGE):
+            marks = {id: (score, id) for score, id in chunk}
             yield replace(self.read(list(marks)), marks=marks)
 
     def plan(self, schedule_id: str) -> dict[str, Any] | None:
@@ -129,9 +112,9 @@ class ScheduleStore:
         Without `once`, one whose save was sent twice may be among them.
         """
         outdated: set[str] = set()
-        for chunk in chunks_by_size(
-            map(self._encode, savings), _PAGE, lambda it: len(it.get("events", "")) * 2
-        ):
+        entries = (encode(saving, self._message_of, self._draft) for saving in savings)
+        # A change's state and executions are about as large as its events.
+        for chunk in chunks_by_size(entries, _PAGE, lambda entry: len(entry.get("events", "")) * 2):
             receipt = self._key("schedules", "receipt", token_hex(8)) if once else None
             outdated.update(
                 self._connection.run(
@@ -147,12 +130,12 @@ class ScheduleStore:
     def stats(self, owner: tuple[str, str] | None) -> dict[str, int]:
         """The sums over the schedules with this account or source module as a label, or over all."""
         with self._connection.redis() as client:
-            return _sums(client.hget(self._key("schedules", "stats"), ":".join(owner or [_ALL])) or "{}")
+            return _sums(client.hget(self._key("schedules", "stats"), ":".join(owner or [ALL])) or "{}")
 
     def owners_stats(self) -> dict[tuple[str, str], dict[str, int]]:
         with self._connection.redis() as client:
             stored = client.hscan_iter(self._key("schedules", "stats"), count=1000)
-            return {owner.partition(":")[::2]: _sums(sums) for owner, sums in stored if owner != _ALL}
+            return {owner.partition(":")[::2]: _sums(sums) for owner, sums in stored if owner != ALL}
 
     def recount(self) -> None:
         """Add the sums up anew, from each schedule's own counts."""
@@ -167,11 +150,14 @@ class ScheduleStore:
         """Seconds since the first of the firings that are due."""
         with self._connection.redis() as client:
             first = client.zrange(self._key("schedules", "firings"), 0, 0, withscores=True)
-        return max(0.0, float(self._connection.now() - first[0][1]) / 1000) if first else 0
+        if not first:
+            return 0
+        [(_, due_at)] = first
+        return max(0.0, float(self._connection.now() - due_at) / 1000)
 
     def _newest(self, labels: Mapping[str, str], after: Mark | None) -> Iterable[Mark]:
         """From the smallest of the labels' indexes."""
-        rarest = min(labels.items(), key=lambda label: self.count(*label), default=(_ALL,))
+        rarest = min(labels.items(), key=lambda label: self.count(*label), default=(ALL,))
         return self._connection.walk(self._key("schedules", *rarest), after)
 
     def _soonest(self, due_by: Millis, after: Mark | None) -> Iterator[Mark]:
@@ -184,8 +170,13 @@ class ScheduleStore:
                 seen.add(id)
                 yield time, id
 
-    def _found(self, script: str, /, **input: object) -> Found:
-        now, watched_since, next_in, stored = self._connection.run(script, **input)
+    def _read(self, ids: Sequence[str] | None = None, identities: Sequence[str] | None = None) -> Found:
+        return self._decode(*self._connection.run("schedules/read", ids=ids, identities=identities))
+
+    def _decode(
+        self, now: Millis, watched_since: Millis, next_in: int, stored: list[tuple[str, str]]
+    ) -> Found:
+        """The scripts give -1 for a time that they do not have."""
         schedules, unreadable = [], dict[str, Exception]()
         for id, state in stored:
             try:
@@ -194,41 +185,13 @@ class ScheduleStore:
                 unreadable[id] = error
             except (ValueError, LookupError, TypeError):
                 unreadable[id] = ExecutorError(f"What is stored at {self._key('schedule', id)} is damaged.")
-        watched_since, next_in = (None if it < 0 else it for it in (watched_since, next_in))
-        return Found(now, schedules, unreadable, watched_since, next_in)
-
-    def _encode(self, saving: Saving) -> dict[str, Any]:
-        schedule = saving.schedule
-        entry: dict[str, Any] = {"id": schedule.id, "version": schedule.saved_version}
-        if schedule.unsaved:
-            owners = [_ALL, *(f"{name}:{value}" for name, value in schedule.labels if name in _OWNERS)]
-            entry |= {
-                "events": EVENTS.encode(schedule.unsaved),
-                "identity": schedule.spec.identity,
-                "owners": to_json(owners),
-            }
-        if schedule.deleted:
-            return entry | {"deleted": True}
-        if saving.fire_at is not None:
-            entry["fire_at"] = saving.fire_at + (schedule.spec.priority or Priority.NORMAL).rank / 10
-        if saving.look_at is not None:
-            entry["look_at"] = saving.look_at
-        if saving.plan is not None:
-            entry["draft"] = self._draft(saving.plan)
-        return entry | self._change(schedule) if schedule.unsaved else entry
-
-    def _change(self, schedule: Schedule) -> dict[str, Any]:
-        return {
-            "new_version": schedule.version,
-            "state": SCHEDULE.encode(schedule),
-            "indexes": to_json([_ALL, *map(":".join, schedule.labels)]),
-            "counts": to_json(counts_of(schedule)),
-            "executions": [(it.number, EXECUTION.encode(it)) for it in schedule.unsaved_executions],
-            "open": [it.number for it in schedule.open],
-            "messages": [self._message_of(schedule, it) for it in schedule.unsent],
-            "has_plan": schedule.plan is not None,
-            "measures": measures_of(schedule.unsaved),
-        }
+        return Found(
+            now,
+            schedules,
+            unreadable,
+            watched_since=None if watched_since < 0 else watched_since,
+            next_in=None if next_in < 0 else next_in,
+        )
 
     def _draft(self, plan: dict[str, Any]) -> str:
         """A plan with its tenants is too large to pass through a script."""

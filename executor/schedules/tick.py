@@ -11,8 +11,7 @@ from executor.domain.schedule.firing import fire
 from executor.domain.schedule.state import Schedule
 from executor.schedules.engine import ScheduleEngine
 from executor.schedules.follow import follow
-from executor.schedules.manage import saving
-from executor.schedules.store import Saving
+from executor.schedules.saving import Saving, saving
 
 log = logging.getLogger(__name__)
 # How soon to look again whether the next of the missed firings may run.

@@ -53,9 +53,10 @@ def coming_week(engine: ScheduleEngine, labels: Mapping[str, str | None]) -> Wee
 
 
 def _between(schedule: Schedule, first: Millis, last: Millis) -> Iterator[Millis]:
-    time: Millis | None = first - 1
-    while first <= last and time and (time := schedule.spec.firing_after(time)) and time <= last:
+    time = schedule.spec.firing_after(first - 1) if first <= last else None
+    while time and time <= last:
         yield time
+        time = schedule.spec.firing_after(time)
 
 
 def _last_firing(schedule: Schedule, now: Millis) -> Millis | None:
@@ -63,4 +64,6 @@ def _last_firing(schedule: Schedule, now: Millis) -> Millis | None:
     most = schedule.spec.max_executions
     if most is None or (left := most - schedule.execution_count) > _LAST_COUNTED:
         return None
-    return max(islice(_between(schedule, schedule.next_run or now, now + 8 * _DAY), max(left, 0)), default=1)
+    firings = _between(schedule, schedule.next_run or now, now + 8 * _DAY)
+    # If no firing is left, 1 is a time before all that the week shows.
+    return max(islice(firings, max(left, 0)), default=1)

@@ -8,7 +8,7 @@ import pytest
 from executor import Refused
 from executor.domain.schedule.state import Schedule
 from executor.ledger.codec import EVENTS
-from executor.schedules.store import SCHEDULE
+from executor.schedules.saving import SCHEDULE
 from executor.schedules.tick import tick
 from tests.support.schedules import TASK, YEARLY, messages, offset
 

@@ -102,13 +102,13 @@ class Clock:
 
 @pytest.fixture
 def clock(client, redis, monkeypatch):
-    clock, found = Clock(client, redis), ScheduleStore._found
+    clock, read = Clock(client, redis), ScheduleStore._read
 
-    def at_its_time(self, script, **input):
-        if script == "schedules/take":
-            script, input = "schedules/read", {"ids": clock.due(input["firing"])}
-        real = found(self, script, **input)
-        return replace(real, now=millis(clock.now), watched_since=millis(clock.watched_since))
+    def read_at_the_clocks_time(store, **wanted):
+        return replace(
+            read(store, **wanted), now=millis(clock.now), watched_since=millis(clock.watched_since)
+        )
 
-    monkeypatch.setattr(ScheduleStore, "_found", at_its_time)
+    monkeypatch.setattr(ScheduleStore, "_read", read_at_the_clocks_time)
+    monkeypatch.setattr(ScheduleStore, "take", lambda store, firing: store.read(clock.due(firing)))
     return clock

@@ -1,6 +1,7 @@
 """Commands that change schedules."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,9 +9,9 @@ import typer
 from pydantic_core import from_json
 
 from executor.cli import options
-from executor.cli.client import Client
 from executor.cli.exits import Exit
 from executor.cli.output import confirm, print_json, printable, stderr, stdout
+from executor.cli.schedule.client import ScheduleClient
 from executor.cli.schedule.options import Account, Entity, Module, Schedule
 from executor.cli.schedule.view import each, print_executions, report
 from executor.domain.errors import BadInput, NotFound
@@ -39,9 +40,9 @@ def add(
             "On memory:// the schedule would be lost as this command ends. Use a real Redis, "
             "or the address that `executor up` prints."
         )
-    with Client() as client:
+    with ScheduleClient() as client:
         added = client.schedules.add(file, encoding=encoding)
-    report(added, json)
+        report(client, added, json)
     files = [name for it in each(added) if it.plan for name in it.plan.files]
     if files and (json or isinstance(added, list)):
         stderr.print(
@@ -74,26 +75,25 @@ def update(
     json: options.Json = False,
 ) -> None:
     """Change a schedule's timing, policies or metadata. For its plan, task or retry, add it again."""
-    timing = {"cron": cron, "timezone": timezone, "start_date": start_date, "end_date": end_date}
-    permissions = {"max_executions": max_executions, "max_consecutive_failures": max_consecutive_failures}
-    policies = {
+    given = {
+        "cron": cron,
+        "timezone": timezone,
+        "start_date": start_date,
+        "end_date": end_date,
+        "max_executions": max_executions,
+        "max_consecutive_failures": max_consecutive_failures,
         "priority": priority,
         "timeout": timeout,
         "overlap": overlap,
         "missed": missed,
         "catch_up": catch_up,
-    }
-    given = {
-        **timing,
-        **permissions,
-        **policies,
         "description": description,
         "tags": tag,
         "payload": _json(payload),
     }
     changes = dict.fromkeys(unset or ()) | {key: value for key, value in given.items() if value is not None}
-    with Client() as client:
-        report(client.schedules.update(schedule, **changes), json)
+    with ScheduleClient() as client:
+        report(client, client.schedules.update(schedule, **changes), json)
 
 
 def act(
@@ -110,25 +110,25 @@ def act(
     json: options.Json = False,
 ) -> None:
     action = str(context.info_name)
-    if (schedule is None) == (source_module is source_entity_id is account is None):
+    by_source = any(part is not None for part in (source_module, source_entity_id, account))
+    if by_source == (schedule is not None):
         raise BadInput("Give either a schedule, or --source-module and --source-entity-id.")
-    with Client() as client:
-        schedules = client.schedules
-        chosen = (
-            schedules
-            if schedule
-            else schedules.of_source(source_module or "", source_entity_id, account=account)
-        )
+    with ScheduleClient() as client:
+        if schedule:
+            apply = partial(getattr(client.schedules, action), schedule)
+        else:
+            chosen = client.schedules.of_source(source_module or "", source_entity_id, account=account)
+            apply = getattr(chosen, action)
         if action in ("cancel", "delete") and not yes and sys.stdin.isatty():
             about = schedule or f"the schedules of {source_module}/{source_entity_id}"
             confirm(f"{action.capitalize()} {about}?")
-        changed = getattr(chosen, action)(*filter(None, [schedule]), reason=reason)
-    if not changed:
-        raise NotFound("No schedule matches, so none was deleted.")
-    if json or action != "delete":
-        report(changed, json)
-    else:
-        stdout.print(*(printable(f"Deleted {it.name} {it.id}") for it in each(changed)), sep="\n")
+        changed = apply(reason=reason)
+        if not changed:
+            raise NotFound("No schedule matches, so none was deleted.")
+        if json or action != "delete":
+            report(client, changed, json)
+        else:
+            stdout.print(*(printable(f"Deleted {it.name} {it.id}") for it in each(changed)), sep="\n")
     if action != "resume" and (running := sum(it.open_executions for it in each(changed))):
         stderr.print(f"Still running, and not stopped by this: {running}. `executor cancel` stops a plan.")
 
@@ -140,7 +140,7 @@ def trigger(
     json: options.Json = False,
 ) -> None:
     """Fire a schedule now, even a paused one. If `overlap` skips it, this exits 6."""
-    with Client() as client:
+    with ScheduleClient() as client:
         execution = client.schedules.trigger(schedule, wait=wait, timeout=timeout)
         plan = client.status(execution.plan_id) if execution.plan_id and not execution.status.ended else None
     stuck = plan if plan and plan.needs_person else None
@@ -152,10 +152,11 @@ def trigger(
         print_executions([execution])
     if execution.status is ExecutionStatus.SKIPPED:
         raise typer.Exit(Exit.REFUSED)
-    if wait and execution.status is not ExecutionStatus.SUCCESS:
-        raise typer.Exit(
-            Exit.FAILED if execution.status.ended else Exit.NEEDS_PERSON if stuck else Exit.TIMED_OUT
-        )
+    if not wait or execution.status is ExecutionStatus.SUCCESS:
+        return
+    if execution.status.ended:
+        raise typer.Exit(Exit.FAILED)
+    raise typer.Exit(Exit.NEEDS_PERSON if stuck else Exit.TIMED_OUT)
 
 
 def _json(text: str | None) -> Any:

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from executor.cli import options
-from executor.cli.client import Client
 from executor.cli.output import print_json, print_table, stderr, stdout
+from executor.cli.schedule.client import ScheduleClient
 from executor.cli.schedule.options import Account, Entity, Limit, Module, Schedule
 from executor.cli.schedule.view import in_zone, print_executions, report
 from executor.domain.schedule.cron import zone_name
@@ -31,7 +31,9 @@ def list_(
     json: options.Json = False,
 ) -> None:
     """List schedules, the newest first."""
-    with Client() as client:
+    if due and due_within is None:
+        due_within = 0
+    with ScheduleClient() as client:
         found = client.schedules.list(
             status=status,
             tag=tag,
@@ -39,21 +41,21 @@ def list_(
             account=account,
             source_module=source_module,
             source_entity_id=source_entity_id,
-            due_within=due_within or 0 if due else due_within,
+            due_within=due_within,
             limit=limit + 1,
         )
-    if len(found) > limit:
-        stderr.print(f"These are the first {limit}. --limit lists more.")
-    if found or json:
-        report(found[:limit], json)
-    else:
-        stdout.print("No schedule matches. `executor schedule add FILE` makes one.")
+        if len(found) > limit:
+            stderr.print(f"These are the first {limit}. --limit lists more.")
+        if found or json:
+            report(client, found[:limit], json)
+        else:
+            stdout.print("No schedule matches. `executor schedule add FILE` makes one.")
 
 
 def show(schedule: Schedule, json: options.Json = False) -> None:
     """Show a schedule, with its expression in words and its next firings."""
-    with Client() as client:
-        report(client.schedules.get(schedule), json)
+    with ScheduleClient() as client:
+        report(client, client.schedules.get(schedule), json)
 
 
 def history(
@@ -63,7 +65,7 @@ def history(
     json: options.Json = False,
 ) -> None:
     """List a schedule's executions, the newest first."""
-    with Client() as client:
+    with ScheduleClient() as client:
         found = client.schedules.history(schedule, limit=limit + 1, before=before)
     if json:
         print_json(found[:limit])
@@ -83,7 +85,7 @@ def stats(
     json: options.Json = False,
 ) -> None:
     """Count schedules by status and executions by outcome, for each account and each source module."""
-    with Client() as client:
+    with ScheduleClient() as client:
         found = client.schedules.stats(account=account, source_module=source_module, recalculate=recalculate)
     if json:
         print_json(found)
@@ -106,7 +108,7 @@ def next_(
     json: options.Json = False,
 ) -> None:
     """Show when a cron expression fires."""
-    times = Client().schedules.next(cron, timezone=timezone, after=after, count=count)
+    times = ScheduleClient().schedules.next(cron, timezone=timezone, after=after, count=count)
     if json:
         print_json(times)
     else:

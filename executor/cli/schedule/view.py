@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 from rich.text import Text
 
 from executor.cli.output import print_json, print_table, printable, stdout, styled, warn
+from executor.cli.schedule.client import ScheduleClient
 from executor.domain import limits
 from executor.domain.states import ScheduleStatus
 from executor.domain.values import as_text, format_duration
@@ -25,7 +26,7 @@ def each(found: ScheduleView | list[ScheduleView]) -> list[ScheduleView]:
     return found if isinstance(found, list) else [found]
 
 
-def report(found: ScheduleView | list[ScheduleView], json: bool) -> None:
+def report(client: ScheduleClient, found: ScheduleView | list[ScheduleView], json: bool) -> None:
     if json:
         print_json(found)
     elif isinstance(found, list):
@@ -35,7 +36,7 @@ def report(found: ScheduleView | list[ScheduleView], json: bool) -> None:
         for label, text in _facts(found):
             if text:
                 stdout.print(printable(f"{label:<10}{text}"))
-    if any("no beat" in (it.waiting_for or "") for it in each(found)):
+    if any(schedule.next_runs for schedule in each(found)) and not client.has_beat():
         warn(["no beat is running, so nothing fires. Start one with `executor beat` or `executor up`."])
 
 
@@ -45,7 +46,7 @@ def print_schedules(schedules: Sequence[ScheduleView]) -> None:
         (
             it.id,
             it.name,
-            *[_source(it) or "-"] * sourced,
+            *([_source(it) or "-"] if sourced else []),
             it.status,
             clock(it.next_run_at) if it.next_run_at else "-",
             it.last_status or "-",
@@ -53,7 +54,7 @@ def print_schedules(schedules: Sequence[ScheduleView]) -> None:
         )
         for it in schedules
     )
-    print_table(("ID", "NAME", *["SOURCE"] * sourced, "STATUS", "NEXT", "LAST", "CRON"), rows)
+    print_table(("ID", "NAME", *(["SOURCE"] if sourced else []), "STATUS", "NEXT", "LAST", "CRON"), rows)
 
 
 def print_executions(executions: Iterable[ExecutionView]) -> None:
@@ -71,8 +72,9 @@ def print_executions(executions: Iterable[ExecutionView]) -> None:
     print_table(("ID", "SCHEDULED FOR", "STATUS", "TOOK", "RETRIES", "DETAIL"), rows)
 
 
-def _details(it: ExecutionView) -> Iterator[str | None]:
-    yield "triggered" * it.manual
+def _details(it: ExecutionView) -> Iterator[str]:
+    if it.manual:
+        yield "triggered"
     if it.scheduled_until and it.scheduled_until > it.scheduled_for:
         count = f"{it.firings:,}" if it.firings else f"over {limits.SKIPS_COUNTED}"
         yield f"{count} firings, to {clock(it.scheduled_until)}"
@@ -96,11 +98,11 @@ def _source(it: ScheduleView) -> str:
 
 
 def _facts(it: ScheduleView) -> Iterator[tuple[str, str | None]]:
-    resume = f"; next: executor schedule resume {it.id}" * (
-        it.status in (ScheduleStatus.PAUSED, ScheduleStatus.FAILED)
-    )
     if it.status is not ScheduleStatus.ACTIVE:
-        yield "Why", (it.reason or "no reason was given") + resume
+        why = it.reason or "no reason was given"
+        if it.status in (ScheduleStatus.PAUSED, ScheduleStatus.FAILED):
+            why += f"; next: executor schedule resume {it.id}"
+        yield "Why", why
     yield "About", it.description
     yield "Source", _source(it)
     yield "Tags", ", ".join(it.tags)
@@ -113,8 +115,8 @@ def _facts(it: ScheduleView) -> Iterator[tuple[str, str | None]]:
     if it.plan and it.plan.files:
         yield "Copied", f"{', '.join(it.plan.files)}; after an edit, add the schedule again"
     yield "Payload", None if it.payload == {} else _short(it.payload)
-    yield "Policy", ", ".join(filter(None, _policy(it)))
-    yield "So far", ", ".join(filter(None, _record(it)))
+    yield "Policy", ", ".join(_policy(it))
+    yield "So far", ", ".join(_record(it))
     yield "Waits for", it.waiting_for
 
 
@@ -125,24 +127,28 @@ def _work(it: ScheduleView) -> str:
             "the tenants that its URL gives then" if count is None else f"{count:,} tenant{'s' * (count > 1)}"
         )
         return f"the plan {it.plan.name}, for {tenants}"
-    return (
-        f"the task {it.task.name}, on the queue {it.task.queue}"
-        if it.task
-        else "only the event ScheduleTaskExecuted"
-    )
+    if it.task:
+        return f"the task {it.task.name}, on the queue {it.task.queue}"
+    return "only the event ScheduleTaskExecuted"
 
 
-def _policy(it: ScheduleView) -> Iterator[str | None]:
+def _policy(it: ScheduleView) -> Iterator[str]:
     yield f"overlap {it.overlap}, missed {it.missed}, catch_up {format_duration(it.catch_up)}"
-    yield f"max_retries {it.retry.max_retries}" if it.plan or it.task else None
-    yield None if it.timeout is None else f"timeout {format_duration(it.timeout)}"
+    if it.plan or it.task:
+        yield f"max_retries {it.retry.max_retries}"
+    if it.timeout is not None:
+        yield f"timeout {format_duration(it.timeout)}"
     for name in ("priority", "max_executions", "max_consecutive_failures"):
-        yield getattr(it, name) and f"{name} {getattr(it, name)}"
+        if value := getattr(it, name):
+            yield f"{name} {value}"
 
 
-def _record(it: ScheduleView) -> Iterator[str | None]:
+def _record(it: ScheduleView) -> Iterator[str]:
     if it.last_run_at:
         yield f"{it.execution_count:,} started, the last at {clock(it.last_run_at)}"
-    yield f"{it.open_executions} not ended" if it.open_executions else None
-    yield it.last_status and f"last outcome {it.last_status}"
-    yield f"{it.consecutive_failures:,} failed in a row" if it.consecutive_failures > 1 else None
+    if it.open_executions:
+        yield f"{it.open_executions} not ended"
+    if it.last_status:
+        yield f"last outcome {it.last_status}"
+    if it.consecutive_failures > 1:
+        yield f"{it.consecutive_failures:,} failed in a row"
