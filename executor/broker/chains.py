@@ -9,14 +9,14 @@ from uuid import uuid4
 
 from celery import Celery
 
-from executor.broker.wire import announced, queued
+from executor.broker.wire import queue_entry, sent_event_entry
 from executor.domain.spec import PlanDefinition
 from executor.domain.task import Phase
 from executor.ledger.admission import Admitted, Message, StageMessage
 from executor.ledger.celery_names import RUN_STAGE, celery_id, queue_for
 
 # Each message carries the rest of its chain, so a long chain goes in parts.
-_LINKS = 10
+_LINKS_A_PART = 10
 
 Signature = dict[str, Any]
 
@@ -54,28 +54,28 @@ class Chains:
         )
         # So that Flower shows a stage by its name while it is still queued.
         task.sent_event["name"] = options["shadow"]
-        return queued(task, queue) | announced(task.sent_event, queue, self._database)
+        return queue_entry(task, queue) | sent_event_entry(task.sent_event, queue, self._database)
 
     def _chain(self, task: Admitted, definition: PlanDefinition | None) -> list[Signature]:
         first, names = task.stage_message, [task.phase.value]
         if definition and task.phase is Phase.STAGES:
-            names = [stage.name for stage in definition.stages[first.stage :][:_LINKS]]
-        about = f"tenant {task.tenant}, plan {definition.name if definition else first.plan_id}"
+            names = [stage.name for stage in definition.stages[first.stage :][:_LINKS_A_PART]]
+        label = f"tenant {task.tenant}, plan {definition.name if definition else first.plan_id}"
         queue = queue_for(self._namespace, task.queue, undo=task.phase is Phase.ROLLBACK)
         links = [
-            _link(StageMessage(first.task_id, at, first.epoch), name, about, queue)
-            for at, name in enumerate(names, first.stage)
+            _link(StageMessage(first.task_id, index, first.epoch), name, label, queue)
+            for index, name in enumerate(names, first.stage)
         ]
         return links[::-1]
 
 
-def _link(stage_message: StageMessage, name: str, about: str, queue: str) -> Signature:
+def _link(stage_message: StageMessage, name: str, label: str, queue: str) -> Signature:
     # Flower shows `shadow` and `argsrepr` in place of the task's name and arguments.
     return {
         "task": RUN_STAGE,
         "args": (stage_message.task_id, stage_message.stage, stage_message.epoch),
         "kwargs": {},
-        "options": {"task_id": celery_id(stage_message), "queue": queue, "shadow": name, "argsrepr": about},
+        "options": {"task_id": celery_id(stage_message), "queue": queue, "shadow": name, "argsrepr": label},
         "subtask_type": None,
         "immutable": True,
     }

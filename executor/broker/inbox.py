@@ -19,7 +19,7 @@ from celery import Celery, states
 from redis.client import NEVER_DECODE
 
 from executor.broker.outage import is_outage
-from executor.broker.wire import lists_of, queued, wakeup
+from executor.broker.wire import lists_of, queue_entry, wakeup
 from executor.domain.errors import ExecutorError
 from executor.domain.events import Millis
 from executor.domain.task import POISON_LOSSES
@@ -32,7 +32,7 @@ POISONED = f"The request lost its worker {POISON_LOSSES} times running."
 LEASE = "executor_lease"
 # Fields at a request's `applied` key.
 _CHOSEN, _PLAN = "chosen", "plan"
-_EXCUSE_AGAIN_SECONDS = 0.25
+_REFUND_AGAIN_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class Inbox:
         """An outage has ended this try, so it is no lost worker. Redis is told once it is back."""
         nonce = token_hex(8)
 
-        def tell() -> None:
+        def send_until_stored() -> None:
             while True:
                 try:
                     self._connection.run("broker/excuse", id=id, nonce=nonce)
@@ -117,9 +117,9 @@ class Inbox:
                 except ExecutorError as error:
                     if not is_outage(error):
                         return
-                time.sleep(_EXCUSE_AGAIN_SECONDS)
+                time.sleep(_REFUND_AGAIN_SECONDS)
 
-        threading.Thread(target=tell, name="excuse", daemon=True).start()
+        threading.Thread(target=send_until_stored, name="refund-try", daemon=True).start()
 
     def is_revoked(self, celery_id: str) -> bool:
         """A worker knows only of the revokes that it has heard, but each leaves this result."""
@@ -164,10 +164,10 @@ class Inbox:
 
     def choose(self, lease: RequestLease, ids: list[str]) -> list[str]:
         """Returns the choice that stands, which is the first."""
-        stands = self._connection.run(
+        stored = self._connection.run(
             "broker/choose", id=lease.id, applied=lease.applied, chosen=json.dumps(ids)
         )
-        return list(json.loads(stands))
+        return list(json.loads(stored))
 
     def _read(self, id: str) -> Kept | None:
         with self._connection.redis() as client:
@@ -184,4 +184,4 @@ class Inbox:
         """An earlier release kept a request under its Celery id, as a task's name and keyword arguments."""
         kwargs = json.loads(stored[b"arguments"])["value"]
         task = self._app.amqp.as_task_v2(celery_id, stored[b"task"].decode(), (), kwargs)
-        return queued(task, self.queue)["body"]
+        return queue_entry(task, self.queue)["body"]

@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from executor.broker.calls import Recall, TaskOutcome
-from executor.broker.wire import command, lists_of, opened
+from executor.broker.wire import command, lists_of, parse_envelope
 from executor.domain.events import Millis
 from executor.ledger.connection import Connection
 
@@ -42,9 +42,9 @@ def recall(
         question, replies = workers.read()
         if (ended := outcome()) and not ended.revoked:
             return Recall.FINISHED
-        if (headers := _take_out(client, queue, celery_id)) is not None:
-            again = headers.get("retries") or headers.get("redelivered") or question.holder
-            return Recall.STOPPED if again else Recall.NEVER_STARTED
+        if (headers := _remove_from_queue(client, queue, celery_id)) is not None:
+            has_started = headers.get("retries") or headers.get("redelivered") or question.holder
+            return Recall.STOPPED if has_started else Recall.NEVER_STARTED
 
         if holder := next((name for name, state in replies.items() if state), None):
             if replies[holder] != "active":
@@ -64,7 +64,7 @@ def recall(
         return Recall.RUNNING if question.holder else Recall.UNANSWERED
 
 
-def _take_out(client: Any, queue: str, celery_id: str) -> dict[str, Any] | None:
+def _remove_from_queue(client: Any, queue: str, celery_id: str) -> dict[str, Any] | None:
     """Returns the headers of the message, if it was still queued."""
     names = lists_of(queue)
     with client.pipeline(transaction=False) as pipe:
@@ -75,7 +75,7 @@ def _take_out(client: Any, queue: str, celery_id: str) -> dict[str, Any] | None:
         # Messages are pushed at the head and taken from the tail, so none slips past a walk from the head.
         start = 0
         while page := client.lrange(name, start, start + _PAGE - 1):
-            for message in (it for it in page if celery_id in it):
+            for message in (message for message in page if celery_id in message):
                 with suppress(ValueError, LookupError):
                     headers = json.loads(message)["headers"]
                     if headers["id"] == celery_id and client.lrem(name, 1, message):
@@ -100,7 +100,7 @@ class _Workers:
         replies: dict[str, str | None] = {}
         for envelope in reversed(envelopes):
             with suppress(ValueError, LookupError, TypeError, AttributeError):
-                for name, tasks in opened(envelope)[1].items():
+                for name, tasks in parse_envelope(envelope)[1].items():
                     # Two workers may share a name, and the one that lacks the task must not speak for both.
                     replies[name] = tasks[self._id][0] if self._id in tasks else replies.get(name)
         return _Question(**json.loads(question or "{}")), replies
@@ -113,8 +113,8 @@ class _Workers:
             pipe.rpush(self._replies, "").expire(self._replies, _KEPT_SECONDS).execute()
         reply_to = {"exchange": "", "routing_key": self._replies}
         # `ticket` is kombu's name for the id that a worker repeats in its reply.
-        asked = command("query_task", {"ids": [self._id]}, self._database, reply_to=reply_to, ticket=self._id)
-        question = replace(question, asked_at=now, hearers=self._client.publish(*asked))
+        query = command("query_task", {"ids": [self._id]}, self._database, reply_to=reply_to, ticket=self._id)
+        question = replace(question, asked_at=now, hearers=self._client.publish(*query))
         self._client.set(self._question, json.dumps(asdict(question)), ex=_KEPT_SECONDS)
         return question
 

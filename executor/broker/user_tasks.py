@@ -11,7 +11,7 @@ from celery import Celery
 
 from executor.broker.calls import Recall, TaskCall, TaskOutcome
 from executor.broker.recall import recall
-from executor.broker.wire import announced, queued
+from executor.broker.wire import queue_entry, sent_event_entry
 from executor.domain.events import Millis
 from executor.domain.outcomes import StepError
 from executor.ledger.admission import Message
@@ -42,7 +42,9 @@ class UserTasks:
         )
         task.headers["idempotency_key"] = call.idempotency_key
         task.headers.update(call.trace.headers if call.trace else {})
-        return queued(task, call.queue) | announced(task.sent_event, call.queue, self._connection.database)
+        return queue_entry(task, call.queue) | sent_event_entry(
+            task.sent_event, call.queue, self._connection.database
+        )
 
     def recall(self, celery_id: str, queue: str) -> Recall:
         with as_step_errors():
@@ -63,7 +65,7 @@ class Results:
         try:
             # Read as data: Celery would build the exception that the result names.
             with self._connection.redis() as client:
-                stored = json.loads(client.get(result_key(celery_id)) or "{}", object_hook=_plain)
+                stored = json.loads(client.get(result_key(celery_id)) or "{}", object_hook=_unwrap)
         except ValueError:
             return TaskOutcome(None, "it has ended, but its result is not stored as JSON", final=True)
         match stored:
@@ -71,9 +73,9 @@ class Results:
                 return TaskOutcome(result, at=_time_done(stored))
             case {"status": "REVOKED", "result": {"exc_type": "NotSent"}}:
                 # It was never queued, so there is nothing to recall.
-                return TaskOutcome(None, _error(stored), final=True)
+                return TaskOutcome(None, _error_of(stored), final=True)
             case {"status": "FAILURE" | "REVOKED" as status}:
-                error, revoked = _error(stored) or status, status == "REVOKED"
+                error, revoked = _error_of(stored) or status, status == "REVOKED"
                 return TaskOutcome(None, error, at=_time_done(stored), final=revoked, revoked=revoked)
         return None
 
@@ -82,7 +84,7 @@ class Results:
         return recall(self._connection, celery_id, queue, partial(self.outcome, celery_id))
 
 
-def _plain(fields: dict[str, Any]) -> Any:
+def _unwrap(fields: dict[str, Any]) -> Any:
     """Celery wraps a value that JSON lacks. Inside is its JSON form: text, for a time, a Decimal or bytes."""
     match fields:
         case {"__type__": "uuid", "__value__": {"hex": str(digits)}} if len(fields) == 2:
@@ -92,11 +94,13 @@ def _plain(fields: dict[str, Any]) -> Any:
     return fields
 
 
-def _error(stored: dict[str, Any]) -> str | None:
+def _error_of(stored: dict[str, Any]) -> str | None:
     match stored:
-        case {"result": {"exc_type": kind, "exc_message": said}}:
-            parts = said if isinstance(said, list) else [said]
-            return f"{kind}: {', '.join(it if isinstance(it, str) else json.dumps(it) for it in parts)}"
+        case {"result": {"exc_type": kind, "exc_message": message}}:
+            parts = message if isinstance(message, list) else [message]
+            return (
+                f"{kind}: {', '.join(part if isinstance(part, str) else json.dumps(part) for part in parts)}"
+            )
     return None
 
 

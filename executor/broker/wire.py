@@ -23,7 +23,7 @@ _PIDBOX = "celery.pidbox"
 _SEPARATORS = (Channel.sep, ":")
 
 
-def queued(task: Any, queue: str, priority: int = 0) -> dict[str, object]:
+def queue_entry(task: Any, queue: str, priority: int = 0) -> dict[str, object]:
     """The Redis list, and what is pushed on it. `task` is what Celery's `as_task_v2` gives.
 
     The list is the one that has the queue's name. Which others a worker reads depends on its own settings.
@@ -42,7 +42,7 @@ def lists_of(queue: str) -> list[str]:
     return [queue, *(f"{queue}{sep}{priority}" for priority in range(1, 10) for sep in _SEPARATORS)]
 
 
-def announced(sent_event: Mapping[str, Any], queue: str, database: int) -> dict[str, object]:
+def sent_event_entry(sent_event: Mapping[str, Any], queue: str, database: int) -> dict[str, object]:
     """The channel of the task-sent event, by which Flower learns of a queued task, and what is published."""
     sender = {"hostname": anon_nodename()}
     when = {"timestamp": time.time(), "utcoffset": utcoffset(), "clock": 0, "pid": os.getpid()}
@@ -63,7 +63,7 @@ def command(method: str, arguments: Mapping[str, Any], database: int, **options:
     return channel, _envelope(body, {"clock": 0, "expires": 0}, properties, _PIDBOX, "")
 
 
-def opened(envelope: str) -> tuple[dict[str, Any], Any]:
+def parse_envelope(envelope: str) -> tuple[dict[str, Any], Any]:
     """The headers and the body of a message in JSON."""
     message = json.loads(envelope)
     return message["headers"], json.loads(b64decode(message["body"]))

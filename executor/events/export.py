@@ -42,12 +42,12 @@ class _Graph:
     # APOC writes in one batch only what stands together and has the same labels.
     nodes: dict[str, list[Row]] = field(default_factory=dict)
     relationships: dict[tuple[str, str, str], list[Row]] = field(default_factory=dict)
-    routes: dict[str, str] = field(default_factory=dict)
+    queue_names: dict[str, str] = field(default_factory=dict)
     # By Task and stage, the event with which the stage last started.
     starts: dict[tuple[str, str], str] = field(default_factory=dict)
 
     def take(self) -> list[Row]:
-        rows = [row for alike in (*self.nodes.values(), *self.relationships.values()) for row in alike]
+        rows = [row for batch in (*self.nodes.values(), *self.relationships.values()) for row in batch]
         self.nodes, self.relationships = {}, {}
         return rows
 
@@ -58,7 +58,7 @@ class _Graph:
             self._node(plan, event, name=data["spec"]["name"], version=data["spec"]["version"])
         elif event.type == EventType.TASK_CREATED:
             self._relate(self._node(owner, event), "APPLIES_TO", plan, event)
-            self.routes[owner[1]] = data.get("queue", "")
+            self.queue_names[owner[1]] = data.get("queue", "")
         own = {"type": event.type, "sequence": event.sequence, "trace_id": event.trace_id}
         node = self._node(("Event", event.id), event, **own, data=json_text(data))
         self._relate(owner, "EMITS", node, event)
@@ -86,7 +86,7 @@ class _Graph:
 
     def _add_message(self, event: EventView, node: Node, task: Node) -> None:
         data, undo = event.data, event.type == EventType.UNDO_STARTED
-        about = {"queue": self.queue_for(self.routes[task[1]], undo), "stage": data.get("stage")}
+        about = {"queue": self.queue_for(self.queue_names[task[1]], undo), "stage": data.get("stage")}
         sent_at = event.occurred_at - timedelta(milliseconds=data["waited"])
         sent = self._node(("QueueEnqueue", f"{event.id}:QueueEnqueue"), event, sent_at, **about)
         taken = self._node(
@@ -108,7 +108,9 @@ class _Graph:
         label, _ = node
         given = {"plan_id": event.plan_id, "task_id": event.task_id, "tenant": event.tenant, **own}
         properties = {name: value for name, value in given.items() if value is not None} | _times(event, at)
-        self.nodes.setdefault(label, []).append({"type": "node", **_end(node), "properties": properties})
+        self.nodes.setdefault(label, []).append(
+            {"type": "node", **_reference(node), "properties": properties}
+        )
         return node
 
     def _relate(
@@ -119,8 +121,8 @@ class _Graph:
                 "type": "relationship",
                 "id": f"{start[1]}>{label}>{end[1]}",
                 "label": label,
-                "start": _end(start),
-                "end": _end(end),
+                "start": _reference(start),
+                "end": _reference(end),
                 "properties": _times(event, at),
             }
         )
@@ -138,10 +140,10 @@ def _is_dead_letter(event: EventView, following: EventView | None) -> bool:
     return not undoes_itself
 
 
-def _end(node: Node) -> Row:
+def _reference(node: Node) -> Row:
     return {"id": node[1], "labels": [node[0]]}
 
 
 def _times(event: EventView, at: datetime | None) -> dict[str, str]:
     times = {"valid_time": at or event.occurred_at, "record_time": event.recorded_at}
-    return {name: fine_clock(it) for name, it in times.items()}
+    return {name: fine_clock(time) for name, time in times.items()}

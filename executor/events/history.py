@@ -39,7 +39,12 @@ class History:
             for id in dict.fromkeys((client.hget(key("task", task_id), "entries") or "").split()[-last:]):
                 pipe.xrange(key(stream_of(plan_id)), id, id)
             entries = [StreamEntry(*entry) for found in pipe.execute() for entry in found]
-        return [it for entry in entries for it in self.plan_views(plan_id, entry) if it.task_id == task_id]
+        return [
+            event
+            for entry in entries
+            for event in self.plan_views(plan_id, entry)
+            if event.task_id == task_id
+        ]
 
     def require_kept(self, plan_id: str) -> None:
         """A history that is deleted while it is read would seem to end there."""
@@ -50,10 +55,10 @@ class History:
 
     def follow_plan(self, plan_id: str, provide_worker: ProvideWorker) -> Iterator[EventView]:
         """The history until the plan ends, with its heartbeats from now on."""
-        seen, heard = "0", f"{self._connection.now()}-0"
-        retry_seconds = RetryWindow(self._retry_seconds)
+        seen, last_heartbeat = "0", f"{self._connection.now()}-0"
+        retry_window = RetryWindow(self._retry_seconds)
         while True:
-            with retry_seconds.round():
+            with retry_window.round():
                 record = self._plans.get(plan_id)
                 for entry in self.entries(stream_of(plan_id), seen):
                     yield from self.plan_views(plan_id, entry)
@@ -61,30 +66,30 @@ class History:
                 if record.plan.status.ended:
                     return
                 provide_worker(record)
-                self._await({stream_of(plan_id): seen, PROGRESS: heard})
-                for entry in self.entries(PROGRESS, heard):
-                    heard, fields = entry
+                self._wait_for_entries({stream_of(plan_id): seen, PROGRESS: last_heartbeat})
+                for entry in self.entries(PROGRESS, last_heartbeat):
+                    last_heartbeat, fields = entry
                     if fields["plan"] == plan_id:
                         yield from self.plan_views(plan_id, entry)
 
     def of_schedule(self, schedule_id: str, follow: bool) -> Iterator[EventView]:
         seen = "0"
-        retry_seconds = RetryWindow(self._retry_seconds if follow else 0)
+        retry_window = RetryWindow(self._retry_seconds if follow else 0)
         while True:
-            with retry_seconds.round():
+            with retry_window.round():
                 for entry in self.entries(FEED, seen):
                     seen, fields = entry
                     if fields.get("schedule") == schedule_id:
                         yield from self.views(entry)
                 if not follow:
                     return
-                self._await({FEED: seen})
+                self._wait_for_entries({FEED: seen})
 
     def of_all(self, follow: bool) -> Iterator[EventView]:
         seen = {FEED: "0", PROGRESS: f"{self._connection.now()}-0"}
-        retry_seconds = RetryWindow(self._retry_seconds if follow else 0)
+        retry_window = RetryWindow(self._retry_seconds if follow else 0)
         while True:
-            with retry_seconds.round():
+            with retry_window.round():
                 for stream in seen if follow else [FEED]:
                     for entry in self.entries(stream, seen[stream]):
                         with suppress(NotFound):  # Its retention has ended.
@@ -95,7 +100,7 @@ class History:
                         seen[stream] = entry.id
                 if not follow:
                     return
-                self._await(seen)
+                self._wait_for_entries(seen)
 
     def views(self, entry: StreamEntry) -> list[EventView]:
         """Of an entry that says whose events it holds."""
@@ -125,7 +130,7 @@ class History:
             entries = client.xrange(self._connection.key(stream), f"({after}", until, count=count)
         return [StreamEntry(*entry) for entry in entries]
 
-    def _await(self, after: dict[str, str]) -> None:
+    def _wait_for_entries(self, after: dict[str, str]) -> None:
         with self._connection.redis() as client:
             streams = {self._connection.key(stream): seen for stream, seen in after.items()}
             client.xread(streams, count=1, block=_BLOCK_MS)

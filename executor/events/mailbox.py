@@ -45,8 +45,8 @@ class DeadLetter(NamedTuple):
     view: DeadEventView
 
 
-class Fate(StrEnum):
-    HELD = "held"  # its lease is renewed
+class Settlement(StrEnum):
+    RENEWED = "held"  # its lease is renewed
     RETURNED = "returned"  # and the attempt does not count
     RETRIED = "retried"
     DELIVERED = "delivered"
@@ -77,19 +77,23 @@ class Mailbox:
             case ["event", owner, event, attempt]:
                 return Delivery(owner, token, EVENT_VIEW.decode(event), attempt)
             case ["read", types, entry, number, within, heard, fed]:
-                self._read(json.loads(types), Position(entry, number, within, heard), fed)
+                self._read_feed(json.loads(types), Position(entry, number, within, heard), fed)
                 return NoEvent.ASK_AGAIN
         return NoEvent.IDLE
 
     def settle(
-        self, delivery: Delivery, fate: Fate, delay: float = 0, letter: DeadEventView | None = None
+        self,
+        delivery: Delivery,
+        settlement: Settlement,
+        delay: float = 0,
+        letter: DeadEventView | None = None,
     ) -> None:
         self._connection.run(
             "events/settle_event",
             name=self.name,
             owner=delivery.owner,
             token=delivery.token,
-            outcome=fate,
+            outcome=settlement,
             delay=millis(delay),
             letter=letter and DEAD_EVENT.encode(letter),
             kept=limits.DEAD_EVENTS_KEPT,
@@ -134,7 +138,7 @@ class Mailbox:
         while self._connection.run("events/unsubscribe", name=self.name):
             pass
 
-    def _read(self, types: list[str], before: Position, fed: int) -> None:
+    def _read_feed(self, types: list[str], before: Position, fed: int) -> None:
         page = Page(self._history, types_matching(types), before)
         page.read(fed, self._connection.now())
         self._connection.run(

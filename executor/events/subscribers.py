@@ -58,7 +58,7 @@ class Subscribers:
             if name.startswith(subscription_of("")):
                 raise ValueError(f"names that begin with {subscription_of('')!r} are those of webhooks")
             mailbox = self.mailbox(check_subscription_name(name))
-            mailbox.open([check_pattern(it) for it in types], from_start=from_start)
+            mailbox.open([check_pattern(pattern) for pattern in types], from_start=from_start)
         except ValidationError as invalid:
             raise BadInput(
                 "; ".join(f"retry.{at[0]}: {message}" for at, message in explain(invalid))

@@ -16,7 +16,7 @@ from executor.domain.outcomes import StepError
 from executor.domain.spec import RetryPolicy
 from executor.domain.subscription import disabled_notice
 from executor.domain.view import moment
-from executor.events.mailbox import Delivery, Fate, Mailbox, NoEvent
+from executor.events.mailbox import Delivery, Mailbox, NoEvent, Settlement
 from executor.events.views import DeadEventView, EventView
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ class Subscription:
 
     def __init__(self, mailbox: Mailbox, retry: RetryPolicy, lease: float, timeout: float | None) -> None:
         self._mailbox, self._retry, self._lease, self._timeout = mailbox, retry, lease, timeout
-        self._held: Delivery | None = None
+        self._delivery: Delivery | None = None
         self._stopping, self._renewing = threading.Event(), False
 
     def __iter__(self) -> Self:
@@ -48,7 +48,7 @@ class Subscription:
         idle_since, failing = time.monotonic(), False
         while True:
             # Read first: an event that comes before the time is up must be seen.
-            late = self._timeout is not None and time.monotonic() - idle_since >= self._timeout
+            timed_out = self._timeout is not None and time.monotonic() - idle_since >= self._timeout
             try:
                 self.ack()
                 found = NoEvent.IDLE if self._stopping.is_set() else self._take()
@@ -56,21 +56,21 @@ class Subscription:
             except Rejected:
                 raise
             except (Unreachable, Overloaded) as error:
-                if late or self._stopping.is_set():
+                if timed_out or self._stopping.is_set():
                     raise
                 if not failing:
                     log.warning("Subscription %s waits for Redis: %s", self._mailbox.name, error)
                 found, failing = NoEvent.IDLE, True
             if isinstance(found, Delivery):
                 return found.event
-            if found is NoEvent.IDLE and (late or self._stopping.wait(_POLL_SECONDS)):
+            if found is NoEvent.IDLE and (timed_out or self._stopping.wait(_POLL_SECONDS)):
                 raise StopIteration
 
     def ack(self) -> None:
         """The latest event has been handled."""
-        if self._held:
-            self._mailbox.settle(self._held, Fate.DELIVERED)
-            self._held = None
+        if self._delivery:
+            self._mailbox.settle(self._delivery, Settlement.DELIVERED)
+            self._delivery = None
 
     def fail(self, error: BaseException | str) -> None:
         """The latest event comes again after a back-off, or is dead-lettered if it has no retry left."""
@@ -92,7 +92,7 @@ class Subscription:
                     self.fail(error)
                     continue
                 if inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
-                    self._let_go(Fate.RETURNED)
+                    self._release(Settlement.RETURNED)
                     raise BadInput(
                         "The handler only began its work, so its event is not acknowledged. "
                         "For an async one, use: lambda event: asyncio.run(handler(event))"
@@ -114,15 +114,15 @@ class Subscription:
         elif isinstance(error, Exception):
             self.fail(error)
         else:
-            self._let_go(Fate.RETURNED)
+            self._release(Settlement.RETURNED)
 
     def _take(self) -> Delivery | NoEvent:
         found = self._mailbox.take(self._lease)
         if not isinstance(found, Delivery):
             return found
-        self._held = found
+        self._delivery = found
         if found.attempt > self._retry.max_retries + 1:
-            self._bury(
+            self._dead_letter(
                 "CONSUMER_LOST", "its consumer died, or lost Redis, at its last attempt", found.attempt - 1
             )
             return NoEvent.ASK_AGAIN
@@ -133,14 +133,14 @@ class Subscription:
         return found
 
     def _fail(self, code: str, message: str, retry_after: float = 0, *, at_once: bool = False) -> None:
-        if not (held := self._held):
+        if not (delivery := self._delivery):
             return
-        if held.attempt > self._retry.max_retries:
-            self._bury(code, message, held.attempt)
+        if delivery.attempt > self._retry.max_retries:
+            self._dead_letter(code, message, delivery.attempt)
             return
-        backoff = 0 if at_once else self._retry.backoff(held.attempt - 1, random.random())
-        log.info("Event %s of subscription %s failed: %s", held.event.id, self._mailbox.name, message)
-        self._let_go(Fate.RETRIED, max(backoff, min(retry_after, _LONGEST_RETRY_AFTER)))
+        backoff = 0 if at_once else self._retry.backoff(delivery.attempt - 1, random.random())
+        log.info("Event %s of subscription %s failed: %s", delivery.event.id, self._mailbox.name, message)
+        self._release(Settlement.RETRIED, max(backoff, min(retry_after, _LONGEST_RETRY_AFTER)))
 
     def _disable(self, reason: str) -> None:
         name = self._mailbox.name
@@ -148,11 +148,11 @@ class Subscription:
         with suppress(Unreachable, Overloaded):
             self._mailbox.disable(reason)
             log.error("%s", disabled_notice(name, reason))
-        self._let_go(Fate.RETURNED)
+        self._release(Settlement.RETURNED)
 
-    def _bury(self, code: str, message: str, attempts: int) -> None:
-        if held := self._held:
-            event, name = held.event, self._mailbox.name
+    def _dead_letter(self, code: str, message: str, attempts: int) -> None:
+        if delivery := self._delivery:
+            event, name = delivery.event, self._mailbox.name
             letter = DeadEventView(
                 id=event.id,
                 subscription=name,
@@ -165,14 +165,14 @@ class Subscription:
                 event=event,
             )
             log.warning("Event %s of subscription %s is dead-lettered: %s", event.id, name, letter.message)
-            self._let_go(Fate.DEAD, letter=letter)
+            self._release(Settlement.DEAD, letter=letter)
 
-    def _let_go(self, fate: Fate, delay: float = 0, letter: DeadEventView | None = None) -> None:
-        held, self._held = self._held, None
+    def _release(self, settlement: Settlement, delay: float = 0, letter: DeadEventView | None = None) -> None:
+        delivery, self._delivery = self._delivery, None
         # If Redis cannot be told, the lease passes and the event comes again.
         with suppress(Unreachable, Overloaded):
-            if held:
-                self._mailbox.settle(held, fate, delay, letter)
+            if delivery:
+                self._mailbox.settle(delivery, settlement, delay, letter)
 
 
 def _keep_lease(reference: weakref.ref[Subscription], interval: float) -> None:
@@ -181,7 +181,7 @@ def _keep_lease(reference: weakref.ref[Subscription], interval: float) -> None:
         time.sleep(interval)
         if (subscription := reference()) is None:
             return
-        if held := subscription._held:
+        if delivery := subscription._delivery:
             with suppress(ExecutorError):
-                subscription._mailbox.settle(held, Fate.HELD, subscription._lease)
+                subscription._mailbox.settle(delivery, Settlement.RENEWED, subscription._lease)
         del subscription

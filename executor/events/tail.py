@@ -36,7 +36,7 @@ class Tail:
         self._connection, self._history = connection, history
 
     def of_plan(self, plan_id: str, after: TailPosition, until: str = "+") -> Placed:
-        for entry in self._from(stream_of(plan_id), after.entry, until):
+        for entry in self._entries_from(stream_of(plan_id), after.entry, until):
             for read, event in enumerate(self._history.plan_views(plan_id, entry), 1):
                 if entry.id != after.entry or read > after.read:
                     yield TailPosition(entry.id, read), event
@@ -45,7 +45,7 @@ class Tail:
     def of_all(self, after: TailPosition) -> Placed:
         """Where the feed no longer has what comes next, `EventsMissed` says so."""
         last = after.number - 1 if after.number else None
-        for entry in self._from(FEED, after.entry):
+        for entry in self._entries_from(FEED, after.entry):
             id, number = entry.id, int(entry.fields["number"])
             here = after if id == after.entry else TailPosition(id, 0, number)
             if last is not None and number > last + 1:
@@ -66,16 +66,18 @@ class Tail:
                 yield after._replace(read=read), event
             return
         try:
-            for place, event in self.of_plan(
+            for position, event in self.of_plan(
                 fields["plan"], TailPosition(after.within, after.read), fields["until"]
             ):
-                yield after._replace(read=place.read, within=place.entry), event
+                yield after._replace(read=position.read, within=position.entry), event
         except NotFound:  # It has been archived, or swept away.
             if after.within != fields["until"]:
                 notice = missed(after.number, 1, None, time_of(id), fields["plan"])
                 yield after._replace(read=_ALL_READ, within=fields["until"]), notice
 
-    def _from(self, stream: str, first: str, until: str = "+") -> Iterator[StreamEntry]:
+    def _entries_from(self, stream: str, first: str, until: str = "+") -> Iterator[StreamEntry]:
         with self._connection.redis() as client:
-            own = [StreamEntry(*entry) for entry in client.xrange(self._connection.key(stream), first, first)]
-        return chain(own, self._history.entries(stream, first, until))
+            first_entry = [
+                StreamEntry(*entry) for entry in client.xrange(self._connection.key(stream), first, first)
+            ]
+        return chain(first_entry, self._history.entries(stream, first, until))

@@ -36,14 +36,14 @@ def replay(ledger: Ledger, stored_plans: StoredPlans, plan_id: str, until: datet
         projection = rebuild(stored_plans, plan_id)
         view = _view(projection, stored_plans.compare(projection))
         with suppress(Refused):  # A Redis that is full can still be read.
-            _report(ledger, stored_plans, plan_id, view.differences)
+            _record_drift(ledger, stored_plans, plan_id, view.differences)
         return view
     projection = Projection.of(plan_id)
     projection.take(stored_plans.history(plan_id), round(until.timestamp() * 1000))
     if not projection.plan.version:
         created = moment(ledger.plans.get(plan_id).plan.created_at)
         raise BadInput(f"Plan {plan_id} did not exist then. It was created at {created.isoformat()}.")
-    tasks = [_describe(projection.plan, task) for task in projection.tasks.values()]
+    tasks = [_describe_task(projection.plan, task) for task in projection.tasks.values()]
     return _view(projection, stored_plans.compare_states(projection), until, tasks)
 
 
@@ -51,15 +51,17 @@ def repair(ledger: Ledger, stored_plans: StoredPlans, plan_id: str, by: str) -> 
     projection = rebuild(stored_plans, plan_id)
     found = _view(projection, stored_plans.compare(projection))
     # With its own state damaged, a plan cannot be paused.
-    pausable = not any(it.task_id is None and it.field in _OWN_STATE for it in found.differences)
+    pausable = not any(
+        difference.task_id is None and difference.field in _OWN_STATE for difference in found.differences
+    )
     if pausable:
-        _require_at_rest(projection.plan)
+        _require_not_running(projection.plan)
     if found.consistent:
         stored_plans.mark(plan_id, drifted=False)
         return found
     for _ in range(_TRIES):
         if pausable:
-            _require_at_rest(projection.plan)
+            _require_not_running(projection.plan)
         with suppress(Outdated):
             stored_plans.repair(projection)
         if next(stored_plans.compare(projection), None) is None:
@@ -77,16 +79,18 @@ def check_a_sample(ledger: Ledger, stored_plans: StoredPlans, seconds: float) ->
     plan_id, total = due
     try:
         if total <= _SAMPLE:
-            _report(ledger, stored_plans, plan_id, list(stored_plans.compare(rebuild(stored_plans, plan_id))))
+            _record_drift(
+                ledger, stored_plans, plan_id, list(stored_plans.compare(rebuild(stored_plans, plan_id)))
+            )
         else:
             sample = [task_id(plan_id, at) for at in random.sample(range(total), _SAMPLE)]
             if differences := list(stored_plans.compare_sample(plan_id, sample)):
-                _report(ledger, stored_plans, plan_id, differences)
+                _record_drift(ledger, stored_plans, plan_id, differences)
     except NotFound:  # It has just been archived, or swept away.
         pass
     except BrokenHistory as error:
         broken = DifferenceView(task_id=None, tenant=None, field="history", live=str(error), replayed=None)
-        _report(ledger, stored_plans, plan_id, [broken])
+        _record_drift(ledger, stored_plans, plan_id, [broken])
 
 
 def rebuild(stored_plans: StoredPlans, plan_id: str) -> Projection:
@@ -101,17 +105,17 @@ def announce(ledger: Ledger, type: EventType, plan: Plan, **data: object) -> Non
     ledger.fleet.notify(event, plan.trace_id)
 
 
-def _require_at_rest(plan: Plan) -> None:
+def _require_not_running(plan: Plan) -> None:
     """One that is being cancelled or rolled back cannot be paused, and may be stuck for its damage."""
     if plan.status is PlanStatus.RUNNING and not plan.directive:
         raise Refused(f"Plan {plan.id} is RUNNING, so it cannot be repaired. Allowed: pause it first.")
 
 
-def _report(
+def _record_drift(
     ledger: Ledger, stored_plans: StoredPlans, plan_id: str, differences: list[DifferenceView]
 ) -> None:
     if stored_plans.mark(plan_id, drifted=bool(differences)) and differences:
-        names = sorted({it.field for it in differences})
+        names = sorted({difference.field for difference in differences})
         log.error(
             "Plan %s differs from its events in: %s. See `executor replay %s`.",
             plan_id,
@@ -128,10 +132,12 @@ def _view(
     until: datetime | None = None,
     tasks: list[ReplayedTaskView] | None = None,
 ) -> ReplayView:
-    rest, plan = iter(found), projection.plan
-    differences = list(islice(rest, _SHOWN))
-    different = len(differences) + sum(1 for _ in rest)
-    counts = Counter(shown_status(plan, it.status, it.wave, it.held) for it in projection.tasks.values())
+    remaining, plan = iter(found), projection.plan
+    differences = list(islice(remaining, _SHOWN))
+    different = len(differences) + sum(1 for _ in remaining)
+    counts = Counter(
+        shown_status(plan, task.status, task.wave, task.held) for task in projection.tasks.values()
+    )
     return ReplayView(
         id=plan.id,
         name=plan.name,
@@ -147,7 +153,7 @@ def _view(
     )
 
 
-def _describe(plan: Plan, task: Task) -> ReplayedTaskView:
+def _describe_task(plan: Plan, task: Task) -> ReplayedTaskView:
     return ReplayedTaskView(
         id=task.id,
         tenant=task.tenant_id,

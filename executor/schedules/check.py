@@ -67,11 +67,11 @@ def _check(source: Source, checks: WorkChecks) -> CheckedSchedule | None:
         return None
     # Callers in Python have ids and dates as objects.
     data = {
-        key: str(it) if isinstance(it, date | UUID) else it
-        for key, it in source.data.items()
-        if it is not None or snake_case(str(key)) not in ScheduleSpec.model_fields
+        key: str(value) if isinstance(value, date | UUID) else value
+        for key, value in source.data.items()
+        if value is not None or snake_case(str(key)) not in ScheduleSpec.model_fields
     }
-    plan, enabled = (_take(data, name, source) for name in ("plan", "enabled"))
+    plan, enabled = (_pop_key(data, name, source) for name in ("plan", "enabled"))
     with _reporting(source, ("enabled",)):
         enabled = None if enabled is None else _BOOLEAN.validate_python(enabled)
     if (spec := _check_spec(plain_copy(data, (), source, limits.SCHEDULE_BYTES), source)) is None:
@@ -86,7 +86,7 @@ def _check(source: Source, checks: WorkChecks) -> CheckedSchedule | None:
     return CheckedSchedule(spec, enabled, copy, plan, source)
 
 
-def _take(data: dict[Any, Any], name: str, source: Source) -> Any:
+def _pop_key(data: dict[Any, Any], name: str, source: Source) -> Any:
     keys = [key for key in data if snake_case(str(key)) == name]
     for key in keys[1:]:
         source.report((key,), "this key is given twice")
@@ -95,14 +95,14 @@ def _take(data: dict[Any, Any], name: str, source: Source) -> Any:
 
 
 def _check_spec(data: dict[str, Any], source: Source) -> ScheduleSpec | None:
-    given, faults = snake_keys(data), len(source.problems)
+    given, problems_before = snake_keys(data), len(source.problems)
     with _reporting(source, ("cron",)):
         parse(as_text(given.get("cron", "@daily")))
     with _reporting(source, ("timezone",)):
         zone = zone_name(as_text(given.get("timezone", "UTC")))
     with _reporting(source, ()):
         spec = ScheduleSpec.model_validate(data)
-    if len(source.problems) > faults:
+    if len(source.problems) > problems_before:
         return None
     spec = spec.model_copy(update={"cron": " ".join(spec.cron.split()), "timezone": zone})
     if spec.starts is not None and spec.ends is not None and spec.starts > spec.ends:
@@ -115,7 +115,7 @@ def _reporting(source: Source, path: KeyPath) -> Iterator[None]:
     try:
         yield
     except ValidationError as invalid:
-        for place, message in explain(invalid):
-            source.report((*path, *place), message)
+        for inner_path, message in explain(invalid):
+            source.report((*path, *inner_path), message)
     except ValueError as error:
         source.report(path, str(error))

@@ -22,11 +22,11 @@ _NEXT_RUNS = 5
 
 def describe_schedules(engine: ScheduleEngine, schedules: Iterable[Schedule]) -> list[ScheduleView]:
     has_beat = engine.schedules.has_beat()
-    return [_describe(engine, it, has_beat) for it in schedules]
+    return [_describe(engine, schedule, has_beat) for schedule in schedules]
 
 
 def _describe(engine: ScheduleEngine, schedule: Schedule, has_beat: bool) -> ScheduleView:
-    spec, next_runs = schedule.spec, [moment(it) for it in _next_runs(schedule)]
+    spec, next_runs = schedule.spec, [moment(time) for time in _next_runs(schedule)]
     waits = ["no beat is running"] if next_runs and not has_beat else []
     if any(execution.awaits_worker for execution in schedule.open):
         waits.append("a worker to submit or retry its plan")
@@ -86,10 +86,10 @@ def describe_execution(execution: Execution) -> ExecutionView:
 
 
 def describe_stats(counts: Mapping[str, int]) -> ScheduleStatsView:
-    outcomes = {it: counts.get(f"executions:{it}", 0) for it in ExecutionStatus if it.ended}
+    outcomes = {status: counts.get(f"executions:{status}", 0) for status in ExecutionStatus if status.ended}
     ran = sum(outcomes.values()) - outcomes[ExecutionStatus.SKIPPED]
     return ScheduleStatsView(
-        schedules={it: counts.get(f"schedules:{it}", 0) for it in ScheduleStatus},
+        schedules={status: counts.get(f"schedules:{status}", 0) for status in ScheduleStatus},
         executions=outcomes,
         success_rate=outcomes[ExecutionStatus.SUCCESS] / ran if ran else None,
         mean_duration_ms=counts.get(DURATION, 0) / ran if ran else None,

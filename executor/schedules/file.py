@@ -31,8 +31,8 @@ def read_schedules(specs: Specs, encoding: str | None = None) -> tuple[list[Sour
     for source in sources:
         if isinstance(source.data, Mapping):
             source.data = {
-                key: _plan(it, source, folder, encoding) if snake_case(str(key)) == "plan" else it
-                for key, it in source.data.items()
+                key: _read_plan(value, source, folder, encoding) if snake_case(str(key)) == "plan" else value
+                for key, value in source.data.items()
             }
     return sources, is_batch
 
@@ -57,7 +57,7 @@ def split_batch(whole: Source) -> tuple[list[Source], bool]:
     return sources, True
 
 
-def _plan(written: Any, source: Source, folder: Path, encoding: str | None) -> Any:
+def _read_plan(written: Any, source: Source, folder: Path, encoding: str | None) -> Any:
     try:
         if isinstance(written, str | os.PathLike):
             return read_plan(folder / written, TenantOptions(encoding=encoding))

@@ -31,7 +31,9 @@ def follow(engine: ScheduleEngine, schedule: Schedule, now: Millis) -> None:
 
 def observe(engine: ScheduleEngine, schedule: Schedule, now: Millis, *statuses: ExecutionStatus) -> None:
     """Take in the outcomes of the executions with these statuses."""
-    for execution_id in [it.execution_id for it in schedule.open if it.status in statuses]:
+    for execution_id in [
+        execution.execution_id for execution in schedule.open if execution.status in statuses
+    ]:
         # One that fails the schedule ends others with it.
         if execution := schedule.execution(execution_id):
             if execution.work is Work.TASK:
@@ -42,18 +44,18 @@ def observe(engine: ScheduleEngine, schedule: Schedule, now: Millis, *statuses: 
                 conclude(schedule, execution, outcome, now)
 
 
-def asker(execution_id: str) -> str:
+def requester_of(execution_id: str) -> str:
     """Who asks, in the events of an execution's plan."""
     return f"schedule:{schedule_id_of(execution_id)}"
 
 
 def ask_plan(
-    engine: ScheduleEngine, plan_id: str, request: Request, still: Callable[[], bool] = lambda: True
+    engine: ScheduleEngine, plan_id: str, request: Request, is_still_wanted: Callable[[], bool] = lambda: True
 ) -> None:
     """If its state allows, and `still` holds once it has been read. The workers do the rest."""
 
     def decide(record: PlanRecord) -> None:
-        if still():
+        if is_still_wanted():
             control(record.plan, record.tally, request)
 
     with suppress(Refused, NotFound):
@@ -70,7 +72,7 @@ def can_retry(record: PlanRecord) -> bool:
     return not (record.plan.rolled_back or record.plan.was_cancelled) and record.tally.to_retry > 0
 
 
-def _overdue(execution: Execution, now: Millis, why: str) -> AttemptResult | None:
+def _timeout_result(execution: Execution, now: Millis, why: str) -> AttemptResult | None:
     if not execution.is_overdue(now):
         return None
     return AttemptResult(execution.deadline or now, execution.result, why)
@@ -87,19 +89,22 @@ def _task_outcome(
         if engine.results.recall(execution.attempt_id, queue) in _NOT_OVER:
             return None
     if ended is None:
-        return _overdue(execution, now, "no result came")
+        return _timeout_result(execution, now, "no result came")
     error = ended.error and ended.error[: limits.REASON_LENGTH].encode(errors="replace").decode()
-    return AttemptResult(ended.at or now, _kept(ended.result), error, ended.final)
+    return AttemptResult(ended.at or now, _storable(ended.result), error, ended.final)
 
 
-def _kept(result: object) -> object:
+def _storable(result: object) -> object:
     with suppress(TooLarge):
         return plain_copy(result, (), Source(result), limits.RESULT_BYTES)
     return f"(not kept: it is larger than {limits.RESULT_BYTES // limits.KIB} KiB, or too deeply nested)"
 
 
 def _plan_outcome(engine: ScheduleEngine, execution: Execution, now: Millis) -> AttemptResult | None:
-    overdue, by = _overdue(execution, now, "no worker took up its plan"), asker(execution.execution_id)
+    overdue, by = (
+        _timeout_result(execution, now, "no worker took up its plan"),
+        requester_of(execution.execution_id),
+    )
     if execution.plan_id is None:
         return overdue
     try:
@@ -123,10 +128,10 @@ def _plan_outcome(engine: ScheduleEngine, execution: Execution, now: Millis) -> 
         # This is still the end of the attempt before.
         return overdue
     result = {"status": plan.status, "counts": shown_counts(record, plan.all_waves)}
-    error = None if plan.status is PlanStatus.COMPLETED else _shortfall(record)
+    error = None if plan.status is PlanStatus.COMPLETED else _failure_summary(record)
     return AttemptResult(plan.ended_at, result, error, final=not can_retry(record))
 
 
-def _shortfall(record: PlanRecord) -> str:
-    causes = [f"; {it.count:,} x {it.code}: {it.message}" for it in record.causes[:1]]
+def _failure_summary(record: PlanRecord) -> str:
+    causes = [f"; {cause.count:,} x {cause.code}: {cause.message}" for cause in record.causes[:1]]
     return f"plan {record.plan.id} is {record.plan.status}{''.join(causes)}"[: limits.REASON_LENGTH]

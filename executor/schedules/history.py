@@ -24,7 +24,7 @@ def history(engine: ScheduleEngine, schedule_id: str, before: str | None, limit:
     if before is not None and not number:
         raise BadInput(f"{before!r} is not the id of an execution of schedule {schedule_id}.")
     executions = engine.schedules.history(schedule_id, int(number[1]) if number else None, limit)
-    return [describe_execution(it) for it in executions]
+    return [describe_execution(execution) for execution in executions]
 
 
 def stats(engine: ScheduleEngine, account: str | None, source_module: str | None) -> ScheduleStatsView:
@@ -58,4 +58,4 @@ def next_firings(cron: str, timezone: str, after: datetime | str | None, count: 
     if not (firings := list(islice(timing.firings.all_after(start), count))):
         # One whose firings are over is no error, unlike one that never had any.
         first_firing(timing, 0 if timing.firings.has_years else start)
-    return [moment(it) for it in firings]
+    return [moment(firing) for firing in firings]

@@ -28,22 +28,26 @@ Decide = Callable[[Schedule, Asked], None]
 def put(engine: ScheduleEngine, batch: Sequence[CheckedSchedule], by: str) -> list[Schedule]:
     """Creates each, or updates the one that has its identity. If one has a bad timing, none is stored."""
     stored: dict[str, Schedule] = {}
-    while rest := [it for it in batch if it.spec.identity not in stored]:
-        found = engine.schedules.identified([it.spec.identity for it in rest])
+    while pending := [checked for checked in batch if checked.spec.identity not in stored]:
+        found = engine.schedules.identified([checked.spec.identity for checked in pending])
         for error in found.unreadable.values():
             raise error
         for schedule in found.schedules:
-            _take_late_successes(engine, schedule, found.now)
-        existing, savings = {it.spec.identity: it for it in found.schedules}, []
-        for checked in rest:
+            _record_late_results(engine, schedule, found.now)
+        existing, savings = {schedule.spec.identity: schedule for schedule in found.schedules}, []
+        for checked in pending:
             try:
                 savings.append(_put(existing.get(checked.spec.identity), checked, Asked(by, found.now)))
             except BadTiming as error:
                 checked.source.report((error.key,), str(error))
-        raise_problems([it.source for it in rest])
-        outdated = engine.schedules.save([it for it in savings if it.schedule.unsaved])
-        stored |= {it.schedule.spec.identity: it.schedule for it in savings if it.schedule.id not in outdated}
-    return [stored[it.spec.identity] for it in batch]
+        raise_problems([checked.source for checked in pending])
+        outdated = engine.schedules.save([write for write in savings if write.schedule.unsaved])
+        stored |= {
+            write.schedule.spec.identity: write.schedule
+            for write in savings
+            if write.schedule.id not in outdated
+        }
+    return [stored[checked.spec.identity] for checked in batch]
 
 
 def update(
@@ -59,7 +63,9 @@ def update(
     def decide(schedule: Schedule, asked: Asked) -> None:
         if schedule.plan and given.get("task"):
             raise BadInput("The schedule has a plan. To give it a task in its place, add it again.")
-        kept = {key: it for key, it in schedule.spec.model_dump(mode="json").items() if key not in given}
+        kept = {
+            key: value for key, value in schedule.spec.model_dump(mode="json").items() if key not in given
+        }
         if schedule.plan and "payload" in given:  # Its templates may need what the payload had.
             kept["plan"] = engine.schedules.plan(schedule.id)
         (checked,) = check_schedules([Source({**kept, **changes})], checks)
@@ -73,7 +79,9 @@ def trigger(engine: ScheduleEngine, schedule_id: str, by: str) -> Execution:
         follow(engine, schedule, asked.at)
         control.trigger(schedule, asked)
 
-    return max(change(engine, schedule_id, decide, by).unsaved_executions, key=lambda it: it.number)
+    return max(
+        change(engine, schedule_id, decide, by).unsaved_executions, key=lambda execution: execution.number
+    )
 
 
 def refresh(engine: ScheduleEngine, execution: Execution) -> Execution:
@@ -111,7 +119,7 @@ def change(
     why = check_reason(reason)
     while True:
         schedule, now = get(engine, schedule_id)
-        _take_late_successes(engine, schedule, now)
+        _record_late_results(engine, schedule, now)
         decide(schedule, Asked(by, now, why))
         if not schedule.unsaved:
             return schedule
@@ -127,7 +135,7 @@ def get(engine: ScheduleEngine, schedule_id: str) -> tuple[Schedule, Millis]:
     return found.schedules[0], found.now
 
 
-def _take_late_successes(engine: ScheduleEngine, schedule: Schedule, now: Millis) -> None:
+def _record_late_results(engine: ScheduleEngine, schedule: Schedule, now: Millis) -> None:
     """A change that drops a retry would end its execution as a failure."""
     observe(engine, schedule, now, ExecutionStatus.RETRYING)
 

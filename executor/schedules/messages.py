@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from celery import Celery
 
-from executor.broker.wire import queued, wakeup
+from executor.broker.wire import queue_entry, wakeup
 from executor.domain.schedule.execution import Execution, Work
 from executor.domain.schedule.spec import TaskSpec
 from executor.domain.schedule.state import Schedule
@@ -41,7 +41,9 @@ class Messages:
         kwargs = {"execution_id": execution.execution_id, "retry_count": execution.retry_count}
         request = self._app.amqp.as_task_v2(id, RUN_SCHEDULED_PLAN, (), kwargs, **_shown_as(schedule))
         # It goes straight to the inbox, so only a wake-up is queued.
-        return wakeup(self._wakeups) | {"request": {"id": id, "body": queued(request, self._control)["body"]}}
+        return wakeup(self._wakeups) | {
+            "request": {"id": id, "body": queue_entry(request, self._control)["body"]}
+        }
 
     def _task_call(self, schedule: Schedule, execution: Execution, task: TaskSpec) -> dict[str, object]:
         call = self._app.amqp.as_task_v2(
@@ -60,7 +62,7 @@ class Messages:
             scheduled_for=moment(execution.scheduled_for),
             payload=schedule.spec.payload,
         )
-        return queued(call, task.queue, _LOW if schedule.spec.priority is Priority.LOW else 0)
+        return queue_entry(call, task.queue, _LOW if schedule.spec.priority is Priority.LOW else 0)
 
 
 def _shown_as(schedule: Schedule) -> dict[str, str]:

@@ -24,7 +24,7 @@ from executor.engine.selection import select
 from executor.engine.submit import Submitter, submit
 from executor.planfile.checks.plan import CheckedPlan
 from executor.schedules.engine import ScheduleEngine
-from executor.schedules.follow import ask_plan, asker, can_retry, follow, stored
+from executor.schedules.follow import ask_plan, can_retry, follow, requester_of, stored
 from executor.schedules.manage import change
 from executor.schedules.work import firing_of
 
@@ -34,12 +34,12 @@ Check = Callable[[Source], CheckedPlan]
 class PlanAttempt:
     def __init__(self, engine: ScheduleEngine, execution_id: str, retry_count: int) -> None:
         self._engine, self._id, self._retry_count = engine, execution_id, retry_count
-        self._by, self._key = asker(execution_id), f"schedule:{execution_id}"
+        self._by, self._key = requester_of(execution_id), f"schedule:{execution_id}"
 
     def make(self, check: Check) -> str | None:
         """Returns the plan's id."""
         schedule = self._change(self._begin)
-        if schedule and (execution := self._wanted(schedule)):
+        if schedule and (execution := self._waiting_execution(schedule)):
             try:
                 plan_id = self._retry(execution) or self._submit(schedule, execution, check)
             except (BadInput, Refused) as error:
@@ -49,9 +49,9 @@ class PlanAttempt:
 
     def fail(self, why: str, *, final: bool) -> str | None:
         def decide(schedule: Schedule, now: Millis) -> None:
-            if not (execution := self._wanted(schedule)):
+            if not (execution := self._waiting_execution(schedule)):
                 return
-            if plan := self._plan_if_moved(execution):
+            if plan := self._plan_if_begun(execution):
                 # It got some of the way, so the plan's own outcome decides.
                 adopt(schedule, execution, plan.id, now)
             else:
@@ -63,23 +63,27 @@ class PlanAttempt:
 
     def _begin(self, schedule: Schedule, now: Millis) -> None:
         follow(self._engine, schedule, now)
-        if not (execution := self._wanted(schedule)) or not execution.plan_id:
+        if not (execution := self._waiting_execution(schedule)) or not execution.plan_id:
             return
         late = is_too_late(schedule, execution, now) or execution.is_overdue(now)
         if not execution.reopening:
             begin_reopening(schedule, execution, now)
-        elif late and not self._plan_if_moved(execution):
+        elif late and not self._plan_if_begun(execution):
             error = f"{execution.error} (not retried: its worker was lost)"
             conclude(schedule, execution, AttemptResult(now, execution.result, error, final=True), now)
 
     def _hand_over(self, plan_id: str, schedule: Schedule, now: Millis) -> None:
         execution = schedule.execution(self._id)
-        if execution and (execution.plan_id is None or self._wanted(schedule)):
+        if execution and (execution.plan_id is None or self._waiting_execution(schedule)):
             adopt(schedule, execution, plan_id, now)
 
-    def _wanted(self, schedule: Schedule) -> Execution | None:
-        it = schedule.execution(self._id)
-        return it if it and it.awaits_worker and it.retry_count == self._retry_count else None
+    def _waiting_execution(self, schedule: Schedule) -> Execution | None:
+        execution = schedule.execution(self._id)
+        return (
+            execution
+            if execution and execution.awaits_worker and execution.retry_count == self._retry_count
+            else None
+        )
 
     def _submit(self, schedule: Schedule, execution: Execution, check: Check) -> str:
         """Held, so that it touches no tenant unless the execution still wants it."""
@@ -88,7 +92,7 @@ class PlanAttempt:
         if (plan := self._engine.schedules.plan(schedule.id)) is None:
             raise Refused("the schedule no longer has a plan")
         if priority := schedule.spec.priority:
-            plan = {key: it for key, it in plan.items() if snake_case(key) != "priority"}
+            plan = {key: value for key, value in plan.items() if snake_case(key) != "priority"}
             plan["priority"] = priority
         firing = firing_of(schedule.spec, execution.scheduled_for)
         checked = check(Source(plan, firing=firing, ids_chosen=True))
@@ -113,7 +117,7 @@ class PlanAttempt:
             ask_plan(self._engine, plan.id, actions.ask(self._engine, Action.CANCEL, self._by, reason))
         return plan.id if plan else None
 
-    def _plan_if_moved(self, execution: Execution) -> Plan | None:
+    def _plan_if_begun(self, execution: Execution) -> Plan | None:
         """If it has been submitted or reopened since the attempt began."""
         plan = self._plan()
         if plan and (plan.ended_at is None or plan.ended_at > (execution.attempt_at or 0)):
@@ -125,10 +129,10 @@ class PlanAttempt:
         return self._engine.plans.get(keyed[0]).plan if keyed else None
 
     def _change(self, decide: Callable[[Schedule, Millis], None]) -> Schedule | None:
-        def at_its_time(schedule: Schedule, asked: Asked) -> None:
+        def decide_at_ledger_time(schedule: Schedule, asked: Asked) -> None:
             decide(schedule, asked.at)
 
         try:
-            return change(self._engine, schedule_id_of(self._id), at_its_time, self._by)
+            return change(self._engine, schedule_id_of(self._id), decide_at_ledger_time, self._by)
         except NotFound:
             return None

@@ -40,7 +40,11 @@ def marked(
     for found in engine.schedules.pages(labels, due_by, after):
         for schedule_id, error in found.unreadable.items():
             log.warning("Schedule %s is left out: %s", schedule_id, error)
-        yield from ((found.marks[it.id], it) for it in found.schedules if labels.items() <= set(it.labels))
+        yield from (
+            (found.marks[schedule.id], schedule)
+            for schedule in found.schedules
+            if labels.items() <= set(schedule.labels)
+        )
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,11 @@ class ScheduleSelection:
 
     def ids(self, engine: ScheduleEngine) -> list[str]:
         absent = [name for name, value in self.source.items() if self.exact and value is None]
-        return [it.id for it in matching(engine, self.source) if not any(map(it.spec.source.get, absent))]
+        return [
+            schedule.id
+            for schedule in matching(engine, self.source)
+            if not any(map(schedule.spec.source.get, absent))
+        ]
 
 
 def find(engine: ScheduleEngine, reference: object) -> str:
@@ -79,7 +87,7 @@ def find(engine: ScheduleEngine, reference: object) -> str:
     ids = [] if too_short else engine.schedules.starting_with(reference)
     if reference not in ids:
         named = islice(matching(engine, {"name": reference}), _NAMED)
-        ids = [it.id for it in named] or ids
+        ids = [schedule.id for schedule in named] or ids
     if not ids:
         message = f"There is no schedule {reference!r}."
         if too_short and reference.startswith(_ID_START):

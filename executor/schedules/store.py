@@ -62,7 +62,7 @@ class ScheduleStore:
 
     def identified(self, identities: Sequence[str]) -> Found:
         parts = [self._read(identities=part) for part in chunks(identities, _PAGE)]
-        schedules = [it for part in parts for it in part.schedules]
+        schedules = [schedule for part in parts for schedule in part.schedules]
         unreadable = {id: error for part in parts for id, error in part.unreadable.items()}
         return Found(parts[-1].now, schedules, unreadable, parts[-1].watched_since)
 
@@ -90,7 +90,9 @@ class ScheduleStore:
         self, labels: Mapping[str, str], due_by: Millis | None, after: Mark | None = None
     ) -> Iterator[Found]:
         """All that have the labels and are due by then, and maybe others."""
-        candidates = self._newest(labels, after) if due_by is None else self._soonest(due_by, after)
+        candidates = (
+            self._newest_first(labels, after) if due_by is None else self._soonest_first(due_by, after)
+        )
         for chunk in chunks(candidates, _PAGE):
             marks = {id: (score, id) for score, id in chunk}
             yield replace(self.read(list(marks)), marks=marks)
@@ -104,7 +106,9 @@ class ScheduleStore:
         """The newest first."""
         key, top = self._key("schedule", schedule_id, "history"), "+inf" if before is None else f"({before}"
         with self._connection.redis() as client:
-            return [EXECUTION.decode(it) for it in client.zrevrangebyscore(key, top, "-inf", 0, limit)]
+            return [
+                EXECUTION.decode(stored) for stored in client.zrevrangebyscore(key, top, "-inf", 0, limit)
+            ]
 
     def save(self, savings: Sequence[Saving], *, once: bool = True) -> set[str]:
         """Write each, and send its messages. Returns the ids of those left out because they have changed.
@@ -112,7 +116,7 @@ class ScheduleStore:
         Without `once`, one whose save was sent twice may be among them.
         """
         outdated: set[str] = set()
-        entries = (encode(saving, self._message_of, self._draft) for saving in savings)
+        entries = (encode(saving, self._message_of, self._store_draft) for saving in savings)
         # A change's state and executions are about as large as its events.
         for chunk in chunks_by_size(entries, _PAGE, lambda entry: len(entry.get("events", "")) * 2):
             receipt = self._key("schedules", "receipt", token_hex(8)) if once else None
@@ -155,12 +159,12 @@ class ScheduleStore:
         [(_, due_at)] = first
         return max(0.0, float(self._connection.now() - due_at) / 1000)
 
-    def _newest(self, labels: Mapping[str, str], after: Mark | None) -> Iterable[Mark]:
+    def _newest_first(self, labels: Mapping[str, str], after: Mark | None) -> Iterable[Mark]:
         """From the smallest of the labels' indexes."""
         rarest = min(labels.items(), key=lambda label: self.count(*label), default=(ALL,))
         return self._connection.walk(self._key("schedules", *rarest), after)
 
-    def _soonest(self, due_by: Millis, after: Mark | None) -> Iterator[Mark]:
+    def _soonest_first(self, due_by: Millis, after: Mark | None) -> Iterator[Mark]:
         """Each firing moves its schedule on, where the walk may meet it again."""
         seen = set()
         for time, id in self._connection.walk(self._key("schedules", "firings"), after, descending=False):
@@ -193,7 +197,7 @@ class ScheduleStore:
             next_in=None if next_in < 0 else next_in,
         )
 
-    def _draft(self, plan: dict[str, Any]) -> str:
+    def _store_draft(self, plan: dict[str, Any]) -> str:
         """A plan with its tenants is too large to pass through a script."""
         key = self._key("schedules", "draft", token_hex(8))
         with self._connection.redis() as client:

@@ -15,7 +15,7 @@ from executor.schedules.saving import Saving, saving
 
 log = logging.getLogger(__name__)
 # How soon to look again whether the next of the missed firings may run.
-_TURN_MILLIS = 100
+_CATCH_UP_MILLIS = 100
 # A long silence would count as downtime. What a tick leaves is still due at the next.
 _LONGEST_SECONDS = 0.5
 
@@ -32,7 +32,7 @@ def tick(engine: ScheduleEngine, *, firing: bool) -> float | None:
         if time.monotonic() > deadline:
             break
         try:
-            savings.append(_tend(engine, schedule, found.now, found.watched_since if firing else None))
+            savings.append(_advance(engine, schedule, found.now, found.watched_since if firing else None))
         except Rejected as error:
             broken[schedule.id] = error
         except Unreachable:
@@ -49,11 +49,11 @@ def tick(engine: ScheduleEngine, *, firing: bool) -> float | None:
     return None if found.next_in is None else found.next_in / 1000
 
 
-def _tend(engine: ScheduleEngine, schedule: Schedule, now: Millis, watched_since: Millis | None) -> Saving:
+def _advance(engine: ScheduleEngine, schedule: Schedule, now: Millis, watched_since: Millis | None) -> Saving:
     # First, so that an execution that has just ended is no overlap.
     follow(engine, schedule, now)
     if watched_since is not None:
         if fire(schedule, now, watched_since):
-            return replace(saving(schedule, now), fire_at=now + _TURN_MILLIS)
+            return replace(saving(schedule, now), fire_at=now + _CATCH_UP_MILLIS)
         settle(schedule, now)
     return saving(schedule, now)

@@ -43,12 +43,15 @@ def coming_week(engine: ScheduleEngine, labels: Mapping[str, str | None]) -> Wee
         first, last = max(schedule.next_run or now, now), _last_firing(schedule, now)
         for start in starts:
             found = _between(schedule, max(start, first), min(start + _DAY - 1, last or start + _DAY))
-            if times := [moment(it) for it in islice(found, _TIMES_A_DAY + 1)]:
+            if times := [moment(time) for time in islice(found, _TIMES_A_DAY + 1)]:
                 firings = Firings(
                     schedule.id, schedule.spec.name, times[:_TIMES_A_DAY], len(times) > _TIMES_A_DAY
                 )
                 days[times[0].date()].append(firings)
-    ordered = {day: sorted(them, key=lambda it: (it.times[0], it.name)) for day, them in days.items()}
+    ordered = {
+        day: sorted(of_day, key=lambda firings: (firings.times[0], firings.name))
+        for day, of_day in days.items()
+    }
     return Week(ordered, _SCHEDULES if len(schedules) > _SCHEDULES else None)
 
 

@@ -24,7 +24,7 @@ def in_words(expression: Expression) -> str:
 
 def _spell_out(field: Field, text: str) -> str:
     """Lists the values of a step, unless "every N" is true of it: `*/7` is not every 7 minutes."""
-    items = [each for item in text.split(",") for each in _spell_item(field, item, alone=item == text)]
+    items = [part for item in text.split(",") for part in _spell_item(field, item, alone=item == text)]
     return ",".join(sorted(set(items), key=int) if all(map(str.isdigit, items)) else items)
 
 

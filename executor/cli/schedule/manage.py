@@ -13,7 +13,7 @@ from executor.cli.exits import Exit
 from executor.cli.output import confirm, print_json, printable, stderr, stdout
 from executor.cli.schedule.client import ScheduleClient
 from executor.cli.schedule.options import Account, Entity, Module, Schedule
-from executor.cli.schedule.view import each, print_executions, report
+from executor.cli.schedule.view import as_list, print_executions, report
 from executor.domain.errors import BadInput, NotFound
 from executor.domain.states import ExecutionStatus
 from executor.settings import MEMORY_URL, Settings
@@ -43,7 +43,7 @@ def add(
     with ScheduleClient() as client:
         added = client.schedules.add(file, encoding=encoding)
         report(client, added, json)
-    files = [name for it in each(added) if it.plan for name in it.plan.files]
+    files = [name for schedule in as_list(added) if schedule.plan for name in schedule.plan.files]
     if files and (json or isinstance(added, list)):
         stderr.print(
             printable(f"Copied {', '.join(dict.fromkeys(files))}; after an edit, add the schedule again.")
@@ -89,7 +89,7 @@ def update(
         "catch_up": catch_up,
         "description": description,
         "tags": tag,
-        "payload": _json(payload),
+        "payload": _parse_payload(payload),
     }
     changes = dict.fromkeys(unset or ()) | {key: value for key, value in given.items() if value is not None}
     with ScheduleClient() as client:
@@ -128,8 +128,10 @@ def act(
         if json or action != "delete":
             report(client, changed, json)
         else:
-            stdout.print(*(printable(f"Deleted {it.name} {it.id}") for it in each(changed)), sep="\n")
-    if action != "resume" and (running := sum(it.open_executions for it in each(changed))):
+            stdout.print(
+                *(printable(f"Deleted {deleted.name} {deleted.id}") for deleted in as_list(changed)), sep="\n"
+            )
+    if action != "resume" and (running := sum(view.open_executions for view in as_list(changed))):
         stderr.print(f"Still running, and not stopped by this: {running}. `executor cancel` stops a plan.")
 
 
@@ -159,7 +161,7 @@ def trigger(
     raise typer.Exit(Exit.NEEDS_PERSON if stuck else Exit.TIMED_OUT)
 
 
-def _json(text: str | None) -> Any:
+def _parse_payload(text: str | None) -> Any:
     try:
         return None if text is None else from_json(text, allow_inf_nan=False)
     except ValueError as error:

@@ -92,8 +92,8 @@ def stats(
         return
     rows = [
         _stats_row(account or source_module or "all", found),
-        *(_stats_row(f"account {name}", it) for name, it in (found.accounts or {}).items()),
-        *(_stats_row(f"module {name}", it) for name, it in (found.source_modules or {}).items()),
+        *(_stats_row(f"account {name}", view) for name, view in (found.accounts or {}).items()),
+        *(_stats_row(f"module {name}", view) for name, view in (found.source_modules or {}).items()),
     ]
     print_table(("OF", "SCHEDULES", "EXECUTIONS", "SUCCESS RATE", "MEAN DURATION"), rows)
 
@@ -116,13 +116,13 @@ def next_(
         stdout.print(in_words(parse(cron)), *lines, sep="\n")
 
 
-def _stats_row(owner: str, it: ScheduleStatsView) -> tuple[str, ...]:
+def _stats_row(owner: str, view: ScheduleStatsView) -> tuple[str, ...]:
     return (
         owner,
         *(
             ", ".join(f"{number:,} {status.lower()}" for status, number in counts.items() if number) or "-"
-            for counts in (it.schedules, it.executions)
+            for counts in (view.schedules, view.executions)
         ),
-        "-" if it.success_rate is None else f"{it.success_rate:.1%}",
-        "-" if it.mean_duration_ms is None else format_duration(it.mean_duration_ms / 1000),
+        "-" if view.success_rate is None else f"{view.success_rate:.1%}",
+        "-" if view.mean_duration_ms is None else format_duration(view.mean_duration_ms / 1000),
     )

@@ -14,7 +14,7 @@ from executor.domain.values import as_text, format_duration
 from executor.domain.view import clock
 from executor.schedules.views import ExecutionView, ScheduleView
 
-_CELL = 200
+_CELL_LENGTH = 200
 
 
 def in_zone(time: datetime, timezone: str) -> str:
@@ -22,7 +22,7 @@ def in_zone(time: datetime, timezone: str) -> str:
     return local if timezone == "UTC" else f"{local}  ({clock(time)})"
 
 
-def each(found: ScheduleView | list[ScheduleView]) -> list[ScheduleView]:
+def as_list(found: ScheduleView | list[ScheduleView]) -> list[ScheduleView]:
     return found if isinstance(found, list) else [found]
 
 
@@ -36,119 +36,119 @@ def report(client: ScheduleClient, found: ScheduleView | list[ScheduleView], jso
         for label, text in _facts(found):
             if text:
                 stdout.print(printable(f"{label:<10}{text}"))
-    if any(schedule.next_runs for schedule in each(found)) and not client.has_beat():
+    if any(schedule.next_runs for schedule in as_list(found)) and not client.has_beat():
         warn(["no beat is running, so nothing fires. Start one with `executor beat` or `executor up`."])
 
 
 def print_schedules(schedules: Sequence[ScheduleView]) -> None:
-    sourced = any(map(_source, schedules))
+    has_sources = any(map(_source, schedules))
     rows = (
         (
-            it.id,
-            it.name,
-            *([_source(it) or "-"] if sourced else []),
-            it.status,
-            clock(it.next_run_at) if it.next_run_at else "-",
-            it.last_status or "-",
-            f"{it.cron} ({it.timezone})",
+            schedule.id,
+            schedule.name,
+            *([_source(schedule) or "-"] if has_sources else []),
+            schedule.status,
+            clock(schedule.next_run_at) if schedule.next_run_at else "-",
+            schedule.last_status or "-",
+            f"{schedule.cron} ({schedule.timezone})",
         )
-        for it in schedules
+        for schedule in schedules
     )
-    print_table(("ID", "NAME", *(["SOURCE"] if sourced else []), "STATUS", "NEXT", "LAST", "CRON"), rows)
+    print_table(("ID", "NAME", *(["SOURCE"] if has_sources else []), "STATUS", "NEXT", "LAST", "CRON"), rows)
 
 
 def print_executions(executions: Iterable[ExecutionView]) -> None:
     rows = (
         (
-            it.id,
-            clock(it.scheduled_for),
-            it.status,
-            "-" if it.duration_ms is None else format_duration(it.duration_ms / 1000),
-            str(it.retry_count),
-            "; ".join(filter(None, _details(it))),
+            execution.id,
+            clock(execution.scheduled_for),
+            execution.status,
+            "-" if execution.duration_ms is None else format_duration(execution.duration_ms / 1000),
+            str(execution.retry_count),
+            "; ".join(filter(None, _details(execution))),
         )
-        for it in executions
+        for execution in executions
     )
     print_table(("ID", "SCHEDULED FOR", "STATUS", "TOOK", "RETRIES", "DETAIL"), rows)
 
 
-def _details(it: ExecutionView) -> Iterator[str]:
-    if it.manual:
+def _details(execution: ExecutionView) -> Iterator[str]:
+    if execution.manual:
         yield "triggered"
-    if it.scheduled_until and it.scheduled_until > it.scheduled_for:
-        count = f"{it.firings:,}" if it.firings else f"over {limits.SKIPS_COUNTED}"
-        yield f"{count} firings, to {clock(it.scheduled_until)}"
-    if it.next_retry_at:
-        yield f"again at {clock(it.next_retry_at)}"
-    if it.error:
-        yield _short(it.error)
-    elif it.plan_id:
-        yield f"plan {it.plan_id}"
-    elif it.result is not None:
-        yield _short(it.result)
+    if execution.scheduled_until and execution.scheduled_until > execution.scheduled_for:
+        count = f"{execution.firings:,}" if execution.firings else f"over {limits.SKIPS_COUNTED}"
+        yield f"{count} firings, to {clock(execution.scheduled_until)}"
+    if execution.next_retry_at:
+        yield f"again at {clock(execution.next_retry_at)}"
+    if execution.error:
+        yield _shortened(execution.error)
+    elif execution.plan_id:
+        yield f"plan {execution.plan_id}"
+    elif execution.result is not None:
+        yield _shortened(execution.result)
 
 
-def _short(value: object) -> str:
+def _shortened(value: object) -> str:
     text = as_text(value)
-    return text if len(text) <= _CELL else f"{text[:_CELL]}..."
+    return text if len(text) <= _CELL_LENGTH else f"{text[:_CELL_LENGTH]}..."
 
 
-def _source(it: ScheduleView) -> str:
-    return "/".join(filter(None, (it.account, it.source_module, it.source_entity_id)))
+def _source(schedule: ScheduleView) -> str:
+    return "/".join(filter(None, (schedule.account, schedule.source_module, schedule.source_entity_id)))
 
 
-def _facts(it: ScheduleView) -> Iterator[tuple[str, str | None]]:
-    if it.status is not ScheduleStatus.ACTIVE:
-        why = it.reason or "no reason was given"
-        if it.status in (ScheduleStatus.PAUSED, ScheduleStatus.FAILED):
-            why += f"; next: executor schedule resume {it.id}"
+def _facts(schedule: ScheduleView) -> Iterator[tuple[str, str | None]]:
+    if schedule.status is not ScheduleStatus.ACTIVE:
+        why = schedule.reason or "no reason was given"
+        if schedule.status in (ScheduleStatus.PAUSED, ScheduleStatus.FAILED):
+            why += f"; next: executor schedule resume {schedule.id}"
         yield "Why", why
-    yield "About", it.description
-    yield "Source", _source(it)
-    yield "Tags", ", ".join(it.tags)
-    yield "When", f"{it.cron_in_words} ({it.cron}, {it.timezone})"
-    for label, date in (("From", it.start_date), ("Until", it.end_date)):
-        yield label, in_zone(date, it.timezone) if date else None
-    for index, time in enumerate(it.next_runs):
-        yield "" if index else "Next", in_zone(time, it.timezone)
-    yield "Runs", _work(it)
-    if it.plan and it.plan.files:
-        yield "Copied", f"{', '.join(it.plan.files)}; after an edit, add the schedule again"
-    yield "Payload", None if it.payload == {} else _short(it.payload)
-    yield "Policy", ", ".join(_policy(it))
-    yield "So far", ", ".join(_record(it))
-    yield "Waits for", it.waiting_for
+    yield "About", schedule.description
+    yield "Source", _source(schedule)
+    yield "Tags", ", ".join(schedule.tags)
+    yield "When", f"{schedule.cron_in_words} ({schedule.cron}, {schedule.timezone})"
+    for label, date in (("From", schedule.start_date), ("Until", schedule.end_date)):
+        yield label, in_zone(date, schedule.timezone) if date else None
+    for index, time in enumerate(schedule.next_runs):
+        yield "" if index else "Next", in_zone(time, schedule.timezone)
+    yield "Runs", _work(schedule)
+    if schedule.plan and schedule.plan.files:
+        yield "Copied", f"{', '.join(schedule.plan.files)}; after an edit, add the schedule again"
+    yield "Payload", None if schedule.payload == {} else _shortened(schedule.payload)
+    yield "Policy", ", ".join(_policy(schedule))
+    yield "So far", ", ".join(_activity(schedule))
+    yield "Waits for", schedule.waiting_for
 
 
-def _work(it: ScheduleView) -> str:
-    if it.plan:
-        count = it.plan.tenants
+def _work(schedule: ScheduleView) -> str:
+    if schedule.plan:
+        count = schedule.plan.tenants
         tenants = (
             "the tenants that its URL gives then" if count is None else f"{count:,} tenant{'s' * (count > 1)}"
         )
-        return f"the plan {it.plan.name}, for {tenants}"
-    if it.task:
-        return f"the task {it.task.name}, on the queue {it.task.queue}"
+        return f"the plan {schedule.plan.name}, for {tenants}"
+    if schedule.task:
+        return f"the task {schedule.task.name}, on the queue {schedule.task.queue}"
     return "only the event ScheduleTaskExecuted"
 
 
-def _policy(it: ScheduleView) -> Iterator[str]:
-    yield f"overlap {it.overlap}, missed {it.missed}, catch_up {format_duration(it.catch_up)}"
-    if it.plan or it.task:
-        yield f"max_retries {it.retry.max_retries}"
-    if it.timeout is not None:
-        yield f"timeout {format_duration(it.timeout)}"
+def _policy(schedule: ScheduleView) -> Iterator[str]:
+    yield f"overlap {schedule.overlap}, missed {schedule.missed}, catch_up {format_duration(schedule.catch_up)}"
+    if schedule.plan or schedule.task:
+        yield f"max_retries {schedule.retry.max_retries}"
+    if schedule.timeout is not None:
+        yield f"timeout {format_duration(schedule.timeout)}"
     for name in ("priority", "max_executions", "max_consecutive_failures"):
-        if value := getattr(it, name):
+        if value := getattr(schedule, name):
             yield f"{name} {value}"
 
 
-def _record(it: ScheduleView) -> Iterator[str]:
-    if it.last_run_at:
-        yield f"{it.execution_count:,} started, the last at {clock(it.last_run_at)}"
-    if it.open_executions:
-        yield f"{it.open_executions} not ended"
-    if it.last_status:
-        yield f"last outcome {it.last_status}"
-    if it.consecutive_failures > 1:
-        yield f"{it.consecutive_failures:,} failed in a row"
+def _activity(schedule: ScheduleView) -> Iterator[str]:
+    if schedule.last_run_at:
+        yield f"{schedule.execution_count:,} started, the last at {clock(schedule.last_run_at)}"
+    if schedule.open_executions:
+        yield f"{schedule.open_executions} not ended"
+    if schedule.last_status:
+        yield f"last outcome {schedule.last_status}"
+    if schedule.consecutive_failures > 1:
+        yield f"{schedule.consecutive_failures:,} failed in a row"

@@ -51,7 +51,7 @@ class Archives:
             try:
                 record = self.ledger.plans.get(plan_id)
                 ended_at = record.plan.ended_at
-                if ended_at and record.now - ended_at >= age * 1000 and not self._execution_of(record):
+                if ended_at and record.now - ended_at >= age * 1000 and not self._open_execution_of(record):
                     yield self.archive(plan_id, folder, by)
             except NotFound:  # Someone else has just moved it, or its retention has ended.
                 continue
@@ -62,29 +62,31 @@ class Archives:
         record = self.ledger.plans.get(plan_id)
         if not record.plan.status.ended:
             raise Refused(f"Plan {plan_id} is {record.plan.status}. Only a plan that has ended is archived.")
-        if execution := self._execution_of(record):
+        if execution := self._open_execution_of(record):
             raise Refused(f"Plan {plan_id} belongs to execution {execution}, which may yet retry it.")
         return record
 
     def archive(self, plan_id: str, folder: Path, by: str) -> ArchiveView:
         record = self.check(plan_id)
-        moved = Refused(f"Plan {plan_id} changed while it was being archived, and stays. Try again.")
+        changed_meanwhile = Refused(
+            f"Plan {plan_id} changed while it was being archived, and stays. Try again."
+        )
         with self.files.draft(folder, self.contents.parts(plan_id, record.plan.total)) as draft:
             pairs = zip_longest(self.files.read(draft.path), self.contents.parts(plan_id, record.plan.total))
             if any(read != live for read, live in pairs):
-                raise moved
+                raise changed_meanwhile
             projection = self._rebuild(draft.path).projection
             last_entry = projection.last_entry
             if next(self.stored_plans.compare(projection), None):
                 raise Refused(f"Plan {plan_id} differs from its events, and stays. See `executor replay`.")
             if projection.last_entry != last_entry or not projection.plan.status.ended:
-                raise moved
+                raise changed_meanwhile
             # With its last entry in the name, an older archive can never replace a newer one.
             file = draft.keep_as(f"{plan_id}-{last_entry}")
         try:
             self.contents.remove(projection, file)
         except Outdated:
-            raise moved from None
+            raise changed_meanwhile from None
         while self.ledger.backlog.sweep(plan_id):
             pass
         with suppress(Refused):  # Redis may still be full.
@@ -100,13 +102,13 @@ class Archives:
         if not projection.plan.status.ended:
             raise BadInput(f"{file} is not a whole archive: its plan has not ended.")
         with suppress(NotFound):
-            return self._with_result(head.id)
+            return self._ensure_result(head.id)
         self._require_room(projection, size)
         if self.contents.restore(projection, head, self.files.read(file)):
             announce(self.ledger, EventType.PLAN_RESTORED, projection.plan, by=by, file=str(file))
-        return self._with_result(head.id)
+        return self._ensure_result(head.id)
 
-    def _with_result(self, plan_id: str) -> str:
+    def _ensure_result(self, plan_id: str) -> str:
         """Also for a plan that is there already: its restore may have been cut off just before this."""
         if (record := self.ledger.plans.get(plan_id)).plan.status.ended:
             self.contents.store_result(record, describe_plan(self.ledger, record).model_dump(mode="json"))
@@ -141,7 +143,7 @@ class Archives:
         size += sum(len(to_json(task.tenant)) for task in projection.tasks.values())
         return _Rebuilt(head, projection, size)
 
-    def _execution_of(self, record: PlanRecord) -> str | None:
+    def _open_execution_of(self, record: PlanRecord) -> str | None:
         kind, _, execution_id = (record.plan.key or "").partition(":")
         return execution_id if kind == "schedule" and self.open_execution(execution_id) else None
 

@@ -38,8 +38,8 @@ class Contents:
             marks = sorted(dict(client.hscan_iter(self._key("plan", plan_id, "marks"), count=1000)).items())
         if not any(kept):
             raise gone(plan_id)
-        yield Head(plan_id, TypeAdapter(PlanKept).validate_python(_given(_PLAN_FIELDS, kept)))
-        yield from (Events(it.entry, it.events) for it in self._stored_plans.history(plan_id))
+        yield Head(plan_id, TypeAdapter(PlanKept).validate_python(_by_name(_PLAN_FIELDS, kept)))
+        yield from (Events(change.entry, change.events) for change in self._stored_plans.history(plan_id))
         task_kept = TypeAdapter(TaskKept)
         for ids in chunks((task_id(plan_id, at) for at in range(total)), 100):
             with self._connection.redis() as client, client.pipeline(transaction=False) as pipe:
@@ -48,7 +48,7 @@ class Contents:
                 found = pipe.execute()
             journals = self._journals.whole(ids)
             for id, kept in zip(ids, found, strict=True):
-                yield TaskPart(id, task_kept.validate_python(_given(_TASK_FIELDS, kept)), journals[id])
+                yield TaskPart(id, task_kept.validate_python(_by_name(_TASK_FIELDS, kept)), journals[id])
         yield from (Marks(dict(chunk)) for chunk in chunks(marks, 1000))
         yield End()
 
@@ -89,5 +89,5 @@ class Contents:
         )
 
 
-def _given(names: list[str], values: list[str | None]) -> dict[str, str]:
+def _by_name(names: list[str], values: list[str | None]) -> dict[str, str]:
     return {name: value for name, value in zip(names, values, strict=True) if value is not None}
