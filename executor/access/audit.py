@@ -53,7 +53,7 @@ class Outcome(StrEnum):
 @dataclass
 class Act:
     by: str
-    door: EntryPoint
+    entry_point: EntryPoint
     action: str
     target: object = None
     details: dict[str, Any] = field(default_factory=dict)
@@ -73,9 +73,15 @@ class Act:
     def fields(self) -> dict[str, Any]:
         """As an entry holds them: callers may pass anything, of any size."""
         details = {name: it for name, it in self.details.items() if it is not None and it is not False}
-        plain = {name: _plain(getattr(self, name)) for name in ("by", "door", "action", "outcome", "message")}
-        target = None if self.target is None else _plain(str(self.target))
-        return {**plain, "target": target, "details": {name: _plain(it) for name, it in details.items()}}
+        return {
+            "by": _plain(self.by),
+            "door": _plain(self.entry_point),
+            "action": _plain(self.action),
+            "outcome": _plain(self.outcome),
+            "message": _plain(self.message),
+            "target": None if self.target is None else _plain(str(self.target)),
+            "details": {name: _plain(value) for name, value in details.items()},
+        }
 
 
 class AuditEntryView(View):

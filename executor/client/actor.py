@@ -34,8 +34,8 @@ class Actor:
 
     permissions = Permissions()
 
-    def __init__(self, lazy: LazySystem, door: EntryPoint) -> None:
-        self.lazy, self.door = lazy, door
+    def __init__(self, lazy: LazySystem, entry_point: EntryPoint) -> None:
+        self.lazy, self.entry_point = lazy, entry_point
         self._has_named_store = False
 
     @property
@@ -60,7 +60,7 @@ class Actor:
 
     @contextmanager
     def audit(self, action: str, target: object = None, /, **details: object) -> Iterator[Act]:
-        act = Act(self.by, self.door, action, target, details)
+        act = Act(self.by, self.entry_point, action, target, details)
         self._name_private_store()
         with confirmed(self.system.connection), audited(self.system.audit, act):
             yield act
@@ -77,7 +77,7 @@ class Actor:
         with self.audit("submit", checked.definition.name, **checked.summary, key=key, hold=hold) as act:
             self.permissions.require_plan(checked)
             self.system.delivery.open_webhooks()
-            repeated = self.door is EntryPoint.CLI and key is not None and self.engine.plans.keyed(key)
+            repeated = self.entry_point is EntryPoint.CLI and key is not None and self.engine.plans.keyed(key)
             plan_id = submit(self.engine, checked, key, self._submitter(submitter), hold=hold)
             if not self.finder.has_plan(plan_id):
                 raise Refused(f"The key {key!r} belongs to a plan outside your limits.")
@@ -107,7 +107,7 @@ class Actor:
     def _name_private_store(self) -> None:
         """Whoever has forgotten to name the shared Redis must not think that the change was made there."""
         if (
-            self.door is EntryPoint.CLI
+            self.entry_point is EntryPoint.CLI
             and self.system.store.kind is Kind.PRIVATE
             and not self._has_named_store
         ):
