@@ -5,18 +5,20 @@ stage's process has been killed, and never on the threads pool.
 """
 
 import logging
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 from celery.utils.functional import maybe_list
 from celery.worker import control
 
 from executor.access.audit import Act, EntryPoint
-from executor.access.audit_log import audited
+from executor.client.actor import Actor
 from executor.domain.errors import ExecutorError, NotFound
 from executor.domain.request import Action
 from executor.engine import actions
 from executor.ledger.celery_names import stage_message_of
-from workers.system import system
+from workers.system import lazy
 
 log = logging.getLogger(__name__)
 
@@ -42,25 +44,34 @@ def terminate(state: Any, signal: Any, task_id: Any, **options: Any) -> Any:
     return revoke(state, task_id, terminate=True, signal=signal)
 
 
+class _Revoker(Actor):
+    """The sender of a revoke. Celery does not say who that is."""
+
+    @property
+    def by(self) -> str:
+        return "celery"
+
+    def _new_act(self, action: str, target: object, details: dict[str, object]) -> Act:
+        # Every worker hears the revoke. Their acts share an id, so the audit log gets one entry.
+        return replace(super()._new_act(action, target, details), id=str(details["reason"]))
+
+    def _waiting_for_replicas(self) -> AbstractContextManager[None]:
+        # A revoke runs in every worker's consumer thread, which takes no message while it waits.
+        return nullcontext()
+
+
 def _cancel(celery_id: str, terminate: bool) -> bool:
+    """Cancels the Task of the stage with this Celery id. Returns False if the id is not one of our stages."""
     if (stage_message := stage_message_of(celery_id)) is None:
         return False
     reason = f"{celery_id} was {'terminated' if terminate else 'revoked'}"
-    # Every worker hears of it. They share the act's id, so it is on record once.
-    act = Act(
-        "celery",
-        EntryPoint.CELERY,
-        "cancel",
-        stage_message.task_id,
-        {"reason": reason, "terminate": terminate},
-        id=reason,
-    )
+    actor = _Revoker(lazy, EntryPoint.CELERY)
     try:
-        system.plans.get(stage_message.plan_id)
-        with audited(system.audit, act):
-            request = actions.ask(system.engine, Action.CANCEL, act.by, reason, terminate=terminate)
-            actions.revoke(system.engine, stage_message, request)
-    except NotFound:  # It belongs to another namespace on this broker.
+        actor.engine.plans.get(stage_message.plan_id)
+        with actor.audit("cancel", stage_message.task_id, reason=reason, terminate=terminate):
+            request = actions.ask(actor.engine, Action.CANCEL, actor.by, reason, terminate=terminate)
+            actions.revoke(actor.engine, stage_message, request)
+    except NotFound:  # The stage belongs to another namespace on this broker.
         return False
     except ExecutorError as error:
         log.warning("%s, but its Task is not cancelled: %s", reason, error)

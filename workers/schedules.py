@@ -1,7 +1,8 @@
 """The Celery tasks by which services manage schedules, and the one that submits a schedule's plan."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from celery.exceptions import Reject
@@ -11,33 +12,34 @@ from executor.broker.outage import is_outage
 from executor.domain.errors import BadInput, NotFound, Refused
 from executor.domain.schedule import control
 from executor.domain.schedule.spec import IDENTITY
-from executor.domain.schedule.state import Schedule
 from executor.domain.source import Source
 from executor.domain.values import nearest, snake_keys
 from executor.ledger import celery_names as names
 from executor.planfile.check import check
-from executor.schedules import manage, select
+from executor.schedules import select
 from executor.schedules.check import check_schedules, schedule_checks
 from executor.schedules.engine import ScheduleEngine
 from executor.schedules.file import split_batch
 from executor.schedules.manage import Decide
 from executor.schedules.plans import PlanAttempt
-from workers.requests import ControlTask, answering, control_task
+from workers.requests import ControlTask, RequestActor, actor_of, control_task
 from workers.system import system
 
 
 @control_task(names.PUT_SCHEDULE)
 def put(self: ControlTask, spec: Any) -> str | list[str]:
     """Returns the schedule's id; for a list, a list of them."""
-    with answering(self, "schedule.add") as act:
+    actor = actor_of(self)
+    with actor.audit("schedule.add") as act:
         sources, is_batch = split_batch(Source(spec))
-        checked = check_schedules(sources, schedule_checks(system.settings, system.capabilities))
-        applied = system.inbox.applied(self.lease)
-        rest = [schedule for schedule in checked if schedule.spec.identity not in applied]
-        stored = {saved.spec.identity: saved.id for saved in manage.put(_engine(self.lease), rest, act.by)}
-        # Another try may have got there first, and then its ids are the real ones.
-        stored |= applied | system.inbox.applied(self.lease)
-        act.note(ids := [stored[schedule.spec.identity] for schedule in checked])
+        batch = check_schedules(sources, schedule_checks(system.settings, system.capabilities))
+        applied = system.inbox.applied(actor.lease)
+        remaining = [checked for checked in batch if checked.spec.identity not in applied]
+        stored = {schedule.spec.identity: schedule.id for schedule in actor.store_schedules(remaining)}
+        # Another try may have saved a schedule first. Its id is then the real one.
+        stored |= applied | system.inbox.applied(actor.lease)
+        ids = [stored[checked.spec.identity] for checked in batch]
+        act.note(ids)
         return ids if is_batch else ids[0]
 
 
@@ -71,8 +73,8 @@ def run_plan(self: ControlTask, execution_id: str, retry_count: int) -> str | No
 
 
 @dataclass(frozen=True)
-class _FixedChoice(select.ScheduleSelection):
-    """A choice whose schedules have been found already."""
+class _FixedSelection(select.ScheduleSelection):
+    """A selection whose schedules have been found already."""
 
     found: Sequence[str] = ()
 
@@ -81,55 +83,58 @@ class _FixedChoice(select.ScheduleSelection):
 
 
 def _change(task: ControlTask, decide: Decide, schedule: Any, given: dict[str, Any]) -> list[str]:
-    """Returns the ids. `schedule` is an id, a name, or a map such as the one that was put."""
-    with answering(task, f"schedule.{decide.__name__}") as act:
+    """Returns the ids of the changed schedules. `schedule` is an id, a name, or a map like one for `put`."""
+    actor = actor_of(task)
+    with actor.audit(f"schedule.{decide.__name__}") as act:
         known, keys = (*IDENTITY, "reason"), snake_keys(given)
         act.details |= {name: keys.get(name) for name in known}
-        # A misspelt `account` must not widen the choice.
+        # A misspelt `account` must not widen the selection.
         if unknown := keys.keys() - known:
             raise BadInput(f"{min(unknown)!r} is not an argument; {nearest(min(unknown), known)}")
-        lease, engine = task.lease, _engine(task.lease)
+        selection = None
         if isinstance(schedule, dict | None):
             keys = snake_keys(schedule) | keys
             source = {name: keys.get(name) for name in IDENTITY}
-            choice = select.ScheduleSelection(source, exact=source["name"] is not None)
-            chosen = _chosen(lease, lambda: choice.ids(engine))
-
-            def change(ids: list[str]) -> list[Schedule]:
-                fixed = _FixedChoice(source, choice.exact, ids)
-                return manage.change_all(engine, fixed, decide, act.by, keys.get("reason"))
+            selection = select.ScheduleSelection(source, exact=source["name"] is not None)
+            chosen = _choose_once(actor.lease, partial(selection.ids, actor.engine))
+        elif keys.keys() - {"reason"}:
+            raise BadInput("Give either a schedule's id or name, or the keywords that choose it.")
         else:
-            if keys.keys() - {"reason"}:
-                raise BadInput("Give either a schedule's id or name, or the keywords that choose it.")
-            chosen = _chosen(lease, lambda: [select.find(engine, schedule)])
+            chosen = _choose_once(actor.lease, lambda: [select.find(actor.engine, schedule)])
             act.target = chosen[0]
-
-            def change(ids: list[str]) -> list[Schedule]:
-                return [manage.change(engine, id, decide, act.by, keys.get("reason")) for id in ids]
-
-        act.note(ids := _once_each(lease, chosen, change))
+        ids = _change_once(actor, chosen, selection, decide, keys.get("reason"))
+        act.note(ids)
         return ids
 
 
-def _chosen(lease: RequestLease, find: Callable[[], list[str]]) -> list[str]:
-    """What the first try found. A later one must not reach a schedule that has been added since."""
+def _choose_once(lease: RequestLease, find: Callable[[], list[str]]) -> list[str]:
+    """Returns the ids that the first try found. A later try must not reach a schedule added since then."""
     earlier = system.inbox.chosen(lease)
     return system.inbox.choose(lease, find()) if earlier is None else earlier
 
 
-def _once_each(
-    lease: RequestLease, chosen: list[str], change: Callable[[list[str]], list[Schedule]]
+def _change_once(
+    actor: RequestActor,
+    chosen: list[str],
+    selection: select.ScheduleSelection | None,
+    decide: Decide,
+    reason: object,
 ) -> list[str]:
-    """Changes those that no other try has. Returns the ids of all that the request has changed."""
-    changed = set(system.inbox.applied(lease).values())
+    """Changes the chosen schedules that no other try has changed. Returns the ids that any try changed.
+
+    `selection` is None if the request named one schedule.
+    """
+    changed = set(system.inbox.applied(actor.lease).values())
+    remaining = [schedule_id for schedule_id in chosen if schedule_id not in changed]
     try:
-        changed |= {schedule.id for schedule in change([id for id in chosen if id not in changed])}
+        if selection:
+            fixed = _FixedSelection(selection.source, selection.exact, remaining)
+            changed.update(schedule.id for schedule in actor.change_schedules(fixed, decide, reason))
+        elif remaining:
+            changed.update(schedule.id for schedule in actor.change_schedules(remaining[0], decide, reason))
     except (NotFound, Refused) as error:
-        if is_outage(error) or not system.inbox.applied(lease):
+        # If another try has made the change, this refusal only shows that it was first.
+        if is_outage(error) or not system.inbox.applied(actor.lease):
             raise
-    changed.update(system.inbox.applied(lease).values())
-    return [id for id in chosen if id in changed]
-
-
-def _engine(lease: RequestLease) -> ScheduleEngine:
-    return replace(system.engine, schedules=system.schedules.for_request(lease.id, lease.applied))
+    changed.update(system.inbox.applied(actor.lease).values())
+    return [schedule_id for schedule_id in chosen if schedule_id in changed]

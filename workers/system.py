@@ -1,10 +1,9 @@
-"""What this worker process is wired to."""
+"""The one `System` of this worker or beat process, and its Celery app."""
 
-from executor.client.system import System
-from executor.local.store import open_store
+from executor.client.system import LazySystem
 from executor.settings import Settings
 
-_settings = Settings.load()
-system = System(_settings, open_store(_settings))
+lazy = LazySystem(Settings.load())
+system = lazy.get()
 app = system.celery
 app.inbox = system.inbox

@@ -12,12 +12,10 @@ from executor.domain.source import Source
 from executor.domain.trace import Trace
 from executor.domain.values import as_text
 from executor.engine.runner.result import StageOutcome
-from executor.engine.submit import Submitter, submit
 from executor.ledger.admission import StageMessage
 from executor.ledger.celery_names import RUN_STAGE, SUBMIT_PLAN
-from executor.ledger.plan_record import CeleryRequest
 from executor.planfile.check import check
-from workers.requests import ControlTask, answering, control_task
+from workers.requests import ControlTask, actor_of, control_task
 from workers.system import app, system
 
 _runner = system.stage_runner()
@@ -81,17 +79,16 @@ def submit_plan(
     """Returns the plan's id."""
     if not traceparent:
         traceparent, tracestate = self.request.get("traceparent"), self.request.get("tracestate")
-    parent = Trace.read(traceparent, tracestate)
-    name = "celery" if submitter is None else as_text(submitter)
-    with answering(self, "submit") as act:
-        # The check may fail by now, or give other tenants.
-        if made := system.inbox.plan_of(self.lease):
-            act.target = made
-            return made
+    actor = actor_of(self, Trace.read(traceparent, tracestate))
+    name = None if submitter is None else as_text(submitter)
+    with actor.audit("submit") as act:
+        # An earlier try may have made the plan. A second check could fail, or fetch other tenants.
+        if plan_id := system.inbox.plan_of(actor.lease):
+            act.target = plan_id
+            return plan_id
         checked = check(Source(spec), {}, system.settings, system.capabilities)
-        # The message's id stands in for a key, so a message that arrives twice makes one plan.
-        once = f"celery:{self.request.id}" if key is None else as_text(key)
+        # The message's id stands in for a missing key, so a message that arrives twice makes one plan.
+        idempotency_key = f"celery:{self.request.id}" if key is None else as_text(key)
         act.details |= {**checked.summary, "key": key}
-        who = Submitter(act.by, name, parent, CeleryRequest(self.lease.id, self.lease.applied))
-        act.target = plan_id = submit(system.engine, checked, once, who)
+        act.target = plan_id = actor.enqueue(checked, idempotency_key, name)
         return plan_id

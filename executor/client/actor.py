@@ -1,11 +1,15 @@
-"""Who acts, through which door, and within what limits."""
+"""Who acts, through which entry point, and within what limits.
+
+Every entry point acts as an `Actor`: Python, the command line, HTTP, the dashboard and Celery. So this is the
+one place that writes the audit log, checks permissions, opens webhooks and waits for Redis's replicas.
+"""
 
 import getpass
 import logging
 import os
 import socket
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from executor.access.audit import Act, EntryPoint
 from executor.access.audit_log import audited
@@ -22,25 +26,31 @@ from executor.local.private import folder_in
 from executor.local.store import Kind
 from executor.planfile.checks.plan import CheckedPlan
 from executor.schedules import manage
-from executor.schedules.check import check_schedules, schedule_checks
+from executor.schedules.check import CheckedSchedule, check_schedules, schedule_checks
 from executor.schedules.engine import ScheduleEngine
+from executor.schedules.manage import Decide
+from executor.schedules.select import ScheduleSelection
 from executor.settings import Settings
 
 log = logging.getLogger(__name__)
 
 
 class Actor:
-    """Whoever runs this process. Access to Redis is full access, so it has no limits."""
+    """The user who runs this process. Access to Redis is full access, so this user has no limits.
+
+    Subclasses stand for a caller over HTTP, and for the sender of a Celery message.
+    """
 
     permissions = Permissions()
 
     def __init__(self, lazy: LazySystem, entry_point: EntryPoint) -> None:
         self.lazy, self.entry_point = lazy, entry_point
-        self._has_named_store = False
+        self._has_warned_of_private_redis = False
 
     @property
     def by(self) -> str:
-        return f"{_user()}@{socket.gethostname()}"
+        """The actor's name, as events and the audit log record it."""
+        return f"{_user_name()}@{socket.gethostname()}"
 
     @property
     def settings(self) -> Settings:
@@ -56,70 +66,103 @@ class Actor:
 
     @property
     def engine(self) -> ScheduleEngine:
+        """The engine, which shows only the schedules that are within the actor's limits."""
         return self.finder.engine
 
     @contextmanager
     def audit(self, action: str, target: object = None, /, **details: object) -> Iterator[Act]:
-        act = Act(self.by, self.entry_point, action, target, details)
-        self._name_private_store()
-        with confirmed(self.system.connection), audited(self.system.audit, act):
+        """Records the block as one entry of the audit log, and waits until replicas have its writes."""
+        act = self._new_act(action, target, details)
+        self._warn_of_private_redis()
+        with self._waiting_for_replicas(), audited(self.system.audit, act):
             yield act
 
     def warn(self, warnings: Iterable[str], act: Act | None = None) -> None:
+        """Tells the caller each warning, and adds it to the act's audit entry."""
         for warning in warnings:
             self._tell(warning)
             if act:
                 act.message = f"{act.message}\n{warning}" if act.message else warning
 
     def submit(self, checked: CheckedPlan, key: object, submitter: str | None, *, hold: bool = False) -> str:
-        """Callers pass numbers and UUIDs as keys too."""
+        """Enqueues the plan as an audited action, and returns its id."""
+        # Callers pass numbers and UUIDs as keys too.
         key = None if key is None else str(key)
         with self.audit("submit", checked.definition.name, **checked.summary, key=key, hold=hold) as act:
-            self.permissions.require_plan(checked)
-            self.system.delivery.open_webhooks()
             repeated = self.entry_point is EntryPoint.CLI and key is not None and self.engine.plans.keyed(key)
-            plan_id = submit(self.engine, checked, key, self._submitter(submitter), hold=hold)
-            if not self.finder.has_plan(plan_id):
-                raise Refused(f"The key {key!r} belongs to a plan outside your limits.")
-            act.target = plan_id
+            act.target = plan_id = self.enqueue(checked, key, submitter, hold=hold)
         if repeated:
             self._tell(f"The plan with the key {key!r} already exists: {plan_id}. No new one was made.")
         return plan_id
 
     def put_schedules(self, sources: Sequence[Source]) -> list[Schedule]:
+        """Checks the schedules, and then creates or updates them as one audited action."""
         batch = check_schedules(sources, schedule_checks(self.settings, self.lazy.capabilities))
-        with self.audit("schedule.add", names=[it.spec.name for it in batch]) as act:
-            for it in batch if self.permissions.limited else ():
-                self.permissions.require_schedule(it.spec, has_plan=it.plan is not None)
-                if it.plan is not None:
-                    self.permissions.require_scheduled_plan(it.plan)
-            schedules = manage.put(self.engine, batch, self.by)
-            act.note([it.id for it in schedules])
-        self.warn(dict.fromkeys(f"Warning: {it}" for source in sources for it in source.warnings))
+        with self.audit("schedule.add", names=[checked.spec.name for checked in batch]) as act:
+            schedules = self.store_schedules(batch)
+            act.note([schedule.id for schedule in schedules])
+        self.warn(dict.fromkeys(f"Warning: {warning}" for source in sources for warning in source.warnings))
         return schedules
+
+    # The next three make the change itself, and are called inside an `audit` block. A Celery request opens
+    # that block before it checks its input, and uses it to skip what an earlier try has done.
+
+    def enqueue(
+        self, checked: CheckedPlan, key: str | None, submitter: str | None, *, hold: bool = False
+    ) -> str:
+        """Stores the plan, unless the key already has one. Returns the plan's id."""
+        self.permissions.require_plan(checked)
+        self.system.delivery.open_webhooks()
+        plan_id = submit(self.engine, checked, key, self._submitter(submitter), hold=hold)
+        if not self.finder.has_plan(plan_id):
+            raise Refused(f"The key {key!r} belongs to a plan outside your limits.")
+        return plan_id
+
+    def store_schedules(self, batch: Sequence[CheckedSchedule]) -> list[Schedule]:
+        """Creates or updates each schedule. If one is outside the actor's limits, none is stored."""
+        if self.permissions.limited:
+            for checked in batch:
+                self.permissions.require_schedule(checked.spec, has_plan=checked.plan is not None)
+                if checked.plan is not None:
+                    self.permissions.require_scheduled_plan(checked.plan)
+        return manage.put(self.engine, batch, self.by)
+
+    def change_schedules(
+        self, chosen: str | ScheduleSelection, decide: Decide, reason: object
+    ) -> list[Schedule]:
+        """Changes the schedule with this id, or those of a selection whose state allows the change."""
+        if isinstance(chosen, str):
+            return [manage.change(self.engine, chosen, decide, self.by, reason)]
+        return manage.change_all(self.engine, chosen, decide, self.by, reason)
+
+    # Subclasses override the next four.
+
+    def _new_act(self, action: str, target: object, details: dict[str, object]) -> Act:
+        return Act(self.by, self.entry_point, action, target, details)
+
+    def _waiting_for_replicas(self) -> AbstractContextManager[None]:
+        return confirmed(self.system.connection)
 
     def _submitter(self, name: str | None) -> Submitter:
         # CI systems pass their trace on in these variables.
         inherited = Trace.read(os.environ.get("TRACEPARENT"), os.environ.get("TRACESTATE"))
         parent = None if self.system.tracer.in_span() else inherited
-        return Submitter(self.by, name or self.settings.submitter or _user(), parent)
-
-    def _name_private_store(self) -> None:
-        """Whoever has forgotten to name the shared Redis must not think that the change was made there."""
-        if (
-            self.entry_point is EntryPoint.CLI
-            and self.system.store.kind is Kind.PRIVATE
-            and not self._has_named_store
-        ):
-            self._has_named_store = True
-            folder = folder_in(self.settings.home)
-            self._tell(f"No Redis is configured, so this acts on the private one in {folder}.")
+        return Submitter(self.by, name or self.settings.submitter or _user_name(), parent)
 
     def _tell(self, warning: str) -> None:
         log.warning("%s", warning)
 
+    def _warn_of_private_redis(self) -> None:
+        """Warns once, so that a user who forgot to name the shared Redis does not think it was changed."""
+        if self.entry_point is not EntryPoint.CLI or self._has_warned_of_private_redis:
+            return
+        if self.system.store.kind is Kind.PRIVATE:
+            self._has_warned_of_private_redis = True
+            folder = folder_in(self.settings.home)
+            self._tell(f"No Redis is configured, so this acts on the private one in {folder}.")
 
-def _user() -> str:
+
+def _user_name() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # A container's user often has no name.

@@ -168,8 +168,8 @@ class Schedules:
     def _change(self, schedule: str, decide: Decide, reason: str | None) -> ScheduleView:
         with self._actor.audit(f"schedule.{decide.__name__}", schedule, reason=reason) as act:
             act.target = schedule_id = self._find(schedule)
-            changed = manage.change(self._engine, schedule_id, decide, self._actor.by, reason)
-        return self._describe([changed])[0]
+            changed = self._actor.change_schedules(schedule_id, decide, reason)
+        return self._describe(changed)[0]
 
     def _describe(self, schedules: Iterable[Schedule]) -> ScheduleViews:
         return describe_schedules(self._engine, schedules)
@@ -201,6 +201,6 @@ class SourceSchedules:
     def _change(self, decide: Decide, reason: str | None) -> ScheduleViews:
         actor = self._actor
         with actor.audit(f"schedule.{decide.__name__}", **self._choice.source, reason=reason) as act:
-            changed = manage.change_all(actor.engine, self._choice, decide, actor.by, reason)
+            changed = actor.change_schedules(self._choice, decide, reason)
             act.note([it.id for it in changed])
         return describe_schedules(actor.engine, changed)

@@ -205,6 +205,9 @@ class LazySystem:
         self._system: System | None = None
 
     def get(self, *, may_fall_back: bool = False) -> System:
+        # An open system is returned without the lock, which a forked pool process could inherit locked.
+        if system := self._system:
+            return system
         with self._lock:
             if self._system is None:
                 self._system = self._open(may_fall_back and self.settings.fallback_to_memory)

@@ -10,7 +10,7 @@ from executor.access import audit_log as ledger_audit
 from executor.access.audit import Act, EntryPoint, hash_of
 from executor.api import refusals
 from executor.ledger.celery_names import celery_id
-from tests.support.api import change
+from tests.support.api import change, schedule
 from tests.support.cli import as_json, typed
 from tests.support.plans import plan
 from tests.support.waiting import until
@@ -81,7 +81,24 @@ def test_what_comes_through_celery_is_on_record(client, start_worker, redis_serv
             other.send_task("executor.submit_plan", [spec], queue="executor.control")
             spec = {**spec, "stages": []}
 
-    until(lambda: sorted(story(client)) == ["celery submit done", "celery submit invalid"])
+        until(lambda: sorted(story(client)) == ["celery submit done", "celery submit invalid"])
+        added = other.send_task("executor.schedule.put", [schedule(name="nightly")], queue="executor.control")
+        schedule_id = added.get(60)
+        paused = other.send_task(
+            "executor.schedule.pause", ["nightly"], {"reason": "why"}, queue="executor.control"
+        )
+        assert paused.get(60) == [schedule_id]
+
+    entries = client.audit.entries()
+    assert {(entry.outcome, entry.target) for entry in entries[:2]} == {
+        ("done", client.plans()[0].id),
+        ("invalid", None),
+    }
+    assert all("key" not in entry.details and entry.by.startswith("celery:") for entry in entries)
+    assert [(entry.action, entry.target, entry.details) for entry in entries[2:]] == [
+        ("schedule.add", schedule_id, {"request": added.id}),
+        ("schedule.pause", schedule_id, {"request": paused.id, "reason": "why"}),
+    ]
 
 
 def test_verify_prints_the_last_hash_which_anyone_can_work_out(entries):
@@ -191,7 +208,7 @@ def test_credentials_stay_out_of_it(api, client):
 def test_a_revoke_is_on_record_once_and_as_refused_if_it_cancels_nothing(bench, monkeypatch):
     from workers import revoke
 
-    monkeypatch.setattr(revoke, "system", bench.system)
+    monkeypatch.setattr(revoke, "lazy", bench.client._system)
     bench.fail("switch")
     id = bench.submit(change())
     bench.run(old := bench.take()[0])
