@@ -1,22 +1,35 @@
--- What stands now in the place of a write that may be lost.
--- ARGV: the write's `holds`, then the name of each of its parts; for a list, the pushed item.
--- Result: {the time, the key's expiry, the collection's size, the parts' fingerprints}. For a push, the size counts
---   only the items that equal the pushed one.
-local holds, found = ARGV[1], {}
+-- Reads what a key contains now, for a write that the server may have lost. It changes nothing.
+-- KEYS: the key.
+-- ARGV: the write's `holds` (see values.lua); then the name of each of its parts, or for a list the pushed item.
+-- Result: {now, the key's expiry, its size, the fingerprint of each part}. The size is
+--   for a push, the number of items that equal the pushed one;
+--   for a 'whole' write to a key that is now a collection, that collection's length;
+--   otherwise 1 if the key exists, and 0 if it does not.
+local holds = ARGV[1]
+local became_collection = holds == 'whole' and LENGTH_COMMAND[key_type] ~= nil
 
-for index = 2, #ARGV do
-  local name = ARGV[index]
+local function fingerprint_of_part(name)
   if holds == 'list' then
-    found[index - 1] = kind == 'list' and call('LPOS', key, name) and fingerprint_of(name) or 'absent'
-  elseif holds == 'whole' and LENGTH[kind] then
-    -- No write leaves a whole collection, so it need not be dumped.
-    found[index - 1] = 'foreign'
-  else
-    found[index - 1] = fingerprint(holds, name)
+    if key_type == 'list' and call('LPOS', key, name) then return fingerprint_of(name) end
+    return ABSENT
   end
+  -- A 'whole' write leaves a string or nothing, so there is no need to dump a collection.
+  if became_collection then return FOREIGN end
+  return fingerprint(holds, name)
 end
 
-local size = kind == 'none' and 0 or 1
-if holds == 'whole' and LENGTH[kind] then size = call(LENGTH[kind], key) end
-if holds == 'list' then size = kind == 'list' and #call('LPOS', key, ARGV[2], 'COUNT', 0) or 0 end
-return {now, read_expiry(), size, found}
+local function size()
+  if holds == 'list' then
+    if key_type ~= 'list' then return 0 end
+    local item = ARGV[2]
+    return #call('LPOS', key, item, 'COUNT', 0)
+  end
+  if became_collection then return call(LENGTH_COMMAND[key_type], key) end
+  return key_type == 'none' and 0 or 1
+end
+
+local fingerprints = {}
+for index = 2, #ARGV do
+  fingerprints[index - 1] = fingerprint_of_part(ARGV[index])
+end
+return {now, read_expiry(), size(), fingerprints}

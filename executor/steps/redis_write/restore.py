@@ -3,8 +3,9 @@
 import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import partial
+from enum import StrEnum
 from itertools import takewhile
+from typing import NamedTuple
 
 from executor.domain.failure import CHANGED
 from executor.domain.outcomes import StepError
@@ -15,6 +16,22 @@ from executor.steps.redis_write.scripts import marks_key, run_fenced
 _CHECKSUM_BYTES = 8
 
 
+class RestoreResult(StrEnum):
+    """The results of restore.lua, whose head explains them."""
+
+    OK = "ok"
+    TAKEN = "taken"
+    PROLONGED = "prolonged"
+    CHANGED = "changed"
+    EXPIRED = "expired"
+
+
+class NeedsHistory(NamedTuple):
+    """Nothing was restored, because the key has these fingerprints, and not those that the step wrote."""
+
+    found: list[bytes]
+
+
 def restore(undo: RestoreContext) -> Iterator[str]:
     """Yields what was beyond reach."""
     for tries in reversed(undone_together(Write.among(undo.journal.own))):
@@ -23,15 +40,15 @@ def restore(undo: RestoreContext) -> Iterator[str]:
             writes, force = [delete], True
         key = writes[0].key
         match _put_back(undo, writes, force):
-            case "changed":
+            case RestoreResult.CHANGED:
                 raise StepError(
                     f"{key} has been changed by someone else since, and is left alone", code=CHANGED
                 )
-            case "expired":
+            case RestoreResult.EXPIRED:
                 raise StepError(f"{key} has expired under the plan's ttl, with all else in it", code=CHANGED)
-            case "taken":
+            case RestoreResult.TAKEN:
                 yield f"the item pushed to {key} had left the list"
-            case "prolonged":
+            case RestoreResult.PROLONGED:
                 yield f"the expiry of {key}, which someone else has put off since"
 
 
@@ -68,20 +85,30 @@ def _has_receipt(undo: RestoreContext, write: Write) -> bool:
         return any(client.hmget(marks_key(undo.resources, undo.plan.id), write.receipt))
 
 
-def _put_back(undo: RestoreContext, writes: Sequence[Write], force: bool) -> object:
-    """The Task's other writes to the key are read only if the key does not hold what this step wrote."""
-    run = partial(run_fenced, "restore", undo.resources, undo.guard, undo.plan.id, writes[0])
-    if isinstance(found := run(*_arguments(writes, writes, force, None)), str):
-        return found
-    history = Write.among(undo.journal.on_key(writes[0].where))
-    # The key may expire between the two scripts.
-    return run(*_arguments(writes, history, force, {*found, writes[0].fingerprint(None)}))
+def _put_back(undo: RestoreContext, writes: Sequence[Write], force: bool) -> RestoreResult:
+    """Reads the Task's other writes to the key only if the key does not contain what this step wrote."""
+    result = _run_restore(undo, writes, writes, force, found=None)
+    if isinstance(result, NeedsHistory):
+        history = Write.among(undo.journal.on_key(writes[0].where))
+        # The key may expire between the two calls.
+        found = {*result.found, writes[0].fingerprint(None)}
+        result = _run_restore(undo, writes, history, force, found)
+    assert isinstance(result, RestoreResult)  # The script asks for the history only if it was given none.
+    return result
 
 
-def _arguments(
-    writes: Sequence[Write], journal: Sequence[Write], force: bool, found: Collection[bytes] | None
-) -> list[str | bytes]:
-    """`found` has the fingerprints that the key was seen to hold. Of the journal's, only those are sent."""
+def _run_restore(
+    undo: RestoreContext,
+    writes: Sequence[Write],
+    history: Sequence[Write],
+    force: bool,
+    found: Collection[bytes] | None,
+) -> RestoreResult | NeedsHistory:
+    """Calls restore.lua for `writes`, which are the tries of one step.
+
+    `found` has the fingerprints that an earlier call saw, if there was one. Of the values in `history`, only
+    those are sent.
+    """
     last = writes[-1]
     values: list[str | bytes] = []
     parts = []
@@ -92,7 +119,7 @@ def _arguments(
         return [known.setdefault(it, len(known) + 1) for it in fingerprints if found is None or it in found]
 
     for name in dict.fromkeys(name for write in writes for name in write.after):
-        own, every = last.alike(writes, name), last.alike(journal, name)
+        own, every = last.alike(writes, name), last.alike(history, name)
         earlier = own[-1].earlier(name)
         before, original = last.fingerprint(earlier), last.fingerprint(every[0].earlier(name))
         # The first script needs only what the step last wrote.
@@ -120,4 +147,6 @@ def _arguments(
         "knows_history": found is not None,
         "parts": parts,
     }
-    return [json.dumps(described), *values, *known]
+    arguments = [json.dumps(described), *values, *known]
+    answer = run_fenced("restore", undo.resources, undo.guard, undo.plan.id, writes[0], *arguments)
+    return RestoreResult(answer) if isinstance(answer, str) else NeedsHistory(answer)

@@ -1,16 +1,24 @@
--- Measures a value without reading it. Where the user may not run a command for that, its answer counts as 0.
-local LENGTH = {hash = 'HLEN', list = 'LLEN', set = 'SCARD', zset = 'ZCARD', stream = 'XLEN'}
+-- Measures a value without reading it. Needs clock.lua, and MOST_ENTRIES from scripts.py.
+local LENGTH_COMMAND = {hash = 'HLEN', list = 'LLEN', set = 'SCARD', zset = 'ZCARD', stream = 'XLEN'}
 
-local function measured(...)
+-- Runs a command that returns a size. Returns 0 if the Redis user may not run it.
+local function measure(...)
   return tonumber(redis.pcall(...)) or 0
 end
 
--- Of a key of this type, or of one field of it. A collection that is too long to measure counts as endless.
-local function bytes_of(key_type, field)
-  if key_type == 'none' then return 0 end
-  if field then return key_type == 'hash' and measured('HSTRLEN', key, field) or 0 end
-  if key_type == 'string' then return measured('STRLEN', key) end
-  if LENGTH[key_type] and measured(LENGTH[key_type], key) > MOST_ENTRIES then return math.huge end
-  -- A collection can take twice its data in memory.
-  return measured('MEMORY', 'USAGE', key, 'SAMPLES', 0) / 2
+-- Returns about how many bytes the key contains, or one `field` of it if that is given.
+local function bytes_of(type_name, field)
+  if type_name == 'none' then return 0 end
+  if field then
+    if type_name ~= 'hash' then return 0 end
+    return measure('HSTRLEN', key, field)
+  end
+  if type_name == 'string' then return measure('STRLEN', key) end
+
+  -- MEMORY USAGE visits every entry, which would block Redis for too long on a large collection.
+  local length_command = LENGTH_COMMAND[type_name]
+  if length_command and measure(length_command, key) > MOST_ENTRIES then return math.huge end
+  -- A collection can take twice as much memory as its data.
+  return measure('MEMORY', 'USAGE', key, 'SAMPLES', 0) / 2
 end
+

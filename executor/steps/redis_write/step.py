@@ -1,6 +1,5 @@
 """The step's fields, and the write itself."""
 
-import json
 import math
 from base64 import b64encode
 from collections.abc import Callable, Mapping
@@ -21,9 +20,11 @@ from executor.domain.superseding import Subject, key_subject
 from executor.domain.values import Choice, PositiveDuration, Text, as_text, format_duration
 from executor.steps.base import Deferred, Effect, Preview, Reading
 from executor.steps.context import RestoreContext, RunContext
+from executor.steps.redis_write.observe import observe
 from executor.steps.redis_write.record import WHOLE, Write
 from executor.steps.redis_write.restore import restore
-from executor.steps.redis_write.scripts import DUMPED_ENTRIES, run_fenced, source
+from executor.steps.redis_write.scripts import DUMPED_ENTRIES
+from executor.steps.redis_write.write import write_if_unchanged
 from executor.steps.sizes import check_size
 from executor.steps.targets import ConnectionName, Key, TargetStep, located
 from executor.templates.find import templates_in
@@ -204,15 +205,14 @@ class RedisWrite(TargetStep):
             if check:
                 check(seen, write)
             guard.journal(asdict(write))
-            arguments = self._arguments(seen, undoable=not guard.undoing)
-            answer = str(run_fenced("write", self._targets, guard, context.plan.id, write, *arguments))
-            if answer == "ok":
+            result = write_if_unchanged(self._targets, context, seen, self._command(), self._ttl_millis)
+            if result.written:
                 return write
             # Nothing was written, so an undo must not put back what was read.
             guard.journal({}, amend=True)
-            if answer != "changed":
+            if result.denied_command:
                 raise StepError(
-                    f"the Redis user may not run {answer.removeprefix('lacks ')}, which is needed to write "
+                    f"the Redis user may not run {result.denied_command}, which is needed to write "
                     f"{self.key} and to undo that; nothing was written",
                     code="NOT_PERMITTED",
                 )
@@ -223,51 +223,34 @@ class RedisWrite(TargetStep):
     def _ttl_millis(self) -> int:
         return math.ceil((self.ttl or 0) * 1000)
 
-    def _arguments(self, seen: Write, *, undoable: bool) -> list[str | bytes]:
-        described = {
-            "id": seen.id,
-            "mark": seen.mark,
-            "receipt": seen.receipt,
-            "holds": seen.holds,
-            "kind": seen.kind,
-            "expiry": seen.expiry,
-            "ttl": str(self._ttl_millis) if self.ttl else False,
-            # A write that will never be undone must not keep a shared key's expiry from being put back.
-            "undoable": undoable,
-            "parts": [{"name": name, "expiry": seen.field_expiries.get(name, False)} for name in seen.after],
-        }
-        return [json.dumps(described), *map(seen.fingerprint, seen.found.values()), *self._command()]
-
     def _observe(self, client: Any, mark: str = "") -> tuple[Millis, Write]:
         """The time, and the write with what it would replace now."""
         fields = list(self._after) if self._holds == "hash" else []
-        now, kind, expiry, deadlines, too_large = client.eval(
-            source("observe"), 1, self.key, self._holds, *fields
-        )
-        kind = kind.decode()
+        observed = observe(client, self.key, self._holds, fields)
+        now, kind = observed.now, observed.kind
         expected = "hash" if self.field is not None else _KIND.get(self._op, kind)
         if kind not in ("none", expected):
             raise StepError(
                 f"{self.key} holds a {kind}, and op {self._op} needs a {expected}", code="WRONG_TYPE"
             )
-        if too_large:
+        if observed.too_large:
             raise self._too_large()
         before = dict(zip(self._after, self._read(client, kind), strict=True))
         if sum(len(value or b"") for value in before.values()) > limits.VALUE_BYTES:
             raise self._too_large()
         return now, Write(
-            self.key,
-            self._holds,
-            mark,
-            kind,
-            expiry,
-            {name: None if raw is None else b64encode(raw).decode() for name, raw in before.items()},
-            self._after,
-            now + self._ttl_millis if self.ttl else None,
-            self.connection,
-            {name: deadline for name, deadline in zip(fields, deadlines, strict=False) if deadline >= 0},
-            f"wrote:{token_hex(8)}",
-            self._equal_items(client),
+            key=self.key,
+            holds=self._holds,
+            mark=mark,
+            kind=kind,
+            expiry=observed.expiry,
+            before={name: None if raw is None else b64encode(raw).decode() for name, raw in before.items()},
+            after=self._after,
+            lapses_at=now + self._ttl_millis if self.ttl else None,
+            connection=self.connection,
+            field_expiries=observed.field_expiries,
+            receipt=f"wrote:{token_hex(8)}",
+            equal_items=self._equal_items(client),
         )
 
     def _equal_items(self, client: Any) -> int:

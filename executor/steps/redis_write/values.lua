@@ -1,39 +1,57 @@
--- Reads what stands in a write's place. `holds` is 'whole', or the type of the collection that it writes into.
-local kind = call('TYPE', key).ok
+-- Reads the values that a write replaces. Needs clock.lua and sizes.lua.
+-- A write has one or more parts: hash fields, a member, a pushed item, or the key itself (whose name is '').
+-- Its `holds` is 'whole' if it replaces or deletes the key, and otherwise the type of the collection that it writes into.
+local key_type = call('TYPE', key).ok
 
--- The same text as `Write.fingerprint` gives. The '=' keeps a value apart from 'absent' and 'foreign'. A longer
--- value needs none, which spares copying it.
+-- Values are compared by fingerprints. These two stand for no value, and for one that no write can have left:
+-- the key has another type, or the value is too large.
+local ABSENT, FOREIGN = 'absent', 'foreign'
+
+-- Must give the same text as `Write.fingerprint` in record.py. A leading '=' keeps a short value apart from
+-- ABSENT and FOREIGN. A longer value is its own fingerprint, which saves copying it.
 local function fingerprint_of(value)
-  return #value > #'foreign' and string.sub(value, 1, 1) ~= '=' and value or '=' .. value
+  if #value > #FOREIGN and string.sub(value, 1, 1) ~= '=' then return value end
+  return '=' .. value
 end
 
--- A value of more than `most` bytes is not read.
-local function fingerprint(holds, name, most)
-  if kind == 'none' then return 'absent' end
-  if most and bytes_of(kind, holds ~= 'whole' and name) > most then return 'foreign' end
+-- Spells a score as Python does, because Redis's own spelling differs between versions.
+local function canonical_score(text)
+  local score = tonumber(text)
+  if not score then score = text == 'inf' and math.huge or -math.huge end
+  return string.format('%.17g', score)
+end
+
+-- Returns the fingerprint of one part as it is now. A value of more than `most_bytes` is not read, and is FOREIGN.
+local function fingerprint(holds, name, most_bytes)
+  if key_type == 'none' then return ABSENT end
+  local field = holds ~= 'whole' and name
+  if most_bytes and bytes_of(key_type, field) > most_bytes then return FOREIGN end
+
   local value
   if holds == 'whole' then
-    value = call(kind == 'string' and 'GET' or 'DUMP', key)
-  elseif kind ~= holds then
-    return 'foreign'
-  elseif kind == 'hash' then
+    value = call(key_type == 'string' and 'GET' or 'DUMP', key)
+  elseif key_type ~= holds then
+    return FOREIGN
+  elseif key_type == 'hash' then
     value = call('HGET', key, name)
-  elseif kind == 'set' then
+  elseif key_type == 'set' then
     value = call('SISMEMBER', key, name) == 1 and '1'
   else
-    value = call('ZSCORE', key, name)
-    value = value and string.format('%.17g', tonumber(value) or (value == 'inf' and 1 or -1) * math.huge)
+    local score = call('ZSCORE', key, name)
+    value = score and canonical_score(score)
   end
-  return value and fingerprint_of(value) or 'absent'
+  if not value then return ABSENT end
+  return fingerprint_of(value)
 end
 
 local function is_unknown_command(message)
   return message:lower():find('unknown [%a ]*command') ~= nil
 end
 
--- Each field's deadline, or a negative number. The list is empty before Redis 7.4, where no field has one.
+-- Returns the time at which each hash field expires, or a negative number for a field that does not.
+-- Returns an empty list before Redis 7.4, where fields cannot expire.
 local function read_field_expiries(names)
-  if kind ~= 'hash' or #names == 0 then return {} end
+  if key_type ~= 'hash' or #names == 0 then return {} end
   local answer = redis.pcall('HPEXPIRETIME', key, 'FIELDS', #names, unpack(names))
   if not answer.err then return answer end
   local message = tostring(answer.err)

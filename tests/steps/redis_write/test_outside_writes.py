@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from executor.net.redis_url import connect
-from executor.steps.redis_write import step as write_step
+from executor.steps.redis_write import write as write_script
 from executor.testing import executor_client, executor_longest_wait, executor_real_connections  # noqa: F401
 from tests.support.keys import snapshot
 from tests.support.meddling import before_each_write
@@ -71,7 +71,7 @@ def test_a_value_that_never_rests_is_not_written_and_not_undone(bench, monkeypat
 @pytest.mark.parametrize("between", [None, "theirs"])
 def test_a_script_that_is_sent_twice_writes_once(bench, monkeypatch, between):
     bench.redis.set("cfg", "old")
-    send = write_step.run_fenced
+    send = write_script.run_fenced
 
     def twice(*arguments):
         send(*arguments)
@@ -79,7 +79,7 @@ def test_a_script_that_is_sent_twice_writes_once(bench, monkeypatch, between):
             bench.redis.set("cfg", between)
         return send(*arguments)
 
-    monkeypatch.setattr(write_step, "run_fenced", twice)
+    monkeypatch.setattr(write_script, "run_fenced", twice)
     plan_id = bench.ended(plan(stage("a", write(value="new"))))
 
     assert (bench.status(plan_id), bench.redis.get("cfg")) == ("COMPLETED", between or "new")

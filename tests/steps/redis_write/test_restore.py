@@ -4,7 +4,7 @@ import pytest
 
 from executor.engine import upkeep
 from executor.steps.redis_write import restore
-from executor.steps.redis_write import step as write_step
+from executor.steps.redis_write import write as write_script
 from tests.support.bench import Killed, probe, probed
 from tests.support.keys import snapshot
 from tests.support.plans import plan, stage
@@ -165,7 +165,7 @@ def test_a_write_by_another_between_two_tries_is_what_comes_back(bench, monkeypa
     plan_id = bench.submit(plan(stage("a", write(value="new"))))
     (order,) = bench.take()
     with monkeypatch.context() as patch:
-        patch.setattr(write_step, "run_fenced", lambda *_: Killed.throw())
+        patch.setattr(write_script, "run_fenced", lambda *_: Killed.throw())
         with pytest.raises(Killed):
             bench.run(order)
     bench.redis.set("cfg", "theirs")
