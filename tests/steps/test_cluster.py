@@ -33,7 +33,7 @@ def test_a_submitter_that_has_the_connection_is_refused(redis_server, cluster, m
 
 def test_the_workers_tell_a_submitter_that_lacks_the_connection(client, cluster, start_worker):
     start_worker(env={"EXECUTOR_CONNECTIONS__OTHER": cluster.url})
-    until(lambda: client._system.fleet())
+    until(lambda: client._system.capabilities())
 
     with pytest.raises(InvalidPlan, match="'other' is a Redis Cluster"):
         client.submit(plan(stage("a", WRITE)))
