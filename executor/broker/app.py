@@ -19,18 +19,18 @@ class _Amqp(AMQP):  # type: ignore[misc]
 
 
 class _App(Celery):  # type: ignore[misc]
-    """Keeps apart from a host's own Celery, whose CELERY_* variables outrank any app's configuration."""
+    """Ignores the CELERY_* variables of the host's own Celery, which would outrank this app's settings."""
 
     amqp_cls = _Amqp
     control_cls = "executor.broker.control:Control"
     redis_url: str
     ledger_namespace: str
-    # A worker sets this. The results of requests are stored through it.
+    # Only a worker sets this. The result backend stores the results of requests through it.
     inbox: Inbox
 
     @property
     def pool(self) -> object:
-        # Stock Celery also resizes every pool in the process.
+        # Celery's own version of this property would also resize every other pool in the process.
         if self._pool is None:
             self._ensure_after_fork()
             self._pool: object = pools.connections[self.connection_for_write()]
@@ -44,29 +44,29 @@ class _App(Celery):  # type: ignore[misc]
 
 
 def create_app(redis_url: str, settings: Settings) -> Celery:
-    """An app of its own, which does not become the process's current one."""
+    """Returns a new Celery app, without making it the process's current one."""
     url = for_celery(redis_url)
-    # With a source of its own, the app does not read the module that CELERY_CONFIG_MODULE names.
+    # An app that has a `config_source` does not read the module that CELERY_CONFIG_MODULE names.
     app = _App("executor", config_source={"broker_url": url}, loader="app", set_as_current=False, fixups=[])
     app.redis_url, app.ledger_namespace = url, settings.namespace
     app.backend_cls = f"{Backend.__module__}:{Backend.__name__}+{url.removeprefix('redis+')}"
     app.conf.update(
         broker_transport_options={
-            # The ledger recovers lost work by lease, far sooner than the broker would.
+            # The ledger's leases recover lost work far sooner than the broker would.
             "ack_emulation": False,
             "max_retries": 1,
             **transport_options(redis_url),
         },
-        # For Flower's own client.
+        # Flower's own Redis client reads this.
         broker_use_ssl=tls_among(options_of(redis_url)) or False,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
-        # Without this, a primary that is demoted kills the worker.
+        # Without this, the worker exits when its Redis primary is demoted to a replica.
         broker_channel_error_retry=True,
         task_publish_retry_policy={"max_retries": 1},
         task_queues=[Queue(name, routing_key=name) for name in all_queues(settings.namespace)],
         task_default_queue=stages_queue(settings.namespace),
-        # Together these keep a busy worker from holding messages that an idle one could run.
+        # These two keep a busy worker from reserving messages that an idle one could run.
         task_acks_late=True,
         worker_prefetch_multiplier=1,
         worker_cancel_long_running_tasks_on_connection_loss=False,

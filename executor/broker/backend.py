@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 class Backend(RedisBackend):  # type: ignore[misc]
-    """Stock Celery subscribes to each result as its task is sent. This subscribes only on `get()`."""
+    """Subscribes to a result only on `get()`. Stock Celery subscribes whenever it sends a task."""
 
     def _create_client(self, **params: Any) -> Any:
         return connect(url_in(self.app.conf.broker_transport_options))
@@ -29,7 +29,7 @@ class Backend(RedisBackend):  # type: ignore[misc]
         pass
 
     def add_pending_result(self, result: Any, weak: bool = False, start_drainer: bool = True) -> Any:
-        # A group adds its members weakly.
+        # Only a group adds results weakly, as it sends its members. Nobody waits for those.
         return result if weak else super().add_pending_result(result, weak, start_drainer)
 
     def store_result(
@@ -44,7 +44,8 @@ class Backend(RedisBackend):  # type: ignore[misc]
         if state == ABORTED and stage_message_of(task_id):
             # Flower's abort would only overwrite the result, and the stage would go on.
             raise Refused("A stage cannot be aborted. Revoke it, which cancels its Task.")
-        # If this raises, the threads pool never acknowledges the message, and has one thread less for good.
+        # No error may leave the block below. The threads pool would never acknowledge the message, and would
+        # have one thread less from then on.
         lease = RequestLease.of(request)
         try:
             if not lease:
@@ -68,12 +69,12 @@ class Backend(RedisBackend):  # type: ignore[misc]
         traceback: Any = None,
         request: Any = None,
     ) -> None:
-        """Stores a request's result and forgets the request, in one step. Without that it is tried again."""
+        """Stores a request's result and forgets the request, in one step. Until then it can be retried."""
         meta = self._get_result_meta(self.encode_result(result, state), state, traceback, request)
         encoded = self.encode({**meta, "task_id": task_id})
         store = partial(self.app.inbox.answer, lease, task_id, encoded, succeeded=state == states.SUCCESS)
-        # Outside a task this is the worker's event loop, which must not wait.
+        # Outside a task, this runs on the worker's event loop, which must not wait for an outage to end.
         plan_id = through_outage(store, "The answer") if self.app.current_worker_task else store()
         if plan_id:
-            # Whatever has gone wrong since, the request has made its plan.
+            # The request has made a plan, so it has succeeded, whatever went wrong afterwards.
             self.answer(lease, task_id, plan_id, states.SUCCESS, request=request)

@@ -1,4 +1,4 @@
-"""Calls of users' own Celery tasks."""
+"""The types that describe a call of a user's own Celery task, and how it ended."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -10,7 +10,7 @@ from executor.domain.trace import Trace
 
 @dataclass(frozen=True)
 class TaskCall:
-    """A call of a user's Celery task. It must not start once `seconds` have passed."""
+    """A call of a user's Celery task. The task must not start once `seconds` have passed."""
 
     id: str
     name: str
@@ -18,6 +18,7 @@ class TaskCall:
     kwargs: dict[str, Any]
     queue: str
     idempotency_key: str
+    # Flower and the logs show this text in place of the arguments.
     about: str
     seconds: float
     trace: Trace | None
@@ -27,20 +28,20 @@ class TaskCall:
 class TaskOutcome:
     result: Any
     error: str | None = None
-    # When it ended, by its worker's clock.
+    # When the task ended, by its worker's clock.
     at: Millis | None = None
-    # It was revoked, or its result cannot be read: calling it again would not help.
+    # Calling the task again would not help: it was revoked, or its result cannot be read.
     final: bool = False
-    # Celery also says so of a task that another worker is still running.
+    # This does not prove that it has stopped. Celery also says so of a task that another worker still runs.
     revoked: bool = False
 
 
 class Recall(Enum):
-    """What came of calling a task back."""
+    """What happened when Executor tried to call a task back."""
 
-    NEVER_STARTED = auto()  # it was taken out of its queue
+    NEVER_STARTED = auto()  # it was removed from its queue
     STOPPED = auto()  # it has no result, and will not run any more
     FINISHED = auto()  # it has a result
     RUNNING = auto()  # a worker has it
     UNANSWERED = auto()  # some worker has yet to say whether it has it
-    UNSEEN = auto()  # it has left its queue, and no worker owns up to it
+    UNSEEN = auto()  # it has left its queue, and no worker says that it has it

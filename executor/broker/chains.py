@@ -1,6 +1,6 @@
-"""Admitted Tasks as a Celery group of chains, message by message.
+"""Builds the messages for admitted Tasks: a Celery group, with a chain of stages for each Task.
 
-Celery's canvas would give the same messages, but slowly, and with a round trip for each link.
+Celery's canvas would build the same messages, but slowly, and with a round trip for each link.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from executor.domain.task import Phase
 from executor.ledger.admission import Admitted, Message, StageMessage
 from executor.ledger.celery_names import RUN_STAGE, celery_id, queue_for
 
-# Each message carries the rest of its chain, so a long chain goes in parts.
+# Each message carries the rest of its chain, so a long chain is sent in parts.
 _LINKS_A_PART = 10
 
 Signature = dict[str, Any]
@@ -26,7 +26,7 @@ class Chains:
         self._app, self._namespace, self._database = app, namespace, database
 
     def group(self, tasks: Sequence[tuple[Admitted, PlanDefinition | None]]) -> list[Message]:
-        """The first message of each chain."""
+        """Returns the first message of each Task's chain."""
         group_id, messages = str(uuid4()), []
         for index, (task, definition) in enumerate(tasks):
             chain = self._chain(task, definition)
@@ -37,7 +37,7 @@ class Chains:
     def next_of(
         self, chain: Sequence[Signature], root_id: str | None = None, parent_id: str | None = None
     ) -> Message:
-        """`chain` is as a message carries it: the last link first."""
+        """Returns the message of a chain's next link, which Celery lists last."""
         *rest, link = chain
         options = dict(link["options"])
         id, queue = options.pop("task_id"), options.pop("queue")
@@ -52,7 +52,7 @@ class Chains:
             create_sent_event=True,
             **options,
         )
-        # So that Flower shows a stage by its name while it is still queued.
+        # With this, Flower shows a stage by its name while it is still queued.
         task.sent_event["name"] = options["shadow"]
         return queue_entry(task, queue) | sent_event_entry(task.sent_event, queue, self._database)
 

@@ -1,7 +1,8 @@
-"""Keeps apart the remote control of Executor's workers and of the other Celery apps on the broker.
+"""Keeps the remote control of Executor's workers apart from that of other Celery apps on the broker.
 
-They share Celery's channel, so that one Flower sees them all and any service can revoke a task. But a command
-that changes workers, such as `shutdown`, reaches only those that it names, or else those of its sender's app.
+All apps share Celery's control channel, so that one Flower sees them all and any service can revoke a task.
+But a command that changes workers, such as `shutdown`, reaches only the workers that it names. If it names
+none, it reaches only those of its sender's app.
 """
 
 from typing import Any
@@ -10,7 +11,7 @@ from celery.app import control
 from celery.worker.control import Panel
 from kombu import pidbox
 
-# Beside the questions, these are for every worker. They concern a task by its id, or feed a monitor.
+# These commands reach every worker, as the `inspect` commands do. They name a task, or serve a monitor.
 _SHARED = {"revoke", "terminate", "revoke_by_stamped_headers", "enable_events", "heartbeat"}
 
 
@@ -19,7 +20,7 @@ def _is_shared(command: str) -> bool:
 
 
 def _all_workers(app: Any) -> list[str]:
-    """A destination that every worker of this namespace answers to, and no other worker has as its name."""
+    """Returns a destination that all workers of this namespace answer to, and no other worker does."""
     return [f"{app.ledger_namespace}:workers"]
 
 
@@ -44,6 +45,6 @@ class Control(control.Control):  # type: ignore[misc]
         self, command: str, arguments: Any = None, destination: Any = None, *args: Any, **options: Any
     ) -> Any:
         if not destination and not _is_shared(command):
-            # With no limit, kombu would wait for one reply for each destination.
+            # If the limit were None, kombu would stop at one reply, as there is one destination.
             destination, options["limit"] = _all_workers(self.app), options.get("limit") or 0
         return super().broadcast(command, arguments, destination, *args, **options)

@@ -1,4 +1,4 @@
-"""Sends admitted Tasks to the workers, and tells Celery of stages that have lost theirs."""
+"""Sends admitted Tasks to the workers, and tells Celery when a stage has lost its worker."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,7 +16,7 @@ from executor.ledger.connection import Connection
 
 
 class StageFailed(Exception):
-    """How Celery and Flower show a stage that failed."""
+    """The exception that Celery and Flower show for a stage that failed."""
 
 
 class Broker:
@@ -24,11 +24,11 @@ class Broker:
         self._connection, self._app, self._chains = connection, app, chains
 
     def send(self, chains: Sequence[tuple[Admitted, PlanDefinition | None]]) -> None:
-        """Send a group with a chain for each Task; without its plan's change, a chain of one link."""
+        """Sends a group with a chain for each Task. Without a plan definition, a chain has one link."""
         self._connection.run("ledger/task/send", messages=self._chains.group(chains))
 
     def mark_failed(self, stage_message: StageMessage, why: str) -> None:
-        """Show a stage as failed whose worker can no longer say so."""
+        """Shows a stage as failed in Celery and Flower, when its worker can no longer report that."""
         error = StageFailed(why)
         with broker_errors(), self._app.events.default_dispatcher() as events:
             self._app.backend.mark_as_failure(celery_id(stage_message), error)
@@ -37,6 +37,7 @@ class Broker:
 
 @contextmanager
 def broker_errors() -> Iterator[None]:
+    """Turns the errors of kombu and Redis into Unreachable."""
     try:
         yield
     except (KombuError, redis.RedisError, OSError) as error:

@@ -1,7 +1,8 @@
-"""One script takes each request off the control queue and keeps it, until it has its result.
+"""The inbox of requests: the Celery messages on the control queue, such as one that submits a plan.
 
-kombu's BRPOP would lose a message with the worker that it was handed to. So workers consume wake-ups instead,
-which carry nothing and may be lost, and take one request for each.
+kombu's BRPOP would lose a message if its worker died. So one script takes a request off the queue and leases
+it, and the ledger keeps the request until it has a result. Workers' consumers receive only wake-ups, which
+carry nothing and are safe to lose. A worker takes one request for each wake-up.
 """
 
 import json
@@ -28,19 +29,19 @@ from executor.ledger.celery_results import result_key
 from executor.ledger.connection import Connection, millis
 
 POISONED = f"The request lost its worker {POISON_LOSSES} times running."
-# The property of a Celery message that holds its lease.
+# The name of the Celery message property that contains the request's lease.
 LEASE = "executor_lease"
-# Fields at a request's `applied` key.
+# Two fields of the hash at a request's `applied` key. The others are identities of schedules.
 _CHOSEN, _PLAN = "chosen", "plan"
 _REFUND_AGAIN_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
 class Kept:
-    """A request as a worker takes it."""
+    """A request that the ledger keeps, as a worker takes it."""
 
     id: str
-    # As kombu keeps it in Redis, if the sender is sound.
+    # The message in kombu's format, unless its sender pushed something else.
     message: bytes
     tries: int
     first_try: Millis
@@ -48,22 +49,24 @@ class Kept:
 
 @dataclass(frozen=True)
 class RequestLease:
-    """What goes with a request to the pool."""
+    """What the worker's pool needs to know about a request that it runs."""
 
     id: str
     tries: int
     wants_result: bool = True
-    # The key of what the request has done. Messages with the same Celery id, task and arguments share it.
+    # The key that records what the request has done. Messages with the same Celery id, task and arguments
+    # share it, so that a duplicate does nothing twice.
     applied: str | None = None
 
     @classmethod
     def of(cls, request: Any) -> "RequestLease | None":
-        """`request` is Celery's context of a task, or its message."""
+        """Returns the lease in a Celery task's context or message, or None if that is not a request."""
         fields = (getattr(request, "properties", None) or {}).get(LEASE)
         return cls(**fields) if fields else None
 
     @property
     def poisoned(self) -> bool:
+        """Whether the request has lost its worker so often that it may be what kills them."""
         return self.tries > POISON_LOSSES
 
 
@@ -76,16 +79,17 @@ class Inbox:
         self._new_first = cycle([False, True])
 
     def wake(self) -> bool:
-        """Wakes a worker if a request waits, and returns whether one does."""
+        """Wakes a worker if a request is waiting. Returns whether one is."""
         return bool(self._connection.run("broker/wake", lists=self._lists, wakeup=wakeup(self.wakeups)))
 
     def wait_for_message(self, seconds: float) -> None:
-        """Returns early for a message of the default priority, and leaves it where it is."""
+        """Waits until a message of the default priority is queued, and leaves that in the queue."""
         with self._connection.redis() as client:
             move = "BLMOVE", self.queue, self.queue, "RIGHT", "RIGHT", seconds
             client.execute_command(*move, **{NEVER_DECODE: True})
 
     def take(self) -> Kept | None:
+        """Leases the next request, if there is one."""
         id: str | None = self._connection.run(
             "broker/take",
             lists=self._lists,
@@ -96,17 +100,25 @@ class Inbox:
         return self._read(id) if id else None
 
     def renew(self, ids: Sequence[str]) -> None:
+        """Renews the leases of these requests."""
         self._connection.run("broker/renew", ids=ids)
 
     def postpone(self, id: str, delay: timedelta) -> None:
+        """Gives a request back until `delay` has passed, and forgets its tries."""
         self._connection.run("broker/postpone", id=id, delay=millis(delay.total_seconds()) + 1)
 
     def line_up(self, id: str, *, has_room: bool) -> bool:
-        """Whether a request that fetches tenants may start. If not, it has been postponed."""
+        """Returns whether a request that fetches tenants may start now. If not, it is postponed.
+
+        Such requests start in the order in which they came.
+        """
         return bool(self._connection.run("broker/line_up", id=id, has_room=has_room))
 
     def excuse(self, id: str) -> None:
-        """An outage has ended this try, so it is no lost worker. Redis is told once it is back."""
+        """Takes back the count of a try that an outage ended, because no worker was lost in it.
+
+        This returns at once. A thread tells Redis when that is back.
+        """
         nonce = token_hex(8)
 
         def send_until_stored() -> None:
@@ -122,14 +134,17 @@ class Inbox:
         threading.Thread(target=send_until_stored, name="refund-try", daemon=True).start()
 
     def is_revoked(self, celery_id: str) -> bool:
-        """A worker knows only of the revokes that it has heard, but each leaves this result."""
+        """Looks for a REVOKED result. A worker remembers only the revokes that it has heard itself."""
         # The sender chose the id, so anything may be stored under it.
         with self._connection.redis() as client, suppress(ValueError, LookupError, TypeError):
             return bool(json.loads(client.get(result_key(celery_id)))["status"] == states.REVOKED)
         return False
 
     def answer(self, lease: RequestLease, celery_id: str, result: str, *, succeeded: bool) -> str | None:
-        """A failure is not stored for a request that has made a plan. Then that plan's id is returned."""
+        """Stores a request's result, and forgets the request.
+
+        If the request failed after it had made a plan, this does neither, and returns the plan's id.
+        """
         plan_id: str | None = self._connection.run(
             "broker/answer",
             id=lease.id,
@@ -141,29 +156,29 @@ class Inbox:
         return plan_id
 
     def discard(self, id: str) -> None:
-        """Forgets a message that has no Celery id to answer."""
+        """Forgets a message that has no Celery id to store a result under."""
         self.answer(RequestLease(id, tries=0, wants_result=False), celery_id="", result="", succeeded=False)
 
     def applied_key(self, digest: str) -> str:
         return self._connection.key("applied", digest)
 
     def applied(self, lease: RequestLease) -> dict[str, str]:
-        """The ids of the schedules that the request has changed, by their identities; or that of its plan."""
+        """Returns what the request has done: the ids of schedules by identity, or the id of its plan."""
         with self._connection.redis() as client:
             return {name: id for name, id in client.hgetall(lease.applied).items() if name != _CHOSEN}
 
     def plan_of(self, lease: RequestLease) -> str | None:
-        """The id of the plan that an earlier try made."""
+        """Returns the id of the plan that an earlier try made."""
         return self.applied(lease).get(_PLAN)
 
     def chosen(self, lease: RequestLease) -> list[str] | None:
-        """The ids of the schedules that an earlier try chose."""
+        """Returns the ids of the schedules that an earlier try chose."""
         with self._connection.redis() as client:
             stored = client.hget(lease.applied, _CHOSEN)
         return None if stored is None else list(json.loads(stored))
 
     def choose(self, lease: RequestLease, ids: list[str]) -> list[str]:
-        """Returns the choice that stands, which is the first."""
+        """Records which schedules the request is about. Returns the first choice that any try has made."""
         stored = self._connection.run(
             "broker/choose", id=lease.id, applied=lease.applied, chosen=json.dumps(ids)
         )
@@ -171,17 +186,17 @@ class Inbox:
 
     def _read(self, id: str) -> Kept | None:
         with self._connection.redis() as client:
-            # As bytes, because a sender may have pushed anything.
+            # Read as bytes, because a sender may have pushed something that is not text.
             stored = client.execute_command(
                 "HGETALL", self._connection.key("request", id), **{NEVER_DECODE: True}
             )
-        if not stored:  # The worker that had it before has just answered.
+        if not stored:  # The worker that had the request before has just answered it.
             return None
         message = self._message_of_call(id, stored) if b"task" in stored else stored.get(b"message", b"")
         return Kept(id, message, int(stored.get(b"tries", 1)), int(stored.get(b"first_try", 0)))
 
     def _message_of_call(self, celery_id: str, stored: dict[bytes, bytes]) -> Any:
-        """An earlier release kept a request under its Celery id, as a task's name and keyword arguments."""
+        """Builds the message of a request that an earlier release stored as a task's name and arguments."""
         kwargs = json.loads(stored[b"arguments"])["value"]
         task = self._app.amqp.as_task_v2(celery_id, stored[b"task"].decode(), (), kwargs)
         return queue_entry(task, self.queue)["body"]

@@ -1,4 +1,4 @@
-"""Tells a passing fault of Redis from an answer to a request, and waits for it to pass."""
+"""Tells a temporary fault of Redis from a real answer to a request, and waits for such a fault to end."""
 
 import logging
 import time
@@ -13,13 +13,13 @@ from executor.domain.errors import Rejected, Unreachable
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-# After this the request is left to its lease, so that a lasting fault holds no pool slot and no shutdown.
+# After this long the request is left to its lease, so that a lasting fault blocks no pool slot or shutdown.
 _WAIT_SECONDS = 10
 _PAUSE_SECONDS = 0.25
 
 
 def is_outage(error: object) -> bool:
-    """Redis is down or full. A plan that back-pressure refuses has a real answer, so it is not one."""
+    """Returns whether the error means that Redis is down or full. A refusal by back-pressure does not."""
     if isinstance(error, Rejected):
         return False
     cause = getattr(error, "__cause__", None)
@@ -29,7 +29,7 @@ def is_outage(error: object) -> bool:
 
 
 def through_outage(work: Callable[[], T], what: str) -> T:
-    """Repeats the work while Redis is down or full, for a short while."""
+    """Calls `work`, and repeats it for a short while if Redis is down or full. `what` names it in the log."""
     deadline = None
     while True:
         try:
@@ -39,5 +39,5 @@ def through_outage(work: Callable[[], T], what: str) -> T:
                 raise
             if deadline is None:
                 deadline = time.monotonic() + _WAIT_SECONDS
-                log.warning("%s waits: %s", what, error)
+                log.warning("%s waits for Redis: %s", what, error)
         time.sleep(_PAUSE_SECONDS)

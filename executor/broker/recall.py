@@ -1,7 +1,7 @@
-"""Calls back a user's Celery task: takes it out of its queue, or asks the workers who has it.
+"""Calls back a user's Celery task: removes it from its queue, or asks the workers which of them has it.
 
-Celery's `inspect` would block for a second at each question, and a beat cannot spare that. So the workers
-reply to a list, which the next call reads, in whichever process that is.
+Celery's `inspect` blocks for a second at each question, and a beat cannot wait that long. So the workers
+reply to a Redis list, and the next call of `recall` reads that list, in whichever process it runs.
 """
 
 import json
@@ -17,16 +17,18 @@ from executor.ledger.connection import Connection
 
 _PAGE = 1000
 _ASK_AGAIN_MILLIS = 5000
-# A solo worker replies only between two tasks.
+# How long to wait for every reply. A worker with the solo pool replies only between two tasks.
 _SILENCE_MILLIS = 600_000
 _KEPT_SECONDS = 3600
 
 
 @dataclass(frozen=True)
 class _Question:
+    """The open question to the workers about one task. It is stored in Redis."""
+
     first_asked_at: Millis = 0
     asked_at: Millis = 0
-    # How many workers heard it.
+    # How many workers received the question.
     hearers: int = 0
     # The worker that last said that it had the task.
     holder: str | None = None
@@ -38,7 +40,8 @@ def recall(
     now = connection.now()
     with connection.redis() as client:
         workers = _Workers(client, connection, celery_id)
-        # In this order, a task that its worker has let go is found in the result store or in its queue.
+        # The order of these three reads matters. If a worker has replied that it no longer has the task, the
+        # later reads find the task's result or its queued message.
         question, replies = workers.read()
         if (ended := outcome()) and not ended.revoked:
             return Recall.FINISHED
@@ -47,11 +50,14 @@ def recall(
             return Recall.STOPPED if has_started else Recall.NEVER_STARTED
 
         if holder := next((name for name, state in replies.items() if state), None):
+            # A prefetched task is revoked but counts as run, because Celery does not say whether it had
+            # started. On the threads pool it may start anyway, and is then waited for.
             if replies[holder] != "active":
                 workers.revoke(holder)
             workers.ask(_Question(now, holder=holder), now)
             return Recall.RUNNING
-        # A task that has left its worker with no result may be waiting for a retry of its own.
+        # Only the holder's own reply shows that a revoked task has stopped. With no result at all, a task
+        # that has left its worker may be waiting for its own retry.
         if ended and question.holder in replies:
             return Recall.STOPPED
         if not question.asked_at:
@@ -65,14 +71,14 @@ def recall(
 
 
 def _remove_from_queue(client: Any, queue: str, celery_id: str) -> dict[str, Any] | None:
-    """Returns the headers of the message, if it was still queued."""
+    """Removes the task's message and returns its headers, or returns None if it is not queued."""
     names = lists_of(queue)
     with client.pipeline(transaction=False) as pipe:
         for name in names:
             pipe.type(name)
         kinds = pipe.execute()
     for name in (name for name, kind in zip(names, kinds, strict=True) if kind == "list"):
-        # Messages are pushed at the head and taken from the tail, so none slips past a walk from the head.
+        # Messages are pushed at the head and taken from the tail, so a walk from the head misses none.
         start = 0
         while page := client.lrange(name, start, start + _PAGE - 1):
             for message in (message for message in page if celery_id in message):
@@ -85,16 +91,16 @@ def _remove_from_queue(client: Any, queue: str, celery_id: str) -> dict[str, Any
 
 
 class _Workers:
-    """The workers on the broker, as asked about one task."""
+    """Talks to all the workers on the broker about one task."""
 
     def __init__(self, client: Any, connection: Connection, celery_id: str) -> None:
         self._client, self._database, self._id = client, connection.database, celery_id
         self._question = connection.key("recall", celery_id)
-        # It is named as Celery's own replies are, so the user's workers may write to it.
+        # The name has the form of Celery's own reply lists, so the user's workers are allowed to write to it.
         self._replies = f"{celery_id}.reply.celery.pidbox"
 
     def read(self) -> tuple[_Question, dict[str, str | None]]:
-        """The question, and for each worker that has replied, the task's state there."""
+        """Returns the question and the replies: the task's state by worker, or None where it is absent."""
         with self._client.pipeline() as pipe:
             question, envelopes = pipe.get(self._question).lrange(self._replies, 0, -1).execute()
         replies: dict[str, str | None] = {}
@@ -109,7 +115,7 @@ class _Workers:
         with self._client.pipeline() as pipe:
             if not question.asked_at:
                 pipe.delete(self._replies)
-            # An empty entry makes the list, so that it can be given an expiry before the replies come.
+            # An empty entry creates the list, so that it can be given an expiry before the replies come.
             pipe.rpush(self._replies, "").expire(self._replies, _KEPT_SECONDS).execute()
         reply_to = {"exchange": "", "routing_key": self._replies}
         # `ticket` is kombu's name for the id that a worker repeats in its reply.
@@ -119,5 +125,5 @@ class _Workers:
         return question
 
     def revoke(self, holder: str) -> None:
-        """Only there: any other worker would mark it REVOKED even if it has just started."""
+        """Revokes the task on this worker only. Another would mark it REVOKED even if it had started."""
         self._client.publish(*command("revoke", {"task_id": self._id}, self._database, destination=[holder]))

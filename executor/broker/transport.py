@@ -1,4 +1,4 @@
-"""kombu's Redis transport, on Executor's own connections, so that a URL means the same to both."""
+"""kombu's Redis transport on Executor's own connections, so that both read a Redis URL in the same way."""
 
 from typing import Any
 
@@ -17,7 +17,8 @@ _URL = "redis_url"
 def transport_options(url: str) -> dict[str, object]:
     options: dict[str, object] = {_URL: SecretStr(url)}
     if sentinels := SentinelUrl.parse(url):
-        # Flower reads these, to count the queues' messages with a client of its own.
+        # Flower reads these to count queued messages with a client of its own. That client asks only the
+        # first sentinel. On a Unix socket it reads only database 0, as the default user.
         options |= {"master_name": sentinels.name, "sentinel_kwargs": dict(sentinels.sentinel_options)}
     return options
 
@@ -31,28 +32,32 @@ class _Channel(transport.Channel):  # type: ignore[misc]
         stock = super()._connparams(asynchronous)
         own = options_of(url_in(self.connection.client.transport_options))
         if asynchronous:
-            # kombu's class tells its event loop of a connection that closes.
+            # kombu's connection class must stay, because it tells the event loop when a connection closes.
             kinds = stock["connection_class"], own["connection_class"]
             own["connection_class"] = type("Connection", kinds, {})
         return {"health_check_interval": stock.get("health_check_interval", 0), **own}
 
     def _put_fanout(self, exchange: str, *args: Any, **options: Any) -> None:
-        """A replica would take a command to the workers, such as Flower's revoke, and none would hear it."""
+        """Refuses to send a control command to a replica, which would accept it while no worker hears it."""
         if exchange.endswith(".pidbox"):
             with self.conn_or_acquire() as client:
                 require_primary(client)
         super()._put_fanout(exchange, *args, **options)
 
     def get_table(self, exchange: str) -> list[tuple[str, ...]]:
-        """An app with another `sep` writes entries that kombu fails on, and then it replies to nobody."""
+        """Skips the entries of an app with another `sep`. kombu would fail on them, and reply to nobody."""
         return [entry for entry in super().get_table(exchange) if len(entry) == 3]
 
 
 class _Poller(transport.MultiChannelPoller):  # type: ignore[misc]
     def on_poll_start(self) -> None:
-        """A connection that only listens would never learn of a failover. kombu opens a closed one again."""
+        """Closes connections to a replaced primary, and kombu reopens them.
+
+        A connection that only listens would otherwise never learn of a failover.
+        """
         for channel in self._channels:
-            # Asking for a client would make one, and kombu's health check fails on one that never subscribed.
+            # Reading these properties would create the clients, and kombu's health check fails on a client
+            # that has never subscribed.
             for client in map(vars(channel).get, ("client", "subclient")):
                 if client and client.connection:
                     client.connection.leave_if_replaced()
@@ -72,7 +77,7 @@ class BrokerConnection(kombu.Connection):  # type: ignore[misc]
         return _Transport
 
     def info(self) -> Any:
-        """`celery inspect stats` and Flower show this, and would hide only the primary's password."""
+        """Hides secrets from `celery inspect stats` and Flower. kombu hides only the main password."""
         info, hidden = super().info(), (_URL, "sentinel_kwargs")
         info["ssl"] = bool(info["ssl"])
         info["transport_options"] = {k: v for k, v in self.transport_options.items() if k not in hidden}
@@ -88,5 +93,5 @@ class _Pooled(PooledConnection, BrokerConnection):  # type: ignore[misc]
 
 class _Pool(ConnectionPool):  # type: ignore[misc]
     def new(self) -> Any:
-        """kombu would make a stock connection, which stays on a replaced primary."""
+        """Returns a BrokerConnection. kombu's own connection would stay on a primary that was replaced."""
         return _Pooled(self, **dict(self.connection._info(resolve=False)))

@@ -21,10 +21,13 @@ from executor.ledger.errors import as_step_errors
 
 
 class UserTasks:
+    """What a `celery_task` step needs of the broker. Faults of Redis are raised as StepError."""
+
     def __init__(self, connection: Connection, app: Celery) -> None:
         self._connection, self._app, self._results = connection, app, Results(connection)
 
     def message(self, call: TaskCall) -> Message:
+        """Returns the message that calls the task. The commit that records the call sends it."""
         with as_step_errors(), self._connection.redis() as client:
             kind = client.type(call.queue)
         if kind not in ("list", "none"):
@@ -35,7 +38,7 @@ class UserTasks:
             call.args,
             call.kwargs,
             expires=call.seconds,
-            # Flower and the logs show these in place of the arguments, which may hold secrets.
+            # Flower and the logs show these in place of the arguments, which may contain secrets.
             argsrepr=call.about,
             kwargsrepr="{}",
             create_sent_event=True,
@@ -51,19 +54,21 @@ class UserTasks:
             return self._results.recall(celery_id, queue)
 
     def outcome(self, celery_id: str) -> TaskOutcome | None:
-        """None until the task has ended."""
+        """Returns how the task ended, or None if it has not."""
         with as_step_errors():
             return self._results.outcome(celery_id)
 
 
 class Results:
+    """Reads the results of users' Celery tasks, and calls such tasks back."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
     def outcome(self, celery_id: str) -> TaskOutcome | None:
-        """None until the user's task has ended."""
+        """Returns how the task ended, or None if it has not."""
         try:
-            # Read as data: Celery would build the exception that the result names.
+            # The result is read as plain JSON, because Celery would build whatever exception it names.
             with self._connection.redis() as client:
                 stored = json.loads(client.get(result_key(celery_id)) or "{}", object_hook=_unwrap)
         except ValueError:
@@ -72,7 +77,7 @@ class Results:
             case {"status": "SUCCESS", "result": result}:
                 return TaskOutcome(result, at=_time_done(stored))
             case {"status": "REVOKED", "result": {"exc_type": "NotSent"}}:
-                # It was never queued, so there is nothing to recall.
+                # A schedule could not queue the task, so there is nothing to recall.
                 return TaskOutcome(None, _error_of(stored), final=True)
             case {"status": "FAILURE" | "REVOKED" as status}:
                 error, revoked = _error_of(stored) or status, status == "REVOKED"
@@ -80,12 +85,15 @@ class Results:
         return None
 
     def recall(self, celery_id: str, queue: str) -> Recall:
-        """Keep the task from starting, if it has not. It does not wait: call it again for the answer."""
+        """Keeps the task from starting, if it has not started.
+
+        This does not wait for the workers' replies. Call it again until the answer is clear.
+        """
         return recall(self._connection, celery_id, queue, partial(self.outcome, celery_id))
 
 
 def _unwrap(fields: dict[str, Any]) -> Any:
-    """Celery wraps a value that JSON lacks. Inside is its JSON form: text, for a time, a Decimal or bytes."""
+    """Returns the JSON form of a value that Celery has wrapped with its type, such as a time or a Decimal."""
     match fields:
         case {"__type__": "uuid", "__value__": {"hex": str(digits)}} if len(fields) == 2:
             return str(UUID(digits))

@@ -1,6 +1,6 @@
-"""Celery's messages as kombu keeps them in Redis, so that a script can send one with the record of it.
+"""Builds Celery messages in kombu's Redis format, so that one script can record a message and send it.
 
-Only this module knows kombu's format. Tests compare it with what stock Celery sends.
+Only this module knows that format. Tests compare its messages with those of stock Celery.
 """
 
 import json
@@ -19,31 +19,32 @@ from pydantic_core import to_json
 _TRANSIENT, _PERSISTENT = 1, 2
 _SENT = "task.sent"
 _PIDBOX = "celery.pidbox"
-# kombu's default, and the `sep` that Celery's documentation suggests for priorities.
+# These are kombu's default `sep`, and the one that Celery's documentation suggests for priorities.
 _SEPARATORS = (Channel.sep, ":")
 
 
 def queue_entry(task: Any, queue: str, priority: int = 0) -> dict[str, object]:
-    """The Redis list, and what is pushed on it. `task` is what Celery's `as_task_v2` gives.
+    """Returns the Redis list for a task's message, and the body to push. `task` comes from `as_task_v2`.
 
-    The list is the one that has the queue's name. Which others a worker reads depends on its own settings.
+    The list is always the one with the queue's own name, whatever the priority. Every worker reads that one.
+    Which other lists it reads depends on its `sep` and `priority_steps`.
     """
     properties = {**task.properties, "delivery_mode": _PERSISTENT, "priority": priority}
     return {"list": queue, "body": _envelope(task.body, task.headers, properties, "", queue)}
 
 
 def wakeup(queue: str) -> dict[str, object]:
-    """As `queued`, for a message that carries nothing."""
+    """Returns the same as `queue_entry`, for a message that carries nothing."""
     return {"list": queue, "body": _envelope(None, {}, {"delivery_mode": _TRANSIENT}, "", queue)}
 
 
 def lists_of(queue: str) -> list[str]:
-    """The Redis lists in which another app may put a queue's messages, by priority. The highest is first."""
+    """Returns the Redis lists in which another app may put a queue's messages, the highest priority first."""
     return [queue, *(f"{queue}{sep}{priority}" for priority in range(1, 10) for sep in _SEPARATORS)]
 
 
 def sent_event_entry(sent_event: Mapping[str, Any], queue: str, database: int) -> dict[str, object]:
-    """The channel of the task-sent event, by which Flower learns of a queued task, and what is published."""
+    """Returns the channel and the body of the task-sent event, from which Flower learns of a queued task."""
     sender = {"hostname": anon_nodename()}
     when = {"timestamp": time.time(), "utcoffset": utcoffset(), "clock": 0, "pid": os.getpid()}
     where = {"queue": queue, "exchange": "", "routing_key": queue}
@@ -56,7 +57,7 @@ def sent_event_entry(sent_event: Mapping[str, Any], queue: str, database: int) -
 
 
 def command(method: str, arguments: Mapping[str, Any], database: int, **options: Any) -> tuple[str, bytes]:
-    """The channel of a remote control command to the workers, and what is published."""
+    """Returns the channel and the body of a remote control command to the workers."""
     body = {"method": method, "arguments": arguments, "destination": None, **options}
     properties = {"delivery_mode": _TRANSIENT, "priority": 0}
     channel = Channel.keyprefix_fanout.format(db=database) + _PIDBOX
@@ -64,7 +65,7 @@ def command(method: str, arguments: Mapping[str, Any], database: int, **options:
 
 
 def parse_envelope(envelope: str) -> tuple[dict[str, Any], Any]:
-    """The headers and the body of a message in JSON."""
+    """Returns the headers and the body of a message whose content is JSON."""
     message = json.loads(envelope)
     return message["headers"], json.loads(b64decode(message["body"]))
 

@@ -1,4 +1,4 @@
-"""A plan's history as a graph, in the JSON Lines that Neo4j's `apoc.import.json` reads."""
+"""Exports a plan's history as a graph, in the JSON Lines that Neo4j's `apoc.import.json` reads."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ _RETRIES = {
 def graph_chunks(
     events: Iterable[EventView], queue_for: Callable[[str, bool], str], size: int
 ) -> Iterator[list[Row]]:
-    """Each chunk is of `size` events, and refers only to its own nodes and to those of earlier chunks."""
+    """Yields the rows for `size` events at a time. A chunk never refers to a node of a later chunk."""
     graph = _Graph(queue_for)
     for number, (event, following) in enumerate(pairwise(chain(events, [None])), 1):
         if event:
@@ -39,14 +39,15 @@ def graph_chunks(
 @dataclass
 class _Graph:
     queue_for: Callable[[str, bool], str]
-    # APOC writes in one batch only what stands together and has the same labels.
+    # The rows are grouped by their labels, because APOC batches only adjacent rows with the same labels.
     nodes: dict[str, list[Row]] = field(default_factory=dict)
     relationships: dict[tuple[str, str, str], list[Row]] = field(default_factory=dict)
     queue_names: dict[str, str] = field(default_factory=dict)
-    # By Task and stage, the event with which the stage last started.
+    # The id of the event with which a stage last started, by Task and stage.
     starts: dict[tuple[str, str], str] = field(default_factory=dict)
 
     def take(self) -> list[Row]:
+        """Returns the rows that were added since the last call."""
         rows = [row for batch in (*self.nodes.values(), *self.relationships.values()) for row in batch]
         self.nodes, self.relationships = {}, {}
         return rows
@@ -85,6 +86,7 @@ class _Graph:
             self._relate(self._node(refused, event, at, **about), "APPLIES_TO", plan, event, at)
 
     def _add_message(self, event: EventView, node: Node, task: Node) -> None:
+        """Adds the nodes for the Celery message that led to a start: its enqueue and its dequeue."""
         data, undo = event.data, event.type == EventType.UNDO_STARTED
         about = {"queue": self.queue_for(self.queue_names[task[1]], undo), "stage": data.get("stage")}
         sent_at = event.occurred_at - timedelta(milliseconds=data["waited"])
@@ -100,6 +102,7 @@ class _Graph:
             self.starts[task[1], data["stage"]] = event.id
 
     def _derived(self, label: str, event: EventView, cause: Node, **properties: object) -> Node:
+        """Adds a node that the event implies, such as a retry, with its relationship to the event."""
         node = self._node((label, f"{event.id}:{label}"), event, None, **properties)
         self._relate(cause, "CAUSAL", node, event)
         return node
@@ -129,7 +132,7 @@ class _Graph:
 
 
 def _is_dead_letter(event: EventView, following: EventView | None) -> bool:
-    """A Task that undoes itself begins to in the same write."""
+    """A failed Task is no dead letter if it undoes itself. The event that says so follows immediately."""
     if event.type != EventType.TASK_FAILED:
         return event.type == EventType.TASK_ROLLBACK_FAILED
     undoes_itself = (

@@ -1,4 +1,4 @@
-"""Reads the feed a page at a time, from a position that a subscription keeps."""
+"""Reads the feed for a subscription, a page at a time."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
@@ -12,22 +12,27 @@ from executor.events.views import EventView
 from executor.ledger.connection import time_of
 
 _PAGE_ENTRIES, _PAGE_EVENTS = 100, 200
+# An entry with a new plan's Tasks contains many events, so only a few are read at once.
 _PLAN_ENTRIES = 3
 
 
 @dataclass(frozen=True)
 class Position:
-    # The last entry that was read whole.
+    """How far a subscription has read. The subscription stores it under these field names."""
+
+    # The id and the number of the last entry that was read in full. Entries are numbered without gaps.
     entry: str
     number: int
-    # If the next one points at a plan's first events: the last of those that was read.
+    # If the next entry points at a plan's history: the id of the last entry that was read there.
     within: str
-    # The last heartbeat.
+    # The id of the last entry that was read on the progress stream.
     heard: str
 
 
 @dataclass
 class Page:
+    """One read of the feed. `read` collects the events of the wanted types, and advances the position."""
+
     history: History
     types: Collection[str]
     position: Position
@@ -35,7 +40,7 @@ class Page:
     missed: int = 0
 
     def read(self, fed: int, now: int) -> None:
-        """`fed` is how many entries the feed had been given before this read."""
+        """`fed` is how many entries had ever been added to the feed before this read."""
         entries = self.history.page(FEED, self.position.entry, _PAGE_ENTRIES)
         if not entries and fed > self.position.number:
             self._note_missed(fed - self.position.number, now)
@@ -44,19 +49,20 @@ class Page:
         heartbeats = (
             self.history.page(PROGRESS, self.position.heard, _PAGE_ENTRIES) if wants_heartbeats else []
         )
-        # Past the end of a full page, the other stream might overtake what that has still to give.
+        # A full page may have more entries behind it. Reading stops at its end, or later entries of the other
+        # stream would overtake them.
         ends = [time_of(page[-1].id) for page in (entries, heartbeats) if len(page) == _PAGE_ENTRIES]
         for entry in merge(heartbeats, entries, key=lambda entry: time_of(entry.id)):
             if len(self.events) >= _PAGE_EVENTS or any(time_of(entry.id) > end for end in ends):
                 return
-            if "number" not in entry.fields:
+            if "number" not in entry.fields:  # Only heartbeats have no number.
                 self._add(self.history.views(entry))
                 self.position = replace(self.position, heard=entry.id)
             elif not self._read_entry(entry):
                 return
 
     def _read_entry(self, entry: StreamEntry) -> bool:
-        """False if there is more of it."""
+        """Returns False if some of the entry's events are left for the next page."""
         id, fields = entry
         number = int(fields["number"])
         if (gap := number - self.position.number - 1) > 0:
@@ -70,9 +76,10 @@ class Page:
         return True
 
     def _read_pointer(self, pointer: StreamEntry) -> bool:
+        """Reads on in the history that the entry points at. Returns whether that has reached its end."""
         plan_id, until = pointer.fields["plan"], pointer.fields["until"]
         entries = self.history.page(stream_of(plan_id), self.position.within, _PLAN_ENTRIES, until)
-        if not entries:  # The plan has been archived, or swept away.
+        if not entries:  # The plan has been archived, or its retention has ended.
             self._note_missed(1, time_of(pointer.id), plan_id)
             return True
         for id, fields in entries:

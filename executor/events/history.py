@@ -20,10 +20,10 @@ _BLOCK_MS = 250
 
 
 class History:
-    """Streams are named without the namespace."""
+    """Reads the streams of events. A `stream` argument is a name without the namespace."""
 
     def __init__(self, connection: Connection, plans: Plans, retry_seconds: float = 0) -> None:
-        """`patience` is for how many seconds Redis may be out of a follower's reach."""
+        """`retry_seconds` is how long a reader that follows a stream waits for an unreachable Redis."""
         self._connection, self._plans, self._retry_seconds = connection, plans, retry_seconds
         self._trace_id = lru_cache(maxsize=1024)(lambda plan_id: plans.get(plan_id).plan.trace_id)
 
@@ -33,7 +33,7 @@ class History:
         self.require_kept(plan_id)
 
     def of_task(self, task_id: str, last: int) -> list[EventView]:
-        """Those of its `last` changes."""
+        """Returns the events of the Task's `last` changes."""
         plan_id, key = plan_id_of(task_id), self._connection.key
         with self._connection.redis() as client, client.pipeline(transaction=False) as pipe:
             for id in dict.fromkeys((client.hget(key("task", task_id), "entries") or "").split()[-last:]):
@@ -47,14 +47,14 @@ class History:
         ]
 
     def require_kept(self, plan_id: str) -> None:
-        """A history that is deleted while it is read would seem to end there."""
+        """Raises NotFound if the plan is gone. A history deleted during a read would seem complete."""
         with self._connection.redis() as client:
             phase = client.hget(self._connection.key("plan", plan_id), "phase")
             if phase != "live" and (phase or not client.exists(self._connection.key(stream_of(plan_id)))):
                 raise gone(plan_id)
 
     def follow_plan(self, plan_id: str, provide_worker: ProvideWorker) -> Iterator[EventView]:
-        """The history until the plan ends, with its heartbeats from now on."""
+        """Yields the plan's history until the plan ends, and its heartbeats from now on."""
         seen, last_heartbeat = "0", f"{self._connection.now()}-0"
         retry_window = RetryWindow(self._retry_seconds)
         while True:
@@ -73,6 +73,7 @@ class History:
                         yield from self.plan_views(plan_id, entry)
 
     def of_schedule(self, schedule_id: str, follow: bool) -> Iterator[EventView]:
+        """Yields those of the schedule's events that the feed still has."""
         seen = "0"
         retry_window = RetryWindow(self._retry_seconds if follow else 0)
         while True:
@@ -86,13 +87,14 @@ class History:
                 self._wait_for_entries({FEED: seen})
 
     def of_all(self, follow: bool) -> Iterator[EventView]:
+        """Yields the feed. With `follow` it never ends, and also yields the heartbeats from now on."""
         seen = {FEED: "0", PROGRESS: f"{self._connection.now()}-0"}
         retry_window = RetryWindow(self._retry_seconds if follow else 0)
         while True:
             with retry_window.round():
                 for stream in seen if follow else [FEED]:
                     for entry in self.entries(stream, seen[stream]):
-                        with suppress(NotFound):  # Its retention has ended.
+                        with suppress(NotFound):  # The plan's retention has ended.
                             if entry.is_pointer:
                                 yield from self.of_plan(entry.fields["plan"], entry.fields["until"])
                             else:
@@ -103,7 +105,7 @@ class History:
                 self._wait_for_entries(seen)
 
     def views(self, entry: StreamEntry) -> list[EventView]:
-        """Of an entry that says whose events it holds."""
+        """Returns the events of an entry that names its owner: one of the feed or the progress stream."""
         fields = entry.fields
         if "schedule" in fields:
             return list(describe.schedule_views(fields["schedule"], entry))
@@ -112,7 +114,7 @@ class History:
             return [describe.notice_view(fields["notice"], event, fields["trace"]) for event in events]
         try:
             return list(self.plan_views(fields["plan"], entry))
-        except NotFound:  # Heartbeats of a plan that is gone.
+        except NotFound:  # These are heartbeats of a plan that is gone.
             return []
 
     def plan_views(self, plan_id: str, entry: StreamEntry) -> Iterator[EventView]:

@@ -1,4 +1,9 @@
-"""Subscriptions in the ledger."""
+"""A subscription's mailbox in Redis: the events that it has read from the feed, and not yet handled.
+
+The mailbox has a queue for each owner of events: a Task, a plan or a schedule. Only the first event of a
+queue is handed out, under a lease. That keeps an owner's events in order, which Redis's consumer groups would
+not.
+"""
 
 import json
 from collections.abc import Collection, Iterator
@@ -24,10 +29,12 @@ DEAD_EVENT = Codec(Stored[DeadEventView], nulls=True)
 
 @dataclass(frozen=True)
 class Delivery:
+    """An event that a consumer has leased."""
+
     owner: str
     token: str
     event: EventView
-    # From 1.
+    # The first attempt is 1.
     attempt: int
 
 
@@ -46,8 +53,10 @@ class DeadLetter(NamedTuple):
 
 
 class Settlement(StrEnum):
-    RENEWED = "held"  # its lease is renewed
-    RETURNED = "returned"  # and the attempt does not count
+    """What a consumer reports about an event that it has leased."""
+
+    RENEWED = "held"  # the consumer is still handling it
+    RETURNED = "returned"  # it comes again, and this attempt does not count
     RETRIED = "retried"
     DELIVERED = "delivered"
     DEAD = "dead"
@@ -58,7 +67,7 @@ class Mailbox:
         self.name, self._connection, self._history = name, connection, history
 
     def open(self, types: Collection[str], *, from_start: bool = False, keep: bool = False) -> None:
-        """With `keep`, one that exists keeps its types."""
+        """Creates the subscription if it is new, and sets its types. With `keep`, existing types stay."""
         self._connection.run(
             "events/subscribe",
             name=self.name,
@@ -69,7 +78,10 @@ class Mailbox:
         )
 
     def take(self, lease: float) -> Delivery | NoEvent:
-        """Raises NotFound if the subscription was deleted."""
+        """Leases the next event. Raises NotFound if the subscription was deleted.
+
+        If no event is ready, this reads more from the feed into the mailbox.
+        """
         token = token_hex(8)
         match self._connection.run("events/take_event", name=self.name, token=token, lease=millis(lease)):
             case "gone":
@@ -88,6 +100,7 @@ class Mailbox:
         delay: float = 0,
         letter: DeadEventView | None = None,
     ) -> None:
+        """Does nothing if the lease has been lost. `delay` is the new lease, or the wait before a retry."""
         self._connection.run(
             "events/settle_event",
             name=self.name,
@@ -100,7 +113,7 @@ class Mailbox:
         )
 
     def disable(self, reason: str) -> None:
-        """No consumer gets another event."""
+        """Stops handing out events. The mailbox still collects them."""
         self._set_disabled(reason)
 
     def enable(self) -> None:
@@ -128,6 +141,7 @@ class Mailbox:
             yield DeadLetter(entry, fields["owner"], DEAD_EVENT.decode(fields["letter"]))
 
     def clear(self, letters: Collection[DeadLetter], *, redrive: bool) -> None:
+        """Removes dead letters. With `redrive`, their events are queued again."""
         for chunk in chunks(letters):
             cleared = [
                 (entry, owner, redrive and EVENT_VIEW.encode(view.event)) for entry, owner, view in chunk

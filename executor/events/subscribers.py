@@ -1,4 +1,4 @@
-"""Subscriptions and webhooks, as the settings give them."""
+"""Opens subscriptions: those of callers, and those of the webhooks in the settings."""
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -30,6 +30,7 @@ class Subscribers:
         self._history = History(connection, Plans(connection))
 
     def mailbox(self, name: str) -> Mailbox:
+        # With a colon, the name could be that of another subscription's key.
         if ":" in name:
             raise NotFound(f"There is no subscription {name!r}.")
         return Mailbox(self._connection, self._history, name)
@@ -40,7 +41,7 @@ class Subscribers:
     def subscriptions(self) -> list[SubscriptionView]:
         found = []
         for name in self.names():
-            with suppress(NotFound):  # It has just been deleted.
+            with suppress(NotFound):  # The subscription has just been deleted.
                 found.append(self.mailbox(name).describe())
         return found
 
@@ -68,15 +69,15 @@ class Subscribers:
         return Subscription(mailbox, policy, self._settings.lease_seconds, timeout)
 
     def open_webhooks(self) -> None:
-        """So that a plan which is submitted before the first worker starts is not missed."""
+        """Creates the webhooks' subscriptions, so that they miss no plan submitted before a worker starts."""
         for name, webhook in self._settings.webhooks.items():
             self.mailbox(subscription_of(name)).open(webhook.types, keep=True)
 
     def webhook_senders(self) -> list[WebhookSender]:
-        """Not yet started. Raises BadInput for a webhook that cannot be signed."""
+        """Returns threads that have not been started. Raises BadInput if a webhook's secret is unusable."""
         if not self._settings.webhooks:
             return []
-        # The settings name these hosts themselves, so `allowed_hosts` is not for them.
+        # `allowed_hosts` does not apply, because these hosts come from the settings themselves.
         http = HttpClient(tls_of(self._settings))
         return [
             WebhookSender(partial(self._subscribe_webhook, name, webhook), SignedPoster(name, webhook, http))

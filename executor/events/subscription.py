@@ -25,13 +25,13 @@ _LONGEST_RETRY_AFTER = 86_400
 
 
 class Unwanted(Exception):
-    """The receiver wants no more events. They wait until a person enables the subscription again."""
+    """The receiver wants no more events. They are kept until a person enables the subscription again."""
 
 
 class Subscription:
-    """Iterate over it, in one thread. Asking for the next event acknowledges the one before.
+    """An iterator of events, for one thread. Asking for the next event acknowledges the previous one.
 
-    As a context manager it acknowledges the last event, or fails it if the block raised.
+    As a context manager it acknowledges the last event on exit, or fails that event if the block raised.
     """
 
     def __init__(self, mailbox: Mailbox, retry: RetryPolicy, lease: float, timeout: float | None) -> None:
@@ -40,14 +40,14 @@ class Subscription:
         self._stopping, self._renewing = threading.Event(), False
 
     def __iter__(self) -> Self:
-        # The loop before this one was left in mid-event, and that may have been by an error.
+        # If an earlier loop was left with an event unacknowledged, an error may have ended it.
         self._fail("ABANDONED", "its consumer left the loop without acknowledging it", at_once=True)
         return self
 
     def __next__(self) -> EventView:
         idle_since, failing = time.monotonic(), False
         while True:
-            # Read first: an event that comes before the time is up must be seen.
+            # The clock is read before the mailbox, so that an event which came before the time-out is seen.
             timed_out = self._timeout is not None and time.monotonic() - idle_since >= self._timeout
             try:
                 self.ack()
@@ -67,20 +67,23 @@ class Subscription:
                 raise StopIteration
 
     def ack(self) -> None:
-        """The latest event has been handled."""
+        """Acknowledges the latest event as handled."""
         if self._delivery:
             self._mailbox.settle(self._delivery, Settlement.DELIVERED)
             self._delivery = None
 
     def fail(self, error: BaseException | str) -> None:
-        """The latest event comes again after a back-off, or is dead-lettered if it has no retry left."""
+        """Fails the latest event.
+
+        It comes again after a back-off. If it has no retry left, it is dead-lettered.
+        """
         if isinstance(error, StepError):
             self._fail(error.code, str(error), error.retry_after)
         else:
             self._fail("HANDLER_FAILED", error if isinstance(error, str) else repr(error))
 
     def run(self, handler: Callable[[EventView], object]) -> None:
-        """Call `handler` with each event. If it raises, that event fails and the others go on."""
+        """Calls `handler` with each event. If the handler raises, that event fails and the others go on."""
         with self:
             for event in self:
                 try:
@@ -99,7 +102,10 @@ class Subscription:
                     )
 
     def stop(self, *, drain: bool = False) -> None:
-        """From any thread: end the iteration after the current event; with `drain`, once none is ready."""
+        """Ends the iteration after the current event, or with `drain` once no event is ready.
+
+        Any thread may call this.
+        """
         if drain:
             self._timeout = 0
         else:
@@ -144,7 +150,7 @@ class Subscription:
 
     def _disable(self, reason: str) -> None:
         name = self._mailbox.name
-        # If Redis cannot be told, the receiver will refuse the next event too.
+        # If Redis cannot be told now, the receiver will refuse the next event too, and this is tried again.
         with suppress(Unreachable, Overloaded):
             self._mailbox.disable(reason)
             log.error("%s", disabled_notice(name, reason))
@@ -169,14 +175,14 @@ class Subscription:
 
     def _release(self, settlement: Settlement, delay: float = 0, letter: DeadEventView | None = None) -> None:
         delivery, self._delivery = self._delivery, None
-        # If Redis cannot be told, the lease passes and the event comes again.
+        # If Redis cannot be told, the lease expires and the event comes again.
         with suppress(Unreachable, Overloaded):
             if delivery:
                 self._mailbox.settle(delivery, settlement, delay, letter)
 
 
 def _keep_lease(reference: weakref.ref[Subscription], interval: float) -> None:
-    """A slow handler keeps its event. A subscription that nobody refers to any more does not."""
+    """Renews the lease while a slow handler runs. Stops once nothing refers to the subscription any more."""
     while True:
         time.sleep(interval)
         if (subscription := reference()) is None:

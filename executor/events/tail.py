@@ -1,4 +1,4 @@
-"""Reads events from a place that the reader keeps, to the very event."""
+"""Reads events after a cursor that the caller keeps. The cursor is exact, even in the middle of an entry."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -20,10 +20,13 @@ _ALL_READ = 2**53
 
 
 class TailPosition(NamedTuple):
-    # In the plan's history, or on the feed; and how many of its events have been read.
+    """The cursor. The HTTP API gives it to its clients, so its values are validated."""
+
+    # The id of an entry of the plan's history or of the feed, and how many of its events have been read.
     entry: _EntryId = START
     read: _Count = 0
-    # On the feed: the entry's number; and if it points at a plan's first events, the entry of those.
+    # Only on the feed: the entry's number. If the entry points at a plan's history, `within` is the entry
+    # there that `read` counts in.
     number: _Count = 0
     within: _EntryId = START
 
@@ -43,7 +46,7 @@ class Tail:
         self._history.require_kept(plan_id)
 
     def of_all(self, after: TailPosition) -> Placed:
-        """Where the feed no longer has what comes next, `EventsMissed` says so."""
+        """Yields the feed's events. `EventsMissed` stands for those that the feed no longer has."""
         last = after.number - 1 if after.number else None
         for entry in self._entries_from(FEED, after.entry):
             id, number = entry.id, int(entry.fields["number"])
@@ -70,12 +73,13 @@ class Tail:
                 fields["plan"], TailPosition(after.within, after.read), fields["until"]
             ):
                 yield after._replace(read=position.read, within=position.entry), event
-        except NotFound:  # It has been archived, or swept away.
+        except NotFound:  # The plan has been archived, or its retention has ended.
             if after.within != fields["until"]:
                 notice = missed(after.number, 1, None, time_of(id), fields["plan"])
                 yield after._replace(read=_ALL_READ, within=fields["until"]), notice
 
     def _entries_from(self, stream: str, first: str, until: str = "+") -> Iterator[StreamEntry]:
+        """Returns the entries from `first` on, including that one."""
         with self._connection.redis() as client:
             first_entry = [
                 StreamEntry(*entry) for entry in client.xrange(self._connection.key(stream), first, first)

@@ -1,4 +1,4 @@
-"""What callers see of subscriptions, replays and archives."""
+"""What callers see of events and subscriptions."""
 
 from datetime import datetime
 from typing import Any
@@ -9,7 +9,7 @@ from executor.domain.view import View
 class EventView(View):
     id: str
     type: str
-    # Of a schedule's event, its execution's plan, if it has one.
+    # For an event of a schedule, this is the plan of its execution, if that has one.
     plan_id: str | None
     task_id: str | None
     tenant: str | None
@@ -24,22 +24,23 @@ class EventView(View):
 
 class SubscriptionView(View):
     name: str
-    # Empty for all.
+    # An empty list means all types.
     types: list[str]
-    # The changes on the feed that it has not read, and the events that it has read and not handled.
+    # How many changes on the feed the subscription has not read yet.
     behind: int
+    # How many events it has read and not yet handled.
     waiting: int
     delivered: int
     retried: int
     dead_letters: int
-    # The changes that left the feed before it had read them.
+    # How many changes left the feed before the subscription had read them.
     missed: int
-    # Why it delivers nothing until it is enabled.
+    # Why the subscription is disabled, if it is.
     disabled: str | None = None
 
 
 class DeadEventView(View):
-    """Its id is its event's."""
+    """An event that failed at every attempt. `id` is the id of that event."""
 
     id: str
     subscription: str

@@ -23,11 +23,12 @@ log = logging.getLogger(__name__)
 _REDIRECTS = range(300, 400)
 _RESTART_SECONDS = 5
 _DRAIN_SECONDS = 3
-# The least that the specification allows.
+# The Standard Webhooks specification allows no shorter secret.
 _SECRET_BYTES = 24
 
 
 def subscription_of(webhook: str) -> str:
+    """Returns the name of a webhook's subscription."""
     return f"webhook.{webhook}"
 
 
@@ -43,7 +44,7 @@ class SignedPoster:
             ) from None
 
     def __call__(self, event: EventView) -> None:
-        """Its errors leave out the URL, which may hold a token, and the answer, which may echo it."""
+        """Posts one event. Errors leave out the URL, which may contain a token, and the answer's body."""
         body, now = to_json({**dict(event), "timestamp": event.occurred_at}), datetime.now(UTC)
         headers = {
             **self._settings.headers,
@@ -66,7 +67,7 @@ class SignedPoster:
 
 
 def _keys_in(secrets: Sequence[str]) -> Iterator[bytes]:
-    """Raises ValueError. The library would skip what is not base64, and sign with whatever is left."""
+    """Raises ValueError for a bad secret. The library would skip what is not base64, and use the rest."""
     if not secrets:
         raise ValueError("is missing")
     for secret in secrets:
@@ -81,7 +82,7 @@ def _keys_in(secrets: Sequence[str]) -> Iterator[bytes]:
 
 
 class WebhookSender(threading.Thread):
-    """Beside a worker's pool, so that a receiver which hangs takes no stage's place."""
+    """A thread outside the worker's pool, so that a receiver which hangs takes no slot from the stages."""
 
     def __init__(self, subscribe: Callable[[], Subscription], send: SignedPoster) -> None:
         super().__init__(name="webhook", daemon=True)
@@ -95,7 +96,7 @@ class WebhookSender(threading.Thread):
                 if self._stopping.is_set():
                     self.stop()
                 self._subscription.run(self._send)
-            except Exception as error:  # The thread must outlive any fault; the next round may succeed.
+            except Exception as error:  # The thread must outlive any fault, as the next try may succeed.
                 log.warning("A webhook is not being delivered: %s", error)
             if self._stopping.wait(_RESTART_SECONDS):
                 return
@@ -107,7 +108,11 @@ class WebhookSender(threading.Thread):
 
 
 def drain(webhook_senders: list[WebhookSender]) -> None:
-    """A worker that was started for one plan stops as that plan ends, with its last events still to send."""
+    """Stops the senders, after a short time to send what is ready.
+
+    A worker that was started for one plan stops when that plan ends, and the plan's last events are still
+    unsent.
+    """
     deadline = time.monotonic() + _DRAIN_SECONDS
     for sender in webhook_senders:
         sender.stop()

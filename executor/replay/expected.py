@@ -1,4 +1,4 @@
-"""What the ledger should hold for a plan or a Task, and how what it does hold differs."""
+"""Works out what the ledger should store for a plan or a Task, and how the stored values differ from that."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -30,7 +30,7 @@ class Mismatch(NamedTuple):
 
 
 def fields_of(task: Task, projection: Projection) -> dict[str, str]:
-    """Empty text stands for no field."""
+    """Returns the fields that the Task's hash should have. An empty value means that the field is absent."""
     derived = task_fields(task)
     return {
         **{name: str(derived.get(name, "")) for name in ("state", *DERIVED_FIELDS)},
@@ -42,7 +42,7 @@ def fields_of(task: Task, projection: Projection) -> dict[str, str]:
 
 
 def queue_states_of(task: Task) -> list[QueueState]:
-    """Those that fit it, the likeliest first."""
+    """Returns the queue states that fit the Task, the likeliest first. Events do not tell which it is in."""
     if task.status.ended:
         return [QueueState.ENDED]
     if task.held:
@@ -86,7 +86,7 @@ def plan_mismatches(projection: Projection, stored: StoredPlan) -> Iterator[Mism
 
 
 def sum_mismatches(plan: Plan, stored: StoredPlan, ended: int) -> Iterator[Mismatch]:
-    """Events do not tell where a Task waits, but the counts of the places must add up."""
+    """Checks that the counts of the queue states add up, since events do not tell where each Task waits."""
     queue_states: Counter[str] = Counter()
     for field, number in stored.queue_states.items():
         queue_states[field.partition(":")[0]] += _number(number)
@@ -106,7 +106,7 @@ def sum_mismatches(plan: Plan, stored: StoredPlan, ended: int) -> Iterator[Misma
 
 
 def read_state(codec: Codec[_State], stored: str | None) -> _State | str:
-    """Text, if it is missing or damaged."""
+    """Decodes a stored state. If that is missing or damaged, returns a text that says so."""
     try:
         return codec.decode(stored) if stored else _MISSING
     except NewerFormat:
@@ -155,6 +155,7 @@ def numbers(stored: Mapping[str, str]) -> dict[str, int]:
 
 
 def _number(stored: str | None) -> int:
+    """Returns -1 for a damaged number, which no correct count equals."""
     try:
         return int(stored or 0)
     except ValueError:

@@ -18,7 +18,7 @@ class BrokenHistory(ExecutorError):
 
 @dataclass(frozen=True)
 class HistoryEntry:
-    """The events of one change, and their entry in the plan's history."""
+    """The events of one change, with the id of their entry in the plan's history."""
 
     entry: str
     events: list[Event]
@@ -29,7 +29,7 @@ class Projection:
     plan: Plan
     definition: PlanDefinition | None = None
     tasks: dict[str, Task] = field(default_factory=dict)
-    # For each Task, the entries that hold its events.
+    # The ids of the entries that contain a Task's events, by Task.
     entries: dict[str, list[str]] = field(default_factory=dict)
     last_entry: str = "0-0"
     events: int = 0
@@ -39,9 +39,10 @@ class Projection:
         return cls(Plan(id=plan_id))
 
     def take(self, history: Iterable[HistoryEntry], until: Millis | None = None) -> None:
+        """Applies more of the history. Events later than `until` are left out."""
         for written in history:
             for event in written.events:
-                # An owner's times never run backwards, so what is left out is the end of its history.
+                # The times of a plan or a Task never run backwards, so this leaves no gap in its events.
                 if until is None or event.at <= until:
                     self._apply(event, written.entry)
             self.last_entry = written.entry

@@ -1,4 +1,4 @@
-"""Compares a plan with its events, and mends it from them. It runs no step."""
+"""Compares a plan with its events, and repairs it from them. Neither runs any step."""
 
 import logging
 import random
@@ -24,18 +24,20 @@ from executor.replay.views import DifferenceView, ReplayedTaskView, ReplayView
 from executor.status.plans import shown_status
 
 log = logging.getLogger(__name__)
+# A view lists at most this many differences.
 _SHOWN = 1000
 _TRIES = 5
-# A plan with no more Tasks than this is checked whole.
+# The background check takes this many Tasks of a plan. A smaller plan is checked in full.
 _SAMPLE = 25
 _OWN_STATE = {"state", "stored version", "stored phase", *(field.name for field in fields(Plan))}
 
 
 def replay(ledger: Ledger, stored_plans: StoredPlans, plan_id: str, until: datetime | None) -> ReplayView:
+    """Compares the stored plan with its events. With `until`, shows the plan as it was at that time."""
     if until is None:
         projection = rebuild(stored_plans, plan_id)
         view = _view(projection, stored_plans.compare(projection))
-        with suppress(Refused):  # A Redis that is full can still be read.
+        with suppress(Refused):  # A full Redis refuses the write, but the replay must still answer.
             _record_drift(ledger, stored_plans, plan_id, view.differences)
         return view
     projection = Projection.of(plan_id)
@@ -48,9 +50,10 @@ def replay(ledger: Ledger, stored_plans: StoredPlans, plan_id: str, until: datet
 
 
 def repair(ledger: Ledger, stored_plans: StoredPlans, plan_id: str, by: str) -> ReplayView:
+    """Rewrites what differs from the plan's events. A running plan must be paused first."""
     projection = rebuild(stored_plans, plan_id)
     found = _view(projection, stored_plans.compare(projection))
-    # With its own state damaged, a plan cannot be paused.
+    # A plan whose own state is damaged cannot be paused, so it is repaired while it runs.
     pausable = not any(
         difference.task_id is None and difference.field in _OWN_STATE for difference in found.differences
     )
@@ -69,11 +72,12 @@ def repair(ledger: Ledger, stored_plans: StoredPlans, plan_id: str, by: str) -> 
             announce(ledger, EventType.PLAN_REPAIRED, projection.plan, by=by, differences=found.different)
             return found.model_copy(update={"consistent": True, "repaired": True})
     raise Refused(
-        f"Plan {plan_id} keeps moving, and is not wholly repaired. Let its stages end, and try again."
+        f"Plan {plan_id} kept changing, and is only partly repaired. Let its stages end, and try again."
     )
 
 
 def check_a_sample(ledger: Ledger, stored_plans: StoredPlans, seconds: float) -> None:
+    """Checks one random plan for drift. Of all the workers' calls, only one in `seconds` does so."""
     if not seconds or (due := stored_plans.due_for_check(seconds)) is None:
         return
     plan_id, total = due
@@ -86,7 +90,7 @@ def check_a_sample(ledger: Ledger, stored_plans: StoredPlans, seconds: float) ->
             sample = [task_id(plan_id, at) for at in random.sample(range(total), _SAMPLE)]
             if differences := list(stored_plans.compare_sample(plan_id, sample)):
                 _record_drift(ledger, stored_plans, plan_id, differences)
-    except NotFound:  # It has just been archived, or swept away.
+    except NotFound:  # The plan has just been archived, or its retention has ended.
         pass
     except BrokenHistory as error:
         broken = DifferenceView(task_id=None, tenant=None, field="history", live=str(error), replayed=None)
@@ -101,12 +105,13 @@ def rebuild(stored_plans: StoredPlans, plan_id: str) -> Projection:
 
 
 def announce(ledger: Ledger, type: EventType, plan: Plan, **data: object) -> None:
+    """Puts a notice about the plan on the feed."""
     event = Event(type, ledger.plans.now(), {"plan_id": plan.id, "name": plan.name, **data})
     ledger.fleet.notify(event, plan.trace_id)
 
 
 def _require_not_running(plan: Plan) -> None:
-    """One that is being cancelled or rolled back cannot be paused, and may be stuck for its damage."""
+    """Allows a plan that is being cancelled or rolled back: it cannot be paused, and damage may stall it."""
     if plan.status is PlanStatus.RUNNING and not plan.directive:
         raise Refused(f"Plan {plan.id} is RUNNING, so it cannot be repaired. Allowed: pause it first.")
 
@@ -114,6 +119,7 @@ def _require_not_running(plan: Plan) -> None:
 def _record_drift(
     ledger: Ledger, stored_plans: StoredPlans, plan_id: str, differences: list[DifferenceView]
 ) -> None:
+    """Marks the plan as drifted or not. The first time that it differs, this logs and announces it."""
     if stored_plans.mark(plan_id, drifted=bool(differences)) and differences:
         names = sorted({difference.field for difference in differences})
         log.error(

@@ -8,7 +8,7 @@ from executor.domain.view import View
 
 
 class DifferenceView(View):
-    # Null if it is the plan's own.
+    # Null if the difference is in the plan itself.
     task_id: str | None
     tenant: str | None
     field: str
@@ -27,22 +27,22 @@ class ReplayView(View):
     id: str
     name: str
     until: datetime | None
-    # Of the copy.
+    # The status and the counts are those that the events give.
     status: PlanStatus
     counts: dict[TaskStatus, int]
     events: int
-    # With `until`: each Task as it was then.
+    # Only with `until`: each Task as it was at that time.
     tasks: list[ReplayedTaskView] | None
-    # After a repair, `differences` are those that it mended.
+    # After a repair this is true, and `differences` lists what was repaired.
     consistent: bool
     differences: list[DifferenceView]
-    # How many there are, of which `differences` has the first.
+    # How many differences there are. `differences` may list only the first of them.
     different: int
     repaired: bool
 
 
 class ArchiveView(View):
-    """A plan that stays in Redis has only its `id`, and an `error` that says why."""
+    """A plan that was archived. One that had to stay in Redis has only its `id`, and an `error`."""
 
     id: str
     name: str | None = None

@@ -1,4 +1,4 @@
-"""Checks schedules, with their plans and tasks."""
+"""Validates schedules. `work.py` validates the plans and tasks in them."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -31,6 +31,7 @@ _BOOLEAN = TypeAdapter(bool)
 class CheckedSchedule:
     spec: ScheduleSpec
     enabled: bool | None
+    # The summary of its plan, and the plan itself with its tenants.
     copy: PlanCopy | None
     plan: dict[str, Any] | None
     source: Source
@@ -42,7 +43,7 @@ def schedule_checks(settings: Settings, capabilities: ReadCapabilities) -> WorkC
 
 
 def check_schedules(sources: Sequence[Source], checks: WorkChecks) -> list[CheckedSchedule]:
-    """Raises InvalidSchedule, with every problem. A `plan` that is a Source was read from a file."""
+    """Raises InvalidSchedule with every problem. A `plan` is a Source if a local caller has read it."""
     checked: dict[str, CheckedSchedule] = {}
     for source in sources:
         with suppress(TooLarge):
@@ -65,7 +66,7 @@ def _check(source: Source, checks: WorkChecks) -> CheckedSchedule | None:
     if not isinstance(source.data, dict):
         source.report((), "a schedule is a map with a name and a cron")
         return None
-    # Callers in Python have ids and dates as objects.
+    # Callers in Python may give ids and dates as objects. A known key with None takes its default.
     data = {
         key: str(value) if isinstance(value, date | UUID) else value
         for key, value in source.data.items()
@@ -87,6 +88,7 @@ def _check(source: Source, checks: WorkChecks) -> CheckedSchedule | None:
 
 
 def _pop_key(data: dict[Any, Any], name: str, source: Source) -> Any:
+    """Removes a key in any of its spellings, and returns its value."""
     keys = [key for key in data if snake_case(str(key)) == name]
     for key in keys[1:]:
         source.report((key,), "this key is given twice")
@@ -112,6 +114,7 @@ def _check_spec(data: dict[str, Any], source: Source) -> ScheduleSpec | None:
 
 @contextmanager
 def _reporting(source: Source, path: KeyPath) -> Iterator[None]:
+    """Reports a validation error as a problem at `path`, and goes on."""
     try:
         yield
     except ValidationError as invalid:

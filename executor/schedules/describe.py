@@ -1,4 +1,4 @@
-"""Describes schedules, their executions and their statistics."""
+"""Builds the views of schedules, their executions and their statistics."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -54,11 +54,11 @@ def _describe(engine: ScheduleEngine, schedule: Schedule, has_beat: bool) -> Sch
 
 
 def needs_of(engine: ScheduleEngine, execution: Execution) -> str | None:
-    """What its plan waits for, if that is a person."""
+    """Returns what the execution's plan waits for, if a person must act."""
     if execution.plan_id and not execution.status.ended:
         with suppress(NotFound):
             plan = describe_plan(engine, engine.plans.get(execution.plan_id))
-            # It is held only until its execution has it on record.
+            # A READY plan needs nobody. It is started as soon as its execution has recorded it.
             if plan.needs_person and plan.status is not PlanStatus.READY:
                 return f"{plan.waiting_for} (plan {plan.id})"
     return None

@@ -1,4 +1,4 @@
-"""What it takes to run schedules."""
+"""The engine that runs schedules."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from executor.schedules.store import ScheduleStore
 
 @dataclass(frozen=True)
 class ScheduleEngine(Engine):
-    """The engine, with the stored schedules and the results of the Celery tasks that they send."""
+    """Adds to the engine the stored schedules, and the results of the Celery tasks that they send."""
 
     schedules: ScheduleStore
     results: Results

@@ -19,7 +19,7 @@ Specs = Mapping[str, Any] | Sequence[Mapping[str, Any]] | FilePath
 
 
 def read_schedules(specs: Specs, encoding: str | None = None) -> tuple[list[Source], bool]:
-    """Each one's `plan` becomes a Source. Also tells whether they were a list."""
+    """Returns a Source for each schedule, and whether they came as a list. Each `plan` becomes a Source."""
     folder, whole = Path(), Source(specs)
     if isinstance(specs, str | os.PathLike):
         folder = Path(specs).parent
@@ -38,7 +38,10 @@ def read_schedules(specs: Specs, encoding: str | None = None) -> tuple[list[Sour
 
 
 def split_batch(whole: Source) -> tuple[list[Source], bool]:
-    """One schedule, a list of them, or a map with only `schedules`."""
+    """Returns a Source for each schedule, and whether they came as a list.
+
+    The data is one schedule, a list of schedules, or a map whose only key is `schedules`.
+    """
     wrapped = isinstance(whole.data, dict) and [snake_case(str(key)) for key in whole.data] == ["schedules"]
     listed = snake_keys(whole.data)["schedules"] if wrapped else whole.data
     if not isinstance(listed, list | tuple):

@@ -20,21 +20,22 @@ from executor.ledger.plan_record import PlanRecord
 from executor.schedules.engine import ScheduleEngine
 from executor.status.plans import shown_counts
 
-# A result that has only just come is read at the next look.
+# With these answers, the task is not given up yet. A result that has just come is read at the next poll.
 _NOT_OVER = (Recall.RUNNING, Recall.UNANSWERED, Recall.FINISHED)
 
 
 def follow(engine: ScheduleEngine, schedule: Schedule, now: Millis) -> None:
+    """Records how the running executions have ended, and starts the retries and queued ones that are due."""
     observe(engine, schedule, now, ExecutionStatus.RUNNING, ExecutionStatus.RETRYING)
     settle(schedule, now)
 
 
 def observe(engine: ScheduleEngine, schedule: Schedule, now: Millis, *statuses: ExecutionStatus) -> None:
-    """Take in the outcomes of the executions with these statuses."""
+    """Records the outcome of each execution that has one of these statuses, if it has an outcome."""
     for execution_id in [
         execution.execution_id for execution in schedule.open if execution.status in statuses
     ]:
-        # One that fails the schedule ends others with it.
+        # An earlier outcome may have failed the schedule, and ended this execution with it.
         if execution := schedule.execution(execution_id):
             if execution.work is Work.TASK:
                 outcome = _task_outcome(engine, schedule, execution, now)
@@ -45,14 +46,17 @@ def observe(engine: ScheduleEngine, schedule: Schedule, now: Millis, *statuses: 
 
 
 def requester_of(execution_id: str) -> str:
-    """Who asks, in the events of an execution's plan."""
+    """Returns the name under which an execution acts in the events of its plan."""
     return f"schedule:{schedule_id_of(execution_id)}"
 
 
 def ask_plan(
     engine: ScheduleEngine, plan_id: str, request: Request, is_still_wanted: Callable[[], bool] = lambda: True
 ) -> None:
-    """If its state allows, and `still` holds once it has been read. The workers do the rest."""
+    """Stores a request on the plan, if its state allows that. The workers carry it out.
+
+    `is_still_wanted` is called after the plan has been read, and can withdraw the request.
+    """
 
     def decide(record: PlanRecord) -> None:
         if is_still_wanted():
@@ -63,7 +67,7 @@ def ask_plan(
 
 
 def stored(engine: ScheduleEngine, execution_id: str) -> Execution | None:
-    """As it stands in the ledger, if it is open."""
+    """Returns the execution as the ledger has it now, or None if it is not open."""
     found = engine.schedules.read([schedule_id_of(execution_id)]).schedules
     return found[0].execution(execution_id) if found else None
 
@@ -116,16 +120,16 @@ def _plan_outcome(engine: ScheduleEngine, execution: Execution, now: Millis) -> 
         if overdue:
             reason = f"execution {execution.execution_id} timed out"
             cancel = Request(Action.CANCEL, by, now, reason, terminate=True)
-            # A later attempt may have reopened the plan since this one was read.
+            # A later attempt may have reopened the plan since this execution was read.
             ask_plan(engine, plan.id, cancel, lambda: stored(engine, execution.execution_id) == execution)
         elif plan.status is PlanStatus.READY:
             ask_plan(engine, plan.id, Request(Action.START, by, now))
         return None
-    # An end after `now` is left to the next look, or the next attempt would seem to begin before it.
+    # An end after `now` is left to the next poll, or the next attempt would seem to begin before it.
     if execution.reopening or plan.ended_at > now:
         return None
     if execution.awaits_worker and plan.ended_at <= (execution.attempt_at or 0) and can_retry(record):
-        # This is still the end of the attempt before.
+        # The plan's end is still that of the previous attempt.
         return overdue
     result = {"status": plan.status, "counts": shown_counts(record, plan.all_waves)}
     error = None if plan.status is PlanStatus.COMPLETED else _failure_summary(record)

@@ -1,4 +1,4 @@
-"""Looks at executions, statistics and cron expressions."""
+"""Answers questions that change nothing: past executions, statistics, and when a cron expression fires."""
 
 import re
 import time
@@ -20,6 +20,7 @@ from executor.schedules.views import ExecutionView, ScheduleStatsView
 
 
 def history(engine: ScheduleEngine, schedule_id: str, before: str | None, limit: int) -> list[ExecutionView]:
+    """Returns a schedule's executions, the newest first. `before` is an execution's id or its number."""
     number = re.fullmatch(rf"(?:{schedule_id}-)?([0-9]{{1,15}})", str(before))
     if before is not None and not number:
         raise BadInput(f"{before!r} is not the id of an execution of schedule {schedule_id}.")
@@ -28,6 +29,7 @@ def history(engine: ScheduleEngine, schedule_id: str, before: str | None, limit:
 
 
 def stats(engine: ScheduleEngine, account: str | None, source_module: str | None) -> ScheduleStatsView:
+    """Returns the statistics of one account or source module. With neither, returns all of them."""
     if account is not None or source_module is not None:
         owner = ("source_module", str(source_module)) if account is None else ("account", str(account))
         return describe_stats(engine.schedules.stats(owner))
@@ -56,6 +58,6 @@ def next_firings(cron: str, timezone: str, after: datetime | str | None, count: 
         raise BadInput(str(error)) from None
     count = check_count("count", count, limits.FIRINGS_LISTED)
     if not (firings := list(islice(timing.firings.all_after(start), count))):
-        # One whose firings are over is no error, unlike one that never had any.
+        # This raises for an expression that never fires. One whose firings are all past is no error.
         first_firing(timing, 0 if timing.firings.has_years else start)
     return [moment(firing) for firing in firings]

@@ -1,4 +1,4 @@
-"""Creates and changes schedules. Each change is durable once it returns, and harmless to repeat."""
+"""Creates and changes schedules. Each change is stored before it returns, and is harmless to repeat."""
 
 import secrets
 from collections.abc import Callable, Mapping, Sequence
@@ -26,7 +26,7 @@ Decide = Callable[[Schedule, Asked], None]
 
 
 def put(engine: ScheduleEngine, batch: Sequence[CheckedSchedule], by: str) -> list[Schedule]:
-    """Creates each, or updates the one that has its identity. If one has a bad timing, none is stored."""
+    """Creates each schedule, or updates the one with its identity. If any timing is bad, stores none."""
     stored: dict[str, Schedule] = {}
     while pending := [checked for checked in batch if checked.spec.identity not in stored]:
         found = engine.schedules.identified([checked.spec.identity for checked in pending])
@@ -53,7 +53,7 @@ def put(engine: ScheduleEngine, batch: Sequence[CheckedSchedule], by: str) -> li
 def update(
     engine: ScheduleEngine, schedule_id: str, changes: Mapping[str, Any], checks: WorkChecks, by: str
 ) -> Schedule:
-    """None puts a key back to its default."""
+    """Changes some keys of a schedule. A value of None puts its key back to the default."""
     given = snake_keys(dict(changes))
     if fixed := [name for name in (*IDENTITY, "plan") if name in given]:
         raise BadInput(f"`{fixed[0]}` cannot be updated. Add the schedule again, with the new one.")
@@ -66,7 +66,7 @@ def update(
         kept = {
             key: value for key, value in schedule.spec.model_dump(mode="json").items() if key not in given
         }
-        if schedule.plan and "payload" in given:  # Its templates may need what the payload had.
+        if schedule.plan and "payload" in given:  # The plan's templates may need what the old payload had.
             kept["plan"] = engine.schedules.plan(schedule.id)
         (checked,) = check_schedules([Source({**kept, **changes})], checks)
         control.update(schedule, checked.spec, schedule.plan, checked.enabled, asked)
@@ -75,6 +75,8 @@ def update(
 
 
 def trigger(engine: ScheduleEngine, schedule_id: str, by: str) -> Execution:
+    """Fires the schedule now, and returns the new execution."""
+
     def decide(schedule: Schedule, asked: Asked) -> None:
         follow(engine, schedule, asked.at)
         control.trigger(schedule, asked)
@@ -85,7 +87,7 @@ def trigger(engine: ScheduleEngine, schedule_id: str, by: str) -> Execution:
 
 
 def refresh(engine: ScheduleEngine, execution: Execution) -> Execution:
-    """As it stands, even with no beat or worker to follow it."""
+    """Returns the execution's current state. This follows it itself, so it needs no beat or worker."""
     schedule_id = schedule_id_of(execution.execution_id)
     change(engine, schedule_id, lambda schedule, asked: follow(engine, schedule, asked.at), POLICY)
     for found in engine.schedules.history(schedule_id, execution.number + 1, 1):
@@ -97,7 +99,11 @@ def refresh(engine: ScheduleEngine, execution: Execution) -> Execution:
 def change_all(
     engine: ScheduleEngine, choice: ScheduleSelection, decide: Decide, by: str, reason: object
 ) -> list[Schedule]:
-    """Those that allow it. To delete none is no error, so that a service can repeat itself."""
+    """Changes the chosen schedules whose state allows it, and returns those.
+
+    If none was changed this raises, except for a delete that found none: a service must be able to repeat
+    that.
+    """
     changed, refusal = [], None
     for schedule_id in choice.ids(engine):
         try:
@@ -116,6 +122,7 @@ def change_all(
 def change(
     engine: ScheduleEngine, schedule_id: str, decide: Decide, by: str, reason: object = None
 ) -> Schedule:
+    """Reads the schedule, lets `decide` change it, and saves it. Starts again if it changed meanwhile."""
     why = check_reason(reason)
     while True:
         schedule, now = get(engine, schedule_id)
@@ -129,6 +136,7 @@ def change(
 
 
 def get(engine: ScheduleEngine, schedule_id: str) -> tuple[Schedule, Millis]:
+    """Returns the schedule, and the ledger's time at which it was read."""
     found = engine.schedules.read([schedule_id])
     if not found.schedules:
         raise found.unreadable.get(schedule_id) or NotFound(f"There is no schedule {schedule_id}.")
@@ -136,7 +144,7 @@ def get(engine: ScheduleEngine, schedule_id: str) -> tuple[Schedule, Millis]:
 
 
 def _record_late_results(engine: ScheduleEngine, schedule: Schedule, now: Millis) -> None:
-    """A change that drops a retry would end its execution as a failure."""
+    """Looks for late successes first. A change that drops a retry would end its execution as a failure."""
     observe(engine, schedule, now, ExecutionStatus.RETRYING)
 
 

@@ -1,4 +1,4 @@
-"""The Celery messages of schedules, which the script that records an attempt sends."""
+"""Builds the Celery messages of schedules. The script that records an attempt also sends its message."""
 
 from collections.abc import Callable
 
@@ -13,7 +13,8 @@ from executor.domain.view import moment
 from executor.ledger.celery_names import RUN_SCHEDULED_PLAN, control_queue, wakeup_queue
 from executor.ledger.celery_results import result_key
 
-# Celery's lowest, which the task's own retries inherit. A high priority goes to the queue's head.
+# Celery's lowest priority, which the task's own retries inherit. Every firing goes to the queue's plain list,
+# so that it reaches a worker with any `sep` and `priority_steps`. `urgent` and `high` go to its front.
 _LOW = 9
 
 
@@ -23,7 +24,7 @@ class Messages:
         self._control, self._wakeups = control_queue(namespace), wakeup_queue(namespace)
 
     def of(self, schedule: Schedule, execution: Execution) -> dict[str, object]:
-        """As `schedules/save` takes it."""
+        """Returns the message that begins the execution's attempt, as `schedules/save` takes it."""
         message: dict[str, object] = {
             "result_key": result_key(execution.attempt_id),
             "ahead": schedule.spec.priority in (Priority.URGENT, Priority.HIGH),
@@ -40,7 +41,7 @@ class Messages:
         id = execution.attempt_id
         kwargs = {"execution_id": execution.execution_id, "retry_count": execution.retry_count}
         request = self._app.amqp.as_task_v2(id, RUN_SCHEDULED_PLAN, (), kwargs, **_shown_as(schedule))
-        # It goes straight to the inbox, so only a wake-up is queued.
+        # The script puts the request straight into the inbox, so only a wake-up is queued.
         return wakeup(self._wakeups) | {
             "request": {"id": id, "body": queue_entry(request, self._control)["body"]}
         }
@@ -52,7 +53,7 @@ class Messages:
             task.args,
             task.kwargs,
             expires=moment(execution.deadline or 0),
-            # Given one, Celery ignores the limit that the task has of its own.
+            # This has no default, because Celery would then ignore the task's own time limit.
             time_limit=schedule.spec.timeout,
             **_shown_as(schedule),
         )

@@ -1,7 +1,8 @@
-"""Submits or retries an execution's plan.
+"""Submits or retries the plan of an execution.
 
-This is a worker's job: it may take long, and need the workers' secrets. It is safe to do twice, and to cut
-off anywhere.
+A worker does this, not the beat, because it may take long and need the workers' secrets. The plan is
+submitted held, with the execution's id as its idempotency key, and is started only once the execution has
+recorded it. So an attempt is safe to make twice, and to cut off at any point.
 """
 
 from collections.abc import Callable
@@ -37,7 +38,7 @@ class PlanAttempt:
         self._by, self._key = requester_of(execution_id), f"schedule:{execution_id}"
 
     def make(self, check: Check) -> str | None:
-        """Returns the plan's id."""
+        """Submits or retries the plan, if the execution still waits for that. Returns the plan's id."""
         schedule = self._change(self._begin)
         if schedule and (execution := self._waiting_execution(schedule)):
             try:
@@ -48,11 +49,13 @@ class PlanAttempt:
         return self._finish()
 
     def fail(self, why: str, *, final: bool) -> str | None:
+        """Records that the attempt could not be made. Returns the plan's id, if there is a plan."""
+
         def decide(schedule: Schedule, now: Millis) -> None:
             if not (execution := self._waiting_execution(schedule)):
                 return
             if plan := self._plan_if_begun(execution):
-                # It got some of the way, so the plan's own outcome decides.
+                # The plan was submitted or reopened before the failure, so its own outcome decides.
                 adopt(schedule, execution, plan.id, now)
             else:
                 error = " ".join(why.split())[: limits.REASON_LENGTH]
@@ -62,6 +65,7 @@ class PlanAttempt:
         return self._finish()
 
     def _begin(self, schedule: Schedule, now: Millis) -> None:
+        """Records a retry on the execution before it is made, so that one which is cut off is known."""
         follow(self._engine, schedule, now)
         if not (execution := self._waiting_execution(schedule)) or not execution.plan_id:
             return
@@ -73,11 +77,13 @@ class PlanAttempt:
             conclude(schedule, execution, AttemptResult(now, execution.result, error, final=True), now)
 
     def _hand_over(self, plan_id: str, schedule: Schedule, now: Millis) -> None:
+        """Records the plan on the execution, which follows it from then on."""
         execution = schedule.execution(self._id)
         if execution and (execution.plan_id is None or self._waiting_execution(schedule)):
             adopt(schedule, execution, plan_id, now)
 
     def _waiting_execution(self, schedule: Schedule) -> Execution | None:
+        """Returns the execution, if it still waits for a worker to make this very attempt."""
         execution = schedule.execution(self._id)
         return (
             execution
@@ -86,7 +92,7 @@ class PlanAttempt:
         )
 
     def _submit(self, schedule: Schedule, execution: Execution, check: Check) -> str:
-        """Held, so that it touches no tenant unless the execution still wants it."""
+        """Submits the plan held, so that it touches no tenant unless the execution still wants it."""
         if earlier := self._engine.plans.keyed(self._key):
             return earlier[0]
         if (plan := self._engine.schedules.plan(schedule.id)) is None:
@@ -109,7 +115,7 @@ class PlanAttempt:
         return plan_id
 
     def _finish(self) -> str | None:
-        """Start a held plan, now that its execution answers for it; or cancel it, if that has ended."""
+        """Starts a held plan that its execution has recorded, or cancels it if the execution has ended."""
         self._change(partial(follow, self._engine))
         plan = self._plan()
         if plan and plan.status is PlanStatus.READY and not stored(self._engine, self._id):
@@ -118,7 +124,7 @@ class PlanAttempt:
         return plan.id if plan else None
 
     def _plan_if_begun(self, execution: Execution) -> Plan | None:
-        """If it has been submitted or reopened since the attempt began."""
+        """Returns the plan, if it has been submitted or reopened since the attempt began."""
         plan = self._plan()
         if plan and (plan.ended_at is None or plan.ended_at > (execution.attempt_at or 0)):
             return plan

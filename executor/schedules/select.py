@@ -1,4 +1,4 @@
-"""Which schedules a command is about."""
+"""Finds the schedules that a command is about."""
 
 import logging
 from collections.abc import Iterator, Mapping
@@ -31,7 +31,10 @@ def marked(
     due_by: Millis | None = None,
     after: Mark | None = None,
 ) -> Iterator[tuple[Mark, Schedule]]:
-    """Those with all the labels that are not None: the newest first, or with `due_by` the soonest."""
+    """Yields the schedules that have all the `wanted` labels, each with its cursor. None matches any value.
+
+    The newest comes first. With `due_by`, only those due by then are yielded, the soonest first.
+    """
     labels = {name: str(value) for name, value in wanted.items() if value is not None}
     if "status" in labels:
         status = labels["status"] = labels["status"].upper()
@@ -49,13 +52,17 @@ def marked(
 
 @dataclass(frozen=True)
 class ScheduleSelection:
-    """The schedules of one entity. If it is `exact`, a part that is None fits only a schedule without it."""
+    """Chooses the schedules of one source entity.
+
+    A part of the source that is None matches any value. With `exact`, it matches only schedules that lack
+    that part.
+    """
 
     source: Mapping[str, object]
     exact: bool = False
 
     def __post_init__(self) -> None:
-        # A part that is missing must not widen the choice to every entity.
+        # A missing part must not widen the choice to every entity.
         lacks_part = any(
             self.source.get(part) in (None, "") for part in ("source_module", "source_entity_id")
         )
@@ -80,7 +87,7 @@ class ScheduleSelection:
 
 
 def find(engine: ScheduleEngine, reference: object) -> str:
-    """The id of the one schedule with this id, this name, or this start of an id."""
+    """Returns the id of the one schedule that has this id, this name, or an id with this prefix."""
     if not isinstance(reference, str):
         raise BadInput(f"Name a schedule by its id or name, not by a {type(reference).__name__}.")
     too_short = len(reference) < len(_ID_START) + SHORTEST_PREFIX

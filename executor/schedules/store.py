@@ -1,4 +1,4 @@
-"""Schedules in the ledger."""
+"""Reads and writes schedules in Redis."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -24,17 +24,17 @@ _POSTPONE_MILLIS = 10_000
 
 @dataclass(frozen=True)
 class Found:
-    """Schedules as of one moment."""
+    """The schedules that one read found, all as of the moment `now`."""
 
     now: Millis
     schedules: list[Schedule]
-    # By id, why each cannot be read.
+    # The error for each schedule that cannot be read, by id.
     unreadable: dict[str, Exception]
-    # Since when some beat has been running, if one is.
+    # Since when a beat has been running without a gap. None if no beat is running.
     watched_since: Millis | None
-    # Milliseconds until more are due, if this was a look for those that are.
+    # Only from `take`: the milliseconds until the next firing.
     next_in: int | None = None
-    # By id, where each stands in the list that they are a page of.
+    # Only from `pages`: each schedule's cursor in the list, by id.
     marks: Mapping[str, Mark] = field(default_factory=dict)
 
 
@@ -54,20 +54,27 @@ class ScheduleStore:
         self._request = request
 
     def for_request(self, id: str, applied: str | None) -> "ScheduleStore":
-        """Saves each schedule at most once for this Celery request, and notes it at the key `applied`."""
+        """Returns a store that saves each schedule at most once for this Celery request.
+
+        It records the schedules that it has saved at the key `applied`.
+        """
         return ScheduleStore(self._connection, self._message_of, _Request(id, applied))
 
     def read(self, ids: Sequence[str]) -> Found:
         return self._read(ids=ids)
 
     def identified(self, identities: Sequence[str]) -> Found:
+        """Reads the schedules that have these identities."""
         parts = [self._read(identities=part) for part in chunks(identities, _PAGE)]
         schedules = [schedule for part in parts for schedule in part.schedules]
         unreadable = {id: error for part in parts for id, error in part.unreadable.items()}
         return Found(parts[-1].now, schedules, unreadable, parts[-1].watched_since)
 
     def take(self, *, firing: bool) -> Found:
-        """Some that need a look. With `firing`, the caller is a beat, and gets those that are due first."""
+        """Returns a batch of schedules whose executions are due for a poll.
+
+        With `firing`, the caller is a beat, and first gets the schedules that are due to fire.
+        """
         return self._decode(*self._connection.run("schedules/take", firing=firing))
 
     def has_beat(self) -> bool:
@@ -75,21 +82,21 @@ class ScheduleStore:
         return self._read().watched_since is not None
 
     def postpone(self, schedule_id: str, *, firing: bool) -> None:
-        """Leave it out of `take` for a while."""
+        """Keeps `take` from returning the schedule for a while."""
         later = {schedule_id: self._connection.now() + _POSTPONE_MILLIS}
         with self._connection.redis() as client:
             for due in ("looks", "firings") if firing else ("looks",):
                 client.zadd(self._key("schedules", due), later, xx=True, gt=True)
 
     def starting_with(self, prefix: str) -> list[str]:
-        """Some of the ids that do."""
+        """Returns up to five ids that start with the prefix."""
         with self._connection.redis() as client:
             return list(client.zrangebylex(self._key("schedules", "ids"), f"[{prefix}", f"({prefix}~", 0, 5))
 
     def pages(
         self, labels: Mapping[str, str], due_by: Millis | None, after: Mark | None = None
     ) -> Iterator[Found]:
-        """All that have the labels and are due by then, and maybe others."""
+        """Yields every schedule that has the labels and is due by then. The caller must filter out others."""
         candidates = (
             self._newest_first(labels, after) if due_by is None else self._soonest_first(due_by, after)
         )
@@ -103,7 +110,7 @@ class ScheduleStore:
         return stored and DATA.decode(stored)
 
     def history(self, schedule_id: str, before: int | None, limit: int) -> list[Execution]:
-        """The newest first."""
+        """Returns the executions with numbers below `before`, the newest first."""
         key, top = self._key("schedule", schedule_id, "history"), "+inf" if before is None else f"({before}"
         with self._connection.redis() as client:
             return [
@@ -111,9 +118,10 @@ class ScheduleStore:
             ]
 
     def save(self, savings: Sequence[Saving], *, once: bool = True) -> set[str]:
-        """Write each, and send its messages. Returns the ids of those left out because they have changed.
+        """Writes each schedule and sends its messages. Returns the ids of those that changed meanwhile.
 
-        Without `once`, one whose save was sent twice may be among them.
+        Those are not written. Without `once`, a save that Redis receives twice may report its own change in
+        this way.
         """
         outdated: set[str] = set()
         entries = (encode(saving, self._message_of, self._store_draft) for saving in savings)
@@ -132,7 +140,7 @@ class ScheduleStore:
         return outdated
 
     def stats(self, owner: tuple[str, str] | None) -> dict[str, int]:
-        """The sums over the schedules with this account or source module as a label, or over all."""
+        """Returns the sums of one owner, such as ("account", "acme"), or those of all schedules for None."""
         with self._connection.redis() as client:
             return _sums(client.hget(self._key("schedules", "stats"), ":".join(owner or [ALL])) or "{}")
 
@@ -142,7 +150,7 @@ class ScheduleStore:
             return {owner.partition(":")[::2]: _sums(sums) for owner, sums in stored if owner != ALL}
 
     def recount(self) -> None:
-        """Add the sums up anew, from each schedule's own counts."""
+        """Adds the sums up anew, from each schedule's own counts."""
         while self._connection.run("schedules/recount"):
             pass
 
@@ -151,7 +159,7 @@ class ScheduleStore:
             return int(client.zcard(self._key("schedules", label, value)))
 
     def overdue(self) -> float:
-        """Seconds since the first of the firings that are due."""
+        """Returns how many seconds the earliest firing is overdue."""
         with self._connection.redis() as client:
             first = client.zrange(self._key("schedules", "firings"), 0, 0, withscores=True)
         if not first:
@@ -160,12 +168,12 @@ class ScheduleStore:
         return max(0.0, float(self._connection.now() - due_at) / 1000)
 
     def _newest_first(self, labels: Mapping[str, str], after: Mark | None) -> Iterable[Mark]:
-        """From the smallest of the labels' indexes."""
+        """Walks the index of the label that the fewest schedules have."""
         rarest = min(labels.items(), key=lambda label: self.count(*label), default=(ALL,))
         return self._connection.walk(self._key("schedules", *rarest), after)
 
     def _soonest_first(self, due_by: Millis, after: Mark | None) -> Iterator[Mark]:
-        """Each firing moves its schedule on, where the walk may meet it again."""
+        """Yields each schedule once, although a firing moves it to where the walk may meet it again."""
         seen = set()
         for time, id in self._connection.walk(self._key("schedules", "firings"), after, descending=False):
             if time >= due_by + 1:
@@ -198,7 +206,7 @@ class ScheduleStore:
         )
 
     def _store_draft(self, plan: dict[str, Any]) -> str:
-        """A plan with its tenants is too large to pass through a script."""
+        """Stores a plan under a temporary key. With its tenants, it is too large to pass through a script."""
         key = self._key("schedules", "draft", token_hex(8))
         with self._connection.redis() as client:
             client.set(key, DATA.encode(plan), ex=_DRAFT_SECONDS)

@@ -1,4 +1,7 @@
-"""A beat's turn, and a worker's: any number may take one at once, as a version guards each save."""
+"""One tick of a beat or a worker: it follows executions, and fires the schedules that are due.
+
+Any number of processes may tick at once, because each save is guarded by the schedule's version.
+"""
 
 import logging
 import time
@@ -14,16 +17,16 @@ from executor.schedules.follow import follow
 from executor.schedules.saving import Saving, saving
 
 log = logging.getLogger(__name__)
-# How soon to look again whether the next of the missed firings may run.
+# How soon to check again whether the next of several missed firings may run.
 _CATCH_UP_MILLIS = 100
-# A long silence would count as downtime. What a tick leaves is still due at the next.
+# A longer tick might count as downtime of the beat. What a tick leaves undone is still due at the next.
 _LONGEST_SECONDS = 0.5
 
 
 def tick(engine: ScheduleEngine, *, firing: bool) -> float | None:
-    """Follow the executions that are due for a look; with `firing`, also fire what is due.
+    """Follows the executions that are due for a poll. With `firing`, also fires the schedules that are due.
 
-    Returns the seconds until there is more to do.
+    Returns the seconds until there is more to do, or None if no firing is planned.
     """
     found = engine.schedules.take(firing=firing)
     savings, broken = [], dict(found.unreadable)
@@ -50,7 +53,7 @@ def tick(engine: ScheduleEngine, *, firing: bool) -> float | None:
 
 
 def _advance(engine: ScheduleEngine, schedule: Schedule, now: Millis, watched_since: Millis | None) -> Saving:
-    # First, so that an execution that has just ended is no overlap.
+    # This comes first, so that an execution which has just ended does not count as an overlap.
     follow(engine, schedule, now)
     if watched_since is not None:
         if fire(schedule, now, watched_since):

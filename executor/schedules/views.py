@@ -18,7 +18,7 @@ class ScheduleView(View):
     source_module: str | None
     source_entity_id: str | None
     status: ScheduleStatus
-    # Why it is not ACTIVE.
+    # Why the schedule is not ACTIVE.
     reason: str | None
     waiting_for: str | None
     description: str | None
@@ -29,7 +29,7 @@ class ScheduleView(View):
     start_date: datetime | None
     end_date: datetime | None
     next_run_at: datetime | None
-    # The next five.
+    # The next five firings.
     next_runs: list[datetime]
     work: Work
     plan: PlanCopy | None
@@ -43,7 +43,7 @@ class ScheduleView(View):
     catch_up: float
     max_executions: int | None
     max_consecutive_failures: int | None
-    # The executions that have started, and those that have not ended.
+    # How many executions have started, and how many have not ended.
     execution_count: int
     open_executions: int
     consecutive_failures: int
@@ -60,7 +60,8 @@ class ExecutionView(View):
     status: ExecutionStatus
     scheduled_for: datetime
     manual: bool
-    # Of a run that was skipped: its last firing, and how many it has (null if too many to count).
+    # Consecutive firings that were skipped share one execution. These are the last of them, and how many
+    # there were: null if too many to count.
     scheduled_until: datetime | None
     firings: int | None
     started_at: datetime | None
@@ -68,7 +69,7 @@ class ExecutionView(View):
     retry_count: int
     next_retry_at: datetime | None
     result: Any
-    # Why it failed, or was skipped.
+    # Why the execution failed, or was skipped.
     error: str | None
     plan_id: str | None
     celery_id: str | None
@@ -77,9 +78,9 @@ class ExecutionView(View):
 class ScheduleStatsView(View):
     schedules: dict[ScheduleStatus, int]
     executions: dict[ExecutionStatus, int]
-    # These two are of the executions that ran and have ended.
+    # These two cover the executions that have ended and were not skipped.
     success_rate: float | None
     mean_duration_ms: float | None
-    # Only in the statistics of all schedules.
+    # Only the statistics of all schedules have these two.
     accounts: dict[str, "ScheduleStatsView"] | None = None
     source_modules: dict[str, "ScheduleStatsView"] | None = None

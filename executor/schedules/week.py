@@ -1,4 +1,4 @@
-"""The firings of the coming week, day by day in UTC."""
+"""Lists the firings of the coming week, day by day in UTC."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -12,13 +12,13 @@ from executor.schedules.engine import ScheduleEngine
 from executor.schedules.select import matching
 
 _DAY = 86_400_000
-# Each firing takes a search, so only so many are sought.
+# Finding a firing takes a search, so these limit how many are looked for.
 _SCHEDULES, _TIMES_A_DAY, _LAST_COUNTED = 100, 3, 200
 
 
 @dataclass(frozen=True)
 class Firings:
-    """Of one schedule on one day."""
+    """The first firings of one schedule on one day."""
 
     id: str
     name: str
@@ -29,13 +29,13 @@ class Firings:
 @dataclass(frozen=True)
 class Week:
     days: dict[date, list[Firings]]
-    # If there are more: how many schedules it has, those that are due soonest.
+    # If some schedules were left out: how many are shown. They are those that are due soonest.
     cut_at: int | None
 
 
 def coming_week(engine: ScheduleEngine, labels: Mapping[str, str | None]) -> Week:
     now = engine.plans.now()
-    # The rest of today and seven whole days, so that a weekly schedule always shows.
+    # The week is the rest of today and seven whole days, so that a weekly schedule always shows.
     starts = [now - now % _DAY + day * _DAY for day in range(8)]
     schedules = list(islice(matching(engine, labels, starts[-1] + _DAY - 1), _SCHEDULES + 1))
     days: dict[date, list[Firings]] = {moment(start).date(): [] for start in starts}
@@ -63,7 +63,7 @@ def _between(schedule: Schedule, first: Millis, last: Millis) -> Iterator[Millis
 
 
 def _last_firing(schedule: Schedule, now: Millis) -> Millis | None:
-    """If `max_executions` is near."""
+    """Returns the last firing in the week that `max_executions` allows, or None if that limit is far off."""
     most = schedule.spec.max_executions
     if most is None or (left := most - schedule.execution_count) > _LAST_COUNTED:
         return None

@@ -1,4 +1,4 @@
-"""A cron expression in words."""
+"""Puts a cron expression into words."""
 
 from functools import lru_cache
 
@@ -8,7 +8,7 @@ from executor.domain.schedule.steps import step_in
 
 @lru_cache(maxsize=1024)
 def in_words(expression: Expression) -> str:
-    # It loads its translations as it is imported, and few commands need it.
+    # Imported here, because the library loads its translations at import, and few commands need it.
     from cron_descriptor import Options, get_description
 
     fields = Expression(*map(_spell_out, FIELDS, expression))._asdict()
@@ -23,7 +23,7 @@ def in_words(expression: Expression) -> str:
 
 
 def _spell_out(field: Field, text: str) -> str:
-    """Lists the values of a step, unless "every N" is true of it: `*/7` is not every 7 minutes."""
+    """Lists the values of a step where "every N" would be wrong: `*/7` is not every 7 minutes."""
     items = [part for item in text.split(",") for part in _spell_item(field, item, alone=item == text)]
     return ",".join(sorted(set(items), key=int) if all(map(str.isdigit, items)) else items)
 

@@ -1,4 +1,8 @@
-"""`executor schedule`."""
+"""`executor schedule`: the commands for schedules.
+
+`manage.py` has those that change schedules, and `show.py` those that only read. `view.py` prints their
+results.
+"""
 
 from collections.abc import Callable
 

@@ -19,8 +19,8 @@ from executor.domain.states import ExecutionStatus
 from executor.settings import MEMORY_URL, Settings
 
 ACTIONS = {
-    "pause": "Start nothing more until `resume`. What is running goes on.",
-    "resume": "Bring back a paused or failed schedule, from its next firing.",
+    "pause": "Stop firing and retrying until `resume`. Executions that are running go on.",
+    "resume": "Make a paused or failed schedule active again, from its next firing.",
     "complete": "End a schedule that has done its job.",
     "cancel": "End a schedule, and keep its history.",
     "delete": "Remove a schedule, with its history.",
@@ -60,7 +60,7 @@ def update(
     description: _Key = None,
     tag: Annotated[
         list[str] | None,
-        typer.Option(help="Repeat it for more. They replace the old.", rich_help_panel="Keys"),
+        typer.Option(help="A tag; repeat it for more. These replace the old tags.", rich_help_panel="Keys"),
     ] = None,
     payload: Annotated[str | None, typer.Option(metavar="JSON", rich_help_panel="Keys")] = None,
     priority: _Key = None,
@@ -70,11 +70,11 @@ def update(
     catch_up: _Key = None,
     max_consecutive_failures: _Key = None,
     unset: Annotated[
-        list[str] | None, typer.Option(metavar="KEY", help="Put this back to its default.")
+        list[str] | None, typer.Option(metavar="KEY", help="Put this key back to its default.")
     ] = None,
     json: options.Json = False,
 ) -> None:
-    """Change a schedule's timing, policies or metadata. For its plan, task or retry, add it again."""
+    """Change a schedule's timing, policies or metadata. To change anything else, add it again."""
     given = {
         "cron": cron,
         "timezone": timezone,
@@ -132,7 +132,7 @@ def act(
                 *(printable(f"Deleted {deleted.name} {deleted.id}") for deleted in as_list(changed)), sep="\n"
             )
     if action != "resume" and (running := sum(view.open_executions for view in as_list(changed))):
-        stderr.print(f"Still running, and not stopped by this: {running}. `executor cancel` stops a plan.")
+        stderr.print(f"Executions that are still running: {running}. To stop a plan, use `executor cancel`.")
 
 
 def trigger(

@@ -1,4 +1,4 @@
-"""Commands that only look at schedules."""
+"""Commands that only read schedules."""
 
 from typing import Annotated
 
@@ -61,7 +61,9 @@ def show(schedule: Schedule, json: options.Json = False) -> None:
 def history(
     schedule: Schedule,
     limit: Limit = 100,
-    before: Annotated[str | None, typer.Option(metavar="ID", help="Only those older than this one.")] = None,
+    before: Annotated[
+        str | None, typer.Option(metavar="ID", help="Only executions older than this one.")
+    ] = None,
     json: options.Json = False,
 ) -> None:
     """List a schedule's executions, the newest first."""
@@ -81,7 +83,7 @@ def history(
 def stats(
     account: Account = None,
     source_module: Module = None,
-    recalculate: Annotated[bool, typer.Option("--recalculate", help="First add them up anew.")] = False,
+    recalculate: Annotated[bool, typer.Option("--recalculate", help="Recalculate the sums first.")] = False,
     json: options.Json = False,
 ) -> None:
     """Count schedules by status and executions by outcome, for each account and each source module."""
@@ -102,7 +104,8 @@ def next_(
     cron: Annotated[str, typer.Argument(help="A cron expression, in quotes.")],
     timezone: Annotated[str, typer.Option(help="An IANA name, such as Europe/Berlin.")] = "UTC",
     after: Annotated[
-        str | None, typer.Option(metavar="TIME", help="With no offset, it is in the zone.")
+        str | None,
+        typer.Option(metavar="TIME", help="Start after this time. With no offset, it is in --timezone."),
     ] = None,
     count: Annotated[int, typer.Option(help="How many to show.")] = 5,
     json: options.Json = False,

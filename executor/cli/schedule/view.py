@@ -1,4 +1,4 @@
-"""Schedules and executions, for people."""
+"""Prints schedules and executions for people to read."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
@@ -27,6 +27,7 @@ def as_list(found: ScheduleView | list[ScheduleView]) -> list[ScheduleView]:
 
 
 def report(client: ScheduleClient, found: ScheduleView | list[ScheduleView], json: bool) -> None:
+    """Prints one schedule in full, or a list as a table. Warns if they cannot fire for lack of a beat."""
     if json:
         print_json(found)
     elif isinstance(found, list):
@@ -122,18 +123,19 @@ def _facts(schedule: ScheduleView) -> Iterator[tuple[str, str | None]]:
 
 def _work(schedule: ScheduleView) -> str:
     if schedule.plan:
-        count = schedule.plan.tenants
+        name, count = schedule.plan.name, schedule.plan.tenants
         tenants = (
             "the tenants that its URL gives then" if count is None else f"{count:,} tenant{'s' * (count > 1)}"
         )
-        return f"the plan {schedule.plan.name}, for {tenants}"
+        return f"the plan {name}, for {tenants}"
     if schedule.task:
         return f"the task {schedule.task.name}, on the queue {schedule.task.queue}"
     return "only the event ScheduleTaskExecuted"
 
 
 def _policy(schedule: ScheduleView) -> Iterator[str]:
-    yield f"overlap {schedule.overlap}, missed {schedule.missed}, catch_up {format_duration(schedule.catch_up)}"
+    yield f"overlap {schedule.overlap}, missed {schedule.missed}"
+    yield f"catch_up {format_duration(schedule.catch_up)}"
     if schedule.plan or schedule.task:
         yield f"max_retries {schedule.retry.max_retries}"
     if schedule.timeout is not None:

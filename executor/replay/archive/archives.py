@@ -1,4 +1,4 @@
-"""Moves ended plans to files, and brings them back."""
+"""Moves ended plans to files, and restores them."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -46,19 +46,20 @@ class Archives:
     def archive_all(
         self, plan_ids: Iterable[str], age: float, folder: Path, by: str
     ) -> Iterator[ArchiveView]:
-        """Those that ended at least `age` seconds ago. One that cannot be moved holds up no other."""
+        """Archives the plans that ended at least `age` seconds ago. One that fails does not stop the rest."""
         for plan_id in plan_ids:
             try:
                 record = self.ledger.plans.get(plan_id)
                 ended_at = record.plan.ended_at
                 if ended_at and record.now - ended_at >= age * 1000 and not self._open_execution_of(record):
                     yield self.archive(plan_id, folder, by)
-            except NotFound:  # Someone else has just moved it, or its retention has ended.
+            except NotFound:  # Someone else has just archived it, or its retention has ended.
                 continue
             except (Refused, Damaged, BrokenHistory) as error:
                 yield ArchiveView(id=plan_id, error=str(error))
 
     def check(self, plan_id: str) -> PlanRecord:
+        """Raises Refused if the plan may not be archived."""
         record = self.ledger.plans.get(plan_id)
         if not record.plan.status.ended:
             raise Refused(f"Plan {plan_id} is {record.plan.status}. Only a plan that has ended is archived.")
@@ -67,9 +68,14 @@ class Archives:
         return record
 
     def archive(self, plan_id: str, folder: Path, by: str) -> ArchiveView:
+        """Writes the plan to a file and reads that back. Only then is the plan removed from Redis.
+
+        A few hundred bytes for each tenant stay until `projection_ttl`. They keep the idempotency key taken,
+        let the plan still supersede earlier ones, and lead from its id to its file.
+        """
         record = self.check(plan_id)
         changed_meanwhile = Refused(
-            f"Plan {plan_id} changed while it was being archived, and stays. Try again."
+            f"Plan {plan_id} changed while it was being archived, so it stays in Redis. Try again."
         )
         with self.files.draft(folder, self.contents.parts(plan_id, record.plan.total)) as draft:
             pairs = zip_longest(self.files.read(draft.path), self.contents.parts(plan_id, record.plan.total))
@@ -78,10 +84,12 @@ class Archives:
             projection = self._rebuild(draft.path).projection
             last_entry = projection.last_entry
             if next(self.stored_plans.compare(projection), None):
-                raise Refused(f"Plan {plan_id} differs from its events, and stays. See `executor replay`.")
+                raise Refused(
+                    f"Plan {plan_id} differs from its events, so it stays in Redis. See `executor replay`."
+                )
             if projection.last_entry != last_entry or not projection.plan.status.ended:
                 raise changed_meanwhile
-            # With its last entry in the name, an older archive can never replace a newer one.
+            # The name includes the history's last entry, so an older archive never replaces a newer one.
             file = draft.keep_as(f"{plan_id}-{last_entry}")
         try:
             self.contents.remove(projection, file)
@@ -94,7 +102,11 @@ class Archives:
         return _view(record, file)
 
     def restore(self, file: Path, by: str) -> str:
-        """Returns the plan's id. All of the file is checked before anything is written."""
+        """Restores a plan and returns its id. The whole file is checked before anything is written.
+
+        A later plan that is no longer kept cannot supersede the restored one. Only the CHANGED check of a
+        rollback then protects that later plan's writes.
+        """
         try:
             head, projection, size = self._rebuild(file)
         except BrokenHistory as error:
@@ -109,13 +121,13 @@ class Archives:
         return self._ensure_result(head.id)
 
     def _ensure_result(self, plan_id: str) -> str:
-        """Also for a plan that is there already: its restore may have been cut off just before this."""
+        """Stores the plan's Celery result. An earlier restore may have been cut off just before this step."""
         if (record := self.ledger.plans.get(plan_id)).plan.status.ended:
             self.contents.store_result(record, describe_plan(self.ledger, record).model_dump(mode="json"))
         return plan_id
 
     def _require_room(self, projection: Projection, size: int) -> None:
-        """As for an urgent plan, because a restore is often the first step of a rollback."""
+        """Checks Redis's memory as for an urgent plan, because a restore often comes before a rollback."""
         if memory := self.ledger.fleet.memory():
             ceiling = memory_ceiling(memory, Priority.URGENT, size + len(projection.tasks) * STORED_BYTES)
             if (reserved := self.ledger.fleet.unfinished([ceiling.sum])[ceiling.sum]) > ceiling.room:
@@ -144,6 +156,7 @@ class Archives:
         return _Rebuilt(head, projection, size)
 
     def _open_execution_of(self, record: PlanRecord) -> str | None:
+        """Returns the id of the schedule's execution that submitted the plan, if that is still open."""
         kind, _, execution_id = (record.plan.key or "").partition(":")
         return execution_id if kind == "schedule" and self.open_execution(execution_id) else None
 

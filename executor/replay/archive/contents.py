@@ -1,4 +1,4 @@
-"""Reads all of an ended plan out of the ledger, and writes it back."""
+"""Reads all that the ledger stores of an ended plan, removes it, and puts it back."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -53,14 +53,14 @@ class Contents:
         yield End()
 
     def remove(self, projection: Projection, file: Path) -> None:
-        """Raises Outdated if the plan has moved since the shadow's last event."""
+        """Hides the plan until it is swept. Raises Outdated if it is newer than the projection."""
         answer = self._connection.run(
             "replay/archive_plan", id=projection.plan.id, entry=projection.last_entry, file=str(file)
         )
         require_current(answer)
 
     def restore(self, projection: Projection, head: Head, parts: Iterable[Part]) -> bool:
-        """False if the plan is there already."""
+        """Returns False if the plan is in the ledger already."""
         restore = Restore(self._connection, projection)
         if not restore.reserve(head):
             return False
@@ -69,7 +69,7 @@ class Contents:
             self._upgrade.of_plan(head.id, restored=True)
         except Outdated:
             raise Refused(
-                "The restore stalled for longer than a lease, and was given up. Try again."
+                "The restore stalled for longer than `lease_seconds`, and was given up. Try again."
             ) from None
         except ExecutorError:
             with suppress(ExecutorError):
@@ -78,6 +78,7 @@ class Contents:
         return True
 
     def store_result(self, record: PlanRecord, result: dict[str, object]) -> None:
+        """Stores the plan's Celery result, unless the plan has changed since `record` was read."""
         plan = record.plan
         stored = encode_result(plan.id, result, moment(plan.updated_at))
         self._connection.run(

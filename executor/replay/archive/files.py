@@ -1,4 +1,4 @@
-"""Archives on disk: gzipped JSON Lines, which only their owner can read: journals may hold secrets."""
+"""Archives on disk, as gzipped JSON Lines. Only the owner can read one, as journals may contain secrets."""
 
 import gzip
 import os
@@ -21,6 +21,7 @@ class Draft:
     path: Path
 
     def keep_as(self, name: str) -> Path:
+        """Gives the file its final name, and makes that survive a crash."""
         file = self.path.replace(self.path.with_name(f"{name}.jsonl.gz"))
         folder = os.open(file.parent, os.O_RDONLY)
         try:
@@ -33,7 +34,7 @@ class Draft:
 class ArchiveFiles:
     @contextmanager
     def draft(self, folder: Path, parts: Iterable[Part]) -> Iterator[Draft]:
-        """On disk, and deleted unless it is kept."""
+        """Writes the parts to a temporary file. That is deleted on exit, unless `keep_as` was called."""
         path = None
         try:
             folder.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,8 @@
-"""The parts of an archive, in their order: a plan's events, and all that they do not tell."""
+"""The format of an archive: a plan's events, and all else that cannot be derived from them.
+
+Each line is one part. The Head comes first, then the Events, a TaskPart for each Task, the Marks, and the
+End.
+"""
 
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
@@ -14,6 +18,8 @@ Number = Annotated[int, Field(ge=0, lt=10**13)]
 
 @dataclass(frozen=True)
 class PlanKept:
+    """The fields of the plan's hash that cannot be derived from events, under their stored names."""
+
     serial: Number
     order: Number
     keep_outputs: Number = 1
@@ -26,6 +32,8 @@ class PlanKept:
 
 @dataclass(frozen=True)
 class TaskKept:
+    """The fields of a Task's hash that cannot be derived from events, under their stored names."""
+
     ticket: Number = 0
     outdated_ticket: Number | None = None
     took: Number | None = None
@@ -60,12 +68,16 @@ class TaskPart:
 
 @dataclass(frozen=True)
 class Marks:
+    """Some of the plan's marks, which record the Redis writes and restores that have taken effect."""
+
     marks: dict[str, str]
     kind: Literal["marks"] = "marks"
 
 
 @dataclass(frozen=True)
 class End:
+    """Shows that the file is complete."""
+
     kind: Literal["end"] = "end"
 
 

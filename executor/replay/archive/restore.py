@@ -62,7 +62,8 @@ class Restore:
             Backlog(self._connection).sweep(self._plan_id)
         if answer is _Reservation.BUSY:
             raise Refused(
-                f"Plan {self._plan_id} is being restored. If that was cut off, try again after a lease."
+                f"Plan {self._plan_id} is being restored. "
+                "If that restore was cut off, wait for `lease_seconds` and try again."
             )
         if isinstance(answer, _NewerArchive):
             raise Refused(
