@@ -132,7 +132,7 @@ def act(
                 *(printable(f"Deleted {deleted.name} {deleted.id}") for deleted in as_list(changed)), sep="\n"
             )
     if action != "resume" and (running := sum(view.open_executions for view in as_list(changed))):
-        stderr.print(f"Executions that are still running: {running}. To stop a plan, use `executor cancel`.")
+        stderr.print(f"Still running: {running} execution(s). To stop a plan, use `executor cancel`.")
 
 
 def trigger(
