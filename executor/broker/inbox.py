@@ -112,7 +112,7 @@ class Inbox:
 
         Such requests start in the order in which they came.
         """
-        return bool(self._connection.run("broker/line_up", id=id, has_room=has_room))
+        return bool(self._connection.run("broker/may_start_fetch", id=id, has_room=has_room))
 
     def excuse(self, id: str) -> None:
         """Takes back the count of a try that an outage ended, because no worker was lost in it.
@@ -124,7 +124,7 @@ class Inbox:
         def send_until_stored() -> None:
             while True:
                 try:
-                    self._connection.run("broker/excuse", id=id, nonce=nonce)
+                    self._connection.run("broker/refund_try", id=id, nonce=nonce)
                     return
                 except ExecutorError as error:
                     if not is_outage(error):

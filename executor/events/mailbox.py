@@ -146,7 +146,7 @@ class Mailbox:
             cleared = [
                 (entry, owner, redrive and EVENT_VIEW.encode(view.event)) for entry, owner, view in chunk
             ]
-            self._connection.run("events/clear_letters", name=self.name, letters=cleared)
+            self._connection.run("events/clear_dead_letters", name=self.name, letters=cleared)
 
     def delete(self) -> None:
         while self._connection.run("events/unsubscribe", name=self.name):

@@ -49,7 +49,7 @@ class ProjectionWriter:
             "last_end": max((task.updated_at for task in used if task.status.ended), default=0),
         }
         answer = self.connection.run(
-            "replay/swap_plan",
+            "replay/write_plan",
             id=plan.id,
             entry=self.projection.last_entry,
             restorer=self.restorer,
@@ -65,7 +65,7 @@ class ProjectionWriter:
         inputs = (self._input_of(task, kept) for task, kept in tasks)
         for chunk in chunks_by_size(inputs, _CHUNK, lambda task: sum(map(len, task.fields))):
             answer = self.connection.run(
-                "replay/swap_tasks",
+                "replay/write_tasks",
                 id=self.projection.plan.id,
                 entry=self.projection.last_entry,
                 restorer=self.restorer,
@@ -80,7 +80,7 @@ class ProjectionWriter:
         """
         plan, tally = self.projection.plan, self.projection.tally
         answer = self.connection.run(
-            "replay/swap_counters",
+            "replay/write_counters",
             id=plan.id,
             entry=self.projection.last_entry,
             restorer=self.restorer,

@@ -73,7 +73,7 @@ class Contents:
             ) from None
         except ExecutorError:
             with suppress(ExecutorError):
-                restore.give_up()
+                restore.abandon()
             raise
         return True
 

@@ -84,9 +84,9 @@ class Restore:
                         self._write_part(entries=[], marks=part.marks)
         self._writer.write_counters()
 
-    def give_up(self) -> None:
+    def abandon(self) -> None:
         """Has the next sweep delete what was written, so that another restore need not wait for the lease."""
-        self._connection.run("replay/give_up", id=self._plan_id, restorer=self._token)
+        self._connection.run("replay/abandon_restore", id=self._plan_id, restorer=self._token)
 
     def _begin(self, head: Head) -> _Reservation | _NewerArchive:
         plan = self._projection.plan
