@@ -1,0 +1,3 @@
+from tests.support.cli import _forks, _on_path_and_leaving_nothing_running, background
+
+__all__ = ["_forks", "_on_path_and_leaving_nothing_running", "background"]
