@@ -1,4 +1,4 @@
-# Redis, workers, beat, Flower, and the HTTP API with the dashboard. See docs/operating.md#docker.
+# Redis, workers, beat, Flower, and the HTTP API with the dashboard. See docs/guides/production.md.
 name: executor
 
 x-executor: &executor
