@@ -59,7 +59,11 @@ def app_of(site: Site) -> FastAPI:
     app.include_router(_document(app))
     dashboard.add_to(app, site)
     app.openapi = cache(partial(document, app.openapi, site.lazy.settings))  # type: ignore[method-assign]
+    _handle_errors(app, site)
+    return app
 
+
+def _handle_errors(app: FastAPI, site: Site) -> None:
     refusals = Refusals(site.lazy)
 
     def explain(request: Request, error: Exception) -> Response:
@@ -77,7 +81,6 @@ def app_of(site: Site) -> FastAPI:
 
     for kind in (ExecutorError, HTTPException, RequestValidationError, ClientDisconnect, Exception):
         app.add_exception_handler(kind, answer)
-    return app
 
 
 def _document(app: FastAPI) -> APIRouter:

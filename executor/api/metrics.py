@@ -50,16 +50,24 @@ class FleetCollector(Collector):
         yield _gauge(
             "drifted_plans", "Plans that differ from their events.", len(system.stored_plans.drifted())
         )
-        schedules = {it.value: system.schedules.count("status", it) for it in ScheduleStatus}
-        yield _gauges("schedules", "Schedules.", "status", schedules)
-        yield _gauge("schedule_overdue_seconds", "The oldest firing that is due.", system.schedules.overdue())
-        subscriptions = system.delivery.subscriptions()
-        behind = {it.name: it.behind + it.waiting for it in subscriptions}
-        yield _gauges("subscription_backlog", "Changes unread and events unhandled.", "subscription", behind)
-        dead = {it.name: it.dead_letters for it in subscriptions}
-        yield _gauges("subscription_dead_letters", "Events that were given up on.", "subscription", dead)
-        disabled = {it.name: int(bool(it.disabled)) for it in subscriptions}
-        yield _gauges("subscription_disabled", "1 if its receiver answered 410.", "subscription", disabled)
+        yield from _of_schedules(system)
+        yield from _of_subscriptions(system)
+
+
+def _of_schedules(system: System) -> Iterator[Metric]:
+    schedules = {it.value: system.schedules.count("status", it) for it in ScheduleStatus}
+    yield _gauges("schedules", "Schedules.", "status", schedules)
+    yield _gauge("schedule_overdue_seconds", "The oldest firing that is due.", system.schedules.overdue())
+
+
+def _of_subscriptions(system: System) -> Iterator[Metric]:
+    subscriptions = system.delivery.subscriptions()
+    behind = {it.name: it.behind + it.waiting for it in subscriptions}
+    yield _gauges("subscription_backlog", "Changes unread and events unhandled.", "subscription", behind)
+    dead = {it.name: it.dead_letters for it in subscriptions}
+    yield _gauges("subscription_dead_letters", "Events that were given up on.", "subscription", dead)
+    disabled = {it.name: int(bool(it.disabled)) for it in subscriptions}
+    yield _gauges("subscription_disabled", "1 if its receiver answered 410.", "subscription", disabled)
 
 
 def _of_plans(standing: Standing) -> Iterator[Metric]:
@@ -75,26 +83,25 @@ def _of_plans(standing: Standing) -> Iterator[Metric]:
 
 
 def _of_queues(standing: Standing) -> Iterator[Metric]:
-    queues = {it.name: it for it in standing.queues}
-    zero = dict.fromkeys(sorted({*queues, *standing.backlog}), 0)
-    busy = {name: it.unclaimed + it.running for name, it in queues.items()}
-    gauges: dict[tuple[str, str], Mapping[str, float]] = {
-        ("queue_depth", "Messages that no worker has claimed."): {
-            n: it.unclaimed for n, it in queues.items()
-        },
-        ("queue_age_seconds", "The oldest of those."): {n: it.oldest / 1000 for n, it in queues.items()},
-        ("queue_backlog", "Tasks that may start, and wait in the ledger."): standing.backlog,
-        ("workers", "Workers."): {n: len(it.workers) for n, it in queues.items()},
-        ("worker_capacity", "Stages that they can run at once."): {
-            n: sum(it.workers.values()) for n, it in queues.items()
-        },
-        ("slots_busy", "Stages that they run."): {n: it.running for n, it in queues.items()},
-        ("slots_wanted", "Stages that could run now."): {
-            n: busy.get(n, 0) + standing.wanted[n] for n in zero
-        },
-    }
-    for (name, help), values in gauges.items():
-        yield _gauges(name, help, "queue", {**zero, **values})
+    queues = standing.queues
+    zero = dict.fromkeys(sorted({*(queue.name for queue in queues), *standing.backlog}), 0)
+
+    def gauge(name: str, help: str, values: Mapping[str, float]) -> Metric:
+        return _gauges(name, help, "queue", {**zero, **values})
+
+    depth = {queue.name: queue.unclaimed for queue in queues}
+    yield gauge("queue_depth", "Messages that no worker has claimed.", depth)
+    age = {queue.name: queue.oldest / 1000 for queue in queues}
+    yield gauge("queue_age_seconds", "The oldest of those.", age)
+    yield gauge("queue_backlog", "Tasks that may start, and wait in the ledger.", standing.backlog)
+    workers = {queue.name: len(queue.workers) for queue in queues}
+    yield gauge("workers", "Workers.", workers)
+    capacity = {queue.name: sum(queue.workers.values()) for queue in queues}
+    yield gauge("worker_capacity", "Stages that they can run at once.", capacity)
+    running = {queue.name: queue.running for queue in queues}
+    yield gauge("slots_busy", "Stages that they run.", running)
+    wanted = {name: depth.get(name, 0) + running.get(name, 0) + standing.wanted[name] for name in zero}
+    yield gauge("slots_wanted", "Stages that could run now.", wanted)
 
 
 def _gauge(name: str, help: str, value: float) -> Metric:

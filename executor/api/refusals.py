@@ -15,6 +15,7 @@ from executor.domain.errors import ExecutorError
 
 log = logging.getLogger(__name__)
 _ANONYMOUS = "anonymous"
+_DENIED = (401, 403)
 # In an hour, so that nobody can fill Redis with them. The next one on record counts those that are not.
 _OF_STRANGERS, _OF_EACH_CALLER = 100, 1000
 
@@ -25,19 +26,14 @@ class Refusals:
         self._hour, self._recorded, self._unrecorded = 0, Counter[str](), Counter[str]()
 
     def record(self, request: Request, problem: Problem, door: EntryPoint) -> None:
-        caller, route = getattr(request.state, "caller", None), request.scope.get("route")
-        denied, looks = problem.status in (401, 403), request.method in ("GET", "HEAD")
-        if route is None or (caller and caller.on_record) or not 400 <= problem.status < 500:
+        if not _belongs_in_the_log(request, problem, door):
             return
-        # A browser that has not signed in is only sent to do so.
-        if looks and (not denied or (door is EntryPoint.DASHBOARD and not caller)):
-            return
+        caller, route = getattr(request.state, "caller", None), request.scope["route"]
         by = caller.by if caller else _ANONYMOUS
-        # A server that is too busy for a request has no time to record it either.
-        if problem.status == 405 or problem.code == BUSY or (unrecorded := self._admit(by)) is None:
+        if (unrecorded := self._admit(by)) is None:
             return
         details = {"address": request.client and request.client.host, "unrecorded_before": unrecorded or None}
-        outcome = Outcome.DENIED if denied else Outcome.INVALID
+        outcome = Outcome.DENIED if problem.status in _DENIED else Outcome.INVALID
         message = without_values(it.path for it in problem.errors) if problem.errors else problem.detail
         act = Act(by, door, route.name, request.path_params.get("id"), details, outcome, message)
         try:
@@ -55,3 +51,20 @@ class Refusals:
                 return self._unrecorded.pop(by, 0)
             self._unrecorded[by] += 1
             return None
+
+
+def _belongs_in_the_log(request: Request, problem: Problem, door: EntryPoint) -> bool:
+    caller = getattr(request.state, "caller", None)
+    if request.scope.get("route") is None or problem.status == 405 or not 400 <= problem.status < 500:
+        return False
+    if caller and caller.on_record:
+        return False
+    # A server that is too busy for a request has no time to record it either.
+    if problem.code == BUSY:
+        return False
+    if request.method not in ("GET", "HEAD"):
+        return True
+    # A browser that has not signed in is only sent to the sign-in page.
+    if door is EntryPoint.DASHBOARD and not caller:
+        return False
+    return problem.status in _DENIED

@@ -53,17 +53,7 @@ def list_(json: options.Json = False) -> None:
     if json:
         print_json(found)
     elif found:
-        rows = (
-            (
-                it.name,
-                it.role,
-                clock(it.created_at),
-                clock(it.expires_at) if it.expires_at else "never",
-                _limits(it),
-            )
-            for it in found
-        )
-        print_table(("NAME", "ROLE", "CREATED", "EXPIRES", "LIMITS"), rows)
+        print_table(("NAME", "ROLE", "CREATED", "EXPIRES", "LIMITS"), map(_token_row, found))
     else:
         stdout.print("No tokens. Next: executor token create NAME --role operator")
 
@@ -97,20 +87,7 @@ def audit(
         print_json(entries)
     elif entries:
         header = ("NO", "AT", "BY", "DOOR", "ACTION", "TARGET", "OUTCOME", "DETAIL")
-        rows = (
-            (
-                str(it.number),
-                clock(it.at),
-                it.by,
-                it.door,
-                it.action,
-                it.target or "-",
-                it.outcome,
-                _detail(it),
-            )
-            for it in entries
-        )
-        print_table(header, rows)
+        print_table(header, map(_audit_row, entries))
     else:
         stdout.print("The audit log is empty.")
 
@@ -133,9 +110,27 @@ def _verify(client: Client, against: str | None, json: bool) -> None:
         raise typer.Exit(Exit.FAILED)
 
 
+def _token_row(token: TokenView) -> tuple[str, ...]:
+    expires = clock(token.expires_at) if token.expires_at else "never"
+    return token.name, token.role, clock(token.created_at), expires, _limits(token)
+
+
 def _limits(token: TokenView) -> str:
     given = {"tenants": token.tenants, "queues": token.queues, "account": token.account and [token.account]}
     return "; ".join(f"{name} {', '.join(them)}" for name, them in given.items() if them) or "no limits"
+
+
+def _audit_row(entry: AuditEntryView) -> tuple[str, ...]:
+    return (
+        str(entry.number),
+        clock(entry.at),
+        entry.by,
+        entry.door,
+        entry.action,
+        entry.target or "-",
+        entry.outcome,
+        _detail(entry),
+    )
 
 
 def _detail(entry: AuditEntryView) -> str:

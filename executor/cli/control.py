@@ -112,7 +112,7 @@ def cancel(
 ) -> None:
     """End Tasks after their current stage. Nothing is undone."""
     with Client() as client:
-        plan = plan if yes else _confirm("Cancel", client, plan, tenant, wave)
+        plan = plan if yes else _confirm(Action.CANCEL, client, plan, tenant, wave)
         action = partial(
             client.cancel, plan, tenants=tenant, wave=wave, terminate=terminate, force=force, reason=reason
         )
@@ -132,9 +132,7 @@ def retry(
 ) -> None:
     """Go on with failed Tasks from their checkpoints, or with a rollback that failed."""
     with Client() as client:
-        before = client.status(plan, tenants=tenant, wave=wave)
-        counts = before.counts if before.chosen is None else before.chosen
-        undoes = before.rollback_begun or (before.chosen is not None and counts.keys() <= _UNDOING)
+        undoes = _retries_a_rollback(client.status(plan, tenants=tenant, wave=wave))
         action = partial(
             client.retry, plan, tenants=tenant, wave=wave, from_start=from_start, force=force, reason=reason
         )
@@ -157,7 +155,7 @@ def rollback(
 ) -> None:
     """Undo what was done, last stage first. A whole plan never goes forward again after this."""
     with Client() as client:
-        plan = plan if yes else _confirm(_ROLL_BACK, client, plan, tenant, wave)
+        plan = plan if yes else _confirm(Action.ROLLBACK, client, plan, tenant, wave)
         action = partial(
             client.rollback, plan, tenants=tenant, wave=wave, force=force, terminate=terminate, reason=reason
         )
@@ -165,7 +163,6 @@ def rollback(
 
 
 COMMANDS: list[Callable[..., None]] = [pause, resume, cancel, retry, rollback, start, approve, update]
-_ROLL_BACK = "Roll back"
 _UNDOING = {TaskStatus.ROLLBACK_FAILED, TaskStatus.ROLLING_BACK}
 
 
@@ -177,15 +174,25 @@ def _act(
     report(action(), json)
 
 
-def _confirm(verb: str, client: Client, plan: str, tenants: list[str] | None, wave: str | None) -> str:
+def _retries_a_rollback(plan: PlanView) -> bool:
+    if plan.rollback_begun:
+        return True
+    return plan.chosen is not None and plan.chosen.keys() <= _UNDOING
+
+
+def _confirm(action: Action, client: Client, plan: str, tenants: list[str] | None, wave: str | None) -> str:
     """Returns what to act on: a name may come to mean a newer plan while the question is open."""
     if not sys.stdin.isatty():
         return plan
     shown = client.status(plan, tenants=tenants, wave=wave)
-    warn(shown.beyond_undo if verb == _ROLL_BACK else ())
-    counts = shown.counts if shown.chosen is None else shown.chosen
-    which = "all" if shown.chosen is None else f"{sum(counts.values()):,} of the"
-    confirm(
-        f"{verb} {which} {shown.total:,} tenants of plan {shown.name} {shown.id} ({chosen_summary(shown)})?"
-    )
-    return plan if shown.chosen is not None and tenants is None and wave is None else shown.id
+    if action is Action.ROLLBACK:
+        warn(shown.beyond_undo)
+    confirm(_question(action, shown))
+    names_a_task = shown.chosen is not None and tenants is None and wave is None
+    return plan if names_a_task else shown.id
+
+
+def _question(action: Action, plan: PlanView) -> str:
+    verb = "Roll back" if action is Action.ROLLBACK else "Cancel"
+    which = "all" if plan.chosen is None else f"{sum(plan.chosen.values()):,} of the"
+    return f"{verb} {which} {plan.total:,} tenants of plan {plan.name} {plan.id} ({chosen_summary(plan)})?"

@@ -38,21 +38,8 @@ def list_(plan: Plan = None, code: Code = None, json: options.Json = False) -> N
     if json:
         print_json(letters)
         return
-    for _, grouped in groupby(letters, lambda letter: (letter.code, letter.plan_id)):
-        first, *_ = group = list(grouped)
-        shown = group if plan and code else group[:_ROWS_A_GROUP]
-        stdout.print(
-            printable(f"{len(group):,} x {first.code} in plan {first.plan_name} {first.plan_id}"), style="red"
-        )
-        print_table(
-            ("ID", "TENANT", "STATUS", "STAGE", "ATTEMPTS", "MESSAGE"),
-            ((it.id, it.tenant, it.status, it.stage, str(it.attempts), it.message) for it in shown),
-        )
-        if more := len(group) - len(shown):
-            stdout.print(
-                printable(f"and {more:,} more: executor dlq list --plan {first.plan_id} --code {first.code}")
-            )
-        stdout.print()
+    for _, group in groupby(letters, lambda letter: (letter.code, letter.plan_id)):
+        _print_group(list(group), most=None if plan and code else _ROWS_A_GROUP)
     stdout.print(f"Next: executor dlq show {letters[0].id}" if letters else "No dead letters.")
 
 
@@ -90,18 +77,9 @@ def redrive(
             *ids or (), plan=plan, code=code, from_start=from_start, force=force, reason=reason, wait=wait
         )
     _report(tasks, json)
-    if not wait:
-        return
-    if not all(task.status.ended for task in tasks):
-        raise typer.Exit(Exit.NEEDS_PERSON)
-    mended = [
-        it
-        for it in tasks
-        if it.status is (TaskStatus.ROLLED_BACK if it.id in undoing else TaskStatus.COMPLETED)
-    ]
-    # One that was left out, or whose undo leaves an effect behind, is not wholly mended.
-    if sum(not it.not_undone for it in mended) < max(len(set(ids) if ids else letters), len(tasks)):
-        raise typer.Exit(Exit.PARTIAL if mended else Exit.FAILED)
+    if wait:
+        asked_for = len(set(ids)) if ids else len(letters)
+        raise typer.Exit(_exit_for_redrive(tasks, undoing, asked_for))
 
 
 @app.command()
@@ -117,6 +95,22 @@ def drop(
         _report(client.drop(*ids or (), plan=plan, code=code, reason=reason), json)
 
 
+def _exit_for_redrive(tasks: list[TaskView], undoing: set[str], asked_for: int) -> Exit:
+    """Judges redriven Tasks. `undoing` has the ids of those whose rollback was retried."""
+    if not all(task.status.ended for task in tasks):
+        return Exit.NEEDS_PERSON
+    fixed = [
+        task
+        for task in tasks
+        if task.status is (TaskStatus.ROLLED_BACK if task.id in undoing else TaskStatus.COMPLETED)
+    ]
+    # A Task that was left out, or whose rollback left an effect behind, is not wholly fixed.
+    wholly_fixed = sum(not task.not_undone for task in fixed)
+    if wholly_fixed >= max(asked_for, len(tasks)):
+        return Exit.DONE
+    return Exit.PARTIAL if fixed else Exit.FAILED
+
+
 def _report(tasks: list[TaskView], json: bool) -> None:
     if json:
         print_json(tasks)
@@ -124,6 +118,22 @@ def _report(tasks: list[TaskView], json: bool) -> None:
         print_tasks(tasks)
     else:
         stdout.print("No dead letter matches, so nothing was changed. `executor dlq list` shows them all.")
+
+
+def _print_group(group: list[DeadLetterView], most: int | None) -> None:
+    first, shown = group[0], group[:most]
+    stdout.print(
+        printable(f"{len(group):,} x {first.code} in plan {first.plan_name} {first.plan_id}"), style="red"
+    )
+    print_table(
+        ("ID", "TENANT", "STATUS", "STAGE", "ATTEMPTS", "MESSAGE"),
+        ((it.id, it.tenant, it.status, it.stage, str(it.attempts), it.message) for it in shown),
+    )
+    if more := len(group) - len(shown):
+        stdout.print(
+            printable(f"and {more:,} more: executor dlq list --plan {first.plan_id} --code {first.code}")
+        )
+    stdout.print()
 
 
 def _lines(letter: DeadLetterView) -> list[str]:

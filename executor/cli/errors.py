@@ -70,7 +70,8 @@ def _code_of(error: errors.ExecutorError) -> str:
 def _print_document(code: str, message: str, problems: Sequence[errors.Problem] = ()) -> None:
     """On one line, so that it can also end a command that prints a document to a line."""
     # The arguments may not have been parsed, as that may be what failed.
-    if "--json" in takewhile("--".__ne__, sys.argv[1:]) and not has_document.get():
+    before_double_dash = takewhile(lambda argument: argument != "--", sys.argv[1:])
+    if "--json" in before_double_dash and not has_document.get():
         error = {"code": code, "message": message, "problems": [asdict(problem) for problem in problems]}
         with suppress(OSError):  # Standard output may be what failed.
             print(json.dumps({"error": error}), flush=True)

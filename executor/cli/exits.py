@@ -21,28 +21,31 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
+_STATUS_WANTED: dict[Action | None, PlanStatus] = {
+    Action.CANCEL: PlanStatus.CANCELLED,
+    Action.ROLLBACK: PlanStatus.ROLLED_BACK,
+}
+
+
 def exit_for_plan(plan: PlanView, goal: Action | None = None) -> Exit:
     """For a command that has waited for the outcome of `goal`. If it chose Tasks, only those are judged."""
-    if plan.chosen is not None and (
-        plan.status.ended or count_ended(plan.chosen) == sum(plan.chosen.values())
-    ):
-        return _unless_effects_remain(exit_for_tasks(plan.chosen, goal), plan.chosen_not_undone, goal)
+    if plan.chosen is not None:
+        all_chosen_ended = count_ended(plan.chosen) == sum(plan.chosen.values())
+        if plan.status.ended or all_chosen_ended:
+            return _unless_effects_remain(exit_for_tasks(plan.chosen, goal), plan.chosen_not_undone, goal)
     if goal is Action.PAUSE and (plan.status.ended or plan.needs_person):
         return Exit.DONE
     if not plan.status.ended:
         return Exit.NEEDS_PERSON if plan.needs_person else Exit.TIMED_OUT
-    wanted = {Action.CANCEL: PlanStatus.CANCELLED, Action.ROLLBACK: PlanStatus.ROLLED_BACK}
-    if plan.status is (wanted.get(goal, PlanStatus.COMPLETED) if goal else PlanStatus.COMPLETED):
+    if plan.status is _STATUS_WANTED.get(goal, PlanStatus.COMPLETED):
         return _unless_effects_remain(Exit.DONE, plan.not_undone, goal)
     return Exit.PARTIAL if plan.status is PlanStatus.PARTIAL_FAILED else Exit.FAILED
 
 
 def _unless_effects_remain(code: Exit, not_undone: int, goal: Action | None) -> Exit:
-    return (
-        Exit.PARTIAL
-        if code is Exit.DONE and goal in (Action.ROLLBACK, Action.CANCEL) and not_undone
-        else code
-    )
+    if code is Exit.DONE and goal in (Action.ROLLBACK, Action.CANCEL) and not_undone:
+        return Exit.PARTIAL
+    return code
 
 
 def exit_for_tasks(counts: Counts, goal: Action | None = None) -> Exit:

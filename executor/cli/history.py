@@ -65,10 +65,12 @@ def export(
                 print(_lines(rows), end="", flush=True)
             else:
                 files.append(_write(to / f"{plan_id}-{format.lower()}-{number:06}.jsonl", rows))
+    if to is None:
+        return
     # Chunks that are left from an export in smaller ones would be imported twice.
-    for stale in set(to.glob(f"{plan_id}-{format.lower()}-[0-9]*.jsonl")) - set(files) if to else ():
+    for stale in set(to.glob(f"{plan_id}-{format.lower()}-[0-9]*.jsonl")) - set(files):
         stale.unlink()
-    if to and json:
+    if json:
         print_json(files)
     else:
         for file in files:

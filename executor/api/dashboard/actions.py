@@ -97,7 +97,8 @@ def _add(action: Action, kind: _Kind) -> None:
     @runs_as(Work.CONTROL)
     def ask(caller: Operator, request: Request, id: str) -> Response:
         chosen = caller.finder.select_to_control(id)
-        plan, task = caller.finder.describe(chosen), lists.task(caller.finder, id) if chosen.named else None
+        plan = caller.finder.describe(chosen)
+        task = lists.task(caller.finder, id) if chosen.named else None
         back = f"/tasks/{task.id}" if task else f"/plans/{plan.id}"
         buttons = buttons_of_task(task, [action]) if task else buttons_of(plan)
         if (button := next((it for it in buttons if it.action is action), None)) is None:

@@ -82,10 +82,8 @@ def error_page(request: Request, problem: Problem) -> Response:
             return render(
                 request, "sign_in", 401, next=getattr(request.state, "next", "/"), error=problem.detail
             )
-        path, query = (
-            request.scope["path"].removeprefix(root_of(request)),
-            request.scope["query_string"].decode("latin-1"),
-        )
+        path = request.scope["path"].removeprefix(root_of(request))
+        query = request.scope["query_string"].decode("latin-1")
         here = quote(path) + (f"?{query}" if query else "")
         return go(request, "/sign-in", next=None if here == "/" else here)
     back = getattr(request.state, "back", None)

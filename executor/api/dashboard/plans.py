@@ -59,7 +59,7 @@ def search(caller: Viewer, request: Request, q: str = "") -> Response:
     with suppress(BadInput):
         chosen = finder.select(text)
         return go(request, f"/tasks/{next(chosen.task_ids)}" if chosen.named else f"/plans/{chosen.plan_id}")
-    if caller.client.schedules.list(name=text, limit=2)[1:]:
+    if len(caller.client.schedules.list(name=text, limit=2)) > 1:
         return go(request, "/schedules", name=text)
     with suppress(BadInput):
         return go(request, f"/schedules/{caller.client.schedules.get(text).id}")

@@ -15,6 +15,8 @@ from executor.api.routing import pooled_router, runs_as
 router = pooled_router()
 
 _SESSION_SECONDS = 12 * 3600
+# A browser reads `//host` and `/\host` as another site, and signing in must never lead there.
+_LOCAL_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
 async def by_session(request: Request) -> None:
@@ -55,8 +57,11 @@ def sign_out(request: Request, form: Form) -> Response:
 
 
 def _begin(request: Request, token: str, next: str) -> Response:
-    request.state.next = next = next if re.fullmatch(r"/(?![/\\])[!-~]*", next) else "/"
-    if (access := site_of(request).access_of(digest := digest_of(token))) is None:
+    if not _LOCAL_PATH.fullmatch(next):
+        next = "/"
+    request.state.next = next
+    digest = digest_of(token)
+    if (access := site_of(request).access_of(digest)) is None:
         raise unknown_caller("That token is unknown, has expired, or has been revoked.")
     caller, session = Caller(request, EntryPoint.DASHBOARD, access, digest), new_secret()
     with caller.audit("sign_in", address=request.client and request.client.host):

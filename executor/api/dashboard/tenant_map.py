@@ -46,7 +46,9 @@ class TenantMap:
 
     @property
     def size(self) -> str:
-        return "large" if len(self.cells) <= 500 else "medium" if len(self.cells) <= 2500 else "small"
+        if len(self.cells) <= 500:
+            return "large"
+        return "medium" if len(self.cells) <= 2500 else "small"
 
     def groups(self, tasks_url: str) -> Iterator[tuple[str | None, Markup]]:
         """Each wave's name and cells. A template's loop would take several times as long."""

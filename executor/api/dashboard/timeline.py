@@ -8,7 +8,7 @@ from executor.api.dashboard.words import counted, duration
 from executor.domain.events import EventType as E
 from executor.events.views import EventView
 
-_BEGINS = {E.STAGE_STARTED: "{}", E.PREFLIGHT_STARTED: "Preflight", E.UNDO_STARTED: "{}"}
+_BEGINS = {E.STAGE_STARTED, E.PREFLIGHT_STARTED, E.UNDO_STARTED}
 _ENDS = {
     E.STAGE_COMPLETED: "COMPLETED",
     E.PREFLIGHT_PASSED: "COMPLETED",
@@ -35,6 +35,7 @@ _MILESTONES = {
     E.TASK_FAILED: ("Failed", "FAILED"),
     E.TASK_DROPPED: ("Dealt with by hand", "CANCELLED"),
 }
+_EFFECTS_REMAIN = ("Rolled back, but effects remain", "PARTLY_UNDONE")
 
 
 @dataclass(frozen=True)
@@ -63,26 +64,28 @@ class Round:
 
 
 def timeline(events: Iterable[EventView]) -> list[Round]:
-    rounds, runs, stage = [Round("First run")], 1, None
+    rounds, runs = [Round("First run")], 1
+    stage: Row | None = None
     for event in events:
         type, data, at = E(event.type), event.data, event.occurred_at
         if type is E.TASK_RETRY_STARTED:
-            rounds.append(Round(f"Run {(runs := runs + 1)}"))
+            runs += 1
+            rounds.append(Round(f"Run {runs}"))
         elif type is E.TASK_ROLLBACK_STARTED:
             rounds.append(Round("Rollback"))
         rows, note = rounds[-1].rows, _note(event)
         if type in _BEGINS:
-            rows.append(stage := Row(at, _BEGINS[type].format(data["stage"]), "RUNNING", is_stage=True))
+            title = "Preflight" if type is E.PREFLIGHT_STARTED else data["stage"]
+            stage = Row(at, title, "RUNNING", is_stage=True)
+            rows.append(stage)
         if stage and note:
             stage.notes.append(note)
         if stage and type in _ENDS:
             stage.status, stage.seconds = _ENDS[type], (at - stage.at).total_seconds()
             stage = None
         if type in _MILESTONES:
-            remains = ("Rolled back, but effects remain", "PARTLY_UNDONE") if data.get("not_undone") else None
-            rows.append(
-                Row(at, *(remains or _MILESTONES[type]), by=data.get("by"), reason=data.get("reason"))
-            )
+            title, status = _EFFECTS_REMAIN if data.get("not_undone") else _MILESTONES[type]
+            rows.append(Row(at, title, status, by=data.get("by"), reason=data.get("reason")))
         # A failure of the Task repeats that of its stage, if it was in one.
         if note and rows and not stage and not any(note in row.notes for row in rows[-2:]):
             rows[-1].notes.append(note)

@@ -41,7 +41,9 @@ def shown_as(
     """In place of a status that would claim too much, a word of the dashboard's own."""
     if status == "ROLLED_BACK" and not_undone:
         return "PARTLY_UNDONE"
-    return "SKIPPED" if skipped else "SUPERSEDED" if superseded else status
+    if skipped:
+        return "SKIPPED"
+    return "SUPERSEDED" if superseded else status
 
 
 def standing(view: PlanView | TaskView) -> str:

@@ -16,12 +16,13 @@ _NOT_IN_THE_QUERY = {"caller", "body", "request", "response", "id", "key", "last
 async def _no_parameter_passed_over(request: Request) -> None:
     """A `?tenant=acme` that is passed over would turn one tenant's rollback into the whole plan's."""
     parameters = signature(request.scope["endpoint"]).parameters
+    known = parameters.keys() - _NOT_IN_THE_QUERY
     for name in request.query_params:
-        if name not in (known := parameters.keys() - _NOT_IN_THE_QUERY):
+        if name not in known:
             hint = nearest(name, known) if known else "this route takes none"
             raise BadRequest([Flaw(path=name[:100], message=f"unknown query parameter; {hint}")])
         takes_many = any(list[str] in get_args(it) for it in get_args(parameters[name].annotation))
-        if request.query_params.getlist(name)[1:] and not takes_many:
+        if len(request.query_params.getlist(name)) > 1 and not takes_many:
             raise BadRequest([Flaw(path=name, message="can be given only once")])
 
 

@@ -74,9 +74,9 @@ def events(
     tail, of_types, streams = caller.system.tail, _of_types(type), _streams(request, follow)
 
     def wanted(event: EventView) -> bool:
-        return of_types(event) and (
-            schedule in (None, event.schedule_id) or event.type == EventType.EVENTS_MISSED
-        )
+        if event.type == EventType.EVENTS_MISSED:
+            return True
+        return of_types(event) and schedule in (None, event.schedule_id)
 
     place = _place(last_event_id, cursor) or (tail.end_of_feed() if streams else TailPosition())
     reader = Reader(caller, place, tail.of_all, wanted)
@@ -100,9 +100,10 @@ def _streams(request: Request, follow: bool) -> bool:
 
 def _place(last_event_id: str | None, cursor: str | None) -> TailPosition | None:
     """A browser that comes back sends the header, and the URL as it first was."""
-    place: TailPosition | None = place_of(last_event_id, TailPosition, "Last-Event-ID") or place_of(
-        cursor, TailPosition
-    )
+    if last_event_id:
+        place: TailPosition | None = place_of(last_event_id, TailPosition, "Last-Event-ID")
+    else:
+        place = place_of(cursor, TailPosition)
     return place
 
 
