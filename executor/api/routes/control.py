@@ -1,6 +1,6 @@
 """The actions on a plan, or on some of its Tasks."""
 
-from typing import Annotated, TypeVar
+from typing import Annotated, NamedTuple, TypeVar
 
 from pydantic import BeforeValidator, Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
@@ -11,7 +11,6 @@ from executor.api.openapi import takes
 from executor.api.pools import Work
 from executor.api.routes.plans import PlanAnswer
 from executor.api.routing import pooled_router, runs_as
-from executor.client import Client
 from executor.domain import limits
 from executor.domain.model import Model
 from executor.domain.request import Action
@@ -72,32 +71,47 @@ class Changes(Asking, Update):
         return {key: it for key, it in given.items() if it is not None} if isinstance(given, dict) else given
 
 
-TERMS: dict[Action, type[Asking]] = {
-    Action.START: Asking,
-    Action.APPROVE: Approve,
-    Action.UPDATE: Changes,
-    Action.PAUSE: Choosing,
-    Action.RESUME: Choosing,
-    Action.CANCEL: Cancel,
-    Action.RETRY: Retry,
-    Action.ROLLBACK: Rollback,
+class _ActionRoute(NamedTuple):
+    body: type[Asking]
+    description: str
+
+
+_ROUTES = {
+    Action.START: _ActionRoute(Asking, "Start a plan that was submitted with `hold`."),
+    Action.APPROVE: _ActionRoute(Approve, "Open the wave that is waiting for approval, so its Tasks start."),
+    Action.UPDATE: _ActionRoute(
+        Changes,
+        "Change a plan's priority or limits while it runs. "
+        "If its failure budget stopped the plan, a large enough `max_failures` lets it continue.",
+    ),
+    Action.PAUSE: _ActionRoute(Choosing, "Let running stages end, and start no new ones until `resume`."),
+    Action.RESUME: _ActionRoute(
+        Choosing, "Continue after a pause. If you paused by tenant or wave, resume in the same way."
+    ),
+    Action.CANCEL: _ActionRoute(Cancel, "End each Task after its current stage. Nothing is undone."),
+    Action.RETRY: _ActionRoute(
+        Retry, "Retry failed Tasks from the stage that failed, or continue a rollback that failed."
+    ),
+    Action.ROLLBACK: _ActionRoute(
+        Rollback,
+        "Undo what the Tasks did, last stage first. A rollback cannot be paused or cancelled. "
+        "**Once a whole plan's rollback has begun, that plan never goes forward again.**",
+    ),
 }
 
 
-def _add(action: Action, model: type[Asking]) -> None:
+def _add(action: Action, route: _ActionRoute) -> None:
     @runs_as(Work.CONTROL)
     def act(caller: Operator, id: str, body: Body) -> PlanAnswer:
-        terms = body.read(model).model_dump(exclude_unset=True)
+        terms = body.read(route.body).model_dump(exclude_unset=True)
         if terms.get("rate", "") is None:
             terms["rate"] = "none"
         plan = getattr(caller.client, action)(id, **terms)
         return PlanAnswer(**dict(plan), warnings=caller.warnings)
 
-    about = getattr(Client, action).__doc__.partition(" With `wait`")[0]
-    router.post(f"/plans/{{id}}/{action}", name=action.value, description=about, openapi_extra=takes(model))(
-        act
-    )
+    path, extra = f"/plans/{{id}}/{action}", takes(route.body)
+    router.post(path, name=action.value, description=route.description, openapi_extra=extra)(act)
 
 
-for _action, _model in TERMS.items():
-    _add(_action, _model)
+for _action, _route in _ROUTES.items():
+    _add(_action, _route)
