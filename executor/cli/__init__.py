@@ -13,7 +13,7 @@ import typer
 from executor.cli import admin, control, diff, dlq, history, plans, processes, schedule, status, subscription
 from executor.cli.errors import report_error
 from executor.cli.exits import Exit
-from executor.cli.help import hide_types_of_flags
+from executor.cli.help import correct_help
 from executor.cli.output import LogToConsole, has_document
 from executor.domain.errors import BadInput
 
@@ -78,7 +78,7 @@ def _run() -> int:
     except UnicodeEncodeError:
         raise BadInput("An argument is not valid UTF-8.") from None
     root = typer.main.get_command(app)
-    hide_types_of_flags(root)
+    correct_help(root)
     try:
         code: int = root.main(prog_name="executor", standalone_mode=False) or Exit.DONE
     finally:
