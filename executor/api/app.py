@@ -15,11 +15,11 @@ from starlette.requests import ClientDisconnect, Request
 
 from executor.access.audit import EntryPoint
 from executor.api import dashboard
-from executor.api.callers import Site, by_host, by_token
+from executor.api.callers import Site, identify_by_host, identify_by_token
 from executor.api.methods import allowed_methods, head_as_get
 from executor.api.metrics import FleetCollector
 from executor.api.openapi import document
-from executor.api.pools import Work, pool_of
+from executor.api.pools import RequestKind, pool_of
 from executor.api.problems import Problem
 from executor.api.refusals import Refusals
 from executor.api.routes import PREFIX, routes
@@ -37,10 +37,10 @@ def create_app(redis_url: str | None = None, *, authenticate: Callable[..., Any]
     `Access`; or returns None, or raises HTTPException.
     """
     settings = Settings.load(**({} if redis_url is None else {"redis_url": redis_url}))
-    return app_of(Site(LazySystem(settings), settings.flower_url, authenticate))
+    return build_app(Site(LazySystem(settings), settings.flower_url, authenticate))
 
 
-def app_of(site: Site) -> FastAPI:
+def build_app(site: Site) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from elsewhere.
     app = FastAPI(
         title="Executor",
@@ -52,7 +52,9 @@ def app_of(site: Site) -> FastAPI:
     )
     app.state.site = site
     app.add_middleware(head_as_get)
-    guard = Depends(by_host(site.authenticate, EntryPoint.HTTP) if site.authenticate else by_token)
+    guard = Depends(
+        identify_by_host(site.authenticate, EntryPoint.HTTP) if site.authenticate else identify_by_token
+    )
     app.include_router(routes, prefix=PREFIX, dependencies=[guard])
     app.include_router(_health(site))
     app.include_router(_metrics(site), dependencies=[guard] if site.authenticate else [])
@@ -99,7 +101,7 @@ def _health(site: Site) -> APIRouter:
     router = pooled_router(tags=["Fleet"])
 
     @router.get("/healthz")
-    @runs_as(Work.HEALTH)
+    @runs_as(RequestKind.HEALTH)
     def healthz() -> dict[str, str]:
         """503 while Redis cannot be reached."""
         system = site.lazy.get()
@@ -113,7 +115,7 @@ def _metrics(site: Site) -> APIRouter:
     router = pooled_router(tags=["Fleet"])
 
     @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-    @runs_as(Work.METRICS)
+    @runs_as(RequestKind.METRICS)
     def metrics() -> Response:
         """The whole fleet's, in Prometheus's text format."""
         return Response(generate_latest(FleetCollector(site.lazy.get())), media_type=CONTENT_TYPE_PLAIN_0_0_4)

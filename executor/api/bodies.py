@@ -19,7 +19,7 @@ from executor.planfile.files.text import Unreadable
 M = TypeVar("M", bound=Model)
 
 
-async def content_of(request: Request, limit: int) -> bytes:
+async def read_body(request: Request, limit: int) -> bytes:
     too_large = HTTPException(413, f"The body is larger than the limit of {limit // limits.KIB:,} KiB.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
@@ -56,7 +56,10 @@ class _Body:
     def data(self) -> object:
         source = self.source(resolve_in_schedule) if self.content.strip() else Source({})
         if source.problems:
-            raise BadRequest(Flaw(path=it.key, message=it.message, line=it.line) for it in source.problems)
+            raise BadRequest(
+                Flaw(path=problem.key, message=problem.message, line=problem.line)
+                for problem in source.problems
+            )
         return source.data
 
     def read(self, model: type[M]) -> M:
@@ -69,7 +72,7 @@ class _Body:
 
 async def _body(request: Request) -> _Body:
     return _Body(
-        await content_of(request, limits.BODY_BYTES), "yaml" in request.headers.get("content-type", "")
+        await read_body(request, limits.BODY_BYTES), "yaml" in request.headers.get("content-type", "")
     )
 
 

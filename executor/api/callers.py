@@ -13,7 +13,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from executor.access.audit import Act, EntryPoint
 from executor.access.permissions import Permissions
 from executor.access.tokens import digest_of
-from executor.api.pools import Pool, Work, pool_of
+from executor.api.pools import Pool, RequestKind, pool_of
 from executor.client import Client
 from executor.client.actor import Actor
 from executor.client.system import LazySystem
@@ -24,8 +24,8 @@ from executor.engine.submit import Submitter
 from executor.ledger.celery_names import queue_name_of
 
 # A host is asked only as a request begins, so a stream ends after this long, and its reader comes back.
-_HOSTS_WORD_SECONDS = 300
-_OF_UP = Access(name="up", role=Role.ADMIN)
+_HOST_ACCESS_SECONDS = 300
+_UP_ACCESS = Access(name="up", role=Role.ADMIN)
 
 
 @dataclass
@@ -37,13 +37,13 @@ class Site:
     authenticate: Callable[..., Any] | None = None
     stopping: Callable[[], bool] = lambda: False
     # Of the token in the link that `executor up` prints.
-    own_digest: str | None = None
+    up_token_digest: str | None = None
     streams: int = 0
-    pools: dict[Work, Pool] = field(default_factory=lambda: {work: Pool(work) for work in Work})
+    pools: dict[RequestKind, Pool] = field(default_factory=lambda: {kind: Pool(kind) for kind in RequestKind})
 
     def access_of(self, digest: str) -> Access | None:
-        if digest == self.own_digest:
-            return _OF_UP
+        if digest == self.up_token_digest:
+            return _UP_ACCESS
         token = self.lazy.get().tokens.valid(digest)
         return Access.model_validate(token.model_dump(include=set(Access.model_fields))) if token else None
 
@@ -56,20 +56,20 @@ def site_of(request: Request) -> Site:
 class Caller(Actor):
     """Whoever makes one request. It has no `digest` if the host vouches for it."""
 
-    def __init__(self, request: Request, door: EntryPoint, access: Access, digest: str | None) -> None:
+    def __init__(self, request: Request, entry_point: EntryPoint, access: Access, digest: str | None) -> None:
         self._site, self._digest, self._since = site_of(request), digest, time.monotonic()
-        super().__init__(self._site.lazy, door)
+        super().__init__(self._site.lazy, entry_point)
         self.access, headers = access, request.headers
         self._trace = Trace.read(headers.get("traceparent"), ",".join(headers.getlist("tracestate")))
-        routes = None if access.queues is None else frozenset(map(self._route, access.queues))
-        self.permissions = Permissions(access.tenants, routes, access.account)
+        queue_names = None if access.queues is None else frozenset(map(self._queue_name, access.queues))
+        self.permissions = Permissions(access.tenants, queue_names, access.account)
         self.warnings: list[str] = []
-        self.on_record = False
+        self.audited = False
         request.state.caller = self
 
     @property
     def by(self) -> str:
-        if self.access is _OF_UP:
+        if self.access is _UP_ACCESS:
             return super().by
         return f"{'token' if self._digest else 'user'}:{self.access.name}"
 
@@ -77,15 +77,15 @@ class Caller(Actor):
     def client(self) -> Client:
         return _Client(self)
 
-    def is_still_let_in(self) -> bool:
+    def still_has_access(self) -> bool:
         if self._digest is None:
-            return time.monotonic() - self._since < _HOSTS_WORD_SECONDS
+            return time.monotonic() - self._since < _HOST_ACCESS_SECONDS
         return self._site.access_of(self._digest) is not None
 
     @contextmanager
     def audit(self, action: str, target: object = None, /, **details: object) -> Iterator[Act]:
         with super().audit(action, target, **details) as act:
-            self.on_record = True
+            self.audited = True
             yield act
 
     def _submitter(self, name: str | None) -> Submitter:
@@ -94,9 +94,9 @@ class Caller(Actor):
     def _tell(self, warning: str) -> None:
         self.warnings.append(warning)
 
-    def _route(self, queue: str) -> str:
-        route = queue_name_of(self.settings.namespace, queue)
-        return queue if route is None else route
+    def _queue_name(self, queue: str) -> str:
+        queue_name = queue_name_of(self.settings.namespace, queue)
+        return queue if queue_name is None else queue_name
 
 
 class _Client(Client):
@@ -104,31 +104,33 @@ class _Client(Client):
         self._act_as(caller)
 
 
-def unknown_caller(why: str) -> HTTPException:
+def unauthenticated(why: str) -> HTTPException:
     return HTTPException(401, why, {"WWW-Authenticate": "Bearer"})
 
 
 _bearer = HTTPBearer(auto_error=False, description="From `executor token create`.")
 
 
-async def by_token(
+async def identify_by_token(
     request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 ) -> None:
     if given is None:
-        raise unknown_caller("Send `Authorization: Bearer TOKEN`, with one from `executor token create`.")
+        raise unauthenticated("Send `Authorization: Bearer TOKEN`, with one from `executor token create`.")
     digest = digest_of(given.credentials)
     if (access := await pool_of(request).run_quick(site_of(request).access_of, digest)) is None:
-        raise unknown_caller("The token is unknown, has expired, or has been revoked.")
+        raise unauthenticated("The token is unknown, has expired, or has been revoked.")
     Caller(request, EntryPoint.HTTP, access, digest)
 
 
-def by_host(authenticate: Callable[..., Any], door: EntryPoint) -> Callable[..., Awaitable[None]]:
+def identify_by_host(
+    authenticate: Callable[..., Any], entry_point: EntryPoint
+) -> Callable[..., Awaitable[None]]:
     async def identify(request: Request, access: Annotated[object, Depends(authenticate)]) -> None:
         if access is None:
             raise HTTPException(401, "Sign in first.")
         if not isinstance(access, Access):
             raise TypeError(f"`authenticate` must return an Access or None, not a {type(access).__name__}")
-        Caller(request, door, access, None)
+        Caller(request, entry_point, access, None)
         # The host may know its users by a cookie, which a browser sends for any site's form.
         require_same_origin(request)
 
@@ -148,16 +150,18 @@ def require_same_origin(request: Request) -> None:
         raise Denied("This request comes from a page of another site.")
 
 
-def _having(role: Role) -> Any:
-    async def caller(request: Request) -> Caller:
-        it: Caller = request.state.caller
-        if not it.access.role.covers(role):
-            raise Denied(f"This takes the role {role}, and {it.access.name} has the role {it.access.role}.")
-        return it
+def _caller_with(role: Role) -> Any:
+    async def require_role(request: Request) -> Caller:
+        caller: Caller = request.state.caller
+        if not caller.access.role.covers(role):
+            raise Denied(
+                f"This takes the role {role}, and {caller.access.name} has the role {caller.access.role}."
+            )
+        return caller
 
-    return Depends(caller)
+    return Depends(require_role)
 
 
-Viewer = Annotated[Caller, _having(Role.VIEWER)]
-Operator = Annotated[Caller, _having(Role.OPERATOR)]
-Admin = Annotated[Caller, _having(Role.ADMIN)]
+Viewer = Annotated[Caller, _caller_with(Role.VIEWER)]
+Operator = Annotated[Caller, _caller_with(Role.OPERATOR)]
+Admin = Annotated[Caller, _caller_with(Role.ADMIN)]

@@ -39,9 +39,9 @@ class FleetCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         system = self._system
-        standing, measures = survey(system.engine), system.fleet.measures()
-        yield from _of_plans(standing)
-        yield from _of_queues(standing)
+        fleet, measures = survey(system.engine), system.fleet.measures()
+        yield from _plan_metrics(fleet)
+        yield from _queue_metrics(fleet)
         yield from (_counter(what, measures) for what in Counted)
         yield from (_histogram(what, measures) for what in Timed)
         yield _gauge(
@@ -50,41 +50,46 @@ class FleetCollector(Collector):
         yield _gauge(
             "drifted_plans", "Plans that differ from their events.", len(system.stored_plans.drifted())
         )
-        yield from _of_schedules(system)
-        yield from _of_subscriptions(system)
+        yield from _schedule_metrics(system)
+        yield from _subscription_metrics(system)
 
 
-def _of_schedules(system: System) -> Iterator[Metric]:
-    schedules = {it.value: system.schedules.count("status", it) for it in ScheduleStatus}
+def _schedule_metrics(system: System) -> Iterator[Metric]:
+    schedules = {status.value: system.schedules.count("status", status) for status in ScheduleStatus}
     yield _gauges("schedules", "Schedules.", "status", schedules)
     yield _gauge("schedule_overdue_seconds", "The oldest firing that is due.", system.schedules.overdue())
 
 
-def _of_subscriptions(system: System) -> Iterator[Metric]:
+def _subscription_metrics(system: System) -> Iterator[Metric]:
     subscriptions = system.delivery.subscriptions()
-    behind = {it.name: it.behind + it.waiting for it in subscriptions}
+    behind = {subscription.name: subscription.behind + subscription.waiting for subscription in subscriptions}
     yield _gauges("subscription_backlog", "Changes unread and events unhandled.", "subscription", behind)
-    dead = {it.name: it.dead_letters for it in subscriptions}
+    dead = {subscription.name: subscription.dead_letters for subscription in subscriptions}
     yield _gauges("subscription_dead_letters", "Events that were given up on.", "subscription", dead)
-    disabled = {it.name: int(bool(it.disabled)) for it in subscriptions}
+    disabled = {subscription.name: int(bool(subscription.disabled)) for subscription in subscriptions}
     yield _gauges("subscription_disabled", "1 if its receiver answered 410.", "subscription", disabled)
 
 
-def _of_plans(standing: Standing) -> Iterator[Metric]:
+def _plan_metrics(fleet: Standing) -> Iterator[Metric]:
     yield _gauges(
-        "plans", "Plans that are kept.", "status", {it.value: standing.plans[it] for it in PlanStatus}
+        "plans",
+        "Plans that are kept.",
+        "status",
+        {status.value: fleet.plans[status] for status in PlanStatus},
     )
-    yield _gauges("tasks", "Their Tasks.", "status", {it.value: standing.tasks[it] for it in TaskStatus})
+    yield _gauges(
+        "tasks", "Their Tasks.", "status", {status.value: fleet.tasks[status] for status in TaskStatus}
+    )
     yield _gauge(
         "plan_idle_seconds",
         "The longest that a plan which should move has had no event.",
-        standing.idle_seconds,
+        fleet.idle_seconds,
     )
 
 
-def _of_queues(standing: Standing) -> Iterator[Metric]:
-    queues = standing.queues
-    zero = dict.fromkeys(sorted({*(queue.name for queue in queues), *standing.backlog}), 0)
+def _queue_metrics(fleet: Standing) -> Iterator[Metric]:
+    queues = fleet.queues
+    zero = dict.fromkeys(sorted({*(queue.name for queue in queues), *fleet.backlog}), 0)
 
     def gauge(name: str, help: str, values: Mapping[str, float]) -> Metric:
         return _gauges(name, help, "queue", {**zero, **values})
@@ -93,14 +98,14 @@ def _of_queues(standing: Standing) -> Iterator[Metric]:
     yield gauge("queue_depth", "Messages that no worker has claimed.", depth)
     age = {queue.name: queue.oldest / 1000 for queue in queues}
     yield gauge("queue_age_seconds", "The oldest of those.", age)
-    yield gauge("queue_backlog", "Tasks that may start, and wait in the ledger.", standing.backlog)
+    yield gauge("queue_backlog", "Tasks that may start, and wait in the ledger.", fleet.backlog)
     workers = {queue.name: len(queue.workers) for queue in queues}
     yield gauge("workers", "Workers.", workers)
     capacity = {queue.name: sum(queue.workers.values()) for queue in queues}
     yield gauge("worker_capacity", "Stages that they can run at once.", capacity)
     running = {queue.name: queue.running for queue in queues}
     yield gauge("slots_busy", "Stages that they run.", running)
-    wanted = {name: depth.get(name, 0) + running.get(name, 0) + standing.wanted[name] for name in zero}
+    wanted = {name: depth.get(name, 0) + running.get(name, 0) + fleet.wanted[name] for name in zero}
     yield gauge("slots_wanted", "Stages that could run now.", wanted)
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 from pydantic import BaseModel
@@ -19,7 +20,7 @@ _ERRORS = {
 _models: dict[str, type[BaseModel]] = {}
 
 
-def takes(body: type[BaseModel] | str, *, required: bool = False) -> Schema:
+def request_body(body: type[BaseModel] | str, *, required: bool = False) -> Schema:
     """A route's `openapi_extra`. `body` is a model, or the name of one of the schemas that are made below."""
     if not isinstance(body, str):
         _models[body.__name__], body = body, body.__name__
@@ -30,12 +31,12 @@ def takes(body: type[BaseModel] | str, *, required: bool = False) -> Schema:
 def document(by_fastapi: Callable[[], Schema], settings: Settings) -> Schema:
     whole = by_fastapi()
     schemas = whole["components"]["schemas"]
-    own = {name: json_schema(model) for name, model in _models.items()} | _of_files(settings)
+    own = {name: json_schema(model) for name, model in _models.items()} | _file_schemas(settings)
     for name, schema in {**own, "Problem": Problem.model_json_schema(mode="serialization")}.items():
         schemas |= _as_components(name, schema)
     for name in ("HTTPValidationError", "ValidationError"):
         schemas.pop(name, None)
-    for operation in (it for path in whole["paths"].values() for it in path.values()):
+    for operation in chain.from_iterable(path.values() for path in whole["paths"].values()):
         operation["responses"].pop("422", None)
         for status, description in _ERRORS.items():
             content = {MEDIA_TYPE: {"schema": _reference("Problem")}}
@@ -43,12 +44,12 @@ def document(by_fastapi: Callable[[], Schema], settings: Settings) -> Schema:
     return whole
 
 
-def _of_files(settings: Settings) -> dict[str, Schema]:
+def _file_schemas(settings: Settings) -> dict[str, Schema]:
     plan, schedule, changes = plan_schema(settings), json_schema(ScheduleSpec), json_schema(ScheduleSpec)
     del plan["$schema"], changes["required"]
     plan["properties"]["tenants"]["anyOf"].remove({"type": "string"})
     schedule["properties"] |= {"plan": _reference("Plan"), "enabled": {"type": "boolean"}}
-    kept = {key: it for key, it in changes["properties"].items() if key not in IDENTITY}
+    kept = {key: field for key, field in changes["properties"].items() if key not in IDENTITY}
     changes["properties"] = {**kept, "enabled": {"type": "boolean"}}
     one_or_more = {"anyOf": [_reference("Schedule"), {"type": "array", "items": _reference("Schedule")}]}
     return {"Plan": plan, "Schedule": schedule, "ScheduleChanges": changes, "Schedules": one_or_more}
@@ -56,7 +57,9 @@ def _of_files(settings: Settings) -> dict[str, Schema]:
 
 def _as_components(name: str, schema: Schema) -> dict[str, Any]:
     moved = json.loads(json.dumps(schema).replace("#/$defs/", f"#/components/schemas/{name}."))
-    return {f"{name}.{part}": it for part, it in moved.pop("$defs", {}).items()} | {name: moved}
+    return {f"{name}.{part}": definition for part, definition in moved.pop("$defs", {}).items()} | {
+        name: moved
+    }
 
 
 def _reference(name: str) -> Schema:

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 Limit = Annotated[int, Query(ge=1, le=limits.PAGE)]
 Cursor = Annotated[str | None, Query(description="The `next` of the page before.")]
-MARK = tuple[FiniteFloat, str]
+SCORE_AND_ID = tuple[FiniteFloat, str]
 
 _adapter = cache(TypeAdapter)
 
@@ -28,17 +28,17 @@ class Page(BaseModel, Generic[T]):
     next: str | None = None
 
 
-def page(placed: Iterable[tuple[object, T]], limit: int) -> Page[T]:
-    found = list(islice(placed, limit + 1))
-    after = cursor_of(found[limit - 1][0]) if len(found) > limit else None
+def page(positioned: Iterable[tuple[object, T]], limit: int) -> Page[T]:
+    found = list(islice(positioned, limit + 1))
+    after = encode_cursor(found[limit - 1][0]) if len(found) > limit else None
     return Page(items=[item for _, item in found[:limit]], next=after)
 
 
-def cursor_of(place: object) -> str:
-    return urlsafe_b64encode(to_json(place)).decode().rstrip("=")
+def encode_cursor(position: object) -> str:
+    return urlsafe_b64encode(to_json(position)).decode().rstrip("=")
 
 
-def place_of(cursor: str | None, kind: Any, name: str = "cursor") -> Any:
+def decode_cursor(cursor: str | None, kind: Any, name: str = "cursor") -> Any:
     if not cursor:
         return None
     try:

@@ -17,7 +17,7 @@ BUSY = "BUSY"
 _RETRY_SECONDS = 5
 
 
-class Work(StrEnum):
+class RequestKind(StrEnum):
     """Each value is how a refusal names the kind."""
 
     CONTROL = "actions"
@@ -30,41 +30,41 @@ class Work(StrEnum):
     OTHER = "requests"
 
 
-class Bound(NamedTuple):
+class Capacity(NamedTuple):
     at_once: int
     # None if a queue of any length is accepted.
     waiting: int | None
 
 
 # docs/integrating.md#under-load gives the same figures.
-BOUNDS = {
-    Work.CONTROL: Bound(16, None),
-    Work.HEALTH: Bound(4, None),
-    Work.BULK: Bound(4, 64),
+CAPACITIES = {
+    RequestKind.CONTROL: Capacity(16, None),
+    RequestKind.HEALTH: Capacity(4, None),
+    RequestKind.BULK: Capacity(4, 64),
     # These compute, and each thread that does slows all others: they share one interpreter.
-    Work.CHECK: Bound(1, 128),
-    Work.FETCH: Bound(8, 32),
-    Work.METRICS: Bound(1, 16),
-    Work.STREAM: Bound(8, None),
-    Work.OTHER: Bound(16, 512),
+    RequestKind.CHECK: Capacity(1, 128),
+    RequestKind.FETCH: Capacity(8, 32),
+    RequestKind.METRICS: Capacity(1, 16),
+    RequestKind.STREAM: Capacity(8, None),
+    RequestKind.OTHER: Capacity(16, 512),
 }
 
 
 class Pool:
     """Only the event loop uses it, so its count needs no lock."""
 
-    def __init__(self, work: Work) -> None:
-        self._work, self._bound = work, BOUNDS[work]
-        self._threads, self._thread_for_large = CapacityLimiter(self._bound.at_once), CapacityLimiter(1)
-        self._spare_threads = CapacityLimiter(self._bound.at_once)
+    def __init__(self, kind: RequestKind) -> None:
+        self._kind, self._capacity = kind, CAPACITIES[kind]
+        self._threads, self._thread_for_large = CapacityLimiter(self._capacity.at_once), CapacityLimiter(1)
+        self._spare_threads = CapacityLimiter(self._capacity.at_once)
         self.requests = 0
 
     @contextmanager
-    def admit(self) -> Iterator[None]:
+    def accept(self) -> Iterator[None]:
         """A request counts from before its body is read, which also bounds the memory that bodies take."""
-        at_once, waiting = self._bound
+        at_once, waiting = self._capacity
         if waiting is not None and self.requests >= at_once + waiting:
-            raise _busy(f"This server has {self.requests} {self._work} under way or waiting")
+            raise _busy(f"This server has {self.requests} {self._kind} under way or waiting")
         self.requests += 1
         try:
             yield
@@ -75,29 +75,29 @@ class Pool:
         # Only the wait for a thread can be cancelled. A call that has begun goes on to its end.
         with move_on_after(limits.QUEUED_SECONDS):
             return await to_thread.run_sync(call, limiter=self._thread_for_large if large else self._threads)
-        raise _busy(f"This request has waited {limits.QUEUED_SECONDS} s behind other {self._work}")
+        raise _busy(f"This request has waited {limits.QUEUED_SECONDS} s behind other {self._kind}")
 
     async def run_quick(self, call: Callable[..., T], *arguments: object) -> T:
         """For what must not wait behind the pool's requests, such as finding a token or writing a refusal."""
         return await to_thread.run_sync(call, *arguments, limiter=self._spare_threads)
 
 
-class Misplaced(Exception):
+class WrongPool(Exception):
     """The request belongs in another pool. It has done nothing yet, and begins again there."""
 
-    def __init__(self, work: Work) -> None:
-        self.work = work
+    def __init__(self, kind: RequestKind) -> None:
+        self.kind = kind
 
 
-def require_pool(request: Request, work: Work) -> None:
+def require_pool(request: Request, kind: RequestKind) -> None:
     """For a request whose kind shows only in its body."""
-    if request.state.work is not work:
-        raise Misplaced(work)
+    if request.state.pool_kind is not kind:
+        raise WrongPool(kind)
 
 
 def pool_of(request: Request) -> Pool:
     """A request that no route has taken is among the others."""
-    pool: Pool = request.app.state.site.pools[getattr(request.state, "work", Work.OTHER)]
+    pool: Pool = request.app.state.site.pools[getattr(request.state, "pool_kind", RequestKind.OTHER)]
     return pool
 
 

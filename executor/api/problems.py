@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 MEDIA_TYPE = "application/problem+json"
 _FLAWS_SHOWN = 100
 # For a plan that can never fit. Clients that retry by themselves would otherwise do so at once.
-_NEVER_SECONDS = 3600
+_NEVER_FITS_SECONDS = 3600
 _STATUSES = {errors.NotFound: 404, errors.BadInput: 422, errors.Denied: 403, errors.Refused: 409}
 
 
@@ -49,43 +49,51 @@ class Problem(BaseModel):
     def of(cls, error: Exception) -> Self:
         match error:
             case HTTPException():
-                return cls._with(error.status_code, str(error.detail), headers=dict(error.headers or {}))
+                return cls._with_status(
+                    error.status_code, str(error.detail), headers=dict(error.headers or {})
+                )
             case RequestValidationError():
-                return cls._listing(
-                    [Flaw(path=str(it["loc"][1]), message=wording_of(it)) for it in error.errors()]
+                return cls._from_flaws(
+                    [
+                        Flaw(path=str(invalid["loc"][1]), message=wording_of(invalid))
+                        for invalid in error.errors()
+                    ]
                 )
             case BadRequest():
-                return cls._listing(error.flaws, error.status)
+                return cls._from_flaws(error.flaws, error.status)
             case errors.InvalidPlan() | errors.InvalidSchedule():
-                return cls._listing(
-                    [Flaw(path=it.key, message=it.message, line=it.line) for it in error.problems]
+                return cls._from_flaws(
+                    [
+                        Flaw(path=problem.key, message=problem.message, line=problem.line)
+                        for problem in error.problems
+                    ]
                 )
             case errors.Overloaded(code=code, retry_after=wait):
-                headers = {"Retry-After": str(_NEVER_SECONDS if wait is None else wait)}
-                return cls._with(429, str(error), code=code, retry_after=wait, headers=headers)
+                headers = {"Retry-After": str(_NEVER_FITS_SECONDS if wait is None else wait)}
+                return cls._with_status(429, str(error), code=code, retry_after=wait, headers=headers)
             case errors.Unreachable():
                 log.warning("%s", error)  # Its address is not the caller's business.
                 detail = "Redis cannot be reached. If this was an action, it may have gone through."
-                return cls._with(503, detail, retry_after=5, headers={"Retry-After": "5"})
+                return cls._with_status(503, detail, retry_after=5, headers={"Retry-After": "5"})
             case errors.ExecutorError():
                 status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
-                return cls._with(status, str(error))
+                return cls._with_status(status, str(error))
             case ClientDisconnect():
-                return cls._with(400, "The request was cut off.")
-        return cls._with(500, "Something went wrong in Executor. The server's log has the details.")
+                return cls._with_status(400, "The request was cut off.")
+        return cls._with_status(500, "Something went wrong in Executor. The server's log has the details.")
 
     def response(self) -> Response:
         return Response(self.model_dump_json(exclude_none=True), self.status, self.headers, MEDIA_TYPE)
 
     @classmethod
-    def _listing(cls, flaws: list[Flaw], status: int = 422) -> Self:
+    def _from_flaws(cls, flaws: list[Flaw], status: int = 422) -> Self:
         first, more = flaws[0], f" (and {len(flaws) - 1:,} more)" * (len(flaws) > 1)
-        return cls._with(
+        return cls._with_status(
             status, f"{first.path or 'The body'}: {first.message}{more}", errors=flaws[:_FLAWS_SHOWN]
         )
 
     @classmethod
-    def _with(cls, status: int, detail: str, **more: object) -> Self:
+    def _with_status(cls, status: int, detail: str, **more: object) -> Self:
         return cls.model_validate(
             {"title": HTTPStatus(status).phrase, "status": status, "detail": detail, **more}
         )

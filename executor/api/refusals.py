@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 _ANONYMOUS = "anonymous"
 _DENIED = (401, 403)
 # In an hour, so that nobody can fill Redis with them. The next one on record counts those that are not.
-_OF_STRANGERS, _OF_EACH_CALLER = 100, 1000
+_OF_STRANGERS, _HOURLY_LIMIT_PER_CALLER = 100, 1000
 
 
 class Refusals:
@@ -25,39 +25,39 @@ class Refusals:
         self._lazy, self._lock = lazy, threading.Lock()
         self._hour, self._recorded, self._unrecorded = 0, Counter[str](), Counter[str]()
 
-    def record(self, request: Request, problem: Problem, door: EntryPoint) -> None:
-        if not _belongs_in_the_log(request, problem, door):
+    def record(self, request: Request, problem: Problem, entry_point: EntryPoint) -> None:
+        if not _belongs_in_the_log(request, problem, entry_point):
             return
         caller, route = getattr(request.state, "caller", None), request.scope["route"]
         by = caller.by if caller else _ANONYMOUS
-        if (unrecorded := self._admit(by)) is None:
+        if (unrecorded := self._count_refusal(by)) is None:
             return
         details = {"address": request.client and request.client.host, "unrecorded_before": unrecorded or None}
         outcome = Outcome.DENIED if problem.status in _DENIED else Outcome.INVALID
-        message = without_values(it.path for it in problem.errors) if problem.errors else problem.detail
-        act = Act(by, door, route.name, request.path_params.get("id"), details, outcome, message)
+        message = without_values(flaw.path for flaw in problem.errors) if problem.errors else problem.detail
+        act = Act(by, entry_point, route.name, request.path_params.get("id"), details, outcome, message)
         try:
             self._lazy.get().audit.append(act)
         except ExecutorError as error:
             log.warning("A refusal is not on record: %s", error)
 
-    def _admit(self, by: str) -> int | None:
+    def _count_refusal(self, by: str) -> int | None:
         """None past the limit; else how many have gone unrecorded since the last."""
         with self._lock:
             if (hour := int(time.monotonic() // 3600)) != self._hour:
                 self._hour, self._recorded = hour, Counter()
             self._recorded[by] += 1
-            if self._recorded[by] <= (_OF_STRANGERS if by == _ANONYMOUS else _OF_EACH_CALLER):
+            if self._recorded[by] <= (_OF_STRANGERS if by == _ANONYMOUS else _HOURLY_LIMIT_PER_CALLER):
                 return self._unrecorded.pop(by, 0)
             self._unrecorded[by] += 1
             return None
 
 
-def _belongs_in_the_log(request: Request, problem: Problem, door: EntryPoint) -> bool:
+def _belongs_in_the_log(request: Request, problem: Problem, entry_point: EntryPoint) -> bool:
     caller = getattr(request.state, "caller", None)
     if request.scope.get("route") is None or problem.status == 405 or not 400 <= problem.status < 500:
         return False
-    if caller and caller.on_record:
+    if caller and caller.audited:
         return False
     # A server that is too busy for a request has no time to record it either.
     if problem.code == BUSY:
@@ -65,6 +65,6 @@ def _belongs_in_the_log(request: Request, problem: Problem, door: EntryPoint) ->
     if request.method not in ("GET", "HEAD"):
         return True
     # A browser that has not signed in is only sent to the sign-in page.
-    if door is EntryPoint.DASHBOARD and not caller:
+    if entry_point is EntryPoint.DASHBOARD and not caller:
         return False
     return problem.status in _DENIED

@@ -10,18 +10,18 @@ from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import TypeAdapter
 
-from executor.api.callers import unknown_caller
-from executor.api.pools import Misplaced, Work, pool_of
+from executor.api.callers import unauthenticated
+from executor.api.pools import RequestKind, WrongPool, pool_of
 from executor.domain import limits
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def runs_as(work: Work) -> Callable[[F], F]:
+def runs_as(kind: RequestKind) -> Callable[[F], F]:
     """It goes under the route's decorator. A route without it runs as OTHER."""
 
     def mark(endpoint: F) -> F:
-        endpoint.__dict__["work"] = work
+        endpoint.__dict__["kind"] = kind
         return endpoint
 
     return mark
@@ -29,18 +29,18 @@ def runs_as(work: Work) -> Callable[[F], F]:
 
 class _PooledRoute(APIRoute):
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
-        self._work: Work = getattr(endpoint, "work", Work.OTHER)
+        self._kind: RequestKind = getattr(endpoint, "kind", RequestKind.OTHER)
         super().__init__(path, self._in_a_thread(endpoint), **options)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
-        async def admitted(request: Request) -> Response:
-            with ExitStack() as request.state.admission:
-                _join(request, self._work)
+        async def handle_in_pool(request: Request) -> Response:
+            with ExitStack() as request.state.pool_membership:
+                _join_pool(request, self._kind)
                 return await handle(request)
 
-        return admitted
+        return handle_in_pool
 
     def _in_a_thread(self, endpoint: Callable[..., Any]) -> Callable[..., Any]:
         own = signature(endpoint)
@@ -53,14 +53,14 @@ class _PooledRoute(APIRoute):
             answer = partial(self._answer, call, request, given["response"])
             try:
                 return await pool_of(request).run(answer, large=large)
-            except Misplaced as misplaced:
-                _join(request, misplaced.work)
+            except WrongPool as wrong_pool:
+                _join_pool(request, wrong_pool.kind)
             return await pool_of(request).run(answer, large=large)
 
         needed = {"request": Request, "response": Response}
         added = [
-            Parameter(name, Parameter.KEYWORD_ONLY, annotation=kind)
-            for name, kind in needed.items()
+            Parameter(name, Parameter.KEYWORD_ONLY, annotation=annotation)
+            for name, annotation in needed.items()
             if name not in own.parameters
         ]
         run.__dict__["__signature__"] = own.replace(parameters=[*own.parameters.values(), *added])
@@ -70,8 +70,8 @@ class _PooledRoute(APIRoute):
         """`draft` has the headers that the endpoint sets."""
         caller = getattr(request.state, "caller", None)
         # A body can take minutes to arrive, and then to get a thread.
-        if caller and request.method != "GET" and not caller.is_still_let_in():
-            raise unknown_caller("Your access ended while the request was being sent.")
+        if caller and request.method != "GET" and not caller.still_has_access():
+            raise unauthenticated("Your access ended while the request was being sent.")
         if isinstance(result := call(), Response):
             return result
         content = self._model.dump_json(self._model.validate_python(result), by_alias=True)
@@ -82,11 +82,11 @@ class _PooledRoute(APIRoute):
         return TypeAdapter(self.response_model)
 
 
-def _join(request: Request, work: Work) -> None:
+def _join_pool(request: Request, kind: RequestKind) -> None:
     """The request gives up its place in any other pool."""
-    request.state.admission.close()
-    request.state.work = work
-    request.state.admission.enter_context(pool_of(request).admit())
+    request.state.pool_membership.close()
+    request.state.pool_kind = kind
+    request.state.pool_membership.enter_context(pool_of(request).accept())
 
 
 def pooled_router(**options: Any) -> APIRouter:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import uvicorn
 
 from executor.access.tokens import digest_of, new_secret
-from executor.api.app import app_of
+from executor.api.app import build_app
 from executor.api.callers import Site
 from executor.client.system import LazySystem
 
@@ -24,7 +24,7 @@ class Server:
         self._listener = listener
         self._site = Site(lazy, flower_url, stopping=lambda: self._uvicorn.should_exit)
         config = uvicorn.Config(
-            app_of(self._site), log_config=None, access_log=False, timeout_graceful_shutdown=_GRACE_SECONDS
+            build_app(self._site), log_config=None, access_log=False, timeout_graceful_shutdown=_GRACE_SECONDS
         )
         self._uvicorn: uvicorn.Server = uvicorn.Server(config)
 
@@ -36,7 +36,7 @@ class Server:
     def sign_in_link(self) -> str:
         """Its token is an admin's. It is stored nowhere, so it ends with this process."""
         secret = new_secret()
-        self._site.own_digest = digest_of(secret)
+        self._site.up_token_digest = digest_of(secret)
         return f"{self.url}/sign-in?token={secret}"
 
     def run(self) -> None:

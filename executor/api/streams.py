@@ -12,8 +12,8 @@ from starlette.types import Receive, Scope, Send
 
 from executor.api.callers import Caller, Site
 from executor.api.methods import is_head
-from executor.api.paging import cursor_of
-from executor.api.pools import Work
+from executor.api.paging import encode_cursor
+from executor.api.pools import RequestKind
 from executor.domain import limits
 from executor.domain.errors import NotFound, Unreachable
 from executor.events.tail import Placed, TailPosition
@@ -27,7 +27,7 @@ _KEEP_ALIVE_SECONDS = 15
 @dataclass
 class Reader:
     caller: Caller
-    place: TailPosition
+    position: TailPosition
     read: Callable[[TailPosition], Placed]
     wanted: Callable[[EventView], bool]
     has_ended: Callable[[], bool] = lambda: False
@@ -35,15 +35,15 @@ class Reader:
     def events(self, most: int | None = None) -> Iterator[tuple[TailPosition, EventView]]:
         """Of the next `most`, those that are wanted and that the caller may see."""
         finder = self.caller.finder
-        for place, event in islice(self.read(self.place), most):
-            self.place = place
+        for position, event in islice(self.read(self.position), most):
+            self.position = position
             if self.wanted(event) and (shown := finder.sift(event)):
-                yield self.place, shown
+                yield self.position, shown
 
 
 def stream(site: Site, reader: Reader) -> Response:
     # This tells a browser's EventSource not to come back.
-    if reader.has_ended() and not any(reader.read(reader.place)):
+    if reader.has_ended() and not any(reader.read(reader.position)):
         return Response(status_code=204)
     return _Stream(site, reader)
 
@@ -59,7 +59,7 @@ class _Stream(StreamingResponse):
         if self._site.streams >= limits.STREAMS:
             raise HTTPException(429, f"This server has {limits.STREAMS} streams open.", {"Retry-After": "5"})
         if is_head(scope):
-            self.body_iterator = _nothing()
+            self.body_iterator = _empty_body()
         self._site.streams += 1
         try:
             await super().__call__(scope, receive, send)
@@ -67,41 +67,41 @@ class _Stream(StreamingResponse):
             self._site.streams -= 1
 
 
-async def _nothing() -> AsyncIterator[str]:
+async def _empty_body() -> AsyncIterator[str]:
     yield ""
 
 
 async def _messages(site: Site, reader: Reader) -> AsyncIterator[str]:
     # A reader that is cut off before any event still knows where it began.
-    yield ": open\n\n" if reader.place == TailPosition() else _id(reader.place) + "\n"
-    spoke = time.monotonic()
-    pool = site.pools[Work.STREAM]
-    while not site.stopping() and (text := await pool.run_quick(_batch, reader)) is not None:
-        if text or time.monotonic() - spoke > _KEEP_ALIVE_SECONDS:
+    yield ": open\n\n" if reader.position == TailPosition() else _id_line(reader.position) + "\n"
+    last_sent_at = time.monotonic()
+    pool = site.pools[RequestKind.STREAM]
+    while not site.stopping() and (text := await pool.run_quick(_read_batch, reader)) is not None:
+        if text or time.monotonic() - last_sent_at > _KEEP_ALIVE_SECONDS:
             yield text or ": waiting\n\n"
-            spoke = time.monotonic()
+            last_sent_at = time.monotonic()
         await asyncio.sleep(0 if text else _POLL_SECONDS)
 
 
-def _batch(reader: Reader) -> str | None:
+def _read_batch(reader: Reader) -> str | None:
     """None at the stream's end."""
-    sent = before = reader.place
+    sent = before = reader.position
     parts = []
     try:
-        if not reader.caller.is_still_let_in():
+        if not reader.caller.still_has_access():
             return None
         ended = reader.has_ended()
         for sent, event in reader.events(_BATCH):
-            parts.append(f"{_id(sent)}data: {event.model_dump_json()}\n\n")
+            parts.append(f"{_id_line(sent)}data: {event.model_dump_json()}\n\n")
     except Unreachable:
-        reader.place = before
+        reader.position = before
         return ""
     except NotFound:  # The plan has been archived.
         return None
-    if reader.place != sent:
-        parts.append(_id(reader.place) + "\n")
+    if reader.position != sent:
+        parts.append(_id_line(reader.position) + "\n")
     return None if ended and not parts else "".join(parts)
 
 
-def _id(place: TailPosition) -> str:
-    return f"id: {cursor_of(place)}\n"
+def _id_line(position: TailPosition) -> str:
+    return f"id: {encode_cursor(position)}\n"

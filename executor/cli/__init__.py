@@ -43,8 +43,8 @@ for command in (processes.up, processes.serve):
     app.command(rich_help_panel="Processes")(command)
 for command in (processes.worker, processes.beat, processes.flower):
     # Their options, --help too, are Celery's and Flower's own.
-    passed_on = {"allow_extra_args": True, "ignore_unknown_options": True}
-    app.command(rich_help_panel="Processes", context_settings=passed_on, add_help_option=False)(command)
+    pass_through = {"allow_extra_args": True, "ignore_unknown_options": True}
+    app.command(rich_help_panel="Processes", context_settings=pass_through, add_help_option=False)(command)
 
 
 def _print_version(asked: bool) -> None:

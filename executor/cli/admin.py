@@ -117,7 +117,7 @@ def _token_row(token: TokenView) -> tuple[str, ...]:
 
 def _limits(token: TokenView) -> str:
     given = {"tenants": token.tenants, "queues": token.queues, "account": token.account and [token.account]}
-    return "; ".join(f"{name} {', '.join(them)}" for name, them in given.items() if them) or "no limits"
+    return "; ".join(f"{name} {', '.join(values)}" for name, values in given.items() if values) or "no limits"
 
 
 def _audit_row(entry: AuditEntryView) -> tuple[str, ...]:

@@ -22,7 +22,7 @@ Ids = Annotated[list[str] | None, typer.Argument(help="Dead letters' ids, which 
 Plan = Annotated[str | None, typer.Option("--plan", help="Only those of this plan.")]
 Code = Annotated[str | None, typer.Option("--code", help="Only those with this error code.")]
 
-_ROWS_A_GROUP = 10
+_ROWS_PER_GROUP = 10
 
 
 @app.command("list")
@@ -31,15 +31,16 @@ def list_(plan: Plan = None, code: Code = None, json: options.Json = False) -> N
     with Client() as client:
         letters = client.dead_letters(plan=plan, code=code)
         warn(
-            f"{it.dead_letters:,} events were given up on: executor subscription dead {it.name}"
-            for it in client.subscriptions.list()
-            if it.dead_letters
+            f"{subscription.dead_letters:,} events were given up on: "
+            f"executor subscription dead {subscription.name}"
+            for subscription in client.subscriptions.list()
+            if subscription.dead_letters
         )
     if json:
         print_json(letters)
         return
     for _, group in groupby(letters, lambda letter: (letter.code, letter.plan_id)):
-        _print_group(list(group), most=None if plan and code else _ROWS_A_GROUP)
+        _print_group(list(group), most=None if plan and code else _ROWS_PER_GROUP)
     stdout.print(f"Next: executor dlq show {letters[0].id}" if letters else "No dead letters.")
 
 
@@ -54,7 +55,7 @@ def show(ids: Ids = None, plan: Plan = None, code: Code = None, json: options.Js
         print_json(letters[0] if letters and len(ids or ()) == 1 else letters)
     else:
         stdout.print(
-            "\n\n".join("\n".join(map(printable, _lines(it))) for it in letters) or "No dead letters."
+            "\n\n".join("\n".join(map(printable, _lines(letter))) for letter in letters) or "No dead letters."
         )
 
 
@@ -72,7 +73,7 @@ def redrive(
     """Retry them: from the checkpoint, or on with the undo if that is what failed."""
     with Client() as client:
         letters = client.dead_letters(plan=plan, code=code)
-        undoing = {it.id for it in letters if it.status is TaskStatus.ROLLBACK_FAILED}
+        undoing = {letter.id for letter in letters if letter.status is TaskStatus.ROLLBACK_FAILED}
         tasks = client.redrive(
             *ids or (), plan=plan, code=code, from_start=from_start, force=force, reason=reason, wait=wait
         )
@@ -127,7 +128,10 @@ def _print_group(group: list[DeadLetterView], most: int | None) -> None:
     )
     print_table(
         ("ID", "TENANT", "STATUS", "STAGE", "ATTEMPTS", "MESSAGE"),
-        ((it.id, it.tenant, it.status, it.stage, str(it.attempts), it.message) for it in shown),
+        (
+            (letter.id, letter.tenant, letter.status, letter.stage, str(letter.attempts), letter.message)
+            for letter in shown
+        ),
     )
     if more := len(group) - len(shown):
         stdout.print(
@@ -143,13 +147,13 @@ def _lines(letter: DeadLetterView) -> list[str]:
         f"{letter.code} ({letter.type}) in stage {letter.stage}: {letter.message}",
         *([f"Before the rollback, in stage {original.stage}: {original}"] if original else []),
         f"Attempts: {letter.attempts}",
-        *(f"  {clock(it.at)}  {it.code}: {it.message}" for it in letter.history),
+        *(f"  {clock(attempt.at)}  {attempt.code}: {attempt.message}" for attempt in letter.history),
         f"Last response: {f'{response.status} {response.body}' if response else 'none'}",
-        f"Next: {_ways_on(letter)}",
+        f"Next: {_next_step(letter)}",
     ]
 
 
-def _ways_on(letter: DeadLetterView) -> str:
+def _next_step(letter: DeadLetterView) -> str:
     drop = f"executor dlq drop {letter.id} --reason WHY"
     if letter.code == "IRREVERSIBLE":
         return f"mend it by hand, then {drop}"

@@ -16,7 +16,7 @@ from executor.cli.exits import Exit, exit_for_error
 from executor.cli.output import Declined, complain, has_document
 from executor.domain import errors
 
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # Users script against these. An error has the code of its nearest class.
 _CODES: dict[type, str] = {
     errors.ExecutorError: "FAILED",
@@ -49,7 +49,7 @@ def report_error(error: Exception | KeyboardInterrupt) -> int:
             complain(str(error))
             _print_document(_code_of(error), str(error), getattr(error, "problems", ()))
             return exit_for_error(error)
-        case OSError() if error.errno in _NO_ROOM:
+        case OSError() if error.errno in _DISK_FULL:
             message = f"{error.filename or 'The output'} cannot be written: {error.strerror}."
             complain(message)
             _print_document("NO_SPACE", message)

@@ -22,7 +22,7 @@ from executor.domain.view import clock
 from executor.replay.views import DifferenceView, ReplayView
 from executor.status.counts import split_counts
 
-_ROWS, _CELL = 50, 60
+_ROWS_SHOWN, _CELL_LENGTH = 50, 60
 
 
 def replay(
@@ -62,7 +62,7 @@ def export(
         plan_id, files = client.status(plan).id, []
         for number, rows in enumerate(client.export(plan_id, format=format, chunk_size=chunk_size), 1):
             if to is None:
-                print(_lines(rows), end="", flush=True)
+                print(_json_lines(rows), end="", flush=True)
             else:
                 files.append(_write(to / f"{plan_id}-{format.lower()}-{number:06}.jsonl", rows))
     if to is None:
@@ -93,23 +93,23 @@ def archive(
     """Move plans that have ended out of Redis, each to a compressed file."""
     with Client() as client:
         found = client.archive(*plans or (), older_than=older_than, to=to)
-    moved = [it for it in found if it.file]
+    moved = [view for view in found if view.file]
     warn(
-        f"plan {it.id} took {it.dead_letters:,} dead letter{'s' * (it.dead_letters > 1)} with it"
-        for it in moved
-        if it.dead_letters
+        f"plan {view.id} took {view.dead_letters:,} dead letter{'s' * (view.dead_letters > 1)} with it"
+        for view in moved
+        if view.dead_letters
     )
     if json:
         print_json(found)
     elif moved:
         print_table(
             ("ID", "NAME", "STATUS", "FILE"),
-            ((it.id, str(it.name), str(it.status), str(it.file)) for it in moved),
+            ((view.id, str(view.name), str(view.status), str(view.file)) for view in moved),
         )
         stdout.print(printable(f"To bring one back: executor restore {shlex.quote(moved[-1].file or '')}"))
     elif not found:
         stdout.print("No plan to archive.")
-    if errors := [it.error for it in found if it.error]:
+    if errors := [view.error for view in found if view.error]:
         complain("\n".join(errors))
         raise typer.Exit(Exit.FAILED)
 
@@ -122,14 +122,14 @@ def restore(
         report(client.restore(file), json)
 
 
-def _lines(rows: Iterable[object]) -> str:
+def _json_lines(rows: Iterable[object]) -> str:
     return "".join(to_json(row, ensure_ascii=True).decode() + "\n" for row in rows)
 
 
 def _write(file: Path, rows: Iterable[object]) -> Path:
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(_lines(rows), "ascii")
+        file.write_text(_json_lines(rows), "ascii")
     except OSError as error:
         # A part of a chunk could be taken for the whole.
         with suppress(OSError):
@@ -146,9 +146,11 @@ def _print_replay(found: ReplayView) -> None:
         stdout.print("The live state is the same.")
         return
     # What has happened since is no fault, and its bookkeeping would bury the point.
-    shown = [it for it in found.differences if it.field == "status" or not found.until]
+    shown = [
+        difference for difference in found.differences if difference.field == "status" or not found.until
+    ]
     header = ("NOW", "THEN") if found.until else ("LIVE", "REPLAYED")
-    print_table(("TENANT", "FIELD", *header), map(_cells, shown[:_ROWS]))
+    print_table(("TENANT", "FIELD", *header), map(_difference_row, shown[:_ROWS_SHOWN]))
     count = f"{found.different:,} difference{'s' * (found.different > 1)}"
     if found.until:
         stdout.print(f"{count} since then. --json has each Task as it was.")
@@ -159,6 +161,10 @@ def _print_replay(found: ReplayView) -> None:
         stdout.print(f"{count}. Next: {pause}executor replay {found.id} --repair")
 
 
-def _cells(it: DifferenceView) -> tuple[str, ...]:
-    values = (as_text(value) for value in (it.live, it.replayed))
-    return it.tenant or "(plan)", it.field, *(text[:_CELL] + "…" * (len(text) > _CELL) for text in values)
+def _difference_row(difference: DifferenceView) -> tuple[str, ...]:
+    values = (as_text(value) for value in (difference.live, difference.replayed))
+    return (
+        difference.tenant or "(plan)",
+        difference.field,
+        *(text[:_CELL_LENGTH] + "…" * (len(text) > _CELL_LENGTH) for text in values),
+    )

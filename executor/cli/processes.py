@@ -37,18 +37,18 @@ _HTTP_PORT = 8000
 
 def worker(context: typer.Context) -> None:
     """Run a worker. Takes the options of `celery worker`."""
-    _become(["worker", *context.args])
+    _exec_celery(["worker", *context.args])
 
 
 def beat(context: typer.Context) -> None:
     """Run a beat, which fires the schedules. Any number may run. Takes the options of `celery beat`."""
-    _become(["beat", *context.args])
+    _exec_celery(["beat", *context.args])
 
 
 def flower(context: typer.Context) -> None:
     """Run Flower on loopback, with a password. Takes Flower's options."""
     require_extra("flower", "flower")
-    _become(["flower", *context.args])
+    _exec_celery(["flower", *context.args])
 
 
 def serve(
@@ -93,7 +93,7 @@ def up(
         system.connection.now()
         system.stage_runner()
         system.webhook_senders()
-        listener = running.enter_context(_listen_here(port))
+        listener = running.enter_context(_listen_on_loopback(port))
         stderr.print(f"Redis: {system.connection.address} ({system.store.kind})")
         environment = child_environment(settings, system.store)
         children = {"The worker": Child(["--quiet", *local_worker_arguments(concurrency)], environment)}
@@ -102,12 +102,12 @@ def up(
         running.callback(children["Beat"].stop)
         # Flower asks for the workers' details as it starts.
         _supervise(children, until=system.backlog.workers)
-        if has_flower := _has("Flower", "flower", "flower"):
+        if has_flower := _has_extra("Flower", "flower", "flower"):
             arguments = [f"--port={flower_port}", "--logging=warning"]
             environment = _flower_environment(arguments, environment)
             children["Flower"] = Child(["--quiet", "flower", *arguments], environment)
             running.callback(children["Flower"].stop)
-        if _has("the dashboard", "serve", *SERVE_MODULES):
+        if _has_extra("the dashboard", "serve", *SERVE_MODULES):
             from executor.api.server import Server
 
             server = Server(lazy, listener, f"http://{_LOOPBACK}:{flower_port}" if has_flower else None)
@@ -119,14 +119,14 @@ def up(
         _supervise(children, until=lambda: False)
 
 
-def _listen_here(port: int | None) -> socket.socket:
+def _listen_on_loopback(port: int | None) -> socket.socket:
     if port is None:
         with suppress(BadInput):
             return listen(_LOOPBACK, _HTTP_PORT)
     return listen(_LOOPBACK, port or 0)
 
 
-def _has(what: str, extra: str, *modules: str) -> bool:
+def _has_extra(what: str, extra: str, *modules: str) -> bool:
     try:
         require_extra(extra, *modules)
     except BadInput as error:
@@ -147,7 +147,7 @@ def _supervise(children: dict[str, Child], until: Callable[[], object]) -> None:
         raise typer.Exit from None
 
 
-def _become(arguments: list[str]) -> NoReturn:
+def _exec_celery(arguments: list[str]) -> NoReturn:
     settings = Settings.load()
     if settings.redis_url == MEMORY_URL:
         raise BadInput("No other process can reach this one's memory://. Use `run`, or a real Redis.")
@@ -175,7 +175,7 @@ def _flower_environment(arguments: list[str], inherited: dict[str, str]) -> dict
     }
     given |= {
         name.lstrip("-").replace("-", "_"): value
-        for name, _, value in (it.partition("=") for it in arguments)
+        for name, _, value in (argument.partition("=") for argument in arguments)
     }
     defaults = {
         "address": _LOOPBACK,

@@ -28,13 +28,19 @@ def list_(json: options.Json = False) -> None:
         print_json(found)
     elif found:
         rows = (
-            (it.name, *(f"{getattr(it, name):,}" for name in _NUMBERS), ",".join(it.types) or "all")
-            for it in found
+            (
+                subscription.name,
+                *(f"{getattr(subscription, name):,}" for name in _NUMBERS),
+                ",".join(subscription.types) or "all",
+            )
+            for subscription in found
         )
         print_table(("NAME", *map(str.upper, _NUMBERS), "TYPES"), rows)
-        for it in found:
-            if it.disabled:
-                stdout.print(printable(disabled_notice(it.name, it.disabled)), style="red")
+        for subscription in found:
+            if subscription.disabled:
+                stdout.print(
+                    printable(disabled_notice(subscription.name, subscription.disabled)), style="red"
+                )
     else:
         stdout.print("No subscriptions.")
 
@@ -77,10 +83,9 @@ def delete(name: Name, yes: options.Yes = False, json: options.Json = False) -> 
     """Delete it, with all that it has not handled."""
     with Client() as client:
         if not yes and sys.stdin.isatty():
-            it = client.subscriptions.get(name)
-            confirm(
-                f"Delete subscription {name} ({it.behind + it.waiting:,} behind, {it.dead_letters:,} dead)?"
-            )
+            subscription = client.subscriptions.get(name)
+            behind = subscription.behind + subscription.waiting
+            confirm(f"Delete subscription {name} ({behind:,} behind, {subscription.dead_letters:,} dead)?")
         deleted = client.subscriptions.delete(name)
     if json:
         print_json(deleted)
@@ -94,15 +99,15 @@ def _report(letters: list[DeadEventView], json: bool, last_line: str) -> None:
     elif letters:
         rows = (
             (
-                it.id,
-                it.event.type,
-                it.tenant or "-",
-                clock(it.failed_at),
-                str(it.attempts),
-                it.code,
-                it.message,
+                letter.id,
+                letter.event.type,
+                letter.tenant or "-",
+                clock(letter.failed_at),
+                str(letter.attempts),
+                letter.code,
+                letter.message,
             )
-            for it in letters
+            for letter in letters
         )
         print_table(("ID", "TYPE", "TENANT", "FAILED", "ATTEMPTS", "CODE", "MESSAGE"), rows)
         stdout.print(printable(last_line))

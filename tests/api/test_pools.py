@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from executor.access import lists
 from executor.api import bodies, openapi, pools
-from executor.api.pools import Work
+from executor.api.pools import RequestKind
 from executor.domain import limits
 from tests.support.api import TASK, change, schedule
 from tests.support.waiting import until
@@ -59,12 +59,16 @@ def assert_control_works(api, visitor, bench):
 def test_submits_that_wait_for_their_tenants_hold_up_no_other_request(
     api, visitor, bench, background, target, server
 ):
-    at_once, waiting = pools.BOUNDS[Work.FETCH]
+    at_once, waiting = pools.CAPACITIES[RequestKind.FETCH]
     gate, spec = target.hold("/"), {**change(), "tenants": {"url": target.url}}
     paths = ["/plans", "/plans/validate"] * ((at_once + waiting) // 2)
     sent = [background(api.send, "POST", path, spec) for path in paths]
     try:
-        until(lambda: server._site.pools[Work.FETCH].requests == len(sent) and len(target.seen) >= at_once)
+        until(
+            lambda: (
+                server._site.pools[RequestKind.FETCH].requests == len(sent) and len(target.seen) >= at_once
+            )
+        )
 
         assert_control_works(api, visitor, bench)
         assert api.get("/plans")["items"]
@@ -81,12 +85,12 @@ def test_submits_that_wait_for_their_tenants_hold_up_no_other_request(
 
 
 def test_checks_past_their_queue_are_refused(api, visitor, bench, background, stall, server, monkeypatch):
-    monkeypatch.setitem(pools.BOUNDS, Work.CHECK, pools.Bound(1, 4))
-    server._site.pools[Work.CHECK], bound = pools.Pool(Work.CHECK), 5
+    monkeypatch.setitem(pools.CAPACITIES, RequestKind.CHECK, pools.Capacity(1, 4))
+    server._site.pools[RequestKind.CHECK], bound = pools.Pool(RequestKind.CHECK), 5
     entered = stall(bodies, "parse_document", lambda text, *_: "slow" in text)
     for _ in range(bound):
         background(api.send, "POST", "/schedules", {"name": "slow"})
-    until(lambda: server._site.pools[Work.CHECK].requests == bound and entered)
+    until(lambda: server._site.pools[RequestKind.CHECK].requests == bound and entered)
 
     assert_control_works(api, visitor, bench)
     for path in ("/plans", "/plans/validate", "/schedules"):
@@ -97,7 +101,7 @@ def test_slow_readings_hold_up_no_action(api, visitor, bench, background, stall,
     entered = stall(lists, "plans")
     for _ in range(45):
         background(api.send, "GET", "/plans")
-    until(lambda: server._site.pools[Work.OTHER].requests == 45 and entered)
+    until(lambda: server._site.pools[RequestKind.OTHER].requests == 45 and entered)
 
     assert_control_works(api, visitor, bench)
 
@@ -107,7 +111,7 @@ def test_actions_with_large_bodies_hold_up_no_small_one(api, visitor, bench, bac
     padding = "x" * limits.LARGE_BODY_BYTES
     for _ in range(17):
         background(api.send, "POST", "/plans/any/pause", {"tenants": ["t"], "reason": padding})
-    until(lambda: server._site.pools[Work.CONTROL].requests == 17 and entered)
+    until(lambda: server._site.pools[RequestKind.CONTROL].requests == 17 and entered)
 
     assert_control_works(api, visitor, bench)
     assert len(entered) == 1
@@ -132,7 +136,7 @@ def test_a_body_that_never_ends_gives_up_its_place(api, server, monkeypatch):
         line.sendall(f"{head}Content-Length: 100\r\n\r\n{{".encode())
 
         assert line.recv(100).startswith(b"HTTP/1.1 408")
-    assert server._site.pools[Work.CHECK].requests == 0
+    assert server._site.pools[RequestKind.CHECK].requests == 0
 
 
 def test_the_event_loop_parses_no_body_and_writes_no_answer(api, monkeypatch):

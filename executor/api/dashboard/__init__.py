@@ -4,7 +4,7 @@ from fastapi import Depends, FastAPI
 from fastapi.staticfiles import StaticFiles
 
 from executor.access.audit import EntryPoint
-from executor.api.callers import Site, by_host
+from executor.api.callers import Site, identify_by_host
 from executor.api.dashboard import actions, dead_letters, plans, schedules, sessions, tasks
 from executor.api.dashboard.pages import error_page
 
@@ -13,7 +13,9 @@ __all__ = ["add_to", "error_page"]
 
 def add_to(app: FastAPI, site: Site) -> None:
     guard = Depends(
-        by_host(site.authenticate, EntryPoint.DASHBOARD) if site.authenticate else sessions.by_session
+        identify_by_host(site.authenticate, EntryPoint.DASHBOARD)
+        if site.authenticate
+        else sessions.identify_by_session
     )
     for module in (plans, actions, tasks, schedules, dead_letters):
         app.include_router(module.router, dependencies=[guard], include_in_schema=False)

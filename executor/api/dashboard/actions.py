@@ -7,9 +7,9 @@ from fastapi import Request, Response
 from executor.access import lists
 from executor.api.callers import Operator
 from executor.api.dashboard.cookies import Form
-from executor.api.dashboard.pages import go, render
+from executor.api.dashboard.pages import redirect, render
 from executor.api.dashboard.words import counted
-from executor.api.pools import Work
+from executor.api.pools import RequestKind
 from executor.api.routing import pooled_router, runs_as
 from executor.domain.request import Action
 from executor.status.views import PlanView, TaskView, WaveState
@@ -24,7 +24,7 @@ _FLAGS = {
 
 
 @dataclass(frozen=True)
-class _Kind:
+class _Wording:
     verb: str
     done: str
     # For one that asks first.
@@ -32,25 +32,25 @@ class _Kind:
     flags: tuple[str, ...] = ()
 
 
-_KINDS = {
-    Action.START: _Kind("Start", "Started."),
+_WORDINGS = {
+    Action.START: _Wording("Start", "Started."),
     # It asks first, because its button appears by itself, where another may have been.
-    Action.APPROVE: _Kind("Approve", "Approved.", "The wave opens, and its tenants start."),
-    Action.RESUME: _Kind("Resume", "Resumed."),
-    Action.PAUSE: _Kind("Pause", "Paused. Stages that are running go on to their end."),
-    Action.RETRY: _Kind(
+    Action.APPROVE: _Wording("Approve", "Approved.", "The wave opens, and its tenants start."),
+    Action.RESUME: _Wording("Resume", "Resumed."),
+    Action.PAUSE: _Wording("Pause", "Paused. Stages that are running go on to their end."),
+    Action.RETRY: _Wording(
         "Retry",
         "The retry has begun.",
         "A failed tenant goes on from its checkpoint, or with its undo if that is what failed.",
         ("from_start", "force"),
     ),
-    Action.CANCEL: _Kind(
+    Action.CANCEL: _Wording(
         "Cancel",
         "The cancel has begun.",
         "A tenant stops after its current stage. Nothing is undone.",
         ("terminate",),
     ),
-    Action.ROLLBACK: _Kind(
+    Action.ROLLBACK: _Wording(
         "Roll back",
         "The rollback has begun.",
         "What was done is undone, last stage first.",
@@ -71,54 +71,58 @@ class Button:
 
 def buttons_of(plan: PlanView) -> list[Button]:
     buttons = []
-    for action, kind in _KINDS.items():
+    for action, wording in _WORDINGS.items():
         number, wave = plan.touches.get(action), None
         if number is None or (action in (Action.RETRY, Action.PAUSE) and not number):
             continue
-        text = f"{kind.verb} {counted(number, 'tenant') if number else 'the plan'}"
+        text = f"{wording.verb} {counted(number, 'tenant') if number else 'the plan'}"
         if action is Action.APPROVE:
-            wave = next(it.name for it in plan.waves if it.state is WaveState.APPROVAL)
+            wave = next(shown.name for shown in plan.waves if shown.state is WaveState.APPROVAL)
             text = f"Approve wave {wave}: {counted(number, 'tenant')}"
-        buttons.append(Button(action, text, f"/plans/{plan.id}/{action}", kind.warning is not None, wave))
+        buttons.append(Button(action, text, f"/plans/{plan.id}/{action}", wording.warning is not None, wave))
     return buttons
 
 
 def buttons_of_task(task: TaskView, allowed: list[Action]) -> list[Button]:
     return [
-        Button(action, f"{kind.verb} this tenant", f"/plans/{task.id}/{action}", kind.warning is not None)
-        for action, kind in _KINDS.items()
+        Button(
+            action, f"{wording.verb} this tenant", f"/plans/{task.id}/{action}", wording.warning is not None
+        )
+        for action, wording in _WORDINGS.items()
         if action in allowed
     ]
 
 
-def _add(action: Action, kind: _Kind) -> None:
+def _add_routes(action: Action, wording: _Wording) -> None:
     """`id` is a plan's, or a Task's."""
 
-    @runs_as(Work.CONTROL)
+    @runs_as(RequestKind.CONTROL)
     def ask(caller: Operator, request: Request, id: str) -> Response:
         chosen = caller.finder.select_to_control(id)
         plan = caller.finder.describe(chosen)
         task = lists.task(caller.finder, id) if chosen.named else None
         back = f"/tasks/{task.id}" if task else f"/plans/{plan.id}"
         buttons = buttons_of_task(task, [action]) if task else buttons_of(plan)
-        if (button := next((it for it in buttons if it.action is action), None)) is None:
-            return go(request, back, f"The plan has moved on, and `{action}` no longer applies.")
-        flags = {name: _FLAGS[name] for name in kind.flags}
-        return render(request, "ask", plan=plan, task=task, button=button, kind=kind, flags=flags, back=back)
+        if (button := next((offered for offered in buttons if offered.action is action), None)) is None:
+            return redirect(request, back, f"The plan has moved on, and `{action}` no longer applies.")
+        flags = {name: _FLAGS[name] for name in wording.flags}
+        return render(
+            request, "ask", plan=plan, task=task, button=button, wording=wording, flags=flags, back=back
+        )
 
-    @runs_as(Work.CONTROL)
+    @runs_as(RequestKind.CONTROL)
     def act(caller: Operator, request: Request, id: str, form: Form) -> Response:
         is_task = "-" in id
         request.state.back = back = f"/tasks/{id}" if is_task else f"/plans/{id}"
-        terms = {name: name in form for name in kind.flags}
+        arguments = {name: name in form for name in wording.flags}
         wave = {"wave": form.get("wave")} if action is Action.APPROVE else {}
-        getattr(caller.client, action)(id, reason=form.get("reason", "").strip() or None, **terms, **wave)
-        return go(request, back, kind.done, *caller.warnings)
+        getattr(caller.client, action)(id, reason=form.get("reason", "").strip() or None, **arguments, **wave)
+        return redirect(request, back, wording.done, *caller.warnings)
 
     router.post(f"/plans/{{id}}/{action}", name=action.value)(act)
-    if kind.warning:
+    if wording.warning:
         router.get(f"/plans/{{id}}/{action}", name=action.value)(ask)
 
 
-for _action, _kind in _KINDS.items():
-    _add(_action, _kind)
+for _action, _kind in _WORDINGS.items():
+    _add_routes(_action, _kind)

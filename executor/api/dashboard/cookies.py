@@ -7,12 +7,12 @@ from urllib.parse import parse_qsl
 from fastapi import Depends, Request, Response
 
 from executor.access.tokens import digest_of
-from executor.api.bodies import content_of
+from executor.api.bodies import read_body
 from executor.api.callers import require_same_origin
 from executor.domain import limits
 from executor.domain.errors import Denied
 
-SESSION, FORMS, NOTICE = "executor_session", "executor_forms", "executor_notice"
+SESSION, CSRF_SECRET, NOTICE = "executor_session", "executor_forms", "executor_notice"
 _FORM_BYTES = 64 * limits.KIB
 
 
@@ -28,16 +28,16 @@ def set_cookie(
     response.set_cookie(name, value, seconds, path=path, secure=secure, httponly=True, samesite="lax")
 
 
-def proof_of(request: Request, secret: str) -> str:
+def csrf_token(request: Request, secret: str) -> str:
     """What each form carries. Another site can read neither of the cookies that it is made from."""
     return digest_of(f"form {secret} {request.cookies.get(SESSION, '')}")
 
 
 async def _form(request: Request) -> dict[str, str]:
     require_same_origin(request)
-    form = dict(parse_qsl((await content_of(request, _FORM_BYTES)).decode(errors="replace"), True))
-    secret, given = request.cookies.get(FORMS), form.pop("csrf", "")
-    if not secret or not hmac.compare_digest(given.encode(), proof_of(request, secret).encode()):
+    form = dict(parse_qsl((await read_body(request, _FORM_BYTES)).decode(errors="replace"), True))
+    secret, given = request.cookies.get(CSRF_SECRET), form.pop("csrf", "")
+    if not secret or not hmac.compare_digest(given.encode(), csrf_token(request, secret).encode()):
         raise Denied("This form has expired, or is not the dashboard's own. Load the page again.")
     return form
 

@@ -7,10 +7,10 @@ from fastapi import Request, Response
 from executor.access import lists
 from executor.api.callers import Operator, Viewer
 from executor.api.dashboard.cookies import Form
-from executor.api.dashboard.pages import go, render
+from executor.api.dashboard.pages import redirect, render
 from executor.api.dashboard.words import counted
-from executor.api.paging import page, place_of
-from executor.api.pools import Work
+from executor.api.paging import decode_cursor, page
+from executor.api.pools import RequestKind
 from executor.api.routing import pooled_router, runs_as
 from executor.status.views import DeadLetterView
 
@@ -21,7 +21,7 @@ router = pooled_router(prefix="/dead-letters")
 def dead_letters(
     caller: Viewer, request: Request, plan: str | None = None, cursor: str | None = None
 ) -> Response:
-    found = page(lists.dead_letters(caller.finder, plan, None, place_of(cursor, str)), 100)
+    found = page(lists.dead_letters(caller.finder, plan, None, decode_cursor(cursor, str)), 100)
 
     def cause(letter: DeadLetterView) -> tuple[str, str, str]:
         return letter.plan_name, letter.plan_id, letter.code
@@ -31,9 +31,9 @@ def dead_letters(
 
 
 @router.post("/redrive")
-@runs_as(Work.BULK)
+@runs_as(RequestKind.BULK)
 def redrive(caller: Operator, request: Request, form: Form) -> Response:
     """By their ids, so that it touches just those that the page showed."""
     request.state.back = "/dead-letters"
     tasks = caller.client.redrive(*form.get("ids", "").split())
-    return go(request, "/dead-letters", f"Redriving {counted(len(tasks), 'tenant')}.", *caller.warnings)
+    return redirect(request, "/dead-letters", f"Redriving {counted(len(tasks), 'tenant')}.", *caller.warnings)

@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from executor.api.callers import site_of
 from executor.api.dashboard import words
-from executor.api.dashboard.cookies import FORMS, NOTICE, proof_of, root_of, set_cookie
+from executor.api.dashboard.cookies import CSRF_SECRET, NOTICE, csrf_token, root_of, set_cookie
 from executor.api.problems import Problem
 from executor.domain.access import Role
 
@@ -47,12 +47,12 @@ def is_refresh(request: Request) -> bool:
 
 def render(request: Request, template: str, /, status: int = 200, **values: Any) -> Response:
     site, caller = site_of(request), getattr(request.state, "caller", None)
-    secret = request.cookies.get(FORMS) or token_urlsafe(32)
+    secret = request.cookies.get(CSRF_SECRET) or token_urlsafe(32)
     notice = "" if is_refresh(request) else unquote(request.cookies.get(NOTICE, ""))
     html = _templates.get_template(f"{template}.html").render(
         url=partial(url, request),
         asset=lambda name: url(request, f"/static/{name}", v=_digest_of(name)),
-        csrf=proof_of(request, secret),
+        csrf=csrf_token(request, secret),
         notice=notice,
         me=caller and caller.access,
         may_act=bool(caller and caller.access.role.covers(Role.OPERATOR)),
@@ -61,14 +61,14 @@ def render(request: Request, template: str, /, status: int = 200, **values: Any)
         **values,
     )
     response = HTMLResponse(html, status, _HEADERS)
-    if FORMS not in request.cookies:
-        set_cookie(request, response, FORMS, secret)
+    if CSRF_SECRET not in request.cookies:
+        set_cookie(request, response, CSRF_SECRET, secret)
     if notice:
         set_cookie(request, response, NOTICE, "", 0)
     return response
 
 
-def go(request: Request, path: str, *notices: str, **query: object) -> Response:
+def redirect(request: Request, path: str, *notices: str, **query: object) -> Response:
     """After a form, so that loading the page again repeats nothing."""
     response = RedirectResponse(url(request, path, **query), 303, _HEADERS)
     if notices:
@@ -85,10 +85,10 @@ def error_page(request: Request, problem: Problem) -> Response:
         path = request.scope["path"].removeprefix(root_of(request))
         query = request.scope["query_string"].decode("latin-1")
         here = quote(path) + (f"?{query}" if query else "")
-        return go(request, "/sign-in", next=None if here == "/" else here)
+        return redirect(request, "/sign-in", next=None if here == "/" else here)
     back = getattr(request.state, "back", None)
     response = render(
-        request, "error", problem.status, problem=problem, back=back, looked=request.method == "GET"
+        request, "error", problem.status, problem=problem, back=back, is_read=request.method == "GET"
     )
     response.headers.update(problem.headers)
     if problem.status == 503 and request.method == "GET":

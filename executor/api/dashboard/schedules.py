@@ -4,8 +4,8 @@ from fastapi import Request, Response
 
 from executor.api.callers import Operator, Viewer
 from executor.api.dashboard.cookies import Form
-from executor.api.dashboard.pages import go, render
-from executor.api.pools import Work
+from executor.api.dashboard.pages import redirect, render
+from executor.api.pools import RequestKind
 from executor.api.routes.schedules import executions, schedule_page
 from executor.api.routing import pooled_router, runs_as
 from executor.schedules.week import coming_week
@@ -42,30 +42,30 @@ def schedule(caller: Viewer, request: Request, id: str, cursor: str | None = Non
 def trigger(caller: Operator, request: Request, id: str, form: Form) -> Response:
     request.state.back = back = f"/schedules/{id}"
     execution = caller.client.schedules.trigger(id)
-    return go(request, back, f"It did not run: {execution.error}" if execution.error else "Triggered.")
+    return redirect(request, back, f"It did not run: {execution.error}" if execution.error else "Triggered.")
 
 
 @router.get("/{id}/delete", name="schedule.delete")
-@runs_as(Work.CONTROL)
+@runs_as(RequestKind.CONTROL)
 def ask_delete(caller: Operator, request: Request, id: str) -> Response:
     return render(request, "ask_delete", schedule=caller.client.schedules.get(id))
 
 
 @router.post("/{id}/delete", name="schedule.delete")
-@runs_as(Work.CONTROL)
+@runs_as(RequestKind.CONTROL)
 def delete(caller: Operator, request: Request, id: str, form: Form) -> Response:
     deleted = caller.client.schedules.delete(id, reason=form.get("reason", "").strip() or None)
-    return go(request, "/schedules", f"Schedule {deleted.name} is deleted.")
+    return redirect(request, "/schedules", f"Schedule {deleted.name} is deleted.")
 
 
-def _add(change: str, done: str) -> None:
+def _add_route(change: str, done: str) -> None:
     @router.post(f"/{{id}}/{change}", name=f"schedule.{change}")
-    @runs_as(Work.CONTROL)
+    @runs_as(RequestKind.CONTROL)
     def act(caller: Operator, request: Request, id: str, form: Form) -> Response:
         request.state.back = back = f"/schedules/{id}"
         getattr(caller.client.schedules, change)(id)
-        return go(request, back, done)
+        return redirect(request, back, done)
 
 
 for _change, _done in _DONE.items():
-    _add(_change, _done)
+    _add_route(_change, _done)

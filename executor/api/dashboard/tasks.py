@@ -9,7 +9,7 @@ from executor.api.callers import Viewer
 from executor.api.dashboard.actions import buttons_of_task
 from executor.api.dashboard.pages import render
 from executor.api.dashboard.timeline import timeline
-from executor.api.paging import MARK, page, place_of
+from executor.api.paging import SCORE_AND_ID, decode_cursor, page
 from executor.api.routing import pooled_router
 from executor.domain import limits
 from executor.domain.errors import NotFound
@@ -31,7 +31,7 @@ def tasks(
 ) -> Response:
     finder = caller.finder
     chosen = finder.select(id, None, wave)
-    found = page(lists.tasks(finder, chosen, status, code, stage, place_of(cursor, int)), 100)
+    found = page(lists.tasks(finder, chosen, status, code, stage, decode_cursor(cursor, int)), 100)
     filters = {"status": status and status.upper(), "wave": wave, "code": code, "stage": stage}
     return render(request, "tasks", plan=caller.client.status(id), page=found, cursor=cursor, filters=filters)
 
@@ -48,7 +48,7 @@ def task(caller: Viewer, request: Request, id: str) -> Response:
 def tenant(caller: Viewer, request: Request, id: str, cursor: str | None = None) -> Response:
     """The id is in the query: a browser would tidy `..` out of a path."""
     finder = caller.finder
-    found = page(lists.tasks_of_tenant(finder, id, place_of(cursor, MARK)), 50)
+    found = page(lists.tasks_of_tenant(finder, id, decode_cursor(cursor, SCORE_AND_ID)), 50)
     view, holder = lists.tenant(finder, id, found.items), None
     with suppress(NotFound):
         holder = view.held_by and next(iter(caller.client.tasks(view.held_by, tenants=id)), None)

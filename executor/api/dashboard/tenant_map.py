@@ -17,7 +17,7 @@ from executor.status.plans import shown_status
 SHEET = 10_000
 _SHOWN = (*TaskStatus, "SKIPPED", "SUPERSEDED", "PARTLY_UNDONE")
 _LETTERS = {status: chr(ord("a") + at) for at, status in enumerate(_SHOWN)}
-_LOOKS = {status: (kind(status), label(status)) for status in _SHOWN}
+_APPEARANCES = {status: (kind(status), label(status)) for status in _SHOWN}
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class TenantMap:
         sheets = [(start + 1, min(start + SHEET, total)) for start in range(0, total, SHEET)]
         sheet = max(0, min(sheet, len(sheets) - 1))
         briefs = engine.tasks.briefs(plan.id, positions[sheet * SHEET :][:SHEET])
-        return cls(plan, [(it, _shown(plan, it)) for it in briefs], sheet, sheets)
+        return cls(plan, [(brief, _shown(plan, brief)) for brief in briefs], sheet, sheets)
 
     @property
     def letters(self) -> str:
@@ -42,7 +42,7 @@ class TenantMap:
 
     @property
     def legend(self) -> dict[str, tuple[str, str]]:
-        return {letter: _LOOKS[status] for status, letter in _LETTERS.items()}
+        return {letter: _APPEARANCES[status] for status, letter in _LETTERS.items()}
 
     @property
     def size(self) -> str:
@@ -55,9 +55,9 @@ class TenantMap:
         start = f'<a tabindex="-1" href="{escape(tasks_url)}{self.plan.id}-'
         for wave, cells in groupby(self.cells, lambda cell: cell[0].wave):
             links = (
-                f'{start}{it.position}" class="{kind}" title="{escape(it.tenant)}: {label}"></a>'
-                for it, status in cells
-                for kind, label in [_LOOKS[status]]
+                f'{start}{brief.position}" class="{kind}" title="{escape(brief.tenant)}: {label}"></a>'
+                for brief, status in cells
+                for kind, label in [_APPEARANCES[status]]
             )
             yield self.plan.waves[wave].name, Markup("".join(links))
 

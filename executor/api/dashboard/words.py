@@ -46,7 +46,7 @@ def shown_as(
     return "SUPERSEDED" if superseded else status
 
 
-def standing(view: PlanView | TaskView) -> str:
+def shown_status_of(view: PlanView | TaskView) -> str:
     if isinstance(view, PlanView):
         return shown_as(view.status, not_undone=view.not_undone)
     return shown_as(
@@ -68,7 +68,12 @@ def _relative(at: datetime) -> Markup:
     seconds = (at - datetime.now(UTC)).total_seconds()
     units = {"day": 86_400, "hour": 3600, "minute": 60}
     rough = next(
-        (counted(int(abs(seconds) // it), name) for name, it in units.items() if abs(seconds) >= it), None
+        (
+            counted(int(abs(seconds) // length), name)
+            for name, length in units.items()
+            if abs(seconds) >= length
+        ),
+        None,
     )
     if seconds > 1:
         return _time(at, f"in {rough or 'under a minute'}")
@@ -82,7 +87,7 @@ def duration(seconds: float) -> str:
 FILTERS: dict[str, Callable[..., Any]] = {
     "kind": kind,
     "label": label,
-    "standing": standing,
+    "shown_status": shown_status_of,
     "count_words": lambda view: list(count_words(view)),
     "counted": counted,
     "number": "{:,}".format,

@@ -13,7 +13,7 @@ PREFIX = "/api/v1"
 _NOT_IN_THE_QUERY = {"caller", "body", "request", "response", "id", "key", "last_event_id"}
 
 
-async def _no_parameter_passed_over(request: Request) -> None:
+async def _refuse_unknown_parameters(request: Request) -> None:
     """A `?tenant=acme` that is passed over would turn one tenant's rollback into the whole plan's."""
     parameters = signature(request.scope["endpoint"]).parameters
     known = parameters.keys() - _NOT_IN_THE_QUERY
@@ -21,11 +21,11 @@ async def _no_parameter_passed_over(request: Request) -> None:
         if name not in known:
             hint = nearest(name, known) if known else "this route takes none"
             raise BadRequest([Flaw(path=name[:100], message=f"unknown query parameter; {hint}")])
-        takes_many = any(list[str] in get_args(it) for it in get_args(parameters[name].annotation))
+        takes_many = any(list[str] in get_args(member) for member in get_args(parameters[name].annotation))
         if len(request.query_params.getlist(name)) > 1 and not takes_many:
             raise BadRequest([Flaw(path=name, message="can be given only once")])
 
 
-routes = APIRouter(dependencies=[Depends(_no_parameter_passed_over)])
+routes = APIRouter(dependencies=[Depends(_refuse_unknown_parameters)])
 for module in (plans, control, events, dead_letters, schedules, admin):
     routes.include_router(module.router)

@@ -10,9 +10,9 @@ from executor.access.tokens import NewTokenView, TokenView
 from executor.access.verify import AuditView
 from executor.api.bodies import Body
 from executor.api.callers import Admin, Viewer
-from executor.api.openapi import takes
-from executor.api.paging import Cursor, Limit, Page, page, place_of
-from executor.api.pools import Work
+from executor.api.openapi import request_body
+from executor.api.paging import Cursor, Limit, Page, decode_cursor, page
+from executor.api.pools import RequestKind
 from executor.api.routing import pooled_router, runs_as
 from executor.domain.access import Access
 from executor.domain.values import PositiveDuration
@@ -32,7 +32,9 @@ def me(caller: Viewer) -> Access:
     return caller.access
 
 
-@router.post("/tokens", status_code=201, name="token.create", openapi_extra=takes(NewToken, required=True))
+@router.post(
+    "/tokens", status_code=201, name="token.create", openapi_extra=request_body(NewToken, required=True)
+)
 def create_token(caller: Admin, body: Body, response: Response) -> NewTokenView:
     """Its `token` is shown this once."""
     response.headers["Cache-Control"] = "no-store"
@@ -41,12 +43,12 @@ def create_token(caller: Admin, body: Body, response: Response) -> NewTokenView:
 
 @router.get("/tokens")
 def tokens(caller: Admin, limit: Limit = 100, cursor: Cursor = None) -> Page[TokenView]:
-    after = place_of(cursor, str) or ""
-    return page(((it.name, it) for it in caller.client.tokens.list() if it.name > after), limit)
+    after = decode_cursor(cursor, str) or ""
+    return page(((token.name, token) for token in caller.client.tokens.list() if token.name > after), limit)
 
 
 @router.delete("/tokens/{id:path}", name="token.revoke")
-@runs_as(Work.CONTROL)
+@runs_as(RequestKind.CONTROL)
 def revoke_token(caller: Admin, id: str) -> TokenView:
     """By its name."""
     return caller.client.tokens.revoke(id)
@@ -56,7 +58,7 @@ def revoke_token(caller: Admin, id: str) -> TokenView:
 def audit(caller: Admin, limit: Limit = 100, cursor: Cursor = None) -> Page[AuditEntryView]:
     """The newest first."""
     caller.system.audit.settle()
-    links = caller.system.audit.links(newest_first=True, after=place_of(cursor, _ENTRY_ID))
+    links = caller.system.audit.links(newest_first=True, after=decode_cursor(cursor, _ENTRY_ID))
     return page(((link.id, link.entry) for link in links if link.entry), limit)
 
 

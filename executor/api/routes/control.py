@@ -7,8 +7,8 @@ from pydantic.json_schema import SkipJsonSchema
 
 from executor.api.bodies import Body
 from executor.api.callers import Operator
-from executor.api.openapi import takes
-from executor.api.pools import Work
+from executor.api.openapi import request_body
+from executor.api.pools import RequestKind
 from executor.api.routes.plans import PlanAnswer
 from executor.api.routing import pooled_router, runs_as
 from executor.domain import limits
@@ -68,7 +68,11 @@ class Changes(Asking, Update):
     @model_validator(mode="before")
     @classmethod
     def _without_nulls(cls, given: object) -> object:
-        return {key: it for key, it in given.items() if it is not None} if isinstance(given, dict) else given
+        return (
+            {key: value for key, value in given.items() if value is not None}
+            if isinstance(given, dict)
+            else given
+        )
 
 
 class _ActionRoute(NamedTuple):
@@ -100,18 +104,18 @@ _ROUTES = {
 }
 
 
-def _add(action: Action, route: _ActionRoute) -> None:
-    @runs_as(Work.CONTROL)
+def _add_route(action: Action, route: _ActionRoute) -> None:
+    @runs_as(RequestKind.CONTROL)
     def act(caller: Operator, id: str, body: Body) -> PlanAnswer:
-        terms = body.read(route.body).model_dump(exclude_unset=True)
-        if terms.get("rate", "") is None:
-            terms["rate"] = "none"
-        plan = getattr(caller.client, action)(id, **terms)
+        arguments = body.read(route.body).model_dump(exclude_unset=True)
+        if arguments.get("rate", "") is None:
+            arguments["rate"] = "none"
+        plan = getattr(caller.client, action)(id, **arguments)
         return PlanAnswer(**dict(plan), warnings=caller.warnings)
 
-    path, extra = f"/plans/{{id}}/{action}", takes(route.body)
+    path, extra = f"/plans/{{id}}/{action}", request_body(route.body)
     router.post(path, name=action.value, description=route.description, openapi_extra=extra)(act)
 
 
-for _action, _route in _ROUTES.items():
-    _add(_action, _route)
+for _action, _queue_name in _ROUTES.items():
+    _add_route(_action, _queue_name)

@@ -7,9 +7,9 @@ from pydantic import Field
 from executor.access import lists
 from executor.api.bodies import Body
 from executor.api.callers import Operator, Viewer
-from executor.api.openapi import takes
-from executor.api.paging import Cursor, Limit, Page, page, place_of
-from executor.api.pools import Work
+from executor.api.openapi import request_body
+from executor.api.paging import Cursor, Limit, Page, decode_cursor, page
+from executor.api.pools import RequestKind
 from executor.api.routes.control import Asking, Narrowing
 from executor.api.routing import pooled_router, runs_as
 from executor.domain.errors import NotFound
@@ -48,7 +48,7 @@ def dead_letters(
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Page[DeadLetterView]:
-    return page(lists.dead_letters(caller.finder, plan, code, place_of(cursor, str)), limit)
+    return page(lists.dead_letters(caller.finder, plan, code, decode_cursor(cursor, str)), limit)
 
 
 @router.get("/{id}")
@@ -58,31 +58,33 @@ def dead_letter(caller: Viewer, id: str) -> DeadLetterView:
     raise NotFound(f"There is no dead letter {id!r}.")
 
 
-@router.post("/redrive", openapi_extra=takes(RedriveLetters, required=True))
-@runs_as(Work.BULK)
+@router.post("/redrive", openapi_extra=request_body(RedriveLetters, required=True))
+@runs_as(RequestKind.BULK)
 def redrive(caller: Operator, body: Body) -> TasksAnswer:
     """Retry them: from the checkpoint, or on with the undo if that is what failed."""
-    terms = body.read(RedriveLetters).model_dump()
-    return TasksAnswer(items=caller.client.redrive(*terms.pop("ids"), **terms), warnings=caller.warnings)
+    arguments = body.read(RedriveLetters).model_dump()
+    return TasksAnswer(
+        items=caller.client.redrive(*arguments.pop("ids"), **arguments), warnings=caller.warnings
+    )
 
 
-@router.post("/drop", openapi_extra=takes(Letters, required=True))
-@runs_as(Work.BULK)
+@router.post("/drop", openapi_extra=request_body(Letters, required=True))
+@runs_as(RequestKind.BULK)
 def drop(caller: Operator, body: Body) -> TasksAnswer:
     """Record that they were dealt with by hand."""
-    terms = body.read(Letters).model_dump()
-    return TasksAnswer(items=caller.client.drop(*terms.pop("ids"), **terms), warnings=caller.warnings)
+    arguments = body.read(Letters).model_dump()
+    return TasksAnswer(items=caller.client.drop(*arguments.pop("ids"), **arguments), warnings=caller.warnings)
 
 
-@router.post("/{id}/redrive", name="redrive", operation_id="redrive_one", openapi_extra=takes(Redrive))
-@runs_as(Work.CONTROL)
+@router.post("/{id}/redrive", name="redrive", operation_id="redrive_one", openapi_extra=request_body(Redrive))
+@runs_as(RequestKind.CONTROL)
 def redrive_one(caller: Operator, id: str, body: Body) -> TaskView:
     caller.client.redrive(id, **body.read(Redrive).model_dump())
     return lists.task(caller.finder, id)
 
 
-@router.post("/{id}/drop", name="drop", operation_id="drop_one", openapi_extra=takes(Asking))
-@runs_as(Work.CONTROL)
+@router.post("/{id}/drop", name="drop", operation_id="drop_one", openapi_extra=request_body(Asking))
+@runs_as(RequestKind.CONTROL)
 def drop_one(caller: Operator, id: str, body: Body) -> TaskView:
     caller.client.drop(id, reason=body.read(Asking).reason)
     return lists.task(caller.finder, id)

@@ -8,7 +8,7 @@ from fastapi import Header, Query, Request, Response
 
 from executor.access import lists
 from executor.api.callers import Viewer, site_of
-from executor.api.paging import Cursor, Limit, Page, cursor_of, page, place_of
+from executor.api.paging import Cursor, Limit, Page, decode_cursor, encode_cursor, page
 from executor.api.routing import pooled_router
 from executor.api.streams import Reader, stream
 from executor.domain import limits
@@ -30,13 +30,13 @@ class EventPage(Page[EventView]):
     last: str
 
 
-_EITHER: dict[str, Any] = {
+_PAGE_OR_STREAM: dict[str, Any] = {
     "response_model": EventPage,
     "responses": {200: {"content": {"text/event-stream": {}}}, 204: {"description": "The stream has ended."}},
 }
 
 
-@router.get("/plans/{id}/events", **_EITHER)
+@router.get("/plans/{id}/events", **_PAGE_OR_STREAM)
 def plan_events(
     caller: Viewer,
     request: Request,
@@ -51,15 +51,15 @@ def plan_events(
     plan_id, system = caller.finder.select(id).plan_id, caller.system
     reader = Reader(
         caller,
-        _place(last_event_id, cursor) or TailPosition(),
+        _start_position(last_event_id, cursor) or TailPosition(),
         partial(system.tail.of_plan, plan_id),
-        _of_types(type),
+        _type_filter(type),
         lambda: system.plans.get(plan_id).plan.status.ended,
     )
-    return stream(site_of(request), reader) if _streams(request, follow) else _page(reader, limit)
+    return stream(site_of(request), reader) if _wants_stream(request, follow) else _page(reader, limit)
 
 
-@router.get("/events", **_EITHER)
+@router.get("/events", **_PAGE_OR_STREAM)
 def events(
     caller: Viewer,
     request: Request,
@@ -71,15 +71,15 @@ def events(
     last_event_id: LastEventId = None,
 ) -> EventPage | Response:
     """Of all plans and schedules. Pages begin with the oldest on the feed, and a stream with the next."""
-    tail, of_types, streams = caller.system.tail, _of_types(type), _streams(request, follow)
+    tail, has_wanted_type, streams = caller.system.tail, _type_filter(type), _wants_stream(request, follow)
 
     def wanted(event: EventView) -> bool:
         if event.type == EventType.EVENTS_MISSED:
             return True
-        return of_types(event) and schedule in (None, event.schedule_id)
+        return has_wanted_type(event) and schedule in (None, event.schedule_id)
 
-    place = _place(last_event_id, cursor) or (tail.end_of_feed() if streams else TailPosition())
-    reader = Reader(caller, place, tail.of_all, wanted)
+    position = _start_position(last_event_id, cursor) or (tail.end_of_feed() if streams else TailPosition())
+    reader = Reader(caller, position, tail.of_all, wanted)
     return stream(site_of(request), reader) if streams else _page(reader, limit)
 
 
@@ -91,25 +91,27 @@ def task_events(caller: Viewer, id: str) -> Page[EventView]:
 
 def _page(reader: Reader, limit: int) -> EventPage:
     found = page(reader.events(), limit)
-    return EventPage(items=found.items, next=found.next, last=found.next or cursor_of(reader.place))
+    return EventPage(items=found.items, next=found.next, last=found.next or encode_cursor(reader.position))
 
 
-def _streams(request: Request, follow: bool) -> bool:
+def _wants_stream(request: Request, follow: bool) -> bool:
     return follow or "text/event-stream" in request.headers.get("accept", "")
 
 
-def _place(last_event_id: str | None, cursor: str | None) -> TailPosition | None:
+def _start_position(last_event_id: str | None, cursor: str | None) -> TailPosition | None:
     """A browser that comes back sends the header, and the URL as it first was."""
     if last_event_id:
-        place: TailPosition | None = place_of(last_event_id, TailPosition, "Last-Event-ID")
+        position: TailPosition | None = decode_cursor(last_event_id, TailPosition, "Last-Event-ID")
     else:
-        place = place_of(cursor, TailPosition)
-    return place
+        position = decode_cursor(cursor, TailPosition)
+    return position
 
 
-def _of_types(patterns: list[str] | None) -> Callable[[EventView], bool]:
+def _type_filter(patterns: list[str] | None) -> Callable[[EventView], bool]:
     try:
-        types = types_matching([check_pattern(it) for it in patterns or ()]) | {EventType.EVENTS_MISSED}
+        types = types_matching([check_pattern(pattern) for pattern in patterns or ()]) | {
+            EventType.EVENTS_MISSED
+        }
     except ValueError as error:
         raise BadInput(f"type: {error}") from None
     return lambda event: event.type in types

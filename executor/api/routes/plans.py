@@ -8,9 +8,9 @@ from executor.access import lists
 from executor.api.bodies import Body
 from executor.api.callers import Caller, Operator, Viewer
 from executor.api.headers import unquoted
-from executor.api.openapi import takes
-from executor.api.paging import MARK, Cursor, Limit, Page, page, place_of
-from executor.api.pools import Work, require_pool
+from executor.api.openapi import request_body
+from executor.api.paging import SCORE_AND_ID, Cursor, Limit, Page, decode_cursor, page
+from executor.api.pools import RequestKind, require_pool
 from executor.api.routing import pooled_router, runs_as
 from executor.domain.errors import BadInput
 from executor.planfile.check import check
@@ -24,7 +24,7 @@ from executor.status.views import PlanView, TaskView, TenantView
 router = pooled_router(tags=["Plans"])
 
 Repeatable = Annotated[list[str] | None, Query()]
-_OWN_KEYS = ("schedule:", "celery:")
+_RESERVED_KEY_PREFIXES = ("schedule:", "celery:")
 
 
 class PlanAnswer(PlanView):
@@ -36,8 +36,8 @@ class TenantPage(TenantView):
     next: str | None
 
 
-@router.post("/plans", status_code=201, openapi_extra=takes("Plan", required=True))
-@runs_as(Work.CHECK)
+@router.post("/plans", status_code=201, openapi_extra=request_body("Plan", required=True))
+@runs_as(RequestKind.CHECK)
 def submit(
     caller: Operator,
     body: Body,
@@ -48,16 +48,16 @@ def submit(
 ) -> PlanAnswer:
     """Enqueue a plan, in JSON or YAML. The same key gives the same plan. `hold` stops at READY."""
     key = key and unquoted(key)
-    if key and key.startswith(_OWN_KEYS):
-        raise BadInput(f"Keys that begin with {' or '.join(_OWN_KEYS)} are Executor's own.")
+    if key and key.startswith(_RESERVED_KEY_PREFIXES):
+        raise BadInput(f"Keys that begin with {' or '.join(_RESERVED_KEY_PREFIXES)} are Executor's own.")
     checked = _check(caller, body, request)
     plan = caller.client.status(caller.submit(checked, key, None, hold=hold))
     response.headers["Location"] = f"{request.url.path}/{plan.id}"
     return PlanAnswer(**dict(plan), warnings=checked.warnings)
 
 
-@router.post("/plans/validate", openapi_extra=takes("Plan", required=True))
-@runs_as(Work.CHECK)
+@router.post("/plans/validate", openapi_extra=request_body("Plan", required=True))
+@runs_as(RequestKind.CHECK)
 def validate(caller: Operator, body: Body, request: Request) -> ValidationView:
     """Check a plan, and store nothing."""
     checked = _check(caller, body, request)
@@ -74,7 +74,7 @@ def plans(
     cursor: Cursor = None,
 ) -> Page[PlanView]:
     """The newest first."""
-    return page(lists.plans(caller.finder, name, status or (), place_of(cursor, MARK)), limit)
+    return page(lists.plans(caller.finder, name, status or (), decode_cursor(cursor, SCORE_AND_ID)), limit)
 
 
 @router.get("/plans/{id}")
@@ -96,7 +96,7 @@ def tasks(
 ) -> Page[TaskView]:
     """By wave, and in the order of the plan's tenants. `code` is that of a failure."""
     chosen = caller.finder.select(id, tenant, wave)
-    return page(lists.tasks(caller.finder, chosen, status, code, after=place_of(cursor, int)), limit)
+    return page(lists.tasks(caller.finder, chosen, status, code, after=decode_cursor(cursor, int)), limit)
 
 
 @router.get("/tasks/{id}")
@@ -108,7 +108,7 @@ def task(caller: Viewer, id: str) -> TaskView:
 @router.get("/tenants/{id:path}")
 def tenant(caller: Viewer, id: str, limit: Limit = 100, cursor: Cursor = None) -> TenantPage:
     """Who holds it, and its Task in each plan, the newest first."""
-    found = page(lists.tasks_of_tenant(caller.finder, id, place_of(cursor, MARK)), limit)
+    found = page(lists.tasks_of_tenant(caller.finder, id, decode_cursor(cursor, SCORE_AND_ID)), limit)
     return TenantPage(**dict(lists.tenant(caller.finder, id, found.items)), next=found.next)
 
 
@@ -116,5 +116,5 @@ def _check(caller: Caller, body: Body, request: Request) -> CheckedPlan:
     source = body.source(resolve_in_plan)
     caller.permissions.require_no_fetch(source.data)
     if fetches_tenants(source.data):
-        require_pool(request, Work.FETCH)
+        require_pool(request, RequestKind.FETCH)
     return check(source, {}, caller.settings, caller.lazy.capabilities)

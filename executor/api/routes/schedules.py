@@ -7,9 +7,9 @@ from fastapi import Query, Request, Response
 
 from executor.api.bodies import Body
 from executor.api.callers import Admin, Caller, Operator, Viewer
-from executor.api.openapi import takes
-from executor.api.paging import MARK, Cursor, Limit, Page, page, place_of
-from executor.api.pools import Work
+from executor.api.openapi import request_body
+from executor.api.paging import SCORE_AND_ID, Cursor, Limit, Page, decode_cursor, page
+from executor.api.pools import RequestKind
 from executor.api.problems import BadRequest, Flaw
 from executor.api.routes.control import Asking, Narrowing
 from executor.api.routing import pooled_router, runs_as
@@ -37,12 +37,12 @@ def schedule_page(
 ) -> Page[ScheduleView]:
     engine = caller.engine
     due_by = None if within is None else engine.plans.now() + round(within * 1000)
-    found = page(select.marked(engine, labels, due_by, place_of(cursor, MARK)), limit)
+    found = page(select.marked(engine, labels, due_by, decode_cursor(cursor, SCORE_AND_ID)), limit)
     return Page(items=describe_schedules(engine, found.items), next=found.next)
 
 
-@router.post("", status_code=201, name="schedule.add", openapi_extra=takes("Schedules", required=True))
-@runs_as(Work.CHECK)
+@router.post("", status_code=201, name="schedule.add", openapi_extra=request_body("Schedules", required=True))
+@runs_as(RequestKind.CHECK)
 def add(
     caller: Operator, body: Body, request: Request, response: Response
 ) -> ScheduleView | Page[ScheduleView]:
@@ -111,8 +111,8 @@ def schedule(caller: Viewer, id: str) -> ScheduleView:
     return caller.client.schedules.get(id)
 
 
-@router.patch("/{id}", name="schedule.update", openapi_extra=takes("ScheduleChanges", required=True))
-@runs_as(Work.CONTROL)
+@router.patch("/{id}", name="schedule.update", openapi_extra=request_body("ScheduleChanges", required=True))
+@runs_as(RequestKind.CONTROL)
 def update(caller: Operator, id: str, body: Body) -> ScheduleView:
     """Change any keys but its identity and its plan. Null puts one back to its default."""
     if not isinstance(changes := body.data(), dict):
@@ -121,7 +121,7 @@ def update(caller: Operator, id: str, body: Body) -> ScheduleView:
 
 
 @router.delete("/{id}", name="schedule.delete")
-@runs_as(Work.CONTROL)
+@runs_as(RequestKind.CONTROL)
 def delete(caller: Operator, id: str, reason: str | None = None) -> ScheduleView:
     """With its history. Returns it as it last stood."""
     return caller.client.schedules.delete(id, reason=reason)
@@ -137,28 +137,30 @@ def trigger(caller: Operator, id: str, body: Body) -> ExecutionView:
 @router.get("/{id}/executions", name="schedule.executions")
 def executions(caller: Viewer, id: str, limit: Limit = 100, cursor: Cursor = None) -> Page[ExecutionView]:
     """The newest first."""
-    found = caller.client.schedules.history(id, limit=limit + 1, before=place_of(cursor, str))
-    return page(((it.id, it) for it in found), limit)
+    found = caller.client.schedules.history(id, limit=limit + 1, before=decode_cursor(cursor, str))
+    return page(((execution.id, execution) for execution in found), limit)
 
 
-def _add(change: str) -> None:
-    @runs_as(Work.CONTROL)
+def _add_routes(change: str) -> None:
+    @runs_as(RequestKind.CONTROL)
     def of_one(caller: Operator, id: str, body: Body) -> ScheduleView:
         changed: ScheduleView = getattr(caller.client.schedules, change)(id, reason=body.read(Asking).reason)
         return changed
 
-    @runs_as(Work.BULK)
+    @runs_as(RequestKind.BULK)
     def of_entity(caller: Operator, body: Body) -> Page[ScheduleView]:
         """For all of one entity's schedules that allow it."""
-        it = body.read(Entity)
-        chosen = caller.client.schedules.of_source(it.source_module, it.source_entity_id, account=it.account)
-        return Page(items=getattr(chosen, change)(reason=it.reason))
+        entity = body.read(Entity)
+        chosen = caller.client.schedules.of_source(
+            entity.source_module, entity.source_entity_id, account=entity.account
+        )
+        return Page(items=getattr(chosen, change)(reason=entity.reason))
 
-    name, extra = f"schedule.{change}", takes(Entity, required=True)
+    name, extra = f"schedule.{change}", request_body(Entity, required=True)
     router.post(f"/{change}", name=name, operation_id=f"schedules_{change}", openapi_extra=extra)(of_entity)
     if change != "delete":
-        router.post(f"/{{id}}/{change}", name=name, openapi_extra=takes(Asking))(of_one)
+        router.post(f"/{{id}}/{change}", name=name, openapi_extra=request_body(Asking))(of_one)
 
 
 for _change in ("pause", "resume", "complete", "cancel", "delete"):
-    _add(_change)
+    _add_routes(_change)

@@ -103,7 +103,7 @@ async function refresh(main) {
 
 async function keepLive(main) {
   const repaint = byId("map") && tenantMap(byId("map"));
-  let current = new Date();
+  let updatedAt = new Date();
   for (let took = 0; ; ) {
     // A page that is slow to make is asked for less often.
     await new Promise((resolve) => setTimeout(resolve, Math.max(main.dataset.live * 1000, Math.min(took * 4, 10_000))));
@@ -113,8 +113,8 @@ async function keepLive(main) {
     const fault = await refresh(main).catch(() => "The server cannot be reached");
     took = performance.now() - began;
     repaint?.();
-    if (!fault) current = new Date();
-    const warning = fault ? `Not updated since ${current.toISOString().slice(11, 19)} UTC. ${fault}` : "";
+    if (!fault) updatedAt = new Date();
+    const warning = fault ? `Not updated since ${updatedAt.toISOString().slice(11, 19)} UTC. ${fault}` : "";
     if (byId("stale").textContent !== warning) byId("stale").textContent = warning;
     byId("stale").hidden = !fault;
   }
