@@ -1,4 +1,4 @@
-"""The `executor` command."""
+"""The `executor` command: lists the subcommands, and turns their errors into exit codes."""
 
 import logging
 import signal
@@ -12,13 +12,22 @@ import typer
 
 from executor.cli import admin, control, diff, dlq, history, plans, processes, schedule, status, subscription
 from executor.cli.errors import report_error
-from executor.cli.exits import Exit
+from executor.cli.exits import EXIT_CODES_HELP, Exit
 from executor.cli.help import correct_help
 from executor.cli.output import LogToConsole, has_document
 from executor.domain.errors import BadInput
 
+_HELP = """Roll a change across thousands of tenants, safely.
+
+A plan describes the change. It has one Task for each tenant, and each Task runs the plan's stages in order.
+
+In an incident, `executor plans` finds the plan, and `executor pause PLAN` stops it until you resume it.
+`executor status PLAN` shows what failed. Read `executor rollback --help` before you undo anything.
+"""
+
 app = typer.Typer(
-    help="Roll a change across thousands of tenants, safely.",
+    help=_HELP,
+    epilog=EXIT_CODES_HELP,
     no_args_is_help=True,
     add_completion=False,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -26,14 +35,17 @@ app = typer.Typer(
 
 command: Callable[..., None]
 for command in (plans.run, plans.validate, diff.diff, plans.submit, plans.wait, plans.schema):
-    app.command(rich_help_panel="Run plans")(command)
+    epilog = EXIT_CODES_HELP if command in (plans.run, plans.submit, plans.wait) else None
+    app.command(rich_help_panel="Run plans", epilog=epilog)(command)
 app.add_typer(schedule.app, name="schedule", rich_help_panel="Run plans")
 for command in control.COMMANDS:
-    app.command(rich_help_panel="Control")(command)
-app.command("revoke", help="The same as cancel.", rich_help_panel="Control")(control.cancel)
+    app.command(rich_help_panel="Control", epilog=EXIT_CODES_HELP)(command)
+app.command(
+    "revoke", short_help="Another name for cancel.", rich_help_panel="Control", epilog=EXIT_CODES_HELP
+)(control.cancel)
 app.add_typer(dlq.app, name="dlq", rich_help_panel="Control")
 for command in (status.plans, status.status, status.tasks, status.tenant, status.events, status.doctor):
-    app.command(rich_help_panel="Look")(command)
+    app.command(rich_help_panel="Inspect")(command)
 for command in (history.replay, history.export, history.archive, history.restore):
     app.command(rich_help_panel="History")(command)
 app.add_typer(subscription.app, name="subscription", rich_help_panel="History")
@@ -42,7 +54,7 @@ app.command(rich_help_panel="Access")(admin.audit)
 for command in (processes.up, processes.serve):
     app.command(rich_help_panel="Processes")(command)
 for command in (processes.worker, processes.beat, processes.flower):
-    # Their options, --help too, are Celery's and Flower's own.
+    # These commands pass all their options on to Celery or Flower, including --help.
     pass_through = {"allow_extra_args": True, "ignore_unknown_options": True}
     app.command(rich_help_panel="Processes", context_settings=pass_through, add_help_option=False)(command)
 
@@ -55,7 +67,9 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
-    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print Executor's version.")
+    ] = False,
 ) -> None:
     logging.basicConfig(handlers=[LogToConsole()])
 
@@ -63,7 +77,7 @@ def _options(
 def main() -> NoReturn:
     has_document.set(False)
     try:
-        # The entry point holds Ctrl-C back while this module loads.
+        # `executor.__main__` blocks Ctrl-C while this module loads, so that it is reported like any other.
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
         code = _run()
     except (Exception, KeyboardInterrupt) as error:
@@ -84,6 +98,6 @@ def _run() -> int:
     finally:
         with suppress(BrokenPipeError):
             print(end="", flush=True)
-    if code == Exit.INTERRUPTED:  # Typer has turned Ctrl-C into this.
+    if code == Exit.INTERRUPTED:  # Typer catches Ctrl-C, and returns this code.
         raise KeyboardInterrupt
     return code

@@ -13,27 +13,55 @@ from executor.cli.output import complain, print_json, print_table, printable, st
 from executor.domain.values import as_text
 from executor.domain.view import clock
 
-tokens = typer.Typer(help="Tokens for the HTTP API and the dashboard.", no_args_is_help=True)
+tokens = typer.Typer(help="Manage the tokens for the HTTP API and the dashboard.", no_args_is_help=True)
 
-Name = Annotated[str, typer.Argument(help="Who or what it is for. The audit log shows it.")]
+Name = Annotated[
+    str, typer.Argument(metavar="NAME", help="The token's name, which the audit log shows as the caller.")
+]
 
 
 @tokens.command()
 def create(
     name: Name,
-    role: Annotated[str, typer.Option(help="viewer; operator (submits and controls); or admin.")],
+    role: Annotated[
+        str,
+        typer.Option(
+            help="`viewer` can read. `operator` can also submit and control plans. "
+            "`admin` can also manage tokens and read the audit log."
+        ),
+    ],
     tenant: Annotated[
         list[str] | None,
-        typer.Option(metavar="PATTERN", help="Only tenants that fit, as 'eu-*'. Repeatable."),
+        typer.Option(
+            metavar="PATTERN",
+            help="Limit the token to tenants that match this pattern, such as 'eu-*'. Repeatable.",
+        ),
     ] = None,
     queue: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only Tasks on this queue. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Limit the token to Tasks on this queue. Repeatable."),
     ] = None,
-    account: Annotated[str | None, typer.Option(help="Only the plans and schedules of this account.")] = None,
-    expires_in: Annotated[float | None, options.long_duration("--expires-in", "Such as 12h or 90d.")] = None,
+    account: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Limit the token to this account's schedules. "
+            "If this is its only limit, it applies to plans too.",
+        ),
+    ] = None,
+    expires_in: Annotated[
+        float | None,
+        options.long_duration(
+            "--expires-in", "How long the token is valid, such as 12h or 90d. By default it never expires."
+        ),
+    ] = None,
     json: options.Json = False,
 ) -> None:
-    """Make a token, and print it this once."""
+    """Create a token, and print it.
+
+    The token is printed only once. Its limits do not restrict what a plan's steps do: anyone who can submit a
+    plan can use the workers' secrets.
+    """
     with Client() as client:
         token = client.tokens.create(
             name, role, tenants=tenant, queues=queue, account=account, expires_in=expires_in
@@ -42,12 +70,14 @@ def create(
         print_json(token)
     else:
         stdout.print(token.token)
-        stderr.print(printable(f"Keep it now: it is not shown again. {token.role}; {_limits(token)}."))
+        stderr.print(
+            printable(f"Save this token now: it is not shown again. Role {token.role}; {_limits(token)}.")
+        )
 
 
 @tokens.command("list")
 def list_(json: options.Json = False) -> None:
-    """List them, without their secrets."""
+    """List the tokens' names, roles and limits."""
     with Client() as client:
         found = client.tokens.list()
     if json:
@@ -60,7 +90,10 @@ def list_(json: options.Json = False) -> None:
 
 @tokens.command()
 def revoke(name: Name, json: options.Json = False) -> None:
-    """End a token at once, with its sessions and streams."""
+    """Revoke a token at once, and end its dashboard sessions and event streams.
+
+    This cannot be taken back, and does not ask first. Plans that the token submitted keep running.
+    """
     with Client() as client:
         token = client.tokens.revoke(name)
     if json:
@@ -70,14 +103,22 @@ def revoke(name: Name, json: options.Json = False) -> None:
 
 
 def audit(
-    verify: Annotated[bool, typer.Option("--verify", help="Check the chain. Exits 1 for a fault.")] = False,
+    verify: Annotated[
+        bool,
+        typer.Option("--verify", help="Check that no entry has been edited or removed. Exits 1 if one has."),
+    ] = False,
     against: Annotated[
-        str | None, typer.Option(metavar="HASH", help="Verify, and require a hash that was kept earlier.")
+        str | None,
+        typer.Option(
+            metavar="HASH",
+            help="Verify the log, and check that it still has this hash from an earlier --verify. "
+            "This detects a log that was rewritten from the start.",
+        ),
     ] = None,
     limit: Annotated[int, typer.Option(help="How many of the latest entries to list.")] = 100,
     json: options.Json = False,
 ) -> None:
-    """List who did what through which door, refusals included; or check that the log is whole."""
+    """List the audit log: every change, sign-in and refused request, and who made it."""
     with Client() as client:
         if verify or against is not None:
             _verify(client, against, json)
@@ -103,7 +144,7 @@ def _verify(client: Client, against: str | None, json: bool) -> None:
             f"The audit log is whole: {found.entries:,} entries. The hash of entry {found.last_number}:"
         )
         stdout.print(found.last_hash)
-        stdout.print("Keep it elsewhere. Next time: executor audit --verify --against HASH")
+        stdout.print("Keep this hash outside Redis. Next time: executor audit --verify --against HASH")
     else:
         stdout.print("The audit log is empty.")
     if not found.intact:

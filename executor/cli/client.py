@@ -1,4 +1,4 @@
-"""The client, as the audit log knows the command line."""
+"""The Python client as the commands use it: the audit log records its actions under `cli`."""
 
 from executor import client
 from executor.access.audit import EntryPoint

@@ -31,29 +31,51 @@ def start(
 
 def approve(
     plan: options.Plan,
-    wave: Annotated[str | None, typer.Option(metavar="NAME", help="Open this wave, and no other.")] = None,
+    wave: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Approve only if this is the wave that is waiting.")
+    ] = None,
     reason: options.Reason = None,
     wait: options.Wait = False,
     timeout: options.Timeout = None,
     json: options.Json = False,
 ) -> None:
-    """Open the wave that waits for approval."""
+    """Open the wave that is waiting for approval, so that its Tasks start.
+
+    In a script, add --wave. Otherwise a repeated command could open the next wave too.
+    """
     with Client() as client:
         _act(partial(client.approve, plan, wave=wave, reason=reason), wait, timeout, json)
 
 
 def update(
     plan: options.Plan,
-    priority: Annotated[str | None, typer.Option(help="low, normal, high or urgent.")] = None,
-    max_concurrency: Annotated[int | None, typer.Option(help="Tasks in flight at once.")] = None,
-    rate: Annotated[str | None, typer.Option(help="How fast Tasks start: 20/s, 100/m, or none.")] = None,
-    max_failures: Annotated[str | None, typer.Option(help="A number, or a percentage.")] = None,
+    priority: Annotated[
+        str | None, typer.Option(help="The new priority: low, normal, high or urgent.")
+    ] = None,
+    max_concurrency: Annotated[
+        int | None, typer.Option(help="How many of the plan's Tasks may be in progress at once.")
+    ] = None,
+    rate: Annotated[
+        str | None,
+        typer.Option(
+            help="How fast Tasks may start, such as 20/s or 100/m. Give `none` to remove the limit."
+        ),
+    ] = None,
+    max_failures: Annotated[
+        str | None,
+        typer.Option(
+            help="The failure budget: how many tenants may fail before the plan stops, such as 5 or 2%."
+        ),
+    ] = None,
     reason: options.Reason = None,
     wait: options.Wait = False,
     timeout: options.Timeout = None,
     json: options.Json = False,
 ) -> None:
-    """Change a plan while it runs. One that its budget stopped goes on if the new budget has room."""
+    """Change a plan's priority, rate or limits while it runs.
+
+    If the failure budget stopped the plan, a large enough --max-failures makes it continue at once.
+    """
     with Client() as client:
         action = partial(
             client.update,
@@ -76,7 +98,11 @@ def pause(
     timeout: options.Timeout = None,
     json: options.Json = False,
 ) -> None:
-    """Start no more stages. Those that are running go on to their end."""
+    """Stop a plan for now: let running stages end, and start no new ones.
+
+    Nothing is undone, and `resume` continues from the same point. A paused Task that has begun still holds
+    its tenant, so other plans cannot change that tenant. A rollback cannot be paused.
+    """
     with Client() as client:
         action = partial(client.pause, plan, tenants=tenant, wave=wave, reason=reason)
         _act(action, wait, timeout, json, Action.PAUSE)
@@ -91,7 +117,11 @@ def resume(
     timeout: options.Timeout = None,
     json: options.Json = False,
 ) -> None:
-    """Go on after a pause. Tenants that were paused by name or by wave are resumed only in that way."""
+    """Continue a paused plan.
+
+    If you paused with --tenant or --wave, resume in the same way. Resuming the whole plan leaves those Tasks
+    paused.
+    """
     with Client() as client:
         _act(partial(client.resume, plan, tenants=tenant, wave=wave, reason=reason), wait, timeout, json)
 
@@ -100,9 +130,21 @@ def cancel(
     plan: options.Target,
     tenant: options.Chosen = None,
     wave: options.Wave = None,
-    terminate: Annotated[bool, typer.Option("--terminate", help="Do not wait for the stage to end.")] = False,
+    terminate: Annotated[
+        bool,
+        typer.Option(
+            "--terminate",
+            help="Interrupt running steps. A request that was already sent may still take effect, and is "
+            "listed as not undone.",
+        ),
+    ] = False,
     force: Annotated[
-        bool, typer.Option("--force", help="Terminate, and free the tenant even if its step does not stop.")
+        bool,
+        typer.Option(
+            "--force",
+            help="Like --terminate, but also free a tenant whose custom step or Celery task is still "
+            "running. That step can still change the tenant afterwards.",
+        ),
     ] = False,
     reason: options.Reason = None,
     yes: options.Yes = False,
@@ -110,7 +152,13 @@ def cancel(
     timeout: options.Timeout = None,
     json: options.Json = False,
 ) -> None:
-    """End Tasks after their current stage. Nothing is undone."""
+    """Stop a plan for good, without undoing anything.
+
+    Each Task ends after its current stage, so a tenant can be left partly changed. You can still undo that
+    with `rollback`.
+
+    A cancelled Task cannot be resumed, only retried with `retry --tenant`. To stop only for now, use `pause`.
+    """
     with Client() as client:
         plan = plan if yes else _confirm(Action.CANCEL, client, plan, tenant, wave)
         action = partial(
@@ -130,7 +178,14 @@ def retry(
     timeout: options.Timeout = None,
     json: options.Json = False,
 ) -> None:
-    """Go on with failed Tasks from their checkpoints, or with a rollback that failed."""
+    """Retry failed Tasks, or continue a rollback that failed.
+
+    A failed Task runs its failed stage again, from that stage's first step. A Task that was rolled back runs
+    every stage again.
+
+    On a whole plan or a wave, this selects the failed Tasks and those that `on_failure` rolled back. Name any
+    other Task, such as a cancelled one, with --tenant.
+    """
     with Client() as client:
         undoes = _retries_a_rollback(client.status(plan, tenants=tenant, wave=wave))
         action = partial(
@@ -144,16 +199,37 @@ def rollback(
     tenant: options.Chosen = None,
     wave: options.Wave = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Even if the tenant has been changed since, or a step is overdue.")
+        bool,
+        typer.Option(
+            "--force",
+            help="Roll back even if the tenant has been changed since, which overwrites the later "
+            "change. Also stop waiting for an overdue step. "
+            "That step can still take effect, and you must then undo it by hand.",
+        ),
     ] = False,
-    terminate: Annotated[bool, typer.Option("--terminate", help="Do not wait for running steps.")] = False,
+    terminate: Annotated[
+        bool,
+        typer.Option(
+            "--terminate",
+            help="Interrupt running steps, instead of letting them end. "
+            "A request that was already sent may still take effect, and is listed as not undone.",
+        ),
+    ] = False,
     reason: options.Reason = None,
     yes: options.Yes = False,
     wait: options.Wait = False,
     timeout: options.Timeout = None,
     json: options.Json = False,
 ) -> None:
-    """Undo what was done, last stage first. A whole plan never goes forward again after this."""
+    """Undo what a plan did, last stage first. This cannot be taken back.
+
+    A rollback cannot be paused or cancelled. Once a whole plan's rollback has begun, that plan never goes
+    forward again. To stop only for now, use `pause`. Tasks that you roll back with --tenant or --wave can be
+    retried later.
+
+    Some effects cannot be undone, such as an HTTP write in a stage with no `rollback` steps. `tasks PLAN`
+    then lists them as "not undone", and --wait exits 3.
+    """
     with Client() as client:
         plan = plan if yes else _confirm(Action.ROLLBACK, client, plan, tenant, wave)
         action = partial(
@@ -181,7 +257,10 @@ def _retries_a_rollback(plan: PlanView) -> bool:
 
 
 def _confirm(action: Action, client: Client, plan: str, tenants: list[str] | None, wave: str | None) -> str:
-    """Returns what to act on: a name may come to mean a newer plan while the question is open."""
+    """Asks for confirmation on a terminal, and returns the plan or Task to act on.
+
+    A plan is returned by its id, because its name could come to mean a newer plan while the question is open.
+    """
     if not sys.stdin.isatty():
         return plan
     shown = client.status(plan, tenants=tenants, wave=wave)
@@ -193,6 +272,12 @@ def _confirm(action: Action, client: Client, plan: str, tenants: list[str] | Non
 
 
 def _question(action: Action, plan: PlanView) -> str:
-    verb = "Roll back" if action is Action.ROLLBACK else "Cancel"
+    if action is Action.CANCEL:
+        verb, consequence = "Cancel", "Nothing will be undone."
+    elif plan.chosen is None:
+        verb, consequence = "Roll back", "This cannot be stopped, and the plan can never go forward again."
+    else:
+        verb, consequence = "Roll back", "This cannot be stopped."
     which = "all" if plan.chosen is None else f"{sum(plan.chosen.values()):,} of the"
-    return f"{verb} {which} {plan.total:,} tenants of plan {plan.name} {plan.id} ({chosen_summary(plan)})?"
+    tenants = f"{which} {plan.total:,} tenants of plan {plan.name} {plan.id}"
+    return f"{verb} {tenants} ({chosen_summary(plan)})? {consequence}"

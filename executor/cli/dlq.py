@@ -16,22 +16,40 @@ from executor.domain.states import TaskStatus
 from executor.domain.view import clock
 from executor.status.views import DeadLetterView, TaskView
 
-app = typer.Typer(help="Dead letters: Tasks that failed, or failed to roll back.", no_args_is_help=True)
+app = typer.Typer(
+    help="Manage dead letters: the Tasks that failed, or failed to roll back.", no_args_is_help=True
+)
 
-Ids = Annotated[list[str] | None, typer.Argument(help="Dead letters' ids, which are their Tasks' ids.")]
-Plan = Annotated[str | None, typer.Option("--plan", help="Only those of this plan.")]
-Code = Annotated[str | None, typer.Option("--code", help="Only those with this error code.")]
+Ids = Annotated[
+    list[str] | None, typer.Argument(metavar="ID", help="The ids of dead letters, as `dlq list` prints them.")
+]
+Plan = Annotated[
+    str | None,
+    typer.Option("--plan", metavar="PLAN", help="Select the dead letters of this plan, by its id or name."),
+]
+Code = Annotated[
+    str | None,
+    typer.Option(
+        "--code",
+        metavar="CODE",
+        help="Select the dead letters with this failure code, such as HTTP_503. "
+        "Without --plan, this covers every plan.",
+    ),
+]
 
 _ROWS_PER_GROUP = 10
 
 
 @app.command("list")
 def list_(plan: Plan = None, code: Code = None, json: options.Json = False) -> None:
-    """List them by error code and plan. With both --plan and --code, no group is cut short."""
+    """List dead letters, grouped by failure code and plan.
+
+    Each group shows its first 10. To see all of a group, give both --plan and --code.
+    """
     with Client() as client:
         letters = client.dead_letters(plan=plan, code=code)
         warn(
-            f"{subscription.dead_letters:,} events were given up on: "
+            f"{subscription.dead_letters:,} events could not be delivered. To list them: "
             f"executor subscription dead {subscription.name}"
             for subscription in client.subscriptions.list()
             if subscription.dead_letters
@@ -46,7 +64,11 @@ def list_(plan: Plan = None, code: Code = None, json: options.Json = False) -> N
 
 @app.command()
 def show(ids: Ids = None, plan: Plan = None, code: Code = None, json: options.Json = False) -> None:
-    """Show their attempts and last responses. As JSON, one id gives an object and all else an array."""
+    """Show dead letters' recent errors and last response, and what to do next.
+
+    Select them by id, --plan or --code. With --json, one id prints an object, and any other selection prints
+    an array.
+    """
     if not (ids or plan or code):
         raise BadInput("Choose dead letters by id, --plan or --code.")
     with Client() as client:
@@ -70,7 +92,11 @@ def redrive(
     wait: options.Wait = False,
     json: options.Json = False,
 ) -> None:
-    """Retry them: from the checkpoint, or on with the undo if that is what failed."""
+    """Retry dead letters.
+
+    Select them by id, --plan or --code. A failed Task runs its failed stage again. If its rollback failed,
+    the rollback continues instead. This does not ask for confirmation.
+    """
     with Client() as client:
         letters = client.dead_letters(plan=plan, code=code)
         undoing = {letter.id for letter in letters if letter.status is TaskStatus.ROLLBACK_FAILED}
@@ -91,13 +117,17 @@ def drop(
     reason: options.Reason = None,
     json: options.Json = False,
 ) -> None:
-    """Record that they were dealt with by hand. Their Tasks keep their status."""
+    """Record that you fixed dead letters by hand, and remove them from the list.
+
+    Select them by id, --plan or --code. The tenants are not touched, and the Tasks keep their status. A later
+    `retry` of the plan skips them, unless you name them with --tenant.
+    """
     with Client() as client:
         _report(client.drop(*ids or (), plan=plan, code=code, reason=reason), json)
 
 
 def _exit_for_redrive(tasks: list[TaskView], undoing: set[str], asked_for: int) -> Exit:
-    """Judges redriven Tasks. `undoing` has the ids of those whose rollback was retried."""
+    """Returns the exit code of a redrive. `undoing` has the ids of the Tasks whose rollback was retried."""
     if not all(task.status.ended for task in tasks):
         return Exit.NEEDS_PERSON
     fixed = [
@@ -156,7 +186,7 @@ def _lines(letter: DeadLetterView) -> list[str]:
 def _next_step(letter: DeadLetterView) -> str:
     drop = f"executor dlq drop {letter.id} --reason WHY"
     if letter.code == "IRREVERSIBLE":
-        return f"mend it by hand, then {drop}"
+        return f"fix the tenant by hand, then {drop}"
     if letter.code in (CHANGED, SUPERSEDED):
-        return f"executor dlq redrive {letter.id} --force --wait to overrule the later change, or {drop}"
+        return f"executor dlq redrive {letter.id} --force --wait to overwrite the later change, or {drop}"
     return f"executor dlq redrive {letter.id} --wait, or {drop}"

@@ -1,4 +1,4 @@
-"""Reports whatever ends a command early: in words on standard error, and with `--json` as a document too."""
+"""Reports an error that ends a command: as text on standard error, and with `--json` also as JSON."""
 
 import errno
 import json
@@ -17,7 +17,7 @@ from executor.cli.output import Declined, complain, has_document
 from executor.domain import errors
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-# Users script against these. An error has the code of its nearest class.
+# Users' scripts depend on these codes. An error gets the code of its nearest class that is listed.
 _CODES: dict[type, str] = {
     errors.ExecutorError: "FAILED",
     errors.BadInput: "BAD_INPUT",
@@ -34,15 +34,15 @@ _CODES: dict[type, str] = {
 
 
 def report_error(error: Exception | KeyboardInterrupt) -> int:
-    """Returns the exit code."""
+    """Prints the error, and returns the command's exit code."""
     match error:
         case KeyboardInterrupt():
-            _print_document("INTERRUPTED", "Interrupted. If this was an action, it may have gone through.")
+            _print_document("INTERRUPTED", "Interrupted. If this was an action, it may have taken effect.")
             return Exit.INTERRUPTED
         case typer.TyperException():
             from typer.rich_utils import rich_format_error
 
-            rich_format_error(error)  # type: ignore[arg-type]  # The subclass that it names is private.
+            rich_format_error(error)  # type: ignore[arg-type]  # Typer's annotation names a private class.
             _print_document("USAGE", error.format_message())
             return error.exit_code
         case errors.ExecutorError():
@@ -68,8 +68,11 @@ def _code_of(error: errors.ExecutorError) -> str:
 
 
 def _print_document(code: str, message: str, problems: Sequence[errors.Problem] = ()) -> None:
-    """On one line, so that it can also end a command that prints a document to a line."""
-    # The arguments may not have been parsed, as that may be what failed.
+    """Prints the error as JSON, if `--json` was given and the command has not printed its document yet.
+
+    The error takes one line, so that it can also end the output of a command that prints JSON Lines.
+    """
+    # This reads the raw arguments, because parsing them may be what failed.
     before_double_dash = takewhile(lambda argument: argument != "--", sys.argv[1:])
     if "--json" in before_double_dash and not has_document.get():
         error = {"code": code, "message": message, "problems": [asdict(problem) for problem in problems]}

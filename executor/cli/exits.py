@@ -1,4 +1,4 @@
-"""Exit codes. Users script against them."""
+"""Chooses a command's exit code. Users' scripts depend on these codes."""
 
 from enum import IntEnum
 
@@ -21,6 +21,11 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
+EXIT_CODES_HELP = (
+    "Exit codes: 0 success, 1 failure, 2 bad input, 3 partial success, 4 timed out, 5 needs a person, "
+    "6 refused, 7 Redis unavailable, 130 interrupted."
+)
+
 _STATUS_WANTED: dict[Action | None, PlanStatus] = {
     Action.CANCEL: PlanStatus.CANCELLED,
     Action.ROLLBACK: PlanStatus.ROLLED_BACK,
@@ -28,7 +33,10 @@ _STATUS_WANTED: dict[Action | None, PlanStatus] = {
 
 
 def exit_for_plan(plan: PlanView, goal: Action | None = None) -> Exit:
-    """For a command that has waited for the outcome of `goal`. If it chose Tasks, only those are judged."""
+    """Returns the exit code of a command that has waited for the outcome of `goal`.
+
+    Without a `goal`, the plan was meant to complete. If the command chose some Tasks, only those are judged.
+    """
     if plan.chosen is not None:
         all_chosen_ended = count_ended(plan.chosen) == sum(plan.chosen.values())
         if plan.status.ended or all_chosen_ended:

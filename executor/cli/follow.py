@@ -14,7 +14,7 @@ from executor.status.views import PlanView
 
 
 def follow(waiting: Callable[[Watcher], PlanView], json: bool, goal: Action | None = None) -> NoReturn:
-    """Show a plan live while `waiting` runs, then report it and exit with its code."""
+    """Shows a plan live while `waiting` runs. Then prints the plan, and exits with the outcome's code."""
     plan: PlanView | None = None
     try:
         with live() as show:
@@ -34,7 +34,7 @@ def follow(waiting: Callable[[Watcher], PlanView], json: bool, goal: Action | No
         if plan is None:
             raise
         if goal is Action.PAUSE or exit_for_plan(plan) is Exit.TIMED_OUT:
-            stderr.print("Detached. That changes nothing in the plan.")
+            stderr.print("Stopped waiting. This does not pause or cancel the plan.")
             report(plan, json)
             raise typer.Exit(Exit.INTERRUPTED) from None
     report(plan, json)

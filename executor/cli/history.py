@@ -30,13 +30,26 @@ def replay(
     until: Annotated[
         datetime | None,
         typer.Option(
-            parser=options.time, metavar="TIME", help="As of this time, in ISO 8601. UTC by default."
+            parser=options.time,
+            metavar="TIME",
+            help="Show the plan as it was at this time, such as 2027-01-31T14:05:00. "
+            "A time with no offset is in UTC.",
         ),
     ] = None,
-    repair: Annotated[bool, typer.Option("--repair", help="Swap the copy in. Not while it runs.")] = False,
+    repair: Annotated[
+        bool,
+        typer.Option(
+            "--repair",
+            help="Overwrite the stored state with the rebuilt state. Pause a running plan first. "
+            "This cannot bring back lost outputs or journals.",
+        ),
+    ] = False,
     json: options.Json = False,
 ) -> None:
-    """Rebuild a plan from its events, and compare that with what is stored. Exits 1 if they differ."""
+    """Rebuild a plan's state from its events, and compare it with the stored state.
+
+    No steps run, and nothing changes unless you add --repair. Exits 1 if the two states differ.
+    """
     with Client() as client:
         found = client.replay(plan, until=until, repair=repair)
     if json:
@@ -49,15 +62,28 @@ def replay(
 
 def export(
     plan: options.Plan,
-    format: Annotated[str, typer.Option(help="jsonl, or neo4j for apoc.import.json.")] = "jsonl",
+    format: Annotated[
+        str,
+        typer.Option(
+            help="`jsonl` writes one event on each line. `neo4j` writes a graph for apoc.import.json."
+        ),
+    ] = "jsonl",
     to: Annotated[
         Path | None,
-        typer.Option(metavar="FOLDER", help="A file for each chunk, in place of standard output."),
+        typer.Option(
+            metavar="FOLDER",
+            help="Write a file for each chunk to this folder, instead of to standard output. "
+            "This replaces an earlier export of the plan in the same format.",
+        ),
     ] = None,
-    chunk_size: Annotated[int, typer.Option(min=1, max=1_000_000, help="Events in a chunk.")] = 10_000,
-    json: Annotated[bool, typer.Option("--json", help="With --to, list the files as JSON.")] = False,
+    chunk_size: Annotated[
+        int, typer.Option(min=1, max=1_000_000, help="How many events go in each chunk.")
+    ] = 10_000,
+    json: Annotated[
+        bool, typer.Option("--json", help="With --to, print the names of the files as JSON.")
+    ] = False,
 ) -> None:
-    """Write a plan's history as JSON Lines."""
+    """Write a plan's events as JSON Lines."""
     with Client() as client:
         plan_id, files = client.status(plan).id, []
         for number, rows in enumerate(client.export(plan_id, format=format, chunk_size=chunk_size), 1):
@@ -67,7 +93,8 @@ def export(
                 files.append(_write(to / f"{plan_id}-{format.lower()}-{number:06}.jsonl", rows))
     if to is None:
         return
-    # Chunks that are left from an export in smaller ones would be imported twice.
+    # An earlier export with smaller chunks had more files. If they stayed, their events would be imported
+    # twice.
     for stale in set(to.glob(f"{plan_id}-{format.lower()}-[0-9]*.jsonl")) - set(files):
         stale.unlink()
     if json:
@@ -79,18 +106,35 @@ def export(
 
 def archive(
     plans: Annotated[
-        list[str] | None, typer.Argument(help="Plans. Without any, all that have ended.")
+        list[str] | None,
+        typer.Argument(
+            metavar="PLAN",
+            help="The plans to archive, by id or name. "
+            "If you give none, every plan that has ended is archived.",
+        ),
     ] = None,
     older_than: Annotated[
         float | None,
-        options.long_duration("--older-than", "Only those that ended at least this long ago."),
+        options.long_duration(
+            "--older-than", "Archive only plans that ended at least this long ago, such as 7d."
+        ),
     ] = None,
     to: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="The default is `archive` in `home`.")
+        Path | None,
+        typer.Option(
+            metavar="FOLDER",
+            help="The folder to write to. The default is `archive` in the folder of the `home` setting.",
+        ),
     ] = None,
     json: options.Json = False,
 ) -> None:
-    """Move plans that have ended out of Redis, each to a compressed file."""
+    """Write ended plans to compressed files, and delete them from Redis.
+
+    With no arguments, this archives every plan that has ended, and does not ask first. An archived plan
+    cannot be retried or rolled back until you `restore` it, and its dead letters leave `dlq list`.
+
+    Archives can contain secrets, because they include the values of Redis writes.
+    """
     with Client() as client:
         found = client.archive(*plans or (), older_than=older_than, to=to)
     moved = [view for view in found if view.file]
@@ -115,9 +159,13 @@ def archive(
 
 
 def restore(
-    file: Annotated[Path, typer.Argument(help="A file that `archive` wrote.")], json: options.Json = False
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A file that `executor archive` wrote.")],
+    json: options.Json = False,
 ) -> None:
-    """Bring an archived plan back whole. It can then be retried or rolled back."""
+    """Bring an archived plan back into Redis, so that you can retry it or roll it back.
+
+    If the plan is already in Redis, it stays as it is.
+    """
     with Client() as client:
         report(client.restore(file), json)
 
@@ -131,7 +179,7 @@ def _write(file: Path, rows: Iterable[object]) -> Path:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(_json_lines(rows), "ascii")
     except OSError as error:
-        # A part of a chunk could be taken for the whole.
+        # A partly written file could be mistaken for a whole chunk.
         with suppress(OSError):
             file.unlink()
         raise BadInput(f"{file} cannot be written: {error.strerror}") from None
@@ -145,7 +193,7 @@ def _print_replay(found: ReplayView) -> None:
     if not found.different:
         stdout.print("The live state is the same.")
         return
-    # What has happened since is no fault, and its bookkeeping would bury the point.
+    # With --until, differences are only what has happened since. Fields other than the status would be noise.
     shown = [
         difference for difference in found.differences if difference.field == "status" or not found.until
     ]

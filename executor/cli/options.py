@@ -18,7 +18,7 @@ def _duration(text: str) -> float:
 
 
 def _long_duration(text: str) -> float:
-    """Whoever types 7 means days, not seconds."""
+    """Parses a duration that must have a unit, because someone who types 7 means days, not seconds."""
     try:
         if (seconds := parse_duration(text)) and text.strip()[-1].isdigit():
             raise ValueError(f"give a unit, as in {text.strip()}d")
@@ -42,52 +42,118 @@ def long_duration(flag: str, help: str) -> Any:
     return typer.Option(flag, parser=_long_duration, metavar="DURATION", help=help)
 
 
-File = Annotated[Path, typer.Argument(help="A plan, in YAML or JSON.")]
-Plan = Annotated[
-    str, typer.Argument(help="A plan's id, 6 or more of its first characters, or its name (the newest).")
+PLAN_HELP = (
+    "A plan's id, the id's first 6 or more characters, or its name. "
+    "A name means the newest plan with that name."
+)
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="The plan file, in YAML or JSON.")]
+Plan = Annotated[str, typer.Argument(metavar="PLAN", help=PLAN_HELP)]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Vars = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--var",
+        metavar="KEY=VALUE",
+        help="Override one of the plan's `vars`. Give a list or map as JSON. Repeatable.",
+    ),
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Vars = Annotated[list[str] | None, typer.Option("--var", metavar="KEY=VALUE", help="Override one of `vars`.")]
 Tenants = Annotated[
     Path | None,
-    typer.Option("--tenants", help="Take the tenants from this file, or with - from standard input."),
+    typer.Option(
+        "--tenants",
+        metavar="FILE",
+        help="Replace the plan's tenants with those in this file. Give - to read standard input.",
+    ),
 ]
 IdField = Annotated[
-    str | None, typer.Option("--id-field", metavar="FIELD", help="The field that holds a tenant's id.")
+    str | None,
+    typer.Option(
+        "--id-field", metavar="FIELD", help="The tenant file's column or field that has each tenant's id."
+    ),
 ]
 Header = Annotated[
     bool | None,
     typer.Option(
-        "--header/--no-header", help="With --no-header, the tenant file has only an id on each line."
+        "--header/--no-header",
+        help="Whether the tenant file's first line names its columns. With --no-header, each line is one id.",
     ),
 ]
 Encoding = Annotated[
     str | None,
-    typer.Option("--encoding", help="The tenant file's, such as cp1252 or utf-16. The default is UTF-8."),
+    typer.Option(
+        "--encoding",
+        metavar="NAME",
+        help="The tenant file's encoding, such as cp1252 or utf-16. The default is UTF-8.",
+    ),
 ]
 Key = Annotated[
     str | None,
-    typer.Option("--key", help="An idempotency key: the same key returns the same plan, and its exit code."),
+    typer.Option(
+        "--key",
+        metavar="KEY",
+        help="An idempotency key, which makes the command safe to repeat. "
+        "The same key returns the same plan, and starts nothing new.",
+    ),
 ]
-Reason = Annotated[str | None, typer.Option("--reason", help="Why, for the history.")]
+Reason = Annotated[
+    str | None,
+    typer.Option(
+        "--reason", metavar="TEXT", help="Record why you did this, in the events and the audit log."
+    ),
+]
 Target = Annotated[
     str,
     typer.Argument(
         metavar="PLAN",
-        help="A plan's id, 6 or more of its first characters, or its name; or a Task's id or Celery id.",
+        help=f"{PLAN_HELP} To select one Task, give its id, or an id from Flower.",
     ),
 ]
 Chosen = Annotated[
-    list[str] | None, typer.Option("--tenant", metavar="ID", help="Only this tenant. Repeat it for more.")
+    list[str] | None,
+    typer.Option(
+        "--tenant", metavar="ID", help="Select only this tenant's Task, not the whole plan. Repeatable."
+    ),
 ]
-Wave = Annotated[str | None, typer.Option("--wave", metavar="NAME", help="Only this wave's tenants.")]
-Wait = Annotated[bool, typer.Option("--wait", help="Wait for the outcome, and exit with its code.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
-Force = Annotated[bool, typer.Option("--force", help="Even if the tenant has been changed since.")]
+Wave = Annotated[
+    str | None,
+    typer.Option("--wave", metavar="NAME", help="Select only this wave's Tasks, not the whole plan."),
+]
+Wait = Annotated[
+    bool,
+    typer.Option(
+        "--wait", help="Wait until the work ends or needs a person. The exit code tells the outcome."
+    ),
+]
+Yes = Annotated[
+    bool,
+    typer.Option(
+        "--yes", "-y", help="Do not ask for confirmation. Only a terminal is asked, never a script."
+    ),
+]
+Force = Annotated[
+    bool,
+    typer.Option(
+        "--force",
+        help="Retry even if the tenant has been changed since. This can overwrite the later change.",
+    ),
+]
 FromStart = Annotated[
-    bool, typer.Option("--from-start", help="Drop the checkpoint, and run every stage again.")
+    bool,
+    typer.Option(
+        "--from-start",
+        help="Run every stage again, even those that completed. "
+        "Steps get new idempotency keys, so their work is repeated.",
+    ),
 ]
-Timeout = Annotated[float | None, duration("--timeout", "Stop waiting after this long (exit 4).")]
+Timeout = Annotated[
+    float | None,
+    duration(
+        "--timeout",
+        "When waiting, give up after this long, such as 30s or 10m, and exit 4. "
+        "Nothing is paused or cancelled.",
+    ),
+]
 
 
 def parse_vars(pairs: list[str] | None) -> dict[str, str]:

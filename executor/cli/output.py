@@ -1,4 +1,4 @@
-"""Printing. Text from plans, tenants and targets is never read as markup or as terminal codes."""
+"""Prints to the terminal. Text from plans, tenants and targets is never read as markup or terminal codes."""
 
 import json
 import logging
@@ -16,7 +16,7 @@ from executor.domain.errors import ExecutorError
 
 stdout = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
 stderr = Console(highlight=False, markup=False, emoji=False, soft_wrap=True, stderr=True)
-# Whether this command has printed its JSON document.
+# True once this command has printed its JSON document. An error must not add a second one.
 has_document = ContextVar("has_document", default=False)
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -29,6 +29,7 @@ _STYLES = {
 
 
 def printable(text: str) -> str:
+    """Returns the text with its control characters escaped."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
@@ -46,7 +47,7 @@ def warn(warnings: Iterable[str]) -> None:
 
 
 class Declined(ExecutorError):
-    """The person answered no."""
+    """The user answered no to a confirmation."""
 
 
 def confirm(question: str) -> None:
@@ -56,22 +57,25 @@ def confirm(question: str) -> None:
 
 
 class LogToConsole(logging.Handler):
-    """Through the console, a warning appears above a live view instead of breaking it."""
+    """Prints log records through the console, so that they appear above a live view without breaking it."""
 
     def emit(self, record: logging.LogRecord) -> None:
         stderr.print(printable(record.getMessage()), style="yellow")
 
 
 def print_json(value: object, *, one_line: bool = False) -> None:
-    """With `one_line` it is one of many. Without, it is the command's one document."""
+    """Prints the command's one JSON document, or with `one_line`, one document of many."""
     text = json.dumps(to_jsonable_python(value), indent=None if one_line else 2)
     has_document.set(not one_line)
-    # In one write, so that Ctrl-C cannot come between a line and its end.
+    # The text and its newline go in one write, so that Ctrl-C cannot separate them.
     print(text + "\n", end="", flush=True)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """One line a row and nothing cut, for grep; and quick at 100,000 rows, as rich's tables are not."""
+    """Prints each row on one line with nothing cut, so that grep works.
+
+    This does not use Rich's tables, because they are too slow for 100,000 rows.
+    """
     table = [list(header), *([printable(cell) for cell in row] for row in rows)]
     widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
     status = header.index("STATUS") if "STATUS" in header else 0

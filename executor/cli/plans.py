@@ -25,7 +25,14 @@ def run(
     timeout: options.Timeout = None,
     json: options.Json = False,
 ) -> None:
-    """Run a plan to its end, starting a worker if none is running. Ctrl-C pauses it."""
+    """Submit a plan, and wait until it ends or needs a person.
+
+    This starts changing tenants at once. Use `diff` to see the changes first. If no worker is running, the
+    command starts one for as long as it waits.
+
+    Ctrl-C pauses the plan, and lets running stages end. SIGTERM and --timeout do not pause it, so any other
+    worker carries on with it.
+    """
     vars = options.parse_vars(var)
     with Client() as client:
         follow(
@@ -53,7 +60,10 @@ def validate(
     header: options.Header = None,
     json: options.Json = False,
 ) -> None:
-    """Check a plan and its tenants."""
+    """Check a plan file and its tenants, and list every problem.
+
+    Nothing is submitted or changed. Exits 2 if the plan is invalid.
+    """
     with Client() as client:
         plan = client.validate(
             file,
@@ -78,7 +88,7 @@ def validate(
 
 
 def schema(json: Annotated[bool, typer.Option("--json", hidden=True)] = False) -> None:
-    """Print the plan file's JSON Schema, for editors."""
+    """Print the JSON Schema of a plan file, for use in an editor."""
     print_json(Client().schema())
 
 
@@ -90,12 +100,17 @@ def submit(
     id_field: options.IdField = None,
     header: options.Header = None,
     key: options.Key = None,
-    hold: Annotated[bool, typer.Option("--hold", help="Stop at READY, until `executor start`.")] = False,
+    hold: Annotated[
+        bool, typer.Option("--hold", help="Store the plan, but run nothing until `executor start`.")
+    ] = False,
     wait: options.Wait = False,
     timeout: options.Timeout = None,
     json: options.Json = False,
 ) -> None:
-    """Enqueue a plan."""
+    """Submit a plan for the workers to run, without waiting for it.
+
+    Unless you add --hold, this starts changing tenants at once. Use `diff` to see the changes first.
+    """
     if not wait and Settings.load().redis_url == MEMORY_URL:
         raise BadInput("On memory:// the plan would be lost as this command ends. Use `run`, or add --wait.")
     with Client() as client:
@@ -112,7 +127,7 @@ def submit(
         if wait:
             follow(lambda watch: client.wait(plan.id, timeout, watch=watch), json)
         report(plan, json)
-    # The key may have given an earlier plan. Unless that can still complete by itself, this is no success.
+    # The key may have returned an earlier plan. If that plan has ended or stopped, exit with its outcome.
     if key is not None and (plan.status.ended or plan.rollback_begun or plan.over_budget):
         code = exit_for_plan(plan)
         raise typer.Exit(Exit.FAILED if code is Exit.TIMED_OUT else code)
@@ -125,6 +140,10 @@ def wait(
     timeout: options.Timeout = None,
     json: options.Json = False,
 ) -> None:
-    """Wait until a plan ends or needs a person. The exit code says which."""
+    """Wait until a plan ends or needs a person.
+
+    A plan needs a person when it is held, paused, awaiting approval, or blocked only by paused Tasks. Ctrl-C
+    stops the waiting, but not the plan.
+    """
     with Client() as client:
         follow(lambda watch: client.wait(plan, timeout, tenants=tenant, wave=wave, watch=watch), json)

@@ -36,26 +36,29 @@ _HTTP_PORT = 8000
 
 
 def worker(context: typer.Context) -> None:
-    """Run a worker. Takes the options of `celery worker`."""
+    """Run a worker, which runs the stages of plans. Takes the options of `celery worker`."""
     _exec_celery(["worker", *context.args])
 
 
 def beat(context: typer.Context) -> None:
-    """Run a beat, which fires the schedules. Any number may run. Takes the options of `celery beat`."""
+    """Run a beat, which fires schedules. Several can run at once. Takes the options of `celery beat`."""
     _exec_celery(["beat", *context.args])
 
 
 def flower(context: typer.Context) -> None:
-    """Run Flower on loopback, with a password. Takes Flower's options."""
+    """Run Flower, Celery's monitor, on 127.0.0.1 with a password. Takes Flower's options."""
     require_extra("flower", "flower")
     _exec_celery(["flower", *context.args])
 
 
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = _LOOPBACK,
-    port: Annotated[int, typer.Option(min=1, max=65535)] = _HTTP_PORT,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = _HTTP_PORT,
 ) -> None:
-    """Serve the HTTP API, the dashboard, /metrics and /healthz."""
+    """Serve the HTTP API, the dashboard, /metrics and /healthz.
+
+    The API and the dashboard need a token from `executor token create`. /metrics and /healthz need none.
+    """
     require_extra("serve", *SERVE_MODULES)
     from executor.api.server import Server
 
@@ -70,26 +73,36 @@ def serve(
     logging.basicConfig(handlers=[handler], level=logging.INFO, force=True)
     with listen(host, port) as listener, closing(LazySystem(settings)) as lazy, suppress(KeyboardInterrupt):
         server = Server(lazy, listener, settings.flower_url)
-        with suppress(Unreachable):  # It answers 503 until Redis is there.
+        with suppress(Unreachable):  # The server starts anyway, and answers 503 until Redis is up.
             if not lazy.get().tokens.all():
-                log.warning("No token lets anyone in yet. Next: executor token create NAME --role admin")
+                log.warning("No token exists yet. Next: executor token create NAME --role admin")
         log.info("Serving the dashboard at %s, and the API under /api/v1.", server.url)
         server.run()
 
 
 def up(
     concurrency: Annotated[int, typer.Option(min=1, help="How many stages the worker runs at once.")] = 32,
-    flower_port: Annotated[int, typer.Option(min=1, max=65535, help="Flower's port.")] = _FLOWER_PORT,
+    flower_port: Annotated[int, typer.Option(min=1, max=65535, help="The port for Flower.")] = _FLOWER_PORT,
     port: Annotated[
         int | None,
-        typer.Option(min=1, max=65535, help=f"The dashboard's: {_HTTP_PORT}, or any that is free."),
+        typer.Option(
+            min=1,
+            max=65535,
+            help="The port for the dashboard and the API. "
+            f"The default is {_HTTP_PORT}, or any free port if that is in use.",
+        ),
     ] = None,
 ) -> None:
-    """Run a worker, beat, Flower, the HTTP API and the dashboard on loopback, until Ctrl-C."""
+    """Run a worker, beat, Flower, the HTTP API and the dashboard, for a trial.
+
+    Everything listens on 127.0.0.1 only. The command prints a link that signs you in to the dashboard as an
+    admin. Ctrl-C stops it, once the running stages have ended.
+    """
     settings = Settings.load()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with closing(LazySystem(settings)) as lazy, ExitStack() as running:
         system = lazy.get(may_fall_back=True)
+        # Fail now if Redis is down or a setting is wrong, and not later in a child process.
         system.connection.now()
         system.stage_runner()
         system.webhook_senders()
@@ -100,7 +113,7 @@ def up(
         running.callback(children["The worker"].stop)
         children["Beat"] = Child(["--quiet", "beat"], environment)
         running.callback(children["Beat"].stop)
-        # Flower asks for the workers' details as it starts.
+        # Wait for the worker, because Flower asks for the workers' details as it starts.
         _supervise(children, until=system.backlog.workers)
         if has_flower := _has_extra("Flower", "flower", "flower"):
             arguments = [f"--port={flower_port}", "--logging=warning"]
@@ -130,7 +143,7 @@ def _has_extra(what: str, extra: str, *modules: str) -> bool:
     try:
         require_extra(extra, *modules)
     except BadInput as error:
-        stderr.print(f"Going on without {what}. {error}")
+        stderr.print(f"Continuing without {what}. {error}")
         return False
     return True
 
@@ -148,11 +161,12 @@ def _supervise(children: dict[str, Child], until: Callable[[], object]) -> None:
 
 
 def _exec_celery(arguments: list[str]) -> NoReturn:
+    """Replaces this process with `celery`, after checking the settings."""
     settings = Settings.load()
     if settings.redis_url == MEMORY_URL:
-        raise BadInput("No other process can reach this one's memory://. Use `run`, or a real Redis.")
+        raise BadInput("memory:// cannot be shared with another process. Use `run`, or a real Redis.")
     if "--help" not in arguments:
-        # A wrong setting is reported here, in one line. Celery would try an address for ever.
+        # Report a wrong setting now, in one line. Celery would keep trying a wrong address for ever.
         with closing(LazySystem(settings)) as lazy:
             lazy.get().connection.now()
             if arguments[0] != "flower":
@@ -166,7 +180,10 @@ def _exec_celery(arguments: list[str]) -> NoReturn:
 
 
 def _flower_environment(arguments: list[str], inherited: dict[str, str]) -> dict[str, str]:
-    """Adds defaults that Flower's options and variables override. Variables keep the password out of `ps`."""
+    """Returns Flower's environment, with defaults for whatever its options and variables do not set.
+
+    The defaults are variables, not options, so that `ps` does not show the password.
+    """
     environment = without_service_link(inherited)
     given = {
         name.removeprefix("FLOWER_").lower(): value

@@ -1,4 +1,4 @@
-"""Commands for subscriptions, those of webhooks included."""
+"""Commands for event subscriptions, including those of webhooks."""
 
 import sys
 from typing import Annotated
@@ -12,16 +12,27 @@ from executor.domain.subscription import disabled_notice
 from executor.domain.view import clock
 from executor.events.views import DeadEventView
 
-app = typer.Typer(help="Subscriptions to events, and webhooks.", no_args_is_help=True)
+app = typer.Typer(help="Manage event subscriptions and webhooks.", no_args_is_help=True)
 
-Name = Annotated[str, typer.Argument(help="A subscription. A webhook's is webhook.NAME.")]
-Ids = Annotated[list[str] | None, typer.Argument(help="Events' ids. Without any, all.")]
+Name = Annotated[
+    str,
+    typer.Argument(
+        metavar="NAME", help="The subscription's name. For the webhook `ops`, that is `webhook.ops`."
+    ),
+]
+Ids = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="ID",
+        help="The ids of events, as `subscription dead` prints them. If you give none, all are selected.",
+    ),
+]
 _NUMBERS = ("behind", "waiting", "delivered", "retried", "dead_letters", "missed")
 
 
 @app.command("list")
 def list_(json: options.Json = False) -> None:
-    """List them, with how far behind each is."""
+    """List the subscriptions, and how far behind each one is."""
     with Client() as client:
         found = client.subscriptions.list()
     if json:
@@ -47,7 +58,7 @@ def list_(json: options.Json = False) -> None:
 
 @app.command()
 def dead(name: Name, json: options.Json = False) -> None:
-    """List the events that it has given up on."""
+    """List a subscription's dead letters: the events that ran out of retries."""
     with Client() as client:
         letters = client.subscriptions.dead_letters(name)
     _report(letters, json, f"Next: executor subscription redrive {name}")
@@ -55,21 +66,31 @@ def dead(name: Name, json: options.Json = False) -> None:
 
 @app.command()
 def redrive(name: Name, ids: Ids = None, json: options.Json = False) -> None:
-    """Deliver dead-lettered events again."""
+    """Deliver a subscription's dead letters again."""
     with Client() as client:
-        _report(client.subscriptions.redrive(name, *ids or ()), json, "These will be delivered again.")
+        _report(client.subscriptions.redrive(name, *ids or ()), json, "These events will be delivered again.")
 
 
 @app.command()
 def drop(name: Name, ids: Ids = None, json: options.Json = False) -> None:
-    """Forget dead-lettered events."""
+    """Discard a subscription's dead letters, so that they are never delivered.
+
+    With no ids, this discards all of them. It cannot be taken back, and does not ask first.
+    """
     with Client() as client:
-        _report(client.subscriptions.drop(name, *ids or ()), json, "These are dropped.")
+        _report(
+            client.subscriptions.drop(name, *ids or ()),
+            json,
+            "These events are dropped, and will not be delivered.",
+        )
 
 
 @app.command()
 def enable(name: Name, json: options.Json = False) -> None:
-    """Go on with a webhook that its receiver's 410 has disabled."""
+    """Enable a webhook that was disabled because its receiver answered 410.
+
+    Fix the receiver first. The events that have been waiting are then sent.
+    """
     with Client() as client:
         enabled = client.subscriptions.enable(name)
     if json:
@@ -80,12 +101,18 @@ def enable(name: Name, json: options.Json = False) -> None:
 
 @app.command()
 def delete(name: Name, yes: options.Yes = False, json: options.Json = False) -> None:
-    """Delete it, with all that it has not handled."""
+    """Delete a subscription, with its undelivered events and dead letters.
+
+    This cannot be taken back. To remove a webhook, delete it from the settings too.
+    """
     with Client() as client:
         if not yes and sys.stdin.isatty():
             subscription = client.subscriptions.get(name)
             behind = subscription.behind + subscription.waiting
-            confirm(f"Delete subscription {name} ({behind:,} behind, {subscription.dead_letters:,} dead)?")
+            confirm(
+                f"Delete subscription {name} ({behind:,} behind, {subscription.dead_letters:,} dead)? "
+                "Those events will never be delivered."
+            )
         deleted = client.subscriptions.delete(name)
     if json:
         print_json(deleted)
