@@ -1,4 +1,4 @@
-"""The HTTP API and the dashboard. They need the `serve` extra. Only the two names below are public."""
+"""The HTTP API and the dashboard, which need the `serve` extra. Only `__all__` is public."""
 
 from executor.domain.access import Access
 

@@ -1,4 +1,4 @@
-"""Puts the routes, the dashboard and their guards together."""
+"""Builds the FastAPI app from the routes, the dashboard, authentication and error handling."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -31,17 +31,17 @@ from executor.settings import Settings
 
 
 def create_app(redis_url: str | None = None, *, authenticate: Callable[..., Any] | None = None) -> FastAPI:
-    """The API and the dashboard, to be mounted in another app.
+    """Returns the API and the dashboard as an app, which you can mount in your own.
 
-    `authenticate` takes the place of Executor's tokens. It is a FastAPI dependency that returns the caller's
-    `Access`; or returns None, or raises HTTPException.
+    `authenticate` replaces Executor's tokens. It is a FastAPI dependency that returns the caller's `Access`.
+    To refuse a caller, it returns None or raises HTTPException.
     """
     settings = Settings.load(**({} if redis_url is None else {"redis_url": redis_url}))
     return build_app(Site(LazySystem(settings), settings.flower_url, authenticate))
 
 
 def build_app(site: Site) -> FastAPI:
-    # FastAPI's own documentation pages load their scripts from elsewhere.
+    # FastAPI's documentation pages are off, because they load their scripts from other sites.
     app = FastAPI(
         title="Executor",
         version=version("rollout-executor"),
@@ -70,7 +70,7 @@ def _handle_errors(app: FastAPI, site: Site) -> None:
 
     def explain(request: Request, error: Exception) -> Response:
         problem = Problem.of(error)
-        # The static files answer for themselves.
+        # A static file is not one of the app's routes, and keeps the Allow header that Starlette gave it.
         if problem.status == 405 and not isinstance(request.scope.get("endpoint"), StaticFiles):
             problem.headers["Allow"] = allowed_methods(app, request.scope)
         path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
@@ -86,7 +86,7 @@ def _handle_errors(app: FastAPI, site: Site) -> None:
 
 
 def _document(app: FastAPI) -> APIRouter:
-    """FastAPI's own route would build it on the event loop."""
+    """Serves /openapi.json from a thread. FastAPI's own route would build the document on the event loop."""
     router = pooled_router(include_in_schema=False)
 
     @router.get("/openapi.json")
@@ -103,7 +103,7 @@ def _health(site: Site) -> APIRouter:
     @router.get("/healthz")
     @runs_as(RequestKind.HEALTH)
     def healthz() -> dict[str, str]:
-        """503 while Redis cannot be reached."""
+        """Check that the server can reach Redis. Answers 503 if it cannot, and `warning` on memory://."""
         system = site.lazy.get()
         system.connection.now()
         return {"status": "warning" if system.store.kind is Kind.MEMORY else "ok"}
@@ -117,7 +117,7 @@ def _metrics(site: Site) -> APIRouter:
     @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
     @runs_as(RequestKind.METRICS)
     def metrics() -> Response:
-        """The whole fleet's, in Prometheus's text format."""
+        """Get the whole fleet's metrics in Prometheus's text format. Every server reports the same."""
         return Response(generate_latest(FleetCollector(site.lazy.get())), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return router

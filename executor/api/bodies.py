@@ -1,4 +1,4 @@
-"""Reads a request's body, once its caller is known. Nothing here can read a file."""
+"""Reads a request's body, after its caller is authenticated. No body can make the server read a file."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,11 +20,12 @@ M = TypeVar("M", bound=Model)
 
 
 async def read_body(request: Request, limit: int) -> bytes:
+    """Returns the body. Raises 413 if it has more than `limit` bytes, and 408 if it arrives too slowly."""
     too_large = HTTPException(413, f"The body is larger than the limit of {limit // limits.KIB:,} KiB.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     content = bytearray()
-    # The request has a place in its pool's queue, which a sender that has gone silent must not keep.
+    # The request already counts against its pool's queue. A silent sender must not fill that queue for ever.
     with move_on_after(limits.BODY_SECONDS) as waiting:
         async for part in request.stream():
             content += part
@@ -43,7 +44,7 @@ class _Body:
     is_yaml: bool
 
     def source(self, resolve: Resolve) -> Source:
-        """It means what the same text would mean in a file."""
+        """Parses the body by the same rules as a file with that text."""
         name = Path("body.yaml" if self.is_yaml else "body.json")
         try:
             return parse_document(self.content.decode("utf-8-sig"), name, (), resolve, limits.BODY_VALUES)
@@ -76,5 +77,5 @@ async def _body(request: Request) -> _Body:
     )
 
 
-# It comes after the caller among a route's parameters, which are resolved in order.
+# A route must list this after its caller. FastAPI resolves parameters in order, so the role is checked first.
 Body = Annotated[_Body, Depends(_body)]

@@ -1,4 +1,4 @@
-"""Who is calling, and whether their role allows it."""
+"""Identifies the caller of a request, and checks that their role allows it."""
 
 import time
 from collections.abc import Awaitable, Callable, Iterator
@@ -23,25 +23,27 @@ from executor.domain.trace import Trace
 from executor.engine.submit import Submitter
 from executor.ledger.celery_names import queue_name_of
 
-# A host is asked only as a request begins, so a stream ends after this long, and its reader comes back.
+# A host app authenticates a request only as it begins. So a stream ends after this long, and its reader
+# authenticates again.
 _HOST_ACCESS_SECONDS = 300
 _UP_ACCESS = Access(name="up", role=Role.ADMIN)
 
 
 @dataclass
 class Site:
-    """What the requests to one app share."""
+    """The state that all requests to one app share."""
 
     lazy: LazySystem
     flower_url: str | None
     authenticate: Callable[..., Any] | None = None
     stopping: Callable[[], bool] = lambda: False
-    # Of the token in the link that `executor up` prints.
+    # The digest of the token in the sign-in link that `executor up` prints.
     up_token_digest: str | None = None
     streams: int = 0
     pools: dict[RequestKind, Pool] = field(default_factory=lambda: {kind: Pool(kind) for kind in RequestKind})
 
     def access_of(self, digest: str) -> Access | None:
+        """Returns the access of the token with this digest, or None if that token is not valid."""
         if digest == self.up_token_digest:
             return _UP_ACCESS
         token = self.lazy.get().tokens.valid(digest)
@@ -54,7 +56,10 @@ def site_of(request: Request) -> Site:
 
 
 class Caller(Actor):
-    """Whoever makes one request. It has no `digest` if the host vouches for it."""
+    """The Actor for one request. Creating it also stores it as `request.state.caller`.
+
+    `digest` is that of the caller's token. It is None if the host app authenticated the caller.
+    """
 
     def __init__(self, request: Request, entry_point: EntryPoint, access: Access, digest: str | None) -> None:
         self._site, self._digest, self._since = site_of(request), digest, time.monotonic()
@@ -64,6 +69,7 @@ class Caller(Actor):
         queue_names = None if access.queues is None else frozenset(map(self._queue_name, access.queues))
         self.permissions = Permissions(access.tenants, queue_names, access.account)
         self.warnings: list[str] = []
+        # True once an action has written its own audit entry, so that its refusal is not recorded twice.
         self.audited = False
         request.state.caller = self
 
@@ -78,6 +84,7 @@ class Caller(Actor):
         return _Client(self)
 
     def still_has_access(self) -> bool:
+        """Checks that the token has not expired or been revoked since the request began."""
         if self._digest is None:
             return time.monotonic() - self._since < _HOST_ACCESS_SECONDS
         return self._site.access_of(self._digest) is not None
@@ -108,14 +115,14 @@ def unauthenticated(why: str) -> HTTPException:
     return HTTPException(401, why, {"WWW-Authenticate": "Bearer"})
 
 
-_bearer = HTTPBearer(auto_error=False, description="From `executor token create`.")
+_bearer = HTTPBearer(auto_error=False, description="A token from `executor token create`.")
 
 
 async def identify_by_token(
     request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 ) -> None:
     if given is None:
-        raise unauthenticated("Send `Authorization: Bearer TOKEN`, with one from `executor token create`.")
+        raise unauthenticated("Send `Authorization: Bearer TOKEN`. `executor token create` makes a token.")
     digest = digest_of(given.credentials)
     if (access := await pool_of(request).run_quick(site_of(request).access_of, digest)) is None:
         raise unauthenticated("The token is unknown, has expired, or has been revoked.")
@@ -125,20 +132,25 @@ async def identify_by_token(
 def identify_by_host(
     authenticate: Callable[..., Any], entry_point: EntryPoint
 ) -> Callable[..., Awaitable[None]]:
+    """Returns a dependency that identifies the caller through the host app's `authenticate`."""
+
     async def identify(request: Request, access: Annotated[object, Depends(authenticate)]) -> None:
         if access is None:
             raise HTTPException(401, "Sign in first.")
         if not isinstance(access, Access):
             raise TypeError(f"`authenticate` must return an Access or None, not a {type(access).__name__}")
         Caller(request, entry_point, access, None)
-        # The host may know its users by a cookie, which a browser sends for any site's form.
+        # The host app may identify users by a cookie, which a browser also sends with another site's form.
         require_same_origin(request)
 
     return identify
 
 
 def require_same_origin(request: Request) -> None:
-    """Browsers send `Sec-Fetch-Site` only to HTTPS and to loopback, and `Origin` with every POST."""
+    """Refuses a changing request that a page on another site made the browser send.
+
+    Browsers send `Sec-Fetch-Site` only to HTTPS and loopback addresses. They send `Origin` with every POST.
+    """
     headers = request.headers
     if request.method in ("GET", "HEAD"):
         return
@@ -147,7 +159,7 @@ def require_same_origin(request: Request) -> None:
     else:
         same = "origin" not in headers or headers["origin"].partition("://")[2] == headers.get("host")
     if not same:
-        raise Denied("This request comes from a page of another site.")
+        raise Denied("This request was refused because a page on another site sent it.")
 
 
 def _caller_with(role: Role) -> Any:
@@ -155,7 +167,7 @@ def _caller_with(role: Role) -> Any:
         caller: Caller = request.state.caller
         if not caller.access.role.covers(role):
             raise Denied(
-                f"This takes the role {role}, and {caller.access.name} has the role {caller.access.role}."
+                f"This needs the role {role}, and {caller.access.name} has the role {caller.access.role}."
             )
         return caller
 

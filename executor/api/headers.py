@@ -3,11 +3,11 @@
 import re
 
 _CHARACTERS = r'(?:[ !#-\[\]-~]|\\["\\])*'
-# A string may have parameters, and those that are unknown are ignored.
+# A string may be followed by parameters, as in "a";v=1. They are ignored.
 _STRING = re.compile(rf'"({_CHARACTERS})"(?:; *[a-z*][a-z0-9_.*-]*(?:=(?:%?"{_CHARACTERS}"|[^\s;,"]+))?)*')
 
 
 def unquoted(value: str) -> str:
-    """The text of a structured string. Any other value stands for itself."""
+    """Returns the text of a quoted string. Any other value is returned as it is."""
     found = _STRING.fullmatch(value)
     return re.sub(r"\\(.)", r"\1", found[1]) if found else value

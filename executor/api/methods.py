@@ -1,4 +1,4 @@
-"""HEAD, and the methods that a path allows. FastAPI gives each route only the method that it names."""
+"""Supports HEAD and the Allow header. FastAPI gives each route only the one method that it names."""
 
 from fastapi import FastAPI
 from starlette.routing import Match
@@ -9,7 +9,7 @@ _IS_HEAD = "executor.is_head"
 
 
 def head_as_get(app: ASGIApp) -> ASGIApp:
-    """The server leaves out the body, because its own scope still says HEAD."""
+    """Routes HEAD as GET. The server still omits the body, because its own ASGI scope still says HEAD."""
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("method") == "HEAD":
@@ -24,7 +24,7 @@ def is_head(scope: Scope) -> bool:
 
 
 def allowed_methods(app: FastAPI, scope: Scope) -> str:
-    """As `Allow` lists them, from all the routes that have the request's path."""
+    """Returns the Allow header's value: the methods of all routes that match the request's path."""
     asked = {"type": "http", "path": scope["path"], "root_path": scope.get("root_path", ""), "headers": []}
     allowed = [
         method

@@ -1,4 +1,4 @@
-"""The fleet's metrics. They are read from Redis at each scrape, so every server reports the same."""
+"""Collects the fleet's metrics. Each scrape reads them from Redis, so every server reports the same."""
 
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
@@ -11,25 +11,34 @@ from executor.domain.states import PlanStatus, ScheduleStatus, TaskStatus
 from executor.status.fleet import Standing, survey
 from executor.telemetry.metrics import BOUNDS, Counted, Measures, Timed
 
-# Each one's help, label and values. All are reported from 0, so that `rate` sees the first increase.
+# Each entry is a metric's help, its label and that label's values. Every value is reported even while it is
+# 0, so that Prometheus's `rate` sees its first increase.
 _COUNTERS = {
-    Counted.TASKS_ENDED: ("Tasks whose forward attempt ended.", "outcome", "completed failed cancelled"),
-    Counted.RETRIES: ("Retries of a step by its policy, and of a Task on request.", "kind", "step task"),
-    Counted.ROLLBACKS: ("Tasks whose undo ended.", "outcome", "rolled_back failed"),
+    Counted.TASKS_ENDED: (
+        "Runs of Tasks that ended, not counting rollbacks.",
+        "outcome",
+        "completed failed cancelled",
+    ),
+    Counted.RETRIES: ("Automatic retries of steps, and requested retries of Tasks.", "kind", "step task"),
+    Counted.ROLLBACKS: ("Tasks whose rollback ended.", "outcome", "rolled_back failed"),
     Counted.REFUSALS: ("Plans that back-pressure refused.", "code", "quota submitter_quota memory"),
     Counted.ACKS: ("Outcomes of `ack` steps.", "outcome", "success timeout mismatch error"),
-    Counted.RENEWALS: ("Later turns of `renew` steps.", "outcome", "renewed missing failed"),
+    Counted.RENEWALS: ("Renewals by `renew` steps, after the first.", "outcome", "renewed missing failed"),
     Counted.DELIVERIES: ("Events handed to subscribers and webhooks.", "outcome", "delivered retried dead"),
     Counted.DUPLICATES: ("Duplicate or outdated messages that were dropped.", "", ""),
-    Counted.LEASE_EXPIRIES: ("Stages whose lease passed.", "", ""),
+    Counted.LEASE_EXPIRIES: ("Stages whose lease expired.", "", ""),
     Counted.LOST_MESSAGES: ("Messages that were lost, and sent again.", "", ""),
     Counted.DEAD_LETTERS: ("Tasks that became dead letters.", "", ""),
 }
 _HISTOGRAMS = {
-    Timed.QUEUE_WAIT: ("From a stage's message being sent to its claim.", "", ""),
-    Timed.STAGE: ("From a stage's start to its end, waits included.", "outcome", "completed skipped failed"),
-    Timed.COMMIT: ("A worker's commit to the ledger.", "", ""),
-    Timed.SCHEDULE_LAG: ("From a firing's time to its first attempt.", "", ""),
+    Timed.QUEUE_WAIT: ("Time from sending a stage's message until a worker claims it.", "", ""),
+    Timed.STAGE: (
+        "Time from a stage's start to its end, waits included.",
+        "outcome",
+        "completed skipped failed",
+    ),
+    Timed.COMMIT: ("Time that a worker's commit to the ledger takes.", "", ""),
+    Timed.SCHEDULE_LAG: ("Time from when a firing is due until its first attempt.", "", ""),
 }
 
 
@@ -48,7 +57,9 @@ class FleetCollector(Collector):
             "open_dead_letters", "Dead letters that wait for a person.", system.backlog.dead_letters()
         )
         yield _gauge(
-            "drifted_plans", "Plans that differ from their events.", len(system.stored_plans.drifted())
+            "drifted_plans",
+            "Plans whose stored state differs from their events.",
+            len(system.stored_plans.drifted()),
         )
         yield from _schedule_metrics(system)
         yield from _subscription_metrics(system)
@@ -56,33 +67,46 @@ class FleetCollector(Collector):
 
 def _schedule_metrics(system: System) -> Iterator[Metric]:
     schedules = {status.value: system.schedules.count("status", status) for status in ScheduleStatus}
-    yield _gauges("schedules", "Schedules.", "status", schedules)
-    yield _gauge("schedule_overdue_seconds", "The oldest firing that is due.", system.schedules.overdue())
+    yield _gauges("schedules", "Schedules, by status.", "status", schedules)
+    yield _gauge("schedule_overdue_seconds", "How late the oldest due firing is.", system.schedules.overdue())
 
 
 def _subscription_metrics(system: System) -> Iterator[Metric]:
     subscriptions = system.delivery.subscriptions()
     behind = {subscription.name: subscription.behind + subscription.waiting for subscription in subscriptions}
-    yield _gauges("subscription_backlog", "Changes unread and events unhandled.", "subscription", behind)
+    yield _gauges(
+        "subscription_backlog",
+        "Unread changes on the feed, plus events that are not yet handled.",
+        "subscription",
+        behind,
+    )
     dead = {subscription.name: subscription.dead_letters for subscription in subscriptions}
-    yield _gauges("subscription_dead_letters", "Events that were given up on.", "subscription", dead)
+    yield _gauges("subscription_dead_letters", "Events that ran out of retries.", "subscription", dead)
     disabled = {subscription.name: int(bool(subscription.disabled)) for subscription in subscriptions}
-    yield _gauges("subscription_disabled", "1 if its receiver answered 410.", "subscription", disabled)
+    yield _gauges(
+        "subscription_disabled",
+        "1 if a webhook is disabled because its receiver answered 410.",
+        "subscription",
+        disabled,
+    )
 
 
 def _plan_metrics(fleet: Standing) -> Iterator[Metric]:
     yield _gauges(
         "plans",
-        "Plans that are kept.",
+        "Plans in Redis, by status.",
         "status",
         {status.value: fleet.plans[status] for status in PlanStatus},
     )
     yield _gauges(
-        "tasks", "Their Tasks.", "status", {status.value: fleet.tasks[status] for status in TaskStatus}
+        "tasks",
+        "Tasks of the plans in Redis, by status.",
+        "status",
+        {status.value: fleet.tasks[status] for status in TaskStatus},
     )
     yield _gauge(
         "plan_idle_seconds",
-        "The longest that a plan which should move has had no event.",
+        "The longest time without an event, among plans that should be progressing.",
         fleet.idle_seconds,
     )
 
@@ -97,16 +121,18 @@ def _queue_metrics(fleet: Standing) -> Iterator[Metric]:
     depth = {queue.name: queue.unclaimed for queue in queues}
     yield gauge("queue_depth", "Messages that no worker has claimed.", depth)
     age = {queue.name: queue.oldest / 1000 for queue in queues}
-    yield gauge("queue_age_seconds", "The oldest of those.", age)
-    yield gauge("queue_backlog", "Tasks that may start, and wait in the ledger.", fleet.backlog)
+    yield gauge("queue_age_seconds", "Age of the oldest unclaimed message.", age)
+    yield gauge(
+        "queue_backlog", "Tasks that may start, but have not been sent to the queue yet.", fleet.backlog
+    )
     workers = {queue.name: len(queue.workers) for queue in queues}
-    yield gauge("workers", "Workers.", workers)
+    yield gauge("workers", "Workers that serve the queue.", workers)
     capacity = {queue.name: sum(queue.workers.values()) for queue in queues}
-    yield gauge("worker_capacity", "Stages that they can run at once.", capacity)
+    yield gauge("worker_capacity", "Stages that the queue's workers can run at once.", capacity)
     running = {queue.name: queue.running for queue in queues}
-    yield gauge("slots_busy", "Stages that they run.", running)
+    yield gauge("slots_busy", "Stages that the queue's workers are running.", running)
     wanted = {name: depth.get(name, 0) + running.get(name, 0) + fleet.wanted[name] for name in zero}
-    yield gauge("slots_wanted", "Stages that could run now.", wanted)
+    yield gauge("slots_wanted", "Stages that could be running now, given enough workers.", wanted)
 
 
 def _gauge(name: str, help: str, value: float) -> Metric:

@@ -1,4 +1,4 @@
-"""The OpenAPI document. FastAPI knows neither the errors, nor the bodies that routes read themselves."""
+"""Completes FastAPI's OpenAPI document with the errors, and the bodies that routes parse themselves."""
 
 import json
 from collections.abc import Callable
@@ -14,14 +14,18 @@ from executor.planfile.schema import Schema, plan_schema
 from executor.settings import Settings
 
 _ERRORS = {
-    "4XX": "400, 408, 413, 422: bad input. 401, 403: no access. 404. 409: a conflict. 429: back-pressure.",
-    "503": "Redis cannot be reached.",
+    "4XX": "400, 408, 413 or 422: the request is malformed, too slow, too large or invalid. "
+    "401: no valid token. 403: the token does not allow this. "
+    "404: not found, or outside the token's limits. "
+    "409: a conflict, or the status does not allow the action. "
+    "429: back-pressure or a busy server; see `Retry-After`.",
+    "503": "Redis cannot be reached. An action may still have been stored.",
 }
 _models: dict[str, type[BaseModel]] = {}
 
 
 def request_body(body: type[BaseModel] | str, *, required: bool = False) -> Schema:
-    """A route's `openapi_extra`. `body` is a model, or the name of one of the schemas that are made below."""
+    """Returns a route's `openapi_extra`. `body` is a model, or the name of one of `_file_schemas`."""
     if not isinstance(body, str):
         _models[body.__name__], body = body, body.__name__
     content = {"application/json": {"schema": _reference(body)}}
@@ -45,6 +49,7 @@ def document(by_fastapi: Callable[[], Schema], settings: Settings) -> Schema:
 
 
 def _file_schemas(settings: Settings) -> dict[str, Schema]:
+    """Returns the schemas of plans and schedules as the API takes them: without references to files."""
     plan, schedule, changes = plan_schema(settings), json_schema(ScheduleSpec), json_schema(ScheduleSpec)
     del plan["$schema"], changes["required"]
     plan["properties"]["tenants"]["anyOf"].remove({"type": "string"})
@@ -56,6 +61,7 @@ def _file_schemas(settings: Settings) -> dict[str, Schema]:
 
 
 def _as_components(name: str, schema: Schema) -> dict[str, Any]:
+    """Returns the schema and each of its `$defs` as components, with `name` as their prefix."""
     moved = json.loads(json.dumps(schema).replace("#/$defs/", f"#/components/schemas/{name}."))
     return {f"{name}.{part}": definition for part, definition in moved.pop("$defs", {}).items()} | {
         name: moved

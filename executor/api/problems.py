@@ -1,4 +1,4 @@
-"""Errors as `application/problem+json` (RFC 9457)."""
+"""Turns errors into `application/problem+json` responses (RFC 9457)."""
 
 import logging
 from collections.abc import Iterable
@@ -17,13 +17,17 @@ from executor.domain.model import wording_of
 log = logging.getLogger(__name__)
 MEDIA_TYPE = "application/problem+json"
 _FLAWS_SHOWN = 100
-# For a plan that can never fit. Clients that retry by themselves would otherwise do so at once.
+# The Retry-After for a plan that can never fit. Without one, a client that retries would do so at once.
 _NEVER_FITS_SECONDS = 3600
 _STATUSES = {errors.NotFound: 404, errors.BadInput: 422, errors.Denied: 403, errors.Refused: 409}
 
 
 class Flaw(BaseModel):
-    path: str = Field(description="Such as `stages[0].steps[1].url`; or a parameter's name.")
+    """One problem with the request."""
+
+    path: str = Field(
+        description="A path in the body, such as `stages[0].steps[1].url`, or a parameter's name."
+    )
     message: str
     line: int | None = None
 
@@ -34,15 +38,19 @@ class BadRequest(errors.BadInput):
 
 
 class Problem(BaseModel):
+    """An error, in the format of RFC 9457."""
+
     type: str = "about:blank"
     title: str
     status: int
     detail: str
     errors: list[Flaw] | None = None
     code: str | None = Field(
-        default=None, description="Under back-pressure: QUOTA, SUBMITTER_QUOTA, MEMORY or BUSY."
+        default=None, description="The reason for a 429: QUOTA, SUBMITTER_QUOTA, MEMORY or BUSY."
     )
-    retry_after: int | None = Field(default=None, description="Seconds. Left out if waiting will not help.")
+    retry_after: int | None = Field(
+        default=None, description="Seconds to wait before a retry. Absent if waiting will not help."
+    )
     headers: dict[str, str] = Field(default_factory=dict, exclude=True)
 
     @classmethod
@@ -72,14 +80,14 @@ class Problem(BaseModel):
                 headers = {"Retry-After": str(_NEVER_FITS_SECONDS if wait is None else wait)}
                 return cls._with_status(429, str(error), code=code, retry_after=wait, headers=headers)
             case errors.Unreachable():
-                log.warning("%s", error)  # Its address is not the caller's business.
-                detail = "Redis cannot be reached. If this was an action, it may have gone through."
+                log.warning("%s", error)  # The message has Redis's address, which callers must not see.
+                detail = "Redis cannot be reached. If this was an action, it may have taken effect."
                 return cls._with_status(503, detail, retry_after=5, headers={"Retry-After": "5"})
             case errors.ExecutorError():
                 status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
                 return cls._with_status(status, str(error))
             case ClientDisconnect():
-                return cls._with_status(400, "The request was cut off.")
+                return cls._with_status(400, "The connection closed before the whole request arrived.")
         return cls._with_status(500, "Something went wrong in Executor. The server's log has the details.")
 
     def response(self) -> Response:

@@ -1,4 +1,4 @@
-"""Puts in the audit log the requests that were turned away before they came to act."""
+"""Audits the requests that were refused before their action began. An action audits its own refusal."""
 
 import logging
 import threading
@@ -16,8 +16,10 @@ from executor.domain.errors import ExecutorError
 log = logging.getLogger(__name__)
 _ANONYMOUS = "anonymous"
 _DENIED = (401, 403)
-# In an hour, so that nobody can fill Redis with them. The next one on record counts those that are not.
-_OF_STRANGERS, _HOURLY_LIMIT_PER_CALLER = 100, 1000
+# How many refusals are recorded in an hour, so that nobody can fill Redis with them. All anonymous callers
+# share the first limit.
+_OF_STRANGERS = 100
+_HOURLY_LIMIT_PER_CALLER = 1000
 
 
 class Refusals:
@@ -39,10 +41,13 @@ class Refusals:
         try:
             self._lazy.get().audit.append(act)
         except ExecutorError as error:
-            log.warning("A refusal is not on record: %s", error)
+            log.warning("A refused request could not be written to the audit log: %s", error)
 
     def _count_refusal(self, by: str) -> int | None:
-        """None past the limit; else how many have gone unrecorded since the last."""
+        """Counts a refusal against the caller's hourly limit, and returns None if it is over that limit.
+
+        Otherwise returns how many of the caller's refusals have gone unrecorded since the last recorded one.
+        """
         with self._lock:
             if (hour := int(time.monotonic() // 3600)) != self._hour:
                 self._hour, self._recorded = hour, Counter()

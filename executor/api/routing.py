@@ -1,4 +1,7 @@
-"""Runs each route in its pool. FastAPI would run all in one, and write their answers on the event loop."""
+"""Runs each route in the pool for its kind of request.
+
+FastAPI would run all routes in one pool, and serialize their responses on the event loop.
+"""
 
 from collections.abc import Callable, Coroutine
 from contextlib import ExitStack
@@ -18,7 +21,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def runs_as(kind: RequestKind) -> Callable[[F], F]:
-    """It goes under the route's decorator. A route without it runs as OTHER."""
+    """Sets a route's kind. Put it under the route's decorator. A route without it runs as OTHER."""
 
     def mark(endpoint: F) -> F:
         endpoint.__dict__["kind"] = kind
@@ -43,6 +46,7 @@ class _PooledRoute(APIRoute):
         return handle_in_pool
 
     def _in_a_thread(self, endpoint: Callable[..., Any]) -> Callable[..., Any]:
+        """Wraps an endpoint to run in its pool. The wrapper also takes `request` and `response`."""
         own = signature(endpoint)
 
         @wraps(endpoint)
@@ -67,9 +71,9 @@ class _PooledRoute(APIRoute):
         return run
 
     def _answer(self, call: Callable[[], object], request: Request, draft: Response) -> Response:
-        """`draft` has the headers that the endpoint sets."""
+        """Calls the endpoint, and serializes its result. `draft` has the headers that the endpoint sets."""
         caller = getattr(request.state, "caller", None)
-        # A body can take minutes to arrive, and then to get a thread.
+        # Check the token again: a request can spend minutes sending its body and waiting for a thread.
         if caller and request.method != "GET" and not caller.still_has_access():
             raise unauthenticated("Your access ended while the request was being sent.")
         if isinstance(result := call(), Response):
@@ -83,7 +87,7 @@ class _PooledRoute(APIRoute):
 
 
 def _join_pool(request: Request, kind: RequestKind) -> None:
-    """The request gives up its place in any other pool."""
+    """Counts the request in the pool of `kind`, and no longer in any other."""
     request.state.pool_membership.close()
     request.state.pool_kind = kind
     request.state.pool_membership.enter_context(pool_of(request).accept())

@@ -14,8 +14,8 @@ from executor.api.callers import Site
 from executor.client.system import LazySystem
 
 _GRACE_SECONDS = 10
-# After each round trip to Redis, an action waits this long for a thread that is computing.
-# Python's default is 5 ms.
+# After each round trip to Redis, an action can wait this long for a CPU-bound thread to release the
+# interpreter lock. Python's default is 5 ms.
 _SWITCH_SECONDS = 0.001
 
 
@@ -34,7 +34,7 @@ class Server:
         return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
     def sign_in_link(self) -> str:
-        """Its token is an admin's. It is stored nowhere, so it ends with this process."""
+        """Returns a link with an admin's token. The token is not stored, so it ends with this process."""
         secret = new_secret()
         self._site.up_token_digest = digest_of(secret)
         return f"{self.url}/sign-in?token={secret}"

@@ -1,4 +1,4 @@
-"""Events as server-sent events. A stream holds a thread only while it reads."""
+"""Streams events as server-sent events. A stream uses a thread only while it reads from Redis."""
 
 import asyncio
 import time
@@ -26,6 +26,8 @@ _KEEP_ALIVE_SECONDS = 15
 
 @dataclass
 class Reader:
+    """One caller's progress through a plan's events or the feed."""
+
     caller: Caller
     position: TailPosition
     read: Callable[[TailPosition], Placed]
@@ -33,7 +35,7 @@ class Reader:
     has_ended: Callable[[], bool] = lambda: False
 
     def events(self, most: int | None = None) -> Iterator[tuple[TailPosition, EventView]]:
-        """Of the next `most`, those that are wanted and that the caller may see."""
+        """Reads up to `most` events, and yields those that are wanted and that the caller may see."""
         finder = self.caller.finder
         for position, event in islice(self.read(self.position), most):
             self.position = position
@@ -42,7 +44,7 @@ class Reader:
 
 
 def stream(site: Site, reader: Reader) -> Response:
-    # This tells a browser's EventSource not to come back.
+    # A 204 tells a browser's EventSource not to reconnect.
     if reader.has_ended() and not any(reader.read(reader.position)):
         return Response(status_code=204)
     return _Stream(site, reader)
@@ -55,9 +57,13 @@ class _Stream(StreamingResponse):
         self._site = site
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """They are counted on the event loop, where nothing comes between the check and the count."""
+        """Counts the stream while it is open. On the event loop, nothing can run between check and count."""
         if self._site.streams >= limits.STREAMS:
-            raise HTTPException(429, f"This server has {limits.STREAMS} streams open.", {"Retry-After": "5"})
+            raise HTTPException(
+                429,
+                f"This server already has its limit of {limits.STREAMS} streams open. Try again.",
+                {"Retry-After": "5"},
+            )
         if is_head(scope):
             self.body_iterator = _empty_body()
         self._site.streams += 1
@@ -72,7 +78,7 @@ async def _empty_body() -> AsyncIterator[str]:
 
 
 async def _messages(site: Site, reader: Reader) -> AsyncIterator[str]:
-    # A reader that is cut off before any event still knows where it began.
+    # Send the starting position first, so that a reader that is cut off before any event can resume.
     yield ": open\n\n" if reader.position == TailPosition() else _id_line(reader.position) + "\n"
     last_sent_at = time.monotonic()
     pool = site.pools[RequestKind.STREAM]
@@ -84,7 +90,7 @@ async def _messages(site: Site, reader: Reader) -> AsyncIterator[str]:
 
 
 def _read_batch(reader: Reader) -> str | None:
-    """None at the stream's end."""
+    """Returns the next messages as text, which is empty if there are none yet. Returns None at the end."""
     sent = before = reader.position
     parts = []
     try:

@@ -1,4 +1,4 @@
-"""The dashboard: pages that are rendered here, and kept live by one small script."""
+"""The dashboard. The server renders its pages, and one small script keeps them up to date."""
 
 from fastapi import Depends, FastAPI
 from fastapi.staticfiles import StaticFiles

@@ -1,6 +1,6 @@
-"""The buttons of a plan or a Task, the questions that some ask first, and what they do."""
+"""The buttons on a plan's or Task's page, their confirmation pages, and the routes that they post to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fastapi import Request, Response
 
@@ -16,45 +16,48 @@ from executor.status.views import PlanView, TaskView, WaveState
 
 router = pooled_router()
 
-_FLAGS = {
-    "from_start": "Drop the checkpoints, and run every stage again",
-    "terminate": "Do not wait for running steps to end",
-    "force": "Even where a tenant has been changed since, or a step is overdue",
-}
+_TERMINATE = "Interrupt running steps. A request that was already sent may still take effect."
 
 
 @dataclass(frozen=True)
 class _Wording:
     verb: str
     done: str
-    # For one that asks first.
+    # The text of the confirmation page. An action without one is not confirmed.
     warning: str | None = None
-    flags: tuple[str, ...] = ()
+    # The label of each checkbox on that page.
+    flags: dict[str, str] = field(default_factory=dict)
 
 
 _WORDINGS = {
     Action.START: _Wording("Start", "Started."),
-    # It asks first, because its button appears by itself, where another may have been.
+    # Approval is confirmed, because a refresh can put its button where the user was about to click another.
     Action.APPROVE: _Wording("Approve", "Approved.", "The wave opens, and its tenants start."),
     Action.RESUME: _Wording("Resume", "Resumed."),
-    Action.PAUSE: _Wording("Pause", "Paused. Stages that are running go on to their end."),
+    Action.PAUSE: _Wording("Pause", "Paused. Running stages will end, and no new ones start."),
     Action.RETRY: _Wording(
         "Retry",
         "The retry has begun.",
-        "A failed tenant goes on from its checkpoint, or with its undo if that is what failed.",
-        ("from_start", "force"),
+        "Each failed tenant runs its failed stage again. If its rollback failed, the rollback continues.",
+        {
+            "from_start": "Run every stage again, even those that completed",
+            "force": "Retry even if that overwrites a later change to a tenant",
+        },
     ),
     Action.CANCEL: _Wording(
         "Cancel",
         "The cancel has begun.",
-        "A tenant stops after its current stage. Nothing is undone.",
-        ("terminate",),
+        "Each tenant stops after its current stage, and cannot be resumed. Nothing is undone.",
+        {"terminate": _TERMINATE},
     ),
     Action.ROLLBACK: _Wording(
         "Roll back",
         "The rollback has begun.",
-        "What was done is undone, last stage first.",
-        ("terminate", "force"),
+        "The changes are undone, last stage first. A rollback cannot be paused or cancelled.",
+        {
+            "terminate": _TERMINATE,
+            "force": "Overwrite later changes to a tenant, and do not wait for an overdue step",
+        },
     ),
 }
 
@@ -94,7 +97,7 @@ def buttons_of_task(task: TaskView, allowed: list[Action]) -> list[Button]:
 
 
 def _add_routes(action: Action, wording: _Wording) -> None:
-    """`id` is a plan's, or a Task's."""
+    """Adds an action's route, and its confirmation page if it has one. Both take a plan's or a Task's id."""
 
     @runs_as(RequestKind.CONTROL)
     def ask(caller: Operator, request: Request, id: str) -> Response:
@@ -104,15 +107,12 @@ def _add_routes(action: Action, wording: _Wording) -> None:
         back = f"/tasks/{task.id}" if task else f"/plans/{plan.id}"
         buttons = buttons_of_task(task, [action]) if task else buttons_of(plan)
         if (button := next((offered for offered in buttons if offered.action is action), None)) is None:
-            return redirect(request, back, f"The plan has moved on, and `{action}` no longer applies.")
-        flags = {name: _FLAGS[name] for name in wording.flags}
-        return render(
-            request, "ask", plan=plan, task=task, button=button, wording=wording, flags=flags, back=back
-        )
+            return redirect(request, back, f"The plan has changed, and `{action}` no longer applies.")
+        return render(request, "ask", plan=plan, task=task, button=button, wording=wording, back=back)
 
     @runs_as(RequestKind.CONTROL)
     def act(caller: Operator, request: Request, id: str, form: Form) -> Response:
-        is_task = "-" in id
+        is_task = "-" in id  # A Task's id is PLAN_ID-POSITION.
         request.state.back = back = f"/tasks/{id}" if is_task else f"/plans/{id}"
         arguments = {name: name in form for name in wording.flags}
         wave = {"wave": form.get("wave")} if action is Action.APPROVE else {}

@@ -1,4 +1,4 @@
-"""The dashboard's cookies, and the check that a form comes from one of its own pages."""
+"""The dashboard's cookies, and the CSRF check that a form comes from one of its own pages."""
 
 import hmac
 from typing import Annotated
@@ -17,7 +17,7 @@ _FORM_BYTES = 64 * limits.KIB
 
 
 def root_of(request: Request) -> str:
-    """Where the app is mounted."""
+    """Returns the path at which the app is mounted."""
     return str(request.scope.get("root_path", "")).rstrip("/")
 
 
@@ -29,7 +29,7 @@ def set_cookie(
 
 
 def csrf_token(request: Request, secret: str) -> str:
-    """What each form carries. Another site can read neither of the cookies that it is made from."""
+    """Returns the value that each form carries. It is made from two cookies that no other site can read."""
     return digest_of(f"form {secret} {request.cookies.get(SESSION, '')}")
 
 
@@ -38,7 +38,7 @@ async def _form(request: Request) -> dict[str, str]:
     form = dict(parse_qsl((await read_body(request, _FORM_BYTES)).decode(errors="replace"), True))
     secret, given = request.cookies.get(CSRF_SECRET), form.pop("csrf", "")
     if not secret or not hmac.compare_digest(given.encode(), csrf_token(request, secret).encode()):
-        raise Denied("This form has expired, or is not the dashboard's own. Load the page again.")
+        raise Denied("This form has expired, or did not come from the dashboard. Reload the page.")
     return form
 
 

@@ -1,4 +1,4 @@
-"""Dead letters, by plan and cause."""
+"""The page of dead letters, grouped by plan and failure code."""
 
 from itertools import groupby
 
@@ -33,7 +33,7 @@ def dead_letters(
 @router.post("/redrive")
 @runs_as(RequestKind.BULK)
 def redrive(caller: Operator, request: Request, form: Form) -> Response:
-    """By their ids, so that it touches just those that the page showed."""
+    """Redrives by id, so that only the dead letters that the page showed are retried."""
     request.state.back = "/dead-letters"
     tasks = caller.client.redrive(*form.get("ids", "").split())
     return redirect(request, "/dead-letters", f"Redriving {counted(len(tasks), 'tenant')}.", *caller.warnings)

@@ -1,4 +1,4 @@
-"""Renders a page, an error, or the way to another page."""
+"""Renders pages, error pages and redirects."""
 
 import hashlib
 from functools import cache, partial
@@ -69,7 +69,7 @@ def render(request: Request, template: str, /, status: int = 200, **values: Any)
 
 
 def redirect(request: Request, path: str, *notices: str, **query: object) -> Response:
-    """After a form, so that loading the page again repeats nothing."""
+    """Redirects to a page that shows `notices`. A form ends this way, so that a reload does not repeat it."""
     response = RedirectResponse(url(request, path, **query), 303, _HEADERS)
     if notices:
         set_cookie(request, response, NOTICE, quote("\n".join(notices).encode()[:_NOTICE_BYTES], safe=""), 60)
@@ -98,5 +98,5 @@ def error_page(request: Request, problem: Problem) -> Response:
 
 @cache
 def _digest_of(asset: str) -> str:
-    """So that a browser does not keep an older release's."""
+    """Returns a digest for a static file's URL, so that a browser does not use an older release's copy."""
     return hashlib.sha256((files(__package__) / "static" / asset).read_bytes()).hexdigest()[:8]

@@ -1,4 +1,4 @@
-"""The list of plans, one plan, and the search."""
+"""The pages that list plans and show one plan, and the search box."""
 
 from contextlib import suppress
 
@@ -41,7 +41,7 @@ def plan(caller: Viewer, request: Request, id: str, sheet: int = 0) -> Response:
     view, state = finder.describe(chosen, record), record.plan
     tenants = TenantMap.of(finder.engine, state, chosen.positions, sheet)
     groups = [] if is_refresh(request) else list(tenants.groups(url(request, "/tasks/")))
-    # Its reason may tell of other tenants.
+    # A caller who sees only part of the plan is not shown the request: its reason may name other tenants.
     last_request = None if view.partial else state.directive or state.pause
     return render(
         request,
@@ -56,7 +56,7 @@ def plan(caller: Viewer, request: Request, id: str, sheet: int = 0) -> Response:
 
 @router.get("/search")
 def search(caller: Viewer, request: Request, q: str = "") -> Response:
-    """A plan, a Task, a tenant or a schedule. A tenant comes before a plan's prefix."""
+    """Finds a tenant, plan, Task or schedule. A tenant's id wins over the prefix of a plan's id."""
     finder, text = caller.finder, q.strip()
     if not text:
         return redirect(request, "/")

@@ -1,4 +1,4 @@
-"""The schedules, with their statistics and the coming week; and one schedule."""
+"""The pages that list schedules and show one schedule, and their buttons."""
 
 from fastapi import Request, Response
 
@@ -12,7 +12,10 @@ from executor.schedules.week import coming_week
 
 router = pooled_router(prefix="/schedules")
 
-_DONE = {"pause": "Paused. What is running goes on.", "resume": "Resumed, from its next firing."}
+_DONE = {
+    "pause": "Paused. A plan or task that was already sent keeps running.",
+    "resume": "Resumed, from its next firing.",
+}
 
 
 @router.get("")
@@ -42,7 +45,9 @@ def schedule(caller: Viewer, request: Request, id: str, cursor: str | None = Non
 def trigger(caller: Operator, request: Request, id: str, form: Form) -> Response:
     request.state.back = back = f"/schedules/{id}"
     execution = caller.client.schedules.trigger(id)
-    return redirect(request, back, f"It did not run: {execution.error}" if execution.error else "Triggered.")
+    return redirect(
+        request, back, f"The schedule did not run: {execution.error}" if execution.error else "Triggered."
+    )
 
 
 @router.get("/{id}/delete", name="schedule.delete")

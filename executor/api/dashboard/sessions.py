@@ -1,4 +1,4 @@
-"""Signing in and out. A session stands for a token, and ends with it."""
+"""Signs users in and out. A session belongs to a token, and ends when the token does."""
 
 import re
 
@@ -34,7 +34,7 @@ def _identify(request: Request) -> None:
 @router.get("/sign-in")
 @runs_as(RequestKind.CONTROL)
 def sign_in_page(request: Request, token: str = "", next: str = "/") -> Response:
-    """Only the link of `executor up` signs in by itself: a URL is no place for a token that lasts."""
+    """Only the link from `executor up` signs in at once. Other tokens last, and URLs end up in logs."""
     if token and digest_of(token) == site_of(request).up_token_digest:
         return _start_session(request, token, next)
     stale = "That link has expired. Each `executor up` prints a new one."

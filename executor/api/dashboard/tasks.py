@@ -1,4 +1,4 @@
-"""A plan's Tasks, one Task, and one tenant."""
+"""The pages for a plan's Tasks, one Task and one tenant."""
 
 from contextlib import suppress
 
@@ -46,7 +46,7 @@ def task(caller: Viewer, request: Request, id: str) -> Response:
 
 @router.get("/tenant")
 def tenant(caller: Viewer, request: Request, id: str, cursor: str | None = None) -> Response:
-    """The id is in the query: a browser would tidy `..` out of a path."""
+    """Takes the tenant's id from the query, because a browser would remove `..` from a path."""
     finder = caller.finder
     found = page(lists.tasks_of_tenant(finder, id, decode_cursor(cursor, SCORE_AND_ID)), 50)
     view, holder = lists.tenant(finder, id, found.items), None

@@ -1,4 +1,4 @@
-"""A plan's map: a cell for each tenant. A refresh sends only one letter for each."""
+"""The map on a plan's page, with a cell for each tenant. A refresh sends only one letter for each cell."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from executor.ledger.task_record import Brief
 from executor.schedules.engine import ScheduleEngine
 from executor.status.plans import shown_status
 
+# A larger map is split into sheets of this many cells, and a page shows one sheet.
 SHEET = 10_000
 _SHOWN = (*TaskStatus, "SKIPPED", "SUPERSEDED", "PARTLY_UNDONE")
 _LETTERS = {status: chr(ord("a") + at) for at, status in enumerate(_SHOWN)}
@@ -51,7 +52,7 @@ class TenantMap:
         return "medium" if len(self.cells) <= 2500 else "small"
 
     def groups(self, tasks_url: str) -> Iterator[tuple[str | None, Markup]]:
-        """Each wave's name and cells. A template's loop would take several times as long."""
+        """Yields each wave's name and its cells as HTML. A template's loop is several times slower."""
         start = f'<a tabindex="-1" href="{escape(tasks_url)}{self.plan.id}-'
         for wave, cells in groupby(self.cells, lambda cell: cell[0].wave):
             links = (

@@ -1,4 +1,4 @@
-"""Turns a Task's events into rounds, each a run of stages with their attempts and errors."""
+"""Turns a Task's events into a timeline. The first run, each retry and each rollback is one round."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -33,7 +33,7 @@ _MILESTONES = {
     E.TASK_ROLLBACK_FAILED: ("Rollback failed", "ROLLBACK_FAILED"),
     E.TASK_COMPLETED: ("Completed", "COMPLETED"),
     E.TASK_FAILED: ("Failed", "FAILED"),
-    E.TASK_DROPPED: ("Dealt with by hand", "CANCELLED"),
+    E.TASK_DROPPED: ("Fixed by hand", "CANCELLED"),
 }
 _EFFECTS_REMAIN = ("Rolled back, but effects remain", "PARTLY_UNDONE")
 
@@ -86,7 +86,7 @@ def timeline(events: Iterable[EventView]) -> list[Round]:
         if type in _MILESTONES:
             title, status = _EFFECTS_REMAIN if data.get("not_undone") else _MILESTONES[type]
             rows.append(Row(at, title, status, by=data.get("by"), reason=data.get("reason")))
-        # A failure of the Task repeats that of its stage, if it was in one.
+        # When a stage fails, the Task's own event repeats that failure. Show it only once.
         if note and rows and not stage and not any(note in row.notes for row in rows[-2:]):
             rows[-1].notes.append(note)
     return rounds
@@ -101,5 +101,7 @@ def _note(event: EventView) -> Note | None:
     if event.type == E.TASK_WORKER_LOST:
         return Note(at, "WORKER_LOST", f"Stage {data['stage']} lost its worker, and was sent again.")
     if event.type == E.STEP_UNSETTLED and "watched" not in data:
-        return Note(at, "OUTCOME_UNKNOWN", f"{data['effect']} was not seen to end.")
+        return Note(
+            at, "OUTCOME_UNKNOWN", f"{data['effect']} was not seen to end, and may still take effect."
+        )
     return Note(at, "NOT_UNDONE", data["effect"]) if event.type == E.EFFECT_LEFT else None

@@ -1,4 +1,4 @@
-"""How the dashboard says and draws states, numbers and times."""
+"""The templates' filters, which format statuses, numbers and times."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -38,7 +38,7 @@ def label(status: str) -> str:
 def shown_as(
     status: str, *, skipped: object = False, superseded: object = False, not_undone: object = False
 ) -> str:
-    """In place of a status that would claim too much, a word of the dashboard's own."""
+    """Returns the status, or a more exact one where it would claim too much, such as PARTLY_UNDONE."""
     if status == "ROLLED_BACK" and not_undone:
         return "PARTLY_UNDONE"
     if skipped:

@@ -14,7 +14,7 @@ _NOT_IN_THE_QUERY = {"caller", "body", "request", "response", "id", "key", "last
 
 
 async def _refuse_unknown_parameters(request: Request) -> None:
-    """A `?tenant=acme` that is passed over would turn one tenant's rollback into the whole plan's."""
+    """Refuses unknown and repeated parameters. An ignored `?tenant=acme` would roll back the whole plan."""
     parameters = signature(request.scope["endpoint"]).parameters
     known = parameters.keys() - _NOT_IN_THE_QUERY
     for name in request.query_params:

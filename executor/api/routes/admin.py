@@ -1,4 +1,4 @@
-"""Tokens and the audit log."""
+"""Routes for tokens and the audit log."""
 
 from typing import Annotated
 
@@ -23,12 +23,14 @@ _ENTRY_ID = Annotated[str, Field(pattern=r"^[1-9][0-9]{0,14}-[0-9]{1,15}$")]
 
 
 class NewToken(Access):
+    """A token to create. A limit of null allows everything, and an empty list allows nothing."""
+
     expires_in: PositiveDuration | None = None
 
 
 @router.get("/me")
 def me(caller: Viewer) -> Access:
-    """The caller's name, role and limits."""
+    """Get the caller's name, role and limits."""
     return caller.access
 
 
@@ -36,13 +38,14 @@ def me(caller: Viewer) -> Access:
     "/tokens", status_code=201, name="token.create", openapi_extra=request_body(NewToken, required=True)
 )
 def create_token(caller: Admin, body: Body, response: Response) -> NewTokenView:
-    """Its `token` is shown this once."""
+    """Create a token. Its secret is in `token`, and is returned only this once."""
     response.headers["Cache-Control"] = "no-store"
     return caller.client.tokens.create(**body.read(NewToken).model_dump())
 
 
 @router.get("/tokens")
 def tokens(caller: Admin, limit: Limit = 100, cursor: Cursor = None) -> Page[TokenView]:
+    """List the tokens by name, without their secrets."""
     after = decode_cursor(cursor, str) or ""
     return page(((token.name, token) for token in caller.client.tokens.list() if token.name > after), limit)
 
@@ -50,13 +53,13 @@ def tokens(caller: Admin, limit: Limit = 100, cursor: Cursor = None) -> Page[Tok
 @router.delete("/tokens/{id:path}", name="token.revoke")
 @runs_as(RequestKind.CONTROL)
 def revoke_token(caller: Admin, id: str) -> TokenView:
-    """By its name."""
+    """Revoke a token, and end its sessions and streams. `id` is its name. This cannot be taken back."""
     return caller.client.tokens.revoke(id)
 
 
 @router.get("/audit")
 def audit(caller: Admin, limit: Limit = 100, cursor: Cursor = None) -> Page[AuditEntryView]:
-    """The newest first."""
+    """List the audit log, newest first."""
     caller.system.audit.settle()
     links = caller.system.audit.links(newest_first=True, after=decode_cursor(cursor, _ENTRY_ID))
     return page(((link.id, link.entry) for link in links if link.entry), limit)
@@ -64,5 +67,8 @@ def audit(caller: Admin, limit: Limit = 100, cursor: Cursor = None) -> Page[Audi
 
 @router.get("/audit/verify", name="audit.verify")
 def verify(caller: Admin, against: str | None = None) -> AuditView:
-    """Check the whole chain, and that it still has the entry whose hash was kept as `against`."""
+    """Check that no entry of the audit log has been edited or removed.
+
+    To detect a log that was rewritten from the start, pass an earlier check's `last_hash` as `against`.
+    """
     return caller.client.audit.verify(against=against)

@@ -1,4 +1,4 @@
-"""The actions on a plan, or on some of its Tasks."""
+"""Routes for the actions on a plan, or on some of its Tasks."""
 
 from typing import Annotated, NamedTuple, TypeVar
 
@@ -9,6 +9,7 @@ from executor.api.bodies import Body
 from executor.api.callers import Operator
 from executor.api.openapi import request_body
 from executor.api.pools import RequestKind
+from executor.api.routes.parameters import PlanOrTaskId
 from executor.api.routes.plans import PlanAnswer
 from executor.api.routing import pooled_router, runs_as
 from executor.domain import limits
@@ -25,45 +26,68 @@ T = TypeVar("T")
 
 def _not_null(value: object) -> object:
     if value is None:
-        raise ValueError("must not be null; to choose without it, leave it out")
+        raise ValueError("must not be null; leave it out if you do not want to select by it")
     return value
 
 
-# What narrows an action. An unset variable is sent as null, and so is an empty list from Go.
+# A field that narrows an action. Null is refused, because it would select the whole plan, and clients send it
+# by accident: for an unset variable, or for an empty list in Go.
 Narrowing = Annotated[T | SkipJsonSchema[None], BeforeValidator(_not_null)]
+Terminate = Annotated[
+    bool, Field(description="Interrupt running steps. A request that was already sent may still take effect.")
+]
+FromStart = Annotated[bool, Field(description="Run every stage again, with new idempotency keys.")]
+ForceRetry = Annotated[bool, Field(description="Retry even if that overwrites a later change to the tenant.")]
 
 
 class Asking(Model):
-    reason: Annotated[Text, Field(max_length=limits.REASON_LENGTH)] | None = None
+    reason: Annotated[Text, Field(max_length=limits.REASON_LENGTH)] | None = Field(
+        default=None, description="Why you did this, for the events and the audit log."
+    )
 
 
 class Choosing(Asking):
-    """Without `tenants` or `wave`, the whole plan."""
+    """Without `tenants` or `wave`, the action applies to the whole plan."""
 
-    tenants: Narrowing[Annotated[list[Text], Field(min_length=1)]] = None
-    wave: Narrowing[Text] = None
+    tenants: Narrowing[Annotated[list[Text], Field(min_length=1)]] = Field(
+        default=None,
+        description="Select these tenants' Tasks. If one does not allow the action, nothing changes.",
+    )
+    wave: Narrowing[Text] = Field(default=None, description="Select this wave's Tasks that allow the action.")
 
 
 class Approve(Asking):
-    wave: Narrowing[Text] = None
+    wave: Narrowing[Text] = Field(
+        default=None,
+        description="Approve only this wave, so that a repeated request cannot open the next one too.",
+    )
 
 
 class Cancel(Choosing):
-    terminate: bool = False
-    force: bool = False
+    terminate: Terminate = False
+    force: bool = Field(
+        default=False,
+        description="Terminate, and free a tenant even if its step is still running. "
+        "That step can still take effect.",
+    )
 
 
 class Retry(Choosing):
-    from_start: bool = False
-    force: bool = False
+    from_start: FromStart = False
+    force: ForceRetry = False
 
 
-class Rollback(Cancel):
-    pass
+class Rollback(Choosing):
+    terminate: Terminate = False
+    force: bool = Field(
+        default=False,
+        description="Overwrite later changes to the tenant, and stop waiting for an overdue step. "
+        "That step can still take effect.",
+    )
 
 
 class Changes(Asking, Update):
-    """A `rate` of "none" lifts it. A null changes nothing."""
+    """A `rate` of "none" removes the rate limit. A null changes nothing."""
 
     @model_validator(mode="before")
     @classmethod
@@ -106,7 +130,7 @@ _ROUTES = {
 
 def _add_route(action: Action, route: _ActionRoute) -> None:
     @runs_as(RequestKind.CONTROL)
-    def act(caller: Operator, id: str, body: Body) -> PlanAnswer:
+    def act(caller: Operator, id: PlanOrTaskId, body: Body) -> PlanAnswer:
         arguments = body.read(route.body).model_dump(exclude_unset=True)
         if arguments.get("rate", "") is None:
             arguments["rate"] = "none"

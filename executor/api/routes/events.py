@@ -1,14 +1,16 @@
-"""Events, as pages or as a stream."""
+"""Routes that read events, as pages or as a stream."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any
 
 from fastapi import Header, Query, Request, Response
+from pydantic import Field
 
 from executor.access import lists
 from executor.api.callers import Viewer, site_of
 from executor.api.paging import Cursor, Limit, Page, decode_cursor, encode_cursor, page
+from executor.api.routes.parameters import PlanId, TaskId
 from executor.api.routing import pooled_router
 from executor.api.streams import Reader, stream
 from executor.domain import limits
@@ -20,14 +22,19 @@ from executor.events.views import EventView
 
 router = pooled_router(tags=["Events"])
 
-Types = Annotated[list[str] | None, Query(description="Names, or patterns such as `Task*`.")]
-Follow = Annotated[bool, Query(description="The same as `Accept: text/event-stream`.")]
-LastEventId = Annotated[str | None, Header(alias="Last-Event-ID")]
+Types = Annotated[
+    list[str] | None, Query(description="Select only these event types. Takes patterns such as `Task*`.")
+]
+Follow = Annotated[bool, Query(description="Stream the events, as `Accept: text/event-stream` does.")]
+LastEventId = Annotated[
+    str | None, Header(alias="Last-Event-ID", description="Resume a stream after the event with this `id`.")
+]
 
 
 class EventPage(Page[EventView]):
-    # The cursor from which to ask for later events, even if this is the last page so far.
-    last: str
+    last: str = Field(
+        description="The `cursor` to poll with for later events. Unlike `next`, it is never null."
+    )
 
 
 _PAGE_OR_STREAM: dict[str, Any] = {
@@ -40,14 +47,14 @@ _PAGE_OR_STREAM: dict[str, Any] = {
 def plan_events(
     caller: Viewer,
     request: Request,
-    id: str,
+    id: PlanId,
     type: Types = None,
     follow: Follow = False,
     limit: Limit = 100,
     cursor: Cursor = None,
     last_event_id: LastEventId = None,
 ) -> EventPage | Response:
-    """A plan's history. As a stream, it lasts until the plan ends."""
+    """List or stream a plan's events, oldest first. A stream ends when the plan does."""
     plan_id, system = caller.finder.select(id).plan_id, caller.system
     reader = Reader(
         caller,
@@ -64,13 +71,18 @@ def events(
     caller: Viewer,
     request: Request,
     type: Types = None,
-    schedule: Annotated[str | None, Query(description="Only those of the schedule with this id.")] = None,
+    schedule: Annotated[
+        str | None, Query(description="Select only the events of the schedule with this id.")
+    ] = None,
     follow: Follow = False,
     limit: Limit = 100,
     cursor: Cursor = None,
     last_event_id: LastEventId = None,
 ) -> EventPage | Response:
-    """Of all plans and schedules. Pages begin with the oldest on the feed, and a stream with the next."""
+    """List or stream the events of all plans and schedules.
+
+    Pages begin with the oldest event on the feed. A stream begins with the next event to happen.
+    """
     tail, has_wanted_type, streams = caller.system.tail, _type_filter(type), _wants_stream(request, follow)
 
     def wanted(event: EventView) -> bool:
@@ -84,8 +96,8 @@ def events(
 
 
 @router.get("/tasks/{id}/events")
-def task_events(caller: Viewer, id: str) -> Page[EventView]:
-    """Those of its latest thousand changes, on one page."""
+def task_events(caller: Viewer, id: TaskId) -> Page[EventView]:
+    """List the events of a Task's latest 1,000 changes, on one page."""
     return Page(items=caller.system.history.of_task(lists.task(caller.finder, id).id, limits.PAGE))
 
 
@@ -99,7 +111,7 @@ def _wants_stream(request: Request, follow: bool) -> bool:
 
 
 def _start_position(last_event_id: str | None, cursor: str | None) -> TailPosition | None:
-    """A browser that comes back sends the header, and the URL as it first was."""
+    """Prefers the header, because a browser that reconnects sends it with the original URL and cursor."""
     if last_event_id:
         position: TailPosition | None = decode_cursor(last_event_id, TailPosition, "Last-Event-ID")
     else:

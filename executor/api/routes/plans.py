@@ -1,8 +1,9 @@
-"""Submits plans, and shows them, their Tasks and their tenants."""
+"""Routes that submit plans, and show plans, Tasks and tenants."""
 
 from typing import Annotated
 
 from fastapi import Header, Query, Request, Response
+from pydantic import Field
 
 from executor.access import lists
 from executor.api.bodies import Body
@@ -11,6 +12,7 @@ from executor.api.headers import unquoted
 from executor.api.openapi import request_body
 from executor.api.paging import SCORE_AND_ID, Cursor, Limit, Page, decode_cursor, page
 from executor.api.pools import RequestKind, require_pool
+from executor.api.routes.parameters import FailureCode, PlanId, PlanOrTaskId, TaskId
 from executor.api.routing import pooled_router, runs_as
 from executor.domain.errors import BadInput
 from executor.planfile.check import check
@@ -28,8 +30,7 @@ _RESERVED_KEY_PREFIXES = ("schedule:", "celery:")
 
 
 class PlanAnswer(PlanView):
-    # Such as the Tasks that an action left out.
-    warnings: list[str]
+    warnings: list[str] = Field(description="Warnings about the plan, or about Tasks that an action skipped.")
 
 
 class TenantPage(TenantView):
@@ -43,13 +44,20 @@ def submit(
     body: Body,
     request: Request,
     response: Response,
-    key: Annotated[str | None, Header(alias="Idempotency-Key")] = None,
-    hold: bool = False,
+    key: Annotated[
+        str | None,
+        Header(
+            alias="Idempotency-Key", description="The same key returns the same plan, and starts nothing new."
+        ),
+    ] = None,
+    hold: Annotated[bool, Query(description="Store the plan, but run nothing until `start`.")] = False,
 ) -> PlanAnswer:
-    """Enqueue a plan, in JSON or YAML. The same key gives the same plan. `hold` stops at READY."""
+    """Submit a plan, in JSON or YAML. Unless you set `hold`, it starts changing tenants at once."""
     key = key and unquoted(key)
     if key and key.startswith(_RESERVED_KEY_PREFIXES):
-        raise BadInput(f"Keys that begin with {' or '.join(_RESERVED_KEY_PREFIXES)} are Executor's own.")
+        raise BadInput(
+            f"Keys that begin with {' or '.join(_RESERVED_KEY_PREFIXES)} are reserved for Executor."
+        )
     checked = _check(caller, body, request)
     plan = caller.client.status(caller.submit(checked, key, None, hold=hold))
     response.headers["Location"] = f"{request.url.path}/{plan.id}"
@@ -59,7 +67,7 @@ def submit(
 @router.post("/plans/validate", openapi_extra=request_body("Plan", required=True))
 @runs_as(RequestKind.CHECK)
 def validate(caller: Operator, body: Body, request: Request) -> ValidationView:
-    """Check a plan, and store nothing."""
+    """Check a plan, in JSON or YAML, without submitting it. A 422 lists its problems."""
     checked = _check(caller, body, request)
     caller.permissions.require_plan(checked)
     return describe_checked(checked)
@@ -73,41 +81,41 @@ def plans(
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Page[PlanView]:
-    """The newest first."""
+    """List plans, newest first."""
     return page(lists.plans(caller.finder, name, status or (), decode_cursor(cursor, SCORE_AND_ID)), limit)
 
 
 @router.get("/plans/{id}")
-def plan(caller: Viewer, id: str) -> PlanView:
-    """By its id, or its name (the newest)."""
+def plan(caller: Viewer, id: PlanId) -> PlanView:
+    """Get a plan's progress, its failures, and what its Tasks are waiting for."""
     return caller.client.status(id)
 
 
 @router.get("/plans/{id}/tasks")
 def tasks(
     caller: Viewer,
-    id: str,
+    id: PlanOrTaskId,
     status: str | None = None,
     tenant: Repeatable = None,
     wave: str | None = None,
-    code: str | None = None,
+    code: FailureCode = None,
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Page[TaskView]:
-    """By wave, and in the order of the plan's tenants. `code` is that of a failure."""
+    """List a plan's Tasks by wave, and within a wave in the order of the plan's tenants."""
     chosen = caller.finder.select(id, tenant, wave)
     return page(lists.tasks(caller.finder, chosen, status, code, after=decode_cursor(cursor, int)), limit)
 
 
 @router.get("/tasks/{id}")
-def task(caller: Viewer, id: str) -> TaskView:
-    """By its id, or by a Celery id of it."""
+def task(caller: Viewer, id: TaskId) -> TaskView:
+    """Get one Task."""
     return lists.task(caller.finder, id)
 
 
 @router.get("/tenants/{id:path}")
 def tenant(caller: Viewer, id: str, limit: Limit = 100, cursor: Cursor = None) -> TenantPage:
-    """Who holds it, and its Task in each plan, the newest first."""
+    """Get the plan that holds a tenant, and the tenant's Task in each plan, newest first."""
     found = page(lists.tasks_of_tenant(caller.finder, id, decode_cursor(cursor, SCORE_AND_ID)), limit)
     return TenantPage(**dict(lists.tenant(caller.finder, id, found.items)), next=found.next)
 

@@ -1,4 +1,4 @@
-"""Schedules, their executions and their statistics."""
+"""Routes for schedules, their executions and their statistics."""
 
 from datetime import datetime
 from typing import Annotated
@@ -25,7 +25,7 @@ router = pooled_router(prefix="/schedules", tags=["Schedules"])
 
 
 class Entity(Asking):
-    """Its schedules in every account that the caller has, or in `account`."""
+    """Selects one entity's schedules in `account`, or else in every account that the caller may see."""
 
     source_module: Name
     source_entity_id: Name
@@ -46,7 +46,10 @@ def schedule_page(
 def add(
     caller: Operator, body: Body, request: Request, response: Response
 ) -> ScheduleView | Page[ScheduleView]:
-    """Create a schedule, or update the one with its identity. A list is stored only if all of it is valid."""
+    """Create a schedule, or update the one with the same identity.
+
+    The body may also be a list of schedules. If one of them is invalid, none is stored.
+    """
     sources, is_batch = split_batch(body.source(resolve_in_schedule))
     added = describe_schedules(caller.engine, caller.put_schedules(sources))
     if is_batch:
@@ -67,7 +70,7 @@ def schedules(
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Page[ScheduleView]:
-    """The newest first."""
+    """List schedules, newest first."""
     labels = {"status": status, "tag": tag, "name": name, "account": account}
     source = {"source_module": source_module, "source_entity_id": source_entity_id}
     return schedule_page(caller, labels | source, None, limit, cursor)
@@ -76,24 +79,28 @@ def schedules(
 @router.get("/due", name="schedule.due")
 def due(
     caller: Viewer,
-    within: Annotated[Duration, Query(description="Seconds, or such as `30m`.")] = 0,
+    within: Annotated[Duration, Query(description="A number of seconds, or a duration such as `30m`.")] = 0,
     account: str | None = None,
     source_module: str | None = None,
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Page[ScheduleView]:
-    """Those that are due in that time, or overdue. The soonest first."""
+    """List the schedules that are overdue or due `within` the given time, soonest first."""
     return schedule_page(caller, {"account": account, "source_module": source_module}, within, limit, cursor)
 
 
 @router.get("/stats", name="schedule.stats")
 def stats(caller: Viewer, account: str | None = None, source_module: str | None = None) -> ScheduleStatsView:
-    """Of one account or one module; or of all, with each account's and each module's."""
+    """Count schedules by status, and executions by outcome.
+
+    Without `account` or `source_module`, the answer also has the figures for each account and each module.
+    """
     return caller.client.schedules.stats(account=account, source_module=source_module)
 
 
 @router.post("/stats/recalculate", name="schedule.recalculate")
 def recalculate(caller: Admin) -> ScheduleStatsView:
+    """Rebuild the totals in the schedules' statistics."""
     return caller.client.schedules.stats(recalculate=True)
 
 
@@ -101,20 +108,20 @@ def recalculate(caller: Admin) -> ScheduleStatsView:
 def next_firings(
     caller: Viewer, cron: str, timezone: str = "UTC", after: str | None = None, count: Limit = 5
 ) -> Page[datetime]:
-    """An expression's next firings."""
+    """List the next times at which a cron expression fires."""
     return Page(items=caller.client.schedules.next(cron, timezone=timezone, after=after, count=count))
 
 
 @router.get("/{id}")
 def schedule(caller: Viewer, id: str) -> ScheduleView:
-    """By its id, or a name that only one has."""
+    """Get a schedule by its id, or by its name if no other schedule has that name."""
     return caller.client.schedules.get(id)
 
 
 @router.patch("/{id}", name="schedule.update", openapi_extra=request_body("ScheduleChanges", required=True))
 @runs_as(RequestKind.CONTROL)
 def update(caller: Operator, id: str, body: Body) -> ScheduleView:
-    """Change any keys but its identity and its plan. Null puts one back to its default."""
+    """Change any of a schedule's keys except its identity and its plan. Null resets a key to its default."""
     if not isinstance(changes := body.data(), dict):
         raise BadRequest([Flaw(path="", message="must be a map of keys and values")])
     return caller.client.schedules.update(id, **changes)
@@ -123,25 +130,31 @@ def update(caller: Operator, id: str, body: Body) -> ScheduleView:
 @router.delete("/{id}", name="schedule.delete")
 @runs_as(RequestKind.CONTROL)
 def delete(caller: Operator, id: str, reason: str | None = None) -> ScheduleView:
-    """With its history. Returns it as it last stood."""
+    """Delete a schedule and its history, and return its last state.
+
+    This cannot be taken back. A plan or task that the schedule has already sent keeps running.
+    """
     return caller.client.schedules.delete(id, reason=reason)
 
 
 @router.post("/{id}/trigger", name="schedule.trigger")
 def trigger(caller: Operator, id: str, body: Body) -> ExecutionView:
-    """Fire it now, even if it is paused. Each request fires it; `overlap` applies."""
+    """Fire a schedule now, even if it is paused.
+
+    Every request fires it again, unless the schedule's `overlap` skips the firing.
+    """
     body.read(Model)
     return caller.client.schedules.trigger(id)
 
 
 @router.get("/{id}/executions", name="schedule.executions")
 def executions(caller: Viewer, id: str, limit: Limit = 100, cursor: Cursor = None) -> Page[ExecutionView]:
-    """The newest first."""
+    """List a schedule's executions, newest first."""
     found = caller.client.schedules.history(id, limit=limit + 1, before=decode_cursor(cursor, str))
     return page(((execution.id, execution) for execution in found), limit)
 
 
-def _add_routes(change: str) -> None:
+def _add_routes(change: str, description: str) -> None:
     @runs_as(RequestKind.CONTROL)
     def of_one(caller: Operator, id: str, body: Body) -> ScheduleView:
         changed: ScheduleView = getattr(caller.client.schedules, change)(id, reason=body.read(Asking).reason)
@@ -149,18 +162,33 @@ def _add_routes(change: str) -> None:
 
     @runs_as(RequestKind.BULK)
     def of_entity(caller: Operator, body: Body) -> Page[ScheduleView]:
-        """For all of one entity's schedules that allow it."""
         entity = body.read(Entity)
         chosen = caller.client.schedules.of_source(
             entity.source_module, entity.source_entity_id, account=entity.account
         )
         return Page(items=getattr(chosen, change)(reason=entity.reason))
 
-    name, extra = f"schedule.{change}", request_body(Entity, required=True)
-    router.post(f"/{change}", name=name, operation_id=f"schedules_{change}", openapi_extra=extra)(of_entity)
+    name = f"schedule.{change}"
+    router.post(
+        f"/{change}",
+        name=name,
+        operation_id=f"schedules_{change}",
+        description=f"{description} Applies to all of one entity's schedules that allow it.",
+        openapi_extra=request_body(Entity, required=True),
+    )(of_entity)
     if change != "delete":
-        router.post(f"/{{id}}/{change}", name=name, openapi_extra=request_body(Asking))(of_one)
+        extra = request_body(Asking)
+        router.post(f"/{{id}}/{change}", name=name, description=description, openapi_extra=extra)(of_one)
 
 
-for _change in ("pause", "resume", "complete", "cancel", "delete"):
-    _add_routes(_change)
+_KEEPS_RUNNING = "A plan or task that it has already sent keeps running."
+_CHANGES = {
+    "pause": f"Stop a schedule from firing until `resume`. {_KEEPS_RUNNING}",
+    "resume": "Reactivate a paused or failed schedule, from its next firing.",
+    "complete": f"End a schedule that has done its job. {_KEEPS_RUNNING}",
+    "cancel": f"End a schedule, and keep its history. {_KEEPS_RUNNING}",
+    "delete": f"Delete a schedule and its history. This cannot be taken back. {_KEEPS_RUNNING}",
+}
+
+for _change, _description in _CHANGES.items():
+    _add_routes(_change, _description)

@@ -1,15 +1,16 @@
-// Keeps a page live, and adds the keyboard and the theme. Every page and form works without it.
+// Keeps a page up to date, and adds keyboard shortcuts and the theme switch. Every page and form works without it.
 "use strict";
 
 const root = document.documentElement;
 const byId = (id) => document.getElementById(id);
 if (localStorage.executorTheme) root.dataset.theme = localStorage.executorTheme;
 
-// A link or a form that has come to mean something else is replaced, so that the focus never lands on a new action.
+// Nodes with the same key are updated in place. A link or form whose target has changed gets a new key and is
+// replaced, so that the focus never ends up on a different action.
 const keyOf = (node) =>
   `${node.nodeName} ${node.id ?? ""} ${node.dataset?.key ?? ""} ${node.getAttribute?.("href") ?? ""}`;
 
-// Changes only what differs, which keeps the focus, a selection and a click that is under way.
+// Changes only what differs between two nodes. That keeps the focus, selected text and a click in progress.
 function morph(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.data !== fresh.data) old.data = fresh.data;
@@ -23,7 +24,7 @@ function morph(old, fresh) {
   for (const node of old.childNodes) unused.set(keyOf(node), [...(unused.get(keyOf(node)) ?? []), node]);
   const pairs = [...fresh.childNodes].map((node) => [unused.get(keyOf(node))?.shift(), node]);
   for (const node of [...unused.values()].flat()) node.remove();
-  // Text is put around the elements, which then need not move: one that moves loses the focus.
+  // An element that is moved loses the focus. So elements that are in order stay, and text is inserted around them.
   let last = null;
   for (const [kept, node] of pairs) {
     if (kept) morph(kept, node);
@@ -90,11 +91,11 @@ function tenantMap(map) {
   };
 }
 
-// Returns why the page could not be brought up to date, if it could not.
+// Updates the page. If that fails, returns the reason.
 async function refresh(main) {
   const options = { headers: { "X-Refresh": "1" }, redirect: "manual", signal: AbortSignal.timeout(30_000) };
   const answer = await fetch(location.href, options);
-  if (answer.type === "opaqueredirect" || answer.status === 401) return "Your session has ended. Load the page to sign in again.";
+  if (answer.type === "opaqueredirect" || answer.status === 401) return "Your session has ended. Reload the page to sign in again.";
   const page = new DOMParser().parseFromString(await answer.text(), "text/html");
   if (!answer.ok) return (page.getElementById("problem") ?? page.querySelector("h1"))?.textContent ?? `Error ${answer.status}`;
   morph(main, page.getElementById("main"));
@@ -105,9 +106,9 @@ async function keepLive(main) {
   const repaint = byId("map") && tenantMap(byId("map"));
   let updatedAt = new Date();
   for (let took = 0; ; ) {
-    // A page that is slow to make is asked for less often.
+    // A page that is slow to render is refreshed less often.
     await new Promise((resolve) => setTimeout(resolve, Math.max(main.dataset.live * 1000, Math.min(took * 4, 10_000))));
-    // A tab that is hidden gets no frames, and so waits here.
+    // A hidden tab gets no animation frames, so it waits here until it is visible.
     await new Promise(requestAnimationFrame);
     const began = performance.now();
     const fault = await refresh(main).catch(() => "The server cannot be reached");
