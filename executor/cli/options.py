@@ -128,7 +128,7 @@ Wait = Annotated[
 Yes = Annotated[
     bool,
     typer.Option(
-        "--yes", "-y", help="Do not ask for confirmation. Only a terminal is asked, never a script."
+        "--yes", "-y", help="Do not ask for confirmation. The command asks only on a terminal."
     ),
 ]
 Force = Annotated[

@@ -107,7 +107,7 @@ def submit(
     timeout: options.Timeout = None,
     json: options.Json = False,
 ) -> None:
-    """Submit a plan for the workers to run, without waiting for it.
+    """Submit a plan for the workers to run. Add --wait to wait for the outcome.
 
     Unless you add --hold, this starts changing tenants at once. Use `diff` to see the changes first.
     """

@@ -65,3 +65,12 @@ def test_a_405_lists_every_method_of_its_path(api):
         answer = requests.put(api.url + path.replace("{id}", "any"), timeout=60)
 
         assert (answer.status_code, set(answer.headers["Allow"].split(", "))) == (405, methods), path
+
+
+def test_every_operation_in_the_openapi_document_has_a_description(api):
+    paths = requests.get(f"{api.url}/openapi.json", timeout=60).json()["paths"]
+
+    operations = [operation for methods in paths.values() for operation in methods.values()]
+
+    assert len(operations) >= len(API)
+    assert [operation["operationId"] for operation in operations if not operation.get("description")] == []

@@ -85,6 +85,7 @@ def test_the_question_before_a_rollback_says_what_it_cannot_undo(client):
     os.close(keyboard)
     os.close(terminal)
     assert done.stderr.startswith(b"Warning: stage purge is irreversible")
+    assert b"the plan can never go forward again. [y/N]" in done.stderr
 
 
 def test_diff_groups_like_changes_and_has_no_effect(redis_server, redis, target):

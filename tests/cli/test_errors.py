@@ -53,6 +53,14 @@ def test_every_command_reports_a_usage_error_as_json_and_gives_its_flags_no_type
         assert (code, "--help" in output, "<bool>" in output) == (0, True, False)
 
 
+def test_the_help_of_rollback_warns_that_it_is_final_and_fits_any_width(here, monkeypatch):
+    monkeypatch.setattr("typer.rich_utils.MAX_WIDTH", 1000)
+
+    _, output = here("rollback", "--help")
+
+    assert "that plan never goes forward again. To stop only for now, use `pause`." in output
+
+
 @pytest.mark.parametrize(
     ("arguments", "code", "exit_code"),
     [
