@@ -52,5 +52,8 @@ class Withdrawn(Exception):
     """The step has sent nothing, because its Task is being cancelled."""
 
 
-class Terminated(Exception):
-    """A person wants the stage ended at once."""
+class Terminated(BaseException):
+    """A person has asked for the stage to end at once.
+
+    This is a BaseException, so that a custom step's `except Exception` cannot swallow it.
+    """

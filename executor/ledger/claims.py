@@ -152,8 +152,11 @@ class Receipt:
     can_advance: bool
 
 
-class LeaseLost(Exception):
-    """The lease has passed, or the tenant's lock is gone. The ledger will send the stage again."""
+class LeaseLost(BaseException):
+    """The lease has expired, or the tenant's lock is gone. The ledger will send the stage again.
+
+    This is a BaseException, so that a custom step's `except Exception` cannot swallow it.
+    """
 
 
 JOURNAL = Codec(Stored[JournalEntry])

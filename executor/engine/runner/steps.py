@@ -154,7 +154,7 @@ class StageRun:
         try:
             wait = self._enter(step)
             return Wait(wait.seconds) if wait and withheld else wait
-        except (LeaseLost, Outdated, Terminated, Withdrawn, NewerFormat, RenderError, MissingSecret):
+        except (Outdated, Withdrawn, NewerFormat, RenderError, MissingSecret):
             raise
         except StepError as error:
             if not withheld:

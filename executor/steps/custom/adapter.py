@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
 from itertools import pairwise
 from typing import Any, ClassVar, Self
 
@@ -15,6 +16,7 @@ from executor.domain.storable import storable
 from executor.domain.values import as_text, snake_case
 from executor.steps.base import COMMON, BaseStep, Deferred, Effect, Preview
 from executor.steps.context import Journal, RunContext
+from executor.steps.custom.interrupts import Interrupts
 from executor.steps.custom.public import Step, StepContext, TenantData
 
 
@@ -88,21 +90,22 @@ class _Call:
 
     def make(self, method: Callable[[StepContext], Any], run_state: dict[str, Any], run_output: Any) -> Any:
         context, output, trace = self._context, None, self._context.guard.trace
+        interrupts = Interrupts()
         given = StepContext(
             tenant=TenantData(deepcopy(context.tenant)),
             plan=context.plan,
             idempotency_key=self._key,
             attempt=context.attempt,
             state=self._state,
-            save=self._save,
-            time_left=self._time_left,
+            save=partial(interrupts.watch, self._save),
+            time_left=partial(interrupts.watch, self._time_left),
             run_state=run_state,
             output=run_output,
             traceparent=trace.parent if trace else None,
             tracestate=trace.state if trace else None,
         )
         try:
-            result = method(given)
+            result = interrupts.unwrap(partial(method, given))
             if isinstance(result, Wait):
                 return result
             output = storable({"output": result}, "step")["output"]
