@@ -21,7 +21,7 @@ def test_a_stage_is_claimed_once(bench):
 
     assert claim(order, "first").task == claim(order, "first").task
     assert claim(order, "second") == Unclaimed.TWIN
-    assert claim(replace(order, ticket=0), "third") == Unclaimed.DUPLICATE
+    assert claim(replace(order, epoch=0), "third") == Unclaimed.DUPLICATE
 
 
 def test_a_lease_that_has_passed_can_be_neither_renewed_nor_committed_under(bench):
@@ -57,7 +57,7 @@ def test_a_slow_claim_dates_no_event_in_the_future(bench, monkeypatch):
     plan_id, run = bench.submit(plan()), Connection.run
 
     def slow(self, name, /, **input):
-        time.sleep(0.5 if name == "claim" else 0)
+        time.sleep(0.5 if name == "ledger/task/claim" else 0)
         return run(self, name, **input)
 
     monkeypatch.setattr(Connection, "run", slow)
@@ -84,7 +84,7 @@ def test_sending_every_script_twice_changes_nothing(bench, monkeypatch):
     def twice(self, name, /, **input):
         first, second = once(self, name, **input), once(self, name, **input)
         # What the first admission marked as sent is otherwise left to recovery.
-        return [second[0], first[1] + second[1]] if name == "admit" else second
+        return [second[0], first[1] + second[1]] if name == "ledger/admission/admit" else second
 
     spec = plan(stage("one"), stage("two"), tenants=300)
     plain = bench.submit(spec)
