@@ -1,27 +1,27 @@
-"""Included by a worker, this switches fencing off for one tenant: a lease that has passed stops nothing."""
+"""Included by a worker, this switches fencing off for one tenant: an expired lease stops nothing."""
 
-from executor.engine.runner.leased_task import LeasedTask
 from executor.ledger.claims import LeaseLost
+from executor.steps.context import LeasedTask
 
-_lease_left, _commit = LeasedTask.lease_left, LeasedTask._commit
-
-
-def _is_unfenced(hold):
-    return hold.task.tenant_id == "t1"
+_lease_left, _try_commit = LeasedTask.lease_left, LeasedTask.try_commit
 
 
-def lease_left(hold):
-    return 60 if _is_unfenced(hold) else _lease_left(hold)
+def _is_unfenced(leased):
+    return leased.task.tenant_id == "t1"
 
 
-def commit(hold, task, place, **parts):
+def lease_left(leased):
+    return 60 if _is_unfenced(leased) else _lease_left(leased)
+
+
+def try_commit(leased, commit):
     try:
-        return _commit(hold, task, place, **parts)
+        return _try_commit(leased, commit)
     except LeaseLost:
-        if not _is_unfenced(hold):
+        if not _is_unfenced(leased):
             raise
-        task.unsaved.clear()
+        commit.task.unsaved.clear()
         return True
 
 
-LeasedTask.lease_left, LeasedTask._commit = lease_left, commit
+LeasedTask.lease_left, LeasedTask.try_commit = lease_left, try_commit

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from executor.domain.spec import PlanDefinition
 from executor.domain.task import Phase
 from executor.domain.trace import Trace
-from executor.engine.runner.leased_task import LeasedTask
 from executor.engine.runner.result import StageOutcome, StageResult
 from executor.ledger.claims import Claim
+from executor.steps.context.leased_task import LeasedTask
 from executor.telemetry.log_context import working_on
 from executor.telemetry.tracing import Tracer
 

@@ -3,9 +3,10 @@
 from executor.broker.calls import Recall
 from executor.domain.outcomes import StepError
 from executor.domain.spec import StepSpec
-from executor.engine.runner.leased_task import LeasedTask
+from executor.engine.runner.release import release
 from executor.engine.runner.result import StageOutcome, StageResult
 from executor.ledger.queue_state import QueueState
+from executor.steps.context.leased_task import LeasedTask
 from executor.steps.types import StepTypes
 
 _POLL_SECONDS = 0.5
@@ -30,6 +31,6 @@ def recall(leased: LeasedTask, spec: StepSpec, types: StepTypes) -> Recall | Sta
     what = f"{types.describe(spec)} in stage {task.current.stage}"
     why = f"{what} to end" if found is Recall.RUNNING else f"word of {what}, which has left its queue"
     why += " (--force --terminate goes on without it)"
-    return leased.release(
-        StageResult(StageOutcome.WAITING, why), QueueState.WAITING, delay=_POLL_SECONDS, why=why
+    return release(
+        leased, StageResult(StageOutcome.WAITING, why), QueueState.WAITING, delay=_POLL_SECONDS, why=why
     )

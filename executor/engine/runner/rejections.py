@@ -9,13 +9,14 @@ from executor.domain.errors import Rejected
 from executor.domain.failure import Failure, FailureType
 from executor.domain.spec import OnFailure
 from executor.domain.task import Phase
-from executor.engine.runner.leased_task import LeasedTask
+from executor.engine.runner.release import release
 from executor.engine.runner.result import StageOutcome, StageResult
 from executor.ledger.admission import StageMessage
 from executor.ledger.claims import Lease, LeaseLost, Unclaimed, Workspace
 from executor.ledger.errors import Outdated
 from executor.ledger.ledger import Ledger
 from executor.ledger.queue_state import QueueState
+from executor.steps.context.leased_task import LeasedTask
 
 log = logging.getLogger(__name__)
 
@@ -43,12 +44,12 @@ def fail_rejected(
         if not task.status.ended:
             stage = definition.stages[task.stage].name if task.phase is Phase.STAGES else task.phase.value
             task.fail(Failure(FailureType.INFRASTRUCTURE, _CODE, cause, stage), leased.now())
-        return leased.release(StageResult(StageOutcome.FAILED, f"{_CODE}: {cause}"), QueueState.ENDED)
+        return release(leased, StageResult(StageOutcome.FAILED, f"{_CODE}: {cause}"), QueueState.ENDED)
 
     def wait(leased: LeasedTask) -> StageResult:
         """Waiting records no event, so it works even if the history is what cannot be written."""
         result, why = StageResult(StageOutcome.RETRYING, cause), f"a repair: {cause}"
-        return leased.release(result, QueueState.WAITING, delay=_TRY_AGAIN_SECONDS, why=why)
+        return release(leased, result, QueueState.WAITING, delay=_TRY_AGAIN_SECONDS, why=why)
 
     for let_go in (fail, wait):
         with suppress(LeaseLost, Rejected):

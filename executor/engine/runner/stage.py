@@ -20,23 +20,24 @@ from executor.domain.values import snake_keys
 from executor.engine.advance import follow_up
 from executor.engine.engine import Engine
 from executor.engine.runner.late import report_late
-from executor.engine.runner.leased_task import LeasedTask, WriteRejected
 from executor.engine.runner.leases import Leases
 from executor.engine.runner.observed import observed
-from executor.engine.runner.redactor import Redactor
+from executor.engine.runner.plan_needs import PlanNeeds, needs_of
 from executor.engine.runner.rejections import fail_rejected
+from executor.engine.runner.release import release
 from executor.engine.runner.result import StageOutcome, StageResult
 from executor.engine.runner.steps import StageRun
 from executor.engine.runner.superseding import Superseding, changed_by
 from executor.engine.runner.undo import irreversible, plan_next_part
-from executor.engine.runner.work_units import lacking_types, next_unit, spec_of
+from executor.engine.runner.work_units import next_unit, spec_of
 from executor.ledger.admission import Message, StageMessage
 from executor.ledger.claims import Claim, Gate, Lease, LeaseLost, Unclaimed
 from executor.ledger.errors import Outdated
 from executor.ledger.queue_state import QueueState
-from executor.steps.effects import undo_specs
+from executor.steps.context.leased_task import LeasedTask, WriteRejected
+from executor.steps.context.redactor import Redactor
 from executor.steps.types import StepTypes
-from executor.templates.secrets import Named, Secrets, secrets_in, secrets_named
+from executor.templates.secrets import Secrets
 
 log = logging.getLogger(__name__)
 
@@ -49,14 +50,6 @@ _UNCLAIMED = {
     Unclaimed.OVERTAKEN: StageResult(StageOutcome.REQUEUED, "a higher priority goes first"),
     Unclaimed.PACED: StageResult(StageOutcome.REQUEUED, "the plan's rate has no room yet"),
 }
-
-
-@dataclass(frozen=True)
-class _Needs:
-    secrets: Named
-    undo_secrets: Named
-    lacking_types: list[str]
-    confirming: bool
 
 
 @dataclass(frozen=True)
@@ -112,15 +105,9 @@ class StageRunner:
             return result
 
     @cached_property
-    def _needs_of(self) -> Callable[[str], _Needs]:
-        """Finding them goes through the whole plan."""
-
-        def find(plan_id: str) -> _Needs:
-            definition = self.engine.plans.definition(plan_id)
-            lacking = lacking_types(definition, self.types)
-            for_undo = frozenset() if lacking else secrets_in(undo_specs(definition, self.types))
-            confirming = any(map(self.types.writes_elsewhere, definition.all_steps))
-            return _Needs(secrets_named(definition), for_undo, lacking, confirming)
+    def _needs_of(self) -> Callable[[str], PlanNeeds]:
+        def find(plan_id: str) -> PlanNeeds:
+            return needs_of(self.engine.plans.definition(plan_id), self.types)
 
         return lru_cache(maxsize=256)(find)
 
@@ -131,19 +118,21 @@ class StageRunner:
         if claim.newly_lost:
             self._doubt_lost_step(leased, definition)
         if task.request and not task.watched and (task.must_stop or not task.progress):
-            return leased.release(_OBEY, QueueState.RUNNABLE)
+            return release(leased, _OBEY, QueueState.RUNNABLE)
         if not claim.locked and (not task.begun or task.status is TaskStatus.VALIDATING):
             return _queue_again(claim, leased, definition)
         if task.undo and needs.lacking_types:
             return _pass_over(leased, f"the step type {', '.join(needs.lacking_types)}")
-        redactor = Redactor(leased, definition, self.types, self.secrets, needs.secrets)
+        redactor = Redactor(leased, definition, self.secrets, needs.secrets)
         # A Task that starts from its first stage will have new outputs.
         scope = redactor.scope if task.tried or task.checkpoint else {**redactor.scope, "steps": {}}
         superseding = Superseding(self.engine.tasks, definition, self.types, scope, claim.contested)
         if task.undo and (result := self._prepare_undo(leased, definition, superseding)):
             return result
         if task.status.ended or (unit := next_unit(definition, task, self.types)) is None:
-            return leased.release(StageResult(StageOutcome.COMPLETED, "nothing to restore"), QueueState.ENDED)
+            return release(
+                leased, StageResult(StageOutcome.COMPLETED, "nothing to restore"), QueueState.ENDED
+            )
 
         run = StageRun(leased, definition, unit, self.types, redactor, superseding)
         if not claim.locked:
@@ -155,22 +144,22 @@ class StageRunner:
         if claim.newly_lost and not timed_out:
             task.lose_worker(unit.name, claim.losses, leased.now())
             if task.status.ended:
-                return leased.release(
-                    StageResult(StageOutcome.FAILED, str(task.latest_failure)), QueueState.ENDED
+                return release(
+                    leased, StageResult(StageOutcome.FAILED, str(task.latest_failure)), QueueState.ENDED
                 )
 
         if claim.gate is not Gate.OPEN and task.progress is None:
             paused = claim.gate is Gate.PAUSED
             task.stand_by(leased.now(), paused=paused)
             halted = StageResult(StageOutcome.REQUEUED, "the plan starts no more stages")
-            return leased.release(StageResult(StageOutcome.PAUSED) if paused else halted, QueueState.READY)
+            return release(leased, StageResult(StageOutcome.PAUSED) if paused else halted, QueueState.READY)
         if task.watched and task.stopping and (result := run.stop()):
             return result
         if not task.undo and (later := superseding.of_start(task)):
             return _superseded(leased, unit.name, later)
         if needs.lacking_types:
             return _pass_over(leased, f"the step type {', '.join(needs.lacking_types)}")
-        named = needs.undo_secrets if task.undo else needs.secrets
+        named = needs.undo_secrets if task.undo else needs.secrets.named
         if self.on_demand and (lacking := self.secrets.lacking(named)):
             return _pass_over(leased, ", ".join(lacking))
 
@@ -201,7 +190,7 @@ class StageRunner:
             failure = Failure(FailureType.ROLLBACK, SUPERSEDED, changed_by(later), "rollback")
         if failure:
             task.fail(failure, leased.now())
-            return leased.release(StageResult(StageOutcome.FAILED, str(failure)), QueueState.ENDED)
+            return release(leased, StageResult(StageOutcome.FAILED, str(failure)), QueueState.ENDED)
         if task.undo and not task.undo.part:
             plan_next_part(task, definition, self.types, leased.now())
         return None
@@ -211,18 +200,18 @@ def _superseded(leased: LeasedTask, stage: str, later: str) -> StageResult:
     task = leased.task
     if not task.tried:
         task.supersede(later, leased.now())
-        return leased.release(StageResult(StageOutcome.CANCELLED, task.reason or ""), QueueState.ENDED)
+        return release(leased, StageResult(StageOutcome.CANCELLED, task.reason or ""), QueueState.ENDED)
     # This retry has done nothing, and so must undo nothing.
     leased.undo_failure = False
     task.fail(failure := Failure(FailureType.EXECUTION, SUPERSEDED, changed_by(later), stage), leased.now())
-    return leased.release(StageResult(StageOutcome.FAILED, str(failure)), QueueState.ENDED)
+    return release(leased, StageResult(StageOutcome.FAILED, str(failure)), QueueState.ENDED)
 
 
 def _pass_over(leased: LeasedTask, lacking: str) -> StageResult:
     why = f"a worker that has {lacking}"
     # At a fixed interval it would fall in step with this worker's polling, and always come back here.
     delay = random.uniform(*_PASS_OVER_SECONDS)
-    return leased.release(StageResult(StageOutcome.WAITING, why), QueueState.WAITING, delay=delay, why=why)
+    return release(leased, StageResult(StageOutcome.WAITING, why), QueueState.WAITING, delay=delay, why=why)
 
 
 def _queue_again(claim: Claim, leased: LeasedTask, definition: PlanDefinition) -> StageResult:
@@ -231,18 +220,18 @@ def _queue_again(claim: Claim, leased: LeasedTask, definition: PlanDefinition) -
     if task.fresh and definition.on_conflict is OnConflict.SKIP:
         why = f"{_rival(claim)} held the tenant"
         control(task, Request(Action.CANCEL, POLICY, now, f"skipped: {why}", terminate=True), Setting(now))
-        return leased.release(StageResult(StageOutcome.CANCELLED, why), QueueState.ENDED)
+        return release(leased, StageResult(StageOutcome.CANCELLED, why), QueueState.ENDED)
     if not task.undo:
         task.interrupt(now)
         task.stand_by(now)
-    return leased.release(
-        StageResult(StageOutcome.REQUEUED, f"{_rival(claim)} holds the tenant"), QueueState.READY
+    return release(
+        leased, StageResult(StageOutcome.REQUEUED, f"{_rival(claim)} holds the tenant"), QueueState.READY
     )
 
 
 def _let_go_if_asked(claim: Claim, leased: LeasedTask) -> StageResult:
     """A shutdown ends the process in the same way, and is no cancel."""
-    return leased.release(_OBEY, QueueState.RUNNABLE) if claim.task.must_stop else _OBEY
+    return release(leased, _OBEY, QueueState.RUNNABLE) if claim.task.must_stop else _OBEY
 
 
 def _rival(claim: Claim) -> str:

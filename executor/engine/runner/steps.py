@@ -18,10 +18,8 @@ from executor.domain.spec import PlanDefinition, StepSpec
 from executor.domain.superseding import keys_among
 from executor.domain.task import Phase
 from executor.domain.values import format_duration, snake_case, snake_keys
-from executor.engine.runner.leased_task import LeasedTask
-from executor.engine.runner.outputs import Records
 from executor.engine.runner.recalling import recall
-from executor.engine.runner.redactor import Redactor
+from executor.engine.runner.release import release
 from executor.engine.runner.result import StageOutcome, StageResult
 from executor.engine.runner.superseding import Superseding, changed_by
 from executor.engine.runner.undo import plan_next_part
@@ -32,6 +30,9 @@ from executor.ledger.errors import Outdated
 from executor.ledger.queue_state import QueueState
 from executor.steps.base import BaseStep, Effect
 from executor.steps.context import Journal, RestoreContext, RunContext
+from executor.steps.context.leased_task import LeasedTask
+from executor.steps.context.outputs import Records
+from executor.steps.context.redactor import Redactor
 from executor.steps.types import StepTypes
 from executor.telemetry.metrics import Timed
 from executor.templates.render import RenderError, render_condition
@@ -81,7 +82,7 @@ class StageRun:
             self._untried = found is Recall.NEVER_STARTED
         self._time_stage(StageOutcome.FAILED)
         leased.task.fail(failure, leased.now(), untried=self._untried, rejection=_as_fault(error).rejection)
-        return leased.release(StageResult(StageOutcome.FAILED, str(failure)), QueueState.ENDED)
+        return release(leased, StageResult(StageOutcome.FAILED, str(failure)), QueueState.ENDED)
 
     def stop(self) -> StageResult | None:
         """Recall the step's work, for a cancel or a rollback. None if the stage is to go on to its end."""
@@ -97,7 +98,7 @@ class StageRun:
 
     def _interrupt(self, *, untried: bool) -> StageResult:
         self._leased.task.interrupt(self._leased.now(), untried=untried)
-        return self._leased.release(StageResult(StageOutcome.INTERRUPTED), QueueState.RUNNABLE)
+        return release(self._leased, StageResult(StageOutcome.INTERRUPTED), QueueState.RUNNABLE)
 
     def _run(self, link: Message | None) -> StageResult:
         leased, unit = self._leased, self._unit
@@ -144,8 +145,8 @@ class StageRun:
         if forward and (later := self._superseding.of_write(leased.task, subjects)):
             raise StepError(changed_by(later), code=SUPERSEDED)
         keys = keys_among(subjects)
-        secret_keys = keys if keys and self._redactor.writes_secret(step) else ()
-        leased.save(subjects=subjects if forward else None, secret_keys=secret_keys)
+        secret_keys = keys if keys and self._redactor.writes_secret(step, self._types.render) else ()
+        leased.save_before_change(subjects if forward else None, secret_keys)
 
     def _attempt(self, step: UnitStep) -> Wait | None:
         """What a sensitive step says may hold a credential that nobody knows of yet, so it is withheld."""
@@ -267,7 +268,7 @@ class StageRun:
         queue_state = (
             QueueState.ENDED if leased.task.status.ended else QueueState.SENT if link else QueueState.RUNNABLE
         )
-        return leased.release(StageResult(outcome, detail), queue_state, link=link)
+        return release(leased, StageResult(outcome, detail), queue_state, link=link)
 
     def _time_stage(self, outcome: StageOutcome) -> None:
         leased = self._leased
@@ -288,8 +289,8 @@ class StageRun:
             return self.fail(self._time_out(what, error))
         leased.task.schedule_retry(failure, delay, leased.now())
         why = f"a retry after {failure.code} in stage {self._unit.name}"
-        return leased.release(
-            StageResult(StageOutcome.RETRYING, str(failure)), QueueState.WAITING, delay=delay, why=why
+        return release(
+            leased, StageResult(StageOutcome.RETRYING, str(failure)), QueueState.WAITING, delay=delay, why=why
         )
 
     def _wait(self, wait: Wait) -> StageResult:
@@ -297,8 +298,12 @@ class StageRun:
         if wait.seconds >= self._leased.time_left():
             return self.fail(self._time_out(f"leaves no more room for {reason}"))
         why = f"{reason} in stage {self._unit.name}"
-        return self._leased.release(
-            StageResult(StageOutcome.WAITING, reason), QueueState.WAITING, delay=wait.seconds, why=why
+        return release(
+            self._leased,
+            StageResult(StageOutcome.WAITING, reason),
+            QueueState.WAITING,
+            delay=wait.seconds,
+            why=why,
         )
 
     def _time_out(self, what: str, last: StepError | None = None) -> Fault:

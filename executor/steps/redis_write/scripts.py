@@ -10,7 +10,7 @@ from executor.domain import limits
 from executor.domain.outcomes import StepError
 from executor.net.redis_url import REPLY_SECONDS
 from executor.net.sentinel.replicas import replicated
-from executor.steps.context import Guard
+from executor.steps.context import LeasedTask
 from executor.steps.redis_write.record import Write
 from executor.steps.targets import Targets
 
@@ -31,7 +31,7 @@ def source(name: str) -> str:
 
 
 def run_fenced(
-    name: str, targets: Targets, guard: Guard, plan_id: str, write: Write, *arguments: object
+    name: str, targets: Targets, guard: LeasedTask, plan_id: str, write: Write, *arguments: object
 ) -> str | list[bytes]:
     """The script must not take effect once the worker's lease has passed. It answers a word, or a list."""
     key, marks = write.key, marks_key(targets, plan_id)

@@ -1,19 +1,18 @@
 """A worker's hold on one Task: Redis's clock, the lease, and commits under it."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from executor.domain.errors import NewerFormat, Refused, Rejected, Unreachable
 from executor.domain.events import Millis
 from executor.domain.failure import CHANGED, SUPERSEDED
 from executor.domain.outcomes import Terminated, Withdrawn
-from executor.domain.states import TaskStatus
+from executor.domain.superseding import Subject
 from executor.domain.task import Task, Undo
-from executor.domain.task.control import obey
 from executor.domain.trace import Trace
-from executor.engine.runner.result import StageOutcome, StageResult
 from executor.ledger.admission import Message
 from executor.ledger.claims import (
     Claim,
@@ -29,7 +28,6 @@ from executor.ledger.claims import (
 from executor.ledger.errors import Outdated
 from executor.ledger.queue_state import QueueState
 from executor.ledger.tasks import Tasks
-from executor.steps.context import Journal
 from executor.telemetry.metrics import Measures, Timed
 
 T = TypeVar("T")
@@ -38,6 +36,15 @@ _RECONNECT_SECONDS = 0.2
 
 class WriteRejected(LeaseLost):
     """Redis will not take the turn's commit. As after a lost lease, no step may go on."""
+
+
+@dataclass(frozen=True)
+class Journal:
+    """The records of one step's tries. The oldest come first."""
+
+    own: Sequence[Mapping[str, Any]] = ()
+    # Reads the records of all the Task's writes to a key, given as (connection, key).
+    on_key: Callable[[tuple[str | None, str]], Sequence[Mapping[str, Any]]] = lambda _: ()
 
 
 class LeasedTask:
@@ -110,7 +117,7 @@ class LeasedTask:
         return self.journal_so_far() if self._may_repeat else Journal()
 
     def journal(self, record: dict[str, Any], *, amend: bool = False) -> None:
-        self.save(journal=JournalEntry(*self._position, record), amends_journal=amend)
+        self._save(entry=JournalEntry(*self._position, record), amends_journal=amend)
 
     @contextmanager
     def inside(self, step: str, *, fenced: bool) -> Iterator[None]:
@@ -146,65 +153,75 @@ class LeasedTask:
             raise Withdrawn
         self.task.unsettle(self._step, self.now(), watched=key)
         # What has changed may be a cancel, so the turn begins again rather than catch up.
-        entry = JournalEntry(*self._position, record)
-        if not self._commit(self.task, QueueState.LEASED, journal=entry, call=message):
+        commit = self.new_commit(self.task, QueueState.LEASED)
+        commit.journal, commit.call = JournalEntry(*self._position, record), message
+        if not self.try_commit(commit):
             raise Outdated
 
     def settle(self, key: str) -> None:
         self.task.settle(key, self.now())
 
     def keep_alive(self, terms: dict[str, Any], interval: float) -> None:
-        self.save(renewal=KeepAlive(":".join(map(str, self._position)), terms, interval))
+        self._save(renewal=KeepAlive(":".join(map(str, self._position)), terms, interval))
 
     @property
     def _position(self) -> tuple[int, int]:
         task = self.task
         return -1 - len(task.undo.done) if task.undo else task.stage, task.current.step
 
-    def save(self, **parts: Any) -> None:
-        """Commit, with these parts of a Commit, and keep the lease."""
-        while not self._commit(self.task, QueueState.LEASED, **parts):
-            self._catch_up()
+    def save(self) -> None:
+        """Stores the Task and the step's `state` now, and keeps the lease."""
+        self._save()
 
-    def release(self, result: StageResult, queue_state: QueueState, **parts: Any) -> StageResult:
-        """Commit, and let go of the Task. What a person has asked meanwhile overrules `place` and `parts`."""
-        was_stopping = self.task.stopping
+    def save_before_change(
+        self, subjects: Collection[Subject] | None, secret_keys: Collection[Subject]
+    ) -> None:
+        """Saves, and records what the next step is about to change. `Commit` describes the arguments."""
+        self._save(subjects=subjects, secret_keys=secret_keys)
+
+    def _save(
+        self,
+        *,
+        entry: JournalEntry | None = None,
+        amends_journal: bool = False,
+        renewal: KeepAlive | None = None,
+        subjects: Collection[Subject] | None = None,
+        secret_keys: Collection[Subject] = (),
+    ) -> None:
         while True:
-            task = self.task.copy()
-            obey(task, self.now(), undo_failure=self.undo_failure)
-            if task.version > self.task.version or task.held:
-                final, goes_to, terms = _overruled(result, task), _queue_state_of(task), {}
-            else:
-                final, goes_to, terms = result, queue_state, parts
-            if task.watched and task.stopping and not was_stopping:
-                goes_to, terms = QueueState.RUNNABLE, {}  # Its work is to be recalled at once.
-            stored = None if final.outcome in (StageOutcome.FAILED, StageOutcome.RETRYING) else str(final)
-            if self._commit(task, goes_to, result=stored, **terms):
-                return StageResult(final.outcome, final.detail, committed=stored is not None)
-            self._catch_up()
+            commit = self.new_commit(self.task, QueueState.LEASED)
+            commit.journal, commit.amends_journal, commit.renewal = entry, amends_journal, renewal
+            commit.subjects, commit.secret_keys = subjects, secret_keys
+            if self.try_commit(commit):
+                return
+            self.catch_up()
 
-    def _commit(self, task: Task, queue_state: QueueState, **parts: Any) -> bool:
-        """False if the Task has changed in the ledger."""
-        stage_message, locked, parts["measures"] = (
+    def new_commit(self, task: Task, queue_state: QueueState) -> Commit:
+        """Returns a commit with the fields that every commit has. The caller adds its own."""
+        return Commit(
             self._claim.stage_message,
-            self._claim.locked,
-            self.measures,
+            task,
+            queue_state,
+            self.workspace,
+            outputs_changed=self._outputs_changed,
+            needs_lock=self._claim.locked,
+            needs_confirming=self.needs_confirming and queue_state is QueueState.ENDED,
+            measures=self.measures,
         )
-        commit = Commit(
-            stage_message, task, queue_state, self.workspace, self._outputs_changed, locked, **parts
-        )
-        commit.needs_confirming = self.needs_confirming and queue_state is QueueState.ENDED
+
+    def try_commit(self, commit: Commit) -> bool:
+        """Returns False, with nothing written, if the Task has changed in the ledger."""
         try:
             self.receipt = self._patiently(lambda: self._tasks.commit(commit, self._lease.token))
         except Outdated:
             return False
         self._lease.extend(self.receipt.lease_end)
-        self._outputs_changed, self._in_stage = False, task.progress is not None
-        task.unsaved.clear()
+        self._outputs_changed, self._in_stage = False, commit.task.progress is not None
+        commit.task.unsaved.clear()
         self.measures = Measures()
         return True
 
-    def _catch_up(self) -> None:
+    def catch_up(self) -> None:
         """Within a stage, all that others can add is a request. The steps that are done still stand."""
         if not self._in_stage or self.task.starting:
             raise Outdated
@@ -236,21 +253,3 @@ def _overruled_guard(ours: Undo | None, stored: Undo | None) -> bool:
     if not (ours and ours.failure and stored):
         return False
     return ours.failure.code in (CHANGED, SUPERSEDED) and stored.request.adds_to(ours.request)
-
-
-def _queue_state_of(task: Task) -> QueueState:
-    if task.status.ended:
-        return QueueState.ENDED
-    return QueueState.HELD if task.held else QueueState.RUNNABLE
-
-
-def _overruled(result: StageResult, task: Task) -> StageResult:
-    if result.outcome in (StageOutcome.COMPLETED, StageOutcome.SKIPPED, StageOutcome.FAILED):
-        return result
-    if task.status is TaskStatus.CANCELLED:
-        return StageResult(StageOutcome.CANCELLED, task.reason or "")
-    return (
-        StageResult(StageOutcome.PAUSED)
-        if task.held
-        else StageResult(StageOutcome.INTERRUPTED, "it rolls back")
-    )

@@ -1,13 +1,12 @@
 """A Task's outputs, and the journal's notes of what they were when a step read them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from executor.domain import limits
 from executor.domain.spec import PlanDefinition, StepSpec
 from executor.domain.storable import storable
-from executor.engine.runner.leased_task import LeasedTask
-from executor.steps.context import Seal
+from executor.steps.context.leased_task import LeasedTask
 from executor.templates.find import reads_outputs
 from executor.templates.render import unavailable
 from executor.templates.secrets import MissingSecret
@@ -25,10 +24,16 @@ Records = list[Mapping[str, Any]]
 
 
 class Outputs:
-    def __init__(self, leased: LeasedTask, definition: PlanDefinition, redactor: Seal) -> None:
-        self._leased, self._definition, self._redactor = leased, definition, redactor
+    def __init__(
+        self,
+        leased: LeasedTask,
+        definition: PlanDefinition,
+        seal: Callable[[Any], Any],
+        unseal: Callable[[Any], Any],
+    ) -> None:
+        self._leased, self._definition, self._seal, self._unseal = leased, definition, seal, unseal
         # With those that no step can read. It is replaced, never changed, so any thread may read it.
-        self.all = self._unseal(leased.workspace.outputs)
+        self.all = self._unseal_each(leased.workspace.outputs)
         self.values = _readable(self.all)
 
     @property
@@ -49,13 +54,13 @@ class Outputs:
             stored[f"{_UNNAMED}{len(stored)}"] = stored[id]
         # The limit is for all of a Task's outputs, because each claim carries them all.
         output = storable({**_readable(stored), id: output}, "steps")[id]
-        self._store({**stored, id: self._redactor.seal(output)})
+        self._store({**stored, id: self._seal(output)})
 
     def remember(self, derived: Iterable[str]) -> None:
         """The oldest make room, because each claim carries them all."""
         stored = self._leased.workspace.outputs
         kept = stored.get(_DERIVED, [])
-        if new := [value for value in self._redactor.seal(sorted(derived)) if value not in kept]:
+        if new := [value for value in self._seal(sorted(derived)) if value not in kept]:
             kept = [*kept, *new][-_MOST_DERIVED:]
             while sum(map(len, kept)) > limits.OUTPUT_BYTES:
                 del kept[0]
@@ -78,7 +83,7 @@ class Outputs:
         runs: list[tuple[dict[str, Any], Records]] = []
         for record in records:
             if _READ in record:
-                runs.append((self._unseal(record[_READ]), []))
+                runs.append((self._unseal_each(record[_READ]), []))
             elif runs:
                 runs[-1][1].append(record)
         return runs or [(self.values, list(records))]
@@ -89,15 +94,15 @@ class Outputs:
 
     def _store(self, stored: dict[str, Any]) -> None:
         self._leased.keep_outputs(stored)
-        self.all = self._unseal(stored)
+        self.all = self._unseal_each(stored)
         # The templates' scope has this very dict.
         self.values.clear()
         self.values.update(_readable(self.all))
 
-    def _unseal(self, stored: Mapping[str, Any]) -> dict[str, Any]:
+    def _unseal_each(self, stored: Mapping[str, Any]) -> dict[str, Any]:
         def unseal(output: object) -> object:
             try:
-                return self._redactor.unseal(output)
+                return self._unseal(output)
             except MissingSecret as missing:
                 return unavailable(f"this output holds a secret, and {missing}")
 

@@ -1,17 +1,15 @@
 """What one Task must keep to itself: secrets, values derived from them, and what sensitive steps hold."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass
 from typing import Any
 
 from executor.domain.spec import PlanDefinition, StepSpec
-from executor.domain.values import snake_keys
-from executor.engine.runner.leased_task import LeasedTask
-from executor.engine.runner.outputs import Outputs
-from executor.steps.base import COMMON, BaseStep
-from executor.steps.context import PlanInfo, scope_for
-from executor.steps.types import StepTypes
+from executor.steps.context.leased_task import LeasedTask
+from executor.steps.context.outputs import Outputs
+from executor.steps.context.variables import PlanInfo, scope_for
 from executor.telemetry.log_secrets import hiding
 from executor.templates.derivation import Derivation, Watcher, leaves
 from executor.templates.echoes import SHORTEST
@@ -20,23 +18,33 @@ from executor.templates.render import WATCHER, RenderError, Scope, references, r
 from executor.templates.secrets import Derived, Named, Secrets, writes_secret
 
 
+@dataclass(frozen=True)
+class SecretUse:
+    """How a plan's steps may come to contain secrets."""
+
+    # The secrets that its templates name.
+    named: Named
+    # The fields of its sensitive steps that must be redacted, as they are written.
+    sensitive_fields: Sequence[Any]
+    # False if no step can see a secret, so that nothing needs watching.
+    possible: bool
+
+
 class Redactor:
     """It makes the scope of the Task's templates, and so learns what they derive."""
 
     def __init__(
-        self, leased: LeasedTask, definition: PlanDefinition, types: StepTypes, secrets: Secrets, named: Named
+        self, leased: LeasedTask, definition: PlanDefinition, secrets: Secrets, use: SecretUse
     ) -> None:
         self.plan = plan = PlanInfo(leased.task.plan_id, definition.name, definition.version)
-        self._definition, self._types, self._secrets, self._named = definition, types, secrets, named
-        self._sensitive_steps = [spec for spec in definition.all_steps if spec.get("sensitive")]
-        with_ids = (types.find(spec["type"]) for spec in definition.all_steps if "id" in spec)
-        reads_previous = any(cls and cls.outputs_previous for cls in with_ids)
-        self._has_secrets = bool(named or self._sensitive_steps or reads_previous)
+        self._definition, self._secrets = definition, secrets
+        self._named, self._sensitive_as_written = use.named, use.sensitive_fields
+        self._has_secrets = use.possible
         self._derived: Derived = {}
         self._sensitive: set[str] = set()
         # The outputs with which the plan's templates were last gone through.
         self._surveyed: object = None
-        self.outputs = Outputs(leased, definition, self)
+        self.outputs = Outputs(leased, definition, self.seal, self.unseal)
         scope = scope_for(
             plan,
             definition.vars,
@@ -65,12 +73,12 @@ class Redactor:
         text = self._secrets.redact(text, self._hidden()).encode(errors="replace").decode()
         return text[:length] + "…" * (len(text) > length)
 
-    def writes_secret(self, spec: StepSpec) -> bool:
+    def writes_secret(self, spec: StepSpec, render_step: Callable[[StepSpec, Scope], StepSpec]) -> bool:
         """Also if it passes on an output in which a target has echoed one."""
         if not self._has_secrets:
             return False
         return writes_secret(spec, self._definition, self.outputs.marked) or (
-            reads_outputs(spec) and self._held_in(self._types.render(spec, self.scope)) is not None
+            reads_outputs(spec) and self._held_in(render_step(spec, self.scope)) is not None
         )
 
     def guarding_log(self) -> AbstractContextManager[None]:
@@ -113,24 +121,15 @@ class Redactor:
         self._surveyed = outputs
 
     def _sensitive_fields(self, scope: Scope) -> Iterator[Any]:
-        for spec in self._sensitive_steps:
-            for value in _values(spec, self._types.find(spec["type"])):
-                # Each template by itself too, because one of them may have no value yet.
-                for part in [value, *(template for _, template in templates_in(value, ()))]:
-                    with suppress(RenderError):
-                        yield render(part, scope)
+        for value in self._sensitive_as_written:
+            # Each template by itself too, because one of them may have no value yet.
+            for part in [value, *(template for _, template in templates_in(value, ()))]:
+                with suppress(RenderError):
+                    yield render(part, scope)
 
     def _telling(self, data: Any) -> set[str]:
         public = {self._unwatched["tenant"]["id"], *self._unwatched["plan"].values()}
         return {text for text in _texts(data) if len(text.strip()) >= SHORTEST} - public
-
-
-def _values(spec: dict[str, Any], cls: type[BaseStep] | None) -> Iterator[Any]:
-    for key, value in snake_keys(spec).items():
-        if cls and key in cls.parts:
-            yield from _values(value, cls.parts[key])
-        elif key not in COMMON and not (cls and key in cls.public_fields):
-            yield value
 
 
 def _texts(data: Any) -> Iterator[str]:

@@ -1,0 +1,35 @@
+"""What a running step is given: its leased Task, its redactor, and the variables of its templates."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from executor.domain.spec import Tenant
+from executor.steps.context.leased_task import Journal, LeasedTask
+from executor.steps.context.redactor import Redactor
+from executor.steps.context.variables import PlanInfo, scope_for
+
+__all__ = ["Journal", "LeasedTask", "PlanInfo", "RestoreContext", "RunContext", "scope_for"]
+
+
+@dataclass(frozen=True)
+class RunContext:
+    """What a step's `run` and `undo` are given."""
+
+    tenant: Tenant
+    plan: PlanInfo
+    idempotency_key: str
+    attempt: int
+    state: dict[str, Any]
+    guard: LeasedTask
+    redactor: Redactor
+
+
+@dataclass(frozen=True)
+class RestoreContext:
+    """What a step type's `restore` is given. It has no variables, because a restore renders no template."""
+
+    plan: PlanInfo
+    journal: Journal
+    force: bool
+    guard: LeasedTask
+    resources: Any

@@ -1,0 +1,36 @@
+"""The variables that a Task's templates can use."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from executor.domain.cells import Column
+from executor.domain.spec import Tenant
+from executor.templates.render import Scope
+from executor.templates.sandbox import TenantFields
+
+
+@dataclass(frozen=True)
+class PlanInfo:
+    id: str
+    name: str
+    version: str
+
+
+def scope_for(
+    plan: PlanInfo,
+    vars: Mapping[str, Any],
+    tenant: Tenant,
+    outputs: Mapping[str, Any],
+    secret: Callable[[str], str] | None,
+    firing: Mapping[str, Any] | None = None,
+    columns: Mapping[str, Column] | None = None,
+) -> Scope:
+    return {
+        **({"firing": firing} if firing else {}),
+        "tenant": TenantFields(tenant, columns),
+        "plan": {"id": plan.id, "name": plan.name, "version": plan.version},
+        "vars": vars,
+        "steps": outputs,
+        "secret": secret,
+    }
