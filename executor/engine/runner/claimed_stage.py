@@ -1,0 +1,59 @@
+"""What a worker knows of a stage that it has claimed. The checks decide by this."""
+
+from dataclasses import dataclass, field
+
+from executor.domain.spec import PlanDefinition
+from executor.domain.task import Task
+from executor.engine.runner.plan_needs import PlanNeeds
+from executor.engine.runner.steps import StageRun
+from executor.engine.runner.superseding import Superseding
+from executor.engine.runner.work_units import WorkUnit
+from executor.ledger.claims import Claim
+from executor.ledger.tasks import Tasks
+from executor.steps.context import LeasedTask
+from executor.steps.context.redactor import Redactor
+from executor.steps.types import StepTypes
+from executor.templates.secrets import Secrets
+
+
+@dataclass(slots=True)
+class ClaimedStage:
+    claim: Claim
+    leased: LeasedTask
+    definition: PlanDefinition
+    needs: PlanNeeds
+    tasks: Tasks
+    types: StepTypes
+    secrets: Secrets
+    on_demand: bool
+    # `choose` sets these two.
+    unit: WorkUnit = field(init=False)
+    run: StageRun = field(init=False)
+    # These are built when first used, so that a Task can be stopped without reading its outputs.
+    _redactor: Redactor | None = field(default=None, init=False)
+    _superseding: Superseding | None = field(default=None, init=False)
+
+    @property
+    def task(self) -> Task:
+        return self.leased.task
+
+    @property
+    def redactor(self) -> Redactor:
+        if self._redactor is None:
+            self._redactor = Redactor(self.leased, self.definition, self.secrets, self.needs.secrets)
+        return self._redactor
+
+    @property
+    def superseding(self) -> Superseding:
+        if self._superseding is None:
+            variables = self.redactor.scope
+            if not (self.task.tried or self.task.checkpoint):
+                # A Task that starts from its first stage will have new outputs.
+                variables = {**variables, "steps": {}}
+            contested = self.claim.contested
+            self._superseding = Superseding(self.tasks, self.definition, self.types, variables, contested)
+        return self._superseding
+
+    def choose(self, unit: WorkUnit) -> None:
+        self.unit = unit
+        self.run = StageRun(self.leased, self.definition, unit, self.types, self.redactor, self.superseding)
