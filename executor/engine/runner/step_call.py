@@ -1,0 +1,151 @@
+"""Calls one step: renders its fields, and runs, restores or undoes it."""
+
+import logging
+import traceback
+from contextlib import suppress
+from dataclasses import replace
+
+from pydantic import ValidationError
+
+from executor.domain.errors import NewerFormat
+from executor.domain.failure import FailureType
+from executor.domain.model import explain
+from executor.domain.outcomes import Fault, StepError, Terminated, Wait, Withdrawn
+from executor.domain.source import format_path
+from executor.domain.spec import PlanDefinition, StepSpec
+from executor.domain.values import snake_keys
+from executor.engine.runner.failures import MESSAGE_LENGTH, without_details
+from executor.engine.runner.work_units import Restore, Reverse, UnitStep, spec_of
+from executor.ledger.claims import LeaseLost
+from executor.ledger.errors import Outdated
+from executor.steps.base import BaseStep, Effect
+from executor.steps.context import Journal, RestoreContext, RunContext
+from executor.steps.context.leased_task import LeasedTask
+from executor.steps.context.outputs import Records
+from executor.steps.context.redactor import Redactor
+from executor.steps.types import StepTypes
+from executor.templates.render import RenderError
+from executor.templates.secrets import REDACTED, MissingSecret
+
+log = logging.getLogger(__name__)
+
+_TRACE_LENGTH = 20_000
+
+
+class StepCaller:
+    def __init__(
+        self, leased: LeasedTask, definition: PlanDefinition, types: StepTypes, redactor: Redactor
+    ) -> None:
+        self._leased, self._definition, self._types, self._redactor = leased, definition, types, redactor
+        self._plan, self._outputs, self._scope = redactor.plan, redactor.outputs, redactor.scope
+        # True if the current step has certainly not run. A step that an earlier claim reached may have.
+        self.untried = False
+
+    def call(self, step: UnitStep) -> Wait | None:
+        """What a sensitive step says may hold a credential that nobody knows of yet, so it is withheld."""
+        spec = spec_of(step)
+        withheld = bool(spec.get("sensitive")) and not isinstance(step, Restore)
+        try:
+            wait = self._enter(step)
+            return Wait(wait.seconds) if wait and withheld else wait
+        except (Outdated, Withdrawn, NewerFormat, RenderError, MissingSecret):
+            raise
+        except StepError as error:
+            if not withheld:
+                raise
+            raise without_details(error, self._types.describe(spec)) from None
+        except Exception as error:  # A step may raise anything.
+            lines = (
+                traceback.format_tb(error.__traceback__) if withheld else traceback.format_exception(error)
+            )
+            log.warning(
+                "A step of %s crashed:\n%s",
+                self._leased.task.id,
+                self._redactor.shown("".join(lines), _TRACE_LENGTH),
+            )
+            message = f"{type(error).__name__}: {REDACTED if withheld else error}"
+            raise StepError(message, code="STEP_CRASHED") from None
+
+    def _enter(self, step: UnitStep) -> Wait | None:
+        leased, spec = self._leased, spec_of(step)
+        try:
+            with leased.inside(
+                self._types.describe(spec), fenced=self._types.effect(spec) is Effect.JOURNALLED
+            ):
+                return self._run_step(step) if isinstance(step, dict) else self._undo_step(step)
+        except (Terminated, SystemExit) as stop:
+            # The turn is about to be thrown away, so what the step may have sent is committed first.
+            if isinstance(stop, SystemExit) and self._types.of(spec).acts_late(snake_keys(spec)):
+                leased.doubt()
+            if leased.task.unsaved:
+                with suppress(LeaseLost, Outdated):
+                    leased.save()
+            raise
+
+    def _run_step(self, spec: StepSpec) -> Wait | None:
+        step = self._build(self._types.render(spec, self._scope))
+        if not self._leased.undoing and (
+            step.acts_by_users_code or step.has_undo or self._types.effect(spec) is Effect.ANNOUNCEMENT
+        ):
+            self._outputs.note_reading(spec)
+        self.untried = False
+        output = step.run(self._context())
+        if isinstance(output, Wait):
+            return output
+        if step.id or step.sensitive:
+            self._outputs.keep(step.id, output)
+        return None
+
+    def _reverse(self, spec: StepSpec, journal: Journal) -> Wait | None:
+        """Once for each set of fields with which the step ran, the last first."""
+        runs: list[tuple[StepSpec, Records]] = []
+        for outputs, records in self._outputs.readings(journal.own):
+            fields = self._types.render(spec, {**self._scope, "steps": outputs})
+            earlier = runs.pop()[1] if runs and runs[-1][0] == fields else []
+            runs.append((fields, earlier + records))
+        context, state = self._context(), self._leased.workspace.state
+        for done in range(state.get("reversed", 0), len(runs)):
+            fields, records = runs[-1 - done]
+            own = replace(context, idempotency_key=f"{context.idempotency_key}-{done}")
+            if wait := self._build(fields).undo(own, replace(journal, own=records)):
+                return wait
+            if done + 1 < len(runs):
+                state.clear()
+                state["reversed"] = done + 1
+                self._leased.save()
+        return None
+
+    def _undo_step(self, step: Restore | Reverse) -> Wait | None:
+        leased, undo = self._leased, self._leased.task.undo
+        journal = leased.journal_of(step.stage, step.step)
+        stage = self._definition.stages[step.stage]
+        # The step's code has lost its `undo` since it ran.
+        if self._types.effect(step.spec) in (Effect.LASTING, Effect.NONE):
+            leased.task.leave(f"{stage.name}: {self._types.describe(step.spec)}", leased.now())
+            return None
+        if isinstance(step, Reverse):
+            return self._reverse(step.spec, journal)
+        force = undo is not None and undo.request.force
+        context = RestoreContext(self._plan, journal, force, leased, self._types.resources)
+        for effect in self._types.of(step.spec).restore(context):
+            shown = self._redactor.shown(effect, MESSAGE_LENGTH)
+            leased.task.leave(f"{stage.name}: {shown}", leased.now())
+        return None
+
+    def _build(self, fields: StepSpec) -> BaseStep:
+        try:
+            return self._types.validate(fields)
+        except ValidationError as invalid:
+            faults = "; ".join(
+                f"{format_path(path)}: {message}".removeprefix(": ") for path, message in explain(invalid)
+            )
+            raise Fault(
+                f"{fields['type']}: {faults}", code="INVALID_STEP", type=FailureType.VALIDATION
+            ) from None
+
+    def _context(self) -> RunContext:
+        leased, task = self._leased, self._leased.task
+        attempt, state = task.current.retries + 1, leased.workspace.state
+        return RunContext(
+            task.tenant, self._plan, task.idempotency_key, attempt, state, leased, self._redactor
+        )
