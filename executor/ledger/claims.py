@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from enum import StrEnum
 from secrets import token_hex
-from typing import Any
+from typing import Any, NamedTuple
 
 from executor.domain.events import Millis
 from executor.domain.superseding import Subject
@@ -150,6 +150,14 @@ class Receipt:
     lease_end: Millis
     can_admit: bool
     can_advance: bool
+
+
+class RenewedLease(NamedTuple):
+    """The answer to a lease's renewal. `Lease` describes the fields."""
+
+    end: Millis
+    terminated: bool
+    forced: bool
 
 
 class LeaseLost(BaseException):

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from executor.domain.task import plan_id_of
 from executor.ledger.codec import DATA
@@ -21,11 +21,17 @@ class DueRenewal:
         return plan_id_of(self.task_id)
 
 
+class TakenRenewals(NamedTuple):
+    due: list[DueRenewal]
+    # The seconds until more are due. None if no Task has a renewal.
+    next_in: float | None
+
+
 class Renewals:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def take(self) -> tuple[list[DueRenewal], float | None]:
+    def take(self) -> TakenRenewals:
         """Those that are due, which then are not until their next turn; and the seconds until more are."""
         next_in, tasks = self._connection.run("ledger/task/take_renewals")
         due = [
@@ -35,7 +41,7 @@ class Renewals:
             # In an undo, other steps' renewals would put off the expiries that it restores.
             if _of_undo(step) == bool(undoing)
         ]
-        return due, None if next_in < 0 else next_in / 1000
+        return TakenRenewals(due, None if next_in < 0 else next_in / 1000)
 
     def stands(self, renewal: DueRenewal) -> bool:
         """Its Task still holds the tenant, and has not begun an undo since."""

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
+from typing import NamedTuple
 
 from executor.domain.errors import NotFound
-from executor.domain.events import Event, Millis
+from executor.domain.events import Event
 from executor.domain.states import TaskStatus
 from executor.domain.task import Task, plan_id_of
 from executor.domain.trace import Trace
@@ -27,6 +28,7 @@ from executor.ledger.claims import (
     Lease,
     LeaseLost,
     Receipt,
+    RenewedLease,
     Unclaimed,
     Workspace,
 )
@@ -39,6 +41,26 @@ from executor.ledger.journals import Journals
 from executor.ledger.queue_state import QueueState
 from executor.ledger.task_record import Brief, Contest, TaskRecord
 from executor.telemetry.metrics import Timed
+
+
+class _PausedSearch(NamedTuple):
+    """How far one call of `blocked_by_paused` got."""
+
+    found: list[str]
+    plans_done: int
+    # How many blocked Tasks of the next plan it has read.
+    start: int
+
+
+class _Counted(NamedTuple):
+    """The last fields of a Brief, which many Tasks of a plan have in common."""
+
+    status: TaskStatus
+    wave: int
+    held: bool
+    queue_state: QueueState
+    counters: Sequence[str]
+    cause: tuple[str, str] | None
 
 
 class Tasks:
@@ -63,7 +85,10 @@ class Tasks:
         return Claim(
             stage_message=stage_message,
             task=repairable(TASK, state, stage_message.plan_id, stage_message.task_id),
-            workspace=Workspace(*(DATA.decode(part) if part else {} for part in (outputs, step_state))),
+            workspace=Workspace(
+                outputs=DATA.decode(outputs) if outputs else {},
+                state=DATA.decode(step_state) if step_state else {},
+            ),
             now=now,
             lease_end=lease_end,
             gate=Gate(gate),
@@ -117,12 +142,13 @@ class Tasks:
         self._commit_millis.append((time.perf_counter() - began) * 1000)
         if isinstance(answer, str):
             raise LeaseLost if answer == "lost" else Outdated
-        return Receipt(answer[0], *map(bool, answer[1:]))
+        lease_end, can_admit, can_advance = answer
+        return Receipt(lease_end, bool(can_admit), bool(can_advance))
 
-    def renew(self, leases: Iterable[Lease]) -> dict[str, tuple[Millis, bool, bool]]:
+    def renew(self, leases: Iterable[Lease]) -> dict[str, RenewedLease]:
         """By token, for each lease that still holds: its new end, `terminated` and `forced`."""
         return {
-            token: (end, bool(terminated), bool(forced))
+            token: RenewedLease(end, bool(terminated), bool(forced))
             for chunk in chunks((it.token, it.task_id, it.step or False) for it in leases)
             for token, end, terminated, forced in self._connection.run(
                 "ledger/task/renew_leases", leases=chunk
@@ -184,7 +210,7 @@ class Tasks:
             for position, (tenant, queue_name, counters, queue_state, cause) in zip(chunk, rows, strict=True):
                 if not counters:
                     raise NotFound(f"There is no plan {plan_id}.")
-                yield Brief(position, tenant, queue_name or "", *_standing(counters, queue_state, cause))
+                yield Brief(position, tenant, queue_name or "", *_parse_counted(counters, queue_state, cause))
 
     def blocked(self, plan_id: str) -> Iterator[TaskRecord]:
         return (record for _, record in self._listed(self._key("plan", plan_id, "blocked")))
@@ -195,12 +221,15 @@ class Tasks:
         for ids in chunks(plan_ids):
             start = 0
             while ids:
-                some, settled, start = self._connection.run(
-                    "ledger/plan/blocked_by_paused", ids=ids, start=start
-                )
-                found.update(some)
-                del ids[:settled]
+                search = self._search_blocked_by_paused(ids, start)
+                found.update(search.found)
+                ids, start = ids[search.plans_done :], search.start
         return found
+
+    def _search_blocked_by_paused(self, plan_ids: list[str], start: int) -> _PausedSearch:
+        return _PausedSearch(
+            *self._connection.run("ledger/plan/blocked_by_paused", ids=plan_ids, start=start)
+        )
 
     def of_tenant(self, tenant: str, after: Mark | None = None) -> Iterator[tuple[Mark, TaskRecord]]:
         """The newest first."""
@@ -265,17 +294,14 @@ class Tasks:
 
 
 @lru_cache(maxsize=1024)
-def _standing(
-    counters: str, queue_state: str, cause: str | None
-) -> tuple[TaskStatus, int, bool, QueueState, Sequence[str], tuple[str, str] | None]:
+def _parse_counted(counters: str, queue_state: str, cause: str | None) -> _Counted:
     names = counters.split()
     status, wave = names[0].split(":")
-    held = f"held:{wave}" in names
-    return (
-        TaskStatus(status),
-        int(wave),
-        held,
-        QueueState(queue_state),
-        names,
-        tuple(json.loads(cause)) if cause else None,
+    return _Counted(
+        status=TaskStatus(status),
+        wave=int(wave),
+        held=f"held:{wave}" in names,
+        queue_state=QueueState(queue_state),
+        counters=names,
+        cause=tuple(json.loads(cause)) if cause else None,
     )

@@ -51,8 +51,8 @@ class Leases:
                 failing = True
                 continue
             failing = False
-            for token, (end, terminated, forced) in ends.items():
+            for token, renewed in ends.items():
                 # A forced cancel or rollback brings the end forward.
-                held[token].end = end
-                held[token].terminated |= terminated
-                held[token].forced |= forced
+                held[token].end = renewed.end
+                held[token].terminated |= renewed.terminated
+                held[token].forced |= renewed.forced
