@@ -40,16 +40,16 @@ class Journals:
 
     def about(self, task_id: str, topic: JournalTopic) -> list[JournalEntry]:
         with self._connection.redis() as client:
-            first, listed = client.hmget(self._index(task_id), _INDEXED_FROM, _field(topic))
+            first, listed = client.hmget(self._index_key(task_id), _INDEXED_FROM, _index_field(topic))
             # An earlier release wrote entries without an index, and any of them may be on the topic.
             found = [] if first == "0" else self._range(client, task_id, 0, first and int(first))
             for positions in chunks(sorted(set(map(int, (listed or "").split()))), _PAGE):
                 with client.pipeline(transaction=False) as pipe:
                     for position in positions:
                         if position >= int(first):
-                            pipe.lindex(self._list(task_id), position)
+                            pipe.lindex(self._list_key(task_id), position)
                     found += filter(None, pipe.execute())
-            entries = map(JOURNAL.decode, self._resolved(client, task_id, found))
+            entries = map(JOURNAL.decode, self._with_large_entries(client, task_id, found))
         # The index still has the topics of an entry that has been replaced.
         return [entry for entry in entries if topic in entry.topics]
 
@@ -59,41 +59,41 @@ class Journals:
         with self._connection.redis() as client:
             with client.pipeline(transaction=False) as pipe:
                 for task_id in task_ids:
-                    pipe.lrange(self._list(task_id), 0, _PAGE - 1)
+                    pipe.lrange(self._list_key(task_id), 0, _PAGE - 1)
                 first_pages = pipe.execute()
             for task_id, page in zip(task_ids, first_pages, strict=True):
                 rest = self._range(client, task_id, _PAGE, None) if len(page) == _PAGE else []
-                journals[task_id] = self._resolved(client, task_id, page + rest)
+                journals[task_id] = self._with_large_entries(client, task_id, page + rest)
         return journals
 
     def _prepared(self, task_id: str, text: bytes, entry: JournalEntry, name: str) -> dict[str, Any]:
-        topics = [_field(topic) for topic in entry.topics]
+        topics = [_index_field(topic) for topic in entry.topics]
         if len(text) <= _INLINE_LENGTH:
             return {"item": text, "topics": topics}
         with self._connection.redis() as client:
-            client.hset(self._index(task_id), field := _LARGE + name, text)
+            client.hset(self._index_key(task_id), field := _LARGE + name, text)
         return {"item": field, "topics": topics, "large": True}
 
     def _range(self, client: Any, task_id: str, start: int, stop: int | None) -> list[str]:
         found: list[str] = []
-        while page := client.lrange(self._list(task_id), start, start + _PAGE - 1):
+        while page := client.lrange(self._list_key(task_id), start, start + _PAGE - 1):
             found += page
             start += _PAGE
             if len(page) < _PAGE or (stop is not None and start >= stop):
                 break
         return found[:stop]
 
-    def _resolved(self, client: Any, task_id: str, items: list[str]) -> list[str]:
+    def _with_large_entries(self, client: Any, task_id: str, items: list[str]) -> list[str]:
         """A large entry that has gone is left as its name, which does not decode: it must not be skipped."""
-        index = self._index(task_id)
+        index = self._index_key(task_id)
         return [client.hget(index, it) or it if it.startswith(_LARGE) else it for it in items]
 
-    def _list(self, task_id: str) -> str:
+    def _list_key(self, task_id: str) -> str:
         return self._connection.key("journal", task_id)
 
-    def _index(self, task_id: str) -> str:
+    def _index_key(self, task_id: str) -> str:
         return self._connection.key("journal", task_id, "index")
 
 
-def _field(topic: JournalTopic) -> str:
+def _index_field(topic: JournalTopic) -> str:
     return hashlib.sha256(json.dumps(topic).encode()).hexdigest()[:16]

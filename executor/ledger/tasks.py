@@ -213,7 +213,7 @@ class Tasks:
                 yield Brief(position, tenant, queue_name or "", *_parse_counted(counters, queue_state, cause))
 
     def blocked(self, plan_id: str) -> Iterator[TaskRecord]:
-        return (record for _, record in self._listed(self._key("plan", plan_id, "blocked")))
+        return (record for _, record in self._records_in(self._key("plan", plan_id, "blocked")))
 
     def blocked_by_paused(self, plan_ids: Sequence[str]) -> set[str]:
         """Those of the plans that have blocked Tasks, all of which wait for paused ones."""
@@ -233,7 +233,7 @@ class Tasks:
 
     def of_tenant(self, tenant: str, after: Mark | None = None) -> Iterator[tuple[Mark, TaskRecord]]:
         """The newest first."""
-        return self._listed(self._key("tenant", tenant), after)
+        return self._records_in(self._key("tenant", tenant), after)
 
     def find(self, plan_id: str, tenants: Sequence[str]) -> dict[str, str]:
         """For each of the tenants that the plan has, its Task."""
@@ -287,7 +287,7 @@ class Tasks:
             yield from self.read(task_ids)
             after = task_ids[-1]
 
-    def _listed(self, zset: str, after: Mark | None = None) -> Iterator[tuple[Mark, TaskRecord]]:
+    def _records_in(self, zset: str, after: Mark | None = None) -> Iterator[tuple[Mark, TaskRecord]]:
         for chunk in chunks(self._connection.walk(zset, after), 50):
             marks = {mark[1]: mark for mark in chunk}
             yield from ((marks[record.task.id], record) for record in self.read(marks))

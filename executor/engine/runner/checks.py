@@ -16,9 +16,9 @@ from executor.domain.task import plan_id_of
 from executor.domain.task.control import Setting, control
 from executor.domain.values import snake_keys
 from executor.engine.runner.claimed_stage import ClaimedStage
+from executor.engine.runner.later_plans import changed_by
 from executor.engine.runner.release import release
 from executor.engine.runner.result import StageOutcome, StageResult
-from executor.engine.runner.superseding import changed_by
 from executor.engine.runner.undo import irreversible, plan_next_part
 from executor.engine.runner.work_units import next_unit, spec_of
 from executor.ledger.claims import Claim, Gate
@@ -107,7 +107,7 @@ def refuse_unsafe_undo(stage: ClaimedStage) -> StageResult | None:
     if not task.undo:
         return None
     failure = irreversible(task, stage.definition)
-    if not failure and (later := stage.superseding.of_undo(task)):
+    if not failure and (later := stage.later_plans.barring_undo(task)):
         failure = Failure(FailureType.ROLLBACK, SUPERSEDED, changed_by(later), "rollback")
     return _fail(stage.leased, failure) if failure else None
 
@@ -199,7 +199,7 @@ def give_way_to_later_plan(stage: ClaimedStage) -> StageResult | None:
     for a worker that could run it.
     """
     leased, task = stage.leased, stage.task
-    if task.undo or not (later := stage.superseding.of_start(task)):
+    if task.undo or not (later := stage.later_plans.barring_start(task)):
         return None
     if not task.tried:
         task.supersede(later, leased.now())

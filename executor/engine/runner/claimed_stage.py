@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from executor.domain.spec import PlanDefinition
 from executor.domain.task import Task
+from executor.engine.runner.later_plans import LaterPlans
 from executor.engine.runner.plan_needs import PlanNeeds
-from executor.engine.runner.steps import StageRun
-from executor.engine.runner.superseding import Superseding
+from executor.engine.runner.step_loop import StageRun
 from executor.engine.runner.work_units import WorkUnit
 from executor.ledger.claims import Claim
 from executor.ledger.tasks import Tasks
@@ -31,7 +31,7 @@ class ClaimedStage:
     run: StageRun = field(init=False)
     # These are built when first used, so that a Task can be stopped without reading its outputs.
     _redactor: Redactor | None = field(default=None, init=False)
-    _superseding: Superseding | None = field(default=None, init=False)
+    _later_plans: LaterPlans | None = field(default=None, init=False)
 
     @property
     def task(self) -> Task:
@@ -44,16 +44,16 @@ class ClaimedStage:
         return self._redactor
 
     @property
-    def superseding(self) -> Superseding:
-        if self._superseding is None:
+    def later_plans(self) -> LaterPlans:
+        if self._later_plans is None:
             variables = self.redactor.scope
             if not (self.task.tried or self.task.checkpoint):
                 # A Task that starts from its first stage will have new outputs.
                 variables = {**variables, "steps": {}}
             contested = self.claim.contested
-            self._superseding = Superseding(self.tasks, self.definition, self.types, variables, contested)
-        return self._superseding
+            self._later_plans = LaterPlans(self.tasks, self.definition, self.types, variables, contested)
+        return self._later_plans
 
     def choose(self, unit: WorkUnit) -> None:
         self.unit = unit
-        self.run = StageRun(self.leased, self.definition, unit, self.types, self.redactor, self.superseding)
+        self.run = StageRun(self.leased, self.definition, unit, self.types, self.redactor, self.later_plans)

@@ -11,25 +11,25 @@ from executor.ledger.claims import Lease
 from executor.ledger.tasks import Tasks
 
 log = logging.getLogger(__name__)
-_HEAR_SECONDS = 0.5
+_RENEW_SECONDS = 0.5
 
 
 class Leases:
     """One thread renews them all, in one script, and so hears of a stage that is to be terminated."""
 
     def __init__(self, tasks: Tasks, lease_seconds: float) -> None:
-        self._tasks, self._interval = tasks, min(lease_seconds / 3, _HEAR_SECONDS)
+        self._tasks, self._interval = tasks, min(lease_seconds / 3, _RENEW_SECONDS)
         self._held: dict[str, Lease] = {}
         self._lock = threading.Lock()
-        self._renewing_in: int | None = None
+        self._renewing_pid: int | None = None
 
     @contextmanager
     def leased(self, task_id: str) -> Iterator[Lease]:
         lease = Lease(task_id)
         with self._lock:
             # A thread does not survive the fork of a pool process.
-            if self._renewing_in != os.getpid():
-                self._renewing_in = os.getpid()
+            if self._renewing_pid != os.getpid():
+                self._renewing_pid = os.getpid()
                 threading.Thread(target=self._renew_for_ever, name="leases", daemon=True).start()
         self._held[lease.token] = lease
         try:

@@ -51,10 +51,10 @@ def fail_rejected(
         result, why = StageResult(StageOutcome.RETRYING, cause), f"a repair: {cause}"
         return release(leased, result, QueueState.WAITING, delay=_TRY_AGAIN_SECONDS, why=why)
 
-    for let_go in (fail, wait):
+    for release_as in (fail, wait):
         with suppress(LeaseLost, Rejected):
             return _on_stored_task(
-                ledger, stage_message, lease, definition.on_failure is not OnFailure.KEEP, let_go
+                ledger, stage_message, lease, definition.on_failure is not OnFailure.KEEP, release_as
             )
     return StageResult(StageOutcome.ABANDONED, cause)
 
@@ -64,7 +64,7 @@ def _on_stored_task(
     stage_message: StageMessage,
     lease: Lease,
     undo_failure: bool,
-    let_go: Callable[[LeasedTask], StageResult],
+    release_as: Callable[[LeasedTask], StageResult],
 ) -> StageResult:
     """Claims afresh, because the Task in memory has changes that were never stored."""
     while True:
@@ -75,4 +75,4 @@ def _on_stored_task(
         # An undo may be rejected too, and that must not be reported of a tenant that is as it was.
         has_acted = claim.task.touched or claim.task.progress is not None
         with suppress(Outdated):
-            return let_go(LeasedTask(ledger.tasks, lease, claim, asked_at, undo_failure and has_acted))
+            return release_as(LeasedTask(ledger.tasks, lease, claim, asked_at, undo_failure and has_acted))

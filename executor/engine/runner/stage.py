@@ -15,12 +15,12 @@ from executor.engine.advance import follow_up
 from executor.engine.engine import Engine
 from executor.engine.runner.checks import pass_over_delay, release_to_obey, run_checks
 from executor.engine.runner.claimed_stage import ClaimedStage
-from executor.engine.runner.late import report_late
+from executor.engine.runner.late_steps import report_late
 from executor.engine.runner.leases import Leases
-from executor.engine.runner.observed import observed
 from executor.engine.runner.plan_needs import PlanNeeds, needs_of
 from executor.engine.runner.rejections import fail_rejected
 from executor.engine.runner.result import StageOutcome, StageResult
+from executor.engine.runner.tracing import run_traced
 from executor.ledger.admission import Message, StageMessage
 from executor.ledger.claims import Claim, Lease, LeaseLost, Unclaimed
 from executor.ledger.errors import Outdated
@@ -52,8 +52,8 @@ class StageRunner:
         """`link` is the next of its chain, which goes out with the commit that completes this stage."""
         with self.leases.leased(stage_message.task_id) as lease:
             try:
-                return self._turn(
-                    stage_message, lease, lambda claim, leased: self._decide(claim, leased, link)
+                return self._claim_and_run(
+                    stage_message, lease, lambda claim, leased: self._check_and_run(claim, leased, link)
                 )
             except NewerFormat as error:
                 log.warning("Task %s is left to another worker. %s", stage_message.task_id, error)
@@ -62,10 +62,10 @@ class StageRunner:
             except SystemExit:
                 # Celery's Terminate ends the process. Unless it lets go, its tenant stays held for a lease.
                 with suppress(ExecutorError):
-                    self._turn(stage_message, lease, _let_go_if_asked)
+                    self._claim_and_run(stage_message, lease, _obey_if_terminated)
                 raise
 
-    def _turn(
+    def _claim_and_run(
         self, stage_message: StageMessage, lease: Lease, decide: Callable[[Claim, LeasedTask], StageResult]
     ) -> StageResult:
         while True:
@@ -78,7 +78,7 @@ class StageRunner:
                 self.engine.tasks, lease, claim, asked_at, definition.on_failure is not OnFailure.KEEP
             )
             try:
-                result = observed(self.engine.tracer, claim, definition, leased, decide)
+                result = run_traced(self.engine.tracer, claim, definition, leased, decide)
             except (Outdated, Terminated):
                 continue  # A person has acted just now. The same token claims again, and learns of it.
             except WriteRejected as error:
@@ -98,7 +98,7 @@ class StageRunner:
 
         return lru_cache(maxsize=256)(find)
 
-    def _decide(self, claim: Claim, leased: LeasedTask, link: Message | None) -> StageResult:
+    def _check_and_run(self, claim: Claim, leased: LeasedTask, link: Message | None) -> StageResult:
         task, tasks = claim.task, self.engine.tasks
         definition, needs = self.engine.plans.definition(task.plan_id), self._needs_of(task.plan_id)
         leased.needs_confirming = needs.confirming
@@ -114,6 +114,6 @@ class StageRunner:
         return stage.run.run(link)
 
 
-def _let_go_if_asked(claim: Claim, leased: LeasedTask) -> StageResult:
+def _obey_if_terminated(claim: Claim, leased: LeasedTask) -> StageResult:
     """A shutdown ends the process in the same way, and is no cancel."""
     return release_to_obey(leased) if claim.task.must_stop else StageResult(StageOutcome.INTERRUPTED)

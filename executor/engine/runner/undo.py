@@ -25,7 +25,7 @@ def plan_next_part(task: Task, definition: PlanDefinition, types: StepTypes, now
             stage, tried = definition.stages[stages[part]], task.tried[stages[part]]
             for effect in lasting_effects(stage, stage.steps[:tried], types):
                 task.leave(effect, now)
-            steps = list(_steps_back(task, definition, stages[part], types))
+            steps = list(_undo_steps_of_stage(task, definition, stages[part], types))
         if steps:
             task.plan_undo(part, steps, now)
             return
@@ -38,7 +38,9 @@ def irreversible(task: Task, definition: PlanDefinition) -> Failure | None:
     return Failure(FailureType.ROLLBACK, "IRREVERSIBLE", message, begun[-1].name) if begun else None
 
 
-def _steps_back(task: Task, definition: PlanDefinition, index: int, types: StepTypes) -> Iterator[str]:
+def _undo_steps_of_stage(
+    task: Task, definition: PlanDefinition, index: int, types: StepTypes
+) -> Iterator[str]:
     stage = definition.stages[index]
     for at in reversed(range(task.tried[index])):
         if types.effect(stage.steps[at]) is Effect.JOURNALLED:

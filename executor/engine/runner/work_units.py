@@ -64,7 +64,7 @@ def next_unit(definition: PlanDefinition, task: Task, types: StepTypes) -> WorkU
     if task.undo:
         if (part := task.undo.part) is None:
             return None
-        steps = [_named(definition, name, types) for name in task.undo.steps]
+        steps = [_step_named(definition, name, types) for name in task.undo.steps]
         if own := next((it for it in definition.stages if undo_part(it.name) == part), None):
             return WorkUnit(part, steps, own.retry or definition.retry, own.timeout)
         return WorkUnit(part, steps, definition.retry)
@@ -75,7 +75,7 @@ def next_unit(definition: PlanDefinition, task: Task, types: StepTypes) -> WorkU
     return WorkUnit(stage.name, stage.steps, stage.retry or definition.retry, stage.timeout, stage.when, last)
 
 
-def _named(definition: PlanDefinition, name: str, types: StepTypes) -> UnitStep:
+def _step_named(definition: PlanDefinition, name: str, types: StepTypes) -> UnitStep:
     kind, *numbers = name.split(":")
     stage, step = map(int, numbers)
     match UndoStep(kind):

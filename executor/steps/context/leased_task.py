@@ -105,10 +105,12 @@ class LeasedTask:
         self._outputs_changed = True
 
     def journal_of(self, stage: int, step: int) -> Journal:
-        return Journal(self._records_about((stage, step)), self._records_about)
+        return Journal(self._read_journal((stage, step)), self._read_journal)
 
-    def _records_about(self, topic: JournalTopic) -> list[dict[str, Any]]:
-        return [it.record for it in self._patiently(lambda: self._tasks.journal_about(self.task.id, topic))]
+    def _read_journal(self, topic: JournalTopic) -> list[dict[str, Any]]:
+        return [
+            it.record for it in self._through_outage(lambda: self._tasks.journal_about(self.task.id, topic))
+        ]
 
     def journal_so_far(self) -> Journal:
         return self.journal_of(*self._position)
@@ -212,7 +214,7 @@ class LeasedTask:
     def try_commit(self, commit: Commit) -> bool:
         """Returns False, with nothing written, if the Task has changed in the ledger."""
         try:
-            self.receipt = self._patiently(lambda: self._tasks.commit(commit, self._lease.token))
+            self.receipt = self._through_outage(lambda: self._tasks.commit(commit, self._lease.token))
         except Outdated:
             return False
         self._lease.extend(self.receipt.lease_end)
@@ -225,16 +227,16 @@ class LeasedTask:
         """Within a stage, all that others can add is a request. The steps that are done still stand."""
         if not self._in_stage or self.task.starting:
             raise Outdated
-        claim = self._patiently(lambda: self._tasks.claim(self._claim.stage_message, self._lease.token))
+        claim = self._through_outage(lambda: self._tasks.claim(self._claim.stage_message, self._lease.token))
         if isinstance(claim, Unclaimed):
             raise LeaseLost
-        if _overruled_guard(self.task.undo, claim.task.undo):
+        if _forced_meanwhile(self.task.undo, claim.task.undo):
             raise Outdated
         for event in self.task.unsaved:
             claim.task.record(event.type, event.at, **event.data)
         self.task = claim.task
 
-    def _patiently(self, call: Callable[[], T]) -> T:
+    def _through_outage(self, call: Callable[[], T]) -> T:
         while True:
             try:
                 return call()
@@ -248,7 +250,7 @@ class LeasedTask:
                 self.lease_left()
 
 
-def _overruled_guard(ours: Undo | None, stored: Undo | None) -> bool:
+def _forced_meanwhile(ours: Undo | None, stored: Undo | None) -> bool:
     """A guard has stopped the undo, just as a person forced it."""
     if not (ours and ours.failure and stored):
         return False

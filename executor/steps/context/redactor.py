@@ -43,7 +43,7 @@ class Redactor:
         self._derived: Derived = {}
         self._sensitive: set[str] = set()
         # The outputs with which the plan's templates were last gone through.
-        self._surveyed: object = None
+        self._searched_outputs: object = None
         self.outputs = Outputs(leased, definition, self.seal, self.unseal)
         scope = scope_for(
             plan,
@@ -55,11 +55,15 @@ class Redactor:
             definition.columns,
         )
         self._unwatched = scope
-        self.scope = {**scope, WATCHER: Watcher(self._learn, self._held_in)} if self._has_secrets else scope
+        self.scope = (
+            {**scope, WATCHER: Watcher(self._note_and_store, self._secrets_in)}
+            if self._has_secrets
+            else scope
+        )
 
     def seal(self, data: Any) -> Any:
         if self._named:
-            self._survey()
+            self._find_hidden()
         return self._secrets.seal(data, self._named, self._derived)
 
     def unseal(self, data: Any) -> Any:
@@ -78,7 +82,7 @@ class Redactor:
         if not self._has_secrets:
             return False
         return writes_secret(spec, self._definition, self.outputs.marked) or (
-            reads_outputs(spec) and self._held_in(render_step(spec, self.scope)) is not None
+            reads_outputs(spec) and self._secrets_in(render_step(spec, self.scope)) is not None
         )
 
     def guarding_log(self) -> AbstractContextManager[None]:
@@ -86,10 +90,10 @@ class Redactor:
         return hiding(self._hidden) if self._has_secrets else nullcontext()
 
     def _hidden(self) -> Iterable[str]:
-        self._survey()
+        self._find_hidden()
         return [*self._derived, *self._sensitive]
 
-    def _learn(self, derivation: Derivation) -> None:
+    def _note_and_store(self, derivation: Derivation) -> None:
         self._note(derivation)
         if not derivation.repeatable:
             self.outputs.remember(derivation.values)
@@ -98,27 +102,27 @@ class Redactor:
         for value in derivation.values:
             self._derived[value] = self._derived.get(value) or derivation.secrets
 
-    def _held_in(self, output: Any) -> frozenset[str] | None:
+    def _secrets_in(self, output: Any) -> frozenset[str] | None:
         texts = set(leaves(output))
         if names := self._secrets.held_in(texts, self._named, self._derived):
             return names
-        credentials, whole = self._telling(self.outputs.sensitive), "\0".join(texts)
+        credentials, whole = self._worth_hiding(self.outputs.sensitive), "\0".join(texts)
         return frozenset() if any(value in whole for value in credentials) else None
 
-    def _survey(self) -> None:
+    def _find_hidden(self) -> None:
         """A target may echo what another worker sent it. Rendering every template tells what that was."""
         outputs = self.outputs.all
-        if not self._has_secrets or outputs is self._surveyed:
+        if not self._has_secrets or outputs is self._searched_outputs:
             return
         scope = {**self._unwatched, "steps": outputs}
-        watched = {**scope, WATCHER: Watcher(self._note, self._held_in)}
+        watched = {**scope, WATCHER: Watcher(self._note, self._secrets_in)}
         specs = [self._definition.all_steps, [stage.when for stage in self._definition.stages]]
         for template in dict.fromkeys(template for _, template in templates_in(specs, ())):
             if references(template).need_a_worker:
                 with suppress(RenderError):
                     render(template, watched)
-        self._sensitive = self._telling([self.outputs.sensitive, *self._sensitive_fields(scope)])
-        self._surveyed = outputs
+        self._sensitive = self._worth_hiding([self.outputs.sensitive, *self._sensitive_fields(scope)])
+        self._searched_outputs = outputs
 
     def _sensitive_fields(self, scope: Scope) -> Iterator[Any]:
         for value in self._sensitive_as_written:
@@ -127,7 +131,7 @@ class Redactor:
                 with suppress(RenderError):
                     yield render(part, scope)
 
-    def _telling(self, data: Any) -> set[str]:
+    def _worth_hiding(self, data: Any) -> set[str]:
         public = {self._unwatched["tenant"]["id"], *self._unwatched["plan"].values()}
         return {text for text in _texts(data) if len(text.strip()) >= SHORTEST} - public
 

@@ -40,10 +40,10 @@ class Registered(Foreign):
         raise LookupError(f"only a worker that has the step type {self.type} can run it")
 
     def _check(self) -> None:
-        if faults := list(self._faults()):
+        if faults := list(self._flaws()):
             raise invalid_fields(faults)
 
-    def _faults(self) -> Iterator[Flaw]:
+    def _flaws(self) -> Iterator[Flaw]:
         known = {snake_case(name): name for name in self.own_schema.get("properties", {})}
         given = {known.get(snake_case(key), key): value for key, value in self._fields.items()}
         for key in given.keys() - known.values():

@@ -28,7 +28,7 @@ def step(name: str) -> Callable[[S], S]:
         raise TypeError('Name the step with letters, digits and "_", as in @step("migrate").')
 
     def register(cls: S) -> S:
-        if fault := _fault(snake_case(name), cls):
+        if fault := _objection(snake_case(name), cls):
             raise TypeError(f"@step({name!r}): {fault}.")
         _registered[snake_case(name)] = adapt(cls)
         return cls
@@ -36,7 +36,7 @@ def step(name: str) -> Callable[[S], S]:
     return register
 
 
-def _fault(name: str, cls: type[Step]) -> str | None:
+def _objection(name: str, cls: type[Step]) -> str | None:
     if not (isinstance(cls, type) and issubclass(cls, Step)) or inspect.isabstract(cls):
         return "it takes a subclass of Step that has a `run` method"
     if name in BUILT_IN:

@@ -37,8 +37,8 @@ def run_fenced(
     key, marks = write.key, marks_key(targets, plan_id)
     with targets.redis(write.connection) as client, replicated(client, marks):
         seconds, micros = client.time()
-        patience = min(client.get_connection_kwargs()["socket_timeout"], REPLY_SECONDS)
-        deadline = (seconds + micros / 1e6 + min(guard.lease_left(), patience - _MARGIN_SECONDS)) * 1000
+        reply_seconds = min(client.get_connection_kwargs()["socket_timeout"], REPLY_SECONDS)
+        deadline = (seconds + micros / 1e6 + min(guard.lease_left(), reply_seconds - _MARGIN_SECONDS)) * 1000
         answer: bytes | list[bytes] = client.eval(source(name), 2, key, marks, int(deadline), *arguments)
     if answer == b"late":
         guard.lease_left()

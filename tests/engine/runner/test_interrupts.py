@@ -17,7 +17,7 @@ from tests.support.waiting import until
 
 @pytest.fixture(autouse=True)
 def _quick_renewals(monkeypatch):
-    monkeypatch.setattr(leases, "_HEAR_SECONDS", 0.02)
+    monkeypatch.setattr(leases, "_RENEW_SECONDS", 0.02)
 
 
 def swallowing_errors(call):

@@ -10,11 +10,11 @@ from executor.domain.superseding import keys_among
 from executor.domain.task import Phase
 from executor.domain.values import format_duration
 from executor.engine.runner.failures import as_fault, failure_of, time_out_fault
-from executor.engine.runner.recalling import recall
+from executor.engine.runner.later_plans import LaterPlans, changed_by
+from executor.engine.runner.recall import recall
 from executor.engine.runner.release import release
 from executor.engine.runner.result import StageOutcome, StageResult
 from executor.engine.runner.step_call import StepCaller
-from executor.engine.runner.superseding import Superseding, changed_by
 from executor.engine.runner.undo import plan_next_part
 from executor.engine.runner.work_units import UnitStep, WorkUnit, spec_of
 from executor.ledger.admission import Message
@@ -37,10 +37,10 @@ class StageRun:
         unit: WorkUnit,
         types: StepTypes,
         redactor: Redactor,
-        superseding: Superseding,
+        later_plans: LaterPlans,
     ) -> None:
         self._leased, self._unit, self._types, self._definition = leased, unit, types, definition
-        self._redactor, self._superseding = redactor, superseding
+        self._redactor, self._later_plans = redactor, later_plans
         self._caller = StepCaller(leased, definition, types, redactor)
 
     def run(self, link: Message | None) -> StageResult:
@@ -127,7 +127,7 @@ class StageRun:
             self._types.subjects(step, self._redactor.scope) or [],
             leased.task.phase is Phase.STAGES,
         )
-        if forward and (later := self._superseding.of_write(leased.task, subjects)):
+        if forward and (later := self._later_plans.barring_write(leased.task, subjects)):
             raise StepError(changed_by(later), code=SUPERSEDED)
         keys = keys_among(subjects)
         secret_keys = keys if keys and self._redactor.writes_secret(step, self._types.render) else ()

@@ -15,7 +15,7 @@ from executor.telemetry.tracing import Tracer
 log = logging.getLogger(__name__)
 
 
-def observed(
+def run_traced(
     tracer: Tracer,
     claim: Claim,
     definition: PlanDefinition,

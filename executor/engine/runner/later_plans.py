@@ -22,7 +22,7 @@ from executor.templates.render import RenderError, Scope, render_condition, unav
 
 
 @dataclass(frozen=True)
-class Superseding:
+class LaterPlans:
     """Each method returns the id of the Task that stands in the way, if one does."""
 
     tasks: Tasks
@@ -32,7 +32,7 @@ class Superseding:
     # Without another's change since the plan was submitted, there is nothing to read or to render.
     contested: bool
 
-    def of_start(self, task: Task) -> str | None:
+    def barring_start(self, task: Task) -> str | None:
         if not self.contested or task.begun:
             return None
         rule = bars_start if not task.retry else bars_forced_retry if task.retry.force else bars_retry
@@ -41,7 +41,7 @@ class Superseding:
         ahead = replace(self, scope={**self.scope, "steps": to_come | self.scope["steps"]})
         return self._first(task, rule, ahead._subjects(list(ahead._steps_ahead(task))))
 
-    def of_undo(self, task: Task) -> str | None:
+    def barring_undo(self, task: Task) -> str | None:
         if not self.contested or task.forced or not task.tried:
             return None
         # Its own steps are named again, because an undo whose restore was lost has already forgotten them.
@@ -49,7 +49,7 @@ class Superseding:
         specs = [spec for stage, tried in stages for spec in (*stage.steps[:tried], *stage.rollback)]
         return self._first(task, bars_undo, self._subjects(specs))
 
-    def of_write(self, task: Task, subjects: Collection[Subject]) -> str | None:
+    def barring_write(self, task: Task, subjects: Collection[Subject]) -> str | None:
         """For a key that could not be foreseen at the start, because it comes from a step's output."""
         if not (self.contested and keys_among(subjects)):
             return None
