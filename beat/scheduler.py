@@ -4,8 +4,8 @@ import logging
 
 from celery import beat
 
+from executor.engine.upkeep.faults import FaultLog
 from executor.schedules.tick import tick
-from workers.attempts import Attempts
 from workers.system import system
 
 log = logging.getLogger(__name__)
@@ -17,11 +17,11 @@ class Scheduler(beat.Scheduler):  # type: ignore[misc]
     max_interval = _LONGEST_SLEEP
 
     def setup_schedule(self) -> None:
-        self._attempt = Attempts("The tick")
+        self._faults = FaultLog("The tick")
         log.info("Beat is ready.")
 
     def tick(self, *_: object, **__: object) -> float:
-        next_in = self._attempt(lambda: tick(system.engine, firing=True))
+        next_in = self._faults.attempt(lambda: tick(system.engine, firing=True))
         return min(self.max_interval, _LONGEST_SLEEP, _LONGEST_SLEEP if next_in is None else next_in)
 
     @property

@@ -19,6 +19,7 @@ from executor.domain.spec import PlanDefinition
 from executor.domain.values import listed
 from executor.engine import upkeep
 from executor.engine.admit import admit
+from executor.engine.upkeep.service import ServiceThread
 from executor.ledger.admission import Admitted, StageMessage
 from executor.ledger.celery_names import all_queues, queue_names_of
 from executor.ledger.claims import Commit, Receipt
@@ -139,9 +140,9 @@ class _InProcess(OnDemand):
 
     def _work(self) -> None:
         system = self._system
-        runner, renewing, queues = system.stage_runner(), system.renewing(), self._queues
-        confirmer = system.confirmer()
-        renewing.start()
+        runner, confirmer, queues = system.stage_runner(), system.confirmer(), self._queues
+        key_renewer = ServiceThread(system.key_renewer().service())
+        key_renewer.start()
         try:
             while not self._stopping.wait(0 if self._stage_messages else _ROUND_SECONDS):
                 if self._stage_messages:
@@ -153,5 +154,6 @@ class _InProcess(OnDemand):
                 confirmer.confirm_due(queue_names_of(system.settings.namespace, queues))
                 admit(system.engine)
         finally:
-            renewing.stop()
+            key_renewer.stop()
+            key_renewer.join()
             system.backlog.register("pytest", queues, 0)

@@ -7,7 +7,7 @@ with lasting_imports():
     from workers import revoke as _revoke  # noqa: F401
     from workers import schedules as _schedules  # noqa: F401
     from workers import tasks as _tasks  # noqa: F401
-    from workers.boot import Confirmations, Renewals, Requests, Upkeep, Webhooks
+    from workers.boot import Services, Webhooks
     from workers.events import BatchedEvents
     from workers.intake import ControlQueue
     from workers.system import app
@@ -16,7 +16,7 @@ app.conf.task_queues = [
     ControlQueue(**queue.as_dict()) if queue.name == app.inbox.queue else queue
     for queue in app.conf.task_queues
 ]
-app.steps["worker"].update([Upkeep, Renewals, Confirmations, Requests, Webhooks])
+app.steps["worker"].update([Services, Webhooks])
 app.steps["consumer"].add(BatchedEvents)
 # Flower reads results through the current app.
 app.set_current()

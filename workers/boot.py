@@ -1,8 +1,9 @@
 """The boot steps that check Redis, and run the worker's threads beside the consumer."""
 
 import logging
-import threading
 import time
+from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -10,68 +11,48 @@ from celery import bootsteps
 
 from executor.doctor.checks import Level, check_redis
 from executor.domain.errors import BadInput, Unreachable
+from executor.engine.upkeep.forks import ForkLock
+from executor.engine.upkeep.leader import LeaderLease
+from executor.engine.upkeep.service import Service, ServiceThread
 from executor.events.webhooks import drain
 from executor.ledger.celery_names import all_queues, queue_name_of
-from workers.confirming import Confirming
 from workers.fetching import fetches
-from workers.pump import Pump
+from workers.services import services_of
 from workers.system import system
-from workers.watcher import RequestWatcher
 
 log = logging.getLogger(__name__)
-_PROBE_SECONDS = 10
+# How long a shutdown waits for the services, which may be stuck on a Redis that does not answer.
+_STOP_SECONDS = 5
+
+_fork_lock = ForkLock()
+_fork_lock.guard_forks()
 
 
-class Upkeep(bootsteps.StartStopStep):  # type: ignore[misc]
+class Services(bootsteps.StartStopStep):  # type: ignore[misc]
     requires = ("celery.worker.components:Pool",)
-    _pump: Pump | None = None
+    _threads: Sequence[ServiceThread] = ()
 
     def start(self, worker: Any) -> None:
         _report_on_redis()
-        _find_clusters()
-        namespace, queues = system.settings.namespace, worker.app.amqp.queues.consume_from
-        ours = all_queues(namespace)
-        if not any(queue in ours or queue_name_of(namespace, queue) for queue in queues):
-            names = ", ".join([*ours, f"{ours[0]}.NAME for a plan's `queue`"])
-            log.warning("This worker takes none of Executor's queues: %s", names)
-        self._pump = Pump(system, worker.hostname, queues, partial(_capacity, worker))
-        self._pump.start()
+        _warn_of_no_queue(_queues(worker))
+        # The first registration of capabilities says which connections are clusters.
+        system.clusters.probe()
+        fetches.pool_size = _capacity(worker)
+        services = services_of(system, worker.hostname, partial(_queues, worker), partial(_capacity, worker))
+        self._threads = [_thread_for(service) for service in services]
+        for thread in self._threads:
+            thread.start()
 
     def close(self, worker: Any) -> None:
-        """Called as a shutdown begins: from now on this worker takes no more stages."""
-        if self._pump:
-            self._pump.stop()
+        """Celery calls this as a shutdown begins. From now on the worker takes no more stages."""
+        stopping = [thread for thread in self._threads if not thread.service.runs_through_shutdown]
+        for thread in stopping:
+            thread.stop()
+        deadline = time.monotonic() + _STOP_SECONDS
+        for thread in stopping:
+            thread.join(max(deadline - time.monotonic(), 0))
 
     stop = terminate = close
-
-
-class Renewals(bootsteps.StartStopStep):  # type: ignore[misc]
-    """It goes on through a shutdown, while the last stages end."""
-
-    requires = ("celery.worker.components:Pool",)
-
-    def start(self, worker: Any) -> None:
-        system.renewing().start()
-
-
-class Confirmations(bootsteps.StartStopStep):  # type: ignore[misc]
-    requires = ("celery.worker.components:Pool",)
-
-    def start(self, worker: Any) -> None:
-        Confirming(system, worker.app.amqp.queues.consume_from).start()
-
-
-class Requests(bootsteps.StartStopStep):  # type: ignore[misc]
-    """It goes on through a shutdown, while the last requests end."""
-
-    requires = ("celery.worker.components:Pool",)
-
-    def start(self, worker: Any) -> None:
-        fetches.pool_size = _capacity(worker)
-        inbox, queues = system.own_inbox(), worker.app.amqp.queues
-        RequestWatcher(
-            inbox, system.settings.lease_seconds, lambda: inbox.queue in queues.consume_from
-        ).start()
 
 
 class Webhooks(bootsteps.StartStopStep):  # type: ignore[misc]
@@ -88,20 +69,27 @@ class Webhooks(bootsteps.StartStopStep):  # type: ignore[misc]
         drain([sender for sender in self._senders if sender.is_alive()])
 
 
+def _queues(worker: Any) -> Collection[str]:
+    """Returns the queues that the worker takes now. Celery's remote control can add and cancel them."""
+    return list(worker.app.amqp.queues.consume_from)
+
+
 def _capacity(worker: Any) -> int:
     """What an autoscaled pool may grow to: it grows only for messages that it has been sent."""
     return int(worker.autoscaler.max_concurrency if worker.autoscaler else worker.pool.num_processes)
 
 
-def _find_clusters() -> None:
-    """Before the worker advertises its connections. A server that is down is asked until it answers."""
+def _thread_for(service: Service) -> ServiceThread:
+    lease = LeaderLease(system.connection, service.name, service.interval) if service.leader_only else None
+    return ServiceThread(service, lease, nullcontext if service.has_own_connections else _fork_lock.shared)
 
-    def keep_asking() -> None:
-        while not system.clusters.probe():
-            time.sleep(_PROBE_SECONDS)
 
-    if not system.clusters.probe():
-        threading.Thread(target=keep_asking, name="clusters", daemon=True).start()
+def _warn_of_no_queue(queues: Collection[str]) -> None:
+    namespace = system.settings.namespace
+    ours = all_queues(namespace)
+    if not any(queue in ours or queue_name_of(namespace, queue) for queue in queues):
+        names = ", ".join([*ours, f"{ours[0]}.NAME for a plan's `queue`"])
+        log.warning("This worker takes none of Executor's queues: %s", names)
 
 
 def _report_on_redis() -> None:

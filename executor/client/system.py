@@ -18,10 +18,10 @@ from executor.broker.user_tasks import Results, UserTasks
 from executor.domain.errors import BadInput, Unreachable
 from executor.domain.outcomes import StepError
 from executor.engine.confirm import Confirmer
-from executor.engine.renewing import Renewing
 from executor.engine.runner.leases import Leases
 from executor.engine.runner.stage import StageRunner
 from executor.engine.upgrade import Upgrade
+from executor.engine.upkeep.key_renewer import KeyRenewer
 from executor.events.history import History
 from executor.events.subscribers import Subscribers
 from executor.events.tail import Tail
@@ -115,10 +115,10 @@ class System:
         types = step_types(self.settings, self._targets(), dict)
         return StageRunner(self.engine, leases, types, Secrets(os.environ), ON_DEMAND_VARIABLE in os.environ)
 
-    def renewing(self) -> Renewing:
+    def key_renewer(self) -> KeyRenewer:
         """With connections of its own: a pool process that is forked must not find one of them in use."""
         renewals = Renewals(self._connect())
-        return Renewing(renewals, partial(renew_again, self._targets()), Secrets(os.environ))
+        return KeyRenewer(renewals, partial(renew_again, self._targets()), Secrets(os.environ))
 
     def webhook_senders(self) -> list[WebhookSender]:
         """With a connection of their own, as for renewing."""

@@ -13,6 +13,6 @@ def take_early(bench):
 
 
 def land(bench, turn):
-    renewing = bench.system.renewing()
-    renewing._start(turn)
-    renewing._pools[None].shutdown()
+    renewer = bench.system.key_renewer()
+    renewer._start(turn)
+    renewer._pools[None].shutdown()

@@ -1,0 +1,21 @@
+"""Advances the plans that are due: opens their waves, passes on a cancel or a rollback, and ends them."""
+
+from functools import partial
+
+from executor.engine.advance import advance
+from executor.engine.engine import Engine
+from executor.engine.upkeep.faults import for_each
+from executor.engine.upkeep.service import Service
+
+# The due plans share this time. A plan that needs more stays due for the next round.
+_SECONDS_PER_ROUND = 0.3
+
+
+def plan_advancer(engine: Engine) -> Service:
+    # Every worker runs it, because plans would stall while a dead leader is being replaced.
+    return Service("plan-advancer", 0.5, partial(advance_plans, engine))
+
+
+def advance_plans(engine: Engine) -> None:
+    due = engine.backlog.due_plans()
+    for_each(due, lambda plan_id: advance(engine, plan_id, _SECONDS_PER_ROUND / len(due)))
