@@ -110,10 +110,13 @@ def operands(left: Any, right: Any, *, adding: bool = False) -> tuple[Any, Any]:
         numeric = all(isinstance(side, Cell) and number_in(side) is not None for side in sides)
     else:
         numeric = all(cell.number is not None for cell in cells)
-    left, right = (
-        (side.as_number() if numeric else str(side)) if isinstance(side, Cell) else side for side in sides
-    )
-    return left, right
+    return _operand(left, numeric), _operand(right, numeric)
+
+
+def _operand(side: Any, numeric: bool) -> Any:
+    if not isinstance(side, Cell):
+        return side
+    return side.as_number() if numeric else str(side)
 
 
 def _arithmetic(apply: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
@@ -173,15 +176,14 @@ class Cell(str):
         return boolean_in(self) if self.column is Column.BOOLEAN else spelt_boolean(self.strip())
 
     def as_number(self) -> Any:
-        if (number := self.number) is None:
-            hint = (
-                "; add `| float` to take it for one, or `| string` for text"
-                if number_in(self) is not None
-                else ""
-            )
-            hint = hint if self.strip() else "; give a default, as in `| int(0)`"
-            raise ValueError(f"{self!r} is text, not a number{hint}")
-        return number
+        if (number := self.number) is not None:
+            return number
+        hint = ""
+        if not self.strip():
+            hint = "; give a default, as in `| int(0)`"
+        elif number_in(self) is not None:
+            hint = "; add `| float` to take it for one, or `| string` for text"
+        raise ValueError(f"{self!r} is text, not a number{hint}")
 
     def __bool__(self) -> bool:
         if self.boolean is not None:

@@ -54,7 +54,9 @@ def _check_nesting(data: object) -> None:
 
 def _spelt_number(text: str) -> object:
     number = float(text)
-    return number if repr(number) == text else SpeltNumber(text) if math.isfinite(number) else text
+    if repr(number) == text:
+        return number
+    return SpeltNumber(text) if math.isfinite(number) else text
 
 
 def size_of(value: object, limit: float = math.inf, indent: int = 0) -> int:

@@ -23,16 +23,20 @@ def mismatches(expected: Expectation, body: object, *, any_of: bool = False) -> 
     """
     if isinstance(body, str):
         # A text answer often ends in a line break.
-        body, expected = (
-            body.strip(),
-            {key: it.strip() if isinstance(it, str) else it for key, it in expected.items()},
-        )
+        body = body.strip()
+        expected = {
+            key: value.strip() if isinstance(value, str) else value for key, value in expected.items()
+        }
     found = {expression: search(expression, body, strict=True) for expression in expected}
     return [
         f"{expression} is {show(found[expression])}, expected {show(value)}"
         for expression, value in expected.items()
-        if not any(same(found[expression], one) for one in [value, *(as_list(value) if any_of else ())])
+        if not _meets(found[expression], value, any_of)
     ]
+
+
+def _meets(found: object, expected: object, any_of: bool) -> bool:
+    return same(found, expected) or (any_of and any(same(found, option) for option in as_list(expected)))
 
 
 def show(value: object) -> str:

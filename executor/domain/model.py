@@ -47,7 +47,8 @@ class Model(BaseModel):
 
 @lru_cache(maxsize=1024)
 def _keys_of(model: type[BaseModel]) -> dict[str, str]:
-    return {snake_case(it.alias or name): it.alias or name for name, it in model.model_fields.items()}
+    keys = [field.alias or name for name, field in model.model_fields.items()]
+    return {snake_case(key): key for key in keys}
 
 
 _WORDING = {

@@ -28,6 +28,7 @@ class Accepting(GenerateJsonSchema):
 def json_schema(model: type[BaseModel]) -> dict[str, Any]:
     schema = model.model_json_schema(schema_generator=Accepting)
     # A model that refers to itself is given only by reference.
-    return (
-        {**schema, **schema["$defs"][schema.pop("$ref").rpartition("/")[2]]} if "$ref" in schema else schema
-    )
+    if "$ref" not in schema:
+        return schema
+    name = schema["$ref"].rpartition("/")[2]
+    return {**schema, **schema["$defs"][name]}

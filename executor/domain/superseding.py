@@ -78,7 +78,8 @@ def _acted_after(other: TenantChange, moment: int | None) -> bool:
 def _replaces(other: TenantChange, own: TenantChange) -> bool:
     theirs, ours = other.plan, own.plan
     new_version = theirs.name == ours.name and theirs.version != ours.version
-    return new_version or theirs.scope == ours.scope != NO_SCOPE or _share_a_key(other, own)
+    same_scope = theirs.scope == ours.scope and ours.scope != NO_SCOPE
+    return new_version or same_scope or _share_a_key(other, own)
 
 
 def _related(other: TenantChange, own: TenantChange) -> bool:

@@ -47,5 +47,6 @@ def _valid_state(text: str) -> str | None:
     members = list(by_key.values())[:_MEMBERS]
     while len(",".join(members)) > _STATE_LENGTH:
         # The long ones go first, and then the oldest, which are at the end.
-        members.remove(([member for member in members if len(member) > _LONG_MEMBER] or members)[-1])
+        long_members = [member for member in members if len(member) > _LONG_MEMBER]
+        members.remove((long_members or members)[-1])
     return ",".join(members) or None

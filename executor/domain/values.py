@@ -18,7 +18,7 @@ from executor.domain.errors import BadInput
 
 _UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _AMOUNT = r"(\d+(?:\.\d+)?|\.\d+)\s*(ms|s|m|h|d)\s*"
-
+_MOST_COMPARED, _LONGEST_COMPARED = 500, 64
 
 # Stands for a quote that JSON's writer must not keep. No data can hold it, because none can know it.
 _UNQUOTE = secrets.token_hex(12)
@@ -100,9 +100,8 @@ def nearest(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown word: the nearest known one, or else all of them."""
     known = sorted(known)
     # Comparing takes time by the product of the lengths.
-    if len(word) <= 64 and (
-        close := get_close_matches(word, [it for it in known[:500] if len(it) <= 64], n=1)
-    ):
+    candidates = [name for name in known[:_MOST_COMPARED] if len(name) <= _LONGEST_COMPARED]
+    if len(word) <= _LONGEST_COMPARED and (close := get_close_matches(word, candidates, n=1)):
         return f"did you mean '{close[0]}'?"
     return f"known: {', '.join(known[:30]) or 'none'}"
 

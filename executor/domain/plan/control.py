@@ -15,16 +15,17 @@ _GOING = (PlanStatus.RUNNING, PlanStatus.PAUSED)
 
 def allowed(plan: Plan, tally: Tally) -> list[Action]:
     """The actions that would change something now."""
-    moves, going = PLAN_TRANSITIONS[plan.status], plan.status in _GOING and not plan.directive
+    moves = PLAN_TRANSITIONS[plan.status]
+    going = plan.status in _GOING and not plan.directive
     stuck = TaskStatus.ROLLBACK_FAILED in tally.counts(plan.all_waves)
-    cancelling = plan.directive is not None and not plan.rolled_back
+    work_to_retry = tally.to_retry > 0 and not plan.rolled_back
     possible = {
-        Action.START: plan.status is PlanStatus.READY and not cancelling,
+        Action.START: plan.status is PlanStatus.READY and not plan.cancelling,
         Action.APPROVE: going and plan.awaiting,
         Action.PAUSE: going and not plan.paused,
         Action.RESUME: going and plan.paused,
-        Action.CANCEL: PlanStatus.CANCELLED in moves and not cancelling,
-        Action.RETRY: not cancelling and (stuck or (tally.to_retry > 0 and not plan.rolled_back)),
+        Action.CANCEL: PlanStatus.CANCELLED in moves and not plan.cancelling,
+        Action.RETRY: (stuck or work_to_retry) and not plan.cancelling,
         Action.ROLLBACK: PlanStatus.ROLLING_BACK in moves or (plan.rolled_back and stuck),
         Action.UPDATE: not plan.status.ended or plan.status in (PlanStatus.FAILED, PlanStatus.PARTIAL_FAILED),
     }
@@ -34,21 +35,21 @@ def allowed(plan: Plan, tally: Tally) -> list[Action]:
 def touches(plan: Plan, tally: Tally) -> dict[Action, int]:
     """How many tenants each of the allowed actions would bear on."""
     going = tally.unended(plan.all_waves) - tally.counts(plan.all_waves)[TaskStatus.ROLLING_BACK]
-    free, stuck = going - tally.held(plan.all_waves), tally.stuck
+    free = going - tally.held(plan.all_waves)
     numbers = {
         Action.START: free,
         Action.APPROVE: tally.unended([plan.opened]),
         Action.PAUSE: free,
         Action.RESUME: free,
-        Action.RETRY: stuck if plan.rolled_back else tally.to_retry,
-        Action.ROLLBACK: tally.to_undo + stuck,
+        Action.RETRY: tally.stuck if plan.rolled_back else tally.to_retry,
+        Action.ROLLBACK: tally.to_undo + tally.stuck,
     }
     return {action: numbers.get(action, going) for action in allowed(plan, tally)}
 
 
 def refuse(plan: Plan, tally: Tally, action: Action, detail: str = "") -> NoReturn:
     state = f"{plan.status}"
-    if plan.directive and not plan.rolled_back:
+    if plan.cancelling:
         state = "being cancelled"
     elif plan.awaiting:
         state += f" until wave {plan.waves[plan.opened].name} is approved"
@@ -67,22 +68,30 @@ def allow_for_tasks(plan: Plan, tally: Tally, action: Action) -> None:
 
 def control(plan: Plan, tally: Tally, request: Request) -> None:
     """Start, pause, resume, cancel or roll back."""
-    action, standing = request.action, plan.directive
-    underway = standing is not None and standing.action is action and not plan.status.ended
-    if action in allowed(plan, tally) or (underway and request.adds_to(standing)):
+    action = request.action
+    earlier = _under_way(plan, action)
+    if action in allowed(plan, tally) or (earlier and request.adds_to(earlier)):
         pace = _pace(plan, tally) if action in (Action.START, Action.RESUME) else {}
-        request = request.with_flags_of(standing if underway else None)
-        plan.record(_EVENTS[action], request.at, **request.data, **pace)
-        return
-    repeated = {
-        Action.START: plan.status in _GOING and not standing,
-        Action.PAUSE: plan.paused and not standing,
-        Action.RESUME: plan.status is PlanStatus.RUNNING and not standing,
-        Action.CANCEL: underway or plan.status is PlanStatus.CANCELLED,
-        Action.ROLLBACK: plan.rolled_back,
-    }
-    if not repeated[action]:
+        plan.record(_EVENTS[action], request.at, **request.with_flags_of(earlier).data, **pace)
+    elif not _is_repeat(plan, action):
         refuse(plan, tally, action)
+
+
+def _under_way(plan: Plan, action: Action) -> Request | None:
+    """Returns the plan's stop request, if it is for this action and is still being carried out."""
+    if plan.directive and plan.directive.action is action and not plan.status.ended:
+        return plan.directive
+    return None
+
+
+def _is_repeat(plan: Plan, action: Action) -> bool:
+    return {
+        Action.START: plan.status in _GOING and not plan.directive,
+        Action.PAUSE: plan.paused and not plan.directive,
+        Action.RESUME: plan.status is PlanStatus.RUNNING and not plan.directive,
+        Action.CANCEL: plan.cancelling or plan.status is PlanStatus.CANCELLED,
+        Action.ROLLBACK: plan.rolled_back,
+    }[action]
 
 
 def approve(plan: Plan, tally: Tally, request: Request, wave: int | None) -> None:

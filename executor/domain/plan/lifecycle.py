@@ -21,16 +21,11 @@ def advance_lifecycle(
             _end(plan, tally, now, proved=confirmed and _baked(plan, now, last_end))
     elif plan.status not in (PlanStatus.RUNNING, PlanStatus.PAUSED):
         return
-    elif (
-        (over := plan.over_budget(tally))
-        and plan.on_failure is OnFailure.ROLLBACK_ALL
-        and not plan.was_cancelled
-    ):
+    elif reason := _reason_to_roll_back(plan, tally):
         # Whoever paused the plan is looking into it, and expects nothing new to start.
         if not plan.paused:
-            plan.record(
-                EventType.PLAN_ROLLBACK_STARTED, now, **Request(Action.ROLLBACK, POLICY, now, over).data
-            )
+            request = Request(Action.ROLLBACK, POLICY, now, reason)
+            plan.record(EventType.PLAN_ROLLBACK_STARTED, now, **request.data)
     elif _has_last_bake(plan, tally):
         if not plan.paused and _baked(plan, now, last_end):
             _end(plan, tally, now)
@@ -39,6 +34,13 @@ def advance_lifecycle(
     else:
         while (due := bake_ends_at(plan, tally, last_end)) is not None and due <= now:
             _reach_wave(plan, tally, now)
+
+
+def _reason_to_roll_back(plan: Plan, tally: Tally) -> str | None:
+    """Returns the exceeded budget, in words, if `rollback_all` must undo the plan because of it."""
+    if plan.on_failure is OnFailure.ROLLBACK_ALL and not plan.was_cancelled:
+        return plan.over_budget(tally)
+    return None
 
 
 def stopped_by_budget(plan: Plan, tally: Tally) -> bool:
@@ -54,7 +56,9 @@ def bake_ends_at(plan: Plan, tally: Tally, last_end: Millis) -> Millis | None:
         return None
     if tally.unended(range(plan.opened)) or plan.over_budget(tally):
         return None
-    return last_end + round(plan.waves[plan.opened - 1].bake * 1000) if plan.opened else 0
+    if not plan.opened:
+        return 0
+    return last_end + round(plan.waves[plan.opened - 1].bake * 1000)
 
 
 def _has_last_bake(plan: Plan, tally: Tally) -> bool:
@@ -63,7 +67,8 @@ def _has_last_bake(plan: Plan, tally: Tally) -> bool:
 
 
 def _baked(plan: Plan, now: Millis, last_end: Millis) -> bool:
-    return now >= last_end + round(plan.waves[-1].bake * 1000) or not plan.waves[-1].bake
+    bake = plan.waves[-1].bake
+    return not bake or now >= last_end + round(bake * 1000)
 
 
 def unproved(plan: Plan, tally: Tally, index: int) -> str | None:
@@ -71,21 +76,25 @@ def unproved(plan: Plan, tally: Tally, index: int) -> str | None:
     name, skipped = plan.waves[index].name, tally.skipped([index])
     if tally.counts([index])[TaskStatus.COMPLETED] > skipped:
         return None
-    return f"wave {name} completed no Task" + " that ran a stage" * bool(skipped)
+    return f"wave {name} completed no Task that ran a stage" if skipped else f"wave {name} completed no Task"
 
 
 def pace(plan: Plan, tally: Tally, now: Millis) -> float | None:
     """How many Tasks have ended each second, since it last started or resumed."""
     ended = count_ended(tally.counts(plan.all_waves)) - plan.ended_by_then
-    return ended * 1000 / max(now - plan.running_since, 1) if plan.running_since and ended > 0 else None
+    if not plan.running_since or ended <= 0:
+        return None
+    return ended * 1000 / max(now - plan.running_since, 1)
 
 
 def seconds_left(plan: Plan, tally: Tally, now: Millis) -> float | None:
     """At the pace so far. Bakes and approvals that are still to come would make it a guess."""
-    if not plan.goes_forward or plan.opened < len(plan.waves) or plan.over_budget(tally):
+    if not plan.goes_forward or plan.over_budget(tally):
+        return None
+    if plan.opened < len(plan.waves) or plan.waves[-1].bake:
         return None
     speed = pace(plan, tally, now)
-    return None if plan.waves[-1].bake else speed and tally.unended(plan.all_waves) / speed
+    return tally.unended(plan.all_waves) / speed if speed else None
 
 
 def _reach_wave(plan: Plan, tally: Tally, now: Millis) -> None:
@@ -103,18 +112,20 @@ def _reach_wave(plan: Plan, tally: Tally, now: Millis) -> None:
 
 
 def _end(plan: Plan, tally: Tally, now: Millis, *, proved: bool = True) -> None:
-    counts, over = dict(tally.counts(plan.all_waves)), plan.over_budget(tally)
+    counts = dict(tally.counts(plan.all_waves))
+    completed = counts.get(TaskStatus.COMPLETED, 0)
+    undo_failed = TaskStatus.ROLLBACK_FAILED in counts
     asked = plan.directive.data if plan.directive else {}
-    completed, stuck = counts.get(TaskStatus.COMPLETED, 0), TaskStatus.ROLLBACK_FAILED in counts
-    if plan.rolled_back and not stuck:
+    # A cancelled plan runs again while a person retries or rolls back some of its Tasks.
+    still_cancelled = plan.was_cancelled and TaskStatus.CANCELLED in counts and not undo_failed
+
+    if plan.rolled_back and not undo_failed:
         plan.record(EventType.PLAN_ROLLED_BACK, now, counts=counts, **asked)
     elif completed == plan.total and proved:
         plan.record(EventType.PLAN_COMPLETED, now, counts=counts)
-    elif not plan.rolled_back and (
-        asked or (plan.was_cancelled and TaskStatus.CANCELLED in counts and not stuck)
-    ):
+    elif not plan.rolled_back and (plan.directive or still_cancelled):
         plan.record(EventType.PLAN_CANCELLED, now, counts=counts, **asked)
     else:
-        status = PlanStatus.FAILED if stuck or over or not completed else PlanStatus.PARTIAL_FAILED
-        reason = "a rollback failed" if stuck else over
+        reason = "a rollback failed" if undo_failed else plan.over_budget(tally)
+        status = PlanStatus.FAILED if reason or not completed else PlanStatus.PARTIAL_FAILED
         plan.record(EventType.PLAN_FAILED, now, counts=counts, status=status, reason=reason)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Self
+from typing import Any, Self
 
 from executor.domain.events import Aggregate, Event, EventType, Millis
 from executor.domain.plan.tally import Tally
@@ -76,13 +76,12 @@ class Plan(Aggregate):
         now: Millis,
     ) -> Self:
         plan = cls(id=id)
-        spec, dealt = definition.model_dump(mode="json"), [asdict(wave) for wave in waves]
         plan.record(
             EventType.PLAN_CREATED,
             now,
-            spec=spec,
+            spec=definition.model_dump(mode="json"),
             total=waves[-1].stop,
-            waves=dealt,
+            waves=[asdict(wave) for wave in waves],
             groups_ignore_case=True,
             queues=list(queues) or [""],
             **asdict(origin),
@@ -124,6 +123,10 @@ class Plan(Aggregate):
         return self.status.ended or (self.status is PlanStatus.PAUSED and not self.directive)
 
     @property
+    def cancelling(self) -> bool:
+        return self.directive is not None and self.directive.action is Action.CANCEL
+
+    @property
     def rolled_back(self) -> bool:
         """Its rollback has begun, so it never goes forward again."""
         return self.directive is not None and self.directive.action is Action.ROLLBACK
@@ -131,18 +134,26 @@ class Plan(Aggregate):
     @property
     def budgets(self) -> dict[int | None, int]:
         """How many tenants may fail in a wave, or under None, in the whole plan."""
-        given = self.max_failures
-        strict = self.waves[0].name is not None or self.on_failure is OnFailure.ROLLBACK_ALL
-        # The default of 0 is held wave by wave, so that it does not defeat a wave's own budget.
-        for_each = given if isinstance(given, str) else 0 if strict and given is None else None
-        shares: dict[int | None, tuple[Share | None, int]] = {None: (given, self.total)}
+        budgets: dict[int | None, int] = {}
+        if self.max_failures is not None:
+            budgets[None] = math.floor(share_of(self.max_failures, self.total))
+        default = self._default_wave_budget
         for index, wave in enumerate(self.waves):
-            shares[index] = for_each if wave.max_failures is None else wave.max_failures, wave.size
-        return {
-            wave: math.floor(share_of(share, size))
-            for wave, (share, size) in shares.items()
-            if share is not None
-        }
+            share = default if wave.max_failures is None else wave.max_failures
+            if share is not None:
+                budgets[index] = math.floor(share_of(share, wave.size))
+        return budgets
+
+    @property
+    def _default_wave_budget(self) -> Share | None:
+        """Returns the budget of a wave that has no `max_failures` of its own."""
+        if isinstance(self.max_failures, str):
+            return self.max_failures  # A percentage also limits each wave.
+        has_waves = self.waves[0].name is not None
+        if self.max_failures is None and (has_waves or self.on_failure is OnFailure.ROLLBACK_ALL):
+            # A default of 0 for the whole plan would defeat a wave's own budget, so each wave gets it.
+            return 0
+        return None
 
     def over_budget(self, tally: Tally) -> str | None:
         """Says which budget has been passed, if one has."""
@@ -157,19 +168,7 @@ class Plan(Aggregate):
         data = event.data
         match event.type:
             case EventType.PLAN_CREATED:
-                spec = data["spec"]
-                self.name, self.change_version, self.scope = spec["name"], spec["version"], spec["scope"]
-                self.max_concurrency, self.max_failures = spec["max_concurrency"], spec["max_failures"]
-                self.priority, self.on_conflict = Priority(spec["priority"]), OnConflict(spec["on_conflict"])
-                self.on_failure, self.trace_id = OnFailure(spec["on_failure"]), data["trace_id"]
-                self.max_concurrency_per, self.rate = spec["max_concurrency_per"], spec["rate"]
-                self.groups_ignore_case = data.get("groups_ignore_case", False)
-                self.queues = tuple(data["queues"])
-                self.submitter, self.traceparent = data["submitter"], data["traceparent"]
-                self.tracestate = data.get("tracestate")
-                self.key, self.digest = data["key"], data["digest"]
-                self.waves = tuple(Wave(**wave) for wave in data["waves"])
-                self.opened = 0 if spec["waves"] else 1
+                self._initialize(data)
             case EventType.PLAN_READY:
                 self.beyond_undo = tuple(data.get("beyond_undo", ()))
             case EventType.PLAN_UPDATED:
@@ -197,10 +196,27 @@ class Plan(Aggregate):
             self.status = move_plan(self.status, target)
         if self.status.ended or self.rolled_back:
             self.pause, self.awaiting = None, False
-            self.directive = self.directive if self.rolled_back else None
+        if self.status.ended and self.cancelling:
+            self.directive = None
         if "ended" in data:
             self.running_since, self.ended_by_then = event.at, data["ended"]
         self.ended_at = (self.ended_at or event.at) if self.status.ended else None
+
+    def _initialize(self, data: Mapping[str, Any]) -> None:
+        spec = data["spec"]
+        self.name, self.change_version, self.scope = spec["name"], spec["version"], spec["scope"]
+        self.max_concurrency, self.max_concurrency_per = spec["max_concurrency"], spec["max_concurrency_per"]
+        self.groups_ignore_case = data.get("groups_ignore_case", False)
+        self.rate, self.priority = spec["rate"], Priority(spec["priority"])
+        self.queues = tuple(data["queues"])
+        self.on_conflict = OnConflict(spec["on_conflict"])
+        self.max_failures, self.on_failure = spec["max_failures"], OnFailure(spec["on_failure"])
+        self.submitter, self.key, self.digest = data["submitter"], data["key"], data["digest"]
+        self.trace_id, self.traceparent = data["trace_id"], data["traceparent"]
+        self.tracestate = data.get("tracestate")
+        self.waves = tuple(Wave(**wave) for wave in data["waves"])
+        # A plan that lists no waves has one unnamed wave, which is open from the start.
+        self.opened = 0 if spec["waves"] else 1
 
     def _status_after(self, event: Event) -> PlanStatus:
         if event.type is EventType.PLAN_FAILED:

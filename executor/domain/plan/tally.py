@@ -20,6 +20,7 @@ def failed_counter(wave: int | None) -> str:
 
 def counters_of(task: Task) -> list[str]:
     """The counters to which this Task adds one."""
+    may_have_acted = task.touched or (task.progress and task.phase is Phase.STAGES)
     adds = {
         f"{task.status}:{task.wave}": True,
         f"held:{task.wave}": task.held,
@@ -32,7 +33,7 @@ def counters_of(task: Task) -> list[str]:
         f"skipped:{task.wave}": task.skipped,
         "superseded": task.superseded_by,
         "to_retry": task.to_retry,
-        "to_undo": (task.touched or (task.progress and task.phase is Phase.STAGES)) and not task.undo,
+        "to_undo": may_have_acted and not task.undo,
         "stuck": task.dead and task.undo,
     }
     return [counter for counter, added in adds.items() if added]

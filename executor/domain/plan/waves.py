@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import chain, count
 
 from executor.domain.cells import boolean_in
 from executor.domain.spec import Tenant, WaveSpec
@@ -30,21 +30,36 @@ def deal(specs: Sequence[WaveSpec], tenants: Sequence[Tenant]) -> tuple[list[Wav
     """The waves, and the tenants in the order of their waves."""
     if not specs:
         return [Wave(0, len(tenants))], list(tenants)
-    names = {spec.name for spec in specs}
-    spare = next(name for n in count(1) if (name := "rest" if n == 1 else f"rest-{n}") not in names)
     waves: list[Wave] = []
     dealt: list[Tenant] = []
     left = list(tenants)
-    for spec in [*specs, WaveSpec(name=spare)]:
+    for spec in [*specs, WaveSpec(name=_name_for_the_rest(specs))]:
         if not left:
             break
-        room = len(left) if spec.size is None else math.ceil(share_of(spec.size, len(tenants)))
-        start, passed_over = len(dealt), list[Tenant]()
-        for tenant in left:
-            (dealt if len(dealt) - start < room and _matches(spec, tenant) else passed_over).append(tenant)
+        size = len(left) if spec.size is None else math.ceil(share_of(spec.size, len(tenants)))
+        taken, left = _take(spec, size, left)
+        start = len(dealt)
+        dealt += taken
         waves.append(Wave(start, len(dealt), spec.name, spec.bake, spec.approve, spec.max_failures))
-        left = passed_over
     return waves, dealt
+
+
+def _name_for_the_rest(specs: Sequence[WaveSpec]) -> str:
+    used = {spec.name for spec in specs}
+    candidates = chain(["rest"], (f"rest-{number}" for number in count(2)))
+    return next(name for name in candidates if name not in used)
+
+
+def _take(spec: WaveSpec, size: int, tenants: Sequence[Tenant]) -> tuple[list[Tenant], list[Tenant]]:
+    """Returns the first `size` tenants that match the wave's `where`, and all the others."""
+    taken: list[Tenant] = []
+    left: list[Tenant] = []
+    for tenant in tenants:
+        if len(taken) < size and _matches(spec, tenant):
+            taken.append(tenant)
+        else:
+            left.append(tenant)
+    return taken, left
 
 
 def field_of(tenant: Tenant, name: str) -> object:
@@ -68,4 +83,6 @@ def _same(found: object, wanted: object) -> bool:
     """Cells are text: a spreadsheet writes TRUE, and psql writes t."""
     if isinstance(wanted, bool):
         return boolean_in(as_text(found)) is wanted
-    return is_blank(found) if is_blank(wanted) else found is not None and folded(found) == folded(wanted)
+    if is_blank(wanted):
+        return is_blank(found)
+    return found is not None and folded(found) == folded(wanted)

@@ -1,11 +1,12 @@
 """The course of an execution: it starts, is retried, and ends."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Unpack
 
 from executor.domain.events import EventType, Millis
 from executor.domain.request import POLICY
-from executor.domain.schedule.execution import Execution, Work
+from executor.domain.schedule.execution import Execution, FiringData, Work
 from executor.domain.schedule.skips import skip_until
 from executor.domain.schedule.spec import Overlap
 from executor.domain.schedule.state import Schedule
@@ -32,7 +33,7 @@ class AttemptResult:
     final: bool = False
 
 
-def start(schedule: Schedule, execution: Execution, now: Millis, **data: Any) -> None:
+def start(schedule: Schedule, execution: Execution, now: Millis, **data: Unpack[FiringData]) -> None:
     execution = replace(execution, work=schedule.work, started_at=now)
     if execution.work is Work.EVENT:
         _end(schedule, replace(execution, status=ExecutionStatus.SUCCESS, duration_ms=0), now, **data)
@@ -64,13 +65,7 @@ def conclude(schedule: Schedule, execution: Execution, outcome: AttemptResult, n
         return
     # It may be by another machine's clock.
     at = min(max(outcome.at, execution.started_at or 0), now)
-    status, error, final = ExecutionStatus.SUCCESS, outcome.error, outcome.final
-    if error is not None:
-        status = ExecutionStatus.FAILED
-        if execution.is_overdue(at):
-            allowed = format_duration(((execution.deadline or 0) - (execution.attempt_at or 0)) / 1000)
-            status, error = ExecutionStatus.TIMEOUT, f"timed out after {allowed}: {error}"
-            final = execution.work is Work.PLAN
+    status, error = _judge(execution, outcome, at)
     execution = replace(
         execution,
         status=status,
@@ -82,13 +77,25 @@ def conclude(schedule: Schedule, execution: Execution, outcome: AttemptResult, n
         timed_out=status is ExecutionStatus.TIMEOUT,
         deadline=None,
     )
+    # A time-out cancels a plan for good. A task is retried, even if the time-out has revoked it.
+    final = execution.work is Work.PLAN if execution.timed_out else outcome.final
     if error is None or final or not _may_retry(schedule, execution):
         _end(schedule, execution, now)
         return
     wait = round(schedule.spec.retry.backoff(execution.retry_count, 0) * 1000)
     due = max(at, execution.attempt_at or 0) + wait
     retrying = replace(execution, status=ExecutionStatus.RETRYING, attempt_at=due)
-    _report(schedule, retrying, now, consecutive_failures=schedule.consecutive_failures)
+    _report(schedule, retrying, now, schedule.consecutive_failures, {})
+
+
+def _judge(execution: Execution, outcome: AttemptResult, at: Millis) -> tuple[ExecutionStatus, str | None]:
+    """Returns the status and the error of an attempt that ended at that time."""
+    if outcome.error is None:
+        return ExecutionStatus.SUCCESS, None
+    if not execution.is_overdue(at):
+        return ExecutionStatus.FAILED, outcome.error
+    allowed = format_duration(((execution.deadline or 0) - (execution.attempt_at or 0)) / 1000)
+    return ExecutionStatus.TIMEOUT, f"timed out after {allowed}: {outcome.error}"
 
 
 def settle(schedule: Schedule, now: Millis) -> None:
@@ -122,14 +129,15 @@ def next_look(schedule: Schedule, now: Millis) -> Millis | None:
     """The longer that an attempt has taken, the less often it is looked at."""
     ends = schedule.spec.ends if schedule.status is ScheduleStatus.PAUSED else None
     times = [ends] if ends and not schedule.open else []
-    for it in schedule.open:
-        if it.attempt_at is not None:
-            times.append(now + min(max(abs(now - it.attempt_at) // 4, _SOONEST_LOOK), _LATEST_LOOK))
-            times += [time for time in (it.attempt_at, it.deadline) if time and time > now]
+    for execution in schedule.open:
+        if execution.attempt_at is not None:
+            wait = abs(now - execution.attempt_at) // 4
+            times.append(now + min(max(wait, _SOONEST_LOOK), _LATEST_LOOK))
+            times += [time for time in (execution.attempt_at, execution.deadline) if time and time > now]
     return min(times, default=None)
 
 
-def _attempt(schedule: Schedule, execution: Execution, now: Millis, **data: Any) -> Execution:
+def _attempt(schedule: Schedule, execution: Execution, now: Millis, **data: Unpack[FiringData]) -> Execution:
     timeout = schedule.spec.timeout or (_TASK_TIMEOUT if execution.work is Work.TASK else None)
     running = replace(
         execution,
@@ -153,9 +161,9 @@ def _may_retry(schedule: Schedule, execution: Execution) -> bool:
 
 
 def _has_its_turn(schedule: Schedule, execution: Execution) -> bool:
-    return schedule.spec.overlap is Overlap.ALLOW or not any(
-        it.started_at or it.number < execution.number for it in schedule.open
-    )
+    if schedule.spec.overlap is Overlap.ALLOW:
+        return True
+    return not any(other.started_at or other.number < execution.number for other in schedule.open)
 
 
 def _drop(schedule: Schedule, execution: Execution, now: Millis, why: str, *, may_fail: bool = True) -> None:
@@ -172,32 +180,45 @@ def _drop(schedule: Schedule, execution: Execution, now: Millis, why: str, *, ma
 
 
 def _end(
-    schedule: Schedule, execution: Execution, now: Millis, *, may_fail: bool = True, **data: Any
+    schedule: Schedule,
+    execution: Execution,
+    now: Millis,
+    *,
+    may_fail: bool = True,
+    **data: Unpack[FiringData],
 ) -> None:
     failures = 0 if execution.status is ExecutionStatus.SUCCESS else schedule.consecutive_failures + 1
     most = schedule.spec.max_consecutive_failures
-    fails = may_fail and most is not None and failures >= most and schedule.status is ScheduleStatus.ACTIVE
-    if fails:
-        skip_until(schedule, now + 1, now, _FAILED)
-        data |= {
-            "schedule_status": ScheduleStatus.FAILED,
-            "reason": f"max_consecutive_failures ({most}) was reached",
-        }
-    _report(schedule, execution, now, consecutive_failures=failures, **data)
-    if fails:
-        drop_waiting(schedule, now, _FAILED)
+    too_many = most is not None and failures >= most
+    if not (too_many and may_fail and schedule.status is ScheduleStatus.ACTIVE):
+        _report(schedule, execution, now, failures, data)
+        return
+    skip_until(schedule, now + 1, now, _FAILED)
+    reason = f"max_consecutive_failures ({most}) was reached"
+    _report(
+        schedule,
+        execution,
+        now,
+        failures,
+        {**data, "schedule_status": ScheduleStatus.FAILED, "reason": reason},
+    )
+    drop_waiting(schedule, now, _FAILED)
 
 
-def _report(schedule: Schedule, execution: Execution, now: Millis, **data: Any) -> None:
+def _report(
+    schedule: Schedule, execution: Execution, now: Millis, failures: int, data: Mapping[str, object]
+) -> None:
     succeeded = execution.status is ExecutionStatus.SUCCESS
+    # One that only emits this event starts with it too.
+    starts_now = 1 if execution.work is Work.EVENT else 0
     schedule.record(
         EventType.SCHEDULE_EXECUTED if succeeded else EventType.SCHEDULE_FAILED,
         now,
         **execution.data,
         payload=schedule.spec.payload,
         will_retry=execution.status is ExecutionStatus.RETRYING,
-        # One that only emits this event starts with it too.
-        total_executions=schedule.execution_count + (execution.work is Work.EVENT),
+        total_executions=schedule.execution_count + starts_now,
+        consecutive_failures=failures,
         **data,
     )
 
@@ -212,4 +233,4 @@ def _done(schedule: Schedule, now: Millis) -> str | None:
         return None
     if schedule.used_up:
         return f"max_executions ({spec.max_executions}) was reached"
-    return "it has no more firings" + " before end_date" * bool(spec.end_date)
+    return "it has no more firings before end_date" if spec.end_date else "it has no more firings"

@@ -65,12 +65,12 @@ def update(
     schedule: Schedule, spec: ScheduleSpec, plan: PlanCopy | None, enabled: bool | None, asked: Asked
 ) -> None:
     """It keeps its status unless `enabled` is given, or it had completed and now has firings again."""
-    before, retimed = schedule.spec, not spec.same_timing(schedule.spec)
+    before = schedule.spec
     if spec.cron != before.cron:
         _check_new_cron(spec.cron)
-    changed = [name for name, value in spec if value != getattr(before, name)] + ["plan"] * (
-        plan != schedule.plan
-    )
+    changed = [name for name, value in spec if value != getattr(before, name)]
+    if plan != schedule.plan:
+        changed.append("plan")
     if changed:
         cursor = _cursor_under(schedule, spec, asked.at)
         terms = _terms(spec, plan)
@@ -78,9 +78,8 @@ def update(
             EventType.SCHEDULE_UPDATED, asked.at, **terms, changed=changed, next_firing=cursor, **asked.data
         )
     if schedule.status.ended:
-        wanted = enabled or (
-            schedule.status is ScheduleStatus.COMPLETED and (retimed or "max_executions" in changed)
-        )
+        new_terms = not spec.same_timing(before) or "max_executions" in changed
+        wanted = enabled or (schedule.status is ScheduleStatus.COMPLETED and new_terms)
         if not wanted or schedule.used_up or spec.firing_after(asked.at) is None:
             return
         _activate(schedule, asked)
@@ -138,11 +137,12 @@ def _terms(spec: ScheduleSpec, plan: PlanCopy | None) -> dict[str, Any]:
 
 def _cursor_under(schedule: Schedule, spec: ScheduleSpec, now: Millis) -> Millis | None:
     """Firings that are due stay so, unless the cron or the zone changes: then they are skipped."""
-    since, due, before = max(now, schedule.updated_at), schedule.next_run, schedule.spec
+    since = max(now, schedule.updated_at)
+    due, before = schedule.next_run, schedule.spec
     same_times = (spec.cron, spec.timezone) == (before.cron, before.timezone)
     if same_times and due is not None and due <= now and spec.firing_after(due - 1) == due:
         return due
-    if spec.same_timing(schedule.spec):
+    if spec.same_timing(before):
         return due or spec.firing_after(since)
     first = first_firing(spec, since)
     skip_until(schedule, now + 1, now, "the timing was changed")

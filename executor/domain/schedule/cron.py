@@ -31,11 +31,12 @@ def _zones() -> dict[str, str]:
 def zone_name(written: str) -> str:
     """As the IANA database spells it. Raises ValueError."""
     key = written.strip().lower().replace(" ", "_")
-    if name := "UTC" if key == "utc" else _zones().get(key):
+    if key == "utc":
+        return "UTC"
+    if name := _zones().get(key):
         return name
-    likely = sorted(it for it in _zones() if it.endswith(f"/{key}")) or get_close_matches(
-        key, _zones(), 1, 0.8
-    )
+    same_city = sorted(zone for zone in _zones() if zone.endswith(f"/{key}"))
+    likely = same_city or get_close_matches(key, _zones(), n=1, cutoff=0.8)
     hint = f"did you mean '{_zones()[likely[0]]}'?" if likely else "give an IANA name, such as Europe/Berlin"
     raise ValueError(f"{written!r} is not a time zone; {hint}")
 
@@ -65,9 +66,11 @@ class Cron:
     def last_before(self, end: Millis, first: Millis) -> Millis:
         """The last firing before `end`, given an earlier or the same one."""
         seconds = range(first // 1000, end // 1000 + 1)
-        return (
-            1000 * seconds[bisect_left(seconds, True, key=lambda at: (self.after(at * 1000) or end) >= end)]
-        )
+
+        def has_no_later_firing(second: int) -> bool:
+            return (self.after(second * 1000) or end) >= end
+
+        return 1000 * seconds[bisect_left(seconds, True, key=has_no_later_firing)]
 
     def _search(self, after: int) -> int | None:
         wall = datetime.fromtimestamp(after, self.zone)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from enum import StrEnum
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 from executor.domain.events import Millis
 from executor.domain.states import ExecutionStatus
@@ -15,6 +15,15 @@ class Work(StrEnum):
     PLAN = "plan"
     TASK = "task"
     EVENT = "event"
+
+
+class FiringData(TypedDict, total=False):
+    """What the first event of an execution says about the firing that caused it."""
+
+    # For a firing that was due: the one after it.
+    next_firing: Millis | None
+    # For a triggered firing: who asked.
+    by: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +75,8 @@ class Execution:
     @classmethod
     def read(cls, data: Mapping[str, Any]) -> Self:
         own = {name: value for name, value in data.items() if name in _DEFAULTS}
-        own["status"], own["work"] = ExecutionStatus(own["status"]), own.get("work") and Work(own["work"])
+        own["status"] = ExecutionStatus(own["status"])
+        own["work"] = Work(own["work"]) if own.get("work") else None
         return cls(**own)
 
 

@@ -144,7 +144,8 @@ def _read_item(field: Field, item: str) -> str:
     if field is _YEAR and low > high:
         raise ValueError(f"the years {item} run backwards")
     # To croniter, a range that ends where it begins is the whole field.
-    return str(low) if low == high or (field is _WEEKDAY and (low, high) == (7, 0)) else f"{low}-{high}{step}"
+    one_value = low == high or (field is _WEEKDAY and (low, high) == (7, 0))
+    return str(low) if one_value else f"{low}-{high}{step}"
 
 
 def _check_the_date_exists(expression: Expression) -> None:
@@ -153,5 +154,6 @@ def _check_the_date_exists(expression: Expression) -> None:
     if day.isdigit() and month.isdigit() and expression.weekday == "*":
         _, days = calendar.monthrange(int(year) if year.isdigit() else 2000, int(month))
         if int(day) > days:
-            name = _MONTH.names[int(month) - 1] + f" {year}" * year.isdigit()
-            raise ValueError(f"{name} has no day {day}, so it can never fire")
+            name = _MONTH.names[int(month) - 1]
+            when = f"{name} {year}" if year.isdigit() else name
+            raise ValueError(f"{when} has no day {day}, so it can never fire")

@@ -1,12 +1,12 @@
 """Gives each firing that is due its execution: one that runs, waits in line, or says why it was skipped."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Unpack
 
 from executor.domain import limits
 from executor.domain.events import EventType, Millis
 from executor.domain.schedule.attempts import start
-from executor.domain.schedule.execution import Execution
+from executor.domain.schedule.execution import Execution, FiringData
 from executor.domain.schedule.skips import last_before, skip, skip_until
 from executor.domain.schedule.spec import Missed, Overlap
 from executor.domain.schedule.state import Schedule
@@ -31,7 +31,9 @@ def fire(schedule: Schedule, now: Millis, watched_since: Millis) -> bool:
     return False
 
 
-def execute(schedule: Schedule, due: Millis, now: Millis, *, manual: bool = False, **data: Any) -> None:
+def execute(
+    schedule: Schedule, due: Millis, now: Millis, *, manual: bool = False, **data: Unpack[FiringData]
+) -> None:
     execution = Execution(
         execution_id=schedule.next_execution_id,
         status=ExecutionStatus.QUEUED,
@@ -51,14 +53,23 @@ def execute(schedule: Schedule, due: Millis, now: Millis, *, manual: bool = Fals
 
 
 def _skip_the_missed(schedule: Schedule, now: Millis, watched_since: Millis) -> None:
-    spec, first, missed = schedule.spec, schedule.next_run, 0
-    if first is not None and first < watched_since and spec.missed is not Missed.ALL:
-        missed = watched_since if spec.missed is Missed.SKIP else last_before(schedule, watched_since, first)
+    spec = schedule.spec
+    missed = _first_not_missed(schedule, watched_since)
     too_old = now - round(max(spec.catch_up, _ON_TIME_SECONDS) * 1000)
     if missed >= too_old:
         skip_until(schedule, missed, now, "missed: beat or Redis was down")
     else:
         skip_until(schedule, too_old, now, f"missed: older than catch_up ({format_duration(spec.catch_up)})")
+
+
+def _first_not_missed(schedule: Schedule, watched_since: Millis) -> Millis:
+    """Returns the time before which the schedule's `missed` policy skips firings, or 0 if it skips none."""
+    first, policy = schedule.next_run, schedule.spec.missed
+    if first is None or first >= watched_since or policy is Missed.ALL:
+        return 0
+    if policy is Missed.SKIP:
+        return watched_since
+    return last_before(schedule, watched_since, first)
 
 
 def _has_room(schedule: Schedule) -> bool:

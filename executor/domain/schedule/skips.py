@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 from itertools import islice, takewhile
-from typing import Any
+from typing import Unpack
 
 from executor.domain import limits
 from executor.domain.events import EventType, Millis
-from executor.domain.schedule.execution import Execution
+from executor.domain.schedule.execution import Execution, FiringData
 from executor.domain.schedule.state import Schedule
 from executor.domain.states import ExecutionStatus
 
@@ -16,7 +16,7 @@ def skip_until(schedule: Schedule, end: Millis, now: Millis, why: str) -> None:
     if (first := schedule.next_run) is None or first >= end:
         return
     spec, last = schedule.spec, last_before(schedule, end, first)
-    firings = takewhile(last.__ge__, spec.firings.all_after(first - 1))
+    firings = takewhile(lambda firing: firing <= last, spec.firings.all_after(first - 1))
     count = len(list(islice(firings, limits.SKIPS_COUNTED + 1)))
     skipped = Execution(
         execution_id=schedule.next_execution_id,
@@ -29,7 +29,7 @@ def skip_until(schedule: Schedule, end: Millis, now: Millis, why: str) -> None:
     skip(schedule, skipped, now, next_firing=spec.firing_after(last))
 
 
-def skip(schedule: Schedule, skipped: Execution, now: Millis, **data: Any) -> None:
+def skip(schedule: Schedule, skipped: Execution, now: Millis, **data: Unpack[FiringData]) -> None:
     """It joins the record before it, if that was skipped for the same reason."""
     run = schedule.skipping
     if run and run.error == skipped.error and not (run.manual or skipped.manual):

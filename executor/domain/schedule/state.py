@@ -49,7 +49,9 @@ class Schedule(Aggregate):
 
     @property
     def work(self) -> Work:
-        return Work.PLAN if self.plan else Work.TASK if self.spec.task else Work.EVENT
+        if self.plan:
+            return Work.PLAN
+        return Work.TASK if self.spec.task else Work.EVENT
 
     @property
     def labels(self) -> list[tuple[str, str]]:
@@ -59,7 +61,8 @@ class Schedule(Aggregate):
 
     @property
     def used_up(self) -> bool:
-        most, queued = self.spec.max_executions, sum(it.status is ExecutionStatus.QUEUED for it in self.open)
+        most = self.spec.max_executions
+        queued = sum(execution.status is ExecutionStatus.QUEUED for execution in self.open)
         return most is not None and self.execution_count + queued >= most
 
     @property
@@ -121,13 +124,21 @@ class Schedule(Aggregate):
         self.execution_count += started
         if started > 0:
             self.last_run_at = execution.started_at
-        others = [it for it in self.open if it is not before]
-        self.open = tuple(others if status.ended else sorted([*others, execution], key=lambda it: it.number))
-        if status.ended and (is_new or before):
+        others = [other for other in self.open if other is not before]
+        if not status.ended:
+            self.open = tuple(sorted([*others, execution], key=lambda other: other.number))
+            return
+        self.open = tuple(others)
+        # A skipped firing that joins an earlier record is not counted again.
+        if is_new or before:
             self.outcomes = {**self.outcomes, status: self.outcomes.get(status, 0) + 1}
-        if status.ended and status is not ExecutionStatus.SKIPPED:
-            self.last_status, self.last_duration_ms = status, execution.duration_ms
-            self.total_duration_ms += execution.duration_ms or 0
-            self.consecutive_failures = (
-                0 if status is ExecutionStatus.SUCCESS else self.consecutive_failures + 1
-            )
+        if status is not ExecutionStatus.SKIPPED:
+            self._note_outcome(execution)
+
+    def _note_outcome(self, execution: Execution) -> None:
+        self.last_status, self.last_duration_ms = execution.status, execution.duration_ms
+        self.total_duration_ms += execution.duration_ms or 0
+        if execution.status is ExecutionStatus.SUCCESS:
+            self.consecutive_failures = 0
+        else:
+            self.consecutive_failures += 1

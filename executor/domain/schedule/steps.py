@@ -17,12 +17,13 @@ def step_in(field: Field, item: str) -> CronStep | None:
         return None
     low = field.least if found["low"] == "*" else field.value(found["low"])
     high = field.value(found["high"]) if found["high"] else field.most
-    size, cycle = int(found["step"]), field.cycle or field.most - field.least + 1
-    reached = range(low, high + 1 + (cycle if high < low else 0), size)
+    size = int(found["step"])
+    cycle = field.cycle or field.most - field.least + 1
+    if high < low:
+        high += cycle
     # This brings a range that wraps back into the field, and makes Sunday 0.
-    return CronStep(
-        size, list(dict.fromkeys((value - field.least) % cycle + field.least for value in reached))
-    )
+    values = ((value - field.least) % cycle + field.least for value in range(low, high + 1, size))
+    return CronStep(size, list(dict.fromkeys(values)))
 
 
 def check_steps(text: str) -> None:

@@ -7,6 +7,7 @@ from executor.domain.errors import Refused
 from executor.domain.events import EventType, Millis
 from executor.domain.request import POLICY, Action, Request
 from executor.domain.states import TaskStatus
+from executor.domain.task.progress import Undo
 from executor.domain.task.work import Task
 
 _REQUESTED = {
@@ -48,7 +49,8 @@ def control(task: Task, request: Request, setting: Setting) -> None:
 
 def obey(task: Task, now: Millis, *, undo_failure: bool) -> None:
     """The Task's worker is letting go of it: do what had to wait for that."""
-    if task.request and not (task.held or task.watched) and (task.must_stop or not task.progress):
+    can_stop_now = (task.must_stop or not task.progress) and not task.watched
+    if task.request and can_stop_now and not task.held:
         _carry_out(task, task.request, now)
     if undo_failure and task.status is TaskStatus.FAILED:
         _carry_out(task, Request(Action.ROLLBACK, POLICY, now, "on_failure"), now)
@@ -76,8 +78,9 @@ def _cancel(task: Task, request: Request, setting: Setting) -> None:
 
 def _roll_back(task: Task, request: Request, setting: Setting) -> None:
     if task.undo:
-        stuck = task.status is TaskStatus.ROLLBACK_FAILED and request != task.undo.request
-        if stuck or (task.status is TaskStatus.ROLLING_BACK and request.force > task.undo.request.force):
+        tries_again = task.status is TaskStatus.ROLLBACK_FAILED and request != task.undo.request
+        adds_force = task.status is TaskStatus.ROLLING_BACK and request.force and not task.undo.request.force
+        if tries_again or adds_force:
             task.record(EventType.TASK_ROLLBACK_STARTED, setting.now, **request.data)
     elif task.touched or task.status not in (TaskStatus.CANCELLED, TaskStatus.VALIDATION_FAILED):
         _ask(task, request.with_flags_of(task.request), setting)
@@ -85,25 +88,32 @@ def _roll_back(task: Task, request: Request, setting: Setting) -> None:
 
 def _retry(task: Task, request: Request, setting: Setting) -> None:
     if task.undo and task.status is not TaskStatus.ROLLED_BACK:
-        if not (task.undo.failure or task.undo.retried or setting.plan_rolled_back):
-            raise Refused(f"Tenant {task.tenant_id} is {task.status}. Allowed: retry, once that has ended.")
-        _roll_back(task, replace(request, action=Action.ROLLBACK, from_start=False), setting)
-        return
-    if setting.plan_rolled_back:
+        _retry_undo(task, task.undo, request, setting)
+    elif setting.plan_rolled_back:
         raise _NotInThisState(" in a plan whose rollback has begun")
-    if task.status is TaskStatus.COMPLETED:
+    elif task.status is TaskStatus.COMPLETED:
         raise _NotInThisState
-    if not task.status.ended:
-        if not task.retry or task.request:
-            raise _NotInThisState
-        return
+    elif task.status.ended:
+        _retry_stages(task, request, setting)
+    elif not task.retry or task.request:
+        # Only the repeat of a retry is accepted while the Task is unfinished.
+        raise _NotInThisState
+
+
+def _retry_undo(task: Task, undo: Undo, request: Request, setting: Setting) -> None:
+    if not (undo.failure or undo.retried or setting.plan_rolled_back):
+        raise Refused(f"Tenant {task.tenant_id} is {task.status}. Allowed: retry, once that has ended.")
+    _roll_back(task, replace(request, action=Action.ROLLBACK, from_start=False), setting)
+
+
+def _retry_stages(task: Task, request: Request, setting: Setting) -> None:
     if setting.superseded_by and not request.force:
         raise Refused(
             f"Tenant {task.tenant_id} is SUPERSEDED: plan {setting.superseded_by} has changed it since. "
             "Allowed: retry --force."
         )
-    goes_on = task.tried and not (request.from_start or task.undo)
-    if goes_on and task.checkpoint and task.checkpoint.saved_at <= setting.stale_at:
+    uses_checkpoint = task.tried and not (request.from_start or task.undo)
+    if uses_checkpoint and task.checkpoint and task.checkpoint.saved_at <= setting.stale_at:
         raise Refused(f"The checkpoint of tenant {task.tenant_id} has expired. Allowed: retry --from-start.")
     # Only a tenant that has failed, or that a person names, goes ahead of the failure budget.
     goes_ahead = setting.wave_open and (task.counted or not request.in_bulk)

@@ -16,23 +16,24 @@ def parts_to_come(task: TaskState, stages: Sequence[str]) -> list[str]:
     """The names of its undo's parts that are neither done nor passed over, in their order."""
     if not task.tried or not task.undo:
         return []
-    parts = [*(undo_part(stages[at]) for at in sorted(task.tried, reverse=True)), ANNOUNCE, AFTER_ROLLBACK]
+    parts = [undo_part(stages[index]) for index in sorted(task.tried, reverse=True)]
+    parts += [ANNOUNCE, AFTER_ROLLBACK]
     if task.undo.part:
         return parts[parts.index(task.undo.part) :]
-    return parts[max((at + 1 for at, part in enumerate(parts) if part in task.undo.done), default=0) :]
+    last_done = max((index for index, part in enumerate(parts) if part in task.undo.done), default=-1)
+    return parts[last_done + 1 :]
 
 
 def stage_statuses(task: TaskState, stages: Sequence[str]) -> dict[str, StageStatus]:
     to_come = [] if task.status is TaskStatus.ROLLED_BACK else parts_to_come(task, stages)
     return {
-        name: (at in task.tried and _backward(task, name, to_come)) or _forward(task, at, name)
-        for at, name in enumerate(stages)
+        name: _backward(task, at, name, to_come) or _forward(task, at, name) for at, name in enumerate(stages)
     }
 
 
-def _backward(task: TaskState, name: str, to_come: Sequence[str]) -> StageStatus | None:
+def _backward(task: TaskState, at: int, name: str, to_come: Sequence[str]) -> StageStatus | None:
     """None if no undo has reached the stage."""
-    if not task.undo:
+    if not task.undo or at not in task.tried:
         return None
     if undo_part(name) == task.undo.part:
         return StageStatus.ROLLBACK_FAILED if task.undo.failure else StageStatus.ROLLING_BACK

@@ -90,8 +90,10 @@ class TaskState(Aggregate):
     @property
     def idempotency_key(self) -> str:
         """The same for every try of the current step, and for no other step."""
-        forward = self.stage if self.phase is Phase.STAGES else self.phase
-        part = f"undo{len(self.undo.done)}" if self.undo else forward
+        if self.undo:
+            part = f"undo{len(self.undo.done)}"
+        else:
+            part = str(self.stage if self.phase is Phase.STAGES else self.phase)
         return f"{self.id}-{self.generation}-{part}-{self.current.step}"
 
     def unspent(self, key: str) -> str:
@@ -107,15 +109,16 @@ class TaskState(Aggregate):
     @property
     def skipped(self) -> bool:
         """It has completed without running any stage, which proves nothing."""
-        return self.status is TaskStatus.COMPLETED and not (
-            self.checkpoint and self.checkpoint.completed_stages
-        )
+        ran_a_stage = self.checkpoint and self.checkpoint.completed_stages
+        return self.status is TaskStatus.COMPLETED and not ran_a_stage
 
     @property
     def not_undone(self) -> list[str]:
         """What its undo has left behind, and what may still take effect although the Task has stopped."""
-        stopped = self.status.ended and self.status is not TaskStatus.COMPLETED
-        return [*(self.undo.not_undone if self.undo else ()), *(self.may_still_act if stopped else ())]
+        effects = list(self.undo.not_undone) if self.undo else []
+        if self.status.ended and self.status is not TaskStatus.COMPLETED:
+            effects += self.may_still_act
+        return effects
 
     @property
     def may_still_act(self) -> list[str]:
@@ -128,7 +131,7 @@ class TaskState(Aggregate):
     @property
     def forced(self) -> bool:
         """A person does not want to wait for a step that is overdue, or that is to be terminated."""
-        return any(it and it.force for it in (self.request, self.undo and self.undo.request))
+        return bool((self.request and self.request.force) or (self.undo and self.undo.request.force))
 
     @property
     def pause_asked(self) -> bool:
@@ -170,6 +173,7 @@ class TaskState(Aggregate):
     def _change(self, event: Event) -> None:
         if (target := self._status_after(event)) and target is not self.status:
             self.status = move_task(self.status, target)
+        self._note_tries(event)
         self._note_work(event)
         self._note_effects(event)
         self._note_control(event)
@@ -186,7 +190,7 @@ class TaskState(Aggregate):
             return TaskStatus.VALIDATION_FAILED
         return _STATUS_AFTER.get(event.type)
 
-    def _note_work(self, event: Event) -> None:
+    def _note_tries(self, event: Event) -> None:
         data = event.data
         if kept := data.get("kept_keys"):
             self.kept_keys = tuple(dict.fromkeys([*(self.kept_keys or ()), *kept]))
@@ -199,13 +203,18 @@ class TaskState(Aggregate):
             self.history = (*self.history, Try(event.at, failure))[-_TRIES_KEPT:]
         if data.get("steps") and self.phase is Phase.STAGES:
             self.tried = {**self.tried, self.stage: max(data["steps"], self.tried.get(self.stage, 0))}
+
+    def _note_work(self, event: Event) -> None:
+        data = event.data
         match event.type:
             case EventType.TASK_CREATED:
                 self.tenant, self.wave = data["tenant"], data.get("wave", 0)
                 self.has_preflight, self.queue = "preflight" in data, data.get("queue", "")
             case EventType.STAGE_STARTED | EventType.PREFLIGHT_STARTED | EventType.UNDO_STARTED:
-                self.progress, self.begun = Progress(data["stage"], data["deadline"]), self.undo is None
-                self.fresh &= event.type is EventType.PREFLIGHT_STARTED
+                self.progress = Progress(data["stage"], data["deadline"])
+                self.begun = self.undo is None
+                if event.type is not EventType.PREFLIGHT_STARTED:
+                    self.fresh = False
                 if "with_undo" in data:
                     self.with_undo = {**self.with_undo, self.stage: tuple(data["with_undo"])}
             case EventType.STEP_COMPLETED:
@@ -240,8 +249,6 @@ class TaskState(Aggregate):
         data = event.data
         for key in [key for key, until in self.unsettled_until.items() if until <= event.at]:
             self._settle(key)
-        # What followed a lost write acted on the old value, so a retry must not be taken for its repeat.
-        self.generation += event.type is EventType.WRITE_LOST
         match event.type:
             case EventType.EFFECT_LEFT if self.undo:
                 self.undo = replace(self.undo, not_undone=(*self.undo.not_undone, data["effect"]))
@@ -253,13 +260,19 @@ class TaskState(Aggregate):
                     self.progress = replace(self.current, watched=data["key"])
             case EventType.STEP_SETTLED:
                 self._settle(data["key"])
-            case EventType.WRITE_LOST if self.undo:
-                self.undo = replace(self.undo, done=())
-            case EventType.WRITE_LOST if self.checkpoint:
-                kept = data["stages_kept"]
-                completed = tuple(name for name in self.checkpoint.completed_stages if name in kept)
-                skipped = tuple(name for name in self.checkpoint.skipped_stages if name in kept)
-                self.checkpoint = Checkpoint(len(kept) - 1, completed, skipped, event.at)
+            case EventType.WRITE_LOST:
+                self._lose_write(event)
+
+    def _lose_write(self, event: Event) -> None:
+        # What followed a lost write acted on the old value, so a retry must not be taken for its repeat.
+        self.generation += 1
+        if self.undo:
+            self.undo = replace(self.undo, done=())
+        elif self.checkpoint:
+            stages_kept = event.data["stages_kept"]
+            completed = tuple(name for name in self.checkpoint.completed_stages if name in stages_kept)
+            skipped = tuple(name for name in self.checkpoint.skipped_stages if name in stages_kept)
+            self.checkpoint = Checkpoint(len(stages_kept) - 1, completed, skipped, event.at)
 
     def _settle(self, key: str) -> None:
         self.unsettled = {other: it for other, it in self.unsettled.items() if other != key}
@@ -286,25 +299,30 @@ class TaskState(Aggregate):
 
     def _start_again(self, request: Request, fresh: bool) -> None:
         anew = request.from_start or self.undo is not None
-        self.generation += anew or _job_failed(self.failure)
+        if anew or _job_failed(self.failure):
+            self.generation += 1
         if self.undo:
-            self.tried, self.with_undo, self.left = {}, {}, self.undo.not_undone
+            self.tried, self.with_undo = {}, {}
+            self.left = self.undo.not_undone
         # A tenant that is as it was may have changed since its preflight.
         if anew or not self.tried:
             self.checkpoint = None
-        self.fresh, self.retry, self.dropped, self.undone_with_wave = fresh, request, False, False
+        self.fresh, self.retry = fresh, request
+        self.dropped = self.undone_with_wave = False
         self.undo = self.failure = self.reason = self.request = self.superseded_by = None
 
     def _start_undo(self, request: Request) -> None:
         if self.undo:
-            self.generation += _job_failed(self.undo.failure)
+            if _job_failed(self.undo.failure):
+                self.generation += 1
             retried = self.undo.retried or self.undo.failure is not None
             self.undo = replace(self.undo, request=request, failure=None, retried=retried)
         else:
             self.undo = Undo(request, automatic=request.by == POLICY, not_undone=self.left)
             self.attempts, self.history, self.superseded_by = 0, (), None
             self.undone_with_wave = request.in_bulk
-        self.request, self.reason, self.begun, self.fresh, self.dropped = None, None, False, False, False
+        self.request = self.reason = None
+        self.begun = self.fresh = self.dropped = False
 
     def _checkpoint_after(self, event: Event) -> Checkpoint:
         before = self.checkpoint or Checkpoint(-1, (), (), event.at)

@@ -34,7 +34,8 @@ class Task(TaskState):
     ) -> Self:
         task = cls(id=id, tenant=tenant)
         given: dict[str, Any] = {"wave": wave, "preflight": preflight, "queue": queue}
-        task.record(EventType.TASK_CREATED, now, tenant=tenant, **{k: v for k, v in given.items() if v})
+        options = {name: value for name, value in given.items() if value}
+        task.record(EventType.TASK_CREATED, now, tenant=tenant, **options)
         return task
 
     @property
@@ -151,7 +152,7 @@ class Task(TaskState):
         if self.status is TaskStatus.VALIDATING and failure.type is not FailureType.INFRASTRUCTURE:
             failure = replace(failure, type=FailureType.VALIDATION)
         if self.progress and self.phase is Phase.STAGES:
-            steps = self.progress.step + (not untried)
+            steps = self._steps_tried(untried)
             self.record(
                 EventType.STAGE_FAILED, now, stage=failure.stage, steps=steps, failure=asdict(failure)
             )
@@ -159,21 +160,21 @@ class Task(TaskState):
 
     def interrupt(self, now: Millis, *, untried: bool = False) -> None:
         if self.progress:
-            steps = self.progress.step + (not untried)
-            self.record(
-                EventType.STAGE_INTERRUPTED,
-                now,
-                stage=self.progress.stage,
-                steps=steps,
-                **self._keys(Rejection() if untried else None),
-            )
+            stage, steps = self.progress.stage, self._steps_tried(untried)
+            keys = self._keys(Rejection() if untried else None)
+            self.record(EventType.STAGE_INTERRUPTED, now, stage=stage, steps=steps, **keys)
+
+    def _steps_tried(self, untried: bool) -> int:
+        """Counts the stage's completed steps, and the current one unless it certainly had no effect."""
+        return self.current.step if untried else self.current.step + 1
 
     def _keys(self, rejection: Rejection | None) -> dict[str, Any]:
         """For the event that ends a run of a stage: the keys that a retry must keep, and one to replace."""
         if not self.progress:
             return {}
-        own, steps = self.idempotency_key, self.progress.step + (rejection is None)
-        kept = [f"{own.rpartition('-')[0]}-{step}" for step in range(steps)]
+        own = self.idempotency_key
+        prefix = own.rpartition("-")[0]
+        kept = [f"{prefix}-{step}" for step in range(self._steps_tried(untried=rejection is not None))]
         kept += rejection.kept_keys if rejection else ()
         keys: dict[str, Any] = {"kept_keys": kept} if kept else {}
         # A request to one instance of a service has a key of its own.

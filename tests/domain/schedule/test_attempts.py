@@ -44,6 +44,7 @@ def test_a_failed_attempt_is_retried_with_back_off_and_no_jitter(keys, waits):
         ({}, 9, {"error": "down"}, "RETRYING"),
         ({}, 9, {"error": "revoked", "final": True}, "FAILED"),
         ({}, 10, {"error": "no result"}, "RETRYING"),
+        ({}, 10, {"error": "revoked", "final": True}, "RETRYING"),
         ({"retry": {"max_retries": 0}}, 9, {"error": "down"}, "FAILED"),
         ({"retry": {"max_retries": 0}}, 10, {"error": "no result"}, "TIMEOUT"),
         (WITH_A_PLAN, 9, {"error": "the plan is FAILED"}, "RETRYING"),
