@@ -11,7 +11,7 @@ from executor.domain.values import Choice, Name
 Names = Annotated[
     tuple[Name, ...],
     Field(max_length=limits.ACCESS_NAMES),
-    BeforeValidator(lambda it: [it] if isinstance(it, str) else it),
+    BeforeValidator(lambda names: [names] if isinstance(names, str) else names),
 ]
 
 

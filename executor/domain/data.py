@@ -11,7 +11,7 @@ from executor.domain import limits
 from executor.domain.values import SpeltNumber
 
 # A whole pair and an escaped backslash are matched so as to pass over them.
-_HALF_A_PAIR = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)", re.IGNORECASE)
+_LONE_SURROGATE = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)", re.IGNORECASE)
 
 
 class PastLimit(ValueError):
@@ -33,7 +33,7 @@ def read_json(text: str, fraction: Any = None) -> Any:
     check_values(count_values(text))
     if "\\ud" in text or "\\uD" in text:
         # A server that cuts a message short may cut an emoji in two.
-        text = _HALF_A_PAIR.sub(lambda found: "\ufffd" if found[1] else found[0], text)
+        text = _LONE_SURROGATE.sub(lambda found: "\ufffd" if found[1] else found[0], text)
     try:
         data = json.loads(text, parse_float=fraction or _spelt_number, parse_constant=str)
     except RecursionError:

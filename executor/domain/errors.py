@@ -60,8 +60,8 @@ class Problem:
     line: int | None = None
 
     def __str__(self) -> str:
-        place = ":".join(str(part) for part in (self.file, self.line) if part)
-        return ": ".join(part for part in (place, self.key, self.message) if part)
+        location = ":".join(str(part) for part in (self.file, self.line) if part)
+        return ": ".join(part for part in (location, self.key, self.message) if part)
 
 
 def shortened(message: str) -> str:

@@ -79,7 +79,7 @@ def wording_of(error: ErrorDetails) -> str:
 
 def invalid_fields(flaws: list[Flaw]) -> ValidationError:
     errors: list[InitErrorDetails] = [
-        {"type": PydanticCustomError("plan", "{text}", {"text": message}), "loc": place, "input": None}
-        for place, message in flaws
+        {"type": PydanticCustomError("plan", "{text}", {"text": message}), "loc": location, "input": None}
+        for location, message in flaws
     ]
     return ValidationError.from_exception_data("the fields", errors)

@@ -19,22 +19,22 @@ def compile_pattern(text: str) -> regex.Pattern[str]:
     if re.search(r"\(\?[a-z]*x", text) and re.search(r"(?<!\\)\{[\d,]*[\s#]", text):
         raise ValueError("in verbose mode, a repeat cannot hold a space or a comment")
     try:
-        if len(text) > limits.EXPRESSION_LENGTH or _expanded(_parser.parse(text)) > _MOST_EXPANDED:
+        if len(text) > limits.EXPRESSION_LENGTH or _expanded_size(_parser.parse(text)) > _MOST_EXPANDED:
             raise ValueError(f"with its repeats written out, it passes the limit of {_MOST_EXPANDED:,} parts")
         return regex.compile(text)
     except (re.error, regex.error, RecursionError, OverflowError) as error:
         raise ValueError(f"{text!r:.200} is not a regular expression: {error}") from None
 
 
-def _expanded(part: Any) -> int:
+def _expanded_size(part: Any) -> int:
     """The engine writes out the least number of each repeat, and one more."""
     match part:
         case (kind, (least, _, body)) if getattr(kind, "name", "").endswith("REPEAT"):
-            return int(least + 1) * _expanded(body)
+            return int(least + 1) * _expanded_size(body)
         case (kind, _) if getattr(kind, "name", "") in ("IN", "LITERAL"):
             return 1
         case _parser.SubPattern() | tuple() | list():
-            return 1 + sum(map(_expanded, part))
+            return 1 + sum(map(_expanded_size, part))
     return 0
 
 

@@ -21,7 +21,7 @@ Node = Any
 # These cannot give more than they are given, and take no time.
 _CHEAP = frozenset({"field", "index", "current", "identity", "literal", "expref"})
 _PROJECTIONS = frozenset({"projection", "filter_projection", "value_projection"})
-_OF_PARTS = _PROJECTIONS | {"field", "index", "slice", "flatten"}
+_NEED_A_COLLECTION = _PROJECTIONS | {"field", "index", "slice", "flatten"}
 # These can put one value into their result many times.
 _GROWING = _PROJECTIONS | {"multi_select_list", "multi_select_dict", "function_expression"}
 _FRACTION = re.compile(r"`\s*(-?(?:0|[1-9]\d{0,20})\.\d+)\s*`")
@@ -39,13 +39,13 @@ def check_expression(expression: str) -> str:
         raise ValueError(
             f"the expression is longer than the limit of {limits.EXPRESSION_LENGTH:,} characters"
         )
-    if fault := _fault_in(expression):
+    if fault := _problem_in(expression):
         raise ValueError(fault)
     return expression
 
 
 @lru_cache(maxsize=1024)
-def _fault_in(expression: str) -> str | None:
+def _problem_in(expression: str) -> str | None:
     try:
         jmespath.compile(expression)
         search(expression, {})
@@ -90,7 +90,7 @@ class _Interpreter(TreeInterpreter):
         self._data, self._began = data, time.thread_time()
         # The parser has dropped the zero of `1.10`.
         self._spellings = {float(text): SpeltNumber(text) for text in _FRACTION.findall(expression)}
-        self._has_no_parts = strict and not isinstance(data, dict | list)
+        self._refuses_indexing = strict and not isinstance(data, dict | list)
         # By their ids. The values are kept, so that no id is used again.
         self._sizes: dict[int, tuple[object, int]] = {}
 
@@ -100,7 +100,7 @@ class _Interpreter(TreeInterpreter):
 
     def visit(self, node: Node, value: Any) -> Any:
         kind = node["type"]
-        if self._has_no_parts and value is self._data and kind in _OF_PARTS:
+        if self._refuses_indexing and value is self._data and kind in _NEED_A_COLLECTION:
             raise ValueError("the answer is not a JSON map or list")
         result = getattr(self, f"visit_{kind}")(node, value)
         if kind not in _CHEAP:

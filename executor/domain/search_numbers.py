@@ -72,7 +72,7 @@ def ordered(name: str, items: Sequence[Any], keys: Sequence[Any]) -> Any:
     if None in (numbers := list(map(number_of, keys))):
         return None
     chosen = _ORDERING[name](range(len(items)), key=numbers.__getitem__)
-    return [items[at] for at in chosen] if name == "sort" else items[chosen]
+    return [items[index] for index in chosen] if name == "sort" else items[chosen]
 
 
 def _number_or_same(value: Any) -> Any:

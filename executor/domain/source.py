@@ -43,4 +43,4 @@ class Source:
         )
 
     def part(self, path: KeyPath, data: Any) -> "Source":
-        return Source(data, lambda at: self.locate((*path, *at)), root=(*self.root, *path))
+        return Source(data, lambda inner: self.locate((*path, *inner)), root=(*self.root, *path))

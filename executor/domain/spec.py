@@ -79,7 +79,7 @@ class StageSpec(Model):
     irreversible: bool = False
 
     @model_validator(mode="after")
-    def _one_way_back(self) -> Self:
+    def _rollback_or_irreversible(self) -> Self:
         if self.irreversible and self.rollback:
             raise ValueError("give `rollback` or `irreversible`, not both")
         return self
@@ -155,7 +155,7 @@ class Update(Model):
 
     @field_validator("rate", mode="before")
     @classmethod
-    def _none_lifts_it(cls, rate: object) -> object:
+    def _none_removes_the_rate(cls, rate: object) -> object:
         return None if str(rate).strip().lower() == "none" else rate
 
 

@@ -15,12 +15,12 @@ _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 def plain_copy(value: Any, path: KeyPath, source: Source, limit: int) -> Any:
     """Copy `value` as JSON data of about `limit` bytes at most, and report what JSON cannot hold."""
-    left = limit
+    bytes_left = limit
 
     def copy(value: Any, at: KeyPath) -> Any:
-        nonlocal left
-        left -= size_of(value) + 3 if isinstance(value, str | int) else 4
-        if left < 0:
+        nonlocal bytes_left
+        bytes_left -= size_of(value) + 3 if isinstance(value, str | int) else 4
+        if bytes_left < 0:
             source.report(path, f"is larger than the limit of {limit // limits.KIB:,} KiB")
             raise TooLarge
         if len(at) > limits.NESTING:
@@ -30,9 +30,9 @@ def plain_copy(value: Any, path: KeyPath, source: Source, limit: int) -> Any:
             return {copy(str(key), at): copy(item, (*at, str(key))) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [copy(item, (*at, index)) for index, item in enumerate(value)]
-        if not (fault := _fault(value)):
+        if not (problem := _why_unstorable(value)):
             return value
-        source.report(at, fault)
+        source.report(at, problem)
         return ascii(value)
 
     return copy(value, path)
@@ -48,7 +48,7 @@ def storable(data: dict[str, Any], name: str) -> dict[str, Any]:
     return data
 
 
-def _fault(value: object) -> str | None:
+def _why_unstorable(value: object) -> str | None:
     if isinstance(value, str):
         return "is not valid Unicode" if not value.isascii() and _SURROGATE.search(value) else None
     if isinstance(value, float):

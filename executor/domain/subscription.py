@@ -32,7 +32,7 @@ def check_pattern(pattern: str) -> str:
 def types_matching(patterns: Collection[str]) -> frozenset[EventType]:
     """With no pattern, all of them."""
     return frozenset(
-        type for type in EventType if not patterns or any(fnmatchcase(type, it) for it in patterns)
+        type for type in EventType if not patterns or any(fnmatchcase(type, pattern) for pattern in patterns)
     )
 
 

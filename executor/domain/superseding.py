@@ -25,7 +25,7 @@ def other_subject(kind: str, name: str) -> Subject:
 
 
 def keys_among(subjects: Iterable[Subject]) -> set[Subject]:
-    return {it for it in subjects if it.startswith(_KEY)}
+    return {subject for subject in subjects if subject.startswith(_KEY)}
 
 
 @dataclass(frozen=True)
@@ -96,11 +96,11 @@ def _related(other: TenantChange, own: TenantChange) -> bool:
 def _share_a_key(other: TenantChange, own: TenantChange) -> bool:
     """A write to a whole key meets a write to any of its fields."""
     theirs, ours = keys_among(other.subjects or ()), keys_among(own.subjects or ())
-    return bool(theirs & ours or theirs & _whole(ours) or ours & _whole(theirs))
+    return bool(theirs & ours or theirs & _without_fields(ours) or ours & _without_fields(theirs))
 
 
-def _whole(keys: set[Subject]) -> set[Subject]:
-    return {it.partition(".")[0] for it in keys}
+def _without_fields(keys: set[Subject]) -> set[Subject]:
+    return {key.partition(".")[0] for key in keys}
 
 
 def _digest(*parts: str | None) -> str:

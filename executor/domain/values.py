@@ -58,16 +58,16 @@ def as_text(value: object) -> str:
 def json_text(value: object, indent: int | str | None = None, *, spaced: bool = False) -> str:
     separators = None if spaced else (",", ":")
     text = json.dumps(
-        _spelt(value), ensure_ascii=False, indent=indent, separators=separators, allow_nan=False
+        _mark_spelt_numbers(value), ensure_ascii=False, indent=indent, separators=separators, allow_nan=False
     )
     return text.replace(f'"{_UNQUOTE}', "").replace(f'{_UNQUOTE}"', "")
 
 
-def _spelt(value: object) -> object:
+def _mark_spelt_numbers(value: object) -> object:
     if isinstance(value, dict):
-        return {key: _spelt(item) for key, item in value.items()}
+        return {key: _mark_spelt_numbers(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_spelt(item) for item in value]
+        return [_mark_spelt_numbers(item) for item in value]
     return f"{_UNQUOTE}{value.text}{_UNQUOTE}" if isinstance(value, SpeltNumber) else value
 
 
@@ -158,8 +158,8 @@ def check_name(name: str) -> str:
         raise ValueError(f"is longer than {limits.NAME_LENGTH} characters")
     if re.search(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", name):
         raise ValueError("must be one line of printable text")
-    if unseen := re.search(r"[\u200b\u200e\u200f\u2060\ufeff]", name):
-        raise ValueError(f"holds the invisible character U+{ord(unseen[0]):04X}")
+    if invisible := re.search(r"[\u200b\u200e\u200f\u2060\ufeff]", name):
+        raise ValueError(f"holds the invisible character U+{ord(invisible[0]):04X}")
     return name
 
 

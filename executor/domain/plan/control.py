@@ -10,23 +10,23 @@ from executor.domain.plan.tally import Tally, count_ended
 from executor.domain.request import Action, Request
 from executor.domain.states import PLAN_TRANSITIONS, PlanStatus, TaskStatus
 
-_GOING = (PlanStatus.RUNNING, PlanStatus.PAUSED)
+_STARTED = (PlanStatus.RUNNING, PlanStatus.PAUSED)
 
 
 def allowed(plan: Plan, tally: Tally) -> list[Action]:
     """The actions that would change something now."""
     moves = PLAN_TRANSITIONS[plan.status]
-    going = plan.status in _GOING and not plan.directive
-    stuck = TaskStatus.ROLLBACK_FAILED in tally.counts(plan.all_waves)
+    live = plan.status in _STARTED and not plan.directive
+    undo_failed = TaskStatus.ROLLBACK_FAILED in tally.counts(plan.all_waves)
     work_to_retry = tally.to_retry > 0 and not plan.rolled_back
     possible = {
         Action.START: plan.status is PlanStatus.READY and not plan.cancelling,
-        Action.APPROVE: going and plan.awaiting,
-        Action.PAUSE: going and not plan.paused,
-        Action.RESUME: going and plan.paused,
+        Action.APPROVE: live and plan.awaiting,
+        Action.PAUSE: live and not plan.paused,
+        Action.RESUME: live and plan.paused,
         Action.CANCEL: PlanStatus.CANCELLED in moves and not plan.cancelling,
-        Action.RETRY: (stuck or work_to_retry) and not plan.cancelling,
-        Action.ROLLBACK: PlanStatus.ROLLING_BACK in moves or (plan.rolled_back and stuck),
+        Action.RETRY: (undo_failed or work_to_retry) and not plan.cancelling,
+        Action.ROLLBACK: PlanStatus.ROLLING_BACK in moves or (plan.rolled_back and undo_failed),
         Action.UPDATE: not plan.status.ended or plan.status in (PlanStatus.FAILED, PlanStatus.PARTIAL_FAILED),
     }
     return [action for action, can in possible.items() if can]
@@ -34,8 +34,8 @@ def allowed(plan: Plan, tally: Tally) -> list[Action]:
 
 def touches(plan: Plan, tally: Tally) -> dict[Action, int]:
     """How many tenants each of the allowed actions would bear on."""
-    going = tally.unended(plan.all_waves) - tally.counts(plan.all_waves)[TaskStatus.ROLLING_BACK]
-    free = going - tally.held(plan.all_waves)
+    live = tally.unended(plan.all_waves) - tally.counts(plan.all_waves)[TaskStatus.ROLLING_BACK]
+    free = live - tally.held(plan.all_waves)
     numbers = {
         Action.START: free,
         Action.APPROVE: tally.unended([plan.opened]),
@@ -44,7 +44,7 @@ def touches(plan: Plan, tally: Tally) -> dict[Action, int]:
         Action.RETRY: tally.stuck if plan.rolled_back else tally.to_retry,
         Action.ROLLBACK: tally.to_undo + tally.stuck,
     }
-    return {action: numbers.get(action, going) for action in allowed(plan, tally)}
+    return {action: numbers.get(action, live) for action in allowed(plan, tally)}
 
 
 def refuse(plan: Plan, tally: Tally, action: Action, detail: str = "") -> NoReturn:
@@ -61,8 +61,8 @@ def refuse(plan: Plan, tally: Tally, action: Action, detail: str = "") -> NoRetu
 
 def allow_for_tasks(plan: Plan, tally: Tally, action: Action) -> None:
     """No Task may slip past a cancel or rollback that is being passed on."""
-    fits = (Action.RETRY,) if plan.rolled_back else (Action.CANCEL,)
-    if plan.directive and action not in (*fits, Action.ROLLBACK, Action.DROP):
+    matching = (Action.RETRY,) if plan.rolled_back else (Action.CANCEL,)
+    if plan.directive and action not in (*matching, Action.ROLLBACK, Action.DROP):
         refuse(plan, tally, action)
 
 
@@ -71,8 +71,8 @@ def control(plan: Plan, tally: Tally, request: Request) -> None:
     action = request.action
     earlier = _under_way(plan, action)
     if action in allowed(plan, tally) or (earlier and request.adds_to(earlier)):
-        pace = _pace(plan, tally) if action in (Action.START, Action.RESUME) else {}
-        plan.record(_EVENTS[action], request.at, **request.with_flags_of(earlier).data, **pace)
+        baseline = _pace_baseline(plan, tally) if action in (Action.START, Action.RESUME) else {}
+        plan.record(_EVENTS[action], request.at, **request.with_flags_of(earlier).data, **baseline)
     elif not _is_repeat(plan, action):
         refuse(plan, tally, action)
 
@@ -86,7 +86,7 @@ def _under_way(plan: Plan, action: Action) -> Request | None:
 
 def _is_repeat(plan: Plan, action: Action) -> bool:
     return {
-        Action.START: plan.status in _GOING and not plan.directive,
+        Action.START: plan.status in _STARTED and not plan.directive,
         Action.PAUSE: plan.paused and not plan.directive,
         Action.RESUME: plan.status is PlanStatus.RUNNING and not plan.directive,
         Action.CANCEL: plan.cancelling or plan.status is PlanStatus.CANCELLED,
@@ -97,7 +97,9 @@ def _is_repeat(plan: Plan, action: Action) -> bool:
 def approve(plan: Plan, tally: Tally, request: Request, wave: int | None) -> None:
     if Action.APPROVE in allowed(plan, tally) and wave in (None, plan.opened):
         name = plan.waves[plan.opened].name
-        plan.record(EventType.PLAN_APPROVED, request.at, wave=name, **request.data, **_pace(plan, tally))
+        plan.record(
+            EventType.PLAN_APPROVED, request.at, wave=name, **request.data, **_pace_baseline(plan, tally)
+        )
     elif plan.status.ended or plan.directive or (wave is None and plan.approved is None):
         refuse(plan, tally, Action.APPROVE)
     elif wave is not None and wave >= plan.opened and wave != plan.approved:
@@ -119,11 +121,15 @@ def reopen(plan: Plan, tally: Tally, request: Request) -> None:
     """A Task that had ended has work again."""
     if plan.status.ended or plan.awaiting:
         plan.record(
-            EventType.PLAN_REOPENED, request.at, action=request.action, **request.data, **_pace(plan, tally)
+            EventType.PLAN_REOPENED,
+            request.at,
+            action=request.action,
+            **request.data,
+            **_pace_baseline(plan, tally),
         )
 
 
-def _pace(plan: Plan, tally: Tally) -> dict[str, int]:
+def _pace_baseline(plan: Plan, tally: Tally) -> dict[str, int]:
     return {"ended": count_ended(tally.counts(plan.all_waves))}
 
 

@@ -18,7 +18,7 @@ def advance_lifecycle(
     unended = tally.unended(plan.all_waves)
     if plan.directive and not plan.status.ended:
         if idle and not unended:
-            _end(plan, tally, now, proved=confirmed and _baked(plan, now, last_end))
+            _end(plan, tally, now, may_complete=confirmed and _last_bake_is_over(plan, now, last_end))
     elif plan.status not in (PlanStatus.RUNNING, PlanStatus.PAUSED):
         return
     elif reason := _reason_to_roll_back(plan, tally):
@@ -26,14 +26,14 @@ def advance_lifecycle(
         if not plan.paused:
             request = Request(Action.ROLLBACK, POLICY, now, reason)
             plan.record(EventType.PLAN_ROLLBACK_STARTED, now, **request.data)
-    elif _has_last_bake(plan, tally):
-        if not plan.paused and _baked(plan, now, last_end):
+    elif _only_last_bake_is_left(plan, tally):
+        if not plan.paused and _last_bake_is_over(plan, now, last_end):
             _end(plan, tally, now)
     elif not unended or (idle and stopped_by_budget(plan, tally)):
         _end(plan, tally, now)
     else:
         while (due := bake_ends_at(plan, tally, last_end)) is not None and due <= now:
-            _reach_wave(plan, tally, now)
+            _open_or_ask_approval(plan, tally, now)
 
 
 def _reason_to_roll_back(plan: Plan, tally: Tally) -> str | None:
@@ -52,7 +52,7 @@ def bake_ends_at(plan: Plan, tally: Tally, last_end: Millis) -> Millis | None:
     """When the next wave's turn comes, or the plan completes, if only time stands in the way."""
     if not plan.goes_forward or plan.awaiting:
         return None
-    if plan.opened == len(plan.waves) and not _has_last_bake(plan, tally):
+    if plan.opened == len(plan.waves) and not _only_last_bake_is_left(plan, tally):
         return None
     if tally.unended(range(plan.opened)) or plan.over_budget(tally):
         return None
@@ -61,12 +61,12 @@ def bake_ends_at(plan: Plan, tally: Tally, last_end: Millis) -> Millis | None:
     return last_end + round(plan.waves[plan.opened - 1].bake * 1000)
 
 
-def _has_last_bake(plan: Plan, tally: Tally) -> bool:
+def _only_last_bake_is_left(plan: Plan, tally: Tally) -> bool:
     """Every Task has completed, and the last wave has a bake."""
     return plan.waves[-1].bake > 0 and tally.counts(plan.all_waves)[TaskStatus.COMPLETED] == plan.total
 
 
-def _baked(plan: Plan, now: Millis, last_end: Millis) -> bool:
+def _last_bake_is_over(plan: Plan, now: Millis, last_end: Millis) -> bool:
     bake = plan.waves[-1].bake
     return not bake or now >= last_end + round(bake * 1000)
 
@@ -97,21 +97,21 @@ def seconds_left(plan: Plan, tally: Tally, now: Millis) -> float | None:
     return tally.unended(plan.all_waves) / speed if speed else None
 
 
-def _reach_wave(plan: Plan, tally: Tally, now: Millis) -> None:
+def _open_or_ask_approval(plan: Plan, tally: Tally, now: Millis) -> None:
     index = plan.opened
-    wave, why = plan.waves[index], None
+    wave, reason = plan.waves[index], None
     if wave.approve:
-        why = "approve is set"
+        reason = "approve is set"
     elif index and tally.unended([index]):
-        why = unproved(plan, tally, index - 1)
-    if why and plan.approved != index:
-        plan.record(EventType.PLAN_APPROVAL_REQUESTED, now, wave=wave.name, reason=why)
+        reason = unproved(plan, tally, index - 1)
+    if reason and plan.approved != index:
+        plan.record(EventType.PLAN_APPROVAL_REQUESTED, now, wave=wave.name, reason=reason)
     else:
         ended = count_ended(tally.counts(plan.all_waves))
         plan.record(EventType.PLAN_WAVE_OPENED, now, wave=wave.name, ended=ended)
 
 
-def _end(plan: Plan, tally: Tally, now: Millis, *, proved: bool = True) -> None:
+def _end(plan: Plan, tally: Tally, now: Millis, *, may_complete: bool = True) -> None:
     counts = dict(tally.counts(plan.all_waves))
     completed = counts.get(TaskStatus.COMPLETED, 0)
     undo_failed = TaskStatus.ROLLBACK_FAILED in counts
@@ -121,7 +121,7 @@ def _end(plan: Plan, tally: Tally, now: Millis, *, proved: bool = True) -> None:
 
     if plan.rolled_back and not undo_failed:
         plan.record(EventType.PLAN_ROLLED_BACK, now, counts=counts, **asked)
-    elif completed == plan.total and proved:
+    elif completed == plan.total and may_complete:
         plan.record(EventType.PLAN_COMPLETED, now, counts=counts)
     elif not plan.rolled_back and (plan.directive or still_cancelled):
         plan.record(EventType.PLAN_CANCELLED, now, counts=counts, **asked)

@@ -221,14 +221,14 @@ class Plan(Aggregate):
     def _status_after(self, event: Event) -> PlanStatus:
         if event.type is EventType.PLAN_FAILED:
             return PlanStatus(event.data["status"])
-        if event.type not in _GOING:
+        if event.type not in _RUN_OR_PAUSE_EVENTS:
             return _STATUS_AFTER.get(event.type, self.status)
         if self.rolled_back:
             return PlanStatus.ROLLING_BACK
         return PlanStatus.PAUSED if self.paused or self.awaiting else PlanStatus.RUNNING
 
 
-_GOING = {
+_RUN_OR_PAUSE_EVENTS = {
     EventType.PLAN_STARTED,
     EventType.PLAN_PAUSED,
     EventType.PLAN_RESUMED,

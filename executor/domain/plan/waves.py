@@ -74,12 +74,16 @@ def field_of(tenant: Tenant, name: str) -> object:
 
 def _matches(spec: WaveSpec, tenant: Tenant) -> bool:
     return all(
-        any(_same(found, one) for found in as_list(field_of(tenant, name)) for one in as_list(wanted))
+        any(
+            _value_matches(found, option)
+            for found in as_list(field_of(tenant, name))
+            for option in as_list(wanted)
+        )
         for name, wanted in spec.where.items()
     )
 
 
-def _same(found: object, wanted: object) -> bool:
+def _value_matches(found: object, wanted: object) -> bool:
     """Cells are text: a spreadsheet writes TRUE, and psql writes t."""
     if isinstance(wanted, bool):
         return boolean_in(as_text(found)) is wanted

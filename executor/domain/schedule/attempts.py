@@ -16,10 +16,10 @@ from executor.domain.values import format_duration
 # Nothing else would end the execution of a task whose worker died.
 _TASK_TIMEOUT = 3600
 # However short `catch_up` is, a busy worker has this long to submit a plan.
-_LEAST_PATIENCE = 60
-_SOONEST_LOOK, _LATEST_LOOK = 200, 5000
+_LEAST_WAIT_FOR_A_WORKER = 60
+_SHORTEST_POLL, _LONGEST_POLL = 200, 5000
 _TOO_LATE = "catch_up: no worker took it up in time"
-_FAILED = "the schedule failed"
+_SCHEDULE_FAILED = "the schedule failed"
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def start(schedule: Schedule, execution: Execution, now: Millis, **data: Unpack[
     if execution.work is Work.EVENT:
         _end(schedule, replace(execution, status=ExecutionStatus.SUCCESS, duration_ms=0), now, **data)
     else:
-        _attempt(schedule, execution, now, **data)
+        _begin_attempt(schedule, execution, now, **data)
 
 
 def begin_reopening(schedule: Schedule, execution: Execution, now: Millis) -> None:
@@ -48,7 +48,7 @@ def begin_reopening(schedule: Schedule, execution: Execution, now: Millis) -> No
 def is_too_late(schedule: Schedule, execution: Execution, now: Millis) -> bool:
     """To begin its attempt."""
     waited = (now - (execution.attempt_at or now)) / 1000
-    return waited > max(schedule.spec.catch_up, _LEAST_PATIENCE)
+    return waited > max(schedule.spec.catch_up, _LEAST_WAIT_FOR_A_WORKER)
 
 
 def adopt(schedule: Schedule, execution: Execution, plan_id: str, now: Millis) -> None:
@@ -85,7 +85,7 @@ def conclude(schedule: Schedule, execution: Execution, outcome: AttemptResult, n
     wait = round(schedule.spec.retry.backoff(execution.retry_count, 0) * 1000)
     due = max(at, execution.attempt_at or 0) + wait
     retrying = replace(execution, status=ExecutionStatus.RETRYING, attempt_at=due)
-    _report(schedule, retrying, now, schedule.consecutive_failures, {})
+    _record_outcome(schedule, retrying, now, schedule.consecutive_failures, {})
 
 
 def _judge(execution: Execution, outcome: AttemptResult, at: Millis) -> tuple[ExecutionStatus, str | None]:
@@ -100,7 +100,7 @@ def _judge(execution: Execution, outcome: AttemptResult, at: Millis) -> tuple[Ex
 
 def settle(schedule: Schedule, now: Millis) -> None:
     """Start the retries and the queued executions whose turn it is, and complete a schedule that is done."""
-    for execution_id in [it.execution_id for it in schedule.open]:
+    for execution_id in [execution.execution_id for execution in schedule.open]:
         if (execution := schedule.execution(execution_id)) is None or execution.reopening:
             continue
         retrying = execution.status is ExecutionStatus.RETRYING
@@ -110,19 +110,19 @@ def settle(schedule: Schedule, now: Millis) -> None:
             _drop(schedule, execution, now, f"the schedule no longer has a {execution.work}")
         elif retrying and now >= (execution.attempt_at or 0):
             _retry(schedule, execution, now)
-        elif execution.status is ExecutionStatus.QUEUED and _has_its_turn(schedule, execution):
+        elif execution.status is ExecutionStatus.QUEUED and _may_leave_the_queue(schedule, execution):
             start(schedule, execution, now)
-    if why := _done(schedule, now):
-        completed = {"schedule_status": ScheduleStatus.COMPLETED, "by": POLICY, "reason": why}
+    if reason := _reason_to_complete(schedule, now):
+        completed = {"schedule_status": ScheduleStatus.COMPLETED, "by": POLICY, "reason": reason}
         schedule.record(EventType.SCHEDULE_COMPLETED, now, **completed)
 
 
-def drop_waiting(schedule: Schedule, now: Millis, why: str) -> None:
+def drop_waiting(schedule: Schedule, now: Millis, reason: str) -> None:
     """Nothing more begins. What is under way goes on, and is followed to its end."""
     for execution in schedule.open:
         untaken = execution.awaits_worker and not execution.reopening
         if untaken or execution.status is not ExecutionStatus.RUNNING:
-            _drop(schedule, execution, now, why, may_fail=False)
+            _drop(schedule, execution, now, reason, may_fail=False)
 
 
 def next_look(schedule: Schedule, now: Millis) -> Millis | None:
@@ -132,12 +132,14 @@ def next_look(schedule: Schedule, now: Millis) -> Millis | None:
     for execution in schedule.open:
         if execution.attempt_at is not None:
             wait = abs(now - execution.attempt_at) // 4
-            times.append(now + min(max(wait, _SOONEST_LOOK), _LATEST_LOOK))
+            times.append(now + min(max(wait, _SHORTEST_POLL), _LONGEST_POLL))
             times += [time for time in (execution.attempt_at, execution.deadline) if time and time > now]
     return min(times, default=None)
 
 
-def _attempt(schedule: Schedule, execution: Execution, now: Millis, **data: Unpack[FiringData]) -> Execution:
+def _begin_attempt(
+    schedule: Schedule, execution: Execution, now: Millis, **data: Unpack[FiringData]
+) -> Execution:
     timeout = schedule.spec.timeout or (_TASK_TIMEOUT if execution.work is Work.TASK else None)
     running = replace(
         execution,
@@ -152,7 +154,7 @@ def _attempt(schedule: Schedule, execution: Execution, now: Millis, **data: Unpa
 
 
 def _retry(schedule: Schedule, execution: Execution, now: Millis) -> Execution:
-    return _attempt(schedule, replace(execution, retry_count=execution.retry_count + 1), now)
+    return _begin_attempt(schedule, replace(execution, retry_count=execution.retry_count + 1), now)
 
 
 def _may_retry(schedule: Schedule, execution: Execution) -> bool:
@@ -160,20 +162,22 @@ def _may_retry(schedule: Schedule, execution: Execution) -> bool:
     return wanted and execution.retry_count < schedule.spec.retry.max_retries
 
 
-def _has_its_turn(schedule: Schedule, execution: Execution) -> bool:
+def _may_leave_the_queue(schedule: Schedule, execution: Execution) -> bool:
     if schedule.spec.overlap is Overlap.ALLOW:
         return True
     return not any(other.started_at or other.number < execution.number for other in schedule.open)
 
 
-def _drop(schedule: Schedule, execution: Execution, now: Millis, why: str, *, may_fail: bool = True) -> None:
+def _drop(
+    schedule: Schedule, execution: Execution, now: Millis, reason: str, *, may_fail: bool = True
+) -> None:
     dropped = replace(execution, awaits_worker=False, deadline=None)
     if execution.error is None:
-        skipped = replace(dropped, status=ExecutionStatus.SKIPPED, started_at=None, firings=1, error=why)
-        schedule.record(EventType.SCHEDULE_SKIPPED, now, **skipped.data, reason=why)
+        skipped = replace(dropped, status=ExecutionStatus.SKIPPED, started_at=None, firings=1, error=reason)
+        schedule.record(EventType.SCHEDULE_SKIPPED, now, **skipped.data, reason=reason)
     else:
         took = now - (execution.started_at or now) if dropped.duration_ms is None else dropped.duration_ms
-        error = f"{execution.error} (not retried: {why})"
+        error = f"{execution.error} (not retried: {reason})"
         status = ExecutionStatus.TIMEOUT if execution.timed_out else ExecutionStatus.FAILED
         failed = replace(dropped, status=status, duration_ms=took, error=error)
         _end(schedule, failed, now, may_fail=may_fail)
@@ -191,21 +195,21 @@ def _end(
     most = schedule.spec.max_consecutive_failures
     too_many = most is not None and failures >= most
     if not (too_many and may_fail and schedule.status is ScheduleStatus.ACTIVE):
-        _report(schedule, execution, now, failures, data)
+        _record_outcome(schedule, execution, now, failures, data)
         return
-    skip_until(schedule, now + 1, now, _FAILED)
+    skip_until(schedule, now + 1, now, _SCHEDULE_FAILED)
     reason = f"max_consecutive_failures ({most}) was reached"
-    _report(
+    _record_outcome(
         schedule,
         execution,
         now,
         failures,
         {**data, "schedule_status": ScheduleStatus.FAILED, "reason": reason},
     )
-    drop_waiting(schedule, now, _FAILED)
+    drop_waiting(schedule, now, _SCHEDULE_FAILED)
 
 
-def _report(
+def _record_outcome(
     schedule: Schedule, execution: Execution, now: Millis, failures: int, data: Mapping[str, object]
 ) -> None:
     succeeded = execution.status is ExecutionStatus.SUCCESS
@@ -223,7 +227,7 @@ def _report(
     )
 
 
-def _done(schedule: Schedule, now: Millis) -> str | None:
+def _reason_to_complete(schedule: Schedule, now: Millis) -> str | None:
     if schedule.open or schedule.next_run is not None:
         return None
     spec = schedule.spec

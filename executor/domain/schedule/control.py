@@ -34,8 +34,8 @@ class BadTiming(BadInput):
 
 
 class NeverFires(BadTiming):
-    def __init__(self, why: str, key: str = "cron") -> None:
-        super().__init__(f"it can never fire: {why}", key)
+    def __init__(self, reason: str, key: str = "cron") -> None:
+        super().__init__(f"it can never fire: {reason}", key)
 
 
 def first_firing(timing: Timing, after: Millis) -> Millis:
@@ -55,7 +55,7 @@ def create(
     _check_new_cron(spec.cron)
     schedule, first = Schedule(id=id, spec=spec), first_firing(spec, asked.at)
     schedule.record(
-        EventType.SCHEDULE_CREATED, asked.at, **_terms(spec, plan), next_firing=first, **asked.data
+        EventType.SCHEDULE_CREATED, asked.at, **_definition_data(spec, plan), next_firing=first, **asked.data
     )
     _enable(schedule, enabled, asked)
     return schedule
@@ -72,14 +72,19 @@ def update(
     if plan != schedule.plan:
         changed.append("plan")
     if changed:
-        cursor = _cursor_under(schedule, spec, asked.at)
-        terms = _terms(spec, plan)
+        cursor = _cursor_after_update(schedule, spec, asked.at)
+        definition = _definition_data(spec, plan)
         schedule.record(
-            EventType.SCHEDULE_UPDATED, asked.at, **terms, changed=changed, next_firing=cursor, **asked.data
+            EventType.SCHEDULE_UPDATED,
+            asked.at,
+            **definition,
+            changed=changed,
+            next_firing=cursor,
+            **asked.data,
         )
     if schedule.status.ended:
-        new_terms = not spec.same_timing(before) or "max_executions" in changed
-        wanted = enabled or (schedule.status is ScheduleStatus.COMPLETED and new_terms)
+        new_limits = not spec.same_timing(before) or "max_executions" in changed
+        wanted = enabled or (schedule.status is ScheduleStatus.COMPLETED and new_limits)
         if not wanted or schedule.used_up or spec.firing_after(asked.at) is None:
             return
         _activate(schedule, asked)
@@ -110,7 +115,7 @@ def resume(schedule: Schedule, asked: Asked) -> None:
 
 
 def delete(schedule: Schedule, asked: Asked) -> None:
-    _leave_off(schedule, asked.at, "the schedule was deleted")
+    _skip_what_has_not_begun(schedule, asked.at, "the schedule was deleted")
     schedule.record(EventType.SCHEDULE_DELETED, asked.at, **asked.data)
 
 
@@ -131,11 +136,11 @@ def _check_new_cron(cron: str) -> None:
         raise BadTiming(str(error)) from None
 
 
-def _terms(spec: ScheduleSpec, plan: PlanCopy | None) -> dict[str, Any]:
+def _definition_data(spec: ScheduleSpec, plan: PlanCopy | None) -> dict[str, Any]:
     return {"spec": spec.model_dump(mode="json", exclude_none=True), "plan": plan and asdict(plan)}
 
 
-def _cursor_under(schedule: Schedule, spec: ScheduleSpec, now: Millis) -> Millis | None:
+def _cursor_after_update(schedule: Schedule, spec: ScheduleSpec, now: Millis) -> Millis | None:
     """Firings that are due stay so, unless the cron or the zone changes: then they are skipped."""
     since = max(now, schedule.updated_at)
     due, before = schedule.next_run, schedule.spec
@@ -167,13 +172,13 @@ def _stop(schedule: Schedule, status: ScheduleStatus, event: EventType, asked: A
         return
     if status not in SCHEDULE_TRANSITIONS[schedule.status]:
         _refuse(schedule, f"become {status}")
-    _leave_off(schedule, asked.at, f"the schedule was {status.lower()}")
+    _skip_what_has_not_begun(schedule, asked.at, f"the schedule was {status.lower()}")
     schedule.record(event, asked.at, schedule_status=status, **asked.data)
 
 
-def _leave_off(schedule: Schedule, now: Millis, why: str) -> None:
-    skip_until(schedule, now + 1, now, why)
-    drop_waiting(schedule, now, why)
+def _skip_what_has_not_begun(schedule: Schedule, now: Millis, reason: str) -> None:
+    skip_until(schedule, now + 1, now, reason)
+    drop_waiting(schedule, now, reason)
 
 
 def _refuse(schedule: Schedule, what: str) -> NoReturn:

@@ -47,7 +47,7 @@ class Cron:
         self.expression, self.zone = parse(text), ZoneInfo(timezone)
         self.has_years = self.expression.year != "*"
         self._follows_real_time = "*" in (self.expression.minute[0], self.expression.hour[0])
-        self._walls = croniter(
+        self._wall_times = croniter(
             str(self.expression),
             second_at_beginning=True,
             implement_cron_bug=True,
@@ -77,21 +77,21 @@ class Cron:
         found = self._walk(wall, after)
         if self._follows_real_time and (again := int(wall.replace(fold=1).timestamp())) > after:
             # The clock is about to go back, to times that the walk began beyond.
-            change = self._change(after, again)
+            change = self._offset_change(after, again)
             if found is None or found >= change:
                 return self._walk(self._just_before(change), change - 1)
         return found
 
     def _walk(self, start: datetime, after: int) -> int | None:
-        walls, wall = copy(self._walls), start.replace(tzinfo=None)
+        wall_times, wall = copy(self._wall_times), start.replace(tzinfo=None)
         while wall.year <= start.year + _HORIZON_YEARS:
             try:
-                wall = walls.get_next(datetime, wall)
+                wall = wall_times.get_next(datetime, wall)
             except CroniterBadDateError:
                 break
             first, second = (int(wall.replace(tzinfo=self.zone, fold=fold).timestamp()) for fold in (0, 1))
             if first > second:  # The clock skips it.
-                change = self._change(second, first)
+                change = self._offset_change(second, first)
                 if not self._follows_real_time:
                     return change
                 wall = self._just_before(change)
@@ -105,7 +105,7 @@ class Cron:
         """A second before the time that the clock is set to."""
         return datetime.fromtimestamp(change, self.zone).replace(tzinfo=None) - timedelta(seconds=1)
 
-    def _change(self, before: int, after: int) -> int:
+    def _offset_change(self, before: int, after: int) -> int:
         """The second between these at which the zone's offset changes."""
 
         def offset(second: int) -> object:

@@ -74,10 +74,10 @@ def parse(text: str) -> Expression:
     """Raises ValueError, with the cause."""
     expression = Expression(*map(_read_field, FIELDS, seven_fields(text.strip())))
     day, weekday = expression.day, expression.weekday
-    counted = [bool(re.search("[#L]", item)) for item in weekday.split(",")]
-    if any(counted) and not all(counted):
+    by_occurrence = [bool(re.search("[#L]", item)) for item in weekday.split(",")]
+    if any(by_occurrence) and not all(by_occurrence):
         raise ValueError("days of the week with # or L cannot be listed with plain ones")
-    if (any(counted) and day != "*") or ("W" in day and weekday != "*"):
+    if (any(by_occurrence) and day != "*") or ("W" in day and weekday != "*"):
         raise ValueError("with W, # or L on a weekday, the other day field must be * or ?")
     _check_the_date_exists(expression)
     return expression

@@ -14,7 +14,7 @@ from executor.domain.states import ExecutionStatus
 from executor.domain.values import format_duration
 
 # Of one schedule, before the others have their turn.
-_FIRINGS_A_TURN = 20
+_FIRINGS_A_TICK = 20
 # With `catch_up: 0`, a firing that is on time must still run.
 _ON_TIME_SECONDS = 1
 
@@ -22,7 +22,7 @@ _ON_TIME_SECONDS = 1
 def fire(schedule: Schedule, now: Millis, watched_since: Millis) -> bool:
     """Firings before `watched_since` had no beat. True if one of them must wait for an execution to end."""
     _skip_the_missed(schedule, now, watched_since)
-    for _ in range(_FIRINGS_A_TURN):
+    for _ in range(_FIRINGS_A_TICK):
         if (due := schedule.next_run) is None or due > now:
             break
         if _is_catching_up(schedule, due, watched_since):
@@ -42,10 +42,10 @@ def execute(
     )
     if _has_room(schedule):
         start(schedule, execution, now, **data)
-    elif ahead := _in_the_way(schedule):
-        why = f"overlap: {ahead} had not ended"
+    elif blocker := _overlap_blocker(schedule):
+        reason = f"overlap: {blocker} had not ended"
         skipped = replace(
-            execution, status=ExecutionStatus.SKIPPED, scheduled_until=due, firings=1, error=why
+            execution, status=ExecutionStatus.SKIPPED, scheduled_until=due, firings=1, error=reason
         )
         skip(schedule, skipped, now, **data)
     else:
@@ -76,7 +76,7 @@ def _has_room(schedule: Schedule) -> bool:
     return len(schedule.open) < (limits.OPEN_EXECUTIONS if schedule.spec.overlap is Overlap.ALLOW else 1)
 
 
-def _in_the_way(schedule: Schedule) -> str | None:
+def _overlap_blocker(schedule: Schedule) -> str | None:
     """What keeps a firing that has no room from queuing."""
     if schedule.spec.overlap is Overlap.SKIP:
         return schedule.open[0].execution_id
@@ -87,4 +87,4 @@ def _is_catching_up(schedule: Schedule, due: Millis, watched_since: Millis) -> b
     """With `missed: all`, a firing is no overlap if it was due before the one in its way had started."""
     if schedule.spec.missed is not Missed.ALL or _has_room(schedule):
         return False
-    return due < max(watched_since, *(it.started_at or 0 for it in schedule.open))
+    return due < max(watched_since, *(execution.started_at or 0 for execution in schedule.open))

@@ -11,7 +11,7 @@ from executor.domain.schedule.state import Schedule
 from executor.domain.states import ExecutionStatus
 
 
-def skip_until(schedule: Schedule, end: Millis, now: Millis, why: str) -> None:
+def skip_until(schedule: Schedule, end: Millis, now: Millis, reason: str) -> None:
     """One record for all the firings before `end` that have none."""
     if (first := schedule.next_run) is None or first >= end:
         return
@@ -24,17 +24,17 @@ def skip_until(schedule: Schedule, end: Millis, now: Millis, why: str) -> None:
         scheduled_for=first,
         scheduled_until=last,
         firings=count if count <= limits.SKIPS_COUNTED else None,
-        error=why,
+        error=reason,
     )
     skip(schedule, skipped, now, next_firing=spec.firing_after(last))
 
 
 def skip(schedule: Schedule, skipped: Execution, now: Millis, **data: Unpack[FiringData]) -> None:
     """It joins the record before it, if that was skipped for the same reason."""
-    run = schedule.skipping
-    if run and run.error == skipped.error and not (run.manual or skipped.manual):
-        count = run.firings and skipped.firings and run.firings + skipped.firings
-        skipped = replace(run, scheduled_until=skipped.scheduled_until, firings=count)
+    earlier = schedule.skipping
+    if earlier and earlier.error == skipped.error and not (earlier.manual or skipped.manual):
+        count = earlier.firings and skipped.firings and earlier.firings + skipped.firings
+        skipped = replace(earlier, scheduled_until=skipped.scheduled_until, firings=count)
     schedule.record(EventType.SCHEDULE_SKIPPED, now, **skipped.data, reason=skipped.error, **data)
 
 

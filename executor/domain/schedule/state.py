@@ -76,22 +76,26 @@ class Schedule(Aggregate):
     @property
     def unsaved_executions(self) -> list[Execution]:
         """Each one as it stands now."""
-        changes = {it.data["execution_id"]: it.data for it in self.unsaved if "execution_id" in it.data}
+        changes = {
+            event.data["execution_id"]: event.data for event in self.unsaved if "execution_id" in event.data
+        }
         return [Execution.read(data) for data in changes.values()]
 
     @property
     def unsent(self) -> list[Execution]:
         """Those whose attempt has just begun. Its message goes out with the save."""
-        started = {it.data["execution_id"] for it in self.unsaved if it.type is EventType.SCHEDULE_STARTED}
+        started = {
+            event.data["execution_id"] for event in self.unsaved if event.type is EventType.SCHEDULE_STARTED
+        }
         return [
-            it
-            for it in self.open
-            if it.execution_id in started and (it.awaits_worker or it.work is Work.TASK)
+            execution
+            for execution in self.open
+            if execution.execution_id in started and (execution.awaits_worker or execution.work is Work.TASK)
         ]
 
     def execution(self, execution_id: str) -> Execution | None:
         """If it is open."""
-        return next((it for it in self.open if it.execution_id == execution_id), None)
+        return next((execution for execution in self.open if execution.execution_id == execution_id), None)
 
     def _event(self, type: EventType, at: Millis, data: dict[str, Any]) -> Event:
         return super()._event(type, at, {**self.spec.source, "schedule_status": self.status, **data})
@@ -102,7 +106,7 @@ class Schedule(Aggregate):
             self.spec = ScheduleSpec.model_validate(data["spec"])
             self.plan = data["plan"] and PlanCopy(**data["plan"])
         if "execution_id" in data:
-            self._take(Execution.read(data))
+            self._apply_execution(Execution.read(data))
         self.cursor = data.get("next_firing", self.cursor)
         self.deleted = event.type is EventType.SCHEDULE_DELETED
         if (target := ScheduleStatus(data["schedule_status"])) is not self.status:
@@ -112,7 +116,7 @@ class Schedule(Aggregate):
             else:
                 self.reason, self.latest_when_stopped = data.get("reason"), self.latest
 
-    def _take(self, execution: Execution) -> None:
+    def _apply_execution(self, execution: Execution) -> None:
         before, status = self.execution(execution.execution_id), execution.status
         is_new = execution.number > self.latest
         if is_new:
@@ -133,9 +137,9 @@ class Schedule(Aggregate):
         if is_new or before:
             self.outcomes = {**self.outcomes, status: self.outcomes.get(status, 0) + 1}
         if status is not ExecutionStatus.SKIPPED:
-            self._note_outcome(execution)
+            self._apply_outcome(execution)
 
-    def _note_outcome(self, execution: Execution) -> None:
+    def _apply_outcome(self, execution: Execution) -> None:
         self.last_status, self.last_duration_ms = execution.status, execution.duration_ms
         self.total_duration_ms += execution.duration_ms or 0
         if execution.status is ExecutionStatus.SUCCESS:

@@ -40,9 +40,9 @@ class _NotInThisState(Refused):
 def control(task: Task, request: Request, setting: Setting) -> None:
     try:
         _ACTIONS[request.action](task, request, setting)
-    except _NotInThisState as why:
+    except _NotInThisState as detail:
         raise Refused(
-            f"Tenant {task.tenant_id} is {task.status}{why}, so `{request.action}` does not apply. "
+            f"Tenant {task.tenant_id} is {task.status}{detail}, so `{request.action}` does not apply. "
             f"Allowed: {', '.join(_allowed(task, setting)) or 'nothing'}."
         ) from None
 
@@ -51,29 +51,29 @@ def obey(task: Task, now: Millis, *, undo_failure: bool) -> None:
     """The Task's worker is letting go of it: do what had to wait for that."""
     can_stop_now = (task.must_stop or not task.progress) and not task.watched
     if task.request and can_stop_now and not task.held:
-        _carry_out(task, task.request, now)
+        _stop_now(task, task.request, now)
     if undo_failure and task.status is TaskStatus.FAILED:
-        _carry_out(task, Request(Action.ROLLBACK, POLICY, now, "on_failure"), now)
+        _stop_now(task, Request(Action.ROLLBACK, POLICY, now, "on_failure"), now)
 
 
 def _pause(task: Task, request: Request, setting: Setting) -> None:
-    _require_going(task, request)
-    _ask(task, request, setting)
+    _require_no_stop(task, request)
+    _stop_or_request(task, request, setting)
 
 
 def _resume(task: Task, request: Request, setting: Setting) -> None:
     if task.pause_asked:
         task.record(EventType.TASK_RESUMED, setting.now, **request.data)
         return
-    _require_going(task, request)
+    _require_no_stop(task, request)
     if setting.plan_paused:
         raise Refused(f"Tenant {task.tenant_id} is paused with its whole plan. Allowed: resume the plan.")
 
 
 def _cancel(task: Task, request: Request, setting: Setting) -> None:
     if task.status is not TaskStatus.CANCELLED:
-        _require_going(task, request)
-        _ask(task, request, setting)
+        _require_no_stop(task, request)
+        _stop_or_request(task, request, setting)
 
 
 def _roll_back(task: Task, request: Request, setting: Setting) -> None:
@@ -83,7 +83,7 @@ def _roll_back(task: Task, request: Request, setting: Setting) -> None:
         if tries_again or adds_force:
             task.record(EventType.TASK_ROLLBACK_STARTED, setting.now, **request.data)
     elif task.touched or task.status not in (TaskStatus.CANCELLED, TaskStatus.VALIDATION_FAILED):
-        _ask(task, request.with_flags_of(task.request), setting)
+        _stop_or_request(task, request.with_flags_of(task.request), setting)
 
 
 def _retry(task: Task, request: Request, setting: Setting) -> None:
@@ -128,24 +128,24 @@ def _drop(task: Task, request: Request, setting: Setting) -> None:
         task.record(EventType.TASK_DROPPED, setting.now, **request.data)
 
 
-def _require_going(task: Task, request: Request) -> None:
+def _require_no_stop(task: Task, request: Request) -> None:
     if task.status.ended or task.undo:
         raise _NotInThisState
     if task.request and task.request.action not in (Action.PAUSE, request.action):
         raise _NotInThisState(f" with a {task.request.action} on its way")
 
 
-def _ask(task: Task, request: Request, setting: Setting) -> None:
+def _stop_or_request(task: Task, request: Request, setting: Setting) -> None:
     if not request.adds_to(task.request):
         return
     at_once = request.terminate or request.action is Action.ROLLBACK or not task.progress
     if at_once and not (setting.busy or task.watched):
-        _carry_out(task, request, setting.now)
+        _stop_now(task, request, setting.now)
     else:
         task.record(_REQUESTED[request.action], setting.now, **request.data)
 
 
-def _carry_out(task: Task, request: Request, now: Millis) -> None:
+def _stop_now(task: Task, request: Request, now: Millis) -> None:
     task.interrupt(now)
     if request.action is Action.PAUSE:
         task.stand_by(now)

@@ -27,28 +27,29 @@ def parts_to_come(task: TaskState, stages: Sequence[str]) -> list[str]:
 def stage_statuses(task: TaskState, stages: Sequence[str]) -> dict[str, StageStatus]:
     to_come = [] if task.status is TaskStatus.ROLLED_BACK else parts_to_come(task, stages)
     return {
-        name: _backward(task, at, name, to_come) or _forward(task, at, name) for at, name in enumerate(stages)
+        name: _undo_status(task, index, name, to_come) or _run_status(task, index, name)
+        for index, name in enumerate(stages)
     }
 
 
-def _backward(task: TaskState, at: int, name: str, to_come: Sequence[str]) -> StageStatus | None:
+def _undo_status(task: TaskState, index: int, name: str, to_come: Sequence[str]) -> StageStatus | None:
     """None if no undo has reached the stage."""
-    if not task.undo or at not in task.tried:
+    if not task.undo or index not in task.tried:
         return None
     if undo_part(name) == task.undo.part:
         return StageStatus.ROLLBACK_FAILED if task.undo.failure else StageStatus.ROLLING_BACK
     if undo_part(name) in to_come:
         return None
     # Each entry of `not_undone` begins with the name of its stage or part.
-    remains = any(it.startswith((f"{name}: ", f"{undo_part(name)}: ")) for it in task.not_undone)
+    remains = any(effect.startswith((f"{name}: ", f"{undo_part(name)}: ")) for effect in task.not_undone)
     return StageStatus.NOT_UNDONE if remains else StageStatus.ROLLED_BACK
 
 
-def _forward(task: TaskState, at: int, name: str) -> StageStatus:
-    if task.checkpoint and at < task.stage:
+def _run_status(task: TaskState, index: int, name: str) -> StageStatus:
+    if task.checkpoint and index < task.stage:
         return StageStatus.SKIPPED if name in task.checkpoint.skipped_stages else StageStatus.COMPLETED
-    if at == task.stage and task.progress and task.status is TaskStatus.RUNNING:
+    if index == task.stage and task.progress and task.status is TaskStatus.RUNNING:
         return StageStatus.RUNNING
-    if at == task.stage and task.failure and task.failure.stage == name:
+    if index == task.stage and task.failure and task.failure.stage == name:
         return StageStatus.FAILED
-    return StageStatus.INTERRUPTED if at in task.tried else StageStatus.NOT_BEGUN
+    return StageStatus.INTERRUPTED if index in task.tried else StageStatus.NOT_BEGUN

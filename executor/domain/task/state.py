@@ -122,7 +122,7 @@ class TaskState(Aggregate):
 
     @property
     def may_still_act(self) -> list[str]:
-        return [f"{it} may still take effect" for it in dict.fromkeys(self.unsettled.values())]
+        return [f"{effect} may still take effect" for effect in dict.fromkeys(self.unsettled.values())]
 
     @property
     def watched(self) -> str | None:
@@ -173,10 +173,10 @@ class TaskState(Aggregate):
     def _change(self, event: Event) -> None:
         if (target := self._status_after(event)) and target is not self.status:
             self.status = move_task(self.status, target)
-        self._note_tries(event)
-        self._note_work(event)
-        self._note_effects(event)
-        self._note_control(event)
+        self._apply_tries(event)
+        self._apply_work(event)
+        self._apply_effects(event)
+        self._apply_control(event)
         if self.status.ended:
             self.begun, self.progress = False, None
             # Only a rollback outlasts the end of the stage that it waited for.
@@ -190,7 +190,7 @@ class TaskState(Aggregate):
             return TaskStatus.VALIDATION_FAILED
         return _STATUS_AFTER.get(event.type)
 
-    def _note_tries(self, event: Event) -> None:
+    def _apply_tries(self, event: Event) -> None:
         data = event.data
         if kept := data.get("kept_keys"):
             self.kept_keys = tuple(dict.fromkeys([*(self.kept_keys or ()), *kept]))
@@ -204,7 +204,7 @@ class TaskState(Aggregate):
         if data.get("steps") and self.phase is Phase.STAGES:
             self.tried = {**self.tried, self.stage: max(data["steps"], self.tried.get(self.stage, 0))}
 
-    def _note_work(self, event: Event) -> None:
+    def _apply_work(self, event: Event) -> None:
         data = event.data
         match event.type:
             case EventType.TASK_CREATED:
@@ -245,7 +245,7 @@ class TaskState(Aggregate):
             case EventType.TASK_ROLLBACK_FAILED if self.undo:
                 self.undo = replace(self.undo, failure=self.history[-1].failure)
 
-    def _note_effects(self, event: Event) -> None:
+    def _apply_effects(self, event: Event) -> None:
         data = event.data
         for key in [key for key, until in self.unsettled_until.items() if until <= event.at]:
             self._settle(key)
@@ -275,12 +275,12 @@ class TaskState(Aggregate):
             self.checkpoint = Checkpoint(len(stages_kept) - 1, completed, skipped, event.at)
 
     def _settle(self, key: str) -> None:
-        self.unsettled = {other: it for other, it in self.unsettled.items() if other != key}
-        self.unsettled_until = {other: it for other, it in self.unsettled_until.items() if other != key}
+        self.unsettled = {other: effect for other, effect in self.unsettled.items() if other != key}
+        self.unsettled_until = {other: until for other, until in self.unsettled_until.items() if other != key}
         if self.watched == key:
             self.progress = replace(self.current, watched=None)
 
-    def _note_control(self, event: Event) -> None:
+    def _apply_control(self, event: Event) -> None:
         data = event.data
         if (action := _REQUESTS.get(event.type)) and "by" in data:
             self.request = Request.read(action, data)
@@ -291,13 +291,13 @@ class TaskState(Aggregate):
                 self.request, self.reason, self.counted = None, data["reason"], False
                 self.superseded_by, self.undone_with_wave = data.get("superseded_by"), "in_bulk" in data
             case EventType.TASK_RETRY_STARTED:
-                self._start_again(Request.read(Action.RETRY, data), fresh="fresh" in data)
+                self._start_retry(Request.read(Action.RETRY, data), fresh="fresh" in data)
             case EventType.TASK_ROLLBACK_STARTED:
                 self._start_undo(Request.read(Action.ROLLBACK, data))
             case EventType.TASK_DROPPED:
                 self.dropped, self.reason = True, data["reason"]
 
-    def _start_again(self, request: Request, fresh: bool) -> None:
+    def _start_retry(self, request: Request, fresh: bool) -> None:
         anew = request.from_start or self.undo is not None
         if anew or _job_failed(self.failure):
             self.generation += 1

@@ -118,8 +118,8 @@ class Task(TaskState):
 
     def supersede(self, later_task: str, now: Millis) -> None:
         """It does not start, because it would go over a newer change."""
-        why = f"superseded: the later plan {plan_id_of(later_task)} has changed the tenant"
-        request = Request(Action.CANCEL, POLICY, now, why)
+        reason = f"superseded: the later plan {plan_id_of(later_task)} has changed the tenant"
+        request = Request(Action.CANCEL, POLICY, now, reason)
         self.record(EventType.TASK_CANCELLED, now, **request.data, superseded_by=later_task)
 
     def lose_write(self, failure: Failure, stages_kept: Sequence[str], now: Millis) -> None:
@@ -142,7 +142,7 @@ class Task(TaskState):
         self, failure: Failure, now: Millis, *, untried: bool = False, rejection: Rejection | None = None
     ) -> None:
         """`untried` says that the current step certainly had no effect."""
-        keys = self._keys(Rejection() if untried else rejection)
+        keys = self._key_changes(Rejection() if untried else rejection)
         if self.status.ended:
             raise Refused(f"The Task is {self.status}.")
         if self.undo:
@@ -161,14 +161,14 @@ class Task(TaskState):
     def interrupt(self, now: Millis, *, untried: bool = False) -> None:
         if self.progress:
             stage, steps = self.progress.stage, self._steps_tried(untried)
-            keys = self._keys(Rejection() if untried else None)
+            keys = self._key_changes(Rejection() if untried else None)
             self.record(EventType.STAGE_INTERRUPTED, now, stage=stage, steps=steps, **keys)
 
     def _steps_tried(self, untried: bool) -> int:
         """Counts the stage's completed steps, and the current one unless it certainly had no effect."""
         return self.current.step if untried else self.current.step + 1
 
-    def _keys(self, rejection: Rejection | None) -> dict[str, Any]:
+    def _key_changes(self, rejection: Rejection | None) -> dict[str, Any]:
         """For the event that ends a run of a stage: the keys that a retry must keep, and one to replace."""
         if not self.progress:
             return {}
