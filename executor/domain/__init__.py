@@ -1,1 +1,1 @@
-"""Plans, Tasks and Schedules, their states and their events. No I/O, Celery or Redis."""
+"""The rules of Plans, Tasks and Schedules, with their states and events. Nothing here does I/O."""

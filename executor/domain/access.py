@@ -21,19 +21,20 @@ class Role(Choice):
     ADMIN = "admin"
 
     def covers(self, other: "Role") -> bool:
+        """Tells whether this role may do everything that the other may."""
         return list(Role).index(self) >= list(Role).index(other)
 
 
 class Access(Model):
-    """A caller, with a role and any limits. None is no limit, and an empty list allows nothing."""
+    """A caller's role and limits. A limit of None allows everything, and an empty list allows nothing."""
 
     name: Name
     role: Role
-    # Patterns such as `eu-*`.
+    # Glob patterns for tenant ids, such as `eu-*`.
     tenants: Names | None = None
     # Values of a plan's `queue`, or whole names of queues.
     queues: Names | None = None
-    # The account of its schedules.
+    # The account whose schedules the caller may use.
     account: Name | None = None
 
     @property

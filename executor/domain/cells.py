@@ -1,4 +1,7 @@
-"""Text that stands for a boolean or a number. It acts as one in an expression, and prints as it was typed."""
+"""Tenants' text that stands for a boolean or a number, as the cells of a CSV file do.
+
+Such text acts as its value in an expression, and still prints as it was typed.
+"""
 
 import operator
 import re
@@ -14,7 +17,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from executor.domain.values import as_text
 
-# With a leading zero, as in `007`, it is a code.
+# Digits with a leading zero, such as `007`, are a code and not a number.
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9]\d{0,99})(\.\d+)?|(\.\d+))([eE][-+]?\d{1,2})?", re.ASCII)
 _DIGITS_AND_SIGNS = re.compile(r"[-+.]*\d[-+.,' \xa0\d]*")
 _LONGEST_VERSION = 100
@@ -23,19 +26,21 @@ _LONGEST_BOOLEAN = len("false")
 
 
 class Column(StrEnum):
-    """What the values of one field are, over all of a plan's tenants. Other fields are text."""
+    """What the text in one field stands for, judged over all of a plan's tenants."""
 
     BOOLEAN = "boolean"
     NUMBER = "number"
 
 
 def number_in(text: str) -> int | float | None:
+    """Returns the number that the text spells, or None."""
     if not (found := _NUMBER.fullmatch(text := text.strip())):
         return None
     return float(text) if any(found.groups()) else int(text)
 
 
 def boolean_in(text: str) -> bool | None:
+    """Returns the boolean that the text spells, such as `yes`, `off`, `t` or `0`, or None."""
     return _boolean_in(text) if len(text := text.strip()) <= _LONGEST_BOOLEAN else None
 
 
@@ -48,7 +53,7 @@ def _boolean_in(text: str) -> bool | None:
 
 
 def spelt_boolean(text: str) -> bool | None:
-    """Only `true` and `false`, in any case. Outside a column of booleans, `NO` or `f` may be a code."""
+    """Reads only `true` and `false`, in any case. Outside a column of booleans, `NO` may be a code."""
     return {"true": True, "false": False}.get(text.lower())
 
 
@@ -57,7 +62,7 @@ def is_number(value: object) -> bool:
 
 
 def columns_of(rows: Iterable[Mapping[str, object]]) -> dict[str, Column]:
-    """The fields in which some text stands for a boolean or a number."""
+    """Returns the fields whose text stands for booleans or for numbers. All other fields are plain text."""
     values, with_text = defaultdict[str, set[str]](set), set[str]()
     for row in rows:
         for name, value in row.items():
@@ -74,7 +79,8 @@ def _kind_of(texts: set[str]) -> Column | None:
         return None
     if all(number_in(text) is not None for text in texts):
         return None if _are_versions(texts) else Column.NUMBER
-    # `NO` among country codes is text. Among `yes` and `no`, it is `n/a` that is out of place.
+    # `NO` among country codes is text. A column with both `yes` and `no` is boolean, even if it also has
+    # `n/a`.
     words = {boolean_in(text) for text in texts if text.isalpha()}
     if {True, False} <= words or all(boolean_in(text) is not None for text in texts):
         return Column.BOOLEAN
@@ -82,13 +88,14 @@ def _kind_of(texts: set[str]) -> Column | None:
 
 
 def _are_versions(texts: set[str]) -> bool:
-    """`1.10` beside `1.9` is a version. `1.10` beside `1.90` is a price."""
+    """Tells versions from decimals: `1.10` beside `1.9` is a version, and beside `1.90` it is a price."""
     fractions = {fraction for text in texts if (fraction := text.partition(".")[2]).isdigit()}
     padded = [len(fraction) for fraction in fractions if fraction.endswith("0") and fraction != "0"]
     return bool(padded) and min(map(len, fractions)) < max(padded)
 
 
 def typed(value: Any, column: Column | None = None) -> Any:
+    """Wraps plain text in a Cell, and returns any other value as it is."""
     return Cell(value, column) if type(value) is str else value
 
 
@@ -97,11 +104,12 @@ def untyped(value: Any) -> Any:
 
 
 def looks_typed(text: str) -> bool:
+    """Tells whether the text resembles a number or a boolean."""
     return bool(_DIGITS_AND_SIGNS.fullmatch(text.strip())) or spelt_boolean(text.strip()) is not None
 
 
 def operands(left: Any, right: Any, *, adding: bool = False) -> tuple[Any, Any]:
-    """Both sides of an operator, each as a number or as plain text."""
+    """Returns both sides of an operator, with each Cell turned into a number or into plain text."""
     sides = (left, right)
     cells = [side for side in sides if isinstance(side, Cell)]
     if any(map(is_number, sides)):
@@ -120,6 +128,7 @@ def _operand(side: Any, numeric: bool) -> Any:
 
 
 def _arithmetic(apply: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
+    """Returns the methods for `cell OP other` and for `other OP cell`."""
     adding = apply is operator.add
     return (
         lambda cell, other: apply(*operands(cell, other, adding=adding)),
@@ -128,7 +137,10 @@ def _arithmetic(apply: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
 
 
 def texts_in_order(left: str, right: str, compare: Callable[[Any, Any], bool]) -> bool:
-    """As numbers or as versions, if they spell those. Raises ValueError where the two orders differ."""
+    """Compares two texts as numbers or as versions if they spell those, and otherwise as text.
+
+    Raises ValueError if the answers differ: `1.10` is below `1.9` as a number, and above it as a version.
+    """
     numbers = number_in(left), number_in(right)
     answers = set() if None in numbers else {compare(*numbers)}
     if "." in left + right and max(len(left), len(right)) <= _LONGEST_VERSION:
@@ -156,7 +168,7 @@ def _ordering(compare: Callable[[Any, Any], bool]) -> Any:
 
 
 class Cell(str):
-    """Where it is unclear what the text stands for, using it as that raises ValueError."""
+    """Text that also acts as the boolean or number that it spells. An ambiguous use raises ValueError."""
 
     column: Column | None
 
@@ -167,7 +179,7 @@ class Cell(str):
 
     @property
     def number(self) -> int | float | None:
-        """Outside a column of numbers, `1.10` may be a version."""
+        """The cell's number, or None. Outside a column of numbers, `1.10` has none: it may be a version."""
         number = number_in(self)
         return number if self.column is Column.NUMBER or isinstance(number, int) else None
 
@@ -218,7 +230,7 @@ class Cell(str):
         return not self == other
 
     def lower(self) -> str:
-        """Jinja's `sort`, `min` and `max` compare what this returns."""
+        """Returns a Cell, because Jinja's `sort`, `min` and `max` compare the lower-cased values."""
         return Cell(str(self).lower(), self.column)
 
     def __index__(self) -> int:
@@ -243,9 +255,9 @@ class Cell(str):
     __lt__, __le__, __gt__, __ge__ = map(_ordering, (operator.lt, operator.le, operator.gt, operator.ge))
     __add__, __radd__ = _arithmetic(operator.add)
     __mul__, __rmul__ = _arithmetic(operator.mul)
-    # The other way round, it is a value for a format.
+    # There is no `__rmod__`, because in `"%s" % cell` the cell is a value to format.
     __mod__, _ = _arithmetic(operator.mod)
 
 
-# JMESPath's functions tell types by their names.
+# JMESPath's functions check an argument's type by the name of its class.
 Cell.__name__ = "str"

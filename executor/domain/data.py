@@ -1,4 +1,4 @@
-"""JSON data from outside: reading it within limits, and telling how large it is."""
+"""Reads JSON from outside within limits, and estimates the size of data."""
 
 import json
 import math
@@ -10,16 +10,16 @@ from typing import Any
 from executor.domain import limits
 from executor.domain.values import SpeltNumber
 
-# A whole pair and an escaped backslash are matched so as to pass over them.
+# Only group 1 is a lone surrogate. An escaped backslash and a whole pair are matched in order to skip them.
 _LONE_SURROGATE = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)", re.IGNORECASE)
 
 
 class PastLimit(ValueError):
-    """Data, or the work of an expression, passes a limit."""
+    """Some data, or the work of an expression, exceeds a limit."""
 
 
 def count_values(text: str) -> int:
-    """At least as many as the JSON holds. A map or a list counts as four, for the memory that it takes."""
+    """Estimates, from above, the values in JSON text. A map or a list counts as four, for its memory."""
     return text.count(",") + 4 * (text.count("[") + text.count("{"))
 
 
@@ -29,10 +29,10 @@ def check_values(count: int) -> None:
 
 
 def read_json(text: str, fraction: Any = None) -> Any:
-    """Raises ValueError. `fraction` makes a value of a number that is not whole."""
+    """Parses JSON, or raises ValueError. `fraction` replaces the parser for numbers that are not whole."""
     check_values(count_values(text))
     if "\\ud" in text or "\\uD" in text:
-        # A server that cuts a message short may cut an emoji in two.
+        # A server that truncates a message may cut an emoji in two, and half of one cannot be stored.
         text = _LONE_SURROGATE.sub(lambda found: "\ufffd" if found[1] else found[0], text)
     try:
         data = json.loads(text, parse_float=fraction or _spelt_number, parse_constant=str)
@@ -60,7 +60,10 @@ def _spelt_number(text: str) -> object:
 
 
 def size_of(value: object, limit: float = math.inf, indent: int = 0) -> int:
-    """About its length as JSON, where a part counts each time that it appears. It stops past `limit`."""
+    """Estimates the value's length as JSON, and stops counting once that exceeds `limit`.
+
+    A part that appears several times counts each time.
+    """
     if isinstance(value, str):
         return len(value)
     size, items = 0, [value]

@@ -23,7 +23,7 @@ class Refused(ExecutorError):
 
 
 class Overloaded(Refused):
-    """Back-pressure. `retry_after` is in seconds, or None if waiting will not help."""
+    """Back-pressure refused the plan. `retry_after` is in seconds, or None if waiting will not help."""
 
     def __init__(self, message: str, code: str = "MEMORY", retry_after: int | None = 60) -> None:
         super().__init__(message)
@@ -31,7 +31,7 @@ class Overloaded(Refused):
 
 
 class Denied(Refused):
-    """The caller's role or limits do not allow it."""
+    """The caller's role or limits do not allow the action."""
 
 
 class NewerFormat(Refused):
@@ -47,7 +47,7 @@ class Unreachable(ExecutorError):
 
 
 class Rejected(Unreachable):
-    """Redis answered with an error that waiting will not mend, such as NOPERM or WRONGTYPE."""
+    """Redis answered with an error that waiting will not fix, such as NOPERM or WRONGTYPE."""
 
 
 @dataclass(frozen=True)
@@ -65,11 +65,12 @@ class Problem:
 
 
 def shortened(message: str) -> str:
-    """Only once it has been redacted: a secret that is cut in two would no longer be found."""
+    """Cuts the middle out of a long message. Redact it first: a secret that is cut cannot be found."""
     return message if len(message) <= 1000 else f"{message[:600]}…{message[-300:]}"
 
 
 def by_place(problems: Iterable[Problem]) -> list[Problem]:
+    """Sorts the problems by file and line."""
     return sorted(problems, key=lambda problem: (problem.file or "", problem.line or 0))
 
 
@@ -95,6 +96,6 @@ class InvalidPlan(_Invalid):
 
 
 class InvalidSchedule(_Invalid):
-    """A schedule or a batch of them was refused, for `problems`."""
+    """A schedule, or a batch of them, was refused. `problems` has everything that is wrong."""
 
     _subject = "schedule"

@@ -81,7 +81,7 @@ class EventType(StrEnum):
     SCHEDULE_FAILED = "ScheduleTaskFailed"
     SCHEDULE_SKIPPED = "ScheduleTaskSkipped"
 
-    # Notices: they are on the feed, and in no history.
+    # Notices go to the feed only. They are not part of any aggregate's history.
     PLAN_REFUSED = "PlanRefused"
     PLAN_DRIFTED = "PlanDrifted"
     PLAN_REPAIRED = "PlanRepaired"
@@ -95,7 +95,7 @@ class Event:
     type: EventType
     at: Millis
     data: dict[str, Any]
-    # Only a heartbeat and a notice have none.
+    # The event's position in its aggregate's history, from 1. Heartbeats and notices have none.
     sequence: int | None = None
     task_id: str | None = None
     tenant: str | None = None
@@ -103,7 +103,10 @@ class Event:
 
 @dataclass(kw_only=True)
 class Aggregate(ABC):
-    """`version` is the sequence number of the last event applied."""
+    """A Plan, a Task or a Schedule. It changes only by applying events, so a replay gives the same state.
+
+    `version` is the sequence number of the last event that was applied.
+    """
 
     id: str
     version: int = 0
@@ -124,13 +127,14 @@ class Aggregate(ABC):
         self.version += 1
 
     def copy(self) -> Self:
-        """Events replace an aggregate's values and never change them in place, so the two can share them."""
+        """Returns a shallow copy. That is safe, because events replace values and never mutate them."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), unsaved=list(self.unsaved))
         return twin
 
     def record(self, type: EventType, at: Millis, /, **data: Any) -> None:
-        # Two processes estimate Redis's clock a little differently; history must not run backwards.
+        """Applies a new event, and keeps it in `unsaved` for the ledger to store."""
+        # Two processes estimate Redis's clock a little differently, and history must not run backwards.
         event = self._event(type, max(at, self.updated_at), data)
         self.apply(event)
         self.unsaved.append(event)

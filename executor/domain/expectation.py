@@ -1,4 +1,4 @@
-"""`expect` and `fail_when`: JMESPath expressions, and the values that they should give."""
+"""Checks `expect` and `fail_when`, which map JMESPath expressions to the values that they should give."""
 
 from typing import Annotated, Any
 
@@ -17,9 +17,9 @@ Expectation = Annotated[dict[str, Any], AfterValidator(_check_expressions)]
 
 
 def mismatches(expected: Expectation, body: object, *, any_of: bool = False) -> list[str]:
-    """A phrase for each expression that gives another value than it should. Raises SearchError.
+    """Describes each expression that does not give its expected value. Raises SearchError.
 
-    With `any_of`, a list of values is also met by one of them.
+    With `any_of`, an expected list is also met by any one of its items.
     """
     if isinstance(body, str):
         # A text answer often ends in a line break.
@@ -44,7 +44,7 @@ def show(value: object) -> str:
 
 
 def same(one: object, other: object) -> bool:
-    """`42` equals `"42"`, but `"1.10"` is not `"1.1"`, nor is `true` `1`."""
+    """Compares two values loosely: `42` equals `"42"`, but `"1.10"` is not `"1.1"`, and `true` is not `1`."""
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(same(one[key], other[key]) for key in one)
     if isinstance(one, list) and isinstance(other, list):

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Self
 
-# The failed stage started a remote job that has itself failed, so a retry must start a new one.
+# The stage started a remote job, and that job failed. So a retry must start a new job, under new keys.
 FAIL_WHEN = "FAIL_WHEN"
+# Someone else has changed a value that an undo was about to restore.
 CHANGED = "CHANGED"
+# A related plan has changed the tenant since.
 SUPERSEDED = "SUPERSEDED"
 
 
@@ -21,7 +23,7 @@ class FailureType(StrEnum):
 
 @dataclass(frozen=True)
 class Answer:
-    """What a server said."""
+    """The status and body of an HTTP response."""
 
     status: int
     body: str
@@ -33,7 +35,7 @@ class Failure:
     code: str
     message: str
     stage: str
-    # The polls, or the lost workers, that this one failure sums up.
+    # How many polls, or how many lost workers, this one failure stands for.
     attempts: int = 1
     response: Answer | None = None
 

@@ -15,33 +15,37 @@ FILE_BYTES = 64 * MIB
 SPEC_BYTES = 1 * MIB
 VALUE_BYTES = 10 * MIB
 OUTPUT_BYTES = 1 * MIB
-# Of an HTTP response, a file or a tenant list.
+# The values in, and the depth of, an HTTP response, a file or a tenant list.
 DATA_VALUES = 3_000_000
 DATA_NESTING = 200
+# A tenant list that is read from a URL.
 LIST_PAGES = 10_000
 LIST_SECONDS = 300
-# Processor time, for a step's templates or a JMESPath expression.
+# The processor time for one step's templates, or for one JMESPath expression.
 EXPRESSION_SECONDS = 1
 EXPRESSION_LENGTH = 10_000
 TEMPLATE_TOKENS = 10_000
 TEMPLATE_BYTES = 2 * MIB
+# The iterations of all loops in one step's templates.
 LOOP_TURNS = 100_000
 DIFF_BYTES = 128 * MIB
 DURATION_SECONDS = 365 * 86_400
 QUEUES = 100
 QUEUE_LENGTH = 64
+# The fields of `max_concurrency_per`; and the combinations of their values, without the field that has the
+# most values.
 GROUP_FIELDS = 5
 GROUP_BRANCHES = 1000
 STARTS_A_SECOND = 100_000
 DEAD_EVENTS_KEPT = 10_000
 
 SCHEDULES_A_BATCH = 100_000
-# Without its plan.
+# The size of a schedule without its plan.
 SCHEDULE_BYTES = 64 * KIB
 TAGS = 50
 OPEN_EXECUTIONS = 100
 EXECUTIONS_KEPT = 1000
-# Of one stretch of downtime. Each takes a search.
+# How many skipped firings of one stretch of downtime are counted. Each one costs a cron search.
 SKIPS_COUNTED = 100
 RESULT_BYTES = 8 * KIB
 FIRINGS_LISTED = 10_000
@@ -51,19 +55,21 @@ BODY_VALUES = 2_000_000
 PAGE = 1000
 STREAMS = 200
 ACCESS_NAMES = 100
-# Of an id. Fewer characters could be a mistyped name, such as `db`, and fit a stranger's id by chance.
+# The shortest prefix that selects an id. A shorter one could be a mistyped name, such as `db`, and match an
+# unrelated id by chance.
 SHORTEST_PREFIX = 6
 # A server parses larger bodies one at a time, because its threads share one interpreter.
 LARGE_BODY_BYTES = 256 * KIB
 # How long a request may take to send its body, and how long it may wait for a thread.
 BODY_SECONDS = 300
 QUEUED_SECONDS = 60
-# What one step sends to Redis is at most VALUE_BYTES. Scripts handle these parts of it several times over.
+# One step sends Redis at most VALUE_BYTES. Keys and members have lower limits, because scripts handle each of
+# them several times.
 KEY_BYTES = 64 * KIB
 MEMBERS_BYTES = 1 * MIB
-# Each commit of a Task reads the keys that it renews.
+# The keys that a Task renews are limited, because each of its commits reads them.
 RENEWED_KEYS_BYTES = 2 * MIB
-# Room for a value, and for the one that it replaces in Base64.
+# A journal entry needs room for the new value, and for the old one in Base64.
 JOURNAL_ENTRY_BYTES = 32 * MIB
-# With its tenants.
+# The size of a schedule's plan with its tenants.
 SCHEDULED_PLAN_BYTES = 64 * MIB

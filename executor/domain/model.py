@@ -1,4 +1,4 @@
-"""The base of everything that people write in a plan."""
+"""The base model of everything that people write in a plan, and the wording of its errors."""
 
 from functools import lru_cache
 from typing import Any, ClassVar, Self
@@ -8,16 +8,16 @@ from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
 from executor.domain.values import nearest, snake_case
 
-# Where something is wrong, and what.
+# The path of the key that is wrong, and a message.
 Flaw = tuple[tuple[str | int, ...], str]
 
 
 class Model(BaseModel):
-    """Keys may be camelCase. An unknown or repeated key is an error, reported with all the others."""
+    """Accepts keys in camelCase too. An unknown or repeated key is reported with all the other errors."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
-    # Keys that stand beside this model's in the file, and are read elsewhere.
+    # Keys that may appear next to this model's in a file, and that other code reads.
     other_keys: ClassVar[frozenset[str]] = frozenset()
 
     @model_validator(mode="wrap")
@@ -47,6 +47,7 @@ class Model(BaseModel):
 
 @lru_cache(maxsize=1024)
 def _keys_of(model: type[BaseModel]) -> dict[str, str]:
+    """Maps each key of the model, in snake_case, to the spelling that pydantic expects."""
     keys = [field.alias or name for name, field in model.model_fields.items()]
     return {snake_case(key): key for key in keys}
 
@@ -68,7 +69,7 @@ _WORDING = {
 
 
 def explain(invalid: ValidationError) -> list[Flaw]:
-    """The place of each error, and its message in plain words."""
+    """Returns the path of each error, with its message in plain words."""
     return [(error["loc"], wording_of(error)) for error in invalid.errors()]
 
 

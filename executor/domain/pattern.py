@@ -1,4 +1,4 @@
-"""Regular expressions from plans. Python's own cannot be stopped once they backtrack."""
+"""Regular expressions from plans. They run on `regex`, because `re` cannot be stopped once it backtracks."""
 
 import re
 from re import _parser  # type: ignore[attr-defined]
@@ -9,13 +9,14 @@ import regex
 from executor.domain import limits
 
 _MOST_EXPANDED = 5000
-# Backtracking can take a gigabyte a second. The engine counts all threads' time, so it keeps the GIL.
+# Backtracking can take a gigabyte of memory a second, so the time limit is short. The engine counts the
+# processor time of all threads, so a search keeps the GIL.
 _SECONDS = 0.25
 
 
 def compile_pattern(text: str) -> regex.Pattern[str]:
-    """Raises ValueError. It takes only Python's syntax, which has no recursion."""
-    # The engine would take `{9 9}` for a repeat there, and Python's parser would not.
+    """Compiles a pattern, or raises ValueError. Only `re`'s syntax is accepted, which has no recursion."""
+    # In verbose mode, `regex` reads `{9 9}` as a repeat and `re` does not, so the size check would miss it.
     if re.search(r"\(\?[a-z]*x", text) and re.search(r"(?<!\\)\{[\d,]*[\s#]", text):
         raise ValueError("in verbose mode, a repeat cannot hold a space or a comment")
     try:
@@ -27,7 +28,7 @@ def compile_pattern(text: str) -> regex.Pattern[str]:
 
 
 def _expanded_size(part: Any) -> int:
-    """The engine writes out the least number of each repeat, and one more."""
+    """Counts the parts that `regex` compiles. It copies a repeat's body its minimum times, plus one."""
     match part:
         case (kind, (least, _, body)) if getattr(kind, "name", "").endswith("REPEAT"):
             return int(least + 1) * _expanded_size(body)
@@ -39,7 +40,10 @@ def _expanded_size(part: Any) -> int:
 
 
 def first_group(pattern: regex.Pattern[str], text: str) -> str | None:
-    """Or the whole match, if there is no group. Raises ValueError at the time limit."""
+    """Returns the first group of the first match, or the whole match if the pattern has no group.
+
+    Raises ValueError at the time limit.
+    """
     try:
         found = pattern.search(text, timeout=_SECONDS, concurrent=False)
     except (TimeoutError, MemoryError):

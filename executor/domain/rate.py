@@ -13,6 +13,7 @@ _UNITS = {"sec": "s", "second": "s", "min": "m", "minute": "m", "hr": "h", "hour
 
 
 def seconds_between(rate: str) -> float:
+    """Returns the seconds between two starts, for a valid rate such as `20/s` or `1/30s`."""
     number, _, period = rate.partition("/")
     return parse_duration(period if period[0].isdigit() else f"1{period}") / float(number)
 

@@ -9,7 +9,7 @@ from executor.domain import limits
 from executor.domain.errors import BadInput
 from executor.domain.events import Millis
 
-# Who asks, when it is the plan's own policy.
+# The `by` of a request that a plan's own policy makes, such as `on_failure`.
 POLICY = "executor"
 _FLAGS = ("force", "terminate", "from_start", "in_bulk")
 
@@ -35,12 +35,12 @@ class Request:
     force: bool = False
     terminate: bool = False
     from_start: bool = False
-    # It is a retry or a rollback whose Tasks were chosen by their wave or plan, and not by name.
+    # True for a retry or a rollback of a whole wave or plan, as opposed to one of named Tasks.
     in_bulk: bool = False
 
     @property
     def data(self) -> dict[str, Any]:
-        """As its events hold it."""
+        """The request as events store it."""
         flags = {flag: True for flag in _FLAGS if getattr(self, flag)}
         return {"by": self.by, "reason": self.reason, "asked_at": self.at, **flags}
 
@@ -49,13 +49,13 @@ class Request:
         return cls(action, data["by"], data["asked_at"], data["reason"], *(flag in data for flag in _FLAGS))
 
     def with_flags_of(self, earlier: "Request | None") -> Self:
-        """Asking again takes nothing back."""
+        """Adds the earlier request's `force` and `terminate`, which asking again does not take back."""
         if earlier is None:
             return self
         return replace(self, force=self.force or earlier.force, terminate=self.terminate or earlier.terminate)
 
     def adds_to(self, earlier: "Request | None") -> bool:
-        """False for a repeat, and for less than was asked before."""
+        """Tells whether this request asks for more than the earlier one: a stronger stop, or a new flag."""
         if earlier is None:
             return True
         if self.action is earlier.action:
@@ -63,6 +63,7 @@ class Request:
         return _STRENGTH.index(self.action) > _STRENGTH.index(earlier.action)
 
 
+# The ways to stop, weakest first.
 _STRENGTH = (Action.PAUSE, Action.CANCEL, Action.ROLLBACK)
 
 

@@ -7,7 +7,11 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 
 class Accepting(GenerateJsonSchema):
-    """A validator that comes before a field's type may take anything, unless it says what."""
+    """Generates schemas that reject nothing that a model would accept.
+
+    A validator that runs before a field's own type may take any input. So such a field is unconstrained,
+    unless the validator declares its input type.
+    """
 
     def function_before_schema(self, schema: Any) -> JsonSchemaValue:
         return super().function_before_schema(schema) if self._is_described(schema) else {}
@@ -27,7 +31,7 @@ class Accepting(GenerateJsonSchema):
 
 def json_schema(model: type[BaseModel]) -> dict[str, Any]:
     schema = model.model_json_schema(schema_generator=Accepting)
-    # A model that refers to itself is given only by reference.
+    # For a model that refers to itself, pydantic gives only a reference. Add the definition beside it.
     if "$ref" not in schema:
         return schema
     name = schema["$ref"].rpartition("/")[2]

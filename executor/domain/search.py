@@ -1,4 +1,4 @@
-"""JMESPath, within limits, and with text that spells a number compared as one."""
+"""Evaluates JMESPath within limits of time and size. Text that spells a number compares as a number."""
 
 import re
 import time
@@ -18,20 +18,20 @@ from executor.domain.values import SpeltNumber, as_text, snake_case
 
 Node = Any
 
-# These cannot give more than they are given, and take no time.
+# These nodes take no time, and their result is no larger than their input.
 _CHEAP = frozenset({"field", "index", "current", "identity", "literal", "expref"})
 _PROJECTIONS = frozenset({"projection", "filter_projection", "value_projection"})
 _NEED_A_COLLECTION = _PROJECTIONS | {"field", "index", "slice", "flatten"}
-# These can put one value into their result many times.
+# These nodes can put one value into their result many times.
 _GROWING = _PROJECTIONS | {"multi_select_list", "multi_select_dict", "function_expression"}
 _FRACTION = re.compile(r"`\s*(-?(?:0|[1-9]\d{0,20})\.\d+)\s*`")
-# Large data may take longer, and give more, in proportion to its size.
+# The limits on time and on the result's size grow in proportion to the size of the data.
 _BYTES_A_SECOND = limits.MIB
 _COPIES = 2
 
 
 class SearchError(ValueError):
-    """An expression cannot be worked out on this data."""
+    """An expression cannot be evaluated on this data."""
 
 
 def check_expression(expression: str) -> str:
@@ -52,7 +52,7 @@ def _problem_in(expression: str) -> str | None:
     except RecursionError:
         return f"{expression!r} is nested too deeply"
     except SearchError as error:
-        # Real data may have the type that a function wants.
+        # The trial ran on an empty map. Real data may have the type that the function wants.
         return None if isinstance(error.__cause__, JMESPathTypeError) else str(error)
     except ValueError:
         hint = "a name with a dash needs quotes, as in \"config-version\"; text is 'ok', and a number `0.5`"
@@ -61,12 +61,15 @@ def _problem_in(expression: str) -> str | None:
 
 
 def search(expression: str, data: object, *, strict: bool = False) -> Any:
-    """Raises SearchError. If `strict`, so does asking for a part of data that has none, such as text."""
+    """Evaluates the expression, or raises SearchError.
+
+    With `strict`, it is also an error to ask for a field or an item of data that is not a map or a list.
+    """
     return _run(expression, data, _Interpreter(expression, data, strict))
 
 
 def search_list(expression: str, data: object) -> tuple[Any, list[Any] | None]:
-    """As `search`, and the first list that the expression goes over."""
+    """Returns the expression's result, and the first list that it filters or projects."""
     interpreter = _Selector(expression, data)
     return _run(expression, data, interpreter), interpreter.first_list
 
@@ -88,10 +91,10 @@ class _Interpreter(TreeInterpreter):
     def __init__(self, expression: str, data: object, strict: bool) -> None:
         super().__init__()
         self._data, self._began = data, time.thread_time()
-        # The parser has dropped the zero of `1.10`.
+        # The parser reads the literal `1.10` as 1.1, so its spelling is taken from the expression's text.
         self._spellings = {float(text): SpeltNumber(text) for text in _FRACTION.findall(expression)}
         self._refuses_indexing = strict and not isinstance(data, dict | list)
-        # By their ids. The values are kept, so that no id is used again.
+        # Sizes by `id(value)`. The value is kept too, so that Python does not reuse its id.
         self._sizes: dict[int, tuple[object, int]] = {}
 
     @cached_property
@@ -117,7 +120,7 @@ class _Interpreter(TreeInterpreter):
         left, right = (self.visit(child, value) for child in node["children"])
         if node["value"] in ("eq", "ne"):
             return equal(left, right) == (node["value"] == "eq")
-        # Quotes may stand for a version, so a number is then compared as it is spelt.
+        # A literal in quotes may be a version, so a number beside it is compared as it is spelt.
         if any(child["type"] == "literal" and isinstance(child["value"], str) for child in node["children"]):
             left, right = (as_text(side) if is_number(side) else side for side in (left, right))
         return in_order(left, right, self.COMPARATOR_FUNC[node["value"]])
@@ -142,7 +145,7 @@ class _Interpreter(TreeInterpreter):
         try:
             return self._functions.call_function(name, arguments)  # type: ignore[attr-defined]
         except JMESPathTypeError:
-            # What is missing stays missing.
+            # A function of a missing value gives a missing value, not an error.
             if None in arguments:
                 return None
             raise
@@ -166,12 +169,15 @@ class _Interpreter(TreeInterpreter):
 
 
 class _Selector(_Interpreter):
-    """For `select`. In JMESPath, `[?active]` would take a tenant that has `0`, `"false"` or `no` there."""
+    """Evaluates a tenant list's `select`, where a mistake would pick the wrong tenants.
+
+    In plain JMESPath, `[?active]` would pick a tenant whose `active` is `0`, `"false"` or `no`.
+    """
 
     def __init__(self, expression: str, data: object) -> None:
         super().__init__(expression, data, strict=False)
         self.first_list: list[Any] | None = None
-        # The ids of the nodes that give what a projection goes over.
+        # The ids of the nodes that give a projection its input.
         self._bases: set[int] = set()
 
     def visit(self, node: Node, value: Any) -> Any:
@@ -183,7 +189,7 @@ class _Selector(_Interpreter):
         return result
 
     def visit_field(self, node: Node, value: Any) -> Any:
-        """An unknown name is null, so a slip in `[?status != 'gone']` would take every tenant."""
+        """Refuses a name in the wrong case: as null, it would make `[?status != 'gone']` pick everyone."""
         name = node["value"]
         if type(value) is dict and name not in value:
             for other in value:

@@ -1,4 +1,4 @@
-"""Numbers in JMESPath. Prometheus gives each as text, and a version looks like one."""
+"""Compares numbers in JMESPath. Prometheus sends numbers as text, and versions look like numbers."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,7 +12,10 @@ _ORDERING: dict[str, Callable[..., Any]] = {"max": max, "min": min, "sort": sort
 
 
 def number_of(value: Any) -> Any:
-    """None if it spells none. `+Inf` is one, but `NaN` cannot be compared, and raises ValueError."""
+    """Returns the number that the value is or spells, or None.
+
+    `+Inf` is a number. `NaN` cannot be compared, so it raises ValueError.
+    """
     if not isinstance(value, str):
         return value if is_number(value) else None
     with suppress(ValueError):
@@ -27,6 +30,7 @@ def number_of(value: Any) -> Any:
 
 
 def in_order(left: Any, right: Any, compare: Callable[[Any, Any], bool]) -> bool | None:
+    """Applies an ordering such as `<`. Returns None if a side is neither a number nor text."""
     if not all(is_number(side) or isinstance(side, str) for side in (left, right)):
         return None
     if isinstance(left, str) and isinstance(right, str):
@@ -38,7 +42,7 @@ def in_order(left: Any, right: Any, compare: Callable[[Any, Any], bool]) -> bool
 
 
 def equal(left: Any, right: Any) -> bool:
-    """Raises ValueError for `1.1` and `1.10`, which are the same price but not the same version."""
+    """Applies `==`. Raises ValueError for `1.1` and `1.10`, which are one price but two versions."""
     if isinstance(right, Cell):
         left, right = right, left
     if isinstance(left, Cell) and (isinstance(right, bool | str) or left.column is Column.NUMBER):
@@ -56,7 +60,7 @@ def equal(left: Any, right: Any) -> bool:
 
 
 def as_numbers(name: str, arguments: list[Any]) -> list[Any]:
-    """The arguments of a function, with text turned to numbers if the function takes only those."""
+    """Returns a function's arguments, with text turned into numbers if the function takes only numbers."""
     match name, arguments:
         case "sum" | "avg", [list(items)]:
             return [list(map(_number_or_same, items))]
@@ -66,7 +70,10 @@ def as_numbers(name: str, arguments: list[Any]) -> list[Any]:
 
 
 def ordered(name: str, items: Sequence[Any], keys: Sequence[Any]) -> Any:
-    """What `max`, `min` or `sort` gives by the keys, where some are text. None unless all spell numbers."""
+    """Applies `max`, `min` or `sort` to the items, by the numbers that their keys spell.
+
+    Returns None, which leaves the call to JMESPath, if no key is text or if some key spells no number.
+    """
     if not any(isinstance(key, str) for key in keys):
         return None
     if None in (numbers := list(map(number_of, keys))):

@@ -1,4 +1,4 @@
-"""A plan or a schedule as it was read, with the way back from each value to its file and line."""
+"""A plan or a schedule as it was read, with the file and line that each value came from."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ Locate = Callable[[KeyPath], tuple[str | None, int | None]]
 
 
 class TooLarge(Exception):
-    """Something passes its limit. The problem has been reported, and checking goes no further."""
+    """Something exceeds its limit. The problem has been reported, and checking stops."""
 
 
 def format_path(path: KeyPath) -> str:
@@ -24,17 +24,17 @@ class Source:
     locate: Locate = lambda path: (None, None)
     problems: list[Problem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    # Those that it was read from.
+    # The files that the data was read from.
     files: list[str] = field(default_factory=list)
-    # If a schedule submits it: what its templates know as `firing`.
+    # The templates' `firing` variable, if a schedule submits the plan.
     firing: dict[str, Any] | None = None
-    # Each tenant's `id` has been chosen or accepted before, so its other fields are no rivals to it.
+    # Each tenant's `id` was settled earlier, so a field such as `tenant_id` may differ from it.
     ids_chosen: bool = False
-    # The field that the caller says is the id.
+    # The field that contains each tenant's id, if the caller has named one.
     id_field: str | None = None
     # The ids of the only tenants to take, if the caller has given a list of Tasks.
     only: list[str] | None = None
-    # Where it stands in a larger document.
+    # The path of this data in a larger document, such as a batch of schedules.
     root: KeyPath = ()
 
     def report(self, path: KeyPath, message: str) -> None:
@@ -43,4 +43,5 @@ class Source:
         )
 
     def part(self, path: KeyPath, data: Any) -> "Source":
+        """Returns a Source for the data at `path`, whose problems are located in the same file."""
         return Source(data, lambda inner: self.locate((*path, *inner)), root=(*self.root, *path))

@@ -1,4 +1,4 @@
-"""What a plan says: the change, and the tenants that get it."""
+"""What a plan file says: the change, and the tenants that get it."""
 
 from pathlib import PurePath
 from typing import Annotated, Any, Self
@@ -22,9 +22,9 @@ from executor.domain.values import (
     share_of,
 )
 
-# A tenant's fields. `id` is always there, and is text.
+# A tenant's fields. `id` is always present, and is text.
 Tenant = dict[str, Any]
-# A step as written, templates and all. Its fields depend on its `type`.
+# A step as it was written, with its templates not yet rendered. Its fields depend on its `type`.
 StepSpec = dict[str, Any]
 Steps = Annotated[list[StepSpec], Field(max_length=limits.STEPS_PER_STAGE)]
 
@@ -40,7 +40,7 @@ class Priority(Choice):
 
     @property
     def rank(self) -> int:
-        """Lower goes first. Rollbacks have rank 0."""
+        """The order of admission: a lower rank goes first. Rollbacks have rank 0."""
         return list(Priority).index(self) + 1
 
 
@@ -63,8 +63,11 @@ class RetryPolicy(Model):
     max_delay: Duration = 30
 
     def backoff(self, retries: int, chance: float) -> float:
-        """The wait after `retries` earlier retries. `chance`, from 0 to 1, takes off up to a quarter."""
-        # A long `delay` is meant even if `max_delay` was left alone. The exponent's cap avoids overflow.
+        """Returns the seconds to wait after `retries` earlier retries.
+
+        `chance` is the jitter, from 0 to 1. It takes off up to a quarter.
+        """
+        # A `delay` above `max_delay` is respected. The exponent is capped so that it cannot overflow.
         longest = max(self.max_delay, self.delay)
         return min(self.delay * self.multiplier ** min(retries, 100), longest) * (1 - chance / 4)
 
@@ -102,7 +105,7 @@ class WaveSpec(Model):
 
 
 class PlanFields(Model):
-    """What people write in a plan, but for its tenants."""
+    """The keys of a plan, except for its tenants."""
 
     other_keys = frozenset({"tenants"})
 
@@ -130,7 +133,7 @@ class PlanFields(Model):
 class PlanDefinition(PlanFields):
     """A plan without its tenants."""
 
-    # If a schedule submitted it: what its templates know as `firing`.
+    # The templates' `firing` variable, if a schedule submitted the plan.
     firing: dict[str, Any] | None = None
     # The tenants' fields in which text stands for booleans or numbers.
     columns: dict[str, Column] | None = None
@@ -146,7 +149,7 @@ class PlanDefinition(PlanFields):
 
 
 class Update(Model):
-    """What can be changed while a plan runs."""
+    """The settings that can be changed while a plan runs."""
 
     priority: Priority | None = None
     max_concurrency: PositiveCount | None = None

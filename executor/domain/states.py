@@ -1,4 +1,4 @@
-"""The states of Plans, Tasks and Schedules. The three tables are the only source of what is allowed."""
+"""The states of Plans, Tasks and Schedules. The three tables alone say which moves are allowed."""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -92,7 +92,7 @@ class ExecutionStatus(StrEnum):
 _P, _T, _S = PlanStatus, TaskStatus, ScheduleStatus
 _TASK_FAILURES = {_T.VALIDATION_FAILED, _T.FAILED, _T.ROLLBACK_FAILED}
 _TASK_ENDS = {*_TASK_FAILURES, _T.COMPLETED, _T.CANCELLED, _T.ROLLED_BACK}
-# A Task in one of these has stages, or parts of its undo, going.
+# A Task in one of these states is working through its preflight, its stages or its undo.
 UNDER_WAY = {_T.VALIDATING, _T.RUNNING, _T.ROLLING_BACK}
 
 PLAN_TRANSITIONS: Mapping[PlanStatus, set[PlanStatus]] = {
@@ -100,7 +100,7 @@ PLAN_TRANSITIONS: Mapping[PlanStatus, set[PlanStatus]] = {
     _P.VALIDATING: {_P.READY},
     _P.READY: {_P.RUNNING, _P.CANCELLED},
     _P.RUNNING: {_P.PAUSED, _P.COMPLETED, _P.PARTIAL_FAILED, _P.FAILED, _P.ROLLING_BACK, _P.CANCELLED},
-    # The stages that were running at the pause may have been the last.
+    # A paused plan can end, because the stages that were running at the pause may have been the last.
     _P.PAUSED: {_P.RUNNING, _P.COMPLETED, _P.PARTIAL_FAILED, _P.FAILED, _P.ROLLING_BACK, _P.CANCELLED},
     # A plan runs again while some of its tenants are retried or rolled back.
     _P.COMPLETED: {_P.RUNNING, _P.ROLLING_BACK},
@@ -114,7 +114,8 @@ PLAN_TRANSITIONS: Mapping[PlanStatus, set[PlanStatus]] = {
 TASK_TRANSITIONS: Mapping[TaskStatus, set[TaskStatus]] = {
     _T.CREATED: {_T.PENDING, _T.CANCELLED},
     _T.PENDING: {_T.VALIDATING, _T.RUNNING, _T.PAUSED, _T.FAILED, _T.CANCELLED, _T.ROLLING_BACK},
-    # A Task that was retried has an earlier attempt to answer for, even before its first stage.
+    # A retried Task's earlier attempt may have changed the tenant, so it can be FAILED or ROLLING_BACK
+    # straight from its preflight.
     _T.VALIDATING: {_T.RUNNING, _T.PENDING, _T.VALIDATION_FAILED, _T.FAILED, _T.CANCELLED, _T.ROLLING_BACK},
     _T.VALIDATION_FAILED: {_T.PENDING},
     _T.RUNNING: {_T.PAUSED, _T.COMPLETED, _T.FAILED, _T.CANCELLED, _T.ROLLING_BACK},
@@ -133,7 +134,7 @@ SCHEDULE_TRANSITIONS: Mapping[ScheduleStatus, set[ScheduleStatus]] = {
     _S.ACTIVE: {_S.PAUSED, _S.COMPLETED, _S.CANCELLED, _S.FAILED},
     _S.PAUSED: {_S.ACTIVE, _S.COMPLETED, _S.CANCELLED},
     _S.FAILED: {_S.ACTIVE, _S.COMPLETED, _S.CANCELLED},
-    # Only by new terms.
+    # An ended schedule comes back only when it is updated or added again. `resume` is refused.
     _S.COMPLETED: {_S.ACTIVE},
     _S.CANCELLED: {_S.ACTIVE},
 }

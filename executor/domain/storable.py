@@ -1,4 +1,4 @@
-"""Holds data from any door (a file, Python, Celery) to what JSON can store, within the limits."""
+"""Checks that data from any entry point (a file, Python, Celery) fits JSON and the limits."""
 
 import math
 import re
@@ -14,7 +14,10 @@ _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 def plain_copy(value: Any, path: KeyPath, source: Source, limit: int) -> Any:
-    """Copy `value` as JSON data of about `limit` bytes at most, and report what JSON cannot hold."""
+    """Copies `value` as JSON data, and reports to `source` whatever JSON cannot store.
+
+    Raises TooLarge if the data is nested too deeply, or is larger than about `limit` bytes.
+    """
     bytes_left = limit
 
     def copy(value: Any, at: KeyPath) -> Any:
@@ -39,7 +42,7 @@ def plain_copy(value: Any, path: KeyPath, source: Source, limit: int) -> Any:
 
 
 def storable(data: dict[str, Any], name: str) -> dict[str, Any]:
-    """A copy of what a step wants kept."""
+    """Returns a copy of a step's output or state, or raises StepError if it cannot be stored."""
     source = Source(data)
     with suppress(TooLarge):
         data = plain_copy(data, (name,), source, limits.OUTPUT_BYTES)

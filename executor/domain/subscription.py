@@ -30,7 +30,7 @@ def check_pattern(pattern: str) -> str:
 
 
 def types_matching(patterns: Collection[str]) -> frozenset[EventType]:
-    """With no pattern, all of them."""
+    """Returns the event types that match any of the glob patterns, or all types if there is no pattern."""
     return frozenset(
         type for type in EventType if not patterns or any(fnmatchcase(type, pattern) for pattern in patterns)
     )

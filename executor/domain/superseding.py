@@ -1,6 +1,8 @@
-"""When one plan's change to a tenant stands in the way of another plan.
+"""Decides when one plan's change to a tenant blocks another plan's start, retry or undo.
 
-A subject is a thing that a step acts on, as a digest: its name may hold a secret.
+A subject is something that a step acts on. It is stored as a digest, because its name may contain a secret.
+
+In each rule, `own` is the Task that wants to act, and `other` is another plan's Task on the same tenant.
 """
 
 import hashlib
@@ -15,16 +17,17 @@ _KEY = "k"
 
 
 def key_subject(connection: str | None, key: str, field: str | None = None) -> Subject:
-    """A Redis key, or one of its fields or members."""
+    """Returns the subject for a Redis key, or for one of its fields or members."""
     return _KEY + _digest(connection, key) + ("" if field is None else f".{_digest(field)}")
 
 
 def other_subject(kind: str, name: str) -> Subject:
-    """A URL, a Celery task or a custom step type."""
+    """Returns the subject for a URL, a Celery task or a custom step type."""
     return f"o{_digest(kind, name)}"
 
 
 def keys_among(subjects: Iterable[Subject]) -> set[Subject]:
+    """Returns the subjects that are Redis keys, fields or members."""
     return {subject for subject in subjects if subject.startswith(_KEY)}
 
 
@@ -33,7 +36,7 @@ class PlanIdentity:
     name: str
     version: str
     scope: str
-    # It rises with each plan that is submitted.
+    # The plan's position in the order of submission.
     order: int
 
 
@@ -43,31 +46,33 @@ class TenantChange:
 
     task_id: str
     plan: PlanIdentity
-    # None if their record has been lost.
+    # What the Task acts on. None if the record of that has been lost.
     subjects: frozenset[Subject] | None
-    # When it first and last acted, on the same count as `order`. If it never did, `last` is its end.
+    # When the Task first and last acted, on the same counter as `PlanIdentity.order`. If it never acted,
+    # `last` is when it ended.
     first: int | None = None
     last: int | None = None
-    # When a person last gave it work again, on that count too.
+    # When a person last gave the Task work again, on that counter too.
     reopened: int | None = None
 
 
 def bars_start(other: TenantChange, own: TenantChange) -> bool:
-    """The other is of a plan that was submitted later, and that replaces this one."""
+    """A Task may not start after a change by a plan that was submitted later and replaces its own."""
     return other.plan.order > own.plan.order and _replaces(other, own)
 
 
 def bars_retry(other: TenantChange, own: TenantChange) -> bool:
+    """A retry is blocked as a start is, and also by any related change since the Task last acted."""
     return bars_start(other, own) or (_acted_after(other, own.last) and _related(other, own))
 
 
 def bars_forced_retry(other: TenantChange, own: TenantChange) -> bool:
-    """Force overrides only the changes that had been made when it was asked for."""
+    """A forced retry overrides only the changes that had been made when it was asked for."""
     return _acted_after(other, own.reopened) and bars_start(other, own)
 
 
 def bars_undo(other: TenantChange, own: TenantChange) -> bool:
-    """An undo reaches back to the Task's first change, even past a forced retry."""
+    """An undo is blocked by any related change since the Task first acted, even before a forced retry."""
     return _acted_after(other, own.first or own.last) and _related(other, own)
 
 
@@ -76,6 +81,7 @@ def _acted_after(other: TenantChange, moment: int | None) -> bool:
 
 
 def _replaces(other: TenantChange, own: TenantChange) -> bool:
+    """Tells whether the plans certainly change the same thing."""
     theirs, ours = other.plan, own.plan
     new_version = theirs.name == ours.name and theirs.version != ours.version
     same_scope = theirs.scope == ours.scope and ours.scope != NO_SCOPE
@@ -83,9 +89,11 @@ def _replaces(other: TenantChange, own: TenantChange) -> bool:
 
 
 def _related(other: TenantChange, own: TenantChange) -> bool:
+    """Tells whether the plans may change the same thing."""
     if _replaces(other, own):
         return True
-    # Two different scopes say that a shared name, URL, Celery task or step type means nothing.
+    # By giving two different scopes, the authors say that a shared name, URL, Celery task or step type means
+    # nothing.
     if NO_SCOPE not in (other.plan.scope, own.plan.scope):
         return False
     if other.subjects is None or own.subjects is None:
@@ -94,7 +102,7 @@ def _related(other: TenantChange, own: TenantChange) -> bool:
 
 
 def _share_a_key(other: TenantChange, own: TenantChange) -> bool:
-    """A write to a whole key meets a write to any of its fields."""
+    """Tells whether both write the same key or field. A whole key overlaps each of its fields."""
     theirs, ours = keys_among(other.subjects or ()), keys_among(own.subjects or ())
     return bool(theirs & ours or theirs & _without_fields(ours) or ours & _without_fields(theirs))
 

@@ -11,7 +11,8 @@ _PARENT = re.compile(
 # A value is printable ASCII, without `,` and `=`.
 _MEMBER = re.compile(r"(?P<key>[a-z0-9][a-z0-9_*/@-]{0,255})=[ -+\--<>-~]{1,256}")
 _MEMBERS = 32
-# The specification asks for at least this much. More could pass a target's limit, and fail its requests.
+# The specification asks that at least this much is passed on. More could exceed a target's limit on headers,
+# and fail its requests.
 _STATE_LENGTH = 512
 _LONG_MEMBER = 128
 
@@ -23,7 +24,7 @@ class Trace:
 
     @classmethod
     def read(cls, parent: object, state: object) -> Self | None:
-        """A receiver ignores what is malformed, and a `tracestate` that comes without a `traceparent`."""
+        """Parses the headers. Returns None without a valid `traceparent`, and drops malformed state."""
         found = _PARENT.fullmatch(parent.strip()) if isinstance(parent, str) else None
         # Only a later version may have more fields.
         if not found or (found["version"] == "00" and found["more"]):
@@ -46,7 +47,7 @@ def _valid_state(text: str) -> str | None:
             by_key.setdefault(found["key"], found[0])
     members = list(by_key.values())[:_MEMBERS]
     while len(",".join(members)) > _STATE_LENGTH:
-        # The long ones go first, and then the oldest, which are at the end.
+        # Long members are dropped first, and then the oldest, which are at the end.
         long_members = [member for member in members if len(member) > _LONG_MEMBER]
         members.remove((long_members or members)[-1])
     return ",".join(members) or None

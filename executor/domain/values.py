@@ -20,12 +20,12 @@ _UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _AMOUNT = r"(\d+(?:\.\d+)?|\.\d+)\s*(ms|s|m|h|d)\s*"
 _MOST_COMPARED, _LONGEST_COMPARED = 500, 64
 
-# Stands for a quote that JSON's writer must not keep. No data can hold it, because none can know it.
+# Marks the quotes that `json_text` removes from around a SpeltNumber. It is random, so no data contains it.
 _UNQUOTE = secrets.token_hex(12)
 
 
 class SpeltNumber(float):
-    """A number from JSON, such as the version `1.10`, that a float would write in another way."""
+    """A number that keeps its spelling, such as the version `1.10`, which a float would write as `1.1`."""
 
     text: str
 
@@ -46,16 +46,17 @@ class SpeltNumber(float):
     __hash__ = float.__hash__
 
 
-# JMESPath's functions tell types by their names.
+# JMESPath's functions check an argument's type by the name of its class.
 SpeltNumber.__name__ = "float"
 
 
 def as_text(value: object) -> str:
-    """Text stays as it is. Anything else is written as JSON."""
+    """Returns text as it is, and anything else as JSON."""
     return value if isinstance(value, str) else json_text(value)
 
 
 def json_text(value: object, indent: int | str | None = None, *, spaced: bool = False) -> str:
+    """Writes JSON in which each SpeltNumber keeps its spelling."""
     separators = None if spaced else (",", ":")
     text = json.dumps(
         _mark_spelt_numbers(value), ensure_ascii=False, indent=indent, separators=separators, allow_nan=False
@@ -76,13 +77,13 @@ def is_blank(value: object) -> bool:
 
 
 def folded(value: object) -> str:
-    """The text by which values match without regard to case."""
+    """Returns the value as text in a form that compares without regard to case."""
     return unicodedata.normalize("NFC", as_text(value).strip().casefold())
 
 
 @lru_cache(maxsize=1024)
 def snake_case(name: str) -> str:
-    """`maxConcurrency` is `max_concurrency`, and ` Base URL` is `base_url`."""
+    """Turns `maxConcurrency` into `max_concurrency`, and ` Base URL` into `base_url`."""
     words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", "_", name)
     return re.sub(r"[\W_]+", "_", words).strip("_").lower()
 
@@ -92,14 +93,14 @@ def snake_keys(written: Any) -> dict[str, Any]:
 
 
 def listed(names: str | Iterable[str]) -> list[str]:
-    """Callers may give one name by itself."""
+    """Returns the names as a list. A caller may give one name by itself."""
     return [names] if isinstance(names, str) else list(names)
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown word: the nearest known one, or else all of them."""
+    """Returns a hint for a message about an unknown word: the nearest known word, or a list of them."""
     known = sorted(known)
-    # Comparing takes time by the product of the lengths.
+    # Long words are left out, because the time to compare two grows with the product of their lengths.
     candidates = [name for name in known[:_MOST_COMPARED] if len(name) <= _LONGEST_COMPARED]
     if len(word) <= _LONGEST_COMPARED and (close := get_close_matches(word, candidates, n=1)):
         return f"did you mean '{close[0]}'?"
@@ -131,12 +132,12 @@ def parse_duration(value: object) -> float:
 
 
 def as_list(value: object) -> Sequence[object]:
-    """One value stands for a list of it."""
+    """Returns a list or tuple as it is, and wraps any other value in a list."""
     return value if isinstance(value, list | tuple) else [value]
 
 
 def number_as_typed(text: str) -> object:
-    """`1.10` and `1e5` would lose their spelling as numbers, so they stay text."""
+    """Returns the number, or the text if a number would lose its spelling, as `1.10` and `1e5` would."""
     number = json.loads(text)
     return number if str(number) == text else text
 
@@ -179,11 +180,11 @@ def _parse_share(value: object) -> int | str:
 
 
 def share_of(share: int | str, total: int) -> Fraction:
-    """Exact, because a budget's boundary must not depend on how a float rounds."""
+    """Returns how many tenants a share stands for. It is exact, so that no budget depends on rounding."""
     return Fraction(share) if isinstance(share, int) else Fraction(share.removesuffix("%")) * total / 100
 
 
-# So many tenants, or a percentage of them such as "5%".
+# A number of tenants, or a percentage of them such as "5%".
 Share = Annotated[int | str, BeforeValidator(_parse_share, json_schema_input_type=int | str)]
 Text = Annotated[str, BeforeValidator(_scalar_as_text, json_schema_input_type=str | float | bool)]
 Name = Annotated[Text, AfterValidator(check_name)]

@@ -1,4 +1,4 @@
-"""The base of the objects that callers see, and the times in them."""
+"""The base model of the objects that callers see, and the formats of their times."""
 
 from datetime import UTC, datetime
 
@@ -12,15 +12,15 @@ def moment(millis: Millis) -> datetime:
 
 
 def clock(time: datetime) -> str:
-    """A time in UTC as text, to the second."""
+    """Formats a time in UTC to the second."""
     return f"{time:%Y-%m-%dT%H:%M:%SZ}"
 
 
 def fine_clock(time: datetime) -> str:
-    """To the millisecond."""
+    """Formats a time in UTC to the millisecond."""
     return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 class View(BaseModel):
-    # Built at first use: a command needs few of them.
+    # Each model is built at its first use, because a command needs only a few of them.
     model_config = ConfigDict(frozen=True, defer_build=True)

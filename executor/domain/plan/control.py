@@ -1,4 +1,4 @@
-"""What people do to a whole plan. A repeat records nothing, and what is not allowed raises Refused."""
+"""Actions on a whole plan. A repeat records nothing, and an action that is not allowed raises Refused."""
 
 from collections.abc import Mapping
 from typing import NoReturn
@@ -14,7 +14,7 @@ _STARTED = (PlanStatus.RUNNING, PlanStatus.PAUSED)
 
 
 def allowed(plan: Plan, tally: Tally) -> list[Action]:
-    """The actions that would change something now."""
+    """Returns the actions that would change something now."""
     moves = PLAN_TRANSITIONS[plan.status]
     live = plan.status in _STARTED and not plan.directive
     undo_failed = TaskStatus.ROLLBACK_FAILED in tally.counts(plan.all_waves)
@@ -33,7 +33,7 @@ def allowed(plan: Plan, tally: Tally) -> list[Action]:
 
 
 def touches(plan: Plan, tally: Tally) -> dict[Action, int]:
-    """How many tenants each of the allowed actions would bear on."""
+    """Returns how many tenants each allowed action would affect."""
     live = tally.unended(plan.all_waves) - tally.counts(plan.all_waves)[TaskStatus.ROLLING_BACK]
     free = live - tally.held(plan.all_waves)
     numbers = {
@@ -48,6 +48,7 @@ def touches(plan: Plan, tally: Tally) -> dict[Action, int]:
 
 
 def refuse(plan: Plan, tally: Tally, action: Action, detail: str = "") -> NoReturn:
+    """Raises Refused, with the plan's state and the actions that it does allow."""
     state = f"{plan.status}"
     if plan.cancelling:
         state = "being cancelled"
@@ -60,14 +61,17 @@ def refuse(plan: Plan, tally: Tally, action: Action, detail: str = "") -> NoRetu
 
 
 def allow_for_tasks(plan: Plan, tally: Tally, action: Action) -> None:
-    """No Task may slip past a cancel or rollback that is being passed on."""
+    """Refuses an action that would let Tasks escape the plan's cancel or rollback.
+
+    During a rollback, `retry` is allowed because it retries an undo that has failed.
+    """
     matching = (Action.RETRY,) if plan.rolled_back else (Action.CANCEL,)
     if plan.directive and action not in (*matching, Action.ROLLBACK, Action.DROP):
         refuse(plan, tally, action)
 
 
 def control(plan: Plan, tally: Tally, request: Request) -> None:
-    """Start, pause, resume, cancel or roll back."""
+    """Starts, pauses, resumes, cancels or rolls back the plan."""
     action = request.action
     earlier = _under_way(plan, action)
     if action in allowed(plan, tally) or (earlier and request.adds_to(earlier)):
@@ -95,6 +99,7 @@ def _is_repeat(plan: Plan, action: Action) -> bool:
 
 
 def approve(plan: Plan, tally: Tally, request: Request, wave: int | None) -> None:
+    """Approves the wave that waits. If `wave` gives an index, no other wave is approved."""
     if Action.APPROVE in allowed(plan, tally) and wave in (None, plan.opened):
         name = plan.waves[plan.opened].name
         plan.record(
@@ -112,13 +117,13 @@ def update(plan: Plan, tally: Tally, request: Request, values: Mapping[str, obje
         refuse(plan, tally, Action.UPDATE)
     if changed := {name: value for name, value in values.items() if value != getattr(plan, name)}:
         plan.record(EventType.PLAN_UPDATED, request.at, **changed, **request.data)
-        # Only its budget can have stopped a plan short of its end.
+        # A plan that ended with unfinished Tasks was stopped by its budget, which may now be large enough.
         if plan.status.ended and tally.unended(plan.all_waves) and not plan.over_budget(tally):
             reopen(plan, tally, request)
 
 
 def reopen(plan: Plan, tally: Tally, request: Request) -> None:
-    """A Task that had ended has work again."""
+    """Makes a plan that has ended, or waits for approval, run again: some of its Tasks have work to do."""
     if plan.status.ended or plan.awaiting:
         plan.record(
             EventType.PLAN_REOPENED,
@@ -130,6 +135,7 @@ def reopen(plan: Plan, tally: Tally, request: Request) -> None:
 
 
 def _pace_baseline(plan: Plan, tally: Tally) -> dict[str, int]:
+    """Returns the event data from which the plan's pace is measured anew."""
     return {"ended": count_ended(tally.counts(plan.all_waves))}
 
 

@@ -1,4 +1,4 @@
-"""What a plan does by itself: it opens its waves, keeps to its budget, and ends."""
+"""What a plan does by itself: it opens its waves, enforces its failure budget, and ends."""
 
 from executor.domain.events import EventType, Millis
 from executor.domain.plan.state import Plan
@@ -11,9 +11,15 @@ from executor.domain.states import PlanStatus, TaskStatus
 def advance_lifecycle(
     plan: Plan, tally: Tally, now: Millis, *, last_end: Millis = 0, idle: bool = False, confirmed: bool = True
 ) -> None:
-    """`last_end` is when a Task last ended. `idle`: none is in flight, queues for a tenant or awaits news.
+    """Records whatever is due: a wave that opens or needs approval, a rollback, or the plan's end.
 
-    `confirmed`: no write on a named connection is still to be confirmed. A cancel does not wait for that.
+    `last_end` is when a Task last ended. Bakes count from then.
+
+    `idle` says that no Task is in flight or queued for a tenant, and that any stop request has reached all
+    Tasks.
+
+    `confirmed` says that all writes on named connections are confirmed. A cancel does not wait for that, but
+    without it the plan cannot end as COMPLETED.
     """
     unended = tally.unended(plan.all_waves)
     if plan.directive and not plan.status.ended:
@@ -44,12 +50,12 @@ def _reason_to_roll_back(plan: Plan, tally: Tally) -> str | None:
 
 
 def stopped_by_budget(plan: Plan, tally: Tally) -> bool:
-    """Only untouched Tasks are left, and they may not start."""
+    """Tells whether the budget is exceeded, and every unfinished Task is one that may not start."""
     return tally.unended(plan.all_waves) == tally.fresh and plan.over_budget(tally) is not None
 
 
 def bake_ends_at(plan: Plan, tally: Tally, last_end: Millis) -> Millis | None:
-    """When the next wave's turn comes, or the plan completes, if only time stands in the way."""
+    """Returns when the next wave is due or the plan completes, or None if it waits for more than time."""
     if not plan.goes_forward or plan.awaiting:
         return None
     if plan.opened == len(plan.waves) and not _only_last_bake_is_left(plan, tally):
@@ -62,7 +68,6 @@ def bake_ends_at(plan: Plan, tally: Tally, last_end: Millis) -> Millis | None:
 
 
 def _only_last_bake_is_left(plan: Plan, tally: Tally) -> bool:
-    """Every Task has completed, and the last wave has a bake."""
     return plan.waves[-1].bake > 0 and tally.counts(plan.all_waves)[TaskStatus.COMPLETED] == plan.total
 
 
@@ -72,7 +77,7 @@ def _last_bake_is_over(plan: Plan, now: Millis, last_end: Millis) -> bool:
 
 
 def unproved(plan: Plan, tally: Tally, index: int) -> str | None:
-    """Why the wave has proved nothing, if it has not."""
+    """Returns why the wave has proved nothing, or None if one of its Tasks ran a stage and completed."""
     name, skipped = plan.waves[index].name, tally.skipped([index])
     if tally.counts([index])[TaskStatus.COMPLETED] > skipped:
         return None
@@ -80,7 +85,7 @@ def unproved(plan: Plan, tally: Tally, index: int) -> str | None:
 
 
 def pace(plan: Plan, tally: Tally, now: Millis) -> float | None:
-    """How many Tasks have ended each second, since it last started or resumed."""
+    """Returns how many Tasks have ended per second since the plan's pace was last reset."""
     ended = count_ended(tally.counts(plan.all_waves)) - plan.ended_by_then
     if not plan.running_since or ended <= 0:
         return None
@@ -88,7 +93,7 @@ def pace(plan: Plan, tally: Tally, now: Millis) -> float | None:
 
 
 def seconds_left(plan: Plan, tally: Tally, now: Millis) -> float | None:
-    """At the pace so far. Bakes and approvals that are still to come would make it a guess."""
+    """Estimates the time left at the current pace. Returns None while a wave or a bake is still to come."""
     if not plan.goes_forward or plan.over_budget(tally):
         return None
     if plan.opened < len(plan.waves) or plan.waves[-1].bake:

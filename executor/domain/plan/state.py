@@ -1,4 +1,4 @@
-"""What a Plan knows, and how each event changes that."""
+"""A Plan's state, and how each event changes it."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -16,12 +16,14 @@ from executor.domain.values import Share, share_of
 
 @dataclass(frozen=True)
 class Origin:
+    """Who submitted a plan, and under which trace and idempotency key."""
+
     by: str
     submitter: str
     trace_id: str
     traceparent: str | None
     tracestate: str | None
-    # Its idempotency key, and a digest of what that stands for.
+    # The idempotency key, and a digest of the plan that was submitted under it.
     key: str | None
     digest: str
 
@@ -33,10 +35,10 @@ class Plan(Aggregate):
     scope: str = ""
     max_concurrency: int = 0
     max_concurrency_per: dict[str, int] = field(default_factory=dict)
-    # In a plan of format 1, `db1` and `DB1` are two groups, and its Tasks are stored under those.
+    # False in a plan of format 1, whose Tasks are stored with `db1` and `DB1` as two groups.
     groups_ignore_case: bool = False
     rate: str | None = None
-    # The values of `queue`. Empty text is the usual queue.
+    # The values that `queue` has for the plan's tenants. Empty text is the default queue.
     queues: tuple[str, ...] = ("",)
     max_failures: Share | None = None
     priority: Priority = Priority.NORMAL
@@ -48,20 +50,25 @@ class Plan(Aggregate):
     tracestate: str | None = None
     key: str | None = None
     digest: str = ""
-    # In words, what a rollback cannot take back.
+    # Describes the steps that a rollback cannot take back.
     beyond_undo: tuple[str, ...] = ()
     status: PlanStatus = PlanStatus.CREATED
     waves: tuple[Wave, ...] = ()
-    # How many waves are open, whether the next one waits for approval, and the last that was given it.
+    # How many waves are open.
     opened: int = 0
+    # The next wave waits for approval.
     awaiting: bool = False
+    # The index of the wave that was approved last.
     approved: int | None = None
+    # A person's pause. The status is also PAUSED while a wave waits for approval.
     pause: Request | None = None
-    # A cancel that is under way, or a rollback, which stands for good. It is passed on to every Task.
+    # The stop request, which is passed on to every Task. A cancel is cleared when the plan ends. A rollback
+    # stays for good.
     directive: Request | None = None
     was_cancelled: bool = False
     ended_at: Millis | None = None
-    # The pace is measured from the latest start or resume, so that a pause does not distort it.
+    # The pace is measured from the latest start, resume, approval or new wave, so that a wait does not
+    # distort it. These are that time, and how many Tasks had ended by then.
     running_since: Millis | None = None
     ended_by_then: int = 0
 
@@ -92,7 +99,7 @@ class Plan(Aggregate):
     def accept(
         self, now: Millis, beyond_undo: Sequence[str] = (), refusals: Sequence[Mapping[str, object]] = ()
     ) -> None:
-        """`refusals` are those that back-pressure gave earlier tries of this plan."""
+        """Makes the plan READY. `refusals` lists how back-pressure refused earlier tries to submit it."""
         given = {"beyond_undo": list(beyond_undo), "refusals": list(refusals)}
         self.record(EventType.PLAN_READY, now, **{name: value for name, value in given.items() if value})
 
@@ -115,11 +122,12 @@ class Plan(Aggregate):
 
     @property
     def goes_forward(self) -> bool:
+        """The plan has started, and no person or policy has paused, cancelled or rolled it back."""
         return self.status in (PlanStatus.RUNNING, PlanStatus.PAUSED) and not (self.paused or self.directive)
 
     @property
     def stands_still(self) -> bool:
-        """It has ended, or goes on only at a person's word."""
+        """The plan has ended, or waits for a person."""
         return self.status.ended or (self.status is PlanStatus.PAUSED and not self.directive)
 
     @property
@@ -128,12 +136,12 @@ class Plan(Aggregate):
 
     @property
     def rolled_back(self) -> bool:
-        """Its rollback has begun, so it never goes forward again."""
+        """The plan's rollback has begun, so it never goes forward again."""
         return self.directive is not None and self.directive.action is Action.ROLLBACK
 
     @property
     def budgets(self) -> dict[int | None, int]:
-        """How many tenants may fail in a wave, or under None, in the whole plan."""
+        """Maps each wave's index to how many tenants may fail in it. The key None is the whole plan."""
         budgets: dict[int | None, int] = {}
         if self.max_failures is not None:
             budgets[None] = math.floor(share_of(self.max_failures, self.total))
@@ -156,7 +164,7 @@ class Plan(Aggregate):
         return None
 
     def over_budget(self, tally: Tally) -> str | None:
-        """Says which budget has been passed, if one has."""
+        """Describes the first budget that is exceeded, or returns None."""
         for wave, budget in self.budgets.items():
             if (failed := tally.failed(wave)) > budget:
                 name = None if wave is None else self.waves[wave].name
@@ -198,6 +206,7 @@ class Plan(Aggregate):
             self.pause, self.awaiting = None, False
         if self.status.ended and self.cancelling:
             self.directive = None
+        # Each event that resets the pace says how many Tasks had ended.
         if "ended" in data:
             self.running_since, self.ended_by_then = event.at, data["ended"]
         self.ended_at = (self.ended_at or event.at) if self.status.ended else None

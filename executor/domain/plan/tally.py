@@ -1,4 +1,4 @@
-"""What is counted of a plan's Tasks, so that no decision about the plan has to read them."""
+"""Counters of a plan's Tasks. Decisions about the plan use these, so they never read the Tasks."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -19,7 +19,7 @@ def failed_counter(wave: int | None) -> str:
 
 
 def counters_of(task: Task) -> list[str]:
-    """The counters to which this Task adds one."""
+    """Returns the names of the counters to which this Task adds one."""
     may_have_acted = task.touched or (task.progress and task.phase is Phase.STAGES)
     adds = {
         f"{task.status}:{task.wave}": True,
@@ -44,6 +44,7 @@ class Tally:
     counters: Mapping[str, int]
 
     def counts(self, waves: Iterable[int]) -> Counter[TaskStatus]:
+        """Returns how many Tasks of these waves are in each status, without the zeros."""
         counts: Counter[TaskStatus] = Counter()
         for wave in waves:
             counts.update({status: self.counters.get(f"{status}:{wave}", 0) for status in TaskStatus})
@@ -65,10 +66,12 @@ class Tally:
         return sum(self.counters.get(f"{counter}:{wave}", 0) for wave in waves)
 
     def failed(self, wave: int | None = None) -> int:
+        """Returns how many Tasks count against the budget of the wave, or of the whole plan."""
         return self.counters.get(failed_counter(wave), 0)
 
     @property
     def fresh(self) -> int:
+        """How many unfinished Tasks still need their wave and the budget to let them start."""
         return self.counters.get("fresh", 0)
 
     @property
@@ -93,4 +96,5 @@ class Tally:
 
     @property
     def stuck(self) -> int:
+        """How many Tasks have an undo that failed, and have not been dropped."""
         return self.counters.get("stuck", 0)

@@ -12,7 +12,7 @@ from executor.domain.values import Share, as_list, as_text, folded, is_blank, sh
 
 @dataclass(frozen=True)
 class Wave:
-    """The Tasks from position `start` up to `stop`. A plan without waves has one, with no name."""
+    """The Tasks from position `start` up to `stop`. A plan that lists no waves has one, with no name."""
 
     start: int
     stop: int
@@ -27,7 +27,7 @@ class Wave:
 
 
 def deal(specs: Sequence[WaveSpec], tenants: Sequence[Tenant]) -> tuple[list[Wave], list[Tenant]]:
-    """The waves, and the tenants in the order of their waves."""
+    """Returns the waves, and the tenants in the order of their waves."""
     if not specs:
         return [Wave(0, len(tenants))], list(tenants)
     waves: list[Wave] = []
@@ -63,7 +63,11 @@ def _take(spec: WaveSpec, size: int, tenants: Sequence[Tenant]) -> tuple[list[Te
 
 
 def field_of(tenant: Tenant, name: str) -> object:
-    """`labels.ring` names a nested field. A file's keys were turned to snake_case; a list's were not."""
+    """Returns a tenant's field, or None. A name with a dot, such as `labels.ring`, is a nested field.
+
+    The name is also tried in snake_case, because a tenant file's keys are converted and an inline list's are
+    not.
+    """
     for key in (name, snake_case(name)):
         if key in tenant:
             return tenant[key]
@@ -84,7 +88,7 @@ def _matches(spec: WaveSpec, tenant: Tenant) -> bool:
 
 
 def _value_matches(found: object, wanted: object) -> bool:
-    """Cells are text: a spreadsheet writes TRUE, and psql writes t."""
+    """Compares as text. A boolean matches any spelling: a spreadsheet writes TRUE, and psql writes t."""
     if isinstance(wanted, bool):
         return boolean_in(as_text(found)) is wanted
     if is_blank(wanted):

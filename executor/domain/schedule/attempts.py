@@ -1,4 +1,4 @@
-"""The course of an execution: it starts, is retried, and ends."""
+"""The lifecycle of an execution: it starts, is retried, and ends."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -13,10 +13,11 @@ from executor.domain.schedule.state import Schedule
 from executor.domain.states import ExecutionStatus, ScheduleStatus
 from executor.domain.values import format_duration
 
-# Nothing else would end the execution of a task whose worker died.
+# A task needs a default time-out, in seconds: nothing else would end its execution if its worker died.
 _TASK_TIMEOUT = 3600
-# However short `catch_up` is, a busy worker has this long to submit a plan.
+# A busy worker has at least this many seconds to submit a plan, however short `catch_up` is.
 _LEAST_WAIT_FOR_A_WORKER = 60
+# In milliseconds.
 _SHORTEST_POLL, _LONGEST_POLL = 200, 5000
 _TOO_LATE = "catch_up: no worker took it up in time"
 _SCHEDULE_FAILED = "the schedule failed"
@@ -29,7 +30,7 @@ class AttemptResult:
     at: Millis
     result: Any = None
     error: str | None = None
-    # A retry would be of no use, or against a person's will.
+    # No retry follows, because it would be of no use or against a person's will.
     final: bool = False
 
 
@@ -42,17 +43,18 @@ def start(schedule: Schedule, execution: Execution, now: Millis, **data: Unpack[
 
 
 def begin_reopening(schedule: Schedule, execution: Execution, now: Millis) -> None:
+    """Records that a worker is about to retry the execution's plan, so the execution must stay open."""
     schedule.record(EventType.SCHEDULE_PLAN_RETRYING, now, **replace(execution, reopening=True).data)
 
 
 def is_too_late(schedule: Schedule, execution: Execution, now: Millis) -> bool:
-    """To begin its attempt."""
+    """Tells whether the execution's attempt has waited too long to begin."""
     waited = (now - (execution.attempt_at or now)) / 1000
     return waited > max(schedule.spec.catch_up, _LEAST_WAIT_FOR_A_WORKER)
 
 
 def adopt(schedule: Schedule, execution: Execution, plan_id: str, now: Millis) -> None:
-    """A worker has submitted or retried its plan."""
+    """Records that a worker has submitted or retried the execution's plan."""
     if execution.status is ExecutionStatus.RETRYING:
         # One copy of the request failed, and another got through after all.
         execution = _retry(schedule, execution, now)
@@ -61,9 +63,11 @@ def adopt(schedule: Schedule, execution: Execution, plan_id: str, now: Millis) -
 
 
 def conclude(schedule: Schedule, execution: Execution, outcome: AttemptResult, now: Millis) -> None:
+    """Records how an attempt ended, and then ends the execution or schedules its retry."""
+    # The attempt's failure is already on record.
     if execution.status is ExecutionStatus.RETRYING and outcome.error is not None:
         return
-    # It may be by another machine's clock.
+    # The outcome's time may come from another machine's clock, so it is kept within the execution's span.
     at = min(max(outcome.at, execution.started_at or 0), now)
     status, error = _judge(execution, outcome, at)
     execution = replace(
@@ -99,7 +103,10 @@ def _judge(execution: Execution, outcome: AttemptResult, at: Millis) -> tuple[Ex
 
 
 def settle(schedule: Schedule, now: Millis) -> None:
-    """Start the retries and the queued executions whose turn it is, and complete a schedule that is done."""
+    """Starts the retries and queued executions that are due, and drops those that are too late.
+
+    Then it completes the schedule if nothing is left to do.
+    """
     for execution_id in [execution.execution_id for execution in schedule.open]:
         if (execution := schedule.execution(execution_id)) is None or execution.reopening:
             continue
@@ -118,7 +125,7 @@ def settle(schedule: Schedule, now: Millis) -> None:
 
 
 def drop_waiting(schedule: Schedule, now: Millis, reason: str) -> None:
-    """Nothing more begins. What is under way goes on, and is followed to its end."""
+    """Drops the executions that have not begun their attempt. The others are followed to their end."""
     for execution in schedule.open:
         untaken = execution.awaits_worker and not execution.reopening
         if untaken or execution.status is not ExecutionStatus.RUNNING:
@@ -126,7 +133,7 @@ def drop_waiting(schedule: Schedule, now: Millis, reason: str) -> None:
 
 
 def next_look(schedule: Schedule, now: Millis) -> Millis | None:
-    """The longer that an attempt has taken, the less often it is looked at."""
+    """Returns when to check the schedule next. An attempt is checked less often the longer it takes."""
     ends = schedule.spec.ends if schedule.status is ScheduleStatus.PAUSED else None
     times = [ends] if ends and not schedule.open else []
     for execution in schedule.open:
@@ -158,6 +165,7 @@ def _retry(schedule: Schedule, execution: Execution, now: Millis) -> Execution:
 
 
 def _may_retry(schedule: Schedule, execution: Execution) -> bool:
+    """Tells whether retries are left. Once a schedule has stopped, only later triggers have any."""
     wanted = schedule.status is ScheduleStatus.ACTIVE or execution.number > schedule.latest_when_stopped
     return wanted and execution.retry_count < schedule.spec.retry.max_retries
 
@@ -171,6 +179,7 @@ def _may_leave_the_queue(schedule: Schedule, execution: Execution) -> bool:
 def _drop(
     schedule: Schedule, execution: Execution, now: Millis, reason: str, *, may_fail: bool = True
 ) -> None:
+    """Ends a waiting execution: as SKIPPED, or with its last failure if it was waiting for a retry."""
     dropped = replace(execution, awaits_worker=False, deadline=None)
     if execution.error is None:
         skipped = replace(dropped, status=ExecutionStatus.SKIPPED, started_at=None, firings=1, error=reason)
@@ -213,7 +222,7 @@ def _record_outcome(
     schedule: Schedule, execution: Execution, now: Millis, failures: int, data: Mapping[str, object]
 ) -> None:
     succeeded = execution.status is ExecutionStatus.SUCCESS
-    # One that only emits this event starts with it too.
+    # An execution that only emits an event also starts with that event, so it is not counted yet.
     starts_now = 1 if execution.work is Work.EVENT else 0
     schedule.record(
         EventType.SCHEDULE_EXECUTED if succeeded else EventType.SCHEDULE_FAILED,

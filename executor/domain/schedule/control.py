@@ -1,4 +1,4 @@
-"""What people and services do to a schedule. A repeat records nothing; what is not allowed raises Refused."""
+"""Actions on a schedule. A repeat records nothing, and an action that is not allowed raises Refused."""
 
 from dataclasses import asdict, dataclass
 from typing import Any, NoReturn
@@ -16,6 +16,8 @@ from executor.domain.states import SCHEDULE_TRANSITIONS, ScheduleStatus
 
 @dataclass(frozen=True)
 class Asked:
+    """Who asked for an action, when and why."""
+
     by: str
     at: Millis
     reason: str | None = None
@@ -26,7 +28,7 @@ class Asked:
 
 
 class BadTiming(BadInput):
-    """No schedule may be given this timing, because of this key."""
+    """A schedule cannot have this timing. `key` names the key that is at fault."""
 
     def __init__(self, message: str, key: str = "cron") -> None:
         super().__init__(message)
@@ -39,6 +41,7 @@ class NeverFires(BadTiming):
 
 
 def first_firing(timing: Timing, after: Millis) -> Millis:
+    """Returns the first firing after that time, or raises NeverFires with the reason that there is none."""
     if (firing := timing.firing_after(after)) is not None:
         return firing
     if timing.firings.after(max(after, (timing.starts or 0) - 1)) is not None:
@@ -64,7 +67,10 @@ def create(
 def update(
     schedule: Schedule, spec: ScheduleSpec, plan: PlanCopy | None, enabled: bool | None, asked: Asked
 ) -> None:
-    """It keeps its status unless `enabled` is given, or it had completed and now has firings again."""
+    """Replaces the schedule's definition.
+
+    The status stays, unless `enabled` is given, or a COMPLETED schedule has firings again.
+    """
     before = schedule.spec
     if spec.cron != before.cron:
         _check_new_cron(spec.cron)
@@ -93,7 +99,7 @@ def update(
 
 
 def pause(schedule: Schedule, asked: Asked) -> None:
-    # Whoever asks wants it not to fire, and one that has stopped already does not.
+    # Pausing a stopped schedule is not an error: the caller wants it not to fire, and it does not.
     if schedule.status is ScheduleStatus.ACTIVE:
         _stop(schedule, ScheduleStatus.PAUSED, EventType.SCHEDULE_PAUSED, asked)
 
@@ -129,7 +135,7 @@ def trigger(schedule: Schedule, asked: Asked) -> None:
 
 
 def _check_new_cron(cron: str) -> None:
-    """A schedule that is stored with such a step keeps it, and goes on firing as it has."""
+    """Refuses a cron step such as `0/90`. A stored expression is not checked, so it goes on firing."""
     try:
         check_steps(cron)
     except ValueError as error:
@@ -141,7 +147,10 @@ def _definition_data(spec: ScheduleSpec, plan: PlanCopy | None) -> dict[str, Any
 
 
 def _cursor_after_update(schedule: Schedule, spec: ScheduleSpec, now: Millis) -> Millis | None:
-    """Firings that are due stay so, unless the cron or the zone changes: then they are skipped."""
+    """Returns the next firing under the new spec.
+
+    Firings that are due stay due, unless the cron or the zone changes. Then they are recorded as skipped.
+    """
     since = max(now, schedule.updated_at)
     due, before = schedule.next_run, schedule.spec
     same_times = (spec.cron, spec.timezone) == (before.cron, before.timezone)

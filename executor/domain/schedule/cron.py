@@ -1,8 +1,11 @@
-"""When a cron expression fires in a time zone.
+"""Finds when a cron expression fires in a time zone.
 
-croniter is given only wall-clock times, and the zone is applied here by Debian cron's rule. A job whose
-minute or hour starts with `*` follows real time. Any other fires once at the end of a skipped hour, and once,
-on the first pass, in a repeated hour.
+croniter sees only wall-clock times. The zone is applied here, by the rule of Debian's cron:
+
+An expression whose minute or hour starts with `*` follows real time. It does not fire in an hour that the
+clock skips, and it fires in both passes of an hour that the clock repeats.
+
+Any other expression fires once at the end of a skipped hour, and only in the first pass of a repeated hour.
 """
 
 from bisect import bisect_left
@@ -18,18 +21,19 @@ from croniter import CroniterBadDateError, croniter
 from executor.domain.events import Millis
 from executor.domain.schedule.expression import parse
 
-# 29 February falls on a given weekday at least once in 40 years; a year field spans 130.
+# How far to search. 29 February falls on a given weekday at least once in 40 years, and the year field spans
+# 130.
 _HORIZON_YEARS = 130
 
 
 @cache
 def _zones() -> dict[str, str]:
-    # `localtime` is each machine's own.
+    # `localtime` is left out because it differs from one machine to the next.
     return {name.lower(): name for name in available_timezones() - {"localtime", "Factory"}}
 
 
 def zone_name(written: str) -> str:
-    """As the IANA database spells it. Raises ValueError."""
+    """Returns the zone's name as the IANA database spells it, or raises ValueError."""
     key = written.strip().lower().replace(" ", "_")
     if key == "utc":
         return "UTC"
@@ -43,7 +47,7 @@ def zone_name(written: str) -> str:
 
 class Cron:
     def __init__(self, text: str, timezone: str) -> None:
-        """Raises ValueError."""
+        """Raises ValueError if the expression is not valid."""
         self.expression, self.zone = parse(text), ZoneInfo(timezone)
         self.has_years = self.expression.year != "*"
         self._follows_real_time = "*" in (self.expression.minute[0], self.expression.hour[0])
@@ -55,7 +59,7 @@ class Cron:
         )
 
     def after(self, time: Millis) -> Millis | None:
-        """The first firing after `time`."""
+        """Returns the first firing after `time`, or None if there is none."""
         second = _after(self, time // 1000)
         return None if second is None else second * 1000
 
@@ -64,7 +68,7 @@ class Cron:
             yield (time := firing)
 
     def last_before(self, end: Millis, first: Millis) -> Millis:
-        """The last firing before `end`, given an earlier or the same one."""
+        """Returns the last firing before `end`. `first` must be a firing that is before `end`."""
         seconds = range(first // 1000, end // 1000 + 1)
 
         def has_no_later_firing(second: int) -> bool:
@@ -73,16 +77,18 @@ class Cron:
         return 1000 * seconds[bisect_left(seconds, True, key=has_no_later_firing)]
 
     def _search(self, after: int) -> int | None:
+        """Returns the first firing after `after`. This method and those below work in seconds."""
         wall = datetime.fromtimestamp(after, self.zone)
         found = self._walk(wall, after)
         if self._follows_real_time and (again := int(wall.replace(fold=1).timestamp())) > after:
-            # The clock is about to go back, to times that the walk began beyond.
+            # The clock is about to go back, and to repeat wall times that the walk has not covered.
             change = self._offset_change(after, again)
             if found is None or found >= change:
                 return self._walk(self._just_before(change), change - 1)
         return found
 
     def _walk(self, start: datetime, after: int) -> int | None:
+        """Tries the matching wall times from `start`, and returns the first that fires after `after`."""
         wall_times, wall = copy(self._wall_times), start.replace(tzinfo=None)
         while wall.year <= start.year + _HORIZON_YEARS:
             try:
@@ -90,7 +96,7 @@ class Cron:
             except CroniterBadDateError:
                 break
             first, second = (int(wall.replace(tzinfo=self.zone, fold=fold).timestamp()) for fold in (0, 1))
-            if first > second:  # The clock skips it.
+            if first > second:  # The clock skips this wall time.
                 change = self._offset_change(second, first)
                 if not self._follows_real_time:
                     return change
@@ -102,11 +108,11 @@ class Cron:
         return None
 
     def _just_before(self, change: int) -> datetime:
-        """A second before the time that the clock is set to."""
+        """Returns the wall time one second before the time that the clock is set to at `change`."""
         return datetime.fromtimestamp(change, self.zone).replace(tzinfo=None) - timedelta(seconds=1)
 
     def _offset_change(self, before: int, after: int) -> int:
-        """The second between these at which the zone's offset changes."""
+        """Returns the second between these two at which the zone's offset changes."""
 
         def offset(second: int) -> object:
             return datetime.fromtimestamp(second, self.zone).utcoffset()
@@ -114,6 +120,6 @@ class Cron:
         return before + bisect_left(range(before, after), True, key=lambda at: offset(at) != offset(before))
 
 
-# Many schedules share an expression, and are due in the same second.
+# These are cached because many schedules share an expression, and are due in the same second.
 cron_of = lru_cache(maxsize=4096)(Cron)
 _after = lru_cache(maxsize=16_384)(Cron._search)

@@ -20,9 +20,9 @@ class Work(StrEnum):
 class FiringData(TypedDict, total=False):
     """What the first event of an execution says about the firing that caused it."""
 
-    # For a firing that was due: the one after it.
+    # The schedule's next firing, if this one was due by the clock.
     next_firing: Millis | None
-    # For a triggered firing: who asked.
+    # Who asked, if a person triggered it.
     by: str
 
 
@@ -31,27 +31,28 @@ class Execution:
     execution_id: str
     status: ExecutionStatus
     scheduled_for: Millis
-    # A person triggered it.
+    # A person triggered the execution.
     manual: bool = False
-    # Of a run that was skipped: its last firing, and how many it has, unless they are too many to count.
+    # For a run of skipped firings: the last one, and how many there are. The count is None if there were too
+    # many to count.
     scheduled_until: Millis | None = None
     firings: int | None = None
     work: Work | None = None
     started_at: Millis | None = None
     duration_ms: int | None = None
     retry_count: int = 0
-    # When the current attempt began; while it is RETRYING, when the next one will.
+    # When the current attempt began. While the execution is RETRYING, when the next one will begin.
     attempt_at: Millis | None = None
     deadline: Millis | None = None
     plan_id: str | None = None
-    # No worker has submitted or retried its plan yet.
+    # No worker has submitted or retried the plan yet.
     awaits_worker: bool = False
-    # A worker has begun to retry its plan, which may be running again: the execution must stay open.
+    # A worker has begun to retry the plan. The plan may be running again, so the execution must stay open.
     reopening: bool = False
-    # Of the last attempt that ended.
+    # `timed_out`, `result` and `error` describe the last attempt that ended.
     timed_out: bool = False
     result: Any = None
-    # Why it failed or was skipped.
+    # For a skipped execution, this is the reason.
     error: str | None = None
 
     @property
@@ -65,7 +66,7 @@ class Execution:
 
     @property
     def data(self) -> dict[str, Any]:
-        """As its events hold it."""
+        """The execution as events store it, without the fields that have their defaults."""
         own = {name: value for name, value in vars(self).items() if value != _DEFAULTS[name]}
         return own | {"retry_count": self.retry_count}
 

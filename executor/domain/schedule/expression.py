@@ -1,4 +1,4 @@
-"""Cron expressions as people write them, put into a form that croniter reads rightly."""
+"""Checks cron expressions, and rewrites them into a form that croniter reads correctly."""
 
 import calendar
 import re
@@ -25,11 +25,12 @@ class Field(NamedTuple):
     title: str
     least: int
     most: int
-    # How many of its units make one round, if that is always the same.
+    # After how many values the field wraps around. None if that varies, or if it never does.
     cycle: int | None = None
     names: tuple[str, ...] = ()
 
     def value(self, word: str) -> int:
+        """Returns the number for a value or a name such as `MON`, or raises ValueError."""
         for number, name in enumerate(self.names, self.least):
             if word in (name.upper(), name[:3].upper()):
                 return number
@@ -71,7 +72,7 @@ class Expression(NamedTuple):
 
 
 def parse(text: str) -> Expression:
-    """Raises ValueError, with the cause."""
+    """Returns the expression's seven fields, or raises ValueError with the cause."""
     expression = Expression(*map(_read_field, FIELDS, seven_fields(text.strip())))
     day, weekday = expression.day, expression.weekday
     by_occurrence = [bool(re.search("[#L]", item)) for item in weekday.split(",")]
@@ -84,6 +85,7 @@ def parse(text: str) -> Expression:
 
 
 def seven_fields(text: str) -> list[str]:
+    """Splits an expression or an alias into seven fields, and fills in those that it leaves out."""
     if len(text) > _LONGEST:
         raise ValueError(f"is longer than the limit of {_LONGEST:,} characters")
     if text.startswith("@") and text.lower() not in _ALIASES:
@@ -94,7 +96,7 @@ def seven_fields(text: str) -> list[str]:
         case [_, _, _, _, _]:
             return ["0", *fields, "*"]
         case [_, _, _, _, _, last] if re.match(r"\d{4}", last):
-            # Other crons read these six as five fields and a year.
+            # Other crons read these six as five fields and a year, so only a single moment is accepted.
             if not all(map(str.isalnum, fields)):
                 raise ValueError(
                     "six fields that end in a year are one moment (second minute hour day month year); "
@@ -115,7 +117,7 @@ def _read_field(field: Field, text: str) -> str:
     if text == "?" and field in (_DAY, _WEEKDAY):
         return "*"
     if field is _DAY and (nearest_to := re.fullmatch(r"(L|\d+)W", text)):
-        # croniter holds the day within the month.
+        # In a shorter month, croniter takes `31W` to mean its last weekday.
         return "31W" if nearest_to[1] == "L" else f"{field.value(nearest_to[1])}W"
     return ",".join(_read_item(field, item) for item in text.split(","))
 
@@ -143,13 +145,16 @@ def _read_item(field: Field, item: str) -> str:
     high = field.value(found["high"])
     if field is _YEAR and low > high:
         raise ValueError(f"the years {item} run backwards")
-    # To croniter, a range that ends where it begins is the whole field.
+    # croniter would read a range such as `9-9` as the whole field.
     one_value = low == high or (field is _WEEKDAY and (low, high) == (7, 0))
     return str(low) if one_value else f"{low}-{high}{step}"
 
 
 def _check_the_date_exists(expression: Expression) -> None:
-    """Only to name the cause. Other expressions that never fire are found by looking for a firing."""
+    """Refuses a date such as 30 February, to name the cause.
+
+    Other expressions that never fire are caught when the search for their first firing fails.
+    """
     day, month, year = expression.day, expression.month, expression.year
     if day.isdigit() and month.isdigit() and expression.weekday == "*":
         _, days = calendar.monthrange(int(year) if year.isdigit() else 2000, int(month))

@@ -1,4 +1,4 @@
-"""Gives each firing that is due its execution: one that runs, waits in line, or says why it was skipped."""
+"""Gives each due firing an execution, which runs, waits in the queue, or says why it was skipped."""
 
 from dataclasses import replace
 from typing import Unpack
@@ -13,14 +13,17 @@ from executor.domain.schedule.state import Schedule
 from executor.domain.states import ExecutionStatus
 from executor.domain.values import format_duration
 
-# Of one schedule, before the others have their turn.
+# One schedule fires at most this often in a tick, so that its backlog does not delay the others.
 _FIRINGS_A_TICK = 20
-# With `catch_up: 0`, a firing that is on time must still run.
+# A firing that is this late still counts as on time, so that it runs even with `catch_up: 0`.
 _ON_TIME_SECONDS = 1
 
 
 def fire(schedule: Schedule, now: Millis, watched_since: Millis) -> bool:
-    """Firings before `watched_since` had no beat. True if one of them must wait for an execution to end."""
+    """Records the firings that are due. Those before `watched_since` were missed, because no beat ran.
+
+    Returns True if a firing is still due, and must wait for an execution to end.
+    """
     _skip_the_missed(schedule, now, watched_since)
     for _ in range(_FIRINGS_A_TICK):
         if (due := schedule.next_run) is None or due > now:
@@ -34,6 +37,7 @@ def fire(schedule: Schedule, now: Millis, watched_since: Millis) -> bool:
 def execute(
     schedule: Schedule, due: Millis, now: Millis, *, manual: bool = False, **data: Unpack[FiringData]
 ) -> None:
+    """Starts, queues or skips one firing, as the schedule's `overlap` says."""
     execution = Execution(
         execution_id=schedule.next_execution_id,
         status=ExecutionStatus.QUEUED,
@@ -77,14 +81,17 @@ def _has_room(schedule: Schedule) -> bool:
 
 
 def _overlap_blocker(schedule: Schedule) -> str | None:
-    """What keeps a firing that has no room from queuing."""
+    """Names what makes an overlapping firing be skipped, or returns None if it may queue."""
     if schedule.spec.overlap is Overlap.SKIP:
         return schedule.open[0].execution_id
     return f"{limits.OPEN_EXECUTIONS} executions" if len(schedule.open) >= limits.OPEN_EXECUTIONS else None
 
 
 def _is_catching_up(schedule: Schedule, due: Millis, watched_since: Millis) -> bool:
-    """With `missed: all`, a firing is no overlap if it was due before the one in its way had started."""
+    """Tells whether a firing waits instead of counting as an overlap.
+
+    With `missed: all`, it waits if it was missed, or was due before the running execution started.
+    """
     if schedule.spec.missed is not Missed.ALL or _has_room(schedule):
         return False
     return due < max(watched_since, *(execution.started_at or 0 for execution in schedule.open))

@@ -1,4 +1,4 @@
-"""Records of firings that do not run."""
+"""Records the firings that do not run."""
 
 from dataclasses import replace
 from itertools import islice, takewhile
@@ -12,7 +12,7 @@ from executor.domain.states import ExecutionStatus
 
 
 def skip_until(schedule: Schedule, end: Millis, now: Millis, reason: str) -> None:
-    """One record for all the firings before `end` that have none."""
+    """Skips every firing before `end` that has no record yet, all in one record."""
     if (first := schedule.next_run) is None or first >= end:
         return
     spec, last = schedule.spec, last_before(schedule, end, first)
@@ -30,7 +30,7 @@ def skip_until(schedule: Schedule, end: Millis, now: Millis, reason: str) -> Non
 
 
 def skip(schedule: Schedule, skipped: Execution, now: Millis, **data: Unpack[FiringData]) -> None:
-    """It joins the record before it, if that was skipped for the same reason."""
+    """Records skipped firings. They join the previous record if that was skipped for the same reason."""
     earlier = schedule.skipping
     if earlier and earlier.error == skipped.error and not (earlier.manual or skipped.manual):
         count = earlier.firings and skipped.firings and earlier.firings + skipped.firings
@@ -39,4 +39,5 @@ def skip(schedule: Schedule, skipped: Execution, now: Millis, **data: Unpack[Fir
 
 
 def last_before(schedule: Schedule, end: Millis, first: Millis) -> Millis:
+    """Returns the last firing that is before `end` and not after the schedule's `end_date`."""
     return schedule.spec.firings.last_before(min(end, (schedule.spec.ends or end) + 1), first)

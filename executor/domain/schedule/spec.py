@@ -1,4 +1,4 @@
-"""What a schedule says."""
+"""What a schedule file says."""
 
 import hashlib
 import json
@@ -42,7 +42,7 @@ def check_date(text: str) -> str:
 
 
 def instant(text: str, timezone: str, time_of_day: time = time.min) -> Millis:
-    """A date with no offset is in the zone, and one with no time is at `time_of_day`."""
+    """Reads a date as a time. Without an offset it is in `timezone`, and without a time at `time_of_day`."""
     try:
         moment = datetime.combine(date.fromisoformat(text), time_of_day)
     except ValueError:
@@ -56,7 +56,7 @@ def _as_tags(value: object) -> object:
     return as_list(value)
 
 
-# Kept as it was written, so that it moves with the zone.
+# A date is kept as it was written, so that it follows a change of the schedule's zone.
 Date = Annotated[Text, AfterValidator(check_date)]
 
 
@@ -79,6 +79,7 @@ class Timing(Model):
         return instant(self.end_date, self.timezone, time(23, 59, 59)) if self.end_date else None
 
     def firing_after(self, after: Millis) -> Millis | None:
+        """Returns the next firing within `start_date` and `end_date`, or None."""
         firing, ends = self.firings.after(max(after, (self.starts or 0) - 1)), self.ends
         return None if firing is None or (ends is not None and firing > ends) else firing
 
@@ -99,7 +100,7 @@ class ScheduleRetry(RetryPolicy):
 
 
 class ScheduleSpec(Timing):
-    """Without its plan, which is stored apart, and without `enabled`, which only sets its status."""
+    """What a schedule says. Its `plan` is stored separately, and `enabled` only sets its status."""
 
     other_keys = frozenset({"plan", "enabled"})
 

@@ -1,4 +1,4 @@
-"""What a Schedule knows, and how each event changes that."""
+"""A Schedule's state, and how each event changes it."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,7 +16,7 @@ class PlanCopy:
     name: str
     digest: str
     files: list[str]
-    # None if they are read from a URL at each firing.
+    # The number of tenants, or None if they are read from a URL at each firing.
     tenants: int | None = None
 
 
@@ -25,25 +25,25 @@ class Schedule(Aggregate):
     spec: ScheduleSpec
     plan: PlanCopy | None = None
     status: ScheduleStatus = ScheduleStatus.ACTIVE
-    # Why it is not ACTIVE.
+    # Why the schedule is not ACTIVE.
     reason: str | None = None
     deleted: bool = False
     # The first firing that has no execution.
     cursor: Millis | None = None
-    # The numbers of its latest execution, and of the latest that it had when it last stopped being ACTIVE.
+    # The number of the latest execution; and that number when the schedule last stopped being ACTIVE.
     latest: int = 0
     latest_when_stopped: int = 0
-    # The executions that have not ended, the oldest first.
+    # The executions that have not ended, oldest first.
     open: tuple[Execution, ...] = ()
-    # Its latest execution, if that was skipped: the next may join it.
+    # The latest execution, if it was skipped. The next skipped firing may join its record.
     skipping: Execution | None = None
-    # Those that have started.
+    # How many executions have started.
     execution_count: int = 0
     consecutive_failures: int = 0
     last_run_at: Millis | None = None
     last_status: ExecutionStatus | None = None
     last_duration_ms: int | None = None
-    # Over its whole life, as its history is not.
+    # Totals over the schedule's whole life. Its history keeps only the latest executions.
     outcomes: dict[ExecutionStatus, int] = field(default_factory=dict)
     total_duration_ms: int = 0
 
@@ -55,12 +55,13 @@ class Schedule(Aggregate):
 
     @property
     def labels(self) -> list[tuple[str, str]]:
-        """What it can be found by."""
+        """The names and values by which the schedule is indexed."""
         source = [(name, value) for name, value in self.spec.source.items() if value is not None]
         return [("status", self.status), *source, *(("tag", tag) for tag in self.spec.tags)]
 
     @property
     def used_up(self) -> bool:
+        """The executions that have started or are queued have reached `max_executions`."""
         most = self.spec.max_executions
         queued = sum(execution.status is ExecutionStatus.QUEUED for execution in self.open)
         return most is not None and self.execution_count + queued >= most
@@ -75,7 +76,7 @@ class Schedule(Aggregate):
 
     @property
     def unsaved_executions(self) -> list[Execution]:
-        """Each one as it stands now."""
+        """The latest state of each execution that the unsaved events mention."""
         changes = {
             event.data["execution_id"]: event.data for event in self.unsaved if "execution_id" in event.data
         }
@@ -83,7 +84,7 @@ class Schedule(Aggregate):
 
     @property
     def unsent(self) -> list[Execution]:
-        """Those whose attempt has just begun. Its message goes out with the save."""
+        """The executions whose attempt has just begun. Their messages are sent with the save."""
         started = {
             event.data["execution_id"] for event in self.unsaved if event.type is EventType.SCHEDULE_STARTED
         }
@@ -94,7 +95,7 @@ class Schedule(Aggregate):
         ]
 
     def execution(self, execution_id: str) -> Execution | None:
-        """If it is open."""
+        """Returns the open execution with this id, or None."""
         return next((execution for execution in self.open if execution.execution_id == execution_id), None)
 
     def _event(self, type: EventType, at: Millis, data: dict[str, Any]) -> Event:
@@ -123,7 +124,7 @@ class Schedule(Aggregate):
             self.latest, self.skipping = execution.number, None
         if status is ExecutionStatus.SKIPPED and before is None:
             self.skipping = execution
-        # One that is skipped after all gives its place back.
+        # This is -1 for an execution that started and is now skipped, so that it no longer counts.
         started = bool(execution.started_at) - bool(before and before.started_at)
         self.execution_count += started
         if started > 0:

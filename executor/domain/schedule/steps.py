@@ -1,4 +1,4 @@
-"""What a step such as `*/5` or `10-50/20` really matches. It starts anew each time round its field."""
+"""Works out what a cron step such as `*/5` or `10-50/20` matches. A step restarts when its field wraps."""
 
 from typing import NamedTuple
 
@@ -7,12 +7,12 @@ from executor.domain.schedule.expression import FIELDS, ITEM, Field, seven_field
 
 class CronStep(NamedTuple):
     size: int
-    # In the order in which it reaches them.
+    # The values that the step matches, in the order in which it reaches them.
     values: list[int]
 
 
 def step_in(field: Field, item: str) -> CronStep | None:
-    """`item` is one of a valid field's comma-separated parts."""
+    """Returns the step in one comma-separated item of a valid field, or None if the item has no step."""
     if not (found := ITEM.fullmatch(item)) or not found["step"]:
         return None
     low = field.least if found["low"] == "*" else field.value(found["low"])
@@ -21,15 +21,15 @@ def step_in(field: Field, item: str) -> CronStep | None:
     cycle = field.cycle or field.most - field.least + 1
     if high < low:
         high += cycle
-    # This brings a range that wraps back into the field, and makes Sunday 0.
+    # The modulo brings a range that wraps back into the field, and turns Sunday's 7 into 0.
     values = ((value - field.least) % cycle + field.least for value in range(low, high + 1, size))
     return CronStep(size, list(dict.fromkeys(values)))
 
 
 def check_steps(text: str) -> None:
-    """Raises ValueError for a step of a valid expression that never reaches a second value.
+    """Raises ValueError if a step in a valid expression never reaches a second value.
 
-    A step of a whole round, as in `*/60` minutes, does what it says with one value.
+    A step of one whole cycle, such as `*/60` minutes, is accepted: it does what it says with one value.
     """
     for field, written in zip(FIELDS, seven_fields(text.strip()), strict=True):
         for item in written.split(","):

@@ -1,4 +1,4 @@
-"""What people do to a Task. A repeat records nothing, and what the state does not allow raises Refused."""
+"""Actions on one Task. A repeat records nothing, and an action that is not allowed raises Refused."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -19,22 +19,23 @@ _REQUESTED = {
 
 @dataclass(frozen=True)
 class Setting:
-    """What bears on a Task from outside it."""
+    """The facts outside a Task that decide what an action does to it."""
 
     now: Millis
-    # A worker has it, or was lost in its step. Only a worker can tell what became of that step.
+    # A worker has the Task, or was lost in its step. Only a worker can tell what became of that step.
     busy: bool = False
     wave_open: bool = True
     plan_paused: bool = False
     plan_rolled_back: bool = False
-    # Checkpoints saved until then have expired.
+    # A checkpoint that was saved at or before this time has expired.
     stale_at: Millis = 0
-    # A later plan whose change a retry would go over.
+    # The id of a later plan whose change a retry would overwrite.
     superseded_by: str | None = None
 
 
 class _NotInThisState(Refused):
-    pass
+    """The Task's state does not allow the action. The message, if any, is added after its status."""
+
 
 
 def control(task: Task, request: Request, setting: Setting) -> None:
@@ -48,7 +49,10 @@ def control(task: Task, request: Request, setting: Setting) -> None:
 
 
 def obey(task: Task, now: Millis, *, undo_failure: bool) -> None:
-    """The Task's worker is letting go of it: do what had to wait for that."""
+    """Carries out what had to wait for the Task's worker: a stop request, and the undo of a failure.
+
+    The worker calls this as it releases the Task.
+    """
     can_stop_now = (task.must_stop or not task.progress) and not task.watched
     if task.request and can_stop_now and not task.held:
         _stop_now(task, task.request, now)
@@ -115,7 +119,7 @@ def _retry_stages(task: Task, request: Request, setting: Setting) -> None:
     uses_checkpoint = task.tried and not (request.from_start or task.undo)
     if uses_checkpoint and task.checkpoint and task.checkpoint.saved_at <= setting.stale_at:
         raise Refused(f"The checkpoint of tenant {task.tenant_id} has expired. Allowed: retry --from-start.")
-    # Only a tenant that has failed, or that a person names, goes ahead of the failure budget.
+    # A retry starts despite the failure budget only if the tenant has failed, or a person has named it.
     goes_ahead = setting.wave_open and (task.counted or not request.in_bulk)
     waits = {} if goes_ahead else {"fresh": True}
     task.record(EventType.TASK_RETRY_STARTED, setting.now, **request.data, **waits)
@@ -129,6 +133,7 @@ def _drop(task: Task, request: Request, setting: Setting) -> None:
 
 
 def _require_no_stop(task: Task, request: Request) -> None:
+    """Refuses if the Task has ended or is being undone, or if another cancel or rollback is pending."""
     if task.status.ended or task.undo:
         raise _NotInThisState
     if task.request and task.request.action not in (Action.PAUSE, request.action):
@@ -136,6 +141,7 @@ def _require_no_stop(task: Task, request: Request) -> None:
 
 
 def _stop_or_request(task: Task, request: Request, setting: Setting) -> None:
+    """Stops the Task now if that is safe, and otherwise records a request for its worker."""
     if not request.adds_to(task.request):
         return
     at_once = request.terminate or request.action is Action.ROLLBACK or not task.progress
@@ -157,6 +163,7 @@ def _stop_now(task: Task, request: Request, now: Millis) -> None:
 
 
 def _allowed(task: Task, setting: Setting) -> list[Action]:
+    """Returns the actions that would change the Task, by trying each on a copy."""
     allowed: list[Action] = []
     for action, act in _ACTIONS.items():
         trial = task.copy()

@@ -1,4 +1,4 @@
-"""A Task's id is its plan's, and its position in that plan."""
+"""A Task's id is its plan's id, a dash, and its position in the plan."""
 
 
 def task_id(plan_id: str, position: int) -> str:

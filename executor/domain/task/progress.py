@@ -1,4 +1,4 @@
-"""How far a Task has come, forward and back."""
+"""How far a Task has come in its stages, and in its undo."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -16,9 +16,9 @@ class Phase(StrEnum):
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """The stages that never run again. Their steps' outputs are stored apart, out of the events."""
+    """The stages that have ended, and so do not run again. Their outputs are stored separately."""
 
-    # -1 once only the preflight has passed.
+    # The index of the last stage that ended, or -1 if only the preflight has passed.
     last_stage: int
     completed_stages: tuple[str, ...]
     skipped_stages: tuple[str, ...]
@@ -27,33 +27,36 @@ class Checkpoint:
 
 @dataclass(frozen=True)
 class Progress:
-    """How far the stage that has begun has come. The preflight and each part of an undo run as stages do."""
+    """How far the current stage has come. The preflight and each part of an undo count as stages here."""
 
     stage: str
     deadline: Millis
     step: int = 0
     retries: int = 0
-    # The key of the step's unsettled work, if a worker can see it end: a Celery task of the user's.
+    # The key of the step's unsettled work, if a worker can see that work end, as with a user's Celery task.
     watched: str | None = None
 
 
 @dataclass(frozen=True)
 class Undo:
     request: Request
-    # The plan's `on_failure` began it, and not a person.
+    # The plan's `on_failure` began the undo, and not a person.
     automatic: bool = False
     # The names of the parts that are done.
     done: tuple[str, ...] = ()
-    # The part that is under way, and the names of its steps. A deploy of other step code changes neither.
+    # The part that is under way, and the names of its steps. They are stored so that a deploy of other step
+    # code cannot change them.
     part: str | None = None
     steps: tuple[str, ...] = ()
     not_undone: tuple[str, ...] = ()
     failure: Failure | None = None
-    # It has failed before, and a person has set it going again.
+    # The undo has failed before, and a person has started it again.
     retried: bool = False
 
 
 @dataclass(frozen=True)
 class Try:
+    """One failed try of a step."""
+
     at: Millis
     failure: Failure

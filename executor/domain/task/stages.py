@@ -1,4 +1,4 @@
-"""The parts of a Task's undo, and what has become of each of its stages."""
+"""The parts of a Task's undo, in their order, and the status of each of its stages."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,11 @@ def undo_part(stage: str) -> str:
 
 
 def parts_to_come(task: TaskState, stages: Sequence[str]) -> list[str]:
-    """The names of its undo's parts that are neither done nor passed over, in their order."""
+    """Returns the names of the undo's remaining parts, in the order in which they run.
+
+    An undo takes the stages that were tried, last first. Then it announces itself, and runs `after_rollback`.
+    A part that has no steps is never recorded as done, so the list goes on from the last part that was.
+    """
     if not task.tried or not task.undo:
         return []
     parts = [undo_part(stages[index]) for index in sorted(task.tried, reverse=True)]
@@ -33,7 +37,7 @@ def stage_statuses(task: TaskState, stages: Sequence[str]) -> dict[str, StageSta
 
 
 def _undo_status(task: TaskState, index: int, name: str, to_come: Sequence[str]) -> StageStatus | None:
-    """None if no undo has reached the stage."""
+    """Returns the stage's status in the undo, or None if no undo has reached it."""
     if not task.undo or index not in task.tried:
         return None
     if undo_part(name) == task.undo.part:

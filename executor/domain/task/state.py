@@ -1,4 +1,4 @@
-"""What a Task knows, and how each event changes that."""
+"""A Task's state, and how each event changes it."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -24,39 +24,42 @@ class TaskState(Aggregate):
     status: TaskStatus = TaskStatus.CREATED
     checkpoint: Checkpoint | None = None
     progress: Progress | None = None
-    # For each stage that may have had an effect, how many of its steps were tried.
+    # For each stage that may have had an effect, by its index: how many of its steps were tried.
     tried: dict[int, int] = field(default_factory=dict)
-    # Idempotency keys under which a target has stored a failure, and how often each has been replaced.
+    # The idempotency keys under which a target has stored a failure, and how often each was replaced.
     spent_keys: dict[str, int] | None = None
-    # Those under which a request may have taken effect. They are never replaced.
+    # The idempotency keys under which a request may have taken effect. They are never replaced.
     kept_keys: tuple[str, ...] | None = None
-    # For each stage, the steps that had an `undo` when it began. A deploy may have removed that since.
+    # For each stage, the steps that had an `undo` when it began. A deploy may have removed it since.
     with_undo: dict[int, tuple[int, ...]] = field(default_factory=dict)
-    # Part of each idempotency key. It rises when work is to be done anew, rather than repeated.
+    # A part of each idempotency key. It rises when work must be done anew, and not merely repeated.
     generation: int = 0
-    # It has neither started a stage nor been retried, so it starts only within its wave and the budget.
+    # The Task may start only if its wave is open and the budget allows. The first stage clears this, and so
+    # does a retry that goes ahead of the budget.
     fresh: bool = True
-    # It has started since it last queued, so nobody else may have had its tenant since.
+    # The Task has started since it last queued, so no other plan may have had its tenant meanwhile.
     begun: bool = False
-    # A pause that stands until it is resumed, or what is to happen once the stage stops.
+    # The stop request: a pause, which lasts until a resume, or a cancel or rollback that waits for the stage
+    # or step to end.
     request: Request | None = None
-    # The latest retry.
+    # The latest request to retry the Task.
     retry: Request | None = None
     undo: Undo | None = None
     # What the undos of earlier attempts left behind.
     left: tuple[str, ...] = ()
-    # A rollback of its whole wave undid or cancelled it.
+    # A rollback of the Task's whole wave undid or cancelled it.
     undone_with_wave: bool = False
-    # Work that was sent out and not seen to end, so that it may still take effect: its words, by its key.
+    # Work that was sent out and not seen to end, so it may still take effect. Maps the work's key to its
+    # description.
     unsettled: dict[str, str] = field(default_factory=dict)
     # For some of those keys, the time after which the work counts as ended.
     unsettled_until: dict[str, Millis] = field(default_factory=dict)
-    # It was cancelled because this Task of a later plan had changed its tenant.
+    # The later plan's Task that had changed the tenant, if this Task was cancelled for that reason.
     superseded_by: str | None = None
     failure: Failure | None = None
-    # It counts against the failure budget.
+    # The Task counts against the failure budget.
     counted: bool = False
-    # The failed tries since a stage last ended well, and the latest of them.
+    # How many tries have failed since a stage last succeeded, and the latest of those tries.
     attempts: int = 0
     history: tuple[Try, ...] = ()
     dropped: bool = False
@@ -89,7 +92,7 @@ class TaskState(Aggregate):
 
     @property
     def idempotency_key(self) -> str:
-        """The same for every try of the current step, and for no other step."""
+        """The current step's key. Every try of the step has the same key, and no other step has it."""
         if self.undo:
             part = f"undo{len(self.undo.done)}"
         else:
@@ -97,7 +100,7 @@ class TaskState(Aggregate):
         return f"{self.id}-{self.generation}-{part}-{self.current.step}"
 
     def unspent(self, key: str) -> str:
-        """What to send for the key."""
+        """Returns the key to send: the key itself, or its replacement if a retry has replaced it."""
         times = (self.spent_keys or {}).get(key)
         return f"{key}-r{times}" if times else key
 
@@ -108,13 +111,13 @@ class TaskState(Aggregate):
 
     @property
     def skipped(self) -> bool:
-        """It has completed without running any stage, which proves nothing."""
+        """The Task has completed without running any stage, which proves nothing about the change."""
         ran_a_stage = self.checkpoint and self.checkpoint.completed_stages
         return self.status is TaskStatus.COMPLETED and not ran_a_stage
 
     @property
     def not_undone(self) -> list[str]:
-        """What its undo has left behind, and what may still take effect although the Task has stopped."""
+        """What the undo has left behind, and what may still take effect although the Task has stopped."""
         effects = list(self.undo.not_undone) if self.undo else []
         if self.status.ended and self.status is not TaskStatus.COMPLETED:
             effects += self.may_still_act
@@ -130,7 +133,7 @@ class TaskState(Aggregate):
 
     @property
     def forced(self) -> bool:
-        """A person does not want to wait for a step that is overdue, or that is to be terminated."""
+        """A person has asked to go on without waiting for a step that is overdue or being terminated."""
         return bool((self.request and self.request.force) or (self.undo and self.undo.request.force))
 
     @property
@@ -139,17 +142,17 @@ class TaskState(Aggregate):
 
     @property
     def held(self) -> bool:
-        """It was paused by name, and waits for a person."""
+        """The Task was paused by name or by wave, and waits for a person to resume it."""
         return self.pause_asked and self.status is TaskStatus.PAUSED
 
     @property
     def stopping(self) -> bool:
-        """A cancel or a rollback is on its way."""
+        """A cancel or a rollback has been requested, and has not taken effect yet."""
         return self.request is not None and not self.pause_asked
 
     @property
     def must_stop(self) -> bool:
-        """It is not to finish its stage first."""
+        """The Task must stop without finishing its stage."""
         return self.request is not None and (self.request.terminate or self.request.action is Action.ROLLBACK)
 
     @property
@@ -158,12 +161,12 @@ class TaskState(Aggregate):
 
     @property
     def dead(self) -> bool:
-        """It is among the dead letters."""
+        """The Task is a dead letter."""
         return self.status.failed and not self.dropped
 
     @property
     def to_retry(self) -> bool:
-        """A retry of its plan takes it: it failed, even if it has rolled itself back since."""
+        """A retry of the whole plan includes the Task: it failed, even if `on_failure` has undone it."""
         undid_itself = self.status is TaskStatus.ROLLED_BACK and self.undo is not None and self.undo.automatic
         return self.dead or (undid_itself and self.counted)
 
@@ -179,7 +182,7 @@ class TaskState(Aggregate):
         self._apply_control(event)
         if self.status.ended:
             self.begun, self.progress = False, None
-            # Only a rollback outlasts the end of the stage that it waited for.
+            # An ended Task has nothing to pause or cancel, but it can still be rolled back.
             if self.request and self.request.action is not Action.ROLLBACK:
                 self.request = None
 
@@ -197,6 +200,7 @@ class TaskState(Aggregate):
         if key := data.get("spent_key"):
             spent = self.spent_keys or {}
             self.spent_keys = {**spent, key: spent.get(key, 0) + 1}
+        # TaskStageFailed is followed by TaskFailed with the same failure, which must count only once.
         if "failure" in data and event.type is not EventType.STAGE_FAILED:
             failure = Failure.read(data["failure"])
             self.attempts += failure.attempts
@@ -226,7 +230,7 @@ class TaskState(Aggregate):
                 self.progress, self.attempts, self.history = None, 0, ()
             case EventType.UNDO_PLANNED if self.undo:
                 self.undo = replace(self.undo, part=data["stage"], steps=tuple(data["steps"]))
-                # A part that began under format 1 has a position, which may not fit the steps planned now.
+                # A part that began under format 1 has only a position, which may not fit the new steps.
                 if self.progress and (
                     self.progress.stage != data["stage"] or self.progress.step >= len(data["steps"])
                 ):
@@ -264,7 +268,8 @@ class TaskState(Aggregate):
                 self._lose_write(event)
 
     def _lose_write(self, event: Event) -> None:
-        # What followed a lost write acted on the old value, so a retry must not be taken for its repeat.
+        # The steps after a lost write acted on the old value. A retry gets new keys, so that targets do not
+        # ignore it as a repeat.
         self.generation += 1
         if self.undo:
             self.undo = replace(self.undo, done=())
@@ -304,7 +309,7 @@ class TaskState(Aggregate):
         if self.undo:
             self.tried, self.with_undo = {}, {}
             self.left = self.undo.not_undone
-        # A tenant that is as it was may have changed since its preflight.
+        # An untouched tenant may have changed since its preflight, so the preflight runs again.
         if anew or not self.tried:
             self.checkpoint = None
         self.fresh, self.retry = fresh, request

@@ -15,8 +15,9 @@ from executor.domain.task.keys import Rejection
 from executor.domain.task.progress import Phase
 from executor.domain.task.state import TaskState
 
+# A stage that loses this many workers in a row is taken to be what kills them.
 POISON_LOSSES = 5
-# No server is taken to be still at work on a request this long after a repeat of it has succeeded.
+# A request is assumed to have ended this long after a repeat of it succeeded.
 _EARLIER_TRY_MILLIS = 3_600_000
 
 _STARTED = {
@@ -40,13 +41,17 @@ class Task(TaskState):
 
     @property
     def starting(self) -> bool:
-        """Its unsaved events start a stage."""
+        """The Task's unsaved events include the start of a stage."""
         return any(event.type in _STARTED.values() for event in self.unsaved)
 
     def start_stage(
         self, name: str, timeout: float, now: Millis, waited: Millis = 0, with_undo: Sequence[int] = ()
     ) -> None:
-        """`waited` is its message's time in the broker's queue. `with_undo` lists the steps that have one."""
+        """Starts a stage, the preflight, or a part of the undo.
+
+        `waited` is how long its message was in the broker's queue. `with_undo` lists the steps that have an
+        `undo`.
+        """
         self._require_between_stages()
         if self.status.ended or self.request:
             raise Refused(f"The Task is {self.status}, and is not to go on.")
@@ -92,7 +97,7 @@ class Task(TaskState):
             self.record(EventType.TASK_COMPLETED, now)
 
     def leave(self, effect: str, now: Millis) -> None:
-        """The undo has no way to take this effect back."""
+        """Records an effect that the undo cannot take back."""
         if self.undo and effect not in self.undo.not_undone:
             self.record(EventType.EFFECT_LEFT, now, effect=effect)
 
@@ -100,7 +105,10 @@ class Task(TaskState):
         self.record(EventType.UNDO_PLANNED, now, stage=part, steps=list(steps))
 
     def unsettle(self, what: str, now: Millis, *, watched: str | None = None) -> None:
-        """The current step has sent out work that was not seen to end. `watched` is that work's own key."""
+        """Records that the current step has sent out work that was not seen to end.
+
+        `watched` is that work's own key, if a worker can see the work end.
+        """
         if (key := watched or self.idempotency_key) not in self.unsettled:
             watch = {"watched": True} if watched else {}
             self.record(
@@ -108,32 +116,36 @@ class Task(TaskState):
             )
 
     def doubt_earlier_try(self, what: str, now: Millis) -> None:
-        """The current step has succeeded, but that has not shown that an earlier try of it has ended."""
+        """Records that an earlier try of the current step may still act, although a repeat succeeded."""
         key, effect = f"{self.idempotency_key}-earlier", f"{self.current.stage}: {what}"
         self.record(EventType.STEP_UNSETTLED, now, key=key, effect=effect, until=now + _EARLIER_TRY_MILLIS)
 
     def settle(self, key: str, now: Millis) -> None:
+        """Records that the work with this key has ended."""
         if key in self.unsettled:
             self.record(EventType.STEP_SETTLED, now, key=key)
 
     def supersede(self, later_task: str, now: Millis) -> None:
-        """It does not start, because it would go over a newer change."""
+        """Cancels the Task before it starts, because it would overwrite a newer change."""
         reason = f"superseded: the later plan {plan_id_of(later_task)} has changed the tenant"
         request = Request(Action.CANCEL, POLICY, now, reason)
         self.record(EventType.TASK_CANCELLED, now, **request.data, superseded_by=later_task)
 
     def lose_write(self, failure: Failure, stages_kept: Sequence[str], now: Millis) -> None:
-        """A target has lost what the Task wrote or restored there. A retry goes on after `stages_kept`."""
+        """Fails the Task, or its undo, because a target has lost a write.
+
+        A retry of the Task goes on after `stages_kept`. A retry of the undo runs all of its parts again.
+        """
         self.record(EventType.WRITE_LOST, now, stages_kept=list(stages_kept))
         ended = EventType.TASK_ROLLBACK_FAILED if self.undo else EventType.TASK_FAILED
         self.record(ended, now, failure=asdict(failure))
 
     def lose_worker(self, stage: str, losses: int, now: Millis) -> None:
-        """The stage's lease has passed, for the `losses`th time running."""
+        """Records that the stage's lease has expired, for the `losses`th time in a row."""
         if self.status.ended:
             raise Refused(f"The Task is {self.status}.")
         self.record(EventType.TASK_WORKER_LOST, now, stage=stage, losses=losses)
-        # A Task that only waits for a Celery task has not killed its worker, and must not leave that task.
+        # A Task that only waits for a Celery task did not kill its worker, and must not abandon that task.
         if losses >= POISON_LOSSES and not self.watched:
             message = f"the stage lost its worker {losses} times running"
             self.fail(Failure(FailureType.INFRASTRUCTURE, "POISON", message, stage, losses), now)
@@ -141,7 +153,7 @@ class Task(TaskState):
     def fail(
         self, failure: Failure, now: Millis, *, untried: bool = False, rejection: Rejection | None = None
     ) -> None:
-        """`untried` says that the current step certainly had no effect."""
+        """Fails the Task, or its undo. `untried` says that the current step certainly had no effect."""
         keys = self._key_changes(Rejection() if untried else rejection)
         if self.status.ended:
             raise Refused(f"The Task is {self.status}.")
@@ -159,6 +171,7 @@ class Task(TaskState):
         self.record(EventType.TASK_FAILED, now, failure=asdict(failure), **keys)
 
     def interrupt(self, now: Millis, *, untried: bool = False) -> None:
+        """Ends the current stage, if there is one, without completing or failing it."""
         if self.progress:
             stage, steps = self.progress.stage, self._steps_tried(untried)
             keys = self._key_changes(Rejection() if untried else None)
@@ -169,7 +182,7 @@ class Task(TaskState):
         return self.current.step if untried else self.current.step + 1
 
     def _key_changes(self, rejection: Rejection | None) -> dict[str, Any]:
-        """For the event that ends a run of a stage: the keys that a retry must keep, and one to replace."""
+        """Returns event data for the end of a run: the keys that a retry keeps, and one to replace."""
         if not self.progress:
             return {}
         own = self.idempotency_key
@@ -177,13 +190,16 @@ class Task(TaskState):
         kept = [f"{prefix}-{step}" for step in range(self._steps_tried(untried=rejection is not None))]
         kept += rejection.kept_keys if rejection else ()
         keys: dict[str, Any] = {"kept_keys": kept} if kept else {}
-        # A request to one instance of a service has a key of its own.
+        # The spent key differs from the step's if the request went to one instance of a service.
         if rejection and rejection.spent_key and {rejection.spent_key, own}.isdisjoint(self.kept_keys or ()):
             keys["spent_key"] = rejection.spent_key
         return keys
 
     def stand_by(self, now: Millis, *, paused: bool = False) -> None:
-        """It may not start its next stage yet. If that is its first, it lets go of its tenant."""
+        """Notes that the Task may not start its next stage yet.
+
+        A Task that has only passed its preflight releases its tenant, and queues again.
+        """
         self._require_between_stages()
         if self.status is TaskStatus.VALIDATING:
             self.record(EventType.TASK_REQUEUED, now)
@@ -191,7 +207,7 @@ class Task(TaskState):
             self.record(EventType.TASK_PAUSED, now)
 
     def heartbeat(self, now: Millis) -> Event:
-        """A report that changes nothing, and so is not recorded."""
+        """Returns a progress event. It changes nothing, so it is not recorded."""
         data = {
             "stage": self.progress.stage if self.progress else None,
             "completed_stages": list(self.checkpoint.completed_stages) if self.checkpoint else [],
