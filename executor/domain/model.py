@@ -61,7 +61,7 @@ _WORDING = {
     "too_short": "must not be empty",
     "string_too_short": "must not be empty",
     "too_long": "has more than the limit of {max_length} entries",
-    "string_pattern_mismatch": "may hold only letters, digits, '_' and '-'",
+    "string_pattern_mismatch": "may contain only letters, digits, '_' and '-'",
     "int_parsing": "must be a whole number",
     "int_from_float": "must be a whole number",
     "extra_forbidden": "unknown key",

@@ -18,7 +18,7 @@ def compile_pattern(text: str) -> regex.Pattern[str]:
     """Compiles a pattern, or raises ValueError. Only `re`'s syntax is accepted, which has no recursion."""
     # In verbose mode, `regex` reads `{9 9}` as a repeat and `re` does not, so the size check would miss it.
     if re.search(r"\(\?[a-z]*x", text) and re.search(r"(?<!\\)\{[\d,]*[\s#]", text):
-        raise ValueError("in verbose mode, a repeat cannot hold a space or a comment")
+        raise ValueError("in verbose mode, a repeat cannot contain a space or a comment")
     try:
         if len(text) > limits.EXPRESSION_LENGTH or _expanded_size(_parser.parse(text)) > _MOST_EXPANDED:
             raise ValueError(f"with its repeats written out, it passes the limit of {_MOST_EXPANDED:,} parts")

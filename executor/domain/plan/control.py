@@ -108,8 +108,10 @@ def approve(plan: Plan, tally: Tally, request: Request, wave: int | None) -> Non
     elif plan.status.ended or plan.directive or (wave is None and plan.approved is None):
         refuse(plan, tally, Action.APPROVE)
     elif wave is not None and wave >= plan.opened and wave != plan.approved:
-        waiting = f"approve --wave {plan.waves[plan.opened].name}" if plan.awaiting else "wait for its turn"
-        raise Refused(f"Wave {plan.waves[wave].name} does not wait for approval yet. Allowed: {waiting}.")
+        way_on = "wait until the plan reaches it"
+        if plan.awaiting:
+            way_on = f"approve --wave {plan.waves[plan.opened].name}"
+        raise Refused(f"Wave {plan.waves[wave].name} does not wait for approval yet. Allowed: {way_on}.")
 
 
 def update(plan: Plan, tally: Tally, request: Request, values: Mapping[str, object]) -> None:

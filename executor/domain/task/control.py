@@ -37,7 +37,6 @@ class _NotInThisState(Refused):
     """The Task's state does not allow the action. The message, if any, is added after its status."""
 
 
-
 def control(task: Task, request: Request, setting: Setting) -> None:
     try:
         _ACTIONS[request.action](task, request, setting)

@@ -54,7 +54,9 @@ class Task(TaskState):
         """
         self._require_between_stages()
         if self.status.ended or self.request:
-            raise Refused(f"The Task is {self.status}, and is not to go on.")
+            raise Refused(
+                f"The Task has ended or was asked to stop, so no stage starts. It is {self.status}."
+            )
         if self.status is TaskStatus.PAUSED:
             self.record(EventType.TASK_RESUMED, now)
         if self.phase is Phase.STAGES and self.status is not TaskStatus.RUNNING:
@@ -147,7 +149,7 @@ class Task(TaskState):
         self.record(EventType.TASK_WORKER_LOST, now, stage=stage, losses=losses)
         # A Task that only waits for a Celery task did not kill its worker, and must not abandon that task.
         if losses >= POISON_LOSSES and not self.watched:
-            message = f"the stage lost its worker {losses} times running"
+            message = f"the stage lost its worker {losses} times in a row"
             self.fail(Failure(FailureType.INFRASTRUCTURE, "POISON", message, stage, losses), now)
 
     def fail(
