@@ -127,9 +127,7 @@ Wait = Annotated[
 ]
 Yes = Annotated[
     bool,
-    typer.Option(
-        "--yes", "-y", help="Do not ask for confirmation. The command asks only on a terminal."
-    ),
+    typer.Option("--yes", "-y", help="Do not ask for confirmation. The command asks only on a terminal."),
 ]
 Force = Annotated[
     bool,

@@ -1,4 +1,4 @@
-"""What HTTP itself asks of a server."""
+"""The server follows the rules of HTTP and OpenAPI."""
 
 import re
 from collections import defaultdict
@@ -9,7 +9,7 @@ import requests
 from tests.support.api import change
 from tests.support.routes import API, OPEN, PAGES
 
-ROUTES = [it.split() for it in (*OPEN, *PAGES, *(route.replace(" ", " /api/v1") for route in API))]
+ROUTES = [entry.split() for entry in (*OPEN, *PAGES, *(route.replace(" ", " /api/v1") for route in API))]
 
 
 @pytest.mark.parametrize(
@@ -19,7 +19,7 @@ ROUTES = [it.split() for it in (*OPEN, *PAGES, *(route.replace(" ", " /api/v1") 
 def test_an_idempotency_key_means_the_same_with_and_without_quotes(api, client, header, key):
     spec = change()
 
-    ids = {api.post("/plans", spec, headers={"Idempotency-Key": it})["id"] for it in (header, key)}
+    ids = {api.post("/plans", spec, headers={"Idempotency-Key": value})["id"] for value in (header, key)}
 
     assert ids == {client.submit(spec, key=key).id}
 
@@ -36,7 +36,7 @@ def test_head_answers_as_get_does_without_the_body(api_for, bench):
         for path in [path for method, path in ROUTES if method == "GET"] + ["/static/style.css"]:
             url = admin.url + path.replace("{id}", id)
             head, get = (
-                session.request(it, url, allow_redirects=False, timeout=60) for it in ("HEAD", "GET")
+                session.request(method, url, allow_redirects=False, timeout=60) for method in ("HEAD", "GET")
             )
 
             assert (head.status_code, head.content) == (get.status_code, b""), path

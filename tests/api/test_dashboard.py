@@ -1,4 +1,4 @@
-"""What needs no browser. The rest is in tests/browser."""
+"""Tests of the dashboard that need no browser. The rest are in tests/browser."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -94,7 +94,7 @@ def test_users_text_is_text_on_every_page_and_every_link_leads_somewhere(visitor
                 assert "<script>" not in answer.text, path
                 assert "default-src 'none'" in answer.headers["Content-Security-Policy"]
                 links = map(unescape, re.findall(r'(?:href|src)="([^"#]+)"', answer.text))
-                waiting += [it for it in links if it != "http://flower.test/tasks"]
+                waiting += [link for link in links if link != "http://flower.test/tasks"]
 
     assert all(path.startswith("/") for path in seen)
     assert len(seen) > 20

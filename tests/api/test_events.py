@@ -15,7 +15,7 @@ def test_a_stream_resumes_after_any_event_without_a_gap_or_a_repeat(api, bench):
         bench.drain()
         seen += events
 
-    whole = [it.model_dump(mode="json") for it in bench.client.events(id)]
+    whole = [event.model_dump(mode="json") for event in bench.client.events(id)]
     assert [event for _, event in seen] == whole == api.all(path, limit=3)
     for index, (last, _) in enumerate(seen[:-1]):
         with api.stream(path, last) as events:
@@ -56,7 +56,7 @@ def test_revoking_a_token_ends_its_stream(api, bench):
         assert list(events) == []
 
 
-def test_streams_are_limited_and_a_reader_that_leaves_frees_its_place(api, monkeypatch):
+def test_streams_are_limited_and_a_reader_that_leaves_makes_room_for_another(api, monkeypatch):
     monkeypatch.setattr(limits, "STREAMS", 2)
 
     def follow(_=None):
@@ -67,7 +67,7 @@ def test_streams_are_limited_and_a_reader_that_leaves_frees_its_place(api, monke
     for answer in answers:
         answer.close()
 
-    assert sorted(it.status_code for it in answers) == [200] * 2 + [429] * 8
+    assert sorted(answer.status_code for answer in answers) == [200] * 2 + [429] * 8
     until(follow).close()
 
 

@@ -1,4 +1,4 @@
-"""In a host's app, behind the host's authentication."""
+"""The API and the dashboard, mounted in a host app that does the authentication."""
 
 import re
 import socket
@@ -55,8 +55,8 @@ def test_the_host_says_who_may_do_what(url, bench):
     viewer.post(f"/plans/{id}/pause", status=403)
     Api(url, bench.client.tokens.create("root", "admin").token).get("/plans", 401)
     operator.post(f"/plans/{id}/pause", status=403, headers={"Origin": "http://other.test"})
-    assert [requests.get(url + it, timeout=60).status_code for it in ("/", "/metrics")] == [401, 401]
-    assert [it.by for it in bench.client.audit.entries()[:2]] == ["user:ada", "user:bo"]
+    assert [requests.get(url + path, timeout=60).status_code for path in ("/", "/metrics")] == [401, 401]
+    assert [entry.by for entry in bench.client.audit.entries()[:2]] == ["user:ada", "user:bo"]
     assert operator.send("PUT", "/plans").headers["Allow"] == "GET, HEAD, POST"
     assert viewer.send("HEAD", "/plans").ok
     assert requests.get(f"{url}/openapi.json", timeout=60).json()["servers"] == [{"url": "/rollouts"}]
@@ -69,7 +69,7 @@ def test_the_dashboard_keeps_to_where_it_is_mounted(url, bench):
     links = re.findall(r'(?:href|src|action)="([^"#]+)"', visitor.get(f"/plans/{id}").text)
     answer = visitor.post(f"/plans/{id}/pause", csrf=visitor.csrf(f"/plans/{id}"))
 
-    assert {it.split("/")[1] for it in links} == {"rollouts"}
+    assert {link.split("/")[1] for link in links} == {"rollouts"}
     assert visitor.get("/static/style.css").ok
     assert (answer.headers["Location"], bench.status(id)) == (f"/rollouts/plans/{id}", "PAUSED")
 

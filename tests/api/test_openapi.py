@@ -12,7 +12,7 @@ from tests.support.api import TASK, change, schedule
 EXAMPLES, SEED = os.environ.get("FUZZ_EXAMPLES", "10"), os.environ.get("FUZZ_SEED", "1")
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 
-# With real ids, so that requests get past the 404. Streams are left out, since they do not end.
+# The ids are real, so that requests get past the 404. Streams are left out, since they do not end.
 CONFIG = """
 [parameters]
 follow = false
@@ -32,7 +32,7 @@ parameters = {{ "path.id" = "{schedule}" }}
 """
 
 
-# So that no URL which it makes up is fetched.
+# This keeps the server from fetching any URL that Schemathesis makes up.
 @pytest.mark.parametrize("settings", [{"allowed_hosts": "127.0.0.1:1"}])
 @pytest.mark.timeout(0 if "FUZZ_EXAMPLES" in os.environ else 300)
 def test_no_request_gets_a_server_error_or_an_answer_that_the_document_lacks(api_for, bench):
@@ -48,4 +48,6 @@ def test_no_request_gets_a_server_error_or_an_answer_that_the_document_lacks(api
 
     assert done.returncode == 0, done.stdout + done.stderr
     entries = bench.client.audit.entries(limit=10_000)
-    assert {it.target for it in entries if (it.door, it.outcome) == ("http", "done")} >= set(ids.values())
+    assert {entry.target for entry in entries if (entry.door, entry.outcome) == ("http", "done")} >= set(
+        ids.values()
+    )

@@ -17,7 +17,7 @@ YAML = {"Content-Type": "application/yaml"}
 
 
 def paths(problem):
-    return [it["path"] for it in problem["errors"]]
+    return [flaw["path"] for flaw in problem["errors"]]
 
 
 def test_a_rollout_is_submitted_watched_retried_and_rolled_back(api, bench):
@@ -48,7 +48,7 @@ def test_a_rollout_is_submitted_watched_retried_and_rolled_back(api, bench):
     assert (retried["by"], retried["reason"]) == ("token:ci", "mended")
 
 
-def test_one_key_gives_one_plan_through_any_door_and_refuses_another_plan(api, bench):
+def test_one_key_gives_one_plan_through_any_entry_point_and_refuses_another_plan(api, bench):
     spec, key = change(), {"Idempotency-Key": "deploy-7"}
 
     with ThreadPoolExecutor(8) as pool:
@@ -67,12 +67,12 @@ def test_pages_neither_skip_nor_repeat_while_plans_arrive(api, bench):
 
     rest = api.all("/plans", "id", limit=2, cursor=first["next"])
 
-    assert sorted([it["id"] for it in first["items"]] + rest) == sorted(ids[:5])
+    assert sorted([item["id"] for item in first["items"]] + rest) == sorted(ids[:5])
     assert api.all(f"/plans/{ids[0]}/tasks", "tenant", limit=1) == ["t0", "t1", "t2"]
     assert len(set(api.all("/dead-letters", "id", limit=4))) == 18
     history = api.get("/tenants/t0", limit=4)
     both = history["tasks"] + api.get("/tenants/t0", cursor=history["next"])["tasks"]
-    assert sorted(it["plan_id"] for it in both) == sorted(ids)
+    assert sorted(task["plan_id"] for task in both) == sorted(ids)
     assert api.get(f"/plans/{ids[0]}/tasks", limit=3)["next"] is None
     assert paths(api.get("/plans", 422, cursor="nonsense", limit=1)) == ["cursor"]
     assert api.get("/plans", 422, limit=1001)["detail"] == "limit: must be less than or equal to 1000"
@@ -129,10 +129,14 @@ def test_no_body_makes_the_server_read_a_file(api, tmp_path):
         (tmp_path / name).write_text(text)
     tenants, whole = (str(tmp_path / name) for name in files)
     opened = []
-    sys.addaudithook(lambda event, it: event == "open" and "private." in str(it[0]) and opened.append(it[0]))
+    sys.addaudithook(
+        lambda event, arguments: (
+            event == "open" and "private." in str(arguments[0]) and opened.append(arguments[0])
+        )
+    )
     kept = api.post("/schedules", schedule(plan=change()))["id"]
-    plans = [whole, "private.json", *({**change(), "tenants": it} for it in (tenants, "private.csv"))]
-    plans += [{**change(), "tenants": it} for it in ({"url": f"file://{tenants}"}, {"file": tenants})]
+    plans = [whole, "private.json", *({**change(), "tenants": value} for value in (tenants, "private.csv"))]
+    plans += [{**change(), "tenants": value} for value in ({"url": f"file://{tenants}"}, {"file": tenants})]
 
     for spec in plans:
         api.post("/plans", spec, 422)
@@ -182,7 +186,7 @@ def test_it_answers_503_while_redis_is_down_and_then_goes_on(api, visitor, redis
             pool.submit(requests.get, f"{api.url}/healthz", timeout=60),
             pool.submit(visitor.get, "/"),
         ]
-    for answer in (it.result() for it in asked):
+    for answer in (future.result() for future in asked):
         assert (answer.status_code, answer.headers["Retry-After"]) == (503, "5")
         assert str(redis_server.port) not in answer.text
 
@@ -202,7 +206,7 @@ def test_dead_letters_are_redriven_or_dropped_but_never_all_by_a_slip(api, bench
     api.post("/dead-letters/redrive", {"ids": [], "plan": id}, 422)
     api.post(f"/dead-letters/{first}/drop", {"reason": "by hand"})
     api.post(f"/dead-letters/{second}/redrive")
-    assert [it["id"] for it in api.post("/dead-letters/redrive", {"plan": id})["items"]] == [third]
+    assert [task["id"] for task in api.post("/dead-letters/redrive", {"plan": id})["items"]] == [third]
     bench.drain()
 
     assert bench.statuses(id) == ["FAILED", "COMPLETED", "COMPLETED"]
@@ -219,14 +223,14 @@ def test_a_null_changes_nothing_and_none_lifts_a_rate(api, bench):
 
 def test_a_redrive_that_changed_one_plan_names_the_other_that_refused(api, bench):
     bench.fail("switch", "a0", "b0")
-    ids = sorted(bench.submit(change([f"{it}0", f"{it}1"], max_concurrency=1)) for it in "ab")
-    for order in bench.take():
-        bench.run(order)
-    (running,) = [it for it in bench.take() if it.plan_id == ids[1]]
+    ids = sorted(bench.submit(change([f"{prefix}0", f"{prefix}1"], max_concurrency=1)) for prefix in "ab")
+    for message in bench.take():
+        bench.run(message)
+    (running,) = [message for message in bench.take() if message.plan_id == ids[1]]
     bench.system.tasks.commit(bench.begin(running), "token")
     bench.client.cancel(ids[1])
 
     answer = api.post("/dead-letters/redrive", {"code": "BROKEN"})
 
-    assert [it["plan_id"] for it in answer["items"]] == ids[:1]
+    assert [task["plan_id"] for task in answer["items"]] == ids[:1]
     assert f"Plan {ids[1]} is being cancelled" in answer["warnings"][0]

@@ -56,7 +56,7 @@ def assert_control_works(api, visitor, bench):
     assert requests.get(f"{api.url}/healthz", timeout=60).ok
 
 
-def test_submits_that_wait_for_their_tenants_hold_up_no_other_request(
+def test_submits_that_wait_for_their_tenants_delay_no_other_request(
     api, visitor, bench, background, target, server
 ):
     at_once, waiting = pools.CAPACITIES[RequestKind.FETCH]
@@ -74,13 +74,13 @@ def test_submits_that_wait_for_their_tenants_hold_up_no_other_request(
         assert api.get("/plans")["items"]
         api.post("/plans", change())
         refused = [api.send("POST", path, spec) for path in paths[:2]]
-        assert {(it.status_code, it.json()["code"], it.headers["Retry-After"]) for it in refused} == {
-            (429, "BUSY", "5")
-        }
+        assert {
+            (answer.status_code, answer.json()["code"], answer.headers["Retry-After"]) for answer in refused
+        } == {(429, "BUSY", "5")}
         assert len(target.seen) == at_once
     finally:
         gate.set()
-    assert {it.result().status_code for it in sent} == {422}
+    assert {future.result().status_code for future in sent} == {422}
     assert not any(pool.requests for pool in server._site.pools.values())
 
 
@@ -97,7 +97,7 @@ def test_checks_past_their_queue_are_refused(api, visitor, bench, background, st
         assert api.post(path, {}, 429)["retry_after"] == 5
 
 
-def test_slow_readings_hold_up_no_action(api, visitor, bench, background, stall, server):
+def test_slow_reads_delay_no_action(api, visitor, bench, background, stall, server):
     entered = stall(lists, "plans")
     for _ in range(45):
         background(api.send, "GET", "/plans")
@@ -106,7 +106,7 @@ def test_slow_readings_hold_up_no_action(api, visitor, bench, background, stall,
     assert_control_works(api, visitor, bench)
 
 
-def test_actions_with_large_bodies_hold_up_no_small_one(api, visitor, bench, background, stall, server):
+def test_actions_with_large_bodies_delay_no_small_one(api, visitor, bench, background, stall, server):
     entered = stall(bodies, "parse_document", lambda text, *_: len(text) > limits.LARGE_BODY_BYTES)
     padding = "x" * limits.LARGE_BODY_BYTES
     for _ in range(17):
@@ -129,13 +129,13 @@ def test_a_request_that_gets_no_thread_in_time_is_refused_and_never_runs(
     assert not bench.client.plans()
 
 
-def test_a_body_that_never_ends_gives_up_its_place(api, server, monkeypatch):
+def test_a_body_that_never_ends_leaves_its_pool(api, server, monkeypatch):
     monkeypatch.setattr(limits, "BODY_SECONDS", 0.01)
     head = f"POST /api/v1/plans HTTP/1.1\r\nHost: it\r\nAuthorization: Bearer {api.token}\r\n"
-    with socket.create_connection(("127.0.0.1", urlsplit(api.url).port), 60) as line:
-        line.sendall(f"{head}Content-Length: 100\r\n\r\n{{".encode())
+    with socket.create_connection(("127.0.0.1", urlsplit(api.url).port), 60) as connection:
+        connection.sendall(f"{head}Content-Length: 100\r\n\r\n{{".encode())
 
-        assert line.recv(100).startswith(b"HTTP/1.1 408")
+        assert connection.recv(100).startswith(b"HTTP/1.1 408")
     assert server._site.pools[RequestKind.CHECK].requests == 0
 
 

@@ -26,10 +26,10 @@ def test_a_batch_is_stored_whole_or_not_at_all_and_an_entitys_schedules_change_t
     batch = [schedule(**entity), schedule(**entity, plan=change()), schedule(source_module="mail")]
 
     problem = api.post("/schedules", [*batch, schedule(timezone="Mars")], 422)
-    assert ([it["path"] for it in problem["errors"]], api.all("/schedules")) == (["[3].timezone"], [])
+    assert ([flaw["path"] for flaw in problem["errors"]], api.all("/schedules")) == (["[3].timezone"], [])
 
-    ids = [it["id"] for it in api.post("/schedules", batch, 201)["items"]]
-    assert [it["id"] for it in api.post("/schedules", batch)["items"]] == ids
+    ids = [item["id"] for item in api.post("/schedules", batch, 201)["items"]]
+    assert [item["id"] for item in api.post("/schedules", batch)["items"]] == ids
     assert sorted(api.all("/schedules", "id", limit=1)) == sorted(ids)
     assert len(api.post("/schedules/pause", entity)["items"]) == 2
     assert sorted(api.all("/schedules", "id", status="paused")) == sorted(ids[:2])
@@ -48,7 +48,7 @@ def test_the_next_firings_of_an_expression(api):
 
 def test_pages_have_each_of_many_schedules_that_were_made_and_are_due_at_one_time(api):
     added = api.post("/schedules", [schedule(name=f"s{at}", cron="0 0 * * *") for at in range(500)])
-    ids = sorted(it["id"] for it in added["items"])
+    ids = sorted(item["id"] for item in added["items"])
 
     assert sorted(api.all("/schedules", "id", limit=150)) == ids
     assert sorted(api.all("/schedules/due", "id", within="2d", limit=150)) == ids

@@ -52,7 +52,7 @@ def page(browser, server, client):
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: faults.append(dialog.message))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        page.on("request", lambda it: it.url.startswith(server.url) or faults.append(it.url))
+        page.on("request", lambda request: request.url.startswith(server.url) or faults.append(request.url))
         page.goto("/")
         photograph(page, "sign-in")
         page.get_by_label("Token").fill(client.tokens.create("ada", "operator").token)

@@ -23,7 +23,8 @@ def expect_cells(page, **counts):
 
 def rollout(target, tenants, **keys):
     stages = [
-        stage(it, post(target, it), rollback=[post(target, f"undo-{it}")]) for it in ("drain", "switch")
+        stage(name, post(target, name), rollback=[post(target, f"undo-{name}")])
+        for name in ("drain", "switch")
     ]
     return plan(*stages, tenants=tenants, retry={"max_retries": 1, "delay": "20ms"}, **keys)
 
@@ -77,8 +78,8 @@ def test_a_rollout_fails_is_retried_approved_and_rolled_back(page, client, start
     press(page, "Roll back 180 tenants")
     expect_cells(page, undone=180)
     expect(page.get_by_role("heading", level=1)).to_contain_text("Rolled back")
-    assert sorted(target.paths("/undo-drain")) == sorted(f"/undo-drain/{it}" for it in tenants)
-    assert [(it.by, it.action) for it in client.audit.entries(limit=3)] == [
+    assert sorted(target.paths("/undo-drain")) == sorted(f"/undo-drain/{tenant}" for tenant in tenants)
+    assert [(entry.by, entry.action) for entry in client.audit.entries(limit=3)] == [
         ("token:ada", action) for action in ("retry", "approve", "rollback")
     ]
     page.get_by_title("eu-031").click()

@@ -86,7 +86,7 @@ def test_an_error_is_one_document(redis_server, arguments, code, exit_code):
         ("EXECUTOR_REDIS_URL", "redis://127.0.0.1:{port}/0", "UNREACHABLE", 7),
     ],
 )
-def test_so_is_a_fault_in_the_set_up(monkeypatch, variable, value, code, exit_code):
+def test_a_fault_in_the_set_up_is_one_document(monkeypatch, variable, value, code, exit_code):
     monkeypatch.setenv(variable, value.format(port=unused_port()))
 
     done = executor("plans", "--json", code=exit_code)
@@ -111,7 +111,7 @@ def test_without_json_and_after_a_double_dash_standard_output_stays_empty(redis_
     ("fault", "code", "exit_code"),
     [(KeyError("x"), "UNEXPECTED", 1), (KeyboardInterrupt(), "INTERRUPTED", 130)],
 )
-def test_so_are_a_bug_and_ctrl_c_unless_the_document_is_out(
+def test_a_bug_or_ctrl_c_prints_an_error_document_unless_the_result_is_already_printed(
     here, redis_server, monkeypatch, fault, code, exit_code
 ):
     def fail(*_, **__):
