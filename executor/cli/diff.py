@@ -16,8 +16,8 @@ from executor.planfile.views import ChangeGroupView, ChangeView, DiffView
 from executor.steps.base import BaseStep
 from executor.steps.built_in import BUILT_IN
 
-_GROUPS_A_STEP = 10
-_NAMED = 3
+_GROUPS_PER_STEP = 10
+_TENANTS_NAMED = 3
 _VALUE_LENGTH = 300
 
 
@@ -44,22 +44,22 @@ def diff(
         )
     warn(found.warnings)
     tenant = [normalize("NFC", id) for id in tenant or ()]
-    chosen = [it for it in found.tenants if it.tenant in tenant]
-    if missing := sorted(set(tenant) - {it.tenant for it in chosen}):
+    chosen = [view for view in found.tenants if view.tenant in tenant]
+    if missing := sorted(set(tenant) - {view.tenant for view in chosen}):
         raise NotFound(f"The plan has no tenant {missing[0]!r}.")
     if json:
         print_json(found.model_copy(update={"tenants": chosen}) if chosen else found)
         return
-    for one in chosen:
-        stdout.print(printable(one.tenant + (f", wave {one.wave}" if one.wave else "")), style="bold")
-        for change in one.changes:
+    for view in chosen:
+        stdout.print(printable(view.tenant + (f", wave {view.wave}" if view.wave else "")), style="bold")
+        for change in view.changes:
             stdout.print(Text("\n").join(_change_lines(change, f"{change.stage}, {change.type}", None)))
     if not chosen:
         stdout.print(Text("\n").join(_grouped_lines(found, all)))
 
 
 def _grouped_lines(found: DiffView, everything: bool) -> Iterator[Text]:
-    changed = sum(any(change.changes for change in it.changes) for it in found.tenants)
+    changed = sum(any(change.changes for change in tenant.changes) for tenant in found.tenants)
     yield Text(
         printable(
             f"{found.name} version {found.version} would act on {changed:,} of {len(found.tenants):,} tenants"
@@ -68,15 +68,15 @@ def _grouped_lines(found: DiffView, everything: bool) -> Iterator[Text]:
     for (stage, type), grouped in groupby(found.groups, lambda group: (group.stage, group.type)):
         groups = list(grouped)
         yield Text(printable(f"{stage}: {type}"), "bold")
-        for group in groups if everything else groups[:_GROUPS_A_STEP]:
-            yield from _change_lines(group, _who(group), None if everything else _VALUE_LENGTH)
-        if not everything and (others := groups[_GROUPS_A_STEP:]):
+        for group in groups if everything else groups[:_GROUPS_PER_STEP]:
+            yield from _change_lines(group, _tenant_names(group), None if everything else _VALUE_LENGTH)
+        if not everything and (others := groups[_GROUPS_PER_STEP:]):
             yield Text(f"  and {len(others):,} more groups; --all shows them")
 
 
-def _who(group: ChangeGroupView) -> str:
-    more = len(group.tenants) - _NAMED
-    return ", ".join(group.tenants[:_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+def _tenant_names(group: ChangeGroupView) -> str:
+    more = len(group.tenants) - _TENANTS_NAMED
+    return ", ".join(group.tenants[:_TENANTS_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _change_lines(change: ChangeView, about: str, length: int | None) -> Iterator[Text]:

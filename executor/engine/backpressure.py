@@ -21,7 +21,7 @@ from executor.steps.weight import weight_of
 from executor.telemetry.metrics import Counted, Measures
 
 log = logging.getLogger(__name__)
-_LATEST, _UNKNOWN = 600, 60
+_LONGEST_WAIT_SECONDS, _DEFAULT_WAIT_SECONDS = 600, 60
 _PLANS_SAMPLED = 50
 
 
@@ -40,37 +40,38 @@ class Intake:
         return list(ceilings(definition, len(tenants), size, self.submitter, fleet.quotas(), memory))
 
     @property
-    def _attempt(self) -> str:
+    def _plan_identity(self) -> str:
         """What a later try of this plan has in common with this one."""
         definition = self.checked.definition
         return to_json([self.submitter, definition.name, definition.version]).decode()
 
     def entry(self) -> AcceptanceTerms:
         """Raises NoRoom, so that a plan which would be refused is not stored first."""
-        room = {it.sum: it.room for it in self._ceilings}
+        room = {ceiling.sum: ceiling.room for ceiling in self._ceilings}
         sums = self.ledger.fleet.unfinished(list(room))
         if any(sums[name] > most for name, most in room.items()):
             raise NoRoom(sums)
-        return AcceptanceTerms(weight_of(self.checked.definition), room, self._attempt)
+        return AcceptanceTerms(weight_of(self.checked.definition), room, self._plan_identity)
 
     def earlier_refusals(self) -> list[dict[str, object]]:
-        return self.ledger.fleet.refusals(self._attempt)
+        return self.ledger.fleet.refusals(self._plan_identity)
 
     def refusal(self, sums: Mapping[str, int]) -> Overloaded:
-        passed = [it for it in self._ceilings if sums[it.sum] > it.room]
-        ceiling = next((it for it in passed if it.never_fits), passed[0])
+        exceeded = [ceiling for ceiling in self._ceilings if sums[ceiling.sum] > ceiling.room]
+        ceiling = next((ceiling for ceiling in exceeded if ceiling.never_fits), exceeded[0])
         why = ceiling.explain(sums[ceiling.sum], self.checked.definition.priority)
         if ceiling.never_fits:
             return self._announce(ceiling.code, why, None, "It can never fit: split it, or raise the limit.")
         if ceiling.code == "MEMORY":
-            wait, hint = _UNKNOWN, ", or make room with `executor archive`"
-        elif speed := self._tasks_a_second(of_all=ceiling.code == "QUOTA"):
-            wait, hint = min(math.ceil((sums[ceiling.sum] - ceiling.room) / speed), _LATEST), ""
+            wait, hint = _DEFAULT_WAIT_SECONDS, ", or make room with `executor archive`"
+        elif speed := self._tasks_per_second(of_all=ceiling.code == "QUOTA"):
+            wait, hint = min(math.ceil((sums[ceiling.sum] - ceiling.room) / speed), _LONGEST_WAIT_SECONDS), ""
         else:
-            wait, hint = _UNKNOWN, "; no plan that fills it is ending Tasks now (see `executor plans`)"
+            wait = _DEFAULT_WAIT_SECONDS
+            hint = "; no plan that fills it is ending Tasks now (see `executor plans`)"
         return self._announce(ceiling.code, why, wait, f"Try again in {format_duration(wait)}{hint}.")
 
-    def _tasks_a_second(self, *, of_all: bool) -> float:
+    def _tasks_per_second(self, *, of_all: bool) -> float:
         """The pace of the plans that fill the quota, and that move."""
         speed = 0.0
         for plan_id in self.ledger.fleet.active(_PLANS_SAMPLED):
@@ -97,7 +98,7 @@ class Intake:
         try:
             event = Event(EventType.PLAN_REFUSED, self.ledger.plans.now(), data)
             self.ledger.fleet.notify(
-                event, measures=Measures().count(Counted.REFUSALS, code.lower()), refused=self._attempt
+                event, measures=Measures().count(Counted.REFUSALS, code.lower()), refused=self._plan_identity
             )
         except ExecutorError as error:
             log.warning("The refusal is not on record: %s", error)

@@ -6,6 +6,8 @@ Any number of processes may do it at once. One that is cut off leaves the rest t
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from enum import StrEnum
+from itertools import chain
 from typing import Any
 
 from executor.domain.errors import Refused
@@ -29,18 +31,25 @@ _FIELDS = ("state", "entries", "outputs", "step_state", "first_took")
 _DAMAGE = (ValueError, LookupError, TypeError)
 
 
+class _Need(StrEnum):
+    NONE = "current"
+    PLANS = "plans"
+    # Workers or a beat of the earlier release are still running.
+    BLOCKED = "workers"
+
+
 class Upgrade:
     def __init__(self, connection: Connection, types: StepTypes) -> None:
         self._connection, self._key, self._types = connection, connection.key, types
 
     def of_ledger(self) -> None:
         """Raises Refused while the earlier release runs: it could read nothing afterwards."""
-        if (due := self._connection.run("ledger/upkeep/upgrade_needed", format=FORMAT)) == "workers":
+        if (need := self._need()) is _Need.BLOCKED:
             raise Refused(
                 f"Workers or a beat of an earlier release are running on {self._connection.address}. "
                 "Stop them all: this release then upgrades what they have stored."
             )
-        if due == "plans":
+        if need is _Need.PLANS:
             log.warning("Upgrading the plans on %s to format %s.", self._connection.address, FORMAT)
             # Archived plans are listed only among those to be swept.
             for index in ("plans", "sweeps"):
@@ -61,10 +70,17 @@ class Upgrade:
             definition = stored and DEFINITION.decode(stored)
         for ids in chunks((task_id(plan_id, at) for at in range(int(total or 0))), _CHUNK):
             while ids:
-                tasks = [self._task(id, fields, definition) for id, fields in self._read(ids)]
-                ids = self._connection.run("ledger/upkeep/upgrade_tasks", scope=scope, tasks=tasks)
+                tasks = [self._upgraded_task(id, fields, definition) for id, fields in self._read(ids)]
+                ids = self._write_tasks(scope, tasks)
         with self._connection.redis() as client:
             client.hdel(self._key("plan", plan_id), "scope")
+
+    def _need(self) -> _Need:
+        return _Need(self._connection.run("ledger/upkeep/upgrade_needed", format=FORMAT))
+
+    def _write_tasks(self, scope: str | None, tasks: list[dict[str, Any]]) -> list[str]:
+        """Returns the ids of the Tasks that were left out, because they changed after they were read."""
+        return list(self._connection.run("ledger/upkeep/upgrade_tasks", scope=scope, tasks=tasks))
 
     def _read(self, ids: list[str]) -> Iterator[tuple[str, Mapping[str, str | None]]]:
         with self._connection.redis() as client, client.pipeline(transaction=False) as pipe:
@@ -73,7 +89,7 @@ class Upgrade:
             found = pipe.execute()
         return ((id, dict(zip(_FIELDS, values, strict=True))) for id, values in zip(ids, found, strict=True))
 
-    def _task(
+    def _upgraded_task(
         self, id: str, fields: Mapping[str, str | None], definition: PlanDefinition | None
     ) -> dict[str, Any]:
         """As `upgrade_tasks` takes it. Of one that is archived or damaged, only the index moves."""
@@ -82,7 +98,9 @@ class Upgrade:
         try:
             task = TASK.decode(fields["state"])
             task = self._replayed(task, fields["entries"] or "") if task.undo else task
-            outputs, state = (DATA.decode(fields[it] or DATA.encode({})) for it in ("outputs", "step_state"))
+            outputs, state = (
+                DATA.decode(fields[name] or DATA.encode({})) for name in ("outputs", "step_state")
+            )
         except _DAMAGE:
             return {"id": id}
         plan = PlanInfo(task.plan_id, definition.name, definition.version)
@@ -99,8 +117,9 @@ class Upgrade:
             written = [fields["events"] for found in pipe.execute() for _, fields in found]
         replayed = Task(id=task.id)
         with suppress(Refused, *_DAMAGE):
-            for event in (it for events in written for it in EVENTS.decode(events) if it.task_id == task.id):
-                replayed.apply(event)
+            for event in chain.from_iterable(map(EVENTS.decode, written)):
+                if event.task_id == task.id:
+                    replayed.apply(event)
         return replayed if replayed.version == task.version else task
 
     def _changes(self, task: Task, definition: PlanDefinition, scope: Scope) -> dict[str, Any]:
@@ -110,10 +129,14 @@ class Upgrade:
             tried[task.stage] = max(tried.get(task.stage, 0), task.progress.step + 1)
         specs = [spec for at, steps in tried.items() for spec in definition.stages[at].steps[:steps]]
         found = [self._types.subjects(spec, scope) for spec in specs]
-        secret = (it or () for spec, it in zip(specs, found, strict=True) if writes_secret(spec, definition))
-        changes: dict[str, Any] = {"secret_keys": [key for it in secret for key in keys_among(it)]}
+        secret_keys: list[str] = []
+        for spec, subjects in zip(specs, found, strict=True):
+            if writes_secret(spec, definition):
+                secret_keys += keys_among(subjects or ())
+        changes: dict[str, Any] = {"secret_keys": secret_keys}
         if None not in found:
-            changes["subjects"] = " ".join(["", *(subject for it in found for subject in it or ()), ""])
+            every = (subject for subjects in found for subject in subjects or ())
+            changes["subjects"] = " ".join(["", *every, ""])
         return changes
 
     def _step_state(

@@ -21,7 +21,7 @@ from executor.steps.base import Effect, Preview, Reading
 from executor.steps.context import PlanInfo, scope_for
 from executor.steps.types import StepTypes
 from executor.templates.budget import one_budget
-from executor.templates.find import templates_in
+from executor.templates.find import reads_outputs
 from executor.templates.render import RenderError, Scope, references, render_condition
 from executor.templates.secrets import REDACTED, Secrets, secrets_in, writes_secret
 
@@ -30,7 +30,7 @@ Read = Callable[[Sequence[Reading]], Sequence[str | None]]
 # Gives those of the keys and fields to which some plan has written a secret.
 HoldingSecrets = Callable[[Sequence[Subject]], Collection[Subject]]
 
-_TENANTS_A_READ = 200
+_TENANTS_PER_READ = 200
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def diff(
     definition = checked.definition
     waves, tenants = deal(definition.waves, checked.tenants)
     plan = PlanInfo("{plan.id}", definition.name, definition.version)
-    rest = ((wave.name, tenant) for wave in waves for tenant in tenants[wave.start : wave.stop])
+    remaining = ((wave.name, tenant) for wave in waves for tenant in tenants[wave.start : wave.stop])
     views, size = [], 0
 
     def counted(intent: _Intent) -> _Intent:
@@ -60,15 +60,15 @@ def diff(
             raise BadInput(f"The diff is larger than the limit of {limit}. Try it on fewer tenants.")
         return intent
 
-    while chunk := list(islice(rest, _TENANTS_A_READ)):
+    while chunk := list(islice(remaining, _TENANTS_PER_READ)):
         scopes = (
             scope_for(plan, definition.vars, tenant, {}, lambda _: REDACTED, columns=definition.columns)
             for _, tenant in chunk
         )
         intents = [list(map(counted, _intents(checked, types, scope))) for scope in scopes]
-        commands = list({it.preview.read for own in intents for it in own if it.preview.read})
-        found = dict(zip(commands, read(commands), strict=True))
-        subjects = {it: key_subject(it.connection, *it.command[1:]) for it in commands}
+        readings = list({intent.preview.read for own in intents for intent in own if intent.preview.read})
+        found = dict(zip(readings, read(readings), strict=True))
+        subjects = {reading: key_subject(reading.connection, *reading.command[1:]) for reading in readings}
         secret = holding_secrets(list(subjects.values()))
         hidden = {reading for reading, subject in subjects.items() if subject in secret}
         views += [
@@ -90,13 +90,13 @@ def _intents(checked: CheckedPlan, types: StepTypes, scope: Scope) -> Iterator[_
     definition = checked.definition
     for name, when, specs in [
         ("preflight", None, definition.preflight),
-        *((it.name, it.when, it.steps) for it in definition.stages),
+        *((stage.name, stage.when, stage.steps) for stage in definition.stages),
     ]:
         if when is not None and references(when).need_a_worker:
             name = f"{name} (if {when.strip()})"
         elif when is not None and not render_condition(when, scope):
             continue
-        for spec in (shown for it in specs for shown in types.of(it).shown_as(it)):
+        for spec in (shown for step in specs for shown in types.of(step).shown_as(step)):
             acts = types.effect(spec) is not Effect.NONE
             secret = writes_secret(spec, definition)
             for preview in _previews(spec, types, scope):
@@ -108,13 +108,12 @@ def _intents(checked: CheckedPlan, types: StepTypes, scope: Scope) -> Iterator[_
 def _previews(spec: StepSpec, types: StepTypes, scope: Scope) -> list[Preview]:
     """A field that needs an earlier step's output is shown as it was written."""
     cls = types.of(spec)
-    later = {
-        key for key in spec if any("steps" in references(it).fields for _, it in templates_in(spec[key], ()))
-    }
+    later = {key for key, value in spec.items() if reads_outputs(value)}
     try:
         with one_budget():
             fields = {
-                key: it if key in later else cls.render_field(key, spec, scope) for key, it in spec.items()
+                key: value if key in later else cls.render_field(key, spec, scope)
+                for key, value in spec.items()
             }
     except RenderError as error:
         return [Preview(shortened(f"would fail: {error}"), None)]
@@ -126,7 +125,9 @@ def _previews(spec: StepSpec, types: StepTypes, scope: Scope) -> list[Preview]:
         if not (later or secrets_in(spec) or spec.get("sensitive")):
             return [Preview(f"would fail: {explain(invalid)[0][1]}", None)]
     shown = {
-        key: it for key, it in snake_keys(fields).items() if key not in ("type", "id", *cls.credential_fields)
+        key: value
+        for key, value in snake_keys(fields).items()
+        if key not in ("type", "id", *cls.credential_fields)
     }
     return [Preview("known only once it runs", as_text(shown))]
 
@@ -156,25 +157,29 @@ def _changes(
 def _group(tenants: list[TenantDiffView]) -> list[ChangeGroupView]:
     """In the order of the steps, and for each step the largest group first."""
     groups: dict[ChangeView, list[str]] = {}
-    turns: dict[ChangeView, int] = {}
+    # Each group's position among a tenant's changes of the same stage and type.
+    positions: dict[ChangeView, int] = {}
     for tenant in tenants:
         earlier: Counter[tuple[str, str]] = Counter()
-        for definition in tenant.changes:
-            alike = {
-                name: _anonymous(getattr(definition, name), tenant.tenant)
+        for change in tenant.changes:
+            generic = {
+                name: _without_tenant_id(getattr(change, name), tenant.tenant)
                 for name in ("target", "current", "new")
             }
-            groups.setdefault(group := definition.model_copy(update=alike), []).append(tenant.tenant)
-            turns.setdefault(group, earlier[definition.stage, definition.type])
-            earlier[definition.stage, definition.type] += 1
-    order = {step: at for at, step in enumerate(dict.fromkeys((it.stage, it.type) for it in groups))}
-    ordered = sorted(
-        groups.items(), key=lambda it: (order[it[0].stage, it[0].type], turns[it[0]], -len(it[1]))
-    )
-    return [ChangeGroupView(**dict(definition), tenants=named) for definition, named in ordered]
+            group = change.model_copy(update=generic)
+            groups.setdefault(group, []).append(tenant.tenant)
+            positions.setdefault(group, earlier[change.stage, change.type])
+            earlier[change.stage, change.type] += 1
+    steps = dict.fromkeys((group.stage, group.type) for group in groups)
+    step_order = {step: at for at, step in enumerate(steps)}
+
+    def order(group: ChangeView) -> tuple[int, int, int]:
+        return step_order[group.stage, group.type], positions[group], -len(groups[group])
+
+    return [ChangeGroupView(**dict(group), tenants=groups[group]) for group in sorted(groups, key=order)]
 
 
-def _anonymous(text: str | None, tenant: str) -> str | None:
+def _without_tenant_id(text: str | None, tenant: str) -> str | None:
     """The id where it stands as a word, but not within a number such as an address."""
     if not text or tenant not in text:
         return text

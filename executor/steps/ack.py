@@ -36,7 +36,7 @@ from executor.steps.redis_write.record import Write
 from executor.steps.request import mismatch
 from executor.telemetry.metrics import Counted
 
-_OUTCOMES = {"ACK_TIMEOUT": "timeout", "MISMATCH": "mismatch"}
+_OUTCOME_BY_CODE = {"ACK_TIMEOUT": "timeout", "MISMATCH": "mismatch"}
 # The least time that the last poll, which comes at the deadline, has for its answers.
 _LAST_POLL_SECONDS = 1
 
@@ -53,14 +53,14 @@ def _parse_footprint(written: object) -> Footprint:
     raise ValueError("must be a JMESPath expression, or {regex: ...}")
 
 
-Written = Annotated[Any, PlainValidator(_parse_footprint, json_schema_input_type=str | Regex)]
+FootprintField = Annotated[Any, PlainValidator(_parse_footprint, json_schema_input_type=str | Regex)]
 
 
 class Verify(HealthCheck):
     public_fields = HealthCheck.public_fields | {"footprint"}
 
     # For clients that report it in another place than the written value has it.
-    footprint: Written = None
+    footprint: FootprintField = None
 
     @property
     def _judges_body(self) -> bool:
@@ -79,7 +79,7 @@ class Ack(BaseStep):
     write: RedisWrite
     publish: Publish
     verify: Verify
-    footprint: Written = "version"
+    footprint: FootprintField = "version"
     timeout: PositiveDuration | None = None
 
     @model_validator(mode="after")
@@ -95,7 +95,7 @@ class Ack(BaseStep):
             and not isinstance(self.footprint, Deferred)
         )
         if known and self._expected is None:
-            raise ValueError(f"the written value has no footprint at {_spelt(self.footprint)}")
+            raise ValueError(f"the written value has no footprint at {_footprint_text(self.footprint)}")
         return self
 
     @classmethod
@@ -121,15 +121,15 @@ class Ack(BaseStep):
         parts = {kinds[key]: value for key, value in snake_keys(spec).items() if key in kinds}
         if not all(isinstance(part, dict) for part in parts.values()):
             return [spec]
-        return [
-            {**{k: v for k, v in snake_keys(parts[kind]).items() if k != "footprint"}, "type": kind}
-            | {"sensitive": spec.get("sensitive", False)}
-            for kind in kinds.values()
-        ]
+        shown = []
+        for kind in kinds.values():
+            fields = {key: value for key, value in snake_keys(parts[kind]).items() if key != "footprint"}
+            shown.append({**fields, "type": kind, "sensitive": spec.get("sensitive", False)})
+        return shown
 
     @classmethod
-    def places(cls, spec: StepSpec) -> list[list[object]]:
-        return RedisWrite.places(snake_keys(spec["write"])) if isinstance(spec.get("write"), dict) else []
+    def locations(cls, spec: StepSpec) -> list[list[object]]:
+        return RedisWrite.locations(snake_keys(spec["write"])) if isinstance(spec.get("write"), dict) else []
 
     @classmethod
     def subjects(cls, fields: Mapping[str, Any]) -> list[Subject]:
@@ -151,7 +151,7 @@ class Ack(BaseStep):
             context.state["written"] = True
         expected = self._expected
         outcome = self._confirm(
-            context, self.publish, self.verify, partial(self._fault, self.verify, expected)
+            context, self.publish, self.verify, partial(self._fault_unless_adopted, self.verify, expected)
         )
         if isinstance(outcome, Wait):
             return outcome
@@ -170,8 +170,12 @@ class Ack(BaseStep):
             ) from None
         # These two describe the change, not what was before it.
         verify = self.verify.model_copy(update={"expect": {}, "fail_when": {}})
-        judge = partial(self._still_new, verify) if old is None else partial(self._fault, verify, old)
-        outcome = self._confirm(context, self.publish.of_the_undo(), verify, judge)
+        judge = (
+            partial(self._fault_unless_dropped, verify)
+            if old is None
+            else partial(self._fault_unless_adopted, verify, old)
+        )
+        outcome = self._confirm(context, self.publish.for_undo(), verify, judge)
         return outcome if isinstance(outcome, Wait) else None
 
     @property
@@ -198,7 +202,7 @@ class Ack(BaseStep):
         for answer in self.verify.ask_all(context):
             if not isinstance(answer, Response) or shows_whole(answer.text, self.write.text):
                 continue
-            if self._fault(self.verify, self._expected, answer) is None:
+            if self._fault_unless_adopted(self.verify, self._expected, answer) is None:
                 raise reported_already(str(answer.request), self._expected)
 
     def _check_change(self, seen: Write, write: Write) -> None:
@@ -214,31 +218,31 @@ class Ack(BaseStep):
     ) -> Poll | Wait:
         state, guard = context.state, context.guard
 
-        def tell() -> None:
+        def announce() -> None:
             state["heard"] = publish.run(context)["receivers"] or state.get("heard", 0)
 
         if "published_at" not in state:
-            tell()
+            announce()
             state["published_at"] = guard.now()
 
-        def left() -> float:
+        def seconds_left() -> float:
             return float((self.timeout or float("inf")) - (guard.now() - state["published_at"]) / 1000)
 
-        patience = min(verify.timeout, max(left(), _LAST_POLL_SECONDS))
+        poll_timeout = min(verify.timeout, max(seconds_left(), _LAST_POLL_SECONDS))
         try:
-            if (poll := verify.model_copy(update={"timeout": patience}).poll(context, judge)).passed:
+            if (poll := verify.model_copy(update={"timeout": poll_timeout}).poll(context, judge)).passed:
                 guard.measures.count(Counted.ACKS, "success")
                 return poll
-            if left() <= 0:
+            if seconds_left() <= 0:
                 raise poll.failure("ACK_TIMEOUT", FailureType.TIMEOUT)
         except Fault as fault:
-            guard.measures.count(Counted.ACKS, _OUTCOMES.get(fault.code, "error"))
+            guard.measures.count(Counted.ACKS, _OUTCOME_BY_CODE.get(fault.code, "error"))
             if not state["heard"]:
                 fault.args = (f"{fault}; the channel {publish.channel} had no subscribers",)
             raise
         if poll.faults and publishes_again(poll.attempts):
-            tell()
-        pause = min(max(verify.interval, poll.retry_after), left())
+            announce()
+        pause = min(max(verify.interval, poll.retry_after), seconds_left())
         return Wait(max(pause, 0), "clients to adopt a value")
 
     def _reported(self, response: Response) -> object:
@@ -248,18 +252,16 @@ class Ack(BaseStep):
         except ValueError as error:
             return mismatch(response, str(error))
 
-    def _fault(self, verify: Verify, expected: object, response: Response) -> Fault | None:
+    def _fault_unless_adopted(self, verify: Verify, expected: object, response: Response) -> Fault | None:
         if fault := verify.fault_in(response):
             return fault
         if isinstance(actual := self._reported(response), Fault):
             return actual
-        return (
-            None
-            if same(actual, expected)
-            else mismatch(response, f"the footprint is {show(actual)}, expected {show(expected)}")
-        )
+        if same(actual, expected):
+            return None
+        return mismatch(response, f"the footprint is {show(actual)}, expected {show(expected)}")
 
-    def _still_new(self, verify: Verify, response: Response) -> Fault | None:
+    def _fault_unless_dropped(self, verify: Verify, response: Response) -> Fault | None:
         """With no footprint to go back to, a client must have let go of the new one."""
         if response.status in (404, 410):
             return None
@@ -275,5 +277,5 @@ class Ack(BaseStep):
         return None
 
 
-def _spelt(footprint: Footprint) -> str:
+def _footprint_text(footprint: Footprint) -> str:
     return repr(getattr(footprint, "pattern", footprint))

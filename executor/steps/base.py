@@ -25,7 +25,7 @@ class Effect(StrEnum):
     """What a step does to its tenant, and so what an undo must do about it."""
 
     NONE = "none"
-    PASSING = "passing"  # it wears off
+    TEMPORARY = "passing"  # it wears off
     JOURNALLED = "journalled"  # restore it
     ANNOUNCEMENT = "announcement"  # send it again
     REVERSIBLE = "reversible"  # call the step's `undo`
@@ -33,7 +33,7 @@ class Effect(StrEnum):
 
     @property
     def changes_tenant(self) -> bool:
-        return self not in (Effect.NONE, Effect.PASSING)
+        return self not in (Effect.NONE, Effect.TEMPORARY)
 
 
 @dataclass(frozen=True)
@@ -190,7 +190,7 @@ class BaseStep(Model):
         return [spec]
 
     @classmethod
-    def places(cls, spec: StepSpec) -> list[list[object]]:
+    def locations(cls, spec: StepSpec) -> list[list[object]]:
         """For each value that the step replaces, the fields that together say where it is."""
         return []
 

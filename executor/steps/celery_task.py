@@ -21,13 +21,13 @@ from executor.steps.targets import Key, Targets, TargetStep
 from executor.templates.render import RenderError, Scope, render
 
 # Celery's own tasks, such as `celery.map`, call whatever task their arguments name.
-_NEVER = ("executor.", "celery.")
+_RESERVED_PREFIXES = ("executor.", "celery.")
 _DEFAULT_QUEUE = "celery"
 _FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.1, 5
 
 
 def check_task_name(name: str, allowed: Sequence[str] | None) -> None:
-    if name.startswith(_NEVER):
+    if name.startswith(_RESERVED_PREFIXES):
         raise ValueError(f"{name!r} is one of Executor's or Celery's own tasks")
     if allowed is not None and not any(fnmatchcase(name, pattern) for pattern in allowed):
         raise ValueError(f"{name!r} is not among allowed_tasks")

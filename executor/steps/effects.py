@@ -9,8 +9,9 @@ from executor.steps.types import StepTypes
 
 def lasting_effects(stage: StageSpec, specs: Sequence[StepSpec], types: StepTypes) -> list[str]:
     """What an undo leaves behind of these steps of the stage."""
-    lasting = (spec for spec in specs if types.effect(spec) is Effect.LASTING)
-    return [] if stage.rollback else [f"{stage.name}: {types.describe(spec)}" for spec in lasting]
+    if stage.rollback:
+        return []
+    return [f"{stage.name}: {types.describe(spec)}" for spec in specs if types.effect(spec) is Effect.LASTING]
 
 
 def undo_specs(definition: PlanDefinition, types: StepTypes) -> list[StepSpec]:

@@ -20,7 +20,7 @@ from executor.steps.base import Effect, Preview, add_missing
 from executor.steps.context import RunContext
 from executor.steps.request import AllowedUrl, RequestStep, Unanswered, answer_of, judge
 
-_AT_ONCE = 32
+_CONCURRENT_REQUESTS = 32
 _FAULTS_SHOWN = 3
 _OWN_EXPECT = "a check in a rollback must give its own; the default expects the version that is being undone"
 _DEFAULT_EXPECT = "with no `expect`, it expects the plan's own version, before the plan has changed anything"
@@ -52,7 +52,8 @@ class Poll:
             message = f"{after}, only {self.passes} of {self.needed} passes in a row"
             return Fault(message, code=code or "UNSTABLE", type=type, attempts=self.attempts)
         share = f" on {len(self.faults)} of {self.asked} instances" if self.asked > 1 else ""
-        first, message = self.faults[0], f"{after}{share}, {'; '.join(map(str, self.faults[:_FAULTS_SHOWN]))}"
+        shown = "; ".join(map(str, self.faults[:_FAULTS_SHOWN]))
+        first, message = self.faults[0], f"{after}{share}, {shown}"
         return Fault(
             message, code=code or first.code, type=type, attempts=self.attempts, response=first.response
         )
@@ -109,7 +110,9 @@ class HealthCheck(RequestStep):
         return Effect.NONE
 
     def preview(self) -> list[Preview]:
-        return [self._preview(url) for url in self.urls or [self.url or self._on(f"(all of {self.service})")]]
+        return [
+            self._preview(url) for url in self.urls or [self.url or self._url_on(f"(all of {self.service})")]
+        ]
 
     def waits(self) -> tuple[float, float]:
         return self.interval * (self.consecutive - 1), self.interval * ((self.attempts or 1) - 1)
@@ -154,10 +157,12 @@ class HealthCheck(RequestStep):
         if self.url:
             return [ask(self.url)]
         try:
-            urls = self.urls or list(map(self._on, self._targets.service(str(self.service)).all_instances()))
+            urls = self.urls or list(
+                map(self._url_on, self._targets.service(str(self.service)).all_instances())
+            )
         except StepError as error:
             if not error.transient:
                 raise
             return [Fault(str(error), code=error.code)]
-        with ThreadPoolExecutor(_AT_ONCE) as threads:
+        with ThreadPoolExecutor(_CONCURRENT_REQUESTS) as threads:
             return list(threads.map(ask, urls))

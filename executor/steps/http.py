@@ -70,7 +70,7 @@ class Http(RequestStep):
 
     def preview(self) -> list[Preview]:
         how_many = "all" if self.pick is Pick.ALL else "one"
-        return [self._preview(self.url or self._on(f"({how_many} of {self.service})"))]
+        return [self._preview(self.url or self._url_on(f"({how_many} of {self.service})"))]
 
     def run(self, context: RunContext) -> dict[str, Any]:
         try:
@@ -93,10 +93,12 @@ class Http(RequestStep):
             return self._call(self.url, context)
         service = self._targets.service(str(self.service))
         instances = service.all_instances() if self.pick is Pick.ALL else service.instances()
-        urls = [self._on(instance) for instance in instances]
+        urls = [self._url_on(instance) for instance in instances]
         if self.pick is Pick.ALL:
             return self._call_all(urls, context)
-        first = random.randrange(len(urls)) if self.pick is Pick.RANDOM else service.turn() % len(urls)
+        first = (
+            random.randrange(len(urls)) if self.pick is Pick.RANDOM else service.next_position() % len(urls)
+        )
         return self._call_any(urls[first:] + urls[:first], context)
 
     def _call_any(self, urls: list[str], context: RunContext) -> dict[str, Any]:
@@ -142,9 +144,9 @@ class Http(RequestStep):
         if fault := self.fault_in(response):
             fault.transient |= conflict and (context.guard.in_doubt or context.attempt > 1)
             fault.transient &= self.idempotent or response.status in _NOT_ACTED_ON
-            if 400 <= response.status < _FAILED.stop and not (
-                conflict or _leaves_in_doubt(fault) or context.guard.in_doubt
-            ):
+            is_error = 400 <= response.status < _FAILED.stop
+            may_take_effect = conflict or _leaves_in_doubt(fault) or context.guard.in_doubt
+            if is_error and not may_take_effect:
                 fault.rejection = Rejection(context.idempotency_key if response.status in _FAILED else None)
             raise fault
         # A repeat can overtake a slow request. And a 409 that the plan accepts is no sign of that one's end.
@@ -172,15 +174,15 @@ def _key_for(instance: str, context: RunContext) -> str:
     return f"{context.idempotency_key}-{sha256(instance.encode()).hexdigest()[:8]}"
 
 
-def _leaves_in_doubt(error: Exception) -> bool:
+def _leaves_in_doubt(error: StepError | Terminated) -> bool:
     if isinstance(error, Unanswered):
         return error.maybe_sent
     if isinstance(error, Fault):
         return error.response is not None and error.response.status in _NO_ANSWER
-    return not isinstance(error, StepError) or error.code == _UNKNOWN
+    return isinstance(error, Terminated) or error.code == _UNKNOWN
 
 
-def _is_slow(error: Exception) -> bool:
+def _is_slow(error: StepError | Terminated) -> bool:
     """The server was still at work on the request when its caller gave up."""
     return isinstance(error, StepError) and error.code in ("HTTP_TIMEOUT", "HTTP_504")
 

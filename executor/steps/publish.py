@@ -46,7 +46,7 @@ class Publish(TargetStep):
         message = spec["message"] if spec.get("undo_message") is None else spec["undo_message"]
         return {**{key: spec[key] for key in spec.keys() - {"id", "undo_message"}}, "message": message}
 
-    def of_the_undo(self) -> Self:
+    def for_undo(self) -> Self:
         return self if self.undo_message is None else self.model_copy(update={"message": self.undo_message})
 
     def preview(self) -> list[Preview]:

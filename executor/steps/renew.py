@@ -18,13 +18,13 @@ from executor.steps.targets import ConnectionName, Key, Targets, TargetStep, loc
 from executor.templates.quoting import Quoting
 from executor.templates.secrets import REDACTED
 
-_KEYS = 10_000
+_MOST_KEYS = 10_000
 # So a turn can be missed, as one is when its worker dies, and the keys still last until the next.
-_TURNS_A_TTL = 3
+_RENEWALS_PER_TTL = 3
 
 Keys = Annotated[
     list[Key],
-    Field(min_length=1, max_length=_KEYS),
+    Field(min_length=1, max_length=_MOST_KEYS),
     BeforeValidator(as_list, json_schema_input_type=str | list[str]),
 ]
 
@@ -52,7 +52,7 @@ class Renew(TargetStep):
 
     @classmethod
     def effect(cls, spec: StepSpec) -> Effect:
-        return Effect.PASSING
+        return Effect.TEMPORARY
 
     def preview(self) -> list[Preview]:
         named = REDACTED if self.sensitive else self.pattern or ", ".join(self.keys or ())
@@ -62,22 +62,22 @@ class Renew(TargetStep):
     def run(self, context: RunContext) -> dict[str, Any]:
         terms = self.model_dump(include={"keys", "pattern", "ttl", "connection"})
         found = _renew(self._targets, context.plan.id, terms, context.guard.lease_left)
-        longest = self.ttl / _TURNS_A_TTL
+        longest = self.ttl / _RENEWALS_PER_TTL
         context.guard.keep_alive(context.redactor.seal(terms), min(self.interval or longest, longest))
         missing = [key for key in self.keys or () if not found[key]]
         return {"renewed": sum(found.values()), "missing": missing}
 
 
 def renew_again(
-    targets: Targets, plan_id: str, terms: dict[str, Any], stands: Callable[[], bool]
+    targets: Targets, plan_id: str, terms: dict[str, Any], may_continue: Callable[[], bool]
 ) -> str | None:
     """A later turn, on any worker. Returns what is amiss."""
-    missing = sum(not exists for exists in _renew(targets, plan_id, terms, stands).values())
+    missing = sum(not exists for exists in _renew(targets, plan_id, terms, may_continue).values())
     return f"{missing:,} of its keys are missing" if missing else None
 
 
 def _renew(
-    targets: Targets, plan_id: str, terms: dict[str, Any], stands: Callable[[], object]
+    targets: Targets, plan_id: str, terms: dict[str, Any], may_continue: Callable[[], object]
 ) -> dict[str | bytes, bool]:
     """Whether each key exists. A key's fault is raised once the others have been renewed."""
     reserved = tuple(prefix.encode() for prefix in targets.reserved_prefixes)
@@ -87,10 +87,10 @@ def _renew(
         # A pattern may match Executor's own, such as a tenant's lock.
         keys = tuple(key for key in keys if not (isinstance(key, bytes) and key.startswith(reserved)))
         # A queue or a scan may have held the turn up, and a rollback may have begun meanwhile.
-        for at in takewhile(lambda _: stands(), range(0, len(keys), BATCH)):
-            batch = keys[at : at + BATCH]
+        for start in takewhile(lambda _: may_continue(), range(0, len(keys), BATCH)):
+            batch = keys[start : start + BATCH]
             found |= zip(batch, extend(client, [(key, terms["ttl"]) for key in batch]), strict=True)
             note_renewal(client, targets, plan_id, [key for key in batch if found[key] is True], terms["ttl"])
-        if errors := [it for it in found.values() if isinstance(it, Exception)]:
+        if errors := [result for result in found.values() if isinstance(result, Exception)]:
             raise errors[0]
     return {key: bool(exists) for key, exists in found.items()}

@@ -164,7 +164,7 @@ class RequestStep(TargetStep):
             return Follow.ANY_ORIGIN
         return Follow.SAME_ORIGIN if self._judges_body else Follow.NONE
 
-    def _on(self, instance: str) -> str:
+    def _url_on(self, instance: str) -> str:
         return f"{instance}/{(self.path or '').strip().removeprefix('/')}"
 
     def _send(self, url: str, context: RunContext, http: HttpClient, extra: Mapping[str, str]) -> Response:
@@ -209,9 +209,10 @@ class RequestStep(TargetStep):
         status = response.status
         # With 303, a server says that it has acted, and where the outcome is.
         succeeded = response.ok or (status == 303 and self._writes and not response.is_detour)
-        if not (status in self.expect_status if self.expect_status else succeeded):
+        is_expected = status in self.expect_status if self.expect_status else succeeded
+        if not is_expected:
             return Fault(
-                f"{response.request} answered {status}: {self._said_in(response)}".removesuffix(": "),
+                f"{response.request} answered {status}: {self._answer_text(response)}".removesuffix(": "),
                 code=f"HTTP_{status}",
                 transient=status in (408, 429) or status >= 500,
                 retry_after=response.retry_after,
@@ -221,13 +222,16 @@ class RequestStep(TargetStep):
             hint = "if that is its success, set `follow_redirects: true`"
             return mismatch(response, f"a redirect has led to a web page, which may be a sign-in; {hint}")
         wrong = judge(self.expect, response)
-        return wrong if isinstance(wrong, Fault) else mismatch(response, "; ".join(wrong)) if wrong else None
+        if isinstance(wrong, Fault):
+            return wrong
+        return mismatch(response, "; ".join(wrong)) if wrong else None
 
-    def _said_in(self, response: Response) -> str:
+    def _answer_text(self, response: Response) -> str:
         if not (300 <= response.status < 400 and (location := response.headers.get("location"))):
             return as_text(response.body)
         could_follow = self.follow_redirects is None and not self._writes
-        return f"it redirects to {location}" + "; to go there, set `follow_redirects: true`" * could_follow
+        hint = "; to go there, set `follow_redirects: true`" if could_follow else ""
+        return f"it redirects to {location}{hint}"
 
 
 def judge(expected: Expectation, response: Response, *, any_of: bool = False) -> list[str] | Fault:

@@ -52,7 +52,7 @@ def capabilities_of(settings: Settings) -> Capabilities:
 def leads_to_cluster(settings: Settings, capabilities: ReadCapabilities, name: str) -> bool:
     """By the server's word if it can be asked from here, or else by the workers'."""
     url = settings.connections.get(name)
-    if url and (answer := _is_cluster_lately(url, int(time.monotonic() / 60))) is not None:
+    if url and (answer := _is_cluster_cached(url, int(time.monotonic() / 60))) is not None:
         return answer
     try:
         return bool((capabilities() or {}).get("connection", {}).get(name, {}).get("cluster"))
@@ -61,7 +61,7 @@ def leads_to_cluster(settings: Settings, capabilities: ReadCapabilities, name: s
 
 
 @lru_cache(maxsize=256)
-def _is_cluster_lately(url: str, minute: int) -> bool | None:
+def _is_cluster_cached(url: str, minute: int) -> bool | None:
     """A server that is silent takes seconds to ask, and plans are checked one at a time."""
     return is_cluster(url)
 
@@ -78,12 +78,12 @@ def targets_of(
     def service(name: str, given: ServiceSettings) -> Service:
         if given.nacos is None:
             return Service(given)
-        connection = (lambda: ledger) if ledger else _only_checking
+        connection = (lambda: ledger) if ledger else _unavailable_while_checking
         return NacosService(name, given, given.nacos, registry, connection, settings.projection_ttl)
 
-    def hold_secret(subjects: Sequence[Subject]) -> bool:
+    def has_held_secret(subjects: Sequence[Subject]) -> bool:
         with as_step_errors():
-            return bool(Tasks(ledger or _only_checking()).holding_secrets(subjects))
+            return bool(Tasks(ledger or _unavailable_while_checking()).holding_secrets(subjects))
 
     return Targets(
         settings.namespace,
@@ -91,11 +91,11 @@ def targets_of(
         {name: cache(partial(connect, url)) for name, url in urls.items()},
         HttpClient(tls, settings.allowed_hosts),
         {name: service(name, given) for name, given in settings.services.items()},
-        (lambda: tasks) if tasks else _only_checking,
+        (lambda: tasks) if tasks else _unavailable_while_checking,
         settings.allowed_tasks,
-        hold_secret,
+        has_held_secret,
     )
 
 
-def _only_checking() -> NoReturn:
+def _unavailable_while_checking() -> NoReturn:
     raise RuntimeError("Checking a plan runs no step.")

@@ -22,7 +22,7 @@ from executor.steps.discovery.service import Service
 from executor.steps.sizes import check_size
 
 # What a cluster answers for keys that are on several slots, on another node, or on none.
-_OF_A_CLUSTER = (ClusterCrossSlotError, AskError, ClusterDownError)
+_CLUSTER_ERRORS = (ClusterCrossSlotError, AskError, ClusterDownError)
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Targets:
     tasks: Callable[[], UserTasks]
     allowed_tasks: Sequence[str] | None
     # Whether some plan has written a secret to any of these keys and fields.
-    hold_secret: Callable[[Sequence[Subject]], bool]
+    has_held_secret: Callable[[Sequence[Subject]], bool]
     # Raises ValueError for a service or a connection that the workers are known to lack.
     check_name: Callable[[str, str], None] = lambda kind, name: None
     # Whether a connection is known to lead to a Redis Cluster.
@@ -52,7 +52,7 @@ class Targets:
         except redis.RedisError as error:
             if is_transient(error):
                 raise StepError(f"Redis: {error}", transient=True, code="REDIS_UNAVAILABLE") from error
-            message = cluster_refusal(connection) if isinstance(error, _OF_A_CLUSTER) else f"Redis: {error}"
+            message = cluster_refusal(connection) if isinstance(error, _CLUSTER_ERRORS) else f"Redis: {error}"
             raise StepError(message, code="REDIS_ERROR") from error
 
     def service(self, name: str) -> Service:
@@ -117,7 +117,7 @@ def _not_a_cluster(name: str, info: ValidationInfo) -> str:
     return name
 
 
-def _not_our_own(key: str, info: ValidationInfo) -> str:
+def _not_reserved(key: str, info: ValidationInfo) -> str:
     if not key:
         raise ValueError("must not be empty")
     check_size("", limits.KEY_BYTES, key)
@@ -130,7 +130,7 @@ ChannelConnectionName = Annotated[Name, _known("connection")]
 # For a step that uses keys.
 ConnectionName = Annotated[ChannelConnectionName, AfterValidator(_not_a_cluster)]
 ServiceName = Annotated[Name, _known("service")]
-Key = Annotated[Text, AfterValidator(_not_our_own)]
+Key = Annotated[Text, AfterValidator(_not_reserved)]
 
 
 class TargetStep(BaseStep):

@@ -23,7 +23,7 @@ class Budget:
 
     def __init__(self) -> None:
         self._seconds_left, self._deadline = float(limits.EXPRESSION_SECONDS), math.inf
-        self._turns = self._built = self._printed = 0
+        self._iterations = self._built = self._printed = 0
 
     def run(self, template: Callable[[], T]) -> T:
         """Only this time counts. Compiling takes time only once, and would fail only some tenants."""
@@ -33,16 +33,16 @@ class Budget:
         finally:
             self._seconds_left = self._deadline - time.thread_time()
 
-    def tick(self, passing: Any = None) -> Any:
+    def tick(self, value: Any = None) -> Any:
         if time.thread_time() > self._deadline:
             raise PastLimit(f"it takes longer than the limit of {limits.EXPRESSION_SECONDS}s")
-        return passing
+        return value
 
-    def turn(self, passing: Any) -> Any:
-        self._turns += 1
-        if self._turns > limits.LOOP_TURNS:
+    def count_iteration(self, value: Any) -> Any:
+        self._iterations += 1
+        if self._iterations > limits.LOOP_TURNS:
             raise PastLimit(f"its loops pass the limit of {limits.LOOP_TURNS:,} turns")
-        return self.tick(passing)
+        return self.tick(value)
 
     def expect(self, cost: int) -> None:
         """Before an operation that cannot be stopped half-way."""

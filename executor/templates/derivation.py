@@ -25,7 +25,7 @@ RECORD, RECORDING = "#record", "#recording"
 OutputPath = tuple[str | int, ...]
 
 # These give a truth value or a size. To hide those would hide little, and spoil every message.
-_VERDICTS = (nodes.Compare, nodes.Test, nodes.Not)
+_TRUTH_VALUES = (nodes.Compare, nodes.Test, nodes.Not)
 _SIZES = ("length", "count", "wordcount")
 _COMMON_WORDS = ("true", "false", "none", "null")
 _COMPUTED = (nodes.Call, nodes.Filter, nodes.Getattr, nodes.Getitem, nodes.Concat, nodes.BinExpr, nodes.Neg)
@@ -87,7 +87,7 @@ class _Taint:
                 return name in self._names
             case nodes.Filter(name=name) if name in _SIZES:
                 return False
-        if isinstance(node, _VERDICTS) or (path is not None and "steps" not in self._names):
+        if isinstance(node, _TRUTH_VALUES) or (path is not None and "steps" not in self._names):
             return False
         return any(map(self.reaches, node.iter_child_nodes(exclude=("test",))))
 
@@ -162,11 +162,13 @@ class _Recorder(NodeTransformer):
 
 
 @pass_context
-def record(context: Context, value: Any, expression: int, printed: bool, known: bool, next_out: bool) -> Any:
+def record(
+    context: Context, value: Any, expression: int, printed: bool, known: bool, goes_to_result: bool
+) -> Any:
     recording: Recording = context[RECORDING]
     if not known:
-        (recording.printed if printed else recording.passing[expression]).append(value)
-    recording.secret_is_next |= next_out
+        (recording.printed if printed else recording.intermediate[expression]).append(value)
+    recording.secret_is_next |= goes_to_result
     return value
 
 
@@ -177,7 +179,7 @@ class Recording:
         self._secret = secret
         self.secrets: dict[str, str] = {}
         self.printed: list[Any] = []
-        self.passing: dict[int, deque[Any]] = defaultdict(lambda: deque(maxlen=_LAST_VALUES))
+        self.intermediate: dict[int, deque[Any]] = defaultdict(lambda: deque(maxlen=_LAST_VALUES))
         # The next piece of the result depends on a secret.
         self.secret_is_next = False
 
@@ -205,7 +207,7 @@ class Recording:
 
     def derived(self, given: Any) -> set[str]:
         """The recorded values as text, but for those in `given`, which the template only passed on."""
-        values = [*self.printed, *(value for last in self.passing.values() for value in last)]
+        values = [*self.printed, *(value for last in self.intermediate.values() for value in last)]
         texts = set(leaves(values))
         for value in values:
             if isinstance(value, dict | list | tuple):

@@ -19,7 +19,7 @@ _CODES = (
     r"(?<=[&#;])\w{2,8}(?=;)",
 )
 _ESCAPED = f"(?:[^A-Za-z0-9]|{'|'.join(_CODES)}){{1,200}}?"
-_TELLING_LETTERS, _MOST_WORDS = 8, 500
+_FEWEST_LETTERS, _MOST_WORDS = 8, 500
 
 # Base64 is compared by its letters and digits. They are the same in both alphabets, and they outlast padding,
 # line breaks and escaping. This matches a run of them, or else an escape whose own letters do not count.
@@ -74,12 +74,12 @@ def sought(value: str) -> Sought:
 def _sought(value: str) -> Sought:
     echoed = frozenset(filter(None, forms(value)))
     words = tuple(re.findall(r"[A-Za-z0-9]+", value))
-    telling = sum(map(len, words)) >= _TELLING_LETTERS and len(words) <= _MOST_WORDS
+    distinctive = sum(map(len, words)) >= _FEWEST_LETTERS and len(words) <= _MOST_WORDS
     raw = {form.encode(errors="replace") for form in echoed}
     with suppress(UnicodeEncodeError):  # Many clients encode Basic credentials so.
         raw.add(value.strip().encode("latin-1"))
     encoded = frozenset(part for data in raw for part in _alignments(data))
-    return Sought(echoed, words if telling else (), encoded)
+    return Sought(echoed, words if distinctive else (), encoded)
 
 
 _cached_sought = lru_cache(maxsize=1024)(_sought)

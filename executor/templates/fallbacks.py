@@ -13,8 +13,8 @@ BOX = "#box"
 
 def boxed(value: Any, in_name: bool) -> list[Any]:
     """A list of the value if it is there, which `or` takes for true whatever the value is."""
-    there = (in_name and is_number(value)) or untyped(value)
-    return [value] if there else []
+    present = (in_name and is_number(value)) or untyped(value)
+    return [value] if present else []
 
 
 class Fallbacks(NodeTransformer):

@@ -65,7 +65,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         self.filters = {name: _metered(name, apply) for name, apply in (self.filters | FILTERS).items()}
         self.add("#build", lambda value: budget().build(value))
         self.add("#print", lambda value: budget().print(value))
-        self.add("#turn", lambda value: budget().turn(value))
+        self.add("#iteration", lambda value: budget().count_iteration(value))
 
     def add(self, name: str, apply: Callable[..., Any]) -> None:
         """A filter that no template can spell, and that Jinja never runs as it compiles."""
@@ -152,8 +152,8 @@ class Meter(NodeTransformer):
             case nodes.Output():
                 node.nodes = [apply_filter("#print", part) for part in node.nodes]
             case nodes.For():
-                node.body.insert(0, nodes.ExprStmt(apply_filter("#turn", nodes.Const(None))))
-                node.test = node.test and apply_filter("#turn", node.test)
+                node.body.insert(0, nodes.ExprStmt(apply_filter("#iteration", nodes.Const(None))))
+                node.test = node.test and apply_filter("#iteration", node.test)
             case nodes.Concat():
                 node.nodes = [apply_filter("#build", part) for part in node.nodes]
                 return apply_filter("#build", node)

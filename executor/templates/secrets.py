@@ -52,10 +52,10 @@ def secrets_in(specs: Any) -> Named:
 def writes_secret(spec: StepSpec, definition: PlanDefinition, marked: Iterable[str] = ()) -> bool:
     """The step is sensitive, uses a secret, or reads a sensitive step's output or one of the `marked`."""
     used = [references(template) for _, template in templates_in(spec, ())]
-    read = {id for it in used for id in it.fields.get("steps", ())}
+    read = {id for reference in used for id in reference.fields.get("steps", ())}
     return bool(
         spec.get("sensitive")
-        or any(it.secrets for it in used)
+        or any(reference.secrets for reference in used)
         or (read and read & definition.sensitive_ids.union(marked))
     )
 

@@ -98,7 +98,8 @@ def _check(
     columns = columns_of(tenants.values())
     if source.only and tenants:
         tenants = narrowed(tenants, source.only)
-        written += json.dumps(source.only) * fetched
+        if fetched:
+            written += json.dumps(source.only)
     templates = TemplateCheck(source, scope, columns)
     if isinstance(stages := given.get("stages"), list) and len(stages) <= limits.STAGES:
         StageCheck(types, settings, templates).check(given, stages, tenants)
@@ -169,13 +170,13 @@ def _override_vars(data: dict[str, Any], overrides: dict[str, Any], source: Sour
         )
     for name, value in overrides.items():
         try:
-            declared[name] = _like(declared.get(name), value)
+            declared[name] = _as_declared_type(declared.get(name), value)
         except ValueError:
             kind = {bool: "true or false", list: "a JSON list"}.get(type(declared[name]), "a JSON map")
             source.report(("vars", name), f"the override must be {kind}, like the value that it replaces")
 
 
-def _like(declared: object, value: object) -> object:
+def _as_declared_type(declared: object, value: object) -> object:
     """Text from a command line takes the declared type: as text, `false` would count as true."""
     if not isinstance(value, str):
         return value

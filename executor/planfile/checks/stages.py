@@ -41,7 +41,7 @@ class StageCheck:
             running = tenants
             if isinstance(when := stage.get("when"), str | int):
                 running = self.templates.select((*path, "when"), as_text(when), tenants)
-            self._steps((*path, "steps"), stage.get("steps"), running, stage.get("timeout"))
+            self._check_steps((*path, "steps"), stage.get("steps"), running, stage.get("timeout"))
             self._warn_of_shared_values(name, stage.get("steps"), running)
             undos.append(((*path, "rollback"), stage.get("rollback"), running, stage.get("timeout")))
         # In the order in which they run, so that each sees the outputs that it can have.
@@ -49,18 +49,18 @@ class StageCheck:
             *reversed(undos),
             (("after_rollback",), plan.get("after_rollback"), tenants, None),
         ]:
-            for at, spec in _each(specs):
+            for at, spec in _numbered_steps(specs):
                 if flaw := self._type_as_written(spec).flaw_in_rollback(snake_keys(spec)):
                     field, message = flaw
                     self._report((*path_of_undo, at, *field), message)
-            self._steps(path_of_undo, specs, running, timeout)
+            self._check_steps(path_of_undo, specs, running, timeout)
 
     def _check_preflight(self, specs: Any, tenants: Mapping[int, Tenant]) -> None:
-        for at, spec in _each(specs):
+        for at, spec in _numbered_steps(specs):
             if warning := self._type_as_written(spec).warning_in_preflight(snake_keys(spec)):
                 self.templates.source.warnings.append(f"preflight[{at}]: {warning}")
-        self._steps(("preflight",), specs, tenants, None)
-        for at, spec in _each(specs):
+        self._check_steps(("preflight",), specs, tenants, None)
+        for at, spec in _numbered_steps(specs):
             if self.types.find(as_text(spec.get("type"))) and self.types.effect(spec) is not Effect.NONE:
                 self._report(
                     ("preflight", at), f"a preflight only reads, and {self.types.describe(spec)} does not"
@@ -69,16 +69,16 @@ class StageCheck:
     def _warn_of_shared_values(self, stage: str, specs: Any, tenants: Mapping[int, Tenant]) -> None:
         if self.templates.source.problems:
             return
-        for at, spec in _each(specs):
-            places = self.types.of(spec).places(snake_keys(spec))
-            if any(self.templates.coincide(place, tenants) for place in places):
+        for at, spec in _numbered_steps(specs):
+            locations = self.types.of(spec).locations(snake_keys(spec))
+            if any(self.templates.coincide(location, tenants) for location in locations):
                 self.templates.source.warnings.append(f"stage {stage}, step {at + 1}: {_SHARED}")
 
-    def _steps(self, path: KeyPath, specs: Any, tenants: Mapping[int, Tenant], timeout: object) -> None:
-        steps = (self._step((*path, at), spec, tenants) for at, spec in _each(specs))
+    def _check_steps(self, path: KeyPath, specs: Any, tenants: Mapping[int, Tenant], timeout: object) -> None:
+        steps = (self._check_step((*path, at), spec, tenants) for at, spec in _numbered_steps(specs))
         self._check_fit(path, timeout, filter(None, steps))
 
-    def _step(self, path: KeyPath, spec: StepSpec, tenants: Mapping[int, Tenant]) -> BaseStep | None:
+    def _check_step(self, path: KeyPath, spec: StepSpec, tenants: Mapping[int, Tenant]) -> BaseStep | None:
         if not self._normalise(path, spec):
             return None
         fields = self._sample(path, self.types.of(spec), spec, tenants)
@@ -92,8 +92,8 @@ class StageCheck:
                 fields | {key: spec[key] for key in ("id", "sensitive") if key in spec}
             )
         except ValidationError as invalid:
-            for place, message in explain(invalid):
-                self._report((*path, *place), message)
+            for field, message in explain(invalid):
+                self._report((*path, *field), message)
             return None
         except Exception as error:  # A custom step's validator may raise anything.
             self._report(path, f"checking it raised {error!r}")
@@ -129,9 +129,10 @@ class StageCheck:
                 fields[key] = self._sample((*path, key), part, value, tenants)
                 continue
             found = quoted_templates_in(value, (*path, key), cls.quoting_of(snake_case(key), spec, scope))
-            if sound := [self.templates.check(at, it, tenants, quoting) for at, it, quoting in found]:
+            if sound := [self.templates.check(at, text, tenants, quoting) for at, text, quoting in found]:
                 fields[key] = Deferred(value)
-                ready += [key] * bool(all(sound) and tenants)
+                if all(sound) and tenants:
+                    ready.append(key)
         with one_budget():
             for key in ready:
                 try:
@@ -163,7 +164,7 @@ class StageCheck:
         self.templates.source.report(path, message)
 
 
-def _each(specs: Any) -> list[tuple[int, StepSpec]]:
+def _numbered_steps(specs: Any) -> list[tuple[int, StepSpec]]:
     """What is not a list of maps is reported with the plan's other keys."""
     listed = specs if isinstance(specs, list) else []
     return [(at, spec) for at, spec in enumerate(listed) if isinstance(spec, dict)]

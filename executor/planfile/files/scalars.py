@@ -41,7 +41,7 @@ def resolve_in_plan(text: str, path: KeyPath) -> object:
     if text in _WORDS:
         return _WORDS[text]
     # `1.10` is a version more often than a number, except where the plan spells out JSON.
-    return _number(text, spelt=not _is_json(keys))
+    return _number(text, keep_spelling=not _is_json(keys))
 
 
 def resolve_in_schedule(text: str, path: KeyPath) -> object:
@@ -54,7 +54,7 @@ def resolve_in_schedule(text: str, path: KeyPath) -> object:
         return text
     if text in _WORDS or not _NUMBER.fullmatch(text):
         return _WORDS.get(text, text)
-    return _number(text, spelt=top not in ("payload", "task"))
+    return _number(text, keep_spelling=top not in ("payload", "task"))
 
 
 def resolve_tagged(tag: str, text: str) -> object:
@@ -67,11 +67,11 @@ def resolve_tagged(tag: str, text: str) -> object:
         raise ValueError(f"{text!r:.80} is no {tag}") from None
 
 
-def _number(text: str, *, spelt: bool) -> object:
+def _number(text: str, *, keep_spelling: bool) -> object:
     """If `spelt`, it stays text unless a number prints the same. No version is written `.5`."""
     as_json = re.sub(r"(?<!\d)\.", "0.", text)
     number = json.loads(as_json)
-    return text if spelt and str(number) != as_json else number
+    return text if keep_spelling and str(number) != as_json else number
 
 
 def _is_name(keys: list[str | int]) -> bool:

@@ -10,7 +10,7 @@ from executor.net.http.client import HttpClient
 from executor.net.http.messages import HttpError, NoAnswer, Request, Response
 from executor.settings import NacosSettings
 
-_SECONDS = 3
+_TIMEOUT_SECONDS = 3
 # The paths of the login and of the list.
 _PATHS = {
     "v1": ("/v1/auth/login", "/v1/ns/instance/list"),
@@ -125,32 +125,35 @@ class Nacos:
             found = (_ListV1 if self._api == "v1" else _ListV3).model_validate_json(_content(response))
         except ValidationError:
             raise NacosError("its answer is no list of instances") from None
-        healthy = {it.authority for it in found.instances if it.healthy}
-        if found.protected if isinstance(found, _ListV1) else healthy & self._sick():
+        healthy = {instance.authority for instance in found.instances if instance.healthy}
+        protected = found.protected if isinstance(found, _ListV1) else bool(healthy & self._unhealthy())
+        if protected:
             raise ThresholdReached(
                 "too few instances are healthy: Nacos has reached the service's protection threshold, "
                 "and lists the sick ones as healthy"
             )
-        return sorted({f"{settings.scheme}://{it.authority}" for it in found.instances if it.serves})
+        return sorted(
+            {f"{settings.scheme}://{instance.authority}" for instance in found.instances if instance.serves}
+        )
 
-    def _sick(self) -> set[str]:
+    def _unhealthy(self) -> set[str]:
         """v3's client API hides the protection. The admin API has the true health, for those it lets in."""
         if self._is_admin:
             with suppress(NacosError, ValidationError):
                 response = self._list(_ADMIN_LIST)
                 self._is_admin = response.status not in (401, 403)
                 instances = _ListV3.model_validate_json(response.content).instances
-                return {it.authority for it in instances if not it.healthy}
+                return {instance.authority for instance in instances if not instance.healthy}
         return set()
 
     def _list(self, path: str) -> Response:
         settings = self._settings
         query = {"serviceName": self._service, "groupName": settings.group}
         query |= {"namespaceId": settings.namespace} if settings.namespace else {}
-        query |= {"accessToken": self._logged_in()} if settings.username else {}
+        query |= {"accessToken": self._access_token()} if settings.username else {}
         return self._send(Request("GET", f"{self._base}{path}?{urlencode(query)}", {}))
 
-    def _logged_in(self) -> str:
+    def _access_token(self) -> str:
         if time.monotonic() >= self._token_until:
             settings = self._settings
             form = urlencode({"username": settings.username, "password": settings.password})
@@ -166,7 +169,7 @@ class Nacos:
     def _send(self, request: Request) -> Response:
         try:
             # A redirect would take the password elsewhere.
-            return self._http.send(request, _SECONDS, expected=range(300, 400))
+            return self._http.send(request, _TIMEOUT_SECONDS, expected=range(300, 400))
         except HttpError as error:
             raise NacosError(error.cause if isinstance(error, NoAnswer) else error.code) from None
 

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 class Service:
     def __init__(self, settings: ServiceSettings) -> None:
-        self._addresses, self._turns = list(settings.addresses), itertools.count()
+        self._addresses, self._positions = list(settings.addresses), itertools.count()
 
     def instances(self) -> list[str]:
         """The base URLs of those to choose one from. Raises StepError if there are none."""
@@ -30,10 +30,10 @@ class Service:
         """No fewer than discovery last listed. Raises StepError if it is not known which those are."""
         return list(self._addresses)
 
-    def turn(self) -> int:
+    def next_position(self) -> int:
         """A number that rises with each call."""
         # The processes of a pool must not all begin with the same instance.
-        return os.getpid() + next(self._turns)
+        return os.getpid() + next(self._positions)
 
 
 class NacosService(Service):

@@ -25,7 +25,7 @@ _LOST_RESTORE = "the Redis of the connection '{}' has lost a restore, and holds 
 
 
 @dataclass(frozen=True)
-class _Noted:
+class _Entry:
     """A write, and where its Task made it."""
 
     task_id: str
@@ -52,48 +52,54 @@ def find_losses(
     The Tasks are COMPLETED, or with `undone` ROLLED_BACK. The stage is the earliest with a lost write, which
     in an undo is negative. If only restores are lost, it is the earliest stage whose write is back.
     """
-    noted = [
-        _Noted(task_id, entry.stage, entry.step, write)
+    entries = [
+        _Entry(task_id, entry.stage, entry.step, write)
         for task_id, journal in journals.items()
         for entry in journal
         for write in Write.among([entry.record])
     ]
-    relied_on = _of_latest_undo(noted) if undone else _last_tries(it for it in noted if it.stage >= 0)
-    lost_writes: list[_Noted] = []
-    lost_restores: list[_Noted] = []
-    for connection in {it.write.connection for it in noted if it.write.connection and it.write.receipt}:
-        own = [it for it in noted if it.write.connection == connection]
+    if undone:
+        relied_on = _lasting_rollback_writes(entries)
+    else:
+        relied_on = _last_tries(entry for entry in entries if entry.stage >= 0)
+    lost_writes: list[_Entry] = []
+    lost_restores: list[_Entry] = []
+    with_receipts = (entry.write for entry in entries if entry.write.receipt)
+    for connection in {write.connection for write in with_receipts if write.connection}:
+        own = [entry for entry in entries if entry.write.connection == connection]
         with targets.redis(connection) as client:
-            marks = _read_marks(client, marks_key(targets, plan_id), [it.write for it in own])
+            marks = _read_marks(client, marks_key(targets, plan_id), [entry.write for entry in own])
             lost_writes += _lost_writes(
-                client, marks, [it for it in relied_on if it.write.connection == connection]
+                client, marks, [entry for entry in relied_on if entry.write.connection == connection]
             )
             if undone:
                 lost_restores += _lost_restores(client, marks, own)
 
     losses: dict[str, tuple[int, str]] = {}
     for lost, sentence in ((lost_writes, _LOST_WRITE), (lost_restores, _LOST_RESTORE)):
-        for it in sorted(lost, key=lambda it: abs(it.stage)):
-            losses.setdefault(it.task_id, (it.stage, sentence.format(it.write.connection)))
+        for entry in sorted(lost, key=lambda entry: abs(entry.stage)):
+            losses.setdefault(entry.task_id, (entry.stage, sentence.format(entry.write.connection)))
     return losses
 
 
-def _last_tries(noted: Iterable[_Noted]) -> list[_Noted]:
+def _last_tries(entries: Iterable[_Entry]) -> list[_Entry]:
     """Only a step's last try is known to have written. They are in the order in which they ran."""
-    last: dict[tuple[str, int, int], _Noted] = {}
-    for it in noted:
-        last.pop((it.task_id, it.stage, it.step), None)
-        last[it.task_id, it.stage, it.step] = it
+    last: dict[tuple[str, int, int], _Entry] = {}
+    for entry in entries:
+        last.pop((entry.task_id, entry.stage, entry.step), None)
+        last[entry.task_id, entry.stage, entry.step] = entry
     return list(last.values())
 
 
-def _of_latest_undo(noted: Sequence[_Noted]) -> list[_Noted]:
+def _lasting_rollback_writes(entries: Sequence[_Entry]) -> list[_Entry]:
     """What `rollback` steps wrote for good. A write over the Task's own value came before a restore."""
-    lasting: list[_Noted] = []
-    for history in _grouped(noted, lambda it: it.task_id):
-        forward = [it.write for it in history if it.stage >= 0]
-        start = max((at for at, it in enumerate(history) if it.stage >= 0), default=-1) + 1
-        lasting += (it for it in _last_tries(history[start:]) if not _replaced_one_of(it.write, forward))
+    lasting: list[_Entry] = []
+    for history in _grouped(entries, lambda entry: entry.task_id):
+        forward = [entry.write for entry in history if entry.stage >= 0]
+        start = max((at for at, entry in enumerate(history) if entry.stage >= 0), default=-1) + 1
+        lasting += (
+            entry for entry in _last_tries(history[start:]) if not _replaced_one_of(entry.write, forward)
+        )
     return lasting
 
 
@@ -102,25 +108,28 @@ def _replaced_one_of(write: Write, forward: Sequence[Write]) -> bool:
         written = write.fingerprint(other.after[name])
         return write.fingerprint(write.earlier(name)) == written != write.fingerprint(other.earlier(name))
 
-    return all(any(replaced(other, name) for other in write.alike(forward, name)) for name in write.after)
+    return all(
+        any(replaced(other, name) for other in write.to_same_part(forward, name)) for name in write.after
+    )
 
 
-def _lost_writes(client: Any, marks: set[str], noted: Sequence[_Noted]) -> Iterator[_Noted]:
+def _lost_writes(client: Any, marks: set[str], entries: Sequence[_Entry]) -> Iterator[_Entry]:
     def unproved(write: Write) -> bool:
         return write.receipt is not None and write.receipt not in marks
 
-    histories = _grouped(noted, lambda it: (it.task_id, it.write.key))
-    doubted = [history for history in histories if any(unproved(it.write) for it in history)]
-    answers = _inspect(client, [it.write for history in doubted for it in history])
-    needed = _items_needed(it.write for it in noted if it.write.holds == "list")
+    histories = _grouped(entries, lambda entry: (entry.task_id, entry.write.key))
+    doubted = [history for history in histories if any(unproved(entry.write) for entry in history)]
+    answers = _inspect(client, [entry.write for history in doubted for entry in history])
+    needed = _items_needed(entry.write for entry in entries if entry.write.holds == "list")
     for history in doubted:
-        writes, found = [it.write for it in history], [next(answers) for _ in history]
+        writes, found = [entry.write for entry in history], [next(answers) for _ in history]
         if any(
-            unproved(write) and not _stands(write, writes[at + 1 :], found[at], needed.get(write.receipt, 0))
+            unproved(write)
+            and not _is_in_effect(write, writes[at + 1 :], found[at], needed.get(write.receipt, 0))
             for at, write in enumerate(writes)
         ):
             # So it was no eviction, and the key's other writes with no receipt are lost too.
-            yield from (it for it in history if unproved(it.write))
+            yield from (entry for entry in history if unproved(entry.write))
 
 
 def _items_needed(pushes: Iterable[Write]) -> dict[str | None, int]:
@@ -129,32 +138,32 @@ def _items_needed(pushes: Iterable[Write]) -> dict[str | None, int]:
     Tenants may push the same item to one list. A push that found as many there, or more, is a later one.
     """
     needed = {}
-    for alike in _grouped(pushes, lambda push: (push.key, push.after[""])):
-        counts = sorted(push.equal_items for push in alike)
-        for push in alike:
+    for equal_pushes in _grouped(pushes, lambda push: (push.key, push.after[""])):
+        counts = sorted(push.equal_items for push in equal_pushes)
+        for push in equal_pushes:
             needed[push.receipt] = push.equal_items + len(counts) - bisect_left(counts, push.equal_items)
     return needed
 
 
-def _stands(write: Write, later: Sequence[Write], found: _Found, items_needed: int) -> bool:
+def _is_in_effect(write: Write, later: Sequence[Write], found: _Found, items_needed: int) -> bool:
     """The key is as this write, and the Task's `later` ones to that key, would have left it."""
-    if any(it.holds == WHOLE for it in later):
+    if any(other.holds == WHOLE for other in later):
         return True
     if write.holds == WHOLE and later:
         # It was deleted, and filled anew.
-        return found.size <= sum(len(it.after) for it in later)
+        return found.size <= sum(len(other.after) for other in later)
     if _has_expired(write, found):
         return True
     if found.size < items_needed:
         return False
-    if write.lapses_at and found.expiry < write.lapses_at - 1 and not any(it.lapses_at for it in later):
+    if write.lapses_at and found.expiry < write.lapses_at - 1 and not any(other.lapses_at for other in later):
         return False
     if write.holds == WHOLE and not write.lapses_at and found.expiry == write.expiry >= 0:
         return False
     return all(
         found.values[name] == write.fingerprint(value)
         for name, value in write.after.items()
-        if write.holds == "list" or not write.alike(later, name)
+        if write.holds == "list" or not write.to_same_part(later, name)
     )
 
 
@@ -164,18 +173,18 @@ def _has_expired(write: Write, found: _Found) -> bool:
     return 0 <= deadline <= found.now and set(found.values.values()) == {b"absent"}
 
 
-def _lost_restores(client: Any, marks: set[str], noted: Sequence[_Noted]) -> Iterator[_Noted]:
-    doubted = [
-        (history, step[0], tries[-1])
-        for history in _grouped(noted, lambda it: it.task_id)
-        for step in _grouped((it for it in history if it.stage >= 0), lambda it: (it.stage, it.step))
-        for tries in undone_together(it.write for it in step)
-        if _written_and_not_restored(tries, marks)
-    ]
+def _lost_restores(client: Any, marks: set[str], entries: Sequence[_Entry]) -> Iterator[_Entry]:
+    doubted = []
+    for history in _grouped(entries, lambda entry: entry.task_id):
+        forward = (entry for entry in history if entry.stage >= 0)
+        for step in _grouped(forward, lambda entry: (entry.stage, entry.step)):
+            for tries in undone_together(entry.write for entry in step):
+                if _written_and_not_restored(tries, marks):
+                    doubted.append((history, step[0], tries[-1]))
     answers = _inspect(client, [write for _, _, write in doubted])
-    for (history, step, write), found in zip(doubted, answers, strict=True):
-        if _remains(write, [it.write for it in history], found):
-            yield _Noted(step.task_id, step.stage, step.step, write)
+    for (history, first, write), found in zip(doubted, answers, strict=True):
+        if _remains(write, [entry.write for entry in history], found):
+            yield _Entry(first.task_id, first.stage, first.step, write)
 
 
 def _written_and_not_restored(tries: Sequence[Write], marks: set[str]) -> bool:
@@ -193,9 +202,9 @@ def _remains(write: Write, journal: Sequence[Write], found: _Found) -> bool:
     if write.lapses_at and _has_expired(write, found):
         return write.kind != "none" and not 0 <= write.expiry <= found.now
     return any(
-        found.values[name] == write.fingerprint(it.after[name])
+        found.values[name] == write.fingerprint(other.after[name])
         for name in write.after
-        for it in write.alike(journal, name)
+        for other in write.to_same_part(journal, name)
     )
 
 

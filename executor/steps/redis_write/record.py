@@ -59,7 +59,7 @@ class Write:
     @property
     def changes_nothing(self) -> bool:
         return all(
-            self.fingerprint(self.earlier(it)) == self.fingerprint(self.after[it]) for it in self.after
+            self.fingerprint(self.earlier(name)) == self.fingerprint(self.after[name]) for name in self.after
         )
 
     @property
@@ -80,11 +80,15 @@ class Write:
         raw = value.encode() if isinstance(value, str) else value
         return raw if len(raw) > len("foreign") and not raw.startswith(b"=") else b"=" + raw
 
-    def alike(self, writes: Sequence["Write"], name: str) -> list["Write"]:
+    def to_same_part(self, writes: Sequence["Write"], name: str) -> list["Write"]:
         """Those that write to the same place."""
-        return [it for it in writes if (it.where, it.holds) == (self.where, self.holds) and name in it.after]
+        return [
+            write
+            for write in writes
+            if (write.where, write.holds) == (self.where, self.holds) and name in write.after
+        ]
 
-    def repeating(self, journal: Journal, now: Millis) -> Self:
+    def with_original_values(self, journal: Journal, now: Millis) -> Self:
         """The value before is not what the Task itself left, but may be what another wrote between tries."""
         if not (tries := Write.among(journal.own)):
             return self
@@ -93,11 +97,11 @@ class Write:
             return self
         write = self
         for name in self.after:
-            if (own := self.alike(tries, name)) and self._finds_own_work(name, on_key, now):
+            if (own := self.to_same_part(tries, name)) and self._finds_own_work(name, on_key, now):
                 last = own[-1]
                 before = {**write.before, name: last.before[name]}
-                expiries = {it: at for it, at in write.field_expiries.items() if it != name}
-                expiries |= {it: at for it, at in last.field_expiries.items() if it == name}
+                expiries = {other: time for other, time in write.field_expiries.items() if other != name}
+                expiries |= {other: time for other, time in last.field_expiries.items() if other == name}
                 write = replace(
                     write, kind=last.kind, expiry=last.expiry, before=before, field_expiries=expiries
                 )
@@ -105,16 +109,16 @@ class Write:
 
     def _follows_own_delete(self, first_try: "Write", on_key: Sequence["Write"]) -> bool:
         """An earlier step has just emptied the collection. The server may have lost its earlier delete."""
-        earlier = takewhile(lambda it: it != first_try, on_key)
-        return self.holds != WHOLE and any(it.holds == on_key[-1].holds == WHOLE for it in earlier)
+        earlier = takewhile(lambda write: write != first_try, on_key)
+        return self.holds != WHOLE and any(write.holds == on_key[-1].holds == WHOLE for write in earlier)
 
     def _finds_own_work(self, name: str, on_key: Sequence["Write"], now: Millis) -> bool:
         found = self.earlier(name)
         # A Task that has written both to the key and into it may have left anything.
-        if any(it.holds != self.holds for it in on_key):
+        if any(write.holds != self.holds for write in on_key):
             return True
-        if found is None and any(it.lapses_at and it.lapses_at <= now for it in on_key):
+        if found is None and any(write.lapses_at and write.lapses_at <= now for write in on_key):
             return True
         return self.fingerprint(found) in {
-            self.fingerprint(it.after[name]) for it in self.alike(on_key, name)
+            self.fingerprint(write.after[name]) for write in self.to_same_part(on_key, name)
         }

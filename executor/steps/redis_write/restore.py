@@ -56,7 +56,8 @@ def undone_together(writes: Iterable[Write]) -> list[list[Write]]:
     """The tries of a step that wrote to one place are undone together. Each push is its own."""
     tries: dict[tuple[object, ...], list[Write]] = {}
     for write in writes:
-        tries.setdefault((write.where, write.holds, write.id * (write.holds == "list")), []).append(write)
+        push_id = write.id if write.holds == "list" else None
+        tries.setdefault((write.where, write.holds, push_id), []).append(write)
     return list(tries.values())
 
 
@@ -67,8 +68,8 @@ def _lost_delete(undo: RestoreContext, write: Write) -> Write | None:
     """
     if write.holds == WHOLE or not write.receipt or _has_receipt(undo, write):
         return None
-    earlier = takewhile(lambda it: it != write, Write.among(undo.journal.on_key(write.where)))
-    deletes = [it for it in earlier if it.holds == WHOLE]
+    earlier = takewhile(lambda other: other != write, Write.among(undo.journal.on_key(write.where)))
+    deletes = [other for other in earlier if other.holds == WHOLE]
     if not deletes or not (delete := deletes[-1]).receipt:
         return None
     if delete.kind in ("none", "string") or _has_receipt(undo, delete):
@@ -115,11 +116,15 @@ def _run_restore(
     # JSON cannot hold any bytes, so it gives each fingerprint's place among the last arguments.
     known: dict[bytes, int] = {}
 
-    def places(*fingerprints: bytes) -> list[int]:
-        return [known.setdefault(it, len(known) + 1) for it in fingerprints if found is None or it in found]
+    def positions(*fingerprints: bytes) -> list[int]:
+        return [
+            known.setdefault(value, len(known) + 1)
+            for value in fingerprints
+            if found is None or value in found
+        ]
 
     for name in dict.fromkeys(name for write in writes for name in write.after):
-        own, every = last.alike(writes, name), last.alike(history, name)
+        own, every = last.to_same_part(writes, name), last.to_same_part(history, name)
         earlier = own[-1].earlier(name)
         before, original = last.fingerprint(earlier), last.fingerprint(every[0].earlier(name))
         # The first script needs only what the step last wrote.
@@ -129,9 +134,9 @@ def _run_restore(
                 "existed": earlier is not None,
                 "expiry": str(own[-1].field_expiries.get(name, "")) or False,
                 # What the Task's own writes can have left there, and what shows that it is back as it was.
-                "ours": places(*(last.fingerprint(it.after[name]) for it in ours)),
-                "back": places(*back),
-                "unchanged": all(last.fingerprint(it.after[name]) == before for it in own),
+                "ours": positions(*(last.fingerprint(write.after[name]) for write in ours)),
+                "back": positions(*back),
+                "unchanged": all(last.fingerprint(write.after[name]) == before for write in own),
             }
         )
         values += [name, (last.after[name] if last.holds == "list" else earlier) or b""]

@@ -31,9 +31,9 @@ from executor.templates.find import templates_in
 from executor.templates.secrets import REDACTED
 
 # The script unpacks them onto Lua's stack, which is bounded.
-_FIELDS = 1000
+_MOST_FIELDS = 1000
 # How often a value is read and journalled, if someone else changes it each time before the write.
-_READINGS = 10
+_MOST_READS = 10
 
 
 class Op(Choice):
@@ -45,8 +45,8 @@ class Op(Choice):
     DELETE = "delete"
 
 
-_KIND = {Op.SET: "string", Op.HSET: "hash", Op.LPUSH: "list", Op.SADD: "set", Op.ZADD: "zset"}
-_LENGTH = {"hash": "HLEN", "list": "LLEN", "set": "SCARD", "zset": "ZCARD", "stream": "XLEN"}
+_KIND_BY_OP = {Op.SET: "string", Op.HSET: "hash", Op.LPUSH: "list", Op.SADD: "set", Op.ZADD: "zset"}
+_LENGTH_COMMAND = {"hash": "HLEN", "list": "LLEN", "set": "SCARD", "zset": "ZCARD", "stream": "XLEN"}
 
 
 class RedisWrite(TargetStep):
@@ -59,7 +59,7 @@ class RedisWrite(TargetStep):
     key: Key
     value: Any = None
     field: Text | None = None
-    fields: Annotated[dict[str, Any], Field(min_length=1, max_length=_FIELDS)] | None = None
+    fields: Annotated[dict[str, Any], Field(min_length=1, max_length=_MOST_FIELDS)] | None = None
     op: Op | None = None
     score: float | None = None
     ttl: PositiveDuration | None = None
@@ -80,7 +80,8 @@ class RedisWrite(TargetStep):
         if missing := sorted(needed - given):
             raise ValueError(f"op {op} needs `{missing[0]}`")
         if extra := sorted(given - needed - {"field" if op is Op.DELETE else "ttl"}):
-            raise ValueError(f"op {op}{' with `fields`' * ('fields' in needed)} does not take `{extra[0]}`")
+            form = " with `fields`" if "fields" in needed else ""
+            raise ValueError(f"op {op}{form} does not take `{extra[0]}`")
         return self
 
     @model_validator(mode="after")
@@ -112,13 +113,13 @@ class RedisWrite(TargetStep):
     def _holds(self) -> str:
         if self.field is not None:
             return "hash"
-        return WHOLE if self._op in (Op.SET, Op.DELETE) else _KIND[self._op]
+        return WHOLE if self._op in (Op.SET, Op.DELETE) else _KIND_BY_OP[self._op]
 
     @property
     def known(self) -> bool:
         """Its text needs no worker to be rendered."""
         values = [self.op, self.value, self.fields]
-        return not (any(isinstance(it, Deferred) for it in values) or any(templates_in(values, ())))
+        return not (any(isinstance(value, Deferred) for value in values) or any(templates_in(values, ())))
 
     @property
     def text(self) -> str:
@@ -137,8 +138,10 @@ class RedisWrite(TargetStep):
     def text_of(self, before: dict[str, bytes | None]) -> str | None:
         """What was read in the place of `text`, as one value."""
         found = {name: raw.decode(errors="replace") for name, raw in before.items() if raw is not None}
-        if not found or self._op in (Op.SADD, Op.ZADD):
-            return self.text if found else None
+        if not found:
+            return None
+        if self._op in (Op.SADD, Op.ZADD):
+            return self.text
         return found.popitem()[1] if self.fields is None else join_fields(found)
 
     @classmethod
@@ -146,23 +149,26 @@ class RedisWrite(TargetStep):
         return Effect.JOURNALLED
 
     @classmethod
-    def places(cls, spec: StepSpec) -> list[list[object]]:
+    def locations(cls, spec: StepSpec) -> list[list[object]]:
         op, fields = as_text(spec.get("op")).lower(), spec.get("fields")
         if isinstance(fields, dict):
             return [[spec.get("key"), name] for name in fields]
-        part = spec.get("value") if op in (Op.SADD, Op.ZADD) else fields or spec.get("field")
-        return [] if op == Op.LPUSH else [[spec.get("key"), part]]
+        if op == Op.LPUSH:
+            return []
+        if op in (Op.SADD, Op.ZADD):
+            return [[spec.get("key"), spec.get("value")]]
+        return [[spec.get("key"), fields or spec.get("field")]]
 
     @classmethod
     def subjects(cls, fields: Mapping[str, Any]) -> list[Subject]:
         if isinstance(several := fields.get("fields"), dict):
             parts = list(several)
+        elif as_text(fields.get("op")).lower() in (Op.SADD, Op.ZADD):
+            parts = [fields.get("value")]
         else:
-            parts = [
-                fields.get("value" if as_text(fields.get("op")).lower() in (Op.SADD, Op.ZADD) else "field")
-            ]
+            parts = [fields.get("field")]
         connection, key = fields.get("connection"), as_text(fields.get("key"))
-        return [key_subject(connection, key, None if it is None else as_text(it)) for it in parts]
+        return [key_subject(connection, key, None if part is None else as_text(part)) for part in parts]
 
     @classmethod
     def restore(cls, undo: RestoreContext) -> list[str]:
@@ -176,32 +182,30 @@ class RedisWrite(TargetStep):
         ttl = "" if self.ttl is None else f" (ttl {format_duration(self.ttl)})"
         # A member's name is the value.
         hidden = self.sensitive and self._op in (Op.SADD, Op.ZADD)
-        return [
-            Preview(
-                f"{key}[{REDACTED if hidden else name}]{ttl}",
-                new,
-                Reading(self.connection, (reader, self.key, name)),
-                bool(ttl),
-            )
-            if reader
-            else Preview(key + ttl, new, Reading(self.connection, ("GET", self.key)), bool(ttl))
-            for name, new in self._after.items()
-        ]
+        previews = []
+        for name, new in self._after.items():
+            if reader:
+                target, command = f"{key}[{REDACTED if hidden else name}]", [reader, self.key, name]
+            else:
+                target, command = key, ["GET", self.key]
+            reading = Reading(self.connection, tuple(command))
+            previews.append(Preview(target + ttl, new, reading, timed=bool(ttl)))
+        return previews
 
     def run(self, context: RunContext) -> dict[str, Any]:
         write = self.apply(context)
         # A place is noted before a secret is written to it, so this look must come after the reading.
-        if self.id and self._targets.hold_secret(self.subjects(dict(self))):
+        if self.id and self._targets.has_held_secret(self.subjects(dict(self))):
             context.redactor.mark_sensitive(self.id)
         return {"previous": self._previous(write) if self.id or self.sensitive else None}
 
     def apply(self, context: RunContext, check: Callable[[Write, Write], None] | None = None) -> Write:
         """Returns what it journalled. `check` is given what was read and that record, and may refuse them."""
         guard, tries = context.guard, context.guard.earlier_tries()
-        for _ in range(_READINGS):
+        for _ in range(_MOST_READS):
             with self._targets.redis(self.connection) as client:
                 now, seen = self._observe(client, f"{context.idempotency_key}:{self.key}")
-            write = seen.repeating(tries, now)
+            write = seen.with_original_values(tries, now)
             if check:
                 check(seen, write)
             guard.journal(asdict(write))
@@ -216,7 +220,7 @@ class RedisWrite(TargetStep):
                     f"{self.key} and to undo that; nothing was written",
                     code="NOT_PERMITTED",
                 )
-        message = f"someone else changed {self.key} between its reading and the write, {_READINGS} times"
+        message = f"someone else changed {self.key} between its reading and the write, {_MOST_READS} times"
         raise StepError(message, transient=True, code="CONTENDED")
 
     @property
@@ -228,7 +232,7 @@ class RedisWrite(TargetStep):
         fields = list(self._after) if self._holds == "hash" else []
         observed = observe(client, self.key, self._holds, fields)
         now, kind = observed.now, observed.kind
-        expected = "hash" if self.field is not None else _KIND.get(self._op, kind)
+        expected = "hash" if self.field is not None else _KIND_BY_OP.get(self._op, kind)
         if kind not in ("none", expected):
             raise StepError(
                 f"{self.key} holds a {kind}, and op {self._op} needs a {expected}", code="WRONG_TYPE"
@@ -272,7 +276,10 @@ class RedisWrite(TargetStep):
         if self._op is Op.ZADD:
             score = client.zscore(self.key, names[0])
             return [None if score is None else repr(score).encode()]
-        if kind in _LENGTH and client.execute_command(_LENGTH[kind], self.key) > DUMPED_ENTRIES:
+        if (
+            kind in _LENGTH_COMMAND
+            and client.execute_command(_LENGTH_COMMAND[kind], self.key) > DUMPED_ENTRIES
+        ):
             raise self._too_large()
         return [client.get(self.key) if kind == "string" else client.dump(self.key)]
 
