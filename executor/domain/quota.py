@@ -19,15 +19,15 @@ _KEEP_NOTHING = ("wait", "http", "health_check", "publish")
 
 
 class Quota(Model):
-    """In unfinished Tasks."""
+    """Limits on the number of unfinished Tasks, in the whole fleet and for each submitter."""
 
     tasks: PositiveCount | None = None
     per_submitter: PositiveCount | None = None
-    # In place of `per_submitter`, by name.
+    # Overrides `per_submitter` for the submitters that it names.
     submitters: dict[str, PositiveCount] = Field(default_factory=dict)
 
     def of(self, submitter: str) -> int | None:
-        # A variable's name gives its key in lower case.
+        # Names are compared in lower case, because keys from environment variables arrive that way.
         named = {name.lower(): most for name, most in self.submitters.items()}
         return named.get(submitter.lower(), self.per_submitter)
 
@@ -40,11 +40,12 @@ class Memory:
 
 @dataclass(frozen=True)
 class Ceiling:
-    """A bound on one of the sums over all unfinished Tasks."""
+    """A limit on one of the sums over all unfinished Tasks: their number, or their bytes."""
 
     code: str
     sum: str
-    # What the plan adds, and what its priority may fill, of which `taken` is filled by something else.
+    # `whole` is the limit, and `most` is the share of it that the plan's priority may fill. The plan `adds`
+    # this much to the sum. `taken` is used by something outside the sum.
     adds: int
     most: int
     whole: int
@@ -52,7 +53,7 @@ class Ceiling:
 
     @property
     def room(self) -> int:
-        """The most that the sum may be for the plan to fit."""
+        """Returns the highest value of the sum at which the plan still fits."""
         return self.most - self.taken - self.adds
 
     @property
@@ -91,7 +92,7 @@ def ceilings(
     quotas: list[Quota],
     memory: Memory | None,
 ) -> Iterator[Ceiling]:
-    """Of several quotas, the strictest holds."""
+    """Yields the limits that a plan must fit under. Of several quotas, the strictest applies."""
     given: Mapping[tuple[str, str], list[int | None]] = {
         ("QUOTA", "tasks"): [quota.tasks for quota in quotas],
         ("SUBMITTER_QUOTA", f"tasks:{submitter.lower()}"): [quota.of(submitter) for quota in quotas],
@@ -102,7 +103,7 @@ def ceilings(
                 code, name, total, max(1, int(whole * _SHARE_OF_QUOTA.get(definition.priority, 1))), whole
             )
     if memory:
-        # A tenant is stored with its Task, and in its first event.
+        # A tenant is stored twice: with its Task, and in the Task's first event.
         adds = total * (STORED_BYTES + weight_of(definition)) + 2 * tenant_bytes
         yield memory_ceiling(memory, definition.priority, adds)
 

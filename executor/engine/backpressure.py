@@ -27,6 +27,8 @@ _PLANS_SAMPLED = 50
 
 @dataclass
 class Intake:
+    """Decides whether one plan fits within the quotas and Redis's memory."""
+
     ledger: Ledger
     checked: CheckedPlan
     submitter: str
@@ -41,12 +43,15 @@ class Intake:
 
     @property
     def _plan_identity(self) -> str:
-        """What a later try of this plan has in common with this one."""
+        """Returns a key that is the same each time this plan is submitted, under which refusals are kept."""
         definition = self.checked.definition
         return to_json([self.submitter, definition.name, definition.version]).decode()
 
     def entry(self) -> AcceptanceTerms:
-        """Raises NoRoom, so that a plan which would be refused is not stored first."""
+        """Returns the terms for accepting the plan.
+
+        Raises NoRoom now, so that a refused plan is not stored.
+        """
         room = {ceiling.sum: ceiling.room for ceiling in self._ceilings}
         sums = self.ledger.fleet.unfinished(list(room))
         if any(sums[name] > most for name, most in room.items()):
@@ -72,7 +77,7 @@ class Intake:
         return self._announce(ceiling.code, why, wait, f"Try again in {format_duration(wait)}{hint}.")
 
     def _tasks_per_second(self, *, of_all: bool) -> float:
-        """The pace of the plans that fill the quota, and that move."""
+        """Returns how fast Tasks are ending in the running plans that count against the quota."""
         speed = 0.0
         for plan_id in self.ledger.fleet.active(_PLANS_SAMPLED):
             with suppress(NotFound, Damaged):

@@ -1,6 +1,6 @@
-"""Brings a ledger of format 1 up to date: its Tasks, their counters, and the record of what each has changed.
+"""Upgrades a ledger of format 1: its Tasks, their counters, and the record of what each has changed.
 
-Any number of processes may do it at once. One that is cut off leaves the rest to the next.
+Any number of processes may do this at once. If one is cut off, the next finishes the work.
 """
 
 import logging
@@ -43,7 +43,10 @@ class Upgrade:
         self._connection, self._key, self._types = connection, connection.key, types
 
     def of_ledger(self) -> None:
-        """Raises Refused while the earlier release runs: it could read nothing afterwards."""
+        """Upgrades every plan.
+
+        Raises Refused while the earlier release runs, as it cannot read the result.
+        """
         if (need := self._need()) is _Need.BLOCKED:
             raise Refused(
                 f"Workers or a beat of an earlier release are running on {self._connection.address}. "
@@ -59,7 +62,7 @@ class Upgrade:
                 client.hset(self._key("fleet"), "format", FORMAT)
 
     def of_plan(self, plan_id: str, *, restored: bool = False) -> None:
-        """Only a plan of format 1 has the field `scope`, unless it has been `restored` from its events."""
+        """Upgrades one plan if it has the field `scope`, as only format 1 does, or if it was `restored`."""
         with self._connection.redis() as client:
             scope, total = client.hmget(self._key("plan", plan_id), "scope", "stored")
             stored = client.get(self._key("plan", plan_id, "change"))
@@ -92,7 +95,10 @@ class Upgrade:
     def _upgraded_task(
         self, id: str, fields: Mapping[str, str | None], definition: PlanDefinition | None
     ) -> dict[str, Any]:
-        """As `upgrade_tasks` takes it. Of one that is archived or damaged, only the index moves."""
+        """Returns a Task as upgrade_tasks.lua takes it.
+
+        For an archived or damaged one, only the index moves.
+        """
         if not (definition and fields["state"]):
             return {"id": id}
         try:
@@ -111,6 +117,7 @@ class Upgrade:
         return {**upgraded, "change": task_fields(task)}
 
     def _replayed(self, task: Task, entries: str) -> Task:
+        """Rebuilds a Task from its events. Returns it unchanged if they do not lead to the same version."""
         with self._connection.redis() as client, client.pipeline(transaction=False) as pipe:
             for entry in entries.split():
                 pipe.xrange(self._key("plan", task.plan_id, "events"), entry, entry)
@@ -123,7 +130,7 @@ class Upgrade:
         return replayed if replayed.version == task.version else task
 
     def _changes(self, task: Task, definition: PlanDefinition, scope: Scope) -> dict[str, Any]:
-        """What the Task has acted on is left unknown if a step's target cannot be rendered here."""
+        """Returns what the Task has acted on. `subjects` is left out if a target cannot be rendered here."""
         tried = dict(task.tried)
         if task.progress and task.phase is Phase.STAGES:
             tried[task.stage] = max(tried.get(task.stage, 0), task.progress.step + 1)

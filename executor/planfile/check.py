@@ -25,7 +25,7 @@ def check(
     *,
     fetch: bool = True,
 ) -> CheckedPlan:
-    """Without `fetch`, tenants that come from a URL are left unread, and its secrets are not needed."""
+    """Checks a plan. Without `fetch`, a tenant URL is not read, so its secrets are not needed."""
     capabilities = cache(capabilities)
     targets = replace(
         targets_of(settings, None, None),
@@ -51,6 +51,6 @@ def _check_name(settings: Settings, capabilities: ReadCapabilities, kind: str, n
         return
     theirs = capabilities()
     known = {*own, *(theirs or {}).get(kind, ())}
-    # With no settings here and no word from any worker, there is nothing to judge by.
+    # If neither the settings nor any worker list names of this kind, the name cannot be judged.
     if name not in known and (own or theirs is not None):
         raise ValueError(f"no {kind} is named '{name}' in the settings; {nearest(name, known)}")

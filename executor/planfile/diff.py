@@ -1,4 +1,4 @@
-"""What a plan would do to each tenant. It only reads."""
+"""Works out what a plan would do to each tenant, without changing anything."""
 
 import re
 from collections import Counter
@@ -39,7 +39,7 @@ class _Intent:
     type: str
     preview: Preview
     acts: bool
-    # It writes a secret, so what is there now probably is one.
+    # Whether the step writes a secret. If so, the current value is probably a secret too.
     secret: bool
 
 
@@ -106,7 +106,7 @@ def _intents(checked: CheckedPlan, types: StepTypes, scope: Scope) -> Iterator[_
 
 
 def _previews(spec: StepSpec, types: StepTypes, scope: Scope) -> list[Preview]:
-    """A field that needs an earlier step's output is shown as it was written."""
+    """Previews one step. A field that needs an earlier step's output is shown as it was written."""
     cls = types.of(spec)
     later = {key for key, value in spec.items() if reads_outputs(value)}
     try:
@@ -141,7 +141,7 @@ def _changes(
         if preview.read:
             current = written.get(preview.read, found[preview.read])
             written[preview.read] = preview.new
-        # That a value would stay the same gives it away too.
+        # A secret is never shown as unchanged, because that would give it away.
         secret = intent.secret or preview.read in hidden
         same = preview.read is not None and current == preview.new and not (secret or preview.timed)
         yield ChangeView(
@@ -155,7 +155,7 @@ def _changes(
 
 
 def _group(tenants: list[TenantDiffView]) -> list[ChangeGroupView]:
-    """In the order of the steps, and for each step the largest group first."""
+    """Groups equal changes. The groups are in the order of the steps, and then the largest first."""
     groups: dict[ChangeView, list[str]] = {}
     # Each group's position among a tenant's changes of the same stage and type.
     positions: dict[ChangeView, int] = {}
@@ -180,7 +180,7 @@ def _group(tenants: list[TenantDiffView]) -> list[ChangeGroupView]:
 
 
 def _without_tenant_id(text: str | None, tenant: str) -> str | None:
-    """The id where it stands as a word, but not within a number such as an address."""
+    """Replaces the id with `{tenant}` where it is a whole word, but not inside a number or an address."""
     if not text or tenant not in text:
         return text
     first, *rest = text.split(tenant)

@@ -37,7 +37,7 @@ from executor.steps.request import mismatch
 from executor.telemetry.metrics import Counted
 
 _OUTCOME_BY_CODE = {"ACK_TIMEOUT": "timeout", "MISMATCH": "mismatch"}
-# The least time that the last poll, which comes at the deadline, has for its answers.
+# The last poll starts at the deadline, and still gets this long for its answers.
 _LAST_POLL_SECONDS = 1
 
 
@@ -59,7 +59,7 @@ FootprintField = Annotated[Any, PlainValidator(_parse_footprint, json_schema_inp
 class Verify(HealthCheck):
     public_fields = HealthCheck.public_fields | {"footprint"}
 
-    # For clients that report it in another place than the written value has it.
+    # Where the footprint is in a client's answer, if that differs from where it is in the written value.
     footprint: FootprintField = None
 
     @property
@@ -168,7 +168,7 @@ class Ack(BaseStep):
             raise StepError(
                 f"the restored value's footprint cannot be read: {error}", code="MISMATCH"
             ) from None
-        # These two describe the change, not what was before it.
+        # `expect` and `fail_when` describe the new value, so they do not apply to the restored one.
         verify = self.verify.model_copy(update={"expect": {}, "fail_when": {}})
         judge = (
             partial(self._fault_unless_dropped, verify)
@@ -183,6 +183,7 @@ class Ack(BaseStep):
         return read_footprint(self.footprint, self.write.text)
 
     def _check_write(self, context: RunContext, seen: Write, write: Write) -> None:
+        """Refuses the write if clients could report its footprint without having adopted it."""
         try:
             self._check_change(seen, write)
             if not any(seen.before.values()) and self._may_be_stale(seen, context.guard.journal_so_far()):
@@ -191,7 +192,10 @@ class Ack(BaseStep):
             raise StepError(f"{write.key} was not written: {error}", code="SAME_FOOTPRINT") from None
 
     def _may_be_stale(self, seen: Write, journal: Journal) -> bool:
-        """The write replaces nothing, yet clients may hold another item, or what the Task has deleted."""
+        """Tells whether clients may have an old value, although the write replaces nothing.
+
+        They may have another item of the collection, or a value that this Task has deleted.
+        """
         if Write.among(journal.own):
             return False
         if any(earlier.deletes for earlier in Write.among(journal.on_key(seen.where))):
@@ -199,6 +203,7 @@ class Ack(BaseStep):
         return seen.kind in ("list", "set", "zset") and self.write.current() is None
 
     def _check_clients(self, context: RunContext) -> None:
+        """Raises ValueError if a client already reports the new footprint for some other value."""
         for answer in self.verify.ask_all(context):
             if not isinstance(answer, Response) or shows_whole(answer.text, self.write.text):
                 continue
@@ -206,7 +211,10 @@ class Ack(BaseStep):
                 raise reported_already(str(answer.request), self._expected)
 
     def _check_change(self, seen: Write, write: Write) -> None:
-        """A client may have what stands there now, or else what stood there before an earlier try."""
+        """Compares footprints with the current value and the one before an earlier try.
+
+        A client may have either of them.
+        """
         for old in (seen, write):
             if old.changes_nothing:
                 return
@@ -216,6 +224,7 @@ class Ack(BaseStep):
     def _confirm(
         self, context: RunContext, publish: Publish, verify: Verify, judge: Callable[[Response], Fault | None]
     ) -> Poll | Wait:
+        """Publishes if that has not been done yet, and polls the clients once."""
         state, guard = context.state, context.guard
 
         def announce() -> None:
@@ -246,7 +255,7 @@ class Ack(BaseStep):
         return Wait(max(pause, 0), "clients to adopt a value")
 
     def _reported(self, response: Response) -> object:
-        """A Fault if it cannot be told."""
+        """Returns the footprint that a client reports, or a Fault if it cannot be read."""
         try:
             return read_footprint(self.verify.footprint or self.footprint, response.text)
         except ValueError as error:
@@ -262,7 +271,7 @@ class Ack(BaseStep):
         return mismatch(response, f"the footprint is {show(actual)}, expected {show(expected)}")
 
     def _fault_unless_dropped(self, verify: Verify, response: Response) -> Fault | None:
-        """With no footprint to go back to, a client must have let go of the new one."""
+        """Judges an answer in an undo that has no old footprint: the client must have dropped the new one."""
         if response.status in (404, 410):
             return None
         if fault := verify.fault_in(response):

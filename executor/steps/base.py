@@ -1,4 +1,4 @@
-"""What every step type has."""
+"""The contract of a step type. The rest of Executor learns what a step is like only through `BaseStep`."""
 
 import builtins
 from abc import abstractmethod
@@ -25,9 +25,9 @@ class Effect(StrEnum):
     """What a step does to its tenant, and so what an undo must do about it."""
 
     NONE = "none"
-    TEMPORARY = "passing"  # it wears off
-    JOURNALLED = "journalled"  # restore it
-    ANNOUNCEMENT = "announcement"  # send it again
+    TEMPORARY = "passing"  # it wears off by itself
+    JOURNALLED = "journalled"  # restore the journalled values
+    ANNOUNCEMENT = "announcement"  # send the message again
     REVERSIBLE = "reversible"  # call the step's `undo`
     LASTING = "lasting"  # only a stage's `rollback` steps can take it back
 
@@ -38,7 +38,7 @@ class Effect(StrEnum):
 
 @dataclass(frozen=True)
 class Reading:
-    """A Redis command that only reads, and the named connection that it is for."""
+    """A read-only Redis command, and the connection on which to run it. None is the ledger's Redis."""
 
     connection: str | None
     command: tuple[str, ...]
@@ -46,18 +46,18 @@ class Reading:
 
 @dataclass(frozen=True)
 class Preview:
-    """What a step would do. `read` gives the value which it would replace."""
+    """One thing that a step would do, for a diff. `read` fetches the value that `new` would replace."""
 
     target: str
     new: str | None
     read: Reading | None = None
-    # It changes the key's expiry, even if the value stays.
+    # Whether the step sets the key's expiry, which is a change even if the value stays the same.
     timed: bool = False
 
 
 @dataclass(frozen=True)
 class Deferred:
-    """Stands, while a plan is checked, for a value that only a worker can render."""
+    """A placeholder, while a plan is checked, for a value that only a worker can render."""
 
     written: Any
 
@@ -71,17 +71,24 @@ class UpgradedState:
 
 
 class BaseStep(Model):
-    """A step type. Its class methods judge a step as written: an undo must not need its templates."""
+    """A step type. An instance is one step, with its templates rendered.
 
+    Class methods take a `spec`, which is the step as written. They answer without rendering it, because an
+    undo must work even if a template no longer does.
+    """
+
+    # How templates' values are quoted, for the fields that need it, such as URLs.
     quoting: ClassVar[Mapping[str, Quoting]] = {}
-    # The other fields that name something, so that no empty value may go into them.
+    # The other fields that name something. A template in one of them must not give an empty value.
     name_fields: ClassVar[frozenset[str]] = frozenset()
-    # The fields that hold the fields of another step. Since Python 3.14, a bare `type` here is the field.
+    # The fields that contain another step's fields, as `write` does in `ack`. Since Python 3.14, a bare
+    # `type` here would mean the field below.
     parts: ClassVar[Mapping[str, builtins.type["BaseStep"]]] = {}
     has_undo: ClassVar[bool] = False
-    # It changes the tenant by a user's own code. That may yet gain an `undo`, so its runs are journalled.
+    # Whether a user's own code changes the tenant. Its runs are journalled even if it has no `undo`, because
+    # a later deploy may add one.
     acts_by_users_code: ClassVar[bool] = False
-    # Its output has the value that it replaced, which another plan may have written as a secret.
+    # Whether the output includes the replaced value, which another plan may have written as a secret.
     outputs_previous: ClassVar[bool] = False
     # The fields that say where or how the step acts. A sensitive step's other fields are redacted.
     public_fields: ClassVar[frozenset[str]] = frozenset()
@@ -107,13 +114,13 @@ class BaseStep(Model):
     def _pass_deferred(cls, value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
         if not isinstance(value, Deferred):
             return validate(value)
-        # A map's keys can be checked all the same.
+        # A map's keys can be checked now, unless they are templates too.
         keys_known = isinstance(value.written, dict) and not any(map(is_template, value.written))
         return validate(value.written) if keys_known else value
 
     @classmethod
     def from_fields(cls, fields: StepSpec, resources: object) -> Self:
-        """Raises ValidationError. `resources` reaches the validators as pydantic's context."""
+        """Builds the step, or raises ValidationError. Validators get `resources` as pydantic's context."""
         return cls.model_validate(fields, context=resources)
 
     @classmethod
@@ -143,17 +150,22 @@ class BaseStep(Model):
 
     @abstractmethod
     def run(self, context: RunContext) -> Any:
-        """Return the step's output as JSON data, or a Wait."""
+        """Runs the step. Returns its output as JSON data, or a Wait if it must be called again later."""
 
     def undo(self, context: RunContext, journal: Journal) -> Wait | None:
-        """If it `has_undo`, this is called once its writes are restored. So is an ANNOUNCEMENT's, last."""
+        """Takes the step back.
+
+        If the type `has_undo`, this is called after its writes are restored. For an ANNOUNCEMENT, it is
+        called at the end of the undo.
+        """
         return None
 
     def waits(self) -> tuple[float, float]:
-        """The least and the most seconds that the step waits on purpose."""
+        """Returns the least and the most seconds that the step waits on purpose."""
         return 0, 0
 
     def preview(self) -> list[Preview]:
+        """Returns what the step would write or send, for a diff."""
         return []
 
     @classmethod
@@ -162,17 +174,17 @@ class BaseStep(Model):
 
     @classmethod
     def acts_late(cls, spec: StepSpec) -> bool:
-        """Its effect may still come once its worker has been lost."""
+        """Tells whether the step may still take effect after its worker has been lost."""
         return cls.effect(spec) in (Effect.LASTING, Effect.REVERSIBLE)
 
     @classmethod
     def subjects(cls, fields: Mapping[str, Any]) -> list[Subject]:
-        """What the step acts on. Each of `fields` is rendered as it is read."""
+        """Returns what the step acts on. Each of `fields` is rendered only when it is read."""
         return [other_subject("step", fields["type"])]
 
     @classmethod
     def recall(cls, state: Mapping[str, Any], resources: Any) -> Recall:
-        """Call back the work that the step has dispatched."""
+        """Tries to take back the work that the step has dispatched, and tells what became of it."""
         return Recall.UNSEEN
 
     @classmethod
@@ -182,26 +194,30 @@ class BaseStep(Model):
 
     @classmethod
     def describe(cls, spec: StepSpec) -> str:
+        """Names the step in a message, as in `POST https://example.com/reload`."""
         return str(spec["type"])
 
     @classmethod
     def shown_as(cls, spec: StepSpec) -> list[StepSpec]:
-        """The steps that a diff shows for it."""
+        """Returns the steps that a diff shows in place of this one."""
         return [spec]
 
     @classmethod
     def locations(cls, spec: StepSpec) -> list[list[object]]:
-        """For each value that the step replaces, the fields that together say where it is."""
+        """Returns, for each value that the step replaces, the field values that locate it.
+
+        The plan check warns if several tenants share a location.
+        """
         return []
 
     @classmethod
     def announcement(cls, spec: StepSpec) -> StepSpec:
-        """The step that tells of the undo, if the effect is an ANNOUNCEMENT."""
+        """Returns the step that announces the undo, if the effect is an ANNOUNCEMENT."""
         return spec
 
     @classmethod
     def restore(cls, undo: RestoreContext) -> list[str]:
-        """Take back a JOURNALLED effect. It is safe to repeat. Returns what was beyond reach."""
+        """Takes back a JOURNALLED effect, and is safe to repeat. Returns what it could not take back."""
         return []
 
 

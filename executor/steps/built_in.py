@@ -1,4 +1,4 @@
-"""The built-in step types, one module each."""
+"""The built-in step types. A new one needs its own module and an entry here."""
 
 from executor.steps.ack import Ack
 from executor.steps.celery_task import CeleryTask

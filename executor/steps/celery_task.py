@@ -63,7 +63,7 @@ class CeleryTask(TargetStep):  # type: ignore[no-redef]  # mypy gives `__init__`
 
     @classmethod
     def acts_late(cls, spec: StepSpec) -> bool:
-        """Its message goes out with a commit, and is watched from then on."""
+        """The message is sent by a commit and watched from then on, so losing a worker leaves no doubt."""
         return False
 
     @classmethod
@@ -87,7 +87,7 @@ class CeleryTask(TargetStep):  # type: ignore[no-redef]  # mypy gives `__init__`
     def run(self, context: RunContext) -> dict[str, Any] | Wait:
         state, tasks = context.state, self._targets.tasks()
         if "ids" not in state:
-            # The success of a run before a `retry` counts too.
+            # If the task succeeded before a `retry` of the stage, it is not called again.
             for id in self._earlier_ids(context):
                 if (outcome := tasks.outcome(id)) and outcome.error is None:
                     context.guard.settle(id)
@@ -109,7 +109,8 @@ class CeleryTask(TargetStep):  # type: ignore[no-redef]  # mypy gives `__init__`
 
     def _send(self, context: RunContext) -> None:
         key, guard = context.idempotency_key, context.guard
-        # Each run needs its own id: a worker revokes an expired message's, and a failure's result stands.
+        # Each run of the stage needs a new id. Workers revoke the id of an expired message, and the result of
+        # a failed task stays stored under its id.
         id = str(uuid5(NAMESPACE_OID, f"{key}-{guard.stage_run}"))
         about = f"tenant {context.tenant['id']}, plan {context.plan.name}"
         call = TaskCall(

@@ -1,4 +1,7 @@
-"""Finds which named connections lead to a Redis Cluster, where a write and its receipt lie apart."""
+"""Finds the named connections that lead to a Redis Cluster.
+
+A cluster cannot take `redis_write`, because one script must write both the key and the plan's marks.
+"""
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -12,13 +15,13 @@ from executor.net.redis_url import connect
 
 
 def role_at(url: str) -> ServerRole:
-    """It asks once. A cluster has only the database 0, and refuses a connection to any other."""
+    """Asks the server once, with no retry. It uses database 0, because a cluster refuses any other."""
     with connect(url, db=0, retry=Retry(NoBackoff(), 0)) as client:
         return role_of(client)
 
 
 def is_cluster(url: str) -> bool | None:
-    """None if the server cannot be asked."""
+    """Returns None if the server cannot be asked."""
     try:
         return role_at(url).mode == "cluster"
     except redis.RedisError:
@@ -33,7 +36,7 @@ class Clusters:
         self.known: dict[str, bool] = {}
 
     def probe(self) -> bool:
-        """Asks the servers that have not answered yet. Returns whether all have now."""
+        """Asks the servers that have not answered yet. Returns whether all of them have answered now."""
         urls = {name: url for name, url in self._connections.items() if name not in self.known}
         with ThreadPoolExecutor(len(urls) or 1) as threads:
             answers = dict(zip(urls, threads.map(is_cluster, urls.values()), strict=True))

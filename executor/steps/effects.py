@@ -8,14 +8,14 @@ from executor.steps.types import StepTypes
 
 
 def lasting_effects(stage: StageSpec, specs: Sequence[StepSpec], types: StepTypes) -> list[str]:
-    """What an undo leaves behind of these steps of the stage."""
+    """Describes those of the stage's steps in `specs` that an undo cannot take back."""
     if stage.rollback:
         return []
     return [f"{stage.name}: {types.describe(spec)}" for spec in specs if types.effect(spec) is Effect.LASTING]
 
 
 def undo_specs(definition: PlanDefinition, types: StepTypes) -> list[StepSpec]:
-    """Every step that an undo may render."""
+    """Returns every step that an undo may have to render."""
     own = [spec for stage in definition.stages for spec in stage.rollback]
     forward = [spec for stage in definition.stages for spec in stage.steps]
     own += [spec for spec in forward if types.of(spec).has_undo]

@@ -28,7 +28,7 @@ _DEFAULT_EXPECT = "with no `expect`, it expects the plan's own version, before t
 
 @dataclass(frozen=True)
 class Poll:
-    """One round of questions. The step's state counts the rounds, and the passes in a row."""
+    """The result of asking every instance once. `passes` counts the polls in a row that had no fault."""
 
     responses: list[Response]
     faults: list[Fault]
@@ -64,7 +64,7 @@ class HealthCheck(RequestStep):
     stores_data = False
 
     urls: Annotated[list[AllowedUrl], Field(min_length=1)] | None = None
-    # The settings supply these two, `expect` and `path` when the plan is submitted.
+    # When the plan is submitted, the settings supply `interval`, `attempts`, `expect` and `path`.
     interval: PositiveDuration = 3
     attempts: PositiveCount | None = None
     consecutive: PositiveCount = 1
@@ -128,7 +128,7 @@ class HealthCheck(RequestStep):
         return bool(self.expect or self.fail_when)
 
     def poll(self, context: RunContext, fault_in: Callable[[Response], Fault | None]) -> Poll:
-        """Raises if `fail_when` matches, or if this was the last attempt and did not pass."""
+        """Asks every instance once. Raises Fault if `fail_when` matches, or if the last attempt fails."""
         answers, state = self.ask_all(context), context.state
         responses = [answer for answer in answers if isinstance(answer, Response)]
         attempts = state["attempts"] = state.get("attempts", 0) + 1
@@ -138,7 +138,7 @@ class HealthCheck(RequestStep):
             if self.fail_when and not unmet:
                 message = f"{response.request} matched fail_when: {as_text(response.body)}"
                 raise Fault(message, code=FAIL_WHEN, attempts=attempts, response=answer_of(response))
-            # An answer in which `fail_when` cannot be looked for may be a failed job's.
+            # If `fail_when` cannot be evaluated, the answer may describe a failure, so it must not pass.
             if fault := fault_in(response) or (isinstance(unmet, Fault) and unmet):
                 faults.append(fault)
         state["passes"] = 0 if faults else state.get("passes", 0) + 1

@@ -20,13 +20,13 @@ from executor.steps.context import RunContext
 from executor.steps.request import RequestStep, Unanswered
 from executor.templates.render import is_template
 
-# With these a server says that it did not act. After any other 5xx it may have.
+# These statuses mean that the server did not act. After any other 5xx, it may have.
 _NOT_ACTED_ON = (408, 429, 503)
-# With these a gateway says that it has no answer either.
+# These statuses mean that a gateway got no answer from the server behind it.
 _NO_ANSWER = (502, 504)
-# With these a server says that it has failed. Higher ones, such as Cloudflare's 524, are a gateway's.
+# These statuses mean that the server itself failed. Higher ones, such as Cloudflare's 524, are a gateway's.
 _FAILED = range(500, 512)
-# A server that honours Idempotency-Key answers so while an earlier request with that key is still running.
+# A server that honours Idempotency-Key gives this status while an earlier request with that key is running.
 _STILL_RUNNING = 409
 _UNKNOWN = "OUTCOME_UNKNOWN"
 
@@ -106,7 +106,7 @@ class Http(RequestStep):
             try:
                 return self._call(url, context)
             except Unanswered as error:
-                # A slow instance may still be at work on it.
+                # A slow instance may still be working on the request, so it must not go to another.
                 if error.maybe_sent and error.code != "CONNECTION":
                     raise
                 if error.maybe_sent and self._writes:
@@ -114,7 +114,11 @@ class Http(RequestStep):
         return self._call(urls[-1], context)
 
     def _call_all(self, urls: list[str], context: RunContext) -> dict[str, Any]:
-        """In turn. A retry leaves out those that have answered, but none that discovery has dropped since."""
+        """Calls the instances one after another.
+
+        A retry skips those that have answered. It still calls those that discovery has dropped since the
+        first try.
+        """
         earlier, done = context.redactor.unseal(
             [context.state.get("urls", []), context.state.get("done", {})]
         )
@@ -139,7 +143,7 @@ class Http(RequestStep):
         else:
             response = self._send_at_most_once(url, context, key)
         if conflict := response.status == _STILL_RUNNING:
-            # This server honours the key, so it will answer a repeat only once the first has ended.
+            # This server honours the key, so it answers a repeat only after the first request has ended.
             context.state.pop("slow", None)
         if fault := self.fault_in(response):
             fault.transient |= conflict and (context.guard.in_doubt or context.attempt > 1)
@@ -149,7 +153,8 @@ class Http(RequestStep):
             if is_error and not may_take_effect:
                 fault.rejection = Rejection(context.idempotency_key if response.status in _FAILED else None)
             raise fault
-        # A repeat can overtake a slow request. And a 409 that the plan accepts is no sign of that one's end.
+        # An earlier request may still be running: this repeat can have overtaken a slow one, and a 409 that
+        # `expect_status` accepts does not show that the first has ended.
         if context.state.pop("slow", False) or (conflict and context.guard.in_doubt):
             context.guard.doubt_earlier_try()
         return {"status": response.status, "headers": response.headers, "body": response.body}
@@ -158,7 +163,7 @@ class Http(RequestStep):
         context.state["in_doubt"] = context.redactor.seal(url)
         context.guard.save()
         try:
-            # A new connection: on a kept one that the server has just closed, the outcome would be unknown.
+            # Use a new connection. If the server had just closed a kept one, the outcome would be unknown.
             with self._targets.http.afresh() as http:
                 return self._send(url, context, http, key)
         except Unanswered as error:
@@ -170,7 +175,7 @@ class Http(RequestStep):
 
 
 def _key_for(instance: str, context: RunContext) -> str:
-    """Instances may share a store of keys, and would then answer for one another."""
+    """Gives each instance its own key. Instances that share a key store would skip each other's requests."""
     return f"{context.idempotency_key}-{sha256(instance.encode()).hexdigest()[:8]}"
 
 
@@ -183,7 +188,7 @@ def _leaves_in_doubt(error: StepError | Terminated) -> bool:
 
 
 def _is_slow(error: StepError | Terminated) -> bool:
-    """The server was still at work on the request when its caller gave up."""
+    """Tells whether the server was still working on the request when its caller gave up."""
     return isinstance(error, StepError) and error.code in ("HTTP_TIMEOUT", "HTTP_504")
 
 

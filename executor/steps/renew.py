@@ -19,7 +19,7 @@ from executor.templates.quoting import Quoting
 from executor.templates.secrets import REDACTED
 
 _MOST_KEYS = 10_000
-# So a turn can be missed, as one is when its worker dies, and the keys still last until the next.
+# Keys then survive one missed renewal, such as when a worker dies.
 _RENEWALS_PER_TTL = 3
 
 Keys = Annotated[
@@ -71,7 +71,7 @@ class Renew(TargetStep):
 def renew_again(
     targets: Targets, plan_id: str, terms: dict[str, Any], may_continue: Callable[[], bool]
 ) -> str | None:
-    """A later turn, on any worker. Returns what is amiss."""
+    """Makes a later renewal, on any worker. Returns a description of the problem, if there is one."""
     missing = sum(not exists for exists in _renew(targets, plan_id, terms, may_continue).values())
     return f"{missing:,} of its keys are missing" if missing else None
 
@@ -79,14 +79,17 @@ def renew_again(
 def _renew(
     targets: Targets, plan_id: str, terms: dict[str, Any], may_continue: Callable[[], object]
 ) -> dict[str | bytes, bool]:
-    """Whether each key exists. A key's fault is raised once the others have been renewed."""
+    """Extends the keys, and returns whether each exists.
+
+    An error is raised after all keys have been tried.
+    """
     reserved = tuple(prefix.encode() for prefix in targets.reserved_prefixes)
     found: dict[str | bytes, bool | Exception] = {}
     with targets.redis(terms["connection"]) as client:
         keys = find(client, terms["keys"] or Pattern(terms["pattern"]))
-        # A pattern may match Executor's own, such as a tenant's lock.
+        # A pattern may match Executor's own keys, such as a tenant's lock.
         keys = tuple(key for key in keys if not (isinstance(key, bytes) and key.startswith(reserved)))
-        # A queue or a scan may have held the turn up, and a rollback may have begun meanwhile.
+        # Check before each batch: the renewal may have been delayed, and a rollback may have begun since.
         for start in takewhile(lambda _: may_continue(), range(0, len(keys), BATCH)):
             batch = keys[start : start + BATCH]
             found |= zip(batch, extend(client, [(key, terms["ttl"]) for key in batch]), strict=True)

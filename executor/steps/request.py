@@ -39,6 +39,8 @@ class Method(Choice):
 
 
 class Unanswered(Fault):
+    """A request got no answer. `maybe_sent` tells whether the server may have received it."""
+
     def __init__(self, error: NoAnswer) -> None:
         kind = FailureType.TIMEOUT if error.timed_out else FailureType.EXECUTION
         super().__init__(str(error), code=error.code, transient=True, type=kind)
@@ -84,7 +86,7 @@ class Auth(Model):
 
     @property
     def header(self) -> dict[str, str]:
-        """Raises ValueError."""
+        """Returns the Authorization header. Raises ValueError if the credentials cannot form one."""
         if self.basic is None:
             return check_headers({"Authorization": f"Bearer {str(self.bearer).strip()}"})
         if ":" in self.basic.user:
@@ -93,7 +95,7 @@ class Auth(Model):
         return {"Authorization": f"Basic {b64encode(login.encode()).decode()}"}
 
 
-# A secret that was read from a file ends in one.
+# A secret that was read from a file often ends in a line break, which is not part of it.
 _LINE_ENDS = "\r\n"
 
 
@@ -136,14 +138,15 @@ class RequestStep(TargetStep):
     def quoting_of(cls, field: str, spec: StepSpec, scope: Scope) -> Quoting:
         if field != "body":
             return super().quoting_of(field, spec, scope)
-        # A template that fails here fails `headers` too.
+        # A RenderError can be ignored here, because it is reported when `headers` is rendered.
         with suppress(RenderError):
             headers = snake_keys(spec).get("headers")
             headers = headers if isinstance(headers, dict) else render(headers, scope)
             for name in headers if isinstance(headers, dict) else ():
                 if as_text(render(name, scope)).lower() == "content-type":
                     return Quoting.of_body(content_type(as_text(render(headers[name], scope)))[0])
-        # Many servers read JSON that has no Content-Type.
+        # A body that looks like JSON is quoted as JSON, because many servers read it so without a
+        # Content-Type.
         is_json = re.match(r'\s*(\[\s*)?[\[{]\s*"', as_text(snake_keys(spec)["body"]))
         return Quoting.JSON if is_json else Quoting.NONE
 
@@ -157,7 +160,7 @@ class RequestStep(TargetStep):
 
     @property
     def _follow(self) -> Follow:
-        """A sign-in page answers 200 too, so a check must not take its answer for the target's."""
+        """Chooses which redirects to follow. Checks follow few, because a sign-in page also answers 200."""
         if self.follow_redirects is not None:
             return Follow.ALL if self.follow_redirects else Follow.NONE
         if self._writes:
@@ -169,7 +172,7 @@ class RequestStep(TargetStep):
 
     def _send(self, url: str, context: RunContext, http: HttpClient, extra: Mapping[str, str]) -> Response:
         seconds = min(self.timeout, context.guard.time_left())
-        # The plan's `tracestate` does not belong with a `traceparent` that the step gives itself.
+        # If the step sets its own `traceparent`, the plan's `tracestate` would not match it.
         if (trace := context.guard.trace) and "traceparent" not in map(str.lower, self.headers):
             extra = {**extra, **trace.headers}
         try:
@@ -205,9 +208,9 @@ class RequestStep(TargetStep):
             raise Fault(f"{url}: {error}", code="INVALID_STEP", type=FailureType.VALIDATION) from None
 
     def fault_in(self, response: Response) -> Fault | None:
-        """What keeps the response from being the expected one."""
+        """Returns why the response is not the expected one, or None if it is."""
         status = response.status
-        # With 303, a server says that it has acted, and where the outcome is.
+        # A 303 means that the server has acted, and points to the outcome.
         succeeded = response.ok or (status == 303 and self._writes and not response.is_detour)
         is_expected = status in self.expect_status if self.expect_status else succeeded
         if not is_expected:
@@ -235,7 +238,7 @@ class RequestStep(TargetStep):
 
 
 def judge(expected: Expectation, response: Response, *, any_of: bool = False) -> list[str] | Fault:
-    """The expectations that the body does not meet, or why it cannot be judged."""
+    """Returns the expectations that the body does not meet, or a Fault if it cannot be judged."""
     try:
         return mismatches(expected, response.data, any_of=any_of) if expected else []
     except SearchError as error:

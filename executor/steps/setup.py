@@ -1,4 +1,4 @@
-"""The step types, and the systems that they act on, as the settings give them."""
+"""Builds the step types, and the systems that they act on, from the settings."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -25,7 +25,8 @@ from executor.steps.discovery.service import NacosService, Service
 from executor.steps.targets import Targets
 from executor.steps.types import Classes, StepTypes
 
-# What the workers have, or None if that is not known. It is called only for a name that is unknown here.
+# Reads the workers' capabilities, or gives None if they are unknown. It is called only for a name that this
+# process does not know.
 ReadCapabilities = Callable[[], Capabilities | None]
 
 
@@ -41,7 +42,7 @@ def step_types(settings: Settings, targets: Targets | None, capabilities: ReadCa
 
 
 def capabilities_of(settings: Settings) -> Capabilities:
-    """Of services and connections, only the names: their addresses may hold passwords."""
+    """Returns what a worker registers. It omits addresses, because they may contain passwords."""
     return {
         "step": {name: capability_of(cls) for name, cls in custom_types(settings.include).items()},
         "service": {name: {} for name in settings.services},
@@ -50,7 +51,7 @@ def capabilities_of(settings: Settings) -> Capabilities:
 
 
 def leads_to_cluster(settings: Settings, capabilities: ReadCapabilities, name: str) -> bool:
-    """By the server's word if it can be asked from here, or else by the workers'."""
+    """Asks the server if this process can reach it, and otherwise uses what the workers have found."""
     url = settings.connections.get(name)
     if url and (answer := _is_cluster_cached(url, int(time.monotonic() / 60))) is not None:
         return answer
@@ -62,17 +63,17 @@ def leads_to_cluster(settings: Settings, capabilities: ReadCapabilities, name: s
 
 @lru_cache(maxsize=256)
 def _is_cluster_cached(url: str, minute: int) -> bool | None:
-    """A server that is silent takes seconds to ask, and plans are checked one at a time."""
+    """Caches the answer for the `minute`, because a silent server would delay each plan check by seconds."""
     return is_cluster(url)
 
 
 def targets_of(
     settings: Settings, redis_url: str | None, tasks: UserTasks | None, ledger: Connection | None = None
 ) -> Targets:
-    """It opens no connection. To check a plan, it needs only the settings."""
+    """Builds the targets without connecting to any. Checking a plan needs only `settings`."""
     tls = tls_of(settings)
     urls: dict[str | None, str] = {None: redis_url or "", **settings.connections}  # type: ignore[dict-item]
-    # The settings name Nacos themselves, so `allowed_hosts` is not for it.
+    # `allowed_hosts` limits what plans may call. It does not apply to Nacos, which the settings name.
     registry = HttpClient(tls)
 
     def service(name: str, given: ServiceSettings) -> Service:

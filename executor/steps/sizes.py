@@ -1,4 +1,4 @@
-"""Holds what a step sends to Redis to a size, because Redis does nothing else while it handles a command."""
+"""Limits the size of what a step sends to Redis, which does nothing else while it handles a command."""
 
 from executor.domain import limits
 from executor.domain.values import as_text
@@ -6,7 +6,7 @@ from executor.steps.base import Deferred
 
 
 def check_size(what: str, limit: int, *parts: object) -> None:
-    """Raises ValueError. A part that only a worker can render is left for that worker to check."""
+    """Raises ValueError if the parts together are too large. A Deferred part is left for the worker."""
     known = (part for part in parts if not (part is None or isinstance(part, Deferred)))
     if sum(len(as_text(part).encode(errors="replace")) for part in known) > limit:
         shown = f"{limit // limits.MIB} MiB" if limit >= limits.MIB else f"{limit // limits.KIB} KiB"

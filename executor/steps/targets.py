@@ -21,16 +21,16 @@ from executor.steps.base import BaseStep, Reading
 from executor.steps.discovery.service import Service
 from executor.steps.sizes import check_size
 
-# What a cluster answers for keys that are on several slots, on another node, or on none.
+# A cluster gives these errors for keys that are in several slots, on another node, or on no node.
 _CLUSTER_ERRORS = (ClusterCrossSlotError, AskError, ClusterDownError)
 
 
 @dataclass(frozen=True)
 class Targets:
     namespace: str
-    # Keys that begin so belong to Executor or to Celery.
+    # Keys with these prefixes belong to Executor or to Celery.
     reserved_prefixes: tuple[str, ...]
-    # Each is called only when a step runs: checking a plan needs no Redis. None names the default.
+    # Each connects only when a step runs, so checking a plan needs no Redis. None is the ledger's Redis.
     connections: Mapping[str | None, Callable[[], Redis]]
     http: HttpClient
     services: Mapping[str, Service]
@@ -61,7 +61,7 @@ class Targets:
         return self.services[name]
 
     def read(self, readings: Sequence[Reading]) -> list[str | None]:
-        """The answers, in the form of the values that steps write."""
+        """Runs the readings for a diff. Each answer is spelt as a step would write that value."""
         found: dict[Reading, str | None] = {}
         for connection in {reading.connection for reading in readings}:
             own = [reading for reading in readings if reading.connection == connection]
@@ -73,7 +73,7 @@ class Targets:
 
 
 def located(name: str, connection: str | None) -> str:
-    """A key or a channel, as a diff shows it."""
+    """Returns a key or a channel as a diff shows it, with its connection."""
     return name if connection is None else f"(on {connection}) {name}"
 
 
@@ -127,13 +127,15 @@ def _not_reserved(key: str, info: ValidationInfo) -> str:
 
 
 ChannelConnectionName = Annotated[Name, _known("connection")]
-# For a step that uses keys.
+# A step that uses keys cannot work on a cluster. One that only publishes can.
 ConnectionName = Annotated[ChannelConnectionName, AfterValidator(_not_a_cluster)]
 ServiceName = Annotated[Name, _known("service")]
 Key = Annotated[Text, AfterValidator(_not_reserved)]
 
 
 class TargetStep(BaseStep):
+    """A step that acts on an outside system, which it reaches through `_targets`."""
+
     _targets: Targets = PrivateAttr()
 
     def model_post_init(self, context: Any, /) -> None:

@@ -1,4 +1,4 @@
-"""Finds the type of a step as it is written."""
+"""Looks up a step's type by name, and puts questions about the step to that type."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -14,7 +14,7 @@ Classes = Mapping[str, type[BaseStep]]
 
 
 class StepTypes:
-    """The known step types. A source is asked only for a type that those before it lack."""
+    """The known step types. Each source is called only for a name that the earlier sources lack."""
 
     def __init__(self, resources: object, *sources: Callable[[], Classes]) -> None:
         self.resources, self._sources = resources, sources
@@ -37,8 +37,8 @@ class StepTypes:
         return self.of(spec).describe(snake_keys(spec))
 
     def subjects(self, spec: StepSpec, scope: Scope) -> list[Subject] | None:
-        """What the step acts on. None if that needs a value which the scope lacks."""
-        # A type that is unknown here is a custom one, which has the base's answer.
+        """Returns what the step acts on, or None if that depends on a variable which has no value yet."""
+        # An unknown type is a custom one, and those use the base class's answer.
         cls = self.find(spec["type"]) or BaseStep
         if not cls.effect(fields := snake_keys(spec)).changes_tenant:
             return []
@@ -48,7 +48,7 @@ class StepTypes:
             return None
 
     def writes_elsewhere(self, spec: StepSpec) -> bool:
-        """It journals a write to a named connection, and not to the ledger's own Redis."""
+        """Tells whether the step journals a write to a named connection, rather than the ledger's Redis."""
         if (cls := self.find(spec["type"])) is None or self.effect(spec) is not Effect.JOURNALLED:
             return False
         parts = [snake_keys(spec), *(snake_keys(snake_keys(spec).get(name)) for name in cls.parts)]
@@ -67,7 +67,7 @@ class StepTypes:
 
 
 class _Rendered(Mapping[str, Any]):
-    """A step's fields, each rendered only if it is read: the others may need outputs that are yet to come."""
+    """A step's fields, each rendered only when it is read. The others may need outputs of later steps."""
 
     def __init__(self, cls: type[BaseStep], fields: StepSpec, scope: Scope) -> None:
         self._cls, self._fields, self._scope = cls, fields, scope

@@ -1,4 +1,4 @@
-"""`wait`: let time pass, holding no worker."""
+"""`wait`: let time pass, without occupying a worker."""
 
 from executor.domain.outcomes import Wait
 from executor.domain.spec import StepSpec

@@ -1,1 +1,1 @@
-"""What templates run on: the sandbox, its limits, and the quoting of values."""
+"""Templates: rendering in a sandbox with limits, quoting of values, and keeping secrets out of sight."""

@@ -1,4 +1,4 @@
-"""The work that the templates of one step may do."""
+"""Limits the time and memory that the templates of one step may use."""
 
 import math
 import time
@@ -12,21 +12,25 @@ from executor.domain.data import PastLimit, size_of
 
 T = TypeVar("T")
 
-# Of all the values that they build on the way to their results.
+# The most bytes of intermediate values that the templates may build.
 BUILT_BYTES = 16 * limits.TEMPLATE_BYTES
-# Dividing larger numbers takes long.
+# The largest number allowed. Dividing larger ones takes too long.
 NUMBER_BITS = 20_000
 
 
 class Budget:
-    """Each method raises PastLimit."""
+    """Counts what templates have used. Each method raises PastLimit once a limit is exceeded."""
 
     def __init__(self) -> None:
         self._seconds_left, self._deadline = float(limits.EXPRESSION_SECONDS), math.inf
         self._iterations = self._built = self._printed = 0
 
     def run(self, template: Callable[[], T]) -> T:
-        """Only this time counts. Compiling takes time only once, and would fail only some tenants."""
+        """Runs a compiled template on the clock.
+
+        Compiling is not timed: it happens only once in a process, so it would fail some tenants and not
+        others.
+        """
         self._deadline = time.thread_time() + self._seconds_left
         try:
             return template()
@@ -34,6 +38,7 @@ class Budget:
             self._seconds_left = self._deadline - time.thread_time()
 
     def tick(self, value: Any = None) -> Any:
+        """Checks the time limit. Returns `value`, so that it can wrap an expression."""
         if time.thread_time() > self._deadline:
             raise PastLimit(f"it takes longer than the limit of {limits.EXPRESSION_SECONDS}s")
         return value
@@ -45,13 +50,14 @@ class Budget:
         return self.tick(value)
 
     def expect(self, cost: int) -> None:
-        """Before an operation that cannot be stopped half-way."""
+        """Checks the estimated cost of an operation that cannot be stopped half-way."""
         if cost > BUILT_BYTES:
             size = f"{limits.TEMPLATE_BYTES // limits.MIB} MiB"
             raise PastLimit(f"an operation could pass the limit of {size} or {limits.EXPRESSION_SECONDS}s")
         self.tick()
 
     def build(self, value: T) -> T:
+        """Counts an intermediate value, and returns it."""
         size = size_of(value, limits.TEMPLATE_BYTES)
         self._built += size
         if size > limits.TEMPLATE_BYTES or (isinstance(value, int) and value.bit_length() > NUMBER_BITS):
@@ -62,6 +68,7 @@ class Budget:
         return value
 
     def print(self, value: Any) -> Any:
+        """Counts a value that goes into the result, and returns it."""
         self._printed += size_of(value, limits.TEMPLATE_BYTES)
         if self._printed > limits.TEMPLATE_BYTES:
             raise _too_large()
@@ -81,7 +88,7 @@ def budget() -> Budget:
 
 @contextmanager
 def one_budget() -> Iterator[None]:
-    """The templates that are rendered meanwhile share it."""
+    """Makes all the templates that are rendered inside the block share one budget."""
     token = _current.set(budget())
     try:
         yield

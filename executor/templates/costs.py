@@ -1,6 +1,6 @@
-"""What a filter, a method or an operator may cost in bytes, where that can far exceed what it is given.
+"""Estimates the cost in bytes of filters, methods and operators that can cost far more than their input.
 
-One call cannot be stopped half-way, so these are judged before they run. All others are measured afterwards.
+A call cannot be stopped half-way, so these are checked before they run. All others are measured afterwards.
 """
 
 import codecs
@@ -15,12 +15,12 @@ from executor.templates.budget import BUILT_BYTES
 
 _PERCENT_FIELD = re.compile(r"%(?:%|(?:\([^()]*\))?([-+ #.*(\d]*))")
 _UNKNOWN = BUILT_BYTES + 1
-# What it costs to go over one item of a list, or one character of a text that is taken for a list.
+# The cost of visiting one item of a list, or one character of a text that is used as a list.
 _ITEM = 256
 
 
 def cost_of_call(name: str, subject: Any, arguments: Sequence[Any]) -> int:
-    """`subject` is the value before the filter or the method."""
+    """Estimates a filter or method. `subject` is the value that it is applied to."""
     match name:
         case "center" | "ljust" | "rjust" | "zfill" | "to_bytes":
             return _widest(arguments) * 4
@@ -49,9 +49,9 @@ def cost_of_call(name: str, subject: Any, arguments: Sequence[Any]) -> int:
         case "format":
             text = subject.decode("latin-1") if isinstance(subject, bytes) else str(subject)
             specs = _PERCENT_FIELD.findall(text)
-            # With these, the width comes from an argument, or stands after a key that cannot be read here.
+            # After `*` the width is an argument, and after `(` it follows a key that cannot be parsed here.
             return _UNKNOWN if {"*", "("} & set("".join(specs)) else _formatting(specs, arguments)
-        # The rest take time by the product of two lengths.
+        # The remaining cases take time in proportion to the product of two lengths.
         case "strip" | "lstrip" | "rstrip" | "trim" | "rfind" | "rindex" | "rsplit" | "rpartition":
             return _length(subject) * _longest(arguments) // 16
         case "wordwrap":
@@ -70,7 +70,7 @@ def cost_of_call(name: str, subject: Any, arguments: Sequence[Any]) -> int:
 
 
 def cost_of_method(name: str, subject: Any, arguments: Sequence[Any]) -> int:
-    """Two methods of text differ from the filters of their names."""
+    """Estimates a method. A text's `join` and `format` differ from the filters of the same names."""
     if name == "join" and arguments:
         return cost_of_call(name, arguments[0], [subject])
     if name in ("format", "format_map") and isinstance(subject, str):
@@ -104,7 +104,7 @@ def _length(value: object) -> int:
 
 
 def _replacements(subject: Any, arguments: Sequence[Any]) -> int:
-    """Arguments by name may come in any order, so each may be the one that is sought."""
+    """Bounds how often `replace` matches. Named arguments come in any order, so any may be the old text."""
     if isinstance(subject, bytes):
         return len(subject) + 1
     return max((str(subject).count(str(value)) for value in arguments), default=0)

@@ -1,7 +1,8 @@
 """Follows a secret through a template, to learn the values that the template derives from it.
 
-The template's syntax tells which expressions depend on a secret. Each of those gets a filter that records its
-value, so `secret('PW')[2:] | upper` gives away neither the slice nor the result.
+The template's syntax tells which expressions depend on a secret. Each of them gets a filter that records its
+value. So for `secret('PW')[2:] | upper`, both the slice and the result are redacted. Lengths, truth values,
+and texts of fewer than four characters are not.
 """
 
 from collections import defaultdict, deque
@@ -18,20 +19,20 @@ from executor.domain.cells import is_number
 from executor.domain.values import as_text
 from executor.templates.echoes import SHORTEST
 
-# The names of the filter, and of the Recording in a scope. No template can spell them.
+# The name of the recording filter, and the variable that has the Recording. No template can spell them.
 RECORD, RECORDING = "#record", "#recording"
 
 # The keys that lead from `steps` to what an expression reads, as far as the template spells them out.
 OutputPath = tuple[str | int, ...]
 
-# These give a truth value or a size. To hide those would hide little, and spoil every message.
+# These give a truth value or a size. Redacting those would protect little, and spoil many messages.
 _TRUTH_VALUES = (nodes.Compare, nodes.Test, nodes.Not)
 _SIZES = ("length", "count", "wordcount")
 _COMMON_WORDS = ("true", "false", "none", "null")
 _COMPUTED = (nodes.Call, nodes.Filter, nodes.Getattr, nodes.Getitem, nodes.Concat, nodes.BinExpr, nodes.Neg)
-# What these print is collected, and does not go straight into the result.
+# What these nodes print is collected first, and does not go straight into the result.
 _BUFFERED = (nodes.AssignBlock, nodes.Macro, nodes.CallBlock, nodes.FilterBlock)
-# A loop may build a value bit by bit, so of an expression that is not printed only the last values are kept.
+# A loop may build a value bit by bit, so only the last values of an unprinted expression are kept.
 _LAST_VALUES = 16
 
 
@@ -55,10 +56,10 @@ def _output_path(node: nodes.Node) -> OutputPath | None:
 
 
 def output_at(path: OutputPath, outputs: Any) -> Any:
-    """The value at the end of the path. If the path ends in a method, the value that has the method."""
+    """Returns the value at the end of the path. If the path ends in a method, returns its owner."""
     for key in path:
         try:
-            # Any part of a text counts as the text.
+            # An index into a text counts as reading the whole text.
             outputs = outputs if isinstance(outputs, str) else outputs[key]
         except (LookupError, TypeError, UndefinedError):
             return outputs if hasattr(type(outputs), str(key)) else None
@@ -72,7 +73,7 @@ def instrument(tree: nodes.Template, secret_outputs: frozenset[OutputPath]) -> n
 
 
 class _Taint:
-    """Which parts of a template depend on a secret. A variable does if any assignment to its name does."""
+    """Tells which parts of a template depend on a secret. A variable does if any assignment to it does."""
 
     def __init__(self, tree: nodes.Template, secret_outputs: frozenset[OutputPath]) -> None:
         self._outputs, self._names = secret_outputs, {"secret"}
@@ -92,7 +93,7 @@ class _Taint:
         return any(map(self.reaches, node.iter_child_nodes(exclude=("test",))))
 
     def is_source(self, node: nodes.Node) -> bool:
-        """Its value is known to be secret without being recorded."""
+        """Tells whether the node is a secret or a secret output itself, which needs no recording."""
         match node:
             case nodes.Call(node=nodes.Name(name="secret")):
                 return True
@@ -110,7 +111,7 @@ class _Taint:
                 case nodes.Block() if self.reaches(node):
                     yield "self"
                 case nodes.Macro() | nodes.CallBlock() if self.reaches(tree):
-                    # Any call may pass it a secret.
+                    # Any call of the macro may pass it a secret.
                     yield from ("caller", "varargs", "kwargs", *_names_in(node.args))
                     if isinstance(node, nodes.Macro):
                         yield node.name
@@ -180,7 +181,7 @@ class Recording:
         self.secrets: dict[str, str] = {}
         self.printed: list[Any] = []
         self.intermediate: dict[int, deque[Any]] = defaultdict(lambda: deque(maxlen=_LAST_VALUES))
-        # The next piece of the result depends on a secret.
+        # Whether the next piece of the result depends on a secret.
         self.secret_is_next = False
 
     def secret(self, name: str) -> str:
@@ -188,7 +189,10 @@ class Recording:
         return self.secrets[name]
 
     def join(self, pieces: Iterable[str], spellings: Callable[[str], list[str]]) -> str:
-        """`spellings` gives a piece with and without its field's quoting, if there is any."""
+        """Joins the pieces of a result, and records the secret ones.
+
+        `spellings` gives a piece with and without its field's quoting, if the field has any.
+        """
         result: list[str] = []
         secret_at: list[int] = []
         for piece in pieces:
@@ -206,14 +210,14 @@ class Recording:
         return "".join(result)
 
     def derived(self, given: Any) -> set[str]:
-        """The recorded values as text, but for those in `given`, which the template only passed on."""
+        """Returns the recorded values as text, except those in `given`, which the template only passed on."""
         values = [*self.printed, *(value for last in self.intermediate.values() for value in last)]
         texts = set(leaves(values))
         for value in values:
             if isinstance(value, dict | list | tuple):
                 with suppress(TypeError, ValueError):
                     texts.add(as_text(value))
-        # A secret that is short itself has nothing longer to give away.
+        # If a secret is itself shorter than SHORTEST, derived values of its length are kept too.
         shortest = min([SHORTEST, *(len(value.strip()) or SHORTEST for value in self.secrets.values())])
         texts = {
             text for text in texts if len(text.strip()) >= shortest and text.lower() not in _COMMON_WORDS
@@ -222,7 +226,7 @@ class Recording:
 
 
 def leaves(data: Any) -> Iterator[str]:
-    """Each text and number in the data, as text. Of a map, only its values."""
+    """Yields each text and number in the data, as text. A map's keys are left out."""
     if isinstance(data, dict | list | tuple):
         for item in data.values() if isinstance(data, dict) else data:
             yield from leaves(item)
@@ -236,16 +240,16 @@ def leaves(data: Any) -> Iterator[str]:
 @dataclass(frozen=True)
 class Derivation:
     values: frozenset[str]
-    # The names of the secrets behind them. There are none if they come from a sensitive step's output.
+    # The names of the secrets that the values come from. It is empty for a sensitive step's output.
     secrets: frozenset[str]
-    # Rendering the template again will give them again: it reads no output, and leaves nothing to chance.
+    # Whether rendering again gives the same values: the template reads no output and uses no randomness.
     repeatable: bool
 
 
 @dataclass(frozen=True)
 class Watcher:
-    """In a scope, it is told what templates derive from secrets."""
+    """Placed among a template's variables, a Watcher is told what the template derives from secrets."""
 
     learn: Callable[[Derivation], None]
-    # The names of the secrets that are in an output. None if the output has nothing to hide.
+    # Gives the names of the secrets that an output contains, or None if it has nothing to hide.
     held_in: Callable[[Any], frozenset[str] | None] = lambda _: None

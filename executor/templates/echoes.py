@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from urllib.parse import quote, quote_plus
 
-# Anything shorter would be found all over a message.
+# A shorter value is not redacted, because it would match all over a message.
 SHORTEST = 4
 
-# What escaping makes of the characters between two words: other such characters, and the codes after them.
+# Escaping changes the punctuation between two words into other punctuation, followed by these codes.
 _CODES = (
     r"(?:(?<=\\)|(?<=5C))(?:u\w{4}|x\w\w|[bfnrt])",
     r"(?<=%)(?:25)*[0-9A-Fa-f]{2}",
@@ -21,8 +21,8 @@ _CODES = (
 _ESCAPED = f"(?:[^A-Za-z0-9]|{'|'.join(_CODES)}){{1,200}}?"
 _FEWEST_LETTERS, _MOST_WORDS = 8, 500
 
-# Base64 is compared by its letters and digits. They are the same in both alphabets, and they outlast padding,
-# line breaks and escaping. This matches a run of them, or else an escape whose own letters do not count.
+# Base64 is compared by its letters and digits only. They are the same in both alphabets, and survive padding,
+# line breaks and escaping. This matches a run of them, or an escape whose own letters must be skipped.
 _LETTERS = re.compile(r"\\(?:u[0-9A-Fa-f]{4}|[rn])|%(?:25)*[0-9A-Fa-f]{2}|&#?\w{2,8};|([A-Za-z0-9]+)")
 _SYMBOL = r"[A-Za-z0-9+/_-]"
 _LONGEST_CACHED = 4096
@@ -31,7 +31,10 @@ Span = tuple[int, int]
 
 
 def forms(value: str) -> list[str]:
-    """The ways in which a target or an error message may echo a value. Stored outputs rely on their order."""
+    """Returns the spellings in which a target or an error message may echo a value.
+
+    Do not reorder them: stored outputs refer to them by position.
+    """
     value = value.strip()
     data, in_json = value.encode(errors="replace"), json.dumps(value, ensure_ascii=False)[1:-1]
     in_url = quote(data, safe="")
@@ -48,21 +51,21 @@ def forms(value: str) -> list[str]:
 
 @dataclass(frozen=True)
 class _Encoded:
-    """A value's part of a Base64 text."""
+    """The part of a Base64 text that encodes a value."""
 
-    # Those that depend on the value alone.
+    # The letters and digits that depend only on the value, and not on its neighbours.
     letters: str
-    # How many symbols before the first of those, and after the last, hold bits of the value.
+    # How many symbols before and after `letters` also contain bits of the value.
     before: int
     after: int
 
 
 @dataclass(frozen=True)
 class Sought:
-    """All that gives one value away."""
+    """Everything to search for that would give one value away."""
 
     forms: frozenset[str]
-    # Escaping, however often, leaves these. There are none if they would say too little.
+    # The value's runs of letters and digits, which survive any escaping. It is empty if they are too few.
     words: tuple[str, ...]
     encoded: frozenset[_Encoded]
 
@@ -86,7 +89,7 @@ _cached_sought = lru_cache(maxsize=1024)(_sought)
 
 
 def _alignments(data: bytes) -> Iterator[_Encoded]:
-    """Base64 takes three bytes at a time, so what comes before a value gives it one of three spellings."""
+    """Yields the value's three spellings in Base64, which depend on how many bytes come before it."""
     for offset in range(3):
         symbols = b64encode(bytes(offset) + data).decode().rstrip("=")[offset:]
         # A symbol at either end may share its bits with a neighbouring byte.
@@ -105,7 +108,7 @@ class Echo:
         self._letters = "".join(_LETTERS.findall(text))
 
     def spans(self, value: Sought) -> Iterator[Span]:
-        """They may overlap."""
+        """Yields each span of the text that gives the value away. Spans may overlap."""
         text = self._text
         for form in value.forms:
             if form in text:
@@ -125,7 +128,7 @@ class Echo:
 
     @cached_property
     def _positions(self) -> list[int]:
-        """Where in the text each letter is."""
+        """Returns the position in the text of each of `_letters`."""
         return [at for run in _LETTERS.finditer(self._text) for at in range(*run.span(1))]
 
 

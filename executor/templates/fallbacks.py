@@ -12,13 +12,16 @@ BOX = "#box"
 
 
 def boxed(value: Any, in_name: bool) -> list[Any]:
-    """A list of the value if it is there, which `or` takes for true whatever the value is."""
+    """Returns `[value]` if there is a value, and otherwise `[]`. So `or` takes even `0` for true."""
     present = (in_name and is_number(value)) or untyped(value)
     return [value] if present else []
 
 
 class Fallbacks(NodeTransformer):
-    """An `or` is a fallback if it is part of a name, or ends in a text or a number. In a test it is logic."""
+    """Rewrites each `or` that is a fallback: one in a name, or one that ends in a text or a number.
+
+    In a condition, `or` keeps its logical meaning.
+    """
 
     def __init__(self, in_name: bool) -> None:
         self._in_name = in_name

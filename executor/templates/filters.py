@@ -18,15 +18,15 @@ _NO_DEFAULT = object()
 
 
 class Json(str):
-    """What `tojson` gives."""
+    """The result of `tojson`, which must not be quoted as JSON again."""
 
 
 class UrlEncoded(str):
-    """What `urlencode` gives."""
+    """The result of `urlencode`, which must not be encoded again."""
 
 
 def plain(value: Any) -> Any:
-    """The value as JSON holds it. An undefined name inside it is an error."""
+    """Converts a value to plain JSON data. An undefined name inside it is an error."""
     if isinstance(value, str):
         return str(value)
     if isinstance(value, dict):
@@ -83,7 +83,7 @@ def _bytes(value: Any) -> bytes:
 
 
 def _b64decode(value: Any) -> str:
-    """It takes both alphabets, with or without padding and line breaks."""
+    """Decodes either Base64 alphabet, with or without padding and line breaks."""
     symbols = "".join(in_text(value).split()).rstrip("=")
     try:
         return base64.b64decode(symbols + "=" * (-len(symbols) % 4), b"-_", validate=True).decode()
@@ -96,13 +96,13 @@ def _is(truth: bool) -> Callable[[Any], bool]:
 
 
 def _remainder(value: Any, divisor: Any) -> Any:
-    """Jinja's own tests would take a text for a format."""
+    """Computes `%` for numbers only. Jinja's own tests would treat a text as a format string."""
     value, divisor = operands(value, divisor)
     return value % divisor if is_number(value) else _otherwise(value, _NO_DEFAULT, "a number")
 
 
 def _default(value: Any, default_value: Any = "", boolean: bool = False) -> Any:
-    """The cell `0` or `NO` is a value, and needs no default."""
+    """Works like Jinja's `default`, except that the cell `0` or `NO` counts as a value."""
     missing = isinstance(value, Undefined) or (boolean and not untyped(value))
     return default_value if missing else value
 

@@ -1,4 +1,4 @@
-"""Keeps an empty value out of a name. Without it, `/indexes/NAME` would be all the indexes."""
+"""Keeps empty values out of names. With an empty NAME, `/indexes/NAME` would mean all the indexes."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -14,7 +14,7 @@ FILLED = "#filled"
 _DEFAULT = ("default", "d")
 _DATA = ("tenant", "vars", "steps")
 _NO_NAMES = (nodes.Const, nodes.TemplateData, nodes.Compare, nodes.Test, nodes.Not, nodes.Slice)
-# Their parts are required, which is enough.
+# These nodes only pass on their parts, so it is enough to require the parts.
 _PASSING_ON = (nodes.CondExpr, nodes.Concat, nodes.Add, nodes.Mod, nodes.List, nodes.Tuple, nodes.Helper)
 
 
@@ -52,9 +52,10 @@ class RequireValues(NodeTransformer):
 
 
 def _required(node: Any, *, printed: bool) -> Any:
-    """An expression's inputs are required too, because a hash of nothing is no name either.
+    """Wraps the node so that it fails if it is empty.
 
-    Until they are `printed`, the template's own variables may be empty.
+    Its inputs are required too, because the hash of an empty value is not a valid name either. The template's
+    own variables may be empty until they are `printed`.
     """
     if node is None or isinstance(node, _NO_NAMES):
         return node
@@ -84,7 +85,7 @@ def _require_inputs(node: Any, *, printed: bool) -> None:
 
 
 def _require_other_inputs(node: Any, *, printed: bool) -> None:
-    """A value that is only looked up and filtered may be empty here, but not one that is joined."""
+    """Requires a node's inputs, except the value that it only looks up or filters, which has a fallback."""
     if isinstance(node, nodes.Filter | nodes.Call | nodes.Getattr | nodes.Getitem):
         _require_fields(node, [name for name in node.fields if name != "node"], printed=printed)
         _require_other_inputs(node.node, printed=printed)
@@ -123,7 +124,7 @@ def _may_be_empty(node: nodes.Node | None) -> bool:
 
 
 def _spelling(node: nodes.Node | None) -> str:
-    """Of a name and its fields, as in `tenant.old_index`. Of any other expression it is empty."""
+    """Returns the text of a name with its fields, such as `tenant.old_index`, or '' for anything else."""
     match node:
         case nodes.Name(name=name):
             return name

@@ -21,12 +21,12 @@ QUOTE = "#quote"
 
 _AS_JSON = "put it in quotes, or add `| bool` or `| int(0)` for a boolean or a number"
 _JSON_SCALAR = re.compile(r"\s*(true|false|null|-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?)\s*", re.ASCII)
-# Begins a marked value that is JSON already. No percent-encoded text holds it.
+# Begins a marked value that is already JSON. Percent-encoded text never contains this character.
 _IS_JSON = "\x01"
 
 
 class Quoting(Enum):
-    """What a field's text is."""
+    """The kind of text that a field contains, which decides how values are quoted in it."""
 
     NONE = auto()
     NAME = auto()
@@ -55,7 +55,7 @@ class Quoting(Enum):
 
 
 def quoted(value: Any, name: str) -> str:
-    """Where quoting depends on the text around it, the value is only marked, for `assemble`."""
+    """Quotes one value. If that depends on the text around it, only marks the value for `assemble`."""
     quoting, text = Quoting[name], in_text(value)
     if isinstance(value, Markup | Undefined):
         return text
@@ -65,7 +65,8 @@ def quoted(value: Any, name: str) -> str:
         case Quoting.FORM:
             return text if isinstance(value, UrlEncoded) else quote_plus(text)
         case Quoting.URL | Quoting.PATH if isinstance(value, UrlEncoded):
-            # A map gives whole parameters. Any other value is encoded once, as if it had no filter.
+            # `urlencode` of a map gives whole parameters. Any other value is decoded, so that it is encoded
+            # only once.
             if "=" in text:
                 return text
             text = unquote(text)
@@ -74,11 +75,12 @@ def quoted(value: Any, name: str) -> str:
 
 
 def assemble(quoting: Quoting, marked: str) -> str:
+    """Turns rendered text into the field's final text, by quoting each marked value for its context."""
     return _ASSEMBLERS.get(quoting, str)(marked)
 
 
 def spellings(quoting: Quoting, piece: str) -> list[str]:
-    """A piece of a quoted field as it is sent, and as a target reads it."""
+    """Returns a piece of a quoted field both as it is sent and as the target reads it."""
     if quoting is Quoting.GLOB:
         return [piece, re.sub(r"\\(.)", r"\1", piece)]
     if quoting in (Quoting.NONE, Quoting.NAME):
@@ -125,7 +127,10 @@ _ASSEMBLERS: dict[Quoting, Callable[[str], str]] = {
 
 
 class SplitLiterals(NodeTransformer):
-    """In a body, the quoted text in `{{ 'n=' ~ tenant.n }}` or `{{ ',' if more }}` is the body's own."""
+    """Makes string literals part of the body's own text, so that they are not quoted as values.
+
+    Examples are `{{ 'n=' ~ tenant.n }}` and `{{ ',' if more }}`.
+    """
 
     def visit_Output(self, node: nodes.Output) -> list[nodes.Stmt]:
         if not any(map(_has_literal, node.nodes)):
@@ -162,7 +167,7 @@ class QuoteValues(NodeTransformer):
         self._quoting = quoting
 
     def visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> Any:
-        # What these print becomes a value, which is quoted where it is printed in its turn.
+        # What these nodes print becomes a value, which is quoted later, where it is printed.
         if isinstance(node, nodes.AssignBlock | nodes.Macro):
             return node
         if isinstance(node, nodes.FilterBlock) and self._quoting.is_of_body and node.filter.name != RECORD:

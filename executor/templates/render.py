@@ -1,4 +1,4 @@
-"""Sandboxed Jinja. Only a plan's own text is a template: what an expression gives stays data."""
+"""Renders Jinja in a sandbox. Only a plan's own text is a template: a result is never rendered again."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from executor.templates.quoting import QUOTE, QuoteValues, Quoting, SplitLiteral
 from executor.templates.sandbox import Meter, MissingField, Sandbox
 
 Scope = Mapping[str, Any]
-# The name under which a scope may have a Watcher. No template can spell it.
+# The variable that may have a Watcher. No template can spell it.
 WATCHER = "#watcher"
 
 _SANDBOX = Sandbox()
@@ -36,7 +36,7 @@ class RenderError(Exception):
 
 
 def unavailable(why: str) -> object:
-    """A value for a scope that is an error only if a template uses it."""
+    """Returns a value for a variable that is an error only if a template uses it."""
     return StrictUndefined(hint=why)
 
 
@@ -45,7 +45,7 @@ def is_template(value: object) -> bool:
 
 
 def render(value: Any, scope: Scope, quoting: Quoting = Quoting.NONE) -> Any:
-    """Render every template in `value`, the keys of maps included."""
+    """Renders every template in `value`, including the keys of maps."""
     if not (isinstance(value, dict | list) or is_template(value)):
         return value
     with one_budget():
@@ -98,7 +98,7 @@ def _render_watched(source: str, scope: Scope, quoting: Quoting, watcher: Watche
 def _compile(
     source: str, quoting: Quoting, secret_outputs: frozenset[OutputPath] | None = None
 ) -> Callable[[Scope], Any]:
-    """With `secret_outputs`, even none, the template needs a Recording in its scope."""
+    """Compiles a template. If `secret_outputs` is given, even empty, its variables must have a Recording."""
     tree = _SANDBOX.parse("/" + source.strip().removeprefix("/") if quoting is Quoting.PATH else source)
     if quoting.is_of_body:
         tree = SplitLiterals().visit(tree)
@@ -109,7 +109,7 @@ def _compile(
     tree = Fallbacks(quoting.needs_values).visit(tree)
     match tree.body:
         case [nodes.Output(nodes=[expression])] if not isinstance(expression, nodes.TemplateData):
-            # Exactly one expression keeps its type, so it is assigned rather than printed.
+            # A template that is a single expression keeps its type, so it is assigned rather than printed.
             assign = nodes.Assign(nodes.Name("value", "store"), expression)
             typed = _SANDBOX.from_string(_metered(nodes.Template([assign])))
             return _timed(lambda scope: plain(budget().print(vars(typed.make_module(dict(scope)))["value"])))
@@ -137,20 +137,20 @@ def _metered(tree: nodes.Template) -> nodes.Template:
 
 @dataclass(frozen=True)
 class References:
-    """The names that a template reads, each with the fields that it spells out."""
+    """What a template reads. `fields` has each variable, with the fields of it that the template names."""
 
     fields: Mapping[str, frozenset[str]]
     # Fields under a condition or a `default`, which may be missing on purpose.
     guarded: frozenset[str]
-    # None stands for a name that an expression computes.
+    # The names of the secrets that it reads. None means a name that an expression computes.
     secrets: frozenset[str | None]
     outputs: frozenset[OutputPath]
     constants: tuple[object, ...]
-    # It may give another value each time.
+    # Whether it may give a different value each time.
     by_chance: bool
     # The tenant's fields on which its value depends. None if it may read any.
     tenant_fields: frozenset[str] | None
-    # It only prints names and their fields, as in `cfg:{{ tenant.id }}`.
+    # Whether it only prints variables' fields, as in `cfg:{{ tenant.id }}`.
     simple: bool
 
     @property
@@ -160,7 +160,7 @@ class References:
 
 @lru_cache(maxsize=4096)
 def references(source: str) -> References:
-    """Raises Jinja's TemplateSyntaxError for bad syntax or an unknown filter."""
+    """Finds what a template reads. Raises TemplateSyntaxError for bad syntax or an unknown filter."""
     if next(islice(_SANDBOX.lex(source), limits.TEMPLATE_TOKENS, None), None):
         raise TemplateSyntaxError(f"it has more than the limit of {limits.TEMPLATE_TOKENS:,} tokens", 1)
     tree = _SANDBOX.parse(source)

@@ -23,15 +23,15 @@ class MissingField(TemplateRuntimeError):
 
 
 class TenantFields(dict[str, Any]):
-    """A tenant in a scope, so that its missing fields can be told from other missing names."""
+    """The `tenant` variable. It has its own type so that a missing field gets its own error."""
 
     def __init__(self, tenant: Mapping[str, Any], columns: Mapping[str, Column] | None = None) -> None:
-        """A plan of format 1 has no `columns`. It must end as it began, with all its cells as text."""
+        """A plan of format 1 has no `columns`. Its cells stay text, as they were when it began."""
         super().__init__(tenant)
         self._columns = columns
 
     def spelling(self, name: str) -> str:
-        """A file's `baseUrl` has become `base_url`, and either names it."""
+        """Returns a field's stored name. A file's `baseUrl` is stored as `base_url`, and both names work."""
         return snake_case(name) if name not in self and snake_case(name) in self else name
 
     def __getitem__(self, name: str) -> Any:
@@ -43,14 +43,14 @@ class TenantFields(dict[str, Any]):
 
 
 class _Missing(StrictUndefined):
-    """Its parts are missing too, so `default` can stand in for `a.b.c` where there is no `a`."""
+    """A missing value whose fields are missing too, so that `a.b.c | default(1)` works without an `a`."""
 
     __slots__ = ()
 
 
 class _Namespace(Namespace):
     def __repr__(self) -> str:
-        """Namespaces that hold each other would print without bound."""
+        """Omits the contents, because namespaces that contain each other would print without limit."""
         return "<Namespace>"
 
 
@@ -58,7 +58,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset(ImmutableSandboxedEnvironment.default_binop_table)
 
     def __init__(self) -> None:
-        # Jinja would work out constant expressions as it compiles them.
+        # The optimiser is off, because it would evaluate constant expressions outside the budget.
         super().__init__(undefined=_Missing, finalize=in_text, keep_trailing_newline=True, optimized=False)
         self.globals["namespace"] = _Namespace
         self.tests.update(TESTS)
@@ -68,7 +68,10 @@ class Sandbox(ImmutableSandboxedEnvironment):
         self.add("#iteration", lambda value: budget().count_iteration(value))
 
     def add(self, name: str, apply: Callable[..., Any]) -> None:
-        """A filter that no template can spell, and that Jinja never runs as it compiles."""
+        """Adds an internal filter.
+
+        No template can spell its name, and Jinja never runs it while compiling.
+        """
         self.filters[name] = pass_context(lambda context, *arguments: apply(*arguments))
 
     def getattr(self, obj: Any, attribute: str) -> Any:
@@ -103,12 +106,12 @@ class Sandbox(ImmutableSandboxedEnvironment):
         return budget().tick(super().call_test(*arguments, **named))
 
     def make_globals(self, d: object) -> dict[str, Any]:
-        """Jinja's chain of maps would take half the time of a short rendering."""
+        """Returns a plain dict, because Jinja's ChainMap would take half the time of a short rendering."""
         return dict(self.globals)
 
     def call(self, context: Context, function: Any, /, *arguments: Any, **named: Any) -> Any:
         if inspect.isroutine(function) or inspect.isclass(function):
-            # The sandbox wraps a text's `format`.
+            # The sandbox wraps `str.format`, and the estimate needs the real method.
             own = inspect.unwrap(function)
             name = "lipsum" if own is self.globals["lipsum"] else own.__name__
             given = [*arguments, *(value for key, value in named.items() if key not in _JINJAS_OWN)]

@@ -20,20 +20,20 @@ from executor.templates.render import references
 
 REDACTED = "[secret]"
 _PREFIX = "EXECUTOR_SECRET_"
-# A sealed secret is its form, a digest and its name, between two of these.
-# Where data has this character it is doubled, so data cannot name a secret.
+# A sealed secret is its form, a digest and its name, between two of these characters. The character is
+# doubled wherever data contains it, so that data cannot pose as a sealed secret.
 _SEAL = "\ue000"
 _SEALED = re.compile(f"{_SEAL}(?:(?P<form>.)(?P<digest>.{{8}})(?P<name>.*?))??{_SEAL}")
 _AS_NUMBER = "n"
-# A name cannot bring back a derived value. So that is encrypted, and the secrets behind it are the key.
-# In place of the name stand theirs and the cipher text, joined by `=`, which no variable's name has.
+# A derived value cannot be looked up by name, so it is encrypted, with its secrets as the key. The seal's
+# name is then their names and the cipher text, joined by `=`, which no environment variable's name contains.
 _ENCRYPTED, _ENCRYPTED_NUMBER = "e", "f"
-# The ledger's JSON would store `1.10` as 1.1. This form is no secret: its name is the number.
+# The ledger's JSON would store `1.10` as 1.1. This form keeps the spelling as its name, and is not a secret.
 _SPELT = _SEAL + "s" + "0" * 8
 
-# Values that are derived from secrets, each with the names of those.
+# Values that are derived from secrets, each with the names of those secrets.
 Derived = dict[str, frozenset[str]]
-# The secrets that a plan uses. None stands for a name that an expression computes.
+# The names of the secrets that a plan uses. None means a name that an expression computes.
 Named = frozenset[str | None]
 
 
@@ -50,7 +50,7 @@ def secrets_in(specs: Any) -> Named:
 
 
 def writes_secret(spec: StepSpec, definition: PlanDefinition, marked: Iterable[str] = ()) -> bool:
-    """The step is sensitive, uses a secret, or reads a sensitive step's output or one of the `marked`."""
+    """Tells whether the step is sensitive, uses a secret, or reads a sensitive or `marked` step's output."""
     used = [references(template) for _, template in templates_in(spec, ())]
     read = {id for reference in used for id in reference.fields.get("steps", ())}
     return bool(
@@ -65,7 +65,10 @@ def variables_of(named: Named) -> set[str]:
 
 
 def lacking_in(environment: Mapping[str, str], variables: Iterable[str]) -> list[str]:
-    """Those that are unset or blank, as a message names them. CI sets a secret that it lacks to ''."""
+    """Returns the variables that are unset or blank, worded for a message.
+
+    A blank one counts because CI systems set a missing secret to ''.
+    """
     return [
         f"{name} (it is empty)" if name in environment else name
         for name in sorted(variables)
@@ -101,17 +104,17 @@ class Secrets:
         return lacking_in(self._variables, variables_of(named))
 
     def redact(self, text: str, more: Iterable[str] = ()) -> str:
-        """`more` are other values to treat as secrets."""
+        """Replaces every secret in the text with REDACTED, and likewise the values in `more`."""
         values = [(sought(value), frozenset[str]()) for value in {*self._values.values(), *more}]
         return _replace(text, _find(values, text), lambda _: REDACTED, str)
 
     def held_in(self, texts: Iterable[str], named: Named, derived: Derived) -> frozenset[str]:
-        """The names of the plan's secrets that the texts give away."""
+        """Returns the names of the plan's secrets that the texts give away."""
         values = self._sought(named, derived)
         return frozenset(name for text in texts for found in _find(values, text) for name in found.names)
 
     def seal(self, data: Any, named: Named, derived: Derived | None = None) -> Any:
-        """Take out the plan's secrets and what is derived from them, so that the data can be stored."""
+        """Replaces the plan's secrets, and values derived from them, so that the data can be stored."""
         values = self._sought(named, derived or {})
 
         def seal(value: object) -> object:
@@ -131,7 +134,7 @@ class Secrets:
         return _map(seal, data)
 
     def unseal(self, data: Any, derived: Derived | None = None) -> Any:
-        """Raises MissingSecret. The derived values that the data held are added to `derived`."""
+        """Reverses `seal`, and adds the data's derived values to `derived`. Raises MissingSecret."""
 
         def unseal(value: object) -> object:
             if not isinstance(value, str) or _SEAL not in value:
@@ -155,7 +158,7 @@ class Secrets:
             if text in (echoes := forms(value := self._values[name])):
                 return f"{_SEAL}{_AS_NUMBER if number else echoes.index(text)}{_digest(value)}{name}{_SEAL}"
         key, data = self._key(sorted(names)), text.encode(errors="surrogatepass")
-        # AES-SIV takes no nonce, so state which has not changed is sealed the same again.
+        # AES-SIV takes no nonce, so state that has not changed is sealed to the same text.
         cipher = urlsafe_b64encode(AESSIV(key).encrypt(data, None)).decode().rstrip("=")
         form = _ENCRYPTED_NUMBER if number else _ENCRYPTED
         return f"{_SEAL}{form}{_digest(key.hex())}{'='.join([*sorted(names), cipher])}{_SEAL}"
@@ -178,7 +181,7 @@ class Secrets:
 
 
 def _find(values: list[tuple[Sought, frozenset[str]]], text: str) -> list[_Found]:
-    """In order. Those that overlap become one, so that no end of either is left over."""
+    """Returns the matches in order. Overlapping ones are merged, so that no piece of either is left."""
     if not values:
         return []
     echo, merged = Echo(text), list[_Found]()

@@ -3,7 +3,7 @@
 import re
 from urllib.parse import unquote
 
-# Stands on both sides of each value. Values arrive percent-encoded, so none contains it.
+# Marks both ends of each value. Values arrive percent-encoded, so none contains it.
 MARK = "\x00"
 
 _IN_AUTHORITY = re.compile(r"[^/?#]*://[^/?#]*")
@@ -16,7 +16,7 @@ def assemble_url(marked: str) -> str:
     value_starts: set[int] = set()
     for position, part in enumerate(marked.strip().split(MARK)):
         if position % 2 == 0:
-            # A base URL may or may not end in a slash.
+            # If a base URL ends in a slash and the text after it begins with one, only one is kept.
             url += part[1:] if position == 2 and not value_starts and url[-1:] == part[:1] == "/" else part
         elif not url:
             url = unquote(part)
@@ -36,7 +36,7 @@ def _host(value: str) -> str:
 
 
 def _refuse_dot_segments(url: str, value_starts: set[int]) -> None:
-    """Servers read `..` as a step up even when it is percent-encoded."""
+    """Refuses a value that makes a `.` or `..` segment. Servers follow those even if percent-encoded."""
     path = re.split(r"[?#]", url, maxsplit=1)[0]
     for segment in re.finditer(r"(?<=/)\.\.?(?=/|$)", path):
         if not value_starts.isdisjoint(range(*segment.span())):

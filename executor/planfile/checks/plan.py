@@ -39,14 +39,14 @@ class CheckedPlan:
     tenants: list[Tenant]
     # The plan as written, before the submitter's settings filled it in.
     written: str
-    # The tenants came from a URL, so they are no part of what an idempotency key stands for.
+    # Whether the tenants came from a URL. If so, they are left out of the digest.
     fetched: bool
     warnings: list[str]
     # The warnings about what a rollback cannot take back.
     beyond_undo: list[str]
-    # Then outputs must last as long as the undo journals do.
+    # Whether an undo reads steps' outputs. If so, outputs must be kept as long as the journals are.
     undo_reads_outputs: bool
-    # If the plan has a `queue`: what that gives for each tenant's id.
+    # The queue name for each tenant's id, if the plan has a `queue`.
     queues: dict[str, str]
 
     @property
@@ -54,7 +54,7 @@ class CheckedPlan:
         return {"name": self.definition.name, "version": self.definition.version, "total": len(self.tenants)}
 
     def digest(self) -> str:
-        """Tells whether an idempotency key comes back with the same plan."""
+        """Returns a hash that shows whether a repeated idempotency key comes with the same plan."""
         tenants = "" if self.fetched else json.dumps(self.tenants, sort_keys=True)
         return hashlib.sha256((self.written + tenants).encode()).hexdigest()
 
@@ -62,7 +62,7 @@ class CheckedPlan:
 def check_plan(
     source: Source, vars: Mapping[str, Any], types: StepTypes, settings: Settings, url: TenantUrl
 ) -> CheckedPlan:
-    """Raises InvalidPlan, with every problem."""
+    """Checks the plan. Raises InvalidPlan, which lists every problem."""
     checked = None
     if isinstance(source.data, dict):
         with suppress(TooLarge):
@@ -162,7 +162,7 @@ def _override_vars(data: dict[str, Any], overrides: dict[str, Any], source: Sour
     declared = snake_keys(data).get("vars") or data.setdefault("vars", {})
     if not isinstance(declared, dict):
         return
-    # A misspelt override would roll out the value that it was meant to replace.
+    # An unknown name is refused: after a misspelt override, the plan would roll out the old value.
     mentioned = set(re.findall(r"vars\W{1,3}(\w+)", json.dumps(data)))
     for name in sorted(overrides.keys() - declared.keys() - mentioned):
         source.report(
@@ -177,7 +177,7 @@ def _override_vars(data: dict[str, Any], overrides: dict[str, Any], source: Sour
 
 
 def _as_declared_type(declared: object, value: object) -> object:
-    """Text from a command line takes the declared type: as text, `false` would count as true."""
+    """Converts text from the command line to the declared value's type. As text, `false` would be true."""
     if not isinstance(value, str):
         return value
     if isinstance(declared, bool):

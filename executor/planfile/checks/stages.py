@@ -1,4 +1,4 @@
-"""Checks the steps of each stage. It goes on past faults, so that one message can list them all."""
+"""Checks the steps of each stage. It continues after a fault, so that one message can list them all."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -30,7 +30,7 @@ class StageCheck:
     templates: TemplateCheck
 
     def check(self, plan: dict[str, Any], stages: list[Any], tenants: Mapping[int, Tenant]) -> None:
-        """Report the faults in all of a plan's steps, and fill in their defaults."""
+        """Reports the faults in all of a plan's steps, and fills in their defaults."""
         self._check_preflight(plan.get("preflight"), tenants)
         names, undos = set(), []
         for index, stage in enumerate(map(snake_keys, stages)):
@@ -44,7 +44,8 @@ class StageCheck:
             self._check_steps((*path, "steps"), stage.get("steps"), running, stage.get("timeout"))
             self._warn_of_shared_values(name, stage.get("steps"), running)
             undos.append(((*path, "rollback"), stage.get("rollback"), running, stage.get("timeout")))
-        # In the order in which they run, so that each sees the outputs that it can have.
+        # Rollbacks are checked in the order in which they run, so that each sees only the outputs that can
+        # exist by then.
         for path_of_undo, specs, running, timeout in [
             *reversed(undos),
             (("after_rollback",), plan.get("after_rollback"), tenants, None),
@@ -87,7 +88,7 @@ class StageCheck:
                 self._report((*path, "id"), f"another step has the id '{id}'")
             self.templates.step_ids.add(as_text(id))
         try:
-            # These two are read before any template is rendered.
+            # `id` and `sensitive` are checked as written, because the runner reads them without rendering.
             step = self.types.validate(
                 fields | {key: spec[key] for key in ("id", "sensitive") if key in spec}
             )
@@ -121,7 +122,7 @@ class StageCheck:
     def _sample(
         self, path: KeyPath, cls: type[BaseStep], spec: StepSpec, tenants: Mapping[int, Tenant]
     ) -> StepSpec:
-        """The fields as the first tenant will get them."""
+        """Returns the fields as rendered for the first tenant. Those that need a worker are Deferred."""
         fields, scope = dict(spec), self.templates.scope_of(next(iter(tenants.values()), {}))
         ready = []
         for key, value in spec.items():
@@ -146,7 +147,8 @@ class StageCheck:
         for step in steps:
             with suppress(TypeError):  # Its timing is Deferred.
                 least, most = step.waits()
-                # Whoever sets a time-out means it to cut polling short. The default must not do so unasked.
+                # An explicit time-out may be meant to cut polling short. The default one must leave room for
+                # all of it.
                 needed += most if timeout is None else least
         with suppress(ValueError):  # A bad duration is reported with the stage's other keys.
             limit = DEFAULT_TIMEOUT if timeout is None else parse_duration(timeout)
@@ -165,6 +167,6 @@ class StageCheck:
 
 
 def _numbered_steps(specs: Any) -> list[tuple[int, StepSpec]]:
-    """What is not a list of maps is reported with the plan's other keys."""
+    """Returns the steps with their positions. It skips malformed ones, which the plan's model reports."""
     listed = specs if isinstance(specs, list) else []
     return [(at, spec) for at, spec in enumerate(listed) if isinstance(spec, dict)]

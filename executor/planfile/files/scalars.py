@@ -1,4 +1,4 @@
-"""What an unquoted YAML scalar means: YAML 1.2's core schema, but nothing that was typed is lost."""
+"""Decides what an unquoted YAML scalar means. It follows YAML 1.2, except where that would lose text."""
 
 import json
 import re
@@ -35,17 +35,17 @@ def resolve_in_plan(text: str, path: KeyPath) -> object:
     if text not in _WORDS and not _NUMBER.fullmatch(text):
         return text
     keys = [key if isinstance(key, int) else snake_case(key) for key in path]
-    # A program writes `null` for a name, version or id that is missing.
+    # Names, versions and ids are text. `null` is the exception, because programs write it for a missing one.
     if _is_name(keys) and text != "null":
         return text
     if text in _WORDS:
         return _WORDS[text]
-    # `1.10` is a version more often than a number, except where the plan spells out JSON.
+    # `1.10` is more often a version than a number, so it stays text, except inside a step's JSON.
     return _number(text, keep_spelling=not _is_json(keys))
 
 
 def resolve_in_schedule(text: str, path: KeyPath) -> object:
-    # A batch is a list, with or without a key above it.
+    # A batch is a list of schedules, which may be under the key `schedules`.
     path = tuple(dropwhile(lambda key: isinstance(key, int) or snake_case(key) == "schedules", path))
     top = snake_case(str(path[0])) if path else None
     if top == "plan":
@@ -58,7 +58,7 @@ def resolve_in_schedule(text: str, path: KeyPath) -> object:
 
 
 def resolve_tagged(tag: str, text: str) -> object:
-    """Raises ValueError."""
+    """Converts a scalar that has a tag such as `!!int`. Raises ValueError if it cannot."""
     if tag not in _TAGS:
         raise ValueError(f"the tag {tag} has no meaning here; quote a value that starts with !")
     try:
@@ -68,7 +68,11 @@ def resolve_tagged(tag: str, text: str) -> object:
 
 
 def _number(text: str, *, keep_spelling: bool) -> object:
-    """If `spelt`, it stays text unless a number prints the same. No version is written `.5`."""
+    """Parses a number.
+
+    With `keep_spelling`, `1.10` stays text, because a number would drop the zero. `.5` is always a number,
+    because no version is written so.
+    """
     as_json = re.sub(r"(?<!\d)\.", "0.", text)
     number = json.loads(as_json)
     return text if keep_spelling and str(number) != as_json else number

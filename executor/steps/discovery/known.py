@@ -1,4 +1,4 @@
-"""The instances that Nacos last listed to any worker. They outlast a worker, and an outage of Nacos."""
+"""Stores the instances that Nacos last listed to any worker, for use during an outage of Nacos."""
 
 import json
 from collections.abc import Callable
@@ -11,7 +11,10 @@ from executor.ledger.connection import Connection
 
 class KnownInstances:
     def __init__(self, ledger: Callable[[], Connection], identity: list[str], seconds: float) -> None:
-        """`identity` says what Nacos is asked. Workers may give one name to different services."""
+        """`identity` is what Nacos is asked for.
+
+        A name would not do, as workers may define it differently.
+        """
         self._ledger, self._seconds = ledger, seconds
         self._digest = sha256(json.dumps(identity).encode()).hexdigest()[:32]
 
@@ -19,7 +22,7 @@ class KnownInstances:
         return self._ledger().now()
 
     def keep(self, instances: list[str], asked_at: Millis) -> None:
-        """The list is scored by its time, so that a slow worker's does not replace a newer one."""
+        """Stores the list, scored by its time, so that a slow worker cannot replace a newer one."""
         with self._ledger().redis() as client, client.pipeline() as pipe:
             pipe.zadd(self._key, {DATA.encode({"instances": instances}): asked_at}, gt=True)
             pipe.zremrangebyrank(self._key, 0, -2).expire(self._key, round(self._seconds)).execute()

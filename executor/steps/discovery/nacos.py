@@ -11,19 +11,19 @@ from executor.net.http.messages import HttpError, NoAnswer, Request, Response
 from executor.settings import NacosSettings
 
 _TIMEOUT_SECONDS = 3
-# The paths of the login and of the list.
+# For each version of the API, the path of the login and that of the instance list.
 _PATHS = {
     "v1": ("/v1/auth/login", "/v1/ns/instance/list"),
     "v3": ("/v3/auth/user/login", "/v3/client/ns/instance/list"),
 }
 _ADMIN_LIST = "/v3/admin/ns/instance/list"
-# What Nacos answers for an API that it lacks. Some releases answer 500, which may be an outage as well.
+# Nacos gives these statuses for an API that it lacks. Some releases give 500, which can also be an outage.
 _ABSENT = (404, 410, 501)
 NONE_LISTED = "Nacos lists no instance that is healthy, enabled and has a weight"
 
 
 class NacosError(Exception):
-    """Its message holds neither the password nor the token."""
+    """Nacos gave no list of instances. The message never contains the password or the token."""
 
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
@@ -35,11 +35,11 @@ class NacosError(Exception):
 
 
 class NacosRefusal(NacosError):
-    """It is up, and will not answer this question. That is a fault in the settings, and no outage."""
+    """Nacos is up, but refuses the request. That is a mistake in the settings, not an outage."""
 
 
 class ThresholdReached(NacosError):
-    """It is up, and says that too few instances are healthy. That is no outage either."""
+    """Nacos is up, and reports that too few instances are healthy. That is not an outage."""
 
     @property
     def reason(self) -> str:
@@ -82,18 +82,18 @@ class Nacos:
         self._settings, self._service, self._http = settings, settings.service or service, http
         self._base = settings.url if urlsplit(settings.url).path else f"{settings.url}/nacos"
         self._token, self._token_until = "", 0.0
-        # v1 comes first, because only its list tells of the protection threshold.
+        # v1 is tried first, because only its list reports the protection threshold.
         self._api = settings.api or "v1"
         self._is_admin = True
 
     @property
     def identity(self) -> list[str]:
-        """The settings that decide which instances it lists."""
+        """Returns the settings that decide which instances Nacos lists."""
         settings = self._settings
         return [self._base, settings.namespace, settings.group, self._service, settings.scheme]
 
     def instances(self) -> list[str]:
-        """The base URLs of those that take requests."""
+        """Returns the base URLs of the instances that take requests."""
         try:
             return self._instances()
         except NacosError as error:
@@ -102,7 +102,7 @@ class Nacos:
             return self._by_other_api(error)
 
     def _by_other_api(self, first: NacosError) -> list[str]:
-        """Nacos 2 has only v1, and Nacos 3.2 only v3. The one that works is kept."""
+        """Tries the other API, and keeps it if it works. Nacos 2 has only v1, and Nacos 3.2 only v3."""
         tried = self._api
         self._api = "v3" if tried == "v1" else "v1"
         try:
@@ -111,14 +111,14 @@ class Nacos:
             self._api = tried
             raise (first if error.status in _ABSENT else error) from None
         finally:
-            # A 500 may pass, and only v1 tells of the protection threshold.
+            # A 500 may be temporary, so do not give up on v1, which reports the protection threshold.
             if first.status not in _ABSENT:
                 self._api = tried
 
     def _instances(self) -> list[str]:
         settings, response = self._settings, self._list(_PATHS[self._api][1])
         if response.status in (401, 403) and settings.username:
-            # Nacos may have restarted with another key.
+            # Log in again: Nacos may have restarted with another signing key.
             self._token_until = 0
             response = self._list(_PATHS[self._api][1])
         try:
@@ -137,7 +137,11 @@ class Nacos:
         )
 
     def _unhealthy(self) -> set[str]:
-        """v3's client API hides the protection. The admin API has the true health, for those it lets in."""
+        """Returns the unhealthy instances, according to the admin API.
+
+        Past the protection threshold, v3's client API lists every instance as healthy. If the user may not
+        read the admin API, that goes unnoticed, and a request may go to an unhealthy instance.
+        """
         if self._is_admin:
             with suppress(NacosError, ValidationError):
                 response = self._list(_ADMIN_LIST)
@@ -168,7 +172,7 @@ class Nacos:
 
     def _send(self, request: Request) -> Response:
         try:
-            # A redirect would take the password elsewhere.
+            # Redirects are not followed, because they would take the password to another host.
             return self._http.send(request, _TIMEOUT_SECONDS, expected=range(300, 400))
         except HttpError as error:
             raise NacosError(error.cause if isinstance(error, NoAnswer) else error.code) from None

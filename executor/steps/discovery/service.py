@@ -1,4 +1,4 @@
-"""A named service: its instances from Nacos, for a short while at a time, or else its fixed addresses."""
+"""The instances of a named service: a briefly cached list from Nacos, or else its fixed addresses."""
 
 import itertools
 import logging
@@ -19,19 +19,24 @@ log = logging.getLogger(__name__)
 
 
 class Service:
+    """A service that has only fixed addresses."""
+
     def __init__(self, settings: ServiceSettings) -> None:
         self._addresses, self._positions = list(settings.addresses), itertools.count()
 
     def instances(self) -> list[str]:
-        """The base URLs of those to choose one from. Raises StepError if there are none."""
+        """Returns base URLs, for a step that needs any one instance. Raises StepError if there are none."""
         return list(self._addresses)
 
     def all_instances(self) -> list[str]:
-        """No fewer than discovery last listed. Raises StepError if it is not known which those are."""
+        """Returns base URLs, for a step that must reach every instance.
+
+        The list includes all that discovery last listed. Raises StepError if those are not known.
+        """
         return list(self._addresses)
 
     def next_position(self) -> int:
-        """A number that rises with each call."""
+        """Returns a number that rises with each call, for round robin."""
         # The processes of a pool must not all begin with the same instance.
         return os.getpid() + next(self._positions)
 
@@ -50,7 +55,7 @@ class NacosService(Service):
         self._name, self._cache_seconds = name, nacos.cache
         self._nacos = Nacos(nacos, name, http)
         self._listing = KnownInstances(ledger, self._nacos.identity, kept_seconds)
-        # One thread asks for all.
+        # One thread asks Nacos, and the others wait for its answer.
         self._lock = threading.Lock()
         self._found: list[str] = []
         self._error: NacosError | None = None
@@ -69,18 +74,18 @@ class NacosService(Service):
         with as_step_errors(), self._lock:
             listed = self._listing.read()
             if self._found and not set(listed) <= set(self._found):
-                # Another process has heard of more.
+                # Another process has seen instances that the cached list lacks.
                 self._fresh_until = 0
             self._refresh()
             if self._found:
                 return list(self._found)
-            # The fixed addresses alone prove nothing: there may be more.
+            # The fixed addresses are not enough by themselves, because there may be other instances.
             if self._is_down and (listed := self._listing.read()):
                 return sorted({*listed, *self._addresses})
             raise self._no_instances(", and no worker has had a list from it" if self._is_down else "")
 
     def _refresh(self) -> None:
-        # A failure is remembered too, so that each step does not wait for it again.
+        # A failure is cached too, so that an outage does not make every step wait for a time-out.
         if time.monotonic() >= self._fresh_until:
             self._ask()
             self._fresh_until = time.monotonic() + self._cache_seconds

@@ -1,7 +1,7 @@
-"""Finds the writes and restores that a named Redis has lost, as it does if it restarts from a snapshot.
+"""Finds the writes and restores that a named Redis has lost, such as by restarting from a snapshot.
 
-Each leaves a mark on that server as it takes effect, so a mark that is there settles the matter. One that is
-missing may only have been evicted, and then the values decide.
+Each write or restore leaves a mark on that server when it takes effect. If the mark is there, nothing was
+lost. A missing mark may only have been evicted, so then the key's values decide.
 """
 
 from bisect import bisect_left
@@ -26,7 +26,7 @@ _LOST_RESTORE = "the Redis of the connection '{}' has lost a restore, and holds 
 
 @dataclass(frozen=True)
 class _Entry:
-    """A write, and where its Task made it."""
+    """A journalled write, with the Task, stage and step that made it. In an undo, `stage` is negative."""
 
     task_id: str
     stage: int
@@ -36,7 +36,7 @@ class _Entry:
 
 @dataclass(frozen=True)
 class _Found:
-    """What stands in a write's place now. `values` has a fingerprint for each name."""
+    """The result of inspect.lua: what a write's key contains now. `values` has each part's fingerprint."""
 
     now: Millis
     expiry: int
@@ -47,10 +47,11 @@ class _Found:
 def find_losses(
     targets: Targets, plan_id: str, journals: Mapping[str, Sequence[JournalEntry]], *, undone: bool
 ) -> dict[str, tuple[int, str]]:
-    """For each Task that has lost something, the stage and why. Raises StepError if a server cannot be read.
+    """Returns a stage and a reason for each Task that has lost something.
 
-    The Tasks are COMPLETED, or with `undone` ROLLED_BACK. The stage is the earliest with a lost write, which
-    in an undo is negative. If only restores are lost, it is the earliest stage whose write is back.
+    The Tasks are COMPLETED, or ROLLED_BACK if `undone` is set. The stage is the earliest that has lost a
+    write, and is negative in an undo. If only restores are lost, it is the earliest stage whose write is
+    back. Raises StepError if a server cannot be read.
     """
     entries = [
         _Entry(task_id, entry.stage, entry.step, write)
@@ -83,7 +84,10 @@ def find_losses(
 
 
 def _last_tries(entries: Iterable[_Entry]) -> list[_Entry]:
-    """Only a step's last try is known to have written. They are in the order in which they ran."""
+    """Returns each step's last try, in the order in which they ran.
+
+    Only that try is known to have written.
+    """
     last: dict[tuple[str, int, int], _Entry] = {}
     for entry in entries:
         last.pop((entry.task_id, entry.stage, entry.step), None)
@@ -92,7 +96,10 @@ def _last_tries(entries: Iterable[_Entry]) -> list[_Entry]:
 
 
 def _lasting_rollback_writes(entries: Sequence[_Entry]) -> list[_Entry]:
-    """What `rollback` steps wrote for good. A write over the Task's own value came before a restore."""
+    """Returns the writes that `rollback` steps made in each Task's latest undo, and that should remain.
+
+    A write over the Task's own value is left out, because a restore has replaced it since.
+    """
     lasting: list[_Entry] = []
     for history in _grouped(entries, lambda entry: entry.task_id):
         forward = [entry.write for entry in history if entry.stage >= 0]
@@ -104,6 +111,8 @@ def _lasting_rollback_writes(entries: Sequence[_Entry]) -> list[_Entry]:
 
 
 def _replaced_one_of(write: Write, forward: Sequence[Write]) -> bool:
+    """Tells whether every part of `write` replaced a value that one of the `forward` writes had changed."""
+
     def replaced(other: Write, name: str) -> bool:
         written = write.fingerprint(other.after[name])
         return write.fingerprint(write.earlier(name)) == written != write.fingerprint(other.earlier(name))
@@ -128,14 +137,15 @@ def _lost_writes(client: Any, marks: set[str], entries: Sequence[_Entry]) -> Ite
             and not _is_in_effect(write, writes[at + 1 :], found[at], needed.get(write.receipt, 0))
             for at, write in enumerate(writes)
         ):
-            # So it was no eviction, and the key's other writes with no receipt are lost too.
+            # The receipt was not just evicted, so the key's other writes that have no receipt are lost too.
             yield from (entry for entry in history if unproved(entry.write))
 
 
 def _items_needed(pushes: Iterable[Write]) -> dict[str | None, int]:
-    """By each push's receipt, how many equal items its list has if neither it nor a later one is lost.
+    """Returns, by receipt, how many equal items a push's list has if it and all later pushes are there.
 
-    Tenants may push the same item to one list. A push that found as many there, or more, is a later one.
+    Tenants may push the same item to one list. A push counts as later if it found at least as many equal
+    items.
     """
     needed = {}
     for equal_pushes in _grouped(pushes, lambda push: (push.key, push.after[""])):
@@ -146,11 +156,11 @@ def _items_needed(pushes: Iterable[Write]) -> dict[str | None, int]:
 
 
 def _is_in_effect(write: Write, later: Sequence[Write], found: _Found, items_needed: int) -> bool:
-    """The key is as this write, and the Task's `later` ones to that key, would have left it."""
+    """Tells whether the key is as this write, and the Task's `later` ones to it, would have left it."""
     if any(other.holds == WHOLE for other in later):
         return True
     if write.holds == WHOLE and later:
-        # It was deleted, and filled anew.
+        # The key was deleted and filled again, so it must have no more entries than the Task has added.
         return found.size <= sum(len(other.after) for other in later)
     if _has_expired(write, found):
         return True
@@ -168,7 +178,10 @@ def _is_in_effect(write: Write, later: Sequence[Write], found: _Found, items_nee
 
 
 def _has_expired(write: Write, found: _Found) -> bool:
-    """A write into a collection keeps that one's deadline, unless it gives its own."""
+    """Tells whether the write is gone because its key has expired.
+
+    A write into a collection keeps the collection's expiry, unless it sets its own.
+    """
     deadline = write.lapses_at or (write.expiry if write.holds != WHOLE else -1)
     return 0 <= deadline <= found.now and set(found.values.values()) == {b"absent"}
 
@@ -188,7 +201,7 @@ def _lost_restores(client: Any, marks: set[str], entries: Sequence[_Entry]) -> I
 
 
 def _written_and_not_restored(tries: Sequence[Write], marks: set[str]) -> bool:
-    """By the newest mark that the server has: a Task may have been undone more than once."""
+    """Goes by the newest try that has left a mark, because a Task may have been undone more than once."""
     for write in reversed(tries):
         if _restored(write) in marks:
             return False
@@ -198,7 +211,7 @@ def _written_and_not_restored(tries: Sequence[Write], marks: set[str]) -> bool:
 
 
 def _remains(write: Write, journal: Sequence[Write], found: _Found) -> bool:
-    """Something of the Task is in this write's place, if only the gap that its TTL has left."""
+    """Tells whether the key has a value that the Task wrote, or is missing only because of the Task's TTL."""
     if write.lapses_at and _has_expired(write, found):
         return write.kind != "none" and not 0 <= write.expiry <= found.now
     return any(
@@ -213,12 +226,13 @@ def _restored(write: Write) -> str:
 
 
 def _read_marks(client: Any, key: str, writes: Sequence[Write]) -> set[str]:
-    """Those of these writes' marks that the server has."""
+    """Returns the receipts and restore marks that the server has for these writes."""
     fields = [field for write in writes if write.receipt for field in (write.receipt, _restored(write))]
     return {field for field, value in zip(fields, client.hmget(key, fields), strict=True) if value}
 
 
 def _inspect(client: Any, writes: Sequence[Write]) -> Iterator[_Found]:
+    """Calls inspect.lua for each write."""
     with client.pipeline(transaction=False) as pipe:
         for write in writes:
             names = write.after.values() if write.holds == "list" else write.after

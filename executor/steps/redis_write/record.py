@@ -1,4 +1,4 @@
-"""What a write journals."""
+"""The journal record of one write: what was there before, and what the write leaves."""
 
 import hashlib
 import json
@@ -11,37 +11,41 @@ from typing import Any, Self
 from executor.domain.events import Millis
 from executor.steps.context import Journal
 
-# A write that replaces or deletes its key, rather than a part of it.
+# The `holds` of a write that replaces or deletes the whole key.
 WHOLE = "whole"
 
 
 @dataclass(frozen=True)
 class Write:
-    """`before` (in Base64) and `after` are by field or member, or under '' for the key itself."""
+    """One try of a write. Its field names are stored in journals.
+
+    A write has one or more parts: hash fields, a member, or the key itself, whose name is ''. `before` (in
+    Base64) and `after` give each part's value, or None where there is none.
+    """
 
     key: str
     # WHOLE, or the type of the collection that it writes into.
     holds: str
-    # Tells this step's write from any other, in the plan's marks.
+    # Identifies the step in the plan's marks, which write.lua describes. All its tries have the same one.
     mark: str
-    # The key's type beforehand, and its expiry: a deadline, -1 for none, or -2 if there was no key.
+    # The key's type before the write, and its expiry: a time, -1 for never, or -2 if there was no key.
     kind: str
     expiry: int
     before: dict[str, str | None]
     after: dict[str, str | None]
-    # The earliest time at which the write's own TTL can pass.
+    # The earliest time at which the write's own TTL can end.
     lapses_at: Millis | None
     connection: str | None = None
-    # The deadlines that the hash's fields had beforehand, for those that had one.
+    # When each hash field was to expire before the write, for the fields that had an expiry.
     field_expiries: dict[str, Millis] = field(default_factory=dict)
-    # The field that this very try sets in the plan's marks as it writes. Older records have none.
+    # The field that this try sets in the plan's marks when it takes effect. Older records have none.
     receipt: str | None = None
-    # For a push on a named connection: how many items equal to its own the list had beforehand.
+    # For a push on a named connection: how many equal items the list had before.
     equal_items: int = 0
 
     @classmethod
     def among(cls, records: Iterable[Mapping[str, Any]]) -> list[Self]:
-        """Custom steps keep their records in the same journal."""
+        """Picks out the writes from a journal, which also contains custom steps' records."""
         return [cls(**record) for record in records if "mark" in record]
 
     @property
@@ -64,7 +68,7 @@ class Write:
 
     @property
     def deletes(self) -> bool:
-        """It removes something that was there."""
+        """Tells whether the write removes something that existed."""
         return None in self.after.values() and any(self.before.values())
 
     def earlier(self, name: str) -> bytes | None:
@@ -72,7 +76,10 @@ class Write:
         return None if encoded is None else b64decode(encoded)
 
     def fingerprint(self, value: str | bytes | None) -> bytes:
-        """As values.lua gives it. No digest, because the scripts of `memory://` have no `sha1hex`."""
+        """Returns the same text as values.lua does.
+
+        It is not a hash, because `memory://` has no `sha1hex`.
+        """
         if value is None:
             return b"absent"
         if self.holds == "zset":
@@ -81,7 +88,7 @@ class Write:
         return raw if len(raw) > len("foreign") and not raw.startswith(b"=") else b"=" + raw
 
     def to_same_part(self, writes: Sequence["Write"], name: str) -> list["Write"]:
-        """Those that write to the same place."""
+        """Returns those of `writes` that write the part `name` of the same key."""
         return [
             write
             for write in writes
@@ -89,7 +96,11 @@ class Write:
         ]
 
     def with_original_values(self, journal: Journal, now: Millis) -> Self:
-        """The value before is not what the Task itself left, but may be what another wrote between tries."""
+        """Returns the record to journal for a step that may have been tried before.
+
+        If a part contains what the Task itself wrote, its `before` is taken from the earlier try. If someone
+        else has written to it between the tries, their value is the one to restore.
+        """
         if not (tries := Write.among(journal.own)):
             return self
         on_key = Write.among(journal.on_key(self.where))
@@ -108,13 +119,17 @@ class Write:
         return write
 
     def _follows_own_delete(self, first_try: "Write", on_key: Sequence["Write"]) -> bool:
-        """An earlier step has just emptied the collection. The server may have lost its earlier delete."""
+        """Tells whether an earlier step of the Task has just deleted the collection.
+
+        If so, what this try has read is right, even if the server has lost that step's first delete.
+        """
         earlier = takewhile(lambda write: write != first_try, on_key)
         return self.holds != WHOLE and any(write.holds == on_key[-1].holds == WHOLE for write in earlier)
 
     def _finds_own_work(self, name: str, on_key: Sequence["Write"], now: Millis) -> bool:
+        """Tells whether the part's current value may be the result of the Task's own writes."""
         found = self.earlier(name)
-        # A Task that has written both to the key and into it may have left anything.
+        # If the Task has both replaced the key and written into it, any value may be its own.
         if any(write.holds != self.holds for write in on_key):
             return True
         if found is None and any(write.lapses_at and write.lapses_at <= now for write in on_key):

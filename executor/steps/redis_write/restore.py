@@ -33,7 +33,7 @@ class NeedsHistory(NamedTuple):
 
 
 def restore(undo: RestoreContext) -> Iterator[str]:
-    """Yields what was beyond reach."""
+    """Restores the step's writes, the last first. Yields a description of whatever it cannot take back."""
     for tries in reversed(undone_together(Write.among(undo.journal.own))):
         writes, force = tries, undo.force
         if delete := _lost_delete(undo, tries[-1]):
@@ -53,7 +53,7 @@ def restore(undo: RestoreContext) -> Iterator[str]:
 
 
 def undone_together(writes: Iterable[Write]) -> list[list[Write]]:
-    """The tries of a step that wrote to one place are undone together. Each push is its own."""
+    """Groups a step's tries by key, because each group is undone at once. Different pushes stay apart."""
     tries: dict[tuple[object, ...], list[Write]] = {}
     for write in writes:
         push_id = write.id if write.holds == "list" else None
@@ -62,9 +62,10 @@ def undone_together(writes: Iterable[Write]) -> list[list[Write]]:
 
 
 def _lost_delete(undo: RestoreContext, write: Write) -> Write | None:
-    """The Task deleted a collection to fill it anew, and the server has gone back to the old one.
+    """Returns the Task's earlier delete of this collection, if the server has lost both it and `write`.
 
-    A member that both have would pass for the Task's own, and be removed. So it is restored whole.
+    The Task deleted the collection to fill it again, and the server has gone back to the old one. A member
+    that is in both would look like the Task's own, and be removed. So the caller restores the delete instead.
     """
     if write.holds == WHOLE or not write.receipt or _has_receipt(undo, write):
         return None
@@ -113,7 +114,7 @@ def _run_restore(
     last = writes[-1]
     values: list[str | bytes] = []
     parts = []
-    # JSON cannot hold any bytes, so it gives each fingerprint's place among the last arguments.
+    # JSON cannot carry arbitrary bytes, so fingerprints are arguments, and the JSON gives their positions.
     known: dict[bytes, int] = {}
 
     def positions(*fingerprints: bytes) -> list[int]:
@@ -127,13 +128,12 @@ def _run_restore(
         own, every = last.to_same_part(writes, name), last.to_same_part(history, name)
         earlier = own[-1].earlier(name)
         before, original = last.fingerprint(earlier), last.fingerprint(every[0].earlier(name))
-        # The first script needs only what the step last wrote.
+        # The first call needs only what the step last wrote.
         ours, back = (own[-1:], ()) if found is None else (every, (before, original))
         parts.append(
             {
                 "existed": earlier is not None,
                 "expiry": str(own[-1].field_expiries.get(name, "")) or False,
-                # What the Task's own writes can have left there, and what shows that it is back as it was.
                 "ours": positions(*(last.fingerprint(write.after[name]) for write in ours)),
                 "back": positions(*back),
                 "unchanged": all(last.fingerprint(write.after[name]) == before for write in own),

@@ -1,4 +1,4 @@
-"""The step's fields, and the write itself."""
+"""The `redis_write` step: its fields, and how it reads, journals and then writes."""
 
 import math
 from base64 import b64encode
@@ -30,9 +30,9 @@ from executor.steps.targets import ConnectionName, Key, TargetStep, located
 from executor.templates.find import templates_in
 from executor.templates.secrets import REDACTED
 
-# The script unpacks them onto Lua's stack, which is bounded.
+# The script unpacks a write's fields onto Lua's stack, which has a limited size.
 _MOST_FIELDS = 1000
-# How often a value is read and journalled, if someone else changes it each time before the write.
+# The most times that a value is read and journalled, if someone keeps changing it before the write.
 _MOST_READS = 10
 
 
@@ -99,7 +99,7 @@ class RedisWrite(TargetStep):
 
     @property
     def _after(self) -> dict[str, str | None]:
-        """What is touched (a field, a member, or '' for the key itself), and what it will be."""
+        """Returns the new value of each part: a field, a member, or '' for the key itself."""
         if self._op is Op.DELETE:
             return {self.field or "": None}
         if self.fields is not None:
@@ -117,26 +117,26 @@ class RedisWrite(TargetStep):
 
     @property
     def known(self) -> bool:
-        """Its text needs no worker to be rendered."""
+        """Tells whether `text` is known already, without a worker to render it."""
         values = [self.op, self.value, self.fields]
         return not (any(isinstance(value, Deferred) for value in values) or any(templates_in(values, ())))
 
     @property
     def text(self) -> str:
-        """What it writes, as one value."""
+        """Returns what the step writes, as one text."""
         if self.fields is not None:
             return join_fields({name: as_text(value) for name, value in self.fields.items()})
         return "" if self.value is None else as_text(self.value)
 
     def current(self) -> str | None:
-        """What stands in the place of `text` now."""
+        """Reads what the key now has where the step writes, in the same form as `text`."""
         with self._targets.redis(self.connection) as client:
             if self._op is Op.LPUSH:
                 return None if client.lpos(self.key, self.text) is None else self.text
             return self.text_of(self._observe(client)[-1].found)
 
     def text_of(self, before: dict[str, bytes | None]) -> str | None:
-        """What was read in the place of `text`, as one value."""
+        """Puts the parts that were read into the same form as `text`."""
         found = {name: raw.decode(errors="replace") for name, raw in before.items() if raw is not None}
         if not found:
             return None
@@ -180,7 +180,7 @@ class RedisWrite(TargetStep):
             return [Preview(f"{key} (push)", as_text(self.value))]
         reader = {"hash": "HGET", "set": "SISMEMBER", "zset": "ZSCORE"}.get(self._holds)
         ttl = "" if self.ttl is None else f" (ttl {format_duration(self.ttl)})"
-        # A member's name is the value.
+        # A member's name is the step's value, so a sensitive step must hide it.
         hidden = self.sensitive and self._op in (Op.SADD, Op.ZADD)
         previews = []
         for name, new in self._after.items():
@@ -194,13 +194,17 @@ class RedisWrite(TargetStep):
 
     def run(self, context: RunContext) -> dict[str, Any]:
         write = self.apply(context)
-        # A place is noted before a secret is written to it, so this look must come after the reading.
+        # This check must follow the read, because a key is listed as secret just before a secret is written.
         if self.id and self._targets.has_held_secret(self.subjects(dict(self))):
             context.redactor.mark_sensitive(self.id)
         return {"previous": self._previous(write) if self.id or self.sensitive else None}
 
     def apply(self, context: RunContext, check: Callable[[Write, Write], None] | None = None) -> Write:
-        """Returns what it journalled. `check` is given what was read and that record, and may refuse them."""
+        """Reads the old value, journals it, and writes. Returns the journalled record.
+
+        Before each try, `check` is called with what was just read and with that record. It may raise to
+        refuse the write.
+        """
         guard, tries = context.guard, context.guard.earlier_tries()
         for _ in range(_MOST_READS):
             with self._targets.redis(self.connection) as client:
@@ -228,7 +232,7 @@ class RedisWrite(TargetStep):
         return math.ceil((self.ttl or 0) * 1000)
 
     def _observe(self, client: Any, mark: str = "") -> tuple[Millis, Write]:
-        """The time, and the write with what it would replace now."""
+        """Returns the server's time, and a record of the write with the values that it would replace now."""
         fields = list(self._after) if self._holds == "hash" else []
         observed = observe(client, self.key, self._holds, fields)
         now, kind = observed.now, observed.kind
@@ -258,9 +262,12 @@ class RedisWrite(TargetStep):
         )
 
     def _equal_items(self, client: Any) -> int:
-        """It goes through the whole list, so it is left out where no loss is looked for."""
+        """Counts the items that equal the pushed one.
+
+        That scans the whole list, so it is done only on a named connection, where lost writes are looked for.
+        """
         if self._op is Op.LPUSH and self.connection:
-            # The write's script names a command that the user may not run.
+            # If LPOS is denied, write.lua reports that with a better message.
             with suppress(NoPermissionError):
                 return len(client.lpos(self.key, self.text, count=0))
         return 0
