@@ -32,7 +32,7 @@ def diff(
     all: Annotated[bool, typer.Option("--all", help="Show every group, and long values whole.")] = False,
     json: options.Json = False,
 ) -> None:
-    """Show what a plan would write and send, with like changes grouped. It has no effect."""
+    """Show what a plan would write and send, with equal changes grouped. It changes nothing."""
     with Client() as client:
         found = client.diff(
             file,

@@ -106,5 +106,5 @@ class Intake:
                 event, measures=Measures().count(Counted.REFUSALS, code.lower()), refused=self._plan_identity
             )
         except ExecutorError as error:
-            log.warning("The refusal is not on record: %s", error)
+            log.warning("The refusal of plan %s could not be recorded: %s", definition.name, error)
         return Overloaded(f"Plan {definition.name} is refused: {why}. {advice}", code, retry_after)

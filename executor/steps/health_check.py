@@ -49,7 +49,7 @@ class Poll:
     def failure(self, code: str | None = None, type: FailureType = FailureType.EXECUTION) -> Fault:
         after = f"after {self.attempts} attempts"
         if not self.faults:
-            message = f"{after}, only {self.passes} of {self.needed} passes in a row"
+            message = f"{after}, the check had passed {self.passes} times in a row, and needs {self.needed}"
             return Fault(message, code=code or "UNSTABLE", type=type, attempts=self.attempts)
         share = f" on {len(self.faults)} of {self.asked} instances" if self.asked > 1 else ""
         shown = "; ".join(map(str, self.faults[:_FAULTS_SHOWN]))

@@ -198,4 +198,8 @@ def _method(spec: StepSpec) -> str:
 
 
 def _unknown(why: str) -> StepError:
-    return StepError(f"{why}; it may have taken effect, and is not idempotent", code=_UNKNOWN)
+    message = (
+        f"{why}; the request may have taken effect, and is not sent again because of `idempotent: false`; "
+        "check the target before you retry"
+    )
+    return StepError(message, code=_UNKNOWN)

@@ -90,7 +90,7 @@ class Auth(Model):
         if self.basic is None:
             return check_headers({"Authorization": f"Bearer {str(self.bearer).strip()}"})
         if ":" in self.basic.user:
-            raise ValueError("the `user` of Basic authentication cannot hold a colon")
+            raise ValueError("the `user` of Basic authentication cannot contain a colon")
         login = f"{self.basic.user.strip()}:{self.basic.password.rstrip(_LINE_ENDS)}"
         return {"Authorization": f"Basic {b64encode(login.encode()).decode()}"}
 

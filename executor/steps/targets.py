@@ -79,8 +79,8 @@ def located(name: str, connection: str | None) -> str:
 
 def cluster_refusal(connection: str | None) -> str:
     return (
-        f"the connection '{connection}' is a Redis Cluster, where a write and its receipt cannot be made "
-        "together; only `publish` can use it, so give a plain or Sentinel primary, or write in a custom step"
+        f"the connection '{connection}' is a Redis Cluster, where Executor cannot make a write safe to "
+        "repeat; only `publish` can use it, so give a plain or Sentinel primary, or write in a custom step"
     )
 
 

@@ -46,14 +46,14 @@ class Budget:
     def count_iteration(self, value: Any) -> Any:
         self._iterations += 1
         if self._iterations > limits.LOOP_TURNS:
-            raise PastLimit(f"its loops pass the limit of {limits.LOOP_TURNS:,} turns")
+            raise PastLimit(f"its loops exceed the limit of {limits.LOOP_TURNS:,} iterations")
         return self.tick(value)
 
     def expect(self, cost: int) -> None:
         """Checks the estimated cost of an operation that cannot be stopped half-way."""
         if cost > BUILT_BYTES:
             size = f"{limits.TEMPLATE_BYTES // limits.MIB} MiB"
-            raise PastLimit(f"an operation could pass the limit of {size} or {limits.EXPRESSION_SECONDS}s")
+            raise PastLimit(f"an operation could exceed the limit of {size} or {limits.EXPRESSION_SECONDS}s")
         self.tick()
 
     def build(self, value: T) -> T:

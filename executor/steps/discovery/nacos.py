@@ -124,7 +124,7 @@ class Nacos:
         try:
             found = (_ListV1 if self._api == "v1" else _ListV3).model_validate_json(_content(response))
         except ValidationError:
-            raise NacosError("its answer is no list of instances") from None
+            raise NacosError("its answer is not a list of instances") from None
         healthy = {instance.authority for instance in found.instances if instance.healthy}
         protected = found.protected if isinstance(found, _ListV1) else bool(healthy & self._unhealthy())
         if protected:
@@ -166,7 +166,7 @@ class Nacos:
             try:
                 login = _Login.model_validate_json(_content(response, "the login"))
             except ValidationError:
-                raise NacosError("its answer to the login holds no token") from None
+                raise NacosError("its answer to the login has no token") from None
             self._token, self._token_until = login.token, time.monotonic() + login.seconds * 0.9
         return self._token
 
@@ -178,7 +178,7 @@ class Nacos:
             raise NacosError(error.cause if isinstance(error, NoAnswer) else error.code) from None
 
 
-def _content(response: Response, what: str = "the question") -> bytes:
+def _content(response: Response, what: str = "the request for instances") -> bytes:
     if not response.ok:
         outage = response.status >= 500 or response.status in (408, 429)
         raise (NacosError if outage else NacosRefusal)(

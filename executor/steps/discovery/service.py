@@ -82,7 +82,8 @@ class NacosService(Service):
             # The fixed addresses are not enough by themselves, because there may be other instances.
             if self._is_down and (listed := self._listing.read()):
                 return sorted({*listed, *self._addresses})
-            raise self._no_instances(", and no worker has had a list from it" if self._is_down else "")
+            never_listed = ", and no worker has an earlier list of the instances"
+            raise self._no_instances(never_listed if self._is_down else "")
 
     def _refresh(self) -> None:
         # A failure is cached too, so that an outage does not make every step wait for a time-out.

@@ -21,7 +21,7 @@ T = TypeVar("T")
 _LOST_WRITE = (
     "the Redis of the connection '{}' has lost a write; it may have restarted from an older snapshot"
 )
-_LOST_RESTORE = "the Redis of the connection '{}' has lost a restore, and holds the plan's write again"
+_LOST_RESTORE = "the Redis of the connection '{}' has lost a restore, so the plan's value is back"
 
 
 @dataclass(frozen=True)

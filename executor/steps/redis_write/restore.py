@@ -42,14 +42,20 @@ def restore(undo: RestoreContext) -> Iterator[str]:
         match _put_back(undo, writes, force):
             case RestoreResult.CHANGED:
                 raise StepError(
-                    f"{key} has been changed by someone else since, and is left alone", code=CHANGED
+                    f"{key} has been changed by someone else since the plan wrote it, so it is left alone; "
+                    "roll back with --force to put the old value back anyway",
+                    code=CHANGED,
                 )
             case RestoreResult.EXPIRED:
-                raise StepError(f"{key} has expired under the plan's ttl, with all else in it", code=CHANGED)
+                raise StepError(
+                    f"{key} has expired under the plan's ttl, and its other entries cannot be restored; "
+                    "roll back with --force to restore only what the plan replaced",
+                    code=CHANGED,
+                )
             case RestoreResult.TAKEN:
                 yield f"the item pushed to {key} had left the list"
             case RestoreResult.PROLONGED:
-                yield f"the expiry of {key}, which someone else has put off since"
+                yield f"the expiry of {key}, which someone else has extended since"
 
 
 def undone_together(writes: Iterable[Write]) -> list[list[Write]]:

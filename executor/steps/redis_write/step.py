@@ -87,10 +87,10 @@ class RedisWrite(TargetStep):
     @model_validator(mode="after")
     def _fits_limits(self) -> Self:
         fields = self.fields if isinstance(self.fields, dict) else {}
-        check_size("what it writes", limits.VALUE_BYTES, self.value, *fields.values())
+        check_size("the value", limits.VALUE_BYTES, self.value, *fields.values())
         if self.op in (Op.SADD, Op.ZADD):
             check_size("the member", limits.MEMBERS_BYTES, self.value)
-        check_size("the text of its fields' names", limits.MEMBERS_BYTES, self.field, *fields)
+        check_size("the total length of the field names", limits.MEMBERS_BYTES, self.field, *fields)
         return self
 
     @property
@@ -224,7 +224,7 @@ class RedisWrite(TargetStep):
                     f"{self.key} and to undo that; nothing was written",
                     code="NOT_PERMITTED",
                 )
-        message = f"someone else changed {self.key} between its reading and the write, {_MOST_READS} times"
+        message = f"{self.key} was not written: someone else changed it after each of {_MOST_READS} reads"
         raise StepError(message, transient=True, code="CONTENDED")
 
     @property
@@ -292,7 +292,8 @@ class RedisWrite(TargetStep):
 
     def _too_large(self) -> StepError:
         limit = f"{limits.VALUE_BYTES // limits.MIB} MiB or {DUMPED_ENTRIES:,} entries"
-        return StepError(f"{self.key} holds more than the {limit} that can be journalled", code="TOO_LARGE")
+        message = f"{self.key} is too large to be saved for a rollback; the limit is {limit}"
+        return StepError(message, code="TOO_LARGE")
 
     def _previous(self, write: Write) -> object:
         before = write.found
