@@ -1,4 +1,4 @@
--- Included first in every script of this step. Defines `key` (KEYS[1]), `now` and `read_expiry`.
+-- Defines `key` (KEYS[1]), `now` and `read_expiry`.
 -- All times are in ms, on the clock of the server that runs the script.
 local key, call = KEYS[1], redis.call
 

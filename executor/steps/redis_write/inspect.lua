@@ -5,6 +5,10 @@
 --   for a push, the number of items that equal the pushed one;
 --   for a 'whole' write to a key that is now a collection, that collection's length;
 --   otherwise 1 if the key exists, and 0 if it does not.
+--- @include steps/redis_write/clock.lua
+--- @include steps/redis_write/sizes.lua
+--- @include steps/redis_write/values.lua
+
 local holds = ARGV[1]
 local became_collection = holds == 'whole' and LENGTH_COMMAND[key_type] ~= nil
 

@@ -2,6 +2,10 @@
 -- KEYS: the key.
 -- ARGV: the write's `holds` (see values.lua); then the names of the hash fields to be written, if any.
 -- Result: {now, the key's type, its expiry, the fields' expiries, 1 if the old value is too large or else 0}.
+--- @include steps/redis_write/clock.lua
+--- @include steps/redis_write/sizes.lua
+--- @include steps/redis_write/values.lua
+
 local holds, fields = ARGV[1], {unpack(ARGV, 2)}
 
 local bytes = 0

@@ -3,6 +3,8 @@
 -- KEYS: the plan's marks (see write.lua).
 -- ARGV: the new TTL in ms; then the keys that were renewed.
 -- Result: none.
+--- @include steps/redis_write/clock.lua
+
 local marks, new_expiry = KEYS[1], now + tonumber(ARGV[1])
 
 for index = 2, #ARGV do

@@ -23,6 +23,9 @@
 --   'changed': someone else has written there
 --   'expired': the plan's TTL has removed a collection that would otherwise still exist
 --   the parts' fingerprints: one of them is not the step's own, so the caller must try again with `knows_history`
+--- @include steps/redis_write/clock.lua
+--- @include steps/redis_write/values.lua
+
 local marks = KEYS[2]
 local deadline, input = tonumber(ARGV[1]), cjson.decode(ARGV[2])
 local holds, parts = input.holds, input.parts

@@ -1,4 +1,6 @@
--- Finds a command that a write or its undo needs, and that the Redis user may not run. Needs values.lua.
+-- Finds a command that a write or its undo needs, and that the Redis user may not run.
+--- @include steps/redis_write/clock.lua
+--- @include steps/redis_write/values.lua
 
 -- Redis 6.2 has no acl_check_cmd, so there the command is really run. Its arguments must make it change nothing.
 local function may_run(...)

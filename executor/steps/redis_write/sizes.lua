@@ -1,4 +1,6 @@
--- Measures a value without reading it. Needs clock.lua, and MOST_ENTRIES from scripts.py.
+-- Measures a value without reading it. scripts.py defines MOST_BYTES and MOST_ENTRIES for every script.
+--- @include steps/redis_write/clock.lua
+
 local LENGTH_COMMAND = {hash = 'HLEN', list = 'LLEN', set = 'SCARD', zset = 'ZCARD', stream = 'XLEN'}
 
 -- Runs a command that returns a size. Returns 0 if the Redis user may not run it.

@@ -1,6 +1,9 @@
--- Reads the values that a write replaces. Needs clock.lua and sizes.lua.
+-- Reads the values that a write replaces.
 -- A write has one or more parts: hash fields, a member, a pushed item, or the key itself (whose name is '').
 -- Its `holds` is 'whole' if it replaces or deletes the key, and otherwise the type of the collection that it writes into.
+--- @include steps/redis_write/clock.lua
+--- @include steps/redis_write/sizes.lua
+
 local key_type = call('TYPE', key).ok
 
 -- Values are compared by fingerprints. These two stand for no value, and for one that no write can have left:

@@ -22,6 +22,10 @@
 --   timers:KEY       how many such steps have not been undone
 --   expiry:KEY       the collection's expiry before the first of them
 --   latest:KEY       the latest expiry that the plan has given the collection
+--- @include steps/redis_write/clock.lua
+--- @include steps/redis_write/values.lua
+--- @include steps/redis_write/rights.lua
+
 local marks = KEYS[2]
 local deadline, input = tonumber(ARGV[1]), cjson.decode(ARGV[2])
 local mark, parts = input.mark, input.parts
