@@ -188,6 +188,11 @@ class BaseStep(Model):
         return Recall.UNSEEN
 
     @classmethod
+    def why_never_started(cls, fields: Mapping[str, Any], timeout: float, resources: Any) -> str | None:
+        """Returns the message for a stage that timed out before the step's dispatched work had started."""
+        return None
+
+    @classmethod
     def upgrade_state(cls, spec: StepSpec, state: Mapping[str, Any], scope: Scope) -> UpgradedState | None:
         """Converts the state of a step that format 1 left waiting. Returns None if it needs no change."""
         return None

@@ -13,7 +13,7 @@ from executor.domain import limits
 from executor.domain.outcomes import StepError, Wait
 from executor.domain.spec import StepSpec
 from executor.domain.superseding import Subject, other_subject
-from executor.domain.values import Name, as_text
+from executor.domain.values import Name, as_text, format_duration
 from executor.steps.base import Deferred, Preview, UpgradedState
 from executor.steps.context import RunContext
 from executor.steps.sizes import check_size
@@ -73,6 +73,14 @@ class CeleryTask(TargetStep):  # type: ignore[no-redef]  # mypy gives `__init__`
     @classmethod
     def recall(cls, state: Mapping[str, Any], resources: Targets) -> Recall:
         return resources.tasks().recall(state["ids"][-1], state["queue"])
+
+    @classmethod
+    def why_never_started(cls, fields: Mapping[str, Any], timeout: float, resources: Targets) -> str:
+        name, queue = fields["name"], fields.get("queue", _DEFAULT_QUEUE)
+        return (
+            f"No worker took {name} from the queue {queue} within {format_duration(timeout)}. "
+            f"Is one running on {resources.broker_address}?"
+        )
 
     @classmethod
     def upgrade_state(cls, spec: StepSpec, state: Mapping[str, Any], scope: Scope) -> UpgradedState | None:

@@ -14,7 +14,7 @@ from executor.ledger.connection import Connection
 from executor.ledger.errors import as_step_errors
 from executor.ledger.tasks import Tasks
 from executor.net.http.client import HttpClient
-from executor.net.redis_url import connect
+from executor.net.redis_url import connect, without_password
 from executor.settings import ServiceSettings, Settings
 from executor.settings.tls import tls_of
 from executor.steps.built_in import BUILT_IN
@@ -93,6 +93,7 @@ def targets_of(
         HttpClient(tls, settings.allowed_hosts),
         {name: service(name, given) for name, given in settings.services.items()},
         (lambda: tasks) if tasks else _unavailable_while_checking,
+        without_password(redis_url or ""),
         settings.allowed_tasks,
         has_held_secret,
     )

@@ -35,6 +35,8 @@ class Targets:
     http: HttpClient
     services: Mapping[str, Service]
     tasks: Callable[[], UserTasks]
+    # The URL of the Redis to which `tasks` are sent, without its password, for messages.
+    broker_address: str
     allowed_tasks: Sequence[str] | None
     # Whether some plan has written a secret to any of these keys and fields.
     has_held_secret: Callable[[Sequence[Subject]], bool]

@@ -47,6 +47,16 @@ class StepTypes:
         except RenderError:
             return None
 
+    def why_never_started(self, spec: StepSpec, scope: Scope, timeout: float) -> str | None:
+        """Returns None if the step's type has no message of its own, or if the step is sensitive."""
+        if spec.get("sensitive"):
+            return None
+        cls = self.of(spec)
+        try:
+            return cls.why_never_started(_Rendered(cls, snake_keys(spec), scope), timeout, self.resources)
+        except RenderError:
+            return None
+
     def writes_elsewhere(self, spec: StepSpec) -> bool:
         """Tells whether the step journals a write to a named connection, rather than the ledger's Redis."""
         if (cls := self.find(spec["type"])) is None or self.effect(spec) is not Effect.JOURNALLED:
