@@ -20,7 +20,7 @@ MAY_IMPORT_A_STEP = ("executor/schedules/", "executor/client/")
 STEP_MODULES = tuple(".".join(cls.__module__.split(".")[:3]) + "." for cls in BUILT_IN.values())
 # Parsing every module would take seconds.
 WORTH_PARSING = re.compile(rf"""["']({"|".join(BUILT_IN)})["']|executor\.steps""")
-NOT_YET_MOVED = ("executor/domain/quota.py", "executor/schedules/check.py")
+NOT_YET_MOVED = ("executor/domain/quota.py", "executor/schedules/work.py")
 
 
 def is_type_name(node):
