@@ -71,7 +71,9 @@ def test_an_hours_wait_is_cut_short(client):
 
 class TestNamedConnections:
     SPEC = plan(
-        stage("a", *({"type": "redis_write", "key": "cfg", "value": it, "connection": it} for it in "ab"))
+        stage(
+            "a", *({"type": "redis_write", "key": "cfg", "value": name, "connection": name} for name in "ab")
+        )
     )
 
     @pytest.fixture(autouse=True)
@@ -84,9 +86,9 @@ class TestNamedConnections:
 
         done = client.run(self.SPEC, timeout=60)
 
-        assert ([executor_connections[it].get("cfg") for it in "ab"], redis.dbsize()) == (["a", "b"], 0)
+        assert ([executor_connections[name].get("cfg") for name in "ab"], redis.dbsize()) == (["a", "b"], 0)
         client.rollback(done.id, wait=True, timeout=60)
-        assert [executor_connections[it].get("cfg") for it in "ab"] == ["old", None]
+        assert [executor_connections[name].get("cfg") for name in "ab"] == ["old", None]
 
     @pytest.mark.parametrize("executor_real_connections", [["b"]])
     def test_one_that_is_named_as_real_is_written_to(self, client, executor_connections, redis):  # noqa: F811

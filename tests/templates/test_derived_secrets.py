@@ -117,7 +117,9 @@ ENCODINGS = [
 def test_base64_is_redacted_and_sealed_at_any_alignment(encode, user, value):
     derived = {PW.upper(): frozenset({"PW"})}
     for after in ("", "!", "!!"):
-        text, other = (encode(f"{user}{it}{after}".encode()) for it in (value, "#" * len(value.encode())))
+        text, other = (
+            encode(f"{user}{password}{after}".encode()) for password in (value, "#" * len(value.encode()))
+        )
 
         left, right = SECRETS.redact(text, derived).split("[secret]")
         sealed = SECRETS.seal(text, NAMED, derived)
@@ -146,7 +148,7 @@ def test_sealed_data_reads_back_whole(text):
 
     sealed = SECRETS.seal(data, NAMED, derived)
 
-    assert [it for it in ("14133", "HUNTER", "NDcxMQ") if it in str(sealed)] == []
+    assert [text for text in ("14133", "HUNTER", "NDcxMQ") if text in str(sealed)] == []
     assert SECRETS.unseal(sealed) == data
 
 

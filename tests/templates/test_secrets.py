@@ -23,7 +23,7 @@ def using(template):
 
 @given(st.lists(st.sampled_from(["\ue000", "n", "0", "4711", "prod", "PIN", "12345678", "\n"])).map("".join))
 @settings(derandomize=True, database=None, deadline=None, max_examples=500)
-def test_sealed_data_holds_no_secret_and_reads_back_whole(text):
+def test_sealed_data_contains_no_secret_and_reads_back_whole(text):
     data = {text: [text, 4711, "4711", 1.5, True, None]}
 
     sealed = SECRETS.seal(data, using("{{ secret(tenant.id) }}"))
@@ -62,7 +62,7 @@ def test_a_secret_is_redacted_however_often_it_was_escaped(secret):
     echoes = [json.dumps(html.escape(secret)), *(json.dumps(escape(escape(secret))) for escape in ESCAPES)]
     echoes += [quote(json.dumps(secret)), json.dumps(quote(secret))]
 
-    assert [it for it in map(secrets.redact, echoes) if "left" in it or "right" in it] == []
+    assert [text for text in map(secrets.redact, echoes) if "left" in text or "right" in text] == []
     assert secrets.redact("left of right") == "left of right"
 
 

@@ -167,7 +167,7 @@ def test_a_fault_that_only_a_later_tenant_has_is_found_at_submit(problems):
     assert problem.endswith("'?' is not a number (for b)")
 
 
-def test_default_stands_in_for_a_missing_parent():
+def test_default_replaces_a_missing_parent():
     template = "{{ tenant.x.infra.url | default('none') }} {{ tenant.y['a'][0] is defined }}"
 
     assert for_each(template, {"infra": {"url": "u"}}, {}, None, "") == ["u false", *["none false"] * 3]
@@ -285,4 +285,4 @@ def test_where_matches_without_case_in_lists_and_in_nested_fields(client, where,
 
     found = client.diff(plan(tenants=tenants, waves=[{"name": "first", "where": where}])).tenants
 
-    assert [it.tenant for it in found if it.wave == "first"] == [first]
+    assert [view.tenant for view in found if view.wave == "first"] == [first]

@@ -44,7 +44,7 @@ def adopting(redis, instances, key):
             changes.subscribe(**{key: hear})
             listeners.append(changes.run_in_thread(sleep_time=0.02))
             instance.on(
-                "/", lambda _, it=state: Reply(200, it["value"].encode()) if it["value"] else Reply(404)
+                "/", lambda _, own=state: Reply(200, own["value"].encode()) if own["value"] else Reply(404)
             )
             instance.state = state
         until(lambda: redis.pubsub_numsub(key) == [(key, 3)])
@@ -145,7 +145,7 @@ def test_an_undo_restores_publishes_and_verifies_the_old_footprint(
     undone = client.rollback(task.plan_id, wait=True, timeout=60)
 
     assert (task.status, undone.status, undone.not_undone) == ("COMPLETED", "ROLLED_BACK", 0)
-    assert {(it.state["value"] or None, it.state["heard"][-1]) for it in instances} == {
+    assert {(instance.state["value"] or None, instance.state["heard"][-1]) for instance in instances} == {
         (before and json.dumps(before), "restored")
     }
 
@@ -210,7 +210,7 @@ def test_a_diff_shows_its_parts(client, redis, key):
 
     changes = client.diff(plan(stage("a", ack(key)))).tenants[0].changes
 
-    assert [(it.type, it.target, it.current, it.new) for it in changes] == [
+    assert [(change.type, change.target, change.current, change.new) for change in changes] == [
         ("redis_write", key, "old", '{"version":"2"}'),
         ("publish", key, None, "changed"),
         ("health_check", "GET (all of gateway)/health", None, None),

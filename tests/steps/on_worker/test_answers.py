@@ -33,7 +33,7 @@ def test_a_version_keeps_its_spelling_in_a_check(run, target, reply, path):
 def test_and_in_an_output_that_a_later_stage_reads(client, target):
     target.on("/json", Reply(200, b'{"version": 1.10, "big": 1e3}', JSON))
     target.on("/text", Reply(200, b"5\n", TEXT))
-    asking = [{"type": "http", "id": it, "url": f"{target.url}/{it}"} for it in ("json", "text")]
+    asking = [{"type": "http", "id": name, "url": f"{target.url}/{name}"} for name in ("json", "text")]
     said = {
         "whole": "{{ steps.json.body }}",
         "text": "{{ steps.text.body }}",

@@ -14,7 +14,7 @@ MIGRATE = {"type": "migrate", "database": "db_{{ tenant.id }}"}
 
 
 def calls(redis, what):
-    return [json.loads(it) for it in redis.lrange(f"calls:{what}", 0, -1)]
+    return [json.loads(call) for call in redis.lrange(f"calls:{what}", 0, -1)]
 
 
 def test_a_step_gets_its_fields_and_keeps_its_state_through_waits_and_retries(run, redis, target):
@@ -23,12 +23,12 @@ def test_a_step_gets_its_fields_and_keeps_its_state_through_waits_and_retries(ru
     task = run({**MIGRATE, "id": "it", "batches": "{{ tenant.n }}", "flaky": True}, report, tenant={"n": "3"})
 
     made = calls(redis, task.plan_id)
-    assert [(it["database"], it["done"], it["attempt"]) for it in made] == [
+    assert [(call["database"], call["done"], call["attempt"]) for call in made] == [
         ("db_t0", 1, 1),
         ("db_t0", 2, 2),
         ("db_t0", 3, 2),
     ]
-    assert (len({it["key"] for it in made}), json.loads(target.seen[0].body)) == (
+    assert (len({call["key"] for call in made}), json.loads(target.seen[0].body)) == (
         1,
         {"rows": 3, "tenant": "t0"},
     )
@@ -69,7 +69,7 @@ def test_the_workers_schema_checks_a_plan(client):
     with pytest.raises(InvalidPlan) as invalid:
         client.submit(plan(stage("a", wrong, {"type": "migrat"})))
 
-    assert sorted(str(it).removeprefix("stages[0].steps") for it in invalid.value.problems) == [
+    assert sorted(str(problem).removeprefix("stages[0].steps") for problem in invalid.value.problems) == [
         "[0].batches: 0 is less than the minimum of 1",
         "[0].database: is required",
         "[0].databse: unknown key; did you mean 'database'?",
@@ -124,7 +124,7 @@ def test_a_celery_task_that_failed_is_called_anew_by_a_retry_and_one_that_succee
     ]
 
     assert (
-        len({it["id"] for it in calls(redis, f"{task.id}-0-0-0")})
+        len({call["id"] for call in calls(redis, f"{task.id}-0-0-0")})
         == len(calls(redis, f"{task.id}-0-0-0"))
         == 2
     )

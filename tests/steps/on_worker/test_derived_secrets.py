@@ -1,4 +1,4 @@
-"""What templates make of a secret, and what sensitive steps hold, on a real worker."""
+"""What templates make of a secret, and what sensitive steps contain, on a real worker."""
 
 import json
 from base64 import b64encode
@@ -42,7 +42,7 @@ def test_an_echo_is_in_no_failure_event_output_or_log_line(client, shared, targe
     }
     assert task.failure.message.endswith('answered 400: {"got":"[secret]","basic":"bWU6[secret]"}')
     everything = stored(shared[0], task.plan_id) + shared[1].logs()
-    assert [it for it in ("S3CR3T", "T3RC3S", basic(SECRET.upper())[4:12]) if it in everything] == []
+    assert [text for text in ("S3CR3T", "T3RC3S", basic(SECRET.upper())[4:12]) if text in everything] == []
 
 
 def test_a_custom_step_gets_its_state_back_and_cannot_log_it(run, shared):

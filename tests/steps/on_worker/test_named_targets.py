@@ -48,7 +48,7 @@ def test_all_asks_each_instance_and_a_retry_only_the_rest(output, instances):
     result = output(call(pick="all"))
 
     assert [len(instance.seen) for instance in instances] == [1, 2, 1]
-    assert [it["body"] for it in result["instances"]] == [{}, {"late": True}, {}]
+    assert [answer["body"] for answer in result["instances"]] == [{}, {"late": True}, {}]
 
 
 def test_a_check_asks_all_instances_at_once(run, instances):
@@ -62,7 +62,10 @@ def test_a_check_asks_all_instances_at_once(run, instances):
 def test_a_tenants_value_stays_data_in_a_path(run, instances):
     tenant = {"odd": '../a?b#"c"\n{{ 1 }}', "up": "..", "own": "/x/y"}
 
-    run(*(call(path=it, pick="all") for it in ("{{ tenant.odd }}", "{{ tenant.own | safe }}")), tenant=tenant)
+    run(
+        *(call(path=path, pick="all") for path in ("{{ tenant.odd }}", "{{ tenant.own | safe }}")),
+        tenant=tenant,
+    )
 
     assert instances[0].paths() == ["/..%2Fa%3Fb%23%22c%22%0A%7B%7B%201%20%7D%7D", "/x/y"]
     with pytest.raises(InvalidPlan, match="cannot be a segment"):

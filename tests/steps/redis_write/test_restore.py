@@ -163,13 +163,13 @@ def test_a_forced_retry_does_not_lift_the_guard_on_earlier_stages(bench):
 def test_a_write_by_another_between_two_tries_is_what_comes_back(bench, monkeypatch):
     bench.redis.set("cfg", "old")
     plan_id = bench.submit(plan(stage("a", write(value="new"))))
-    (order,) = bench.take()
+    (message,) = bench.take()
     with monkeypatch.context() as patch:
         patch.setattr(write_script, "run_fenced", lambda *_: Killed.throw())
         with pytest.raises(Killed):
-            bench.run(order)
+            bench.run(message)
     bench.redis.set("cfg", "theirs")
-    bench.expire_lease(order)
+    bench.expire_lease(message)
     upkeep.recover(bench.engine)
     bench.drain()
     assert (undo(bench, plan_id).status, bench.redis.get("cfg")) == ("ROLLED_BACK", "theirs")

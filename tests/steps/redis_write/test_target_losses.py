@@ -58,15 +58,18 @@ def test_each_op_is_found_lost_and_its_undo_succeeds(server, bench):
     plans = plan_for_each_op(bench, server)
     server.client.save()
     before = snapshot(server, "cfg:*")
-    ids = [bench.ended(it) for it in plans]
+    ids = [bench.ended(spec) for spec in plans]
     evict_marks(server)
-    assert [losses(bench, it) for it in ids] == [{}] * len(ids)
+    assert [losses(bench, plan_id) for plan_id in ids] == [{}] * len(ids)
 
     server.crash()
 
-    assert [losses(bench, it) for it in ids] == [{"t0": 0}] * len(ids)
-    assert {undo(bench, it).status for it in ids} == {"ROLLED_BACK"}
-    assert (snapshot(server, "cfg:*"), any(losses(bench, it, undone=True) for it in ids)) == (before, False)
+    assert [losses(bench, plan_id) for plan_id in ids] == [{"t0": 0}] * len(ids)
+    assert {undo(bench, plan_id).status for plan_id in ids} == {"ROLLED_BACK"}
+    assert (snapshot(server, "cfg:*"), any(losses(bench, plan_id, undone=True) for plan_id in ids)) == (
+        before,
+        False,
+    )
 
 
 def test_a_lost_push_is_found_though_the_list_had_an_equal_item(server, bench):
@@ -92,15 +95,15 @@ def test_another_tenants_equal_item_does_not_pass_for_a_lost_push(server, bench)
 
 
 def test_each_ops_lost_restore_is_found(server, bench):
-    ids = [bench.ended(it) for it in plan_for_each_op(bench, server)]
+    ids = [bench.ended(spec) for spec in plan_for_each_op(bench, server)]
     server.client.save()
     for plan_id in ids:
         undo(bench, plan_id)
-    assert not any(losses(bench, it, undone=True) for it in ids)
+    assert not any(losses(bench, plan_id, undone=True) for plan_id in ids)
 
     server.crash()
 
-    assert [losses(bench, it, undone=True) for it in ids] == [{"t0": 0}] * len(ids)
+    assert [losses(bench, plan_id, undone=True) for plan_id in ids] == [{"t0": 0}] * len(ids)
     server.client.set("cfg:0", "theirs")
     assert losses(bench, ids[0], undone=True) == {}
 
@@ -188,13 +191,13 @@ def test_a_rollback_steps_lost_write_gives_its_part_of_the_undo(server, bench):
 
 def test_what_is_no_loss(server, bench, monkeypatch):
     steps = [there(key="changed", value="new"), there(key="brief", value="new", ttl="1ms")]
-    steps += [there(**keys) for keys in REBUILD] + [there(key="twice", value=it) for it in (1, 2)]
+    steps += [there(**keys) for keys in REBUILD] + [there(key="twice", value=value) for value in (1, 2)]
     before_each_write(monkeypatch, Killed.throw, lambda: server.client.set("changed", "theirs"))
     plan_id = bench.submit(plan(stage("a", *steps)))
-    (order,) = bench.take()
+    (message,) = bench.take()
     with pytest.raises(Killed):
-        bench.run(order)
-    bench.expire_lease(order)
+        bench.run(message)
+    bench.expire_lease(message)
     upkeep.recover(bench.engine)
     bench.drain()
     until(lambda: not server.client.exists("brief"))

@@ -61,7 +61,7 @@ def test_without_any_one_command_a_write_is_refused_or_else_can_be_undone(
 
     assert run() == (None, True)
     used = {name.removeprefix("cmdstat_") for name in redis.info("commandstats")}
-    for command in sorted(it for it in used if not it.startswith(("client", "hello", "auth"))):
+    for command in sorted(name for name in used if not name.startswith(("client", "hello", "auth"))):
         other.restrict(f"+@all -{command}")
         failure, as_it_was = run()
         assert as_it_was, (command, failure)
