@@ -72,15 +72,18 @@ class Deployment:
                 for tenant in tenants[start : start + _ENQUEUED_TOGETHER]:
                     self.client.enqueue_in_transaction(transaction, options, tenant, *arguments)
         unfinished = "workflow_status WHERE status IN ('ENQUEUED', 'PENDING')"
-        wait_until(lambda: not self._ask(f"EXISTS (SELECT FROM dbos.{unfinished})"), "DBOS's workflows", 3600)
+        wait_until(
+            lambda: not self._select(f"EXISTS (SELECT FROM dbos.{unfinished})"), "DBOS's workflows", 3600
+        )
         require(
-            not self._ask("count(*) FROM dbos.workflow_status WHERE status <> 'SUCCESS'"), "a workflow failed"
+            not self._select("count(*) FROM dbos.workflow_status WHERE status <> 'SUCCESS'"),
+            "a workflow failed",
         )
 
     def steps_recorded(self) -> int:
-        return self._ask("count(*) FROM dbos.operation_outputs")
+        return self._select("count(*) FROM dbos.operation_outputs")
 
-    def _ask(self, selection: str) -> int:
+    def _select(self, selection: str) -> int:
         with self.engine.connect() as connection:
             return int(connection.exec_driver_sql(f"SELECT {selection}").scalar_one())
 

@@ -23,9 +23,9 @@ def timed(work: Callable[[], T]) -> tuple[float, T]:
     return time.perf_counter() - started, result
 
 
-def require(holds: object, fault: str) -> None:
+def require(condition: object, fault: str) -> None:
     """A figure counts only if the work behind it was done."""
-    if not holds:
+    if not condition:
         raise RuntimeError(fault)
 
 
@@ -56,7 +56,11 @@ def table(title: str, sides: Mapping[str, Samples], targets: Mapping[str, str] |
     if len(sides) > 1:
         _line("", sides)
     for label in dict.fromkeys(label for samples in sides.values() for label in samples):
-        row(label, *(it.get(label, ()) for it in sides.values()), target=(targets or {}).get(label, ""))
+        row(
+            label,
+            *(samples.get(label, ()) for samples in sides.values()),
+            target=(targets or {}).get(label, ""),
+        )
 
 
 def row(label: str, *sides: Sequence[float], target: str = "") -> None:

@@ -17,7 +17,7 @@ import redis
 
 CONCURRENCY = 4
 _CELERY = [sys.executable, "-W", "ignore", "-m", "celery", "--quiet"]
-_PATIENCE_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 
 
 @contextmanager
@@ -30,7 +30,7 @@ def running(command: list[str], **options: Any) -> Iterator[psutil.Process]:
         finally:
             child.terminate()
             try:
-                child.wait(_PATIENCE_SECONDS)
+                child.wait(_TIMEOUT_SECONDS)
             except subprocess.TimeoutExpired:
                 kill(process)
 
@@ -42,9 +42,9 @@ def kill(process: psutil.Process) -> None:
             each.kill()
 
 
-def wait_until(holds: Callable[[], object], what: str, seconds: float = 120) -> None:
+def wait_until(condition: Callable[[], object], what: str, seconds: float = 120) -> None:
     deadline = time.monotonic() + seconds
-    while not holds():
+    while not condition():
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {seconds:.0f} s for {what}")
         time.sleep(0.02)
@@ -62,7 +62,7 @@ def redis_server(*more: str) -> Iterator[str]:
     program = shutil.which("redis-server") or "valkey-server"
     options = ["--bind", "127.0.0.1", "--port", str(port), "--appendonly", "yes", "--save", "", *more]
     with tempfile.TemporaryDirectory() as folder, running([program, *options, "--dir", folder]):
-        wait_until(listens, "Redis to start", _PATIENCE_SECONDS)
+        wait_until(listens, "Redis to start", _TIMEOUT_SECONDS)
         yield f"redis://127.0.0.1:{port}/0"
 
 

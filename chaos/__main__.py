@@ -27,26 +27,29 @@ def main() -> int:
     parser.add_argument("--faults", type=int, default=210, help=f"at least {len(Kind)}, one of each kind")
     parser.add_argument("--tenants", type=int, default=2000, help=f"at least {_FEWEST_TENANTS}")
     parser.add_argument("--keep", action="store_true", help="keep the logs of a run that passes, too")
-    asked = parser.parse_args()
-    if asked.faults < len(Kind) or asked.tenants < _FEWEST_TENANTS:
+    options = parser.parse_args()
+    if options.faults < len(Kind) or options.tenants < _FEWEST_TENANTS:
         parser.error(f"give at least {len(Kind)} faults and {_FEWEST_TENANTS} tenants")
     # Frozen processes would outlive a harness that ended without unwinding.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda number, _: sys.exit(128 + number))
 
     _LOGS.mkdir(parents=True, exist_ok=True)
-    folder = Path(tempfile.mkdtemp(prefix=f"seed-{asked.seed}-", dir=_LOGS)).resolve()
+    folder = Path(tempfile.mkdtemp(prefix=f"seed-{options.seed}-", dir=_LOGS)).resolve()
     logging.basicConfig(filename=folder / "client.log", format="%(created).3f %(name)s %(message)s")
-    print(f"Seed {asked.seed}: {asked.faults} faults, {asked.tenants:,} tenants. Logs: {folder}", flush=True)
+    print(
+        f"Seed {options.seed}: {options.faults} faults, {options.tenants:,} tenants. Logs: {folder}",
+        flush=True,
+    )
     began = time.monotonic()
-    evidence = run(folder, asked.seed, asked.faults, asked.tenants)
+    evidence = run(folder, options.seed, options.faults, options.tenants)
     (folder / "evidence.json").write_bytes(TypeAdapter(Evidence).dump_json(evidence))
     verdict = check(evidence)
-    check_vacuity(evidence, verdict, asked.faults, asked.tenants)
+    check_vacuity(evidence, verdict, options.faults, options.tenants)
     print(*report(evidence, verdict), sep="\n")
     outcome = f"FAILED. Its logs are kept in {folder}" if verdict.violations else "passed"
-    print(f"\nSeed {asked.seed}, {time.monotonic() - began:.0f} s: {outcome}")
-    if not (verdict.violations or asked.keep):
+    print(f"\nSeed {options.seed}, {time.monotonic() - began:.0f} s: {outcome}")
+    if not (verdict.violations or options.keep):
         shutil.rmtree(folder)
     return int(bool(verdict.violations))
 

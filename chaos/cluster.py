@@ -44,11 +44,11 @@ class Cluster:
 
     def mishaps(self) -> list[str]:
         processes = [self.ledger, self.store, self.cache, *self.workers, *self.beats, *self.services]
-        return [mishap for it in processes for mishap in it.mishaps]
+        return [mishap for process in processes for mishap in process.mishaps]
 
 
 @contextmanager
-def cluster(
+def running_cluster(
     folder: Path,
     seed: int,
     values: dict[str, str],
@@ -76,8 +76,8 @@ def cluster(
 
         def start(name: str, prompt: str, *arguments: str) -> Process:
             # Steps pass the secret on, and so tell the targets who sent them.
-            own = {**env, **_USERS_CODE, **variables, "EXECUTOR_SECRET_WORKER": name}
-            process = Process(name, [*_CELERY, *arguments, "--loglevel=info"], prompt, folder, own)
+            process_env = {**env, **_USERS_CODE, **variables, "EXECUTOR_SECRET_WORKER": name}
+            process = Process(name, [*_CELERY, *arguments, "--loglevel=info"], prompt, folder, process_env)
             stack.callback(process.kill)
             return process
 
@@ -90,11 +90,11 @@ def cluster(
         workers = [worker(f"{pool}-{at}", pool, size) for at, (pool, size) in enumerate(pools)]
         # On threads, Celery reports a task as active for ever if it could not store its result.
         services = [worker(JOBS, "prefork", jobs, "chaos.user.jobs")] if jobs else []
-        clocks = [start(f"beat-{at}", "Beat is ready.", "--app=beat", "beat") for at in range(beats)]
+        beat_processes = [start(f"beat-{at}", "Beat is ready.", "--app=beat", "beat") for at in range(beats)]
         # A client takes its settings from the variables and the working directory.
         with patch.dict(os.environ, env, clear=True), chdir(folder):
             client = stack.enter_context(Client())
-        for process in (*workers, *clocks, *services):
+        for process in (*workers, *beat_processes, *services):
             process.await_ready()
         yield Cluster(
             ledger,
@@ -102,7 +102,7 @@ def cluster(
             cache,
             target,
             workers,
-            clocks,
+            beat_processes,
             services,
             client,
             Sender(ledger),
@@ -116,8 +116,8 @@ def _environment(folder: Path, ledger: RedisServer, store: Store, cache: RedisSe
     """The user's own settings must not aim any of this at a real server."""
     return {
         **{
-            name: it
-            for name, it in os.environ.items()
+            name: value
+            for name, value in os.environ.items()
             if not name.startswith(("EXECUTOR_", "CELERY_", "OTEL_"))
         },
         "EXECUTOR_REDIS_URL": ledger.url,

@@ -40,9 +40,9 @@ def kill_a_command(cluster: Cluster, rng: random.Random) -> Command:
         return (client.status(plan_id, wave="rest").chosen or {}).get(_LEADS_TO[action], 0)
 
     with (cluster.folder / "commands.log").open("ab") as log:
-        words = [sys.executable, "-m", "executor", action, plan_id, f"--reason={name}", *options]
+        arguments = [sys.executable, "-m", "executor", action, plan_id, f"--reason={name}", *options]
         process = subprocess.Popen(
-            words, cwd=cluster.folder, env=cluster.env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            arguments, cwd=cluster.folder, env=cluster.env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
         )
     part_done = False
     try:

@@ -68,7 +68,7 @@ class Hit:
     plan: str
     tenant: str
     # As the ledger names it: a stage, or "undo STAGE".
-    leg: str
+    unit: str
     # Its index in the stage; in an undo, "own" (a custom step's), "restore" or "request".
     step: str
     # A restore and an `ack` do not say who sent it.
@@ -76,11 +76,11 @@ class Hit:
 
     @property
     def undoes(self) -> bool:
-        return self.leg.startswith("undo ")
+        return self.unit.startswith("undo ")
 
     @property
     def stage(self) -> str:
-        return self.leg.removeprefix("undo ")
+        return self.unit.removeprefix("undo ")
 
     @property
     def succeeded(self) -> bool:
@@ -92,14 +92,14 @@ class Hit:
         return self.at
 
     def __str__(self) -> str:
-        return f"{self.leg}/{self.step} of plan {self.plan} on {self.tenant} at {self.at:.3f}"
+        return f"{self.unit}/{self.step} of plan {self.plan} on {self.tenant} at {self.at:.3f}"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Request(Hit):
     key: str
     # The plan's name and version, which only one plan may have.
-    change: str
+    label: str
     # 0 if the target hung up.
     status: int = 200
     # It was answered only after the step's time-out.
@@ -119,7 +119,7 @@ class Request(Hit):
 @dataclass(frozen=True, kw_only=True)
 class Write(Hit):
     # A key, or "KEY FIELD".
-    place: str
+    location: str
     # None deletes.
     value: str | None
 
@@ -129,7 +129,7 @@ class Adoption:
     """The gateway began to serve this value."""
 
     at: float
-    place: str
+    location: str
     value: str | None
 
 
@@ -138,7 +138,7 @@ class Sent:
     """A `send_task` request that the broker took, and its result."""
 
     id: str
-    change: str
+    label: str
     plan: str | None = None
     error: str | None = None
 

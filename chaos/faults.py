@@ -43,7 +43,7 @@ return copied
 
 
 def victims(cluster: Cluster, kind: Kind) -> list[str]:
-    workers, beats = [it.name for it in cluster.workers], [it.name for it in cluster.beats]
+    workers, beats = [worker.name for worker in cluster.workers], [beat.name for beat in cluster.beats]
     match kind:
         case (
             Kind.KILL_WORKER | Kind.FREEZE_WORKER | Kind.RESTART_WORKER | Kind.KILL_AMID_SUBMITS | Kind.DEPLOY
@@ -76,8 +76,8 @@ class Strike:
         self._seconds = rng.uniform(LEASE_SECONDS + 0.5 if worst else 0.3, LEASE_SECONDS + 1.5)
         self._ledger: Any = cluster.ledger.client
 
-    def deal(self) -> None:
-        ways: dict[Kind, Callable[[], None]] = {
+    def inject(self) -> None:
+        injectors: dict[Kind, Callable[[], None]] = {
             Kind.KILL_WORKER: self._kill,
             Kind.KILL_CHILD: self._kill_child,
             Kind.FREEZE_WORKER: self._freeze,
@@ -99,7 +99,7 @@ class Strike:
             Kind.FLAKY_TARGET: lambda: self._upset_target(Mood.FLAKY),
             **dict.fromkeys(_LATE_STAGES, self._land_late),
         }
-        ways[self._kind]()
+        injectors[self._kind]()
 
     def _record(self, began: float) -> None:
         self.fault = Fault(self._kind, self._victim, began, time.time())
@@ -107,14 +107,17 @@ class Strike:
     @contextmanager
     def _process(self) -> Iterator[Process]:
         cluster = self._cluster
-        process = next(it for it in (*cluster.workers, *cluster.beats) if it.name == self._victim)
+        process = next(
+            process for process in (*cluster.workers, *cluster.beats) if process.name == self._victim
+        )
         process.revive()
         yield process
         process.revive()
 
     def _aim(self, process: Process) -> AbstractContextManager[object]:
-        aimed = self._worst and process in self._cluster.workers
-        return self._cluster.target.catch(lambda it: it.worker == process.name) if aimed else nullcontext()
+        if self._worst and process in self._cluster.workers:
+            return self._cluster.target.catch(lambda request: request.worker == process.name)
+        return nullcontext()
 
     def _kill(self) -> None:
         with self._process() as process, self._aim(process):
@@ -183,7 +186,7 @@ class Strike:
         client = self._cluster.client
 
         def wanted(request: Request) -> bool:
-            return request.leg == self._victim and request.change.startswith("rollout")
+            return request.unit == self._victim and request.label.startswith("rollout")
 
         with self._cluster.target.catch(wanted) as request, suppress(Refused):
             if not request:
@@ -205,10 +208,12 @@ class Strike:
     def _drop_connections(self, server: Any) -> None:
         began, dropped = time.time(), 0
         for _ in range(self._random.randint(1, 5)):
-            own = server.client_id()
+            own_id = server.client_id()
             # The flag O marks the store's log.
             others = [
-                it["id"] for it in server.client_list() if int(it["id"]) != own and "O" not in it["flags"]
+                client["id"]
+                for client in server.client_list()
+                if int(client["id"]) != own_id and "O" not in client["flags"]
             ]
             with server.pipeline() as pipe:
                 for other in others:

@@ -18,14 +18,14 @@ class Gateway:
         # No answer may fall between an adoption and its line in the log.
         self._lock = threading.Lock()
 
-    def tell(self, place: str) -> None:
-        threading.Timer(random.uniform(*_LAG_SECONDS), self._adopt, [place]).start()
+    def tell(self, location: str) -> None:
+        threading.Timer(random.uniform(*_LAG_SECONDS), self._adopt, [location]).start()
 
-    def serve(self, place: str) -> str | None:
+    def serve(self, location: str) -> str | None:
         with self._lock:
-            return self._served.get(place)
+            return self._served.get(location)
 
-    def _adopt(self, place: str) -> None:
+    def _adopt(self, location: str) -> None:
         with self._lock:
-            self._served[place] = value = self._stored.get(place)
-            self.log.append(Adoption(time.time(), place, value))
+            self._served[location] = value = self._stored.get(location)
+            self.log.append(Adoption(time.time(), location, value))

@@ -13,17 +13,17 @@ from itertools import cycle
 from typing import Any
 
 from chaos.evidence import Act, Diary, Submission
-from chaos.plans import RACING, Spec, change_of
+from chaos.plans import RACING, Spec, label_of
 from chaos.sender import Sender
 from executor import Client, Overloaded, PlanStatus, PlanView, Refused, TaskStatus, Unreachable
 
 _PLANS_AT_ONCE = 4
 # It also acts on plans that have just ended.
-_PLANS_IN_MIND = 7
+_RECENT_PLANS = 7
 
 
 @dataclass(frozen=True)
-class _Move:
+class _Action:
     method: str
     options: dict[str, Any] = field(default_factory=dict)
     # It names some Tasks that have one of these statuses; with none, it is for the whole plan.
@@ -32,25 +32,25 @@ class _Move:
 
 _UNDER_WAY = (TaskStatus.RUNNING,)
 _STOPPED = (TaskStatus.FAILED, TaskStatus.CANCELLED, TaskStatus.ROLLED_BACK, TaskStatus.ROLLBACK_FAILED)
-MOVES = {
-    "pause": _Move("pause"),
-    "pause tenants": _Move("pause", statuses=_UNDER_WAY),
-    "cancel tenants": _Move("cancel", statuses=_UNDER_WAY),
-    "terminate tenants": _Move("cancel", {"terminate": True}, _UNDER_WAY),
-    "terminate tenants by force": _Move("cancel", {"force": True}, _UNDER_WAY),
-    "retry": _Move("retry"),
-    "retry tenants": _Move("retry", statuses=_STOPPED),
-    "retry tenants from the start": _Move("retry", {"from_start": True}, _STOPPED),
-    "retry tenants by force": _Move("retry", {"force": True}, (TaskStatus.FAILED, TaskStatus.CANCELLED)),
-    "roll back tenants": _Move("rollback", statuses=(TaskStatus.COMPLETED, TaskStatus.RUNNING)),
-    "update": _Move("update"),
+ACTIONS = {
+    "pause": _Action("pause"),
+    "pause tenants": _Action("pause", statuses=_UNDER_WAY),
+    "cancel tenants": _Action("cancel", statuses=_UNDER_WAY),
+    "terminate tenants": _Action("cancel", {"terminate": True}, _UNDER_WAY),
+    "terminate tenants by force": _Action("cancel", {"force": True}, _UNDER_WAY),
+    "retry": _Action("retry"),
+    "retry tenants": _Action("retry", statuses=_STOPPED),
+    "retry tenants from the start": _Action("retry", {"from_start": True}, _STOPPED),
+    "retry tenants by force": _Action("retry", {"force": True}, (TaskStatus.FAILED, TaskStatus.CANCELLED)),
+    "roll back tenants": _Action("rollback", statuses=(TaskStatus.COMPLETED, TaskStatus.RUNNING)),
+    "update": _Action("update"),
 }
 # These end a plan, so they are rare, or none would get far.
-LAST_MOVES = {
-    "roll back": _Move("rollback"),
-    "terminate": _Move("cancel", {"terminate": True}),
-    "cancel": _Move("cancel"),
-    "terminate and roll back": _Move("rollback", {"terminate": True}),
+FINAL_ACTIONS = {
+    "roll back": _Action("rollback"),
+    "terminate": _Action("cancel", {"terminate": True}),
+    "cancel": _Action("cancel"),
+    "terminate and roll back": _Action("rollback", {"terminate": True}),
 }
 
 
@@ -64,32 +64,32 @@ class Operator:
         self._sent: dict[int, str] = {}
         self._specs: list[Spec] = []
         self._views: dict[str, PlanView] = {}
-        self._last_moves = cycle(LAST_MOVES.items())
+        self._final_actions = cycle(FINAL_ACTIONS.items())
         self._ended_by_hand = 0
 
     def meddle(self) -> None:
         """One turn, while faults are on."""
-        reached = self._try(self._look)
-        going = [view for view in self._views.values() if not view.status.ended and view.name != RACING]
+        reached = self._try(self._refresh_views)
+        unended = [view for view in self._views.values() if not view.status.ended and view.name != RACING]
         # An outage is the very time to try a submit.
-        if self._unanswered() or len(going) < _PLANS_AT_ONCE + (not reached):
+        if self._unanswered() or len(unended) < _PLANS_AT_ONCE + (not reached):
             self._try(self._submit_next)
         elif self._random.random() < 0.1:
             self._try(lambda: self._submit(self._random.randrange(len(self._specs))))
-        for view in going:
+        for view in unended:
             if self._random.random() < 0.3:
-                self._try(lambda: self._help(view))  # noqa: B023
+                self._try(lambda: self._unblock(view))  # noqa: B023
         self._try(self._interfere)
 
     def settle(self) -> list[PlanView]:
         """One turn, once faults are over: only what a plan needs a person for. Returns the unended plans."""
         if self._unanswered():
             self._try(self._submit_next)
-        going = [view for view in self._client.plans(limit=100_000) if not view.status.ended]
-        for view in going:
+        unended = [view for view in self._client.plans(limit=100_000) if not view.status.ended]
+        for view in unended:
             if view.id in self._views:
-                self._try(lambda: self._help(view))  # noqa: B023
-        return going
+                self._try(lambda: self._unblock(view))  # noqa: B023
+        return unended
 
     def _try(self, work: Callable[[], object]) -> bool:
         try:
@@ -100,9 +100,10 @@ class Operator:
             self.surprises.append(f"the client raised {traceback.format_exc(limit=-3)}")
         return True
 
-    def _look(self) -> None:
-        recent = list(self._views)[-_PLANS_IN_MIND:]
-        for plan_id in [it.id for it in self._views.values() if it.id in recent or not it.status.ended]:
+    def _refresh_views(self) -> None:
+        recent = list(self._views)[-_RECENT_PLANS:]
+        followed = [view.id for view in self._views.values() if view.id in recent or not view.status.ended]
+        for plan_id in followed:
             view = self._views[plan_id] = self._client.status(plan_id)
             if view.blocked_by:
                 self.diary.blocked.add(plan_id)
@@ -114,7 +115,9 @@ class Operator:
         if not self._unanswered():
             spec = next(self._rollouts)
             self._specs.append(spec)
-            self.diary.submissions.append(Submission(change_of(spec), [it["id"] for it in spec["tenants"]]))
+            self.diary.submissions.append(
+                Submission(label_of(spec), [tenant["id"] for tenant in spec["tenants"]])
+            )
         self._submit(len(self._specs) - 1)
 
     def _submit(self, number: int) -> None:
@@ -142,45 +145,49 @@ class Operator:
             del self._sent[number]
         return view
 
-    def _help(self, view: PlanView) -> None:
+    def _unblock(self, view: PlanView) -> None:
         for method in ("start", "approve", "resume"):
             if method in view.actions:
                 self._act(method, view.id, method)
         tasks = self._client.tasks(view.id) if view.held else []
-        if held := [it.tenant for it in tasks if it.status is TaskStatus.PAUSED]:
-            self._act("resume tenants", view.id, "resume", tenants=held)
+        if paused := [task.tenant for task in tasks if task.status is TaskStatus.PAUSED]:
+            self._act("resume tenants", view.id, "resume", tenants=paused)
 
     def _interfere(self) -> None:
-        views = list(self._views.values())[-_PLANS_IN_MIND:]
+        views = list(self._views.values())[-_RECENT_PLANS:]
         self._random.shuffle(views)
         if len(self._views) > 4 * self._ended_by_hand + 3:
-            ripe = [
-                it for it in views if it.status is PlanStatus.RUNNING and TaskStatus.COMPLETED in it.counts
+            part_done = [
+                view
+                for view in views
+                if view.status is PlanStatus.RUNNING and TaskStatus.COMPLETED in view.counts
             ]
-            if ripe:
+            if part_done:
                 self._ended_by_hand += 1
-                return self._make(*next(self._last_moves), ripe)
+                return self._perform(*next(self._final_actions), part_done)
         # What it has not done yet comes first, so that a short run has everything.
-        names = sorted(MOVES.keys() - {it.name for it in self.diary.acts if it.confirmed})
-        name = self._random.choice(names if names and self._random.random() < 0.7 else list(MOVES))
-        return self._make(name, MOVES[name], views)
+        names = sorted(ACTIONS.keys() - {act.name for act in self.diary.acts if act.confirmed})
+        name = self._random.choice(names if names and self._random.random() < 0.7 else list(ACTIONS))
+        return self._perform(name, ACTIONS[name], views)
 
-    def _make(self, name: str, move: _Move, views: Sequence[PlanView]) -> None:
+    def _perform(self, name: str, action: _Action, views: Sequence[PlanView]) -> None:
         for view in views:
-            options = dict(move.options)
-            if move.method == "update":
+            options = dict(action.options)
+            if action.method == "update":
                 options["max_concurrency"] = max(
                     2, view.max_concurrency + self._random.choice([-3, -1, 1, 3])
                 )
                 options["priority"] = self._random.choice(["low", "normal", "high"])
-            if view.counts.keys() & move.statuses and not view.rollback_begun:
-                tenants = [it.tenant for it in self._client.tasks(view.id) if it.status in move.statuses]
+            if view.counts.keys() & action.statuses and not view.rollback_begun:
+                tenants = [
+                    task.tenant for task in self._client.tasks(view.id) if task.status in action.statuses
+                ]
                 if tenants:
                     options["tenants"] = self._random.sample(
                         tenants, min(len(tenants), self._random.randint(1, 2))
                     )
-            if "tenants" in options or (not move.statuses and move.method in view.actions):
-                return self._act(name, view.id, move.method, **options)
+            if "tenants" in options or (not action.statuses and action.method in view.actions):
+                return self._act(name, view.id, action.method, **options)
         return None
 
     def _act(self, name: str, plan_id: str, method: str, **options: Any) -> None:

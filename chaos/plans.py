@@ -44,11 +44,11 @@ def database_of(tenant: str) -> str:
 def first_values(tenants: Sequence[str]) -> dict[str, str]:
     """Every other tenant has none, so that an undo must also bring back an absence."""
     steps = ("prepare:1:", "switch:0 ", "migrate:0:", "notify:0:")
-    places = [f"data:{area}:{step}" for area in (*SCOPES, RACING) for step in steps]
-    return {place + tenant: f"first of {tenant}" for place in places for tenant in tenants[::2]}
+    locations = [f"data:{area}:{step}" for area in (*SCOPES, RACING) for step in steps]
+    return {location + tenant: f"first of {tenant}" for location in locations for tenant in tenants[::2]}
 
 
-def change_of(spec: Spec) -> str:
+def label_of(spec: Spec) -> str:
     return f"{spec['name']} {spec['version']}"
 
 
@@ -60,20 +60,20 @@ def plan(
     stages: Sequence[str] = BRIEF,
     timeout: float = TIMEOUT_SECONDS,
 ) -> Spec:
-    def call(leg: str, step: str, **more: str) -> Spec:
+    def call(unit: str, step: str, **more: str) -> Spec:
         headers = {
-            "Leg": leg,
+            "Unit": unit,
             "Step": step,
-            "Change": "{{ plan.name }} {{ plan.version }}",
+            "Label": "{{ plan.name }} {{ plan.version }}",
             "Refuses": "{{ tenant.refuses }}",
         }
         return {"url": url + "/{{ plan.id }}/{{ tenant.id }}", "headers": headers | more}
 
-    def request(leg: str, step: str) -> Spec:
-        return {"type": "http", "method": "POST", "timeout": timeout, **call(leg, step, Worker=_WORKER)}
+    def request(unit: str, step: str) -> Spec:
+        return {"type": "http", "method": "POST", "timeout": timeout, **call(unit, step, Worker=_WORKER)}
 
-    def job(leg: str, step: str) -> Spec:
-        return {"type": "celery_task", "name": "jobs.reindex", "queue": JOBS, "kwargs": call(leg, step)}
+    def job(unit: str, step: str) -> Spec:
+        return {"type": "celery_task", "name": "jobs.reindex", "queue": JOBS, "kwargs": call(unit, step)}
 
     def key(stage: str, step: int) -> str:
         return f"data:{scope or name}:{stage}:{step}:{{{{ tenant.id }}}}"
@@ -100,17 +100,20 @@ def plan(
         "notify": [ack],
         "verify": [request("verify", "0")],
     }
-    undo = {it: [(job if it == "reindex" else request)(f"undo {it}", "request")] for it in UNDONE_BY_REQUEST}
+    undo = {
+        stage: [(job if stage == "reindex" else request)(f"undo {stage}", "request")]
+        for stage in UNDONE_BY_REQUEST
+    }
     return {
         "name": name,
         "version": "1",
         **({"scope": scope} if scope else {}),
-        "tenants": [{"id": it, "db": database_of(it), "refuses": "nothing"} for it in tenants],
+        "tenants": [{"id": tenant, "db": database_of(tenant), "refuses": "nothing"} for tenant in tenants],
         "retry": {"max_retries": 4, "delay": "100ms", "max_delay": "1s"},
         "stages": [
-            {"name": it, "steps": steps[it], "rollback": undo.get(it, [])}
-            | ({"timeout": STAGE_SECONDS} if it in LANDS_BY else {})
-            for it in stages
+            {"name": stage, "steps": steps[stage], "rollback": undo.get(stage, [])}
+            | ({"timeout": STAGE_SECONDS} if stage in LANDS_BY else {})
+            for stage in stages
         ],
     }
 
@@ -160,7 +163,9 @@ def rollouts(seed: int, url: str, tenants: Sequence[str]) -> Iterator[Spec]:
         chosen = rng.sample([tenants[at % len(tenants)] for at in range(start, start + size)], size)
         spec = plan(f"rollout-{number}", url, rng.choice(SCOPES), chosen, list(EFFECTS))
         for tenant in rng.sample(spec["tenants"], max(2, size // 12)):
-            tenant["refuses"] = rng.choice([*(it for it in EFFECTS if it != ACKED), "verify", "undo switch"])
+            tenant["refuses"] = rng.choice(
+                [*(stage for stage in EFFECTS if stage != ACKED), "verify", "undo switch"]
+            )
         spec |= {
             "max_concurrency": rng.randint(3, 6 + size // 8),
             "on_failure": ("rollback", "keep", "rollback_all")[number % 3],
@@ -185,7 +190,7 @@ def _race(number: int, url: str, tenants: Sequence[str]) -> Iterator[Spec]:
     yield plan(RACING, url, None, tenants[::-1]) | lenient | {"version": f"{number}-new", "priority": "high"}
 
 
-def schedule(name: str, period: int, may_skip: bool, its_plan: Spec) -> Spec:
+def schedule(name: str, period: int, may_skip: bool, template: Spec) -> Spec:
     return {
         "name": name,
         "cron": f"*/{period} * * * * *",
@@ -193,5 +198,5 @@ def schedule(name: str, period: int, may_skip: bool, its_plan: Spec) -> Spec:
         "missed": "latest" if may_skip else "all",
         # Enough to outlast a full Redis, which refuses the plan.
         "retry": {"max_retries": 10, "delay": "1s", "multiplier": 1},
-        "plan": {**its_plan, "version": "{{ firing.time }}"},
+        "plan": {**template, "version": "{{ firing.time }}"},
     }

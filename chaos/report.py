@@ -12,17 +12,17 @@ _EXAMPLES = 5
 def report(evidence: Evidence, verdict: Verdict) -> Iterator[str]:
     events = Counter(event.type for plan in evidence.plans for event in plan.events)
     diary = evidence.diary
-    yield from _table("Faults", Counter(it.kind for it in evidence.faults))
-    yield from _table("Operator's actions", Counter(it.name for it in diary.acts if it.confirmed))
-    yield from _table("Plans", Counter(it.view.status for it in evidence.plans))
+    yield from _table("Faults", Counter(fault.kind for fault in evidence.faults))
+    yield from _table("Operator's actions", Counter(act.name for act in diary.acts if act.confirmed))
+    yield from _table("Plans", Counter(plan.view.status for plan in evidence.plans))
     yield from _table("Tasks", Counter(task.status for plan in evidence.plans for task in plan.tasks))
     work = {
         "stages completed": events["TaskStageCompleted"],
         "stages that lost their worker": events["TaskWorkerLost"],
-        "tenants reached": len({it.tenant for it in evidence.requests}),
+        "tenants reached": len({request.tenant for request in evidence.requests}),
         "requests logged": len(evidence.requests),
         "writes logged": len(evidence.writes),
-        "submits repeated after an error": sum(it.errors for it in diary.submissions),
+        "submits repeated after an error": sum(submission.errors for submission in diary.submissions),
         "plans seen waiting for a tenant": len(diary.blocked),
     }
     yield from _table("Work", {**work, **verdict.seen}, total=False)

@@ -10,7 +10,7 @@ from chaos import plans
 from chaos.checker import check
 from chaos.checker.leaks import leaked
 from chaos.checker.vacuity import lacking_work
-from chaos.cluster import Cluster, cluster
+from chaos.cluster import Cluster, running_cluster
 from chaos.evidence import Diary, Evidence, Fault, PlanRecord
 from chaos.operator import Operator
 from chaos.storm import Storm
@@ -19,96 +19,107 @@ from chaos.waiting import within
 
 _POOLS = [("prefork", 3), ("threads", 6), ("threads", 3)]
 _JOBS = 3
-_TURN_SECONDS = 0.3
-_LOOK_SECONDS = 5
+_TICK_SECONDS = 0.3
+_CHECK_SECONDS = 5
 # With no fault on, nothing takes this long: what has not moved is stuck.
 _STUCK_SECONDS = 40
 
 
 def run(folder: Path, seed: int, faults: int, tenants: int) -> Evidence:
     fleet = plans.fleet(tenants)
-    with cluster(folder, seed, plans.first_values(fleet), _POOLS, beats=2, jobs=_JOBS) as it:
-        client, url = it.client, it.target.url
-        operator = Operator(client, it.sender, seed, plans.rollouts(seed, url, fleet))
+    with running_cluster(folder, seed, plans.first_values(fleet), _POOLS, beats=2, jobs=_JOBS) as cluster:
+        client, url = cluster.client, cluster.target.url
+        operator = Operator(client, cluster.sender, seed, plans.rollouts(seed, url, fleet))
         timetables = [
             Timetable(client, 4, plans.plan("every-firing", url, "routing", fleet[:2]), may_skip=False),
             Timetable(client, 2, plans.plan("when-free", url, "limits", fleet[1:4]), may_skip=True),
         ]
-        with Storm(it, operator.diary, seed, faults) as storm:
+        with Storm(cluster, operator.diary, seed, faults) as storm:
             while not storm.over():
                 operator.meddle()
-                time.sleep(_TURN_SECONDS)
-        idle = _round_off(it, operator, fleet, lambda: _look(it, storm.faults, operator.diary))
+                time.sleep(_TICK_SECONDS)
+        idle = _run_until_covered(
+            cluster, operator, fleet, lambda: _evidence_so_far(cluster, storm.faults, operator.diary)
+        )
         for timetable in timetables:
             timetable.close()
-        _settle(it, operator, timetables)
-        return gather(it, storm.faults, operator.diary, timetables, [*idle, *operator.surprises])
+        _settle(cluster, operator, timetables)
+        return gather(cluster, storm.faults, operator.diary, timetables, [*idle, *operator.surprises])
 
 
-def _round_off(
-    it: Cluster, operator: Operator, fleet: Sequence[str], look: Callable[[], Evidence]
+def _run_until_covered(
+    cluster: Cluster, operator: Operator, fleet: Sequence[str], read_evidence: Callable[[], Evidence]
 ) -> list[str]:
     """Go on until the run has had everything. Each worker must show that it still works."""
-    calm, diary = len(it.target.log), operator.diary
+    logged_before, diary = len(cluster.target.log), operator.diary
 
     def idle() -> list[str]:
-        heard = {request.worker for request in it.target.log[calm:]}
+        heard = {request.worker for request in cluster.target.log[logged_before:]}
         return [
             f"{worker.name} took no work after the last fault"
-            for worker in it.workers
+            for worker in cluster.workers
             if worker.name not in heard
         ]
 
     def complete() -> bool:
         named = {tenant for submission in diary.submissions for tenant in submission.tenants}
-        if len(named) == len(fleet) and not idle() and not lacking_work(so_far := look(), check(so_far)):
+        if (
+            len(named) == len(fleet)
+            and not idle()
+            and not lacking_work(so_far := read_evidence(), check(so_far))
+        ):
             return True
-        for _ in range(round(_LOOK_SECONDS / _TURN_SECONDS)):
+        for _ in range(round(_CHECK_SECONDS / _TICK_SECONDS)):
             operator.meddle()
-            time.sleep(_TURN_SECONDS)
+            time.sleep(_TICK_SECONDS)
         return False
 
     within(3 * _STUCK_SECONDS + len(fleet) / 4, complete)
     return idle()
 
 
-def _settle(it: Cluster, operator: Operator, timetables: Sequence[Timetable]) -> None:
+def _settle(cluster: Cluster, operator: Operator, timetables: Sequence[Timetable]) -> None:
     before, moved_at = None, time.monotonic()
     while time.monotonic() < moved_at + _STUCK_SECONDS:
         # In this order, or the plan of a last firing or request could slip between them.
         fired = all(timetable.ended() for timetable in timetables)
-        answered = all(sent.answered for sent in it.sender.answers())
-        going = {view.id: view.counts for view in operator.settle()}
-        if fired and answered and not going and it.target.idle:
+        answered = all(sent.answered for sent in cluster.sender.answers())
+        unended = {view.id: view.counts for view in operator.settle()}
+        if fired and answered and not unended and cluster.target.idle:
             return
-        if going != before:
-            before, moved_at = going, time.monotonic()
-        time.sleep(_TURN_SECONDS)
+        if unended != before:
+            before, moved_at = unended, time.monotonic()
+        time.sleep(_TICK_SECONDS)
 
 
 def gather(
-    it: Cluster, faults: list[Fault], diary: Diary, timetables: Sequence[Timetable], mishaps: list[str]
+    cluster: Cluster, faults: list[Fault], diary: Diary, timetables: Sequence[Timetable], mishaps: list[str]
 ) -> Evidence:
-    views = it.client.plans(limit=100_000)
+    views = cluster.client.plans(limit=100_000)
     # Abandoned drafts and spare messages take a moment to go.
-    within(15, lambda: not leaked(_keys(it.ledger.client), views), every=0.5)
-    evidence = _look(it, faults, diary)
-    for process in (*it.workers, *it.beats, *it.services):
+    within(15, lambda: not leaked(_keys(cluster.ledger.client), views), every=0.5)
+    evidence = _evidence_so_far(cluster, faults, diary)
+    for process in (*cluster.workers, *cluster.beats, *cluster.services):
         process.kill()
     return replace(
         evidence,
-        requests=list(it.target.log),
-        writes=it.store.log(),
-        values_after=it.store.values(),
+        requests=list(cluster.target.log),
+        writes=cluster.store.log(),
+        values_after=cluster.store.values(),
         schedules=[timetable.record() for timetable in timetables],
-        keys=_keys(it.ledger.client),
-        mishaps=[*mishaps, *it.mishaps()],
+        keys=_keys(cluster.ledger.client),
+        mishaps=[*mishaps, *cluster.mishaps()],
     )
 
 
-def _look(it: Cluster, faults: list[Fault], diary: Diary) -> Evidence:
+def _evidence_so_far(cluster: Cluster, faults: list[Fault], diary: Diary) -> Evidence:
     """Enough to tell what the run has had so far. While plans are running, it is not fit to be judged."""
-    client, requests, writes, sent = it.client, list(it.target.log), it.store.log(), it.sender.answers()
+    client, requests, writes, sent = (
+        cluster.client,
+        list(cluster.target.log),
+        cluster.store.log(),
+        cluster.sender.answers(),
+    )
     records = [
         PlanRecord(view, client.tasks(view.id), list(client.events(view.id)), client.replay(view.id))
         for view in client.plans(limit=100_000)[::-1]
@@ -116,7 +127,7 @@ def _look(it: Cluster, faults: list[Fault], diary: Diary) -> Evidence:
     return Evidence(
         requests=requests,
         writes=writes,
-        values_before=it.values_before,
+        values_before=cluster.values_before,
         values_after={},
         faults=faults,
         diary=diary,
@@ -124,7 +135,7 @@ def _look(it: Cluster, faults: list[Fault], diary: Diary) -> Evidence:
         schedules=[],
         keys={},
         mishaps=[],
-        adoptions=list(it.store.gateway.log),
+        adoptions=list(cluster.store.gateway.log),
         sent=sent,
     )
 

@@ -9,7 +9,7 @@ from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from chaos.evidence import Sent
-from chaos.plans import Spec, change_of
+from chaos.plans import Spec, label_of
 from chaos.processes import RedisServer
 from executor import Unreachable
 
@@ -30,7 +30,7 @@ class Sender:
                 request: str = self._app.send_task("executor.submit_plan", [spec], {"key": key}, **options).id
         except (OperationalError, RedisError) as error:
             raise Unreachable(str(error)) from error
-        self._sent[request] = Sent(request, change_of(spec))
+        self._sent[request] = Sent(request, label_of(spec))
         return request
 
     def answer(self, request: str) -> Sent:

@@ -25,14 +25,14 @@ def lose_writes(cluster: Cluster) -> Loss:
         return patiently(lambda: client.status(plan_id))
 
     def run_up_to(wave: str | None) -> None:
-        def stands() -> bool:
+        def has_arrived() -> bool:
             view = status()
-            waiting = [it.name for it in view.waves if it.state == "awaits approval"]
+            waiting = [gated.name for gated in view.waves if gated.state == "awaits approval"]
             if waiting and wave not in waiting:
                 patiently(lambda: client.approve(plan_id, wave=waiting[0]))
             return view.status.ended or wave in waiting
 
-        within(_WAVE_SECONDS, stands, every=0.2)
+        within(_WAVE_SECONDS, has_arrived, every=0.2)
 
     def written() -> set[str]:
         return set(cache.hkeys(name))

@@ -31,8 +31,8 @@ class Store(RedisServer):
         self._latest: dict[str, str | None] = dict(values)
         self.gateway = Gateway(self._latest)
         with self.client.pipeline() as pipe:
-            for place, value in values.items():
-                key, _, name = place.partition(" ")
+            for location, value in values.items():
+                key, _, name = location.partition(" ")
                 if name:
                     pipe.hset(key, name, value)
                 else:
@@ -51,9 +51,9 @@ class Store(RedisServer):
         return list(self._writes)
 
     def values(self) -> dict[str, str]:
-        return dict(self._places())
+        return dict(self._locations())
 
-    def _places(self) -> Iterator[tuple[str, str]]:
+    def _locations(self) -> Iterator[tuple[str, str]]:
         client: Any = self.client
         for key in client.scan_iter("data:*", count=1000):
             if client.type(key) == "hash":
@@ -67,7 +67,7 @@ class Store(RedisServer):
             for line in lines:
                 if write := _WRITE.match(line):
                     self._writes.append(read := _read(float(write[1]), write[2].upper(), write[3], plan))
-                    self._latest[read.place] = read.value
+                    self._latest[read.location] = read.value
                 elif message := _PUBLISH.search(line):
                     self.gateway.tell(message[1])
                 elif script := _SCRIPT.search(line):
@@ -79,11 +79,18 @@ class Store(RedisServer):
 def _read(at: float, command: str, quoted: str, plan: str) -> Write:
     arguments = re.findall(r'"([^"]*)"', quoted)
     value = arguments.pop() if command.endswith("SET") else None
-    place = " ".join(arguments)
-    _, _, stage, step, tenant = re.split("[: ]", place)
+    location = " ".join(arguments)
+    _, _, stage, step, tenant = re.split("[: ]", location)
     author, _, worker = (value or "").partition(" by ")
     if author != plan:
         stage, step, worker = f"undo {stage}", "restore", ""
     return Write(
-        at=at, plan=plan, tenant=tenant, leg=stage, step=step, worker=worker or None, place=place, value=value
+        at=at,
+        plan=plan,
+        tenant=tenant,
+        unit=stage,
+        step=step,
+        worker=worker or None,
+        location=location,
+        value=value,
     )

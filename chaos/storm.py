@@ -32,7 +32,7 @@ class Storm:
 
     def over(self) -> bool:
         """Raises what went wrong in dealing a fault."""
-        done = [it.result() for it in self._strikes if it.done()]
+        done = [strike.result() for strike in self._strikes if strike.done()]
         return len(done) == len(self._strikes)
 
     def _strike(self, number: int, kind: Kind, victim: str, busy: threading.Lock) -> None:
@@ -43,7 +43,7 @@ class Storm:
                 return
             strike = Strike(self._cluster, self._diary, kind, victim, rng, worst)
             with busy:
-                strike.deal()
+                strike.inject()
             if strike.fault:
                 self.faults.append(strike.fault)
                 return

@@ -82,12 +82,12 @@ class Target(ThreadingHTTPServer):
 
     def answer(self, request: Request, refuses: bool) -> int:
         with self._lock:
-            request, line = self._judge(request, refuses), len(self.log)
+            request, position = self._judge(request, refuses), len(self.log)
             self.log.append(request)
             if request.status not in (200, 0) or request.landed:
                 return request.status
             self._landings[request.key] = None
-            if trap := next((it for it in self._traps if not it.caught and it.wanted(request)), None):
+            if trap := next((trap for trap in self._traps if not trap.caught and trap.wanted(request)), None):
                 trap.caught = request
                 trap.sprung.set()
             slow = self.mood is Mood.SLOW
@@ -97,7 +97,7 @@ class Target(ThreadingHTTPServer):
         time.sleep(self._random.choice(_SLOW_SECONDS) if slow else self._random.uniform(0.005, 0.06))
         with self._lock:
             self._landings[request.key] = now = time.time()
-            self.log[line] = replace(request, landed=now, stalled=now - request.at > _STALLED_SECONDS)
+            self.log[position] = replace(request, landed=now, stalled=now - request.at > _STALLED_SECONDS)
         return request.status
 
     def _judge(self, request: Request, refuses: bool) -> Request:
@@ -138,13 +138,13 @@ class _Handler(BaseHTTPRequestHandler):
             at=time.time(),
             plan=plan,
             tenant=tenant,
-            leg=headers["Leg"],
+            unit=headers["Unit"],
             step=headers["Step"],
             worker=headers["Worker"],
             key=headers["Idempotency-Key"],
-            change=headers["Change"],
+            label=headers["Label"],
         )
-        if status := self.server.answer(request, refuses=headers["Refuses"] == request.leg):
+        if status := self.server.answer(request, refuses=headers["Refuses"] == request.unit):
             self._reply(status)
         else:
             self.close_connection = True

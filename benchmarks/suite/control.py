@@ -43,7 +43,7 @@ def _control(tenants: int) -> Figures:
         ended = client.wait(plan_id, timeout=900)
         require(ended.status is PlanStatus.CANCELLED, f"the plan is {ended.status}")
         longest = max((entry["duration"] for entry in server.slowlog_get(-1)), default=0)
-        starts = [it.recorded_at for it in rollout.events_of(client, plan_id, "TaskStageStarted")]
+        starts = [event.recorded_at for event in rollout.events_of(client, plan_id, "TaskStageStarted")]
     return {
         "pause returns, ms": pause * 1000,
         "cancel returns, ms": cancel * 1000,

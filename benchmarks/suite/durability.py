@@ -19,9 +19,11 @@ _SYNCS = 200
 
 def measure(rounds: int, scale: float) -> None:
     count = scaled(_TENANTS, scale)
-    results = interleave(rounds, {it: partial(_roll_out, it, count) for it in ("always", "everysec")})
+    results = interleave(
+        rounds, {policy: partial(_roll_out, policy, count) for policy in ("always", "everysec")}
+    )
     table(f"A write and a message for each of {count:,} tenants, default settings, by appendfsync", results)
-    row("Rate with always over that with everysec", ratios(*(it[_RATE] for it in results.values())))
+    row("Rate with always over that with everysec", ratios(*(samples[_RATE] for samples in results.values())))
     row("One sync of this disk, ms", [_sync_seconds() * 1000])
 
 

@@ -37,7 +37,9 @@ def measure(rounds: int, scale: float) -> None:
         small += around
         large.append(figures)
         memory.append(sizes)
-        slowdowns.append({it: figures[it] / mean(run[it] for run in around) for it in (_TIME, cpu.TOTAL)})
+        slowdowns.append(
+            {label: figures[label] / mean(run[label] for run in around) for label in (_TIME, cpu.TOTAL)}
+        )
 
     sides = {f"{few:,} tenants": gather(small), f"{many:,} tenants": gather(large)}
     table("No-op stages, prefork", sides, {_SLOWEST: "10,000 or more"})
@@ -48,14 +50,14 @@ def measure(rounds: int, scale: float) -> None:
 
 
 @contextmanager
-def _fresh() -> Iterator[tuple[Client, psutil.Process]]:
+def _fresh_deployment() -> Iterator[tuple[Client, psutil.Process]]:
     """A small plan must not pay for what the large one has left in Redis or in the worker."""
     with redis_server() as url, Client(url) as client, rollout.warm_worker(client) as worker:
         yield client, worker
 
 
 def _small_runs(count: int) -> list[Figures]:
-    with _fresh() as (client, worker):
+    with _fresh_deployment() as (client, worker):
         return [_run(client, worker, count) for _ in range(_SMALL_RUNS)]
 
 
@@ -70,7 +72,7 @@ def _large_run(count: int) -> tuple[Figures, dict[str, Figures]]:
             main[label] = worker.memory_info().rss / 1e6
             pool[label] = mean(child.memory_info().rss for child in worker.children()) / 1e6
 
-    with _fresh() as (client, worker):
+    with _fresh_deployment() as (client, worker):
         figures = _run(client, worker, count, partial(note_memory, worker))
     return figures, {"main process": main, "a pool process": pool}
 

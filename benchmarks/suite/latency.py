@@ -41,12 +41,14 @@ def _at_half_load(client: Client, scale: float) -> Figures:
         rollout.finish(client, plan_id)
     commits = _commits() - commits
 
-    starts = {it: rollout.events_of(client, it, "TaskStageStarted") for it in (steady, *submitted)}
+    starts = {
+        plan_id: rollout.events_of(client, plan_id, "TaskStageStarted") for plan_id in (steady, *submitted)
+    }
     every = [event for events in starts.values() for event in events]
     require(commits.total() >= len(every) / 2, "the histogram lacks commits")
     times = [event.recorded_at.timestamp() for event in every]
     # Redis's clock is this machine's.
-    delays = [starts[it][0].recorded_at.timestamp() - at for it, at in submitted.items()]
+    delays = [starts[plan_id][0].recorded_at.timestamp() - at for plan_id, at in submitted.items()]
     return {
         "full load, stages a second": full * workload.NO_OP_STAGES,
         _LOAD: 100 * len(every) / (max(times) - min(times)) / (full * workload.NO_OP_STAGES),

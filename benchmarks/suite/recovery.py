@@ -13,7 +13,7 @@ from executor import Client
 ROUNDS = 3
 # Shorter than the default, which would only add waiting: leases of 1.5 s or more are renewed equally often.
 _LEASE_SECONDS = 3
-_BEYOND = "less the lease, s"
+_BEYOND_THE_LEASE = "less the lease, s"
 
 
 class _Tarpit(JsonServer):
@@ -41,7 +41,7 @@ class _Tarpit(JsonServer):
 def measure(rounds: int, scale: float) -> None:
     samples = gather(_recover() for _ in range(rounds))
     title = f"Recovery from kill -9, prefork, with a lease of {_LEASE_SECONDS} s"
-    table(title, {"Executor": samples}, {_BEYOND: "2 or less"})
+    table(title, {"Executor": samples}, {_BEYOND_THE_LEASE: "2 or less"})
 
 
 def _recover() -> Figures:
@@ -62,4 +62,4 @@ def _recover() -> Figures:
         require(len(rollout.events_of(client, plan.id, "TaskWorkerLost")) == 1, "no worker was lost")
         _, again_at = tarpit.arrivals
     seconds = again_at - killed_at
-    return {"until the stage runs again, s": seconds, _BEYOND: seconds - _LEASE_SECONDS}
+    return {"until the stage runs again, s": seconds, _BEYOND_THE_LEASE: seconds - _LEASE_SECONDS}

@@ -79,9 +79,11 @@ def _spec(name: str, cron: str) -> dict[str, Any]:
 
 def _idle_ticks(urls: list[str]) -> list[float]:
     """On each server in turn, so that the machine's moods fall on all alike."""
-    systems = [System(it, open_store(it)) for it in (Settings.load(redis_url=url) for url in urls)]
+    all_settings = [Settings.load(redis_url=url) for url in urls]
+    systems = [System(settings, open_store(settings)) for settings in all_settings]
     times = [
-        [timeit(partial(tick, it.engine, firing=True), number=1) for it in systems] for _ in range(_TICKS)
+        [timeit(partial(tick, system.engine, firing=True), number=1) for system in systems]
+        for _ in range(_TICKS)
     ]
     for system in systems:
         system.close()

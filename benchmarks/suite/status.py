@@ -18,7 +18,7 @@ _CALLS = 300
 def measure(rounds: int, scale: float) -> None:
     many = scaled(_LARGE, scale, least=2 * _SMALL)
     with _paused(_SMALL) as small, _paused(many) as large:
-        of_small, of_large = zip(*(_in_turn(small, large) for _ in range(rounds)), strict=True)
+        of_small, of_large = zip(*(_median_millis(small, large) for _ in range(rounds)), strict=True)
     print("`status` of a plan that is paused after its first tenants")
     row(f"{_SMALL:,} tenants, ms", of_small)
     row(f"{many:,} tenants, ms", of_large)
@@ -41,6 +41,6 @@ def _paused(count: int) -> Iterator[Callable[[], object]]:
         yield partial(client.status, plan_id)
 
 
-def _in_turn(*calls: Callable[[], object]) -> list[float]:
+def _median_millis(*calls: Callable[[], object]) -> list[float]:
     times = [[timed(call)[0] for call in calls] for _ in range(_CALLS)]
     return [median(side) * 1000 for side in zip(*times, strict=True)]

@@ -7,7 +7,7 @@ from chaos.evidence import Evidence
 
 def check(evidence: Evidence) -> Verdict:
     verdict, histories = Verdict(), history.histories(evidence)
-    steps.place_hits(evidence, histories, verdict)
+    steps.assign_hits(evidence, histories, verdict)
     steps.check_repeats(evidence, histories, verdict)
     sharing.check_tenants(histories, verdict)
     sharing.check_caps(evidence, histories, verdict)

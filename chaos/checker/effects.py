@@ -19,14 +19,14 @@ def check_completed(evidence: Evidence, histories: _Histories, verdict: Verdict)
         for task in plan.tasks:
             history = histories[plan.view.id, task.tenant]
             done = {
-                (hit.leg, hit.step)
+                (hit.unit, hit.step)
                 for hit, window in history.hits
                 if hit.succeeded
                 and window.attempt == history.attempt
-                and hit.lands <= history.checkpoints.get((window.attempt, hit.leg), math.inf) + TICK
+                and hit.lands <= history.checkpoints.get((window.attempt, hit.unit), math.inf) + TICK
             }
-            whole = task.status is TaskStatus.COMPLETED or plan.view.status is PlanStatus.COMPLETED
-            stages = task.stages if whole else task.completed_stages
+            all_done = task.status is TaskStatus.COMPLETED or plan.view.status is PlanStatus.COMPLETED
+            stages = task.stages if all_done else task.completed_stages
             if missing := {(stage, step) for stage in stages for step in EFFECTS.get(stage, ())} - done:
                 why = f"Task {task.id} is past {min(missing)}, which no target saw succeed"
                 verdict.fail(Rule.COMPLETED, why)
@@ -47,7 +47,7 @@ def check_rolled_back(histories: _Histories, verdict: Verdict) -> None:
     """A request that no undo landed after is in `not_undone`, even if it landed after the Task's end."""
     for (plan, tenant), history in histories.items():
         for at, listed in history.rolled_back.items():
-            for request in _standing(history, at):
+            for request in _not_undone(history, at):
                 entries = [entry for entry in listed if entry.startswith(f"{request.stage}: ")]
                 if not entries:
                     why = f"plan {plan} is rolled back on {tenant}, and does not list that {request} stands"
@@ -58,7 +58,7 @@ def check_rolled_back(histories: _Histories, verdict: Verdict) -> None:
                     verdict.seen["custom steps listed, whose undo a deploy removed"] += 1
 
 
-def _standing(history: History, at: float) -> Iterator[Request]:
+def _not_undone(history: History, at: float) -> Iterator[Request]:
     last: dict[str, Request] = {}
     for hit, window in sorted([*history.hits, *history.late], key=lambda pair: pair[0].lands):
         # An undo that lands after the Task has ended does not make that status true.
@@ -100,7 +100,7 @@ def check_acks(evidence: Evidence, histories: _Histories, verdict: Verdict) -> N
     """The gateway serves the value at the stage's checkpoint, and has let go of it by the end of its undo."""
     adoptions = defaultdict(list)
     for adoption in evidence.adoptions:
-        adoptions[adoption.place].append(adoption)
+        adoptions[adoption.location].append(adoption)
     for history in histories.values():
         for hit, window in history.hits:
             if not isinstance(hit, Write) or hit.stage != ACKED:
@@ -111,10 +111,10 @@ def check_acks(evidence: Evidence, histories: _Histories, verdict: Verdict) -> N
                 end = history.checkpoints.get((window.attempt, ACKED))
             if end is None:
                 continue
-            served = [it for it in adoptions[hit.place] if it.at <= end + TICK]
+            served = [adoption for adoption in adoptions[hit.location] if adoption.at <= end + TICK]
             if hit.undoes and served and served[-1].value == hit.plan and served[-1].at < hit.at:
                 verdict.fail(Rule.UNLISTED, f"the gateway still served what {hit} took back")
-            elif not hit.undoes and not any(it.value == hit.value for it in served):
+            elif not hit.undoes and not any(adoption.value == hit.value for adoption in served):
                 verdict.fail(Rule.COMPLETED, f"{hit} passed before the gateway had its value")
             else:
                 verdict.seen["acks undone" if hit.undoes else "acks run"] += 1

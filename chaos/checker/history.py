@@ -10,7 +10,7 @@ from executor import EventView
 # The ledger's times are rounded down to this.
 TICK = 0.001
 _ENDINGS = ("TaskCompleted", "TaskFailed", "TaskCancelled", "TaskRolledBack", "TaskRollbackFailed")
-_LEG_ENDINGS = (
+_UNIT_ENDINGS = (
     "TaskStageCompleted",
     "TaskStageFailed",
     "TaskStageInterrupted",
@@ -23,7 +23,7 @@ _LEG_ENDINGS = (
 class Window:
     """The time in which one step, or one part of an undo, may reach a target. The numbers only ever rise."""
 
-    leg: str
+    unit: str
     step: int
     opened: float
     # Rises when all is to be done anew: after an undo, or `--from-start`.
@@ -44,7 +44,7 @@ class Window:
     breaks: list[float] = field(default_factory=list)
 
     def is_for(self, hit: Hit) -> bool:
-        return self.leg == hit.leg and (hit.undoes or str(self.step) == hit.step)
+        return self.unit == hit.unit and (hit.undoes or str(self.step) == hit.step)
 
     def has(self, moment: float) -> bool:
         return self.opened <= moment <= self.closed + TICK
@@ -70,7 +70,7 @@ def histories(evidence: Evidence) -> dict[tuple[str, str], History]:
         for event in plan.events:
             if event.tenant:
                 events[plan.view.id, event.tenant].append(event)
-    return defaultdict(History, {task: _read(own) for task, own in events.items()})
+    return defaultdict(History, {task: _read(task_events) for task, task_events in events.items()})
 
 
 def _read(events: list[EventView]) -> History:
@@ -83,10 +83,11 @@ def _read(events: list[EventView]) -> History:
         given_up = kind != "TaskRetryStarted" and (given_up or "force" in data)
         if current and kind in ("TaskWorkerLost", "TaskStepRetryScheduled"):
             current.breaks.append(at)
-        if current and kind in (*_LEG_ENDINGS, "TaskStepCompleted"):
-            current.unsettled = any(it.startswith(f"{current.leg}: ") for it in unsettled.values())
+        if current and kind in (*_UNIT_ENDINGS, "TaskStepCompleted"):
+            current.unsettled = any(effect.startswith(f"{current.unit}: ") for effect in unsettled.values())
             current.given_up = given_up
-            current.closed, current.interrupted, current = at, kind == "TaskStageInterrupted", None
+            current.closed, current.interrupted = at, kind == "TaskStageInterrupted"
+            current = None
         match kind:
             case "TaskStageStarted" | "TaskUndoStarted" | "TaskStepCompleted":
                 step = data.get("step", -1) + 1

@@ -27,8 +27,8 @@ _OF_UNTOUCHED_TASKS = re.compile(r"executor:plan:(\w+):(?:ready|held|aside:.*)")
 
 
 def leaked(keys: Mapping[str, bool], plans: Sequence[PlanView]) -> list[str]:
-    kept = {it.id for it in plans}
-    stopped = {it.id for it in plans if not all(status.ended for status in it.counts)}
+    kept = {plan.id for plan in plans}
+    stopped = {plan.id for plan in plans if not all(status.ended for status in plan.counts)}
 
     def may_stay(key: str, expires: bool) -> bool:
         if found := _OF_A_PLAN.fullmatch(key):
@@ -41,7 +41,7 @@ def leaked(keys: Mapping[str, bool], plans: Sequence[PlanView]) -> list[str]:
 
 
 def check_leaks(evidence: Evidence, verdict: Verdict) -> None:
-    views = [it.view for it in evidence.plans]
+    views = [plan.view for plan in evidence.plans]
     for key in leaked(evidence.keys, views):
         verdict.fail(Rule.LEAK, f"the key {key} is left")
     for view in views:

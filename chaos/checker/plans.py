@@ -11,7 +11,7 @@ from executor import ExecutionStatus
 
 
 def check_submissions(evidence: Evidence, verdict: Verdict) -> None:
-    tenants = {it.view.id: sorted(task.tenant for task in it.tasks) for it in evidence.plans}
+    tenants = {plan.view.id: sorted(task.tenant for task in plan.tasks) for plan in evidence.plans}
     ids = defaultdict(set)
     for submission in evidence.diary.submissions:
         ids[submission.key].update(submission.plan_ids)
@@ -22,21 +22,23 @@ def check_submissions(evidence: Evidence, verdict: Verdict) -> None:
     for plan in evidence.plans:
         ids[f"{plan.view.name} {plan.view.version}"].add(plan.view.id)
     for request in evidence.requests:
-        ids[request.change].add(request.plan)
-    for change, own in ids.items():
-        if len(own) > 1:
-            verdict.fail(Rule.ONCE, f"{change} has the plans {', '.join(sorted(own))}")
+        ids[request.label].add(request.plan)
+    for label, plan_ids in ids.items():
+        if len(plan_ids) > 1:
+            verdict.fail(Rule.ONCE, f"{label} has the plans {', '.join(sorted(plan_ids))}")
 
 
 def check_endings(evidence: Evidence, histories: Mapping[tuple[str, str], History], verdict: Verdict) -> None:
     for plan in evidence.plans:
-        view, unended = plan.view, [it for it in plan.tasks if not it.status.ended]
+        view, unended = plan.view, [task for task in plan.tasks if not task.status.ended]
         if not view.status.ended:
             verdict.fail(
                 Rule.STUCK, f"plan {view.id} is still {view.status}, waiting for: {view.waiting_for}"
             )
         # Only a passed budget leaves Tasks behind, and only untouched ones.
-        elif left := [it for it in unended if not view.over_budget or histories[view.id, it.tenant].hits]:
+        elif left := [
+            task for task in unended if not view.over_budget or histories[view.id, task.tenant].hits
+        ]:
             verdict.fail(Rule.STUCK, f"plan {view.id} has ended, and Task {left[0].id} is {left[0].status}")
         if not plan.replay.consistent:
             verdict.fail(
@@ -45,21 +47,20 @@ def check_endings(evidence: Evidence, histories: Mapping[tuple[str, str], Histor
 
 
 def check_firings(evidence: Evidence, verdict: Verdict) -> None:
-    plans = {it.view.id: it.view for it in evidence.plans}
+    plans = {plan.view.id: plan.view for plan in evidence.plans}
     for schedule in evidence.schedules:
         _check_records(schedule, verdict)
-        unclaimed = {it.id for it in plans.values() if it.name == schedule.name}
-        for it in schedule.executions:
-            plan = plans.get(it.plan_id or "")
-            unclaimed -= {it.plan_id}
-            if not it.status.ended:
-                verdict.fail(Rule.STUCK, f"execution {it.id} is still {it.status}")
-            elif plan and datetime.fromisoformat(plan.version) == it.scheduled_for:
+        unclaimed = {view.id for view in plans.values() if view.name == schedule.name}
+        for execution in schedule.executions:
+            plan = plans.get(execution.plan_id or "")
+            unclaimed -= {execution.plan_id}
+            if not execution.status.ended:
+                verdict.fail(Rule.STUCK, f"execution {execution.id} is still {execution.status}")
+            elif plan and datetime.fromisoformat(plan.version) == execution.scheduled_for:
                 verdict.seen["firings run"] += 1
-            elif not (schedule.may_skip and it.status is ExecutionStatus.SKIPPED):
-                verdict.fail(
-                    Rule.LOST, f"execution {it.id} is {it.status} with no plan of its own: {it.error}"
-                )
+            elif not (schedule.may_skip and execution.status is ExecutionStatus.SKIPPED):
+                why = f"execution {execution.id} is {execution.status} with no plan of its own"
+                verdict.fail(Rule.LOST, f"{why}: {execution.error}")
         for plan_id in unclaimed:
             verdict.fail(Rule.ONCE, f"plan {plan_id} belongs to no firing of {schedule.name}")
 
@@ -67,8 +68,11 @@ def check_firings(evidence: Evidence, verdict: Verdict) -> None:
 def _check_records(schedule: ScheduleRecord, verdict: Verdict) -> None:
     """A record of skipped firings covers a range of them."""
     ranges = [
-        (it.scheduled_for.timestamp(), (it.scheduled_until or it.scheduled_for).timestamp())
-        for it in schedule.executions
+        (
+            execution.scheduled_for.timestamp(),
+            (execution.scheduled_until or execution.scheduled_for).timestamp(),
+        )
+        for execution in schedule.executions
     ]
     for due in sorted({*schedule.due, *(first for first, _ in ranges)}):
         records, wanted = sum(first <= due <= last for first, last in ranges), int(due in schedule.due)

@@ -5,17 +5,17 @@ from chaos.evidence import Evidence
 
 
 def check_sent(evidence: Evidence, verdict: Verdict) -> None:
-    changes = {plan.view.id: f"{plan.view.name} {plan.view.version}" for plan in evidence.plans}
+    labels = {plan.view.id: f"{plan.view.name} {plan.view.version}" for plan in evidence.plans}
     for sent in evidence.sent:
         if not sent.answered:
-            verdict.fail(Rule.UNANSWERED, f"request {sent.id}, for {sent.change}, has no result")
+            verdict.fail(Rule.UNANSWERED, f"request {sent.id}, for {sent.label}, has no result")
         elif sent.plan is None:
             verdict.seen["send_task requests refused"] += 1
-        elif changes.get(sent.plan) == sent.change:
+        elif labels.get(sent.plan) == sent.label:
             verdict.seen["send_task requests accepted"] += 1
         else:
             verdict.fail(
-                Rule.LOST, f"request {sent.id} was given plan {sent.plan}, which is not {sent.change}"
+                Rule.LOST, f"request {sent.id} was given plan {sent.plan}, which is not {sent.label}"
             )
 
 
@@ -23,7 +23,9 @@ def check_commands(evidence: Evidence, verdict: Verdict) -> None:
     events = {plan.view.id: plan.events for plan in evidence.plans}
     for command in evidence.diary.commands:
         reached = {
-            it.tenant for it in events.get(command.plan, ()) if it.data.get("reason") == command.reason
+            event.tenant
+            for event in events.get(command.plan, ())
+            if event.data.get("reason") == command.reason
         }
         if 0 < (count := len(reached.intersection(command.tenants))) < len(command.tenants):
             why = f"`{command.action}` reached {count} of {len(command.tenants)} Tasks of plan {command.plan}"

@@ -19,32 +19,36 @@ def check_values(evidence: Evidence, histories: Mapping[tuple[str, str], History
     journals: dict[tuple[str, str], dict[str, list[str | None]]] = defaultdict(dict)
     forced = _forced_restores(histories)
     # Each write, and each Task as its undo ends.
-    timeline: list[tuple[float, Write | tuple[str, str]]] = [(it.at, it) for it in evidence.writes]
+    timeline: list[tuple[float, Write | tuple[str, str]]] = [(write.at, write) for write in evidence.writes]
     timeline += [(at + TICK, task) for task, history in histories.items() for at in history.rolled_back]
-    for _, it in sorted(timeline, key=lambda pair: pair[0]):
-        if not isinstance(it, Write):
+    for _, entry in sorted(timeline, key=lambda pair: pair[0]):
+        if not isinstance(entry, Write):
+            plan_id, tenant = entry
             verdict.seen["Tasks rolled back"] += 1
-            for place, before in journals.pop(it, {}).items():
-                if values[place] not in before:
-                    why = f"plan {it[0]} is rolled back on {it[1]}, and did not restore {place}"
+            for location, before in journals.pop(entry, {}).items():
+                if values[location] not in before:
+                    why = f"plan {plan_id} is rolled back on {tenant}, and did not restore {location}"
                     verdict.fail(Rule.ROLLBACK, why)
             continue
-        journal, found = journals[it.plan, it.tenant], values.get(it.place)
-        values[it.place], own = it.value, it.place in journal and str(found).startswith(it.plan)
-        if not it.undoes:
-            journal.setdefault(it.place, []).extend([] if own else [found])
-        elif not own and it in forced:
+        journal, found = journals[entry.plan, entry.tenant], values.get(entry.location)
+        values[entry.location] = entry.value
+        own = entry.location in journal and str(found).startswith(entry.plan)
+        if not entry.undoes:
+            journal.setdefault(entry.location, []).extend([] if own else [found])
+        elif not own and entry in forced:
             verdict.excused["another plan's value replaced: rollback --force"] += 1
         elif not own:
-            verdict.fail(Rule.ROLLBACK, f"{it} replaced {found!r}, which is not that plan's")
-        elif it.value not in journal[it.place]:
-            verdict.fail(Rule.ROLLBACK, f"{it} put back {it.value!r}, not {journal[it.place][-1]!r}")
+            verdict.fail(Rule.ROLLBACK, f"{entry} replaced {found!r}, which is not that plan's")
+        elif entry.value not in journal[entry.location]:
+            verdict.fail(
+                Rule.ROLLBACK, f"{entry} put back {entry.value!r}, not {journal[entry.location][-1]!r}"
+            )
         else:
             verdict.seen["values restored"] += 1
-    for place in sorted(values.keys() | evidence.values_after.keys()):
-        if (held := evidence.values_after.get(place)) != values.get(place):
+    for location in sorted(values.keys() | evidence.values_after.keys()):
+        if (final := evidence.values_after.get(location)) != values.get(location):
             verdict.fail(
-                Rule.ROLLBACK, f"{place} holds {held!r}, and its log ends with {values.get(place)!r}"
+                Rule.ROLLBACK, f"{location} holds {final!r}, and its log ends with {values.get(location)!r}"
             )
 
 
@@ -63,20 +67,22 @@ def check_undos(evidence: Evidence, histories: Mapping[tuple[str, str], History]
                     verdict.fail(Rule.ROLLBACK, f"Task {task.id} was rolled back at {at:.3f}, but {fault}")
                 since = at + TICK
             undone = plan.view.status is PlanStatus.ROLLED_BACK or task.status is TaskStatus.ROLLED_BACK
-            if undone and (standing := [hit for hit, _ in history.hits if hit.at > since]):
-                verdict.fail(Rule.ROLLBACK, f"{standing[0]} stands, though it is said to be rolled back")
+            if undone and (remaining := [hit for hit, _ in history.hits if hit.at > since]):
+                verdict.fail(Rule.ROLLBACK, f"{remaining[0]} stands, though it is said to be rolled back")
         # Only plans write to the store, and those of one scope are kept apart unless one is forced.
-        for event in (it for it in plan.events if it.tenant not in overruled):
+        for event in (event for event in plan.events if event.tenant not in overruled):
             if event.type == "TaskRollbackFailed" and event.data["failure"]["code"] == "CHANGED":
                 verdict.fail(Rule.ROLLBACK, f"Task {event.task_id} found a value changed by someone else")
 
 
 def _fault_in_undo(hits: list[Hit]) -> str | None:
-    begun = {it.stage for it in hits if not it.undoes}
-    told = {it.stage for it in hits if it.undoes and isinstance(it, Request) and it.succeeded}
+    begun = {hit.stage for hit in hits if not hit.undoes}
+    told = {hit.stage for hit in hits if hit.undoes and isinstance(hit, Request) and hit.succeeded}
     if untold := begun.intersection(UNDONE_BY_REQUEST) - told:
         return f"the `rollback` steps of {min(untold)} never passed"
     # Forward work first; then the last stage first.
     stages = list(EFFECTS)[::-1]
-    order = [(stages.index(it.stage), _UNDO_ORDER.index(it.step)) if it.undoes else (-1, 0) for it in hits]
+    order = [
+        (stages.index(hit.stage), _UNDO_ORDER.index(hit.step)) if hit.undoes else (-1, 0) for hit in hits
+    ]
     return None if order == sorted(order) else "its steps came out of order"

@@ -19,22 +19,22 @@ class _Span:
 
 
 def check_tenants(histories: Mapping[tuple[str, str], History], verdict: Verdict) -> None:
-    for spans in _grouped(_spans(histories, lambda it: it.tenure), lambda it: it.tenant).values():
-        for span, at_work in _crowds(spans):
-            if rivals := {it.plan for it in at_work} - {span.plan}:
+    for spans in _grouped(_spans(histories, lambda window: window.tenure), lambda span: span.tenant).values():
+        for span, at_work in _overlaps(spans):
+            if rivals := {other.plan for other in at_work} - {span.plan}:
                 why = f"plan {span.plan} reached {span.tenant} at {span.start:.3f}, amid plan {min(rivals)}"
                 verdict.fail(Rule.TENANT, why)
 
 
 def check_caps(evidence: Evidence, histories: Mapping[tuple[str, str], History], verdict: Verdict) -> None:
-    by_plan = _grouped(_spans(histories, lambda it: it.slot), lambda it: it.plan)
+    by_plan = _grouped(_spans(histories, lambda window: window.slot), lambda span: span.plan)
     for plan in evidence.plans:
         spans, cap = by_plan.get(plan.view.id, []), _Cap(plan)
-        for span, at_work in _crowds(spans):
+        for span, at_work in _overlaps(spans):
             _judge("max_concurrency", span, len(at_work), cap.at(span), verdict)
         if most := plan.view.max_concurrency_per.get("db"):
-            for group in _grouped(spans, lambda it: database_of(it.tenant)).values():
-                for span, at_work in _crowds(group):
+            for group in _grouped(spans, lambda span: database_of(span.tenant)).values():
+                for span, at_work in _overlaps(group):
                     _judge("max_concurrency_per", span, len(at_work), most, verdict)
 
 
@@ -50,9 +50,9 @@ class _Cap:
 
     def __init__(self, plan: PlanRecord) -> None:
         self._changes = [
-            (it.recorded_at.timestamp(), int(cap))
-            for it in plan.events
-            if not it.tenant and (cap := it.data.get("spec", it.data).get("max_concurrency"))
+            (event.recorded_at.timestamp(), int(cap))
+            for event in plan.events
+            if not event.tenant and (cap := event.data.get("spec", event.data).get("max_concurrency"))
         ]
         self._binding = self._asked = 0
         self._started_since: set[str] = set()
@@ -72,7 +72,7 @@ def _spans(histories: Mapping[tuple[str, str], History], part: Callable[[Window]
         times = defaultdict(list)
         for hit, window in history.hits:
             times[part(window)].append(hit.at)
-        yield from (_Span(min(own), max(own), *task) for own in times.values())
+        yield from (_Span(min(moments), max(moments), *task) for moments in times.values())
 
 
 def _grouped(spans: Iterable[_Span], by: Callable[[_Span], str]) -> dict[str, list[_Span]]:
@@ -82,9 +82,9 @@ def _grouped(spans: Iterable[_Span], by: Callable[[_Span], str]) -> dict[str, li
     return groups
 
 
-def _crowds(spans: Iterable[_Span]) -> Iterator[tuple[_Span, list[_Span]]]:
+def _overlaps(spans: Iterable[_Span]) -> Iterator[tuple[_Span, list[_Span]]]:
     """Each span, with all that are at work as it starts."""
     at_work: list[_Span] = []
     for span in sorted(spans):
-        at_work = [*(it for it in at_work if it.end > span.start), span]
+        at_work = [*(other for other in at_work if other.end > span.start), span]
         yield span, at_work

@@ -12,28 +12,28 @@ from chaos.evidence import JOBS, STORE, Evidence, Fault, Hit, Kind, Request
 _IN_TRANSIT_SECONDS = 2
 
 
-def place_hits(evidence: Evidence, histories: Mapping[tuple[str, str], History], verdict: Verdict) -> None:
+def assign_hits(evidence: Evidence, histories: Mapping[tuple[str, str], History], verdict: Verdict) -> None:
     """Gives each history its hits."""
     spent: set[tuple[str, str, object]] = set()
     keys = _Keys(verdict)
-    for hit in sorted([*evidence.requests, *evidence.writes], key=lambda it: it.at):
+    for hit in sorted([*evidence.requests, *evidence.writes], key=lambda hit: hit.at):
         if not (history := histories.get((hit.plan, hit.tenant))):
             verdict.fail(Rule.LOST, f"the ledger has no Task for {hit}")
             continue
-        own = [it for it in history.windows if it.is_for(hit) and it.opened <= hit.at]
-        if own and own[-1].has(hit.at):
-            window = own[-1]
-        elif late := _excuse_for_lateness(evidence, hit, own, spent):
+        opened = [window for window in history.windows if window.is_for(hit) and window.opened <= hit.at]
+        if opened and opened[-1].has(hit.at):
+            window = opened[-1]
+        elif late := _excuse_for_lateness(evidence, hit, opened, spent):
             verdict.excused[f"late request: {late[0]}"] += 1
             keys.check(hit, late[1])
             history.late.append((hit, late[1]))
             continue
         else:
             verdict.fail(Rule.STRAY, f"{hit} came from {hit.worker} while that step was not running")
-            if not (earlier := [it for it in history.windows if it.opened <= hit.at]):
+            if not (earlier := [window for window in history.windows if window.opened <= hit.at]):
                 continue
             window = earlier[-1]
-        if hit.at > history.checkpoints.get((window.attempt, hit.leg), hit.at) + TICK:
+        if hit.at > history.checkpoints.get((window.attempt, hit.unit), hit.at) + TICK:
             verdict.fail(Rule.CHECKPOINT, f"{hit} came after the stage's checkpoint")
         keys.check(hit, window)
         history.hits.append((hit, window))
@@ -52,8 +52,10 @@ def _excuse_for_lateness(
             and fault.began <= hit.at <= fault.ended + _IN_TRANSIT_SECONDS
         }
         if window.interrupted and hit.at <= window.closed + _IN_TRANSIT_SECONDS:
-            acts = [it for it in evidence.diary.acts if it.plan == hit.plan and it.at <= window.closed + TICK]
-            if any("terminate" in it.name for it in acts):
+            acts = [
+                act for act in evidence.diary.acts if act.plan == hit.plan and act.at <= window.closed + TICK
+            ]
+            if any("terminate" in act.name for act in acts):
                 causes[window.closed] = "terminate"
         for cause, name in causes.items():
             if (hit.plan, hit.tenant, cause) not in spent:
@@ -71,7 +73,7 @@ class _Keys:
     def check(self, hit: Hit, window: Window) -> None:
         if not isinstance(hit, Request):
             return
-        step = (hit.plan, hit.tenant, window.attempt, hit.leg, hit.step)
+        step = (hit.plan, hit.tenant, window.attempt, hit.unit, hit.step)
         if (first := self._by_step.setdefault(step, hit.key)) != hit.key:
             self._verdict.fail(Rule.KEY, f"{hit} has the key {hit.key}, and had {first} before")
         if (owner := self._by_key.setdefault(hit.key, step)) != step:
@@ -82,10 +84,10 @@ def check_repeats(evidence: Evidence, histories: Mapping[tuple[str, str], Histor
     for history in histories.values():
         tries = defaultdict(list)
         for hit, window in history.hits:
-            tries[window.round, hit.leg, hit.step].append((hit, window))
-        for own in tries.values():
+            tries[window.round, hit.unit, hit.step].append((hit, window))
+        for step_tries in tries.values():
             interruptions = 0
-            for (first, window), (second, later) in pairwise(own):
+            for (first, window), (second, later) in pairwise(step_tries):
                 cause = _target_asked_for_it(evidence.faults, first, second)
                 if not cause and (interruptions := interruptions + 1) <= len(window.breaks):
                     cause = _interruption(evidence.faults, first, second, window)
@@ -101,7 +103,10 @@ def check_repeats(evidence: Evidence, histories: Mapping[tuple[str, str], Histor
 def _target_asked_for_it(faults: list[Fault], first: Hit, second: Hit) -> str | None:
     """The worker got no answer, or one that means "try again"."""
     if not isinstance(first, Request):
-        return next((it.kind for it in faults if it.victim == STORE and it.during(first.at, second.at)), None)
+        return next(
+            (fault.kind for fault in faults if fault.victim == STORE and fault.during(first.at, second.at)),
+            None,
+        )
     if first.stalled:
         return Kind.SLOW_TARGET
     if first.status == 409:
@@ -111,12 +116,12 @@ def _target_asked_for_it(faults: list[Fault], first: Hit, second: Hit) -> str | 
 
 def _interruption(faults: list[Fault], first: Hit, second: Hit, window: Window) -> Kind | None:
     """A warm shutdown, a dropped connection, and a lost or doubled message are no cause."""
-    tried_at = max(it for it in (window.opened, *window.breaks) if it <= max(first.at, window.opened))
-    during = [it for it in faults if it.during(tried_at, second.at)]
+    tried_at = max(at for at in (window.opened, *window.breaks) if at <= max(first.at, window.opened))
+    during = [fault for fault in faults if fault.during(tried_at, second.at)]
     causes = [
-        *(it for it in during if it.kind.stops_a_worker and first.worker in (it.victim, None)),
+        *(fault for fault in during if fault.kind.stops_a_worker and first.worker in (fault.victim, None)),
         # The first try's request may be the second to arrive.
-        *(it for it in during if it.kind is Kind.FREEZE_WORKER and it.victim == second.worker),
-        *(it for it in during if it.kind.stops_the_ledger),
+        *(fault for fault in during if fault.kind is Kind.FREEZE_WORKER and fault.victim == second.worker),
+        *(fault for fault in during if fault.kind.stops_the_ledger),
     ]
     return causes[0].kind if causes else None

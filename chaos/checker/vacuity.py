@@ -4,7 +4,7 @@ from collections import Counter
 
 from chaos.checker.verdict import Rule, Verdict
 from chaos.evidence import Evidence, Kind
-from chaos.operator import MOVES
+from chaos.operator import ACTIONS
 
 _OVERTAKEN = "effects listed, that landed after the rollback"
 _MUST_BE_SEEN = (
@@ -27,7 +27,7 @@ _MUST_BE_SEEN = (
 
 def check_vacuity(evidence: Evidence, verdict: Verdict, faults: int, tenants: int) -> None:
     """`verdict` is that of the other rules, and the numbers are what was asked for."""
-    kinds = Counter(it.kind for it in evidence.faults)
+    kinds = Counter(fault.kind for fault in evidence.faults)
     named = {tenant for submission in evidence.diary.submissions for tenant in submission.tenants}
     had = {
         f"{faults} faults": kinds.total() >= faults,
@@ -42,12 +42,12 @@ def check_vacuity(evidence: Evidence, verdict: Verdict, faults: int, tenants: in
 
 def lacking_work(evidence: Evidence, verdict: Verdict) -> list[str]:
     """What the run lacks, and can still get once the faults are over."""
-    acts = {it.name for it in evidence.diary.acts if it.confirmed}
-    pools = {str(it.worker).partition("-")[0] for it in evidence.requests}
+    acts = {act.name for act in evidence.diary.acts if act.confirmed}
+    pools = {str(request.worker).partition("-")[0] for request in evidence.requests}
     had = {
         "a plan that waited for another's tenant": bool(evidence.diary.blocked),
         "a wave": "PlanWaveOpened" in _event_types(evidence),
-        **{f"the action '{name}'": name in acts for name in MOVES},
+        **{f"the action '{name}'": name in acts for name in ACTIONS},
         **{f"work on {pool}": pool in pools for pool in ("prefork", "threads")},
         **{what: verdict.seen[what] > 0 for what in _MUST_BE_SEEN},
     }

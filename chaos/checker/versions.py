@@ -19,24 +19,26 @@ def check_versions(
         family = _family(plan)
         for task in plan.tasks:
             hits = histories[plan.view.id, task.tenant].hits
-            changes[family, task.tenant] += [it for it in hits if not it[0].undoes and it[0].lands < math.inf]
+            changes[family, task.tenant] += [
+                (hit, window) for hit, window in hits if not hit.undoes and hit.lands < math.inf
+            ]
             if task.superseded_by:
                 by = "a newer version" if plan.view.name == RACING else "a plan of their scope"
                 verdict.seen[f"Tasks superseded by {by}"] += 1
-    for (_, tenant), own in changes.items():
+    for (_, tenant), tenant_hits in changes.items():
         # When each plan last changed the tenant.
         latest: dict[str, float] = {}
-        for hit, window in sorted(own, key=lambda pair: pair[0].at):
-            standing = [
+        for hit, window in sorted(tenant_hits, key=lambda pair: pair[0].at):
+            newer = [
                 plan
                 for plan, at in latest.items()
                 if order[plan] > order[hit.plan]
                 and not any(at <= undone <= hit.at for undone in histories[plan, tenant].rolled_back)
             ]
-            if standing and window.forced:
+            if newer and window.forced:
                 verdict.excused["older version: retry --force"] += 1
-            elif standing:
-                verdict.fail(Rule.VERSION, f"{hit} went over the newer plan {standing[0]}")
+            elif newer:
+                verdict.fail(Rule.VERSION, f"{hit} went over the newer plan {newer[0]}")
             latest[hit.plan] = hit.at
 
 

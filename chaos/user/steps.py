@@ -20,7 +20,7 @@ class Migrate(Step):
 
 class ReversibleMigrate(Migrate):
     def undo(self, context: StepContext) -> None:
-        self._send({**self.headers, "Leg": f"undo {self.headers['Leg']}", "Step": "own"}, context)
+        self._send({**self.headers, "Unit": f"undo {self.headers['Unit']}", "Step": "own"}, context)
 
 
 step("migrate")(Migrate if os.environ.get("CHAOS_RELEASE") == "2" else ReversibleMigrate)

@@ -21,7 +21,9 @@ def main() -> int:
                 )
 
         report("Before")
-        code = executor("run", "plan.yaml", *(f"--var={name}={it.url}" for name, it in gateways.items()))
+        code = executor(
+            "run", "plan.yaml", *(f"--var={name}={gateway.url}" for name, gateway in gateways.items())
+        )
         report("After")
     print("\nTo see a bad change stopped and undone: make demo-rollback")
     return code

@@ -23,7 +23,8 @@ class FlagService(JsonServer):
             )
             return Reply({"id": plan.id}, 202, {"Location": f"/flags/{plan.id}"})
         except (BadInput, Refused, Unreachable) as error:
-            return Reply({"error": str(error)}, next(it for kind, it in _STATUSES if isinstance(error, kind)))
+            status = next(status for kind, status in _STATUSES if isinstance(error, kind))
+            return Reply({"error": str(error)}, status)
 
 
 def _plan(flag: str, tenants: list[str]) -> dict[str, object]:

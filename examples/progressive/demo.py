@@ -15,9 +15,8 @@ def main() -> int:
         tenants = [tenant["id"] for tenant in client.validate("plan.yaml").tenants]
 
         def report() -> None:
-            print(
-                f"{sum(gateway.config(it)['version'] == '43' for it in tenants)} of {len(tenants)} have it."
-            )
+            switched = sum(gateway.config(tenant)["version"] == "43" for tenant in tenants)
+            print(f"{switched} of {len(tenants)} have it.")
 
         if (code := executor("run", "plan.yaml", f"--var=gateway={gateway.url}")) != _NEEDS_A_PERSON:
             return code or 1

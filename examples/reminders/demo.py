@@ -10,6 +10,7 @@ from pathlib import Path
 
 from examples.reminders.service import Reminder, disable, enable, remove
 from examples.shell import executor, private_client
+from executor import Client
 
 _ROOT = Path(__file__).parents[2]
 
@@ -34,15 +35,17 @@ def main() -> int:
             schedule = enable(client, reminder)
             try:
                 print(f"Enabled: {schedule.cron_in_words}. Waiting for it to fire twice.")
-                _await(
-                    lambda: sum(it.status == "SUCCESS" for it in client.schedules.history(schedule.id)) >= 2
-                )
+                _await(lambda: _successes(client, schedule.id) >= 2)
                 disable(client, reminder)
                 _await(lambda: not client.schedules.get(schedule.id).open_executions)
                 print("Disabled:", client.schedules.get(schedule.id).status)
                 return executor("schedule", "history", schedule.id)
             finally:
                 remove(client, reminder)
+
+
+def _successes(client: Client, schedule_id: str) -> int:
+    return sum(execution.status == "SUCCESS" for execution in client.schedules.history(schedule_id))
 
 
 def _await(condition: Callable[[], object]) -> None:

@@ -13,7 +13,7 @@ _STALE = "shop-006"
 def main() -> int:
     with private_client(Path(__file__).parent) as client:
         cells = {name: Gateway(client.redis_url) for name in ("east", "west", "north")}
-        run = ["run", "plan.yaml", *(f"--var={name}={it.url}" for name, it in cells.items())]
+        run = ["run", "plan.yaml", *(f"--var={name}={cell.url}" for name, cell in cells.items())]
         redis = cells["east"].redis
         keys = [f"demo:route:{tenant['id']}" for tenant in client.validate("plan.yaml").tenants]
         redis.mset(dict.fromkeys(keys, json.dumps(FIRST_ROUTE)))

@@ -17,7 +17,7 @@ def overlap(*tasks):
         task.finish()
 
 
-def test_two_plans_in_turn_and_an_undo_pass(story):
+def test_two_plans_that_take_turns_and_an_undo_pass(story):
     (first,), (second,) = story.plan("a", "t0"), story.plan("b", "t0")
     first.run()
     second.run()
@@ -93,22 +93,28 @@ def test_an_undo_that_blames_a_stranger(story, task):
 
 
 SPOILERS = {
-    "a plan is gone": (Rule.LOST, lambda task, it: (it.plans.clear(), it.requests.clear())),
-    "a Task is gone": (Rule.LOST, lambda task, it: task.plan.tasks.clear()),
-    "a step never arrived": (Rule.COMPLETED, lambda task, it: it.requests.pop()),
-    "a submit never succeeds": (Rule.STUCK, lambda task, it: it.diary.submissions[0].plan_ids.clear()),
-    "a plan never ends": (Rule.STUCK, lambda task, it: task.plan_is(status=PlanStatus.RUNNING)),
-    "a Task never ends": (Rule.STUCK, lambda task, it: task.is_(TaskStatus.RUNNING)),
-    "a key gives two plans": (Rule.ONCE, lambda task, it: it.diary.submissions[0].plan_ids.append("b")),
-    "the store differs from its log": (Rule.ROLLBACK, lambda task, it: it.values_after.clear()),
+    "a plan is gone": (Rule.LOST, lambda task, evidence: (evidence.plans.clear(), evidence.requests.clear())),
+    "a Task is gone": (Rule.LOST, lambda task, evidence: task.plan.tasks.clear()),
+    "a step never arrived": (Rule.COMPLETED, lambda task, evidence: evidence.requests.pop()),
+    "a submit never succeeds": (
+        Rule.STUCK,
+        lambda task, evidence: evidence.diary.submissions[0].plan_ids.clear(),
+    ),
+    "a plan never ends": (Rule.STUCK, lambda task, evidence: task.plan_is(status=PlanStatus.RUNNING)),
+    "a Task never ends": (Rule.STUCK, lambda task, evidence: task.is_(TaskStatus.RUNNING)),
+    "a key gives two plans": (
+        Rule.ONCE,
+        lambda task, evidence: evidence.diary.submissions[0].plan_ids.append("b"),
+    ),
+    "the store differs from its log": (Rule.ROLLBACK, lambda task, evidence: evidence.values_after.clear()),
     "replay differs": (
         Rule.REPLAY,
-        lambda task, it: setattr(
+        lambda task, evidence: setattr(
             task.plan, "replay", ReplayView.model_construct(consistent=False, differences=["status"])
         ),
     ),
-    "a slot stays taken": (Rule.LEAK, lambda task, it: task.plan_is(in_flight=1)),
-    "a worker dies": (Rule.MISHAP, lambda task, it: it.mishaps.append("it exited")),
+    "a slot stays taken": (Rule.LEAK, lambda task, evidence: task.plan_is(in_flight=1)),
+    "a worker dies": (Rule.MISHAP, lambda task, evidence: evidence.mishaps.append("it exited")),
 }
 
 

@@ -12,7 +12,7 @@ from executor import TaskStatus
 
 
 @pytest.fixture
-def whole(story):
+def full_task(story):
     """A Task that has run every kind of step."""
     (task,) = story.plan("a", "t0", stages=list(EFFECTS))
     task.run()
@@ -31,8 +31,8 @@ def interrupt(task, stage, step, *, unsettled=True, worker="threads-0", **reques
     task.event("TaskStageInterrupted")
 
 
-def test_every_kind_of_step_and_its_undo_pass_and_are_counted(story, whole):
-    whole.undo()
+def test_every_kind_of_step_and_its_undo_pass_and_are_counted(story, full_task):
+    full_task.undo()
     verdict = check(story.evidence)
     assert verdict.violations == []
     for kind in ("acks", "Celery tasks", "custom steps"):
@@ -41,14 +41,17 @@ def test_every_kind_of_step_and_its_undo_pass_and_are_counted(story, whole):
 
 @pytest.mark.parametrize("stage", ["switch", "migrate", "reindex"])
 @pytest.mark.parametrize("status", [409, 500])
-def test_completed_with_a_step_that_never_succeeded(story, whole, stage, status):
+def test_completed_with_a_step_that_never_succeeded(story, full_task, stage, status):
     requests = story.evidence.requests
-    requests[:] = [replace(it, status=status, landed=None) if it.leg == stage else it for it in requests]
+    requests[:] = [
+        replace(request, status=status, landed=None) if request.unit == stage else request
+        for request in requests
+    ]
     assert story.broken == {Rule.COMPLETED}
 
 
-def test_completed_before_the_effect_landed(story, whole):
-    whole.land("reindex")
+def test_completed_before_the_effect_landed(story, full_task):
+    full_task.land("reindex")
     assert story.broken == {Rule.COMPLETED, Rule.SETTLED}
 
 
@@ -69,26 +72,28 @@ def test_a_repeat_may_be_answered_for_an_effect_that_landed_before_it(story, tas
     assert story.broken == set()
 
 
-def test_an_ack_that_passed_a_stale_gateway(story, whole):
+def test_an_ack_that_passed_a_stale_gateway(story, full_task):
     story.evidence.adoptions[0] = replace(story.evidence.adoptions[0], at=story.tick())
     assert story.broken == {Rule.COMPLETED}
 
 
-def test_an_undo_that_left_the_gateway_on_the_new_value(story, whole):
-    whole.undo()
+def test_an_undo_that_left_the_gateway_on_the_new_value(story, full_task):
+    full_task.undo()
     story.evidence.adoptions.pop()
     assert story.broken == {Rule.UNLISTED}
 
 
-def test_a_request_with_no_way_back_must_be_listed(story, whole):
-    whole.undo(not_undone=[])
+def test_a_request_with_no_way_back_must_be_listed(story, full_task):
+    full_task.undo(not_undone=[])
     assert story.broken == {Rule.UNLISTED}
 
 
 @pytest.mark.parametrize(("listed", "broken"), [(["migrate: migrate"], set()), ([], {Rule.UNLISTED})])
-def test_a_custom_step_whose_undo_a_deploy_removed_must_be_listed(story, whole, listed, broken):
-    whole.undo(not_undone=["verify: POST", *listed])
-    story.evidence.requests[:] = [it for it in story.evidence.requests if it.leg != "undo migrate"]
+def test_a_custom_step_whose_undo_a_deploy_removed_must_be_listed(story, full_task, listed, broken):
+    full_task.undo(not_undone=["verify: POST", *listed])
+    story.evidence.requests[:] = [
+        request for request in story.evidence.requests if request.unit != "undo migrate"
+    ]
     assert story.broken == broken
 
 

@@ -37,7 +37,7 @@ def test_a_checkpointed_stage_fails_even_if_the_ledger_starts_it_again(story, ta
     assert story.broken == {Rule.CHECKPOINT}
 
 
-def test_a_step_that_runs_ahead_of_its_turn(story, task):
+def test_a_step_that_runs_before_it_is_due(story, task):
     task.begin()
     task.request("undo switch", "request")
     task.finish()

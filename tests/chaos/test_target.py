@@ -11,7 +11,7 @@ from chaos.user.call import call
 def test_a_repeat_gets_409_until_the_first_has_landed_and_then_has_no_effect(monkeypatch):
     monkeypatch.setenv("EXECUTOR_SECRET_WORKER", "threads-0")
     with Target(1, Gateway({})) as target, ThreadPoolExecutor(1) as pool:
-        send, first = partial(call, f"{target.url}/a/t0", {"Leg": "prepare", "Step": "0"}, "key"), []
+        send, first = partial(call, f"{target.url}/a/t0", {"Unit": "prepare", "Step": "0"}, "key"), []
         with target.catch(lambda _: True, bait=lambda: first.append(pool.submit(send))):
             assert send() == 409
             assert not target.idle

@@ -85,39 +85,39 @@ class Task:
         self.plan.tasks[self._index] = self.plan.tasks[self._index].model_copy(update={"status": status})
         self.plan_is(status=PlanStatus.PARTIAL_FAILED)
 
-    def _hit(self, leg, step):
+    def _hit(self, unit, step):
         plan, at = self.plan.view.id, self.story.tick()
         return {
             "at": at,
             "plan": plan,
             "tenant": self.tenant,
-            "leg": leg,
+            "unit": unit,
             "step": step,
             "worker": "threads-0",
         }
 
-    def request(self, leg="prepare", step="0", **fields):
-        view, hit = self.plan.view, self._hit(leg, step)
+    def request(self, unit="prepare", step="0", **fields):
+        view, hit = self.plan.view, self._hit(unit, step)
         landed = hit["at"] if fields.get("status", 200) == 200 else None
-        key, change = f"{view.id} {self.tenant} {leg}", f"{view.name} {view.version}"
+        key, label = f"{view.id} {self.tenant} {unit}", f"{view.name} {view.version}"
         self.story.evidence.requests.append(
-            replace(Request(**hit, key=key, change=change, landed=landed), **fields)
+            replace(Request(**hit, key=key, label=label, landed=landed), **fields)
         )
 
-    def land(self, leg):
+    def land(self, unit):
         """The effect of its request in that leg lands only now."""
         requests = self.story.evidence.requests
-        (at,) = [at for at, request in enumerate(requests) if request.leg == leg]
+        (at,) = [at for at, request in enumerate(requests) if request.unit == unit]
         requests[at] = replace(requests[at], landed=self.story.tick())
 
     def write(self, stage, value=None, restores=False):
-        evidence, place = self.story.evidence, f"{stage} {self.tenant}"
+        evidence, location = self.story.evidence, f"{stage} {self.tenant}"
         hit = self._hit(f"undo {stage}", "restore") if restores else self._hit(stage, _WRITES[stage])
-        evidence.writes.append(Write(**hit, place=place, value=value))
-        self._found.setdefault(stage, evidence.values_after.get(place))
-        evidence.values_after[place] = value
+        evidence.writes.append(Write(**hit, location=location, value=value))
+        self._found.setdefault(stage, evidence.values_after.get(location))
+        evidence.values_after[location] = value
         if stage == ACKED:
-            evidence.adoptions.append(Adoption(self.story.tick(), place, value))
+            evidence.adoptions.append(Adoption(self.story.tick(), location, value))
 
     def begin(self):
         """Up to and with its first request."""
@@ -148,7 +148,7 @@ class Task:
 
     def undo(self, stages=None, restores=True, tells=True, found={}, not_undone=("verify: POST",), **flags):  # noqa: B006
         self.event("TaskRollbackStarted", reason=None, **flags)
-        for stage in [it for it in self.stages[::-1] if it != "verify"] if stages is None else stages:
+        for stage in [name for name in self.stages[::-1] if name != "verify"] if stages is None else stages:
             self.event("TaskUndoStarted", stage=f"undo {stage}")
             if tells and stage == "migrate":
                 self.request("undo migrate", "own")
