@@ -1,4 +1,4 @@
-# Redis, workers, beat, Flower, and the HTTP API with the dashboard. See docs/guides/production.md.
+# Runs Redis, workers, beat, Flower, and the HTTP API with the dashboard. See docs/guides/production.md.
 name: executor
 
 x-executor: &executor
@@ -52,7 +52,7 @@ services:
 
   flower:
     <<: *executor
-    # Its generated password is in `docker compose logs flower`.
+    # Flower's generated password is in `docker compose logs flower`.
     command: [executor, flower, --address=0.0.0.0, --port=5555]
     ports: ["127.0.0.1:${FLOWER_PORT:-5555}:5555"]
     healthcheck:

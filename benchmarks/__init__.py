@@ -1,1 +1,1 @@
-"""Executor beside its peers. docs/performance.md has the method."""
+"""Compares Executor with plain Celery and DBOS. docs/performance.md describes the method."""

@@ -27,10 +27,10 @@ _WORKLOADS = (
 
 
 def _measure(name: str, rounds: int | None, scale: float) -> None:
-    # So that it stops what it has started.
+    # Turn SIGTERM into an exit that stops the workload's servers and workers.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     with redis_server() as url:
-        # Plain Celery reads this as it is imported.
+        # benchmarks.plain_celery reads this variable as it is imported.
         os.environ["EXECUTOR_REDIS_URL"] = url
         workload = import_module(f"benchmarks.suite.{name.replace('-', '_')}")
         rounds = rounds or workload.ROUNDS
@@ -39,7 +39,7 @@ def _measure(name: str, rounds: int | None, scale: float) -> None:
 
 
 def _succeeds(name: str, rounds: int | None, scale: float) -> bool:
-    """In a process of its own, so that no workload inherits another's heap or connections."""
+    """Runs a workload in a process of its own, so that it inherits no other's heap or connections."""
     process = multiprocessing.get_context("fork").Process(target=_measure, args=(name, rounds, scale))
     started = time.monotonic()
     process.start()
@@ -51,9 +51,19 @@ def _succeeds(name: str, rounds: int | None, scale: float) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "--only", nargs="+", choices=_WORKLOADS, default=_WORKLOADS, metavar="NAME", help="of %(choices)s"
+        "--only",
+        nargs="+",
+        choices=_WORKLOADS,
+        default=_WORKLOADS,
+        metavar="NAME",
+        help="run only these workloads: %(choices)s",
     )
-    parser.add_argument("--rounds", type=int, metavar="N", help="by default, long workloads have fewer")
+    parser.add_argument(
+        "--rounds",
+        type=int,
+        metavar="N",
+        help="repeat each workload N times; by default each has its own number",
+    )
     parser.add_argument("--scale", type=float, default=1, metavar="F", help="multiply every size by this")
     options = parser.parse_args()
     if options.scale <= 0 or (options.rounds is not None and options.rounds < 1):

@@ -1,4 +1,4 @@
-"""Where the time goes."""
+"""Measures the CPU time that each process spends on a stage."""
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,14 +20,17 @@ def process_of(server: redis.Redis) -> psutil.Process:
 
 
 def command_seconds(server: redis.Redis) -> float:
-    """CPU time of the one thread that runs Redis's commands. More cores cannot take any of it."""
+    """Returns the CPU time of the thread that runs Redis's commands, which more cores cannot share."""
     info = server.info("cpu")
     return float(info["used_cpu_user_main_thread"] + info["used_cpu_sys_main_thread"])
 
 
 @contextmanager
 def cpu_per_stage(workers: Sequence[psutil.Process], store: psutil.Process, stages: int) -> Iterator[Figures]:
-    """The figures are filled in as the block ends. The store's children count: Redis's rewrite its log."""
+    """Yields figures that are filled in when the block ends.
+
+    The store's child processes count too, because Redis rewrites its append-only file in one.
+    """
 
     def used() -> Figures:
         return {

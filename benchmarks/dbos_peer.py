@@ -1,4 +1,4 @@
-"""The optional peer: the same rollouts as DBOS workflows, one for each tenant, through a DBOS queue."""
+"""Runs the same rollouts on DBOS, as one queued workflow for each tenant. This peer is optional."""
 
 import os
 import signal
@@ -20,9 +20,9 @@ from benchmarks.processes import CONCURRENCY, connect, running, wait_until
 _APP = "bench"
 # DBOS runs workflows on threads, so it needs a process for each core that a prefork pool could use.
 _PROCESSES = min(os.cpu_count() or 1, CONCURRENCY)
-# By default it polls once a second, and would idle in between.
+# By default DBOS polls its queues once a second, and would be idle in between.
 _POLL_SECONDS = 0.1
-# Enough to last from one poll to the next.
+# This many workflows keep a process busy from one poll to the next.
 _WORKFLOWS_A_PROCESS = 64
 _ENQUEUED_TOGETHER = 50
 _redis, _http = connect(), urllib3.PoolManager(maxsize=workload.WINDOW)
@@ -65,7 +65,7 @@ class Deployment:
     workers: list[psutil.Process]
 
     def run(self, workflow: str, tenants: list[str], *arguments: str) -> None:
-        """Each workflow has a queue of the same name."""
+        """Enqueues the workflow for each tenant, on the queue of the same name, and waits for success."""
         options = {"workflow_name": workflow, "queue_name": workflow}
         for start in range(0, len(tenants), _ENQUEUED_TOGETHER):
             with self.engine.begin() as transaction:
@@ -94,7 +94,7 @@ def warm_deployment(workflow: str) -> Iterator[Deployment]:
         url, database = stack.enter_context(postgres_server())
         workers = []
         for number in range(_PROCESSES):
-            # One at a time, because the first makes the tables.
+            # Start the workers one at a time, because the first creates the tables.
             command = [sys.executable, "-m", __name__, url, workflow, f"worker-{number}"]
             workers.append(stack.enter_context(running(command)))
             wait_until(lambda: _redis.delete("dbos:started"), "a DBOS worker to start")
@@ -108,7 +108,8 @@ def warm_deployment(workflow: str) -> Iterator[Deployment]:
 
 
 def _work(url: str, workflow: str, name: str) -> None:
-    # DBOS reaches out only with OTLP, a Conductor key or its cloud's variables.
+    # DBOS contacts other hosts only if it has OTLP, a Conductor key or its cloud's variables. Here it has
+    # none.
     DBOS(
         config={
             "name": _APP,

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-# By what they measure: one round's figures, and those of every round.
+# Both are keyed by the figure's label. Figures has the values of one round, and Samples those of all.
 Figures = dict[str, float]
 Samples = dict[str, list[float]]
 
@@ -17,14 +17,14 @@ def scaled(size: int, scale: float, least: int = 10) -> int:
 
 
 def timed(work: Callable[[], T]) -> tuple[float, T]:
-    """The result outlives the clock, because freeing it can be slow."""
+    """Returns the seconds taken and the result. Returning it keeps the cost of freeing it out of the time."""
     started = time.perf_counter()
     result = work()
     return time.perf_counter() - started, result
 
 
 def require(condition: object, fault: str) -> None:
-    """A figure counts only if the work behind it was done."""
+    """Raises unless the condition is true. A figure counts only if the work behind it was really done."""
     if not condition:
         raise RuntimeError(fault)
 
@@ -38,7 +38,7 @@ def gather(rounds: Iterable[Figures]) -> Samples:
 
 
 def interleave(rounds: int, sides: Mapping[str, Callable[[], Figures]]) -> dict[str, Samples]:
-    """Every other round goes backwards, so that the machine's drift favours no side."""
+    """Runs each side once a round. Every other round is reversed, so the machine's drift favours no side."""
     taken: dict[str, list[Figures]] = {side: [] for side in sides}
     for number in range(rounds):
         for side in list(sides)[:: -1 if number % 2 else 1]:
@@ -47,7 +47,7 @@ def interleave(rounds: int, sides: Mapping[str, Callable[[], Figures]]) -> dict[
 
 
 def ratios(these: Sequence[float], those: Sequence[float]) -> list[float]:
-    """Within each round."""
+    """Returns the ratio of the two sides in each round."""
     return [this / that for this, that in zip(these, those, strict=True)]
 
 

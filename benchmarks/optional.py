@@ -1,4 +1,4 @@
-"""The peer that `make setup` does not install."""
+"""Detects DBOS, which `make setup` does not install."""
 
 import os
 import shutil
@@ -6,12 +6,12 @@ from importlib.util import find_spec
 
 
 def has_dbos() -> bool:
-    """If not, it says how to get it."""
+    """Returns whether DBOS can run. If it cannot, prints how to install it."""
     if not (find_spec("dbos") and shutil.which("initdb") and shutil.which("postgres")):
         print("DBOS is skipped. It needs PostgreSQL's initdb and postgres on PATH, and:")
         print("  .venv/bin/pip install -c requirements.txt -e '.[dbos]'")
         return False
-    # Such variables could connect it to its vendor's cloud.
+    # These variables could connect DBOS to its vendor's cloud.
     for name in [name for name in os.environ if name.startswith("DBOS_")]:
         del os.environ[name]
     return True

@@ -1,4 +1,4 @@
-"""The peer: the same rollouts as plain Celery groups of chains, with acks_late, results and task events."""
+"""Runs the same rollouts on plain Celery, as groups of chains with acks_late, results and task events."""
 
 import json
 import os
@@ -59,7 +59,7 @@ def run_no_ops(tenants: list[str]) -> GroupResult:
 
 
 def run_skewed(tenants: list[str], version: str, fleet_url: str) -> None:
-    """Plain Celery has no sliding window, so it caps concurrency by batches."""
+    """Runs the tenants in batches, because plain Celery has no sliding window to limit concurrency."""
     for start in range(0, len(tenants), workload.WINDOW):
         chains = [
             chain(switch.si(tenant, version), verify.si(f"{fleet_url}/health/{tenant}", version))
@@ -69,7 +69,7 @@ def run_skewed(tenants: list[str], version: str, fleet_url: str) -> None:
 
 
 def _run(chains: group) -> GroupResult:
-    """Polls for the results in bulk, which takes less of the machine from the workers than `join` would."""
+    """Sends the chains, and polls for their results in bulk. `join` would take more CPU from the workers."""
     sent = chains.apply_async()
     pending = [app.backend.get_key_for_task(result.id) for result in sent.results]
 

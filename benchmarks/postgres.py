@@ -1,4 +1,4 @@
-"""A PostgreSQL in a temporary folder, which listens only on a Unix socket there."""
+"""Runs a PostgreSQL in a temporary folder. It listens only on a Unix socket in that folder."""
 
 import os
 import pwd
@@ -16,7 +16,7 @@ from benchmarks.processes import running, wait_until
 
 _SETTINGS = {
     "listen_addresses": "",
-    # As durable as the benchmarks' Redis, which syncs its log once a second.
+    # This makes PostgreSQL about as durable as the benchmarks' Redis, which syncs its log once a second.
     "synchronous_commit": "off",
     "max_connections": "200",
     "log_min_messages": "fatal",
@@ -25,7 +25,7 @@ _SETTINGS = {
 
 @contextmanager
 def postgres_server() -> Iterator[tuple[str, psutil.Process]]:
-    """Gives its URL and its process."""
+    """Yields the server's URL and its process."""
     with tempfile.TemporaryDirectory() as folder:
         options: dict[str, Any] = {"cwd": folder}
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root.

@@ -1,4 +1,4 @@
-"""The Redis, the workers and the beat of a benchmark. Each is stopped when its block ends."""
+"""Starts a benchmark's Redis, workers and beat. Each is stopped when its block ends."""
 
 import os
 import shutil
@@ -22,7 +22,7 @@ _TIMEOUT_SECONDS = 30
 
 @contextmanager
 def running(command: list[str], **options: Any) -> Iterator[psutil.Process]:
-    """`options` are those of Popen."""
+    """Runs the command until the block ends. `options` are passed to Popen."""
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, **options) as child:
         process = psutil.Process(child.pid)
         try:
@@ -36,7 +36,7 @@ def running(command: list[str], **options: Any) -> Iterator[psutil.Process]:
 
 
 def kill(process: psutil.Process) -> None:
-    """`kill -9`, with its children."""
+    """Sends SIGKILL to the process and all of its descendants."""
     for each in [process, *process.children(recursive=True)]:
         with suppress(psutil.NoSuchProcess):
             each.kill()
@@ -67,7 +67,7 @@ def redis_server(*more: str) -> Iterator[str]:
 
 
 def connect(url: str | None = None) -> redis.Redis:
-    """By default, to the workload's Redis."""
+    """Connects to `url`, or by default to the workload's Redis."""
     return redis.Redis.from_url(url or os.environ["EXECUTOR_REDIS_URL"], decode_responses=True)
 
 

@@ -13,7 +13,7 @@ _TYPES = ("task-sent", "task-received", "task-started", "task-succeeded")
 
 @contextmanager
 def expecting_events(url: str, stages: int) -> Iterator[None]:
-    """For a block that is not timed: listening takes CPU from the workers."""
+    """Requires the block to send task events. Use it only in untimed blocks, because listening takes CPU."""
     heard = Counter[str]()
     with connect(url) as server, server.pubsub() as listener:
         listener.psubscribe("*celeryev*")

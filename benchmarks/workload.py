@@ -1,4 +1,4 @@
-"""The plans that the workloads share, and the fleet that the skewed one rolls out to."""
+"""Defines the plans that the workloads share, and the fleet that the skewed plan rolls out to."""
 
 import heapq
 import time
@@ -22,7 +22,7 @@ def adoption_seconds(tenant: str) -> float:
 
 
 def ideal_seconds(count: int) -> float:
-    """The skewed rollout's time if each slot were handed on the moment that its tenant adopted."""
+    """Returns the skewed rollout's time if each slot were reused as soon as its tenant had the version."""
     free_at = [0.0] * WINDOW
     for tenant in tenants(count):
         heapq.heapreplace(free_at, free_at[0] + adoption_seconds(tenant))

@@ -1,1 +1,1 @@
-"""Runs Executor under faults, and judges it by what its targets saw. See README.md here."""
+"""Runs Executor under faults, and checks it against its targets' logs. See chaos/README.md."""

@@ -1,4 +1,4 @@
-"""`python -m chaos`: exits 1 if a rule was broken."""
+"""`python -m chaos` runs the chaos test, and exits 1 if a rule was broken."""
 
 import argparse
 import logging
@@ -23,14 +23,16 @@ _FEWEST_TENANTS = 20
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m chaos", description="Run Executor under faults.")
-    parser.add_argument("--seed", type=int, default=1, help="for the plans, the actions and the faults")
-    parser.add_argument("--faults", type=int, default=210, help=f"at least {len(Kind)}, one of each kind")
-    parser.add_argument("--tenants", type=int, default=2000, help=f"at least {_FEWEST_TENANTS}")
+    parser.add_argument("--seed", type=int, default=1, help="chooses the plans, the actions and the faults")
+    parser.add_argument(
+        "--faults", type=int, default=210, help=f"how many to inject; at least {len(Kind)}, one of each kind"
+    )
+    parser.add_argument("--tenants", type=int, default=2000, help=f"how many; at least {_FEWEST_TENANTS}")
     parser.add_argument("--keep", action="store_true", help="keep the logs of a run that passes, too")
     options = parser.parse_args()
     if options.faults < len(Kind) or options.tenants < _FEWEST_TENANTS:
         parser.error(f"give at least {len(Kind)} faults and {_FEWEST_TENANTS} tenants")
-    # Frozen processes would outlive a harness that ended without unwinding.
+    # Turn these signals into an exit that runs the clean-up. Otherwise frozen processes would be left behind.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda number, _: sys.exit(128 + number))
 

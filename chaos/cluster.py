@@ -1,4 +1,4 @@
-"""Executor's processes and its targets, all on loopback. None outlives the block."""
+"""Starts and stops Executor's processes and their targets, all on loopback."""
 
 import json
 import os
@@ -17,8 +17,9 @@ from chaos.target import Target
 from executor import Client
 
 LEASE_SECONDS = 3
-# Each write is in the file before it is answered, so a kill loses none. With `everysec` Redis puts a
-# write off while the disk is busy, and `always` would only add a guard against losing the machine.
+# With these options Redis appends each write to its file before it answers, so a kill loses none. With
+# `everysec` it delays the append while the disk is busy. `always` would only add protection against losing
+# the machine.
 _DURABLE = ("--appendonly", "yes", "--appendfsync", "no")
 _CELERY = (sys.executable, "-m", "celery")
 _USERS_CODE = {"EXECUTOR_INCLUDE": "chaos.user.steps", "PYTHONPATH": str(Path(__file__).parents[1])}
@@ -30,7 +31,7 @@ class Cluster:
     store: Store
     cache: RedisServer
     target: Target
-    # Each one's name begins with its pool.
+    # Each worker's name begins with its pool, as in "threads-1".
     workers: list[Process]
     beats: list[Process]
     # The user's own Celery worker, if there is one.
@@ -38,7 +39,7 @@ class Cluster:
     client: Client
     sender: Sender
     folder: Path
-    # What a command needs.
+    # The environment in which to run an `executor` command.
     env: dict[str, str]
     values_before: dict[str, str]
 
@@ -57,9 +58,11 @@ def running_cluster(
     jobs: int = 0,
     variables: Mapping[str, str] = {},
 ) -> Iterator[Cluster]:
-    """`values` is what the store begins with, and `pools` has each worker's pool and concurrency.
+    """Runs a cluster until the block ends.
 
-    `jobs` is the concurrency of the user's Celery worker. `variables` are for the workers and beats alone.
+    `values` is the store's initial contents. `pools` has each worker's pool and concurrency. `jobs` is the
+    concurrency of the user's Celery worker, or 0 for none. `variables` are added to the environment of the
+    workers and beats only.
     """
     with ExitStack() as stack:
         ledger = RedisServer(LEDGER, folder, *_DURABLE)
@@ -75,7 +78,7 @@ def running_cluster(
         env = _environment(folder, ledger, store, cache)
 
         def start(name: str, prompt: str, *arguments: str) -> Process:
-            # Steps pass the secret on, and so tell the targets who sent them.
+            # Steps send this secret with each request and write, so the targets know which worker ran them.
             process_env = {**env, **_USERS_CODE, **variables, "EXECUTOR_SECRET_WORKER": name}
             process = Process(name, [*_CELERY, *arguments, "--loglevel=info"], prompt, folder, process_env)
             stack.callback(process.kill)
@@ -88,10 +91,11 @@ def running_cluster(
             )
 
         workers = [worker(f"{pool}-{at}", pool, size) for at, (pool, size) in enumerate(pools)]
-        # On threads, Celery reports a task as active for ever if it could not store its result.
+        # This worker uses prefork. On threads, Celery reports a task as active for ever if it could not store
+        # the task's result.
         services = [worker(JOBS, "prefork", jobs, "chaos.user.jobs")] if jobs else []
         beat_processes = [start(f"beat-{at}", "Beat is ready.", "--app=beat", "beat") for at in range(beats)]
-        # A client takes its settings from the variables and the working directory.
+        # A client reads its settings from the environment and the working directory.
         with patch.dict(os.environ, env, clear=True), chdir(folder):
             client = stack.enter_context(Client())
         for process in (*workers, *beat_processes, *services):
@@ -113,7 +117,7 @@ def running_cluster(
 
 
 def _environment(folder: Path, ledger: RedisServer, store: Store, cache: RedisServer) -> dict[str, str]:
-    """The user's own settings must not aim any of this at a real server."""
+    """Returns an environment without the user's own settings, which could point at a real server."""
     return {
         **{
             name: value
@@ -124,7 +128,7 @@ def _environment(folder: Path, ledger: RedisServer, store: Store, cache: RedisSe
         "EXECUTOR_CONNECTIONS": json.dumps({STORE: store.url, CACHE: cache.url}),
         "EXECUTOR_ALLOWED_HOSTS": "127.0.0.1",
         "EXECUTOR_HOME": str(folder / "home"),
-        # kombu dumps there the messages that it holds when it loses Redis.
+        # When kombu loses Redis, it dumps its unacknowledged messages into this folder.
         "TMPDIR": str(folder),
         "EXECUTOR_LEASE_SECONDS": str(LEASE_SECONDS),
     }

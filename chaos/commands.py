@@ -12,7 +12,7 @@ from chaos.evidence import Command
 from chaos.waiting import patiently, within
 from executor import TaskStatus, Unreachable
 
-# Executor writes 50 Tasks at a time.
+# Executor writes 50 Tasks at a time, so the command needs several writes for this many.
 _TENANTS = 400
 _START_SECONDS = 30
 _FINISH_SECONDS = 30
@@ -25,7 +25,7 @@ _LEADS_TO = {
 
 
 def kill_a_command(cluster: Cluster, rng: random.Random) -> Command:
-    """Its plan stays paused, so only the command moves those Tasks."""
+    """Runs and kills a command on a new plan. The plan stays paused, so nothing else moves its Tasks."""
     client, action, name = cluster.client, rng.choice(list(_LEADS_TO)), f"wide-{secrets.token_hex(4)}"
     spec = plans.wide(name, _TENANTS)
     plan_id = patiently(lambda: client.submit(spec, key=name)).id

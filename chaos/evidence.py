@@ -1,4 +1,4 @@
-"""All that the checker is given. Times are seconds since 1970, on the one machine's clock."""
+"""The evidence of a run is the checker's only input. Times are Unix seconds on this machine's clock."""
 
 import math
 from dataclasses import dataclass, field
@@ -6,9 +6,9 @@ from enum import StrEnum
 
 from executor import EventView, ExecutionView, PlanView, ReplayView, TaskView
 
-# The victims of faults, beside workers and beats.
+# The victims of faults, other than workers and beats.
 LEDGER, TARGET, STORE, CACHE, COMMAND = "ledger", "target", "store", "cache", "command"
-# The user's own Celery worker, and its queue.
+# The name of the user's own Celery worker, and of its queue.
 JOBS = "jobs"
 
 
@@ -32,9 +32,9 @@ class Kind(StrEnum):
     LOSE_WRITES = "restart the cache from a snapshot"
     SLOW_TARGET = "slow target"
     FLAKY_TARGET = "flaky target"
-    LATE_REQUEST = "a request lands late"
-    LATE_STEP = "a custom step lands late"
-    LATE_JOB = "a Celery task lands late"
+    LATE_REQUEST = "a request takes effect late"
+    LATE_STEP = "a custom step takes effect late"
+    LATE_JOB = "a Celery task takes effect late"
 
     @property
     def stops_a_worker(self) -> bool:
@@ -46,6 +46,7 @@ class Kind(StrEnum):
 
     @property
     def silences(self) -> bool:
+        """Returns whether the fault can keep a worker from reporting to the ledger."""
         return self.stops_a_worker or self.stops_the_ledger
 
 
@@ -62,16 +63,16 @@ class Fault:
 
 @dataclass(frozen=True, kw_only=True)
 class Hit:
-    """A line of a target's log."""
+    """A hit is one entry in a target's log: a request or a write."""
 
     at: float
     plan: str
     tenant: str
-    # As the ledger names it: a stage, or "undo STAGE".
+    # The work unit, as the ledger names it: "STAGE" or "undo STAGE".
     unit: str
-    # Its index in the stage; in an undo, "own" (a custom step's), "restore" or "request".
+    # The step's index in its stage. In an undo it is "own" (a custom step's `undo`), "restore" or "request".
     step: str
-    # A restore and an `ack` do not say who sent it.
+    # The worker that sent it. None for a restore or an `ack`, which do not name their worker.
     worker: str | None
 
     @property
@@ -88,7 +89,7 @@ class Hit:
 
     @property
     def lands(self) -> float:
-        """When it took effect, or infinity."""
+        """Returns when the hit took effect, or infinity if it never did."""
         return self.at
 
     def __str__(self) -> str:
@@ -100,11 +101,12 @@ class Request(Hit):
     key: str
     # The plan's name and version, which only one plan may have.
     label: str
-    # 0 if the target hung up.
+    # The HTTP status, or 0 if the target hung up.
     status: int = 200
-    # It was answered only after the step's time-out.
+    # Whether the answer came only after the step's time-out.
     stalled: bool = False
-    # When it took effect; for a repeat, when the first with its key did. None if it was turned away.
+    # When the request took effect, or None if it was rejected. A repeat has the time of the first request
+    # with its key.
     landed: float | None = None
 
     @property
@@ -118,15 +120,15 @@ class Request(Hit):
 
 @dataclass(frozen=True, kw_only=True)
 class Write(Hit):
-    # A key, or "KEY FIELD".
+    # "KEY" for a string, or "KEY FIELD" for a field of a hash.
     location: str
-    # None deletes.
+    # None means that the value was deleted.
     value: str | None
 
 
 @dataclass(frozen=True)
 class Adoption:
-    """The gateway began to serve this value."""
+    """An adoption is the moment at which the gateway began to serve a value."""
 
     at: float
     location: str
@@ -135,7 +137,7 @@ class Adoption:
 
 @dataclass(frozen=True)
 class Sent:
-    """A `send_task` request that the broker took, and its result."""
+    """Records a `send_task` request that the broker accepted, and its result."""
 
     id: str
     label: str
@@ -149,19 +151,19 @@ class Sent:
 
 @dataclass(frozen=True)
 class Command:
-    """A command that was to be killed. Its `reason` is in the events that it causes, and in no others."""
+    """Records a command that was to be killed. Its `reason` appears only in the events that it caused."""
 
     action: str
     plan: str
     reason: str
     tenants: list[str]
-    # Some of its Tasks had been reached when it died, and some not.
+    # Whether it died after reaching some of its Tasks, but not all.
     part_done: bool
 
 
 @dataclass(frozen=True)
 class Loss:
-    """The tenants whose writes the cache lost in mid-plan, and those that it had at the plan's end."""
+    """Records which tenants' writes the cache lost during a plan, and which it had when the plan ended."""
 
     plan: str
     lost: list[str]
@@ -173,14 +175,14 @@ class Submission:
     # The plan's name and version.
     key: str
     tenants: list[str]
-    # What each call with the key returned, and how many raised.
+    # The id that each submit with this key returned, and the number of submits that raised.
     plan_ids: list[str] = field(default_factory=list)
     errors: int = 0
 
 
 @dataclass(frozen=True)
 class Act:
-    """What the operator asked. One that ended in an error may have taken effect all the same."""
+    """Records an action of the operator. One that raised is not `confirmed`, but may have taken effect."""
 
     name: str
     plan: str
@@ -190,7 +192,7 @@ class Act:
 
 @dataclass
 class Diary:
-    """The operator's own record."""
+    """The diary records what the operator and the faults did, independently of the ledger."""
 
     submissions: list[Submission] = field(default_factory=list)
     acts: list[Act] = field(default_factory=list)
@@ -211,7 +213,7 @@ class PlanRecord:
 @dataclass
 class ScheduleRecord:
     name: str
-    # When it was to fire, by the harness's own arithmetic.
+    # The times at which it had to fire, as the chaos test calculates them.
     due: list[int]
     may_skip: bool
     executions: list[ExecutionView]
@@ -221,12 +223,12 @@ class ScheduleRecord:
 class Evidence:
     requests: list[Request]
     writes: list[Write]
-    # The store's contents, by place.
+    # The store's contents, by location.
     values_before: dict[str, str]
     values_after: dict[str, str]
     faults: list[Fault]
     diary: Diary
-    # In the order in which they were accepted.
+    # The plans, in the order in which Executor accepted them.
     plans: list[PlanRecord]
     schedules: list[ScheduleRecord]
     # The ledger's keys at the end, and whether each expires.

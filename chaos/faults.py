@@ -1,4 +1,4 @@
-"""The faults. Each is recorded only if it hit something, and is over when its method returns."""
+"""Injects faults. A fault is recorded only if it hit something, and is over when its method returns."""
 
 import random
 import secrets
@@ -24,11 +24,13 @@ from executor import Refused, TaskStatus
 
 _AIM_SECONDS = 15
 _SUBMITS = 20
-# Those that Executor fills. What a sender has put on the control queue exists nowhere else.
+# The queues that Executor fills from its ledger. The control queue is left out, because a sender's message
+# exists nowhere else, and so could not be recovered.
 _QUEUES = ["executor:requests:wakeups", "executor.rollback", "executor.stages"]
 _LATE_STAGES = {Kind.LATE_REQUEST: "switch", Kind.LATE_STEP: "migrate", Kind.LATE_JOB: "reindex"}
 _DELETE = "return redis.call('DEL', unpack(KEYS))"
-# One copy is taken at once, and the other when the original has had time to run.
+# Puts a copy of each message at both ends of its queue. One copy is then delivered at once, and the other
+# after the original has had time to run.
 _DUPLICATE = """
 local copied = 0
 for _, queue in ipairs(KEYS) do
@@ -65,7 +67,7 @@ def victims(cluster: Cluster, kind: Kind) -> list[str]:
 
 
 class Strike:
-    """One fault. If `worst`, a worker is hit in mid-request, and an outage outlasts the lease."""
+    """Injects one fault. If `worst`, a worker is hit during a request, and an outage outlasts the lease."""
 
     def __init__(
         self, cluster: Cluster, diary: Diary, kind: Kind, victim: str, rng: random.Random, worst: bool
@@ -150,7 +152,7 @@ class Strike:
             self._record(began)
 
     def _kill_amid_submits(self) -> None:
-        """It is killed once it has taken a request that it has not answered."""
+        """Kills the worker after it has received a submit request, and before it has answered."""
         with self._process() as process:
             for _ in range(_SUBMITS):
                 name = f"sent-{secrets.token_hex(4)}"
@@ -162,7 +164,7 @@ class Strike:
         return None
 
     def _deploy(self) -> None:
-        """One worker at a time, so an undo may be planned by one release and run by the other."""
+        """Switches one worker to the other release, so one release may plan an undo that the other runs."""
         with self._process() as process:
             began = time.time()
             process.env["CHAOS_RELEASE"] = "1" if process.env.get("CHAOS_RELEASE") == "2" else "2"
@@ -182,7 +184,10 @@ class Strike:
             self._record(began)
 
     def _land_late(self) -> None:
-        """At its worst the Task is terminated and rolled back meanwhile. Otherwise its step times out."""
+        """Delays a step's effect at the target.
+
+        If `worst`, the Task is terminated and rolled back meanwhile. Otherwise the step times out.
+        """
         client = self._cluster.client
 
         def wanted(request: Request) -> bool:
@@ -198,7 +203,8 @@ class Strike:
             def status() -> TaskStatus:
                 return patiently(lambda: client.tasks(request.plan, tenants=[request.tenant]))[0].status
 
-            # Only a request can be overtaken by its undo. The other two are held until that would show.
+            # Only an `http` step can be overtaken by its undo, because Executor waits for custom steps and
+            # Celery tasks. Those are delayed just long enough to show it if Executor did not wait.
             overtaken = self._kind is Kind.LATE_REQUEST
             seconds = _AIM_SECONDS if overtaken else self._seconds + plans.STAGE_SECONDS * (not self._worst)
             within(seconds, lambda: status().ended, every=0.2)
@@ -209,7 +215,7 @@ class Strike:
         began, dropped = time.time(), 0
         for _ in range(self._random.randint(1, 5)):
             own_id = server.client_id()
-            # The flag O marks the store's log.
+            # The flag O marks the MONITOR connection, which is the store's log.
             others = [
                 client["id"]
                 for client in server.client_list()
@@ -236,7 +242,7 @@ class Strike:
         self._record(began)
 
     def _fill_redis(self) -> None:
-        """It is topped up as memory comes free, so that writes fail at any point of the work."""
+        """Fills Redis, and refills it as memory is freed, so that writes fail at any point of the work."""
         ledger, began, own_refusals = self._ledger, time.time(), 0
 
         def others_refused() -> bool:

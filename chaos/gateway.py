@@ -1,4 +1,4 @@
-"""The client that `ack` waits for. It serves a value of the store only some time after it is told of it."""
+"""The gateway is what an `ack` step waits for. It serves a stored value shortly after it is notified."""
 
 import random
 import threading
@@ -12,10 +12,10 @@ _LAG_SECONDS = (0.01, 0.3)
 
 class Gateway:
     def __init__(self, values: Mapping[str, str | None]) -> None:
-        """`values` is the store's contents, and changes with them."""
+        """`values` is a live view of the store's contents."""
         self.log: list[Adoption] = []
         self._stored, self._served = values, dict(values)
-        # No answer may fall between an adoption and its line in the log.
+        # The lock keeps a value from being served before its adoption is logged.
         self._lock = threading.Lock()
 
     def tell(self, location: str) -> None:

@@ -1,6 +1,6 @@
-"""A restless person: keeps several plans going, and interferes with them through the public client.
+"""The simulated operator keeps several plans running, and acts on them through the public client.
 
-Every third plan is submitted by `send_task`.
+It submits every third plan with `send_task`.
 """
 
 import random
@@ -18,7 +18,7 @@ from chaos.sender import Sender
 from executor import Client, Overloaded, PlanStatus, PlanView, Refused, TaskStatus, Unreachable
 
 _PLANS_AT_ONCE = 4
-# It also acts on plans that have just ended.
+# The operator acts on this many of the latest plans, so it also reaches some that have just ended.
 _RECENT_PLANS = 7
 
 
@@ -26,7 +26,7 @@ _RECENT_PLANS = 7
 class _Action:
     method: str
     options: dict[str, Any] = field(default_factory=dict)
-    # It names some Tasks that have one of these statuses; with none, it is for the whole plan.
+    # The action names a few Tasks that have one of these statuses. With no statuses, it applies to the plan.
     statuses: tuple[TaskStatus, ...] = ()
 
 
@@ -45,7 +45,7 @@ ACTIONS = {
     "roll back tenants": _Action("rollback", statuses=(TaskStatus.COMPLETED, TaskStatus.RUNNING)),
     "update": _Action("update"),
 }
-# These end a plan, so they are rare, or none would get far.
+# These actions end a plan. They are used rarely, or no plan would get far.
 FINAL_ACTIONS = {
     "roll back": _Action("rollback"),
     "terminate": _Action("cancel", {"terminate": True}),
@@ -68,10 +68,10 @@ class Operator:
         self._ended_by_hand = 0
 
     def meddle(self) -> None:
-        """One turn, while faults are on."""
+        """Submits plans, unblocks them and acts on one at random. Called repeatedly while faults are on."""
         reached = self._try(self._refresh_views)
         unended = [view for view in self._views.values() if not view.status.ended and view.name != RACING]
-        # An outage is the very time to try a submit.
+        # Submit an extra plan if the ledger did not answer, to test submits during an outage.
         if self._unanswered() or len(unended) < _PLANS_AT_ONCE + (not reached):
             self._try(self._submit_next)
         elif self._random.random() < 0.1:
@@ -82,7 +82,7 @@ class Operator:
         self._try(self._interfere)
 
     def settle(self) -> list[PlanView]:
-        """One turn, once faults are over: only what a plan needs a person for. Returns the unended plans."""
+        """Does only what plans need a person for, once the faults are over. Returns the unended plans."""
         if self._unanswered():
             self._try(self._submit_next)
         unended = [view for view in self._client.plans(limit=100_000) if not view.status.ended]
@@ -136,7 +136,7 @@ class Operator:
         return self._client.submit(self._specs[number], key=key, hold=number % 5 == 0)
 
     def _send(self, number: int) -> PlanView | None:
-        """It is sent again only once it has been answered."""
+        """Submits with `send_task`, or checks an unanswered request. Returns the plan once there is one."""
         if number not in self._sent:
             self._sent[number] = self._sender.send(self._specs[number], self.diary.submissions[number].key)
         sent = self._sender.answer(self._sent[number])
@@ -165,7 +165,7 @@ class Operator:
             if part_done:
                 self._ended_by_hand += 1
                 return self._perform(*next(self._final_actions), part_done)
-        # What it has not done yet comes first, so that a short run has everything.
+        # Prefer actions that have not been done yet, so that a short run covers them all.
         names = sorted(ACTIONS.keys() - {act.name for act in self.diary.acts if act.confirmed})
         name = self._random.choice(names if names and self._random.random() < 0.7 else list(ACTIONS))
         return self._perform(name, ACTIONS[name], views)
@@ -192,7 +192,7 @@ class Operator:
 
     def _act(self, name: str, plan_id: str, method: str, **options: Any) -> None:
         began = time.time()
-        # The plan may have moved on since it was looked at.
+        # The plan may have changed since it was read, so a refusal is normal.
         with suppress(Refused):
             try:
                 getattr(self._client, method)(plan_id, **options)

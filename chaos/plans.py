@@ -1,4 +1,4 @@
-"""The tenants, and the plans and schedules that change them."""
+"""Builds the tenants, and the plans and schedules that change them."""
 
 import random
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ Spec = dict[str, Any]
 SCOPES = ("routing", "limits")
 # The name of the plans whose versions race. They have no scope.
 RACING = "release"
-# The steps that a target sees, by stage.
+# For each stage, the indexes of the steps that reach a target.
 EFFECTS = {
     "prepare": ("0", "1"),
     "switch": ("0", "2"),
@@ -22,12 +22,15 @@ EFFECTS = {
     "notify": ("0",),
     "verify": ("0",),
 }
+# The stages of a short plan.
 BRIEF = ("prepare", "switch", "verify")
-# The stages that have `rollback` steps; the one with an `ack`; and those whose requests a user's code sends.
+# The stages that have `rollback` steps.
 UNDONE_BY_REQUEST = ("prepare", "switch", "reindex")
+# The stage that has an `ack` step.
 ACKED = "notify"
+# The stages whose request is sent by a user's code, and the kind of that code.
 LANDS_BY = {"migrate": "custom step", "reindex": "Celery task"}
-# The time-out of those last two. A lost Celery task is waited for until then.
+# The time-out of the stages in LANDS_BY. Executor waits this long for a lost Celery task.
 STAGE_SECONDS = 10
 _DATABASES = 4
 _WORKER = "{{ secret('WORKER') }}"
@@ -42,7 +45,7 @@ def database_of(tenant: str) -> str:
 
 
 def first_values(tenants: Sequence[str]) -> dict[str, str]:
-    """Every other tenant has none, so that an undo must also bring back an absence."""
+    """Returns the store's initial values. Every other tenant has none, so some undos must delete a key."""
     steps = ("prepare:1:", "switch:0 ", "migrate:0:", "notify:0:")
     locations = [f"data:{area}:{step}" for area in (*SCOPES, RACING) for step in steps]
     return {location + tenant: f"first of {tenant}" for location in locations for tenant in tenants[::2]}
@@ -94,7 +97,8 @@ def plan(
             {"type": "wait", "duration": "200ms"},
             request("switch", "2"),
         ],
-        # With or without the step's `undo`, the restore comes at another position.
+        # The restore's position in the undo depends on whether the custom step has an `undo`, and a deploy
+        # changes that.
         "migrate": [{**write, "key": key("migrate", 0)}, {"type": "migrate", **call("migrate", "1")}],
         "reindex": [job("reindex", "0")],
         "notify": [ack],
@@ -119,19 +123,19 @@ def plan(
 
 
 def idle(name: str, tenants: Sequence[str], duration: str = "1ms") -> Spec:
-    """It reaches no target."""
+    """Returns a plan that only waits, and reaches no target."""
     stage = {"name": "idle", "steps": [{"type": "wait", "duration": duration}]}
     return {"name": name, "version": "1", "tenants": list(tenants), "stages": [stage]}
 
 
 def wide(name: str, size: int) -> Spec:
-    """Its second wave has `size` tenants, and never opens."""
+    """Returns a plan whose second wave has `size` tenants and never opens."""
     waves = [{"name": "first", "size": 1}, {"name": "rest", "approve": True}]
     return {**idle(name, [f"{name}-{number}" for number in range(size + 1)], "2m"), "waves": waves}
 
 
 def cached(name: str) -> Spec:
-    """Three waves, which write each tenant into a hash of the plan's name."""
+    """Returns a plan of three waves. It writes each tenant to the cache, in a hash named after the plan."""
     write = {
         "type": "redis_write",
         "connection": CACHE,
@@ -156,7 +160,11 @@ def cached(name: str) -> Spec:
 
 
 def rollouts(seed: int, url: str, tenants: Sequence[str]) -> Iterator[Spec]:
-    """Each shares tenants with the one before, and they go round the fleet. Any three have each policy."""
+    """Yields plans without end.
+
+    Each rollout shares tenants with the one before, and together they cover the fleet. Any three in a row use
+    all three `on_failure` policies.
+    """
     rng, size = random.Random(f"plans {seed}"), min(len(tenants), max(20, len(tenants) // 16))
     for number in count():
         start = number * size * 2 // 3
@@ -184,7 +192,7 @@ def rollouts(seed: int, url: str, tenants: Sequence[str]) -> Iterator[Spec]:
 
 
 def _race(number: int, url: str, tenants: Sequence[str]) -> Iterator[Spec]:
-    """The newer version is the faster, and begins at the other end."""
+    """Yields two versions of one plan. The newer is faster, and takes the tenants in reverse order."""
     lenient = {"on_failure": "rollback", "max_failures": "100%"}
     yield plan(RACING, url, None, tenants) | lenient | {"version": f"{number}-old", "max_concurrency": 1}
     yield plan(RACING, url, None, tenants[::-1]) | lenient | {"version": f"{number}-new", "priority": "high"}
@@ -196,7 +204,7 @@ def schedule(name: str, period: int, may_skip: bool, template: Spec) -> Spec:
         "cron": f"*/{period} * * * * *",
         "overlap": "skip" if may_skip else "allow",
         "missed": "latest" if may_skip else "all",
-        # Enough to outlast a full Redis, which refuses the plan.
+        # These retries outlast a full Redis, which refuses the plan.
         "retry": {"max_retries": 10, "delay": "1s", "multiplier": 1},
         "plan": {**template, "version": "{{ firing.time }}"},
     }

@@ -1,4 +1,4 @@
-"""Processes that can be killed, frozen and started again."""
+"""Runs processes that can be killed, frozen and started again."""
 
 import os
 import re
@@ -23,7 +23,7 @@ _SHUTDOWN_SECONDS = 60
 
 
 class Process:
-    """It has a process group of its own, so that a signal reaches a worker's pool too."""
+    """Runs a command in a process group of its own, so that a signal also reaches a worker's pool."""
 
     def __init__(
         self, name: str, command: list[str], prompt: str, folder: Path, env: Mapping[str, str]
@@ -55,7 +55,7 @@ class Process:
             raise RuntimeError(f"{self.name} did not start: see {self._log}")
 
     def revive(self) -> None:
-        """Start it again if it is not running."""
+        """Starts the process again if it has exited, and waits until it is ready."""
         if self._exited():
             self.kill()
             self.start()
@@ -76,13 +76,13 @@ class Process:
         self._process.terminate()
         if not within(_SHUTDOWN_SECONDS, self._exited):
             self.mishaps.append(f"{self.name} hung in its shutdown until {time.time():.3f}")
-            # Celery then logs each thread's stack.
+            # SIGUSR1 makes Celery log each thread's stack.
             self._process.send_signal(signal.SIGUSR1)
             time.sleep(1)
         self._end()
 
     def is_running(self, task: str) -> bool:
-        """Whether the end of this worker's log has such a Celery task received, and not ended."""
+        """Returns whether the end of the worker's log shows a task of this name as received but not ended."""
         with self._log.open("rb") as log:
             log.seek(max(self._read_from, self._log.stat().st_size - 5000))
             lines = re.findall(rf"Task {task}\[(\S+)\] (\w+)", log.read().decode(errors="replace"))
@@ -104,7 +104,8 @@ class Process:
 
 class RedisServer(Process):
     def __init__(self, name: str, folder: Path, *options: str) -> None:
-        # Bound and not listening, it keeps the port from other programs while the server is down.
+        # This socket is bound but does not listen. It keeps other programs off the port while the server is
+        # down.
         self._reservation = socket.socket()
         self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         self._reservation.bind(("127.0.0.1", 0))

@@ -1,4 +1,4 @@
-"""What a run prints."""
+"""Formats the report that a run prints."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping

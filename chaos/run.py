@@ -1,4 +1,4 @@
-"""One run: the storm, the calm in which everything must end, and the gathering of evidence."""
+"""Runs the chaos test: injects the faults, waits for every plan to end, and gathers the evidence."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -21,7 +21,7 @@ _POOLS = [("prefork", 3), ("threads", 6), ("threads", 3)]
 _JOBS = 3
 _TICK_SECONDS = 0.3
 _CHECK_SECONDS = 5
-# With no fault on, nothing takes this long: what has not moved is stuck.
+# Once the faults are over, a plan that has not moved for this long is stuck.
 _STUCK_SECONDS = 40
 
 
@@ -50,7 +50,10 @@ def run(folder: Path, seed: int, faults: int, tenants: int) -> Evidence:
 def _run_until_covered(
     cluster: Cluster, operator: Operator, fleet: Sequence[str], read_evidence: Callable[[], Evidence]
 ) -> list[str]:
-    """Go on until the run has had everything. Each worker must show that it still works."""
+    """Keeps the operator busy until the run has covered every kind of work, and every worker has done some.
+
+    Returns a message for each worker that took no work after the last fault.
+    """
     logged_before, diary = len(cluster.target.log), operator.diary
 
     def idle() -> list[str]:
@@ -81,7 +84,7 @@ def _run_until_covered(
 def _settle(cluster: Cluster, operator: Operator, timetables: Sequence[Timetable]) -> None:
     before, moved_at = None, time.monotonic()
     while time.monotonic() < moved_at + _STUCK_SECONDS:
-        # In this order, or the plan of a last firing or request could slip between them.
+        # Read the plans last. Otherwise a final firing or request could create a plan after they were read.
         fired = all(timetable.ended() for timetable in timetables)
         answered = all(sent.answered for sent in cluster.sender.answers())
         unended = {view.id: view.counts for view in operator.settle()}
@@ -96,7 +99,7 @@ def gather(
     cluster: Cluster, faults: list[Fault], diary: Diary, timetables: Sequence[Timetable], mishaps: list[str]
 ) -> Evidence:
     views = cluster.client.plans(limit=100_000)
-    # Abandoned drafts and spare messages take a moment to go.
+    # Executor takes a moment to remove abandoned drafts and duplicate messages.
     within(15, lambda: not leaked(_keys(cluster.ledger.client), views), every=0.5)
     evidence = _evidence_so_far(cluster, faults, diary)
     for process in (*cluster.workers, *cluster.beats, *cluster.services):
@@ -113,7 +116,7 @@ def gather(
 
 
 def _evidence_so_far(cluster: Cluster, faults: list[Fault], diary: Diary) -> Evidence:
-    """Enough to tell what the run has had so far. While plans are running, it is not fit to be judged."""
+    """Returns enough evidence to tell what the run has covered. While plans run, it cannot be judged."""
     client, requests, writes, sent = (
         cluster.client,
         list(cluster.target.log),

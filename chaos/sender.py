@@ -1,4 +1,4 @@
-"""Another service, which submits plans with stock Celery's `send_task` and never sends one twice."""
+"""The sender is another service. It submits plans with Celery's `send_task`, and never resends a request."""
 
 import json
 from dataclasses import replace
@@ -24,7 +24,8 @@ class Sender:
     def send(self, spec: Spec, key: str | None = None) -> str:
         """Returns the request's Celery id, once the broker has taken it."""
         try:
-            # Celery's pool of connections is shared by all of a process's apps, and outlives them.
+            # Use a connection of its own, because Celery's pool is shared by all of a process's apps and
+            # outlives them.
             with self._app.connection_for_write() as connection:
                 options = {"queue": "executor.control", "connection": connection, "retry": False}
                 request: str = self._app.send_task("executor.submit_plan", [spec], {"key": key}, **options).id

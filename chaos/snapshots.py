@@ -1,6 +1,6 @@
-"""Restarts a Redis from an older snapshot, under a plan that writes to it.
+"""Restarts a Redis from an older snapshot while a plan is writing to it.
 
-That Redis is the cache, which no other plan uses: one that has ended cannot notice a loss.
+That Redis is the cache. No other plan uses it, because a plan that has ended cannot notice a loss.
 """
 
 import secrets
@@ -16,7 +16,7 @@ _WAVE_SECONDS = 60
 
 
 def lose_writes(cluster: Cluster) -> Loss:
-    """The first wave is in the snapshot, the second is lost, and the third comes after the restart."""
+    """Runs three waves: one before the snapshot, one that is lost, and one after the restart."""
     client, name = cluster.client, f"cached-{secrets.token_hex(4)}"
     cache: Any = cluster.cache.client
     plan_id = patiently(lambda: client.submit(plans.cached(name), key=name)).id

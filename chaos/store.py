@@ -1,4 +1,4 @@
-"""The Redis that plans write to. It is never killed, and its log is what MONITOR reports."""
+"""The store is the Redis that plans write to. It is never killed, and its log comes from MONITOR."""
 
 import re
 import socket
@@ -14,7 +14,8 @@ from chaos.waiting import within
 
 # Keys are "data:SCOPE:STAGE:STEP", with the tenant as a field or as a last part.
 _WRITE = re.compile(r'\+([\d.]+) \[[^]]*\] "(SET|HSET|HDEL|DEL|UNLINK)" ("data:.*)', re.IGNORECASE)
-# A restore writes another plan's value. Only the marks that its script is given say whose it is.
+# A restore writes back another plan's value, so the value does not show which plan is restoring. The `marks`
+# key that is passed to the script does.
 _SCRIPT = re.compile(r'\] "EVAL(?:SHA)?" .*:plan:(\w+):marks"', re.IGNORECASE)
 _PUBLISH = re.compile(r'\] "PUBLISH" "changed" "(.*)"', re.IGNORECASE)
 
@@ -26,7 +27,7 @@ class Store(RedisServer):
         self._echoes = 0
 
     def open(self, values: Mapping[str, str]) -> None:
-        """Store these, and log every write from then on. The gateway hears of each publish."""
+        """Stores the initial values, and then logs every write and passes each publish on to the gateway."""
         self.await_ready()
         self._latest: dict[str, str | None] = dict(values)
         self.gateway = Gateway(self._latest)
@@ -47,7 +48,9 @@ class Store(RedisServer):
         echoes = self._echoes
         self.client.echo("caught up")
         if not within(30, lambda: self._echoes > echoes):
-            raise RuntimeError("The store's log has broken off.")
+            raise RuntimeError(
+                "The store's MONITOR connection has stopped reporting, so its log is incomplete."
+            )
         return list(self._writes)
 
     def values(self) -> dict[str, str]:

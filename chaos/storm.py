@@ -1,4 +1,4 @@
-"""Deals the faults in a seeded order, some at the same time."""
+"""Injects the faults in a seeded order, several at a time."""
 
 import random
 import threading
@@ -15,7 +15,10 @@ _TRIES = 8
 
 
 class Storm:
-    """Every round has each kind once. The first round is at its worst, and half of the rest."""
+    """Injects faults in rounds, each of which has every kind once.
+
+    All faults of the first round are the `worst` form of their kind, and half of the later ones are.
+    """
 
     def __init__(self, cluster: Cluster, diary: Diary, seed: int, faults: int) -> None:
         self.faults: list[Fault] = []
@@ -31,7 +34,7 @@ class Storm:
             self._strikes.append(self._pool.submit(self._strike, number, kind, victim, self._busy[victim]))
 
     def over(self) -> bool:
-        """Raises what went wrong in dealing a fault."""
+        """Returns whether all faults are over. Raises any error that injecting one has caused."""
         done = [strike.result() for strike in self._strikes if strike.done()]
         return len(done) == len(self._strikes)
 
@@ -52,6 +55,6 @@ class Storm:
         return self
 
     def __exit__(self, *error: object) -> None:
-        """A fault that is under way may still start a process, so the cluster must outlast it."""
+        """Waits for the faults under way, because they may start a process that the cluster must stop."""
         self._stopping.set()
         self._pool.shutdown(cancel_futures=True)

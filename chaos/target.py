@@ -1,7 +1,7 @@
-"""The HTTP server that plans change. It logs each request and its effect, and misbehaves when told to.
+"""The target is the HTTP server that plans change. It logs each request, and misbehaves on demand.
 
-It honours Idempotency-Key as the IETF draft says: 409 while the first request with a key is running, and
-then that one's answer.
+It honours Idempotency-Key as the IETF draft says. A repeat gets 409 while the first request with its key is
+running, and the first request's answer after that.
 """
 
 import random
@@ -18,11 +18,11 @@ from urllib.parse import unquote
 from chaos.evidence import Request
 from chaos.gateway import Gateway
 
-# What plans give a request. A stalled one takes longer.
+# The time-out that plans set on a request.
 TIMEOUT_SECONDS = 3
-# The sender's clock starts a little before the target's.
+# The sender starts timing a request a little before the target does.
 _STALLED_SECONDS = TIMEOUT_SECONDS - 0.2
-# The last outlasts the step's retries too.
+# The delays of a slow target. The longest also outlasts the step's retries.
 _SLOW_SECONDS = (0.2, 0.5, TIMEOUT_SECONDS + 0.5, TIMEOUT_SECONDS + 3)
 _CATCH_SECONDS = 20
 
@@ -50,12 +50,12 @@ class Target(ThreadingHTTPServer):
         self.gateway = gateway
         self.log: list[Request] = []
         self.mood = Mood.WELL
-        # How many requests a mood has spoilt.
+        # The number of requests that were delayed or failed because of `mood`.
         self.spoilt = 0
         self._random = random.Random(seed)
         self._refused: set[tuple[str, str]] = set()
         self._traps: list[_Trap] = []
-        # When each key's effect landed. None while it is on its way.
+        # When the request with each idempotency key took effect, or None while it is running.
         self._landings: dict[str, float | None] = {}
         self._lock = threading.Lock()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
@@ -69,7 +69,10 @@ class Target(ThreadingHTTPServer):
     def catch(
         self, wanted: Callable[[Request], bool], bait: Callable[[], object] = lambda: None
     ) -> Iterator[Request | None]:
-        """Holds back the effect and the answer of the next such request. Gives None if none came."""
+        """Delays the effect and the answer of the next wanted request until the block ends.
+
+        Calls `bait` once the trap is set. Yields the request, or None if none came in time.
+        """
         self._traps.append(trap := _Trap(wanted))
         try:
             bait()
@@ -105,12 +108,12 @@ class Target(ThreadingHTTPServer):
             landed = self._landings[request.key]
             return replace(request, status=200 if landed else 409, landed=landed)
         if refuses and (request.plan, request.tenant) not in self._refused:
-            # Only once, so that a retry has something to gain.
+            # Refuse each Task only once, so that a retry can succeed.
             self._refused.add((request.plan, request.tenant))
             return replace(request, status=400)
         if self.mood is Mood.FLAKY and self._random.random() < 0.5:
             self.spoilt += 1
-            # It hangs up only after the effect has landed.
+            # Status 0 hangs up, but only after the request has taken effect.
             return replace(request, status=self._random.choice([0, 429, 500, 503]))
         return request
 

@@ -1,4 +1,4 @@
-"""A schedule of the run, and the times at which it must fire."""
+"""Adds a schedule, and calculates independently when it must fire."""
 
 import math
 import time
@@ -17,7 +17,7 @@ class Timetable:
         self._first = self._last = self._firing_after(added.created_at.timestamp())
 
     def close(self) -> None:
-        """One more firing, since a schedule must have one ahead."""
+        """Ends the schedule after one more firing, because an update must leave it with a firing to come."""
         self._last = self._firing_after(time.time() + 1)
         self._schedules.update(self._name, end_date=datetime.fromtimestamp(self._last, UTC).isoformat())
 

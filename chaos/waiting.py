@@ -1,3 +1,5 @@
+"""Waits for conditions, and for the end of an outage."""
+
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -9,7 +11,7 @@ _OUTAGE_SECONDS = 90
 
 
 def within(seconds: float, condition: Callable[[], object], every: float = 0.05) -> bool:
-    """Whether the condition came true in time."""
+    """Waits for the condition, and returns whether it came true in time."""
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:

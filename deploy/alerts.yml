@@ -1,4 +1,4 @@
-# Prometheus alert rules for `executor serve`. See docs/operating.md#metrics.
+# Prometheus alert rules for `executor serve`. See docs/reference/http.md#metrics.
 # Every server reports the whole fleet, so the rules take the `max` over them, never the sum.
 groups:
   - name: executor
@@ -36,7 +36,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: A plan that waits for no person, bake, rate or stage has not moved for ten minutes.
+          summary: A plan has not moved for ten minutes, and is not waiting for a person, bake, rate or stage.
           description: "`executor plans` lists the plans, and `executor status` says what one waits for."
 
       - alert: ExecutorNoWorker
@@ -60,7 +60,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: A plan differs from its events.
-          description: "`executor doctor` names it, and `executor replay` shows how."
+          description: "`executor doctor` names the plan, and `executor replay` shows the differences."
 
       - alert: ExecutorEventsDeadLettered
         expr: max by (job, subscription) (executor_subscription_dead_letters) > 0

@@ -1,4 +1,4 @@
-"""An example gateway: it hears of a new route over Redis, adopts it a moment later, and reports it."""
+"""This example gateway hears of a new route over Redis, adopts it a moment later, and reports it."""
 
 import json
 import random

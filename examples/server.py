@@ -1,4 +1,4 @@
-"""The servers that stand in for real systems."""
+"""Defines the servers that stand in for real systems in the examples."""
 
 import json
 import threading

@@ -1,4 +1,4 @@
-"""What the demos share: the private Redis, and `executor` as a person would type it."""
+"""Gives the demos a client of the private Redis, and runs `executor` as a person would type it."""
 
 import os
 import signal
@@ -14,12 +14,12 @@ from executor import Client
 
 @contextmanager
 def private_client(folder: Path) -> Iterator[Client]:
-    # Always the private Redis: a demo has no business on a configured one.
+    # Use the private Redis, so that a demo never touches a configured one.
     os.environ.pop("EXECUTOR_REDIS_URL", None)
     os.chdir(folder)
     with TemporaryDirectory() as spare:
         with Client() as client:
-            # It may be an interrupted demo, which still holds some of the tenants.
+            # An unfinished plan may be an interrupted demo, which still holds some of the tenants.
             if not all(plan.status.ended for plan in client.plans()):
                 print("The private Redis has an unfinished plan, so this run uses a temporary one.\n")
                 os.environ["EXECUTOR_HOME"] = spare
@@ -29,7 +29,7 @@ def private_client(folder: Path) -> Iterator[Client]:
 
 def executor(*arguments: str) -> int:
     print("\n$ executor", *arguments, flush=True)
-    # Ctrl-C is for the command, which needs the gateways until its running stages have ended.
+    # Leave Ctrl-C to the command. It needs the demo's gateways until its running stages have ended.
     signal.signal(signal.SIGINT, lambda *_: None)
     code = subprocess.call([sys.executable, "-m", "executor", *arguments])
     print()

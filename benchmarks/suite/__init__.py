@@ -1,4 +1,5 @@
-"""One module for each workload, with its usual number of `ROUNDS` and a `measure(rounds, scale)` that prints.
+"""Contains one module for each workload.
 
+A module has `ROUNDS`, its default number of rounds, and `measure(rounds, scale)`, which prints the figures.
 Each runs in a process of its own, where EXECUTOR_REDIS_URL names a fresh Redis.
 """

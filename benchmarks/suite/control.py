@@ -1,4 +1,4 @@
-"""How soon a pause and a cancel take hold, in a large plan and in a small one."""
+"""Measures how soon a pause and a cancel take effect, in a large plan and in a small one."""
 
 import time
 from collections.abc import Callable
@@ -35,7 +35,7 @@ def _control(tenants: int) -> Figures:
             return timed(lambda: action(plan_id))[0], datetime.now(UTC)
 
         pause, paused_at = when_busy(client.pause)
-        # Time for a stage to start, if the pause would let it.
+        # Leave time for a stage to start, in case the pause fails to prevent it.
         time.sleep(_PAUSED_SECONDS)
         resumed_at = datetime.now(UTC)
         client.resume(plan_id)

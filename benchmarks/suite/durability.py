@@ -1,4 +1,4 @@
-"""What it costs that Redis syncs each write to disk, as the private one and that of the compose file do."""
+"""Measures the cost of `appendfsync always`, which the private Redis and the compose file both use."""
 
 import os
 import tempfile
@@ -48,7 +48,7 @@ def _roll_out(appendfsync: str, count: int) -> Figures:
 
 
 def _sync_seconds() -> float:
-    """The ratio depends on this above all. On a tmpfs it is nothing: set TMPDIR to a real disk."""
+    """Times one fsync, which decides the ratio. On a tmpfs it is free, so set TMPDIR to a real disk."""
     taken = []
     with tempfile.TemporaryFile(buffering=0) as file:
         for _ in range(_SYNCS):

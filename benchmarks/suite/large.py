@@ -1,4 +1,4 @@
-"""One long rollout: its time for each stage beside a small one's, its worker's memory, and its events."""
+"""Measures one long rollout: its time a stage against a small one's, its events and its worker's memory."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -18,7 +18,7 @@ from executor.engine.wait import Watcher
 
 ROUNDS = 1
 _SMALL, _LARGE = 500, 50_000
-# Before the large run, and as many after it.
+# The number of small runs before the large run, and again after it.
 _SMALL_RUNS = 3
 _PARTS = 10
 _EVENTS_A_SECOND = 3000
@@ -51,7 +51,7 @@ def measure(rounds: int, scale: float) -> None:
 
 @contextmanager
 def _fresh_deployment() -> Iterator[tuple[Client, psutil.Process]]:
-    """A small plan must not pay for what the large one has left in Redis or in the worker."""
+    """Starts a new Redis and worker, so that a small plan does not pay for what the large one left."""
     with redis_server() as url, Client(url) as client, rollout.warm_worker(client) as worker:
         yield client, worker
 
@@ -62,7 +62,7 @@ def _small_runs(count: int) -> list[Figures]:
 
 
 def _large_run(count: int) -> tuple[Figures, dict[str, Figures]]:
-    """Also the resident memory of the worker's processes, as each tenth of the tenants is completed."""
+    """Returns the run's figures, and the worker's resident memory after each tenth of the tenants."""
     main: Figures = {}
     pool: Figures = {}
 
@@ -78,7 +78,10 @@ def _large_run(count: int) -> tuple[Figures, dict[str, Figures]]:
 
 
 def _run(client: Client, worker: psutil.Process, count: int, watch: Watcher | None = None) -> Figures:
-    """Timed by the ledger, from the first stage's start: a fixed delay would make a small plan look slow."""
+    """Times a rollout by its events, from the first stage's start.
+
+    The fixed delay before that start would make a small plan look slow.
+    """
     stages = count * workload.NO_OP_STAGES
     with (
         connect(client.redis_url) as server,
@@ -107,7 +110,7 @@ def _run(client: Client, worker: psutil.Process, count: int, watch: Watcher | No
 
 
 def _capacity(run: Figures) -> Figures:
-    """If CPU grows in proportion to the rate, until Redis's main thread fills a core."""
+    """Extrapolates the run. Assumes that CPU grows with the rate until Redis's main thread fills a core."""
     worker = (run[cpu.MAIN] + run[cpu.POOL]) / 1000 / run[_EVENTS_A_STAGE]
     store = run[cpu.STORE] / 1000 / run[_EVENTS_A_STAGE]
     most_stages = 1000 / run[_COMMANDS]
@@ -121,7 +124,7 @@ def _capacity(run: Figures) -> Figures:
 
 def _print_memory(processes: dict[str, Samples]) -> None:
     table("The worker's resident memory in the large run, MB", processes)
-    # The first tenth fills caches.
+    # Growth is measured after the first tenth, during which caches fill.
     spans = [list(samples.values()) for samples in processes.values()]
     growth = [[end - start for start, end in zip(span[1], span[-1], strict=True)] for span in spans]
     row("growth after the first tenth", *growth, target="flat")

@@ -1,4 +1,4 @@
-"""How long work waits at half of full load."""
+"""Measures how long work waits at half of full load."""
 
 import math
 import random
@@ -16,7 +16,7 @@ from executor.telemetry.metrics import Timed
 ROUNDS = 2
 _FULL_LOAD_TENANTS = 1000
 _SECONDS = 15
-# Of the tenants, these come as plans of their own, to time the way from a submit to its first stage.
+# This share of the tenants is submitted as one-tenant plans, to time each from submit to first stage.
 _PROBE_SHARE = 0.08
 _LOAD, _QUEUE_WAIT = "load, % of full", "P95 of queue wait, ms"
 _COMMIT, _FIRST_STAGE = "P95 of commit is at most, ms", "P95 of submit to first stage, ms"
@@ -47,7 +47,7 @@ def _at_half_load(client: Client, scale: float) -> Figures:
     every = [event for events in starts.values() for event in events]
     require(commits.total() >= len(every) / 2, "the histogram lacks commits")
     times = [event.recorded_at.timestamp() for event in every]
-    # Redis's clock is this machine's.
+    # Events carry Redis's time, which is comparable because Redis runs on this machine.
     delays = [starts[plan_id][0].recorded_at.timestamp() - at for plan_id, at in submitted.items()]
     return {
         "full load, stages a second": full * workload.NO_OP_STAGES,
@@ -60,14 +60,17 @@ def _at_half_load(client: Client, scale: float) -> Figures:
 
 
 def _full_load(client: Client, count: int) -> float:
-    """In tenants a second. The submit is left out, since it would make the half easier."""
+    """Returns full load in tenants a second. Counting the submit's time would make half load too easy."""
     plan_id = rollout.roll_out(client, workload.no_op_plan(count)).id
     starts = rollout.events_of(client, plan_id, "TaskStageStarted")
     return count / (starts[-1].recorded_at - starts[0].recorded_at).total_seconds()
 
 
 def _probe(client: Client, count: int, seconds: float) -> dict[str, float]:
-    """When each plan's submit was called. The times are random, so as not to fall in step with a poll."""
+    """Submits one-tenant plans, and returns when each submit was called, by plan id.
+
+    The times are random, so that they do not fall in step with a poll.
+    """
     submitted, began = {}, time.time()
     for number, offset in enumerate(sorted(random.uniform(0, seconds) for _ in range(count))):
         plan = workload.no_op_plan(1) | {"tenants": [f"probe-{number}"]}
@@ -78,7 +81,7 @@ def _probe(client: Client, count: int, seconds: float) -> dict[str, float]:
 
 
 def _commits() -> Counter[float]:
-    """The ledger's histogram, by each bucket's upper bound."""
+    """Returns the ledger's histogram of commit times, by each bucket's upper bound."""
     with connect() as server:
         series = server.hscan_iter("executor:metrics", f"{Timed.COMMIT}::*")
         buckets = {name.rpartition(":")[2]: int(count) for name, count in series}

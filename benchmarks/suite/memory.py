@@ -1,4 +1,4 @@
-"""What a finished tenant of three stages leaves in Redis."""
+"""Measures the memory that a finished tenant of three stages uses in Redis."""
 
 import re
 from collections import Counter
@@ -13,7 +13,7 @@ from benchmarks.processes import connect, wait_until, worker
 from executor import Client
 
 ROUNDS = 1
-# Few enough for the feed to keep all of their events, so that it is counted in full.
+# With this few tenants the feed keeps all of their events, so its cost is counted in full.
 _TENANTS = 1000
 _USED = "by used_memory"
 _LEAST_SHOWN = 5
@@ -32,7 +32,7 @@ def measure(rounds: int, scale: float) -> None:
 def _left_by(plan: dict[str, Any]) -> Figures:
     count = len(plan["tenants"])
     with connect() as server, Client() as client:
-        # Redis allocates some memory once, for each script and command that it meets.
+        # Warm up first, because Redis allocates some memory on its first use of each script and command.
         with worker("workers"):
             rollout.roll_out(client, plan | {"tenants": workload.tenants(workload.WARM_UP_TENANTS)})
         server.flushall()
@@ -48,7 +48,7 @@ def _left_by(plan: dict[str, Any]) -> Figures:
 
 
 def _used(server: redis.Redis) -> int:
-    """Without the buffers of connections and of the append-only file, which come and go."""
+    """Returns Redis's memory, without the buffers of connections and of the append-only file, which vary."""
     wait_until(lambda: not server.info("memory")["lazyfree_pending_objects"], "Redis to free its memory")
     info = server.info("memory")
     return int(info["used_memory"] - info["mem_clients_normal"] - info["mem_aof_buffer"])

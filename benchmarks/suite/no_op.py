@@ -1,4 +1,4 @@
-"""Stages a second when the stages do nothing, and where the time goes."""
+"""Measures stages a second, and CPU time a stage, when the stages do nothing."""
 
 from functools import partial
 
@@ -12,7 +12,7 @@ from benchmarks.processes import CONCURRENCY, connect
 from executor import Client
 
 ROUNDS = 5
-# By pool. Threads use one core, and so take about as long over half as many.
+# The number of tenants for each pool. Threads use one core, so they take about as long for half as many.
 _TENANTS = {"prefork": 1000, "threads": 500}
 _RATE = "stages a second"
 

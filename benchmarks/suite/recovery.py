@@ -1,4 +1,4 @@
-"""How soon a stage runs again after its worker is killed in the middle of it."""
+"""Measures how soon a stage runs again after its worker is killed in the middle of it."""
 
 import random
 import threading
@@ -11,13 +11,13 @@ from examples.server import Call, JsonServer, Reply
 from executor import Client
 
 ROUNDS = 3
-# Shorter than the default, which would only add waiting: leases of 1.5 s or more are renewed equally often.
+# The default lease would only add waiting, because all leases of 1.5 s or more are renewed equally often.
 _LEASE_SECONDS = 3
 _BEYOND_THE_LEASE = "less the lease, s"
 
 
 class _Tarpit(JsonServer):
-    """Holds the first request, so that its stage is under way for as long as that is needed."""
+    """Leaves the first request unanswered until the server closes, so that its stage stays running."""
 
     def __init__(self) -> None:
         self.arrivals: list[float] = []
@@ -31,7 +31,7 @@ class _Tarpit(JsonServer):
         return Reply({})
 
     def handle_error(self, *request: object) -> None:
-        """The first caller is dead by the time of its answer."""
+        """Ignores the error from answering the first caller, which has been killed by then."""
 
     def server_close(self) -> None:
         self._closing.set()
@@ -51,9 +51,9 @@ def _recover() -> Figures:
         plan = client.submit({"name": "recovery", "version": "1", "tenants": ["held"], "stages": [stage]})
         wait_until(lambda: tarpit.arrivals, "the stage to start")
         with worker("workers", "prefork", 1, **lease):
-            # The victim is busy, so this shows that the survivor is up.
+            # The first worker is busy, so this plan completes only once the second is up.
             rollout.roll_out(client, workload.no_op_plan(1))
-            # At any point between two renewals of the lease.
+            # Kill at a random point between two renewals of the lease.
             time.sleep(random.random())
             require(len(tarpit.arrivals) == 1, "the stage ran again before the kill")
             killed_at = time.monotonic()

@@ -1,4 +1,4 @@
-"""Keeps thousands of keys alive, in a process of its own. Redis's own clock tells how punctual that was."""
+"""Measures how punctually a process renews thousands of keys, by Redis's own clock."""
 
 import os
 import sched
@@ -18,7 +18,8 @@ from executor.renewal import Renewer
 
 ROUNDS = 1
 _KEYS, _INTERVAL, _TTL = 3000, 9, 90
-# Spread out, few keys share a pipeline. The rest of the interval is for reading their deadlines.
+# Keys are registered over this share of the interval, so that few of them share a pipeline. The rest of the
+# interval is for reading their deadlines.
 _SPREAD = 5 / 6
 _ON_TIME_MS = 50
 
@@ -35,7 +36,7 @@ def _keys(count: int) -> list[str]:
 
 
 def _renew(url: str, side: str, count: int, interval: int) -> Figures:
-    """Each renewal leaves a deadline, which is the time at which it landed plus the TTL."""
+    """Times the renewals by the keys' deadlines. A deadline is the time of the last renewal plus the TTL."""
     command = [sys.executable, "-m", __name__, url, side, str(count), str(interval)]
     with redis.Redis.from_url(url) as server:
         pipe = server.pipeline(transaction=False)
@@ -64,7 +65,7 @@ def _renew(url: str, side: str, count: int, interval: int) -> Figures:
 
 
 def _with_sched(server: redis.Redis, interval: int) -> Callable[[str], None]:
-    """The peer: the standard library's scheduler, and an EXPIRE at a time."""
+    """Returns the peer's `register`. The peer uses the standard `sched` module, and one PEXPIRE at a time."""
     scheduler = sched.scheduler()
     timer = threading.Thread(target=scheduler.run, daemon=True)
 
@@ -81,7 +82,7 @@ def _with_sched(server: redis.Redis, interval: int) -> Callable[[str], None]:
 
 
 def _keep_alive(url: str, side: str, count: int, interval: int) -> None:
-    """Until standard input closes. Then it prints its share of a core in one interval, and its memory."""
+    """Renews the keys until standard input closes. Then prints its share of a core, and its peak memory."""
     server, started = redis.Redis.from_url(url), time.monotonic()
     register = (
         _with_sched(server, interval)

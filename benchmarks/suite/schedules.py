@@ -1,4 +1,4 @@
-"""What a beat's tick costs, and how soon firings go out, with few schedules stored and with many."""
+"""Measures the cost of a beat's tick, and the delay of firings, with few schedules and with many."""
 
 import json
 import os
@@ -24,7 +24,7 @@ ROUNDS = 1
 _FEW, _MANY, _BURST = 100, 20_000, 1000
 _TICKS, _TICK_ROUNDS = 400, 5
 _STEADY_SECONDS, _STEADY_EACH = 5, 20
-# Far fewer than can be, so that all are stored before the first is due.
+# This is far below the real rate of adding schedules, so all are stored before the first is due.
 _ADDED_A_SECOND = 200
 _QUEUE = "bench"
 
@@ -55,7 +55,7 @@ def _firings(url: str, scale: float) -> Figures:
     with Client(url) as client, redis.Redis.from_url(url, socket_timeout=60) as server:
         server.slowlog_reset()
         with beat(url):
-            # So that the beat's start-up is not taken for a delay.
+            # Fire once first, so that the beat's start-up is not counted as a delay.
             _delays(client, server, "warm-up", 1, 1)
             steady = _delays(client, server, "steady", seconds, _STEADY_EACH)
             burst = _delays(client, server, "burst", 1, at_once)
@@ -78,7 +78,7 @@ def _spec(name: str, cron: str) -> dict[str, Any]:
 
 
 def _idle_ticks(urls: list[str]) -> list[float]:
-    """On each server in turn, so that the machine's moods fall on all alike."""
+    """Returns each server's median idle tick in µs. The servers take turns, so noise affects all alike."""
     all_settings = [Settings.load(redis_url=url) for url in urls]
     systems = [System(settings, open_store(settings)) for settings in all_settings]
     times = [
@@ -91,7 +91,7 @@ def _idle_ticks(urls: list[str]) -> list[float]:
 
 
 def _delays(client: Client, server: redis.Redis, name: str, seconds: int, each: int) -> list[float]:
-    """From each firing's time until a consumer has taken its message from the queue."""
+    """Returns the seconds from each firing's due time until its message was taken from the queue."""
     first = int(time.time()) + 3 + seconds * each // _ADDED_A_SECOND
     times = [datetime.fromtimestamp(first + n // each, UTC) for n in range(seconds * each)]
     client.schedules.add([_spec(f"{name}-{n}", f"{at:%S %M %H %d %m %Y}") for n, at in enumerate(times)])
@@ -105,7 +105,7 @@ def _delays(client: Client, server: redis.Redis, name: str, seconds: int, each: 
 
 
 def _plain_sends(url: str, count: int) -> float:
-    """What stock beat does for each entry that is due. It records nothing."""
+    """Times `count` calls of `send_task`, which is what Celery's own beat does. It records nothing."""
     with Celery(broker=url, set_as_current=False) as app, app.producer_or_acquire() as producer:
         app.send_task("bench.noop", queue=_QUEUE, producer=producer)
         started = time.perf_counter()

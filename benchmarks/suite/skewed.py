@@ -1,4 +1,4 @@
-"""A rollout in which every tenth tenant is slow, against the least time that it could take."""
+"""Compares the time of a rollout in which every tenth tenant is slow with the least time possible."""
 
 import os
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from benchmarks.figures import Figures, interleave, require, scaled, table, time
 from benchmarks.optional import has_dbos
 from executor import Client
 
-# Its time is nearly all waiting, so it varies little.
+# One round is enough, because the time is nearly all waiting, and varies little.
 ROUNDS = 1
 _TENANTS = 300
 _RATIO = "ratio to the ideal"

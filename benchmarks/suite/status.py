@@ -1,4 +1,4 @@
-"""What `status` costs for a large plan, beside a small one."""
+"""Measures what `status` costs for a large plan and for a small one."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -27,7 +27,7 @@ def measure(rounds: int, scale: float) -> None:
 
 @contextmanager
 def _paused(count: int) -> Iterator[Callable[[], object]]:
-    """Gives the call to time. Each plan has its own Redis, so that the small one's holds little."""
+    """Yields the call to time. Each plan has its own Redis, so the small plan's Redis contains little."""
     # The rate keeps the small plan from ending before its pause.
     spec = workload.no_op_plan(count) | {"rate": "10/s"}
     with redis_server() as url, Client(url) as client:

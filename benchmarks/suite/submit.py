@@ -1,4 +1,4 @@
-"""How long it takes to hand over a large rollout, with no worker running."""
+"""Measures how long it takes to submit a large rollout, with no worker running."""
 
 import gc
 from functools import partial
@@ -29,7 +29,7 @@ def _executor(count: int) -> Figures:
         _clear()
         building, spec = timed(lambda: workload.no_op_plan(count))
         call, plan = timed(lambda: client.submit(spec))
-    # Another client has only Redis to go by.
+    # Check with a second client, which knows only what is stored in Redis.
     with Client() as other:
         require(other.status(plan.id).status is PlanStatus.RUNNING, "the plan has not started")
         require(len(other.tasks(plan.id)) == count, "some Tasks are missing")
@@ -47,7 +47,7 @@ def _plain(count: int) -> Figures:
 
 
 def _clear() -> None:
-    """Neither side pays for what the other has left."""
+    """Empties Redis and collects garbage, so that neither side pays for what the other left."""
     gc.collect()
     with connect() as server:
         server.flushall()

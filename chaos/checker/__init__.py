@@ -1,4 +1,4 @@
-"""Holds the targets' logs against the ledger's account. It reads only the evidence."""
+"""Compares the targets' logs with what the ledger says. The checker reads nothing but the evidence."""
 
 from chaos.checker import effects, history, leaks, plans, requests, rollbacks, sharing, steps, versions
 from chaos.checker.verdict import Rule, Verdict

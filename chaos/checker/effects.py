@@ -1,4 +1,4 @@
-"""A status is a claim about the targets: what has landed there, and what may still."""
+"""Checks each status against what has taken effect at the targets, and what still may."""
 
 import math
 from collections import defaultdict
@@ -14,7 +14,7 @@ _Histories = Mapping[tuple[str, str], History]
 
 
 def check_completed(evidence: Evidence, histories: _Histories, verdict: Verdict) -> None:
-    """Each step of a completed stage had taken effect by the stage's checkpoint."""
+    """Checks that each step of a completed stage had taken effect by the stage's checkpoint."""
     for plan in evidence.plans:
         for task in plan.tasks:
             history = histories[plan.view.id, task.tenant]
@@ -33,7 +33,7 @@ def check_completed(evidence: Evidence, histories: _Histories, verdict: Verdict)
 
 
 def check_losses(evidence: Evidence, verdict: Verdict) -> None:
-    """A Task of a plan on the cache is COMPLETED only if the cache still has its write."""
+    """Checks that a Task that wrote to the cache is COMPLETED only if the cache still has its write."""
     tasks = {plan.view.id: plan.tasks for plan in evidence.plans}
     for loss in evidence.diary.losses:
         for task in tasks.get(loss.plan, ()):
@@ -44,24 +44,25 @@ def check_losses(evidence: Evidence, verdict: Verdict) -> None:
 
 
 def check_rolled_back(histories: _Histories, verdict: Verdict) -> None:
-    """A request that no undo landed after is in `not_undone`, even if it landed after the Task's end."""
+    """Checks that `not_undone` lists each request that no undo followed, however late it took effect."""
     for (plan, tenant), history in histories.items():
         for at, listed in history.rolled_back.items():
             for request in _not_undone(history, at):
                 entries = [entry for entry in listed if entry.startswith(f"{request.stage}: ")]
                 if not entries:
-                    why = f"plan {plan} is rolled back on {tenant}, and does not list that {request} stands"
+                    why = f"plan {plan} is rolled back on {tenant}, and does not list {request} as not undone"
                     verdict.fail(Rule.UNLISTED, why)
                 elif request.lands > at:
-                    verdict.seen["effects listed, that landed after the rollback"] += 1
+                    verdict.seen["effects listed, that took effect after the rollback"] += 1
                 elif request.stage == "migrate" and "migrate: migrate" in entries:
                     verdict.seen["custom steps listed, whose undo a deploy removed"] += 1
 
 
 def _not_undone(history: History, at: float) -> Iterator[Request]:
+    """Returns each stage's last request, unless its undo took effect after it and by the time `at`."""
     last: dict[str, Request] = {}
     for hit, window in sorted([*history.hits, *history.late], key=lambda pair: pair[0].lands):
-        # An undo that lands after the Task has ended does not make that status true.
+        # An undo that takes effect after the Task has ended is too late to make ROLLED_BACK true.
         counts = hit.lands <= at + TICK if hit.undoes else hit.lands < math.inf and window.opened <= at
         if isinstance(hit, Request) and counts:
             last[hit.stage] = hit
@@ -69,7 +70,7 @@ def _not_undone(history: History, at: float) -> Iterator[Request]:
 
 
 def check_landings(evidence: Evidence, histories: _Histories, verdict: Verdict) -> None:
-    """A Task leaves a step only once its effect has landed, or with that step unsettled."""
+    """Checks that a Task leaves a step only after it has taken effect, or records it as unsettled."""
     for history in histories.values():
         for hit, window in history.hits:
             if not isinstance(hit, Request) or hit.landed is None or not window.has(hit.at):
@@ -79,7 +80,7 @@ def check_landings(evidence: Evidence, histories: _Histories, verdict: Verdict) 
             if hit.landed <= window.closed + TICK:
                 continue
             if not window.unsettled:
-                verdict.fail(Rule.SETTLED, f"{hit} landed at {hit.landed:.3f}, after it had been settled")
+                verdict.fail(Rule.SETTLED, f"{hit} took effect at {hit.landed:.3f}, after it was settled")
             elif sender == "request" or window.given_up or _lost_sight(evidence, hit, window):
                 verdict.excused[f"late effect: an unsettled {sender}"] += 1
             else:
@@ -87,7 +88,7 @@ def check_landings(evidence: Evidence, histories: _Histories, verdict: Verdict) 
 
 
 def _lost_sight(evidence: Evidence, hit: Request, window: Window) -> bool:
-    """Executor cannot wait for a worker that it does not hear from."""
+    """Returns whether a fault cut Executor off from the worker, so that it could not wait for the step."""
     return any(
         fault.during(window.opened, window.closed)
         and fault.victim in (hit.worker, LEDGER)
@@ -97,7 +98,7 @@ def _lost_sight(evidence: Evidence, hit: Request, window: Window) -> bool:
 
 
 def check_acks(evidence: Evidence, histories: _Histories, verdict: Verdict) -> None:
-    """The gateway serves the value at the stage's checkpoint, and has let go of it by the end of its undo."""
+    """Checks that the gateway serves an `ack`'s value by the checkpoint, and not after the undo."""
     adoptions = defaultdict(list)
     for adoption in evidence.adoptions:
         adoptions[adoption.location].append(adoption)
@@ -113,8 +114,8 @@ def check_acks(evidence: Evidence, histories: _Histories, verdict: Verdict) -> N
                 continue
             served = [adoption for adoption in adoptions[hit.location] if adoption.at <= end + TICK]
             if hit.undoes and served and served[-1].value == hit.plan and served[-1].at < hit.at:
-                verdict.fail(Rule.UNLISTED, f"the gateway still served what {hit} took back")
+                verdict.fail(Rule.UNLISTED, f"the gateway still served the value that {hit} had undone")
             elif not hit.undoes and not any(adoption.value == hit.value for adoption in served):
-                verdict.fail(Rule.COMPLETED, f"{hit} passed before the gateway had its value")
+                verdict.fail(Rule.COMPLETED, f"{hit} succeeded before the gateway had its value")
             else:
                 verdict.seen["acks undone" if hit.undoes else "acks run"] += 1

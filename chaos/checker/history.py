@@ -1,4 +1,4 @@
-"""What a Task's events claim, read without the product's own aggregates."""
+"""Works out each Task's history from its events, without using Executor's own code for that."""
 
 import math
 from collections import defaultdict
@@ -21,26 +21,27 @@ _UNIT_ENDINGS = (
 
 @dataclass
 class Window:
-    """The time in which one step, or one part of an undo, may reach a target. The numbers only ever rise."""
+    """A window is the time in which one step, or one part of an undo, may reach a target."""
 
     unit: str
     step: int
     opened: float
-    # Rises when all is to be done anew: after an undo, or `--from-start`.
+    # Rises when every stage must run again: on a retry after an undo, or with `--from-start`.
     attempt: int
-    # Rises when the Task is set going again, by a retry or a rollback.
+    # Rises each time that a retry or a rollback starts the Task again.
     round: int
-    # These rise when it lets go of its tenant, and when it may have let go of its slot.
+    # `tenure` rises when the Task releases its tenant, and `slot` when it may have released its slot.
     tenure: int
     slot: int
-    # A forced retry or rollback set the Task going.
+    # Whether the retry or rollback that started this round was forced.
     forced: bool
     closed: float = math.inf
     interrupted: bool = False
-    # As it closed, the ledger said that the stage may still take effect; and a person had used `--force`.
+    # Whether the ledger said, as the window closed, that the stage may still take effect.
     unsettled: bool = False
+    # Whether a person had used `--force` by then, which stops Executor from waiting for the step.
     given_up: bool = False
-    # When it lost a worker, or was to be tried again.
+    # The times at which the step lost its worker, or was scheduled for a retry.
     breaks: list[float] = field(default_factory=list)
 
     def is_for(self, hit: Hit) -> bool:
@@ -55,16 +56,16 @@ class History:
     windows: list[Window] = field(default_factory=list)
     # When each stage of each attempt was first checkpointed.
     checkpoints: dict[tuple[int, str], float] = field(default_factory=dict)
-    # When each rollback ended, and what `not_undone` came to say of it.
+    # The `not_undone` of each rollback, with later additions, by the time at which the rollback ended.
     rolled_back: dict[float, list[str]] = field(default_factory=dict)
     attempt: int = 0
-    # The hits that are the Task's own work, in order: all but those excused as late.
+    # The Task's hits in order, except those excused as late, which are in `late`.
     hits: list[tuple[Hit, Window]] = field(default_factory=list)
     late: list[tuple[Hit, Window]] = field(default_factory=list)
 
 
 def histories(evidence: Evidence) -> dict[tuple[str, str], History]:
-    """By plan and tenant."""
+    """Returns each Task's history, by plan id and tenant."""
     events = defaultdict(list)
     for plan in evidence.plans:
         for event in plan.events:
@@ -116,7 +117,7 @@ def _read(events: list[EventView]) -> History:
 
 
 def _undoes_itself(event: EventView, following: EventView | None) -> bool:
-    """Then it keeps its tenant from the failure on."""
+    """Returns whether `on_failure` began a rollback as the Task failed. Such a Task keeps its tenant."""
     return (
         event.type == "TaskFailed"
         and following is not None

@@ -1,4 +1,4 @@
-"""What may be left in the ledger once every plan has ended. Any other key is a leak."""
+"""Lists the keys that may remain in the ledger once every plan has ended. Any other key is a leak."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ _SHARED = re.compile(
     )""",
     re.VERBOSE,
 )
-# These go with their plan, when its retention ends.
+# These keys are deleted with their plan, when its retention ends.
 _OF_A_PLAN = re.compile(
     r"""executor:(?: (?:task|journal):(\w+)-\d+(?::index)?
         | plan:(\w+)(?: :(?:change|confirmations|events|counts|places|causes|examples|(?:undo:)?class:.*) )?

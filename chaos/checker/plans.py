@@ -1,4 +1,4 @@
-"""Every accepted plan and every firing exists once, has ended, and did what the ledger says."""
+"""Checks that every accepted plan and every firing exists once, has ended, and matches its events."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -35,7 +35,8 @@ def check_endings(evidence: Evidence, histories: Mapping[tuple[str, str], Histor
             verdict.fail(
                 Rule.STUCK, f"plan {view.id} is still {view.status}, waiting for: {view.waiting_for}"
             )
-        # Only a passed budget leaves Tasks behind, and only untouched ones.
+        # Only a plan that is over its failure budget may leave Tasks unended, and only Tasks that have
+        # reached no target.
         elif left := [
             task for task in unended if not view.over_budget or histories[view.id, task.tenant].hits
         ]:
@@ -66,7 +67,7 @@ def check_firings(evidence: Evidence, verdict: Verdict) -> None:
 
 
 def _check_records(schedule: ScheduleRecord, verdict: Verdict) -> None:
-    """A record of skipped firings covers a range of them."""
+    """Checks that each due firing has exactly one record. A record of skipped firings covers a range."""
     ranges = [
         (
             execution.scheduled_for.timestamp(),

@@ -1,4 +1,4 @@
-"""What was asked of Executor is not lost with the process that took it, or with the one that asked."""
+"""Checks that a request survives the death of the worker that took it, or of the command that made it."""
 
 from chaos.checker.verdict import Rule, Verdict
 from chaos.evidence import Evidence

@@ -1,4 +1,4 @@
-"""An undo puts back just what the store held before, and tells the target of each stage that reached it."""
+"""Checks that an undo restores exactly the earlier values, and runs each begun stage's `rollback` steps."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -13,12 +13,13 @@ _UNDO_ORDER = ("own", "restore", "request")
 
 
 def check_values(evidence: Evidence, histories: Mapping[tuple[str, str], History], verdict: Verdict) -> None:
-    """Plays the store's log, with a journal of its own."""
+    """Replays the store's log, and compares each restore with a journal that the checker keeps itself."""
     values: dict[str, str | None] = dict(evidence.values_before)
-    # What each Task found in each place. A forced retry may find a second value, which is a later plan's.
+    # The values that each Task found at each location. A forced retry may find a second value, which a later
+    # plan wrote.
     journals: dict[tuple[str, str], dict[str, list[str | None]]] = defaultdict(dict)
     forced = _forced_restores(histories)
-    # Each write, and each Task as its undo ends.
+    # The timeline has each write, and a (plan id, tenant) for the end of each rollback.
     timeline: list[tuple[float, Write | tuple[str, str]]] = [(write.at, write) for write in evidence.writes]
     timeline += [(at + TICK, task) for task, history in histories.items() for at in history.rolled_back]
     for _, entry in sorted(timeline, key=lambda pair: pair[0]):
@@ -48,7 +49,8 @@ def check_values(evidence: Evidence, histories: Mapping[tuple[str, str], History
     for location in sorted(values.keys() | evidence.values_after.keys()):
         if (final := evidence.values_after.get(location)) != values.get(location):
             verdict.fail(
-                Rule.ROLLBACK, f"{location} holds {final!r}, and its log ends with {values.get(location)!r}"
+                Rule.ROLLBACK,
+                f"{location} contains {final!r}, and its log ends with {values.get(location)!r}",
             )
 
 
@@ -68,8 +70,11 @@ def check_undos(evidence: Evidence, histories: Mapping[tuple[str, str], History]
                 since = at + TICK
             undone = plan.view.status is PlanStatus.ROLLED_BACK or task.status is TaskStatus.ROLLED_BACK
             if undone and (remaining := [hit for hit, _ in history.hits if hit.at > since]):
-                verdict.fail(Rule.ROLLBACK, f"{remaining[0]} stands, though it is said to be rolled back")
-        # Only plans write to the store, and those of one scope are kept apart unless one is forced.
+                verdict.fail(
+                    Rule.ROLLBACK, f"{remaining[0]} was not undone, but its Task or plan is ROLLED_BACK"
+                )
+        # No undo should find its value changed: only plans write to the store, and plans of one scope are
+        # kept apart unless a rollback is forced.
         for event in (event for event in plan.events if event.tenant not in overruled):
             if event.type == "TaskRollbackFailed" and event.data["failure"]["code"] == "CHANGED":
                 verdict.fail(Rule.ROLLBACK, f"Task {event.task_id} found a value changed by someone else")
@@ -79,8 +84,8 @@ def _fault_in_undo(hits: list[Hit]) -> str | None:
     begun = {hit.stage for hit in hits if not hit.undoes}
     told = {hit.stage for hit in hits if hit.undoes and isinstance(hit, Request) and hit.succeeded}
     if untold := begun.intersection(UNDONE_BY_REQUEST) - told:
-        return f"the `rollback` steps of {min(untold)} never passed"
-    # Forward work first; then the last stage first.
+        return f"the `rollback` steps of {min(untold)} never succeeded"
+    # The right order is all forward work, and then the undos from the last stage to the first.
     stages = list(EFFECTS)[::-1]
     order = [
         (stages.index(hit.stage), _UNDO_ORDER.index(hit.step)) if hit.undoes else (-1, 0) for hit in hits

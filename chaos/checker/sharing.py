@@ -1,4 +1,4 @@
-"""Locks and caps, as the targets saw them: a Task is at work from its first hit to its last."""
+"""Checks tenant locks and concurrency limits. A Task counts as at work from its first hit to its last."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -46,7 +46,11 @@ def _judge(name: str, span: _Span, at_work: int, most: int, verdict: Verdict) ->
 
 
 class _Cap:
-    """A lower `max_concurrency` stops no Task. It binds once more have started than can have had a slot."""
+    """Tracks the `max_concurrency` that applies as each Task starts.
+
+    Lowering the limit stops no Task. So a lower limit applies only once more Tasks have started since the
+    update than can have held a slot before it.
+    """
 
     def __init__(self, plan: PlanRecord) -> None:
         self._changes = [
@@ -83,7 +87,7 @@ def _grouped(spans: Iterable[_Span], by: Callable[[_Span], str]) -> dict[str, li
 
 
 def _overlaps(spans: Iterable[_Span]) -> Iterator[tuple[_Span, list[_Span]]]:
-    """Each span, with all that are at work as it starts."""
+    """Yields each span with the spans that are at work as it starts, itself included."""
     at_work: list[_Span] = []
     for span in sorted(spans):
         at_work = [*(other for other in at_work if other.end > span.start), span]

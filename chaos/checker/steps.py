@@ -1,4 +1,4 @@
-"""Each line of the targets' logs must be a step that was due, and each repeat must have a cause."""
+"""Checks that each hit belongs to a step that was running, and that each repeat has a cause."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ _IN_TRANSIT_SECONDS = 2
 
 
 def assign_hits(evidence: Evidence, histories: Mapping[tuple[str, str], History], verdict: Verdict) -> None:
-    """Gives each history its hits."""
+    """Adds each hit to its Task's history, and fails any that came while its step was not running."""
     spent: set[tuple[str, str, object]] = set()
     keys = _Keys(verdict)
     for hit in sorted([*evidence.requests, *evidence.writes], key=lambda hit: hit.at):
@@ -42,7 +42,11 @@ def assign_hits(evidence: Evidence, histories: Mapping[tuple[str, str], History]
 def _excuse_for_lateness(
     evidence: Evidence, hit: Hit, windows: list[Window], spent: set[tuple[str, str, object]]
 ) -> tuple[str, Window] | None:
-    """Only a request cannot be called back, and a worker has only one on its way for a Task."""
+    """Returns the fault or terminate that excuses a late hit, and the window that the hit belongs to.
+
+    Only a request can be excused, because Redis writes are fenced. Each cause excuses one request of a Task,
+    because a worker has only one in flight for it.
+    """
     for window in windows if isinstance(hit, Request) else ():
         causes: dict[object, str] = {
             fault: fault.kind
@@ -91,7 +95,8 @@ def check_repeats(evidence: Evidence, histories: Mapping[tuple[str, str], Histor
                 cause = _target_asked_for_it(evidence.faults, first, second)
                 if not cause and (interruptions := interruptions + 1) <= len(window.breaks):
                     cause = _interruption(evidence.faults, first, second, window)
-                # A Celery task's message goes out with a commit, and so only once.
+                # Nothing excuses a repeat of a user's Celery task. Its message is sent by a commit, and so
+                # only once.
                 if cause and later is window and first.worker != JOBS:
                     verdict.excused[f"repeated step: {cause}"] += 1
                 else:
@@ -101,7 +106,7 @@ def check_repeats(evidence: Evidence, histories: Mapping[tuple[str, str], Histor
 
 
 def _target_asked_for_it(faults: list[Fault], first: Hit, second: Hit) -> str | None:
-    """The worker got no answer, or one that means "try again"."""
+    """Returns the cause if the first try got no answer, or an answer that means "try again"."""
     if not isinstance(first, Request):
         return next(
             (fault.kind for fault in faults if fault.victim == STORE and fault.during(first.at, second.at)),
@@ -115,12 +120,15 @@ def _target_asked_for_it(faults: list[Fault], first: Hit, second: Hit) -> str | 
 
 
 def _interruption(faults: list[Fault], first: Hit, second: Hit, window: Window) -> Kind | None:
-    """A warm shutdown, a dropped connection, and a lost or doubled message are no cause."""
+    """Returns the fault that interrupted the first try, if one did.
+
+    A warm shutdown, a dropped connection, and a lost or duplicated message excuse nothing.
+    """
     tried_at = max(at for at in (window.opened, *window.breaks) if at <= max(first.at, window.opened))
     during = [fault for fault in faults if fault.during(tried_at, second.at)]
     causes = [
         *(fault for fault in during if fault.kind.stops_a_worker and first.worker in (fault.victim, None)),
-        # The first try's request may be the second to arrive.
+        # If a worker was frozen, the first try's request may be the second to arrive.
         *(fault for fault in during if fault.kind is Kind.FREEZE_WORKER and fault.victim == second.worker),
         *(fault for fault in during if fault.kind.stops_the_ledger),
     ]

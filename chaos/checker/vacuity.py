@@ -1,4 +1,4 @@
-"""A run in which nothing happened proves nothing."""
+"""Checks that the run covered every kind of fault and work, because a quiet run proves nothing."""
 
 from collections import Counter
 
@@ -6,7 +6,7 @@ from chaos.checker.verdict import Rule, Verdict
 from chaos.evidence import Evidence, Kind
 from chaos.operator import ACTIONS
 
-_OVERTAKEN = "effects listed, that landed after the rollback"
+_OVERTAKEN = "effects listed, that took effect after the rollback"
 _MUST_BE_SEEN = (
     "Tasks rolled back",
     "values restored",
@@ -26,7 +26,10 @@ _MUST_BE_SEEN = (
 
 
 def check_vacuity(evidence: Evidence, verdict: Verdict, faults: int, tenants: int) -> None:
-    """`verdict` is that of the other rules, and the numbers are what was asked for."""
+    """Fails the run for each thing that it lacked.
+
+    `verdict` must already have the other rules' results. `faults` and `tenants` are the numbers asked for.
+    """
     kinds = Counter(fault.kind for fault in evidence.faults)
     named = {tenant for submission in evidence.diary.submissions for tenant in submission.tenants}
     had = {
@@ -41,7 +44,7 @@ def check_vacuity(evidence: Evidence, verdict: Verdict, faults: int, tenants: in
 
 
 def lacking_work(evidence: Evidence, verdict: Verdict) -> list[str]:
-    """What the run lacks, and can still get once the faults are over."""
+    """Returns what the run has not covered yet, and can still cover once the faults are over."""
     acts = {act.name for act in evidence.diary.acts if act.confirmed}
     pools = {str(request.worker).partition("-")[0] for request in evidence.requests}
     had = {

@@ -1,4 +1,4 @@
-"""What the checker finds."""
+"""Defines the rules, and the verdict in which the checker collects its findings."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -31,9 +31,9 @@ class Rule(StrEnum):
 @dataclass
 class Verdict:
     violations: list[tuple[Rule, str]] = field(default_factory=list)
-    # The cases that the guarantees admit, by what explains them.
+    # Counts the cases that the guarantees allow, by their cause.
     excused: Counter[str] = field(default_factory=Counter)
-    # What the run was seen to have in it.
+    # Counts each kind of work that the run covered.
     seen: Counter[str] = field(default_factory=Counter)
 
     def fail(self, rule: Rule, why: str) -> None:

@@ -1,4 +1,4 @@
-"""An older plan never goes over a newer one of the same scope, or with no scope, of the same name."""
+"""Checks that no plan overwrites a newer one of the same scope or, without a scope, of the same name."""
 
 import math
 from collections import defaultdict
@@ -38,7 +38,7 @@ def check_versions(
             if newer and window.forced:
                 verdict.excused["older version: retry --force"] += 1
             elif newer:
-                verdict.fail(Rule.VERSION, f"{hit} went over the newer plan {newer[0]}")
+                verdict.fail(Rule.VERSION, f"{hit} overwrote the newer plan {newer[0]}")
             latest[hit.plan] = hit.at
 
 

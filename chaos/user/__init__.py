@@ -1,1 +1,1 @@
-"""What a user of Executor would write: a custom step, and a Celery service with a task."""
+"""Contains code as a user of Executor would write it: a custom step, and a Celery service with a task."""

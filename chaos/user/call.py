@@ -1,4 +1,4 @@
-"""How the user's code reaches the target."""
+"""Sends the requests of the user's code to the target."""
 
 import os
 from collections.abc import Mapping
@@ -8,7 +8,10 @@ from urllib.parse import urlsplit
 
 
 def call(url: str, headers: Mapping[str, str], key: str) -> int:
-    """The status, or 0 for a hang-up. It has no time-out, so the caller is at work until the effect lands."""
+    """Posts a request, and returns its status, or 0 if the target hung up.
+
+    There is no time-out, so the calling step keeps running until the request has taken effect.
+    """
     address, own = urlsplit(url), {"Worker": os.environ["EXECUTOR_SECRET_WORKER"], "Idempotency-Key": key}
     with closing(HTTPConnection(address.netloc)) as connection:
         try:

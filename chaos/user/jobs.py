@@ -1,4 +1,4 @@
-"""A Celery service on Executor's Redis. It runs each message at most once, so any repeat is Executor's."""
+"""This Celery service shares Executor's Redis. It runs no message twice, so any repeat is Executor's."""
 
 import os
 
@@ -7,7 +7,7 @@ from kombu.transport.redis import Channel
 
 from chaos.user.call import call
 
-# When it loses its broker, kombu would put back a message whose task has just started.
+# On losing its broker, kombu would otherwise put back a message whose task has just started.
 Channel.do_restore = False
 
 app = Celery("jobs", broker=os.environ["EXECUTOR_REDIS_URL"], backend=os.environ["EXECUTOR_REDIS_URL"])

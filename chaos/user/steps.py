@@ -1,4 +1,4 @@
-"""Two releases of one custom step. Only the first has an `undo`."""
+"""Defines two releases of one custom step. Only the first has an `undo`."""
 
 import os
 

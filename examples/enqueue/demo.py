@@ -1,4 +1,4 @@
-"""Asks a service twice for the same change. It enqueues one plan."""
+"""Asks a service twice for the same change, and shows that it enqueues one plan."""
 
 import sys
 from pathlib import Path

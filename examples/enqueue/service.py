@@ -1,4 +1,4 @@
-"""A service that turns `POST /flags` into a plan, and reports on it at `GET /flags/ID`."""
+"""This service turns `POST /flags` into a plan, and reports on the plan at `GET /flags/ID`."""
 
 from examples.server import Call, JsonServer, Reply
 from executor import BadInput, Client, NotFound, Refused, Unreachable
@@ -17,7 +17,7 @@ class FlagService(JsonServer):
             if call.method == "GET":
                 plan = self._client.status(call.path.removeprefix("/flags/"))
                 return Reply({"status": plan.status, "counts": plan.counts})
-            # With the caller's key, a request that is repeated enqueues nothing more.
+            # Passing on the caller's idempotency key makes a repeated request return the same plan.
             plan = self._client.submit(
                 _plan(call.body["flag"], call.body["tenants"]), key=call.idempotency_key
             )
@@ -28,7 +28,8 @@ class FlagService(JsonServer):
 
 
 def _plan(flag: str, tenants: list[str]) -> dict[str, object]:
-    # What the caller sent goes in as data. In a step it would be a template; as `tenants`, a file or a URL.
+    # Pass the caller's input only as data. Inside a step, it would be rendered as a template. Passed directly
+    # as `tenants`, a string would be read as a file or a URL.
     step = {
         "type": "redis_write",
         "op": "sadd",

@@ -36,7 +36,7 @@ class Gateway(ConfigServer):
 
 def main() -> int:
     with private_client(Path(__file__).parent) as client:
-        # The last of them misses its first two messages.
+        # The third gateway misses its first two messages.
         gateways = [Gateway(client.redis_url, misses=misses) for misses in (0, 0, 2)]
         gateways[0].redis.hset("demo:routes", mapping=dict.fromkeys(_TENANTS, json.dumps(FIRST_ROUTE)))
         services = {"portal": [Portal().url], "gateway": [gateway.url for gateway in gateways]}

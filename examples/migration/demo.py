@@ -16,7 +16,7 @@ _PARTIAL_FAILED = 3
 
 
 class Jobs(JsonServer):
-    """Fills in `surname`, a second after it is asked to."""
+    """Runs the backfill jobs. A job fills in `surname` one second after it is requested."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Custom steps that change a tenant's SQLite database."""
+"""Defines custom steps that change a tenant's SQLite database."""
 
 import sqlite3
 from contextlib import closing
@@ -9,7 +9,7 @@ from pydantic import Field
 
 from executor import Step, StepContext, StepError, step
 
-# It goes into SQL as it is.
+# Identifiers go into SQL unquoted, so only these characters are allowed.
 Identifier = Annotated[str, Field(pattern=r"^[a-z_]+$")]
 
 
@@ -19,7 +19,7 @@ class ColumnStep(Step):
     column: Identifier
 
     def make(self, *, present: bool) -> None:
-        """A step can run twice, so it looks before it acts."""
+        """Adds or drops the column. It checks first, because a step can run twice."""
         try:
             with closing(sqlite3.connect(self.database)) as database:
                 columns = [row[1] for row in database.execute(f"PRAGMA table_info({self.table})")]

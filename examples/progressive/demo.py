@@ -1,4 +1,4 @@
-"""Rolls a change out to the staff, then to a fifth of all, and once a person approves, to the rest."""
+"""Rolls a change out to the staff, then to 20% of the tenants, and after an approval to the rest."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A reminder service. It keeps a schedule for each reminder, which calls its own Celery task."""
+"""This service keeps a schedule for each reminder. Each firing calls the service's own Celery task."""
 
 import os
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class Reminder:
 
 
 def enable(client: Client, reminder: Reminder) -> ScheduleView:
-    """Creates its schedule, or updates and resumes the one that it has."""
+    """Creates the reminder's schedule, or updates and resumes the existing one."""
     return client.schedules.add(
         {
             "name": "remind",
@@ -48,5 +48,5 @@ def remove(client: Client, reminder: Reminder) -> None:
 
 @app.task(name="reminders.deliver", bind=True)
 def deliver(self: Task, user: str, text: str) -> str:
-    # A real one would give `self.request.idempotency_key` to its mail or push service.
+    # A real service would pass `self.request.idempotency_key` to its mail or push provider.
     return f"{user} was told {text!r}, for {self.request.scheduled_for}"

@@ -1,4 +1,4 @@
-"""A switch of 100 tenants meets a broken cell in its second wave, and undoes itself. Mended, it completes."""
+"""Switches 100 tenants. A broken cell in the second wave rolls the plan back, and a second run succeeds."""
 
 import json
 import sys

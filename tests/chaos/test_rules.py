@@ -192,11 +192,11 @@ def test_a_quiet_run_is_vacuous_in_just_what_it_lacked(story, task):
         "firings run",
         "the fault 'kill a command'",
         "the fault 'deploy other step code'",
-        "the fault 'a Celery task lands late'",
+        "the fault 'a Celery task takes effect late'",
         "acks run",
         "Celery tasks undone",
         "custom steps listed, whose undo a deploy removed",
-        "effects listed, that landed after the rollback",
+        "effects listed, that took effect after the rollback",
         "send_task requests accepted",
         "Tasks superseded by a newer version",
     }

@@ -13,14 +13,14 @@ from executor import TaskStatus
 
 @pytest.fixture
 def full_task(story):
-    """A Task that has run every kind of step."""
+    """Returns a Task that has run every kind of step."""
     (task,) = story.plan("a", "t0", stages=list(EFFECTS))
     task.run()
     return task
 
 
 def interrupt(task, stage, step, *, unsettled=True, worker="threads-0", **request):
-    """The Task is rolled back while its request in that stage is at the target."""
+    """Requests a rollback while the Task's request in that stage is still at the target."""
     task.event("TaskStageStarted", stage=stage)
     if step == "1":
         task.event("TaskStepCompleted", stage=stage, step=0)

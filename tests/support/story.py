@@ -1,4 +1,4 @@
-"""Makes up the evidence of a sound run, which a test then spoils. Each thing in it takes a second."""
+"""Makes up the evidence of a correct chaos run, for a test to spoil. Each event and hit takes a second."""
 
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -33,7 +33,7 @@ class Story:
         self.evidence.faults.append(Fault(kind, victim, self.tick(), self.tick()))
 
     def plan(self, id, *tenants, cap=10, per={}, name=None, scope="default", stages=BRIEF):  # noqa: B006
-        """Its Tasks, which are all to end COMPLETED unless they say otherwise."""
+        """Adds a plan, and returns its Tasks. They are COMPLETED unless the test changes their status."""
         view = PlanView.model_construct(
             id=id,
             name=name or id,
@@ -105,7 +105,7 @@ class Task:
         )
 
     def land(self, unit):
-        """The effect of its request in that leg lands only now."""
+        """Makes the Task's request in that work unit take effect only now."""
         requests = self.story.evidence.requests
         (at,) = [at for at, request in enumerate(requests) if request.unit == unit]
         requests[at] = replace(requests[at], landed=self.story.tick())
@@ -120,12 +120,12 @@ class Task:
             evidence.adoptions.append(Adoption(self.story.tick(), location, value))
 
     def begin(self):
-        """Up to and with its first request."""
+        """Runs the Task up to and including its first request."""
         self.event("TaskStageStarted", stage="prepare")
         self.request()
 
     def finish(self):
-        """All that follows its first request."""
+        """Runs the rest of the Task, after its first request."""
         for stage in self.stages:
             steps = EFFECTS[stage]
             for step in range(int(steps[-1]) + 1):
