@@ -88,7 +88,7 @@ class Hit:
         return True
 
     @property
-    def lands(self) -> float:
+    def effective_at(self) -> float:
         """Returns when the hit took effect, or infinity if it never did."""
         return self.at
 
@@ -107,11 +107,11 @@ class Request(Hit):
     stalled: bool = False
     # When the request took effect, or None if it was rejected. A repeat has the time of the first request
     # with its key.
-    landed: float | None = None
+    took_effect: float | None = None
 
     @property
-    def lands(self) -> float:
-        return math.inf if self.landed is None else self.landed
+    def effective_at(self) -> float:
+        return math.inf if self.took_effect is None else self.took_effect
 
     @property
     def succeeded(self) -> bool:

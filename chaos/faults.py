@@ -99,7 +99,7 @@ class Strike:
             Kind.LOSE_WRITES: self._lose_writes,
             Kind.SLOW_TARGET: lambda: self._upset_target(Mood.SLOW),
             Kind.FLAKY_TARGET: lambda: self._upset_target(Mood.FLAKY),
-            **dict.fromkeys(_LATE_STAGES, self._land_late),
+            **dict.fromkeys(_LATE_STAGES, self._delay_effect),
         }
         injectors[self._kind]()
 
@@ -183,7 +183,7 @@ class Strike:
         if loss.lost:
             self._record(began)
 
-    def _land_late(self) -> None:
+    def _delay_effect(self) -> None:
         """Delays a step's effect at the target.
 
         If `worst`, the Task is terminated and rolled back meanwhile. Otherwise the step times out.

@@ -29,8 +29,8 @@ UNDONE_BY_REQUEST = ("prepare", "switch", "reindex")
 # The stage that has an `ack` step.
 ACKED = "notify"
 # The stages whose request is sent by a user's code, and the kind of that code.
-LANDS_BY = {"migrate": "custom step", "reindex": "Celery task"}
-# The time-out of the stages in LANDS_BY. Executor waits this long for a lost Celery task.
+SENT_BY = {"migrate": "custom step", "reindex": "Celery task"}
+# The time-out of the stages in SENT_BY. Executor waits this long for a lost Celery task.
 STAGE_SECONDS = 10
 _DATABASES = 4
 _WORKER = "{{ secret('WORKER') }}"
@@ -116,7 +116,7 @@ def plan(
         "retry": {"max_retries": 4, "delay": "100ms", "max_delay": "1s"},
         "stages": [
             {"name": stage, "steps": steps[stage], "rollback": undo.get(stage, [])}
-            | ({"timeout": STAGE_SECONDS} if stage in LANDS_BY else {})
+            | ({"timeout": STAGE_SECONDS} if stage in SENT_BY else {})
             for stage in stages
         ],
     }

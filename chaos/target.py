@@ -56,14 +56,14 @@ class Target(ThreadingHTTPServer):
         self._refused: set[tuple[str, str]] = set()
         self._traps: list[_Trap] = []
         # When the request with each idempotency key took effect, or None while it is running.
-        self._landings: dict[str, float | None] = {}
+        self._effect_times: dict[str, float | None] = {}
         self._lock = threading.Lock()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     @property
     def idle(self) -> bool:
         with self._lock:
-            return None not in self._landings.values()
+            return None not in self._effect_times.values()
 
     @contextmanager
     def catch(
@@ -87,9 +87,9 @@ class Target(ThreadingHTTPServer):
         with self._lock:
             request, position = self._judge(request, refuses), len(self.log)
             self.log.append(request)
-            if request.status not in (200, 0) or request.landed:
+            if request.status not in (200, 0) or request.took_effect:
                 return request.status
-            self._landings[request.key] = None
+            self._effect_times[request.key] = None
             if trap := next((trap for trap in self._traps if not trap.caught and trap.wanted(request)), None):
                 trap.caught = request
                 trap.sprung.set()
@@ -99,14 +99,16 @@ class Target(ThreadingHTTPServer):
             trap.opened.wait()
         time.sleep(self._random.choice(_SLOW_SECONDS) if slow else self._random.uniform(0.005, 0.06))
         with self._lock:
-            self._landings[request.key] = now = time.time()
-            self.log[position] = replace(request, landed=now, stalled=now - request.at > _STALLED_SECONDS)
+            self._effect_times[request.key] = now = time.time()
+            self.log[position] = replace(
+                request, took_effect=now, stalled=now - request.at > _STALLED_SECONDS
+            )
         return request.status
 
     def _judge(self, request: Request, refuses: bool) -> Request:
-        if request.key in self._landings:
-            landed = self._landings[request.key]
-            return replace(request, status=200 if landed else 409, landed=landed)
+        if request.key in self._effect_times:
+            took_effect = self._effect_times[request.key]
+            return replace(request, status=200 if took_effect else 409, took_effect=took_effect)
         if refuses and (request.plan, request.tenant) not in self._refused:
             # Refuse each Task only once, so that a retry can succeed.
             self._refused.add((request.plan, request.tenant))

@@ -16,7 +16,7 @@ def check(evidence: Evidence) -> Verdict:
     effects.check_completed(evidence, histories, verdict)
     effects.check_losses(evidence, verdict)
     effects.check_rolled_back(histories, verdict)
-    effects.check_landings(evidence, histories, verdict)
+    effects.check_settled(evidence, histories, verdict)
     effects.check_acks(evidence, histories, verdict)
     versions.check_versions(evidence, histories, verdict)
     requests.check_sent(evidence, verdict)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from chaos.checker.history import TICK, History, Window
 from chaos.checker.verdict import Rule, Verdict
 from chaos.evidence import LEDGER, Evidence, Request, Write
-from chaos.plans import ACKED, EFFECTS, LANDS_BY
+from chaos.plans import ACKED, EFFECTS, SENT_BY
 from executor import PlanStatus, TaskStatus
 
 _Histories = Mapping[tuple[str, str], History]
@@ -23,7 +23,7 @@ def check_completed(evidence: Evidence, histories: _Histories, verdict: Verdict)
                 for hit, window in history.hits
                 if hit.succeeded
                 and window.attempt == history.attempt
-                and hit.lands <= history.checkpoints.get((window.attempt, hit.unit), math.inf) + TICK
+                and hit.effective_at <= history.checkpoints.get((window.attempt, hit.unit), math.inf) + TICK
             }
             all_done = task.status is TaskStatus.COMPLETED or plan.view.status is PlanStatus.COMPLETED
             stages = task.stages if all_done else task.completed_stages
@@ -52,7 +52,7 @@ def check_rolled_back(histories: _Histories, verdict: Verdict) -> None:
                 if not entries:
                     why = f"plan {plan} is rolled back on {tenant}, and does not list {request} as not undone"
                     verdict.fail(Rule.UNLISTED, why)
-                elif request.lands > at:
+                elif request.effective_at > at:
                     verdict.seen["effects listed, that took effect after the rollback"] += 1
                 elif request.stage == "migrate" and "migrate: migrate" in entries:
                     verdict.seen["custom steps listed, whose undo a deploy removed"] += 1
@@ -61,26 +61,32 @@ def check_rolled_back(histories: _Histories, verdict: Verdict) -> None:
 def _not_undone(history: History, at: float) -> Iterator[Request]:
     """Returns each stage's last request, unless its undo took effect after it and by the time `at`."""
     last: dict[str, Request] = {}
-    for hit, window in sorted([*history.hits, *history.late], key=lambda pair: pair[0].lands):
+    for hit, window in sorted([*history.hits, *history.late], key=lambda pair: pair[0].effective_at):
         # An undo that takes effect after the Task has ended is too late to make ROLLED_BACK true.
-        counts = hit.lands <= at + TICK if hit.undoes else hit.lands < math.inf and window.opened <= at
+        counts = (
+            hit.effective_at <= at + TICK
+            if hit.undoes
+            else hit.effective_at < math.inf and window.opened <= at
+        )
         if isinstance(hit, Request) and counts:
             last[hit.stage] = hit
     return (request for request in last.values() if not request.undoes)
 
 
-def check_landings(evidence: Evidence, histories: _Histories, verdict: Verdict) -> None:
+def check_settled(evidence: Evidence, histories: _Histories, verdict: Verdict) -> None:
     """Checks that a Task leaves a step only after it has taken effect, or records it as unsettled."""
     for history in histories.values():
         for hit, window in history.hits:
-            if not isinstance(hit, Request) or hit.landed is None or not window.has(hit.at):
+            if not isinstance(hit, Request) or hit.took_effect is None or not window.has(hit.at):
                 continue
-            sender = LANDS_BY.get(hit.stage, "request")
+            sender = SENT_BY.get(hit.stage, "request")
             verdict.seen[f"{sender}s {'undone' if hit.undoes else 'run'}"] += 1
-            if hit.landed <= window.closed + TICK:
+            if hit.took_effect <= window.closed + TICK:
                 continue
             if not window.unsettled:
-                verdict.fail(Rule.SETTLED, f"{hit} took effect at {hit.landed:.3f}, after it was settled")
+                verdict.fail(
+                    Rule.SETTLED, f"{hit} took effect at {hit.took_effect:.3f}, after it was settled"
+                )
             elif sender == "request" or window.given_up or _lost_sight(evidence, hit, window):
                 verdict.excused[f"late effect: an unsettled {sender}"] += 1
             else:

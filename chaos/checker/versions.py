@@ -20,7 +20,7 @@ def check_versions(
         for task in plan.tasks:
             hits = histories[plan.view.id, task.tenant].hits
             changes[family, task.tenant] += [
-                (hit, window) for hit, window in hits if not hit.undoes and hit.lands < math.inf
+                (hit, window) for hit, window in hits if not hit.undoes and hit.effective_at < math.inf
             ]
             if task.superseded_by:
                 by = "a newer version" if plan.view.name == RACING else "a plan of their scope"

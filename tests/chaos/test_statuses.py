@@ -44,14 +44,14 @@ def test_every_kind_of_step_and_its_undo_pass_and_are_counted(story, full_task):
 def test_completed_with_a_step_that_never_succeeded(story, full_task, stage, status):
     requests = story.evidence.requests
     requests[:] = [
-        replace(request, status=status, landed=None) if request.unit == stage else request
+        replace(request, status=status, took_effect=None) if request.unit == stage else request
         for request in requests
     ]
     assert story.broken == {Rule.COMPLETED}
 
 
-def test_completed_before_the_effect_landed(story, full_task):
-    full_task.land("reindex")
+def test_completed_before_the_step_took_effect(story, full_task):
+    full_task.take_effect("reindex")
     assert story.broken == {Rule.COMPLETED, Rule.SETTLED}
 
 
@@ -65,9 +65,9 @@ def test_completed_with_a_write_that_its_server_has_lost(story, status, broken):
     assert story.broken == broken
 
 
-def test_a_repeat_may_be_answered_for_an_effect_that_landed_before_it(story, task):
+def test_a_repeat_may_be_answered_for_a_request_that_took_effect_before_it(story, task):
     task.event("TaskStageStarted", stage="prepare")
-    task.request(landed=0)
+    task.request(took_effect=0)
     task.finish()
     assert story.broken == set()
 
@@ -109,18 +109,18 @@ def test_a_custom_step_whose_undo_a_deploy_removed_must_be_listed(story, full_ta
 def test_a_request_that_its_undo_overtook_must_be_listed(story, task, listed, afterwards, broken):
     interrupt(task, "prepare", "0")
     task.undo(["prepare"], not_undone=listed)
-    task.land("prepare")
+    task.take_effect("prepare")
     if afterwards:
         task.event("TaskEffectLeft", effect=afterwards)
     assert story.broken == broken
 
 
 @pytest.mark.parametrize(("unsettled", "broken"), [(True, set()), (False, {Rule.SETTLED})])
-def test_a_cancelled_task_must_own_to_a_request_that_can_still_land(story, task, unsettled, broken):
+def test_a_cancelled_task_must_record_a_request_that_can_still_take_effect(story, task, unsettled, broken):
     interrupt(task, "prepare", "0", unsettled=unsettled)
     task.event("TaskCancelled")
     task.is_(TaskStatus.CANCELLED)
-    task.land("prepare")
+    task.take_effect("prepare")
     assert story.broken == broken
 
 
@@ -137,7 +137,7 @@ def test_a_cancelled_task_must_own_to_a_request_that_can_still_land(story, task,
 def test_a_live_worker_is_waited_for_unless_forced(story, task, stage, step, worker, request_, fault, broken):
     interrupt(task, stage, step, worker=worker, **request_)
     task.undo([stage], not_undone=[f"{stage}: its step may still take effect"])
-    task.land(stage)
+    task.take_effect(stage)
     if fault:
         story.evidence.faults.append(Fault(*fault, 0, story.now))
     assert story.broken == broken

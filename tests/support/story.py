@@ -98,17 +98,17 @@ class Task:
 
     def request(self, unit="prepare", step="0", **fields):
         view, hit = self.plan.view, self._hit(unit, step)
-        landed = hit["at"] if fields.get("status", 200) == 200 else None
+        took_effect = hit["at"] if fields.get("status", 200) == 200 else None
         key, label = f"{view.id} {self.tenant} {unit}", f"{view.name} {view.version}"
         self.story.evidence.requests.append(
-            replace(Request(**hit, key=key, label=label, landed=landed), **fields)
+            replace(Request(**hit, key=key, label=label, took_effect=took_effect), **fields)
         )
 
-    def land(self, unit):
+    def take_effect(self, unit):
         """Makes the Task's request in that work unit take effect only now."""
         requests = self.story.evidence.requests
         (at,) = [at for at, request in enumerate(requests) if request.unit == unit]
-        requests[at] = replace(requests[at], landed=self.story.tick())
+        requests[at] = replace(requests[at], took_effect=self.story.tick())
 
     def write(self, stage, value=None, restores=False):
         evidence, location = self.story.evidence, f"{stage} {self.tenant}"
