@@ -55,7 +55,7 @@ class DeadLetter(NamedTuple):
 class Settlement(StrEnum):
     """What a consumer reports about an event that it has leased."""
 
-    RENEWED = "held"  # the consumer is still handling it
+    RENEWED = "renewed"  # the consumer is still handling it
     RETURNED = "returned"  # it comes again, and this attempt does not count
     RETRIED = "retried"
     DELIVERED = "delivered"
@@ -144,7 +144,8 @@ class Mailbox:
         """Removes dead letters. With `redrive`, their events are queued again."""
         for chunk in chunks(letters):
             cleared = [
-                (entry, owner, redrive and EVENT_VIEW.encode(view.event)) for entry, owner, view in chunk
+                {"entry": entry, "owner": owner, "event": redrive and EVENT_VIEW.encode(view.event)}
+                for entry, owner, view in chunk
             ]
             self._connection.run("events/clear_dead_letters", name=self.name, letters=cleared)
 
@@ -160,7 +161,7 @@ class Mailbox:
             name=self.name,
             before={name: str(value) for name, value in asdict(before).items()},
             after=page.position,
-            events=[(_owner_of(event), EVENT_VIEW.encode(event)) for event in page.events],
+            events=[{"owner": _owner_of(event), "event": EVENT_VIEW.encode(event)} for event in page.events],
             missed=page.missed,
         )
 

@@ -52,5 +52,5 @@ def _remove_strays(
     start = 0
     while start >= 0:
         start = connection.run(
-            "replay/remove_strays", id=plan_id, queue=queue, undo=undo, place=queue_state, start=start
+            "replay/remove_strays", id=plan_id, queue=queue, undo=undo, queue_state=queue_state, start=start
         )

@@ -83,7 +83,7 @@ def read_tasks(connection: Connection, plan_id: str, tenants: Mapping[str, str |
 
     Raises NotFound if the plan has been archived or swept away.
     """
-    tasks = [(task_id, tenant or False) for task_id, tenant in tenants.items()]
+    tasks = [{"id": task_id, "tenant": tenant or False} for task_id, tenant in tenants.items()]
     answer = connection.run("replay/inspect_tasks", id=plan_id, tasks=tasks, fields=_TASK_FIELDS)
     if not answer:
         raise gone(plan_id)

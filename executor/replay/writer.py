@@ -22,7 +22,7 @@ _CHUNK = 50
 class _TaskInput:
     id: str
     fields: list[str]
-    places: list[QueueState]
+    queue_states: list[QueueState]
     changed: bool
 
 
@@ -54,7 +54,7 @@ class ProjectionWriter:
             entry=self.projection.last_entry,
             restorer=self.restorer,
             fields=flat({**plan_fields(plan), "name": plan.name, "stored": plan.total}),
-            change=DEFINITION.encode(definition),
+            definition=DEFINITION.encode(definition),
             fallbacks=flat(fallbacks),
             first_tenant=tasks[task_id(plan.id, 0)].tenant_id,
         )
@@ -98,7 +98,7 @@ class ProjectionWriter:
         return _TaskInput(
             id=task.id,
             fields=flat({**kept, **fields_of(task, self.projection)}),
-            places=queue_states_of(task),
+            queue_states=queue_states_of(task),
             changed=bool(task.tried or task.progress) and task.status is not TaskStatus.ROLLED_BACK,
         )
 

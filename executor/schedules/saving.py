@@ -55,7 +55,7 @@ def encode(
         # The fraction orders the schedules that are due in the same millisecond by their priority.
         entry["fire_at"] = saving.fire_at + (schedule.spec.priority or Priority.NORMAL).rank / 10
     if saving.poll_at is not None:
-        entry["look_at"] = saving.poll_at
+        entry["poll_at"] = saving.poll_at
     if saving.plan is not None:
         entry["draft"] = store_draft(saving.plan)
     if schedule.unsaved:
@@ -70,7 +70,8 @@ def _new_state(schedule: Schedule, message_of: MessageOf) -> dict[str, object]:
         "indexes": to_json([ALL, *map(":".join, schedule.labels)]),
         "counts": to_json(counts_of(schedule)),
         "executions": [
-            (changed.number, EXECUTION.encode(changed)) for changed in schedule.unsaved_executions
+            {"number": execution.number, "state": EXECUTION.encode(execution)}
+            for execution in schedule.unsaved_executions
         ],
         "open": [execution.number for execution in schedule.open],
         "messages": [message_of(schedule, execution) for execution in schedule.unsent],

@@ -1,6 +1,7 @@
--- Stores a request's Celery result, and forgets the request. The first answer stands.
--- Input: id, succeeded, applied (the key of what the request has done), result_key and result (unless none is wanted).
--- Result: nil; or, if a failure is not stored because the request has made a plan, that plan's id.
+-- Stores a request's Celery result, and forgets the request. Only the first answer counts.
+-- Input: id, succeeded, applied (the key that records what the request has done), result_key,
+--   result (absent if the sender wants none).
+-- Result: nil. If the request failed after it had made a plan, nothing is written, and this is the plan's id.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/lib/celery.lua
 --- @include broker/lua/lib/requests.lua
@@ -8,8 +9,10 @@
 
 local request = key('request', input.id)
 if call('EXISTS', request) == 0 then return false end
-local plan = not input.succeeded and input.applied and call('HGET', input.applied, 'plan')
-if plan then return plan end
+if not input.succeeded and input.applied then
+  local plan_id = call('HGET', input.applied, 'plan')
+  if plan_id then return plan_id end
+end
 go_on_when_full()
 
 -- As in Celery, a success is never overwritten.

@@ -1,5 +1,6 @@
--- Gives back a request whose countdown has not passed. It has not been tried.
--- Input: id, delay.
+-- Gives back a request whose countdown has not ended, as if it had not been tried.
+-- Input: id, delay (in milliseconds).
+-- Result: 'ok'.
 --- @include ledger/lua/lib/prelude.lua
 --- @include broker/lua/lib/requests.lua
 

@@ -1,5 +1,6 @@
 -- Renews the leases of the requests that a worker has.
 -- Input: ids.
+-- Result: 'ok'.
 --- @include ledger/lua/lib/prelude.lua
 --- @include broker/lua/lib/requests.lua
 --- @include broker/lua/lib/when_full.lua

@@ -1,5 +1,6 @@
--- Wakes a worker if a request waits for one.
--- Input: lists (the control queue's, by priority), wakeup (list, body). Result: 1 if a request waits, or 0.
+-- Wakes a worker if a request is waiting for one.
+-- Input: lists (those of the control queue, the highest priority first), wakeup (list, body).
+-- Result: 1 if a request is waiting, or 0.
 --- @include ledger/lua/lib/prelude.lua
 --- @include broker/lua/lib/wake.lua
 

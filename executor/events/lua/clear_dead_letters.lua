@@ -1,9 +1,12 @@
--- Takes events off a subscription's dead letters. Input: name, letters ({entry, owner, event to post again or false} each).
+-- Removes dead letters of a subscription, and may queue their events again.
+-- Input: name, letters (each with entry, owner, and event: the event to queue again, or false).
+-- Result: 'ok'.
 --- @include ledger/lua/lib/prelude.lua
 --- @include events/lua/lib/mailbox.lua
 --- @include events/lua/lib/post.lua
 
 for _, letter in ipairs(input.letters) do
-  if call('XDEL', mailbox('dead'), letter[1]) == 1 and letter[3] then post(letter[2], letter[3]) end
+  local was_there = call('XDEL', mailbox('dead'), letter.entry) == 1
+  if was_there and letter.event then post(letter.owner, letter.event) end
 end
 return 'ok'

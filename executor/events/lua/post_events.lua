@@ -1,5 +1,7 @@
--- Files the events that were read between two positions on the feed, unless another consumer has.
--- Input: name, before and after (entry, number, within, heard), events ({owner, event} each), missed.
+-- Puts in the mailbox the events that were read between two positions on the feed, and stores the new position.
+-- Input: name, before and after (each with entry, number, within, heard), events (each with owner, event),
+--   missed (how many changes had left the feed).
+-- Result: 'ok'; or 'outdated', if another consumer has read them first.
 --- @include ledger/lua/lib/prelude.lua
 --- @include events/lua/lib/mailbox.lua
 --- @include events/lua/lib/post.lua
@@ -11,5 +13,5 @@ end
 for _, field in ipairs(fields) do call('HSET', mailbox(), field, input.after[field]) end
 call('HINCRBY', mailbox(), 'missed', input.missed)
 call('HDEL', mailbox(), 'reading')
-for _, event in ipairs(input.events) do post(event[1], event[2]) end
+for _, item in ipairs(input.events) do post(item.owner, item.event) end
 return 'ok'

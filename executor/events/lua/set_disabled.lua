@@ -1,4 +1,6 @@
--- Disables a subscription, or enables it. Input: name, reason (none to enable it).
+-- Disables or enables a subscription.
+-- Input: name, reason (absent to enable it).
+-- Result: 'ok'; or 'gone', if the subscription has been deleted.
 --- @include ledger/lua/lib/prelude.lua
 --- @include events/lua/lib/mailbox.lua
 

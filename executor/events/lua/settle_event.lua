@@ -1,5 +1,7 @@
--- Says what became of an event that a consumer holds.
--- Input: name, owner, token, outcome (held, returned, retried, delivered or dead), delay, letter and kept (if it is dead).
+-- Records what a consumer reports about the event that it has leased.
+-- Input: name, owner, token, outcome (renewed, returned, retried, delivered or dead), delay (the new lease, or the
+--   wait before the event comes again). If the outcome is dead: letter, and kept (how many dead letters to keep).
+-- Result: 'ok'; or 'lost', if the lease has expired and been taken back.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/lib/count.lua
 --- @include ledger/lua/lib/metrics.lua
@@ -11,7 +13,9 @@ local owner, outcome = input.owner, input.outcome
 if call('HGET', mailbox('tokens'), owner) ~= input.token then return 'lost' end
 
 if outcome == 'delivered' or outcome == 'dead' then
-  if input.letter then call('XADD', mailbox('dead'), 'MAXLEN', input.kept, '*', 'owner', owner, 'letter', input.letter) end
+  if input.letter then
+    call('XADD', mailbox('dead'), 'MAXLEN', input.kept, '*', 'owner', owner, 'letter', input.letter)
+  end
   call('LPOP', mailbox('line', owner))
   call('HINCRBY', mailbox(), 'waiting', -1)
   call('HDEL', mailbox('tries'), owner)
@@ -20,7 +24,7 @@ if outcome == 'delivered' or outcome == 'dead' then
 else
   call('ZADD', mailbox('taken'), now + input.delay, owner)
 end
-if outcome == 'held' then return 'ok' end
+if outcome == 'renewed' then return 'ok' end
 
 forget_token(owner)
 if outcome == 'returned' then

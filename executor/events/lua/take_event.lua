@@ -1,5 +1,7 @@
--- Hands a consumer the next event; or, if none is ready, the job of reading more off the feed.
--- Input: name, token, lease. Result: 'gone', 'idle', {'event', owner, event, tries} or {'read', types, position...}.
+-- Leases the next event to a consumer. If none is ready, asks the consumer to read more from the feed.
+-- Input: name, token, lease (in milliseconds).
+-- Result: {'event', owner, event, attempt}; or {'read', types, entry, number, within, heard, fed}, with the position
+--   to read from and the number of the feed's last entry; or 'idle'; or 'gone', if the subscription was deleted.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/lib/sorted_sets.lua
 --- @include events/lua/lib/first_event.lua
@@ -7,21 +9,28 @@
 --- @include events/lua/lib/post.lua
 --- @include events/lua/lib/tokens.lua
 
-local OWNERS, EVENTS, READ_MILLIS = 1000, 10000, 3000
-local stored = call('HMGET', mailbox(), 'types', 'entry', 'number', 'within', 'heard', 'waiting', 'reading', 'heartbeats')
-if not stored[1] then return 'gone' end
+-- The mailbox reads no more while it has this many events, or this many owners that are leased or backing off.
+local MOST_EVENTS, MOST_TAKEN = 10000, 1000
+-- A consumer that was asked to read has this long, before another is asked.
+local READ_MILLIS = 3000
 
-local again = call('HGET', mailbox('tokens'), '#' .. input.token)
-if again then return {'event', again, first_event(again), tonumber(call('HGET', mailbox('tries'), again))} end
+local types, entry, number, within, heard, waiting, reading_since, wants_heartbeats = unpack(call('HMGET', mailbox(),
+  'types', 'entry', 'number', 'within', 'heard', 'waiting', 'reading', 'heartbeats'))
+if not types then return 'gone' end
 
-for _, owner in ipairs(due(mailbox('taken'), now)) do
-  call('ZREM', mailbox('taken'), owner)
-  forget_token(owner)
-  make_ready(owner)
+-- If this call was sent twice, its token has an event already.
+local leased = call('HGET', mailbox('tokens'), '#' .. input.token)
+if leased then return {'event', leased, first_event(leased), tonumber(call('HGET', mailbox('tries'), leased))} end
+
+for _, expired in ipairs(due(mailbox('taken'), now)) do
+  call('ZREM', mailbox('taken'), expired)
+  forget_token(expired)
+  make_ready(expired)
 end
 
--- A disabled subscription goes on reading, so that its events do not fall off the feed.
-local owner = call('HEXISTS', mailbox(), 'disabled') == 0 and first(mailbox('ready'))
+-- A disabled subscription hands out nothing. It goes on reading, so that its events do not fall off the feed.
+local is_enabled = call('HEXISTS', mailbox(), 'disabled') == 0
+local owner = is_enabled and first(mailbox('ready'))
 if owner then
   call('ZREM', mailbox('ready'), owner)
   call('ZADD', mailbox('taken'), now + input.lease, owner)
@@ -29,10 +38,13 @@ if owner then
   return {'event', owner, first_event(owner), call('HINCRBY', mailbox('tries'), owner, 1)}
 end
 
-if tonumber(stored[6] or 0) >= EVENTS or call('ZCARD', mailbox('taken')) >= OWNERS then return 'idle' end
-if math.abs(now - tonumber(stored[7] or 0)) < READ_MILLIS then return 'idle' end
+local function has_new_heartbeat()
+  return wants_heartbeats == '1' and call('XRANGE', key('progress'), '(' .. heard, '+', 'COUNT', 1)[1]
+end
+
+if tonumber(waiting or 0) >= MOST_EVENTS or call('ZCARD', mailbox('taken')) >= MOST_TAKEN then return 'idle' end
+if math.abs(now - tonumber(reading_since or 0)) < READ_MILLIS then return 'idle' end
 local fed = tonumber(call('HGET', key('fleet'), 'fed') or 0)
-local news = fed > tonumber(stored[3]) or (stored[8] == '1' and call('XRANGE', key('progress'), '(' .. stored[5], '+', 'COUNT', 1)[1])
-if not news then return 'idle' end
+if fed <= tonumber(number) and not has_new_heartbeat() then return 'idle' end
 call('HSET', mailbox(), 'reading', now)
-return {'read', stored[1], stored[2], tonumber(stored[3]), stored[4], stored[5], fed}
+return {'read', types, entry, tonumber(number), within, heard, fed}

@@ -1,4 +1,6 @@
--- Deletes a chunk of a subscription. Input: name. Result: 1 while there is more.
+-- Deletes a chunk of a subscription's mailbox. With the last chunk, deletes the subscription.
+-- Input: name.
+-- Result: 1 if more is left, or 0.
 --- @include ledger/lua/lib/prelude.lua
 --- @include events/lua/lib/mailbox.lua
 --- @include events/lua/lib/tokens.lua

@@ -32,7 +32,8 @@ class _NewerArchive:
     file: str
 
 
-class _EncodedEntry(NamedTuple):
+@dataclass(frozen=True)
+class _EncodedEntry:
     id: str
     events: str
 
@@ -121,7 +122,10 @@ class Restore:
                 "replay/restore_journals",
                 id=self._plan_id,
                 restorer=self._token,
-                entries=[(entry.task_id, entry.position, entry.prepared) for entry in chunk],
+                entries=[
+                    {"task_id": entry.task_id, "position": entry.position, "prepared": entry.prepared}
+                    for entry in chunk
+                ],
             )
             require_current(answer)
 

@@ -1,5 +1,6 @@
--- Takes an ended plan out of sight, if its history is as it was archived. Sweeping does the rest.
--- Input: id, entry, file.
+-- Hides an ended plan that has been written to a file. Sweeping then deletes its keys.
+-- Input: id, entry (the last entry of the history in the file), file.
+-- Result: 'ok'; or 'outdated', if the plan has changed since.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/lib/last_entry.lua
 --- @include ledger/lua/lib/listing.lua

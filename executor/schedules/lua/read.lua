@@ -1,10 +1,12 @@
--- Reads schedules as of one moment.
--- Input: ids, or identities. Result: see `found`.
+-- Reads schedules, all as of one moment.
+-- Input: ids, or identities.
+-- Result: see lib/found.lua.
 --- @include ledger/lua/lib/prelude.lua
 --- @include schedules/lua/lib/found.lua
 
 local ids = input.ids or {}
 for _, identity in ipairs(input.identities or {}) do
-  ids[#ids + 1] = call('HGET', key('schedules', 'identities'), identity) or nil
+  local id = call('HGET', key('schedules', 'identities'), identity)
+  if id then ids[#ids + 1] = id end
 end
 return found(ids)

@@ -1,15 +1,16 @@
--- Adds a chunk of schedules to new statistics, and puts these in place of the old once they are whole.
--- Meanwhile a save keeps them up for the schedules that have been counted.
--- Result: 1 if there is more to do.
+-- Adds a chunk of schedules to new statistics. With the last chunk, these replace the old statistics.
+-- Until then, save.lua keeps the new statistics up to date for the schedules that have been counted.
+-- Input: none.
+-- Result: 1 if more is left, or 0.
 --- @include ledger/lua/lib/prelude.lua
 --- @include schedules/lua/lib/statistics.lua
 
-local stats, recount = key('schedules', 'stats'), key('schedules', 'recount')
-local after = call('HGET', key('fleet'), 'recounted') or '0'
-local ids = call('ZRANGEBYSCORE', key('schedules', 'all'), '(' .. after, '+inf', 'LIMIT', 0, CHUNK)
+local stats, new_stats = key('schedules', 'stats'), key('schedules', 'recount')
+local counted_until = call('HGET', key('fleet'), 'recounted') or '0'
+local ids = call('ZRANGEBYSCORE', key('schedules', 'all'), '(' .. counted_until, '+inf', 'LIMIT', 0, CHUNK)
 for _, id in ipairs(ids) do
-  local stored = call('HMGET', key('schedule', id), 'owners', 'counts')
-  if stored[1] then gather(recount, stored[1], stored[2], 1) end
+  local owners, counts = unpack(call('HMGET', key('schedule', id), 'owners', 'counts'))
+  if owners then gather(new_stats, owners, counts, 1) end
 end
 write_gathered()
 if #ids == CHUNK then
@@ -18,6 +19,6 @@ if #ids == CHUNK then
 end
 
 call('UNLINK', stats)
-if call('EXISTS', recount) == 1 then call('RENAME', recount, stats) end
+if call('EXISTS', new_stats) == 1 then call('RENAME', new_stats, stats) end
 call('HDEL', key('fleet'), 'recounted')
 return 0

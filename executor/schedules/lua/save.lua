@@ -1,24 +1,48 @@
--- Writes schedules, each with its executions, events and statistics, and sends the messages of the attempts that
--- have begun. So a firing is recorded and sent once, or neither, whenever its beat dies.
--- Input: receipt (optional; a key by which to know this call if it is sent twice), kept (how many executions),
--- request (optional; the id and the `applied` key of the Celery request that asks for this), and savings:
---   id, version (the one that was read), fire_at, look_at; and with a change, new_version, state, events, identity,
---   indexes, owners, counts (these three as JSON), executions ({number, JSON} each), open (their numbers), messages,
---   has_plan, draft (the key of a new plan), deleted, measures.
--- Result: the ids of those that were left out because they have changed.
+-- Writes schedules with their executions, events and statistics, and sends the messages of the attempts that have
+-- begun. Both happen in one script, so a beat that dies has either recorded and sent a firing, or done neither.
+-- Input:
+--   kept: how many executions a history keeps.
+--   receipt (optional): a key that identifies this call, in case it is sent twice.
+--   request (optional): the id and the `applied` key of the Celery request that asks for this.
+--   savings: each has id, version (the one that was read), and maybe fire_at and poll_at.
+--     One that has changed also has events, identity and owners (as JSON), and then either `deleted`, or: new_version,
+--     state, indexes and counts (as JSON), executions (each with number, state), open (the numbers of the open ones),
+--     messages, has_plan, measures, and maybe draft (the key of a new plan).
+-- Result: the ids of the schedules that were not written, because they have changed meanwhile.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/lib/feed.lua
 --- @include ledger/lua/lib/metrics.lua
---- @include ledger/lua/lib/requests.lua
 --- @include ledger/lua/lib/serial.lua
+--- @include schedules/lua/lib/send_attempt.lua
 --- @include schedules/lua/lib/statistics.lua
 
 local RECEIPT_MILLIS = 30000
-local answered = input.receipt and call('GET', input.receipt)
-if answered then return cjson.decode(answered) end
+local earlier_result = input.receipt and call('GET', input.receipt)
+if earlier_result then return cjson.decode(earlier_result) end
 
-local identities, stats, recount = key('schedules', 'identities'), key('schedules', 'stats'), key('schedules', 'recount')
-local recounted = tonumber(call('HGET', key('fleet'), 'recounted') or 0)
+local identities = key('schedules', 'identities')
+local recounted_until = tonumber(call('HGET', key('fleet'), 'recounted') or 0)
+
+local function read_stored(id)
+  local version, order, indexes, counts =
+    unpack(call('HMGET', key('schedule', id), 'version', 'order', 'indexes', 'counts'))
+  return {version = tonumber(version or 0), order = order, indexes = indexes, counts = counts}
+end
+
+-- A request changes a schedule once, however often it is tried. After it has been answered, it changes nothing.
+local function is_repeat(saving)
+  local request = input.request
+  if not request then return false end
+  return call('EXISTS', key('request', request.id)) == 0 or call('HEXISTS', request.applied, saving.identity) == 1
+end
+
+local function is_current(saving, stored)
+  if stored.version ~= saving.version then return false end
+  -- Someone else may have created a schedule with the same identity.
+  if saving.version == 0 and call('HEXISTS', identities, saving.identity) == 1 then return false end
+  -- The draft may have expired, or been lost in a failover.
+  return not saving.draft or call('EXISTS', saving.draft) == 1
+end
 
 local function set_due(zset, id, time)
   if time then call('ZADD', key('schedules', zset), time, id) else call('ZREM', key('schedules', zset), id) end
@@ -32,69 +56,50 @@ end
 
 local function add_to_stats(saving, order, counts, sign)
   if not counts then return end
-  gather(stats, saving.owners, counts, sign)
-  if order <= recounted then gather(recount, saving.owners, counts, sign) end
+  gather(key('schedules', 'stats'), saving.owners, counts, sign)
+  -- A recount that is under way has gone past this schedule, and will not read it again.
+  if order <= recounted_until then gather(key('schedules', 'recount'), saving.owners, counts, sign) end
 end
 
--- Returns why the message was not queued, if it was not. An ACL may deny this user the queue.
-local function try_to_queue(message)
-  local answer = redis.pcall('TYPE', message.list)
-  if answer.ok == 'list' or answer.ok == 'none' then
-    answer = redis.pcall(message.ahead and 'RPUSH' or 'LPUSH', message.list, message.body)
-  elseif answer.ok then
-    return 'its queue is a Redis ' .. answer.ok
-  end
-  return type(answer) == 'table' and 'Redis rejected a write to its queue: ' .. tostring(answer.err)
-end
-
--- A task that cannot be sent gets a result that says so. It must not fail the script, half way through.
-local function send(message)
-  local refusal = message.refusal or try_to_queue(message)
-  if refusal then
-    local result = {status = 'REVOKED', result = {exc_type = 'NotSent', exc_message = refusal}}
-    -- If the result's key is denied too, the next look at the schedule reports that.
-    redis.pcall('SET', message.result_key, cjson.encode(result), 'PX', config.result_ttl)
-  end
-  if message.request then keep_request(message.request.id, message.request.body, message.ahead and 0 or now) end
-end
-
--- An execution that is open, or has just ended, stays however old it is.
+-- Old executions are dropped, except those that are open or have just changed.
 local function add_to_history(history, saving)
-  local kept = {}
-  for _, number in ipairs(saving.open) do kept[number] = true end
+  local must_stay = {}
+  for _, number in ipairs(saving.open) do must_stay[number] = true end
   for _, execution in ipairs(saving.executions) do
-    kept[execution[1]] = true
-    call('ZREMRANGEBYSCORE', history, execution[1], execution[1])
-    call('ZADD', history, execution[1], execution[2])
+    must_stay[execution.number] = true
+    call('ZREMRANGEBYSCORE', history, execution.number, execution.number)
+    call('ZADD', history, execution.number, execution.state)
   end
   local old = call('ZRANGE', history, 0, -input.kept - 1, 'WITHSCORES')
-  for at = 1, #old, 2 do
-    if not kept[tonumber(old[at + 1])] then call('ZREM', history, old[at]) end
+  for index = 1, #old, 2 do
+    local state, number = old[index], tonumber(old[index + 1])
+    if not must_stay[number] then call('ZREM', history, state) end
   end
 end
 
 local function write(saving, stored)
-  local schedule, history, plan = key('schedule', saving.id), key('schedule', saving.id, 'history'), key('schedule', saving.id, 'plan')
-  local order = tonumber(stored[2] or serial())
-  to_feed('schedule', saving.id, 'events', saving.events)
+  local id = saving.id
+  local schedule, history, plan = key('schedule', id), key('schedule', id, 'history'), key('schedule', id, 'plan')
+  local order = tonumber(stored.order or serial())
+  to_feed('schedule', id, 'events', saving.events)
   measure(saving.measures)
-  reindex(saving.id, order, stored[3], saving.indexes or false)
-  if stored[4] ~= (saving.counts or false) then
-    add_to_stats(saving, order, stored[4], -1)
+  reindex(id, order, stored.indexes, saving.indexes or false)
+  if stored.counts ~= (saving.counts or false) then
+    add_to_stats(saving, order, stored.counts, -1)
     add_to_stats(saving, order, saving.counts, 1)
   end
   if saving.deleted then
     call('UNLINK', schedule, history, plan)
     call('HDEL', identities, saving.identity)
-    call('ZREM', key('schedules', 'ids'), saving.id)
+    call('ZREM', key('schedules', 'ids'), id)
     return
   end
 
-  call('HSET', schedule, 'version', saving.new_version, 'state', saving.state, 'order', order, 'indexes', saving.indexes,
-    'owners', saving.owners, 'counts', saving.counts)
+  call('HSET', schedule, 'version', saving.new_version, 'state', saving.state, 'order', order,
+    'indexes', saving.indexes, 'owners', saving.owners, 'counts', saving.counts)
   if saving.version == 0 then
-    call('HSET', identities, saving.identity, saving.id)
-    call('ZADD', key('schedules', 'ids'), 0, saving.id)
+    call('HSET', identities, saving.identity, id)
+    call('ZADD', key('schedules', 'ids'), 0, id)
   end
   if saving.draft then
     call('RENAME', saving.draft, plan)
@@ -103,29 +108,19 @@ local function write(saving, stored)
     call('UNLINK', plan)
   end
   add_to_history(history, saving)
-  for _, message in ipairs(saving.messages) do send(message) end
-end
-
--- A request changes a schedule once, however often it is tried, and nothing once it has its answer.
-local function is_repeat(saving)
-  local request = input.request
-  if not request then return false end
-  return call('EXISTS', key('request', request.id)) == 0 or call('HEXISTS', request.applied, saving.identity) == 1
+  for _, message in ipairs(saving.messages) do send_attempt(message) end
 end
 
 local outdated = {}
 for _, saving in ipairs(input.savings) do
-  local stored = call('HMGET', key('schedule', saving.id), 'version', 'order', 'indexes', 'counts')
-  local current = tonumber(stored[1] or 0) == saving.version
-    and (saving.version > 0 or call('HEXISTS', identities, saving.identity) == 0)
-    and (not saving.draft or call('EXISTS', saving.draft) == 1)
+  local stored = read_stored(saving.id)
   if is_repeat(saving) then
     if saving.draft then call('UNLINK', saving.draft) end
-  elseif current then
+  elseif is_current(saving, stored) then
     if saving.events then write(saving, stored) end
     if input.request then call('HSET', input.request.applied, saving.identity, saving.id) end
     set_due('firings', saving.id, saving.fire_at)
-    set_due('looks', saving.id, saving.look_at)
+    set_due('looks', saving.id, saving.poll_at)
   else
     if saving.draft then call('UNLINK', saving.draft) end
     outdated[#outdated + 1] = saving.id

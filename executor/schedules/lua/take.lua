@@ -1,6 +1,7 @@
--- Hands out the schedules whose executions are due for a look; to a beat, first those that are due to fire.
--- Those that are due to fire are not set aside, so a beat that dies with them delays no other.
--- Input: firing. Result: see `found`.
+-- Returns a batch of schedules whose executions are due for a poll. A beat first gets those that are due to fire.
+-- Polls are leased, but firings are not. So a beat that dies with a batch delays no firing.
+-- Input: firing (whether the caller is a beat).
+-- Result: see lib/found.lua. `next_in` is the number of milliseconds until the earliest firing.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/lib/sorted_sets.lua
 --- @include schedules/lua/lib/downtime.lua
@@ -12,22 +13,25 @@ local ids, taken = {}, {}
 
 if input.firing then
   call('HSET', key('beat'), 'since', watched_since() or now, 'seen', now)
-  -- A score's fraction is its schedule's priority.
+  -- The fraction of a score is the schedule's priority, so all scores below now + 1 are due.
   ids = due(firings, string.format('(%d', now + 1), BATCH)
   for _, id in ipairs(ids) do taken[id] = true end
 end
-for _, id in ipairs(#ids < BATCH and due(polls, now, BATCH - #ids) or {}) do
-  call('ZADD', polls, now + POLL_LEASE, id)
-  if not taken[id] then ids[#ids + 1] = id end
+if #ids < BATCH then
+  for _, id in ipairs(due(polls, now, BATCH - #ids)) do
+    call('ZADD', polls, now + POLL_LEASE, id)
+    if not taken[id] then ids[#ids + 1] = id end
+  end
 end
 
 for _, id in ipairs(ids) do
-  -- Someone has deleted its key by hand. A batch of these would keep the others from their turn.
+  -- Someone has deleted this schedule's key by hand. Enough such ids would fill every batch, and nothing would fire.
   if call('HEXISTS', key('schedule', id), 'state') == 0 then
     call('ZREM', firings, id)
     call('ZREM', polls, id)
   end
 end
 
-local soonest = first(firings)
-return found(ids, soonest and math.max(math.floor(tonumber(call('ZSCORE', firings, soonest))) - now, 0))
+local _, earliest = unpack(call('ZRANGE', firings, 0, 0, 'WITHSCORES'))
+local next_in = earliest and math.max(math.floor(tonumber(earliest)) - now, 0)
+return found(ids, next_in)

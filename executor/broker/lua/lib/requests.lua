@@ -1,4 +1,5 @@
--- The requests that have no answer, by when each is due for a worker. While one has it, that is the end of its lease.
+-- The sorted set of the requests that have no answer yet.
+-- A score is the time from which a worker may take the request. While a worker has it, that is its lease's end.
 --- @include ledger/lua/lib/prelude.lua
 
 local requests = key('requests')

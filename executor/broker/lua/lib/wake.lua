@@ -3,7 +3,7 @@
 --- @include ledger/lua/lib/sorted_sets.lua
 --- @include broker/lua/lib/requests.lua
 
--- The list of the highest priority that has a message.
+-- Returns the first of the lists that contains a message.
 local function first_with_messages(lists)
   if call('EXISTS', unpack(lists)) == 0 then return end
   for _, list in ipairs(lists) do
@@ -11,7 +11,7 @@ local function first_with_messages(lists)
   end
 end
 
--- Queues a wake-up if a request waits and none is queued. Returns whether a request waits.
+-- Queues a wake-up if a request is waiting and no wake-up is queued. Returns whether a request is waiting.
 local function wake_a_worker(lists, wakeup)
   local waiting = first_with_messages(lists) or due(requests, now, 1)[1]
   if waiting and call('LLEN', wakeup.list) == 0 then call('LPUSH', wakeup.list, wakeup.body) end

@@ -2,7 +2,8 @@
 --- @include ledger/lua/lib/prelude.lua
 --- @include broker/lua/lib/requests.lua
 
--- A full Redis refuses a script only at its first write, and only if that write takes memory. This one changes nothing.
+-- A full Redis refuses a script only at its first write, and only if that write takes memory.
+-- So this makes a first write that takes none, and changes nothing.
 local function go_on_when_full()
   call('PERSIST', requests)
 end

@@ -3,6 +3,7 @@
 --- @include events/lua/lib/mailbox.lua
 
 local function first_event(owner)
-  local head = call('LINDEX', mailbox('line', owner), 0)
-  return string.sub(head, string.find(head, ' ', 1, true) + 1)
+  local item = call('LINDEX', mailbox('line', owner), 0)
+  local space = string.find(item, ' ', 1, true)
+  return string.sub(item, space + 1)
 end

@@ -3,12 +3,16 @@
 --- @include events/lua/lib/mailbox.lua
 
 local function make_ready(owner)
-  local head = call('LINDEX', mailbox('line', owner), 0)
-  if head then call('ZADD', mailbox('ready'), tonumber(string.match(head, '^%d+')), owner) end
+  local item = call('LINDEX', mailbox('line', owner), 0)
+  if not item then return end
+  local number = tonumber(string.match(item, '^%d+'))
+  call('ZADD', mailbox('ready'), number, owner)
 end
 
 local function post(owner, event)
   call('HINCRBY', mailbox(), 'waiting', 1)
   local number = call('HINCRBY', mailbox(), 'posted', 1)
-  if call('RPUSH', mailbox('line', owner), string.format('%d ', number) .. event) == 1 then make_ready(owner) end
+  local length = call('RPUSH', mailbox('line', owner), string.format('%d ', number) .. event)
+  -- An owner that had events before is ready or taken already.
+  if length == 1 then make_ready(owner) end
 end

@@ -1,13 +1,16 @@
--- Guards the writes of a repair or a restore.
+-- Guards the writes of a repair or a restore. It reads the script's input: id, and entry or restorer.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/lib/last_entry.lua
 
--- A restore writes while its plan is out of sight. A repair writes while the history is as it was read.
-local function may_repair()
-  local plan = key('plan', input.id)
-  local phase, restorer = unpack(call('HMGET', plan, 'phase', 'restorer'))
-  if not input.restorer then return (not phase or phase == 'live') and last_entry(input.id) == input.entry end
-  if restorer ~= input.restorer then return false end
-  call('ZADD', key('sweeps'), now + config.lease, input.id)
-  return true
+-- A restore may write while its token, `restorer`, reserves the plan. Each write renews the reservation.
+-- A repair may write while the plan's history still ends at `entry`.
+local function may_write()
+  local phase, restorer = unpack(call('HMGET', key('plan', input.id), 'phase', 'restorer'))
+  if input.restorer then
+    if restorer ~= input.restorer then return false end
+    call('ZADD', key('sweeps'), now + config.lease, input.id)
+    return true
+  end
+  if phase and phase ~= 'live' then return false end
+  return last_entry(input.id) == input.entry
 end

@@ -2,13 +2,17 @@
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/lib/partitions.lua
 
--- Of the places that have a shelf for each plan.
+-- Returns the counts of the queue states that have no slot: ready, held and blocked.
 local function sorted_set_sizes(id, queues)
-  local sizes = {ready = 0, held = call('ZCARD', key('plan', id, 'held')), blocked = call('ZCARD', key('plan', id, 'blocked'))}
+  local ready = 0
   for _, name in ipairs(queues) do
     for _, direction in ipairs({FORWARD, UNDO}) do
-      sizes.ready = sizes.ready + call('ZCARD', key('plan', id, direction .. queue_prefix_of(name) .. 'ready'))
+      ready = ready + call('ZCARD', key('plan', id, direction .. queue_prefix_of(name) .. 'ready'))
     end
   end
-  return sizes
+  return {
+    ready = ready,
+    held = call('ZCARD', key('plan', id, 'held')),
+    blocked = call('ZCARD', key('plan', id, 'blocked')),
+  }
 end

@@ -1,11 +1,12 @@
 -- Whether a beat is running.
 --- @include ledger/lua/lib/prelude.lua
 
--- With no word from any beat for this long, there has been downtime.
+-- If no beat has ticked for this many milliseconds, there has been downtime.
 local DOWNTIME = 3000
 
--- Since when some beat has been running, or nil if none is.
+-- Returns since when a beat has been running without downtime, or nil if none is running.
 local function watched_since()
-  local stored = call('HMGET', key('beat'), 'seen', 'since')
-  return stored[1] and now - tonumber(stored[1]) <= DOWNTIME and tonumber(stored[2]) or nil
+  local seen, since = unpack(call('HMGET', key('beat'), 'seen', 'since'))
+  if not seen or now - tonumber(seen) > DOWNTIME then return nil end
+  return tonumber(since)
 end

@@ -1,8 +1,9 @@
--- Reads schedules.
+-- Builds the result of the scripts that read schedules.
 --- @include ledger/lua/lib/prelude.lua
 --- @include schedules/lua/lib/downtime.lua
 
--- The result of a script that reads schedules: {now, watched since or -1, next_in or -1, {{id, state}, ...}}.
+-- Returns {now, since when a beat has been running or -1, next_in or -1, {{id, state}, ...}}.
+-- An id that has no schedule is left out.
 local function found(ids, next_in)
   local schedules = {}
   for _, id in ipairs(ids) do

@@ -1,8 +1,10 @@
--- Adds up the schedules' statistics.
+-- Adds up the statistics of schedules. They are a hash with the sums of each owner, as JSON.
+-- A script first gathers all its changes, so that it writes each owner's sums only once.
 --- @include ledger/lua/lib/prelude.lua
 
--- Statistics are a hash with each owner's sums as JSON. A script gathers its changes, and writes each sum once.
 local gathered = {}
+
+-- Adds a schedule's counts to the sums of its owners, or subtracts them if `sign` is -1. Both come as JSON.
 local function gather(hash, owners, counts, sign)
   gathered[hash] = gathered[hash] or {}
   counts = cjson.decode(counts)
