@@ -49,7 +49,7 @@ def test_the_graph_has_every_kind_of_node_and_relationship(bench, eventful):
         "BackpressureEvent": 1,
     }
     links = {(row["start"]["id"], row["label"], row["end"]["id"]) for row in rows if row["type"] != "node"}
-    assert {it[1] for it in links} == {
+    assert {link[1] for link in links} == {
         "EMITS",
         "CAUSAL",
         "RETRIES",
@@ -58,7 +58,8 @@ def test_the_graph_has_every_kind_of_node_and_relationship(bench, eventful):
         "APPLIES_TO",
     }
     started, undone = (
-        next(it.id for it in events if it.type == type) for type in ("TaskStageStarted", "TaskUndoCompleted")
+        next(event.id for event in events if event.type == type)
+        for type in ("TaskStageStarted", "TaskUndoCompleted")
     )
     assert (f"{undone}:Compensation", "COMPENSATES", started) in links
     queues = {row["properties"].get("queue") for row in rows}
@@ -83,7 +84,7 @@ def test_chunks_are_as_apoc_reads_them_and_ids_are_stable(bench, eventful):
         assert key not in made
         made.add(key)
     assert all(
-        [kind for kind, _ in groupby(it["type"] for it in rows)] == ["node", "relationship"]
+        [kind for kind, _ in groupby(row["type"] for row in rows)] == ["node", "relationship"]
         for rows in chunks
     )
 
@@ -102,6 +103,6 @@ def test_a_task_that_undoes_itself_is_no_dead_letter(bench):
 def test_jsonl_is_the_events(bench, eventful):
     rows = chain(*bench.client.export(eventful, chunk_size=7))
 
-    assert list(rows) == [it.model_dump(mode="json") for it in bench.client.events(eventful)]
+    assert list(rows) == [event.model_dump(mode="json") for event in bench.client.events(eventful)]
     with pytest.raises(BadInput, match="did you mean 'neo4j'"):
         bench.client.export(eventful, format="neo")

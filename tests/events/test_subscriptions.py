@@ -37,7 +37,7 @@ def test_each_subscription_gets_every_event_in_order_and_goes_on_where_it_stoppe
 
     assert seen == list(client.subscribe("two", timeout=0))
     assert ids(seen) == ids(history)
-    assert {it.trace_id for it in seen} == {history[0].trace_id}
+    assert {event.trace_id for event in seen} == {history[0].trace_id}
     assert list(client.subscribe("one", timeout=0)) == []
     assert next(client.subscribe("old", "PlanCreated", from_start=True)).data["spec"]["name"] == "before"
 
@@ -50,7 +50,7 @@ def test_types_choose_events_of_plans_schedules_and_heartbeats(bench):
     until(lambda: bench.system.plans.now() > task.updated_at + 1)
     bench.system.tasks.announce([task])
 
-    assert [it.type for it in events] == [
+    assert [event.type for event in events] == [
         *("ScheduleTaskCreated", "PlanCreated", "PlanValidationStarted", "PlanStarted", "TaskProgress")
     ]
 
@@ -60,11 +60,11 @@ def test_a_dead_consumers_event_passes_to_another_and_only_its_task_waits(bench,
     bench.ended(plan(tenants=2))
     held = next(dying)
 
-    assert {it.tenant for it in other} == {"t1"}
+    assert {event.tenant for event in other} == {"t1"}
     pass_leases(redis, "s")
     rest = list(other)
     assert rest[0] == held
-    assert [it.sequence for it in rest] == [1, 2, 3, 4, 5]
+    assert [event.sequence for event in rest] == [1, 2, 3, 4, 5]
 
     dying.ack()
     assert bench.client.subscriptions.get("s").delivered == 10
@@ -94,7 +94,7 @@ def test_consumers_share_the_work_and_each_task_stays_in_order(bench):
             raise OSError
         seen[event.tenant].append(event.sequence)
 
-    threads = [threading.Thread(target=it.run, args=[handle]) for it in consumers]
+    threads = [threading.Thread(target=consumer.run, args=[handle]) for consumer in consumers]
     bench.ended(plan(tenants=60))
     for thread in threads:
         thread.start()
@@ -122,7 +122,9 @@ def test_an_event_that_keeps_failing_is_dead_lettered_and_can_be_redriven(bench)
     assert tries == ["TaskStarted"] * 3 + ["TaskCompleted"]
     (letter,) = client.subscriptions.dead_letters("s")
     assert (letter.tenant, letter.attempts, letter.message) == ("t0", 3, "ValueError('no such customer')")
-    assert "s has 1 dead letters" in next(it.message for it in client.doctor() if it.check == "subscriptions")
+    assert "s has 1 dead letters" in next(
+        finding.message for finding in client.doctor() if finding.check == "subscriptions"
+    )
     with pytest.raises(NotFound):
         client.subscriptions.redrive("s", letter.id, "other")
 
@@ -148,7 +150,7 @@ def test_an_event_that_kills_its_consumers_is_dead_lettered(bench, redis):
         pass_leases(redis, "s")
 
     assert list(bench.client.subscribe("s", "PlanCreated", retry=AT_ONCE, timeout=0)) == []
-    assert [it.code for it in bench.client.subscriptions.drop("s")] == ["CONSUMER_LOST"]
+    assert [letter.code for letter in bench.client.subscriptions.drop("s")] == ["CONSUMER_LOST"]
 
 
 def test_a_loop_that_is_left_by_an_error_or_an_interrupt_loses_nothing(bench):
@@ -178,7 +180,7 @@ def test_a_subscriber_that_fell_off_the_feed_is_told_how_much_it_missed(bench, r
 
     bench.submit(plan())
     redis.delete("executor:feed")
-    assert [it.data["changes"] for it in events] == [1]
+    assert [event.data["changes"] for event in events] == [1]
     assert bench.client.subscriptions.get("s").missed == fed - kept + 1
 
 
@@ -187,12 +189,12 @@ def test_a_subscriber_is_told_if_a_plan_was_archived_before_it_read_its_first_ev
     plan_id = bench.ended(plan())
     bench.client.archive()
 
-    assert [(it.type, it.plan_id) for it in events] == [
+    assert [(event.type, event.plan_id) for event in events] == [
         (type, plan_id) for type in ("EventsMissed", "PlanCompleted", "PlanArchived")
     ]
 
 
-def test_a_subscriber_that_handles_nothing_holds_little_and_is_deleted_whole(bench, redis):
+def test_a_subscriber_that_handles_nothing_stores_little_and_is_deleted_whole(bench, redis):
     events = bench.client.subscribe("s", "TaskCreated", retry={"delay": "1h"}, timeout=0)
     bench.submit(plan(tenants=3000))
     events.run(lambda _: 1 / 0)
@@ -233,7 +235,7 @@ def test_a_handler_that_only_returns_its_work_acknowledges_nothing(bench):
     assert len(list(events)) == 1
 
 
-def test_a_long_line_behind_one_back_off_holds_up_no_other_plan(bench):
+def test_a_long_queue_behind_one_back_off_delays_no_other_plan(bench):
     events = bench.client.subscribe("s", "Plan*", retry={"delay": "1h"}, timeout=0)
     noisy, seen = bench.submit(plan(), hold=True), set()
     record = bench.engine.plans.get(noisy)
@@ -247,17 +249,17 @@ def test_a_long_line_behind_one_back_off_holds_up_no_other_plan(bench):
     assert seen == {quiet}
 
 
-def test_heartbeats_keep_their_place_for_a_consumer_that_lags(bench):
+def test_heartbeats_keep_their_order_for_a_consumer_that_lags(bench):
     def beat(_):
         now = bench.system.plans.now()
         until(lambda: bench.system.plans.now() > now + 1)
-        bench.system.tasks.announce([it.task for it in bench.system.tasks.read([f"{plan_id}-0"])])
+        bench.system.tasks.announce([record.task for record in bench.system.tasks.read([f"{plan_id}-0"])])
 
     events, bench.probes["a"] = bench.client.subscribe("s", "Task*", timeout=0), beat
     plan_id = bench.submit(plan(*probed("a")))
     bench.drain()
 
-    assert [it.type for it in events][-3:] == ["TaskProgress", "TaskStageCompleted", "TaskCompleted"]
+    assert [event.type for event in events][-3:] == ["TaskProgress", "TaskStageCompleted", "TaskCompleted"]
 
 
 def test_sending_every_script_twice_loses_and_repeats_nothing(bench, monkeypatch):

@@ -37,7 +37,9 @@ def test_a_weak_secret_is_refused_without_being_shown(target, secrets, cause):
     with pytest.raises(BadInput, match=f"{cause}.*EXECUTOR_WEBHOOKS__OPS__SECRET.*openssl rand") as raised:
         sender(target.url, *secrets)
 
-    assert not any(it.removeprefix("whsec_") in str(raised.value) for it in secrets if it != "whsec_")
+    assert not any(
+        secret.removeprefix("whsec_") in str(raised.value) for secret in secrets if secret != "whsec_"
+    )
 
 
 @pytest.mark.parametrize("text", [secret(24), secret(25).rstrip("="), secret(32)[6:], secret(100)])
@@ -59,19 +61,25 @@ def test_410_disables_a_webhook_and_keeps_its_events_until_a_person_enables_it(b
     plans.append(bench.ended(plan()))
     deliver()
 
-    events = [it.id for plan_id in plans for it in client.events(plan_id) if it.type.startswith("Plan")]
+    events = [
+        event.id for plan_id in plans for event in client.events(plan_id) if event.type.startswith("Plan")
+    ]
     assert len(target.requests()) == 1
-    it = client.subscriptions.get("ops")
-    assert (it.disabled, it.waiting, it.dead_letters) == ("the receiver answered 410", len(events), 0)
+    webhook = client.subscriptions.get("ops")
+    assert (webhook.disabled, webhook.waiting, webhook.dead_letters) == (
+        "the receiver answered 410",
+        len(events),
+        0,
+    )
     way_on = "executor subscription enable ops"
-    assert way_on in next(it.message for it in client.doctor() if it.check == "subscriptions")
+    assert way_on in next(finding.message for finding in client.doctor() if finding.check == "subscriptions")
     assert way_on in typed("subscription list")
     assert scrape(client)["subscription_disabled ops"] == 1
 
     assert as_json("subscription enable ops")["disabled"] is None
     deliver()
 
-    assert [it.headers["webhook-id"] for it in target.requests()] == [events[0], *events]
+    assert [request.headers["webhook-id"] for request in target.requests()] == [events[0], *events]
     assert scrape(client)["subscription_disabled ops"] == 0
     assert client.audit.entries()[-1].action == "subscription.enable"
     with pytest.raises(NotFound):

@@ -53,7 +53,7 @@ def test_a_restored_plan_is_as_it_was_and_can_be_retried_and_undone(bench, redis
         1,
         0o600,
     )
-    assert ([it.id for it in client.plans()], client.dead_letters()) == ([running], [])
+    assert ([view.id for view in client.plans()], client.dead_letters()) == ([running], [])
     with pytest.raises(NotFound, match=f"executor restore {archived.file}"):
         client.status(failed)
     if retention_ended:
@@ -63,7 +63,7 @@ def test_a_restored_plan_is_as_it_was_and_can_be_retried_and_undone(bench, redis
 
     assert client.restore(archived.file) == client.restore(archived.file)
     assert everything(client, failed) == before
-    assert [it.id for it in client.plans()] == [running, failed]
+    assert [view.id for view in client.plans()] == [running, failed]
     assert client.replay(failed).consistent
     bench.probes.clear()
     client.retry(failed)
@@ -116,7 +116,7 @@ def test_nothing_is_deleted_that_was_not_read_back(bench, redis, failed, monkeyp
     read, remove = ArchiveFiles.read, Contents.remove
     if fault == "loses a line":
         monkeypatch.setattr(
-            ArchiveFiles, "read", lambda *it: (part for part in read(*it) if part.kind != "marks")
+            ArchiveFiles, "read", lambda *given: (part for part in read(*given) if part.kind != "marks")
         )
     elif fault == "is reopened":
         monkeypatch.setattr(Contents, "remove", lambda *given: bench.client.retry(failed) and remove(*given))
@@ -128,7 +128,9 @@ def test_nothing_is_deleted_that_was_not_read_back(bench, redis, failed, monkeyp
         with pytest.raises(BadInput, match="The plan stays"):
             bench.client.archive(to="folder")
     else:
-        assert [(it.file, "stays" in it.error) for it in bench.client.archive(to="folder")] == [(None, True)]
+        assert [(view.file, "stays" in view.error) for view in bench.client.archive(to="folder")] == [
+            (None, True)
+        ]
 
     assert len(bench.client.tasks(failed)) == 3
     assert bench.journal(f"{failed}-0")
@@ -231,11 +233,11 @@ def test_a_plan_from_a_server_that_is_ahead_is_superseded_by_a_later_one(bench, 
         bench.client.retry(first)
 
 
-def test_a_plan_that_cannot_be_read_holds_up_no_other(bench, redis):
+def test_a_plan_that_cannot_be_read_stops_no_other(bench, redis):
     bad, good = (bench.ended(plan()) for _ in range(2))
     redis.hset(f"executor:plan:{bad}", "state", "{")
 
-    assert [(it.id, bool(it.file)) for it in bench.client.archive()] == [(bad, False), (good, True)]
+    assert [(view.id, bool(view.file)) for view in bench.client.archive()] == [(bad, False), (good, True)]
 
 
 def test_a_restore_that_would_fill_redis_is_refused(bench, redis):

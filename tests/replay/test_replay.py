@@ -25,7 +25,7 @@ DAMAGE = {
     "a checkpoint": lambda redis, id: edit(redis, f"executor:task:{id}-2", checkpoint=None),
     "a Task's state": lambda redis, id: redis.hset(f"executor:task:{id}-0", "state", "{"),
     "a Task's stage": lambda redis, id: redis.hset(f"executor:task:{id}-2", "stage", 0),
-    "a Task's place": lambda redis, id: redis.hset(f"executor:task:{id}-3", "place", "ended"),
+    "a Task's queue state": lambda redis, id: redis.hset(f"executor:task:{id}-3", "place", "ended"),
     **{f"Task {n}": lambda redis, id, n=n: redis.delete(f"executor:task:{id}-{n}") for n in range(4)},
     "a counter": lambda redis, id: redis.hincrby(f"executor:plan:{id}:counts", "COMPLETED:0", 5),
     "a counter's type": lambda redis, id: redis.hset(f"executor:plan:{id}:counts", "failed", "x"),
@@ -42,8 +42,8 @@ DAMAGE = {
     "a group": lambda redis, id: redis.hset(f"executor:plan:{id}:groups", "9:x", 1),
     "a lock": lambda redis, id: redis.hset("executor:holders", "t0", f"{id}-0"),
     **{
-        it: lambda redis, _, it=it: redis.delete(f"executor:{it}")
-        for it in ("dead", "tenant:t1", "plans", "active")
+        index: lambda redis, _, index=index: redis.delete(f"executor:{index}")
+        for index in ("dead", "tenant:t1", "plans", "active")
     },
 }
 
@@ -60,7 +60,7 @@ def paused_plan(bench):
     return plan_id
 
 
-def looks(client, plan_id):
+def views_of(client, plan_id):
     return client.plans(), client.tasks(plan_id), client.dead_letters(), client.tenant("t1")
 
 
@@ -71,7 +71,7 @@ def test_damage_is_found_and_repaired_with_no_effect_and_the_plan_goes_on(bench,
             redis.flushdb()
             bench.calls.clear()
             plan_id = paused_plan(bench)
-            before, calls = looks(client, plan_id), len(bench.calls)
+            before, calls = views_of(client, plan_id), len(bench.calls)
             redis.set("cfg:t3", "old")
             assert client.replay(plan_id).consistent
 
@@ -80,7 +80,7 @@ def test_damage_is_found_and_repaired_with_no_effect_and_the_plan_goes_on(bench,
             assert not client.replay(plan_id).consistent
             assert client.replay(plan_id, repair=True).repaired
             assert client.replay(plan_id).differences == []
-            assert (looks(client, plan_id), bench.drain(), len(bench.calls)) == (before, [], calls)
+            assert (views_of(client, plan_id), bench.drain(), len(bench.calls)) == (before, [], calls)
             bench.probes.clear()
             client.resume(plan_id)
             client.retry(plan_id)
@@ -97,10 +97,13 @@ def test_a_difference_names_its_tenant_its_field_and_both_values(bench, redis):
     DAMAGE["a status"](redis, plan_id)
     DAMAGE["a counter"](redis, plan_id)
 
-    found = {(it.tenant, it.field): (it.live, it.replayed) for it in bench.client.replay(plan_id).differences}
+    found = {
+        (difference.tenant, difference.field): (difference.live, difference.replayed)
+        for difference in bench.client.replay(plan_id).differences
+    }
 
     assert found == {("t1", "status"): ("COMPLETED", "FAILED"), (None, "counter COMPLETED:0"): (6, 1)}
-    assert [it.type for it in bench.client.events()][-1] == "PlanDrifted"
+    assert [event.type for event in bench.client.events()][-1] == "PlanDrifted"
 
 
 def test_a_plan_that_moves_while_it_is_read_compares_equal_and_is_not_repaired(bench, monkeypatch):
@@ -141,11 +144,11 @@ def test_as_of_a_time_it_shows_the_plan_as_it_was(bench):
 
     found = bench.client.replay(plan_id, until=then.replace(tzinfo=None))
 
-    assert (found.status, [it.status for it in found.tasks]) == (
+    assert (found.status, [task.status for task in found.tasks]) == (
         "PAUSED",
         ["COMPLETED", "FAILED", "PAUSED", "PENDING"],
     )
-    assert {it.tenant for it in found.differences} == {None, "t2", "t3"}
+    assert {difference.tenant for difference in found.differences} == {None, "t2", "t3"}
     assert bench.client.replay(plan_id, until=then + timedelta(days=1)).consistent
     with pytest.raises(BadInput, match="did not exist then"):
         bench.client.replay(plan_id, until=then - timedelta(days=1))
@@ -156,13 +159,13 @@ def test_as_of_a_time_it_shows_the_plan_as_it_was(bench):
 @pytest.mark.parametrize("lost", [0, 1, 4, -1])
 def test_a_history_with_a_hole_repairs_nothing(bench, redis, lost):
     plan_id = paused_plan(bench)
-    history, before = f"executor:plan:{plan_id}:events", looks(bench.client, plan_id)
+    history, before = f"executor:plan:{plan_id}:events", views_of(bench.client, plan_id)
     redis.xdel(history, redis.xrange(history)[lost][0])
 
     with pytest.raises(ExecutorError, match=r"history of plan \w+ is damaged|Events are missing"):
         bench.client.replay(plan_id, repair=True)
 
-    assert looks(bench.client, plan_id) == before
+    assert views_of(bench.client, plan_id) == before
 
 
 @pytest.mark.parametrize("size", [3, 30])
@@ -171,7 +174,7 @@ def test_the_background_check_reports_drift_once_and_a_repair_clears_it(bench, r
     def checked():
         redis.hdel("executor:fleet", "checked")
         check_a_sample(bench.engine, bench.system.stored_plans, 60)
-        return [it.status for it in bench.client.doctor() if it.check == "drift"]
+        return [finding.status for finding in bench.client.doctor() if finding.check == "drift"]
 
     plan_id = bench.ended(plan(*STAGES, tenants=size))
     assert checked() == []
@@ -185,7 +188,10 @@ def test_the_background_check_reports_drift_once_and_a_repair_clears_it(bench, r
 
     bench.client.replay(plan_id, repair=True)
     assert checked() == []
-    assert [it.type for it in bench.client.events() if not it.sequence] == ["PlanDrifted", "PlanRepaired"]
+    assert [event.type for event in bench.client.events() if not event.sequence] == [
+        "PlanDrifted",
+        "PlanRepaired",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -200,8 +206,8 @@ def test_the_background_check_reports_drift_once_and_a_repair_clears_it(bench, r
 def test_a_plan_that_cannot_be_paused_is_repaired_as_it_is(bench, redis, action, damage, end):
     spec = plan(*STAGES, tenants=2)
     plan_id = bench.submit(spec, key="k")
-    for order in bench.take():
-        bench.run(order)
+    for message in bench.take():
+        bench.run(message)
     DAMAGE[damage](redis, plan_id)
     if action:
         getattr(bench.client, action)(plan_id)
@@ -214,7 +220,7 @@ def test_a_plan_that_cannot_be_paused_is_repaired_as_it_is(bench, redis, action,
     assert (redis.keys("executor:lock:*"), bench.submit(spec, key="k")) == ([], plan_id)
 
 
-def test_a_state_that_cannot_be_read_says_how_to_mend_it(bench, redis):
+def test_a_state_that_cannot_be_read_says_how_to_repair_it(bench, redis):
     plan_id = paused_plan(bench)
     DAMAGE["a Task's state"](redis, plan_id)
 

@@ -52,8 +52,8 @@ def completed(client, name):
 
 def assert_each_second_has_one_record(schedule, executions):
     assert executions[0].scheduled_for == schedule.next_run_at
-    for before, it in pairwise(executions):
-        assert it.scheduled_for == (before.scheduled_until or before.scheduled_for) + SECOND
+    for before, execution in pairwise(executions):
+        assert execution.scheduled_for == (before.scheduled_until or before.scheduled_for) + SECOND
 
 
 def test_two_beats_of_which_one_is_killed_neither_miss_nor_double_a_firing(
@@ -68,11 +68,13 @@ def test_two_beats_of_which_one_is_killed_neither_miss_nor_double_a_firing(
     beats[0].kill()
     executions = completed(client, "it")
 
-    assert [(it.status, it.result) for it in executions] == [("SUCCESS", {"pages": 3})] * 6
+    assert [(execution.status, execution.result) for execution in executions] == [
+        ("SUCCESS", {"pages": 3})
+    ] * 6
     assert_each_second_has_one_record(schedule, executions)
-    calls = [json.loads(it) for it in redis.lrange(f"calls:{schedule.id}", 0, -1)]
-    assert sorted(datetime.fromisoformat(it["scheduled_for"]) for it in calls) == [
-        it.scheduled_for for it in executions
+    calls = [json.loads(call) for call in redis.lrange(f"calls:{schedule.id}", 0, -1)]
+    assert sorted(datetime.fromisoformat(call["scheduled_for"]) for call in calls) == [
+        execution.scheduled_for for execution in executions
     ]
     assert calls[0]["payload"] == {"a": 1}
 
@@ -84,7 +86,7 @@ def test_after_downtime_missed_decides_and_a_restart_of_redis_loses_nothing(clie
 
     beat.kill("SIGSTOP")
     until(lambda: client.schedules.get("all").waiting_for == "no beat is running")
-    assert {it.check: it.status for it in client.doctor()}["beat"] == "warning"
+    assert {finding.check: finding.status for finding in client.doctor()}["beat"] == "warning"
     redis_server.kill()
     redis_server.start()
     until(lambda: redis_server.logs().count(redis_server.ready_prompt) == 2)
@@ -95,7 +97,12 @@ def test_after_downtime_missed_decides_and_a_restart_of_redis_loses_nothing(clie
     def last_skipped(name):
         assert_each_second_has_one_record(added[name], history(client, name))
         return max(
-            (it.scheduled_until for it in history(client, name) if it.status == "SKIPPED"), default=None
+            (
+                execution.scheduled_until
+                for execution in history(client, name)
+                if execution.status == "SKIPPED"
+            ),
+            default=None,
         )
 
     assert last_skipped("all") is None
@@ -129,8 +136,12 @@ def test_overlap_retries_and_time_outs_of_tasks(client, start_beat, start_shop):
         >= first.started_at + timedelta(milliseconds=first.duration_ms)
         >= first.started_at + SECOND
     )
-    assert [(it.status, it.retry_count) for it in completed(client, "flaky")] == [("SUCCESS", 2)]
-    assert [(it.status, it.retry_count) for it in completed(client, "slow")] == [("TIMEOUT", 1)]
+    assert [(execution.status, execution.retry_count) for execution in completed(client, "flaky")] == [
+        ("SUCCESS", 2)
+    ]
+    assert [(execution.status, execution.retry_count) for execution in completed(client, "slow")] == [
+        ("TIMEOUT", 1)
+    ]
 
 
 @pytest.mark.parametrize("settings", [{"lease_seconds": 3}])
@@ -159,7 +170,7 @@ def test_a_plan_survives_a_lost_message_is_retried_and_is_cancelled_by_its_time_
     (flaky,), (slow,) = completed(client, "flaky"), completed(client, "slow")
 
     assert (flaky.status, flaky.retry_count, slow.status, slow.retry_count) == ("SUCCESS", 1, "TIMEOUT", 0)
-    assert {it.id: it.status for it in client.plans()} == {
+    assert {view.id: view.status for view in client.plans()} == {
         flaky.plan_id: "COMPLETED",
         slow.plan_id: "CANCELLED",
     }
@@ -179,7 +190,7 @@ def test_a_service_with_only_celery_manages_its_schedules(client, redis_server, 
     again, evening = ask("put", [spec, {**spec, "name": "evening"}])
     assert (again, ask("pause", **source, reason="disabled")) == (morning, [evening, morning])
     assert (ask("resume", morning), ask("delete", {**spec, "name": "evening"})) == ([morning], [evening])
-    assert [(it.id, it.status) for it in client.schedules.list()] == [(morning, "ACTIVE")]
+    assert [(view.id, view.status) for view in client.schedules.list()] == [(morning, "ACTIVE")]
     assert list(client.schedules.events(morning))[-1].data["by"].startswith("celery:")
     for cause, action, kwargs in [
         ("only a local caller", "put", {"spec": {**spec, "plan": "plan.yaml"}}),

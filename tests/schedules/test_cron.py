@@ -100,8 +100,8 @@ def by_debians_rule(minutes, hours, follows_real_time, zone, start, end):
         wall = start.astimezone(zone).replace(tzinfo=None)
         newly_passed = [latest + step * count for count in range(1, (wall - latest) // step + 1)]
         if any(
-            it.minute in minutes and it.hour in hours
-            for it in ([wall] if follows_real_time else newly_passed)
+            local.minute in minutes and local.hour in hours
+            for local in ([wall] if follows_real_time else newly_passed)
         ):
             yield int(start.timestamp() * 1000)
         latest, start = max(latest, wall), start + step
@@ -131,6 +131,6 @@ def test_around_a_clock_change_it_fires_as_a_daemon_would_from_whenever_it_is_as
 
         assert list(takewhile(last.__gt__, cron.all_after(first - 1))) == expected
         for asked in range(first + 43_200_000, first + 129_600_000, 1_500_000):
-            assert cron.after(asked) == next(it for it in expected if it > asked)
+            assert cron.after(asked) == next(firing for firing in expected if firing > asked)
         for before, firing in list(pairwise(expected))[::20]:
             assert cron.last_before(firing, expected[0]) == before

@@ -23,10 +23,10 @@ def test_with_no_plan_or_task_a_firing_only_emits_its_payload(clock):
 
     created, first, second, completed = events = list(clock.schedules.events(clock.id))
     kinds = ["Created", "Executed", "Executed", "Completed"]
-    assert [(it.sequence, it.type) for it in events] == [
-        (n, f"ScheduleTask{it}") for n, it in enumerate(kinds, 1)
+    assert [(event.sequence, event.type) for event in events] == [
+        (n, f"ScheduleTask{kind}") for n, kind in enumerate(kinds, 1)
     ]
-    assert all(source.items() <= it.data.items() and it.schedule_id == clock.id for it in events)
+    assert all(source.items() <= event.data.items() and event.schedule_id == clock.id for event in events)
     assert (first.caused_by, first.data["scheduled_for"]) == (created.id, "2030-01-01T00:00:01Z")
     assert (second.data["payload"], second.data["total_executions"]) == ({"text": "{{ 7 * 7 }}"}, 2)
     assert "max_executions" in completed.data["reason"]
@@ -75,7 +75,11 @@ def test_after_downtime(clock, keys, story):
     clock.come_back(45)
 
     assert clock.story == story
-    assert all(it.error.startswith("missed") for it in clock.executions if it.status == "SKIPPED")
+    assert all(
+        execution.error.startswith("missed")
+        for execution in clock.executions
+        if execution.status == "SKIPPED"
+    )
 
 
 def test_a_year_of_missed_seconds_is_one_record(clock):
@@ -84,17 +88,17 @@ def test_a_year_of_missed_seconds_is_one_record(clock):
     clock.come_back(31_536_000.5)
 
     assert clock.story == "1-2 SKIPPED, 3 SUCCESS, 4-31535999 SKIPPED, 31536000 SUCCESS"
-    assert [it.firings for it in clock.executions] == [2, None, None, None]
+    assert [execution.firings for execution in clock.executions] == [2, None, None, None]
 
 
 def test_a_beat_that_is_only_busy_misses_nothing(clock):
     clock.add(missed="skip")
     clock.tick(45)
 
-    assert [it.status for it in clock.executions] == ["SUCCESS"] * 45
+    assert [execution.status for execution in clock.executions] == ["SUCCESS"] * 45
 
 
-def test_missed_tasks_all_run_one_after_another_and_then_overlap_holds_again(clock):
+def test_missed_tasks_all_run_one_after_another_and_then_overlap_applies_again(clock):
     clock.add(cron="*/10 * * * * *", task=TASK, missed="all")
     clock.come_back(25)
     assert clock.story == "10 RUNNING"
@@ -134,7 +138,7 @@ def test_open_executions_are_bounded_and_so_is_the_history_of_those_that_have_en
     assert (len(clock.calls()), len(clock.executions)) == (100, 101)
     assert clock.story.endswith("100 RUNNING, 101-130 SKIPPED")
     page = clock.schedules.history(clock.id, limit=2, before=clock.executions[-1].id)
-    assert [offset(it.scheduled_for) for it in page] == [100, 99]
+    assert [offset(execution.scheduled_for) for execution in page] == [100, 99]
 
     for call in range(100):
         clock.answer(call=call)
@@ -152,8 +156,8 @@ def test_a_task_is_retried_with_back_off_and_keeps_its_key(clock):
         failed_at = clock.now
         clock.answer("FAILURE")
         clock.tick(failed_at + wait - 0.5)
-        (it,) = clock.executions
-        assert (it.status, it.error, offset(it.next_retry_at)) == (
+        (execution,) = clock.executions
+        assert (execution.status, execution.error, offset(execution.next_retry_at)) == (
             "RETRYING",
             "ValueError: jammed",
             failed_at + wait,
@@ -163,8 +167,14 @@ def test_a_task_is_retried_with_back_off_and_keeps_its_key(clock):
     clock.answer(result={"pages": 3})
     clock.tick(20)
 
-    (it,) = clock.executions
-    assert (it.status, it.retry_count, it.duration_ms, it.result, it.error) == (
+    (execution,) = clock.executions
+    assert (
+        execution.status,
+        execution.retry_count,
+        execution.duration_ms,
+        execution.result,
+        execution.error,
+    ) == (
         "SUCCESS",
         2,
         15_000,
@@ -172,7 +182,7 @@ def test_a_task_is_retried_with_back_off_and_keeps_its_key(clock):
         None,
     )
     assert [(call["id"], call["idempotency_key"]) for call in clock.calls()] == [
-        (f"{it.id}-{n}", it.id) for n in range(3)
+        (f"{execution.id}-{n}", execution.id) for n in range(3)
     ]
     assert clock.schedule.status == "COMPLETED"
 
@@ -208,8 +218,8 @@ def test_what_a_task_leaves_behind(clock, redis, stored, status, told):
         redis.set(f"celery-task-meta-{clock.calls()[0]['id']}", stored)
     clock.tick(2 if stored else 3601)
 
-    (it,) = clock.executions
-    assert (it.status, told in f"{it.error} {it.result}") == (status, True)
+    (execution,) = clock.executions
+    assert (execution.status, told in f"{execution.error} {execution.result}") == (status, True)
 
 
 def test_a_time_out_stays_one_and_is_not_retried_long_after(clock):
@@ -322,9 +332,13 @@ def test_priority_puts_a_task_ahead_of_its_queue_or_behind(clock, redis):
         clock.add(name=priority, task=TASK, priority=priority)
         clock.schedules.trigger(clock.id)
 
-    assert [it["argsrepr"] for it in clock.calls()] == ["schedule high", "schedule normal", "schedule low"]
+    assert [call["argsrepr"] for call in clock.calls()] == [
+        "schedule high",
+        "schedule normal",
+        "schedule low",
+    ]
     assert clock.calls()[0]["timelimit"] == [None, None]
-    assert [it["properties"]["priority"] for it in messages(redis, "shop")] == [0, 0, 9]
+    assert [message["properties"]["priority"] for message in messages(redis, "shop")] == [0, 0, 9]
 
 
 def test_a_schedule_is_rebuilt_by_its_events(clock, redis):

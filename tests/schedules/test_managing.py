@@ -43,21 +43,21 @@ def test_a_file_is_read_as_it_was_typed_and_its_tenants_are_copied(client):
     Path("in/tenants.csv").write_text("id\n007\nNO\n")
     Path("in/nightly.yaml").write_text(FILE)
 
-    it = client.schedules.add("in/nightly.yaml")
+    added = client.schedules.add("in/nightly.yaml")
 
-    assert (it.name, it.source_entity_id, it.tags, it.timezone) == (
+    assert (added.name, added.source_entity_id, added.tags, added.timezone) == (
         "007",
         "1.10",
         ["2027", "no"],
         "Europe/Berlin",
     )
-    assert (it.payload, it.retry.delay, it.retry.max_delay) == ({"rate": 1.5, "dry": True}, 5, 60)
-    assert (it.plan.files, it.cron_in_words, it.waiting_for) == (
+    assert (added.payload, added.retry.delay, added.retry.max_delay) == ({"rate": 1.5, "dry": True}, 5, 60)
+    assert (added.plan.files, added.cron_in_words, added.waiting_for) == (
         ["in/tenants.csv"],
         "At 02:00",
         "no beat is running",
     )
-    stored = client._engine.schedules.plan(it.id)
+    stored = client._engine.schedules.plan(added.id)
     assert (stored["version"], stored["tenants"]) == ("1.10", [{"id": "007"}, {"id": "NO"}])
 
 
@@ -74,7 +74,7 @@ def test_every_problem_of_a_batch_is_named_with_its_line_and_none_is_stored(clie
     with pytest.raises(InvalidSchedule) as raised:
         client.schedules.add("all.yaml")
 
-    assert [(it.line, it.key.partition(".")[2]) for it in raised.value.problems] == [
+    assert [(problem.line, problem.key.partition(".")[2]) for problem in raised.value.problems] == [
         *((3, key) for key in ("cron", "timezone", "overlapp")),
         *((4, key) for key in ("plan.version", "plan.stages")),
         *((5, key) for key in ("task.name", "task.queue")),
@@ -118,11 +118,11 @@ def test_the_same_identity_is_one_schedule_whoever_adds_it(client):
     entity = UUID(int=7)
     specs = [yearly(source_module="m", source_entity_id=entity, description=str(n)) for n in range(8)]
     with ThreadPoolExecutor(8) as pool:
-        (id,) = {it.id for it in pool.map(client.schedules.add, specs)}
+        (id,) = {view.id for view in pool.map(client.schedules.add, specs)}
 
     other = client.schedules.add({**specs[0], "account": "other"})
 
-    assert [it.id for it in client.schedules.list(source_entity_id=entity)] == [other.id, id]
+    assert [view.id for view in client.schedules.list(source_entity_id=entity)] == [other.id, id]
     assert client.schedules.get(id[:10]).id == id
     with pytest.raises(BadInput, match="fits several"):
         client.schedules.pause("it")
@@ -156,7 +156,7 @@ def test_a_plan_is_checked_against_its_payload_and_warned_of(client, caplog):
     spec = plan(stage("a", write), tenants={"url": "http://127.0.0.1/"}, vars={"day": "{{ firing.date }}"})
     client.schedules.add(yearly(plan=spec, payload={"x": 1}))
 
-    assert [it.partition(" is ")[0] for it in caplog.messages] == ["Warning: plan: `vars`"]
+    assert [message.partition(" is ")[0] for message in caplog.messages] == ["Warning: plan: `vars`"]
     assert client.schedules.update("it", payload={"x": 2}).payload == {"x": 2}
     client.schedules.add(yearly(plan=plan(stage("a", write)), payload={"x": 1}))
     with pytest.raises(InvalidSchedule, match="there is no 'x'"):
@@ -192,7 +192,7 @@ def test_listing(client):
     client.schedules.update("n6", tags=[])
 
     def names(**filters):
-        return [it.name for it in client.schedules.list(**{"limit": 999, **filters})]
+        return [view.name for view in client.schedules.list(**{"limit": 999, **filters})]
 
     assert names() == ["soon", *(f"n{n}" for n in range(249, -1, -1))]
     assert names(tag="t0", account="a:0", status="active") == [f"n{n}" for n in range(246, 6, -6)]
@@ -211,9 +211,9 @@ def test_a_service_acts_on_all_the_schedules_of_its_entity_and_a_delete_leaves_n
     client.schedules.trigger(other.id)
     own = client.schedules.of_source("m", "e")
 
-    assert [it.status for it in own.pause()] == ["PAUSED"] * 2
+    assert [view.status for view in own.pause()] == ["PAUSED"] * 2
     client.schedules.complete("a")
-    assert [(it.name, it.status) for it in own.resume()] == [("b", "ACTIVE")]
+    assert [(view.name, view.status) for view in own.resume()] == [("b", "ACTIVE")]
     assert (len(own.delete()), own.delete()) == (2, [])
     with pytest.raises(NotFound):
         own.pause()
@@ -254,16 +254,16 @@ def test_schedules_work_in_memory():
     with Client("memory://") as client:
         client.schedules.add([yearly(account="a"), yearly("call", task=TASK)])
 
-        assert [client.schedules.trigger(it).status for it in ("it", "call")] == ["SUCCESS", "RUNNING"]
+        assert [client.schedules.trigger(name).status for name in ("it", "call")] == ["SUCCESS", "RUNNING"]
         assert tick(client._engine, firing=True) is not None
         assert client.schedules.stats(recalculate=True).accounts["a"].success_rate == 1
 
 
 def test_broken_schedules_stop_no_other(client, redis, caplog):
     damaged = client.schedules.add([yearly(f"n{n}") for n in range(110)])
-    for at, it in enumerate(damaged):
-        redis.hset(f"executor:schedule:{it.id}", "state", '{"format": 99, "value": 1}' if at % 2 else "?")
-        redis.zadd("executor:schedules:firings", {it.id: 0, f"gone-{at}": 0})
+    for at, view in enumerate(damaged):
+        redis.hset(f"executor:schedule:{view.id}", "state", '{"format": 99, "value": 1}' if at % 2 else "?")
+        redis.zadd("executor:schedules:firings", {view.id: 0, f"gone-{at}": 0})
     redis.set("taken", "by something else")
     client.schedules.add(
         yearly("blocked", cron=EVERY_SECOND, max_executions=1, task={**TASK, "queue": "taken"})
@@ -275,11 +275,11 @@ def test_broken_schedules_stop_no_other(client, redis, caplog):
     )
 
     assert client.schedules.get("sound").last_status == "SUCCESS"
-    assert [it.error for it in client.schedules.history("blocked") if it.status == "FAILED"] == [
-        "NotSent: its queue is a Redis string"
-    ]
+    assert [
+        execution.error for execution in client.schedules.history("blocked") if execution.status == "FAILED"
+    ] == ["NotSent: its queue is a Redis string"]
     assert "Upgrade Executor" in caplog.text
-    assert [it.name for it in client.schedules.list()] == ["sound", "blocked"]
+    assert [view.name for view in client.schedules.list()] == ["sound", "blocked"]
 
 
 def test_a_task_whose_queue_is_denied_is_not_sent_and_others_are(clock, redis):

@@ -45,21 +45,21 @@ class Fleet:
         return check(source, {}, self.bench.system.settings, dict)
 
     def ended(self):
-        def turn():
+        def run_one_round():
             for attempt in self.take():
                 attempt.make(self.check)
             self.bench.drain()
             tick(self.bench.engine, firing=False)
             return self.execution.status.ended
 
-        until(turn)
+        until(run_one_round)
         return self.execution
 
     def second_attempt(self, tenants=2):
-        """The first has failed, and its cause is mended."""
+        """Returns the second attempt. The first has failed, and its cause has been removed."""
         self.begin_to_fail(tenants)
         self.bench.drain()
-        self.look()
+        self.poll()
         self.bench.probes.clear()
         return self.take()[0]
 
@@ -70,7 +70,7 @@ class Fleet:
         )
         self.take()[0].make(self.check)
 
-    def look(self):
+    def poll(self):
         self.bench.redis.zadd("executor:schedules:looks", {self.execution.schedule_id: 0})
         tick(self.bench.engine, firing=False)
 
@@ -108,7 +108,7 @@ def test_a_plan_has_its_firing_and_its_schedules_priority(fleet, redis):
     version = f"v{at + timedelta(hours=14):%Y-%m-%d}"
     assert redis.get("out") == f"{version} {at:%Y-%m-%dT%H:%M:%SZ} {{{{ 1 }}}}"
     assert (ended.status, ended.result) == ("SUCCESS", {"status": "COMPLETED", "counts": {"COMPLETED": 1}})
-    assert [(it.id, it.version, it.priority) for it in fleet.client.plans()] == [
+    assert [(view.id, view.version, view.priority) for view in fleet.client.plans()] == [
         (ended.plan_id, version, "high")
     ]
 
@@ -124,7 +124,7 @@ def test_tenants_from_a_url_are_read_at_each_firing_with_the_workers_secrets(fle
     fleet.schedules.trigger("it")
 
     assert (first.status, first.retry_count, fleet.ended().status) == ("SUCCESS", 1, "SUCCESS")
-    assert [it.total for it in fleet.client.plans()] == [2, 1]
+    assert [view.total for view in fleet.client.plans()] == [2, 1]
 
 
 def test_a_retry_goes_on_with_the_same_plan_from_its_checkpoint(fleet, bench):
@@ -139,7 +139,7 @@ def test_a_retry_goes_on_with_the_same_plan_from_its_checkpoint(fleet, bench):
 
 
 @pytest.mark.parametrize(("action", "status", "runs"), [("rollback", "FAILED", 1), ("retry", "SUCCESS", 2)])
-def test_what_a_person_does_to_the_plan_between_attempts_stands(fleet, bench, action, status, runs):
+def test_what_a_person_does_to_the_plan_between_attempts_is_respected(fleet, bench, action, status, runs):
     attempt = fleet.second_attempt()
 
     getattr(fleet.client, action)(fleet.execution.plan_id)
@@ -165,12 +165,12 @@ def test_an_attempt_that_is_cut_off_or_made_twice_makes_one_plan(fleet, bench, m
         patch.setattr("executor.schedules.plans.adopt", lambda *_: Killed.throw())
         with pytest.raises(Killed):
             attempt.make(fleet.check)
-    assert (bench.drain(), [it.status for it in fleet.client.plans()]) == ([], ["READY"])
+    assert (bench.drain(), [view.status for view in fleet.client.plans()]) == ([], ["READY"])
     fleet.schedules.add({"name": "it", "cron": YEARLY, "plan": plan()})
 
     assert attempt.make(fleet.check) == attempt.make(fleet.check) == fleet.ended().plan_id
     assert (attempt.make(fleet.check), bench.ran()) == (fleet.execution.plan_id, ["a", "b"])
-    assert [it.status for it in fleet.client.plans()] == ["COMPLETED"]
+    assert [view.status for view in fleet.client.plans()] == ["COMPLETED"]
 
 
 @pytest.mark.parametrize("action", ["pause", "delete"])
@@ -228,7 +228,7 @@ def test_a_slow_tick_does_not_cancel_the_next_attempt_by_the_deadline_of_the_las
     bench.drain()
     bench.probes.clear()
 
-    fleet.slow_tick(lambda: (fleet.look(), fleet.take()[0].make(fleet.check)), later=DAY)
+    fleet.slow_tick(lambda: (fleet.poll(), fleet.take()[0].make(fleet.check)), later=DAY)
 
     assert fleet.ended().status == "SUCCESS"
 

@@ -25,8 +25,8 @@ def offset(time):
 
 def messages(redis, queue):
     """The oldest first, with their bodies decoded."""
-    found = [json.loads(it) for it in reversed(redis.lrange(queue, 0, -1))]
-    return [{**it, "body": json.loads(b64decode(it["body"]))} for it in found]
+    found = [json.loads(message) for message in reversed(redis.lrange(queue, 0, -1))]
+    return [{**message, "body": json.loads(b64decode(message["body"]))} for message in found]
 
 
 class Clock:
@@ -55,7 +55,7 @@ class Clock:
         for _ in range(100):
             if tick(self.engine, firing=True) != 0:
                 return
-        raise AssertionError("beat never rests")
+        raise AssertionError("the ticks never run out of work")
 
     def run(self, until):
         """With a tick in each second."""
@@ -72,7 +72,7 @@ class Clock:
         self.redis.delete("shop")
 
     def calls(self):
-        return self.taken + [it["headers"] for it in messages(self.redis, "shop")]
+        return self.taken + [message["headers"] for message in messages(self.redis, "shop")]
 
     def answer(self, status="SUCCESS", result=None, call=-1):
         if status != "SUCCESS":
@@ -93,11 +93,14 @@ class Clock:
     def story(self):
         """As in "1 SUCCESS, 2-4 SKIPPED"."""
 
-        def times(it):
-            first, last = offset(it.scheduled_for), offset(it.scheduled_until or it.scheduled_for)
+        def times(execution):
+            first, last = (
+                offset(execution.scheduled_for),
+                offset(execution.scheduled_until or execution.scheduled_for),
+            )
             return f"{first:.0f}" if first == last else f"{first:.0f}-{last:.0f}"
 
-        return ", ".join(f"{times(it)} {it.status}" for it in self.executions)
+        return ", ".join(f"{times(execution)} {execution.status}" for execution in self.executions)
 
 
 @pytest.fixture
