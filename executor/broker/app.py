@@ -67,6 +67,7 @@ def create_app(redis_url: str, settings: Settings) -> Celery:
         task_queues=[Queue(name, routing_key=name) for name in all_queues(settings.namespace)],
         task_default_queue=stages_queue(settings.namespace),
         # These two keep a busy worker from reserving messages that an idle one could run.
+        # So no stage waits behind a slow one. The price is that very short stages leave cores idle.
         task_acks_late=True,
         worker_prefetch_multiplier=1,
         worker_cancel_long_running_tasks_on_connection_loss=False,

@@ -28,7 +28,7 @@ from executor.ledger.celery_names import control_queue, wakeup_queue
 from executor.ledger.celery_results import result_key
 from executor.ledger.connection import Connection, millis
 
-POISONED = f"The request lost its worker {POISON_LOSSES} times running."
+POISONED = f"The request lost its worker {POISON_LOSSES} times in a row."
 # The name of the Celery message property that contains the request's lease.
 LEASE = "executor_lease"
 # Two fields of the hash at a request's `applied` key. The others are identities of schedules.

@@ -10,7 +10,7 @@ import typer
 
 from executor.cli.schedule import manage, show
 
-app = typer.Typer(help="Run plans and Celery tasks by cron.", no_args_is_help=True)
+app = typer.Typer(help="Manage schedules, which run plans and Celery tasks by cron.", no_args_is_help=True)
 
 command: Callable[..., None]
 for command in (manage.add, manage.update, manage.trigger):
@@ -18,4 +18,4 @@ for command in (manage.add, manage.update, manage.trigger):
 for name, help in manage.ACTIONS.items():
     app.command(name, help=help, rich_help_panel="Change")(manage.act)
 for command in (show.list_, show.show, show.history, show.stats, show.next_):
-    app.command(command.__name__.rstrip("_"), rich_help_panel="Look")(command)
+    app.command(command.__name__.rstrip("_"), rich_help_panel="Inspect")(command)

@@ -18,15 +18,19 @@ from executor.domain.errors import BadInput, NotFound
 from executor.domain.states import ExecutionStatus
 from executor.settings import MEMORY_URL, Settings
 
+_KEEPS_RUNNING = "A plan or task that it has already sent keeps running. Stop a plan with `executor cancel`."
+_AFTER_THE_END = f"{_KEEPS_RUNNING} To reactivate the schedule, add it again with `enabled: true`."
 ACTIONS = {
     "pause": "Stop firing and retrying until `resume`. Executions that are running go on.",
     "resume": "Make a paused or failed schedule active again, from its next firing.",
-    "complete": "End a schedule that has done its job.",
-    "cancel": "End a schedule, and keep its history.",
-    "delete": "Remove a schedule, with its history.",
+    "complete": f"End a schedule that has done its job.\n\n{_AFTER_THE_END}",
+    "cancel": f"End a schedule, and keep its history.\n\n{_AFTER_THE_END}",
+    "delete": f"Delete a schedule and its history. This cannot be taken back.\n\n{_KEEPS_RUNNING}",
 }
 
-_Key = Annotated[str | None, typer.Option(help="As in the schedule file.", rich_help_panel="Keys")]
+_Key = Annotated[
+    str | None, typer.Option(help="A new value for this key of the schedule file.", rich_help_panel="Keys")
+]
 
 
 def add(
@@ -34,7 +38,10 @@ def add(
     encoding: options.Encoding = None,
     json: options.Json = False,
 ) -> None:
-    """Create schedules, or update those with the same identity. Their plan and tenant files are copied."""
+    """Create schedules, or update those with the same name, account and source.
+
+    Executor copies the plan and its tenant file, so add the schedule again after you edit either.
+    """
     if Settings.load().redis_url == MEMORY_URL:
         raise BadInput(
             "On memory:// the schedule would be lost as this command ends. Use a real Redis, "
@@ -62,7 +69,10 @@ def update(
         list[str] | None,
         typer.Option(help="A tag; repeat it for more. These replace the old tags.", rich_help_panel="Keys"),
     ] = None,
-    payload: Annotated[str | None, typer.Option(metavar="JSON", rich_help_panel="Keys")] = None,
+    payload: Annotated[
+        str | None,
+        typer.Option(metavar="JSON", help="New data for the plan, task and events.", rich_help_panel="Keys"),
+    ] = None,
     priority: _Key = None,
     timeout: _Key = None,
     overlap: _Key = None,
@@ -74,7 +84,10 @@ def update(
     ] = None,
     json: options.Json = False,
 ) -> None:
-    """Change a schedule's timing, policies or metadata. To change anything else, add it again."""
+    """Change a schedule's timing, policies or metadata.
+
+    To change its plan, its task or its `retry`, add the schedule again.
+    """
     given = {
         "cron": cron,
         "timezone": timezone,
@@ -100,7 +113,7 @@ def act(
     context: typer.Context,
     schedule: Annotated[
         str | None,
-        typer.Argument(help="Its id, a prefix of it, or its name. Or choose by module and entity."),
+        typer.Argument(help="A schedule's id or name. Or give --source-module and --source-entity-id."),
     ] = None,
     source_module: Module = None,
     source_entity_id: Entity = None,
@@ -141,7 +154,7 @@ def trigger(
     timeout: options.Timeout = None,
     json: options.Json = False,
 ) -> None:
-    """Fire a schedule now, even a paused one. If `overlap` skips it, this exits 6."""
+    """Fire a schedule now, even if it is paused. Exits 6 if its `overlap` skips the firing."""
     with ScheduleClient() as client:
         execution = client.schedules.trigger(schedule, wait=wait, timeout=timeout)
         plan = client.status(execution.plan_id) if execution.plan_id and not execution.status.ended else None

@@ -17,15 +17,15 @@ from executor.schedules.words import in_words
 
 
 def list_(
-    status: Annotated[str | None, typer.Option(help="Only those with this status.")] = None,
-    tag: Annotated[str | None, typer.Option(help="Only those with this tag.")] = None,
-    name: Annotated[str | None, typer.Option(help="Only those with this name.")] = None,
+    status: Annotated[str | None, typer.Option(help="Only schedules with this status.")] = None,
+    tag: Annotated[str | None, typer.Option(help="Only schedules with this tag.")] = None,
+    name: Annotated[str | None, typer.Option(help="Only schedules with this name.")] = None,
     account: Account = None,
     source_module: Module = None,
     source_entity_id: Entity = None,
-    due: Annotated[bool, typer.Option("--due", help="Only those whose next firing is overdue.")] = False,
+    due: Annotated[bool, typer.Option("--due", help="Only schedules that are overdue.")] = False,
     due_within: Annotated[
-        float | None, options.duration("--due-within", "Only those due within this long, the soonest first.")
+        float | None, options.duration("--due-within", "Only schedules due within this long, soonest first.")
     ] = None,
     limit: Limit = 100,
     json: options.Json = False,
@@ -102,12 +102,12 @@ def stats(
 
 def next_(
     cron: Annotated[str, typer.Argument(help="A cron expression, in quotes.")],
-    timezone: Annotated[str, typer.Option(help="An IANA name, such as Europe/Berlin.")] = "UTC",
+    timezone: Annotated[str, typer.Option(help="The expression's time zone, such as Europe/Berlin.")] = "UTC",
     after: Annotated[
         str | None,
         typer.Option(metavar="TIME", help="Start after this time. With no offset, it is in --timezone."),
     ] = None,
-    count: Annotated[int, typer.Option(help="How many to show.")] = 5,
+    count: Annotated[int, typer.Option(help="How many firings to show.")] = 5,
     json: options.Json = False,
 ) -> None:
     """Show when a cron expression fires."""
