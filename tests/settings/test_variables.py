@@ -24,7 +24,7 @@ def test_a_stray_variable_stops_only_a_worker_which_names_it(redis_server, monke
         assert client.plans() == []
         assert client._settings.services["portal"].addresses == ("http://127.0.0.1:1",)
         with pytest.raises(BadInput, match=f"{variable} .* has no url.*or unset") as refusal:
-            client._system.get().couriers()
+            client._system.get().webhook_senders()
     assert "hush" not in str(refusal.value)
 
 

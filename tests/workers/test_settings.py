@@ -100,7 +100,7 @@ def test_a_private_ca_for_http_and_for_a_named_connection(start_worker, run, cli
         with Target() as target:
             target.socket = tls.wrap_socket(target.socket, server_side=True)
             start_worker(env={"EXECUTOR_CA_FILE": str(cert), "EXECUTOR_CONNECTIONS": json.dumps(connections)})
-            until(lambda: client._system.fleet())
+            until(lambda: client._system.capabilities())
 
             task = run(
                 {"type": "http", "url": target.url.replace("http", "https")},
