@@ -16,7 +16,12 @@ from executor.domain.events import Millis
 from executor.domain.schedule.state import Schedule
 from executor.ledger.connection import Mark
 from executor.ledger.errors import Outdated
-from executor.schedules.store import Found, ScheduleStore, counts_of
+from executor.schedules.counts import counts_of
+from executor.schedules.store import Found, ScheduleStore
+
+# The store's methods that need no filter, because they show no schedule, or take one that was read here.
+# A limited caller cannot use a new method until it is listed.
+_UNFILTERED = frozenset({"has_beat", "history", "plan", "recount", "save"})
 
 
 @dataclass(frozen=True)
@@ -26,7 +31,8 @@ class PermittedSchedules:
     memo: Memo
 
     def __getattr__(self, name: str) -> Any:
-        """The rest take only schedules that have been read here."""
+        if name not in _UNFILTERED:
+            raise AttributeError(f"A limited caller cannot use {name}: filter it here, or list it as safe.")
         return getattr(self.all, name)
 
     def read(self, ids: Sequence[str]) -> Found:

@@ -68,3 +68,10 @@ def test_a_new_type_of_plan_event_is_hidden(bench, finder, shared):
 
     assert finder.sift(created).type == "PlanCreated"
     assert finder.sift(created.model_copy(update={"type": "PlanGateChecked"})) is None
+
+
+def test_a_new_way_to_read_schedules_is_closed(bench, finder, monkeypatch):
+    monkeypatch.setattr(bench.system.schedules, "everything", lambda: SECRET, raising=False)
+
+    with pytest.raises(AttributeError, match="A limited caller cannot use everything"):
+        finder.engine.schedules.everything()
