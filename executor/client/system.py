@@ -1,4 +1,4 @@
-"""Executor on one Redis."""
+"""The one place that wires Executor's parts together. Clients, the HTTP API, workers and beats all use it."""
 
 import logging
 import os
@@ -69,61 +69,94 @@ log = logging.getLogger(__name__)
 
 
 class System:
-    """Executor on one Redis. Building it opens no connection."""
+    """Executor on one Redis. Building it opens no connection.
+
+    The attributes are the parts that any process may use. The methods build those that only some need.
+    """
 
     def __init__(self, settings: Settings, store: Store) -> None:
         self.settings, self.store = settings, store
-        self.connection = self._connect(prepare=self._upgrade_ledger)
-        self.celery = create_app(store.url, settings)
-        self.plans = Plans(self.connection)
-        self.tasks = (ReplicatedTasks if store.sentinels else Tasks)(self.connection)
-        self.backlog = Backlog(self.connection)
+        self.tracer = Tracer()
+        # How long a caller that waits or follows puts up with a Redis that is out of reach.
         self.retry_seconds = FAILOVER_SECONDS if store.sentinels else RESTART_SECONDS
-        self.history = History(self.connection, self.plans, self.retry_seconds)
-        self.tail = Tail(self.connection, self.history)
-        self.audit, self.tokens = (
-            AuditLog(self.connection, settings.audit_ttl),
-            TokenStore(self.connection),
-        )
-        self.memo = Memo()
-        self.stored_plans = StoredPlans(self.connection, self.history)
-        self.delivery = Subscribers(settings, self.connection)
-        self.inbox = Inbox(self.connection, self.celery)
-        messages = Messages(
-            self.celery, settings.namespace, partial(check_task_name, allowed=settings.allowed_tasks)
-        )
-        self.schedules = ScheduleStore(self.connection, messages.of)
-        self.chains = Chains(self.celery, settings.namespace, self.connection.database)
-        broker, results = (
-            Broker(self.connection, self.celery, self.chains),
-            Results(self.connection),
-        )
-        self.fleet, self.tracer = Fleet(self.connection, settings.quota), Tracer()
+
+        # The ledger. The first use of its connection upgrades what an older release has stored.
+        self.connection = connection = self._new_connection(prepare=self._upgrade_ledger)
+        self.plans = Plans(connection)
+        self.tasks = ReplicatedTasks(connection) if store.sentinels else Tasks(connection)
+        self.backlog = Backlog(connection)
+        self.fleet = Fleet(connection, settings.quota)
+        self.catalog = Catalog(connection, settings.projection_ttl)
+
+        # Celery.
+        self.celery = create_app(store.url, settings)
+        self.chains = Chains(self.celery, settings.namespace, connection.database)
+        self.inbox = Inbox(connection, self.celery)
+
+        # Schedules, and the engine that runs them and the plans.
+        check_name = partial(check_task_name, allowed=settings.allowed_tasks)
+        self.schedules = ScheduleStore(connection, Messages(self.celery, settings.namespace, check_name).of)
         self.engine = ScheduleEngine(
-            self.plans, self.tasks, self.backlog, self.fleet, broker, self.tracer, self.schedules, results
+            self.plans,
+            self.tasks,
+            self.backlog,
+            self.fleet,
+            Broker(connection, self.celery, self.chains),
+            self.tracer,
+            self.schedules,
+            Results(connection),
         )
-        self.catalog = Catalog(self.connection, settings.projection_ttl)
+
+        # Events, and replay.
+        self.history = History(connection, self.plans, self.retry_seconds)
+        self.tail = Tail(connection, self.history)
+        self.delivery = Subscribers(settings, connection)
+        self.stored_plans = StoredPlans(connection, self.history)
+
+        # Access.
+        self.audit = AuditLog(connection, settings.audit_ttl)
+        self.tokens = TokenStore(connection)
+        self.memo = Memo()
+
+        # What a worker learns of its connections, and the worker that a waiting client may start.
         self.clusters = Clusters(settings.connections)
         self.local_worker: OnDemand = LocalWorker(
             child_environment(settings, store), all_queues(settings.namespace)
         )
 
+    def close(self) -> None:
+        self.celery.close()
+        self.connection.close()
+        self.store.close()
+
+    # Parts for clients.
+
+    def capabilities(self) -> Capabilities | None:
+        """Returns what the workers have, or None if no worker has registered any and none is running."""
+        if registered := self.catalog.read():
+            return registered
+        return {} if self.backlog.workers() else None
+
+    def archives(self) -> Archives:
+        contents = Contents(self.connection, self.stored_plans, _upgrade_on(self.connection))
+        find_execution = partial(stored, self.engine)
+        return Archives(self.engine, self.stored_plans, contents, ArchiveFiles(), find_execution)
+
+    def diff(self, checked: CheckedPlan) -> DiffView:
+        """Compares what the plan would write with what this process's connections have now."""
+        targets = self._targets()
+        types = step_types(self.settings, targets, cache(self.capabilities))
+        read = partial(_read_for_diff, targets)
+        return diff(checked, types, Secrets(os.environ), read, self.tasks.holding_secrets)
+
+    # Parts for workers.
+
     def stage_runner(self) -> StageRunner:
-        """Raises BadInput for a setting that only steps use."""
+        """Builds the runner. Raises BadInput if a setting that only steps use is wrong."""
         custom_types(self.settings.include)
         leases = Leases(self.tasks, self.settings.lease_seconds)
         types = step_types(self.settings, self._targets(), dict)
         return StageRunner(self.engine, leases, types, Secrets(os.environ), ON_DEMAND_VARIABLE in os.environ)
-
-    def key_renewer(self) -> KeyRenewer:
-        """With connections of its own: a pool process that is forked must not find one of them in use."""
-        renewals = Renewals(self._connect())
-        return KeyRenewer(renewals, partial(renew_again, self._targets()), Secrets(os.environ))
-
-    def webhook_senders(self) -> list[WebhookSender]:
-        """With a connection of their own, as for renewing."""
-        self.settings.refuse_strays()
-        return Subscribers(self.settings, self._connect()).webhook_senders()
 
     def confirmer(self) -> Confirmer:
         targets = self._targets()
@@ -131,69 +164,53 @@ class System:
             self.engine, lambda id, journals, undone: find_losses(targets, id, journals, undone=undone)
         )
 
+    def register_capabilities(self, *, replace: bool) -> None:
+        """Registers this worker's step types, services, connections and quota."""
+        probed = {name: {"cluster": is_cluster} for name, is_cluster in self.clusters.known.items()}
+        connections = {**self._own_capabilities["connection"], **probed}
+        capabilities = {**self._own_capabilities, "connection": connections}
+        self.catalog.register_capabilities(capabilities, replace=replace)
+        # A server's own answer always replaces an entry that was made while the server was down.
+        self.catalog.register_capabilities({"connection": probed}, replace=True)
+        self.fleet.register_quota()
+
+    # Parts for a worker's background threads. Each gets a connection of its own, because the pool may fork
+    # while the thread is using it, and the new process must not find the shared connection locked.
+
+    def key_renewer(self) -> KeyRenewer:
+        renewals = Renewals(self._new_connection())
+        return KeyRenewer(renewals, partial(renew_again, self._targets()), Secrets(os.environ))
+
+    def webhook_senders(self) -> list[WebhookSender]:
+        self.settings.refuse_strays()
+        return Subscribers(self.settings, self._new_connection()).webhook_senders()
+
     def own_inbox(self) -> Inbox:
-        """With a connection of its own, as for renewing."""
-        return Inbox(self._connect(), self.celery)
+        return Inbox(self._new_connection(), self.celery)
 
-    def archives(self) -> Archives:
-        contents = Contents(self.connection, self.stored_plans, _upgrade(self.connection))
-        return Archives(
-            self.engine, self.stored_plans, contents, ArchiveFiles(), partial(stored, self.engine)
-        )
+    @cached_property
+    def _own_capabilities(self) -> Capabilities:
+        return capabilities_of(self.settings)
 
-    def _connect(self, prepare: Callable[[], None] | None = None) -> Connection:
+    def _targets(self) -> Targets:
+        """Builds what steps act on: the named connections, the services and the user's Celery tasks."""
+        user_tasks = UserTasks(self.connection, self.celery)
+        return targets_of(self.settings, self.store.steps_url, user_tasks, self.connection)
+
+    def _new_connection(self, prepare: Callable[[], None] | None = None) -> Connection:
         has_info = self.store.kind is not Kind.MEMORY
         return Connection(
             self.store.url, self.settings, has_info=has_info, prepare=prepare, diagnose=self._disk_fault
         )
 
     def _disk_fault(self) -> Unreachable | None:
+        """Returns an error if the private Redis is down because of its disk."""
         return disk_fault(folder_in(self.settings.home)) if self.settings.redis_url is None else None
 
     def _upgrade_ledger(self) -> None:
-        with closing(self._connect()) as own:
-            _upgrade(own).of_ledger()
-
-    def register_capabilities(self, *, replace: bool) -> None:
-        found = {name: {"cluster": answer} for name, answer in self.clusters.known.items()}
-        connections = {**self._capabilities["connection"], **found}
-        self.catalog.register_capabilities({**self._capabilities, "connection": connections}, replace=replace)
-        # What a server has said outranks an entry from a time when it was down.
-        self.catalog.register_capabilities({"connection": found}, replace=True)
-        self.fleet.register_quota()
-
-    def capabilities(self) -> Capabilities | None:
-        """What the workers have. None if none has said anything, and none is running."""
-        return self.catalog.read() or ({} if self.backlog.workers() else None)
-
-    def diff(self, checked: CheckedPlan) -> DiffView:
-        targets = self._targets()
-
-        def read(readings: Sequence[Reading]) -> list[str | None]:
-            try:
-                return targets.read(readings)
-            except StepError as error:
-                raise (BadInput if error.code == "UNKNOWN_CONNECTION" else Unreachable)(str(error)) from None
-
-        types = step_types(self.settings, targets, cache(self.capabilities))
-        return diff(checked, types, Secrets(os.environ), read, self.tasks.holding_secrets)
-
-    @cached_property
-    def _capabilities(self) -> Capabilities:
-        return capabilities_of(self.settings)
-
-    def _targets(self) -> Targets:
-        tasks = UserTasks(self.connection, self.celery)
-        return targets_of(self.settings, self.store.steps_url, tasks, self.connection)
-
-    def close(self) -> None:
-        self.celery.close()
-        self.connection.close()
-        self.store.close()
-
-
-def _upgrade(connection: Connection) -> Upgrade:
-    return Upgrade(connection, StepTypes(None, lambda: BUILT_IN))
+        # The shared connection would call this again before its first command.
+        with closing(self._new_connection()) as connection:
+            _upgrade_on(connection).of_ledger()
 
 
 class LazySystem:
@@ -205,6 +222,7 @@ class LazySystem:
         self._system: System | None = None
 
     def get(self, *, may_fall_back: bool = False) -> System:
+        """Returns the system. With `may_fall_back`, the setting `fallback_to_memory` applies."""
         # An open system is returned without the lock, which a forked pool process could inherit locked.
         if system := self._system:
             return system
@@ -214,10 +232,10 @@ class LazySystem:
             return self._system
 
     def capabilities(self) -> Capabilities | None:
-        """Without starting a Redis that can have heard of no worker."""
+        """Returns what the workers have. It starts no new Redis, because no worker can have used that."""
         url, home = self.settings.redis_url, self.settings.home
-        unused = url == MEMORY_URL or (url is None and not has_data(home))
-        return None if unused else self.get().capabilities()
+        is_new = url == MEMORY_URL or (url is None and not has_data(home))
+        return None if is_new else self.get().capabilities()
 
     def close(self) -> None:
         with self._lock:
@@ -229,10 +247,24 @@ class LazySystem:
         try:
             system = System(self.settings, open_store(self.settings))
             if fall_back:
-                system.connection.now()
+                system.connection.now()  # This raises now if Redis is out of reach.
             return system
         except Unreachable as error:
             if not fall_back:
                 raise
             log.warning("%s Going on in memory: nothing is kept, and no other process sees its locks.", error)
             return System(self.settings, open_store(self.settings, in_memory=True))
+
+
+def _upgrade_on(connection: Connection) -> Upgrade:
+    return Upgrade(connection, StepTypes(None, lambda: BUILT_IN))
+
+
+def _read_for_diff(targets: Targets, readings: Sequence[Reading]) -> list[str | None]:
+    """Reads the tenants' current values, and turns a step's error into a client's."""
+    try:
+        return targets.read(readings)
+    except StepError as error:
+        if error.code == "UNKNOWN_CONNECTION":
+            raise BadInput(str(error)) from None
+        raise Unreachable(str(error)) from None
