@@ -1,7 +1,6 @@
 """The audit log: each action with its outcome, in a chain of hashes."""
 
 import hashlib
-import logging
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -22,7 +21,6 @@ from executor.domain.errors import (
 )
 from executor.domain.view import View
 
-log = logging.getLogger(__name__)
 _ITEMS_KEPT = 100
 # A token that was typed in place of its name, and the password in a URL. An entry can never be taken back.
 _CREDENTIALS = re.compile(r"(?<=exe_)[\w-]{43}|(?<=://)[^/\s]+(?=@)")
@@ -126,7 +124,7 @@ def without_values(paths: Iterable[str]) -> str:
     return f"Not valid: {', '.join(it or 'the whole' for it in paths)}."
 
 
-def _message_of(error: BaseException) -> str:
+def message_of(error: BaseException) -> str:
     if isinstance(error, InvalidPlan | InvalidSchedule):
         return without_values(it.key for it in error.problems)
     return str(error) if isinstance(error, ExecutorError) else type(error).__name__

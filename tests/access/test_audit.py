@@ -6,7 +6,7 @@ import pytest
 from celery import Celery
 
 from executor import BadInput, Client, NotFound, Refused
-from executor.access import audit_log as ledger_audit
+from executor.access import audit_log
 from executor.access.audit import Act, EntryPoint, hash_of
 from executor.api import refusals
 from executor.ledger.celery_names import celery_id
@@ -158,7 +158,7 @@ def test_an_action_whose_process_died_is_on_record_as_unknown(bench, monkeypatch
     bench.system.audit.begin(Act("someone", EntryPoint.CLI, "rollback", "plan"))
     assert story(bench.client) == []
 
-    monkeypatch.setattr(ledger_audit, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(audit_log, "_OVERDUE_SECONDS", 0)
 
     assert story(bench.client) == story(bench.client) == ["cli rollback unknown"]
 

@@ -1,7 +1,7 @@
--- Lets a script write although Redis is full. People must be able to sign in then too, and refusals must be on record.
+-- Lets a script write although Redis is full. People must still be able to sign in, and refusals must be recorded.
 --- @include ledger/lua/lib/prelude.lua
 
--- A Redis that is full lets a script go on once it has deleted. This key never exists.
+-- A full Redis stops a script only at its first write, and always allows a delete. This key never exists.
 local function go_on_when_full()
   call('DEL', key('nothing'))
 end

@@ -1,4 +1,6 @@
--- Input: session and token (digests, both), ttl.
+-- Stores a dashboard session, which acts as a token until it expires.
+-- Input: session (its digest), token (its digest), ttl (ms).
+-- Result: none.
 --- @include ledger/lua/lib/prelude.lua
 --- @include access/lua/lib/when_full.lua
 
