@@ -22,7 +22,9 @@ class Scheduler(beat.Scheduler):  # type: ignore[misc]
 
     def tick(self, *_: object, **__: object) -> float:
         next_in = self._faults.attempt(lambda: tick(system.engine, firing=True))
-        return min(self.max_interval, _LONGEST_SLEEP, _LONGEST_SLEEP if next_in is None else next_in)
+        # Celery's own settings may have raised `max_interval`.
+        longest = min(self.max_interval, _LONGEST_SLEEP)
+        return longest if next_in is None else min(next_in, longest)
 
     @property
     def info(self) -> str:

@@ -77,11 +77,11 @@ def executor_client(
         )
         opened.enter_context(client)
         system = client._system.get()
-        system.local_worker = _InProcess(system, executor_longest_wait)
+        system.local_worker = _InProcessWorker(system, executor_longest_wait)
         yield client
 
 
-class _Hurried(Tasks):
+class _TasksWithShortWaits(Tasks):
     longest_wait: float
 
     def commit(self, commit: Commit, token: str) -> Receipt:
@@ -101,14 +101,14 @@ class _InProcessBroker(Broker):
         """There is no Celery result to mark."""
 
 
-class _InProcess(OnDemand):
+class _InProcessWorker(OnDemand):
     """Stands in for a worker that runs one stage at a time."""
 
     shares_memory = True
 
     def __init__(self, system: System, longest_wait: float) -> None:
         super().__init__()
-        tasks = _Hurried(system.connection)
+        tasks = _TasksWithShortWaits(system.connection)
         tasks.longest_wait = longest_wait
         broker = _InProcessBroker()
         system.engine = replace(system.engine, tasks=tasks, broker=broker)

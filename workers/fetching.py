@@ -20,7 +20,8 @@ class Fetches:
 
     def admit(self, kept: Kept, celery_id: str, task: str, args: list[Any], kwargs: dict[str, Any]) -> bool:
         """False if the request has been postponed until other fetches have ended."""
-        if not _fetches(task, [*args, kwargs.get("spec") or kwargs.get("execution_id")][0]):
+        first_argument = args[0] if args else kwargs.get("spec") or kwargs.get("execution_id")
+        if not _will_fetch(task, first_argument):
             return True
         self._celery_ids &= {request.id for request in tuple(reserved_requests)}
         has_room = len(self._celery_ids) < max(self.pool_size // 2, 1)
@@ -31,7 +32,7 @@ class Fetches:
         return True
 
 
-def _fetches(task: str, argument: object) -> bool:
+def _will_fetch(task: str, argument: object) -> bool:
     if task == SUBMIT_PLAN:
         return fetches_tenants(argument)
     if task == RUN_SCHEDULED_PLAN and isinstance(argument, str) and argument.isascii():

@@ -11,7 +11,7 @@ from executor.templates.secrets import Secrets
 from workers.system import system
 
 
-def _format(logger: logging.Logger, **_: Any) -> None:
+def _set_formatter(logger: logging.Logger, **_: Any) -> None:
     for handler in logger.handlers:
         handler.setFormatter(
             Formatter(system.settings.log_format, Secrets(os.environ).redact, handler.formatter)
@@ -20,15 +20,15 @@ def _format(logger: logging.Logger, **_: Any) -> None:
     logging.getLogger("urllib3").setLevel(logging.ERROR)
 
 
-def _trace(**_: Any) -> None:
+def _start_tracing(**_: Any) -> None:
     system.tracer.take_over()
 
 
-def _flush(**_: Any) -> None:
+def _flush_traces(**_: Any) -> None:
     system.tracer.flush()
 
 
-signals.after_setup_logger.connect(_format)
-signals.after_setup_task_logger.connect(_format)
-signals.worker_init.connect(_trace)
-signals.worker_process_shutdown.connect(_flush)
+signals.after_setup_logger.connect(_set_formatter)
+signals.after_setup_task_logger.connect(_set_formatter)
+signals.worker_init.connect(_start_tracing)
+signals.worker_process_shutdown.connect(_flush_traces)

@@ -37,7 +37,7 @@ def run_stage(self: Task, task_id: str, stage: int, epoch: int) -> str:
     chain, request.chain = request.chain, None
     link = system.chains.next_of(chain, request.root_id, request.id) if chain else None
     result = _runner.run(StageMessage(task_id, stage, epoch), link)
-    if result.outcome is StageOutcome.ABANDONED and (stored := _committed(request.id)):
+    if result.outcome is StageOutcome.ABANDONED and (stored := _stored_result(request.id)):
         # Only the answer to its commit was lost, and the Task has moved on since.
         request.ignore_result = True
         return stored
@@ -46,15 +46,14 @@ def run_stage(self: Task, task_id: str, stage: int, epoch: int) -> str:
         raise StageFailed(result.detail)
     if result.outcome is StageOutcome.RETRYING:
         raise _Retrying(exc=StageFailed(result.detail))
-    if result.outcome is StageOutcome.TWIN or (
-        result.outcome is StageOutcome.DUPLICATE and _has_run(request.id)
-    ):
+    has_run_already = result.outcome is StageOutcome.DUPLICATE and _has_run(request.id)
+    if result.outcome is StageOutcome.TWIN or has_run_already:
         # The copy that won has this same id. Its outcome must stand.
         raise Ignore
     return str(result)
 
 
-def _committed(celery_id: str) -> str | None:
+def _stored_result(celery_id: str) -> str | None:
     with suppress(Unreachable), broker_errors():
         stored = app.backend.get_task_meta(celery_id)
         # A late copy of the message stores that one, and it commits nothing.

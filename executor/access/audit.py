@@ -44,8 +44,16 @@ class Outcome(StrEnum):
 
     @classmethod
     def of(cls, error: BaseException) -> "Outcome":
-        kinds = {Denied: cls.DENIED, Refused: cls.REFUSED, BadInput: cls.INVALID, Exception: cls.FAILED}
-        return next((outcome for kind, outcome in kinds.items() if isinstance(error, kind)), cls.UNKNOWN)
+        match error:
+            case Denied():
+                return cls.DENIED
+            case Refused():
+                return cls.REFUSED
+            case BadInput():
+                return cls.INVALID
+            case Exception():
+                return cls.FAILED
+        return cls.UNKNOWN
 
 
 @dataclass
@@ -70,15 +78,17 @@ class Act:
     @property
     def fields(self) -> dict[str, Any]:
         """As an entry holds them: callers may pass anything, of any size."""
-        details = {name: it for name, it in self.details.items() if it is not None and it is not False}
+        details = {
+            name: value for name, value in self.details.items() if value is not None and value is not False
+        }
         return {
-            "by": _plain(self.by),
-            "door": _plain(self.entry_point),
-            "action": _plain(self.action),
-            "outcome": _plain(self.outcome),
-            "message": _plain(self.message),
-            "target": None if self.target is None else _plain(str(self.target)),
-            "details": {name: _plain(value) for name, value in details.items()},
+            "by": _storable(self.by),
+            "door": _storable(self.entry_point),
+            "action": _storable(self.action),
+            "outcome": _storable(self.outcome),
+            "message": _storable(self.message),
+            "target": None if self.target is None else _storable(str(self.target)),
+            "details": {name: _storable(value) for name, value in details.items()},
         }
 
 
@@ -121,19 +131,21 @@ def hash_of(text: str) -> str:
 
 def without_values(paths: Iterable[str]) -> str:
     """The message of a flaw may quote the value, and that may be a secret."""
-    return f"Not valid: {', '.join(it or 'the whole' for it in paths)}."
+    return f"Not valid: {', '.join(path or 'the whole' for path in paths)}."
 
 
 def message_of(error: BaseException) -> str:
     if isinstance(error, InvalidPlan | InvalidSchedule):
-        return without_values(it.key for it in error.problems)
+        return without_values(problem.key for problem in error.problems)
     return str(error) if isinstance(error, ExecutorError) else type(error).__name__
 
 
-def _plain(value: object) -> object:
+def _storable(value: object) -> object:
     if isinstance(value, list | tuple):
-        more = [f"and {len(value) - _ITEMS_KEPT:,} more"] * (len(value) > _ITEMS_KEPT)
-        return [*(_plain(str(it)) for it in value[:_ITEMS_KEPT]), *more]
+        items = [_storable(str(item)) for item in value[:_ITEMS_KEPT]]
+        if len(value) > _ITEMS_KEPT:
+            items.append(f"and {len(value) - _ITEMS_KEPT:,} more")
+        return items
     if value is None or (isinstance(value, int | float) and abs(value) < 2**53 and math.isfinite(value)):
         return value
     text = str(list(value) if isinstance(value, Mapping) else value)

@@ -20,7 +20,7 @@ AUDIT_ENTRY = Codec(Stored[AuditEntryView], nulls=True)
 _PAGE = 500
 # An action that has no outcome after this long is recorded with an unknown one.
 _OVERDUE_SECONDS = 300
-# A thread that waits for a stalled Redis must not block the others, so they go on without the lock after this.
+# One thread that waits for a stalled Redis must not block the others. After this they go on without the lock.
 _LOCK_SECONDS = 0.2
 
 

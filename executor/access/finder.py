@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import cast
+from typing import NamedTuple, cast
 
 from executor.access.events import shared_events_missed, shared_plan_event
 from executor.access.memo import Memo
@@ -29,11 +29,22 @@ from executor.schedules.store import ScheduleStore
 from executor.status.views import PlanView
 
 
+class _Share(NamedTuple):
+    """A caller's share of one plan."""
+
+    # The positions of the caller's Tasks, in order.
+    positions: Sequence[int]
+    # How many Tasks the whole plan has.
+    total: int
+
+
 class Finder:
     def __init__(self, engine: ScheduleEngine, permissions: Permissions, memo: Memo) -> None:
         self.permissions, self._memo = permissions, memo
-        schedules = cast(ScheduleStore, PermittedSchedules(engine.schedules, permissions, memo))
-        self.engine = replace(engine, schedules=schedules) if permissions.limited else engine
+        self.engine = engine
+        if permissions.limited:
+            schedules = cast(ScheduleStore, PermittedSchedules(engine.schedules, permissions, memo))
+            self.engine = replace(engine, schedules=schedules)
 
     def select(self, reference: str, tenants: Tenants = None, wave: str | None = None) -> Selection:
         """The Tasks to look at."""
@@ -47,11 +58,9 @@ class Finder:
     ) -> Selection:
         """An action is never narrowed to the caller's part: it would seem to have stopped the whole."""
         chosen = self._choose(reference, tenants, wave)
-        if (
-            self.permissions.limited
-            and not chosen.named
-            and len(self._own_among(chosen)) < len(chosen.positions)
-        ):
+        if not self.permissions.limited or chosen.named:
+            return chosen
+        if len(self._own_among(chosen)) < len(chosen.positions):
             what = "Plan" if wave is None else f"Wave {wave} of plan"
             raise Denied(
                 f"{what} {chosen.plan_id} has Tasks outside your limits. Allowed: name your tenants."
@@ -62,11 +71,12 @@ class Finder:
         """Its outcome can lift a halt, open a wave or start a rollback, for others' tenants too."""
         if not self.permissions.limited:
             return
-        (own, total), record = self._own(plan_id), self.engine.plans.get(plan_id)
+        own, total = self._share_of(plan_id)
+        record = self.engine.plans.get(plan_id)
         if len(own) == total or record.plan.rolled_back:
             return
         # Counted after the plan's, so a Task of the caller's that starts in between errs towards refusing.
-        fresh = sum("fresh" in it.counters for it in self.engine.tasks.briefs(plan_id, own))
+        fresh = sum("fresh" in brief.counters for brief in self.engine.tasks.briefs(plan_id, own))
         if record.tally.fresh > fresh or record.plan.on_failure is OnFailure.ROLLBACK_ALL:
             raise Denied(
                 f"A retry in plan {plan_id} could start or roll back tenants outside your limits. "
@@ -77,7 +87,10 @@ class Finder:
         """A caller that has read the plan gives its `record`."""
         record = record or self.engine.plans.get(selection.plan_id)
         plan = describe_selection(self.engine, record, selection)
-        if not self.permissions.limited or len(own := self._own(plan.id)[0]) == plan.total:
+        if not self.permissions.limited:
+            return plan
+        own = self._share_of(plan.id).positions
+        if len(own) == plan.total:
             return plan
         read = partial(describe_part, self.engine, record, own)
         # It reads each of the caller's Tasks, and a list of plans is asked for again and again.
@@ -91,14 +104,14 @@ class Finder:
         if not self.permissions.limited:
             return dead_letters.choose(self.engine, ids, plan, code)
         for id in ids:
-            if not self._find_task(id):
+            if not self._is_own_task(id):
                 raise NotFound(f"There is no dead letter {id!r}.")
-        plan_id = None if plan is None else self._find(plan)
+        plan_id = None if plan is None else self._find_plan(plan)
         return list(filter(self.has_task, dead_letters.choose(self.engine, ids, plan_id, code)))
 
     def has_plan(self, plan_id: str) -> bool:
         """Whether any of its Tasks is the caller's."""
-        return not self.permissions.limited or bool(self._own(plan_id)[0])
+        return not self.permissions.limited or bool(self._share_of(plan_id).positions)
 
     def has_task(self, record: TaskRecord) -> bool:
         if self.permissions.on_tasks:
@@ -113,28 +126,29 @@ class Finder:
             return shared_events_missed(event)
         if event.schedule_id:
             return event if self._has_schedule_of(event, event.schedule_id) else None
-        own, total = self._own(event.plan_id) if event.plan_id else ((), 0)
+        if not event.plan_id:
+            return None
+        own, total = self._share_of(event.plan_id)
         if event.task_id:
             return event if _is_in(own, position_of(event.task_id)) else None
-        if len(own) in (0, total):
-            return event if own else None
-        return shared_plan_event(event)
+        if not own:
+            return None
+        return event if len(own) == total else shared_plan_event(event)
 
     def _choose(self, reference: str, tenants: Tenants, wave: str | None) -> Selection:
-        if not self.permissions.limited:
+        if not self.permissions.limited or self._is_own_task(reference):
             return select(self.engine, reference, tenants, wave)
-        if self._find_task(reference):
-            return select(self.engine, reference, tenants, wave)
-        plan_id = self._find(reference)
+        plan_id = self._find_plan(reference)
         if tenants is None:
             return select(self.engine, plan_id, None, wave)
         self.permissions.require_tenants(names := listed(tenants))
-        own, found = self._own(plan_id)[0], self.engine.tasks.find(plan_id, names)
-        if other := [it for it in names if it not in found or not _is_in(own, position_of(found[it]))]:
-            raise NotFound(f"Plan {plan_id} has no tenant {other[0]!r}.")
+        own, found = self._share_of(plan_id).positions, self.engine.tasks.find(plan_id, names)
+        for name in names:
+            if name not in found or not _is_in(own, position_of(found[name])):
+                raise NotFound(f"Plan {plan_id} has no tenant {name!r}.")
         return select(self.engine, plan_id, names, wave)
 
-    def _find(self, reference: str) -> str:
+    def _find_plan(self, reference: str) -> str:
         """By id, or the newest of the caller's with the name. A prefix could fit other callers' plans."""
         if reference.isalnum() and self.has_plan(reference):
             return reference
@@ -143,36 +157,37 @@ class Finder:
                 return plan_id
         raise NotFound(f"There is no plan {reference!r}.")
 
-    def _find_task(self, reference: str) -> bool:
+    def _is_own_task(self, reference: str) -> bool:
         with suppress(NotFound):
-            one = find_task(self.engine, reference)
-            return one is not None and _is_in(self._own(one.plan_id)[0], one.positions[0])
+            if task := find_task(self.engine, reference):
+                return _is_in(self._share_of(task.plan_id).positions, task.positions[0])
         return False
 
     def _own_among(self, selection: Selection) -> Sequence[int]:
-        own, span = self._own(selection.plan_id)[0], selection.positions
+        own, span = self._share_of(selection.plan_id).positions, selection.positions
         return own[bisect_left(own, span[0]) : bisect_left(own, span[-1] + 1)] if span else ()
 
-    def _own(self, plan_id: str) -> tuple[Sequence[int], int]:
-        """The positions of the caller's Tasks in the plan, and how many it has in all."""
+    def _share_of(self, plan_id: str) -> _Share:
         try:
-            return self._memo.get((self.permissions, plan_id), lambda: self._read_own(plan_id))
+            return self._memo.get((self.permissions, plan_id), lambda: self._read_share(plan_id))
         except NotFound:
-            return (), 0
+            return _Share((), 0)
 
-    def _read_own(self, plan_id: str) -> tuple[Sequence[int], int]:
+    def _read_share(self, plan_id: str) -> _Share:
         permissions, plan = self.permissions, self.engine.plans.get(plan_id).plan
-        every, queue_names = (
-            range(plan.total),
-            {permissions.has_queue(queue_name) for queue_name in plan.queues},
-        )
+        everything, nothing = _Share(range(plan.total), plan.total), _Share((), plan.total)
         if not permissions.on_tasks:
-            return every if plan.submitter == permissions.account else (), plan.total
-        if queue_names == {False} or (queue_names == {True} and permissions.tenants is None):
-            return every if True in queue_names else (), plan.total
-        briefs = self.engine.tasks.briefs(plan_id, every)
-        own = array("I", (it.position for it in briefs if permissions.has_task(it.tenant, it.queue_name)))
-        return every if len(own) == plan.total else own, plan.total
+            return everything if plan.submitter == permissions.account else nothing
+        # The plan's queues often decide it, and then no Task need be read.
+        allowed = {permissions.has_queue(queue_name) for queue_name in plan.queues}
+        if allowed == {False}:
+            return nothing
+        if allowed == {True} and permissions.tenants is None:
+            return everything
+        briefs = self.engine.tasks.briefs(plan_id, everything.positions)
+        own = [brief.position for brief in briefs if permissions.has_task(brief.tenant, brief.queue_name)]
+        # An array is far smaller than a list, and the memo keeps many.
+        return everything if len(own) == plan.total else _Share(array("I", own), plan.total)
 
     def _has_schedule_of(self, event: EventView, schedule_id: str) -> bool:
         if event.data.get("account") != self.permissions.account:

@@ -22,13 +22,14 @@ def plans(
     finder: Finder, name: str | None = None, statuses: Iterable[str] = (), after: Mark | None = None
 ) -> Iterator[tuple[Mark, PlanView]]:
     """The newest first."""
-    wanted = {_status(it, PlanStatus, "plan") for it in statuses}
+    wanted = {_check_status(status, PlanStatus, "plan") for status in statuses}
     for mark in finder.engine.plans.newest(name, after):
-        with suppress(NotFound):  # Its retention has just ended.
-            if finder.has_plan(id := mark[1]) and (
-                not wanted or finder.engine.plans.get(id).plan.status in wanted
-            ):
-                yield mark, finder.describe(Selection(id, ()))
+        _, plan_id = mark
+        with suppress(NotFound):  # The plan's retention has just ended.
+            if not finder.has_plan(plan_id):
+                continue
+            if not wanted or finder.engine.plans.get(plan_id).plan.status in wanted:
+                yield mark, finder.describe(Selection(plan_id, ()))
 
 
 def tasks(
@@ -41,17 +42,16 @@ def tasks(
 ) -> Iterator[tuple[int, TaskView]]:
     """By wave, and in the order of the plan's tenants. `code` and `stage` are those of a failure."""
     engine, plan_id = finder.engine, selection.plan_id
-    wanted = None if status is None else _status(status, TaskStatus, "Task")
-    rest = selection.positions[bisect_right(selection.positions, -1 if after is None else after) :]
-    positions: Iterable[int] = rest
+    wanted = None if status is None else _check_status(status, TaskStatus, "Task")
+    remaining = selection.positions[bisect_right(selection.positions, -1 if after is None else after) :]
+    positions: Iterable[int] = remaining
     if (wanted, code, stage) != (None, None, None):
         plan = engine.plans.get(plan_id).plan
         positions = (
-            it.position
-            for it in engine.tasks.briefs(plan_id, rest)
-            if wanted in (None, shown_status(plan, it.status, it.wave, it.held))
-            and (code is None or (it.cause and it.cause[0] == code.upper()))
-            and (stage is None or (it.cause and it.cause[1] == stage))
+            brief.position
+            for brief in engine.tasks.briefs(plan_id, remaining)
+            if wanted in (None, shown_status(plan, brief.status, brief.wave, brief.held))
+            and _has_cause(brief.cause, code, stage)
         )
     for task in describe_tasks(engine, engine.tasks.read(task_id(plan_id, at) for at in positions)):
         if wanted in (None, task.status):
@@ -69,7 +69,7 @@ def task(finder: Finder, reference: str) -> TaskView:
 def tasks_of_tenant(finder: Finder, id: str, after: Mark | None = None) -> Iterator[tuple[Mark, TaskView]]:
     """The newest first."""
     listed = finder.engine.tasks.of_tenant(id, after) if finder.permissions.has_tenant(id) else ()
-    marks, records = tee(it for it in listed if finder.has_task(it[1]))
+    marks, records = tee((mark, record) for mark, record in listed if finder.has_task(record))
     for task in describe_tasks(finder.engine, (record for _, record in records)):
         yield next(mark for mark, _ in marks if mark[1] == task.id), task
 
@@ -86,11 +86,16 @@ def dead_letters(
 ) -> Iterator[tuple[str, DeadLetterView]]:
     """By their ids."""
     records = finder.engine.tasks.dead(None if plan is None else finder.select(plan).plan_id, after or "")
-    chosen = (it for it in records if finder.has_task(it) and has_code(it, code))
+    chosen = (record for record in records if finder.has_task(record) and has_code(record, code))
     return ((letter.id, letter) for letter in describe_dead_letters(finder.engine, chosen))
 
 
-def _status(text: str, known: type[PlanStatus | TaskStatus], of: str) -> str:
+def _has_cause(cause: tuple[str, str] | None, code: str | None, stage: str | None) -> bool:
+    its_code, its_stage = cause or (None, None)
+    return (code is None or its_code == code.upper()) and (stage is None or its_stage == stage)
+
+
+def _check_status(text: str, known: type[PlanStatus | TaskStatus], of: str) -> str:
     if text.upper() not in known.__members__:
         raise BadInput(f"{text!r} is not a {of}'s status; {nearest(text.upper(), known.__members__)}")
     return text.upper()

@@ -16,7 +16,7 @@ from executor.planfile.checks.plan import CheckedPlan
 from executor.planfile.checks.tenants import check_tenants, fetches_tenants
 from executor.templates.render import is_template
 
-_FIELD = re.compile(r"\s*\{\{\s*tenant\.(\w+)\s*\}\}\s*")
+_TENANT_FIELD = re.compile(r"\s*\{\{\s*tenant\.(\w+)\s*\}\}\s*")
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Permissions:
         return self.has_queue(queue_name) and self.has_tenant(tenant)
 
     def require_tenants(self, tenants: Collection[str]) -> None:
-        if outside := [it for it in tenants if not self.has_tenant(it)]:
+        if outside := [tenant for tenant in tenants if not self.has_tenant(tenant)]:
             more = f" and {len(outside) - 1:,} more are" if outside[1:] else " is"
             allowed = ", ".join(self.tenants or ()) or "none"
             raise Denied(f"Tenant {outside[0]!r}{more} outside your limits. Allowed: {allowed}.")
@@ -77,11 +77,13 @@ class Permissions:
         tenants = check_tenants(given["tenants"], Source(None, ids_chosen=True)).values()
         self.require_tenants([tenant["id"] for tenant in tenants])
         if self.queue_names is not None:
-            self._require_queues({_lasting_queue(given.get("queue"), tenant) for tenant in tenants})
+            self._require_queues({_queue_at_every_firing(given.get("queue"), tenant) for tenant in tenants})
 
     def _require_queues(self, queue_names: Collection[str]) -> None:
-        if outside := sorted(it for it in queue_names if not self.has_queue(it)):
-            allowed = ", ".join(sorted(it or "the usual queue" for it in self.queue_names or ())) or "none"
+        if outside := sorted(name for name in queue_names if not self.has_queue(name)):
+            allowed = (
+                ", ".join(sorted(name or "the usual queue" for name in self.queue_names or ())) or "none"
+            )
             used = f"queue {outside[0]!r}" if outside[0] else "usual queue"
             raise Denied(f"The {used} is outside your limits. Allowed as the plan's `queue`: {allowed}.")
 
@@ -90,9 +92,9 @@ class Permissions:
         return re.compile("|".join(map(translate, self.tenants or ())) or "(?!)")
 
 
-def _lasting_queue(queue: object, tenant: Tenant) -> str:
+def _queue_at_every_firing(queue: object, tenant: Tenant) -> str:
     if isinstance(queue, str) and is_template(queue):
-        if not (field := _FIELD.fullmatch(queue)) or field[1] not in tenant:
+        if not (field := _TENANT_FIELD.fullmatch(queue)) or field[1] not in tenant:
             raise Denied("Under your limits, a schedule's `queue` is a name, or just {{ tenant.FIELD }}.")
         queue = tenant[field[1]]
     return "" if queue is None else as_text(queue).strip()

@@ -26,32 +26,34 @@ _UNFILTERED = frozenset({"has_beat", "history", "plan", "recount", "save"})
 
 @dataclass(frozen=True)
 class PermittedSchedules:
-    all: ScheduleStore
+    store: ScheduleStore
     permissions: Permissions
     memo: Memo
 
     def __getattr__(self, name: str) -> Any:
         if name not in _UNFILTERED:
             raise AttributeError(f"A limited caller cannot use {name}: filter it here, or list it as safe.")
-        return getattr(self.all, name)
+        return getattr(self.store, name)
 
     def read(self, ids: Sequence[str]) -> Found:
-        return self._sifted(self.all.read(ids))
+        return self._filtered(self.store.read(ids))
 
     def identified(self, identities: Sequence[str]) -> Found:
-        found = self.all.identified(identities)
-        if other := next((it for it in found.schedules if not self._has(it)), None):
+        found = self.store.identified(identities)
+        if other := next(
+            (schedule for schedule in found.schedules if not self._is_permitted(schedule)), None
+        ):
             raise Denied(f"A schedule named {other.spec.name} exists, with a plan outside your limits.")
         return found
 
     def starting_with(self, prefix: str) -> list[str]:
-        return [it.id for it in self.read(self.all.starting_with(prefix)).schedules]
+        return [schedule.id for schedule in self.read(self.store.starting_with(prefix)).schedules]
 
     def pages(
         self, labels: Mapping[str, str], due_by: Millis | None, after: Mark | None = None
     ) -> Iterator[Found]:
         own = {} if self.permissions.account is None else {"account": self.permissions.account}
-        return map(self._sifted, self.all.pages({**own, **labels}, due_by, after))
+        return map(self._filtered, self.store.pages({**own, **labels}, due_by, after))
 
     def stats(self, owner: tuple[str, str] | None) -> dict[str, int]:
         return self._sums().get(owner, {})
@@ -63,28 +65,33 @@ class PermittedSchedules:
         sums: dict[tuple[str, str] | None, Counter[str]] = {}
         for found in self.pages({}, None):
             for schedule in found.schedules:
-                owners = [it for it in schedule.labels if it[0] in ("account", "source_module")]
+                owners = [
+                    (label, value)
+                    for label, value in schedule.labels
+                    if label in ("account", "source_module")
+                ]
                 for owner in [None, *owners]:
                     sums.setdefault(owner, Counter()).update(counts_of(schedule))
         return dict(sums)
 
-    def _sifted(self, found: Found) -> Found:
-        return replace(found, schedules=list(filter(self._has, found.schedules)), unreadable={})
+    def _filtered(self, found: Found) -> Found:
+        return replace(found, schedules=list(filter(self._is_permitted, found.schedules)), unreadable={})
 
-    def _has(self, schedule: Schedule) -> bool:
+    def _is_permitted(self, schedule: Schedule) -> bool:
         try:
             self.permissions.require_schedule(schedule.spec, has_plan=schedule.plan is not None)
             if schedule.plan is None or not self.permissions.on_tasks:
                 return True
             return self.memo.get(
-                (self.permissions, schedule.plan.digest), lambda: self._has_plan_of(schedule)
+                (self.permissions, schedule.plan.digest), lambda: self._is_plan_permitted(schedule)
             )
         except (Denied, Outdated):
             return False
 
-    def _has_plan_of(self, schedule: Schedule) -> bool:
-        plan = self.all.plan(schedule.id)
-        if plan is None or [it.plan for it in self.all.read([schedule.id]).schedules] != [schedule.plan]:
+    def _is_plan_permitted(self, schedule: Schedule) -> bool:
+        plan = self.store.plan(schedule.id)
+        # The answer is remembered by the plan's digest, so this must still be the plan that has that digest.
+        if plan is None or [now.plan for now in self.store.read([schedule.id]).schedules] != [schedule.plan]:
             raise Outdated
         try:
             self.permissions.require_scheduled_plan(plan)

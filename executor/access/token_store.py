@@ -31,17 +31,16 @@ class TokenStore:
     def all(self) -> list[TokenView]:
         with self._connection.redis() as client:
             stored = dict(client.hscan_iter(self._key("tokens"), count=1000))
-        return sorted(map(TOKEN.decode, stored.values()), key=lambda it: it.name)
+        return sorted(map(TOKEN.decode, stored.values()), key=lambda token: token.name)
 
     def valid(self, digest: str) -> TokenView | None:
         with self._connection.redis() as client:
             stored = client.hget(self._key("tokens"), digest)
-        token = TOKEN.decode(stored) if stored else None
-        return (
-            None
-            if token and token.expires_at and token.expires_at <= moment(self._connection.now())
-            else token
-        )
+        if not stored:
+            return None
+        token = TOKEN.decode(stored)
+        has_expired = token.expires_at and token.expires_at <= moment(self._connection.now())
+        return None if has_expired else token
 
     def sign_in(self, session: str, token: str, seconds: float) -> None:
         self._connection.run("access/tokens/sign_in", session=session, token=token, ttl=millis(seconds))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from typing import NamedTuple
 
 from executor.access.audit import ChainHead, Link, hash_of
 from executor.access.audit_log import AuditLog
@@ -32,56 +33,66 @@ def verify(audit: AuditLog, against: str | None = None) -> AuditView:
     )
 
 
+class _Seen(NamedTuple):
+    number: int
+    hash: str
+
+
 class _Check:
     def __init__(self, audit: AuditLog, against: str | None) -> None:
         self._audit, self._against = audit, against
         self.entries = 0
-        self.last: tuple[int, str] | None = None
+        self.last: _Seen | None = None
 
     def faults(self) -> Iterator[str]:
         # It is read first, so entries that are added meanwhile come after it.
         head = self._audit.head()
-        first, kept_from, found, has_head = None, 1, self._against is None, not head.number
+        first, kept_from = None, 1
+        found_hash, found_head = self._against is None, not head.number
         for link in self._audit.links():
-            yield from self._of(link)
+            yield from self._faults_of(link)
             self.entries += 1
-            self.last = (link.entry.number if link.entry else self._next), link.hash
-            first, kept_from = first or self.last[0], link.entry.kept_from if link.entry else kept_from
-            found |= link.hash == self._against
-            has_head |= self.last == head[:2]
+            number = link.entry.number if link.entry else self._next_number
+            self.last = _Seen(number, link.hash)
+            first = first or number
+            if link.entry:
+                kept_from = link.entry.kept_from
+            found_hash |= link.hash == self._against
+            found_head |= self.last == (head.number, head.hash)
         if first and first > kept_from:
-            yield f"{_are(kept_from, first - 1)} missing."
-        if not has_head:
-            yield self._of_end(head)
+            yield f"{_entries_are(kept_from, first - 1)} missing."
+        if not found_head:
+            yield self._fault_of_end(head)
         elif self.entries and not self._audit.head().number:
             yield "The note of the log's last entry is missing."
-        if not found:
+        if not found_hash:
             yield f"No entry has the hash {self._against}: the log was rewritten, or that entry has expired."
 
     @property
-    def _next(self) -> int:
-        return self.last[0] + 1 if self.last else self._audit.head().kept_from
+    def _next_number(self) -> int:
+        return self.last.number + 1 if self.last else self._audit.head().kept_from
 
-    def _of(self, link: Link) -> Iterator[str]:
+    def _faults_of(self, link: Link) -> Iterator[str]:
         entry = link.entry
         if entry is None or hash_of(link.text) != link.hash:
-            yield f"Entry {entry.number if entry else self._next} has been edited."
+            yield f"Entry {entry.number if entry else self._next_number} has been edited."
         elif self.last is None:
             return
-        elif entry.number > self._next:
+        elif entry.number > self._next_number:
             # The oldest may expire while they are being read.
             if entry.number > self._audit.head().kept_from:
-                yield f"{_are(self._next, entry.number - 1)} missing."
-        elif entry.number < self._next:
-            yield f"Entry {entry.number} stands after entry {self.last[0]}."
-        elif entry.previous != self.last[1]:
-            yield f"Entry {entry.number} does not follow from entry {self.last[0]}, so one has been edited."
+                yield f"{_entries_are(self._next_number, entry.number - 1)} missing."
+        elif entry.number < self._next_number:
+            yield f"Entry {entry.number} stands after entry {self.last.number}."
+        elif entry.previous != self.last.hash:
+            before = self.last.number
+            yield f"Entry {entry.number} does not follow from entry {before}, so one has been edited."
 
-    def _of_end(self, head: ChainHead) -> str:
-        if self._next <= head.number:
-            return f"{_are(self._next, head.number)} missing."
+    def _fault_of_end(self, head: ChainHead) -> str:
+        if self._next_number <= head.number:
+            return f"{_entries_are(self._next_number, head.number)} missing."
         return f"Entry {head.number} is not the one that was written."
 
 
-def _are(first: int, last: int) -> str:
+def _entries_are(first: int, last: int) -> str:
     return f"Entry {first} is" if first == last else f"Entries {first} to {last} are"

@@ -55,13 +55,13 @@ class Client(Submitting, Control, DeadLetters, History, Status):
 
     def doctor(self) -> list[Finding]:
         system = self._system.get()
-        standing = survey(system.engine)
+        fleet = survey(system.engine)
         return [
             *check_redis(system.connection, system.store.kind),
             *check_sentinels(system.connection, system.store.sentinels, self._settings.lease_seconds),
             *check_targets(self._settings),
-            *check_fleet(standing, system.backlog.dead_letters(), system.stored_plans.drifted()),
-            *check_release(system.backlog.of_other_formats(standing.workers)),
+            *check_fleet(fleet, system.backlog.dead_letters(), system.stored_plans.drifted()),
+            *check_release(system.backlog.of_other_formats(fleet.workers)),
             *check_quota(system.fleet.quotas(), system.fleet.unfinished(["tasks"])["tasks"]),
             *check_subscriptions(self.subscriptions.list(), self._settings.feed_length),
             *check_beat(system.schedules),

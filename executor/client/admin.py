@@ -35,7 +35,7 @@ class Tokens:
         """Its `token` is shown this once. `tenants` are patterns such as `eu-*`."""
         given = {"role": role, "tenants": _listed(tenants), "queues": _listed(queues), "account": account}
         with self._actor.audit("token.create", name, **given, expires_in=expires_in):
-            access, seconds = _check({"name": name, **given}, expires_in)
+            access, seconds = _check_access({"name": name, **given}, expires_in)
             system, secret = self._actor.system, new_secret()
             now = system.connection.now()
             token = TokenView(
@@ -80,18 +80,18 @@ def _listed(names: str | Iterable[str] | None) -> list[str] | None:
     return None if names is None else listed(names)
 
 
-def _check(given: dict[str, object], expires_in: object) -> tuple[Access, float | None]:
+def _check_access(given: dict[str, object], expires_in: object) -> tuple[Access, float | None]:
     try:
         access = Access.model_validate(given)
         seconds = None if expires_in is None else parse_duration(expires_in)
     except ValidationError as invalid:
-        flaws = (f"{path[0]}: {message}" if path else message for path, message in explain(invalid))
-        raise BadInput("; ".join(flaws)) from None
+        problems = (f"{path[0]}: {message}" if path else message for path, message in explain(invalid))
+        raise BadInput("; ".join(problems)) from None
     except ValueError as error:
         raise BadInput(f"expires_in: {error}") from None
     for name in ("tenants", "queues"):
         if getattr(access, name) == ():
             raise BadInput(f"The list of {name} is empty. For no limit, give none.")
-        if joined := [it for it in getattr(access, name) or () if "," in it]:
+        if joined := [value for value in getattr(access, name) or () if "," in value]:
             raise BadInput(f"{joined[0]!r} has a comma. Give each of the {name} by itself; `?` fits a comma.")
     return access, seconds

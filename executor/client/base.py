@@ -21,7 +21,7 @@ class Base:
     def _engine(self) -> ScheduleEngine:
         return self._actor.engine
 
-    def _whole(self, plan: str) -> Selection:
+    def _whole_plan(self, plan: str) -> Selection:
         if not (selection := self._actor.finder.select_to_control(plan)).whole:
             raise BadInput(f"{plan} is one Task. This takes a plan: {selection.plan_id}.")
         return selection
@@ -31,13 +31,16 @@ class Base:
 
     def _wait(self, selection: Selection, waiting: Waiting, *, start_worker: bool = False) -> PlanView:
         system = self._system.get()
-        with self._afresh_on_timeout(selection), workers_on_demand(system, always=start_worker) as provide:
+        with (
+            self._with_latest_status_on_timeout(selection),
+            workers_on_demand(system, always=start_worker) as provide,
+        ):
             return wait(
                 system.engine, selection, replace(waiting, retry_seconds=system.retry_seconds), provide
             )
 
     @contextmanager
-    def _afresh_on_timeout(self, selection: Selection) -> Iterator[None]:
+    def _with_latest_status_on_timeout(self, selection: Selection) -> Iterator[None]:
         """A worker that was started for the wait ends its running stages as it stops."""
         try:
             yield

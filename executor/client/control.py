@@ -27,17 +27,18 @@ class Options(TypedDict, total=False):
 class Control(Base):
     def start(self, plan: str, **options: Unpack[Options]) -> PlanView:
         """Start a plan that was submitted with `hold`."""
-        with self._asking(Action.START, plan, options) as act:
-            act.target = (whole := self._whole(plan)).plan_id
-            actions.act(self._engine, whole, self._ask(Action.START, options))
-        return self._outcome(whole, Action.START, options)
+        with self._audit(Action.START, plan, options) as act:
+            whole = self._whole_plan(plan)
+            act.target = whole.plan_id
+            actions.act(self._engine, whole, self._request(Action.START, options))
+        return self._report(whole, Action.START, options)
 
     def approve(self, plan: str, *, wave: str | None = None, **options: Unpack[Options]) -> PlanView:
         """Open the wave that waits. With `wave`, open no other."""
-        with self._asking(Action.APPROVE, plan, options, wave=wave) as act:
-            act.target = plan_id = self._whole(plan).plan_id
-            actions.approve(self._engine, plan_id, self._ask(Action.APPROVE, options), wave)
-        return self._outcome(select(self._engine, plan_id, wave=wave), Action.APPROVE, options)
+        with self._audit(Action.APPROVE, plan, options, wave=wave) as act:
+            act.target = plan_id = self._whole_plan(plan).plan_id
+            actions.approve(self._engine, plan_id, self._request(Action.APPROVE, options), wave)
+        return self._report(select(self._engine, plan_id, wave=wave), Action.APPROVE, options)
 
     def update(
         self,
@@ -56,10 +57,11 @@ class Control(Base):
             "rate": rate,
             "max_failures": max_failures,
         }
-        with self._asking(Action.UPDATE, plan, options, **values) as act:
-            act.target = (whole := self._whole(plan)).plan_id
-            actions.update(self._engine, whole.plan_id, self._ask(Action.UPDATE, options), values)
-        return self._outcome(whole, Action.UPDATE, options)
+        with self._audit(Action.UPDATE, plan, options, **values) as act:
+            whole = self._whole_plan(plan)
+            act.target = whole.plan_id
+            actions.update(self._engine, whole.plan_id, self._request(Action.UPDATE, options), values)
+        return self._report(whole, Action.UPDATE, options)
 
     def pause(
         self, plan: str, *, tenants: Tenants = None, wave: str | None = None, **options: Unpack[Options]
@@ -122,15 +124,17 @@ class Control(Base):
         self, action: Action, plan: str, tenants: Tenants, wave: str | None, options: Options, **flags: bool
     ) -> PlanView:
         names = None if tenants is None else listed(tenants)
-        with self._asking(action, plan, options, tenants=names, wave=wave, **flags) as act:
+        with self._audit(action, plan, options, tenants=names, wave=wave, **flags) as act:
             selection = self._actor.finder.select_to_control(plan, names, wave)
-            act.target = next(selection.task_ids) if selection.named and not names else selection.plan_id
+            is_one_task = selection.named and not names
+            act.target = next(selection.task_ids) if is_one_task else selection.plan_id
             if action is Action.RETRY:
                 self._actor.finder.require_may_retry(selection.plan_id)
-            self._actor.warn(actions.act(self._engine, selection, self._ask(action, options, **flags)), act)
-        return self._outcome(selection, action, options)
+            warnings = actions.act(self._engine, selection, self._request(action, options, **flags))
+            self._actor.warn(warnings, act)
+        return self._report(selection, action, options)
 
-    def _asking(
+    def _audit(
         self, action: Action, plan: str, options: Options, **details: object
     ) -> AbstractContextManager[Act]:
         # Python does not check these. A misspelt `tenants` must not act on the whole plan.
@@ -138,11 +142,13 @@ class Control(Base):
             raise TypeError(f"{action}() got an unexpected keyword argument {min(unknown)!r}")
         return self._actor.audit(action, plan, reason=options.get("reason"), **details)
 
-    def _ask(self, action: Action, options: Options, **flags: bool) -> Request:
+    def _request(self, action: Action, options: Options, **flags: bool) -> Request:
         return actions.ask(self._engine, action, self._actor.by, options.get("reason"), **flags)
 
-    def _outcome(self, selection: Selection, action: Action, options: Options) -> PlanView:
+    def _report(self, selection: Selection, action: Action, options: Options) -> PlanView:
         if not options.get("wait"):
             return self._describe(selection)
-        waiting = Waiting(options.get("timeout"), options.get("watch"), action is Action.PAUSE, helps=True)
+        waiting = Waiting(
+            options.get("timeout"), options.get("watch"), until_quiet=action is Action.PAUSE, helps=True
+        )
         return self._wait(selection, waiting)

@@ -18,10 +18,9 @@ class DeadLetters(Base):
     ) -> list[DeadLetterView]:
         """The Tasks that failed and wait for a person, by code and plan."""
         records = self._actor.finder.dead_letters(ids, plan, code)
-        if ids and (task := next((it.task for it in records if not it.task.dead), None)):
-            raise NotFound(
-                f"{task.id} is no dead letter. It is {task.status}{', and dropped' * task.dropped}."
-            )
+        if ids and (task := next((record.task for record in records if not record.task.dead), None)):
+            dropped = ", and dropped" if task.dropped else ""
+            raise NotFound(f"{task.id} is no dead letter. It is {task.status}{dropped}.")
         return list(describe_dead_letters(self._engine, records))
 
     def redrive(
@@ -60,8 +59,9 @@ class DeadLetters(Base):
                 raise BadInput("Choose dead letters by id, plan or code.")
             request = actions.ask(self._engine, action, self._actor.by, reason, **flags)
             records = self._actor.finder.dead_letters(ids, plan, code)
-            for plan_id in {it.task.plan_id for it in records if action is Action.RETRY}:
-                self._actor.finder.require_may_retry(plan_id)
+            if action is Action.RETRY:
+                for plan_id in {record.task.plan_id for record in records}:
+                    self._actor.finder.require_may_retry(plan_id)
             verdict = dead_letters.act_on(self._engine, records, request, named=bool(ids))
             act.details["ids"] = sorted(verdict.accepted)
             self._actor.warn(verdict.left_out, act)

@@ -27,7 +27,7 @@ class History(Status):
         history = self._system.get().history
         if plan is None:
             return history.of_all(follow)
-        plan_id = self._whole(plan).plan_id
+        plan_id = self._whole_plan(plan).plan_id
         return self._follow(plan_id) if follow else history.of_plan(plan_id)
 
     def subscribe(
@@ -89,10 +89,13 @@ class History(Status):
         system = self._system.get()
         archives, folder = system.archives(), Path(to or self._settings.home / "archive")
         with self._actor.audit("archive", folder, plans=plans or None, older_than=older_than) as act:
-            named = [archives.check(self._whole(plan).plan_id).plan.id for plan in plans]
-            chosen = dict.fromkeys(named) if plans else [id for _, id in system.plans.newest()][::-1]
+            if plans:
+                named = [archives.check(self._whole_plan(plan).plan_id).plan.id for plan in plans]
+                chosen = list(dict.fromkeys(named))
+            else:
+                chosen = [plan_id for _, plan_id in system.plans.newest()][::-1]
             views = list(archives.archive_all(chosen, older_than or 0, folder, self._actor.by))
-            act.details["archived"] = [it.id for it in views if not it.error]
+            act.details["archived"] = [view.id for view in views if not view.error]
         return views
 
     def restore(self, file: FilePath) -> PlanView:

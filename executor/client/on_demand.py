@@ -34,9 +34,9 @@ def workers_on_demand(system: System, *, always: bool = False) -> Iterator[Provi
         # A fleet that is running has its own workers for its queues.
         if queues and not system.local_worker.running and system.backlog.workers():
             return False
-        change = system.plans.definition(record.plan.id)
-        types = _local_types(system, change)
-        named = secrets_in(undo_specs(change, types)) if record.only_undoes else secrets_named(change)
+        definition = system.plans.definition(record.plan.id)
+        types = _local_types(system, definition)
+        named = secrets_in(undo_specs(definition, types)) if record.only_undoes else secrets_named(definition)
         system.local_worker.require(variables_of(named))
         system.local_worker.ensure_running(min(record.plan.max_concurrency, record.plan.total), queues)
         return True
@@ -52,11 +52,11 @@ def provide_worker_for(system: System, plan: dict[str, Any]) -> None:
         system.local_worker.ensure_running(system.settings.max_concurrency)
 
 
-def check_workers(system: System, change: PlanDefinition) -> None:
+def check_workers(system: System, definition: PlanDefinition) -> None:
     """Secrets are the workers'. Whoever runs a plan with some of their own expects those to be used."""
-    needed = variables_of(secrets_named(change))
+    needed = variables_of(secrets_named(definition))
     if not system.backlog.workers():
-        _local_types(system, change)
+        _local_types(system, definition)
         system.webhook_senders()
         system.local_worker.require(needed)
     elif not system.local_worker.running and (own := sorted(filter(_is_set_here, needed))):
@@ -72,11 +72,11 @@ def _is_set_here(variable: str) -> bool:
     return not lacking_in(os.environ, [variable])
 
 
-def _local_types(system: System, change: PlanDefinition) -> StepTypes:
+def _local_types(system: System, definition: PlanDefinition) -> StepTypes:
     """Raises BadInput unless a worker that is started here would have all of the plan's."""
-    found = system.local_worker.shares_memory or bool(modules(system.settings.include))
-    types = step_types(system.settings, None, dict) if found else StepTypes(None, lambda: BUILT_IN)
-    if lacking := lacking_types(change, types):
+    has_custom_steps = system.local_worker.shares_memory or bool(modules(system.settings.include))
+    types = step_types(system.settings, None, dict) if has_custom_steps else StepTypes(None, lambda: BUILT_IN)
+    if lacking := lacking_types(definition, types):
         raise BadInput(
             f"No worker is running, and one started here would lack the step type {', '.join(lacking)}. "
             "Name its module in EXECUTOR_INCLUDE, or start a worker that has it."

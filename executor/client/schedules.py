@@ -17,7 +17,7 @@ from executor.domain.schedule.state import Schedule
 from executor.domain.values import check_count
 from executor.events.views import EventView
 from executor.planfile.files.plan import FilePath
-from executor.schedules import history as look
+from executor.schedules import history as reports
 from executor.schedules import manage, select
 from executor.schedules.check import schedule_checks
 from executor.schedules.describe import describe_execution, describe_schedules, needs_of
@@ -133,7 +133,7 @@ class Schedules:
         self, schedule: str, *, limit: int = 100, before: str | None = None
     ) -> builtins.list[ExecutionView]:
         """The newest first. For the next page, give the last one's id as `before`."""
-        return look.history(self._engine, self._find(schedule), before, check_count("limit", limit))
+        return reports.history(self._engine, self._find(schedule), before, check_count("limit", limit))
 
     def events(self, schedule: str, *, follow: bool = False) -> Iterator[EventView]:
         """Those of its events that the feed still has."""
@@ -150,13 +150,13 @@ class Schedules:
         if recalculate:
             with self._actor.audit("schedule.recalculate"):
                 self._engine.schedules.recount()
-        return look.stats(self._engine, account, source_module)
+        return reports.stats(self._engine, account, source_module)
 
     def next(
         self, cron: str, *, timezone: str = "UTC", after: datetime | str | None = None, count: int = 5
     ) -> builtins.list[datetime]:
         """An expression's next firings, in UTC. An `after` with no offset is in the zone."""
-        return look.next_firings(cron, timezone, after, count)
+        return reports.next_firings(cron, timezone, after, count)
 
     @property
     def _engine(self) -> ScheduleEngine:
@@ -180,7 +180,7 @@ class SourceSchedules:
     """Each action passes over the schedules whose state does not allow it, and returns the others."""
 
     _actor: Actor
-    _choice: select.ScheduleSelection
+    _selection: select.ScheduleSelection
 
     def pause(self, *, reason: str | None = None) -> ScheduleViews:
         return self._change(control.pause, reason)
@@ -200,7 +200,7 @@ class SourceSchedules:
 
     def _change(self, decide: Decide, reason: str | None) -> ScheduleViews:
         actor = self._actor
-        with actor.audit(f"schedule.{decide.__name__}", **self._choice.source, reason=reason) as act:
-            changed = actor.change_schedules(self._choice, decide, reason)
-            act.note([it.id for it in changed])
+        with actor.audit(f"schedule.{decide.__name__}", **self._selection.source, reason=reason) as act:
+            changed = actor.change_schedules(self._selection, decide, reason)
+            act.note([schedule.id for schedule in changed])
         return describe_schedules(actor.engine, changed)

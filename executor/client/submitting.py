@@ -36,7 +36,10 @@ class Submitting(Control, Status):
         """Check a plan. Raises InvalidPlan with every problem. Redis is asked only for names unknown here."""
         return describe_checked(
             self._check(
-                spec, vars, TenantOptions(tenants, encoding, id_field, header), self._fleet_if_reachable
+                spec,
+                vars,
+                TenantOptions(tenants, encoding, id_field, header),
+                self._capabilities_if_reachable,
             )
         )
 
@@ -82,12 +85,12 @@ class Submitting(Control, Status):
         A KeyboardInterrupt pauses the plan, and is raised once the running stages have ended.
         """
         checked = self._check(
-            spec, vars, TenantOptions(tenants, encoding, id_field, header), self._fleet_of_a_run
+            spec, vars, TenantOptions(tenants, encoding, id_field, header), self._capabilities_for_run
         )
         system = self._system.get(may_fall_back=True)
         check_workers(system, checked.definition)
-        whole = self._whole(self._actor.submit(checked, key, submitter))
-        with self._afresh_on_timeout(whole), system.local_worker.available():
+        whole = self._whole_plan(self._actor.submit(checked, key, submitter))
+        with self._with_latest_status_on_timeout(whole), system.local_worker.available():
             try:
                 return self._wait(whole, Waiting(timeout, watch, until_quiet=True), start_worker=True)
             except KeyboardInterrupt:
@@ -119,14 +122,14 @@ class Submitting(Control, Status):
     ) -> CheckedPlan:
         return check(read_plan(spec, tenants), vars or {}, self._settings, capabilities)
 
-    def _fleet_if_reachable(self) -> Capabilities | None:
+    def _capabilities_if_reachable(self) -> Capabilities | None:
         try:
             return self._system.capabilities()
         except Unreachable as error:
             log.warning("What the workers have is not known. %s", error)
             return None
 
-    def _fleet_of_a_run(self) -> Capabilities:
+    def _capabilities_for_run(self) -> Capabilities:
         """With no worker running, the one that is started has only what is known here."""
         system = self._system.get(may_fall_back=True)
         return system.catalog.read() if system.backlog.workers() else {}

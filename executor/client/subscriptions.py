@@ -44,7 +44,7 @@ class Subscriptions:
     def _clear(self, name: str, ids: Sequence[str], *, redrive: bool) -> builtins.list[DeadEventView]:
         with self._actor.audit(f"subscription.{'redrive' if redrive else 'drop'}", name, ids=ids or None):
             mailbox, wanted = self._mailbox(name), set(ids)
-            chosen = [it for it in mailbox.dead_letters() if not ids or it[2].id in wanted]
+            chosen = [dead for dead in mailbox.dead_letters() if not ids or dead[2].id in wanted]
             if missing := wanted - {letter.id for *_, letter in chosen}:
                 raise NotFound(f"Subscription {name} has no dead letter {min(missing)!r}.")
             mailbox.clear(chosen, redrive=redrive)

@@ -20,7 +20,7 @@ from executor.engine.engine import Engine
 from executor.ledger.plan_record import AcceptanceTerms, CeleryRequest, NoRoom
 from executor.planfile.checks.plan import CheckedPlan
 
-_HELD_NAMED = 20
+_TENANTS_NAMED = 20
 
 
 @dataclass(frozen=True)
@@ -33,25 +33,25 @@ class Submitter:
 
 
 def submit(
-    engine: Engine, checked: CheckedPlan, key: str | None, who: Submitter, *, hold: bool = False
+    engine: Engine, checked: CheckedPlan, key: str | None, submitter: Submitter, *, hold: bool = False
 ) -> str:
     """Returns the plan's id."""
-    _check_name("submitter", who.name)
+    _check_name("submitter", submitter.name)
     digest = ""
     if key is not None:
         _check_name("idempotency key", key)
         digest = checked.digest()
-    earlier = partial(_earlier, engine, key, digest)
+    earlier = partial(_plan_with_key, engine, key, digest)
     if plan_id := earlier():
         return plan_id
     # What stands in the way may be this very plan, which a concurrent call with the key has just started.
-    if checked.definition.on_conflict is OnConflict.REJECT and (refusal := _refusal_if_held(engine, checked)):
+    if refusal := _refusal_if_locked(engine, checked):
         if plan_id := earlier():
             return plan_id
         raise refusal
-    intake = Intake(engine, checked, who.name, who.by)
+    intake = Intake(engine, checked, submitter.name, submitter.by)
     try:
-        plan_id = _enter(engine, intake, intake.entry(), key, digest, who, hold)
+        plan_id = _store(engine, intake, intake.entry(), key, digest, submitter, hold)
     except NoRoom as full:
         if plan_id := earlier():
             return plan_id
@@ -60,27 +60,28 @@ def submit(
     return plan_id
 
 
-def _enter(
+def _store(
     engine: Engine,
     intake: Intake,
-    entry: AcceptanceTerms,
+    terms: AcceptanceTerms,
     key: str | None,
     digest: str,
-    who: Submitter,
+    submitter: Submitter,
     hold: bool,
 ) -> str:
-    checked, definition, plan_id = intake.checked, intake.checked.definition, secrets.token_hex(8)
-    about = {"plan_id": plan_id, "plan": definition.name}
-    with engine.tracer.span(f"submit {definition.name}", who.trace, about) as span:
+    checked, definition = intake.checked, intake.checked.definition
+    plan_id = secrets.token_hex(8)
+    attributes = {"plan_id": plan_id, "plan": definition.name}
+    with engine.tracer.span(f"submit {definition.name}", submitter.trace, attributes) as span:
         now, queues = engine.plans.now(), checked.queues
         trace_id = span.trace.id if span.trace else secrets.token_hex(16)
         parent, state = (span.trace.parent, span.trace.state) if span.trace else (None, None)
         waves, tenants = deal(definition.waves, checked.tenants)
-        origin = Origin(who.by, who.name, trace_id, parent, state, key, digest)
+        origin = Origin(submitter.by, submitter.name, trace_id, parent, state, key, digest)
         plan = Plan.create(plan_id, definition, waves, sorted(set(queues.values())), origin, now)
         tasks = (
             Task.create(
-                task_id(plan_id, at),
+                task_id(plan_id, position),
                 tenant,
                 now,
                 index,
@@ -88,16 +89,19 @@ def _enter(
                 queues.get(tenant["id"], ""),
             )
             for index, wave in enumerate(waves)
-            for at, tenant in enumerate(tenants[wave.start : wave.stop], wave.start)
+            for position, tenant in enumerate(tenants[wave.start : wave.stop], wave.start)
         )
         engine.plans.store(plan, definition, tasks, checked.undo_reads_outputs)
 
         now = engine.plans.now()
         plan.accept(now, checked.beyond_undo, intake.earlier_refusals())
         if not hold:
-            control(plan, Tally({}), Request(Action.START, who.by, now))
-        stands = engine.plans.accept(plan, entry, who.request)
-    return plan_id if stands == (plan_id, digest) else _same_plan(engine, key, digest, *stands)
+            control(plan, Tally({}), Request(Action.START, submitter.by, now))
+        accepted = engine.plans.accept(plan, terms, submitter.request)
+    if accepted == (plan_id, digest):
+        return plan_id
+    # A concurrent call with the same key was accepted first.
+    return _require_same_plan(engine, key, digest, *accepted)
 
 
 def _check_name(what: str, name: str) -> None:
@@ -107,13 +111,14 @@ def _check_name(what: str, name: str) -> None:
         raise BadInput(f"The {what} {error}.") from None
 
 
-def _earlier(engine: Engine, key: str | None, digest: str) -> str | None:
-    found = None if key is None else engine.plans.keyed(key)
-    return found and _same_plan(engine, key, digest, *found)
+def _plan_with_key(engine: Engine, key: str | None, digest: str) -> str | None:
+    if key is None or (found := engine.plans.keyed(key)) is None:
+        return None
+    return _require_same_plan(engine, key, digest, *found)
 
 
-def _same_plan(engine: Engine, key: str | None, digest: str, plan_id: str, its_digest: str) -> str:
-    if its_digest != digest:
+def _require_same_plan(engine: Engine, key: str | None, digest: str, plan_id: str, stored_digest: str) -> str:
+    if stored_digest != digest:
         raise Refused(f"The key {key!r} belongs to plan {plan_id}, which differs from this one.")
     if file := engine.plans.archived_to(plan_id):
         raise Refused(
@@ -122,10 +127,12 @@ def _same_plan(engine: Engine, key: str | None, digest: str, plan_id: str, its_d
     return plan_id
 
 
-def _refusal_if_held(engine: Engine, checked: CheckedPlan) -> Refused | None:
+def _refusal_if_locked(engine: Engine, checked: CheckedPlan) -> Refused | None:
+    if checked.definition.on_conflict is not OnConflict.REJECT:
+        return None
     held = engine.tasks.holders([tenant["id"] for tenant in checked.tenants])
     if not held:
         return None
-    named = [f"{tenant} (plan {plan_id_of(task)})" for tenant, task in list(held.items())[:_HELD_NAMED]]
-    more = f" and {len(held) - _HELD_NAMED:,} more" if len(held) > _HELD_NAMED else ""
+    named = [f"{tenant} (plan {plan_id_of(task)})" for tenant, task in list(held.items())[:_TENANTS_NAMED]]
+    more = f" and {len(held) - _TENANTS_NAMED:,} more" if len(held) > _TENANTS_NAMED else ""
     return Refused(f"on_conflict is reject, and other plans hold these tenants: {', '.join(named)}{more}.")
