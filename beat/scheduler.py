@@ -1,4 +1,4 @@
-"""A scheduler that keeps nothing of its own: each tick asks Redis what is due."""
+"""A Celery beat scheduler that keeps no state. Each tick asks Redis which schedules are due."""
 
 import logging
 
@@ -9,7 +9,7 @@ from executor.schedules.tick import tick
 from workers.system import system
 
 log = logging.getLogger(__name__)
-# So that a change applies at once, and downtime can be told from a wait.
+# Beat sleeps only briefly, so that a changed schedule applies at once, and a long silence means downtime.
 _LONGEST_SLEEP = 0.2
 
 

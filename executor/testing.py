@@ -1,4 +1,7 @@
-"""For tests of plans and custom steps. In conftest.py: `pytest_plugins = ["executor.testing"]`."""
+"""Pytest fixtures for testing plans and custom steps.
+
+To use them, put `pytest_plugins = ["executor.testing"]` in conftest.py.
+"""
 
 import os
 import threading
@@ -37,19 +40,19 @@ _ROUND_SECONDS = 0.01
 
 @pytest.fixture
 def executor_longest_wait() -> float:
-    """Waits, polls and back-offs are cut to this many seconds. Override it to change that."""
+    """Caps waits, polls and retry delays at this many seconds. Override it to change the cap."""
     return 0.05
 
 
 @pytest.fixture
 def executor_real_connections() -> Collection[str]:
-    """The names of the `connections` that stay real. Override it to name some."""
+    """Names the `connections` that stay real. Override it to list some."""
     return ()
 
 
 @pytest.fixture
 def executor_connections(executor_client: Client) -> Iterator[dict[str, redis.Redis]]:
-    """A Redis client for each of the `connections`, with which a test sets and checks values."""
+    """Gives a Redis client for each of the `connections`, with which a test can set and check values."""
     with ExitStack() as opened:
         yield {
             name: opened.enter_context(connect(url, decode_responses=True))
@@ -61,9 +64,9 @@ def executor_connections(executor_client: Client) -> Iterator[dict[str, redis.Re
 def executor_client(
     executor_longest_wait: float, executor_real_connections: Collection[str]
 ) -> Iterator[Client]:
-    """A Client on a Redis in memory. Each of the `connections` is another, with its own data.
+    """Gives a Client on a Redis in memory. Each of the `connections` gets another Redis in memory.
 
-    While it waits, steps run in this process, where patches reach them.
+    While the client waits, steps run in this process, so the test's patches apply to them.
     """
     with ExitStack() as opened:
         client = Client(MEMORY_URL)

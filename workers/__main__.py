@@ -1,4 +1,4 @@
-"""Celery's command line for this app: `python -m workers worker`."""
+"""Runs Celery's command line for this app: `python -m workers worker`."""
 
 import os
 import signal
@@ -11,6 +11,7 @@ from executor.local.processes import TETHER_VARIABLE
 
 
 def _stop_with_parent() -> None:
+    """Stops the worker once the process that started it has ended, which closes standard input."""
     while os.read(0, 1024):
         pass
     os.kill(os.getpid(), signal.SIGTERM)

@@ -1,4 +1,4 @@
-"""The boot steps that check Redis, and run the worker's threads beside the consumer."""
+"""Celery boot steps, which run the worker's services and webhook senders beside its consumer."""
 
 import logging
 import time
@@ -75,7 +75,7 @@ def _queues(worker: Any) -> Collection[str]:
 
 
 def _capacity(worker: Any) -> int:
-    """What an autoscaled pool may grow to: it grows only for messages that it has been sent."""
+    """Returns the pool's size. An autoscaled pool gives its maximum, as it grows only once it has messages."""
     return int(worker.autoscaler.max_concurrency if worker.autoscaler else worker.pool.num_processes)
 
 

@@ -1,4 +1,7 @@
-"""Sends the worker's task events, which Flower reads, in batches."""
+"""Sends the worker's task events, which Flower reads, in batches.
+
+So Flower hears of a stage up to 50 ms late, and misses the last 50 ms of a worker that is killed.
+"""
 
 from typing import Any
 
@@ -9,7 +12,7 @@ _BATCH_EVENTS = 500
 
 
 class BatchedEvents(bootsteps.StartStopStep):  # type: ignore[misc]
-    """Stock Celery spends a round trip to Redis on nearly every event, and a stage has three."""
+    """Replaces Celery's round trip to Redis for nearly every event. Each stage has three events."""
 
     requires = ("celery.worker.consumer.events:Events",)
     _timer: Any = None
@@ -21,7 +24,7 @@ class BatchedEvents(bootsteps.StartStopStep):  # type: ignore[misc]
             self._timer = consumer.timer.call_repeatedly(_BATCH_SECONDS, events.flush)
 
     def stop(self, consumer: Any) -> None:
-        """Stages that end during a shutdown have no timer to send their events."""
+        """Ends the batching, because no timer would send the events of stages that end during a shutdown."""
         if self._timer:
             self._timer.cancel()
             self._timer = None

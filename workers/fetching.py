@@ -1,4 +1,4 @@
-"""Keeps requests that read tenants from a URL to half of the pool, because each can take minutes."""
+"""Limits requests that fetch tenants from a URL to half of the pool, because each can take minutes."""
 
 from typing import Any
 
@@ -12,20 +12,20 @@ from workers.system import system
 
 
 class Fetches:
-    """Only the consumer's thread uses it."""
+    """Counts this worker's fetching requests. Only the consumer's thread uses it, so it needs no lock."""
 
     def __init__(self) -> None:
         self.pool_size = 1
         self._celery_ids: set[str] = set()
 
     def admit(self, kept: Kept, celery_id: str, task: str, args: list[Any], kwargs: dict[str, Any]) -> bool:
-        """False if the request has been postponed until other fetches have ended."""
+        """Returns whether the request may run now. If not, it is postponed until other fetches have ended."""
         first_argument = args[0] if args else kwargs.get("spec") or kwargs.get("execution_id")
         if not _will_fetch(task, first_argument):
             return True
         self._celery_ids &= {request.id for request in tuple(reserved_requests)}
         has_room = len(self._celery_ids) < max(self.pool_size // 2, 1)
-        # Postponing forgets a request's tries, so one that may have begun does not wait.
+        # Postponing resets a request's count of tries, so only a first try is postponed.
         if kept.tries == 1 and not system.inbox.line_up(kept.id, has_room=has_room):
             return False
         self._celery_ids.add(celery_id)

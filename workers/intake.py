@@ -1,4 +1,4 @@
-"""Takes requests from the inbox, and hands each to Celery's consumer as the message that it was sent as."""
+"""Takes requests from the inbox, and hands each to Celery's consumer as its original message."""
 
 import hashlib
 import logging
@@ -27,7 +27,8 @@ from workers.system import app, system
 log = logging.getLogger(__name__)
 inbox = system.inbox
 
-# The task itself refuses poison, and may tidy up. Past this, even that keeps failing.
+# A request that keeps losing its worker is refused by its own task, which may have to clean up. After this
+# many tries even that is failing, so the request is refused here.
 _MOST_TRIES = 2 * POISON_LOSSES
 
 _Time = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
@@ -35,7 +36,7 @@ _Time = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else
 
 @dataclass(frozen=True)
 class _Call:
-    """What a message asks for. Celery trusts these fields, and a wrong one would stop the worker."""
+    """What a message asks for. It is validated here, because a wrong field would stop Celery's worker."""
 
     task: str
     args: list[Any] = field(default_factory=list)
@@ -52,7 +53,10 @@ _CALL = TypeAdapter(_Call)
 
 
 class ControlQueue(Queue):  # type: ignore[misc]
-    """To consume it is to consume wake-ups, so Celery's prefetch limit and its turns between queues apply."""
+    """The control queue, whose consumer really consumes wake-ups and takes one request for each.
+
+    In that way Celery's prefetch limit applies to requests, and they take turns with the other queues.
+    """
 
     def consume(self, consumer_tag: str = "", callback: Any = None, **options: Any) -> Any:
         wakeups = Queue(inbox.wakeups, channel=self.channel)
@@ -73,13 +77,13 @@ def _on_wakeup(consumer: Callable[[Message], None], wakeup: Message) -> None:
 
 
 def _prepare(kept: Kept, wakeup: Message) -> Message | None:
-    """The message to run now. None if the request has been answered without that, or postponed."""
+    """Returns the message to run now, or None if the request has been refused or postponed."""
     lease, celery_id = RequestLease(kept.id, kept.tries), None
     try:
         message = _message_of(kept, wakeup)
-        # Celery's first protocol has in the body what its second has in headers.
+        # Version 1 of Celery's protocol has the id in the body, and version 2 has it in a header.
         given = str(message.headers.get("id") or message.decode()["id"])
-        # An id that is not valid Unicode can name no result.
+        # This raises for an id that is not valid Unicode, under which no result could be stored.
         celery_id = given.encode().decode()
         lease = replace(lease, wants_result=not message.headers.get("ignore_result"))
         call = _call_of(message)
@@ -105,9 +109,9 @@ def _prepare(kept: Kept, wakeup: Message) -> Message | None:
         return None
 
     if call.expires and call.expires > moment(kept.first_try):
-        # It began in time, and may have taken effect.
+        # The first try began in time and may have taken effect, so Celery must not expire this one.
         message.headers["expires"] = None
-    # Celery stores no result that is ignored, and it is the storing that forgets the request.
+    # Storing the result is what removes the request from the inbox, so Celery must never skip that.
     message.headers |= {"ignore_result": False, "eta": None, "id": celery_id}
     message.properties[LEASE] = asdict(lease)
     return message
@@ -115,7 +119,8 @@ def _prepare(kept: Kept, wakeup: Message) -> Message | None:
 
 def _message_of(kept: Kept, wakeup: Message) -> Message:
     envelope = json.loads(kept.message)
-    # So acknowledging it frees the wake-up's place in the prefetch, and only the wake-up is ever requeued.
+    # With the wake-up's tag, an acknowledgement frees the wake-up's share of the prefetch limit, and a
+    # rejection requeues only the wake-up.
     envelope["properties"]["delivery_tag"] = wakeup.delivery_tag
     message = wakeup.channel.message_to_python(envelope)
     message.accept = prepare_accept_content(app.conf.accept_content)
@@ -130,6 +135,7 @@ def _call_of(message: Message) -> _Call:
 
 
 def _refusal(call: _Call, celery_id: str, kept: Kept) -> Exception | None:
+    """Returns the error with which to answer the request instead of running it, if any."""
     if not isinstance(app.tasks.get(call.task), ControlTask):
         return NotRegistered(call.task)  # type: ignore[no-any-return]
     if inbox.is_revoked(celery_id):

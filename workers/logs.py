@@ -16,7 +16,7 @@ def _set_formatter(logger: logging.Logger, **_: Any) -> None:
         handler.setFormatter(
             Formatter(system.settings.log_format, Secrets(os.environ).redact, handler.formatter)
         )
-    # It logs whole URLs, which may hold what a sensitive step gave.
+    # urllib3 logs whole URLs, which may contain a sensitive step's output.
     logging.getLogger("urllib3").setLevel(logging.ERROR)
 
 

@@ -1,4 +1,4 @@
-"""What the tasks on the control queue share."""
+"""What the Celery tasks on the control queue share: their base class, and the actor that they act as."""
 
 from dataclasses import replace
 from functools import partial
@@ -20,7 +20,7 @@ from workers.system import app, lazy, system
 
 
 class ControlTask(Task):  # type: ignore[misc]
-    """A request. If it is rejected, it gets no result, and is taken again once its lease has passed."""
+    """The task of a request. A rejected request gets no result, and is taken again once its lease expires."""
 
     reject_on_worker_lost = True
 
@@ -38,7 +38,7 @@ class ControlTask(Task):  # type: ignore[misc]
                 system.inbox.excuse(self.lease.id)
                 raise Reject(str(error), requeue=True) from None
             if isinstance(error, BadInput | Refused):
-                # A sender without Executor can catch this.
+                # A sender that has not installed Executor can still catch a ValueError.
                 raise ValueError(str(error)) from None
             raise
 

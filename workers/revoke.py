@@ -1,7 +1,7 @@
 """Makes Celery's revoke and terminate, which Flower's buttons send, cancel the stage's Task.
 
-The `task_revoked` signal would come too late: only once a queued message is taken, only after a running
-stage's process has been killed, and never on the threads pool.
+The `task_revoked` signal would come too late. For a queued stage, it fires only once the message is taken.
+For a running stage, it fires only after the process has been killed, and never on the threads pool.
 """
 
 import logging
@@ -30,7 +30,7 @@ def revoke(state: Any, task_id: Any, terminate: bool = False, signal: Any = None
     try:
         return control.revoke(state, task_id, terminate, signal, **options)
     except NotImplementedError:
-        # This pool cannot kill. The stage hears of the cancel from the ledger, and stops by itself.
+        # This pool cannot kill a task. A stage learns of the cancel from the ledger, and stops by itself.
         if not stages:
             raise
         return control.ok(f"terminate: {', '.join(stages)}")

@@ -1,4 +1,7 @@
-"""The Celery tasks by which services manage schedules, and the one that submits a schedule's plan."""
+"""The Celery tasks with which services manage schedules, and the one that submits a schedule's plan.
+
+A request may be tried several times, even at once. So each records what it has changed, and skips that later.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -28,7 +31,7 @@ from workers.system import system
 
 @control_task(names.PUT_SCHEDULE)
 def put(self: ControlTask, spec: Any) -> str | list[str]:
-    """Returns the schedule's id; for a list, a list of them."""
+    """Creates or updates a schedule, and returns its id. For a list of schedules, it returns a list."""
     actor = actor_of(self)
     with actor.audit("schedule.add") as act:
         sources, is_batch = split_batch(Source(spec))
@@ -60,7 +63,7 @@ def delete(self: ControlTask, schedule: Any = None, **given: Any) -> list[str]:
 
 @control_task(names.RUN_SCHEDULED_PLAN)
 def run_plan(self: ControlTask, execution_id: str, retry_count: int) -> str | None:
-    """Nobody waits for its answer, so it is sent again after any error."""
+    """Submits or retries an execution's plan. Nobody reads its result, so any error sends it again."""
     attempt = PlanAttempt(system.engine, execution_id, retry_count)
     if self.lease.poisoned:
         return attempt.fail(POISONED, final=True)

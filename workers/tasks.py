@@ -1,4 +1,4 @@
-"""The Celery tasks of plans."""
+"""The Celery tasks that run a stage and submit a plan."""
 
 from contextlib import suppress
 from typing import Any
@@ -22,7 +22,7 @@ _runner = system.stage_runner()
 
 
 class _Retrying(Retry):  # type: ignore[misc]
-    """Only sets Celery's state. The ledger sends the retry, under a new id."""
+    """Sets Celery's state to RETRY, and sends nothing. The ledger sends the retry, under a new id."""
 
     def __repr__(self) -> str:
         # Flower shows this.
@@ -31,14 +31,14 @@ class _Retrying(Retry):  # type: ignore[misc]
 
 @app.task(name=RUN_STAGE, bind=True, shared=False, trail=False, throws=(StageFailed, ExecutorError))
 def run_stage(self: Task, task_id: str, stage: int, epoch: int) -> str:
-    """Every stage of every plan. Its Celery state and result say what became of it."""
+    """Runs one stage of one Task. Its Celery state and result say how the stage ended."""
     request = self.request
     # The commit sends the next link if the Task goes on, so Celery must not.
     chain, request.chain = request.chain, None
     link = system.chains.next_of(chain, request.root_id, request.id) if chain else None
     result = _runner.run(StageMessage(task_id, stage, epoch), link)
     if result.outcome is StageOutcome.ABANDONED and (stored := _stored_result(request.id)):
-        # Only the answer to its commit was lost, and the Task has moved on since.
+        # The commit took effect and only its answer was lost. The Task has moved on since.
         request.ignore_result = True
         return stored
     request.ignore_result = result.committed
@@ -48,15 +48,16 @@ def run_stage(self: Task, task_id: str, stage: int, epoch: int) -> str:
         raise _Retrying(exc=StageFailed(result.detail))
     has_run_already = result.outcome is StageOutcome.DUPLICATE and _has_run(request.id)
     if result.outcome is StageOutcome.TWIN or has_run_already:
-        # The copy that won has this same id. Its outcome must stand.
+        # Another copy of this message ran the stage under the same id. Its result must not be overwritten.
         raise Ignore
     return str(result)
 
 
 def _stored_result(celery_id: str) -> str | None:
+    """Returns the result that the stage's commit stored, if that commit took effect."""
     with suppress(Unreachable), broker_errors():
         stored = app.backend.get_task_meta(celery_id)
-        # A late copy of the message stores that one, and it commits nothing.
+        # DUPLICATE is the result of a late copy of the message, which commits nothing.
         if stored["status"] == "SUCCESS" and stored["result"] != StageOutcome.DUPLICATE:
             return str(stored["result"])
     return None
@@ -75,7 +76,7 @@ def submit_plan(
     traceparent: object = None,
     tracestate: object = None,
 ) -> str:
-    """Returns the plan's id."""
+    """Checks and enqueues a plan, and returns its id."""
     if not traceparent:
         traceparent, tracestate = self.request.get("traceparent"), self.request.get("tracestate")
     actor = actor_of(self, Trace.read(traceparent, tracestate))

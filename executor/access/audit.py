@@ -1,4 +1,4 @@
-"""The audit log: each action with its outcome, in a chain of hashes."""
+"""The audit log's entries. Each records an action and its outcome, and contains the previous entry's hash."""
 
 import hashlib
 import math
@@ -22,7 +22,8 @@ from executor.domain.errors import (
 from executor.domain.view import View
 
 _ITEMS_KEPT = 100
-# A token that was typed in place of its name, and the password in a URL. An entry can never be taken back.
+# Matches a token that was typed instead of its name, and the password in a URL. An entry can never be edited,
+# so these must not get into one.
 _CREDENTIALS = re.compile(r"(?<=exe_)[\w-]{43}|(?<=://)[^/\s]+(?=@)")
 
 
@@ -58,6 +59,8 @@ class Outcome(StrEnum):
 
 @dataclass
 class Act:
+    """An action that is being audited. The code that carries it out fills in what it learns."""
+
     by: str
     entry_point: EntryPoint
     action: str
@@ -65,11 +68,11 @@ class Act:
     details: dict[str, Any] = field(default_factory=dict)
     outcome: Outcome = Outcome.UNKNOWN
     message: str | None = None
-    # Acts that share it within half a minute make one entry.
+    # Acts that have the same id within half a minute make one entry.
     id: str = field(default_factory=lambda: token_hex(8))
 
     def note(self, ids: list[str]) -> None:
-        """What it has acted on."""
+        """Records the ids of what was acted on. A single id becomes the target."""
         if len(ids) == 1:
             self.target = ids[0]
         else:
@@ -77,7 +80,7 @@ class Act:
 
     @property
     def fields(self) -> dict[str, Any]:
-        """As an entry holds them: callers may pass anything, of any size."""
+        """The act's fields as an entry stores them."""
         details = {
             name: value for name, value in self.details.items() if value is not None and value is not False
         }
@@ -93,31 +96,36 @@ class Act:
 
 
 class AuditEntryView(View):
+    """One entry of the audit log."""
+
     number: int
     at: datetime
     by: str
+    # The entry point. The field keeps this name because it is stored.
     door: EntryPoint
     action: str
-    # What it acted on; or if that was not found, what was asked for.
+    # The id of what was acted on. If that was not found, this is what the caller asked for.
     target: str | None
     details: dict[str, Any]
     outcome: Outcome
     message: str | None
-    # The hash of the entry before it, and its own.
+    # The previous entry's hash, and this entry's own.
     previous: str
     hash: str = ""
-    # The entries before this number had passed `audit_ttl` by then, and were deleted.
+    # The entries before this number were older than `audit_ttl` when this one was written, and were deleted.
     kept_from: int
 
 
 class ChainHead(NamedTuple):
+    """The last entry's number and hash, and the first number that is still kept."""
+
     number: int
     hash: str
     kept_from: int
 
 
 class Link(NamedTuple):
-    """An entry as it is stored. One that cannot be read has no `entry`."""
+    """An entry as it is stored. `entry` is None if the text cannot be read."""
 
     id: str
     text: str
@@ -130,7 +138,7 @@ def hash_of(text: str) -> str:
 
 
 def without_values(paths: Iterable[str]) -> str:
-    """The message of a flaw may quote the value, and that may be a secret."""
+    """Names the invalid keys. It leaves out their messages, which may quote a secret value."""
     return f"Not valid: {', '.join(path or 'the whole' for path in paths)}."
 
 
@@ -141,6 +149,7 @@ def message_of(error: BaseException) -> str:
 
 
 def _storable(value: object) -> object:
+    """Returns the value as bounded JSON without credentials. Callers may pass anything, of any size."""
     if isinstance(value, list | tuple):
         items = [_storable(str(item)) for item in value[:_ITEMS_KEPT]]
         if len(value) > _ITEMS_KEPT:

@@ -1,4 +1,4 @@
-"""Finds plans, Tasks and events for one caller. What lies outside its limits seems not to exist."""
+"""Finds plans, Tasks and events for one caller. Whatever is outside its limits seems not to exist."""
 
 from array import array
 from bisect import bisect_left
@@ -47,7 +47,7 @@ class Finder:
             self.engine = replace(engine, schedules=schedules)
 
     def select(self, reference: str, tenants: Tenants = None, wave: str | None = None) -> Selection:
-        """The Tasks to look at."""
+        """Selects Tasks to read. For a limited caller, a plan or wave is narrowed to its own Tasks."""
         chosen = self._choose(reference, tenants, wave)
         if not self.permissions.limited or chosen.named:
             return chosen
@@ -56,7 +56,11 @@ class Finder:
     def select_to_control(
         self, reference: str, tenants: Tenants = None, wave: str | None = None
     ) -> Selection:
-        """An action is never narrowed to the caller's part: it would seem to have stopped the whole."""
+        """Selects Tasks to act on. Raises Denied if some are outside the caller's limits.
+
+        An action is never narrowed to the caller's Tasks, because it would seem to have stopped the whole
+        plan.
+        """
         chosen = self._choose(reference, tenants, wave)
         if not self.permissions.limited or chosen.named:
             return chosen
@@ -68,14 +72,17 @@ class Finder:
         return chosen
 
     def require_may_retry(self, plan_id: str) -> None:
-        """Its outcome can lift a halt, open a wave or start a rollback, for others' tenants too."""
+        """Raises Denied if a retry could affect tenants outside the caller's limits.
+
+        A retry's outcome can bring a plan back within its budget, open a wave or start a rollback.
+        """
         if not self.permissions.limited:
             return
         own, total = self._share_of(plan_id)
         record = self.engine.plans.get(plan_id)
         if len(own) == total or record.plan.rolled_back:
             return
-        # Counted after the plan's, so a Task of the caller's that starts in between errs towards refusing.
+        # The caller's unstarted Tasks are counted after the plan's. If one starts in between, this refuses.
         fresh = sum("fresh" in brief.counters for brief in self.engine.tasks.briefs(plan_id, own))
         if record.tally.fresh > fresh or record.plan.on_failure is OnFailure.ROLLBACK_ALL:
             raise Denied(
@@ -84,7 +91,7 @@ class Finder:
             )
 
     def describe(self, selection: Selection, record: PlanRecord | None = None) -> PlanView:
-        """A caller that has read the plan gives its `record`."""
+        """Describes the plan as the caller may see it. Pass `record` if the plan has been read already."""
         record = record or self.engine.plans.get(selection.plan_id)
         plan = describe_selection(self.engine, record, selection)
         if not self.permissions.limited:
@@ -93,7 +100,7 @@ class Finder:
         if len(own) == plan.total:
             return plan
         read = partial(describe_part, self.engine, record, own)
-        # It reads each of the caller's Tasks, and a list of plans is asked for again and again.
+        # Describing a part reads each of its Tasks, and lists are polled. So an ended plan's is remembered.
         state = self.permissions, plan.id, record.plan.version, frozenset(record.tally.counters.items())
         part = self._memo.get(state, read) if plan.status.ended else read()
         return part.model_copy(
@@ -110,7 +117,7 @@ class Finder:
         return list(filter(self.has_task, dead_letters.choose(self.engine, ids, plan_id, code)))
 
     def has_plan(self, plan_id: str) -> bool:
-        """Whether any of its Tasks is the caller's."""
+        """Returns whether any of the plan's Tasks is within the caller's limits."""
         return not self.permissions.limited or bool(self._share_of(plan_id).positions)
 
     def has_task(self, record: TaskRecord) -> bool:
@@ -119,7 +126,7 @@ class Finder:
         return self.has_plan(record.task.plan_id)
 
     def sift(self, event: EventView) -> EventView | None:
-        """The event as the caller may see it, if at all."""
+        """Returns the event as the caller may see it, or None if the caller may not see it at all."""
         if not self.permissions.limited:
             return event
         if event.type == EventType.EVENTS_MISSED:
@@ -149,7 +156,10 @@ class Finder:
         return select(self.engine, plan_id, names, wave)
 
     def _find_plan(self, reference: str) -> str:
-        """By id, or the newest of the caller's with the name. A prefix could fit other callers' plans."""
+        """Returns the id of the caller's plan with this id, or of its newest with this name.
+
+        A prefix of an id is not accepted, because it could also match other callers' plans.
+        """
         if reference.isalnum() and self.has_plan(reference):
             return reference
         for _, plan_id in self.engine.plans.newest(reference):
@@ -158,12 +168,14 @@ class Finder:
         raise NotFound(f"There is no plan {reference!r}.")
 
     def _is_own_task(self, reference: str) -> bool:
+        """Returns whether the reference names one Task, and that Task is the caller's."""
         with suppress(NotFound):
             if task := find_task(self.engine, reference):
                 return _is_in(self._share_of(task.plan_id).positions, task.positions[0])
         return False
 
     def _own_among(self, selection: Selection) -> Sequence[int]:
+        """Returns the positions of the caller's Tasks in a whole plan or a wave."""
         own, span = self._share_of(selection.plan_id).positions, selection.positions
         return own[bisect_left(own, span[0]) : bisect_left(own, span[-1] + 1)] if span else ()
 
@@ -194,12 +206,13 @@ class Finder:
             return False
         if not self.permissions.on_tasks:
             return True
-        # It may have had another plan then.
+        # The schedule may have had another plan at the time, so the event's own plan is checked too.
         return (not event.plan_id or self.has_plan(event.plan_id)) and bool(
             self.engine.schedules.read([schedule_id]).schedules
         )
 
 
 def _is_in(positions: Sequence[int], position: int) -> bool:
+    """Searches the sorted `positions` for one."""
     at = bisect_left(positions, position)
     return at < len(positions) and positions[at] == position

@@ -1,4 +1,4 @@
-"""Lists what a caller may see. Each item comes with its place, after which a later call can go on."""
+"""Lists what a caller may see. Each item comes with a cursor, which a later call can pass as `after`."""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,7 +21,7 @@ from executor.status.views import DeadLetterView, PlanView, TaskView, TenantView
 def plans(
     finder: Finder, name: str | None = None, statuses: Iterable[str] = (), after: Mark | None = None
 ) -> Iterator[tuple[Mark, PlanView]]:
-    """The newest first."""
+    """Yields plans, the newest first."""
     wanted = {_check_status(status, PlanStatus, "plan") for status in statuses}
     for mark in finder.engine.plans.newest(name, after):
         _, plan_id = mark
@@ -40,7 +40,7 @@ def tasks(
     stage: str | None = None,
     after: int | None = None,
 ) -> Iterator[tuple[int, TaskView]]:
-    """By wave, and in the order of the plan's tenants. `code` and `stage` are those of a failure."""
+    """Yields Tasks by wave, in the order of the plan's tenants. `code` and `stage` filter by failure."""
     engine, plan_id = finder.engine, selection.plan_id
     wanted = None if status is None else _check_status(status, TaskStatus, "Task")
     remaining = selection.positions[bisect_right(selection.positions, -1 if after is None else after) :]
@@ -67,7 +67,7 @@ def task(finder: Finder, reference: str) -> TaskView:
 
 
 def tasks_of_tenant(finder: Finder, id: str, after: Mark | None = None) -> Iterator[tuple[Mark, TaskView]]:
-    """The newest first."""
+    """Yields the tenant's Task in each plan, the newest first."""
     listed = finder.engine.tasks.of_tenant(id, after) if finder.permissions.has_tenant(id) else ()
     marks, records = tee((mark, record) for mark, record in listed if finder.has_task(record))
     for task in describe_tasks(finder.engine, (record for _, record in records)):
@@ -84,7 +84,7 @@ def tenant(finder: Finder, id: str, tasks: Sequence[TaskView]) -> TenantView:
 def dead_letters(
     finder: Finder, plan: str | None = None, code: str | None = None, after: str | None = None
 ) -> Iterator[tuple[str, DeadLetterView]]:
-    """By their ids."""
+    """Yields dead letters in the order of their ids."""
     records = finder.engine.tasks.dead(None if plan is None else finder.select(plan).plan_id, after or "")
     chosen = (record for record in records if finder.has_task(record) and has_code(record, code))
     return ((letter.id, letter) for letter in describe_dead_letters(finder.engine, chosen))

@@ -1,4 +1,4 @@
-"""Remembers what took a reading of a whole plan to find out, and never changes."""
+"""A bounded cache for answers that take a read of a whole plan to find, and that never change."""
 
 import threading
 from collections import OrderedDict
@@ -14,7 +14,9 @@ class Memo:
         self._known, self._lock = OrderedDict[Hashable, Any](), threading.Lock()
 
     def get(self, key: Hashable, find: Callable[[], T]) -> T:
+        """Returns the remembered answer, or else calls `find`. Two threads may both call it."""
         with self._lock:
+            # An answer may be None, so the memo itself stands for a missing one.
             known = self._known.get(key, self)
         found: T = find() if known is self else known
         with self._lock:

@@ -1,4 +1,4 @@
-"""What lies within a caller's limits."""
+"""Decides what is within a caller's limits. The `require_` methods raise Denied for what is not."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -21,15 +21,17 @@ _TENANT_FIELD = re.compile(r"\s*\{\{\s*tenant\.(\w+)\s*\}\}\s*")
 
 @dataclass(frozen=True)
 class Permissions:
-    """None is no limit."""
+    """A caller's limits. A field that is None sets no limit."""
 
+    # Patterns such as `eu-*`.
     tenants: tuple[str, ...] | None = None
-    # Values of a plan's `queue`. Empty text is the usual queue.
+    # Values of a plan's `queue`. The empty string stands for the usual queue.
     queue_names: frozenset[str] | None = None
     account: str | None = None
 
     @property
     def on_tasks(self) -> bool:
+        """Whether there is a limit on tenants or queues, which can divide a plan's Tasks."""
         return self.tenants is not None or self.queue_names is not None
 
     @property
@@ -52,7 +54,11 @@ class Permissions:
             raise Denied(f"Tenant {outside[0]!r}{more} outside your limits. Allowed: {allowed}.")
 
     def require_no_fetch(self, plan: object) -> None:
-        """The server would fetch with its own secrets and hosts, not with those of the caller's queues."""
+        """Denies a tenant URL to a caller that is limited to some queues.
+
+        The server would fetch it with its own secrets and allowed hosts, not with those of the queues'
+        workers.
+        """
         if self.queue_names is not None and fetches_tenants(plan):
             raise Denied("Under a limit on queues, a plan lists its tenants. They cannot come from a URL.")
 
@@ -68,7 +74,7 @@ class Permissions:
             raise Denied(f"Schedule {spec.name} has no plan, so a limit on tenants or queues rules it out.")
 
     def require_scheduled_plan(self, plan: Mapping[str, Any]) -> None:
-        """What it will touch at each firing must be known now."""
+        """Denies a schedule's plan, unless it is known now that every firing stays within the limits."""
         if not self.on_tasks:
             return
         given = snake_keys(plan)
@@ -89,10 +95,12 @@ class Permissions:
 
     @cached_property
     def _patterns(self) -> re.Pattern[str]:
+        # An empty list of patterns must match nothing.
         return re.compile("|".join(map(translate, self.tenants or ())) or "(?!)")
 
 
 def _queue_at_every_firing(queue: object, tenant: Tenant) -> str:
+    """Returns the tenant's queue name. Denies a template whose value could change between firings."""
     if isinstance(queue, str) and is_template(queue):
         if not (field := _TENANT_FIELD.fullmatch(queue)) or field[1] not in tenant:
             raise Denied("Under your limits, a schedule's `queue` is a name, or just {{ tenant.FIELD }}.")

@@ -1,7 +1,8 @@
-"""The schedules as a limited caller has them.
+"""Filters the schedule store for a limited caller.
 
-They are sifted as they are read, and a change is saved under the version that was read. So no schedule can
-pass out of the limits between the check and the change.
+Schedules are filtered as they are read, and a change is saved only if the version is still the one that was
+read. So a schedule cannot leave the caller's limits between the check and the change. A visible schedule's
+whole history is visible, even from a time when it had another plan.
 """
 
 from collections import Counter
@@ -26,6 +27,8 @@ _UNFILTERED = frozenset({"has_beat", "history", "plan", "recount", "save"})
 
 @dataclass(frozen=True)
 class PermittedSchedules:
+    """Stands in for a `ScheduleStore`."""
+
     store: ScheduleStore
     permissions: Permissions
     memo: Memo
@@ -62,6 +65,7 @@ class PermittedSchedules:
         return {owner: sums for owner, sums in self._sums().items() if owner}
 
     def _sums(self) -> dict[tuple[str, str] | None, dict[str, int]]:
+        """Adds up the permitted schedules by owner. The stored sums include other callers' schedules."""
         sums: dict[tuple[str, str] | None, Counter[str]] = {}
         for found in self.pages({}, None):
             for schedule in found.schedules:

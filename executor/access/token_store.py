@@ -1,4 +1,4 @@
-"""Tokens and the dashboard's sessions in the ledger, by the digests of their secrets."""
+"""Stores tokens and the dashboard's sessions in Redis, under the digests of their secrets."""
 
 from executor.access.tokens import TokenView
 from executor.domain.errors import NotFound, Refused
@@ -34,6 +34,7 @@ class TokenStore:
         return sorted(map(TOKEN.decode, stored.values()), key=lambda token: token.name)
 
     def valid(self, digest: str) -> TokenView | None:
+        """Returns the token with this digest, unless it is unknown or has expired."""
         with self._connection.redis() as client:
             stored = client.hget(self._key("tokens"), digest)
         if not stored:
@@ -43,9 +44,11 @@ class TokenStore:
         return None if has_expired else token
 
     def sign_in(self, session: str, token: str, seconds: float) -> None:
+        """Stores a session that acts as a token. Both are given as digests."""
         self._connection.run("access/tokens/sign_in", session=session, token=token, ttl=millis(seconds))
 
     def token_of(self, session: str) -> str | None:
+        """Returns the digest of the session's token, or None if the session has ended."""
         with self._connection.redis() as client:
             return client.get(self._key("session", session)) or None
 

@@ -20,15 +20,15 @@ class TokenView(View):
 
 
 class NewTokenView(TokenView):
-    # Shown this once.
+    # The secret. It is not stored, so it cannot be shown again.
     token: str
 
 
 def new_secret() -> str:
-    """The prefix lets secret scanners know it."""
+    """Returns a new token's secret. Its prefix lets secret scanners recognise it."""
     return f"exe_{token_urlsafe(32)}"
 
 
 def digest_of(secret: str) -> str:
-    """256 random bits need neither a salt nor a slow hash."""
+    """Hashes a secret. It has 256 random bits, so it needs neither a salt nor a slow hash."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

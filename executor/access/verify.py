@@ -1,4 +1,4 @@
-"""Checks the audit log's chain."""
+"""Checks the audit log's chain of hashes for edited and missing entries."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -14,14 +14,14 @@ _FAULTS_SHOWN = 100
 class AuditView(View):
     intact: bool
     entries: int
-    # The last entry's. Keep them elsewhere: whoever can write to Redis can make a whole new chain.
+    # Keep these two outside Redis, because whoever can write to Redis can forge a whole new chain.
     last_number: int
     last_hash: str | None
     faults: list[str]
 
 
 def verify(audit: AuditLog, against: str | None = None) -> AuditView:
-    """`against` is a hash that was kept from an earlier check."""
+    """Checks the whole log. With `against`, a hash kept from an earlier check, that entry must be there."""
     check = _Check(audit, against)
     faults = check.faults()
     shown = list(islice(faults, _FAULTS_SHOWN))
@@ -45,7 +45,7 @@ class _Check:
         self.last: _Seen | None = None
 
     def faults(self) -> Iterator[str]:
-        # It is read first, so entries that are added meanwhile come after it.
+        # The head is read first, so that entries which are added during the check come after it.
         head = self._audit.head()
         first, kept_from = None, 1
         found_hash, found_head = self._against is None, not head.number
@@ -70,6 +70,7 @@ class _Check:
 
     @property
     def _next_number(self) -> int:
+        """The number that the next entry should have."""
         return self.last.number + 1 if self.last else self._audit.head().kept_from
 
     def _faults_of(self, link: Link) -> Iterator[str]:
@@ -79,7 +80,7 @@ class _Check:
         elif self.last is None:
             return
         elif entry.number > self._next_number:
-            # The oldest may expire while they are being read.
+            # The oldest entries may expire during the check, and are then not missing.
             if entry.number > self._audit.head().kept_from:
                 yield f"{_entries_are(self._next_number, entry.number - 1)} missing."
         elif entry.number < self._next_number:

@@ -1,4 +1,4 @@
-"""The Python interface. A client's methods stand in the modules here, by subject."""
+"""The public Python client. Its methods are in the modules of this folder, by subject."""
 
 from typing import Self
 
@@ -29,12 +29,18 @@ from executor.status.fleet import survey
 
 
 class Client(Submitting, Control, DeadLetters, History, Status):
-    """Submits, watches and controls plans. Threads may share it.
+    """Submits, watches and controls plans. Threads may share one client.
 
-    It also has `schedules`, `subscriptions`, `tokens` and `audit`.
+    `Client()` reads the settings, and `Client(redis_url)` overrides the address. It connects at first use.
+    Schedules, subscriptions, tokens and the audit log are at `client.schedules`, `client.subscriptions`,
+    `client.tokens` and `client.audit`.
 
-    A `plan` argument is a plan's id, a unique prefix of it, or its name (the newest). Where `tenants` or
-    `wave` can narrow it, it may also be one Task's id, or a Celery id of that Task.
+    A `plan` argument is a plan's id, a unique prefix of its id, or its name. A name means the newest plan
+    with that name. Methods that take `tenants` also accept one Task's id as `plan`, or the Celery id of one
+    of its stages. Durations are in seconds.
+
+    A plan that fails raises nothing, so check its `status`. Executor's errors are subclasses of
+    `ExecutorError`.
     """
 
     _door = EntryPoint.PYTHON
@@ -50,10 +56,11 @@ class Client(Submitting, Control, DeadLetters, History, Status):
 
     @property
     def redis_url(self) -> str:
-        """Where the plans are kept. With no Redis configured, this starts the private one."""
+        """The URL of the Redis that has the plans. If none is configured, this starts the private one."""
         return self._system.get().store.url
 
     def doctor(self) -> list[Finding]:
+        """Checks Redis, the connections and services, the workers, the subscriptions and beat."""
         system = self._system.get()
         fleet = survey(system.engine)
         return [
@@ -68,7 +75,10 @@ class Client(Submitting, Control, DeadLetters, History, Status):
         ]
 
     def close(self) -> None:
-        """Let go of Redis. The private one stops when nothing else uses it; `memory://` forgets all."""
+        """Closes the connections.
+
+        The private Redis stops once nothing else uses it. With `memory://`, all plans are lost.
+        """
         self._system.close()
 
     def __enter__(self) -> Self:

@@ -19,6 +19,8 @@ from executor.domain.view import moment
 
 
 class Tokens:
+    """Manages the tokens for the HTTP API and the dashboard."""
+
     def __init__(self, actor: Actor) -> None:
         self._actor = actor
 
@@ -32,7 +34,11 @@ class Tokens:
         account: str | None = None,
         expires_in: float | str | None = None,
     ) -> NewTokenView:
-        """Its `token` is shown this once. `tenants` are patterns such as `eu-*`."""
+        """Creates a token. The result's `token` is the secret, which cannot be shown again.
+
+        `role` is `viewer`, `operator` or `admin`. `tenants` (patterns such as `eu-*`), `queues` and `account`
+        limit what the token can see and do. `expires_in` is in seconds, or a duration such as `30d`.
+        """
         given = {"role": role, "tenants": _listed(tenants), "queues": _listed(queues), "account": account}
         with self._actor.audit("token.create", name, **given, expires_in=expires_in):
             access, seconds = _check_access({"name": name, **given}, expires_in)
@@ -48,27 +54,33 @@ class Tokens:
         return NewTokenView(**dict(token), token=secret)
 
     def revoke(self, name: str) -> TokenView:
-        """Its next request fails, and its sessions and streams end."""
+        """Deletes a token. Its next request fails, and its sessions and streams end."""
         with self._actor.audit("token.revoke", name):
             return self._actor.system.tokens.revoke(name)
 
     def list(self) -> builtins.list[TokenView]:
+        """Returns all tokens by name, without their secrets."""
         return self._actor.system.tokens.all()
 
 
 class Audit:
+    """Reads and checks the audit log."""
+
     def __init__(self, actor: Actor) -> None:
         self._actor = actor
 
     def entries(self, *, limit: int = 100) -> list[AuditEntryView]:
-        """The latest, the oldest of them first."""
+        """Returns the latest entries, in the order in which they were written."""
         audit = self._actor.system.audit
         audit.settle()
         links = islice(audit.links(newest_first=True), check_count("limit", limit))
         return [link.entry for link in links if link.entry][::-1]
 
     def verify(self, *, against: str | None = None) -> AuditView:
-        """Check the whole chain, and that it still has the entry whose hash was kept as `against`."""
+        """Checks the log for edited and missing entries.
+
+        `against` is the `last_hash` of an earlier check. It also detects a log that was rewritten as a whole.
+        """
         if against is not None and not re.fullmatch("[0-9a-f]{64}", against := against.strip().lower()):
             raise BadInput("The hash to verify against has 64 hexadecimal digits. Give all of it.")
         audit = self._actor.system.audit

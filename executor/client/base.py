@@ -1,4 +1,4 @@
-"""What the parts of the client share: its actor, and how it finds a plan and waits for one."""
+"""What the parts of the client share: its actor, and how it finds a plan and waits for it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +22,7 @@ class Base:
         return self._actor.engine
 
     def _whole_plan(self, plan: str) -> Selection:
+        """Selects a plan to act on as a whole. Raises BadInput for a Task's id."""
         if not (selection := self._actor.finder.select_to_control(plan)).whole:
             raise BadInput(f"{plan} is one Task. This takes a plan: {selection.plan_id}.")
         return selection
@@ -41,7 +42,7 @@ class Base:
 
     @contextmanager
     def _with_latest_status_on_timeout(self, selection: Selection) -> Iterator[None]:
-        """A worker that was started for the wait ends its running stages as it stops."""
+        """Reads the plan again for a WaitTimeout, because an on-demand worker ends its stages as it stops."""
         try:
             yield
         except WaitTimeout:

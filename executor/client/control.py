@@ -14,19 +14,26 @@ from executor.status.views import PlanView
 
 
 class Options(TypedDict, total=False):
-    """What every action on a plan takes."""
+    """The keywords that every action on a plan takes."""
 
-    # Why, for its event.
+    # Why the action was taken. Its event and its audit entry record this.
     reason: str | None
-    # Return only once the Tasks have ended or need a person. The next two are as in `Client.wait`.
+    # Whether to return only once the Tasks have ended or need a person.
     wait: bool
+    # These two are the arguments of `Client.wait`.
     timeout: float | None
     watch: Watcher | None
 
 
 class Control(Base):
+    """An action is stored before its method returns, even if every worker is down.
+
+    Without `tenants` or `wave`, it applies to the whole plan. `tenants` is a list of ids: if the action is
+    not allowed for one of them, nothing changes. `wave` selects the wave's Tasks for which it is allowed.
+    """
+
     def start(self, plan: str, **options: Unpack[Options]) -> PlanView:
-        """Start a plan that was submitted with `hold`."""
+        """Starts a plan that was submitted with `hold`."""
         with self._audit(Action.START, plan, options) as act:
             whole = self._whole_plan(plan)
             act.target = whole.plan_id
@@ -34,7 +41,10 @@ class Control(Base):
         return self._report(whole, Action.START, options)
 
     def approve(self, plan: str, *, wave: str | None = None, **options: Unpack[Options]) -> PlanView:
-        """Open the wave that waits. With `wave`, open no other."""
+        """Opens the wave that is waiting for approval.
+
+        Name the `wave` in scripts, so that a repeated call cannot open the next one too.
+        """
         with self._audit(Action.APPROVE, plan, options, wave=wave) as act:
             act.target = plan_id = self._whole_plan(plan).plan_id
             actions.approve(self._engine, plan_id, self._request(Action.APPROVE, options), wave)
@@ -50,7 +60,11 @@ class Control(Base):
         max_failures: int | str | None = None,
         **options: Unpack[Options],
     ) -> PlanView:
-        """A plan that its budget stopped goes on if the new budget has room. A `rate` of "none" lifts it."""
+        """Changes a plan's priority or limits while it runs.
+
+        A plan that its failure budget stopped goes on if the new budget has room. `rate="none"` removes the
+        rate limit.
+        """
         values = {
             "priority": priority,
             "max_concurrency": max_concurrency,
@@ -66,13 +80,20 @@ class Control(Base):
     def pause(
         self, plan: str, *, tenants: Tenants = None, wave: str | None = None, **options: Unpack[Options]
     ) -> PlanView:
-        """Once this returns no new stage starts. With `wait`, none is running either."""
+        """Pauses the plan, or the Tasks of some `tenants` or of a `wave`.
+
+        Once this returns, none of them starts a new stage. With `wait=True`, their running stages have ended
+        too.
+        """
         return self._control(Action.PAUSE, plan, tenants, wave, options)
 
     def resume(
         self, plan: str, *, tenants: Tenants = None, wave: str | None = None, **options: Unpack[Options]
     ) -> PlanView:
-        """Tenants that were paused by name or by wave are resumed only in that way."""
+        """Resumes the plan, or the Tasks of some `tenants` or of a `wave`.
+
+        Resuming the plan does not resume Tasks that were paused by tenant or by wave.
+        """
         return self._control(Action.RESUME, plan, tenants, wave, options)
 
     def cancel(
@@ -85,9 +106,10 @@ class Control(Base):
         force: bool = False,
         **options: Unpack[Options],
     ) -> PlanView:
-        """End Tasks after their current stage, or with `terminate` at once. Nothing is undone.
+        """Cancels the plan, or the Tasks of some `tenants` or of a `wave`. Nothing is undone.
 
-        `force` also terminates, and frees a tenant whose step does not stop.
+        Each Task ends after its current stage. `terminate` interrupts the running step instead. `force` does
+        that too, and also frees a tenant whose step does not stop.
         """
         flags = {"terminate": terminate or force, "force": force}
         return self._control(Action.CANCEL, plan, tenants, wave, options, **flags)
@@ -104,7 +126,11 @@ class Control(Base):
         force: bool = False,
         **options: Unpack[Options],
     ) -> PlanView:
-        """Go on with failed Tasks from their checkpoints, or with a rollback that failed."""
+        """Retries the plan's failed Tasks, or those of some `tenants` or of a `wave`.
+
+        A Task goes on from its checkpoint, or with the part of its rollback that failed. `from_start` runs
+        all of its stages again. `force` retries it even if a related plan has changed the tenant since.
+        """
         return self._control(Action.RETRY, plan, tenants, wave, options, from_start=from_start, force=force)
 
     def rollback(
@@ -117,7 +143,14 @@ class Control(Base):
         terminate: bool = False,
         **options: Unpack[Options],
     ) -> PlanView:
-        """Undo what was done. `force` goes over later changes, and does not wait for an overdue step."""
+        """Undoes the plan, or the Tasks of some `tenants` or of a `wave`.
+
+        Once a whole plan's rollback has begun, that plan never goes forward again. Check the result's
+        `not_undone` for effects that remain.
+
+        `terminate` interrupts the running steps. `force` undoes a tenant even if it has been changed since,
+        and does not wait for a step that is overdue.
+        """
         return self._control(Action.ROLLBACK, plan, tenants, wave, options, force=force, terminate=terminate)
 
     def _control(
@@ -137,7 +170,7 @@ class Control(Base):
     def _audit(
         self, action: Action, plan: str, options: Options, **details: object
     ) -> AbstractContextManager[Act]:
-        # Python does not check these. A misspelt `tenants` must not act on the whole plan.
+        # Python accepts any keyword for `**options`. A misspelt `tenants` must not act on the whole plan.
         if unknown := options.keys() - Options.__annotations__.keys():
             raise TypeError(f"{action}() got an unexpected keyword argument {min(unknown)!r}")
         return self._actor.audit(action, plan, reason=options.get("reason"), **details)
@@ -146,6 +179,7 @@ class Control(Base):
         return actions.ask(self._engine, action, self._actor.by, options.get("reason"), **flags)
 
     def _report(self, selection: Selection, action: Action, options: Options) -> PlanView:
+        """Returns the plan after an action: at once, or after waiting if the caller asked for that."""
         if not options.get("wait"):
             return self._describe(selection)
         waiting = Waiting(

@@ -16,7 +16,10 @@ class DeadLetters(Base):
     def dead_letters(
         self, *ids: str, plan: str | None = None, code: str | None = None
     ) -> list[DeadLetterView]:
-        """The Tasks that failed and wait for a person, by code and plan."""
+        """Returns the Tasks that have failed and wait for a person, ordered by failure code and plan.
+
+        Task `ids`, a `plan` and a failure `code` each narrow the list.
+        """
         records = self._actor.finder.dead_letters(ids, plan, code)
         if ids and (task := next((record.task for record in records if not record.task.dead), None)):
             dropped = ", and dropped" if task.dropped else ""
@@ -33,14 +36,20 @@ class DeadLetters(Base):
         reason: str | None = None,
         wait: bool = False,
     ) -> list[TaskView]:
-        """Retry dead letters."""
+        """Retries the dead letters with these `ids`, or those of a `plan` or a failure `code`.
+
+        Returns their Tasks. The other arguments are those of `retry`.
+        """
         flags = {"from_start": from_start, "force": force}
         return self._on_dead_letters(Action.RETRY, ids, plan, code, reason, wait, **flags)
 
     def drop(
         self, *ids: str, plan: str | None = None, code: str | None = None, reason: str | None = None
     ) -> list[TaskView]:
-        """Record that dead letters were dealt with by hand. Their Tasks keep their status."""
+        """Records that dead letters were dealt with by hand, and returns their Tasks.
+
+        The Tasks keep their status, and a retry of their plan skips them.
+        """
         return self._on_dead_letters(Action.DROP, ids, plan, code, reason, wait=False)
 
     def _on_dead_letters(

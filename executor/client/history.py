@@ -1,4 +1,4 @@
-"""The client's methods for events, and for what is made of them."""
+"""The client's methods for events, replay and archives."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
@@ -23,7 +23,10 @@ from executor.status.views import PlanView
 
 class History(Status):
     def events(self, plan: str | None = None, *, follow: bool = False) -> Iterator[EventView]:
-        """A plan's history, or the recent events of all plans and schedules. `follow` lasts to its end."""
+        """Yields a plan's history. Without `plan`, yields the recent events of all plans and schedules.
+
+        With `follow`, it also yields new events: until the plan ends, or without a plan for ever.
+        """
         history = self._system.get().history
         if plan is None:
             return history.of_all(follow)
@@ -39,16 +42,17 @@ class History(Status):
         retry: Mapping[str, Any] | None = None,
         timeout: float | None = None,
     ) -> Subscription:
-        """A consumer of the durable subscription with this name, which is made now unless it exists.
+        """Returns a consumer of the durable subscription with this name, and creates that if it is new.
 
-        A new one reads from now on, or with `from_start` from the oldest event on the feed. The iteration
-        ends after `timeout` seconds without an event.
+        `types` are event types, or patterns such as `Task*`. A new subscription reads from now on, or with
+        `from_start` from the oldest event on the feed. `retry` is the retry policy for events that are not
+        handled. Iteration ends after `timeout` seconds without an event.
         """
         wanted = [] if types is None else listed(types)
         if types is not None and not wanted:
             raise BadInput("The list of types is empty. For all of them, give none.")
-        # A consumer that only comes back changes nothing.
         delivery = self._system.get().delivery
+        # Only a new subscription is audited, and not a consumer that comes back to one.
         is_new = name not in delivery.names()
         with (
             self._actor.audit("subscription.create", name, types=wanted or None) if is_new else nullcontext()
@@ -56,11 +60,15 @@ class History(Status):
             return delivery.subscribe(name, wanted, from_start, retry or {}, timeout)
 
     def replay(self, plan: str, *, until: datetime | None = None, repair: bool = False) -> ReplayView:
-        """Rebuild a plan from its events, and compare. `until` is UTC unless it has a zone."""
+        """Rebuilds a plan's state from its events, and compares that with the stored state. No step runs.
+
+        `until` shows the plan as it was at that time, which is in UTC unless it has a zone. `repair` replaces
+        the stored state with the rebuilt one.
+        """
         if until and repair:
             raise BadInput("A repair takes all of the events: one up to a time would call done work undone.")
         system = self._system.get()
-        # Not by its state, which may be what is damaged.
+        # The plan is found by the index alone, because its state may be what is damaged.
         if repair:
             with self._actor.audit("repair", plan) as act:
                 act.target = plan_id = system.plans.find(plan)
@@ -71,7 +79,10 @@ class History(Status):
     def export(
         self, plan: str, *, format: str = "jsonl", chunk_size: int = 10_000
     ) -> Iterator[list[dict[str, Any]]]:
-        """A plan's history in chunks of rows: its events; or for `neo4j`, nodes and relationships."""
+        """Yields a plan's history in lists of at most `chunk_size` rows.
+
+        In the format `jsonl`, the rows are events. In `neo4j`, they are nodes and relationships.
+        """
         events, size = self.events(plan), check_count("chunk_size", chunk_size)
         if format.lower() == "neo4j":
             namespace = self._settings.namespace
@@ -85,7 +96,11 @@ class History(Status):
     def archive(
         self, *plans: str, older_than: float | None = None, to: FilePath | None = None
     ) -> list[ArchiveView]:
-        """Move these plans to files, or else all that ended at least `older_than` seconds ago."""
+        """Moves ended plans from Redis to files in the folder `to`. The files can contain secrets.
+
+        Without `plans`, it takes all that ended at least `older_than` seconds ago. A plan that could not be
+        archived has an `error` in the result.
+        """
         system = self._system.get()
         archives, folder = system.archives(), Path(to or self._settings.home / "archive")
         with self._actor.audit("archive", folder, plans=plans or None, older_than=older_than) as act:
@@ -99,7 +114,7 @@ class History(Status):
         return views
 
     def restore(self, file: FilePath) -> PlanView:
-        """Bring back an archived plan. One that is there already stays as it is."""
+        """Brings a plan back from its archive. If Redis has the plan already, nothing changes."""
         with self._actor.audit("restore", file=file) as act:
             act.target = plan_id = self._system.get().archives().restore(Path(file), self._actor.by)
         return self.status(plan_id)

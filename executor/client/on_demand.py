@@ -1,4 +1,4 @@
-"""When a command that waits starts a worker of its own, and whether that one could run the plan."""
+"""Starts a worker for a call that waits, and checks that this worker could run the plan."""
 
 import logging
 import os
@@ -25,13 +25,16 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def workers_on_demand(system: System, *, always: bool = False) -> Iterator[ProvideWorker]:
-    """Gives a function that starts a worker for a plan that has none, if the Redis is Executor's own."""
+    """Yields a function that starts a worker for a plan that has none.
+
+    On a configured Redis, that function starts one only with `always`.
+    """
 
     def provide(record: PlanRecord) -> bool:
         if record.workers or (system.store.kind is Kind.CONFIGURED and not always):
             return False
         queues = {partition.queue for partition in record.partitions if partition.queue_name}
-        # A fleet that is running has its own workers for its queues.
+        # If other workers are running, a named queue is left to them: it is meant for particular ones.
         if queues and not system.local_worker.running and system.backlog.workers():
             return False
         definition = system.plans.definition(record.plan.id)
@@ -46,18 +49,22 @@ def workers_on_demand(system: System, *, always: bool = False) -> Iterator[Provi
 
 
 def provide_worker_for(system: System, plan: dict[str, Any]) -> None:
-    """As `workers_on_demand` does, for a schedule's plan that has yet to be submitted."""
+    """Starts a worker for a schedule's plan, unless one is running or the Redis is a configured one."""
     if system.store.kind is not Kind.CONFIGURED and not system.backlog.workers():
         system.local_worker.require(variables_of(secrets_in({**plan, "vars": None})))
         system.local_worker.ensure_running(system.settings.max_concurrency)
 
 
 def check_workers(system: System, definition: PlanDefinition) -> None:
-    """Secrets are the workers'. Whoever runs a plan with some of their own expects those to be used."""
+    """Checks before a `run` that the worker will have the plan's step types and secrets.
+
+    Workers use their own secrets. A user who has set one here expects it to be used, and must be told if a
+    running worker will use another.
+    """
     needed = variables_of(secrets_named(definition))
     if not system.backlog.workers():
         _local_types(system, definition)
-        system.webhook_senders()
+        system.webhook_senders()  # This raises now for a setting that would stop the worker.
         system.local_worker.require(needed)
     elif not system.local_worker.running and (own := sorted(filter(_is_set_here, needed))):
         if system.store.kind is Kind.PRIVATE:
@@ -73,7 +80,7 @@ def _is_set_here(variable: str) -> bool:
 
 
 def _local_types(system: System, definition: PlanDefinition) -> StepTypes:
-    """Raises BadInput unless a worker that is started here would have all of the plan's."""
+    """Returns the step types of a worker started here. Raises BadInput if the plan needs another."""
     has_custom_steps = system.local_worker.shares_memory or bool(modules(system.settings.include))
     types = step_types(system.settings, None, dict) if has_custom_steps else StepTypes(None, lambda: BUILT_IN)
     if lacking := lacking_types(definition, types):

@@ -1,4 +1,4 @@
-"""The Python interface to schedules: `Client.schedules`."""
+"""`client.schedules`: creates, controls and reads schedules."""
 
 import builtins
 import re
@@ -32,7 +32,10 @@ ScheduleViews = list[ScheduleView]
 
 
 class Schedules:
-    """A `schedule` argument is a schedule's id, a unique prefix of it, or a name that only one has."""
+    """Manages schedules.
+
+    A `schedule` argument is a schedule's id, a unique prefix of its id, or a name that only one schedule has.
+    """
 
     def __init__(self, actor: Actor) -> None:
         self._actor = actor
@@ -44,15 +47,18 @@ class Schedules:
     @overload
     def add(self, spec: Sequence[Mapping[str, Any]], *, encoding: str | None = None) -> ScheduleViews: ...
     def add(self, spec: Specs, *, encoding: str | None = None) -> ScheduleView | ScheduleViews:
-        """Create a schedule, or update the one with its identity. A list, or a file with one, gives a list.
+        """Creates a schedule, or updates the one that has the same identity.
 
-        Raises InvalidSchedule with every problem, and then stores none. `encoding` is that of tenant files.
+        `spec` is a dict, a list of dicts, or the path of a file with either. For a list, it returns a list.
+        `encoding` is that of any tenant files. If a schedule has problems, it raises InvalidSchedule and
+        stores none.
         """
         sources, is_batch = read_schedules(spec, encoding)
         added = self._describe(self._actor.put_schedules(sources))
         return added if is_batch else added[0]
 
     def get(self, schedule: str) -> ScheduleView:
+        """Returns the schedule as it is now."""
         return self._describe([manage.get(self._engine, self._find(schedule))[0]])[0]
 
     def list(
@@ -67,7 +73,10 @@ class Schedules:
         due_within: float | None = None,
         limit: int = 100,
     ) -> ScheduleViews:
-        """The newest first. With `due_within`, those due in so many seconds or overdue, the soonest first."""
+        """Returns the schedules that match every filter, the newest first.
+
+        With `due_within`, it returns those that are overdue or due in that many seconds, the soonest first.
+        """
         labels = {"status": status, "tag": tag, "name": name, "account": account}
         source = {"source_module": source_module, "source_entity_id": source_entity_id}
         due_by = None if due_within is None else self._engine.plans.now() + round(due_within * 1000)
@@ -75,7 +84,7 @@ class Schedules:
         return self._describe(islice(found, check_count("limit", limit)))
 
     def update(self, schedule: str, /, **changes: Any) -> ScheduleView:
-        """Change any keys but its identity and its plan. None puts one back to its default."""
+        """Changes any keys except the schedule's identity and its plan. None resets a key to its default."""
         actor = self._actor
         with actor.audit("schedule.update", schedule, keys=list(changes)) as act:
             act.target = schedule_id = self._find(schedule)
@@ -84,34 +93,37 @@ class Schedules:
         return self._describe([updated])[0]
 
     def pause(self, schedule: str, *, reason: str | None = None) -> ScheduleView:
-        """Once this returns nothing more starts, not even a retry. What is running goes on."""
+        """Pauses the schedule. Once this returns, no firing or retry starts. Running executions go on."""
         return self._change(schedule, control.pause, reason)
 
     def resume(self, schedule: str, *, reason: str | None = None) -> ScheduleView:
-        """Bring back a PAUSED or FAILED schedule, from its next firing."""
+        """Resumes a PAUSED or FAILED schedule, from its next firing."""
         return self._change(schedule, control.resume, reason)
 
     def complete(self, schedule: str, *, reason: str | None = None) -> ScheduleView:
+        """Ends the schedule as COMPLETED, so that it fires no more."""
         return self._change(schedule, control.complete, reason)
 
     def cancel(self, schedule: str, *, reason: str | None = None) -> ScheduleView:
+        """Ends the schedule as CANCELLED, so that it fires no more."""
         return self._change(schedule, control.cancel, reason)
 
     def delete(self, schedule: str, *, reason: str | None = None) -> ScheduleView:
-        """Remove it, with its history and its part of the statistics. Returns it as it last stood."""
+        """Deletes the schedule, its history and its share of the statistics. Returns its last state."""
         return self._change(schedule, control.delete, reason)
 
     def of_source(
         self, source_module: str, source_entity_id: object, *, account: str | None = None
     ) -> "SourceSchedules":
-        """All the schedules that a service keeps for one of its entities, to act on together."""
+        """Selects all the schedules that a service keeps for one of its entities, to act on them together."""
         source = {"source_module": source_module, "source_entity_id": source_entity_id, "account": account}
         return SourceSchedules(self._actor, select.ScheduleSelection(source))
 
     def trigger(self, schedule: str, *, wait: bool = False, timeout: float | None = None) -> ExecutionView:
-        """Fire it now, even if it is paused; `overlap` applies.
+        """Fires the schedule now, even if it is paused. Its `overlap` rule applies.
 
-        With `wait`, return once the execution has ended, its plan needs a person, or `timeout` has passed.
+        With `wait`, it returns once the execution has ended, its plan needs a person, or `timeout` seconds
+        have passed.
         """
         system = self._actor.system
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
@@ -132,19 +144,23 @@ class Schedules:
     def history(
         self, schedule: str, *, limit: int = 100, before: str | None = None
     ) -> builtins.list[ExecutionView]:
-        """The newest first. For the next page, give the last one's id as `before`."""
+        """Returns executions, the newest first. For the next page, pass the last one's id as `before`."""
         return reports.history(self._engine, self._find(schedule), before, check_count("limit", limit))
 
     def events(self, schedule: str, *, follow: bool = False) -> Iterator[EventView]:
-        """Those of its events that the feed still has."""
-        # Its id still serves once it has been deleted.
+        """Yields the schedule's events that are still on the feed. With `follow`, it also yields new ones."""
+        # A whole id is not looked up, so that a deleted schedule's events can still be read.
         schedule_id = schedule if re.fullmatch(r"sch-[0-9a-f]{16}", str(schedule)) else self._find(schedule)
         return self._actor.system.history.of_schedule(schedule_id, follow)
 
     def stats(
         self, *, account: str | None = None, source_module: str | None = None, recalculate: bool = False
     ) -> ScheduleStatsView:
-        """Of one account or one module; or of all schedules, with each account's and each module's."""
+        """Returns the statistics of one `account` or one `source_module`.
+
+        With neither, it returns those of all schedules, with each account's and each module's. `recalculate`
+        first adds them up again from the schedules.
+        """
         if account is not None and source_module is not None:
             raise BadInput("Statistics are kept for an account or for a source module: give one of the two.")
         if recalculate:
@@ -155,7 +171,7 @@ class Schedules:
     def next(
         self, cron: str, *, timezone: str = "UTC", after: datetime | str | None = None, count: int = 5
     ) -> builtins.list[datetime]:
-        """An expression's next firings, in UTC. An `after` with no offset is in the zone."""
+        """Returns a cron expression's next firings, in UTC. An `after` with no offset is in `timezone`."""
         return reports.next_firings(cron, timezone, after, count)
 
     @property
@@ -177,7 +193,10 @@ class Schedules:
 
 @dataclass(frozen=True)
 class SourceSchedules:
-    """Each action passes over the schedules whose state does not allow it, and returns the others."""
+    """The schedules of one entity.
+
+    Each action skips those whose status does not allow it, and returns the others.
+    """
 
     _actor: Actor
     _selection: select.ScheduleSelection
@@ -195,7 +214,7 @@ class SourceSchedules:
         return self._change(control.cancel, reason)
 
     def delete(self, *, reason: str | None = None) -> ScheduleViews:
-        """Unlike the others, it raises no NotFound if there is none."""
+        """Deletes the schedules. Unlike the other actions, it raises no NotFound if there are none."""
         return self._change(control.delete, reason)
 
     def _change(self, decide: Decide, reason: str | None) -> ScheduleViews:

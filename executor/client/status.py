@@ -1,4 +1,4 @@
-"""The client's methods that look at plans, Tasks and tenants."""
+"""The client's methods that read plans, Tasks and tenants."""
 
 from itertools import islice
 
@@ -12,6 +12,7 @@ from executor.status.views import PlanView, TaskView, TenantView
 
 class Status(Base):
     def status(self, plan: str, *, tenants: Tenants = None, wave: str | None = None) -> PlanView:
+        """Returns the plan as it is now. With `tenants` or `wave`, its `chosen` counts those Tasks."""
         return self._describe(self._actor.finder.select(plan, tenants, wave))
 
     def wait(
@@ -23,21 +24,25 @@ class Status(Base):
         wave: str | None = None,
         watch: Watcher | None = None,
     ) -> PlanView:
-        """Wait until the plan ends or needs a person. `watch` sees it meanwhile. Raises WaitTimeout."""
+        """Waits until the plan ends or needs a person, and returns it.
+
+        With `tenants` or `wave`, it waits only for those Tasks. `watch` is called with the plan at each poll.
+        After `timeout` seconds it raises WaitTimeout, and the plan goes on.
+        """
         return self._wait(select(self._engine, plan, tenants, wave), Waiting(timeout, watch))
 
     def plans(self, *, limit: int = 100) -> list[PlanView]:
-        """The newest first."""
+        """Returns the latest plans, the newest first."""
         return [plan for _, plan in islice(lists.plans(self._actor.finder), check_count("limit", limit))]
 
     def tasks(
         self, plan: str, *, status: str | None = None, tenants: Tenants = None, wave: str | None = None
     ) -> list[TaskView]:
-        """By wave, and in the order of the plan's tenants."""
+        """Returns the plan's Tasks by wave, in the order of its tenants. The keywords narrow the list."""
         finder = self._actor.finder
         return [task for _, task in lists.tasks(finder, finder.select(plan, tenants, wave), status)]
 
     def tenant(self, id: str) -> TenantView:
-        """Who holds a tenant, and its Task in each plan that is kept."""
+        """Returns which plan holds the tenant, and the tenant's Task in each plan that is still kept."""
         tasks = [task for _, task in lists.tasks_of_tenant(self._actor.finder, id)]
         return lists.tenant(self._actor.finder, id, tasks)

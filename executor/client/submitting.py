@@ -1,4 +1,4 @@
-"""The client's methods that take a plan as it is written."""
+"""The client's methods that take a plan as a file, a dict or a `PlanSpec`."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -33,7 +33,11 @@ class Submitting(Control, Status):
         id_field: str | None = None,
         header: bool | None = None,
     ) -> ValidationView:
-        """Check a plan. Raises InvalidPlan with every problem. Redis is asked only for names unknown here."""
+        """Checks a plan without storing it. Raises InvalidPlan, which lists every problem.
+
+        The arguments are those of `submit`. Redis is asked only about step types, services and connections
+        that this process does not know.
+        """
         return describe_checked(
             self._check(
                 spec,
@@ -44,7 +48,7 @@ class Submitting(Control, Status):
         )
 
     def schema(self) -> dict[str, Any]:
-        """The JSON Schema of a plan file, with the custom steps that are known here."""
+        """Returns the JSON Schema of a plan file, including the custom steps that this process knows."""
         return plan_schema(self._settings)
 
     def submit(
@@ -60,7 +64,18 @@ class Submitting(Control, Status):
         hold: bool = False,
         submitter: str | None = None,
     ) -> PlanView:
-        """Enqueue a dict, a PlanSpec or a file. The same `key` gives the same plan. `hold` stops at READY."""
+        """Checks a plan, enqueues it, and returns without waiting for it.
+
+        `spec` is the path of a plan file, a dict or a `PlanSpec`. `vars` overrides some of the plan's `vars`.
+        `tenants` is the path of a tenant file, which replaces the plan's tenants. `encoding`, `id_field` and
+        `header` describe that file.
+
+        `key` makes the call safe to repeat: the same key returns the same plan, and starts nothing new. With
+        `hold`, the plan stays READY until `start`. `submitter` names whose quota the plan counts against.
+
+        Raises InvalidPlan if the plan has problems. Raises Refused for a conflict or a quota, or if the key
+        belongs to a different plan. After Unreachable the plan may exist, so repeat the call with its key.
+        """
         checked = self._check(
             spec, vars, TenantOptions(tenants, encoding, id_field, header), self._system.capabilities
         )
@@ -80,9 +95,10 @@ class Submitting(Control, Status):
         watch: Watcher | None = None,
         submitter: str | None = None,
     ) -> PlanView:
-        """Submit and wait, with a worker of its own if none is running.
+        """Submits a plan, and waits until it ends or needs a person. If no worker is running, it starts one.
 
-        A KeyboardInterrupt pauses the plan, and is raised once the running stages have ended.
+        `timeout` and `watch` are those of `wait`, and the other arguments are those of `submit`. A
+        KeyboardInterrupt pauses the plan, and is raised again once the running stages have ended.
         """
         checked = self._check(
             spec, vars, TenantOptions(tenants, encoding, id_field, header), self._capabilities_for_run
@@ -107,7 +123,10 @@ class Submitting(Control, Status):
         id_field: str | None = None,
         header: bool | None = None,
     ) -> DiffView:
-        """What the plan would write and send for each tenant. It has no effect."""
+        """Returns what the plan would write and send for each tenant. It changes nothing.
+
+        The arguments are those of `submit`.
+        """
         checked = self._check(
             spec, vars, TenantOptions(tenants, encoding, id_field, header), self._system.capabilities
         )
@@ -130,7 +149,7 @@ class Submitting(Control, Status):
             return None
 
     def _capabilities_for_run(self) -> Capabilities:
-        """With no worker running, the one that is started has only what is known here."""
+        """Returns the workers' capabilities. If no worker runs, the new one has only this process's."""
         system = self._system.get(may_fall_back=True)
         return system.catalog.read() if system.backlog.workers() else {}
 

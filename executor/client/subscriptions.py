@@ -1,4 +1,4 @@
-"""`client.subscriptions`: those of `client.subscribe`, and those of webhooks."""
+"""`client.subscriptions`: manages the subscriptions of `client.subscribe` and of webhooks."""
 
 import builtins
 from collections.abc import Sequence
@@ -14,28 +14,29 @@ class Subscriptions:
         self._actor = actor
 
     def get(self, name: str) -> SubscriptionView:
+        """Returns how far the subscription has read, and how many events wait or have failed."""
         return self._actor.system.delivery.mailbox(name).describe()
 
     def dead_letters(self, name: str) -> builtins.list[DeadEventView]:
-        """The oldest first."""
+        """Returns the events that could not be delivered, the oldest first."""
         return [letter for *_, letter in self._mailbox(name).dead_letters()]
 
     def redrive(self, name: str, *ids: str) -> builtins.list[DeadEventView]:
-        """Deliver dead-lettered events again: those with these ids, or all."""
+        """Delivers the dead-lettered events with these ids again. Without ids, it takes all."""
         return self._clear(name, ids, redrive=True)
 
     def drop(self, name: str, *ids: str) -> builtins.list[DeadEventView]:
-        """Forget dead-lettered events: those with these ids, or all."""
+        """Discards the dead-lettered events with these ids. Without ids, it takes all."""
         return self._clear(name, ids, redrive=False)
 
     def enable(self, name: str) -> SubscriptionView:
-        """Go on with a webhook that its receiver's 410 has disabled, from the event that it refused."""
+        """Enables a webhook that a 410 answer disabled. Delivery goes on from the refused event."""
         with self._actor.audit("subscription.enable", name):
             self._mailbox(name).enable()
         return self.get(name)
 
     def delete(self, name: str) -> SubscriptionView:
-        """With all that it has not handled."""
+        """Deletes the subscription, with all the events that it has not handled. Returns its last state."""
         with self._actor.audit("subscription.delete", name):
             last = self.get(name)
             self._mailbox(name).delete()
@@ -51,8 +52,10 @@ class Subscriptions:
         return [letter for *_, letter in chosen]
 
     def _mailbox(self, name: str) -> Mailbox:
+        """Returns the subscription's mailbox. Raises NotFound if there is no such subscription."""
         self.get(name)
         return self._actor.system.delivery.mailbox(name)
 
     def list(self) -> builtins.list[SubscriptionView]:
+        """Returns all subscriptions."""
         return self._actor.system.delivery.subscriptions()

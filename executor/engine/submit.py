@@ -1,4 +1,4 @@
-"""Enqueues a plan."""
+"""Stores a checked plan with its Tasks, and starts it."""
 
 import secrets
 from dataclasses import dataclass
@@ -25,8 +25,9 @@ _TENANTS_NAMED = 20
 
 @dataclass(frozen=True)
 class Submitter:
-    # Who it is, for the history; and whose quota the plan counts against.
+    # Who submits, as the plan's history records it.
     by: str
+    # Whose quota the plan counts against.
     name: str
     trace: Trace | None = None
     request: CeleryRequest | None = None
@@ -35,7 +36,7 @@ class Submitter:
 def submit(
     engine: Engine, checked: CheckedPlan, key: str | None, submitter: Submitter, *, hold: bool = False
 ) -> str:
-    """Returns the plan's id."""
+    """Enqueues the plan and returns its id. If the key already has this same plan, it returns that id."""
     _check_name("submitter", submitter.name)
     digest = ""
     if key is not None:
@@ -44,7 +45,8 @@ def submit(
     earlier = partial(_plan_with_key, engine, key, digest)
     if plan_id := earlier():
         return plan_id
-    # What stands in the way may be this very plan, which a concurrent call with the key has just started.
+    # A concurrent call with the same key may have just started this very plan, which then holds the tenants
+    # or fills the quota. So the key is read again before each refusal.
     if refusal := _refusal_if_locked(engine, checked):
         if plan_id := earlier():
             return plan_id
@@ -69,6 +71,7 @@ def _store(
     submitter: Submitter,
     hold: bool,
 ) -> str:
+    """Stores the plan as a draft, a chunk at a time, and then accepts it in one write."""
     checked, definition = intake.checked, intake.checked.definition
     plan_id = secrets.token_hex(8)
     attributes = {"plan_id": plan_id, "plan": definition.name}
@@ -118,6 +121,7 @@ def _plan_with_key(engine: Engine, key: str | None, digest: str) -> str | None:
 
 
 def _require_same_plan(engine: Engine, key: str | None, digest: str, plan_id: str, stored_digest: str) -> str:
+    """Returns the id of the key's plan. Raises Refused if that plan differs, or has been archived."""
     if stored_digest != digest:
         raise Refused(f"The key {key!r} belongs to plan {plan_id}, which differs from this one.")
     if file := engine.plans.archived_to(plan_id):
