@@ -75,7 +75,7 @@ def _queues(worker: Any) -> Collection[str]:
 
 
 def _capacity(worker: Any) -> int:
-    """Returns the pool's size. An autoscaled pool gives its maximum, as it grows only once it has messages."""
+    """Returns the pool's size, or an autoscaled pool's maximum: it grows only once it has messages."""
     return int(worker.autoscaler.max_concurrency if worker.autoscaler else worker.pool.num_processes)
 
 

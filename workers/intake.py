@@ -70,7 +70,7 @@ def _on_wakeup(consumer: Callable[[Message], None], wakeup: Message) -> None:
             consumer(message)
             return
     except ExecutorError as error:
-        log.warning("A request is left for later: %s", error)
+        log.warning("A request could not be taken now, and will be tried again: %s", error)
         if kept and is_outage(error):
             inbox.excuse(kept.id)
     wakeup.ack()

@@ -64,7 +64,7 @@ class _Check:
         if not found_head:
             yield self._fault_of_end(head)
         elif self.entries and not self._audit.head().number:
-            yield "The note of the log's last entry is missing."
+            yield "The record of which entry is the last is missing."
         if not found_hash:
             yield f"No entry has the hash {self._against}: the log was rewritten, or that entry has expired."
 
@@ -84,7 +84,7 @@ class _Check:
             if entry.number > self._audit.head().kept_from:
                 yield f"{_entries_are(self._next_number, entry.number - 1)} missing."
         elif entry.number < self._next_number:
-            yield f"Entry {entry.number} stands after entry {self.last.number}."
+            yield f"Entry {entry.number} is out of order: it comes after entry {self.last.number}."
         elif entry.previous != self.last.hash:
             before = self.last.number
             yield f"Entry {entry.number} does not follow from entry {before}, so one has been edited."

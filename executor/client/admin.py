@@ -105,5 +105,7 @@ def _check_access(given: dict[str, object], expires_in: object) -> tuple[Access,
         if getattr(access, name) == ():
             raise BadInput(f"The list of {name} is empty. For no limit, give none.")
         if joined := [value for value in getattr(access, name) or () if "," in value]:
-            raise BadInput(f"{joined[0]!r} has a comma. Give each of the {name} by itself; `?` fits a comma.")
+            raise BadInput(
+                f"{joined[0]!r} has a comma. Give the {name} one by one. To match a comma, use `?`."
+            )
     return access, seconds

@@ -24,7 +24,9 @@ class Base:
     def _whole_plan(self, plan: str) -> Selection:
         """Selects a plan to act on as a whole. Raises BadInput for a Task's id."""
         if not (selection := self._actor.finder.select_to_control(plan)).whole:
-            raise BadInput(f"{plan} is one Task. This takes a plan: {selection.plan_id}.")
+            raise BadInput(
+                f"{plan} is one Task, but this needs a whole plan. Its plan is {selection.plan_id}."
+            )
         return selection
 
     def _describe(self, selection: Selection) -> PlanView:

@@ -23,7 +23,7 @@ class DeadLetters(Base):
         records = self._actor.finder.dead_letters(ids, plan, code)
         if ids and (task := next((record.task for record in records if not record.task.dead), None)):
             dropped = ", and dropped" if task.dropped else ""
-            raise NotFound(f"{task.id} is no dead letter. It is {task.status}{dropped}.")
+            raise NotFound(f"{task.id} is not a dead letter. It is {task.status}{dropped}.")
         return list(describe_dead_letters(self._engine, records))
 
     def redrive(

@@ -66,7 +66,9 @@ class History(Status):
         the stored state with the rebuilt one.
         """
         if until and repair:
-            raise BadInput("A repair takes all of the events: one up to a time would call done work undone.")
+            raise BadInput(
+                "A repair takes all of the events, or it would forget later work. Leave out `until`."
+            )
         system = self._system.get()
         # The plan is found by the index alone, because its state may be what is damaged.
         if repair:

@@ -145,7 +145,7 @@ class Submitting(Control, Status):
         try:
             return self._system.capabilities()
         except Unreachable as error:
-            log.warning("What the workers have is not known. %s", error)
+            log.warning("The workers' step types, services and connections could not be read. %s", error)
             return None
 
     def _capabilities_for_run(self) -> Capabilities:
@@ -161,7 +161,7 @@ class Submitting(Control, Status):
                     "Paused. Running stages end first; another Ctrl-C leaves them to the next worker."
                 )
             except Refused:
-                log.warning("It is already ending. Another Ctrl-C leaves the rest to the next worker.")
+                log.warning("The plan is already ending. Another Ctrl-C leaves the rest to the next worker.")
             self._wait(whole, Waiting(None, watch, until_quiet=True), start_worker=True)
         except KeyboardInterrupt:
             self._system.get().local_worker.kill()
