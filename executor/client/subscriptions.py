@@ -19,7 +19,7 @@ class Subscriptions:
 
     def dead_letters(self, name: str) -> builtins.list[DeadEventView]:
         """Returns the events that could not be delivered, the oldest first."""
-        return [letter for *_, letter in self._mailbox(name).dead_letters()]
+        return [dead.view for dead in self._mailbox(name).dead_letters()]
 
     def redrive(self, name: str, *ids: str) -> builtins.list[DeadEventView]:
         """Delivers the dead-lettered events with these ids again. Without ids, it takes all."""
@@ -45,11 +45,11 @@ class Subscriptions:
     def _clear(self, name: str, ids: Sequence[str], *, redrive: bool) -> builtins.list[DeadEventView]:
         with self._actor.audit(f"subscription.{'redrive' if redrive else 'drop'}", name, ids=ids or None):
             mailbox, wanted = self._mailbox(name), set(ids)
-            chosen = [dead for dead in mailbox.dead_letters() if not ids or dead[2].id in wanted]
-            if missing := wanted - {letter.id for *_, letter in chosen}:
+            chosen = [dead for dead in mailbox.dead_letters() if not ids or dead.view.id in wanted]
+            if missing := wanted - {dead.view.id for dead in chosen}:
                 raise NotFound(f"Subscription {name} has no dead letter {min(missing)!r}.")
             mailbox.clear(chosen, redrive=redrive)
-        return [letter for *_, letter in chosen]
+        return [dead.view for dead in chosen]
 
     def _mailbox(self, name: str) -> Mailbox:
         """Returns the subscription's mailbox. Raises NotFound if there is no such subscription."""
