@@ -85,3 +85,17 @@ def test_the_commands(redis_server):
     for command in ("schedule pause", "schedule pause emit --account a", "schedule update emit --payload {"):
         with pytest.raises(BadInput):
             typed(command)
+
+
+def test_only_a_schedule_that_would_fire_warns_that_no_beat_is_running(client, redis):
+    warning = "so nothing fires"
+    client.schedules.add([{"name": name, "cron": "@daily"} for name in ("active", "paused")])
+    client.schedules.pause("paused")
+
+    assert warning in typed("schedule show active")
+    assert warning not in typed("schedule show paused")
+
+    # A beat that ticks an hour from now counts as running for the rest of the test.
+    in_an_hour = (redis.time()[0] + 3600) * 1000
+    redis.hset("executor:beat", mapping={"seen": in_an_hour, "since": in_an_hour})
+    assert warning not in typed("schedule show active")
