@@ -12,7 +12,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 
 
 def spans_posted_to(target):
-    batches = [ExportTraceServiceRequest.FromString(it.body) for it in target.requests("/v1/traces")]
+    batches = [
+        ExportTraceServiceRequest.FromString(request.body) for request in target.requests("/v1/traces")
+    ]
     return [span for batch in batches for span in _spans_in(batch)]
 
 

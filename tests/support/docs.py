@@ -8,9 +8,9 @@ _FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 _HEADING = re.compile(r"^#+ (.*)", re.MULTILINE)
 
 
-def blocks(place, language):
+def blocks(address, language):
     """The code in `page.md`; or in `page.md#anchor`, from that heading to the next."""
-    page, _, wanted = place.partition("#")
+    page, _, wanted = address.partition("#")
     text = (ROOT / page).read_text()
     return [
         block[2]
@@ -21,7 +21,9 @@ def blocks(place, language):
 
 def anchors(text):
     """As GitHub makes them."""
-    names = [re.sub(r"[^\w -]", "", it).lower().replace(" ", "-") for it in _HEADING.findall(prose(text))]
+    names = [
+        re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in _HEADING.findall(prose(text))
+    ]
     return [f"{name}-{n}" if (n := names[:at].count(name)) else name for at, name in enumerate(names)]
 
 

@@ -36,10 +36,10 @@ def shown_by(client):
     plans, schedules = client.plans(), client.schedules.list()
     return {
         "plans": rows(plans, _PLAN),
-        "tasks": [row for it in plans for row in rows(client.tasks(it.id), _TASK)],
-        "events": [row for it in plans for row in rows(client.events(it.id))],
+        "tasks": [row for plan in plans for row in rows(client.tasks(plan.id), _TASK)],
+        "events": [row for plan in plans for row in rows(client.events(plan.id))],
         "dead letters": rows(client.dead_letters(), {"id", "plan_id", "tenant", "code", "message"}),
         "schedules": rows(schedules, _SCHEDULE),
-        "executions": [row for it in schedules for row in rows(client.schedules.history(it.id))],
+        "executions": [row for schedule in schedules for row in rows(client.schedules.history(schedule.id))],
         "tokens": rows(client.tokens.list()),
     }

@@ -22,4 +22,7 @@ def flower_api(process, port, path, method="GET"):
 def flower_tasks(process, port):
     if (tasks := flower_api(process, port, "tasks")) is None:
         return None
-    return {(it["name"], it["args"], it["state"], it["result"] or it["exception"]) for it in tasks.values()}
+    return {
+        (task["name"], task["args"], task["state"], task["result"] or task["exception"])
+        for task in tasks.values()
+    }

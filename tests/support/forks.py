@@ -25,7 +25,7 @@ def forked(*arguments):
         process.start()
         process.join(120)
         process.kill()
-        return subprocess.CompletedProcess(arguments, process.exitcode, *(it.read_text() for it in files))
+        return subprocess.CompletedProcess(arguments, process.exitcode, *(file.read_text() for file in files))
 
 
 def _run(arguments, environment, files):

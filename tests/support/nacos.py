@@ -65,7 +65,9 @@ class Nacos(Target):
         query = dict(parse_qsl(urlsplit(seen.path).query))
         if query.get("accessToken") not in self.tokens:
             return Reply(403, b"token invalid!")
-        hosts = [it for it in self._registered_for(seen) if it["enabled"]]
-        healthy, threshold = sum(it["healthy"] for it in hosts), self.protect_threshold
+        hosts = [host for host in self._registered_for(seen) if host["enabled"]]
+        healthy, threshold = sum(host["healthy"] for host in hosts), self.protect_threshold
         protected = bool(hosts) and threshold is not None and healthy / len(hosts) <= threshold
-        return Reply(200, body([{**it, "healthy": it["healthy"] or protected} for it in hosts], protected))
+        return Reply(
+            200, body([{**host, "healthy": host["healthy"] or protected} for host in hosts], protected)
+        )

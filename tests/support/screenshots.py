@@ -7,9 +7,11 @@ DESK, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 720}
 
 def photograph(page, name):
     """Light, dark, and on a phone, where it must not scroll sideways."""
-    looks = {"phone": (PHONE, "light"), "dark": (DESK, "dark"), "light": (DESK, "light")}
-    for look, (size, scheme) in looks.items():
+    variants = {"phone": (PHONE, "light"), "dark": (DESK, "dark"), "light": (DESK, "light")}
+    for variant, (size, scheme) in variants.items():
         page.set_viewport_size(size)
         page.emulate_media(color_scheme=scheme)
-        page.screenshot(path=ROOT / f"build/screenshots/{name}-{look}.png", full_page=True, caret="initial")
-        assert page.evaluate("document.documentElement.scrollWidth") <= size["width"], (name, look)
+        page.screenshot(
+            path=ROOT / f"build/screenshots/{name}-{variant}.png", full_page=True, caret="initial"
+        )
+        assert page.evaluate("document.documentElement.scrollWidth") <= size["width"], (name, variant)

@@ -99,15 +99,15 @@ class Sentinels(ExitStack):
         ]
         self.sentinels = [node(SENTINEL_PASSWORD, watch, "--sentinel") for _ in range(3)]
         until(lambda: all(map(self._sees_replica, self.sentinels)), what="the sentinels")
-        hosts = ",".join(f"127.0.0.1:{it.port}" for it in self.sentinels)
+        hosts = ",".join(f"127.0.0.1:{sentinel.port}" for sentinel in self.sentinels)
         self.url = (
             f"redis{'s' * bool(certificate)}+sentinel://:{quote(PASSWORD, safe='')}@{hosts}/{NAME}/3"
             f"?sentinel_password={quote(SENTINEL_PASSWORD, safe='')}"
         ) + (f"&ssl_ca_certs={certificate[0]}" if certificate else "")
 
     def until_acquainted(self):
-        for it in self.sentinels:
-            until(lambda it=it: it.client.sentinel_master(NAME)["num-other-sentinels"] == 2)
+        for sentinel in self.sentinels:
+            until(lambda node=sentinel: node.client.sentinel_master(NAME)["num-other-sentinels"] == 2)
 
     def kill_primary(self):
         """One sentinel notices, and the others vote for it: a split vote would cost minutes."""
@@ -131,4 +131,4 @@ class Sentinels(ExitStack):
 
     @staticmethod
     def _sees_replica(sentinel):
-        return any(it["master-link-status"] == "ok" for it in sentinel.client.sentinel_slaves(NAME))
+        return any(replica["master-link-status"] == "ok" for replica in sentinel.client.sentinel_slaves(NAME))

@@ -69,7 +69,7 @@ class Target(ThreadingHTTPServer):
     def answer(self, seen):
         self.seen.append(seen)
         replies = next(
-            (them for prefix, them in self._routes.items() if seen.path.startswith(prefix)), [Reply()]
+            (replies for prefix, replies in self._routes.items() if seen.path.startswith(prefix)), [Reply()]
         )
         reply = replies.pop(0) if len(replies) > 1 else replies[0]
         return reply(seen) if callable(reply) else reply

@@ -36,7 +36,7 @@ class Api:
     def all(self, path, key=None, **query):
         """Every page's items, or one key of each."""
         page = self.get(path, **query)
-        items = [it[key] if key else it for it in page["items"]]
+        items = [item[key] if key else item for item in page["items"]]
         return items + (self.all(path, key, **{**query, "cursor": page["next"]}) if page["next"] else [])
 
     @contextmanager

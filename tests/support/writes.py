@@ -34,7 +34,7 @@ WRITES = [
     (SET, {"op": "sadd", "value": OWN}),
     (ZSET, {"op": "zadd", "value": OWN, "score": 0.3}),
     (LIST, {"op": "lpush", "value": OWN}),
-    *((it, {"op": "delete"}) for it in (HASH, SET, ZSET, LIST)),
+    *((contents, {"op": "delete"}) for contents in (HASH, SET, ZSET, LIST)),
 ]
 
 
