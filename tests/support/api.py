@@ -1,4 +1,7 @@
-"""A real API server on a socket, in this process. `bench` stands in for the workers."""
+"""Runs a real API server in this process, and builds plans and schedules to send to it.
+
+`bench` stands in for the workers.
+"""
 
 import socket
 from secrets import token_hex
@@ -15,7 +18,7 @@ TASK = {"name": "shop.report", "queue": "shop"}
 
 
 def change(tenants=1, **keys):
-    """`bench.fail("switch", ...)` makes it fail."""
+    """Returns a plan of one stage, which `bench.fail("switch", ...)` can make fail."""
     switch = stage("switch", probe("switch"), rollback=[probe("back")])
     return plan(switch, tenants=tenants, **{"max_failures": "100%", **keys})
 

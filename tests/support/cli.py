@@ -31,7 +31,10 @@ def _on_path_and_leaving_nothing_running(monkeypatch, tmp_path):
 
 
 def own_processes(tmp_path):
-    """Redis overwrites its environment with its title, so it is known by its folder."""
+    """Returns the processes that the test has started.
+
+    Redis overwrites its environment with its title, so it is recognised by its working directory.
+    """
     return [
         process
         for process in psutil.process_iter(["environ", "cwd", "cmdline"])
@@ -48,7 +51,7 @@ def executor(*arguments, code=0):
 
 
 def installed(*arguments, code=0):
-    """The command on the PATH, from scratch."""
+    """Runs the `executor` on the PATH in a new interpreter, instead of a fork."""
     return _checked(
         subprocess.run(["executor", *arguments], capture_output=True, text=True, timeout=120), code
     )
@@ -65,7 +68,7 @@ def reported(*arguments, code=0):
 
 
 def typed(command, code=0):
-    """In this process, which spares its start-up."""
+    """Runs the command in this process, which saves its start-up time, and returns its output."""
     done = CliRunner().invoke(app, shlex.split(command), catch_exceptions=False)
     assert done.exit_code == code, done.output
     return done.output

@@ -1,4 +1,4 @@
-"""The receiving end of OTLP, over HTTP and over gRPC."""
+"""Receives OTLP spans, over HTTP and over gRPC."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -20,7 +20,7 @@ def spans_posted_to(target):
 
 @contextmanager
 def grpc_collector():
-    """Yields the variables that send spans to it, and the list that they arrive in."""
+    """Yields the environment variables that send spans here, and the list in which they arrive."""
     spans = []
 
     class Collector(service.TraceServiceServicer):

@@ -9,7 +9,7 @@ _HEADING = re.compile(r"^#+ (.*)", re.MULTILINE)
 
 
 def blocks(address, language):
-    """The code in `page.md`; or in `page.md#anchor`, from that heading to the next."""
+    """Returns the code blocks of `page.md`, or of `page.md#anchor` from that heading to the next."""
     page, _, wanted = address.partition("#")
     text = (ROOT / page).read_text()
     return [
@@ -20,7 +20,7 @@ def blocks(address, language):
 
 
 def anchors(text):
-    """As GitHub makes them."""
+    """Returns the anchor of each heading, as GitHub makes them."""
     names = [
         re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in _HEADING.findall(prose(text))
     ]

@@ -1,4 +1,4 @@
-"""A dump of a Redis as JSON, which any server can load, and what users were shown of it."""
+"""Dumps a Redis as JSON that any server can load, and records what users are shown of its contents."""
 
 import json
 
@@ -19,7 +19,7 @@ _SCHEDULE = {"id", "name", "status", "cron", "last_run_at", "last_status", "exec
 
 
 def keys_of(server):
-    """Without their expiries, so that the dump does not age."""
+    """Returns each key's type and value. Expiries are left out, so that the dump does not age."""
     found = snapshot(server, "*", decode_responses=True)
     return {key: [server.client.type(key), value] for key, (value, _) in sorted(found.items())}
 

@@ -1,4 +1,4 @@
-"""Values that the tests of a shared fleet have in common."""
+"""Defines the webhook secret (NEW) and the caller's `traceparent` (CALLER) that several tests share."""
 
 import base64
 

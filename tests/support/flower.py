@@ -7,7 +7,7 @@ import urllib3
 
 
 def flower_api(process, port, path, method="GET"):
-    """None until Flower answers."""
+    """Returns the JSON that Flower answers, or None if it is down or does not answer 200."""
     login = re.search(r"user (\w+), password (\S+)\)", process.logs())
     headers = urllib3.make_headers(basic_auth=login and ":".join(login.groups()))
     with suppress(urllib3.exceptions.HTTPError):

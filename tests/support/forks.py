@@ -1,4 +1,4 @@
-"""Runs `executor` in a process that is forked with its imports done, which are most of its time."""
+"""Runs `executor` in a fork of a process that has done its imports, which take most of its time."""
 
 import multiprocessing
 import os
@@ -13,7 +13,7 @@ _context = multiprocessing.get_context("forkserver")
 
 
 def start_server():
-    """Before any test, so that it has no test's folder or variables."""
+    """Starts the fork server. Call it before any test, so that it inherits no test's folder or variables."""
     _context.set_forkserver_preload(["executor.cli", __name__])
     forked("--version")
 

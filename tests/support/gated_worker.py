@@ -1,4 +1,4 @@
-"""The workers' app, with gates at which a test can stop a request: `before` its work, and `after` it.
+"""Adds two gates to the workers' app, at which a test can stop a request: `before` and `after` its work.
 
 A gate is shut while a folder of its name exists. Each request that reaches it leaves a file there.
 """

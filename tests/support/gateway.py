@@ -1,4 +1,4 @@
-"""A gateway for steps to change."""
+"""Provides a fixture that defines the service `gateway`, with the instances /a and /b of `target`."""
 
 import json
 

@@ -1,3 +1,5 @@
+"""Reads the keys of a Redis exactly, so that a test can compare them before and after."""
+
 from redis import Redis
 from redis.utils import str_if_bytes
 
@@ -12,10 +14,10 @@ _READ = {
 
 
 def snapshot(server, pattern, **options):
-    """Each key's bytes, and the millisecond at which it expires."""
+    """Returns each matching key's value, and the millisecond at which it expires."""
     with Redis.from_url(server.url, **options) as redis:
         kinds = {key: str_if_bytes(redis.type(key)) for key in redis.keys(pattern)}
-        # Its type is "none" if it has just expired.
+        # A key that has just expired has the type "none".
         return {
             key: (_READ[kind](redis, key), redis.pexpiretime(key))
             for key, kind in kinds.items()

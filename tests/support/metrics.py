@@ -1,3 +1,5 @@
+"""Reads Executor's Prometheus metrics."""
+
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -5,7 +7,7 @@ from executor.api.metrics import FleetCollector
 
 
 def samples(text):
-    """By name without `executor_`, and the labels' values: `tasks FAILED`."""
+    """Returns each sample's value by its name (without `executor_`) and labels, as in "tasks FAILED"."""
     return {
         " ".join([it.name.removeprefix("executor_"), *it.labels.values()]): it.value
         for family in text_string_to_metric_families(text)
@@ -18,5 +20,5 @@ def scrape(client):
 
 
 def having(found, name):
-    """The values of one metric that are not 0, by label."""
+    """Returns the non-zero values of one metric, by label."""
     return {key.partition(" ")[2]: it for key, it in found.items() if key.split()[0] == name and it}

@@ -1,4 +1,4 @@
-"""A server that answers as Nacos does, by its documentation and its source."""
+"""Imitates Nacos, as its documentation and its source describe it."""
 
 from secrets import token_hex
 from urllib.parse import parse_qsl, urlsplit
@@ -10,14 +10,14 @@ PASSWORD = "p&ss w0rd"
 
 class Nacos(Target):
     def __init__(self, *apis, absent=404):
-        """Nacos 1 and 2 have the API v1, Nacos 3.2 has v3, and those in between have both.
+        """Serves the given `apis`. Nacos 1 and 2 have v1, Nacos 3.2 has v3, and those in between have both.
 
-        `absent` is the status for an API that it lacks, which differs between releases.
+        `absent` is the status that answers a call to a missing API. It differs between releases.
         """
         super().__init__()
-        # By namespace, group and service.
+        # `registered` has the instances by namespace, group and service.
         self.registered, self.tokens = {}, set()
-        # A service has none until someone edits it.
+        # A service has no protection threshold until someone edits it.
         self.protect_threshold = None
         # Whether the user may read the admin API.
         self.admin = False
@@ -49,11 +49,11 @@ class Nacos(Target):
         )
 
     def _list_v3(self, seen):
-        """It does not tell of the protection."""
+        """Lists the instances. Unlike v1, v3 does not say whether the protection threshold was reached."""
         return self._list(seen, lambda hosts, protected: {"code": 0, "data": hosts})
 
     def _list_for_admin(self, seen):
-        """It has each instance as it is."""
+        """Lists the instances with their real health, whatever the protection threshold."""
         return Reply(200, {"code": 0, "data": self._registered_for(seen)}) if self.admin else Reply(403)
 
     def _registered_for(self, seen):

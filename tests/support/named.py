@@ -1,11 +1,11 @@
-"""A Redis that plans know as the connection `other`."""
+"""Runs a Redis that plans know as the connection `other`."""
 
 from tests.support.processes import RedisServer
 from tests.support.waiting import until
 
 
 class NamedRedis(RedisServer):
-    """Plans log in as `writer`. It keeps only what SAVE has stored."""
+    """Plans log in to this server as `writer`. After a crash it has only what SAVE has stored."""
 
     def __init__(self, folder, monkeypatch):
         (folder / "other").mkdir()

@@ -1,4 +1,4 @@
-"""A Redis that steps reach as a named connection."""
+"""Provides a fixture that starts the Redis of the connection `other`, and a step that writes to it."""
 
 import pytest
 
@@ -8,7 +8,7 @@ from tests.support.writes import write
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    """It comes before `bench`, which reads the settings."""
+    """Starts the Redis. List this fixture before `bench`, which reads the settings that this one sets."""
     server = NamedRedis(tmp_path, monkeypatch)
     yield server
     server.teardown()

@@ -1,4 +1,4 @@
-"""A user's custom steps and Celery tasks. They note their calls in Redis."""
+"""Defines a user's custom steps and Celery tasks. They record their calls in Redis."""
 
 import json
 import logging
@@ -59,7 +59,7 @@ class Migrate(Step):
 
 @step("mint")
 class Mint(Step):
-    """It makes up a credential, and is careless with it."""
+    """Makes up a credential, and exposes it in its state, its wait, its output or its error."""
 
     seed: str
     then: Literal["return", "crash", "fail"] = "return"
@@ -93,7 +93,7 @@ class Careless(Step):
 
 @step("enrol")
 class Enrol(Step):
-    """Its fields have names that are public in built-in steps."""
+    """Has fields with names that are public in built-in steps."""
 
     key: str
     url: str
@@ -143,7 +143,7 @@ def reindex(self, tenant, fail_first=False, **_):
 
 @app.task(name="shop.retrying", bind=True)
 def retrying(self, tenant):
-    """Its first try waits for `go:TENANT`, and then leaves the work to a second."""
+    """Waits for `go:TENANT` on its first try, and then leaves the work to a retry."""
     with Redis.from_url(os.environ["EXECUTOR_REDIS_URL"], socket_timeout=None) as redis:
         if not self.request.retries:
             redis.lpush(f"log:{tenant}", "start")

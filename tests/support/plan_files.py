@@ -11,7 +11,7 @@ STAGES = "stages: [{name: only, steps: [{type: wait, duration: 0}]}]\n"
 
 @pytest.fixture
 def read():
-    """Saves a plan and the files beside it, and checks it."""
+    """Returns a function that saves a plan and the files beside it, and validates the plan."""
 
     def read(text, name="plan.yaml", files=None, **options):
         for path, content in {name: text, **(files or {})}.items():

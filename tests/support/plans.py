@@ -1,4 +1,4 @@
-"""Short ways to write a plan."""
+"""Builds plans, stages and steps with few words, and lists a Task's events."""
 
 from secrets import token_hex
 
@@ -11,7 +11,7 @@ def stage(name, *steps, **keys):
 
 
 def plan(*stages, tenants=1, **keys):
-    """`tenants` is a list, or how many of t0, t1, ... there are."""
+    """Returns a plan. `tenants` is a list, or the number of tenants to name t0, t1 and so on."""
     listed = [f"t{number}" for number in range(tenants)] if isinstance(tenants, int) else tenants
     name = f"plan-{token_hex(3)}"
     return {
@@ -24,7 +24,7 @@ def plan(*stages, tenants=1, **keys):
 
 
 def post(target, name, **keys):
-    """A request to /NAME/TENANT."""
+    """Returns an `http` step that posts to /NAME/TENANT on the target."""
     return {
         "type": "http",
         "method": "POST",

@@ -1,4 +1,4 @@
-"""Real Redis servers and workers as plain processes, in the shape of pytest-celery's containers."""
+"""Runs real Redis servers and workers as plain processes, with pytest-celery's container interface."""
 
 import os
 import shutil
@@ -27,7 +27,7 @@ def free_port():
 
 
 def unused_port():
-    """It refuses connections, and no other test can come to listen on it."""
+    """Returns a port that refuses connections. It stays bound, so no other test can listen on it."""
     _bound.append(socket.socket())
     _bound[-1].bind(("127.0.0.1", 0))
     return _bound[-1].getsockname()[1]

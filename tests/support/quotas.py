@@ -1,4 +1,4 @@
-"""Sets quotas."""
+"""Provides a mark that runs a test with the given `quota` setting."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Sends requests to the control queue, and stops a worker at a chosen point of one."""
+"""Sends submit requests to the control queue, and stops a worker at a chosen point in one."""
 
 import time
 from pathlib import Path
@@ -23,7 +23,7 @@ class Gate:
         self._folder.mkdir()
 
     def reached(self, count=1):
-        """The ids of the processes that wait at it."""
+        """Waits until `count` requests are at the gate, and returns the ids of their processes."""
         until(lambda: len(list(self._folder.iterdir())) >= count)
         return [int(file.name.partition("-")[0]) for file in self._folder.iterdir()]
 

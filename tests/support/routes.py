@@ -1,7 +1,8 @@
-"""Every route of the API and the dashboard."""
+"""Lists every route of the API and the dashboard, with what a test needs to call it."""
 
 from tests.support.api import TASK, YEARLY, change, schedule
 
+# These routes need no token.
 OPEN = {
     "GET /healthz",
     "GET /metrics",
@@ -11,7 +12,9 @@ OPEN = {
     "POST /sign-out",
 }
 ENTITY = {"source_module": "shop", "source_entity_id": "ID"}
-# The least role; the method of `Things` that gives the id; and the body, form or query, with ID for that id.
+# Each route has up to three values: the lowest role that may call it, the method of `Things` (in
+# tests/access/test_roles.py) that makes the id, and the body, form or query. "ID" in the last is replaced by
+# that id.
 API = {
     "GET /me": ("viewer",),
     "POST /plans": ("operator", None, change()),

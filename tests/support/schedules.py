@@ -24,13 +24,13 @@ def offset(time):
 
 
 def messages(redis, queue):
-    """The oldest first, with their bodies decoded."""
+    """Returns the queue's messages, oldest first, with their bodies decoded."""
     found = [json.loads(message) for message in reversed(redis.lrange(queue, 0, -1))]
     return [{**message, "body": json.loads(b64decode(message["body"]))} for message in found]
 
 
 class Clock:
-    """Times are in seconds from START."""
+    """Stands in for beat, at times that the test chooses. Times are in seconds from START."""
 
     def __init__(self, client, redis):
         self.schedules, self.redis, self.engine = client.schedules, redis, client._engine
@@ -58,7 +58,7 @@ class Clock:
         raise AssertionError("the ticks never run out of work")
 
     def run(self, until):
-        """With a tick in each second."""
+        """Ticks once for each second, up to and including `until`."""
         for second in range(int(self.now) + 1, until + 1):
             self.tick(second)
 
@@ -67,7 +67,7 @@ class Clock:
         self.tick(at)
 
     def take_calls(self):
-        """As a worker would."""
+        """Takes the messages from the queue `shop`, as a worker would."""
         self.taken = self.calls()
         self.redis.delete("shop")
 
@@ -91,7 +91,7 @@ class Clock:
 
     @property
     def story(self):
-        """As in "1 SUCCESS, 2-4 SKIPPED"."""
+        """Returns a summary of the executions, such as "1 SUCCESS, 2-4 SKIPPED"."""
 
         def times(execution):
             first, last = (

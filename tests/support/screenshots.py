@@ -6,7 +6,7 @@ DESK, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 720}
 
 
 def photograph(page, name):
-    """Light, dark, and on a phone, where it must not scroll sideways."""
+    """Saves the page in light, in dark and at a phone's width, and checks that it never scrolls sideways."""
     variants = {"phone": (PHONE, "light"), "dark": (DESK, "dark"), "light": (DESK, "light")}
     for variant, (size, scheme) in variants.items():
         page.set_viewport_size(size)

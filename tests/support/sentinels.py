@@ -1,4 +1,4 @@
-"""A real primary, its replica and three sentinels."""
+"""Runs a real Redis primary, its replica and three sentinels."""
 
 import select
 import socket
@@ -13,12 +13,12 @@ from tests.support.processes import Process, free_port, redis_program
 from tests.support.waiting import until
 
 NAME = "main"
-# With characters that a URL must escape. Tests look for "hush" in what is shown.
+# These passwords have characters that a URL must escape. Tests search the output for "hush".
 PASSWORD, SENTINEL_PASSWORD = "hush@/,1", "hush&?2"
 
 
 class Node(Process):
-    """A server or a sentinel."""
+    """Runs a Redis server or a sentinel."""
 
     def __init__(self, folder, password, certificate, lines, *options):
         self.port = free_port()
@@ -49,7 +49,7 @@ class Node(Process):
 
 
 class Link(ThreadingTCPServer):
-    """Carries the replication, until it is cut. Then it drops all, and neither end is told."""
+    """Forwards the replication traffic. Once `cut` is set, it drops everything and tells neither end."""
 
     daemon_threads = True
 
@@ -78,7 +78,7 @@ class _Carrier(BaseRequestHandler):
 
 
 class Sentinels(ExitStack):
-    """Nothing fails over until a test says so, however slow the machine is."""
+    """Runs the servers and sentinels. Nothing fails over until a test asks, however slow the machine is."""
 
     def start(self, folder, certificate=None):
         def node(password, lines, *options):
@@ -110,14 +110,17 @@ class Sentinels(ExitStack):
             until(lambda node=sentinel: node.client.sentinel_master(NAME)["num-other-sentinels"] == 2)
 
     def kill_primary(self):
-        """One sentinel notices, and the others vote for it: a split vote would cost minutes."""
+        """Kills the primary, and waits for the failover.
+
+        Only one sentinel is made to notice, and the others vote for it. A split vote would cost minutes.
+        """
         self.primary.kill()
         for option, millis in [("failover-timeout", 10_000), ("down-after-milliseconds", 1000)]:
             self.sentinels[-1].client.sentinel_set(NAME, option, millis)
         self._until_promoted()
 
     def fail_over(self):
-        """The old primary stays up, and takes writes for several seconds more."""
+        """Fails over while the old primary is up. It accepts writes for several seconds more."""
         self.sentinels[-1].client.execute_command("SENTINEL", "FAILOVER", NAME)
         self._until_promoted()
 

@@ -1,4 +1,4 @@
-"""Further Redis servers, beside the ledger."""
+"""Provides a fixture that starts Redis servers other than the ledger's."""
 
 import pytest
 
@@ -7,7 +7,7 @@ from tests.support.processes import RedisServer
 
 @pytest.fixture
 def start_redis(tmp_path):
-    """Starts further servers."""
+    """Yields a function that starts a server with the given options. All are stopped after the test."""
     servers = []
 
     def start(*options):

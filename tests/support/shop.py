@@ -1,4 +1,4 @@
-"""A user's own Celery app, with the priority settings that Celery's documentation suggests."""
+"""Defines a user's own Celery app, with the priority settings that Celery's documentation suggests."""
 
 import os
 from datetime import UTC, date, datetime, time

@@ -1,4 +1,4 @@
-"""An HTTP server that answers as a test tells it to, and keeps its own record of what reached it."""
+"""Runs an HTTP server that answers as a test tells it to, and records the requests that reach it."""
 
 import json
 import threading
@@ -42,7 +42,7 @@ class Target(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def on(self, prefix, *replies):
-        """Each reply is a Reply, or a function of the request. The last one repeats."""
+        """Sets a prefix's replies. Each is a Reply, or a function of the request. The last one repeats."""
         self._routes[prefix] = list(replies)
 
     def forget(self):

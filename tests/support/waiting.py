@@ -1,3 +1,5 @@
+"""Waits for a condition."""
+
 import time
 
 

@@ -1,4 +1,4 @@
-"""Callers of the HTTP API and of the dashboard."""
+"""Calls the HTTP API as a program would, and the dashboard as a person would."""
 
 import json
 import re
@@ -19,7 +19,7 @@ class Api:
         return requests.request(method, url, json=body, headers=headers, timeout=60, **options)
 
     def call(self, method, path, body=None, status=None, **options):
-        """Without `status`, it must succeed."""
+        """Returns the answer's JSON. The answer must have `status`, or be a success if none is given."""
         answer = self.send(method, path, body, **options)
         assert answer.status_code == status if status else answer.ok, answer.text
         if not answer.ok:
@@ -34,7 +34,7 @@ class Api:
         return self.call("POST", path, body, status, **options)
 
     def all(self, path, key=None, **query):
-        """Every page's items, or one key of each."""
+        """Returns the items of every page, or one key of each item."""
         page = self.get(path, **query)
         items = [item[key] if key else item for item in page["items"]]
         return items + (self.all(path, key, **{**query, "cursor": page["next"]}) if page["next"] else [])
@@ -58,7 +58,7 @@ def _events(answer):
 
 
 class Visitor:
-    """As a browser without scripts."""
+    """Uses the dashboard as a browser without JavaScript would."""
 
     def __init__(self, url, token=None):
         self.url, self.session = url, requests.Session()
@@ -69,7 +69,7 @@ class Visitor:
         return self.session.get(self.url + path, allow_redirects=False, timeout=60, **options)
 
     def text(self, path):
-        """What a person reads on the page."""
+        """Returns the text that a person reads on the page."""
         answer = self.get(path)
         assert answer.status_code == 200, answer.text
         return " ".join(unescape(re.sub(r"<[^>]*>", " ", answer.text)).split())

@@ -1,4 +1,4 @@
-"""A `redis_write` of each type, with its undo and its retry."""
+"""Lists a `redis_write` for each Redis type, and rolls back or retries a plan on the bench."""
 
 OWN = "{{ tenant.id }}"
 
@@ -24,6 +24,7 @@ HASH = ("HSET", "t0", b"\xfeold", "other", "theirs")
 SET = ("SADD", "t0", "other")
 ZSET = ("ZADD", 0.1, "t0", "inf", "t1")
 LIST = ("RPUSH", "t0", "t1")
+# Each case is the command that fills the key beforehand, and the step's fields.
 WRITES = [
     (STRING, {"value": OWN}),
     (STRING, {"op": "delete"}),
