@@ -9,9 +9,9 @@ from executor.api.metrics import FleetCollector
 def samples(text):
     """Returns each sample's value by its name (without `executor_`) and labels, as in "tasks FAILED"."""
     return {
-        " ".join([it.name.removeprefix("executor_"), *it.labels.values()]): it.value
+        " ".join([sample.name.removeprefix("executor_"), *sample.labels.values()]): sample.value
         for family in text_string_to_metric_families(text)
-        for it in family.samples
+        for sample in family.samples
     }
 
 
@@ -21,4 +21,4 @@ def scrape(client):
 
 def having(found, name):
     """Returns the non-zero values of one metric, by label."""
-    return {key.partition(" ")[2]: it for key, it in found.items() if key.split()[0] == name and it}
+    return {key.partition(" ")[2]: value for key, value in found.items() if key.split()[0] == name and value}
