@@ -13,9 +13,11 @@ from executor.domain.task import task_id
 from executor.ledger.ledger import Ledger
 from executor.ledger.plan_record import PlanRecord
 from executor.ledger.task_record import Brief
-from executor.status.blockers import waits_of_the_whole
+from executor.status.plan_blockers import plan_wide_blockers
 from executor.status.plans import describe_plan, describe_wave, shown_counts
+from executor.status.task_blockers import OVER_BUDGET
 from executor.status.views import CauseView, PlanView, WaveView
+from executor.status.wording import plan_waiting_for
 
 
 def describe_part(ledger: Ledger, record: PlanRecord, positions: Sequence[int]) -> PlanView:
@@ -27,7 +29,7 @@ def describe_part(ledger: Ledger, record: PlanRecord, positions: Sequence[int]) 
     wave_sizes = Counter(brief.wave for brief in briefs)
     queue_names = {brief.queue_name for brief in briefs}
     queues = {record.partition(queue_name, undo=False).queue for queue_name in queue_names}
-    waits = [] if plan.status.ended else list(waits_of_the_whole(part))
+    blockers = [] if plan.status.ended else list(plan_wide_blockers(part))
     return PlanView(
         partial=True,
         # These describe the plan itself, and name no tenant.
@@ -55,7 +57,8 @@ def describe_part(ledger: Ledger, record: PlanRecord, positions: Sequence[int]) 
             for index, wave in enumerate(plan.waves)
             if wave.name is not None
         ],
-        waiting_for="; ".join(waits) or None,
+        blockers=blockers,
+        waiting_for=plan_waiting_for(blockers),
         held=tally.held(plan.all_waves),
         in_flight=part.in_flight,
         unserved=[queue for queue in whole.unserved if queue in queues],
@@ -65,7 +68,7 @@ def describe_part(ledger: Ledger, record: PlanRecord, positions: Sequence[int]) 
         superseded=tally.superseded,
         dropped=tally.dropped,
         # The real values of these would tell of other tenants, or of actions that the caller may not take.
-        over_budget=whole.over_budget and "more failed than max_failures allows",
+        over_budget=whole.over_budget and OVER_BUDGET,
         actions=[],
         touches={},
         blocked_by=[],

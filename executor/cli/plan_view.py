@@ -16,7 +16,7 @@ from executor.domain.request import Action
 from executor.domain.states import PlanStatus, TaskStatus
 from executor.domain.values import format_duration
 from executor.engine.wait import Watcher
-from executor.status.blockers import NO_WORKER
+from executor.ledger.blockers import BlockerKind
 from executor.status.counts import ShownCount, count_words, split_counts
 from executor.status.views import PlanView, WaveState, WaveView
 
@@ -84,9 +84,8 @@ def _lines(plan: PlanView) -> Iterator[Text]:
         way_on = "" if plan.rollback_begun else "; `retry` or `update --max-failures` goes on"
         yield Text(printable(f"Over budget: {plan.over_budget}{way_on}"), "red")
     if plan.waiting_for:
-        yield Text(
-            printable(f"Waiting: {plan.waiting_for}"), "yellow" if NO_WORKER in plan.waiting_for else ""
-        )
+        lacks_worker = _waits_for(plan, BlockerKind.NO_WORKER, BlockerKind.UNSERVED_QUEUE)
+        yield Text(printable(f"Waiting: {plan.waiting_for}"), "yellow" if lacks_worker else "")
     for cause in plan.failures[:_CAUSES_SHOWN]:
         where = f" in stage {cause.stage}" if cause.stage else ""
         yield Text(printable(f"{cause.count:,} x {cause.code}{where}"), "red")
@@ -140,10 +139,14 @@ def _time(plan: PlanView) -> str:
     )
 
 
+def _waits_for(plan: PlanView, *kinds: BlockerKind) -> bool:
+    return any(blocker.kind in kinds for blocker in plan.blockers)
+
+
 def _next_command(plan: PlanView) -> str:
-    if f"{NO_WORKER} on" in (plan.waiting_for or ""):
+    if _waits_for(plan, BlockerKind.UNSERVED_QUEUE):
         return f"executor worker --queues={','.join(plan.unserved)}"
-    if NO_WORKER in (plan.waiting_for or ""):
+    if _waits_for(plan, BlockerKind.NO_WORKER):
         return "executor worker"
     for action in (Action.START, Action.RESUME):
         if action in plan.actions:

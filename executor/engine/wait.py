@@ -12,12 +12,14 @@ from executor.domain.states import TaskStatus
 from executor.engine.advance import follow_up
 from executor.engine.engine import Engine
 from executor.engine.selection import Selection
+from executor.ledger.blockers import BlockerKind
 from executor.ledger.plan_record import PlanRecord
 from executor.ledger.retry_window import RESTART_SECONDS
 from executor.ledger.scan import next_chunk, unfinished_scan
-from executor.status.blockers import is_quiet, is_stuck
 from executor.status.plans import describe_plan, shown_counts, shown_status
+from executor.status.stuck import is_quiet, is_stuck
 from executor.status.views import PlanView
+from executor.status.wording import plan_blocker
 
 _POLL_SECONDS = 0.1
 
@@ -79,7 +81,8 @@ def wait(engine: Engine, selection: Selection, waiting: Waiting, provide_worker:
         late = last_seen >= deadline
         needs_worker = not helping or record.in_flight or record.startable
         if not (over or late) and needs_worker and provide_worker(record):
-            plan = plan.model_copy(update={"waiting_for": "a worker to start"})
+            starting = plan_blocker(record.plan, BlockerKind.WORKER_STARTING)
+            plan = plan.model_copy(update={"blockers": [starting], "waiting_for": starting.text})
         if waiting.watch:
             waiting.watch(plan)
         if over:

@@ -9,6 +9,7 @@ from executor.domain.events import Millis
 from executor.domain.plan import Plan, Tally
 from executor.domain.request import Request
 from executor.domain.states import TaskStatus
+from executor.ledger.blockers import BlockerKind, StartLimit, Throttle
 from executor.ledger.codec import Codec, Stored
 from executor.ledger.queue_state import QueueState
 
@@ -58,8 +59,8 @@ class Partition:
     # Those that need only a slot, and those that have one.
     startable: int
     runnable: int
-    # Each of the startable ones has a group that is full.
-    crowded: bool
+    # Why the startable ones wait. With none, they wait only for admission to reach them.
+    throttle: Throttle | None
 
 
 @dataclass(frozen=True)
@@ -86,8 +87,8 @@ class PlanRecord:
     dirty_marks: int
     queue_states: Mapping[tuple[QueueState, str], int]
     partitions: Sequence[Partition]
-    # It waits for its rate.
-    paced: bool
+    # The first that stops a Task is that Task's reason.
+    start_limits: Sequence[StartLimit]
     causes: list[Cause]
     scan: Scan | None
     # As it is stored. It guards the scan's next step.
@@ -128,6 +129,12 @@ class PlanRecord:
         """The Tasks that need only a slot."""
         return sum(partition.startable for partition in self.partitions)
 
+    @property
+    def paced(self) -> bool:
+        """Tells whether some of its Tasks wait for its rate."""
+        throttles = (partition.throttle for partition in self.partitions)
+        return any(throttle and throttle.kind is BlockerKind.RATE for throttle in throttles)
+
     def partition(self, queue_name: str, *, undo: bool) -> Partition:
         return next(
             partition
@@ -152,6 +159,10 @@ class PlanRecord:
         return sum(
             number for (queue_state, _), number in self.queue_states.items() if queue_state in queue_states
         )
+
+    def reasons_in(self, queue_state: QueueState) -> dict[str, int]:
+        """Counts the Tasks in a queue state by their own reasons. Empty text stands for no reason."""
+        return {why: number for (state, why), number in self.queue_states.items() if state is queue_state}
 
     @cached_property
     def in_flight(self) -> int:

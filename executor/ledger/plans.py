@@ -6,24 +6,22 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import product, starmap
 from typing import Any
 
 from executor.domain.errors import BadInput, Damaged, NewerFormat, NotFound, Refused
 from executor.domain.events import Millis
 from executor.domain.limits import SHORTEST_PREFIX
-from executor.domain.plan import Plan, Tally
+from executor.domain.plan import Plan
 from executor.domain.plan.tally import counters_of
 from executor.domain.spec import PlanDefinition
 from executor.domain.states import TaskStatus
 from executor.domain.task import Task
 from executor.domain.view import moment
-from executor.ledger.celery_names import queue_for
 from executor.ledger.celery_results import encode_result, result_key
-from executor.ledger.codec import DEFINITION, EVENTS, FORMAT, PLAN, TASK, repairable
+from executor.ledger.codec import DEFINITION, EVENTS, FORMAT, TASK
 from executor.ledger.connection import Connection, Mark, chunks_by_size, time_of
 from executor.ledger.errors import Outdated
-from executor.ledger.fields import CANCELLED, concurrency_key_of, flat, paired, plan_fields, task_fields
+from executor.ledger.fields import concurrency_key_of, flat, plan_fields, task_fields
 from executor.ledger.fleet import attempt_key
 from executor.ledger.plan_record import (
     BATCH,
@@ -31,14 +29,13 @@ from executor.ledger.plan_record import (
     SCAN,
     AcceptanceTerms,
     Batch,
-    Cause,
     CeleryRequest,
     Confirmation,
     NoRoom,
-    Partition,
     PlanRecord,
     Scan,
 )
+from executor.ledger.plan_reply import PlanReply, record_of
 from executor.ledger.queue_state import QueueState
 from executor.ledger.task_record import Amendment
 
@@ -57,67 +54,24 @@ class Plans:
 
     def get(self, plan_id: str) -> PlanRecord:
         """Raises NotFound."""
-        if len(answer := self._connection.run("ledger/plan/read", id=plan_id)) < 2:
-            raise _not_found(plan_id, *answer)
-        return self._record(plan_id, answer)
+        reply = self._connection.run("ledger/plan/read", id=plan_id)
+        if isinstance(reply, str):
+            raise _not_found(plan_id, file=reply)
+        return record_of(PlanReply(*reply), plan_id, self._connection.namespace)
 
     def read(self, plan_ids: Sequence[str]) -> Iterator[tuple[PlanRecord, Millis]]:
-        """Each with the time of its last event. One that has gone, or cannot be read, is left out."""
+        """Yields each plan with the time of its last event, unless it has gone or cannot be read."""
         done = 0
         while ids := plan_ids[done : done + _CHUNK_PLANS]:
             found = self._connection.run("ledger/plan/read_many", ids=ids)
             done += len(found)
-            for plan_id, (answer, last_entry) in zip(ids, found, strict=False):
-                # One that is damaged, or has just gone, must not hide the others.
+            for plan_id, (reply, last_entry) in zip(ids, found, strict=False):
+                if isinstance(reply, str):
+                    continue
+                # A damaged plan must not hide the others.
                 with suppress(NewerFormat, Damaged, ValueError):
-                    if len(answer) > 1:
-                        yield self._record(plan_id, answer), time_of(last_entry)
-
-    def _record(self, plan_id: str, answer: Sequence[Any]) -> PlanRecord:
-        numbers, state, scan, counters, queue_states, causes, partitions, batch, confirmations = answer
-        now, stale_at, paced, moves, dirty_marks, reach, last_end, batches = numbers
-        plan, namespace = repairable(PLAN, state, plan_id), self._connection.namespace
-        ways = product(plan.queues, (False, True))
-        return PlanRecord(
-            plan=plan,
-            tally=Tally(_numbers(counters)),
-            moves=moves,
-            dirty_marks=dirty_marks,
-            queue_states={
-                _queue_state(field): number for field, number in sorted(_numbers(queue_states).items())
-            },
-            partitions=[
-                Partition(
-                    queue_for(namespace, queue_name, undo=undo),
-                    queue_name,
-                    undo,
-                    workers,
-                    ready,
-                    runnable,
-                    bool(full),
-                )
-                for (queue_name, undo), (workers, ready, runnable, full) in zip(
-                    ways, partitions, strict=False
-                )
-            ],
-            paced=bool(paced),
-            causes=sorted(
-                starmap(_cause, causes), key=lambda it: (it.code == CANCELLED, -it.count, it.code, it.stage)
-            ),
-            scan=SCAN.decode(scan) if scan else None,
-            scan_text=scan or "",
-            batch=BATCH.decode(batch) if batch else None,
-            batch_text=batch,
-            batches=batches,
-            confirmations={
-                queue_name: CONFIRMATION.decode(it) if it else Confirmation()
-                for queue_name, it in paired(confirmations).items()
-            },
-            reach=reach,
-            last_end=last_end,
-            stale_at=stale_at,
-            now=now,
-        )
+                    record = record_of(PlanReply(*reply), plan_id, self._connection.namespace)
+                    yield record, time_of(last_entry)
 
     def definition(self, plan_id: str) -> PlanDefinition:
         return self._cached_definition(plan_id)
@@ -311,20 +265,6 @@ def _not_found(plan: str, file: str | None = None) -> NotFound:
     if file:
         return NotFound(f"Plan {plan} is archived. To bring it back: executor restore {shlex.quote(file)}")
     return NotFound(f"There is no plan {plan}.")
-
-
-def _numbers(fields: list[str]) -> dict[str, int]:
-    return {name: int(number) for name, number in paired(fields).items()}
-
-
-def _queue_state(field: str) -> tuple[QueueState, str]:
-    queue_state, _, why = field.partition(":")
-    return QueueState(queue_state), why
-
-
-def _cause(field: str, number: str, example: str) -> Cause:
-    (code, stage), (tenant, message) = json.loads(field), json.loads(example or '["", ""]')
-    return Cause(code, stage, int(number), tenant, message)
 
 
 def _check_not_gone(answer: object) -> None:

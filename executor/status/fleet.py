@@ -14,8 +14,10 @@ from executor.ledger.admission import QueueRecord
 from executor.ledger.ledger import Ledger
 from executor.ledger.plan_record import PlanRecord
 from executor.ledger.queue_state import QueueState
-from executor.status.blockers import overdue_steps, stuck_among, throttle, unserved
+from executor.status.plan_blockers import overdue_steps
 from executor.status.plans import shown_counts
+from executor.status.stuck import stuck_among
+from executor.status.workers import unserved
 
 
 @dataclass
@@ -50,7 +52,7 @@ class Standing:
     def overdue(self) -> list[str]:
         """The steps that are running past their time-outs, in words."""
         return [
-            f"in plan {record.plan.name} ({record.plan.id}), {step}"
+            f"in plan {record.plan.name} ({record.plan.id}), {step.text}"
             for record in self.active
             for step in overdue_steps(record)
         ]
@@ -83,7 +85,7 @@ def _add(standing: Standing, record: PlanRecord) -> None:
     for partition in record.partitions:
         standing.backlog[partition.queue] += partition.startable + partition.runnable
         standing.wanted[partition.queue] += partition.runnable + (
-            0 if throttle(record, partition) else min(partition.startable, free)
+            0 if partition.throttle else min(partition.startable, free)
         )
 
 

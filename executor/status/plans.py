@@ -11,14 +11,18 @@ from executor.domain.states import PlanStatus, TaskStatus
 from executor.domain.view import moment
 from executor.ledger.ledger import Ledger
 from executor.ledger.plan_record import PlanRecord
-from executor.status.blockers import baking_until, is_stuck, rivals_of, unserved, waits_of
+from executor.status.plan_blockers import baking_until, plan_blockers, rivals_of
+from executor.status.stuck import is_stuck
 from executor.status.views import CauseView, PlanView, WaveState, WaveView
+from executor.status.wording import plan_waiting_for
+from executor.status.workers import unserved
 
 
 def describe_plan(ledger: Ledger, record: PlanRecord) -> PlanView:
     plan, tally = record.plan, record.tally
     stuck, rivals = is_stuck(ledger, record), rivals_of(ledger, record)
     queues = unserved(ledger, record)
+    blockers = list(plan_blockers(ledger, record, rivals, queues))
     unstarted = plan.status is PlanStatus.READY
     return PlanView(
         id=plan.id,
@@ -32,7 +36,8 @@ def describe_plan(ledger: Ledger, record: PlanRecord) -> PlanView:
         waves=[
             describe_wave(record, index) for index, wave in enumerate(plan.waves) if wave.name is not None
         ],
-        waiting_for="; ".join(waits_of(ledger, record, rivals, queues)) or None,
+        blockers=blockers,
+        waiting_for=plan_waiting_for(blockers),
         needs_person=stuck
         or ((unstarted or plan.paused or plan.awaiting) and not (plan.directive or record.batch)),
         actions=allowed(plan, tally),

@@ -1,24 +1,27 @@
 """Describes Tasks, and says in words what each one waits for."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache, partial
 
 from executor.domain.errors import NotFound
-from executor.domain.states import PlanStatus, StageStatus, TaskStatus
+from executor.domain.states import StageStatus, TaskStatus
 from executor.domain.task import Phase, Task, plan_id_of
 from executor.domain.task.stages import stage_statuses
 from executor.domain.view import moment
 from executor.ledger.ledger import Ledger
 from executor.ledger.plan_record import PlanRecord
-from executor.ledger.queue_state import QueueState
 from executor.ledger.task_record import TaskRecord
-from executor.status.blockers import name_of, no_worker, overdue, throttle
+from executor.status.plan_blockers import name_of
 from executor.status.plans import shown_status
+from executor.status.task_blockers import blocker_of
 from executor.status.views import AttemptView, DeadLetterView, TaskView
 
 
-def describe_tasks(ledger: Ledger, records: Iterable[TaskRecord]) -> Iterator[TaskView]:
+def describe_tasks(
+    ledger: Ledger, records: Iterable[TaskRecord], *, limited: bool = False
+) -> Iterator[TaskView]:
+    """With `limited`, the views tell nothing of the plans' other Tasks."""
     plan_name = cache(partial(name_of, ledger))
     for record, owner in _with_plans(ledger, records):
         task, plan, checkpoint = record.task, owner.plan, record.task.checkpoint
@@ -28,6 +31,7 @@ def describe_tasks(ledger: Ledger, records: Iterable[TaskRecord]) -> Iterator[Ta
             TaskStatus.VALIDATING,
         )
         undone, statuses = task.status is TaskStatus.ROLLED_BACK, stage_statuses(task, stages)
+        blocker = blocker_of(record, owner, plan_name, limited=limited)
         yield TaskView(
             id=task.id,
             plan_id=task.plan_id,
@@ -47,7 +51,8 @@ def describe_tasks(ledger: Ledger, records: Iterable[TaskRecord]) -> Iterator[Ta
                 checkpoint and task.stage and not undone and checkpoint.saved_at > owner.stale_at
             ),
             pause_requested=pausing or (task.pause_asked and not task.held),
-            waiting_for=_waits(record, owner, plan_name),
+            blockers=[blocker] if blocker else [],
+            waiting_for=blocker.text if blocker else None,
             not_undone=task.not_undone,
             failure=task.latest_failure,
             dropped=task.dropped,
@@ -99,42 +104,4 @@ def _current_stage(task: Task, stages: list[str]) -> str | None:
         return task.latest_failure.stage
     if task.begun and task.phase is Phase.STAGES:
         return stages[task.stage]
-    return None
-
-
-def _waits(record: TaskRecord, owner: PlanRecord, plan_name: Callable[[str], str]) -> str | None:
-    task = record.task
-    if record.queue_state is QueueState.ENDED:
-        return None
-    if record.queue_state is QueueState.LEASED and record.why:
-        return overdue(record.why)
-    if task.progress is None and not task.undo and (why := _why_it_may_not_start(task, owner)):
-        return why
-    if record.queue_state is QueueState.BLOCKED:
-        return (
-            f"the tenant, held by {plan_name(plan_id_of(record.holder)) if record.holder else 'another plan'}"
-        )
-    partition = owner.partition(task.queue, undo=task.undo is not None)
-    if not partition.workers:
-        asked = f" to carry out the {task.request.action}" if task.request else ""
-        return no_worker(owner, [partition.queue]) + asked
-    if task.request and task.stopping and not (task.watched and record.why):
-        return f"its {'step' if task.must_stop else 'stage'} to end before the {task.request.action}"
-    if record.queue_state is QueueState.READY and (limit := throttle(owner, partition)):
-        return limit
-    return {QueueState.LEASED: None, QueueState.WAITING: record.why}.get(record.queue_state, "a free worker")
-
-
-def _why_it_may_not_start(task: Task, owner: PlanRecord) -> str | None:
-    plan = owner.plan
-    if plan.directive:
-        return f"the plan's {plan.directive.action} to reach it"
-    if task.held:
-        return "a person to resume it"
-    if plan.status is PlanStatus.READY or plan.paused:
-        return f"a person to {'resume' if plan.paused else 'start'} the plan"
-    if task.fresh and (over := plan.over_budget(owner.tally)):
-        return f"the failure budget: {over}"
-    if task.wave >= plan.opened:
-        return f"wave {plan.waves[task.wave].name} to open"
     return None

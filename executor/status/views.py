@@ -3,11 +3,25 @@
 from datetime import datetime
 from enum import StrEnum
 
+from pydantic import Field
+
 from executor.domain.failure import Answer, Failure, FailureType
 from executor.domain.request import Action
 from executor.domain.spec import Priority
 from executor.domain.states import PlanStatus, StageStatus, TaskStatus
 from executor.domain.view import View
+from executor.ledger.blockers import BlockerKind
+
+
+class BlockerView(View):
+    """One thing that a plan or a Task waits for."""
+
+    kind: BlockerKind
+    # How many Tasks wait for it. It is null where the plan waits as a whole.
+    count: int | None
+    # When the wait ends, if only time stands in the way.
+    until: datetime | None
+    text: str
 
 
 class CauseView(View):
@@ -59,6 +73,8 @@ class PlanView(View):
     # Of the CANCELLED Tasks, those that did not start because a later plan had changed their tenants.
     superseded: int
     waves: list[WaveView]
+    blockers: list[BlockerView] = Field(default_factory=list)
+    # The blockers in one line, without those that `waves` and `over_budget` show.
     waiting_for: str | None
     needs_person: bool
     # What can be done to the whole plan now.
@@ -117,6 +133,8 @@ class TaskView(View):
     current_stage: str | None
     has_checkpoint: bool
     pause_requested: bool
+    # The first thing that it waits for, if there is one; and the text of that.
+    blockers: list[BlockerView] = Field(default_factory=list)
     waiting_for: str | None
     not_undone: list[str]
     failure: Failure | None

@@ -74,6 +74,18 @@ actions = st.tuples(
 fates = st.sampled_from(["succeeds"] * 5 + ["fails", "fails", "hiccups", "waits", "dies"])
 
 
+def true_start_limit(record, task):
+    plan = record.plan
+    reasons = {
+        "stop_request": plan.directive,
+        "not_started": plan.status is PlanStatus.READY,
+        "paused": plan.paused,
+        "failure_budget": task.fresh and plan.over_budget(record.tally),
+        "wave": task.fresh and task.wave >= plan.opened,
+    }
+    return next((kind for kind, applies in reasons.items() if applies), None)
+
+
 class Ledger(RuleBasedStateMachine):
     bench = None
     seen = Counter()  # noqa: RUF012
@@ -186,6 +198,8 @@ class Ledger(RuleBasedStateMachine):
             events = list(self.bench.client.events(plan_id))
             self.check_counters(record, tasks)
             self.check_locks(record, tasks)
+            self.check_start_limits(record, tasks)
+            self.check_throttles(record, tasks)
             self.check_ending(record, tasks)
             assert self.bench.client.replay(plan_id).differences == []
             self.check_order(record.plan, events)
@@ -216,6 +230,47 @@ class Ledger(RuleBasedStateMachine):
             assert holds or not it.task.begun
             assert not holds or not (it.task.status.ended or record.plan.status.ended)
             assert it.queue_state is not QueueState.BLOCKED or (it.holder and not record.plan.status.ended)
+
+    def check_start_limits(self, record, tasks):
+        assert self.bench.redis.hexists(f"executor:plan:{record.plan.id}", "start_limits")
+        ready = Counter()
+        for stored in tasks:
+            if stored.queue_state is not QueueState.ENDED and not stored.task.undo:
+                kind = next((limit.kind for limit in record.start_limits if limit.stops(stored.task)), None)
+                assert kind == true_start_limit(record, stored.task)
+                ready[kind] += stored.queue_state is QueueState.READY
+                self.seen[kind] += 1
+        assert all(limit.ready == ready[limit.kind] for limit in record.start_limits)
+
+    def check_throttles(self, record, tasks):
+        plan, redis = record.plan, self.bench.redis
+        with_slots = [stored.task for stored in tasks if stored.queue_state.has_slot]
+
+        def is_in_a_full_group(task):
+            return any(
+                sum(other.tenant[field] == task.tenant[field] for other in with_slots) >= cap
+                for field, cap in plan.max_concurrency_per.items()
+            )
+
+        for partition in record.partitions:
+            startable = [
+                stored.task
+                for stored in tasks
+                if stored.queue_state is QueueState.READY
+                and (stored.task.queue, bool(stored.task.undo)) == (partition.queue_name, partition.undo)
+                and (partition.undo or not (plan.status.ended or true_start_limit(record, stored.task)))
+            ]
+            assert partition.startable == len(startable)
+            if not startable:
+                continue
+            prefix = "undo:" * partition.undo + f"to:{partition.queue_name}:" * bool(partition.queue_name)
+            kind = redis.hget(f"executor:plan:{plan.id}", f"throttle:{prefix}")
+            assert kind == (partition.throttle.kind if partition.throttle else "")
+            assert (kind == "max_concurrency") == (len(with_slots) >= plan.max_concurrency)
+            assert kind != "group" or all(map(is_in_a_full_group, startable))
+            # Tasks without a reason wait for nothing but admission.
+            assert kind or redis.zscore(f"executor:{prefix}admissible", plan.id) is not None
+            self.seen[kind] += 1
 
     def check_ending(self, record, tasks):
         status, statuses = record.plan.status, {it.task.status for it in tasks}
@@ -290,3 +345,11 @@ def test_the_ledger_keeps_its_invariants_in_any_order(bench):
     of_plans = {"READY", "PAUSED", "COMPLETED", "FAILED", "CANCELLED", "ROLLING_BACK", "ROLLED_BACK"}
     of_tasks = {f"Task {status}" for status in ("PAUSED", "FAILED", "CANCELLED", "ROLLED_BACK")}
     assert Ledger.seen.keys() >= {*of_plans, *of_tasks, "refused", "retry", "approve"}
+    assert Ledger.seen.keys() >= {
+        "not_started",
+        "paused",
+        "failure_budget",
+        "wave",
+        "max_concurrency",
+        "group",
+    }

@@ -1,8 +1,17 @@
 -- Wakes the Tasks that are due, hands out slots and locks, and marks Tasks as sent while the windows have room.
--- Rollbacks go first. Lanes take turns, and so do the plans of one priority in a lane.
--- Result: {ms until there may be more or -1, {{task id, stage, ticket, tenant, phase, queue}, ...}}.
+-- Rollbacks go first. Partitions take turns, and so do the plans of one priority in a partition.
+-- Each reason for which a Task may have to wait is a file in rules/.
+-- Input: none.
+-- Result: {ms until there may be more to admit or -1, {{task id, stage, epoch, tenant, phase, queue name}, ...}}.
 --- @include ledger/lua/lib/prelude.lua
---- @include ledger/lua/lib/first_with_room.lua
+--- @include ledger/lua/admission/rules/rate.lua
+--- @include ledger/lua/admission/rules/tenant_lock.lua
+--- @include ledger/lua/admission/rules/window.lua
+--- @include ledger/lua/admission/rules/worker.lua
+--- @include ledger/lua/admission/search_tree.lua
+--- @include ledger/lua/admission/store_throttles.lua
+--- @include ledger/lua/admission/throttles.lua
+--- @include ledger/lua/lib/first_in_run_queue.lua
 --- @include ledger/lua/lib/group_tree.lua
 --- @include ledger/lua/lib/load_from.lua
 --- @include ledger/lua/lib/load_plan.lua
@@ -10,64 +19,76 @@
 --- @include ledger/lua/lib/move.lua
 --- @include ledger/lua/lib/partitions.lua
 --- @include ledger/lua/lib/ranks.lua
---- @include ledger/lua/lib/rate.lua
---- @include ledger/lua/lib/release_lock.lua
 --- @include ledger/lua/lib/run_queue.lua
 --- @include ledger/lua/lib/serial.lua
 --- @include ledger/lua/lib/sorted_sets.lua
 --- @include ledger/lua/lib/start_order.lua
---- @include ledger/lua/lib/take_lock.lua
---- @include ledger/lua/lib/window.lua
---- @include ledger/lua/lib/workers.lua
 
--- How soon to look again whether a usual queue has a worker.
-local UNSERVED = 500
+-- After this many ms, admission checks again whether a usual queue has a worker.
+local WORKER_CHECK_INTERVAL = 500
 
-local woken = due(key('waiting'), now)
-for _, id in ipairs(woken) do
-  local task = load_from(key('waiting'), id)
-  if task then move(task, 'runnable', now) end
-end
-local resumed = due(key('paced'), now)
-for _, id in ipairs(resumed) do
-  call('ZREM', key('paced'), id)
-  join_run_queues(load_plan(id))
-end
+local admitted = {}
 
-local function start(task, plan)
-  if keep_lock(task) or (not task.begun and take_lock(task)) then return true end
-  if task.begun or (plan.skip and task.fresh) then
-    -- Its claim finds that it has no lock, and the worker ends it.
-    call('HSET', task.key, 'rival', holder(task) or '')
-    return true
+-- Returns true if more may be due.
+local function wake_tasks()
+  local ids = due(key('waiting'), now)
+  for _, id in ipairs(ids) do
+    local task = load_from(key('waiting'), id)
+    if task then move(task, 'runnable', now) end
   end
-  move(task, 'blocked', waiter_order(task, plan))
+  return #ids == CHUNK
 end
 
-local function come_back(plan, delay)
-  call('ZADD', key('paced'), 'LT', now + delay, plan.id)
-  return nil
+-- Returns true if more may be due.
+local function wake_plans()
+  local ids = due(key('paced'), now)
+  for _, id in ipairs(ids) do
+    call('ZREM', key('paced'), id)
+    join_run_queues(load_plan(id))
+  end
+  return #ids == CHUNK
 end
 
--- The plan's next Task. Or nil, and true if it is worth asking again.
-local function next_task(plan, cursor)
-  local partition = cursor.partition
-  if not may_use(plan, partition) then return come_back(plan, UNSERVED) end
-  local runnable = key('plan', plan.id, partition .. 'runnable')
-  local id, concurrency_key = due(runnable, cursor.terms == IN_STAGE and -1 or '+inf', 1)[1]
-  if id then return load_from(runnable, id), true end
-  if cursor.terms == IN_STAGE or not plan.has_slot then return nil end
+-- Returns the first ready Task that the start limits and its groups allow, or nil.
+-- The second result is true if the search has only tidied up, and is to be repeated.
+local function find_ready(plan, partition)
+  local id, concurrency_key, tidied
+  if plan.grouped then
+    id, concurrency_key, tidied = search_tree(plan, partition)
+  else
+    id = first_ready(plan, partition)
+  end
+  if not id then return nil, tidied end
 
-  if plan.grouped then id, concurrency_key = first_with_room(plan, partition) else id = first_ready(plan, partition) end
-  if not id then return nil, concurrency_key end
   local task = load_from(key('plan', plan.id, partition .. 'ready'), id)
   if not task and concurrency_key then call('ZREM', prefix_key(plan.id, partition, concurrency_key), id) end
-  local wait = task and is_paced(task, plan) and wait_for_token(plan, ADMITTED) or 0
-  if wait > 0 then return come_back(plan, wait) end
-  return task, true
+  return task, not task
 end
 
--- The first plan in line whose priority has room.
+-- Returns the plan's next Task or nil, and whether the plan stays in the run queue.
+local function next_task(plan, cursor)
+  local partition, in_stage_only = cursor.partition, cursor.terms == IN_STAGE
+  if waits_for_worker(plan, partition) then
+    try_again_at(plan, now + WORKER_CHECK_INTERVAL)
+    return nil, false
+  end
+
+  -- Runnable Tasks have their slots already, so no throttle applies to them.
+  local runnable = key('plan', plan.id, partition .. 'runnable')
+  local id = due(runnable, in_stage_only and LAST_IN_STAGE_SCORE or '+inf', 1)[1]
+  if id then return load_from(runnable, id), true end
+  if in_stage_only then return nil, false end
+
+  local task, tidied
+  -- A plan without a slot is throttled whichever Task is next, so the search is spared.
+  if plan.has_slot then task, tidied = find_ready(plan, partition) end
+  if tidied then return nil, true end
+  if task and not find_throttle(plan, partition, task) then return task, true end
+  store_throttles(plan, {partition}, task)
+  return nil, false
+end
+
+-- Returns the first plan in a run queue whose priority has room in the window, or nil.
 local function next_plan(cursor)
   while true do
     local id, rank = first_in_run_queue(cursor.partition, cursor.rank)
@@ -77,17 +98,23 @@ local function next_plan(cursor)
       cursor.room, cursor.terms = room(queue_of(cursor.partition), rank)
     end
     if cursor.terms == IN_STAGE then
-      id = call('ZRANGEBYSCORE', key(cursor.partition .. IN_STAGE), rank * RANK, (rank + 1) * RANK - 1, 'LIMIT', 0, 1)[1]
+      local in_stage_queue = key(cursor.partition .. IN_STAGE)
+      id = call('ZRANGEBYSCORE', in_stage_queue, rank * RANK, (rank + 1) * RANK - 1, 'LIMIT', 0, 1)[1]
     end
     if id and cursor.room > 0 then return load_plan(id) end
     cursor.rank, cursor.room = rank + 1, nil
   end
 end
 
-local admitted = {}
-local function send(task, plan, cursor)
-  if task.queue_state == 'ready' and is_paced(task, plan) and holder(task) == task.id then take_token(plan, ADMITTED) end
-  if cursor.terms == AGED then note_claims(task.queue, AGED .. cursor.rank) end
+local function mark_sent(task, plan, cursor)
+  -- A Task that is sent without its tenant is about to be ended, so it takes no token.
+  if task.queue_state == 'ready' and needs_token(task, plan) and holder(task) == task.id then
+    take_token(plan, ADMISSION_BUCKET)
+  end
+  if cursor.terms == AGED then
+    local claims = call('HGET', key('fleet'), task.queue .. 'turns') or 0
+    call('HSET', key('fleet'), task.queue .. AGED .. cursor.rank, claims)
+  end
   if plan.queue_prefixes[2] then call('HSET', key('plan', plan.id), 'last_route', task.queue_prefix) end
   move(task, 'sent', now)
   local epoch = call('HINCRBY', task.key, 'ticket', 1)
@@ -95,49 +122,69 @@ local function send(task, plan, cursor)
   cursor.room = cursor.room - 1
 end
 
+-- Tries to send one Task of the plan, and moves the plan to the back of the run queue or out of it.
+-- Returns true if it sent one.
 local function admit_one(cursor, plan)
-  local task, again = next_task(plan, cursor)
+  local task, stays = next_task(plan, cursor)
   local run_queue = key(cursor.partition .. (cursor.terms == IN_STAGE and IN_STAGE or 'admissible'))
-  if not again then return call('ZREM', run_queue, plan.id) end
+  if not stays then
+    call('ZREM', run_queue, plan.id)
+    return false
+  end
   local order = serial()
   call('ZADD', run_queue, cursor.rank * RANK + order, plan.id)
-  if task and start(task, plan) then
-    send(task, plan, cursor)
-    call('ZADD', key('lanes'), order, cursor.partition)
-  end
+  if not (task and take_tenant_or_wait(task, plan)) then return false end
+  mark_sent(task, plan, cursor)
+  call('ZADD', key('lanes'), order, cursor.partition)
+  return true
 end
 
-local undoing, forward = {}, {}
-for _, partition in ipairs(call('ZRANGE', key('lanes'), 0, CHUNK - 1)) do
-  if call('EXISTS', key(partition .. 'admissible')) == 0 then
-    call('ZREM', key('lanes'), partition)
-  elseif is_closed(partition) then
-    call('ZADD', key('lanes'), serial(), partition)
-  else
-    table.insert(undoes(partition) and undoing or forward, {partition = partition, rank = 0})
-  end
-end
-
-local steps = 0
-for _, cursors in ipairs({undoing, forward}) do
-  while cursors[1] and steps < CHUNK do
-    local cursor = cursors[1]
-    local plan, sent = next_plan(cursor), #admitted
-    if plan then
-      steps = steps + 1
-      admit_one(cursor, plan)
+-- Returns a cursor for each partition that has plans to admit: those of undos, and those that go forward.
+-- A cursor has the rank that admission has reached, and that rank's `room` and `terms`.
+local function open_cursors()
+  local undoing, forward = {}, {}
+  for _, partition in ipairs(call('ZRANGE', key('lanes'), 0, CHUNK - 1)) do
+    if call('EXISTS', key(partition .. 'admissible')) == 0 then
+      call('ZREM', key('lanes'), partition)
+    elseif is_unserved(partition) then
+      call('ZADD', key('lanes'), serial(), partition)
+    else
+      table.insert(undoes(partition) and undoing or forward, {partition = partition, rank = 0})
     end
-    -- A lane keeps its turn until it has sent a Task.
-    if not plan or #admitted > sent then table.remove(cursors, 1) end
-    if #admitted > sent then cursors[#cursors + 1] = cursor end
   end
+  return undoing, forward
 end
 
-if steps == CHUNK or #woken == CHUNK or #resumed == CHUNK then return {0, admitted} end
-local next_in = -1
-for _, timed in ipairs({'waiting', 'paced'}) do
-  local time = call('ZRANGE', key(timed), 0, 0, 'WITHSCORES')[2]
-  local left = time and math.max(0, tonumber(time) - now)
-  if left and (next_in < 0 or left < next_in) then next_in = left end
+-- Returns true if it stopped only because it had done a chunk of work.
+local function admit_chunk()
+  local tries = 0
+  for _, cursors in ipairs({open_cursors()}) do
+    while cursors[1] and tries < CHUNK do
+      local plan = next_plan(cursors[1])
+      if not plan then
+        table.remove(cursors, 1)
+      else
+        tries = tries + 1
+        -- A partition stays in front until it has sent a Task.
+        if admit_one(cursors[1], plan) then table.insert(cursors, (table.remove(cursors, 1))) end
+      end
+    end
+  end
+  return tries == CHUNK
 end
-return {next_in, admitted}
+
+local function time_until_due()
+  local soonest = math.huge
+  for _, name in ipairs({'waiting', 'paced'}) do
+    local _, time = unpack(call('ZRANGE', key(name), 0, 0, 'WITHSCORES'))
+    if time then soonest = math.min(soonest, tonumber(time)) end
+  end
+  if soonest == math.huge then return -1 end
+  return math.max(0, soonest - now)
+end
+
+local more_tasks = wake_tasks()
+local more_plans = wake_plans()
+local more_to_admit = admit_chunk()
+if more_tasks or more_plans or more_to_admit then return {0, admitted} end
+return {time_until_due(), admitted}

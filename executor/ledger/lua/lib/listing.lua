@@ -1,9 +1,11 @@
 -- Shows a plan in the indexes, or hides it.
 --- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/admission/store_blockers.lua
 --- @include ledger/lua/lib/leave_run_queues.lua
 --- @include ledger/lua/lib/load_plan.lua
 --- @include ledger/lua/lib/totals.lua
 
+-- Makes a plan live, once it has been accepted, repaired or restored.
 local function list_plan(id)
   local name, order = unpack(call('HMGET', key('plan', id), 'name', 'order'))
   call('HSET', key('plan', id), 'phase', 'live')
@@ -11,9 +13,10 @@ local function list_plan(id)
   call('ZADD', key('ids'), 0, id)
   call('ZADD', key('name', name), order, id)
   update_totals(id)
+  store_blockers(load_plan(id))
 end
 
--- The plan goes out of sight at once, so that nobody sees half of it.
+-- Hides a plan at once, so that nobody sees half of it while it is swept. `phase` is 'archived' or 'sweeping'.
 local function hide_plan(id, phase)
   local name = call('HGET', key('plan', id), 'name')
   for _, index in ipairs({'plans', 'ids', 'due'}) do call('ZREM', key(index), id) end

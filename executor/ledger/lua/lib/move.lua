@@ -1,5 +1,7 @@
--- Moves a Task from one queue state to another.
+-- Moves a Task from one queue state to another, and keeps up all that depends on it: the sorted sets, the plan's
+-- counters and slots, the run queues, and the stored throttles.
 --- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/admission/store_throttles.lua
 --- @include ledger/lua/lib/count.lua
 --- @include ledger/lua/lib/dirty.lua
 --- @include ledger/lua/lib/group_tree.lua
@@ -12,76 +14,115 @@
 --- @include ledger/lua/lib/unfinished.lua
 
 local function rank_of(task)
-  return task.direction == UNDO and 0 or tonumber(call('HGET', key('plan', task.plan), 'rank') or LOWEST_RANK)
+  if task.direction == UNDO then return 0 end
+  return tonumber(call('HGET', key('plan', task.plan), 'rank') or LOWEST_RANK)
 end
 
--- Messages are filed by rank, and then by time. Of the runnable Tasks, those within a stage go first.
+local function add_to_ready(task)
+  local order = start_order(task)
+  if task.concurrency_key then add_to_tree(task, order) end
+  call('ZADD', task.sorted_set, order, task.id)
+  local plan = load_plan(task.plan)
+  join_run_queue(task.plan, task.partition, plan)
+  store_throttles(plan, {task.partition})
+end
+
+local function add_to_runnable(task, time)
+  if task.in_stage then join_in_stage_queue(load_plan(task.plan), task.partition) end
+  -- Tasks in the middle of a stage go first.
+  call('ZADD', task.sorted_set, task.in_stage and time - RANK or time, task.id)
+  join_run_queue(task.plan, task.partition)
+end
+
+-- `score` is a time, except for a blocked Task (see waiter_order). A ready or ended Task needs none.
 local function add_to_sorted_set(task, queue_state, score)
   task.sorted_set = sorted_set_of(task, queue_state)
   if queue_state == 'ready' then
-    score = start_order(task)
-    if task.concurrency_key then add_to_tree(task, score) end
+    add_to_ready(task)
+  elseif queue_state == 'runnable' then
+    add_to_runnable(task, score)
   elseif queue_state == 'sent' then
-    score = rank_of(task) * RANK + score
     if task.queue_prefix ~= '' then call('SADD', key('queues'), task.queue_name) end
-  elseif queue_state == 'runnable' and task.in_stage then
-    score = score - RANK
-    join_in_stage_queue(load_plan(task.plan), task.partition)
+    call('ZADD', task.sorted_set, rank_of(task) * RANK + score, task.id)
   elseif queue_state == 'blocked' then
     call('ZADD', key('plan', task.plan, 'blocked'), task.position, task.id)
+    call('ZADD', task.sorted_set, score, task.id)
+  elseif queue_state ~= 'ended' then
+    call('ZADD', task.sorted_set, score, task.id)
   end
-  if queue_state ~= 'ended' then call('ZADD', task.sorted_set, score, task.id) end
-  if queue_state == 'ready' or queue_state == 'runnable' then join_run_queue(task.plan, task.partition) end
 end
 
--- Brings back the branches that stepped aside for a group.
-local function unpark(plan_id, group)
-  local parked = key('plan', plan_id, 'aside', group)
-  local found = call('ZRANGE', parked, 0, -1, 'WITHSCORES')
-  for index = 1, #found, 2 do
-    local partition, prefix = string.match(found[index], '^(.*)|(.*)$')
-    list_prefixes(plan_id, partition, prefix, found[index + 1])
-    join_run_queue(plan_id, partition)
-  end
-  if found[1] then call('DEL', parked) end
-end
-
-local function count_slots(task, slots)
-  local in_flight = call('HINCRBY', key('plan', task.plan), 'in_flight', slots)
-  for group in string.gmatch(task.concurrency_key or '', '%S+') do
-    count(key('plan', task.plan, 'groups'), group, slots)
-    if slots < 0 then unpark(task.plan, group) end
-  end
-  if slots > 0 then return end
-  local plan = load_plan(task.plan)
-  -- A plan that had a free slot all along has left no line for want of one.
-  if in_flight + 1 == plan.max_concurrency then join_run_queues(plan) end
-  if in_flight > 0 then return end
-  for _, queue_prefix in ipairs(plan.queue_prefixes) do
-    if first_ready(plan, FORWARD .. queue_prefix) then return end
-  end
-  mark_dirty(task.plan)
-end
-
-local function move(task, queue_state, score, why)
-  local from, queue_states = task.queue_state, key('plan', task.plan, 'places')
-  why = why or ''
+local function remove_from_sorted_set(task)
   call('ZREM', task.sorted_set, task.id)
-  if from == 'blocked' then call('ZREM', key('plan', task.plan, 'blocked'), task.id) end
-  if from == 'ready' and task.concurrency_key then
+  if task.queue_state == 'blocked' then call('ZREM', key('plan', task.plan, 'blocked'), task.id) end
+  if task.queue_state == 'ready' and task.concurrency_key then
+    -- The Task may have changed its direction since it was added.
     for _, direction in ipairs({FORWARD, UNDO}) do
       call('ZREM', prefix_key(task.plan, direction .. task.queue_prefix, task.concurrency_key), task.id)
     end
   end
+end
+
+-- Puts the prefixes that were parked for a group back in the tree.
+local function unpark(plan, group)
+  local parked = key('plan', plan.id, 'aside', group)
+  local found, partitions = call('ZRANGE', parked, 0, -1, 'WITHSCORES'), {}
+  if not found[1] then return end
+  for index = 1, #found, 2 do
+    local partition, prefix = string.match(found[index], '^(.*)|(.*)$')
+    list_prefixes(plan.id, partition, prefix, found[index + 1])
+    if not partitions[partition] then
+      partitions[partition] = true
+      partitions[#partitions + 1] = partition
+      join_run_queue(plan.id, partition, plan)
+    end
+  end
+  call('DEL', parked)
+  store_throttles(plan, partitions)
+end
+
+local function take_slot(task)
+  call('HINCRBY', key('plan', task.plan), 'in_flight', 1)
+  for group in groups_of(task) do count(key('plan', task.plan, 'groups'), group, 1) end
+  local plan = load_plan(task.plan)
+  if not plan.has_slot then store_throttles(plan, partitions_of(plan)) end
+end
+
+local function has_task_to_start(plan)
+  for _, queue_prefix in ipairs(plan.queue_prefixes) do
+    if first_ready(plan, FORWARD .. queue_prefix) then return true end
+  end
+  return false
+end
+
+local function free_slot(task)
+  local in_flight = call('HINCRBY', key('plan', task.plan), 'in_flight', -1)
+  local plan = load_plan(task.plan)
+  for group in groups_of(task) do
+    count(key('plan', task.plan, 'groups'), group, -1)
+    unpark(plan, group)
+  end
+  -- Only a plan that was full has left the run queues, so only that one needs adding again.
+  if in_flight + 1 == plan.max_concurrency then join_run_queues(plan) end
+  -- A plan with nothing left to run may be able to open a wave, or to end.
+  if in_flight <= 0 and not has_task_to_start(plan) then mark_dirty(task.plan) end
+end
+
+-- `why` is the Task's own reason for its new queue state, such as what a waiting step waits for.
+local function move(task, queue_state, score, why)
+  local from, counters = task.queue_state, key('plan', task.plan, 'places')
+  why = why or ''
+  remove_from_sorted_set(task)
   add_to_sorted_set(task, queue_state, score)
-  count(queue_states, from .. ':' .. task.why, -1)
-  count(queue_states, queue_state .. ':' .. why, 1)
+  count(counters, from .. ':' .. task.why, -1)
+  count(counters, queue_state .. ':' .. why, 1)
   call('HSET', task.key, 'place', queue_state, 'why', why)
   task.queue_state, task.why = queue_state, why
 
-  if (from == 'ended') ~= (queue_state == 'ended') and call('SISMEMBER', key('active'), task.plan) == 1 then
-    add_unfinished(task.plan, queue_state == 'ended' and -1 or 1)
+  local had_ended, has_ended = from == 'ended', queue_state == 'ended'
+  if had_ended ~= has_ended and call('SISMEMBER', key('active'), task.plan) == 1 then
+    add_unfinished(task.plan, has_ended and -1 or 1)
   end
-  local slots = (HAS_SLOT[queue_state] and 1 or 0) - (HAS_SLOT[from] and 1 or 0)
-  if slots ~= 0 then count_slots(task, slots) end
+  if HAS_SLOT[queue_state] and not HAS_SLOT[from] then take_slot(task) end
+  if HAS_SLOT[from] and not HAS_SLOT[queue_state] then free_slot(task) end
 end

@@ -1,46 +1,61 @@
--- Reads a plan.
+-- Reads a plan as of one moment. ledger/plan_reply.py has the same names for the parts of the result.
 --- @include ledger/lua/lib/prelude.lua
---- @include ledger/lua/lib/group_tree.lua
+--- @include ledger/lua/admission/read_blockers.lua
+--- @include ledger/lua/admission/rules/worker.lua
 --- @include ledger/lua/lib/load_plan.lua
 --- @include ledger/lua/lib/partitions.lua
---- @include ledger/lua/lib/sorted_sets.lua
 --- @include ledger/lua/lib/stale_at.lua
 --- @include ledger/lua/lib/start_order.lua
 
--- A plan as of one moment: nothing; {the file, if it is archived}; or {numbers, state, scan, counts, places,
--- {{cause, count, example}, ...}, {{workers, startable, runnable, crowded} for each lane}, the next batch, confirmations}.
-local function read_plan(id)
-  local stored = call('HMGET', key('plan', id), 'phase', 'state', 'scan', 'moves', 'nudges', 'reach', 'last_end', 'file')
-  if stored[1] == 'archived' and stored[8] then return {stored[8]} end
-  if stored[1] ~= 'live' then return {} end
-
-  local plan, partitions = load_plan(id), {}
+-- Returns {workers, startable, runnable, throttle} for each partition, in the order of partitions_of.
+local function read_partitions(plan)
+  local found = {}
   for index, partition in ipairs(partitions_of(plan)) do
-    local limit = limit_in(partition, plan)
-    partitions[index] = {
-      call('ZCOUNT', key(queue_of(partition) .. 'workers'), now + 1, '+inf'),
-      call('ZCOUNT', key('plan', id, partition .. 'ready'), '-inf', limit),
-      call('ZCARD', key('plan', id, partition .. 'runnable')),
-      plan.grouped and not due(prefix_key(id, partition, ''), limit, 1)[1] and 1 or 0,
-    }
+    local startable = call('ZCOUNT', key('plan', plan.id, partition .. 'ready'), '-inf', limit_in(partition, plan))
+    local runnable = call('ZCARD', key('plan', plan.id, partition .. 'runnable'))
+    -- A throttle is kept up only while it delays some Task.
+    local throttle = startable > 0 and read_throttle(plan, partition) or ''
+    found[index] = {count_workers(queue_of(partition)), startable, runnable, throttle}
   end
-  local numbers = {now, stale_at(id), plan.pace > 0 and call('ZSCORE', key('paced'), id) and 1 or 0}
-  for index = 4, 7 do numbers[#numbers + 1] = tonumber(stored[index] or 0) end
+  return found
+end
 
-  local batches = key('plan', id, 'batches')
-  numbers[#numbers + 1] = call('LLEN', batches)
+-- Returns the `example` of the first Task that has this cause. See lib/causes.lua.
+local function read_example(plan_id, cause)
+  local examples = key('plan', plan_id, 'examples')
+  local member = call('ZRANGEBYLEX', examples, '[' .. cause, '(' .. cause .. ':', 'LIMIT', 0, 1)[1]
+  if not member then return '' end
+  local position = tonumber(string.sub(member, #cause + 1))
+  return call('HGET', key('task', string.format('%s-%d', plan_id, position)), 'example') or ''
+end
 
-  local causes, counted = {}, call('HGETALL', key('plan', id, 'causes'))
-  for index = 1, #counted, 2 do
-    local cause = counted[index]
-    local member = call('ZRANGEBYLEX', key('plan', id, 'examples'), '[' .. cause, '(' .. cause .. ':', 'LIMIT', 0, 1)[1]
-    local task_id = member and id .. '-' .. string.format('%d', tonumber(string.sub(member, #cause + 1)))
-    causes[#causes + 1] = {cause, counted[index + 1], task_id and call('HGET', key('task', task_id), 'example') or ''}
+-- Returns {cause, count, example} for each cause.
+local function read_causes(plan_id)
+  local found, counts = {}, call('HGETALL', key('plan', plan_id, 'causes'))
+  for index = 1, #counts, 2 do
+    local cause, number = counts[index], counts[index + 1]
+    found[#found + 1] = {cause, number, read_example(plan_id, cause)}
   end
+  return found
+end
 
-  return {
-    numbers, stored[2] or '', stored[3] or '',
-    call('HGETALL', key('plan', id, 'counts')), call('HGETALL', key('plan', id, 'places')), causes, partitions,
-    call('LINDEX', batches, 0) or '', call('HGETALL', key('plan', id, 'confirmations')),
+-- Returns the plan, and how many partitions and causes it has, which is a measure of the work.
+-- In place of a plan that is not live, it returns the name of its file if it is archived, or else ''.
+local function read_plan(id)
+  local phase, state, scan, moves, dirty_marks, reach, last_end, file =
+    unpack(call('HMGET', key('plan', id), 'phase', 'state', 'scan', 'moves', 'nudges', 'reach', 'last_end', 'file'))
+  if phase == 'archived' and file then return file, 1 end
+  if phase ~= 'live' then return '', 1 end
+
+  local plan, batches = load_plan(id), key('plan', id, 'batches')
+  local partitions, causes = read_partitions(plan), read_causes(id)
+  local counters, queue_states = call('HGETALL', key('plan', id, 'counts')), call('HGETALL', key('plan', id, 'places'))
+  local next_batch, batch_count = call('LINDEX', batches, 0) or '', call('LLEN', batches)
+  local confirmations = call('HGETALL', key('plan', id, 'confirmations'))
+  local reply = {
+    now, state or '', counters, queue_states, partitions, read_start_limits(plan), causes, scan or '', next_batch,
+    batch_count, confirmations, tonumber(moves or 0), tonumber(dirty_marks or 0), tonumber(reach or 0),
+    tonumber(last_end or 0), stale_at(id),
   }
+  return reply, #partitions + #causes
 end

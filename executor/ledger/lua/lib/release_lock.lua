@@ -1,28 +1,25 @@
 -- Frees a tenant, and hands it to the next Task that waits for it.
 --- @include ledger/lua/lib/prelude.lua
---- @include ledger/lua/lib/full_group.lua
+--- @include ledger/lua/admission/rules/worker.lua
+--- @include ledger/lua/admission/throttles.lua
 --- @include ledger/lua/lib/load_from.lua
 --- @include ledger/lua/lib/load_plan.lua
 --- @include ledger/lua/lib/locks.lua
 --- @include ledger/lua/lib/move.lua
---- @include ledger/lua/lib/partitions.lua
 --- @include ledger/lua/lib/sorted_sets.lua
 --- @include ledger/lua/lib/start_order.lua
 --- @include ledger/lua/lib/take_lock.lua
---- @include ledger/lua/lib/workers.lua
-
--- A plan that has only the usual queues has no other use for its slots.
-local function may_use(plan, partition)
-  return (plan.queue_prefixes[1] == '' and not plan.queue_prefixes[2]) or has_worker(queue_of(partition))
-end
 
 local function can_start_now(task)
   local plan = load_plan(task.plan)
-  return plan.has_slot and may_start(task, plan) and not full_group(task.plan, task.concurrency_key) and may_use(plan, task.partition)
+  for _, rule in ipairs(THROTTLES) do
+    if not rule.checked_at_claim and rule.blocks(plan, task.partition, task) then return false end
+  end
+  return may_start(task, plan) and not waits_for_worker(plan, task.partition)
 end
 
 -- Gives a free tenant, and a slot, to its first waiter that can start now.
--- A waiter that cannot goes back to wait for a slot, and queues for the tenant again when it has one.
+-- A waiter that cannot start becomes ready. It waits for the tenant again once admission reaches it.
 local function hand_over(tenant)
   for _ = 1, CHUNK do
     local id = first(key('waiters', tenant))
@@ -37,6 +34,7 @@ local function hand_over(tenant)
       move(waiter, 'ready')
     end
   end
+  -- There are more waiters than one script may try. upkeep/recover.lua goes on from here.
   call('SADD', key('freed'), tenant)
 end
 

@@ -1,22 +1,35 @@
--- The order in which a plan's ready Tasks start, and how far they may.
+-- A ready Task's score is its start order. The lowest starts first. Forward Tasks come in three ranges:
+--
+--   position - 2 * AHEAD   Tasks that go on after a pause
+--   position - AHEAD       Tasks that start again after a retry, and so may have to wait for the rate
+--   position               fresh Tasks, which have not run a stage
+--
+-- A plan's `limit` is the first start order that may not start. So waves and budgets stop only fresh Tasks.
 --- @include ledger/lua/lib/prelude.lua
---- @include ledger/lua/lib/load_plan.lua
 --- @include ledger/lua/lib/partitions.lua
 --- @include ledger/lua/lib/sorted_sets.lua
 
--- Its score among those that are ready. Tasks that have started before go ahead of every wave and budget, and
--- those that go on ahead of those that start again, which may have to wait for the rate.
--- Rollbacks go last position first, after those that hold their tenants.
+-- This is more than any position.
+local AHEAD = 1e6
+-- The limits that stop these Tasks.
+local EVERY_TASK, EVERY_FRESH_TASK = -3 * AHEAD, 0
+
 local function start_order(task)
-  if task.direction == FORWARD then return task.fresh and task.position or task.position - (task.begun and 2 or 1) * AHEAD end
-  return -task.position - (call('HGET', key('holders'), task.tenant) == task.id and AHEAD or 0)
+  if task.direction == UNDO then
+    -- Undos start from the last position, but those that hold their tenants go first.
+    local holds_tenant = call('HGET', key('holders'), task.tenant) == task.id
+    return -task.position - (holds_tenant and AHEAD or 0)
+  end
+  if task.fresh then return task.position end
+  if task.begun then return task.position - 2 * AHEAD end
+  return task.position - AHEAD
 end
 
 local function may_start(task, plan)
   return task.direction == UNDO or start_order(task) < plan.limit
 end
 
--- The end of the range of turns that may start.
+-- Returns the upper bound, for ZRANGEBYSCORE, of the start orders that may start.
 local function limit_in(partition, plan)
   return undoes(partition) and '+inf' or '(' .. plan.limit
 end

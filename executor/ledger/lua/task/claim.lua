@@ -1,7 +1,12 @@
 -- Gives a stage to the first worker that asks for it. The same token may ask again.
--- Input: id, stage, ticket, token.
--- Result: why it is not given (see Unclaimed), or what the worker needs to run the stage.
+-- Input: id, stage, ticket (the message's epoch), token.
+-- Result: why the stage is not given (see Unclaimed in ledger/claims.py); or {numbers, gate, state, outputs,
+--   step_state, rival, trace_id, traceparent, tracestate}, where numbers is
+--   {now, lease end, sent at, locked, losses, newly lost, contested}.
 --- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/admission/rules/rate.lua
+--- @include ledger/lua/admission/rules/window.lua
+--- @include ledger/lua/admission/store_throttles.lua
 --- @include ledger/lua/lib/changes.lua
 --- @include ledger/lua/lib/leases.lua
 --- @include ledger/lua/lib/load_plan.lua
@@ -12,21 +17,21 @@
 --- @include ledger/lua/lib/move_from_worker.lua
 --- @include ledger/lua/lib/partitions.lua
 --- @include ledger/lua/lib/ranks.lua
---- @include ledger/lua/lib/rate.lua
 --- @include ledger/lua/lib/sorted_sets.lua
 --- @include ledger/lua/lib/start_order.lua
---- @include ledger/lua/lib/window.lua
 
--- In a queue that moves faster than this, giving way would cost more time than it saves.
-local SLOW = 100
+-- In a queue that takes less than this many ms, giving way would cost more time than it saves.
+local SLOW_QUEUE = 100
 
 local function drop(why)
   measure({duplicates = 1})
   return why
 end
 
+-- Tells whether the Task is to give way to a message of a higher priority that was sent after its own.
+-- A stage that has begun never gives way, even after a wait, because its time-out is running.
 local function is_overtaken(task, plan, sent_at)
-  if task.in_stage or now - sent_at < SLOW then return false end
+  if task.in_stage or now - sent_at < SLOW_QUEUE then return false end
   local rank = rank_in(task.partition, plan)
   if not due(task.sorted_set, rank * RANK - 1, 1)[1] then return false end
   for higher = 0, rank - 1 do
@@ -34,6 +39,43 @@ local function is_overtaken(task, plan, sent_at)
       return not has_aged(task.queue, rank)
     end
   end
+  return false
+end
+
+-- Recovery takes the messages that were sent well before this one, and are still unclaimed, for lost.
+local function note_latest_claimed(task, sent_at)
+  if sent_at > tonumber(call('HGET', key('fleet'), task.queue .. 'claimed') or 0) then
+    call('HSET', key('fleet'), task.queue .. 'claimed', sent_at)
+  end
+end
+
+-- Takes a token of the rate and returns true. If there is none, the Task becomes ready again.
+local function take_token_or_requeue(task, plan)
+  local wait = wait_for_token(plan, CLAIM_BUCKET)
+  if wait == 0 then
+    take_token(plan, CLAIM_BUCKET)
+    return true
+  end
+  -- Admission gets its token back, or one late claim would cost a whole period.
+  call('HSET', key('plan', plan.id), ADMISSION_BUCKET.field, now + wait + ADMISSION_BUCKET.burst)
+  try_again_at(plan, now + wait)
+  move_from_worker(task, 'ready', 0)
+  return false
+end
+
+-- See admission/rules/window.lua, where priorities age by this count.
+local function count_claim(task, plan)
+  local claims = call('HINCRBY', key('fleet'), task.queue .. 'turns', 1)
+  if not task.in_stage then call('HSET', key('fleet'), task.queue .. 'turn' .. rank_in(task.partition, plan), claims) end
+end
+
+-- Tells whether another Task has changed the tenant since this Task's plan was submitted.
+local function is_contested(task, plan_order)
+  local since = call('ZRANGEBYSCORE', changes(task.tenant), '(' .. (plan_order or 0), '+inf', 'LIMIT', 0, 2)
+  for _, id in ipairs(since) do
+    if id ~= task.id then return true end
+  end
+  return false
 end
 
 local task, state, outputs, step_state, losses, newly_lost, rival =
@@ -45,41 +87,32 @@ local open = may_start(task, plan)
 local expiry, sent_at = lease_end(task, input.token), 0
 if not expiry then
   if task.queue_state ~= 'sent' or task.stage ~= input.stage then return drop('twin') end
-  -- Messages sent well before this one, and still unclaimed, are lost.
   sent_at = tonumber(call('ZSCORE', task.sorted_set, task.id) or now) % RANK
-  if sent_at > tonumber(call('HGET', key('fleet'), task.queue .. 'claimed') or 0) then
-    call('HSET', key('fleet'), task.queue .. 'claimed', sent_at)
-  end
+  note_latest_claimed(task, sent_at)
   if open and is_overtaken(task, plan, sent_at) then
     move(task, 'runnable', sent_at)
     return 'overtaken'
   end
-  if open and is_paced(task, plan) and holder(task) == task.id then
-    local wait = wait_for_token(plan, STARTED)
-    if wait > 0 then
-      -- Admission gets its token back, or one late claim would cost a whole period.
-      call('HSET', key('plan', plan.id), ADMITTED.field, now + wait + ADMITTED.burst)
-      call('ZADD', key('paced'), 'LT', now + wait, plan.id)
-      move_from_worker(task, 'ready', 0)
-      return 'paced'
-    end
-    take_token(plan, STARTED)
-  end
-  local claims = call('HINCRBY', key('fleet'), task.queue .. 'turns', 1)
-  if not task.in_stage then call('HSET', key('fleet'), task.queue .. 'turn' .. rank_in(task.partition, plan), claims) end
+  local starts_under_rate = open and needs_token(task, plan) and holder(task) == task.id
+  if starts_under_rate and not take_token_or_requeue(task, plan) then return 'paced' end
+  count_claim(task, plan)
   expiry = now + config.lease
   move(task, 'leased', expiry)
   call('HSET', task.key, 'token', input.token)
 end
 
-local trace_id, traceparent, tracestate, order =
+local trace_id, traceparent, tracestate, plan_order =
   unpack(call('HMGET', key('plan', task.plan), 'trace_id', 'traceparent', 'tracestate', 'order'))
-local since = call('ZRANGEBYSCORE', changes(task.tenant), '(' .. (order or 0), '+inf', 'LIMIT', 0, 2)
-local contested = since[2] or (since[1] and since[1] ~= task.id)
+local contested = is_contested(task, plan_order)
 local locked = keep_lock(task)
-local gate = open and 'open' or plan.gate == 'paused' and 'paused' or 'closed'
+if not rival then rival = locked and task.id or holder(task) end
+local gate = 'closed'
+if open then
+  gate = 'open'
+elseif plan.gate == 'paused' then
+  gate = 'paused'
+end
 return {
   {now, expiry, sent_at, locked and 1 or 0, tonumber(losses or 0), tonumber(newly_lost or 0), contested and 1 or 0},
-  gate, state, outputs or '', step_state or '', rival or locked and task.id or holder(task) or '',
-  trace_id or '', traceparent or '', tracestate or '',
+  gate, state, outputs or '', step_state or '', rival or '', trace_id or '', traceparent or '', tracestate or '',
 }

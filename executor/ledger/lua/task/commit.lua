@@ -4,9 +4,12 @@
 --   result_key, result, link and call (see send_stage), measures. The call's body is ARGV[3].
 -- Result: 'lost', 'outdated', or {lease end, there is more to admit, the plan needs a look}.
 --- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/admission/rules/window.lua
+--- @include ledger/lua/admission/rules/worker.lua
 --- @include ledger/lua/lib/celery.lua
 --- @include ledger/lua/lib/dirty.lua
 --- @include ledger/lua/lib/drop_journal.lua
+--- @include ledger/lua/lib/first_in_run_queue.lua
 --- @include ledger/lua/lib/journals.lua
 --- @include ledger/lua/lib/leases.lua
 --- @include ledger/lua/lib/load_plan.lua
@@ -19,10 +22,7 @@
 --- @include ledger/lua/lib/partitions.lua
 --- @include ledger/lua/lib/ranks.lua
 --- @include ledger/lua/lib/renew_lease.lua
---- @include ledger/lua/lib/run_queue.lua
 --- @include ledger/lua/lib/start_order.lua
---- @include ledger/lua/lib/window.lua
---- @include ledger/lua/lib/workers.lua
 --- @include ledger/lua/lib/write_task.lua
 
 local task, nonce, version, renewed, renew_every = load_task(input.id, 'nonce', 'version', 'renewals', 'renew_every')
@@ -32,7 +32,7 @@ local expiry = lease_end(task, input.token)
 local function can_admit()
   for _, partition in ipairs(call('ZRANGE', key('lanes'), 0, 3)) do
     local _, rank = first_in_run_queue(partition, 0)
-    if rank and not is_closed(partition) then
+    if rank and not is_unserved(partition) then
       local free, terms = room(queue_of(partition), rank)
       if free > 0 and terms ~= IN_STAGE then return true end
     end

@@ -1,15 +1,14 @@
 -- Takes back the stages whose lease has passed or whose message is lost. Admission sends them again.
 -- Input: stages_queue, rollback_queue (the broker's lists). Result: {{task id, stage, ticket}, ...} for the leases.
 --- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/admission/rules/worker.lua
 --- @include ledger/lua/lib/load_from.lua
 --- @include ledger/lua/lib/metrics.lua
 --- @include ledger/lua/lib/move.lua
 --- @include ledger/lua/lib/partitions.lua
 --- @include ledger/lua/lib/ranks.lua
 --- @include ledger/lua/lib/release_lock.lua
---- @include ledger/lua/lib/run_queue.lua
 --- @include ledger/lua/lib/sorted_sets.lua
---- @include ledger/lua/lib/workers.lua
 
 local orphans = {}
 for _, id in ipairs(due(key('leased'), now)) do

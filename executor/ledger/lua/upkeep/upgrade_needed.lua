@@ -1,8 +1,8 @@
 -- Tells whether the ledger is of an earlier format. A plan or a worker of this release marks it as current.
 -- Input: format. Result: 'current'; 'workers', if workers or a beat of an earlier release are running; or 'plans'.
 --- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/admission/rules/worker.lua
 --- @include ledger/lua/lib/partitions.lua
---- @include ledger/lua/lib/workers.lua
 
 if tonumber(call('HGET', key('fleet'), 'format') or 0) >= input.format then return 'current' end
 if has_worker(FORWARD) or has_worker(UNDO) then return 'workers' end

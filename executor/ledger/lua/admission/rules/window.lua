@@ -1,0 +1,41 @@
+-- Rule: a Task is sent only if the broker's queue has room for it. The rest of the backlog stays in the ledger.
+-- Its kind is `free_worker`. The stored reason is the queue state `runnable` or `sent`, or a ready Task's lack of
+-- any other reason.
+--
+-- A queue's window is the number of unclaimed messages that it may contain: enough to keep its workers busy.
+-- Lower priorities do not count against a higher one's window.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/ranks.lua
+
+local SMALLEST_WINDOW = 16
+-- A priority has aged once it has been passed over for this many claims, times its rank: 8 for high, 12 for
+-- normal and 16 for low. It then sends one Task, behind those that are queued. So `low` gets about one stage in
+-- 30 of a small saturated fleet, and one in 200 of a fleet with 100 slots.
+local AGING_CLAIMS = 4
+
+-- Each queue counts its claims in the field `turns`. A mark is a field that has that count as it once was.
+local function claims_since(queue, mark)
+  local claims, marked = unpack(call('HMGET', key('fleet'), queue .. 'turns', queue .. mark))
+  return tonumber(claims or 0) - tonumber(marked or 0)
+end
+
+local function has_aged(queue, rank)
+  return claims_since(queue, 'turn' .. rank) >= AGING_CLAIMS * rank
+end
+
+-- Returns how many more messages of this rank may be sent. If higher priorities fill the window, it also returns
+-- the terms of the exception: AGED, or IN_STAGE.
+local function room(queue, rank)
+  local window = math.max(SMALLEST_WINDOW, 2 * tonumber(call('HGET', key('fleet'), queue .. 'capacity') or 0))
+  local sent, last_score = key(queue .. 'sent'), (rank + 1) * RANK - 1
+  local unclaimed = call('ZCOUNT', sent, '-inf', last_score)
+  -- The window is refilled only once it is half empty, so that Tasks go out in groups.
+  if unclaimed * 2 <= window then return window - unclaimed end
+
+  local own = call('ZCOUNT', sent, rank * RANK, last_score)
+  if own * 2 > window then return 0 end
+  if has_aged(queue, rank) and (own == 0 or claims_since(queue, AGED .. rank) >= window) then return 1, AGED end
+  -- A stage's time-out keeps running, so a stage that has begun does not wait for a higher priority.
+  if own * 4 <= window then return window / 2 - own, IN_STAGE end
+  return 0, IN_STAGE
+end

@@ -1,0 +1,41 @@
+"""Tells whether a plan can get any further without a person."""
+
+from collections.abc import Iterable
+
+from executor.domain.plan.lifecycle import stopped_by_budget
+from executor.ledger.ledger import Ledger
+from executor.ledger.plan_record import PlanRecord
+from executor.ledger.queue_state import QueueState
+from executor.ledger.scan import next_chunk
+
+
+def is_quiet(record: PlanRecord) -> bool:
+    """Tells whether no stage is running, and none is on its way to a worker."""
+    return not record.tally.in_stage and not (record.in_flight and record.workers)
+
+
+def is_stuck(ledger: Ledger, record: PlanRecord) -> bool:
+    return bool(stuck_among(ledger, [record]))
+
+
+def stuck_among(ledger: Ledger, records: Iterable[PlanRecord]) -> set[str]:
+    """Returns the ids of the plans that wait only for paused Tasks, their own or those of other plans."""
+    stuck, blocked = set[str](), list[str]()
+    for record in records:
+        plan = record.plan
+        if plan.status.ended or _can_go_on(ledger, record):
+            continue
+        if record.at(QueueState.BLOCKED):
+            blocked.append(plan.id)
+        elif record.tally.held(range(plan.opened)):
+            stuck.add(plan.id)
+    return stuck | ledger.tasks.blocked_by_paused(blocked)
+
+
+def _can_go_on(ledger: Ledger, record: PlanRecord) -> bool:
+    if record.in_flight or record.startable or record.batch:
+        return True
+    if record.plan.directive:
+        return next_chunk(ledger, record) is not None
+    # A plan that its budget has stopped ends by itself.
+    return stopped_by_budget(record.plan, record.tally)
