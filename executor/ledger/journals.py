@@ -86,7 +86,7 @@ class Journals:
     def _with_large_entries(self, client: Any, task_id: str, items: list[str]) -> list[str]:
         """A large entry that has gone is left as its name, which does not decode: it must not be skipped."""
         index = self._index_key(task_id)
-        return [client.hget(index, it) or it if it.startswith(_LARGE) else it for it in items]
+        return [(client.hget(index, item) or item) if item.startswith(_LARGE) else item for item in items]
 
     def _list_key(self, task_id: str) -> str:
         return self._connection.key("journal", task_id)

@@ -149,7 +149,7 @@ class Tasks:
         """By token, for each lease that still holds: its new end, `terminated` and `forced`."""
         return {
             token: RenewedLease(end, bool(terminated), bool(forced))
-            for chunk in chunks((it.token, it.task_id, it.step or False) for it in leases)
+            for chunk in chunks((lease.token, lease.task_id, lease.step or False) for lease in leases)
             for token, end, terminated, forced in self._connection.run(
                 "ledger/task/renew_leases", leases=chunk
             )
@@ -278,7 +278,9 @@ class Tasks:
     def dead(self, plan_id: str | None, after: str = "") -> Iterator[TaskRecord]:
         """The dead letters, of one plan or of all, by their ids as text."""
         # The ids sort as text, so those of one plan stand together.
-        after, before = (max(after, f"{plan_id}-"), f"({plan_id}.") if plan_id else (after, "+")
+        before = "+"
+        if plan_id:
+            after, before = max(after, f"{plan_id}-"), f"({plan_id}."
         while True:
             with self._connection.redis() as client:
                 task_ids = client.zrangebylex(self._key("dead"), f"({after}", before, 0, 1000)

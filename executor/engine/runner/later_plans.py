@@ -35,7 +35,9 @@ class LaterPlans:
     def barring_start(self, task: Task) -> str | None:
         if not self.contested or task.begun:
             return None
-        rule = bars_start if not task.retry else bars_forced_retry if task.retry.force else bars_retry
+        rule = bars_start
+        if task.retry:
+            rule = bars_forced_retry if task.retry.force else bars_retry
         # A `default` must not stand in for an output that is yet to come.
         to_come = {as_text(spec["id"]): unavailable("") for spec in self.definition.all_steps if "id" in spec}
         ahead = replace(self, scope={**self.scope, "steps": to_come | self.scope["steps"]})
@@ -53,9 +55,8 @@ class LaterPlans:
         """For a key that could not be foreseen at the start, because it comes from a step's output."""
         if not (self.contested and keys_among(subjects)):
             return None
-        return self._first(
-            task, bars_forced_retry if task.retry and task.retry.force else bars_start, subjects
-        )
+        rule = bars_forced_retry if task.retry and task.retry.force else bars_start
+        return self._first(task, rule, subjects)
 
     def _first(
         self, task: Task, bars: Callable[[TenantChange, TenantChange], bool], more: Collection[Subject]
@@ -74,7 +75,7 @@ class LaterPlans:
                     yield from stage.steps
 
     def _subjects(self, specs: list[StepSpec]) -> list[Subject]:
-        return [it for spec in specs for it in self.types.subjects(spec, self.scope) or ()]
+        return [subject for spec in specs for subject in self.types.subjects(spec, self.scope) or ()]
 
 
 def changed_by(task_id: str) -> str:

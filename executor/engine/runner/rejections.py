@@ -51,11 +51,10 @@ def fail_rejected(
         result, why = StageResult(StageOutcome.RETRYING, cause), f"a repair: {cause}"
         return release(leased, result, QueueState.WAITING, delay=_TRY_AGAIN_SECONDS, why=why)
 
+    undo_failure = definition.on_failure is not OnFailure.KEEP
     for release_as in (fail, wait):
         with suppress(LeaseLost, Rejected):
-            return _on_stored_task(
-                ledger, stage_message, lease, definition.on_failure is not OnFailure.KEEP, release_as
-            )
+            return _on_stored_task(ledger, stage_message, lease, undo_failure, release_as)
     return StageResult(StageOutcome.ABANDONED, cause)
 
 

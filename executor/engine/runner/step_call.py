@@ -4,6 +4,7 @@ import logging
 import traceback
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
@@ -30,6 +31,13 @@ from executor.templates.secrets import REDACTED, MissingSecret
 log = logging.getLogger(__name__)
 
 _TRACE_LENGTH = 20_000
+
+
+class _Run(NamedTuple):
+    """The fields with which a step ran, and what it journalled meanwhile."""
+
+    fields: StepSpec
+    records: Records
 
 
 class StepCaller:
@@ -84,9 +92,7 @@ class StepCaller:
 
     def _run_step(self, spec: StepSpec) -> Wait | None:
         step = self._build(self._types.render(spec, self._scope))
-        if not self._leased.undoing and (
-            step.acts_by_users_code or step.has_undo or self._types.effect(spec) is Effect.ANNOUNCEMENT
-        ):
+        if not self._leased.undoing and self._undo_may_render(step, spec):
             self._outputs.note_reading(spec)
         self.untried = False
         output = step.run(self._context())
@@ -96,13 +102,18 @@ class StepCaller:
             self._outputs.keep(step.id, output)
         return None
 
+    def _undo_may_render(self, step: BaseStep, spec: StepSpec) -> bool:
+        return step.acts_by_users_code or step.has_undo or self._types.effect(spec) is Effect.ANNOUNCEMENT
+
     def _reverse(self, spec: StepSpec, journal: Journal) -> Wait | None:
         """Once for each set of fields with which the step ran, the last first."""
-        runs: list[tuple[StepSpec, Records]] = []
+        runs: list[_Run] = []
         for outputs, records in self._outputs.readings(journal.own):
             fields = self._types.render(spec, {**self._scope, "steps": outputs})
-            earlier = runs.pop()[1] if runs and runs[-1][0] == fields else []
-            runs.append((fields, earlier + records))
+            if runs and runs[-1].fields == fields:
+                runs[-1].records.extend(records)
+            else:
+                runs.append(_Run(fields, list(records)))
         context, state = self._context(), self._leased.workspace.state
         for done in range(state.get("reversed", 0), len(runs)):
             fields, records = runs[-1 - done]

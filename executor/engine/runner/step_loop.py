@@ -85,12 +85,7 @@ class StageRun:
     def _run(self, link: Message | None) -> StageResult:
         leased, unit = self._leased, self._unit
         if leased.task.progress is None:
-            if not (leased.task.tried or leased.task.checkpoint or leased.undoing):
-                self._redactor.outputs.start_over()
-            leased.task.start_stage(
-                unit.name, unit.timeout, leased.now(), leased.waited, self._steps_with_undo()
-            )
-            self._caller.untried = True
+            self._start()
             if unit.when is not None and not render_condition(unit.when, self._redactor.scope):
                 return self._end(StageOutcome.SKIPPED, link)
         while True:
@@ -98,7 +93,9 @@ class StageRun:
             if leased.task.unsaved:
                 self._save_before(step)
             if leased.task.must_stop:
-                return (leased.task.watched and self.stop()) or self._interrupt(untried=self._caller.untried)
+                if leased.task.watched and (result := self.stop()):
+                    return result
+                return self._interrupt(untried=self._caller.untried)
             if leased.time_left() <= 0:
                 return self.fail(self._time_out("passed"))
             if wait := self._caller.call(step):
@@ -112,6 +109,13 @@ class StageRun:
             leased.task.complete_step(leased.now())
             self._caller.untried = True
 
+    def _start(self) -> None:
+        leased, unit, task = self._leased, self._unit, self._leased.task
+        if not (task.tried or task.checkpoint or leased.undoing):
+            self._redactor.outputs.start_over()
+        task.start_stage(unit.name, unit.timeout, leased.now(), leased.waited, self._steps_with_undo())
+        self._caller.untried = True
+
     def _steps_with_undo(self) -> list[int]:
         if self._leased.task.phase is not Phase.STAGES:
             return []
@@ -123,10 +127,8 @@ class StageRun:
         if not isinstance(step, dict) or not self._types.effect(step).changes_tenant:
             leased.save()
             return
-        subjects, forward = (
-            self._types.subjects(step, self._redactor.scope) or [],
-            leased.task.phase is Phase.STAGES,
-        )
+        subjects = self._types.subjects(step, self._redactor.scope) or []
+        forward = leased.task.phase is Phase.STAGES
         if forward and (later := self._later_plans.barring_write(leased.task, subjects)):
             raise StepError(changed_by(later), code=SUPERSEDED)
         keys = keys_among(subjects)
@@ -140,10 +142,13 @@ class StageRun:
         leased.task.end_stage(leased.now(), last=unit.last, skipped=outcome is StageOutcome.SKIPPED)
         if leased.undoing:
             plan_next_part(leased.task, self._definition, self._types, leased.now())
-        # Where a chain has no more links, admission sends a new one.
-        queue_state = (
-            QueueState.ENDED if leased.task.status.ended else QueueState.SENT if link else QueueState.RUNNABLE
-        )
+        if leased.task.status.ended:
+            queue_state = QueueState.ENDED
+        elif link:
+            queue_state = QueueState.SENT
+        else:
+            # The chain has no more links, so admission will send a new chain.
+            queue_state = QueueState.RUNNABLE
         return release(leased, StageResult(outcome, detail), queue_state, link=link)
 
     def _time_stage(self, outcome: StageOutcome) -> None:

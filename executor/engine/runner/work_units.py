@@ -65,8 +65,8 @@ def next_unit(definition: PlanDefinition, task: Task, types: StepTypes) -> WorkU
         if (part := task.undo.part) is None:
             return None
         steps = [_step_named(definition, name, types) for name in task.undo.steps]
-        if own := next((it for it in definition.stages if undo_part(it.name) == part), None):
-            return WorkUnit(part, steps, own.retry or definition.retry, own.timeout)
+        if undone := next((stage for stage in definition.stages if undo_part(stage.name) == part), None):
+            return WorkUnit(part, steps, undone.retry or definition.retry, undone.timeout)
         return WorkUnit(part, steps, definition.retry)
     if task.phase is Phase.PREFLIGHT:
         return WorkUnit("preflight", definition.preflight, definition.retry)

@@ -108,9 +108,8 @@ class LeasedTask:
         return Journal(self._read_journal((stage, step)), self._read_journal)
 
     def _read_journal(self, topic: JournalTopic) -> list[dict[str, Any]]:
-        return [
-            it.record for it in self._through_outage(lambda: self._tasks.journal_about(self.task.id, topic))
-        ]
+        entries = self._through_outage(lambda: self._tasks.journal_about(self.task.id, topic))
+        return [entry.record for entry in entries]
 
     def journal_so_far(self) -> Journal:
         return self.journal_of(*self._position)
@@ -169,7 +168,8 @@ class LeasedTask:
     @property
     def _position(self) -> tuple[int, int]:
         task = self.task
-        return -1 - len(task.undo.done) if task.undo else task.stage, task.current.step
+        stage = -1 - len(task.undo.done) if task.undo else task.stage
+        return stage, task.current.step
 
     def save(self) -> None:
         """Stores the Task and the step's `state` now, and keeps the lease."""

@@ -54,12 +54,9 @@ class Redactor:
             definition.firing,
             definition.columns,
         )
-        self._unwatched = scope
-        self.scope = (
-            {**scope, WATCHER: Watcher(self._note_and_store, self._secrets_in)}
-            if self._has_secrets
-            else scope
-        )
+        self.scope = self._unwatched = scope
+        if self._has_secrets:
+            self.scope = {**scope, WATCHER: Watcher(self._note_and_store, self._secrets_in)}
 
     def seal(self, data: Any) -> Any:
         if self._named:

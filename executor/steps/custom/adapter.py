@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 from pydantic import PrivateAttr, ValidationError
 
-from executor.domain.model import explain, invalid_fields
+from executor.domain.model import Flaw, explain, invalid_fields
 from executor.domain.outcomes import StepError, Wait
 from executor.domain.schema import json_schema
 from executor.domain.spec import StepSpec
@@ -18,6 +18,8 @@ from executor.steps.base import COMMON, BaseStep, Deferred, Effect, Preview
 from executor.steps.context import Journal, RunContext
 from executor.steps.custom.interrupts import Interrupts
 from executor.steps.custom.public import Step, StepContext, TenantData
+
+_WHOLE_MODEL = ""
 
 
 class Foreign(BaseStep):
@@ -50,30 +52,29 @@ class Custom(Foreign):
 
     def _check(self) -> None:
         """A user's validators never see a Deferred. Those of the whole model cannot judge without it."""
-        later = {snake_case(key) for key, value in self._fields.items() if isinstance(value, Deferred)}
         names = {snake_case(field.alias or name) for name, field in self.own.model_fields.items()}
-        given = {key: it for key, it in self._fields.items() if snake_case(key) not in later & names}
+        deferred = names & {
+            snake_case(key) for key, value in self._fields.items() if isinstance(value, Deferred)
+        }
+        given = {key: value for key, value in self._fields.items() if snake_case(key) not in deferred}
         try:
             self._step = self.own.model_validate(given)
         except ValidationError as invalid:
-            unjudged = later & names and {"", *(later & names)}
-            faults = [
-                it for it in explain(invalid) if snake_case(str(it[0][0]) if it[0] else "") not in unjudged
-            ]
-            if faults:
-                raise invalid_fields(faults) from None
+            ignored = {_WHOLE_MODEL, *deferred} if deferred else set()
+            if flaws := [flaw for flaw in explain(invalid) if _field_of(flaw) not in ignored]:
+                raise invalid_fields(flaws) from None
 
     def run(self, context: RunContext) -> Any:
-        return _Call(context, context.idempotency_key, journals=self.acts_by_users_code).make(
-            self._step.run, {}, None
-        )
+        call = _Call(context, context.idempotency_key, journals=self.acts_by_users_code)
+        return call.make(self._step.run, run_state={}, run_output=None)
 
     def undo(self, context: RunContext, journal: Journal) -> Wait | None:
         """Once for each run, the last first: a run after a `retry` may have built on the one before it."""
         runs, state = _runs(context.redactor.unseal(list(journal.own))), context.state
         while (done := state.get("undone", 0)) < len(runs):
             call = _Call(context, f"{context.idempotency_key}-{done}", journals=False)
-            outcome = call.make(self._step.undo, runs[-1 - done]["state"], runs[-1 - done]["output"])
+            run = runs[-1 - done]
+            outcome = call.make(self._step.undo, run["state"], run["output"])
             if isinstance(outcome, Wait):
                 return outcome
             state.update(undone=done + 1, own={})
@@ -124,7 +125,8 @@ class _Call:
         if not self._journals or (state == (before or {}) and output is None):
             return False
         record = {"run": context.guard.stage_run, "key": self._key, "state": state}
-        amend, context.state["journalled"] = "journalled" in context.state, True
+        amend = "journalled" in context.state
+        context.state["journalled"] = True
         context.guard.journal({**record, "output": context.redactor.seal(output)}, amend=amend)
         return True
 
@@ -139,6 +141,11 @@ class _Call:
         if (left := self._context.guard.time_left()) <= 0:
             raise StepError("the step was still running", transient=True, code="STAGE_TIMEOUT")
         return left
+
+
+def _field_of(flaw: Flaw) -> str:
+    path, _ = flaw
+    return snake_case(str(path[0])) if path else _WHOLE_MODEL
 
 
 def _ends_the_worker(exit: SystemExit) -> bool:
@@ -174,7 +181,12 @@ def path_fields(schema: dict[str, Any]) -> frozenset[str]:
 
 def adapt(own: type[Step]) -> type[Custom]:
     has_undo = own.undo is not Step.undo and not own.read_only
-    effect = Effect.NONE if own.read_only else Effect.REVERSIBLE if has_undo else Effect.LASTING
+    if own.read_only:
+        effect = Effect.NONE
+    elif has_undo:
+        effect = Effect.REVERSIBLE
+    else:
+        effect = Effect.LASTING
     names = {"__module__": __name__, "own": own, "own_effect": effect, "has_undo": has_undo}
     names["name_fields"] = path_fields(json_schema(own))
     names["acts_by_users_code"] = not own.read_only

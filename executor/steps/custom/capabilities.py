@@ -30,7 +30,7 @@ def from_capability(capability: dict[str, Any]) -> type[BaseStep]:
         "has_undo": effect is Effect.REVERSIBLE,
     }
     names["name_fields"] = path_fields(capability["schema"])
-    return type("Advertised", (Registered,), {"__module__": __name__, **names})
+    return type("Registered", (Registered,), {"__module__": __name__, **names})
 
 
 class Registered(Foreign):
@@ -40,8 +40,8 @@ class Registered(Foreign):
         raise LookupError(f"only a worker that has the step type {self.type} can run it")
 
     def _check(self) -> None:
-        if faults := list(self._flaws()):
-            raise invalid_fields(faults)
+        if flaws := list(self._flaws()):
+            raise invalid_fields(flaws)
 
     def _flaws(self) -> Iterator[Flaw]:
         known = {snake_case(name): name for name in self.own_schema.get("properties", {})}

@@ -28,8 +28,8 @@ def step(name: str) -> Callable[[S], S]:
         raise TypeError('Name the step with letters, digits and "_", as in @step("migrate").')
 
     def register(cls: S) -> S:
-        if fault := _objection(snake_case(name), cls):
-            raise TypeError(f"@step({name!r}): {fault}.")
+        if objection := _objection(snake_case(name), cls):
+            raise TypeError(f"@step({name!r}): {objection}.")
         _registered[snake_case(name)] = adapt(cls)
         return cls
 

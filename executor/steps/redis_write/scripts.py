@@ -38,7 +38,8 @@ def run_fenced(
     with targets.redis(write.connection) as client, replicated(client, marks):
         seconds, micros = client.time()
         reply_seconds = min(client.get_connection_kwargs()["socket_timeout"], REPLY_SECONDS)
-        deadline = (seconds + micros / 1e6 + min(guard.lease_left(), reply_seconds - _MARGIN_SECONDS)) * 1000
+        valid_for = min(guard.lease_left(), reply_seconds - _MARGIN_SECONDS)
+        deadline = (seconds + micros / 1e6 + valid_for) * 1000
         answer: bytes | list[bytes] = client.eval(source(name), 2, key, marks, int(deadline), *arguments)
     if answer == b"late":
         guard.lease_left()
