@@ -1,4 +1,4 @@
-"""How a step ends, if not with its output: it waits, or it fails."""
+"""The ways in which a step can end without an output: it waits, fails or is stopped."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,10 @@ from executor.domain.values import parse_duration
 
 @dataclass(frozen=True)
 class Wait:
-    """Call the step again in `seconds`. The Task keeps its slot and lock, and holds no worker."""
+    """Returned by a step to be called again in `seconds`.
+
+    Meanwhile the Task keeps its slot and its tenant's lock, and occupies no worker.
+    """
 
     seconds: float
     reason: str = "a wait"
@@ -49,7 +52,7 @@ class Fault(StepError):
 
 
 class Withdrawn(Exception):
-    """The step has sent nothing, because its Task is being cancelled."""
+    """The step has sent nothing, because its Task is being cancelled or rolled back."""
 
 
 class Terminated(BaseException):

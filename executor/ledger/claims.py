@@ -1,6 +1,6 @@
-"""A worker's turn on a Task: what it claims, and what it commits.
+"""What a worker claims, and what it commits.
 
-Those that every stage makes are not frozen, because a frozen dataclass is slow to build.
+The values that every stage builds are not frozen, because a frozen dataclass is slow to build.
 """
 
 from collections.abc import Collection
@@ -24,13 +24,13 @@ class Gate(StrEnum):
 
     OPEN = "open"
     PAUSED = "paused"
-    # By the failure budget, or by a cancel or rollback of the plan that has yet to reach the Task.
+    # The failure budget is spent, or a cancel or rollback of the plan has yet to reach the Task.
     CLOSED = "closed"
 
 
 @dataclass
 class Workspace:
-    """A Task's data that may hold secrets, and so stays out of its events."""
+    """A Task's outputs and its step's state. They may contain secrets, so they stay out of its events."""
 
     outputs: dict[str, Any] = field(default_factory=dict)
     state: dict[str, Any] = field(default_factory=dict)
@@ -38,14 +38,16 @@ class Workspace:
 
 @dataclass
 class Lease:
+    """A worker's right to change one Task. The thread that renews it updates these fields."""
+
     task_id: str
     token: str = field(default_factory=lambda: token_hex(8))
     end: Millis = 0
     terminated: bool = False
-    # A person has cut it short, so no other worker repeats its step.
+    # A person has cut the lease short, so no other worker will repeat its step.
     forced: bool = False
-    # The words for the step that the worker is in, if nothing else keeps that step from acting late.
-    # Meanwhile the lease outlasts the stage's time-out and a terminate.
+    # Describes the step that the worker is in, unless that step is fenced against acting late.
+    # While this is set, the lease outlasts the stage's time-out and a terminate.
     step: str | None = None
 
     def extend(self, end: Millis) -> None:
@@ -54,21 +56,23 @@ class Lease:
 
 @dataclass(slots=True)
 class Claim:
+    """What a worker is given with a stage."""
+
     stage_message: StageMessage
     task: Task
     workspace: Workspace
     now: Millis
     lease_end: Millis
     gate: Gate
-    # Leases of this stage that have passed in a row, and whether that is news.
+    # How many leases of this stage have expired in a row, and whether the latest has yet to be recorded.
     losses: int
     newly_lost: bool
     locked: bool
-    # The Task that had the tenant when this one could not get it.
+    # The Task that held the tenant when this one could not get its lock.
     rival: str | None
     # Another Task has changed the tenant since this one's plan was submitted.
     contested: bool
-    # How long the message was in the queue. None if this token had the stage already.
+    # How long the message was queued. None if this token had already claimed the stage.
     waited: Millis | None
     trace_id: str
     trace: Trace | None
@@ -79,33 +83,33 @@ class Unclaimed(StrEnum):
 
     DUPLICATE = "duplicate"  # the message is outdated
     TWIN = "twin"  # another copy of this very message has won
-    OVERTAKEN = "overtaken"  # a higher priority waits behind it
+    OVERTAKEN = "overtaken"  # a higher priority waits behind it, and its stage has not begun
     PACED = "paced"  # the plan's rate has no room for it yet
 
 
-# What entries are looked up by: a step, as (stage, step); or a Redis key, as (connection, key).
+# Entries are looked up by a step, as (stage, step), or by a Redis key, as (connection, key).
 JournalTopic = tuple[int, int] | tuple[str | None, str]
 
 
 @dataclass(frozen=True)
 class JournalEntry:
-    """What a step noted before an effect."""
+    """What a step has recorded for its undo."""
 
-    # Negative for the parts of an undo.
+    # The stage is negative for the parts of an undo.
     stage: int
     step: int
     record: dict[str, Any]
 
     @property
     def topics(self) -> list[JournalTopic]:
-        """Only the record of a Redis write has a `mark`."""
+        """What the entry is indexed by: its step, and its key if it is a Redis write, which has a `mark`."""
         step, record = (self.stage, self.step), self.record
         return [step, (record.get("connection"), record["key"])] if "mark" in record else [step]
 
 
 @dataclass(frozen=True)
 class KeepAlive:
-    """A `renew` step's terms, and the seconds between its turns. `step` is its place in the Task."""
+    """A `renew` step's terms, and the seconds between its renewals. `step` is `STAGE:STEP`."""
 
     step: str
     terms: dict[str, Any]
@@ -114,7 +118,7 @@ class KeepAlive:
 
 @dataclass(slots=True)
 class Commit:
-    """A change to a Task, and where it goes next."""
+    """A change to a leased Task, and the queue state that it goes to."""
 
     stage_message: StageMessage
     task: Task
@@ -122,33 +126,39 @@ class Commit:
     workspace: Workspace
     outputs_changed: bool
     needs_lock: bool
+    # For the queue state WAITING: the seconds to wait, and what the Task waits for.
     delay: float = 0
     why: str = ""
     journal: JournalEntry | None = None
-    # The entry takes the place of the journal's last.
+    # If true, `journal` replaces the journal's last entry.
     amends_journal: bool = False
     renewal: KeepAlive | None = None
-    # If the step that follows this commit changes the tenant: what it acts on.
+    # What the next step acts on. None unless that step changes the tenant on the way forward.
     subjects: Collection[Subject] | None = None
     # The keys and fields to which that step writes a secret.
     secret_keys: Collection[Subject] = ()
-    # The message of a user's Celery task. Sent with its record, it goes once, and only under the lease.
+    # The message of a user's Celery task. The commit sends it, so it goes out once, and only under the lease.
     call: Message | None = None
     # The plan writes to a named connection, which may lose writes that the ledger keeps.
     needs_confirming: bool = False
     # The Celery result of a stage that did not fail.
     result: str | None = None
-    # The chain's next link, if the place is SENT. It is not sent if another plan waits for its turn.
+    # The chain's next link, for the queue state SENT. It is not sent if another plan is waiting to take
+    # turns.
     link: Message | None = None
     measures: Measures = field(default_factory=Measures)
-    # Lets the ledger know this commit again, if its answer is lost and it is sent twice.
+    # The ledger recognises the commit by this, if its answer is lost and it is sent twice.
     nonce: str = field(default_factory=lambda: token_hex(6))
 
 
 @dataclass(slots=True)
 class Receipt:
+    """The answer to a commit."""
+
     lease_end: Millis
+    # The commit has made room for another Task.
     can_admit: bool
+    # The commit has marked the plan dirty.
     can_advance: bool
 
 

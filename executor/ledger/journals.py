@@ -1,4 +1,4 @@
-"""Tasks' undo journals. Each is a list, with a hash that indexes it and holds its large entries."""
+"""Tasks' undo journals. Each is a list, with a hash that indexes it and stores its large entries."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ from executor.ledger.connection import Connection, chunks
 # then has the name of the hash's field that holds it.
 _INLINE_LENGTH = 16 * limits.KIB
 _LARGE = "large:"
-# The index's field for the position of the first entry that it covers.
+# This field of the index has the position of the first entry that is indexed.
 _INDEXED_FROM = "from"
 _PAGE = 16
 
@@ -25,9 +25,10 @@ class Journals:
         self._connection = connection
 
     def prepare(self, task_id: str, entry: JournalEntry, nonce: str) -> dict[str, Any]:
-        """What `append_to_journal` takes. A large entry is stored now, and counts once it is appended.
+        """Returns the entry as the Lua function `append_to_journal` takes it.
 
-        It is named by its commit's `nonce`, so that a commit which is sent again leaves no second copy.
+        A large entry is stored now, and counts only once a commit appends its name. That name is the commit's
+        `nonce`, so a commit that is sent again leaves no second copy.
         """
         if len(text := JOURNAL.encode(entry).encode()) > limits.JOURNAL_ENTRY_BYTES:
             most = limits.JOURNAL_ENTRY_BYTES // limits.MIB
@@ -35,10 +36,11 @@ class Journals:
         return self._prepared(task_id, text, entry, nonce)
 
     def prepare_archived(self, task_id: str, text: str) -> dict[str, Any]:
-        """As `prepare`, for an entry that is kept as it was stored."""
+        """Does as `prepare` does, for an archived entry, whose text must stay as it was stored."""
         return self._prepared(task_id, text.encode(), JOURNAL.decode(text), token_hex(8))
 
     def about(self, task_id: str, topic: JournalTopic) -> list[JournalEntry]:
+        """Returns the entries on one topic, the oldest first."""
         with self._connection.redis() as client:
             first, listed = client.hmget(self._index_key(task_id), _INDEXED_FROM, _index_field(topic))
             # An earlier release wrote entries without an index, and any of them may be on the topic.
@@ -54,7 +56,7 @@ class Journals:
         return [entry for entry in entries if topic in entry.topics]
 
     def whole(self, task_ids: Sequence[str]) -> dict[str, list[str]]:
-        """Each journal's entries, as they were encoded."""
+        """Returns each Task's entries, still encoded."""
         journals = {}
         with self._connection.redis() as client:
             with client.pipeline(transaction=False) as pipe:
@@ -84,7 +86,10 @@ class Journals:
         return found[:stop]
 
     def _with_large_entries(self, client: Any, task_id: str, items: list[str]) -> list[str]:
-        """A large entry that has gone is left as its name, which does not decode: it must not be skipped."""
+        """Replaces the name of each large entry with its text.
+
+        If the text has gone, the name stays and fails to decode. An undo must not skip the entry silently.
+        """
         index = self._index_key(task_id)
         return [(client.hget(index, item) or item) if item.startswith(_LARGE) else item for item in items]
 

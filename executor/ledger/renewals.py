@@ -1,4 +1,4 @@
-"""The turns of `renew` steps."""
+"""Hands the due renewals of `renew` steps out to workers."""
 
 import json
 from dataclasses import dataclass
@@ -32,19 +32,20 @@ class Renewals:
         self._connection = connection
 
     def take(self) -> TakenRenewals:
-        """Those that are due, which then are not until their next turn; and the seconds until more are."""
+        """Returns the due renewals, and postpones each by its interval so that no other worker takes it."""
         next_in, tasks = self._connection.run("ledger/task/take_renewals")
         due = [
             DueRenewal(task_id, step, DATA.decode(terms))
             for task_id, undoing, renewals in tasks
             for step, terms in json.loads(renewals).items()
-            # In an undo, other steps' renewals would put off the expiries that it restores.
+            # An undo runs only its own renewals. Those of forward steps would extend the expiries that it
+            # restores.
             if _of_undo(step) == bool(undoing)
         ]
         return TakenRenewals(due, None if next_in < 0 else next_in / 1000)
 
     def stands(self, renewal: DueRenewal) -> bool:
-        """Its Task still holds the tenant, and has not begun an undo since."""
+        """Tells whether the renewal's Task still holds the tenant, and has not begun an undo since."""
         return bool(
             self._connection.run(
                 "ledger/task/renewal_stands", id=renewal.task_id, undoing=_of_undo(renewal.step)
@@ -52,7 +53,7 @@ class Renewals:
         )
 
     def give_back(self, renewal: DueRenewal) -> None:
-        """Its next turn comes early."""
+        """Makes the renewal due again soon, so that another worker can try it."""
         self._connection.run("ledger/task/return_renewal", id=renewal.task_id)
 
     def count(self, outcome: str) -> None:

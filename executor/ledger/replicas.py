@@ -1,4 +1,4 @@
-"""Keeps a failover from taking back what a caller, or a step, goes on to rely on."""
+"""Waits for Redis's replicas, so that a failover cannot take back a write that someone relies on."""
 
 import logging
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def confirmed(connection: Connection, *, quiet: bool = False) -> Iterator[None]:
-    """On Sentinel, raises Unreachable unless the replicas come to have what the block writes."""
+    """On Sentinel, waits until the replicas have what the block writes. Raises Unreachable if they do not."""
     with connection.redis() as client:
         try:
             with replicated(client, connection.key("replicated")) as primary:
@@ -30,7 +30,7 @@ def confirmed(connection: Connection, *, quiet: bool = False) -> Iterator[None]:
 
 
 class ReplicatedTasks(Tasks):
-    """No step acts until the replicas have its tenant's lock, its journal and the steps before it."""
+    """Makes each step wait until the replicas have its tenant's lock, its journal and the steps before it."""
 
     def commit(self, commit: Commit, token: str) -> Receipt:
         if commit.queue_state is not QueueState.LEASED:

@@ -1,4 +1,4 @@
-"""A Task as it is read and changed by those who do not have its lease."""
+"""A Task as it is read and changed without its lease."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -17,19 +17,19 @@ class TaskRecord:
     why: str
     # The Task that holds the tenant, which may be this one.
     holder: str | None
-    # Tickets up to this one are from before its latest retry.
+    # Dispatch epochs up to this one are from before the Task's latest retry.
     outdated_epoch: int
-    # Its lease has passed, and no worker has taken that in yet.
+    # The Task's lease has expired, and no worker has recorded that yet.
     lost: bool
 
     @property
     def busy(self) -> bool:
-        """Only a worker can tell what has become of its step."""
+        """True if a worker has the Task or was lost in its step. Only a worker can settle that step."""
         return self.queue_state is QueueState.LEASED or (self.lost and self.task.progress is not None)
 
 
 class Brief(NamedTuple):
-    """What can be read of thousands of Tasks in a moment."""
+    """The few fields of a Task that are cheap enough to read for thousands at once."""
 
     position: int
     tenant: str
@@ -38,18 +38,18 @@ class Brief(NamedTuple):
     wave: int
     held: bool
     queue_state: QueueState
-    # Those of the tally to which it adds one.
+    # The names of the plan's counters that count this Task.
     counters: Sequence[str]
-    # If it fell short: the code and the stage.
+    # If the Task failed or was cancelled: the code and the stage by which its plan lists the cause.
     cause: tuple[str, str] | None
 
 
 @dataclass(frozen=True)
 class Amendment:
-    """A change to a Task that is made without its lease. With no `place`, the Task stays where it is."""
+    """A change to a Task that is made without its lease. If `queue_state` is None, the Task keeps its own."""
 
     task: Task
-    # As it was read.
+    # The record from which the change was made.
     before: TaskRecord
     queue_state: QueueState | None
 
@@ -59,5 +59,5 @@ class Contest:
     """A Task's own change to its tenant, and those that others have made since its plan was submitted."""
 
     own: TenantChange
-    # The latest first. They are read as they are needed, and only once.
+    # The latest come first. They are read lazily, and can be iterated only once.
     others: Iterable[TenantChange]

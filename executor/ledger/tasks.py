@@ -1,4 +1,4 @@
-"""Tasks in the ledger."""
+"""Claims, commits and reads Tasks in the ledger."""
 
 import json
 import math
@@ -66,11 +66,13 @@ class _Counted(NamedTuple):
 class Tasks:
     def __init__(self, connection: Connection) -> None:
         self._connection, self._key = connection, connection.key
-        # A commit's time is known only afterwards, so it goes with the next one that ends a turn.
+        # A commit's duration is known only afterwards, so it is stored with the next commit that releases a
+        # Task.
         self._commit_millis = deque[float]()
         self._contests, self._journals = Contests(connection), Journals(connection)
 
     def claim(self, stage_message: StageMessage, token: str) -> Claim | Unclaimed:
+        """Leases the stage to `token`, or says why not. A token may claim again, to reread its Task."""
         answer = self._connection.run(
             "ledger/task/claim",
             id=stage_message.task_id,
@@ -103,7 +105,11 @@ class Tasks:
         )
 
     def commit(self, commit: Commit, token: str) -> Receipt:
-        """Raises LeaseLost or Outdated."""
+        """Writes the change atomically, or nothing.
+
+        Raises LeaseLost if the lease or the lock has gone, and Outdated if the Task has changed since it was
+        read.
+        """
         task, workspace, journal, renewal = commit.task, commit.workspace, commit.journal, commit.renewal
         stage_id, began = celery_id(commit.stage_message), time.perf_counter()
         with suppress(IndexError):
@@ -146,7 +152,7 @@ class Tasks:
         return Receipt(lease_end, bool(can_admit), bool(can_advance))
 
     def renew(self, leases: Iterable[Lease]) -> dict[str, RenewedLease]:
-        """By token, for each lease that still holds: its new end, `terminated` and `forced`."""
+        """Renews the leases, and returns the answers by token. A lease that has expired is left out."""
         return {
             token: RenewedLease(end, bool(terminated), bool(forced))
             for chunk in chunks((lease.token, lease.task_id, lease.step or False) for lease in leases)
@@ -156,13 +162,13 @@ class Tasks:
         }
 
     def hand_back(self, lease: Lease, delay: float, why: str) -> None:
-        """Let go of a Task that this worker cannot read, and leave it as it is."""
+        """Releases a Task that this worker cannot read, and changes nothing else of it."""
         self._connection.run(
             "ledger/task/hand_back", id=lease.task_id, token=lease.token, delay=millis(delay), why=why
         )
 
     def announce(self, tasks: Sequence[Task]) -> None:
-        """Tell subscribers how far these Tasks have come."""
+        """Tells subscribers how far these Tasks have come."""
         if not tasks:
             return
         now = self._connection.now()
@@ -174,7 +180,7 @@ class Tasks:
         )
 
     def holders(self, tenants: Sequence[str]) -> dict[str, str]:
-        """For each of the tenants that is held, the Task that holds it."""
+        """Returns, for each of the tenants that is locked, the id of the Task that holds it."""
         held: dict[str, str] = {}
         with self._connection.redis() as client:
             for chunk in chunks(tenants, 1000):
@@ -183,6 +189,7 @@ class Tasks:
         return held
 
     def read(self, task_ids: Iterable[str]) -> Iterator[TaskRecord]:
+        """Yields the Tasks' records. A Task that is no longer stored is left out."""
         for chunk in chunks(task_ids):
             with self._connection.redis() as client, client.pipeline(transaction=False) as pipe:
                 for task_id in chunk:
@@ -204,7 +211,7 @@ class Tasks:
                 )
 
     def briefs(self, plan_id: str, positions: Iterable[int]) -> Iterator[Brief]:
-        """Raises NotFound if the plan has gone."""
+        """Yields a Brief for each position. Raises NotFound if the plan has gone."""
         for chunk in chunks(positions, 1000):
             rows = json.loads(self._connection.run("ledger/task/read_briefs", id=plan_id, positions=chunk))
             for position, (tenant, queue_name, counters, queue_state, cause) in zip(chunk, rows, strict=True):
@@ -216,7 +223,7 @@ class Tasks:
         return (record for _, record in self._records_in(self._key("plan", plan_id, "blocked")))
 
     def blocked_by_paused(self, plan_ids: Sequence[str]) -> set[str]:
-        """Those of the plans that have blocked Tasks, all of which wait for paused ones."""
+        """Returns the plans that have blocked Tasks, all of which wait for paused Tasks."""
         found: set[str] = set()
         for ids in chunks(plan_ids):
             start = 0
@@ -232,11 +239,11 @@ class Tasks:
         )
 
     def of_tenant(self, tenant: str, after: Mark | None = None) -> Iterator[tuple[Mark, TaskRecord]]:
-        """The newest first."""
+        """Yields the tenant's Tasks, the newest first, each with a cursor for `after`."""
         return self._records_in(self._key("tenant", tenant), after)
 
     def find(self, plan_id: str, tenants: Sequence[str]) -> dict[str, str]:
-        """For each of the tenants that the plan has, its Task."""
+        """Returns the id of the plan's Task for each of the tenants that the plan has."""
         found: dict[str, str] = {}
         with self._connection.redis() as client:
             serial = client.hget(self._key("plan", plan_id), "serial") or -1
@@ -250,34 +257,34 @@ class Tasks:
         return found
 
     def holding(self, plan_id: str, below: int, limit: int) -> list[str]:
-        """The plan's Tasks that hold their tenants, from the position before `below` downwards."""
+        """Returns the ids of the plan's Tasks that hold their tenants, from position `below - 1` down."""
         with self._connection.redis() as client:
             return list(
                 client.zrevrangebyscore(self._key("plan", plan_id, "holding"), f"({below}", 0, 0, limit)
             )
 
     def contests(self, task_ids: Sequence[str]) -> dict[str, Contest]:
-        """For those of the Tasks whose tenants others have changed since their plans were submitted."""
+        """Returns a Contest for each Task whose tenant another has changed since its plan was submitted."""
         return self._contests.of(task_ids)
 
     def journals(self, task_ids: Sequence[str]) -> dict[str, list[JournalEntry]]:
-        """Each with its oldest entry first."""
+        """Returns each Task's whole journal, the oldest entry first."""
         found = self._journals.whole(task_ids)
         return {task_id: list(map(JOURNAL.decode, entries)) for task_id, entries in found.items()}
 
     def journal_about(self, task_id: str, topic: JournalTopic) -> list[JournalEntry]:
-        """The oldest first. It reads no other entries."""
+        """Returns the journal's entries on one topic, the oldest first."""
         return self._journals.about(task_id, topic)
 
     def holding_secrets(self, subjects: Sequence[str]) -> set[str]:
-        """Those of the keys and fields to which some step has written a secret."""
+        """Returns those of the keys and fields to which some step has written a secret."""
         with self._connection.redis() as client:
             found = client.smismember(self._key("secret_keys"), subjects) if subjects else []
         return {subject for subject, secret in zip(subjects, found, strict=True) if secret}
 
     def dead(self, plan_id: str | None, after: str = "") -> Iterator[TaskRecord]:
-        """The dead letters, of one plan or of all, by their ids as text."""
-        # The ids sort as text, so those of one plan stand together.
+        """Yields the dead letters of one plan, or of all plans, sorted by their ids as text."""
+        # The ids sort as text, so those of one plan are next to each other.
         before = "+"
         if plan_id:
             after, before = max(after, f"{plan_id}-"), f"({plan_id}."

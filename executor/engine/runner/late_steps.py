@@ -1,8 +1,10 @@
-"""A worker reports the end of a custom step that has outlived its lease.
+"""Reports the end of a custom step that has outlived its lease.
 
-A frozen worker's step was settled by another's repeat, on the assumption that the first was dead.
-A step that a person has forced the Task past is listed as one that may still take effect.
-Neither is true once the step has returned.
+The ledger may be wrong about such a step, in two ways:
+
+- If the worker was frozen, another has repeated the step, and taken the first try for dead. That try may
+  have acted after the undo began.
+- If a person forced the Task past the step, it is listed as one that may still take effect. It has ended now.
 """
 
 import logging
@@ -22,7 +24,7 @@ log = logging.getLogger(__name__)
 def report_late(
     ledger: Ledger, stale: Task, definition: PlanDefinition, types: StepTypes, *, forced: bool
 ) -> None:
-    """`stale` is the Task as this worker last had it."""
+    """Corrects the stored Task. `stale` is the Task as this worker last had it."""
     if stale.phase is not Phase.STAGES or not stale.progress:
         return
     spec = definition.stages[stale.stage].steps[stale.progress.step]
@@ -37,11 +39,12 @@ def report_late(
 
 
 def _record(ledger: Ledger, stale: Task, effect: str, forced: bool) -> bool:
-    """False if the Task has moved meanwhile."""
+    """Returns False if the Task has changed meanwhile, so that the caller tries again."""
     record = ledger.plans.get(stale.plan_id)
     (before,) = ledger.tasks.read([stale.id])
     task, key = before.task.copy(), stale.idempotency_key
-    # A try before this one, or one after a retry, has the same key and may still be running.
+    # An earlier try, or one after a `retry`, has the same key. If either may still be running, the key stays
+    # unsettled.
     if forced and key not in stale.unsettled and task.retry == stale.retry:
         task.settle(key, record.now)
     if key not in task.unsettled:

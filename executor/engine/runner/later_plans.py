@@ -1,4 +1,7 @@
-"""Keeps a Task from going over what a later plan has done to the tenant that it now holds."""
+"""Keeps a Task from going over a change that a later plan has made to its tenant.
+
+The rules are in domain/superseding.py. This module reads and renders what they are applied to.
+"""
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
@@ -23,13 +26,14 @@ from executor.templates.render import RenderError, Scope, render_condition, unav
 
 @dataclass(frozen=True)
 class LaterPlans:
-    """Each method returns the id of the Task that stands in the way, if one does."""
+    """Each `barring_` method returns the id of the other plan's Task that is in the way, or None."""
 
     tasks: Tasks
     definition: PlanDefinition
     types: StepTypes
     scope: Scope
-    # Without another's change since the plan was submitted, there is nothing to read or to render.
+    # False if no other Task has changed the tenant since the plan was submitted. Nothing need be read or
+    # rendered then.
     contested: bool
 
     def barring_start(self, task: Task) -> str | None:
@@ -38,7 +42,7 @@ class LaterPlans:
         rule = bars_start
         if task.retry:
             rule = bars_forced_retry if task.retry.force else bars_retry
-        # A `default` must not stand in for an output that is yet to come.
+        # Outputs that are yet to come are marked unavailable, so that a `default` filter cannot replace them.
         to_come = {as_text(spec["id"]): unavailable("") for spec in self.definition.all_steps if "id" in spec}
         ahead = replace(self, scope={**self.scope, "steps": to_come | self.scope["steps"]})
         return self._first(task, rule, ahead._subjects(list(ahead._steps_ahead(task))))
@@ -46,13 +50,13 @@ class LaterPlans:
     def barring_undo(self, task: Task) -> str | None:
         if not self.contested or task.forced or not task.tried:
             return None
-        # Its own steps are named again, because an undo whose restore was lost has already forgotten them.
+        # The subjects are rendered again, because an undo whose restore was lost has already forgotten them.
         stages = [(self.definition.stages[at], tried) for at, tried in task.tried.items()]
         specs = [spec for stage, tried in stages for spec in (*stage.steps[:tried], *stage.rollback)]
         return self._first(task, bars_undo, self._subjects(specs))
 
     def barring_write(self, task: Task, subjects: Collection[Subject]) -> str | None:
-        """For a key that could not be foreseen at the start, because it comes from a step's output."""
+        """Checks a key that was unknown at the Task's start, because it comes from a step's output."""
         if not (self.contested and keys_among(subjects)):
             return None
         rule = bars_forced_retry if task.retry and task.retry.force else bars_start
@@ -61,6 +65,7 @@ class LaterPlans:
     def _first(
         self, task: Task, bars: Callable[[TenantChange, TenantChange], bool], more: Collection[Subject]
     ) -> str | None:
+        """Returns the latest Task that `bars` this one. `more` is added to this Task's stored subjects."""
         if (contest := self.tasks.contests([task.id]).get(task.id)) is None:
             return None
         own = contest.own

@@ -1,4 +1,4 @@
-"""Keeps alive the leases of the stages that this process runs."""
+"""Renews the leases of the stages that this process runs."""
 
 import logging
 import os
@@ -11,11 +11,12 @@ from executor.ledger.claims import Lease
 from executor.ledger.tasks import Tasks
 
 log = logging.getLogger(__name__)
+# A running step learns of a terminate within this time.
 _RENEW_SECONDS = 0.5
 
 
 class Leases:
-    """One thread renews them all, in one script, and so hears of a stage that is to be terminated."""
+    """One thread renews all the leases with one script, whose answer also says which stages to terminate."""
 
     def __init__(self, tasks: Tasks, lease_seconds: float) -> None:
         self._tasks, self._interval = tasks, min(lease_seconds / 3, _RENEW_SECONDS)
@@ -25,9 +26,10 @@ class Leases:
 
     @contextmanager
     def leased(self, task_id: str) -> Iterator[Lease]:
+        """Yields a new lease, which is renewed until the block ends."""
         lease = Lease(task_id)
         with self._lock:
-            # A thread does not survive the fork of a pool process.
+            # A thread does not survive a fork, so each pool process starts its own.
             if self._renewing_pid != os.getpid():
                 self._renewing_pid = os.getpid()
                 threading.Thread(target=self._renew_for_ever, name="leases", daemon=True).start()

@@ -1,4 +1,4 @@
-"""Settles the work that a step has dispatched, before its Task leaves the stage without it."""
+"""Recalls the work that a step has dispatched, such as a Celery task, before its Task leaves the stage."""
 
 from executor.broker.calls import Recall
 from executor.domain.outcomes import StepError
@@ -13,7 +13,10 @@ _POLL_SECONDS = 0.5
 
 
 def recall(leased: LeasedTask, spec: StepSpec, types: StepTypes) -> Recall | StageResult:
-    """Returns a result if it has released the Task to wait. Work that is given up on stays unsettled."""
+    """Returns what became of the work, or a StageResult if the Task has been released to wait for it.
+
+    If the Task goes on without knowing, the work stays unsettled, and is listed in `not_undone`.
+    """
     task, key = leased.task, str(leased.task.watched)
     try:
         found = types.of(spec).recall(leased.workspace.state, types.resources)
@@ -22,7 +25,8 @@ def recall(leased: LeasedTask, spec: StepSpec, types: StepTypes) -> Recall | Sta
     if found in (Recall.NEVER_STARTED, Recall.STOPPED, Recall.FINISHED):
         leased.settle(key)
         return found
-    # A queued message expires at the stage's time-out, so until then one that nobody sees may yet start.
+    # A queued message expires at the stage's time-out. Until then, work that no worker reports may still
+    # start.
     overdue = leased.time_left() <= 0
     if found is Recall.UNSEEN and (overdue or task.forced):
         return found

@@ -1,4 +1,4 @@
-"""Ends a Task for which Redis rejects a write, so that its status names the cause."""
+"""Fails a Task for which Redis rejects a write, so that its status names the cause."""
 
 import logging
 import time
@@ -27,16 +27,17 @@ _TRY_AGAIN_SECONDS = 10
 def fail_rejected(
     ledger: Ledger, stage_message: StageMessage, lease: Lease, cause: str, workspace: Workspace | None = None
 ) -> StageResult:
-    """The commit of a failure has no Celery result and no link, so it needs only the ledger's own keys.
+    """Fails the Task, or makes it wait if it cannot be failed yet.
 
-    `workspace` is that of the rejected turn. An undo may need the outputs in it.
+    This can work where the rejected commit did not: a failure has no Celery result and no link, so it needs
+    only the ledger's own keys. `workspace` is the rejected commit's. An undo may need its outputs.
     """
     log.error("Task %s cannot go on. %s", stage_message.task_id, cause)
     definition = ledger.plans.definition(stage_message.plan_id)
 
     def fail(leased: LeasedTask) -> StageResult:
         task = leased.task
-        # Its Celery task can still run, so it keeps its tenant until that can be called back.
+        # The step's Celery task can still run, so the Task keeps its tenant until that can be recalled.
         if task.watched and not task.forced:
             return wait(leased)
         if workspace:
@@ -47,7 +48,7 @@ def fail_rejected(
         return release(leased, StageResult(StageOutcome.FAILED, f"{_CODE}: {cause}"), QueueState.ENDED)
 
     def wait(leased: LeasedTask) -> StageResult:
-        """Waiting records no event, so it works even if the history is what cannot be written."""
+        """A wait records no event, so it works even if Redis rejects writes to the history."""
         result, why = StageResult(StageOutcome.RETRYING, cause), f"a repair: {cause}"
         return release(leased, result, QueueState.WAITING, delay=_TRY_AGAIN_SECONDS, why=why)
 
@@ -65,13 +66,14 @@ def _on_stored_task(
     undo_failure: bool,
     release_as: Callable[[LeasedTask], StageResult],
 ) -> StageResult:
-    """Claims afresh, because the Task in memory has changes that were never stored."""
+    """Claims the Task again and calls `release_as`. The Task in memory has changes that were never stored."""
     while True:
         asked_at = time.monotonic()
         claim = ledger.tasks.claim(stage_message, lease.token)
         if isinstance(claim, Unclaimed):
             raise LeaseLost
-        # An undo may be rejected too, and that must not be reported of a tenant that is as it was.
+        # A Task that has done nothing is not undone. Its undo could be rejected too, and an untouched tenant
+        # would be reported as ROLLBACK_FAILED.
         has_acted = claim.task.touched or claim.task.progress is not None
         with suppress(Outdated):
             return release_as(LeasedTask(ledger.tasks, lease, claim, asked_at, undo_failure and has_acted))

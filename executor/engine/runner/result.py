@@ -1,4 +1,4 @@
-"""What became of a worker's turn on a Task. Flower shows it."""
+"""What became of one stage message. Flower shows it."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -23,7 +23,7 @@ class StageOutcome(StrEnum):
 class StageResult:
     outcome: StageOutcome
     detail: str = ""
-    # The ledger has stored it as the stage's Celery result, which saves two round trips.
+    # True if the commit has stored this as the stage's Celery result, which saves two round trips.
     committed: bool = False
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""A worker's turn on one Task: claim it, see whether it may go on, and run its next leg."""
+"""Runs one stage message: claims its Task, checks that the Task may go on, and runs its next work unit."""
 
 import logging
 import time
@@ -45,11 +45,15 @@ class StageRunner:
     leases: Leases
     types: StepTypes
     secrets: Secrets
-    # A fleet that lacks a secret is at fault. A worker that one command started is only passing by.
+    # True for a worker that one command has started for itself. Such a worker leaves a Task to others if it
+    # lacks a secret, while a worker of the fleet fails the Task.
     on_demand: bool
 
     def run(self, stage_message: StageMessage, link: Message | None = None) -> StageResult:
-        """`link` is the next of its chain, which goes out with the commit that completes this stage."""
+        """Runs the stage, and returns what became of it.
+
+        `link` is the next message of the stage's chain. It is sent with the commit that completes the stage.
+        """
         with self.leases.leased(stage_message.task_id) as lease:
             try:
                 return self._claim_and_run(
@@ -60,7 +64,8 @@ class StageRunner:
                 self.engine.tasks.hand_back(lease, pass_over_delay(), _NEWER_WORKER)
                 return StageResult(StageOutcome.WAITING, _NEWER_WORKER)
             except SystemExit:
-                # Celery's Terminate ends the process. Unless it lets go, its tenant stays held for a lease.
+                # Celery's terminate ends the process. Release the Task first, or its tenant would stay locked
+                # until the lease expires.
                 with suppress(ExecutorError):
                     self._claim_and_run(stage_message, lease, _obey_if_terminated)
                 raise
@@ -68,6 +73,10 @@ class StageRunner:
     def _claim_and_run(
         self, stage_message: StageMessage, lease: Lease, decide: Callable[[Claim, LeasedTask], StageResult]
     ) -> StageResult:
+        """Claims the Task and calls `decide`, and does so again whenever the Task has changed meanwhile.
+
+        Terminated and LeaseLost end here. They are BaseExceptions, and must never reach Celery.
+        """
         while True:
             asked_at = time.monotonic()
             claim = self.engine.tasks.claim(stage_message, lease.token)
@@ -80,7 +89,8 @@ class StageRunner:
             try:
                 result = run_traced(self.engine.tracer, claim, definition, leased, decide)
             except (Outdated, Terminated):
-                continue  # A person has acted just now. The same token claims again, and learns of it.
+                # A person has just acted on the Task. Claiming again with the same token reads the change.
+                continue
             except WriteRejected as error:
                 return fail_rejected(self.engine, stage_message, lease, str(error), leased.workspace)
             except LeaseLost:
@@ -115,5 +125,5 @@ class StageRunner:
 
 
 def _obey_if_terminated(claim: Claim, leased: LeasedTask) -> StageResult:
-    """A shutdown ends the process in the same way, and is no cancel."""
+    """Releases the Task only if a person has asked to stop it. A worker's shutdown also raises SystemExit."""
     return release_to_obey(leased) if claim.task.must_stop else StageResult(StageOutcome.INTERRUPTED)

@@ -50,7 +50,11 @@ class StepCaller:
         self.untried = False
 
     def call(self, step: UnitStep) -> Wait | None:
-        """What a sensitive step says may hold a credential that nobody knows of yet, so it is withheld."""
+        """Runs the step, and turns a crash into a StepError.
+
+        A sensitive step's error and its reason for waiting are withheld. They may contain a credential that
+        the redactor has not seen yet.
+        """
         spec = spec_of(step)
         withheld = bool(spec.get("sensitive")) and not isinstance(step, Restore)
         try:
@@ -82,7 +86,8 @@ class StepCaller:
             ):
                 return self._run_step(step) if isinstance(step, dict) else self._undo_step(step)
         except (Terminated, SystemExit) as stop:
-            # The turn is about to be thrown away, so what the step may have sent is committed first.
+            # The Task in memory is about to be discarded, so first commit the doubt about what the step has
+            # sent.
             if isinstance(stop, SystemExit) and self._types.of(spec).acts_late(snake_keys(spec)):
                 leased.doubt()
             if leased.task.unsaved:
@@ -103,10 +108,11 @@ class StepCaller:
         return None
 
     def _undo_may_render(self, step: BaseStep, spec: StepSpec) -> bool:
+        """Tells whether an undo may render the step's fields, and so needs the outputs that they read."""
         return step.acts_by_users_code or step.has_undo or self._types.effect(spec) is Effect.ANNOUNCEMENT
 
     def _reverse(self, spec: StepSpec, journal: Journal) -> Wait | None:
-        """Once for each set of fields with which the step ran, the last first."""
+        """Calls the step's `undo` once for each set of fields with which it ran, the latest first."""
         runs: list[_Run] = []
         for outputs, records in self._outputs.readings(journal.own):
             fields = self._types.render(spec, {**self._scope, "steps": outputs})
@@ -130,7 +136,7 @@ class StepCaller:
         leased, undo = self._leased, self._leased.task.undo
         journal = leased.journal_of(step.stage, step.step)
         stage = self._definition.stages[step.stage]
-        # The step's code has lost its `undo` since it ran.
+        # A deploy has removed the step's `undo` since the step ran.
         if self._types.effect(step.spec) in (Effect.LASTING, Effect.NONE):
             leased.task.leave(f"{stage.name}: {self._types.describe(step.spec)}", leased.now())
             return None

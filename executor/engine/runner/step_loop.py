@@ -1,4 +1,4 @@
-"""Runs the steps of a leg, from the one at which it stopped."""
+"""Runs the steps of a work unit in order, and ends the stage, retries it or makes it wait."""
 
 import random
 
@@ -30,6 +30,8 @@ _REASON_LENGTH = 100
 
 
 class StageRun:
+    """One claim's run of a work unit. Whatever returns a StageResult has released the Task."""
+
     def __init__(
         self,
         leased: LeasedTask,
@@ -44,6 +46,7 @@ class StageRun:
         self._caller = StepCaller(leased, definition, types, redactor)
 
     def run(self, link: Message | None) -> StageResult:
+        """Runs the unit from its current step, which is the first unless an earlier claim got further."""
         try:
             with self._redactor.guarding_log():
                 return self._run(link)
@@ -55,6 +58,7 @@ class StageRun:
             return self.fail(Fault(str(error), code="TEMPLATE", type=FailureType.VALIDATION))
 
     def fail(self, error: StepError) -> StageResult:
+        """Fails the Task. If its step has dispatched work, that is recalled first, which may mean a wait."""
         leased, failure = self._leased, self._failure(error)
         if leased.task.watched:
             if isinstance(found := recall(leased, self._spec, self._types), StageResult):
@@ -67,7 +71,10 @@ class StageRun:
         return release(leased, StageResult(StageOutcome.FAILED, str(failure)), QueueState.ENDED)
 
     def stop(self) -> StageResult | None:
-        """Recall the step's work, for a cancel or a rollback. None if the stage is to go on to its end."""
+        """Recalls the step's dispatched work, for a cancel or a rollback.
+
+        Returns None if the work has finished, and the stage may run to its end.
+        """
         if isinstance(found := recall(self._leased, self._spec, self._types), StageResult):
             return found
         if found is Recall.FINISHED and not self._leased.task.must_stop:
@@ -122,7 +129,7 @@ class StageRun:
         return [at for at, step in enumerate(self._unit.steps) if self._types.of(spec_of(step)).has_undo]
 
     def _save_before(self, step: UnitStep) -> None:
-        """Commit, with what the step is about to change."""
+        """Commits the Task, and with it what the step is about to change."""
         leased = self._leased
         if not isinstance(step, dict) or not self._types.effect(step).changes_tenant:
             leased.save()
@@ -158,6 +165,7 @@ class StageRun:
             leased.measures.time(Timed.STAGE, leased.now() - began, outcome)
 
     def _retry(self, error: StepError) -> StageResult:
+        """Schedules another try of the step, or fails the Task if the retries or the time have run out."""
         leased, policy = self._leased, self._unit.retry
         retries, failure = leased.task.current.retries, self._failure(error)
         if leased.time_left() <= 0:

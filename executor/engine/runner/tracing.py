@@ -1,4 +1,4 @@
-"""Gives a worker's turn its span, and names it in whatever is logged meanwhile."""
+"""Runs a claimed stage in a tracing span, and names the stage in whatever is logged meanwhile."""
 
 import logging
 from collections.abc import Callable
@@ -20,7 +20,7 @@ def run_traced(
     claim: Claim,
     definition: PlanDefinition,
     leased: LeasedTask,
-    turn: Callable[[Claim, LeasedTask], StageResult],
+    decide: Callable[[Claim, LeasedTask], StageResult],
 ) -> StageResult:
     task = claim.task
     stage = definition.stages[task.stage].name if task.phase is Phase.STAGES else task.phase.value
@@ -31,14 +31,15 @@ def run_traced(
         "tenant": task.tenant_id,
         "stage": stage,
     }
-    # If the submitter kept no trace, the stages still share one. A plan's id has the form of a span's.
+    # If the plan was submitted without a trace, its stages still share one. The plan's id serves as the
+    # parent span's id, because it has the same form.
     stand_in = Trace(f"00-{claim.trace_id}-{task.plan_id}-01")
     with (
         working_on({**about, "trace_id": claim.trace_id}),
         tracer.span(stage, claim.trace, about, stand_in) as span,
     ):
         leased.trace = span.trace
-        result = turn(claim, leased)
+        result = decide(claim, leased)
         span.end(str(result), result.outcome in (StageOutcome.FAILED, StageOutcome.RETRYING))
         log.log(
             logging.WARNING if result.outcome is StageOutcome.FAILED else logging.INFO, "Stage %s", result

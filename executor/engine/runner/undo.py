@@ -1,4 +1,19 @@
-"""Plans an undo a part at a time. Its steps are stored by name, so a deploy cannot shift them."""
+"""Plans a Task's undo.
+
+An undo first checks that it may run (`refuse_unsafe_undo` in checks.py). It is refused if an irreversible
+stage has begun, or, without `--force`, if a related plan has changed the tenant since. Its parts then run in
+this order:
+
+1. `undo STAGE`, for each stage that was tried, the latest stage first.
+   a. For each step that was tried, the latest first: its journalled writes are restored, and then its
+      `undo` is called.
+   b. The stage's `rollback` steps run, in the order in which they are written.
+2. `announce`: each announcement that was tried, such as a `publish`, is sent again, the earliest first.
+3. `after_rollback`: the plan's `after_rollback` steps run.
+
+Each part runs as a stage does, and is planned when the one before it ends. A part's steps are stored by name,
+so that a deploy of other step code cannot shift them.
+"""
 
 from collections.abc import Iterator
 
@@ -14,7 +29,10 @@ from executor.steps.types import StepTypes
 
 
 def plan_next_part(task: Task, definition: PlanDefinition, types: StepTypes, now: Millis) -> None:
-    """Plan the first part that has steps, or end the undo. What is beyond reach on the way is listed."""
+    """Plans the next part that has steps, or ends the undo if there is none.
+
+    On the way, each effect that nothing can take back is added to the Task's `not_undone`.
+    """
     stages = {undo_part(stage.name): at for at, stage in enumerate(definition.stages)}
     for part in parts_to_come(task, [stage.name for stage in definition.stages]):
         if part == ANNOUNCE:
@@ -33,6 +51,7 @@ def plan_next_part(task: Task, definition: PlanDefinition, types: StepTypes, now
 
 
 def irreversible(task: Task, definition: PlanDefinition) -> Failure | None:
+    """Returns the undo's failure if an irreversible stage has begun."""
     begun = [definition.stages[at] for at in sorted(task.tried) if definition.stages[at].irreversible]
     message = "the stage cannot be undone, so nothing was"
     return Failure(FailureType.ROLLBACK, "IRREVERSIBLE", message, begun[-1].name) if begun else None

@@ -1,4 +1,4 @@
-"""What a Task runs next: its preflight, a stage, or a part of its undo. All of them run as stages do."""
+"""What a Task runs next: its preflight, a stage, or a part of its undo. Each is a work unit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from executor.steps.types import StepTypes
 
 
 class UndoStep(StrEnum):
-    """The kinds of step in an undo. A Task stores each step's name, as `KIND:STAGE:STEP`."""
+    """The kinds of step in an undo. A Task stores each step by its name, `KIND:STAGE:STEP`."""
 
     RESTORE = "restore"
     UNDO = "undo"
@@ -25,7 +25,7 @@ class UndoStep(StrEnum):
 
 @dataclass(frozen=True)
 class Restore:
-    """In place of a step: take back what this one journalled."""
+    """A step of an undo that restores what a forward step has journalled."""
 
     stage: int
     step: int
@@ -34,7 +34,7 @@ class Restore:
 
 @dataclass(frozen=True)
 class Reverse:
-    """In place of a step: call this one's `undo`."""
+    """A step of an undo that calls a forward step's `undo`."""
 
     stage: int
     step: int
@@ -51,7 +51,7 @@ class WorkUnit:
     retry: RetryPolicy
     timeout: float = DEFAULT_TIMEOUT
     when: str | None = None
-    # It is the plan's last stage.
+    # True for the plan's last stage.
     last: bool = False
 
 
@@ -60,7 +60,7 @@ def spec_of(step: UnitStep) -> StepSpec:
 
 
 def next_unit(definition: PlanDefinition, task: Task, types: StepTypes) -> WorkUnit | None:
-    """None for an undo with no part planned."""
+    """Returns the unit that the Task runs now or next, or None for an undo with no part planned."""
     if task.undo:
         if (part := task.undo.part) is None:
             return None
@@ -76,6 +76,7 @@ def next_unit(definition: PlanDefinition, task: Task, types: StepTypes) -> WorkU
 
 
 def _step_named(definition: PlanDefinition, name: str, types: StepTypes) -> UnitStep:
+    """Returns the step of an undo that is stored under this name."""
     kind, *numbers = name.split(":")
     stage, step = map(int, numbers)
     match UndoStep(kind):
@@ -92,4 +93,5 @@ def _step_named(definition: PlanDefinition, name: str, types: StepTypes) -> Unit
 
 
 def lacking_types(definition: PlanDefinition, types: StepTypes) -> list[str]:
+    """Returns the names of the plan's step types that are not among `types`."""
     return sorted(name for name in {spec["type"] for spec in definition.all_steps} if not types.find(name))

@@ -1,4 +1,4 @@
-"""A worker's hold on one Task: Redis's clock, the lease, and commits under it."""
+"""A Task that a worker has claimed: its lease, the ledger's clock, and its commits."""
 
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -35,12 +35,12 @@ _RECONNECT_SECONDS = 0.2
 
 
 class WriteRejected(LeaseLost):
-    """Redis will not take the turn's commit. As after a lost lease, no step may go on."""
+    """Redis has rejected a commit or a read. As after a lost lease, no step may go on."""
 
 
 @dataclass(frozen=True)
 class Journal:
-    """The records of one step's tries. The oldest come first."""
+    """The records of one step's tries, the oldest first."""
 
     own: Sequence[Mapping[str, Any]] = ()
     # Reads the records of all the Task's writes to a key, given as (connection, key).
@@ -48,59 +48,73 @@ class Journal:
 
 
 class LeasedTask:
+    """A Task under this worker's lease. Steps know it as `context.guard`.
+
+    Each method that commits raises LeaseLost once the lease has expired. It raises Outdated if a person has
+    changed the Task in a way that needs a new claim.
+    """
+
     def __init__(self, tasks: Tasks, lease: Lease, claim: Claim, asked_at: float, undo_failure: bool) -> None:
+        """`asked_at` is the monotonic time at which the claim was sent."""
         self.task, self.workspace = claim.task, claim.workspace
         self.receipt: Receipt | None = None
+        # Steps pass this on with whatever they send.
         self.trace: Trace | None = None
-        # They go with the next commit.
+        # The next commit stores these.
         self.measures = Measures()
         self.waited = claim.waited or 0
         if claim.waited is not None:
             self.measures.time(Timed.QUEUE_WAIT, claim.waited)
-        # What becomes of the Task as it ends: a failure undoes it, and its writes are to be confirmed.
+        # `undo_failure`: if the Task fails, it is rolled back. `needs_confirming`: see `Commit`.
         self.undo_failure, self.needs_confirming = undo_failure, False
         self._tasks, self._lease, self._claim = tasks, lease, claim
         self._step = ""
-        # The Task as it was in a step that was still running when the lease passed.
+        # A copy of the Task, if its lease expired while a step was running.
         self.outlived: Task | None = None
         self._outputs_changed = False
         self._in_stage = claim.task.progress is not None
-        # A first try is spared the reading of the journal.
+        # A first try need not read the journal.
         self._may_repeat = bool(self._in_stage or claim.task.retry or claim.task.undo)
-        # Redis read its clock at some moment between the question and the answer.
+        # Redis read its clock at some moment between `_asked_at` and `_answered_at`.
         self._claimed_at, self._asked_at, self._answered_at = claim.now, asked_at, time.monotonic()
         lease.extend(claim.lease_end)
 
     @property
     def undoing(self) -> bool:
+        """True if the step is part of an undo, so that nothing it does will be undone."""
         return self.task.undo is not None
 
     @property
     def stage_run(self) -> int:
+        """A number that tells this run of the stage from those before and after a `retry`."""
         return self.task.current.deadline
 
     def now(self) -> Millis:
-        """It errs early, so that no event is dated after the next worker's."""
+        """Returns the ledger's time. It errs early, so that no event is dated after the next worker's."""
         return self._claimed_at + int((time.monotonic() - self._answered_at) * 1000)
 
     def _latest_now(self) -> Millis:
-        """It errs late, so that a lease never seems longer than it is."""
+        """Returns the ledger's time. It errs late, so that a lease never seems longer than it is."""
         return self._claimed_at + round((time.monotonic() - self._asked_at) * 1000)
 
     def check(self) -> None:
+        """Raises Terminated if the stage is to end at once. A step calls this while it waits."""
         if self._lease.terminated:
             raise Terminated
 
     def lease_left(self) -> float:
+        """Returns the seconds until another worker may take over, or raises LeaseLost."""
         if (left := self._lease.end - self._latest_now()) <= 0:
             raise LeaseLost
         return left / 1000
 
     def time_left(self) -> float:
+        """Returns the seconds until the stage's time-out, or raises LeaseLost."""
         self.lease_left()
         return (self.task.current.deadline - self._latest_now()) / 1000
 
     def keep_outputs(self, outputs: dict[str, Any]) -> None:
+        """Replaces the Task's outputs. The next commit stores them."""
         self.workspace.outputs = outputs
         self._outputs_changed = True
 
@@ -112,17 +126,24 @@ class LeasedTask:
         return [entry.record for entry in entries]
 
     def journal_so_far(self) -> Journal:
+        """Returns what the current step has journalled."""
         return self.journal_of(*self._position)
 
     def earlier_tries(self) -> Journal:
+        """Returns `journal_so_far`, but skips the read if the step cannot have run before."""
         return self.journal_so_far() if self._may_repeat else Journal()
 
     def journal(self, record: dict[str, Any], *, amend: bool = False) -> None:
+        """Saves, with a record that an undo will need. With `amend`, it replaces the step's last record."""
         self._save(entry=JournalEntry(*self._position, record), amends_journal=amend)
 
     @contextmanager
     def inside(self, step: str, *, fenced: bool) -> Iterator[None]:
-        """While a step runs. Unless it is `fenced` against acting late, the tenant is held until it ends."""
+        """Marks the time in which a step runs.
+
+        The Task keeps its lease and its tenant until the step ends, even past the time-out. A `fenced` step
+        needs no such care, because its target refuses a write that comes after the lease.
+        """
         self._step = step
         self._lease.step = None if fenced else f"{step} in stage {self.task.current.stage}"
         try:
@@ -133,40 +154,53 @@ class LeasedTask:
 
     @property
     def in_doubt(self) -> bool:
+        """True if an earlier try of this step may still take effect."""
         return self.task.idempotency_key in self.task.unsettled
 
     def unspent(self, key: str) -> str:
+        """Returns the idempotency key to send. `key` is replaced if a target stored a failure under it."""
         return self.task.unspent(key)
 
     def doubt(self) -> None:
+        """Records that what the step has sent may still take effect. A later try that succeeds settles it."""
         self.task.unsettle(self._step, self.now())
 
     def doubt_earlier_try(self) -> None:
+        """Records that an earlier try may still take effect for a while, although this one has succeeded."""
         self.task.doubt_earlier_try(self._step, self.now())
 
     def succeed(self) -> None:
-        """The step has succeeded, which settles its earlier tries: they had the same idempotency key."""
+        """Settles the earlier tries of a step that has succeeded. They had the same idempotency key."""
         if self.task.unsettled:
             self.settle(self.task.idempotency_key)
 
     def dispatch(self, message: Message, key: str, record: dict[str, Any]) -> None:
+        """Journals `record` and sends `message`, in one commit.
+
+        The message's work is then watched under `key`, until it is settled or recalled. Raises Withdrawn,
+        with nothing sent, if the Task is being stopped.
+        """
         if self.task.stopping:
             raise Withdrawn
         self.task.unsettle(self._step, self.now(), watched=key)
-        # What has changed may be a cancel, so the turn begins again rather than catch up.
+        # If the commit is outdated, the cause may be a cancel. Catching up would send the message anyway, so
+        # the runner starts again from the claim.
         commit = self.new_commit(self.task, QueueState.LEASED)
         commit.journal, commit.call = JournalEntry(*self._position, record), message
         if not self.try_commit(commit):
             raise Outdated
 
     def settle(self, key: str) -> None:
+        """Records that the work under this key has ended."""
         self.task.settle(key, self.now())
 
     def keep_alive(self, terms: dict[str, Any], interval: float) -> None:
+        """Saves, and has the workers renew these keys for as long as the Task holds its tenant."""
         self._save(renewal=KeepAlive(":".join(map(str, self._position)), terms, interval))
 
     @property
     def _position(self) -> tuple[int, int]:
+        """The current stage and step, as the journal numbers them. The parts of an undo are negative."""
         task = self.task
         stage = -1 - len(task.undo.done) if task.undo else task.stage
         return stage, task.current.step
@@ -224,7 +258,11 @@ class LeasedTask:
         return True
 
     def catch_up(self) -> None:
-        """Within a stage, all that others can add is a request. The steps that are done still stand."""
+        """Reads the Task again after an outdated commit, and applies the unsaved events to it.
+
+        Within a stage, others can only add a stop request, so the steps that are done stay valid. Between
+        stages they can change more, so this raises Outdated, and the runner starts again from the claim.
+        """
         if not self._in_stage or self.task.starting:
             raise Outdated
         claim = self._through_outage(lambda: self._tasks.claim(self._claim.stage_message, self._lease.token))
@@ -237,6 +275,7 @@ class LeasedTask:
         self.task = claim.task
 
     def _through_outage(self, call: Callable[[], T]) -> T:
+        """Repeats `call` for as long as Redis is down or full and the lease lasts."""
         while True:
             try:
                 return call()
@@ -245,13 +284,13 @@ class LeasedTask:
             except Rejected as error:
                 raise WriteRejected(str(error)) from error
             except (Unreachable, Refused):
-                # Redis is down or full. Work that is done is worth keeping for as long as the lease lasts.
+                # Giving up now would lose work that is done.
                 time.sleep(_RECONNECT_SECONDS)
                 self.lease_left()
 
 
 def _forced_meanwhile(ours: Undo | None, stored: Undo | None) -> bool:
-    """A guard has stopped the undo, just as a person forced it."""
+    """Tells whether a person has just forced the undo that this worker was about to fail as unsafe."""
     if not (ours and ours.failure and stored):
         return False
     return ours.failure.code in (CHANGED, SUPERSEDED) and stored.request.adds_to(ours.request)

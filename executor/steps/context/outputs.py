@@ -1,4 +1,4 @@
-"""A Task's outputs, and the journal's notes of what they were when a step read them."""
+"""A Task's outputs, and the journal's records of what they were when a step read them."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -11,11 +11,13 @@ from executor.templates.find import reads_outputs
 from executor.templates.render import unavailable
 from executor.templates.secrets import MissingSecret
 
-# Begins the id of a sensitive output that no step can read. It is kept so that it can be redacted.
+# An id with this prefix names a sensitive output that no step can read. It is kept so that it can be
+# redacted.
 _UNNAMED = "#"
-# Derived values that no template may give again. They are kept, sealed, for the same reason.
+# This id has the derived values that no template may give again. They are sealed, and kept for the same
+# reason.
 _DERIVED = _UNNAMED + "derived"
-# Before an id, it marks an output as sensitive though its step is not.
+# This prefix, followed by an id, marks that output as sensitive although its step is not.
 _MARKED = _UNNAMED + "sensitive:"
 _MOST_DERIVED = 200
 _READ = "read_outputs"
@@ -32,23 +34,27 @@ class Outputs:
         unseal: Callable[[Any], Any],
     ) -> None:
         self._leased, self._definition, self._seal, self._unseal = leased, definition, seal, unseal
-        # With those that no step can read. It is replaced, never changed, so any thread may read it.
+        # `all` includes the outputs that no step can read. It is replaced and never changed, so any thread
+        # may read it.
         self.all = self._unseal_each(leased.workspace.outputs)
         self.values = _readable(self.all)
 
     @property
     def sensitive(self) -> list[Any]:
+        """The outputs that must be redacted."""
         outputs = self.all
         return [outputs[id] for id in self._sensitive_ids(outputs)]
 
     @property
     def marked(self) -> set[str]:
+        """The ids that `mark_sensitive` was called with."""
         return {id.removeprefix(_MARKED) for id in self.all if id.startswith(_MARKED)}
 
     def mark_sensitive(self, id: str) -> None:
         self._store({**self._leased.workspace.outputs, _MARKED + id: None})
 
     def keep(self, id: str | None, output: Any) -> None:
+        """Stores a step's output. A sensitive one that it replaces is kept unnamed, to be redacted."""
         stored, id = dict(self._leased.workspace.outputs), id or _UNNAMED
         if id in stored and id in self._sensitive_ids(stored):
             stored[f"{_UNNAMED}{len(stored)}"] = stored[id]
@@ -57,7 +63,7 @@ class Outputs:
         self._store({**stored, id: self._seal(output)})
 
     def remember(self, derived: Iterable[str]) -> None:
-        """The oldest make room, because each claim carries them all."""
+        """Stores derived values. The oldest are dropped at the limit, because each claim carries them all."""
         stored = self._leased.workspace.outputs
         kept = stored.get(_DERIVED, [])
         if new := [value for value in self._seal(sorted(derived)) if value not in kept]:
@@ -67,19 +73,23 @@ class Outputs:
             self._store({**stored, _DERIVED: kept})
 
     def start_over(self) -> None:
+        """Drops the outputs, for a Task that starts again. Sensitive ones are kept without their names."""
         if stored := self._leased.workspace.outputs:
             ids = enumerate(self._sensitive_ids(stored))
             self._store({id if id == _DERIVED else f"{_UNNAMED}{at}": stored[id] for at, id in ids})
 
     def note_reading(self, spec: StepSpec) -> None:
-        """Once in each run of the step. A `retry` can replace the outputs that its undo must go by."""
+        """Journals the outputs that the step can read, once for each run of the step.
+
+        A `retry` can replace them, and the step's undo must use the ones that the step saw.
+        """
         leased = self._leased
         if _READ not in leased.workspace.state and reads_outputs(spec):
             leased.workspace.state[_READ] = True
             leased.journal({_READ: _readable(leased.workspace.outputs)})
 
     def readings(self, records: Sequence[Mapping[str, Any]]) -> list[tuple[dict[str, Any], Records]]:
-        """For each run in a step's journal, the outputs that it read and its other records."""
+        """Returns, for each run in a step's journal, the outputs that it read and its other records."""
         runs: list[tuple[dict[str, Any], Records]] = []
         for record in records:
             if _READ in record:
@@ -95,7 +105,7 @@ class Outputs:
     def _store(self, stored: dict[str, Any]) -> None:
         self._leased.keep_outputs(stored)
         self.all = self._unseal_each(stored)
-        # The templates' scope has this very dict.
+        # The templates' variables refer to this dict, so it must be changed in place.
         self.values.clear()
         self.values.update(_readable(self.all))
 

@@ -1,4 +1,4 @@
-"""What one Task must keep to itself: secrets, values derived from them, and what sensitive steps hold."""
+"""Hides a Task's secrets, the values derived from them, and the fields and outputs of sensitive steps."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -31,7 +31,11 @@ class SecretUse:
 
 
 class Redactor:
-    """It makes the scope of the Task's templates, and so learns what they derive."""
+    """Keeps secrets out of what one Task stores and shows.
+
+    It also supplies the variables of the Task's templates, as `scope`, and so learns which values they derive
+    from secrets.
+    """
 
     def __init__(
         self, leased: LeasedTask, definition: PlanDefinition, secrets: Secrets, use: SecretUse
@@ -42,7 +46,7 @@ class Redactor:
         self._has_secrets = use.possible
         self._derived: Derived = {}
         self._sensitive: set[str] = set()
-        # The outputs with which the plan's templates were last gone through.
+        # The outputs that `_find_hidden` last rendered the templates with.
         self._searched_outputs: object = None
         self.outputs = Outputs(leased, definition, self.seal, self.unseal)
         scope = scope_for(
@@ -59,23 +63,27 @@ class Redactor:
             self.scope = {**scope, WATCHER: Watcher(self._note_and_store, self._secrets_in)}
 
     def seal(self, data: Any) -> Any:
+        """Takes the secrets out of data that is to be stored."""
         if self._named:
             self._find_hidden()
         return self._secrets.seal(data, self._named, self._derived)
 
     def unseal(self, data: Any) -> Any:
+        """Puts the secrets back into sealed data."""
         return self._secrets.unseal(data, self._derived)
 
     def mark_sensitive(self, id: str) -> None:
+        """Treats the output with this id as a sensitive step's from now on."""
         self.outputs.mark_sensitive(id)
 
     def shown(self, text: str, length: int) -> str:
+        """Returns the text redacted, and cut to `length`."""
         # Redact first: a secret that is cut in two would no longer be found.
         text = self._secrets.redact(text, self._hidden()).encode(errors="replace").decode()
         return text[:length] + "…" * (len(text) > length)
 
     def writes_secret(self, spec: StepSpec, render_step: Callable[[StepSpec, Scope], StepSpec]) -> bool:
-        """Also if it passes on an output in which a target has echoed one."""
+        """Tells whether the step writes a secret, or passes on an output in which a target has echoed one."""
         if not self._has_secrets:
             return False
         return writes_secret(spec, self._definition, self.outputs.marked) or (
@@ -83,7 +91,7 @@ class Redactor:
         )
 
     def guarding_log(self) -> AbstractContextManager[None]:
-        """Meanwhile, no log line shows what `shown` would hide."""
+        """Returns a context in which no log line shows what `shown` would hide."""
         return hiding(self._hidden) if self._has_secrets else nullcontext()
 
     def _hidden(self) -> Iterable[str]:
@@ -91,6 +99,7 @@ class Redactor:
         return [*self._derived, *self._sensitive]
 
     def _note_and_store(self, derivation: Derivation) -> None:
+        """Notes derived values, and stores those that rendering the template again would not give."""
         self._note(derivation)
         if not derivation.repeatable:
             self.outputs.remember(derivation.values)
@@ -100,6 +109,10 @@ class Redactor:
             self._derived[value] = self._derived.get(value) or derivation.secrets
 
     def _secrets_in(self, output: Any) -> frozenset[str] | None:
+        """Returns the names of the secrets in the output, or None if it has nothing to hide.
+
+        The set is empty if the output contains only values of sensitive steps.
+        """
         texts = set(leaves(output))
         if names := self._secrets.held_in(texts, self._named, self._derived):
             return names
@@ -107,7 +120,10 @@ class Redactor:
         return frozenset() if any(value in whole for value in credentials) else None
 
     def _find_hidden(self) -> None:
-        """A target may echo what another worker sent it. Rendering every template tells what that was."""
+        """Renders every template of the plan, to learn the values that must be hidden.
+
+        A target may echo what another worker sent it, which this worker has never rendered.
+        """
         outputs = self.outputs.all
         if not self._has_secrets or outputs is self._searched_outputs:
             return
@@ -123,17 +139,19 @@ class Redactor:
 
     def _sensitive_fields(self, scope: Scope) -> Iterator[Any]:
         for value in self._sensitive_as_written:
-            # Each template by itself too, because one of them may have no value yet.
+            # Each template is also rendered alone, because another in the same field may have no value yet.
             for part in [value, *(template for _, template in templates_in(value, ()))]:
                 with suppress(RenderError):
                     yield render(part, scope)
 
     def _worth_hiding(self, data: Any) -> set[str]:
+        """Returns the texts in `data`, except very short ones, the tenant's id and the plan's own fields."""
         public = {self._unwatched["tenant"]["id"], *self._unwatched["plan"].values()}
         return {text for text in _texts(data) if len(text.strip()) >= SHORTEST} - public
 
 
 def _texts(data: Any) -> Iterator[str]:
+    """Yields each text in `data`, and the texts inside any that is JSON."""
     for text in leaves(data):
         yield text
         if text.startswith(("{", "[")):

@@ -23,7 +23,7 @@ _WHOLE_MODEL = ""
 
 
 class Foreign(BaseStep):
-    """A step whose own fields another class checks."""
+    """A step whose own fields are checked elsewhere: by a user's Step class, or by a registered schema."""
 
     own_effect: ClassVar[Effect]
     _fields: StepSpec = PrivateAttr()
@@ -36,7 +36,7 @@ class Foreign(BaseStep):
         return step
 
     def _check(self) -> None:
-        """Raises ValidationError."""
+        """Checks the step's own fields, and raises ValidationError if they are invalid."""
 
     @classmethod
     def effect(cls, spec: StepSpec) -> Effect:
@@ -47,11 +47,16 @@ class Foreign(BaseStep):
 
 
 class Custom(Foreign):
+    """A step type that calls the user's Step class `own`."""
+
     own: ClassVar[type[Step]]
     _step: Step = PrivateAttr()
 
     def _check(self) -> None:
-        """A user's validators never see a Deferred. Those of the whole model cannot judge without it."""
+        """Validates the fields whose values are known, so that a user's validator never sees a Deferred.
+
+        If a field is deferred, errors about it and about the whole model are ignored: they need its value.
+        """
         names = {snake_case(field.alias or name) for name, field in self.own.model_fields.items()}
         deferred = names & {
             snake_case(key) for key, value in self._fields.items() if isinstance(value, Deferred)
@@ -69,7 +74,7 @@ class Custom(Foreign):
         return call.make(self._step.run, run_state={}, run_output=None)
 
     def undo(self, context: RunContext, journal: Journal) -> Wait | None:
-        """Once for each run, the last first: a run after a `retry` may have built on the one before it."""
+        """Calls the user's `undo` for each run, the latest first, as a retry may build on an earlier run."""
         runs, state = _runs(context.redactor.unseal(list(journal.own))), context.state
         while (done := state.get("undone", 0)) < len(runs):
             call = _Call(context, f"{context.idempotency_key}-{done}", journals=False)
@@ -83,7 +88,7 @@ class Custom(Foreign):
 
 
 class _Call:
-    """One call of the user's code. Whatever becomes of it, what it leaves in its state is kept."""
+    """One call of the user's code. What the call leaves in its state is kept, however it ends."""
 
     def __init__(self, context: RunContext, key: str, *, journals: bool) -> None:
         self._context, self._key, self._journals = context, key, journals and not context.guard.undoing
@@ -119,7 +124,7 @@ class _Call:
             self._keep(output)
 
     def _keep(self, output: object = None) -> bool:
-        """True if that took a commit."""
+        """Keeps the state, and journals it if an undo will need it. Returns True if that took a commit."""
         context, before = self._context, self._context.state.get("own")
         context.state["own"] = state = context.redactor.seal(storable(self._state, "state"))
         if not self._journals or (state == (before or {}) and output is None):
@@ -149,12 +154,15 @@ def _field_of(flaw: Flaw) -> str:
 
 
 def _ends_the_worker(exit: SystemExit) -> bool:
-    """Celery's own exits are subclasses. A prefork process exits with its signal's number less 256."""
+    """Tells the worker's own exit from a step's `sys.exit`.
+
+    Celery's exits are subclasses of SystemExit. A prefork process exits with its signal's number less 256.
+    """
     return type(exit) is not SystemExit or exit.code in range(-255, -128)
 
 
 def _runs(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """What each run left, without the runs that the next one, with the same key, says all about."""
+    """Returns the last record of each run, without runs that add nothing to the next with the same key."""
     latest = list({record["run"]: record for record in records}.values())
 
     def adds_nothing(run: dict[str, Any], later: dict[str, Any]) -> bool:
@@ -165,12 +173,15 @@ def _runs(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
         )
 
     runs = [run for run, later in pairwise(latest) if not adds_nothing(run, later)] + latest[-1:]
-    # A run that died before it could note anything may still have had its effect.
+    # A run that died before it could journal anything may still have had its effect.
     return runs or [{"state": {}, "output": None}]
 
 
 def path_fields(schema: dict[str, Any]) -> frozenset[str]:
-    """With an empty value, `flags/{{ tenant.flag }}` would be the whole folder."""
+    """Returns the fields that are paths, into which no empty value may go.
+
+    With an empty value, `flags/{{ tenant.flag }}` would be the whole folder.
+    """
     return frozenset(
         snake_case(name)
         for name, field in schema.get("properties", {}).items()
@@ -180,6 +191,7 @@ def path_fields(schema: dict[str, Any]) -> frozenset[str]:
 
 
 def adapt(own: type[Step]) -> type[Custom]:
+    """Returns the step type that runs a user's Step class."""
     has_undo = own.undo is not Step.undo and not own.read_only
     if own.read_only:
         effect = Effect.NONE

@@ -1,4 +1,8 @@
-"""What a worker tells submitters of its custom steps, so that they can check a plan without the module."""
+"""What a worker registers of its custom steps, so that a plan can be checked without their modules.
+
+Workers store each type's JSON Schema in Redis. The schema of the newest worker is used, and a type that has
+been removed stays listed.
+"""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +18,7 @@ from executor.steps.base import COMMON, BaseStep, Deferred, Effect
 from executor.steps.context import RunContext
 from executor.steps.custom.adapter import Custom, Foreign, path_fields
 
-# What pydantic takes for each of JSON's types. A CSV cell is text, and may stand for any of these.
+# These are the Python types for JSON's. A CSV cell is text, and pydantic may convert it to any of them.
 _LAX: dict[str, Any] = {"integer": int, "number": float, "boolean": bool, "string": str | float}
 
 
@@ -34,6 +38,8 @@ def from_capability(capability: dict[str, Any]) -> type[BaseStep]:
 
 
 class Registered(Foreign):
+    """A custom step type of which only the schema is known here. It can be checked, but not run."""
+
     own_schema: ClassVar[dict[str, Any]]
 
     def run(self, context: RunContext) -> NoReturn:
@@ -52,14 +58,15 @@ class Registered(Foreign):
             if key not in given:
                 yield (key,), "is required"
         ready = {key: value for key, value in given.items() if not isinstance(value, Deferred)}
-        # A pattern that pydantic takes may not be one for Python.
+        # Python's `re` may refuse a pattern that pydantic accepts.
         with suppress(re.error):
             for error in _lax_validator({**self.own_schema, "required": []}).iter_errors(ready):
                 yield tuple(error.path), f"{error.message:.300}"
 
 
 def _lax_validator(schema: dict[str, Any]) -> Any:
-    # Few commands need it, and it takes long to import.
+    """Returns a JSON Schema validator that accepts whatever pydantic would convert, such as "5" for 5."""
+    # jsonschema is slow to import, and few commands need it.
     from jsonschema import Draft202012Validator, validators
 
     def check_type(validator: Any, kind: str, value: object, schema: object) -> Any:

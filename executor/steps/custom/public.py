@@ -1,4 +1,4 @@
-"""What users write a step with."""
+"""The classes with which users write a custom step."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -24,39 +24,46 @@ class TenantData(dict[str, Any]):
 
 @dataclass(frozen=True)
 class StepContext:
+    """What a custom step's `run` and `undo` are given.
+
+    `save` and `time_left` raise when the step must not go on. After a terminate or a lost lease they raise a
+    BaseException, which `except Exception` does not catch. Let it propagate.
+    """
+
     tenant: TenantData
     plan: PlanInfo
-    # The same for every try of this step, and for no other step.
+    # This is the same for every try of this step, and differs from that of any other step.
     idempotency_key: str
-    # From 1. It rises with each retry after a transient error.
+    # This starts at 1, and rises with each retry after a transient error.
     attempt: int
     # JSON data that is kept across waits and retries.
     state: dict[str, Any] = field(repr=False)
-    # Stores `state` now, so that it outlives a crash. Raises if the step must not go on.
+    # Stores `state` now, so that it survives a crash.
     save: Callable[[], None] = field(repr=False)
-    # Seconds until the stage's time-out. Raises if the step must not go on.
+    # Returns the seconds until the stage's time-out.
     time_left: Callable[[], float] = field(repr=False)
     # In `undo`: what the run that is being undone left in its `state`, and what it returned, if it did.
     run_state: dict[str, Any] = field(default_factory=dict, repr=False)
     output: Any = field(default=None, repr=False)
-    # For the headers of these names on whatever the step sends, if the plan is traced.
+    # If the plan is traced, send these as the headers of the same names.
     traceparent: str | None = None
     tracestate: str | None = None
 
 
 class Step(Model):
-    """Subclass it, declare its fields as on any pydantic model, and name it with `@step`."""
+    """Subclass this, declare fields as on any pydantic model, and name the class with `@step`."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
     other_keys = COMMON
 
-    # It changes nothing: it may stand in a preflight, and a rollback has nothing to report of it.
+    # Set this if the step changes nothing. It is then allowed in a preflight, and a rollback does not report
+    # it.
     read_only: ClassVar[bool] = False
 
     @abstractmethod
     def run(self, context: StepContext) -> Any:
-        """Return the step's output as JSON data, or a Wait to be called again."""
+        """Does the work. Returns the step's output as JSON data, or a Wait to be called again."""
 
     def undo(self, context: StepContext) -> Wait | None:
-        """Take back a run, which may have got only part of the way."""
+        """Takes back a run, which may have got only part of the way."""
         raise NotImplementedError

@@ -1,4 +1,4 @@
-"""`@step`, and the modules that use it."""
+"""Registers custom steps with `@step`, and imports the modules that define them."""
 
 import inspect
 import os
@@ -23,7 +23,7 @@ _registered: dict[str, type[Custom]] = {}
 
 
 def step(name: str) -> Callable[[S], S]:
-    """Make a Step class the step type `name`."""
+    """Registers a Step class as the step type `name`."""
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_.-]{0,99}", name):
         raise TypeError('Name the step with letters, digits and "_", as in @step("migrate").')
 
@@ -37,6 +37,7 @@ def step(name: str) -> Callable[[S], S]:
 
 
 def _objection(name: str, cls: type[Step]) -> str | None:
+    """Returns the reason why the class cannot be registered, or None."""
     if not (isinstance(cls, type) and issubclass(cls, Step)) or inspect.isabstract(cls):
         return "it takes a subclass of Step that has a `run` method"
     if name in BUILT_IN:
@@ -57,7 +58,7 @@ def _full_name(cls: type) -> str:
 
 @cache
 def modules(include: Sequence[str]) -> tuple[str, ...]:
-    """Those of the setting, and those of installed packages' entry points."""
+    """Returns the modules with custom steps: those in `include`, and those that packages declare."""
     return (*include, *(point.module for point in entry_points(group="executor.steps")))
 
 
@@ -69,7 +70,7 @@ def custom_types(include: Sequence[str]) -> Mapping[str, type[Custom]]:
 @cache
 def _import_all(names: tuple[str, ...]) -> None:
     if names and (here := os.getcwd()) not in sys.path:  # noqa: PTH109
-        # Last, so that a `workers` package there does not hide Executor's.
+        # The folder goes last, so that a `workers` package in it does not hide Executor's.
         sys.path.append(here)
     for name in names:
         try:

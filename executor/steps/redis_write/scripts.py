@@ -1,4 +1,4 @@
-"""Runs this step's scripts."""
+"""Assembles the Lua scripts of `redis_write`, and runs them on the target's Redis."""
 
 import math
 from collections.abc import Sequence
@@ -14,12 +14,13 @@ from executor.steps.context import LeasedTask
 from executor.steps.redis_write.record import Write
 from executor.steps.targets import Targets
 
-# A write must arrive this long before the client stops waiting for a reply, or it could land after that.
+# A write must arrive this long before the client stops waiting for its reply. Otherwise it could take effect
+# after the client has given up.
 _MARGIN_SECONDS = 0.5
 
-# What a script needs before it, besides the clock.
+# The files that a script needs before it, besides clock.lua. Other scripts need sizes.lua and values.lua.
 _INCLUDES = {"renewed": (), "write": ("sizes", "values", "rights")}
-# Redis does nothing else while it dumps a collection for the journal.
+# This limits a collection that is dumped for the journal, because Redis does nothing else meanwhile.
 DUMPED_ENTRIES = 50_000
 _LIMITS = f"local MOST_BYTES, MOST_ENTRIES = {limits.VALUE_BYTES}, {DUMPED_ENTRIES}\n"
 
@@ -33,7 +34,10 @@ def source(name: str) -> str:
 def run_fenced(
     name: str, targets: Targets, guard: LeasedTask, plan_id: str, write: Write, *arguments: object
 ) -> str | list[bytes]:
-    """The script must not take effect once the worker's lease has passed. It answers a word, or a list."""
+    """Runs a script with a deadline, so that it cannot take effect after the worker's lease has expired.
+
+    Returns the script's answer, which is a word or a list.
+    """
     key, marks = write.key, marks_key(targets, plan_id)
     with targets.redis(write.connection) as client, replicated(client, marks):
         seconds, micros = client.time()
@@ -50,6 +54,7 @@ def run_fenced(
 def note_renewal(
     client: Any, targets: Targets, plan_id: str, keys: Sequence[str | bytes], ttl: float
 ) -> None:
+    """Records that the plan itself has extended these keys, so that its undo does not blame someone else."""
     client.eval(source("renewed"), 1, marks_key(targets, plan_id), math.ceil(ttl * 1000), *keys)
 
 
