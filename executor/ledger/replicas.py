@@ -23,7 +23,7 @@ def confirmed(connection: Connection, *, quiet: bool = False) -> Iterator[None]:
                 yield
         except Unconfirmed as error:
             raise Unreachable(
-                f"{error} Look whether it stands. A submit can be repeated with its key."
+                f"{error} Check whether the change was stored. A submit can be repeated with its key."
             ) from error
     if primary and not primary.replicas and not quiet:
         log.warning("Redis has no replica now, so only its primary has this change.")

@@ -70,7 +70,7 @@ def test_a_worker_frozen_past_its_lease_commits_nothing_and_starts_no_step(
     history = list(client.events(submitted.id))
     celery_setup.worker.kill("SIGCONT")
 
-    celery_setup.worker.assert_log_exists("the lease passed")
+    celery_setup.worker.assert_log_exists("the lease expired")
     assert target.paths() == [f"/{name}/t0" for name in "abccde"]
     assert list(client.events(submitted.id)) == history
 

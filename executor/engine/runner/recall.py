@@ -33,7 +33,11 @@ def recall(leased: LeasedTask, spec: StepSpec, types: StepTypes) -> Recall | Sta
     if task.forced and (overdue or (task.request and task.request.terminate)):
         return found
     what = f"{types.describe(spec)} in stage {task.current.stage}"
-    why = f"{what} to end" if found is Recall.RUNNING else f"word of {what}, which has left its queue"
+    why = (
+        f"{what} to end"
+        if found is Recall.RUNNING
+        else f"a worker to report on {what}, which has left its queue"
+    )
     why += " (--force --terminate goes on without it)"
     return release(
         leased, StageResult(StageOutcome.WAITING, why), QueueState.WAITING, delay=_POLL_SECONDS, why=why

@@ -49,7 +49,7 @@ def fail_rejected(
 
     def wait(leased: LeasedTask) -> StageResult:
         """A wait records no event, so it works even if Redis rejects writes to the history."""
-        result, why = StageResult(StageOutcome.RETRYING, cause), f"a repair: {cause}"
+        result, why = StageResult(StageOutcome.RETRYING, cause), f"Redis to accept its writes: {cause}"
         return release(leased, result, QueueState.WAITING, delay=_TRY_AGAIN_SECONDS, why=why)
 
     undo_failure = definition.on_failure is not OnFailure.KEEP

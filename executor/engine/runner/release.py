@@ -59,4 +59,4 @@ def _overruled_result(result: StageResult, task: Task) -> StageResult:
         return StageResult(StageOutcome.CANCELLED, task.reason or "")
     if task.held:
         return StageResult(StageOutcome.PAUSED)
-    return StageResult(StageOutcome.INTERRUPTED, "it rolls back")
+    return StageResult(StageOutcome.INTERRUPTED, "the Task is rolling back")

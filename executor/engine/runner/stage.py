@@ -96,7 +96,7 @@ class StageRunner:
             except LeaseLost:
                 if leased.outlived:
                     report_late(self.engine, leased.outlived, definition, self.types, forced=lease.forced)
-                return StageResult(StageOutcome.ABANDONED, "the lease passed; the stage is sent again")
+                return StageResult(StageOutcome.ABANDONED, "the lease expired; the stage is sent again")
             if leased.receipt and (leased.receipt.can_advance or leased.receipt.can_admit):
                 follow_up(self.engine, stage_message.plan_id if leased.receipt.can_advance else None)
             return result

@@ -104,12 +104,12 @@ class StageRun:
                     return result
                 return self._interrupt(untried=self._caller.untried)
             if leased.time_left() <= 0:
-                return self.fail(self._time_out("passed"))
+                return self.fail(self._time_out("expired"))
             if wait := self._caller.call(step):
                 return self._wait(wait)
             leased.succeed()
             if leased.time_left() <= 0:
-                return self.fail(self._time_out("passed"))
+                return self.fail(self._time_out("expired"))
             leased.workspace.state.clear()
             if leased.task.current.step == len(unit.steps) - 1:
                 return self._end(StageOutcome.COMPLETED, link)
@@ -169,12 +169,12 @@ class StageRun:
         leased, policy = self._leased, self._unit.retry
         retries, failure = leased.task.current.retries, self._failure(error)
         if leased.time_left() <= 0:
-            return self.fail(self._time_out(f"passed: {failure}", error))
+            return self.fail(self._time_out(f"expired: {failure}", error))
         if retries >= policy.max_retries:
             return self.fail(error)
         delay = max(policy.backoff(retries, random.random()), error.retry_after)
         if delay >= leased.time_left():
-            what = f"leaves no room for a retry in {format_duration(min(delay, 1e9))}: {failure}"
+            what = f"leaves no time for a retry in {format_duration(min(delay, 1e9))}: {failure}"
             return self.fail(self._time_out(what, error))
         leased.task.schedule_retry(failure, delay, leased.now())
         why = f"a retry after {failure.code} in stage {self._unit.name}"
@@ -185,7 +185,7 @@ class StageRun:
     def _wait(self, wait: Wait) -> StageResult:
         reason = self._redactor.shown(str(wait.reason), _REASON_LENGTH)
         if wait.seconds >= self._leased.time_left():
-            return self.fail(self._time_out(f"leaves no more room for {reason}"))
+            return self.fail(self._time_out(f"leaves no more time for {reason}"))
         why = f"{reason} in stage {self._unit.name}"
         return release(
             self._leased,

@@ -53,7 +53,7 @@ def plan_next_part(task: Task, definition: PlanDefinition, types: StepTypes, now
 def irreversible(task: Task, definition: PlanDefinition) -> Failure | None:
     """Returns the undo's failure if an irreversible stage has begun."""
     begun = [definition.stages[at] for at in sorted(task.tried) if definition.stages[at].irreversible]
-    message = "the stage cannot be undone, so nothing was"
+    message = "the stage is irreversible, so nothing was undone"
     return Failure(FailureType.ROLLBACK, "IRREVERSIBLE", message, begun[-1].name) if begun else None
 
 
