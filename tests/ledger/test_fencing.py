@@ -16,25 +16,25 @@ from tests.support.plans import event_types, plan, stage
 
 def test_a_stage_is_claimed_once(bench):
     bench.submit(plan())
-    (order,) = bench.take()
+    (message,) = bench.take()
     claim = bench.system.tasks.claim
 
-    assert claim(order, "first").task == claim(order, "first").task
-    assert claim(order, "second") == Unclaimed.TWIN
-    assert claim(replace(order, epoch=0), "third") == Unclaimed.DUPLICATE
+    assert claim(message, "first").task == claim(message, "first").task
+    assert claim(message, "second") == Unclaimed.TWIN
+    assert claim(replace(message, epoch=0), "third") == Unclaimed.DUPLICATE
 
 
-def test_a_lease_that_has_passed_can_be_neither_renewed_nor_committed_under(bench):
+def test_a_lease_that_has_expired_can_be_neither_renewed_nor_committed_under(bench):
     plan_id = bench.submit(plan())
-    (order,) = bench.take()
-    commit = bench.begin(order)
+    (message,) = bench.take()
+    commit = bench.begin(message)
 
-    bench.expire_lease(order)
+    bench.expire_lease(message)
 
-    assert bench.system.tasks.renew([Lease(order.task_id, "token")]) == {}
+    assert bench.system.tasks.renew([Lease(message.task_id, "token")]) == {}
     with pytest.raises(LeaseLost):
         bench.system.tasks.commit(commit, "token")
-    assert bench.system.backlog.recover() == [order]
+    assert bench.system.backlog.recover() == [message]
     bench.begin(*bench.take(), token="successor")
     with pytest.raises(LeaseLost):
         bench.system.tasks.commit(commit, "token")
@@ -43,12 +43,12 @@ def test_a_lease_that_has_passed_can_be_neither_renewed_nor_committed_under(benc
 
 def test_outside_a_step_no_lease_is_renewed_past_the_stages_time_out(bench):
     bench.submit(plan())
-    (order,) = bench.take()
+    (message,) = bench.take()
 
-    first_end = bench.system.tasks.commit(bench.begin(order, timeout=1), "token").lease_end
-    bench.redis.zadd("executor:leased", {order.task_id: first_end - 10_000})
+    first_end = bench.system.tasks.commit(bench.begin(message, timeout=1), "token").lease_end
+    bench.redis.zadd("executor:leased", {message.task_id: first_end - 10_000})
 
-    assert bench.system.tasks.renew([Lease(order.task_id, "token")]) == {
+    assert bench.system.tasks.renew([Lease(message.task_id, "token")]) == {
         "token": (first_end - 10_000, False, False)
     }
 
@@ -65,7 +65,7 @@ def test_a_slow_claim_dates_no_event_in_the_future(bench, monkeypatch):
 
     now = time.time()
     assert bench.task(plan_id).status == "COMPLETED"
-    assert max(it.recorded_at.timestamp() for it in bench.client.events(plan_id)) <= now
+    assert max(event.recorded_at.timestamp() for event in bench.client.events(plan_id)) <= now
 
 
 def test_a_pause_between_claim_and_start_keeps_the_stage_from_starting(bench):
@@ -94,7 +94,7 @@ def test_sending_every_script_twice_changes_nothing(bench, monkeypatch):
     bench.drain()
 
     assert bench.client.status(doubled).counts == {"COMPLETED": 300}
-    histories = [sorted(event.type for event in bench.client.events(it)) for it in (plain, doubled)]
+    histories = [sorted(event.type for event in bench.client.events(plan_id)) for plan_id in (plain, doubled)]
     assert histories[0] == histories[1]
 
 
@@ -107,24 +107,24 @@ def dying_before_the_stage_ends(bench, monkeypatch):
             raise LeaseLost
         return commit(change, token)
 
-    (order,) = bench.take()
+    (message,) = bench.take()
     with monkeypatch.context() as patch:
         patch.setattr(bench.system.tasks, "commit", die)
-        assert bench.run(order) == "abandoned"
-    bench.expire_lease(order)
+        assert bench.run(message) == "abandoned"
+    bench.expire_lease(message)
     bench.system.backlog.recover()
-    return order
+    return message
 
 
 def test_a_repeated_write_does_not_take_its_own_value_for_the_one_before(bench, redis, monkeypatch):
     redis.set("cfg", "old")
     bench.submit(plan(stage("only", {"type": "redis_write", "key": "cfg", "value": "new"})))
 
-    order = dying_before_the_stage_ends(bench, monkeypatch)
+    message = dying_before_the_stage_ends(bench, monkeypatch)
     assert redis.get("cfg") == "new"
     bench.drain()
 
-    bench.client.rollback(order.plan_id)
+    bench.client.rollback(message.plan_id)
     bench.drain()
     assert redis.get("cfg") == "old"
 

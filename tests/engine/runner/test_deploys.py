@@ -38,16 +38,16 @@ def deploy(monkeypatch):
     return deploy
 
 
-@pytest.mark.parametrize("turns", range(4))
+@pytest.mark.parametrize("rounds", range(4))
 @pytest.mark.parametrize("at_first", [True, False])
-def test_each_step_is_undone_or_listed_whenever_its_undo_comes_or_goes(bench, deploy, at_first, turns):
+def test_each_step_is_undone_or_listed_whenever_its_undo_comes_or_goes(bench, deploy, at_first, rounds):
     deploy(with_undo=at_first)
     plan_id = bench.ended(plan(*STAGES))
     bench.client.rollback(plan_id)
-    for _ in range(turns):
+    for _ in range(rounds):
         bench.wake()
-        for order in bench.take():
-            bench.run(order)
+        for message in bench.take():
+            bench.run(message)
 
     undone = deploy(with_undo=not at_first)
     for _ in range(3):

@@ -1,4 +1,4 @@
-"""A derived value stays hidden in turns that never render the expression which gave it."""
+"""A derived value stays hidden under later claims, which never render the expression that gave it."""
 
 import logging
 import os
@@ -93,12 +93,12 @@ def test_an_output_is_sealed_even_before_the_step_that_derives_its_value(bench):
 def test_any_worker_can_renew_a_key_that_is_named_by_one(bench):
     bench.redis.set("HUNTER-TWO", "x", ex=60)
     bench.ended(plan(stage("a", {**RENEW, "keys": UPPER}, LONG)))
-    (turn,) = take_early(bench)
+    (renewal,) = take_early(bench)
     bench.redis.expire("HUNTER-TWO", 60)
 
-    land(bench, turn)
+    land(bench, renewal)
 
-    assert "HUNTER" not in repr(turn)
+    assert "HUNTER" not in repr(renewal)
     assert bench.redis.ttl("HUNTER-TWO") > 60
 
 
@@ -151,18 +151,18 @@ def test_an_undo_that_falls_short_does_not_name_a_sensitive_member(bench, op):
     assert "sk-live" not in task.model_dump_json()
 
 
-@pytest.mark.parametrize("place", [{"key": "pw"}, {"key": "pw", "field": "t0"}])
+@pytest.mark.parametrize("where", [{"key": "pw"}, {"key": "pw", "field": "t0"}])
 @pytest.mark.parametrize(
     ("sensitive", "shown"), [(True, "[secret] [secret]"), (False, "sk-live-1 SK-LIVE-1")]
 )
-def test_the_previous_value_of_a_place_that_holds_a_secret_is_one(bench, place, sensitive, shown):
+def test_the_previous_value_of_a_key_that_contained_a_secret_is_secret(bench, where, sensitive, shown):
     def write(**keys):
         return {"type": "redis_write", **keys}
 
     echo_all(bench)
-    bench.ended(plan(stage("a", write(**place, value="sk-live-1", sensitive=sensitive))))
+    bench.ended(plan(stage("a", write(**where, value="sk-live-1", sensitive=sensitive))))
     replacing = stage(
-        "a", write(**place, value="off", id="w"), write(key="old", value="{{ steps.w.previous }}")
+        "a", write(**where, value="off", id="w"), write(key="old", value="{{ steps.w.previous }}")
     )
     using = stage(
         "b", probe("{{ steps.w.previous }}"), probe("{{ steps.w.previous | upper }}"), probe("echo")

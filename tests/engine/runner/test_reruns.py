@@ -86,7 +86,7 @@ def test_each_channel_that_was_told_of_the_change_is_told_of_the_undo(bench):
         bench.redis.publish("blue", "end")
 
         heard = [listener.get_message(timeout=10) for _ in range(3)]
-    assert [(it["channel"], it["data"]) for it in heard] == [
+    assert [(message["channel"], message["data"]) for message in heard] == [
         ("green", "off"),
         ("blue", "off"),
         ("blue", "end"),
@@ -108,7 +108,7 @@ def test_an_ack_that_is_run_again_must_differ_in_footprint_from_what_its_first_r
     assert json.loads(bench.redis.get("cfg"))["unit"] == "blue"
 
 
-def test_an_acks_undo_is_verified_for_each_place_that_it_wrote(bench, target):
+def test_an_acks_undo_is_verified_for_each_key_that_it_wrote(bench, target):
     target.on("/", Reply(200, {"version": 2}))
     ack = {
         "type": "ack",

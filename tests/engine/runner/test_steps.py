@@ -1,4 +1,4 @@
-"""Faults of steps that need the order of events chosen."""
+"""Steps that exit, or that lose an instance between two tries."""
 
 import sys
 

@@ -51,7 +51,9 @@ def test_a_task_does_not_start_once_a_later_plan_has_replaced_it(bench, older, n
 
 
 def test_an_earlier_plan_never_supersedes_a_later_one(bench):
-    older, newer = (bench.submit(of(write(), name="routing", version=it), hold=True) for it in ("41", "42"))
+    older, newer = (
+        bench.submit(of(write(), name="routing", version=version), hold=True) for version in ("41", "42")
+    )
 
     for plan_id in (older, newer):
         bench.client.start(plan_id)
@@ -69,7 +71,7 @@ def test_superseded_tenants_are_outside_the_budget_and_only_force_retries_them(b
 
     view = bench.client.status(older)
     assert (view.status, view.superseded, view.over_budget) == ("PARTIAL_FAILED", 2, None)
-    assert [(it.code, it.count) for it in view.failures] == [("SUPERSEDED", 2)]
+    assert [(cause.code, cause.count) for cause in view.failures] == [("SUPERSEDED", 2)]
     for chosen in ({}, {"tenants": "t0"}):
         with pytest.raises(Refused, match="retry --force"):
             bench.client.retry(older, **chosen)
@@ -130,7 +132,7 @@ def request(path):
     ],
 )
 def test_only_a_related_plan_blocks_an_undo(bench, target, first, later, blocks):
-    first_id, _ = (bench.ended({**it, "vars": {"url": target.url}}) for it in (first, later))
+    first_id, _ = (bench.ended({**spec, "vars": {"url": target.url}}) for spec in (first, later))
 
     failure = rolled_back(bench, first_id).failure
 
@@ -178,7 +180,7 @@ def test_another_plans_diff_does_not_show_a_secret_that_was_written(bench, monke
 
     changes = bench.client.diff(of(write(value=bench.redis.get("cfg:t0")), write("plain"))).tenants[0].changes
 
-    assert [(it.current, it.changes) for it in changes] == [("[secret]", True), ("shown", True)]
+    assert [(change.current, change.changes) for change in changes] == [("[secret]", True), ("shown", True)]
 
 
 def test_a_forced_retry_does_not_go_over_a_plan_that_comes_after_it(bench):

@@ -77,11 +77,11 @@ def test_a_persons_retry_settles_a_request_and_waits_out_its_409(bench, target):
 @pytest.mark.parametrize("repeated", [False, True])
 def test_a_step_whose_worker_was_lost_is_listed_unless_its_repeat_has_succeeded(bench, repeated):
     plan_id = bench.submit(plan(undoable("a")))
-    (order,) = bench.take()
+    (message,) = bench.take()
     bench.once("a", Killed.throw)
     with pytest.raises(Killed):
-        bench.run(order)
-    bench.expire_lease(order)
+        bench.run(message)
+    bench.expire_lease(message)
     upkeep.recover(bench.engine)
     if repeated:
         bench.drain()
@@ -99,7 +99,7 @@ def test_a_worker_that_wakes_after_the_undo_says_that_its_step_ran_on(bench, mon
         def run(self, context):
             if freezes and freezes.pop():
                 (lease,) = bench.runner.leases._held.values()
-                bench.expire_lease(order)
+                bench.expire_lease(message)
                 upkeep.recover(bench.engine)
                 bench.drain()
                 assert rolled_back(bench, plan_id).not_undone == []
@@ -111,9 +111,9 @@ def test_a_worker_that_wakes_after_the_undo_says_that_its_step_ran_on(bench, mon
             pass
 
     plan_id = bench.submit(plan(stage("a", {"type": "slow"})))
-    (order,) = bench.take()
+    (message,) = bench.take()
 
-    assert bench.run(order) == "abandoned"
+    assert bench.run(message) == "abandoned"
     assert bench.task(plan_id).not_undone == ["a: slow was still running when the undo began"]
     assert (bench.client.status(plan_id).not_undone, bench.client.replay(plan_id).differences) == (1, [])
 
@@ -198,9 +198,9 @@ def test_lost_workers_do_not_make_a_task_leave_its_celery_task_in_the_queue(benc
 
     for _ in range(POISON_LOSSES):
         bench.wake()
-        (order,) = bench.take()
-        bench.system.tasks.claim(order, "dead")
-        bench.expire_lease(order)
+        (message,) = bench.take()
+        bench.system.tasks.claim(message, "dead")
+        bench.expire_lease(message)
         upkeep.recover(bench.engine)
     bench.drain()
 
