@@ -45,8 +45,8 @@ def test_results_are_plain_json_and_priorities_need_no_common_settings(
 ):
     start_worker()
     start_shop()
-    task = {"name": "shop.stage_message", "queue": "shop"}
-    write = {"type": "redis_write", "key": "order", "value": "{{ steps.stage_message.result }}"}
+    task = {"name": "shop.order", "queue": "shop"}
+    write = {"type": "redis_write", "key": "order", "value": "{{ steps.order.result }}"}
     spec = plan(stage("a", {"type": "celery_task", "id": "order", **task}, write))
 
     client.schedules.add({"name": "it", "cron": YEARLY, "task": task, "priority": "low", "timeout": 20})
