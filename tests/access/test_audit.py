@@ -38,7 +38,7 @@ def rewrite(redis, entries):
         redis.xadd(LOG, fields, id)
 
 
-def test_each_action_through_each_door_is_on_record_with_the_refusals(api, api_for, visitor, bench):
+def test_each_action_through_each_entry_point_is_on_record_with_the_refusals(api, api_for, visitor, bench):
     viewer, limited, client = api_for("viewer", "guest"), api_for(name="eu", tenants="eu-*"), bench.client
     id = api.post("/plans", change())["id"]
     typed(f"pause {id} --reason 'a spike'")
@@ -214,8 +214,8 @@ def test_a_revoke_is_on_record_once_and_as_refused_if_it_cancels_nothing(bench, 
     bench.run(old := bench.take()[0])
     bench.client.retry(id)
 
-    for order in (old, *bench.take() * 2):
-        revoke._cancel(celery_id(order), terminate=False)
+    for stage_message in (old, *bench.take() * 2):
+        revoke._cancel(celery_id(stage_message), terminate=False)
 
     assert story(bench.client)[1:] == ["celery cancel refused", "celery cancel done"]
 

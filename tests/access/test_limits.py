@@ -157,7 +157,7 @@ def test_it_submits_and_schedules_only_what_stays_within_its_limits(api_for, ben
     assert limited.all("/schedules", "id") == [own]
 
 
-def test_a_stream_is_sifted_too(api_for, bench):
+def test_a_stream_is_filtered_too(api_for, bench):
     with api_for("viewer", tenants="eu-*").stream("/events?type=TaskCompleted") as events:
         bench.ended(change(["us-1", "eu-1"], max_concurrency=1))
 

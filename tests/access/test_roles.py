@@ -95,13 +95,15 @@ def test_the_tables_have_every_route(redis_server):
     assert routes == {*OPEN, *PAGES, *(route.replace(" ", " /api/v1") for route in API)}
 
 
-@pytest.mark.parametrize(("routes", "door"), [(API, by_api), (PAGES, by_browser)], ids=["api", "dashboard"])
+@pytest.mark.parametrize(
+    ("routes", "entry_point"), [(API, by_api), (PAGES, by_browser)], ids=["api", "dashboard"]
+)
 def test_a_route_serves_its_role_and_those_above_and_changes_nothing_for_others(
-    routes, door, bench, server, client, redis_server
+    routes, entry_point, bench, server, client, redis_server
 ):
     tokens = {role: client.tokens.create(role, role).token for role in ROLES}
     tokens |= {"nobody": None, "revoked": client.tokens.create("revoked", "admin").token}
-    senders = {who: door(server.url, token) for who, token in tokens.items()}
+    senders = {who: entry_point(server.url, token) for who, token in tokens.items()}
     client.tokens.revoke("revoked")
 
     for route, row in routes.items():
@@ -116,7 +118,7 @@ def test_a_route_serves_its_role_and_those_above_and_changes_nothing_for_others(
         asked, before = request(), state(redis_server)
         for who in tokens.keys() - allowed:
             answer = senders[who](*asked)
-            if who not in ROLES and door is by_browser and method == "GET":
+            if who not in ROLES and entry_point is by_browser and method == "GET":
                 assert answer.headers["Location"].startswith("/sign-in"), (route, who)
             else:
                 assert answer.status_code == (403 if who in ROLES else 401), (route, who)

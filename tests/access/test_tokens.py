@@ -58,7 +58,7 @@ def test_a_slip_makes_no_token(redis_server):
     assert as_json("token list") == []
 
 
-def test_neither_door_takes_the_others_proof(api, visitor):
+def test_neither_entry_point_takes_the_others_credentials(api, visitor):
     assert visitor.get("/api/v1/plans").status_code == 401
     assert Visitor(api.url).get("/", headers=api.headers).headers["Location"] == "/sign-in"
     Api(api.url, visitor.session.cookies["executor_session"]).get("/me", 401)

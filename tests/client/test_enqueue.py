@@ -121,7 +121,7 @@ def test_easy_mistakes_with_the_client(client):
         client.submit(spec, tenants=["acme"])
 
 
-def test_wait_times_out_with_the_plan_as_it_stands(client):
+def test_wait_times_out_with_the_plans_latest_status(client):
     submitted = client.submit(PlanSpec(**plan()))
 
     with pytest.raises(WaitTimeout) as timeout:

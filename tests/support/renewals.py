@@ -12,7 +12,7 @@ def take_early(bench):
     return Renewals(bench.system.connection).take()[0]
 
 
-def land(bench, turn):
+def land(bench, renewal):
     renewer = bench.system.key_renewer()
-    renewer._start(turn)
+    renewer._start(renewal)
     renewer._pools[None].shutdown()

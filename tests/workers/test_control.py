@@ -19,7 +19,7 @@ def two_stages(target, **keys):
     )
 
 
-def test_actions_given_with_every_worker_down_hold_when_one_returns(client, start_worker, target):
+def test_actions_given_with_every_worker_down_take_effect_when_one_returns(client, start_worker, target):
     def submit(tenant, **options):
         return client.submit(two_stages(target, tenants=[tenant]), **options).id
 

@@ -146,21 +146,21 @@ def test_an_autoscaled_prefork_worker_gives_one_trace_json_logs_and_the_fleets_m
     spans = partial(spans_posted_to, target)
     until(lambda: len(spans()) == 1 + 13)
     (root,), trace_id = [it for it in spans() if it.name == "submit routing"], CALLER.split("-")[1]
-    turns = {
+    stage_spans = {
         f"00-{it.trace_id.hex()}-{it.span_id.hex()}": it
         for it in spans()
         if it.parent_span_id == root.span_id
     }
-    assert (root.trace_id.hex(), root.parent_span_id.hex(), len(turns)) == (
+    assert (root.trace_id.hex(), root.parent_span_id.hex(), len(stage_spans)) == (
         trace_id,
         CALLER.split("-")[2],
         13,
     )
     for seen in target.requests("/c"):
-        turn = turns.pop(seen.headers["traceparent"].rpartition("-")[0])
-        about = {it.key: it.value.string_value for it in turn.attributes}
-        assert seen.headers["tracestate"] == turn.trace_state == "a=1"
-        assert seen.path == f"/{turn.name}/{about['executor.tenant']}"
+        span = stage_spans.pop(seen.headers["traceparent"].rpartition("-")[0])
+        about = {it.key: it.value.string_value for it in span.attributes}
+        assert seen.headers["tracestate"] == span.trace_state == "a=1"
+        assert seen.path == f"/{span.name}/{about['executor.tenant']}"
     assert {it.trace_id for it in client.events(plan_id)} == {trace_id}
 
     lines = [json.loads(line) for line in worker.logs().splitlines() if line.startswith("{")]

@@ -27,7 +27,7 @@ def most_open_at_once(requests):
 
 
 @both_pools
-def test_two_plans_never_overlap_on_a_tenant_or_pass_their_caps(celery_setup, start_worker, client, target):
+def test_two_plans_never_overlap_on_a_tenant_or_exceed_their_caps(celery_setup, start_worker, client, target):
     start_worker()
     tenants = [f"t{number}" for number in range(40)]
     first = client.submit(bracketed(target, "a", tenants=tenants, max_concurrency=5))
@@ -58,7 +58,7 @@ def test_max_concurrency_is_a_sliding_window_over_all_workers(celery_setup, star
     assert client.wait(submitted.id, 60).status == "COMPLETED"
 
 
-def test_a_wait_holds_no_worker(start_worker, client, target):
+def test_a_wait_occupies_no_worker(start_worker, client, target):
     start_worker(concurrency=1)
     waiting = client.submit(
         plan(stage("bake", {"type": "wait", "duration": "50m"}), tenants=20, max_concurrency=20)
@@ -177,7 +177,9 @@ def test_no_key_outlives_its_plans_retention(celery_setup, client, redis, target
     client.rollback(plans[0].id, tenants=["t0", "t1"])
 
     # What stays belongs to no plan: the workers, their quota, counters, the audit log, kombu's bindings.
-    workers = (f"executor:{track}workers{part}" for track in ("", "undo:") for part in ("", ":concurrency"))
+    workers = (
+        f"executor:{direction}workers{part}" for direction in ("", "undo:") for part in ("", ":concurrency")
+    )
     lasting = {"theirs", "executor:fleet", "executor:quotas", "executor:metrics", *workers}
     lasting.add(f"executor:workers:format-{FORMAT}")
     until(

@@ -113,7 +113,7 @@ def test_a_private_ca_for_http_and_for_a_named_connection(start_worker, run, cli
         other.teardown()
 
 
-def test_a_worker_holds_requests_redirects_and_tasks_to_what_is_allowed(start_worker, run, target, redis):
+def test_a_worker_limits_requests_redirects_and_tasks_to_what_is_allowed(start_worker, run, target, redis):
     with Target() as outside:
         target.on("/away", Reply(307, headers={"Location": outside.url}))
         allowed = {
