@@ -182,6 +182,7 @@ def test_no_key_outlives_its_plans_retention(celery_setup, client, redis, target
     )
     lasting = {"theirs", "executor:fleet", "executor:quotas", "executor:metrics", *workers}
     lasting.add(f"executor:workers:format-{FORMAT}")
+    lasting.update(f"executor:leader:{service}" for service in ("sweeper", "drift-check"))
     until(
         lambda: (
             {key for key in redis.scan_iter() if not key.startswith(("_kombu.binding", "executor:audit"))}
