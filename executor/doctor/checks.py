@@ -26,6 +26,9 @@ from executor.status.fleet import Standing
 
 _OLDEST_REDIS = (6, 2)
 _NAMED = 5
+# The queues of Celery's remote control and of its events, each with a key like those that a worker uses.
+# kombu keeps a list for each priority of a queue, so the name does not always end in `.pidbox`.
+_CELERY_KEYS = {"*.pidbox*": "celery@probe.celery.pidbox\x06\x163", "celeryev.*": "celeryev.probe"}
 
 
 class Level(StrEnum):
@@ -123,11 +126,11 @@ def _key_faults(client: Any, connection: Connection) -> Iterator[str]:
         *all_queues(namespace),
         *(queue_for(namespace, queue_name, undo=False) for queue_name in queue_names),
     ]
-    probes: dict[str, tuple[object, ...]] = {
-        f"{prefix}*": ("SET", f"{prefix}probe", "", "XX", "GET")
-        for prefix in (f"{namespace}:", RESULT_PREFIX, "_kombu.binding.")
+    probes = {
+        f"{prefix}*": _probe(f"{prefix}probe") for prefix in (f"{namespace}:", RESULT_PREFIX, "_kombu.binding.")
     }
     probes |= {queue: ("RPOP", queue, 0) for queue in queues}
+    probes |= {pattern: _probe(key) for pattern, key in _CELERY_KEYS.items()}
     denied = []
     for keys, probe in probes.items():
         try:
@@ -140,6 +143,10 @@ def _key_faults(client: Any, connection: Connection) -> Iterator[str]:
                 yield f"the key {keys} is a queue's, but holds something else; rename or delete it"
     if denied:
         yield f"this user is denied {', '.join(denied)}, which workers need; give it those keys"
+
+
+def _probe(key: str) -> tuple[object, ...]:
+    return "SET", key, "", "XX", "GET"
 
 
 def _has_all_channels(client: Any) -> bool:

@@ -8,6 +8,8 @@ LEDGER = "~executor:*"
 QUEUES = "~executor.*"
 RESULTS = "~celery-task-meta-*"
 KOMBU = "~_kombu.*"
+CONTROL = "~*.pidbox*"
+EVENTS = "~celeryev.*"
 
 
 def allow(redis, *patterns):
