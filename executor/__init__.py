@@ -1,6 +1,9 @@
 """Roll a change across thousands of tenants, safely. Only the names below are public."""
 
+import ast
+from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -75,35 +78,22 @@ __all__ = [
     "step",
 ]
 
-_HOMES = (
-    "domain.errors",
-    "domain.spec",
-    "domain.states",
-    "domain.outcomes",
-    "status.views",
-    "engine.wait",
-    "schedules.views",
-    "events.views",
-    "planfile.views",
-    "replay.views",
-    "events.subscription",
-    "access.audit",
-    "access.tokens",
-    "access.verify",
-    "steps.custom.public",
-    "steps.custom.registry",
-    "doctor.checks",
-    "client",
-)
+
+@cache
+def _modules_by_name() -> dict[str, str]:
+    """Reads the imports at the top of this file, so that there is no second list of modules to keep right."""
+    nodes = ast.walk(ast.parse(Path(__file__).read_bytes()))
+    imports = [node for node in nodes if isinstance(node, ast.ImportFrom)]
+    return {alias.name: str(node.module) for node in imports for alias in node.names}
+
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        """At first use, so that `executor.ack` and `executor.renewal` load no Celery."""
-        for home in _HOMES if name in __all__ else ():
-            if found := getattr(import_module(f"executor.{home}"), name, None):
-                return found
-        raise AttributeError(f"module 'executor' has no attribute {name!r}")
+        """Imports a public name at its first use, so `executor.ack` and `executor.renewal` load no Celery."""
+        if name not in __all__:
+            raise AttributeError(f"module 'executor' has no attribute {name!r}")
+        return getattr(import_module(_modules_by_name()[name]), name)
 
     def __dir__() -> list[str]:
         return __all__
