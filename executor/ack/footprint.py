@@ -30,11 +30,18 @@ def read_footprint(how: Footprint, text: str) -> object:
         )
     if isinstance(how, regex.Pattern):
         found: object = first_group(how, text)
+    elif isinstance(how, str):
+        found = search(as_jmespath(how), parse(text))
     else:
-        found = search(as_jmespath(how), parse(text)) if isinstance(how, str) else how(parse(text))
+        found = how(parse(text))
     # `[a, b]` gives [null, null] for any value that has neither, and all of those would look alike.
-    parts = found.values() if isinstance(found, dict) else found if isinstance(found, list) else [found]
-    return None if all(part in (None, "") for part in parts) else found
+    return None if all(part in (None, "") for part in _parts(found)) else found
+
+
+def _parts(footprint: object) -> list[object]:
+    if isinstance(footprint, dict):
+        return list(footprint.values())
+    return footprint if isinstance(footprint, list) else [footprint]
 
 
 def check_change(how: Footprint, old: str | None, new: str, *, rescored: bool = False) -> None:

@@ -105,8 +105,9 @@ class HSet(Write):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        one = [self.field is not None, self.value is not None]
-        if any(one) if self.fields else not all(one):
+        given = [self.field is not None, self.value is not None]
+        valid = not any(given) if self.fields else all(given)
+        if not valid:
             raise ValueError("give `field` and `value`, or else `fields`")
 
     @property

@@ -47,6 +47,11 @@ def _finding(check: str, sound: bool, good: str, bad: str, level: Level = Level.
     return Finding(check=check, status=Level.OK if sound else level, message=good if sound else bad)
 
 
+def some(names: Sequence[str]) -> str:
+    shown = ", ".join(names[:_NAMED])
+    return f"{shown} and {len(names) - _NAMED:,} more" if len(names) > _NAMED else shown
+
+
 def check_redis(connection: Connection, kind: Kind) -> Iterator[Finding]:
     if kind is Kind.MEMORY:
         message = "in memory: plans end with this process, and no other process sees their locks"
@@ -127,7 +132,8 @@ def _key_faults(client: Any, connection: Connection) -> Iterator[str]:
         *(queue_for(namespace, queue_name, undo=False) for queue_name in queue_names),
     ]
     probes = {
-        f"{prefix}*": _probe(f"{prefix}probe") for prefix in (f"{namespace}:", RESULT_PREFIX, "_kombu.binding.")
+        f"{prefix}*": _probe(f"{prefix}probe")
+        for prefix in (f"{namespace}:", RESULT_PREFIX, "_kombu.binding.")
     }
     probes |= {queue: ("RPOP", queue, 0) for queue in queues}
     probes |= {pattern: _probe(key) for pattern, key in _CELERY_KEYS.items()}
@@ -174,11 +180,11 @@ def check_sentinels(connection: Connection, url: SentinelUrl | None, lease: floa
         except redis.ResponseError:
             guarded = None
     agreeing = [it for it, answer in answers.items() if answer == primary]
-    faults = [
-        f"{shown(it.address)}: {f'it names {shown(said.address)}' if isinstance(said, Primary) else said}"
-        for it, said in answers.items()
-        if it not in agreeing
-    ]
+    faults = []
+    for sentinel, answer in answers.items():
+        if sentinel not in agreeing:
+            said = f"it names {shown(answer.address)}" if isinstance(answer, Primary) else answer
+            faults.append(f"{shown(sentinel.address)}: {said}")
     if len(answers) == 1:
         faults.append("the URL has no other sentinel to ask when this one is down; name them all")
     count = f"{len(agreeing)} of {len(answers)} name {shown(primary.address)} as the primary"
@@ -245,16 +251,15 @@ def check_release(others: Sequence[str]) -> Iterator[Finding]:
 
 
 def check_quota(quotas: Sequence[Quota], unfinished: int) -> Iterator[Finding]:
-    whole, each = (
-        min(filter(None, it), default=0)
-        for it in zip(*((q.tasks, q.per_submitter) for q in quotas), strict=True)
-    )
-    if whole or each:
-        bounds = f"the quota is {whole:,} in all" if whole else "there is no quota in all"
-        message = f"{unfinished:,} unfinished Tasks; {bounds}" + f", and {each:,} for a submitter" * bool(
-            each
-        )
-        yield _finding("quota", not whole or unfinished < whole, message, message, Level.WARNING)
+    in_all = min((quota.tasks for quota in quotas if quota.tasks), default=0)
+    per_submitter = min((quota.per_submitter for quota in quotas if quota.per_submitter), default=0)
+    if not (in_all or per_submitter):
+        return
+    message = f"{unfinished:,} unfinished Tasks; "
+    message += f"the quota is {in_all:,} in all" if in_all else "there is no quota in all"
+    if per_submitter:
+        message += f", and {per_submitter:,} for a submitter"
+    yield _finding("quota", not in_all or unfinished < in_all, message, message, Level.WARNING)
 
 
 def check_subscriptions(subscriptions: Sequence[SubscriptionView], feed_length: int) -> Iterator[Finding]:
@@ -270,10 +275,6 @@ def check_subscriptions(subscriptions: Sequence[SubscriptionView], feed_length: 
         yield _finding(
             "subscriptions", not faults, some([it.name for it in subscriptions]), bad, Level.WARNING
         )
-
-
-def some(names: Sequence[str]) -> str:
-    return ", ".join(names[:_NAMED]) + f" and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
 
 
 def check_beat(schedules: ScheduleStore) -> Iterator[Finding]:

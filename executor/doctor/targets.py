@@ -82,7 +82,8 @@ def _judge_service(name: str, service: ServiceSettings, http: HttpClient, regist
         if not (faults or silent):
             return Level.OK, count
         faults.append(f"{count}; not {some(silent)}" if silent else count)
-    return Level.WARNING if len(silent) < len(instances) else Level.FAULT, "; ".join(faults)
+    level = Level.WARNING if len(silent) < len(instances) else Level.FAULT
+    return level, "; ".join(faults)
 
 
 def _silent(instances: Sequence[str]) -> list[str]:

@@ -41,11 +41,14 @@ def act(engine: Engine, selection: Selection, request: Request) -> list[str]:
     """Returns warnings, of the Tasks that were left out."""
     if selection.named:
         warnings = _on_all_or_none(engine, selection, request)
-    elif selection.whole and request.action is not Action.RETRY:
+    elif request.action is Action.RETRY:
+        warnings = _retry_in_bulk(engine, selection, request)
+    elif selection.whole:
         warnings = _dropped_undos(engine, selection.plan_id, request)
         on_plan(engine, selection.plan_id, lambda it: plans.control(it.plan, it.tally, request))
     else:
-        warnings = _on_those_that_allow_it(engine, selection, request)
+        warnings = []
+        _on_those_that_allow_it(engine, selection, request)
     follow_up(engine, selection.plan_id, _HELP_SECONDS)
     return warnings
 
@@ -100,10 +103,12 @@ def revoke(engine: Engine, stage_message: StageMessage, request: Request) -> Non
     def applies(record: TaskRecord) -> bool:
         return stage_message.epoch > record.outdated_epoch or record.task.status is TaskStatus.CANCELLED
 
-    if not (verdict := _on_tasks(engine, selection, request, applies)).accepted:
-        raise (
-            verdict.refusal() if verdict.refusals else Refused("That stage is of an earlier run of the Task.")
-        )
+    verdict = _on_tasks(engine, selection, request, applies)
+    if verdict.accepted:
+        return
+    if verdict.refusals:
+        raise verdict.refusal()
+    raise Refused("That stage is of an earlier run of the Task.")
 
 
 def _dropped_undos(engine: Engine, plan_id: str, request: Request) -> list[str]:
@@ -133,22 +138,16 @@ def _on_all_or_none(engine: Engine, selection: Selection, request: Request) -> l
     return draft.verdict.left_out
 
 
-def _on_those_that_allow_it(engine: Engine, selection: Selection, request: Request) -> list[str]:
-    retrying, record = request.action is Action.RETRY, engine.plans.get(selection.plan_id)
-    request = replace(request, in_bulk=retrying or request.action is Action.ROLLBACK)
+def _on_those_that_allow_it(engine: Engine, selection: Selection, request: Request) -> None:
+    request = replace(request, in_bulk=request.action is Action.ROLLBACK)
+    _apply_if_any_accepts(PendingAction(engine, selection, request))
+
+
+def _retry_in_bulk(engine: Engine, selection: Selection, request: Request) -> list[str]:
+    record = engine.plans.get(selection.plan_id)
     wanted = _stuck if record.plan.rolled_back else partial(_to_retry, by_wave=not selection.whole)
-    draft = (
-        PendingAction(engine, selection, request, wanted)
-        if retrying
-        else PendingAction(engine, selection, request)
-    )
-    if draft.verdict.accepted:
-        draft.store()
-        draft.carry_out()
-        return draft.verdict.left_out if retrying else []
-    if draft.verdict.refusals:
-        raise draft.verdict.refusal()
-    if retrying:
+    pending = PendingAction(engine, selection, replace(request, in_bulk=True), wanted)
+    if not _apply_if_any_accepts(pending):
         plans.refuse(
             record.plan,
             record.tally,
@@ -156,7 +155,18 @@ def _on_those_that_allow_it(engine: Engine, selection: Selection, request: Reque
             f" and has no failed tenant to retry{'' if selection.whole else ' in that wave'} "
             "(name a cancelled or dropped one with --tenant)",
         )
-    return []
+    return pending.verdict.left_out
+
+
+def _apply_if_any_accepts(pending: PendingAction) -> bool:
+    """Returns False if the action is meant for no Task. Raises Refused if all that it is meant for refuse."""
+    if pending.verdict.accepted:
+        pending.store()
+        pending.carry_out()
+        return True
+    if pending.verdict.refusals:
+        raise pending.verdict.refusal()
+    return False
 
 
 def _to_retry(record: TaskRecord, *, by_wave: bool) -> bool:

@@ -36,9 +36,7 @@ class PendingAction:
                 ledger, record, [task_id(selection.plan_id, at) for at in positions], request, wanted
             )
             self.verdict.add(found)
-            self._reopens |= any(
-                it.before.task.status.ended > it.task.status.ended for it in found.amendments
-            )
+            self._reopens |= any(map(_restarts, found.amendments))
             if found.amendments:
                 self._batches.append(
                     _pinned(request, found.amendments) if pinned else Batch(request, positions)
@@ -82,6 +80,10 @@ def plan_for_tasks(ledger: Ledger, plan_id: str, action: Action) -> PlanRecord:
     record = ledger.plans.get(plan_id)
     allow_for_tasks(record.plan, record.tally, action)
     return record
+
+
+def _restarts(amendment: Amendment) -> bool:
+    return amendment.before.task.status.ended and not amendment.task.status.ended
 
 
 def _pinned(request: Request, amendments: Sequence[Amendment]) -> Batch:

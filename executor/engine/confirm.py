@@ -43,10 +43,16 @@ def still_to_confirm(record: PlanRecord) -> dict[str, Confirmation]:
     # A plan that fails anyway does not wait for a server that is gone, and nor does a forced rollback.
     forced = any(event.data.get("force") for event in record.plan.unsaved)
     lenient = forced or not events & _CLAIMS
+
+    def suffices(check: Confirmation) -> bool:
+        if check.stamp != record.stamp:
+            return False
+        return check.done or (lenient and check.error is not None)
+
     return {
-        queue_name: Confirmation(record.stamp, error=look.error)
-        for queue_name, look in record.confirmations.items()
-        if not (look.stamp == record.stamp and (look.done or (lenient and look.error is not None)))
+        queue_name: Confirmation(record.stamp, error=check.error)
+        for queue_name, check in record.confirmations.items()
+        if not suffices(check)
     }
 
 
@@ -127,11 +133,11 @@ class Confirmer:
             amendments.append(
                 Amendment(task, before, QueueState.ENDED if task.status.ended else QueueState.READY)
             )
-        # A Task that was left out has moved, and so the plan asks for another look.
         if not amendments:
             return
         if plan.status.ended:
             reopen(plan, record.tally, Request(Action.UPDATE, POLICY, record.now, "a target has lost writes"))
+        # A Task that this skips has changed meanwhile, which makes the plan ask for another check.
         self.engine.plans.amend(record, amendments)
 
 

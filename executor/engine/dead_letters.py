@@ -38,8 +38,9 @@ def act_on(engine: Engine, records: Iterable[TaskRecord], request: Request, *, n
         except Refused as refusal:
             total.refusals[selection.plan_id] = str(refusal)
     if named and request.action is Action.DROP:
-        for verdict in (it.verdict for it in drafts if it.verdict.refusals):
-            raise verdict.refusal()
+        for draft in drafts:
+            if draft.verdict.refusals:
+                raise draft.verdict.refusal()
     for draft in drafts:
         draft.store()
     for draft in drafts:
@@ -56,7 +57,7 @@ def _redrivable(record: TaskRecord) -> bool:
     """One that has yet to end may have been redriven just now, and a repeat is harmless."""
     task = record.task
     if task.status.ended and not task.dead:
-        state = f"{task.status}{', and dropped' * task.dropped}"
+        state = f"{task.status}, and dropped" if task.dropped else task.status
         raise Refused(
             f"Tenant {task.tenant_id} is {state}, and is no dead letter. Allowed: retry it by name."
         )

@@ -52,17 +52,21 @@ def select(ledger: Ledger, reference: str, tenants: Tenants = None, wave: str | 
     names = [str(tenant) for tenant in listed(tenants)]
     if not names:
         raise BadInput("The list of tenants is empty. For the whole plan, give none.")
-    found = {tenant: position_of(id) for tenant, id in ledger.tasks.find(plan.id, names).items()}
-    # As it was typed comes first, because a plan of format 1 may hold an id that is not normalised.
-    if normal := {
-        name: nfc for name in names if name not in found and (nfc := normalize("NFC", name)) != name
-    }:
-        ids = ledger.tasks.find(plan.id, list(normal.values()))
-        found |= {name: position_of(ids[nfc]) for name, nfc in normal.items() if nfc in ids}
+    found = _positions_of(ledger, plan.id, names)
     if missing := [repr(name) for name in names if found.get(name, -1) not in positions]:
         owner = f"Plan {plan.id}" if wave is None else f"Wave {wave} of plan {plan.id}"
         raise NotFound(f"{owner} has no tenant {', '.join(missing[:_NAMED])}.")
     return Selection(plan.id, sorted(set(found.values())), named=True)
+
+
+def _positions_of(ledger: Ledger, plan_id: str, names: list[str]) -> dict[str, int]:
+    """Tries each name as it was typed first, because a plan of format 1 may have ids that are not in NFC."""
+    ids = dict(ledger.tasks.find(plan_id, names))
+    respelt = {name: nfc for name in names if name not in ids and (nfc := normalize("NFC", name)) != name}
+    if respelt:
+        by_nfc = ledger.tasks.find(plan_id, list(respelt.values()))
+        ids |= {name: by_nfc[nfc] for name, nfc in respelt.items() if nfc in by_nfc}
+    return {name: position_of(id) for name, id in ids.items()}
 
 
 def find_task(ledger: Ledger, reference: str) -> Selection | None:

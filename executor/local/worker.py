@@ -11,7 +11,7 @@ from executor.domain.errors import BadInput, ExecutorError
 from executor.local.processes import Child, local_worker_arguments
 from executor.templates.secrets import lacking_in
 
-_THREADS = range(8, 65)
+_FEWEST_THREADS, _MOST_THREADS = 8, 64
 _STARTS = 3
 # Tells a worker that it was started for one plan, and may lack what others need.
 ON_DEMAND_VARIABLE = "_EXECUTOR_ON_DEMAND"
@@ -102,7 +102,7 @@ class LocalWorker(OnDemand):
             self._stop()
             self._starts += 1
             self._log = _new_log()
-            threads = min(max(wanted, _THREADS[0]), _THREADS[-1])
+            threads = min(max(wanted, _FEWEST_THREADS), _MOST_THREADS)
             arguments = [*local_worker_arguments(threads), f"--queues={','.join(sorted(self._queues))}"]
             self._child = Child(arguments, self._environment, self._log)
 

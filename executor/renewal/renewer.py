@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Self
+from typing import NamedTuple, Self
 
 from redis import Redis
 
@@ -54,6 +54,15 @@ class Renewal:
         self._renewer._move(self, State.CANCELLED)
 
 
+class _Tick(NamedTuple):
+    """An entry of the timer's heap, which is ordered by `latest`. No two entries have the same epoch."""
+
+    latest: float
+    due: float
+    epoch: int
+    renewal: Renewal
+
+
 class Renewer:
     """Safe to share between threads. Its renewals end with `close`, or with the process."""
 
@@ -62,8 +71,7 @@ class Renewer:
         self._redis, self._closed = redis, False
         self._changed = threading.Condition()
         self._renewals: set[Renewal] = set()
-        # The latest time for a turn, when it is due, and its ticket.
-        self._queue: list[tuple[float, float, int, Renewal]] = []
+        self._queue: list[_Tick] = []
         self._tickets = itertools.count(1)
         self._totals: Counter[str] = Counter()
         self._slow = ThreadPoolExecutor(_SLOW_THREADS, "renewal")
@@ -80,7 +88,7 @@ class Renewer:
             if self._closed:
                 raise RuntimeError("The renewer is closed.")
             self._renewals.add(renewal)
-        self._renew([(0, renewal)])
+        self._renew([_Tick(0, 0, 0, renewal)])
         return renewal
 
     def counters(self) -> Counters:
@@ -133,35 +141,36 @@ class Renewer:
 
     def _schedule(self, renewal: Renewal, due: float, slack: float = 0) -> None:
         renewal._ticket, renewal._due = next(self._tickets), due
-        heapq.heappush(self._queue, (due + slack, due, renewal._ticket, renewal))
-        if self._queue[0][-1] is renewal:
+        heapq.heappush(self._queue, _Tick(due + slack, due, renewal._ticket, renewal))
+        if self._queue[0].renewal is renewal:
             self._changed.notify()
 
     def _keep_time(self) -> None:
         while due := self._next_due():
             for turn in due:
-                if turn[1]._terms.slow:
+                if turn.renewal._terms.slow:
                     self._slow.submit(self._renew, [turn])
-            self._renew([turn for turn in due if not turn[1]._terms.slow])
+            self._renew([turn for turn in due if not turn.renewal._terms.slow])
 
-    def _next_due(self) -> list[tuple[int, Renewal]]:
+    def _next_due(self) -> list[_Tick]:
         """Waits for some. There are none once the renewer is closed."""
-        queue, due = self._queue, list[tuple[int, Renewal]]()
+        queue, due = self._queue, list[_Tick]()
         with self._changed:
-            while not (self._closed or (queue and queue[0][0] <= time.monotonic())):
-                self._changed.wait(min(queue[0][0] - time.monotonic(), 3600) if queue else None)
+            while not (self._closed or (queue and queue[0].latest <= time.monotonic())):
+                self._changed.wait(min(queue[0].latest - time.monotonic(), 3600) if queue else None)
             soon = time.monotonic() + _SLACK_SECONDS
-            while not self._closed and queue and queue[0][1] <= soon and len(due) < BATCH:
-                due.append(heapq.heappop(queue)[2:])
+            while not self._closed and queue and queue[0].due <= soon and len(due) < BATCH:
+                due.append(heapq.heappop(queue))
         return due
 
-    def _renew(self, due: list[tuple[int, Renewal]]) -> None:
-        due = [(ticket, renewal) for ticket, renewal in due if ticket == renewal._ticket]
-        outcomes = take_turn(self._redis, [(renewal._terms, renewal._status) for _, renewal in due])
+    def _renew(self, due: list[_Tick]) -> None:
+        due = [turn for turn in due if turn.epoch == turn.renewal._ticket]
+        outcomes = take_turn(self._redis, [(turn.renewal._terms, turn.renewal._status) for turn in due])
         news = []
         with self._changed:
-            for (ticket, renewal), (status, delay) in zip(due, outcomes, strict=True):
-                if ticket == renewal._ticket:
+            for turn, (status, delay) in zip(due, outcomes, strict=True):
+                renewal = turn.renewal
+                if turn.epoch == renewal._ticket:
                     news += _news(renewal._status, status)
                     self._note(renewal, status, delay)
         if news:

@@ -71,10 +71,10 @@ def _begin(redis: Any, terms: Terms, status: Status) -> tuple[Status, tuple[Key,
 def _answered(status: Status, answers: dict[Key, bool | Exception]) -> Status:
     failed = {key: _describe(it) for key, it in answers.items() if isinstance(it, Exception)}
     missing = tuple(key for key, it in answers.items() if it is False)
-    renewals = status.renewals + (not failed or len(failed) < len(answers))
-    return Status(
-        status.state, renewals, status.ttl, len(answers) - len(failed) - len(missing), missing, failed
-    )
+    all_failed = bool(failed) and len(failed) == len(answers)
+    renewals = status.renewals if all_failed else status.renewals + 1
+    alive = len(answers) - len(failed) - len(missing)
+    return Status(status.state, renewals, status.ttl, alive, missing, failed)
 
 
 def _end(terms: Terms, status: Status) -> tuple[Status, float]:

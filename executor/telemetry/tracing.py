@@ -12,6 +12,10 @@ from typing import Any
 
 from executor.domain.trace import Trace
 
+log = logging.getLogger(__name__)
+_ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+_FLUSH_MILLIS = 2000
+
 
 @dataclass(frozen=True)
 class Span:
@@ -19,11 +23,6 @@ class Span:
     trace: Trace | None
     # Notes what became of the work, and whether that is a failure.
     end: Callable[[str, bool], None] = lambda outcome, failed: None
-
-
-log = logging.getLogger(__name__)
-_ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
-_FLUSH_MILLIS = 2000
 
 
 class Tracer:

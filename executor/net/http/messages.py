@@ -79,10 +79,8 @@ class Response:
     def is_detour(self) -> bool:
         """It redirects as a sign-in does, to a page whose query says where to come back to."""
         with suppress(ValueError):
-            path, target = (
-                unquote(urlsplit(self.request.url).path),
-                urlsplit(self.headers.get("location", "")),
-            )
+            path = unquote(urlsplit(self.request.url).path)
+            target = urlsplit(self.headers.get("location", ""))
             return len(path) > 1 and unquote(target.path) != path and path in unquote(target.query)
         return False
 
@@ -151,8 +149,9 @@ class NoAnswer(HttpError):
         self.maybe_sent = not (distrusted or no_tunnel or isinstance(error, exceptions.ConnectTimeoutError))
         self.timed_out = isinstance(error, exceptions.TimeoutError) and not refused
         cause = (error.__cause__ if refused else None) or (error.args or [error])[-1]
-        self.cause = "timed out" if self.timed_out else "the proxy: " * by_proxy + str(cause)
         if self.timed_out:
+            self.cause = "timed out"
             super().__init__(f"{request} timed out", "HTTP_TIMEOUT")
         else:
+            self.cause = f"the proxy: {cause}" if by_proxy else str(cause)
             super().__init__(f"{request}: {self.cause}", "CONNECTION")

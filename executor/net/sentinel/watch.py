@@ -78,7 +78,7 @@ class Sentinel:
             answers = primary, address, replicas = pipe.execute(raise_on_error=False)
         if address is None:
             raise UnknownPrimary(f"it watches no primary named {self._name!r}")
-        for error in (it for it in answers if isinstance(it, redis.RedisError)):
+        if error := next((answer for answer in answers if isinstance(answer, redis.RedisError)), None):
             raise redis.ResponseError("it is not a sentinel") if "unknown command" in str(error) else error
         state = _fields(primary)
         linked = sum(map(_is_linked, map(_fields, replicas)))

@@ -29,7 +29,8 @@ def nested(definition: PlanDefinition, tenants: Collection[Tenant], source: Sour
     caps = definition.max_concurrency_per
     values = {name: [folded(field_of(tenant, name)) for tenant in tenants] for name in caps}
     names = sorted(caps, key=lambda name: len(set(values[name])))
-    if (number := len(set(zip(*(values[name] for name in names[:-1]), strict=True)))) > limits.GROUP_BRANCHES:
+    prefixes = set(zip(*(values[name] for name in names[:-1]), strict=True))
+    if (number := len(prefixes)) > limits.GROUP_BRANCHES:
         source.report(
             ("max_concurrency_per",),
             f"{' and '.join(names[:-1])} come in {number:,} combinations; apart from the field with the most "

@@ -84,7 +84,10 @@ class TemplateCheck:
         """Two of the tenants are sure to get the same value, because they agree in all that it reads."""
         used = [references(template).fields for _, template in templates_in(value, ())]
         read = [fields["tenant"] for fields in used if "tenant" in fields]
-        if not all(read) or any("id" in names for names in read) or any("steps" in fields for fields in used):
+        reads_unknown_fields = not all(read)
+        reads_the_id = any("id" in names for names in read)
+        reads_outputs = any("steps" in fields for fields in used)
+        if reads_unknown_fields or reads_the_id or reads_outputs:
             return False
         names = sorted(frozenset[str]().union(*read))
         values = {repr([field_of(tenant, name) for name in names]) for tenant in tenants.values()}

@@ -96,7 +96,9 @@ def choose_id(entry: Any, field: str | None) -> Tenant:
         if (id := field_of(entry, field)) is None:
             raise ValueError(f"the tenant has no {field}, which is to be its id; {nearest(field, entry)}")
         return with_id(entry, id)
-    named = ["id"] * ("id" in entry) + [key for key in entry if key != "id" and snake_case(key) in ID_COLUMNS]
+    named = [key for key in entry if key != "id" and snake_case(key) in ID_COLUMNS]
+    if "id" in entry:
+        named.insert(0, "id")
     if not named:
         raise ValueError(f"the tenant has no field named {ID_HINT}; {_SAY_WHICH}; it has {', '.join(entry)}")
     first, *others = named

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -116,11 +117,18 @@ def _unseen_cause(text: str, line: int) -> str:
     return ""
 
 
+@dataclass(slots=True)
+class _OpenCollection:
+    anchor: str | None
+    size_before: int
+    deepest_level: int
+
+
 def _check_limits(text: str, path: Path, most: int) -> None:
     """Goes over the parser's events, before anything recurses or expands."""
-    anchors: dict[str, tuple[int, int]] = {}
-    # For each open collection: its anchor, the size before it, its deepest level.
-    opened: list[list[Any]] = []
+    # The size and the height of what each anchor names.
+    anchors: dict[str | None, tuple[int, int]] = {}
+    opened: list[_OpenCollection] = []
     size = repeated = 0
     for count, event in enumerate(yaml.parse(text, Loader=yaml.CBaseLoader)):
         fault, depth = None, len(opened)
@@ -129,18 +137,20 @@ def _check_limits(text: str, path: Path, most: int) -> None:
             if event.anchor:
                 anchors[event.anchor] = (len(event.value) + _VALUE_WEIGHT, 0)
         elif isinstance(event, yaml.CollectionStartEvent):
-            opened.append([event.anchor, size, depth := depth + 1])
+            depth += 1
+            opened.append(_OpenCollection(event.anchor, size, depth))
             size += _VALUE_WEIGHT
         elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before, depth = opened.pop()
-            anchors[anchor] = (size - before, depth - len(opened))
+            closed = opened.pop()
+            depth = closed.deepest_level
+            anchors[closed.anchor] = (size - closed.size_before, depth - len(opened))
         elif isinstance(event, yaml.AliasEvent) and event.anchor in anchors:
             weight, height = anchors[event.anchor]
             size, repeated, depth = size + weight, repeated + weight, depth + height
         elif isinstance(event, yaml.AliasEvent):
             fault = f"the alias *{event.anchor} has no anchor before it; quote text that starts with *"
-        if opened and depth > opened[-1][2]:
-            opened[-1][2] = depth
+        if opened and depth > opened[-1].deepest_level:
+            opened[-1].deepest_level = depth
         if depth > limits.NESTING:
             fault = f"is nested deeper than the limit of {limits.NESTING} levels"
         if repeated > limits.FILE_BYTES:

@@ -89,8 +89,10 @@ def _file_of(
     written: Any, source: Source, key: str, folder: Path, options: TenantOptions
 ) -> TenantFile | None:
     """The caller's file takes the place of the plan's, and keeps its `select` and `id`."""
-    fields = {} if not names_a_file(written) else written if isinstance(written, dict) else {"file": written}
-    fields = {snake_case(str(name)): value for name, value in fields.items()}
+    fields: dict[str, Any] = {}
+    if names_a_file(written):
+        as_map = written if isinstance(written, dict) else {"file": written}
+        fields = {snake_case(str(name)): value for name, value in as_map.items()}
     if options.file is not None:
         fields |= {"file": options.file, "header": None}
     overrides = {"id": options.id_field, "header": options.header}

@@ -11,6 +11,9 @@ from executor.domain.spec import Tenant
 from executor.domain.values import Name, as_text, nearest, snake_case
 from executor.planfile.checks.tenants import choose_id, is_task, with_id
 
+_HINT_FOR_A_MAP = "pick the tenants with `select`, or with `select: '@'` if its keys are their ids"
+_HINT_FOR_A_SCALAR = "name a file with a tenant on each line .jsonl or .txt"
+
 
 class Listing(Model):
     select: Expression | None = None
@@ -50,9 +53,8 @@ def pick(data: Any, select: str | None) -> Picked:
     if isinstance(found, list):
         return Picked(found, None, found if read is None else read)
     if select is None:
-        raise ValueError(
-            f"must hold a list of tenants, but holds {_described(found)}; {_HINTS[isinstance(found, dict)]}"
-        )
+        hint = _HINT_FOR_A_MAP if isinstance(found, dict) else _HINT_FOR_A_SCALAR
+        raise ValueError(f"must hold a list of tenants, but holds {_described(found)}; {hint}")
     if not isinstance(found, dict):
         raise ValueError(f"`select` must pick a list or a map of tenants out of {_described(data)}")
     if odd := [key for key, value in found.items() if not isinstance(value, dict | None)]:
@@ -61,12 +63,6 @@ def pick(data: Any, select: str | None) -> Picked:
             "select the list of tenants, or keys(...) if the keys are the ids"
         )
     return Picked(list(found.values()), list(found), list(found.values()))
-
-
-_HINTS = {
-    True: "pick the tenants with `select`, or with `select: '@'` if its keys are their ids",
-    False: "name a file with a tenant on each line .jsonl or .txt",
-}
 
 
 def _described(data: object) -> str:

@@ -54,9 +54,15 @@ def sign_of_more(
             if is_end or _HAS_NEXT.search(words):
                 ended.add(path[:-1])
         elif _POINTER.search(words) or (pages == 1 and _POSITION.fullmatch(words) and number is None):
-            pointers += [(path, value)] * _points(value)
+            if _points(value):
+                pointers.append((path, value))
         elif isinstance(number, int):
-            came = pages if _PAGES.fullmatch(words) else items if _TOTAL.fullmatch(words) else number
+            if _PAGES.fullmatch(words):
+                came = pages
+            elif _TOTAL.fullmatch(words):
+                came = items
+            else:
+                continue
             if number > came:
                 return f"{_sign(path, value)}, but only {came:,} came"
     # Some APIs give a cursor on the last page too, beside a flag that says that it is the last.

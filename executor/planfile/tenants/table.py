@@ -68,7 +68,7 @@ def parse_table(text: str, path: Path, id_field: str | None, is_bare: bool | Non
 def _no_header(lines: list[str], path: Path, id_field: str | None) -> Unreadable:
     number, first = next((number, line.strip()) for number, line in enumerate(lines, 1) if line.strip())
     needs = f"the table needs a header with a column named {id_field or ID_HINT}"
-    ways = [_SAY_WHICH] + [_SAY_BARE] * (not _has_cells(first))
+    ways = [_SAY_WHICH] if _has_cells(first) else [_SAY_WHICH, _SAY_BARE]
     if "|" in first:
         ways = ["cells may be separated by commas, semicolons or tabs, as `psql --csv` does"]
     return Unreadable(path, f"{needs}, but begins {first!r:.200}; {'; '.join(ways)}", number)

@@ -10,8 +10,6 @@ Row = Mapping[str, str]
 
 # Fewer rows than these add up to the next one by chance too often.
 _TELLING_TERMS = 3
-
-
 _NAME = re.compile(r"(\w+ )?totals?:?", re.IGNORECASE)
 
 
@@ -39,14 +37,14 @@ def _sums_up(rows: Sequence[Row], id_column: str) -> bool:
         return False
     terms = {name: [number for cell in columns[name] if (number := number_in(cell))] for name in filled}
     sums = [name for name, number in filled.items() if number and math.isclose(sum(terms[name]), number)]
-    signs = (
-        bool(sums) or len(above) in filled.values(),
-        any(len(terms[name]) >= _TELLING_TERMS for name in sums),
-        any(all(cells) and not last[name] for name, cells in columns.items()),
-        any(all(cell and number_in(cell) is None for cell in columns[name]) for name in filled),
-        _stands_out(id, [row[id_column] for row in above]),
+    sum_or_count = bool(sums) or len(above) in filled.values()
+    long_sum = any(len(terms[name]) >= _TELLING_TERMS for name in sums)
+    only_blank = any(all(cells) and not last[name] for name, cells in columns.items())
+    number_below_text = any(
+        all(cell and number_in(cell) is None for cell in columns[name]) for name in filled
     )
-    return sum(signs) >= 2
+    odd_id = _stands_out(id, [row[id_column] for row in above])
+    return sum((sum_or_count, long_sum, only_blank, number_below_text, odd_id)) >= 2
 
 
 def _stands_out(id: str, others: Sequence[str]) -> bool:

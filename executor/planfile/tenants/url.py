@@ -105,7 +105,7 @@ class _Fetch:
         except PastLimit as error:
             raise ValueError(f"the list {error}") from None
         except ValueError as error:
-            by = f" from {response.request.url}, to which it redirects" * response.redirected
+            by = f" from {response.request.url}, to which it redirects" if response.redirected else ""
             raise ValueError(f"it did not answer with JSON{by}: {error}") from None
 
     def _keep(self, picked: Picked) -> None:
@@ -139,11 +139,9 @@ class _Fetch:
         header = response.headers.get("content-range", "").strip()
         found = _RANGE.fullmatch(header)
         if not found or found["unit"] == "bytes":
-            if (
-                response.status == 206
-                or (header and not found)
-                or (self._pages and "Range" in response.request.headers)
-            ):
+            unreadable = header and not found
+            range_ignored = self._pages and "Range" in response.request.headers
+            if response.status == 206 or unreadable or range_ignored:
                 raise ValueError(f"it gave only a part of its list (Content-Range: {header or 'none':.100})")
             return None
         self._total = 0 if found["total"] == "*" else int(found["total"])
@@ -151,7 +149,8 @@ class _Fetch:
             raise ValueError(f"it gave the range {header}, but the list was wanted from item {self._items}")
         have = self._items + len(picked.among)
         # With no total, only an empty page shows the end.
-        if have >= self._total if found["total"] != "*" else not picked.among:
+        is_last = not picked.among if found["total"] == "*" else have >= self._total
+        if is_last:
             return None
         wanted = f"{found['unit']}={have}-" if found["unit"] else f"{have}-"
         return replace(response.request, headers={**response.request.headers, "Range": wanted})
