@@ -45,8 +45,8 @@ def ask_all(
         try:
             if not isinstance(client, Endpoint):
                 answer = client()
-                whole = isinstance(answer, dict | list)
-                return Report(name, expected, read_footprint(how, as_text(answer)) if whole else answer)
+                is_document = isinstance(answer, dict | list)
+                return Report(name, expected, read_footprint(how, as_text(answer)) if is_document else answer)
             method = client.method and client.method.upper()
             request = Request.of(method, client.url, client.headers, client.json, client.body)
             response = http.send(request, min(client.timeout, seconds), follow=Follow.SAME_ORIGIN)
@@ -62,9 +62,9 @@ def ask_all(
     waiting, deadline = enumerate(clients), time.monotonic() + seconds
 
     def work() -> None:
-        for at, client in waiting:
+        for index, client in waiting:
             if time.monotonic() < deadline:
-                reports[at] = ask(client)
+                reports[index] = ask(client)
 
     # No ThreadPoolExecutor: the process could not exit while a user's function hangs in one.
     threads = [threading.Thread(target=work, name="ack", daemon=True) for _ in clients[:_AT_ONCE]]

@@ -17,7 +17,7 @@ from executor.domain.values import as_text, number_as_typed
 # A JMESPath expression, a regular expression, or a function of the value.
 Footprint = str | re.Pattern[str] | regex.Pattern[str] | Callable[[Any], object]
 
-_STALE = (
+_STALE_HINT = (
     "so a stale client would pass. Change the footprint with the value, or choose one that covers the change"
 )
 
@@ -56,12 +56,12 @@ def check_change(how: Footprint, old: str | None, new: str, *, rescored: bool = 
     except Exception:  # A user's function may not be made for the old value, which then has no footprint.
         return
     if same(earlier, read_footprint(how, new)):
-        raise ValueError(f"the value changes but its footprint stays {show(earlier)}, {_STALE}")
+        raise ValueError(f"the value changes but its footprint stays {show(earlier)}, {_STALE_HINT}")
 
 
 def reported_already(client: str, footprint: object) -> ValueError:
     """The error for a write that has no old value to compare with, and so has asked the clients."""
-    return ValueError(f"{client} reports the footprint {show(footprint)} already, {_STALE}")
+    return ValueError(f"{client} reports the footprint {show(footprint)} already, {_STALE_HINT}")
 
 
 def shows_whole(answer: str, value: str) -> bool:

@@ -20,7 +20,7 @@ from executor.net.arguments import check_client, check_policy, check_seconds
 from executor.net.http.client import HttpClient, trusting
 
 _BACK_OFF = exponential(0.1, max_delay=3)
-_TEMPLATES = SandboxedEnvironment(undefined=StrictUndefined, finalize=lambda it: _as_text(it))
+_TEMPLATES = SandboxedEnvironment(undefined=StrictUndefined, finalize=lambda value: _as_text(value))
 _SHORTEST_ATTEMPT_SECONDS = 0.05
 
 
@@ -52,7 +52,7 @@ def acknowledge(
     reports: list[Report] = []
     attempts = 0
 
-    def left() -> float:
+    def seconds_left() -> float:
         return started + timeout - time.monotonic()
 
     def result(status: AckStatus, error: str | None = None) -> AckResult:
@@ -62,25 +62,27 @@ def acknowledge(
         try:
             if write._adds_item(redis):
                 # A client that hangs must leave time for the attempts.
-                for report in ask_all(clients, footprint, expected, http, left() / 2):
+                for report in ask_all(clients, footprint, expected, http, seconds_left() / 2):
                     if report.ok:
                         raise reported_already(report.endpoint, expected)
             write._send(redis, footprint)
             redis.publish(channel, text)
-            while (before := left()) > 0:
+            while (before := seconds_left()) > 0:
                 latest, attempts = ask_all(clients, footprint, expected, http, before), attempts + 1
                 if all(report.ok for report in latest):
                     reports = latest
                     return result(AckStatus.SUCCESS)
-                if left() <= 0:
-                    reports = _cut_short(latest, reports)
+                if seconds_left() <= 0:
+                    reports = _best_reports(latest, reports)
                     break
                 reports = latest
                 if (delay := retry(attempts)) is None:
                     stale = any(not (report.ok or report.error) for report in reports)
                     return result(AckStatus.MISMATCH if stale else AckStatus.ERROR)
                 # A long delay is shortened, so that the last attempt comes just before the deadline.
-                if (room := left() - max(2 * (before - left()), _SHORTEST_ATTEMPT_SECONDS)) <= 0:
+                if (
+                    room := seconds_left() - max(2 * (before - seconds_left()), _SHORTEST_ATTEMPT_SECONDS)
+                ) <= 0:
                     break
                 if publishes_again(attempts):
                     redis.publish(channel, text)
@@ -105,7 +107,7 @@ def _expected(write: Write, footprint: Footprint) -> object:
     return expected
 
 
-def _cut_short(latest: list[Report], earlier: list[Report]) -> list[Report]:
+def _best_reports(latest: list[Report], earlier: list[Report]) -> list[Report]:
     """A stale answer says more than that the deadline fell during the next question."""
     pairs = zip(latest, earlier or latest, strict=True)
     return [old if new.error and not old.ok else new for new, old in pairs]

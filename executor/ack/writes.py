@@ -112,7 +112,9 @@ class HSet(Write):
 
     @property
     def _texts(self) -> dict[str, str]:
-        return {name: as_text(it) for name, it in (self.fields or {str(self.field): self.value}).items()}
+        return {
+            name: as_text(value) for name, value in (self.fields or {str(self.field): self.value}).items()
+        }
 
     @property
     def _text(self) -> str:

@@ -25,7 +25,7 @@ from executor.schedules.store import ScheduleStore
 from executor.status.fleet import Standing
 
 _OLDEST_REDIS = (6, 2)
-_NAMED = 5
+_NAMES_SHOWN = 5
 # The queues of Celery's remote control and of its events, each with a key like those that a worker uses.
 # kombu keeps a list for each priority of a queue, so the name does not always end in `.pidbox`.
 _CELERY_KEYS = {"*.pidbox*": "celery@probe.celery.pidbox\x06\x163", "celeryev.*": "celeryev.probe"}
@@ -43,13 +43,13 @@ class Finding(BaseModel):
     message: str
 
 
-def _finding(check: str, sound: bool, good: str, bad: str, level: Level = Level.FAULT) -> Finding:
-    return Finding(check=check, status=Level.OK if sound else level, message=good if sound else bad)
+def _finding(check: str, ok: bool, good: str, bad: str, level: Level = Level.FAULT) -> Finding:
+    return Finding(check=check, status=Level.OK if ok else level, message=good if ok else bad)
 
 
-def some(names: Sequence[str]) -> str:
-    shown = ", ".join(names[:_NAMED])
-    return f"{shown} and {len(names) - _NAMED:,} more" if len(names) > _NAMED else shown
+def first_few(names: Sequence[str]) -> str:
+    shown = ", ".join(names[:_NAMES_SHOWN])
+    return f"{shown} and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else shown
 
 
 def check_redis(connection: Connection, kind: Kind) -> Iterator[Finding]:
@@ -173,13 +173,13 @@ def check_sentinels(connection: Connection, url: SentinelUrl | None, lease: floa
         return
     watch = watch_of(url)
     with connection.redis() as client:
-        primary, answers = watch.primary(), {it: it.ask() for it in watch.sentinels}
+        primary, answers = watch.primary(), {sentinel: sentinel.ask() for sentinel in watch.sentinels}
         try:
             # INFO has this field only if min-replicas-to-write is set.
             guarded = "min_slaves_good_slaves" in client.info("replication")
         except redis.ResponseError:
             guarded = None
-    agreeing = [it for it, answer in answers.items() if answer == primary]
+    agreeing = [sentinel for sentinel, answer in answers.items() if answer == primary]
     faults = []
     for sentinel, answer in answers.items():
         if sentinel not in agreeing:
@@ -223,7 +223,7 @@ def check_fleet(standing: Standing, dead: int, drifted: Sequence[str]) -> Iterat
     yield _finding(
         "workers",
         bool(workers),
-        f"{len(workers)} running: {some(workers)}",
+        f"{len(workers)} running: {first_few(workers)}",
         "no worker is running; start one with `executor worker`",
         Level.WARNING,
     )
@@ -233,20 +233,21 @@ def check_fleet(standing: Standing, dead: int, drifted: Sequence[str]) -> Iterat
     for queue, plans in sorted(standing.unserved.items()):
         if workers or queue not in (stages.name, rollback.name):
             message = (
-                f"no worker serves {queue}, which is needed by {some(plans)}; `executor worker -Q {queue}`"
+                f"no worker serves {queue}, which is needed by {first_few(plans)}; "
+                f"`executor worker -Q {queue}`"
             )
             yield Finding(check="queues", status=Level.WARNING, message=message)
     if standing.overdue:
-        yield Finding(check="steps", status=Level.FAULT, message=f"Tasks wait: {some(standing.overdue)}")
+        yield Finding(check="steps", status=Level.FAULT, message=f"Tasks wait: {first_few(standing.overdue)}")
     yield _finding("dead letters", not dead, "none", f"{dead:,}; see `executor dlq list`", Level.WARNING)
     if drifted:
-        message = f"these plans differ from their events: {some(drifted)}; see `executor replay PLAN`"
+        message = f"these plans differ from their events: {first_few(drifted)}; see `executor replay PLAN`"
         yield Finding(check="drift", status=Level.FAULT, message=message)
 
 
 def check_release(others: Sequence[str]) -> Iterator[Finding]:
     if others:
-        message = f"these workers run another release, and may refuse work: {some(others)}; stop them"
+        message = f"these workers run another release, and may refuse work: {first_few(others)}; stop them"
         yield Finding(check="release", status=Level.FAULT, message=message)
 
 
@@ -263,17 +264,29 @@ def check_quota(quotas: Sequence[Quota], unfinished: int) -> Iterator[Finding]:
 
 
 def check_subscriptions(subscriptions: Sequence[SubscriptionView], feed_length: int) -> Iterator[Finding]:
-    faults = [disabled_notice(it.name, it.disabled) for it in subscriptions if it.disabled]
-    faults += [f"{it.name} has {it.dead_letters:,} dead letters" for it in subscriptions if it.dead_letters]
+    faults = [
+        disabled_notice(subscription.name, subscription.disabled)
+        for subscription in subscriptions
+        if subscription.disabled
+    ]
     faults += [
-        f"{it.name} is {it.behind:,} changes behind, and the feed keeps {feed_length:,}"
-        for it in subscriptions
-        if it.behind > feed_length / 2
+        f"{subscription.name} has {subscription.dead_letters:,} dead letters"
+        for subscription in subscriptions
+        if subscription.dead_letters
+    ]
+    faults += [
+        f"{subscription.name} is {subscription.behind:,} changes behind, and the feed keeps {feed_length:,}"
+        for subscription in subscriptions
+        if subscription.behind > feed_length / 2
     ]
     if subscriptions:
-        bad = f"{some(faults)}; see `executor subscription list`"
+        bad = f"{first_few(faults)}; see `executor subscription list`"
         yield _finding(
-            "subscriptions", not faults, some([it.name for it in subscriptions]), bad, Level.WARNING
+            "subscriptions",
+            not faults,
+            first_few([subscription.name for subscription in subscriptions]),
+            bad,
+            Level.WARNING,
         )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from executor.doctor.checks import Finding, Level, some
+from executor.doctor.checks import Finding, Level, first_few
 from executor.domain.errors import Rejected
 from executor.ledger.errors import FAILURES, in_our_terms
 from executor.net.http.addresses import origin_of
@@ -76,17 +76,17 @@ def _judge_service(name: str, service: ServiceSettings, http: HttpClient, regist
     instances = listed or service.addresses
     for url in instances:
         http.check_host(url)
-    silent = _silent(instances)
+    down = _not_listening(instances)
     if instances:
-        count = f"{len(instances) - len(silent)} of {len(instances)} instances take a connection"
-        if not (faults or silent):
+        count = f"{len(instances) - len(down)} of {len(instances)} instances take a connection"
+        if not (faults or down):
             return Level.OK, count
-        faults.append(f"{count}; not {some(silent)}" if silent else count)
-    level = Level.WARNING if len(silent) < len(instances) else Level.FAULT
+        faults.append(f"{count}; not {first_few(down)}" if down else count)
+    level = Level.WARNING if len(down) < len(instances) else Level.FAULT
     return level, "; ".join(faults)
 
 
-def _silent(instances: Sequence[str]) -> list[str]:
+def _not_listening(instances: Sequence[str]) -> list[str]:
     with ThreadPoolExecutor(_AT_ONCE) as threads:
         return [url for url, up in zip(instances, threads.map(_listens, instances), strict=True) if not up]
 

@@ -44,8 +44,8 @@ def act(engine: Engine, selection: Selection, request: Request) -> list[str]:
     elif request.action is Action.RETRY:
         warnings = _retry_in_bulk(engine, selection, request)
     elif selection.whole:
-        warnings = _dropped_undos(engine, selection.plan_id, request)
-        on_plan(engine, selection.plan_id, lambda it: plans.control(it.plan, it.tally, request))
+        warnings = _dropped_undo_warnings(engine, selection.plan_id, request)
+        on_plan(engine, selection.plan_id, lambda record: plans.control(record.plan, record.tally, request))
     else:
         warnings = []
         _on_those_that_allow_it(engine, selection, request)
@@ -69,7 +69,7 @@ def allowed_for_task(engine: Engine, task_id: str) -> list[Action]:
 
 def approve(engine: Engine, plan_id: str, request: Request, wave: str | None) -> None:
     index = None if wave is None else find_wave(engine.plans.get(plan_id).plan, wave)
-    on_plan(engine, plan_id, lambda it: plans.approve(it.plan, it.tally, request, index))
+    on_plan(engine, plan_id, lambda record: plans.approve(record.plan, record.tally, request, index))
     follow_up(engine, plan_id)
 
 
@@ -81,7 +81,7 @@ def update(engine: Engine, plan_id: str, request: Request, given: Mapping[str, o
         raise BadInput("; ".join(f"{path[0]} {message}" for path, message in explain(invalid))) from None
     if not values:
         raise BadInput(f"Give one or more of {', '.join(Update.model_fields)}.")
-    on_plan(engine, plan_id, lambda it: plans.update(it.plan, it.tally, request, values))
+    on_plan(engine, plan_id, lambda record: plans.update(record.plan, record.tally, request, values))
     if "priority" in values:
         engine.plans.rerank(plan_id)
     follow_up(engine, plan_id, _HELP_SECONDS)
@@ -90,7 +90,7 @@ def update(engine: Engine, plan_id: str, request: Request, given: Mapping[str, o
 def retry_failed_by(engine: Engine, selection: Selection, request: Request, time: Millis) -> None:
     """Only Tasks that had failed by then, so that a repeat finishes the job and retries none twice."""
     verdict = _on_tasks(
-        engine, selection, request, lambda it: it.task.to_retry and it.task.updated_at <= time
+        engine, selection, request, lambda record: record.task.to_retry and record.task.updated_at <= time
     )
     if verdict.refusals and not verdict.accepted:
         raise verdict.refusal()
@@ -111,7 +111,7 @@ def revoke(engine: Engine, stage_message: StageMessage, request: Request) -> Non
     raise Refused("That stage is of an earlier run of the Task.")
 
 
-def _dropped_undos(engine: Engine, plan_id: str, request: Request) -> list[str]:
+def _dropped_undo_warnings(engine: Engine, plan_id: str, request: Request) -> list[str]:
     if request.action is Action.ROLLBACK:
         record = engine.plans.get(plan_id)
         if record.tally.dropped and record.counts[TaskStatus.ROLLBACK_FAILED]:
@@ -130,12 +130,12 @@ def on_plan(engine: Engine, plan_id: str, decide: Callable[[PlanRecord], None]) 
 
 
 def _on_all_or_none(engine: Engine, selection: Selection, request: Request) -> list[str]:
-    draft = PendingAction(engine, selection, request)
-    if draft.verdict.refusals:
-        raise draft.verdict.refusal()
-    draft.store()
-    draft.carry_out()
-    return draft.verdict.left_out
+    pending = PendingAction(engine, selection, request)
+    if pending.verdict.refusals:
+        raise pending.verdict.refusal()
+    pending.store()
+    pending.carry_out()
+    return pending.verdict.left_out
 
 
 def _on_those_that_allow_it(engine: Engine, selection: Selection, request: Request) -> None:
@@ -145,7 +145,9 @@ def _on_those_that_allow_it(engine: Engine, selection: Selection, request: Reque
 
 def _retry_in_bulk(engine: Engine, selection: Selection, request: Request) -> list[str]:
     record = engine.plans.get(selection.plan_id)
-    wanted = _stuck if record.plan.rolled_back else partial(_to_retry, by_wave=not selection.whole)
+    wanted = (
+        _undo_to_retry if record.plan.rolled_back else partial(_wanted_for_retry, by_wave=not selection.whole)
+    )
     pending = PendingAction(engine, selection, replace(request, in_bulk=True), wanted)
     if not _apply_if_any_accepts(pending):
         plans.refuse(
@@ -169,7 +171,7 @@ def _apply_if_any_accepts(pending: PendingAction) -> bool:
     return False
 
 
-def _to_retry(record: TaskRecord, *, by_wave: bool) -> bool:
+def _wanted_for_retry(record: TaskRecord, *, by_wave: bool) -> bool:
     """Also if it has just been retried, so that a repeat is harmless."""
     task = record.task
     if not task.status.ended:
@@ -177,22 +179,22 @@ def _to_retry(record: TaskRecord, *, by_wave: bool) -> bool:
     if task.to_retry or task.superseded_by or (by_wave and task.undone_with_wave and not task.dropped):
         return True
     if task.status is TaskStatus.ROLLED_BACK and task.counted:
-        way_on = "--tenant or --wave" if task.undone_with_wave else "--tenant"
-        raise Refused(f"Tenant {task.tenant_id} was rolled back by a person. Allowed: retry with {way_on}.")
+        options = "--tenant or --wave" if task.undone_with_wave else "--tenant"
+        raise Refused(f"Tenant {task.tenant_id} was rolled back by a person. Allowed: retry with {options}.")
     return False
 
 
-def _stuck(record: TaskRecord) -> bool:
+def _undo_to_retry(record: TaskRecord) -> bool:
     return record.task.undo is not None and (record.task.dead or not record.task.status.ended)
 
 
 def _on_tasks(engine: Engine, selection: Selection, request: Request, wanted: Wanted) -> Verdict:
     """For a worker, whose own request is sent again if it dies."""
-    total, rest = Verdict(), selection.task_ids
-    chunk = list(islice(rest, CHUNK))
+    total, remaining = Verdict(), selection.task_ids
+    chunk = list(islice(remaining, CHUNK))
     while chunk:
         with suppress(Outdated):
             record = plan_for_tasks(engine, selection.plan_id, request.action)
             total.add(amend(engine, record, chunk, request, wanted))
-            chunk = list(islice(rest, CHUNK))
+            chunk = list(islice(remaining, CHUNK))
     return total

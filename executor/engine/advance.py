@@ -21,7 +21,7 @@ from executor.status.plans import describe_plan
 
 log = logging.getLogger(__name__)
 # How soon to look again whether an earlier wave's rollback may begin.
-_TURN_MILLIS = 200
+_SCAN_POLL_MILLIS = 200
 
 
 def advance(engine: Engine, plan_id: str, seconds: float) -> None:
@@ -33,7 +33,7 @@ def advance(engine: Engine, plan_id: str, seconds: float) -> None:
             if _work_on_tasks(engine, record):
                 if time.monotonic() >= deadline:
                     return
-            elif not _decide(engine, record):
+            elif not _advance_lifecycle(engine, record):
                 return
 
 
@@ -53,7 +53,7 @@ def _work_on_tasks(engine: Engine, record: PlanRecord) -> bool:
         carry_out(engine, record, record.batch)
     elif chunk := next_chunk(engine, record):
         task_ids, scan = chunk
-        amend(engine, record, task_ids, scan.directive, _not_settled_by_hand, scan)
+        amend(engine, record, task_ids, scan.directive, _undo_not_dropped, scan)
     elif record.at(QueueState.BLOCKED) and not plan.directive and stopped_by_budget(plan, record.tally):
         engine.plans.unblock(plan.id)
     else:
@@ -61,25 +61,27 @@ def _work_on_tasks(engine: Engine, record: PlanRecord) -> bool:
     return True
 
 
-def _not_settled_by_hand(record: TaskRecord) -> bool:
+def _undo_not_dropped(record: TaskRecord) -> bool:
     return not (record.task.dropped and record.task.undo)
 
 
-def _decide(engine: Engine, record: PlanRecord) -> bool:
+def _advance_lifecycle(engine: Engine, record: PlanRecord) -> bool:
     """True if there may be more to do."""
     plan, scanning = record.plan, unfinished_scan(record) is not None
     idle = not (scanning or record.in_flight or record.at(QueueState.BLOCKED))
-    confirmed = all(look.done and look.stamp == record.stamp for look in record.confirmations.values())
+    confirmed = all(check.done and check.stamp == record.stamp for check in record.confirmations.values())
     advance_lifecycle(
         plan, record.tally, record.now, last_end=record.last_end, idle=idle, confirmed=confirmed
     )
     if not plan.unsaved:
-        due = record.now + _TURN_MILLIS if scanning else bake_ends_at(plan, record.tally, record.last_end)
+        due = (
+            record.now + _SCAN_POLL_MILLIS if scanning else bake_ends_at(plan, record.tally, record.last_end)
+        )
         confirm_later(engine, record)
         engine.plans.clear_dirty(record, due)
         return False
-    if looks := still_to_confirm(record):
-        engine.plans.ask_to_confirm(plan.id, looks)
+    if checks := still_to_confirm(record):
+        engine.plans.ask_to_confirm(plan.id, checks)
         engine.plans.clear_dirty(record, None)
         return False
     if plan.status.ended:

@@ -33,10 +33,10 @@ class Verdict:
         self.refusals |= other.refusals
 
     def refusal(self) -> Refused:
-        lines = list(islice(self.refusals.values(), _REFUSALS_SHOWN))
-        if more := len(self.refusals) - len(lines):
-            lines.append(f"And {more:,} more tenants.")
-        return Refused("\n".join(lines))
+        reasons = list(islice(self.refusals.values(), _REFUSALS_SHOWN))
+        if more := len(self.refusals) - len(reasons):
+            reasons.append(f"And {more:,} more tenants.")
+        return Refused("\n".join(reasons))
 
     @property
     def left_out(self) -> list[str]:
@@ -88,22 +88,26 @@ def amend(
     total = Verdict()
     while True:
         verdict = judge(ledger, record, task_ids, request, wanted)
-        again = (
+        changed_meanwhile = (
             ledger.plans.amend(record, verdict.amendments, progress)
             if verdict.amendments or progress
             else set()
         )
-        verdict.accepted -= again
+        verdict.accepted -= changed_meanwhile
         total.add(verdict)
-        if not again:
+        if not changed_meanwhile:
             return total
-        task_ids = sorted(again)
+        task_ids = sorted(changed_meanwhile)
 
 
 def _superseder(task: Task, contest: Contest) -> str | None:
     """By what the Task has done so far. Its worker judges again, by what it has yet to do."""
-    barring = (it for it in contest.others if it.task_id == task.superseded_by or bars_retry(it, contest.own))
-    return next((plan_id_of(it.task_id) for it in barring), None)
+    barring = (
+        other
+        for other in contest.others
+        if other.task_id == task.superseded_by or bars_retry(other, contest.own)
+    )
+    return next((plan_id_of(other.task_id) for other in barring), None)
 
 
 def _queue_state(before: TaskRecord, task: Task) -> QueueState | None:

@@ -32,14 +32,18 @@ class PendingAction:
                 # The rest of a wave need not be read before it is paused.
                 self._batches.append(Batch(request, positions))
                 continue
-            found = judge(
-                ledger, record, [task_id(selection.plan_id, at) for at in positions], request, wanted
+            verdict = judge(
+                ledger,
+                record,
+                [task_id(selection.plan_id, position) for position in positions],
+                request,
+                wanted,
             )
-            self.verdict.add(found)
-            self._reopens |= any(map(_restarts, found.amendments))
-            if found.amendments:
+            self.verdict.add(verdict)
+            self._reopens |= any(map(_restarts, verdict.amendments))
+            if verdict.amendments:
                 self._batches.append(
-                    _pinned(request, found.amendments) if pinned else Batch(request, positions)
+                    _pinned(request, verdict.amendments) if pinned else Batch(request, positions)
                 )
 
     def store(self) -> None:
@@ -64,12 +68,12 @@ class PendingAction:
 def carry_out(ledger: Ledger, record: PlanRecord, batch: Batch) -> Verdict:
     """Raises Outdated if the plan has changed, or another process has done this batch."""
 
-    def wanted(it: TaskRecord) -> bool:
+    def wanted(stored: TaskRecord) -> bool:
         allow_for_tasks(record.plan, record.tally, batch.request.action)
-        if batch.versions is None or not it.task.status.ended:
+        if batch.versions is None or not stored.task.status.ended:
             return True
-        if batch.versions.get(position_of(it.task.id)) != it.task.version:
-            raise Refused(f"Tenant {it.task.tenant_id} has become {it.task.status} meanwhile.")
+        if batch.versions.get(position_of(stored.task.id)) != stored.task.version:
+            raise Refused(f"Tenant {stored.task.tenant_id} has become {stored.task.status} meanwhile.")
         return True
 
     task_ids = [task_id(record.plan.id, at) for at in batch.positions]
@@ -87,10 +91,10 @@ def _restarts(amendment: Amendment) -> bool:
 
 
 def _pinned(request: Request, amendments: Sequence[Amendment]) -> Batch:
-    tasks = [it.before.task for it in amendments]
+    tasks = [amendment.before.task for amendment in amendments]
     versions = {position_of(task.id): task.version for task in tasks if task.status.ended}
     return Batch(request, [position_of(task.id) for task in tasks], versions)
 
 
 def _chunks(positions: Sequence[int]) -> Iterator[list[int]]:
-    return (list(positions[at : at + CHUNK]) for at in range(0, len(positions), CHUNK))
+    return (list(positions[start : start + CHUNK]) for start in range(0, len(positions), CHUNK))

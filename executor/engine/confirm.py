@@ -27,7 +27,7 @@ from executor.ledger.task_record import Amendment, TaskRecord
 _CHUNK = 200
 _LEAST_DELAY_MILLIS = 1000
 _LOST = "WRITE_LOST"
-_CLAIMS = {EventType.PLAN_WAVE_OPENED, EventType.PLAN_COMPLETED, EventType.PLAN_ROLLED_BACK}
+_SUCCESS_EVENTS = {EventType.PLAN_WAVE_OPENED, EventType.PLAN_COMPLETED, EventType.PLAN_ROLLED_BACK}
 
 # Given a plan's id, some of its Tasks' journals, and whether those Tasks are undone: for each that has lost a
 # write, the index of the stage and the words for it. Raises StepError if a server cannot be read.
@@ -37,12 +37,12 @@ FindLosses = Callable[[str, Mapping[str, Sequence[JournalEntry]], bool], Mapping
 def still_to_confirm(record: PlanRecord) -> dict[str, Confirmation]:
     """The looks that must come before the plan's unsaved events, by queue."""
     events = {event.type for event in record.plan.unsaved}
-    if not events & {*_CLAIMS, EventType.PLAN_FAILED}:
+    if not events & {*_SUCCESS_EVENTS, EventType.PLAN_FAILED}:
         return {}
 
     # A plan that fails anyway does not wait for a server that is gone, and nor does a forced rollback.
     forced = any(event.data.get("force") for event in record.plan.unsaved)
-    lenient = forced or not events & _CLAIMS
+    lenient = forced or not events & _SUCCESS_EVENTS
 
     def suffices(check: Confirmation) -> bool:
         if check.stamp != record.stamp:
@@ -61,15 +61,15 @@ def confirm_later(engine: Engine, record: PlanRecord) -> None:
     plan = record.plan
     if not plan.stands_still or record.in_flight:
         return
-    looks = {
-        queue_name: Confirmation(record.stamp, error=look.error)
-        for queue_name, look in record.confirmations.items()
-        if not look.covers(record.moves)
+    checks = {
+        queue_name: Confirmation(record.stamp, error=check.error)
+        for queue_name, check in record.confirmations.items()
+        if not check.covers(record.moves)
     }
-    if looks:
-        failed = any(look.error for look in looks.values())
+    if checks:
+        failed = any(check.error for check in checks.values())
         delay = max(record.now - record.last_end, _LEAST_DELAY_MILLIS) if failed else 0
-        engine.plans.ask_to_confirm(plan.id, looks, delay)
+        engine.plans.ask_to_confirm(plan.id, checks, delay)
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Confirmer:
     def _confirm(self, plan_id: str, queue_name: str) -> None:
         record = self.engine.plans.get(plan_id)
         try:
-            self._look(record, queue_name)
+            self._check_writes(record, queue_name)
             found = Confirmation(record.stamp, done=True)
         except StepError as error:
             found = Confirmation(record.stamp, error=str(error))
@@ -95,30 +95,34 @@ class Confirmer:
             found = Confirmation()
         self.engine.plans.confirm(plan_id, queue_name, found)
 
-    def _look(self, record: PlanRecord, queue_name: str) -> None:
+    def _check_writes(self, record: PlanRecord, queue_name: str) -> None:
         plan = record.plan
         stages = [stage.name for stage in self.engine.plans.definition(plan.id).stages]
         going = plan.goes_forward and not plan.stands_still and not plan.over_budget(record.tally)
         opens_a_wave = going and 0 < plan.opened < len(plan.waves)
         first = plan.waves[plan.opened - 1].start if opens_a_wave else 0
         briefs = (
-            it
-            for it in self.engine.tasks.briefs(plan.id, range(first, record.reach))
-            if it.queue_name == queue_name
+            brief
+            for brief in self.engine.tasks.briefs(plan.id, range(first, record.reach))
+            if brief.queue_name == queue_name
         )
         while chunk := list(islice(briefs, _CHUNK)):
             for status in (TaskStatus.COMPLETED, TaskStatus.ROLLED_BACK):
-                ids = [task_id(plan.id, it.position) for it in chunk if it.status is status]
-                before = {it.task.id: it for it in self.engine.tasks.read(ids) if it.task.status is status}
+                ids = [task_id(plan.id, brief.position) for brief in chunk if brief.status is status]
+                before = {
+                    stored.task.id: stored
+                    for stored in self.engine.tasks.read(ids)
+                    if stored.task.status is status
+                }
                 if before:
                     journals = {
                         id: _relied_on(before[id].task, journal, stages)
                         for id, journal in self.engine.tasks.journals(list(before)).items()
                     }
                     losses = self.find_losses(plan.id, journals, status is TaskStatus.ROLLED_BACK)
-                    self._fail(record, stages, [(before[id], *loss) for id, loss in losses.items()])
+                    self._fail_tasks(record, stages, [(before[id], *loss) for id, loss in losses.items()])
 
-    def _fail(
+    def _fail_tasks(
         self, record: PlanRecord, stages: Sequence[str], losses: Sequence[tuple[TaskRecord, int, str]]
     ) -> None:
         plan, amendments = record.plan, []
@@ -145,4 +149,8 @@ def _relied_on(task: Task, journal: list[JournalEntry], stages: Sequence[str]) -
     """A stage that the latest run skipped may have entries from an earlier one."""
     if task.undo or not task.checkpoint:
         return journal
-    return [it for it in journal if it.stage < 0 or stages[it.stage] not in task.checkpoint.skipped_stages]
+    return [
+        entry
+        for entry in journal
+        if entry.stage < 0 or stages[entry.stage] not in task.checkpoint.skipped_stages
+    ]

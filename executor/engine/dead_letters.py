@@ -24,28 +24,30 @@ def choose(engine: Engine, ids: Sequence[str], plan: str | None, code: str | Non
     chosen = [
         record for record in records if plan_id in (None, record.task.plan_id) and has_code(record, code)
     ]
-    return sorted(chosen, key=lambda it: (_code(it), it.task.plan_id, position_of(it.task.id)))
+    return sorted(
+        chosen, key=lambda record: (_code(record), record.task.plan_id, position_of(record.task.id))
+    )
 
 
 def act_on(engine: Engine, records: Iterable[TaskRecord], request: Request, *, named: bool) -> Verdict:
     """Those that do not allow the action are left out. But if a `named` one cannot be dropped, none is."""
     selections, total = by_plan(record.task.id for record in records), Verdict()
     wanted = _redrivable if request.action is Action.RETRY else lambda _: True
-    drafts = []
+    pending_actions = []
     for selection in selections:
         try:
-            drafts.append(PendingAction(engine, selection, request, wanted))
+            pending_actions.append(PendingAction(engine, selection, request, wanted))
         except Refused as refusal:
             total.refusals[selection.plan_id] = str(refusal)
     if named and request.action is Action.DROP:
-        for draft in drafts:
-            if draft.verdict.refusals:
-                raise draft.verdict.refusal()
-    for draft in drafts:
-        draft.store()
-    for draft in drafts:
-        draft.carry_out()
-        total.add(draft.verdict)
+        for pending in pending_actions:
+            if pending.verdict.refusals:
+                raise pending.verdict.refusal()
+    for pending in pending_actions:
+        pending.store()
+    for pending in pending_actions:
+        pending.carry_out()
+        total.add(pending.verdict)
     for selection in selections:
         follow_up(engine, selection.plan_id)
     if total.refusals and not total.accepted:
@@ -68,7 +70,7 @@ def by_plan(task_ids: Iterable[str]) -> list[Selection]:
     positions: dict[str, list[int]] = {}
     for task_id in task_ids:
         positions.setdefault(plan_id_of(task_id), []).append(position_of(task_id))
-    return [Selection(plan_id, sorted(them), named=True) for plan_id, them in sorted(positions.items())]
+    return [Selection(plan_id, sorted(in_plan), named=True) for plan_id, in_plan in sorted(positions.items())]
 
 
 def _task_id(engine: Engine, reference: str) -> str:

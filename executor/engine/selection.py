@@ -13,7 +13,7 @@ from executor.ledger.ledger import Ledger
 
 # A stage's Celery id is its Task's id with two more numbers.
 _TASK_ID = re.compile(r"([0-9a-f]{16})-([0-9]{1,9})(?:-[0-9]+-[0-9]+)?")
-_NAMED = 20
+_NAMES_SHOWN = 20
 
 Tenants = str | Iterable[str] | None
 
@@ -39,10 +39,10 @@ def select(ledger: Ledger, reference: str, tenants: Tenants = None, wave: str | 
     """`reference` names a plan, or one Task by its id or by a Celery id."""
     if not isinstance(reference, str):
         raise BadInput(f"Name a plan by its id or name, not by a {type(reference).__name__}.")
-    if one := find_task(ledger, reference):
+    if single_task := find_task(ledger, reference):
         if tenants is not None or wave is not None:
             raise BadInput(f"{reference} is one Task. To choose tenants or a wave, name its plan.")
-        return one
+        return single_task
     plan = ledger.plans.get(ledger.plans.find(reference)).plan
     index = None if wave is None else find_wave(plan, wave)
     positions = range(plan.total) if index is None else range(plan.waves[index].start, plan.waves[index].stop)
@@ -55,7 +55,7 @@ def select(ledger: Ledger, reference: str, tenants: Tenants = None, wave: str | 
     found = _positions_of(ledger, plan.id, names)
     if missing := [repr(name) for name in names if found.get(name, -1) not in positions]:
         owner = f"Plan {plan.id}" if wave is None else f"Wave {wave} of plan {plan.id}"
-        raise NotFound(f"{owner} has no tenant {', '.join(missing[:_NAMED])}.")
+        raise NotFound(f"{owner} has no tenant {', '.join(missing[:_NAMES_SHOWN])}.")
     return Selection(plan.id, sorted(set(found.values())), named=True)
 
 

@@ -35,7 +35,7 @@ def disk_fault(folder: Path) -> Unreachable | None:
             return Unreachable(
                 f"The disk of the private Redis is full: {folder}. Plans go on once it has room."
             )
-        for line in _log_of(folder)[-2:]:
+        for line in _log_tail(folder)[-2:]:
             if "AOF write error" in line or "Can't persist AOF" in line:
                 return Unreachable(
                     f"The private Redis has stopped, as it cannot write to its disk: see {folder / _LOG}."
@@ -95,7 +95,8 @@ class PrivateRedis:
                         _sync_path(self._folder)
                     return
         raise disk_fault(self._folder) or Unreachable(
-            f"The private Redis did not start. The end of {self._folder / _LOG}: {_log_of(self._folder)[-1]}"
+            f"The private Redis did not start. The end of {self._folder / _LOG}: "
+            + _log_tail(self._folder)[-1]
         )
 
     def _start_keeper(self) -> subprocess.Popen[bytes]:
@@ -129,7 +130,7 @@ class PrivateRedis:
         return process
 
 
-def _log_of(folder: Path) -> list[str]:
+def _log_tail(folder: Path) -> list[str]:
     """Its last lines."""
     with (folder / _LOG).open("rb") as log:
         log.seek(max(log.seek(0, os.SEEK_END) - 2000, 0))
@@ -138,9 +139,9 @@ def _log_of(folder: Path) -> list[str]:
 
 def _sync_path(folder: Path) -> None:
     """Redis syncs its files, but a crash could still lose the new folders that lead to them."""
-    for each in (folder, *folder.parents):
+    for path in (folder, *folder.parents):
         with suppress(OSError):
-            handle = os.open(each, os.O_RDONLY)
+            handle = os.open(path, os.O_RDONLY)
             try:
                 os.fsync(handle)
             finally:

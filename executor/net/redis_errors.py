@@ -5,13 +5,13 @@ import re
 import redis
 
 # The code opens the answer, unless a pipeline, a transaction or a script on Redis 6 has put words before it.
-_PASSING = re.compile(
+_TEMPORARY = re.compile(
     r"(?:^|: -?)(OOM|MISCONF|LOADING|READONLY|BUSY|MASTERDOWN|NOREPLICAS|UNBLOCKED|TRYAGAIN|NOSCRIPT) "
 )
 
 
 def passing_code(error: redis.RedisError) -> str | None:
-    found = _PASSING.match(f"{error.status_code} ") or _PASSING.search(str(error))
+    found = _TEMPORARY.match(f"{error.status_code} ") or _TEMPORARY.search(str(error))
     return found[1] if found else None
 
 

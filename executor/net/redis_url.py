@@ -25,8 +25,8 @@ _CONNECTIONS = {"redis": TcpConnection, "rediss": TlsConnection, "unix": UnixCon
 def normalise(url: str) -> str:
     """The URL as redis-py reads it. Celery's spellings are taken too."""
     url = re.sub(r"^[\w+]+://", lambda scheme: scheme[0].lower(), url.strip())
-    place, mark, query = re.sub(r"^(redis\+)?socket://", "unix://", url).partition("?")
-    if not _is_address(place):
+    address, mark, query = re.sub(r"^(redis\+)?socket://", "unix://", url).partition("?")
+    if not _is_address(address):
         hint = " Percent-encode special characters in a password." if "@" in url else ""
         forms = _SENTINEL_FORM if "sentinel" in url.partition(":")[0] or "," in url else _FORMS
         raise BadInput(f"{without_password(url)} is not a Redis address. {forms}{hint}")
@@ -34,7 +34,7 @@ def normalise(url: str) -> str:
     after_password = False
     for name, value in parse_qsl(query, keep_blank_values=True):
         # What is no name is likely the rest of a password.
-        fault = fault_of(name, value, place.partition(":")[0])
+        fault = fault_of(name, value, address.partition(":")[0])
         if not name.isidentifier() or "#" in query or (fault and after_password):
             raise BadInput(
                 f"{without_password(url)} is not a Redis address. Give NAME=VALUE&NAME=VALUE after its '?'. "
@@ -43,7 +43,7 @@ def normalise(url: str) -> str:
         if fault:
             raise BadInput(f"In {without_password(url)}, the option {name} {fault}.")
         after_password = name.endswith("password")
-    return place + mark + query
+    return address + mark + query
 
 
 def _respelt(option: str) -> str:
@@ -53,13 +53,13 @@ def _respelt(option: str) -> str:
     return ("db" if name == "virtual_host" else name) + equals + value.replace("@", "%40")
 
 
-def _is_address(place: str) -> bool:
+def _is_address(address: str) -> bool:
     try:
-        if sentinels := SentinelUrl.parse(place):
+        if sentinels := SentinelUrl.parse(address):
             _check_hosts(*(host for host, _ in sentinels.hosts))
             return True
-        parts = urlsplit(place)
-        redis.ConnectionPool.from_url(place).make_connection()
+        parts = urlsplit(address)
+        redis.ConnectionPool.from_url(address).make_connection()
         _check_hosts(parts.hostname or "")
     except (ValueError, TypeError, redis.RedisError):
         return False
@@ -78,9 +78,9 @@ def _check_hosts(*hosts: str) -> None:
 def without_password(url: str) -> str:
     # Not by parsing: a URL that does not parse may hold a password too.
     scheme = found[0] if (found := re.match(r"[\w+]+://", url)) else ""
-    login, _, place = url.removeprefix(scheme).rpartition("@")
+    login, _, address = url.removeprefix(scheme).rpartition("@")
     # That @ may be in a password among the options, and then what follows it is the rest of that password.
-    return scheme + ("…" if re.search(r"[?&]\w+=", login) else re.split(r"[?&]", place)[0])
+    return scheme + ("…" if re.search(r"[?&]\w+=", login) else re.split(r"[?&]", address)[0])
 
 
 def options_of(url: str) -> dict[str, Any]:
@@ -106,7 +106,7 @@ def connect(url: str, **options: Any) -> redis.Redis:
 def for_celery(url: str) -> str:
     """Celery only shows this. Flower's own client goes by it to count messages, and takes one sentinel."""
     options, scheme = options_of(url), url.partition(":")[0]
-    user, password = (quote(options.get(it, ""), safe="") for it in ("username", "password"))
+    user, password = (quote(options.get(name, ""), safe="") for name in ("username", "password"))
     login, database = f"{user}:{password}@" if user or password else "", options["db"]
     if sentinels := options.get("sentinels"):
         return f"sentinel://{login}{shown(sentinels.hosts[0])}/{database}"

@@ -24,10 +24,10 @@ _STEP_LISTS = ("steps", "rollback", "preflight", "after_rollback")
 def plan_schema(settings: Settings) -> Schema:
     steps: dict[str, type[BaseModel]] = {
         **BUILT_IN,
-        **{name: it.own for name, it in custom_types(settings.include).items()},
+        **{name: custom.own for name, custom in custom_types(settings.include).items()},
     }
     models: list[type[BaseModel]] = [PlanSpec, TenantFile, TenantList, *steps.values()]
-    found, whole = models_json_schema([(it, "validation") for it in models], schema_generator=Accepting)
+    found, whole = models_json_schema([(model, "validation") for model in models], schema_generator=Accepting)
     refs, definitions = {model: ref for (model, _), ref in found.items()}, whole["$defs"]
     plan = definitions.pop("PlanSpec")
     plan["properties"]["tenants"] = {
@@ -42,7 +42,9 @@ def plan_schema(settings: Settings) -> Schema:
         for key in definition["properties"].keys() & _STEP_LISTS:
             definition["properties"][key]["items"] = {"$ref": "#/$defs/AnyStep"}
     plain = ("StageSpec", "WaveSpec", "RetryPolicy")
-    definitions = {name: _as_written(it, templated=name not in plain) for name, it in definitions.items()}
+    definitions = {
+        name: _as_written(schema, templated=name not in plain) for name, schema in definitions.items()
+    }
     definitions["AnyStep"] = {
         "type": "object",
         "required": ["type"],
@@ -64,7 +66,7 @@ def plan_schema(settings: Settings) -> Schema:
 
 def _as_written(definition: Schema, *, templated: bool) -> Schema:
     """Keys may be camelCase, and choices in any case. Only the usual spellings are offered."""
-    if all(isinstance(it, str) for it in definition.get("enum", [None])):
+    if all(isinstance(choice, str) for choice in definition.get("enum", [None])):
         return {
             "anyOf": [definition, {"type": "string", "pattern": "|".join(map(_any_case, definition["enum"]))}]
         }
@@ -88,6 +90,9 @@ def _as_written(definition: Schema, *, templated: bool) -> Schema:
 def _any_case(word: str) -> str:
     return (
         "^"
-        + "".join(f"[{it.lower()}{it.upper()}]" if it.isalpha() else f"{re.escape(it)}?" for it in word)
+        + "".join(
+            f"[{letter.lower()}{letter.upper()}]" if letter.isalpha() else f"{re.escape(letter)}?"
+            for letter in word
+        )
         + "$"
     )

@@ -33,11 +33,14 @@ class Template:
 
     def __init__(self, text: str, /, **values: object) -> None:
         choices = [
-            it if isinstance(it, Iterable) and not isinstance(it, Key) else [it] for it in values.values()
+            value if isinstance(value, Iterable) and not isinstance(value, Key) else [value]
+            for value in values.values()
         ]
         try:
             template = SandboxedEnvironment(undefined=StrictUndefined).from_string(text)
-            self._keys = listed(template.render(zip(values, it, strict=True)) for it in product(*choices))
+            self._keys = listed(
+                template.render(zip(values, combination, strict=True)) for combination in product(*choices)
+            )
         except TemplateError as error:
             raise ValueError(f"the template {text!r}: {error}") from None
 
@@ -66,15 +69,15 @@ def find(redis: Any, keys: Keys) -> tuple[Key, ...]:
     return listed(keys() if callable(keys) else keys)
 
 
-def extend(redis: Any, lives: Sequence[tuple[Key, float]]) -> list[bool | Exception]:
+def extend(redis: Any, ttls: Sequence[tuple[Key, float]]) -> list[bool | Exception]:
     """Make each key last at least its seconds. Gives whether it exists, or what went wrong."""
     answers: list[Any] = []
     try:
-        for start in range(0, len(lives), BATCH):
+        for start in range(0, len(ttls), BATCH):
             with redis.pipeline(transaction=False) as pipe:
-                for key, seconds in lives[start : start + BATCH]:
+                for key, seconds in ttls[start : start + BATCH]:
                     pipe.eval(_EXTEND, 1, key, math.ceil(seconds * 1000))
                 answers += pipe.execute(raise_on_error=False)
     except Exception as error:  # The timer must outlive whatever a client raises.
-        answers += [error] * (len(lives) - len(answers))
+        answers += [error] * (len(ttls) - len(answers))
     return [answer if isinstance(answer, Exception) else answer != _NO_KEY for answer in answers]

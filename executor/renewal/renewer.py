@@ -16,7 +16,7 @@ from executor.net.arguments import check_client
 from executor.renewal.keys import BATCH, Keys, Pattern, listed
 from executor.renewal.policies import Seconds, Stop, fraction
 from executor.renewal.status import Counters, Health, State, Status
-from executor.renewal.turn import Terms, take_turn
+from executor.renewal.tick import Terms, run_tick
 
 log = logging.getLogger("executor.renewal")
 
@@ -32,26 +32,26 @@ _SLOW_THREADS = 8
 class Renewal:
     """One registered set of keys. A turn that is under way when it is paused or cancelled still lands."""
 
-    __slots__ = ("_due", "_renewer", "_status", "_terms", "_ticket")
+    __slots__ = ("_due", "_epoch", "_renewer", "_status", "_terms")
 
     def __init__(self, renewer: "Renewer", terms: Terms) -> None:
         self._renewer, self._terms, self._status = renewer, terms, Status()
         # Only the turn that has this ticket counts. The timer passes over any other.
-        self._ticket, self._due = 0, time.monotonic()
+        self._epoch, self._due = 0, time.monotonic()
 
     def status(self) -> Status:
         return self._status
 
     def pause(self) -> None:
-        self._renewer._move(self, State.PAUSED)
+        self._renewer._set_state(self, State.PAUSED)
 
     def resume(self) -> None:
         """Its next turn is at once."""
-        self._renewer._move(self, State.ACTIVE)
+        self._renewer._set_state(self, State.ACTIVE)
 
     def cancel(self) -> None:
         """Its keys expire when their TTL has passed."""
-        self._renewer._move(self, State.CANCELLED)
+        self._renewer._set_state(self, State.CANCELLED)
 
 
 class _Tick(NamedTuple):
@@ -72,10 +72,10 @@ class Renewer:
         self._changed = threading.Condition()
         self._renewals: set[Renewal] = set()
         self._queue: list[_Tick] = []
-        self._tickets = itertools.count(1)
+        self._epochs = itertools.count(1)
         self._totals: Counter[str] = Counter()
         self._slow = ThreadPoolExecutor(_SLOW_THREADS, "renewal")
-        self._timer = threading.Thread(target=self._keep_time, name="renewal", daemon=True)
+        self._timer = threading.Thread(target=self._run_timer, name="renewal", daemon=True)
         self._timer.start()
 
     def register(
@@ -99,13 +99,13 @@ class Renewer:
 
     def health(self) -> Health:
         with self._changed:
-            active = [it for it in self._renewals if it._status.state is State.ACTIVE]
+            active = [renewal for renewal in self._renewals if renewal._status.state is State.ACTIVE]
         late = time.monotonic() - _OVERDUE_SECONDS
         troubled = {
-            "overdue": sum(it._due < late for it in active),
-            "failing": sum(it._status.failing for it in active),
+            "overdue": sum(renewal._due < late for renewal in active),
+            "failing": sum(renewal._status.failing for renewal in active),
             "without any of their keys": sum(
-                bool(it._status.missing) and not it._status.alive for it in active
+                bool(renewal._status.missing) and not renewal._status.alive for renewal in active
             ),
         }
         problems = [
@@ -129,28 +129,28 @@ class Renewer:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def _move(self, renewal: Renewal, state: State) -> None:
+    def _set_state(self, renewal: Renewal, state: State) -> None:
         with self._changed:
             if renewal not in self._renewals or renewal._status.state is state:
                 return
-            renewal._status, renewal._ticket = replace(renewal._status, state=state), next(self._tickets)
+            renewal._status, renewal._epoch = replace(renewal._status, state=state), next(self._epochs)
             if state is State.ACTIVE:
                 self._schedule(renewal, time.monotonic())
             elif state is State.CANCELLED:
                 self._renewals.remove(renewal)
 
     def _schedule(self, renewal: Renewal, due: float, slack: float = 0) -> None:
-        renewal._ticket, renewal._due = next(self._tickets), due
-        heapq.heappush(self._queue, _Tick(due + slack, due, renewal._ticket, renewal))
+        renewal._epoch, renewal._due = next(self._epochs), due
+        heapq.heappush(self._queue, _Tick(due + slack, due, renewal._epoch, renewal))
         if self._queue[0].renewal is renewal:
             self._changed.notify()
 
-    def _keep_time(self) -> None:
+    def _run_timer(self) -> None:
         while due := self._next_due():
-            for turn in due:
-                if turn.renewal._terms.slow:
-                    self._slow.submit(self._renew, [turn])
-            self._renew([turn for turn in due if not turn.renewal._terms.slow])
+            for tick in due:
+                if tick.renewal._terms.slow:
+                    self._slow.submit(self._renew, [tick])
+            self._renew([tick for tick in due if not tick.renewal._terms.slow])
 
     def _next_due(self) -> list[_Tick]:
         """Waits for some. There are none once the renewer is closed."""
@@ -164,19 +164,19 @@ class Renewer:
         return due
 
     def _renew(self, due: list[_Tick]) -> None:
-        due = [turn for turn in due if turn.epoch == turn.renewal._ticket]
-        outcomes = take_turn(self._redis, [(turn.renewal._terms, turn.renewal._status) for turn in due])
-        news = []
+        due = [tick for tick in due if tick.epoch == tick.renewal._epoch]
+        outcomes = run_tick(self._redis, [(tick.renewal._terms, tick.renewal._status) for tick in due])
+        faults = []
         with self._changed:
-            for turn, (status, delay) in zip(due, outcomes, strict=True):
-                renewal = turn.renewal
-                if turn.epoch == renewal._ticket:
-                    news += _news(renewal._status, status)
-                    self._note(renewal, status, delay)
-        if news:
-            log.warning("%s", news[0] + (f" (and {len(news) - 1:,} more)" if news[1:] else ""))
+            for tick, (status, delay) in zip(due, outcomes, strict=True):
+                renewal = tick.renewal
+                if tick.epoch == renewal._epoch:
+                    faults += _new_faults(renewal._status, status)
+                    self._record(renewal, status, delay)
+        if faults:
+            log.warning("%s", faults[0] + (f" (and {len(faults) - 1:,} more)" if faults[1:] else ""))
 
-    def _note(self, renewal: Renewal, status: Status, delay: float) -> None:
+    def _record(self, renewal: Renewal, status: Status, delay: float) -> None:
         if status.state is not State.STOPPED or status.renewals > renewal._status.renewals:
             self._totals.update(
                 turns=1, renewed=status.alive, missing=len(status.missing), failed=len(status.failed)
@@ -190,7 +190,7 @@ class Renewer:
             self._schedule(renewal, due, min(delay * _LATE_SHARE, _SLACK_SECONDS))
 
 
-def _news(before: Status, after: Status) -> list[str]:
+def _new_faults(before: Status, after: Status) -> list[str]:
     """A fault is logged as it begins, not at every turn."""
     if not (after.missing or after.failing):
         return []

@@ -103,14 +103,15 @@ class ServiceSettings(Model):
     nacos: NacosSettings | None = None
 
     @model_validator(mode="after")
-    def _somewhere(self) -> Self:
+    def _has_instances(self) -> Self:
         if not (self.addresses or self.nacos):
             raise ValueError("give `addresses`, `nacos`, or both")
         return self
 
 
 _Service = Annotated[
-    ServiceSettings, BeforeValidator(lambda it: {"addresses": it} if isinstance(it, str | list) else it)
+    ServiceSettings,
+    BeforeValidator(lambda given: {"addresses": given} if isinstance(given, str | list) else given),
 ]
 
 
@@ -183,7 +184,7 @@ class Settings(BaseSettings):
 
     @field_validator("services", "connections")
     @classmethod
-    def _told_apart(cls, table: dict[str, T]) -> dict[str, T]:
+    def _distinct_names(cls, table: dict[str, T]) -> dict[str, T]:
         """A variable's name has no `-` and no case, so it can miss the entry that it was to replace."""
         seen: dict[str, str] = {}
         for name in table:

@@ -14,16 +14,18 @@ def without_strays(
 ) -> dict[str, Any]:
     """`variables` and `file` are the settings as each gives them, not yet validated."""
     for _, table, name in _entries(environment):
-        own, filed = _at(variables, table, name), _at(file, table, name)
-        if not isinstance(own, dict):
+        from_variables, from_file = _at(variables, table, name), _at(file, table, name)
+        if not isinstance(from_variables, dict):
             continue
-        if table == "webhooks" and filed is None and "url" not in own:
-            own.clear()
+        if table == "webhooks" and from_file is None and "url" not in from_variables:
+            from_variables.clear()
         # With more than a login, Nacos was meant to be asked, and fixed addresses must not take its place.
-        nacos = _at(own, "nacos") if table == "services" and _at(filed, "nacos") is None else None
+        nacos = (
+            _at(from_variables, "nacos") if table == "services" and _at(from_file, "nacos") is None else None
+        )
         if isinstance(nacos, dict) and nacos.keys() <= _LOGIN:
-            del own["nacos"]
-        if not own:
+            del from_variables["nacos"]
+        if not from_variables:
             del variables[table][name]
     return variables
 

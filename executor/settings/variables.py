@@ -22,7 +22,7 @@ def faults_in(
 
     `given` are the settings that the caller has passed, which outrank any variable.
     """
-    present = {variable.lower().removeprefix("executor_") for variable in _ours(environment)}
+    present = {variable.lower().removeprefix("executor_") for variable in _executor_variables(environment)}
     for variable, value in sorted(environment.items()):
         prefix, _, name = variable.lower().partition("_")
         setting = name.partition("__")[0]
@@ -46,7 +46,7 @@ def faults_in(
             yield _did_you_mean(variable, meant)
 
 
-def _ours(environment: Mapping[str, str]) -> list[str]:
+def _executor_variables(environment: Mapping[str, str]) -> list[str]:
     return [name for name, value in environment.items() if value and name.lower().startswith("executor_")]
 
 

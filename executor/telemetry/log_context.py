@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 # The plan, tenant, stage and trace id of the stage that this thread runs.
-at_work: ContextVar[Mapping[str, str] | None] = ContextVar("at_work", default=None)
+current_stage: ContextVar[Mapping[str, str] | None] = ContextVar("current_stage", default=None)
 
 
 @contextmanager
 def working_on(fields: Mapping[str, str]) -> Iterator[None]:
-    token = at_work.set(fields)
+    token = current_stage.set(fields)
     try:
         yield
     finally:
-        at_work.reset(token)
+        current_stage.reset(token)

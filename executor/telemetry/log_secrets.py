@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from executor.telemetry.log_context import at_work
+from executor.telemetry.log_context import current_stage
 
 Values = Callable[[], Iterable[str]]
 
@@ -13,7 +13,7 @@ _running: dict[Values, str | None] = {}
 
 @contextmanager
 def hiding(values: Values) -> Iterator[None]:
-    _running[values] = _task_at_work()
+    _running[values] = _current_task()
     try:
         yield
     finally:
@@ -22,9 +22,9 @@ def hiding(values: Values) -> Iterator[None]:
 
 def hidden() -> set[str]:
     """A thread that a step has started does not know its Task, so its lines hide the values of all Tasks."""
-    own = _task_at_work()
+    own = _current_task()
     return {value for values, task in _running.copy().items() if own in (None, task) for value in values()}
 
 
-def _task_at_work() -> str | None:
-    return (at_work.get() or {}).get("task_id")
+def _current_task() -> str | None:
+    return (current_stage.get() or {}).get("task_id")

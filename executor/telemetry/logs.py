@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from executor.settings import LogFormat
-from executor.telemetry.log_context import at_work
+from executor.telemetry.log_context import current_stage
 from executor.telemetry.log_secrets import hidden
 
 
@@ -19,9 +19,9 @@ class Formatter(logging.Formatter):
         self._format, self._inner, self._redact = format, inner or logging.Formatter(), redact
 
     def format(self, record: logging.LogRecord) -> str:
-        fields, redact = at_work.get() or {}, partial(self._redact, more=hidden())
+        fields, redact = current_stage.get() or {}, partial(self._redact, more=hidden())
         if self._format is LogFormat.TEXT:
-            named = (f" {name}={json.dumps(it, ensure_ascii=False)}" for name, it in fields.items())
+            named = (f" {name}={json.dumps(value, ensure_ascii=False)}" for name, value in fields.items())
             first, newline, rest = redact(self._inner.format(record)).partition("\n")
             return first + redact("".join(named)) + newline + rest
         entry = {

@@ -58,7 +58,7 @@ HostRule = Annotated[str, AfterValidator(_check_host_rule)]
 def is_allowed(url: str, rules: Iterable[str]) -> bool:
     """By the host as the URL spells it, read by the parser that also makes the connection."""
     _, host, port = origin_of(url)
-    return any(_admits(rule, host, port) for rule in rules)
+    return any(_matches_rule(rule, host, port) for rule in rules)
 
 
 def origin_of(url: str) -> tuple[str, str, int]:
@@ -87,7 +87,7 @@ def proxy_for(url: str, proxies: dict[str, str]) -> str | None:
     return proxies[scheme]
 
 
-def _admits(rule: str, host: str, port: int) -> bool:
+def _matches_rule(rule: str, host: str, port: int) -> bool:
     if (named := _HOST_RULE.fullmatch(rule)) is None:
         with suppress(ValueError):
             return ip_address(host.strip("[]")) in ip_network(rule)

@@ -74,7 +74,7 @@ class HttpClient:
         moved = (301, 302, 303, 307, 308) if request.method in ("GET", "HEAD") else (307, 308)
         while True:
             self.check_host(request.url)
-            response = _once(self._pool_for(request.url), request, deadline, limit)
+            response = _send_once(self._pool_for(request.url), request, deadline, limit)
             response = replace(response, redirected=True) if redirects else response
             if response.status in expected or response.status not in moved or follow is Follow.NONE:
                 return response
@@ -102,11 +102,15 @@ def _redirected(request: Request, target: str) -> Request:
     if origin_of(target) == origin_of(request.url):
         return replace(request, url=target)
     # Any other header may hold a secret that was meant for the first host.
-    kept = {k: v for k, v in request.headers.items() if k.lower() in ("content-type", "idempotency-key")}
+    kept = {
+        name: value
+        for name, value in request.headers.items()
+        if name.lower() in ("content-type", "idempotency-key")
+    }
     return replace(request, url=target, headers=kept)
 
 
-def _once(pool: PoolManager, request: Request, deadline: float, limit: int) -> Response:
+def _send_once(pool: PoolManager, request: Request, deadline: float, limit: int) -> Response:
     try:
         raw = pool.urlopen(
             request.method,
@@ -114,7 +118,7 @@ def _once(pool: PoolManager, request: Request, deadline: float, limit: int) -> R
             body=request.body,
             # http.client takes only Latin-1 text, and passes it on byte for byte.
             headers={name: value.encode().decode("latin-1") for name, value in request.headers.items()},
-            timeout=Timeout(total=_left(deadline)),
+            timeout=Timeout(total=_seconds_left(deadline)),
             retries=False,
             redirect=False,
             preload_content=False,
@@ -144,7 +148,7 @@ def _read(raw: BaseHTTPResponse, request: Request, limit: int) -> bytes:
         raw.release_conn()
 
 
-def _left(deadline: float) -> float:
+def _seconds_left(deadline: float) -> float:
     if (left := deadline - time.monotonic()) <= 0:
         raise exceptions.TimeoutError
     return left

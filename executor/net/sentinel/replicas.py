@@ -10,7 +10,7 @@ import redis
 from executor.net.sentinel.watch import Primary, Watch, watch_of
 
 # Longer than the sentinels take to announce a replica that they have promoted.
-_PATIENCE_SECONDS = 3
+_ALL_REPLICAS_SECONDS = 3
 _WAIT_MILLIS = 250
 
 
@@ -33,19 +33,19 @@ def replicated(client: redis.Redis, scratch: str) -> Iterator[Primary | None]:
         yield primary
     except Exception:
         # The new primary may have refused the second half of something, for lack of the first.
-        _require(watch, primary)
+        _same_primary(watch, primary)
         raise
     # Any replica may be the one that is promoted, so wait for all that are up, and only then settle for one.
-    deadline, copies = time.monotonic() + _PATIENCE_SECONDS, 0
-    while copies < (wanted := _require(watch, primary).replicas):
+    deadline, confirmed = time.monotonic() + _ALL_REPLICAS_SECONDS, 0
+    while confirmed < (wanted := _same_primary(watch, primary).replicas):
         if time.monotonic() > deadline:
-            if copies:
+            if confirmed:
                 return
             raise Unconfirmed("No replica has confirmed the change, so a failover may lose it.")
-        copies = _wait(client, scratch, wanted)
+        confirmed = _wait(client, scratch, wanted)
 
 
-def _require(watch: Watch, written_to: Primary) -> Primary:
+def _same_primary(watch: Watch, written_to: Primary) -> Primary:
     if (primary := watch.primary()) != written_to:
         raise Unconfirmed("Redis has just failed over, and may have lost the change.")
     return primary

@@ -38,12 +38,12 @@ class SentinelUrl:
         if not (parts := _URL.fullmatch(url)):
             raise ValueError("not a Sentinel URL")
         options = parse_url(f"redis://{parts['login'] or ''}/{parts['db'] or 0}{parts['query'] or ''}")  # type: ignore[no-untyped-call]
-        own = {it: options.pop(f"sentinel_{it}", None) for it in ("username", "password")}
+        for_sentinels = {name: options.pop(f"sentinel_{name}", None) for name in ("username", "password")}
         if tls := parts["scheme"] == "rediss":
             options.setdefault("ssl_cert_reqs", "required")
-            own |= {"ssl": True, **tls_among(options)}
+            for_sentinels |= {"ssl": True, **tls_among(options)}
         hosts = tuple(dict.fromkeys(map(_address, parts["hosts"].split(","))))
-        return cls(url, hosts, unquote(parts["name"]), tls, options, own)
+        return cls(url, hosts, unquote(parts["name"]), tls, options, for_sentinels)
 
 
 def _address(text: str) -> Address:

@@ -13,10 +13,10 @@ from redis.retry import Retry
 
 from executor.net.sentinel.url import Address, SentinelUrl, shown
 
-_LOOK_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 _REPLY_SECONDS = 1
 # A sentinel that fails is left alone for this many times as long as it cost, so a silent one slows nobody.
-_REST = 20
+_BACK_OFF_FACTOR = 20
 
 
 class UnknownPrimary(redis.ConnectionError):
@@ -36,7 +36,7 @@ class Primary:
 
 class Sentinel:
     def __init__(self, address: Address, url: SentinelUrl) -> None:
-        self.address, self.rests_until, self._name = address, 0.0, url.name
+        self.address, self.skipped_until, self._name = address, 0.0, url.name
         self._client: Any = redis.Redis(
             *address,
             socket_connect_timeout=_REPLY_SECONDS,
@@ -53,7 +53,7 @@ class Sentinel:
         try:
             return self._read()
         except redis.RedisError as error:
-            self.rests_until = started + (time.monotonic() - started) * _REST
+            self.skipped_until = started + (time.monotonic() - started) * _BACK_OFF_FACTOR
             if isinstance(error, redis.AuthenticationError):
                 return redis.ConnectionError("it wants a password, or another one: ?sentinel_password=")
             return error
@@ -101,30 +101,35 @@ class Watch:
     def __init__(self, url: SentinelUrl) -> None:
         self.sentinels = [Sentinel(address, url) for address in url.hosts]
         self._known: Primary | None = None
-        self._next_look, self._doubted = 0.0, False
+        self._next_poll, self._doubted = 0.0, False
         self._deciding = threading.Lock()
 
     def primary(self) -> Primary:
         """While no sentinel answers, the last one that was known."""
-        if self._known is None or time.monotonic() >= self._next_look:
+        if self._known is None or time.monotonic() >= self._next_poll:
             # First, so that other threads go on meanwhile.
-            self._next_look = time.monotonic() + _LOOK_SECONDS
-            return self._look()
+            self._next_poll = time.monotonic() + _POLL_SECONDS
+            return self._poll()
         return self._known
 
     def doubt(self) -> None:
         """The primary has failed, so any sentinel's word is better than none."""
         self._doubted = True
 
-    def _look(self) -> Primary:
+    def _poll(self) -> Primary:
         before = self._known
         doubted, self._doubted = self._doubted or before is None, False
-        answers = {it: it.ask() for it in self.sentinels if it.rests_until <= time.monotonic()}
+        answers = {
+            sentinel: sentinel.ask()
+            for sentinel in self.sentinels
+            if sentinel.skipped_until <= time.monotonic()
+        }
         epoch = before.epoch if before else 0
-        if doubted and not any(isinstance(it, Primary) and it.epoch >= epoch for it in answers.values()):
-            answers |= {it: it.ask() for it in self.sentinels if it not in answers}
-        seen = [it for it in answers.values() if isinstance(it, Primary)]
-        newest = max(seen, key=lambda it: (it.epoch, it.replicas), default=None)
+        up_to_date = any(isinstance(answer, Primary) and answer.epoch >= epoch for answer in answers.values())
+        if doubted and not up_to_date:
+            answers |= {sentinel: sentinel.ask() for sentinel in self.sentinels if sentinel not in answers}
+        seen = [answer for answer in answers.values() if isinstance(answer, Primary)]
+        newest = max(seen, key=lambda primary: (primary.epoch, primary.replicas), default=None)
         with self._deciding:
             # Another thread may have learned of a failover meanwhile, and that primary is not in doubt.
             known, doubted = self._known, doubted and self._known == before
@@ -133,8 +138,10 @@ class Watch:
                 known = self._known = newest
         if known:
             return known
-        faults = "; ".join(f"{shown(it.address)}: {str(why).rstrip('.')}" for it, why in answers.items())
-        unknown = any(isinstance(it, UnknownPrimary) for it in answers.values())
+        faults = "; ".join(
+            f"{shown(sentinel.address)}: {str(why).rstrip('.')}" for sentinel, why in answers.items()
+        )
+        unknown = any(isinstance(answer, UnknownPrimary) for answer in answers.values())
         raise (UnknownPrimary if unknown else redis.ConnectionError)(
             f"no sentinel names a primary ({faults})."
         )

@@ -16,7 +16,7 @@ _PATH = ("queue",)
 
 def check_groups(definition: PlanDefinition, tenants: Mapping[int, Tenant], templates: TemplateCheck) -> None:
     for name in definition.max_concurrency_per:
-        if lacking := [at for at, tenant in tenants.items() if field_of(tenant, name) is None]:
+        if lacking := [position for position, tenant in tenants.items() if field_of(tenant, name) is None]:
             hint = nearest(name, tenants[lacking[0]].keys() - {name})
             templates.source.report(
                 ("max_concurrency_per", name),

@@ -31,7 +31,7 @@ from executor.templates.sandbox import MissingField, TenantFields
 T = TypeVar("T")
 
 # On average, or thousands of tenants would make a slow template a matter of hours.
-_SECONDS_A_RENDERING = 0.005
+_SECONDS_PER_RENDERING = 0.005
 _FAULTS_REPORTED = 20
 
 ONLY_SCHEDULED = "only a plan that a schedule submits has `firing`; try it with `executor schedule trigger`"
@@ -48,37 +48,43 @@ class TemplateCheck:
     step_ids: set[str] = field(default_factory=set)
     _seconds_left: float = limits.EXPRESSION_SECONDS
     # For each template, the positions of the tenants for which it has been rendered.
-    _sound: dict[tuple[str, Quoting], set[int]] = field(default_factory=dict)
+    _rendered: dict[tuple[str, Quoting], set[int]] = field(default_factory=dict)
 
     def scope_of(self, tenant: Tenant) -> Scope:
         return {**self.scope, "tenant": TenantFields(tenant, self.columns)}
 
     def check(self, path: KeyPath, template: str, tenants: Mapping[int, Tenant], quoting: Quoting) -> bool:
         """Report what is wrong with the template. True if it can be rendered before a worker has it."""
-        if (used := self._names(path, template)) is None:
+        if (used := self._checked_references(path, template)) is None:
             return False
         if used.simple or used.need_a_worker:
             needed, first = used.fields.get("tenant", frozenset()), next(iter(tenants), None)
-            tenants = {at: it for at, it in tenants.items() if at == first or _may_fail(it, needed, quoting)}
-        sound = self._sound.setdefault((template, quoting), set())
-        tenants = {at: tenant for at, tenant in tenants.items() if at not in sound}
-        values = self._values(path, used, tenants, quoting, partial(render, template, quoting=quoting))
-        sound.update(values)
+            tenants = {
+                position: tenant
+                for position, tenant in tenants.items()
+                if position == first or _may_fail(tenant, needed, quoting)
+            }
+        rendered = self._rendered.setdefault((template, quoting), set())
+        tenants = {position: tenant for position, tenant in tenants.items() if position not in rendered}
+        values = self._render_for(path, used, tenants, quoting, partial(render, template, quoting=quoting))
+        rendered.update(values)
         return len(values) == len(tenants) and not used.need_a_worker
 
     def values(
         self, path: KeyPath, template: str, tenants: Mapping[int, Tenant], make: Callable[[Scope], T]
     ) -> dict[int, T] | None:
         """What `make` gives for each tenant for which it does not fail. None if only a worker can tell."""
-        if (used := self._names(path, template)) is None:
+        if (used := self._checked_references(path, template)) is None:
             return {}
-        values = self._values(path, used, tenants, Quoting.NONE, make, keep=True)
+        values = self._render_for(path, used, tenants, Quoting.NONE, make, keep=True)
         return None if used.need_a_worker else values
 
     def select(self, path: KeyPath, when: str, tenants: Mapping[int, Tenant]) -> Mapping[int, Tenant]:
         """The tenants for which a stage may run."""
         runs = self.values(path, when, tenants, partial(render_condition, when))
-        return tenants if runs is None else {at: tenants[at] for at in runs if runs[at]}
+        return (
+            tenants if runs is None else {position: tenants[position] for position in runs if runs[position]}
+        )
 
     def coincide(self, value: Any, tenants: Mapping[int, Tenant]) -> bool:
         """Two of the tenants are sure to get the same value, because they agree in all that it reads."""
@@ -93,7 +99,7 @@ class TemplateCheck:
         values = {repr([field_of(tenant, name) for name in names]) for tenant in tenants.values()}
         return len(values) < len(tenants)
 
-    def _values(
+    def _render_for(
         self,
         path: KeyPath,
         used: References,
@@ -105,7 +111,7 @@ class TemplateCheck:
     ) -> dict[int, Any]:
         values: dict[int, Any] = {}
         lacking, failed = dict[str, list[int]](), dict[str, list[int]]()
-        for alike in _alike(used, tenants):
+        for alike in _group_alike(used, tenants):
             tenant = tenants[alike[0]]
             try:
                 value = self.timed(path, partial(make, self.scope_of(tenant)))
@@ -128,16 +134,16 @@ class TemplateCheck:
 
     def timed(self, path: KeyPath, make: Callable[[], T]) -> T:
         if self._seconds_left < 0:
-            limit = f"{_SECONDS_A_RENDERING * 1000:g} ms"
+            limit = f"{_SECONDS_PER_RENDERING * 1000:g} ms"
             self.source.report(path, f"the plan's templates take longer than the limit of {limit} each")
             raise TooLarge
         began = time.thread_time()
         try:
             return make()
         finally:
-            self._seconds_left += _SECONDS_A_RENDERING - (time.thread_time() - began)
+            self._seconds_left += _SECONDS_PER_RENDERING - (time.thread_time() - began)
 
-    def _names(self, path: KeyPath, template: str) -> References | None:
+    def _checked_references(self, path: KeyPath, template: str) -> References | None:
         try:
             used = references(template)
         except (TemplateSyntaxError, RecursionError) as error:
@@ -176,7 +182,7 @@ def _may_fail(tenant: Tenant, needed: frozenset[str], quoting: Quoting) -> bool:
     )
 
 
-def _alike(used: References, tenants: Mapping[int, Tenant]) -> list[list[int]]:
+def _group_alike(used: References, tenants: Mapping[int, Tenant]) -> list[list[int]]:
     """Tenants that agree in all that a template reads need only one rendering."""
     if used.tenant_fields is None or "id" in used.tenant_fields:
         return [[position] for position in tenants]

@@ -16,7 +16,7 @@ ID_HINT = "id, tenant, tenant_id or tenantId"
 # Stands for a list whose file could not be read. That has been reported.
 UNREAD = object()
 _MOST_PROBLEMS = 1000
-_SAY_WHICH = "say which field is the id, with `id` under `tenants` or with --id-field"
+_CHOOSE_ID_HINT = "say which field is the id, with `id` under `tenants` or with --id-field"
 
 
 def check_tenants(written: Any, source: Source) -> dict[int, Tenant]:
@@ -100,13 +100,15 @@ def choose_id(entry: Any, field: str | None) -> Tenant:
     if "id" in entry:
         named.insert(0, "id")
     if not named:
-        raise ValueError(f"the tenant has no field named {ID_HINT}; {_SAY_WHICH}; it has {', '.join(entry)}")
+        raise ValueError(
+            f"the tenant has no field named {ID_HINT}; {_CHOOSE_ID_HINT}; it has {', '.join(entry)}"
+        )
     first, *others = named
     for other in others:
         value = entry[other]
         if not (is_blank(value) or isinstance(value, dict | list) or _as_id(value) == _as_id(entry[first])):
             raise ValueError(
-                f"both {first} and {other} could be the id, and they differ; {_SAY_WHICH}, or rename one"
+                f"both {first} and {other} could be the id, and they differ; {_CHOOSE_ID_HINT}, or rename one"
             )
     return {"id": entry[first], **{key: value for key, value in entry.items() if key != first}}
 

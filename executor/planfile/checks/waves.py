@@ -13,8 +13,12 @@ def check_waves(specs: Sequence[WaveSpec], tenants: Sequence[Tenant], source: So
         path, earlier = ("waves", index), specs[:index]
         if any(other.name == spec.name for other in earlier):
             source.report((*path, "name"), f"another wave is named '{spec.name}'")
-        if greedy := next((other for other in earlier if other.size is None and not other.where), None):
-            source.report(path, f"wave {greedy.name} has neither `size` nor `where`, and leaves it no tenant")
+        if takes_the_rest := next(
+            (other for other in earlier if other.size is None and not other.where), None
+        ):
+            source.report(
+                path, f"wave {takes_the_rest.name} has neither `size` nor `where`, and leaves it no tenant"
+            )
         for name, wanted in spec.where.items():
             if isinstance(wanted, dict):
                 source.report(

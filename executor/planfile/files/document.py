@@ -22,7 +22,7 @@ from executor.planfile.files.text import Unreadable
 JSON_LINES = (".jsonl", ".ndjson")
 _NO_TAG = "?"
 # In longer JSON, finding the line of a problem would take gigabytes. Its key says where it is.
-_LOCATED_LENGTH = 2 * limits.MIB
+_LONGEST_LOCATED_JSON = 2 * limits.MIB
 # What a value costs, besides its text, when aliases are weighed against the file limit.
 _VALUE_WEIGHT = 16
 # libyaml takes neither JSON's surrogate pairs nor some raw characters. `\\` is matched so as to pass over it.
@@ -53,12 +53,16 @@ def parse_document(
         data = parse_json(text, root, resolve)
         lines = cache(lambda: _compose_for_lines(text, path))
         return Source(
-            data, lambda at: (str(path), lines() and _line_of(lines(), at[len(root) :])), files=[str(path)]
+            data,
+            lambda key_path: (str(path), lines() and _line_of(lines(), key_path[len(root) :])),
+            files=[str(path)],
         )
     if text.count("\n") > most:
         raise Unreadable(path, _too_many(most))
     top = _compose(text, path, most, as_list=as_list)
-    source = Source(None, lambda at: (str(path), _line_of(top, at[len(root) :])), files=[str(path)])
+    source = Source(
+        None, lambda key_path: (str(path), _line_of(top, key_path[len(root) :])), files=[str(path)]
+    )
     source.data = _build(top, root, source, resolve)
     return source
 
@@ -69,7 +73,7 @@ def _too_many(most: int) -> str:
 
 def _compose_for_lines(text: str, path: Path) -> Any:
     with suppress(Unreadable):
-        return _compose(text, path, limits.DATA_VALUES) if len(text) <= _LOCATED_LENGTH else None
+        return _compose(text, path, limits.DATA_VALUES) if len(text) <= _LONGEST_LOCATED_JSON else None
     return None
 
 
@@ -81,7 +85,7 @@ def _compose(text: str, path: Path, most: int, *, as_list: bool = False) -> yaml
         tops = list(yaml.compose_all(text, _Loader)) if as_list else [yaml.compose(text, _Loader)]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
-        raise Unreadable(path, _explain(error) + _unseen_cause(text, line or 0), line) from None
+        raise Unreadable(path, _explain(error) + _hint_for(text, line or 0), line) from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
         raise Unreadable(path, "holds a control character; save it as plain UTF-8 text", line) from None
@@ -105,7 +109,7 @@ def _explain(error: yaml.MarkedYAMLError) -> str:
     return f"bad syntax: {message}" + (f" that begins on line {mark.line + 1}" if mark else "")
 
 
-def _unseen_cause(text: str, line: int) -> str:
+def _hint_for(text: str, line: int) -> str:
     """The parser's words do not help with what an editor does not show."""
     for number, content in enumerate(text.split("\n", line)[:line][-2:], max(line - 1, 1)):
         if "\xa0" in content:

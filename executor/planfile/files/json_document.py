@@ -27,16 +27,20 @@ def parse_json(text: str, root: KeyPath, resolve: Resolve) -> Any:
         return value
 
     data = json.loads(
-        text, parse_int=_whole, parse_float=_Unquoted, parse_constant=str, object_pairs_hook=_map
+        text,
+        parse_int=_integer,
+        parse_float=_Unquoted,
+        parse_constant=str,
+        object_pairs_hook=_map_without_repeats,
     )
     return resolved(data, root)
 
 
-def _whole(text: str) -> object:
+def _integer(text: str) -> object:
     return int(text) if len(text) < 100 and text != "-0" else _Unquoted(text)
 
 
-def _map(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _map_without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(found := dict(pairs)) < len(pairs):
         raise ValueError("a key is given twice")
     return found

@@ -74,7 +74,9 @@ def read_tenants_of(source: Source, folder: Path, options: TenantOptions) -> Non
         read_tenants_of(source, folder, replace(options, file=None, header=None))
         return
     in_plan = source.locate
-    source.locate = lambda at: listed.locate(at) if at[:1] == ("tenants",) else in_plan(at)
+    source.locate = lambda key_path: (
+        listed.locate(key_path) if key_path[:1] == ("tenants",) else in_plan(key_path)
+    )
     source.data[key], source.ids_chosen = listed.data, True
     source.problems += listed.problems
     source.files.append(str(file.file))
@@ -98,11 +100,11 @@ def _file_of(
     overrides = {"id": options.id_field, "header": options.header}
     try:
         given = TenantFile.model_validate(
-            fields | {name: it for name, it in overrides.items() if it is not None}
+            fields | {name: value for name, value in overrides.items() if value is not None}
         )
     except ValidationError as invalid:
-        for place, message in explain(invalid):
-            source.report((key, *place), message)
+        for key_path, message in explain(invalid):
+            source.report((key, *key_path), message)
         return None
     if options.file is not None:
         return given

@@ -28,7 +28,7 @@ from executor.templates.render import is_template
 STDIN = Path("-")
 
 _ROOT = ("tenants",)
-_OTHER_ENCODING = "save it as UTF-8, or give its encoding, as in --encoding cp1252 or --encoding utf-16"
+_ENCODING_HINT = "save it as UTF-8, or give its encoding, as in --encoding cp1252 or --encoding utf-16"
 
 
 class TenantFile(Listing):
@@ -38,7 +38,7 @@ class TenantFile(Listing):
 
     @field_validator("file", "select", "id")
     @classmethod
-    def _as_written(cls, value: object) -> object:
+    def _no_template(cls, value: object) -> object:
         if is_template(str(value)):
             raise ValueError("cannot be a template")
         return value
@@ -48,20 +48,20 @@ def read_tenants(given: TenantFile, encoding: str | None) -> Source:
     """Each tenant that it gives has an `id`."""
     path, text, suffix = _read(given.file, encoding or "utf-8")
     if suffix in (".json", ".yaml", ".yml", ".toml", *JSON_LINES):
-        whole, select, id_field = _document(text, path, suffix, given.id), given.select, given.id
+        document, select, id_field = _document(text, path, suffix, given.id), given.select, given.id
     else:
         is_bare = None if given.header is None and suffix == ".txt" else given.header is False
-        whole, has_header = parse_table(text, path, given.id, is_bare)
+        document, has_header = parse_table(text, path, given.id, is_bare)
         select, id_field = (given.select, given.id) if has_header else (None, None)
-        whole.data = with_cells(whole.data) if select else whole.data
+        document.data = with_cells(document.data) if select else document.data
     try:
-        picked = pick(whole.data, select)
+        picked = pick(document.data, select)
     except ValueError as error:
         raise Unreadable(path, str(error)) from None
     may_be_a_page = suffix == ".json" and given.next is None
-    if may_be_a_page and (sign := sign_of_more(whole.data, {}, picked, items=len(picked.among), pages=1)):
+    if may_be_a_page and (sign := sign_of_more(document.data, {}, picked, items=len(picked.among), pages=1)):
         raise Unreadable(path, f"it holds one page of a longer list: {sign}; {ONE_PAGE}")
-    return _tenants_in(whole, picked, path, id_field)
+    return _tenants_in(document, picked, path, id_field)
 
 
 def _read(path: Path, encoding: str) -> tuple[Path, str, str]:
@@ -69,9 +69,9 @@ def _read(path: Path, encoding: str) -> tuple[Path, str, str]:
     if path != STDIN:
         if (suffix := path.suffix.lower()) in (".xlsx", ".xls", ".ods", ".numbers"):
             raise Unreadable(path, "is a spreadsheet; save it as CSV")
-        return path, read_text(path, encoding, _OTHER_ENCODING), suffix
+        return path, read_text(path, encoding, _ENCODING_HINT), suffix
     path = Path("(standard input)")
-    text = decode(sys.stdin.buffer.read(limits.FILE_BYTES + 1), path, encoding, _OTHER_ENCODING)
+    text = decode(sys.stdin.buffer.read(limits.FILE_BYTES + 1), path, encoding, _ENCODING_HINT)
     if re.match(r"\s*\{.*\}\s*\n\s*\{", text):
         return path, text, ".jsonl"
     return path, text, ".json" if re.match(r"\s*[\[{]", text) else ".csv"
@@ -80,9 +80,11 @@ def _read(path: Path, encoding: str) -> tuple[Path, str, str]:
 def _document(text: str, path: Path, suffix: str, id_field: str | None) -> Source:
     if suffix == ".toml":
         try:
-            data = tomllib.loads(text, parse_float=lambda it: number_as_typed(it) if it[-1].isdigit() else it)
+            data = tomllib.loads(
+                text, parse_float=lambda number: number_as_typed(number) if number[-1].isdigit() else number
+            )
             # Dates become text, as they are in YAML.
-            return Source(json.loads(json.dumps(data, default=str)), lambda at: (str(path), None))
+            return Source(json.loads(json.dumps(data, default=str)), lambda key_path: (str(path), None))
         except (ValueError, RecursionError) as error:
             raise Unreadable(path, f"bad syntax: {error}") from None
     resolve = partial(_resolve, id_field and snake_case(id_field.rpartition(".")[2]))
@@ -107,23 +109,26 @@ def _as_a_list(text: str, path: Path) -> str:
     return "[" + "\n".join(line and f"{line}," for line in lines).rstrip("\n,") + "]"
 
 
-def _tenants_in(whole: Source, picked: Picked, path: Path, id_field: str | None) -> Source:
-    paths = cache(lambda: dict(_paths(whole.data, _ROOT)))
+def _tenants_in(document: Source, picked: Picked, path: Path, id_field: str | None) -> Source:
+    paths = cache(lambda: dict(_paths(document.data, _ROOT)))
 
     def locate(position: int) -> tuple[str | None, int | None]:
         if position >= len(picked.entries):
             return None, None
         entry = picked.entries[position]
         if isinstance(entry, dict) and id(entry) in paths():
-            return whole.locate(paths()[id(entry)])
+            return document.locate(paths()[id(entry)])
         if id(picked.entries) in paths():
-            return whole.locate((*paths()[id(picked.entries)], position))
+            return document.locate((*paths()[id(picked.entries)], position))
         return str(path), None
 
     source = Source(
-        [], lambda at: locate(at[1]) if len(at) > 1 and isinstance(at[1], int) else (str(path), None)
+        [],
+        lambda key_path: (
+            locate(key_path[1]) if len(key_path) > 1 and isinstance(key_path[1], int) else (str(path), None)
+        ),
     )
-    source.problems += whole.problems
+    source.problems += document.problems
     for position in range(len(picked.entries)):
         try:
             source.data.append(picked.tenant(position, id_field))

@@ -31,7 +31,7 @@ class Picked:
 
     def tenant(self, position: int, id_field: str | None) -> Tenant:
         """Raises ValueError."""
-        entry = _with_plain_keys(self.entries[position])
+        entry = _with_snake_keys(self.entries[position])
         if self.keys is None or id_field is not None:
             return choose_id(entry, id_field)
         return with_id(entry or {}, self.keys[position])
@@ -57,9 +57,9 @@ def pick(data: Any, select: str | None) -> Picked:
         raise ValueError(f"must hold a list of tenants, but holds {_described(found)}; {hint}")
     if not isinstance(found, dict):
         raise ValueError(f"`select` must pick a list or a map of tenants out of {_described(data)}")
-    if odd := [key for key, value in found.items() if not isinstance(value, dict | None)]:
+    if without_fields := [key for key, value in found.items() if not isinstance(value, dict | None)]:
         raise ValueError(
-            f"`select` gives a map in which {odd[0]!r} has no map of fields; "
+            f"`select` gives a map in which {without_fields[0]!r} has no map of fields; "
             "select the list of tenants, or keys(...) if the keys are the ids"
         )
     return Picked(list(found.values()), list(found), list(found.values()))
@@ -71,7 +71,7 @@ def _described(data: object) -> str:
     return "a list" if isinstance(data, list) else repr(data)
 
 
-def _with_plain_keys(tenant: Any) -> Any:
+def _with_snake_keys(tenant: Any) -> Any:
     """In snake_case, as a table's headers are."""
     if not isinstance(tenant, dict):
         return tenant

@@ -42,7 +42,7 @@ def sign_of_more(
 ) -> str | None:
     """What says, in the last answer, that there is more than these `items` on these `pages`."""
     chosen = {id(entry) for entry in picked.entries if isinstance(entry, dict)}
-    fields = [*_envelope(body, (), chosen, picked.among), *_own_headers(headers)]
+    fields = [*_envelope(body, (), chosen, picked.among), *_paging_headers(headers)]
     ended, pointers = set(), []
     for path, value in fields:
         words, flag = snake_case(path[-1]).replace("_", " "), _flag(value)
@@ -54,17 +54,17 @@ def sign_of_more(
             if is_end or _HAS_NEXT.search(words):
                 ended.add(path[:-1])
         elif _POINTER.search(words) or (pages == 1 and _POSITION.fullmatch(words) and number is None):
-            if _points(value):
+            if _points_somewhere(value):
                 pointers.append((path, value))
         elif isinstance(number, int):
             if _PAGES.fullmatch(words):
-                came = pages
+                received = pages
             elif _TOTAL.fullmatch(words):
-                came = items
+                received = items
             else:
                 continue
-            if number > came:
-                return f"{_sign(path, value)}, but only {came:,} came"
+            if number > received:
+                return f"{_sign(path, value)}, but only {received:,} came"
     # Some APIs give a cursor on the last page too, beside a flag that says that it is the last.
     return next((_sign(path, value) for path, value in pointers if path[:-1] not in ended), None)
 
@@ -77,8 +77,12 @@ def _flag(value: object) -> bool | None:
     return spelt_boolean(str(value)) if isinstance(value, bool | str) else None
 
 
-def _points(value: object) -> bool:
-    return any(map(_points, value.values())) if isinstance(value, dict) else bool(value) and value != "0"
+def _points_somewhere(value: object) -> bool:
+    return (
+        any(map(_points_somewhere, value.values()))
+        if isinstance(value, dict)
+        else bool(value) and value != "0"
+    )
 
 
 def _envelope(value: Any, path: Path, chosen: set[int], tenants: list[Any]) -> Iterator[tuple[Path, Any]]:
@@ -89,7 +93,7 @@ def _envelope(value: Any, path: Path, chosen: set[int], tenants: list[Any]) -> I
         for item in value:
             if isinstance(item, dict) and "next" in (item.get("rel"), item.get("relation")):
                 yield (*path, "next"), item.get("href") or item.get("url")
-            elif _holds(item, tenants) or (not path and any(other is tenants for other in value[:2])):
+            elif _contains(item, tenants) or (not path and any(other is tenants for other in value[:2])):
                 yield from _envelope(item, path, chosen, tenants)
     elif isinstance(value, dict) and not any(id(item) in chosen for item in value.values()):
         for key, item in value.items():
@@ -99,12 +103,12 @@ def _envelope(value: Any, path: Path, chosen: set[int], tenants: list[Any]) -> I
             yield from _envelope(item, (*path, key), chosen, tenants)
 
 
-def _holds(value: object, tenants: list[Any]) -> bool:
+def _contains(value: object, tenants: list[Any]) -> bool:
     return value is tenants or (
-        isinstance(value, dict) and any(_holds(item, tenants) for item in value.values())
+        isinstance(value, dict) and any(_contains(item, tenants) for item in value.values())
     )
 
 
-def _own_headers(headers: Mapping[str, str]) -> Iterator[tuple[Path, str]]:
+def _paging_headers(headers: Mapping[str, str]) -> Iterator[tuple[Path, str]]:
     """A rate limit has a total and a next window too."""
     return (((name,), value) for name, value in headers.items() if "limit" not in name)

@@ -21,8 +21,8 @@ _SEPARATORS = ",;\t"
 _TITLE_LINES = 20
 # A comment, a ruled line, a count of rows, a YAML list, JSON, or a long number that Excel has cut.
 _NOT_AN_ID = re.compile(r"^[#(\[\]{]|^//|^- |^[-=+| ]+$|\s#|^\d[.,]\d+E\+\d+$")
-_SAY_WHICH = "say which column is the id, with `id` under `tenants` or with --id-field"
-_SAY_BARE = "if it has only an id on each line, name it .txt, or give `header: false` or --no-header"
+_CHOOSE_ID_HINT = "say which column is the id, with `id` under `tenants` or with --id-field"
+_NO_HEADER_HINT = "if it has only an id on each line, name it .txt, or give `header: false` or --no-header"
 
 
 @dataclass(frozen=True)
@@ -68,10 +68,10 @@ def parse_table(text: str, path: Path, id_field: str | None, is_bare: bool | Non
 def _no_header(lines: list[str], path: Path, id_field: str | None) -> Unreadable:
     number, first = next((number, line.strip()) for number, line in enumerate(lines, 1) if line.strip())
     needs = f"the table needs a header with a column named {id_field or ID_HINT}"
-    ways = [_SAY_WHICH] if _has_cells(first) else [_SAY_WHICH, _SAY_BARE]
+    hints = [_CHOOSE_ID_HINT] if _has_cells(first) else [_CHOOSE_ID_HINT, _NO_HEADER_HINT]
     if "|" in first:
-        ways = ["cells may be separated by commas, semicolons or tabs, as `psql --csv` does"]
-    return Unreadable(path, f"{needs}, but begins {first!r:.200}; {'; '.join(ways)}", number)
+        hints = ["cells may be separated by commas, semicolons or tabs, as `psql --csv` does"]
+    return Unreadable(path, f"{needs}, but begins {first!r:.200}; {'; '.join(hints)}", number)
 
 
 def _has_cells(line: str) -> bool:
@@ -105,7 +105,9 @@ def _find_header(lines: list[str], path: Path, id_columns: Sequence[str]) -> _He
     if not headers:
         return None
     # In a table of one column, the separator shows only as a trailing one.
-    header = max(headers, key=lambda it: (_filled(it.names), -it.line, len(it.names)))
+    header = max(
+        headers, key=lambda candidate: (_filled(candidate.names), -candidate.line, len(candidate.names))
+    )
     for number, line in top:
         if number < header.line and not _is_title(_cells(line, header.separator), header):
             message = f"this may be a tenant, but it stands above the header on line {header.line}"
@@ -123,10 +125,10 @@ def _is_title(cells: list[str], header: _Header) -> bool:
     filled = [cell for cell in cells if cell]
     if _filled(header.names) > 1 and len(filled) < _filled(header.names):
         return True
-    return not filled or _is_words(filled[0])
+    return not filled or _looks_like_prose(filled[0])
 
 
-def _is_words(cell: str) -> bool:
+def _looks_like_prose(cell: str) -> bool:
     return " " in cell or cell.startswith(("#", "sep="))
 
 
@@ -146,11 +148,15 @@ def _bare_list(lines: list[str], path: Path, id_field: str | None, *, sure: bool
             )
     number, first = filled[0]
     only_capital = first.istitle() and len(filled) > 1 and all(line.islower() for _, line in filled[1:])
-    if snake_case(first) in ID_COLUMNS or (not sure and (only_capital or _is_words(first.strip('"')))):
+    if snake_case(first) in ID_COLUMNS or (
+        not sure and (only_capital or _looks_like_prose(first.strip('"')))
+    ):
         raise Unreadable(
             path, f"{first!r:.200} may be a header, a title or a tenant; put `id` above a tenant", number
         )
-    return _Header(0, next((it for it in _SEPARATORS if first.endswith(it)), ","), ["id"])
+    return _Header(
+        0, next((separator for separator in _SEPARATORS if first.endswith(separator)), ","), ["id"]
+    )
 
 
 def _rows(lines: list[str], header: _Header, path: Path) -> Iterator[tuple[int, list[str]]]:

@@ -9,19 +9,19 @@ from executor.domain.cells import number_in
 Row = Mapping[str, str]
 
 # Fewer rows than these add up to the next one by chance too often.
-_TELLING_TERMS = 3
+_LONG_SUM_TERMS = 3
 _NAME = re.compile(r"(\w+ )?totals?:?", re.IGNORECASE)
 
 
 def total_in(rows: Sequence[Row], id_column: str) -> int | None:
     """The position of a total. Other figures, such as an average, may follow one that is named Total."""
-    for at in range(max(len(rows) - 3, 2), len(rows)):
-        if _NAME.fullmatch(rows[at][id_column]):
-            return at
-    return len(rows) - 1 if _sums_up(rows, id_column) else None
+    for position in range(max(len(rows) - 3, 2), len(rows)):
+        if _NAME.fullmatch(rows[position][id_column]):
+            return position
+    return len(rows) - 1 if _ends_in_a_total(rows, id_column) else None
 
 
-def _sums_up(rows: Sequence[Row], id_column: str) -> bool:
+def _ends_in_a_total(rows: Sequence[Row], id_column: str) -> bool:
     """Under another name than Total, one sign alone may be chance, so it takes two."""
     if len(rows) < 2:
         return False
@@ -38,7 +38,7 @@ def _sums_up(rows: Sequence[Row], id_column: str) -> bool:
     terms = {name: [number for cell in columns[name] if (number := number_in(cell))] for name in filled}
     sums = [name for name, number in filled.items() if number and math.isclose(sum(terms[name]), number)]
     sum_or_count = bool(sums) or len(above) in filled.values()
-    long_sum = any(len(terms[name]) >= _TELLING_TERMS for name in sums)
+    long_sum = any(len(terms[name]) >= _LONG_SUM_TERMS for name in sums)
     only_blank = any(all(cells) and not last[name] for name, cells in columns.items())
     number_below_text = any(
         all(cell and number_in(cell) is None for cell in columns[name]) for name in filled

@@ -18,13 +18,13 @@ from executor.net.http.messages import HttpError, Request, Response
 from executor.planfile.tenants.listing import Listing, Picked, pick
 from executor.planfile.tenants.paging import ONE_PAGE, next_link, sign_of_more
 
-_SECONDS_A_PAGE = 20
+_SECONDS_PER_PAGE = 20
 _RANGE = re.compile(
     r"(?:(?P<unit>[A-Za-z][\w.-]*)[ =])?"
     r"(?:(?P<first>\d{1,12})--?\d{1,12}|\*)/(?P<total>\d{1,12}|\*)"
 )
-_WAYS_ON = "Give the next page's URL with `next`, or ask for a page that holds them all"
-_FROM_A_CURSOR = "make one of a cursor as in: cursor && join('', ['?cursor=', to_string(cursor)])"
+_PAGING_HINT = "Give the next page's URL with `next`, or ask for a page that holds them all"
+_CURSOR_HINT = "make one of a cursor as in: cursor && join('', ['?cursor=', to_string(cursor)])"
 
 
 class TenantList(Listing):
@@ -76,7 +76,7 @@ class _Fetch:
             raise ValueError(
                 f"the list passes the limit of {limits.LIST_PAGES:,} pages or {limits.LIST_SECONDS}s"
             )
-        response = self._http.send(request, min(seconds, _SECONDS_A_PAGE), limit=limits.FILE_BYTES)
+        response = self._http.send(request, min(seconds, _SECONDS_PER_PAGE), limit=limits.FILE_BYTES)
         if response.status == 416 and self._pages and "Range" in request.headers and not self._total:
             return None
         if not response.ok:
@@ -84,13 +84,13 @@ class _Fetch:
             raise ValueError(f"it answered {response.status}: {said}")
         body = self._parse(response)
         picked = pick(body, self._source.select)
-        following = self._by_link(response, body, picked) or self._by_range(response, picked)
+        following = self._next_by_link(response, body, picked) or self._next_by_range(response, picked)
         self._keep(picked)
         if following or self._source.next is False:
             return following
         if sign := sign_of_more(body, response.headers, picked, items=self._items, pages=self._pages):
-            way_on = "`next` gives no URL for it" if self._source.next else _WAYS_ON
-            raise ValueError(f"the list goes on: {sign}. {way_on}; {ONE_PAGE}")
+            hint = "`next` gives no URL for it" if self._source.next else _PAGING_HINT
+            raise ValueError(f"the list goes on: {sign}. {hint}; {ONE_PAGE}")
         return None
 
     def _parse(self, response: Response) -> Any:
@@ -118,12 +118,12 @@ class _Fetch:
             except ValueError as error:
                 raise ValueError(f"entry {position + 1}: {error}") from None
 
-    def _by_link(self, response: Response, body: object, picked: Picked) -> Request | None:
+    def _next_by_link(self, response: Response, body: object, picked: Picked) -> Request | None:
         request, link = response.request, next_link(response.headers.get("link", ""))
         if isinstance(self._source.next, str) and (given := search(self._source.next, body)):
             # A page number or a bare cursor would pass for a relative path.
             if not (isinstance(given, str) and re.match(r"https?://|/|.*\?", given)):
-                raise ValueError(f"`next` gives {as_text(given)}, not a URL; {_FROM_A_CURSOR}")
+                raise ValueError(f"`next` gives {as_text(given)}, not a URL; {_CURSOR_HINT}")
             link = given
         if link is None:
             return None
@@ -135,7 +135,7 @@ class _Fetch:
             raise ValueError(f"the next page, {link}, is not on the same scheme, host and port")
         return replace(request, url=url)
 
-    def _by_range(self, response: Response, picked: Picked) -> Request | None:
+    def _next_by_range(self, response: Response, picked: Picked) -> Request | None:
         header = response.headers.get("content-range", "").strip()
         found = _RANGE.fullmatch(header)
         if not found or found["unit"] == "bytes":

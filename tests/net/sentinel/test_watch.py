@@ -10,20 +10,20 @@ OLD, NEW = Primary(0, ("old", 1), 0, 5), Primary(1, ("new", 1), 1, 5)
 
 
 def test_every_sentinel_is_asked_before_an_older_primary_is_believed(monkeypatch):
-    monkeypatch.setattr(watching, "_LOOK_SECONDS", 0)
+    monkeypatch.setattr(watching, "_POLL_SECONDS", 0)
     watch = Watch(SentinelUrl.parse("redis+sentinel://127.0.0.1:1,127.0.0.1:2/main"))
     informed, cut_off = watch.sentinels
     informed.ask, cut_off.ask = lambda: NEW, lambda: OLD
     assert watch.primary() == NEW
 
-    informed.rests_until = math.inf
+    informed.skipped_until = math.inf
     watch.doubt()
 
     assert watch.primary() == NEW
 
 
 def test_a_slow_look_does_not_undo_what_a_later_one_learned(monkeypatch):
-    monkeypatch.setattr(watching, "_LOOK_SECONDS", 0)
+    monkeypatch.setattr(watching, "_POLL_SECONDS", 0)
     watch = Watch(SentinelUrl.parse("redis+sentinel://127.0.0.1:1/main"))
     [sentinel] = watch.sentinels
     sentinel.ask = lambda: OLD

@@ -14,7 +14,7 @@ from executor.renewal.status import Key, State, Status
 _RETRY_SECONDS = 1
 _SHORTEST_SECONDS = 0.01
 # No interval is a greater share of the TTL, or the keys would expire between turns.
-_LATEST = 0.9
+_LONGEST_SHARE_OF_TTL = 0.9
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +44,7 @@ class Terms:
         return not isinstance(self.keys, tuple) or len(self.keys) > BATCH
 
 
-def take_turn(redis: Any, due: Sequence[tuple[Terms, Status]]) -> list[tuple[Status, float]]:
+def run_tick(redis: Any, due: Sequence[tuple[Terms, Status]]) -> list[tuple[Status, float]]:
     """For each renewal, its new status and the seconds until its next turn."""
     begun = [_begin(redis, terms, status) for terms, status in due]
     answers = iter(extend(redis, [(key, status.ttl) for status, keys in begun for key in keys or ()]))
@@ -69,8 +69,8 @@ def _begin(redis: Any, terms: Terms, status: Status) -> tuple[Status, tuple[Key,
 
 
 def _answered(status: Status, answers: dict[Key, bool | Exception]) -> Status:
-    failed = {key: _describe(it) for key, it in answers.items() if isinstance(it, Exception)}
-    missing = tuple(key for key, it in answers.items() if it is False)
+    failed = {key: _describe(answer) for key, answer in answers.items() if isinstance(answer, Exception)}
+    missing = tuple(key for key, answer in answers.items() if answer is False)
     all_failed = bool(failed) and len(failed) == len(answers)
     renewals = status.renewals if all_failed else status.renewals + 1
     alive = len(answers) - len(failed) - len(missing)
@@ -78,7 +78,7 @@ def _answered(status: Status, answers: dict[Key, bool | Exception]) -> Status:
 
 
 def _end(terms: Terms, status: Status) -> tuple[Status, float]:
-    latest = status.ttl * _LATEST or math.inf
+    latest = status.ttl * _LONGEST_SHARE_OF_TTL or math.inf
     try:
         if status.state is State.STOPPED or (terms.stop and terms.stop(status)):
             return replace(status, state=State.STOPPED), 0
