@@ -1,4 +1,4 @@
-"""Roll a change across thousands of tenants, safely. Only the names below are public."""
+"""Executor rolls a change across thousands of tenants. Only the names in `__all__` are public."""
 
 import ast
 from functools import cache

@@ -6,7 +6,7 @@ from executor.local.startup import lasting_imports
 
 
 def main() -> None:
-    # Ctrl-C waits until the code that reports it has been loaded.
+    # Ctrl-C is blocked until the code that reports it has been imported.
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     with lasting_imports():
         from executor import cli

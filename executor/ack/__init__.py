@@ -1,6 +1,6 @@
-"""Write a value to Redis, announce it, and verify that its clients have adopted it.
+"""Writes a value to Redis, announces it, and verifies that its clients have adopted it.
 
-See docs/integrating.md#the-ack-library.
+Open `rounds.py` first, which has `acknowledge`. See docs/reference/python.md#the-ack-library.
 """
 
 from executor.ack.endpoints import Endpoint

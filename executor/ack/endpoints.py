@@ -17,7 +17,11 @@ _AT_ONCE = 64
 
 @dataclass(frozen=True)
 class Endpoint:
-    """With no `method`, it is POST if there is a body, and else GET. `footprint` reads its answer."""
+    """A URL at which a client reports its footprint.
+
+    The default method is POST with a body, and GET without. `footprint` says how to read this endpoint's
+    response, if that differs from how the written value is read.
+    """
 
     url: str
     _: KW_ONLY
@@ -33,13 +37,15 @@ class Endpoint:
         check_headers(dict(self.headers))
 
 
-# A function returns its client's footprint, or a map or list to read that from.
+# A function returns its client's footprint, or a map or list that contains the footprint.
 Client = Endpoint | Callable[[], object]
 
 
 def ask_all(
     clients: Sequence[Client], how: Footprint, expected: object, http: HttpClient, seconds: float
 ) -> list[Report]:
+    """Asks the clients in parallel. One that has not answered within `seconds` is reported as timed out."""
+
     def ask(client: Client) -> Report:
         name = _name(client)
         try:
@@ -66,7 +72,8 @@ def ask_all(
             if time.monotonic() < deadline:
                 reports[index] = ask(client)
 
-    # No ThreadPoolExecutor: the process could not exit while a user's function hangs in one.
+    # These are daemon threads. In a ThreadPoolExecutor, a user's function that hangs would keep the process
+    # from exiting.
     threads = [threading.Thread(target=work, name="ack", daemon=True) for _ in clients[:_AT_ONCE]]
     for thread in threads:
         thread.start()

@@ -23,7 +23,7 @@ _STALE_HINT = (
 
 
 def read_footprint(how: Footprint, text: str) -> object:
-    """None if the text has none. Raises ValueError if an expression cannot be worked out."""
+    """Returns the text's footprint, or None if it has none. Raises ValueError if an expression fails."""
     if isinstance(how, re.Pattern):
         how = regex.compile(
             how.pattern, sum(regex.RegexFlag[str(flag.name)] for flag in re.RegexFlag(how.flags))
@@ -34,7 +34,7 @@ def read_footprint(how: Footprint, text: str) -> object:
         found = search(as_jmespath(how), parse(text))
     else:
         found = how(parse(text))
-    # `[a, b]` gives [null, null] for any value that has neither, and all of those would look alike.
+    # `[a, b]` gives [null, null] for every value that has neither field, so that counts as no footprint.
     return None if all(part in (None, "") for part in _parts(found)) else found
 
 
@@ -47,25 +47,28 @@ def _parts(footprint: object) -> list[object]:
 def check_change(how: Footprint, old: str | None, new: str, *, rescored: bool = False) -> None:
     """Raises ValueError if a client that still has `old` would report the footprint of `new`.
 
-    `rescored` says that a sorted set's member gets another score, which is a change though its text stays.
+    `rescored` says that a sorted set's member gets another score. That is a change, though its text stays.
     """
     if old is None or (_canonical(old) == _canonical(new) and not rescored):
         return
     try:
         earlier = read_footprint(how, old)
-    except Exception:  # A user's function may not be made for the old value, which then has no footprint.
+    except Exception:  # A user's function may fail on the old value, which then has no footprint.
         return
     if same(earlier, read_footprint(how, new)):
         raise ValueError(f"the value changes but its footprint stays {show(earlier)}, {_STALE_HINT}")
 
 
 def reported_already(client: str, footprint: object) -> ValueError:
-    """The error for a write that has no old value to compare with, and so has asked the clients."""
+    """Returns the error for a client that reports the new footprint before the write.
+
+    The clients are asked beforehand only if the write has no old value to compare with.
+    """
     return ValueError(f"{client} reports the footprint {show(footprint)} already, {_STALE_HINT}")
 
 
 def shows_whole(answer: str, value: str) -> bool:
-    """Whether a client's answer has every field of the value, so that the client cannot be stale."""
+    """Tells whether a client's answer has every field of the value, so that the client cannot be stale."""
     shown, written = parse(answer), parse(value)
     if isinstance(shown, dict) and isinstance(written, dict):
         return all(same(shown.get(name), part) for name, part in written.items())
@@ -73,22 +76,22 @@ def shows_whole(answer: str, value: str) -> bool:
 
 
 def _canonical(text: str) -> str:
-    """The order of a map's keys makes no difference. Python's `1 == True` must not hide one."""
+    """Returns a text for comparing values. It ignores the order of keys, but tells 1 from true."""
     return json.dumps(parse(text), sort_keys=True)
 
 
 def as_jmespath(path: str) -> str:
-    """JSONPath's `$.a.b` is `a.b`."""
+    """Accepts simple JSONPath too, by turning `$.a.b` into `a.b`."""
     return re.sub(r"^\$\.?", "", path.strip()) or "@"
 
 
 def parse(text: str) -> Any:
-    """JSON data, or else the text. The version `1.10` must not become the number 1.1."""
+    """Returns JSON data, or else the text. A version such as `1.10` does not become the number 1.1."""
     with suppress(ValueError):
         return read_json(text, number_as_typed)
     return text.strip()
 
 
 def join_fields(fields: Mapping[str, str]) -> str:
-    """Several fields of a hash, as one value."""
+    """Returns several fields of a hash as one JSON object."""
     return as_text({name: parse(text) for name, text in fields.items()})

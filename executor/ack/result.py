@@ -1,4 +1,4 @@
-"""What became of an acknowledged write."""
+"""The result of an acknowledged write."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -8,11 +8,11 @@ from executor.domain.expectation import same, show
 
 class AckStatus(StrEnum):
     SUCCESS = "SUCCESS"
-    # The deadline came first.
+    # The deadline came before every endpoint reported the footprint.
     TIMEOUT = "TIMEOUT"
     # The attempts ran out, and an endpoint still reports another footprint.
     MISMATCH = "MISMATCH"
-    # Redis failed; or the attempts ran out, and only endpoints that give no answer stand in the way.
+    # Redis failed. Or the attempts ran out, and every endpoint that has not confirmed gave an error.
     ERROR = "ERROR"
 
 
@@ -37,14 +37,14 @@ class Report:
 
 @dataclass(frozen=True)
 class AckResult:
-    """True only on success."""
+    """The outcome of `acknowledge`. It is truthy only on success."""
 
     status: AckStatus
     expected: object
     reports: tuple[Report, ...]
     attempts: int
     seconds: float
-    # What Redis said, if the write or a publish failed.
+    # Redis's error, if the write or a publish failed.
     error: str | None = None
 
     @property

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable
 
-# Given the attempts made so far, the seconds until the next one, or None to give up.
+# Takes the number of attempts made so far. Returns the seconds until the next one, or None to give up.
 Retry = Callable[[int], float | None]
 
 
 def fixed(delay: float, *, attempts: int | None = None) -> Retry:
-    """With no `attempts`, it goes on until the deadline."""
+    """Waits `delay` seconds between attempts. Without `attempts`, they go on until the deadline."""
     return exponential(delay, multiplier=1, max_delay=delay, attempts=attempts)
 
 
 def exponential(
     delay: float, *, multiplier: float = 2, max_delay: float = 30, attempts: int | None = None
 ) -> Retry:
+    """Waits `delay` seconds at first, and `multiplier` times longer each time, up to `max_delay`."""
     if delay <= 0 or multiplier < 1:
         raise ValueError("`delay` must be more than 0, and `multiplier` at least 1")
 
@@ -27,5 +28,8 @@ def exponential(
 
 
 def publishes_again(attempts: int) -> bool:
-    """After a failed attempt. The first comes too soon after the message to show that a client missed it."""
+    """Tells whether to publish the message again after this many failed attempts.
+
+    The first attempt comes so soon after the message that its failure does not show that a client missed it.
+    """
     return attempts > 1

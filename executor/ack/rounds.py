@@ -1,4 +1,4 @@
-"""Write, publish, and ask until every client agrees."""
+"""Writes a value, publishes a message, and asks the clients until all of them report the value."""
 
 import time
 from collections.abc import Iterable, Mapping
@@ -36,11 +36,12 @@ def acknowledge(
     timeout: float = 30,
     ca_file: str | Path | None = None,
 ) -> AckResult:
-    """Succeeds once all of `verify` report the written value's footprint in the same attempt.
+    """Writes and announces a value. Succeeds once all of `verify` report its footprint in one attempt.
 
-    Arguments that cannot work raise ValueError or TypeError, before anything is written. So does a value that
-    differs from the one it would replace, and has the same footprint, and a new item of a collection whose
-    footprint a client reports already.
+    Invalid arguments raise ValueError or TypeError before anything is written.
+
+    So does a write that a stale client would pass: a value that changes while its footprint stays, or a new
+    item of a collection whose footprint a client reports already.
     """
     check_client(redis)
     check_seconds("timeout", timeout)
@@ -61,7 +62,7 @@ def acknowledge(
     with HttpClient(trusting(ca_file)) as http:
         try:
             if write._adds_item(redis):
-                # A client that hangs must leave time for the attempts.
+                # This gets only half of the time, so that a client that hangs leaves some for the attempts.
                 for report in ask_all(clients, footprint, expected, http, seconds_left() / 2):
                     if report.ok:
                         raise reported_already(report.endpoint, expected)
@@ -108,7 +109,7 @@ def _expected(write: Write, footprint: Footprint) -> object:
 
 
 def _best_reports(latest: list[Report], earlier: list[Report]) -> list[Report]:
-    """A stale answer says more than that the deadline fell during the next question."""
+    """Keeps a client's earlier failure where the deadline cut off its last attempt, as that says more."""
     pairs = zip(latest, earlier or latest, strict=True)
     return [old if new.error and not old.ok else new for new, old in pairs]
 

@@ -1,4 +1,7 @@
-"""The writes. A value that is not text is written as JSON. `ttl` is in seconds, and is for the whole key."""
+"""The writes that `acknowledge` can make.
+
+A value that is not text is written as JSON. `ttl` is in seconds, and applies to the whole key.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -13,8 +16,10 @@ from executor.ack.footprint import Footprint, check_change, join_fields
 from executor.domain.values import as_text
 from executor.net.arguments import check_seconds
 
-# Writes, unless what it would replace is not as expected. Then it returns '=VALUE' or '' for each read.
-# ARGV: the TTL in ms or 0; the number of reads; a command, a name and an expected answer for each; the write.
+# Makes the write and returns nothing, if each value that it would replace is as expected. Otherwise it writes
+# nothing, and returns those values, each as '=VALUE', or as '' if it does not exist.
+# ARGV has the TTL in ms or 0, the number of reads, three items for each read (command, name, expected
+# answer), and then the write's command.
 _COMPARE_AND_WRITE = """
 local found, differs, write = {}, false, 3 + 3 * ARGV[2]
 for at = 3, write - 1, 3 do
@@ -37,30 +42,35 @@ _COMPARISONS = 10
 
 @dataclass(frozen=True)
 class Write(ABC):
+    """The base of all writes. Its underscored members are hidden from users, but `rounds.py` calls them."""
+
     key: str
     _: KW_ONLY
     ttl: float | None = None
 
     @abstractmethod
     def _command(self) -> list[str]:
-        """Without the key."""
+        """Returns the Redis command and its arguments, without the key."""
 
     @property
     def _text(self) -> str:
-        """What the footprint is read from."""
+        """Returns the text that the footprint is read from."""
         return self._command()[-1]
 
     @property
     def _reads(self) -> list[tuple[str, str]]:
-        """A command and a name for each value that it replaces. An item of a list or a set replaces none."""
+        """Returns a command and a name to read each value that is replaced. LPush and SAdd replace none."""
         return []
 
     def _adds_item(self, redis: Any) -> bool:
-        """Whether it puts a new item beside others. Which of those a client holds, only the client knows."""
+        """Tells whether the write adds a new item to a collection that exists.
+
+        There is then no one old value to compare with. Only a client knows which of the items it has.
+        """
         return False
 
     def _check(self, footprint: Footprint, found: Mapping[str, str]) -> None:
-        """`found` has those of the `_reads` that exist, by name."""
+        """Raises ValueError if a stale client would pass. `found` has the `_reads` that exist, by name."""
         check_change(footprint, next(iter(found.values())), self._text)
 
     def _send(self, redis: Any, footprint: Footprint) -> None:
@@ -97,7 +107,7 @@ class Set(Write):
 
 @dataclass(frozen=True)
 class HSet(Write):
-    """`HSet(key, field, value)`, or `HSet(key, fields={...})` to set several at once."""
+    """Sets one field, as `HSet(key, field, value)`, or several at once, as `HSet(key, fields={...})`."""
 
     field: str | None = None
     value: object = None

@@ -1,4 +1,4 @@
-"""Checks that Redis can keep Executor's promises."""
+"""Checks Executor's own Redis and sentinels, and its workers, quotas, subscriptions and beat."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -65,7 +65,7 @@ def check_redis(connection: Connection, kind: Kind) -> Iterator[Finding]:
         if faults := list(_key_faults(client, connection)):
             yield Finding(check="keys", status=Level.FAULT, message="; ".join(faults))
         try:
-            # INFO, because managed servers forbid CONFIG.
+            # Managed servers forbid CONFIG, so the settings are read from INFO.
             info: dict[str, Any] = client.info()
         except redis.ResponseError as error:
             yield Finding(
@@ -106,6 +106,7 @@ def check_redis(connection: Connection, kind: Kind) -> Iterator[Finding]:
 
 
 def _risk_of_loss(client: Any, info: dict[str, Any]) -> str:
+    """Says how the server could lose a write that it has confirmed. Returns "" if it cannot."""
     if not info.get("aof_enabled"):
         return "the append-only file is off, so a restart of Redis can lose plans; set appendonly yes"
     loss = "a crash of its machine can lose plans and journals"
@@ -123,7 +124,10 @@ def _risk_of_loss(client: Any, info: dict[str, Any]) -> str:
 
 
 def _key_faults(client: Any, connection: Connection) -> Iterator[str]:
-    """Each probe needs the rights to read and to write its key, and changes nothing."""
+    """Yields the faults in the keys that workers need: those denied, and queues of the wrong type.
+
+    Each probe needs the rights to read and to write its key, and changes nothing.
+    """
     namespace, queue_names = connection.namespace, list[str]()
     with suppress(redis.ResponseError):
         queue_names = sorted(client.smembers(connection.key("queues")))
@@ -158,7 +162,8 @@ def _probe(key: str) -> tuple[object, ...]:
 def _has_all_channels(client: Any) -> bool:
     with client.pubsub() as listener:
         try:
-            # Workers subscribe by pattern, and Redis allows a pattern only if it was granted to the letter.
+            # Workers subscribe by pattern. Without allchannels, Redis allows only a pattern that was granted
+            # in exactly that spelling.
             listener.psubscribe("executor.probe")
             listener.get_message(timeout=REPLY_SECONDS)
         except NoPermissionError:

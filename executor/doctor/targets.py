@@ -1,4 +1,4 @@
-"""Checks the connections and services that steps name, as this machine sees them. It changes nothing."""
+"""Checks the connections and services that steps name, from this machine. It changes nothing on them."""
 
 import socket
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ def check_connection(name: str, url: str) -> Finding:
 
 
 def check_service(name: str, service: ServiceSettings, http: HttpClient, registry: HttpClient) -> Finding:
-    """`http` is the client of steps, and `registry` that of Nacos."""
+    """Checks one service. `http` is the client that steps use, and `registry` is the one for Nacos."""
     try:
         status, message = _judge_service(name, service, http, registry)
     except HttpError as error:
@@ -92,7 +92,7 @@ def _not_listening(instances: Sequence[str]) -> list[str]:
 
 
 def _listens(url: str) -> bool:
-    """It sends no request, because only a plan knows which paths are harmless."""
+    """Only opens a connection. It sends no request, because only a plan knows which paths are harmless."""
     _, host, port = origin_of(url)
     try:
         socket.create_connection((host.strip("[]"), port), CONNECT_SECONDS).close()
@@ -102,7 +102,7 @@ def _listens(url: str) -> bool:
 
 
 def check_targets(settings: Settings) -> list[Finding]:
-    """`doctor`'s findings. They are made side by side, because each may wait for a time-out."""
+    """Checks every connection and service. The checks run in parallel, as each may wait for a time-out."""
     tls = tls_of(settings)
     http, registry = HttpClient(tls, settings.allowed_hosts), HttpClient(tls)
     with registry, ThreadPoolExecutor(16) as threads:

@@ -1,4 +1,7 @@
-"""The actions that people take. Each is durable once it returns, and harmless to repeat."""
+"""The actions that people take on plans and Tasks.
+
+Each is stored before it returns, and is safe to repeat.
+"""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -27,18 +30,22 @@ from executor.ledger.plan_record import PlanRecord
 from executor.ledger.scan import CHUNK
 from executor.ledger.task_record import TaskRecord
 
-# How long a caller helps to pass a cancel or rollback on, before it leaves the rest to the workers.
+# How long the caller itself applies a cancel or rollback to the Tasks. The workers do the rest.
 _HELP_SECONDS = 0.4
 
 
 def ask(engine: Engine, action: Action, by: str, reason: str | None = None, **flags: bool) -> Request:
+    """Builds a request, with the time from Redis's clock."""
     return Request(
         action, by, engine.plans.now(), check_reason(reason), **{name: bool(on) for name, on in flags.items()}
     )
 
 
 def act(engine: Engine, selection: Selection, request: Request) -> list[str]:
-    """Returns warnings, of the Tasks that were left out."""
+    """Applies the request to the selected plan or Tasks.
+
+    Returns a warning for each Task that was left out.
+    """
     if selection.named:
         warnings = _on_all_or_none(engine, selection, request)
     elif request.action is Action.RETRY:
@@ -54,12 +61,12 @@ def act(engine: Engine, selection: Selection, request: Request) -> list[str]:
 
 
 def allowed_for_task(engine: Engine, task_id: str) -> list[Action]:
-    """The actions that would change it now."""
+    """Returns the actions that would change the Task now."""
     allowed = []
     for action in (Action.PAUSE, Action.RESUME, Action.CANCEL, Action.RETRY, Action.ROLLBACK):
         with suppress(Refused):
             record = plan_for_tasks(engine, plan_id_of(task_id), action)
-            # A retry that needs one of these two is on offer too.
+            # A retry counts as allowed even if it needs `force` or `from_start`.
             flags = dict.fromkeys(("force", "from_start"), action is Action.RETRY)
             request = ask(engine, action, POLICY, None, **flags)
             if judge(engine, record, [task_id], request, lambda _: True).amendments:
@@ -88,7 +95,7 @@ def update(engine: Engine, plan_id: str, request: Request, given: Mapping[str, o
 
 
 def retry_failed_by(engine: Engine, selection: Selection, request: Request, time: Millis) -> None:
-    """Only Tasks that had failed by then, so that a repeat finishes the job and retries none twice."""
+    """Retries the Tasks that had failed by `time`, so that a repeated call retries none of them twice."""
     verdict = _on_tasks(
         engine, selection, request, lambda record: record.task.to_retry and record.task.updated_at <= time
     )
@@ -97,7 +104,10 @@ def retry_failed_by(engine: Engine, selection: Selection, request: Request, time
 
 
 def revoke(engine: Engine, stage_message: StageMessage, request: Request) -> None:
-    """Cancel the Task of a stage that Celery was told to revoke. Every worker hears of that, some late."""
+    """Cancels the Task of a stage that Celery was told to revoke.
+
+    Every worker hears of a revoke, and some hear late. A revoke of an earlier run is therefore refused.
+    """
     selection = Selection(stage_message.plan_id, [position_of(stage_message.task_id)], named=True)
 
     def applies(record: TaskRecord) -> bool:
@@ -120,6 +130,7 @@ def _dropped_undo_warnings(engine: Engine, plan_id: str, request: Request) -> li
 
 
 def on_plan(engine: Engine, plan_id: str, decide: Callable[[PlanRecord], None]) -> None:
+    """Lets `decide` change the plan, and saves it. Starts again if the plan has changed meanwhile."""
     while True:
         record = engine.plans.get(plan_id)
         decide(record)
@@ -130,6 +141,7 @@ def on_plan(engine: Engine, plan_id: str, decide: Callable[[PlanRecord], None]) 
 
 
 def _on_all_or_none(engine: Engine, selection: Selection, request: Request) -> list[str]:
+    """Applies the request to Tasks that a person named. If one of them refuses it, none changes."""
     pending = PendingAction(engine, selection, request)
     if pending.verdict.refusals:
         raise pending.verdict.refusal()
@@ -172,7 +184,7 @@ def _apply_if_any_accepts(pending: PendingAction) -> bool:
 
 
 def _wanted_for_retry(record: TaskRecord, *, by_wave: bool) -> bool:
-    """Also if it has just been retried, so that a repeat is harmless."""
+    """Tells whether a bulk retry covers the Task. One that was just retried counts, so a repeat succeeds."""
     task = record.task
     if not task.status.ended:
         return task.undo is not None or task.retry is not None
@@ -185,11 +197,15 @@ def _wanted_for_retry(record: TaskRecord, *, by_wave: bool) -> bool:
 
 
 def _undo_to_retry(record: TaskRecord) -> bool:
+    """Tells whether the retry of a rolled-back plan covers the Task: its undo has failed or is running."""
     return record.task.undo is not None and (record.task.dead or not record.task.status.ended)
 
 
 def _on_tasks(engine: Engine, selection: Selection, request: Request, wanted: Wanted) -> Verdict:
-    """For a worker, whose own request is sent again if it dies."""
+    """Applies the request without storing a batch first.
+
+    This is for a worker. If the worker dies half-way, its own request is delivered again.
+    """
     total, remaining = Verdict(), selection.task_ids
     chunk = list(islice(remaining, CHUNK))
     while chunk:

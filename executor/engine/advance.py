@@ -1,4 +1,8 @@
-"""Takes a plan as far as it can go by itself. Any number of processes may try at once."""
+"""Moves a plan on: applies stored actions to its Tasks, opens its waves, and ends it.
+
+Any number of processes may advance one plan at once. A write based on an old read raises Outdated, and its
+process reads again.
+"""
 
 import logging
 import time
@@ -20,12 +24,12 @@ from executor.ledger.task_record import TaskRecord
 from executor.status.plans import describe_plan
 
 log = logging.getLogger(__name__)
-# How soon to look again whether an earlier wave's rollback may begin.
+# A rollback undoes the last wave first. This is how often it checks whether the next wave can be undone.
 _SCAN_POLL_MILLIS = 200
 
 
 def advance(engine: Engine, plan_id: str, seconds: float) -> None:
-    """What is left after `seconds` stays marked in the ledger, for whoever comes next."""
+    """Works on the plan for about `seconds`. If work is left, the plan stays dirty, for the next process."""
     deadline = time.monotonic() + seconds
     while True:
         record = engine.plans.get(plan_id)
@@ -38,7 +42,10 @@ def advance(engine: Engine, plan_id: str, seconds: float) -> None:
 
 
 def follow_up(engine: Engine, plan_id: str | None, seconds: float = 0) -> None:
-    """Advance the plan, if one is given, and admit. Only a short cut: upkeep would do both a moment later."""
+    """Advances the plan, if one is given, and admits Tasks.
+
+    This only saves time: upkeep would do both a moment later. So a failure is logged, and not raised.
+    """
     try:
         if plan_id:
             advance(engine, plan_id, seconds)
@@ -48,6 +55,7 @@ def follow_up(engine: Engine, plan_id: str | None, seconds: float = 0) -> None:
 
 
 def _work_on_tasks(engine: Engine, record: PlanRecord) -> bool:
+    """Does one chunk of the work that the plan has for its Tasks. Returns False if there is none."""
     plan = record.plan
     if record.batch:
         carry_out(engine, record, record.batch)
@@ -62,11 +70,12 @@ def _work_on_tasks(engine: Engine, record: PlanRecord) -> bool:
 
 
 def _undo_not_dropped(record: TaskRecord) -> bool:
+    """A plan's rollback skips a Task whose failed undo a person has dropped."""
     return not (record.task.dropped and record.task.undo)
 
 
 def _advance_lifecycle(engine: Engine, record: PlanRecord) -> bool:
-    """True if there may be more to do."""
+    """Saves the plan's next events, or clears its dirty mark. Returns True if there may be more to do."""
     plan, scanning = record.plan, unfinished_scan(record) is not None
     idle = not (scanning or record.in_flight or record.at(QueueState.BLOCKED))
     confirmed = all(check.done and check.stamp == record.stamp for check in record.confirmations.values())
@@ -88,6 +97,7 @@ def _advance_lifecycle(engine: Engine, record: PlanRecord) -> bool:
         engine.plans.save(plan, record.moves, describe_plan(engine, record).model_dump(mode="json"))
         confirm_later(engine, record)
         return False
-    # A rollback does not wait for a moment at which no Task moves.
+    # Most decisions are saved only if the plan's tally has not changed since the read. A rollback must not
+    # wait for such a moment.
     engine.plans.save(plan, None if plan.status is PlanStatus.ROLLING_BACK else record.moves)
     return True

@@ -1,4 +1,4 @@
-"""Applies a request to a chunk of Tasks, whether or not workers have them."""
+"""Applies a request to a chunk of Tasks, including those that workers are running."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,15 +17,19 @@ from executor.ledger.task_record import Amendment, Contest, TaskRecord
 
 _REFUSALS_SHOWN = 10
 
-# Whether the request is meant for the Task. It raises Refused for one whose absence is worth a warning.
+# Tells whether the request is meant for the Task. False skips the Task silently. Raising Refused skips it
+# with a warning.
 Wanted = Callable[[TaskRecord], bool]
 
 
 @dataclass
 class Verdict:
+    """What a request does to some Tasks: the changes to save, and which Tasks accept or refuse it."""
+
     amendments: list[Amendment] = field(default_factory=list)
-    # The Tasks that took the request, or had it already.
+    # The ids of the Tasks that accepted the request, now or earlier.
     accepted: set[str] = field(default_factory=set)
+    # The reason for each refusal, by the id of the Task or plan.
     refusals: dict[str, str] = field(default_factory=dict)
 
     def add(self, other: "Verdict") -> None:
@@ -46,7 +50,7 @@ class Verdict:
 def judge(
     ledger: Ledger, record: PlanRecord, task_ids: Sequence[str], request: Request, wanted: Wanted
 ) -> Verdict:
-    """Decide what becomes of each Task, and reopen the plan if one has work again. Nothing is saved."""
+    """Decides what becomes of each Task, and reopens the plan if a Task has work again. Saves nothing."""
     plan, verdict = record.plan, Verdict()
     contests = ledger.tasks.contests(task_ids) if request.action is Action.RETRY and not request.force else {}
     for before in ledger.tasks.read(task_ids):
@@ -84,7 +88,10 @@ def amend(
     wanted: Wanted,
     progress: Scan | Batch | None = None,
 ) -> Verdict:
-    """Raises Outdated if the plan has changed. A Task that has changed is read and judged again."""
+    """Judges the Tasks and saves the result.
+
+    A Task that has changed meanwhile is read and judged again. Raises Outdated if the plan has changed.
+    """
     total = Verdict()
     while True:
         verdict = judge(ledger, record, task_ids, request, wanted)
@@ -101,7 +108,10 @@ def amend(
 
 
 def _superseder(task: Task, contest: Contest) -> str | None:
-    """By what the Task has done so far. Its worker judges again, by what it has yet to do."""
+    """Returns the id of a later plan whose changes a retry of the Task would overwrite, if there is one.
+
+    This goes by what the Task has done so far. Its worker checks again, with the steps that are left.
+    """
     barring = (
         other
         for other in contest.others
@@ -111,10 +121,11 @@ def _superseder(task: Task, contest: Contest) -> str | None:
 
 
 def _queue_state(before: TaskRecord, task: Task) -> QueueState | None:
+    """Returns the queue state that the amended Task moves to, or None if it stays where it is."""
     if before.busy:
         return None
     if task.watched and task.stopping and before.queue_state is QueueState.WAITING:
-        return QueueState.READY  # A worker is to recall its Celery task at once.
+        return QueueState.READY  # So that a worker recalls the step's Celery task at once.
     if task.held:
         return QueueState.HELD
     if task.status is before.task.status:

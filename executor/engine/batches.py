@@ -1,4 +1,7 @@
-"""Actions on many Tasks. One write stores the action, so the workers finish it if its caller dies."""
+"""Actions on many Tasks.
+
+One write stores the whole action as batches, so the workers finish it if its caller dies.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -17,19 +20,21 @@ from executor.ledger.task_record import Amendment, TaskRecord
 
 
 class PendingAction:
-    """An action that has been judged, and has changed nothing yet."""
+    """An action that has been judged, but has changed nothing yet. Call `store`, then `carry_out`."""
 
     def __init__(
         self, ledger: Ledger, selection: Selection, request: Request, wanted: Wanted = lambda _: True
     ) -> None:
         self._ledger, self._plan_id, self._request = ledger, selection.plan_id, request
         self.verdict, self._batches, self._reopens = Verdict(), list[Batch](), False
-        # These two are meant for the Tasks as they stand now, and not for whatever has become of them later.
+        # A retry or a drop is meant for the Tasks as they are now. Its batches record their versions, so that
+        # it cannot apply to a later failure.
         pinned = request.action in (Action.RETRY, Action.DROP)
         record = plan_for_tasks(ledger, selection.plan_id, request.action)
         for positions in _chunks(selection.positions):
             if self._batches and not (pinned or selection.named):
-                # The rest of a wave need not be read before it is paused.
+                # One Task has accepted the action, so it will be stored. Reading the rest of the wave would
+                # only delay that.
                 self._batches.append(Batch(request, positions))
                 continue
             verdict = judge(
@@ -56,7 +61,7 @@ class PendingAction:
                 return
 
     def carry_out(self) -> None:
-        """Returns once it has reached every Task. The workers may do a part of that."""
+        """Returns once the action has reached every Task. Workers may carry out some of its batches."""
         while self._batches and (record := self._ledger.plans.get(self._plan_id)).batch:
             with suppress(Outdated):
                 late = carry_out(self._ledger, record, record.batch)
@@ -66,7 +71,7 @@ class PendingAction:
 
 
 def carry_out(ledger: Ledger, record: PlanRecord, batch: Batch) -> Verdict:
-    """Raises Outdated if the plan has changed, or another process has done this batch."""
+    """Applies one batch. Raises Outdated if the plan has changed, or another process has applied it."""
 
     def wanted(stored: TaskRecord) -> bool:
         allow_for_tasks(record.plan, record.tally, batch.request.action)
@@ -81,6 +86,7 @@ def carry_out(ledger: Ledger, record: PlanRecord, batch: Batch) -> Verdict:
 
 
 def plan_for_tasks(ledger: Ledger, plan_id: str, action: Action) -> PlanRecord:
+    """Reads the plan. Raises Refused if its state does not allow the action on its Tasks."""
     record = ledger.plans.get(plan_id)
     allow_for_tasks(record.plan, record.tally, action)
     return record

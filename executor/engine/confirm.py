@@ -1,7 +1,8 @@
-"""Workers look whether a plan's named connections still have its writes.
+"""Checks that the Redis servers behind a plan's named connections still have its writes.
 
-Such a server can restart from an older snapshot, or fail over, while the ledger forgets nothing.
-A plan waits for the look before it opens a wave or ends. One that has stopped without it gets it afterwards.
+Such a server can restart from an older snapshot, or fail over, while the ledger still says that the writes
+were made. So a plan waits for this check before it opens a wave or ends. A plan that has stopped without the
+check is checked afterwards.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -29,18 +30,19 @@ _LEAST_DELAY_MILLIS = 1000
 _LOST = "WRITE_LOST"
 _SUCCESS_EVENTS = {EventType.PLAN_WAVE_OPENED, EventType.PLAN_COMPLETED, EventType.PLAN_ROLLED_BACK}
 
-# Given a plan's id, some of its Tasks' journals, and whether those Tasks are undone: for each that has lost a
-# write, the index of the stage and the words for it. Raises StepError if a server cannot be read.
+# Takes a plan's id, the journals of some of its Tasks, and whether those Tasks have been undone.
+# For each Task that has lost a write, returns the index of the stage and a message.
+# Raises StepError if a server cannot be read.
 FindLosses = Callable[[str, Mapping[str, Sequence[JournalEntry]], bool], Mapping[str, tuple[int, str]]]
 
 
 def still_to_confirm(record: PlanRecord) -> dict[str, Confirmation]:
-    """The looks that must come before the plan's unsaved events, by queue."""
+    """Returns the checks that must be made before the plan's new events can be saved, by queue name."""
     events = {event.type for event in record.plan.unsaved}
     if not events & {*_SUCCESS_EVENTS, EventType.PLAN_FAILED}:
         return {}
 
-    # A plan that fails anyway does not wait for a server that is gone, and nor does a forced rollback.
+    # Neither a plan that is failing anyway nor a forced rollback waits for a server that cannot be read.
     forced = any(event.data.get("force") for event in record.plan.unsaved)
     lenient = forced or not events & _SUCCESS_EVENTS
 
@@ -57,7 +59,10 @@ def still_to_confirm(record: PlanRecord) -> dict[str, Confirmation]:
 
 
 def confirm_later(engine: Engine, record: PlanRecord) -> None:
-    """For a plan that has ended or waits for a person. An unreadable server is asked ever less often."""
+    """Asks for the checks of a plan that has ended or waits for a person.
+
+    If a server could not be read, the delay grows with the time since the plan's last Task ended.
+    """
     plan = record.plan
     if not plan.stands_still or record.in_flight:
         return
@@ -74,7 +79,7 @@ def confirm_later(engine: Engine, record: PlanRecord) -> None:
 
 @dataclass(frozen=True)
 class Confirmer:
-    """Only a worker of the Tasks' own queue is sure to have their connections."""
+    """Makes the checks that are due. Only a worker on the Tasks' queue is sure to have their connections."""
 
     engine: Engine
     find_losses: FindLosses
@@ -146,7 +151,7 @@ class Confirmer:
 
 
 def _relied_on(task: Task, journal: list[JournalEntry], stages: Sequence[str]) -> list[JournalEntry]:
-    """A stage that the latest run skipped may have entries from an earlier one."""
+    """Leaves out the entries of stages that the latest run skipped, which an earlier run may have written."""
     if task.undo or not task.checkpoint:
         return journal
     return [

@@ -1,4 +1,4 @@
-"""Dead letters: the Tasks that failed, or failed to roll back, and that nobody has dealt with."""
+"""Dead letters are the Tasks that failed, or failed to roll back, and that nobody has dealt with yet."""
 
 from collections.abc import Iterable, Sequence
 
@@ -14,7 +14,7 @@ from executor.ledger.task_record import TaskRecord
 
 
 def choose(engine: Engine, ids: Sequence[str], plan: str | None, code: str | None) -> list[TaskRecord]:
-    """The Tasks that meet all that is given. One that is named by its id need not be a dead letter."""
+    """Returns the dead letters that match every filter. A Task in `ids` counts even if it is not one."""
     plan_id = None if plan is None else engine.plans.find(plan)
     records = (
         engine.tasks.read(dict.fromkeys(_task_id(engine, id) for id in ids))
@@ -30,7 +30,10 @@ def choose(engine: Engine, ids: Sequence[str], plan: str | None, code: str | Non
 
 
 def act_on(engine: Engine, records: Iterable[TaskRecord], request: Request, *, named: bool) -> Verdict:
-    """Those that do not allow the action are left out. But if a `named` one cannot be dropped, none is."""
+    """Retries or drops the Tasks, and leaves out those that refuse.
+
+    A drop of `named` Tasks is stricter: if one of them refuses, none is dropped.
+    """
     selections, total = by_plan(record.task.id for record in records), Verdict()
     wanted = _redrivable if request.action is Action.RETRY else lambda _: True
     pending_actions = []
@@ -56,7 +59,7 @@ def act_on(engine: Engine, records: Iterable[TaskRecord], request: Request, *, n
 
 
 def _redrivable(record: TaskRecord) -> bool:
-    """One that has yet to end may have been redriven just now, and a repeat is harmless."""
+    """Accepts a Task that has not ended, too. It may just have been redriven, and a repeat must succeed."""
     task = record.task
     if task.status.ended and not task.dead:
         state = f"{task.status}, and dropped" if task.dropped else task.status

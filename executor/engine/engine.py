@@ -1,4 +1,4 @@
-"""What it takes to run plans."""
+"""The handle that the engine's functions take as their first argument."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from executor.telemetry.tracing import Tracer
 
 @dataclass(frozen=True)
 class Engine(Ledger):
-    """The ledger, with the broker that carries its Tasks to the workers."""
+    """Adds to the ledger the broker that carries its Tasks to the workers, and the tracer."""
 
     broker: Broker
     tracer: Tracer

@@ -1,4 +1,4 @@
-"""Which Tasks a command is about."""
+"""Finds the plan and the Tasks that a command names."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,7 +11,7 @@ from executor.domain.task import position_of, task_id
 from executor.domain.values import listed, nearest
 from executor.ledger.ledger import Ledger
 
-# A stage's Celery id is its Task's id with two more numbers.
+# Matches a Task's id, or a stage's Celery id, which adds the stage and the dispatch epoch.
 _TASK_ID = re.compile(r"([0-9a-f]{16})-([0-9]{1,9})(?:-[0-9]+-[0-9]+)?")
 _NAMES_SHOWN = 20
 
@@ -23,7 +23,7 @@ class Selection:
     plan_id: str
     positions: Sequence[int]
     wave: int | None = None
-    # A person named each of them.
+    # True if a person named each of these Tasks, and did not ask for a whole plan or wave.
     named: bool = False
 
     @property
@@ -36,7 +36,7 @@ class Selection:
 
 
 def select(ledger: Ledger, reference: str, tenants: Tenants = None, wave: str | None = None) -> Selection:
-    """`reference` names a plan, or one Task by its id or by a Celery id."""
+    """Returns the selected Tasks. `reference` is a plan's id or name, a Task's id, or a stage's Celery id."""
     if not isinstance(reference, str):
         raise BadInput(f"Name a plan by its id or name, not by a {type(reference).__name__}.")
     if single_task := find_task(ledger, reference):
@@ -70,10 +70,11 @@ def _positions_of(ledger: Ledger, plan_id: str, names: list[str]) -> dict[str, i
 
 
 def find_task(ledger: Ledger, reference: str) -> Selection | None:
+    """Returns None unless `reference` is the id of a Task, or of a stage, in a plan that exists."""
     if found := _TASK_ID.fullmatch(reference.strip()):
         try:
             total = ledger.plans.get(found[1]).plan.total
-        except NotFound:  # It may be a plan's name.
+        except NotFound:  # The reference may be a plan's name that looks like an id.
             return None
         if int(found[2]) >= total:
             raise NotFound(f"Plan {found[1]} has no Task {reference.strip()}.")

@@ -1,6 +1,7 @@
 """Runs the private redis-server for as long as any process holds the users' lock.
 
-A script of its own, with the standard library only: it outlives the command that starts it.
+This is a separate script, because it outlives the command that starts it. It uses only the standard library.
+
 Usage: keeper.py FOLDER COMMAND...
 """
 
@@ -18,9 +19,9 @@ from typing import IO
 USERS_LOCK = "users.lock"
 _KEEPER_LOCK = "keeper.lock"
 _POLL_SECONDS = 0.2
-# So that commands typed one after another do not each load the data again.
+# The server stays up this long after its last user, so that the next command need not load the data again.
 _LINGER_SECONDS = 2
-# Not nothing: Redis takes back the part of a write that did fit.
+# A full disk can have some free space, because Redis removes the part of a failed write that did fit.
 _LEAST_FREE_BYTES = 2**20
 
 
@@ -37,7 +38,10 @@ def _try_lock(file: IO[str]) -> bool:
 
 
 def _await_idle(users: IO[str], interrupted: Callable[[], bool]) -> bool:
-    """If it returns True, it holds the users' lock, so that a new user awaits the shutdown."""
+    """Waits until the server has no users. Returns False if `interrupted` says to stop first.
+
+    After True, this process holds the users' lock, so a new user waits until the server has shut down.
+    """
     last_used = time.monotonic()
     while not interrupted():
         if not _try_lock(users):
@@ -56,7 +60,7 @@ def _has_exited(server: subprocess.Popen[bytes]) -> bool:
 
 def keep(folder: Path, command: list[str]) -> int:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    # In this order, the keeper's lock is free again before a waiting user goes on.
+    # The files close in reverse order, so the keeper's lock is free before a waiting user goes on.
     with (folder / USERS_LOCK).open("a") as users, (folder / _KEEPER_LOCK).open("a") as only_one:
         if not _try_lock(only_one):
             return 0
@@ -69,7 +73,7 @@ def keep(folder: Path, command: list[str]) -> int:
                 server.terminate()
                 server.wait()
             if not idle and is_full(folder):
-                # Redis exits when it cannot sync a write. Its users get it back once the disk has room.
+                # Redis exits when it cannot sync a write. It is started again once the disk has room.
                 if _await_idle(users, lambda: not is_full(folder)):
                     return 0
             elif idle or server.returncode != -signal.SIGKILL:

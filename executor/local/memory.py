@@ -1,4 +1,4 @@
-"""`memory://`: fakeredis behind a private socket, so that workers run the same code as on real Redis."""
+"""Serves `memory://` with fakeredis on a private socket, so that workers run the same code as on Redis."""
 
 import socket
 import tempfile
@@ -9,7 +9,7 @@ from fakeredis import TcpFakeServer
 
 
 class _Server(TcpFakeServer):
-    # It has no password, so it must not listen on a port that other users can reach.
+    # The server has no password, so it must not listen on a port that other users can reach.
     address_family = socket.AF_UNIX
     request_queue_size = 128
 

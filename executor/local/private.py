@@ -1,4 +1,4 @@
-"""The redis-server that starts on demand when none is configured."""
+"""The private Redis: a redis-server that starts on demand when no Redis is configured."""
 
 import fcntl
 import hashlib
@@ -20,7 +20,7 @@ from executor.net.redis_url import connect
 
 _START_SECONDS = 120
 _LOG = "redis.log"
-# A Unix socket's path holds about 104 bytes.
+# A Unix socket's path is limited to about 104 bytes.
 _SOCKET_PATH_BYTES = 100
 
 
@@ -29,7 +29,10 @@ def folder_in(home: Path) -> Path:
 
 
 def disk_fault(folder: Path) -> Unreachable | None:
-    """Why the server is down, if its disk is the reason. Its log is on that disk, and may lack the line."""
+    """Returns an error if the server is down because of its disk.
+
+    The free space is checked first, because the log is on the same disk and may lack the reason.
+    """
     with suppress(OSError):
         if keeper.is_full(folder):
             return Unreachable(
@@ -77,15 +80,16 @@ class PrivateRedis:
         with connect(self.url) as client:
             while time.monotonic() < deadline:
                 try:
-                    # It may have been started with another setting, by an earlier release that still runs.
+                    # An earlier release may have started the running server with another setting.
                     client.config_set("appendfsync", "always")
                     client.ping()
                 except redis.ResponseError:
-                    return  # It runs. The first command that it refuses will say why.
+                    return  # The server runs. If it refuses a later command, that error will say why.
                 except (redis.ConnectionError, redis.TimeoutError):
                     if keeper.is_full(self._folder):
                         break
-                    # A keeper exits with 0 if it finds another, which may have been on its way out.
+                    # A keeper exits with 0 if it finds another keeper. That one may have been shutting down,
+                    # so a new one is started.
                     if started is None or started.poll() == 0:
                         started = self._start_keeper()
                     elif started.poll() is not None:
@@ -138,7 +142,7 @@ def _log_tail(folder: Path) -> list[str]:
 
 
 def _sync_path(folder: Path) -> None:
-    """Redis syncs its files, but a crash could still lose the new folders that lead to them."""
+    """Syncs the folder and its parents. Redis syncs its files, but a crash could still lose new folders."""
     for path in (folder, *folder.parents):
         with suppress(OSError):
             handle = os.open(path, os.O_RDONLY)
@@ -151,7 +155,7 @@ def _sync_path(folder: Path) -> None:
 def _socket_for(folder: Path) -> Path:
     if len(os.fsencode(folder / "redis.sock")) <= _SOCKET_PATH_BYTES:
         return folder / "redis.sock"
-    # Not TMPDIR: every process must arrive at the same path.
+    # TMPDIR is not used, because every process must compute the same path.
     short = Path(f"/tmp/executor-{os.getuid()}")
     _make_private(short)
     return short / f"{hashlib.sha256(os.fsencode(folder)).hexdigest()[:24]}.sock"

@@ -1,4 +1,4 @@
-"""Starts workers, beat and Flower as processes of their own. `executor` never imports `workers`."""
+"""Starts workers, beat and Flower as child processes, because `executor` never imports `workers`."""
 
 import logging
 import os
@@ -23,7 +23,7 @@ TETHER_VARIABLE = "_EXECUTOR_TETHERED"
 
 
 def celery_command(*arguments: str) -> list[str]:
-    # -P keeps the working directory, which may have a `workers` package of its own, off the path.
+    # -P keeps the working directory off `sys.path`, because it may have a `workers` package of its own.
     return [sys.executable, "-P", "-m", "workers", *arguments]
 
 
@@ -39,9 +39,9 @@ def child_environment(settings: Settings, store: Store | None = None) -> dict[st
 
 
 def without_service_link(environment: dict[str, str]) -> dict[str, str]:
-    """Kubernetes sets FLOWER_PORT=tcp://… for a Service named `flower`, and Flower takes that for its option.
+    """Removes the FLOWER_PORT=tcp://… that Kubernetes sets for a Service named `flower`.
 
-    No other variable of a service link has the name of one of Flower's options.
+    Flower would read it as its `port` option. No other variable of a service link clashes with an option.
     """
     return {
         name: value for name, value in environment.items() if not (name == "FLOWER_PORT" and "://" in value)
@@ -49,7 +49,7 @@ def without_service_link(environment: dict[str, str]) -> dict[str, str]:
 
 
 def local_worker_arguments(concurrency: int) -> list[str]:
-    """Stages mostly wait on the network, so threads serve a worker that nobody has sized."""
+    """Returns the arguments of a local worker. It uses threads, because stages mostly wait on the network."""
     name = f"local-{token_hex(3)}@%h"
     quick_start = ["--without-mingle", "--without-gossip"]
     return ["worker", "--pool=threads", f"--concurrency={concurrency}", f"--hostname={name}", *quick_start]
@@ -63,7 +63,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 class Child:
-    """A process that Ctrl-C does not reach, and that stops when this one ends."""
+    """A child process that does not get the terminal's Ctrl-C, and that stops when this process ends."""
 
     def __init__(
         self, arguments: list[str], environment: dict[str, str], output: IO[bytes] | None = None
@@ -82,7 +82,10 @@ class Child:
         return self._process.poll() is None
 
     def stop(self) -> None:
-        """Lets running stages end. An interrupt gives up on them, and leaves them to their leases."""
+        """Stops the process once its running stages have ended.
+
+        Ctrl-C kills it at once. Another worker then takes over those stages when their leases expire.
+        """
         try:
             self._process.terminate()
             try:

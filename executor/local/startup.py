@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def lasting_imports() -> Iterator[None]:
-    """What is imported lasts as long as the process, so searching it for garbage only costs time."""
+    """Keeps the garbage collector away from what the block imports, which lives as long as the process."""
     gc.disable()
     try:
         yield

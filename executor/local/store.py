@@ -1,4 +1,4 @@
-"""Chooses the Redis that holds the ledger, and starts it if it is Executor's own."""
+"""Chooses the Redis for the ledger, and starts it if it is Executor's own."""
 
 import os
 from collections.abc import Callable
@@ -27,7 +27,7 @@ class Kind(StrEnum):
 class Store:
     kind: Kind
     url: str
-    # Where a step writes. After a fall-back to memory, this is still the configured server.
+    # The Redis that steps write to by default. After a fall-back to memory, it is still the configured one.
     steps_url: str
     close: Callable[[], None] = lambda: None
 

@@ -1,4 +1,4 @@
-"""The worker that a waiting command starts when none is running."""
+"""The on-demand worker, which a waiting command starts when no worker is running."""
 
 import tempfile
 import threading
@@ -13,14 +13,14 @@ from executor.templates.secrets import lacking_in
 
 _FEWEST_THREADS, _MOST_THREADS = 8, 64
 _STARTS = 3
-# Tells a worker that it was started for one plan, and may lack what others need.
+# Tells a worker that it was started for one plan, and may lack what other plans need.
 ON_DEMAND_VARIABLE = "_EXECUTOR_ON_DEMAND"
 
 
 class OnDemand(ABC):
-    """Threads that wait share one worker. It stops when the last of them is done."""
+    """A worker that the waiting threads of a process share. It stops when the last of them is done."""
 
-    # It has this process's custom steps, however they were defined.
+    # True if the worker runs inside this process, and so has all its custom steps, however they were defined.
     shares_memory = False
 
     def __init__(self) -> None:
@@ -47,7 +47,7 @@ class OnDemand(ABC):
 
     @abstractmethod
     def ensure_running(self, wanted: int, queues: Collection[str] = ()) -> None:
-        """It takes `queues` besides the usual ones."""
+        """Starts the worker if needed, with about `wanted` threads, on the default queues and `queues`."""
 
     @abstractmethod
     def kill(self) -> None: ...
@@ -67,6 +67,8 @@ def _new_log() -> IO[bytes]:
 
 
 class LocalWorker(OnDemand):
+    """An on-demand worker in a child process."""
+
     def __init__(self, environment: dict[str, str], queues: Collection[str]) -> None:
         super().__init__()
         self._usual, self._queues = queues, set(queues)
@@ -81,7 +83,7 @@ class LocalWorker(OnDemand):
         return child is not None and child.running
 
     def require(self, variables: set[str]) -> None:
-        """Without a secret, the worker would leave every tenant half changed."""
+        """Raises BadInput if the worker would lack a secret. It would leave every tenant half changed."""
         if missing := lacking_in(self._environment, variables):
             raise BadInput(
                 f"No worker is running, and one started here would lack {', '.join(missing)}. "

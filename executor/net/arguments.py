@@ -1,4 +1,4 @@
-"""Checks for the libraries' arguments, so that a wrong one is refused before anything is sent."""
+"""Checks the arguments of `executor.ack` and `executor.renewal`, before they send anything."""
 
 import inspect
 
@@ -6,7 +6,7 @@ from redis import Redis, RedisCluster
 
 
 def check_client(redis: object) -> None:
-    """An asyncio client would take every command, and send none."""
+    """Refuses an asyncio client, which would accept every command and send none."""
     if not isinstance(redis, Redis | RedisCluster):
         kind = f"{type(redis).__module__}.{type(redis).__name__}"
         raise TypeError(f"`redis` must be a synchronous redis.Redis client, not a {kind}")

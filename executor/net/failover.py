@@ -12,12 +12,13 @@ from redis.connection import AbstractConnection
 
 from executor.net.redis_errors import passing_code
 
-# How often each address has turned out to be a replica. A connection that only reads is never told itself.
+# How often each address has turned out to be a replica. A connection that only reads gets no error from a
+# replica, so it learns of a failover from this count.
 _demotions = Counter[str]()
 
 
 class NotPrimary(redis.ConnectionError):
-    """The connection has been closed, so a retry looks the address up again."""
+    """The server is not the primary. The connection is closed, so a retry resolves the address again."""
 
 
 class FailoverConnection(AbstractConnection):
@@ -33,12 +34,12 @@ class FailoverConnection(AbstractConnection):
         return replaced
 
     def leave_replica(self) -> None:
-        """The process's other connections to this address leave too, at their next use."""
+        """Disconnects. The process's other connections to this address do so at their next use."""
         _demotions[self._address] = max(_demotions[self._address], self._known_demotions + 1)
         self.disconnect()  # type: ignore[no-untyped-call]
 
     def connect_check_health(self, *args: Any, **options: Any) -> None:
-        """A pool calls this each time that it hands a connection out."""
+        """Reconnects if the server was replaced. A pool calls this whenever it hands a connection out."""
         self.leave_if_replaced()
         if not self.is_connected:
             self.open(*args, **options)
@@ -61,7 +62,8 @@ class FailoverConnection(AbstractConnection):
                 case "READONLY" | "UNBLOCKED" | "MASTERDOWN":
                     self.leave_replica()
                 case "NOREPLICAS":
-                    # It may have been cut off and replaced, but it may as well be the primary still.
+                    # The server may have been cut off and replaced, but it may also still be the primary. So
+                    # only this connection is closed.
                     self.disconnect()  # type: ignore[no-untyped-call]
                 case _:
                     raise

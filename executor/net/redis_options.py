@@ -1,4 +1,4 @@
-"""The options after the `?` of a Redis URL. Each one works in every process, or is refused by its name."""
+"""Checks the options after the `?` of a Redis URL. An option is allowed only if every process can use it."""
 
 import ssl
 from collections.abc import Callable, Mapping
@@ -27,7 +27,7 @@ _ANYWHERE = {
     "socket_read_size",
     "socket_timeout",
 }
-# Those of redis-py that Flower's client takes too.
+# The TLS options of redis-py that Flower's client also accepts.
 _TLS = {
     "ssl_ca_certs",
     "ssl_ca_data",
@@ -43,12 +43,13 @@ _TLS = {
     "ssl_password",
 }
 _SENTINEL = {"sentinel_username", "sentinel_password"}
-# These say how another program that shares the URL wants its replies. Executor decodes its own.
+# These are accepted and ignored. They are for another program that shares the URL, and Executor decodes its
+# own replies.
 _DECODING = {"decode_responses", "encoding_errors", "legacy_responses"}
 
-# redis-py takes any value for these, and fails only once it is connected.
+# redis-py accepts any value for these, and fails only after it has connected.
 _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
-    # Executor's blocking reads take a part of a second.
+    # A shorter time-out could interrupt Executor's blocking reads, which last under a second.
     "socket_timeout": (lambda seconds: 1 <= seconds <= 86_400, "at least 1, and at most 86400"),
     "socket_connect_timeout": (lambda seconds: 0 < seconds <= 86_400, "more than 0, and at most 86400"),
     "socket_read_size": (lambda size: size > 0, "more than 0"),
@@ -59,7 +60,7 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
 
 
 def fault_of(name: str, value: str, scheme: str) -> str | None:
-    """What is wrong with one option, as the end of a sentence that begins with its name."""
+    """Says what is wrong with an option, if anything. The text completes "the option NAME ..."."""
     known = _ANYWHERE | _TLS | _DECODING | (_SENTINEL if scheme.endswith("+sentinel") else set())
     if name not in known:
         return f"is not one that Executor takes, so take it out; {nearest(name, known - _DECODING)}"
@@ -80,7 +81,10 @@ def fault_of(name: str, value: str, scheme: str) -> str | None:
 
 
 def for_connecting(options: Mapping[str, Any]) -> dict[str, Any]:
-    """redis-py speaks RESP3 wherever it can. Asking for it would only change the shape of the replies."""
+    """Drops the options that would change the shape of replies.
+
+    `protocol=3` is one of them. redis-py uses RESP3 where it can, even without that option.
+    """
     return {
         name: value
         for name, value in options.items()

@@ -1,4 +1,4 @@
-"""Asks a server what it is. It uses HELLO, because an ACL can deny ROLE and INFO but not that."""
+"""Asks a Redis server for its mode and role, with HELLO. An ACL can deny ROLE and INFO, but not HELLO."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +11,7 @@ from executor.net.failover import NotPrimary
 
 @dataclass(frozen=True)
 class ServerRole:
-    # Or "cluster", or "sentinel".
+    # "standalone", "cluster" or "sentinel".
     mode: str = "standalone"
     is_replica: bool = False
 
@@ -22,7 +22,11 @@ def role_of(client: Any) -> ServerRole:
 
 
 def publish_on_primary(client: Any, channel: str, message: str) -> int:
-    """Returns how many heard it. A replica takes a message too, but does not pass it to the primary."""
+    """Publishes the message, and returns the number of receivers. Raises NotPrimary on a replica.
+
+    A replica accepts PUBLISH without an error, but the primary's subscribers never get the message. So this
+    asks for the server's role in the same round trip.
+    """
     with client.pipeline(transaction=False) as pipe:
         pipe.execute_command("HELLO").publish(channel, message)
         hello, receivers = pipe.execute(raise_on_error=False)
@@ -33,11 +37,12 @@ def publish_on_primary(client: Any, channel: str, message: str) -> int:
 
 
 def require_primary(client: Any) -> None:
+    """Raises NotPrimary on a replica. Call it before a PUBLISH, which a replica would accept."""
     _refuse_replica(client, role_of(client))
 
 
 def _refuse_replica(client: Any, role: ServerRole) -> None:
-    # A cluster passes a message on from any node.
+    # A cluster delivers a message from any of its nodes, so a replica will do there.
     if role.is_replica and role.mode != "cluster":
         connection = client.connection_pool.get_connection()
         connection.leave_replica()

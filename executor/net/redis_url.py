@@ -1,4 +1,4 @@
-"""Redis addresses: how to connect to one, how Celery spells it, and how to show it."""
+"""Redis URLs: how to check one, connect to it, spell it for Celery, and show it without its password."""
 
 import re
 from typing import Any
@@ -23,7 +23,7 @@ _CONNECTIONS = {"redis": TcpConnection, "rediss": TlsConnection, "unix": UnixCon
 
 
 def normalise(url: str) -> str:
-    """The URL as redis-py reads it. Celery's spellings are taken too."""
+    """Returns the URL as redis-py spells it. Accepts Celery's spellings too. Raises BadInput."""
     url = re.sub(r"^[\w+]+://", lambda scheme: scheme[0].lower(), url.strip())
     address, mark, query = re.sub(r"^(redis\+)?socket://", "unix://", url).partition("?")
     if not _is_address(address):
@@ -33,7 +33,8 @@ def normalise(url: str) -> str:
     query = "&".join(map(_respelt, query.split("&")))
     after_password = False
     for name, value in parse_qsl(query, keep_blank_values=True):
-        # What is no name is likely the rest of a password.
+        # An odd name, or a bad option just after a password, is probably the rest of that password. The
+        # message must not show it.
         fault = fault_of(name, value, address.partition(":")[0])
         if not name.isidentifier() or "#" in query or (fault and after_password):
             raise BadInput(
@@ -65,26 +66,26 @@ def _is_address(address: str) -> bool:
         return False
     if parts.scheme == "unix":
         return bool(parts.path)
-    # redis-py would take a mistyped database for 0.
+    # redis-py would treat a mistyped database number as 0.
     return bool(parts.hostname and re.fullmatch(r"/?\d*", parts.path))
 
 
 def _check_hosts(*hosts: str) -> None:
-    """For a name like `a..b`, a socket raises a ValueError that redis-py lets through."""
+    """Raises ValueError for a name like `a..b`. A socket would raise it later, and redis-py not catch it."""
     for host in hosts:
         host.encode("idna")
 
 
 def without_password(url: str) -> str:
-    # Not by parsing: a URL that does not parse may hold a password too.
+    # The URL is not parsed, because one that does not parse may contain a password too.
     scheme = found[0] if (found := re.match(r"[\w+]+://", url)) else ""
     login, _, address = url.removeprefix(scheme).rpartition("@")
-    # That @ may be in a password among the options, and then what follows it is the rest of that password.
+    # The last @ may be inside a password among the options. The rest of that password then follows it.
     return scheme + ("…" if re.search(r"[?&]\w+=", login) else re.split(r"[?&]", address)[0])
 
 
 def options_of(url: str) -> dict[str, Any]:
-    """redis-py's arguments for a pool. The ledger, steps, the broker and the result store all use these."""
+    """Returns redis-py's arguments for a pool. The ledger, steps, broker and result store all use them."""
     scheme = url.partition(":")[0]
     defaults = {"db": 0, "socket_connect_timeout": CONNECT_SECONDS, "socket_timeout": REPLY_SECONDS}
     if scheme != "unix":
@@ -98,13 +99,20 @@ def options_of(url: str) -> dict[str, Any]:
 
 
 def connect(url: str, **options: Any) -> redis.Redis:
-    """One retry gets past a connection that went stale. All that Executor sends is safe to repeat."""
+    """Returns a client that retries once, in case a connection went stale.
+
+    Every command that Executor sends is safe to repeat.
+    """
     options = {**options_of(url), "retry": Retry(ConstantBackoff(0.05), 1), **options}
     return redis.Redis.from_pool(redis.ConnectionPool(**options))
 
 
 def for_celery(url: str) -> str:
-    """Celery only shows this. Flower's own client goes by it to count messages, and takes one sentinel."""
+    """Returns the URL as Celery spells it.
+
+    Celery only displays this URL, and connects with `options_of`. Flower does connect with it, to count
+    messages, and its client accepts only one sentinel.
+    """
     options, scheme = options_of(url), url.partition(":")[0]
     user, password = (quote(options.get(name, ""), safe="") for name in ("username", "password"))
     login, database = f"{user}:{password}@" if user or password else "", options["db"]

@@ -1,4 +1,4 @@
-"""The JSON Schema of a plan file. It is for editors: `validate` has the last word."""
+"""Builds the JSON Schema of a plan file, for editors. `validate` checks more than a schema can."""
 
 import re
 from typing import Any
@@ -48,7 +48,7 @@ def plan_schema(settings: Settings) -> Schema:
     definitions["AnyStep"] = {
         "type": "object",
         "required": ["type"],
-        # The workers may have types that are not known here.
+        # Any name is allowed, because the workers may have step types that this process does not know.
         "properties": {"type": {"anyOf": [{"enum": list(steps)}, {"type": "string"}]}},
         "allOf": [
             {"if": {"properties": {"type": {"const": name}}, "required": ["type"]}, "then": refs[model]}
@@ -65,7 +65,10 @@ def plan_schema(settings: Settings) -> Schema:
 
 
 def _as_written(definition: Schema, *, templated: bool) -> Schema:
-    """Keys may be camelCase, and choices in any case. Only the usual spellings are offered."""
+    """Widens a model's schema to what a plan may contain: camelCase keys, choices in any case, templates.
+
+    The other spellings are given as patterns, so an editor accepts them but suggests only the usual one.
+    """
     if all(isinstance(choice, str) for choice in definition.get("enum", [None])):
         return {
             "anyOf": [definition, {"type": "string", "pattern": "|".join(map(_any_case, definition["enum"]))}]

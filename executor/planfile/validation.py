@@ -1,4 +1,4 @@
-"""Describes a plan that has been checked, and not submitted."""
+"""Builds what `validate` shows of a plan that has passed its checks."""
 
 from executor.domain.plan.waves import deal
 from executor.planfile.checks.plan import CheckedPlan

@@ -1,4 +1,8 @@
-"""Keep sets of Redis keys alive. See docs/integrating.md#the-renewal-library."""
+"""Keeps sets of Redis keys alive, by extending their TTLs at intervals.
+
+Open `renewer.py` first. One run of a renewal is called a tick, and is in `tick.py`. See
+docs/reference/python.md#the-renewal-library.
+"""
 
 from executor.renewal.keys import Pattern, Template
 from executor.renewal.policies import (

@@ -14,7 +14,8 @@ from executor.renewal.status import Key
 BATCH = 500
 MOST_KEYS = 1_000_000
 
-# A bare EXPIRE would shorten a longer life, and give an end to a key that has none. Redis 6.2 has no GT.
+# A plain EXPIRE would shorten a longer TTL, and would give a TTL to a key that has none. Its GT option avoids
+# both, but Redis 6.2 lacks it.
 _EXTEND = """local left = redis.call('PTTL', KEYS[1])
 if left >= 0 and left < tonumber(ARGV[1]) then redis.call('PEXPIRE', KEYS[1], ARGV[1]) end
 return left"""
@@ -23,7 +24,7 @@ _NO_KEY = -2
 
 @dataclass(frozen=True)
 class Pattern:
-    """The keys that match this glob, found with SCAN at each turn."""
+    """The keys that match this glob. They are found with SCAN each time that they are renewed."""
 
     glob: str
 
@@ -52,12 +53,13 @@ Keys = Key | Iterable[Key] | Pattern | Callable[[], Iterable[Key]]
 
 
 def listed(keys: Key | Iterable[Key]) -> tuple[Key, ...]:
+    """Returns the keys without repeats. Raises TypeError or ValueError if they cannot be renewed."""
     found = (keys,) if isinstance(keys, Key) else tuple(islice(keys, MOST_KEYS + 1))
     if len(found) > MOST_KEYS:
         raise ValueError(f"a renewal has at most {MOST_KEYS:,} keys")
     if wrong := [key for key in found if not isinstance(key, Key)]:
         raise TypeError(f"a key is text or bytes, not {wrong[0]!r}")
-    # A key that cannot be encoded would fail its whole pipeline.
+    # This raises for a key that cannot be encoded, which would later fail its whole pipeline.
     "".join(key for key in found if isinstance(key, str)).encode()
     # SCAN may give a key twice.
     return tuple(dict.fromkeys(found))
@@ -70,7 +72,7 @@ def find(redis: Any, keys: Keys) -> tuple[Key, ...]:
 
 
 def extend(redis: Any, ttls: Sequence[tuple[Key, float]]) -> list[bool | Exception]:
-    """Make each key last at least its seconds. Gives whether it exists, or what went wrong."""
+    """Makes each key last at least its seconds. Returns, for each, whether it exists, or the error."""
     answers: list[Any] = []
     try:
         for start in range(0, len(ttls), BATCH):

@@ -1,4 +1,7 @@
-"""TTLs, intervals and stops. Each is a function of a renewal's Status, so users can write their own."""
+"""Policies for a renewal's `ttl`, `interval` and `stop`.
+
+Each is a function of the renewal's Status, so users can write their own.
+"""
 
 import random
 import threading
@@ -18,25 +21,26 @@ def seconds_of(policy: Seconds, status: Status) -> float:
 
 
 def until(moment: datetime) -> Seconds:
-    """A TTL that ends at this moment. The renewal stops then."""
+    """Returns a TTL that ends at this moment. The renewal stops then."""
     end = _timestamp(moment)
     return lambda _: end - time.time()
 
 
 def fraction(share: float) -> Seconds:
-    """An interval of this share of the TTL."""
+    """Returns an interval that is this share of the TTL."""
     if not 0 < share < 1:
         raise ValueError("the share must be between 0 and 1")
     return lambda status: status.ttl * share
 
 
 def exponential(first: float, *, multiplier: float = 2, longest: float = float("inf")) -> Seconds:
+    """Returns a time that starts at `first`, and is multiplied at each renewal, up to `longest`."""
     # The exponent's cap avoids overflow.
     return lambda status: min(first * multiplier ** min(max(status.renewals - 1, 0), 100), longest)
 
 
 def jittered(interval: Seconds, *, share: float = 0.1) -> Seconds:
-    """The interval, less a random part of up to this share of it."""
+    """Returns the interval, shortened at random by up to this share of it."""
     return lambda status: seconds_of(interval, status) * (1 - share * random.random())
 
 
@@ -50,7 +54,7 @@ def count(renewals: int) -> Stop:
 
 
 def no_keys_left() -> Stop:
-    """A key that failed may still be there."""
+    """Stops once none of the keys exists. A key whose renewal failed counts as one that exists."""
     return lambda status: status.renewals > 0 and not (status.alive or status.failing)
 
 

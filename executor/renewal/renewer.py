@@ -1,4 +1,4 @@
-"""One timer for any number of renewals."""
+"""Runs any number of renewals on one timer thread."""
 
 import heapq
 import itertools
@@ -21,22 +21,22 @@ from executor.renewal.tick import Terms, run_tick
 log = logging.getLogger("executor.renewal")
 
 _A_THIRD = fraction(1 / 3)
-# A turn may be this much early or late, so as to share a pipeline, which saves most of its cost.
+# A tick may run this much early or late, so that several share a pipeline. That saves most of their cost.
 _SLACK_SECONDS = 0.03
-# It is never late by more than this share of its interval.
+# The slack never makes a tick late by more than this share of its interval.
 _LATE_SHARE = 0.01
 _OVERDUE_SECONDS = 1
 _SLOW_THREADS = 8
 
 
 class Renewal:
-    """One registered set of keys. A turn that is under way when it is paused or cancelled still lands."""
+    """One registered set of keys. If it is paused or cancelled in mid-tick, that tick still extends them."""
 
     __slots__ = ("_due", "_epoch", "_renewer", "_status", "_terms")
 
     def __init__(self, renewer: "Renewer", terms: Terms) -> None:
         self._renewer, self._terms, self._status = renewer, terms, Status()
-        # Only the turn that has this ticket counts. The timer passes over any other.
+        # Only a tick with the current epoch counts. A new epoch cancels the tick in the timer's heap.
         self._epoch, self._due = 0, time.monotonic()
 
     def status(self) -> Status:
@@ -46,11 +46,11 @@ class Renewal:
         self._renewer._set_state(self, State.PAUSED)
 
     def resume(self) -> None:
-        """Its next turn is at once."""
+        """Resumes the renewal, and renews its keys at once."""
         self._renewer._set_state(self, State.ACTIVE)
 
     def cancel(self) -> None:
-        """Its keys expire when their TTL has passed."""
+        """Ends the renewal. Its keys are not deleted, and expire with their TTL."""
         self._renewer._set_state(self, State.CANCELLED)
 
 
@@ -64,7 +64,7 @@ class _Tick(NamedTuple):
 
 
 class Renewer:
-    """Safe to share between threads. Its renewals end with `close`, or with the process."""
+    """Keeps registered keys alive until `close`, or until the process ends. Threads may share it."""
 
     def __init__(self, redis: Redis) -> None:
         check_client(redis)
@@ -81,7 +81,7 @@ class Renewer:
     def register(
         self, keys: Keys, *, ttl: Seconds, interval: Seconds = _A_THIRD, stop: Stop | None = None
     ) -> Renewal:
-        """The first turn is taken before this returns. Times are in seconds."""
+        """Starts to renew the keys. The first renewal is made before this returns. Times are in seconds."""
         named = keys if isinstance(keys, Pattern) or callable(keys) else listed(keys)
         renewal = Renewal(self, Terms(named, ttl, interval, stop))
         with self._changed:
@@ -114,7 +114,7 @@ class Renewer:
         return Health(tuple(problems if self._timer.is_alive() else ["the timer has stopped"]))
 
     def close(self) -> None:
-        """Cancels every renewal, and waits for the turns that are under way."""
+        """Cancels every renewal, and waits for the ticks that are running."""
         with self._changed:
             self._closed = True
             for renewal in list(self._renewals):
@@ -153,7 +153,7 @@ class Renewer:
             self._renew([tick for tick in due if not tick.renewal._terms.slow])
 
     def _next_due(self) -> list[_Tick]:
-        """Waits for some. There are none once the renewer is closed."""
+        """Waits until some ticks are due, and returns them. Returns none once the renewer is closed."""
         queue, due = self._queue, list[_Tick]()
         with self._changed:
             while not (self._closed or (queue and queue[0].latest <= time.monotonic())):
@@ -185,13 +185,14 @@ class Renewer:
         if status.state is State.STOPPED:
             self._renewals.remove(renewal)
         else:
-            # From when it was due, so that it does not drift. Turns that were missed are not made up.
+            # The delay counts from when the tick was due, so ticks do not drift. Missed ticks are not made
+            # up.
             due = max(renewal._due + delay, time.monotonic())
             self._schedule(renewal, due, min(delay * _LATE_SHARE, _SLACK_SECONDS))
 
 
 def _new_faults(before: Status, after: Status) -> list[str]:
-    """A fault is logged as it begins, not at every turn."""
+    """Returns the faults that began with this tick, so that each is logged only once."""
     if not (after.missing or after.failing):
         return []
     known = set(before.missing)

@@ -10,7 +10,7 @@ Key = str | bytes
 class State(StrEnum):
     ACTIVE = "ACTIVE"
     PAUSED = "PAUSED"
-    # By its `stop`, or because its `ttl` came to nothing.
+    # Its `stop` policy said so, or its `ttl` policy gave 0 or less.
     STOPPED = "STOPPED"
     CANCELLED = "CANCELLED"
 
@@ -18,14 +18,14 @@ class State(StrEnum):
 @dataclass(frozen=True, slots=True)
 class Status:
     state: State = State.ACTIVE
-    # The turns in which Redis answered for a key, or in which there was no key to ask about.
+    # The number of ticks in which Redis answered for at least one key, or there was no key to renew.
     renewals: int = 0
-    # The rest is about the latest turn.
+    # The fields below describe the latest tick.
     ttl: float = 0
     alive: int = 0
     missing: tuple[Key, ...] = ()
     failed: Mapping[Key, str] = field(default_factory=dict)
-    # What a function of the user's raised, or why the keys could not be listed.
+    # What a user's function raised, or why the keys could not be listed.
     error: str | None = None
 
     @property
@@ -35,7 +35,10 @@ class Status:
 
 @dataclass(frozen=True)
 class Counters:
-    """Renewals as they stand, and totals since the renewer was made."""
+    """How many renewals are active and paused now, and totals since the renewer was made.
+
+    `turns` counts the ticks of all renewals.
+    """
 
     active: int
     paused: int
@@ -47,7 +50,7 @@ class Counters:
 
 @dataclass(frozen=True)
 class Health:
-    """True if there are no problems."""
+    """The renewer's problems. It is truthy if there are none."""
 
     problems: tuple[str, ...]
 

@@ -1,4 +1,4 @@
-"""One turn of some renewals: their keys go to Redis together, and each gets its new Status."""
+"""Runs one tick of several renewals. Their keys go to Redis together, and each gets its new Status."""
 
 import math
 from collections.abc import Sequence
@@ -13,12 +13,14 @@ from executor.renewal.status import Key, State, Status
 
 _RETRY_SECONDS = 1
 _SHORTEST_SECONDS = 0.01
-# No interval is a greater share of the TTL, or the keys would expire between turns.
+# An interval is capped at this share of the TTL, or the keys would expire between ticks.
 _LONGEST_SHARE_OF_TTL = 0.9
 
 
 @dataclass(frozen=True, slots=True)
 class Terms:
+    """The checked arguments of `Renewer.register`."""
+
     keys: Keys
     ttl: Seconds
     interval: Seconds
@@ -40,12 +42,12 @@ class Terms:
 
     @property
     def slow(self) -> bool:
-        """Listing or sending its keys could hold up the timer."""
+        """Tells whether listing or sending the keys could delay the timer thread."""
         return not isinstance(self.keys, tuple) or len(self.keys) > BATCH
 
 
 def run_tick(redis: Any, due: Sequence[tuple[Terms, Status]]) -> list[tuple[Status, float]]:
-    """For each renewal, its new status and the seconds until its next turn."""
+    """Renews the keys. Returns each renewal's new status, and the seconds until its next tick."""
     begun = [_begin(redis, terms, status) for terms, status in due]
     answers = iter(extend(redis, [(key, status.ttl) for status, keys in begun for key in keys or ()]))
     statuses = [

@@ -1,4 +1,9 @@
-"""Settings: `EXECUTOR_*` variables, over executor.toml in the working directory, over defaults."""
+"""Executor's settings. An `EXECUTOR_*` variable overrides ./executor.toml, which overrides the default.
+
+Start with `Settings`, in this file. `variables.py` finds misspelt variables, `strays.py` handles those that
+lack the rest of their entry, and `tls.py` loads certificates. Each setting is described in
+docs/reference/settings.md.
+"""
 
 import json
 import os
@@ -47,7 +52,7 @@ _AtLeastASecond = Annotated[PositiveDuration, Field(ge=1)]
 
 
 def _split(value: object) -> object:
-    """A variable gives a list with commas, or as JSON."""
+    """Reads a list from a variable, which may separate the items with commas or give them as JSON."""
     if not isinstance(value, str):
         return value
     return json.loads(value) if re.match(r'\s*\[\s*["\]]', value) else value.replace(",", " ").split()
@@ -85,15 +90,15 @@ class HealthCheckDefaults(Model):
 
 class NacosSettings(Model):
     url: BaseUrl
-    # Its name in Nacos, if that is not its name here.
+    # The service's name in Nacos, if that differs from its name in these settings.
     service: Name | None = None
     namespace: Text = ""
     group: Name = "DEFAULT_GROUP"
     username: Text = ""
     password: Text = Field(default="", repr=False)
-    # By default, whichever the server has.
+    # By default, the version that the server supports is detected.
     api: Literal["v1", "v3"] | None = None
-    # Of the instances.
+    # The scheme of the instances' URLs, not of Nacos's own.
     scheme: Literal["http", "https"] = "http"
     cache: Duration = 5
 
@@ -123,7 +128,7 @@ class WebhookRetry(RetryPolicy):
 
 class WebhookSettings(Model):
     url: Url = Field(repr=False)
-    # Several, while one is being rotated. Only workers need them.
+    # There are several secrets while one is being rotated. Only workers need them.
     secret: _List[str] = Field(default=(), repr=False)
     types: _List[EventPattern] = ()
     headers: Headers = Field(default_factory=dict, repr=False)
@@ -176,7 +181,7 @@ class Settings(BaseSettings):
     @field_validator("services", "connections", "webhooks", mode="before")
     @classmethod
     def _not_misplaced(cls, table: object) -> object:
-        """TOML puts a line that is added to the end of a file into its last table."""
+        """Catches a setting added at the end of executor.toml, where TOML puts it in the last table."""
         for name in table if isinstance(table, dict) else ():
             if name in cls.model_fields and name != "home":
                 raise ValueError(f"`{name}` is a setting; in executor.toml, put it above the first [table]")
@@ -185,7 +190,10 @@ class Settings(BaseSettings):
     @field_validator("services", "connections")
     @classmethod
     def _distinct_names(cls, table: dict[str, T]) -> dict[str, T]:
-        """A variable's name has no `-` and no case, so it can miss the entry that it was to replace."""
+        """Refuses two names that differ only in case, or in `-` and `_`.
+
+        A variable cannot spell those differences. One meant to replace `eu-1` would silently add `eu_1`.
+        """
         seen: dict[str, str] = {}
         for name in table:
             if (other := seen.setdefault(name.lower().replace("-", "_"), name)) != name:
@@ -207,6 +215,7 @@ class Settings(BaseSettings):
 
     @classmethod
     def load(cls, **overrides: Any) -> Self:
+        """Reads the settings. Raises BadInput, which lists the faults."""
         settings, faults = None, list[str]()
         try:
             settings = cls(**overrides)
@@ -227,12 +236,15 @@ class Settings(BaseSettings):
         return settings
 
     def refuse_strays(self) -> None:
-        """For a worker. It would not send that webhook, or ask that Nacos, and nobody would be told."""
+        """Raises BadInput if a variable belongs to a webhook or a Nacos that has no URL.
+
+        A worker calls this. It would otherwise never send that webhook or ask that Nacos, and tell nobody.
+        """
         with_nacos = [name for name, service in self.services.items() if service.nacos]
         if faults := list(strays_in(os.environ, self.webhooks, with_nacos)):
             raise BadInput("\n  ".join([_BAD_SETTINGS, *faults]))
 
     def as_environment(self) -> dict[str, str]:
-        """The variables that give another process these settings."""
+        """Returns the variables that give another process these settings."""
         values = self.model_dump(mode="json", exclude_none=True)
         return {f"EXECUTOR_{name.upper()}": as_text(value) for name, value in values.items()}

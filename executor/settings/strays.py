@@ -1,6 +1,7 @@
-"""Stray variables: those for a webhook or a Nacos whose URL no setting gives.
+"""Handles stray variables, which belong to a webhook or a Nacos whose URL is not set.
 
-Secrets are kept in variables and the rest in executor.toml, so a command run elsewhere has only the secrets.
+People keep secrets in variables and the rest in executor.toml. A command that runs in another folder sees
+only the secrets. Commands therefore ignore stray variables, but workers refuse them.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -12,14 +13,15 @@ _LOGIN = {"username", "password"}
 def without_strays(
     variables: dict[str, Any], file: Mapping[str, Any], environment: Iterable[str]
 ) -> dict[str, Any]:
-    """`variables` and `file` are the settings as each gives them, not yet validated."""
+    """Removes the strays from `variables`. It and `file` are the raw settings from those two sources."""
     for _, table, name in _entries(environment):
         from_variables, from_file = _at(variables, table, name), _at(file, table, name)
         if not isinstance(from_variables, dict):
             continue
         if table == "webhooks" and from_file is None and "url" not in from_variables:
             from_variables.clear()
-        # With more than a login, Nacos was meant to be asked, and fixed addresses must not take its place.
+        # Only a bare login is dropped. Any other variable shows that Nacos was meant to be used, and the
+        # fixed addresses must not silently replace it.
         nacos = (
             _at(from_variables, "nacos") if table == "services" and _at(from_file, "nacos") is None else None
         )
@@ -33,7 +35,7 @@ def without_strays(
 def strays_in(
     environment: Mapping[str, str], webhooks: Collection[str], nacos: Collection[str]
 ) -> Iterator[str]:
-    """`nacos` has the names of the services that have one."""
+    """Yields a message for each stray variable. `nacos` has the names of the services that use Nacos."""
     for variable, table, name in _entries(environment):
         if environment[variable] and name not in (webhooks if table == "webhooks" else nacos):
             what = "the webhook" if table == "webhooks" else "the Nacos of the service"
@@ -44,7 +46,7 @@ def strays_in(
 
 
 def _entries(environment: Iterable[str]) -> Iterator[tuple[str, str, str]]:
-    """Each variable for a part of a webhook or of a Nacos, with its table and the name of its entry."""
+    """Yields each variable that sets a part of a webhook or a Nacos, with its table and its entry's name."""
     for variable in sorted(environment):
         match variable.lower().split("__"):
             case ["executor_webhooks", name, _, *_]:

@@ -1,4 +1,4 @@
-"""The TLS settings of outgoing requests."""
+"""Builds the TLS context of outgoing HTTP requests from the settings."""
 
 import ssl
 

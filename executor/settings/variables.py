@@ -1,4 +1,4 @@
-"""Finds the `EXECUTOR_*` variables that would be ignored, though someone meant them as settings."""
+"""Finds variables that were meant as settings, but are misspelt or empty and would be ignored."""
 
 import logging
 import re
@@ -8,9 +8,11 @@ from difflib import get_close_matches
 log = logging.getLogger(__name__)
 
 _TABLES = ("connections", "services")
-# If one of these is ignored, its default or executor.toml takes its place, and a plan acts somewhere else.
+# A mistake in one of these is an error, not a warning. The default or executor.toml would apply instead, and
+# a plan would act on the wrong target.
 _TARGETS = ("redis_url", "home", "namespace", "allowed_hosts", "allowed_tasks", *_TABLES)
-# Kubernetes sets these for a Service named `executor` or `executor-redis`, and a ..._PORT that is a URL.
+# Kubernetes sets these for a Service named `executor` or `executor-redis`. It also sets a ..._PORT variable
+# whose value is a URL.
 _SERVICE_LINK = re.compile(r"(.*_)?(service_host|service_port(_.*)?|port_\d+_(tcp|udp|sctp)(_.*)?)")
 _REDIS_URL = re.compile(r"\s*(rediss?(\+\w+)?|unix)://")
 
@@ -18,9 +20,10 @@ _REDIS_URL = re.compile(r"\s*(rediss?(\+\w+)?|unix)://")
 def faults_in(
     environment: Mapping[str, str], settings: Collection[str], given: Collection[str], *, has_redis: bool
 ) -> Iterator[str]:
-    """Other programs set EXECUTOR_* variables too (Jenkins, Kubernetes), so not every unknown one is a fault.
+    """Yields a message for each serious mistake, and logs a warning for the lesser ones.
 
-    `given` are the settings that the caller has passed, which outrank any variable.
+    Not every unknown EXECUTOR_* variable is a mistake, because Jenkins and Kubernetes set some too. `given`
+    names the settings that the caller has passed, which override any variable.
     """
     present = {variable.lower().removeprefix("executor_") for variable in _executor_variables(environment)}
     for variable, value in sorted(environment.items()):
@@ -31,7 +34,7 @@ def faults_in(
         if prefix != "executor":
             meant = name if setting in _TARGETS and _closest(prefix, ["executor"], 0.85) else None
         elif setting in settings:
-            # A process that never logs in to Nacos needs no login.
+            # An empty login is allowed, because not every process logs in to Nacos.
             if setting in _TARGETS and not value.strip() and not name.endswith(("__username", "__password")):
                 yield f"{variable} is empty. Give it a value, or unset it."
             continue

@@ -1,1 +1,4 @@
-"""Metrics, traces and logs."""
+"""Metrics (`metrics.py`), traces (`tracing.py`) and log lines (`logs.py`).
+
+The three are independent, so open the one that you need.
+"""

@@ -1,4 +1,4 @@
-"""What a process is working on, for its traces and its log."""
+"""Records which stage a thread is running, so that its log lines can name it."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager

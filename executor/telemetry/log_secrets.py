@@ -1,4 +1,4 @@
-"""What the log must hide besides the worker's secrets: what the running Tasks keep to themselves."""
+"""Collects the sensitive values of running Tasks, which the log hides as it does the worker's secrets."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ from executor.telemetry.log_context import current_stage
 
 Values = Callable[[], Iterable[str]]
 
-# Each with the id of its Task.
+# Maps each source of values to the id of its Task.
 _running: dict[Values, str | None] = {}
 
 
@@ -21,7 +21,10 @@ def hiding(values: Values) -> Iterator[None]:
 
 
 def hidden() -> set[str]:
-    """A thread that a step has started does not know its Task, so its lines hide the values of all Tasks."""
+    """Returns the values to hide in this thread's log lines.
+
+    A thread that a step has started does not know its Task, so it hides the values of all Tasks.
+    """
     own = _current_task()
     return {value for values, task in _running.copy().items() if own in (None, task) for value in values()}
 

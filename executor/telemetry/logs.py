@@ -1,4 +1,4 @@
-"""Log lines that name the stage at work, and hold no secret, whoever writes them."""
+"""Formats the log lines of every logger: it adds the current stage, and redacts secrets."""
 
 import json
 import logging

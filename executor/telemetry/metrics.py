@@ -1,4 +1,4 @@
-"""What is counted as work is done. It rides on the ledger's writes, so the sums are the whole fleet's."""
+"""Counters and histograms. They are stored with the ledger's writes, so their sums cover all workers."""
 
 from bisect import bisect_left
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ class Counted(StrEnum):
     REFUSALS = "refusals"
     ACKS = "acks"
     RENEWALS = "renewals"
-    # The scripts count these by themselves.
+    # The Lua scripts count the rest themselves.
     DUPLICATES = "duplicates"
     LEASE_EXPIRIES = "lease_expiries"
     LOST_MESSAGES = "lost_messages"
@@ -33,7 +33,10 @@ class Timed(StrEnum):
 
 
 class Measures(dict[str, int]):
-    """By series: `NAME:LABEL` for a count, and `NAME:LABEL:BUCKET` or `NAME:LABEL:sum` for a time."""
+    """The amounts to add to the stored metrics, by series.
+
+    A counter's series is `NAME:LABEL`. A histogram has `NAME:LABEL:BUCKET` and `NAME:LABEL:sum`.
+    """
 
     def __missing__(self, series: str) -> int:
         return 0
@@ -45,7 +48,7 @@ class Measures(dict[str, int]):
     def time(self, what: Timed, millis: float, label: str = "") -> None:
         series, bucket = f"{what}:{label}", bisect_left(BOUNDS, millis)
         self[f"{series}:{BOUNDS[bucket] if bucket < len(BOUNDS) else 'inf'}"] += 1
-        # In microseconds, because Redis adds whole numbers exactly.
+        # The sum is in microseconds, because Redis adds only whole numbers exactly.
         self[f"{series}:sum"] += max(0, round(millis * 1000))
 
 

@@ -8,7 +8,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 log = logging.getLogger(__name__)
-# The first outranks the second.
+# The first variable overrides the second.
 _VARIABLES = ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL")
 _DEFAULT, _GRPC = "http/protobuf", "grpc"
 
@@ -24,7 +24,7 @@ def otlp_exporter() -> SpanExporter:
 
 
 def _protocol() -> str:
-    """OpenTelemetry's specification has a value that is not known logged, and then ignored."""
+    """Returns the protocol. An unknown value is logged and ignored, as OpenTelemetry's specification asks."""
     for variable in _VARIABLES:
         value = os.environ.get(variable, "").strip().lower()
         if value in (_DEFAULT, _GRPC):
@@ -35,7 +35,7 @@ def _protocol() -> str:
 
 
 class _OnePerProcess(SpanExporter):
-    """A gRPC channel does not survive a fork, so each process of a pool opens its own at its first span."""
+    """Opens an exporter in each process at its first span, as a gRPC channel does not survive a fork."""
 
     def __init__(self, make: Callable[[], SpanExporter]) -> None:
         self._make, self._by_process = make, dict[int, SpanExporter]()

@@ -1,4 +1,4 @@
-"""OpenTelemetry. No tracer is loaded unless the host has set it up, or OTEL_* variables ask for it."""
+"""Traces with OpenTelemetry, which is loaded only if the host program or OTEL_* variables set it up."""
 
 import logging
 import os
@@ -19,9 +19,9 @@ _FLUSH_MILLIS = 2000
 
 @dataclass(frozen=True)
 class Span:
-    # What goes out with the work's requests.
+    # The trace context to send with requests that are made inside the span.
     trace: Trace | None
-    # Notes what became of the work, and whether that is a failure.
+    # Records the outcome of the work, and whether it is a failure.
     end: Callable[[str, bool], None] = lambda outcome, failed: None
 
 
@@ -29,9 +29,9 @@ class Tracer:
     def span(
         self, name: str, parent: Trace | None, attributes: Mapping[str, str], stand_in: Trace | None = None
     ) -> AbstractContextManager[Span]:
-        """With no `parent` it is the child of `stand_in`, or else of the caller's own span.
+        """Opens a span under `parent`, or else under `stand_in`, or else under the caller's current span.
 
-        With tracing off there is no span, and `parent` is passed on as it is.
+        With tracing off, no span is opened, and `parent` is passed on unchanged.
         """
         if provider := _hosts_provider() or self._own_provider:
             return _span(provider, name, parent or stand_in, attributes)
@@ -42,14 +42,17 @@ class Tracer:
         return trace is not None and bool(trace.get_current_span().get_span_context().is_valid)
 
     def take_over(self) -> None:
-        """In a process of Executor's own, so that the spans of custom steps are exported too."""
+        """Makes Executor's provider the global one, so that the spans of custom steps are exported too.
+
+        Call it only in Executor's own processes, never in a host program.
+        """
         if not _hosts_provider() and self._own_provider:
             from opentelemetry import trace
 
             trace.set_tracer_provider(self._own_provider)
 
     def flush(self) -> None:
-        """A pool process ends without running its exit handlers."""
+        """Exports the pending spans. A pool process needs this, as it ends without running exit handlers."""
         if flush := getattr(_hosts_provider(), "force_flush", None):
             flush(_FLUSH_MILLIS)
 
@@ -102,7 +105,7 @@ def _span(provider: Any, name: str, parent: Trace | None, attributes: Mapping[st
         name,
         context=w3c.extract(parent.headers) if parent else None,
         attributes={f"executor.{key}": value for key, value in attributes.items()},
-        # An exception's message has not been searched for secrets.
+        # Exceptions are not recorded, because their messages have not been redacted.
         record_exception=False,
         set_status_on_exception=False,
     ) as span:

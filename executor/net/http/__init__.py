@@ -1,1 +1,4 @@
-"""Outgoing HTTP, for steps, discovery, tenant lists, webhooks and `executor.ack`. It is not public."""
+"""Outgoing HTTP, for steps, discovery, tenant lists, webhooks and `executor.ack`.
+
+Open `client.py` first. Nothing here is public.
+"""

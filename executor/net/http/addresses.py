@@ -1,4 +1,4 @@
-"""URLs and headers that can be sent, and the hosts that they may go to."""
+"""Checks URLs and headers, decides which hosts are allowed, and chooses the proxy."""
 
 import re
 from collections.abc import Iterable
@@ -49,14 +49,18 @@ def _check_host_rule(rule: str) -> str:
 
 
 Url = Annotated[str, AfterValidator(check_url)]
-# `host:port` stands for `http://host:port`.
+# `host:port` is short for `http://host:port`.
 BaseUrl = Annotated[str, AfterValidator(_as_base_url)]
 Headers = Annotated[dict[str, Text], AfterValidator(check_headers)]
 HostRule = Annotated[str, AfterValidator(_check_host_rule)]
 
 
 def is_allowed(url: str, rules: Iterable[str]) -> bool:
-    """By the host as the URL spells it, read by the parser that also makes the connection."""
+    """Tells whether a rule allows the URL's host.
+
+    The host is compared as the URL spells it, with no DNS look-up. It is read by the same parser that makes
+    the connection, so the two cannot disagree.
+    """
     _, host, port = origin_of(url)
     return any(_matches_rule(rule, host, port) for rule in rules)
 
@@ -68,7 +72,7 @@ def origin_of(url: str) -> tuple[str, str, int]:
 
 
 def resolve(base: str, reference: str) -> str | None:
-    """Where a link leads. None if no request can go there."""
+    """Returns the absolute URL of a link, or None if no request can be sent to it."""
     try:
         return check_url(urljoin(base, reference))
     except ValueError:
@@ -76,7 +80,10 @@ def resolve(base: str, reference: str) -> str | None:
 
 
 def proxy_for(url: str, proxies: dict[str, str]) -> str | None:
-    """`proxies` has the `*_proxy` variables. urllib reads the names in `no_proxy`, but not its networks."""
+    """Returns the proxy for the URL, if any. `proxies` has the `*_proxy` variables.
+
+    urllib understands the host names in `no_proxy` but not the networks, so those are checked here.
+    """
     scheme, host, port = origin_of(url)
     if scheme not in proxies or proxy_bypass_environment(f"{host}:{port}", proxies):
         return None

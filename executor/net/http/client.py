@@ -26,12 +26,12 @@ class Follow(Enum):
     NONE = auto()
     SAME_ORIGIN = auto()
     ANY_ORIGIN = auto()
-    # Even one that looks like the way to a sign-in page.
+    # Like ANY_ORIGIN, but also a redirect that seems to lead to a sign-in page.
     ALL = auto()
 
 
 def trusting(ca_file: str | Path | None) -> ssl.SSLContext | None:
-    """The system's authorities, and those in the file."""
+    """Returns a TLS context that trusts the system's authorities and those in the file."""
     if ca_file is None:
         return None
     tls = ssl.create_default_context()
@@ -43,7 +43,7 @@ class HttpClient:
     def __init__(self, tls: ssl.SSLContext | None = None, allowed_hosts: Sequence[str] | None = None) -> None:
         self._tls, self._allowed_hosts = tls, allowed_hosts
         self._proxies = getproxies_environment()
-        # By their proxies.
+        # There is one pool for each proxy, and one under None for direct requests.
         self._pools: dict[str | None, PoolManager] = {}
 
     def __enter__(self) -> Self:
@@ -54,7 +54,7 @@ class HttpClient:
             pool.clear()
 
     def afresh(self) -> "HttpClient":
-        """The same, with no connection kept from an earlier request."""
+        """Returns a client with the same settings, and none of this one's open connections."""
         return HttpClient(self._tls, self._allowed_hosts)
 
     def check_host(self, url: str) -> None:
@@ -69,7 +69,10 @@ class HttpClient:
         limit: int = limits.VALUE_BYTES,
         follow: Follow = Follow.ANY_ORIGIN,
     ) -> Response:
-        """Follows redirects that are not `expected`, but none that would turn a write into a GET."""
+        """Sends the request, and returns the response within `seconds`. Raises HttpError.
+
+        A redirect is not followed if its status is `expected`, or if it would turn a write into a GET.
+        """
         deadline, redirects = time.monotonic() + seconds, 0
         moved = (301, 302, 303, 307, 308) if request.method in ("GET", "HEAD") else (307, 308)
         while True:
@@ -92,7 +95,7 @@ class HttpClient:
             try:
                 self._pools.setdefault(proxy, http_pool(self._tls, proxy))
             except ValueError:
-                # The URL may hold a password.
+                # The message names the variable, because the proxy's URL may contain a password.
                 variable = f"{origin_of(url)[0].upper()}_PROXY"
                 raise HttpError(f"{variable} is not an http:// or https:// URL", "BAD_PROXY") from None
         return self._pools[proxy]
@@ -101,7 +104,7 @@ class HttpClient:
 def _redirected(request: Request, target: str) -> Request:
     if origin_of(target) == origin_of(request.url):
         return replace(request, url=target)
-    # Any other header may hold a secret that was meant for the first host.
+    # Any other header may contain a secret that was meant for the first host.
     kept = {
         name: value
         for name, value in request.headers.items()
@@ -116,7 +119,7 @@ def _send_once(pool: PoolManager, request: Request, deadline: float, limit: int)
             request.method,
             request.url,
             body=request.body,
-            # http.client takes only Latin-1 text, and passes it on byte for byte.
+            # http.client accepts only Latin-1 text. Decoding the bytes as Latin-1 makes it send UTF-8.
             headers={name: value.encode().decode("latin-1") for name, value in request.headers.items()},
             timeout=Timeout(total=_seconds_left(deadline)),
             retries=False,
@@ -139,7 +142,7 @@ def _read(raw: BaseHTTPResponse, request: Request, limit: int) -> bytes:
         content = raw.read(limit + 1, decode_content=True)
         if len(content) > limit:
             raise HttpError(f"{request} answered with more than {limit // limits.MIB} MiB", "TOO_LARGE")
-        # Only a read past the end finds that a body broke off.
+        # urllib3 notices a truncated body only on a read past its end.
         return content + raw.read(1, decode_content=True)
     except BaseException:
         raw.close()

@@ -1,4 +1,4 @@
-"""A request, its response, and the ways in which there is none."""
+"""HTTP requests, responses and errors."""
 
 import codecs
 import json
@@ -19,12 +19,12 @@ from executor.domain.values import json_text
 
 
 def content_type(value: str) -> tuple[str, str]:
-    """The media type, and the encoding. That is UTF-8 unless the value names another that is known."""
+    """Returns the media type and the encoding in a Content-Type. A missing or unknown encoding is UTF-8."""
     header = Message()
     header["Content-Type"] = value[:1000]
     with suppress(LookupError, ValueError):
         encoding = codecs.lookup(header.get_content_charset("utf-8")).name
-        # Python also has codecs that are no charsets, and Punycode takes quadratic time.
+        # Some of Python's codecs are not character sets, and Punycode takes quadratic time.
         if encoding not in ("punycode", "idna") and "a".encode(encoding):
             return header.get_content_type(), encoding
     return header.get_content_type(), "utf-8"
@@ -41,7 +41,10 @@ class Request:
     def of(
         cls, method: str | None, url: str, headers: Mapping[str, str], json: object, body: str | None
     ) -> Self:
-        """With no `method`, it is POST if there is a body, and else GET. Raises UnicodeEncodeError."""
+        """Builds a request. The default method is POST with a body, and GET without.
+
+        Raises UnicodeEncodeError if the body does not fit the encoding in its Content-Type.
+        """
         merged = HTTPHeaderDict()
         if json is not None:
             merged["Content-Type"], body = "application/json", json_text(json)
@@ -68,7 +71,7 @@ class Response:
     status: int
     headers: dict[str, str]
     content: bytes
-    # It came from another URL than the one that was asked.
+    # True if a redirect was followed to get this response.
     redirected: bool = False
 
     @property
@@ -77,7 +80,7 @@ class Response:
 
     @property
     def is_detour(self) -> bool:
-        """It redirects as a sign-in does, to a page whose query says where to come back to."""
+        """Tells whether this redirects as a sign-in does, to a page with the requested path in its query."""
         with suppress(ValueError):
             path = unquote(urlsplit(self.request.url).path)
             target = urlsplit(self.headers.get("location", ""))
@@ -94,7 +97,7 @@ class Response:
 
     @cached_property
     def body(self) -> Any:
-        """As `data`, but the text of what cannot be read."""
+        """Returns `data`, or the plain text if the content cannot be parsed."""
         try:
             return self.data
         except ValueError:
@@ -102,15 +105,15 @@ class Response:
 
     @cached_property
     def data(self) -> Any:
-        """JSON data, or text. Raises ValueError if the content is not what its Content-Type says."""
+        """Returns JSON data, or text. Raises ValueError if the content does not match its Content-Type."""
         text = self.decode()
         if self._content_type[0].endswith("json"):
             return read_json(text) if text.strip() else ""
-        # Many servers do not label their JSON. But the text `1.10` or `true` is text.
+        # Many servers do not label their JSON, so it is tried anyway. A bare `1.10` or `true` stays text.
         if text.lstrip().startswith(("{", "[", '"')):
             with suppress(json.JSONDecodeError):
                 return read_json(text)
-        # A number or a boolean is there to be used, and its line break is not.
+        # A number or a boolean loses its trailing line break, so that templates can use it.
         return text.strip() if looks_typed(text) else text
 
     @cached_property
@@ -118,7 +121,7 @@ class Response:
         return content_type(self.headers.get("content-type", ""))
 
     def decode(self, errors: str = "strict") -> str:
-        """A byte-order mark outranks the header."""
+        """Decodes the content. A byte-order mark overrides the encoding in the header."""
         marked = self.content.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE))
         return self.content.decode(
             json.detect_encoding(self.content) if marked else self._content_type[1], errors
@@ -138,7 +141,7 @@ class HttpError(Exception):
 
 
 class NoAnswer(HttpError):
-    """`maybe_sent` is false only if the request certainly did not reach the server."""
+    """No response arrived. `maybe_sent` is false only if the request certainly did not reach the server."""
 
     def __init__(self, request: Request, error: Exception) -> None:
         by_proxy = isinstance(error, exceptions.ProxyError)

@@ -1,4 +1,4 @@
-"""An HTTP pool whose time-out covers a whole response. A socket's own starts again with each byte."""
+"""An HTTP pool whose time-out covers a whole response. A socket's time-out restarts with each byte."""
 
 import http.client
 import io
@@ -21,7 +21,10 @@ _check: ContextVar[Callable[[], None]] = ContextVar("check", default=lambda: Non
 
 @contextmanager
 def interruptible(check: Callable[[], None]) -> Iterator[None]:
-    """While this thread waits for a response it calls `check`, which may raise. No pool can kill a thread."""
+    """Makes this thread call `check` regularly while it waits for a response.
+
+    `check` may raise to end the wait. Nothing else can end it early, because a thread cannot be killed.
+    """
     token = _check.set(check)
     try:
         yield
@@ -31,9 +34,9 @@ def interruptible(check: Callable[[], None]) -> Iterator[None]:
 
 class _UntilDeadline(io.RawIOBase):
     def __init__(self, sock: socket.socket) -> None:
-        # The file is never read, as it would refuse after one time-out. It keeps the socket open.
+        # The file only keeps the socket open. It is never read, because one time-out makes it unusable.
         self._sock, self._file = sock, sock.makefile("rb", buffering=0)
-        # urllib3 has just set what is left of the request's time.
+        # urllib3 has just set the socket's time-out to the time that the request has left.
         self._deadline = time.monotonic() + (sock.gettimeout() or 0)
 
     def readable(self) -> bool:
@@ -59,7 +62,8 @@ class _Response(http.client.HTTPResponse):
         self.fp = io.BufferedReader(_UntilDeadline(sock))
 
     def _read_status(self) -> tuple[str, int, str]:
-        # http.client passes over only 100. After a 103, the real answer would go to the next request.
+        # http.client skips only status 100. It would take a 103 for the response, and give the real response
+        # to the next request.
         version, status, reason = super()._read_status()  # type: ignore[misc]
         return version, 100 if 101 < status < 200 else status, reason
 
@@ -75,7 +79,7 @@ class _Https(HTTPSConnectionPool):
 
 
 def http_pool(tls: ssl.SSLContext | None, proxy: str | None = None) -> PoolManager:
-    """Raises ValueError for a proxy's URL that cannot be used."""
+    """Returns a new pool. Raises ValueError if the proxy's URL cannot be used."""
     options: dict[str, Any] = {"num_pools": 256, "maxsize": 64, "ssl_context": tls}
     if proxy is None:
         pool = PoolManager(**options)

@@ -1,1 +1,5 @@
-"""Redis Sentinel: its URL, who the primary is, connections that follow it, and waiting for its replicas."""
+"""Support for Redis Sentinel.
+
+Open `watch.py` first: it finds the primary. `connection.py` keeps connections on that primary, and
+`replicas.py` waits until a write would survive a failover.
+"""

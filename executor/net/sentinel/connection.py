@@ -1,7 +1,7 @@
 """Connections that stay on the primary.
 
-redis-py's own ask one sentinel, and only as they connect. They would go on writing to a primary that has been
-replaced for as long as it takes writes, which after `SENTINEL FAILOVER` is ten seconds or more.
+redis-py's own Sentinel connections ask one sentinel, and only when they connect. They keep writing to a
+replaced primary for as long as it accepts writes. After `SENTINEL FAILOVER`, that is ten seconds or more.
 """
 
 from contextlib import suppress

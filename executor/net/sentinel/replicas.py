@@ -1,4 +1,4 @@
-"""Waits until a failover can no longer take back what has just been written."""
+"""Waits until a failover can no longer lose what has just been written."""
 
 import time
 from collections.abc import Iterator
@@ -9,20 +9,21 @@ import redis
 
 from executor.net.sentinel.watch import Primary, Watch, watch_of
 
-# Longer than the sentinels take to announce a replica that they have promoted.
+# How long to wait for all replicas. It is longer than the sentinels take to announce a promoted replica.
 _ALL_REPLICAS_SECONDS = 3
 _WAIT_MILLIS = 250
 
 
 class Unconfirmed(redis.ConnectionError):
-    """The writes may have been made, and may be lost."""
+    """The writes may have been made, but a failover may lose them."""
 
 
 @contextmanager
 def replicated(client: redis.Redis, scratch: str) -> Iterator[Primary | None]:
-    """Covers all that the block writes to the client's server. Without Sentinel it does nothing.
+    """Waits, after the block, until replicas have all that it wrote to the client's server.
 
-    `scratch` is a key that may be used as a hash. It is left as it was.
+    Raises Unconfirmed if none confirms, or if there was a failover. Without Sentinel it does nothing.
+    `scratch` is a key that may be used as a hash, and is left as it was.
     """
     if (url := client.connection_pool.connection_kwargs.get("sentinels")) is None:
         yield None
@@ -32,10 +33,10 @@ def replicated(client: redis.Redis, scratch: str) -> Iterator[Primary | None]:
     try:
         yield primary
     except Exception:
-        # The new primary may have refused the second half of something, for lack of the first.
+        # A failover may be the real cause: the new primary may refuse a write for lack of an earlier one.
         _same_primary(watch, primary)
         raise
-    # Any replica may be the one that is promoted, so wait for all that are up, and only then settle for one.
+    # Any replica may be promoted, so this waits for all that are up. After the deadline, one is enough.
     deadline, confirmed = time.monotonic() + _ALL_REPLICAS_SECONDS, 0
     while confirmed < (wanted := _same_primary(watch, primary).replicas):
         if time.monotonic() > deadline:
@@ -53,6 +54,6 @@ def _same_primary(watch: Watch, written_to: Primary) -> Primary:
 
 def _wait(client: Any, scratch: str, replicas: int) -> int:
     with client.pipeline(transaction=False) as pipe:
-        # WAIT covers only what the server had by its own connection's last write.
+        # WAIT covers only the writes up to its own connection's last one, so this connection writes first.
         pipe.hset(scratch, "wait", 1).hdel(scratch, "wait").wait(replicas, _WAIT_MILLIS)
         return int(pipe.execute()[-1])

@@ -1,4 +1,4 @@
-"""`redis[s]+sentinel://[USER:PASSWORD@]HOST[:PORT],.../NAME[/DB][?OPTIONS]`."""
+"""Parses `redis[s]+sentinel://[USER:PASSWORD@]HOST[:PORT],.../NAME[/DB][?OPTIONS]`."""
 
 import re
 from collections.abc import Mapping
@@ -32,7 +32,7 @@ class SentinelUrl:
 
     @classmethod
     def parse(cls, url: str) -> Self | None:
-        """None for another kind of URL. Raises ValueError."""
+        """Returns None for another kind of URL. Raises ValueError for a malformed Sentinel URL."""
         if not url.startswith(("redis+sentinel:", "rediss+sentinel:")):
             return None
         if not (parts := _URL.fullmatch(url)):

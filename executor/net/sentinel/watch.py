@@ -1,4 +1,8 @@
-"""Asks the sentinels who the primary is."""
+"""Asks the sentinels which server is the primary.
+
+Leases and waits run on the primary's clock. A failover therefore shifts them by the difference between the
+clocks of the old and the new primary.
+"""
 
 import os
 import threading
@@ -15,21 +19,22 @@ from executor.net.sentinel.url import Address, SentinelUrl, shown
 
 _POLL_SECONDS = 0.25
 _REPLY_SECONDS = 1
-# A sentinel that fails is left alone for this many times as long as it cost, so a silent one slows nobody.
+# A sentinel that fails is skipped for this many times as long as the failed call took. A silent sentinel then
+# delays few calls.
 _BACK_OFF_FACTOR = 20
 
 
 class UnknownPrimary(redis.ConnectionError):
-    """The sentinels answer, and watch no primary of that name."""
+    """The sentinels answer, but they watch no primary of that name."""
 
 
 @dataclass(frozen=True)
 class Primary:
-    """As a sentinel sees it. Each failover raises the epoch."""
+    """The primary as one sentinel sees it. Each failover raises `epoch`."""
 
     epoch: int
     address: Address
-    # Those that are up, and linked to it.
+    # The number of replicas that are up and linked to the primary.
     replicas: int = field(compare=False)
     down_after: float = field(compare=False)
 
@@ -59,7 +64,11 @@ class Sentinel:
             return error
 
     def lack_of_quorum(self) -> str | None:
-        """Counted here, because the user that Redis's documentation gives to clients may not run CKQUORUM."""
+        """Says why the sentinels could not agree on a failover, or returns None if they could.
+
+        It counts the votes itself, because the user that Redis's documentation suggests for clients may not
+        run CKQUORUM.
+        """
         try:
             quorum = int(_fields(self._client.execute_command("SENTINEL", "MASTER", self._name))["quorum"])
             others = self._client.execute_command("SENTINEL", "SENTINELS", self._name)
@@ -72,7 +81,7 @@ class Sentinel:
 
     def _read(self) -> Primary:
         with self._client.pipeline(transaction=False) as pipe:
-            # In mid-failover, only the second has the new address.
+            # During a failover, only GET-MASTER-ADDR-BY-NAME gives the new address.
             for question in ("MASTER", "GET-MASTER-ADDR-BY-NAME", "REPLICAS"):
                 pipe.execute_command("SENTINEL", question, self._name)
             answers = primary, address, replicas = pipe.execute(raise_on_error=False)
@@ -96,7 +105,7 @@ def _is_linked(replica: dict[str, str]) -> bool:
 
 
 class Watch:
-    """What one process knows of the primary. It is renewed in passing, by whichever thread asks."""
+    """What one process knows of the primary. It has no thread: a caller that finds it stale refreshes it."""
 
     def __init__(self, url: SentinelUrl) -> None:
         self.sentinels = [Sentinel(address, url) for address in url.hosts]
@@ -105,15 +114,15 @@ class Watch:
         self._deciding = threading.Lock()
 
     def primary(self) -> Primary:
-        """While no sentinel answers, the last one that was known."""
+        """Returns the current primary. While no sentinel answers, returns the last one that was known."""
         if self._known is None or time.monotonic() >= self._next_poll:
-            # First, so that other threads go on meanwhile.
+            # This is set before the poll, so that other threads use the known primary meanwhile.
             self._next_poll = time.monotonic() + _POLL_SECONDS
             return self._poll()
         return self._known
 
     def doubt(self) -> None:
-        """The primary has failed, so any sentinel's word is better than none."""
+        """Notes that the primary has failed, so that the next poll accepts even an older epoch."""
         self._doubted = True
 
     def _poll(self) -> Primary:
@@ -131,9 +140,10 @@ class Watch:
         seen = [answer for answer in answers.values() if isinstance(answer, Primary)]
         newest = max(seen, key=lambda primary: (primary.epoch, primary.replicas), default=None)
         with self._deciding:
-            # Another thread may have learned of a failover meanwhile, and that primary is not in doubt.
+            # Another thread may have learned of a failover meanwhile. The new primary is not in doubt.
             known, doubted = self._known, doubted and self._known == before
-            # A sentinel that is cut off still names the old primary. But new sentinels count from 0.
+            # A lower epoch is normally ignored, because a sentinel that is cut off still names the old
+            # primary. It is accepted when in doubt, because newly deployed sentinels count from 0.
             if newest and (doubted or known is None or newest.epoch >= known.epoch):
                 known = self._known = newest
         if known:

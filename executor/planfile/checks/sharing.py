@@ -15,6 +15,7 @@ _PATH = ("queue",)
 
 
 def check_groups(definition: PlanDefinition, tenants: Mapping[int, Tenant], templates: TemplateCheck) -> None:
+    """Reports each field of `max_concurrency_per` that some tenant lacks."""
     for name in definition.max_concurrency_per:
         if lacking := [position for position, tenant in tenants.items() if field_of(tenant, name) is None]:
             hint = nearest(name, tenants[lacking[0]].keys() - {name})
@@ -25,7 +26,7 @@ def check_groups(definition: PlanDefinition, tenants: Mapping[int, Tenant], temp
 
 
 def nested(definition: PlanDefinition, tenants: Collection[Tenant], source: Source) -> PlanDefinition:
-    """With the fields of `max_concurrency_per` as the ledger nests them: fewest values first."""
+    """Orders the fields of `max_concurrency_per` as the ledger nests them, with the fewest values first."""
     caps = definition.max_concurrency_per
     values = {name: [folded(field_of(tenant, name)) for tenant in tenants] for name in caps}
     names = sorted(caps, key=lambda name: len(set(values[name])))
@@ -42,7 +43,7 @@ def nested(definition: PlanDefinition, tenants: Collection[Tenant], source: Sour
 def queues_of(
     template: str | None, tenants: Mapping[int, Tenant], templates: TemplateCheck
 ) -> dict[str, str]:
-    """Each tenant's queue, by its id. Empty text is the usual queue."""
+    """Returns each tenant's queue name, by the tenant's id. An empty name means the default queue."""
     if template is None:
         return {}
     report = templates.source.report

@@ -1,4 +1,4 @@
-"""Checks templates against the names in reach, and against every tenant."""
+"""Checks that templates use only known variables, and that they render for every tenant."""
 
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -30,7 +30,7 @@ from executor.templates.sandbox import MissingField, TenantFields
 
 T = TypeVar("T")
 
-# On average, or thousands of tenants would make a slow template a matter of hours.
+# The limit on the average rendering. Without it, a slow template and thousands of tenants would take hours.
 _SECONDS_PER_RENDERING = 0.005
 _FAULTS_REPORTED = 20
 
@@ -39,22 +39,26 @@ ONLY_SCHEDULED = "only a plan that a schedule submits has `firing`; try it with 
 
 @dataclass
 class TemplateCheck:
-    """Its methods raise TooLarge once a template has passed a limit, so that no other is tried."""
+    """Checks the templates of one plan, and reports their problems to `source`.
+
+    `tenants` is always a map from a position in the tenant list to the tenant. Once a template exceeds a
+    limit, the methods raise TooLarge, so that no further template is tried.
+    """
 
     source: Source
-    # Without `tenant`. `steps` and `secret` have no values before a worker runs the step.
+    # The variables, except `tenant`. `steps` and `secret` have no values until a worker runs the step.
     scope: Scope
     columns: Mapping[str, Column]
     step_ids: set[str] = field(default_factory=set)
     _seconds_left: float = limits.EXPRESSION_SECONDS
-    # For each template, the positions of the tenants for which it has been rendered.
+    # For each template, the positions of the tenants for which it has rendered without a problem.
     _rendered: dict[tuple[str, Quoting], set[int]] = field(default_factory=dict)
 
     def scope_of(self, tenant: Tenant) -> Scope:
         return {**self.scope, "tenant": TenantFields(tenant, self.columns)}
 
     def check(self, path: KeyPath, template: str, tenants: Mapping[int, Tenant], quoting: Quoting) -> bool:
-        """Report what is wrong with the template. True if it can be rendered before a worker has it."""
+        """Reports the template's problems. Returns True if it renders for every tenant without a worker."""
         if (used := self._checked_references(path, template)) is None:
             return False
         if used.simple or used.need_a_worker:
@@ -73,21 +77,24 @@ class TemplateCheck:
     def values(
         self, path: KeyPath, template: str, tenants: Mapping[int, Tenant], make: Callable[[Scope], T]
     ) -> dict[int, T] | None:
-        """What `make` gives for each tenant for which it does not fail. None if only a worker can tell."""
+        """Returns what `make` gives for each tenant, leaving out those for which it fails.
+
+        Returns None if the template needs a value that only a worker has.
+        """
         if (used := self._checked_references(path, template)) is None:
             return {}
         values = self._render_for(path, used, tenants, Quoting.NONE, make, keep=True)
         return None if used.need_a_worker else values
 
     def select(self, path: KeyPath, when: str, tenants: Mapping[int, Tenant]) -> Mapping[int, Tenant]:
-        """The tenants for which a stage may run."""
+        """Returns the tenants for which a stage with this `when` may run."""
         runs = self.values(path, when, tenants, partial(render_condition, when))
         return (
             tenants if runs is None else {position: tenants[position] for position in runs if runs[position]}
         )
 
     def coincide(self, value: Any, tenants: Mapping[int, Tenant]) -> bool:
-        """Two of the tenants are sure to get the same value, because they agree in all that it reads."""
+        """Tells whether two tenants agree in every field that `value` reads, and so render it alike."""
         used = [references(template).fields for _, template in templates_in(value, ())]
         read = [fields["tenant"] for fields in used if "tenant" in fields]
         reads_unknown_fields = not all(read)
@@ -133,6 +140,7 @@ class TemplateCheck:
         return values
 
     def timed(self, path: KeyPath, make: Callable[[], T]) -> T:
+        """Calls `make`, and charges its CPU time to the plan's allowance for templates."""
         if self._seconds_left < 0:
             limit = f"{_SECONDS_PER_RENDERING * 1000:g} ms"
             self.source.report(path, f"the plan's templates take longer than the limit of {limit} each")
@@ -166,6 +174,7 @@ class TemplateCheck:
                 yield f"there is no {name}.{key}; {nearest(key, known)}"
 
     def name(self, positions: list[int], tenants: Mapping[int, Tenant]) -> str:
+        """Names the first three of these tenants for a message, each with its file and line."""
         named = []
         for position in sorted(positions)[:3]:
             file, line = self.source.locate(("tenants", position))
@@ -174,7 +183,7 @@ class TemplateCheck:
 
 
 def _may_fail(tenant: Tenant, needed: frozenset[str], quoting: Quoting) -> bool:
-    """Whether the tenant lacks a field that a template needs, or has a value that the field may not take."""
+    """Tells whether the tenant lacks a needed field, or has a value that the quoting may refuse."""
     if quoting is Quoting.JSON or not needed <= tenant.keys():
         return True
     return quoting.needs_values and not all(
@@ -183,7 +192,7 @@ def _may_fail(tenant: Tenant, needed: frozenset[str], quoting: Quoting) -> bool:
 
 
 def _group_alike(used: References, tenants: Mapping[int, Tenant]) -> list[list[int]]:
-    """Tenants that agree in all that a template reads need only one rendering."""
+    """Groups the tenants that agree in every field that a template reads. Each group is rendered once."""
     if used.tenant_fields is None or "id" in used.tenant_fields:
         return [[position] for position in tenants]
     groups: dict[str, list[int]] = {}
@@ -194,7 +203,7 @@ def _group_alike(used: References, tenants: Mapping[int, Tenant]) -> list[list[i
 
 
 def _cause(error: RenderError, used: References, tenant: Tenant, quoting: Quoting) -> Exception | None:
-    """None if the error may come from a value that only a worker has."""
+    """Returns the error to report, or None if it may be due to a value that only a worker has."""
     if isinstance(error.__cause__, MissingField):
         return error.__cause__
     if not used.need_a_worker:

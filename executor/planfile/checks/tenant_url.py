@@ -1,4 +1,4 @@
-"""`tenants: {url, ...}`: the list is read as the plan is checked."""
+"""Renders the fields of `tenants: {url, ...}` and fetches the list, while the plan is being checked."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -19,13 +19,14 @@ from executor.templates.render import WATCHER, RenderError, Scope, render
 
 @dataclass(frozen=True)
 class TenantUrl:
-    # Raises ValidationError for the fields, and ValueError if they give no list.
+    # Raises ValidationError if a field is invalid, and ValueError if the list cannot be fetched.
     fetch: Callable[[dict[str, Any]], object]
     secret: Callable[[str], str]
-    # Takes a text, and values to hide besides the secrets.
+    # Hides secrets in a text. Its second argument has more values to hide.
     redact: Callable[[str, Iterable[str]], str]
 
     def read(self, written: dict[str, Any], scope: Scope, source: Source) -> object:
+        """Returns the tenants, or reports the problem and returns UNREAD."""
         derived: set[str] = set()
         source.ids_chosen = True
         scope = {name: scope[name] for name in ("plan", "vars", "firing") if name in scope} | {

@@ -1,4 +1,4 @@
-"""Checks the list of tenants."""
+"""Checks the list of tenants, and decides which field of each is its id."""
 
 import os
 import unicodedata
@@ -13,14 +13,14 @@ from executor.domain.values import as_text, check_name, is_blank, nearest, snake
 
 ID_COLUMNS = ("id", "tenant", "tenant_id")
 ID_HINT = "id, tenant, tenant_id or tenantId"
-# Stands for a list whose file could not be read. That has been reported.
+# Replaces a tenant list that could not be read. The problem has been reported already.
 UNREAD = object()
 _MOST_PROBLEMS = 1000
 _CHOOSE_ID_HINT = "say which field is the id, with `id` under `tenants` or with --id-field"
 
 
 def check_tenants(written: Any, source: Source) -> dict[int, Tenant]:
-    """The valid tenants, by their position in the list."""
+    """Returns the valid tenants, by their position in the list, and reports the others."""
     if written is UNREAD:
         return {}
     if fault := _list_fault(written):
@@ -49,7 +49,7 @@ def check_tenants(written: Any, source: Source) -> dict[int, Tenant]:
 
 
 def narrowed(tenants: dict[int, Tenant], ids: list[str]) -> dict[int, Tenant]:
-    """Those with the ids. An id that none of them has becomes a tenant with no other field."""
+    """Returns the tenants with these ids. An id that is not in the list becomes a tenant with only an id."""
     wanted = dict.fromkeys(map(_as_id, ids))
     kept = {position: tenant for position, tenant in tenants.items() if tenant["id"] in wanted}
     known = {tenant["id"] for tenant in kept.values()}
@@ -75,19 +75,25 @@ def names_a_file(tenants: object) -> bool:
 
 
 def fetches_tenants(plan: object) -> bool:
-    """Of a plan that cannot name a file, such as one that has come over HTTP or Celery."""
+    """Tells whether the plan gets its tenants from a URL.
+
+    This is only for a plan that may not name a file, such as one that came over HTTP or Celery.
+    """
     return isinstance(snake_keys(plan).get("tenants"), dict)
 
 
 def is_task(entry: object) -> bool:
-    """It is a Task or a dead letter, as Executor's own JSON lists them."""
+    """Tells whether the entry is a Task or a dead letter from Executor's own JSON output."""
     if not (isinstance(entry, dict) and entry.keys() >= {"id", "plan_id", "tenant"}):
         return False
     return as_text(entry["id"]).startswith(f"{entry['plan_id']}-")
 
 
 def choose_id(entry: Any, field: str | None) -> Tenant:
-    """The tenant, with its id under `id`. `field` names where that is now. Raises ValueError."""
+    """Returns the tenant with its id under `id`, or raises ValueError.
+
+    `field` names the field that has the id. Without it, the names in ID_COLUMNS are tried.
+    """
     if is_task(entry):
         return {"id": entry["tenant"]}
     if not isinstance(entry, dict):
@@ -114,7 +120,7 @@ def choose_id(entry: Any, field: str | None) -> Tenant:
 
 
 def with_id(fields: Tenant, id: object) -> Tenant:
-    """Another `id` that the fields have is kept, as `source_id`."""
+    """Returns the fields with this id. If they had a different `id`, that is kept as `source_id`."""
     rest = {key: value for key, value in fields.items() if key != "id"}
     displaced = {"source_id": fields["id"]} if fields.get("id", id) != id else {}
     return {"id": id, **displaced, **rest}
@@ -125,7 +131,7 @@ def _has_id(entry: object) -> bool:
 
 
 def _as_id(value: object) -> str:
-    """macOS writes `é` as two characters. Two spellings of one id would not share its lock."""
+    """Normalises an id, so that all its spellings share one lock. macOS writes `é` as two characters."""
     return unicodedata.normalize("NFC", as_text(value).strip())
 
 

@@ -21,16 +21,17 @@ from executor.planfile.files.text import Unreadable
 
 JSON_LINES = (".jsonl", ".ndjson")
 _NO_TAG = "?"
-# In longer JSON, finding the line of a problem would take gigabytes. Its key says where it is.
+# Finding a problem's line in longer JSON would take gigabytes. The problem is then reported by its key alone.
 _LONGEST_LOCATED_JSON = 2 * limits.MIB
-# What a value costs, besides its text, when aliases are weighed against the file limit.
+# The bytes that each value counts for, on top of its text, when aliases are measured against the file limit.
 _VALUE_WEIGHT = 16
-# libyaml takes neither JSON's surrogate pairs nor some raw characters. `\\` is matched so as to pass over it.
+# Matches the valid JSON that libyaml rejects: surrogate pairs, and some raw characters. An escaped backslash
+# is matched too, so that it is not read as the start of an escape.
 _JSON_ONLY = re.compile(r"\\\\|\\u(?i:d[89ab][\da-f]{2})\\u(?i:d[c-f][\da-f]{2})|[\x7f-\x9f\u2028\u2029]")
 
 
 class _Loader(yaml.CBaseLoader):
-    """It tells a value with no tag from one with `!!str`."""
+    """Leaves untagged values untagged. The stock loader makes them look like values tagged `!!str`."""
 
     def resolve(self, kind: object, value: object, implicit: object) -> str:
         return _NO_TAG
@@ -45,10 +46,15 @@ def parse_document(
     *,
     as_list: bool = False,
 ) -> Source:
-    """`root` is where it stands in a plan. `most` limits its values. `as_list` allows several documents."""
+    """Parses YAML or JSON. Raises Unreadable.
+
+    `root` is the key path of the document within a plan. `most` limits the number of its values. With
+    `as_list`, several YAML documents are read as one list.
+    """
     if count_values(text) > most:
         raise Unreadable(path, _too_many(most))
-    # Reading it as YAML is slower, but that allows comments, and says what is wrong and where.
+    # JSON is tried first, because it is faster. If that fails, the YAML parser allows comments, and can say
+    # what is wrong and where.
     with suppress(ValueError, RecursionError):
         data = parse_json(text, root, resolve)
         lines = cache(lambda: _compose_for_lines(text, path))
@@ -110,7 +116,7 @@ def _explain(error: yaml.MarkedYAMLError) -> str:
 
 
 def _hint_for(text: str, line: int) -> str:
-    """The parser's words do not help with what an editor does not show."""
+    """Returns a hint for a syntax error that the parser explains badly, such as a tab."""
     for number, content in enumerate(text.split("\n", line)[:line][-2:], max(line - 1, 1)):
         if "\xa0" in content:
             return f"; line {number} has a no-break space"
@@ -129,7 +135,7 @@ class _OpenCollection:
 
 
 def _check_limits(text: str, path: Path, most: int) -> None:
-    """Goes over the parser's events, before anything recurses or expands."""
+    """Checks size and depth on the parser's events, before anything recurses or expands an alias."""
     # The size and the height of what each anchor names.
     anchors: dict[str | None, tuple[int, int]] = {}
     opened: list[_OpenCollection] = []
@@ -197,7 +203,7 @@ def _build(node: yaml.Node, path: KeyPath, source: Source, resolve: Resolve) -> 
 
 
 def _line_of(node: yaml.Node, path: KeyPath) -> int:
-    """The line of the path, or of as much of it as the document has. Of a repeated key, the last."""
+    """Returns the line of the path, or of as much of it as exists. A repeated key gives its last line."""
     line = node.start_mark.line
     for step in path:
         if isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):

@@ -9,11 +9,11 @@ from executor.planfile.files.scalars import Resolve
 
 
 class _Unquoted(str):
-    """A number, as it was written."""
+    """The text of a number, exactly as it was written."""
 
 
 def parse_json(text: str, root: KeyPath, resolve: Resolve) -> Any:
-    """Raises ValueError also for a repeated key, and for nesting past the limit."""
+    """Raises ValueError for bad JSON, for a repeated key, and for nesting that exceeds the limit."""
 
     def resolved(value: Any, path: KeyPath) -> Any:
         if isinstance(value, _Unquoted):

@@ -1,4 +1,4 @@
-"""Reads a plan from a local caller, with the tenant file that it names."""
+"""Reads a local caller's plan, and the tenant file that it names."""
 
 import os
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ Spec = PlanSpec | Mapping[str, Any] | FilePath
 
 @dataclass(frozen=True)
 class TenantOptions:
-    """What a caller may say over the plan's own `tenants`."""
+    """The caller's options that override the plan's own `tenants`."""
 
     file: FilePath | None = None
     encoding: str | None = None
@@ -49,7 +49,7 @@ def read_plan(spec: Spec, options: TenantOptions) -> Source:
 
 
 def read_tenants_of(source: Source, folder: Path, options: TenantOptions) -> None:
-    """Put the list in place of the name of its file."""
+    """Reads the tenant file, if one is named, and puts its list under `tenants` in `source`."""
     if not isinstance(source.data, dict):
         return
     if not isinstance(options.file, str | os.PathLike | None):
@@ -69,7 +69,8 @@ def read_tenants_of(source: Source, folder: Path, options: TenantOptions) -> Non
         source.problems.append(error.problem)
         return
     if listed.only and options.file is not None and _has_own_list(written, folder):
-        # A Task names only its tenant's id, so the other fields come from the plan's own list.
+        # The file lists Tasks, which have only their tenants' ids. The other fields come from the plan's own
+        # list.
         source.data[key], source.only = written, listed.only
         read_tenants_of(source, folder, replace(options, file=None, header=None))
         return
@@ -90,7 +91,10 @@ def _has_own_list(written: Any, folder: Path) -> bool:
 def _file_of(
     written: Any, source: Source, key: str, folder: Path, options: TenantOptions
 ) -> TenantFile | None:
-    """The caller's file takes the place of the plan's, and keeps its `select` and `id`."""
+    """Returns the tenant file to read, or reports a problem and returns None.
+
+    A file from the caller replaces the plan's file, but the plan's `select` and `id` still apply.
+    """
     fields: dict[str, Any] = {}
     if names_a_file(written):
         as_map = written if isinstance(written, dict) else {"file": written}
@@ -108,7 +112,7 @@ def _file_of(
         return None
     if options.file is not None:
         return given
-    # Absolute, because only the caller may name standard input.
+    # Only the caller may ask for standard input. In a plan, `-` is made absolute so that it names a file.
     path = folder.absolute() / given.file if given.file == STDIN else folder / given.file
     if os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a long name)
         return given.model_copy(update={"file": path})

@@ -7,6 +7,8 @@ from executor.domain.errors import Problem, shortened
 
 
 class Unreadable(Exception):
+    """A file cannot be used at all. `problem` says why, and on which line."""
+
     def __init__(self, path: Path, message: str, line: int | None = None) -> None:
         self.problem = Problem(shortened(message), file=str(path), line=line)
 
@@ -30,7 +32,7 @@ def decode(content: bytes, path: Path, encoding: str, hint: str) -> str:
     except UnicodeError as error:
         line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise Unreadable(path, f"is not {encoding.upper()} text; {hint}", line) from None
-    # UTF-16 without its byte-order mark passes for UTF-8.
+    # UTF-16 without a byte-order mark decodes as UTF-8 with no error, but leaves NUL characters.
     if "\0" in text:
         raise Unreadable(
             path, f"is not {encoding.upper()} text; {hint}", text.count("\n", 0, text.index("\0")) + 1

@@ -1,4 +1,4 @@
-"""Reads a tenant file of any format. All of them give the same fields."""
+"""Reads a tenant file: a table, a list of ids, JSON, JSON Lines, YAML or TOML."""
 
 import io
 import json
@@ -45,7 +45,7 @@ class TenantFile(Listing):
 
 
 def read_tenants(given: TenantFile, encoding: str | None) -> Source:
-    """Each tenant that it gives has an `id`."""
+    """Returns the file's tenants, each with an `id`. Raises Unreadable."""
     path, text, suffix = _read(given.file, encoding or "utf-8")
     if suffix in (".json", ".yaml", ".yml", ".toml", *JSON_LINES):
         document, select, id_field = _document(text, path, suffix, given.id), given.select, given.id
@@ -65,7 +65,7 @@ def read_tenants(given: TenantFile, encoding: str | None) -> Source:
 
 
 def _read(path: Path, encoding: str) -> tuple[Path, str, str]:
-    """Its name for messages, its text, and the suffix of its format."""
+    """Returns the file's name for messages, its text, and the suffix of its format."""
     if path != STDIN:
         if (suffix := path.suffix.lower()) in (".xlsx", ".xls", ".ods", ".numbers"):
             raise Unreadable(path, "is a spreadsheet; save it as CSV")
@@ -94,12 +94,13 @@ def _document(text: str, path: Path, suffix: str, id_field: str | None) -> Sourc
 
 
 def _resolve(id_key: str | None, text: str, path: KeyPath) -> object:
+    """Keeps an id as the text that was written, even if it looks like a number or a boolean."""
     is_id = id_key and snake_case(str(path[-1])) == id_key
     return text if is_id and text != "null" else resolve_in_plan(text, path)
 
 
 def _as_a_list(text: str, path: Path) -> str:
-    """As one JSON list, with each value on its own line still."""
+    """Turns JSON Lines into one JSON list. Each value stays on its line, so line numbers stay right."""
     lines = [line.strip() for line in io.StringIO(text, newline="")]
     for number, line in enumerate(lines, 1):
         try:
@@ -133,7 +134,7 @@ def _tenants_in(document: Source, picked: Picked, path: Path, id_field: str | No
         try:
             source.data.append(picked.tenant(position, id_field))
         except ValueError as error:
-            # Most often all the tenants have the same fault.
+            # Only the first fault is reported, because usually every tenant has the same one.
             raise Unreadable(path, f"tenants[{position}]: {error}", locate(position)[1]) from None
     if source.data and all(map(is_task, picked.entries)):
         # `dlq list` may name a tenant once for each plan.
@@ -144,7 +145,7 @@ def _tenants_in(document: Source, picked: Picked, path: Path, id_field: str | No
 
 
 def _paths(value: Any, path: KeyPath) -> Iterator[tuple[int, KeyPath]]:
-    """Of each map and list in the document, by its id."""
+    """Yields the `id()` and the key path of each map and list in the document."""
     if isinstance(value, dict | list):
         yield id(value), path
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):

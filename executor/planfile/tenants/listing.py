@@ -22,15 +22,15 @@ class Listing(Model):
 
 @dataclass(frozen=True)
 class Picked:
-    # As the document holds them.
+    # The selected entries. They are the document's own objects, so `id()` finds them in it.
     entries: list[Any]
-    # If the entries are the values of a map.
+    # The entries' keys, if they came from a map.
     keys: list[str] | None
-    # The list that they were taken from, with those that `select` has left out.
+    # The whole list that the entries came from, before `select` filtered it.
     among: list[Any]
 
     def tenant(self, position: int, id_field: str | None) -> Tenant:
-        """Raises ValueError."""
+        """Returns one entry as a tenant. Raises ValueError if its id or its field names are unclear."""
         entry = _with_snake_keys(self.entries[position])
         if self.keys is None or id_field is not None:
             return choose_id(entry, id_field)
@@ -38,8 +38,9 @@ class Picked:
 
 
 def pick(data: Any, select: str | None) -> Picked:
-    """Raises ValueError."""
-    # These name no field of a tenant, so a plan's `select` cannot be meant for them.
+    """Finds the tenants in `data`. Raises ValueError if there is no list or map of them."""
+    # A list of Executor's own Tasks has none of the tenants' fields, so the plan's `select` does not apply to
+    # it.
     if isinstance(data, list) and all(map(is_task, data)):
         select = None
     if isinstance(data, dict) and list(data) == ["error"]:
@@ -72,7 +73,7 @@ def _described(data: object) -> str:
 
 
 def _with_snake_keys(tenant: Any) -> Any:
-    """In snake_case, as a table's headers are."""
+    """Spells the tenant's field names in snake_case, as is done with a table's headers."""
     if not isinstance(tenant, dict):
         return tenant
     spelt: dict[str, str] = {}
@@ -83,18 +84,21 @@ def _with_snake_keys(tenant: Any) -> Any:
 
 
 def with_cells(rows: list[Tenant]) -> list[Tenant]:
-    """So that `select` takes a table's booleans and numbers for what they are."""
+    """Gives a table's cells their types, so that `select` can compare booleans and numbers."""
     columns = columns_of(rows)
     return [_Row({name: typed(cell, columns.get(name)) for name, cell in row.items()}) for row in rows]
 
 
 class _Row(dict[str, Any]):
     def get(self, name: str, default: Any = None) -> Any:
-        """JMESPath takes an unknown name for null, so a misspelt `[?!skip]` would take every row."""
+        """Refuses an unknown column.
+
+        JMESPath would treat it as null, so a misspelt `[?!skip]` would select every row.
+        """
         if snake_case(name) not in self:
             raise ValueError(f"there is no column {name}; {nearest(snake_case(name), self)}")
         return self[snake_case(name)]
 
 
-# JMESPath's functions tell types by their names.
+# JMESPath's functions recognise a type by its class's name.
 _Row.__name__ = "dict"

@@ -18,18 +18,22 @@ Path = tuple[str, ...]
 _LINK = re.compile(r"""<([^<>]*)>((?:[^<"]|"[^"]*")*)""")
 _RELATION = re.compile(r""";\s*rel\s*=\s*(?:"([^"]*)"|([^\s;,]*))""", re.IGNORECASE)
 
-# True if there is more.
+# The patterns below match a field's name, with its words separated by spaces.
+# Flags that are true if there are more pages.
 _MORE = re.compile(r"\b(next|more|truncated|incomplete)\b")
+# Those of them that, when false, prove that there are no more.
 _HAS_NEXT = re.compile(r"\b(next|more)\b")
 _LAST = re.compile(r"(is )?last( page)?")
+# Fields that point at the next page.
 _POINTER = re.compile(r"\b(next|more|continue|continuation|last evaluated)\b")
-# It may be the position of the next page, or of this one.
+# Fields that may point at the next page or at this one. They count only on the first page.
 _POSITION = re.compile(r"(after )?cursor|after|marker|offset|page token")
 _PAGES = re.compile(r"(\w+ )*(pages|totalpages|page count|last page)")
 _TOTAL = re.compile(r"(\w+ )*total( \w+)?|(odata )?count|num found")
 
 
 def next_link(header: str) -> str | None:
+    """Returns the URL with `rel=next` in a Link header."""
     for target, parameters in _LINK.findall(header):
         for quoted, bare in _RELATION.findall(parameters):
             if "next" in (quoted or bare.strip("'")).lower().split():
@@ -40,7 +44,10 @@ def next_link(header: str) -> str | None:
 def sign_of_more(
     body: object, headers: Mapping[str, str], picked: Picked, *, items: int, pages: int
 ) -> str | None:
-    """What says, in the last answer, that there is more than these `items` on these `pages`."""
+    """Describes the field or header of the last response that shows the list to go on, if there is one.
+
+    `items` and `pages` count what has been received so far.
+    """
     chosen = {id(entry) for entry in picked.entries if isinstance(entry, dict)}
     fields = [*_envelope(body, (), chosen, picked.among), *_paging_headers(headers)]
     ended, pointers = set(), []
@@ -86,7 +93,7 @@ def _points_somewhere(value: object) -> bool:
 
 
 def _envelope(value: Any, path: Path, chosen: set[int], tenants: list[Any]) -> Iterator[tuple[Path, Any]]:
-    """The fields around the list. A tenant's own, such as `next_invoice`, are not among them."""
+    """Yields the fields around the list. It skips a tenant's own fields, such as `next_invoice`."""
     if value is tenants or id(value) in chosen:
         return
     if isinstance(value, list):
@@ -110,5 +117,5 @@ def _contains(value: object, tenants: list[Any]) -> bool:
 
 
 def _paging_headers(headers: Mapping[str, str]) -> Iterator[tuple[Path, str]]:
-    """A rate limit has a total and a next window too."""
+    """Skips the headers of a rate limit, whose names also contain "total" and "next"."""
     return (((name,), value) for name, value in headers.items() if "limit" not in name)

@@ -1,4 +1,4 @@
-"""Reads tenants from a table, or from a bare list of ids. Cells are text."""
+"""Reads tenants from a table, or from a bare list of ids. Every cell is read as text."""
 
 import csv
 import io
@@ -19,7 +19,8 @@ from executor.planfile.tenants.totals import total_in
 
 _SEPARATORS = ",;\t"
 _TITLE_LINES = 20
-# A comment, a ruled line, a count of rows, a YAML list, JSON, or a long number that Excel has cut.
+# Matches text that is unlikely to be an id: a comment, a ruled line, a count of rows, a YAML list item, JSON,
+# or a long number that Excel has rounded.
 _NOT_AN_ID = re.compile(r"^[#(\[\]{]|^//|^- |^[-=+| ]+$|\s#|^\d[.,]\d+E\+\d+$")
 _CHOOSE_ID_HINT = "say which column is the id, with `id` under `tenants` or with --id-field"
 _NO_HEADER_HINT = "if it has only an id on each line, name it .txt, or give `header: false` or --no-header"
@@ -27,7 +28,7 @@ _NO_HEADER_HINT = "if it has only an id on each line, name it .txt, or give `hea
 
 @dataclass(frozen=True)
 class _Header:
-    # Counted from 1. A bare list has none, and begins after line 0.
+    # The header's line, counted from 1. It is 0 for a bare list, which has no header.
     line: int
     separator: str
     names: list[str]
@@ -35,7 +36,10 @@ class _Header:
 
 
 def parse_table(text: str, path: Path, id_field: str | None, is_bare: bool | None) -> tuple[Source, bool]:
-    """Also tells whether it has a header. Where `is_bare` is None, the first lines decide."""
+    """Returns the rows, and whether the table has a header.
+
+    `is_bare` says that the file is a list of ids with no header. If it is None, the first lines decide.
+    """
     if text.count("\n") + text.count("\r") > 4 * limits.TENANTS:
         raise Unreadable(path, f"there are more than the limit of {limits.TENANTS:,} tenants")
     lines = io.StringIO(text, newline="").readlines()
@@ -93,7 +97,7 @@ def _fault_in(cells: list[str], header: _Header) -> str | None:
 
 
 def _find_header(lines: list[str], path: Path, id_columns: Sequence[str]) -> _Header | None:
-    """The widest row near the top that has an id column. A title may be `Tenant` too."""
+    """Returns the widest row near the top that has an id column. A title such as `Tenant` is narrower."""
     top = list(
         islice(((number, line) for number, line in enumerate(lines, 1) if line.strip()), _TITLE_LINES + 1)
     )
@@ -104,7 +108,7 @@ def _find_header(lines: list[str], path: Path, id_columns: Sequence[str]) -> _He
     headers = [replace(row, id_column=name) for row in rows for name in id_columns if name in row.names]
     if not headers:
         return None
-    # In a table of one column, the separator shows only as a trailing one.
+    # The length breaks a tie in a table of one column, whose separator shows only at the end of a line.
     header = max(
         headers, key=lambda candidate: (_filled(candidate.names), -candidate.line, len(candidate.names))
     )
@@ -121,7 +125,10 @@ def _find_header(lines: list[str], path: Path, id_columns: Sequence[str]) -> _He
 
 
 def _is_title(cells: list[str], header: _Header) -> bool:
-    """It must not pass for a tenant: to pass over one of those would leave it out of the plan."""
+    """Tells whether a row above the header can be skipped.
+
+    Skipping a tenant would leave it out of the plan.
+    """
     filled = [cell for cell in cells if cell]
     if _filled(header.names) > 1 and len(filled) < _filled(header.names):
         return True
@@ -160,7 +167,7 @@ def _bare_list(lines: list[str], path: Path, id_field: str | None, *, sure: bool
 
 
 def _rows(lines: list[str], header: _Header, path: Path) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not blank, with the line on which it begins."""
+    """Yields each row that is not blank, with the line on which it begins."""
     reader = csv.reader(lines[header.line :], delimiter=header.separator, skipinitialspace=True, strict=True)
     line = header.line + 1
     try:
@@ -173,7 +180,7 @@ def _rows(lines: list[str], header: _Header, path: Path) -> Iterator[tuple[int, 
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    """Of one line by itself, so that a stray quote in a title cannot swallow the header."""
+    """Splits one line by itself, so that a stray quote in a title cannot swallow the header."""
     row = next(
         csv.reader([line.rstrip("\r\n")[: limits.TENANT_BYTES]], delimiter=separator, skipinitialspace=True),
         [],

@@ -1,4 +1,4 @@
-"""Recognises a table's last row as a total, by its name or by how it differs from the rows above."""
+"""Recognises a row of totals at the end of a table, so that it does not become a tenant."""
 
 import math
 import re
@@ -8,13 +8,16 @@ from executor.domain.cells import number_in
 
 Row = Mapping[str, str]
 
-# Fewer rows than these add up to the next one by chance too often.
+# A sum of fewer terms than this matches the last row by chance too often.
 _LONG_SUM_TERMS = 3
 _NAME = re.compile(r"(\w+ )?totals?:?", re.IGNORECASE)
 
 
 def total_in(rows: Sequence[Row], id_column: str) -> int | None:
-    """The position of a total. Other figures, such as an average, may follow one that is named Total."""
+    """Returns the position of a row of totals, if there is one.
+
+    A row named Total may be followed by two more, such as an average. Any other total must be the last row.
+    """
     for position in range(max(len(rows) - 3, 2), len(rows)):
         if _NAME.fullmatch(rows[position][id_column]):
             return position
@@ -22,7 +25,7 @@ def total_in(rows: Sequence[Row], id_column: str) -> int | None:
 
 
 def _ends_in_a_total(rows: Sequence[Row], id_column: str) -> bool:
-    """Under another name than Total, one sign alone may be chance, so it takes two."""
+    """Tells whether the last row is a total. Unless it is named Total, two signs of that are needed."""
     if len(rows) < 2:
         return False
     *above, last = rows
@@ -48,7 +51,7 @@ def _ends_in_a_total(rows: Sequence[Row], id_column: str) -> bool:
 
 
 def _stands_out(id: str, others: Sequence[str]) -> bool:
-    """It has capitals, letters or spaces, and no other id is like that."""
+    """Tells whether the id is the only one with capitals, the only one with letters, or with separators."""
     traits = (
         lambda text: text != text.lower(),
         lambda text: any(map(str.isalpha, text)),

@@ -41,7 +41,7 @@ class TenantList(Listing):
 
 
 def fetch_tenants(http: HttpClient, fields: dict[str, Any]) -> list[Tenant]:
-    """Raises ValueError unless it has the whole list."""
+    """Returns the whole list, or raises ValueError. It never returns a part."""
     return _Fetch(http, TenantList.model_validate(fields)).all()
 
 
@@ -51,7 +51,7 @@ class _Fetch:
         self._deadline = time.monotonic() + limits.LIST_SECONDS
         self._tenants: list[Tenant] = []
         self._pages = self._items = self._bytes = self._values = 0
-        # As Content-Range last gave it.
+        # The total in the latest Content-Range header, or 0 if it is not known.
         self._total = 0
 
     def all(self) -> list[Tenant]:
@@ -71,7 +71,7 @@ class _Fetch:
         return self._tenants
 
     def _read(self, request: Request) -> Request | None:
-        """Returns the request for the next page."""
+        """Reads one page. Returns the request for the next page, or None after the last."""
         if self._pages == limits.LIST_PAGES or (seconds := self._deadline - time.monotonic()) <= 0:
             raise ValueError(
                 f"the list passes the limit of {limits.LIST_PAGES:,} pages or {limits.LIST_SECONDS}s"
@@ -121,7 +121,7 @@ class _Fetch:
     def _next_by_link(self, response: Response, body: object, picked: Picked) -> Request | None:
         request, link = response.request, next_link(response.headers.get("link", ""))
         if isinstance(self._source.next, str) and (given := search(self._source.next, body)):
-            # A page number or a bare cursor would pass for a relative path.
+            # Without this check, a page number or a bare cursor would be followed as a relative path.
             if not (isinstance(given, str) and re.match(r"https?://|/|.*\?", given)):
                 raise ValueError(f"`next` gives {as_text(given)}, not a URL; {_CURSOR_HINT}")
             link = given
