@@ -150,9 +150,9 @@ def _key_faults(client: Any, connection: Connection) -> Iterator[str]:
         except (redis.ResponseError, NotPrimary) as error:
             # Other checks report a server that takes no writes at all.
             if error.status_code == "WRONGTYPE":
-                yield f"the key {keys} is a queue's, but holds something else; rename or delete it"
+                yield f"the key {keys} is needed for a queue, but is not a list; rename or delete it"
     if denied:
-        yield f"this user is denied {', '.join(denied)}, which workers need; give it those keys"
+        yield f"this user is denied {', '.join(denied)}, which workers need; add those keys to its ACL"
 
 
 def _probe(key: str) -> tuple[object, ...]:
@@ -200,7 +200,7 @@ def check_sentinels(connection: Connection, url: SentinelUrl | None, lease: floa
         "replicas",
         primary.replicas > 0,
         f"{primary.replicas} linked to the primary",
-        "none is linked to the primary, so nothing can take its place, and only it has new plans",
+        "none is linked to the primary, so no failover is possible, and new plans have only one copy",
         Level.WARNING,
     )
     if guarded is not None:
@@ -216,8 +216,8 @@ def check_sentinels(connection: Connection, url: SentinelUrl | None, lease: floa
         "failover",
         primary.down_after <= lease / 2,
         f"begins after {primary.down_after:g}s, within a lease of {lease:g}s",
-        f"begins after {primary.down_after:g}s, so leases of {lease:g}s may pass, and running steps repeat; "
-        "keep down-after-milliseconds within half of lease_seconds",
+        f"begins after {primary.down_after:g}s, so leases of {lease:g}s may expire, "
+        "and running steps may repeat; keep down-after-milliseconds within half of lease_seconds",
         Level.WARNING,
     )
 
@@ -239,7 +239,7 @@ def check_fleet(standing: Standing, dead: int, drifted: Sequence[str]) -> Iterat
         if workers or queue not in (stages.name, rollback.name):
             message = (
                 f"no worker serves {queue}, which is needed by {first_few(plans)}; "
-                f"`executor worker -Q {queue}`"
+                f"start one with `executor worker -Q {queue}`"
             )
             yield Finding(check="queues", status=Level.WARNING, message=message)
     if standing.overdue:

@@ -78,10 +78,10 @@ def _judge_service(name: str, service: ServiceSettings, http: HttpClient, regist
         http.check_host(url)
     down = _not_listening(instances)
     if instances:
-        count = f"{len(instances) - len(down)} of {len(instances)} instances take a connection"
+        count = f"{len(instances) - len(down)} of {len(instances)} instances accept connections"
         if not (faults or down):
             return Level.OK, count
-        faults.append(f"{count}; not {first_few(down)}" if down else count)
+        faults.append(f"{count}; these do not: {first_few(down)}" if down else count)
     level = Level.WARNING if len(down) < len(instances) else Level.FAULT
     return level, "; ".join(faults)
 

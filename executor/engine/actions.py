@@ -118,7 +118,7 @@ def revoke(engine: Engine, stage_message: StageMessage, request: Request) -> Non
         return
     if verdict.refusals:
         raise verdict.refusal()
-    raise Refused("That stage is of an earlier run of the Task.")
+    raise Refused("That stage belongs to an earlier run of the Task, so nothing was cancelled.")
 
 
 def _dropped_undo_warnings(engine: Engine, plan_id: str, request: Request) -> list[str]:

@@ -51,7 +51,7 @@ def follow_up(engine: Engine, plan_id: str | None, seconds: float = 0) -> None:
             advance(engine, plan_id, seconds)
         admit(engine)
     except ExecutorError as error:
-        log.warning("Left to the workers: %s", error)
+        log.warning("The plan could not be moved on from here, so the workers will do it: %s", error)
 
 
 def _work_on_tasks(engine: Engine, record: PlanRecord) -> bool:

@@ -51,7 +51,7 @@ def select(ledger: Ledger, reference: str, tenants: Tenants = None, wave: str | 
 
     names = [str(tenant) for tenant in listed(tenants)]
     if not names:
-        raise BadInput("The list of tenants is empty. For the whole plan, give none.")
+        raise BadInput("The list of tenants is empty. To act on the whole plan, leave the list out.")
     found = _positions_of(ledger, plan.id, names)
     if missing := [repr(name) for name in names if found.get(name, -1) not in positions]:
         owner = f"Plan {plan.id}" if wave is None else f"Wave {wave} of plan {plan.id}"

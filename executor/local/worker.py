@@ -61,7 +61,7 @@ def _new_log() -> IO[bytes]:
         return tempfile.TemporaryFile()
     except OSError as error:
         raise ExecutorError(
-            f"No worker can be started, for want of a temporary file: {error.strerror}. "
+            f"No worker can be started, because its log file cannot be created: {error.strerror}. "
             "Free some disk space or set TMPDIR; `executor wait` then goes on with the plan."
         ) from None
 
@@ -100,7 +100,7 @@ class LocalWorker(OnDemand):
             if self._log and self._starts >= _STARTS:
                 self._log.seek(0)
                 last = self._log.read()[-2000:].decode(errors="replace")
-                raise ExecutorError(f"The worker keeps exiting. Its last words:\n{last}")
+                raise ExecutorError(f"The worker keeps exiting. The end of its log:\n{last}")
             self._stop()
             self._starts += 1
             self._log = _new_log()

@@ -63,11 +63,11 @@ def fault_of(name: str, value: str, scheme: str) -> str | None:
     """Says what is wrong with an option, if anything. The text completes "the option NAME ..."."""
     known = _ANYWHERE | _TLS | _DECODING | (_SENTINEL if scheme.endswith("+sentinel") else set())
     if name not in known:
-        return f"is not one that Executor takes, so take it out; {nearest(name, known - _DECODING)}"
+        return f"is not supported, so remove it; {nearest(name, known - _DECODING)}"
     if name in _TLS and not scheme.startswith("rediss"):
-        return "needs TLS; begin the URL with rediss, or take the option out"
+        return "needs TLS; begin the URL with rediss, or remove the option"
     if name == "socket_keepalive" and scheme == "unix":
-        return "is not for a Unix socket; take it out"
+        return "is not for a Unix socket; remove it"
     if name in _SENTINEL | _DECODING or not value:
         return None
     try:

@@ -197,7 +197,10 @@ class Settings(BaseSettings):
         seen: dict[str, str] = {}
         for name in table:
             if (other := seen.setdefault(name.lower().replace("-", "_"), name)) != name:
-                raise ValueError(f"`{other}` and `{name}` are too alike; to replace one, spell it the same")
+                raise ValueError(
+                    f"`{other}` and `{name}` are too alike; "
+                    "to override an entry, spell its name exactly the same"
+                )
         return table
 
     @classmethod

@@ -41,7 +41,7 @@ def strays_in(
             what = "the webhook" if table == "webhooks" else "the Nacos of the service"
             yield (
                 f"{variable} is set, but {what} `{name}` has no url. "
-                "Give it one, in executor.toml in this folder or in a variable; or unset this one."
+                "Set the url in ./executor.toml or in another variable, or unset this variable."
             )
 
 

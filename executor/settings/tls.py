@@ -23,6 +23,6 @@ def tls_of(settings: Settings) -> ssl.SSLContext | None:
     except OSError as error:
         raise BadInput(
             f"client_cert {settings.client_cert} cannot be used: {error}. "
-            "It must be PEM, and hold an unencrypted key unless client_key does."
+            "It must be PEM, and contain an unencrypted key unless client_key does."
         ) from None
     return tls

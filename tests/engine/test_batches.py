@@ -104,7 +104,7 @@ def test_a_tenant_that_a_person_has_rolled_back_is_left_out(bench, caplog, actio
         True,
     )
     assert "retry" not in bench.client.status(plan_id).actions
-    with pytest.raises(Refused, match="no dead letter"):
+    with pytest.raises(Refused, match="not a dead letter"):
         bench.client.redrive(ids[0])
 
 

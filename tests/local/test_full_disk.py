@@ -137,5 +137,7 @@ def test_standard_output(client, command):
 def test_the_worker_of_a_run_needs_a_temporary_file(client, monkeypatch, tmp_path):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "gone"))
 
-    with pytest.raises(ExecutorError, match="No worker can be started, for want of a temporary file"):
+    with pytest.raises(
+        ExecutorError, match="No worker can be started, because its log file cannot be created"
+    ):
         client.run(plan())

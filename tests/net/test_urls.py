@@ -80,10 +80,10 @@ def test_the_ledger_the_broker_and_the_result_store_read_a_url_alike(start_redis
 @pytest.mark.parametrize(
     ("url", "why"),
     [
-        ("redis://HOST?socket_timout=5", "socket_timout is not one that Executor takes.*socket_timeout"),
-        ("redis://HOST?visibility_timeout=5", "visibility_timeout is not one"),
-        ("redis://HOST?credential_provider=own.Provider", "credential_provider is not one"),
-        ("redis://HOST?max_connections=5", "max_connections is not one"),
+        ("redis://HOST?socket_timout=5", "socket_timout is not supported.*socket_timeout"),
+        ("redis://HOST?visibility_timeout=5", "visibility_timeout is not supported"),
+        ("redis://HOST?credential_provider=own.Provider", "credential_provider is not supported"),
+        ("redis://HOST?max_connections=5", "max_connections is not supported"),
         ("redis://HOST?socket_timeout=soon", "socket_timeout has a value that cannot be used"),
         ("redis://HOST?socket_timeout=0.1", "socket_timeout must be at least 1"),
         ("redis://HOST?socket_timeout=inf", "socket_timeout must be"),
@@ -93,7 +93,7 @@ def test_the_ledger_the_broker_and_the_result_store_read_a_url_alike(start_redis
         ("redis://HOST?ssl_cert_reqs=required", "ssl_cert_reqs needs TLS.*rediss"),
         ("rediss://HOST?ssl_cert_reqs=maybe", "ssl_cert_reqs has a value"),
         ("rediss://HOST?ssl_min_version=12", "ssl_min_version must be"),
-        ("rediss://HOST?ssl_validate_ocsp=true", "ssl_validate_ocsp is not one"),
+        ("rediss://HOST?ssl_validate_ocsp=true", "ssl_validate_ocsp is not supported"),
         ("unix:///redis.sock?socket_keepalive=true", "socket_keepalive is not for a Unix socket"),
         ("redis+sentinel://HOST/main?sentinel_pasword=hush@hush", "sentinel_pasword .*sentinel_password"),
         ("redis+sentinel://HOST/main?ssl_ca_certs=ca.pem", "ssl_ca_certs needs TLS"),

@@ -93,7 +93,7 @@ def test_a_wrong_csv_is_refused_with_its_line(problems, text, message):
         ("- a\n", "plan.yaml:1: a plan is a map"),
         ("name: a\n\tversion: 1\n", "plan.yaml:2: bad syntax"),
         ("name: a\nversion: \x00\n", "plan.yaml:2: is not UTF-8 text"),
-        ("name: a\nversion: \x01\n", "plan.yaml:2: holds a control character"),
+        ("name: a\nversion: \x01\n", "plan.yaml:2: contains a control character"),
         ("name: a\n---\nname: b\n", "plan.yaml:2: a second YAML document"),
         ("name: *a\n", "plan.yaml:1: the alias *a has no anchor"),
         ("vars: &a [*a]\n", "plan.yaml:1: the alias *a has no anchor"),

@@ -21,7 +21,7 @@ _HOST_RULE = re.compile(r"(?P<host>\*|(\*\.)?[\w.-]+|\[[0-9a-f:.]+\])(:(?P<port>
 def check_url(url: str) -> str:
     parts = _parse(url.strip())
     if parts.auth:
-        raise ValueError("must not hold a user or password; send an Authorization header")
+        raise ValueError("must not contain a user or password; send an Authorization header")
     if parts.scheme not in ("http", "https") or not parts.host:
         raise ValueError(f"must be an http:// or https:// URL, not {url!r}")
     return url.strip()
@@ -32,7 +32,7 @@ def check_headers(headers: dict[str, str]) -> dict[str, str]:
         if not re.fullmatch(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", name):
             raise ValueError(f"{name!r} is not a header's name")
         if re.search(r"[\r\n\0]", value.strip()):
-            raise ValueError(f"the header {name} cannot hold a line break")
+            raise ValueError(f"the header {name} cannot contain a line break")
     return {name: value.strip() for name, value in headers.items()}
 
 

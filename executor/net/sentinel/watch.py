@@ -60,7 +60,9 @@ class Sentinel:
         except redis.RedisError as error:
             self.skipped_until = started + (time.monotonic() - started) * _BACK_OFF_FACTOR
             if isinstance(error, redis.AuthenticationError):
-                return redis.ConnectionError("it wants a password, or another one: ?sentinel_password=")
+                return redis.ConnectionError(
+                    "its password is missing or wrong; add ?sentinel_password= to the URL"
+                )
             return error
 
     def lack_of_quorum(self) -> str | None:

@@ -143,7 +143,9 @@ class TemplateCheck:
         """Calls `make`, and charges its CPU time to the plan's allowance for templates."""
         if self._seconds_left < 0:
             limit = f"{_SECONDS_PER_RENDERING * 1000:g} ms"
-            self.source.report(path, f"the plan's templates take longer than the limit of {limit} each")
+            self.source.report(
+                path, f"the plan's templates take longer than the limit of {limit} each; simplify them"
+            )
             raise TooLarge
         began = time.thread_time()
         try:

@@ -17,7 +17,9 @@ def check_waves(specs: Sequence[WaveSpec], tenants: Sequence[Tenant], source: So
             (other for other in earlier if other.size is None and not other.where), None
         ):
             source.report(
-                path, f"wave {takes_the_rest.name} has neither `size` nor `where`, and leaves it no tenant"
+                path,
+                f"wave {takes_the_rest.name} has neither `size` nor `where`, so it takes all the tenants "
+                "and leaves none for this wave",
             )
         for name, wanted in spec.where.items():
             if isinstance(wanted, dict):

@@ -94,7 +94,7 @@ def _compose(text: str, path: Path, most: int, *, as_list: bool = False) -> yaml
         raise Unreadable(path, _explain(error) + _hint_for(text, line or 0), line) from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
-        raise Unreadable(path, "holds a control character; save it as plain UTF-8 text", line) from None
+        raise Unreadable(path, "contains a control character; save it as plain UTF-8 text", line) from None
     if not (found := [top for top in tops if top and top.value != ""]):
         raise Unreadable(path, "is empty")
     return found[0] if len(found) == 1 else yaml.SequenceNode(_NO_TAG, found, found[0].start_mark)
@@ -107,9 +107,9 @@ def _as_yaml_escape(match: re.Match[str]) -> str:
 
 def _explain(error: yaml.MarkedYAMLError) -> str:
     if error.problem == "but found another document":
-        return "a second YAML document begins here, and a file may hold only one"
+        return "a second YAML document begins here, and a file may contain only one"
     if error.problem == "did not find expected <document start>":
-        return "a second value begins here; name a file with one on each line .jsonl"
+        return "a second value begins here; if the file has one value on each line, end its name in .jsonl"
     message = ", ".join(part for part in (error.problem, error.context) if part)
     mark = error.context_mark
     return f"bad syntax: {message}" + (f" that begins on line {mark.line + 1}" if mark else "")

@@ -60,7 +60,7 @@ def read_tenants(given: TenantFile, encoding: str | None) -> Source:
         raise Unreadable(path, str(error)) from None
     may_be_a_page = suffix == ".json" and given.next is None
     if may_be_a_page and (sign := sign_of_more(document.data, {}, picked, items=len(picked.among), pages=1)):
-        raise Unreadable(path, f"it holds one page of a longer list: {sign}; {ONE_PAGE}")
+        raise Unreadable(path, f"it contains only one page of a longer list: {sign}; {ONE_PAGE}")
     return _tenants_in(document, picked, path, id_field)
 
 

@@ -12,7 +12,7 @@ from executor.domain.values import Name, as_text, nearest, snake_case
 from executor.planfile.checks.tenants import choose_id, is_task, with_id
 
 _HINT_FOR_A_MAP = "pick the tenants with `select`, or with `select: '@'` if its keys are their ids"
-_HINT_FOR_A_SCALAR = "name a file with a tenant on each line .jsonl or .txt"
+_HINT_FOR_A_SCALAR = "if the file has one tenant on each line, end its name in .jsonl or .txt"
 
 
 class Listing(Model):
@@ -44,7 +44,7 @@ def pick(data: Any, select: str | None) -> Picked:
     if isinstance(data, list) and all(map(is_task, data)):
         select = None
     if isinstance(data, dict) and list(data) == ["error"]:
-        raise ValueError(f"it holds an error, and no tenants: {as_text(data['error'])}")
+        raise ValueError(f"it contains an error instead of tenants: {as_text(data['error'])}")
     if select is None and isinstance(data, dict) and [snake_case(key) for key in data] == ["tenants"]:
         (found,), read = data.values(), None
     else:
@@ -55,7 +55,7 @@ def pick(data: Any, select: str | None) -> Picked:
         return Picked(found, None, found if read is None else read)
     if select is None:
         hint = _HINT_FOR_A_MAP if isinstance(found, dict) else _HINT_FOR_A_SCALAR
-        raise ValueError(f"must hold a list of tenants, but holds {_described(found)}; {hint}")
+        raise ValueError(f"must contain a list of tenants, but contains {_described(found)}; {hint}")
     if not isinstance(found, dict):
         raise ValueError(f"`select` must pick a list or a map of tenants out of {_described(data)}")
     if without_fields := [key for key, value in found.items() if not isinstance(value, dict | None)]:

@@ -11,7 +11,7 @@ from executor.domain.cells import number_in, spelt_boolean
 from executor.domain.values import as_text, snake_case
 from executor.planfile.tenants.listing import Picked
 
-ONE_PAGE = "if the list is whole all the same, say `next: false`"
+ONE_PAGE = "if this really is the whole list, set `next: false`"
 
 Path = tuple[str, ...]
 

@@ -114,7 +114,7 @@ def _find_header(lines: list[str], path: Path, id_columns: Sequence[str]) -> _He
     )
     for number, line in top:
         if number < header.line and not _is_title(_cells(line, header.separator), header):
-            message = f"this may be a tenant, but it stands above the header on line {header.line}"
+            message = f"this may be a tenant, but it is above the header on line {header.line}"
             raise Unreadable(path, message, number)
     name, times = Counter(filter(None, header.names)).most_common(1)[0]
     if times > 1:
@@ -146,7 +146,8 @@ def _bare_list(lines: list[str], path: Path, id_field: str | None, *, sure: bool
     for number, line in filled:
         if "|" in line:
             message = (
-                "cells may be separated by commas, semicolons or tabs; if | is part of an id, put `id` above"
+                "cells may be separated by commas, semicolons or tabs; "
+                "if | is part of an id, add `id` as the first line"
             )
             raise Unreadable(path, message, number)
         if any(separator in line for separator in _SEPARATORS) and _has_cells(line):
@@ -159,7 +160,10 @@ def _bare_list(lines: list[str], path: Path, id_field: str | None, *, sure: bool
         not sure and (only_capital or _looks_like_prose(first.strip('"')))
     ):
         raise Unreadable(
-            path, f"{first!r:.200} may be a header, a title or a tenant; put `id` above a tenant", number
+            path,
+            f"{first!r:.200} may be a header, a title or a tenant; "
+            "if it is a tenant, add `id` as the first line",
+            number,
         )
     return _Header(
         0, next((separator for separator in _SEPARATORS if first.endswith(separator)), ","), ["id"]

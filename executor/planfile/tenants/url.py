@@ -24,7 +24,7 @@ _RANGE = re.compile(
     r"(?:(?P<first>\d{1,12})--?\d{1,12}|\*)/(?P<total>\d{1,12}|\*)"
 )
 _PAGING_HINT = "Give the next page's URL with `next`, or ask for a page that holds them all"
-_CURSOR_HINT = "make one of a cursor as in: cursor && join('', ['?cursor=', to_string(cursor)])"
+_CURSOR_HINT = "to build a URL from a cursor, write: cursor && join('', ['?cursor=', to_string(cursor)])"
 
 
 class TenantList(Listing):
@@ -74,7 +74,7 @@ class _Fetch:
         """Reads one page. Returns the request for the next page, or None after the last."""
         if self._pages == limits.LIST_PAGES or (seconds := self._deadline - time.monotonic()) <= 0:
             raise ValueError(
-                f"the list passes the limit of {limits.LIST_PAGES:,} pages or {limits.LIST_SECONDS}s"
+                f"the list exceeds the limit of {limits.LIST_PAGES:,} pages or {limits.LIST_SECONDS}s"
             )
         response = self._http.send(request, min(seconds, _SECONDS_PER_PAGE), limit=limits.FILE_BYTES)
         if response.status == 416 and self._pages and "Range" in request.headers and not self._total:

@@ -54,7 +54,7 @@ def test_a_url_that_leads_to_no_primary_is_told_why_and_one_sentinel_is_enough(r
     for wrong, error, why in [
         (url.replace("/main/", "/other/"), BadInput, "watches no primary named 'other'"),
         (url.replace("://:hush", "://:hushed"), Unreachable, "wants a password, or another one: redis"),
-        (url.partition("?")[0], Unreachable, r"wants a password, or another one: \?sentinel_password="),
+        (url.partition("?")[0], Unreachable, r"password is missing or wrong; add \?sentinel_password="),
         (url.replace(hosts, f"127.0.0.1:{unused_port()}"), Unreachable, "no sentinel names a primary"),
         (primary_as_sentinel.replace("%26%3F2", "%40%2F%2C1"), Unreachable, "it is not a sentinel"),
     ]:
