@@ -11,7 +11,9 @@ KINDS = {"", ".md", ".py", ".lua", ".html", ".js", ".css", ".toml", ".yml", ".ya
 
 def sources():
     for folder, folders, names in os.walk(ROOT):
-        folders[:] = [it for it in folders if it == ".ci" or not re.match(r"\.|(build|dist|venv)$", it)]
+        folders[:] = [
+            child for child in folders if child == ".ci" or not re.match(r"\.|(build|dist|venv)$", child)
+        ]
         yield from (Path(folder, name) for name in names if Path(name).suffix in KINDS)
 
 

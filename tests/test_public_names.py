@@ -30,32 +30,37 @@ def public_names():
         for name in module.__all__:
             yield from _lines(f"{module.__name__}.{name}", getattr(module, name))
     client = executor.Client("memory://")
-    parts = {name: it for name, it in vars(client).items() if not name.startswith("_")}
+    parts = {name: part for name, part in vars(client).items() if not name.startswith("_")}
     for name, part in {**parts, "schedules.of_source()": client.schedules.of_source("a", "b")}.items():
         yield from _members(f"executor.Client.{name}", type(part))
 
 
-def _lines(name, it):
-    if not isinstance(it, type):
-        yield name + _signature(it)
-    elif issubclass(it, Enum):
-        yield f"{name}: {' '.join(member.value for member in it)}"
-        yield from _members(name, it)
-    elif issubclass(it, Exception):
-        bases = [base.__name__ for base in it.__mro__[1:-3] if not base.__name__.startswith("_")]
-        yield f"{name}{_signature(it) if it is executor.StepError else ''}: {' '.join(bases) or 'Exception'}"
+def _lines(name, value):
+    if not isinstance(value, type):
+        yield name + _signature(value)
+    elif issubclass(value, Enum):
+        yield f"{name}: {' '.join(member.value for member in value)}"
+        yield from _members(name, value)
+    elif issubclass(value, Exception):
+        bases = [base.__name__ for base in value.__mro__[1:-3] if not base.__name__.startswith("_")]
+        signature = _signature(value) if value is executor.StepError else ""
+        yield f"{name}{signature}: {' '.join(bases) or 'Exception'}"
     else:
-        yield name + ("" if issubclass(it, BaseModel) or it.__name__ in GIVEN else _signature(it))
-        yield from _fields(name, it, {it})
-        yield from _members(name, it)
+        yield name + ("" if issubclass(value, BaseModel) or value.__name__ in GIVEN else _signature(value))
+        yield from _fields(name, value, {value})
+        yield from _members(name, value)
 
 
 def _fields(name, cls, above):
     """With those of the objects inside it that have no public name of their own."""
     if issubclass(cls, BaseModel):
-        fields = {key: it.annotation for key, it in cls.model_fields.items()}
+        fields = {key: field.annotation for key, field in cls.model_fields.items()}
     else:
-        fields = {it.name: it.type for it in dataclasses.fields(cls)} if dataclasses.is_dataclass(cls) else {}
+        fields = (
+            {field.name: field.type for field in dataclasses.fields(cls)}
+            if dataclasses.is_dataclass(cls)
+            else {}
+        )
     if fields:
         yield f"{name}: {' '.join(fields)}"
     for key, annotation in fields.items():
@@ -65,29 +70,33 @@ def _fields(name, cls, above):
 
 
 def _classes_in(annotation):
-    inside = [cls for it in get_args(annotation) for cls in _classes_in(it)]
+    inside = [cls for argument in get_args(annotation) for cls in _classes_in(argument)]
     return [annotation] if isinstance(annotation, type) else inside
 
 
 def _members(name, cls):
     ours = [base for base in reversed(cls.__mro__) if base.__module__.startswith("executor")]
-    members = {key: it for base in ours for key, it in vars(base).items()}
+    members = {key: member for base in ours for key, member in vars(base).items()}
     data = {*getattr(cls, "__members__", ()), *getattr(cls, "__dataclass_fields__", ()), *INTERNAL}
-    for key, it in sorted(members.items()):
+    for key, member in sorted(members.items()):
         if key in ("__enter__", "__iter__", "__bool__") or not (key.startswith("_") or key in data):
-            yield f"{name}.{key}{_signature(it) if inspect.isfunction(it) else ''}"
+            yield f"{name}.{key}{_signature(member) if inspect.isfunction(member) else ''}"
 
 
 def _signature(function):
     """Without annotations, whose text differs between versions of Python."""
     parameters = []
-    for it in inspect.signature(function).parameters.values():
-        if get_origin(it.annotation) is Unpack:
-            keys = get_args(it.annotation)[0].__annotations__
-            parameters += [inspect.Parameter(key, it.KEYWORD_ONLY, default=...) for key in keys]
+    for parameter in inspect.signature(function).parameters.values():
+        if get_origin(parameter.annotation) is Unpack:
+            keys = get_args(parameter.annotation)[0].__annotations__
+            parameters += [inspect.Parameter(key, parameter.KEYWORD_ONLY, default=...) for key in keys]
         else:
-            plain = it.default is it.empty or isinstance(it.default, str | float | int | tuple | None)
-            parameters.append(it.replace(annotation=it.empty, default=it.default if plain else ...))
+            plain = parameter.default is parameter.empty or isinstance(
+                parameter.default, str | float | int | tuple | None
+            )
+            parameters.append(
+                parameter.replace(annotation=parameter.empty, default=parameter.default if plain else ...)
+            )
     return str(inspect.Signature(parameters)).replace("Ellipsis", "...")
 
 

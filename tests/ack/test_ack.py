@@ -185,7 +185,7 @@ def test_the_message_is_a_template_and_the_value_is_not(ack, heard):
         message={"at": "{{ key }}/{{ field }}@{{ footprint }}", "note": "{{ value.note }}"},
     )
 
-    assert [json.loads(it) for it in heard()] == [{"at": "cfg/acme@42", "note": value["note"]}]
+    assert [json.loads(message) for message in heard()] == [{"at": "cfg/acme@42", "note": value["note"]}]
 
 
 def test_endpoints_of_each_kind_are_asked_at_once(ack, target):
@@ -241,7 +241,7 @@ def test_errors_of_endpoints_and_of_redis(ack, redis):
         Redis(port=unused_port(), host="127.0.0.1", retry=None), Set("k", NEW), channel="c", verify=dict
     )
 
-    assert [it.status for it in (unreachable, wrong_type, no_redis)] == ["ERROR"] * 3
+    assert [result.status for result in (unreachable, wrong_type, no_redis)] == ["ERROR"] * 3
     assert [report.ok for report in unreachable.reports] == [False, False, True]
     assert ("WRONGTYPE" in wrong_type.error, wrong_type.attempts, redis.ttl("text")) == (True, 0, -1)
 

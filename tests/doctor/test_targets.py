@@ -11,7 +11,7 @@ def findings(monkeypatch, **settings):
     for name, value in settings.items():
         monkeypatch.setenv(f"EXECUTOR_{name.upper()}", json.dumps(value))
     with Client() as client:
-        return {it.check: f"{it.status}: {it.message}" for it in client.doctor()}
+        return {finding.check: f"{finding.status}: {finding.message}" for finding in client.doctor()}
 
 
 def test_each_connection_is_checked(redis_server, start_redis, monkeypatch):

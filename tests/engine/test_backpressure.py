@@ -27,9 +27,9 @@ def test_a_refusal_says_why_and_when_is_an_event_and_leaves_accepted_work_alone(
         "Plan late is refused: the fleet has 7 unfinished Tasks and this plan adds 4; the quota is 10. "
         "Try again in 1m; no plan that fills it is ending Tasks now (see `executor plans`)."
     )
-    (event,) = [it for it in bench.client.events() if it.type == "PlanRefused"]
+    (event,) = [event for event in bench.client.events() if event.type == "PlanRefused"]
     assert (event.data["code"], event.data["retry_after"]) == (error.code, error.retry_after) == ("QUOTA", 60)
-    assert [it.id for it in bench.client.plans()] == [accepted]
+    assert [view.id for view in bench.client.plans()] == [accepted]
 
     bench.serve()
     first, *rest = bench.take()
@@ -38,7 +38,7 @@ def test_a_refusal_says_why_and_when_is_an_event_and_leaves_accepted_work_alone(
     bench.submit(late)
     bench.sent += rest
     bench.drain()
-    assert {it.status for it in bench.client.plans()} == {"COMPLETED"}
+    assert {view.status for view in bench.client.plans()} == {"COMPLETED"}
 
 
 @quota(tasks=10)
@@ -89,12 +89,14 @@ def test_a_retry_is_never_refused_and_tasks_that_a_stopped_plan_left_do_not_coun
     assert redis.hget("executor:unfinished", "tasks") == "6"
 
 
-def test_the_workers_quota_holds_for_every_submitter_until_no_worker_has_it(client, redis):
-    strict, lax = (Fleet(client._system.get().connection, it) for it in (Quota(tasks=1), Quota()))
+def test_the_workers_quota_applies_to_every_submitter_until_no_worker_has_it(client, redis):
+    strict, lax = (Fleet(client._system.get().connection, quota) for quota in (Quota(tasks=1), Quota()))
     strict.register_quota()
     lax.register_quota()
     refusal(client.submit, plan(tenants=2))
-    assert "the quota is 1 in all" in next(it.message for it in client.doctor() if it.check == "quota")
+    assert "the quota is 1 in all" in next(
+        finding.message for finding in client.doctor() if finding.check == "quota"
+    )
 
     for capability in redis.zrange("executor:quotas", 0, -1):
         redis.zincrby("executor:quotas", -60_000, capability)
@@ -122,7 +124,7 @@ def test_near_maxmemory_new_plans_are_refused_low_first_and_accepted_ones_have_r
     bench.drain()
     upkeep.advance_plans(bench.engine)
 
-    assert {bench.status(it) for it in accepted} == {"COMPLETED"}
+    assert {bench.status(plan_id) for plan_id in accepted} == {"COMPLETED"}
     assert 0.6 < redis.info("memory")["used_memory"] / 5_000_000 < 1
 
 

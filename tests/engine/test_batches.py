@@ -64,11 +64,11 @@ def test_a_stored_retry_leaves_a_task_that_has_ended_anew(bench, monkeypatch):
     plan_id = bench.ended(plan(undoable("a"), tenants=2))
     store = PendingAction.store
 
-    def late(draft):
+    def late(pending):
         monkeypatch.setattr(PendingAction, "store", store)
         bench.client.rollback(plan_id, tenants="t0")
         bench.drain()
-        store(draft)
+        store(pending)
 
     monkeypatch.setattr(PendingAction, "store", late)
     bench.client.retry(plan_id)
@@ -91,7 +91,7 @@ def test_a_cancel_of_the_plan_overrules_a_stored_retry(bench, monkeypatch):
 def test_a_tenant_that_a_person_has_rolled_back_is_left_out(bench, caplog, action):
     bench.fail("a")
     plan_id = bench.ended(plan(undoable("a"), tenants=2))
-    ids = [it.id for it in bench.client.dead_letters()]
+    ids = [letter.id for letter in bench.client.dead_letters()]
     bench.client.rollback(plan_id, tenants="t0")
     bench.drain()
     bench.probes.clear()
@@ -114,7 +114,7 @@ def test_a_superseded_tenant_does_not_block_the_redrive_of_its_group(bench):
     bench.ended(plan(stage("a", write())))
     bench.probes.clear()
 
-    bench.client.redrive(*(it.id for it in bench.client.dead_letters()))
+    bench.client.redrive(*(letter.id for letter in bench.client.dead_letters()))
     bench.drain()
 
     assert bench.statuses(plan_id) == ["FAILED", "COMPLETED"]
@@ -122,7 +122,7 @@ def test_a_superseded_tenant_does_not_block_the_redrive_of_its_group(bench):
 
 def test_a_waves_retry_takes_back_its_rollback_but_not_that_of_one_tenant(bench):
     plan_id = bench.submit(plan(undoable("a"), tenants=5, waves=WAVES, max_concurrency=1))
-    bench.probes["a"] = lambda it: it.tenant["id"] == "t3" and bench.client.pause(plan_id) and None
+    bench.probes["a"] = lambda context: context.tenant["id"] == "t3" and bench.client.pause(plan_id) and None
     bench.drain()
     bench.probes.clear()
     bench.client.rollback(plan_id, tenants="t2")

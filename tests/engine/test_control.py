@@ -25,7 +25,7 @@ def test_a_stage_that_was_queued_before_the_pause_does_not_start(bench):
     assert [bench.run(second), bench.run(next_of_first)] == ["paused", "paused"]
     assert (bench.take(), bench.ran("t0"), bench.ran("t1")) == ([], ["a"], [])
     assert bench.statuses(plan_id) == ["PAUSED", "PENDING"]
-    assert [bench.client.tenant(it).held_by for it in ("t0", "t1")] == [plan_id, None]
+    assert [bench.client.tenant(tenant).held_by for tenant in ("t0", "t1")] == [plan_id, None]
     bench.client.resume(plan_id)
     assert bench.statuses(plan_id) == ["RESUMING", "PENDING"]
     bench.drain()
@@ -155,13 +155,15 @@ def test_stopping_a_plan_costs_redis_the_same_at_any_size(bench, monkeypatch, ac
         plan_id = bench.submit(
             two_stages(tenants=[f"{len(costs)}-{n}" for n in range(size)], max_concurrency=2)
         )
-        orders = [order for order in bench.take() if order.plan_id == plan_id]
+        messages = [message for message in bench.take() if message.plan_id == plan_id]
         bench.redis.config_resetstat()
 
         getattr(bench.client, action)(plan_id)
 
         costs.append(bench.redis.info("stats")["total_commands_processed"])
-        assert [bench.run(order) for order in orders] == ["paused" if action == "pause" else "requeued"] * 2
+        assert [bench.run(message) for message in messages] == [
+            "paused" if action == "pause" else "requeued"
+        ] * 2
     assert costs[1] == costs[2]
 
 
@@ -176,13 +178,13 @@ def test_update_widens_the_window_at_once(bench):
 
 def test_update_narrows_the_window_as_tasks_end(bench):
     plan_id = bench.submit(plan(tenants=5, max_concurrency=3))
-    orders = bench.take()
+    messages = bench.take()
 
     bench.client.update(plan_id, max_concurrency=1)
 
     started = []
-    for order in orders:
-        bench.run(order)
+    for message in messages:
+        bench.run(message)
         started.append(len(bench.take()))
     assert started == [0, 0, 1]
 
@@ -192,7 +194,7 @@ def test_a_raised_priority_moves_a_plan_up_in_a_tenants_queue(bench):
 
     bench.client.update(later, priority="URGENT")
 
-    assert [order.plan_id for order in bench.drain()] == [holder, later, earlier]
+    assert [message.plan_id for message in bench.drain()] == [holder, later, earlier]
 
 
 @pytest.mark.parametrize(

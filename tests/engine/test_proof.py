@@ -17,7 +17,7 @@ def test_a_canary_whose_every_stage_was_skipped_opens_no_wave(bench):
     )
 
     view = bench.client.status(plan_id)
-    assert (view.status, view.skipped, [it.skipped for it in view.waves], bench.calls) == (
+    assert (view.status, view.skipped, [wave.skipped for wave in view.waves], bench.calls) == (
         "PAUSED",
         1,
         [1, 0],
@@ -26,7 +26,7 @@ def test_a_canary_whose_every_stage_was_skipped_opens_no_wave(bench):
     assert "wave canary completed no Task that ran a stage" in view.waiting_for
     bench.client.approve(plan_id)
     bench.drain()
-    assert [(it.status, it.skipped) for it in bench.client.tasks(plan_id)[:2]] == [
+    assert [(task.status, task.skipped) for task in bench.client.tasks(plan_id)[:2]] == [
         ("COMPLETED", True),
         ("COMPLETED", False),
     ]
@@ -153,7 +153,7 @@ def test_the_steps_after_a_lost_write_run_anew_with_new_keys(server, bench, targ
     bench.client.retry(plan_id)
     bench.drain()
 
-    assert (bench.status(plan_id), len({it.key for it in target.seen})) == ("COMPLETED", 2)
+    assert (bench.status(plan_id), len({request.key for request in target.seen})) == ("COMPLETED", 2)
 
 
 def test_the_repeat_of_a_lost_restore_does_not_go_over_a_later_plan(server, bench, target):

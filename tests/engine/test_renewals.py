@@ -1,4 +1,4 @@
-"""The turns of `renew` steps, against undos, retries and other workers."""
+"""How the renewals of `renew` steps interact with undos, retries and other workers."""
 
 import pytest
 
@@ -11,27 +11,27 @@ from tests.support.renewals import LONG, RENEW, land, take_early
 
 
 @pytest.mark.parametrize(("undone", "value", "renewed"), [(False, "new", True), (True, "old", False)])
-def test_a_turn_that_was_held_up_lands_unless_the_task_was_undone(bench, undone, value, renewed):
+def test_a_delayed_renewal_takes_effect_unless_the_task_was_undone(bench, undone, value, renewed):
     bench.redis.set("lease", "old", ex=60)
     write = {"type": "redis_write", "key": "lease", "value": "new", "ttl": "10m"}
     plan_id = bench.ended(plan(stage("a", write, RENEW, LONG)))
-    (turn,) = take_early(bench)
+    (due,) = take_early(bench)
     bench.redis.expire("lease", 60)
     if undone:
         bench.client.rollback(plan_id)
         bench.drain()
 
-    land(bench, turn)
+    land(bench, due)
 
     assert (bench.redis.get("lease"), bench.redis.ttl("lease") > 60) == (value, renewed)
 
 
-def test_a_worker_that_cannot_renew_gives_the_turn_back(bench, monkeypatch):
+def test_a_worker_that_cannot_renew_gives_the_renewal_back(bench, monkeypatch):
     monkeypatch.setitem(bench.runner.secrets._values, "ID", "abcdefgh")
     bench.ended(plan(stage("a", {**RENEW, "keys": "lease:{{ secret('ID') }}"}, LONG)))
-    (turn,) = take_early(bench)
+    (due,) = take_early(bench)
 
-    land(bench, turn)
+    land(bench, due)
 
     assert Renewals(bench.system.connection).take()[1] <= 120
 

@@ -72,13 +72,13 @@ def test_a_retry_sees_the_outputs_of_completed_stages(bench):
 def test_retry_of_one_task(bench, by):
     bench.fail("only")
     plan_id = bench.submit(plan(*probed("only"), tenants=2))
-    _, order = bench.drain()
+    _, message = bench.drain()
     bench.probes.clear()
 
     if by == "tenant":
         bench.client.retry(plan_id, tenants=["t1"])
     else:
-        bench.client.retry(order.task_id if by == "Task id" else celery_id(order))
+        bench.client.retry(message.task_id if by == "Task id" else celery_id(message))
 
     bench.drain()
     assert (bench.status(plan_id), bench.statuses(plan_id)) == ("PARTIAL_FAILED", ["FAILED", "COMPLETED"])
@@ -176,7 +176,9 @@ def test_dead_letters_are_grouped_and_chosen_by_code_and_plan(bench):
     bench.drain()
 
     def listed(**choice):
-        return [(it.code, it.plan_id, it.tenant) for it in bench.client.dead_letters(**choice)]
+        return [
+            (letter.code, letter.plan_id, letter.tenant) for letter in bench.client.dead_letters(**choice)
+        ]
 
     ones = [("ONE", plan_id, tenant) for plan_id in (first, second) for tenant in ("t0", "t2")]
     assert listed() == [*ones, ("TWO", first, "t1"), ("TWO", second, "t1")]
@@ -195,7 +197,7 @@ def test_a_dropped_letter_keeps_its_status_and_is_left_out_of_a_plans_retry(benc
         (dropped,) = bench.client.drop(f"{plan_id}-0", reason="mended by hand")
 
     assert (dropped.status, dropped.reason) == ("FAILED", "mended by hand")
-    (event,) = (it for it in bench.client.events(plan_id) if it.type == "TaskDropped")
+    (event,) = (event for event in bench.client.events(plan_id) if event.type == "TaskDropped")
     assert (event.data["reason"], "@" in event.data["by"]) == ("mended by hand", True)
     assert [letter.tenant for letter in bench.client.dead_letters()] == ["t1"]
     bench.client.retry(plan_id)

@@ -29,12 +29,12 @@ def test_stages_are_undone_in_reverse_from_the_failed_one_and_clients_are_told_l
     listener.subscribe("changed")
     until(listener.get_message)
 
-    def look(_):
+    def observe(_):
         listener.ping()
         heard = iter(lambda: until(listener.get_message)["data"], "")
         seen.append((bench.calls[-1][0], bench.redis.get("cfg:t0"), list(heard)))
 
-    bench.probes = dict.fromkeys(["undo a", "undo skipped", "undo c", "undo never", "confirm"], look)
+    bench.probes = dict.fromkeys(["undo a", "undo skipped", "undo c", "undo never", "confirm"], observe)
     task = rolled_back(bench, plan_id)
 
     assert seen == [("undo c", "1", []), ("undo a", "old", []), ("confirm", "old", ["to old", "t0"])]
@@ -67,13 +67,13 @@ def test_a_step_that_is_running_ends_before_its_undo_and_no_other_starts(bench):
 
 def test_a_step_whose_worker_died_is_undone_and_not_run_again(bench):
     plan_id = bench.submit(plan(undoable("a", write())))
-    (order,) = bench.take()
+    (message,) = bench.take()
     bench.once("a", Killed.throw)
     with pytest.raises(Killed):
-        bench.run(order)
+        bench.run(message)
 
     assert rolled_back(bench, plan_id).status == "RUNNING"
-    bench.expire_lease(order)
+    bench.expire_lease(message)
     upkeep.recover(bench.engine)
 
     bench.drain()
@@ -92,10 +92,10 @@ def test_waves_are_undone_last_first(bench):
 
     rounds = []
     while not bench.status(plan_id).ended:
-        orders = until(bench.take)
-        rounds.append(sorted(order.task_id[-1] for order in orders))
-        for order in orders:
-            bench.run(order)
+        messages = until(bench.take)
+        rounds.append(sorted(message.task_id[-1] for message in messages))
+        for message in messages:
+            bench.run(message)
     assert rounds == [["4"], ["2", "3"], ["0", "1"]]
 
 
@@ -109,11 +109,11 @@ def test_a_rollback_keeps_to_max_concurrency_and_gets_a_tenant_before_any_plan(b
 
     undoing = bench.take()
     assert len(undoing) == 2
-    for order in undoing:
-        bench.run(order)
+    for message in undoing:
+        bench.run(message)
     assert (bench.take(), bench.client.status(plan_id).blocked_by) == ([], [holder])
     bench.run(holding)
-    assert [order.plan_id for order in bench.drain()] == [plan_id, urgent]
+    assert [message.plan_id for message in bench.drain()] == [plan_id, urgent]
 
 
 def test_a_rollback_of_one_tenant_goes_on_in_a_paused_plan(bench):
@@ -176,7 +176,7 @@ def test_a_later_plan_is_undone_first_even_if_it_wrote_the_same_value(bench):
         True,
         "same",
     )
-    assert [rolled_back(bench, it).status for it in (second, first)] == ["ROLLED_BACK"] * 2
+    assert [rolled_back(bench, plan_id).status for plan_id in (second, first)] == ["ROLLED_BACK"] * 2
     assert not bench.redis.exists("cfg:t0")
 
 
@@ -269,7 +269,7 @@ def test_a_rollback_does_not_take_a_slot_that_its_task_gave_up_meanwhile(bench, 
     bench.fail("b", "t1")
     bench.drain()
     bench.client.retry(plan_id)
-    (order,) = bench.take()
+    (message,) = bench.take()
     bench.client.pause(plan_id)
     bench.client.rollback(plan_id, tenants="t0")  # It waits for the slot.
     real = bench.engine.plans.amend
@@ -277,7 +277,7 @@ def test_a_rollback_does_not_take_a_slot_that_its_task_gave_up_meanwhile(bench, 
     def late(record, amendments, scan):
         if amendments:
             monkeypatch.setattr(bench.engine.plans, "amend", real)
-            bench.run(order)  # The gate is closed: t1 gives back its slot, with no event.
+            bench.run(message)  # The gate is closed: t1 gives back its slot, with no event.
             admit(bench.engine)
         return real(record, amendments, scan)
 

@@ -21,7 +21,7 @@ def touched(bench):
 
 
 def rows(bench, plan_id):
-    return [(it.name, it.state, it.counts) for it in bench.client.status(plan_id).waves]
+    return [(wave.name, wave.state, wave.counts) for wave in bench.client.status(plan_id).waves]
 
 
 def test_tenants_are_dealt_in_file_order_by_size_and_where(bench):
@@ -33,7 +33,7 @@ def test_tenants_are_dealt_in_file_order_by_size_and_where(bench):
     def members(name):
         return [task.tenant for task in bench.client.tasks(plan_id, wave=name)]
 
-    assert [members(it["name"]) for it in waves] == [["t3", "t7"], ["t0", "t1", "t2"], ["t4", "t5"]]
+    assert [members(wave["name"]) for wave in waves] == [["t3", "t7"], ["t0", "t1", "t2"], ["t4", "t5"]]
     assert len(members("rest")) == 14
 
 
@@ -68,9 +68,9 @@ def test_the_bake_ends_by_itself_and_counts_from_the_waves_end(bench):
     until(lambda: bench.drain() and bench.status(plan_id) == "COMPLETED")
 
     times = [
-        it.occurred_at
-        for it in bench.client.events(plan_id)
-        if it.type in ("TaskCompleted", "PlanWaveOpened")
+        event.occurred_at
+        for event in bench.client.events(plan_id)
+        if event.type in ("TaskCompleted", "PlanWaveOpened")
     ]
     assert (times[2] - times[1]).total_seconds() >= 0.19
 

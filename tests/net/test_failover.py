@@ -138,7 +138,7 @@ def cut_off(client):
 
 
 @pytest.mark.parametrize("fault", [busy, without_replicas, cut_off])
-def test_a_refusal_that_passes_is_transient(start_redis, request, monkeypatch, fault):
+def test_a_temporary_refusal_is_transient(start_redis, request, monkeypatch, fault):
     server = start_redis()
     monkeypatch.setenv("EXECUTOR_CONNECTIONS__OTHER", server.url)
     bench = request.getfixturevalue("bench")

@@ -42,7 +42,11 @@ def test_every_process_works_with_the_options_of_redis_py_and_celery(
         done = ("switch", "tenant t0, plan routing", "SUCCESS", "'completed'")
         until(lambda: done in (flower_tasks(up, port) or ()))
         queues, workers = flower_api(up, port, "queues/length"), flower_api(up, port, "workers?refresh=1")
-        names = {it["name"] for it in server.client.client_list() if it["user"] == "ops" and it["db"] == "2"}
+        names = {
+            entry["name"]
+            for entry in server.client.client_list()
+            if entry["user"] == "ops" and entry["db"] == "2"
+        }
     finally:
         up.teardown()
         print(up.logs())

@@ -12,7 +12,7 @@ def write(key="cfg", **keys):
 
 def changes(client, *stages):
     (tenant,) = client.diff(plan(*stages)).tenants
-    return [(it.target, it.current, it.new, it.changes) for it in tenant.changes]
+    return [(change.target, change.current, change.new, change.changes) for change in tenant.changes]
 
 
 def test_each_op_shows_what_it_would_replace(client, redis):

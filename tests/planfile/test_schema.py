@@ -51,7 +51,7 @@ def test_the_schema_finds_mistakes_in_a_plan_and_in_a_custom_step(monkeypatch):
 
     assert sorted(found) == [
         "$.priority",
-        *(f"$.stages[0].steps{it}" for it in ("[0]", "[1]", "[2].batches")),
+        *(f"$.stages[0].steps{path}" for path in ("[0]", "[1]", "[2].batches")),
     ]
     assert "migrate" in schema["$defs"]["AnyStep"]["properties"]["type"]["anyOf"][0]["enum"]
 

@@ -124,7 +124,7 @@ def test_a_list_of_tasks_takes_the_other_fields_from_the_plans_own_list(read, cl
     tasks = client.tasks(client.submit(plan(tenants=["b", "new"]), hold=True).id)
     files = {
         "t.csv": "name,db\na,1\nb,2\n",
-        "x.json": json.dumps([it.model_dump(mode="json") for it in tasks]),
+        "x.json": json.dumps([task.model_dump(mode="json") for task in tasks]),
     }
 
     checked = read(naming({"file": "t.csv", "id": "name"}), files=files, tenants="x.json")
@@ -272,7 +272,7 @@ def test_yaml_tags_and_numbers_with_no_leading_zero(client, tmp_path):
         f"name: n\nversion: 1\ntenants: [a]\nstages: [{{name: s, steps: [{steps}]}}]"
     )
 
-    request, task = (json.loads(it.new) for it in client.diff("p.yaml").tenants[0].changes)
+    request, task = (json.loads(change.new) for change in client.diff("p.yaml").tenants[0].changes)
 
     assert request == {"a": "1.10", "b": 0.5, "c": 7, "d": -0.5, "e": "true"}
     assert task["kwargs"] == {"p": 1.5}

@@ -172,7 +172,7 @@ def test_a_url_that_gives_no_whole_list_says_why(problems, target, monkeypatch, 
     assert message in problem
 
 
-def test_a_key_stands_for_the_url_and_not_for_what_it_lists_by_now(client, target):
+def test_an_idempotency_key_covers_the_url_and_not_what_it_lists_now(client, target):
     target.on("/", Reply(200, ["a"]), Reply(200, ["a", "b"]))
     spec = plan(tenants={"url": target.url})
 

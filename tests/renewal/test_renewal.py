@@ -24,8 +24,8 @@ def mortal(redis, *keys):
         redis.set(key, "x", ex=100)
 
 
-def after_turns(job, turns=2):
-    wanted = job.status().renewals + turns
+def after_ticks(job, ticks=2):
+    wanted = job.status().renewals + ticks
     until(lambda: job.status().renewals >= wanted)
     return job.status()
 
@@ -50,7 +50,7 @@ def test_each_way_to_name_keys(renewer, redis, keys):
 
     assert [redis.ttl(key) > 100 for key in ("k:a", "k:b", "other")] == [True, True, False]
     mortal(redis, "k:a")
-    assert (after_turns(job).alive, redis.ttl("k:a") > 100) == (2, True)
+    assert (after_ticks(job).alive, redis.ttl("k:a") > 100) == (2, True)
 
 
 def test_a_pattern_finds_keys_that_come_later_and_never_shortens_a_life(renewer, redis):
@@ -60,7 +60,7 @@ def test_a_pattern_finds_keys_that_come_later_and_never_shortens_a_life(renewer,
 
     mortal(redis, "k:later")
 
-    assert after_turns(job).alive == 3
+    assert after_ticks(job).alive == 3
     assert (redis.ttl("k:for ever"), redis.ttl("k:long") > 600, redis.ttl("k:later") > 100) == (
         -1,
         True,
@@ -72,9 +72,9 @@ def test_pause_resume_and_cancel(renewer, redis):
     job, clock = renewer.register("k", **OFTEN), renewer.register("clock", **OFTEN)
 
     def is_renewed():
-        after_turns(clock)
+        after_ticks(clock)
         mortal(redis, "k")
-        after_turns(clock, 4)
+        after_ticks(clock, 4)
         return redis.ttl("k") > 100
 
     job.pause()
@@ -90,7 +90,7 @@ def test_a_computed_ttl_and_one_until_a_deadline(renewer, redis):
     mortal(redis, "computed", "until")
 
     growing = renewer.register(
-        "computed", ttl=lambda it: 1000 * (it.renewals + 1), interval=0.01, stop=renewal.count(3)
+        "computed", ttl=lambda status: 1000 * (status.renewals + 1), interval=0.01, stop=renewal.count(3)
     )
     renewer.register("until", ttl=renewal.until(moment := soon(500)))
     passing = renewer.register("until", ttl=renewal.until(soon(0.2)))
@@ -102,7 +102,7 @@ def test_a_computed_ttl_and_one_until_a_deadline(renewer, redis):
 
 def test_intervals():
     assert renewal.fraction(0.25)(Status(ttl=60)) == 15
-    assert [renewal.exponential(1, longest=5)(Status(renewals=it)) for it in (1, 2, 3, 4, 10**6)] == [
+    assert [renewal.exponential(1, longest=5)(Status(renewals=number)) for number in (1, 2, 3, 4, 10**6)] == [
         1,
         2,
         4,
@@ -114,7 +114,7 @@ def test_intervals():
 
 
 def test_an_interval_never_outgrows_the_ttl(renewer):
-    after_turns(renewer.register("k", ttl=0.05, interval=renewal.exponential(3600)))
+    after_ticks(renewer.register("k", ttl=0.05, interval=renewal.exponential(3600)))
 
     with pytest.raises(ValueError, match="less than `ttl`"):
         renewer.register("k", ttl=10, interval=10)
@@ -161,7 +161,7 @@ def test_each_stop(renewer, redis):
 
     def stopped(count):
         until(lambda: all(job.status().state == "STOPPED" for job in jobs[:count]))
-        after_turns(never, 3)
+        after_ticks(never, 3)
         return sum(job.status().state == "STOPPED" for job in jobs)
 
     assert stopped(2) == 2
@@ -183,10 +183,10 @@ def test_a_key_that_fails_or_vanishes_is_reported_and_stops_no_other(redis_serve
         other = renewer.register("k:other", **OFTEN)
         redis.delete("k:gone")
 
-        status = after_turns(job, 3)
+        status = after_ticks(job, 3)
 
         assert (status.alive, status.missing, list(status.failed)) == (1, ("k:gone",), ["forbidden"])
-        assert (broken.status().error, after_turns(other).alive) == ("ZeroDivisionError: division by zero", 1)
+        assert (broken.status().error, after_ticks(other).alive) == ("ZeroDivisionError: division by zero", 1)
         assert "2 of 3 renewals are failing" in renewer.health().problems
         counters = renewer.counters()
         assert min(counters.turns, counters.keys_renewed, counters.keys_missing, counters.keys_failed) > 0
@@ -207,7 +207,7 @@ def test_it_goes_on_when_redis_is_back(renewer, redis_server, redis):
     until(lambda: job.status().alive and renewer.health())
 
 
-def test_a_slow_function_holds_up_no_other_and_shows_in_the_health(renewer):
+def test_a_slow_function_delays_no_other_and_shows_in_the_health(renewer):
     released, calls = threading.Event(), []
 
     def keys():
@@ -220,7 +220,7 @@ def test_a_slow_function_holds_up_no_other_and_shows_in_the_health(renewer):
     other = renewer.register("k", **OFTEN)
 
     until(lambda: "1 of 2 renewals are overdue" in renewer.health().problems)
-    after_turns(other)
+    after_ticks(other)
     released.set()
 
 

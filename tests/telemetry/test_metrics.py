@@ -61,8 +61,8 @@ def test_each_fault_is_counted_once(bench):
     bench.begin(third)
     bench.expire_lease(third)
     upkeep.recover(bench.engine)
-    for order in (first, first, second):
-        bench.run(order)
+    for message in (first, first, second):
+        bench.run(message)
     bench.wake()
     bench.drain()
     bench.client.retry(plan_id)
@@ -71,7 +71,9 @@ def test_each_fault_is_counted_once(bench):
 
     found = scrape(bench.client)
 
-    assert {name.replace("_total", ""): it for name, it in found.items() if "_total" in name and it} == {
+    assert {
+        name.replace("_total", ""): value for name, value in found.items() if "_total" in name and value
+    } == {
         "tasks_ended completed": 2,
         "tasks_ended failed": 1,
         "retries step": 1,
@@ -162,10 +164,10 @@ def test_a_scrape_takes_no_more_round_trips_for_more_blocked_plans(bench, redis,
 def test_plans_that_wait_behind_a_paused_one_are_not_stalled(bench, redis):
     bench.serve()
     holder = bench.submit(plan(*probed("a", "b"), tenants=3))
-    for order in bench.take():
-        bench.run(order)
+    for message in bench.take():
+        bench.run(message)
     bench.client.pause(holder)
-    # More Tasks than one script looks at.
+    # More Tasks than one script reads.
     waiters = [bench.submit(plan(tenants=3)) for _ in range(70)]
     while len(redis.keys("executor:plan:*:blocked")) < len(waiters):
         bench.drain()

@@ -55,7 +55,7 @@ def test_spans_go_out_over_grpc_if_the_variable_for_traces_says_so(redis_server,
     with grpc_collector() as (variables, spans):
         submit_in_a_process(monkeypatch, variables | protocols)
 
-    assert [(it.name, it.trace_state) for it in spans] == [("submit p", "a=1")]
+    assert [(span.name, span.trace_state) for span in spans] == [("submit p", "a=1")]
 
 
 def test_a_protocol_that_cannot_be_spoken_is_named_and_the_default_is_used(redis_server, target, monkeypatch):
@@ -65,4 +65,4 @@ def test_a_protocol_that_cannot_be_spoken_is_named_and_the_default_is_used(redis
     log = submit_in_a_process(monkeypatch, variables)
 
     assert "OTEL_EXPORTER_OTLP_PROTOCOL is 'http/json'" in log
-    assert [it.name for it in spans_posted_to(target)] == ["submit p"]
+    assert [span.name for span in spans_posted_to(target)] == ["submit p"]

@@ -48,7 +48,7 @@ def test_a_malformed_url_is_told_the_form_without_its_password(url):
 
 
 def test_a_url_that_leads_to_no_primary_is_told_why_and_one_sentinel_is_enough(redis_server):
-    url, engine = redis_server.url, [it.port for it in redis_server.sentinels]
+    url, ports = redis_server.url, [sentinel.port for sentinel in redis_server.sentinels]
     hosts = re.search("@(.*?)/", url)[1]
     primary_as_sentinel = url.replace(hosts, f"127.0.0.1:{redis_server.primary.port}")
     for wrong, error, why in [
@@ -66,10 +66,10 @@ def test_a_url_that_leads_to_no_primary_is_told_why_and_one_sentinel_is_enough(r
         sentinel.kill()
     with Client() as client:
         assert client.submit(plan()).status == "RUNNING"
-        [finding] = [it for it in client.doctor() if it.check == "sentinels"]
+        [finding] = [finding for finding in client.doctor() if finding.check == "sentinels"]
     assert finding.status == "warning"
     assert finding.message.startswith("1 of 3")
-    assert f"127.0.0.1:{engine[0]}: " in finding.message
+    assert f"127.0.0.1:{ports[0]}: " in finding.message
 
 
 def test_a_primary_that_answers_readonly_is_left(redis_server, client):
@@ -95,7 +95,7 @@ def test_a_worker_can_check_its_subscriptions_while_a_channel_has_none(client):
 
 def settings_in(workers):
     """Flower shows a worker's settings and statistics only if it has answered in time."""
-    return all(it in str(workers) for it in ("broker_transport_options", "rusage")) and workers
+    return all(word in str(workers) for word in ("broker_transport_options", "rusage")) and workers
 
 
 @pytest.mark.parametrize("tls", [True])
@@ -120,7 +120,7 @@ def test_every_process_works_through_sentinel_with_tls_and_shows_no_password(red
         page = requests.get(link, timeout=60).text
         workers = until(lambda: settings_in(flower_api(up, port, "workers?refresh=1")))
         queues = flower_api(up, port, "queues/length")
-        findings = {it.check: it for it in client.doctor()}
+        findings = {finding.check: finding for finding in client.doctor()}
         up.kill("SIGINT")
         assert up.process.wait(60) == 0
     finally:
@@ -131,14 +131,17 @@ def test_every_process_works_through_sentinel_with_tls_and_shows_no_password(red
     assert "executor.stages" in str(queues)
     assert "hush" not in f"{up.logs()}{page}{workers}{findings}"
     assert list(redis_server.replica.client.info("keyspace")) == ["db3", "db5"]
-    assert {findings[it].status for it in ("sentinels", "quorum", "replicas")} == {"ok"}
-    assert {findings[it].status for it in ("min-replicas", "failover")} == {"warning"}
+    assert {findings[check].status for check in ("sentinels", "quorum", "replicas")} == {"ok"}
+    assert {findings[check].status for check in ("min-replicas", "failover")} == {"warning"}
 
 
 def test_doctor_judges_the_quorum_as_the_restricted_user_of_the_redis_documentation(redis_server):
     commands = "auth client|getname client|id client|setname command hello ping role"
     questions = "get-master-addr-by-name master myid replicas sentinels"
-    rights = [*(f"+{it}" for it in commands.split()), *(f"+sentinel|{it}" for it in questions.split())]
+    rights = [
+        *(f"+{name}" for name in commands.split()),
+        *(f"+sentinel|{name}" for name in questions.split()),
+    ]
     for sentinel in redis_server.sentinels:
         sentinel.client.execute_command("ACL", "SETUSER", "apps", "on", ">word", "-@all", *rights)
     url = redis_server.url.partition("?")[0] + "?sentinel_username=apps&sentinel_password=word"
@@ -146,7 +149,7 @@ def test_doctor_judges_the_quorum_as_the_restricted_user_of_the_redis_documentat
     with Client(url) as client:
 
         def quorum():
-            return next(it for it in client.doctor() if it.check == "quorum")
+            return next(finding for finding in client.doctor() if finding.check == "quorum")
 
         assert quorum().status == "ok"
         for sentinel in redis_server.sentinels:

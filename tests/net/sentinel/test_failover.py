@@ -79,18 +79,18 @@ def test_a_failover_under_load_loses_no_plan_and_shares_no_tenant(
 
     assert {client.wait(id, 90).status for id in accepted} == {"COMPLETED"}
     assert {worker.status for worker in workers} == {"running"}
-    turns, keys = defaultdict(list), defaultdict(set)
+    runs, keys = defaultdict(list), defaultdict(set)
     for seen in target.seen:
         _, plan_id, step, tenant = seen.path.split("/")
-        turns[tenant].append((plan_id, step))
+        runs[tenant].append((plan_id, step))
         keys[seen.path].add(seen.key)
     for tenant in TENANTS:
-        order = [plan_id for plan_id, _ in groupby(plan_id for plan_id, _ in turns[tenant])]
+        order = [plan_id for plan_id, _ in groupby(plan_id for plan_id, _ in runs[tenant])]
         assert sorted(order) == sorted(accepted), "each plan has the tenant once, without a break"
-        assert [it for it, _ in groupby(turns[tenant])] == [(id, step) for id in order for step in "abc"]
+        assert [run for run, _ in groupby(runs[tenant])] == [(id, step) for id in order for step in "abc"]
         with connect(redis_server.url, decode_responses=True) as redis:
             assert redis.lrange(f"plans:{tenant}", 0, -1) == order[::-1]
-    assert {len(it) for it in keys.values()} == {1}, "a step that repeats keeps its key"
+    assert {len(sent) for sent in keys.values()} == {1}, "a step that repeats keeps its key"
     assert len(target.seen) - len(keys) <= len(TENANTS), "at most one step repeats for each Task in flight"
     assert all(client.replay(id).consistent for id in accepted)
 

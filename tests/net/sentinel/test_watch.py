@@ -22,7 +22,7 @@ def test_every_sentinel_is_asked_before_an_older_primary_is_believed(monkeypatch
     assert watch.primary() == NEW
 
 
-def test_a_slow_look_does_not_undo_what_a_later_one_learned(monkeypatch):
+def test_a_slow_poll_does_not_undo_what_a_later_one_learned(monkeypatch):
     monkeypatch.setattr(watching, "_POLL_SECONDS", 0)
     watch = Watch(SentinelUrl.parse("redis+sentinel://127.0.0.1:1/main"))
     [sentinel] = watch.sentinels
