@@ -201,3 +201,15 @@ def test_a_skipped_tenant_is_not_shown_as_completed(visitor, bench):
 
     assert re.search("t0 Skipped.*t1 Completed", visitor.text(f"/plans/{id}/tasks"))
     assert "1 skipped" in visitor.text(f"/plans/{id}").lower()
+
+
+def test_a_page_lists_each_blocker_whole_even_if_a_name_in_it_has_a_semicolon(visitor, bench):
+    waves = [{"name": "canary", "size": 1}, {"name": "eu; us", "approve": True}]
+    id = bench.ended(change(2, waves=waves))
+
+    for path, view in (
+        (f"/plans/{id}", bench.client.status(id)),
+        (f"/tasks/{id}-1", bench.client.tasks(id)[1]),
+    ):
+        assert "eu; us" in view.waiting_for
+        assert re.findall("<li>([^<]+)</li>", visitor.get(path).text) == [view.waiting_for]

@@ -7,6 +7,7 @@ from typing import Any
 from markupsafe import Markup
 
 from executor.domain.values import as_text, format_duration
+from executor.ledger.blockers import BlockerKind
 from executor.status.counts import count_words
 from executor.status.views import PlanView, TaskView
 
@@ -54,6 +55,12 @@ def shown_status_of(view: PlanView | TaskView) -> str:
     )
 
 
+def blocker_texts(plan: PlanView) -> list[str]:
+    """Returns what a plan waits for, except its waves and its budget, which its page shows separately."""
+    shown_separately = (BlockerKind.WAVE, BlockerKind.FAILURE_BUDGET)
+    return [blocker.text for blocker in plan.blockers if blocker.kind not in shown_separately]
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
@@ -89,6 +96,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "label": label,
     "shown_status": shown_status_of,
     "count_words": lambda view: list(count_words(view)),
+    "blocker_texts": blocker_texts,
     "counted": counted,
     "number": "{:,}".format,
     # Rounded down, so that 100% means all.
