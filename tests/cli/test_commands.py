@@ -48,7 +48,7 @@ def test_a_partly_failed_plan_as_every_command_shows_it(redis_server, target):
     assert len(executor("events").stdout.splitlines()) == len(events)
 
 
-def test_the_exit_code_says_how_it_stands(redis_server, target):
+def test_the_exit_code_tells_the_plans_status(redis_server, target):
     spec = plan()
     submitted = reported("submit", saved(spec), "--key", "k")
 
@@ -110,7 +110,11 @@ def test_variables_outrank_the_settings_file_and_a_wrong_setting_is_named(redis_
 
 def test_doctor_finds_a_redis_that_may_not_sync_each_write(client, redis):
     def persistence():
-        return next(f"{it.status}: {it.message}" for it in client.doctor() if it.check == "persistence")
+        return next(
+            f"{finding.status}: {finding.message}"
+            for finding in client.doctor()
+            if finding.check == "persistence"
+        )
 
     assert re.match("warning: appendfsync is everysec.*set appendfsync always", persistence())
     redis.config_set("appendfsync", "always")
@@ -123,7 +127,7 @@ def test_doctor_finds_a_redis_that_may_not_sync_each_write(client, redis):
 
 def test_doctor_finds_eviction(redis):
     redis.config_set("appendfsync", "always")
-    assert {it["check"] for it in reported("doctor") if it["status"] != "ok"} == {"workers"}
+    assert {finding["check"] for finding in reported("doctor") if finding["status"] != "ok"} == {"workers"}
 
     redis.config_set("maxmemory-policy", "allkeys-lru")
 
@@ -155,7 +159,7 @@ def test_ctrl_c_pauses_a_run_once_its_running_stage_has_ended(client, background
     assert run.process.wait(60) == 5
     assert f"Next: executor resume {client.status(spec['name']).id} --wait" in run.logs()
     assert target.paths() == ["/one/t0"]
-    assert [(it.status, it.completed_stages) for it in client.tasks(spec["name"])] == [
+    assert [(task.status, task.completed_stages) for task in client.tasks(spec["name"])] == [
         ("PAUSED", ["one"]),
         ("PENDING", []),
     ]
@@ -192,7 +196,7 @@ def test_on_a_terminal_the_view_is_live(redis_server, target):
     assert "█" * 30 in shown.decode()
 
 
-def test_the_worker_of_a_run_passes_over_a_plan_whose_secret_it_lacks(client, target, start_worker):
+def test_the_worker_of_a_run_skips_a_plan_whose_secret_it_lacks(client, target, start_worker):
     theirs = client.submit(plan(stage("call", post(target, "call", body="{{ secret('TOKEN') }}"))))
 
     executor("run", saved(plan(stage("bake", {"type": "wait", "duration": 1}))), "--timeout=60")

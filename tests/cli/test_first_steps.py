@@ -45,7 +45,9 @@ def test_the_second_demo_undoes_a_bad_switch_and_then_completes():
 
 
 def test_the_readmes_examples():
-    (spec,), (session,), (program,) = (blocks("README.md", it) for it in ("yaml", "console", "python"))
+    (spec,), (session,), (program,) = (
+        blocks("README.md", language) for language in ("yaml", "console", "python")
+    )
     Path("plan.yaml").write_text(spec)
 
     def steady(text):
@@ -102,15 +104,17 @@ def test_the_settings_and_the_tenant_url_in_the_docs(target, monkeypatch):
     (keys,) = blocks("docs/reference/plan-file.md#from-a-url", "yaml")
     source = yaml.safe_load(keys.replace("https://cmdb.internal", target.url))
 
-    assert [it["id"] for it in Client().validate(plan(**source)).tenants] == ["a", "c"]
+    assert [tenant["id"] for tenant in Client().validate(plan(**source)).tenants] == ["a", "c"]
 
 
 def installed_with(package, extras=()):
     """The names of the packages that pip would install for this one."""
     names = {canonicalize_name(package.name)}
-    for it in map(Requirement, package.requires or []):
-        if not it.marker or any(it.marker.evaluate({"extra": extra}) for extra in ("", *extras)):
-            names |= installed_with(distribution(it.name), it.extras)
+    for requirement in map(Requirement, package.requires or []):
+        if not requirement.marker or any(
+            requirement.marker.evaluate({"extra": extra}) for extra in ("", *extras)
+        ):
+            names |= installed_with(distribution(requirement.name), requirement.extras)
     return names
 
 
@@ -139,7 +143,9 @@ def test_a_wheel_built_from_what_the_dockerfile_copies_runs_without_extras(tmp_p
     assert "`flower` extra" in installed("flower", code=2).stderr
     assert "`serve` extra" in installed("serve", code=2).stderr
     for folder in ("executor/api/dashboard/templates", "executor/api/dashboard/static"):
-        assert {it.name for it in (site / folder).iterdir()} == {it.name for it in (ROOT / folder).iterdir()}
+        assert {file.name for file in (site / folder).iterdir()} == {
+            file.name for file in (ROOT / folder).iterdir()
+        }
 
 
 def test_the_http_example(background, start_worker, client):
@@ -151,7 +157,7 @@ def test_the_http_example(background, start_worker, client):
     said = subprocess.check_output(["sh", "-ec", session.replace("8000", str(port))], text=True)
 
     assert '"type":"PlanCompleted"' in said
-    until(lambda: [it.status for it in client.tasks("touch")] == ["ROLLED_BACK", "COMPLETED"])
+    until(lambda: [task.status for task in client.tasks("touch")] == ["ROLLED_BACK", "COMPLETED"])
 
 
 def test_the_plain_celery_example(celery_setup):

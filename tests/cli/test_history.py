@@ -33,11 +33,13 @@ def test_a_run_with_no_set_up_serves_its_queue_passes_its_trace_on_and_sends_its
 
     (call,) = target.requests("/call")
     assert (call.headers["traceparent"], call.headers["tracestate"]) == (CALLER, "a=1")
-    types = [Webhook(NEW).verify(it.body, it.headers)["type"] for it in target.requests("/hook")]
+    types = [
+        Webhook(NEW).verify(request.body, request.headers)["type"] for request in target.requests("/hook")
+    ]
     assert (types[0], types[-1]) == ("PlanCreated", "PlanCompleted")
 
 
-def test_replay_exits_1_on_a_difference_and_says_how_to_mend_it(bench, redis):
+def test_replay_exits_1_on_a_difference_and_says_how_to_repair_it(bench, redis):
     plan_id = bench.ended(plan(name="p"))
     assert "The live state is the same" in typed("replay p")
     redis.hincrby(f"executor:plan:{plan_id}:counts", "COMPLETED:0", 1)

@@ -71,7 +71,7 @@ def test_up_runs_a_worker_a_beat_a_dashboard_and_a_flower_that_shows_each_stages
         ("call", bad, "FAILURE", error),
     }
     until(lambda: {task for task in flower_tasks(up, port) if task[0] != "probe"} == truth)
-    skipped = next(id for id, it in flower_api(up, port, "tasks").items() if it["result"] == "'skipped'")
+    skipped = next(id for id, row in flower_api(up, port, "tasks").items() if row["result"] == "'skipped'")
     assert flower_api(up, port, f"task/abort/{skipped}", "POST") is None
     until(lambda: "A stage cannot be aborted" in up.logs())
     assert flower_api(up, port, f"task/result/{skipped}") == {
@@ -80,15 +80,19 @@ def test_up_runs_a_worker_a_beat_a_dashboard_and_a_flower_that_shows_each_stages
         "result": "skipped",
     }
     assert urllib3.request("GET", f"http://127.0.0.1:{port}/tasks").status == 401
-    listening = [it for process in own_processes(tmp_path) for it in process.net_connections("inet")]
-    assert {tuple(it.laddr) for it in listening if it.status == psutil.CONN_LISTEN} == {
+    listening = [
+        connection for process in own_processes(tmp_path) for connection in process.net_connections("inet")
+    ]
+    assert {
+        tuple(connection.laddr) for connection in listening if connection.status == psutil.CONN_LISTEN
+    } == {
         ("127.0.0.1", port),
         ("127.0.0.1", own_port),
     }
     page = requests.get(re.search(r"Dashboard: (\S+)", up.logs())[1], timeout=60).text
     assert "routing" in page
     assert f"http://127.0.0.1:{port}/tasks" in page
-    assert {it["check"]: it["status"] for it in reported("doctor")}["beat"] == "ok"
+    assert {finding["check"]: finding["status"] for finding in reported("doctor")}["beat"] == "ok"
     up.kill("SIGINT")
     assert up.process.wait(60) == 0
 
@@ -109,7 +113,7 @@ def test_flowers_revoke_and_terminate_cancel_a_task_and_its_id_retries_it(
 
     def id_of(tenant):
         rows = flower_api(flower, port, "tasks").items()
-        return next((id for id, it in rows if it["args"] == f"tenant {tenant}, plan p"), None)
+        return next((id for id, row in rows if row["args"] == f"tenant {tenant}, plan p"), None)
 
     running, queued = until(lambda: id_of("running")), until(lambda: id_of("queued"))
     flower_api(flower, port, f"task/revoke/{queued}", "POST")
@@ -149,7 +153,7 @@ def test_the_commands_and_health_checks_in_the_compose_file(background, monkeypa
         "//redis:": "//127.0.0.1:",
         "$$": "$",
     }
-    services = yaml.safe_load(re.sub("|".join(map(re.escape, here)), lambda it: here[it[0]], text))[
+    services = yaml.safe_load(re.sub("|".join(map(re.escape, here)), lambda found: here[found[0]], text))[
         "services"
     ]
     services["redis"]["command"] += ["--bind", "127.0.0.1", "--port", redis_port]
@@ -167,5 +171,5 @@ def test_the_commands_and_health_checks_in_the_compose_file(background, monkeypa
         until(healthy)
 
     executor("submit", saved(plan(tenants=5)), "--wait", "--timeout=60")
-    findings = {it["check"]: it["status"] for it in reported("doctor")}
+    findings = {finding["check"]: finding["status"] for finding in reported("doctor")}
     assert (set(findings.values()), findings["beat"]) == ({"ok"}, "ok")

@@ -1,4 +1,4 @@
-"""A secret, and a credential that a sensitive step mints, are looked for wherever they could be left."""
+"""Searches everywhere that a secret, or a credential from a sensitive step, could be left."""
 
 import json
 import re
@@ -15,13 +15,13 @@ from tests.support.processes import WITH_OWN_CODE, free_port
 from tests.support.target import Reply
 from tests.support.waiting import until
 
-# Each holds a word that no encoding changes.
+# Each contains a word that no encoding changes.
 SECRET, CREDENTIAL = 'planted/+ "é"', 'minted-by/+ "server"'
 LEAK = re.compile("planted|PLANTED|minted-")
 
 
 def places_in(server):
-    """Each key that holds either, and for a hash its field."""
+    """Returns each key that contains either value, with the field if the key is a hash."""
     read = {
         b"string": "GET",
         b"list": "LRANGE 0 -1",
@@ -84,7 +84,10 @@ def test_neither_is_in_any_key_log_event_dead_letter_diff_or_flower_page(
         "unnamed": [post(target, "mint", sensitive=True), post(target, "leak")],
         "failed": [post(target, "leak", sensitive=True)],
         "mismatch": [post(target, "mint", sensitive=True, expect={"token": "another"})],
-        **{it: [{"type": "mint", "seed": "abc", "then": it, "sensitive": True}] for it in ("crash", "fail")},
+        **{
+            ending: [{"type": "mint", "seed": "abc", "then": ending, "sensitive": True}]
+            for ending in ("crash", "fail")
+        },
     }
     stages = [
         stage(f"{name} {at}", step, when=f"{{{{ tenant.id == '{name}' }}}}")
@@ -93,15 +96,15 @@ def test_neither_is_in_any_key_log_event_dead_letter_diff_or_flower_page(
     ]
     file = saved(plan(*stages, tenants=list(cases), retry={"max_retries": 1, "delay": 0}))
     plan_id = client.wait(client.submit(file).id, 120).id
-    letters = {it.tenant: it for it in client.dead_letters()}
+    letters = {letter.tenant: letter for letter in client.dead_letters()}
 
     assert letters.keys() == cases.keys()
     assert all(
-        "Bearer [secret] is wrong" in letters[it].last_response.body
-        for it in ("secret", "derived", "credential")
+        "Bearer [secret] is wrong" in letters[tenant].last_response.body
+        for tenant in ("secret", "derived", "credential")
     )
     assert letters["custom"].message == f"RuntimeError: [secret] was refused, and is {len(SECRET)} long"
-    assert {json.loads(it.body)["is"] for it in target.requests("/echo")} == {
+    assert {json.loads(request.body)["is"] for request in target.requests("/echo")} == {
         SECRET,
         SECRET.upper(),
         CREDENTIAL,
@@ -113,7 +116,7 @@ def test_neither_is_in_any_key_log_event_dead_letter_diff_or_flower_page(
         ["dlq", "show", "--plan", plan_id],
         ["diff", file],
     ]
-    shown = {it[0]: executor(*it, "--json").stdout for it in commands}
+    shown = {command[0]: executor(*command, "--json").stdout for command in commands}
     client.rollback(plan_id, tenants="custom", wait=True, timeout=60)
     assert client.tasks(plan_id, tenants="custom")[0].status == "ROLLED_BACK"
     until(lambda: sum(task[2] == "FAILURE" for task in flower_tasks(flower, port)) == len(cases))
@@ -121,7 +124,7 @@ def test_neither_is_in_any_key_log_event_dead_letter_diff_or_flower_page(
     login = urllib3.make_headers(
         basic_auth=":".join(re.search(r"user (\w+), password (\S+)\)", flower.logs()).groups())
     )
-    for page in ["workers", *(f"task/{id}" for id, it in tasks.items() if it["state"] != "SUCCESS")]:
+    for page in ["workers", *(f"task/{id}" for id, row in tasks.items() if row["state"] != "SUCCESS")]:
         answer = urllib3.request("GET", f"http://127.0.0.1:{port}/{page}", headers=login)
         assert answer.status == 200
         shown[page] = answer.data.decode()

@@ -28,7 +28,7 @@ def test_a_rollback_that_leaves_an_effect_exits_3(celery_setup, target):
 
     assert "ROLLED_BACK, with effects that are not undone" in whole.stdout
     assert "4 rolled back; 3 with effects not undone" in executor("plans").stdout
-    assert [len(it["not_undone"]) for it in reported("tasks", name)] == [1, 0, 1, 1]
+    assert [len(task["not_undone"]) for task in reported("tasks", name)] == [1, 0, 1, 1]
     assert "not undone: call: POST" in executor("tenant", "t0").stdout
 
 

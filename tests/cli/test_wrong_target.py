@@ -133,7 +133,7 @@ def test_a_key_gives_the_exit_code_of_its_plan(client, start_worker, target):
         said = executor("submit", saved(spec), "--key", spec["name"], code=code).stderr
         assert f"already exists: {client.status(spec['name']).id}" in said
 
-    good, bad = (plan(stage("call", post(target, "call")), tenants=[it]) for it in ("good", "bad"))
+    good, bad = (plan(stage("call", post(target, "call")), tenants=[tenant]) for tenant in ("good", "bad"))
     for spec in (good, bad):
         assert executor("submit", saved(spec), "--key", spec["name"], "--hold").stderr == ""
         again(spec, 0)
