@@ -14,7 +14,6 @@ from executor.domain.schedule.state import Schedule
 from executor.ledger.codec import DATA
 from executor.ledger.connection import Connection, Mark, chunks, chunks_by_size
 from executor.schedules.counts import ALL
-from executor.schedules.counts import counts_of as counts_of
 from executor.schedules.saving import EXECUTION, SCHEDULE, MessageOf, Saving, encode
 
 _PAGE = 100
