@@ -1,4 +1,4 @@
-"""What Executor accepts. docs/plans.md#limits and the other pages give the same figures."""
+"""What Executor accepts. docs/reference/plan-file.md#limits and the other pages give the same figures."""
 
 KIB = 1024
 MIB = 1024 * KIB
