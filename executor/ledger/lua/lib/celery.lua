@@ -1,18 +1,18 @@
--- Writes Celery's results and messages.
+-- Writes Celery's results and messages, which Python has encoded.
 --- @include ledger/lua/lib/prelude.lua
 
--- Redis may deny this user the channel, and that must not leave a change half written.
+-- An ACL may deny this user the channel, and that must not leave a change half written.
 local function publish(channel, message)
   redis.pcall('PUBLISH', channel, message)
 end
 
--- Stores a Celery result as Celery would, and wakes whoever waits for it.
+-- Stores a Celery result as Celery would, and wakes whoever waits for it. Input: result_key, result.
 local function store_result(ttl)
   call('SET', input.result_key, input.result, 'PX', ttl)
   publish(input.result_key, input.result)
 end
 
--- Queues a stage's Celery message, and tells Flower of it. message: list, body, channel, event.
+-- Queues a Celery message, and tells Flower of it. `message` has list, body, channel and event.
 local function send_stage(message)
   call('LPUSH', message.list, message.body)
   publish(message.channel, message.event)

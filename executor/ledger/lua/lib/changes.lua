@@ -1,7 +1,7 @@
--- The index of changes to a tenant.
+-- The index of changes to a tenant, by which plans that meet on it are put in order.
 --- @include ledger/lua/lib/prelude.lua
 
--- Each Task that has changed this tenant and has not been undone, scored by when it last did.
+-- Returns the key of the Tasks that have changed the tenant and are not undone. A score is the last change's serial.
 local function changes(tenant)
   return key('changed', tenant)
 end

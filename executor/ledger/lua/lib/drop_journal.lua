@@ -1,4 +1,4 @@
--- Removes entries from a Task's journal.
+-- Removes entries from a Task's journal. See lib/journals.lua.
 --- @include ledger/lua/lib/prelude.lua
 
 local function drop_last_of_journal(task_id)

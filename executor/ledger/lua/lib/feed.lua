@@ -1,7 +1,7 @@
--- The feed, which has the recent events of all plans and schedules.
+-- The feed is a stream of the recent events of all plans and schedules.
 --- @include ledger/lua/lib/prelude.lua
 
--- Entries are numbered, so that a subscriber can tell how many it has missed.
+-- Adds an entry with these names and values. Entries are numbered, so that a subscriber can tell how many it missed.
 local function to_feed(...)
   local number = call('HINCRBY', key('fleet'), 'fed', 1)
   call('XADD', key('feed'), 'MAXLEN', '~', config.feed_length, '*', 'number', number, ...)

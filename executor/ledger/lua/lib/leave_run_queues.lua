@@ -5,7 +5,8 @@
 
 local function leave_run_queues(plan)
   for _, partition in ipairs(partitions_of(plan)) do
-    for _, run_queue in ipairs({'admissible', IN_STAGE}) do call('ZREM', key(partition .. run_queue), plan.id) end
+    call('ZREM', key(partition .. 'admissible'), plan.id)
+    call('ZREM', key(partition .. IN_STAGE), plan.id)
   end
   call('ZREM', key('paced'), plan.id)
 end

@@ -1,14 +1,19 @@
--- The ways to the workers. Each of these is a prefix of keys:
---   a track is forward or undo; a route is a plan's `queue`, or empty; a lane is a track and a route.
--- Each lane has its own line of plans, so that a backlog in one holds up no other.
+-- A partition is the Tasks that go the same way to the workers. Each has its own run queue, so that a backlog in
+-- one delays no other. It is written as a prefix of keys: a direction, and then a queue prefix.
+--
+--   ''             forward, on the usual queue      'to:eu:'        forward, with `queue: eu`
+--   'undo:'        undo, on the rollback queue      'undo:to:eu:'   undo, with `queue: eu`
 
 local UNDO, FORWARD = 'undo:', ''
 
+-- `name` is what a plan's `queue` gave for a tenant. It is empty or missing for the usual queues.
 local function queue_prefix_of(name)
-  return name and name ~= '' and 'to:' .. name .. ':' or ''
+  if not name or name == '' then return '' end
+  return 'to:' .. name .. ':'
 end
 
--- The broker's queue that a lane ends in. An undo keeps to its tenant's route: other workers may not reach the tenant.
+-- Returns the prefix of the keys of the broker's queue that a partition leads to.
+-- An undo stays on its tenant's named queue, because other workers may not be able to reach the tenant.
 local function queue_of(partition)
   return string.match(partition, 'to:.*') or partition
 end

@@ -1,14 +1,20 @@
--- Opens every script. ARGV[1] is the settings and ARGV[2] the script's input, both as JSON.
--- Redis does not undo a script that fails: check first, then write.
+-- Opens every script. ARGV[1] is the settings and ARGV[2] is the script's input, both as JSON.
+-- Redis does not undo a script that fails, so each script checks first, and then writes.
 
+-- ledger/connection.py makes the settings. Their durations are in ms.
 local config = cjson.decode(ARGV[1])
 local input = cjson.decode(ARGV[2])
 local call = redis.call
 
-local clock = call('TIME')
-local now = tonumber(clock[1]) * 1000 + math.floor(tonumber(clock[2]) / 1000)
+local function read_clock()
+  local seconds, microseconds = unpack(call('TIME'))
+  return tonumber(seconds) * 1000 + math.floor(tonumber(microseconds) / 1000)
+end
 
--- No loop takes more steps than this, so no script holds Redis for long.
+-- Redis's time in ms. It is the same throughout a script.
+local now = read_clock()
+
+-- No loop takes more steps than this, so that no script blocks Redis for long.
 local CHUNK = 200
 
 local function key(...)

@@ -1,4 +1,4 @@
--- Requests on the control queue.
+-- Requests on the control queue. broker/lua/ has the scripts that work through them.
 --- @include ledger/lua/lib/prelude.lua
 
 -- Keeps a request's Celery message until it has its result. A worker may take it from `due_at` on.

@@ -1,6 +1,7 @@
 -- Reads the lowest members of a sorted set.
 --- @include ledger/lua/lib/prelude.lua
 
+-- Returns the members whose score is at most `time`: `limit` of them, or else a chunk.
 local function due(zset, time, limit)
   return call('ZRANGEBYSCORE', zset, '-inf', time, 'LIMIT', 0, limit or CHUNK)
 end

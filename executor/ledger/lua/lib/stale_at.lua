@@ -1,8 +1,10 @@
--- When a plan's checkpoints expire.
+-- Tells which of a plan's checkpoints have expired.
 --- @include ledger/lua/lib/prelude.lua
 
--- The checkpoints that a plan's Tasks saved until then have expired.
+-- Returns a time. The checkpoints that the plan's Tasks saved until then have expired.
+-- When a plan ends, `stale_next` is set to the time at which all of its checkpoints expire.
 local function stale_at(plan_id)
-  local stored = call('HMGET', key('plan', plan_id), 'stale_at', 'stale_next')
-  return tonumber(stored[2] and now >= tonumber(stored[2]) and stored[2] or stored[1] or 0)
+  local earlier_expiry, next_expiry = unpack(call('HMGET', key('plan', plan_id), 'stale_at', 'stale_next'))
+  if next_expiry and now >= tonumber(next_expiry) then return tonumber(next_expiry) end
+  return tonumber(earlier_expiry or 0)
 end

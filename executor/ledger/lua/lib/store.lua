@@ -1,15 +1,16 @@
--- Writes and removes the fields of a hash.
+-- Writes and removes the fields of a hash, in at most two commands.
 --- @include ledger/lua/lib/prelude.lua
 
--- Takes names and values in turn. A value of false removes its field.
+-- `fields` has names and values, alternating. A value of false removes its field. The table is overwritten.
 local function store(hash, fields)
   local kept, removed = 0, {}
   for index = 1, #fields, 2 do
-    if fields[index + 1] then
-      fields[kept + 1], fields[kept + 2] = fields[index], fields[index + 1]
+    local name, value = fields[index], fields[index + 1]
+    if value then
+      fields[kept + 1], fields[kept + 2] = name, value
       kept = kept + 2
     else
-      removed[#removed + 1] = fields[index]
+      removed[#removed + 1] = name
     end
   end
   call('HSET', hash, unpack(fields, 1, kept))

@@ -1,4 +1,5 @@
--- Totals over the plans that have ended.
+-- Keeps up the totals over all plans. An active plan is listed in `active`, and counts among the unfinished Tasks.
+-- An ended plan counts in `census`, by status. A plan that is not live counts nowhere.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/lib/count.lua
 --- @include ledger/lua/lib/unfinished.lua
@@ -6,26 +7,36 @@
 local function counts_by_status(plan_id, status)
   local sums, counters = {['plans:' .. status] = 1}, call('HGETALL', key('plan', plan_id, 'counts'))
   for index = 1, #counters, 2 do
-    local of_task = string.match(counters[index], '^([%u_]+):')
-    if of_task then sums['tasks:' .. of_task] = (sums['tasks:' .. of_task] or 0) + tonumber(counters[index + 1]) end
+    local counter, number = counters[index], tonumber(counters[index + 1])
+    -- The counters of a status are named STATUS:WAVE.
+    local task_status = string.match(counter, '^([%u_]+):')
+    if task_status then sums['tasks:' .. task_status] = (sums['tasks:' .. task_status] or 0) + number end
   end
   return sums
 end
 
--- Files a plan as active, as ended, or as neither if it is out of sight.
+-- Replaces what the plan has added to the totals by what it should add now.
 local function update_totals(plan_id)
-  local plan = key('plan', plan_id)
-  local stored = call('HMGET', plan, 'phase', 'ended_as', 'stored', 'unfinished', 'counted')
-  local live, status = stored[1] == 'live', stored[2] or ''
-  local active = live and status == ''
-  call(active and 'SADD' or 'SREM', key('active'), plan_id)
-  local ended = tonumber(call('HGET', key('plan', plan_id, 'places'), 'ended:') or 0)
-  add_unfinished(plan_id, (active and tonumber(stored[3]) - ended or 0) - tonumber(stored[4] or 0))
+  local hash = key('plan', plan_id)
+  local phase, ended_as, total, added_unfinished, added_counts =
+    unpack(call('HMGET', hash, 'phase', 'ended_as', 'stored', 'unfinished', 'counted'))
+  local has_ended = (ended_as or '') ~= ''
 
-  for field, number in pairs(cjson.decode(stored[5] or '{}')) do count(key('census'), field, 0 - number) end
-  call('HDEL', plan, 'counted')
-  if not live or active then return end
-  local sums = counts_by_status(plan_id, status)
-  for field, number in pairs(sums) do count(key('census'), field, number) end
-  call('HSET', plan, 'counted', cjson.encode(sums))
+  local unfinished = 0
+  if phase == 'live' and not has_ended then
+    call('SADD', key('active'), plan_id)
+    unfinished = tonumber(total) - tonumber(call('HGET', key('plan', plan_id, 'places'), 'ended:') or 0)
+  else
+    call('SREM', key('active'), plan_id)
+  end
+  add_unfinished(plan_id, unfinished - tonumber(added_unfinished or 0))
+
+  -- `-number` would give -0 for a count of zero, which Redis does not take for an integer.
+  for field, number in pairs(cjson.decode(added_counts or '{}')) do count(key('census'), field, 0 - number) end
+  call('HDEL', hash, 'counted')
+  if phase == 'live' and has_ended then
+    local sums = counts_by_status(plan_id, ended_as)
+    for field, number in pairs(sums) do count(key('census'), field, number) end
+    call('HSET', hash, 'counted', cjson.encode(sums))
+  end
 end

@@ -1,4 +1,4 @@
--- Writes what Python has decided about a Task.
+-- Writes what Python has decided about a Task, with its events and its plan's counters.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/lib/budgets.lua
 --- @include ledger/lua/lib/causes.lua
@@ -9,39 +9,46 @@
 --- @include ledger/lua/lib/metrics.lua
 --- @include ledger/lua/lib/store.lua
 
+-- `before` and `after` name the plan's counters to which the Task adds one, with spaces between them.
 local function recount(task, before, after)
-  local steps, failures = {}, false
-  for counter in string.gmatch(before, '%S+') do steps[counter] = -1 end
-  for counter in string.gmatch(after, '%S+') do steps[counter] = (steps[counter] or 0) + 1 end
-  for counter, by in pairs(steps) do
+  local differences = {}
+  for counter in string.gmatch(before, '%S+') do differences[counter] = -1 end
+  for counter in string.gmatch(after, '%S+') do differences[counter] = (differences[counter] or 0) + 1 end
+  for counter, by in pairs(differences) do
     if by ~= 0 then count(key('plan', task.plan, 'counts'), counter, by) end
-    failures = failures or (by ~= 0 and counter == 'failed')
   end
   call('HINCRBY', key('plan', task.plan), 'moves', 1)
-  if failures then check_budgets(task.plan) end
+  if (differences.failed or 0) ~= 0 then check_budgets(task.plan) end
 end
 
--- change: version, state, counters, stage, phase, begun, used, events; and if they apply, deadline, stop, force,
---   cause, example, dead, undone, measures. Further fields may follow, as `store` takes them.
+-- `change` has version, state, counters, stage, phase, begun and used. Where they apply, it also has events,
+-- deadline, stop, force, cause, example, dead, undone and measures. See `task_fields` in ledger/fields.py.
+-- Further fields may follow, as `store` takes them.
 local function write_task(task, change, ...)
-  local before = call('HMGET', task.key, 'counters', 'cause', 'dead', 'entries')
+  local old_counters, old_cause, was_dead, entries = unpack(call('HMGET', task.key, 'counters', 'cause', 'dead', 'entries'))
   local entry = record_events(task.plan, change.events)
+  if entry then entries = (entries or '') .. ' ' .. entry end
   store(task.key, {
     'version', change.version, 'state', change.state, 'counters', change.counters, 'stage', change.stage,
-    'phase', change.phase, 'begun', change.begun, 'used', change.used,
-    'entries', entry and (before[4] or '') .. ' ' .. entry or before[4],
+    'phase', change.phase, 'begun', change.begun, 'used', change.used, 'entries', entries,
     'deadline', change.deadline or false, 'stop', change.stop or false, 'force', change.force or false,
     'dead', change.dead or false, 'cause', change.cause or false, 'example', change.example or false, ...
   })
   set_progress(task, change.phase, change.begun, change.used, change.deadline)
   measure(change.measures)
-  if change.dead and not before[3] then measure({dead_letters = 1}) end
+  if change.dead and not was_dead then measure({dead_letters = 1}) end
 
-  if before[1] ~= change.counters then recount(task, before[1] or '', change.counters) end
-  if before[2] ~= (change.cause or false) then
-    count_cause(task, before[2], -1)
+  if old_counters ~= change.counters then recount(task, old_counters or '', change.counters) end
+  if old_cause ~= (change.cause or false) then
+    count_cause(task, old_cause, -1)
     count_cause(task, change.cause, 1)
   end
-  if change.dead then call('ZADD', key('dead'), 0, task.id) elseif before[3] then call('ZREM', key('dead'), task.id) end
-  if change.undone and call('HDEL', task.key, 'first_took', 'subjects') > 0 then call('ZREM', changes(task.tenant), task.id) end
+  if change.dead then
+    call('ZADD', key('dead'), 0, task.id)
+  elseif was_dead then
+    call('ZREM', key('dead'), task.id)
+  end
+  if change.undone and call('HDEL', task.key, 'first_took', 'subjects') > 0 then
+    call('ZREM', changes(task.tenant), task.id)
+  end
 end

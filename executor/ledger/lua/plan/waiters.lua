@@ -1,18 +1,18 @@
--- Goes through a chunk of a plan's Tasks that queue for their tenants. Each leaves its queue, or takes the place
--- in it that the plan's priority earns.
--- Input: id, after (a position), leave. Result: the last position, or -1 if there was none.
+-- Goes through a chunk of a plan's blocked Tasks. With `leave`, each stops waiting for its tenant and becomes ready.
+-- Otherwise each takes the position among its tenant's waiters that the plan's priority now gives it.
+-- Input: id, after (a position), leave.
+-- Result: the position of the chunk's last Task, or nil if there was none.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/lib/load_plan.lua
 --- @include ledger/lua/lib/load_task.lua
 --- @include ledger/lua/lib/move.lua
 --- @include ledger/lua/lib/take_lock.lua
 
-local ids = call('ZRANGEBYSCORE', key('plan', input.id, 'blocked'), '(' .. input.after, '+inf', 'LIMIT', 0, CHUNK)
-local last = -1
-for _, id in ipairs(ids) do
+local blocked, last = key('plan', input.id, 'blocked'), false
+for _, id in ipairs(call('ZRANGEBYSCORE', blocked, '(' .. input.after, '+inf', 'LIMIT', 0, CHUNK)) do
   local task = load_task(id)
   if not task then
-    call('ZREM', key('plan', input.id, 'blocked'), id)
+    call('ZREM', blocked, id)
   elseif input.leave then
     move(task, 'ready')
   else

@@ -1,10 +1,13 @@
--- Passes TaskProgress events to whoever follows. They are not history, and are kept for only a minute.
+-- Passes TaskProgress events to subscribers. They are no part of any history, and are kept for only a minute.
 -- Input: batches ({plan id, events} each).
+-- Result: 'ok'.
 --- @include ledger/lua/lib/prelude.lua
 
-local KEPT = 60000
+local RETENTION = 60000
+
 for _, batch in ipairs(input.batches) do
-  call('XADD', key('progress'), 'MINID', now - KEPT, '*', 'plan', batch[1], 'events', batch[2])
+  local plan_id, events = unpack(batch)
+  call('XADD', key('progress'), 'MINID', now - RETENTION, '*', 'plan', plan_id, 'events', events)
 end
-call('PEXPIRE', key('progress'), math.min(KEPT, config.projection_ttl))
+call('PEXPIRE', key('progress'), math.min(RETENTION, config.projection_ttl))
 return 'ok'

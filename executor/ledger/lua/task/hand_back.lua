@@ -1,5 +1,6 @@
--- Lets go of a Task whose worker cannot read it. Nothing else of the Task changes, and no loss is counted.
+-- Ends the lease on a Task that its worker cannot read. The Task waits for another worker, and no loss is counted.
 -- Input: id, token, delay, why.
+-- Result: 'ok'.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/lib/leases.lua
 --- @include ledger/lua/lib/load_task.lua

@@ -1,6 +1,8 @@
--- Brings a Task's next turn forward, so that another worker can try. Input: id.
+-- Makes a Task's next renewal due after a tenth of its interval, so that another worker can try it soon.
+-- Input: id.
+-- Result: 1.
 --- @include ledger/lua/lib/prelude.lua
 
-local every = tonumber(call('HGET', key('task', input.id), 'renew_every') or '')
-if every then call('ZADD', key('renewals'), 'XX', 'LT', now + math.ceil(every / 10), input.id) end
+local interval = call('HGET', key('task', input.id), 'renew_every')
+if interval then call('ZADD', key('renewals'), 'XX', 'LT', now + math.ceil(tonumber(interval) / 10), input.id) end
 return 1

@@ -1,5 +1,6 @@
--- Sends the first message of each admitted Task's chain. One that is sent twice fails its claim.
+-- Sends the first message of each admitted Task's chain. A message that is sent twice fails its second claim.
 -- Input: messages (see send_stage).
+-- Result: 'ok'.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/lib/celery.lua
 

@@ -1,5 +1,6 @@
 -- Renews the locks that are due, whether their Tasks run, wait or are paused.
--- Result: those Tasks' ids.
+-- Input: none.
+-- Result: the ids of those Tasks.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/lib/load_task.lua
 --- @include ledger/lua/lib/locks.lua

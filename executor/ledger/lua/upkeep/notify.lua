@@ -1,10 +1,13 @@
--- Puts an event that is no part of any history on the feed, counts, or both.
--- Input, all optional: notice (id, events, plan), measures, refused (key and value, for the plan's later submission).
+-- Records what belongs to no plan's history: a notice on the feed, metrics, or a refused submission.
+-- Input, all optional: notice (id, events, trace), measures, refused (key and value).
+-- Result: 'ok'.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/lib/feed.lua
 --- @include ledger/lua/lib/metrics.lua
 
+-- If a refused plan is accepted later, its history shows this many of its latest refusals, for up to a day.
 local REFUSALS_KEPT, DAY = 20, 86400000
+
 measure(input.measures)
 if input.notice then to_feed('notice', input.notice.id, 'events', input.notice.events, 'trace', input.notice.trace) end
 if input.refused then

@@ -1,4 +1,6 @@
 -- Adds up the sums for quotas anew, from the plans that have not ended, unless those are too many for one script.
+-- Input: none.
+-- Result: 'ok'.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/lib/unfinished.lua
 

@@ -1,6 +1,10 @@
--- Deletes one chunk of what is past its time: an abandoned draft, an ended plan's checkpoints, or the plan.
--- Of an archived plan, enough stays until its retention ends to guard its key and the tenants that it changed.
--- Input: id (optional; only this plan). Result: 1, or 0 if nothing is due.
+-- Deletes one chunk of what is past its time. For a plan that is due, that is one of these:
+--   everything    of an abandoned draft, or of a plan whose retention has ended
+--   the contents  of an archived plan. A little of each Task stays until the retention ends, so that the plan keeps
+--                 its idempotency key and still supersedes earlier plans.
+--   the outputs   of an ended plan, whose checkpoints have expired
+-- Input: id (optional: sweep only this plan).
+-- Result: 1, or 0 if nothing is due.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/lib/changes.lua
 --- @include ledger/lua/lib/drop_journal.lua
@@ -13,74 +17,87 @@
 --- @include ledger/lua/lib/store.lua
 
 local DAY = 86400000
+local PLAN_PARTS = {'change', 'events', 'counts', 'places', 'causes', 'examples', 'held', 'groups', 'batches', 'confirmations'}
 
 local id = input.id or due(key('sweeps'), now, 1)[1]
-if not id or tonumber(call('ZSCORE', key('sweeps'), id) or now + 1) > now then return 0 end
-local plan = key('plan', id)
-local stored = call('HMGET', plan, 'phase', 'stored', 'swept', 'drop_at', 'key', 'keep_outputs')
-local phase, total, from, drop_at = stored[1], tonumber(stored[2]), tonumber(stored[3] or 0), tonumber(stored[4] or 0)
-local whole = phase == 'sweeping' or now >= drop_at
-local archived = phase == 'archived' and not whole
-if not phase then return call('ZREM', key('sweeps'), id) end
+local due_at = id and call('ZSCORE', key('sweeps'), id)
+if not due_at or tonumber(due_at) > now then return 0 end
 
--- While an older version of the plan is unfinished, this one stays, to supersede it.
+local hash = key('plan', id)
+local phase, total, swept, drop_at, idempotency_key, keep_outputs =
+  unpack(call('HMGET', hash, 'phase', 'stored', 'swept', 'drop_at', 'key', 'keep_outputs'))
+if not phase then return call('ZREM', key('sweeps'), id) end
+total, swept, drop_at = tonumber(total), tonumber(swept or 0), tonumber(drop_at or 0)
+local deletes_everything = phase == 'sweeping' or now >= drop_at
+local deletes_contents = deletes_everything or phase == 'archived'
+
 local function has_unfinished_predecessor()
-  local name, order = unpack(call('HMGET', plan, 'name', 'order'))
+  local name, order = unpack(call('HMGET', hash, 'name', 'order'))
   for _, older in ipairs(call('ZRANGEBYSCORE', key('name', name), '-inf', '(' .. order, 'LIMIT', 0, CHUNK)) do
     if call('HGET', key('plan', older), 'ended_as') == '' then return true end
   end
+  return false
 end
 
-if whole and (phase == 'live' or phase == 'archived') and has_unfinished_predecessor() then
-  call('ZADD', key('sweeps'), now + DAY, id)
-  return 1
-end
-
-call('HDEL', plan, 'restorer')
-if whole and phase ~= 'sweeping' then
-  hide_plan(id, 'sweeping')
-  if stored[5] and call('GET', key('key', stored[5])) == id then call('DEL', key('key', stored[5])) end
-  from = 0
-end
-
-local to = math.min(from + CHUNK, total)
-for position = from, to - 1 do
-  local task_id = id .. '-' .. string.format('%d', position)
-  local task = key('task', task_id)
-  call('ZREM', key('renewals'), task_id)
-  if whole or archived then
-    local tenant, queue, concurrency_key, subjects = unpack(call('HMGET', task, 'tenant', 'queue', 'class', 'subjects'))
-    if concurrency_key then forget_concurrency_key(id, queue_prefix_of(queue), concurrency_key) end
-    call('ZREM', key('dead'), task_id)
-    call('UNLINK', task)
-    drop_journal(task_id)
-    if tenant then
-      call('ZREM', key('tenant', tenant), task_id)
-      if archived then store(task, {'tenant', tenant, 'subjects', subjects}) else call('ZREM', changes(tenant), task_id) end
-    end
-  elseif stored[6] ~= '1' then
-    call('HDEL', task, 'outputs', 'renewals', 'renew_every')
+local function delete_task(task_id)
+  local task_hash = key('task', task_id)
+  local tenant, queue_name, concurrency_key, subjects = unpack(call('HMGET', task_hash, 'tenant', 'queue', 'class', 'subjects'))
+  if concurrency_key then forget_concurrency_key(id, queue_prefix_of(queue_name), concurrency_key) end
+  call('ZREM', key('dead'), task_id)
+  call('UNLINK', task_hash)
+  drop_journal(task_id)
+  if not tenant then return end
+  call('ZREM', key('tenant', tenant), task_id)
+  if deletes_everything then
+    call('ZREM', changes(tenant), task_id)
+  else
+    store(task_hash, {'tenant', tenant, 'subjects', subjects})
   end
 end
 
-if to < total then
-  call('HSET', plan, 'swept', to)
-  return 1
-end
-if whole or archived then
-  for _, part in ipairs({'change', 'events', 'counts', 'places', 'causes', 'examples', 'held', 'groups', 'batches', 'confirmations'}) do
-    call('UNLINK', key('plan', id, part))
-  end
+local function delete_plan_contents()
+  for _, part in ipairs(PLAN_PARTS) do call('UNLINK', key('plan', id, part)) end
   for _, partition in ipairs(partitions_of(load_plan(id))) do
     call('UNLINK', key('plan', id, partition .. 'ready'), prefix_key(id, partition, ''))
   end
 end
-if whole then
-  call('UNLINK', plan, key('plan', id, 'marks'))
+
+-- While an older plan of the same name is unfinished, this one must stay to supersede it.
+if deletes_everything and (phase == 'live' or phase == 'archived') and has_unfinished_predecessor() then
+  call('ZADD', key('sweeps'), now + DAY, id)
+  return 1
+end
+
+-- A restore that has stalled must write no more.
+call('HDEL', hash, 'restorer')
+if deletes_everything and phase ~= 'sweeping' then
+  hide_plan(id, 'sweeping')
+  if idempotency_key and call('GET', key('key', idempotency_key)) == id then call('DEL', key('key', idempotency_key)) end
+  swept = 0
+end
+
+local stop = math.min(swept + CHUNK, total)
+for position = swept, stop - 1 do
+  local task_id = string.format('%s-%d', id, position)
+  call('ZREM', key('renewals'), task_id)
+  if deletes_contents then
+    delete_task(task_id)
+  elseif keep_outputs ~= '1' then
+    call('HDEL', key('task', task_id), 'outputs', 'renewals', 'renew_every')
+  end
+end
+if stop < total then
+  call('HSET', hash, 'swept', stop)
+  return 1
+end
+
+if deletes_contents then delete_plan_contents() end
+if deletes_everything then
+  call('UNLINK', hash, key('plan', id, 'marks'))
   call('ZREM', key('sweeps'), id)
   call('XTRIM', key('feed'), 'MINID', now - config.projection_ttl + 1)
 else
-  call('HDEL', plan, 'swept')
+  call('HDEL', hash, 'swept')
   call('ZADD', key('sweeps'), drop_at, id)
 end
 return 1

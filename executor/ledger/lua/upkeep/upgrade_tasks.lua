@@ -1,29 +1,38 @@
--- Writes Tasks of format 1 in the current one, and moves their changes to the tenants' one index.
--- Input: scope (the digest in the old index's key), tasks: id; and for one that can be read, version (the one that was
---   read), change (see write_task), and optionally subjects, secret_keys and step_state.
--- Result: the ids of those that were left out because they have changed.
+-- Writes Tasks of format 1 in the current format.
+-- Format 1 had an index of a tenant's changes for each scope. Their entries move to the tenant's one index.
+-- Input: scope (the digest in the old index's key), tasks. Each has an id. One that could be read also has version
+--   (as it was read) and change (see write_task), and optionally subjects, secret_keys and step_state.
+-- Result: the ids of the Tasks that were left out because they have changed since they were read.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/lib/changes.lua
 --- @include ledger/lua/lib/load_task.lua
 --- @include ledger/lua/lib/write_task.lua
 
+local function move_to_one_index(task_id, tenant)
+  local old_index = key('changes', input.scope, tenant)
+  local order = call('ZSCORE', old_index, task_id)
+  if not order then return end
+  call('ZADD', changes(tenant), 'GT', order, task_id)
+  call('ZREM', old_index, task_id)
+end
+
+local function upgrade(task, given)
+  if given.subjects then call('HSETNX', task.key, 'subjects', given.subjects) end
+  if given.step_state then call('HSET', task.key, 'step_state', given.step_state) end
+  for _, subject in ipairs(given.secret_keys or {}) do call('SADD', key('secret_keys'), subject) end
+  write_task(task, given.change)
+end
+
 local left_out = {}
 for _, given in ipairs(input.tasks) do
-  local task = load_task(given.id)
+  -- An archived Task still has its tenant, although load_task finds no Task.
   local tenant, version = unpack(call('HMGET', key('task', given.id), 'tenant', 'version'))
-  local old_index = input.scope and tenant and key('changes', input.scope, tenant)
-  local took = old_index and call('ZSCORE', old_index, given.id)
-  if took then
-    call('ZADD', changes(tenant), 'GT', took, given.id)
-    call('ZREM', old_index, given.id)
-  end
-  if task and given.change and tonumber(version) ~= given.version then
+  if input.scope and tenant then move_to_one_index(given.id, tenant) end
+  local task = given.change and load_task(given.id)
+  if task and tonumber(version) ~= given.version then
     left_out[#left_out + 1] = given.id
-  elseif task and given.change then
-    if given.subjects then call('HSETNX', task.key, 'subjects', given.subjects) end
-    if given.step_state then call('HSET', task.key, 'step_state', given.step_state) end
-    for _, subject in ipairs(given.secret_keys or {}) do call('SADD', key('secret_keys'), subject) end
-    write_task(task, given.change)
+  elseif task then
+    upgrade(task, given)
   end
 end
 return left_out
