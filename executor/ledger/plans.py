@@ -1,4 +1,4 @@
-"""Plans in the ledger."""
+"""Reads and writes plans in the ledger."""
 
 import json
 import re
@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import NamedTuple, TypedDict
 
 from executor.domain.errors import BadInput, Damaged, NewerFormat, NotFound, Refused
 from executor.domain.events import Millis
@@ -41,19 +41,49 @@ from executor.ledger.task_record import Amendment
 
 _CHUNK_TASKS = 250
 _CHUNK_PLANS = 100
+_DRAFT_IS_GONE = "The submission stalled for longer than a lease, or Redis lost part of it. Submit it again."
+
+
+class KeyedPlan(NamedTuple):
+    """The plan that has an idempotency key, and the digest of what was submitted with it."""
+
+    id: str
+    digest: str
+
+
+class _PlanChange(TypedDict):
+    """The input of lua/lib/write_plan.lua. A plan that has not changed has no `fields` or `events`."""
+
+    id: str
+    version: int
+    ended: bool
+    result_key: str
+    fields: list[str] | None
+    events: str | None
+
+
+class _NewTask(NamedTuple):
+    """A Task as lua/plan/add_tasks.lua takes it."""
+
+    id: str
+    tenant: str
+    state: str
+    counters: str
+    queue_name: str
+    concurrency_key: str
 
 
 class Plans:
     def __init__(self, connection: Connection) -> None:
         self._connection, self._key = connection, connection.key
-        # A plan's change never changes.
+        # A plan's definition never changes.
         self._cached_definition = lru_cache(maxsize=256)(self._read_definition)
 
     def now(self) -> Millis:
         return self._connection.now()
 
     def get(self, plan_id: str) -> PlanRecord:
-        """Raises NotFound."""
+        """Returns the plan as of one moment. Raises NotFound."""
         reply = self._connection.run("ledger/plan/read", id=plan_id)
         if isinstance(reply, str):
             raise _not_found(plan_id, file=reply)
@@ -77,7 +107,7 @@ class Plans:
         return self._cached_definition(plan_id)
 
     def find(self, reference: str) -> str:
-        """The id of the plan with this id, this name (the newest), or this start of an id."""
+        """Returns the id of the plan with this id, name or id prefix. A name means its newest plan."""
         with self._connection.redis() as client, client.pipeline(transaction=False) as pipe:
             pipe.zrangebylex(self._key("ids"), f"[{reference}", f"({reference}~", 0, 5)
             pipe.zrevrange(self._key("name", reference), 0, 0)
@@ -98,177 +128,197 @@ class Plans:
         raise _not_found(reference if file else repr(reference), file)
 
     def archived_to(self, plan_id: str) -> str | None:
+        """Returns the name of the plan's file, if the plan is archived."""
         with self._connection.redis() as client:
             phase, file = client.hmget(self._key("plan", plan_id), "phase", "file")
         return file if phase == "archived" else None
 
     def newest(self, name: str | None = None, after: Mark | None = None) -> Iterator[Mark]:
-        """All, or those with this name."""
+        """Yields all plans, or those with this name, the newest first."""
         return self._connection.walk(self._key("plans") if name is None else self._key("name", name), after)
 
-    def keyed(self, key: str) -> tuple[str, str] | None:
-        """The id and digest of the plan that was submitted with this idempotency key."""
+    def keyed(self, key: str) -> KeyedPlan | None:
+        """Returns the plan that was submitted with this idempotency key."""
         with self._connection.redis() as client:
             plan_id = client.get(self._key("key", key))
             digest = plan_id and client.hget(self._key("plan", plan_id), "digest")
-        return (plan_id, digest) if digest else None
+        return KeyedPlan(plan_id, digest) if digest else None
 
     def store(
         self, plan: Plan, definition: PlanDefinition, tasks: Iterable[Task], undo_reads_outputs: bool
     ) -> None:
-        """Store a draft. Nothing of it shows or runs, and it is swept away unless it is accepted."""
-        self._write(
+        """Stores a draft. Nothing of it shows or runs, and it is swept away unless it is accepted."""
+        self._connection.run(
             "ledger/plan/create",
-            plan,
+            **_change_of(plan),
             change=DEFINITION.encode(definition),
             keep_outputs=int(undo_reads_outputs),
             format=FORMAT,
         )
-        position, encoded = 0, ((task, TASK.encode(task)) for task in tasks)
-        for chunk in chunks_by_size(encoded, _CHUNK_TASKS, lambda it: len(it[1])):
-            answer = self._connection.run(
-                "ledger/plan/add_tasks",
-                id=plan.id,
-                tasks=[
-                    (
-                        it.id,
-                        it.tenant_id,
-                        state,
-                        " ".join(counters_of(it)),
-                        it.queue,
-                        concurrency_key_of(it, plan),
-                    )
-                    for it, state in chunk
-                ],
-                phase=chunk[0][0].phase,
-                events=EVENTS.encode([event for task, _ in chunk for event in task.unsaved]),
-                position=position,
-            )
-            _check_not_gone(answer)
+        plan.unsaved.clear()
+        position, encoded = 0, ((task, _new_task(task, plan)) for task in tasks)
+        for chunk in chunks_by_size(encoded, _CHUNK_TASKS, lambda pair: len(pair[1].state)):
+            self._add_tasks(plan.id, position, chunk)
             position += len(chunk)
 
-    def accept(self, plan: Plan, entry: AcceptanceTerms, request: CeleryRequest | None) -> tuple[str, str]:
-        """Make the draft real, unless another plan has the key. Returns what `keyed` would. Raises NoRoom."""
-        answer = self._write(
+    def accept(self, plan: Plan, terms: AcceptanceTerms, request: CeleryRequest | None) -> KeyedPlan:
+        """Makes the draft live and returns it, or returns the plan that has its key. Raises NoRoom."""
+        reply = self._connection.run(
             "ledger/plan/accept",
-            plan,
+            **_change_of(plan),
             name=plan.name,
             key=plan.key,
             digest=plan.digest,
             total=plan.total,
             has_waves=not plan.opened,
-            weight=entry.weight,
-            ceilings=entry.ceilings,
-            refused=attempt_key(entry.attempt),
+            weight=terms.weight,
+            ceilings=terms.ceilings,
+            refused=attempt_key(terms.attempt),
             request=request,
         )
-        _check_not_gone(answer)
-        if len(answer) == 1:
-            raise NoRoom({name: int(number) for name, number in json.loads(answer[0]).items()})
-        return answer[0], answer[1]
+        plan.unsaved.clear()
+        match reply:
+            case ["accepted", plan_id, digest]:
+                return KeyedPlan(plan_id, digest)
+            case ["no_room", sums]:
+                raise NoRoom({name: int(number) for name, number in json.loads(sums).items()})
+        raise Refused(_DRAFT_IS_GONE)
 
     def save(self, plan: Plan, moves: int | None = None, result: Mapping[str, object] | None = None) -> None:
-        """Raises Outdated if the plan has changed, or its tally has since `moves`."""
-        stored = result and encode_result(plan.id, result, moment(plan.updated_at))
-        self._write("ledger/plan/save", plan, moves=moves, result=stored)
+        """Saves the plan. With a Celery `result`, the plan ends.
+
+        Raises Outdated if the plan has changed since it was read, or its tally has since `moves`.
+        """
+        encoded = result and encode_result(plan.id, result, moment(plan.updated_at))
+        reply = self._connection.run("ledger/plan/save", **_change_of(plan), moves=moves, result=encoded)
+        _note_saved(plan, reply)
 
     def amend(
         self, record: PlanRecord, amendments: Sequence[Amendment], progress: Scan | Batch | None = None
     ) -> set[str]:
-        """Save the plan and these Tasks. Raises Outdated if the plan has changed.
+        """Saves the plan and these Tasks. Raises Outdated if the plan has changed since it was read.
 
-        Returns the ids of the Tasks that were left out because they have. Only if none was is `progress`
-        saved: a scan is stored, and a batch removed.
+        Returns the ids of the Tasks that were left out because they changed meanwhile. `progress` is saved
+        only if there are none: a scan is then stored, and a batch is removed.
         """
-        tasks = [
-            {
-                "id": it.task.id,
-                "version": it.task.saved_version,
-                "leased": it.before.queue_state is QueueState.LEASED,
-                "lost": it.before.lost,
-                "change": task_fields(it.task),
-                "place": it.queue_state or False,
-                "starts_over": it.task.status is TaskStatus.PENDING
-                and not (it.task.tried or it.task.checkpoint),
-            }
-            for it in amendments
-        ]
-        step = {"batch": record.batch_text} if progress else {}
-        if isinstance(progress, Scan):
-            step = {"scan": SCAN.encode(progress), "scan_was": record.scan_text}
-        return set(
-            self._write("ledger/plan/amend", record.plan, stale_at=record.stale_at, tasks=tasks, **step)
+        reply = self._connection.run(
+            "ledger/plan/amend",
+            **_change_of(record.plan),
+            stale_at=record.stale_at,
+            tasks=list(map(_amendment_input, amendments)),
+            scan=SCAN.encode(progress) if isinstance(progress, Scan) else None,
+            scan_was=record.scan_text,
+            batch=record.batch_text if isinstance(progress, Batch) else None,
         )
+        _note_saved(record.plan, reply)
+        return set(reply)
 
     def enqueue(self, record: PlanRecord, batches: Sequence[Batch]) -> None:
-        """Save the plan, and store an action for anyone to carry out. Raises Outdated."""
-        self._write("ledger/plan/enqueue", record.plan, batches=[BATCH.encode(batch) for batch in batches])
+        """Saves the plan, and stores an action for any process to carry out. Raises Outdated."""
+        encoded = [BATCH.encode(batch) for batch in batches]
+        reply = self._connection.run("ledger/plan/enqueue", **_change_of(record.plan), batches=encoded)
+        _note_saved(record.plan, reply)
 
     def ask_to_confirm(
         self, plan_id: str, queue_names: Mapping[str, Confirmation], delay: Millis = 0
     ) -> None:
-        """Ask the workers of these queues to look at the plan's writes on their named connections."""
-        asked = [(queue_name, CONFIRMATION.encode(it)) for queue_name, it in queue_names.items()]
+        """Asks the workers of these queues to check the plan's writes on their named connections."""
+        asked = [(name, CONFIRMATION.encode(confirmation)) for name, confirmation in queue_names.items()]
         self._connection.run("ledger/plan/ask_to_confirm", id=plan_id, asked=asked, delay=delay)
 
     def take_to_confirm(self, queue_name: str) -> str | None:
-        """A plan that has asked. Others leave it alone for a lease."""
-        return next(iter(self._connection.run("ledger/plan/take_to_confirm", route=queue_name)), None)
+        """Returns the id of a plan that has asked for a check. Other workers leave it alone for a lease."""
+        plan_id: str | None = self._connection.run("ledger/plan/take_to_confirm", queue_name=queue_name)
+        return plan_id
 
     def confirm(self, plan_id: str, queue_name: str, confirmation: Confirmation) -> None:
-        self._connection.run(
-            "ledger/plan/confirm",
-            id=plan_id,
-            route=queue_name,
-            confirmation=CONFIRMATION.encode(confirmation),
-        )
+        encoded = CONFIRMATION.encode(confirmation)
+        self._connection.run("ledger/plan/confirm", id=plan_id, queue_name=queue_name, confirmation=encoded)
 
     def clear_dirty(self, record: PlanRecord, due: Millis | None) -> None:
-        """The plan needs no look until `due`, unless something has happened since it was read."""
-        self._connection.run("ledger/plan/clear_dirty", id=record.plan.id, nudges=record.dirty_marks, due=due)
+        """Notes that the plan needs no advancing until `due`, unless it has been marked since it was read."""
+        self._connection.run(
+            "ledger/plan/clear_dirty", id=record.plan.id, dirty_marks=record.dirty_marks, due=due
+        )
 
     def unblock(self, plan_id: str) -> None:
-        """Take a chunk of its Tasks out of their tenants' queues."""
-        self._connection.run("ledger/plan/waiters", id=plan_id, after=-1, leave=True)
+        """Makes a chunk of the plan's Tasks stop waiting for their tenants."""
+        self._requeue_waiters(plan_id, after=-1, leave=True)
 
     def rerank(self, plan_id: str) -> None:
-        """Give its Tasks the places in their tenants' queues that its priority now earns."""
-        after = -1
-        while (after := self._connection.run("ledger/plan/waiters", id=plan_id, after=after)) >= 0:
-            pass
+        """Gives the plan's Tasks the positions among their tenants' waiters that its priority now earns."""
+        after: int | None = -1
+        while after is not None:
+            after = self._requeue_waiters(plan_id, after=after, leave=False)
 
-    def _write(self, script: str, plan: Plan, /, **input: object) -> Any:
-        if plan.unsaved:
-            input |= {"fields": flat(plan_fields(plan)), "events": EVENTS.encode(plan.unsaved)}
-        answer = self._connection.run(
-            script,
-            id=plan.id,
-            version=plan.saved_version,
-            ended=plan.status.ended,
-            result_key=result_key(plan.id),
-            **input,
+    def _requeue_waiters(self, plan_id: str, *, after: int, leave: bool) -> int | None:
+        """Returns the position of the last Task of the chunk, or None if there was no Task."""
+        last: int | None = self._connection.run("ledger/plan/waiters", id=plan_id, after=after, leave=leave)
+        return last
+
+    def _add_tasks(self, plan_id: str, position: int, chunk: Sequence[tuple[Task, _NewTask]]) -> None:
+        tasks = [task for task, _ in chunk]
+        reply = self._connection.run(
+            "ledger/plan/add_tasks",
+            id=plan_id,
+            position=position,
+            tasks=[encoded for _, encoded in chunk],
+            phase=tasks[0].phase,
+            events=EVENTS.encode([event for task in tasks for event in task.unsaved]),
         )
-        if answer == "outdated":
-            raise Outdated
-        plan.unsaved.clear()
-        return answer
+        if reply == "gone":
+            raise Refused(_DRAFT_IS_GONE)
 
     def _read_definition(self, plan_id: str) -> PlanDefinition:
         with self._connection.redis() as client:
             stored = client.get(self._key("plan", plan_id, "change"))
         if stored is None:
-            raise NotFound(f"There is no plan {plan_id}.")
+            raise _not_found(plan_id)
         return DEFINITION.decode(stored)
+
+
+def _change_of(plan: Plan) -> _PlanChange:
+    return _PlanChange(
+        id=plan.id,
+        version=plan.saved_version,
+        ended=plan.status.ended,
+        result_key=result_key(plan.id),
+        fields=flat(plan_fields(plan)) if plan.unsaved else None,
+        events=EVENTS.encode(plan.unsaved) if plan.unsaved else None,
+    )
+
+
+def _note_saved(plan: Plan, reply: object) -> None:
+    if reply == "outdated":
+        raise Outdated
+    plan.unsaved.clear()
+
+
+def _new_task(task: Task, plan: Plan) -> _NewTask:
+    return _NewTask(
+        id=task.id,
+        tenant=task.tenant_id,
+        state=TASK.encode(task),
+        counters=" ".join(counters_of(task)),
+        queue_name=task.queue,
+        concurrency_key=concurrency_key_of(task, plan),
+    )
+
+
+def _amendment_input(amendment: Amendment) -> dict[str, object]:
+    task, before = amendment.task, amendment.before
+    return {
+        "id": task.id,
+        "version": task.saved_version,
+        "leased": before.queue_state is QueueState.LEASED,
+        "lost": before.lost,
+        "change": task_fields(task),
+        "place": amendment.queue_state or False,
+        "starts_over": task.status is TaskStatus.PENDING and not (task.tried or task.checkpoint),
+    }
 
 
 def _not_found(plan: str, file: str | None = None) -> NotFound:
     if file:
         return NotFound(f"Plan {plan} is archived. To bring it back: executor restore {shlex.quote(file)}")
     return NotFound(f"There is no plan {plan}.")
-
-
-def _check_not_gone(answer: object) -> None:
-    if answer == "gone":
-        raise Refused(
-            "The submission stalled for longer than a lease, or Redis lost a part of it. Submit it again."
-        )
