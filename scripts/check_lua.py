@@ -12,12 +12,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from executor.ledger.assembly import INCLUDE, SourceLine, assemble
-from executor.steps.redis_write import scripts as redis_write
 
 ROOT = Path(__file__).resolve().parent.parent
 PACKAGE = ROOT / "executor"
-# These run on the tenants' servers, and their own module assembles them.
-REDIS_WRITE_SCRIPTS = ("inspect", "observe", "renewed", "restore", "write")
 
 _WARNING = re.compile(r"^.*/(\d+)\.lua:(\d+):\d+: \((\w+)\) (.*)$", re.MULTILINE)
 _UNUSED_LOCAL = ("W211", "W241")
@@ -28,10 +25,8 @@ _VARIABLE = re.compile(r"(?:(?<![\w.:])|(?<=\.\.))\w+\b(?!\s*=[^=])")
 
 
 def main() -> int:
-    found = sorted(file.relative_to(PACKAGE).as_posix() for file in PACKAGE.rglob("*.lua"))
-    paths = [path for path in found if not path.startswith("steps/")]
+    paths = sorted(file.relative_to(PACKAGE).as_posix() for file in PACKAGE.rglob("*.lua"))
     scripts = {path: assemble(path).lines for path in paths}
-    scripts |= {f"steps/redis_write/{name}.lua": _redis_write_lines(name) for name in REDIS_WRITE_SCRIPTS}
     problems = {*luacheck(scripts), *(problem for path in paths for problem in include_problems(path))}
     for problem in sorted(problems):
         print(f"executor/{problem}")
@@ -73,17 +68,6 @@ def _run_luacheck(scripts: Sequence[Sequence[SourceLine]]) -> str:
     if done.returncode and not _WARNING.search(done.stdout):
         sys.exit(f"luacheck failed: {done.stdout}{done.stderr}")
     return done.stdout
-
-
-def _redis_write_lines(name: str) -> list[SourceLine]:
-    """Returns the lines of a script of `redis_write`, each with the file in which its text is found."""
-    origins = {
-        text: SourceLine(file.relative_to(PACKAGE).as_posix(), number, text)
-        for file in sorted((PACKAGE / "steps" / "redis_write").rglob("*.lua"))
-        for number, text in enumerate(file.read_text("utf-8").splitlines(), 1)
-    }
-    lines = redis_write.source(name).splitlines()
-    return [origins.get(text) or SourceLine("steps/redis_write/scripts.py", 1, text) for text in lines]
 
 
 def _defined_by(path: str) -> set[str]:

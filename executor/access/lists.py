@@ -12,24 +12,24 @@ from executor.domain.task import plan_id_of, position_of, task_id
 from executor.domain.values import nearest
 from executor.engine.dead_letters import has_code
 from executor.engine.selection import Selection
-from executor.ledger.connection import Mark
+from executor.ledger.connection import IndexEntry
 from executor.status.plans import shown_status
 from executor.status.tasks import describe_dead_letters, describe_tasks
 from executor.status.views import DeadLetterView, PlanView, TaskView, TenantView
 
 
 def plans(
-    finder: Finder, name: str | None = None, statuses: Iterable[str] = (), after: Mark | None = None
-) -> Iterator[tuple[Mark, PlanView]]:
+    finder: Finder, name: str | None = None, statuses: Iterable[str] = (), after: IndexEntry | None = None
+) -> Iterator[tuple[IndexEntry, PlanView]]:
     """Yields plans, the newest first."""
     wanted = {_check_status(status, PlanStatus, "plan") for status in statuses}
-    for mark in finder.engine.plans.newest(name, after):
-        _, plan_id = mark
+    for entry in finder.engine.plans.newest(name, after):
+        _, plan_id = entry
         with suppress(NotFound):  # The plan's retention has just ended.
             if not finder.has_plan(plan_id):
                 continue
             if not wanted or finder.engine.plans.get(plan_id).plan.status in wanted:
-                yield mark, finder.describe(Selection(plan_id, ()))
+                yield entry, finder.describe(Selection(plan_id, ()))
 
 
 def tasks(
@@ -66,12 +66,14 @@ def task(finder: Finder, reference: str) -> TaskView:
     raise NotFound(f"There is no Task {reference!r}.")
 
 
-def tasks_of_tenant(finder: Finder, id: str, after: Mark | None = None) -> Iterator[tuple[Mark, TaskView]]:
+def tasks_of_tenant(
+    finder: Finder, id: str, after: IndexEntry | None = None
+) -> Iterator[tuple[IndexEntry, TaskView]]:
     """Yields the tenant's Task in each plan, the newest first."""
     listed = finder.engine.tasks.of_tenant(id, after) if finder.permissions.has_tenant(id) else ()
-    marks, records = tee((mark, record) for mark, record in listed if finder.has_task(record))
+    entries, records = tee((entry, record) for entry, record in listed if finder.has_task(record))
     for task in describe_tasks(finder.engine, (record for _, record in records)):
-        yield next(mark for mark, _ in marks if mark[1] == task.id), task
+        yield next(entry for entry, _ in entries if entry[1] == task.id), task
 
 
 def tenant(finder: Finder, id: str, tasks: Sequence[TaskView]) -> TenantView:

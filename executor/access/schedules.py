@@ -15,7 +15,7 @@ from executor.access.permissions import Permissions
 from executor.domain.errors import Denied
 from executor.domain.events import Millis
 from executor.domain.schedule.state import Schedule
-from executor.ledger.connection import Mark
+from executor.ledger.connection import IndexEntry
 from executor.ledger.errors import Outdated
 from executor.schedules.counts import counts_of
 from executor.schedules.store import Found, ScheduleStore
@@ -53,7 +53,7 @@ class PermittedSchedules:
         return [schedule.id for schedule in self.read(self.store.starting_with(prefix)).schedules]
 
     def pages(
-        self, labels: Mapping[str, str], due_by: Millis | None, after: Mark | None = None
+        self, labels: Mapping[str, str], due_by: Millis | None, after: IndexEntry | None = None
     ) -> Iterator[Found]:
         own = {} if self.permissions.account is None else {"account": self.permissions.account}
         return map(self._filtered, self.store.pages({**own, **labels}, due_by, after))

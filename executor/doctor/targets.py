@@ -7,7 +7,7 @@ from typing import Any
 
 from executor.doctor.checks import Finding, Level, first_few
 from executor.domain.errors import Rejected
-from executor.ledger.errors import FAILURES, in_our_terms
+from executor.ledger.errors import FAILURES, translate
 from executor.net.http.addresses import origin_of
 from executor.net.http.client import HttpClient
 from executor.net.http.messages import HttpError
@@ -50,14 +50,14 @@ def _judge_connection(url: str) -> _Verdict:
             client.ping()
             return _judge_rights(client, address)
     except FAILURES as error:
-        return Level.FAULT, str(in_our_terms(error, address))
+        return Level.FAULT, str(translate(error, address))
 
 
 def _judge_rights(client: Any, address: str) -> _Verdict:
     try:
         client.eval("return redis.call('TIME')", 0)
     except FAILURES as error:
-        if not isinstance(in_our_terms(error, address), Rejected):
+        if not isinstance(translate(error, address), Rejected):
             raise
         return Level.WARNING, f"{address} denies this user EVAL or TIME, which `redis_write` needs"
     return Level.OK, f"a primary at {address}"

@@ -13,9 +13,8 @@ from executor.domain.values import PositiveCount
 # How much of a quota, and of Redis's memory, a plan of each priority may fill.
 _SHARE_OF_QUOTA = {Priority.LOW: 0.8}
 SHARE_OF_MEMORY = {Priority.LOW: 0.7, Priority.NORMAL: 0.8, Priority.HIGH: 0.85, Priority.URGENT: 0.9}
-# What a Task takes in Redis when it is stored, and what it adds as it runs.
-STORED_BYTES, _TASK_BYTES, _STAGE_BYTES, _STEP_BYTES, _KEPT_BYTES = 1600, 800, 900, 500, 1000
-_KEEP_NOTHING = ("wait", "http", "health_check", "publish")
+# What a Task takes in Redis before it starts, without its tenant's fields.
+STORED_BYTES = 1600
 
 
 class Quota(Model):
@@ -76,23 +75,18 @@ class Ceiling:
         )
 
 
-def weight_of(definition: PlanDefinition) -> int:
-    """About how many bytes a Task adds to Redis by its end."""
-    steps = [*definition.preflight, *(spec for stage in definition.stages for spec in stage.steps)]
-    keeping = sum("id" in spec or spec["type"] not in _KEEP_NOTHING for spec in steps)
-    stages = len(definition.stages) + bool(definition.preflight)
-    return _TASK_BYTES + _STAGE_BYTES * stages + _STEP_BYTES * len(steps) + _KEPT_BYTES * keeping
-
-
 def ceilings(
     definition: PlanDefinition,
     total: int,
-    tenant_bytes: int,
+    size: int,
     submitter: str,
     quotas: list[Quota],
     memory: Memory | None,
 ) -> Iterator[Ceiling]:
-    """Yields the limits that a plan must fit under. Of several quotas, the strictest applies."""
+    """Yields the limits that a plan must fit under. Of several quotas, the strictest applies.
+
+    `size` is about how many bytes the plan's `total` Tasks will take in Redis by their end.
+    """
     given: Mapping[tuple[str, str], list[int | None]] = {
         ("QUOTA", "tasks"): [quota.tasks for quota in quotas],
         ("SUBMITTER_QUOTA", f"tasks:{submitter.lower()}"): [quota.of(submitter) for quota in quotas],
@@ -103,9 +97,7 @@ def ceilings(
                 code, name, total, max(1, int(whole * _SHARE_OF_QUOTA.get(definition.priority, 1))), whole
             )
     if memory:
-        # A tenant is stored twice: with its Task, and in the Task's first event.
-        adds = total * (STORED_BYTES + weight_of(definition)) + 2 * tenant_bytes
-        yield memory_ceiling(memory, definition.priority, adds)
+        yield memory_ceiling(memory, definition.priority, size)
 
 
 def memory_ceiling(memory: Memory, priority: Priority, adds: int) -> Ceiling:

@@ -17,7 +17,7 @@ from executor.domain.values import format_duration
 from executor.ledger.ledger import Ledger
 from executor.ledger.plan_record import AcceptanceTerms, NoRoom
 from executor.planfile.checks.plan import CheckedPlan
-from executor.steps.weight import weight_of
+from executor.steps.weight import plan_bytes, weight_of
 from executor.telemetry.metrics import Counted, Measures
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class Intake:
     def _ceilings(self) -> list[Ceiling]:
         definition, tenants, fleet = self.checked.definition, self.checked.tenants, self.ledger.fleet
         memory = fleet.memory()
-        size = len(to_json(tenants)) if memory else 0
+        size = plan_bytes(definition, len(tenants), len(to_json(tenants))) if memory else 0
         return list(ceilings(definition, len(tenants), size, self.submitter, fleet.quotas(), memory))
 
     @property
@@ -47,7 +47,7 @@ class Intake:
         definition = self.checked.definition
         return to_json([self.submitter, definition.name, definition.version]).decode()
 
-    def entry(self) -> AcceptanceTerms:
+    def terms(self) -> AcceptanceTerms:
         """Returns the terms for accepting the plan.
 
         Raises NoRoom now, so that a refused plan is not stored.

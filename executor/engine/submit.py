@@ -53,7 +53,7 @@ def submit(
         raise refusal
     intake = Intake(engine, checked, submitter.name, submitter.by)
     try:
-        plan_id = _store(engine, intake, intake.entry(), key, digest, submitter, hold)
+        plan_id = _store(engine, intake, intake.terms(), key, digest, submitter, hold)
     except NoRoom as full:
         if plan_id := earlier():
             return plan_id

@@ -114,7 +114,7 @@ class Upgrade:
         upgraded = {"id": id, "version": task.version, **self._step_state(task, definition, scope, state)}
         if fields["first_took"]:
             upgraded |= self._changes(task, definition, scope)
-        return {**upgraded, "change": task_fields(task)}
+        return {**upgraded, "fields": task_fields(task)}
 
     def _replayed(self, task: Task, entries: str) -> Task:
         """Rebuilds a Task from its events. Returns it unchanged if they do not lead to the same version."""

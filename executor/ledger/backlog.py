@@ -58,7 +58,7 @@ class Backlog:
                     "ledger/upkeep/register",
                     name=worker,
                     undo=undo,
-                    route=queue_name,
+                    queue_name=queue_name,
                     concurrency=concurrency,
                     ttl=ttl,
                     format=FORMAT,
@@ -81,7 +81,9 @@ class Backlog:
             *((queue_name, False) for queue_name in queue_names),
         ]:
             name = queue_for(self._namespace, queue_name, undo=undo)
-            sent, age, workers = self._connection.run("ledger/upkeep/read_queue", route=queue_name, undo=undo)
+            sent, age, workers = self._connection.run(
+                "ledger/upkeep/read_queue", queue_name=queue_name, undo=undo
+            )
             found.append(QueueRecord(name, paired(workers), sent, running[name], age))
         return found
 

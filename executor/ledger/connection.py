@@ -14,13 +14,13 @@ from executor.domain import limits
 from executor.domain.errors import ExecutorError
 from executor.domain.events import Millis
 from executor.ledger.celery_results import stage_result_seconds
-from executor.ledger.errors import FAILURES, in_our_terms
+from executor.ledger.errors import FAILURES, translate
 from executor.ledger.scripts import Scripts
 from executor.net.redis_url import connect, without_password
 from executor.settings import Settings
 
 # A place in an index: a score, and an id.
-Mark = tuple[float, str]
+IndexEntry = tuple[float, str]
 
 
 T = TypeVar("T")
@@ -107,7 +107,7 @@ class Connection:
         try:
             yield self._client
         except FAILURES as error:
-            raise self._in_our_terms(error) from error
+            raise self._translate(error) from error
 
     def run(self, name: str, /, *raw: Any, **input: Any) -> Any:
         """The script finds `raw` from ARGV[3] on."""
@@ -117,9 +117,11 @@ class Connection:
         try:
             return self._scripts.run(name, self._config, given, *raw)
         except FAILURES as error:
-            raise self._in_our_terms(error, name) from error
+            raise self._translate(error, name) from error
 
-    def walk(self, zset: str, after: Mark | None = None, *, descending: bool = True) -> Iterator[Mark]:
+    def walk(
+        self, zset: str, after: IndexEntry | None = None, *, descending: bool = True
+    ) -> Iterator[IndexEntry]:
         """By score and not by rank, so that members which come or go meanwhile shift no other."""
         first, last, follows = ("+inf", "-inf", lt) if descending else ("-inf", "+inf", gt)
         size = _PAGE
@@ -149,8 +151,8 @@ class Connection:
             prepare()
             self._prepare = None
 
-    def _in_our_terms(self, error: RedisError, script: str | None = None) -> ExecutorError:
+    def _translate(self, error: RedisError, script: str | None = None) -> ExecutorError:
         is_down = type(error) is redis.ConnectionError
         if is_down and (fault := self._diagnose()):
             return fault
-        return in_our_terms(error, self.address, script)
+        return translate(error, self.address, script)

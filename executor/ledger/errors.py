@@ -25,7 +25,7 @@ _DENIED_IN_SCRIPT = re.compile("user executing the script|ACL failure")
 _SCRIPT_DIGEST = re.compile(r" script: [0-9a-f]{40},")
 
 
-def in_our_terms(error: redis.RedisError, address: str, script: str | None = None) -> ExecutorError:
+def translate(error: redis.RedisError, address: str, script: str | None = None) -> ExecutorError:
     server = f"Redis at {address}"
     code = passing_code(error)
     if code == "OOM":

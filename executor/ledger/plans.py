@@ -19,7 +19,7 @@ from executor.domain.task import Task
 from executor.domain.view import moment
 from executor.ledger.celery_results import encode_result, result_key
 from executor.ledger.codec import DEFINITION, EVENTS, FORMAT, TASK
-from executor.ledger.connection import Connection, Mark, chunks_by_size, time_of
+from executor.ledger.connection import Connection, IndexEntry, chunks_by_size, time_of
 from executor.ledger.errors import Outdated
 from executor.ledger.fields import concurrency_key_of, flat, plan_fields, task_fields
 from executor.ledger.fleet import attempt_key
@@ -133,7 +133,7 @@ class Plans:
             phase, file = client.hmget(self._key("plan", plan_id), "phase", "file")
         return file if phase == "archived" else None
 
-    def newest(self, name: str | None = None, after: Mark | None = None) -> Iterator[Mark]:
+    def newest(self, name: str | None = None, after: IndexEntry | None = None) -> Iterator[IndexEntry]:
         """Yields all plans, or those with this name, the newest first."""
         return self._connection.walk(self._key("plans") if name is None else self._key("name", name), after)
 
@@ -151,7 +151,7 @@ class Plans:
         self._connection.run(
             "ledger/plan/create",
             **_change_of(plan),
-            change=DEFINITION.encode(definition),
+            definition=DEFINITION.encode(definition),
             keep_outputs=int(undo_reads_outputs),
             format=FORMAT,
         )
@@ -312,8 +312,8 @@ def _amendment_input(amendment: Amendment) -> dict[str, object]:
         "version": task.saved_version,
         "leased": before.queue_state is QueueState.LEASED,
         "lost": before.lost,
-        "change": task_fields(task),
-        "place": amendment.queue_state or False,
+        "fields": task_fields(task),
+        "queue_state": amendment.queue_state or False,
         "starts_over": task.status is TaskStatus.PENDING and not (task.tried or task.checkpoint),
     }
 

@@ -44,11 +44,11 @@ class Renewals:
         ]
         return TakenRenewals(due, None if next_in < 0 else next_in / 1000)
 
-    def stands(self, renewal: DueRenewal) -> bool:
+    def is_valid(self, renewal: DueRenewal) -> bool:
         """Tells whether the renewal's Task still holds the tenant, and has not begun an undo since."""
         return bool(
             self._connection.run(
-                "ledger/task/renewal_stands", id=renewal.task_id, undoing=_of_undo(renewal.step)
+                "ledger/task/check_renewal", id=renewal.task_id, undoing=_of_undo(renewal.step)
             )
         )
 
@@ -57,7 +57,7 @@ class Renewals:
         self._connection.run("ledger/task/return_renewal", id=renewal.task_id)
 
     def count(self, outcome: str) -> None:
-        self._connection.run("ledger/upkeep/notify", measures=Measures().count(Counted.RENEWALS, outcome))
+        self._connection.run("ledger/upkeep/count", measures=Measures().count(Counted.RENEWALS, outcome))
 
 
 def _of_undo(step: str) -> bool:

@@ -29,29 +29,31 @@ class Scripts:
     def run(self, name: str, *arguments: bytes) -> Any:
         idle = self._idle.setdefault(os.getpid(), [])
         try:
-            line = idle.pop()
+            connection = idle.pop()
         except IndexError:
-            line = self._pool.make_connection()
+            connection = self._pool.make_connection()
         try:
-            return line.retry.call_with_retry(lambda: _call(line, name, arguments), line.disconnect)
+            return connection.retry.call_with_retry(
+                lambda: _call(connection, name, arguments), connection.disconnect
+            )
         except BaseException:
             # An answer may still come, and must not be taken for the next script's.
-            line.disconnect()
+            connection.disconnect()
             raise
         finally:
-            idle.append(line)
+            idle.append(connection)
 
     def close(self) -> None:
-        for line in self._idle.pop(os.getpid(), []):
-            line.disconnect()
+        for connection in self._idle.pop(os.getpid(), []):
+            connection.disconnect()
 
 
-def _call(line: Any, name: str, arguments: tuple[bytes, ...]) -> Any:
+def _call(connection: Any, name: str, arguments: tuple[bytes, ...]) -> Any:
     script = script_named(name)
     command: Any = ("EVALSHA", script.digest, 0, *arguments)
-    line.send_packed_command([hiredis.pack_command(command)])
+    connection.send_packed_command([hiredis.pack_command(command)])
     try:
-        return line.read_response()
+        return connection.read_response()
     except NoScriptError:
-        line.send_command("EVAL", script.text, 0, *arguments)
-        return line.read_response()
+        connection.send_command("EVAL", script.text, 0, *arguments)
+        return connection.read_response()

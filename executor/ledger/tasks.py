@@ -33,7 +33,7 @@ from executor.ledger.claims import (
     Workspace,
 )
 from executor.ledger.codec import DATA, EVENTS, TASK, repairable
-from executor.ledger.connection import Connection, Mark, chunks, millis
+from executor.ledger.connection import Connection, IndexEntry, chunks, millis
 from executor.ledger.contests import Contests
 from executor.ledger.errors import Outdated
 from executor.ledger.fields import task_fields
@@ -77,7 +77,7 @@ class Tasks:
             "ledger/task/claim",
             id=stage_message.task_id,
             stage=stage_message.stage,
-            ticket=stage_message.epoch,
+            epoch=stage_message.epoch,
             token=token,
         )
         if isinstance(answer, str):
@@ -124,8 +124,8 @@ class Tasks:
             token=token,
             nonce=commit.nonce,
             version=task.saved_version,
-            change=task_fields(task),
-            place=commit.queue_state.value,
+            fields=task_fields(task),
+            queue_state=commit.queue_state.value,
             delay=math.ceil(commit.delay * 1000),
             why=commit.why,
             needs_lock=commit.needs_lock,
@@ -238,7 +238,9 @@ class Tasks:
             *self._connection.run("ledger/plan/blocked_by_paused", ids=plan_ids, start=start)
         )
 
-    def of_tenant(self, tenant: str, after: Mark | None = None) -> Iterator[tuple[Mark, TaskRecord]]:
+    def of_tenant(
+        self, tenant: str, after: IndexEntry | None = None
+    ) -> Iterator[tuple[IndexEntry, TaskRecord]]:
         """Yields the tenant's Tasks, the newest first, each with a cursor for `after`."""
         return self._records_in(self._key("tenant", tenant), after)
 
@@ -296,7 +298,9 @@ class Tasks:
             yield from self.read(task_ids)
             after = task_ids[-1]
 
-    def _records_in(self, zset: str, after: Mark | None = None) -> Iterator[tuple[Mark, TaskRecord]]:
+    def _records_in(
+        self, zset: str, after: IndexEntry | None = None
+    ) -> Iterator[tuple[IndexEntry, TaskRecord]]:
         for chunk in chunks(self._connection.walk(zset, after), 50):
             marks = {mark[1]: mark for mark in chunk}
             yield from ((marks[record.task.id], record) for record in self.read(marks))

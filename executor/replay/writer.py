@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from executor.domain.plan import count_ended
-from executor.domain.quota import weight_of
 from executor.domain.states import TaskStatus
 from executor.domain.task import Task, position_of, task_id
 from executor.ledger.codec import DEFINITION
@@ -14,6 +13,7 @@ from executor.ledger.fields import flat, plan_fields
 from executor.ledger.queue_state import QueueState
 from executor.replay.expected import causes_of, fields_of, queue_states_of
 from executor.replay.projection import Projection
+from executor.steps.weight import weight_of
 
 _CHUNK = 50
 

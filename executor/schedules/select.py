@@ -11,7 +11,7 @@ from executor.domain.limits import SHORTEST_PREFIX
 from executor.domain.schedule.state import Schedule
 from executor.domain.states import ScheduleStatus
 from executor.domain.values import nearest
-from executor.ledger.connection import Mark
+from executor.ledger.connection import IndexEntry
 from executor.schedules.engine import ScheduleEngine
 
 log = logging.getLogger(__name__)
@@ -29,8 +29,8 @@ def marked(
     engine: ScheduleEngine,
     wanted: Mapping[str, object],
     due_by: Millis | None = None,
-    after: Mark | None = None,
-) -> Iterator[tuple[Mark, Schedule]]:
+    after: IndexEntry | None = None,
+) -> Iterator[tuple[IndexEntry, Schedule]]:
     """Yields the schedules that have all the `wanted` labels, each with its cursor. None matches any value.
 
     The newest comes first. With `due_by`, only those due by then are yielded, the soonest first.
@@ -44,7 +44,7 @@ def marked(
         for schedule_id, error in found.unreadable.items():
             log.warning("Schedule %s is left out: %s", schedule_id, error)
         yield from (
-            (found.marks[schedule.id], schedule)
+            (found.index_entries[schedule.id], schedule)
             for schedule in found.schedules
             if labels.items() <= set(schedule.labels)
         )

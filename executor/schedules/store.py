@@ -12,7 +12,7 @@ from executor.domain.events import Millis
 from executor.domain.schedule.execution import Execution
 from executor.domain.schedule.state import Schedule
 from executor.ledger.codec import DATA
-from executor.ledger.connection import Connection, Mark, chunks, chunks_by_size
+from executor.ledger.connection import Connection, IndexEntry, chunks, chunks_by_size
 from executor.schedules.counts import ALL
 from executor.schedules.saving import EXECUTION, SCHEDULE, MessageOf, Saving, encode
 
@@ -34,7 +34,7 @@ class Found:
     # Only from `take`: the milliseconds until the next firing.
     next_in: int | None = None
     # Only from `pages`: each schedule's cursor in the list, by id.
-    marks: Mapping[str, Mark] = field(default_factory=dict)
+    index_entries: Mapping[str, IndexEntry] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -93,15 +93,15 @@ class ScheduleStore:
             return list(client.zrangebylex(self._key("schedules", "ids"), f"[{prefix}", f"({prefix}~", 0, 5))
 
     def pages(
-        self, labels: Mapping[str, str], due_by: Millis | None, after: Mark | None = None
+        self, labels: Mapping[str, str], due_by: Millis | None, after: IndexEntry | None = None
     ) -> Iterator[Found]:
         """Yields every schedule that has the labels and is due by then. The caller must filter out others."""
         candidates = (
             self._newest_first(labels, after) if due_by is None else self._soonest_first(due_by, after)
         )
         for chunk in chunks(candidates, _PAGE):
-            marks = {id: (score, id) for score, id in chunk}
-            yield replace(self.read(list(marks)), marks=marks)
+            index_entries = {id: (score, id) for score, id in chunk}
+            yield replace(self.read(list(index_entries)), index_entries=index_entries)
 
     def plan(self, schedule_id: str) -> dict[str, Any] | None:
         with self._connection.redis() as client:
@@ -166,12 +166,12 @@ class ScheduleStore:
         [(_, due_at)] = first
         return max(0.0, float(self._connection.now() - due_at) / 1000)
 
-    def _newest_first(self, labels: Mapping[str, str], after: Mark | None) -> Iterable[Mark]:
+    def _newest_first(self, labels: Mapping[str, str], after: IndexEntry | None) -> Iterable[IndexEntry]:
         """Walks the index of the label that the fewest schedules have."""
         rarest = min(labels.items(), key=lambda label: self.count(*label), default=(ALL,))
         return self._connection.walk(self._key("schedules", *rarest), after)
 
-    def _soonest_first(self, due_by: Millis, after: Mark | None) -> Iterator[Mark]:
+    def _soonest_first(self, due_by: Millis, after: IndexEntry | None) -> Iterator[IndexEntry]:
         """Yields each schedule once, although a firing moves it to where the walk may meet it again."""
         seen = set()
         for time, id in self._connection.walk(self._key("schedules", "firings"), after, descending=False):

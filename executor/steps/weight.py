@@ -1,10 +1,17 @@
 """Estimates how much of Redis's memory a Task will take, so that a plan which cannot fit is refused."""
 
+from executor.domain.quota import STORED_BYTES
 from executor.domain.spec import PlanDefinition, StepSpec
 from executor.steps.base import BaseStep
 from executor.steps.built_in import BUILT_IN
 
 _TASK_BYTES, _STAGE_BYTES, _STEP_BYTES, _DATA_BYTES = 800, 900, 500, 1000
+
+
+def plan_bytes(definition: PlanDefinition, total: int, tenant_bytes: int) -> int:
+    """Returns about how many bytes a plan with `total` Tasks takes in Redis by its end."""
+    # A tenant is stored twice: with its Task, and in the Task's first event.
+    return total * (STORED_BYTES + weight_of(definition)) + 2 * tenant_bytes
 
 
 def weight_of(definition: PlanDefinition) -> int:

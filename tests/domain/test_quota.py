@@ -1,12 +1,14 @@
 import pytest
 
 from executor.domain.quota import Memory, Quota, ceilings
+from executor.steps.weight import plan_bytes
 from tests.support.domain import definition
 
 
 def ceilings_of(*quotas, tenants=10, submitter="ci", priority="normal", memory=None):
+    plan = definition(priority=priority)
     found = ceilings(
-        definition(priority=priority), tenants, 0, submitter, [Quota(**quota) for quota in quotas], memory
+        plan, tenants, plan_bytes(plan, tenants, 0), submitter, [Quota(**quota) for quota in quotas], memory
     )
     return {ceiling.code: ceiling for ceiling in found}
 

@@ -1,13 +1,25 @@
 """How the ledger's scripts are put together and sent."""
 
+import ast
 import re
 from importlib.resources import files
+from pathlib import Path
 
 import pytest
 
 from executor.domain.errors import Rejected
+from executor.domain.limits import VALUE_BYTES
 from executor.ledger.scripts import script_named
+from executor.steps.redis_write.scripts import DUMPED_ENTRIES, source
 from tests.support.plans import plan
+
+PACKAGE = Path(files("executor"))
+# A script begins with its inputs and its result. Other Lua files are only included.
+SCRIPTS = {
+    file.relative_to(PACKAGE).with_suffix("").as_posix().replace("/lua/", "/")
+    for file in PACKAGE.glob("*/lua/**/*.lua")
+    if "\n-- Result" in file.read_text()
+}
 
 
 def source_named_in(error):
@@ -52,3 +64,30 @@ def test_scripts_outlast(client, redis, fault):
     redis.execute_command(*fault.split())
 
     assert client.status(submitted.id).total == 1
+
+
+def script_calls():
+    """Yields the name and the keywords of each call in the source that runs one of the subjects' scripts."""
+    for file in PACKAGE.rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            match node:
+                case ast.Call(args=[ast.Constant(str(name)), *_]) if name in SCRIPTS:
+                    yield name, {keyword.arg for keyword in node.keywords if keyword.arg}
+
+
+def test_each_script_is_run_by_one_function():
+    assert sorted(name for name, _ in script_calls()) == sorted(SCRIPTS)
+
+
+def test_a_script_reads_every_input_that_it_is_given():
+    unread = {
+        name: keywords - set(re.findall(r"\binput\.(\w+)", script_named(name).text))
+        for name, keywords in script_calls()
+    }
+
+    assert len(unread) > 50
+    assert {name: keywords for name, keywords in unread.items() if keywords} == {}
+
+
+def test_the_scripts_of_redis_write_have_the_limits_of_the_step():
+    assert f"MOST_BYTES, MOST_ENTRIES = {VALUE_BYTES}, {DUMPED_ENTRIES}\n" in source("write")

@@ -62,7 +62,7 @@ class KeyRenewer:
     def _run_renewal(self, renewal: DueRenewal) -> None:
         try:
             terms = self._secrets.unseal(renewal.terms)
-            problem = self._renew(renewal.plan_id, terms, partial(self._renewals.stands, renewal))
+            problem = self._renew(renewal.plan_id, terms, partial(self._renewals.is_valid, renewal))
             outcome = "missing" if problem else "renewed"
         except Exception as error:
             # Only the error's code is logged, because its message may name a key.

@@ -24,6 +24,7 @@
 --   'expired': the plan's TTL has removed a collection that would otherwise still exist
 --   the parts' fingerprints: one of them is not the step's own, so the caller must try again with `knows_history`
 --- @include steps/redis_write/clock.lua
+--- @include steps/redis_write/sizes.lua
 --- @include steps/redis_write/values.lua
 
 local marks = KEYS[2]

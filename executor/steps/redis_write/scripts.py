@@ -1,13 +1,11 @@
-"""Assembles the Lua scripts of `redis_write`, and runs them on the target's Redis."""
+"""Runs the Lua scripts of `redis_write` on the target's Redis."""
 
 import math
 from collections.abc import Sequence
-from functools import cache
-from importlib.resources import files
 from typing import Any
 
-from executor.domain import limits
 from executor.domain.outcomes import StepError
+from executor.ledger.assembly import assemble
 from executor.net.redis_url import REPLY_SECONDS
 from executor.net.sentinel.replicas import replicated
 from executor.steps.context import LeasedTask
@@ -18,17 +16,12 @@ from executor.steps.targets import Targets
 # after the client has given up.
 _MARGIN_SECONDS = 0.5
 
-# The files that a script needs before it, besides clock.lua. Other scripts need sizes.lua and values.lua.
-_INCLUDES = {"renewed": (), "write": ("sizes", "values", "rights")}
 # This limits a collection that is dumped for the journal, because Redis does nothing else meanwhile.
 DUMPED_ENTRIES = 50_000
-_LIMITS = f"local MOST_BYTES, MOST_ENTRIES = {limits.VALUE_BYTES}, {DUMPED_ENTRIES}\n"
 
 
-@cache
 def source(name: str) -> str:
-    parts = ("clock", *_INCLUDES.get(name, ("sizes", "values")), name)
-    return _LIMITS + "".join((files(__package__) / f"{part}.lua").read_text("utf-8") for part in parts)
+    return assemble(f"steps/redis_write/{name}.lua").text
 
 
 def run_fenced(

@@ -1,5 +1,8 @@
--- Measures a value without reading it. scripts.py defines MOST_BYTES and MOST_ENTRIES for every script.
+-- Measures a value without reading it.
 --- @include steps/redis_write/clock.lua
+
+-- These equal VALUE_BYTES in domain/limits.py and DUMPED_ENTRIES in scripts.py.
+local MOST_BYTES, MOST_ENTRIES = 10485760, 50000
 
 local LENGTH_COMMAND = {hash = 'HLEN', list = 'LLEN', set = 'SCARD', zset = 'ZCARD', stream = 'XLEN'}
 

@@ -23,6 +23,7 @@
 --   expiry:KEY       the collection's expiry before the first of them
 --   latest:KEY       the latest expiry that the plan has given the collection
 --- @include steps/redis_write/clock.lua
+--- @include steps/redis_write/sizes.lua
 --- @include steps/redis_write/values.lua
 --- @include steps/redis_write/rights.lua
 

@@ -21,34 +21,34 @@ local function recount(task, before, after)
   if (differences.failed or 0) ~= 0 then check_budgets(task.plan) end
 end
 
--- `change` has version, state, counters, stage, phase, begun and used. Where they apply, it also has events,
+-- `fields` has version, state, counters, stage, phase, begun and used. Where they apply, it also has events,
 -- deadline, stop, force, cause, example, dead, undone and measures. See `task_fields` in ledger/fields.py.
 -- Further fields may follow, as `store` takes them.
-local function write_task(task, change, ...)
+local function write_task(task, fields, ...)
   local old_counters, old_cause, was_dead, entries = unpack(call('HMGET', task.key, 'counters', 'cause', 'dead', 'entries'))
-  local entry = record_events(task.plan, change.events)
+  local entry = record_events(task.plan, fields.events)
   if entry then entries = (entries or '') .. ' ' .. entry end
   store(task.key, {
-    'version', change.version, 'state', change.state, 'counters', change.counters, 'stage', change.stage,
-    'phase', change.phase, 'begun', change.begun, 'used', change.used, 'entries', entries,
-    'deadline', change.deadline or false, 'stop', change.stop or false, 'force', change.force or false,
-    'dead', change.dead or false, 'cause', change.cause or false, 'example', change.example or false, ...
+    'version', fields.version, 'state', fields.state, 'counters', fields.counters, 'stage', fields.stage,
+    'phase', fields.phase, 'begun', fields.begun, 'used', fields.used, 'entries', entries,
+    'deadline', fields.deadline or false, 'stop', fields.stop or false, 'force', fields.force or false,
+    'dead', fields.dead or false, 'cause', fields.cause or false, 'example', fields.example or false, ...
   })
-  set_progress(task, change.phase, change.begun, change.used, change.deadline)
-  measure(change.measures)
-  if change.dead and not was_dead then measure({dead_letters = 1}) end
+  set_progress(task, fields.phase, fields.begun, fields.used, fields.deadline)
+  measure(fields.measures)
+  if fields.dead and not was_dead then measure({dead_letters = 1}) end
 
-  if old_counters ~= change.counters then recount(task, old_counters or '', change.counters) end
-  if old_cause ~= (change.cause or false) then
+  if old_counters ~= fields.counters then recount(task, old_counters or '', fields.counters) end
+  if old_cause ~= (fields.cause or false) then
     count_cause(task, old_cause, -1)
-    count_cause(task, change.cause, 1)
+    count_cause(task, fields.cause, 1)
   end
-  if change.dead then
+  if fields.dead then
     call('ZADD', key('dead'), 0, task.id)
   elseif was_dead then
     call('ZREM', key('dead'), task.id)
   end
-  if change.undone and call('HDEL', task.key, 'first_took', 'subjects') > 0 then
+  if fields.undone and call('HDEL', task.key, 'first_took', 'subjects') > 0 then
     call('ZREM', changes(task.tenant), task.id)
   end
 end

@@ -1,6 +1,6 @@
 -- Writes changes to Tasks without their leases, and with them any change to their plan.
 -- Input: id; version and stale_at, as they were read; what write_plan takes, if the plan has changed;
---   tasks ({id, change, place (its new queue state, or false), starts_over; and as they were read, version, leased
+--   tasks ({id, fields, queue_state (the new one, or false), starts_over; and as they were read, version, leased
 --     and lost} each);
 --   and optionally scan (to store) with scan_was (as it was read), or batch (the one that this carries out).
 -- Result: 'outdated'; or the ids of the Tasks that were left out because they have changed since they were read.
@@ -33,14 +33,14 @@ local function requeue(task, queue_state)
 end
 
 local function amend(task, amendment)
-  write_task(task, amendment.change)
-  if not amendment.change.deadline then call('HDEL', task.key, 'step_state') end
+  write_task(task, amendment.fields)
+  if not amendment.fields.deadline then call('HDEL', task.key, 'step_state') end
   if amendment.starts_over then
     call('HDEL', task.key, 'renewals', 'renew_every')
     call('ZREM', key('renewals'), task.id)
     drop_journal(task.id)
   end
-  if amendment.place then requeue(task, amendment.place) end
+  if amendment.queue_state then requeue(task, amendment.queue_state) end
 end
 
 local phase, plan_version, scan = unpack(call('HMGET', hash, 'phase', 'version', 'scan'))

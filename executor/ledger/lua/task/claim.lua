@@ -1,5 +1,5 @@
 -- Gives a stage to the first worker that asks for it. The same token may ask again.
--- Input: id, stage, ticket (the message's epoch), token.
+-- Input: id, stage, epoch (the message's), token.
 -- Result: why the stage is not given (see Unclaimed in ledger/claims.py); or {numbers, gate, state, outputs,
 --   step_state, rival, trace_id, traceparent, tracestate}, where numbers is
 --   {now, lease end, sent at, locked, losses, newly lost, contested}.
@@ -80,7 +80,7 @@ end
 
 local task, state, outputs, step_state, losses, newly_lost, rival =
   load_task(input.id, 'state', 'outputs', 'step_state', 'losses', 'newly_lost', 'rival')
-if not task or task.epoch ~= input.ticket then return drop('duplicate') end
+if not task or task.epoch ~= input.epoch then return drop('duplicate') end
 local plan = load_plan(task.plan)
 local open = may_start(task, plan)
 

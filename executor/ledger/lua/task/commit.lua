@@ -2,8 +2,8 @@
 -- Input:
 --   id, token, version (as it was read), needs_lock, starts_stage   what must still be true
 --   nonce                          by which this commit is known if it is sent twice
---   change                         see write_task
---   place, delay, why              the next queue state, the ms until it is due, and its reason
+--   fields                         see write_task
+--   queue_state, delay, why        the next queue state, the ms until it is due, and its reason
 --   outputs, step_state            what the Task's steps keep
 --   journal, amends_journal        an entry to append, and whether it replaces the last one
 --   subjects, secret_keys          what the next step acts on, and those of them that get a secret
@@ -87,7 +87,7 @@ if tonumber(version) ~= input.version then return 'outdated' end
 if input.starts_stage and not may_start(task, load_plan(task.plan)) then return 'outdated' end
 if input.journal and not can_append(task.id, input.journal) then return 'outdated' end
 
-local queue_state = input.place
+local queue_state = input.queue_state
 -- A chain that went on would keep its share of the window from a plan with as good a right to it.
 if queue_state == 'sent' and others_wait() then queue_state = 'runnable' end
 -- Celery's keys are written first, because these writes may fail: an ACL may deny them, and other programs use them.
@@ -95,7 +95,7 @@ if queue_state == 'sent' and others_wait() then queue_state = 'runnable' end
 if queue_state == 'sent' then send_stage(input.link) end
 if input.result then store_result(config.result_ttl) end
 
-write_task(task, input.change,
+write_task(task, input.fields,
   'nonce', half_done, 'step_state', input.step_state or false, 'newly_lost', false, 'rival', false)
 if input.outputs then call('HSET', task.key, 'outputs', input.outputs) end
 if input.amends_journal then drop_last_of_journal(task.id) end
