@@ -76,7 +76,7 @@ def executor_client(
             for name, url in settings.connections.items()
         }
         client._act_as(
-            Actor(LazySystem(settings.model_copy(update={"connections": connections})), client._door)
+            Actor(LazySystem(settings.model_copy(update={"connections": connections})), client._entry_point)
         )
         opened.enter_context(client)
         system = client._system.get()

@@ -5,4 +5,4 @@ from executor.access.audit import EntryPoint
 
 
 class Client(client.Client):
-    _door = EntryPoint.CLI
+    _entry_point = EntryPoint.CLI

@@ -43,11 +43,11 @@ class Client(Submitting, Control, DeadLetters, History, Status):
     `ExecutorError`.
     """
 
-    _door = EntryPoint.PYTHON
+    _entry_point = EntryPoint.PYTHON
 
     def __init__(self, redis_url: str | None = None) -> None:
         settings = Settings.load(**({} if redis_url is None else {"redis_url": redis_url}))
-        self._act_as(Actor(LazySystem(settings), self._door))
+        self._act_as(Actor(LazySystem(settings), self._entry_point))
 
     def _act_as(self, actor: Actor) -> None:
         super()._act_as(actor)

@@ -6,7 +6,7 @@ from functools import cache
 from executor.domain.errors import Rejected, Unreachable
 from executor.domain.spec import PlanDefinition
 from executor.engine.engine import Engine
-from executor.engine.runner.rejections import fail_rejected
+from executor.engine.runner.rejected_writes import fail_rejected
 from executor.ledger.admission import Admitted
 from executor.ledger.claims import Lease
 

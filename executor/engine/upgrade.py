@@ -19,9 +19,9 @@ from executor.ledger.codec import DATA, DEFINITION, EVENTS, FORMAT, TASK
 from executor.ledger.connection import Connection, chunks
 from executor.ledger.fields import task_fields
 from executor.steps.base import BaseStep
-from executor.steps.context import PlanInfo, scope_for
+from executor.steps.context import PlanInfo, variables_for
 from executor.steps.types import StepTypes
-from executor.templates.render import Scope
+from executor.templates.render import Variables
 from executor.templates.secrets import writes_secret
 
 log = logging.getLogger(__name__)
@@ -110,10 +110,10 @@ class Upgrade:
         except _DAMAGE:
             return {"id": id}
         plan = PlanInfo(task.plan_id, definition.name, definition.version)
-        scope = scope_for(plan, definition.vars, task.tenant, outputs, None, definition.firing)
-        upgraded = {"id": id, "version": task.version, **self._step_state(task, definition, scope, state)}
+        variables = variables_for(plan, definition.vars, task.tenant, outputs, None, definition.firing)
+        upgraded = {"id": id, "version": task.version, **self._step_state(task, definition, variables, state)}
         if fields["first_took"]:
-            upgraded |= self._changes(task, definition, scope)
+            upgraded |= self._changes(task, definition, variables)
         return {**upgraded, "fields": task_fields(task)}
 
     def _replayed(self, task: Task, entries: str) -> Task:
@@ -129,13 +129,13 @@ class Upgrade:
                     replayed.apply(event)
         return replayed if replayed.version == task.version else task
 
-    def _changes(self, task: Task, definition: PlanDefinition, scope: Scope) -> dict[str, Any]:
+    def _changes(self, task: Task, definition: PlanDefinition, variables: Variables) -> dict[str, Any]:
         """Returns what the Task has acted on. `subjects` is left out if a target cannot be rendered here."""
         tried = dict(task.tried)
         if task.progress and task.phase is Phase.STAGES:
             tried[task.stage] = max(tried.get(task.stage, 0), task.progress.step + 1)
         specs = [spec for at, steps in tried.items() for spec in definition.stages[at].steps[:steps]]
-        found = [self._types.subjects(spec, scope) for spec in specs]
+        found = [self._types.subjects(spec, variables) for spec in specs]
         secret_keys: list[str] = []
         for spec, subjects in zip(specs, found, strict=True):
             if writes_secret(spec, definition):
@@ -147,14 +147,14 @@ class Upgrade:
         return changes
 
     def _step_state(
-        self, task: Task, definition: PlanDefinition, scope: Scope, state: dict[str, Any]
+        self, task: Task, definition: PlanDefinition, variables: Variables, state: dict[str, Any]
     ) -> dict[str, str]:
         """Upgrades the state of the Task's current step, and makes the Task watch what that step has sent."""
         if not (task.progress and task.phase is Phase.STAGES and state):
             return {}
         spec = definition.stages[task.stage].steps[task.progress.step]
         cls = self._types.find(spec["type"]) or BaseStep
-        if (upgraded := cls.upgrade_state(snake_keys(spec), state, scope)) is None:
+        if (upgraded := cls.upgrade_state(snake_keys(spec), state, variables)) is None:
             return {}
         task.unsettle(self._types.describe(spec), task.updated_at, watched=upgraded.watched)
         return {"step_state": DATA.encode(upgraded.state)}

@@ -302,8 +302,8 @@ class Tasks:
         self, zset: str, after: IndexEntry | None = None
     ) -> Iterator[tuple[IndexEntry, TaskRecord]]:
         for chunk in chunks(self._connection.walk(zset, after), 50):
-            marks = {mark[1]: mark for mark in chunk}
-            yield from ((marks[record.task.id], record) for record in self.read(marks))
+            entries = {entry[1]: entry for entry in chunk}
+            yield from ((entries[record.task.id], record) for record in self.read(entries))
 
 
 @lru_cache(maxsize=1024)

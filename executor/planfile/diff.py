@@ -18,11 +18,11 @@ from executor.domain.values import as_text, snake_case, snake_keys
 from executor.planfile.checks.plan import CheckedPlan
 from executor.planfile.views import ChangeGroupView, ChangeView, DiffView, TenantDiffView
 from executor.steps.base import Effect, Preview, Reading
-from executor.steps.context import PlanInfo, scope_for
+from executor.steps.context import PlanInfo, variables_for
 from executor.steps.types import StepTypes
 from executor.templates.budget import one_budget
 from executor.templates.find import reads_outputs
-from executor.templates.render import RenderError, Scope, references, render_condition
+from executor.templates.render import RenderError, Variables, references, render_condition
 from executor.templates.secrets import REDACTED, Secrets, secrets_in, writes_secret
 
 # Gives each reading's answer as text, or None where there is no value.
@@ -61,11 +61,11 @@ def diff(
         return intent
 
     while chunk := list(islice(remaining, _TENANTS_PER_READ)):
-        scopes = (
-            scope_for(plan, definition.vars, tenant, {}, lambda _: REDACTED, columns=definition.columns)
+        all_variables = (
+            variables_for(plan, definition.vars, tenant, {}, lambda _: REDACTED, columns=definition.columns)
             for _, tenant in chunk
         )
-        intents = [list(map(counted, _intents(checked, types, scope))) for scope in scopes]
+        intents = [list(map(counted, _intents(checked, types, variables))) for variables in all_variables]
         readings = list({intent.preview.read for own in intents for intent in own if intent.preview.read})
         found = dict(zip(readings, read(readings), strict=True))
         subjects = {reading: key_subject(reading.connection, *reading.command[1:]) for reading in readings}
@@ -86,7 +86,7 @@ def diff(
     )
 
 
-def _intents(checked: CheckedPlan, types: StepTypes, scope: Scope) -> Iterator[_Intent]:
+def _intents(checked: CheckedPlan, types: StepTypes, variables: Variables) -> Iterator[_Intent]:
     definition = checked.definition
     for name, when, specs in [
         ("preflight", None, definition.preflight),
@@ -94,25 +94,25 @@ def _intents(checked: CheckedPlan, types: StepTypes, scope: Scope) -> Iterator[_
     ]:
         if when is not None and references(when).need_a_worker:
             name = f"{name} (if {when.strip()})"
-        elif when is not None and not render_condition(when, scope):
+        elif when is not None and not render_condition(when, variables):
             continue
         for spec in (shown for step in specs for shown in types.of(step).shown_as(step)):
             acts = types.effect(spec) is not Effect.NONE
             secret = writes_secret(spec, definition)
-            for preview in _previews(spec, types, scope):
+            for preview in _previews(spec, types, variables):
                 if spec.get("sensitive"):
                     preview = replace(preview, new=preview.new and REDACTED)
                 yield _Intent(name, spec["type"], preview, acts, secret)
 
 
-def _previews(spec: StepSpec, types: StepTypes, scope: Scope) -> list[Preview]:
+def _previews(spec: StepSpec, types: StepTypes, variables: Variables) -> list[Preview]:
     """Previews one step. A field that needs an earlier step's output is shown as it was written."""
     cls = types.of(spec)
     later = {key for key, value in spec.items() if reads_outputs(value)}
     try:
         with one_budget():
             fields = {
-                key: value if key in later else cls.render_field(key, spec, scope)
+                key: value if key in later else cls.render_field(key, spec, variables)
                 for key, value in spec.items()
             }
     except RenderError as error:

@@ -18,7 +18,7 @@ from executor.domain.values import Name, snake_case, snake_keys
 from executor.settings import Settings
 from executor.steps.context import Journal, RestoreContext, RunContext
 from executor.templates.quoting import Quoting
-from executor.templates.render import Scope, is_template, render
+from executor.templates.render import Variables, is_template, render
 
 
 class Effect(StrEnum):
@@ -124,14 +124,14 @@ class BaseStep(Model):
         return cls.model_validate(fields, context=resources)
 
     @classmethod
-    def render_field(cls, key: str, spec: StepSpec, scope: Scope) -> Any:
+    def render_field(cls, key: str, spec: StepSpec, variables: Variables) -> Any:
         value = spec[key]
         if (part := cls.parts.get(snake_case(key))) and isinstance(value, dict):
-            return {name: part.render_field(name, value, scope) for name in value}
-        return render(value, scope, cls.quoting_of(snake_case(key), spec, scope))
+            return {name: part.render_field(name, value, variables) for name in value}
+        return render(value, variables, cls.quoting_of(snake_case(key), spec, variables))
 
     @classmethod
-    def quoting_of(cls, field: str, spec: StepSpec, scope: Scope) -> Quoting:
+    def quoting_of(cls, field: str, spec: StepSpec, variables: Variables) -> Quoting:
         return cls.quoting.get(field, Quoting.NAME if field in cls.name_fields else Quoting.NONE)
 
     @classmethod
@@ -193,7 +193,9 @@ class BaseStep(Model):
         return None
 
     @classmethod
-    def upgrade_state(cls, spec: StepSpec, state: Mapping[str, Any], scope: Scope) -> UpgradedState | None:
+    def upgrade_state(
+        cls, spec: StepSpec, state: Mapping[str, Any], variables: Variables
+    ) -> UpgradedState | None:
         """Converts the state of a step that format 1 left waiting. Returns None if it needs no change."""
         return None
 

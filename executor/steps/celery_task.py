@@ -18,7 +18,7 @@ from executor.steps.base import Deferred, Preview, UpgradedState
 from executor.steps.context import RunContext
 from executor.steps.sizes import check_size
 from executor.steps.targets import Key, Targets, TargetStep
-from executor.templates.render import RenderError, Scope, render
+from executor.templates.render import RenderError, Variables, render
 
 # Celery's own tasks, such as `celery.map`, call whatever task their arguments name.
 _RESERVED_PREFIXES = ("executor.", "celery.")
@@ -83,13 +83,15 @@ class CeleryTask(TargetStep):  # type: ignore[no-redef]  # mypy gives `__init__`
         )
 
     @classmethod
-    def upgrade_state(cls, spec: StepSpec, state: Mapping[str, Any], scope: Scope) -> UpgradedState | None:
+    def upgrade_state(
+        cls, spec: StepSpec, state: Mapping[str, Any], variables: Variables
+    ) -> UpgradedState | None:
         """Adds the queue, which format 1 did not store and which `recall` needs."""
         if "ids" not in state or "queue" in state:
             return None
         queue = _DEFAULT_QUEUE
         with suppress(RenderError):
-            queue = render(spec.get("queue", queue), scope)
+            queue = render(spec.get("queue", queue), variables)
         return UpgradedState({**state, "queue": queue}, watched=state["ids"][-1])
 
     def run(self, context: RunContext) -> dict[str, Any] | Wait:

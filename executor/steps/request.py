@@ -25,7 +25,7 @@ from executor.steps.base import Preview
 from executor.steps.context import RunContext
 from executor.steps.targets import ServiceName, TargetStep
 from executor.templates.quoting import Quoting
-from executor.templates.render import RenderError, Scope, render
+from executor.templates.render import RenderError, Variables, render
 
 
 class Method(Choice):
@@ -135,16 +135,16 @@ class RequestStep(TargetStep):
         return self
 
     @classmethod
-    def quoting_of(cls, field: str, spec: StepSpec, scope: Scope) -> Quoting:
+    def quoting_of(cls, field: str, spec: StepSpec, variables: Variables) -> Quoting:
         if field != "body":
-            return super().quoting_of(field, spec, scope)
+            return super().quoting_of(field, spec, variables)
         # A RenderError can be ignored here, because it is reported when `headers` is rendered.
         with suppress(RenderError):
             headers = snake_keys(spec).get("headers")
-            headers = headers if isinstance(headers, dict) else render(headers, scope)
+            headers = headers if isinstance(headers, dict) else render(headers, variables)
             for name in headers if isinstance(headers, dict) else ():
-                if as_text(render(name, scope)).lower() == "content-type":
-                    return Quoting.of_body(content_type(as_text(render(headers[name], scope)))[0])
+                if as_text(render(name, variables)).lower() == "content-type":
+                    return Quoting.of_body(content_type(as_text(render(headers[name], variables)))[0])
         # A body that looks like JSON is quoted as JSON, because many servers read it so without a
         # Content-Type.
         is_json = re.match(r'\s*(\[\s*)?[\[{]\s*"', as_text(snake_keys(spec)["body"]))

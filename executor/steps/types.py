@@ -8,7 +8,7 @@ from executor.domain.superseding import Subject
 from executor.domain.values import snake_keys
 from executor.steps.base import BaseStep, Effect
 from executor.templates.budget import one_budget
-from executor.templates.render import RenderError, Scope
+from executor.templates.render import RenderError, Variables
 
 Classes = Mapping[str, type[BaseStep]]
 
@@ -36,24 +36,24 @@ class StepTypes:
     def describe(self, spec: StepSpec) -> str:
         return self.of(spec).describe(snake_keys(spec))
 
-    def subjects(self, spec: StepSpec, scope: Scope) -> list[Subject] | None:
+    def subjects(self, spec: StepSpec, variables: Variables) -> list[Subject] | None:
         """Returns what the step acts on, or None if that depends on a variable which has no value yet."""
         # An unknown type is a custom one, and those use the base class's answer.
         cls = self.find(spec["type"]) or BaseStep
         if not cls.effect(fields := snake_keys(spec)).changes_tenant:
             return []
         try:
-            return cls.subjects(_Rendered(cls, fields, scope))
+            return cls.subjects(_Rendered(cls, fields, variables))
         except RenderError:
             return None
 
-    def why_never_started(self, spec: StepSpec, scope: Scope, timeout: float) -> str | None:
+    def why_never_started(self, spec: StepSpec, variables: Variables, timeout: float) -> str | None:
         """Returns None if the step's type has no message of its own, or if the step is sensitive."""
         if spec.get("sensitive"):
             return None
         cls = self.of(spec)
         try:
-            return cls.why_never_started(_Rendered(cls, snake_keys(spec), scope), timeout, self.resources)
+            return cls.why_never_started(_Rendered(cls, snake_keys(spec), variables), timeout, self.resources)
         except RenderError:
             return None
 
@@ -70,20 +70,20 @@ class StepTypes:
     def validate(self, fields: StepSpec) -> BaseStep:
         return self.of(fields).from_fields(fields, self.resources)
 
-    def render(self, spec: StepSpec, scope: Scope) -> StepSpec:
+    def render(self, spec: StepSpec, variables: Variables) -> StepSpec:
         cls = self.of(spec)
         with one_budget():
-            return {key: cls.render_field(key, spec, scope) for key in spec}
+            return {key: cls.render_field(key, spec, variables) for key in spec}
 
 
 class _Rendered(Mapping[str, Any]):
     """A step's fields, each rendered only when it is read. The others may need outputs of later steps."""
 
-    def __init__(self, cls: type[BaseStep], fields: StepSpec, scope: Scope) -> None:
-        self._cls, self._fields, self._scope = cls, fields, scope
+    def __init__(self, cls: type[BaseStep], fields: StepSpec, variables: Variables) -> None:
+        self._cls, self._fields, self._variables = cls, fields, variables
 
     def __getitem__(self, key: str) -> Any:
-        return self._cls.render_field(key, self._fields, self._scope)
+        return self._cls.render_field(key, self._fields, self._variables)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._fields)

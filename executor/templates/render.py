@@ -20,7 +20,7 @@ from executor.templates.names import FILLED, RequireValues, filled
 from executor.templates.quoting import QUOTE, QuoteValues, Quoting, SplitLiterals, assemble, quoted, spellings
 from executor.templates.sandbox import Meter, MissingField, Sandbox
 
-Scope = Mapping[str, Any]
+Variables = Mapping[str, Any]
 # The variable that may have a Watcher. No template can spell it.
 WATCHER = "#watcher"
 
@@ -44,49 +44,49 @@ def is_template(value: object) -> bool:
     return isinstance(value, str) and ("{{" in value or "{%" in value)
 
 
-def render(value: Any, scope: Scope, quoting: Quoting = Quoting.NONE) -> Any:
+def render(value: Any, variables: Variables, quoting: Quoting = Quoting.NONE) -> Any:
     """Renders every template in `value`, including the keys of maps."""
     if not (isinstance(value, dict | list) or is_template(value)):
         return value
     with one_budget():
         if isinstance(value, dict):
             return {
-                as_text(render(key, scope, Quoting.NAME)): render(item, scope, quoting)
+                as_text(render(key, variables, Quoting.NAME)): render(item, variables, quoting)
                 for key, item in value.items()
             }
         if isinstance(value, list):
-            return [render(item, scope, quoting) for item in value]
+            return [render(item, variables, quoting) for item in value]
         try:
-            if WATCHER in scope and references(value).need_a_worker:
-                return _render_watched(value, scope, quoting, scope[WATCHER])
-            return _compile(value, quoting)(scope)
+            if WATCHER in variables and references(value).need_a_worker:
+                return _render_watched(value, variables, quoting, variables[WATCHER])
+            return _compile(value, quoting)(variables)
         except MissingField as missing:
             raise RenderError(f"the tenant has no field '{missing}'") from missing
         except Exception as error:  # An expression can raise anything.
             raise RenderError(f"{value.strip():.200}: {error}") from error
 
 
-def render_condition(template: str, scope: Scope) -> bool:
-    value = render(template, scope)
+def render_condition(template: str, variables: Variables) -> bool:
+    value = render(template, variables)
     if (truth := boolean_in(in_text(value).strip() or "false")) is None:
         raise RenderError(f"`when` gave {value!r}; it must give true/false, yes/no or 1/0")
     return truth
 
 
-def _render_watched(source: str, scope: Scope, quoting: Quoting, watcher: Watcher) -> Any:
+def _render_watched(source: str, variables: Variables, quoting: Quoting, watcher: Watcher) -> Any:
     used = references(source)
-    outputs = {path: derivation.output_at(path, scope.get("steps")) for path in used.outputs}
+    outputs = {path: derivation.output_at(path, variables.get("steps")) for path in used.outputs}
     held = {path: names for path, output in outputs.items() if (names := watcher.held_in(output)) is not None}
     if not (held or "secret" in used.fields):
-        return _compile(source, quoting)(scope)
-    recording = Recording(scope["secret"])
+        return _compile(source, quoting)(variables)
+    recording = Recording(variables["secret"])
     try:
         template = _compile(source, quoting, frozenset(held))
-        return template({**scope, "secret": recording.secret, derivation.RECORDING: recording})
+        return template({**variables, "secret": recording.secret, derivation.RECORDING: recording})
     finally:  # An error's message may quote a value.
         given = [
             used.constants,
-            *map(scope.get, ("tenant", "vars", "plan", "firing")),
+            *map(variables.get, ("tenant", "vars", "plan", "firing")),
             *map(outputs.get, held),
         ]
         if values := recording.derived(given):
@@ -97,7 +97,7 @@ def _render_watched(source: str, scope: Scope, quoting: Quoting, watcher: Watche
 @lru_cache(maxsize=4096)
 def _compile(
     source: str, quoting: Quoting, secret_outputs: frozenset[OutputPath] | None = None
-) -> Callable[[Scope], Any]:
+) -> Callable[[Variables], Any]:
     """Compiles a template. If `secret_outputs` is given, even empty, its variables must have a Recording."""
     tree = _SANDBOX.parse("/" + source.strip().removeprefix("/") if quoting is Quoting.PATH else source)
     if quoting.is_of_body:
@@ -112,22 +112,24 @@ def _compile(
             # A template that is a single expression keeps its type, so it is assigned rather than printed.
             assign = nodes.Assign(nodes.Name("value", "store"), expression)
             typed = _SANDBOX.from_string(_metered(nodes.Template([assign])))
-            return _timed(lambda scope: plain(budget().print(vars(typed.make_module(dict(scope)))["value"])))
+            return _timed(
+                lambda variables: plain(budget().print(vars(typed.make_module(dict(variables)))["value"]))
+            )
     if quoting not in (Quoting.NONE, Quoting.NAME):
         tree = QuoteValues(quoting).visit(tree)
     template = _SANDBOX.from_string(_metered(tree))
 
-    def text(scope: Scope) -> str:
+    def text(variables: Variables) -> str:
         if secret_outputs is None:
-            return template.render(scope)
-        recording: Recording = scope[derivation.RECORDING]
-        return recording.join(template.generate(scope), partial(spellings, quoting))
+            return template.render(variables)
+        recording: Recording = variables[derivation.RECORDING]
+        return recording.join(template.generate(variables), partial(spellings, quoting))
 
-    return _timed(lambda scope: assemble(quoting, text(scope)))
+    return _timed(lambda variables: assemble(quoting, text(variables)))
 
 
-def _timed(template: Callable[[Scope], Any]) -> Callable[[Scope], Any]:
-    return lambda scope: budget().run(partial(template, scope))
+def _timed(template: Callable[[Variables], Any]) -> Callable[[Variables], Any]:
+    return lambda variables: budget().run(partial(template, variables))
 
 
 def _metered(tree: nodes.Template) -> nodes.Template:

@@ -89,11 +89,11 @@ def test_a_test_of_a_number_takes_no_text_for_a_format(test):
 
 
 def test_large_but_ordinary_work_is_within_the_limits():
-    scope = {"vars": {"hosts": [{"name": f"host-{at}.internal", "up": at % 2} for at in range(5000)]}}
+    variables = {"vars": {"hosts": [{"name": f"host-{at}.internal", "up": at % 2} for at in range(5000)]}}
     template = "{% for host in vars.hosts | selectattr('up') %}{{ '%-20s' % host.name | upper }},{% endfor %}"
 
-    assert render(template, scope).count(",") == 2500
-    assert render("{{ vars.hosts | tojson(2) | b64encode | b64decode }}", scope).count("host-") == 5000
+    assert render(template, variables).count(",") == 2500
+    assert render("{{ vars.hosts | tojson(2) | b64encode | b64decode }}", variables).count("host-") == 5000
 
 
 def test_a_diff_has_a_limit(client, monkeypatch):

@@ -253,9 +253,9 @@ def test_zero_is_a_name_and_needs_no_fallback(zero):
 
 
 def test_a_stored_plan_with_no_columns_keeps_its_cells_as_text():
-    scope = {"tenant": TenantFields({"skip": "false", "n": "5"})}
+    variables = {"tenant": TenantFields({"skip": "false", "n": "5"})}
 
-    assert render("{{ [not tenant.skip, tenant.n == 5] }}", scope) == [False, False]
+    assert render("{{ [not tenant.skip, tenant.n == 5] }}", variables) == [False, False]
 
 
 def test_a_captured_block_is_quoted_once():

@@ -46,7 +46,7 @@ class ClaimedStage:
     @property
     def later_plans(self) -> LaterPlans:
         if self._later_plans is None:
-            variables = self.redactor.scope
+            variables = self.redactor.variables
             if not (self.task.tried or self.task.checkpoint):
                 # A Task that starts from its first stage will have new outputs.
                 variables = {**variables, "steps": {}}

@@ -21,7 +21,7 @@ from executor.domain.task import Task, plan_id_of
 from executor.domain.values import as_text
 from executor.ledger.tasks import Tasks
 from executor.steps.types import StepTypes
-from executor.templates.render import RenderError, Scope, render_condition, unavailable
+from executor.templates.render import RenderError, Variables, render_condition, unavailable
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class LaterPlans:
     tasks: Tasks
     definition: PlanDefinition
     types: StepTypes
-    scope: Scope
+    variables: Variables
     # False if no other Task has changed the tenant since the plan was submitted. Nothing need be read or
     # rendered then.
     contested: bool
@@ -44,7 +44,7 @@ class LaterPlans:
             rule = bars_forced_retry if task.retry.force else bars_retry
         # Outputs that are yet to come are marked unavailable, so that a `default` filter cannot replace them.
         to_come = {as_text(spec["id"]): unavailable("") for spec in self.definition.all_steps if "id" in spec}
-        ahead = replace(self, scope={**self.scope, "steps": to_come | self.scope["steps"]})
+        ahead = replace(self, variables={**self.variables, "steps": to_come | self.variables["steps"]})
         return self._first(task, rule, ahead._subjects(list(ahead._steps_ahead(task))))
 
     def barring_undo(self, task: Task) -> str | None:
@@ -76,11 +76,11 @@ class LaterPlans:
     def _steps_ahead(self, task: Task) -> Iterator[StepSpec]:
         for stage in self.definition.stages[task.stage :]:
             with suppress(RenderError):
-                if stage.when is None or render_condition(stage.when, self.scope):
+                if stage.when is None or render_condition(stage.when, self.variables):
                     yield from stage.steps
 
     def _subjects(self, specs: list[StepSpec]) -> list[Subject]:
-        return [subject for spec in specs for subject in self.types.subjects(spec, self.scope) or ()]
+        return [subject for spec in specs for subject in self.types.subjects(spec, self.variables) or ()]
 
 
 def changed_by(task_id: str) -> str:

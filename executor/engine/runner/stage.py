@@ -18,7 +18,7 @@ from executor.engine.runner.claimed_stage import ClaimedStage
 from executor.engine.runner.late_steps import report_late
 from executor.engine.runner.leases import Leases
 from executor.engine.runner.plan_needs import PlanNeeds, needs_of
-from executor.engine.runner.rejections import fail_rejected
+from executor.engine.runner.rejected_writes import fail_rejected
 from executor.engine.runner.result import StageOutcome, StageResult
 from executor.engine.runner.tracing import run_traced
 from executor.ledger.admission import Message, StageMessage

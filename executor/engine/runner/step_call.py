@@ -45,7 +45,7 @@ class StepCaller:
         self, leased: LeasedTask, definition: PlanDefinition, types: StepTypes, redactor: Redactor
     ) -> None:
         self._leased, self._definition, self._types, self._redactor = leased, definition, types, redactor
-        self._plan, self._outputs, self._scope = redactor.plan, redactor.outputs, redactor.scope
+        self._plan, self._outputs, self._variables = redactor.plan, redactor.outputs, redactor.variables
         # True if the current step has certainly not run. A step that an earlier claim reached may have.
         self.untried = False
 
@@ -96,7 +96,7 @@ class StepCaller:
             raise
 
     def _run_step(self, spec: StepSpec) -> Wait | None:
-        step = self._build(self._types.render(spec, self._scope))
+        step = self._build(self._types.render(spec, self._variables))
         if not self._leased.undoing and self._undo_may_render(step, spec):
             self._outputs.note_reading(spec)
         self.untried = False
@@ -115,7 +115,7 @@ class StepCaller:
         """Calls the step's `undo` once for each set of fields with which it ran, the latest first."""
         runs: list[_Run] = []
         for outputs, records in self._outputs.readings(journal.own):
-            fields = self._types.render(spec, {**self._scope, "steps": outputs})
+            fields = self._types.render(spec, {**self._variables, "steps": outputs})
             if runs and runs[-1].fields == fields:
                 runs[-1].records.extend(records)
             else:

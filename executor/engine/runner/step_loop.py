@@ -93,7 +93,7 @@ class StageRun:
         leased, unit = self._leased, self._unit
         if leased.task.progress is None:
             self._start()
-            if unit.when is not None and not render_condition(unit.when, self._redactor.scope):
+            if unit.when is not None and not render_condition(unit.when, self._redactor.variables):
                 return self._end(StageOutcome.SKIPPED, link)
         while True:
             step = unit.steps[leased.task.current.step]
@@ -134,7 +134,7 @@ class StageRun:
         if not isinstance(step, dict) or not self._types.effect(step).changes_tenant:
             leased.save()
             return
-        subjects = self._types.subjects(step, self._redactor.scope) or []
+        subjects = self._types.subjects(step, self._redactor.variables) or []
         forward = leased.task.phase is Phase.STAGES
         if forward and (later := self._later_plans.barring_write(leased.task, subjects)):
             raise StepError(changed_by(later), code=SUPERSEDED)

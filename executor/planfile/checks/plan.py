@@ -26,7 +26,7 @@ from executor.planfile.checks.tenant_url import TenantUrl
 from executor.planfile.checks.tenants import check_tenants, names_a_file, narrowed
 from executor.planfile.checks.waves import check_waves
 from executor.settings import Settings
-from executor.steps.context import PlanInfo, scope_for
+from executor.steps.context import PlanInfo, variables_for
 from executor.steps.effects import lasting_effects, undo_specs
 from executor.steps.types import StepTypes
 from executor.templates.find import reads_outputs, templates_in
@@ -89,18 +89,18 @@ def _check(
             source.warnings.append(f"`{key}` is never a template, so `firing` stays there as it is written")
 
     plan = PlanInfo("0" * 16, as_text(given.get("name")), as_text(given.get("version")))
-    scope = scope_for(plan, _vars_in(given), {}, {}, None, source.firing)
+    variables = variables_for(plan, _vars_in(given), {}, {}, None, source.firing)
     if fetched := isinstance(listed, dict) and not names_a_file(listed):
         listed = listed if source.id_field is None else {**snake_keys(listed), "id": source.id_field}
         written += json.dumps(listed, default=str)
-        listed = url.read(listed, scope, source)
+        listed = url.read(listed, variables, source)
     tenants = check_tenants(listed, source)
     columns = columns_of(tenants.values())
     if source.only and tenants:
         tenants = narrowed(tenants, source.only)
         if fetched:
             written += json.dumps(source.only)
-    templates = TemplateCheck(source, scope, columns)
+    templates = TemplateCheck(source, variables, columns)
     if isinstance(stages := given.get("stages"), list) and len(stages) <= limits.STAGES:
         StageCheck(types, settings, templates).check(given, stages, tenants)
 

@@ -47,7 +47,9 @@ def queues_of(
     if template is None:
         return {}
     report = templates.source.report
-    found = templates.values(_PATH, template, tenants, lambda scope: _queue_name(render(template, scope)))
+    found = templates.values(
+        _PATH, template, tenants, lambda variables: _queue_name(render(template, variables))
+    )
     if found is None:
         report(_PATH, "is chosen at submit, so it can use neither `steps` nor `secret`")
         return {}

@@ -123,13 +123,13 @@ class StageCheck:
         self, path: KeyPath, cls: type[BaseStep], spec: StepSpec, tenants: Mapping[int, Tenant]
     ) -> StepSpec:
         """Returns the fields as rendered for the first tenant. Those that need a worker are Deferred."""
-        fields, scope = dict(spec), self.templates.scope_of(next(iter(tenants.values()), {}))
+        fields, variables = dict(spec), self.templates.variables_of(next(iter(tenants.values()), {}))
         ready = []
         for key, value in spec.items():
             if (part := cls.parts.get(snake_case(key))) and isinstance(value, dict):
                 fields[key] = self._sample((*path, key), part, value, tenants)
                 continue
-            found = quoted_templates_in(value, (*path, key), cls.quoting_of(snake_case(key), spec, scope))
+            found = quoted_templates_in(value, (*path, key), cls.quoting_of(snake_case(key), spec, variables))
             if sound := [self.templates.check(at, text, tenants, quoting) for at, text, quoting in found]:
                 fields[key] = Deferred(value)
                 if all(sound) and tenants:
@@ -137,7 +137,7 @@ class StageCheck:
         with one_budget():
             for key in ready:
                 try:
-                    fields[key] = self.templates.timed(path, partial(cls.render_field, key, spec, scope))
+                    fields[key] = self.templates.timed(path, partial(cls.render_field, key, spec, variables))
                 except RenderError as error:
                     self._report((*path, key), str(error))
         return fields

@@ -21,7 +21,7 @@ from executor.templates.quoting import Quoting
 from executor.templates.render import (
     References,
     RenderError,
-    Scope,
+    Variables,
     references,
     render,
     render_condition,
@@ -47,15 +47,15 @@ class TemplateCheck:
 
     source: Source
     # The variables, except `tenant`. `steps` and `secret` have no values until a worker runs the step.
-    scope: Scope
+    variables: Variables
     columns: Mapping[str, Column]
     step_ids: set[str] = field(default_factory=set)
     _seconds_left: float = limits.EXPRESSION_SECONDS
     # For each template, the positions of the tenants for which it has rendered without a problem.
     _rendered: dict[tuple[str, Quoting], set[int]] = field(default_factory=dict)
 
-    def scope_of(self, tenant: Tenant) -> Scope:
-        return {**self.scope, "tenant": TenantFields(tenant, self.columns)}
+    def variables_of(self, tenant: Tenant) -> Variables:
+        return {**self.variables, "tenant": TenantFields(tenant, self.columns)}
 
     def check(self, path: KeyPath, template: str, tenants: Mapping[int, Tenant], quoting: Quoting) -> bool:
         """Reports the template's problems. Returns True if it renders for every tenant without a worker."""
@@ -75,7 +75,7 @@ class TemplateCheck:
         return len(values) == len(tenants) and not used.need_a_worker
 
     def values(
-        self, path: KeyPath, template: str, tenants: Mapping[int, Tenant], make: Callable[[Scope], T]
+        self, path: KeyPath, template: str, tenants: Mapping[int, Tenant], make: Callable[[Variables], T]
     ) -> dict[int, T] | None:
         """Returns what `make` gives for each tenant, leaving out those for which it fails.
 
@@ -112,7 +112,7 @@ class TemplateCheck:
         used: References,
         tenants: Mapping[int, Tenant],
         quoting: Quoting,
-        make: Callable[[Scope], Any],
+        make: Callable[[Variables], Any],
         *,
         keep: bool = False,
     ) -> dict[int, Any]:
@@ -121,7 +121,7 @@ class TemplateCheck:
         for alike in _group_alike(used, tenants):
             tenant = tenants[alike[0]]
             try:
-                value = self.timed(path, partial(make, self.scope_of(tenant)))
+                value = self.timed(path, partial(make, self.variables_of(tenant)))
                 values |= dict.fromkeys(alike, value if keep else None)
             except RenderError as error:
                 cause = _cause(error, used, tenant, quoting)
@@ -165,13 +165,13 @@ class TemplateCheck:
         return None if faults else used
 
     def _unknown_names(self, used: References) -> Iterator[str]:
-        names = {*self.scope, "tenant"}
+        names = {*self.variables, "tenant"}
         for name in sorted(used.fields.keys() - names):
             yield ONLY_SCHEDULED if name == "firing" else f"unknown name '{name}'; {nearest(name, names)}"
         for step in sorted(used.fields.get("steps", frozenset()) - self.step_ids):
             yield f"no earlier step has the id '{step}'; {nearest(step, self.step_ids)}"
         for name in sorted({"vars", "plan", "firing"} & names):
-            known: Collection[str] = self.scope[name]
+            known: Collection[str] = self.variables[name]
             for key in sorted(used.fields.get(name, frozenset()) - used.guarded - set(known)):
                 yield f"there is no {name}.{key}; {nearest(key, known)}"
 

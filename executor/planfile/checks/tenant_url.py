@@ -14,7 +14,7 @@ from executor.domain.values import snake_case
 from executor.planfile.checks.tenants import UNREAD
 from executor.templates.derivation import Watcher
 from executor.templates.quoting import Quoting
-from executor.templates.render import WATCHER, RenderError, Scope, render
+from executor.templates.render import WATCHER, RenderError, Variables, render
 
 
 @dataclass(frozen=True)
@@ -25,18 +25,18 @@ class TenantUrl:
     # Hides secrets in a text. Its second argument has more values to hide.
     redact: Callable[[str, Iterable[str]], str]
 
-    def read(self, written: dict[str, Any], scope: Scope, source: Source) -> object:
+    def read(self, written: dict[str, Any], variables: Variables, source: Source) -> object:
         """Returns the tenants, or reports the problem and returns UNREAD."""
         derived: set[str] = set()
         source.ids_chosen = True
-        scope = {name: scope[name] for name in ("plan", "vars", "firing") if name in scope} | {
+        variables = {name: variables[name] for name in ("plan", "vars", "firing") if name in variables} | {
             "secret": self.secret,
             WATCHER: Watcher(lambda derivation: derived.update(derivation.values)),
         }
         try:
             return self.fetch(
                 {
-                    key: render(value, scope, Quoting.URL if snake_case(key) == "url" else Quoting.NONE)
+                    key: render(value, variables, Quoting.URL if snake_case(key) == "url" else Quoting.NONE)
                     for key, value in plain_copy(written, ("tenants",), source, limits.SPEC_BYTES).items()
                 }
             )

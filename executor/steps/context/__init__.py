@@ -6,9 +6,9 @@ from typing import Any
 from executor.domain.spec import Tenant
 from executor.steps.context.leased_task import Journal, LeasedTask
 from executor.steps.context.redactor import Redactor
-from executor.steps.context.variables import PlanInfo, scope_for
+from executor.steps.context.variables import PlanInfo, variables_for
 
-__all__ = ["Journal", "LeasedTask", "PlanInfo", "RestoreContext", "RunContext", "scope_for"]
+__all__ = ["Journal", "LeasedTask", "PlanInfo", "RestoreContext", "RunContext", "variables_for"]
 
 
 @dataclass(frozen=True)

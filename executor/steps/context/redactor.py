@@ -9,12 +9,12 @@ from typing import Any
 from executor.domain.spec import PlanDefinition, StepSpec
 from executor.steps.context.leased_task import LeasedTask
 from executor.steps.context.outputs import Outputs
-from executor.steps.context.variables import PlanInfo, scope_for
+from executor.steps.context.variables import PlanInfo, variables_for
 from executor.telemetry.log_secrets import hiding
 from executor.templates.derivation import Derivation, Watcher, leaves
 from executor.templates.echoes import SHORTEST
 from executor.templates.find import reads_outputs, templates_in
-from executor.templates.render import WATCHER, RenderError, Scope, references, render
+from executor.templates.render import WATCHER, RenderError, Variables, references, render
 from executor.templates.secrets import Derived, Named, Secrets, writes_secret
 
 
@@ -33,8 +33,8 @@ class SecretUse:
 class Redactor:
     """Keeps secrets out of what one Task stores and shows.
 
-    It also supplies the variables of the Task's templates, as `scope`, and so learns which values they derive
-    from secrets.
+    It also supplies the `variables` of the Task's templates, and so learns which values they derive from
+    secrets.
     """
 
     def __init__(
@@ -49,7 +49,7 @@ class Redactor:
         # The outputs that `_find_hidden` last rendered the templates with.
         self._searched_outputs: object = None
         self.outputs = Outputs(leased, definition, self.seal, self.unseal)
-        scope = scope_for(
+        variables = variables_for(
             plan,
             definition.vars,
             leased.task.tenant,
@@ -58,9 +58,9 @@ class Redactor:
             definition.firing,
             definition.columns,
         )
-        self.scope = self._unwatched = scope
+        self.variables = self._unwatched = variables
         if self._has_secrets:
-            self.scope = {**scope, WATCHER: Watcher(self._note_and_store, self._secrets_in)}
+            self.variables = {**variables, WATCHER: Watcher(self._note_and_store, self._secrets_in)}
 
     def seal(self, data: Any) -> Any:
         """Takes the secrets out of data that is to be stored."""
@@ -82,12 +82,12 @@ class Redactor:
         text = self._secrets.redact(text, self._hidden()).encode(errors="replace").decode()
         return text[:length] + "…" * (len(text) > length)
 
-    def writes_secret(self, spec: StepSpec, render_step: Callable[[StepSpec, Scope], StepSpec]) -> bool:
+    def writes_secret(self, spec: StepSpec, render_step: Callable[[StepSpec, Variables], StepSpec]) -> bool:
         """Tells whether the step writes a secret, or passes on an output in which a target has echoed one."""
         if not self._has_secrets:
             return False
         return writes_secret(spec, self._definition, self.outputs.marked) or (
-            reads_outputs(spec) and self._secrets_in(render_step(spec, self.scope)) is not None
+            reads_outputs(spec) and self._secrets_in(render_step(spec, self.variables)) is not None
         )
 
     def guarding_log(self) -> AbstractContextManager[None]:
@@ -127,22 +127,22 @@ class Redactor:
         outputs = self.outputs.all
         if not self._has_secrets or outputs is self._searched_outputs:
             return
-        scope = {**self._unwatched, "steps": outputs}
-        watched = {**scope, WATCHER: Watcher(self._note, self._secrets_in)}
+        variables = {**self._unwatched, "steps": outputs}
+        watched = {**variables, WATCHER: Watcher(self._note, self._secrets_in)}
         specs = [self._definition.all_steps, [stage.when for stage in self._definition.stages]]
         for template in dict.fromkeys(template for _, template in templates_in(specs, ())):
             if references(template).need_a_worker:
                 with suppress(RenderError):
                     render(template, watched)
-        self._sensitive = self._worth_hiding([self.outputs.sensitive, *self._sensitive_fields(scope)])
+        self._sensitive = self._worth_hiding([self.outputs.sensitive, *self._sensitive_fields(variables)])
         self._searched_outputs = outputs
 
-    def _sensitive_fields(self, scope: Scope) -> Iterator[Any]:
+    def _sensitive_fields(self, variables: Variables) -> Iterator[Any]:
         for value in self._sensitive_as_written:
             # Each template is also rendered alone, because another in the same field may have no value yet.
             for part in [value, *(template for _, template in templates_in(value, ()))]:
                 with suppress(RenderError):
-                    yield render(part, scope)
+                    yield render(part, variables)
 
     def _worth_hiding(self, data: Any) -> set[str]:
         """Returns the texts in `data`, except very short ones, the tenant's id and the plan's own fields."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from executor.domain.cells import Column
 from executor.domain.spec import Tenant
-from executor.templates.render import Scope
+from executor.templates.render import Variables
 from executor.templates.sandbox import TenantFields
 
 
@@ -17,7 +17,7 @@ class PlanInfo:
     version: str
 
 
-def scope_for(
+def variables_for(
     plan: PlanInfo,
     vars: Mapping[str, Any],
     tenant: Tenant,
@@ -25,7 +25,7 @@ def scope_for(
     secret: Callable[[str], str] | None,
     firing: Mapping[str, Any] | None = None,
     columns: Mapping[str, Column] | None = None,
-) -> Scope:
+) -> Variables:
     return {
         **({"firing": firing} if firing else {}),
         "tenant": TenantFields(tenant, columns),
