@@ -19,7 +19,8 @@ def lose(redis_server, monkeypatch):
 
         def losing(self, name, /, **input):
             with Redis.from_url(redis_server.url) as redis:
-                if before and name in (script, "accept_plan"):
+                if before and name in (script, "ledger/plan/accept"):
+                    lost.append(script)
                     redis.flushdb()
                     for key in list(before):
                         redis.restore(key, 0, before.pop(key))
@@ -29,12 +30,14 @@ def lose(redis_server, monkeypatch):
 
         monkeypatch.setattr(Connection, "run", losing)
 
-    return arrange
+    lost = []
+    yield arrange
+    assert lost
 
 
 @pytest.mark.parametrize("chunk", [1, 2])
 def test_a_plan_that_has_lost_a_chunk_of_its_tasks_is_not_accepted(bench, lose, chunk):
-    lose("add_tasks", chunk)
+    lose("ledger/plan/add_tasks", chunk)
 
     with pytest.raises(Refused, match="lost a part"):
         bench.submit(plan(tenants=300))
@@ -44,7 +47,7 @@ def test_a_plan_that_has_lost_a_chunk_of_its_tasks_is_not_accepted(bench, lose, 
 
 def test_a_cancel_goes_back_for_a_chunk_that_was_lost(bench, lose):
     plan_id = bench.submit(plan(tenants=150), hold=True)
-    lose("amend", 2)
+    lose("ledger/plan/amend", 2)
 
     bench.client.cancel(plan_id)
     advance(bench.engine, plan_id, 60)

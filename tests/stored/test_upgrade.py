@@ -38,7 +38,7 @@ def test_an_upgrade_that_is_cut_off_is_finished_by_the_next_process(redis, clien
     run, fates = Connection.run, iter([None] * 4)
 
     def dying(self, name, /, **input):
-        if name == "upgrade_tasks" and next(fates, Killed):
+        if name == "ledger/upkeep/upgrade_tasks" and next(fates, Killed):
             raise Killed
         return run(self, name, **input)
 
