@@ -1,4 +1,4 @@
-"""A plan as people see it, once or live."""
+"""Prints a plan's status, once or live."""
 
 import shlex
 import time
@@ -34,7 +34,7 @@ def report(plan: PlanView, as_json: bool) -> None:
 
 @contextmanager
 def live() -> Iterator[Watcher]:
-    """Progress on standard error: redrawn on a terminal, else a line now and then, for a log."""
+    """Shows progress on standard error. A terminal is redrawn, and a log gets a line now and then."""
     if stderr.is_terminal and not stderr.is_dumb_terminal:
         with Live(console=stderr, transient=True, auto_refresh=False, redirect_stdout=False) as screen:
             yield lambda plan: screen.update(Group(*_lines(plan)), refresh=True)
@@ -57,7 +57,7 @@ def summary(plan: PlanView | WaveView) -> str:
 
 
 def chosen_summary(plan: PlanView) -> str:
-    """Of the whole plan, if no Tasks were chosen."""
+    """Sums up the chosen Tasks, or the whole plan if none were chosen."""
     if plan.chosen is None:
         return summary(plan)
     return in_words(split_counts(plan.chosen, plan.chosen_skipped), plan.chosen_not_undone)
@@ -65,7 +65,7 @@ def chosen_summary(plan: PlanView) -> str:
 
 def in_words(counts: Iterable[ShownCount], not_undone: int = 0) -> str:
     remains = f"; {not_undone:,} with effects not undone" * bool(not_undone)
-    return ", ".join(f"{it.number:,} {it.words}" for it in counts) + remains
+    return ", ".join(f"{count.number:,} {count.words}" for count in counts) + remains
 
 
 def _lines(plan: PlanView) -> Iterator[Text]:
@@ -110,7 +110,7 @@ def _wave_lines(waves: list[WaveView]) -> Iterator[Text]:
 
 
 def _ended(plan: PlanView) -> int:
-    """In a rollback, a Task that is done with its stages still has its undo before it."""
+    """Counts the Tasks that are done. In a rollback, that leaves out those still to be undone."""
     ahead = (TaskStatus.COMPLETED, TaskStatus.FAILED) if plan.status is PlanStatus.ROLLING_BACK else ()
     return count_ended(plan.counts) - sum(plan.counts.get(status, 0) for status in ahead)
 
@@ -163,5 +163,6 @@ def _next_command(plan: PlanView) -> str:
         return f"executor status {plan.id} --watch"
     if sum(number for status, number in plan.counts.items() if status.failed) > plan.dropped:
         return f"executor dlq list --plan {plan.id}"
-    status = next((it for it in (TaskStatus.ROLLED_BACK, TaskStatus.CANCELLED) if it in plan.counts), None)
+    worth_listing = (TaskStatus.ROLLED_BACK, TaskStatus.CANCELLED)
+    status = next((status for status in worth_listing if status in plan.counts), None)
     return f"executor tasks {plan.id}" + (f" --status {status}" if status else "")

@@ -1,4 +1,4 @@
-"""Commands that only look."""
+"""The commands that show plans, Tasks, events and the fleet's health. They change nothing."""
 
 from typing import Annotated
 
@@ -43,11 +43,11 @@ def plans(
 def status(
     plan: options.Plan,
     watch: Annotated[
-        bool, typer.Option("--watch", help="Show it live until it ends. Ctrl-C detaches.")
+        bool, typer.Option("--watch", help="Show the plan live until it ends. Ctrl-C detaches.")
     ] = False,
     json: options.Json = False,
 ) -> None:
-    """Show a plan's progress, its failures by cause, and what the rest wait for."""
+    """Show a plan's progress, its failures by cause, and what its Tasks wait for."""
     with Client() as client:
         if watch:
             follow_plan(lambda show: client.wait(plan, watch=show), json)
@@ -85,9 +85,11 @@ def tenant(id: Annotated[str, typer.Argument(help="The tenant's id.")], json: op
 
 
 def events(
-    plan: Annotated[str | None, typer.Argument(help="A plan. Without one, the recent events of all.")] = None,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the plan ends.")] = False,
-    schedule: Annotated[str | None, typer.Option(help="The recent events of this schedule.")] = None,
+    plan: Annotated[str | None, typer.Argument(help="A plan. Omit it for all recent events.")] = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Keep printing until the plan ends.")
+    ] = False,
+    schedule: Annotated[str | None, typer.Option(help="Print this schedule's recent events.")] = None,
     json: options.Json = False,
 ) -> None:
     """Print events, the oldest first."""
@@ -113,7 +115,8 @@ def doctor(json: options.Json = False) -> None:
     if json:
         print_json(findings)
     else:
-        print_table(("CHECK", "STATUS", "DETAIL"), ((it.check, it.status, it.message) for it in findings))
+        rows = ((finding.check, finding.status, finding.message) for finding in findings)
+        print_table(("CHECK", "STATUS", "DETAIL"), rows)
     if any(finding.status is Level.FAULT for finding in findings):
         raise typer.Exit(Exit.FAILED)
 

@@ -1,4 +1,4 @@
-"""Sends to the workers whatever may run now."""
+"""Sends the Tasks that may run now to the workers. The rules are in ledger/lua/admission/rules/."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -12,9 +12,10 @@ from executor.ledger.claims import Lease
 
 
 def admit(engine: Engine, *, as_worker: bool = False) -> float | None:
-    """Returns the seconds until there may be more. If the send fails, recovery finds the messages lost.
+    """Admits Tasks, and returns the seconds until there may be more to admit.
 
-    A worker fails the Tasks whose messages Redis rejects. Others leave that to it: it may have more rights.
+    If the send fails, recovery finds that the messages are lost. Only a worker fails the Tasks whose messages
+    Redis rejects, because another process may just have fewer rights.
     """
     admission = engine.backlog.admit()
     if admission.tasks:
@@ -30,7 +31,7 @@ def admit(engine: Engine, *, as_worker: bool = False) -> float | None:
 
 
 def _send_each_or_fail(engine: Engine, chains: Sequence[tuple[Admitted, PlanDefinition | None]]) -> None:
-    """One queue must not stop the others. A message that goes out twice fails its second claim."""
+    """Sends one by one, so that one queue stops no other. A repeated message fails its second claim."""
     for task, definition in chains:
         try:
             engine.broker.send([(task, definition)])
@@ -39,7 +40,7 @@ def _send_each_or_fail(engine: Engine, chains: Sequence[tuple[Admitted, PlanDefi
 
 
 def _definition_if_readable(engine: Engine, plan_id: str) -> PlanDefinition | None:
-    """A plan of a newer format must hold up no other. Its worker can read it, or says that it cannot."""
+    """Returns None for a plan of a newer format, so that it delays no other. Its worker reports it."""
     try:
         return engine.plans.definition(plan_id)
     except Rejected:

@@ -24,19 +24,19 @@ from executor.status.wording import plan_blocker
 _POLL_SECONDS = 0.1
 
 Watcher = Callable[[PlanView], None]
-# Starts a worker if the plan needs one and this process may. True while that worker is starting.
+# Starts a worker if the plan needs one and this process may. Returns True while that worker is starting.
 ProvideWorker = Callable[[PlanRecord], bool]
 
 
 class WaitTimeout(ExecutorError, TimeoutError):
-    """The time passed first. The plan goes on; `plan` is how it stood."""
+    """The wait timed out, and the plan goes on. `plan` is its last status."""
 
     def __init__(self, plan: PlanView) -> None:
         super().__init__(f"Plan {plan.id} did not end in time. It is {plan.status}.")
         self.plan = plan
 
     def __reduce__(self) -> tuple[object, ...]:
-        """A process pool pickles it, and would otherwise pass the message in place of the plan."""
+        """A process pool pickles exceptions, and would otherwise pass the message in place of the plan."""
         return type(self), (self.plan,)
 
 
@@ -46,14 +46,14 @@ class Waiting:
     watch: Watcher | None = None
     # If a person is needed, wait for the running stages to end too.
     until_quiet: bool = False
-    # Help to pass a cancel or rollback on to the Tasks. For a cancel, that may spare a worker.
+    # Whether this process passes a stop request on to the Tasks. A cancel may then need no worker.
     helps: bool = False
     # For how many seconds Redis may be out of reach.
     retry_seconds: float = RESTART_SECONDS
 
 
 def wait(engine: Engine, selection: Selection, waiting: Waiting, provide_worker: ProvideWorker) -> PlanView:
-    """Until the Tasks end or need a person."""
+    """Waits until the selected Tasks end or need a person."""
     last_seen = time.monotonic()
     deadline = last_seen + (math.inf if waiting.timeout is None else waiting.timeout)
     while True:
@@ -69,8 +69,8 @@ def wait(engine: Engine, selection: Selection, waiting: Waiting, provide_worker:
             time.sleep(_POLL_SECONDS)
             continue
         last_seen = time.monotonic()
-        if plan.chosen is not None and _at_rest(record, plan.chosen) and not record.confirming:
-            # The plan may end with them, and its worker may be about to stop.
+        if plan.chosen is not None and _have_ended(record, plan.chosen) and not record.confirming:
+            # The plan may end with these Tasks. It is advanced here, because its worker may be about to stop.
             follow_up(engine, plan.id)
             record = engine.plans.get(plan.id)
             plan = describe_selection(engine, record, selection)
@@ -96,15 +96,15 @@ def wait(engine: Engine, selection: Selection, waiting: Waiting, provide_worker:
 
 
 def _needs_no_worker(engine: Engine, record: PlanRecord) -> bool:
-    """A cancel or rollback has Tasks still to reach, or has reached them all and has only to end the plan."""
+    """Tells whether a stop request has Tasks still to reach, or has only to end the plan."""
     plan = record.plan
     return next_chunk(engine, record) is not None or bool(
         plan.directive and not (record.tally.unended(plan.all_waves) or record.confirming)
     )
 
 
-def _at_rest(record: PlanRecord, chosen: Counts) -> bool:
-    """They have all ended, and the plan's rollback is not still on its way to them."""
+def _have_ended(record: PlanRecord, chosen: Counts) -> bool:
+    """Tells whether the chosen Tasks have all ended, with no rollback still on its way to them."""
     awaited = record.plan.rolled_back and unfinished_scan(record) is not None
     return not record.batch and all(
         status is TaskStatus.ROLLED_BACK if awaited else status.ended for status in chosen
@@ -112,7 +112,7 @@ def _at_rest(record: PlanRecord, chosen: Counts) -> bool:
 
 
 def describe_selection(engine: Engine, record: PlanRecord, selection: Selection) -> PlanView:
-    """The plan, with `chosen` and `needs_person` telling of the chosen Tasks alone."""
+    """Describes the plan. `chosen` and `needs_person` are about the selected Tasks alone."""
     plan = describe_plan(engine, record)
     if selection.whole:
         return plan
@@ -121,13 +121,11 @@ def describe_selection(engine: Engine, record: PlanRecord, selection: Selection)
         chosen, held = shown_counts(record, waves), tally.held(waves)
         skipped, not_undone = tally.skipped(waves), tally.not_undone(waves)
     else:
-        tasks = [it.task for it in engine.tasks.read(selection.task_ids)]
-        chosen = dict(Counter(shown_status(record.plan, it.status, it.wave, it.held) for it in tasks))
+        tasks = [stored.task for stored in engine.tasks.read(selection.task_ids)]
+        chosen = dict(Counter(shown_status(record.plan, task.status, task.wave, task.held) for task in tasks))
         held = sum(task.held for task in tasks)
-        skipped, not_undone = (
-            sum(task.skipped for task in tasks),
-            sum(bool(task.not_undone) for task in tasks),
-        )
+        skipped = sum(task.skipped for task in tasks)
+        not_undone = sum(bool(task.not_undone) for task in tasks)
     unended = len(selection.positions) - count_ended(chosen)
     # A rollback goes on in a plan that is paused.
     with_the_plan = is_stuck(engine, record) if TaskStatus.ROLLING_BACK in chosen else plan.needs_person

@@ -1,4 +1,4 @@
-"""What goes from the ledger to the broker's queues."""
+"""The types that admission hands to the broker."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ Message = Mapping[str, object]
 
 @dataclass(frozen=True)
 class StageMessage:
-    """A message's content: this Task may run this stage. Each new chain of a Task has a new ticket."""
+    """Tells a worker to run one stage of a Task. Each new chain of the Task has a higher dispatch epoch."""
 
     task_id: str
     stage: int
@@ -25,12 +25,12 @@ class StageMessage:
 
 @dataclass(frozen=True)
 class Admitted:
-    """A Task that is to be sent, with its first order."""
+    """A Task that is to be sent, with the first message of its chain."""
 
     stage_message: StageMessage
     tenant: str
     phase: Phase
-    # What the plan's `queue` gave for the tenant.
+    # The queue name that the plan's `queue` gave for the tenant.
     queue: str
 
 
@@ -44,8 +44,9 @@ class Admission:
 @dataclass(frozen=True)
 class QueueRecord:
     name: str
-    # Each one's concurrency.
+    # Each worker's concurrency, by its name.
     workers: Mapping[str, int]
     unclaimed: int
     running: int
+    # How long the oldest unclaimed message has waited.
     oldest: Millis

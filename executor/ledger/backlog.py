@@ -1,4 +1,4 @@
-"""What waits in the ledger, over all plans, and the workers that take it."""
+"""Admits and recovers the Tasks of all plans, and registers the workers that take them."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -10,7 +10,7 @@ from executor.ledger.codec import FORMAT
 from executor.ledger.connection import Connection, chunks, millis
 from executor.ledger.fields import paired
 
-# How long a worker counts as running after its last word.
+# How long a worker counts as running after it last registered.
 _WORKER_SECONDS = 5
 
 
@@ -20,7 +20,7 @@ class Backlog:
         self._stages, self._rollback = stages_queue(self._namespace), rollback_queue(self._namespace)
 
     def admit(self) -> Admission:
-        """Wake what is due, hand out slots and locks, and mark as sent what the queue has room for."""
+        """Wakes the due Tasks, hands out slots and locks, and returns those that the queues have room for."""
         next_in, sent = self._connection.run("ledger/admission/admit")
         tasks = [
             Admitted(StageMessage(*stage_message), tenant, Phase(phase), queue)
@@ -29,27 +29,27 @@ class Backlog:
         return Admission(tasks, None if next_in < 0 else next_in / 1000)
 
     def recover(self) -> list[StageMessage]:
-        """Take back lost messages and passed leases. Returns the orders that lost their worker."""
+        """Requeues the Tasks with lost messages or expired leases. Returns the stages that lost a worker."""
         orphans = self._connection.run(
             "ledger/upkeep/recover", stages_queue=self._stages, rollback_queue=self._rollback
         )
         return [StageMessage(*orphan) for orphan in orphans]
 
     def heartbeat(self) -> list[str]:
-        """Renew the locks that are due, and return their Tasks' ids."""
+        """Renews the tenant locks that are due, and returns their Tasks' ids."""
         return list(self._connection.run("ledger/upkeep/heartbeat"))
 
     def due_plans(self) -> list[str]:
-        """Plans that may be able to open a wave, pass on a directive, or end."""
+        """Returns the dirty plans, which may be able to open a wave, pass on a stop request, or end."""
         with self._connection.redis() as client:
             return list(client.zrangebyscore(self._key("due"), "-inf", self._connection.now(), 0, 100))
 
     def sweep(self, plan_id: str | None = None) -> bool:
-        """Delete a chunk of what is past its retention. False if there was nothing."""
+        """Deletes a chunk of what is past its retention. Returns False if there was nothing to delete."""
         return bool(self._connection.run("ledger/upkeep/sweep", id=plan_id))
 
     def register(self, worker: str, queues: Collection[str], concurrency: int) -> None:
-        """With a concurrency of 0, the worker leaves."""
+        """Records that a worker takes these queues. A concurrency of 0 removes the worker."""
         ttl = millis(_WORKER_SECONDS) if concurrency else 0
         for queue in list(queues):
             if (queue_name := queue_name_of(self._namespace, queue)) is not None:
@@ -65,21 +65,17 @@ class Backlog:
                 )
 
     def workers(self, *, undo: bool = False) -> list[str]:
-        """Those that take the usual queue of stages; with `undo`, that of rollbacks."""
+        """Returns the workers that take the stages queue, or with `undo` the rollback queue."""
         listed = self._key("undo:workers" if undo else "workers")
         with self._connection.redis() as client:
             return list(client.zrangebyscore(listed, f"({self._connection.now()}", "+inf"))
 
     def queues(self) -> list[QueueRecord]:
-        """The two usual queues, and each other that has a worker or a message."""
+        """Returns the stages queue, the rollback queue, and any other that has a worker or a message."""
         with self._connection.redis() as client:
             queue_names = sorted(client.smembers(self._key("queues")))
         running, found = self._running(), []
-        for queue_name, undo in [
-            ("", False),
-            ("", True),
-            *((queue_name, False) for queue_name in queue_names),
-        ]:
+        for queue_name, undo in [("", False), ("", True), *((name, False) for name in queue_names)]:
             name = queue_for(self._namespace, queue_name, undo=undo)
             sent, age, workers = self._connection.run(
                 "ledger/upkeep/read_queue", queue_name=queue_name, undo=undo
@@ -88,6 +84,7 @@ class Backlog:
         return found
 
     def of_other_formats(self, workers: Collection[str]) -> list[str]:
+        """Returns those of the workers whose release stores another format than this one does."""
         with self._connection.redis() as client:
             peers = client.zrange(self._key("workers", f"format-{FORMAT}"), 0, -1)
         return sorted(set(workers).difference(peers))
@@ -104,7 +101,6 @@ class Backlog:
                     for task_id in task_ids:
                         pipe.hmget(self._key("task", task_id), "queue", "phase")
                     for queue_name, phase in pipe.execute():
-                        running[
-                            queue_for(self._namespace, queue_name or "", undo=phase == Phase.ROLLBACK)
-                        ] += 1
+                        queue = queue_for(self._namespace, queue_name or "", undo=phase == Phase.ROLLBACK)
+                        running[queue] += 1
         return running

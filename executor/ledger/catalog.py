@@ -1,4 +1,4 @@
-"""What the workers have that a submitter may lack: step types, services and connections."""
+"""Stores the workers' capabilities: the step types, services and connections that a submitter may lack."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,23 +11,23 @@ Capabilities = Mapping[str, Mapping[str, dict[str, Any]]]
 
 
 class Catalog:
-    """It outlasts the workers, so that a plan can be submitted while they are down."""
+    """The catalog outlasts the workers, so that a plan can be submitted while they are down."""
 
     def __init__(self, connection: Connection, seconds: float) -> None:
         self._connection, self._key, self._seconds = connection, connection.key("catalog"), seconds
 
     def register_capabilities(self, capabilities: Capabilities, *, replace: bool) -> None:
-        """A worker replaces only as it starts, so that the newest one's word stands."""
+        """Stores capabilities. Only a starting worker passes `replace`, so the newest worker's are kept."""
         entries = {
-            f"{kind}:{name}": DATA.encode(it)
+            f"{kind}:{name}": DATA.encode(capability)
             for kind in capabilities
-            for name, it in capabilities[kind].items()
+            for name, capability in capabilities[kind].items()
         }
         if not entries:
             return
         with self._connection.redis() as client, client.pipeline() as pipe:
-            for field, capability in entries.items():
-                (pipe.hset if replace else pipe.hsetnx)(self._key, field, capability)
+            for field, text in entries.items():
+                (pipe.hset if replace else pipe.hsetnx)(self._key, field, text)
             pipe.expire(self._key, round(self._seconds)).execute()
 
     def read(self) -> Capabilities:

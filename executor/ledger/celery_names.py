@@ -27,19 +27,19 @@ def control_queue(namespace: str) -> str:
 
 
 def wakeup_queue(namespace: str) -> str:
-    """What workers consume in place of the control queue."""
+    """Returns the queue that wakes a worker for a request. Workers never consume the control queue."""
     return f"{namespace}:requests:wakeups"
 
 
 def queue_for(namespace: str, queue_name: str, *, undo: bool) -> str:
-    """`route` is what a plan's `queue` gave for a tenant."""
+    """Returns the Celery queue for a queue name, which is what a plan's `queue` gave for a tenant."""
     if queue_name:
         return f"{stages_queue(namespace)}.{queue_name}"
     return rollback_queue(namespace) if undo else stages_queue(namespace)
 
 
 def queue_name_of(namespace: str, queue: str) -> str | None:
-    """None for a queue that no stage is sent to."""
+    """Returns the queue name of a Celery queue, or None if no stage is sent to that queue."""
     if queue in (stages_queue(namespace), rollback_queue(namespace)):
         return ""
     found = re.fullmatch(rf"{re.escape(stages_queue(namespace))}\.([A-Za-z0-9_.-]+)", queue)
@@ -57,7 +57,7 @@ def all_queues(namespace: str) -> list[str]:
 
 
 def celery_id(stage_message: StageMessage) -> str:
-    """New for each attempt, and it begins with the Task's id, which begins with the plan's."""
+    """Returns an id that is new for each attempt. It begins with the plan's id, which helps in Flower."""
     return f"{stage_message.task_id}-{stage_message.stage}-{stage_message.epoch}"
 
 

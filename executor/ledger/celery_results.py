@@ -1,4 +1,4 @@
-"""Celery results that the ledger's scripts write, so that no change is without its result."""
+"""Encodes Celery results. The ledger's scripts store them, so a change and its result are one write."""
 
 from datetime import datetime
 

@@ -1,4 +1,4 @@
-"""How things are stored: JSON, as `{"format": 2, "value": ...}`. Older formats are migrated."""
+"""Encodes stored values as JSON, such as `{"format": 2, "value": ...}`, and migrates older formats."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -31,7 +31,7 @@ class Stored(Generic[T]):
 
 
 class Codec(Generic[T]):
-    """`migrations` has one for each format, by its number, after which this type changed its shape."""
+    """Encodes one type. `migrations[n]` takes it from format n to the next, if its shape changed there."""
 
     def __init__(
         self,
@@ -44,19 +44,19 @@ class Codec(Generic[T]):
 
     @cached_property
     def _adapter(self) -> TypeAdapter[Stored[T]]:
-        """Built at first use: a command needs few of them."""
+        """The adapter is built at its first use, because a command needs few of the codecs."""
         return TypeAdapter(self._stored)
 
     def encode(self, value: T) -> str:
         return self._adapter.dump_json(Stored(FORMAT, value), exclude_none=not self._nulls).decode()
 
     def decode(self, text: str) -> T:
-        """Raises NewerFormat also for a field that is unknown here, which the next write would drop."""
+        """Raises NewerFormat for a newer format, and for an unknown field, which a write would drop."""
         try:
             return self._adapter.validate_json(self._migrated(text), extra="forbid").value
         except ValidationError as invalid:
             errors = invalid.errors()
-            if all(it["type"] in ("extra_forbidden", "unexpected_keyword_argument") for it in errors):
+            if all(error["type"] in ("extra_forbidden", "unexpected_keyword_argument") for error in errors):
                 raise NewerFormat(
                     f"This data has the field `{errors[0]['loc'][-1]}`, which this release of Executor "
                     "does not know. Upgrade Executor."
@@ -79,7 +79,7 @@ class Codec(Generic[T]):
 
 
 def repairable(codec: Codec[T], text: str, plan_id: str, task_id: str = "") -> T:
-    """Decodes a state that its events can bring back."""
+    """Decodes a state. If that is damaged, the error says how to repair it from its events."""
     try:
         return codec.decode(text)
     except (ValueError, LookupError, TypeError):

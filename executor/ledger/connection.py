@@ -19,13 +19,13 @@ from executor.ledger.scripts import Scripts
 from executor.net.redis_url import connect, without_password
 from executor.settings import Settings
 
-# A place in an index: a score, and an id.
+# A score and an id in a sorted set. A listing can go on from one.
 IndexEntry = tuple[float, str]
 
 
 T = TypeVar("T")
 
-# How long a message may take from the ledger to a claim before an empty queue proves it lost.
+# A message counts as lost if its queue is empty, and nobody has claimed it this long after it was sent.
 _IN_TRANSIT_SECONDS = 5
 _PAGE = 200
 _CHUNK_BYTES = 256 * limits.KIB
@@ -36,7 +36,7 @@ def millis(seconds: float) -> int:
 
 
 def time_of(entry_id: str) -> Millis:
-    """A stream entry's id begins with the time at which Redis wrote it."""
+    """Returns the time at which Redis wrote a stream entry. The entry's id begins with it."""
     return int(entry_id.partition("-")[0])
 
 
@@ -47,7 +47,7 @@ def chunks(items: Iterable[T], size: int = 200) -> Iterator[list[T]]:
 
 
 def chunks_by_size(items: Iterable[T], most: int, size_of: Callable[[T], int]) -> Iterator[list[T]]:
-    """Large items make shorter chunks, so that no script holds Redis for long."""
+    """Yields chunks of up to `most` items. Large items make shorter chunks, so that scripts stay brief."""
     chunk, size = [], 0
     for item in items:
         chunk.append(item)
@@ -80,7 +80,7 @@ class Connection:
         self._client = connect(url, decode_responses=True)
         self.database = int(self._client.get_connection_kwargs().get("db", 0))
         self._scripts = Scripts(self._client.connection_pool)
-        # A lock must not expire under a lease that still holds.
+        # A lock must not expire while its Task's lease is valid.
         lock_ttl = max(settings.lock_ttl, settings.lease_seconds)
         self._config = to_json(
             {
@@ -97,12 +97,12 @@ class Connection:
         )
 
     def key(self, *parts: str) -> str:
-        """Text from users only ever comes last, so it cannot name another kind of key."""
+        """Returns a key. Text from users must be the last part, so that it cannot name another kind."""
         return ":".join((self.namespace, *parts))
 
     @contextmanager
     def redis(self) -> Iterator[Any]:
-        """The client, with its errors put in Executor's terms."""
+        """Yields the client, and translates its errors into Executor's."""
         self._get_ready()
         try:
             yield self._client
@@ -110,7 +110,7 @@ class Connection:
             raise self._translate(error) from error
 
     def run(self, name: str, /, *raw: Any, **input: Any) -> Any:
-        """The script finds `raw` from ARGV[3] on."""
+        """Runs a script. It reads the keywords as `input`, and `raw` from ARGV[3] on."""
         self._get_ready()
         # Lua has no nil in a table, so what is None is left out.
         given = to_json({key: value for key, value in input.items() if value is not None})
@@ -122,20 +122,20 @@ class Connection:
     def walk(
         self, zset: str, after: IndexEntry | None = None, *, descending: bool = True
     ) -> Iterator[IndexEntry]:
-        """By score and not by rank, so that members which come or go meanwhile shift no other."""
+        """Yields a sorted set's entries. It pages by score, so a change meanwhile shifts no other entry."""
         first, last, follows = ("+inf", "-inf", lt) if descending else ("-inf", "+inf", gt)
         size = _PAGE
         while True:
             with self.redis() as client:
                 read = client.zrevrangebyscore if descending else client.zrangebyscore
                 page = read(zset, after[0] if after else first, last, 0, size, True)
-            yield from (
-                marks := [(score, id) for id, score in page if not after or follows((score, id), after)]
-            )
+            entries = [(score, id) for id, score in page if not after or follows((score, id), after)]
+            yield from entries
             if len(page) < size:
                 return
-            # More than a page may have one score.
-            after, size = marks[-1] if marks else after, size * 2 if len(marks) < size // 2 else _PAGE
+            after = entries[-1] if entries else after
+            # More entries than fit on a page may have one score. Then only a larger page gets past them.
+            size = size * 2 if len(entries) < size // 2 else _PAGE
 
     def now(self) -> Millis:
         with self.redis() as client:

@@ -1,4 +1,4 @@
-"""Tells the errors of Redis that pass by themselves from those that need a person."""
+"""Translates Redis's errors. Some pass by themselves and are retried, and others need a person."""
 
 import re
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ def translate(error: redis.RedisError, address: str, script: str | None = None) 
         return Overloaded(f"{server} is out of memory. Try again once it has room.")
     if code == "MISCONF":
         return Unreachable(
-            f"{server} cannot write to its disk, which may be full, and so takes no change (MISCONF)."
+            f"{server} cannot write to its disk, which may be full, and so refuses writes (MISCONF)."
         )
     match error:
         case UnknownPrimary():
@@ -46,7 +46,7 @@ def translate(error: redis.RedisError, address: str, script: str | None = None) 
 
 @contextmanager
 def as_step_errors() -> Iterator[None]:
-    """For a step's use of the ledger's Redis. Only what passes by itself is retried."""
+    """Turns the ledger's errors into a step's. Only those that pass by themselves are transient."""
     try:
         yield
     except Rejected as error:
@@ -56,13 +56,14 @@ def as_step_errors() -> Iterator[None]:
 
 
 def _rejected(error: redis.ResponseError, script: str | None) -> Rejected:
-    """Without the server's address: the message becomes a Task's failure, which the HTTP API shows."""
+    """The message omits the server's address, because it may become a failure that the HTTP API shows."""
     cause = _SCRIPT_DIGEST.sub("", str(error)).rstrip(". ")
     if script:
         cause = script_named(script).with_sources(cause)
     if isinstance(error, NoPermissionError) or _DENIED_IN_SCRIPT.search(cause):
         cause = (
-            f"NOPERM {cause}. A user needs the keys NAMESPACE:*, NAMESPACE.*, celery-task-meta-* and "
-            "_kombu.*, and QUEUE* for each queue that a celery_task step or a schedule sends to"
+            f"NOPERM {cause}. A user needs the keys NAMESPACE:*, NAMESPACE.*, celery-task-meta-*, "
+            "_kombu.*, *.pidbox* and celeryev.*. It also needs QUEUE* for each queue that a celery_task "
+            "step or a schedule sends to"
         )
     return Rejected(f"Redis rejected {f'the script {script}' if script else 'a command'}: {cause}.")

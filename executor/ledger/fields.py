@@ -1,4 +1,4 @@
-"""What is stored beside a Task's or a plan's state, for the scripts to decide by."""
+"""Derives the hash fields that are stored beside a Task's or a plan's state. The scripts decide by them."""
 
 import hashlib
 import json
@@ -25,7 +25,7 @@ CANCELLED = "CANCELLED"
 
 
 def task_fields(task: Task) -> dict[str, object]:
-    """The `change` that `write_task` takes."""
+    """Returns the `fields` that lua/lib/write_task.lua takes."""
     optional = {
         "events": task.unsaved and EVENTS.encode(task.unsaved),
         "deadline": task.progress and task.progress.deadline,
@@ -49,7 +49,7 @@ def task_fields(task: Task) -> dict[str, object]:
 
 
 def concurrency_key_of(task: Task, plan: Plan) -> str:
-    """Its groups under `max_concurrency_per`, each with its cap."""
+    """Returns the Task's groups under `max_concurrency_per`, each as CAP:DIGEST."""
     text_of = folded if plan.groups_ignore_case else as_text
     return " ".join(
         f"{cap}:{_digest(json.dumps([name, text_of(field_of(task.tenant, name))]))}"
@@ -83,7 +83,7 @@ def plan_fields(plan: Plan) -> dict[str, str]:
 
 
 def flat(fields: Mapping[str, object]) -> list[str]:
-    """Names and values in turn, as HSET takes them."""
+    """Returns names and values alternately, as HSET takes them."""
     return [str(part) for field in fields.items() for part in field]
 
 
@@ -92,12 +92,12 @@ def paired(flat: Sequence[T]) -> dict[Any, T]:
 
 
 def _digest(text: str) -> str:
-    """Text from users only ever ends a key."""
+    """A group's name is hashed, because text from users must not stand in the middle of a key."""
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def cause_of(task: Task) -> dict[str, str]:
-    """How the status view groups a Task that fell short, and the example that it shows."""
+    """Returns the cause under which `status` groups a failed or cancelled Task, and an example to show."""
     if failure := task.latest_failure:
         code, stage, message = failure.code, failure.stage, failure.message
     elif task.status is TaskStatus.CANCELLED:

@@ -1,4 +1,4 @@
-"""What the ledger knows of all plans together, and the events that belong to no history."""
+"""Reads the totals and quotas of all plans together, and stores events that belong to no plan."""
 
 import hashlib
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from executor.ledger.codec import DATA, EVENTS
 from executor.ledger.connection import Connection
 from executor.telemetry.metrics import Measures
 
-# Workers repeat theirs every ten seconds.
+# Workers register their quotas every ten seconds, so one this old belongs to no running worker.
 _QUOTA_MILLIS = 30_000
 
 
@@ -25,20 +25,20 @@ class Fleet:
         self._connection, self._key, self._quota = connection, connection.key, quota
 
     def register_quota(self) -> None:
-        """A quota stands until other workers have run for a while without it. With no worker, it stays."""
+        """Registers this worker's quota, and drops stale ones. While no worker runs, the last ones apply."""
         now, own = self._connection.now(), DATA.encode(self._quota.model_dump(exclude_none=True))
         with self._connection.redis() as client:
             client.zadd(self._key("quotas"), {own: now})
             client.zremrangebyscore(self._key("quotas"), "-inf", now - _QUOTA_MILLIS)
 
     def quotas(self) -> list[Quota]:
-        """This process's, and the workers'."""
+        """Returns this process's quota and those of the workers."""
         with self._connection.redis() as client:
             theirs = client.zrange(self._key("quotas"), 0, -1)
-        return [self._quota, *(Quota.model_validate(DATA.decode(it)) for it in theirs)]
+        return [self._quota, *(Quota.model_validate(DATA.decode(text)) for text in theirs)]
 
     def memory(self) -> Memory | None:
-        """None if Redis has no limit."""
+        """Returns None if Redis has no memory limit, or does not report it."""
         if not self._connection.has_info:
             return None
         with self._connection.redis() as client:
@@ -55,14 +55,14 @@ class Fleet:
         return {name: int(number or 0) for name, number in zip(sums, found, strict=True)}
 
     def active(self, limit: int | None = None) -> list[str]:
-        """The plans that have not ended."""
+        """Returns the ids of the plans that have not ended. With `limit`, it returns a random sample."""
         with self._connection.redis() as client:
             if limit is None:
                 return sorted(set(client.sscan_iter(self._key("active"), count=1000)))
             return list(client.srandmember(self._key("active"), limit))
 
     def ended(self) -> dict[str, int]:
-        """Of the others, how many there are as `plans:STATUS`, and how many Tasks as `tasks:STATUS`."""
+        """Returns the totals of ended plans as `plans:STATUS`, and of their Tasks as `tasks:STATUS`."""
         return self._numbers("census")
 
     def measures(self) -> Measures:
@@ -71,13 +71,13 @@ class Fleet:
     def refusals(self, attempt: str) -> list[dict[str, object]]:
         with self._connection.redis() as client:
             return [
-                DATA.decode(it) for it in client.lrange(self._key("refused", attempt_key(attempt)), 0, -1)
+                DATA.decode(text) for text in client.lrange(self._key("refused", attempt_key(attempt)), 0, -1)
             ]
 
     def notify(
         self, event: Event, trace_id: str = "", measures: Measures | None = None, refused: str | None = None
     ) -> None:
-        """Put a notice on the feed. `refused` files it among that attempt's `refusals`."""
+        """Puts an event on the feed. With `refused`, it is also added to that attempt's `refusals`."""
         summary = {
             "at": event.at,
             **{name: event.data.get(name) for name in ("code", "reason", "retry_after")},

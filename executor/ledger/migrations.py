@@ -1,4 +1,4 @@
-"""How each stored type goes from one format to the next. What needs more than the value is in upgrade.py."""
+"""Migrates a stored value to the next format. Upgrades that read other data are in engine/upgrade.py."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""A plan as the ledger has it, and the terms on which one is accepted."""
+"""A plan as the ledger stores it, and the terms on which one is accepted."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -29,9 +29,11 @@ class Cause:
 class Scan:
     """How far a plan's cancel or rollback has been passed on. Each pass counts positions down."""
 
+    # The stop request that is being passed on.
     directive: Request
     # No Task from this position on has ever had its tenant.
     reach: int
+    # The position at which each pass goes on. scan.py describes the three passes.
     holders: int
     touched: int
     untouched: int
@@ -49,14 +51,14 @@ class Batch:
 
 @dataclass(frozen=True)
 class Partition:
-    """A plan's Tasks that go the same way to the workers."""
+    """The Tasks of a plan that have one direction and one queue name."""
 
     queue: str
     # What the plan's `queue` gave for them.
     queue_name: str
     undo: bool
     workers: int
-    # Those that need only a slot, and those that have one.
+    # How many Tasks need only a slot, and how many have one.
     startable: int
     runnable: int
     # Why the startable ones wait. With none, they wait only for admission to reach them.
@@ -65,16 +67,16 @@ class Partition:
 
 @dataclass(frozen=True)
 class Confirmation:
-    """A look at whether the named connections still have a plan's writes."""
+    """A check of whether the named connections still have a plan's writes."""
 
-    # The plan's `stamp` as the look was asked for, or as it began.
+    # The plan's `stamp` when the check was requested, or when it began.
     stamp: str = ""
     done: bool = False
     # Why a connection could not be read.
     error: str | None = None
 
     def covers(self, moves: int) -> bool:
-        """It has found every write, and no Task has moved since."""
+        """Tells whether the check found every write, and no Task has moved since."""
         return self.done and self.stamp.endswith(f":{moves}")
 
 
@@ -82,7 +84,8 @@ class Confirmation:
 class PlanRecord:
     plan: Plan
     tally: Tally
-    # These rise when the tally changes, and when the plan is marked for a look. They guard decisions.
+    # `moves` rises when the tally changes, and `dirty_marks` when the plan is marked dirty. A write that
+    # was decided from this record passes them along, and is refused if they have changed.
     moves: int
     dirty_marks: int
     queue_states: Mapping[tuple[QueueState, str], int]
@@ -91,13 +94,13 @@ class PlanRecord:
     start_limits: Sequence[StartLimit]
     causes: list[Cause]
     scan: Scan | None
-    # As it is stored. It guards the scan's next step.
+    # The scan as it is stored. Its next step is written only if this text is still there.
     scan_text: str
-    # The next batch to be carried out, that as it is stored, and how many there are.
+    # The next batch to be carried out, its stored text, and the number of batches.
     batch: Batch | None
     batch_text: str
     batches: int
-    # For each queue whose Tasks wrote to a named connection, the latest look at those writes.
+    # For each queue whose Tasks wrote to a named connection, the latest check of those writes.
     confirmations: Mapping[str, Confirmation]
     reach: int
     # When a Task last ended.
@@ -112,21 +115,21 @@ class PlanRecord:
 
     @property
     def stamp(self) -> str:
-        """It changes whenever the plan does, or the status of one of its Tasks."""
+        """Returns text that changes whenever the plan does, or the status of one of its Tasks."""
         return f"{self.plan.saved_version}:{self.moves}"
 
     @property
     def confirming(self) -> dict[str, Confirmation]:
-        """The looks at its writes that it waits for now."""
+        """Returns the checks of the plan's writes that it is waiting for."""
         return {
-            queue_name: it
-            for queue_name, it in self.confirmations.items()
-            if it.stamp == self.stamp and not it.done
+            queue_name: confirmation
+            for queue_name, confirmation in self.confirmations.items()
+            if confirmation.stamp == self.stamp and not confirmation.done
         }
 
     @property
     def startable(self) -> int:
-        """The Tasks that need only a slot."""
+        """Counts the Tasks that need only a slot."""
         return sum(partition.startable for partition in self.partitions)
 
     @property
@@ -144,14 +147,14 @@ class PlanRecord:
 
     @property
     def only_undoes(self) -> bool:
-        """No forward stage of it is under way or to come, as it stands."""
+        """Tells whether all of the plan's remaining work is undoing."""
         undoing = self.counts[TaskStatus.ROLLING_BACK]
         waiting = self.startable + self.in_flight + self.at(QueueState.BLOCKED)
         return self.plan.rolled_back or 0 < waiting <= undoing
 
     @property
     def workers(self) -> int:
-        """Those that can do what the plan needs."""
+        """Counts the workers that can run the plan's remaining work."""
         undo = self.only_undoes
         return sum(partition.workers for partition in self.partitions if partition.undo == undo)
 
@@ -171,7 +174,7 @@ class PlanRecord:
 
 @dataclass(frozen=True)
 class CeleryRequest:
-    """A request on the control queue. `applied` is the key of what it has done."""
+    """A request on the control queue. The key `applied` records that it has taken effect."""
 
     id: str
     applied: str | None
@@ -181,9 +184,11 @@ class CeleryRequest:
 class AcceptanceTerms:
     """The terms on which a plan is accepted."""
 
+    # The bytes that each Task will add to Redis.
     weight: int
     # The most that each of the sums over unfinished Tasks may be.
     ceilings: Mapping[str, int]
+    # The key under which earlier refusals of this plan are kept.
     attempt: str
 
 

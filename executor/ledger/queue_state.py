@@ -1,10 +1,10 @@
-"""What the use cases and the ledger hand to each other. Here is what all of them share."""
+"""The queue states of a Task. docs/architecture.md has a diagram of the moves between them."""
 
 from enum import StrEnum
 
 
 class QueueState(StrEnum):
-    """Where a Task stands in the ledger. Each place has a due time, or something whose release wakes it."""
+    """What a Task needs next. A due time, or the release of what it needs, wakes it from each state."""
 
     READY = "ready"  # needs a slot
     BLOCKED = "blocked"  # needs its tenant

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from executor.domain.errors import Rejected, Unreachable
 
 RESTART_SECONDS = 5
-# The sentinels wait for 30 s, by default, before they even begin.
+# By default, the sentinels wait for 30 s before they begin a failover.
 FAILOVER_SECONDS = 120
 _PAUSE_SECONDS = 0.1
 
@@ -19,7 +19,7 @@ class RetryWindow:
 
     @contextmanager
     def round(self) -> Iterator[None]:
-        """A round that cannot reach Redis is dropped, until none has for too long."""
+        """Skips a round that cannot reach Redis. It raises once all rounds in the window have failed."""
         try:
             yield
         except Rejected:

@@ -1,7 +1,8 @@
 """The order in which a plan's cancel or rollback is passed on to its Tasks, a chunk at a time.
 
 First come the Tasks that hold their tenants, then the others that may have had them, last wave first.
-Untouched Tasks come last, or while an earlier wave waits its turn: there may be 100,000 of them.
+Untouched Tasks come last, or while an earlier wave waits for a later one to be undone, because there may be
+100,000 of them.
 """
 
 from dataclasses import replace
@@ -27,7 +28,7 @@ def unfinished_scan(record: PlanRecord) -> Scan | None:
 
 
 def next_chunk(ledger: Ledger, record: PlanRecord) -> tuple[list[str], Scan] | None:
-    """The Tasks whose turn it is, and the scan as it will stand after them."""
+    """Returns the ids of the next Tasks to be reached, and the scan as it will be after them."""
     plan, scan = record.plan, unfinished_scan(record)
     if scan is None:
         return None
@@ -35,7 +36,7 @@ def next_chunk(ledger: Ledger, record: PlanRecord) -> tuple[list[str], Scan] | N
         ids = ledger.tasks.holding(plan.id, scan.holders, CHUNK)
         return ids, replace(scan, holders=position_of(ids[-1]) if len(ids) == CHUNK else 0)
 
-    wave = next((index for index, it in enumerate(plan.waves) if it.start < scan.touched <= it.stop), 0)
+    wave = next((index for index, wave in enumerate(plan.waves) if wave.start < scan.touched <= wave.stop), 0)
     if plan.rolled_back:
         touched_first = not record.tally.counts(plan.all_waves[wave + 1 :]).keys() & UNDER_WAY
     else:

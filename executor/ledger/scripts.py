@@ -19,11 +19,11 @@ def script_named(name: str) -> Script:
 
 
 class Scripts:
-    """Keeps connections of its own: the client's pool and bookkeeping cost more than the round trip does."""
+    """Runs scripts on connections of its own, because the client's pool costs more than a round trip."""
 
     def __init__(self, pool: redis.ConnectionPool) -> None:
         self._pool = pool
-        # By process, because one that is forked must leave its parent's alone.
+        # Idle connections are kept by process id, because a forked process must not use its parent's.
         self._idle: dict[int, list[Any]] = {}
 
     def run(self, name: str, *arguments: bytes) -> Any:

@@ -1,1 +1,4 @@
-"""What callers can see of plans and Tasks, and of what a plan would do."""
+"""Describes plans and Tasks for people, and says why they wait.
+
+Start with `task_blockers.py` for why a Task is not starting, and with `views.py` for what callers see.
+"""

@@ -1,4 +1,4 @@
-"""Counts of Tasks in words. Those whose status alone would claim too much are counted apart."""
+"""Puts counts of Tasks into words. Skipped and superseded Tasks are counted apart from their statuses."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,7 +12,7 @@ class ShownCount(NamedTuple):
     status: TaskStatus
     number: int
     words: str
-    # For those that are counted apart: SKIPPED or SUPERSEDED.
+    # SKIPPED or SUPERSEDED, if these Tasks are counted apart from their status.
     apart: str | None = None
 
 

@@ -1,4 +1,4 @@
-"""How the whole fleet stands. The plans that have not ended are read in batches."""
+"""Sums up the plans, queues and workers of the whole fleet, for the metrics and for `doctor`."""
 
 import math
 from collections import Counter
@@ -40,7 +40,7 @@ class Standing:
 
     @property
     def unserved(self) -> dict[str, list[str]]:
-        """For each queue that no worker serves, the plans that need it. It may read Tasks of each plan."""
+        """Returns the ids of the plans that need each queue with no worker. It may read their Tasks."""
         plans: dict[str, list[str]] = {}
         for record in self.active:
             with suppress(NewerFormat, Damaged):
@@ -50,7 +50,7 @@ class Standing:
 
     @property
     def overdue(self) -> list[str]:
-        """The steps that are running past their time-outs, in words."""
+        """Describes the steps that are running past their time-outs."""
         return [
             f"in plan {record.plan.name} ({record.plan.id}), {step.text}"
             for record in self.active
@@ -90,7 +90,7 @@ def _add(standing: Standing, record: PlanRecord) -> None:
 
 
 def _should_move(record: PlanRecord) -> bool:
-    """It waits for no person, bake or rate, and for no stage, which has a time-out of its own."""
+    """Tells whether the plan waits for no person, bake, rate or stage. A stage has its own time-out."""
     plan = record.plan
     if plan.status in (PlanStatus.READY, PlanStatus.PAUSED) and not (
         plan.directive or TaskStatus.ROLLING_BACK in record.counts

@@ -88,7 +88,10 @@ def describe_wave(record: PlanRecord, index: int) -> WaveView:
 
 
 def shown_status(plan: Plan, status: TaskStatus, wave: int, held: bool) -> TaskStatus:
-    """Opening a wave or resuming a plan is one write, however many Tasks it frees. They show it at once."""
+    """Returns the status that people see.
+
+    Opening a wave or resuming a plan writes only the plan, so its Tasks' stored statuses lag behind.
+    """
     if status is TaskStatus.PENDING and wave >= plan.opened:
         return TaskStatus.CREATED
     if status is TaskStatus.PAUSED and plan.goes_forward and not held:

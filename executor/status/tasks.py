@@ -68,7 +68,7 @@ def describe_dead_letters(ledger: Ledger, records: Iterable[TaskRecord]) -> Iter
     for record, owner in _with_plans(ledger, records):
         task = record.task
         if task.dead and (failure := task.latest_failure):
-            answers = [it.failure.response for it in task.history if it.failure.response]
+            answers = [attempt.failure.response for attempt in task.history if attempt.failure.response]
             yield DeadLetterView(
                 id=task.id,
                 plan_id=task.plan_id,
@@ -81,8 +81,10 @@ def describe_dead_letters(ledger: Ledger, records: Iterable[TaskRecord]) -> Iter
                 stage=failure.stage,
                 attempts=task.attempts,
                 history=[
-                    AttemptView(at=moment(it.at), code=it.failure.code, message=it.failure.message)
-                    for it in task.history
+                    AttemptView(
+                        at=moment(attempt.at), code=attempt.failure.code, message=attempt.failure.message
+                    )
+                    for attempt in task.history
                 ],
                 last_response=answers[-1] if answers else None,
                 original_failure=task.failure if task.undo else None,

@@ -48,7 +48,7 @@ class WaveView(View):
     state: WaveState
     total: int
     counts: dict[TaskStatus, int]
-    # As for the plan.
+    # These two mean the same as in PlanView.
     skipped: int
     not_undone: int
     # The tenants that count against the budget, and the wave's own budget.
@@ -79,9 +79,9 @@ class PlanView(View):
     needs_person: bool
     # What can be done to the whole plan now.
     actions: list[Action]
-    # How many tenants each of those would bear on. For a rollback, those that have something to undo.
+    # How many tenants each action would affect. A rollback affects those that have something to undo.
     touches: dict[Action, int]
-    # The caller's limits hide some of its Tasks, and the figures are of the others.
+    # Whether the caller's limits hide some of the Tasks. The figures then count only the visible ones.
     partial: bool = False
     # The whole plan's rollback has begun, so it never goes forward again.
     rollback_begun: bool
@@ -97,7 +97,7 @@ class PlanView(View):
     over_budget: str | None
     priority: Priority
     submitter: str
-    # The queues that it needs, and that no worker serves.
+    # The queues that the plan needs, and that no worker serves.
     unserved: list[str]
     failures: list[CauseView]
     # The Tasks whose rollback leaves an effect behind, or that have stopped with a step's outcome unknown.
@@ -118,7 +118,7 @@ class TaskView(View):
     plan_name: str
     tenant: str
     wave: str | None
-    # Where its stages go.
+    # The Celery queue to which its stages are sent.
     queue: str
     status: TaskStatus
     stages: list[str]
@@ -126,14 +126,14 @@ class TaskView(View):
     skipped_stages: list[str]
     # What has become of each stage, in their order.
     stage_statuses: list[StageStatus]
-    # It is COMPLETED, but every stage was skipped.
+    # Whether the Task is COMPLETED with every stage skipped.
     skipped: bool
     # The id of the later plan because of which it was cancelled.
     superseded_by: str | None
     current_stage: str | None
     has_checkpoint: bool
     pause_requested: bool
-    # The first thing that it waits for, if there is one; and the text of that.
+    # The first thing that the Task waits for, if there is one. `waiting_for` is that blocker's text.
     blockers: list[BlockerView] = Field(default_factory=list)
     waiting_for: str | None
     not_undone: list[str]
@@ -151,7 +151,7 @@ class AttemptView(View):
 
 
 class DeadLetterView(View):
-    """Its id is its Task's."""
+    """A failed Task that needs a person. Its id is the Task's id."""
 
     id: str
     plan_id: str
@@ -166,7 +166,7 @@ class DeadLetterView(View):
     # The latest failed tries, the oldest first.
     history: list[AttemptView]
     last_response: Answer | None
-    # If it is the rollback that failed: what had gone wrong before it.
+    # If the rollback failed, this is the failure that came before it.
     original_failure: Failure | None
     failed_at: datetime
 
