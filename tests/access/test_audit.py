@@ -21,7 +21,7 @@ LOG = "executor:audit"
 
 def story(client, *keys):
     keys = keys or ("door", "action", "outcome")
-    return [" ".join(str(getattr(it, key)) for key in keys) for it in client.audit.entries()]
+    return [" ".join(str(getattr(entry, key)) for key in keys) for entry in client.audit.entries()]
 
 
 @pytest.fixture
@@ -54,7 +54,9 @@ def test_each_action_through_each_entry_point_is_on_record_with_the_refusals(api
     viewer.get("/plans")
 
     entries = client.audit.entries()[4:]
-    assert [(it.door, it.action, it.outcome, it.by if ":" in it.by else "-") for it in entries] == [
+    assert [
+        (entry.door, entry.action, entry.outcome, entry.by if ":" in entry.by else "-") for entry in entries
+    ] == [
         ("http", "submit", "done", "token:ci"),
         ("cli", "pause", "done", "-"),
         ("dashboard", "resume", "done", "token:ci"),
@@ -66,7 +68,7 @@ def test_each_action_through_each_entry_point_is_on_record_with_the_refusals(api
         ("dashboard", "cancel", "denied", "token:ci"),
         ("http", "audit", "denied", "token:guest"),
     ]
-    assert {it.target for it in entries[:6]} == {id}
+    assert {entry.target for entry in entries[:6]} == {id}
     assert (entries[1].details, entries[5].by) == ({"reason": "a spike"}, "anonymous")
     assert api_for("admin").all("/audit", "number", limit=4) == list(range(15, 0, -1))
     assert "a spike" in typed("audit")
@@ -189,7 +191,7 @@ def test_strangers_cannot_fill_the_log(server, client, monkeypatch):
     Visitor(server.url).post("/sign-in", token="guess")
 
     entries = client.audit.entries()
-    assert [it.details.get("unrecorded_before") for it in entries] == [None, None, 3]
+    assert [entry.details.get("unrecorded_before") for entry in entries] == [None, None, 3]
     assert len(entries[0].target) == 1000
 
 

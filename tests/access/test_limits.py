@@ -44,7 +44,7 @@ def test_it_sees_nothing_of_other_tasks_on_any_route_or_page(api_for, api, bench
 
     def all_that_shows(api):
         visitor = Visitor(api.url, api.token)
-        return json.dumps([*map(api.all, lists), *(visitor.get(it).text for it in pages)])
+        return json.dumps([*map(api.all, lists), *(visitor.get(page).text for page in pages)])
 
     shown, whole = all_that_shows(limited), all_that_shows(api)
 
@@ -57,8 +57,8 @@ def test_it_sees_nothing_of_other_tasks_on_any_route_or_page(api_for, api, bench
     assert limited.all("/events", "tenant", type="TaskFailed") == ["eu-1"]
     visitor = Visitor(limited.url, limited.token)
     for path in [
-        *(f"/plans/{it}{under}" for it in (hidden, "hidden", hidden[:6], theirs) for under in ("", "/tasks")),
-        *(f"/tasks/{it}" for it in (theirs, f"{hidden}-0")),
+        *(f"/plans/{id}{under}" for id in (hidden, "hidden", hidden[:6], theirs) for under in ("", "/tasks")),
+        *(f"/tasks/{id}" for id in (theirs, f"{hidden}-0")),
         "/schedules/hidden",
     ]:
         limited.get(path, 404)
@@ -168,8 +168,8 @@ def test_an_account_has_its_own_schedules_statistics_events_and_plans(api_for, a
     limited, entity = api_for(account="shop"), {"source_module": "m", "source_entity_id": "7"}
     ours = limited.post("/schedules", schedule(account="shop", cron="0 0 * * *", **entity))["id"]
     others = [
-        api.post("/schedules", schedule(cron="0 0 * * *", **it, **entity))["id"]
-        for it in ({"account": "bank"}, {})
+        api.post("/schedules", schedule(cron="0 0 * * *", **fields, **entity))["id"]
+        for fields in ({"account": "bank"}, {})
     ]
     own_plan, _ = limited.post("/plans", change())["id"], api.post("/plans", change())
 

@@ -79,8 +79,8 @@ def state(redis_server):
     """Without the keys that expire within the hour, such as receipts."""
     soon, found = (time.time() + 3600) * 1000, snapshot(redis_server, "*")
     return {
-        key: it
-        for key, (it, ends) in found.items()
+        key: value
+        for key, (value, ends) in found.items()
         if b":audit" not in key and not -1 < ends < soon and ends != -2
     }
 
@@ -112,7 +112,7 @@ def test_a_route_serves_its_role_and_those_above_and_changes_nothing_for_others(
 
         def request(kind=kind, given=given, method=method, path=path):
             id = getattr(Things(bench), kind)() if kind else ""
-            filled = given and {key: id if it == "ID" else it for key, it in given.items()}
+            filled = given and {key: id if value == "ID" else value for key, value in given.items()}
             return method, path.format(id=id), filled
 
         asked, before = request(), state(redis_server)

@@ -19,7 +19,7 @@ EXECUTION_FIELDS = "id scheduled_for started_at status duration_ms retry_count r
 
 
 def test_the_schedule_in_the_docs_runs_with_no_set_up():
-    (spec,), (session,) = (blocks("docs/reference/schedules.md", it) for it in ("yaml", "sh"))
+    (spec,), (session,) = (blocks("docs/reference/schedules.md", language) for language in ("yaml", "sh"))
     Path("nightly.yaml").write_text(spec)
 
     added, _, history = (executor(*shlex.split(line, comments=True)[1:]) for line in session.splitlines())
@@ -50,7 +50,7 @@ def test_the_commands(redis_server):
     }
     Path("two.json").write_text(json.dumps([call, {"name": "emit", "cron": "@yearly"}]))
 
-    assert [set(SCHEDULE_FIELDS.split()) <= it.keys() for it in as_json("schedule add two.json")] == [
+    assert [set(SCHEDULE_FIELDS.split()) <= shown.keys() for shown in as_json("schedule add two.json")] == [
         True
     ] * 2
     assert r"[red]\x1b[2J" in typed("schedule show call")
@@ -69,12 +69,12 @@ def test_the_commands(redis_server):
     assert "RUNNING" in typed("schedule trigger call --wait --timeout 0.1", code=4)
     assert "overlap" in typed("schedule trigger call", code=6)
     older = re.search(r"Older ones: executor (.*)", typed("schedule history call --limit 1"))[1]
-    assert [it["status"] for it in as_json(older)] == ["RUNNING"]
+    assert [execution["status"] for execution in as_json(older)] == ["RUNNING"]
     assert "Still running" in typed("schedule pause --source-module m --source-entity-id e")
     assert re.search(r"account a +1 paused +1 skipped", typed("schedule stats --recalculate"))
     statuses = [
-        as_json(f"schedule {it}")["status"]
-        for it in ("resume call", "complete emit", "cancel call --reason x")
+        as_json(f"schedule {command}")["status"]
+        for command in ("resume call", "complete emit", "cancel call --reason x")
     ]
     assert statuses == ["ACTIVE", "COMPLETED", "CANCELLED"]
     assert "Deleted call" in typed("schedule delete call")

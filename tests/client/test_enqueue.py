@@ -39,7 +39,7 @@ def test_each_stage_has_a_celery_result_that_expires(celery_setup, client, redis
     assert first.get(timeout=60) == "completed"
     assert "HTTP_400" in str(second.get(timeout=60, propagate=False))
     assert second.state == "FAILURE"
-    assert all(0 < redis.ttl(f"celery-task-meta-{it.id}") <= 86_400 for it in (first, second))
+    assert all(0 < redis.ttl(f"celery-task-meta-{sent.id}") <= 86_400 for sent in (first, second))
 
 
 def test_a_plan_sent_over_celery_cannot_name_a_file(celery_setup, client, redis, tmp_path):
@@ -69,7 +69,7 @@ def test_a_plan_survives_the_worker_that_was_storing_it(celery_setup, start_work
     start_worker()
 
     plan_id = sent.get(timeout=90)
-    assert [(it.id, it.total) for it in client.plans()] == [(plan_id, 40_000)]
+    assert [(listed.id, listed.total) for listed in client.plans()] == [(plan_id, 40_000)]
     until(lambda: not redis.exists(f"executor:plan:{draft}"))
     assert list(redis.scan_iter(f"*{draft}*", count=10_000)) == []
 
@@ -83,7 +83,7 @@ def test_each_stage_is_a_link_of_a_real_chain_in_a_real_group(client, redis, cel
     assert [message.headers["argsrepr"] for message in messages] == [
         f"tenant {tenant}, plan {submitted.name}" for tenant in ("acme", "globex")
     ]
-    assert {(it.headers["task"], it.headers["shadow"]) for it in messages} == {
+    assert {(message.headers["task"], message.headers["shadow"]) for message in messages} == {
         ("executor.run_stage", "switch")
     }
     links = [link for message in messages for link in message.decode()[2]["chain"]]
@@ -98,7 +98,7 @@ def test_one_key_makes_one_plan_however_many_threads_race(client):
     with ThreadPoolExecutor(8) as threads:
         ids = set(threads.map(lambda _: client.submit(spec, key="deploy-42").id, range(8)))
 
-    assert ids == {it.id for it in client.plans()}
+    assert ids == {listed.id for listed in client.plans()}
     assert len(ids) == len(client.tenant("t0").tasks) == 1
     with pytest.raises(Refused, match=ids.pop()):
         client.submit({**spec, "version": "3"}, key="deploy-42")
@@ -136,7 +136,7 @@ def test_namespaces_on_one_redis_do_not_meet(celery_setup, client, monkeypatch):
     with Client() as other:
         theirs = other.submit(plan())
         assert client.wait(client.submit(plan()).id, 60).status == "COMPLETED"
-        assert [(it.id, it.status) for it in other.plans()] == [(theirs.id, "RUNNING")]
+        assert [(listed.id, listed.status) for listed in other.plans()] == [(theirs.id, "RUNNING")]
 
 
 HOST = """

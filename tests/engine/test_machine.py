@@ -54,7 +54,7 @@ specs = st.fixed_dictionaries(
         "preflight": st.sampled_from([[], [probe("preflight", reads=True)]]),
     }
 )
-choices = st.sampled_from([{}, {}, {}, {"wave": "second"}, *({"tenants": [it]} for it in TENANTS)])
+choices = st.sampled_from([{}, {}, {}, {"wave": "second"}, *({"tenants": [tenant]} for tenant in TENANTS)])
 actions = st.tuples(
     st.sampled_from([0, 0, 1]),
     st.sampled_from(
@@ -130,13 +130,13 @@ class Ledger(RuleBasedStateMachine):
         # Not a precondition: what Hypothesis draws must not depend on the ledger's clock.
         if not self.work():
             return
-        order = self.queue.pop(which % len(self.queue))
+        message = self.queue.pop(which % len(self.queue))
         self.fate, self.meanwhile = fate, meanwhile
         with suppress(Killed):
-            self.bench.run(order)
+            self.bench.run(message)
         self.fate, self.meanwhile = "succeeds", None
         if twice:
-            assert self.bench.run(order) in ("twin", "duplicate")
+            assert self.bench.run(message) in ("twin", "duplicate")
 
     @rule(fate=fates)
     def run_all_that_is_queued(self, fate):
@@ -203,8 +203,8 @@ class Ledger(RuleBasedStateMachine):
             self.check_ending(record, tasks)
             assert self.bench.client.replay(plan_id).differences == []
             self.check_order(record.plan, events)
-            for it in tasks:
-                by_tenant[it.task.tenant_id].append(it.task)
+            for stored in tasks:
+                by_tenant[stored.task.tenant_id].append(stored.task)
         for tenant, tasks in by_tenant.items():
             value = values.get(tenant)
             undone = {task.plan_id for task in tasks if task.status is TaskStatus.ROLLED_BACK}
@@ -216,20 +216,25 @@ class Ledger(RuleBasedStateMachine):
 
     def check_counters(self, record, tasks):
         """Replay checks the rest."""
-        assert record.queue_states == Counter((it.queue_state, it.why) for it in tasks)
+        assert record.queue_states == Counter((stored.queue_state, stored.why) for stored in tasks)
         assert record.in_flight <= record.plan.max_concurrency
         for name, cap in record.plan.max_concurrency_per.items():
-            groups = Counter(it.task.tenant[name] for it in tasks if it.queue_state.has_slot)
+            groups = Counter(stored.task.tenant[name] for stored in tasks if stored.queue_state.has_slot)
             assert max(groups.values(), default=0) <= cap
 
     def check_locks(self, record, tasks):
-        for it in tasks:
-            holds = it.holder == it.task.id
-            assert (it.queue_state is QueueState.ENDED) == it.task.status.ended
-            assert it.queue_state is QueueState.LEASED or (it.queue_state is QueueState.HELD) == it.task.held
-            assert holds or not it.task.begun
-            assert not holds or not (it.task.status.ended or record.plan.status.ended)
-            assert it.queue_state is not QueueState.BLOCKED or (it.holder and not record.plan.status.ended)
+        for stored in tasks:
+            holds = stored.holder == stored.task.id
+            assert (stored.queue_state is QueueState.ENDED) == stored.task.status.ended
+            assert (
+                stored.queue_state is QueueState.LEASED
+                or (stored.queue_state is QueueState.HELD) == stored.task.held
+            )
+            assert holds or not stored.task.begun
+            assert not holds or not (stored.task.status.ended or record.plan.status.ended)
+            assert stored.queue_state is not QueueState.BLOCKED or (
+                stored.holder and not record.plan.status.ended
+            )
 
     def check_start_limits(self, record, tasks):
         assert self.bench.redis.hexists(f"executor:plan:{record.plan.id}", "start_limits")
@@ -273,29 +278,31 @@ class Ledger(RuleBasedStateMachine):
             self.seen[kind] += 1
 
     def check_ending(self, record, tasks):
-        status, statuses = record.plan.status, {it.task.status for it in tasks}
-        self.seen.update([status, *(f"Task {it}" for it in statuses)])
+        status, statuses = record.plan.status, {stored.task.status for stored in tasks}
+        self.seen.update([status, *(f"Task {status}" for status in statuses)])
         assert self.bench.redis.exists(f"celery-task-meta-{record.plan.id}") == status.ended
         assert status is not PlanStatus.COMPLETED or statuses == {TaskStatus.COMPLETED}
         if status is PlanStatus.ROLLED_BACK:
-            assert all(it.task.status is TaskStatus.ROLLED_BACK or not it.task.tried for it in tasks)
+            assert all(
+                stored.task.status is TaskStatus.ROLLED_BACK or not stored.task.tried for stored in tasks
+            )
 
     def check_order(self, plan, events):
         """No stage starts against a request, a closed wave or the budget, or once it is checkpointed."""
         then, tasks = Plan(id=plan.id), {}
-        for it in events:
-            aggregate = tasks.setdefault(it.task_id, Task(id=it.task_id)) if it.task_id else then
-            if it.type in ("TaskStageStarted", "TaskPreflightStarted"):
+        for event in events:
+            aggregate = tasks.setdefault(event.task_id, Task(id=event.task_id)) if event.task_id else then
+            if event.type in ("TaskStageStarted", "TaskPreflightStarted"):
                 assert then.goes_forward
                 assert aggregate.wave < then.opened
                 assert aggregate.request is None
-                assert it.data["stage"] not in (
+                assert event.data["stage"] not in (
                     aggregate.checkpoint.completed_stages if aggregate.checkpoint else ()
                 )
                 failed = Counter(task.wave for task in tasks.values() if task.counted)
                 failed[None] = failed.total()
                 assert not aggregate.fresh or all(failed[wave] <= most for wave, most in then.budgets.items())
-            aggregate.apply(Event(EventType(it.type), 1, it.data, it.sequence))
+            aggregate.apply(Event(EventType(event.type), 1, event.data, event.sequence))
 
     def settle_down(self):
         while True:
@@ -312,7 +319,7 @@ class Ledger(RuleBasedStateMachine):
             for which in (0, 1):
                 for name in ("start", "approve"):
                     self.act((which, (name, None), {}))
-                for choice in ({}, *({"tenants": [it]} for it in TENANTS)):
+                for choice in ({}, *({"tenants": [tenant]} for tenant in TENANTS)):
                     self.act((which, ("resume", {}), choice))
             self.settle_down()
         assert all(self.bench.status(plan_id).ended for plan_id in self.plans)

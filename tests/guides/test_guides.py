@@ -66,7 +66,7 @@ class Reader:
     def _wait_until_started(self):
         while self._starting:
             command, process, condition = self._starting.pop(0)
-            until(lambda it=process, met=condition: it.status == "exited" or met(), what=command)
+            until(lambda child=process, met=condition: child.status == "exited" or met(), what=command)
             assert process.status == "running", command
 
 
@@ -106,7 +106,7 @@ def logged(file, text):
 
 def beat_has_ticked():
     with Client() as client:
-        return any(it.check == "beat" and it.status == "ok" for it in client.doctor())
+        return any(finding.check == "beat" and finding.status == "ok" for finding in client.doctor())
 
 
 def test_a_first_rollout_stops_at_its_failure_and_is_rolled_back(reader):
@@ -127,7 +127,7 @@ def test_a_ci_job_that_is_repeated_makes_one_plan(reader, start_worker, client, 
     reader.follow("ci.md")
 
     assert reader.skipped == []
-    assert [it.status for it in client.plans()] == ["COMPLETED"]
+    assert [listed.status for listed in client.plans()] == ["COMPLETED"]
     assert redis.hgetall("search") == dict.fromkeys(["acme", "globex", "initech"], "enabled")
 
 

@@ -28,6 +28,6 @@ def test_a_commit_is_written_whole(without_channels, bench, redis):
 def test_doctor_finds_a_user_with_too_few(redis, client, granted):
     redis.execute_command("ACL", "SETUSER", "default", "resetchannels", *granted)
 
-    [finding] = [it for it in client.doctor() if it.status == "fault"]
+    [finding] = [finding for finding in client.doctor() if finding.status == "fault"]
 
     assert "allchannels" in finding.message

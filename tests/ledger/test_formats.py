@@ -30,7 +30,7 @@ def test_it_leaves_the_task_as_it_is_to_another_worker(bench, redis, newer):
 
     for _ in range(6):
         bench.wake()
-        assert [bench.run(order) for order in bench.take()] == ["waiting"]
+        assert [bench.run(message) for message in bench.take()] == ["waiting"]
         upkeep.recover(bench.engine)
 
     assert (redis.hget(key, "state"), bench.ran()) == (later, [])

@@ -20,7 +20,7 @@ def writing(stages, where=WRITES["one key"], value=""):
     return plan(*(stage(f"s{at}", step) for at, step in enumerate(steps)))
 
 
-@pytest.mark.parametrize(("where", "archived"), [*((it, False) for it in WRITES), ("one key", True)])
+@pytest.mark.parametrize(("where", "archived"), [*((step, False) for step in WRITES), ("one key", True)])
 def test_a_rollback_reads_each_entry_once(bench, redis, monkeypatch, where, archived):
     plan_id, decode, read = bench.ended(writing(8, WRITES[where])), JOURNAL.decode, []
     if archived:

@@ -114,9 +114,9 @@ def test_no_script_decodes_a_large_value_or_takes_one_for_each_stage(bench, redi
         redis.echo("end")
         commands = list(iter(lambda: monitor.next_command()["command"], "ECHO end"))
 
-    scripts = [it for it in commands if it.startswith("EVAL")]
+    scripts = [command for command in commands if command.startswith("EVAL")]
     assert max(map(len, scripts)) < 4 * size
-    (sent,) = [it for it in scripts if it.startswith("EVALSHA") and len(it) > size]
+    (sent,) = [script for script in scripts if script.startswith("EVALSHA") and len(script) > size]
     assert sent.index(' {"body":') < size
 
 

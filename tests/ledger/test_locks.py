@@ -14,7 +14,7 @@ def test_waiters_get_a_tenant_by_priority_and_then_in_order_of_submission(bench)
 
     assert bench.client.status(first).blocked_by == [holder]
     assert holder in bench.task(first).waiting_for
-    assert [order.plan_id for order in bench.drain()] == [holder, urgent, first, second, low]
+    assert [message.plan_id for message in bench.drain()] == [holder, urgent, first, second, low]
 
 
 def test_a_task_that_waits_for_its_tenant_holds_no_slot_and_is_passed_over_if_it_has_none(bench):
@@ -29,7 +29,7 @@ def test_a_task_that_waits_for_its_tenant_holds_no_slot_and_is_passed_over_if_it
     assert bench.client.tenant("shared").held_by == later
     bench.run(other)
     bench.drain()
-    assert {it.status for it in bench.client.plans()} == {"COMPLETED"}
+    assert {listed.status for listed in bench.client.plans()} == {"COMPLETED"}
 
 
 def test_skip_cancels_only_the_tenant_that_is_held(bench):
@@ -87,7 +87,7 @@ def test_a_task_that_has_touched_nothing_queues_again_for_a_lock_that_it_lost(be
     rival = bench.submit(plan())
 
     assert bench.run(late) == "requeued"
-    assert [order.plan_id for order in bench.drain()] == [rival, patient]
+    assert [message.plan_id for message in bench.drain()] == [rival, patient]
     assert bench.task(patient).status == "COMPLETED"
 
 
@@ -106,4 +106,4 @@ def test_a_paused_task_keeps_its_tenant_and_gives_back_its_slot(bench, client, r
     until(bench.system.backlog.heartbeat)
     assert redis.ttl("executor:lock:t0") > 8000
     bench.client.resume(paused)
-    assert [order.plan_id for order in bench.drain()] == [paused, waiting]
+    assert [message.plan_id for message in bench.drain()] == [paused, waiting]

@@ -40,11 +40,11 @@ def test_a_worker_without_the_result_keys_fails_the_task_and_the_plan_ends(
 
 def test_a_link_that_cannot_be_pushed_fails_the_task_and_its_step_counts_as_tried(bench, redis):
     plan_id = bench.submit(plan(*probed("one", "two"), on_failure="rollback"))
-    [order] = bench.take()
+    [message] = bench.take()
     redis.set("executor.stages", "text")
 
     link = {"list": "executor.stages", "body": "", "channel": "events", "event": ""}
-    assert bench.runner.run(order, link).outcome == "failed"
+    assert bench.runner.run(message, link).outcome == "failed"
 
     assert not redis.keys("celery-task-meta-*")
     bench.drain()
@@ -65,7 +65,9 @@ def test_tasks_whose_queue_takes_no_message_fail_and_others_go_on(redis, client,
 
     assert ended.counts == {"COMPLETED": 1, "FAILED": 1}
     assert "the script ledger/task/send: WRONGTYPE" in ended.failures[0].message
-    assert "executor.stages.bad" in next(it.message for it in client.doctor() if it.check == "keys")
+    assert "executor.stages.bad" in next(
+        finding.message for finding in client.doctor() if finding.check == "keys"
+    )
 
 
 def test_a_celery_task_whose_queue_is_denied_fails_at_once(bench, redis):
@@ -89,10 +91,10 @@ def test_a_watcher_does_not_wait_for_a_rejection_to_pass():
 
 def test_the_repeat_of_half_a_commit_is_no_success(bench, redis):
     bench.submit(plan())
-    [order] = bench.take()
-    commit = bench.begin(order)
+    [message] = bench.take()
+    commit = bench.begin(message)
     commit.journal = JournalEntry(0, 0, {})
-    redis.set(f"executor:journal:{order.task_id}", "text")
+    redis.set(f"executor:journal:{message.task_id}", "text")
 
     for cause in ("WRONGTYPE", "half-way"):
         with pytest.raises(Rejected, match=cause):
@@ -125,7 +127,7 @@ def test_if_not_even_the_failure_can_be_stored_the_task_waits_and_says_why(bench
 
 
 def test_a_plan_that_is_rejected_holds_up_no_other(bench, redis):
-    broken, sound = (bench.submit(plan(tenants=[it])) for it in "ab")
+    broken, sound = (bench.submit(plan(tenants=[tenant])) for tenant in "ab")
     redis.set(f"executor:plan:{broken}:counts", "text")
     redis.zadd("executor:due", {broken: 0, sound: 1})
 
@@ -149,7 +151,7 @@ def test_what_passes_by_itself_is_not_a_rejection(client, redis, redis_server, f
 def test_doctor_finds_a_user_that_lacks_keys(redis, client, lacking):
     allow(redis, *{LEDGER, QUEUES, RESULTS, KOMBU} - {lacking})
 
-    [finding] = [it for it in client.doctor() if it.status == "fault"]
+    [finding] = [finding for finding in client.doctor() if finding.status == "fault"]
 
     assert f"is denied {lacking.strip('~*')}" in finding.message
 

@@ -23,14 +23,14 @@ def one_slow_worker(bench):
         queue += bench.take()
         if not queue:
             return
-        order = queue.popleft()
+        message = queue.popleft()
         for task_id in bench.redis.zrange("executor:sent", 0, -1):
             bench.redis.zincrby("executor:sent", -200, task_id)
-        result = bench.runner.run(order, {"list": "links", "body": "next", "channel": "", "event": ""})
+        result = bench.runner.run(message, {"list": "links", "body": "next", "channel": "", "event": ""})
         if bench.redis.rpop("links"):
-            queue.append(type(order)(order.task_id, order.stage + 1, order.epoch))
+            queue.append(type(message)(message.task_id, message.stage + 1, message.epoch))
         if result.outcome != "requeued":
-            yield order.plan_id
+            yield message.plan_id
 
 
 def test_an_urgent_plan_overtakes_at_the_next_stage_boundary_even_what_is_queued(bench):
@@ -96,8 +96,10 @@ def tenants_on(**sizes):
     return [{"id": f"{db}{n}", "db": db} for db, size in sizes.items() for n in range(size)]
 
 
-def tenants_of(bench, orders):
-    return [it.task.tenant_id for it in bench.system.tasks.read(order.task_id for order in orders)]
+def tenants_of(bench, messages):
+    return [
+        stored.task.tenant_id for stored in bench.system.tasks.read(message.task_id for message in messages)
+    ]
 
 
 def test_a_full_group_blocks_no_other_and_costs_nothing_however_large(bench, redis):
@@ -131,11 +133,15 @@ def test_several_fields_each_hold_and_leave_no_slot_idle(bench):
     plan_id = bench.submit(plan(tenants=tenants, max_concurrency_per=caps))
     flying, left = [], dict(enumerate(tenants))
     while flying := flying + bench.take():
-        up = [tenants[int(order.task_id.rpartition("-")[2])] for order in flying]
-        left = {n: it for n, it in left.items() if it not in up}
-        counts = {name: Counter(it[name] for it in up) for name in caps}
+        up = [tenants[int(message.task_id.rpartition("-")[2])] for message in flying]
+        left = {n: tenant for n, tenant in left.items() if tenant not in up}
+        counts = {name: Counter(tenant[name] for tenant in up) for name in caps}
         assert all(max(counts[name].values()) <= cap for name, cap in caps.items())
-        assert not [it for it in left.values() if all(counts[name][it[name]] < caps[name] for name in caps)]
+        assert not [
+            tenant
+            for tenant in left.values()
+            if all(counts[name][tenant[name]] < caps[name] for name in caps)
+        ]
         bench.run(flying.pop(len(left) % len(flying)))
 
     assert bench.status(plan_id) == "COMPLETED"
@@ -146,8 +152,8 @@ def test_groups_hold_in_a_rollback_and_when_a_tenant_is_handed_over(bench):
     holding = bench.take()
     plan_id = bench.submit(plan(*probed("x"), tenants=tenants_on(a=3), max_concurrency_per={"db": 1}))
     (only,) = bench.take()
-    for order in holding:
-        bench.run(order)
+    for message in holding:
+        bench.run(message)
     assert (bench.take(), bench.status(other)) == ([], "COMPLETED")
     bench.run(only)
     bench.drain()
@@ -166,7 +172,7 @@ def test_a_rate_lets_tasks_start_one_by_one_and_can_be_raised_or_lifted(bench):
 
     assert bench.client.update(plan_id, rate="20 per Second").rate == "20/s"
     # On a slow machine, a drain would keep up with the rate and end the plan.
-    until(lambda: [bench.run(order) for order in bench.take()] and bench.ran("t1"))
+    until(lambda: [bench.run(message) for message in bench.take()] and bench.ran("t1"))
     bench.client.update(plan_id, rate="1/d")
     assert bench.client.update(plan_id, rate="none").rate is None
     bench.drain()
@@ -178,13 +184,13 @@ def test_a_rate_lets_tasks_start_one_by_one_and_can_be_raised_or_lifted(bench):
 
 def test_tasks_that_bunched_up_in_the_queue_still_start_at_the_rate(bench, redis):
     plan_id = bench.submit(plan(tenants=3, rate="1/m"))
-    orders = bench.take()
+    messages = bench.take()
     for _ in range(2):  # As if two minutes had passed with no worker.
         redis.hdel(f"executor:plan:{plan_id}", "admitted_until")
         redis.zadd("executor:paced", {plan_id: 0})
-        orders += bench.take()
+        messages += bench.take()
 
-    assert [bench.run(order) for order in orders] == ["completed", "requeued", "requeued"]
+    assert [bench.run(message) for message in messages] == ["completed", "requeued", "requeued"]
     assert not redis.keys("executor:lock:*")
 
 
@@ -207,7 +213,7 @@ def test_a_queue_with_no_worker_is_named_and_takes_no_slot_or_tenant(bench, redi
     named = "no worker is running on the queue executor.stages.eu"
     assert bench.client.status(plan_id).waiting_for == bench.task(plan_id).waiting_for == named
     assert not redis.keys("executor:lock:*")
-    (finding,) = [it for it in bench.client.doctor() if it.check == "queues"]
+    (finding,) = [finding for finding in bench.client.doctor() if finding.check == "queues"]
     assert f"no worker serves executor.stages.eu, which is needed by {plan_id}" in finding.message
 
     bench.serve("eu")
@@ -228,7 +234,7 @@ def test_queues_share_a_plans_slots_and_an_undo_keeps_to_its_queue(client, bench
     client.rollback(plan_id, tenants=tenants_of(bench, first[:1]))
     bench.run(first[1])
 
-    assert [it.name for it in bench.system.backlog.queues() if it.unclaimed] == [
+    assert [queue.name for queue in bench.system.backlog.queues() if queue.unclaimed] == [
         "executor.stages.eu",
         "executor.stages.us",
     ]
@@ -247,7 +253,7 @@ def test_a_lost_message_on_a_queue_of_its_own_is_sent_again_and_an_unused_queue_
 
     bench.system.backlog.register("bench", ["executor.stages.eu"], 0)
     upkeep.recover(bench.engine)
-    assert [it for it in [*redis.keys(), *redis.hkeys("executor:fleet")] if "eu" in it.split(":")] == []
+    assert [key for key in [*redis.keys(), *redis.hkeys("executor:fleet")] if "eu" in key.split(":")] == []
 
 
 @pytest.mark.parametrize(
@@ -263,8 +269,8 @@ def test_a_lost_message_on_a_queue_of_its_own_is_sent_again_and_an_unused_queue_
             "101 queues, more than the limit of 100",
         ),
         *(
-            ({"rate": it}, "rate: must be like 20/s")
-            for it in ("fast", "0/s", "1/0s", "1/week", "999999/s", "/s")
+            ({"rate": rate}, "rate: must be like 20/s")
+            for rate in ("fast", "0/s", "1/0s", "1/week", "999999/s", "/s")
         ),
     ],
 )
@@ -294,7 +300,7 @@ def test_a_stage_that_has_begun_does_not_wait_for_a_turn_of_every_other_plan(ben
 
     bench.wake()
 
-    assert [it.plan_id for it in bench.take()] == [polls]
+    assert [message.plan_id for message in bench.take()] == [polls]
 
 
 def test_a_stage_costs_the_same_in_a_large_plan_with_crossed_groups(bench, redis):
@@ -335,8 +341,8 @@ def test_one_late_claim_does_not_cost_a_whole_period_of_the_rate(bench, redis):
 def test_a_resumed_task_does_not_wait_for_the_rate_behind_a_retried_one(bench):
     bench.fail("a", "t0")
     plan_id = bench.submit(plan(*probed("a", "b"), tenants=2))
-    for order in bench.take():
-        bench.run(order)
+    for message in bench.take():
+        bench.run(message)
     bench.client.pause(plan_id, tenants="t1")
     bench.client.update(plan_id, rate="1/h")
     for _ in range(2):  # The first takes this hour's token.
@@ -369,7 +375,7 @@ def test_queues_take_turns_for_tokens_and_for_slots(bench, redis, limit):
         redis.hdel(f"executor:plan:{plan_id}", "admitted_until", "started_until")
         redis.zadd("executor:paced", {plan_id: 0})
 
-    assert Counter(it.tenant["db"] for _, it in bench.calls) == {"eu": 3, "us": 3}
+    assert Counter(context.tenant["db"] for _, context in bench.calls) == {"eu": 3, "us": 3}
 
 
 def test_a_usual_queue_with_no_worker_takes_no_slot_from_one_that_has(bench, redis):

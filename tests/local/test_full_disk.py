@@ -28,7 +28,7 @@ class Disk:
         self._filler.unlink()
 
     def files(self):
-        return [it.name for it in self._filler.parent.rglob("*") if it.is_file()]
+        return [file.name for file in self._filler.parent.rglob("*") if file.is_file()]
 
     def executor(self, *arguments, code=0, **variables):
         done = subprocess.run(
@@ -64,7 +64,7 @@ def test_a_run_ends_when_it_fills_and_goes_on_once_it_has_room(disk, background,
     monkeypatch.setenv("EXECUTOR_HOME", str(disk.path))
     monkeypatch.setenv("EXECUTOR_LEASE_SECONDS", "2")
     gate = target.hold("/one")
-    spec = plan(stage("one", post(target, "one")), *(stage(f"more-{it}") for it in range(9)))
+    spec = plan(stage("one", post(target, "one")), *(stage(f"more-{number}") for number in range(9)))
     run = background(*disk.entering, "executor", "run", saved(spec))
     until(target.requests)
 

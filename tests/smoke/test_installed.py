@@ -53,7 +53,7 @@ def test_a_prefork_worker_runs_a_plan_undoes_it_and_sends_webhooks(background, r
 
     done = reported("submit", file, "--wait")
     assert (done["status"], redis.mget("cfg:t0", "cfg:t1")) == ("COMPLETED", ["2", "2"])
-    assert [it.headers["key"] for it in target.requests("/call")] == ["hunter2hunter2"] * 2
+    assert [request.headers["key"] for request in target.requests("/call")] == ["hunter2hunter2"] * 2
 
     installed("rollback", done["id"], "--wait")
     assert (redis.mget("cfg:t0", "cfg:t1"), len(target.paths("/undo"))) == (["1", None], 2)
@@ -112,7 +112,7 @@ def test_up_fires_a_schedule_and_shows_it_everywhere(background, redis, target):
 
     installed("schedule", "add", saved({"name": "often", "cron": "* * * * * *", "plan": spec}))
 
-    done, *_ = until(lambda: [it for it in api.all("/plans") if it["status"] == "COMPLETED"])
+    done, *_ = until(lambda: [listed for listed in api.all("/plans") if listed["status"] == "COMPLETED"])
     until(lambda: flower_tasks(up, flower_port))
     installed("schedule", "pause", "often")
     assert redis.get("cfg:t0") == "2"
@@ -121,7 +121,7 @@ def test_up_fires_a_schedule_and_shows_it_everywhere(background, redis, target):
     assert "routing" in requests.get(re.search(r"Dashboard: (\S+)", up.logs())[1], timeout=60).text
     assert having(samples(requests.get(f"{url}/metrics", timeout=60).text), "tasks")["COMPLETED"]
     assert requests.get(f"{url}/openapi.json", timeout=60).json()["paths"]
-    until(lambda: {it.name for it in spans_posted_to(target)} == {"submit routing", "switch"})
+    until(lambda: {span.name for span in spans_posted_to(target)} == {"submit routing", "switch"})
     up.kill("SIGINT")
     assert up.process.wait(60) == 0
 
@@ -136,7 +136,7 @@ def test_serve_takes_a_plan_and_a_prefork_worker_traces_it_over_grpc(background,
 
         api.post("/plans", plan(name="routing"))
 
-        until(lambda: {it.name for it in spans} == {"submit routing", "only"})
+        until(lambda: {span.name for span in spans} == {"submit routing", "only"})
 
 
 def test_a_plan_runs_in_memory(monkeypatch):

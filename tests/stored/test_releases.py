@@ -32,7 +32,7 @@ def test_it_opens_whole(dump, client):
 
     assert as_much_as(then, shown_by(client)) == then
     assert all(then.values())
-    assert [client.replay(it["id"]).differences for it in then["plans"]] == [[]] * 5
+    assert [client.replay(shown["id"]).differences for shown in then["plans"]] == [[]] * 5
     assert client.audit.verify().intact
     assert next(iter(client.subscribe("billing", ["PlanCompleted"], timeout=10))).type == "PlanCompleted"
 

@@ -29,7 +29,7 @@ def old(redis, bench):
 def test_every_plan_still_equals_its_events(redis, client):
     load(redis, DUMP)
 
-    assert [client.replay(it.id).differences for it in client.plans()] == [[]] * 11
+    assert [client.replay(listed.id).differences for listed in client.plans()] == [[]] * 11
     assert (redis.keys("executor:changes:*"), client.status("skipped").skipped) == ([], 1)
 
 
@@ -47,7 +47,7 @@ def test_an_upgrade_that_is_cut_off_is_finished_by_the_next_process(redis, clien
         with pytest.raises(Killed):
             first.plans()
 
-    assert [client.replay(it.id).differences for it in client.plans()] == [[]] * 11
+    assert [client.replay(listed.id).differences for listed in client.plans()] == [[]] * 11
 
 
 @pytest.mark.parametrize(
@@ -60,15 +60,15 @@ def test_nothing_is_upgraded_while_the_earlier_release_runs(redis, client, sign)
     with pytest.raises(Refused, match="of an earlier release are running"):
         client.plans()
 
-    assert not any('"format":2' in redis.hget(it, "state") for it in redis.keys("executor:task:*"))
+    assert not any('"format":2' in redis.hget(key, "state") for key in redis.keys("executor:task:*"))
 
 
 def test_doctor_names_a_worker_of_the_earlier_release_that_starts_afterwards(old, redis):
-    assert not any(it.check == "release" for it in old.client.doctor())
+    assert not any(finding.check == "release" for finding in old.client.doctor())
 
     redis.zadd("executor:workers", {"old@example": 9e12})
 
-    (finding,) = (it for it in old.client.doctor() if it.check == "release")
+    (finding,) = (finding for finding in old.client.doctor() if finding.check == "release")
     assert (finding.status, "old@example" in finding.message, "bench" in finding.message) == (
         "fault",
         True,
@@ -80,7 +80,7 @@ def test_a_rollback_goes_on_from_the_middle_of_a_part(old, redis):
     old.wake()
     old.drain()
 
-    assert (old.status("halfway"), redis.mget(f"{it}:halfway" for it in "abc")) == (
+    assert (old.status("halfway"), redis.mget(f"{letter}:halfway" for letter in "abc")) == (
         "ROLLED_BACK",
         ["old"] * 3,
     )
@@ -95,7 +95,7 @@ def test_a_failed_rollback_goes_on_from_the_part_that_failed(old, redis):
 
 
 def test_an_older_version_does_not_go_over_a_newer_one(old, redis):
-    (held,) = (it.id for it in old.client.plans() if it.status == "READY")
+    (held,) = (listed.id for listed in old.client.plans() if listed.status == "READY")
 
     old.client.start(held)
     old.drain()

@@ -38,7 +38,7 @@ class Bench:
     def send(self, chains):
         self.sent += [task.stage_message for task, _ in chains]
 
-    def mark_failed(self, order, why):
+    def mark_failed(self, message, why):
         pass
 
     def submit(self, spec, key=None, submitter="test", **options):
@@ -51,31 +51,31 @@ class Bench:
         )
 
     def take(self):
-        """The orders that have gone out since the last call."""
+        """The messages that have gone out since the last call."""
         upkeep.advance_plans(self.engine)
         while self.confirms and self.redis.zcount("executor:unconfirmed", 0, self.system.connection.now()):
             self.system.confirmer().confirm_due([""])
             upkeep.advance_plans(self.engine)
             if any(
-                it.error
+                confirmation.error
                 for id in self.engine.fleet.active()
-                for it in self.engine.plans.get(id).confirming.values()
+                for confirmation in self.engine.plans.get(id).confirming.values()
             ):
                 break
         admit(self.engine)
-        orders, self.sent = self.sent, []
-        return orders
+        messages, self.sent = self.sent, []
+        return messages
 
-    def run(self, order):
-        return self.runner.run(order).outcome
+    def run(self, message):
+        return self.runner.run(message).outcome
 
     def drain(self):
-        """Runs stages until nothing is sent, and returns their orders."""
+        """Runs stages until nothing is sent, and returns their messages."""
         done = []
-        while orders := self.take():
-            done += orders
-            for order in orders:
-                self.run(order)
+        while messages := self.take():
+            done += messages
+            for message in messages:
+                self.run(message)
         return done
 
     def ended(self, spec):
@@ -83,21 +83,25 @@ class Bench:
         self.drain()
         return plan_id
 
-    def begin(self, order, token="token", timeout=60):
+    def begin(self, message, token="token", timeout=60):
         """Claims a stage, and returns the commit that would start it."""
-        claim = self.system.tasks.claim(order, token)
+        claim = self.system.tasks.claim(message, token)
         claim.task.start_stage("only", timeout, claim.now)
-        return Commit(order, claim.task, QueueState.LEASED, claim.workspace, False, True)
+        return Commit(message, claim.task, QueueState.LEASED, claim.workspace, False, True)
 
-    def serve(self, *routes):
+    def serve(self, *queue_names):
         """As if a worker took the usual queues, and those of these values of `queue`."""
-        queues = ["executor.stages", "executor.rollback", *(f"executor.stages.{it}" for it in routes)]
+        queues = [
+            "executor.stages",
+            "executor.rollback",
+            *(f"executor.stages.{queue_name}" for queue_name in queue_names),
+        ]
         self.system.backlog.register("bench", queues, 1)
         for workers in self.redis.keys("executor:*workers"):
             self.redis.zincrby(workers, 3_600_000, "bench")
 
-    def expire_lease(self, order):
-        assert self.redis.zadd("executor:leased", {order.task_id: 0}, xx=True, ch=True)
+    def expire_lease(self, message):
+        assert self.redis.zadd("executor:leased", {message.task_id: 0}, xx=True, ch=True)
 
     def expire_lock(self, tenant):
         assert self.redis.delete(f"executor:lock:{tenant}")

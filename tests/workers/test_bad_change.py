@@ -34,7 +34,7 @@ def guarded_switch(target):
 
 
 def test_a_bad_change_is_stopped_early_and_undone_exactly(celery_setup, client, redis_server, redis, target):
-    for number, tenant in enumerate(it["id"] for it in TENANTS):
+    for number, tenant in enumerate(tenant["id"] for tenant in TENANTS):
         if number % 7:
             redis.set(
                 f"cfg:{tenant}", b'{ "version": "1" }\xff' + tenant.encode(), ex=number % 3 * 3600 or None
@@ -59,7 +59,8 @@ def test_a_bad_change_is_stopped_early_and_undone_exactly(celery_setup, client, 
 
         redis.config_set("notify-keyspace-events", "")
         written = {
-            it["channel"].rpartition(":")[2] for it in iter(lambda: listener.get_message(timeout=0.2), None)
+            message["channel"].rpartition(":")[2]
+            for message in iter(lambda: listener.get_message(timeout=0.2), None)
         }
 
     assert ended.status == "ROLLED_BACK"
@@ -76,4 +77,4 @@ def test_a_bad_change_is_stopped_early_and_undone_exactly(celery_setup, client, 
     target.on("/well/", serve)
 
     assert client.wait(client.submit(spec).id, 120).counts == {"COMPLETED": 1000}
-    assert set(redis.mget(f"cfg:{it['id']}" for it in TENANTS)) == {'{"version":"2"}'}
+    assert set(redis.mget(f"cfg:{tenant['id']}" for tenant in TENANTS)) == {'{"version":"2"}'}

@@ -34,7 +34,7 @@ def test_actions_given_with_every_worker_down_take_effect_when_one_returns(clien
 
     assert client.wait(started, 60).status == "COMPLETED"
     assert client.pause(paused, wait=True, timeout=60).in_flight == 0
-    statuses = [client.status(it).status for it in (paused, cancelled, undone, held)]
+    statuses = [client.status(id).status for id in (paused, cancelled, undone, held)]
     assert statuses == ["PAUSED", "CANCELLED", "ROLLED_BACK", "READY"]
     assert target.paths() == ["/one/started", "/rest/started", "/two/started"]
     assert client.resume(paused, wait=True, timeout=60).status == "COMPLETED"

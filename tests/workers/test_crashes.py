@@ -167,7 +167,9 @@ def test_a_stage_that_kills_its_process_five_times_is_poison(celery_setup, clien
     (task,) = client.tasks(submitted.id)
     assert (task.failure.type, task.failure.code) == ("INFRASTRUCTURE", "POISON")
     assert event_types(client, submitted.id).count("TaskWorkerLost") == 5
-    assert next(it.message for it in client.doctor() if it.check == "dead letters").startswith("1; ")
+    assert next(finding.message for finding in client.doctor() if finding.check == "dead letters").startswith(
+        "1; "
+    )
     assert [(letter.code, letter.attempts) for letter in client.dead_letters()] == [("POISON", 5)]
     assert client.wait(client.submit(plan()).id, 60).status == "COMPLETED"
 

@@ -41,7 +41,9 @@ def test_a_small_plan_ends_beside_a_huge_one_at_its_rate_and_a_queue_waits_for_i
 
     until(lambda: client.status(small.id).counts.get("COMPLETED") == 9)
     assert client.pause(huge.id).counts["COMPLETED"] < 2000
-    starts = [it.occurred_at.timestamp() for it in client.events(small.id) if it.type == "TaskStarted"]
+    starts = [
+        event.occurred_at.timestamp() for event in client.events(small.id) if event.type == "TaskStarted"
+    ]
     assert max(starts) - min(starts) >= 0.5
     assert client.status(small.id).unserved == ["executor.stages.eu"]
 
@@ -76,7 +78,7 @@ def test_webhooks_are_signed_ordered_retried_and_dead_lettered_and_delay_no_roll
     plan_id = client.submit(plan(stage("a"), stage("b"), tenants=5)).id
     assert client.wait(plan_id, 60).status == "COMPLETED"
 
-    history = [it.model_dump(mode="json") for it in client.events(plan_id)]
+    history = [event.model_dump(mode="json") for event in client.events(plan_id)]
     until(lambda: client.subscriptions.get("webhook.flaky").delivered >= len(history))
     refused, *taken = target.requests("/flaky")
     sequences = defaultdict(list)
@@ -87,8 +89,8 @@ def test_webhooks_are_signed_ordered_retried_and_dead_lettered_and_delay_no_roll
         if body["type"] != "TaskProgress":
             assert body in history
             sequences[body["task_id"]].append(body["sequence"])
-    assert all(it == list(range(1, len(it) + 1)) for it in sequences.values())
-    assert refused.headers["webhook-id"] in [it.headers["webhook-id"] for it in taken]
+    assert all(numbers == list(range(1, len(numbers) + 1)) for numbers in sequences.values())
+    assert refused.headers["webhook-id"] in [request.headers["webhook-id"] for request in taken]
 
     (letter,) = until(lambda: client.subscriptions.dead_letters("webhook.moved"))
     assert (letter.code, letter.attempts, target.paths("/elsewhere")) == ("HTTP_307", 3, [])
@@ -96,13 +98,13 @@ def test_webhooks_are_signed_ordered_retried_and_dead_lettered_and_delay_no_roll
     target.on("/moved", Reply())
     client.subscriptions.redrive("webhook.moved")
     until(lambda: client.subscriptions.get("webhook.moved").delivered)
-    assert {it.headers["webhook-id"] for it in target.requests("/moved")} == {letter.id}
+    assert {request.headers["webhook-id"] for request in target.requests("/moved")} == {letter.id}
 
     until(lambda: client.subscriptions.get("webhook.gone").disabled)
     assert len(target.requests("/gone")) == 1
     client.subscriptions.enable("webhook.gone")
     until(lambda: client.subscriptions.get("webhook.gone").delivered)
-    assert [it.headers["webhook-id"] for it in target.requests("/gone")] == [letter.id] * 2
+    assert [request.headers["webhook-id"] for request in target.requests("/gone")] == [letter.id] * 2
 
 
 @pytest.fixture
@@ -145,11 +147,14 @@ def test_an_autoscaled_prefork_worker_gives_one_trace_json_logs_and_the_fleets_m
 
     spans = partial(spans_posted_to, target)
     until(lambda: len(spans()) == 1 + 13)
-    (root,), trace_id = [it for it in spans() if it.name == "submit routing"], CALLER.split("-")[1]
+    (root,), trace_id = (
+        [finished for finished in spans() if finished.name == "submit routing"],
+        CALLER.split("-")[1],
+    )
     stage_spans = {
-        f"00-{it.trace_id.hex()}-{it.span_id.hex()}": it
-        for it in spans()
-        if it.parent_span_id == root.span_id
+        f"00-{span.trace_id.hex()}-{span.span_id.hex()}": span
+        for span in spans()
+        if span.parent_span_id == root.span_id
     }
     assert (root.trace_id.hex(), root.parent_span_id.hex(), len(stage_spans)) == (
         trace_id,
@@ -158,14 +163,14 @@ def test_an_autoscaled_prefork_worker_gives_one_trace_json_logs_and_the_fleets_m
     )
     for seen in target.requests("/c"):
         span = stage_spans.pop(seen.headers["traceparent"].rpartition("-")[0])
-        about = {it.key: it.value.string_value for it in span.attributes}
+        about = {attribute.key: attribute.value.string_value for attribute in span.attributes}
         assert seen.headers["tracestate"] == span.trace_state == "a=1"
         assert seen.path == f"/{span.name}/{about['executor.tenant']}"
-    assert {it.trace_id for it in client.events(plan_id)} == {trace_id}
+    assert {event.trace_id for event in client.events(plan_id)} == {trace_id}
 
     lines = [json.loads(line) for line in worker.logs().splitlines() if line.startswith("{")]
-    (failed,) = [it for it in lines if it["message"].startswith("Stage failed")]
-    assert [failed[it] for it in ("plan", "tenant", "stage", "trace_id")] == [
+    (failed,) = [line for line in lines if line["message"].startswith("Stage failed")]
+    assert [failed[field] for field in ("plan", "tenant", "stage", "trace_id")] == [
         "routing",
         "t5",
         "check",
@@ -180,7 +185,7 @@ def test_an_autoscaled_prefork_worker_gives_one_trace_json_logs_and_the_fleets_m
     assert having(found, "stage_seconds_count") == {"completed": 11, "failed": 1}
     assert (found["queue_wait_seconds_count"], found["retries_total step"]) == (13, 1)
     assert 18 <= found["commit_seconds_count"] < 25
-    assert not any(it in text for it in (plan_id, "routing", "t5"))
+    assert not any(word in text for word in (plan_id, "routing", "t5"))
     assert served("/healthz").json() == {"status": "ok"}
     redis_server.kill()
     assert (served("/healthz").status, served("/metrics").status) == (503, 503)
@@ -238,5 +243,5 @@ print(f"{span.get_span_context().trace_id:032x}")
     done = subprocess.run([sys.executable, "-c", script, json.dumps(plan())], capture_output=True, text=True)
 
     assert done.stderr == ""
-    traced, untraced = (client._engine.plans.get(it.id).plan for it in client.plans())
+    traced, untraced = (client._engine.plans.get(listed.id).plan for listed in client.plans())
     assert (traced.trace_id, untraced.traceparent) == (done.stdout.strip(), None)

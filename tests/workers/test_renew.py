@@ -55,8 +55,8 @@ def test_a_retry_takes_them_up_again_from_its_checkpoint(celery_setup, client, r
 def test_a_pattern_takes_the_tenant_as_text_and_spares_executors_keys(celery_setup, client, redis):
     redis.set("lease:ab:1", "x", ex=600)
     steps = [
-        {"type": "renew", "pattern": it, "ttl": "30d", "interval": "50ms"}
-        for it in ("lease:{{ tenant.id }}:*", "*lock*")
+        {"type": "renew", "pattern": pattern, "ttl": "30d", "interval": "50ms"}
+        for pattern in ("lease:{{ tenant.id }}:*", "*lock*")
     ]
 
     client.submit(plan(stage("keep", *steps, HOUR), tenants=["a*"]))

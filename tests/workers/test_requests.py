@@ -134,7 +134,7 @@ def test_a_repeat_returns_its_plan_whatever_the_tenants_url_gives_by_then(
     start_worker(ONLY_REQUESTS, pool="threads")
 
     assert {name: result.get(30) for name, result in sent.items()} == {
-        it.name: it.id for it in client.plans()
+        listed.name: listed.id for listed in client.plans()
     }
     with pytest.raises(ValueError, match="differs from this one"):
         send("other", "/grown", key="ours").get(30)
@@ -154,7 +154,7 @@ def test_a_request_that_has_taken_effect_is_not_refused_as_poison(sender, client
     start_worker(ONLY_REQUESTS, pool="threads")
 
     assert {result.get(30) for result in sent} == {
-        it.id for it in (*client.plans(), *client.schedules.list())
+        listed.id for listed in (*client.plans(), *client.schedules.list())
     }
     nothing_is_kept(redis)
 
@@ -404,7 +404,7 @@ def test_plans_that_wait_for_their_tenants_leave_room_for_other_work(
     assert len(target.seen) == 1
 
     answer.set()
-    until(lambda: [it.status for it in client.plans()] == ["COMPLETED"] * 4)
+    until(lambda: [listed.status for listed in client.plans()] == ["COMPLETED"] * 4)
     assert target.paths() == ["/0", "/1", "/2"]
 
 

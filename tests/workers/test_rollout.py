@@ -34,7 +34,7 @@ def test_two_plans_never_overlap_on_a_tenant_or_exceed_their_caps(celery_setup, 
     second = client.submit(bracketed(target, "b", tenants=tenants, max_concurrency=12))
     third = client.submit(bracketed(target, "c", tenants=tenants[::-1], max_concurrency=3))
 
-    assert [client.wait(it.id, 90).status for it in (first, second, third)] == ["COMPLETED"] * 3
+    assert [client.wait(one.id, 90).status for one in (first, second, third)] == ["COMPLETED"] * 3
     for tenant in tenants:
         calls = [path.split("/")[1:3] for path in target.paths() if path.endswith(f"/{tenant}")]
         assert [action for action, _ in calls] == ["open", "close"] * 3
@@ -78,7 +78,7 @@ def test_a_failed_tenant_keeps_its_checkpoint_and_the_others_go_on(celery_setup,
     ended = client.wait(client.submit(plan(*stages, tenants=3)).id, 60)
 
     assert (ended.status, ended.counts) == ("PARTIAL_FAILED", {"COMPLETED": 2, "FAILED": 1})
-    assert [(it.code, it.stage, it.count, it.tenant) for it in ended.failures] == [
+    assert [(cause.code, cause.stage, cause.count, cause.tenant) for cause in ended.failures] == [
         ("HTTP_400", "two", 1, "t1")
     ]
     (failed,) = client.tasks(ended.id, status="failed")
@@ -157,7 +157,7 @@ def test_pause_lets_the_running_stage_end_and_starts_no_other(celery_setup, clie
     assert f"paused plan {submitted.name}" in rival.waiting_for
 
     client.resume(submitted.id)
-    assert [client.wait(it.id, 60).status for it in (submitted, rival)] == ["COMPLETED"] * 2
+    assert [client.wait(one.id, 60).status for one in (submitted, rival)] == ["COMPLETED"] * 2
     assert len(target.seen) == 10
 
 

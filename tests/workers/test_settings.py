@@ -74,7 +74,7 @@ def test_nacos_is_followed_and_the_fixed_addresses_stand_in_for_it(start_worker,
         nacos.register(target.server_port)
         nacos.tokens.clear()
         assert asked() == (1, 1)
-        empty, locked = (run({**CHECK, "service": it}).failure for it in ("bare", "locked"))
+        empty, locked = (run({**CHECK, "service": service}).failure for service in ("bare", "locked"))
         nacos.on("/nacos/v1/ns/instance/list", Reply(200, b"<html>"))
         assert asked() == (2, 1)
 

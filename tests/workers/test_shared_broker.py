@@ -37,7 +37,9 @@ def other_app(redis_server):
 
 
 def name_of(worker):
-    return next(it for it in worker._command if it.startswith("--hostname=")).partition("=")[2]
+    return next(argument for argument in worker._command if argument.startswith("--hostname=")).partition(
+        "="
+    )[2]
 
 
 def test_results_are_plain_json_and_priorities_need_no_common_settings(

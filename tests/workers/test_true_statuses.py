@@ -51,7 +51,7 @@ def test_every_tenant_ends_on_the_newer_of_two_versions_that_race(client, redis,
     until(lambda: redis.exists("cfg:t59"))
     client.resume(older)
 
-    older, newer = (client.wait(it, 60) for it in (older, newer))
+    older, newer = (client.wait(id, 60) for id in (older, newer))
     assert (set(redis.mget(redis.keys("cfg:*"))), newer.status, older.status) == (
         {"42"},
         "COMPLETED",
@@ -70,7 +70,7 @@ def test_an_overdue_step_keeps_its_tenant_until_it_ends_or_a_person_forces_it(cl
     first_end = redis.zscore("executor:leased", f"{plan_id}-1")
     until(lambda: redis.zscore("executor:leased", f"{plan_id}-1") > first_end + 2500)
 
-    (finding,) = (it for it in client.doctor() if it.check == "steps")
+    (finding,) = (finding for finding in client.doctor() if finding.check == "steps")
     assert (finding.status, plan_id in finding.message) == ("fault", True)
     assert "overdue" in client.tasks(plan_id)[0].waiting_for
     assert (client.tenant("t1").held_by, log_of(redis, "t1")) == (plan_id, ["start"])
@@ -84,7 +84,7 @@ def test_an_overdue_step_keeps_its_tenant_until_it_ends_or_a_person_forces_it(cl
     client.rollback(plan_id, tenants="t2", force=True, wait=True, timeout=60)
     client.cancel(plan_id, tenants="t3", force=True, wait=True, timeout=60)
     late = ["a: held may still take effect"]
-    assert [(it.status, it.not_undone) for it in client.tasks(plan_id)[2:]] == [
+    assert [(task.status, task.not_undone) for task in client.tasks(plan_id)[2:]] == [
         ("ROLLED_BACK", late),
         ("CANCELLED", late),
     ]
@@ -92,7 +92,7 @@ def test_an_overdue_step_keeps_its_tenant_until_it_ends_or_a_person_forces_it(cl
     for tenant in ("t2", "t3"):
         redis.rpush(f"go:{tenant}", 1)
     ended = [["a: held was still running when the undo began"], []]
-    until(lambda: [it.not_undone for it in client.tasks(plan_id)[2:]] == ended)
+    until(lambda: [task.not_undone for task in client.tasks(plan_id)[2:]] == ended)
     client.rollback(plan_id, tenants="t3", wait=True, timeout=60)
     assert (client.tasks(plan_id)[3].not_undone, log_of(redis, "t3")) == ([], ["start", "end", "undo"])
     assert client.replay(plan_id).differences == []
@@ -121,7 +121,7 @@ def test_a_rollback_waits_for_a_running_celery_task_and_no_other_starts(
         0,
         ["start", "end", "undo"],
     )
-    assert [it for it in range(4) if "start" in log_of(redis, f"t{it}")] == [int(running[1])]
+    assert [number for number in range(4) if "start" in log_of(redis, f"t{number}")] == [int(running[1])]
 
 
 def test_a_celery_task_that_outlives_its_stage_keeps_its_tenant(client, redis, users_worker, start_worker):
@@ -178,7 +178,7 @@ def test_a_delete_does_not_overtake_a_slow_post(client, target, start_worker):
         client.submit(plan(make, on_failure="rollback", retry={"delay": 0.1, "max_retries": 6})).id, 60
     )
 
-    assert (ended.status, target.requests("/delete"), len({it.key for it in target.seen})) == (
+    assert (ended.status, target.requests("/delete"), len({request.key for request in target.seen})) == (
         "COMPLETED",
         [],
         1,
@@ -203,7 +203,7 @@ def test_a_plan_notices_that_its_target_has_restarted_from_a_snapshot(
         gate.set()
 
         ended = client.wait(plan_id, 60)
-        assert (ended.status, [(it.code, it.count) for it in ended.failures]) == (
+        assert (ended.status, [(cause.code, cause.count) for cause in ended.failures]) == (
             "PARTIAL_FAILED",
             [("WRITE_LOST", 2)],
         )
