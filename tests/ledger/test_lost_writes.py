@@ -39,7 +39,7 @@ def lose(redis_server, monkeypatch):
 def test_a_plan_that_has_lost_a_chunk_of_its_tasks_is_not_accepted(bench, lose, chunk):
     lose("ledger/plan/add_tasks", chunk)
 
-    with pytest.raises(Refused, match="lost a part"):
+    with pytest.raises(Refused, match="Redis lost part of it"):
         bench.submit(plan(tenants=300))
 
     assert not bench.client.plans()

@@ -68,8 +68,9 @@ def test_scripts_outlast(client, redis, fault):
 
 def script_calls():
     """Yields the name and the keywords of each call in the source that runs one of the subjects' scripts."""
-    for file in PACKAGE.rglob("*.py"):
-        for node in ast.walk(ast.parse(file.read_text())):
+    texts = (file.read_text() for file in PACKAGE.rglob("*.py"))
+    for text in (text for text in texts if any(name in text for name in SCRIPTS)):
+        for node in ast.walk(ast.parse(text)):
             match node:
                 case ast.Call(args=[ast.Constant(str(name)), *_]) if name in SCRIPTS:
                     yield name, {keyword.arg for keyword in node.keywords if keyword.arg}

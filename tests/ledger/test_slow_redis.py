@@ -30,7 +30,7 @@ def test_a_write_that_its_client_has_given_up_on_does_not_land(bench, redis, red
     def relay(source, sink, held):
         with suppress(OSError):
             while data := source.recv(1 << 20):
-                if b"One write, if its place" in data:
+                if b"function leave_receipt" in data:
                     release.wait(60)
                     held.set()
                 elif held.is_set():
