@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import subprocess
@@ -26,6 +27,12 @@ def _without_the_users_settings():
 def _with_ctrl_c():
     """A shell's background job ignores SIGINT, and the processes that tests interrupt would inherit that."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _without_old_objects():
+    """Keeps earlier modules' objects out of garbage collection, which would otherwise take seconds."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

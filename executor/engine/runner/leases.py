@@ -31,20 +31,23 @@ class Leases:
         with self._lock:
             # A thread does not survive a fork, so each pool process starts its own.
             if self._renewing_pid != os.getpid():
+                threading.Thread(target=self._renew_until_idle, name="leases", daemon=True).start()
                 self._renewing_pid = os.getpid()
-                threading.Thread(target=self._renew_for_ever, name="leases", daemon=True).start()
-        self._held[lease.token] = lease
+            self._held[lease.token] = lease
         try:
             yield lease
         finally:
             del self._held[lease.token]
 
-    def _renew_for_ever(self) -> None:
+    def _renew_until_idle(self) -> None:
         failing = False
         while True:
             time.sleep(self._interval)
-            if not (held := self._held.copy()):
-                continue
+            with self._lock:
+                # The thread ends when it is idle, so that a closed client leaves none behind.
+                if not (held := self._held.copy()):
+                    self._renewing_pid = None
+                    return
             try:
                 ends = self._tasks.renew(held.values())
             except Exception as error:  # The thread must outlive any fault; the next round may succeed.
