@@ -34,7 +34,7 @@ class WorkChecks:
 
     def check_task(self, task: TaskSpec) -> None:
         """Raises ValidationError for a name or a queue that a `celery_task` step could not have either."""
-        CeleryTask.from_fields({"type": "celery_task", "name": task.name, "queue": task.queue}, self.targets)
+        CeleryTask.from_fields({"name": task.name, "queue": task.queue}, self.targets)
 
     def check_plan(
         self, written: object, spec: ScheduleSpec, source: Source

@@ -20,7 +20,6 @@ MAY_IMPORT_A_STEP = ("executor/schedules/", "executor/client/")
 STEP_MODULES = tuple(".".join(cls.__module__.split(".")[:3]) + "." for cls in BUILT_IN.values())
 # Parsing every module would take seconds.
 WORTH_PARSING = re.compile(rf"""["']({"|".join(BUILT_IN)})["']|executor\.steps""")
-NOT_YET_MOVED = ("executor/domain/quota.py", "executor/schedules/work.py")
 
 
 def is_type_name(node):
@@ -59,7 +58,7 @@ def offences_in(path, source):
 def test_no_module_outside_steps_names_a_built_in_type():
     files = (file for package in ("executor", "workers", "beat") for file in (ROOT / package).rglob("*.py"))
     paths = [file.relative_to(ROOT).as_posix() for file in files]
-    outside = [path for path in paths if not path.startswith(("executor/steps/", *NOT_YET_MOVED))]
+    outside = [path for path in paths if not path.startswith("executor/steps/")]
 
     assert "executor/cli/diff.py" in outside
     assert [line for path in outside for line in offences_in(path, (ROOT / path).read_text("utf-8"))] == []
