@@ -133,3 +133,12 @@ def test_a_plan_is_found_by_id_prefix_or_name(client, redis):
         client.status(shared)
     with pytest.raises(NotFound):
         client.status("")
+
+
+@pytest.mark.parametrize(("gate", "sent"), [("open", 2), ("damaged", 0)])
+def test_only_an_open_gate_lets_tasks_start(bench, redis, gate, sent):
+    plan_id = bench.submit(plan(tenants=2), hold=True)
+    redis.hset(f"executor:plan:{plan_id}", "gate", gate)
+    redis.zadd("executor:admissible", {plan_id: 3e13})
+
+    assert len(bench.take()) == sent

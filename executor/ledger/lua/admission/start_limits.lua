@@ -20,9 +20,9 @@ local START_LIMITS = {
   WAVE_RULE,
 }
 
--- Returns the lowest limit of all rules. Nothing starts in a plan whose fields are lost.
+-- Returns the lowest limit of all rules. Nothing starts in a plan whose gate is lost or damaged.
 local function start_limit(plan)
-  local lowest = plan.gate and math.huge or EVERY_TASK
+  local lowest = plan.gate == 'open' and math.huge or EVERY_TASK
   for _, rule in ipairs(START_LIMITS) do
     lowest = math.min(lowest, rule.limit(plan) or lowest)
   end
