@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
@@ -175,20 +176,46 @@ def test_a_round_can_ask_for_the_next_one_sooner(start):
     assert job.goes_on()
 
 
-def test_a_fork_waits_for_a_slow_round_while_other_rounds_go_on():
-    lock, forked = ForkLock(), threading.Event()
+def ask_to_fork(lock):
+    """Returns once the fork is waiting. The event that it returns is set when the fork has been made."""
+    forked = threading.Event()
 
     def fork():
         lock._acquire()
         forked.set()
         lock._release()
 
-    with ThreadPoolExecutor(1) as pool:
-        with lock.shared():
-            pool.submit(fork)
-            until(lambda: lock._forks)
-            with lock.shared():
-                pass
-            assert not forked.is_set()
+    threading.Thread(target=fork, daemon=True).start()
+    until(lambda: lock._changed._waiters)
+    return forked
 
-        assert forked.wait(10)
+
+def test_a_fork_waits_for_a_slow_round_while_other_rounds_go_on():
+    lock = ForkLock()
+
+    with lock.shared():
+        forked = ask_to_fork(lock)
+        with lock.shared():
+            pass
+        assert not forked.is_set()
+
+    assert forked.wait(10)
+
+
+def test_rounds_that_overlap_do_not_delay_a_fork_for_ever():
+    lock = ForkLock()
+
+    def third_round():
+        with lock.shared():
+            return forked.is_set()
+
+    with ThreadPoolExecutor(1) as pool, ExitStack() as second_round:
+        with lock.shared():
+            forked = ask_to_fork(lock)
+            second_round.enter_context(lock.shared())
+        until(lambda: lock._forks)
+        began_after_the_fork = pool.submit(third_round)
+        until(lambda: len(lock._changed._waiters) == 2)
+        assert not forked.is_set()
+
+    assert began_after_the_fork.result()

@@ -9,10 +9,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-# A new round lets a waiting fork go first. It waits only this long, because a slow round may be delaying that
-# fork, and must not stop the other services too.
-_YIELD_SECONDS = 0.25
-
 
 class ForkLock:
     """Any number of rounds may share this lock. A fork takes it alone."""
@@ -26,19 +22,24 @@ class ForkLock:
 
     @contextmanager
     def shared(self) -> Iterator[None]:
+        this_round = object()
         with self._changed:
-            self._changed.wait_for(lambda: not self._forks, _YIELD_SECONDS)
-            self._rounds += 1
+            self._changed.wait_for(lambda: not self._forks)
+            self._rounds.add(this_round)
         try:
             yield
         finally:
             with self._changed:
-                self._rounds -= 1
+                self._rounds.remove(this_round)
                 self._changed.notify_all()
 
     def _acquire(self) -> None:
         # The condition's own lock stays held through the fork, so no round can begin.
         self._changed.acquire()
+        # New rounds go on while the fork waits for the current ones, so that a slow round stops no service.
+        current = set(self._rounds)
+        self._changed.wait_for(lambda: current.isdisjoint(self._rounds))
+        # Then new rounds wait for the fork. Otherwise rounds that overlap could delay it for ever.
         self._forks += 1
         self._changed.wait_for(lambda: not self._rounds)
 
@@ -49,4 +50,5 @@ class ForkLock:
 
     def _reset(self) -> None:
         self._changed = threading.Condition()
-        self._rounds = self._forks = 0
+        self._rounds: set[object] = set()
+        self._forks = 0
