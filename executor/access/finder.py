@@ -2,7 +2,7 @@
 
 from array import array
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -26,7 +26,8 @@ from executor.ledger.plan_record import PlanRecord
 from executor.ledger.task_record import TaskRecord
 from executor.schedules.engine import ScheduleEngine
 from executor.schedules.store import ScheduleStore
-from executor.status.views import PlanView
+from executor.status.tasks import describe_tasks
+from executor.status.views import PlanView, TaskView
 
 
 class _Share(NamedTuple):
@@ -106,6 +107,9 @@ class Finder:
         return part.model_copy(
             update=plan.model_dump(include={"chosen", "chosen_skipped", "chosen_not_undone"})
         )
+
+    def describe_tasks(self, records: Iterable[TaskRecord]) -> Iterator[TaskView]:
+        return describe_tasks(self.engine, records, limited=self.permissions.limited)
 
     def dead_letters(self, ids: Sequence[str], plan: str | None, code: str | None) -> list[TaskRecord]:
         if not self.permissions.limited:

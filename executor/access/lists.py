@@ -14,7 +14,7 @@ from executor.engine.dead_letters import has_code
 from executor.engine.selection import Selection
 from executor.ledger.connection import IndexEntry
 from executor.status.plans import shown_status
-from executor.status.tasks import describe_dead_letters, describe_tasks
+from executor.status.tasks import describe_dead_letters
 from executor.status.views import DeadLetterView, PlanView, TaskView, TenantView
 
 
@@ -53,7 +53,7 @@ def tasks(
             if wanted in (None, shown_status(plan, brief.status, brief.wave, brief.held))
             and _has_cause(brief.cause, code, stage)
         )
-    for task in describe_tasks(engine, engine.tasks.read(task_id(plan_id, at) for at in positions)):
+    for task in finder.describe_tasks(engine.tasks.read(task_id(plan_id, at) for at in positions)):
         if wanted in (None, task.status):
             yield position_of(task.id), task
 
@@ -72,7 +72,7 @@ def tasks_of_tenant(
     """Yields the tenant's Task in each plan, the newest first."""
     listed = finder.engine.tasks.of_tenant(id, after) if finder.permissions.has_tenant(id) else ()
     entries, records = tee((entry, record) for entry, record in listed if finder.has_task(record))
-    for task in describe_tasks(finder.engine, (record for _, record in records)):
+    for task in finder.describe_tasks(record for _, record in records):
         yield next(entry for entry, _ in entries if entry[1] == task.id), task
 
 

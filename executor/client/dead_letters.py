@@ -8,7 +8,7 @@ from executor.domain.request import Action
 from executor.engine import actions, dead_letters
 from executor.engine.selection import Selection
 from executor.engine.wait import Waiting
-from executor.status.tasks import describe_dead_letters, describe_tasks
+from executor.status.tasks import describe_dead_letters
 from executor.status.views import DeadLetterView, TaskView
 
 
@@ -81,4 +81,4 @@ class DeadLetters(Base):
         return [task for selection in selections for task in self._tasks(selection)]
 
     def _tasks(self, selection: Selection) -> Iterator[TaskView]:
-        return describe_tasks(self._engine, self._engine.tasks.read(selection.task_ids))
+        return self._actor.finder.describe_tasks(self._engine.tasks.read(selection.task_ids))

@@ -18,9 +18,7 @@ from executor.status.task_blockers import blocker_of
 from executor.status.views import AttemptView, DeadLetterView, TaskView
 
 
-def describe_tasks(
-    ledger: Ledger, records: Iterable[TaskRecord], *, limited: bool = False
-) -> Iterator[TaskView]:
+def describe_tasks(ledger: Ledger, records: Iterable[TaskRecord], *, limited: bool) -> Iterator[TaskView]:
     """With `limited`, the views tell nothing of the plans' other Tasks."""
     plan_name = cache(partial(name_of, ledger))
     for record, owner in _with_plans(ledger, records):

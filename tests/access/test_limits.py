@@ -197,3 +197,23 @@ def test_a_limit_is_not_empty_and_an_admin_has_none(api_for):
 
     admin.post("/tokens", {"name": "none", "role": "viewer", "tenants": []}, 422)
     admin.post("/tokens", {"name": "half", "role": "admin", "tenants": ["eu-*"]}, 422)
+
+
+def test_a_task_that_the_budget_stops_does_not_tell_how_many_others_failed(api_for, bench):
+    bench.fail("switch", "us-1")
+    tenants = [{"id": id} for id in ("us-1", "us-2", "eu-1")]
+    plan_id = bench.submit(change(tenants, max_concurrency=2, max_failures=0))
+    failing, running = bench.take()
+    bench.begin(running)
+    bench.run(failing)
+    api = api_for(tenants="eu-*")
+
+    shown = [
+        api.get(f"/tasks/{plan_id}-2"),
+        *api.all(f"/plans/{plan_id}/tasks"),
+        *api.get("/tenants/eu-1")["tasks"],
+    ]
+
+    vague = "the failure budget: more failed than max_failures allows"
+    assert [(task["waiting_for"], task["blockers"][0]["text"]) for task in shown] == [(vague, vague)] * 3
+    assert "1 failed" in bench.client.tasks(plan_id)[2].waiting_for
