@@ -79,9 +79,9 @@ def _lines(plan: PlanView) -> Iterator[Text]:
     yield Text(summary(plan))
     yield from _wave_lines(plan.waves)
     if plan.chosen is not None:
-        yield Text(f"Chosen: {chosen_summary(plan) or 'none'}", "bold")
+        yield Text(f"Selected: {chosen_summary(plan) or 'none'}", "bold")
     if plan.over_budget:
-        way_on = "" if plan.rollback_begun else "; `retry` or `update --max-failures` goes on"
+        way_on = "" if plan.rollback_begun else ". To go on, use `retry` or `update --max-failures`."
         yield Text(printable(f"Over budget: {plan.over_budget}{way_on}"), "red")
     if plan.waiting_for:
         lacks_worker = _waits_for(plan, BlockerKind.NO_WORKER, BlockerKind.UNSERVED_QUEUE)

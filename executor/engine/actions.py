@@ -162,13 +162,11 @@ def _retry_in_bulk(engine: Engine, selection: Selection, request: Request) -> li
     )
     pending = PendingAction(engine, selection, replace(request, in_bulk=True), wanted)
     if not _apply_if_any_accepts(pending):
-        plans.refuse(
-            record.plan,
-            record.tally,
-            request.action,
-            f" and has no failed tenant to retry{'' if selection.whole else ' in that wave'} "
-            "(name a cancelled or dropped one with --tenant)",
-        )
+        where = "" if selection.whole else " in that wave"
+        detail = f" and has no failed tenant to retry{where} (name a cancelled or dropped one with --tenant)"
+        if record.plan.rolled_back:
+            detail = f", can never go forward again, and has no failed undo to retry{where}"
+        plans.refuse(record.plan, record.tally, request.action, detail)
     return pending.verdict.left_out
 
 

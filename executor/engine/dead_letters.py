@@ -64,7 +64,7 @@ def _redrivable(record: TaskRecord) -> bool:
     if task.status.ended and not task.dead:
         state = f"{task.status}, and dropped" if task.dropped else task.status
         raise Refused(
-            f"Tenant {task.tenant_id} is {state}, so it is not a dead letter. Allowed: retry it by name."
+            f"Tenant {task.tenant_id} is {state}, so it is not a dead letter. Allowed: retry --tenant."
         )
     return True
 

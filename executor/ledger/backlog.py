@@ -70,6 +70,12 @@ class Backlog:
         with self._connection.redis() as client:
             return list(client.zrangebyscore(listed, f"({self._connection.now()}", "+inf"))
 
+    def has_any_worker(self) -> bool:
+        """Tells whether a worker is running on any queue of stages or rollbacks."""
+        with self._connection.redis() as client:
+            registered = self._key("workers", f"format-{FORMAT}")
+            return bool(client.zcount(registered, f"({self._connection.now()}", "+inf"))
+
     def queues(self) -> list[QueueRecord]:
         """Returns the stages queue, the rollback queue, and any other that has a worker or a message."""
         with self._connection.redis() as client:

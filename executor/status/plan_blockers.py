@@ -36,8 +36,8 @@ def plan_blockers(
         names = ", ".join(name_of(ledger, rival) for rival in rivals[:_RIVALS_NAMED]) or "another plan"
         yield plan_blocker(plan, BlockerKind.TENANT_LOCK, blocked, detail=names)
 
-    if _lacks_workers(record, unserved):
-        kind, detail = missing_workers(record, unserved)
+    if _lacks_workers(ledger, record, unserved):
+        kind, detail = missing_workers(record, unserved, ledger.backlog.has_any_worker)
         yield plan_blocker(plan, kind, detail=detail)
     if not record.workers:
         return
@@ -129,7 +129,8 @@ def _stopped_fresh_tasks(record: PlanRecord) -> Iterator[BlockerView]:
         if limit.kind is BlockerKind.FAILURE_BUDGET:
             detail = plan.over_budget(record.tally) or ""
         elif limit.kind is BlockerKind.WAVE:
-            detail = next((wave.name or "" for wave in plan.waves[plan.opened :]), "")
+            closed = [wave.name or "" for wave in plan.waves[plan.opened :]]
+            detail = f"{closed[0]} or a later one" if len(closed) > 1 else "".join(closed)
         yield plan_blocker(plan, limit.kind, limit.ready, detail=detail)
 
 
@@ -141,9 +142,12 @@ def _wants_to_move(record: PlanRecord) -> bool:
     return plan.goes_forward and not plan.awaiting
 
 
-def _lacks_workers(record: PlanRecord, unserved: Sequence[str]) -> bool:
+def _lacks_workers(ledger: Ledger, record: PlanRecord, unserved: Sequence[str]) -> bool:
     if record.workers:
         return bool(unserved)
+    # With no stage to run just now, as in a bake, a worker on any queue can advance the plan.
+    if not unserved and ledger.backlog.has_any_worker():
+        return False
     only_held_tasks_are_left = record.at(QueueState.HELD) and not (record.in_flight or record.startable)
     return bool(record.tally.in_stage) or (_wants_to_move(record) and not only_held_tasks_are_left)
 

@@ -1,4 +1,7 @@
-"""Answers "why is my Task not starting?", from the reasons that the ledger has stored."""
+"""Answers "why is my Task not starting?", from the reasons that the ledger has stored.
+
+The rules that give those reasons are in ledger/lua/admission/rules/.
+"""
 
 from collections.abc import Callable
 
@@ -16,7 +19,12 @@ OVER_BUDGET = "more failed than max_failures allows"
 
 
 def blocker_of(
-    record: TaskRecord, owner: PlanRecord, plan_name: Callable[[str], str], *, limited: bool
+    record: TaskRecord,
+    owner: PlanRecord,
+    plan_name: Callable[[str], str],
+    has_any_worker: Callable[[], bool],
+    *,
+    limited: bool,
 ) -> BlockerView | None:
     """Returns the first thing that the Task waits for. `plan_name` describes another plan, given its id."""
     task, plan, queue_state = record.task, owner.plan, record.queue_state
@@ -32,7 +40,7 @@ def blocker_of(
 
     partition = owner.partition(task.queue, undo=task.undo is not None)
     if not partition.workers:
-        kind, queue = missing_workers(owner, [partition.queue])
+        kind, queue = missing_workers(owner, [partition.queue], has_any_worker)
         purpose = f" to carry out the {task.request.action}" if task.request else ""
         return task_blocker(plan, kind, detail=queue + purpose)
     # The reason of a Task that waits for something which its step has sent says more than this would.

@@ -20,7 +20,7 @@ from executor.status.views import AttemptView, DeadLetterView, TaskView
 
 def describe_tasks(ledger: Ledger, records: Iterable[TaskRecord], *, limited: bool) -> Iterator[TaskView]:
     """With `limited`, the views tell nothing of the plans' other Tasks."""
-    plan_name = cache(partial(name_of, ledger))
+    plan_name, has_any_worker = cache(partial(name_of, ledger)), cache(ledger.backlog.has_any_worker)
     for record, owner in _with_plans(ledger, records):
         task, plan, checkpoint = record.task, owner.plan, record.task.checkpoint
         stages = [stage.name for stage in ledger.plans.definition(task.plan_id).stages]
@@ -29,7 +29,7 @@ def describe_tasks(ledger: Ledger, records: Iterable[TaskRecord], *, limited: bo
             TaskStatus.VALIDATING,
         )
         undone, statuses = task.status is TaskStatus.ROLLED_BACK, stage_statuses(task, stages)
-        blocker = blocker_of(record, owner, plan_name, limited=limited)
+        blocker = blocker_of(record, owner, plan_name, has_any_worker, limited=limited)
         yield TaskView(
             id=task.id,
             plan_id=task.plan_id,

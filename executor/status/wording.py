@@ -37,7 +37,9 @@ WORDINGS = {
         "the tenant, held by {detail}", "{count:,} for tenants held by {detail}"
     ),
     BlockerKind.FREE_WORKER: Wording("a free worker"),
-    BlockerKind.HELD: Wording("a person to resume it", "{count:,} for a person to resume them by name"),
+    BlockerKind.HELD: Wording(
+        "a person to resume it", "{count:,} for a person to resume them by tenant or wave"
+    ),
     BlockerKind.WAIT: Wording("{detail}"),
     BlockerKind.OVERDUE_STEP: Wording(
         "{detail}, which is overdue (rollback --force or cancel --force goes on without it)"

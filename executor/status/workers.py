@@ -1,6 +1,6 @@
 """Finds the queues that a plan needs and that no worker takes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from executor.domain.states import TaskStatus
 from executor.ledger.blockers import BlockerKind
@@ -35,11 +35,12 @@ def unserved(ledger: Ledger, record: PlanRecord) -> list[str]:
     )
 
 
-def missing_workers(record: PlanRecord, queues: Sequence[str]) -> tuple[BlockerKind, str]:
+def missing_workers(
+    record: PlanRecord, queues: Sequence[str], has_any_worker: Callable[[], bool]
+) -> tuple[BlockerKind, str]:
     """Returns the kind and the detail of the blocker for these unserved queues."""
     has_only_usual_queues = record.plan.queues == ("",)
-    has_any_worker = any(partition.workers for partition in record.partitions)
-    if not queues or (has_only_usual_queues and not has_any_worker):
+    if not queues or (has_only_usual_queues and not has_any_worker()):
         return BlockerKind.NO_WORKER, ""
     noun = "queue" if len(queues) == 1 else "queues"
     more = f" and {len(queues) - _QUEUES_NAMED} more" if len(queues) > _QUEUES_NAMED else ""

@@ -224,3 +224,14 @@ def test_a_retry_of_a_tenant_that_is_undoing_itself_is_refused(bench):
     bench.run(*bench.take())
     with pytest.raises(Refused, match="retry, once that has ended"):
         bench.client.retry(plan_id, tenants="t0")
+
+
+def test_a_retry_of_a_rolled_back_plan_gives_the_reason_and_suggests_nothing_that_is_refused(bench):
+    plan_id = bench.ended(plan(*probed("a")))
+    bench.client.rollback(plan_id)
+    bench.drain()
+
+    with pytest.raises(Refused, match="is ROLLED_BACK, can never go forward again") as raised:
+        bench.client.retry(plan_id)
+
+    assert "--tenant" not in str(raised.value)

@@ -111,6 +111,14 @@ def test_a_wave(bench):
     assert_shown(plan_id, "wave", 2, "2 for wave rest to open", "wave rest to open")
 
 
+def test_the_count_of_several_closed_waves_is_not_given_as_the_next_ones(bench):
+    plan_id = submit(bench, waves=[{"name": name, "size": 1} for name in "abc"])
+
+    texts = [blocker.text for blocker in bench.client.status(plan_id).blockers if blocker.kind == "wave"]
+
+    assert texts == ["2 for wave b or a later one to open"]
+
+
 def test_an_approval(bench):
     plan_id = submit(bench, waves=[WAVES[0], {**WAVES[1], "approve": True}])
     bench.drain()
@@ -165,6 +173,14 @@ def test_no_worker_at_all(bench):
     assert typed(f"status {plan_id}").endswith("Next: executor worker\n")
 
 
+def test_workers_that_take_only_other_queues(bench):
+    bench.system.backlog.register("eu", ["executor.stages.eu"], 4)
+    plan_id = bench.submit(plan())
+
+    text = "no worker is running on the queue executor.stages"
+    assert_shown(plan_id, "unserved_queue", None, text, text)
+
+
 def test_a_queue_whose_worker_has_just_gone(bench, redis):
     bench.serve("eu")
     plan_id = submit(bench, queue="eu")
@@ -198,7 +214,9 @@ def test_a_task_that_was_paused_by_name(bench):
     plan_id = submit(bench)
     bench.client.pause(plan_id, tenants="t2")
 
-    assert_shown(plan_id, "held", 1, "1 for a person to resume them by name", "a person to resume it")
+    assert_shown(
+        plan_id, "held", 1, "1 for a person to resume them by tenant or wave", "a person to resume it"
+    )
 
 
 def test_a_step_that_waits(bench):

@@ -118,7 +118,7 @@ def _facts(schedule: ScheduleView) -> Iterator[tuple[str, str | None]]:
     yield "Payload", None if schedule.payload == {} else _shortened(schedule.payload)
     yield "Policy", ", ".join(_policy(schedule))
     yield "So far", ", ".join(_activity(schedule))
-    yield "Waits for", schedule.waiting_for
+    yield "Waiting", schedule.waiting_for
 
 
 def _work(schedule: ScheduleView) -> str:
