@@ -17,6 +17,12 @@ local now = read_clock()
 -- No loop takes more steps than this, so that no script blocks Redis for long.
 local CHUNK = 200
 
-local function key(...)
-  return config.namespace .. ':' .. table.concat({...}, ':')
+local KEY_PREFIX = config.namespace .. ':'
+
+-- A stage makes about 90 keys, so short ones are made without a table.
+local function key(kind, second, third, ...)
+  if second == nil then return KEY_PREFIX .. kind end
+  if third == nil then return KEY_PREFIX .. kind .. ':' .. second end
+  if ... == nil then return KEY_PREFIX .. kind .. ':' .. second .. ':' .. third end
+  return KEY_PREFIX .. table.concat({kind, second, third, ...}, ':')
 end

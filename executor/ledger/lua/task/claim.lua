@@ -6,15 +6,13 @@
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/admission/rules/rate.lua
 --- @include ledger/lua/admission/rules/window.lua
---- @include ledger/lua/admission/store_throttles.lua
 --- @include ledger/lua/lib/changes.lua
 --- @include ledger/lua/lib/leases.lua
 --- @include ledger/lua/lib/load_plan.lua
 --- @include ledger/lua/lib/load_task.lua
 --- @include ledger/lua/lib/locks.lua
 --- @include ledger/lua/lib/metrics.lua
---- @include ledger/lua/lib/move.lua
---- @include ledger/lua/lib/move_from_worker.lua
+--- @include ledger/lua/lib/move_in_chain.lua
 --- @include ledger/lua/lib/partitions.lua
 --- @include ledger/lua/lib/ranks.lua
 --- @include ledger/lua/lib/sorted_sets.lua
@@ -49,20 +47,6 @@ local function note_latest_claimed(task, sent_at)
   end
 end
 
--- Takes a token of the rate and returns true. If there is none, the Task becomes ready again.
-local function take_token_or_requeue(task, plan)
-  local wait = wait_for_token(plan, CLAIM_BUCKET)
-  if wait == 0 then
-    take_token(plan, CLAIM_BUCKET)
-    return true
-  end
-  -- Admission gets its token back, or one late claim would cost a whole period.
-  call('HSET', key('plan', plan.id), ADMISSION_BUCKET.field, now + wait + ADMISSION_BUCKET.burst)
-  try_again_at(plan, now + wait)
-  move_from_worker(task, 'ready', 0)
-  return false
-end
-
 -- See admission/rules/window.lua, where priorities age by this count.
 local function count_claim(task, plan)
   local claims = call('HINCRBY', key('fleet'), task.queue .. 'turns', 1)
@@ -84,35 +68,53 @@ if not task or task.epoch ~= input.epoch then return drop('duplicate') end
 local plan = load_plan(task.plan)
 local open = may_start(task, plan)
 
-local expiry, sent_at = lease_end(task, input.token), 0
-if not expiry then
-  if task.queue_state ~= 'sent' or task.stage ~= input.stage then return drop('twin') end
-  sent_at = tonumber(call('ZSCORE', task.sorted_set, task.id) or now) % RANK
-  note_latest_claimed(task, sent_at)
-  if open and is_overtaken(task, plan, sent_at) then
-    move(task, 'runnable', sent_at)
-    return 'overtaken'
+local function answer(expiry, sent_at)
+  local trace_id, traceparent, tracestate, plan_order =
+    unpack(call('HMGET', key('plan', task.plan), 'trace_id', 'traceparent', 'tracestate', 'order'))
+  local contested = is_contested(task, plan_order)
+  local locked = keep_lock(task)
+  if not rival then rival = locked and task.id or holder(task) end
+  local gate = 'closed'
+  if open then
+    gate = 'open'
+  elseif plan.gate == 'paused' then
+    gate = 'paused'
   end
-  local starts_under_rate = open and needs_token(task, plan) and holder(task) == task.id
-  if starts_under_rate and not take_token_or_requeue(task, plan) then return 'paced' end
-  count_claim(task, plan)
-  expiry = now + config.lease
-  move(task, 'leased', expiry)
-  call('HSET', task.key, 'token', input.token)
+  return {
+    {now, expiry, sent_at, locked and 1 or 0, tonumber(losses or 0), tonumber(newly_lost or 0), contested and 1 or 0},
+    gate, state, outputs or '', step_state or '', rival or '', trace_id or '', traceparent or '', tracestate or '',
+  }
 end
 
-local trace_id, traceparent, tracestate, plan_order =
-  unpack(call('HMGET', key('plan', task.plan), 'trace_id', 'traceparent', 'tracestate', 'order'))
-local contested = is_contested(task, plan_order)
-local locked = keep_lock(task)
-if not rival then rival = locked and task.id or holder(task) end
-local gate = 'closed'
-if open then
-  gate = 'open'
-elseif plan.gate == 'paused' then
-  gate = 'paused'
+local own_lease_end = lease_end(task, input.token)
+if own_lease_end then return answer(own_lease_end, 0) end
+if task.queue_state ~= 'sent' or task.stage ~= input.stage then return drop('twin') end
+
+local sent_at = tonumber(call('ZSCORE', task.sorted_set, task.id) or now) % RANK
+note_latest_claimed(task, sent_at)
+local overtaken = open and is_overtaken(task, plan, sent_at)
+local starts_under_rate = open and not overtaken and needs_token(task, plan) and holder(task) == task.id
+local wait = starts_under_rate and wait_for_token(plan, CLAIM_BUCKET) or 0
+
+if not overtaken and wait == 0 then
+  if starts_under_rate then take_token(plan, CLAIM_BUCKET) end
+  count_claim(task, plan)
+  move_in_chain(task, 'leased', now + config.lease)
+  call('HSET', task.key, 'token', input.token)
+  return answer(now + config.lease, sent_at)
 end
-return {
-  {now, expiry, sent_at, locked and 1 or 0, tonumber(losses or 0), tonumber(newly_lost or 0), contested and 1 or 0},
-  gate, state, outputs or '', step_state or '', rival or '', trace_id or '', traceparent or '', tracestate or '',
-}
+
+-- Most claims have returned by now, and are spared building the functions of these files.
+--- @include ledger/lua/admission/store_throttles.lua
+--- @include ledger/lua/lib/move.lua
+--- @include ledger/lua/lib/move_from_worker.lua
+
+if overtaken then
+  move(task, 'runnable', sent_at)
+  return 'overtaken'
+end
+-- Admission gets its token back, or one late claim would cost a whole period.
+call('HSET', key('plan', plan.id), ADMISSION_BUCKET.field, now + wait + ADMISSION_BUCKET.burst)
+try_again_at(plan, now + wait)
+move_from_worker(task, 'ready', 0)
+return 'paced'

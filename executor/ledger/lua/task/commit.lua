@@ -2,7 +2,7 @@
 -- Input:
 --   id, token, version (as it was read), needs_lock, starts_stage   what must still be true
 --   nonce                          by which this commit is known if it is sent twice
---   fields                         see write_task
+--   fields                         see store_task
 --   queue_state, delay, why        the next queue state, the ms until it is due, and its reason
 --   outputs, step_state            what the Task's steps keep
 --   journal, amends_journal        an entry to append, and whether it replaces the last one
@@ -22,18 +22,18 @@
 --- @include ledger/lua/lib/first_in_run_queue.lua
 --- @include ledger/lua/lib/journals.lua
 --- @include ledger/lua/lib/leases.lua
+--- @include ledger/lua/lib/leave_worker.lua
 --- @include ledger/lua/lib/load_plan.lua
 --- @include ledger/lua/lib/load_task.lua
 --- @include ledger/lua/lib/locks.lua
 --- @include ledger/lua/lib/metrics.lua
---- @include ledger/lua/lib/move.lua
---- @include ledger/lua/lib/move_from_worker.lua
+--- @include ledger/lua/lib/move_in_chain.lua
 --- @include ledger/lua/lib/note_change.lua
 --- @include ledger/lua/lib/partitions.lua
 --- @include ledger/lua/lib/ranks.lua
 --- @include ledger/lua/lib/renew_lease.lua
 --- @include ledger/lua/lib/start_order.lua
---- @include ledger/lua/lib/write_task.lua
+--- @include ledger/lua/lib/store_task.lua
 
 -- A lease is renewed at a commit only if less than this share of it is left.
 local RENEW_BELOW = 0.9
@@ -58,6 +58,11 @@ local function receipt()
   -- A Task that stays with its worker, or goes on in its chain, has made no room.
   local made_room = task.queue_state ~= 'leased' and task.queue_state ~= 'sent'
   return {expiry or 0, made_room and can_admit() and 1 or 0, marked_dirty[task.plan] and 1 or 0}
+end
+
+local function finish()
+  call('HSET', task.key, 'nonce', input.nonce)
+  return receipt()
 end
 
 -- Tells whether another plan of this priority, or of a higher one, is in the run queue.
@@ -95,7 +100,7 @@ if queue_state == 'sent' and others_wait() then queue_state = 'runnable' end
 if queue_state == 'sent' then send_stage(input.link) end
 if input.result then store_result(config.result_ttl) end
 
-write_task(task, input.fields,
+local failures_changed = store_task(task, input.fields,
   'nonce', half_done, 'step_state', input.step_state or false, 'newly_lost', false, 'rival', false)
 if input.outputs then call('HSET', task.key, 'outputs', input.outputs) end
 if input.amends_journal then drop_last_of_journal(task.id) end
@@ -115,10 +120,18 @@ if input.call then
 end
 measure(input.measures)
 
-if queue_state ~= 'leased' then
-  move_from_worker(task, queue_state, input.delay, input.why)
-elseif expiry - now < config.lease * RENEW_BELOW then
+if queue_state == 'leased' and expiry - now < config.lease * RENEW_BELOW then
   expiry = renew_lease(task, expiry) or expiry
+elseif queue_state == 'sent' and keeps_tenant(task, queue_state) then
+  forget_lease(task)
+  move_in_chain(task, queue_state, now + input.delay, input.why)
 end
-call('HSET', task.key, 'nonce', input.nonce)
-return receipt()
+if task.queue_state == queue_state and not failures_changed then return finish() end
+
+-- Most commits have returned by now, and are spared building the functions of these files.
+--- @include ledger/lua/lib/budgets.lua
+--- @include ledger/lua/lib/move_from_worker.lua
+
+if failures_changed then check_budgets(task.plan) end
+if task.queue_state ~= queue_state then move_from_worker(task, queue_state, input.delay, input.why) end
+return finish()
