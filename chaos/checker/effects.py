@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from chaos.checker.history import TICK, History, Window
 from chaos.checker.verdict import Rule, Verdict
-from chaos.evidence import LEDGER, Evidence, Request, Write
+from chaos.evidence import JOBS, LEDGER, Evidence, Request, Write
 from chaos.plans import ACKED, EFFECTS, SENT_BY
 from executor import PlanStatus, TaskStatus
 
@@ -18,9 +18,11 @@ def check_completed(evidence: Evidence, histories: _Histories, verdict: Verdict)
     for plan in evidence.plans:
         for task in plan.tasks:
             history = histories[plan.view.id, task.tenant]
+            # A Celery task may run after a forced cancel. A retry then reads its result, and sends no other.
+            late_jobs = [(hit, window) for hit, window in history.late if hit.worker == JOBS]
             done = {
                 (hit.unit, hit.step)
-                for hit, window in history.hits
+                for hit, window in [*history.hits, *late_jobs]
                 if hit.succeeded
                 and window.attempt == history.attempt
                 and hit.effective_at <= history.checkpoints.get((window.attempt, hit.unit), math.inf) + TICK

@@ -6,7 +6,7 @@ import pytest
 
 from chaos.checker import check
 from chaos.checker.verdict import Rule
-from chaos.evidence import JOBS, LEDGER, Command, Fault, Kind, Loss, Sent
+from chaos.evidence import JOBS, LEDGER, Act, Command, Fault, Kind, Loss, Sent
 from chaos.plans import EFFECTS
 from executor import TaskStatus
 
@@ -48,6 +48,27 @@ def test_completed_with_a_step_that_never_succeeded(story, full_task, stage, sta
         for request in requests
     ]
     assert story.broken == {Rule.COMPLETED}
+
+
+@pytest.mark.parametrize(
+    ("status", "retry", "broken"),
+    [(200, {}, set()), (500, {}, {Rule.COMPLETED}), (200, {"from_start": True}, {Rule.COMPLETED})],
+)
+def test_completed_by_a_celery_task_that_ran_after_a_forced_cancel(story, status, retry, broken):
+    (task,) = story.plan("a", "t0", stages=["reindex"])
+    task.event("TaskStageStarted", stage="reindex")
+    task.event("TaskStepUnsettled", key="k", effect="reindex: its step")
+    story.evidence.diary.acts.append(Act("terminate", "a", story.tick(), confirmed=True))
+    task.event("TaskCancelRequested", force=True, terminate=True)
+    task.event("TaskStageInterrupted")
+    task.event("TaskCancelled")
+    task.request("reindex", worker=JOBS, status=status)
+    task.event("TaskRetryStarted", **retry)
+    task.event("TaskStageStarted", stage="reindex")
+    task.event("TaskStepSettled", key="k")
+    task.event("TaskStageCompleted", stage="reindex")
+    task.event("TaskCompleted")
+    assert story.broken == broken
 
 
 def test_completed_before_the_step_took_effect(story, full_task):
