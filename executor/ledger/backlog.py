@@ -18,6 +18,8 @@ class Backlog:
     def __init__(self, connection: Connection) -> None:
         self._connection, self._key, self._namespace = connection, connection.key, connection.namespace
         self._stages, self._rollback = stages_queue(self._namespace), rollback_queue(self._namespace)
+        # The workers of this release's format on any queue, each scored by when its registration expires.
+        self._registered = self._key("workers", f"format-{FORMAT}")
 
     def admit(self) -> Admission:
         """Wakes the due Tasks, hands out slots and locks, and returns those that the queues have room for."""
@@ -73,8 +75,7 @@ class Backlog:
     def has_any_worker(self) -> bool:
         """Tells whether a worker is running on any queue of stages or rollbacks."""
         with self._connection.redis() as client:
-            registered = self._key("workers", f"format-{FORMAT}")
-            return bool(client.zcount(registered, f"({self._connection.now()}", "+inf"))
+            return bool(client.zcount(self._registered, f"({self._connection.now()}", "+inf"))
 
     def queues(self) -> list[QueueRecord]:
         """Returns the stages queue, the rollback queue, and any other that has a worker or a message."""
@@ -92,7 +93,7 @@ class Backlog:
     def of_other_formats(self, workers: Collection[str]) -> list[str]:
         """Returns those of the workers whose release stores another format than this one does."""
         with self._connection.redis() as client:
-            peers = client.zrange(self._key("workers", f"format-{FORMAT}"), 0, -1)
+            peers = client.zrange(self._registered, 0, -1)
         return sorted(set(workers).difference(peers))
 
     def dead_letters(self) -> int:
