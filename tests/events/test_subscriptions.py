@@ -89,6 +89,8 @@ def test_consumers_share_the_work_and_each_task_stays_in_order(bench):
 
     def handle(event):
         workers.add(threading.get_ident())
+        # One consumer could handle all the events before the others next look.
+        until(lambda: len(workers) > 1)
         if event.sequence == 3 and event.id not in failed:
             failed.add(event.id)
             raise OSError
