@@ -28,9 +28,9 @@ services:
 
   worker:
     <<: *executor
-    command: [executor, worker, --concurrency=8, --loglevel=warning]
-    # Running stages get this long to end. Any that are cut off run again elsewhere.
-    stop_grace_period: 1m
+    command: [executor, worker, --loglevel=warning]
+    # This must be longer than the setting shutdown_seconds.
+    stop_grace_period: 30s
     deploy:
       replicas: ${WORKERS:-2}
     healthcheck:

@@ -128,7 +128,7 @@ class _InProcessWorker(OnDemand):
         if missing := lacking_in(os.environ, variables):
             raise BadInput(f"The plan needs {', '.join(missing)}. Set that with monkeypatch.setenv.")
 
-    def ensure_running(self, wanted: int, queues: Collection[str] = ()) -> None:
+    def ensure_running(self, queues: Collection[str] = ()) -> None:
         with self._lock:
             self._queues.update(queues)
             if not self.running:

@@ -85,7 +85,7 @@ def certificate(tmp_path):
 
 @pytest.fixture
 def pool():
-    return "prefork"
+    return "default"
 
 
 @pytest.fixture

@@ -17,6 +17,8 @@ from executor.engine.upkeep.service import Service, ServiceThread
 from executor.events.webhooks import drain
 from executor.ledger.celery_names import all_queues, queue_name_of
 from workers.fetching import fetches
+from workers.processes import Forks
+from workers.queues import MOST_REQUESTS
 from workers.services import services_of
 from workers.system import system
 
@@ -29,7 +31,7 @@ _fork_lock.guard_forks()
 
 
 class Services(bootsteps.StartStopStep):  # type: ignore[misc]
-    requires = ("celery.worker.components:Pool",)
+    requires = (Forks,)
     _threads: Sequence[ServiceThread] = ()
 
     def start(self, worker: Any) -> None:
@@ -37,7 +39,7 @@ class Services(bootsteps.StartStopStep):  # type: ignore[misc]
         _warn_of_no_queue(_queues(worker))
         # The first registration of capabilities says which connections are clusters.
         system.clusters.probe()
-        fetches.pool_size = _capacity(worker)
+        fetches.pool_size = min(_capacity(worker), MOST_REQUESTS)
         services = services_of(system, worker.hostname, partial(_queues, worker), partial(_capacity, worker))
         self._threads = [_thread_for(service) for service in services]
         for thread in self._threads:
@@ -56,7 +58,7 @@ class Services(bootsteps.StartStopStep):  # type: ignore[misc]
 
 
 class Webhooks(bootsteps.StartStopStep):  # type: ignore[misc]
-    requires = ("celery.worker.components:Pool",)
+    requires = (Forks,)
 
     def __init__(self, worker: Any, **options: Any) -> None:
         self._senders = system.webhook_senders()

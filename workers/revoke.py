@@ -18,6 +18,7 @@ from executor.domain.errors import ExecutorError, NotFound
 from executor.domain.request import Action
 from executor.engine import actions
 from executor.ledger.celery_names import stage_message_of
+from workers.pool import Pool
 from workers.system import lazy
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,9 @@ def revoke(state: Any, task_id: Any, terminate: bool = False, signal: Any = None
     """Revoke tasks by id. A stage's Task is cancelled."""
     stages = [id for id in maybe_list(task_id) or () if _cancel(str(id), bool(terminate))]
     try:
+        if terminate and isinstance(state.consumer.pool, Pool):
+            control.revoke(state, task_id, **options)
+            raise NotImplementedError("Only a stage can be terminated.")
         return control.revoke(state, task_id, terminate, signal, **options)
     except NotImplementedError:
         # This pool cannot kill a task. A stage learns of the cancel from the ledger, and stops by itself.

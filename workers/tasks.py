@@ -15,10 +15,11 @@ from executor.engine.runner.result import StageOutcome
 from executor.ledger.admission import StageMessage
 from executor.ledger.celery_names import RUN_STAGE, SUBMIT_PLAN
 from executor.planfile.check import check
+from workers.processes import step_processes
 from workers.requests import ControlTask, actor_of, control_task
 from workers.system import app, system
 
-_runner = system.stage_runner()
+_runner = system.stage_runner(step_processes)
 
 
 class _Retrying(Retry):  # type: ignore[misc]

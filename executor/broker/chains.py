@@ -13,7 +13,7 @@ from executor.broker.wire import queue_entry, sent_event_entry
 from executor.domain.spec import PlanDefinition
 from executor.domain.task import Phase
 from executor.ledger.admission import Admitted, Message, StageMessage
-from executor.ledger.celery_names import RUN_STAGE, celery_id, queue_for
+from executor.ledger.celery_names import RUN_STAGE, celery_id, queue_for, undo_queue_beside
 
 # Each message carries the rest of its chain, so a long chain is sent in parts.
 _LINKS_A_PART = 10
@@ -62,6 +62,8 @@ class Chains:
             names = [stage.name for stage in definition.stages[first.stage :][:_LINKS_A_PART]]
         label = f"tenant {task.tenant}, plan {definition.name if definition else first.plan_id}"
         queue = queue_for(self._namespace, task.queue, undo=task.phase is Phase.ROLLBACK)
+        if task.phase is Phase.ROLLBACK:
+            queue = undo_queue_beside(self._namespace, queue) or queue
         links = [
             _link(StageMessage(first.task_id, index, first.epoch), name, label, queue)
             for index, name in enumerate(names, first.stage)

@@ -1,10 +1,13 @@
 """kombu's Redis transport on Executor's own connections, so that both read a Redis URL in the same way."""
 
+from collections.abc import Callable, Sequence
+from queue import Empty
 from typing import Any
 
 import kombu
 from kombu.connection import ConnectionPool, PooledConnection
 from kombu.transport import redis as transport
+from kombu.utils import json
 from pydantic import SecretStr
 
 from executor.net.redis_role import require_primary
@@ -12,6 +15,8 @@ from executor.net.redis_url import options_of
 from executor.net.sentinel.url import SentinelUrl
 
 _URL = "redis_url"
+# The most messages that one round trip takes. The rest are left for other workers meanwhile.
+_BATCH = 64
 
 
 def transport_options(url: str) -> dict[str, object]:
@@ -28,6 +33,63 @@ def url_in(options: dict[str, Any]) -> str:
 
 
 class _Channel(transport.Channel):  # type: ignore[misc]
+    # If this is set, it gives the channels and queues to consume in place of a queue.
+    consumed_as: Callable[[str], Sequence[tuple[Any, str]]] | None = None
+    # The queue that gave the last message, and whether more are being popped from it.
+    _busy_queue: str | None = None
+    _pops_more = False
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        # For each consumer tag, the channels and tags that stand for it.
+        self._stand_ins: dict[str, list[tuple[Any, str]]] = {}
+        super().__init__(*args, **options)
+
+    def basic_consume(
+        self, queue: str, no_ack: bool, callback: Any, consumer_tag: str, **options: Any
+    ) -> None:
+        if not self.consumed_as:
+            super().basic_consume(queue, no_ack, callback, consumer_tag, **options)
+            return
+        stand_ins = self._stand_ins[consumer_tag] = []
+        for channel, name in self.consumed_as(queue):
+            stand_ins.append((channel, tag := f"{consumer_tag}:{name}"))
+            transport.Channel.basic_consume(channel, name, no_ack, callback, tag, **options)
+
+    def basic_cancel(self, consumer_tag: str) -> None:
+        for channel, tag in self._stand_ins.pop(consumer_tag, [(self, consumer_tag)]):
+            transport.Channel.basic_cancel(channel, tag)
+
+    def _brpop_start(self, timeout: float | None = None) -> None:
+        """Follows kombu's BRPOP with an RPOP, so that one round trip fills the prefetch limit."""
+        super()._brpop_start(timeout)
+        more = min(self.qos.can_consume_max_estimate() or 0, _BATCH) - 1
+        self._pops_more = bool(self._in_poll) and more > 0 and self._busy_queue in self.active_queues
+        if self._pops_more:
+            self.client.connection.send_command("RPOP", self._busy_queue, more, check_health=False)
+
+    def _brpop_read(self, **options: Any) -> bool:
+        connection, pops_more, self._pops_more = self.client.connection, self._pops_more, False
+        try:
+            first = connection.read_response()
+            more = connection.read_response() if pops_more else None
+        except BaseException:
+            # An answer may still come, and must not be taken for the next command's.
+            connection.disconnect()
+            raise
+        finally:
+            self._in_poll = None
+            self._flush_brpop_reauth()
+        messages = [(self._busy_queue, message) for message in more or ()]
+        if first:
+            self._busy_queue = first[0].decode().rsplit(self.sep, 1)[0]
+            self._queue_cycle.rotate(self._busy_queue)
+            messages.insert(0, (self._busy_queue, first[1]))
+        if not messages:
+            raise Empty
+        for queue, message in messages:
+            self.connection._deliver(json.loads(message), queue)
+        return True
+
     def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:
         stock = super()._connparams(asynchronous)
         own = options_of(url_in(self.connection.client.transport_options))

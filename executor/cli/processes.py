@@ -81,7 +81,9 @@ def serve(
 
 
 def up(
-    concurrency: Annotated[int, typer.Option(min=1, help="How many stages the worker runs at once.")] = 32,
+    concurrency: Annotated[
+        int | None, typer.Option(min=1, help="How many stages the worker runs at once. The default is 256.")
+    ] = None,
     flower_port: Annotated[int, typer.Option(min=1, max=65535, help="The port for Flower.")] = _FLOWER_PORT,
     port: Annotated[
         int | None,
@@ -109,7 +111,8 @@ def up(
         listener = running.enter_context(_listen_on_loopback(port))
         stderr.print(f"Redis: {system.connection.address} ({system.store.kind})")
         environment = child_environment(settings, system.store)
-        children = {"The worker": Child(["--quiet", *local_worker_arguments(concurrency)], environment)}
+        size = [f"--concurrency={concurrency}"] if concurrency else []
+        children = {"The worker": Child(["--quiet", *local_worker_arguments(), *size], environment)}
         running.callback(children["The worker"].stop)
         children["Beat"] = Child(["--quiet", "beat"], environment)
         running.callback(children["Beat"].stop)

@@ -41,7 +41,7 @@ def workers_on_demand(system: System, *, always: bool = False) -> Iterator[Provi
         types = _local_types(system, definition)
         named = secrets_in(undo_specs(definition, types)) if record.only_undoes else secrets_named(definition)
         system.local_worker.require(variables_of(named))
-        system.local_worker.ensure_running(min(record.plan.max_concurrency, record.plan.total), queues)
+        system.local_worker.ensure_running(queues)
         return True
 
     with system.local_worker.available():
@@ -52,7 +52,7 @@ def provide_worker_for(system: System, plan: dict[str, Any]) -> None:
     """Starts a worker for a schedule's plan, unless one is running or the Redis is a configured one."""
     if system.store.kind is not Kind.CONFIGURED and not system.backlog.workers():
         system.local_worker.require(variables_of(secrets_in({**plan, "vars": None})))
-        system.local_worker.ensure_running(system.settings.max_concurrency)
+        system.local_worker.ensure_running()
 
 
 def check_workers(system: System, definition: PlanDefinition) -> None:

@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import cache, cached_property, partial
 
 from executor.access.audit_log import AuditLog
@@ -56,6 +57,7 @@ from executor.steps.base import Reading
 from executor.steps.built_in import BUILT_IN
 from executor.steps.celery_task import check_task_name
 from executor.steps.clusters import Clusters
+from executor.steps.custom.isolation import StepProcesses
 from executor.steps.custom.registry import custom_types
 from executor.steps.redis_write.losses import find_losses
 from executor.steps.renew import renew_again
@@ -151,11 +153,15 @@ class System:
 
     # Parts for workers.
 
-    def stage_runner(self) -> StageRunner:
-        """Builds the runner. Raises BadInput if a setting that only steps use is wrong."""
+    def stage_runner(self, processes: StepProcesses | None = None) -> StageRunner:
+        """Builds the runner. Raises BadInput if a setting that only steps use is wrong.
+
+        Without `processes`, custom steps run in this process.
+        """
         custom_types(self.settings.include)
         leases = Leases(self.tasks, self.settings.lease_seconds)
-        types = step_types(self.settings, self._targets(), dict)
+        targets = replace(self._targets(), isolated=processes.perform if processes else None)
+        types = step_types(self.settings, targets, dict)
         return StageRunner(self.engine, leases, types, Secrets(os.environ), ON_DEMAND_VARIABLE in os.environ)
 
     def confirmer(self) -> Confirmer:

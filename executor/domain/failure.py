@@ -9,6 +9,8 @@ from typing import Any, Self
 FAIL_WHEN = "FAIL_WHEN"
 # Someone else has changed a value that an undo was about to restore.
 CHANGED = "CHANGED"
+# A step was cut off, and must not be repeated by itself.
+OUTCOME_UNKNOWN = "OUTCOME_UNKNOWN"
 # A related plan has changed the tenant since.
 SUPERSEDED = "SUPERSEDED"
 

@@ -1,8 +1,10 @@
 """The ways in which a step can end without an output: it waits, fails or is stopped."""
 
+import traceback
 from dataclasses import dataclass
 
 from executor.domain.failure import Answer, FailureType
+from executor.domain.model import Flaw
 from executor.domain.task.keys import Rejection
 from executor.domain.values import parse_duration
 
@@ -49,6 +51,31 @@ class Fault(StepError):
     ) -> None:
         super().__init__(message, transient=transient, code=code, retry_after=retry_after)
         self.type, self.attempts, self.response = type, attempts, response
+
+
+@dataclass
+class Crash(Exception):
+    """Describes an unexpected exception of a step, in a form that can be sent to another process."""
+
+    name: str
+    message: str
+    # The traceback in full, and without any message.
+    trace: str
+    frames: str
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Crash":
+        if isinstance(error, Crash):
+            return error
+        trace, frames = traceback.format_exception(error), traceback.format_tb(error.__traceback__)
+        return cls(type(error).__name__, str(error), "".join(trace), "".join(frames))
+
+
+@dataclass
+class InvalidStep(Exception):
+    """The step has not run, because its rendered fields are invalid."""
+
+    flaws: list[Flaw]
 
 
 class Withdrawn(Exception):

@@ -38,6 +38,15 @@ def queue_for(namespace: str, queue_name: str, *, undo: bool) -> str:
     return rollback_queue(namespace) if undo else stages_queue(namespace)
 
 
+def undo_queue_beside(namespace: str, queue: str) -> str | None:
+    """Returns the queue that carries the undos of a named queue. Whoever takes that queue takes this one too.
+
+    It is a queue of its own, so that no undo waits behind a stage.
+    """
+    queue_name = queue_name_of(namespace, queue)
+    return f"{rollback_queue(namespace)}.{queue_name}" if queue_name else None
+
+
 def queue_name_of(namespace: str, queue: str) -> str | None:
     """Returns the queue name of a Celery queue, or None if no stage is sent to that queue."""
     if queue in (stages_queue(namespace), rollback_queue(namespace)):

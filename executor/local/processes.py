@@ -48,11 +48,9 @@ def without_service_link(environment: dict[str, str]) -> dict[str, str]:
     }
 
 
-def local_worker_arguments(concurrency: int) -> list[str]:
-    """Returns the arguments of a local worker. It uses threads, because stages mostly wait on the network."""
-    name = f"local-{token_hex(3)}@%h"
-    quick_start = ["--without-mingle", "--without-gossip"]
-    return ["worker", "--pool=threads", f"--concurrency={concurrency}", f"--hostname={name}", *quick_start]
+def local_worker_arguments() -> list[str]:
+    """Returns the arguments of a worker that starts quickly, because it looks for no others."""
+    return ["worker", f"--hostname=local-{token_hex(3)}@%h", "--without-mingle", "--without-gossip"]
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -70,7 +68,8 @@ class Child:
     ) -> None:
         self._process = subprocess.Popen(
             celery_command(*arguments),
-            env={**environment, TETHER_VARIABLE: "1"},
+            # A person decides how long to wait for this process, so its shutdown has no deadline of its own.
+            env={**environment, TETHER_VARIABLE: "1", "EXECUTOR_SHUTDOWN_SECONDS": "365d"},
             stdin=subprocess.PIPE,
             stdout=output or sys.__stderr__,
             stderr=output,

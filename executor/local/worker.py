@@ -11,7 +11,6 @@ from executor.domain.errors import BadInput, ExecutorError
 from executor.local.processes import Child, local_worker_arguments
 from executor.templates.secrets import lacking_in
 
-_FEWEST_THREADS, _MOST_THREADS = 8, 64
 _STARTS = 3
 # Tells a worker that it was started for one plan, and may lack what other plans need.
 ON_DEMAND_VARIABLE = "_EXECUTOR_ON_DEMAND"
@@ -46,8 +45,8 @@ class OnDemand(ABC):
     def require(self, variables: set[str]) -> None: ...
 
     @abstractmethod
-    def ensure_running(self, wanted: int, queues: Collection[str] = ()) -> None:
-        """Starts the worker if needed, with about `wanted` threads, on the default queues and `queues`."""
+    def ensure_running(self, queues: Collection[str] = ()) -> None:
+        """Starts the worker if needed, on the default queues and `queues`."""
 
     @abstractmethod
     def kill(self) -> None: ...
@@ -90,7 +89,7 @@ class LocalWorker(OnDemand):
                 "Set that, or start a worker that has it."
             )
 
-    def ensure_running(self, wanted: int, queues: Collection[str] = ()) -> None:
+    def ensure_running(self, queues: Collection[str] = ()) -> None:
         with self._lock:
             if self.running and self._queues.issuperset(queues):
                 return
@@ -104,8 +103,7 @@ class LocalWorker(OnDemand):
             self._stop()
             self._starts += 1
             self._log = _new_log()
-            threads = min(max(wanted, _FEWEST_THREADS), _MOST_THREADS)
-            arguments = [*local_worker_arguments(threads), f"--queues={','.join(sorted(self._queues))}"]
+            arguments = [*local_worker_arguments(), f"--queues={','.join(sorted(self._queues))}"]
             self._child = Child(arguments, self._environment, self._log)
 
     def kill(self) -> None:

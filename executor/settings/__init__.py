@@ -171,6 +171,7 @@ class Settings(BaseSettings):
     drift_check_seconds: Duration = 60
     log_format: LogFormat = LogFormat.TEXT
     lease_seconds: _AtLeastASecond = 30
+    shutdown_seconds: _AtLeastASecond = 25
     heartbeat_seconds: PositiveDuration = 10
     lock_ttl: _AtLeastASecond = 9000
     checkpoint_ttl: _AtLeastASecond = 7 * 86_400

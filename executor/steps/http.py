@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
+from executor.domain.failure import OUTCOME_UNKNOWN
 from executor.domain.outcomes import Fault, StepError, Terminated
 from executor.domain.spec import StepSpec
 from executor.domain.superseding import Subject, other_subject
@@ -28,7 +29,6 @@ _NO_ANSWER = (502, 504)
 _FAILED = range(500, 512)
 # A server that honours Idempotency-Key gives this status while an earlier request with that key is running.
 _STILL_RUNNING = 409
-_UNKNOWN = "OUTCOME_UNKNOWN"
 
 
 class Pick(Choice):
@@ -184,7 +184,7 @@ def _leaves_in_doubt(error: StepError | Terminated) -> bool:
         return error.maybe_sent
     if isinstance(error, Fault):
         return error.response is not None and error.response.status in _NO_ANSWER
-    return isinstance(error, Terminated) or error.code == _UNKNOWN
+    return isinstance(error, Terminated) or error.code == OUTCOME_UNKNOWN
 
 
 def _is_slow(error: StepError | Terminated) -> bool:
@@ -202,4 +202,4 @@ def _unknown(why: str) -> StepError:
         f"{why}; the request may have taken effect, and is not sent again because of `idempotent: false`; "
         "check the target before you retry"
     )
-    return StepError(message, code=_UNKNOWN)
+    return StepError(message, code=OUTCOME_UNKNOWN)

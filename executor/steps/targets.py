@@ -18,6 +18,7 @@ from executor.domain.values import Name, Text, nearest
 from executor.net.http.client import HttpClient
 from executor.net.redis_errors import is_transient
 from executor.steps.base import BaseStep, Reading
+from executor.steps.custom.call import Call, Callbacks, Ending
 from executor.steps.discovery.service import Service
 from executor.steps.sizes import check_size
 
@@ -44,6 +45,8 @@ class Targets:
     check_name: Callable[[str, str], None] = lambda kind, name: None
     # Whether a connection is known to lead to a Redis Cluster.
     is_cluster: Callable[[str], bool] = lambda name: False
+    # Calls a user's code in a step process. Without it, that code runs in this process.
+    isolated: Callable[[Call, Callbacks], Ending] | None = None
 
     @contextmanager
     def redis(self, connection: str | None) -> Iterator[Any]:

@@ -37,6 +37,10 @@ class Tracer:
             return _span(provider, name, parent or stand_in, attributes)
         return nullcontext(Span(parent))
 
+    def inside(self, trace: Trace | None) -> AbstractContextManager[object]:
+        """Makes a span of another process the current one, so that new spans become its children."""
+        return _inside(trace) if trace and _hosts_provider() else nullcontext()
+
     def in_span(self) -> bool:
         trace = sys.modules.get("opentelemetry.trace")
         return trace is not None and bool(trace.get_current_span().get_span_context().is_valid)
@@ -93,6 +97,18 @@ def _provider(exporter: str) -> Any:
     to = otlp_exporter() if exporter == "otlp" else ConsoleSpanExporter(out=sys.__stderr__ or sys.stderr)
     provider.add_span_processor(BatchSpanProcessor(to))
     return provider
+
+
+@contextmanager
+def _inside(trace: Trace) -> Iterator[None]:
+    from opentelemetry import context
+    from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+    token = context.attach(TraceContextTextMapPropagator().extract(trace.headers))
+    try:
+        yield
+    finally:
+        context.detach(token)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from pytest_celery import CeleryTestContainer
 
 from tests.support.waiting import until
 
-both_pools = pytest.mark.parametrize("pool", ["prefork", "threads"])
+both_pools = pytest.mark.parametrize("pool", ["default", "prefork"])
 WITH_OWN_CODE = {"EXECUTOR_INCLUDE": "tests.support.own_code", "PYTHONPATH": str(Path(__file__).parents[2])}
 _bound = []
 
@@ -118,9 +118,10 @@ class RedisServer(Process):
 class Worker(Process):
     ready_prompt = " ready."
 
-    def __init__(self, folder, *options, pool="prefork", concurrency=4, env=None, app="workers"):
+    def __init__(self, folder, *options, pool="default", concurrency=4, env=None, app="workers"):
         command = [sys.executable, "-m", "celery", "-A", app, "worker", "--loglevel=info"]
-        command += [f"--pool={pool}", f"--concurrency={concurrency}", f"--hostname={token_hex(3)}@test"]
+        command += [f"--hostname={token_hex(3)}@test", *([] if pool == "default" else [f"--pool={pool}"])]
+        command += [f"--concurrency={concurrency}"] if concurrency else []
         super().__init__([*command, "--without-mingle", "--without-gossip", *options], folder, env)
 
 

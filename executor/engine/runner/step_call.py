@@ -1,7 +1,6 @@
 """Calls one step: renders its fields, and runs, restores or undoes it."""
 
 import logging
-import traceback
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from pydantic import ValidationError
 from executor.domain.errors import NewerFormat
 from executor.domain.failure import FailureType
 from executor.domain.model import explain
-from executor.domain.outcomes import Fault, StepError, Terminated, Wait, Withdrawn
+from executor.domain.outcomes import Crash, Fault, InvalidStep, StepError, Terminated, Wait, Withdrawn
 from executor.domain.source import format_path
 from executor.domain.spec import PlanDefinition, StepSpec
 from executor.domain.values import snake_keys
@@ -67,24 +66,27 @@ class StepCaller:
                 raise
             raise without_details(error, self._types.describe(spec)) from None
         except Exception as error:  # A step may raise anything.
-            lines = (
-                traceback.format_tb(error.__traceback__) if withheld else traceback.format_exception(error)
-            )
-            log.warning(
-                "A step of %s crashed:\n%s",
-                self._leased.task.id,
-                self._redactor.shown("".join(lines), _TRACE_LENGTH),
-            )
-            message = f"{type(error).__name__}: {REDACTED if withheld else error}"
+            crash = Crash.of(error)
+            trace = self._redactor.shown(crash.frames if withheld else crash.trace, _TRACE_LENGTH)
+            log.warning("A step of %s crashed:\n%s", self._leased.task.id, trace)
+            message = f"{crash.name}: {REDACTED if withheld else crash.message}"
             raise StepError(message, code="STEP_CRASHED") from None
 
     def _enter(self, step: UnitStep) -> Wait | None:
-        leased, spec = self._leased, spec_of(step)
+        leased, spec, was_untried = self._leased, spec_of(step), self.untried
         try:
             with leased.inside(
                 self._types.describe(spec), fenced=self._types.effect(spec) is Effect.JOURNALLED
             ):
                 return self._run_step(step) if isinstance(step, dict) else self._undo_step(step)
+        except InvalidStep as invalid:
+            self.untried = was_untried
+            faults = "; ".join(
+                f"{format_path(path)}: {why}".removeprefix(": ") for path, why in invalid.flaws
+            )
+            raise Fault(
+                f"{spec['type']}: {faults}", code="INVALID_STEP", type=FailureType.VALIDATION
+            ) from None
         except (Terminated, SystemExit) as stop:
             # The Task in memory is about to be discarded, so first commit the doubt about what the step has
             # sent.
@@ -153,12 +155,7 @@ class StepCaller:
         try:
             return self._types.validate(fields)
         except ValidationError as invalid:
-            faults = "; ".join(
-                f"{format_path(path)}: {message}".removeprefix(": ") for path, message in explain(invalid)
-            )
-            raise Fault(
-                f"{fields['type']}: {faults}", code="INVALID_STEP", type=FailureType.VALIDATION
-            ) from None
+            raise InvalidStep(explain(invalid)) from None
 
     def _context(self) -> RunContext:
         leased, task = self._leased, self._leased.task

@@ -1,7 +1,6 @@
 """Runs a user's Step as a step type."""
 
 from collections.abc import Callable
-from copy import deepcopy
 from functools import partial
 from itertools import pairwise
 from typing import Any, ClassVar, Self
@@ -12,12 +11,12 @@ from executor.domain.model import Flaw, explain, invalid_fields
 from executor.domain.outcomes import StepError, Wait
 from executor.domain.schema import json_schema
 from executor.domain.spec import StepSpec
-from executor.domain.storable import storable
 from executor.domain.values import as_text, snake_case
 from executor.steps.base import COMMON, BaseStep, Deferred, Effect, Preview
 from executor.steps.context import Journal, RunContext
-from executor.steps.custom.interrupts import Interrupts
-from executor.steps.custom.public import Step, StepContext, TenantData
+from executor.steps.custom.call import Call, Callbacks, Ending, State, perform
+from executor.steps.custom.public import Step
+from executor.steps.targets import Targets
 
 _WHOLE_MODEL = ""
 
@@ -32,10 +31,10 @@ class Foreign(BaseStep):
     def from_fields(cls, fields: StepSpec, resources: object) -> Self:
         step = cls.model_validate({key: fields[key] for key in fields.keys() & COMMON})
         step._fields = {key: value for key, value in fields.items() if key not in COMMON}
-        step._check()
+        step._check(resources)
         return step
 
-    def _check(self) -> None:
+    def _check(self, resources: object) -> None:
         """Checks the step's own fields, and raises ValidationError if they are invalid."""
 
     @classmethod
@@ -51,12 +50,21 @@ class Custom(Foreign):
 
     own: ClassVar[type[Step]]
     _step: Step = PrivateAttr()
+    _isolated: Callable[[Call, Callbacks], Ending] | None = PrivateAttr(None)
 
-    def _check(self) -> None:
+    @property
+    def step(self) -> Step:
+        return self._step
+
+    def _check(self, resources: object) -> None:
         """Validates the fields whose values are known, so that a user's validator never sees a Deferred.
 
         If a field is deferred, errors about it and about the whole model are ignored: they need its value.
         """
+        if isinstance(resources, Targets) and resources.isolated:
+            # Validators are users' code too, so they are left to the step's process.
+            self._isolated = resources.isolated
+            return
         names = {snake_case(field.alias or name) for name, field in self.own.model_fields.items()}
         deferred = names & {
             snake_case(key) for key, value in self._fields.items() if isinstance(value, Deferred)
@@ -70,79 +78,70 @@ class Custom(Foreign):
                 raise invalid_fields(flaws) from None
 
     def run(self, context: RunContext) -> Any:
-        call = _Call(context, context.idempotency_key, journals=self.acts_by_users_code)
-        return call.make(self._step.run, run_state={}, run_output=None)
+        return self._call(context, context.idempotency_key, None)
 
     def undo(self, context: RunContext, journal: Journal) -> Wait | None:
         """Calls the user's `undo` for each run, the latest first, as a retry may build on an earlier run."""
         runs, state = _runs(context.redactor.unseal(list(journal.own))), context.state
         while (done := state.get("undone", 0)) < len(runs):
-            call = _Call(context, f"{context.idempotency_key}-{done}", journals=False)
-            run = runs[-1 - done]
-            outcome = call.make(self._step.undo, run["state"], run["output"])
+            outcome = self._call(context, f"{context.idempotency_key}-{done}", runs[-1 - done])
             if isinstance(outcome, Wait):
                 return outcome
             state.update(undone=done + 1, own={})
             context.guard.save()
         return None
 
+    def _call(self, context: RunContext, key: str, undone: dict[str, Any] | None) -> Any:
+        """Calls the user's `run`, or `undo` for the run `undone`. Its state is kept, however it ends."""
+        keeper = _StateKeeper(context, key, journals=self.acts_by_users_code and not context.guard.undoing)
+        call = Call(
+            fields={"type": self.type, **self._fields},
+            undo=undone is not None,
+            tenant=context.tenant,
+            plan=context.plan,
+            idempotency_key=key,
+            attempt=context.attempt,
+            state=context.redactor.unseal(context.state.get("own", {})),
+            run_state=undone["state"] if undone else {},
+            run_output=undone["output"] if undone else None,
+            trace=context.guard.trace,
+        )
+        callbacks = Callbacks(keeper.save, keeper.time_left)
+        ending = (self._isolated or partial(perform, self._step))(call, callbacks)
+        if ending.cut_off and self.acts_by_users_code:
+            context.guard.doubt()
+        if ending.state is not None:
+            keeper.keep(ending.state, None if isinstance(ending.result, Wait) else ending.result)
+        if ending.error:
+            raise ending.error
+        return ending.result
 
-class _Call:
-    """One call of the user's code. What the call leaves in its state is kept, however it ends."""
+
+class _StateKeeper:
+    """Stores the state of one call of the user's code."""
 
     def __init__(self, context: RunContext, key: str, *, journals: bool) -> None:
-        self._context, self._key, self._journals = context, key, journals and not context.guard.undoing
-        self._state: dict[str, Any] = context.redactor.unseal(context.state.get("own", {}))
+        self._context, self._key, self._journals = context, key, journals
 
-    def make(self, method: Callable[[StepContext], Any], run_state: dict[str, Any], run_output: Any) -> Any:
-        context, output, trace = self._context, None, self._context.guard.trace
-        interrupts = Interrupts()
-        given = StepContext(
-            tenant=TenantData(deepcopy(context.tenant)),
-            plan=context.plan,
-            idempotency_key=self._key,
-            attempt=context.attempt,
-            state=self._state,
-            save=partial(interrupts.watch, self._save),
-            time_left=partial(interrupts.watch, self._time_left),
-            run_state=run_state,
-            output=run_output,
-            traceparent=trace.parent if trace else None,
-            tracestate=trace.state if trace else None,
-        )
-        try:
-            result = interrupts.unwrap(partial(method, given))
-            if isinstance(result, Wait):
-                return result
-            output = storable({"output": result}, "step")["output"]
-            return output
-        except SystemExit as exit:
-            if _ends_the_worker(exit):
-                raise
-            raise RuntimeError(f"the step called sys.exit({exit.code!r})") from exit
-        finally:
-            self._keep(output)
-
-    def _keep(self, output: object = None) -> bool:
+    def keep(self, state: State, output: object = None) -> bool:
         """Keeps the state, and journals it if an undo will need it. Returns True if that took a commit."""
         context, before = self._context, self._context.state.get("own")
-        context.state["own"] = state = context.redactor.seal(storable(self._state, "state"))
-        if not self._journals or (state == (before or {}) and output is None):
+        context.state["own"] = sealed = context.redactor.seal(state)
+        if not self._journals or (sealed == (before or {}) and output is None):
             return False
-        record = {"run": context.guard.stage_run, "key": self._key, "state": state}
+        record = {"run": context.guard.stage_run, "key": self._key, "state": sealed}
         amend = "journalled" in context.state
         context.state["journalled"] = True
         context.guard.journal({**record, "output": context.redactor.seal(output)}, amend=amend)
         return True
 
-    def _save(self) -> None:
-        if not self._keep():
+    def save(self, state: State) -> None:
+        if not self.keep(state):
             self._context.guard.save()
         self._context.guard.check()
 
-    def _time_left(self) -> float:
+    def time_left(self) -> float:
         self._context.guard.check()
-        # The lease outlasts the time-out, so nothing else would end a loop that only calls this.
         if (left := self._context.guard.time_left()) <= 0:
             raise StepError("the step was still running", transient=True, code="STAGE_TIMEOUT")
         return left
@@ -151,14 +150,6 @@ class _Call:
 def _field_of(flaw: Flaw) -> str:
     path, _ = flaw
     return snake_case(str(path[0])) if path else _WHOLE_MODEL
-
-
-def _ends_the_worker(exit: SystemExit) -> bool:
-    """Tells the worker's own exit from a step's `sys.exit`.
-
-    Celery's exits are subclasses of SystemExit. A prefork process exits with its signal's number less 256.
-    """
-    return type(exit) is not SystemExit or exit.code in range(-255, -128)
 
 
 def _runs(records: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -45,7 +45,7 @@ class Registered(Foreign):
     def run(self, context: RunContext) -> NoReturn:
         raise LookupError(f"only a worker that has the step type {self.type} can run it")
 
-    def _check(self) -> None:
+    def _check(self, resources: object) -> None:
         if flaws := list(self._flaws()):
             raise invalid_fields(flaws)
 

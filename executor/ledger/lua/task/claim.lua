@@ -42,8 +42,8 @@ end
 
 -- Recovery takes the messages that were sent well before this one, and are still unclaimed, for lost.
 local function note_latest_claimed(task, sent_at)
-  if sent_at > tonumber(call('HGET', key('fleet'), task.queue .. 'claimed') or 0) then
-    call('HSET', key('fleet'), task.queue .. 'claimed', sent_at)
+  if sent_at > tonumber(call('HGET', key('fleet'), task.partition .. 'claimed') or 0) then
+    call('HSET', key('fleet'), task.partition .. 'claimed', sent_at)
   end
 end
 

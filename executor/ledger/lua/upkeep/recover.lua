@@ -33,16 +33,18 @@ local function forget_queue(name, queue)
   call('SREM', key('queues'), name)
   call('UNLINK', key(queue .. 'workers'), key(queue .. 'workers', 'concurrency'))
   for _, field in ipairs({'capacity', 'claimed', 'turns'}) do call('HDEL', key('fleet'), queue .. field) end
+  call('HDEL', key('fleet'), UNDO .. queue .. 'claimed')
   for rank = 0, LOWEST_RANK do call('HDEL', key('fleet'), queue .. 'turn' .. rank, queue .. AGED .. rank) end
 end
 
--- Returns the broker's list for each queue that may have messages. Forgets the named queues that are out of use.
+-- Returns the broker's lists, of stages and of undos, for each queue that may have messages.
+-- Forgets the named queues that are out of use.
 local function lists_in_use()
-  local lists = {[FORWARD] = input.stages_queue, [UNDO] = input.rollback_queue}
+  local lists = {[FORWARD] = {input.stages_queue, input.rollback_queue}, [UNDO] = {input.rollback_queue, input.rollback_queue}}
   for _, name in ipairs(call('SRANDMEMBER', key('queues'), CHUNK)) do
     local queue = queue_prefix_of(name)
     if call('EXISTS', key(queue .. 'sent')) == 1 then
-      lists[queue] = input.stages_queue .. '.' .. name
+      lists[queue] = {input.stages_queue .. '.' .. name, input.rollback_queue .. '.' .. name}
     elseif not has_worker(queue) then
       forget_queue(name, queue)
     end
@@ -52,11 +54,11 @@ end
 
 -- Returns a time. The unclaimed messages that were sent until then are lost.
 -- Age alone proves nothing: a message is lost only if the list is empty, or a later message has been claimed.
-local function lost_until(queue, list)
-  local latest_claimed = tonumber(call('HGET', key('fleet'), queue .. 'claimed') or 0)
+local function lost_until(partition, list)
+  local latest_claimed = tonumber(call('HGET', key('fleet'), partition .. 'claimed') or 0)
   if latest_claimed > now then
     -- The clock has been set back.
-    call('HDEL', key('fleet'), queue .. 'claimed')
+    call('HDEL', key('fleet'), partition .. 'claimed')
     latest_claimed = 0
   end
   -- A list that cannot be read has taken no message either, and must not stop the recovery of the others.
@@ -67,9 +69,12 @@ end
 
 local function recover_messages()
   local left = CHUNK
-  for queue, list in pairs(lists_in_use()) do
-    local sent, time = key(queue .. 'sent'), lost_until(queue, list)
+  for queue, lists in pairs(lists_in_use()) do
+    local sent = key(queue .. 'sent')
+    local stages_until = lost_until(queue, lists[1])
+    local undos_until = lost_until(undoes(queue) and queue or UNDO .. queue, lists[2])
     for rank = 0, LOWEST_RANK do
+      local time = rank == 0 and undos_until or stages_until
       for _, id in ipairs(call('ZRANGEBYSCORE', sent, rank * RANK, rank * RANK + time, 'LIMIT', 0, left)) do
         local task = load_from(sent, id)
         if task then move(task, 'runnable', 0) end

@@ -8,6 +8,9 @@
 --- @include ledger/lua/lib/ranks.lua
 
 local SMALLEST_WINDOW = 16
+-- A window is twice its workers' capacity, up to this size. Beyond that it is half their capacity: many slots do not
+-- fall free at one moment, and an urgent message waits behind all that are queued.
+local WIDE_WINDOW = 128
 -- A priority has aged once it has been passed over for this many claims, times its rank: 8 for high, 12 for
 -- normal and 16 for low. It then sends one Task, behind those that are queued. So `low` gets about one stage in
 -- 30 of a small saturated fleet, and one in 200 of a fleet with 100 slots.
@@ -26,7 +29,8 @@ end
 -- Returns how many more messages of this rank may be sent. If higher priorities fill the window, it also returns
 -- the terms of the exception: AGED, or IN_STAGE.
 local function room(queue, rank)
-  local window = math.max(SMALLEST_WINDOW, 2 * tonumber(call('HGET', key('fleet'), queue .. 'capacity') or 0))
+  local capacity = tonumber(call('HGET', key('fleet'), queue .. 'capacity') or 0)
+  local window = math.max(SMALLEST_WINDOW, math.min(2 * capacity, WIDE_WINDOW), 2 * math.floor(capacity / 4))
   local sent, last_score = key(queue .. 'sent'), (rank + 1) * RANK - 1
   local unclaimed = call('ZCOUNT', sent, '-inf', last_score)
   -- The window is refilled only once it is half empty, so that Tasks go out in groups.

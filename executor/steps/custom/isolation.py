@@ -1,0 +1,187 @@
+"""Runs each call of a user's code alone in a step process, where it can be ended, and harms no other."""
+
+import math
+import select
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from executor.domain.failure import OUTCOME_UNKNOWN
+from executor.domain.outcomes import StepError, Terminated
+from executor.ledger.claims import LeaseLost
+from executor.local.fork_server import Forked
+from executor.steps.custom.call import Call, Callbacks, Ending, State
+from executor.steps.custom.step_process import INTERRUPT, Request
+from executor.telemetry.log_context import current_stage
+from executor.telemetry.log_secrets import hidden
+
+# A step that must stop has this long to notice by itself. Then it is interrupted.
+_NOTICE_SECONDS = 1
+# It has this long in all, and is then killed.
+_STOP_SECONDS = 4
+# Without a lease it has less, because another worker may be about to repeat it.
+_LOST_LEASE_SECONDS = 0.3
+_CHECK_SECONDS = 0.1
+
+# Only this many calls may be in their first moments at once. So quick steps share a few processes, and
+# slow ones each get their own.
+_NEW_CALLS, _NEW_CALL_SECONDS = 4, 0.01
+_IDLE_SECONDS = 30
+_EXIT_SECONDS = 3
+
+
+class StepProcesses:
+    """Keeps the step processes of one of a worker's processes. An idle one is reused, or in time ended."""
+
+    def __init__(self, fork: Callable[[], Forked]) -> None:
+        self._fork = fork
+        self._new_calls = threading.Semaphore(_NEW_CALLS)
+        self._lock = threading.Lock()
+        # Each process is listed with the time at which it fell idle, the latest last.
+        self._idle = deque[tuple[float, Forked]]()
+        self._retiring = False
+
+    def perform(self, call: Call, callbacks: Callbacks) -> Ending:
+        """Returns only once the user's code has stopped running."""
+        request, supervisor = Request(call, current_stage.get() or {}, hidden()), None
+        try:
+            with self._new_calls:
+                # The stage may have been stopped during the wait.
+                callbacks.time_left()
+                supervisor = _Supervisor(self._take(), callbacks)
+                supervisor.send(request)
+                supervisor.wait(_NEW_CALL_SECONDS)
+            ending = supervisor.supervise()
+        except BaseException:
+            if supervisor:
+                supervisor.process.end()
+            raise
+        if not ending.cut_off:
+            self._put_back(supervisor.process)
+        return ending
+
+    def close(self, idle_for: float = 0) -> None:
+        """Ends the idle processes. Each first gets time to export its traces."""
+        ending = []
+        with self._lock:
+            while self._idle and time.monotonic() - self._idle[0][0] >= idle_for:
+                ending.append(self._idle.popleft()[1])
+        for process in ending:
+            process.connection.close()
+        deadline = time.monotonic() + _EXIT_SECONDS
+        for process in ending:
+            process.end(max(deadline - time.monotonic(), 0))
+
+    def _take(self) -> Forked:
+        while True:
+            with self._lock:
+                if not self._idle:
+                    break
+                _, process = self._idle.pop()
+            if not process.control.poll():
+                return process
+            process.end()
+        try:
+            return self._fork()
+        except OSError as error:
+            message = f"no process could be started for the step: {error}"
+            raise StepError(message, transient=True, code="NO_PROCESS") from error
+
+    def _put_back(self, process: Forked) -> None:
+        with self._lock:
+            self._idle.append((time.monotonic(), process))
+            if not self._retiring:
+                self._retiring = True
+                threading.Thread(target=self._retire_idle, name="step-processes", daemon=True).start()
+
+    def _retire_idle(self) -> None:
+        while True:
+            time.sleep(_IDLE_SECONDS / 3)
+            self.close(_IDLE_SECONDS)
+
+
+class _Supervisor:
+    """Answers one call's questions, and ends the call if it does not stop when it must."""
+
+    def __init__(self, process: Forked, callbacks: Callbacks) -> None:
+        self.process, self._callbacks = process, callbacks
+        self._poll = select.poll()
+        self._poll.register(process.connection, select.POLLIN)
+        self._poll.register(process.control, select.POLLIN)
+        # Why the call must stop, once it must.
+        self._stop: BaseException | None = None
+        self._interrupt_at = self._kill_at = math.inf
+        self._interrupted = False
+
+    def send(self, message: object) -> None:
+        # If the process has died, the next read finds that out.
+        with suppress(OSError):
+            self.process.connection.send(message)
+
+    def wait(self, seconds: float) -> list[int]:
+        """Returns the descriptors that have become readable."""
+        return [descriptor for descriptor, _ in self._poll.poll(seconds * 1000)]
+
+    def supervise(self) -> Ending:
+        while time.monotonic() < self._kill_at:
+            if readable := self.wait(_CHECK_SECONDS):
+                if self.process.connection.fileno() not in readable:
+                    return self._died()
+                try:
+                    message = self.process.connection.recv()
+                except (EOFError, OSError):
+                    return self._died()
+                if isinstance(message, Ending):
+                    return self._ended(message)
+                self._answer(message)
+            self._enforce()
+        return self._cut_off(None)
+
+    def _answer(self, question: State | None) -> None:
+        try:
+            self.send(self._callbacks.time_left() if question is None else self._callbacks.save(question))
+        except (Exception, Terminated, LeaseLost) as error:
+            self._must_stop(error)
+            # The step is told here, and an interrupt would only cut its cleaning up short.
+            self._interrupt_at = math.inf
+            self.send(error if type(error) is StepError else Terminated())
+
+    def _enforce(self) -> None:
+        try:
+            self._callbacks.time_left()
+        except (StepError, Terminated, LeaseLost) as error:
+            self._must_stop(error)
+        if time.monotonic() >= self._interrupt_at:
+            self._interrupt_at, self._interrupted = math.inf, True
+            self.process.signal(INTERRUPT)
+
+    def _must_stop(self, why: BaseException) -> None:
+        now, lost = time.monotonic(), isinstance(why, LeaseLost)
+        if self._stop is None:
+            self._interrupt_at = now if lost else now + _NOTICE_SECONDS
+        if self._stop is None or lost or isinstance(self._stop, StepError):
+            self._stop = why
+        self._kill_at = min(self._kill_at, now + (_LOST_LEASE_SECONDS if lost else _STOP_SECONDS))
+
+    def _ended(self, ending: Ending) -> Ending:
+        if self._interrupted:
+            return self._cut_off(ending.state)
+        if isinstance(ending.error, Terminated):
+            return replace(ending, error=self._stop or RuntimeError("the step raised Terminated"))
+        return ending
+
+    def _cut_off(self, state: State | None) -> Ending:
+        """Kills the process, because even after an interrupt its threads and programs may be at work."""
+        self.process.end()
+        error = self._stop
+        if isinstance(error, StepError):
+            message = f"{error}; it was ended, so its outcome is unknown"
+            error = StepError(message, transient=error.transient, code=error.code)
+        return Ending(state, error=error, cut_off=True)
+
+    def _died(self) -> Ending:
+        message = f"the step's process died ({self.process.end(_CHECK_SECONDS)}), so its outcome is unknown"
+        return Ending(None, error=self._stop or StepError(message, code=OUTCOME_UNKNOWN), cut_off=True)

@@ -1,0 +1,189 @@
+"""Executor's Celery pool: a process for each core, each of which runs many tasks on threads.
+
+Stages mostly wait on the network, so they need threads. Threads share one core, so they need processes too.
+Tasks and their results travel between the processes in batches.
+"""
+
+import itertools
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from multiprocessing.connection import Connection, wait
+from queue import SimpleQueue
+from typing import Any, NamedTuple
+
+from billiard.einfo import ExceptionInfo
+from celery.app.trace import build_tracer, fast_trace_task
+from celery.concurrency.base import BasePool
+from celery.exceptions import WorkerLostError
+from celery.utils.sysinfo import cpu_budget
+from celery.worker import state
+
+from executor.local.fork_server import Forked
+from workers.processes import as_worker_process, fork_server
+
+log = logging.getLogger(__name__)
+
+# Celery's prefetch limits bound the tasks that run at once, so a process needs no bound of its own.
+_MOST_THREADS = 100_000
+_EXIT_SECONDS = 10
+
+
+class _Outbox:
+    """Sends from a thread of its own, so that no sender waits. What gathers meanwhile goes as one list."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._queue = connection, SimpleQueue[object]()
+        self.put = self._queue.put
+        self._thread = threading.Thread(target=self._send, name="outbox", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self.put(None)
+        self._thread.join()
+
+    def _send(self) -> None:
+        with suppress(OSError):  # The other process has died.
+            while batch := [self._queue.get()]:
+                batch += [self._queue.get() for _ in range(self._queue.qsize())]
+                self._connection.send([item for item in batch if item is not None])
+                if batch[-1] is None:
+                    return
+
+
+class _Job(NamedTuple):
+    """The callbacks of a task's Celery request."""
+
+    on_result: Callable[[Any], None]
+    on_error: Callable[[ExceptionInfo], None]
+
+
+@dataclass(eq=False)
+class _Process:
+    forked: Forked
+    outbox: _Outbox
+    jobs: dict[int, _Job] = field(default_factory=dict)
+
+
+class Pool(BasePool):  # type: ignore[misc]
+    """Only the main process's event loop calls this. A process is started when the others are all busy."""
+
+    signal_safe = False
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._fork = fork_server.job(partial(_serve, *options["initargs"]))
+        self._most_processes = cpu_budget(use_cgroup_quota=True).count
+        self._processes: list[_Process] = []
+        self._job_numbers = itertools.count()
+        self._hub: Any = None
+
+    def register_with_event_loop(self, hub: Any) -> None:
+        """Celery calls this again after it has lost the broker, because the loop then forgets its readers."""
+        self._hub = hub
+        for process in self._processes:
+            self._listen_to(process)
+
+    def on_apply(self, target: object, args: tuple[Any, ...], kwargs: object, **options: Any) -> None:
+        job = _Job(options["callback"], options["error_callback"])
+        try:
+            process = self._least_busy()
+        except OSError as error:
+            job.on_error(_lost(f"No pool process can be started: {error}"))
+            return
+        process.jobs[number := next(self._job_numbers)] = job
+        options["accept_callback"](process.forked.pid, time.monotonic())
+        process.outbox.put((number, args))
+
+    def terminate_job(self, pid: int, signal: int | None = None) -> None:
+        """Celery calls this in a cold shutdown, just before it stops the pool. That ends every task."""
+
+    def on_stop(self) -> None:
+        """Waits for the running tasks, unless the shutdown is a cold one."""
+        while busy := {process.forked.connection: process for process in self._processes if process.jobs}:
+            if state.should_terminate is not None:
+                self.on_terminate()
+                return
+            for connection in wait(list(busy), 0.1):
+                self._receive(busy[connection])  # type: ignore[index]
+        for process in self._processes:
+            process.outbox.close()
+            process.forked.connection.close()
+        while self._processes:
+            self._processes.pop().forked.end(_EXIT_SECONDS)
+
+    def on_terminate(self) -> None:
+        while self._processes:
+            self._processes.pop().forked.end()
+
+    def _get_info(self) -> dict[str, Any]:
+        return {**super()._get_info(), "processes": [process.forked.pid for process in self._processes]}
+
+    def _least_busy(self) -> _Process:
+        process = min(self._processes, key=lambda process: len(process.jobs), default=None)
+        if process is None or (process.jobs and len(self._processes) < self._most_processes):
+            forked = self._fork()
+            self._processes.append(process := _Process(forked, _Outbox(forked.connection)))
+            self._listen_to(process)
+        return process
+
+    def _listen_to(self, process: _Process) -> None:
+        self._hub.add_reader(process.forked.connection.fileno(), self._receive, process)
+
+    def _receive(self, process: _Process) -> None:
+        try:
+            results = process.forked.connection.recv()
+        except (EOFError, OSError):
+            self._bury(process)
+            return
+        for number, returned, value in results:
+            job = process.jobs.pop(number)
+            _call_back(job.on_result if returned else job.on_error, value)
+
+    def _bury(self, process: _Process) -> None:
+        """Tells Celery that the process's tasks are lost. The ledger sends them again."""
+        self._processes.remove(process)
+        self._hub.remove(process.forked.connection.fileno())
+        process.outbox.close()
+        message = f"The pool process {process.forked.pid} has died ({process.forked.end(1)})."
+        log.error("%s", message)
+        for job in process.jobs.values():
+            _call_back(job.on_error, _lost(message))
+
+
+def _call_back(callback: Callable[[Any], None], value: object) -> None:
+    """A callback may fail to reach Redis, and the other tasks of the batch must still get theirs."""
+    try:
+        callback(value)
+    except Exception:
+        log.exception("The end of a task could not be reported.")
+
+
+def _lost(message: str) -> ExceptionInfo:
+    try:
+        raise WorkerLostError(message)
+    except WorkerLostError:
+        return ExceptionInfo()
+
+
+def _serve(app: Any, hostname: str, connection: Connection) -> None:
+    """Runs tasks in a pool process, until the main process hangs up."""
+    for name, task in app.tasks.items():
+        task.__trace__ = build_tracer(name, task, app.loader, hostname, app=app)
+    outbox, threads = _Outbox(connection), ThreadPoolExecutor(_MOST_THREADS, "task")
+
+    def run(number: int, arguments: tuple[Any, ...]) -> None:
+        try:
+            outbox.put((number, True, fast_trace_task(*arguments)))
+        except BaseException as error:
+            outbox.put((number, False, _lost(f"The task ended with {error!r}.")))
+
+    with as_worker_process("PoolProcess"), suppress(EOFError, OSError):
+        while True:
+            for job in connection.recv():
+                threads.submit(run, *job)
