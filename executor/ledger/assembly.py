@@ -5,7 +5,7 @@ A line such as this one stands for the text of a file, whose path begins inside 
     --- @include ledger/lua/lib/prelude.lua
 
 Each file is included once, where it is first named. Lua builds every included function at each call of a
-script, so the files are small, and a busy script includes what it rarely needs after its usual return.
+script, so the files are small.
 `make lint` checks that each file includes what it uses, and nothing else.
 """
 

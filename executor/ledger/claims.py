@@ -49,6 +49,8 @@ class Lease:
     # Describes the step that the worker is in, unless that step is fenced against acting late.
     # While this is set, the lease outlasts the stage's time-out and a terminate.
     step: str | None = None
+    # The worker is in a step, but the ledger has yet to learn that the stage has started, and its time-out.
+    starting: bool = False
 
     def extend(self, end: Millis) -> None:
         self.end = max(self.end, end)

@@ -1,8 +1,8 @@
 """The connection to the ledger's Redis, its keys and its scripts."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from operator import gt, lt
 from typing import Any, TypeVar
 
@@ -33,6 +33,11 @@ _CHUNK_BYTES = 256 * limits.KIB
 
 def millis(seconds: float) -> int:
     return round(seconds * 1000)
+
+
+def script_input(**input: Any) -> bytes:
+    # Lua has no nil in a table, so what is None is left out.
+    return to_json({key: value for key, value in input.items() if value is not None})
 
 
 def time_of(entry_id: str) -> Millis:
@@ -112,12 +117,15 @@ class Connection:
     def run(self, name: str, /, *raw: Any, **input: Any) -> Any:
         """Runs a script. It reads the keywords as `input`, and `raw` from ARGV[3] on."""
         self._get_ready()
-        # Lua has no nil in a table, so what is None is left out.
-        given = to_json({key: value for key, value in input.items() if value is not None})
         try:
-            return self._scripts.run(name, self._config, given, *raw)
+            return self._scripts.run(name, self._config, script_input(**input), *raw)
         except FAILURES as error:
             raise self._translate(error, name) from error
+
+    def run_batch(self, name: str, items: Sequence[Sequence[bytes | str]]) -> list[Any]:
+        """Runs a script that uses lib/batch.lua. The answer of an item that has failed is its error."""
+        answers = self.run(name, *chain.from_iterable(items))
+        return [self._error_of(answer[1], name) if answer[0] == "failed" else answer for answer in answers]
 
     def walk(
         self, zset: str, after: IndexEntry | None = None, *, descending: bool = True
@@ -150,6 +158,11 @@ class Connection:
         if prepare := self._prepare:
             prepare()
             self._prepare = None
+
+    def _error_of(self, message: str, script: str) -> ExecutorError:
+        error = self._translate(cause := redis.ResponseError(message), script)
+        error.__cause__ = cause
+        return error
 
     def _translate(self, error: RedisError, script: str | None = None) -> ExecutorError:
         is_down = type(error) is redis.ConnectionError

@@ -1,4 +1,4 @@
-"""Sends the ledger's Lua scripts to Redis. Each stage runs three of them, so this must be fast."""
+"""Sends the ledger's Lua scripts to Redis. Every stage needs them, so this must be fast."""
 
 import os
 from functools import cache

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from executor.domain.errors import NotFound
 from executor.domain.events import Event
@@ -16,6 +16,7 @@ from executor.domain.states import TaskStatus
 from executor.domain.task import Task, plan_id_of
 from executor.domain.trace import Trace
 from executor.ledger.admission import StageMessage
+from executor.ledger.batcher import Batcher
 from executor.ledger.celery_names import celery_id
 from executor.ledger.celery_results import encode_result, result_key
 from executor.ledger.claims import (
@@ -33,7 +34,7 @@ from executor.ledger.claims import (
     Workspace,
 )
 from executor.ledger.codec import DATA, EVENTS, TASK, repairable
-from executor.ledger.connection import Connection, IndexEntry, chunks, millis
+from executor.ledger.connection import Connection, IndexEntry, chunks, millis, script_input
 from executor.ledger.contests import Contests
 from executor.ledger.errors import Outdated
 from executor.ledger.fields import task_fields
@@ -69,16 +70,16 @@ class Tasks:
         # A commit's duration is known only afterwards, so it is stored with the next commit that releases a
         # Task.
         self._commit_millis = deque[float]()
+        self._claims = Batcher(lambda items: connection.run_batch("ledger/task/claim", items))
+        self._commits = Batcher(lambda items: connection.run_batch("ledger/task/commit", items))
         self._contests, self._journals = Contests(connection), Journals(connection)
 
     def claim(self, stage_message: StageMessage, token: str) -> Claim | Unclaimed:
         """Leases the stage to `token`, or says why not. A token may claim again, to reread its Task."""
-        answer = self._connection.run(
-            "ledger/task/claim",
-            id=stage_message.task_id,
-            stage=stage_message.stage,
-            epoch=stage_message.epoch,
-            token=token,
+        answer = self._claims.call(
+            script_input(
+                id=stage_message.task_id, stage=stage_message.stage, epoch=stage_message.epoch, token=token
+            )
         )
         if isinstance(answer, str):
             return Unclaimed(answer)
@@ -115,11 +116,10 @@ class Tasks:
         with suppress(IndexError):
             while self._commit_millis and commit.queue_state is not QueueState.LEASED:
                 commit.measures.time(Timed.COMMIT, self._commit_millis.popleft())
-        call = dict(commit.call or {})
-        answer = self._connection.run(
-            "ledger/task/commit",
-            # The body may be large, and decoding it from JSON would take Redis longer than all the rest.
-            *([call.pop("body")] if call else []),
+        message: dict[str, Any] = dict(commit.call or commit.link or {})
+        # These may be large, and decoding them from JSON would take Redis longer than all the rest.
+        texts = message.pop("body", ""), message.pop("event", "")
+        item = script_input(
             id=task.id,
             token=token,
             nonce=commit.nonce,
@@ -133,7 +133,7 @@ class Tasks:
             subjects=None if commit.subjects is None else " ".join(commit.subjects),
             secret_keys=list(commit.secret_keys) or None,
             needs_confirming=commit.needs_confirming or None,
-            call=call or None,
+            message=message or None,
             outputs=DATA.encode(workspace.outputs) if commit.outputs_changed else None,
             step_state=DATA.encode(workspace.state) if workspace.state and task.progress else None,
             journal=journal and self._journals.prepare(task.id, journal, commit.nonce),
@@ -142,9 +142,9 @@ class Tasks:
             and [renewal.step, DATA.encode(renewal.terms), math.ceil(renewal.interval * 1000)],
             result_key=result_key(stage_id),
             result=commit.result and encode_result(stage_id, commit.result, datetime.now(UTC)),
-            link=commit.link,
             measures=dict(commit.measures),
         )
+        answer = self._commits.call(item, *texts)
         self._commit_millis.append((time.perf_counter() - began) * 1000)
         if isinstance(answer, str):
             raise LeaseLost if answer == "lost" else Outdated
@@ -155,7 +155,9 @@ class Tasks:
         """Renews the leases, and returns the answers by token. A lease that has expired is left out."""
         return {
             token: RenewedLease(end, bool(terminated), bool(forced))
-            for chunk in chunks((lease.token, lease.task_id, lease.step or False) for lease in leases)
+            for chunk in chunks(
+                (lease.token, lease.task_id, lease.step or lease.starting) for lease in leases
+            )
             for token, end, terminated, forced in self._connection.run(
                 "ledger/task/renew_leases", leases=chunk
             )

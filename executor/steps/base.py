@@ -98,6 +98,9 @@ class BaseStep(Model):
     json_fields: ClassVar[Mapping[str, int]] = {}
     # Whether a run leaves data in the ledger, such as a journal entry, even if the step has no `id`.
     stores_data: ClassVar[bool] = True
+    # Whether `run` commits before any effect, and never takes long without one. If it is a stage's first
+    # step, the stage's start then needs no commit of its own.
+    commits_first: ClassVar[bool] = False
     # Whether a diff shows the old value beside the new one. Otherwise it shows only what would be sent.
     diff_compares: ClassVar[bool] = False
     # The fields that say what the step acts on. If one needs an earlier output, a diff has no preview.

@@ -9,6 +9,7 @@ from executor.steps.context import RunContext
 
 class WaitStep(BaseStep):
     stores_data = False
+    commits_first = True
 
     duration: Duration
 

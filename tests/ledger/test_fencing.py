@@ -56,9 +56,9 @@ def test_outside_a_step_no_lease_is_renewed_past_the_stages_time_out(bench):
 def test_a_slow_claim_dates_no_event_in_the_future(bench, monkeypatch):
     plan_id, run = bench.submit(plan()), Connection.run
 
-    def slow(self, name, /, **input):
+    def slow(self, name, /, *raw, **input):
         time.sleep(0.5 if name == "ledger/task/claim" else 0)
-        return run(self, name, **input)
+        return run(self, name, *raw, **input)
 
     monkeypatch.setattr(Connection, "run", slow)
     bench.run(*bench.take())
@@ -81,8 +81,8 @@ def test_a_pause_between_claim_and_start_keeps_the_stage_from_starting(bench):
 def test_sending_every_script_twice_changes_nothing(bench, monkeypatch):
     once = Connection.run
 
-    def twice(self, name, /, **input):
-        first, second = once(self, name, **input), once(self, name, **input)
+    def twice(self, name, /, *raw, **input):
+        first, second = once(self, name, *raw, **input), once(self, name, *raw, **input)
         # What the first admission marked as sent is otherwise left to recovery.
         return [second[0], first[1] + second[1]] if name == "ledger/admission/admit" else second
 

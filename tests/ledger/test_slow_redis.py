@@ -61,7 +61,7 @@ def test_a_commit_that_is_sent_again_keeps_one_copy_of_a_large_entry(bench, redi
 
     def losing_replies(name, /, *arguments, **input):
         answer = run(name, *arguments, **input)
-        if name == "ledger/task/commit" and input.get("journal") and losses and losses.pop():
+        if name == "ledger/task/commit" and b'"journal"' in arguments[0] and losses and losses.pop():
             raise Unreachable("the reply was lost")
         return answer
 

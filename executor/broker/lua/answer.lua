@@ -21,7 +21,7 @@ local function has_succeeded()
   return readable and type(stored) == 'table' and stored.status == 'SUCCESS'
 end
 
-if input.result and not has_succeeded() then store_result(config.result_ttl) end
+if input.result and not has_succeeded() then store_result(input.result_key, input.result, config.result_ttl) end
 -- After a failure the sender may try again under the same id, and that must start afresh.
 if input.applied then call('PEXPIRE', input.applied, input.succeeded and config.result_ttl or 0) end
 call('ZREM', requests, input.id)

@@ -129,18 +129,22 @@ class StageRun:
         return [at for at, step in enumerate(self._unit.steps) if self._types.of(spec_of(step)).has_undo]
 
     def _save_before(self, step: UnitStep) -> None:
-        """Commits the Task, and with it what the step is about to change."""
+        """Commits the Task, and with it what the step is about to change, unless the step will do that."""
         leased = self._leased
-        if not isinstance(step, dict) or not self._types.effect(step).changes_tenant:
+        if isinstance(step, dict) and self._types.effect(step).changes_tenant:
+            self._note_change(step)
+        if not (isinstance(step, dict) and leased.task.starting and self._types.of(step).commits_first):
             leased.save()
-            return
+
+    def _note_change(self, step: StepSpec) -> None:
+        leased = self._leased
         subjects = self._types.subjects(step, self._redactor.variables) or []
         forward = leased.task.phase is Phase.STAGES
         if forward and (later := self._later_plans.barring_write(leased.task, subjects)):
             raise StepError(changed_by(later), code=SUPERSEDED)
         keys = keys_among(subjects)
         secret_keys = keys if keys and self._redactor.writes_secret(step, self._types.render) else ()
-        leased.save_before_change(subjects if forward else None, secret_keys)
+        leased.note_change(subjects if forward else None, secret_keys)
 
     def _end(self, outcome: StageOutcome, link: Message | None) -> StageResult:
         leased, unit = self._leased, self._unit

@@ -5,5 +5,5 @@
 --- @include ledger/lua/lib/celery.lua
 
 local version = tonumber(call('HGET', key('plan', input.id), 'version') or 0)
-if version == input.version then store_result(config.projection_ttl) end
+if version == input.version then store_result(input.result_key, input.result, config.projection_ttl) end
 return 'ok'

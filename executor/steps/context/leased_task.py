@@ -72,6 +72,8 @@ class LeasedTask:
         # A copy of the Task, if its lease expired while a step was running.
         self.outlived: Task | None = None
         self._outputs_changed = False
+        self._subjects: Collection[Subject] | None = None
+        self._secret_keys: Collection[Subject] = ()
         self._in_stage = claim.task.progress is not None
         # A first try need not read the journal.
         self._may_repeat = bool(self._in_stage or claim.task.retry or claim.task.undo)
@@ -144,12 +146,12 @@ class LeasedTask:
         The Task keeps its lease and its tenant until the step ends, even past the time-out. A `fenced` step
         needs no such care, because its target refuses a write that comes after the lease.
         """
-        self._step = step
+        self._step, self._lease.starting = step, self.task.starting
         self._lease.step = None if fenced else f"{step} in stage {self.task.current.stage}"
         try:
             yield
         finally:
-            self._lease.step = None
+            self._lease.step, self._lease.starting = None, False
             self.outlived = self.task.copy() if self._lease.end <= self._latest_now() else None
 
     @property
@@ -209,11 +211,9 @@ class LeasedTask:
         """Stores the Task and the step's `state` now, and keeps the lease."""
         self._save()
 
-    def save_before_change(
-        self, subjects: Collection[Subject] | None, secret_keys: Collection[Subject]
-    ) -> None:
-        """Saves, and records what the next step is about to change. `Commit` describes the arguments."""
-        self._save(subjects=subjects, secret_keys=secret_keys)
+    def note_change(self, subjects: Collection[Subject] | None, secret_keys: Collection[Subject]) -> None:
+        """Has the next save record what a step is about to change. `Commit` describes the arguments."""
+        self._subjects, self._secret_keys = subjects, secret_keys
 
     def _save(
         self,
@@ -221,13 +221,11 @@ class LeasedTask:
         entry: JournalEntry | None = None,
         amends_journal: bool = False,
         renewal: KeepAlive | None = None,
-        subjects: Collection[Subject] | None = None,
-        secret_keys: Collection[Subject] = (),
     ) -> None:
         while True:
             commit = self.new_commit(self.task, QueueState.LEASED)
             commit.journal, commit.amends_journal, commit.renewal = entry, amends_journal, renewal
-            commit.subjects, commit.secret_keys = subjects, secret_keys
+            commit.subjects, commit.secret_keys = self._subjects, self._secret_keys
             if self.try_commit(commit):
                 return
             self.catch_up()
@@ -253,6 +251,7 @@ class LeasedTask:
             return False
         self._lease.extend(self.receipt.lease_end)
         self._outputs_changed, self._in_stage = False, commit.task.progress is not None
+        self._subjects, self._secret_keys, self._lease.starting = None, (), False
         commit.task.unsaved.clear()
         self.measures = Measures()
         return True

@@ -55,6 +55,7 @@ class RedisWrite(TargetStep):
     json_fields: ClassVar[Mapping[str, int]] = {"value": 1, "fields": 2}
     outputs_previous = True
     diff_compares = True
+    commits_first = True
 
     key: Key
     value: Any = None

@@ -13,6 +13,7 @@
 --- @include ledger/lua/admission/throttles.lua
 --- @include ledger/lua/lib/first_in_run_queue.lua
 --- @include ledger/lua/lib/group_tree.lua
+--- @include ledger/lua/lib/hash_cache.lua
 --- @include ledger/lua/lib/load_from.lua
 --- @include ledger/lua/lib/load_plan.lua
 --- @include ledger/lua/lib/locks.lua
@@ -183,8 +184,10 @@ local function time_until_due()
   return math.max(0, soonest - now)
 end
 
-local more_tasks = wake_tasks()
-local more_plans = wake_plans()
-local more_to_admit = admit_chunk()
-if more_tasks or more_plans or more_to_admit then return {0, admitted} end
-return {time_until_due(), admitted}
+return with_hash_cache(function()
+  local more_tasks = wake_tasks()
+  local more_plans = wake_plans()
+  local more_to_admit = admit_chunk()
+  if more_tasks or more_plans or more_to_admit then return {0, admitted} end
+  return {time_until_due(), admitted}
+end)

@@ -6,10 +6,10 @@ local function publish(channel, message)
   redis.pcall('PUBLISH', channel, message)
 end
 
--- Stores a Celery result as Celery would, and wakes whoever waits for it. Input: result_key, result.
-local function store_result(ttl)
-  call('SET', input.result_key, input.result, 'PX', ttl)
-  publish(input.result_key, input.result)
+-- Stores a Celery result as Celery would, and wakes whoever waits for it.
+local function store_result(result_key, result, ttl)
+  call('SET', result_key, result, 'PX', ttl)
+  publish(result_key, result)
 end
 
 -- Queues a Celery message, and tells Flower of it. `message` has list, body, channel and event.

@@ -7,7 +7,7 @@ local input = cjson.decode(ARGV[2])
 local call = redis.call
 
 local function read_clock()
-  local seconds, microseconds = unpack(call('TIME'))
+  local seconds, microseconds = unpack(redis.call('TIME'))
   return tonumber(seconds) * 1000 + math.floor(tonumber(microseconds) / 1000)
 end
 

@@ -41,7 +41,7 @@ local function write_plan()
   store_blockers(plan)
   if input.result then
     begin_retention()
-    store_result(config.projection_ttl)
+    store_result(input.result_key, input.result, config.projection_ttl)
   elseif not input.ended then
     stop_retention()
     join_run_queues(plan)

@@ -1,17 +1,21 @@
--- Gives a stage to the first worker that asks for it. The same token may ask again.
--- Input: id, stage, epoch (the message's), token.
--- Result: why the stage is not given (see Unclaimed in ledger/claims.py); or {numbers, gate, state, outputs,
+-- Gives each stage of a batch to the first worker that asks for it. The same token may ask again.
+-- Input, for each item: id, stage, epoch (the message's), token.
+-- Result, for each item: why the stage is not given (see Unclaimed in ledger/claims.py); or {numbers, gate, state, outputs,
 --   step_state, rival, trace_id, traceparent, tracestate}, where numbers is
 --   {now, lease end, sent at, locked, losses, newly lost, contested}.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/admission/rules/rate.lua
 --- @include ledger/lua/admission/rules/window.lua
+--- @include ledger/lua/admission/store_throttles.lua
+--- @include ledger/lua/lib/batch.lua
 --- @include ledger/lua/lib/changes.lua
 --- @include ledger/lua/lib/leases.lua
 --- @include ledger/lua/lib/load_plan.lua
 --- @include ledger/lua/lib/load_task.lua
 --- @include ledger/lua/lib/locks.lua
 --- @include ledger/lua/lib/metrics.lua
+--- @include ledger/lua/lib/move.lua
+--- @include ledger/lua/lib/move_from_worker.lua
 --- @include ledger/lua/lib/move_in_chain.lua
 --- @include ledger/lua/lib/partitions.lua
 --- @include ledger/lua/lib/ranks.lua
@@ -62,59 +66,61 @@ local function is_contested(task, plan_order)
   return false
 end
 
-local task, state, outputs, step_state, losses, newly_lost, rival =
-  load_task(input.id, 'state', 'outputs', 'step_state', 'losses', 'newly_lost', 'rival')
-if not task or task.epoch ~= input.epoch then return drop('duplicate') end
-local plan = load_plan(task.plan)
-local open = may_start(task, plan)
+local function gate_for(task, plan)
+  if may_start(task, plan) then return 'open' end
+  return plan.gate == 'paused' and 'paused' or 'closed'
+end
 
-local function answer(expiry, sent_at)
+-- Leases a sent Task, and returns the time at which it was sent. Or requeues it, and returns nil and the reason.
+local function lease(task, plan, token)
+  local open = may_start(task, plan)
+  local sent_at = tonumber(call('ZSCORE', task.sorted_set, task.id) or now) % RANK
+  note_latest_claimed(task, sent_at)
+  if open and is_overtaken(task, plan, sent_at) then
+    move(task, 'runnable', sent_at)
+    return nil, 'overtaken'
+  end
+  if open and needs_token(task, plan) and holder(task) == task.id then
+    local wait = wait_for_token(plan, CLAIM_BUCKET)
+    if wait > 0 then
+      -- Admission gets its token back, or one late claim would cost a whole period.
+      call('HSET', key('plan', plan.id), ADMISSION_BUCKET.field, now + wait + ADMISSION_BUCKET.burst)
+      try_again_at(plan, now + wait)
+      move_from_worker(task, 'ready', 0)
+      return nil, 'paced'
+    end
+    take_token(plan, CLAIM_BUCKET)
+  end
+  count_claim(task, plan)
+  move_in_chain(task, 'leased', now + config.lease)
+  call('HSET', task.key, 'token', token)
+  return sent_at
+end
+
+local function claim(item)
+  local task, state, outputs, step_state, losses, newly_lost, rival =
+    load_task(item.id, 'state', 'outputs', 'step_state', 'losses', 'newly_lost', 'rival')
+  if not task or task.epoch ~= item.epoch then return drop('duplicate') end
+  local plan = load_plan(task.plan)
+
+  local expiry, sent_at = lease_end(task, item.token), 0
+  if not expiry then
+    if task.queue_state ~= 'sent' or task.stage ~= item.stage then return drop('twin') end
+    local refusal
+    sent_at, refusal = lease(task, plan, item.token)
+    if refusal then return refusal end
+    expiry = now + config.lease
+  end
+
   local trace_id, traceparent, tracestate, plan_order =
     unpack(call('HMGET', key('plan', task.plan), 'trace_id', 'traceparent', 'tracestate', 'order'))
   local contested = is_contested(task, plan_order)
   local locked = keep_lock(task)
   if not rival then rival = locked and task.id or holder(task) end
-  local gate = 'closed'
-  if open then
-    gate = 'open'
-  elseif plan.gate == 'paused' then
-    gate = 'paused'
-  end
   return {
     {now, expiry, sent_at, locked and 1 or 0, tonumber(losses or 0), tonumber(newly_lost or 0), contested and 1 or 0},
-    gate, state, outputs or '', step_state or '', rival or '', trace_id or '', traceparent or '', tracestate or '',
+    gate_for(task, plan), state, outputs or '', step_state or '', rival or '', trace_id or '', traceparent or '', tracestate or '',
   }
 end
 
-local own_lease_end = lease_end(task, input.token)
-if own_lease_end then return answer(own_lease_end, 0) end
-if task.queue_state ~= 'sent' or task.stage ~= input.stage then return drop('twin') end
-
-local sent_at = tonumber(call('ZSCORE', task.sorted_set, task.id) or now) % RANK
-note_latest_claimed(task, sent_at)
-local overtaken = open and is_overtaken(task, plan, sent_at)
-local starts_under_rate = open and not overtaken and needs_token(task, plan) and holder(task) == task.id
-local wait = starts_under_rate and wait_for_token(plan, CLAIM_BUCKET) or 0
-
-if not overtaken and wait == 0 then
-  if starts_under_rate then take_token(plan, CLAIM_BUCKET) end
-  count_claim(task, plan)
-  move_in_chain(task, 'leased', now + config.lease)
-  call('HSET', task.key, 'token', input.token)
-  return answer(now + config.lease, sent_at)
-end
-
--- Most claims have returned by now, and are spared building the functions of these files.
---- @include ledger/lua/admission/store_throttles.lua
---- @include ledger/lua/lib/move.lua
---- @include ledger/lua/lib/move_from_worker.lua
-
-if overtaken then
-  move(task, 'runnable', sent_at)
-  return 'overtaken'
-end
--- Admission gets its token back, or one late claim would cost a whole period.
-call('HSET', key('plan', plan.id), ADMISSION_BUCKET.field, now + wait + ADMISSION_BUCKET.burst)
-try_again_at(plan, now + wait)
-move_from_worker(task, 'ready', 0)
-return 'paced'
+return for_each_item(1, claim)

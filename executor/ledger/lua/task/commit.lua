@@ -1,5 +1,5 @@
--- Writes a change to a Task with its events, its plan's counters and its next queue state, if its lease is valid.
--- Input:
+-- Writes each change of a batch to its Task, with its events, its plan's counters and its next queue state, if its lease is valid.
+-- Input, for each item:
 --   id, token, version (as it was read), needs_lock, starts_stage   what must still be true
 --   nonce                          by which this commit is known if it is sent twice
 --   fields                         see store_task
@@ -10,12 +10,15 @@
 --   needs_confirming               the step writes to a named connection
 --   renewal                        {step, terms, interval} of keys to keep alive
 --   result_key, result             the stage's Celery result
---   link, call                     the chain's next message, and a step's own; see send_stage. The call's body is ARGV[3].
+--   message                        the chain's next message, or a step's own if the Task stays leased; see send_stage.
+--                                  Its body and its event are the item's two further arguments.
 --   measures                       see measure
--- Result: 'lost', 'outdated', or {lease end, 1 if there is more to admit, 1 if the plan is dirty}.
+-- Result, for each item: 'lost', 'outdated', or {lease end, 1 if there is more to admit, 1 if the plan is dirty}.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/admission/rules/window.lua
 --- @include ledger/lua/admission/rules/worker.lua
+--- @include ledger/lua/lib/batch.lua
+--- @include ledger/lua/lib/budgets.lua
 --- @include ledger/lua/lib/celery.lua
 --- @include ledger/lua/lib/dirty.lua
 --- @include ledger/lua/lib/drop_journal.lua
@@ -27,6 +30,7 @@
 --- @include ledger/lua/lib/load_task.lua
 --- @include ledger/lua/lib/locks.lua
 --- @include ledger/lua/lib/metrics.lua
+--- @include ledger/lua/lib/move_from_worker.lua
 --- @include ledger/lua/lib/move_in_chain.lua
 --- @include ledger/lua/lib/note_change.lua
 --- @include ledger/lua/lib/partitions.lua
@@ -37,10 +41,6 @@
 
 -- A lease is renewed at a commit only if less than this share of it is left.
 local RENEW_BELOW = 0.9
-
-local task, last_nonce, version, renewals, renew_every = load_task(input.id, 'nonce', 'version', 'renewals', 'renew_every')
-if not task then return 'lost' end
-local expiry = lease_end(task, input.token)
 
 -- This is only a hint, so it checks no more than the first few partitions.
 local function can_admit()
@@ -54,19 +54,19 @@ local function can_admit()
   return false
 end
 
-local function receipt()
-  -- A Task that stays with its worker, or goes on in its chain, has made no room.
-  local made_room = task.queue_state ~= 'leased' and task.queue_state ~= 'sent'
-  return {expiry or 0, made_room and can_admit() and 1 or 0, marked_dirty[task.plan] and 1 or 0}
-end
+-- The receipt of the batch's last commit that has made room. Only its worker need admit.
+local made_room
 
-local function finish()
-  call('HSET', task.key, 'nonce', input.nonce)
-  return receipt()
+local function receipt_for(task, expiry)
+  local receipt = {expiry or 0, 0, marked_dirty[task.plan] and 1 or 0}
+  marked_dirty[task.plan] = nil
+  -- A Task that stays with its worker, or goes on in its chain, has made no room.
+  if task.queue_state ~= 'leased' and task.queue_state ~= 'sent' then made_room = receipt end
+  return receipt
 end
 
 -- Tells whether another plan of this priority, or of a higher one, is in the run queue.
-local function others_wait()
+local function others_wait(task)
   local run_queue = key(task.partition .. 'admissible')
   for _, id in ipairs(call('ZRANGE', run_queue, 0, 1)) do
     if id ~= task.plan then return tonumber(call('ZSCORE', run_queue, id)) < (rank_of(task) + 1) * RANK end
@@ -75,7 +75,8 @@ local function others_wait()
 end
 
 -- All of a Task's renewals run together, at the shortest of their intervals.
-local function add_renewal(step, terms, interval)
+local function add_renewal(task, step, terms, interval)
+  local renewals, renew_every = unpack(call('HMGET', task.key, 'renewals', 'renew_every'))
   local by_step = cjson.decode(renewals or '{}')
   by_step[step] = terms
   local shortest = math.min(tonumber(renew_every or interval), interval)
@@ -83,55 +84,65 @@ local function add_renewal(step, terms, interval)
   call('ZADD', key('renewals'), 'LT', now + shortest, task.id)
 end
 
--- Redis does not undo a script that fails, so the stored nonce has a mark until the last write has been made.
-local half_done = 'half:' .. input.nonce
-if last_nonce == input.nonce then return receipt() end
-if last_nonce == half_done then return redis.error_reply('ERR this commit failed half-way when it was first sent') end
-if not expiry or (input.needs_lock and holder(task) ~= task.id) then return 'lost' end
-if tonumber(version) ~= input.version then return 'outdated' end
-if input.starts_stage and not may_start(task, load_plan(task.plan)) then return 'outdated' end
-if input.journal and not can_append(task.id, input.journal) then return 'outdated' end
-
-local queue_state = input.queue_state
--- A chain that went on would keep its share of the window from a plan with as good a right to it.
-if queue_state == 'sent' and others_wait() then queue_state = 'runnable' end
--- Celery's keys are written first, because these writes may fail: an ACL may deny them, and other programs use them.
--- A link that is sent in vain fails its claim.
-if queue_state == 'sent' then send_stage(input.link) end
-if input.result then store_result(config.result_ttl) end
-
-local failures_changed = store_task(task, input.fields,
-  'nonce', half_done, 'step_state', input.step_state or false, 'newly_lost', false, 'rival', false)
-if input.outputs then call('HSET', task.key, 'outputs', input.outputs) end
-if input.amends_journal then drop_last_of_journal(task.id) end
-if input.journal then append_to_journal(task.id, input.journal) end
-if input.renewal then
-  add_renewal(unpack(input.renewal))
-elseif renewals then
-  -- take_renewals drops a Task while it does not hold its tenant.
-  call('ZADD', key('renewals'), 'NX', now, task.id)
+local function store_steps_data(task, item, has_renewals)
+  if item.outputs then call('HSET', task.key, 'outputs', item.outputs) end
+  if item.amends_journal then drop_last_of_journal(task.id) end
+  if item.journal then append_to_journal(task.id, item.journal) end
+  if item.renewal then
+    add_renewal(task, unpack(item.renewal))
+  elseif has_renewals then
+    -- take_renewals drops a Task while it does not hold its tenant.
+    call('ZADD', key('renewals'), 'NX', now, task.id)
+  end
+  if item.subjects then note_change(task, item.subjects) end
+  if item.secret_keys then
+    for _, subject in ipairs(item.secret_keys) do call('SADD', key('secret_keys'), subject) end
+  end
+  if item.needs_confirming then call('HSETNX', key('plan', task.plan, 'confirmations'), task.queue_name, '') end
 end
-if input.subjects then note_change(task, input.subjects) end
-for _, subject in ipairs(input.secret_keys or {}) do call('SADD', key('secret_keys'), subject) end
-if input.needs_confirming then call('HSETNX', key('plan', task.plan, 'confirmations'), task.queue_name, '') end
-if input.call then
-  input.call.body = ARGV[3]
-  send_stage(input.call)
+
+local function commit(item, body, event)
+  local task, last_nonce, version, renewals = load_task(item.id, 'nonce', 'version', 'renewals')
+  if not task then return 'lost' end
+  local expiry = lease_end(task, item.token)
+
+  -- Redis does not undo a script that fails, so the stored nonce has a mark until the last write has been made.
+  local half_done = 'half:' .. item.nonce
+  if last_nonce == item.nonce then return receipt_for(task, expiry) end
+  if last_nonce == half_done then error('this commit failed half-way when it was first sent') end
+  if not expiry or (item.needs_lock and holder(task) ~= task.id) then return 'lost' end
+  if tonumber(version) ~= item.version then return 'outdated' end
+  if item.starts_stage and not may_start(task, load_plan(task.plan)) then return 'outdated' end
+  if item.journal and not can_append(task.id, item.journal) then return 'outdated' end
+
+  local queue_state, message = item.queue_state, item.message
+  if message then message.body, message.event = body, event end
+  -- A chain that went on would keep its share of the window from a plan with as good a right to it.
+  if queue_state == 'sent' and others_wait(task) then queue_state = 'runnable' end
+  -- Celery's keys are written first, because these writes may fail: an ACL may deny them, and other programs use them.
+  -- A link that is sent in vain fails its claim.
+  if queue_state == 'sent' then send_stage(message) end
+  if item.result then store_result(item.result_key, item.result, config.result_ttl) end
+
+  local failures_changed = store_task(task, item.fields,
+    'nonce', half_done, 'step_state', item.step_state or false, 'newly_lost', false, 'rival', false)
+  store_steps_data(task, item, renewals)
+  if queue_state == 'leased' and message then send_stage(message) end
+  measure(item.measures)
+  if failures_changed then check_budgets(task.plan) end
+
+  if queue_state == 'leased' then
+    if expiry - now < config.lease * RENEW_BELOW then expiry = renew_lease(task, expiry) or expiry end
+  elseif queue_state == 'sent' and keeps_tenant(task, queue_state) then
+    forget_lease(task)
+    move_in_chain(task, queue_state, now + item.delay, item.why)
+  else
+    move_from_worker(task, queue_state, item.delay, item.why)
+  end
+  call('HSET', task.key, 'nonce', item.nonce)
+  return receipt_for(task, expiry)
 end
-measure(input.measures)
 
-if queue_state == 'leased' and expiry - now < config.lease * RENEW_BELOW then
-  expiry = renew_lease(task, expiry) or expiry
-elseif queue_state == 'sent' and keeps_tenant(task, queue_state) then
-  forget_lease(task)
-  move_in_chain(task, queue_state, now + input.delay, input.why)
-end
-if task.queue_state == queue_state and not failures_changed then return finish() end
-
--- Most commits have returned by now, and are spared building the functions of these files.
---- @include ledger/lua/lib/budgets.lua
---- @include ledger/lua/lib/move_from_worker.lua
-
-if failures_changed then check_budgets(task.plan) end
-if task.queue_state ~= queue_state then move_from_worker(task, queue_state, input.delay, input.why) end
-return finish()
+local answers = for_each_item(3, commit)
+if made_room and can_admit() then made_room[2] = 1 end
+return answers
