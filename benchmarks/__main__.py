@@ -1,17 +1,22 @@
 """Measures Executor beside its peers, and prints each figure beside its target."""
 
 import argparse
+import compileall
 import multiprocessing
 import os
 import signal
 import sys
 import time
 from importlib import import_module
+from pathlib import Path
 
 from benchmarks.processes import redis_server
 
 _WORKLOADS = (
     "no-op",
+    "write",
+    "distance",
+    "requests",
     "skewed",
     "durability",
     "large",
@@ -71,6 +76,9 @@ def main() -> None:
     print(f"{os.cpu_count()} cores; median (least to most) of interleaved rounds", flush=True)
     if options.scale != 1:
         print(f"Sizes are multiplied by {options.scale:g}. The targets are for the full sizes.", flush=True)
+    # An installed package has its bytecode. With PYTHONDONTWRITEBYTECODE set, a checkout would never get it.
+    for package in ("executor", "workers", "beat"):
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
     started = time.monotonic()
     failed = [name for name in options.only if not _succeeds(name, options.rounds, options.scale)]
     print(f"\nAll took {(time.monotonic() - started) / 60:.1f} minutes")

@@ -8,10 +8,11 @@ import psutil
 import redis
 
 from benchmarks.figures import Figures
+from benchmarks.processes import family
 
 MAIN, POOL, STORE, SUBMITTER, TOTAL = (
     f"CPU a stage, ms: {part}"
-    for part in ("worker's main process", "pool processes", "Redis or PostgreSQL", "submitter", "all")
+    for part in ("worker's main process", "worker's descendants", "Redis or PostgreSQL", "submitter", "all")
 )
 
 
@@ -33,10 +34,11 @@ def cpu_per_stage(workers: Sequence[psutil.Process], store: psutil.Process, stag
     """
 
     def used() -> Figures:
+        main = sum(times.user + times.system for times in (worker.cpu_times() for worker in workers))
         return {
-            MAIN: _seconds(workers),
-            POOL: _seconds(child for worker in workers for child in worker.children()),
-            STORE: _seconds([store, *store.children()]),
+            MAIN: main,
+            POOL: _seconds(process for worker in workers for process in family(worker)) - main,
+            STORE: _seconds(family(store)),
             SUBMITTER: time.process_time(),
         }
 
@@ -48,6 +50,7 @@ def cpu_per_stage(workers: Sequence[psutil.Process], store: psutil.Process, stag
 
 
 def _seconds(processes: Iterable[psutil.Process]) -> float:
+    """Returns the CPU time of the processes, and of their children that have exited."""
     total = 0.0
     for process in processes:
         try:

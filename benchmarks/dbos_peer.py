@@ -15,11 +15,11 @@ from dbos import DBOS, DBOSClient
 from benchmarks import workload
 from benchmarks.figures import require
 from benchmarks.postgres import postgres_server
-from benchmarks.processes import CONCURRENCY, connect, running, wait_until
+from benchmarks.processes import connect, running, wait_until
 
 _APP = "bench"
 # DBOS runs workflows on threads, so it needs a process for each core that a prefork pool could use.
-_PROCESSES = min(os.cpu_count() or 1, CONCURRENCY)
+_PROCESSES = min(os.cpu_count() or 1, 4)
 # By default DBOS polls its queues once a second, and would be idle in between.
 _POLL_SECONDS = 0.1
 # This many workflows keep a process busy from one poll to the next.
@@ -46,7 +46,7 @@ def has_adopted(url: str, version: str) -> bool:
 
 @DBOS.workflow(name="no_ops")
 def no_ops(tenant: str) -> None:
-    for _ in range(workload.NO_OP_STAGES):
+    for _ in range(workload.STAGES):
         no_op(tenant)
 
 

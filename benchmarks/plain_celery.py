@@ -3,7 +3,8 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from unittest.mock import patch
 
 import psutil
 import redis
@@ -13,9 +14,16 @@ from celery.result import GroupResult
 
 from benchmarks import workload
 from benchmarks.figures import require
-from benchmarks.processes import wait_until, worker
+from benchmarks.processes import family, kill, wait_until, worker
 from benchmarks.task_events import expecting_events
 
+POOLS = {
+    "prefork, 2 processes": ("--pool=prefork", "--concurrency=2"),
+    "prefork, 4 processes": ("--pool=prefork", "--concurrency=4"),
+    "threads, 4": ("--pool=threads", "--concurrency=4"),
+}
+# A larger batch saves little more, and keeps the worker waiting for its first messages.
+_BATCH_COMMANDS = 100
 _KEYS_A_POLL = 20
 _REDIS_URL = os.environ["EXECUTOR_REDIS_URL"]
 _redis, _http = redis.Redis.from_url(_REDIS_URL), urllib3.PoolManager()
@@ -27,6 +35,11 @@ app.conf.update(task_acks_late=True, worker_send_task_events=True, task_send_sen
 @app.task(name="no_op")
 def no_op(tenant: str) -> None:
     pass
+
+
+@app.task(name="write")
+def write(tenant: str, stage: int) -> None:
+    _redis.set(*workload.entry(tenant, stage))
 
 
 @app.task(name="switch")
@@ -42,20 +55,22 @@ def verify(self: Task, url: str, version: str) -> None:
 
 
 @contextmanager
-def warm_worker(pool: str = "prefork") -> Iterator[psutil.Process]:
-    with worker(__name__, pool) as started:
+def warm_worker(pool: str = "prefork, 4 processes") -> Iterator[psutil.Process]:
+    with worker(__name__, *POOLS[pool]) as started:
         wait_until(lambda: app.control.ping(timeout=0.2), "the worker to start")
         with expecting_events(_REDIS_URL, workload.WARM_UP_STAGES):
-            run_no_ops(workload.tenants(workload.WARM_UP_TENANTS))
+            run(no_ops(workload.warm_up_tenants()))
         yield started
+        # The work is done, and a warm shutdown would add two seconds to every run.
+        kill(family(started))
 
 
 def no_ops(tenants: list[str]) -> group:
-    return group([chain(no_op.si(tenant) for _ in range(workload.NO_OP_STAGES)) for tenant in tenants])
+    return group([chain(no_op.si(tenant) for _ in range(workload.STAGES)) for tenant in tenants])
 
 
-def run_no_ops(tenants: list[str]) -> GroupResult:
-    return _run(no_ops(tenants))
+def writes(tenants: list[str]) -> group:
+    return group([chain(write.si(tenant, stage) for stage in range(workload.STAGES)) for tenant in tenants])
 
 
 def run_skewed(tenants: list[str], version: str, fleet_url: str) -> None:
@@ -65,12 +80,22 @@ def run_skewed(tenants: list[str], version: str, fleet_url: str) -> None:
             chain(switch.si(tenant, version), verify.si(f"{fleet_url}/health/{tenant}", version))
             for tenant in tenants[start : start + workload.WINDOW]
         ]
-        _run(group(chains))
+        run(group(chains))
 
 
-def _run(chains: group) -> GroupResult:
+def send(chains: group) -> GroupResult:
+    """Sends the chains' messages and task events in pipelines, with kombu's `Producer.batch`."""
+    with app.producer_or_acquire() as producer, producer.batch(_BATCH_COMMANDS):
+        require(producer.supports_batch_publish, "kombu cannot batch on this connection")
+        # A chain drops the `producer` that its group passes, and asks the app for one. So the app is made to
+        # give this one.
+        with patch.object(app, "producer_or_acquire", lambda _=None: nullcontext(producer)):
+            return chains.apply_async()
+
+
+def run(chains: group) -> GroupResult:
     """Sends the chains, and polls for their results in bulk. `join` would take more CPU from the workers."""
-    sent = chains.apply_async()
+    sent = send(chains)
     pending = [app.backend.get_key_for_task(result.id) for result in sent.results]
 
     def all_succeeded() -> bool:

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from secrets import token_hex
 from typing import Any
@@ -15,7 +15,7 @@ from typing import Any
 import psutil
 import redis
 
-CONCURRENCY = 4
+EXECUTOR = [sys.executable, "-m", "executor"]
 _CELERY = [sys.executable, "-W", "ignore", "-m", "celery", "--quiet"]
 _TIMEOUT_SECONDS = 30
 
@@ -28,18 +28,26 @@ def running(command: list[str], **options: Any) -> Iterator[psutil.Process]:
         try:
             yield process
         finally:
+            started = family(process)
             child.terminate()
-            try:
+            with suppress(subprocess.TimeoutExpired):
                 child.wait(_TIMEOUT_SECONDS)
-            except subprocess.TimeoutExpired:
-                kill(process)
+            # A descendant may outlive its parent, and would then take CPU from the next measurement.
+            kill(started)
 
 
-def kill(process: psutil.Process) -> None:
-    """Sends SIGKILL to the process and all of its descendants."""
-    for each in [process, *process.children(recursive=True)]:
+def family(process: psutil.Process) -> list[psutil.Process]:
+    """Returns the process and all of its descendants, whatever their process groups."""
+    try:
+        return [process, *process.children(recursive=True)]
+    except psutil.NoSuchProcess:
+        return []
+
+
+def kill(processes: Iterable[psutil.Process]) -> None:
+    for process in processes:
         with suppress(psutil.NoSuchProcess):
-            each.kill()
+            process.kill()
 
 
 def wait_until(condition: Callable[[], object], what: str, seconds: float = 120) -> None:
@@ -71,12 +79,11 @@ def connect(url: str | None = None) -> redis.Redis:
     return redis.Redis.from_url(url or os.environ["EXECUTOR_REDIS_URL"], decode_responses=True)
 
 
-def worker(
-    app: str, pool: str = "prefork", concurrency: int = CONCURRENCY, **variables: str
-) -> AbstractContextManager[psutil.Process]:
-    options = [f"--pool={pool}", f"--concurrency={concurrency}", f"--hostname={token_hex(4)}@bench"]
+def worker(app: str, *options: str, **variables: str) -> AbstractContextManager[psutil.Process]:
+    """Runs a Celery worker. Executor's is given no `options`, so it has its default pool and concurrency."""
+    command = [*_CELERY, f"--app={app}", "worker", f"--hostname={token_hex(4)}@bench", *options]
     quiet = ["--without-mingle", "--without-gossip", "--loglevel=error"]
-    return running([*_CELERY, f"--app={app}", "worker", *options, *quiet], env=os.environ | variables)
+    return running([*command, *quiet], env=os.environ | variables)
 
 
 def beat(url: str) -> AbstractContextManager[psutil.Process]:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import psutil
+import redis
 
 from benchmarks import workload
 from benchmarks.figures import require
@@ -17,13 +18,18 @@ _TIMEOUT_SECONDS = 3600
 
 
 @contextmanager
-def warm_worker(client: Client, pool: str = "prefork") -> Iterator[psutil.Process]:
+def warm_worker(client: Client, worker_url: str | None = None) -> Iterator[psutil.Process]:
+    """Runs the default worker. It reaches the client's Redis by `worker_url`, if that is given."""
     url = client.redis_url
-    with worker("workers", pool, EXECUTOR_REDIS_URL=url) as started, connect(url) as server:
-        wait_until(lambda: server.zcard("executor:workers"), "the worker to start")
+    with worker("workers", EXECUTOR_REDIS_URL=worker_url or url) as started, connect(url) as server:
+        wait_until(lambda: registered_workers(server), "the worker to start")
         with expecting_events(url, workload.WARM_UP_STAGES):
             roll_out(client, workload.no_op_plan(workload.WARM_UP_TENANTS))
         yield started
+
+
+def registered_workers(server: redis.Redis) -> int:
+    return server.zcard("executor:workers")
 
 
 def roll_out(client: Client, plan: dict[str, Any], watch: Watcher | None = None) -> PlanView:

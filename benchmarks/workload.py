@@ -7,14 +7,19 @@ from typing import Any
 from examples.server import ConfigServer
 
 WARM_UP_TENANTS = 30
-NO_OP_STAGES = 3
-WARM_UP_STAGES = WARM_UP_TENANTS * NO_OP_STAGES
+STAGES = 3
+WARM_UP_STAGES = WARM_UP_TENANTS * STAGES
 WINDOW = 50
 CHECK_SECONDS = 0.5
 
 
 def tenants(count: int) -> list[str]:
     return [str(number) for number in range(count)]
+
+
+def warm_up_tenants() -> list[str]:
+    """Returns tenants that no timed plan has, so that their writes cannot pass for that plan's."""
+    return [f"warm-up-{number}" for number in range(WARM_UP_TENANTS)]
 
 
 def adoption_seconds(tenant: str) -> float:
@@ -30,13 +35,32 @@ def ideal_seconds(count: int) -> float:
 
 
 def no_op_plan(count: int) -> dict[str, Any]:
-    stages = [{"name": f"stage-{n}", "steps": [{"type": "wait", "duration": 0}]} for n in range(NO_OP_STAGES)]
+    return _plan("no-op", count, [{"type": "wait", "duration": 0} for _ in range(STAGES)])
+
+
+def custom_plan(count: int) -> dict[str, Any]:
+    return _plan("custom", count, [{"type": "no_op"} for _ in range(STAGES)])
+
+
+def write_plan(count: int) -> dict[str, Any]:
+    templates = [entry("{{ tenant.id }}", stage) for stage in range(STAGES)]
+    steps = [{"type": "redis_write", "key": key, "value": value} for key, value in templates]
+    return _plan("write", count, steps)
+
+
+def entry(tenant: str, stage: int) -> tuple[str, str]:
+    """Returns the key and the value that a stage writes for a tenant."""
+    return f"cfg:{tenant}:{stage}", f"route-{stage}-of-{tenant}"
+
+
+def _plan(name: str, count: int, steps: list[dict[str, Any]]) -> dict[str, Any]:
+    """Returns a plan with a stage for each step, in which all tenants may run at once."""
     return {
-        "name": "no-op",
+        "name": name,
         "version": "1",
         "max_concurrency": count,
         "tenants": tenants(count),
-        "stages": stages,
+        "stages": [{"name": f"stage-{number}", "steps": [step]} for number, step in enumerate(steps)],
     }
 
 

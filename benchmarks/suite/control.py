@@ -6,26 +6,32 @@ from datetime import UTC, datetime
 from functools import partial
 
 from benchmarks import rollout, workload
-from benchmarks.figures import Figures, interleave, require, scaled, table, timed
+from benchmarks.figures import Figures, interleave, ratios, require, row, scaled, table, timed
 from benchmarks.processes import connect, redis_server
-from executor import Client, PlanStatus
+from executor import Client, PlanStatus, TaskStatus
 
 ROUNDS = 1
-_SMALL, _LARGE = 1000, 10_000
+_SMALL, _LARGE = 1000, 100_000
 # A smaller plan could end before it is cancelled.
-_LEAST = 10 * workload.WINDOW
+_LEAST = 20 * workload.WINDOW
 _PAUSED_SECONDS = 1
+_SUBMIT, _ALL_CANCELLED = "submit, s", "every Task is CANCELLED, s"
 
 
 def measure(rounds: int, scale: float) -> None:
     sizes = scaled(_SMALL, scale, _LEAST), scaled(_LARGE, scale, 2 * _LEAST)
     sides = {f"{size:,} tenants": partial(_control, size) for size in sizes}
-    table("Control, prefork", interleave(rounds, sides))
+    results = interleave(rounds, sides)
+    table("Control", results)
+    _, large = results.values()
+    slowness = ratios(large[_ALL_CANCELLED], large[_SUBMIT])
+    row(f"cancelling {sizes[1]:,} over submitting them", slowness, target="2 or less")
 
 
 def _control(tenants: int) -> Figures:
     with redis_server() as url, connect(url) as server, Client(url) as client, rollout.warm_worker(client):
-        plan_id = client.submit(workload.no_op_plan(tenants) | {"max_concurrency": workload.WINDOW}).id
+        plan = workload.no_op_plan(tenants) | {"max_concurrency": workload.WINDOW}
+        submit, plan_id = timed(lambda: client.submit(plan).id)
         server.config_set("slowlog-log-slower-than", 500)
         server.config_set("slowlog-max-len", 100_000)
         server.slowlog_reset()
@@ -42,13 +48,22 @@ def _control(tenants: int) -> Figures:
         cancel, cancelled_at = when_busy(client.cancel)
         ended = client.wait(plan_id, timeout=900)
         require(ended.status is PlanStatus.CANCELLED, f"the plan is {ended.status}")
+        cancelled = ended.counts.get(TaskStatus.CANCELLED, 0)
+        require(cancelled == tenants - rollout.completed(ended), f"the Tasks are {ended.counts}")
         longest = max((entry["duration"] for entry in server.slowlog_get(-1)), default=0)
-        starts = [event.recorded_at for event in rollout.events_of(client, plan_id, "TaskStageStarted")]
+        starts, cancels = [], []
+        for event in client.events(plan_id):
+            if event.type == "TaskStageStarted":
+                starts.append(event.recorded_at)
+            elif event.type == "TaskCancelled":
+                cancels.append(event.recorded_at)
+    require(len(cancels) == cancelled, f"the history has {len(cancels)} cancelled Tasks, not {cancelled}")
     return {
+        _SUBMIT: submit,
         "pause returns, ms": pause * 1000,
         "cancel returns, ms": cancel * 1000,
         "stages started after either": sum(paused_at < at < resumed_at or cancelled_at < at for at in starts),
-        "every Task is CANCELLED, s": cancel
-        + ((ended.ended_at or cancelled_at) - cancelled_at).total_seconds(),
+        "Tasks cancelled": cancelled,
+        _ALL_CANCELLED: cancel + (max(cancels) - cancelled_at).total_seconds(),
         "Redis's longest command, ms": longest / 1000,
     }

@@ -11,7 +11,7 @@ from benchmarks.figures import Figures, interleave, ratios, require, row, scaled
 from benchmarks.processes import connect, redis_server
 from executor import Client
 
-ROUNDS = 5
+ROUNDS = 2
 _TENANTS = 500
 _RATE = "tenants a second"
 _SYNCS = 200

@@ -10,16 +10,16 @@ from statistics import mean
 
 import psutil
 
-from benchmarks import cpu, rollout, workload
-from benchmarks.figures import Figures, Samples, gather, require, row, scaled, table
+from benchmarks import cpu, footprint, rollout, workload
+from benchmarks.figures import Figures, Samples, gather, ratios, require, row, scaled, table
 from benchmarks.processes import connect, redis_server
 from executor import Client, PlanView
 from executor.engine.wait import Watcher
 
 ROUNDS = 1
-_SMALL, _LARGE = 500, 50_000
+_SMALL, _LARGE = 1000, 50_000
 # The number of small runs before the large run, and again after it.
-_SMALL_RUNS = 3
+_SMALL_RUNS = 2
 _PARTS = 10
 _EVENTS_A_SECOND = 3000
 _TIME, _EVENTS, _EVENTS_A_STAGE = "time a stage, ms", "events a second", "events a stage"
@@ -42,11 +42,11 @@ def measure(rounds: int, scale: float) -> None:
         )
 
     sides = {f"{few:,} tenants": gather(small), f"{many:,} tenants": gather(large)}
-    table("No-op stages, prefork", sides, {_SLOWEST: "10,000 or more"})
+    table("No-op stages", sides, {_SLOWEST: "10,000 or more"})
     row("time a stage, large over small", gather(slowdowns)[_TIME], target="1.1 or less")
     row("CPU a stage, large over small", gather(slowdowns)[cpu.TOTAL])
     table("Extrapolated from the large run's CPU", {"Executor": gather(map(_capacity, large))})
-    _print_memory({part: gather(sizes[part] for sizes in memory) for part in memory[0]})
+    _print_memory(gather(memory))
 
 
 @contextmanager
@@ -61,20 +61,18 @@ def _small_runs(count: int) -> list[Figures]:
         return [_run(client, worker, count) for _ in range(_SMALL_RUNS)]
 
 
-def _large_run(count: int) -> tuple[Figures, dict[str, Figures]]:
-    """Returns the run's figures, and the worker's resident memory after each tenth of the tenants."""
-    main: Figures = {}
-    pool: Figures = {}
+def _large_run(count: int) -> tuple[Figures, Figures]:
+    """Returns the run's figures, and the worker's memory after each tenth of the tenants."""
+    memory: Figures = {}
 
     def note_memory(worker: psutil.Process, plan: PlanView) -> None:
-        while rollout.completed(plan) >= (due := count * len(main) // _PARTS) and len(main) <= _PARTS:
-            label = f"after {due * workload.NO_OP_STAGES:,} stages"
-            main[label] = worker.memory_info().rss / 1e6
-            pool[label] = mean(child.memory_info().rss for child in worker.children()) / 1e6
+        while rollout.completed(plan) >= (due := count * len(memory) // _PARTS) and len(memory) <= _PARTS:
+            memory[f"after {due * workload.STAGES:,} stages"] = footprint.megabytes(worker)
 
     with _fresh_deployment() as (client, worker):
         figures = _run(client, worker, count, partial(note_memory, worker))
-    return figures, {"main process": main, "a pool process": pool}
+    require(len(memory) == _PARTS + 1 and all(memory.values()), "the worker's memory was not measured")
+    return figures, memory
 
 
 def _run(client: Client, worker: psutil.Process, count: int, watch: Watcher | None = None) -> Figures:
@@ -82,7 +80,7 @@ def _run(client: Client, worker: psutil.Process, count: int, watch: Watcher | No
 
     The fixed delay before that start would make a small plan look slow.
     """
-    stages = count * workload.NO_OP_STAGES
+    stages = count * workload.STAGES
     with (
         connect(client.redis_url) as server,
         cpu.cpu_per_stage([worker], cpu.process_of(server), stages) as used,
@@ -122,9 +120,8 @@ def _capacity(run: Figures) -> Figures:
     }
 
 
-def _print_memory(processes: dict[str, Samples]) -> None:
-    table("The worker's resident memory in the large run, MB", processes)
-    # Growth is measured after the first tenth, during which caches fill.
-    spans = [list(samples.values()) for samples in processes.values()]
-    growth = [[end - start for start, end in zip(span[1], span[-1], strict=True)] for span in spans]
-    row("growth after the first tenth", *growth, target="flat")
+def _print_memory(memory: Samples) -> None:
+    table("The memory of all the worker's processes (PSS) in the large run, MB", {"Executor": memory})
+    # Growth is measured after the first tenth, during which threads start and caches fill.
+    _, early, *_, late = memory.values()
+    row("at the end over after the first tenth", ratios(late, early), target="flat")

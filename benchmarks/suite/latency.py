@@ -13,8 +13,8 @@ from benchmarks.processes import connect
 from executor import Client
 from executor.telemetry.metrics import Timed
 
-ROUNDS = 2
-_FULL_LOAD_TENANTS = 1000
+ROUNDS = 1
+_FULL_LOAD_TENANTS = 2000
 _SECONDS = 15
 # This share of the tenants is submitted as one-tenant plans, to time each from submit to first stage.
 _PROBE_SHARE = 0.08
@@ -26,7 +26,7 @@ _TARGETS = {_LOAD: "50", _QUEUE_WAIT: "under 200", _COMMIT: "under 100", _FIRST_
 def measure(rounds: int, scale: float) -> None:
     with Client() as client, rollout.warm_worker(client):
         samples = gather(_at_half_load(client, scale) for _ in range(rounds))
-    table("At half of full load, prefork", {"Executor": samples}, _TARGETS)
+    table("At half of full load", {"Executor": samples}, _TARGETS)
 
 
 def _at_half_load(client: Client, scale: float) -> Figures:
@@ -50,8 +50,8 @@ def _at_half_load(client: Client, scale: float) -> Figures:
     # Events carry Redis's time, which is comparable because Redis runs on this machine.
     delays = [starts[plan_id][0].recorded_at.timestamp() - at for plan_id, at in submitted.items()]
     return {
-        "full load, stages a second": full * workload.NO_OP_STAGES,
-        _LOAD: 100 * len(every) / (max(times) - min(times)) / (full * workload.NO_OP_STAGES),
+        "full load, stages a second": full * workload.STAGES,
+        _LOAD: 100 * len(every) / (max(times) - min(times)) / (full * workload.STAGES),
         _QUEUE_WAIT: _p95([event.data["waited"] for event in every]),
         _COMMIT: _p95_bound(commits),
         _FIRST_STAGE: _p95(delays) * 1000,

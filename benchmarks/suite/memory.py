@@ -40,7 +40,7 @@ def _left_by(plan: dict[str, Any]) -> Figures:
         with worker("workers"):
             ended = rollout.roll_out(client, plan)
         used = _used(server) - before
-        rollout.require_stages(client, ended.id, count * workload.NO_OP_STAGES)
+        rollout.require_stages(client, ended.id, count * workload.STAGES)
         kinds = _by_kind(server)
     shown = {f"  {kind}": size for kind, size in kinds.most_common() if size >= _LEAST_SHOWN * count}
     sizes = {_USED: used, **shown, "  other keys, and Redis's own tables": used - sum(shown.values())}

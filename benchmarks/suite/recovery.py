@@ -4,9 +4,9 @@ import random
 import threading
 import time
 
-from benchmarks import rollout, workload
+from benchmarks import rollout
 from benchmarks.figures import Figures, gather, require, table
-from benchmarks.processes import kill, wait_until, worker
+from benchmarks.processes import connect, family, kill, redis_server, wait_until, worker
 from examples.server import Call, JsonServer, Reply
 from executor import Client
 
@@ -40,24 +40,30 @@ class _Tarpit(JsonServer):
 
 def measure(rounds: int, scale: float) -> None:
     samples = gather(_recover() for _ in range(rounds))
-    title = f"Recovery from kill -9, prefork, with a lease of {_LEASE_SECONDS} s"
+    title = f"Recovery from kill -9, with a lease of {_LEASE_SECONDS} s"
     table(title, {"Executor": samples}, {_BEYOND_THE_LEASE: "2 or less"})
 
 
 def _recover() -> Figures:
-    lease = {"EXECUTOR_LEASE_SECONDS": str(_LEASE_SECONDS)}
-    with _Tarpit() as tarpit, Client() as client, worker("workers", "prefork", 1, **lease) as victim:
+    settings = {"EXECUTOR_LEASE_SECONDS": str(_LEASE_SECONDS)}
+    with (
+        # The Redis is new, because a worker that an earlier round killed would still be registered.
+        redis_server() as url,
+        connect(url) as server,
+        Client(url) as client,
+        _Tarpit() as tarpit,
+        worker("workers", EXECUTOR_REDIS_URL=url, **settings) as victim,
+    ):
         stage = {"name": "call", "steps": [{"type": "http", "url": tarpit.url, "timeout": 300}]}
         plan = client.submit({"name": "recovery", "version": "1", "tenants": ["held"], "stages": [stage]})
         wait_until(lambda: tarpit.arrivals, "the stage to start")
-        with worker("workers", "prefork", 1, **lease):
-            # The first worker is busy, so this plan completes only once the second is up.
-            rollout.roll_out(client, workload.no_op_plan(1))
+        with worker("workers", EXECUTOR_REDIS_URL=url, **settings):
+            wait_until(lambda: rollout.registered_workers(server) == 2, "the second worker to start")
             # Kill at a random point between two renewals of the lease.
             time.sleep(random.random())
             require(len(tarpit.arrivals) == 1, "the stage ran again before the kill")
             killed_at = time.monotonic()
-            kill(victim)
+            kill(family(victim))
             rollout.finish(client, plan.id)
         require(len(rollout.events_of(client, plan.id, "TaskWorkerLost")) == 1, "no worker was lost")
         _, again_at = tarpit.arrivals

@@ -30,8 +30,8 @@ def measure(rounds: int, scale: float) -> None:
     sides = {"Executor": partial(judge, _executor), "plain Celery": partial(judge, _plain)}
     if has_dbos():
         sides["DBOS"] = partial(judge, _dbos)
-    title = f"A skewed rollout to {count} tenants, prefork; the ideal is {ideal:.1f} s"
-    table(title, interleave(rounds, sides), {_RATIO: "1.2 or less"})
+    title = f"A skewed rollout to {count} tenants; the ideal is {ideal:.1f} s"
+    table(title, interleave(rounds, sides), {_RATIO: "1.07 or less"})
 
 
 def _executor(count: int, version: str, fleet_url: str) -> float:

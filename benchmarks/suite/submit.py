@@ -8,14 +8,14 @@ from benchmarks.figures import Figures, interleave, ratios, require, row, scaled
 from benchmarks.processes import connect
 from executor import Client, PlanStatus
 
-ROUNDS = 2
+ROUNDS = 1
 _TENANTS = 10_000
 _CALL, _WHOLE = "the call, ms", "with building its argument, ms"
 
 
 def measure(rounds: int, scale: float) -> None:
     count = scaled(_TENANTS, scale)
-    sides = {"Executor": partial(_executor, count), "plain Celery": partial(_plain, count)}
+    sides = {"Executor": partial(_executor, count), "plain Celery, batched": partial(_plain, count)}
     results = interleave(rounds, sides)
     table(f"Submitting {count:,} tenants", results)
     ours, theirs = results.values()
@@ -37,10 +37,10 @@ def _executor(count: int) -> Figures:
 
 
 def _plain(count: int) -> Figures:
-    plain_celery.no_ops(workload.tenants(workload.WARM_UP_TENANTS)).apply_async()
+    plain_celery.send(plain_celery.no_ops(workload.warm_up_tenants()))
     _clear()
     building, chains = timed(lambda: plain_celery.no_ops(workload.tenants(count)))
-    call, _ = timed(chains.apply_async)
+    call, _ = timed(lambda: plain_celery.send(chains))
     with connect() as server:
         require(server.llen("celery") == count, "some messages are missing")
     return {_CALL: call * 1000, _WHOLE: (building + call) * 1000}
