@@ -23,6 +23,7 @@ _REQUEST_SECONDS = 0.5
 _START_UPS = 3
 _TIMEOUT_SECONDS = 600
 _SECONDS, _RATIO, _IN_FLIGHT = "seconds", "ratio to the ideal", "most requests in flight"
+_SPAN = "first request to last answer, s"
 
 
 def measure(rounds: int, scale: float) -> None:
@@ -38,12 +39,10 @@ def measure(rounds: int, scale: float) -> None:
         ]
         require(sorted(seen.answered_paths) == sorted(expected), "a request was missing or repeated")
         require(seen.most_in_flight <= _CONCURRENCY, "max_concurrency was exceeded")
-        return {
-            _RATIO: figures[_SECONDS] / ideal,
-            **figures,
-            "first request to last answer, s": seen.last_answer_at - seen.first_request_at,
-            _IN_FLIGHT: seen.most_in_flight,
-        }
+        span = seen.last_answer_at - seen.first_request_at
+        # A worker's time to stop varies, so subtracting a start-up can leave less than the requests took.
+        ratio = max(figures[_SECONDS], span) / ideal
+        return {_RATIO: ratio, **figures, _SPAN: span, _IN_FLIGHT: seen.most_in_flight}
 
     sides = {"worker": partial(judge, _on_worker), "command": partial(judge, _by_command)}
     worker, command = interleave(rounds, sides).values()
