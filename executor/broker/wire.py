@@ -16,6 +16,8 @@ from celery.utils.time import utcoffset
 from kombu.transport.redis import Channel
 from pydantic_core import to_json
 
+from executor.ledger.nonces import nonce
+
 _TRANSIENT, _PERSISTENT = 1, 2
 _SENT = "task.sent"
 _PIDBOX = "celery.pidbox"
@@ -83,7 +85,7 @@ def _envelope(
                 **properties,
                 "delivery_info": {"exchange": exchange, "routing_key": routing_key},
                 "body_encoding": "base64",
-                "delivery_tag": os.urandom(16).hex(),
+                "delivery_tag": nonce(16),
             },
         }
     )

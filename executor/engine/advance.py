@@ -28,17 +28,17 @@ log = logging.getLogger(__name__)
 _SCAN_POLL_MILLIS = 200
 
 
-def advance(engine: Engine, plan_id: str, seconds: float) -> None:
-    """Works on the plan for about `seconds`. If work is left, the plan stays dirty, for the next process."""
+def advance(engine: Engine, plan_id: str, seconds: float) -> bool:
+    """Works on the plan for about `seconds`. Returns True if work is left. The plan then stays dirty."""
     deadline = time.monotonic() + seconds
     while True:
         record = engine.plans.get(plan_id)
         with suppress(Outdated):
             if _work_on_tasks(engine, record):
                 if time.monotonic() >= deadline:
-                    return
+                    return True
             elif not _advance_lifecycle(engine, record):
-                return
+                return False
 
 
 def follow_up(engine: Engine, plan_id: str | None, seconds: float = 0) -> None:

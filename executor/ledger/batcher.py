@@ -1,4 +1,4 @@
-"""Runs one script for the items of many threads, so that they share a round trip and the script's set-up."""
+"""Sends the items of many threads together, so that they share a round trip and a script's set-up."""
 
 import threading
 from collections import deque
@@ -10,6 +10,7 @@ from typing import Any
 from executor.ledger.connection import chunks_by_size
 
 _MOST_ITEMS = 64
+_UNANSWERED = object()
 
 Arguments = Sequence[bytes | str]
 
@@ -19,7 +20,7 @@ class _Item:
     arguments: Arguments
     # This is released when the item has its answer, or when its thread is to send the next batch.
     woken: "threading.Lock" = field(default_factory=threading.Lock)
-    answer: Any = None
+    answer: Any = _UNANSWERED
 
 
 class Batcher:
@@ -43,7 +44,7 @@ class Batcher:
             is_first = len(self._items) == 1
         if not is_first:
             item.woken.acquire()
-        if item.answer is None:
+        if item.answer is _UNANSWERED:
             self._send_batch()
         if isinstance(item.answer, Exception):
             raise item.answer

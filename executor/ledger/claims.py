@@ -6,7 +6,6 @@ The values that every stage builds are not frozen, because a frozen dataclass is
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from enum import StrEnum
-from secrets import token_hex
 from typing import Any, NamedTuple
 
 from executor.domain.events import Millis
@@ -15,6 +14,7 @@ from executor.domain.task import Task
 from executor.domain.trace import Trace
 from executor.ledger.admission import Message, StageMessage
 from executor.ledger.codec import Codec, Stored
+from executor.ledger.nonces import nonce
 from executor.ledger.queue_state import QueueState
 from executor.telemetry.metrics import Measures
 
@@ -41,7 +41,7 @@ class Lease:
     """A worker's right to change one Task. The thread that renews it updates these fields."""
 
     task_id: str
-    token: str = field(default_factory=lambda: token_hex(8))
+    token: str = field(default_factory=nonce)
     end: Millis = 0
     terminated: bool = False
     # A person has cut the lease short, so no other worker will repeat its step.
@@ -150,7 +150,7 @@ class Commit:
     link: Message | None = None
     measures: Measures = field(default_factory=Measures)
     # The ledger recognises the commit by this, if its answer is lost and it is sent twice.
-    nonce: str = field(default_factory=lambda: token_hex(6))
+    nonce: str = field(default_factory=nonce)
 
 
 @dataclass(slots=True)

@@ -122,6 +122,14 @@ class Connection:
         except FAILURES as error:
             raise self._translate(error, name) from error
 
+    def pipeline(self, commands: Sequence[tuple[str, ...]]) -> list[Any]:
+        """Returns the commands' replies as Redis gives them. This is faster than the client's pipeline."""
+        self._get_ready()
+        try:
+            return list(self._scripts.pipeline(commands))
+        except FAILURES as error:
+            raise self._translate(error) from error
+
     def run_batch(self, name: str, items: Sequence[Sequence[bytes | str]]) -> list[Any]:
         """Runs a script that uses lib/batch.lua. The answer of an item that has failed is its error."""
         answers = self.run(name, *chain.from_iterable(items))

@@ -99,10 +99,14 @@ def _digest(text: str) -> str:
 def cause_of(task: Task) -> dict[str, str]:
     """Returns the cause under which `status` groups a failed or cancelled Task, and an example to show."""
     if failure := task.latest_failure:
-        code, stage, message = failure.code, failure.stage, failure.message
+        code, stage = failure.code, failure.stage
     elif task.status is TaskStatus.CANCELLED:
-        code = SUPERSEDED if task.superseded_by else CANCELLED
-        stage, message = "", task.reason or "no reason was given"
+        code, stage = SUPERSEDED if task.superseded_by else CANCELLED, ""
     else:
         return {}
-    return {"cause": json.dumps([code, stage]), "example": json.dumps([task.tenant_id, message])}
+    return {"cause": json.dumps([code, stage]), "example": example_of(task)}
+
+
+def example_of(task: Task) -> str:
+    failure = task.latest_failure
+    return json.dumps([task.tenant_id, failure.message if failure else task.reason or "no reason was given"])

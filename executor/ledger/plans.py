@@ -14,14 +14,14 @@ from executor.domain.limits import SHORTEST_PREFIX
 from executor.domain.plan import Plan
 from executor.domain.plan.tally import counters_of
 from executor.domain.spec import PlanDefinition
-from executor.domain.states import TaskStatus
 from executor.domain.task import Task
 from executor.domain.view import moment
+from executor.ledger.amendments import amendment_input, unstarted_input
 from executor.ledger.celery_results import encode_result, result_key
 from executor.ledger.codec import DEFINITION, EVENTS, FORMAT, TASK
 from executor.ledger.connection import Connection, IndexEntry, chunks_by_size, time_of
 from executor.ledger.errors import Outdated
-from executor.ledger.fields import concurrency_key_of, flat, plan_fields, task_fields
+from executor.ledger.fields import concurrency_key_of, flat, plan_fields
 from executor.ledger.fleet import attempt_key
 from executor.ledger.plan_record import (
     BATCH,
@@ -36,7 +36,6 @@ from executor.ledger.plan_record import (
     Scan,
 )
 from executor.ledger.plan_reply import PlanReply, record_of
-from executor.ledger.queue_state import QueueState
 from executor.ledger.task_record import Amendment
 
 _CHUNK_TASKS = 250
@@ -205,7 +204,10 @@ class Plans:
             "ledger/plan/amend",
             **_change_of(record.plan),
             stale_at=record.stale_at,
-            tasks=list(map(_amendment_input, amendments)),
+            tasks=[amendment_input(amendment) for amendment in amendments if not amendment.cancels_unstarted],
+            unstarted=unstarted_input(
+                [amendment.task for amendment in amendments if amendment.cancels_unstarted]
+            ),
             scan=SCAN.encode(progress) if isinstance(progress, Scan) else None,
             scan_was=record.scan_text,
             batch=record.batch_text if isinstance(progress, Batch) else None,
@@ -303,19 +305,6 @@ def _new_task(task: Task, plan: Plan) -> _NewTask:
         queue_name=task.queue,
         concurrency_key=concurrency_key_of(task, plan),
     )
-
-
-def _amendment_input(amendment: Amendment) -> dict[str, object]:
-    task, before = amendment.task, amendment.before
-    return {
-        "id": task.id,
-        "version": task.saved_version,
-        "leased": before.queue_state is QueueState.LEASED,
-        "lost": before.lost,
-        "fields": task_fields(task),
-        "queue_state": amendment.queue_state or False,
-        "starts_over": task.status is TaskStatus.PENDING and not (task.tried or task.checkpoint),
-    }
 
 
 def _not_found(plan: str, file: str | None = None) -> NotFound:

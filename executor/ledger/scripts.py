@@ -1,6 +1,7 @@
 """Sends the ledger's Lua scripts to Redis. Every stage needs them, so this must be fast."""
 
 import os
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -27,15 +28,23 @@ class Scripts:
         self._idle: dict[int, list[Any]] = {}
 
     def run(self, name: str, *arguments: bytes) -> Any:
+        return self._with_connection(lambda connection: _call(connection, name, arguments))
+
+    def pipeline(self, commands: Sequence[tuple[Any, ...]]) -> Any:
+        def send(connection: Any) -> list[Any]:
+            connection.send_packed_command([b"".join(map(hiredis.pack_command, commands))])
+            return [connection.read_response() for _ in commands]
+
+        return self._with_connection(send)
+
+    def _with_connection(self, use: Callable[[Any], Any]) -> Any:
         idle = self._idle.setdefault(os.getpid(), [])
         try:
             connection = idle.pop()
         except IndexError:
             connection = self._pool.make_connection()
         try:
-            return connection.retry.call_with_retry(
-                lambda: _call(connection, name, arguments), connection.disconnect
-            )
+            return connection.retry.call_with_retry(lambda: use(connection), connection.disconnect)
         except BaseException:
             # An answer may still come, and must not be taken for the next script's.
             connection.disconnect()

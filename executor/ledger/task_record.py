@@ -53,6 +53,12 @@ class Amendment:
     before: TaskRecord
     queue_state: QueueState | None
 
+    @property
+    def cancels_unstarted(self) -> bool:
+        """The Task is ready, and its only events are its creation and this cancel."""
+        was_ready = self.before.queue_state is QueueState.READY and not self.before.why
+        return was_ready and self.task.version == 2 and self.task.status is TaskStatus.CANCELLED
+
 
 @dataclass(frozen=True)
 class Contest:

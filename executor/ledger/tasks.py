@@ -43,6 +43,8 @@ from executor.ledger.queue_state import QueueState
 from executor.ledger.task_record import Brief, Contest, TaskRecord
 from executor.telemetry.metrics import Timed
 
+_RECORD_FIELDS = ("state", "place", "why", "outdated_ticket", "newly_lost", "tenant")
+
 
 class _PausedSearch(NamedTuple):
     """How far one call of `blocked_by_paused` got."""
@@ -193,18 +195,10 @@ class Tasks:
     def read(self, task_ids: Iterable[str]) -> Iterator[TaskRecord]:
         """Yields the Tasks' records. A Task that is no longer stored is left out."""
         for chunk in chunks(task_ids):
-            with self._connection.redis() as client, client.pipeline(transaction=False) as pipe:
-                for task_id in chunk:
-                    pipe.hmget(
-                        self._key("task", task_id),
-                        "state",
-                        "place",
-                        "why",
-                        "outdated_ticket",
-                        "newly_lost",
-                        "tenant",
-                    )
-                rows = [(id, *row) for id, row in zip(chunk, pipe.execute(), strict=True) if row[0]]
+            found = self._connection.pipeline(
+                [("HMGET", self._key("task", id), *_RECORD_FIELDS) for id in chunk]
+            )
+            rows = [(id, *row) for id, row in zip(chunk, found, strict=True) if row[0]]
             holders = self.holders([tenant for *_, tenant in rows])
             for id, state, queue_state, why, epoch, lost, tenant in rows:
                 task = repairable(TASK, state, plan_id_of(id), id)

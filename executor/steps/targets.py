@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any
 
 import redis
@@ -20,6 +21,7 @@ from executor.net.redis_errors import is_transient
 from executor.steps.base import BaseStep, Reading
 from executor.steps.custom.call import Call, Callbacks, Ending
 from executor.steps.discovery.service import Service
+from executor.steps.pipeline import SharedPipeline
 from executor.steps.sizes import check_size
 
 # A cluster gives these errors for keys that are in several slots, on another node, or on no node.
@@ -47,6 +49,11 @@ class Targets:
     is_cluster: Callable[[str], bool] = lambda name: False
     # Calls a user's code in a step process. Without it, that code runs in this process.
     isolated: Callable[[Call, Callbacks], Ending] | None = None
+
+    @cached_property
+    def pipelines(self) -> Mapping[str | None, SharedPipeline]:
+        """A pipeline for each connection. Use one inside `redis`, which translates its errors."""
+        return {name: SharedPipeline(client) for name, client in self.connections.items()}
 
     @contextmanager
     def redis(self, connection: str | None) -> Iterator[Any]:

@@ -16,6 +16,8 @@ def plan_advancer(engine: Engine) -> Service:
     return Service("plan-advancer", 0.5, partial(advance_plans, engine))
 
 
-def advance_plans(engine: Engine) -> None:
-    due = engine.backlog.due_plans()
-    for_each(due, lambda plan_id: advance(engine, plan_id, _SECONDS_PER_ROUND / len(due)))
+def advance_plans(engine: Engine) -> float | None:
+    """Returns 0 if a plan has work left, so that the next round follows at once."""
+    due, unfinished = engine.backlog.due_plans(), list[bool]()
+    for_each(due, lambda plan_id: unfinished.append(advance(engine, plan_id, _SECONDS_PER_ROUND / len(due))))
+    return 0 if any(unfinished) else None

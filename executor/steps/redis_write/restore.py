@@ -159,5 +159,5 @@ def _run_restore(
         "parts": parts,
     }
     arguments = [json.dumps(described), *values, *known]
-    answer = run_fenced("restore", undo.resources, undo.guard, undo.plan.id, writes[0], *arguments)
+    answer = run_fenced("restore", undo.resources, undo.guard, undo.plan.id, writes[0], None, *arguments)
     return RestoreResult(answer) if isinstance(answer, str) else NeedsHistory(answer)

@@ -4,8 +4,6 @@ import math
 from base64 import b64encode
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import asdict
-from secrets import token_hex
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
@@ -13,17 +11,17 @@ from redis.exceptions import NoPermissionError
 
 from executor.ack.footprint import join_fields
 from executor.domain import limits
-from executor.domain.events import Millis
 from executor.domain.outcomes import StepError
 from executor.domain.spec import StepSpec
 from executor.domain.superseding import Subject, key_subject
 from executor.domain.values import Choice, PositiveDuration, Text, as_text, format_duration
+from executor.ledger.nonces import nonce
 from executor.steps.base import Deferred, Effect, Preview, Reading
 from executor.steps.context import RestoreContext, RunContext
 from executor.steps.redis_write.observe import observe
 from executor.steps.redis_write.record import WHOLE, Write
 from executor.steps.redis_write.restore import restore
-from executor.steps.redis_write.scripts import DUMPED_ENTRIES
+from executor.steps.redis_write.scripts import DUMPED_ENTRIES, Clock
 from executor.steps.redis_write.write import write_if_unchanged
 from executor.steps.sizes import check_size
 from executor.steps.targets import ConnectionName, Key, TargetStep, located
@@ -209,12 +207,14 @@ class RedisWrite(TargetStep):
         guard, tries = context.guard, context.guard.earlier_tries()
         for _ in range(_MOST_READS):
             with self._targets.redis(self.connection) as client:
-                now, seen = self._observe(client, f"{context.idempotency_key}:{self.key}")
-            write = seen.with_original_values(tries, now)
+                clock, seen = self._observe(client, f"{context.idempotency_key}:{self.key}")
+            write = seen.with_original_values(tries, clock.read)
             if check:
                 check(seen, write)
-            guard.journal(asdict(write))
-            result = write_if_unchanged(self._targets, context, seen, self._command(), self._ttl_millis)
+            guard.journal(vars(write))
+            result = write_if_unchanged(
+                self._targets, context, seen, clock, self._command(), self._ttl_millis
+            )
             if result.written:
                 return write
             # Nothing was written, so an undo must not put back what was read.
@@ -232,11 +232,11 @@ class RedisWrite(TargetStep):
     def _ttl_millis(self) -> int:
         return math.ceil((self.ttl or 0) * 1000)
 
-    def _observe(self, client: Any, mark: str = "") -> tuple[Millis, Write]:
+    def _observe(self, client: Any, mark: str = "") -> tuple[Clock, Write]:
         """Returns the server's time, and a record of the write with the values that it would replace now."""
         fields = list(self._after) if self._holds == "hash" else []
-        observed = observe(client, self.key, self._holds, fields)
-        now, kind = observed.now, observed.kind
+        observed = observe(self._targets.pipelines[self.connection], self.key, self._holds, fields)
+        now, kind = observed.clock.read, observed.kind
         expected = "hash" if self.field is not None else _KIND_BY_OP.get(self._op, kind)
         if kind not in ("none", expected):
             raise StepError(
@@ -244,10 +244,10 @@ class RedisWrite(TargetStep):
             )
         if observed.too_large:
             raise self._too_large()
-        before = dict(zip(self._after, self._read(client, kind), strict=True))
+        before = dict(zip(self._after, observed.values or self._read(client, kind), strict=True))
         if sum(len(value or b"") for value in before.values()) > limits.VALUE_BYTES:
             raise self._too_large()
-        return now, Write(
+        return observed.clock, Write(
             key=self.key,
             holds=self._holds,
             mark=mark,
@@ -258,7 +258,7 @@ class RedisWrite(TargetStep):
             lapses_at=now + self._ttl_millis if self.ttl else None,
             connection=self.connection,
             field_expiries=observed.field_expiries,
-            receipt=f"wrote:{token_hex(8)}",
+            receipt=f"wrote:{nonce()}",
             equal_items=self._equal_items(client),
         )
 

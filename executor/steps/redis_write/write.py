@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from executor.steps.context import RunContext
 from executor.steps.redis_write.record import Write
-from executor.steps.redis_write.scripts import run_fenced
+from executor.steps.redis_write.scripts import Clock, run_fenced
 from executor.steps.targets import Targets
 
 
@@ -19,7 +19,7 @@ class WriteResult(NamedTuple):
 
 
 def write_if_unchanged(
-    targets: Targets, context: RunContext, seen: Write, command: Sequence[str], ttl_millis: int
+    targets: Targets, context: RunContext, seen: Write, clock: Clock, command: Sequence[str], ttl_millis: int
 ) -> WriteResult:
     """Runs `command`, which is given without its key. A `ttl_millis` of 0 sets no TTL."""
     described = {
@@ -33,8 +33,12 @@ def write_if_unchanged(
         "undoable": not context.guard.undoing,
         "parts": [{"name": name, "expiry": seen.field_expiries.get(name, False)} for name in seen.after],
     }
-    arguments = [json.dumps(described), *map(seen.fingerprint, seen.found.values()), *command]
-    answer = str(run_fenced("write", targets, context.guard, context.plan.id, seen, *arguments))
+    arguments: list[bytes | str] = [
+        json.dumps(described),
+        *map(seen.fingerprint, seen.found.values()),
+        *command,
+    ]
+    answer = str(run_fenced("write", targets, context.guard, context.plan.id, seen, clock, *arguments))
     if answer.startswith("lacks "):
         return WriteResult(written=False, denied_command=answer.removeprefix("lacks "))
     return WriteResult(written=answer == "ok")

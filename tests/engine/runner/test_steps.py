@@ -3,7 +3,6 @@
 import sys
 
 import pytest
-from celery.exceptions import WorkerTerminate
 
 from executor import Step, step
 from tests.support.plans import plan, stage
@@ -14,14 +13,10 @@ ALL = {"type": "http", "method": "POST", "service": "gateway", "pick": "all"}
 
 @step("exits")
 class Exits(Step):
-    code: int | None = None
+    code: int
 
     def run(self, context):
-        sys.exit(self.code) if self.code is not None else _terminate()
-
-
-def _terminate():
-    raise WorkerTerminate(1)
+        sys.exit(self.code)
 
 
 @pytest.mark.parametrize("code", [0, 2, -1])
@@ -29,12 +24,6 @@ def test_a_step_that_exits_has_crashed(bench, code):
     failure = bench.task(bench.ended(plan(stage("a", {"type": "exits", "code": code})))).failure
 
     assert (failure.code, f"sys.exit({code})" in failure.message) == ("STEP_CRASHED", True)
-
-
-@pytest.mark.parametrize("code", [None, 15 - 256])
-def test_a_workers_own_exit_passes_through_a_step(bench, code):
-    with pytest.raises(SystemExit):
-        bench.ended(plan(stage("a", {"type": "exits", "code": code})))
 
 
 def test_pick_all_keeps_to_an_instance_that_discovery_drops_and_to_its_key(

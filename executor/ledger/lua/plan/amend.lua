@@ -2,8 +2,9 @@
 -- Input: id; version and stale_at, as they were read; what write_plan takes, if the plan has changed;
 --   tasks ({id, fields, queue_state (the new one, or false), starts_over; and as they were read, version, leased
 --     and lost} each);
---   and optionally scan (to store) with scan_was (as it was read), or batch (the one that this carries out).
--- Result: 'outdated'; or the ids of the Tasks that were left out because they have changed since they were read.
+--   and optionally unstarted (see cancel_unstarted), and scan (to store) with scan_was (as it was read), or batch (the one that this carries out).
+-- Result: 'outdated'; or the ids of the Tasks that were left out because they, or others among `unstarted`, have changed
+--   since they were read.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/lib/dirty.lua
 --- @include ledger/lua/lib/drop_journal.lua
@@ -14,6 +15,7 @@
 --- @include ledger/lua/lib/totals.lua
 --- @include ledger/lua/lib/write_plan.lua
 --- @include ledger/lua/lib/write_task.lua
+--- @include ledger/lua/plan/cancel_unstarted.lua
 
 local hash, batches = key('plan', input.id), key('plan', input.id, 'batches')
 
@@ -59,6 +61,9 @@ for _, amendment in ipairs(input.tasks) do
   else
     amend(task, amendment)
   end
+end
+if input.unstarted and not cancel_unstarted(input.id, input.unstarted) then
+  for _, task in ipairs(input.unstarted.tasks) do left_out[#left_out + 1] = task[1] end
 end
 
 if input.scan and #left_out == 0 then call('HSET', hash, 'scan', input.scan) end
