@@ -31,7 +31,7 @@ class Cluster:
     store: Store
     cache: RedisServer
     target: Target
-    # Each worker's name begins with its pool, as in "threads-1".
+    # Each worker's name begins with its pool, as in "default-1".
     workers: list[Process]
     beats: list[Process]
     # The user's own Celery worker, if there is one.
@@ -60,9 +60,9 @@ def running_cluster(
 ) -> Iterator[Cluster]:
     """Runs a cluster until the block ends.
 
-    `values` is the store's initial contents. `pools` has each worker's pool and concurrency. `jobs` is the
-    concurrency of the user's Celery worker, or 0 for none. `variables` are added to the environment of the
-    workers and beats only.
+    `values` is the store's initial contents. `pools` has each worker's pool and concurrency, with 0 for the
+    default. `jobs` is the concurrency of the user's Celery worker, or 0 for none. `variables` are added to the
+    environment of the workers and beats only.
     """
     with ExitStack() as stack:
         ledger = RedisServer(LEDGER, folder, *_DURABLE)
@@ -85,7 +85,8 @@ def running_cluster(
             return process
 
         def worker(name: str, pool: str, concurrency: int, app: str = "workers") -> Process:
-            options = [f"--pool={pool}", f"--concurrency={concurrency}", f"--hostname={name}@chaos"]
+            options = [f"--hostname={name}@chaos", *([] if pool == "default" else [f"--pool={pool}"])]
+            options += [f"--concurrency={concurrency}"] if concurrency else []
             return start(
                 name, " ready.", f"--app={app}", "worker", *options, "--without-mingle", "--without-gossip"
             )

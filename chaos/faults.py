@@ -1,5 +1,6 @@
 """Injects faults. A fault is recorded only if it hit something, and is over when its method returns."""
 
+import os
 import random
 import secrets
 import signal
@@ -47,12 +48,10 @@ return copied
 def victims(cluster: Cluster, kind: Kind) -> list[str]:
     workers, beats = [worker.name for worker in cluster.workers], [beat.name for beat in cluster.beats]
     match kind:
-        case (
-            Kind.KILL_WORKER | Kind.FREEZE_WORKER | Kind.RESTART_WORKER | Kind.KILL_AMID_SUBMITS | Kind.DEPLOY
-        ):
+        case Kind.KILL_WORKER | Kind.FREEZE_WORKER | Kind.RESTART_WORKER | Kind.KILL_CHILD:
             return workers
-        case Kind.KILL_CHILD:
-            return [name for name in workers if name.startswith("prefork")]
+        case Kind.KILL_AMID_SUBMITS | Kind.DEPLOY:
+            return workers
         case Kind.KILL_BEAT | Kind.FREEZE_BEAT | Kind.RESTART_BEAT:
             return beats
         case Kind.SLOW_TARGET | Kind.FLAKY_TARGET:
@@ -128,8 +127,14 @@ class Strike:
             self._record(began)
 
     def _kill_child(self) -> None:
-        with self._process() as process, self._aim(process), suppress(psutil.NoSuchProcess):
-            if children := psutil.Process(process.pid).children():
+        with (
+            self._process() as process,
+            self._aim(process),
+            suppress(psutil.NoSuchProcess, ProcessLookupError),
+        ):
+            # Of a worker's other processes, only those of its pool are in its process group.
+            descendants = psutil.Process(process.pid).children(recursive=True)
+            if children := [child for child in descendants if os.getpgid(child.pid) == process.pid]:
                 began = time.time()
                 self._random.choice(children).kill()
                 # The pool takes a moment to notice, and may hand the dead process a stage meanwhile.

@@ -17,7 +17,7 @@ from chaos.storm import Storm
 from chaos.timetable import Timetable
 from chaos.waiting import within
 
-_POOLS = [("prefork", 3), ("threads", 6), ("threads", 3)]
+_POOLS = [("default", 0), ("default", 6), ("prefork", 3)]
 _JOBS = 3
 _TICK_SECONDS = 0.3
 _CHECK_SECONDS = 5

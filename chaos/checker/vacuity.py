@@ -51,7 +51,7 @@ def lacking_work(evidence: Evidence, verdict: Verdict) -> list[str]:
         "a plan that waited for another's tenant": bool(evidence.diary.blocked),
         "a wave": "PlanWaveOpened" in _event_types(evidence),
         **{f"the action '{name}'": name in acts for name in ACTIONS},
-        **{f"work on {pool}": pool in pools for pool in ("prefork", "threads")},
+        **{f"work on {pool}": pool in pools for pool in ("default", "prefork")},
         **{what: verdict.seen[what] > 0 for what in _MUST_BE_SEEN},
     }
     return [what for what, present in had.items() if not present]

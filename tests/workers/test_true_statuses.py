@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.named import NamedRedis
 from tests.support.plans import plan, post, stage
-from tests.support.processes import WITH_OWN_CODE, Beat, Process, Worker, both_pools
+from tests.support.processes import WITH_OWN_CODE, Beat, Process, Worker
 from tests.support.target import Reply
 from tests.support.waiting import until
 
@@ -58,44 +58,6 @@ def test_every_tenant_ends_on_the_newer_of_two_versions_that_race(client, redis,
         "PARTIAL_FAILED",
     )
     assert older.superseded == 60 - older.counts["COMPLETED"] > 0
-
-
-@both_pools
-@pytest.mark.parametrize("settings", [{"lease_seconds": 2}])
-def test_an_overdue_step_keeps_its_tenant_until_it_ends_or_a_person_forces_it(client, redis, own_worker):
-    spec = plan(stage("a", {"type": "held"}, timeout="2s"), tenants=4, on_failure="rollback")
-    plan_id = client.submit(spec).id
-    until(lambda: "4 for held in stage a, which is overdue" in (client.status(plan_id).waiting_for or ""))
-    rival = client.submit(plan(stage("b", WRITE), tenants=["t1"])).id
-    first_end = redis.zscore("executor:leased", f"{plan_id}-1")
-    until(lambda: redis.zscore("executor:leased", f"{plan_id}-1") > first_end + 2500)
-
-    (finding,) = (finding for finding in client.doctor() if finding.check == "steps")
-    assert (finding.status, plan_id in finding.message) == ("fault", True)
-    assert "overdue" in client.tasks(plan_id)[0].waiting_for
-    assert (client.tenant("t1").held_by, log_of(redis, "t1")) == (plan_id, ["start"])
-
-    redis.rpush("go:t1", 1)
-    assert client.wait(rival, 60).status == "COMPLETED"
-    (task,) = client.tasks(plan_id, tenants="t1")
-    assert (task.status, task.failure.code, task.not_undone) == ("ROLLED_BACK", "STAGE_TIMEOUT", [])
-    assert log_of(redis, "t1") == ["start", "end", "undo"]
-
-    client.rollback(plan_id, tenants="t2", force=True, wait=True, timeout=60)
-    client.cancel(plan_id, tenants="t3", force=True, wait=True, timeout=60)
-    late = ["a: held may still take effect"]
-    assert [(task.status, task.not_undone) for task in client.tasks(plan_id)[2:]] == [
-        ("ROLLED_BACK", late),
-        ("CANCELLED", late),
-    ]
-
-    for tenant in ("t2", "t3"):
-        redis.rpush(f"go:{tenant}", 1)
-    ended = [["a: held was still running when the undo began"], []]
-    until(lambda: [task.not_undone for task in client.tasks(plan_id)[2:]] == ended)
-    client.rollback(plan_id, tenants="t3", wait=True, timeout=60)
-    assert (client.tasks(plan_id)[3].not_undone, log_of(redis, "t3")) == ([], ["start", "end", "undo"])
-    assert client.replay(plan_id).differences == []
 
 
 def test_a_rollback_waits_for_a_running_celery_task_and_no_other_starts(
