@@ -61,8 +61,8 @@ def running_cluster(
     """Runs a cluster until the block ends.
 
     `values` is the store's initial contents. `pools` has each worker's pool and concurrency, with 0 for the
-    default. `jobs` is the concurrency of the user's Celery worker, or 0 for none. `variables` are added to the
-    environment of the workers and beats only.
+    default. `jobs` is the concurrency of the user's Celery worker, or 0 for none. `variables` are added to
+    the environment of the workers and beats only.
     """
     with ExitStack() as stack:
         ledger = RedisServer(LEDGER, folder, *_DURABLE)

@@ -208,8 +208,8 @@ class Strike:
             def status() -> TaskStatus:
                 return patiently(lambda: client.tasks(request.plan, tenants=[request.tenant]))[0].status
 
-            # Only an `http` step can be overtaken by its undo, because Executor waits for custom steps and
-            # Celery tasks. Those are delayed just long enough to show it if Executor did not wait.
+            # Executor waits for a Celery task, so that is delayed just long enough to show it if Executor did
+            # not. A custom step is delayed until it has been ended.
             overtaken = self._kind is Kind.LATE_REQUEST
             seconds = _AIM_SECONDS if overtaken else self._seconds + plans.STAGE_SECONDS * (not self._worst)
             within(seconds, lambda: status().ended, every=0.2)

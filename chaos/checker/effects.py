@@ -89,10 +89,14 @@ def check_settled(evidence: Evidence, histories: _Histories, verdict: Verdict) -
                 verdict.fail(
                     Rule.SETTLED, f"{hit} took effect at {hit.took_effect:.3f}, after it was settled"
                 )
-            elif sender == "request" or window.given_up or _lost_sight(evidence, hit, window):
+            elif _need_not_wait(sender, window) or _lost_sight(evidence, hit, window):
                 verdict.excused[f"late effect: an unsettled {sender}"] += 1
             else:
                 verdict.fail(Rule.SETTLED, f"{hit} was not waited for, though {hit.worker} was at work on it")
+
+
+def _need_not_wait(sender: str, window: Window) -> bool:
+    return sender == "request" or window.given_up or (sender == "custom step" and window.cut_short)
 
 
 def _lost_sight(evidence: Evidence, hit: Request, window: Window) -> bool:

@@ -41,6 +41,8 @@ class Window:
     unsettled: bool = False
     # Whether a person had used `--force` by then, which stops Executor from waiting for the step.
     given_up: bool = False
+    # Whether the stage had timed out or was terminated by then, either of which ends a custom step.
+    cut_short: bool = False
     # The times at which the step lost its worker, or was scheduled for a retry.
     breaks: list[float] = field(default_factory=list)
 
@@ -78,15 +80,19 @@ def _read(events: list[EventView]) -> History:
     history, round, tenure, slot, undone = History(), 0, 0, 0, False
     current: Window | None = None
     unsettled: dict[str, str] = {}
-    forced = given_up = False
+    forced = given_up = terminated = False
     for event, following in zip(events, [*events[1:], None], strict=True):
         at, kind, data = event.recorded_at.timestamp(), event.type, event.data
         given_up = kind != "TaskRetryStarted" and (given_up or "force" in data)
+        terminated = kind not in ("TaskStageStarted", "TaskUndoStarted") and (
+            terminated or "terminate" in data
+        )
         if current and kind in ("TaskWorkerLost", "TaskStepRetryScheduled"):
             current.breaks.append(at)
         if current and kind in (*_UNIT_ENDINGS, "TaskStepCompleted"):
             current.unsettled = any(effect.startswith(f"{current.unit}: ") for effect in unsettled.values())
             current.given_up = given_up
+            current.cut_short = terminated or data.get("failure", {}).get("code") == "STAGE_TIMEOUT"
             current.closed, current.interrupted = at, kind == "TaskStageInterrupted"
             current = None
         match kind:

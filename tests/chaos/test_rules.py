@@ -200,4 +200,4 @@ def test_a_quiet_run_is_vacuous_in_just_what_it_lacked(story, task):
         "send_task requests accepted",
         "Tasks superseded by a newer version",
     }
-    assert not lacked & {"the fault 'kill Redis'", "values restored", "work on threads"}
+    assert not lacked & {"the fault 'kill Redis'", "values restored", "work on default"}

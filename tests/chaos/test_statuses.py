@@ -19,7 +19,7 @@ def full_task(story):
     return task
 
 
-def interrupt(task, stage, step, *, unsettled=True, worker="threads-0", **request):
+def interrupt(task, stage, step, *, unsettled=True, worker="default-0", **request):
     """Requests a rollback while the Task's request in that stage is still at the target."""
     task.event("TaskStageStarted", stage=stage)
     if step == "1":
@@ -145,12 +145,12 @@ def test_a_cancelled_task_must_record_a_request_that_can_still_take_effect(story
     assert story.broken == broken
 
 
-@pytest.mark.parametrize(("stage", "step", "worker"), [("migrate", "1", "threads-0"), ("reindex", "0", JOBS)])
+@pytest.mark.parametrize(("stage", "step", "worker"), [("migrate", "1", "default-0"), ("reindex", "0", JOBS)])
 @pytest.mark.parametrize(
     ("request_", "fault", "broken"),
     [
         ({}, None, {Rule.SETTLED}),
-        ({}, (Kind.KILL_WORKER, "threads-1"), {Rule.SETTLED}),
+        ({}, (Kind.KILL_WORKER, "default-1"), {Rule.SETTLED}),
         ({}, (Kind.KILL_REDIS, LEDGER), set()),
         ({"force": True}, None, set()),
     ],
@@ -161,6 +161,21 @@ def test_a_live_worker_is_waited_for_unless_forced(story, task, stage, step, wor
     task.take_effect(stage)
     if fault:
         story.evidence.faults.append(Fault(*fault, 0, story.now))
+    assert story.broken == broken
+
+
+@pytest.mark.parametrize(
+    ("stage", "step", "worker", "unsettled", "broken"),
+    [
+        ("migrate", "1", "default-0", True, set()),
+        ("migrate", "1", "default-0", False, {Rule.SETTLED}),
+        ("reindex", "0", JOBS, True, {Rule.SETTLED}),
+    ],
+)
+def test_only_a_custom_step_is_ended_by_a_terminate(story, task, stage, step, worker, unsettled, broken):
+    interrupt(task, stage, step, worker=worker, unsettled=unsettled, terminate=True)
+    task.undo([stage], not_undone=[f"{stage}: its step may still take effect"])
+    task.take_effect(stage)
     assert story.broken == broken
 
 

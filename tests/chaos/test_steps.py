@@ -16,7 +16,7 @@ CAUSES = {
 }
 
 
-def repeat_after(task, kind, victim="threads-0", **fields):
+def repeat_after(task, kind, victim="default-0", **fields):
     task.begin()
     task.story.fault(kind, victim)
     task.event("TaskWorkerLost")
@@ -52,7 +52,7 @@ def test_only_a_lost_worker_or_ledger_excuses_a_repeat(story, task, kind):
 
 
 def test_the_death_of_another_worker_excuses_nothing(story, task):
-    repeat_after(task, Kind.KILL_WORKER, "threads-1")
+    repeat_after(task, Kind.KILL_WORKER, "default-1")
     task.finish()
     assert story.broken == {Rule.REPEAT}
 
@@ -99,8 +99,8 @@ def test_a_worker_that_wakes_may_send_one_request_and_no_write(story, task, requ
     for _ in range(requests):
         task.request()
     for _ in range(writes):
-        task.write("prepare", "a by threads-0")
-    story.evidence.faults.append(Fault(Kind.FREEZE_WORKER, "threads-0", frozen_at, story.now))
+        task.write("prepare", "a by default-0")
+    story.evidence.faults.append(Fault(Kind.FREEZE_WORKER, "default-0", frozen_at, story.now))
     assert (Rule.STRAY not in story.broken) == passes
 
 

@@ -9,7 +9,7 @@ from chaos.user.call import call
 
 
 def test_a_repeat_gets_409_until_the_first_has_taken_effect_and_then_has_no_effect(monkeypatch):
-    monkeypatch.setenv("EXECUTOR_SECRET_WORKER", "threads-0")
+    monkeypatch.setenv("EXECUTOR_SECRET_WORKER", "default-0")
     with Target(1, Gateway({})) as target, ThreadPoolExecutor(1) as pool:
         send, first = partial(call, f"{target.url}/a/t0", {"Unit": "prepare", "Step": "0"}, "key"), []
         with target.catch(lambda _: True, bait=lambda: first.append(pool.submit(send))):

@@ -29,7 +29,7 @@ class Story:
     def broken(self):
         return check(self.evidence).broken
 
-    def fault(self, kind, victim="threads-0"):
+    def fault(self, kind, victim="default-0"):
         self.evidence.faults.append(Fault(kind, victim, self.tick(), self.tick()))
 
     def plan(self, id, *tenants, cap=10, per={}, name=None, scope="default", stages=BRIEF):  # noqa: B006
@@ -93,7 +93,7 @@ class Task:
             "tenant": self.tenant,
             "unit": unit,
             "step": step,
-            "worker": "threads-0",
+            "worker": "default-0",
         }
 
     def request(self, unit="prepare", step="0", **fields):
@@ -136,7 +136,7 @@ class Task:
                 else:
                     self.event("TaskStageStarted", stage=stage)
                 if _WRITES.get(stage) == str(step):
-                    self.write(stage, self.plan.view.id + " by threads-0" * (stage != ACKED))
+                    self.write(stage, self.plan.view.id + " by default-0" * (stage != ACKED))
                 elif str(step) in steps:
                     self.request(stage, str(step))
             self.event("TaskStageCompleted", stage=stage)
