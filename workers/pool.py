@@ -4,6 +4,7 @@ Stages mostly wait on the network, so they need threads. Threads share one core,
 Tasks and their results travel between the processes in batches.
 """
 
+import gc
 import itertools
 import logging
 import threading
@@ -15,7 +16,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from multiprocessing.connection import Connection, wait
 from queue import SimpleQueue
-from typing import Any, NamedTuple
+from typing import Any
 
 from billiard.einfo import ExceptionInfo
 from celery.app.trace import build_tracer, fast_trace_task
@@ -32,6 +33,8 @@ log = logging.getLogger(__name__)
 # Celery's prefetch limits bound the tasks that run at once, so a process needs no bound of its own.
 _MOST_THREADS = 100_000
 _EXIT_SECONDS = 10
+# With Python's default of 700, the objects of every running stage would be visited again and again.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 class _Outbox:
@@ -56,11 +59,16 @@ class _Outbox:
                     return
 
 
-class _Job(NamedTuple):
+@dataclass
+class _Job:
     """The callbacks of a task's Celery request."""
 
     on_result: Callable[[Any], None]
     on_error: Callable[[ExceptionInfo], None]
+
+    def terminate(self, signal: int) -> None:
+        """Celery has reported the task as revoked, and its result must not replace that."""
+        self.on_result = self.on_error = lambda _: None
 
 
 @dataclass(eq=False)
@@ -74,6 +82,7 @@ class Pool(BasePool):  # type: ignore[misc]
     """Only the main process's event loop calls this. A process is started when the others are all busy."""
 
     signal_safe = False
+    limit: int
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
@@ -89,19 +98,28 @@ class Pool(BasePool):  # type: ignore[misc]
         for process in self._processes:
             self._listen_to(process)
 
-    def on_apply(self, target: object, args: tuple[Any, ...], kwargs: object, **options: Any) -> None:
+    def on_apply(self, target: object, args: tuple[Any, ...], kwargs: object, **options: Any) -> _Job:
         job = _Job(options["callback"], options["error_callback"])
         try:
             process = self._least_busy()
         except OSError as error:
             job.on_error(_lost(f"No pool process can be started: {error}"))
-            return
+            return job
         process.jobs[number := next(self._job_numbers)] = job
         options["accept_callback"](process.forked.pid, time.monotonic())
         process.outbox.put((number, args))
+        return job
+
+    def grow(self, n: int = 1) -> None:
+        self.limit += n
+
+    def shrink(self, n: int = 1) -> None:
+        if n >= self.limit:
+            raise ValueError("The pool must keep room for one stage.")
+        self.limit -= n
 
     def terminate_job(self, pid: int, signal: int | None = None) -> None:
-        """Celery calls this in a cold shutdown, just before it stops the pool. That ends every task."""
+        """Does nothing. A stage learns of a terminate from the ledger, and a cold shutdown ends all tasks."""
 
     def on_stop(self) -> None:
         """Waits for the running tasks, unless the shutdown is a cold one."""
@@ -173,6 +191,7 @@ def _lost(message: str) -> ExceptionInfo:
 
 def _serve(app: Any, hostname: str, connection: Connection) -> None:
     """Runs tasks in a pool process, until the main process hangs up."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     for name, task in app.tasks.items():
         task.__trace__ = build_tracer(name, task, app.loader, hostname, app=app)
     outbox, threads = _Outbox(connection), ThreadPoolExecutor(_MOST_THREADS, "task")

@@ -28,10 +28,11 @@ log = logging.getLogger(__name__)
 def revoke(state: Any, task_id: Any, terminate: bool = False, signal: Any = None, **options: Any) -> Any:
     """Revoke tasks by id. A stage's Task is cancelled."""
     stages = [id for id in maybe_list(task_id) or () if _cancel(str(id), bool(terminate))]
+    if terminate and isinstance(state.consumer.pool, Pool):
+        # This pool ends no task. Only a stage stops by itself, so no other may be shown as terminated.
+        control.revoke(state, [id for id in maybe_list(task_id) or () if id not in stages], **options)
+        task_id = stages
     try:
-        if terminate and isinstance(state.consumer.pool, Pool):
-            control.revoke(state, task_id, **options)
-            raise NotImplementedError("Only a stage can be terminated.")
         return control.revoke(state, task_id, terminate, signal, **options)
     except NotImplementedError:
         # This pool cannot kill a task. A stage learns of the cancel from the ledger, and stops by itself.
