@@ -9,7 +9,6 @@ from typing import IO
 
 from executor.domain.errors import BadInput, ExecutorError
 from executor.local.processes import Child, local_worker_arguments
-from executor.templates.secrets import lacking_in
 
 _STARTS = 3
 # Tells a worker that it was started for one plan, and may lack what other plans need.
@@ -83,6 +82,8 @@ class LocalWorker(OnDemand):
 
     def require(self, variables: set[str]) -> None:
         """Raises BadInput if the worker would lack a secret. It would leave every tenant half changed."""
+        from executor.templates.secrets import lacking_in
+
         if missing := lacking_in(self._environment, variables):
             raise BadInput(
                 f"No worker is running, and one started here would lack {', '.join(missing)}. "
