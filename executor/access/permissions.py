@@ -5,16 +5,16 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from fnmatch import translate
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from executor.domain.errors import Denied
 from executor.domain.schedule.spec import ScheduleSpec
 from executor.domain.source import Source
 from executor.domain.spec import Tenant
 from executor.domain.values import as_text, snake_keys
-from executor.planfile.checks.plan import CheckedPlan
-from executor.planfile.checks.tenants import check_tenants, fetches_tenants
-from executor.templates.render import is_template
+
+if TYPE_CHECKING:
+    from executor.planfile.checks.plan import CheckedPlan
 
 _TENANT_FIELD = re.compile(r"\s*\{\{\s*tenant\.(\w+)\s*\}\}\s*")
 
@@ -59,10 +59,12 @@ class Permissions:
         The server would fetch it with its own secrets and allowed hosts, not with those of the queues'
         workers.
         """
+        from executor.planfile.checks.tenants import fetches_tenants
+
         if self.queue_names is not None and fetches_tenants(plan):
             raise Denied("Under a limit on queues, a plan lists its tenants. They cannot come from a URL.")
 
-    def require_plan(self, checked: CheckedPlan) -> None:
+    def require_plan(self, checked: "CheckedPlan") -> None:
         self.require_tenants([tenant["id"] for tenant in checked.tenants])
         self._require_queues(set(checked.queues.values()) or {""})
 
@@ -75,6 +77,8 @@ class Permissions:
 
     def require_scheduled_plan(self, plan: Mapping[str, Any]) -> None:
         """Denies a schedule's plan, unless it is known now that every firing stays within the limits."""
+        from executor.planfile.checks.tenants import check_tenants, fetches_tenants
+
         if not self.on_tasks:
             return
         given = snake_keys(plan)
@@ -101,6 +105,8 @@ class Permissions:
 
 def _queue_at_every_firing(queue: object, tenant: Tenant) -> str:
     """Returns the tenant's queue name. Denies a template whose value could change between firings."""
+    from executor.templates.render import is_template
+
     if isinstance(queue, str) and is_template(queue):
         if not (field := _TENANT_FIELD.fullmatch(queue)) or field[1] not in tenant:
             raise Denied("Under your limits, a schedule's `queue` is a name, or just {{ tenant.FIELD }}.")

@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from importlib.metadata import version
 from typing import Annotated, NoReturn
 
@@ -91,7 +92,7 @@ def _run() -> int:
         "".join(sys.argv[1:]).encode()
     except UnicodeEncodeError:
         raise BadInput("An argument is not valid UTF-8.") from None
-    root = typer.main.get_command(app)
+    root = typer.main.get_command(_app_for(sys.argv[1:]))
     correct_help(root)
     try:
         code: int = root.main(prog_name="executor", standalone_mode=False) or Exit.DONE
@@ -101,3 +102,18 @@ def _run() -> int:
     if code == Exit.INTERRUPTED:  # Typer catches Ctrl-C, and returns this code.
         raise KeyboardInterrupt
     return code
+
+
+def _app_for(arguments: list[str]) -> typer.Typer:
+    """Returns the app with only the subcommand that is run, because Typer takes long to build them all.
+
+    If the first argument is not a subcommand, the app keeps them all, for its help and its suggestions.
+    """
+    name, narrowed = next(iter(arguments), ""), copy(app)
+    narrowed.registered_groups = [group for group in app.registered_groups if group.name == name]
+    narrowed.registered_commands = [
+        command
+        for command in app.registered_commands
+        if name == (command.name or getattr(command.callback, "__name__", None))
+    ]
+    return narrowed if narrowed.registered_groups or narrowed.registered_commands else app

@@ -6,3 +6,5 @@ from executor.access.audit import EntryPoint
 
 class Client(client.Client):
     _entry_point = EntryPoint.CLI
+    # A command starts sooner if it imports only what it uses.
+    _preloads = False

@@ -13,8 +13,6 @@ from executor.cli.client import Client
 from executor.cli.output import print_json, printable, stdout, warn
 from executor.domain.errors import NotFound
 from executor.planfile.views import ChangeGroupView, ChangeView, DiffView
-from executor.steps.base import BaseStep
-from executor.steps.built_in import BUILT_IN
 
 _GROUPS_PER_STEP = 10
 _TENANTS_NAMED = 3
@@ -80,6 +78,9 @@ def _tenant_names(group: ChangeGroupView) -> str:
 
 
 def _change_lines(change: ChangeView, about: str, length: int | None) -> Iterator[Text]:
+    from executor.steps.base import BaseStep
+    from executor.steps.built_in import BUILT_IN
+
     def value(sign: str, text: str | None, style: str = "") -> Text:
         cut = "…" if text and length and len(text) > length else ""
         return Text(printable(f"    {sign} {'(none)' if text is None else text[:length]}{cut}"), style)

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 
 from rich.cells import cell_len, set_cell_size
 from rich.console import Group
-from rich.live import Live
 from rich.text import Text
 
 from executor.cli.output import print_json, printable, stderr, stdout, styled
@@ -35,6 +34,8 @@ def report(plan: PlanView, as_json: bool) -> None:
 @contextmanager
 def live() -> Iterator[Watcher]:
     """Shows progress on standard error. A terminal is redrawn, and a log gets a line now and then."""
+    from rich.live import Live
+
     if stderr.is_terminal and not stderr.is_dumb_terminal:
         with Live(console=stderr, transient=True, auto_refresh=False, redirect_stdout=False) as screen:
             yield lambda plan: screen.update(Group(*_lines(plan)), refresh=True)

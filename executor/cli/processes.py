@@ -27,7 +27,6 @@ from executor.local.processes import (
 from executor.local.store import SERVE_MODULES, require_extra
 from executor.settings import MEMORY_URL, Settings
 from executor.telemetry.logs import Formatter
-from executor.templates.secrets import Secrets
 
 log = logging.getLogger(__name__)
 _LOOPBACK = "127.0.0.1"
@@ -59,6 +58,8 @@ def serve(
 
     The API and the dashboard need a token from `executor token create`. /metrics and /healthz need none.
     """
+    from executor.templates.secrets import Secrets
+
     require_extra("serve", *SERVE_MODULES)
     from executor.api.server import Server
 

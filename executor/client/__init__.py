@@ -23,7 +23,6 @@ from executor.doctor.checks import (
     check_sentinels,
     check_subscriptions,
 )
-from executor.doctor.targets import check_targets
 from executor.settings import Settings
 from executor.status.fleet import survey
 
@@ -44,10 +43,11 @@ class Client(Submitting, Control, DeadLetters, History, Status):
     """
 
     _entry_point = EntryPoint.PYTHON
+    _preloads = True
 
     def __init__(self, redis_url: str | None = None) -> None:
         settings = Settings.load(**({} if redis_url is None else {"redis_url": redis_url}))
-        self._act_as(Actor(LazySystem(settings), self._entry_point))
+        self._act_as(Actor(LazySystem(settings, preload=self._preloads), self._entry_point))
 
     def _act_as(self, actor: Actor) -> None:
         super()._act_as(actor)
@@ -61,6 +61,8 @@ class Client(Submitting, Control, DeadLetters, History, Status):
 
     def doctor(self) -> list[Finding]:
         """Checks Redis, the connections and services, the workers, the subscriptions and beat."""
+        from executor.doctor.targets import check_targets
+
         system = self._system.get()
         fleet = survey(system.engine)
         return [

@@ -10,6 +10,7 @@ import os
 import socket
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING
 
 from executor.access.audit import Act, EntryPoint
 from executor.access.audit_log import audited
@@ -20,17 +21,19 @@ from executor.domain.errors import Refused
 from executor.domain.schedule.state import Schedule
 from executor.domain.source import Source
 from executor.domain.trace import Trace
-from executor.engine.submit import Submitter, submit
 from executor.ledger.replicas import confirmed
 from executor.local.private import folder_in
 from executor.local.store import Kind
-from executor.planfile.checks.plan import CheckedPlan
 from executor.schedules import manage
-from executor.schedules.check import CheckedSchedule, check_schedules, schedule_checks
 from executor.schedules.engine import ScheduleEngine
 from executor.schedules.manage import Decide
 from executor.schedules.select import ScheduleSelection
 from executor.settings import Settings
+
+if TYPE_CHECKING:
+    from executor.engine.submit import Submitter
+    from executor.planfile.checks.plan import CheckedPlan
+    from executor.schedules.check import CheckedSchedule
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +87,9 @@ class Actor:
             if act:
                 act.message = f"{act.message}\n{warning}" if act.message else warning
 
-    def submit(self, checked: CheckedPlan, key: object, submitter: str | None, *, hold: bool = False) -> str:
+    def submit(
+        self, checked: "CheckedPlan", key: object, submitter: str | None, *, hold: bool = False
+    ) -> str:
         """Enqueues the plan as an audited action, and returns its id."""
         # Callers pass numbers and UUIDs as keys too.
         key = None if key is None else str(key)
@@ -97,6 +102,8 @@ class Actor:
 
     def put_schedules(self, sources: Sequence[Source]) -> list[Schedule]:
         """Checks the schedules, and then creates or updates them as one audited action."""
+        from executor.schedules.check import check_schedules, schedule_checks
+
         batch = check_schedules(sources, schedule_checks(self.settings, self.lazy.capabilities))
         with self.audit("schedule.add", names=[checked.spec.name for checked in batch]) as act:
             schedules = self.store_schedules(batch)
@@ -108,9 +115,11 @@ class Actor:
     # that block before it checks its input, and uses it to skip what an earlier try has done.
 
     def enqueue(
-        self, checked: CheckedPlan, key: str | None, submitter: str | None, *, hold: bool = False
+        self, checked: "CheckedPlan", key: str | None, submitter: str | None, *, hold: bool = False
     ) -> str:
         """Stores the plan, unless the key already has one. Returns the plan's id."""
+        from executor.engine.submit import submit
+
         self.permissions.require_plan(checked)
         self.system.delivery.open_webhooks()
         plan_id = submit(self.engine, checked, key, self._submitter(submitter), hold=hold)
@@ -118,7 +127,7 @@ class Actor:
             raise Refused(f"The key {key!r} belongs to a plan outside your limits.")
         return plan_id
 
-    def store_schedules(self, batch: Sequence[CheckedSchedule]) -> list[Schedule]:
+    def store_schedules(self, batch: "Sequence[CheckedSchedule]") -> list[Schedule]:
         """Creates or updates each schedule. If one is outside the actor's limits, none is stored."""
         if self.permissions.limited:
             for checked in batch:
@@ -143,7 +152,9 @@ class Actor:
     def _waiting_for_replicas(self) -> AbstractContextManager[None]:
         return confirmed(self.system.connection)
 
-    def _submitter(self, name: str | None) -> Submitter:
+    def _submitter(self, name: str | None) -> "Submitter":
+        from executor.engine.submit import Submitter
+
         # CI systems pass their trace on in these variables.
         inherited = Trace.read(os.environ.get("TRACEPARENT"), os.environ.get("TRACESTATE"))
         parent = None if self.system.tracer.in_span() else inherited

@@ -9,14 +9,12 @@ from typing import Any
 from executor.client.on_demand import workers_on_demand
 from executor.client.status import Status
 from executor.domain.errors import BadInput
+from executor.domain.source import FilePath
 from executor.domain.values import check_count, listed, nearest
-from executor.events.export import graph_chunks
 from executor.events.subscription import Subscription
 from executor.events.views import EventView
 from executor.ledger.celery_names import queue_for
 from executor.ledger.connection import chunks
-from executor.planfile.files.plan import FilePath
-from executor.replay import replay as replays
 from executor.replay.views import ArchiveView, ReplayView
 from executor.status.views import PlanView
 
@@ -65,6 +63,8 @@ class History(Status):
         `until` shows the plan as it was at that time, which is in UTC unless it has a zone. `repair` replaces
         the stored state with the rebuilt one.
         """
+        from executor.replay import replay as replays
+
         if until and repair:
             raise BadInput(
                 "A repair takes all of the events, or it would forget later work. Leave out `until`."
@@ -85,6 +85,8 @@ class History(Status):
 
         In the format `jsonl`, the rows are events. In `neo4j`, they are nodes and relationships.
         """
+        from executor.events.export import graph_chunks
+
         events, size = self.events(plan), check_count("chunk_size", chunk_size)
         if format.lower() == "neo4j":
             namespace = self._settings.namespace

@@ -14,15 +14,13 @@ from executor.client.on_demand import provide_worker_for
 from executor.domain.errors import BadInput
 from executor.domain.schedule import control
 from executor.domain.schedule.state import Schedule
+from executor.domain.source import FilePath, Specs
 from executor.domain.values import check_count
 from executor.events.views import EventView
-from executor.planfile.files.plan import FilePath
 from executor.schedules import history as reports
 from executor.schedules import manage, select
-from executor.schedules.check import schedule_checks
 from executor.schedules.describe import describe_execution, describe_schedules, needs_of
 from executor.schedules.engine import ScheduleEngine
-from executor.schedules.file import Specs, read_schedules
 from executor.schedules.manage import Decide
 from executor.schedules.views import ExecutionView, ScheduleStatsView, ScheduleView
 
@@ -53,6 +51,8 @@ class Schedules:
         `encoding` is that of any tenant files. If a schedule has problems, it raises InvalidSchedule and
         stores none.
         """
+        from executor.schedules.file import read_schedules
+
         sources, is_batch = read_schedules(spec, encoding)
         added = self._describe(self._actor.put_schedules(sources))
         return added if is_batch else added[0]
@@ -85,6 +85,8 @@ class Schedules:
 
     def update(self, schedule: str, /, **changes: Any) -> ScheduleView:
         """Changes any keys except the schedule's identity and its plan. None resets a key to its default."""
+        from executor.schedules.check import schedule_checks
+
         actor = self._actor
         with actor.audit("schedule.update", schedule, keys=list(changes)) as act:
             act.target = schedule_id = self._find(schedule)

@@ -2,22 +2,21 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from executor.client.control import Control
 from executor.client.on_demand import check_workers
 from executor.client.status import Status
 from executor.domain.errors import Refused, Unreachable
+from executor.domain.source import FilePath, Spec
 from executor.engine.selection import Selection
 from executor.engine.wait import Waiting, Watcher
 from executor.ledger.catalog import Capabilities
-from executor.planfile.check import check
-from executor.planfile.checks.plan import CheckedPlan
-from executor.planfile.files.plan import FilePath, Spec, TenantOptions, read_plan
-from executor.planfile.schema import plan_schema
-from executor.planfile.validation import describe_checked
 from executor.planfile.views import DiffView, ValidationView
 from executor.status.views import PlanView
+
+if TYPE_CHECKING:
+    from executor.planfile.checks.plan import CheckedPlan
 
 log = logging.getLogger(__name__)
 
@@ -38,17 +37,16 @@ class Submitting(Control, Status):
         The arguments are those of `submit`. Redis is asked only about step types, services and connections
         that this process does not know.
         """
+        from executor.planfile.validation import describe_checked
+
         return describe_checked(
-            self._check(
-                spec,
-                vars,
-                TenantOptions(tenants, encoding, id_field, header),
-                self._capabilities_if_reachable,
-            )
+            self._check(spec, vars, tenants, encoding, id_field, header, self._capabilities_if_reachable)
         )
 
     def schema(self) -> dict[str, Any]:
         """Returns the JSON Schema of a plan file, including the custom steps that this process knows."""
+        from executor.planfile.schema import plan_schema
+
         return plan_schema(self._settings)
 
     def submit(
@@ -76,9 +74,7 @@ class Submitting(Control, Status):
         Raises InvalidPlan if the plan has problems. Raises Refused for a conflict or a quota, or if the key
         belongs to a different plan. After Unreachable the plan may exist, so repeat the call with its key.
         """
-        checked = self._check(
-            spec, vars, TenantOptions(tenants, encoding, id_field, header), self._system.capabilities
-        )
+        checked = self._check(spec, vars, tenants, encoding, id_field, header, self._system.capabilities)
         return self.status(self._actor.submit(checked, key, submitter, hold=hold))
 
     def run(
@@ -100,9 +96,7 @@ class Submitting(Control, Status):
         `timeout` and `watch` are those of `wait`, and the other arguments are those of `submit`. A
         KeyboardInterrupt pauses the plan, and is raised again once the running stages have ended.
         """
-        checked = self._check(
-            spec, vars, TenantOptions(tenants, encoding, id_field, header), self._capabilities_for_run
-        )
+        checked = self._check(spec, vars, tenants, encoding, id_field, header, self._capabilities_for_run)
         system = self._system.get(may_fall_back=True)
         check_workers(system, checked.definition)
         whole = self._whole_plan(self._actor.submit(checked, key, submitter))
@@ -127,19 +121,24 @@ class Submitting(Control, Status):
 
         The arguments are those of `submit`.
         """
-        checked = self._check(
-            spec, vars, TenantOptions(tenants, encoding, id_field, header), self._system.capabilities
-        )
+        checked = self._check(spec, vars, tenants, encoding, id_field, header, self._system.capabilities)
         return self._system.get().diff(checked)
 
     def _check(
         self,
         spec: Spec,
         vars: Mapping[str, Any] | None,
-        tenants: TenantOptions,
+        tenants: FilePath | None,
+        encoding: str | None,
+        id_field: str | None,
+        header: bool | None,
         capabilities: Callable[[], Capabilities | None],
-    ) -> CheckedPlan:
-        return check(read_plan(spec, tenants), vars or {}, self._settings, capabilities)
+    ) -> "CheckedPlan":
+        from executor.planfile.check import check
+        from executor.planfile.files.plan import TenantOptions, read_plan
+
+        source = read_plan(spec, TenantOptions(tenants, encoding, id_field, header))
+        return check(source, vars or {}, self._settings, capabilities)
 
     def _capabilities_if_reachable(self) -> Capabilities | None:
         try:

@@ -1,5 +1,7 @@
 """The one place that wires Executor's parts together. Clients, the HTTP API, workers and beats all use it."""
 
+from __future__ import annotations
+
 import logging
 import os
 import threading
@@ -7,26 +9,23 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cache, cached_property, partial
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from executor.access.audit_log import AuditLog
 from executor.access.memo import Memo
 from executor.access.token_store import TokenStore
-from executor.broker.app import create_app
-from executor.broker.chains import Chains
 from executor.broker.dispatch import Broker
-from executor.broker.inbox import Inbox
-from executor.broker.user_tasks import Results, UserTasks
+from executor.broker.results import Results
+from executor.client.lazy import built_at_first_use
 from executor.domain.errors import BadInput, Unreachable
 from executor.domain.outcomes import StepError
+from executor.domain.schedule.execution import Execution
+from executor.domain.schedule.state import Schedule
 from executor.engine.confirm import Confirmer
-from executor.engine.runner.leases import Leases
-from executor.engine.runner.stage import StageRunner
-from executor.engine.upgrade import Upgrade
-from executor.engine.upkeep.key_renewer import KeyRenewer
 from executor.events.history import History
 from executor.events.subscribers import Subscribers
 from executor.events.tail import Tail
-from executor.events.webhooks import WebhookSender
 from executor.ledger.backlog import Backlog
 from executor.ledger.catalog import Capabilities, Catalog
 from executor.ledger.celery_names import all_queues
@@ -37,35 +36,34 @@ from executor.ledger.renewals import Renewals
 from executor.ledger.replicas import ReplicatedTasks
 from executor.ledger.retry_window import FAILOVER_SECONDS, RESTART_SECONDS
 from executor.ledger.tasks import Tasks
+from executor.ledger.upgrade_need import UpgradeNeed, upgrade_need
 from executor.local.private import disk_fault, folder_in, has_data
 from executor.local.processes import child_environment
 from executor.local.store import Kind, Store, open_store
 from executor.local.worker import ON_DEMAND_VARIABLE, LocalWorker, OnDemand
-from executor.planfile.checks.plan import CheckedPlan
-from executor.planfile.diff import diff
 from executor.planfile.views import DiffView
-from executor.replay.archive.archives import Archives
-from executor.replay.archive.contents import Contents
-from executor.replay.archive.files import ArchiveFiles
-from executor.replay.stored import StoredPlans
 from executor.schedules.engine import ScheduleEngine
 from executor.schedules.follow import stored
-from executor.schedules.messages import Messages
 from executor.schedules.store import ScheduleStore
 from executor.settings import MEMORY_URL, Settings
-from executor.steps.base import Reading
-from executor.steps.built_in import BUILT_IN
-from executor.steps.celery_task import check_task_name
-from executor.steps.clusters import Clusters
-from executor.steps.custom.isolation import StepProcesses
-from executor.steps.custom.registry import custom_types
-from executor.steps.redis_write.losses import find_losses
-from executor.steps.renew import renew_again
-from executor.steps.setup import capabilities_of, step_types, targets_of
-from executor.steps.targets import Targets
-from executor.steps.types import StepTypes
 from executor.telemetry.tracing import Tracer
-from executor.templates.secrets import Secrets
+
+if TYPE_CHECKING:
+    from celery import Celery
+
+    from executor.broker.chains import Chains
+    from executor.broker.inbox import Inbox
+    from executor.engine.runner.stage import StageRunner
+    from executor.engine.upgrade import Upgrade
+    from executor.engine.upkeep.key_renewer import KeyRenewer
+    from executor.events.webhooks import WebhookSender
+    from executor.planfile.checks.plan import CheckedPlan
+    from executor.replay.archive.archives import Archives
+    from executor.replay.stored import StoredPlans
+    from executor.steps.base import Reading
+    from executor.steps.clusters import Clusters
+    from executor.steps.custom.isolation import StepProcesses
+    from executor.steps.targets import Targets
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +72,7 @@ class System:
     """Executor on one Redis. Building it opens no connection.
 
     The attributes are the parts that any process may use. The methods build those that only some need.
+    A part that is slow to import is imported where it is built. `preload.py` explains when that happens.
     """
 
     def __init__(self, settings: Settings, store: Store) -> None:
@@ -90,44 +89,68 @@ class System:
         self.fleet = Fleet(connection, settings.quota)
         self.catalog = Catalog(connection, settings.projection_ttl)
 
-        # Celery.
-        self.celery = create_app(store.url, settings)
-        self.chains = Chains(self.celery, settings.namespace, connection.database)
-        self.inbox = Inbox(connection, self.celery)
-
         # Schedules, and the engine that runs them and the plans.
-        check_name = partial(check_task_name, allowed=settings.allowed_tasks)
-        self.schedules = ScheduleStore(connection, Messages(self.celery, settings.namespace, check_name).of)
+        self.schedules = ScheduleStore(connection, self._schedule_message)
         self.engine = ScheduleEngine(
             self.plans,
             self.tasks,
             self.backlog,
             self.fleet,
-            Broker(connection, self.celery, self.chains),
+            Broker(connection, lambda: self.celery, lambda: self.chains),
             self.tracer,
             self.schedules,
             Results(connection),
         )
 
-        # Events, and replay.
+        # Events.
         self.history = History(connection, self.plans, self.retry_seconds)
         self.tail = Tail(connection, self.history)
         self.delivery = Subscribers(settings, connection)
-        self.stored_plans = StoredPlans(connection, self.history)
 
         # Access.
         self.audit = AuditLog(connection, settings.audit_ttl)
         self.tokens = TokenStore(connection)
         self.memo = Memo()
 
-        # What a worker learns of its connections, and the worker that a waiting client may start.
-        self.clusters = Clusters(settings.connections)
+        # The worker that a waiting client may start.
         self.local_worker: OnDemand = LocalWorker(
             child_environment(settings, store), all_queues(settings.namespace)
         )
 
+    @built_at_first_use
+    def celery(self) -> Celery:
+        from executor.broker.app import create_app
+
+        return create_app(self.store.url, self.settings)
+
+    @built_at_first_use
+    def chains(self) -> Chains:
+        from executor.broker.chains import Chains
+
+        return Chains(self.celery, self.settings.namespace, self.connection.database)
+
+    @built_at_first_use
+    def inbox(self) -> Inbox:
+        from executor.broker.inbox import Inbox
+
+        return Inbox(self.connection, self.celery)
+
+    @built_at_first_use
+    def stored_plans(self) -> StoredPlans:
+        from executor.replay.stored import StoredPlans
+
+        return StoredPlans(self.connection, self.history)
+
+    @built_at_first_use
+    def clusters(self) -> Clusters:
+        """What a worker has learnt of its connections."""
+        from executor.steps.clusters import Clusters
+
+        return Clusters(self.settings.connections)
+
     def close(self) -> None:
-        self.celery.close()
+        if "celery" in vars(self):
+            self.celery.close()
         self.connection.close()
         self.store.close()
 
@@ -140,12 +163,20 @@ class System:
         return {} if self.backlog.workers() else None
 
     def archives(self) -> Archives:
+        from executor.replay.archive.archives import Archives
+        from executor.replay.archive.contents import Contents
+        from executor.replay.archive.files import ArchiveFiles
+
         contents = Contents(self.connection, self.stored_plans, _upgrade_on(self.connection))
         find_execution = partial(stored, self.engine)
         return Archives(self.engine, self.stored_plans, contents, ArchiveFiles(), find_execution)
 
     def diff(self, checked: CheckedPlan) -> DiffView:
         """Compares what the plan would write with what this process's connections have now."""
+        from executor.planfile.diff import diff
+        from executor.steps.setup import step_types
+        from executor.templates.secrets import Secrets
+
         targets = self._targets()
         types = step_types(self.settings, targets, cache(self.capabilities))
         read = partial(_read_for_diff, targets)
@@ -158,6 +189,12 @@ class System:
 
         Without `processes`, custom steps run in this process.
         """
+        from executor.engine.runner.leases import Leases
+        from executor.engine.runner.stage import StageRunner
+        from executor.steps.custom.registry import custom_types
+        from executor.steps.setup import step_types
+        from executor.templates.secrets import Secrets
+
         custom_types(self.settings.include)
         leases = Leases(self.tasks, self.settings.lease_seconds)
         targets = replace(self._targets(), isolated=processes.perform if processes else None)
@@ -165,6 +202,8 @@ class System:
         return StageRunner(self.engine, leases, types, Secrets(os.environ), ON_DEMAND_VARIABLE in os.environ)
 
     def confirmer(self) -> Confirmer:
+        from executor.steps.redis_write.losses import find_losses
+
         targets = self._targets()
         return Confirmer(
             self.engine, lambda id, journals, undone: find_losses(targets, id, journals, undone=undone)
@@ -184,6 +223,10 @@ class System:
     # while the thread is using it, and the new process must not find the shared connection locked.
 
     def key_renewer(self) -> KeyRenewer:
+        from executor.engine.upkeep.key_renewer import KeyRenewer
+        from executor.steps.renew import renew_again
+        from executor.templates.secrets import Secrets
+
         renewals = Renewals(self._new_connection())
         return KeyRenewer(renewals, partial(renew_again, self._targets()), Secrets(os.environ))
 
@@ -192,16 +235,30 @@ class System:
         return Subscribers(self.settings, self._new_connection()).webhook_senders()
 
     def own_inbox(self) -> Inbox:
+        from executor.broker.inbox import Inbox
+
         return Inbox(self._new_connection(), self.celery)
 
     @cached_property
     def _own_capabilities(self) -> Capabilities:
+        from executor.steps.setup import capabilities_of
+
         return capabilities_of(self.settings)
 
     def _targets(self) -> Targets:
         """Builds what steps act on: the named connections, the services and the user's Celery tasks."""
+        from executor.broker.user_tasks import UserTasks
+        from executor.steps.setup import targets_of
+
         user_tasks = UserTasks(self.connection, self.celery)
         return targets_of(self.settings, self.store.steps_url, user_tasks, self.connection)
+
+    def _schedule_message(self, schedule: Schedule, execution: Execution) -> dict[str, object]:
+        from executor.schedules.messages import Messages
+        from executor.steps.celery_task import check_task_name
+
+        check_name = partial(check_task_name, allowed=self.settings.allowed_tasks)
+        return Messages(self.celery, self.settings.namespace, check_name).of(schedule, execution)
 
     def _new_connection(self, prepare: Callable[[], None] | None = None) -> Connection:
         has_info = self.store.kind is not Kind.MEMORY
@@ -216,13 +273,19 @@ class System:
     def _upgrade_ledger(self) -> None:
         # The shared connection would call this again before its first command.
         with closing(self._new_connection()) as connection:
-            _upgrade_on(connection).of_ledger()
+            if upgrade_need(connection) is not UpgradeNeed.NONE:
+                _upgrade_on(connection).of_ledger()
 
 
 class LazySystem:
-    """Opens the store at first use, so that checking a plan starts no Redis."""
+    """Opens the store at first use, so that checking a plan starts no Redis.
 
-    def __init__(self, settings: Settings) -> None:
+    Only a process that runs one short command in one thread may turn `preload` off.
+    """
+
+    def __init__(self, settings: Settings, *, preload: bool = True) -> None:
+        if preload:
+            import_module("executor.client.preload")
         self.settings = settings
         self._lock = threading.Lock()
         self._system: System | None = None
@@ -263,6 +326,10 @@ class LazySystem:
 
 
 def _upgrade_on(connection: Connection) -> Upgrade:
+    from executor.engine.upgrade import Upgrade
+    from executor.steps.built_in import BUILT_IN
+    from executor.steps.types import StepTypes
+
     return Upgrade(connection, StepTypes(None, lambda: BUILT_IN))
 
 

@@ -12,7 +12,6 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import Any, Self
 
-from packaging.version import InvalidVersion, Version
 from pydantic import TypeAdapter, ValidationError
 
 from executor.domain.values import as_text
@@ -141,6 +140,8 @@ def texts_in_order(left: str, right: str, compare: Callable[[Any, Any], bool]) -
 
     Raises ValueError if the answers differ: `1.10` is below `1.9` as a number, and above it as a version.
     """
+    from packaging.version import InvalidVersion, Version
+
     numbers = number_in(left), number_in(right)
     answers = set() if None in numbers else {compare(*numbers)}
     if "." in left + right and max(len(left), len(right)) <= _LONGEST_VERSION:

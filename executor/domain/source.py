@@ -1,10 +1,17 @@
 """A plan or a schedule as it was read, with the file and line that each value came from."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from executor.domain.errors import Problem, shortened
+from executor.domain.spec import PlanSpec
+
+FilePath = str | os.PathLike[str]
+# How a caller may give a plan, and how it may give schedules.
+Spec = PlanSpec | Mapping[str, Any] | FilePath
+Specs = Mapping[str, Any] | Sequence[Mapping[str, Any]] | FilePath
 
 KeyPath = tuple[str | int, ...]
 Locate = Callable[[KeyPath], tuple[str | None, int | None]]

@@ -6,7 +6,6 @@ from functools import cache
 from executor.domain.errors import Rejected, Unreachable
 from executor.domain.spec import PlanDefinition
 from executor.engine.engine import Engine
-from executor.engine.runner.rejected_writes import fail_rejected
 from executor.ledger.admission import Admitted
 from executor.ledger.claims import Lease
 
@@ -32,6 +31,8 @@ def admit(engine: Engine, *, as_worker: bool = False) -> float | None:
 
 def _send_each_or_fail(engine: Engine, chains: Sequence[tuple[Admitted, PlanDefinition | None]]) -> None:
     """Sends one by one, so that one queue stops no other. A repeated message fails its second claim."""
+    from executor.engine.runner.rejected_writes import fail_rejected
+
     for task, definition in chains:
         try:
             engine.broker.send([(task, definition)])

@@ -6,7 +6,6 @@ Any number of processes may do this at once. If one is cut off, the next finishe
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from enum import StrEnum
 from itertools import chain
 from typing import Any
 
@@ -18,6 +17,7 @@ from executor.domain.values import snake_keys
 from executor.ledger.codec import DATA, DEFINITION, EVENTS, FORMAT, TASK
 from executor.ledger.connection import Connection, chunks
 from executor.ledger.fields import task_fields
+from executor.ledger.upgrade_need import UpgradeNeed, upgrade_need
 from executor.steps.base import BaseStep
 from executor.steps.context import PlanInfo, variables_for
 from executor.steps.types import StepTypes
@@ -31,13 +31,6 @@ _FIELDS = ("state", "entries", "outputs", "step_state", "first_took")
 _DAMAGE = (ValueError, LookupError, TypeError)
 
 
-class _Need(StrEnum):
-    NONE = "current"
-    PLANS = "plans"
-    # Workers or a beat of the earlier release are still running.
-    BLOCKED = "workers"
-
-
 class Upgrade:
     def __init__(self, connection: Connection, types: StepTypes) -> None:
         self._connection, self._key, self._types = connection, connection.key, types
@@ -47,12 +40,12 @@ class Upgrade:
 
         Raises Refused while the earlier release runs, as it cannot read the result.
         """
-        if (need := self._need()) is _Need.BLOCKED:
+        if (need := upgrade_need(self._connection)) is UpgradeNeed.BLOCKED:
             raise Refused(
                 f"Workers or a beat of an earlier release are running on {self._connection.address}. "
                 "Stop them all: this release then upgrades what they have stored."
             )
-        if need is _Need.PLANS:
+        if need is UpgradeNeed.PLANS:
             log.warning("Upgrading the plans on %s to format %s.", self._connection.address, FORMAT)
             # Archived plans are listed only among those to be swept.
             for index in ("plans", "sweeps"):
@@ -77,9 +70,6 @@ class Upgrade:
                 ids = self._write_tasks(scope, tasks)
         with self._connection.redis() as client:
             client.hdel(self._key("plan", plan_id), "scope")
-
-    def _need(self) -> _Need:
-        return _Need(self._connection.run("ledger/upkeep/upgrade_needed", format=FORMAT))
 
     def _write_tasks(self, scope: str | None, tasks: list[dict[str, Any]]) -> list[str]:
         """Returns the ids of the Tasks that were left out, because they changed after they were read."""

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
@@ -16,12 +16,12 @@ from executor.events.history import History
 from executor.events.mailbox import Mailbox, subscription_names
 from executor.events.subscription import Subscription
 from executor.events.views import SubscriptionView
-from executor.events.webhooks import SignedPoster, WebhookSender, subscription_of
 from executor.ledger.connection import Connection
 from executor.ledger.plans import Plans
-from executor.net.http.client import HttpClient
 from executor.settings import Settings, WebhookSettings
-from executor.settings.tls import tls_of
+
+if TYPE_CHECKING:
+    from executor.events.webhooks import WebhookSender
 
 
 class Subscribers:
@@ -53,6 +53,8 @@ class Subscribers:
         retry: Mapping[str, Any],
         timeout: float | None,
     ) -> Subscription:
+        from executor.events.webhooks import subscription_of
+
         try:
             policy = RetryPolicy.model_validate(dict(retry))
             timeout = None if timeout is None else parse_duration(timeout)
@@ -70,11 +72,17 @@ class Subscribers:
 
     def open_webhooks(self) -> None:
         """Creates the webhooks' subscriptions, so that they miss no plan submitted before a worker starts."""
+        from executor.events.webhooks import subscription_of
+
         for name, webhook in self._settings.webhooks.items():
             self.mailbox(subscription_of(name)).open(webhook.types, keep=True)
 
-    def webhook_senders(self) -> list[WebhookSender]:
+    def webhook_senders(self) -> "list[WebhookSender]":
         """Returns threads that have not been started. Raises BadInput if a webhook's secret is unusable."""
+        from executor.events.webhooks import SignedPoster, WebhookSender
+        from executor.net.http.client import HttpClient
+        from executor.settings.tls import tls_of
+
         if not self._settings.webhooks:
             return []
         # `allowed_hosts` does not apply, because these hosts come from the settings themselves.
@@ -86,6 +94,8 @@ class Subscribers:
         ]
 
     def _subscribe_webhook(self, name: str, webhook: WebhookSettings) -> Subscription:
+        from executor.events.webhooks import subscription_of
+
         mailbox = self.mailbox(subscription_of(name))
         mailbox.open(webhook.types)
         return Subscription(mailbox, webhook.retry, self._settings.lease_seconds, None)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from executor.broker.user_tasks import Results
+from executor.broker.results import Results
 from executor.engine.engine import Engine
 from executor.schedules.store import ScheduleStore
 

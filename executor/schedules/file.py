@@ -1,21 +1,19 @@
 """Reads schedules from a local caller, with the plan and tenant files that they name."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from executor.domain import limits
 from executor.domain.errors import InvalidPlan, InvalidSchedule, Problem
-from executor.domain.source import Source
+from executor.domain.source import Source, Specs
 from executor.domain.spec import PlanSpec
 from executor.domain.values import snake_case, snake_keys
 from executor.planfile.files.document import parse_document
-from executor.planfile.files.plan import FilePath, TenantOptions, read_plan, read_tenants_of
+from executor.planfile.files.plan import TenantOptions, read_plan, read_tenants_of
 from executor.planfile.files.scalars import resolve_in_schedule
 from executor.planfile.files.text import Unreadable, read_text
-
-Specs = Mapping[str, Any] | Sequence[Mapping[str, Any]] | FilePath
 
 
 def read_schedules(specs: Specs, encoding: str | None = None) -> tuple[list[Source], bool]:

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from executor.domain.errors import BadInput, NotFound, Refused
 from executor.domain.events import Millis
@@ -15,18 +15,22 @@ from executor.domain.schedule.state import Schedule
 from executor.domain.source import Source
 from executor.domain.states import ExecutionStatus
 from executor.domain.values import snake_keys
-from executor.schedules.check import CheckedSchedule, check_schedules, raise_problems
 from executor.schedules.engine import ScheduleEngine
 from executor.schedules.follow import follow, observe
 from executor.schedules.saving import Saving, saving
 from executor.schedules.select import ScheduleSelection
-from executor.schedules.work import WorkChecks
+
+if TYPE_CHECKING:
+    from executor.schedules.check import CheckedSchedule
+    from executor.schedules.work import WorkChecks
 
 Decide = Callable[[Schedule, Asked], None]
 
 
-def put(engine: ScheduleEngine, batch: Sequence[CheckedSchedule], by: str) -> list[Schedule]:
+def put(engine: ScheduleEngine, batch: "Sequence[CheckedSchedule]", by: str) -> list[Schedule]:
     """Creates each schedule, or updates the one with its identity. If any timing is bad, stores none."""
+    from executor.schedules.check import raise_problems
+
     stored: dict[str, Schedule] = {}
     while pending := [checked for checked in batch if checked.spec.identity not in stored]:
         found = engine.schedules.identified([checked.spec.identity for checked in pending])
@@ -51,9 +55,11 @@ def put(engine: ScheduleEngine, batch: Sequence[CheckedSchedule], by: str) -> li
 
 
 def update(
-    engine: ScheduleEngine, schedule_id: str, changes: Mapping[str, Any], checks: WorkChecks, by: str
+    engine: ScheduleEngine, schedule_id: str, changes: Mapping[str, Any], checks: "WorkChecks", by: str
 ) -> Schedule:
     """Changes some keys of a schedule. A value of None puts its key back to the default."""
+    from executor.schedules.check import check_schedules
+
     given = snake_keys(dict(changes))
     if fixed := [name for name in (*IDENTITY, "plan") if name in given]:
         raise BadInput(f"`{fixed[0]}` cannot be updated. Add the schedule again, with the new one.")
@@ -148,7 +154,7 @@ def _record_late_results(engine: ScheduleEngine, schedule: Schedule, now: Millis
     observe(engine, schedule, now, ExecutionStatus.RETRYING)
 
 
-def _put(schedule: Schedule | None, checked: CheckedSchedule, asked: Asked) -> Saving:
+def _put(schedule: Schedule | None, checked: "CheckedSchedule", asked: Asked) -> Saving:
     plan_is_new = checked.copy != (schedule.plan if schedule else None)
     if schedule:
         control.update(schedule, checked.spec, checked.copy, checked.enabled, asked)

@@ -6,7 +6,7 @@ from base64 import b64decode
 import pytest
 from celery import Celery, chain, group
 
-from executor.broker.user_tasks import Results
+from executor.broker.results import Results
 from tests.support.plans import plan, stage
 from tests.support.schedules import messages
 from tests.support.waiting import until

@@ -14,7 +14,7 @@ _context = multiprocessing.get_context("forkserver")
 
 def start_server():
     """Starts the fork server. Call it before any test, so that it inherits no test's folder or variables."""
-    _context.set_forkserver_preload(["executor.cli", __name__])
+    _context.set_forkserver_preload(["executor.cli", "executor.client.preload", __name__])
     forked("--version")
 
 

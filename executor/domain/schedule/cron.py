@@ -16,8 +16,6 @@ from difflib import get_close_matches
 from functools import cache, lru_cache
 from zoneinfo import ZoneInfo, available_timezones
 
-from croniter import CroniterBadDateError, croniter
-
 from executor.domain.events import Millis
 from executor.domain.schedule.expression import parse
 
@@ -48,6 +46,8 @@ def zone_name(written: str) -> str:
 class Cron:
     def __init__(self, text: str, timezone: str) -> None:
         """Raises ValueError if the expression is not valid."""
+        from croniter import croniter
+
         self.expression, self.zone = parse(text), ZoneInfo(timezone)
         self.has_years = self.expression.year != "*"
         self._follows_real_time = "*" in (self.expression.minute[0], self.expression.hour[0])
@@ -89,6 +89,8 @@ class Cron:
 
     def _walk(self, start: datetime, after: int) -> int | None:
         """Tries the matching wall times from `start`, and returns the first that fires after `after`."""
+        from croniter import CroniterBadDateError
+
         wall_times, wall = copy(self._wall_times), start.replace(tzinfo=None)
         while wall.year <= start.year + _HORIZON_YEARS:
             try:

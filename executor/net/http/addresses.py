@@ -4,16 +4,15 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urljoin
-from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 from pydantic import AfterValidator
-from urllib3.exceptions import LocationParseError
-from urllib3.util import Url as Parts
-from urllib3.util import parse_url
 
 from executor.domain.values import Text
+
+if TYPE_CHECKING:
+    from urllib3.util import Url as Parts
 
 _HOST_RULE = re.compile(r"(?P<host>\*|(\*\.)?[\w.-]+|\[[0-9a-f:.]+\])(:(?P<port>[0-9]{1,5}))?", re.ASCII)
 
@@ -84,6 +83,8 @@ def proxy_for(url: str, proxies: dict[str, str]) -> str | None:
 
     urllib understands the host names in `no_proxy` but not the networks, so those are checked here.
     """
+    from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
     scheme, host, port = origin_of(url)
     if scheme not in proxies or proxy_bypass_environment(f"{host}:{port}", proxies):
         return None
@@ -104,7 +105,11 @@ def _matches_rule(rule: str, host: str, port: int) -> bool:
     return matches and int(named["port"] or port) == port
 
 
-def _parse(url: str) -> Parts:
+def _parse(url: str) -> "Parts":
+    from urllib3.exceptions import LocationParseError
+    from urllib3.util import Url as Parts
+    from urllib3.util import parse_url
+
     try:
         return parse_url(url)
     except LocationParseError:

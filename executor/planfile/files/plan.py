@@ -10,16 +10,13 @@ from pydantic import ValidationError
 
 from executor.domain.errors import BadInput, InvalidPlan
 from executor.domain.model import explain
-from executor.domain.source import Source
+from executor.domain.source import FilePath, Source, Spec
 from executor.domain.spec import PlanSpec
 from executor.domain.values import snake_case, snake_keys
 from executor.planfile.checks.tenants import UNREAD, choose_id, names_a_file
 from executor.planfile.files.document import parse_document
 from executor.planfile.files.text import Unreadable, read_text
 from executor.planfile.tenants.file import STDIN, TenantFile, read_tenants
-
-FilePath = str | os.PathLike[str]
-Spec = PlanSpec | Mapping[str, Any] | FilePath
 
 
 @dataclass(frozen=True)
