@@ -17,6 +17,7 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
+_PACKAGE = files("executor")
 INCLUDE = re.compile(r"^--- @include (\S+)$", re.MULTILINE)
 # How Redis names a line of a script in an error.
 _POSITION = re.compile(r"@?user_script: ?(\d+)")
@@ -65,7 +66,7 @@ def _expand(path: str, included: set[str]) -> Iterator[SourceLine]:
 @cache
 def _read(path: str) -> list[SourceLine]:
     """Returns a file's lines, without blank ones and comments: fakeredis parses a script at each call."""
-    lines = enumerate(files("executor").joinpath(path).read_text("utf-8").splitlines(), 1)
+    lines = enumerate(_PACKAGE.joinpath(path).read_text("utf-8").splitlines(), 1)
     return [SourceLine(path, number, text) for number, text in lines if INCLUDE.match(text) or _is_code(text)]
 
 
