@@ -6,9 +6,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from pydantic_core import to_json
 
 import executor
 from executor import Client
+from executor.domain.model import DeferredModel
 from tests.support.plans import plan
 
 SLOW = {
@@ -68,6 +70,19 @@ def test_a_client_loads_at_once_all_that_its_threads_and_forks_could_need():
     assert {
         name for name in imported_in_functions() - loaded if not name.startswith(NEVER_PRELOADED)
     } == set()
+
+
+def test_a_deferred_model_that_is_read_inside_another_can_be_dumped():
+    class Inner(DeferredModel):
+        size: int
+
+    class Outer(DeferredModel):
+        inner: Inner
+
+    inner = Outer.model_validate({"inner": {"size": 1}}).inner
+
+    assert Inner.__pydantic_complete__
+    assert to_json([inner]) == b'[{"size":1}]'
 
 
 def imported_in_functions():

@@ -2,7 +2,8 @@
 
 Those imports are put off so that a command such as `executor status` starts quickly. Every other process
 imports this module first, through `LazySystem`. Two threads that import the same package at once can find it
-half loaded, and a forked process should share its parent's modules.
+half loaded, and a forked process should share its parent's modules. The deferred models are built here for
+the same reasons.
 """
 
 # ruff: noqa: F401
@@ -57,3 +58,6 @@ import executor.steps.setup
 import executor.steps.types
 import executor.templates.render
 import executor.templates.secrets
+from executor.domain.model import build_deferred
+
+build_deferred()

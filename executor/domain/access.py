@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from executor.domain import limits
-from executor.domain.model import Model
+from executor.domain.model import DeferredModel
 from executor.domain.values import Choice, Name
 
 Names = Annotated[
@@ -25,7 +25,7 @@ class Role(Choice):
         return list(Role).index(self) >= list(Role).index(other)
 
 
-class Access(Model):
+class Access(DeferredModel):
     """A caller's role and limits. A limit of None allows everything, and an empty list allows nothing."""
 
     name: Name

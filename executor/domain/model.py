@@ -23,6 +23,9 @@ class Model(BaseModel):
     @model_validator(mode="wrap")
     @classmethod
     def _read_keys(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if not cls.__pydantic_complete__:
+            # A DeferredModel inside another is read without being built, but pydantic 2.12 cannot dump it so.
+            cls.model_rebuild()
         if not isinstance(data, dict):
             return validate(data)
         known = _keys_of(cls)
@@ -43,6 +46,19 @@ class Model(BaseModel):
         if errors:
             raise invalid_fields(errors)
         return model
+
+
+class DeferredModel(Model):
+    """A model that is built at its first use. Every command imports it, and few of them use it."""
+
+    model_config = ConfigDict(defer_build=True)
+
+
+def build_deferred(model: type[DeferredModel] = DeferredModel) -> None:
+    """Builds every deferred model now, because threads cannot safely build one at the same time."""
+    for subclass in model.__subclasses__():
+        subclass.model_rebuild()
+        build_deferred(subclass)
 
 
 @lru_cache(maxsize=1024)

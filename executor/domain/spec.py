@@ -7,7 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from executor.domain import limits
 from executor.domain.cells import Column
-from executor.domain.model import Model
+from executor.domain.model import DeferredModel, Model
 from executor.domain.rate import Rate
 from executor.domain.values import (
     Choice,
@@ -72,7 +72,7 @@ class RetryPolicy(Model):
         return min(self.delay * self.multiplier ** min(retries, 100), longest) * (1 - chance / 4)
 
 
-class StageSpec(Model):
+class StageSpec(DeferredModel):
     name: Name
     steps: Annotated[Steps, Field(min_length=1)]
     when: Text | None = None
@@ -88,7 +88,7 @@ class StageSpec(Model):
         return self
 
 
-class WaveSpec(Model):
+class WaveSpec(DeferredModel):
     name: Name
     size: Share | None = None
     where: dict[str, Any] = Field(default_factory=dict)
@@ -104,7 +104,7 @@ class WaveSpec(Model):
         return size
 
 
-class PlanFields(Model):
+class PlanFields(DeferredModel):
     """The keys of a plan, except for its tenants."""
 
     other_keys = frozenset({"tenants"})
@@ -148,7 +148,7 @@ class PlanDefinition(PlanFields):
         return {as_text(spec["id"]) for spec in self.all_steps if spec.get("sensitive") and "id" in spec}
 
 
-class Update(Model):
+class Update(DeferredModel):
     """The settings that can be changed while a plan runs."""
 
     priority: Priority | None = None

@@ -25,7 +25,7 @@ from pydantic_settings import (
 )
 
 from executor.domain.errors import BadInput
-from executor.domain.model import Model, explain
+from executor.domain.model import DeferredModel, Model, explain
 from executor.domain.quota import Quota
 from executor.domain.spec import RetryPolicy
 from executor.domain.subscription import EventPattern, SubscriptionName
@@ -88,7 +88,7 @@ class HealthCheckDefaults(Model):
     attempts: PositiveCount = 10
 
 
-class NacosSettings(Model):
+class NacosSettings(DeferredModel):
     url: BaseUrl
     # The service's name in Nacos, if that differs from its name in these settings.
     service: Name | None = None
@@ -103,7 +103,7 @@ class NacosSettings(Model):
     cache: Duration = 5
 
 
-class ServiceSettings(Model):
+class ServiceSettings(DeferredModel):
     addresses: _List[BaseUrl] = ()
     nacos: NacosSettings | None = None
 
@@ -126,7 +126,7 @@ class WebhookRetry(RetryPolicy):
     max_delay: Duration = 3600
 
 
-class WebhookSettings(Model):
+class WebhookSettings(DeferredModel):
     url: Url = Field(repr=False)
     # There are several secrets while one is being rotated. Only workers need them.
     secret: _List[str] = Field(default=(), repr=False)

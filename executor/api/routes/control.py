@@ -86,7 +86,7 @@ class Rollback(Choosing):
     )
 
 
-class Changes(Asking, Update):
+class Changes(Asking, Update, defer_build=False):
     """A `rate` of "none" removes the rate limit. A null changes nothing."""
 
     @model_validator(mode="before")

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from executor.domain import limits
 from executor.domain.events import Millis
-from executor.domain.model import Model
+from executor.domain.model import DeferredModel
 from executor.domain.schedule.cron import Cron, cron_of
 from executor.domain.spec import Priority, RetryPolicy
 from executor.domain.values import Choice, Duration, Name, PositiveCount, PositiveDuration, Text, as_list
@@ -60,7 +60,7 @@ def _as_tags(value: object) -> object:
 Date = Annotated[Text, AfterValidator(check_date)]
 
 
-class Timing(Model):
+class Timing(DeferredModel):
     cron: Text
     timezone: Text = "UTC"
     start_date: Date | None = None
@@ -87,7 +87,7 @@ class Timing(Model):
         return all(getattr(self, name) == getattr(other, name) for name in Timing.model_fields)
 
 
-class TaskSpec(Model):  # type: ignore[no-redef]  # mypy gives `__init__` its own `kwargs`.
+class TaskSpec(DeferredModel):  # type: ignore[no-redef]  # mypy gives `__init__` its own `kwargs`.
     name: Name
     args: list[Any] = Field(default_factory=list)
     kwargs: dict[str, Any] = Field(default_factory=dict)
