@@ -9,6 +9,7 @@ from kombu.connection import ConnectionPool, PooledConnection
 from kombu.transport import redis as transport
 from kombu.utils import json
 from pydantic import SecretStr
+from pydantic_core import from_json
 
 from executor.net.redis_role import require_primary
 from executor.net.redis_url import options_of
@@ -87,7 +88,8 @@ class _Channel(transport.Channel):  # type: ignore[misc]
         if not messages:
             raise Empty
         for queue, message in messages:
-            self.connection._deliver(json.loads(message), queue)
+            # kombu's decoder is slow, and is needed only for the values that its encoder has marked.
+            self.connection._deliver((json.loads if b"__type__" in message else from_json)(message), queue)
         return True
 
     def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:

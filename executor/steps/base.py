@@ -129,6 +129,8 @@ class BaseStep(Model):
     @classmethod
     def render_field(cls, key: str, spec: StepSpec, variables: Variables) -> Any:
         value = spec[key]
+        if not (isinstance(value, dict | list) or is_template(value)):
+            return value
         if (part := cls.parts.get(snake_case(key))) and isinstance(value, dict):
             return {name: part.render_field(name, value, variables) for name in value}
         return render(value, variables, cls.quoting_of(snake_case(key), spec, variables))

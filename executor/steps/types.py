@@ -20,7 +20,10 @@ class StepTypes:
         self.resources, self._sources = resources, sources
 
     def find(self, name: str) -> type[BaseStep] | None:
-        return next((found for source in self._sources if (found := source().get(name))), None)
+        for source in self._sources:
+            if found := source().get(name):
+                return found
+        return None
 
     def names(self) -> set[str]:
         return {name for source in self._sources for name in source()}

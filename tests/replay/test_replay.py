@@ -110,10 +110,10 @@ def test_a_plan_that_moves_while_it_is_read_compares_equal_and_is_not_repaired(b
     plan_id = bench.submit(plan(*probed("a", "b"), tenants=250, max_concurrency=1))
     run = bench.system.connection.run
 
-    def with_a_stage_before(script, /, **input):
+    def with_a_stage_before(script, /, *raw, **input):
         if script.startswith("replay/inspect"):
             bench.run(*bench.take())
-        return run(script, **input)
+        return run(script, *raw, **input)
 
     monkeypatch.setattr(bench.system.connection, "run", with_a_stage_before)
 

@@ -1,62 +1,35 @@
 """Executor's Celery pool: a process for each core, each of which runs many tasks on threads.
 
 Stages mostly wait on the network, so they need threads. Threads share one core, so they need processes too.
-Tasks and their results travel between the processes in batches.
+Tasks and their results travel between the processes in batches. This file is the main process's side, and
+`process.py` is a pool process's.
 """
 
 import gc
 import itertools
 import logging
-import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from multiprocessing.connection import Connection, wait
-from queue import SimpleQueue
+from multiprocessing.connection import wait
 from typing import Any
 
 from billiard.einfo import ExceptionInfo
-from celery.app.trace import build_tracer, fast_trace_task
 from celery.concurrency.base import BasePool
-from celery.exceptions import WorkerLostError
 from celery.utils.sysinfo import cpu_budget
 from celery.worker import state
 
 from executor.local.fork_server import Forked
-from workers.processes import as_worker_process, fork_server
+from workers.pool.outbox import Outbox
+from workers.pool.process import lost, serve
+from workers.processes import fork_server
 
 log = logging.getLogger(__name__)
 
-# Celery's prefetch limits bound the tasks that run at once, so a process needs no bound of its own.
-_MOST_THREADS = 100_000
 _EXIT_SECONDS = 10
 # With Python's default of 700, the objects of every running stage would be visited again and again.
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
-
-
-class _Outbox:
-    """Sends from a thread of its own, so that no sender waits. What gathers meanwhile goes as one list."""
-
-    def __init__(self, connection: Connection) -> None:
-        self._connection, self._queue = connection, SimpleQueue[object]()
-        self.put = self._queue.put
-        self._thread = threading.Thread(target=self._send, name="outbox", daemon=True)
-        self._thread.start()
-
-    def close(self) -> None:
-        self.put(None)
-        self._thread.join()
-
-    def _send(self) -> None:
-        with suppress(OSError):  # The other process has died.
-            while batch := [self._queue.get()]:
-                batch += [self._queue.get() for _ in range(self._queue.qsize())]
-                self._connection.send([item for item in batch if item is not None])
-                if batch[-1] is None:
-                    return
 
 
 @dataclass
@@ -74,7 +47,7 @@ class _Job:
 @dataclass(eq=False)
 class _Process:
     forked: Forked
-    outbox: _Outbox
+    outbox: Outbox
     jobs: dict[int, _Job] = field(default_factory=dict)
 
 
@@ -86,11 +59,14 @@ class Pool(BasePool):  # type: ignore[misc]
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        self._fork = fork_server.job(partial(_serve, *options["initargs"]))
+        self._fork = fork_server.job(partial(serve, *options["initargs"]))
         self._most_processes = cpu_budget(use_cgroup_quota=True).count
         self._processes: list[_Process] = []
         self._job_numbers = itertools.count()
         self._hub: Any = None
+
+    def on_start(self) -> None:
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
     def register_with_event_loop(self, hub: Any) -> None:
         """Celery calls this again after it has lost the broker, because the loop then forgets its readers."""
@@ -103,7 +79,7 @@ class Pool(BasePool):  # type: ignore[misc]
         try:
             process = self._least_busy()
         except OSError as error:
-            job.on_error(_lost(f"No pool process can be started: {error}"))
+            job.on_error(lost(f"No pool process can be started: {error}"))
             return job
         process.jobs[number := next(self._job_numbers)] = job
         options["accept_callback"](process.forked.pid, time.monotonic())
@@ -146,7 +122,7 @@ class Pool(BasePool):  # type: ignore[misc]
         process = min(self._processes, key=lambda process: len(process.jobs), default=None)
         if process is None or (process.jobs and len(self._processes) < self._most_processes):
             forked = self._fork()
-            self._processes.append(process := _Process(forked, _Outbox(forked.connection)))
+            self._processes.append(process := _Process(forked, Outbox(forked.connection)))
             self._listen_to(process)
         return process
 
@@ -171,7 +147,7 @@ class Pool(BasePool):  # type: ignore[misc]
         message = f"The pool process {process.forked.pid} has died ({process.forked.end(1)})."
         log.error("%s", message)
         for job in process.jobs.values():
-            _call_back(job.on_error, _lost(message))
+            _call_back(job.on_error, lost(message))
 
 
 def _call_back(callback: Callable[[Any], None], value: object) -> None:
@@ -180,29 +156,3 @@ def _call_back(callback: Callable[[Any], None], value: object) -> None:
         callback(value)
     except Exception:
         log.exception("The end of a task could not be reported.")
-
-
-def _lost(message: str) -> ExceptionInfo:
-    try:
-        raise WorkerLostError(message)
-    except WorkerLostError:
-        return ExceptionInfo()
-
-
-def _serve(app: Any, hostname: str, connection: Connection) -> None:
-    """Runs tasks in a pool process, until the main process hangs up."""
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    for name, task in app.tasks.items():
-        task.__trace__ = build_tracer(name, task, app.loader, hostname, app=app)
-    outbox, threads = _Outbox(connection), ThreadPoolExecutor(_MOST_THREADS, "task")
-
-    def run(number: int, arguments: tuple[Any, ...]) -> None:
-        try:
-            outbox.put((number, True, fast_trace_task(*arguments)))
-        except BaseException as error:
-            outbox.put((number, False, _lost(f"The task ended with {error!r}.")))
-
-    with as_worker_process("PoolProcess"), suppress(EOFError, OSError):
-        while True:
-            for job in connection.recv():
-                threads.submit(run, *job)
