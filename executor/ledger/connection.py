@@ -126,7 +126,11 @@ class Connection:
         """Returns the commands' replies as Redis gives them. This is faster than the client's pipeline."""
         self._get_ready()
         try:
-            return list(self._scripts.pipeline(commands))
+            replies = list(self._scripts.pipeline(commands))
+            for reply in replies:
+                if isinstance(reply, Exception):
+                    raise reply
+            return replies
         except FAILURES as error:
             raise self._translate(error) from error
 

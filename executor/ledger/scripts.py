@@ -31,9 +31,11 @@ class Scripts:
         return self._with_connection(lambda connection: _call(connection, name, arguments))
 
     def pipeline(self, commands: Sequence[tuple[Any, ...]]) -> Any:
+        """Returns the replies as Redis gives them. That of a command which has failed is its error."""
+
         def send(connection: Any) -> list[Any]:
             connection.send_packed_command([b"".join(map(hiredis.pack_command, commands))])
-            return [connection.read_response() for _ in commands]
+            return [_reply(connection) for _ in commands]
 
         return self._with_connection(send)
 
@@ -55,6 +57,13 @@ class Scripts:
     def close(self) -> None:
         for connection in self._idle.pop(os.getpid(), []):
             connection.disconnect()
+
+
+def _reply(connection: Any) -> Any:
+    try:
+        return connection.read_response()
+    except redis.ResponseError as error:
+        return error
 
 
 def _call(connection: Any, name: str, arguments: tuple[bytes, ...]) -> Any:

@@ -39,14 +39,19 @@ class StepTypes:
     def describe(self, spec: StepSpec) -> str:
         return self.of(spec).describe(snake_keys(spec))
 
-    def subjects(self, spec: StepSpec, variables: Variables) -> list[Subject] | None:
-        """Returns what the step acts on, or None if that depends on a variable which has no value yet."""
+    def subjects(
+        self, spec: StepSpec, variables: Variables, rendered: StepSpec | None = None
+    ) -> list[Subject] | None:
+        """Returns what the step acts on, or None if that depends on a variable which has no value yet.
+
+        The fields that this renders are added to `rendered`, for `render` to reuse.
+        """
         # An unknown type is a custom one, and those use the base class's answer.
         cls = self.find(spec["type"]) or BaseStep
         if not cls.effect(fields := snake_keys(spec)).changes_tenant:
             return []
         try:
-            return cls.subjects(_Rendered(cls, fields, variables))
+            return cls.subjects(_Rendered(cls, fields, variables, rendered))
         except RenderError:
             return None
 
@@ -73,20 +78,29 @@ class StepTypes:
     def validate(self, fields: StepSpec) -> BaseStep:
         return self.of(fields).from_fields(fields, self.resources)
 
-    def render(self, spec: StepSpec, variables: Variables) -> StepSpec:
-        cls = self.of(spec)
+    def render(self, spec: StepSpec, variables: Variables, rendered: StepSpec | None = None) -> StepSpec:
+        cls, known = self.of(spec), rendered or {}
         with one_budget():
-            return {key: cls.render_field(key, spec, variables) for key in spec}
+            return {
+                key: known[key] if key in known else cls.render_field(key, spec, variables) for key in spec
+            }
 
 
 class _Rendered(Mapping[str, Any]):
     """A step's fields, each rendered only when it is read. The others may need outputs of later steps."""
 
-    def __init__(self, cls: type[BaseStep], fields: StepSpec, variables: Variables) -> None:
+    def __init__(
+        self, cls: type[BaseStep], fields: StepSpec, variables: Variables, rendered: StepSpec | None = None
+    ) -> None:
         self._cls, self._fields, self._variables = cls, fields, variables
+        self._rendered = {} if rendered is None else rendered
 
     def __getitem__(self, key: str) -> Any:
-        return self._cls.render_field(key, self._fields, self._variables)
+        self._rendered[key] = value = self._cls.render_field(key, self._fields, self._variables)
+        return value
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self._fields else default
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._fields)

@@ -25,6 +25,7 @@ _STARTED = {
     Phase.STAGES: EventType.STAGE_STARTED,
     Phase.ROLLBACK: EventType.UNDO_STARTED,
 }
+_STARTS = frozenset(_STARTED.values())
 
 
 @dataclass(kw_only=True)
@@ -42,7 +43,7 @@ class Task(TaskState):
     @property
     def starting(self) -> bool:
         """The Task's unsaved events include the start of a stage."""
-        return any(event.type in _STARTED.values() for event in self.unsaved)
+        return not _STARTS.isdisjoint([event.type for event in self.unsaved])
 
     def start_stage(
         self, name: str, timeout: float, now: Millis, waited: Millis = 0, with_undo: Sequence[int] = ()

@@ -48,8 +48,8 @@ class StepCaller:
         # True if the current step has certainly not run. A step that an earlier claim reached may have.
         self.untried = False
 
-    def call(self, step: UnitStep) -> Wait | None:
-        """Runs the step, and turns a crash into a StepError.
+    def call(self, step: UnitStep, rendered: StepSpec) -> Wait | None:
+        """Runs the step, and turns a crash into a StepError. `rendered` has fields that are known already.
 
         A sensitive step's error and its reason for waiting are withheld. They may contain a credential that
         the redactor has not seen yet.
@@ -57,7 +57,7 @@ class StepCaller:
         spec = spec_of(step)
         withheld = bool(spec.get("sensitive")) and not isinstance(step, Restore)
         try:
-            wait = self._enter(step)
+            wait = self._enter(step, rendered)
             return Wait(wait.seconds) if wait and withheld else wait
         except (Outdated, Withdrawn, NewerFormat, RenderError, MissingSecret):
             raise
@@ -72,13 +72,13 @@ class StepCaller:
             message = f"{crash.name}: {REDACTED if withheld else crash.message}"
             raise StepError(message, code="STEP_CRASHED") from None
 
-    def _enter(self, step: UnitStep) -> Wait | None:
+    def _enter(self, step: UnitStep, rendered: StepSpec) -> Wait | None:
         leased, spec, was_untried = self._leased, spec_of(step), self.untried
         try:
             with leased.inside(
                 self._types.describe(spec), fenced=self._types.effect(spec) is Effect.JOURNALLED
             ):
-                return self._run_step(step) if isinstance(step, dict) else self._undo_step(step)
+                return self._run_step(step, rendered) if isinstance(step, dict) else self._undo_step(step)
         except InvalidStep as invalid:
             self.untried = was_untried
             faults = "; ".join(
@@ -97,8 +97,8 @@ class StepCaller:
                     leased.save()
             raise
 
-    def _run_step(self, spec: StepSpec) -> Wait | None:
-        step = self._build(self._types.render(spec, self._variables))
+    def _run_step(self, spec: StepSpec, rendered: StepSpec) -> Wait | None:
+        step = self._build(self._types.render(spec, self._variables, rendered))
         if not self._leased.undoing and self._undo_may_render(step, spec):
             self._outputs.note_reading(spec)
         self.untried = False

@@ -97,15 +97,16 @@ class StageRun:
                 return self._end(StageOutcome.SKIPPED, link)
         while True:
             step = unit.steps[leased.task.current.step]
+            rendered: StepSpec = {}
             if leased.task.unsaved:
-                self._save_before(step)
+                self._save_before(step, rendered)
             if leased.task.must_stop:
                 if leased.task.watched and (result := self.stop()):
                     return result
                 return self._interrupt(untried=self._caller.untried)
             if leased.time_left() <= 0:
                 return self.fail(self._time_out("expired"))
-            if wait := self._caller.call(step):
+            if wait := self._caller.call(step, rendered):
                 return self._wait(wait)
             leased.succeed()
             if leased.time_left() <= 0:
@@ -128,17 +129,17 @@ class StageRun:
             return []
         return [at for at, step in enumerate(self._unit.steps) if self._types.of(spec_of(step)).has_undo]
 
-    def _save_before(self, step: UnitStep) -> None:
+    def _save_before(self, step: UnitStep, rendered: StepSpec) -> None:
         """Commits the Task, and with it what the step is about to change, unless the step will do that."""
         leased = self._leased
         if isinstance(step, dict) and self._types.effect(step).changes_tenant:
-            self._note_change(step)
+            self._note_change(step, rendered)
         if not (isinstance(step, dict) and leased.task.starting and self._types.of(step).commits_first):
             leased.save()
 
-    def _note_change(self, step: StepSpec) -> None:
+    def _note_change(self, step: StepSpec, rendered: StepSpec) -> None:
         leased = self._leased
-        subjects = self._types.subjects(step, self._redactor.variables) or []
+        subjects = self._types.subjects(step, self._redactor.variables, rendered) or []
         forward = leased.task.phase is Phase.STAGES
         if forward and (later := self._later_plans.barring_write(leased.task, subjects)):
             raise StepError(changed_by(later), code=SUPERSEDED)

@@ -15,7 +15,8 @@ from urllib3 import HTTPConnectionPool, HTTPSConnectionPool, PoolManager, ProxyM
 from urllib3.connection import HTTPConnection, HTTPSConnection
 from urllib3.util import make_headers, parse_url
 
-_CHECK_SECONDS = 0.1
+# Hundreds of threads may be waiting, so they must not wake often.
+_CHECK_SECONDS = 0.5
 _check: ContextVar[Callable[[], None]] = ContextVar("check", default=lambda: None)
 
 
@@ -80,7 +81,7 @@ class _Https(HTTPSConnectionPool):
 
 def http_pool(tls: ssl.SSLContext | None, proxy: str | None = None) -> PoolManager:
     """Returns a new pool. Raises ValueError if the proxy's URL cannot be used."""
-    options: dict[str, Any] = {"num_pools": 256, "maxsize": 64, "ssl_context": tls}
+    options: dict[str, Any] = {"num_pools": 256, "maxsize": 512, "ssl_context": tls}
     if proxy is None:
         pool = PoolManager(**options)
     else:

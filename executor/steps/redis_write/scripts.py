@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from executor.domain.events import Millis
@@ -34,6 +35,7 @@ class Clock(NamedTuple):
         return self.read + (time.monotonic() - self.arrived_at) * 1000
 
 
+@cache
 def source(name: str) -> str:
     return assemble(f"steps/redis_write/{name}.lua").text
 
@@ -56,7 +58,7 @@ def run_fenced(
         pipeline = targets.pipelines[write.connection]
         if clock is None or time.monotonic() - clock.arrived_at > _FRESH_SECONDS:
             seconds, micros = pipeline.call("TIME")
-            clock = Clock(seconds * 1000 + micros // 1000, time.monotonic())
+            clock = Clock(int(seconds) * 1000 + int(micros) // 1000, time.monotonic())
         # The clock is read before the lease, so that a freeze between the two cannot move the deadline on.
         now = clock.now()
         reply_seconds = min(client.get_connection_kwargs()["socket_timeout"], REPLY_SECONDS)

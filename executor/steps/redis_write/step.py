@@ -162,7 +162,7 @@ class RedisWrite(TargetStep):
     def subjects(cls, fields: Mapping[str, Any]) -> list[Subject]:
         if isinstance(several := fields.get("fields"), dict):
             parts = list(several)
-        elif as_text(fields.get("op")).lower() in (Op.SADD, Op.ZADD):
+        elif as_text(fields.get("op", "")).lower() in (Op.SADD, Op.ZADD):
             parts = [fields.get("value")]
         else:
             parts = [fields.get("field")]
