@@ -1,5 +1,7 @@
 """What a pool process does: it runs each task that it is sent on a thread."""
 
+import os
+import sys
 import threading
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -16,6 +18,8 @@ from executor.ledger.celery_names import RUN_STAGE
 from workers.pool.outbox import Outbox
 from workers.processes import as_worker_process
 
+_SWITCH_SECONDS = 0.02
+
 # A job's number, and the arguments of `fast_trace_task`.
 Job = tuple[int, tuple[Any, ...]]
 
@@ -24,11 +28,20 @@ def serve(app: Any, hostname: str, connection: Connection) -> None:
     """Runs tasks until the main process hangs up."""
     for name, task in app.tasks.items():
         task.__trace__ = build_tracer(name, task, app.loader, hostname, app=app)
+    _switch_threads_seldom()
     threads = _Threads(Outbox(connection))
     with as_worker_process("PoolProcess"), suppress(EOFError, OSError):
         while True:
             for job in connection.recv():
                 threads.run(job)
+
+
+def _switch_threads_seldom() -> None:
+    """Lets a thread run until it waits. One that is woken sooner can only wait for the interpreter's lock."""
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def lost(message: str) -> ExceptionInfo:
