@@ -2,13 +2,14 @@
 
 import logging
 import os
+import resource
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from multiprocessing import current_process
 from multiprocessing.connection import Connection
 from typing import Any
 
-from billiard.process import current_process
 from celery import bootsteps, signals
 
 from executor.local.fork_server import ForkServer
@@ -20,6 +21,8 @@ from executor.steps.custom.step_process import serve
 from workers.system import system
 
 log = logging.getLogger(__name__)
+_OPEN_FILES = 10_000
+
 fork_server = ForkServer()
 
 
@@ -33,7 +36,16 @@ class Forks(bootsteps.StartStopStep):  # type: ignore[misc]
             log.critical("The worker's fork server has died, so the worker is shutting down.")
             os.kill(os.getpid(), signal.SIGTERM)
 
+        _allow_more_open_files()
         fork_server.start(on_death=shut_down)
+
+
+def _allow_more_open_files() -> None:
+    """Each running stage needs a few sockets, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 @contextmanager
@@ -58,6 +70,6 @@ def _close_step_processes(**_: Any) -> None:
     step_processes.close()
 
 
-step_processes = StepProcesses(fork_server.job(_serve_steps, own_group=True))
+step_processes = StepProcesses(fork_server.job(_serve_steps, own_session=True))
 signals.worker_process_shutdown.connect(_close_step_processes)
 signals.worker_shutdown.connect(_close_step_processes)

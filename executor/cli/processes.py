@@ -32,10 +32,19 @@ log = logging.getLogger(__name__)
 _LOOPBACK = "127.0.0.1"
 _FLOWER_PORT = 5555
 _HTTP_PORT = 8000
+_WORKER_HELP = """Run a worker. It uses every core, and runs up to 256 stages at once.
+--concurrency changes that number.
+
+Celery's help follows. Its defaults for --pool and --concurrency apply only if
+you choose one of its pools, by --pool or by an option that only prefork has,
+such as --autoscale or --max-tasks-per-child.
+"""
 
 
 def worker(context: typer.Context) -> None:
     """Run a worker, which runs the stages of plans. Takes the options of `celery worker`."""
+    if "--help" in context.args:
+        print(_WORKER_HELP, flush=True)
     _exec_celery(["worker", *context.args])
 
 

@@ -16,6 +16,7 @@ from executor.domain.events import Millis
 from executor.ledger.celery_results import stage_result_seconds
 from executor.ledger.errors import FAILURES, translate
 from executor.ledger.scripts import Scripts
+from executor.net.redis_errors import passing_code
 from executor.net.redis_url import connect, without_password
 from executor.settings import Settings
 
@@ -137,6 +138,9 @@ class Connection:
     def run_batch(self, name: str, items: Sequence[Sequence[bytes | str]]) -> list[Any]:
         """Runs a script that uses lib/batch.lua. The answer of an item that has failed is its error."""
         answers = self.run(name, *chain.from_iterable(items))
+        if answers[0][0] == "failed" and passing_code(redis.ResponseError(answers[0][1])):
+            # Alone, the item fails the whole script. Only then does the connection leave a former primary.
+            answers[0] = self.run(name, *items[0])[0]
         return [self._error_of(answer[1], name) if answer[0] == "failed" else answer for answer in answers]
 
     def walk(

@@ -18,6 +18,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import NoReturn
 
 log = logging.getLogger(__name__)
@@ -48,13 +49,19 @@ class Forked:
             if self.control.poll(_ANSWER_SECONDS):
                 code = self.control.recv()
                 return f"exit code {code}" if code >= 0 else signal.strsignal(-code) or f"signal {-code}"
+        # The fork server has died, so it cannot do this.
+        _kill(self.pid)
         return "cause unknown"
+
+    def programs(self) -> list[int]:
+        """Returns the pids of the programs that the process has started, and that still run."""
+        return _programs_of(self.pid)
 
 
 @dataclass(frozen=True)
 class _Job:
     run: Callable[[Connection], None]
-    own_group: bool
+    own_session: bool
 
 
 class ForkServer:
@@ -62,12 +69,12 @@ class ForkServer:
         self._asking, self._serving = socket.socketpair()
         self._jobs: list[_Job] = []
 
-    def job(self, run: Callable[[Connection], None], *, own_group: bool = False) -> Callable[[], Forked]:
+    def job(self, run: Callable[[Connection], None], *, own_session: bool = False) -> Callable[[], Forked]:
         """Returns a function that calls `run` in a new process, or raises OSError. Call this before `start`.
 
-        With `own_group`, the programs that the process has started are killed with it.
+        With `own_session`, the programs that the process has started are killed with it, or if it crashes.
         """
-        self._jobs.append(_Job(run, own_group))
+        self._jobs.append(_Job(run, own_session))
         return partial(self._fork, len(self._jobs) - 1)
 
     def start(self, on_death: Callable[[], None]) -> None:
@@ -106,6 +113,8 @@ class ForkServer:
             if forked.control.poll(_ANSWER_SECONDS):
                 forked.pid = forked.control.recv()
                 return forked
+        forked.connection.close()
+        forked.control.close()
         raise OSError("the worker's fork server has not started a process")
 
 
@@ -159,7 +168,10 @@ class _Server:
             control.send(pid)
 
     def _run(self, job: _Job, connection: Connection) -> None:
-        os.setpgid(0, 0 if job.own_group else self._workers_group)
+        if job.own_session:
+            os.setsid()
+        else:
+            os.setpgid(0, self._workers_group)
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         # A process that this one forks, as `multiprocessing` does, must be stoppable in the usual way.
@@ -187,7 +199,7 @@ class _Server:
         while self._controls and (ended := os.waitpid(-1, os.WNOHANG))[0]:
             pid, code = ended[0], os.waitstatus_to_exitcode(ended[1])
             if code:
-                _kill_group(pid)
+                _kill_programs(pid)
             with self._controls.pop(pid) as control:
                 with suppress(KeyError):
                     self._selector.unregister(control)
@@ -196,13 +208,27 @@ class _Server:
 
 
 def _kill(pid: int) -> None:
-    os.kill(pid, signal.SIGKILL)
-    _kill_group(pid)
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGKILL)
+    _kill_programs(pid)
 
 
-def _kill_group(leader: int) -> None:
+def _kill_programs(leader: int) -> None:
+    """Kills the leader's whole session, because programs such as `timeout` leave its process group."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, signal.SIGKILL)
+    for pid in _programs_of(leader):
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(os.getpgid(pid), signal.SIGKILL)
+
+
+def _programs_of(leader: int) -> list[int]:
+    programs = []
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(ProcessLookupError, PermissionError):
+            if (pid := int(folder.name)) != leader and os.getsid(pid) == leader:
+                programs.append(pid)
+    return programs
 
 
 def _exit_after(work: Callable[[], None]) -> NoReturn:

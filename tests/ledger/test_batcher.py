@@ -92,9 +92,9 @@ def test_a_full_redis_refuses_a_batch_and_nothing_is_written(bench, redis):
     messages = bench.take()
     redis.config_set("maxmemory", 1)
 
-    answers = claim_together(bench, messages)
+    with pytest.raises(Overloaded):
+        claim_together(bench, messages)
 
-    assert list(map(type, answers)) == [Overloaded] * 3
     assert redis.hgetall(f"executor:plan:{plan_id}:places") == {"sent:": "3"}
     assert redis.zcard("executor:sent") == 3
 

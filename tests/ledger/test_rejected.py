@@ -7,6 +7,7 @@ from executor.domain.errors import Rejected
 from executor.engine import upkeep
 from executor.ledger.claims import JournalEntry
 from executor.ledger.retry_window import RetryWindow
+from executor.steps.context.leased_task import WriteRejected
 from tests.support.acl import KOMBU, LEDGER, QUEUES, RESULTS, allow
 from tests.support.bench import probed
 from tests.support.plans import plan, post, stage
@@ -36,6 +37,20 @@ def test_a_worker_without_the_result_keys_fails_the_task_and_the_plan_ends(
     allow(redis, "~*")
     assert client.retry(ended.id, wait=True, timeout=60).status == "COMPLETED"
     assert client.replay(ended.id).consistent
+
+
+def test_a_doubt_is_kept_when_its_commit_is_rejected(bench):
+    plan_id = bench.submit(plan(*probed("one", "two"), on_failure="keep"))
+    [message] = bench.take()
+
+    def doubt_and_fail_to_save(context):
+        context.guard.doubt()
+        raise WriteRejected("no")
+
+    bench.probes["one"] = doubt_and_fail_to_save
+
+    assert bench.run(message) == "failed"
+    assert bench.task(plan_id).not_undone == ["one: probe may still take effect"]
 
 
 def test_a_link_that_cannot_be_pushed_fails_the_task_and_its_step_counts_as_tried(bench, redis):

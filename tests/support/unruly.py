@@ -41,9 +41,14 @@ def _poll(context):
 
 
 def _program(context):
-    program = subprocess.Popen(["sleep", "600"])
+    _start(context).wait()
+
+
+def _start(context):
+    """Starts a program in a process group of its own, as `timeout` does."""
+    program = subprocess.Popen(["sleep", "600"], process_group=0)
     _redis().rpush("pids", program.pid)
-    program.wait()
+    return program
 
 
 def _leak(context):
@@ -66,6 +71,9 @@ _ACTS = {
     "swallow": _swallow,
     "poll": _poll,
     "program": _program,
+    "start": _start,
+    "start-and-poll": lambda context: (_start(context), _poll(context)),
+    "leak-and-poll": lambda context: (_leak(context), _poll(context)),
     "leak": _leak,
     "gate": _gate,
     "segfault": _save_and_crash,

@@ -153,7 +153,7 @@ def test_a_stage_that_kills_its_process_five_times_is_poison(celery_setup, clien
     worker = psutil.Process(celery_setup.worker.container.process.pid)
 
     def kill_the_caller(seen):
-        for child in worker.children():
+        for child in worker.children(recursive=True):
             if any(
                 link.raddr and link.raddr.port == target.server_port for link in child.net_connections("tcp")
             ):

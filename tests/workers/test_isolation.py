@@ -15,7 +15,7 @@ every_pool = pytest.mark.parametrize("pool", ["default", "prefork", "threads"])
 
 @pytest.fixture
 def worker(start_worker, redis):
-    worker = start_worker(env=WITH_UNRULY_STEPS, concurrency=5)
+    worker = start_worker(env=WITH_UNRULY_STEPS, concurrency=7)
     until(lambda: redis.exists("executor:catalog"))
     return worker
 
@@ -37,7 +37,7 @@ def wait_for_end_of(pids):
 
 
 def test_a_step_is_ended_at_its_time_out_and_only_then_undone(worker, client, redis):
-    acts = ["sleep", "deaf", "swallow", "program", "poll"]
+    acts = ["sleep", "deaf", "swallow", "program", "start-and-poll", "leak-and-poll", "poll"]
     spec = plan(stage("a", UNRULY, timeout="3s"), tenants=acts, on_failure="rollback", max_failures="100%")
 
     plan_id = client.wait(client.submit(spec).id, 60).id
@@ -83,6 +83,27 @@ def test_a_crash_fails_only_its_own_task(worker, client, redis, target):
     assert log_of(redis, "segfault") == ["start", "undo {'saved': True}"]
     assert client.wait(bystanders, 60).status == "COMPLETED"
     assert (log_of(redis, "gate"), len(target.seen)) == (["start", "finally"], 2)
+
+
+def test_a_program_that_a_step_has_left_is_not_killed_with_another_tasks_step(worker, client, redis):
+    spec = plan(stage("a", UNRULY, timeout="2s"), tenants=["start", "sleep"], max_concurrency=1)
+
+    plan_id = client.wait(client.submit(spec).id, 60).id
+
+    program = psutil.Process(int(redis.lindex("pids", 1)))
+    survived = is_running(program.pid)
+    program.kill()
+    assert ([task.status for task in client.tasks(plan_id)], survived) == (["COMPLETED", "FAILED"], True)
+
+
+def test_a_step_does_not_outlive_the_fork_server(worker, client, redis):
+    plan_id = client.submit(plan(stage("a", UNRULY), tenants=["program"], on_failure="keep")).id
+    until(lambda: redis.llen("pids") == 2)
+
+    psutil.Process(worker.process.pid).children()[0].kill()
+
+    wait_for_end_of(redis.lrange("pids", 0, -1))
+    assert until(lambda: client.tasks(plan_id)[0].not_undone) == IN_DOUBT
 
 
 def test_a_step_with_invalid_fields_has_not_run_and_is_not_undone(worker, client, redis):

@@ -1,6 +1,7 @@
 """What a pool process does: it runs each task that it is sent on a thread."""
 
 import os
+import pickle
 import sys
 import threading
 from contextlib import suppress
@@ -75,7 +76,11 @@ class _Threads:
             number, arguments = jobs.get()
             try:
                 decode = _decode_stage if arguments[0] == RUN_STAGE else loads
-                result = number, True, fast_trace_task(*arguments, loads=decode)
+                failed, value, _ = outcome = fast_trace_task(*arguments, loads=decode)
+                if failed:
+                    # An exception that cannot make the journey would spoil its whole batch.
+                    pickle.loads(pickle.dumps(value))
+                result = number, True, outcome
             except BaseException as error:
                 result = number, False, lost(f"The task ended with {error!r}.")
             self._idle.append(jobs)

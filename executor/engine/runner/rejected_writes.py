@@ -12,7 +12,7 @@ from executor.domain.task import Phase
 from executor.engine.runner.release import release
 from executor.engine.runner.result import StageOutcome, StageResult
 from executor.ledger.admission import StageMessage
-from executor.ledger.claims import Lease, LeaseLost, Unclaimed, Workspace
+from executor.ledger.claims import Lease, LeaseLost, Unclaimed
 from executor.ledger.errors import Outdated
 from executor.ledger.ledger import Ledger
 from executor.ledger.queue_state import QueueState
@@ -25,12 +25,13 @@ _TRY_AGAIN_SECONDS = 10
 
 
 def fail_rejected(
-    ledger: Ledger, stage_message: StageMessage, lease: Lease, cause: str, workspace: Workspace | None = None
+    ledger: Ledger, stage_message: StageMessage, lease: Lease, cause: str, rejected: LeasedTask | None = None
 ) -> StageResult:
     """Fails the Task, or makes it wait if it cannot be failed yet.
 
     This can work where the rejected commit did not: a failure has no Celery result and no link, so it needs
-    only the ledger's own keys. `workspace` is the rejected commit's. An undo may need its outputs.
+    only the ledger's own keys. `rejected` is the Task whose commit was rejected. Its outputs and its doubts
+    are kept, because an undo needs them.
     """
     log.error("Task %s cannot go on. %s", stage_message.task_id, cause)
     definition = ledger.plans.definition(stage_message.plan_id)
@@ -40,8 +41,10 @@ def fail_rejected(
         # The step's Celery task can still run, so the Task keeps its tenant until that can be recalled.
         if task.watched and not task.forced:
             return wait(leased)
-        if workspace:
-            leased.keep_outputs(workspace.outputs)
+        if rejected:
+            leased.keep_outputs(rejected.workspace.outputs)
+            if task.progress and task.progress == rejected.task.progress and rejected.in_doubt:
+                task.unsettle(rejected.step, leased.now())
         if not task.status.ended:
             stage = definition.stages[task.stage].name if task.phase is Phase.STAGES else task.phase.value
             task.fail(Failure(FailureType.INFRASTRUCTURE, _CODE, cause, stage), leased.now())

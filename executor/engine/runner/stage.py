@@ -92,7 +92,7 @@ class StageRunner:
                 # A person has just acted on the Task. Claiming again with the same token reads the change.
                 continue
             except WriteRejected as error:
-                return fail_rejected(self.engine, stage_message, lease, str(error), leased.workspace)
+                return fail_rejected(self.engine, stage_message, lease, str(error), leased)
             except LeaseLost:
                 if leased.outlived:
                     report_late(self.engine, leased.outlived, definition, self.types, forced=lease.forced)

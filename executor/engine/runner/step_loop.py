@@ -174,7 +174,8 @@ class StageRun:
         leased, policy = self._leased, self._unit.retry
         retries, failure = leased.task.current.retries, self._failure(error)
         if leased.time_left() <= 0:
-            return self.fail(self._time_out(f"expired: {failure}", error))
+            last = failure.message if failure.code == "STAGE_TIMEOUT" else failure
+            return self.fail(self._time_out(f"expired: {last}", error))
         if retries >= policy.max_retries:
             return self.fail(error)
         delay = max(policy.backoff(retries, random.random()), error.retry_after)

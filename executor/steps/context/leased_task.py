@@ -68,7 +68,8 @@ class LeasedTask:
         # `undo_failure`: if the Task fails, it is rolled back. `needs_confirming`: see `Commit`.
         self.undo_failure, self.needs_confirming = undo_failure, False
         self._tasks, self._lease, self._claim = tasks, lease, claim
-        self._step = ""
+        # Describes the latest step that has run.
+        self.step = ""
         # A copy of the Task, if its lease expired while a step was running.
         self.outlived: Task | None = None
         self._outputs_changed = False
@@ -146,7 +147,7 @@ class LeasedTask:
         The Task keeps its lease and its tenant until the step ends, even past the time-out. A `fenced` step
         needs no such care, because its target refuses a write that comes after the lease.
         """
-        self._step, self._lease.starting = step, self.task.starting
+        self.step, self._lease.starting = step, self.task.starting
         self._lease.step = None if fenced else f"{step} in stage {self.task.current.stage}"
         try:
             yield
@@ -165,11 +166,11 @@ class LeasedTask:
 
     def doubt(self) -> None:
         """Records that what the step has sent may still take effect. A later try that succeeds settles it."""
-        self.task.unsettle(self._step, self.now())
+        self.task.unsettle(self.step, self.now())
 
     def doubt_earlier_try(self) -> None:
         """Records that an earlier try may still take effect for a while, although this one has succeeded."""
-        self.task.doubt_earlier_try(self._step, self.now())
+        self.task.doubt_earlier_try(self.step, self.now())
 
     def succeed(self) -> None:
         """Settles the earlier tries of a step that has succeeded. They had the same idempotency key."""
@@ -184,7 +185,7 @@ class LeasedTask:
         """
         if self.task.stopping:
             raise Withdrawn
-        self.task.unsettle(self._step, self.now(), watched=key)
+        self.task.unsettle(self.step, self.now(), watched=key)
         # If the commit is outdated, the cause may be a cancel. Catching up would send the message anyway, so
         # the runner starts again from the claim.
         commit = self.new_commit(self.task, QueueState.LEASED)
@@ -212,7 +213,7 @@ class LeasedTask:
         self._save()
 
     def note_change(self, subjects: Collection[Subject] | None, secret_keys: Collection[Subject]) -> None:
-        """Has the next save record what a step is about to change. `Commit` describes the arguments."""
+        """Has the next commit record what a step is about to change. `Commit` describes the arguments."""
         self._subjects, self._secret_keys = subjects, secret_keys
 
     def _save(
@@ -225,7 +226,6 @@ class LeasedTask:
         while True:
             commit = self.new_commit(self.task, QueueState.LEASED)
             commit.journal, commit.amends_journal, commit.renewal = entry, amends_journal, renewal
-            commit.subjects, commit.secret_keys = self._subjects, self._secret_keys
             if self.try_commit(commit):
                 return
             self.catch_up()
@@ -239,6 +239,9 @@ class LeasedTask:
             self.workspace,
             outputs_changed=self._outputs_changed,
             needs_lock=self._claim.locked,
+            # A stage that ends before its step's first save has changed nothing. One that waits still may.
+            subjects=self._subjects if task.progress else None,
+            secret_keys=self._secret_keys if task.progress else (),
             needs_confirming=self.needs_confirming and queue_state is QueueState.ENDED,
             measures=self.measures,
         )

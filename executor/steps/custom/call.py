@@ -50,6 +50,9 @@ class Ending:
     error: BaseException | None = None
     # The call was cut off at an unknown point, so what it had sent may still take effect.
     cut_off: bool = False
+    # The call has left these running in its step process.
+    left_threads: bool = False
+    left_programs: bool = False
 
 
 def perform(step: Step, call: Call, callbacks: Callbacks) -> Ending:

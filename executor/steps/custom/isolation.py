@@ -59,7 +59,10 @@ class StepProcesses:
             if supervisor:
                 supervisor.process.end()
             raise
-        if not ending.cut_off:
+        if ending.left_programs:
+            # The process exits, and its programs go on. Otherwise they could be killed with a later call.
+            supervisor.process.end(_EXIT_SECONDS)
+        elif not ending.cut_off:
             self._put_back(supervisor.process)
         return ending
 
@@ -167,14 +170,15 @@ class _Supervisor:
         self._kill_at = min(self._kill_at, now + (_LOST_LEASE_SECONDS if lost else _STOP_SECONDS))
 
     def _ended(self, ending: Ending) -> Ending:
-        if self._interrupted:
+        left_work = self._stop and (ending.left_threads or ending.left_programs or self.process.programs())
+        if self._interrupted or left_work:
             return self._cut_off(ending.state)
         if isinstance(ending.error, Terminated):
             return replace(ending, error=self._stop or RuntimeError("the step raised Terminated"))
         return ending
 
     def _cut_off(self, state: State | None) -> Ending:
-        """Kills the process, because even after an interrupt its threads and programs may be at work."""
+        """Kills the process, and with it the threads and programs that the call has left at work."""
         self.process.end()
         error = self._stop
         if isinstance(error, StepError):

@@ -5,9 +5,11 @@ save or None for the time left, and gets an answer to each. Its last message is 
 """
 
 import json
+import os
 import signal
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from typing import Any
@@ -38,16 +40,25 @@ def serve(connection: Connection, build: Callable[[Call], Step], tracer: Tracer)
     """Answers requests until the worker hangs up."""
     # Threads that a call leaves behind may go on logging its secrets.
     hidden: set[str] = set()
-    with hiding(lambda: hidden):
+    with hiding(lambda: hidden), suppress(EOFError, ConnectionError):
         while True:
-            try:
-                request: Request = connection.recv()
-            except (EOFError, OSError):
-                return
-            hidden = request.hidden
+            request: Request = connection.recv()
+            hidden, threads = request.hidden, set(threading.enumerate())
             with working_on(request.stage), hiding(request.hidden.copy), tracer.inside(request.call.trace):
                 ending = _Conversation(connection).perform(build, request.call)
-            connection.send(_portable(ending))
+            left_threads = not threads.issuperset(threading.enumerate())
+            connection.send(
+                replace(_portable(ending), left_threads=left_threads, left_programs=_has_children())
+            )
+
+
+def _has_children() -> bool:
+    try:
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:
+        return False
+    return True
 
 
 class _Conversation:
