@@ -15,8 +15,7 @@ from benchmarks.processes import EXECUTOR, redis_server, running
 from benchmarks.slow_target import seen_by, slow_target
 from executor import Client
 
-# One round is enough, because the time is nearly all waiting, and varies little.
-ROUNDS = 1
+ROUNDS = 3
 _TENANTS, _CONCURRENCY = 1000, 200
 _STAGES = ("prepare", "switch")
 _REQUEST_SECONDS = 0.5

@@ -66,7 +66,7 @@ class _Job:
 
 class ForkServer:
     def __init__(self) -> None:
-        self._asking, self._serving = socket.socketpair()
+        self._asking, self._serving = _sockets()
         self._jobs: list[_Job] = []
 
     def job(self, run: Callable[[Connection], None], *, own_session: bool = False) -> Callable[[], Forked]:
@@ -79,7 +79,7 @@ class ForkServer:
 
     def start(self, on_death: Callable[[], None]) -> None:
         """Forks the server. It ends with this process. If it dies sooner, a thread calls `on_death`."""
-        lifeline, servers_lifeline = socket.socketpair()
+        lifeline, servers_lifeline = _sockets()
         # A collection would touch every object, and so copy the memory that the forks could share.
         gc.freeze()
         if not os.fork():
@@ -105,8 +105,8 @@ class ForkServer:
         atexit.register(stop)
 
     def _fork(self, job: int) -> Forked:
-        (connection, their_connection), (control, their_control) = socket.socketpair(), socket.socketpair()
-        forked = Forked(Connection(connection.detach()), Connection(control.detach()))
+        (connection, their_connection), (control, their_control) = _connections(), _connections()
+        forked = Forked(connection, control)
         with their_connection, their_control:
             socket.send_fds(self._asking, [bytes([job])], [their_connection.fileno(), their_control.fileno()])
         with suppress(EOFError):
@@ -196,15 +196,33 @@ class _Server:
 
     def _reap(self) -> None:
         self._signals.recv(4096)
-        while self._controls and (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            pid, code = ended[0], os.waitstatus_to_exitcode(ended[1])
-            if code:
+        # Each pid is asked for by itself, because gevent's `waitpid` would report any child again and again.
+        for pid in list(self._controls):
+            has_ended, status = os.waitpid(pid, os.WNOHANG)
+            if not has_ended:
+                continue
+            if code := os.waitstatus_to_exitcode(status):
                 _kill_programs(pid)
             with self._controls.pop(pid) as control:
                 with suppress(KeyError):
                     self._selector.unregister(control)
                 with suppress(OSError):
                     control.send(code)
+
+
+def _sockets() -> tuple[socket.socket, socket.socket]:
+    """Returns a pair without a time-out, although a user's module or Celery may have set a default one."""
+    pair = socket.socketpair()
+    for end in pair:
+        end.settimeout(None)
+    return pair
+
+
+def _connections() -> list[Connection]:
+    descriptors = [end.detach() for end in socket.socketpair()]
+    for descriptor in descriptors:
+        os.set_blocking(descriptor, True)
+    return [Connection(descriptor) for descriptor in descriptors]
 
 
 def _kill(pid: int) -> None:

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import signal
+import socket
 import subprocess
 import threading
 import time
@@ -11,6 +12,9 @@ from pydantic import field_validator
 from redis import Redis
 
 from executor import Step, step
+
+# Libraries do this on import, and it must not affect the worker's own sockets.
+socket.setdefaulttimeout(1)
 
 
 def _redis():
