@@ -70,9 +70,10 @@ class Operator:
     def meddle(self) -> None:
         """Submits plans, unblocks them and acts on one at random. Called repeatedly while faults are on."""
         reached = self._try(self._refresh_views)
-        unended = [view for view in self._views.values() if not view.status.ended and view.name != RACING]
+        unended = [view for view in self._views.values() if not view.status.ended]
+        rollouts = sum(view.name != RACING for view in unended)
         # Submit an extra plan if the ledger did not answer, to test submits during an outage.
-        if self._unanswered() or len(unended) < _PLANS_AT_ONCE + (not reached):
+        if self._unanswered() or rollouts < _PLANS_AT_ONCE + (not reached):
             self._try(self._submit_next)
         elif self._random.random() < 0.1:
             self._try(lambda: self._submit(self._random.randrange(len(self._specs))))
