@@ -60,7 +60,7 @@ lint: .venv/installed ## Run ruff, mypy, import-linter and luacheck; install lua
 	@command -v luacheck >/dev/null || scripts/install-package lua-check luacheck
 	$(BIN)/python scripts/check_lua.py
 
-bench: setup ## Measure speed beside peers, in about 15 minutes; ARGS='--only no-op --scale 0.1' tries a part
+bench: setup ## Measure speed beside peers, in about 16 minutes; ARGS='--only no-op --scale 0.1' tries a part
 	$(BIN)/python -m benchmarks $(ARGS)
 
 chaos: setup ## Run plans for 2,000 tenants under 210 faults, and judge by the targets' logs; SEED=N gives another run

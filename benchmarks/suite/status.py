@@ -13,7 +13,7 @@ from benchmarks.figures import Figures, interleave, ratios, require, row, scaled
 from benchmarks.processes import EXECUTOR, redis_server, worker
 from executor import Client, PlanStatus
 
-ROUNDS = 5
+ROUNDS = 21
 _SMALL, _LARGE = 100, 100_000
 _CALLS = 300
 # These libraries are the least that the command needs, so importing them is the floor of its time.

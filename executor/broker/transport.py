@@ -89,7 +89,10 @@ class _Channel(transport.Channel):  # type: ignore[misc]
             raise Empty
         for queue, message in messages:
             # kombu's decoder is slow, and is needed only for the values that its encoder has marked.
-            self.connection._deliver((json.loads if b"__type__" in message else from_json)(message), queue)
+            decoded = (
+                json.loads(message) if b"__type__" in message else from_json(message, cache_strings="keys")
+            )
+            self.connection._deliver(decoded, queue)
         return True
 
     def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:

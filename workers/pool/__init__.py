@@ -5,9 +5,11 @@ Tasks and their results travel between the processes in batches. This file is th
 `process.py` is a pool process's.
 """
 
+import ctypes
 import gc
 import itertools
 import logging
+import platform
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -28,8 +30,10 @@ from workers.processes import fork_server
 log = logging.getLogger(__name__)
 
 _EXIT_SECONDS = 10
+_M_ARENA_MAX = -8
 # With Python's default of 700, the objects of every running stage would be visited again and again.
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+# The older generations are collected after fewer of those rounds, or their garbage would pile up.
+_COLLECTION_THRESHOLDS = 20_000, 1, 1
 
 
 @dataclass
@@ -66,7 +70,10 @@ class Pool(BasePool):  # type: ignore[misc]
         self._hub: Any = None
 
     def on_start(self) -> None:
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        gc.set_threshold(*_COLLECTION_THRESHOLDS)
+        # glibc gives threads heaps of their own, which only wastes memory while one runs at a time.
+        if platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
     def register_with_event_loop(self, hub: Any) -> None:
         """Celery calls this again after it has lost the broker, because the loop then forgets its readers."""

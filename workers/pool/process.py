@@ -89,4 +89,4 @@ class _Threads:
 
 def _decode_stage(body: bytes, *_: object, **__: object) -> Any:
     """A stage's message is plain JSON, which kombu's own decoder reads several times slower."""
-    return from_json(body)
+    return from_json(body, cache_strings="keys")
