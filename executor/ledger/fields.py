@@ -25,7 +25,7 @@ CANCELLED = "CANCELLED"
 
 
 def task_fields(task: Task) -> dict[str, object]:
-    """Returns the `fields` that lua/lib/store_task.lua takes."""
+    """Returns the `fields` that lua/lib/write_task.lua takes."""
     optional = {
         "events": task.unsaved and EVENTS.encode(task.unsaved),
         "deadline": task.progress and task.progress.deadline,

@@ -108,4 +108,4 @@ def _portable(ending: Ending) -> Ending:
 
 
 def _plain(data: Any) -> Any:
-    return json.loads(json.dumps(data)) if data or isinstance(data, str | int | float) else data
+    return json.loads(json.dumps(data))

@@ -7,12 +7,16 @@
 --- @include ledger/lua/lib/group_tree.lua
 --- @include ledger/lua/lib/load_plan.lua
 --- @include ledger/lua/lib/load_task.lua
---- @include ledger/lua/lib/move_in_chain.lua
 --- @include ledger/lua/lib/partitions.lua
 --- @include ledger/lua/lib/ranks.lua
 --- @include ledger/lua/lib/run_queue.lua
 --- @include ledger/lua/lib/start_order.lua
 --- @include ledger/lua/lib/unfinished.lua
+
+local function rank_of(task)
+  if task.direction == UNDO then return 0 end
+  return tonumber(call('HGET', key('plan', task.plan), 'rank') or LOWEST_RANK)
+end
 
 local function add_to_ready(task)
   local order = start_order(task)
@@ -38,7 +42,8 @@ local function add_to_sorted_set(task, queue_state, score)
   elseif queue_state == 'runnable' then
     add_to_runnable(task, score)
   elseif queue_state == 'sent' then
-    add_to_sent(task, score)
+    if task.queue_prefix ~= '' then call('SADD', key('queues'), task.queue_name) end
+    call('ZADD', task.sorted_set, rank_of(task) * RANK + score, task.id)
   elseif queue_state == 'blocked' then
     call('ZADD', key('plan', task.plan, 'blocked'), task.position, task.id)
     call('ZADD', task.sorted_set, score, task.id)
@@ -105,10 +110,14 @@ end
 
 -- `why` is the Task's own reason for its new queue state, such as what a waiting step waits for.
 local function move(task, queue_state, score, why)
-  local from = task.queue_state
+  local from, counters = task.queue_state, key('plan', task.plan, 'places')
+  why = why or ''
   remove_from_sorted_set(task)
   add_to_sorted_set(task, queue_state, score)
-  note_queue_state(task, queue_state, why or '')
+  count(counters, from .. ':' .. task.why, -1)
+  count(counters, queue_state .. ':' .. why, 1)
+  call('HSET', task.key, 'place', queue_state, 'why', why)
+  task.queue_state, task.why = queue_state, why
 
   local had_ended, has_ended = from == 'ended', queue_state == 'ended'
   if had_ended ~= has_ended and call('SISMEMBER', key('active'), task.plan) == 1 then

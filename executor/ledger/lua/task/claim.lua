@@ -16,7 +16,6 @@
 --- @include ledger/lua/lib/metrics.lua
 --- @include ledger/lua/lib/move.lua
 --- @include ledger/lua/lib/move_from_worker.lua
---- @include ledger/lua/lib/move_in_chain.lua
 --- @include ledger/lua/lib/partitions.lua
 --- @include ledger/lua/lib/ranks.lua
 --- @include ledger/lua/lib/sorted_sets.lua
@@ -92,7 +91,7 @@ local function lease(task, plan, token)
     take_token(plan, CLAIM_BUCKET)
   end
   count_claim(task, plan)
-  move_in_chain(task, 'leased', now + config.lease)
+  move(task, 'leased', now + config.lease)
   call('HSET', task.key, 'token', token)
   return sent_at
 end

@@ -2,7 +2,7 @@
 -- Input, for each item:
 --   id, token, version (as it was read), needs_lock, starts_stage   what must still be true
 --   nonce                          by which this commit is known if it is sent twice
---   fields                         see store_task
+--   fields                         see write_task
 --   queue_state, delay, why        the next queue state, the ms until it is due, and its reason
 --   outputs, step_state            what the Task's steps keep
 --   journal, amends_journal        an entry to append, and whether it replaces the last one
@@ -18,26 +18,24 @@
 --- @include ledger/lua/admission/rules/window.lua
 --- @include ledger/lua/admission/rules/worker.lua
 --- @include ledger/lua/lib/batch.lua
---- @include ledger/lua/lib/budgets.lua
 --- @include ledger/lua/lib/celery.lua
 --- @include ledger/lua/lib/dirty.lua
 --- @include ledger/lua/lib/drop_journal.lua
 --- @include ledger/lua/lib/first_in_run_queue.lua
 --- @include ledger/lua/lib/journals.lua
 --- @include ledger/lua/lib/leases.lua
---- @include ledger/lua/lib/leave_worker.lua
 --- @include ledger/lua/lib/load_plan.lua
 --- @include ledger/lua/lib/load_task.lua
 --- @include ledger/lua/lib/locks.lua
 --- @include ledger/lua/lib/metrics.lua
+--- @include ledger/lua/lib/move.lua
 --- @include ledger/lua/lib/move_from_worker.lua
---- @include ledger/lua/lib/move_in_chain.lua
 --- @include ledger/lua/lib/note_change.lua
 --- @include ledger/lua/lib/partitions.lua
 --- @include ledger/lua/lib/ranks.lua
 --- @include ledger/lua/lib/renew_lease.lua
 --- @include ledger/lua/lib/start_order.lua
---- @include ledger/lua/lib/store_task.lua
+--- @include ledger/lua/lib/write_task.lua
 
 -- A lease is renewed at a commit only if less than this share of it is left.
 local RENEW_BELOW = 0.9
@@ -124,18 +122,14 @@ local function commit(item, body, event)
   if queue_state == 'sent' then send_stage(message) end
   if item.result then store_result(item.result_key, item.result, config.result_ttl) end
 
-  local failures_changed = store_task(task, item.fields,
+  write_task(task, item.fields,
     'nonce', half_done, 'step_state', item.step_state or false, 'newly_lost', false, 'rival', false)
   store_steps_data(task, item, renewals)
   if queue_state == 'leased' and message then send_stage(message) end
   measure(item.measures)
-  if failures_changed then check_budgets(task.plan) end
 
   if queue_state == 'leased' then
     if expiry - now < config.lease * RENEW_BELOW then expiry = renew_lease(task, expiry) or expiry end
-  elseif queue_state == 'sent' and keeps_tenant(task, queue_state) then
-    forget_lease(task)
-    move_in_chain(task, queue_state, now + item.delay, item.why)
   else
     move_from_worker(task, queue_state, item.delay, item.why)
   end

@@ -1,6 +1,6 @@
 -- Renews the leases that are still valid, and their tenants' locks. An overdue step becomes its Task's `why`.
 -- Input: leases ({token, task id, the step that its worker is in} each). The step is false if there is none or it
---   is fenced, and true if its stage's start is not stored yet..
+--   is fenced, and true if its stage's start is not stored yet.
 -- Result: {token, lease end, 1 if the stage is to be terminated, 1 if a person has forced the Task on} for each lease
 --   that was renewed.
 --- @include ledger/lua/lib/prelude.lua

@@ -1,7 +1,7 @@
 -- Writes Tasks of format 1 in the current format.
 -- Format 1 had an index of a tenant's changes for each scope. Their entries move to the tenant's one index.
 -- Input: scope (the digest in the old index's key), tasks. Each has an id. One that could be read also has version
---   (as it was read) and fields (see store_task), and optionally subjects, secret_keys and step_state.
+--   (as it was read) and fields (see write_task), and optionally subjects, secret_keys and step_state.
 -- Result: the ids of the Tasks that were left out because they have changed since they were read.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/lib/changes.lua
