@@ -3,7 +3,7 @@ SEED ?= 1
 BIN := .venv/bin
 FAST_TESTS := tests/domain $(addprefix tests/templates/test_,render.py secrets.py) $(addprefix tests/planfile/test_,checks.py files.py limits.py)
 
-.PHONY: help setup demo demo-rollback test test-fast test-newest test-lowest test-proxy test-recent-redis test-fuzz test-browser test-alerts lint bench chaos chaos-short pins redis
+.PHONY: help setup demo demo-rollback test test-fast test-newest test-lowest test-proxy test-servers test-recent-redis test-fuzz test-browser test-alerts lint bench chaos chaos-short pins redis postgres
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-18s %s\n", $$1, $$2 }' Makefile
@@ -19,7 +19,7 @@ demo-rollback: setup ## Stop a bad switch in its second wave, undo it, mend it a
 test: setup ## Run the tests, on real Redis and real workers
 	@for tool in openssl curl; do command -v $$tool >/dev/null || scripts/install-package $$tool; done
 	@$(BIN)/python -m compileall -q executor workers beat  # once, not in each of the tests' processes
-	$(BIN)/pytest -q --numprocesses=3 --dist=loadfile --no-loadscope-reorder --ignore=tests/recent_redis --ignore=tests/browser --ignore=tests/proxy --ignore=tests/smoke --ignore=tests/api/test_openapi.py
+	$(BIN)/pytest -q --numprocesses=3 --dist=loadfile --no-loadscope-reorder --ignore=tests/recent_redis --ignore=tests/browser --ignore=tests/proxy --ignore=tests/servers --ignore=tests/smoke --ignore=tests/api/test_openapi.py
 
 test-fast: .venv/installed ## Run the tests that need no server, in under a minute
 	$(BIN)/pytest -q --numprocesses=2 $(FAST_TESTS)
@@ -35,6 +35,12 @@ test-lowest: setup ## Install and try Executor on Python 3.11, with the lowest v
 test-proxy: setup ## Test requests through a real proxy; install tinyproxy if it is missing
 	@command -v tinyproxy >/dev/null || scripts/install-package tinyproxy-bin tinyproxy
 	$(BIN)/pytest -q tests/proxy
+
+test-servers: setup postgres ## Test on real PostgreSQL, PgBouncer, MariaDB and RabbitMQ, which it installs if they are missing
+	@command -v pgbouncer >/dev/null || test -x /usr/sbin/pgbouncer || scripts/install-package pgbouncer
+	@command -v mariadb-install-db >/dev/null || scripts/install-package mariadb-server mariadb
+	@command -v rabbitmq-server >/dev/null || test -x /usr/sbin/rabbitmq-server || scripts/install-package rabbitmq-server rabbitmq
+	$(BIN)/pytest -q --numprocesses=2 --dist=loadfile tests/servers
 
 test-recent-redis: setup ## Test what needs Redis 7.4 or later; if yours is older, install one in build/redis with micromamba
 	@scripts/install-recent-redis build/redis
@@ -60,7 +66,7 @@ lint: .venv/installed ## Run ruff, mypy, import-linter and luacheck; install lua
 	@command -v luacheck >/dev/null || scripts/install-package lua-check luacheck
 	$(BIN)/python scripts/check_lua.py
 
-bench: setup ## Measure speed beside peers, in about 16 minutes; ARGS='--only no-op --scale 0.1' tries a part
+bench: setup postgres ## Measure speed beside peers, in about 16 minutes; ARGS='--only no-op --scale 0.1' tries a part
 	$(BIN)/python -m benchmarks $(ARGS)
 
 chaos: setup ## Run plans for 2,000 tenants under 210 faults, and judge by the targets' logs; SEED=N gives another run
@@ -71,15 +77,18 @@ chaos-short: setup ## The same with one fault of each kind, in under two minutes
 
 pins: ## Pin the newest allowed versions in requirements.txt
 	$(PYTHON) -m venv --clear build/pins
-	build/pins/bin/pip install -q '.[dbos,dev,flower,memory,serve,tracing]'
+	build/pins/bin/pip install -q '.[dbos,dev,flower,memory,mysql,postgres,serve,tracing]'
 	build/pins/bin/pip list --format=freeze --exclude rollout-executor --exclude pip --exclude setuptools > requirements.txt
 
 .venv/installed: pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Executor needs Python 3.11 or later: make PYTHON=...")'
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/install-package python3-venv
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -c requirements.txt -e '.[dev,flower,memory,serve,tracing]'
+	$(BIN)/pip install -q -c requirements.txt -e '.[dev,flower,memory,mysql,postgres,serve,tracing]'
 	@touch $@
+
+postgres:
+	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || scripts/install-package postgresql
 
 redis:
 	@command -v redis-server >/dev/null || command -v valkey-server >/dev/null || scripts/install-package redis-server redis

@@ -14,8 +14,8 @@ from dbos import DBOS, DBOSClient
 
 from benchmarks import workload
 from benchmarks.figures import require
-from benchmarks.postgres import postgres_server
 from benchmarks.processes import connect, running, wait_until
+from examples.postgres import postgres
 
 _APP = "bench"
 # DBOS runs workflows on threads, so it needs a process for each core that a prefork pool could use.
@@ -91,7 +91,9 @@ class Deployment:
 @contextmanager
 def warm_deployment(workflow: str) -> Iterator[Deployment]:
     with ExitStack() as stack:
-        url, database = stack.enter_context(postgres_server())
+        # This makes PostgreSQL about as durable as the benchmarks' Redis, which syncs its log once a second.
+        server = stack.enter_context(postgres(synchronous_commit="off", max_connections=200))
+        url, database = server.url().replace("://", "+psycopg://"), psutil.Process(server.pid)
         workers = []
         for number in range(_PROCESSES):
             # Start the workers one at a time, because the first creates the tables.

@@ -1,14 +1,13 @@
 """Detects DBOS, which `make setup` does not install."""
 
 import os
-import shutil
 from importlib.util import find_spec
 
 
 def has_dbos() -> bool:
     """Returns whether DBOS can run. If it cannot, prints how to install it."""
-    if not (find_spec("dbos") and shutil.which("initdb") and shutil.which("postgres")):
-        print("DBOS is skipped. It needs PostgreSQL's initdb and postgres on PATH, and:")
+    if not find_spec("dbos"):
+        print("DBOS is skipped. To install it:")
         print("  .venv/bin/pip install -c requirements.txt -e '.[dbos]'")
         return False
     # These variables could connect DBOS to its vendor's cloud.

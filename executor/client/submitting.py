@@ -135,9 +135,11 @@ class Submitting(Control, Status):
         capabilities: Callable[[], Capabilities | None],
     ) -> "CheckedPlan":
         from executor.planfile.check import check
-        from executor.planfile.files.plan import TenantOptions, read_plan
+        from executor.planfile.files.plan import TenantOptions, folder_of, read_plan
 
         source = read_plan(spec, TenantOptions(tenants, encoding, id_field, header))
+        if self._settings.is_private:
+            source.folder = str(folder_of(spec).absolute())
         return check(source, vars or {}, self._settings, capabilities)
 
     def _capabilities_if_reachable(self) -> Capabilities | None:

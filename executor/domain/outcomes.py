@@ -37,6 +37,8 @@ class Fault(StepError):
     """A StepError with the details that only built-in steps give."""
 
     rejection: Rejection | None = None
+    # No try of the step in this run of its stage has had any effect, so an undo has nothing to do for it.
+    untried = False
 
     def __init__(
         self,
@@ -80,6 +82,10 @@ class InvalidStep(Exception):
 
 class Withdrawn(Exception):
     """The step has sent nothing, because its Task is being cancelled or rolled back."""
+
+
+class Suspended(Exception):
+    """The step has stopped between two batches, for a pause or a cancel. A resume calls it again."""
 
 
 class Terminated(BaseException):

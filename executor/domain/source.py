@@ -41,6 +41,8 @@ class Source:
     id_field: str | None = None
     # The ids of the only tenants to take, if the caller has given a list of Tasks.
     only: list[str] | None = None
+    # See `PlanDefinition.folder`.
+    folder: str | None = None
     # The path of this data in a larger document, such as a batch of schedules.
     root: KeyPath = ()
 

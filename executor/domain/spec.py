@@ -56,6 +56,11 @@ class OnFailure(Choice):
     ROLLBACK_ALL = "rollback_all"
 
 
+class RollbackIf(Choice):
+    BEGUN = "begun"
+    COMPLETED = "completed"
+
+
 class RetryPolicy(Model):
     max_retries: Count = 3
     delay: Duration = 1
@@ -79,6 +84,8 @@ class StageSpec(DeferredModel):
     retry: RetryPolicy | None = None
     timeout: PositiveDuration = DEFAULT_TIMEOUT
     rollback: Steps = Field(default_factory=list)
+    # The default depends on the types of the `rollback` steps.
+    rollback_if: RollbackIf | None = None
     irreversible: bool = False
 
     @model_validator(mode="after")
@@ -137,6 +144,9 @@ class PlanDefinition(PlanFields):
     firing: dict[str, Any] | None = None
     # The tenants' fields in which text stands for booleans or numbers.
     columns: dict[str, Column] | None = None
+    # The plan's folder, if a local caller submitted it to the private Redis. Only such a plan may run any
+    # program.
+    folder: str | None = None
 
     @property
     def all_steps(self) -> list[StepSpec]:
@@ -163,6 +173,6 @@ class Update(DeferredModel):
 
 
 class PlanSpec(PlanFields):
-    """A plan as a Python object. `tenants` is a list, a path, or a map with a `file` or `url`."""
+    """A plan as a Python object. `tenants` is a list, a path, or a map with a `file`, `url` or `database`."""
 
     tenants: list[Any] | str | PurePath | dict[str, Any]

@@ -30,6 +30,7 @@ def check(
     targets = replace(
         targets_of(settings, None, None),
         check_name=partial(_check_name, settings, capabilities),
+        any_program=source.folder is not None,
         is_cluster=cache(partial(leads_to_cluster, settings, capabilities)),
     )
     secrets = Secrets(os.environ, "where the plan is checked")
@@ -46,7 +47,7 @@ def _leave_unread(fields: dict[str, Any]) -> object:
 
 
 def _check_name(settings: Settings, capabilities: ReadCapabilities, kind: str, name: str) -> None:
-    own = settings.services.keys() if kind == "service" else settings.connections.keys()
+    own = settings.names[kind]
     if name in own:
         return
     theirs = capabilities()

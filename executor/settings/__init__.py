@@ -9,6 +9,7 @@ import json
 import os
 import re
 import tomllib
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -42,6 +43,9 @@ from executor.domain.values import (
 )
 from executor.net.http.addresses import BaseUrl, Headers, HostRule, Url
 from executor.net.redis_url import normalise
+from executor.settings.celery_apps import CeleryAppSettings
+from executor.settings.commands import CommandSettings
+from executor.settings.databases import Database
 from executor.settings.strays import strays_in, without_strays
 from executor.settings.variables import faults_in
 
@@ -156,6 +160,9 @@ class Settings(BaseSettings):
         default_factory=dict, repr=False
     )
     services: dict[str, _Service] = Field(default_factory=dict)
+    databases: dict[str, Database] = Field(default_factory=dict, repr=False)
+    commands: dict[str, CommandSettings] = Field(default_factory=dict)
+    celery: dict[str, CeleryAppSettings] = Field(default_factory=dict, repr=False)
     ca_file: _Absolute | None = None
     client_cert: _Absolute | None = None
     client_key: _Absolute | None = None
@@ -179,7 +186,7 @@ class Settings(BaseSettings):
     audit_ttl: _AtLeastASecond = 365 * 86_400
     flower_url: BaseUrl | None = None
 
-    @field_validator("services", "connections", "webhooks", mode="before")
+    @field_validator("services", "connections", "databases", "commands", "celery", "webhooks", mode="before")
     @classmethod
     def _not_misplaced(cls, table: object) -> object:
         """Catches a setting added at the end of executor.toml, where TOML puts it in the last table."""
@@ -188,7 +195,7 @@ class Settings(BaseSettings):
                 raise ValueError(f"`{name}` is a setting; in executor.toml, put it above the first [table]")
         return table
 
-    @field_validator("services", "connections")
+    @field_validator("services", "connections", "databases", "commands", "celery")
     @classmethod
     def _distinct_names(cls, table: dict[str, T]) -> dict[str, T]:
         """Refuses two names that differ only in case, or in `-` and `_`.
@@ -238,6 +245,22 @@ class Settings(BaseSettings):
         if faults or settings is None:
             raise BadInput("\n  ".join([_BAD_SETTINGS, *faults]))
         return settings
+
+    @property
+    def is_private(self) -> bool:
+        """Whether the ledger is the private Redis or in memory, so that only this user can submit to it."""
+        return self.redis_url in (None, MEMORY_URL)
+
+    @property
+    def names(self) -> dict[str, Collection[str]]:
+        """The names by which plans refer to entries of these settings, for each kind of entry."""
+        return {
+            "service": self.services,
+            "connection": self.connections,
+            "database": self.databases,
+            "command": self.commands,
+            "app": self.celery,
+        }
 
     def refuse_strays(self) -> None:
         """Raises BadInput if a variable belongs to a webhook or a Nacos that has no URL.

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 
 log = logging.getLogger(__name__)
 
-_TABLES = ("connections", "services")
+_TABLES = ("connections", "services", "databases", "commands")
 # A mistake in one of these is an error, not a warning. The default or executor.toml would apply instead, and
 # a plan would act on the wrong target.
 _TARGETS = ("redis_url", "home", "namespace", "allowed_hosts", "allowed_tasks", *_TABLES)

@@ -73,7 +73,6 @@ class Ack(BaseStep):
         "publish": Publish,
         "verify": Verify,
     }
-    has_undo = True
     public_fields = frozenset({"footprint", "timeout"})
 
     write: RedisWrite
@@ -114,6 +113,10 @@ class Ack(BaseStep):
     @classmethod
     def effect(cls, spec: StepSpec) -> Effect:
         return Effect.JOURNALLED
+
+    @classmethod
+    def has_undo(cls, spec: StepSpec) -> bool:
+        return True
 
     @classmethod
     def shown_as(cls, spec: StepSpec) -> list[StepSpec]:

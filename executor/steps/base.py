@@ -84,10 +84,20 @@ class BaseStep(Model):
     # The fields that contain another step's fields, as `write` does in `ack`. Since Python 3.14, a bare
     # `type` here would mean the field below.
     parts: ClassVar[Mapping[str, builtins.type["BaseStep"]]] = {}
-    has_undo: ClassVar[bool] = False
     # Whether a user's own code changes the tenant. Its runs are journalled even if it has no `undo`, because
     # a later deploy may add one.
     acts_by_users_code: ClassVar[bool] = False
+    # Whether `recall` can end what a lost worker has left running.
+    can_recall: ClassVar[bool] = False
+    # What a Task waits for while `recall` cannot tell what became of the work, which is named at the braces.
+    while_unseen: ClassVar[str] = "a worker to report on {}, which has left its queue"
+    # Whether the step may do harm among the `rollback` steps of a stage that did not complete, as a
+    # downgrade does after a failed upgrade.
+    needs_completed_stage: ClassVar[bool] = False
+    # The fields that name an entry of the workers' settings, each with the kind of that entry.
+    setting_fields: ClassVar[Mapping[str, str]] = {}
+    # The fields that name a local file, each with the field into which the file is copied at submit.
+    file_fields: ClassVar[Mapping[str, str]] = {}
     # Whether the output includes the replaced value, which another plan may have written as a secret.
     outputs_previous: ClassVar[bool] = False
     # The fields that say where or how the step acts. A sensitive step's other fields are redacted.
@@ -160,7 +170,7 @@ class BaseStep(Model):
     def undo(self, context: RunContext, journal: Journal) -> Wait | None:
         """Takes the step back.
 
-        If the type `has_undo`, this is called after its writes are restored. For an ANNOUNCEMENT, it is
+        If the step `has_undo`, this is called after its writes are restored. For an ANNOUNCEMENT, it is
         called at the end of the undo.
         """
         return None
@@ -178,6 +188,11 @@ class BaseStep(Model):
         return Effect.LASTING
 
     @classmethod
+    def has_undo(cls, spec: StepSpec) -> bool:
+        """Tells whether a rollback calls `undo`. If the effect is LASTING, that reports what remains."""
+        return cls.effect(spec) is Effect.REVERSIBLE
+
+    @classmethod
     def acts_late(cls, spec: StepSpec) -> bool:
         """Tells whether the step may still take effect after its worker has been lost."""
         return cls.effect(spec) in (Effect.LASTING, Effect.REVERSIBLE)
@@ -188,7 +203,7 @@ class BaseStep(Model):
         return [other_subject("step", fields["type"])]
 
     @classmethod
-    def recall(cls, state: Mapping[str, Any], resources: Any) -> Recall:
+    def recall(cls, fields: Mapping[str, Any], context: RunContext, resources: Any) -> Recall:
         """Tries to take back the work that the step has dispatched, and tells what became of it."""
         return Recall.UNSEEN
 

@@ -71,8 +71,8 @@ class CeleryTask(TargetStep):  # type: ignore[no-redef]  # mypy gives `__init__`
         return [other_subject("task", as_text(fields["name"]))]
 
     @classmethod
-    def recall(cls, state: Mapping[str, Any], resources: Targets) -> Recall:
-        return resources.tasks().recall(state["ids"][-1], state["queue"])
+    def recall(cls, fields: Mapping[str, Any], context: RunContext, resources: Targets) -> Recall:
+        return resources.tasks().recall(context.state["ids"][-1], context.state["queue"])
 
     @classmethod
     def why_never_started(cls, fields: Mapping[str, Any], timeout: float, resources: Targets) -> str:

@@ -2,22 +2,35 @@
 
 from collections.abc import Sequence
 
-from executor.domain.spec import PlanDefinition, StageSpec, StepSpec
+from executor.domain.spec import PlanDefinition, RollbackIf, StageSpec, StepSpec
+from executor.domain.task import Task
 from executor.steps.base import Effect
 from executor.steps.types import StepTypes
 
 
-def lasting_effects(stage: StageSpec, specs: Sequence[StepSpec], types: StepTypes) -> list[str]:
-    """Describes those of the stage's steps in `specs` that an undo cannot take back."""
-    if stage.rollback:
-        return []
-    return [f"{stage.name}: {types.describe(spec)}" for spec in specs if types.effect(spec) is Effect.LASTING]
+def lasting(specs: Sequence[StepSpec], types: StepTypes) -> list[StepSpec]:
+    """Returns those of the steps that only a stage's `rollback` steps can take back."""
+    return [spec for spec in specs if types.effect(spec) is Effect.LASTING]
+
+
+def rollback_runs(stage: StageSpec, task: Task, types: StepTypes) -> bool:
+    """Tells whether the Task's undo runs `rollback` steps for a stage that it has tried."""
+    harmful = any(types.of(spec).needs_completed_stage for spec in stage.rollback)
+    needed = stage.rollback_if or (RollbackIf.COMPLETED if harmful else RollbackIf.BEGUN)
+    completed = task.checkpoint is not None and stage.name in task.checkpoint.completed_stages
+    return bool(stage.rollback) and (completed or needed is RollbackIf.BEGUN)
+
+
+def left_by(stage: StageSpec, what: str) -> str:
+    """Words an entry of `not_undone` for a stage whose `rollback` steps, if it has any, do not run."""
+    why = " (the stage did not complete, so its `rollback` steps were passed over)" if stage.rollback else ""
+    return f"{stage.name}: {what}{why}"
 
 
 def undo_specs(definition: PlanDefinition, types: StepTypes) -> list[StepSpec]:
     """Returns every step that an undo may have to render."""
     own = [spec for stage in definition.stages for spec in stage.rollback]
     forward = [spec for stage in definition.stages for spec in stage.steps]
-    own += [spec for spec in forward if types.of(spec).has_undo]
+    own += [spec for spec in forward if types.has_undo(spec)]
     own += [types.announcement(spec) for spec in forward if types.effect(spec) is Effect.ANNOUNCEMENT]
     return [*own, *definition.after_rollback]

@@ -44,9 +44,9 @@ def step_types(settings: Settings, targets: Targets | None, capabilities: ReadCa
 def capabilities_of(settings: Settings) -> Capabilities:
     """Returns what a worker registers. It omits addresses, because they may contain passwords."""
     return {
+        **{kind: {name: {} for name in names} for kind, names in settings.names.items()},
+        "database": {name: {"dialect": database.dialect} for name, database in settings.databases.items()},
         "step": {name: capability_of(cls) for name, cls in custom_types(settings.include).items()},
-        "service": {name: {} for name in settings.services},
-        "connection": {name: {} for name in settings.connections},
     }
 
 
@@ -96,6 +96,8 @@ def targets_of(
         without_password(redis_url or ""),
         settings.allowed_tasks,
         has_held_secret,
+        settings.commands,
+        settings.is_private,
     )
 
 

@@ -1,6 +1,6 @@
 """The systems that steps act on."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +18,7 @@ from executor.domain.superseding import Subject
 from executor.domain.values import Name, Text, nearest
 from executor.net.http.client import HttpClient
 from executor.net.redis_errors import is_transient
+from executor.settings.commands import CommandSettings
 from executor.steps.base import BaseStep, Reading
 from executor.steps.custom.call import Call, Callbacks, Ending
 from executor.steps.discovery.service import Service
@@ -43,7 +44,10 @@ class Targets:
     allowed_tasks: Sequence[str] | None
     # Whether some plan has written a secret to any of these keys and fields.
     has_held_secret: Callable[[Sequence[Subject]], bool]
-    # Raises ValueError for a service or a connection that the workers are known to lack.
+    commands: Mapping[str, CommandSettings]
+    # Whether a plan may run programs beyond `commands`. On a worker, the plan needs a `folder` too.
+    any_program: bool
+    # Raises ValueError for the name of a service, a database or the like that the workers are known to lack.
     check_name: Callable[[str, str], None] = lambda kind, name: None
     # Whether a connection is known to lead to a Redis Cluster.
     is_cluster: Callable[[str], bool] = lambda name: False
@@ -58,7 +62,7 @@ class Targets:
     @contextmanager
     def redis(self, connection: str | None) -> Iterator[Any]:
         if connection not in self.connections:
-            raise _unknown("connection", str(connection), list(filter(None, self.connections)))
+            raise unknown("connection", str(connection), list(filter(None, self.connections)))
         try:
             yield self.connections[connection]()
         except redis.RedisError as error:
@@ -69,7 +73,7 @@ class Targets:
 
     def service(self, name: str) -> Service:
         if name not in self.services:
-            raise _unknown("service", name, list(self.services))
+            raise unknown("service", name, list(self.services))
         return self.services[name]
 
     def read(self, readings: Sequence[Reading]) -> list[str | None]:
@@ -96,8 +100,8 @@ def cluster_refusal(connection: str | None) -> str:
     )
 
 
-def _unknown(kind: str, name: str, known: list[str]) -> StepError:
-    message = f"the settings here have no {kind} '{name}'; {nearest(name, known)}"
+def unknown(kind: str, name: str, names: Collection[str]) -> StepError:
+    message = f"the settings here have no {kind} '{name}'; {nearest(name, names)}"
     return StepError(message, code=f"UNKNOWN_{kind.upper()}")
 
 
@@ -114,7 +118,9 @@ def _as_value(answer: object) -> str | None:
     return "1" if answer else None
 
 
-def _known(kind: str) -> AfterValidator:
+def known(kind: str) -> AfterValidator:
+    """Returns the validator of a field that names an entry of the workers' settings."""
+
     def check(name: str, info: ValidationInfo) -> str:
         if info.context:
             info.context.check_name(kind, name)
@@ -138,10 +144,10 @@ def _not_reserved(key: str, info: ValidationInfo) -> str:
     return key
 
 
-ChannelConnectionName = Annotated[Name, _known("connection")]
+ChannelConnectionName = Annotated[Name, known("connection")]
 # A step that uses keys cannot work on a cluster. One that only publishes can.
 ConnectionName = Annotated[ChannelConnectionName, AfterValidator(_not_a_cluster)]
-ServiceName = Annotated[Name, _known("service")]
+ServiceName = Annotated[Name, known("service")]
 Key = Annotated[Text, AfterValidator(_not_reserved)]
 
 

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from executor.broker.calls import Recall
 from executor.domain.spec import StepSpec
 from executor.domain.superseding import Subject
 from executor.domain.values import snake_keys
 from executor.steps.base import BaseStep, Effect
+from executor.steps.context import RunContext
 from executor.templates.budget import one_budget
 from executor.templates.render import RenderError, Variables
 
@@ -35,6 +37,13 @@ class StepTypes:
 
     def effect(self, spec: StepSpec) -> Effect:
         return self.of(spec).effect(snake_keys(spec))
+
+    def has_undo(self, spec: StepSpec) -> bool:
+        return self.of(spec).has_undo(snake_keys(spec))
+
+    def recall(self, spec: StepSpec, variables: Variables, context: RunContext) -> Recall:
+        cls = self.of(spec)
+        return cls.recall(_Rendered(cls, snake_keys(spec), variables), context, self.resources)
 
     def describe(self, spec: StepSpec) -> str:
         return self.of(spec).describe(snake_keys(spec))

@@ -24,6 +24,8 @@ class TaskState(Aggregate):
     status: TaskStatus = TaskStatus.CREATED
     checkpoint: Checkpoint | None = None
     progress: Progress | None = None
+    # The step at which the next stage starts. It is not 0 only if a step has suspended that stage.
+    first_step: int = 0
     # For each stage that may have had an effect, by its index: how many of its steps were tried.
     tried: dict[int, int] = field(default_factory=dict)
     # The idempotency keys under which a target has stored a failure, and how often each was replaced.
@@ -181,7 +183,7 @@ class TaskState(Aggregate):
         self._apply_effects(event)
         self._apply_control(event)
         if self.status.ended:
-            self.begun, self.progress = False, None
+            self.begun, self.progress, self.first_step = False, None, 0
             # An ended Task has nothing to pause or cancel, but it can still be rolled back.
             if self.request and self.request.action is not Action.ROLLBACK:
                 self.request = None
@@ -215,7 +217,7 @@ class TaskState(Aggregate):
                 self.tenant, self.wave = data["tenant"], data.get("wave", 0)
                 self.has_preflight, self.queue = "preflight" in data, data.get("queue", "")
             case EventType.STAGE_STARTED | EventType.PREFLIGHT_STARTED | EventType.UNDO_STARTED:
-                self.progress = Progress(data["stage"], data["deadline"])
+                self.progress, self.first_step = Progress(data["stage"], data["deadline"], self.first_step), 0
                 self.begun = self.undo is None
                 if event.type is not EventType.PREFLIGHT_STARTED:
                     self.fresh = False
@@ -239,7 +241,7 @@ class TaskState(Aggregate):
                 self.undo = replace(self.undo, done=(*self.undo.done, data["stage"]), part=None, steps=())
                 self.progress, self.attempts, self.history = None, 0, ()
             case EventType.STAGE_FAILED | EventType.STAGE_INTERRUPTED:
-                self.progress = None
+                self.progress, self.first_step = None, data.get("resume_at", 0)
             case EventType.TASK_REQUEUED:
                 self.checkpoint, self.begun = None, False
             case EventType.TASK_COMPLETED:
@@ -328,6 +330,7 @@ class TaskState(Aggregate):
             self.undone_with_wave = request.in_bulk
         self.request = self.reason = None
         self.begun = self.fresh = self.dropped = False
+        self.first_step = 0
 
     def _checkpoint_after(self, event: Event) -> Checkpoint:
         before = self.checkpoint or Checkpoint(-1, (), (), event.at)

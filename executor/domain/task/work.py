@@ -112,7 +112,7 @@ class Task(TaskState):
 
         `watched` is that work's own key, if a worker can see the work end.
         """
-        if (key := watched or self.idempotency_key) not in self.unsettled:
+        if (key := watched or self.idempotency_key) not in self.unsettled or (watched and not self.watched):
             watch = {"watched": True} if watched else {}
             self.record(
                 EventType.STEP_UNSETTLED, now, key=key, effect=f"{self.current.stage}: {what}", **watch
@@ -149,7 +149,7 @@ class Task(TaskState):
             raise Refused(f"The Task is {self.status}.")
         self.record(EventType.TASK_WORKER_LOST, now, stage=stage, losses=losses)
         # A Task that only waits for a Celery task did not kill its worker, and must not abandon that task.
-        if losses >= POISON_LOSSES and not self.watched:
+        if losses >= POISON_LOSSES and (not self.watched or self.watched == self.idempotency_key):
             message = f"the stage lost its worker {losses} times in a row"
             self.fail(Failure(FailureType.INFRASTRUCTURE, "POISON", message, stage, losses), now)
 
@@ -179,6 +179,12 @@ class Task(TaskState):
             stage, steps = self.progress.stage, self._steps_tried(untried)
             keys = self._key_changes(Rejection() if untried else None)
             self.record(EventType.STAGE_INTERRUPTED, now, stage=stage, steps=steps, **keys)
+
+    def suspend(self, now: Millis) -> None:
+        """Interrupts the current stage, which is to go on later from the same step."""
+        stage, step = self.current.stage, self.current.step
+        keys = self._key_changes(None)
+        self.record(EventType.STAGE_INTERRUPTED, now, stage=stage, steps=step + 1, resume_at=step, **keys)
 
     def _steps_tried(self, untried: bool) -> int:
         """Counts the stage's completed steps, and the current one unless it certainly had no effect."""

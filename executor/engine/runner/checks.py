@@ -53,7 +53,8 @@ def doubt_lost_step(stage: ClaimedStage) -> None:
     if (cls := types.find(spec["type"])) is None:
         task.unsettle(spec["type"], stage.leased.now())
     elif cls.acts_late(snake_keys(spec)):
-        task.unsettle(types.describe(spec), stage.leased.now())
+        watched = task.idempotency_key if cls.can_recall else None
+        task.unsettle(types.describe(spec), stage.leased.now(), watched=watched)
 
 
 def obey_stop_request(stage: ClaimedStage) -> StageResult | None:
@@ -183,7 +184,7 @@ def wait_at_closed_gate(stage: ClaimedStage) -> StageResult | None:
 
 
 def recall_dispatched_work(stage: ClaimedStage) -> StageResult | None:
-    """Recalls the Celery task that a step has sent, if the Task is being cancelled or rolled back.
+    """Recalls a step's Celery task or SQL statement, if the Task is being cancelled or rolled back.
 
     This comes before the checks that pass a Task over, because a recall needs no custom step type and
     no secret, and a queued Celery task could start meanwhile.

@@ -31,7 +31,7 @@ def time_out_fault(timeout: float, what: str, last: StepError | None) -> Fault:
     message = f"the stage's time-out of {format_duration(timeout)} {what}"
     fault = Fault(message, code="STAGE_TIMEOUT", type=FailureType.TIMEOUT)
     if isinstance(last, Fault):
-        fault.response, fault.rejection = last.response, last.rejection
+        fault.response, fault.rejection, fault.untried = last.response, last.rejection, last.untried
     return fault
 
 

@@ -5,23 +5,28 @@ from executor.domain.outcomes import StepError
 from executor.domain.spec import StepSpec
 from executor.engine.runner.release import release
 from executor.engine.runner.result import StageOutcome, StageResult
+from executor.engine.runner.step_call import StepCaller
 from executor.ledger.queue_state import QueueState
 from executor.steps.context.leased_task import LeasedTask
 from executor.steps.types import StepTypes
+from executor.templates.render import RenderError
+from executor.templates.secrets import MissingSecret
 
 _POLL_SECONDS = 0.5
 
 
-def recall(leased: LeasedTask, spec: StepSpec, types: StepTypes) -> Recall | StageResult:
+def recall(leased: LeasedTask, spec: StepSpec, types: StepTypes, caller: StepCaller) -> Recall | StageResult:
     """Returns what became of the work, or a StageResult if the Task has been released to wait for it.
 
     If the Task goes on without knowing, the work stays unsettled, and is listed in `not_undone`.
     """
     task, key = leased.task, str(leased.task.watched)
     try:
-        found = types.of(spec).recall(leased.workspace.state, types.resources)
+        found = caller.recall(spec)
     except StepError:
         found = Recall.UNANSWERED
+    except (RenderError, MissingSecret):
+        found = Recall.UNSEEN
     if found in (Recall.NEVER_STARTED, Recall.STOPPED, Recall.FINISHED):
         leased.settle(key)
         return found
@@ -33,11 +38,7 @@ def recall(leased: LeasedTask, spec: StepSpec, types: StepTypes) -> Recall | Sta
     if task.forced and (overdue or (task.request and task.request.terminate)):
         return found
     what = f"{types.describe(spec)} in stage {task.current.stage}"
-    why = (
-        f"{what} to end"
-        if found is Recall.RUNNING
-        else f"a worker to report on {what}, which has left its queue"
-    )
+    why = f"{what} to end" if found is Recall.RUNNING else types.of(spec).while_unseen.format(what)
     why += " (--force --terminate goes on without it)"
     return release(
         leased, StageResult(StageOutcome.WAITING, why), QueueState.WAITING, delay=_POLL_SECONDS, why=why

@@ -3,16 +3,27 @@
 import logging
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from pydantic import ValidationError
 
+from executor.broker.calls import Recall
 from executor.domain.errors import NewerFormat
 from executor.domain.failure import FailureType
 from executor.domain.model import explain
-from executor.domain.outcomes import Crash, Fault, InvalidStep, StepError, Terminated, Wait, Withdrawn
+from executor.domain.outcomes import (
+    Crash,
+    Fault,
+    InvalidStep,
+    StepError,
+    Suspended,
+    Terminated,
+    Wait,
+    Withdrawn,
+)
 from executor.domain.source import format_path
-from executor.domain.spec import PlanDefinition, StepSpec
+from executor.domain.spec import PlanDefinition, StageSpec, StepSpec
 from executor.domain.values import snake_keys
 from executor.engine.runner.failures import MESSAGE_LENGTH, without_details
 from executor.engine.runner.work_units import Restore, Reverse, UnitStep, spec_of
@@ -21,8 +32,10 @@ from executor.ledger.errors import Outdated
 from executor.steps.base import BaseStep, Effect
 from executor.steps.context import Journal, RestoreContext, RunContext
 from executor.steps.context.leased_task import LeasedTask
+from executor.steps.context.once_key import once_key
 from executor.steps.context.outputs import Records
 from executor.steps.context.redactor import Redactor
+from executor.steps.effects import rollback_runs
 from executor.steps.types import StepTypes
 from executor.templates.render import RenderError
 from executor.templates.secrets import REDACTED, MissingSecret
@@ -59,7 +72,7 @@ class StepCaller:
         try:
             wait = self._enter(step, rendered)
             return Wait(wait.seconds) if wait and withheld else wait
-        except (Outdated, Withdrawn, NewerFormat, RenderError, MissingSecret):
+        except (Outdated, Withdrawn, Suspended, NewerFormat, RenderError, MissingSecret):
             raise
         except StepError as error:
             if not withheld:
@@ -71,6 +84,9 @@ class StepCaller:
             log.warning("A step of %s crashed:\n%s", self._leased.task.id, trace)
             message = f"{crash.name}: {REDACTED if withheld else crash.message}"
             raise StepError(message, code="STEP_CRASHED") from None
+
+    def recall(self, spec: StepSpec) -> Recall:
+        return self._types.recall(spec, self._variables, self._context(spec, spec))
 
     def _enter(self, step: UnitStep, rendered: StepSpec) -> Wait | None:
         leased, spec, was_untried = self._leased, spec_of(step), self.untried
@@ -98,11 +114,11 @@ class StepCaller:
             raise
 
     def _run_step(self, spec: StepSpec, rendered: StepSpec) -> Wait | None:
-        step = self._build(self._types.render(spec, self._variables, rendered))
+        step = self._build(fields := self._types.render(spec, self._variables, rendered))
         if not self._leased.undoing and self._undo_may_render(step, spec):
             self._outputs.note_reading(spec)
         self.untried = False
-        output = step.run(self._context())
+        output = step.run(self._context(spec, fields))
         if isinstance(output, Wait):
             return output
         if step.id or step.sensitive:
@@ -111,21 +127,32 @@ class StepCaller:
 
     def _undo_may_render(self, step: BaseStep, spec: StepSpec) -> bool:
         """Tells whether an undo may render the step's fields, and so needs the outputs that they read."""
-        return step.acts_by_users_code or step.has_undo or self._types.effect(spec) is Effect.ANNOUNCEMENT
+        announces = self._types.effect(spec) is Effect.ANNOUNCEMENT
+        return step.acts_by_users_code or self._types.has_undo(spec) or announces
 
-    def _reverse(self, spec: StepSpec, journal: Journal) -> Wait | None:
+    def _reverse(self, step: Reverse, journal: Journal) -> Wait | None:
         """Calls the step's `undo` once for each set of fields with which it ran, the latest first."""
-        runs: list[_Run] = []
+        spec, runs = step.spec, list[_Run]()
         for outputs, records in self._outputs.readings(journal.own):
             fields = self._types.render(spec, {**self._variables, "steps": outputs})
             if runs and runs[-1].fields == fields:
                 runs[-1].records.extend(records)
             else:
                 runs.append(_Run(fields, list(records)))
-        context, state = self._context(), self._leased.workspace.state
+        stage, task, state = (
+            self._definition.stages[step.stage],
+            self._leased.task,
+            self._leased.workspace.state,
+        )
+        follows = rollback_runs(stage, task, self._types)
+        context = replace(self._context(spec, spec, stage), rollback_follows=follows)
         for done in range(state.get("reversed", 0), len(runs)):
             fields, records = runs[-1 - done]
-            own = replace(context, idempotency_key=f"{context.idempotency_key}-{done}")
+            own = replace(
+                context,
+                idempotency_key=f"{context.idempotency_key}-{done}",
+                once_key=partial(once_key, task, (step.stage, step.step), spec, fields, self._redactor),
+            )
             if wait := self._build(fields).undo(own, replace(journal, own=records)):
                 return wait
             if done + 1 < len(runs):
@@ -139,11 +166,13 @@ class StepCaller:
         journal = leased.journal_of(step.stage, step.step)
         stage = self._definition.stages[step.stage]
         # A deploy has removed the step's `undo` since the step ran.
-        if self._types.effect(step.spec) in (Effect.LASTING, Effect.NONE):
+        if self._types.effect(step.spec) in (Effect.LASTING, Effect.NONE) and not self._types.has_undo(
+            step.spec
+        ):
             leased.task.leave(f"{stage.name}: {self._types.describe(step.spec)}", leased.now())
             return None
         if isinstance(step, Reverse):
-            return self._reverse(step.spec, journal)
+            return self._reverse(step, journal)
         force = undo is not None and undo.request.force
         context = RestoreContext(self._plan, journal, force, leased, self._types.resources)
         for effect in self._types.of(step.spec).restore(context):
@@ -157,9 +186,25 @@ class StepCaller:
         except ValidationError as invalid:
             raise InvalidStep(explain(invalid)) from None
 
-    def _context(self) -> RunContext:
+    def _context(self, spec: StepSpec, fields: StepSpec, undone: StageSpec | None = None) -> RunContext:
+        """Returns the step's context. `undone` is the step's stage, if this is for its `undo`."""
         leased, task = self._leased, self._leased.task
-        attempt, state = task.current.retries + 1, leased.workspace.state
+
+        def leave(what: str) -> None:
+            shown = self._redactor.shown(what, MESSAGE_LENGTH)
+            leased.task.leave(f"{undone.name if undone else task.current.stage}: {shown}", leased.now())
+
         return RunContext(
-            task.tenant, self._plan, task.idempotency_key, attempt, state, leased, self._redactor
+            tenant=task.tenant,
+            plan=self._plan,
+            idempotency_key=task.idempotency_key,
+            attempt=task.current.retries + 1,
+            state=leased.workspace.state,
+            guard=leased,
+            redactor=self._redactor,
+            log=lambda text: None,
+            leave=leave,
+            once_key=partial(once_key, task, None, spec, fields, self._redactor),
+            rollback_follows=False,
+            folder=self._definition.folder,
         )

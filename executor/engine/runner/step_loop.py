@@ -4,7 +4,7 @@ import random
 
 from executor.broker.calls import Recall
 from executor.domain.failure import SUPERSEDED, Failure, FailureType
-from executor.domain.outcomes import Fault, StepError, Wait, Withdrawn
+from executor.domain.outcomes import Fault, StepError, Suspended, Wait, Withdrawn
 from executor.domain.spec import PlanDefinition, StepSpec
 from executor.domain.superseding import keys_among
 from executor.domain.task import Phase
@@ -52,6 +52,8 @@ class StageRun:
                 return self._run(link)
         except Withdrawn:
             return self._interrupt(untried=True)
+        except Suspended:
+            return self._suspend()
         except StepError as error:
             return self._retry(error) if error.transient else self.fail(error)
         except (RenderError, MissingSecret) as error:
@@ -61,9 +63,11 @@ class StageRun:
         """Fails the Task. If its step has dispatched work, that is recalled first, which may mean a wait."""
         leased, failure = self._leased, self._failure(error)
         if leased.task.watched:
-            if isinstance(found := recall(leased, self._spec, self._types), StageResult):
+            if isinstance(found := recall(leased, self._spec, self._types, self._caller), StageResult):
                 return found
             self._caller.untried = found is Recall.NEVER_STARTED
+        elif as_fault(error).untried:
+            self._caller.untried = True
         self._time_stage(StageOutcome.FAILED)
         leased.task.fail(
             failure, leased.now(), untried=self._caller.untried, rejection=as_fault(error).rejection
@@ -75,7 +79,7 @@ class StageRun:
 
         Returns None if the work has finished, and the stage may run to its end.
         """
-        if isinstance(found := recall(self._leased, self._spec, self._types), StageResult):
+        if isinstance(found := recall(self._leased, self._spec, self._types, self._caller), StageResult):
             return found
         if found is Recall.FINISHED and not self._leased.task.must_stop:
             return None
@@ -88,6 +92,12 @@ class StageRun:
     def _interrupt(self, *, untried: bool) -> StageResult:
         self._leased.task.interrupt(self._leased.now(), untried=untried)
         return release(self._leased, StageResult(StageOutcome.INTERRUPTED), QueueState.RUNNABLE)
+
+    def _suspend(self) -> StageResult:
+        leased = self._leased
+        leased.task.suspend(leased.now())
+        leased.task.stand_by(leased.now(), paused=not leased.task.request)
+        return release(leased, StageResult(StageOutcome.PAUSED), QueueState.READY)
 
     def _run(self, link: Message | None) -> StageResult:
         leased, unit = self._leased, self._unit
@@ -127,7 +137,7 @@ class StageRun:
     def _steps_with_undo(self) -> list[int]:
         if self._leased.task.phase is not Phase.STAGES:
             return []
-        return [at for at, step in enumerate(self._unit.steps) if self._types.of(spec_of(step)).has_undo]
+        return [at for at, step in enumerate(self._unit.steps) if self._types.has_undo(spec_of(step))]
 
     def _save_before(self, step: UnitStep, rendered: StepSpec) -> None:
         """Commits the Task, and with it what the step is about to change, unless the step will do that."""

@@ -7,7 +7,7 @@ this order:
 1. `undo STAGE`, for each stage that was tried, the latest stage first.
    a. For each step that was tried, the latest first: its journalled writes are restored, and then its
       `undo` is called.
-   b. The stage's `rollback` steps run, in the order in which they are written.
+   b. The stage's `rollback` steps run, in the order in which they are written, if `rollback_if` allows.
 2. `announce`: each announcement that was tried, such as a `publish`, is sent again, the earliest first.
 3. `after_rollback`: the plan's `after_rollback` steps run.
 
@@ -24,7 +24,7 @@ from executor.domain.task import Task
 from executor.domain.task.stages import AFTER_ROLLBACK, ANNOUNCE, parts_to_come, undo_part
 from executor.engine.runner.work_units import UndoStep
 from executor.steps.base import Effect
-from executor.steps.effects import lasting_effects
+from executor.steps.effects import lasting, left_by, rollback_runs
 from executor.steps.types import StepTypes
 
 
@@ -41,8 +41,9 @@ def plan_next_part(task: Task, definition: PlanDefinition, types: StepTypes, now
             steps = [UndoStep.AFTER_ROLLBACK.at(0, at) for at in range(len(definition.after_rollback))]
         else:
             stage, tried = definition.stages[stages[part]], task.tried[stages[part]]
-            for effect in lasting_effects(stage, stage.steps[:tried], types):
-                task.leave(effect, now)
+            for spec in [] if rollback_runs(stage, task, types) else lasting(stage.steps[:tried], types):
+                if not types.has_undo(spec):
+                    task.leave(left_by(stage, types.describe(spec)), now)
             steps = list(_undo_steps_of_stage(task, definition, stages[part], types))
         if steps:
             task.plan_undo(part, steps, now)
@@ -64,9 +65,10 @@ def _undo_steps_of_stage(
     for at in reversed(range(task.tried[index])):
         if types.effect(stage.steps[at]) is Effect.JOURNALLED:
             yield UndoStep.RESTORE.at(index, at)
-        if types.of(stage.steps[at]).has_undo or at in task.with_undo.get(index, ()):
+        if types.has_undo(stage.steps[at]) or at in task.with_undo.get(index, ()):
             yield UndoStep.UNDO.at(index, at)
-    yield from (UndoStep.ROLLBACK.at(index, at) for at in range(len(stage.rollback)))
+    if rollback_runs(stage, task, types):
+        yield from (UndoStep.ROLLBACK.at(index, at) for at in range(len(stage.rollback)))
 
 
 def _announcements(task: Task, definition: PlanDefinition, types: StepTypes) -> Iterator[str]:

@@ -27,7 +27,7 @@ from executor.planfile.checks.tenants import check_tenants, names_a_file, narrow
 from executor.planfile.checks.waves import check_waves
 from executor.settings import Settings
 from executor.steps.context import PlanInfo, variables_for
-from executor.steps.effects import lasting_effects, undo_specs
+from executor.steps.effects import lasting, undo_specs
 from executor.steps.types import StepTypes
 from executor.templates.find import reads_outputs, templates_in
 from executor.templates.render import RenderError, is_template, render
@@ -108,7 +108,10 @@ def _check(
         data["max_concurrency"] = settings.max_concurrency
     try:
         definition = PlanDefinition(
-            **dict(PlanFields.model_validate(data)), firing=source.firing, columns=columns
+            **dict(PlanFields.model_validate(data)),
+            firing=source.firing,
+            columns=columns,
+            folder=source.folder,
         )
     except ValidationError as invalid:
         for path, message in explain(invalid):
@@ -121,10 +124,10 @@ def _check(
     if source.problems:
         return None
     undo_reads = reads_outputs(undo_specs(definition, types))
-    lasting = list(_beyond_undo(definition, types))
-    warnings = source.warnings + lasting
+    beyond_undo = list(_beyond_undo(definition, types))
+    warnings = source.warnings + beyond_undo
     return CheckedPlan(
-        definition, list(tenants.values()), written, fetched, warnings, lasting, undo_reads, queues
+        definition, list(tenants.values()), written, fetched, warnings, beyond_undo, undo_reads, queues
     )
 
 
@@ -152,7 +155,8 @@ def _beyond_undo(definition: PlanDefinition, types: StepTypes) -> Iterator[str]:
         if stage.irreversible:
             yield f"stage {stage.name} is irreversible: a tenant that has begun it cannot be rolled back"
             continue
-        for effect in lasting_effects(stage, stage.steps, types):
+        for spec in [] if stage.rollback else lasting(stage.steps, types):
+            effect = f"{stage.name}: {types.describe(spec)}"
             yield f"a rollback cannot undo stage {effect}; the stage has no `rollback` steps"
 
 

@@ -30,9 +30,7 @@ class TenantOptions:
 
 
 def read_plan(spec: Spec, options: TenantOptions) -> Source:
-    folder = Path()
     if isinstance(spec, str | os.PathLike):
-        folder = Path(spec).parent
         try:
             source = parse_document(read_text(Path(spec)), Path(spec))
         except Unreadable as error:
@@ -41,8 +39,13 @@ def read_plan(spec: Spec, options: TenantOptions) -> Source:
         source = Source(spec.model_dump(exclude_unset=True))
     else:
         source = Source(dict(spec) if isinstance(spec, Mapping) else spec)
-    read_tenants_of(source, folder, options)
+    read_tenants_of(source, folder_of(spec), options)
     return source
+
+
+def folder_of(spec: Spec) -> Path:
+    """Returns the folder in which the plan's relative paths begin."""
+    return Path(spec).parent if isinstance(spec, str | os.PathLike) else Path()
 
 
 def read_tenants_of(source: Source, folder: Path, options: TenantOptions) -> None:

@@ -1,5 +1,6 @@
 """What a running step is given: its leased Task, its redactor, and the variables of its templates."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,16 @@ class RunContext:
     state: dict[str, Any]
     guard: LeasedTask
     redactor: Redactor
+    # Adds text to the Task's log. Secrets are masked, even one that is split between two calls.
+    log: Callable[[str], None]
+    # In an undo: lists in `not_undone` something that remains.
+    leave: Callable[[str], None]
+    # Returns a key for an effect that no `retry` may repeat. See `once_key.py`.
+    once_key: Callable[[], str]
+    # In `undo`: the stage's `rollback` steps will run, and take back what has no undo of its own.
+    rollback_follows: bool
+    # See `PlanDefinition.folder`.
+    folder: str | None
 
 
 @dataclass(frozen=True)

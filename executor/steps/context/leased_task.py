@@ -17,6 +17,7 @@ from executor.ledger.admission import Message
 from executor.ledger.claims import (
     Claim,
     Commit,
+    Gate,
     JournalEntry,
     JournalTopic,
     KeepAlive,
@@ -91,6 +92,16 @@ class LeasedTask:
     def stage_run(self) -> int:
         """A number that tells this run of the stage from those before and after a `retry`."""
         return self.task.current.deadline
+
+    @property
+    def fencing_token(self) -> int:
+        """A number that is higher for each later claim of the Task, so a target can refuse a late worker."""
+        return self._claimed_at
+
+    @property
+    def pausing(self) -> bool:
+        """True if the Task or its plan was being paused or stopped when this worker last heard of it."""
+        return not self.undoing and (self.task.request is not None or self._claim.gate is Gate.PAUSED)
 
     def now(self) -> Millis:
         """Returns the ledger's time. It errs early, so that no event is dated after the next worker's."""
@@ -167,6 +178,10 @@ class LeasedTask:
     def doubt(self) -> None:
         """Records that what the step has sent may still take effect. A later try that succeeds settles it."""
         self.task.unsettle(self.step, self.now())
+
+    def watch(self) -> None:
+        """Like `doubt`, but the step's `recall` settles it before the Task leaves the stage."""
+        self.task.unsettle(self.step, self.now(), watched=self.task.idempotency_key)
 
     def doubt_earlier_try(self) -> None:
         """Records that an earlier try may still take effect for a while, although this one has succeeded."""

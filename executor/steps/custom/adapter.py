@@ -183,14 +183,13 @@ def path_fields(schema: dict[str, Any]) -> frozenset[str]:
 
 def adapt(own: type[Step]) -> type[Custom]:
     """Returns the step type that runs a user's Step class."""
-    has_undo = own.undo is not Step.undo and not own.read_only
     if own.read_only:
         effect = Effect.NONE
-    elif has_undo:
+    elif own.undo is not Step.undo:
         effect = Effect.REVERSIBLE
     else:
         effect = Effect.LASTING
-    names = {"__module__": __name__, "own": own, "own_effect": effect, "has_undo": has_undo}
+    names = {"__module__": __name__, "own": own, "own_effect": effect}
     names["name_fields"] = path_fields(json_schema(own))
     names["acts_by_users_code"] = not own.read_only
     return type(own.__name__, (Custom,), names)

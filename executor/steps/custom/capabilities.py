@@ -27,12 +27,7 @@ def capability_of(cls: type[Custom]) -> dict[str, Any]:
 
 
 def from_capability(capability: dict[str, Any]) -> type[BaseStep]:
-    effect = Effect(capability["effect"])
-    names = {
-        "own_schema": capability["schema"],
-        "own_effect": effect,
-        "has_undo": effect is Effect.REVERSIBLE,
-    }
+    names = {"own_schema": capability["schema"], "own_effect": Effect(capability["effect"])}
     names["name_fields"] = path_fields(capability["schema"])
     return type("Registered", (Registered,), {"__module__": __name__, **names})
 

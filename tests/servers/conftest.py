@@ -1,0 +1,3 @@
+from tests.support.databases import database, postgres_server
+
+__all__ = ["database", "postgres_server"]
