@@ -54,7 +54,7 @@ class Permissions:
             raise Denied(f"Tenant {outside[0]!r}{more} outside your limits. Allowed: {allowed}.")
 
     def require_no_fetch(self, plan: object) -> None:
-        """Denies a tenant URL to a caller that is limited to some queues.
+        """Denies a tenant URL or query to a caller that is limited to some queues.
 
         The server would fetch it with its own secrets and allowed hosts, not with those of the queues'
         workers.
@@ -62,7 +62,7 @@ class Permissions:
         from executor.planfile.checks.tenants import fetches_tenants
 
         if self.queue_names is not None and fetches_tenants(plan):
-            raise Denied("Under a limit on queues, a plan lists its tenants. They cannot come from a URL.")
+            raise Denied("Under a limit on queues, a plan lists its tenants. They cannot be fetched.")
 
     def require_plan(self, checked: "CheckedPlan") -> None:
         self.require_tenants([tenant["id"] for tenant in checked.tenants])
@@ -83,7 +83,7 @@ class Permissions:
             return
         given = snake_keys(plan)
         if fetches_tenants(given):
-            raise Denied("Tenants from a URL are not known until a firing, so your limits rule them out.")
+            raise Denied("Fetched tenants are not known until a firing, so your limits rule them out.")
         tenants = check_tenants(given["tenants"], Source(None, ids_chosen=True)).values()
         self.require_tenants([tenant["id"] for tenant in tenants])
         if self.queue_names is not None:

@@ -1,4 +1,4 @@
-"""Checks the connections and services that steps name, from this machine. It changes nothing on them."""
+"""Checks the targets that steps name, from this machine. It changes nothing on them."""
 
 import socket
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from executor.doctor.checks import Finding, Level, first_few
+from executor.doctor.databases import check_database
 from executor.domain.errors import Rejected
 from executor.ledger.errors import FAILURES, translate
 from executor.net.http.addresses import origin_of
@@ -102,7 +103,7 @@ def _listens(url: str) -> bool:
 
 
 def check_targets(settings: Settings) -> list[Finding]:
-    """Checks every connection and service. The checks run in parallel, as each may wait for a time-out."""
+    """Checks every target. The checks run in parallel, as each may wait for a time-out."""
     tls = tls_of(settings)
     http, registry = HttpClient(tls, settings.allowed_hosts), HttpClient(tls)
     with registry, ThreadPoolExecutor(16) as threads:
@@ -110,4 +111,5 @@ def check_targets(settings: Settings) -> list[Finding]:
         checks += [
             threads.submit(check_service, *entry, http, registry) for entry in settings.services.items()
         ]
+        checks += [threads.submit(check_database, *entry) for entry in settings.databases.items()]
         return [check.result() for check in checks]

@@ -7,14 +7,17 @@ from functools import cache, partial
 from typing import Any
 
 from executor.domain.source import Source
-from executor.domain.values import nearest
+from executor.domain.values import snake_keys
 from executor.planfile.checks.plan import CheckedPlan, check_plan
-from executor.planfile.checks.tenant_url import TenantUrl
+from executor.planfile.checks.tenant_source import TenantSource
 from executor.planfile.checks.tenants import UNREAD
+from executor.planfile.checks.workers import WorkerNames
+from executor.planfile.tenants.database import TenantQuery, query_tenants
 from executor.planfile.tenants.url import TenantList, fetch_tenants
 from executor.settings import Settings
-from executor.steps.setup import ReadCapabilities, leads_to_cluster, step_types, targets_of
-from executor.templates.secrets import Secrets
+from executor.steps.setup import ReadCapabilities, dialect_of, leads_to_cluster, step_types, targets_of
+from executor.steps.targets import Targets
+from executor.templates.secrets import Secrets, secrets_named
 
 
 def check(
@@ -25,33 +28,39 @@ def check(
     *,
     fetch: bool = True,
 ) -> CheckedPlan:
-    """Checks a plan. Without `fetch`, a tenant URL is not read, so its secrets are not needed."""
+    """Checks a plan. Without `fetch`, a tenant URL or query is not read, so its secrets are not needed."""
     capabilities = cache(capabilities)
+    names = WorkerNames(settings, capabilities)
     targets = replace(
         targets_of(settings, None, None),
-        check_name=partial(_check_name, settings, capabilities),
+        check_name=names.check,
         any_program=source.folder is not None,
         is_cluster=cache(partial(leads_to_cluster, settings, capabilities)),
+        dialect_of=partial(dialect_of, settings, capabilities),
     )
     secrets = Secrets(os.environ, "where the plan is checked")
-    url = TenantUrl(partial(fetch_tenants, targets.http), secrets.get, secrets.redact)
+    fetcher = TenantSource(partial(_fetch, targets), secrets.get, secrets.redact)
     if not fetch:
-        url = replace(url, fetch=_leave_unread, secret=str)
+        fetcher = replace(fetcher, fetch=partial(_leave_unread, names), secret=str)
     types = step_types(settings, targets, capabilities)
-    return check_plan(source, vars, types, settings, url)
+    checked = check_plan(source, vars, types, settings, fetcher)
+    lacking = list(names.lacking(secrets_named(checked.definition)))
+    return replace(checked, warnings=checked.warnings + lacking, lacking=lacking)
 
 
-def _leave_unread(fields: dict[str, Any]) -> object:
-    TenantList.model_validate(fields)
+def _is_query(fields: dict[str, Any]) -> bool:
+    return not snake_keys(fields).keys().isdisjoint({"database", "sql"})
+
+
+def _fetch(targets: Targets, fields: dict[str, Any]) -> object:
+    return (
+        query_tenants(targets.databases, fields) if _is_query(fields) else fetch_tenants(targets.http, fields)
+    )
+
+
+def _leave_unread(names: WorkerNames, fields: dict[str, Any]) -> object:
+    if _is_query(fields):
+        names.check("database", TenantQuery.model_validate(fields).database)
+    else:
+        TenantList.model_validate(fields)
     return UNREAD
-
-
-def _check_name(settings: Settings, capabilities: ReadCapabilities, kind: str, name: str) -> None:
-    own = settings.names[kind]
-    if name in own:
-        return
-    theirs = capabilities()
-    known = {*own, *(theirs or {}).get(kind, ())}
-    # If neither the settings nor any worker list names of this kind, the name cannot be judged.
-    if name not in known and (own or theirs is not None):
-        raise ValueError(f"no {kind} is named '{name}' in the settings; {nearest(name, known)}")

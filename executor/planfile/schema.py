@@ -9,6 +9,7 @@ from pydantic.json_schema import models_json_schema
 
 from executor.domain.schema import Accepting
 from executor.domain.spec import PlanSpec
+from executor.planfile.tenants.database import TenantQuery
 from executor.planfile.tenants.file import TenantFile
 from executor.planfile.tenants.url import TenantList
 from executor.settings import Settings
@@ -26,12 +27,18 @@ def plan_schema(settings: Settings) -> Schema:
         **BUILT_IN,
         **{name: custom.own for name, custom in custom_types(settings.include).items()},
     }
-    models: list[type[BaseModel]] = [PlanSpec, TenantFile, TenantList, *steps.values()]
+    models: list[type[BaseModel]] = [PlanSpec, TenantFile, TenantList, TenantQuery, *steps.values()]
     found, whole = models_json_schema([(model, "validation") for model in models], schema_generator=Accepting)
     refs, definitions = {model: ref for (model, _), ref in found.items()}, whole["$defs"]
     plan = definitions.pop("PlanSpec")
     plan["properties"]["tenants"] = {
-        "anyOf": [{"type": "array"}, {"type": "string"}, refs[TenantFile], refs[TenantList]]
+        "anyOf": [
+            {"type": "array"},
+            {"type": "string"},
+            refs[TenantFile],
+            refs[TenantList],
+            refs[TenantQuery],
+        ]
     }
     common = {"id": {"type": ["string", "integer"]}, "sensitive": {"type": "boolean"}}
     for name, model in steps.items():

@@ -13,6 +13,7 @@ from executor.domain.values import snake_case, snake_keys
 from executor.planfile.files.document import parse_document
 from executor.planfile.files.plan import TenantOptions, read_plan, read_tenants_of
 from executor.planfile.files.scalars import resolve_in_schedule
+from executor.planfile.files.step_files import copy_step_files
 from executor.planfile.files.text import Unreadable, read_text
 
 
@@ -70,5 +71,6 @@ def _read_plan(written: Any, source: Source, folder: Path, encoding: str | None)
     if not isinstance(written, Mapping):
         return written
     plan = source.part(("plan",), dict(written))
+    copy_step_files(plan, folder)
     read_tenants_of(plan, folder, TenantOptions(encoding=encoding))
     return plan

@@ -7,6 +7,7 @@ from executor.steps.http import Http
 from executor.steps.publish import Publish
 from executor.steps.redis_write import RedisWrite
 from executor.steps.renew import Renew
+from executor.steps.sql.step import Sql
 from executor.steps.types import Classes
 from executor.steps.wait import WaitStep
 
@@ -15,6 +16,7 @@ BUILT_IN: Classes = {
     "publish": Publish,
     "http": Http,
     "health_check": HealthCheck,
+    "sql": Sql,
     "ack": Ack,
     "renew": Renew,
     "wait": WaitStep,

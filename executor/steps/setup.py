@@ -11,17 +11,20 @@ from executor.domain.superseding import Subject
 from executor.ledger.catalog import Capabilities
 from executor.ledger.celery_results import RESULT_PREFIX
 from executor.ledger.connection import Connection
+from executor.ledger.connection_slots import ConnectionSlots
 from executor.ledger.errors import as_step_errors
 from executor.ledger.tasks import Tasks
 from executor.net.http.client import HttpClient
 from executor.net.redis_url import connect, without_password
 from executor.settings import ServiceSettings, Settings
+from executor.settings.databases import Dialect
 from executor.settings.tls import tls_of
 from executor.steps.built_in import BUILT_IN
 from executor.steps.clusters import is_cluster
 from executor.steps.custom.capabilities import capability_of, from_capability
 from executor.steps.custom.registry import custom_types
 from executor.steps.discovery.service import NacosService, Service
+from executor.steps.sql.pool import Pool
 from executor.steps.targets import Targets
 from executor.steps.types import Classes, StepTypes
 
@@ -61,6 +64,13 @@ def leads_to_cluster(settings: Settings, capabilities: ReadCapabilities, name: s
         return False
 
 
+def dialect_of(settings: Settings, capabilities: ReadCapabilities, name: str) -> Dialect | None:
+    if name in settings.databases:
+        return settings.databases[name].dialect
+    registered = (capabilities() or {}).get("database", {}).get(name)
+    return Dialect(registered["dialect"]) if registered else None
+
+
 @lru_cache(maxsize=256)
 def _is_cluster_cached(url: str, minute: int) -> bool | None:
     """Caches the answer for the `minute`, because a silent server would delay each plan check by seconds."""
@@ -86,6 +96,7 @@ def targets_of(
         with as_step_errors():
             return bool(Tasks(ledger or _unavailable_while_checking()).holding_secrets(subjects))
 
+    pool = ledger and Pool(ConnectionSlots(ledger, settings.lease_seconds))
     return Targets(
         settings.namespace,
         (f"{settings.namespace}:", f"{settings.namespace}.", RESULT_PREFIX, "_kombu."),
@@ -98,6 +109,9 @@ def targets_of(
         has_held_secret,
         settings.commands,
         settings.is_private,
+        settings.databases,
+        (lambda: pool) if pool else _unavailable_while_checking,
+        partial(dialect_of, settings, dict),
     )
 
 

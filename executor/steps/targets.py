@@ -19,11 +19,13 @@ from executor.domain.values import Name, Text, nearest
 from executor.net.http.client import HttpClient
 from executor.net.redis_errors import is_transient
 from executor.settings.commands import CommandSettings
+from executor.settings.databases import DatabaseSettings, Dialect
 from executor.steps.base import BaseStep, Reading
 from executor.steps.custom.call import Call, Callbacks, Ending
 from executor.steps.discovery.service import Service
 from executor.steps.pipeline import SharedPipeline
 from executor.steps.sizes import check_size
+from executor.steps.sql.pool import Pool
 
 # A cluster gives these errors for keys that are in several slots, on another node, or on no node.
 _CLUSTER_ERRORS = (ClusterCrossSlotError, AskError, ClusterDownError)
@@ -47,6 +49,10 @@ class Targets:
     commands: Mapping[str, CommandSettings]
     # Whether a plan may run programs beyond `commands`. On a worker, the plan needs a `folder` too.
     any_program: bool
+    databases: Mapping[str, DatabaseSettings]
+    pool: Callable[[], Pool]
+    # Gives None for a database of which neither these settings nor the workers tell.
+    dialect_of: Callable[[str], Dialect | None]
     # Raises ValueError for the name of a service, a database or the like that the workers are known to lack.
     check_name: Callable[[str, str], None] = lambda kind, name: None
     # Whether a connection is known to lead to a Redis Cluster.

@@ -25,6 +25,10 @@ class UrlEncoded(str):
     """The result of `urlencode`, which must not be encoded again."""
 
 
+class Identifier(str):
+    """The result of `identifier`, which SQL takes as a name and not as a literal."""
+
+
 def plain(value: Any) -> Any:
     """Converts a value to plain JSON data. An undefined name inside it is an error."""
     if isinstance(value, str):
@@ -91,6 +95,12 @@ def _b64decode(value: Any) -> str:
         raise TemplateRuntimeError("b64decode takes UTF-8 text in Base64") from None
 
 
+def _identifier(value: Any) -> Identifier:
+    if not (name := in_text(value)).strip():
+        raise TemplateRuntimeError("the value for `identifier` is empty")
+    return Identifier(name)
+
+
 def _is(truth: bool) -> Callable[[Any], bool]:
     return lambda value: value == truth if isinstance(value, Cell) else value is truth
 
@@ -110,6 +120,7 @@ def _default(value: Any, default_value: Any = "", boolean: bool = False) -> Any:
 FILTERS: dict[str, Callable[..., Any]] = {
     "tojson": lambda value, indent=None: Json(json_text(plain(value), indent, spaced=True)),
     "urlencode": lambda value: UrlEncoded(do_urlencode(value)),
+    "identifier": _identifier,
     "default": _default,
     "d": _default,
     "string": lambda value: soft_str(untyped(value)),

@@ -12,6 +12,7 @@ from jinja2.visitor import NodeTransformer
 from markupsafe import Markup
 
 from executor.domain.values import json_text
+from executor.templates import sql
 from executor.templates.derivation import RECORD
 from executor.templates.filters import Json, UrlEncoded, in_text
 from executor.templates.sandbox import apply_filter
@@ -36,6 +37,7 @@ class Quoting(Enum):
     JSON = auto()
     FORM = auto()
     XML = auto()
+    SQL = auto()
 
     @property
     def needs_values(self) -> bool:
@@ -57,6 +59,9 @@ class Quoting(Enum):
 def quoted(value: Any, name: str) -> str:
     """Quotes one value. If that depends on the text around it, only marks the value for `assemble`."""
     quoting, text = Quoting[name], in_text(value)
+    # In SQL, not even `| safe` lets a value out of its quotes.
+    if quoting is Quoting.SQL and not isinstance(value, Undefined):
+        return sql.marked(value)
     if isinstance(value, Markup | Undefined):
         return text
     match quoting:
@@ -83,6 +88,8 @@ def spellings(quoting: Quoting, piece: str) -> list[str]:
     """Returns a piece of a quoted field both as it is sent and as the target reads it."""
     if quoting is Quoting.GLOB:
         return [piece, re.sub(r"\\(.)", r"\1", piece)]
+    if quoting is Quoting.SQL:
+        return sql.spellings(piece)
     if quoting in (Quoting.NONE, Quoting.NAME):
         return []
     read = unquote(sent := piece.replace(MARK, "").replace(_IS_JSON, ""))

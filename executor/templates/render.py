@@ -44,6 +44,13 @@ def is_template(value: object) -> bool:
     return isinstance(value, str) and ("{{" in value or "{%" in value)
 
 
+def verbatim(text: str) -> str:
+    """Returns a template that gives exactly this text."""
+    if not is_template(text):
+        return text
+    return "{% raw %}" + text.replace("{%", "{{% endraw %}{% raw %}%") + "{% endraw %}"
+
+
 def render(value: Any, variables: Variables, quoting: Quoting = Quoting.NONE) -> Any:
     """Renders every template in `value`, including the keys of maps."""
     if not (isinstance(value, dict | list) or is_template(value)):
@@ -108,7 +115,9 @@ def _compile(
         tree = RequireValues().visit(tree)
     tree = Fallbacks(quoting.needs_values).visit(tree)
     match tree.body:
-        case [nodes.Output(nodes=[expression])] if not isinstance(expression, nodes.TemplateData):
+        case [nodes.Output(nodes=[expression])] if not (
+            isinstance(expression, nodes.TemplateData) or quoting is Quoting.SQL
+        ):
             # A template that is a single expression keeps its type, so it is assigned rather than printed.
             assign = nodes.Assign(nodes.Name("value", "store"), expression)
             typed = _SANDBOX.from_string(_metered(nodes.Template([assign])))

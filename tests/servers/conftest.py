@@ -1,3 +1,3 @@
-from tests.support.databases import database, postgres_server
+from tests.support.databases import database, mariadb, mariadb_server, pgbouncer, postgres_server
 
-__all__ = ["database", "postgres_server"]
+__all__ = ["database", "mariadb", "mariadb_server", "pgbouncer", "postgres_server"]

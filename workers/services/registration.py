@@ -1,11 +1,13 @@
 """Tells the ledger that this worker is running, which queues it takes, and what capabilities it has."""
 
+import os
 import time
 from collections.abc import Callable, Collection
 from secrets import token_hex
 
 from executor.client.system import System
 from executor.engine.upkeep.service import Service
+from executor.local.worker import ON_DEMAND_VARIABLE
 
 _CAPABILITIES_SECONDS = 10
 
@@ -38,6 +40,17 @@ class Registration:
         if last is None or time.monotonic() - last > _CAPABILITIES_SECONDS:
             # A worker replaces the stored entries only as it starts, so the newest worker's schemas apply.
             self._system.register_capabilities(replace=last is None)
+            # An on-demand worker leaves a Task to others if it lacks a secret, so its names prove nothing.
+            if ON_DEMAND_VARIABLE not in os.environ:
+                names = {
+                    **self._system.settings.names,
+                    "secret": [
+                        name.removeprefix("EXECUTOR_SECRET_")
+                        for name in os.environ
+                        if name.startswith("EXECUTOR_SECRET_") and os.environ[name].strip()
+                    ],
+                }
+                self._system.catalog.register_names(self._name, names)
             self._capabilities_registered_at = time.monotonic()
 
     def _leave(self) -> None:

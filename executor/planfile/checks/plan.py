@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -22,7 +22,7 @@ from executor.domain.values import as_text, nearest, snake_case, snake_keys
 from executor.planfile.checks.sharing import check_groups, nested, queues_of
 from executor.planfile.checks.stages import StageCheck
 from executor.planfile.checks.templates import ONLY_SCHEDULED, TemplateCheck
-from executor.planfile.checks.tenant_url import TenantUrl
+from executor.planfile.checks.tenant_source import TenantSource
 from executor.planfile.checks.tenants import check_tenants, names_a_file, narrowed
 from executor.planfile.checks.waves import check_waves
 from executor.settings import Settings
@@ -39,7 +39,7 @@ class CheckedPlan:
     tenants: list[Tenant]
     # The plan as written, before the submitter's settings filled it in.
     written: str
-    # Whether the tenants came from a URL. If so, they are left out of the digest.
+    # Whether the tenants came from a URL or a database. If so, they are left out of the digest.
     fetched: bool
     warnings: list[str]
     # The warnings about what a rollback cannot take back.
@@ -48,6 +48,8 @@ class CheckedPlan:
     undo_reads_outputs: bool
     # The queue name for each tenant's id, if the plan has a `queue`.
     queues: dict[str, str]
+    # The warnings about what the plan needs, and no running worker has.
+    lacking: list[str] = field(default_factory=list)
 
     @property
     def summary(self) -> dict[str, object]:
@@ -60,13 +62,13 @@ class CheckedPlan:
 
 
 def check_plan(
-    source: Source, vars: Mapping[str, Any], types: StepTypes, settings: Settings, url: TenantUrl
+    source: Source, vars: Mapping[str, Any], types: StepTypes, settings: Settings, fetcher: TenantSource
 ) -> CheckedPlan:
     """Checks the plan. Raises InvalidPlan, which lists every problem."""
     checked = None
     if isinstance(source.data, dict):
         with suppress(TooLarge):
-            checked = _check(source, vars, types, settings, url)
+            checked = _check(source, vars, types, settings, fetcher)
     else:
         source.report((), "a plan is a map with name, version, tenants and stages")
     if source.problems or checked is None:
@@ -75,7 +77,7 @@ def check_plan(
 
 
 def _check(
-    source: Source, vars: Mapping[str, Any], types: StepTypes, settings: Settings, url: TenantUrl
+    source: Source, vars: Mapping[str, Any], types: StepTypes, settings: Settings, fetcher: TenantSource
 ) -> CheckedPlan | None:
     data = dict(source.data)
     listed = data.pop(next((key for key in data if snake_case(str(key)) == "tenants"), None), None)
@@ -93,7 +95,7 @@ def _check(
     if fetched := isinstance(listed, dict) and not names_a_file(listed):
         listed = listed if source.id_field is None else {**snake_keys(listed), "id": source.id_field}
         written += json.dumps(listed, default=str)
-        listed = url.read(listed, variables, source)
+        listed = fetcher.read(listed, variables, source)
     tenants = check_tenants(listed, source)
     columns = columns_of(tenants.values())
     if source.only and tenants:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from pydantic import ValidationError
 
@@ -15,10 +15,11 @@ from executor.domain.values import as_text, format_duration, nearest, parse_dura
 from executor.planfile.checks.templates import TemplateCheck
 from executor.settings import Settings
 from executor.steps.base import COMMON, BaseStep, Deferred, Effect
+from executor.steps.targets import Targets
 from executor.steps.types import StepTypes
 from executor.templates.budget import one_budget
 from executor.templates.find import quoted_templates_in
-from executor.templates.render import RenderError
+from executor.templates.render import RenderError, is_template, render
 
 _SHARED = "several tenants write the same key, field or member, so undoing one of them may undo it for all"
 
@@ -99,9 +100,25 @@ class StageCheck:
         except Exception as error:  # A custom step's validator may raise anything.
             self._report(path, f"checking it raised {error!r}")
             return None
+        self._check_setting_names(path, spec, tenants)
         if "sensitive" in spec:
             spec["sensitive"] = step.sensitive
         return step
+
+    def _check_setting_names(self, path: KeyPath, spec: StepSpec, tenants: Mapping[int, Tenant]) -> None:
+        """Checks a name such as a database's for every tenant. Validating the step covers only the first."""
+        for field, kind in self.types.of(spec).setting_fields.items():
+            if not is_template(template := snake_keys(spec).get(field)):
+                continue
+            at, users = (*path, field), dict[str, list[int]]()
+            names = self.templates.values(at, str(template), tenants, partial(render, template))
+            for position, name in (names or {}).items():
+                users.setdefault(as_text(name), []).append(position)
+            for name, positions in users.items():
+                try:
+                    cast(Targets, self.types.resources).check_name(kind, name)
+                except ValueError as error:
+                    self._report(at, f"{error} (for {self.templates.name(positions, tenants)})")
 
     def _type_as_written(self, spec: StepSpec) -> type[BaseStep]:
         """Finds the type of a step that is not normalised yet. `_normalise` reports an unknown one."""

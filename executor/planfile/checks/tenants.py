@@ -62,7 +62,7 @@ def _list_fault(written: Any) -> str | None:
     if names_a_file(written):
         return "only a local caller may name a file; give the tenants as a list"
     if not isinstance(written, list | tuple):
-        return "must be a list, the name of a file, or a map with a `file` or a `url`"
+        return "must be a list, the name of a file, or a map with a `file`, a `url` or a `database`"
     if len(written) > limits.TENANTS:
         return f"there are more than the limit of {limits.TENANTS:,} tenants"
     return None if written else "there are no tenants"
@@ -75,7 +75,7 @@ def names_a_file(tenants: object) -> bool:
 
 
 def fetches_tenants(plan: object) -> bool:
-    """Tells whether the plan gets its tenants from a URL.
+    """Tells whether the plan gets its tenants from a URL or a database.
 
     This is only for a plan that may not name a file, such as one that came over HTTP or Celery.
     """

@@ -1,4 +1,4 @@
-"""Reads a local caller's plan, and the tenant file that it names."""
+"""Reads a local caller's plan, and the files that it names."""
 
 import os
 from collections.abc import Mapping
@@ -15,6 +15,7 @@ from executor.domain.spec import PlanSpec
 from executor.domain.values import snake_case, snake_keys
 from executor.planfile.checks.tenants import UNREAD, choose_id, names_a_file
 from executor.planfile.files.document import parse_document
+from executor.planfile.files.step_files import copy_step_files
 from executor.planfile.files.text import Unreadable, read_text
 from executor.planfile.tenants.file import STDIN, TenantFile, read_tenants
 
@@ -39,6 +40,7 @@ def read_plan(spec: Spec, options: TenantOptions) -> Source:
         source = Source(spec.model_dump(exclude_unset=True))
     else:
         source = Source(dict(spec) if isinstance(spec, Mapping) else spec)
+    copy_step_files(source, folder_of(spec))
     read_tenants_of(source, folder_of(spec), options)
     return source
 

@@ -1,4 +1,4 @@
-"""Renders the fields of `tenants: {url, ...}` and fetches the list, while the plan is being checked."""
+"""Renders the fields of `tenants: {url}` or `{database}` and fetches the list, while the plan is checked."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -16,9 +16,11 @@ from executor.templates.derivation import Watcher
 from executor.templates.quoting import Quoting
 from executor.templates.render import WATCHER, RenderError, Variables, render
 
+_QUOTING = {"url": Quoting.URL, "sql": Quoting.SQL}
+
 
 @dataclass(frozen=True)
-class TenantUrl:
+class TenantSource:
     # Raises ValidationError if a field is invalid, and ValueError if the list cannot be fetched.
     fetch: Callable[[dict[str, Any]], object]
     secret: Callable[[str], str]
@@ -36,7 +38,7 @@ class TenantUrl:
         try:
             return self.fetch(
                 {
-                    key: render(value, variables, Quoting.URL if snake_case(key) == "url" else Quoting.NONE)
+                    key: render(value, variables, _QUOTING.get(snake_case(key), Quoting.NONE))
                     for key, value in plain_copy(written, ("tenants",), source, limits.SPEC_BYTES).items()
                 }
             )

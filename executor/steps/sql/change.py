@@ -1,0 +1,161 @@
+"""Applies a step's statements once, and undoes them once.
+
+Whether they have been applied is never remembered. It is read from the receipt, under the tenant's lock.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from executor.domain import limits
+from executor.domain.outcomes import Fault, Suspended, Wait
+from executor.steps.context import RunContext
+from executor.steps.sql.detached import Detached, check_not_undoing
+from executor.steps.sql.receipts import Receipt, State
+from executor.steps.sql.script import Script
+from executor.steps.sql.session import Result
+from executor.steps.sql.tenant_database import Locked, TenantDatabase
+
+Output = dict[str, Any]
+
+# A backfill gives up its worker this often, which is when it shows its progress and learns of a pause.
+_SLICE_SECONDS = 1
+_NO_OUTPUT: Output = {"rows": [], "rowcount": None}
+
+
+@dataclass(frozen=True)
+class Change:
+    database: TenantDatabase
+    script: Script
+    undo_script: Script | None
+    done_when: Script | None
+    transaction: bool
+    repeat: bool
+    pause: float
+    strict_locks: bool
+    # Turns a result into the step's output, and raises if it is not as expected. None if nothing reads it.
+    output_of: Callable[[Result], Output] | None
+
+    def apply(self) -> Output | Wait:
+        if self.repeat:
+            return self._backfill()
+        if not self._in_transaction(self.script):
+            result = self._detached(self.script).run(self._keep)
+            self._context.state["acted"] = True
+            return self._journal(result) if result else self._journalled()
+        with self.database.locked(self._key, opening=self.script.opening) as locked:
+            check_not_undoing(locked.receipt, undoes=False)
+            if locked.receipt.state is State.APPLIED:
+                self._commit(locked, locked.receipt)
+                return self._journalled()
+            # The output is journalled first, because it could not be read again after a lost reply.
+            output = self._journal(self._run(locked, self.script, self._keep))
+            self._commit(locked, Receipt(State.APPLIED))
+        return output
+
+    def undo(self) -> str | None:
+        """Undoes what the receipt says was applied. If something remains, returns a remark on it, or ''."""
+        receipt, script = self._fence(), self.undo_script
+        if receipt.state is State.NOT_APPLIED:
+            return None
+        in_part = receipt.state is State.APPLYING and not self.repeat
+        if script is None or in_part:
+            if not self._context.rollback_follows:
+                return self._remark_on(receipt) if in_part else ""
+            # The stage's `rollback` steps take it back, so a retry must apply it again.
+            with self.database.locked(self._key) as locked:
+                self._commit(locked, Receipt())
+        elif self._in_transaction(script):
+            with self.database.locked(self._key, opening=script.opening) as locked:
+                self._run(locked, script, 0)
+                self._commit(locked, Receipt())
+        else:
+            self._detached(script, undoes=True).run(0)
+        return None
+
+    @property
+    def _context(self) -> RunContext:
+        return self.database.context
+
+    @cached_property
+    def _key(self) -> str:
+        return self._context.once_key()
+
+    @property
+    def _keep(self) -> int:
+        return limits.OUTPUT_BYTES if self.output_of else 0
+
+    def _in_transaction(self, script: Script) -> bool:
+        return self.transaction and not script.commits_by_itself
+
+    def _detached(self, script: Script, *, undoes: bool = False) -> Detached:
+        return Detached(self.database, self._key, script, undoes, self.done_when, self.strict_locks)
+
+    def _run(self, locked: Locked, script: Script, keep: int) -> Result:
+        locked.session.reusable &= not script.leaves_state
+        return self.database.run(locked.session, script.body, keep)
+
+    def _commit(self, locked: Locked, receipt: Receipt) -> None:
+        self.database.check()
+        locked.commit(receipt)
+        self._context.state["acted"] = True
+
+    def _fence(self) -> Receipt:
+        """Makes sure that no earlier worker can apply the step any more, and returns its receipt."""
+        patient = self.undo_script is not None and not self._in_transaction(self.undo_script)
+        with self.database.locked(self._key, patient=patient) as locked:
+            locked.commit(receipt := locked.receipt)
+        if receipt.state is State.APPLYING and receipt.begun_by:
+            with self.database.locked(self._key, detached=True) as locked:
+                return self._detached(self.script).settle(locked)
+        return receipt
+
+    def _remark_on(self, receipt: Receipt) -> str:
+        line = self.script.blocks[receipt.done][0].line
+        if not receipt.begun_by:
+            return f"applied only up to line {line}"
+        return f"interrupted at line {line}, so its outcome is unknown"
+
+    def _backfill(self) -> Output | Wait:
+        guard, until = self._context.guard, time.monotonic() + _SLICE_SECONDS
+        if guard.pausing and not guard.in_doubt:
+            raise Suspended
+        while True:
+            receipt = self._batch()
+            # The batch had the tenant's lock, so no earlier try can still take effect.
+            guard.succeed()
+            if receipt.state is State.APPLIED:
+                self._context.log(f"{receipt.done:,} rows in all.\n")
+                return {"rows": [], "rowcount": receipt.done}
+            if self.pause or time.monotonic() > until:
+                self._context.log(f"{receipt.done:,} rows so far.\n")
+                return Wait(self.pause, f"the next batch, after {receipt.done:,} rows,")
+
+    def _batch(self) -> Receipt:
+        with self.database.locked(self._key, opening=self.script.opening) as locked:
+            check_not_undoing(receipt := locked.receipt, undoes=False)
+            if receipt.state is not State.APPLIED:
+                if (touched := self._run(locked, self.script, 0).rowcount) is None:
+                    message = "with `repeat`, the last statement must count its rows, as an UPDATE does"
+                    raise Fault(message, code="INVALID_STEP")
+                receipt = Receipt(State.APPLYING if touched else State.APPLIED, receipt.done + touched)
+            self._commit(locked, receipt)
+        return receipt
+
+    def _journal(self, result: Result) -> Output:
+        if result.rowcount is not None:
+            self._context.log(f"{result.rowcount:,} {'row' if result.rowcount == 1 else 'rows'}\n")
+        if self.output_of is None:
+            return _NO_OUTPUT
+        output = self.output_of(result)
+        self._context.guard.journal({"receipt": self._key, "output": self._context.redactor.seal(output)})
+        return output
+
+    def _journalled(self) -> Output:
+        """Returns the output of the try that was applied. No later try has journalled one."""
+        self._context.log("The receipt says that this step is applied, so it is not run again.\n")
+        records = self._context.guard.journal_so_far().own if self.output_of else ()
+        outputs = [record["output"] for record in records if record.get("receipt") == self._key]
+        return dict(self._context.redactor.unseal(outputs[-1])) if outputs else _NO_OUTPUT

@@ -1,0 +1,76 @@
+"""The table in a tenant's database that says which steps have been applied there."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from executor.steps.context import RunContext
+from executor.steps.sql.session import Busy, Session, SqlError
+
+TABLE = "executor_receipts"
+COLUMNS = (
+    "step varchar(128) PRIMARY KEY, tenant text NOT NULL, plan text NOT NULL, state varchar(16) NOT NULL, "
+    "done bigint NOT NULL, begun_by bigint NOT NULL, fence bigint NOT NULL, changed_at timestamp NULL"
+)
+
+
+class State(StrEnum):
+    NOT_APPLIED = "not applied"
+    APPLYING = "applying"
+    APPLIED = "applied"
+    UNDOING = "undoing"
+
+
+@dataclass(frozen=True)
+class Receipt:
+    state: State = State.NOT_APPLIED
+    # While it is applying or undoing: the blocks that have taken effect. With `repeat`: the rows so far.
+    done: int = 0
+    # The run of the stage that began the next block outside a transaction, and did not see it end; or 0.
+    begun_by: int = 0
+
+
+class Receipts:
+    """A Task's receipts. Read and write them only while the session has the tenant's lock.
+
+    Each write stores the worker's fencing token. A worker that finds a higher one has been replaced.
+    """
+
+    def __init__(self, session: Session, schema: str | None, context: RunContext) -> None:
+        self._session, self._context, self._table = session, context, session.table(schema, TABLE)
+        try:
+            session.ensure_table(self._table, COLUMNS)
+        except SqlError as error:
+            if error.answered and not error.transient:
+                hint = "allow that, or set `receipts_schema` for the database"
+                error.args = (f"the table {self._table} cannot be read or created; {hint}: {error}",)
+            raise
+
+    def read(self, key: str) -> Receipt:
+        """Returns a step's receipt. The row under the Task's own id is a fence for all its steps."""
+        guard, literal = self._context.guard, self._session.syntax.literal
+        query = (
+            f"SELECT step, state, done, begun_by, fence FROM {self._table} "
+            f"WHERE step IN ({literal(key)}, {literal(guard.task.id)})"
+        )
+        receipt = Receipt()
+        for step, state, done, begun_by, fence in self._session.run([query]).rows or ():
+            if fence > guard.fencing_token:
+                raise Busy("the ledger's clock to pass that of an earlier worker")
+            if step == key:
+                receipt = Receipt(State(state), done, begun_by)
+        return receipt
+
+    def commit(self, key: str, receipt: Receipt) -> None:
+        """Stores the receipt, and commits it with whatever else the session's transaction has done."""
+        context, literal = self._context, self._session.syntax.literal
+        row = {
+            "step": literal(key),
+            "tenant": literal(context.tenant["id"]),
+            "plan": literal(f"{context.plan.name} {context.plan.version}"),
+            "state": literal(receipt.state),
+            "done": str(receipt.done),
+            "begun_by": str(receipt.begun_by),
+            "fence": str(context.guard.fencing_token),
+            "changed_at": "CURRENT_TIMESTAMP",
+        }
+        self._session.commit([self._session.upsert(self._table, row)])
