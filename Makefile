@@ -3,7 +3,7 @@ SEED ?= 1
 BIN := .venv/bin
 FAST_TESTS := tests/domain $(addprefix tests/templates/test_,render.py secrets.py) $(addprefix tests/planfile/test_,checks.py files.py limits.py)
 
-.PHONY: help setup demo demo-rollback test test-fast test-newest test-lowest test-proxy test-servers test-recent-redis test-fuzz test-browser test-alerts lint bench chaos chaos-short pins redis postgres
+.PHONY: help setup demo demo-rollback demo-migration test test-fast test-newest test-lowest test-proxy test-servers test-recent-redis test-fuzz test-browser test-alerts lint bench chaos chaos-short pins redis postgres
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-18s %s\n", $$1, $$2 }' Makefile
@@ -15,6 +15,9 @@ demo: setup ## Switch 200 tenants from blue to green on three example gateways
 
 demo-rollback: setup ## Stop a bad switch in its second wave, undo it, mend it and run it again
 	@$(BIN)/python -m examples.rollback.demo
+
+demo-migration: setup postgres ## Migrate 200 PostgreSQL schemas; install PostgreSQL if it is missing
+	@$(BIN)/python -m examples.migration.demo
 
 test: setup ## Run the tests, on real Redis and real workers
 	@for tool in openssl curl; do command -v $$tool >/dev/null || scripts/install-package $$tool; done
@@ -69,10 +72,10 @@ lint: .venv/installed ## Run ruff, mypy, import-linter and luacheck; install lua
 bench: setup postgres ## Measure speed beside peers, in about 16 minutes; ARGS='--only no-op --scale 0.1' tries a part
 	$(BIN)/python -m benchmarks $(ARGS)
 
-chaos: setup ## Run plans for 2,000 tenants under 210 faults, and judge by the targets' logs; SEED=N gives another run
+chaos: setup postgres ## Run plans for 2,000 tenants under 210 faults, and judge by the targets' logs; SEED=N gives another run
 	$(BIN)/python -m chaos --seed $(SEED)
 
-chaos-short: setup ## The same with one fault of each kind, in under two minutes
+chaos-short: setup postgres ## The same with one fault of each kind, in under two minutes
 	$(BIN)/python -m chaos --seed $(SEED) --faults 22 --tenants 60
 
 pins: ## Pin the newest allowed versions in requirements.txt

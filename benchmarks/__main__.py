@@ -18,6 +18,7 @@ _WORKLOADS = (
     "distance",
     "requests",
     "skewed",
+    "sql",
     "durability",
     "large",
     "submit",

@@ -170,6 +170,17 @@ class Loss:
     kept: list[str]
 
 
+@dataclass(frozen=True)
+class Effect:
+    """Records one thing that an `sql` or `command` step has done to a tenant."""
+
+    plan: str
+    tenant: str
+    stage: str
+    # "up" or "down". A command also logs "begin-up", "begin-down" and "overlap". An index can be "invalid".
+    what: str
+
+
 @dataclass
 class Submission:
     # The plan's name and version.
@@ -237,3 +248,6 @@ class Evidence:
     mishaps: list[str]
     adoptions: list[Adoption]
     sent: list[Sent]
+    # The plans with `sql` and `command` steps, which `plans` leaves out, and what they did.
+    migrations: list[PlanRecord] = field(default_factory=list)
+    effects: list[Effect] = field(default_factory=list)

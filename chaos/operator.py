@@ -17,7 +17,6 @@ from chaos.plans import RACING, Spec, label_of
 from chaos.sender import Sender
 from executor import Client, Overloaded, PlanStatus, PlanView, Refused, TaskStatus, Unreachable
 
-_PLANS_AT_ONCE = 4
 # The operator acts on this many of the latest plans, so it also reaches some that have just ended.
 _RECENT_PLANS = 7
 
@@ -55,7 +54,11 @@ FINAL_ACTIONS = {
 
 
 class Operator:
-    def __init__(self, client: Client, sender: Sender, seed: int, rollouts: Iterator[Spec]) -> None:
+    def __init__(
+        self, client: Client, sender: Sender | None, seed: int, rollouts: Iterator[Spec], at_once: int = 4
+    ) -> None:
+        """Without a `sender`, every plan is submitted with the client. `at_once` is how many plans run."""
+        self._at_once = at_once
         self.diary = Diary()
         self.surprises: list[str] = []
         self._client, self._random, self._rollouts = client, random.Random(f"operator {seed}"), rollouts
@@ -73,7 +76,7 @@ class Operator:
         unended = [view for view in self._views.values() if not view.status.ended]
         rollouts = sum(view.name != RACING for view in unended)
         # Submit an extra plan if the ledger did not answer, to test submits during an outage.
-        if self._unanswered() or rollouts < _PLANS_AT_ONCE + (not reached):
+        if self._unanswered() or rollouts < self._at_once + (not reached):
             self._try(self._submit_next)
         elif self._random.random() < 0.1:
             self._try(lambda: self._submit(self._random.randrange(len(self._specs))))
@@ -124,7 +127,9 @@ class Operator:
     def _submit(self, number: int) -> None:
         submission = self.diary.submissions[number]
         try:
-            view = self._send(number) if number % 3 == 1 else self._call(number)
+            view = (
+                self._send(self._sender, number) if self._sender and number % 3 == 1 else self._call(number)
+            )
         except (Unreachable, Overloaded):
             submission.errors += 1
             raise
@@ -136,11 +141,11 @@ class Operator:
         key = self.diary.submissions[number].key
         return self._client.submit(self._specs[number], key=key, hold=number % 5 == 0)
 
-    def _send(self, number: int) -> PlanView | None:
+    def _send(self, sender: Sender, number: int) -> PlanView | None:
         """Submits with `send_task`, or checks an unanswered request. Returns the plan once there is one."""
         if number not in self._sent:
-            self._sent[number] = self._sender.send(self._specs[number], self.diary.submissions[number].key)
-        sent = self._sender.answer(self._sent[number])
+            self._sent[number] = sender.send(self._specs[number], self.diary.submissions[number].key)
+        sent = sender.answer(self._sent[number])
         view = self._client.status(sent.plan) if sent.plan else None
         if sent.answered:
             del self._sent[number]

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,12 @@ from chaos.checker.leaks import leaked
 from chaos.checker.vacuity import lacking_work
 from chaos.cluster import Cluster, running_cluster
 from chaos.evidence import Diary, Evidence, Fault, PlanRecord
+from chaos.migrations import PREFIX, MigrationTargets, migrations
 from chaos.operator import Operator
 from chaos.storm import Storm
 from chaos.timetable import Timetable
 from chaos.waiting import within
+from examples.postgres import postgres
 
 _POOLS = [("default", 0), ("default", 6), ("prefork", 3)]
 _JOBS = 3
@@ -27,9 +30,13 @@ _STUCK_SECONDS = 40
 
 def run(folder: Path, seed: int, faults: int, tenants: int) -> Evidence:
     fleet = plans.fleet(tenants)
-    with running_cluster(folder, seed, plans.first_values(fleet), _POOLS, beats=2, jobs=_JOBS) as cluster:
+    with ExitStack() as stack:
+        targets = MigrationTargets(stack.enter_context(postgres(fsync="off")).url(), folder)
+        values, variables = plans.first_values(fleet), targets.prepare()
+        cluster = stack.enter_context(running_cluster(folder, seed, values, _POOLS, 2, _JOBS, variables))
         client, url = cluster.client, cluster.target.url
         operator = Operator(client, cluster.sender, seed, plans.rollouts(seed, url, fleet))
+        migrator = Operator(client, None, seed, migrations(seed), at_once=2)
         timetables = [
             Timetable(client, 4, plans.plan("every-firing", url, "routing", fleet[:2]), may_skip=False),
             Timetable(client, 2, plans.plan("when-free", url, "limits", fleet[1:4]), may_skip=True),
@@ -37,14 +44,17 @@ def run(folder: Path, seed: int, faults: int, tenants: int) -> Evidence:
         with Storm(cluster, operator.diary, seed, faults) as storm:
             while not storm.over():
                 operator.meddle()
+                migrator.meddle()
                 time.sleep(_TICK_SECONDS)
         idle = _run_until_covered(
             cluster, operator, fleet, lambda: _evidence_so_far(cluster, storm.faults, operator.diary)
         )
         for timetable in timetables:
             timetable.close()
-        _settle(cluster, operator, timetables)
-        return gather(cluster, storm.faults, operator.diary, timetables, [*idle, *operator.surprises])
+        _settle(cluster, operator, migrator, timetables)
+        mishaps = [*idle, *operator.surprises, *migrator.surprises]
+        evidence = gather(cluster, storm.faults, operator.diary, timetables, mishaps)
+        return replace(evidence, effects=targets.effects())
 
 
 def _run_until_covered(
@@ -81,12 +91,15 @@ def _run_until_covered(
     return idle()
 
 
-def _settle(cluster: Cluster, operator: Operator, timetables: Sequence[Timetable]) -> None:
+def _settle(
+    cluster: Cluster, operator: Operator, migrator: Operator, timetables: Sequence[Timetable]
+) -> None:
     before, moved_at = None, time.monotonic()
     while time.monotonic() < moved_at + _STUCK_SECONDS:
         # Read the plans last. Otherwise a final firing or request could create a plan after they were read.
         fired = all(timetable.ended() for timetable in timetables)
         answered = all(sent.answered for sent in cluster.sender.answers())
+        migrator.settle()
         unended = {view.id: view.counts for view in operator.settle()}
         if fired and answered and not unended and cluster.target.idle:
             return
@@ -134,7 +147,8 @@ def _evidence_so_far(cluster: Cluster, faults: list[Fault], diary: Diary) -> Evi
         values_after={},
         faults=faults,
         diary=diary,
-        plans=records,
+        plans=[record for record in records if not record.view.name.startswith(PREFIX)],
+        migrations=[record for record in records if record.view.name.startswith(PREFIX)],
         schedules=[],
         keys={},
         mishaps=[],

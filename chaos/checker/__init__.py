@@ -1,6 +1,17 @@
 """Compares the targets' logs with what the ledger says. The checker reads nothing but the evidence."""
 
-from chaos.checker import effects, history, leaks, plans, requests, rollbacks, sharing, steps, versions
+from chaos.checker import (
+    effects,
+    history,
+    leaks,
+    migrations,
+    plans,
+    requests,
+    rollbacks,
+    sharing,
+    steps,
+    versions,
+)
 from chaos.checker.verdict import Rule, Verdict
 from chaos.evidence import Evidence
 
@@ -24,6 +35,7 @@ def check(evidence: Evidence) -> Verdict:
     plans.check_submissions(evidence, verdict)
     plans.check_endings(evidence, histories, verdict)
     plans.check_firings(evidence, verdict)
+    migrations.check_migrations(evidence, verdict)
     leaks.check_leaks(evidence, verdict)
     for mishap in evidence.mishaps:
         verdict.fail(Rule.MISHAP, mishap)

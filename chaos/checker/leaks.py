@@ -41,7 +41,7 @@ def leaked(keys: Mapping[str, bool], plans: Sequence[PlanView]) -> list[str]:
 
 
 def check_leaks(evidence: Evidence, verdict: Verdict) -> None:
-    views = [plan.view for plan in evidence.plans]
+    views = [plan.view for plan in (*evidence.plans, *evidence.migrations)]
     for key in leaked(evidence.keys, views):
         verdict.fail(Rule.LEAK, f"the key {key} is left")
     for view in views:

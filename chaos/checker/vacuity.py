@@ -7,6 +7,9 @@ from chaos.evidence import Evidence, Kind
 from chaos.operator import ACTIONS
 
 _OVERTAKEN = "effects listed, that took effect after the rollback"
+_MIGRATED = [
+    f"{kind} {how}" for kind in ("sql steps", "index builds", "commands") for how in ("run", "undone")
+]
 _MUST_BE_SEEN = (
     "Tasks rolled back",
     "values restored",
@@ -37,7 +40,7 @@ def check_vacuity(evidence: Evidence, verdict: Verdict, faults: int, tenants: in
         f"plans for {tenants} tenants": len(named) >= tenants,
         "a lost worker": "TaskWorkerLost" in _event_types(evidence),
         **{f"the fault '{kind}'": kind in kinds for kind in Kind},
-        **{what: verdict.seen[what] > 0 for what in ("firings run", _OVERTAKEN)},
+        **{what: verdict.seen[what] > 0 for what in ("firings run", _OVERTAKEN, *_MIGRATED)},
     }
     for what in [*(what for what, present in had.items() if not present), *lacking_work(evidence, verdict)]:
         verdict.fail(Rule.VACUOUS, f"it lacked {what}")

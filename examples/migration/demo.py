@@ -1,60 +1,46 @@
-"""Migrates three databases. The one whose backfill job fails is undone."""
+"""Migrates 200 PostgreSQL schemas. One has a duplicate, so it is undone, mended and retried."""
 
 import os
-import sqlite3
 import sys
-import threading
-from contextlib import closing
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from examples.server import Call, JsonServer, Reply
+import psycopg
+
+from examples.postgres import postgres
 from examples.shell import executor, private_client
 
-_NAMES = {"acme": "Ada Lovelace", "globex": "Grace Hopper", "initech": "Hypatia"}
+_SHOPS, _BROKEN = 200, "shop_042"
 _PARTIAL_FAILED = 3
 
 
-class Jobs(JsonServer):
-    """Runs the backfill jobs. A job fills in `surname` one second after it is requested."""
-
-    def __init__(self, folder: Path) -> None:
-        super().__init__()
-        self._folder, self._states = folder, dict[str, str]()
-
-    def answer(self, call: Call) -> Reply:
-        if call.method == "GET":
-            return Reply({"state": self._states[call.path.removeprefix("/jobs/")]})
-        if call.path == "/cancellations":
-            return Reply({})
-        # A request that comes twice starts one job.
-        if (job := str(call.idempotency_key)) not in self._states:
-            self._states[job] = "running"
-            threading.Timer(1, self._backfill, [job, call.body["tenant"]]).start()
-        return Reply({}, 202, {"Location": f"/jobs/{job}"})
-
-    def _backfill(self, job: str, tenant: str) -> None:
-        with closing(sqlite3.connect(self._folder / f"{tenant}.db")) as database, database:
-            database.execute("UPDATE users SET surname = substr(full_name, instr(full_name, ' ') + 1)")
-            unsplit = database.execute("SELECT 1 FROM users WHERE surname = full_name").fetchone()
-        self._states[job] = "failed" if unsplit else "done"
-
-
 def main() -> int:
-    here = Path(__file__).parent
-    os.environ["EXECUTOR_INCLUDE"] = "steps"
-    with TemporaryDirectory() as folder, private_client(here):
-        for tenant, name in _NAMES.items():
-            with closing(sqlite3.connect(f"{folder}/{tenant}.db")) as database, database:
-                database.execute("CREATE TABLE users AS SELECT 1 AS id, ? AS full_name", [name])
+    with postgres() as server, psycopg.connect(server.url(), autocommit=True) as database:
+        shops = [f"shop_{number:03}" for number in range(_SHOPS)]
+        database.execute("CREATE TABLE customers AS SELECT unnest(%s::text[]) AS slug", [shops])
+        for shop in shops:
+            database.execute(
+                f"CREATE SCHEMA {shop}; CREATE TABLE {shop}.users (id int PRIMARY KEY, email text NOT NULL); "
+                f"INSERT INTO {shop}.users SELECT n, 'User' || n || '@example.com' "
+                "FROM generate_series(1, 1500) n"
+            )
+        database.execute(f"INSERT INTO {_BROKEN}.users VALUES (0, 'user7@example.com')")
 
-        code = executor("run", "plan.yaml", f"--var=folder={folder}", f"--var=jobs={Jobs(Path(folder)).url}")
+        def report() -> int:
+            valid = "SELECT FROM pg_index WHERE indisvalid AND indexrelid::regclass::text ~ 'users_email_key'"
+            print(f"{(count := database.execute(valid).rowcount)} of {_SHOPS} schemas have the new index.")
+            return count
 
-        for tenant in _NAMES:
-            with closing(sqlite3.connect(f"{folder}/{tenant}.db")) as database:
-                database.row_factory = sqlite3.Row
-                print(f"{tenant}:", dict(database.execute("SELECT * FROM users").fetchone()))
-    return int(code != _PARTIAL_FAILED)
+        os.environ["EXECUTOR_DATABASES__MAIN"] = server.url()
+        with private_client(Path(__file__).parent):
+            print(f"{_BROKEN} has two users whose addresses differ only in case.")
+            if (code := executor("run", "plan.yaml")) != _PARTIAL_FAILED or report() != _SHOPS - 1:
+                return code or 1
+            executor("logs", "add-email-key", "--tenant", _BROKEN)
+
+            print("The duplicate is deleted, and that tenant is tried again.")
+            database.execute(f"DELETE FROM {_BROKEN}.users WHERE id = 0")
+            code = executor("retry", "add-email-key", "--wait")
+            return code or int(report() != _SHOPS)
 
 
 if __name__ == "__main__":

@@ -1,31 +1,31 @@
-name: split-names
+name: add-email-key
 version: "7"
-tenants: [acme, globex, initech]
+tenants: {database: main, sql: SELECT slug FROM customers ORDER BY slug}
 on_failure: rollback
-vars:
-  folder: databases
-  jobs: http://127.0.0.1:8001
+max_failures: 5%
 stages:
   - name: expand
     steps:
-      - {type: add_column, database: "{{ vars.folder }}/{{ tenant.id }}.db", table: users, column: surname}
+      - type: sql
+        database: main
+        schema: "{{ tenant.id }}"
+        sql: ALTER TABLE users ADD COLUMN email_key text
+        undo: ALTER TABLE users DROP COLUMN email_key
   - name: backfill
-    timeout: 2h
     steps:
-      - type: http
-        id: job
-        url: "{{ vars.jobs }}/jobs"
-        json: {tenant: "{{ tenant.id }}"}
-        expect_status: 202
-      - type: health_check
-        url: "{{ steps.job.headers.location }}"
-        expect: {state: done}
-        fail_when: {state: failed}
-        interval: 300ms
-        attempts: 20000
-    rollback:
-      - {type: http, url: "{{ vars.jobs }}/cancellations", json: {tenant: "{{ tenant.id }}"}}
-  - name: contract
-    irreversible: true
+      - type: sql
+        database: main
+        schema: "{{ tenant.id }}"
+        repeat: true
+        sql: >-
+          UPDATE users SET email_key = lower(email)
+          WHERE id IN (SELECT id FROM users WHERE email_key IS NULL LIMIT 1000)
+        undo: UPDATE users SET email_key = NULL
+  - name: index
     steps:
-      - {type: drop_column, database: "{{ vars.folder }}/{{ tenant.id }}.db", table: users, column: full_name}
+      - type: sql
+        database: main
+        schema: "{{ tenant.id }}"
+        transaction: false
+        sql: CREATE UNIQUE INDEX CONCURRENTLY users_email_key ON users (email_key)
+        undo: DROP INDEX CONCURRENTLY users_email_key

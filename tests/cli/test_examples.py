@@ -18,14 +18,6 @@ def test_the_progressive_rollout_stops_for_approval():
     assert re.findall(r"(\d+) of 30 have it", demo("progressive")) == ["9", "30"]
 
 
-def test_the_migration_undoes_the_tenant_whose_job_failed():
-    shown = demo("migration")
-
-    assert "1 x FAIL_WHEN in stage backfill" in shown
-    assert "acme: {'id': 1, 'surname': 'Lovelace'}" in shown
-    assert "initech: {'id': 1, 'full_name': 'Hypatia'}" in shown
-
-
 def test_the_service_enqueues_one_plan_for_a_request_that_comes_twice():
     shown = demo("enqueue")
 

@@ -47,6 +47,8 @@ def _fields_with_files(step: dict[Any, Any], path: KeyPath, source: Source, fold
     given = snake_keys({str(key): value for key, value in step.items()})
     file_fields = BUILT_IN.get(snake_case(as_text(given.get("type"))), BaseStep).file_fields
     for key, value in step.items():
+        if value is None and snake_case(str(key)) in file_fields.values():
+            continue
         if (field := file_fields.get(snake_case(str(key)))) is None or value is None:
             yield key, value
         elif given.get(field) is not None:

@@ -94,7 +94,6 @@ class Change:
         return Detached(self.database, self._key, script, undoes, self.done_when, self.strict_locks)
 
     def _run(self, locked: Locked, script: Script, keep: int) -> Result:
-        locked.session.reusable &= not script.leaves_state
         return self.database.run(locked.session, script.body, keep)
 
     def _commit(self, locked: Locked, receipt: Receipt) -> None:

@@ -115,8 +115,9 @@ class Detached:
         if self.strict_locks or not block[0].is_concurrent or self.script.dialect is not Dialect.POSTGRES:
             yield
             return
-        before = session.run(["SHOW lock_timeout"]).first
-        session.run(["SET lock_timeout = 0"])
+        before = session.run(
+            ["SELECT current_setting('lock_timeout'), set_config('lock_timeout', '0', false)"]
+        ).first
         yield
         session.run([f"SET lock_timeout = {session.syntax.literal(before)}"])
 

@@ -78,22 +78,20 @@ class MysqlSession(Session):
         return running.result()
 
     def begin(self, scope: Scope, opening: Sequence[str], locks: Sequence[int], *, read_only: bool) -> bool:
-        locked, self._locks = self._enter(scope, locks), locks
+        locked = self._enter(scope, locks)
         modes = [statement for statement in opening if statement[:3].upper() == "SET"]
         self.run([*modes, "START TRANSACTION" + " READ ONLY" * read_only])
         return locked
 
     def detach(self, scope: Scope, locks: Sequence[int]) -> bool:
-        self.reusable = False
         return self._enter(scope, locks)
+
+    def _release(self) -> None:
+        if self._locks:
+            self.run([f"DO {', '.join(f'RELEASE_LOCK({_lock_name(lock)})' for lock in self._locks)}"])
 
     def commit(self, last: Sequence[str] = ()) -> None:
         self.run([*last, "COMMIT"])
-        if releases := [f"RELEASE_LOCK({_lock_name(lock)})" for lock in self._locks]:
-            try:
-                self.run([f"DO {', '.join(releases)}"])
-            except SqlError:  # The commit stands, and closing the session releases the locks too.
-                self.reusable = False
 
     def end_holder(self, lock: int, *, only_idle: bool) -> None:
         holder = (
@@ -140,7 +138,7 @@ class MysqlSession(Session):
             other.query(f"KILL QUERY {self._id}")
 
     def _enter(self, scope: Scope, locks: Sequence[int]) -> bool:
-        waits = math.ceil(scope.lock_timeout)
+        self._locks, waits = locks, math.ceil(scope.lock_timeout)
         settings = [
             _SQL_MODE,
             f"lock_wait_timeout = {waits}",

@@ -45,8 +45,9 @@ class Pool:
         try:
             session = session or connect(database, dbname)
             yield session
-            # At most half of a server's connections are kept, so that idle ones never starve a process.
-            if kept := session.reusable and slot.taken <= database.max_connections / 2:
+            session.release()
+            # A quarter of a server's connections are never kept, so that idle ones cannot starve a process.
+            if kept := session.reusable and slot.taken <= database.max_connections * 0.75:
                 with self._lock:
                     self._idle.append(_Idle(database, dbname, session, slot, time.monotonic()))
         finally:

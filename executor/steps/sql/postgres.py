@@ -1,8 +1,8 @@
 """A session with PostgreSQL, directly or through a pooler such as PgBouncer.
 
 It uses libpq's pipeline mode, for two reasons. Several statements share a round trip. And a pooler in
-transaction mode takes back its server connection only after a Sync message. A detached session never sends
-one, so its settings and locks stay its own, and the pooler closes that server connection afterwards.
+transaction mode takes back its server connection only after a Sync message. A detached session sends none
+until it has reset its settings and locks. If it ends sooner, the pooler closes that server connection.
 """
 
 import math
@@ -41,6 +41,13 @@ _TRANSIENT = ("08", "40", "55P03", "53300", "57P0", "25P03")
 # libpq gives no SQLSTATE for a refused login, so its message is read instead.
 _REFUSALS = {"3D000": r'database ".*" does not exist|no such database', "28000": "authentication|pg_hba"}
 _LONGEST_MILLIS = 2**31 - 1
+_SCOPED = (
+    "application_name",
+    "standard_conforming_strings",
+    "lock_timeout",
+    "statement_timeout",
+    "search_path",
+)
 _RESET = (
     "SET SESSION AUTHORIZATION DEFAULT",
     "RESET ROLE",
@@ -88,6 +95,8 @@ class PostgresSession(Session):
         self._pg, self._loaders = self._connection.pgconn, Transformer(self._connection)
         self._pg.enter_pipeline_mode()
         self._detached = False
+        # The values that the settings in _SCOPED had before the session was first detached.
+        self._usual: list[str] | None = None
 
     def run(self, statements: Sequence[str], keep: int = 65_536) -> Result:
         # With no Sync, nothing else would commit a plain statement.
@@ -127,8 +136,21 @@ class PostgresSession(Session):
         return self._enter(first, scope, settings, [f"pg_try_advisory_xact_lock({lock})" for lock in locks])
 
     def detach(self, scope: Scope, locks: Sequence[int]) -> bool:
-        self._detached, self.reusable = True, False
+        self._detached = True
+        if self._usual is None:
+            self._usual = self.run(
+                [f"SELECT {', '.join(map('current_setting({!r})'.format, _SCOPED))}"]
+            ).first_row
         return self._enter([], scope, {}, [f"pg_try_advisory_lock({lock})" for lock in locks])
+
+    def _release(self) -> None:
+        if not self._detached:
+            return
+        usual = zip(_SCOPED, self._usual or (), strict=True)
+        resets = (f"set_config('{name}', {_literal(value)}, false)" for name, value in usual)
+        self.run([f"SELECT {', '.join(resets)}, pg_advisory_unlock_all()"])
+        self._detached = False
+        self.run(["SELECT 'a Sync follows'"])
 
     def commit(self, last: Sequence[str] = ()) -> None:
         # The script may have changed its role to one that cannot write Executor's table.

@@ -18,9 +18,6 @@ _TRANSACTIONAL_IN_MYSQL = (
     r"SELECT|INSERT|UPDATE|DELETE|REPLACE|WITH|DO|SHOW|SAVEPOINT|ROLLBACK|RELEASE|USE|\(|"
     r"(?:CREATE|DROP) TEMPORARY TABLE|SET(?! (?:PASSWORD|STATEMENT|DEFAULT|.*AUTOCOMMIT))"
 )
-_LEAVES_STATE = re.compile(
-    r"\b(set_config|temp|temporary|pg_(try_)?advisory_lock|get_lock)\b|:=|into\s+@", re.I
-)
 
 # One statement, or those from a BEGIN to its COMMIT.
 Block = tuple[Statement, ...]
@@ -50,16 +47,6 @@ class Script:
         """The script has a statement, such as MySQL's DDL, that would commit the transaction around it."""
         in_mysql = self.dialect is Dialect.MYSQL
         return in_mysql and not all(statement.starts(_TRANSACTIONAL_IN_MYSQL) for statement in self.body)
-
-    @cached_property
-    def leaves_state(self) -> bool:
-        """The script may change its session, which must then not serve another tenant."""
-        return any(
-            statement.sets_the_session
-            or statement.starts("DO|CALL|DECLARE|LISTEN|LOAD")
-            or _LEAVES_STATE.search(statement.text)
-            for statement in self.body
-        )
 
     def __str__(self) -> str:
         return ";\n".join(statement.text for statement in self.statements)

@@ -112,7 +112,7 @@ class Session(ABC):
 
     @abstractmethod
     def detach(self, scope: Scope, locks: Sequence[int]) -> bool:
-        """Like `begin`, for statements outside a transaction. The locks are held until the session ends."""
+        """Like `begin`, for statements outside a transaction. The locks are held until `release`."""
 
     @abstractmethod
     def commit(self, last: Sequence[str] = ()) -> None:
@@ -137,8 +137,19 @@ class Session(ABC):
     def _create_if_missing(self, table: str, columns: str) -> None: ...
 
     @abstractmethod
+    def _release(self) -> None: ...
+
+    @abstractmethod
     def _cancel(self) -> None:
         """Asks the server to cancel the running statement. It raises nothing."""
+
+    def release(self) -> None:
+        """Gives up the locks and settings that outlast a transaction, for the sake of the next step."""
+        try:
+            if self.reusable:
+                self._release()
+        except SqlError:  # The step's work stands, and closing the session gives them up too.
+            self.reusable = False
 
     def stop_after(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds

@@ -10,6 +10,9 @@ _INDEX = (
     rf"{_CREATES_INDEX} (?:IF NOT EXISTS )?(?P<name>{_NAME}) ON (?:ONLY )?(?P<table>{_QUALIFIED})",
     rf"DROP INDEX CONCURRENTLY (?:IF EXISTS )?(?P<name>{_QUALIFIED})",
 )
+_LEAVES_STATE = re.compile(
+    r"\b(set_config|temp|temporary|pg_(try_)?advisory_lock|get_lock)\b|:=|into\s+@", re.I
+)
 _SETS_THE_SESSION = r"SET(?! (?:LOCAL|TRANSACTION|CONSTRAINTS|PASSWORD|GLOBAL|PERSIST|DEFAULT|STATEMENT)\b)"
 
 
@@ -54,6 +57,12 @@ class Statement:
         return self.starts(
             rf"{_SETS_THE_SESSION}|RESET(?= \w+$)|USE|PREPARE|SELECT (?:pg_catalog \. )?set_config"
         )
+
+    @property
+    def leaves_state(self) -> bool:
+        """The statement may change its session, which must then not serve another tenant."""
+        by_its_kind = self.sets_the_session or self.starts("DO|CALL|DECLARE|LISTEN|LOAD|LOCK TABLES")
+        return by_its_kind or bool(_LEAVES_STATE.search(self.text))
 
     @property
     def is_concurrent(self) -> bool:

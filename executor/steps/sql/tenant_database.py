@@ -57,7 +57,6 @@ class TenantDatabase:
     @contextmanager
     def reading(self, script: Script) -> Iterator[Session]:
         with self._session() as session:
-            session.reusable &= not script.leaves_state
             session.begin(self._scope(), _texts(script.opening), (), read_only=True)
             yield session
             session.commit()
@@ -111,6 +110,7 @@ class TenantDatabase:
     def run(self, session: Session, statements: Sequence[Statement], keep: int = 0) -> Result:
         """Runs statements of the plan's own."""
         self.require_schema(session)
+        session.reusable &= not any(statement.leaves_state for statement in statements)
         try:
             return session.run(_texts(statements), keep)
         except SqlError as error:
