@@ -62,7 +62,7 @@ def migrations(seed: int) -> Iterator[Spec]:
     rng = random.Random(f"migrations {seed}")
     in_schema = {"type": "sql", "database": "main", "schema": "{{ tenant.id }}"}
     insert = "INSERT INTO public.effects VALUES (DEFAULT, {{ plan.id }}, {{ tenant.id }}, %d);"
-        "SELECT pg_sleep(0.3)"
+    insert += "SELECT pg_sleep(0.3)"
     arguments = ["{{ plan.id }}", "{{ tenant.id }}"]
     steps: dict[str, Spec] = {
         "insert": {**in_schema, "sql": insert % 1, "undo": insert % -1},
