@@ -2,6 +2,7 @@
 
 from executor.steps.ack import Ack
 from executor.steps.celery_task import CeleryTask
+from executor.steps.command import Command
 from executor.steps.health_check import HealthCheck
 from executor.steps.http import Http
 from executor.steps.publish import Publish
@@ -19,4 +20,5 @@ BUILT_IN: Classes = {
     "renew": Renew,
     "wait": WaitStep,
     "celery_task": CeleryTask,
+    "command": Command,
 }
