@@ -48,9 +48,9 @@ _INTERPRETERS = (
 )
 # Each takes code in an option anywhere on its line, or else on its standard input.
 _CONSOLES = (
-    _Syntax("su|runuser|script", "-[a-z]*c|--(session-)?command"),
-    _Syntax("psql", "-[a-zA-Z]*c|--command"),
-    _Syntax("mysql|mariadb", "-[a-zA-Z]*e|--execute|--init-command"),
+    _Syntax("su|runuser|script", "-[a-z]*c|-c.+|--(session-)?command"),
+    _Syntax("psql", "-[a-zA-Z]*c|-c.+|--command"),
+    _Syntax("mysql|mariadb", "-[a-zA-Z]*e|-e.+|--execute|--init-command"),
     _Syntax("mongosh", "--eval"),
 )
 _DJANGO = _Syntax(r"manage\.py|django-admin|django", "-c|--command")
@@ -109,6 +109,8 @@ def _code_in(line: Line) -> Iterator[_Code]:
     program_at = 0
     for at, word in enumerate(line):
         name, rest = _name_of(word), line[at + 1 :]
+        if _names_a_script(line, at):
+            continue
         if syntax := _syntax_of(word, _WRAPPERS):
             code, options, operands = _parse(syntax, rest)
             wrapped = _without_assignments(operands[syntax.operands :])
@@ -134,6 +136,16 @@ def _code_in(line: Line) -> Iterator[_Code]:
             yield _Code(name, rest[start:], from_stdin=not rest or rest[-1] in _STDIN)
         elif at == program_at and _syntax_of(word, [_JOINERS]):
             yield _Code(name, rest)
+
+
+def _names_a_script(line: Line, at: int) -> bool:
+    """Finds the second `sh` in `sh -c SCRIPT sh`, which is only the script's $0."""
+    if not _syntax_of(line[at], [_SHELL]):
+        return False
+    shells = (
+        _parse(_SHELL, line[before + 1 : at]) for before in range(at) if _syntax_of(line[before], [_SHELL])
+    )
+    return any(_has_flag(options, "c") and len(operands) == 1 for _, options, operands in shells)
 
 
 def _code_of_interpreter(syntax: _Syntax, name: str, arguments: Line, *, certain: bool) -> Iterator[_Code]:
