@@ -12,7 +12,7 @@ from executor.domain.values import Count, Duration, PositiveDuration, as_list, n
 from executor.settings.commands import check_variable
 from executor.steps.base import Deferred
 from executor.steps.command.scripts import runs_its_stdin, splice_in
-from executor.steps.command.words import Filled, Input, Value, Words, fill, unfilled
+from executor.steps.command.words import Filled, Input, Value, Words, fill, fill_word, unfilled
 from executor.steps.sizes import check_size
 from executor.steps.targets import Targets, TargetStep
 from executor.templates.quoting import Quoting
@@ -76,7 +76,7 @@ class CommandFields(TargetStep):
         written = spec[key]
         match snake_case(key), written:
             case "run" | "undo", list():
-                return [fill(word, variables, Quoting.NAME) for word in written]
+                return [fill_word(word, variables) for word in written]
             case "env", dict():
                 return {name: fill(value, variables, Quoting.NAME) for name, value in written.items()}
             case "stdin", _:

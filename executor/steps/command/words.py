@@ -11,7 +11,6 @@ from executor.settings.commands import check_passable
 from executor.templates.quoting import Quoting
 from executor.templates.render import RenderError, Variables, is_template, render
 
-_TEMPLATE_START = re.compile(r"\{[{%]")
 _WORD = re.compile(r"""(?:\{\{.*?\}\}|\{%.*?%\}|"[^"]*"|'[^']*'|\S)+""")
 _INSTEAD = "write it as `--name={{ … }}`, or pass it in `env`"
 _NEVER_A_TEMPLATE = "the first word names the program, and is never a template"
@@ -36,6 +35,13 @@ def fill(written: Any, variables: Variables, quoting: Quoting) -> Any:
     if isinstance(value, list | dict):
         raise RenderError(f"{written} gives several values where one text is needed; add `| tojson`")
     return Filled("" if value is None else as_text(value), written)
+
+
+def fill_word(written: Any, variables: Variables) -> Any:
+    word = fill(written, variables, Quoting.NAME)
+    if isinstance(word, Filled) and word.startswith("-") and not written.startswith("-"):
+        raise RenderError(f"{written} begins with '-', so it would be read as an option; {_INSTEAD}")
+    return word
 
 
 def unfilled(written: Any) -> Any:
@@ -64,13 +70,8 @@ def _input(value: object) -> str:
 
 def _word(value: object) -> str:
     word = _text(value)
-    if not isinstance(word, Filled):
-        return word
-    fixed = _TEMPLATE_START.split(word.template)[0]
-    if fixed.startswith("-") and "=" not in fixed:
+    if isinstance(word, Filled) and re.match(r"-[^=]*?\{[{%]", word.template):
         raise ValueError(f"a value would choose the option here; make it a word of its own, or {_INSTEAD}")
-    if word.startswith("-") and not fixed.startswith("-"):
-        raise ValueError(f"{word.template} begins with '-', so it would be read as an option; {_INSTEAD}")
     return word
 
 
@@ -92,7 +93,7 @@ def _is_a_line(word: str) -> bool:
 
 
 def _as_a_list(line: str) -> str:
-    if _TEMPLATE_START.match(line.strip()):
+    if line.lstrip().startswith(("{{", "{%")):
         return f"must be a list of words; {_NEVER_A_TEMPLATE}"
     words = [re.sub(r"""^(["'])(.*)\1$""", r"\2", word) for word in _WORD.findall(line[:1000])]
     if {"|", "&&", "||", ";", ">", ">>", "<"}.intersection(words):

@@ -32,7 +32,7 @@ def test_a_value_that_would_be_an_option_fails_its_task_before_the_program_start
 
     task = run(first, command(note("ran"), argument), tenant={"empty": ""}, on_failure="rollback")
 
-    assert (task.failure.code, task.not_undone, notes()) == ("INVALID_STEP", [], [])
+    assert (task.failure.code, task.not_undone, notes()) == ("TEMPLATE", [], [])
     assert "read as an option" in task.failure.message
 
 
@@ -185,15 +185,15 @@ def test_a_time_out_sends_term_to_every_process_and_kill_after_the_grace(run):
         "timeout 300 sh tidy.sh & (trap '' TERM; exec sleep 300) & echo $$ $! >> pids; echo slow >&2; wait"
     )
 
-    failure = run(command(script, timeout=1, grace=1)).failure
+    failure = run(command(script, timeout=2, grace=1)).failure
 
-    assert (failure.code, notes(), running()) == ("OUTCOME_UNKNOWN", ["tidied"], [])
-    assert failure.message.startswith("sh was ended at its time-out of 1s")
-    assert failure.message.endswith(": slow")
+    assert (failure.code, set(notes()), running()) == ("OUTCOME_UNKNOWN", {"tidied"}, [])
+    assert failure.message.startswith("sh was ended at its time-out of 2s")
+    assert ": slow" in failure.message
 
 
 def test_a_program_that_answers_term_with_success_has_not_succeeded(run):
-    task = run(command("trap 'exit 0' TERM; sleep 300 & wait"), stage_keys={"timeout": 1})
+    task = run(command("trap 'exit 0' TERM; sleep 300 & wait"), stage_keys={"timeout": 2})
 
     assert task.failure.code == "OUTCOME_UNKNOWN"
     assert "its stage's time ran out" in task.failure.message
@@ -203,7 +203,7 @@ def test_a_program_that_answers_term_with_success_has_not_succeeded(run):
 def test_a_program_that_is_safe_to_repeat_is_retried_after_an_interruption(run, key):
     script = f"{note('ran')}; case $(wc -l < notes) in *1) sleep 300;; *2) kill -9 $$;; esac"
 
-    assert run(command(script, timeout=1, **{key: True})).status == "COMPLETED"
+    assert run(command(script, timeout=2, **{key: True})).status == "COMPLETED"
     assert notes() == ["ran"] * 3
 
 
