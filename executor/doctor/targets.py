@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from executor.doctor.checks import Finding, Level, first_few
+from executor.doctor.commands import check_commands
 from executor.doctor.databases import check_database
 from executor.domain.errors import Rejected
 from executor.ledger.errors import FAILURES, translate
@@ -112,4 +113,4 @@ def check_targets(settings: Settings) -> list[Finding]:
             threads.submit(check_service, *entry, http, registry) for entry in settings.services.items()
         ]
         checks += [threads.submit(check_database, *entry) for entry in settings.databases.items()]
-        return [check.result() for check in checks]
+        return [*(check.result() for check in checks), *check_commands(settings)]

@@ -96,6 +96,8 @@ class BaseStep(Model):
     needs_completed_stage: ClassVar[bool] = False
     # The fields that name an entry of the workers' settings, each with the kind of that entry.
     setting_fields: ClassVar[Mapping[str, str]] = {}
+    # The fields in which `render_field` refuses some values. A plan's check renders them for every tenant.
+    refusing_fields: ClassVar[frozenset[str]] = frozenset()
     # The fields that name a local file, each with the field into which the file is copied at submit.
     file_fields: ClassVar[Mapping[str, str]] = {}
     # Whether the output includes the replaced value, which another plan may have written as a secret.

@@ -21,12 +21,6 @@ def rollback_runs(stage: StageSpec, task: Task, types: StepTypes) -> bool:
     return bool(stage.rollback) and (completed or needed is RollbackIf.BEGUN)
 
 
-def left_by(stage: StageSpec, what: str) -> str:
-    """Words an entry of `not_undone` for a stage whose `rollback` steps, if it has any, do not run."""
-    why = " (the stage did not complete, so its `rollback` steps were passed over)" if stage.rollback else ""
-    return f"{stage.name}: {what}{why}"
-
-
 def undo_specs(definition: PlanDefinition, types: StepTypes) -> list[StepSpec]:
     """Returns every step that an undo may have to render."""
     own = [spec for stage in definition.stages for spec in stage.rollback]

@@ -7,9 +7,9 @@ from secrets import token_hex
 
 import pytest
 
-from tests.guides.test_guides import Reader
 from tests.support.cli import executor, reported
 from tests.support.docs import blocks
+from tests.support.guides import Reader
 from tests.support.target import Reply
 
 CLIENT_SECRET = "your-client-secret"

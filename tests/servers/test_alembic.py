@@ -5,7 +5,6 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from tests.guides.test_guides import Reader
 from tests.support.cli import (
     _forks,
     _on_path_and_leaving_nothing_running,
@@ -15,6 +14,7 @@ from tests.support.cli import (
     saved,
 )
 from tests.support.docs import blocks
+from tests.support.guides import Reader
 from tests.support.plans import plan, stage
 
 __all__ = ["_forks", "_on_path_and_leaving_nothing_running", "background"]
@@ -159,5 +159,5 @@ def test_a_failed_upgrade_never_leads_to_a_downgrade(query, where):
 
     acme, globex = reported("tasks", spec["name"])
     assert (acme["status"], globex["status"], acme["not_undone"]) == ("ROLLED_BACK", "ROLLED_BACK", [])
-    assert "passed over" in globex["not_undone"][0]
+    assert "passed over" in globex["not_undone"][-1]
     assert (revisions(query), query("SELECT email FROM globex.users")) == (["41", "41"], ["a", "a"])

@@ -19,12 +19,12 @@ from collections.abc import Iterator
 
 from executor.domain.events import Millis
 from executor.domain.failure import Failure, FailureType
-from executor.domain.spec import PlanDefinition
+from executor.domain.spec import PlanDefinition, StageSpec
 from executor.domain.task import Task
 from executor.domain.task.stages import AFTER_ROLLBACK, ANNOUNCE, parts_to_come, undo_part
 from executor.engine.runner.work_units import UndoStep
 from executor.steps.base import Effect
-from executor.steps.effects import lasting, left_by, rollback_runs
+from executor.steps.effects import lasting, rollback_runs
 from executor.steps.types import StepTypes
 
 
@@ -40,10 +40,9 @@ def plan_next_part(task: Task, definition: PlanDefinition, types: StepTypes, now
         elif part == AFTER_ROLLBACK:
             steps = [UndoStep.AFTER_ROLLBACK.at(0, at) for at in range(len(definition.after_rollback))]
         else:
-            stage, tried = definition.stages[stages[part]], task.tried[stages[part]]
-            for spec in [] if rollback_runs(stage, task, types) else lasting(stage.steps[:tried], types):
-                if not types.has_undo(spec):
-                    task.leave(left_by(stage, types.describe(spec)), now)
+            stage = definition.stages[stages[part]]
+            for effect in _left_by(stage, task, task.tried[stages[part]], types):
+                task.leave(f"{stage.name}: {effect}", now)
             steps = list(_undo_steps_of_stage(task, definition, stages[part], types))
         if steps:
             task.plan_undo(part, steps, now)
@@ -56,6 +55,17 @@ def irreversible(task: Task, definition: PlanDefinition) -> Failure | None:
     begun = [definition.stages[at] for at in sorted(task.tried) if definition.stages[at].irreversible]
     message = "the stage is irreversible, so nothing was undone"
     return Failure(FailureType.ROLLBACK, "IRREVERSIBLE", message, begun[-1].name) if begun else None
+
+
+def _left_by(stage: StageSpec, task: Task, tried: int, types: StepTypes) -> Iterator[str]:
+    """Yields what is known now to remain of a stage. A step with an undo reports on itself when that runs."""
+    if rollback_runs(stage, task, types):
+        return
+    yield from (
+        types.describe(spec) for spec in lasting(stage.steps[:tried], types) if not types.has_undo(spec)
+    )
+    if stage.rollback and any(types.effect(spec).changes_tenant for spec in stage.steps[:tried]):
+        yield "its `rollback` steps were passed over, because it did not complete"
 
 
 def _undo_steps_of_stage(

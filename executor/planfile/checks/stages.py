@@ -18,7 +18,7 @@ from executor.steps.base import COMMON, BaseStep, Deferred, Effect
 from executor.steps.targets import Targets
 from executor.steps.types import StepTypes
 from executor.templates.budget import one_budget
-from executor.templates.find import quoted_templates_in
+from executor.templates.find import quoted_templates_in, templates_in
 from executor.templates.render import RenderError, is_template, render
 
 _SHARED = "several tenants write the same key, field or member, so undoing one of them may undo it for all"
@@ -151,6 +151,13 @@ class StageCheck:
                 fields[key] = Deferred(value)
                 if all(sound) and tenants:
                     ready.append(key)
+        for key in [key for key in ready if snake_case(key) in cls.refusing_fields]:
+            joined = " ".join(template for _, template in templates_in(spec[key], ()))
+            values = self.templates.values(
+                (*path, key), joined, tenants, partial(cls.render_field, key, spec)
+            )
+            if len(values or ()) < len(tenants):
+                ready.remove(key)
         with one_budget():
             for key in ready:
                 try:

@@ -1,7 +1,7 @@
 """The fields of a `command` step, and all that can be checked before its program runs."""
 
-from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, ClassVar, Self
+from collections.abc import Iterator
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
@@ -50,7 +50,7 @@ class CommandFields(TargetStep):
     name_fields = frozenset({"run", "undo", "env"})
     public_fields = frozenset({"run", "undo", "timeout", "grace"})
     credential_fields = frozenset({"env", "stdin"})
-    setting_fields: ClassVar[Mapping[str, str]] = {"run": "command", "undo": "command"}
+    refusing_fields = frozenset({"run", "undo"})
 
     line: Words = Field(alias="run")
     undo_line: Words | None = Field(default=None, alias="undo")

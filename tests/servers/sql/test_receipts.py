@@ -167,7 +167,8 @@ def test_a_stages_rollback_steps_run_only_after_it_has_completed(bench, finish, 
     task = finish(
         plan(stage("bump", sql(UP), probe("check", reads=True), rollback=[sql(DOWN)]), on_failure="rollback")
     )
-    assert (task.not_undone, main.count()) == ([f"bump: {UP}"], 1)
+    passed_over = "bump: its `rollback` steps were passed over, because it did not complete"
+    assert (task.not_undone, main.count()) == ([passed_over, f"bump: {UP}"], 1)
 
 
 @pytest.mark.parametrize("in_same_stage", [False, True])

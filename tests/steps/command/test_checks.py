@@ -236,7 +236,7 @@ def test_a_diff_shows_each_line_as_it_was_typed_and_no_secret():
     Path("plan.yaml").write_text("""
         name: a
         version: "1"
-        tenants: [acme, -rf]
+        tenants: [acme]
         stages:
           - name: only
             steps:
@@ -249,14 +249,13 @@ def test_a_diff_shows_each_line_as_it_was_typed_and_no_secret():
     """)
 
     with Client() as client:
-        acme, option = client.diff("plan.yaml").tenants
+        (acme,) = client.diff("plan.yaml").tenants
 
     assert [(change.target, change.new) for change in acme.changes] == [
         ("migrate 041 1.10 7 -1 'acme b'", "SCHEMA=acme; undo: migrate 040"),
         ("login", "TOKEN='[secret]'"),
         ("login", "[secret]"),
     ]
-    assert option.changes[0].target.startswith("would fail: {{ tenant.id }} b begins with '-'")
 
 
 def test_the_schema_accepts_a_step_and_needs_its_line():
@@ -275,3 +274,7 @@ def test_plans_are_related_by_their_program_or_by_the_file_that_it_interprets():
 
     assert subjects("alembic upgrade 41") == subjects("alembic upgrade 42")
     assert subjects("python a.py 1") == subjects("python -u a.py 2") != subjects("python b.py 1")
+
+
+def test_a_value_that_would_be_an_option_is_found_for_every_tenant():
+    assert problems({"run": ["ls", VALUE]}, tenants=["fine", "-rf"]).endswith("(for -rf)")

@@ -7,7 +7,7 @@ import pytest
 from executor.steps.command.tries import Tries
 from tests.support.bench import Killed, probe
 from tests.support.commands import command, note, notes
-from tests.support.plans import plan, stage
+from tests.support.plans import NOTHING, plan, stage
 
 UP, DOWN = note("up"), note("down")
 CHECK = probe("check", reads=True)
@@ -147,9 +147,9 @@ def test_a_command_in_rollback_needs_a_completed_stage_by_default(run, act, scri
 
     task = act("rollback", run(command(script), stage_keys=keys))
 
-    passed_over = "(the stage did not complete, so its `rollback` steps were passed over)"
+    passed_over = "only: its `rollback` steps were passed over, because it did not complete"
     assert (task.status, notes()) == ("ROLLED_BACK", ["down"] * runs)
-    assert task.not_undone == ([] if runs else [f"only: the command `sh -c {script} sh` {passed_over}"])
+    assert task.not_undone == ([] if runs else [f"only: the command `sh -c {script} sh`", passed_over])
 
 
 @pytest.mark.parametrize(("rollback_if", "runs"), [(None, True), ("completed", False)])
@@ -158,7 +158,7 @@ def test_other_rollback_steps_need_only_a_begun_stage_by_default(bench, run, rol
 
     task = run(command("false"), stage_keys=keys, on_failure="rollback")
 
-    assert (bench.ran(), len(task.not_undone)) == ((["back"], 0) if runs else ([], 1))
+    assert (bench.ran(), len(task.not_undone)) == ((["back"], 0) if runs else ([], 2))
 
 
 def test_each_stage_is_rolled_back_by_how_far_it_came(bench, finish):
@@ -170,7 +170,18 @@ def test_each_stage_is_rolled_back_by_how_far_it_came(bench, finish):
     task = finish(bench.submit(plan(*stages, staged("unreached", ":"), on_failure="rollback")))
 
     assert (task.status, notes()) == ("ROLLED_BACK", ["done"])
-    assert [effect.partition(":")[0] for effect in task.not_undone] == ["failed"]
+    assert [effect.partition(":")[0] for effect in task.not_undone] == ["failed"] * 2
+
+
+@pytest.mark.parametrize(
+    ("first", "listed"), [({"type": "redis_write", "key": "k", "value": 1}, 1), (NOTHING, 0)]
+)
+def test_passed_over_rollback_steps_are_listed_if_the_stage_changed_anything(run, first, listed):
+    check = command("false", read_only=True)
+
+    task = run(first, check, stage_keys={"rollback": [command(DOWN)]}, on_failure="rollback")
+
+    assert (task.status, notes(), len(task.not_undone)) == ("ROLLED_BACK", [], listed)
 
 
 def test_a_stage_that_completes_at_a_retry_is_rolled_back(run, act):
