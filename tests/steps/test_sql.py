@@ -8,7 +8,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from executor import BadInput, Client, InvalidPlan
+from executor import BadInput, Client, InvalidPlan, Unreachable
 from executor.domain.source import Source
 from executor.planfile.check import check
 from executor.settings import Settings
@@ -155,3 +155,10 @@ def test_validate_and_submit_name_what_no_running_worker_has(client, start_worke
     ]
     client.submit(spec, hold=True)
     assert all(warning in caplog.text for warning in warnings)
+
+
+def test_an_outage_while_the_workers_names_are_read_is_not_blamed_on_the_plan(client, redis_server):
+    client.plans()
+    redis_server.kill()
+    with pytest.raises(Unreachable):
+        client.submit(plan(stage("migrate", sql("SELECT 1", database="theirs"))))

@@ -8,6 +8,7 @@ from typing import Any, cast
 
 from pydantic import ValidationError
 
+from executor.domain.errors import Unreachable
 from executor.domain.model import explain
 from executor.domain.source import KeyPath
 from executor.domain.spec import DEFAULT_TIMEOUT, StepSpec, Tenant
@@ -97,6 +98,8 @@ class StageCheck:
             for field, message in explain(invalid):
                 self._report((*path, *field), message)
             return None
+        except Unreachable:  # The workers' names could not be read, which is no fault of the plan.
+            raise
         except Exception as error:  # A custom step's validator may raise anything.
             self._report(path, f"checking it raised {error!r}")
             return None
