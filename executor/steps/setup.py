@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, lru_cache, partial
 from typing import NoReturn
 
@@ -38,6 +39,8 @@ def step_types(settings: Settings, targets: Targets | None, capabilities: ReadCa
             for name, capability in (capabilities() or {}).get("step", {}).items()
         }
 
+    if targets:
+        targets = replace(targets, app_lacks_results=partial(app_lacks_results, settings, capabilities))
     return StepTypes(targets, lambda: BUILT_IN, partial(custom_types, settings.include), registered)
 
 
@@ -46,8 +49,16 @@ def capabilities_of(settings: Settings) -> Capabilities:
     return {
         **{kind: {name: {} for name in names} for kind, names in settings.names.items()},
         "database": {name: {"dialect": database.dialect} for name, database in settings.databases.items()},
+        "app": {name: {"lacks_results": app.lacks_results} for name, app in settings.celery.items()},
         "step": {name: capability_of(cls) for name, cls in custom_types(settings.include).items()},
     }
+
+
+def app_lacks_results(settings: Settings, capabilities: ReadCapabilities, name: str) -> str | None:
+    """Says why a Celery app's results cannot be read, by these settings or else by the workers'."""
+    if name in settings.celery:
+        return settings.celery[name].lacks_results
+    return (capabilities() or {}).get("app", {}).get(name, {}).get("lacks_results")
 
 
 def leads_to_cluster(settings: Settings, capabilities: ReadCapabilities, name: str) -> bool:

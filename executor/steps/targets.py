@@ -49,6 +49,8 @@ class Targets:
     any_program: bool
     # Raises ValueError for the name of a service, a database or the like that the workers are known to lack.
     check_name: Callable[[str, str], None] = lambda kind, name: None
+    # Says why the results of a Celery app cannot be read, if that is known of it.
+    app_lacks_results: Callable[[str], str | None] = lambda name: None
     # Whether a connection is known to lead to a Redis Cluster.
     is_cluster: Callable[[str], bool] = lambda name: False
     # Calls a user's code in a step process. Without it, that code runs in this process.
