@@ -5,6 +5,7 @@ import logging
 from celery import beat
 
 from executor.engine.upkeep.faults import FaultLog
+from executor.schedules.relay import Relays
 from executor.schedules.tick import tick
 from workers.system import system
 
@@ -15,10 +16,18 @@ _LONGEST_SLEEP = 0.2
 
 class Scheduler(beat.Scheduler):  # type: ignore[misc]
     max_interval = _LONGEST_SLEEP
+    _relays: Relays | None = None
 
     def setup_schedule(self) -> None:
         self._faults = FaultLog("The tick")
+        self._relays = system.engine.relays()
+        self._relays.start()
         log.info("Beat is ready.")
+
+    def close(self) -> None:
+        if self._relays:
+            self._relays.stop()
+        super().close()
 
     def tick(self, *_: object, **__: object) -> float:
         next_in = self._faults.attempt(lambda: tick(system.engine, firing=True))

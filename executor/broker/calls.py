@@ -10,7 +10,7 @@ from executor.domain.trace import Trace
 
 @dataclass(frozen=True)
 class TaskCall:
-    """A call of a user's Celery task. The task must not start once `seconds` have passed."""
+    """A call of a user's Celery task. The task must not start once `seconds`, if given, have passed."""
 
     id: str
     name: str
@@ -20,8 +20,48 @@ class TaskCall:
     idempotency_key: str
     # Flower and the logs show this text in place of the arguments.
     about: str
-    seconds: float
+    seconds: float | None
     trace: Trace | None
+
+
+@dataclass(frozen=True)
+class AppCall:
+    """A call of a task of a named Celery app."""
+
+    id: str
+    name: str
+    args: list[Any]
+    kwargs: dict[str, Any]
+    # None leaves the queue to the app's routes.
+    queue: str | None
+    headers: dict[str, Any]
+    about: str
+    # Whether its result will be read.
+    wait: bool
+    # The task must not start after this.
+    expires_at: Millis | None
+    time_limit: float | None = None
+
+
+@dataclass
+class Sent:
+    """What is known of a message to a named Celery app. Its sender stores this before it publishes."""
+
+    id: str
+    queue: str
+    expires_at: Millis | None
+    # When its RabbitMQ queue was last seen without a consumer. None once it may have had one.
+    unserved_at: Millis | None
+    # The broker is known to have got it.
+    confirmed: bool = False
+    # The worker that last said that it had the task, and when.
+    holder: str | None = None
+    held_at: Millis = 0
+    # The workers that have been told to discard it. None if it has not been revoked.
+    revoked_on: list[str] | None = None
+
+    def has_expired(self, now: Millis) -> bool:
+        return self.expires_at is not None and now >= self.expires_at
 
 
 @dataclass(frozen=True)
@@ -34,6 +74,10 @@ class TaskOutcome:
     final: bool = False
     # This does not prove that it has stopped. Celery also says so of a task that another worker still runs.
     revoked: bool = False
+    # The worker that had the task has revoked it, because it had expired or was terminated.
+    discarded: bool = False
+    # A schedule could not queue the task.
+    unsent: bool = False
 
 
 class Recall(Enum):
@@ -44,4 +88,4 @@ class Recall(Enum):
     FINISHED = auto()  # it has a result
     RUNNING = auto()  # a worker has it
     UNANSWERED = auto()  # some worker has yet to say whether it has it
-    UNSEEN = auto()  # it has left its queue, and no worker says that it has it
+    UNSEEN = auto()  # it was not found in its queue, and no worker says that it has it

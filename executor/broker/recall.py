@@ -10,12 +10,12 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from executor.broker import lists
 from executor.broker.calls import Recall, TaskOutcome
 from executor.broker.wire import command, lists_of, parse_envelope
 from executor.domain.events import Millis
 from executor.ledger.connection import Connection
 
-_PAGE = 1000
 _ASK_AGAIN_MILLIS = 5000
 # How long to wait for every reply. A worker with the solo pool replies only between two tasks.
 _SILENCE_MILLIS = 600_000
@@ -45,9 +45,8 @@ def recall(
         question, replies = workers.read()
         if (ended := outcome()) and not ended.revoked:
             return Recall.FINISHED
-        if (headers := _remove_from_queue(client, queue, celery_id)) is not None:
-            has_started = headers.get("retries") or headers.get("redelivered") or question.holder
-            return Recall.STOPPED if has_started else Recall.NEVER_STARTED
+        if (headers := lists.remove(client, lists_of(queue), celery_id)) is not None:
+            return Recall.STOPPED if lists.has_run(headers) or question.holder else Recall.NEVER_STARTED
 
         if holder := next((name for name, state in replies.items() if state), None):
             # A prefetched task is revoked but counts as run, because Celery does not say whether it had
@@ -68,26 +67,6 @@ def recall(
         if now - question.asked_at >= _ASK_AGAIN_MILLIS:
             workers.ask(question, now)
         return Recall.RUNNING if question.holder else Recall.UNANSWERED
-
-
-def _remove_from_queue(client: Any, queue: str, celery_id: str) -> dict[str, Any] | None:
-    """Removes the task's message and returns its headers, or returns None if it is not queued."""
-    names = lists_of(queue)
-    with client.pipeline(transaction=False) as pipe:
-        for name in names:
-            pipe.type(name)
-        kinds = pipe.execute()
-    for name in (name for name, kind in zip(names, kinds, strict=True) if kind == "list"):
-        # Messages are pushed at the head and taken from the tail, so a walk from the head misses none.
-        start = 0
-        while page := client.lrange(name, start, start + _PAGE - 1):
-            for message in (message for message in page if celery_id in message):
-                with suppress(ValueError, LookupError):
-                    headers = json.loads(message)["headers"]
-                    if headers["id"] == celery_id and client.lrem(name, 1, message):
-                        return dict(headers)
-            start += _PAGE
-    return None
 
 
 class _Workers:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 from uuid import UUID
 
+from executor.broker import lists
 from executor.broker.calls import Recall, TaskOutcome
 from executor.domain.events import Millis
 from executor.ledger.celery_results import result_key
@@ -17,26 +18,20 @@ class Results:
     """Reads the results of users' Celery tasks, and calls such tasks back."""
 
     def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+        self._connection, self.address = connection, connection.address
 
     def outcome(self, celery_id: str) -> TaskOutcome | None:
         """Returns how the task ended, or None if it has not."""
         try:
-            # The result is read as plain JSON, because Celery would build whatever exception it names.
             with self._connection.redis() as client:
-                stored = json.loads(client.get(result_key(celery_id)) or "{}", object_hook=_unwrap)
+                return outcome_of(parse_json(client.get(result_key(celery_id)) or "{}"))
         except ValueError:
             return TaskOutcome(None, "it has ended, but its result is not stored as JSON", final=True)
-        match stored:
-            case {"status": "SUCCESS", "result": result}:
-                return TaskOutcome(result, at=_time_done(stored))
-            case {"status": "REVOKED", "result": {"exc_type": "NotSent"}}:
-                # A schedule could not queue the task, so there is nothing to recall.
-                return TaskOutcome(None, _error_of(stored), final=True)
-            case {"status": "FAILURE" | "REVOKED" as status}:
-                error, revoked = _error_of(stored) or status, status == "REVOKED"
-                return TaskOutcome(None, error, at=_time_done(stored), final=revoked, revoked=revoked)
-        return None
+
+    def is_untaken(self, celery_id: str, queue: str, *, thorough: bool = False) -> bool:
+        """Tells whether the task is still where Executor put it. `lists.is_untaken` explains `thorough`."""
+        with self._connection.redis() as client:
+            return lists.is_untaken(client, [queue], celery_id, thorough=thorough)
 
     def recall(self, celery_id: str, queue: str) -> Recall:
         """Keeps the task from starting, if it has not started.
@@ -46,6 +41,28 @@ class Results:
         from executor.broker.recall import recall
 
         return recall(self._connection, celery_id, queue, partial(self.outcome, celery_id))
+
+
+def parse_json(stored: str | bytes) -> Any:
+    """Reads a result as plain data, because Celery would build whatever exception it names."""
+    return json.loads(stored, object_hook=_unwrap)
+
+
+def outcome_of(stored: Any) -> TaskOutcome | None:
+    """Returns how a task ended, given its entry in a result store, or None if it has not."""
+    match stored:
+        case {"status": "SUCCESS", "result": result}:
+            return TaskOutcome(result, at=_time_done(stored))
+        case {"status": "REVOKED", "result": {"exc_type": "NotSent"}}:
+            # There is nothing to recall.
+            return TaskOutcome(None, _error_of(stored), final=True, unsent=True)
+        case {"status": "FAILURE"}:
+            return TaskOutcome(None, _error_of(stored) or "FAILURE", _time_done(stored))
+        case {"status": "REVOKED"}:
+            error = _error_of(stored) or "REVOKED"
+            discarded = error in ("TaskRevokedError: expired", "TaskRevokedError: terminated")
+            return TaskOutcome(None, error, _time_done(stored), final=True, revoked=True, discarded=discarded)
+    return None
 
 
 def _unwrap(fields: dict[str, Any]) -> Any:

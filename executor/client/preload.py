@@ -21,6 +21,7 @@ import executor.broker.chains
 import executor.broker.inbox
 import executor.broker.recall
 import executor.broker.user_tasks
+import executor.doctor.celery_apps
 import executor.doctor.targets
 import executor.engine.runner.leases
 import executor.engine.runner.rejected_writes
@@ -46,6 +47,7 @@ import executor.replay.stored
 import executor.schedules.check
 import executor.schedules.file
 import executor.schedules.messages
+import executor.schedules.relay
 import executor.settings.tls
 import executor.steps.built_in
 import executor.steps.celery_task

@@ -4,6 +4,7 @@ import builtins
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
@@ -129,13 +130,17 @@ class Schedules:
         """
         system = self._actor.system
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-        with system.local_worker.available():
+        with system.local_worker.available(), ExitStack() as stack:
             with self._actor.audit("schedule.trigger", schedule) as act:
                 act.target = schedule_id = self._find(schedule)
                 if wait and (plan := system.schedules.plan(schedule_id)):
                     provide_worker_for(system, plan)
                 execution = manage.trigger(self._engine, schedule_id, self._actor.by)
                 act.details["execution"] = execution.execution_id
+            if wait and system.settings.celery:
+                # A task of a named app is then sent and followed even if no beat or worker runs.
+                stack.callback((relays := system.engine.relays()).stop)
+                relays.start()
             while wait and not execution.status.ended and time.monotonic() < deadline:
                 if needs_of(system.engine, execution):
                     break

@@ -42,6 +42,7 @@ from executor.local.processes import child_environment
 from executor.local.store import Kind, Store, open_store
 from executor.local.worker import ON_DEMAND_VARIABLE, LocalWorker, OnDemand
 from executor.planfile.views import DiffView
+from executor.schedules.app_calls import AppCalls
 from executor.schedules.engine import ScheduleEngine
 from executor.schedules.follow import stored
 from executor.schedules.store import ScheduleStore
@@ -60,6 +61,7 @@ if TYPE_CHECKING:
     from executor.planfile.checks.plan import CheckedPlan
     from executor.replay.archive.archives import Archives
     from executor.replay.stored import StoredPlans
+    from executor.schedules.relay import Relays
     from executor.steps.base import Reading
     from executor.steps.clusters import Clusters
     from executor.steps.custom.isolation import StepProcesses
@@ -100,6 +102,8 @@ class System:
             self.tracer,
             self.schedules,
             Results(connection),
+            AppCalls(connection),
+            self._relays,
         )
 
         # Events.
@@ -239,6 +243,11 @@ class System:
 
         return Inbox(self._new_connection(), self.celery)
 
+    def _relays(self) -> Relays:
+        from executor.schedules.relay import Relays
+
+        return Relays(self._new_connection(), self.settings.celery)
+
     @cached_property
     def _own_capabilities(self) -> Capabilities:
         from executor.steps.setup import capabilities_of
@@ -250,7 +259,7 @@ class System:
         from executor.broker.user_tasks import UserTasks
         from executor.steps.setup import targets_of
 
-        user_tasks = UserTasks(self.connection, self.celery)
+        user_tasks = UserTasks(self.connection, self.celery, self.settings.celery)
         return targets_of(self.settings, self.store.steps_url, user_tasks, self.connection)
 
     def _schedule_message(self, schedule: Schedule, execution: Execution) -> dict[str, object]:

@@ -13,6 +13,7 @@ from executor.domain.states import ExecutionStatus, PlanStatus, ScheduleStatus
 from executor.domain.view import moment
 from executor.schedules.counts import DURATION
 from executor.schedules.engine import ScheduleEngine
+from executor.schedules.task_results import task_waits_for
 from executor.schedules.views import ExecutionView, ScheduleStatsView, ScheduleView
 from executor.schedules.words import in_words
 from executor.status.plans import describe_plan
@@ -31,6 +32,7 @@ def _describe(engine: ScheduleEngine, schedule: Schedule, has_beat: bool) -> Sch
     if any(execution.awaits_worker for execution in schedule.open):
         waits.append("a worker to submit or retry its plan")
     waits += [need for execution in schedule.open if (need := needs_of(engine, execution))]
+    waits += [need for execution in schedule.open if (need := task_waits_for(engine, spec.task, execution))]
     return ScheduleView(
         **dict(spec) | {"start_date": _moment(spec.starts), "end_date": _moment(spec.ends)},
         id=schedule.id,

@@ -1,10 +1,18 @@
 """The engine that runs schedules."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from executor.broker.results import Results
 from executor.engine.engine import Engine
+from executor.schedules.app_calls import AppCalls
 from executor.schedules.store import ScheduleStore
+
+if TYPE_CHECKING:
+    from executor.schedules.relay import Relays
 
 
 @dataclass(frozen=True)
@@ -13,3 +21,6 @@ class ScheduleEngine(Engine):
 
     schedules: ScheduleStore
     results: Results
+    app_calls: AppCalls
+    # Builds relays for the Celery apps in this process's settings. The caller starts and stops them.
+    relays: Callable[[], Relays]

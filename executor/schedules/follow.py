@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from executor.broker.calls import Recall
 from executor.domain import limits
 from executor.domain.errors import NotFound, Refused
 from executor.domain.events import Millis
@@ -12,16 +11,12 @@ from executor.domain.request import Action, Request
 from executor.domain.schedule.attempts import AttemptResult, conclude, settle
 from executor.domain.schedule.execution import Execution, Work, schedule_id_of
 from executor.domain.schedule.state import Schedule
-from executor.domain.source import Source, TooLarge
 from executor.domain.states import ExecutionStatus, PlanStatus
-from executor.domain.storable import plain_copy
 from executor.engine.actions import on_plan
 from executor.ledger.plan_record import PlanRecord
 from executor.schedules.engine import ScheduleEngine
+from executor.schedules.task_results import task_result
 from executor.status.plans import shown_counts
-
-# With these answers, the task is not given up yet. A result that has just come is read at the next poll.
-_NOT_OVER = (Recall.RUNNING, Recall.UNANSWERED, Recall.FINISHED)
 
 
 def follow(engine: ScheduleEngine, schedule: Schedule, now: Millis) -> None:
@@ -38,7 +33,7 @@ def observe(engine: ScheduleEngine, schedule: Schedule, now: Millis, *statuses: 
         # An earlier outcome may have failed the schedule, and ended this execution with it.
         if execution := schedule.execution(execution_id):
             if execution.work is Work.TASK:
-                outcome = _task_outcome(engine, schedule, execution, now)
+                outcome = task_result(engine, schedule.spec.task, execution, now)
             else:
                 outcome = _plan_outcome(engine, execution, now)
             if outcome:
@@ -80,28 +75,6 @@ def _timeout_result(execution: Execution, now: Millis, why: str) -> AttemptResul
     if not execution.is_overdue(now):
         return None
     return AttemptResult(execution.deadline or now, execution.result, why)
-
-
-def _task_outcome(
-    engine: ScheduleEngine, schedule: Schedule, execution: Execution, now: Millis
-) -> AttemptResult | None:
-    ended = engine.results.outcome(execution.attempt_id)
-    given_up = ended.revoked if ended else execution.is_overdue(now)
-    # Neither its retry nor the next firing may start beside a task that is still running.
-    if given_up and execution.status is ExecutionStatus.RUNNING:
-        queue = schedule.spec.task.queue if schedule.spec.task else ""
-        if engine.results.recall(execution.attempt_id, queue) in _NOT_OVER:
-            return None
-    if ended is None:
-        return _timeout_result(execution, now, "no result came")
-    error = ended.error and ended.error[: limits.REASON_LENGTH].encode(errors="replace").decode()
-    return AttemptResult(ended.at or now, _storable(ended.result), error, ended.final)
-
-
-def _storable(result: object) -> object:
-    with suppress(TooLarge):
-        return plain_copy(result, (), Source(result), limits.RESULT_BYTES)
-    return f"(not kept: it is larger than {limits.RESULT_BYTES // limits.KIB} KiB, or too deeply nested)"
 
 
 def _plan_outcome(engine: ScheduleEngine, execution: Execution, now: Millis) -> AttemptResult | None:

@@ -3,8 +3,12 @@
 from collections.abc import Callable
 
 from celery import Celery
+from pydantic_core import to_jsonable_python
 
+from executor.broker.calls import AppCall
 from executor.broker.wire import queue_entry, wakeup
+from executor.domain.events import Millis
+from executor.domain.schedule.attempts import AttemptResult
 from executor.domain.schedule.execution import Execution, Work
 from executor.domain.schedule.spec import TaskSpec
 from executor.domain.schedule.state import Schedule
@@ -12,6 +16,7 @@ from executor.domain.spec import Priority
 from executor.domain.view import moment
 from executor.ledger.celery_names import RUN_SCHEDULED_PLAN, control_queue, wakeup_queue
 from executor.ledger.celery_results import result_key
+from executor.schedules.app_calls import ATTEMPT, REPORT, Attempt, Report
 
 # Celery's lowest priority, which the task's own retries inherit. Every firing goes to the queue's plain list,
 # so that it reaches a worker with any `sep` and `priority_steps`. `urgent` and `high` go to its front.
@@ -31,11 +36,14 @@ class Messages:
         }
         if execution.work is Work.PLAN or schedule.spec.task is None:
             return message | self._plan_request(schedule, execution)
+        task, refusal = schedule.spec.task, None
         try:
-            self._check_task_name(schedule.spec.task.name)
+            self._check_task_name(task.name)
         except ValueError as error:
-            message["refusal"] = str(error)
-        return message | self._task_call(schedule, execution, schedule.spec.task)
+            message["refusal"] = refusal = str(error)
+        if task.app:
+            return _app_call(schedule, execution, task, refusal)
+        return message | self._task_call(schedule, execution, task)
 
     def _plan_request(self, schedule: Schedule, execution: Execution) -> dict[str, object]:
         id = execution.attempt_id
@@ -47,23 +55,61 @@ class Messages:
         }
 
     def _task_call(self, schedule: Schedule, execution: Execution, task: TaskSpec) -> dict[str, object]:
+        expires_at = _expiry(execution)
         call = self._app.amqp.as_task_v2(
             execution.attempt_id,
             task.name,
             task.args,
             task.kwargs,
-            expires=moment(execution.deadline or 0),
+            expires=expires_at and moment(expires_at),
             # This has no default, because Celery would then ignore the task's own time limit.
             time_limit=schedule.spec.timeout,
             **_shown_as(schedule),
         )
-        call.headers.update(
-            idempotency_key=execution.execution_id,
-            schedule_id=schedule.id,
-            scheduled_for=moment(execution.scheduled_for),
-            payload=schedule.spec.payload,
-        )
-        return queue_entry(call, task.queue, _LOW if schedule.spec.priority is Priority.LOW else 0)
+        call.headers.update(_headers(schedule, execution))
+        return queue_entry(call, str(task.queue), _LOW if schedule.spec.priority is Priority.LOW else 0)
+
+
+def _app_call(
+    schedule: Schedule, execution: Execution, task: TaskSpec, refusal: str | None
+) -> dict[str, object]:
+    """Returns the call that a relay will send. One that is refused has ended from the start."""
+    began_at, deadline = execution.attempt_at or 0, execution.deadline or 0
+    call = AppCall(
+        execution.attempt_id,
+        task.name,
+        task.args,
+        task.kwargs,
+        task.queue,
+        _headers(schedule, execution),
+        _shown_as(schedule)["argsrepr"],
+        task.wait,
+        _expiry(execution),
+        schedule.spec.timeout,
+    )
+    ended = AttemptResult(began_at, error=f"NotSent: {refusal}", final=True) if refusal else None
+    return {
+        "app": task.app,
+        "id": call.id,
+        "attempt": ATTEMPT.encode(Attempt(call, began_at, deadline)),
+        "report": REPORT.encode(Report(began_at, ended=ended)),
+        "ended": ended is not None,
+        "timeout": deadline - began_at,
+    }
+
+
+def _expiry(execution: Execution) -> Millis | None:
+    # Nobody would learn that a task which is not awaited had expired.
+    return execution.deadline if execution.waits else None
+
+
+def _headers(schedule: Schedule, execution: Execution) -> dict[str, object]:
+    return {
+        "idempotency_key": execution.execution_id,
+        "schedule_id": schedule.id,
+        "scheduled_for": to_jsonable_python(moment(execution.scheduled_for)),
+        "payload": schedule.spec.payload,
+    }
 
 
 def _shown_as(schedule: Schedule) -> dict[str, str]:

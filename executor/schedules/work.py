@@ -1,6 +1,7 @@
 """Checks the work that a schedule starts: its plan or its Celery task. Both depend on the settings."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from time import time
 from typing import Any
 
@@ -13,10 +14,10 @@ from executor.domain.schedule.spec import ScheduleSpec, TaskSpec
 from executor.domain.schedule.state import PlanCopy
 from executor.domain.source import Source, format_path
 from executor.domain.view import clock, moment
-from executor.planfile.check import check
+from executor.planfile.check import _check_name, check
 from executor.settings import Settings
 from executor.steps.celery_task import CeleryTask
-from executor.steps.setup import ReadCapabilities
+from executor.steps.setup import ReadCapabilities, app_lacks_results
 from executor.steps.targets import Targets
 
 
@@ -33,8 +34,13 @@ class WorkChecks:
     targets: Targets
 
     def check_task(self, task: TaskSpec) -> None:
-        """Raises ValidationError for a name or a queue that a `celery_task` step could not have either."""
-        CeleryTask.from_fields({"name": task.name, "queue": task.queue}, self.targets)
+        """Raises ValidationError for a name, queue or app that a `celery_task` step could not have either."""
+        targets = replace(
+            self.targets,
+            check_name=partial(_check_name, self.settings, self.capabilities),
+            app_lacks_results=partial(app_lacks_results, self.settings, self.capabilities),
+        )
+        CeleryTask.from_fields(task.model_dump(exclude={"args", "kwargs"}), targets)
 
     def check_plan(
         self, written: object, spec: ScheduleSpec, source: Source

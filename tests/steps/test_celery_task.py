@@ -15,7 +15,8 @@ def why_never_started(spec, url="redis://db:6379/0"):
 @pytest.mark.parametrize("url", ["redis://ann:hunter2@db:6379/0", "redis://db:6379/0?password=hunter2"])
 def test_a_task_that_no_worker_took_names_its_queue_and_broker_without_the_password(url):
     assert why_never_started(TASK, url) == (
-        "No worker took shop.reindex from the queue shop within 12s. Is one running on redis://db:6379/0?"
+        "No worker took shop.reindex from the queue shop within 12s. Is one running on redis://db:6379/0? "
+        "If its workers use another broker, name their Celery app with `app`."
     )
 
 

@@ -6,8 +6,11 @@ from executor.schedules.tick import tick
 
 
 def execution_follower(engine: ScheduleEngine) -> Service:
+    relays = engine.relays()
+
     def follow() -> None:
+        relays.start()
         tick(engine, firing=False)
 
     # Every worker runs it, because an execution's plan may be waiting to be started, retried or timed out.
-    return Service("execution-follower", 0.5, follow)
+    return Service("execution-follower", 0.5, follow, on_stop=relays.stop)

@@ -133,21 +133,26 @@ def drop_waiting(schedule: Schedule, now: Millis, reason: str) -> None:
 
 
 def next_look(schedule: Schedule, now: Millis) -> Millis | None:
-    """Returns when to check the schedule next. An attempt is checked less often the longer it takes."""
+    """Returns when to check the schedule next."""
     ends = schedule.spec.ends if schedule.status is ScheduleStatus.PAUSED else None
     times = [ends] if ends and not schedule.open else []
     for execution in schedule.open:
         if execution.attempt_at is not None:
-            wait = abs(now - execution.attempt_at) // 4
-            times.append(now + min(max(wait, _SHORTEST_POLL), _LONGEST_POLL))
+            times.append(now + poll_delay(now - execution.attempt_at))
             times += [time for time in (execution.attempt_at, execution.deadline) if time and time > now]
     return min(times, default=None)
+
+
+def poll_delay(age: Millis) -> Millis:
+    """Returns the time until an attempt's next check. It is checked less often the longer it takes."""
+    return min(max(abs(age) // 4, _SHORTEST_POLL), _LONGEST_POLL)
 
 
 def _begin_attempt(
     schedule: Schedule, execution: Execution, now: Millis, **data: Unpack[FiringData]
 ) -> Execution:
     timeout = schedule.spec.timeout or (_TASK_TIMEOUT if execution.work is Work.TASK else None)
+    task = schedule.spec.task if execution.work is Work.TASK else None
     running = replace(
         execution,
         status=ExecutionStatus.RUNNING,
@@ -155,6 +160,8 @@ def _begin_attempt(
         deadline=now + round(timeout * 1000) if timeout else None,
         duration_ms=None,
         awaits_worker=execution.work is Work.PLAN,
+        app=task.app if task else None,
+        waits=task.wait if task else True,
     )
     schedule.record(EventType.SCHEDULE_STARTED, now, **running.data, **data)
     return running

@@ -44,6 +44,9 @@ class Execution:
     # When the current attempt began. While the execution is RETRYING, when the next one will begin.
     attempt_at: Millis | None = None
     deadline: Millis | None = None
+    # The named Celery app to which the attempt's task goes, and whether its result is awaited.
+    app: str | None = None
+    waits: bool = True
     plan_id: str | None = None
     # No worker has submitted or retried the plan yet.
     awaits_worker: bool = False

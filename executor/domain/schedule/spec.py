@@ -6,14 +6,23 @@ from datetime import date, datetime, time
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from executor.domain import limits
 from executor.domain.events import Millis
 from executor.domain.model import DeferredModel
 from executor.domain.schedule.cron import Cron, cron_of
 from executor.domain.spec import Priority, RetryPolicy
-from executor.domain.values import Choice, Duration, Name, PositiveCount, PositiveDuration, Text, as_list
+from executor.domain.values import (
+    Choice,
+    Duration,
+    Name,
+    PositiveCount,
+    PositiveDuration,
+    Text,
+    as_list,
+    snake_keys,
+)
 
 _YEARS = range(1970, 9000)
 
@@ -91,7 +100,18 @@ class TaskSpec(DeferredModel):  # type: ignore[no-redef]  # mypy gives `__init__
     name: Name
     args: list[Any] = Field(default_factory=list)
     kwargs: dict[str, Any] = Field(default_factory=dict)
-    queue: Name = "celery"
+    # None leaves the queue to the routes of `app`.
+    queue: Name | None = None
+    app: Name | None = None
+    wait: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_queue(cls, data: Any) -> Any:
+        given = snake_keys(data)
+        if isinstance(data, dict) and given.get("app") is None and given.get("queue") is None:
+            return {**data, "queue": "celery"}
+        return data
 
 
 class ScheduleRetry(RetryPolicy):
