@@ -1,13 +1,17 @@
 """Runs a user's own Celery app beside Executor, and has the tests that must pass on any broker."""
 
+import gc
 import json
 from contextlib import contextmanager
 
 import psutil
 from celery.signals import before_task_publish
 
+from executor.broker.apps.app import CeleryApp
+from executor.broker.calls import Sent
 from executor.engine import upkeep
 from executor.engine.upkeep.service import ServiceThread
+from executor.settings.celery_apps import CeleryAppSettings
 from tests.support.bench import probe
 from tests.support.plans import NOTHING, plan, stage
 from tests.support.processes import WITH_OWN_CODE, Worker
@@ -151,6 +155,18 @@ class OnAnyBroker:
             (f"{plan_id}-0-0-0-0", None),
             (execution.id, {"n": 1}),
         ]
+
+    def test_no_connection_to_the_broker_is_left_for_the_garbage_collector(self, shop):
+        app, process = CeleryApp("shop", CeleryAppSettings(**shop.settings)), psutil.Process()
+        gc.collect()
+        gc.disable()
+        try:
+            before = process.num_fds()
+            for _ in range(10):
+                app.find(Sent("id", "shop", None, None), 0)
+            assert process.num_fds() - before < 10
+        finally:
+            gc.enable()
 
     def test_a_rollback_waits_for_the_running_task_and_keeps_the_next_from_starting(self, shop, bench):
         theirs = shop.start(pool="prefork", concurrency=1)

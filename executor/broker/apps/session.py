@@ -94,13 +94,13 @@ class Session:
                 channel._confirm_selected = True
 
     def close(self) -> None:
-        # A broker that has just failed to answer is not asked to say goodbye.
-        with suppress(AppError), self._errors():
-            if self._is_sound:
-                self._connection.release()
-        if not self._is_sound:
+        # RabbitMQ is asked to confirm a close, which is of no use if it has just failed to answer.
+        if self._is_sound or not self._settings.is_amqp:
             with suppress(AppError), self._errors():
-                self._connection.collect(CALL_SECONDS)
+                self._connection.release()
+        if self._settings.is_amqp and not self._is_sound:
+            with suppress(AppError), self._errors():
+                self._connection.collect()
 
     def publish(self, call: AppCall, sent: Sent) -> None:
         """Raises AppError if the message is certainly not in the broker, and Unconfirmed if it may be."""
