@@ -148,6 +148,17 @@ def test_an_app_may_share_executors_broker_and_have_its_own_backend(
     assert sorted(run["tenant"] for run in shop.runs) == [f"t{number}" for number in range(6)]
 
 
+def test_a_result_that_stays_away_from_executors_redis_points_to_app(bench, redis):
+    plan_id = bench.ended(undoable(call(app=None, queue="shop")))
+    assert redis.rpop("shop")
+
+    for _ in range(10):
+        bench.wake()
+        bench.drain()
+
+    assert "(another backend needs `app`)" in play(bench, plan_id, waits_for("a result")).waiting_for
+
+
 def test_a_cancel_takes_the_message_out_of_the_apps_queue(bench, queue):
     plan_id = bench.ended(undoable(call()))
     assert len(queue()) == 1
