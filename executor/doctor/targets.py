@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from executor.doctor.celery_apps import check_celery_apps
 from executor.doctor.checks import Finding, Level, first_few
 from executor.doctor.commands import check_commands
 from executor.doctor.databases import check_database
@@ -113,4 +114,8 @@ def check_targets(settings: Settings) -> list[Finding]:
             threads.submit(check_service, *entry, http, registry) for entry in settings.services.items()
         ]
         checks += [threads.submit(check_database, *entry) for entry in settings.databases.items()]
-        return [*(check.result() for check in checks), *check_commands(settings)]
+        return [
+            *(check.result() for check in checks),
+            *check_commands(settings),
+            *check_celery_apps(settings),
+        ]

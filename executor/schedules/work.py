@@ -14,7 +14,8 @@ from executor.domain.schedule.spec import ScheduleSpec, TaskSpec
 from executor.domain.schedule.state import PlanCopy
 from executor.domain.source import Source, format_path
 from executor.domain.view import clock, moment
-from executor.planfile.check import _check_name, check
+from executor.planfile.check import check
+from executor.planfile.checks.workers import WorkerNames
 from executor.settings import Settings
 from executor.steps.celery_task import CeleryTask
 from executor.steps.setup import ReadCapabilities, app_lacks_results
@@ -37,7 +38,7 @@ class WorkChecks:
         """Raises ValidationError for a name, queue or app that a `celery_task` step could not have either."""
         targets = replace(
             self.targets,
-            check_name=partial(_check_name, self.settings, self.capabilities),
+            check_name=WorkerNames(self.settings, self.capabilities).check,
             app_lacks_results=partial(app_lacks_results, self.settings, self.capabilities),
         )
         CeleryTask.from_fields(task.model_dump(exclude={"args", "kwargs"}), targets)
@@ -47,7 +48,7 @@ class WorkChecks:
     ) -> tuple[PlanCopy, dict[str, Any]] | None:
         """Returns the plan's summary and its data, or None if it is invalid. Problems go to `source`.
 
-        Tenants that come from a URL are not read here, but at each firing.
+        Tenants that come from a URL or a database are not read here, but at each firing.
         """
         if isinstance(written, str):
             source.report(("plan",), "only a local caller may name a file; give the plan itself")
@@ -61,7 +62,10 @@ class WorkChecks:
             return None
         if len(to_json(plan.data, serialize_unknown=True)) > limits.SCHEDULED_PLAN_BYTES:
             most = limits.SCHEDULED_PLAN_BYTES // limits.MIB
-            source.report(("plan",), f"is larger than the limit of {most} MiB; read its tenants from a URL")
+            source.report(
+                ("plan",),
+                f"is larger than the limit of {most} MiB; read its tenants from a URL or a database",
+            )
         path = format_path((*source.root, "plan"))
         source.warnings += [f"{path}: {warning}" for warning in checked.warnings]
         tenants = None if checked.fetched else len(checked.tenants)

@@ -159,6 +159,15 @@ def test_a_result_that_stays_away_from_executors_redis_points_to_app(bench, redi
     assert "(another backend needs `app`)" in play(bench, plan_id, waits_for("a result")).waiting_for
 
 
+@pytest.mark.parametrize("app", ["shop", None])
+def test_a_worker_that_comes_after_the_time_out_still_says_that_nobody_took_the_message(bench, app):
+    plan_id = bench.ended(undoable(call(app=app, queue="shop"), timeout=1))
+    (record,) = bench.engine.tasks.read([f"{plan_id}-0"])
+    until(lambda: bench.system.connection.now() > record.task.current.deadline)
+
+    assert play(bench, plan_id).failure.message.startswith("No worker took shop.reindex from the queue shop")
+
+
 def test_a_cancel_takes_the_message_out_of_the_apps_queue(bench, queue):
     plan_id = bench.ended(undoable(call()))
     assert len(queue()) == 1

@@ -128,8 +128,9 @@ def _work(schedule: ScheduleView) -> str:
             "the tenants that its URL gives then" if count is None else f"{count:,} tenant{'s' * (count > 1)}"
         )
         return f"the plan {name}, for {tenants}"
-    if schedule.task:
-        return f"the task {schedule.task.name}, on the queue {schedule.task.queue}"
+    if task := schedule.task:
+        app = f" of the app {task.app}" if task.app else ""
+        return f"the task {task.name}{app}" + (f", on the queue {task.queue}" if task.queue else "")
     return "only the event ScheduleTaskExecuted"
 
 

@@ -1,6 +1,7 @@
 """Runs the steps of a work unit in order, and ends the stage, retries it or makes it wait."""
 
 import random
+from dataclasses import replace
 
 from executor.broker.calls import Recall
 from executor.domain.failure import SUPERSEDED, Failure, FailureType
@@ -9,7 +10,7 @@ from executor.domain.spec import PlanDefinition, StepSpec
 from executor.domain.superseding import keys_among
 from executor.domain.task import Phase
 from executor.domain.values import format_duration
-from executor.engine.runner.failures import as_fault, failure_of, time_out_fault
+from executor.engine.runner.failures import MESSAGE_LENGTH, as_fault, failure_of, time_out_fault
 from executor.engine.runner.later_plans import LaterPlans, changed_by
 from executor.engine.runner.recall import recall
 from executor.engine.runner.release import release
@@ -26,7 +27,7 @@ from executor.telemetry.metrics import Timed
 from executor.templates.render import RenderError, render_condition
 from executor.templates.secrets import MissingSecret
 
-_REASON_LENGTH = 100
+_REASON_LENGTH = 200
 
 
 class StageRun:
@@ -66,6 +67,10 @@ class StageRun:
             if isinstance(found := recall(leased, self._spec, self._types, self._caller), StageResult):
                 return found
             self._caller.untried = found is Recall.NEVER_STARTED
+            if found is Recall.NEVER_STARTED and failure.code == "STAGE_TIMEOUT":
+                why = self._types.why_never_started(self._spec, self._redactor.variables, self._unit.timeout)
+                if why:
+                    failure = replace(failure, message=self._redactor.shown(why, MESSAGE_LENGTH))
         elif as_fault(error).untried:
             self._caller.untried = True
         self._time_stage(StageOutcome.FAILED)
