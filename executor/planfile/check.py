@@ -15,7 +15,14 @@ from executor.planfile.checks.workers import WorkerNames
 from executor.planfile.tenants.database import TenantQuery, query_tenants
 from executor.planfile.tenants.url import TenantList, fetch_tenants
 from executor.settings import Settings
-from executor.steps.setup import ReadCapabilities, dialect_of, leads_to_cluster, step_types, targets_of
+from executor.steps.setup import (
+    ReadCapabilities,
+    app_lacks_results,
+    dialect_of,
+    leads_to_cluster,
+    step_types,
+    targets_of,
+)
 from executor.steps.targets import Targets
 from executor.templates.secrets import Secrets, secrets_named
 
@@ -36,6 +43,7 @@ def check(
         check_name=names.check,
         any_program=source.folder is not None,
         is_cluster=cache(partial(leads_to_cluster, settings, capabilities)),
+        app_lacks_results=partial(app_lacks_results, settings, capabilities),
         dialect_of=partial(dialect_of, settings, capabilities),
     )
     secrets = Secrets(os.environ, "where the plan is checked")

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache, lru_cache, partial
 from typing import NoReturn
 
@@ -42,8 +41,6 @@ def step_types(settings: Settings, targets: Targets | None, capabilities: ReadCa
             for name, capability in (capabilities() or {}).get("step", {}).items()
         }
 
-    if targets:
-        targets = replace(targets, app_lacks_results=partial(app_lacks_results, settings, capabilities))
     return StepTypes(targets, lambda: BUILT_IN, partial(custom_types, settings.include), registered)
 
 
