@@ -13,8 +13,8 @@ from benchmarks.figures import Figures, interleave, ratios, require, row, scaled
 from examples.postgres import Postgres, postgres
 from executor import Client
 
-ROUNDS = 3
-_SCHEMAS, _ROWS = 1000, 2000
+ROUNDS = 2
+_SCHEMAS = 1000
 # This is a plan's default.
 _CONCURRENCY = 10
 _ADD = "ALTER TABLE users ADD COLUMN email_key text"
@@ -23,13 +23,13 @@ _FILL = (
     "WHERE id IN (SELECT id FROM users WHERE email_key IS NULL LIMIT 1000)"
 )
 _INDEX = "CREATE UNIQUE INDEX CONCURRENTLY users_email_key ON users (email_key)"
-# Each has its statements, and a query that counts the schemas that have the change.
-_MIGRATIONS = {
-    "Adding a column, a backfill and an index": (
-        [_ADD, _FILL, _INDEX],
-        "SELECT FROM pg_index WHERE indisvalid AND indexrelid::regclass::text ~ 'users_email_key'",
-    ),
-    "Only adding a column": ([_ADD], "SELECT FROM pg_attribute WHERE attname = 'email_key'"),
+# Each migration's statements, and the rows in each schema. Executor's cost is the same for each stage, so its
+# share of the time depends on these.
+_MIGRATIONS = [([_ADD], 2000), ([_ADD, _FILL, _INDEX], 2000), ([_ADD, _FILL, _INDEX], 20_000)]
+# For a migration's last statement, a query with a row for each schema that has the change.
+_CHANGED = {
+    _ADD: "SELECT FROM pg_attribute WHERE attname = 'email_key'",
+    _INDEX: "SELECT FROM pg_index WHERE indisvalid AND indexrelid::regclass::text ~ 'users_email_key'",
 }
 
 Migrate = Callable[[Postgres, str, Sequence[str], Sequence[str]], float]
@@ -37,39 +37,41 @@ Migrate = Callable[[Postgres, str, Sequence[str], Sequence[str]], float]
 
 def measure(rounds: int, scale: float) -> None:
     schemas = [f"shop_{number}" for number in range(scaled(_SCHEMAS, scale))]
-    with postgres() as server:
-        _fill_template(server, schemas)
-        os.environ["EXECUTOR_DATABASES__MAIN"] = server.url()
-        for title, (statements, changed) in _MIGRATIONS.items():
-            on_a_copy = partial(_on_a_copy, server, schemas, statements, changed)
+    for statements, rows in _MIGRATIONS:
+        with postgres() as server:
+            _fill_template(server, schemas, rows)
+            os.environ["EXECUTOR_DATABASES__MAIN"] = server.url()
+            on_a_copy = partial(_on_a_copy, server, schemas, statements)
             sides = {"Executor": partial(on_a_copy, _executor), "psycopg": partial(on_a_copy, _plain)}
             taken = interleave(rounds, sides)
-            table(f"{title}, in {len(schemas):,} schemas of {_ROWS:,} rows", taken)
-            slower = ratios(taken["Executor"]["seconds"], taken["psycopg"]["seconds"])
-            row("time over psycopg's", slower, target="1.5 or less")
+        what = "A column, a backfill and an index" if _FILL in statements else "A column"
+        table(f"{what}, in {len(schemas):,} schemas of {rows:,} rows", taken)
+        slower = ratios(taken["Executor"]["seconds"], taken["psycopg"]["seconds"])
+        row("time over psycopg's", slower, target="1.5 or less")
 
 
-def _fill_template(server: Postgres, schemas: Sequence[str]) -> None:
+def _fill_template(server: Postgres, schemas: Sequence[str], rows: int) -> None:
     with psycopg.connect(server.url("template1"), autocommit=True) as template:
         for schema in schemas:
             template.execute(
                 f"CREATE SCHEMA {schema}; CREATE TABLE {schema}.users (id int PRIMARY KEY, email text); "
                 f"INSERT INTO {schema}.users SELECT n, 'User' || n || '@example.com' "
-                f"FROM generate_series(1, {_ROWS}) n"
+                f"FROM generate_series(1, {rows}) n"
             )
         template.execute("VACUUM ANALYZE")
 
 
 def _on_a_copy(
-    server: Postgres, schemas: Sequence[str], statements: Sequence[str], changed: str, migrate: Migrate
+    server: Postgres, schemas: Sequence[str], statements: Sequence[str], migrate: Migrate
 ) -> Figures:
     name = f"copy_{token_hex(4)}"
     with psycopg.connect(server.url(), autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name}")
+        admin.execute(f"CREATE DATABASE {name} STRATEGY file_copy")
         admin.execute("CHECKPOINT")
         seconds = migrate(server, name, schemas, statements)
         with psycopg.connect(server.url(name)) as copy:
-            require(copy.execute(changed).rowcount == len(schemas), "some schemas lack the change")
+            changed = copy.execute(_CHANGED[statements[-1]]).rowcount
+        require(changed == len(schemas), "some schemas lack the change")
         admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
     return {"seconds": seconds}
 
