@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from executor.planfile.views import DiffView, ValidationView
     from executor.replay.views import ArchiveView, ReplayView
     from executor.schedules.views import ExecutionView, ScheduleStatsView, ScheduleView
-    from executor.status.views import DeadLetterView, PlanView, TaskView, TenantView
+    from executor.status.views import DeadLetterView, LogEntryView, OutputView, PlanView, TaskView, TenantView
     from executor.steps.custom.public import Step, StepContext
     from executor.steps.custom.registry import step
 
@@ -51,8 +51,10 @@ __all__ = [
     "Finding",
     "InvalidPlan",
     "InvalidSchedule",
+    "LogEntryView",
     "NewTokenView",
     "NotFound",
+    "OutputView",
     "Overloaded",
     "PlanSpec",
     "PlanStatus",

@@ -1,6 +1,6 @@
 """Lists what a caller may see. Each item comes with a cursor, which a later call can pass as `after`."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import tee
@@ -13,9 +13,10 @@ from executor.domain.values import nearest
 from executor.engine.dead_letters import has_code
 from executor.engine.selection import Selection
 from executor.ledger.connection import IndexEntry
+from executor.status.outputs import describe_outputs
 from executor.status.plans import shown_status
 from executor.status.tasks import describe_dead_letters
-from executor.status.views import DeadLetterView, PlanView, TaskView, TenantView
+from executor.status.views import DeadLetterView, OutputView, PlanView, TaskView, TenantView
 
 
 def plans(
@@ -64,6 +65,25 @@ def task(finder: Finder, reference: str) -> TaskView:
             for _, found in tasks(finder, chosen):
                 return found
     raise NotFound(f"There is no Task {reference!r}.")
+
+
+def task_id_in(finder: Finder, plan: str, tenant: str | None) -> str:
+    """Returns the id of the tenant's Task. A Task's id, or a plan of one tenant, needs no `tenant`."""
+    chosen = finder.select(plan, None if tenant is None else [tenant])
+    if len(chosen.positions) != 1:
+        raise BadInput(f"Plan {chosen.plan_id} has a log for each tenant. Name the tenant.")
+    return next(chosen.task_ids)
+
+
+def outputs(
+    finder: Finder, selection: Selection, step: str | None = None, after: tuple[int, str] | None = None
+) -> Iterator[tuple[tuple[int, str], OutputView]]:
+    """Yields outputs in the order of the plan's Tasks, and for each Task in the order of the steps' ids."""
+    plan_id, start = selection.plan_id, after or (-1, "")
+    remaining = selection.positions[bisect_left(selection.positions, start[0]) :]
+    for output in describe_outputs(finder.engine, plan_id, remaining, step):
+        if (cursor := (position_of(output.task_id), output.step)) > start:
+            yield cursor, output
 
 
 def tasks_of_tenant(

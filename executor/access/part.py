@@ -96,12 +96,20 @@ def _describe_causes(ledger: Ledger, plan_id: str, briefs: Sequence[Brief]) -> l
     """Groups the Tasks by why they failed or were skipped. A group's first Task is its example."""
     counts = Counter(brief.cause for brief in briefs if brief.cause)
     example_ids = {brief.cause: task_id(plan_id, brief.position) for brief in reversed(briefs) if brief.cause}
-    examples = {record.task.id: record.task for record in ledger.tasks.read(example_ids.values())}
+    examples = {record.task.id: record for record in ledger.tasks.read(example_ids.values())}
     causes = []
     for (code, stage), count in counts.most_common():
-        if task := examples.get(example_ids[code, stage]):
+        if example := examples.get(example_ids[code, stage]):
+            task = example.task
             message = task.latest_failure.message if task.latest_failure else task.reason or ""
             causes.append(
-                CauseView(code=code, stage=stage, count=count, tenant=task.tenant_id, message=message)
+                CauseView(
+                    code=code,
+                    stage=stage,
+                    count=count,
+                    tenant=task.tenant_id,
+                    message=message,
+                    has_log=example.has_log,
+                )
             )
     return causes

@@ -11,7 +11,19 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from executor.cli import admin, control, diff, dlq, history, plans, processes, schedule, status, subscription
+from executor.cli import (
+    admin,
+    control,
+    diff,
+    dlq,
+    history,
+    logs,
+    plans,
+    processes,
+    schedule,
+    status,
+    subscription,
+)
 from executor.cli.errors import report_error
 from executor.cli.exits import EXIT_CODES_HELP, Exit
 from executor.cli.help import correct_help
@@ -45,7 +57,9 @@ app.command(
     "revoke", short_help="Another name for cancel.", rich_help_panel="Control", epilog=EXIT_CODES_HELP
 )(control.cancel)
 app.add_typer(dlq.app, name="dlq", rich_help_panel="Control")
-for command in (status.plans, status.status, status.tasks, status.tenant, status.events, status.doctor):
+for command in (status.plans, status.status, status.tasks, status.tenant):
+    app.command(rich_help_panel="Inspect")(command)
+for command in (logs.logs, logs.outputs, status.events, status.doctor):
     app.command(rich_help_panel="Inspect")(command)
 for command in (history.replay, history.export, history.archive, history.restore):
     app.command(rich_help_panel="History")(command)

@@ -8,7 +8,15 @@ import typer
 from executor.cli import options
 from executor.cli.client import Client
 from executor.cli.exits import Exit
-from executor.cli.output import print_json, print_table, printable, stdout, warn
+from executor.cli.output import (
+    logs_command,
+    print_json,
+    print_table,
+    printable,
+    printable_lines,
+    stdout,
+    warn,
+)
 from executor.cli.status import print_tasks
 from executor.domain.errors import BadInput
 from executor.domain.failure import CHANGED, SUPERSEDED
@@ -77,7 +85,8 @@ def show(ids: Ids = None, plan: Plan = None, code: Code = None, json: options.Js
         print_json(letters[0] if letters and len(ids or ()) == 1 else letters)
     else:
         stdout.print(
-            "\n\n".join("\n".join(map(printable, _lines(letter))) for letter in letters) or "No dead letters."
+            "\n\n".join("\n".join(map(printable_lines, _lines(letter))) for letter in letters)
+            or "No dead letters."
         )
 
 
@@ -167,6 +176,8 @@ def _print_group(group: list[DeadLetterView], most: int | None) -> None:
         stdout.print(
             printable(f"and {more:,} more: executor dlq list --plan {first.plan_id} --code {first.code}")
         )
+    if logged := next((letter for letter in shown if letter.has_log), None):
+        stdout.print(f"To read a log: {logs_command(logged.plan_id, logged.tenant)}")
     stdout.print()
 
 
@@ -179,6 +190,7 @@ def _lines(letter: DeadLetterView) -> list[str]:
         f"Attempts: {letter.attempts}",
         *(f"  {clock(attempt.at)}  {attempt.code}: {attempt.message}" for attempt in letter.history),
         f"Last response: {f'{response.status} {response.body}' if response else 'none'}",
+        *([f"Its log: {logs_command(letter.plan_id, letter.tenant)}"] if letter.has_log else []),
         f"Next: {_next_step(letter)}",
     ]
 

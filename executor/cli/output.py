@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+import shlex
 import sys
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
@@ -20,6 +21,8 @@ stderr = Console(highlight=False, markup=False, emoji=False, soft_wrap=True, std
 has_document = ContextVar("has_document", default=False)
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# This begins each further line of a message, so that none can pass for a line of Executor's own.
+_GUTTER = "      | "
 _STYLES = {
     "green": ("COMPLETED", "ACTIVE", "SUCCESS", "ok"),
     "cyan": ("VALIDATING", "RUNNING", "RESUMING", "ROLLING_BACK", "QUEUED", "RETRYING"),
@@ -31,6 +34,15 @@ _STYLES = {
 def printable(text: str) -> str:
     """Returns the text with its control characters escaped."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def printable_lines(text: str) -> str:
+    """Like `printable`, for a line that ends in a message. The message's line breaks and tabs are kept."""
+    return f"\n{_GUTTER}".join(printable(line.expandtabs(4)) for line in text.split("\n"))
+
+
+def logs_command(plan_id: str, tenant: str) -> str:
+    return printable(f"executor logs {plan_id} --tenant {shlex.quote(tenant)}")
 
 
 def styled(status: str) -> Text:
@@ -74,9 +86,11 @@ def print_json(value: object, *, one_line: bool = False) -> None:
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Prints each row on one line with nothing cut, so that grep works.
 
+    Only a message in the last column can go on in further lines.
+
     This does not use Rich's tables, because they are too slow for 100,000 rows.
     """
-    table = [list(header), *([printable(cell) for cell in row] for row in rows)]
+    table = [list(header), *([*map(printable, row[:-1]), printable_lines(row[-1])] for row in rows)]
     widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
     status = header.index("STATUS") if "STATUS" in header else 0
     for row in table:

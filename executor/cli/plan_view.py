@@ -9,7 +9,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Group
 from rich.text import Text
 
-from executor.cli.output import print_json, printable, stderr, stdout, styled
+from executor.cli.output import logs_command, print_json, printable, printable_lines, stderr, stdout, styled
 from executor.domain.plan import count_ended
 from executor.domain.request import Action
 from executor.domain.states import PlanStatus, TaskStatus
@@ -90,7 +90,9 @@ def _lines(plan: PlanView) -> Iterator[Text]:
     for cause in plan.failures[:_CAUSES_SHOWN]:
         where = f" in stage {cause.stage}" if cause.stage else ""
         yield Text(printable(f"{cause.count:,} x {cause.code}{where}"), "red")
-        yield Text(printable(f"    {cause.tenant}: {cause.message}"))
+        yield Text(f"    {printable(cause.tenant)}: {printable_lines(cause.message)}")
+        if cause.has_log:
+            yield Text(f"    Its log: {logs_command(plan.id, cause.tenant)}")
     if others := plan.failures[_CAUSES_SHOWN:]:
         yield Text(f"and {sum(cause.count for cause in others):,} with other causes", "red")
     if plan.dropped:

@@ -8,7 +8,7 @@ from executor.cli import options
 from executor.cli.client import Client
 from executor.cli.exits import Exit
 from executor.cli.follow import follow as follow_plan
-from executor.cli.output import print_json, print_table, printable, stderr, stdout
+from executor.cli.output import logs_command, print_json, print_table, printable, stderr, stdout
 from executor.cli.plan_view import report, summary
 from executor.doctor.checks import Level
 from executor.domain.errors import BadInput
@@ -82,6 +82,7 @@ def tenant(id: Annotated[str, typer.Argument(help="The tenant's id.")], json: op
         (task.plan_id, task.plan_name, clock(task.updated_at), *_task_cells(task)) for task in found.tasks
     )
     print_table(("PLAN", "NAME", "UPDATED", *_TASK_COLUMNS), rows)
+    _point_to_log(found.tasks)
 
 
 def events(
@@ -128,6 +129,13 @@ def print_tasks(tasks: list[TaskView]) -> None:
     waves = any(task.wave for task in tasks)
     rows = ((task.tenant, *[task.wave or "-"] * waves, *_task_cells(task)) for task in tasks)
     print_table(("TENANT", *["WAVE"] * waves, *_TASK_COLUMNS), rows)
+    _point_to_log(tasks)
+
+
+def _point_to_log(tasks: list[TaskView]) -> None:
+    """This goes to standard error, because scripts read the table."""
+    if failed := next((task for task in tasks if task.failure and task.has_log), None):
+        stderr.print(f"To read a log: {logs_command(failed.plan_id, failed.tenant)}")
 
 
 def _task_cells(task: TaskView) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ from executor.client.admin import Audit, Tokens
 from executor.client.control import Control
 from executor.client.dead_letters import DeadLetters
 from executor.client.history import History
+from executor.client.output import Output
 from executor.client.schedules import Schedules
 from executor.client.status import Status
 from executor.client.submitting import Submitting
@@ -27,7 +28,7 @@ from executor.settings import Settings
 from executor.status.fleet import survey
 
 
-class Client(Submitting, Control, DeadLetters, History, Status):
+class Client(Submitting, Control, DeadLetters, History, Output, Status):
     """Submits, watches and controls plans. Threads may share one client.
 
     `Client()` reads the settings, and `Client(redis_url)` overrides the address. It connects at first use.

@@ -15,6 +15,11 @@ FILE_BYTES = 64 * MIB
 SPEC_BYTES = 1 * MIB
 VALUE_BYTES = 10 * MIB
 OUTPUT_BYTES = 1 * MIB
+# The memory that one Task's log may take, and all of a plan's logs together. To make room in the plan, a log
+# is first cut to its ending.
+LOG_BYTES = 64 * KIB
+PLAN_LOG_BYTES = 32 * MIB
+LOG_ENDING_BYTES = 5 * KIB
 # The values in, and the depth of, an HTTP response, a file or a tenant list.
 DATA_VALUES = 3_000_000
 DATA_NESTING = 200

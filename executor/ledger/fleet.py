@@ -38,16 +38,7 @@ class Fleet:
         return [self._quota, *(Quota.model_validate(DATA.decode(text)) for text in theirs)]
 
     def memory(self) -> Memory | None:
-        """Returns None if Redis has no memory limit, or does not report it."""
-        if not self._connection.has_info:
-            return None
-        with self._connection.redis() as client:
-            try:
-                info = client.info("memory")
-            except redis.ResponseError:  # A managed server may forbid it.
-                return None
-        used = info.get("used_memory", 0) - info.get("mem_not_counted_for_evict", 0)
-        return Memory(used, info["maxmemory"]) if info.get("maxmemory") else None
+        return memory_of(self._connection)
 
     def unfinished(self, sums: Sequence[str]) -> dict[str, int]:
         with self._connection.redis() as client:
@@ -92,3 +83,16 @@ class Fleet:
     def _numbers(self, name: str) -> dict[str, int]:
         with self._connection.redis() as client:
             return {field: int(number) for field, number in client.hgetall(self._key(name)).items()}
+
+
+def memory_of(connection: Connection) -> Memory | None:
+    """Returns None if Redis has no memory limit, or does not report it."""
+    if not connection.has_info:
+        return None
+    with connection.redis() as client:
+        try:
+            info = client.info("memory")
+        except redis.ResponseError:  # A managed server may forbid it.
+            return None
+    used = info.get("used_memory", 0) - info.get("mem_not_counted_for_evict", 0)
+    return Memory(used, info["maxmemory"]) if info.get("maxmemory") else None

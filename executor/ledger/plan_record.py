@@ -23,6 +23,7 @@ class Cause:
     count: int
     tenant: str
     message: str
+    has_log: bool
 
 
 @dataclass(frozen=True)

@@ -97,10 +97,10 @@ def _start_limit(kind: str, limit: int, ready: int) -> StartLimit:
     return StartLimit(BlockerKind(kind), limit if limit >= 0 else None, ready)
 
 
-def _cause(field: str, number: str, example: str) -> Cause:
+def _cause(field: str, number: str, example: str, log_bytes: str) -> Cause:
     code, stage = json.loads(field)
     tenant, message = json.loads(example) if example else ("", "")
-    return Cause(code, stage, int(number), tenant, message)
+    return Cause(code, stage, int(number), tenant, message, int(log_bytes) > 0)
 
 
 def _commonest_failure_first(cause: Cause) -> tuple[bool, int, str, str]:

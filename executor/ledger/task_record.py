@@ -21,6 +21,7 @@ class TaskRecord:
     outdated_epoch: int
     # The Task's lease has expired, and no worker has recorded that yet.
     lost: bool
+    has_log: bool = False
 
     @property
     def busy(self) -> bool:

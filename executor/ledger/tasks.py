@@ -39,11 +39,12 @@ from executor.ledger.contests import Contests
 from executor.ledger.errors import Outdated
 from executor.ledger.fields import task_fields
 from executor.ledger.journals import Journals
+from executor.ledger.logs import Logs
 from executor.ledger.queue_state import QueueState
 from executor.ledger.task_record import Brief, Contest, TaskRecord
 from executor.telemetry.metrics import Timed
 
-_RECORD_FIELDS = ("state", "place", "why", "outdated_ticket", "newly_lost", "tenant")
+_RECORD_FIELDS = ("state", "place", "why", "outdated_ticket", "newly_lost", "log_bytes", "tenant")
 
 
 class _PausedSearch(NamedTuple):
@@ -75,6 +76,7 @@ class Tasks:
         self._claims = Batcher(lambda items: connection.run_batch("ledger/task/claim", items))
         self._commits = Batcher(lambda items: connection.run_batch("ledger/task/commit", items))
         self._contests, self._journals = Contests(connection), Journals(connection)
+        self.logs = Logs(connection)
 
     def claim(self, stage_message: StageMessage, token: str) -> Claim | Unclaimed:
         """Leases the stage to `token`, or says why not. A token may claim again, to reread its Task."""
@@ -200,11 +202,27 @@ class Tasks:
             )
             rows = [(id, *row) for id, row in zip(chunk, found, strict=True) if row[0]]
             holders = self.holders([tenant for *_, tenant in rows])
-            for id, state, queue_state, why, epoch, lost, tenant in rows:
+            for id, state, queue_state, why, epoch, lost, log_bytes, tenant in rows:
                 task = repairable(TASK, state, plan_id_of(id), id)
                 yield TaskRecord(
-                    task, QueueState(queue_state), why or "", holders.get(tenant), int(epoch or 0), bool(lost)
+                    task,
+                    QueueState(queue_state),
+                    why or "",
+                    holders.get(tenant),
+                    int(epoch or 0),
+                    bool(lost),
+                    has_log=int(log_bytes or 0) > 0,
                 )
+
+    def outputs(self, task_ids: Iterable[str]) -> Iterator[tuple[str, str, dict[str, Any]]]:
+        """Yields the id, the tenant and the sealed outputs of each of the Tasks that has outputs."""
+        for chunk in chunks(task_ids):
+            found = self._connection.pipeline(
+                [("HMGET", self._key("task", id), "tenant", "outputs") for id in chunk]
+            )
+            for id, (tenant, outputs) in zip(chunk, found, strict=True):
+                if outputs:
+                    yield id, tenant, DATA.decode(outputs)
 
     def briefs(self, plan_id: str, positions: Iterable[int]) -> Iterator[Brief]:
         """Yields a Brief for each position. Raises NotFound if the plan has gone."""

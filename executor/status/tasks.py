@@ -53,6 +53,7 @@ def describe_tasks(ledger: Ledger, records: Iterable[TaskRecord], *, limited: bo
             waiting_for=blocker.text if blocker else None,
             not_undone=task.not_undone,
             failure=task.latest_failure,
+            has_log=record.has_log,
             dropped=task.dropped,
             reason=task.reason
             or (task.request and task.request.reason)
@@ -87,6 +88,7 @@ def describe_dead_letters(ledger: Ledger, records: Iterable[TaskRecord]) -> Iter
                 last_response=answers[-1] if answers else None,
                 original_failure=task.failure if task.undo else None,
                 failed_at=moment(task.history[-1].at),
+                has_log=record.has_log,
             )
 
 

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum
+from typing import Any
 
 from pydantic import Field
 
@@ -32,6 +33,8 @@ class CauseView(View):
     count: int
     tenant: str
     message: str
+    # Whether that tenant's Task has a log.
+    has_log: bool = False
 
 
 class WaveState(StrEnum):
@@ -138,6 +141,8 @@ class TaskView(View):
     waiting_for: str | None
     not_undone: list[str]
     failure: Failure | None
+    # Whether some of what its steps printed is kept.
+    has_log: bool = False
     dropped: bool
     reason: str | None
     created_at: datetime
@@ -169,6 +174,7 @@ class DeadLetterView(View):
     # If the rollback failed, this is the failure that came before it.
     original_failure: Failure | None
     failed_at: datetime
+    has_log: bool = False
 
 
 class TenantView(View):
@@ -177,3 +183,37 @@ class TenantView(View):
     held_by: str | None
     # Newest first.
     tasks: list[TaskView]
+
+
+class LogSourceView(View):
+    """One try of a step."""
+
+    # A stage, `preflight`, or a part of a rollback such as `undo STAGE`.
+    stage: str
+    # When this run of the stage began. A `retry` begins another.
+    started_at: datetime
+    # The step's number in the stage, from 1, and its type.
+    step: int
+    type: str
+    # This starts at 1, and rises with each retry after a transient error.
+    attempt: int
+    # How many workers in a row had been lost in the stage.
+    lost_workers: int
+
+
+class LogEntryView(View):
+    """A stretch of a Task's log. Its text may begin or end in the middle of a line."""
+
+    # It is null for the marker that stands where some of the log was left out.
+    source: LogSourceView | None
+    text: str
+    # How many bytes the marker stands for.
+    omitted: int = 0
+
+
+class OutputView(View):
+    task_id: str
+    tenant: str
+    # The step's `id`.
+    step: str
+    output: Any

@@ -2,7 +2,9 @@
 
 import json
 import logging
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 
@@ -34,3 +36,14 @@ class Formatter(logging.Formatter):
         if record.exc_info:
             entry["exception"] = redact(self.formatException(record.exc_info))
         return json.dumps(entry)
+
+
+def leave_standard_streams() -> None:
+    """Gives the worker's log its own descriptors, so that it stays where it is if 1 and 2 are redirected."""
+    loggers = [logging.root, *logging.root.manager.loggerDict.values()]
+    for handler in {handler for logger in loggers for handler in getattr(logger, "handlers", ())}:
+        # Any other handler is a user's, and does not redact.
+        if isinstance(handler, logging.StreamHandler) and isinstance(handler.formatter, Formatter):
+            with suppress(AttributeError, OSError):  # The stream has no descriptor.
+                if (descriptor := handler.stream.fileno()) in (1, 2):
+                    handler.stream = os.fdopen(os.dup(descriptor), "w", errors="backslashreplace")

@@ -26,6 +26,9 @@ _FEWEST_LETTERS, _MOST_WORDS = 8, 500
 _LETTERS = re.compile(r"\\(?:u[0-9A-Fa-f]{4}|[rn])|%(?:25)*[0-9A-Fa-f]{2}|&#?\w{2,8};|([A-Za-z0-9]+)")
 _SYMBOL = r"[A-Za-z0-9+/_-]"
 _LONGEST_CACHED = 4096
+# Matches the start of an escape at the end of a text.
+_OPEN_ESCAPE = re.compile(r"(?:\\(?:u[0-9A-Fa-f]{0,3})?|%(?:25)*[0-9A-Fa-f]?|&#?\w{0,8})\Z")
+_LONGEST_OPEN_ESCAPE, _LONGEST_GAP = 12, 200
 
 Span = tuple[int, int]
 
@@ -119,6 +122,28 @@ class Echo:
             if encoded.letters in self._letters:
                 yield from (self._widen(encoded, start) for start in _starts(encoded.letters, self._letters))
 
+    def unfinished(self, value: Sought) -> int:
+        """Returns where an echo begins that more text could complete, or else the text's length."""
+        starts: list[int | None] = [len(self._text) - _overlap(self._text, form) for form in value.forms]
+        for echo in filter(None, (self, self._without_open_escape)):
+            starts.append(echo._unfinished_letters("".join(value.words), 0))
+            starts += [echo._unfinished_letters(part.letters, part.before) for part in value.encoded]
+        return min(start for start in starts if start is not None)
+
+    def _unfinished_letters(self, letters: str, before: int) -> int | None:
+        if not (count := _overlap(self._letters, letters)):
+            return None
+        gap = len(self._text) - 1 - self._positions[-1]
+        # Many a finished line ends with the first letter or two of some spelling.
+        if gap > _LONGEST_GAP or (gap and count < SHORTEST):
+            return None
+        return max(self._positions[-count] - before, 0)
+
+    @cached_property
+    def _without_open_escape(self) -> "Echo | None":
+        found = _OPEN_ESCAPE.search(self._text, max(len(self._text) - _LONGEST_OPEN_ESCAPE, 0))
+        return Echo(self._text[: found.start()]) if found else None
+
     def _widen(self, encoded: _Encoded, first_letter: int) -> Span:
         start = self._positions[first_letter]
         end = self._positions[first_letter + len(encoded.letters) - 1] + 1
@@ -130,6 +155,14 @@ class Echo:
     def _positions(self) -> list[int]:
         """Returns the position in the text of each of `_letters`."""
         return [at for run in _LETTERS.finditer(self._text) for at in range(*run.span(1))]
+
+
+def _overlap(text: str, whole: str) -> int:
+    """Returns the length of the longest end of `text` that is the beginning, but not all, of `whole`."""
+    start = text.find(whole[0], max(len(text) - len(whole) + 1, 0)) if whole else -1
+    while start >= 0 and not whole.startswith(text[start:]):
+        start = text.find(whole[0], start + 1)
+    return len(text) - start if start >= 0 else 0
 
 
 def _starts(part: str, text: str) -> Iterator[int]:

@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 from executor.domain.cells import is_number
 from executor.domain.data import read_json
 from executor.domain.spec import PlanDefinition, StepSpec
+from executor.domain.text import plain
 from executor.domain.values import SpeltNumber, as_text
 from executor.templates.echoes import Echo, Sought, forms, sought
 from executor.templates.find import templates_in
@@ -105,8 +106,27 @@ class Secrets:
 
     def redact(self, text: str, more: Iterable[str] = ()) -> str:
         """Replaces every secret in the text with REDACTED, and likewise the values in `more`."""
-        values = [(sought(value), frozenset[str]()) for value in {*self._values.values(), *more}]
+        values = [(value, frozenset[str]()) for value in self.all_sought(more)]
         return _replace(text, _find(values, text), lambda _: REDACTED, str)
+
+    def redact_data(self, data: Any, more: Iterable[str] = ()) -> Any:
+        """Like `redact`, for each text and number in JSON data."""
+        if not (values := [(value, frozenset[str]()) for value in self.all_sought(more)]):
+            return data
+
+        def redact(value: object) -> object:
+            text = as_text(value) if is_number(value) else value
+            if isinstance(text, str) and (found := _find(values, text)):
+                return _replace(text, found, lambda _: REDACTED, str)
+            return value
+
+        return _map(redact, data)
+
+    def all_sought(self, more: Iterable[str]) -> list[Sought]:
+        """Returns what to search for, to find any of the worker's secrets or of the values in `more`."""
+        values = {*self._values.values(), *more}
+        # Logs and failures are made plain before they are searched.
+        return [sought(value) for value in {*values, *map(plain, values)}]
 
     def held_in(self, texts: Iterable[str], named: Named, derived: Derived) -> frozenset[str]:
         """Returns the names of the plan's secrets that the texts give away."""
@@ -178,6 +198,19 @@ class Secrets:
 
     def _key(self, names: list[str]) -> bytes:
         return hashlib.sha256(json.dumps([self.get(name).strip() for name in names]).encode()).digest()
+
+
+def mask_sealed(data: Any) -> Any:
+    """Puts REDACTED in place of each secret in sealed data. Unlike `unseal`, this needs no secret."""
+
+    def mask(value: object) -> object:
+        if not isinstance(value, str) or _SEAL not in value:
+            return value
+        if value.startswith(_SPELT):
+            return read_json(value.removeprefix(_SPELT).removesuffix(_SEAL))
+        return _SEALED.sub(lambda sealed: REDACTED if sealed["form"] else _SEAL, value)
+
+    return _map(mask, data)
 
 
 def _find(values: list[tuple[Sought, frozenset[str]]], text: str) -> list[_Found]:

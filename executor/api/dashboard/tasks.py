@@ -14,6 +14,7 @@ from executor.api.routing import pooled_router
 from executor.domain import limits
 from executor.domain.errors import NotFound
 from executor.engine.actions import allowed_for_task
+from executor.status.logs import read_log
 
 router = pooled_router()
 
@@ -41,7 +42,8 @@ def task(caller: Viewer, request: Request, id: str) -> Response:
     view = lists.task(caller.finder, id)
     rounds = timeline(caller.system.history.of_task(view.id, limits.PAGE))
     buttons = buttons_of_task(view, allowed_for_task(caller.engine, view.id))
-    return render(request, "task", task=view, rounds=rounds, buttons=buttons)
+    log = read_log(caller.engine, view.id).entries
+    return render(request, "task", task=view, rounds=rounds, buttons=buttons, log=log)
 
 
 @router.get("/tenant")

@@ -6,9 +6,11 @@ from typing import Any
 
 from markupsafe import Markup
 
+from executor.domain.text import abridged
 from executor.domain.values import as_text, format_duration
 from executor.ledger.blockers import BlockerKind
 from executor.status.counts import count_words
+from executor.status.logs import heading_of
 from executor.status.views import PlanView, TaskView
 
 # Each kind has a shape and a colour in style.css.
@@ -106,4 +108,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "clock": lambda at: _time(at, f"{at:%H:%M:%S}"),
     "moment": lambda at: _time(at, f"{at.day} {at:%b %Y, %H:%M:%S} UTC"),
     "text": as_text,
+    "abridged": abridged,
+    "log_heading": heading_of,
 }

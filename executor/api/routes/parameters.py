@@ -10,3 +10,4 @@ PlanOrTaskId = Annotated[
 ]
 TaskId = Annotated[str, Path(description="A Task's id, or the Celery id of one of its stages.")]
 FailureCode = Annotated[str | None, Query(description="Select only this failure code, such as HTTP_503.")]
+Repeatable = Annotated[list[str] | None, Query()]

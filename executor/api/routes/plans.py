@@ -12,7 +12,7 @@ from executor.api.headers import unquoted
 from executor.api.openapi import request_body
 from executor.api.paging import SCORE_AND_ID, Cursor, Limit, Page, decode_cursor, page
 from executor.api.pools import RequestKind, require_pool
-from executor.api.routes.parameters import FailureCode, PlanId, PlanOrTaskId, TaskId
+from executor.api.routes.parameters import FailureCode, PlanId, PlanOrTaskId, Repeatable, TaskId
 from executor.api.routing import pooled_router, runs_as
 from executor.domain.errors import BadInput
 from executor.planfile.check import check
@@ -25,7 +25,6 @@ from executor.status.views import PlanView, TaskView, TenantView
 
 router = pooled_router(tags=["Plans"])
 
-Repeatable = Annotated[list[str] | None, Query()]
 _RESERVED_KEY_PREFIXES = ("schedule:", "celery:")
 
 

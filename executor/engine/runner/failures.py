@@ -2,11 +2,13 @@
 
 from executor.domain.failure import Answer, Failure, FailureType
 from executor.domain.outcomes import Fault, StepError
+from executor.domain.text import abridged, plain
 from executor.domain.values import format_duration, snake_case
 from executor.steps.context.redactor import Redactor
 from executor.templates.secrets import REDACTED
 
-MESSAGE_LENGTH = 600
+# A Task stores a failure several times: in its state, with each of its latest tries, and in its events.
+_MESSAGE_LENGTH = 1000
 _CODE_LENGTH = 64
 _BODY_LENGTH = 2000
 
@@ -14,7 +16,8 @@ _BODY_LENGTH = 2000
 def failure_of(error: StepError, unit_name: str, redactor: Redactor) -> Failure:
     fault, shown = as_fault(error), redactor.shown
     answer = fault.response and Answer(fault.response.status, shown(fault.response.body, _BODY_LENGTH))
-    message = shown(str(error), MESSAGE_LENGTH)
+    # Redact first: a secret that is cut in two would no longer be found.
+    message = abridged(redactor.redact(plain(str(error))).strip(), _MESSAGE_LENGTH)
     return Failure(fault.type, fault.code, message, unit_name, fault.attempts, answer)
 
 

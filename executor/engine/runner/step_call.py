@@ -1,7 +1,7 @@
 """Calls one step: renders its fields, and runs, restores or undoes it."""
 
 import logging
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -23,18 +23,20 @@ from executor.domain.outcomes import (
     Withdrawn,
 )
 from executor.domain.source import format_path
-from executor.domain.spec import PlanDefinition, StageSpec, StepSpec
+from executor.domain.spec import DEFAULT_TIMEOUT, PlanDefinition, StageSpec, StepSpec
 from executor.domain.values import snake_keys
-from executor.engine.runner.failures import MESSAGE_LENGTH, without_details
-from executor.engine.runner.work_units import Restore, Reverse, UnitStep, spec_of
+from executor.engine.runner.failures import without_details
+from executor.engine.runner.work_units import Restore, Reverse, UnitStep, next_unit, spec_of
 from executor.ledger.claims import LeaseLost
 from executor.ledger.errors import Outdated
+from executor.ledger.logs import Origin
 from executor.steps.base import BaseStep, Effect
 from executor.steps.context import Journal, RestoreContext, RunContext
 from executor.steps.context.leased_task import LeasedTask
 from executor.steps.context.once_key import once_key
 from executor.steps.context.outputs import Records
 from executor.steps.context.redactor import Redactor
+from executor.steps.context.step_log import StepLog
 from executor.steps.effects import rollback_runs
 from executor.steps.types import StepTypes
 from executor.templates.render import RenderError
@@ -43,6 +45,7 @@ from executor.templates.secrets import REDACTED, MissingSecret
 log = logging.getLogger(__name__)
 
 _TRACE_LENGTH = 20_000
+_EFFECT_LENGTH = 600
 
 
 class _Run(NamedTuple):
@@ -53,6 +56,9 @@ class _Run(NamedTuple):
 
 
 class StepCaller:
+    # The log of the step that is being called.
+    _log: StepLog
+
     def __init__(
         self, leased: LeasedTask, definition: PlanDefinition, types: StepTypes, redactor: Redactor
     ) -> None:
@@ -64,11 +70,12 @@ class StepCaller:
     def call(self, step: UnitStep, rendered: StepSpec) -> Wait | None:
         """Runs the step, and turns a crash into a StepError. `rendered` has fields that are known already.
 
-        A sensitive step's error and its reason for waiting are withheld. They may contain a credential that
-        the redactor has not seen yet.
+        A sensitive step's log, its error and its reason for waiting are withheld. They may contain a
+        credential that the redactor has not seen yet.
         """
         spec = spec_of(step)
         withheld = bool(spec.get("sensitive")) and not isinstance(step, Restore)
+        self._open_log(spec)
         try:
             wait = self._enter(step, rendered)
             return Wait(wait.seconds) if wait and withheld else wait
@@ -82,11 +89,32 @@ class StepCaller:
             crash = Crash.of(error)
             trace = self._redactor.shown(crash.frames if withheld else crash.trace, _TRACE_LENGTH)
             log.warning("A step of %s crashed:\n%s", self._leased.task.id, trace)
+            self._log.write(crash.trace)
             message = f"{crash.name}: {REDACTED if withheld else crash.message}"
             raise StepError(message, code="STEP_CRASHED") from None
+        finally:
+            self._log.close()
 
     def recall(self, spec: StepSpec) -> Recall:
-        return self._types.recall(spec, self._variables, self._context(spec, spec))
+        with closing(self._open_log(spec)):
+            return self._types.recall(spec, self._variables, self._context(spec, spec))
+
+    def _open_log(self, spec: StepSpec) -> StepLog:
+        origin = partial(self._origin, spec)
+        self._log = StepLog(self._leased, self._redactor, origin, withheld=bool(spec.get("sensitive")))
+        return self._log
+
+    def _origin(self, spec: StepSpec) -> Origin:
+        task = self._leased.task
+        progress, unit = task.current, next_unit(self._definition, task, self._types)
+        return Origin(
+            stage=progress.stage,
+            started_at=progress.deadline - round((unit.timeout if unit else DEFAULT_TIMEOUT) * 1000),
+            step=progress.step + 1,
+            type=spec["type"],
+            attempt=progress.retries + 1,
+            lost_workers=self._leased.lost_workers,
+        )
 
     def _enter(self, step: UnitStep, rendered: StepSpec) -> Wait | None:
         leased, spec, was_untried = self._leased, spec_of(step), self.untried
@@ -162,7 +190,7 @@ class StepCaller:
         return None
 
     def _undo_step(self, step: Restore | Reverse) -> Wait | None:
-        leased, undo = self._leased, self._leased.task.undo
+        leased = self._leased
         journal = leased.journal_of(step.stage, step.step)
         stage = self._definition.stages[step.stage]
         # A deploy has removed the step's `undo` since the step ran.
@@ -173,10 +201,9 @@ class StepCaller:
             return None
         if isinstance(step, Reverse):
             return self._reverse(step, journal)
-        force = undo is not None and undo.request.force
-        context = RestoreContext(self._plan, journal, force, leased, self._types.resources)
+        context = RestoreContext(self._plan, journal, leased.force, leased, self._types.resources)
         for effect in self._types.of(step.spec).restore(context):
-            shown = self._redactor.shown(effect, MESSAGE_LENGTH)
+            shown = self._redactor.shown(effect, _EFFECT_LENGTH)
             leased.task.leave(f"{stage.name}: {shown}", leased.now())
         return None
 
@@ -191,7 +218,7 @@ class StepCaller:
         leased, task = self._leased, self._leased.task
 
         def leave(what: str) -> None:
-            shown = self._redactor.shown(what, MESSAGE_LENGTH)
+            shown = self._redactor.shown(what, _EFFECT_LENGTH)
             leased.task.leave(f"{undone.name if undone else task.current.stage}: {shown}", leased.now())
 
         return RunContext(
@@ -202,7 +229,7 @@ class StepCaller:
             state=leased.workspace.state,
             guard=leased,
             redactor=self._redactor,
-            log=lambda text: None,
+            log=self._log.write,
             leave=leave,
             once_key=partial(once_key, task, None, spec, fields, self._redactor),
             rollback_follows=False,

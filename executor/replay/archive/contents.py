@@ -16,6 +16,7 @@ from executor.ledger.celery_results import encode_result, result_key
 from executor.ledger.connection import Connection, chunks
 from executor.ledger.errors import Outdated
 from executor.ledger.journals import Journals
+from executor.ledger.logs import Logs
 from executor.ledger.plan_record import PlanRecord
 from executor.replay.archive.parts import End, Events, Head, Marks, Part, PlanKept, TaskKept, TaskPart
 from executor.replay.archive.restore import Restore
@@ -29,7 +30,7 @@ _TASK_FIELDS = [field.name for field in fields(TaskKept)]
 
 class Contents:
     def __init__(self, connection: Connection, stored_plans: StoredPlans, upgrade: Upgrade) -> None:
-        self._upgrade, self._journals = upgrade, Journals(connection)
+        self._upgrade, self._journals, self._logs = upgrade, Journals(connection), Logs(connection)
         self._connection, self._key, self._stored_plans = connection, connection.key, stored_plans
 
     def parts(self, plan_id: str, total: int) -> Iterator[Part]:
@@ -46,9 +47,10 @@ class Contents:
                 for id in ids:
                     pipe.hmget(self._key("task", id), _TASK_FIELDS)
                 found = pipe.execute()
-            journals = self._journals.whole(ids)
+            journals, logs = self._journals.whole(ids), self._logs.whole(ids)
             for id, kept in zip(ids, found, strict=True):
-                yield TaskPart(id, task_kept.validate_python(_by_name(_TASK_FIELDS, kept)), journals[id])
+                own = task_kept.validate_python(_by_name(_TASK_FIELDS, kept))
+                yield TaskPart(id, own, journals[id], logs[id] or None)
         yield from (Marks(dict(chunk)) for chunk in chunks(marks, 1000))
         yield End()
 

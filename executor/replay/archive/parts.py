@@ -11,6 +11,7 @@ from pydantic import Field
 
 from executor.domain.events import Event
 from executor.ledger.codec import Codec, Stored
+from executor.ledger.logs import Piece
 
 EntryId = Annotated[str, Field(pattern=r"^[0-9]{1,15}-[0-9]{1,15}$")]
 Number = Annotated[int, Field(ge=0, lt=10**13)]
@@ -42,6 +43,7 @@ class TaskKept:
     outputs: str | None = None
     renewals: str | None = None
     renew_every: Number | None = None
+    log_end: Number | None = None
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ class TaskPart:
     id: str
     kept: TaskKept
     journal: list[str] = field(default_factory=list)
+    log: list[Piece] | None = None
     kind: Literal["task"] = "task"
 
 

@@ -13,6 +13,7 @@ from executor.ledger.codec import EVENTS
 from executor.ledger.connection import Connection, chunks, chunks_by_size
 from executor.ledger.fields import flat, plan_fields
 from executor.ledger.journals import Journals
+from executor.ledger.logs import PIECE_BYTES
 from executor.replay.archive.parts import Events, Head, Marks, Part, PlanKept, TaskKept, TaskPart
 from executor.replay.projection import Projection
 from executor.replay.writer import ProjectionWriter, require_current
@@ -126,6 +127,15 @@ class Restore:
                     {"task_id": entry.task_id, "position": entry.position, "prepared": entry.prepared}
                     for entry in chunk
                 ],
+            )
+            require_current(answer)
+        self._write_logs(parts)
+
+    def _write_logs(self, parts: Sequence[TaskPart]) -> None:
+        logs = ((part.id, [piece.for_script for piece in part.log]) for part in parts if part.log)
+        for chunk in chunks_by_size(logs, _CHUNK, lambda log: len(log[1]) * PIECE_BYTES):
+            answer = self._connection.run(
+                "replay/restore_logs", id=self._plan_id, restorer=self._token, logs=chunk
             )
             require_current(answer)
 

@@ -23,7 +23,8 @@ class RunContext:
     state: dict[str, Any]
     guard: LeasedTask
     redactor: Redactor
-    # Adds text to the Task's log. Secrets are masked, even one that is split between two calls.
+    # Adds text to the Task's log, and no line break. Secrets are masked, even one that is split between two
+    # calls. Any thread may call it until the step returns. It never raises, and never waits for Redis.
     log: Callable[[str], None]
     # In an undo: lists in `not_undone` something that remains.
     leave: Callable[[str], None]

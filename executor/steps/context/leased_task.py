@@ -27,6 +27,7 @@ from executor.ledger.claims import (
     Unclaimed,
 )
 from executor.ledger.errors import Outdated
+from executor.ledger.logs import Piece
 from executor.ledger.queue_state import QueueState
 from executor.ledger.tasks import Tasks
 from executor.telemetry.metrics import Measures, Timed
@@ -89,6 +90,17 @@ class LeasedTask:
         return self.task.undo is not None
 
     @property
+    def force(self) -> bool:
+        """True if a person gave `--force` to the rollback, or outside an undo to the latest retry."""
+        request = self.task.undo.request if self.task.undo else self.task.retry
+        return request is not None and request.force
+
+    @property
+    def lost_workers(self) -> int:
+        """How many workers in a row were lost in this stage."""
+        return self._claim.losses
+
+    @property
     def stage_run(self) -> int:
         """A number that tells this run of the stage from those before and after a `retry`."""
         return self.task.current.deadline
@@ -132,11 +144,15 @@ class LeasedTask:
         self.workspace.outputs = outputs
         self._outputs_changed = True
 
+    def append_log(self, pieces: Sequence[Piece], nonce: str) -> None:
+        """Adds to the Task's log. This needs no commit, and any thread may call it."""
+        self._tasks.logs.append(self.task.id, pieces, nonce)
+
     def journal_of(self, stage: int, step: int) -> Journal:
         return Journal(self._read_journal((stage, step)), self._read_journal)
 
     def _read_journal(self, topic: JournalTopic) -> list[dict[str, Any]]:
-        entries = self._through_outage(lambda: self._tasks.journal_about(self.task.id, topic))
+        entries = self.through_outage(lambda: self._tasks.journal_about(self.task.id, topic))
         return [entry.record for entry in entries]
 
     def journal_so_far(self) -> Journal:
@@ -264,7 +280,7 @@ class LeasedTask:
     def try_commit(self, commit: Commit) -> bool:
         """Returns False, with nothing written, if the Task has changed in the ledger."""
         try:
-            self.receipt = self._through_outage(lambda: self._tasks.commit(commit, self._lease.token))
+            self.receipt = self.through_outage(lambda: self._tasks.commit(commit, self._lease.token))
         except Outdated:
             return False
         self._lease.extend(self.receipt.lease_end)
@@ -282,7 +298,7 @@ class LeasedTask:
         """
         if not self._in_stage or self.task.starting:
             raise Outdated
-        claim = self._through_outage(lambda: self._tasks.claim(self._claim.stage_message, self._lease.token))
+        claim = self.through_outage(lambda: self._tasks.claim(self._claim.stage_message, self._lease.token))
         if isinstance(claim, Unclaimed):
             raise LeaseLost
         if _forced_meanwhile(self.task.undo, claim.task.undo):
@@ -291,7 +307,7 @@ class LeasedTask:
             claim.task.record(event.type, event.at, **event.data)
         self.task = claim.task
 
-    def _through_outage(self, call: Callable[[], T]) -> T:
+    def through_outage(self, call: Callable[[], T]) -> T:
         """Repeats `call` for as long as Redis is down or full and the lease lasts."""
         while True:
             try:

@@ -1,5 +1,6 @@
 """A Task's outputs, and the journal's records of what they were when a step read them."""
 
+import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from executor.domain.storable import storable
 from executor.steps.context.leased_task import LeasedTask
 from executor.templates.find import reads_outputs
 from executor.templates.render import unavailable
-from executor.templates.secrets import MissingSecret
+from executor.templates.secrets import MissingSecret, mask_sealed
 
 # An id with this prefix names a sensitive output that no step can read. It is kept so that it can be
 # redacted.
@@ -19,6 +20,9 @@ _UNNAMED = "#"
 _DERIVED = _UNNAMED + "derived"
 # This prefix, followed by an id, marks that output as sensitive although its step is not.
 _MARKED = _UNNAMED + "sensitive:"
+# This prefix, followed by an id, has that output as people may see it. It is stored only if the output
+# contains what sealing leaves in place: a sensitive step's value, or a secret that the plan does not name.
+_SHOWN = _UNNAMED + "shown:"
 _MOST_DERIVED = 200
 _READ = "read_outputs"
 
@@ -32,8 +36,10 @@ class Outputs:
         definition: PlanDefinition,
         seal: Callable[[Any], Any],
         unseal: Callable[[Any], Any],
+        redact: Callable[[Any], Any],
     ) -> None:
         self._leased, self._definition, self._seal, self._unseal = leased, definition, seal, unseal
+        self._redact = redact
         # `all` includes the outputs that no step can read. It is replaced and never changed, so any thread
         # may read it.
         self.all = self._unseal_each(leased.workspace.outputs)
@@ -61,6 +67,19 @@ class Outputs:
         # The limit is for all of a Task's outputs, because each claim carries them all.
         output = storable({**_readable(stored), id: output}, "steps")[id]
         self._store({**stored, id: self._seal(output)})
+        self._keep_shown(id)
+
+    def _keep_shown(self, id: str) -> None:
+        """Redacts the output now, because those who list outputs do not have the worker's secrets."""
+        stored = self._leased.workspace.outputs
+        if _is_sensitive(id, stored, self._definition):
+            return
+        masked = mask_sealed(stored[id])
+        if (shown := self._redact(masked)) != masked:
+            self._store({**stored, _SHOWN + id: json.dumps(shown)})
+        elif _SHOWN + id in stored:
+            # The id stays, because `keep` numbers the unnamed outputs by how many ids there are.
+            self._store({**stored, _SHOWN + id: None})
 
     def remember(self, derived: Iterable[str]) -> None:
         """Stores derived values. The oldest are dropped at the limit, because each claim carries them all."""
@@ -99,8 +118,7 @@ class Outputs:
         return runs or [(self.values, list(records))]
 
     def _sensitive_ids(self, outputs: Mapping[str, Any]) -> list[str]:
-        ids = self._definition.sensitive_ids
-        return [id for id in outputs if id in ids or id.startswith(_UNNAMED) or _MARKED + id in outputs]
+        return [id for id in outputs if _is_sensitive(id, outputs, self._definition)]
 
     def _store(self, stored: dict[str, Any]) -> None:
         self._leased.keep_outputs(stored)
@@ -117,6 +135,21 @@ class Outputs:
                 return unavailable(f"this output holds a secret, and {missing}")
 
         return {id: unseal(output) for id, output in stored.items()}
+
+
+def shown_outputs(stored: Mapping[str, Any], definition: PlanDefinition) -> dict[str, Any]:
+    """Returns the outputs that people may see, with their secrets masked."""
+    return {
+        id: json.loads(shown) if (shown := stored.get(_SHOWN + id)) else mask_sealed(output)
+        for id, output in _readable(stored).items()
+        if not _is_sensitive(id, stored, definition)
+    }
+
+
+def _is_sensitive(id: str, outputs: Mapping[str, Any], definition: PlanDefinition) -> bool:
+    if id.startswith(_UNNAMED):
+        return not id.startswith(_SHOWN)
+    return id in definition.sensitive_ids or _MARKED + id in outputs
 
 
 def _readable(outputs: Mapping[str, Any]) -> dict[str, Any]:

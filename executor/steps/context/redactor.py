@@ -14,6 +14,7 @@ from executor.telemetry.log_secrets import hiding
 from executor.templates.derivation import Derivation, Watcher, leaves
 from executor.templates.echoes import SHORTEST
 from executor.templates.find import reads_outputs, templates_in
+from executor.templates.masking import Masker
 from executor.templates.render import WATCHER, RenderError, Variables, references, render
 from executor.templates.secrets import Derived, Named, Secrets, writes_secret
 
@@ -48,7 +49,7 @@ class Redactor:
         self._sensitive: set[str] = set()
         # The outputs that `_find_hidden` last rendered the templates with.
         self._searched_outputs: object = None
-        self.outputs = Outputs(leased, definition, self.seal, self.unseal)
+        self.outputs = Outputs(leased, definition, self.seal, self.unseal, self._redact_data)
         variables = variables_for(
             plan,
             definition.vars,
@@ -79,8 +80,15 @@ class Redactor:
     def shown(self, text: str, length: int) -> str:
         """Returns the text redacted, and cut to `length`."""
         # Redact first: a secret that is cut in two would no longer be found.
-        text = self._secrets.redact(text, self._hidden()).encode(errors="replace").decode()
+        text = self.redact(text)
         return text[:length] + "…" * (len(text) > length)
+
+    def redact(self, text: str) -> str:
+        return self._secrets.redact(text, self._hidden()).encode(errors="replace").decode()
+
+    def masker(self) -> Masker:
+        """Returns what redacts one text that arrives in chunks."""
+        return Masker(lambda: self._secrets.all_sought(self._hidden()))
 
     def writes_secret(self, spec: StepSpec, render_step: Callable[[StepSpec, Variables], StepSpec]) -> bool:
         """Tells whether the step writes a secret, or passes on an output in which a target has echoed one."""
@@ -93,6 +101,9 @@ class Redactor:
     def guarding_log(self) -> AbstractContextManager[None]:
         """Returns a context in which no log line shows what `shown` would hide."""
         return hiding(self._hidden) if self._has_secrets else nullcontext()
+
+    def _redact_data(self, data: Any) -> Any:
+        return self._secrets.redact_data(data, self._hidden())
 
     def _hidden(self) -> Iterable[str]:
         self._find_hidden()

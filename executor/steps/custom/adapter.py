@@ -105,8 +105,9 @@ class Custom(Foreign):
             run_state=undone["state"] if undone else {},
             run_output=undone["output"] if undone else None,
             trace=context.guard.trace,
+            force=context.guard.force,
         )
-        callbacks = Callbacks(keeper.save, keeper.time_left)
+        callbacks = Callbacks(keeper.save, keeper.time_left, partial(self._leave, context), context.log)
         ending = (self._isolated or partial(perform, self._step))(call, callbacks)
         if ending.cut_off and self.acts_by_users_code:
             context.guard.doubt()
@@ -115,6 +116,10 @@ class Custom(Foreign):
         if ending.error:
             raise ending.error
         return ending.result
+
+    def _leave(self, context: RunContext, what: str) -> None:
+        withheld = f"something of {self.type}; the rest is withheld, because the step is sensitive"
+        context.leave(withheld if self.sensitive else what)
 
 
 class _StateKeeper:

@@ -32,13 +32,17 @@ class Call:
     run_state: State
     run_output: Any
     trace: Trace | None
+    force: bool
 
 
 class Callbacks(NamedTuple):
-    """What the user's code can ask of the worker. Both raise if the step must not go on."""
+    """What the user's code can ask of the worker. The first two raise if the step must not go on."""
 
     save: Callable[[State], None]
     time_left: Callable[[], float]
+    leave: Callable[[str], None]
+    # Takes raw text, as `RunContext.log` does.
+    log: Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,9 @@ def perform(step: Step, call: Call, callbacks: Callbacks) -> Ending:
         output=call.run_output,
         traceparent=call.trace.parent if call.trace else None,
         tracestate=call.trace.state if call.trace else None,
+        log=lambda text: callbacks.log(str(text).removesuffix("\n") + "\n"),
+        force=call.force,
+        leave=lambda what: interrupts.watch(partial(callbacks.leave, str(what))),
     )
     result: Any = None
     error: BaseException | None = None

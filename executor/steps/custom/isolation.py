@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 
 from executor.domain.failure import OUTCOME_UNKNOWN
@@ -14,7 +14,8 @@ from executor.domain.outcomes import StepError, Terminated
 from executor.ledger.claims import LeaseLost
 from executor.local.fork_server import Forked
 from executor.steps.custom.call import Call, Callbacks, Ending, State
-from executor.steps.custom.step_process import INTERRUPT, Request
+from executor.steps.custom.capture import Reader
+from executor.steps.custom.step_process import INTERRUPT, Question, Request
 from executor.telemetry.log_context import current_stage
 from executor.telemetry.log_secrets import hidden
 
@@ -45,14 +46,23 @@ class StepProcesses:
         self._retiring = False
 
     def perform(self, call: Call, callbacks: Callbacks) -> Ending:
-        """Returns only once the user's code has stopped running."""
+        """Returns only once the user's code has stopped running, and all that it printed has been logged."""
+        try:
+            printed = Reader(callbacks.log)
+        except OSError as error:
+            raise _no_process(error) from error
+        with closing(printed):
+            return self._perform(call, callbacks, printed)
+
+    def _perform(self, call: Call, callbacks: Callbacks, printed: Reader) -> Ending:
         request, supervisor = Request(call, current_stage.get() or {}, hidden()), None
         try:
             with self._new_calls:
                 # The stage may have been stopped during the wait.
                 callbacks.time_left()
-                supervisor = _Supervisor(self._take(), callbacks)
+                supervisor = _Supervisor(self._take(), callbacks, printed)
                 supervisor.send(request)
+                printed.connect(supervisor.process.connection)
                 supervisor.wait(_NEW_CALL_SECONDS)
             ending = supervisor.supervise()
         except BaseException:
@@ -90,8 +100,7 @@ class StepProcesses:
         try:
             return self._fork()
         except OSError as error:
-            message = f"no process could be started for the step: {error}"
-            raise StepError(message, transient=True, code="NO_PROCESS") from error
+            raise _no_process(error) from error
 
     def _put_back(self, process: Forked) -> None:
         with self._lock:
@@ -106,11 +115,15 @@ class StepProcesses:
             self.close(_IDLE_SECONDS)
 
 
+def _no_process(error: OSError) -> StepError:
+    return StepError(f"no process could be started for the step: {error}", transient=True, code="NO_PROCESS")
+
+
 class _Supervisor:
     """Answers one call's questions, and ends the call if it does not stop when it must."""
 
-    def __init__(self, process: Forked, callbacks: Callbacks) -> None:
-        self.process, self._callbacks = process, callbacks
+    def __init__(self, process: Forked, callbacks: Callbacks, printed: Reader) -> None:
+        self.process, self._callbacks, self._printed = process, callbacks, printed
         self._poll = select.poll()
         self._poll.register(process.connection, select.POLLIN)
         self._poll.register(process.control, select.POLLIN)
@@ -129,8 +142,9 @@ class _Supervisor:
         return [descriptor for descriptor, _ in self._poll.poll(seconds * 1000)]
 
     def supervise(self) -> Ending:
+        self._poll.register(self._printed.pipe, select.POLLIN)
         while time.monotonic() < self._kill_at:
-            if readable := self.wait(_CHECK_SECONDS):
+            if readable := self._read_printed(self.wait(_CHECK_SECONDS)):
                 if self.process.connection.fileno() not in readable:
                     return self._died()
                 try:
@@ -143,9 +157,23 @@ class _Supervisor:
             self._enforce()
         return self._cut_off(None)
 
-    def _answer(self, question: State | None) -> None:
+    def _read_printed(self, readable: list[int]) -> list[int]:
+        """Logs what the call has printed, and returns the other readable descriptors."""
+        if (pipe := self._printed.pipe.fileno()) in readable:
+            readable.remove(pipe)
+            self._printed.read()
+            if self._printed.ended:
+                self._poll.unregister(pipe)
+        return readable
+
+    def _answer(self, question: Question) -> None:
         try:
-            self.send(self._callbacks.time_left() if question is None else self._callbacks.save(question))
+            if question is None:
+                self.send(self._callbacks.time_left())
+            elif isinstance(question, str):
+                self.send(self._callbacks.leave(question))
+            else:
+                self.send(self._callbacks.save(question))
         except (Exception, Terminated, LeaseLost) as error:
             self._must_stop(error)
             # The step is told here, and an interrupt would only cut its cleaning up short.

@@ -48,6 +48,12 @@ class StepContext:
     # If the plan is traced, send these as the headers of the same names.
     traceparent: str | None = None
     tracestate: str | None = None
+    # Adds a line to the Task's log, which `executor logs` prints. Secrets are masked.
+    log: Callable[[object], None] = field(default=print, repr=False)
+    # True if a person gave `--force` to the rollback, or outside a rollback to the latest retry.
+    force: bool = False
+    # In a rollback: lists in the Task's `not_undone` something that cannot be taken back.
+    leave: Callable[[str], None] = field(default=lambda what: None, repr=False)
 
 
 class Step(Model):

@@ -1,7 +1,7 @@
 """What a step process does: it calls users' code for the worker, one call at a time.
 
-The worker sends a Request. The process may then send any number of questions, each of which is a state to
-save or None for the time left, and gets an answer to each. Its last message is the Ending.
+The worker sends a Request, and a pipe for what the call prints. The process may then send any number of
+Questions, and gets an answer to each. Its last message is the Ending.
 """
 
 import json
@@ -19,6 +19,7 @@ from pydantic import ValidationError
 from executor.domain.model import explain
 from executor.domain.outcomes import Crash, InvalidStep, StepError, Terminated, Wait
 from executor.steps.custom.call import Call, Callbacks, Ending, State, perform
+from executor.steps.custom.capture import Streams
 from executor.steps.custom.public import Step
 from executor.telemetry.log_context import working_on
 from executor.telemetry.log_secrets import hiding
@@ -26,6 +27,9 @@ from executor.telemetry.tracing import Tracer
 
 # This signal raises Terminated in the user's code, so that its `finally` blocks run.
 INTERRUPT = signal.SIGUSR1
+
+# A state to save, the text of a `leave`, or None for the time left.
+Question = State | str | None
 
 
 @dataclass(frozen=True)
@@ -40,12 +44,18 @@ def serve(connection: Connection, build: Callable[[Call], Step], tracer: Tracer)
     """Answers requests until the worker hangs up."""
     # Threads that a call leaves behind may go on logging its secrets.
     hidden: set[str] = set()
+    streams = Streams()
     with hiding(lambda: hidden), suppress(EOFError, ConnectionError):
         while True:
             request: Request = connection.recv()
             hidden, threads = request.hidden, set(threading.enumerate())
-            with working_on(request.stage), hiding(request.hidden.copy), tracer.inside(request.call.trace):
-                ending = _Conversation(connection).perform(build, request.call)
+            with (
+                streams.captured(connection) as log,
+                working_on(request.stage),
+                hiding(request.hidden.copy),
+                tracer.inside(request.call.trace),
+            ):
+                ending = _Conversation(connection).perform(build, request.call, log)
             left_threads = not threads.issuperset(threading.enumerate())
             connection.send(
                 replace(_portable(ending), left_threads=left_threads, left_programs=_has_children())
@@ -67,10 +77,10 @@ class _Conversation:
     def __init__(self, connection: Connection) -> None:
         self._connection, self._lock, self._open = connection, threading.Lock(), True
 
-    def perform(self, build: Callable[[Call], Step], call: Call) -> Ending:
+    def perform(self, build: Callable[[Call], Step], call: Call, log: Callable[[str], None]) -> Ending:
         try:
             signal.signal(INTERRUPT, self._interrupt)
-            return perform(build(call), call, Callbacks(self._ask, lambda: self._ask(None)))
+            return perform(build(call), call, Callbacks(self._ask, lambda: self._ask(None), self._ask, log))
         except ValidationError as invalid:
             return Ending(None, error=InvalidStep(explain(invalid)))
         except BaseException as error:  # A user's validator has failed, or the interrupt came late.
@@ -84,7 +94,7 @@ class _Conversation:
         if self._open and not self._lock.locked():
             raise Terminated
 
-    def _ask(self, question: State | None) -> Any:
+    def _ask(self, question: Question) -> Any:
         with self._lock:
             if not self._open:
                 raise Terminated

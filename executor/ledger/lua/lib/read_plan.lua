@@ -20,16 +20,18 @@ local function read_partitions(plan)
   return found
 end
 
--- Returns the `example` of the first Task that has this cause. See lib/causes.lua.
+-- Returns the `example` and the `log_bytes` of the first Task that has this cause. See lib/causes.lua.
 local function read_example(plan_id, cause)
   local examples = key('plan', plan_id, 'examples')
   local member = call('ZRANGEBYLEX', examples, '[' .. cause, '(' .. cause .. ':', 'LIMIT', 0, 1)[1]
-  if not member then return '' end
+  if not member then return '', '0' end
   local position = tonumber(string.sub(member, #cause + 1))
-  return call('HGET', key('task', string.format('%s-%d', plan_id, position)), 'example') or ''
+  local hash = key('task', string.format('%s-%d', plan_id, position))
+  local example, log_bytes = unpack(call('HMGET', hash, 'example', 'log_bytes'))
+  return example or '', log_bytes or '0'
 end
 
--- Returns {cause, count, example} for each cause.
+-- Returns {cause, count, example, log bytes} for each cause.
 local function read_causes(plan_id)
   local found, counts = {}, call('HGETALL', key('plan', plan_id, 'causes'))
   for index = 1, #counts, 2 do

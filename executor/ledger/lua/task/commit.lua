@@ -27,6 +27,7 @@
 --- @include ledger/lua/lib/load_plan.lua
 --- @include ledger/lua/lib/load_task.lua
 --- @include ledger/lua/lib/locks.lua
+--- @include ledger/lua/lib/log_ranks.lua
 --- @include ledger/lua/lib/metrics.lua
 --- @include ledger/lua/lib/move.lua
 --- @include ledger/lua/lib/move_from_worker.lua
@@ -100,7 +101,7 @@ local function store_steps_data(task, item, has_renewals)
 end
 
 local function commit(item, body, event)
-  local task, last_nonce, version, renewals = load_task(item.id, 'nonce', 'version', 'renewals')
+  local task, last_nonce, version, renewals, log_bytes = load_task(item.id, 'nonce', 'version', 'renewals', 'log_bytes')
   if not task then return 'lost' end
   local expiry = lease_end(task, item.token)
 
@@ -127,6 +128,7 @@ local function commit(item, body, event)
   store_steps_data(task, item, renewals)
   if queue_state == 'leased' and message then send_stage(message) end
   measure(item.measures)
+  if log_bytes and queue_state == 'ended' and not item.fields.cause then rank_log(task.plan, task.id, LOG_RANKS.spare) end
 
   if queue_state == 'leased' then
     if expiry - now < config.lease * RENEW_BELOW then expiry = renew_lease(task, expiry) or expiry end

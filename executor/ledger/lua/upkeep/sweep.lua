@@ -17,7 +17,9 @@
 --- @include ledger/lua/lib/store.lua
 
 local DAY = 86400000
-local PLAN_PARTS = {'change', 'events', 'counts', 'places', 'causes', 'examples', 'held', 'groups', 'batches', 'confirmations'}
+local PLAN_PARTS = {
+  'change', 'events', 'counts', 'places', 'causes', 'examples', 'held', 'groups', 'batches', 'confirmations', 'logs',
+}
 
 local id = input.id or due(key('sweeps'), now, 1)[1]
 local due_at = id and call('ZSCORE', key('sweeps'), id)
@@ -44,7 +46,7 @@ local function delete_task(task_id)
   local tenant, queue_name, concurrency_key, subjects = unpack(call('HMGET', task_hash, 'tenant', 'queue', 'class', 'subjects'))
   if concurrency_key then forget_concurrency_key(id, queue_prefix_of(queue_name), concurrency_key) end
   call('ZREM', key('dead'), task_id)
-  call('UNLINK', task_hash)
+  call('UNLINK', task_hash, key('log', task_id))
   drop_journal(task_id)
   if not tenant then return end
   call('ZREM', key('tenant', tenant), task_id)
@@ -57,6 +59,7 @@ end
 
 local function delete_plan_contents()
   for _, part in ipairs(PLAN_PARTS) do call('UNLINK', key('plan', id, part)) end
+  call('HDEL', hash, 'log_bytes')
   for _, partition in ipairs(partitions_of(load_plan(id))) do
     call('UNLINK', key('plan', id, partition .. 'ready'), prefix_key(id, partition, ''))
   end
