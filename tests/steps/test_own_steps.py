@@ -171,3 +171,21 @@ def test_an_installed_package_gives_its_steps_through_an_entry_point():
     )
 
     assert b'"theirs"' in subprocess.check_output([sys.executable, "-m", "executor", "schema"])
+
+
+@step("send_mail")
+class SendMail(Step):
+    def run(self, context):
+        context.log("sending")
+        context.log({"to": context.tenant.id})
+
+    def undo(self, context):
+        context.leave("the mail" + " (forced)" * context.force)
+
+
+def test_a_step_can_log_and_leave_something(client):
+    plan_id = client.run(plan(stage("a", {"type": "send_mail"})), timeout=30).id
+    client.rollback(plan_id, force=True, wait=True, timeout=30)
+
+    assert [entry.text for entry in client.logs(plan_id, tenant="t0")] == ["sending\n{'to': 't0'}\n"]
+    assert client.tasks(plan_id)[0].not_undone == ["a: the mail (forced)"]

@@ -106,6 +106,7 @@ class Custom(Foreign):
             run_output=undone["output"] if undone else None,
             trace=context.guard.trace,
             force=context.guard.force,
+            sensitive=self.sensitive,
         )
         callbacks = Callbacks(keeper.save, keeper.time_left, partial(self._leave, context), context.log)
         ending = (self._isolated or partial(perform, self._step))(call, callbacks)

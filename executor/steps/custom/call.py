@@ -33,6 +33,7 @@ class Call:
     run_output: Any
     trace: Trace | None
     force: bool
+    sensitive: bool
 
 
 class Callbacks(NamedTuple):

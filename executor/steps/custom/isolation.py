@@ -72,6 +72,9 @@ class StepProcesses:
         if ending.left_programs:
             # The process exits, and its programs go on. Otherwise they could be killed with a later call.
             supervisor.process.end(_EXIT_SECONDS)
+        elif ending.left_threads and call.sensitive and not ending.cut_off:
+            # What those threads print would go to a later call's log, where it is not withheld.
+            supervisor.process.end(_EXIT_SECONDS)
         elif not ending.cut_off:
             self._put_back(supervisor.process)
         return ending
