@@ -10,6 +10,8 @@ from executor.templates.secrets import REDACTED
 _OVERLAP = 256
 # If the text ends with this much of what may be a secret, its writer was probably cut off in that secret.
 _TELLING = 8
+# Escapes, indentation and Base64 make an echo at most about this many times as long as its value.
+_GROWTH = 8
 
 
 class Masker:
@@ -27,7 +29,7 @@ class Masker:
         start, text = len(self._passed), self._passed + self._held + chunk
         echo = Echo(text)
         spans = [span for value in values for span in echo.spans(value) if span[1] > start]
-        end = max(start, min(map(echo.unfinished, values)))
+        end = max(start, _unfinished(text, values))
         if last:
             if len(text[end:].strip()) >= _TELLING:
                 spans.append((end, len(text.rstrip())))
@@ -38,6 +40,13 @@ class Masker:
                 end = max(start, first)
         self._passed, self._held = text[max(end - _OVERLAP, 0) : end], text[end:]
         return _masked(text, [span for span in spans if span[1] <= end], start, end)
+
+
+def _unfinished(text: str, values: list[Sought]) -> int:
+    """Returns where the text's end may begin a secret. Searching all of a long text would be slow."""
+    longest = max((len(form) for value in values for form in value.forms), default=0)
+    skipped = max(len(text) - _GROWTH * longest - _OVERLAP, 0)
+    return skipped + min(map(Echo(text[skipped:]).unfinished, values))
 
 
 def _masked(text: str, spans: list[Span], start: int, end: int) -> str:

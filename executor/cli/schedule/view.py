@@ -10,6 +10,7 @@ from executor.cli.output import print_json, print_table, printable, stdout, styl
 from executor.cli.schedule.client import ScheduleClient
 from executor.domain import limits
 from executor.domain.states import ScheduleStatus
+from executor.domain.text import abridged
 from executor.domain.values import as_text, format_duration
 from executor.domain.view import clock
 from executor.schedules.views import ExecutionView, ScheduleView
@@ -82,7 +83,7 @@ def _details(execution: ExecutionView) -> Iterator[str]:
     if execution.next_retry_at:
         yield f"again at {clock(execution.next_retry_at)}"
     if execution.error:
-        yield _shortened(execution.error)
+        yield abridged(execution.error, _CELL_LENGTH)
     elif execution.plan_id:
         yield f"plan {execution.plan_id}"
     elif execution.result is not None:
