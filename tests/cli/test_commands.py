@@ -32,7 +32,7 @@ def test_a_partly_failed_plan_as_every_command_shows_it(redis_server, target):
     assert [ended] == [reported("wait", spec["name"], code=3)] == reported("plans")
     shown = executor("status", ended["id"][:6]).stdout
     assert "2 x HTTP_400 in stage call" in shown
-    assert r"answered 400: \x1b[2J[red]no" in shown
+    assert "answered 400: [red]no" in shown
     command = shown.splitlines()[-1].removeprefix("Next: executor ").split()
     assert [letter["tenant"] for letter in reported(*command)] == ["bad1", "bad2"]
     failed = reported("tasks", ended["id"], "--status", "failed")
