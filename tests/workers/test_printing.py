@@ -71,8 +71,8 @@ def test_an_undo_knows_of_force_and_says_what_it_leaves(worker, client):
 
 
 def test_what_outlives_its_step_can_print_but_reaches_no_log(worker, client, redis, tmp_path):
-    first = ended(client, "daemon", text=str(tmp_path))
     ended(client, "thread", text="minted-here", sensitive=True)
+    first = ended(client, "daemon", text=str(tmp_path))
     second = client.submit(plan(stage("a", CHATTY), tenants=["held"])).id
     until(lambda: redis.exists("log:held"))
 

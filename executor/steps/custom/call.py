@@ -58,6 +58,8 @@ class Ending:
     # The call has left these running in its step process.
     left_threads: bool = False
     left_programs: bool = False
+    # The call has run a program to its end, and that may have left others running.
+    ran_programs: bool = False
 
 
 def perform(step: Step, call: Call, callbacks: Callbacks) -> Ending:

@@ -1,7 +1,7 @@
 """Carries what a custom step and its programs print from the step process to the worker.
 
-Each call has a pipe of its own, so a program that outlives its call cannot write to another Task's log. The
-worker reads the pipe, so what was printed just before a crash is not lost.
+The worker reads a pipe, so what was printed just before a crash is not lost. The pipe is replaced after a
+call that has run a program, because a program that outlives its call must not write to another Task's log.
 """
 
 import codecs
@@ -16,6 +16,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
+from typing import BinaryIO
 
 from executor.telemetry.logs import leave_standard_streams
 
@@ -26,40 +27,41 @@ _LAST_READS = 16
 
 
 class Reader:
-    """The worker's end of one call's pipe."""
+    """The worker's end of a step process's pipe."""
 
-    def __init__(self, log: Callable[[str], None]) -> None:
-        self._log, self._decoder = log, codecs.getincrementaldecoder("utf-8")("replace")
+    def __init__(self, connection: Connection) -> None:
+        """Makes a pipe, and sends its other end to the step process."""
         reading, writing = os.pipe()
         os.set_blocking(reading, False)
-        self.pipe, self._their_end = io.FileIO(reading), io.FileIO(writing, "w")
+        self.pipe, self._decoder = io.FileIO(reading), codecs.getincrementaldecoder("utf-8")("replace")
         # True once every process has closed the other end.
         self.ended = False
+        # If the step process has died, the next read of `connection` finds that out.
+        with io.FileIO(writing, "w"), suppress(ConnectionError), _socket_of(connection) as channel:
+            socket.send_fds(channel, [b"\0"], [writing])
 
-    def connect(self, connection: Connection) -> None:
-        """Sends the other end to the step process. If that has died, the next read of `connection` tells."""
-        with self._their_end, suppress(OSError), _socket_of(connection) as channel:
-            socket.send_fds(channel, [b"\0"], [self._their_end.fileno()])
-
-    def read(self) -> bool:
-        """Passes on a chunk of what was printed. Returns False if there was none."""
+    def read(self, log: Callable[[str], None]) -> bool:
+        """Logs a chunk of what was printed. Returns False if there was none."""
         if (data := self.pipe.read(_READ_BYTES)) is None:
             return False
         self.ended = not data
-        self._log(self._decoder.decode(data, final=self.ended))
+        log(self._decoder.decode(data))
         return not self.ended
 
-    def close(self) -> None:
-        self._their_end.close()
+    def read_the_rest(self, log: Callable[[str], None]) -> None:
         for _ in range(_LAST_READS):
-            if not self.read():
+            if not self.read(log):
                 break
+        log(self._decoder.decode(b"", final=True))
+
+    def close(self) -> None:
+        self.read_the_rest(lambda text: None)
         if self.ended:
             self.pipe.close()
         else:
-            threading.Thread(target=self._discard_the_rest, name="step-output", daemon=True).start()
+            threading.Thread(target=self._keep_discarding, name="step-output", daemon=True).start()
 
-    def _discard_the_rest(self) -> None:
+    def _keep_discarding(self) -> None:
         """A program that the step has left running would die of SIGPIPE if its pipe had no reader.
 
         The reader is a process, because the program may outlive the worker.
@@ -75,7 +77,9 @@ class Reader:
 class Streams:
     """A step process's standard output and error. Between calls they lead nowhere."""
 
-    def __init__(self) -> None:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._pipe: BinaryIO | None = None
         leave_standard_streams()
         self._nowhere = os.open(os.devnull, os.O_WRONLY)
         self._c_library = ctypes.CDLL(None)
@@ -87,27 +91,39 @@ class Streams:
         faulthandler.enable(_STDERR, all_threads=False)
 
     @contextmanager
-    def captured(self, connection: Connection) -> Iterator[Callable[[str], None]]:
-        """Receives a call's pipe, and leads both streams into it. Yields a function that writes to it too."""
-        with _socket_of(connection) as channel:
-            _, descriptors, *_ = socket.recv_fds(channel, 1, 1)
-        if not descriptors:
-            raise EOFError
-        os.set_inheritable(descriptors[0], False)
-        with os.fdopen(descriptors[0], "wb") as pipe:
+    def captured(self) -> Iterator[Callable[[str], None]]:
+        """Leads both streams into the pipe for one call. Yields a function that writes to the pipe too."""
+        self._pipe = pipe = self._pipe or self._receive_pipe()
+        capturing = True
 
-            def write(text: str) -> None:
-                # A thread that outlives the call finds the pipe closed.
+        def write(text: str) -> None:
+            # A thread may outlive its call.
+            if capturing:
                 with suppress(ValueError, OSError):
                     pipe.write(text.encode(errors="replace"))
                     pipe.flush()
 
-            self._point_at(pipe.fileno())
-            try:
-                yield write
-            finally:
-                self._flush()
-                self._point_at(self._nowhere)
+        self._point_at(pipe.fileno())
+        try:
+            yield write
+        finally:
+            capturing = False
+            self._flush()
+            self._point_at(self._nowhere)
+
+    def drop_pipe(self) -> None:
+        """The worker must send another pipe with the next call."""
+        if pipe := self._pipe:
+            self._pipe = None
+            pipe.close()
+
+    def _receive_pipe(self) -> BinaryIO:
+        with _socket_of(self._connection) as channel:
+            _, descriptors, *_ = socket.recv_fds(channel, 1, 1)
+        if not descriptors:
+            raise EOFError
+        os.set_inheritable(descriptors[0], False)
+        return os.fdopen(descriptors[0], "wb")
 
     def _point_at(self, descriptor: int) -> None:
         os.dup2(descriptor, _STDOUT)
@@ -115,7 +131,7 @@ class Streams:
 
     def _flush(self) -> None:
         """Empties Python's and C's buffers, whose text would otherwise go to the next call's log."""
-        for stream in filter(None, (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)):
+        for stream in filter(None, (self._pipe, sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)):
             with suppress(Exception):  # The step may have closed or replaced the stream.
                 stream.flush()
         self._c_library.fflush(None)

@@ -6,8 +6,8 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import closing, suppress
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from executor.domain.failure import OUTCOME_UNKNOWN
 from executor.domain.outcomes import StepError, Terminated
@@ -34,6 +34,22 @@ _IDLE_SECONDS = 30
 _EXIT_SECONDS = 3
 
 
+@dataclass
+class _StepProcess:
+    forked: Forked
+    # The pipe into which it prints, if it has one.
+    printed: Reader | None = None
+
+    def drop_pipe(self) -> None:
+        if self.printed:
+            self.printed.close()
+            self.printed = None
+
+    def end(self, patience: float = 0) -> None:
+        self.forked.end(patience)
+        self.drop_pipe()
+
+
 class StepProcesses:
     """Keeps the step processes of one of a worker's processes. An idle one is reused, or in time ended."""
 
@@ -42,41 +58,37 @@ class StepProcesses:
         self._new_calls = threading.Semaphore(_NEW_CALLS)
         self._lock = threading.Lock()
         # Each process is listed with the time at which it fell idle, the latest last.
-        self._idle = deque[tuple[float, Forked]]()
+        self._idle = deque[tuple[float, _StepProcess]]()
         self._retiring = False
 
     def perform(self, call: Call, callbacks: Callbacks) -> Ending:
         """Returns only once the user's code has stopped running, and all that it printed has been logged."""
-        try:
-            printed = Reader(callbacks.log)
-        except OSError as error:
-            raise _no_process(error) from error
-        with closing(printed):
-            return self._perform(call, callbacks, printed)
-
-    def _perform(self, call: Call, callbacks: Callbacks, printed: Reader) -> Ending:
-        request, supervisor = Request(call, current_stage.get() or {}, hidden()), None
+        request, process = Request(call, current_stage.get() or {}, hidden()), None
         try:
             with self._new_calls:
                 # The stage may have been stopped during the wait.
                 callbacks.time_left()
-                supervisor = _Supervisor(self._take(), callbacks, printed)
+                process = self._take()
+                supervisor = _Supervisor(process.forked, callbacks)
                 supervisor.send(request)
-                printed.connect(supervisor.process.connection)
+                process.printed = process.printed or _new_pipe(process.forked)
                 supervisor.wait(_NEW_CALL_SECONDS)
-            ending = supervisor.supervise()
+            ending = supervisor.supervise(process.printed)
+            process.printed.read_the_rest(callbacks.log)
         except BaseException:
-            if supervisor:
-                supervisor.process.end()
+            if process:
+                process.end()
             raise
+        if ending.ran_programs or ending.cut_off:
+            process.drop_pipe()
         if ending.left_programs:
             # The process exits, and its programs go on. Otherwise they could be killed with a later call.
-            supervisor.process.end(_EXIT_SECONDS)
-        elif ending.left_threads and call.sensitive and not ending.cut_off:
+            process.end(_EXIT_SECONDS)
+        elif ending.left_threads and call.sensitive:
             # What those threads print would go to a later call's log, where it is not withheld.
-            supervisor.process.end(_EXIT_SECONDS)
+            process.end(_EXIT_SECONDS)
         elif not ending.cut_off:
-            self._put_back(supervisor.process)
+            self._put_back(process)
         return ending
 
     def close(self, idle_for: float = 0) -> None:
@@ -86,26 +98,26 @@ class StepProcesses:
             while self._idle and time.monotonic() - self._idle[0][0] >= idle_for:
                 ending.append(self._idle.popleft()[1])
         for process in ending:
-            process.connection.close()
+            process.forked.connection.close()
         deadline = time.monotonic() + _EXIT_SECONDS
         for process in ending:
             process.end(max(deadline - time.monotonic(), 0))
 
-    def _take(self) -> Forked:
+    def _take(self) -> _StepProcess:
         while True:
             with self._lock:
                 if not self._idle:
                     break
                 _, process = self._idle.pop()
-            if not process.control.poll():
+            if not process.forked.control.poll():
                 return process
             process.end()
         try:
-            return self._fork()
+            return _StepProcess(self._fork())
         except OSError as error:
             raise _no_process(error) from error
 
-    def _put_back(self, process: Forked) -> None:
+    def _put_back(self, process: _StepProcess) -> None:
         with self._lock:
             self._idle.append((time.monotonic(), process))
             if not self._retiring:
@@ -118,6 +130,13 @@ class StepProcesses:
             self.close(_IDLE_SECONDS)
 
 
+def _new_pipe(process: Forked) -> Reader:
+    try:
+        return Reader(process.connection)
+    except OSError as error:
+        raise _no_process(error) from error
+
+
 def _no_process(error: OSError) -> StepError:
     return StepError(f"no process could be started for the step: {error}", transient=True, code="NO_PROCESS")
 
@@ -125,8 +144,8 @@ def _no_process(error: OSError) -> StepError:
 class _Supervisor:
     """Answers one call's questions, and ends the call if it does not stop when it must."""
 
-    def __init__(self, process: Forked, callbacks: Callbacks, printed: Reader) -> None:
-        self.process, self._callbacks, self._printed = process, callbacks, printed
+    def __init__(self, process: Forked, callbacks: Callbacks) -> None:
+        self.process, self._callbacks = process, callbacks
         self._poll = select.poll()
         self._poll.register(process.connection, select.POLLIN)
         self._poll.register(process.control, select.POLLIN)
@@ -144,10 +163,10 @@ class _Supervisor:
         """Returns the descriptors that have become readable."""
         return [descriptor for descriptor, _ in self._poll.poll(seconds * 1000)]
 
-    def supervise(self) -> Ending:
-        self._poll.register(self._printed.pipe, select.POLLIN)
+    def supervise(self, printed: Reader) -> Ending:
+        self._poll.register(printed.pipe, select.POLLIN)
         while time.monotonic() < self._kill_at:
-            if readable := self._read_printed(self.wait(_CHECK_SECONDS)):
+            if readable := self._log_printed(printed, self.wait(_CHECK_SECONDS)):
                 if self.process.connection.fileno() not in readable:
                     return self._died()
                 try:
@@ -160,12 +179,12 @@ class _Supervisor:
             self._enforce()
         return self._cut_off(None)
 
-    def _read_printed(self, readable: list[int]) -> list[int]:
+    def _log_printed(self, printed: Reader, readable: list[int]) -> list[int]:
         """Logs what the call has printed, and returns the other readable descriptors."""
-        if (pipe := self._printed.pipe.fileno()) in readable:
+        if (pipe := printed.pipe.fileno()) in readable:
             readable.remove(pipe)
-            self._printed.read()
-            if self._printed.ended:
+            printed.read(self._callbacks.log)
+            if printed.ended:
                 self._poll.unregister(pipe)
         return readable
 

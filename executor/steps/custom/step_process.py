@@ -1,11 +1,12 @@
 """What a step process does: it calls users' code for the worker, one call at a time.
 
-The worker sends a Request, and a pipe for what the call prints. The process may then send any number of
-Questions, and gets an answer to each. Its last message is the Ending.
+The worker sends a Request, and then a pipe for printing if the process has none. The process may send any
+number of Questions, and gets an answer to each. Its last message is the Ending.
 """
 
 import json
 import os
+import resource
 import signal
 import threading
 from collections.abc import Callable, Mapping
@@ -44,22 +45,24 @@ def serve(connection: Connection, build: Callable[[Call], Step], tracer: Tracer)
     """Answers requests until the worker hangs up."""
     # Threads that a call leaves behind may go on logging its secrets.
     hidden: set[str] = set()
-    streams = Streams()
+    streams = Streams(connection)
     with hiding(lambda: hidden), suppress(EOFError, ConnectionError):
         while True:
             request: Request = connection.recv()
             hidden, threads = request.hidden, set(threading.enumerate())
+            usage = resource.getrusage(resource.RUSAGE_CHILDREN)
             with (
-                streams.captured(connection) as log,
+                streams.captured() as log,
                 working_on(request.stage),
                 hiding(request.hidden.copy),
                 tracer.inside(request.call.trace),
             ):
                 ending = _Conversation(connection).perform(build, request.call, log)
             left_threads = not threads.issuperset(threading.enumerate())
-            connection.send(
-                replace(_portable(ending), left_threads=left_threads, left_programs=_has_children())
-            )
+            ending = replace(_portable(ending), left_threads=left_threads, left_programs=_has_children())
+            if ran_programs := resource.getrusage(resource.RUSAGE_CHILDREN) != usage:
+                streams.drop_pipe()
+            connection.send(replace(ending, ran_programs=ran_programs))
 
 
 def _has_children() -> bool:
