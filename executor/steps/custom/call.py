@@ -32,13 +32,18 @@ class Call:
     run_state: State
     run_output: Any
     trace: Trace | None
+    force: bool
+    sensitive: bool
 
 
 class Callbacks(NamedTuple):
-    """What the user's code can ask of the worker. Both raise if the step must not go on."""
+    """What the user's code can ask of the worker. The first two raise if the step must not go on."""
 
     save: Callable[[State], None]
     time_left: Callable[[], float]
+    leave: Callable[[str], None]
+    # Takes raw text, as `RunContext.log` does.
+    log: Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,8 @@ class Ending:
     # The call has left these running in its step process.
     left_threads: bool = False
     left_programs: bool = False
+    # The call has run a program to its end, and that may have left others running.
+    ran_programs: bool = False
 
 
 def perform(step: Step, call: Call, callbacks: Callbacks) -> Ending:
@@ -70,6 +77,9 @@ def perform(step: Step, call: Call, callbacks: Callbacks) -> Ending:
         output=call.run_output,
         traceparent=call.trace.parent if call.trace else None,
         tracestate=call.trace.state if call.trace else None,
+        log=lambda text: callbacks.log(str(text).removesuffix("\n") + "\n"),
+        force=call.force,
+        leave=lambda what: interrupts.watch(partial(callbacks.leave, str(what))),
     )
     result: Any = None
     error: BaseException | None = None
