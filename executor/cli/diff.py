@@ -10,7 +10,7 @@ from rich.text import Text
 
 from executor.cli import options
 from executor.cli.client import Client
-from executor.cli.output import print_json, printable, stdout, warn
+from executor.cli.output import print_json, printable, printable_lines, stdout, warn
 from executor.domain.errors import NotFound
 from executor.planfile.views import ChangeGroupView, ChangeView, DiffView
 
@@ -83,7 +83,7 @@ def _change_lines(change: ChangeView, about: str, length: int | None) -> Iterato
 
     def value(sign: str, text: str | None, style: str = "") -> Text:
         cut = "…" if text and length and len(text) > length else ""
-        return Text(printable(f"    {sign} {'(none)' if text is None else text[:length]}{cut}"), style)
+        return Text(printable_lines(f"    {sign} {'(none)' if text is None else text[:length]}{cut}"), style)
 
     yield Text.assemble(printable(f"  {change.target}"), (printable(f"  for {about}"), "dim"))
     if not BUILT_IN.get(change.type, BaseStep).diff_compares:

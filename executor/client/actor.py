@@ -96,6 +96,7 @@ class Actor:
         with self.audit("submit", checked.definition.name, **checked.summary, key=key, hold=hold) as act:
             repeated = self.entry_point is EntryPoint.CLI and key is not None and self.engine.plans.keyed(key)
             act.target = plan_id = self.enqueue(checked, key, submitter, hold=hold)
+        self.warn(f"Warning: {warning}" for warning in checked.lacking)
         if repeated:
             self._tell(f"The plan with the key {key!r} already exists: {plan_id}. No new one was made.")
         return plan_id

@@ -12,6 +12,7 @@ from executor.domain.schedule.attempts import AttemptResult, conclude, settle
 from executor.domain.schedule.execution import Execution, Work, schedule_id_of
 from executor.domain.schedule.state import Schedule
 from executor.domain.states import ExecutionStatus, PlanStatus
+from executor.domain.text import abridged
 from executor.engine.actions import on_plan
 from executor.ledger.plan_record import PlanRecord
 from executor.schedules.engine import ScheduleEngine
@@ -111,4 +112,4 @@ def _plan_outcome(engine: ScheduleEngine, execution: Execution, now: Millis) -> 
 
 def _failure_summary(record: PlanRecord) -> str:
     causes = [f"; {cause.count:,} x {cause.code}: {cause.message}" for cause in record.causes[:1]]
-    return f"plan {record.plan.id} is {record.plan.status}{''.join(causes)}"[: limits.REASON_LENGTH]
+    return abridged(f"plan {record.plan.id} is {record.plan.status}{''.join(causes)}", limits.REASON_LENGTH)

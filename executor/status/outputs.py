@@ -20,7 +20,7 @@ def describe_outputs(
     if step is not None:
         _check_step(definition, plan_id, step)
     for id, tenant, stored in ledger.tasks.outputs(task_id(plan_id, at) for at in positions):
-        for name, output in sorted(shown_outputs(stored, definition).items()):
+        for name, output in sorted(shown_outputs(stored, definition, tenant).items()):
             if step in (None, name):
                 yield OutputView(task_id=id, tenant=tenant, step=name, output=output)
 

@@ -101,6 +101,10 @@ class Secrets:
             raise MissingSecret(f"{variable} is {state} {self._where}")
         return self._values[name]
 
+    @property
+    def names(self) -> list[str]:
+        return list(self._values)
+
     def lacking(self, named: Named) -> list[str]:
         return lacking_in(self._variables, variables_of(named))
 

@@ -67,3 +67,12 @@ def test_an_output_that_replaces_a_masked_one_is_listed(bench):
     bench.drain()
 
     assert listed(bench, plan_id) == [("t0", "it", "harmless")]
+
+
+def test_an_echo_that_was_kept_unmasked_is_masked_when_it_is_listed(bench):
+    bench.probes |= dict.fromkeys(["echo", "mint"], lambda _: {"token": "minted-1234", "for": "tenant-zero"})
+    steps = probe("echo", id="echo"), probe("mint", id="token", sensitive=True)
+
+    plan_id = bench.ended(plan(stage("only", *steps), tenants=["tenant-zero"]))
+
+    assert listed(bench, plan_id) == [("tenant-zero", "echo", {"token": "[secret]", "for": "tenant-zero"})]

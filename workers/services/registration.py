@@ -8,6 +8,7 @@ from secrets import token_hex
 from executor.client.system import System
 from executor.engine.upkeep.service import Service
 from executor.local.worker import ON_DEMAND_VARIABLE
+from executor.templates.secrets import Secrets
 
 _CAPABILITIES_SECONDS = 10
 
@@ -42,14 +43,7 @@ class Registration:
             self._system.register_capabilities(replace=last is None)
             # An on-demand worker leaves a Task to others if it lacks a secret, so its names prove nothing.
             if ON_DEMAND_VARIABLE not in os.environ:
-                names = {
-                    **self._system.settings.names,
-                    "secret": [
-                        name.removeprefix("EXECUTOR_SECRET_")
-                        for name in os.environ
-                        if name.startswith("EXECUTOR_SECRET_") and os.environ[name].strip()
-                    ],
-                }
+                names = {**self._system.settings.names, "secret": Secrets(os.environ).names}
                 self._system.catalog.register_names(self._name, names)
             self._capabilities_registered_at = time.monotonic()
 

@@ -10,7 +10,7 @@ from executor.domain.spec import PlanDefinition, StepSpec
 from executor.domain.superseding import keys_among
 from executor.domain.task import Phase
 from executor.domain.values import format_duration
-from executor.engine.runner.failures import MESSAGE_LENGTH, as_fault, failure_of, time_out_fault
+from executor.engine.runner.failures import as_fault, failure_of, time_out_fault
 from executor.engine.runner.later_plans import LaterPlans, changed_by
 from executor.engine.runner.recall import recall
 from executor.engine.runner.release import release
@@ -69,8 +69,7 @@ class StageRun:
             self._caller.untried = found is Recall.NEVER_STARTED
             if found is Recall.NEVER_STARTED and failure.code == "STAGE_TIMEOUT":
                 why = self._types.why_never_started(self._spec, self._redactor.variables, self._unit.timeout)
-                if why:
-                    failure = replace(failure, message=self._redactor.shown(why, MESSAGE_LENGTH))
+                failure = replace(failure, message=self._redactor.redact(why)) if why else failure
         elif as_fault(error).untried:
             self._caller.untried = True
         self._time_stage(StageOutcome.FAILED)

@@ -25,7 +25,7 @@ from executor.steps.targets import Targets, unknown
 
 _NOT_STARTED = "COMMAND_NOT_STARTED"
 # A message must fit in a failure whole, because the cause is at its end.
-_MESSAGE_LENGTH = 540
+_MESSAGE_LENGTH = 940
 _SHORTEST_END = 200
 _DESCRIPTION_LENGTH = 80
 

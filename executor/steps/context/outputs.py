@@ -8,9 +8,11 @@ from executor.domain import limits
 from executor.domain.spec import PlanDefinition, StepSpec
 from executor.domain.storable import storable
 from executor.steps.context.leased_task import LeasedTask
+from executor.templates.derivation import leaves
+from executor.templates.echoes import SHORTEST
 from executor.templates.find import reads_outputs
 from executor.templates.render import unavailable
-from executor.templates.secrets import MissingSecret, mask_sealed
+from executor.templates.secrets import MissingSecret, Secrets, mask_sealed
 
 # An id with this prefix names a sensitive output that no step can read. It is kept so that it can be
 # redacted.
@@ -137,10 +139,16 @@ class Outputs:
         return {id: unseal(output) for id, output in stored.items()}
 
 
-def shown_outputs(stored: Mapping[str, Any], definition: PlanDefinition) -> dict[str, Any]:
+def shown_outputs(stored: Mapping[str, Any], definition: PlanDefinition, tenant: str) -> dict[str, Any]:
     """Returns the outputs that people may see, with their secrets masked."""
+    # An output of format 1 was not masked when it was kept, and may echo a sensitive one.
+    sensitive = mask_sealed([stored[id] for id in stored if _is_sensitive(id, stored, definition)])
+    hidden = {text for text in leaves(sensitive) if len(text.strip()) >= SHORTEST}
+    hidden -= {tenant, definition.name, definition.version}
     return {
-        id: json.loads(shown) if (shown := stored.get(_SHOWN + id)) else mask_sealed(output)
+        id: json.loads(shown)
+        if (shown := stored.get(_SHOWN + id))
+        else Secrets({}).redact_data(mask_sealed(output), hidden)
         for id, output in _readable(stored).items()
         if not _is_sensitive(id, stored, definition)
     }

@@ -84,8 +84,8 @@ class StepProcesses:
         if ending.left_programs:
             # The process exits, and its programs go on. Otherwise they could be killed with a later call.
             process.end(_EXIT_SECONDS)
-        elif ending.left_threads and call.sensitive:
-            # What those threads print would go to a later call's log, where it is not withheld.
+        elif ending.left_threads and (call.sensitive or request.hidden):
+            # What those threads print would go to a later call's log, which would not mask their values.
             process.end(_EXIT_SECONDS)
         elif not ending.cut_off:
             self._put_back(process)
