@@ -21,6 +21,19 @@ def rollback_runs(stage: StageSpec, task: Task, types: StepTypes) -> bool:
     return bool(stage.rollback) and (completed or needed is RollbackIf.BEGUN)
 
 
+def undoes_earlier(definition: PlanDefinition, task: Task, stage: int, step: int, types: StepTypes) -> bool:
+    """Tells whether the undo goes on after this step with steps that the plan's author has written."""
+    before = [(definition.stages[at], tried) for at, tried in task.tried.items() if at < stage]
+    specs = [
+        spec for each, tried in [*before, (definition.stages[stage], step)] for spec in each.steps[:tried]
+    ]
+    return (
+        any(types.effect(spec) is Effect.REVERSIBLE for spec in specs)
+        or any(rollback_runs(each, task, types) for each, _ in before)
+        or bool(lasting(definition.after_rollback, types))
+    )
+
+
 def undo_specs(definition: PlanDefinition, types: StepTypes) -> list[StepSpec]:
     """Returns every step that an undo may have to render."""
     own = [spec for stage in definition.stages for spec in stage.rollback]

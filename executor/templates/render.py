@@ -190,9 +190,17 @@ def references(source: str) -> References:
         frozenset(_secrets_under(tree)),
         frozenset(derivation.output_paths(tree)),
         tuple(node.value for node in tree.find_all(nodes.Const)),
-        "random" in source or "lipsum" in source,
+        _is_by_chance(tree),
         None if whole_tenant else frozenset(of_tenant),
         all(map(_is_simple, tree.body)),
+    )
+
+
+def _is_by_chance(tree: nodes.Template) -> bool:
+    """A filter's name may also be a string, as in `map("random")`."""
+    names = {getattr(node, "name", None) for node in tree.find_all((nodes.Filter, nodes.Name))}
+    return bool(names & {"random", "lipsum"}) or any(
+        node.value == "random" for node in tree.find_all(nodes.Const)
     )
 
 

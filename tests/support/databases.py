@@ -55,7 +55,12 @@ def mariadb_server():
     """The server's URL, without a database."""
     with TemporaryDirectory() as folder:
         user, port, password = unprivileged(folder), free_port(), token_hex(8)
-        options = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=8M"]
+        options = [
+            "--no-defaults",
+            f"--datadir={folder}/data",
+            f"--tmpdir={folder}",
+            "--innodb-log-file-size=8M",
+        ]
         install = [program("mariadb-install-db"), *options, "--skip-test-db", "--skip-name-resolve"]
         subprocess.run([*user, *install], cwd=folder, capture_output=True, check=True)
         Path(folder, "init.sql").write_text(

@@ -37,7 +37,7 @@ from executor.steps.context.once_key import once_key
 from executor.steps.context.outputs import Records
 from executor.steps.context.redactor import Redactor
 from executor.steps.context.step_log import StepLog
-from executor.steps.effects import rollback_runs
+from executor.steps.effects import rollback_runs, undoes_earlier
 from executor.steps.types import StepTypes
 from executor.templates.render import RenderError
 from executor.templates.secrets import REDACTED, MissingSecret
@@ -167,13 +167,13 @@ class StepCaller:
                 runs[-1].records.extend(records)
             else:
                 runs.append(_Run(fields, list(records)))
-        stage, task, state = (
-            self._definition.stages[step.stage],
-            self._leased.task,
-            self._leased.workspace.state,
+        definition, task, state = self._definition, self._leased.task, self._leased.workspace.state
+        stage = definition.stages[step.stage]
+        context = replace(
+            self._context(spec, spec, stage),
+            rollback_follows=rollback_runs(stage, task, self._types),
+            earlier_undone=undoes_earlier(definition, task, step.stage, step.step, self._types),
         )
-        follows = rollback_runs(stage, task, self._types)
-        context = replace(self._context(spec, spec, stage), rollback_follows=follows)
         for done in range(state.get("reversed", 0), len(runs)):
             fields, records = runs[-1 - done]
             own = replace(
@@ -233,5 +233,7 @@ class StepCaller:
             leave=leave,
             once_key=partial(once_key, task, None, spec, fields, self._redactor),
             rollback_follows=False,
+            earlier_undone=False,
+            spec=spec,
             folder=self._definition.folder,
         )

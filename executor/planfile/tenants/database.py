@@ -63,7 +63,6 @@ def _rows(database: DatabaseSettings, query: TenantQuery) -> list[dict[str, Any]
         dbname, schema = dbname or schema, None
     with closing(connect(database, dbname)) as session:
         session.stop_after(limits.LIST_SECONDS)
-        session.reusable = not any(statement.leaves_state for statement in script.body)
         scope = Scope(schema, (), _LOCK_SECONDS, limits.LIST_SECONDS, "executor tenants")
         session.begin(scope, [statement.text for statement in script.opening], (), read_only=True)
         if not session.has_schema:

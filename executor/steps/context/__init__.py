@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from executor.domain.spec import Tenant
+from executor.domain.spec import StepSpec, Tenant
 from executor.steps.context.leased_task import Journal, LeasedTask
 from executor.steps.context.redactor import Redactor
 from executor.steps.context.variables import PlanInfo, variables_for
@@ -32,6 +32,10 @@ class RunContext:
     once_key: Callable[[], str]
     # In `undo`: the stage's `rollback` steps will run, and take back what has no undo of its own.
     rollback_follows: bool
+    # In `undo`: steps that came before this one will be taken back, which may remove this one's effect too.
+    earlier_undone: bool
+    # The step as it was written.
+    spec: StepSpec
     # See `PlanDefinition.folder`.
     folder: str | None
 

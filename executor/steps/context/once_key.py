@@ -8,10 +8,12 @@ import hashlib
 
 from executor.domain.spec import StepSpec
 from executor.domain.task import Task
-from executor.domain.values import json_text
+from executor.domain.values import json_text, snake_case
 from executor.steps.context.redactor import Redactor
 from executor.templates.find import reads_outputs, templates_in
 from executor.templates.render import references
+
+_NOT_ITS_EFFECT = ("undo", "expect", "done_when")
 
 
 def once_key(
@@ -26,8 +28,9 @@ def once_key(
         step = f"undo{task.retry.at if task.retry else ''}-{task.undo.steps[task.current.step]}"
     else:
         step = "{}-{}".format(*position or (task.stage, task.current.step))
-    by_chance = any(references(template).by_chance for _, template in templates_in(spec, ()))
-    if by_chance or not reads_outputs(spec):
+    acting = {key: spec[key] for key in spec if snake_case(key) not in _NOT_ITS_EFFECT}
+    by_chance = any(references(template).by_chance for _, template in templates_in(acting, ()))
+    if by_chance or not reads_outputs(acting):
         return f"{task.id}-{step}"
-    sealed = json_text(redactor.seal(fields)).encode(errors="replace")
+    sealed = json_text(redactor.seal([fields[key] for key in sorted(acting)])).encode(errors="replace")
     return f"{task.id}-{step}-{hashlib.sha256(sealed).hexdigest()[:16]}"

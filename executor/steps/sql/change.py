@@ -10,13 +10,15 @@ from functools import cached_property
 from typing import Any
 
 from executor.domain import limits
+from executor.domain.failure import OUTCOME_UNKNOWN
 from executor.domain.outcomes import Fault, Suspended, Wait
-from executor.steps.context import RunContext
-from executor.steps.sql.detached import Detached, check_not_undoing
+from executor.steps.context import Journal, RunContext
+from executor.steps.sql.detached import Detached
 from executor.steps.sql.receipts import Receipt, State
 from executor.steps.sql.script import Script
 from executor.steps.sql.session import Result
 from executor.steps.sql.tenant_database import Locked, TenantDatabase
+from executor.templates.find import reads_outputs
 
 Output = dict[str, Any]
 
@@ -42,37 +44,41 @@ class Change:
         if self.repeat:
             return self._backfill()
         if not self._in_transaction(self.script):
-            result = self._detached(self.script).run(self._keep)
+            result = self._detached(self.script).run(self._keep, first=self._start)
             self._context.state["acted"] = True
             return self._journal(result) if result else self._journalled()
         with self.database.locked(self._key, opening=self.script.opening) as locked:
-            check_not_undoing(locked.receipt, undoes=False)
+            self._start(locked)
             if locked.receipt.state is State.APPLIED:
                 self._commit(locked, locked.receipt)
                 return self._journalled()
             # The output is journalled first, because it could not be read again after a lost reply.
-            output = self._journal(self._run(locked, self.script, self._keep))
+            output = self._journal(self.database.run(locked.session, self.script.body, self._keep))
             self._commit(locked, Receipt(State.APPLIED))
         return output
 
-    def undo(self) -> str | None:
+    def undo(self, journal: Journal) -> str | None:
         """Undoes what the receipt says was applied. If something remains, returns a remark on it, or ''."""
+        if reads_outputs(self._context.spec) and not self._is_in(journal):
+            # This run did not begin the change, so its `undo` may have been rendered with other outputs.
+            return None
         receipt, script = self._fence(), self.undo_script
         if receipt.state is State.NOT_APPLIED:
             return None
-        in_part = receipt.state is State.APPLYING and not self.repeat
-        if script is None or in_part:
-            if not self._context.rollback_follows:
-                return self._remark_on(receipt) if in_part else ""
+        unsure = receipt.state is State.LEFT or (receipt.state is State.APPLYING and not self.repeat)
+        if script is None and self._context.rollback_follows:
             # The stage's `rollback` steps take it back, so a retry must apply it again.
-            with self.database.locked(self._key) as locked:
-                self._commit(locked, Receipt())
+            self._store(Receipt())
+        elif script is None or unsure:
+            if self._context.earlier_undone and receipt.state is not State.LEFT:
+                self._store(self._in_doubt())
+            return self._remark_on(receipt)
         elif self._in_transaction(script):
             with self.database.locked(self._key, opening=script.opening) as locked:
-                self._run(locked, script, 0)
+                self.database.run(locked.session, script.body)
                 self._commit(locked, Receipt())
         else:
-            self._detached(script, undoes=True).run(0)
+            self._detached(script, undoes=True).run()
         return None
 
     @property
@@ -93,29 +99,58 @@ class Change:
     def _detached(self, script: Script, *, undoes: bool = False) -> Detached:
         return Detached(self.database, self._key, script, undoes, self.done_when, self.strict_locks)
 
-    def _run(self, locked: Locked, script: Script, keep: int) -> Result:
-        return self.database.run(locked.session, script.body, keep)
-
     def _commit(self, locked: Locked, receipt: Receipt) -> None:
         self.database.check()
-        locked.commit(receipt)
+        # From here on, only the receipt can tell an undo whether there is anything to do.
         self._context.state["acted"] = True
+        locked.commit(receipt)
 
     def _fence(self) -> Receipt:
         """Makes sure that no earlier worker can apply the step any more, and returns its receipt."""
         patient = self.undo_script is not None and not self._in_transaction(self.undo_script)
         with self.database.locked(self._key, patient=patient) as locked:
             locked.commit(receipt := locked.receipt)
-        if receipt.state is State.APPLYING and receipt.begun_by:
+        if receipt.state is State.APPLYING and receipt.begun:
             with self.database.locked(self._key, detached=True) as locked:
                 return self._detached(self.script).settle(locked)
         return receipt
 
+    def _start(self, locked: Locked) -> None:
+        """Checks that the step may go on from its receipt, and journals the run that begins the change."""
+        context, state = self._context, locked.receipt.state
+        if state is State.UNDOING:
+            raise Fault(
+                "the step's `undo` has run only in part; roll the tenant back first", code=OUTCOME_UNKNOWN
+            )
+        if state is State.LEFT:
+            doubt = "the rollback did not undo this step, but may have removed its effect with an earlier one"
+            self.database.ask_first(locked, locked.receipt, doubt)
+        is_new = state in (State.NOT_APPLIED, State.LEFT)
+        if reads_outputs(context.spec) and (is_new or not self._is_in(context.guard.journal_so_far())):
+            context.guard.journal({"began": self._key})
+
+    def _is_in(self, journal: Journal) -> bool:
+        return any(record.get("began") == self._key for record in journal.own)
+
+    def _store(self, receipt: Receipt) -> None:
+        with self.database.locked(self._key) as locked:
+            self._commit(locked, receipt)
+
+    def _in_doubt(self) -> Receipt:
+        """Returns the receipt that makes a retry find out whether the step's effect is still there."""
+        *before, last = (block[0] for block in self.script.blocks)
+        if last.index and all(statement.sets_the_session for statement in before):
+            return Receipt(State.APPLYING, len(before), begun=True)
+        # A backfill finds the rows that are still to do by itself.
+        return Receipt() if self.repeat else Receipt(State.LEFT)
+
     def _remark_on(self, receipt: Receipt) -> str:
+        if receipt.state is not State.APPLYING or self.repeat:
+            return ""
         line = self.script.blocks[receipt.done][0].line
-        if not receipt.begun_by:
-            return f"applied only up to line {line}"
-        return f"interrupted at line {line}, so its outcome is unknown"
+        if receipt.begun:
+            return f"interrupted at line {line}, so its outcome is unknown"
+        return f"applied in part, up to line {line}"
 
     def _backfill(self) -> Output | Wait:
         guard, until = self._context.guard, time.monotonic() + _SLICE_SECONDS
@@ -134,9 +169,9 @@ class Change:
 
     def _batch(self) -> Receipt:
         with self.database.locked(self._key, opening=self.script.opening) as locked:
-            check_not_undoing(receipt := locked.receipt, undoes=False)
-            if receipt.state is not State.APPLIED:
-                if (touched := self._run(locked, self.script, 0).rowcount) is None:
+            self._start(locked)
+            if (receipt := locked.receipt).state is not State.APPLIED:
+                if (touched := self.database.run(locked.session, self.script.body).rowcount) is None:
                     message = "with `repeat`, the last statement must count its rows, as an UPDATE does"
                     raise Fault(message, code="INVALID_STEP")
                 receipt = Receipt(State.APPLYING if touched else State.APPLIED, receipt.done + touched)

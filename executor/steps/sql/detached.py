@@ -4,9 +4,9 @@ The receipt says which block has begun, and then that it has ended. A block that
 judged by its index, or by `done_when`. If there is neither, its outcome is unknown.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from executor.domain.cells import boolean_in
 from executor.domain.failure import OUTCOME_UNKNOWN
@@ -19,6 +19,7 @@ from executor.steps.sql.script import Block, Script
 from executor.steps.sql.session import Busy, Result, Session, SqlError
 from executor.steps.sql.tenant_database import Locked, TenantDatabase
 
+_IN_PARTS_IN_MYSQL = "DROP (?:DATABASE|SCHEMA)|(?:DROP|GRANT|REVOKE|CREATE USER) .* ,|EXECUTE|LOCK TABLES?"
 _SAFE_TO_REPEAT = "VACUUM|ANALYZE|ANALYSE|OPTIMIZE|SHOW|REFRESH MATERIALIZED VIEW"
 
 
@@ -34,10 +35,15 @@ class Detached:
     # True if the plan has set `lock_timeout`. It then applies to concurrent statements too.
     strict_locks: bool
 
-    def run(self, keep: int) -> Result | None:
-        """Runs the blocks that have not taken effect yet. Returns the last one's result, if it ran now."""
+    def run(self, keep: int = 0, first: Callable[[Locked], None] | None = None) -> Result | None:
+        """Runs the blocks that have not taken effect yet. Returns the last one's result, if it ran now.
+
+        `first` is called before anything else, once the session has the lock.
+        """
         try:
             with self.database.locked(self.key, detached=True, patient=True) as locked:
+                if first:
+                    first(locked)
                 return self._run(locked, keep)
         except _Failed as failed:
             # A session cannot be used after an error, so another records the failure.
@@ -56,11 +62,14 @@ class Detached:
         for block in self.script.blocks[: receipt.done if receipt.state is self._underway else 0]:
             if block[0].sets_the_session:
                 self.database.run(session, block)
-        if receipt.state is not self._underway or not receipt.begun_by:
+        if receipt.state is not self._underway or not receipt.begun:
             return receipt
-        took_effect = self._took_effect(session, self.script.blocks[receipt.done], failed)
-        if took_effect is not None:
-            locked.commit(receipt := self._after(receipt.done + took_effect))
+        block = self.script.blocks[receipt.done]
+        if (took_effect := self._took_effect(session, block, failed)) is None:
+            return receipt
+        in_part = not took_effect and self._commits_in_parts(block)
+        receipt = replace(receipt, begun=False) if in_part else self._after(receipt.done + took_effect)
+        locked.commit(receipt)
         return receipt
 
     @property
@@ -76,14 +85,13 @@ class Detached:
         return Receipt(self._underway, done) if has_acted else Receipt(start)
 
     def _run(self, locked: Locked, keep: int) -> Result | None:
-        database, blocks, guard = self.database, self.script.blocks, self.database.context.guard
-        check_not_undoing(locked.receipt, undoes=self.undoes)
+        database, blocks = self.database, self.script.blocks
         receipt, result = self.settle(locked), None
-        if receipt == self._after(len(blocks)):
+        if receipt.state is self._after(len(blocks)).state:
             return None
-        # In a later run of the stage, a person has read this error and has asked for a retry.
-        if receipt.begun_by == guard.stage_run:
-            raise _unknown(blocks[receipt.done])
+        if receipt.begun:
+            doubt = f"line {blocks[receipt.done][0].line} may have taken effect outside a transaction"
+            database.ask_first(locked, receipt, f"{doubt}, and no `done_when` tells")
         for at in range(receipt.done if receipt.state is self._underway else 0, len(blocks)):
             database.check()
             database.require_schema(locked.session)
@@ -101,7 +109,7 @@ class Detached:
             if block[0].sets_the_session or (index and is_as_wanted(session, index)):
                 return self.database.run(session, block, keep)
             context.state["acted"] = True
-            locked.commit(Receipt(self._underway, at, context.guard.stage_run))
+            locked.commit(Receipt(self._underway, at, begun=True))
             try:
                 return self.database.run(session, block, keep)
             except SqlError as error:
@@ -141,7 +149,8 @@ class Detached:
 
     def _commits_in_parts(self, block: Block) -> bool:
         ddl_in_transaction = len(block) > 1 and Script(self.script.dialect, (block,)).commits_by_itself
-        return ddl_in_transaction or block[0].may_commit_in_parts
+        in_mysql = self.script.dialect is Dialect.MYSQL and block[0].starts(_IN_PARTS_IN_MYSQL)
+        return ddl_in_transaction or in_mysql or block[0].may_commit_in_parts
 
 
 @dataclass
@@ -149,18 +158,3 @@ class _Failed(Exception):
     """The server has said that a block failed."""
 
     error: SqlError
-
-
-def check_not_undoing(receipt: Receipt, *, undoes: bool) -> None:
-    if receipt.state is State.UNDOING and not undoes:
-        raise Fault(
-            "the step's `undo` has run only in part; roll the tenant back first", code=OUTCOME_UNKNOWN
-        )
-
-
-def _unknown(block: Block) -> Fault:
-    message = (
-        f"the statement on line {block[0].line} was interrupted outside a transaction, and may have taken "
-        "effect; look at the database before you retry, which runs it again; `done_when` would settle this"
-    )
-    return Fault(message, code=OUTCOME_UNKNOWN)

@@ -1,6 +1,7 @@
 """A session with MySQL or MariaDB. The driver blocks, so statements run on a thread of their own."""
 
 import math
+import re
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
@@ -34,6 +35,9 @@ _ENDED = (1053, 1927, 4031, *range(2000, 3000))
 _TIMES = (FIELD_TYPE.DATE, FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP, FIELD_TYPE.TIME)
 # Times stay as the server prints them.
 _CONVERSIONS = {kind: convert for kind, convert in conversions.items() if kind not in _TIMES}
+# This stands for a command of the protocol that no statement can give.
+_RESET = "reset the session"
+_COUNTS_ROWS = re.compile(r"(INSERT|UPDATE|DELETE|REPLACE|WITH|LOAD)\b", re.IGNORECASE)
 # Quoting relies on backslash escapes.
 _SQL_MODE = "sql_mode = REPLACE(@@sql_mode, 'NO_BACKSLASH_ESCAPES', '')"
 
@@ -54,7 +58,6 @@ class MysqlSession(Session):
             message = f"connection failed: {error.args[-1]}"
             raise SqlError(message, "08001", transient=True, answered=True) from None
         self._id = self._connection.thread_id()  # type: ignore[no-untyped-call]
-        self._locks: Sequence[int] = ()
         self._running: Future[Result] | None = None
         self._cancelled = False
 
@@ -87,8 +90,11 @@ class MysqlSession(Session):
         return self._enter(scope, locks)
 
     def _release(self) -> None:
-        if self._locks:
-            self.run([f"DO {', '.join(f'RELEASE_LOCK({_lock_name(lock)})' for lock in self._locks)}"])
+        # A reset keeps the selected database, which a statement may have changed.
+        if self._database is None:
+            self.reusable = False
+        else:
+            self.run([_RESET, "SET NAMES utf8mb4, autocommit = 1", f"USE {self.syntax.name(self._database)}"])
 
     def commit(self, last: Sequence[str] = ()) -> None:
         self.run([*last, "COMMIT"])
@@ -138,7 +144,7 @@ class MysqlSession(Session):
             other.query(f"KILL QUERY {self._id}")
 
     def _enter(self, scope: Scope, locks: Sequence[int]) -> bool:
-        self._locks, waits = locks, math.ceil(scope.lock_timeout)
+        waits = math.ceil(scope.lock_timeout)
         settings = [
             _SQL_MODE,
             f"lock_wait_timeout = {waits}",
@@ -151,24 +157,32 @@ class MysqlSession(Session):
         taken = " AND ".join(f"GET_LOCK({_lock_name(lock)}, 0)" for lock in locks) or "1"
         return bool(self.run([f"SET SESSION {', '.join(settings)}", f"SELECT {taken}"]).first)
 
+    def _reset(self) -> None:
+        """Sends COM_RESET_CONNECTION, for which the driver has no public method."""
+        connection: Any = self._connection
+        connection._execute_command(0x1F, b"")
+        connection._read_ok_packet()
+
     def _execute(self, statements: Sequence[str], keep: int) -> Result:
         result = Result()
         for at, statement in enumerate(statements):
             if self._cancelled:
                 raise SqlError("the statement was cancelled", "70100", transient=False, answered=True, at=at)
             try:
+                if statement is _RESET:
+                    self._reset()
+                    continue
                 with self._connection.cursor(SSCursor) as cursor:
-                    result = _read(
-                        cursor, cursor.execute(statement), keep if at == len(statements) - 1 else 0
-                    )
+                    result = _read(cursor, statement, keep if at == len(statements) - 1 else 0)
             except (pymysql.Error, OSError) as error:
                 raise _error(error, at) from None
         return result
 
 
-def _read(cursor: SSCursor, touched: int, keep: int) -> Result:
+def _read(cursor: SSCursor, statement: str, keep: int) -> Result:
+    touched = cursor.execute(statement)
     if not cursor.description:
-        return Result(rowcount=touched)
+        return Result(rowcount=touched if _COUNTS_ROWS.match(statement) else None)
     rows, count = list[list[Any]](), 0
     for row in cursor:
         count += 1

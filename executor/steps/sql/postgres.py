@@ -41,24 +41,8 @@ _TRANSIENT = ("08", "40", "55P03", "53300", "57P0", "25P03")
 # libpq gives no SQLSTATE for a refused login, so its message is read instead.
 _REFUSALS = {"3D000": r'database ".*" does not exist|no such database', "28000": "authentication|pg_hba"}
 _LONGEST_MILLIS = 2**31 - 1
-_SCOPED = (
-    "application_name",
-    "standard_conforming_strings",
-    "lock_timeout",
-    "statement_timeout",
-    "search_path",
-)
-_RESET = (
-    "SET SESSION AUTHORIZATION DEFAULT",
-    "RESET ROLE",
-    "RESET ALL",
-    "SET client_encoding = 'UTF8'",
-    "CLOSE ALL",
-    "UNLISTEN *",
-    "DISCARD TEMP",
-    "DEALLOCATE ALL",
-    "SELECT pg_advisory_unlock_all()",
-)
+# A plan's statements may leave settings, temporary tables or locks in the session, for no tenant to inherit.
+_RESET = ("DISCARD ALL", "SET client_encoding = 'UTF8'")
 _TYPES = psycopg.adapters.types
 _NUMBERS = {_TYPES[name].oid for name in ("float4", "float8", "numeric")}
 # JSON can hold these types, and arrays of them. A value of any other is given as psql prints it.
@@ -95,8 +79,6 @@ class PostgresSession(Session):
         self._pg, self._loaders = self._connection.pgconn, Transformer(self._connection)
         self._pg.enter_pipeline_mode()
         self._detached = False
-        # The values that the settings in _SCOPED had before the session was first detached.
-        self._usual: list[str] | None = None
 
     def run(self, statements: Sequence[str], keep: int = 65_536) -> Result:
         # With no Sync, nothing else would commit a plain statement.
@@ -137,27 +119,27 @@ class PostgresSession(Session):
 
     def detach(self, scope: Scope, locks: Sequence[int]) -> bool:
         self._detached = True
-        if self._usual is None:
-            self._usual = self.run(
-                [f"SELECT {', '.join(map('current_setting({!r})'.format, _SCOPED))}"]
-            ).first_row
         return self._enter([], scope, {}, [f"pg_try_advisory_lock({lock})" for lock in locks])
-
-    def _release(self) -> None:
-        if not self._detached:
-            return
-        usual = zip(_SCOPED, self._usual or (), strict=True)
-        resets = (f"set_config('{name}', {_literal(value)}, false)" for name, value in usual)
-        self.run([f"SELECT {', '.join(resets)}, pg_advisory_unlock_all()"])
-        self._detached = False
-        self.run(["SELECT 'a Sync follows'"])
 
     def commit(self, last: Sequence[str] = ()) -> None:
         # The script may have changed its role to one that cannot write Executor's table.
         own = ["SET LOCAL role TO DEFAULT", *last] if last else []
-        # Behind a pooler, closing the session is not enough to rid the server connection of its state.
-        reset = () if self.reusable or self._detached else _RESET
-        self.run([*["BEGIN"] * self._detached, *own, "COMMIT", *reset])
+        if self._detached:
+            self.run(["BEGIN", *own, "COMMIT"])
+            return
+        try:
+            # The reset must come before the Sync, at which a pooler takes back its server connection.
+            self.run([*own, "COMMIT", *_RESET])
+        except SqlError as error:
+            if not error.answered or error.at <= len(own):
+                raise
+            self.reusable = False
+
+    def _release(self) -> None:
+        if self._detached:
+            self.run(_RESET)
+            self._detached = False
+            self.run(["SELECT 'a Sync follows'"])
 
     def end_holder(self, lock: int, *, only_idle: bool) -> None:
         self.run(

@@ -9,7 +9,8 @@ from executor.steps.sql.session import Busy, Session, SqlError
 TABLE = "executor_receipts"
 COLUMNS = (
     "step varchar(128) PRIMARY KEY, tenant text NOT NULL, plan text NOT NULL, state varchar(16) NOT NULL, "
-    "done bigint NOT NULL, begun_by bigint NOT NULL, fence bigint NOT NULL, changed_at timestamp NULL"
+    "done bigint NOT NULL, begun smallint NOT NULL, reported_in bigint NOT NULL, fence bigint NOT NULL, "
+    "changed_at timestamp NULL"
 )
 
 
@@ -18,6 +19,8 @@ class State(StrEnum):
     APPLYING = "applying"
     APPLIED = "applied"
     UNDOING = "undoing"
+    # A rollback could not undo the step, but undid earlier ones. Its effect may have gone with theirs.
+    LEFT = "left"
 
 
 @dataclass(frozen=True)
@@ -25,8 +28,10 @@ class Receipt:
     state: State = State.NOT_APPLIED
     # While it is applying or undoing: the blocks that have taken effect. With `repeat`: the rows so far.
     done: int = 0
-    # The run of the stage that began the next block outside a transaction, and did not see it end; or 0.
-    begun_by: int = 0
+    # The next block has begun outside a transaction, and was not seen to end.
+    begun: bool = False
+    # The run of the stage that has failed because the outcome is unknown, or 0.
+    reported_in: int = 0
 
 
 class Receipts:
@@ -49,15 +54,15 @@ class Receipts:
         """Returns a step's receipt. The row under the Task's own id is a fence for all its steps."""
         guard, literal = self._context.guard, self._session.syntax.literal
         query = (
-            f"SELECT step, state, done, begun_by, fence FROM {self._table} "
+            f"SELECT step, state, done, begun, reported_in, fence FROM {self._table} "
             f"WHERE step IN ({literal(key)}, {literal(guard.task.id)})"
         )
         receipt = Receipt()
-        for step, state, done, begun_by, fence in self._session.run([query]).rows or ():
+        for step, state, done, begun, reported_in, fence in self._session.run([query]).rows or ():
             if fence > guard.fencing_token:
                 raise Busy("the ledger's clock to pass that of an earlier worker")
             if step == key:
-                receipt = Receipt(State(state), done, begun_by)
+                receipt = Receipt(State(state), done, bool(begun), reported_in)
         return receipt
 
     def commit(self, key: str, receipt: Receipt) -> None:
@@ -69,7 +74,8 @@ class Receipts:
             "plan": literal(f"{context.plan.name} {context.plan.version}"),
             "state": literal(receipt.state),
             "done": str(receipt.done),
-            "begun_by": str(receipt.begun_by),
+            "begun": str(int(receipt.begun)),
+            "reported_in": str(receipt.reported_in),
             "fence": str(context.guard.fencing_token),
             "changed_at": "CURRENT_TIMESTAMP",
         }

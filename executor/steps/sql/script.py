@@ -9,10 +9,15 @@ from executor.settings.databases import Dialect
 from executor.steps.sql.statement import Statement
 from executor.steps.sql.syntax import SYNTAX, Syntax, Token, check_apart
 from executor.templates.sql import take_values
+from executor.templates.urls import MARK
 
 _HEAD_TOKENS = 20
 _DELIMITER = re.compile(r"delimiter[ \t]+(\S+)", re.IGNORECASE)
-_DEFINES_CODE = re.compile(r"DO\b|CREATE (OR REPLACE )?(FUNCTION|PROCEDURE)\b", re.IGNORECASE)
+# In statements that begin so, quoted text is run as SQL.
+_DEFINES_CODE = {
+    Dialect.POSTGRES: re.compile(r"DO\b|CREATE (OR REPLACE )?(FUNCTION|PROCEDURE)\b", re.IGNORECASE),
+    Dialect.MYSQL: re.compile(r"(PREPARE|EXECUTE IMMEDIATE)\b(?!.* USING)", re.IGNORECASE),
+}
 # MySQL commits the open transaction before almost any other statement.
 _TRANSACTIONAL_IN_MYSQL = (
     r"SELECT|INSERT|UPDATE|DELETE|REPLACE|WITH|DO|SHOW|SAVEPOINT|ROLLBACK|RELEASE|USE|\(|"
@@ -62,9 +67,13 @@ def parse(marked: str, dialect: Dialect) -> Script:
         if not inside:
             blocks.append([])
         blocks[-1].append(statement)
-        inside = (inside or statement.begins) and not statement.commits
+        # While MySQL has tables locked, no receipt can be written.
+        locks = dialect is Dialect.MYSQL and statement.starts("LOCK TABLES?")
+        inside = (inside or locks or statement.begins) and not (
+            statement.commits or statement.starts("UNLOCK")
+        )
     if inside:
-        raise ValueError(f"line {blocks[-1][0].line}: this transaction has no COMMIT")
+        raise ValueError(f"line {blocks[-1][0].line}: this has no COMMIT or UNLOCK TABLES")
     if not blocks:
         raise ValueError("has no statement")
     return Script(dialect, tuple(map(tuple, blocks)))
@@ -110,7 +119,7 @@ class _Splitter:
                 continue
             token = self._syntax.token_at(self._text, self._position)
             _check(token, before, is_first=not head)
-            is_code = token.kind == "dollars" and bool(_DEFINES_CODE.match(" ".join(head)))
+            is_code = MARK in token.text and bool(_DEFINES_CODE[self._syntax.dialect].match(" ".join(head)))
             text = self._syntax.fill(token, self._values, is_code=is_code)
             if token.kind not in ("space", "comment"):
                 line = line if head else self._line

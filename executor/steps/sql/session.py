@@ -93,7 +93,7 @@ class Session(ABC):
         # While this returns True, a statement that is running is cancelled.
         self.must_stop: Callable[[], bool] = lambda: False
         self.on_notice: Callable[[str], None] = lambda text: None
-        # False once the session has state that another tenant must not inherit.
+        # False once the session must not serve another step.
         self.reusable = True
         # False if the scope's schema does not exist.
         self.has_schema = True
@@ -144,7 +144,7 @@ class Session(ABC):
         """Asks the server to cancel the running statement. It raises nothing."""
 
     def release(self) -> None:
-        """Gives up the locks and settings that outlast a transaction, for the sake of the next step."""
+        """Gives up all that outlasts a transaction, such as settings and locks, for the next step."""
         try:
             if self.reusable:
                 self._release()
@@ -171,6 +171,8 @@ class Session(ABC):
                 raise connection_lost("the server has not answered a cancel")
             if now >= next_cancel and self.must_stop():
                 self._cancel()
+                # The cancel may arrive late, and hit a later statement.
+                self.reusable = False
                 next_cancel, give_up = (
                     now + _CANCEL_SECONDS,
                     min(give_up, time.monotonic() + _GIVE_UP_SECONDS),

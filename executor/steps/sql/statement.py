@@ -10,9 +10,6 @@ _INDEX = (
     rf"{_CREATES_INDEX} (?:IF NOT EXISTS )?(?P<name>{_NAME}) ON (?:ONLY )?(?P<table>{_QUALIFIED})",
     rf"DROP INDEX CONCURRENTLY (?:IF EXISTS )?(?P<name>{_QUALIFIED})",
 )
-_LEAVES_STATE = re.compile(
-    r"\b(set_config|temp|temporary|pg_(try_)?advisory_lock|get_lock)\b|:=|into\s+@", re.I
-)
 _SETS_THE_SESSION = r"SET(?! (?:LOCAL|TRANSACTION|CONSTRAINTS|PASSWORD|GLOBAL|PERSIST|DEFAULT|STATEMENT)\b)"
 
 
@@ -55,14 +52,8 @@ class Statement:
     def sets_the_session(self) -> bool:
         """The statement changes only its session, and so is run again in a session that goes on after it."""
         return self.starts(
-            rf"{_SETS_THE_SESSION}|RESET(?= \w+$)|USE|PREPARE|SELECT (?:pg_catalog \. )?set_config"
+            rf"(?:/\*M?!\d* ?)?{_SETS_THE_SESSION}|RESET(?= \w+$)|USE|PREPARE|SELECT (?:pg_catalog \. )?set_config"
         )
-
-    @property
-    def leaves_state(self) -> bool:
-        """The statement may change its session, which must then not serve another tenant."""
-        by_its_kind = self.sets_the_session or self.starts("DO|CALL|DECLARE|LISTEN|LOAD|LOCK TABLES")
-        return by_its_kind or bool(_LEAVES_STATE.search(self.text))
 
     @property
     def is_concurrent(self) -> bool:
@@ -72,8 +63,9 @@ class Statement:
     @property
     def may_commit_in_parts(self) -> bool:
         """Outside a transaction, the statement may have had an effect although it has failed."""
-        commits_inside = self.starts("DO|BEGIN NOT ATOMIC") and re.search(r"\bcommit\b", self.text, re.I)
-        return bool(commits_inside) or self.starts('CALL|BEGIN NOT ATOMIC|REINDEX [^"]*CONCURRENTLY')
+        commits_inside = self.starts("DO") and re.search(r"\bcommit\b", self.text, re.I)
+        in_phases = self.starts("(?:REINDEX|ALTER TABLE .* DETACH PARTITION) .*CONCURRENTLY")
+        return bool(commits_inside) or in_phases or self.starts("CALL|BEGIN NOT ATOMIC")
 
     @property
     def index(self) -> Index | None:

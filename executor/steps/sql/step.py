@@ -18,7 +18,7 @@ from executor.domain.outcomes import Fault, StepError, Wait
 from executor.domain.spec import StepSpec
 from executor.domain.storable import storable
 from executor.domain.superseding import Subject, other_subject
-from executor.domain.values import Duration, Name, PositiveDuration, Text, as_list, as_text
+from executor.domain.values import Duration, Name, PositiveDuration, Text, as_list, as_text, snake_keys
 from executor.settings.databases import Dialect
 from executor.steps.base import Deferred, Effect, Preview
 from executor.steps.context import Journal, RunContext
@@ -170,9 +170,9 @@ class Sql(TargetStep):
             raise fault from None
 
     def undo(self, context: RunContext, journal: Journal) -> Wait | None:
-        remark = None if self.read_only else self._guarded(context, lambda on: self._change(on).undo())
+        remark = None if self.read_only else self._guarded(context, lambda on: self._change(on).undo(journal))
         if isinstance(remark, str):
-            named = self.describe({"sql": str(self._script(self.sql)), "sensitive": self.sensitive})
+            named = self.describe(snake_keys(context.spec))
             context.leave(f"{named} ({remark})" if remark else named)
         return remark if isinstance(remark, Wait) else None
 

@@ -13,6 +13,11 @@ _JOINED = (
     "a value touches the text beside it, and would be quoted by itself; "
     "put the whole name in quotes, or write {{ ('tenant_' ~ tenant.id) | identifier }}"
 )
+_IN_CODE = (
+    "a value cannot go into text that may be run as SQL; put a body in dollar quotes, "
+    "and give EXECUTE its values with USING or format('%I %L', {{ a }}, {{ b }})"
+)
+_JOINED_FOR_EXECUTE = re.compile(rf"(\|\||execute)\s*+{MARK}|{MARK}\s*+\|\|", re.IGNORECASE)
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
 
 
@@ -53,7 +58,7 @@ class Syntax:
         return Token(kind, text[position:end])
 
     def fill(self, token: Token, values: Iterator[Value], *, is_code: bool) -> str:
-        """Returns the token with the next values in it. With `is_code`, dollar quotes enclose a program."""
+        """Returns the token with the next values in it. With `is_code`, quoted text is a program."""
         if MARK not in token.text:
             return token.text
         if token.kind == "value":
@@ -64,6 +69,8 @@ class Syntax:
             return token.text.replace(MARK, " ")
         if token.kind == "dollars":
             return self._in_dollars(token.text, own, is_code)
+        if is_code and token.kind != "name":
+            raise ValueError(_IN_CODE)
         if token.kind == "versioned":
             raise ValueError("a value cannot stand inside /*! */")
         backslashes = token.kind == "escape_string"
@@ -84,11 +91,15 @@ class Syntax:
         tag = quoted[: quoted.index("$", 1) + 1]
         body, remaining, filled = quoted[len(tag) : -len(tag)], iter(values), ""
         if is_code:
-            position, before = 0, None
+            position, before, runs_text = 0, None, re.search(r"\bexecute\b", body, re.IGNORECASE)
+            if runs_text and _JOINED_FOR_EXECUTE.search(body):
+                raise ValueError(_IN_CODE)
             while position < len(body):
                 token = self.token_at(body, position)
                 check_apart(before, token)
-                filled += self.fill(token, remaining, is_code=False)
+                if token.kind == "dollars" and MARK in token.text:
+                    raise ValueError(_IN_CODE)
+                filled += self.fill(token, remaining, is_code=bool(runs_text))
                 position, before = position + len(token.text), token
         else:
             filled = re.sub(MARK, lambda _: next(remaining).text, body)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
+from executor.domain.failure import OUTCOME_UNKNOWN
 from executor.domain.outcomes import Fault, StepError, Terminated
 from executor.ledger.claims import LeaseLost
 from executor.settings.databases import DatabaseSettings
@@ -102,6 +103,14 @@ class TenantDatabase:
             time.sleep(0.1)
         raise Busy
 
+    def ask_first(self, locked: Locked, receipt: Receipt, doubt: str) -> None:
+        """Fails the step, unless a person has seen that failure and asked for a retry."""
+        if receipt.reported_in in (0, run := self.context.guard.stage_run):
+            locked.commit(replace(receipt, reported_in=run))
+            raise Fault(
+                f"{doubt}; look at the database before you retry, which runs it again", code=OUTCOME_UNKNOWN
+            )
+
     def require_schema(self, session: Session) -> None:
         if not session.has_schema:
             message = f"the schema {self.schema!r} does not exist, or the database's user may not use it"
@@ -110,7 +119,6 @@ class TenantDatabase:
     def run(self, session: Session, statements: Sequence[Statement], keep: int = 0) -> Result:
         """Runs statements of the plan's own."""
         self.require_schema(session)
-        session.reusable &= not any(statement.leaves_state for statement in statements)
         try:
             return session.run(_texts(statements), keep)
         except SqlError as error:

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from executor.steps.sql.receipts import Receipts
-from tests.support.bench import Killed
+from tests.support.bench import Killed, probe
 from tests.support.databases import connect, query, sql
 from tests.support.plans import event_types, plan, stage
 from tests.support.waiting import until
@@ -46,7 +46,7 @@ def kill(bench, monkeypatch):
             if begun:
                 raise Killed
             real(self, key, receipt)
-            if receipt.begun_by:
+            if receipt.begun:
                 begun.append(key)
                 if moment == "before":
                     raise Killed
@@ -173,7 +173,7 @@ def test_a_retry_goes_on_after_the_statements_that_took_effect_with_the_scripts_
     ).plan_id
     bench.client.rollback(plan_id, tenants=["t0"])
     (left,) = finish(plan_id).not_undone
-    assert ("applied only up to line 3" in left, main.count()) == (True, 1)
+    assert ("applied in part, up to line 3" in left, main.count()) == (True, 1)
     main.run("ALTER TABLE t0.counter ADD COLUMN plan text")
     bench.client.retry(plan_id, tenants=["t0"])
     assert (finish(plan_id).status, main.count()) == ("COMPLETED", 6)
@@ -184,3 +184,45 @@ def test_a_statement_that_the_server_refused_leaves_nothing_to_undo(finish, main
     main.run("ALTER TABLE t0.counter ADD COLUMN plan text")
     task = finish(plan(stage("add", ADD), on_failure="rollback"))
     assert (task.status, task.not_undone, has_column(main)) == ("ROLLED_BACK", [], True)
+
+
+def test_an_index_that_went_with_its_column_is_built_again_by_a_retry(bench, finish, main):
+    bench.fail("check")
+    build = sql("CREATE INDEX CONCURRENTLY by_n ON counter (plan)", transaction=False)
+    plan_id = finish(
+        plan(stage("add", ADD, build, probe("check", reads=True)), on_failure="rollback")
+    ).plan_id
+    assert indexes(main) == []
+    bench.probes.clear()
+    bench.client.retry(plan_id)
+    assert (finish(plan_id).status, indexes(main)) == ("COMPLETED", [("t0.by_n", True)])
+
+
+def test_other_rollback_steps_do_not_stand_in_for_an_undo_that_is_passed_over(bench, finish, main, kill):
+    plan_id = bench.submit(plan(stage("add", ADD, rollback=[probe("notify")]), on_failure="rollback"))
+    kill("after")
+    assert (len(finish(plan_id).not_undone), has_column(main)) == (1, True)
+
+
+def test_a_retry_repeats_an_interrupted_statement_only_after_a_person_was_told(bench, finish, main, kill):
+    plan_id = bench.submit(plan(stage("bump", sql("UPDATE counter SET n = n + 1", transaction=False))))
+    kill("after")
+    bench.client.cancel(plan_id, tenants=["t0"], terminate=True)
+    assert finish(plan_id).status == "CANCELLED"
+    bench.client.retry(plan_id, tenants=["t0"])
+    assert (finish(plan_id).failure.code, main.count()) == ("OUTCOME_UNKNOWN", 1)
+    main.run("UPDATE executor_receipts SET state = 'applied' WHERE begun = 1")
+    bench.client.retry(plan_id)
+    assert (finish(plan_id).status, main.count()) == ("COMPLETED", 1)
+
+
+@pytest.mark.parametrize(
+    ("server", "statement", "done_when"),
+    [
+        ("mariadb", "DROP TABLE counter, missing", None),
+        ("postgres", "DO $$ BEGIN DROP TABLE counter; COMMIT; PERFORM 1 / 0; END $$", "SELECT false"),
+    ],
+)
+def test_a_statement_that_can_fail_half_done_is_listed(finish, statement, done_when):
+    step = sql(statement, transaction=False, done_when=done_when, undo="SELECT 1")
+    assert len(finish(plan(stage("drop", step), on_failure="rollback")).not_undone) == 1

@@ -142,7 +142,8 @@ def test_a_step_is_applied_again_if_an_output_that_it_reads_has_changed(bench, f
     bench.probes["amount"] = lambda _: next(amounts)
     bench.fail("check")
     add = sql(
-        "UPDATE counter SET n = n + {{ steps.amount }}", undo="UPDATE counter SET n = n - {{ steps.amount }}"
+        "UPDATE counter SET n = n + {{ steps.amount }} -- not random()",
+        undo="UPDATE counter SET n = n - {{ steps.amount }}",
     )
     steps = [probe("amount", id="amount", reads=True), add, probe("check", reads=True)]
     plan_id = finish(plan(stage("add", *steps))).plan_id
@@ -259,3 +260,30 @@ def test_half_a_backfill_is_undone_or_listed(bench, finish, items, undo):
     bench.client.rollback(plan_id)
     task = finish(plan_id)
     assert (len(task.not_undone), items()) == ((0, (0, 0)) if undo else (1, (3, 1)))
+
+
+def test_an_undo_uses_the_outputs_of_the_run_that_applied_the_step(bench, finish, main):
+    bench.fail("check")
+    bump = sql(UP, undo="UPDATE counter SET n = {{ steps.old.rows[0].n }}")
+    steps = [sql("SELECT n FROM counter", id="old", read_only=True), bump, probe("check", reads=True)]
+    plan_id = finish(plan(stage("bump", *steps))).plan_id
+    bench.client.retry(plan_id)
+    assert (finish(plan_id).status, main.count()) == ("FAILED", 1)
+    bench.client.rollback(plan_id)
+    assert (finish(plan_id).not_undone, main.count()) == ([], 0)
+
+
+def test_a_step_whose_effect_may_have_gone_with_an_earlier_undo_is_not_taken_for_applied(bench, finish, main):
+    bench.fail("check")
+    steps = [
+        sql("ALTER TABLE counter ADD COLUMN a int, ADD b int", undo="ALTER TABLE counter DROP a, DROP b"),
+        sql("UPDATE counter SET a = 1 WHERE a IS NULL", repeat=True),
+        sql("UPDATE counter SET b = 2"),
+        probe("check", reads=True),
+    ]
+    plan_id = finish(plan(stage("fill", *steps), on_failure="rollback")).plan_id
+    bench.probes.clear()
+    bench.client.retry(plan_id)
+    assert finish(plan_id).failure.code == "OUTCOME_UNKNOWN"
+    bench.client.retry(plan_id)
+    assert (finish(plan_id).status, main.run("SELECT a, b FROM t0.counter")) == ("COMPLETED", [(1, 2)])

@@ -38,6 +38,7 @@ def test_a_value_stays_one_literal_in_or_out_of_quotes(finish, main, written):
         "INSERT INTO counter VALUES (1, $text${{ tenant.note }}$text$)",
         "DO $body$ BEGIN INSERT INTO counter VALUES (1, {{ tenant.note }}); END $body$",
         "DO $body$ BEGIN INSERT INTO counter VALUES (1, '{{ tenant.note }}'); END $body$",
+        "DO $b$ BEGIN EXECUTE format('INSERT INTO counter VALUES (1, %L)', {{ tenant.note }}); END $b$",
         "INSERT INTO counter VALUES (1, {{ tenant.note }}) -- {{ tenant.note }}",
     ],
 )
@@ -122,13 +123,30 @@ def test_each_tenant_may_have_a_database_of_its_own(finish, postgres_server):
 
 @on_postgres
 def test_one_tenants_session_settings_never_reach_another(finish, main):
-    script = "CREATE TEMP TABLE counter AS SELECT 5 AS n; SET default_transaction_read_only = on; SELECT 1"
-    finish(plan(stage("spoil", sql(script)), tenants=2))
+    main.run(
+        "CREATE FUNCTION spoil() RETURNS text RETURN set_config('default_transaction_read_only', 'on', false)"
+    )
+    script = "CREATE TABLE pg_temp.counter AS SELECT 5 AS n; SELECT public.spoil()"
+    assert finish(plan(stage("spoil", sql(script)), tenants=2)).status == "COMPLETED"
     finish(plan(stage("set", sql("UPDATE counter SET n = 1")), tenants=2))
     assert (main.count("t0"), main.count("t1")) == (1, 1)
     for _ in range(5):
         seen = "SELECT current_setting('default_transaction_read_only'), current_schema()::text"
         assert query(main.workers_url, seen) == [("off", "public")]
+
+
+@on_mariadb
+def test_one_steps_session_never_reaches_the_next_in_mariadb(finish, main):
+    spoil = sql("/*!40014 SET FOREIGN_KEY_CHECKS=0 */; USE t1; LOCK TABLES counter WRITE; UNLOCK TABLES")
+    task = finish(plan(stage("set", spoil, sql("UPDATE counter SET n = 5 + @@foreign_key_checks"))))
+    assert (task.status, main.count("t0"), main.count("t1")) == ("COMPLETED", 6, 0)
+
+
+@every_server
+def test_a_backfill_whose_last_statement_counts_no_rows_is_refused(finish, main):
+    last = "SET @done = 1" if main.is_mysql else "SET LOCAL work_mem = '8MB'"
+    task = finish(plan(stage("fill", sql(f"UPDATE counter SET n = 1; {last}", repeat=True))))
+    assert (task.failure.code, main.count()) == ("INVALID_STEP", 0)
 
 
 @every_server
@@ -199,6 +217,9 @@ def test_a_secret_that_the_server_quotes_is_masked(bench, finish, monkeypatch):
     bench.runner = bench.system.stage_runner()
     failure = finish(plan(stage("set", sql("ALTER TABLE {{ secret('KEY') }}")))).failure
     assert (failure.code, "slash" in failure.message) == ("42601", False)
+    step = sql("UPDATE counter SET note = 'this part is nearly' || {{ secret('KEY') }}")
+    bench.client.rollback(plan_id := finish(plan(stage("set", step))).plan_id)
+    assert "it'" not in finish(plan_id).not_undone[0]
 
 
 @every_server
