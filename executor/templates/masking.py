@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from executor.domain.text import plain, split_unfinished
 from executor.templates.echoes import Echo, Sought, Span
 from executor.templates.secrets import REDACTED
 
@@ -40,6 +41,18 @@ class Masker:
                 end = max(start, first)
         self._passed, self._held = text[max(end - _OVERLAP, 0) : end], text[end:]
         return _masked(text, [span for span in spans if span[1] <= end], start, end)
+
+
+class OutputMasker:
+    """Masks what a program prints, and makes it plain. A colour in the middle of a secret would hide it."""
+
+    def __init__(self, masker: Masker) -> None:
+        self._masker, self._open_escape = masker, ""
+
+    def mask(self, chunk: str, *, last: bool = False) -> str:
+        text = self._open_escape + chunk
+        text, self._open_escape = (text, "") if last else split_unfinished(text)
+        return self._masker.mask(plain(text), last=last)
 
 
 def _unfinished(text: str, values: list[Sought]) -> int:

@@ -115,7 +115,7 @@ class Command(CommandFields):
         launch = self._launch(line, stdin, context)
         # A sensitive program may print a credential that the redactor has not seen yet.
         log = (lambda text: None) if self.sensitive else context.log
-        stdout, stderr = Stream(log), Stream(log)
+        stdout, stderr = Stream(log, context.redactor.masker()), Stream(log, context.redactor.masker())
         tries.begin(self.grace)
         ending = run_program(launch, context.guard, stdout.write, stderr.write)
         outcome, output = self._outcome_of(ending), dict[str, Any]()

@@ -14,7 +14,7 @@ from executor.telemetry.log_secrets import hiding
 from executor.templates.derivation import Derivation, Watcher, leaves
 from executor.templates.echoes import SHORTEST
 from executor.templates.find import reads_outputs, templates_in
-from executor.templates.masking import Masker
+from executor.templates.masking import Masker, OutputMasker
 from executor.templates.render import WATCHER, RenderError, Variables, references, render
 from executor.templates.secrets import Derived, Named, Secrets, writes_secret
 
@@ -86,9 +86,9 @@ class Redactor:
     def redact(self, text: str) -> str:
         return self._secrets.redact(text, self._hidden()).encode(errors="replace").decode()
 
-    def masker(self) -> Masker:
+    def masker(self) -> OutputMasker:
         """Returns what redacts one text that arrives in chunks."""
-        return Masker(lambda: self._secrets.all_sought(self._hidden()))
+        return OutputMasker(Masker(lambda: self._secrets.all_sought(self._hidden())))
 
     def writes_secret(self, spec: StepSpec, render_step: Callable[[StepSpec, Variables], StepSpec]) -> bool:
         """Tells whether the step writes a secret, or passes on an output in which a target has echoed one."""

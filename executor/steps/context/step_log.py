@@ -8,7 +8,6 @@ from contextlib import suppress
 
 from executor.domain import limits
 from executor.domain.errors import Overloaded
-from executor.domain.text import plain, split_unfinished
 from executor.ledger.claims import LeaseLost
 from executor.ledger.logs import HEAD_PIECES, PIECE_BYTES, Origin, Piece, split
 from executor.ledger.nonces import nonce
@@ -85,9 +84,8 @@ class _Buffer:
         return pieces
 
     def _convert(self, *, last: bool) -> None:
-        # Escape sequences go first, because a colour in the middle of a secret would hide it from the search.
-        text, self._raw = (self._raw, "") if last else split_unfinished(self._raw)
-        for part in split(self._masker.mask(plain(text), last=last)):
+        text, self._raw = self._raw, ""
+        for part in split(self._masker.mask(text, last=last)):
             piece = Piece(self._bytes, self._origin, part)
             (self._head if len(self._head) < HEAD_PIECES else self._tail).append(piece)
             self._bytes = piece.end

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from executor.steps.command.output import Stream
-from tests.support.commands import UNTIL_GO, command, note, notes, running
+from executor.templates.masking import Masker, OutputMasker
+from tests.support.commands import UNTIL_GO, WITH_SHELL, command, note, notes, running
 from tests.support.plans import SECRET
 from tests.support.waiting import until
 
@@ -119,13 +120,13 @@ def test_both_streams_are_logged_while_the_program_runs(run, logged):
 
 def test_a_stream_logs_whole_lines_and_whole_characters():
     logged = []
-    stream = Stream(logged.append)
+    stream = Stream(logged.append, OutputMasker(Masker(list)))
 
     for byte in "é se".encode() + b"cret\n50%\r\xc3":
         stream.write(bytes([byte]))
     stream.close()
 
-    assert logged == ["é secret\n", "50%\r", "\ufffd\n"]
+    assert logged == ["é secret\n", "50%\n\ufffd\n"]
 
 
 def test_a_sensitive_program_is_neither_logged_nor_quoted(run, logged):
@@ -213,3 +214,31 @@ def test_a_program_that_is_killed_or_loses_its_supervisor_has_an_unknown_outcome
 
     assert (task.failure.code, notes()) == ("OUTCOME_UNKNOWN", ["ran"])
     until(lambda: not running())
+
+
+KEY = "first-line-of-a-key\nsecond-line-of-it\nand-its-third-line"
+WITH_KEY = pytest.mark.parametrize("settings", [{**WITH_SHELL, "secret_token": KEY}], ids=[""])
+
+
+def log_of(bench, task):
+    return "".join(entry.text for entry in bench.client.logs(task.id))
+
+
+@WITH_KEY
+def test_a_line_of_the_other_stream_does_not_expose_a_secret_of_several_lines(bench, run, monkeypatch):
+    write = Stream.write
+    monkeypatch.setattr(Stream, "write", lambda *given: (write(*given), Path("go").touch()))
+    read = f"{UNTIL_GO}; rm go"
+    script = f'echo "$VALUE" | head -n 1; {read}; echo warning >&2; {read}; echo "$VALUE" | tail -n 2'
+
+    task = run(command(script, env=TOKEN))
+
+    assert sorted(log_of(bench, task).split()) == ["[secret]", "warning"]
+
+
+@WITH_KEY
+def test_a_secret_that_is_cut_off_is_neither_logged_nor_quoted(bench, run):
+    task = run(command('printf %.30s "$VALUE" | tee /dev/stderr; exit 1', env=TOKEN))
+
+    assert log_of(bench, task).split() == ["[secret]", "[secret]"]
+    assert task.failure.message == "sh exited with code 1: [secret]"
