@@ -103,6 +103,10 @@ class Command(CommandFields):
                 return dict(context.redactor.unseal(latest["output"] or {}))
             if latest["outcome"] == Outcome.INTERRUPTED and not (repeatable or tries.retried_since(latest)):
                 raise _unknown(f"{line[0]} was ended by a terminate or the loss of its worker")
+            if latest["outcome"] == Outcome.FAILED and not repeatable and tries.failure_stands(latest):
+                fault = self._exit_fault(line[0], context.redactor.unseal(latest["output"])["exit_code"])
+                if not fault.transient:
+                    raise fault
         try:
             return self._try(line, stdin, context, tries, repeatable=repeatable)
         except Fault as fault:
@@ -118,9 +122,9 @@ class Command(CommandFields):
         stdout, stderr = Stream(log, context.redactor.masker()), Stream(log, context.redactor.masker())
         tries.begin(self.grace)
         ending = run_program(launch, context.guard, stdout.write, stderr.write)
-        outcome, output = self._outcome_of(ending), dict[str, Any]()
+        outcome, output = self._outcome_of(ending), dict[str, Any](exit_code=ending.exit_code)
         if outcome is Outcome.SUCCEEDED and (self.id or self.sensitive):
-            output = {"exit_code": ending.exit_code, **stdout.as_output(context.redactor)}
+            output |= stdout.as_output(context.redactor)
         tries.end(outcome, output)
         stdout.close()
         stderr.close()
@@ -157,14 +161,17 @@ class Command(CommandFields):
             return Outcome.INTERRUPTED
         return Outcome.SUCCEEDED if ending.exit_code in self.ok_codes else Outcome.FAILED
 
+    def _exit_fault(self, name: str, code: int) -> Fault:
+        message = f"{name} exited with code {code}"
+        return Fault(message, code=f"EXIT_{code}", transient=code in self.retry_codes)
+
     def _fault(self, name: str, ending: Ending, context: RunContext, *, repeatable: bool) -> Fault:
         code = ending.exit_code
         if ending.not_started:
             message = f"{name} was not started: {ending.not_started}"
             return Fault(message, code=_NOT_STARTED, transient=ending.transient)
         if code is not None and code >= 0:
-            message = f"{name} exited with code {code}"
-            return Fault(message, code=f"EXIT_{code}", transient=code in self.retry_codes)
+            return self._exit_fault(name, code)
         if code is not None:
             fault = Fault(f"{name} died of signal {-code} ({signal.strsignal(-code)})", code="COMMAND_KILLED")
         elif not ending.timed_out:

@@ -12,10 +12,13 @@ from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import Any, Self
 
+from executor.domain.request import POLICY
 from executor.steps.context import RunContext
 
 # Allows for a busy machine, and for the time that a killed process takes to go.
 _MARGIN_SECONDS = 1
+# The `by` of a schedule's request begins with this.
+_BY_SCHEDULE = "schedule:"
 
 Record = Mapping[str, Any]
 
@@ -74,8 +77,18 @@ class Tries:
         return cls(context, name, own[-1] if own else None)
 
     def retried_since(self, record: Record) -> bool:
-        """Tells whether a person has asked for a retry since that try."""
+        """Tells whether a person has asked for a retry since that try. A policy or a schedule is none."""
+        task = self._guard.task
+        request = task.undo.request if task.undo else task.retry
+        if request is None or request.by == POLICY or request.by.startswith(_BY_SCHEDULE):
+            return False
         return bool(record["round"] != self._round)
+
+    def failure_stands(self, record: Record) -> bool:
+        """Tells whether nobody has asked to repeat a failed try. A schedule may ask, except for an undo."""
+        if self._guard.undoing:
+            return not self.retried_since(record)
+        return bool(record["run"] == self._guard.stage_run)
 
     @property
     def untried(self) -> bool:
@@ -100,7 +113,7 @@ class Tries:
 
     @property
     def _round(self) -> int:
-        """A number that only a person's retry changes. A part of an undo starts again for no other reason."""
+        """A number that changes when the Task is retried, or its failed undo is asked for again."""
         retry = self._guard.task.retry
         return self._guard.stage_run if self._guard.undoing else retry.at if retry else 0
 

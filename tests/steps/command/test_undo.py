@@ -93,9 +93,12 @@ def test_a_command_whose_input_has_changed_runs_again_and_each_run_is_undone(ben
     assert notes() == ["up1", "up2", "down2", "down1"]
 
 
-def test_a_command_is_not_repeated_if_its_worker_dies_just_after_it(bench, finish, monkeypatch):
+@pytest.mark.parametrize(("exit_code", "failure"), [(0, None), (3, "EXIT_3")])
+def test_a_command_is_not_repeated_if_its_worker_dies_just_after_it(
+    bench, finish, monkeypatch, exit_code, failure
+):
     end = Tries.end
-    plan_id = bench.submit(plan(stage("only", command(UP))))
+    plan_id = bench.submit(plan(stage("only", command(f"{UP}; exit {exit_code}"))))
     (message,) = bench.take()
     with monkeypatch.context() as patch:
         patch.setattr(Tries, "end", lambda *given: (end(*given), Killed.throw()))
@@ -104,7 +107,9 @@ def test_a_command_is_not_repeated_if_its_worker_dies_just_after_it(bench, finis
     bench.expire_lease(message)
     bench.system.backlog.recover()
 
-    assert (finish(plan_id).status, notes()) == ("COMPLETED", ["up"])
+    task = finish(plan_id)
+    assert (task.status, notes()) == ("FAILED" if failure else "COMPLETED", ["up"])
+    assert (task.failure and task.failure.code) == failure
 
 
 def test_a_retried_rollback_repeats_only_what_failed(run, act):
@@ -129,6 +134,27 @@ def test_an_interrupted_undo_is_repeated_only_by_a_person(run, act):
     Path("mended").touch()
 
     assert (act("retry", task).status, notes()[2:]) == ("ROLLED_BACK", ["down"])
+
+
+@pytest.mark.parametrize(("ending", "code"), [("exit 1", "EXIT_1"), ("kill -9 $$", "OUTCOME_UNKNOWN")])
+@pytest.mark.parametrize("as_rollback_step", [False, True])
+def test_rollback_all_does_not_repeat_an_undo_that_went_wrong(
+    bench, finish, act, ending, code, as_rollback_step
+):
+    undo = f'[ "$TENANT_ID" = t0 ] || exit 0; {DOWN}; {FAILS_UNTIL_MENDED} || {ending}'
+    keys = {"rollback": [command(undo)]} if as_rollback_step else {}
+    only = stage("only", command(":", undo=None if as_rollback_step else undo), CHECK, **keys)
+    waves = [{"name": "first", "size": 1}, {"name": "rest", "approve": True}]
+    task = finish(bench.submit(plan(only, tenants=2, waves=waves, on_failure="rollback_all")))
+    assert act("rollback", task, tenants=["t0"]).status == "ROLLBACK_FAILED"
+    bench.fail("check")
+
+    task = act("approve", task)
+
+    assert bench.statuses(task.plan_id) == ["ROLLBACK_FAILED", "ROLLED_BACK"]
+    assert (task.failure.code, notes()) == (code, ["down"])
+    Path("mended").touch()
+    assert (act("retry", task).status, notes()) == ("ROLLED_BACK", ["down", "down"])
 
 
 @pytest.mark.parametrize(
