@@ -6,6 +6,7 @@ from contextlib import suppress
 from executor.domain import limits
 from executor.domain.errors import NotFound, Refused
 from executor.domain.events import Millis
+from executor.domain.failure import OUTCOME_UNKNOWN
 from executor.domain.plan.control import control
 from executor.domain.request import Action, Request
 from executor.domain.schedule.attempts import AttemptResult, conclude, settle
@@ -69,7 +70,9 @@ def stored(engine: ScheduleEngine, execution_id: str) -> Execution | None:
 
 
 def can_retry(record: PlanRecord) -> bool:
-    return not (record.plan.rolled_back or record.plan.was_cancelled) and record.tally.to_retry > 0
+    """Tells whether the plan has a Task for a schedule to retry. An unknown outcome is left to a person."""
+    unknown = sum(cause.count for cause in record.causes if cause.code == OUTCOME_UNKNOWN)
+    return not (record.plan.rolled_back or record.plan.was_cancelled) and record.tally.to_retry > unknown
 
 
 def _timeout_result(execution: Execution, now: Millis, why: str) -> AttemptResult | None:

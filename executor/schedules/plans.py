@@ -6,11 +6,13 @@ recorded it. So an attempt is safe to make twice, and to cut off at any point.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from executor.domain import limits
 from executor.domain.errors import BadInput, NotFound, Refused
 from executor.domain.events import Millis
+from executor.domain.failure import OUTCOME_UNKNOWN
 from executor.domain.plan import Plan
 from executor.domain.request import Action
 from executor.domain.schedule.attempts import AttemptResult, adopt, begin_reopening, conclude, is_too_late
@@ -21,7 +23,7 @@ from executor.domain.source import Source
 from executor.domain.states import PlanStatus
 from executor.domain.values import snake_case
 from executor.engine import actions
-from executor.engine.selection import select
+from executor.engine.selection import Selection, select
 from executor.engine.submit import Submitter, submit
 from executor.planfile.checks.plan import CheckedPlan
 from executor.schedules.engine import ScheduleEngine
@@ -110,9 +112,16 @@ class PlanAttempt:
             reason = f"retry {execution.retry_count} of execution {self._id}"
             request = actions.ask(self._engine, Action.RETRY, self._by, reason)
             actions.retry_failed_by(
-                self._engine, select(self._engine, plan_id), request, execution.attempt_at or 0
+                self._engine, self._safe_to_retry(plan_id), request, execution.attempt_at or 0
             )
         return plan_id
+
+    def _safe_to_retry(self, plan_id: str) -> Selection:
+        """Leaves out the Tasks with an unknown outcome. A retry would repeat what must not be repeated."""
+        whole = select(self._engine, plan_id)
+        briefs = self._engine.tasks.briefs(plan_id, whole.positions)
+        known = [brief.position for brief in briefs if not brief.cause or brief.cause[0] != OUTCOME_UNKNOWN]
+        return replace(whole, positions=known)
 
     def _finish(self) -> str | None:
         """Starts a held plan that its execution has recorded, or cancels it if the execution has ended."""
