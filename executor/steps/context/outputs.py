@@ -60,6 +60,7 @@ class Outputs:
 
     def mark_sensitive(self, id: str) -> None:
         self._store({**self._leased.workspace.outputs, _MARKED + id: None})
+        self._renew_shown(id)
 
     def keep(self, id: str | None, output: Any) -> None:
         """Stores a step's output. A sensitive one that it replaces is kept unnamed, to be redacted."""
@@ -69,7 +70,13 @@ class Outputs:
         # The limit is for all of a Task's outputs, because each claim carries them all.
         output = storable({**_readable(stored), id: output}, "steps")[id]
         self._store({**stored, id: self._seal(output)})
-        self._keep_shown(id)
+        self._renew_shown(id)
+
+    def _renew_shown(self, changed: str) -> None:
+        """A sensitive output may have a value that an earlier output has echoed, so all are redacted anew."""
+        stored = self._leased.workspace.outputs
+        for id in _readable(stored) if _is_sensitive(changed, stored, self._definition) else [changed]:
+            self._keep_shown(id)
 
     def _keep_shown(self, id: str) -> None:
         """Redacts the output now, because those who list outputs do not have the worker's secrets."""
