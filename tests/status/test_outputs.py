@@ -1,16 +1,21 @@
 """The outputs that people can list."""
 
+import json
+
 import pytest
 
 from executor import BadInput, NotFound
 from tests.support.bench import probe
 from tests.support.plans import SECRET, plan, stage
 
+ACCOUNT = '{"user": "deploy", "password": "hunter2"}'
+
 
 @pytest.fixture(autouse=True)
 def _with_secrets(monkeypatch):
     monkeypatch.setenv("EXECUTOR_SECRET_TOKEN", SECRET)
     monkeypatch.setenv("EXECUTOR_SECRET_UNNAMED", "73914628")
+    monkeypatch.setenv("EXECUTOR_SECRET_ACCOUNT", ACCOUNT)
 
 
 def listed(bench, plan_id, **keys):
@@ -76,3 +81,11 @@ def test_an_echo_that_was_kept_unmasked_is_masked_when_it_is_listed(bench):
     plan_id = bench.ended(plan(stage("only", *steps), tenants=["tenant-zero"]))
 
     assert listed(bench, plan_id) == [("tenant-zero", "echo", {"token": "[secret]", "for": "tenant-zero"})]
+
+
+def test_a_secret_that_is_json_is_masked_where_a_step_has_parsed_it(bench):
+    bench.probes["echo"] = lambda _: {"json": {"account": json.loads(ACCOUNT), "n": 1}}
+
+    plan_id = bench.ended(plan(stage("only", probe("{{ secret('ACCOUNT') }}"), probe("echo", id="echo"))))
+
+    assert listed(bench, plan_id) == [("t0", "echo", {"json": {"account": "[secret]", "n": 1}})]

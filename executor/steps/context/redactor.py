@@ -16,7 +16,7 @@ from executor.templates.echoes import SHORTEST
 from executor.templates.find import reads_outputs, templates_in
 from executor.templates.masking import Masker, OutputMasker
 from executor.templates.render import WATCHER, RenderError, Variables, references, render
-from executor.templates.secrets import Derived, Named, Secrets, writes_secret
+from executor.templates.secrets import REDACTED, Derived, Named, Secrets, writes_secret
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,8 @@ class Redactor:
         return hiding(self._hidden) if self._has_secrets else nullcontext()
 
     def _redact_data(self, data: Any) -> Any:
-        return self._secrets.redact_data(data, self._hidden())
+        documents = list(_documents(map(self._secrets.get, self._secrets.names)))
+        return self._secrets.redact_data(_without(documents, data) if documents else data, self._hidden())
 
     def _hidden(self) -> Iterable[str]:
         self._find_hidden()
@@ -159,6 +160,22 @@ class Redactor:
         """Returns the texts in `data`, except very short ones, the tenant's id and the plan's own fields."""
         public = {self._unwatched["tenant"]["id"], *self._unwatched["plan"].values()}
         return {text for text in _texts(data) if len(text.strip()) >= SHORTEST} - public
+
+
+def _documents(secrets: Iterable[str]) -> Iterator[Any]:
+    """Yields the secrets that are JSON, parsed. No search of text finds one that a step has parsed."""
+    for secret in secrets:
+        with suppress(ValueError, RecursionError):
+            if secret.lstrip().startswith(("{", "[")) and (document := json.loads(secret)):
+                yield document
+
+
+def _without(documents: list[Any], data: Any) -> Any:
+    if data in documents:
+        return REDACTED
+    if isinstance(data, dict):
+        return {key: _without(documents, item) for key, item in data.items()}
+    return [_without(documents, item) for item in data] if isinstance(data, list) else data
 
 
 def _texts(data: Any) -> Iterator[str]:
