@@ -15,7 +15,7 @@ _AMQP = ("amqp", "amqps", "pyamqp")
 _RPC = "rpc://"
 # These would send a message, or look for its result, elsewhere than the address that Executor shows.
 _ADDRESSES = re.compile("broker_(url|read_url|write_url|host|port|vhost|transport)|result_backend")
-_PASSWORD_IN_URL = re.compile(r"://[^:/@]*:([^@]+)@|password=([^&;]+)")
+_PASSWORD_IN_URL = re.compile(r"://[^:/]*:([^/]+)@|password=([^&;]+)")
 
 
 def _check_address(url: str) -> None:

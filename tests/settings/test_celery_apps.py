@@ -53,3 +53,16 @@ def test_an_apps_config_reaches_a_child_process_unchanged(monkeypatch):
     monkeypatch.setenv("EXECUTOR_CELERY", settings.as_environment()["EXECUTOR_CELERY"])
 
     assert Settings.load().celery == settings.celery
+
+
+@pytest.mark.parametrize(
+    "app",
+    [
+        {"broker": "redis://cache:6379/3", "backend": "redis://:hunter2@cache:6379/4"},
+        {"broker": "amqp://mq:5672;amqp://ann:hunter2@mq2"},
+        {"broker": "amqp://ann:a@hunter2@mq"},
+        {"broker": "amqp://ann@example.com:hunter2@mq"},
+    ],
+)
+def test_a_password_is_hidden_whatever_comes_before_it(app):
+    assert "hunter2" not in load(**app).celery["shop"].redact(f"cannot use {app}")
