@@ -7,6 +7,7 @@ import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from unittest.mock import Mock
 
 import celery
 import pytest
@@ -15,6 +16,7 @@ from redis import Redis
 from executor import Client
 from executor.broker.apps.app import CeleryApp
 from executor.broker.apps.errors import AppError
+from executor.broker.apps.results import AppResults
 from executor.doctor.celery_apps import check_celery_apps
 from executor.domain.errors import InvalidPlan, InvalidSchedule
 from executor.schedules.tick import tick
@@ -250,6 +252,22 @@ def test_a_task_that_no_worker_reports_is_listed_at_the_time_out(bench, server):
 
     task = play(bench, plan_id)
     assert (task.status, task.not_undone, bench.ran()) == ("ROLLED_BACK", [IN_DOUBT], ["undo"])
+
+
+def test_a_running_task_keeps_its_tenant_while_only_the_backend_is_down(bench, shop, monkeypatch):
+    shop.start()
+    plan_id = bench.ended(undoable(call("hold"), timeout=3))
+    until(lambda: shop.runs)
+    (record,) = bench.engine.tasks.read([f"{plan_id}-0"])
+
+    with monkeypatch.context() as patch:
+        patch.setattr(AppResults, "outcome", Mock(side_effect=ConnectionError))
+        until(lambda: bench.system.connection.now() > record.task.current.deadline)
+        task = play(bench, plan_id, lambda task: task.status.ended or waits_for("to end")(task))
+
+    assert task.status == "RUNNING"
+    shop.let_go()
+    assert play(bench, plan_id).not_undone == []
 
 
 def test_beats_send_each_firing_once_and_a_frozen_broker_delays_no_other(

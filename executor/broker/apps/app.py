@@ -80,11 +80,8 @@ class CeleryApp:
 
         Call it again, with the same `sent`, until the answer is clear.
         """
-        try:
-            if (ended := self.outcome(sent.id)) and not ended.revoked:
-                return Recall.FINISHED
-        except AppError:
-            pass  # A queued message can still be taken back.
+        if (ended := self._outcome_if_readable(sent.id)) and not ended.revoked:
+            return Recall.FINISHED
         try:
             with self.session() as session:
                 return session.remove(sent) or self._recall_from_workers(session, sent, now)
@@ -97,11 +94,11 @@ class CeleryApp:
             return Recall.STOPPED
         if found is Whereabouts.UNSERVED and sent.unserved_at:
             return Recall.UNSEEN
-        if sent.revoked_on is None and not self.outcome(sent.id):
+        if sent.revoked_on is None and not self._outcome_if_readable(sent.id):
             session.revoke(sent.id)
             sent.revoked_on = []
         # The result is read second. If a worker no longer has the task, its result is stored by then.
-        answers, ended = session.ask(sent.id), self.outcome(sent.id)
+        answers, ended = session.ask(sent.id), self._outcome_if_readable(sent.id)
         if ended and not ended.revoked:
             return Recall.FINISHED
         # A worker that has started since has missed the revoke.
@@ -117,6 +114,13 @@ class CeleryApp:
         if ended and (ended.discarded or sent.revoked_on is not None):
             return Recall.STOPPED
         return Recall.UNSEEN
+
+    def _outcome_if_readable(self, celery_id: str) -> TaskOutcome | None:
+        """Without the backend, a queued message can still be taken back, and the workers still be asked."""
+        try:
+            return self.outcome(celery_id)
+        except AppError:
+            return None
 
     def _config_errors(self) -> AbstractContextManager[None]:
         return as_app_errors(f"the config of the app {self.name}", self._settings, transient=False)
