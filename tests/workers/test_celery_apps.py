@@ -15,8 +15,9 @@ from redis import Redis
 
 from executor import Client
 from executor.broker.apps.app import CeleryApp
-from executor.broker.apps.errors import AppError
+from executor.broker.apps.errors import AppError, Unconfirmed
 from executor.broker.apps.results import AppResults
+from executor.broker.apps.session import Session
 from executor.doctor.celery_apps import check_celery_apps
 from executor.domain.errors import InvalidPlan, InvalidSchedule
 from executor.schedules.tick import tick
@@ -268,6 +269,23 @@ def test_a_running_task_keeps_its_tenant_while_only_the_backend_is_down(bench, s
     assert task.status == "RUNNING"
     shop.let_go()
     assert play(bench, plan_id).not_undone == []
+
+
+def test_an_unconfirmed_firing_ends_with_its_result_while_only_the_broker_is_down(
+    client, server, monkeypatch
+):
+    def publish_and_go_down(_session, call, _sent):
+        monkeypatch.setattr(Session, "connect", Mock(side_effect=AppError("the broker is down")))
+        with Redis("127.0.0.1", server.port, 4, PASSWORD) as backend:
+            backend.set(f"celery-task-meta-{call.id}", json.dumps({"status": "SUCCESS", "result": 7}))
+        raise Unconfirmed
+
+    monkeypatch.setattr(Session, "publish", publish_and_go_down)
+    scheduled(client, timeout=10)
+
+    execution = client.schedules.trigger("it", wait=True, timeout=30)
+
+    assert (execution.status, execution.result) == ("SUCCESS", 7)
 
 
 def test_beats_send_each_firing_once_and_a_frozen_broker_delays_no_other(

@@ -64,6 +64,10 @@ class CeleryApp:
         One that is nowhere to be seen is revoked, because it may yet be behind others in a RabbitMQ queue,
         or with a sender that is only frozen. While its queue has no consumer, nothing can be told.
         """
+        # A result proves that it has arrived, even if the broker is down by now.
+        if self._outcome_if_readable(sent.id):
+            sent.confirmed = True
+            return False
         with self.session() as session:
             # The looks follow the message's own way, so that it cannot slip between two of them.
             found = session.find(sent, now, thorough=True)
