@@ -23,13 +23,15 @@ def check_database(name: str, database: DatabaseSettings) -> Finding:
 
 
 def _judge_postgres(session: Session, database: DatabaseSettings) -> tuple[str, str | None]:
-    table, literal = session.table(database.receipts_schema, TABLE), session.syntax.literal
+    table = session.table(database.receipts_schema, TABLE)
+    named = f"nspname = {session.syntax.literal(database.receipts_schema or 'public')}"
     query = (
         "SELECT split_part(current_setting('server_version'), ' ', 1), "
         "current_setting('transaction_read_only')::bool, coalesce("
-        f"has_table_privilege(to_regclass({literal(table)}), 'INSERT'), "
-        "(SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace "
-        f"WHERE nspname = {literal(database.receipts_schema or 'public')}))"
+        "(SELECT has_table_privilege(pg_class.oid, 'INSERT') AND has_schema_privilege(relnamespace, 'USAGE') "
+        "FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace "
+        f"WHERE {named} AND relname = '{TABLE}'), "
+        f"(SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE {named}))"
     )
     version, read_only, may_write = session.run([query]).first_row
     no_receipts = f"does not let this user write {table}; allow that, or set `receipts_schema`"

@@ -45,7 +45,7 @@ from executor.net.http.addresses import BaseUrl, Headers, HostRule, Url
 from executor.net.redis_url import normalise
 from executor.settings.celery_apps import CeleryAppSettings
 from executor.settings.commands import CommandSettings
-from executor.settings.databases import Database
+from executor.settings.databases import Database, as_tables
 from executor.settings.strays import strays_in, without_strays
 from executor.settings.variables import faults_in
 
@@ -220,9 +220,9 @@ class Settings(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        file = TomlConfigSettingsSource(settings_cls)
-        variables = InitSettingsSource(settings_cls, without_strays(env_settings(), file(), os.environ))
-        return init_settings, variables, file
+        file = as_tables(TomlConfigSettingsSource(settings_cls)(), {})
+        variables = as_tables(without_strays(env_settings(), file, os.environ), os.environ)
+        return init_settings, *(InitSettingsSource(settings_cls, source) for source in (variables, file))
 
     @classmethod
     def load(cls, **overrides: Any) -> Self:

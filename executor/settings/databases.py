@@ -1,8 +1,9 @@
 """The settings of a database that `sql` steps and tenant lists may use."""
 
 import re
+from collections.abc import Mapping
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -61,6 +62,21 @@ class DatabaseSettings(DeferredModel):
         address, _, query = self.url.partition("://")[2].partition("?")
         options = re.findall(r"(?:^|&)(?:host|hostaddr|port|service|unix_socket)=([^&]*)", query)
         return ":".join(filter(None, [address.partition("/")[0].rpartition("@")[2], *options])) or "localhost"
+
+
+def as_tables(settings: dict[str, Any], environment: Mapping[str, str]) -> dict[str, Any]:
+    """Turns each database that one source of settings gives as a URL into a table.
+
+    Tables are merged key by key, so a variable with the URL keeps the file's other keys for that database.
+    """
+    if not isinstance(given := settings.get("databases"), dict):
+        return settings
+    tables = {name: {"url": entry} if isinstance(entry, str) else entry for name, entry in given.items()}
+    for variable, value in environment.items():
+        match variable.lower().split("__"):
+            case ["executor_databases", name, *key] if value and name in tables and not value.startswith("{"):
+                tables[name][key[0] if key else "url"] = value
+    return {**settings, "databases": tables}
 
 
 Database = Annotated[

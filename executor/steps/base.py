@@ -195,6 +195,11 @@ class BaseStep(Model):
         return cls.effect(spec) is Effect.REVERSIBLE
 
     @classmethod
+    def may_repeat(cls, spec: StepSpec) -> bool:
+        """Tells whether work that `recall` has stopped may be done again without a person's say."""
+        return True
+
+    @classmethod
     def acts_late(cls, spec: StepSpec) -> bool:
         """Tells whether the step may still take effect after its worker has been lost."""
         return cls.effect(spec) in (Effect.LASTING, Effect.REVERSIBLE)

@@ -20,6 +20,7 @@ _CODES = (
 )
 _ESCAPED = f"(?:[^A-Za-z0-9]|{'|'.join(_CODES)}){{1,200}}?"
 _FEWEST_LETTERS, _MOST_WORDS = 8, 500
+_SHORTEST_LINE, _MOST_LINES = 12, 500
 
 # Base64 is compared by its letters and digits only. They are the same in both alphabets, and survive padding,
 # line breaks and escaping. This matches a run of them, or an escape whose own letters must be skipped.
@@ -85,7 +86,9 @@ def _sought(value: str) -> Sought:
     with suppress(UnicodeEncodeError):  # Many clients encode Basic credentials so.
         raw.add(value.strip().encode("latin-1"))
     encoded = frozenset(part for data in raw for part in _alignments(data))
-    return Sought(echoed, words if distinctive else (), encoded)
+    # A logger may print a value of several lines, such as a private key, with a prefix on each.
+    lines = {line.strip() for line in value.splitlines()[:_MOST_LINES] if len(line.strip()) >= _SHORTEST_LINE}
+    return Sought(echoed | lines, words if distinctive else (), encoded)
 
 
 _cached_sought = lru_cache(maxsize=1024)(_sought)

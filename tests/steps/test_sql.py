@@ -167,3 +167,15 @@ def test_an_outage_while_the_workers_names_are_read_is_not_blamed_on_the_plan(cl
     redis_server.kill()
     with pytest.raises(Unreachable):
         client.submit(plan(stage("migrate", sql("SELECT 1", database="theirs"))))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_url_in_a_variable_keeps_the_databases_other_settings(monkeypatch, order):
+    Path("executor.toml").write_text('databases = {a = {receipts_schema = "ops"}, b = "mysql://b/app"}')
+    variables = {"A": "postgresql://a/app", "A__MAX_CONNECTIONS": "3", "B__MAX_CONNECTIONS": "4"}
+    for name, value in list(variables.items())[::order]:
+        monkeypatch.setenv(f"EXECUTOR_DATABASES__{name}", value)
+    assert [tuple(database.model_dump().values()) for database in Settings.load().databases.values()] == [
+        ("postgresql://a/app", 3, "ops"),
+        ("mysql://b/app", 4, None),
+    ]

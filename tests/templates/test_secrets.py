@@ -72,3 +72,13 @@ def test_a_worker_lacks_a_secret_that_is_empty():
     assert SECRETS.lacking(named) == ["EXECUTOR_SECRET_EMPTY (it is empty)", "EXECUTOR_SECRET_UNSET"]
     with pytest.raises(BadInput, match=r"would lack EXECUTOR_SECRET_PW \(it is empty\)"):
         LocalWorker({"EXECUTOR_SECRET_PW": ""}, []).require({"EXECUTOR_SECRET_PW"})
+
+
+def test_a_secret_of_several_lines_is_hidden_although_each_line_has_a_prefix():
+    lines = ["-----BEGIN KEY-----", "MIIEvQIBADANBgkq", "hkiG9w0BAQEFAASC", "-----END KEY-----"]
+    secrets = Secrets({"EXECUTOR_SECRET_KEY": "\n".join(lines)})
+    printed = "".join(f"INFO {line}\n" for line in lines)
+
+    assert secrets.redact(printed) == "INFO [secret]\n" * 4
+    assert lines[1] not in (sealed := secrets.seal(printed, frozenset(["KEY"])))
+    assert secrets.unseal(sealed) == printed

@@ -106,6 +106,11 @@ class TaskState(Aggregate):
         times = (self.spent_keys or {}).get(key)
         return f"{key}-r{times}" if times else key
 
+    def has_passed(self, stage: int, step: int) -> bool:
+        """Tells whether the step has succeeded in some run of its stage since the Task was last undone."""
+        is_completed = stage in self.tried and stage < self.stage
+        return is_completed or step + 1 < self.tried.get(stage, 0)
+
     @property
     def touched(self) -> bool:
         """A rollback has something to undo, or to report."""

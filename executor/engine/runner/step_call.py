@@ -24,6 +24,7 @@ from executor.domain.outcomes import (
 )
 from executor.domain.source import format_path
 from executor.domain.spec import DEFAULT_TIMEOUT, PlanDefinition, StageSpec, StepSpec
+from executor.domain.task import Phase
 from executor.domain.values import snake_keys
 from executor.engine.runner.failures import without_details
 from executor.engine.runner.work_units import Restore, Reverse, UnitStep, next_unit, spec_of
@@ -39,6 +40,7 @@ from executor.steps.context.redactor import Redactor
 from executor.steps.context.step_log import StepLog
 from executor.steps.effects import rollback_runs, undoes_earlier
 from executor.steps.types import StepTypes
+from executor.templates.find import reads_outputs
 from executor.templates.render import RenderError
 from executor.templates.secrets import REDACTED, MissingSecret
 
@@ -173,6 +175,7 @@ class StepCaller:
             self._context(spec, spec, stage),
             rollback_follows=rollback_runs(stage, task, self._types),
             earlier_undone=undoes_earlier(definition, task, step.stage, step.step, self._types),
+            has_succeeded=len(runs) == 1 and task.has_passed(step.stage, step.step),
         )
         for done in range(state.get("reversed", 0), len(runs)):
             fields, records = runs[-1 - done]
@@ -216,6 +219,7 @@ class StepCaller:
     def _context(self, spec: StepSpec, fields: StepSpec, undone: StageSpec | None = None) -> RunContext:
         """Returns the step's context. `undone` is the step's stage, if this is for its `undo`."""
         leased, task = self._leased, self._leased.task
+        is_forward = task.phase is Phase.STAGES
 
         def leave(what: str) -> None:
             shown = self._redactor.shown(what, _EFFECT_LENGTH)
@@ -234,6 +238,9 @@ class StepCaller:
             once_key=partial(once_key, task, None, spec, fields, self._redactor),
             rollback_follows=False,
             earlier_undone=False,
+            has_succeeded=is_forward
+            and task.has_passed(task.stage, task.current.step)
+            and not reads_outputs(spec),
             spec=spec,
             folder=self._definition.folder,
         )

@@ -4,12 +4,12 @@ import random
 from dataclasses import replace
 
 from executor.broker.calls import Recall
-from executor.domain.failure import SUPERSEDED, Failure, FailureType
+from executor.domain.failure import OUTCOME_UNKNOWN, SUPERSEDED, Failure, FailureType
 from executor.domain.outcomes import Fault, StepError, Suspended, Wait, Withdrawn
 from executor.domain.spec import PlanDefinition, StepSpec
 from executor.domain.superseding import keys_among
 from executor.domain.task import Phase
-from executor.domain.values import format_duration
+from executor.domain.values import format_duration, snake_keys
 from executor.engine.runner.failures import as_fault, failure_of, time_out_fault
 from executor.engine.runner.later_plans import LaterPlans, changed_by
 from executor.engine.runner.recall import recall
@@ -70,6 +70,11 @@ class StageRun:
             if found is Recall.NEVER_STARTED and failure.code == "STAGE_TIMEOUT":
                 why = self._types.why_never_started(self._spec, self._redactor.variables, self._unit.timeout)
                 failure = replace(failure, message=self._redactor.redact(why)) if why else failure
+            if found is Recall.STOPPED and not self._types.of(self._spec).may_repeat(snake_keys(self._spec)):
+                message = (
+                    f"{failure.message}; {self._types.describe(self._spec)} may have done part of its work"
+                )
+                failure = replace(failure, code=OUTCOME_UNKNOWN, message=message)
         elif as_fault(error).untried:
             self._caller.untried = True
         self._time_stage(StageOutcome.FAILED)

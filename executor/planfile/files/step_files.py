@@ -62,3 +62,5 @@ def _fields_with_files(step: dict[Any, Any], path: KeyPath, source: Source, fold
                 source.files.append(str(folder / value))
             except Unreadable as error:
                 source.problems.append(error.problem)
+                # The plan is refused anyway, and should not be told as well that it lacks the field.
+                yield field, "unread"

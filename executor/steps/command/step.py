@@ -46,6 +46,10 @@ class Command(CommandFields):
         return False
 
     @classmethod
+    def may_repeat(cls, spec: StepSpec) -> bool:
+        return spec.get("idempotent") is True or spec.get("read_only") is True
+
+    @classmethod
     def describe(cls, spec: StepSpec) -> str:
         """Uses the words as written, so it shows no secret."""
         words = " ".join(" ".join(map(as_text, as_list(spec.get("run")))).split())

@@ -34,6 +34,8 @@ class RunContext:
     rollback_follows: bool
     # In `undo`: steps that came before this one will be taken back, which may remove this one's effect too.
     earlier_undone: bool
+    # The ledger has seen this step succeed with these fields, and has not seen it undone.
+    has_succeeded: bool
     # The step as it was written.
     spec: StepSpec
     # See `PlanDefinition.folder`.

@@ -109,7 +109,8 @@ class Change:
         """Makes sure that no earlier worker can apply the step any more, and returns its receipt."""
         patient = self.undo_script is not None and not self._in_transaction(self.undo_script)
         with self.database.locked(self._key, patient=patient) as locked:
-            locked.commit(receipt := locked.receipt)
+            receipt = locked.receipt if self._check_not_lost(locked) else Receipt(State.LEFT)
+            locked.commit(receipt)
         if receipt.state is State.APPLYING and receipt.begun:
             with self.database.locked(self._key, detached=True) as locked:
                 return self._detached(self.script).settle(locked)
@@ -118,6 +119,7 @@ class Change:
     def _start(self, locked: Locked) -> None:
         """Checks that the step may go on from its receipt, and journals the run that begins the change."""
         context, state = self._context, locked.receipt.state
+        self._check_not_lost(locked)
         if state is State.UNDOING:
             raise Fault(
                 "the step's `undo` has run only in part; roll the tenant back first", code=OUTCOME_UNKNOWN
@@ -128,6 +130,18 @@ class Change:
         is_new = state in (State.NOT_APPLIED, State.LEFT)
         if reads_outputs(context.spec) and (is_new or not self._is_in(context.guard.journal_so_far())):
             context.guard.journal({"began": self._key})
+
+    def _check_not_lost(self, locked: Locked) -> bool:
+        """Raises if a step that has succeeded has no receipt. Returns False if a person has forced it on."""
+        if locked.has_receipt or not self._context.has_succeeded:
+            return True
+        if self._context.guard.force:
+            return False
+        message = (
+            "the step has succeeded, but the database has no receipt of it; was the database restored, or "
+            "its `url` or `receipts_schema` changed? --force goes on without the receipt"
+        )
+        raise Fault(message, code="NO_RECEIPT")
 
     def _is_in(self, journal: Journal) -> bool:
         return any(record.get("began") == self._key for record in journal.own)

@@ -1,6 +1,6 @@
 """PostgreSQL's concurrent index statements. An interrupted one leaves an invalid index behind."""
 
-from executor.steps.sql.session import Session
+from executor.steps.sql.session import Session, SqlError
 from executor.steps.sql.statement import Index
 
 
@@ -13,8 +13,14 @@ def is_as_wanted(session: Session, index: Index) -> bool:
 def drop_if_invalid(session: Session, index: Index) -> None:
     """An invalid index slows every write, and IF NOT EXISTS would take it for a finished one."""
     if (found := _find(session, index)) and not found[1]:
-        session.on_notice(f"Dropping the invalid index {found[0]}.\n")
-        session.run([f"DROP INDEX CONCURRENTLY {found[0]}"])
+        try:
+            session.run([f"DROP INDEX CONCURRENTLY {found[0]}"])
+        except SqlError:
+            session.on_notice(
+                f"The invalid index {found[0]} is still there. A retry or a rollback drops it.\n"
+            )
+            raise
+        session.on_notice(f"Dropped the invalid index {found[0]}.\n")
 
 
 def _find(session: Session, index: Index) -> tuple[str, bool] | None:

@@ -50,14 +50,14 @@ class Receipts:
                 error.args = (f"the table {self._table} cannot be read or created; {hint}: {error}",)
             raise
 
-    def read(self, key: str) -> Receipt:
-        """Returns a step's receipt. The row under the Task's own id is a fence for all its steps."""
+    def read(self, key: str) -> Receipt | None:
+        """Returns a step's receipt, if any. The row under the Task's own id is a fence for all its steps."""
         guard, literal = self._context.guard, self._session.syntax.literal
         query = (
             f"SELECT step, state, done, begun, reported_in, fence FROM {self._table} "
             f"WHERE step IN ({literal(key)}, {literal(guard.task.id)})"
         )
-        receipt = Receipt()
+        receipt = None
         for step, state, done, begun, reported_in, fence in self._session.run([query]).rows or ():
             if fence > guard.fencing_token:
                 raise Busy("the ledger's clock to pass that of an earlier worker")

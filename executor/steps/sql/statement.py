@@ -52,7 +52,8 @@ class Statement:
     def sets_the_session(self) -> bool:
         """The statement changes only its session, and so is run again in a session that goes on after it."""
         return self.starts(
-            rf"(?:/\*M?!\d* ?)?{_SETS_THE_SESSION}|RESET(?= \w+$)|USE|PREPARE|SELECT (?:pg_catalog \. )?set_config"
+            rf"(?:/\*M?!\d* ?)?{_SETS_THE_SESSION}|RESET(?= \w+$)|USE|PREPARE|"
+            r"SELECT (?:pg_catalog \. )?set_config"
         )
 
     @property

@@ -202,6 +202,7 @@ class Sql(TargetStep):
             context.state["wait"] = wait
             return Wait(wait * random.uniform(0.5, 1), str(busy))
         except SqlError as error:
+            context.log(f"ERROR {error.code}: {error}\n")
             # If Executor has cancelled the statement, its reason for that is the error.
             database.check()
             if error.code == "08001":

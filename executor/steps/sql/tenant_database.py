@@ -29,6 +29,8 @@ class Locked:
 
     session: Session
     receipt: Receipt
+    # False if the table has no row for the step.
+    has_receipt: bool
     # Stores the receipt, and commits.
     commit: Callable[[Receipt], None]
 
@@ -86,7 +88,9 @@ class TenantDatabase:
                 raise Busy("an earlier session in the tenant's database to end")
             receipt = receipts.read(key)
             try:
-                yield Locked(session, receipt, partial(receipts.commit, key))
+                yield Locked(
+                    session, receipt or Receipt(), receipt is not None, partial(receipts.commit, key)
+                )
             except (SqlError, SystemExit) as error:
                 if not (isinstance(error, SqlError) and error.answered):
                     # The statement may still be running, or its commit may have succeeded.

@@ -287,3 +287,16 @@ def test_a_step_whose_effect_may_have_gone_with_an_earlier_undo_is_not_taken_for
     assert finish(plan_id).failure.code == "OUTCOME_UNKNOWN"
     bench.client.retry(plan_id)
     assert (finish(plan_id).status, main.run("SELECT a, b FROM t0.counter")) == ("COMPLETED", [(1, 2)])
+
+
+def test_a_missing_receipt_is_never_taken_for_a_step_that_was_not_applied(bench, finish, main):
+    bench.fail("check")
+    plan_id = finish(plan(stage("bump", BUMP, probe("check", reads=True)))).plan_id
+    main.run(f"DROP TABLE {'t0' if main.is_mysql else 'public'}.executor_receipts")
+    bench.runner = bench.system.stage_runner()
+    bench.client.retry(plan_id)
+    assert (finish(plan_id).failure.code, main.count()) == ("NO_RECEIPT", 1)
+    bench.client.rollback(plan_id)
+    assert finish(plan_id).status == "ROLLBACK_FAILED"
+    bench.client.rollback(plan_id, force=True)
+    assert (finish(plan_id).not_undone, main.count()) == ([f"bump: {UP}"], 1)

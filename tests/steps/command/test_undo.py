@@ -8,6 +8,7 @@ from executor.steps.command.tries import Tries
 from tests.support.bench import Killed, probe
 from tests.support.commands import command, note, notes
 from tests.support.plans import NOTHING, plan, stage
+from tests.support.waiting import until
 
 UP, DOWN = note("up"), note("down")
 CHECK = probe("check", reads=True)
@@ -110,6 +111,21 @@ def test_a_command_is_not_repeated_if_its_worker_dies_just_after_it(
     task = finish(plan_id)
     assert (task.status, notes()) == ("FAILED" if failure else "COMPLETED", ["up"])
     assert (task.failure and task.failure.code) == failure
+
+
+def test_a_command_that_loses_its_worker_as_time_runs_out_has_an_unknown_outcome(bench, finish, monkeypatch):
+    plan_id = bench.submit(plan(stage("only", command(UP, grace=0), timeout=1)))
+    (message,) = bench.take()
+    with monkeypatch.context() as patch:
+        patch.setattr(Tries, "end", lambda *_: Killed.throw())
+        with pytest.raises(Killed):
+            bench.run(message)
+    (record,) = bench.engine.tasks.read([message.task_id])
+    until(lambda: bench.system.connection.now() > record.task.current.deadline)
+    bench.expire_lease(message)
+    bench.system.backlog.recover()
+
+    assert (finish(plan_id).failure.code, notes()) == ("OUTCOME_UNKNOWN", ["up"])
 
 
 def test_a_retried_rollback_repeats_only_what_failed(run, act):
