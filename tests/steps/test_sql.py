@@ -66,6 +66,11 @@ def test_a_files_text_is_never_a_template(parts):
         (sql("SELECT E'\\{{ tenant.id }}'"), "cannot follow a backslash"),
         (sql("DO $$ BEGIN PERFORM {{ '$$' }}; END $$"), r"would end the \$\$ quotes"),
         (sql("DROP TABLE {{ ('x' * 64) | identifier }}"), "limit of 63 bytes"),
+        (sql("DO $$ BEGIN EXECUTE $q$ SELECT '{{ tenant.id }}' $q$; END $$"), "may be run as SQL"),
+        (sql("DO $$ BEGIN EXECUTE 'SELECT ''{{ tenant.id }}'''; END $$"), "may be run as SQL"),
+        (sql("DO $$ BEGIN EXECUTE 'DROP TABLE ' || {{ tenant.id }}; END $$"), "may be run as SQL"),
+        (sql("DO 'BEGIN PERFORM ''{{ tenant.id }}''; END'"), "may be run as SQL"),
+        (sql("PREPARE s FROM 'SELECT {{ tenant.id }}'", database="maria"), "may be run as SQL"),
         (sql("SELECT 1", schema="x" * 64), "limit of 63 bytes"),
         (sql("SELECT 1;\nSELECT 'oops"), "line 2: the ' that begins here is never closed"),
         (sql("\\i other.sql"), "backslash command"),
@@ -162,3 +167,15 @@ def test_an_outage_while_the_workers_names_are_read_is_not_blamed_on_the_plan(cl
     redis_server.kill()
     with pytest.raises(Unreachable):
         client.submit(plan(stage("migrate", sql("SELECT 1", database="theirs"))))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_url_in_a_variable_keeps_the_databases_other_settings(monkeypatch, order):
+    Path("executor.toml").write_text('databases = {a = {receipts_schema = "ops"}, b = "mysql://b/app"}')
+    variables = {"A": "postgresql://a/app", "A__MAX_CONNECTIONS": "3", "B__MAX_CONNECTIONS": "4"}
+    for name, value in list(variables.items())[::order]:
+        monkeypatch.setenv(f"EXECUTOR_DATABASES__{name}", value)
+    assert [tuple(database.model_dump().values()) for database in Settings.load().databases.values()] == [
+        ("postgresql://a/app", 3, "ops"),
+        ("mysql://b/app", 4, None),
+    ]
