@@ -29,8 +29,8 @@ NEVER_PRELOADED = (
     "opentelemetry",
     "executor.telemetry.otlp",
     "executor.local.memory",
-    "executor.steps.sql.postgres",
-    "executor.steps.sql.mysql",
+    "executor.databases.postgres",
+    "executor.databases.mysql",
     "jsonschema",
     "cron_descriptor",
 )

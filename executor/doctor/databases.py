@@ -2,12 +2,11 @@
 
 from contextlib import closing
 
+from executor.databases.drivers import connect
+from executor.databases.session import RECEIPTS_TABLE, Session
 from executor.doctor.checks import Finding, Level
 from executor.domain.outcomes import StepError
 from executor.settings.databases import DatabaseSettings, Dialect
-from executor.steps.sql.drivers import connect
-from executor.steps.sql.receipts import TABLE
-from executor.steps.sql.session import Session
 
 
 def check_database(name: str, database: DatabaseSettings) -> Finding:
@@ -23,14 +22,14 @@ def check_database(name: str, database: DatabaseSettings) -> Finding:
 
 
 def _judge_postgres(session: Session, database: DatabaseSettings) -> tuple[str, str | None]:
-    table = session.table(database.receipts_schema, TABLE)
+    table = session.table(database.receipts_schema, RECEIPTS_TABLE)
     named = f"nspname = {session.syntax.literal(database.receipts_schema or 'public')}"
     query = (
         "SELECT split_part(current_setting('server_version'), ' ', 1), "
         "current_setting('transaction_read_only')::bool, coalesce("
         "(SELECT has_table_privilege(pg_class.oid, 'INSERT') AND has_schema_privilege(relnamespace, 'USAGE') "
         "FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace "
-        f"WHERE {named} AND relname = '{TABLE}'), "
+        f"WHERE {named} AND relname = '{RECEIPTS_TABLE}'), "
         f"(SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE {named}))"
     )
     version, read_only, may_write = session.run([query]).first_row

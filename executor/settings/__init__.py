@@ -141,6 +141,11 @@ class WebhookSettings(DeferredModel):
     retry: WebhookRetry = WebhookRetry()
 
 
+class _File(TomlConfigSettingsSource):
+    def __call__(self) -> dict[str, Any]:
+        return as_tables(super().__call__(), {})
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix="EXECUTOR_",
@@ -220,9 +225,9 @@ class Settings(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        file = as_tables(TomlConfigSettingsSource(settings_cls)(), {})
-        variables = as_tables(without_strays(env_settings(), file, os.environ), os.environ)
-        return init_settings, *(InitSettingsSource(settings_cls, source) for source in (variables, file))
+        file = _File(settings_cls)
+        variables = as_tables(without_strays(env_settings(), file(), os.environ), os.environ)
+        return init_settings, InitSettingsSource(settings_cls, variables), file
 
     @classmethod
     def load(cls, **overrides: Any) -> Self:

@@ -6,6 +6,7 @@ from functools import cache, lru_cache, partial
 from typing import NoReturn
 
 from executor.broker.user_tasks import UserTasks
+from executor.databases.pool import Pool
 from executor.domain.errors import Unreachable
 from executor.domain.superseding import Subject
 from executor.ledger.catalog import Capabilities
@@ -24,7 +25,6 @@ from executor.steps.clusters import is_cluster
 from executor.steps.custom.capabilities import capability_of, from_capability
 from executor.steps.custom.registry import custom_types
 from executor.steps.discovery.service import NacosService, Service
-from executor.steps.sql.pool import Pool
 from executor.steps.targets import Targets
 from executor.steps.types import Classes, StepTypes
 

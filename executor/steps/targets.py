@@ -12,6 +12,7 @@ from redis import Redis
 from redis.exceptions import AskError, ClusterCrossSlotError, ClusterDownError
 
 from executor.broker.user_tasks import UserTasks
+from executor.databases.pool import Pool
 from executor.domain import limits
 from executor.domain.outcomes import StepError
 from executor.domain.superseding import Subject
@@ -25,7 +26,6 @@ from executor.steps.custom.call import Call, Callbacks, Ending
 from executor.steps.discovery.service import Service
 from executor.steps.pipeline import SharedPipeline
 from executor.steps.sizes import check_size
-from executor.steps.sql.pool import Pool
 
 # A cluster gives these errors for keys that are in several slots, on another node, or on no node.
 _CLUSTER_ERRORS = (ClusterCrossSlotError, AskError, ClusterDownError)

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from executor import BadInput, Client, InvalidPlan, Unreachable
+from executor.databases.script import parse
 from executor.domain.source import Source
 from executor.planfile.check import check
 from executor.settings import Settings
 from executor.settings.databases import Dialect
-from executor.steps.sql.script import parse
 from executor.templates.quoting import Quoting
 from executor.templates.render import render, verbatim
 from tests.support.databases import sql

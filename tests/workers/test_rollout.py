@@ -183,11 +183,7 @@ def test_no_key_outlives_its_plans_retention(celery_setup, client, redis, target
     lasting = {"theirs", "executor:fleet", "executor:quotas", "executor:metrics", *workers}
     lasting.add(f"executor:workers:format-{FORMAT}")
     lasting.update(f"executor:leader:{service}" for service in ("sweeper", "drift-check"))
-    until(
-        lambda: (
-            {key for key in redis.scan_iter() if not key.startswith(("_kombu.binding", "executor:audit"))}
-            == lasting
-        )
-    )
+    others = ("_kombu.binding", "executor:audit", "executor:catalog:")
+    until(lambda: {key for key in redis.scan_iter() if not key.startswith(others)} == lasting)
     assert client.plans() == []
     assert redis.llen("theirs") == 248

@@ -6,6 +6,10 @@ from typing import Any
 
 from pydantic import Field
 
+from executor.databases.checks import fault_in_query
+from executor.databases.drivers import connect
+from executor.databases.script import parse
+from executor.databases.session import Scope
 from executor.domain import limits
 from executor.domain.model import Model
 from executor.domain.outcomes import StepError
@@ -13,10 +17,6 @@ from executor.domain.spec import Tenant
 from executor.domain.values import Name, Text, nearest
 from executor.planfile.tenants.listing import pick
 from executor.settings.databases import DatabaseSettings, Dialect
-from executor.steps.sql.checks import fault_in_query
-from executor.steps.sql.drivers import connect
-from executor.steps.sql.script import parse
-from executor.steps.sql.session import Scope
 
 _LOCK_SECONDS = 10
 

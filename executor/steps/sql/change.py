@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from executor.databases.script import Script
+from executor.databases.session import Result
 from executor.domain import limits
 from executor.domain.failure import OUTCOME_UNKNOWN
 from executor.domain.outcomes import Fault, Suspended, Wait
 from executor.steps.context import Journal, RunContext
 from executor.steps.sql.detached import Detached
 from executor.steps.sql.receipts import Receipt, State
-from executor.steps.sql.script import Script
-from executor.steps.sql.session import Result
 from executor.steps.sql.tenant_database import Locked, TenantDatabase
 from executor.templates.find import reads_outputs
 

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
+from executor.databases.script import Block, Script
+from executor.databases.session import Busy, Result, Session, SqlError
 from executor.domain.cells import boolean_in
 from executor.domain.failure import OUTCOME_UNKNOWN
 from executor.domain.outcomes import Fault, StepError
@@ -15,8 +17,6 @@ from executor.domain.values import as_text
 from executor.settings.databases import Dialect
 from executor.steps.sql.indexes import drop_if_invalid, is_as_wanted
 from executor.steps.sql.receipts import Receipt, State
-from executor.steps.sql.script import Block, Script
-from executor.steps.sql.session import Busy, Result, Session, SqlError
 from executor.steps.sql.tenant_database import Locked, TenantDatabase
 
 _IN_PARTS_IN_MYSQL = "DROP (?:DATABASE|SCHEMA)|(?:DROP|GRANT|REVOKE|CREATE USER) .* ,|EXECUTE|LOCK TABLES?"

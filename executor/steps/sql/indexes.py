@@ -1,7 +1,7 @@
 """PostgreSQL's concurrent index statements. An interrupted one leaves an invalid index behind."""
 
-from executor.steps.sql.session import Session, SqlError
-from executor.steps.sql.statement import Index
+from executor.databases.session import Session, SqlError
+from executor.databases.statement import Index
 
 
 def is_as_wanted(session: Session, index: Index) -> bool:

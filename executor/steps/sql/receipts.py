@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from executor.databases.session import RECEIPTS_TABLE, Busy, Session, SqlError
 from executor.steps.context import RunContext
-from executor.steps.sql.session import Busy, Session, SqlError
 
-TABLE = "executor_receipts"
-COLUMNS = (
+_COLUMNS = (
     "step varchar(128) PRIMARY KEY, tenant text NOT NULL, plan text NOT NULL, state varchar(16) NOT NULL, "
     "done bigint NOT NULL, begun smallint NOT NULL, reported_in bigint NOT NULL, fence bigint NOT NULL, "
     "changed_at timestamp NULL"
@@ -41,9 +40,9 @@ class Receipts:
     """
 
     def __init__(self, session: Session, schema: str | None, context: RunContext) -> None:
-        self._session, self._context, self._table = session, context, session.table(schema, TABLE)
+        self._session, self._context, self._table = session, context, session.table(schema, RECEIPTS_TABLE)
         try:
-            session.ensure_table(self._table, COLUMNS)
+            session.ensure_table(self._table, _COLUMNS)
         except SqlError as error:
             if error.answered and not error.transient:
                 hint = "allow that, or set `receipts_schema` for the database"

@@ -10,6 +10,10 @@ from typing import Annotated, Any, ClassVar, Self, TypeVar
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from executor.broker.calls import Recall
+from executor.databases.checks import fault_in_query, fault_in_transaction, fault_with_done_when
+from executor.databases.script import Script, parse
+from executor.databases.session import Busy, Result, SqlError
+from executor.databases.syntax import SYNTAX
 from executor.domain import limits
 from executor.domain.cells import boolean_in
 from executor.domain.expectation import Expectation, mismatches
@@ -23,11 +27,7 @@ from executor.settings.databases import Dialect
 from executor.steps.base import Deferred, Effect, Preview
 from executor.steps.context import Journal, RunContext
 from executor.steps.sql.change import Change, Output
-from executor.steps.sql.checks import fault_in_query, fault_in_transaction, fault_with_done_when
 from executor.steps.sql.receipts import Receipt
-from executor.steps.sql.script import Script, parse
-from executor.steps.sql.session import Busy, Result, SqlError
-from executor.steps.sql.syntax import SYNTAX
 from executor.steps.sql.tenant_database import TenantDatabase
 from executor.steps.targets import Targets, TargetStep, known, unknown
 from executor.templates.quoting import Quoting

@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
+from executor.databases.pool import Pool
+from executor.databases.script import Script
+from executor.databases.session import Busy, Result, Scope, Session, SqlError
+from executor.databases.statement import Statement
 from executor.domain.failure import OUTCOME_UNKNOWN
 from executor.domain.outcomes import Fault, StepError, Terminated
 from executor.ledger.claims import LeaseLost
 from executor.settings.databases import DatabaseSettings
 from executor.steps.context import RunContext
-from executor.steps.sql.pool import Pool
 from executor.steps.sql.receipts import Receipt, Receipts
-from executor.steps.sql.script import Script
-from executor.steps.sql.session import Busy, Result, Scope, Session, SqlError
-from executor.steps.sql.statement import Statement
 
 # The time for tidying up after a statement, which must be possible even once the stage has to stop.
 _TIDYING_SECONDS = 5

@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
+from executor.databases.session import connection_lost
 from executor.steps.sql.receipts import Receipts
-from executor.steps.sql.session import connection_lost
 from tests.support.bench import Killed, probe
 from tests.support.databases import connect, sql
 from tests.support.plans import QUICK_RETRY, plan, stage

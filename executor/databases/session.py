@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from executor.databases.syntax import Syntax
 from executor.domain.outcomes import Fault
-from executor.steps.sql.syntax import Syntax
 
+RECEIPTS_TABLE = "executor_receipts"
 CONNECT_SECONDS = 10
 POLL_SECONDS = 0.1
 # A cancel is sent this often, because one that arrives between two statements is ignored.

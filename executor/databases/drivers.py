@@ -3,9 +3,9 @@
 import threading
 from collections.abc import Callable
 
+from executor.databases.session import Session
 from executor.domain.outcomes import Fault
 from executor.settings.databases import DatabaseSettings, Dialect
-from executor.steps.sql.session import Session
 
 # Two threads that import a package at once can find it half loaded.
 _importing = threading.Lock()
@@ -20,10 +20,10 @@ def _driver(dialect: Dialect) -> Callable[[str, str | None], Session]:
     try:
         with _importing:
             if dialect is Dialect.POSTGRES:
-                from executor.steps.sql.postgres import PostgresSession
+                from executor.databases.postgres import PostgresSession
 
                 return PostgresSession
-            from executor.steps.sql.mysql import MysqlSession
+            from executor.databases.mysql import MysqlSession
 
             return MysqlSession
     except ImportError:

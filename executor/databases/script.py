@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
+from executor.databases.statement import Statement
+from executor.databases.syntax import SYNTAX, Syntax, Token, check_apart
 from executor.settings.databases import Dialect
-from executor.steps.sql.statement import Statement
-from executor.steps.sql.syntax import SYNTAX, Syntax, Token, check_apart
 from executor.templates.sql import take_values
 from executor.templates.urls import MARK
 

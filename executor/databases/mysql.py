@@ -15,8 +15,7 @@ from pymysql.constants import CLIENT, FIELD_TYPE
 from pymysql.converters import conversions
 from pymysql.cursors import SSCursor
 
-from executor.domain.values import nearest, number_as_typed
-from executor.steps.sql.session import (
+from executor.databases.session import (
     CONNECT_SECONDS,
     POLL_SECONDS,
     Result,
@@ -25,7 +24,8 @@ from executor.steps.sql.session import (
     SqlError,
     connection_lost,
 )
-from executor.steps.sql.syntax import MYSQL
+from executor.databases.syntax import MYSQL
+from executor.domain.values import nearest, number_as_typed
 
 _OPTIONS = ("unix_socket", "ssl_ca", "ssl_cert", "ssl_key", "charset")
 # A lock time-out, a deadlock, too many connections (two kinds), and a server that is not ready.

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+from executor.databases.drivers import connect
+from executor.databases.session import Busy, Session
 from executor.domain.errors import ExecutorError
 from executor.ledger.connection_slots import ConnectionSlots, Slot
 from executor.ledger.errors import as_step_errors
 from executor.settings.databases import DatabaseSettings
-from executor.steps.sql.drivers import connect
-from executor.steps.sql.session import Busy, Session
 
 _IDLE_SECONDS = 2
 _ROUND_SECONDS = 0.25

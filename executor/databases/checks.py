@@ -1,6 +1,6 @@
 """Finds the faults in a step's statements that need no server to be seen."""
 
-from executor.steps.sql.script import Script
+from executor.databases.script import Script
 
 
 def fault_in_transaction(script: Script) -> str | None:

@@ -18,8 +18,7 @@ from psycopg.adapt import Transformer
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq.abc import PGresult
 
-from executor.domain.values import number_as_typed
-from executor.steps.sql.session import (
+from executor.databases.session import (
     CONNECT_SECONDS,
     POLL_SECONDS,
     Result,
@@ -28,7 +27,8 @@ from executor.steps.sql.session import (
     SqlError,
     connection_lost,
 )
-from executor.steps.sql.syntax import POSTGRES
+from executor.databases.syntax import POSTGRES
+from executor.domain.values import number_as_typed
 
 _DEFAULTS = {
     "connect_timeout": CONNECT_SECONDS,
