@@ -57,6 +57,8 @@ class MysqlSession(Session):
                 raise refused from None
             message = f"connection failed: {error.args[-1]}"
             raise SqlError(message, "08001", transient=True, answered=True) from None
+        # Only the login has a time-out. The driver has no public way to change it.
+        self._connection._read_timeout = None  # type: ignore[attr-defined]
         self._id = self._connection.thread_id()  # type: ignore[no-untyped-call]
         self._running: Future[Result] | None = None
         self._cancelled = False
@@ -149,8 +151,7 @@ class MysqlSession(Session):
             _SQL_MODE,
             f"lock_wait_timeout = {waits}",
             f"innodb_lock_wait_timeout = {waits}",
-            # This also limits the time in the pool, which is why it is longer.
-            f"wait_timeout = {math.ceil(scope.idle_timeout) + 3}",
+            f"wait_timeout = {math.ceil(scope.idle_timeout)}",
         ]
         if "MariaDB" in self._connection.get_server_info():
             settings.append(f"max_statement_time = {math.ceil(scope.statement_timeout)}")
@@ -225,6 +226,7 @@ def _options_of(url: str) -> dict[str, Any]:
         # In some other character sets, a byte of a character can pass for a backslash.
         "charset": "utf8mb4",
         "connect_timeout": CONNECT_SECONDS,
+        "read_timeout": CONNECT_SECONDS,
         "autocommit": True,
         "program_name": "executor",
         # As in PostgreSQL, an UPDATE then counts the rows that it has matched.

@@ -62,9 +62,19 @@ class Pool:
                     return idle
         return None
 
+    def _take_oldest(self, server: str) -> _Idle | None:
+        """With a database for each tenant, most idle sessions are never asked for again."""
+        with self._lock:
+            if oldest := next((idle for idle in self._idle if idle.database.server == server), None):
+                self._idle.remove(oldest)
+        return oldest
+
     def _new_slot(self, database: DatabaseSettings) -> Slot:
         with as_step_errors():
             slot = self._slots.take(database.server, database.max_connections)
+        if slot is None and (idle := self._take_oldest(database.server)):
+            idle.session.close()
+            return idle.slot
         if slot is None:
             raise Busy(f"one of the {database.max_connections} connections to {database.server}")
         with self._lock:

@@ -1,6 +1,7 @@
 """What is known of an `sql` step without a database. tests/servers/sql has the rest."""
 
 import json
+import socket
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from executor import BadInput, Client, InvalidPlan, Unreachable
+from executor.databases import mysql
 from executor.databases.script import parse
+from executor.databases.session import SqlError
 from executor.domain.source import Source
 from executor.planfile.check import check
 from executor.settings import Settings
@@ -84,6 +87,7 @@ def test_a_files_text_is_never_a_template(parts):
         (sql("CALL a(); CALL b()", transaction=False, done_when="SELECT 1"), "`done_when` speaks of one"),
         (sql("SELECT 1", transaction=False, repeat=True), "need a transaction"),
         (sql("SELECT 1", read_only=True, undo="SELECT 2"), "does not go with `read_only`"),
+        (sql("SELECT 1", schema=None), "schema: is empty"),
         (sql("SELECT 1", pause=1), "goes with `repeat`"),
         (sql(None), "give `sql` or `file`"),
         (sql("SELECT 1", file="a.sql"), "give `sql` or `file`, not both"),
@@ -97,6 +101,17 @@ def test_a_files_text_is_never_a_template(parts):
 def test_a_fault_is_named_before_anything_runs(client, step, problem):
     with pytest.raises(InvalidPlan, match=problem):
         client.validate(plan(stage("migrate", step)))
+
+
+def test_a_rollback_step_has_no_undo(client):
+    with pytest.raises(InvalidPlan, match="nothing undoes a step of a rollback"):
+        client.validate(plan(stage("migrate", rollback=[sql("SELECT 1", undo="SELECT 2")])))
+
+
+def test_a_mysql_server_that_never_greets_is_given_up(monkeypatch):
+    monkeypatch.setattr(mysql, "CONNECT_SECONDS", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(SqlError, match="timed out"):
+        mysql.MysqlSession(f"mysql://user@127.0.0.1:{silent.getsockname()[1]}/app", None)
 
 
 def test_every_tenants_database_must_be_known(client):

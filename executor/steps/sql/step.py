@@ -72,6 +72,14 @@ class Sql(TargetStep):
         if file is not None:
             raise ValueError("only a local caller may name a file; give the statements themselves")
 
+    @field_validator("dbname", "schema_name", mode="before")
+    @classmethod
+    def _not_null(cls, name: object) -> object:
+        """A forgotten value would send every tenant's statements to one place."""
+        if name is None:
+            raise ValueError("is empty; give it a value, or leave it out")
+        return name
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if flaws := [*self._conflicts(), *self._faults_in_scripts()]:
@@ -129,6 +137,11 @@ class Sql(TargetStep):
         if boolean_in(as_text(spec.get("read_only", False))):
             return Effect.NONE
         return Effect.LASTING if spec.get("undo") is None else Effect.REVERSIBLE
+
+    @classmethod
+    def flaw_in_rollback(cls, spec: StepSpec) -> Flaw | None:
+        message = "nothing undoes a step of a rollback; leave this out"
+        return None if spec.get("undo") is None else (("undo",), message)
 
     @classmethod
     def has_undo(cls, spec: StepSpec) -> bool:

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from executor import InvalidPlan
+from executor.ledger.connection_slots import ConnectionSlots
 from tests.support.databases import new_database, query, sql, value
 from tests.support.plans import QUICK_RETRY, plan, stage
 
@@ -119,6 +120,16 @@ def test_each_tenant_may_have_a_database_of_its_own(finish, postgres_server):
     assert [value(url, "SELECT count(*) FROM fresh, executor_receipts") for url in urls] == [0, 0]
     task = finish(plan(stage("create", step), tenants=["host=elsewhere"]))
     assert (task.failure.code, task.not_undone) == ("3D000", [])
+
+
+@pytest.mark.parametrize("database_settings", [{"max_connections": 2}])
+def test_an_idle_session_gives_its_slot_to_another_tenants_database(bench, postgres_server):
+    slots = ConnectionSlots(bench.system.connection, 60)
+    names = [new_database(postgres_server).rpartition("/")[2] for _ in range(2)]
+    step = {"type": "sql", "database": "main", "dbname": "{{ tenant.id }}", "sql": "SELECT 1"}
+    bench.ended(plan(stage("select", step), tenants=names[:1]))
+    assert slots.take(bench.system.settings.databases["main"].server, 2)
+    assert bench.status(bench.ended(plan(stage("select", step), tenants=names[1:]))) == "COMPLETED"
 
 
 @on_postgres
