@@ -28,12 +28,12 @@ test-fast: .venv/installed ## Run the tests that need no server, in under a minu
 	$(BIN)/pytest -q --numprocesses=2 $(FAST_TESTS)
 
 test-newest: setup ## Install and try Executor on Python 3.14 and 3.15, with the newest versions that it allows; micromamba installs a missing Python
-	scripts/smoke-test 3.14 highest flower,memory,serve,tracing
+	scripts/smoke-test 3.14 highest flower,memory,mysql,postgres,serve,tracing
 	@# The `memory` extra needs lupa, which has no wheel for 3.15 and takes minutes to compile.
-	scripts/smoke-test 3.15 highest flower,serve,tracing -k 'not in_memory'
+	scripts/smoke-test 3.15 highest flower,mysql,postgres,serve,tracing -k 'not in_memory'
 
 test-lowest: setup ## Install and try Executor on Python 3.11, with the lowest versions that it allows
-	scripts/smoke-test 3.11 lowest-direct flower,memory,serve,tracing
+	scripts/smoke-test 3.11 lowest-direct flower,memory,mysql,postgres,serve,tracing
 
 test-proxy: setup ## Test requests through a real proxy; install tinyproxy if it is missing
 	@command -v tinyproxy >/dev/null || scripts/install-package tinyproxy-bin tinyproxy
