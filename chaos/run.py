@@ -47,7 +47,11 @@ def run(folder: Path, seed: int, faults: int, tenants: int) -> Evidence:
                 migrator.meddle()
                 time.sleep(_TICK_SECONDS)
         idle = _run_until_covered(
-            cluster, operator, fleet, lambda: _evidence_so_far(cluster, storm.faults, operator.diary)
+            cluster,
+            operator,
+            migrator,
+            fleet,
+            lambda: _evidence_so_far(cluster, storm.faults, operator.diary),
         )
         for timetable in timetables:
             timetable.close()
@@ -58,7 +62,11 @@ def run(folder: Path, seed: int, faults: int, tenants: int) -> Evidence:
 
 
 def _run_until_covered(
-    cluster: Cluster, operator: Operator, fleet: Sequence[str], read_evidence: Callable[[], Evidence]
+    cluster: Cluster,
+    operator: Operator,
+    migrator: Operator,
+    fleet: Sequence[str],
+    read_evidence: Callable[[], Evidence],
 ) -> list[str]:
     """Keeps the operator busy until the run has covered every kind of work, and every worker has done some.
 
@@ -84,6 +92,7 @@ def _run_until_covered(
             return True
         for _ in range(round(_CHECK_SECONDS / _TICK_SECONDS)):
             operator.meddle()
+            migrator.meddle()
             time.sleep(_TICK_SECONDS)
         return False
 

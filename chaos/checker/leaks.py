@@ -18,8 +18,10 @@ _SHARED = re.compile(
 )
 # These keys are deleted with their plan, when its retention ends.
 _OF_A_PLAN = re.compile(
-    r"""executor:(?: (?:task|journal):(\w+)-\d+(?::index)?
-        | plan:(\w+)(?: :(?:change|confirmations|events|counts|places|causes|examples|(?:undo:)?class:.*) )?
+    r"""executor:(?: (?:task|journal|log):(\w+)-\d+(?::index)?
+        | plan:(\w+)(?:
+            :(?:change|confirmations|events|logs|counts|places|causes|examples|(?:undo:)?class:.*)
+        )?
     )""",
     re.VERBOSE,
 )

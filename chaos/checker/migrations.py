@@ -37,17 +37,16 @@ def _check_stage(plan: PlanRecord, task: TaskView, stage: str, log: list[str], v
             verdict.fail(Rule.ROLLBACK, where)
     elif done != [("up", "down")[at % 2] for at in range(len(done))]:
         verdict.fail(Rule.REPEAT, where)
-    if task.status is TaskStatus.COMPLETED:
-        verdict.seen[f"{_KINDS[stage]} run"] += 1
-        if log[-1:] != ["up"]:
-            verdict.fail(Rule.COMPLETED, where)
     listed = any(effect.startswith((f"{stage}: ", f"undo {stage}: ")) for effect in task.not_undone)
-    if task.status is TaskStatus.ROLLED_BACK and not listed:
-        verdict.seen[f"{_KINDS[stage]} undone"] += any(
-            event.type == "TaskStageCompleted" and event.data["stage"] == stage for event in events
-        )
-        if log[-1:] not in ([], ["down"]):
-            verdict.fail(Rule.UNLISTED, where)
+    if task.status is TaskStatus.COMPLETED and log[-1:] != ["up"]:
+        verdict.fail(Rule.COMPLETED, where)
+    if task.status is TaskStatus.ROLLED_BACK and not listed and log[-1:] not in ([], ["down"]):
+        verdict.fail(Rule.UNLISTED, where)
+    ended = [
+        event.data["stage"] for event in events if event.type in ("TaskStageCompleted", "TaskUndoCompleted")
+    ]
+    verdict.seen[f"{_KINDS[stage]} run"] += ended.count(stage)
+    verdict.seen[f"{_KINDS[stage]} undone"] += ended.count(f"undo {stage}")
     verdict.seen[f"{_KINDS[stage]} that lost their worker"] += sum(
         event.type == "TaskWorkerLost" and event.data["stage"].removeprefix("undo ") == stage
         for event in events

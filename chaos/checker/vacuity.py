@@ -40,7 +40,7 @@ def check_vacuity(evidence: Evidence, verdict: Verdict, faults: int, tenants: in
         f"plans for {tenants} tenants": len(named) >= tenants,
         "a lost worker": "TaskWorkerLost" in _event_types(evidence),
         **{f"the fault '{kind}'": kind in kinds for kind in Kind},
-        **{what: verdict.seen[what] > 0 for what in ("firings run", _OVERTAKEN, *_MIGRATED)},
+        **{what: verdict.seen[what] > 0 for what in ("firings run", _OVERTAKEN)},
     }
     for what in [*(what for what, present in had.items() if not present), *lacking_work(evidence, verdict)]:
         verdict.fail(Rule.VACUOUS, f"it lacked {what}")
@@ -55,7 +55,7 @@ def lacking_work(evidence: Evidence, verdict: Verdict) -> list[str]:
         "a wave": "PlanWaveOpened" in _event_types(evidence),
         **{f"the action '{name}'": name in acts for name in ACTIONS},
         **{f"work on {pool}": pool in pools for pool in ("default", "prefork")},
-        **{what: verdict.seen[what] > 0 for what in _MUST_BE_SEEN},
+        **{what: verdict.seen[what] > 0 for what in (*_MUST_BE_SEEN, *_MIGRATED)},
     }
     return [what for what, present in had.items() if not present]
 

@@ -147,12 +147,14 @@ def _task_cells(task: TaskView) -> tuple[str, ...]:
         task.skipped_stages
         and f"skipped: {'every stage' if task.skipped else ', '.join(task.skipped_stages)}",
     ]
+    # After a traceback, a detail on the same line would be overlooked.
+    separator = "\n" if "\n" in str(task.failure) else "; "
     done = f"{len(task.completed_stages) + len(task.skipped_stages)}/{len(task.stages)}"
     return (
         task.status,
         done,
         task.current_stage or "-",
-        "; ".join(str(detail) for detail in details if detail),
+        separator.join(str(detail) for detail in details if detail),
     )
 
 
