@@ -70,6 +70,20 @@ def test_an_undo_knows_of_force_and_says_what_it_leaves(worker, client):
         assert client.tasks(plan_id)[0].not_undone == ["a: the mail about [secret]"]
 
 
+def test_a_thread_that_one_tenants_step_has_left_never_prints_into_anothers_log(start_worker, client, redis):
+    worker = start_worker(env=WITH_CHATTY_STEP, concurrency=1)
+    ended(client, "thread", text="of the first tenant")
+    second = client.submit(plan(stage("a", CHATTY | {"text": ""}), tenants=["held"])).id
+    until(lambda: redis.exists("log:held"))
+
+    printed = worker.logs().count("of the first tenant")
+    until(lambda: worker.logs().count("of the first tenant") > printed, 10)
+    redis.rpush("go:held", 1)
+    client.wait(second, 60)
+
+    assert text_of(client, second, "held") == "working..."
+
+
 def test_what_outlives_its_step_can_print_but_reaches_no_log(worker, client, redis, tmp_path):
     ended(client, "thread", text="minted-here", sensitive=True)
     first = ended(client, "daemon", text=str(tmp_path))

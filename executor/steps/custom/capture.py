@@ -8,6 +8,7 @@ import codecs
 import ctypes
 import faulthandler
 import io
+import logging
 import os
 import socket
 import subprocess
@@ -19,6 +20,8 @@ from multiprocessing.connection import Connection
 from typing import BinaryIO
 
 from executor.telemetry.logs import leave_standard_streams
+
+_log, _logging = logging.getLogger(__name__), threading.local()
 
 _STDOUT, _STDERR = 1, 2
 _READ_BYTES = 64 * 1024
@@ -87,7 +90,8 @@ class Streams:
         # What the worker had buffered before the fork belongs to no Task.
         self._flush()
         # Celery has replaced these two with writers to the worker's log.
-        sys.stdout, sys.stderr = _unbuffered(_STDOUT), _unbuffered(_STDERR)
+        self._left_over: set[threading.Thread] = set()
+        sys.stdout, sys.stderr = _Stream(_STDOUT, self._left_over), _Stream(_STDERR, self._left_over)
         faulthandler.enable(_STDERR, all_threads=False)
 
     @contextmanager
@@ -95,6 +99,8 @@ class Streams:
         """Leads both streams into the pipe for one call. Yields a function that writes to the pipe too."""
         self._pipe = pipe = self._pipe or self._receive_pipe()
         capturing = True
+        self._left_over.clear()
+        self._left_over.update(set(threading.enumerate()) - {threading.current_thread()})
 
         def write(text: str) -> None:
             # A thread may outlive its call.
@@ -137,9 +143,28 @@ class Streams:
         self._c_library.fflush(None)
 
 
-def _unbuffered(descriptor: int) -> io.TextIOWrapper:
-    raw = io.FileIO(descriptor, "w", closefd=False)
-    return io.TextIOWrapper(raw, encoding="utf-8", errors="backslashreplace", write_through=True)
+class _Stream(io.TextIOWrapper):
+    """An unbuffered stream. What the threads of earlier calls print goes to the worker's log instead.
+
+    Such a thread may be at work for another tenant.
+    """
+
+    def __init__(self, descriptor: int, left_over: set[threading.Thread]) -> None:
+        raw = io.FileIO(descriptor, "w", closefd=False)
+        super().__init__(raw, encoding="utf-8", errors="backslashreplace", write_through=True)
+        self._left_over = left_over
+
+    def write(self, text: str) -> int:
+        if threading.current_thread() not in self._left_over:
+            return super().write(text)
+        # A handler of the user's may print this record, and so come back here.
+        if text.strip() and not getattr(_logging, "now", False):
+            _logging.now = True
+            try:
+                _log.warning("%s", text.rstrip())
+            finally:
+                _logging.now = False
+        return len(text)
 
 
 @contextmanager

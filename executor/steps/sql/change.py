@@ -59,7 +59,7 @@ class Change:
 
     def undo(self, journal: Journal) -> str | None:
         """Undoes what the receipt says was applied. If something remains, returns a remark on it, or ''."""
-        if reads_outputs(self._context.spec) and not self._is_in(journal):
+        if reads_outputs(self._context.spec) and not (self._context.has_succeeded or self._is_in(journal)):
             # This run did not begin the change, so its `undo` may have been rendered with other outputs.
             return None
         receipt, script = self._fence(), self.undo_script

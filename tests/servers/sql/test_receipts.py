@@ -273,6 +273,14 @@ def test_an_undo_uses_the_outputs_of_the_run_that_applied_the_step(bench, finish
     assert (finish(plan_id).not_undone, main.count()) == ([], 0)
 
 
+def test_a_step_that_has_succeeded_is_undone_although_its_journal_is_lost(bench, finish, main):
+    bump = sql(UP, undo="UPDATE counter SET n = {{ steps.old.rows[0].n }}")
+    task = finish(plan(stage("bump", sql("SELECT n FROM counter", id="old", read_only=True), bump)))
+    assert bench.redis.delete(f"executor:journal:{task.id}", f"executor:journal:{task.id}:index")
+    bench.client.rollback(task.plan_id)
+    assert (finish(task.plan_id).status, main.count()) == ("ROLLED_BACK", 0)
+
+
 def test_a_step_whose_effect_may_have_gone_with_an_earlier_undo_is_not_taken_for_applied(bench, finish, main):
     bench.fail("check")
     steps = [
