@@ -20,7 +20,9 @@ _CODES = (
 )
 _ESCAPED = f"(?:[^A-Za-z0-9]|{'|'.join(_CODES)}){{1,200}}?"
 _FEWEST_LETTERS, _MOST_WORDS = 8, 500
-_SHORTEST_LINE, _MOST_LINES = 12, 500
+_SHORTEST_PART, _MOST_PARTS = 12, 500
+# Matches each JSON string, and captures those that are not keys.
+_JSON_VALUE = re.compile(r'"(?:[^"\\]|\\.)*+"\s*+:|("(?:[^"\\]|\\.)*+")')
 
 # Base64 is compared by its letters and digits only. They are the same in both alphabets, and survive padding,
 # line breaks and escaping. This matches a run of them, or an escape whose own letters must be skipped.
@@ -86,9 +88,20 @@ def _sought(value: str) -> Sought:
     with suppress(UnicodeEncodeError):  # Many clients encode Basic credentials so.
         raw.add(value.strip().encode("latin-1"))
     encoded = frozenset(part for data in raw for part in _alignments(data))
-    # A logger may print a value of several lines, such as a private key, with a prefix on each.
-    lines = {line.strip() for line in value.splitlines()[:_MOST_LINES] if len(line.strip()) >= _SHORTEST_LINE}
-    return Sought(echoed | lines, words if distinctive else (), encoded)
+    return Sought(echoed | _parts(value), words if distinctive else (), encoded)
+
+
+def _parts(value: str) -> set[str]:
+    """Returns the long lines of a value, and the long texts in one that is JSON.
+
+    A logger may print each line of a private key with a prefix, and a step may parse a document.
+    """
+    parts = value.splitlines()[:_MOST_PARTS]
+    if value.lstrip().startswith(("{", "[")):
+        for text in _JSON_VALUE.findall(value)[:_MOST_PARTS]:
+            with suppress(ValueError):
+                parts += json.loads(text or '""').splitlines()[:_MOST_PARTS]
+    return {part.strip() for part in parts[:_MOST_PARTS] if len(part.strip()) >= _SHORTEST_PART}
 
 
 _cached_sought = lru_cache(maxsize=1024)(_sought)

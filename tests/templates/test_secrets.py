@@ -82,3 +82,13 @@ def test_a_secret_of_several_lines_is_hidden_although_each_line_has_a_prefix():
     assert secrets.redact(printed) == "INFO [secret]\n" * 4
     assert lines[1] not in (sealed := secrets.seal(printed, frozenset(["KEY"])))
     assert secrets.unseal(sealed) == printed
+
+
+def test_a_secret_that_is_json_is_sealed_although_a_step_has_parsed_it():
+    secrets = Secrets({"EXECUTOR_SECRET_KEY": '{"private_key_id": "abc\\u0064efghijklmnop", "n": 1}'})
+    parsed = {"private_key_id": "abcdefghijklmnop", "n": 1}
+
+    sealed = secrets.seal(parsed, frozenset(["KEY"]))
+
+    assert (list(sealed), "abcdef" in sealed["private_key_id"]) == (list(parsed), False)
+    assert secrets.unseal(sealed) == parsed

@@ -10,6 +10,7 @@ from executor.domain import limits
 from executor.domain.data import read_json
 from executor.domain.outcomes import StepError
 from executor.domain.storable import storable
+from executor.domain.text import plain
 from executor.steps.context.redactor import Redactor
 from executor.templates.masking import OutputMasker
 
@@ -54,6 +55,9 @@ class Stream:
         if self._truncated:
             return {"stdout": self._redacted(redactor.redact).rstrip("\r\n"), "truncated": True}
         text = self._end.decode(errors="replace")
+        # A colour code inside a secret would keep the secret from being found.
+        if "\x1b" in text and redactor.redact(plain(text)) != plain(redactor.redact(text)):
+            text = plain(text)
         output = {"stdout": text.rstrip("\r\n")}
         with suppress(ValueError, StepError):
             # It is tried as deep as it will be kept, so that it cannot fail a step that has succeeded.

@@ -10,7 +10,7 @@ import pytest
 from executor.steps.command.output import Stream
 from executor.templates.masking import Masker, OutputMasker
 from tests.support.commands import UNTIL_GO, WITH_SHELL, command, note, notes, running
-from tests.support.plans import SECRET
+from tests.support.plans import SECRET, plan, stage
 from tests.support.waiting import until
 
 TOKEN = {"VALUE": "{{ secret('TOKEN') }}"}
@@ -242,3 +242,13 @@ def test_a_secret_that_is_cut_off_is_neither_logged_nor_quoted(bench, run):
 
     assert log_of(bench, task).split() == ["[secret]", "[secret]"]
     assert task.failure.message == "sh exited with code 1: [secret]"
+
+
+def test_a_colour_code_inside_a_secret_does_not_bring_it_into_the_output(bench, monkeypatch):
+    monkeypatch.setenv("EXECUTOR_SECRET_KEY", "abcdefghijkl")
+    bench.runner = bench.system.stage_runner()
+    step = command(r"printf 'abcdef\033[31mghijkl'", id="printed")
+
+    (kept,) = bench.client.outputs(bench.ended(plan(stage("only", step))))
+
+    assert kept.output["stdout"] == "[secret]"
