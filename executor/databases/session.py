@@ -35,6 +35,10 @@ def connection_lost(why: object) -> SqlError:
     return SqlError(message, "08006", transient=True, answered=False)
 
 
+def no_such_schema(schema: str | None) -> str:
+    return f"the schema {schema!r} does not exist, or the database's user may not use it"
+
+
 class Busy(Exception):
     """The database cannot be used yet. The message says what to wait for."""
 

@@ -56,6 +56,10 @@ class DatabaseSettings(DeferredModel):
     def dialect(self) -> Dialect:
         return _SCHEMES[self.url.partition("://")[0]]
 
+    def locate(self, dbname: str | None, schema: str | None) -> tuple[str | None, str | None]:
+        """Returns the database to connect to, and the schema in it. In MySQL a schema is a database."""
+        return (dbname or schema, None) if self.dialect is Dialect.MYSQL else (dbname, schema)
+
     @property
     def server(self) -> str:
         """Names the server, without a login. Entries that give the same server share its connections."""

@@ -259,6 +259,12 @@ class BaseStep(Model):
 COMMON = frozenset(BaseStep.model_fields)
 
 
+def needless_undo(spec: StepSpec) -> Flaw | None:
+    """Returns the flaw of a step in a rollback that has an `undo` field."""
+    message = "nothing undoes a step of a rollback; leave this out"
+    return None if spec.get("undo") is None else (("undo",), message)
+
+
 def add_missing(spec: StepSpec, defaults: StepSpec) -> None:
     given = snake_keys(spec)
     spec.update({key: value for key, value in defaults.items() if key not in given})

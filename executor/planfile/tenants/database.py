@@ -9,14 +9,14 @@ from pydantic import Field
 from executor.databases.checks import fault_in_query
 from executor.databases.drivers import connect
 from executor.databases.script import parse
-from executor.databases.session import Scope
+from executor.databases.session import Scope, no_such_schema
 from executor.domain import limits
 from executor.domain.model import Model
 from executor.domain.outcomes import StepError
 from executor.domain.spec import Tenant
 from executor.domain.values import Name, Text, nearest
 from executor.planfile.tenants.listing import pick
-from executor.settings.databases import DatabaseSettings, Dialect
+from executor.settings.databases import DatabaseSettings
 
 _LOCK_SECONDS = 10
 
@@ -58,15 +58,13 @@ def _rows(database: DatabaseSettings, query: TenantQuery) -> list[dict[str, Any]
     script = parse(query.sql, database.dialect)
     if fault := fault_in_query(script):
         raise ValueError(f"`sql` {fault}")
-    dbname, schema = query.dbname, query.schema_name
-    if database.dialect is Dialect.MYSQL:
-        dbname, schema = dbname or schema, None
+    dbname, schema = database.locate(query.dbname, query.schema_name)
     with closing(connect(database, dbname)) as session:
         session.stop_after(limits.LIST_SECONDS)
         scope = Scope(schema, (), _LOCK_SECONDS, limits.LIST_SECONDS, "executor tenants")
         session.begin(scope, [statement.text for statement in script.opening], (), read_only=True)
         if not session.has_schema:
-            raise ValueError(f"the schema {schema!r} does not exist, or the database's user may not use it")
+            raise ValueError(no_such_schema(schema))
         result = session.run([statement.text for statement in script.body], limits.FILE_BYTES)
         session.commit()
     return result.maps()

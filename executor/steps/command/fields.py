@@ -10,7 +10,7 @@ from executor.domain.model import Flaw, invalid_fields
 from executor.domain.spec import StepSpec
 from executor.domain.values import Count, Duration, PositiveDuration, as_list, nearest, snake_case
 from executor.settings.commands import check_variable
-from executor.steps.base import Deferred
+from executor.steps.base import Deferred, needless_undo
 from executor.steps.command.scripts import runs_its_stdin, splice_in
 from executor.steps.command.words import Filled, Input, Value, Words, fill, fill_word, unfilled
 from executor.steps.sizes import check_size
@@ -87,8 +87,7 @@ class CommandFields(TargetStep):
 
     @classmethod
     def flaw_in_rollback(cls, spec: StepSpec) -> Flaw | None:
-        message = "nothing undoes a step of a rollback; leave this out"
-        return None if spec.get("undo") is None else (("undo",), message)
+        return needless_undo(spec)
 
     @model_validator(mode="after")
     def _consistent(self, info: ValidationInfo) -> Self:

@@ -24,7 +24,7 @@ from executor.domain.storable import storable
 from executor.domain.superseding import Subject, other_subject
 from executor.domain.values import Duration, Name, PositiveDuration, Text, as_list, as_text, snake_keys
 from executor.settings.databases import Dialect
-from executor.steps.base import Deferred, Effect, Preview
+from executor.steps.base import Deferred, Effect, Preview, needless_undo
 from executor.steps.context import Journal, RunContext
 from executor.steps.sql.change import Change, Output
 from executor.steps.sql.receipts import Receipt
@@ -140,8 +140,7 @@ class Sql(TargetStep):
 
     @classmethod
     def flaw_in_rollback(cls, spec: StepSpec) -> Flaw | None:
-        message = "nothing undoes a step of a rollback; leave this out"
-        return None if spec.get("undo") is None else (("undo",), message)
+        return needless_undo(spec)
 
     @classmethod
     def has_undo(cls, spec: StepSpec) -> bool:
@@ -269,6 +268,5 @@ def _database(
 ) -> TenantDatabase:
     if (settings := targets.databases.get(name)) is None:
         raise unknown("database", name, targets.databases)
-    if settings.dialect is Dialect.MYSQL:
-        dbname, schema = dbname or schema, None
+    dbname, schema = settings.locate(dbname, schema)
     return TenantDatabase(targets.pool(), targets.namespace, settings, context, dbname, schema)

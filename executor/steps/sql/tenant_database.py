@@ -10,7 +10,7 @@ from typing import Self
 
 from executor.databases.pool import Pool
 from executor.databases.script import Script
-from executor.databases.session import Busy, Result, Scope, Session, SqlError
+from executor.databases.session import Busy, Result, Scope, Session, SqlError, no_such_schema
 from executor.databases.statement import Statement
 from executor.domain.failure import OUTCOME_UNKNOWN
 from executor.domain.outcomes import Fault, StepError, Terminated
@@ -117,8 +117,7 @@ class TenantDatabase:
 
     def require_schema(self, session: Session) -> None:
         if not session.has_schema:
-            message = f"the schema {self.schema!r} does not exist, or the database's user may not use it"
-            raise Fault(message, code="3F000")
+            raise Fault(no_such_schema(self.schema), code="3F000")
 
     def run(self, session: Session, statements: Sequence[Statement], keep: int = 0) -> Result:
         """Runs statements of the plan's own."""
