@@ -53,6 +53,12 @@ class Forked:
         _kill(self.pid)
         return "cause unknown"
 
+    def kill(self, patience: float = 0) -> str:
+        """Ends the process as `end` does, and kills its programs even if it exits cleanly first."""
+        ending = self.end(patience)
+        _kill_programs(self.pid)
+        return ending
+
     def programs(self) -> list[int]:
         """Returns the pids of the programs that the process has started, and that still run."""
         return _programs_of(self.pid)

@@ -82,6 +82,7 @@ _ACTS = {
     "gate": _gate,
     "segfault": _save_and_crash,
     "exit": lambda context: os._exit(0),
+    "start-and-exit": lambda context: (_start(context), os._exit(0)),
     "nothing": lambda context: None,
 }
 

@@ -96,6 +96,13 @@ def test_a_program_that_a_step_has_left_is_not_killed_with_another_tasks_step(wo
     assert ([task.status for task in client.tasks(plan_id)], survived) == (["COMPLETED", "FAILED"], True)
 
 
+def test_the_programs_of_a_step_that_is_cut_off_end_although_its_process_exits_cleanly(worker, client, redis):
+    plan_id = client.wait(client.submit(plan(stage("a", UNRULY), tenants=["start-and-exit"])).id, 60).id
+
+    assert client.tasks(plan_id)[0].failure.code == "OUTCOME_UNKNOWN"
+    wait_for_end_of(redis.lrange("pids", 0, -1))
+
+
 def test_a_step_does_not_outlive_the_fork_server(worker, client, redis):
     plan_id = client.submit(plan(stage("a", UNRULY), tenants=["program"], on_failure="keep")).id
     until(lambda: redis.llen("pids") == 2)

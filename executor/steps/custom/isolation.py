@@ -77,7 +77,8 @@ class StepProcesses:
             process.printed.read_the_rest(callbacks.log)
         except BaseException:
             if process:
-                process.end()
+                process.forked.kill()
+                process.drop_pipe()
             raise
         if ending.ran_programs or ending.cut_off:
             process.drop_pipe()
@@ -229,7 +230,7 @@ class _Supervisor:
 
     def _cut_off(self, state: State | None) -> Ending:
         """Kills the process, and with it the threads and programs that the call has left at work."""
-        self.process.end()
+        self.process.kill()
         error = self._stop
         if isinstance(error, StepError):
             message = f"{error}; it was ended, so its outcome is unknown"
@@ -237,5 +238,5 @@ class _Supervisor:
         return Ending(state, error=error, cut_off=True)
 
     def _died(self) -> Ending:
-        message = f"the step's process died ({self.process.end(_CHECK_SECONDS)}), so its outcome is unknown"
+        message = f"the step's process died ({self.process.kill(_CHECK_SECONDS)}), so its outcome is unknown"
         return Ending(None, error=self._stop or StepError(message, code=OUTCOME_UNKNOWN), cut_off=True)
