@@ -6,7 +6,7 @@ COPY pyproject.toml requirements.txt README.md ./
 COPY executor executor
 COPY workers workers
 COPY beat beat
-RUN pip install -c requirements.txt '.[flower,mysql,postgres,serve,tracing]' && useradd --create-home --uid 10001 executor
+RUN pip install -c requirements.txt '.[compare,flower,mysql,notify,postgres,serve,tracing]' && useradd --create-home --uid 10001 executor
 
 USER executor
 WORKDIR /home/executor

@@ -28,12 +28,12 @@ test-fast: .venv/installed ## Run the tests that need no server, in under a minu
 	$(BIN)/pytest -q --numprocesses=2 $(FAST_TESTS)
 
 test-newest: setup ## Install and try Executor on Python 3.14 and 3.15, with the newest versions that it allows; micromamba installs a missing Python
-	scripts/smoke-test 3.14 highest flower,memory,mysql,postgres,serve,tracing
+	scripts/smoke-test 3.14 highest compare,flower,memory,mysql,notify,postgres,serve,tracing
 	@# The `memory` extra needs lupa, which has no wheel for 3.15 and takes minutes to compile.
-	scripts/smoke-test 3.15 highest flower,mysql,postgres,serve,tracing -k 'not in_memory'
+	scripts/smoke-test 3.15 highest compare,flower,mysql,notify,postgres,serve,tracing -k 'not in_memory'
 
 test-lowest: setup ## Install and try Executor on Python 3.11, with the lowest versions that it allows
-	scripts/smoke-test 3.11 lowest-direct flower,memory,mysql,postgres,serve,tracing
+	scripts/smoke-test 3.11 lowest-direct compare,flower,memory,mysql,notify,postgres,serve,tracing
 
 test-proxy: setup ## Test requests through a real proxy; install tinyproxy if it is missing
 	@command -v tinyproxy >/dev/null || scripts/install-package tinyproxy-bin tinyproxy
@@ -80,14 +80,14 @@ chaos-short: setup postgres ## The same with one fault of each kind, in under tw
 
 pins: ## Pin the newest allowed versions in requirements.txt
 	$(PYTHON) -m venv --clear build/pins
-	build/pins/bin/pip install -q '.[dbos,dev,flower,memory,mysql,postgres,serve,tracing]'
+	build/pins/bin/pip install -q '.[compare,dbos,dev,flower,memory,mysql,notify,postgres,serve,tracing]'
 	build/pins/bin/pip list --format=freeze --exclude rollout-executor --exclude pip --exclude setuptools > requirements.txt
 
 .venv/installed: pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Executor needs Python 3.11 or later: make PYTHON=...")'
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/install-package python3-venv
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -c requirements.txt -e '.[dev,flower,memory,mysql,postgres,serve,tracing]'
+	$(BIN)/pip install -q -c requirements.txt -e '.[compare,dev,flower,memory,mysql,notify,postgres,serve,tracing]'
 	@touch $@
 
 postgres:

@@ -32,6 +32,8 @@ NEVER_PRELOADED = (
     "executor.databases.postgres",
     "executor.databases.mysql",
     "jsonschema",
+    "apprise",
+    "scipy",
     "cron_descriptor",
 )
 

@@ -28,6 +28,12 @@ _PLAN_EVENT_TYPES = frozenset(
         EventType.PLAN_CANCELLED,
         EventType.PLAN_ROLLED_BACK,
         EventType.PLAN_REOPENED,
+        EventType.PLAN_HOOK_STARTED,
+        EventType.PLAN_HOOK_ENDED,
+        EventType.PLAN_GATE_HELD,
+        EventType.PLAN_GATE_RELEASED,
+        EventType.PLAN_GATE_OVERRIDDEN,
+        EventType.PLAN_GATE_FAILED,
         EventType.PLAN_REFUSED,
         EventType.PLAN_DRIFTED,
         EventType.PLAN_REPAIRED,
@@ -35,7 +41,7 @@ _PLAN_EVENT_TYPES = frozenset(
         EventType.PLAN_RESTORED,
     }
 )
-_PLAN_EVENT_FIELDS = ("status", "wave", "by", "action")
+_PLAN_EVENT_FIELDS = ("status", "wave", "by", "action", "hook", "state")
 _EVENTS_MISSED_FIELDS = ("changes", "since", "until")
 
 

@@ -141,7 +141,8 @@ class Finder:
             return None
         own, total = self._share_of(event.plan_id)
         if event.task_id:
-            return event if _is_in(own, position_of(event.task_id)) else None
+            # A hook's Task may tell of any tenant, so it is shown only with the whole plan.
+            return event if 0 < len(own) == total or _is_in(own, position_of(event.task_id)) else None
         if not own:
             return None
         return event if len(own) == total else shared_plan_event(event)

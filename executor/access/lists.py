@@ -7,8 +7,10 @@ from itertools import tee
 
 from executor.access.finder import Finder
 from executor.domain.errors import BadInput, NotFound
+from executor.domain.plan.hook_state import Hooks
 from executor.domain.states import PlanStatus, TaskStatus
 from executor.domain.task import plan_id_of, position_of, task_id
+from executor.domain.task.stages import undo_part
 from executor.domain.values import nearest
 from executor.engine.dead_letters import has_code
 from executor.engine.selection import Selection
@@ -67,21 +69,39 @@ def task(finder: Finder, reference: str) -> TaskView:
     raise NotFound(f"There is no Task {reference!r}.")
 
 
-def task_id_in(finder: Finder, plan: str, tenant: str | None) -> str:
-    """Returns the id of the tenant's Task. A Task's id, or a plan of one tenant, needs no `tenant`."""
+def task_id_in(finder: Finder, plan: str, tenant: str | None, stage: str | None) -> str:
+    """Returns the id of the tenant's Task, or of the hook that `stage` names.
+
+    A Task's id, or a plan of one tenant, needs no `tenant`.
+    """
     chosen = finder.select(plan, None if tenant is None else [tenant])
+    hooks = _hooks_in(finder, chosen)
+    if hook := next((hook for hook in hooks.declared if stage in (hook, undo_part(hook))), None):
+        if hook not in hooks.task_ids:
+            raise NotFound(f"The `{hook}` of plan {chosen.plan_id} has not run.")
+        return hooks.task_ids[hook]
     if len(chosen.positions) != 1:
         raise BadInput(f"Plan {chosen.plan_id} has a log for each tenant. Name the tenant.")
     return next(chosen.task_ids)
 
 
+def _hooks_in(finder: Finder, selection: Selection) -> Hooks:
+    """Returns the plan's hooks if the whole plan is selected, and the caller's limits hide none of it."""
+    plan = finder.engine.plans.get(selection.plan_id).plan
+    return plan.hooks if selection.whole and len(selection.positions) == plan.total else Hooks()
+
+
 def outputs(
     finder: Finder, selection: Selection, step: str | None = None, after: tuple[int, str] | None = None
 ) -> Iterator[tuple[tuple[int, str], OutputView]]:
-    """Yields outputs in the order of the plan's Tasks, and for each Task in the order of the steps' ids."""
+    """Yields outputs in the order of the plan's Tasks, and for each Task in the order of the steps' ids.
+
+    Those of a whole plan's hooks come last.
+    """
     plan_id, start = selection.plan_id, after or (-1, "")
     remaining = selection.positions[bisect_left(selection.positions, start[0]) :]
-    for output in describe_outputs(finder.engine, plan_id, remaining, step):
+    hooks = sorted(map(position_of, _hooks_in(finder, selection).task_ids.values()))
+    for output in describe_outputs(finder.engine, plan_id, remaining, hooks, step):
         if (cursor := (position_of(output.task_id), output.step)) > start:
             yield cursor, output
 

@@ -69,6 +69,7 @@ def describe_part(ledger: Ledger, record: PlanRecord, positions: Sequence[int]) 
         dropped=tally.dropped,
         # The real values of these would tell of other tenants, or of actions that the caller may not take.
         over_budget=whole.over_budget and OVER_BUDGET,
+        stopped_by=whole.stopped_by and "a gate, or steps of the whole plan, have failed",
         actions=[],
         touches={},
         blocked_by=[],

@@ -10,6 +10,7 @@ from uuid import uuid4
 from celery import Celery
 
 from executor.broker.wire import queue_entry, sent_event_entry
+from executor.domain.hook import Hook
 from executor.domain.spec import PlanDefinition
 from executor.domain.task import Phase
 from executor.ledger.admission import Admitted, Message, StageMessage
@@ -58,11 +59,16 @@ class Chains:
 
     def _chain(self, task: Admitted, definition: PlanDefinition | None) -> list[Signature]:
         first, names = task.stage_message, [task.phase.value]
-        if definition and task.phase is Phase.STAGES:
+        if task.hook and task.phase is Phase.STAGES:
+            names = [task.hook.value]
+        elif definition and task.phase is Phase.STAGES:
             names = [stage.name for stage in definition.stages[first.stage :][:_LINKS_A_PART]]
-        label = f"tenant {task.tenant}, plan {definition.name if definition else first.plan_id}"
-        queue = queue_for(self._namespace, task.queue, undo=task.phase is Phase.ROLLBACK)
-        if task.phase is Phase.ROLLBACK:
+        owner = task.hook or f"tenant {task.tenant}"
+        label = f"{owner}, plan {definition.name if definition else first.plan_id}"
+        # The gates' looks go the way of rollbacks, so that no backlog of stages delays them.
+        goes_first = task.phase is Phase.ROLLBACK or task.hook is Hook.GATES
+        queue = queue_for(self._namespace, task.queue, undo=goes_first)
+        if goes_first:
             queue = undo_queue_beside(self._namespace, queue) or queue
         links = [
             _link(StageMessage(first.task_id, index, first.epoch), name, label, queue)

@@ -16,6 +16,7 @@ from executor.cli import (
     control,
     diff,
     dlq,
+    gates,
     history,
     logs,
     plans,
@@ -59,7 +60,7 @@ app.command(
 app.add_typer(dlq.app, name="dlq", rich_help_panel="Control")
 for command in (status.plans, status.status, status.tasks, status.tenant):
     app.command(rich_help_panel="Inspect")(command)
-for command in (logs.logs, logs.outputs, status.events, status.doctor):
+for command in (gates.gates, logs.logs, logs.outputs, status.events, status.doctor):
     app.command(rich_help_panel="Inspect")(command)
 for command in (history.replay, history.export, history.archive, history.restore):
     app.command(rich_help_panel="History")(command)

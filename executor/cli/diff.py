@@ -1,6 +1,6 @@
 """`executor diff`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Annotated
 from unicodedata import normalize
@@ -12,6 +12,7 @@ from executor.cli import options
 from executor.cli.client import Client
 from executor.cli.output import print_json, printable, printable_lines, stdout, warn
 from executor.domain.errors import NotFound
+from executor.domain.hook import Hook
 from executor.planfile.views import ChangeGroupView, ChangeView, DiffView
 
 _GROUPS_PER_STEP = 10
@@ -63,13 +64,22 @@ def _grouped_lines(found: DiffView, everything: bool) -> Iterator[Text]:
             f"{found.name} version {found.version} would act on {changed:,} of {len(found.tenants):,} tenants"
         )
     )
+    length = None if everything else _VALUE_LENGTH
+    yield from _hook_lines((change for change in found.hooks if change.stage == Hook.BEFORE), length)
     for (stage, type), grouped in groupby(found.groups, lambda group: (group.stage, group.type)):
         groups = list(grouped)
         yield Text(printable(f"{stage}: {type}"), "bold")
         for group in groups if everything else groups[:_GROUPS_PER_STEP]:
-            yield from _change_lines(group, _tenant_names(group), None if everything else _VALUE_LENGTH)
+            yield from _change_lines(group, _tenant_names(group), length)
         if not everything and (others := groups[_GROUPS_PER_STEP:]):
             yield Text(f"  and {len(others):,} more groups; --all shows them")
+    yield from _hook_lines((change for change in found.hooks if change.stage != Hook.BEFORE), length)
+
+
+def _hook_lines(changes: Iterable[ChangeView], length: int | None) -> Iterator[Text]:
+    for change in changes:
+        yield Text(f"{change.stage}: {change.type}", "bold")
+        yield from _change_lines(change, "the whole plan", length)
 
 
 def _tenant_names(group: ChangeGroupView) -> str:

@@ -46,7 +46,7 @@ def exit_for_plan(plan: PlanView, goal: Action | None = None) -> Exit:
     if not plan.status.ended:
         return Exit.NEEDS_PERSON if plan.needs_person else Exit.TIMED_OUT
     if plan.status is _STATUS_WANTED.get(goal, PlanStatus.COMPLETED):
-        return _unless_effects_remain(Exit.DONE, plan.not_undone, goal)
+        return _unless_effects_remain(Exit.DONE, plan.leaves_effects, goal)
     return Exit.PARTIAL if plan.status is PlanStatus.PARTIAL_FAILED else Exit.FAILED
 
 

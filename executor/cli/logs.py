@@ -25,7 +25,8 @@ def logs(
         typer.Option(
             "--stage",
             metavar="NAME",
-            help="Print only this stage, 'preflight', or a part of a rollback such as 'undo NAME'.",
+            help="Print only this stage, 'preflight', or a part of a rollback such as 'undo NAME'. "
+            "Without --tenant, it may be 'before', 'after' or 'finally'.",
         ),
     ] = None,
     follow: Annotated[
@@ -64,7 +65,9 @@ def outputs(
     if json:
         print_json(found)
     elif found:
-        rows = ((kept.tenant, kept.step, dumps(kept.output, ensure_ascii=False)) for kept in found)
+        rows = (
+            (kept.tenant or "(plan)", kept.step, dumps(kept.output, ensure_ascii=False)) for kept in found
+        )
         print_table(("TENANT", "STEP", "OUTPUT"), rows)
     else:
         stderr.print("No outputs. A step needs an `id` to keep one, and it expires after `checkpoint_ttl`.")

@@ -1,6 +1,5 @@
 """Prints a plan's status, once or live."""
 
-import shlex
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,14 +8,15 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Group
 from rich.text import Text
 
+from executor.cli.gate_view import gate_lines
 from executor.cli.output import logs_command, print_json, printable, printable_lines, stderr, stdout, styled
 from executor.domain.plan import count_ended
-from executor.domain.request import Action
 from executor.domain.states import PlanStatus, TaskStatus
 from executor.domain.values import format_duration
 from executor.engine.wait import Watcher
 from executor.ledger.blockers import BlockerKind
 from executor.status.counts import ShownCount, count_words, split_counts
+from executor.status.next_command import next_command
 from executor.status.views import PlanView, WaveState, WaveView
 
 _BAR_WIDTH = 30
@@ -28,7 +28,9 @@ def report(plan: PlanView, as_json: bool) -> None:
     if as_json:
         print_json(plan)
     else:
-        stdout.print(Text("\n").join([*_lines(plan), Text.assemble("Next: ", (_next_command(plan), "bold"))]))
+        stdout.print(
+            Text("\n").join([*_lines(plan), Text.assemble("Next: ", (printable(next_command(plan)), "bold"))])
+        )
 
 
 @contextmanager
@@ -74,18 +76,20 @@ def _lines(plan: PlanView) -> Iterator[Text]:
         (printable(plan.name), "bold"),
         printable(f"  version {plan.version}  {plan.id}  "),
         styled(plan.status),
-        (", with effects that are not undone" * bool(plan.not_undone and plan.status.ended), "yellow"),
+        (", with effects that are not undone" * (plan.leaves_effects and plan.status.ended), "yellow"),
     )
     yield Text.assemble(_bar(plan), f"  {_ended(plan):,}/{plan.total:,}", _time(plan))
     yield Text(summary(plan))
     yield from _wave_lines(plan.waves)
+    yield from _hook_lines(plan)
+    yield from gate_lines(plan)
     if plan.chosen is not None:
         yield Text(f"Selected: {chosen_summary(plan) or 'none'}", "bold")
     if plan.over_budget:
         way_on = "" if plan.rollback_begun else ". To go on, use `retry` or `update --max-failures`."
         yield Text(printable(f"Over budget: {plan.over_budget}{way_on}"), "red")
     if plan.waiting_for:
-        lacks_worker = _waits_for(plan, BlockerKind.NO_WORKER, BlockerKind.UNSERVED_QUEUE)
+        lacks_worker = plan.waits_for(BlockerKind.NO_WORKER, BlockerKind.UNSERVED_QUEUE)
         yield Text(printable(f"Waiting: {plan.waiting_for}"), "yellow" if lacks_worker else "")
     for cause in plan.failures[:_CAUSES_SHOWN]:
         where = f" in stage {cause.stage}" if cause.stage else ""
@@ -110,6 +114,20 @@ def _wave_lines(waves: list[WaveView]) -> Iterator[Text]:
             f"  {set_cell_size(name, width)}  {wave.state:<{states}}  {done:>15}  {summary(wave)}",
             "dim" if wave.state is WaveState.CLOSED else "",
         )
+
+
+def _hook_lines(plan: PlanView) -> Iterator[Text]:
+    for hook in plan.hooks:
+        if hook.status is TaskStatus.CREATED:
+            yield Text(f"{hook.name}: not run", "dim")
+            continue
+        yield Text.assemble(f"{hook.name}: ", styled(hook.status))
+        if hook.failure:
+            yield Text(f"    {printable_lines(str(hook.failure))}", "red")
+        if hook.failure and hook.has_log:
+            yield Text(f"    Its log: executor logs {plan.id} --stage {hook.name}")
+        for effect in hook.not_undone:
+            yield Text(printable(f"    Not undone: {effect}"), "yellow")
 
 
 def _ended(plan: PlanView) -> int:
@@ -140,32 +158,3 @@ def _time(plan: PlanView) -> str:
         if plan.seconds_left is None
         else f"  about {format_duration(max(round(plan.seconds_left), 1))} left"
     )
-
-
-def _waits_for(plan: PlanView, *kinds: BlockerKind) -> bool:
-    return any(blocker.kind in kinds for blocker in plan.blockers)
-
-
-def _next_command(plan: PlanView) -> str:
-    if _waits_for(plan, BlockerKind.UNSERVED_QUEUE):
-        return f"executor worker --queues={','.join(plan.unserved)}"
-    if _waits_for(plan, BlockerKind.NO_WORKER):
-        return "executor worker"
-    for action in (Action.START, Action.RESUME):
-        if action in plan.actions:
-            return f"executor {action} {plan.id} --wait"
-    if Action.APPROVE in plan.actions:
-        # With the wave's name, a repeat cannot open the next one too.
-        name = next(wave.name for wave in plan.waves if wave.state is WaveState.APPROVAL)
-        return printable(f"executor approve {plan.id} --wave={shlex.quote(name)} --wait")
-    if plan.needs_person and plan.held:
-        return f"executor tasks {plan.id} --status PAUSED"
-    if plan.needs_person and plan.blocked_by:
-        return f"executor status {plan.blocked_by[0]}"
-    if not plan.status.ended:
-        return f"executor status {plan.id} --watch"
-    if sum(number for status, number in plan.counts.items() if status.failed) > plan.dropped:
-        return f"executor dlq list --plan {plan.id}"
-    worth_listing = (TaskStatus.ROLLED_BACK, TaskStatus.CANCELLED)
-    status = next((status for status in worth_listing if status in plan.counts), None)
-    return f"executor tasks {plan.id}" + (f" --status {status}" if status else "")

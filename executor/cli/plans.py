@@ -128,7 +128,7 @@ def submit(
             follow(lambda watch: client.wait(plan.id, timeout, watch=watch), json)
         report(plan, json)
     # The key may have returned an earlier plan. If that plan has ended or stopped, exit with its outcome.
-    if key is not None and (plan.status.ended or plan.rollback_begun or plan.over_budget):
+    if key is not None and (plan.status.ended or plan.rollback_begun or plan.over_budget or plan.stopped_by):
         code = exit_for_plan(plan)
         raise typer.Exit(Exit.FAILED if code is Exit.TIMED_OUT else code)
 

@@ -7,6 +7,7 @@ from executor.client.actor import Actor
 from executor.client.admin import Audit, Tokens
 from executor.client.control import Control
 from executor.client.dead_letters import DeadLetters
+from executor.client.gates import Gates
 from executor.client.history import History
 from executor.client.output import Output
 from executor.client.schedules import Schedules
@@ -28,7 +29,7 @@ from executor.settings import Settings
 from executor.status.fleet import survey
 
 
-class Client(Submitting, Control, DeadLetters, History, Output, Status):
+class Client(Submitting, Control, DeadLetters, Gates, History, Output, Status):
     """Submits, watches and controls plans. Threads may share one client.
 
     `Client()` reads the settings, and `Client(redis_url)` overrides the address. It connects at first use.

@@ -74,12 +74,14 @@ def check_workers(system: System, definition: PlanDefinition) -> None:
 
 def _secret_variables(system: System, record: PlanRecord) -> set[str]:
     """Returns the variables of the secrets that the rest of the plan needs."""
-    from executor.steps.effects import undo_specs
+    from executor.steps.effects import plan_undo_specs
     from executor.templates.secrets import secrets_in, secrets_named, variables_of
 
     definition = system.plans.definition(record.plan.id)
     types = _local_types(system, definition)
-    named = secrets_in(undo_specs(definition, types)) if record.only_undoes else secrets_named(definition)
+    named = (
+        secrets_in(plan_undo_specs(definition, types)) if record.only_undoes else secrets_named(definition)
+    )
     return variables_of(named)
 
 

@@ -21,10 +21,11 @@ class Output(Base):
     ) -> Iterator[LogEntryView]:
         """Yields what the steps of one tenant's Task have printed, the oldest first, with secrets masked.
 
-        `stage` is a stage's name, `preflight`, or a part of a rollback such as `undo STAGE`. With `follow`,
-        it also yields new text, until the Task ends.
+        `stage` is a stage's name, `preflight`, or a part of a rollback such as `undo STAGE`. Without a
+        `tenant`, it may be `before`, `after` or `finally`. With `follow`, it also yields new text, until the
+        Task ends.
         """
-        task_id = lists.task_id_in(self._actor.finder, plan, tenant)
+        task_id = lists.task_id_in(self._actor.finder, plan, tenant, stage)
         part = read_log(self._engine, task_id, stage)
         return self._follow_log(task_id, stage, part) if follow else iter(part.entries)
 

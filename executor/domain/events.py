@@ -29,6 +29,12 @@ class EventType(StrEnum):
     PLAN_CANCELLED = "PlanCancelled"
     PLAN_ROLLED_BACK = "PlanRolledBack"
     PLAN_REOPENED = "PlanReopened"
+    PLAN_HOOK_STARTED = "PlanHookStarted"
+    PLAN_HOOK_ENDED = "PlanHookEnded"
+    PLAN_GATE_HELD = "PlanGateHeld"
+    PLAN_GATE_RELEASED = "PlanGateReleased"
+    PLAN_GATE_OVERRIDDEN = "PlanGateOverridden"
+    PLAN_GATE_FAILED = "PlanGateFailed"
 
     TASK_CREATED = "TaskCreated"
     TASK_STARTED = "TaskStarted"
@@ -65,6 +71,7 @@ class EventType(StrEnum):
     STEP_UNSETTLED = "TaskStepUnsettled"
     STEP_SETTLED = "TaskStepSettled"
     WRITE_LOST = "TaskWriteLost"
+    GATES_LOOKED = "TaskGatesLooked"
 
     SCHEDULE_CREATED = "ScheduleTaskCreated"
     SCHEDULE_UPDATED = "ScheduleTaskUpdated"

@@ -8,6 +8,8 @@ TENANT_BYTES = 64 * KIB
 NAME_LENGTH = 256
 REASON_LENGTH = 1000
 WAVES = 100
+# The gates of a plan, and those of each wave.
+GATES = 20
 STAGES = 100
 STEPS_PER_STAGE = 100
 NESTING = 32

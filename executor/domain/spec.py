@@ -3,10 +3,12 @@
 from pathlib import PurePath
 from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from executor.domain import limits
 from executor.domain.cells import Column
+from executor.domain.gates.spec import Gates, GateSpec
+from executor.domain.hook import STEP_HOOKS, Hook
 from executor.domain.model import DeferredModel, Model
 from executor.domain.rate import Rate
 from executor.domain.values import (
@@ -77,10 +79,10 @@ class RetryPolicy(Model):
         return min(self.delay * self.multiplier ** min(retries, 100), longest) * (1 - chance / 4)
 
 
-class StageSpec(DeferredModel):
-    name: Name
+class HookSpec(DeferredModel):
+    """The keys that `before`, `after` and `finally` share with a stage."""
+
     steps: Annotated[Steps, Field(min_length=1)]
-    when: Text | None = None
     retry: RetryPolicy | None = None
     timeout: PositiveDuration = DEFAULT_TIMEOUT
     rollback: Steps = Field(default_factory=list)
@@ -95,13 +97,32 @@ class StageSpec(DeferredModel):
         return self
 
 
+class StageSpec(HookSpec):
+    name: Name
+    when: Text | None = None
+
+
+def _list_as_steps(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return {"steps": value} if value else None
+    return value
+
+
+# A hook may be written as just the list of its steps.
+HookSteps = Annotated[
+    HookSpec | None, BeforeValidator(_list_as_steps, json_schema_input_type=Steps | HookSpec | None)
+]
+
+
 class WaveSpec(DeferredModel):
     name: Name
     size: Share | None = None
     where: dict[str, Any] = Field(default_factory=dict)
+    shuffle: bool = False
     bake: Duration = 0
     approve: bool = False
     max_failures: Share | None = None
+    gates: Gates = Field(default_factory=list)
 
     @field_validator("size")
     @classmethod
@@ -114,6 +135,7 @@ class WaveSpec(DeferredModel):
 class PlanFields(DeferredModel):
     """The keys of a plan, except for its tenants."""
 
+    model_config = ConfigDict(serialize_by_alias=True)
     other_keys = frozenset({"tenants"})
 
     name: Name
@@ -135,6 +157,10 @@ class PlanFields(DeferredModel):
     after_rollback: Steps = Field(default_factory=list)
     scope: Name = NO_SCOPE
     retry: RetryPolicy = RetryPolicy()
+    before: HookSteps = None
+    after: HookSteps = None
+    finally_: HookSteps = Field(default=None, alias="finally")
+    gates: Gates = Field(default_factory=list)
 
 
 class PlanDefinition(PlanFields):
@@ -150,8 +176,38 @@ class PlanDefinition(PlanFields):
 
     @property
     def all_steps(self) -> list[StepSpec]:
-        in_stages = [spec for stage in self.stages for spec in (*stage.steps, *stage.rollback)]
+        stages = [*self.stages, *self.hook_stages.values()]
+        in_stages = [spec for stage in stages for spec in (*stage.steps, *stage.rollback)]
         return [*self.preflight, *in_stages, *self.after_rollback]
+
+    @property
+    def templated(self) -> list[Any]:
+        """All the parts of the plan whose templates a worker renders."""
+        gates = [gate.model_dump() for gate in self.all_gates]
+        return [self.all_steps, [stage.when for stage in self.stages], gates]
+
+    @property
+    def hook_stages(self) -> dict[Hook, HookSpec]:
+        specs = zip(STEP_HOOKS, (self.before, self.after, self.finally_), strict=True)
+        return {hook: spec for hook, spec in specs if spec}
+
+    @property
+    def all_gates(self) -> list[GateSpec]:
+        return [*self.gates, *(gate for wave in self.waves for gate in wave.gates)]
+
+    def gates_of(self, wave: int) -> list[GateSpec]:
+        """Returns the plan's gates and the wave's own. A wave's gate replaces the plan's of that name."""
+        own = self.waves[wave].gates if wave < len(self.waves) else []
+        return list({gate.name: gate for gate in (*self.gates, *own)}.values())
+
+    def of_hook(self, hook: Hook) -> Self:
+        """Returns the definition by which a hook's Task runs. The hook is its only stage."""
+        spec = self.hook_stages.get(hook)
+        stage = StageSpec.model_construct(name=hook.value, **(dict(spec) if spec else {"steps": []}))
+        # A failed `after` or `finally` stays as it is, so that `retry` can go on with it.
+        on_failure = self.on_failure if hook is Hook.BEFORE else OnFailure.KEEP
+        own = {"stages": [stage], "preflight": [], "after_rollback": [], "on_failure": on_failure}
+        return self.model_copy(update=own)
 
     @property
     def sensitive_ids(self) -> set[str]:

@@ -15,6 +15,8 @@ from executor.domain.errors import BadInput, Refused
 from executor.domain.events import Millis
 from executor.domain.model import explain
 from executor.domain.plan import control as plans
+from executor.domain.plan import hooks
+from executor.domain.plan.hook_state import RunState
 from executor.domain.request import POLICY, Action, Request, check_reason
 from executor.domain.spec import Update
 from executor.domain.states import TaskStatus
@@ -95,12 +97,18 @@ def update(engine: Engine, plan_id: str, request: Request, given: Mapping[str, o
 
 
 def retry_failed_by(engine: Engine, selection: Selection, request: Request, time: Millis) -> None:
-    """Retries the Tasks that had failed by `time`, so that a repeated call retries none of them twice."""
+    """Retries the Tasks and hooks that had failed by `time`, so that a repeat retries none of them twice."""
     verdict = _on_tasks(
         engine, selection, request, lambda record: record.task.to_retry and record.task.updated_at <= time
     )
     if verdict.refusals and not verdict.accepted:
         raise verdict.refusal()
+
+    def retry_hooks(record: PlanRecord) -> None:
+        if all(task.updated_at <= time for task in record.tally.hooks.values()):
+            plans.retry_hooks(record.plan, record.tally, request)
+
+    on_plan(engine, selection.plan_id, retry_hooks)
 
 
 def revoke(engine: Engine, stage_message: StageMessage, request: Request) -> None:
@@ -161,13 +169,35 @@ def _retry_in_bulk(engine: Engine, selection: Selection, request: Request) -> li
         _undo_to_retry if record.plan.rolled_back else partial(_wanted_for_retry, by_wave=not selection.whole)
     )
     pending = PendingAction(engine, selection, replace(request, in_bulk=True), wanted)
-    if not _apply_if_any_accepts(pending):
+    if _covers_hooks(record, selection):
+        # The tenants' retry is stored first. Otherwise the plan could end again before it reaches them.
+        pending.store()
+        in_bulk = replace(request, in_bulk=True)
+        on_plan(engine, selection.plan_id, lambda now: plans.retry_hooks(now.plan, now.tally, in_bulk))
+        pending.carry_out()
+    elif not _apply_if_any_accepts(pending) and not _is_retrying_hooks(record):
         where = "" if selection.whole else " in that wave"
         detail = f" and has no failed tenant to retry{where} (name a cancelled or dropped one with --tenant)"
         if record.plan.rolled_back:
             detail = f", can never go forward again, and has no failed undo to retry{where}"
         plans.refuse(record.plan, record.tally, request.action, detail)
     return pending.verdict.left_out
+
+
+def _covers_hooks(record: PlanRecord, selection: Selection) -> bool:
+    """A retry of the whole plan covers its failed hooks. That of a wave covers only the wave's gates."""
+    plan = record.plan
+    if selection.whole:
+        return hooks.failure_to_retry(plan, record.tally)
+    return selection.wave == plan.opened - 1 and plan.watch is RunState.FAILED and not plan.rolled_back
+
+
+def _is_retrying_hooks(record: PlanRecord) -> bool:
+    """Tells whether a retry has just reached the hooks, so that its repeat must succeed."""
+    plan = record.plan
+    if plan.hooks.retry is None or plan.status.ended:
+        return False
+    return hooks.are_at_work(record.tally) or any(run.state is RunState.DUE for run in plan.hooks.runs)
 
 
 def _apply_if_any_accepts(pending: PendingAction) -> bool:

@@ -74,7 +74,7 @@ def judge(
             continue
         verdict.accepted.add(task.id)
         if task.unsaved:
-            verdict.amendments.append(Amendment(task, before, _queue_state(before, task)))
+            verdict.amendments.append(amendment_of(before, task))
         if before.task.status.ended and not task.status.ended:
             reopen(plan, record.tally, request)
     return verdict
@@ -118,6 +118,10 @@ def _superseder(task: Task, contest: Contest) -> str | None:
         if other.task_id == task.superseded_by or bars_retry(other, contest.own)
     )
     return next((plan_id_of(other.task_id) for other in barring), None)
+
+
+def amendment_of(before: TaskRecord, task: Task) -> Amendment:
+    return Amendment(task, before, _queue_state(before, task))
 
 
 def _queue_state(before: TaskRecord, task: Task) -> QueueState | None:

@@ -45,7 +45,7 @@ class PendingAction:
                 wanted,
             )
             self.verdict.add(verdict)
-            self._reopens |= any(map(_restarts, verdict.amendments))
+            self._reopens |= any(amendment.restarts for amendment in verdict.amendments)
             if verdict.amendments:
                 self._batches.append(
                     _pinned(request, verdict.amendments) if pinned else Batch(request, positions)
@@ -90,10 +90,6 @@ def plan_for_tasks(ledger: Ledger, plan_id: str, action: Action) -> PlanRecord:
     record = ledger.plans.get(plan_id)
     allow_for_tasks(record.plan, record.tally, action)
     return record
-
-
-def _restarts(amendment: Amendment) -> bool:
-    return amendment.before.task.status.ended and not amendment.task.status.ended
 
 
 def _pinned(request: Request, amendments: Sequence[Amendment]) -> Batch:

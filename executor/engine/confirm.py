@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from executor.domain.events import EventType
+from executor.domain.events import Event, EventType
 from executor.domain.failure import Failure, FailureType
+from executor.domain.hook import STEP_HOOKS, Hook
 from executor.domain.outcomes import StepError
 from executor.domain.plan.control import reopen
 from executor.domain.request import POLICY, Action, Request
-from executor.domain.spec import OnFailure
-from executor.domain.states import TaskStatus
+from executor.domain.spec import OnFailure, PlanDefinition
+from executor.domain.states import PlanStatus, TaskStatus
 from executor.domain.task import Task, task_id
 from executor.domain.task.control import obey
 from executor.engine.engine import Engine
@@ -28,7 +29,14 @@ from executor.ledger.task_record import Amendment, TaskRecord
 _CHUNK = 200
 _LEAST_DELAY_MILLIS = 1000
 _LOST = "WRITE_LOST"
+_SUCCESSES = (TaskStatus.COMPLETED, TaskStatus.ROLLED_BACK)
 _SUCCESS_EVENTS = {EventType.PLAN_WAVE_OPENED, EventType.PLAN_COMPLETED, EventType.PLAN_ROLLED_BACK}
+_END_EVENTS: Mapping[str | None, EventType] = {
+    PlanStatus.COMPLETED: EventType.PLAN_COMPLETED,
+    PlanStatus.ROLLED_BACK: EventType.PLAN_ROLLED_BACK,
+    PlanStatus.FAILED: EventType.PLAN_FAILED,
+    PlanStatus.PARTIAL_FAILED: EventType.PLAN_FAILED,
+}
 
 # Takes a plan's id, the journals of some of its Tasks, and whether those Tasks have been undone.
 # For each Task that has lost a write, returns the index of the stage and a message.
@@ -38,12 +46,12 @@ FindLosses = Callable[[str, Mapping[str, Sequence[JournalEntry]], bool], Mapping
 
 def still_to_confirm(record: PlanRecord) -> dict[str, Confirmation]:
     """Returns the checks that must be made before the plan's new events can be saved, by queue name."""
-    events = {event.type for event in record.plan.unsaved}
+    events = {_as_end(event) for event in record.plan.unsaved}
     if not events & {*_SUCCESS_EVENTS, EventType.PLAN_FAILED}:
         return {}
 
     # Neither a plan that is failing anyway nor a forced rollback waits for a server that cannot be read.
-    forced = any(event.data.get("force") for event in record.plan.unsaved)
+    forced = record.plan.rolled_back and record.plan.directive and record.plan.directive.force
     lenient = forced or not events & _SUCCESS_EVENTS
 
     def suffices(check: Confirmation) -> bool:
@@ -56,6 +64,15 @@ def still_to_confirm(record: PlanRecord) -> dict[str, Confirmation]:
         for queue_name, check in record.confirmations.items()
         if not suffices(check)
     }
+
+
+def _as_end(event: Event) -> EventType:
+    """Returns the event's type. The start of `after` or `finally` counts as the end that it leads to."""
+    if event.type is not EventType.PLAN_HOOK_STARTED:
+        return event.type
+    if event.data["hook"] == Hook.AFTER:
+        return EventType.PLAN_COMPLETED
+    return _END_EVENTS.get(event.data.get("status"), event.type)
 
 
 def confirm_later(engine: Engine, record: PlanRecord) -> None:
@@ -102,8 +119,8 @@ class Confirmer:
 
     def _check_writes(self, record: PlanRecord, queue_name: str) -> None:
         plan = record.plan
-        stages = [stage.name for stage in self.engine.plans.definition(plan.id).stages]
-        going = plan.goes_forward and not plan.stands_still and not plan.over_budget(record.tally)
+        definition = self.engine.plans.definition(plan.id)
+        going = plan.goes_forward and not plan.stands_still and not plan.stop_reason(record.tally)
         opens_a_wave = going and 0 < plan.opened < len(plan.waves)
         first = plan.waves[plan.opened - 1].start if opens_a_wave else 0
         briefs = (
@@ -112,25 +129,29 @@ class Confirmer:
             if brief.queue_name == queue_name
         )
         while chunk := list(islice(briefs, _CHUNK)):
-            for status in (TaskStatus.COMPLETED, TaskStatus.ROLLED_BACK):
-                ids = [task_id(plan.id, brief.position) for brief in chunk if brief.status is status]
-                before = {
-                    stored.task.id: stored
-                    for stored in self.engine.tasks.read(ids)
-                    if stored.task.status is status
+            ids = [task_id(plan.id, brief.position) for brief in chunk if brief.status in _SUCCESSES]
+            self._check_tasks(record, definition, list(self.engine.tasks.read(ids)))
+        for hook, stored in record.hooks.items():
+            if hook in STEP_HOOKS and stored.task.queue == queue_name:
+                self._check_tasks(record, definition.of_hook(hook), [stored])
+
+    def _check_tasks(
+        self, record: PlanRecord, definition: PlanDefinition, tasks: Sequence[TaskRecord]
+    ) -> None:
+        stages = [stage.name for stage in definition.stages]
+        for status in _SUCCESSES:
+            if before := {stored.task.id: stored for stored in tasks if stored.task.status is status}:
+                journals = {
+                    id: _relied_on(before[id].task, journal, stages)
+                    for id, journal in self.engine.tasks.journals(list(before)).items()
                 }
-                if before:
-                    journals = {
-                        id: _relied_on(before[id].task, journal, stages)
-                        for id, journal in self.engine.tasks.journals(list(before)).items()
-                    }
-                    losses = self.find_losses(plan.id, journals, status is TaskStatus.ROLLED_BACK)
-                    self._fail_tasks(record, stages, [(before[id], *loss) for id, loss in losses.items()])
+                losses = self.find_losses(record.plan.id, journals, status is TaskStatus.ROLLED_BACK)
+                self._fail_tasks(record, definition, [(before[id], *loss) for id, loss in losses.items()])
 
     def _fail_tasks(
-        self, record: PlanRecord, stages: Sequence[str], losses: Sequence[tuple[TaskRecord, int, str]]
+        self, record: PlanRecord, definition: PlanDefinition, losses: Sequence[tuple[TaskRecord, int, str]]
     ) -> None:
-        plan, amendments = record.plan, []
+        plan, stages, amendments = record.plan, [stage.name for stage in definition.stages], []
         for before, stage, message in losses:
             task = before.task.copy()
             if task.undo:
@@ -138,13 +159,13 @@ class Confirmer:
             else:
                 failure = Failure(FailureType.INFRASTRUCTURE, _LOST, message, stages[stage])
                 task.lose_write(failure, stages[:stage], record.now)
-                obey(task, record.now, undo_failure=plan.on_failure is not OnFailure.KEEP)
+                obey(task, record.now, undo_failure=definition.on_failure is not OnFailure.KEEP)
             amendments.append(
                 Amendment(task, before, QueueState.ENDED if task.status.ended else QueueState.READY)
             )
         if not amendments:
             return
-        if plan.status.ended:
+        if plan.status.ended or plan.hooks.ending:
             reopen(plan, record.tally, Request(Action.UPDATE, POLICY, record.now, "a target has lost writes"))
         # A Task that this skips has changed meanwhile, which makes the plan ask for another check.
         self.engine.plans.amend(record, amendments)

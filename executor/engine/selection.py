@@ -73,11 +73,16 @@ def find_task(ledger: Ledger, reference: str) -> Selection | None:
     """Returns None unless `reference` is the id of a Task, or of a stage, in a plan that exists."""
     if found := _TASK_ID.fullmatch(reference.strip()):
         try:
-            total = ledger.plans.get(found[1]).plan.total
+            plan = ledger.plans.get(found[1]).plan
         except NotFound:  # The reference may be a plan's name that looks like an id.
             return None
-        if int(found[2]) >= total:
+        if int(found[2]) >= plan.size:
             raise NotFound(f"Plan {found[1]} has no Task {reference.strip()}.")
+        if int(found[2]) >= plan.total:
+            hook = plan.hooks.runs[int(found[2]) - plan.total].hook
+            raise NotFound(
+                f"{reference.strip()} runs the `{hook}` of a whole plan. Name the plan: {plan.id}."
+            )
         return Selection(found[1], [int(found[2])], named=True)
     return None
 

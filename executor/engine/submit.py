@@ -58,7 +58,8 @@ def submit(
         if plan_id := earlier():
             return plan_id
         raise intake.refusal(full.sums) from None
-    follow_up(engine, plan_id if checked.definition.waves else None)
+    definition = checked.definition
+    follow_up(engine, plan_id if definition.waves or definition.before or definition.gates else None)
     return plan_id
 
 
@@ -79,7 +80,7 @@ def _store(
         now, queues = engine.plans.now(), checked.queues
         trace_id = span.trace.id if span.trace else secrets.token_hex(16)
         parent, state = (span.trace.parent, span.trace.state) if span.trace else (None, None)
-        waves, tenants = deal(definition.waves, checked.tenants)
+        waves, tenants = deal(definition, checked.tenants)
         origin = Origin(submitter.by, submitter.name, trace_id, parent, state, key, digest)
         plan = Plan.create(plan_id, definition, waves, sorted(set(queues.values())), origin, now)
         tasks = (

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from executor.domain.errors import ExecutorError, Rejected, Unreachable
 from executor.domain.plan import Counts, count_ended
+from executor.domain.plan.hooks import are_at_work
 from executor.domain.states import TaskStatus
 from executor.engine.advance import follow_up
 from executor.engine.engine import Engine
@@ -79,7 +80,7 @@ def wait(engine: Engine, selection: Selection, waiting: Waiting, provide_worker:
         settled = not waiting.until_quiet or not selection.whole or is_quiet(record)
         over = not record.batch and (plan.status.ended or (plan.needs_person and settled))
         late = last_seen >= deadline
-        needs_worker = not helping or record.in_flight or record.startable
+        needs_worker = not helping or record.in_flight or record.startable or record.hooks_at_work
         if not (over or late) and needs_worker and provide_worker(record):
             starting = plan_blocker(record.plan, BlockerKind.WORKER_STARTING)
             plan = plan.model_copy(update={"blockers": [starting], "waiting_for": starting.text})
@@ -99,7 +100,8 @@ def _needs_no_worker(engine: Engine, record: PlanRecord) -> bool:
     """Tells whether a stop request has Tasks still to reach, or has only to end the plan."""
     plan = record.plan
     return next_chunk(engine, record) is not None or bool(
-        plan.directive and not (record.tally.unended(plan.all_waves) or record.confirming)
+        plan.directive
+        and not (record.tally.unended(plan.all_waves) or record.confirming or are_at_work(record.tally))
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from executor.domain.events import Millis
+from executor.domain.hook import Hook
 from executor.domain.task import Phase, plan_id_of
 
 # A Celery message, in the form in which the ledger sends it.
@@ -32,6 +33,7 @@ class Admitted:
     phase: Phase
     # The queue name that the plan's `queue` gave for the tenant.
     queue: str
+    hook: Hook | None = None
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 
+from executor.domain.hook import Hook
 from executor.domain.task import Phase
 from executor.ledger.admission import Admission, Admitted, QueueRecord, StageMessage
 from executor.ledger.celery_names import queue_for, queue_name_of, rollback_queue, stages_queue
@@ -25,8 +26,8 @@ class Backlog:
         """Wakes the due Tasks, hands out slots and locks, and returns those that the queues have room for."""
         next_in, sent = self._connection.run("ledger/admission/admit")
         tasks = [
-            Admitted(StageMessage(*stage_message), tenant, Phase(phase), queue)
-            for *stage_message, tenant, phase, queue in sent
+            Admitted(StageMessage(*stage_message), tenant, Phase(phase), queue, Hook(hook) if hook else None)
+            for *stage_message, tenant, phase, queue, hook in sent
         ]
         return Admission(tasks, None if next_in < 0 else next_in / 1000)
 
@@ -106,8 +107,9 @@ class Backlog:
             for task_ids in chunks(client.zrange(self._key("leased"), 0, -1), 1000):
                 with client.pipeline(transaction=False) as pipe:
                     for task_id in task_ids:
-                        pipe.hmget(self._key("task", task_id), "queue", "phase")
-                    for queue_name, phase in pipe.execute():
-                        queue = queue_for(self._namespace, queue_name or "", undo=phase == Phase.ROLLBACK)
+                        pipe.hmget(self._key("task", task_id), "queue", "phase", "hook")
+                    for queue_name, phase, hook in pipe.execute():
+                        undo = phase == Phase.ROLLBACK or hook == Hook.GATES
+                        queue = queue_for(self._namespace, queue_name or "", undo=undo)
                         running[queue] += 1
         return running

@@ -14,7 +14,9 @@ class BlockerKind(StrEnum):
     STOP_REQUEST = "stop_request"
     NOT_STARTED = "not_started"
     PAUSED = "paused"
+    HOOK = "hook"
     FAILURE_BUDGET = "failure_budget"
+    GATE = "gate"
     WAVE = "wave"
     # The throttles.
     MAX_CONCURRENCY = "max_concurrency"

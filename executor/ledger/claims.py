@@ -34,6 +34,8 @@ class Workspace:
 
     outputs: dict[str, Any] = field(default_factory=dict)
     state: dict[str, Any] = field(default_factory=dict)
+    # The outputs of the plan's `before`, which the Task only reads.
+    shared: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass

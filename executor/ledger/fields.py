@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from executor.domain.failure import SUPERSEDED
+from executor.domain.hook import Hook
 from executor.domain.plan import Plan
+from executor.domain.plan.hook_state import Hooks
 from executor.domain.plan.tally import counters_of, failed_counter
 from executor.domain.plan.waves import field_of
 from executor.domain.rate import seconds_between
@@ -14,6 +16,7 @@ from executor.domain.spec import OnConflict
 from executor.domain.states import TaskStatus
 from executor.domain.task import Task
 from executor.domain.values import as_text, folded
+from executor.ledger.blockers import BlockerKind
 from executor.ledger.claims import Gate
 from executor.ledger.codec import EVENTS, PLAN, TASK
 from executor.telemetry.metrics import measures_of
@@ -33,7 +36,7 @@ def task_fields(task: Task) -> dict[str, object]:
         "force": int(task.progress is not None and task.forced),
         "dead": int(task.dead),
         "undone": task.status is TaskStatus.ROLLED_BACK or (task.status.ended and not task.tried),
-        "measures": measures_of(task.unsaved),
+        "measures": not task.hook and measures_of(task.unsaved),
         **cause_of(task),
     }
     return {
@@ -50,6 +53,8 @@ def task_fields(task: Task) -> dict[str, object]:
 
 def concurrency_key_of(task: Task, plan: Plan) -> str:
     """Returns the Task's groups under `max_concurrency_per`, each as CAP:DIGEST."""
+    if task.hook:
+        return ""
     text_of = folded if plan.groups_ignore_case else as_text
     return " ".join(
         f"{cap}:{_digest(json.dumps([name, text_of(field_of(task.tenant, name))]))}"
@@ -78,8 +83,19 @@ def plan_fields(plan: Plan) -> dict[str, str]:
         "trace_id": plan.trace_id,
         "traceparent": plan.traceparent or "",
         **({"tracestate": plan.tracestate} if plan.tracestate else {}),
+        **(_hook_fields(plan.hooks) if plan.hooks.declared else {}),
     }
     return {name: str(value) for name, value in fields.items()}
+
+
+def _hook_fields(hooks: Hooks) -> dict[str, object]:
+    held_by = BlockerKind.HOOK if hooks.in_the_way else BlockerKind.GATE if hooks.gates_are_closed else ""
+    return {
+        "held_by": held_by,
+        "hook_runs": len(hooks.runs),
+        "hook_tasks": " ".join(hooks.task_ids.values()),
+        "before_task": hooks.task_ids.get(Hook.BEFORE, ""),
+    }
 
 
 def flat(fields: Mapping[str, object]) -> list[str]:
@@ -98,6 +114,8 @@ def _digest(text: str) -> str:
 
 def cause_of(task: Task) -> dict[str, str]:
     """Returns the cause under which `status` groups a failed or cancelled Task, and an example to show."""
+    if task.hook:
+        return {}
     if failure := task.latest_failure:
         code, stage = failure.code, failure.stage
     elif task.status is TaskStatus.CANCELLED:

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from executor.domain.events import Millis
+from executor.domain.hook import Hook
 from executor.domain.plan import Plan, Tally
 from executor.domain.request import Request
 from executor.domain.states import TaskStatus
 from executor.ledger.blockers import BlockerKind, StartLimit, Throttle
 from executor.ledger.codec import Codec, Stored
 from executor.ledger.queue_state import QueueState
+from executor.ledger.task_record import TaskRecord
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,14 @@ class PlanRecord:
     # Checkpoints saved until then have expired.
     stale_at: Millis
     now: Millis
+    # The Task of each hook's latest run. Hooks count in no other field, except a partition's `runnable`.
+    hooks: Mapping[Hook, TaskRecord]
+
+    @property
+    def hooks_at_work(self) -> list[TaskRecord]:
+        """Returns the unfinished Tasks of `before`, `after` and `finally`."""
+        unfinished = (stored for stored in self.hooks.values() if not stored.task.status.ended)
+        return [stored for stored in unfinished if stored.task.hook is not Hook.GATES]
 
     @cached_property
     def counts(self) -> Counter[TaskStatus]:

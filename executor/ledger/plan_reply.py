@@ -12,6 +12,7 @@ from executor.ledger.codec import PLAN, repairable
 from executor.ledger.fields import CANCELLED, paired
 from executor.ledger.plan_record import BATCH, CONFIRMATION, SCAN, Cause, Confirmation, Partition, PlanRecord
 from executor.ledger.queue_state import QueueState
+from executor.ledger.task_record import TaskRecord
 
 
 class PlanReply(NamedTuple):
@@ -36,14 +37,19 @@ class PlanReply(NamedTuple):
     reach: int
     last_end: Millis
     stale_at: Millis
+    # Each has a Task's id, and then its RECORD_FIELDS.
+    hooks: list[list[Any]]
 
 
 def record_of(reply: PlanReply, plan_id: str, namespace: str) -> PlanRecord:
     plan = repairable(PLAN, reply.state, plan_id)
     partitions = zip(product(plan.queues, (False, True)), reply.partitions, strict=False)
+    hook_of = {id: hook for hook, id in plan.hooks.task_ids.items()}
+    hooks = {hook_of[id]: TaskRecord.of(id, fields, None) for id, *fields in reply.hooks if id in hook_of}
     return PlanRecord(
         plan=plan,
-        tally=Tally(_numbers(reply.counters)),
+        tally=Tally(_numbers(reply.counters), {hook: stored.task for hook, stored in hooks.items()}),
+        hooks=hooks,
         moves=reply.moves,
         dirty_marks=reply.dirty_marks,
         queue_states={
@@ -93,7 +99,7 @@ def _partition(
 
 
 def _start_limit(kind: str, limit: int, ready: int) -> StartLimit:
-    """A fresh Task's start order is its position. Only the limit that stops every Task is negative."""
+    """A fresh Task's start order is its position. A limit that stops other Tasks too is negative."""
     return StartLimit(BlockerKind(kind), limit if limit >= 0 else None, ready)
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypedDict
 
 from executor.domain.errors import BadInput, Damaged, NewerFormat, NotFound, Refused
 from executor.domain.events import Millis
+from executor.domain.hook import Hook
 from executor.domain.limits import SHORTEST_PREFIX
 from executor.domain.plan import Plan
 from executor.domain.plan.tally import counters_of
@@ -21,7 +22,7 @@ from executor.ledger.celery_results import encode_result, result_key
 from executor.ledger.codec import DEFINITION, EVENTS, FORMAT, TASK
 from executor.ledger.connection import Connection, IndexEntry, chunks_by_size, time_of
 from executor.ledger.errors import Outdated
-from executor.ledger.fields import concurrency_key_of, flat, plan_fields
+from executor.ledger.fields import concurrency_key_of, flat, plan_fields, task_fields
 from executor.ledger.fleet import attempt_key
 from executor.ledger.plan_record import (
     BATCH,
@@ -102,8 +103,10 @@ class Plans:
                     record = record_of(PlanReply(*reply), plan_id, self._connection.namespace)
                     yield record, time_of(last_entry)
 
-    def definition(self, plan_id: str) -> PlanDefinition:
-        return self._cached_definition(plan_id)
+    def definition(self, plan_id: str, hook: Hook | None = None) -> PlanDefinition:
+        """Returns the definition by which the plan's tenants run, or by which one of its hooks does."""
+        definition = self._cached_definition(plan_id)
+        return definition.of_hook(hook) if hook else definition
 
     def find(self, reference: str) -> str:
         """Returns the id of the plan with this id, name or id prefix. A name means its newest plan."""
@@ -169,7 +172,7 @@ class Plans:
             key=plan.key,
             digest=plan.digest,
             total=plan.total,
-            has_waves=not plan.opened,
+            is_dirty=not plan.opened or bool(plan.hooks.declared),
             weight=terms.weight,
             ceilings=terms.ceilings,
             refused=attempt_key(terms.attempt),
@@ -183,19 +186,31 @@ class Plans:
                 raise NoRoom({name: int(number) for name, number in json.loads(sums).items()})
         raise Refused(_DRAFT_IS_GONE)
 
-    def save(self, plan: Plan, moves: int | None = None, result: Mapping[str, object] | None = None) -> None:
-        """Saves the plan. With a Celery `result`, the plan ends.
+    def save(
+        self,
+        plan: Plan,
+        moves: int | None = None,
+        result: Mapping[str, object] | None = None,
+        new_hook: Task | None = None,
+    ) -> None:
+        """Saves the plan, with the Task of a hook that it starts. With a Celery `result`, the plan ends.
 
         Raises Outdated if the plan has changed since it was read, or its tally has since `moves`.
         """
         encoded = result and encode_result(plan.id, result, moment(plan.updated_at))
-        reply = self._connection.run("ledger/plan/save", **_change_of(plan), moves=moves, result=encoded)
+        reply = self._connection.run(
+            "ledger/plan/save", **_change_of(plan), moves=moves, result=encoded, hook=_hook_input(new_hook)
+        )
         _note_saved(plan, reply)
 
     def amend(
-        self, record: PlanRecord, amendments: Sequence[Amendment], progress: Scan | Batch | None = None
+        self,
+        record: PlanRecord,
+        amendments: Sequence[Amendment],
+        progress: Scan | Batch | None = None,
+        moves: int | None = None,
     ) -> set[str]:
-        """Saves the plan and these Tasks. Raises Outdated if the plan has changed since it was read.
+        """Saves the plan and these Tasks. Raises Outdated as `save` does.
 
         Returns the ids of the Tasks that were left out because they changed meanwhile. `progress` is saved
         only if there are none: a scan is then stored, and a batch is removed.
@@ -204,6 +219,7 @@ class Plans:
             "ledger/plan/amend",
             **_change_of(record.plan),
             stale_at=record.stale_at,
+            moves=moves,
             tasks=[amendment_input(amendment) for amendment in amendments if not amendment.cancels_unstarted],
             unstarted=unstarted_input(
                 [amendment.task for amendment in amendments if amendment.cancels_unstarted]
@@ -288,6 +304,13 @@ def _change_of(plan: Plan) -> _PlanChange:
         fields=flat(plan_fields(plan)) if plan.unsaved else None,
         events=EVENTS.encode(plan.unsaved) if plan.unsaved else None,
     )
+
+
+def _hook_input(task: Task | None) -> dict[str, object] | None:
+    if task is None:
+        return None
+    stored = {"tenant": task.lock_name, "hook": task.hook, **({"queue": task.queue} if task.queue else {})}
+    return {"id": task.id, "stored": flat(stored), "fields": task_fields(task)}
 
 
 def _note_saved(plan: Plan, reply: object) -> None:

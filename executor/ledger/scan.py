@@ -2,11 +2,13 @@
 
 First come the Tasks that hold their tenants, then the others that may have had them, last wave first.
 Untouched Tasks come last, or while an earlier wave waits for a later one to be undone, because there may be
-100,000 of them.
+100,000 of them. A rollback reaches none of them until the plan's `after` is undone.
 """
 
 from dataclasses import replace
 
+from executor.domain.hook import Hook
+from executor.domain.plan.hooks import awaits_undo
 from executor.domain.states import UNDER_WAY
 from executor.domain.task import position_of, task_id
 from executor.ledger.ledger import Ledger
@@ -30,7 +32,7 @@ def unfinished_scan(record: PlanRecord) -> Scan | None:
 def next_chunk(ledger: Ledger, record: PlanRecord) -> tuple[list[str], Scan] | None:
     """Returns the ids of the next Tasks to be reached, and the scan as it will be after them."""
     plan, scan = record.plan, unfinished_scan(record)
-    if scan is None:
+    if scan is None or awaits_undo(plan, record.tally.hooks.get(Hook.AFTER)):
         return None
     if scan.holders:
         ids = ledger.tasks.holding(plan.id, scan.holders, CHUNK)

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from executor.domain.states import TaskStatus
 from executor.domain.superseding import TenantChange
-from executor.domain.task import Task
+from executor.domain.task import Task, plan_id_of
+from executor.ledger.codec import TASK, repairable
 from executor.ledger.queue_state import QueueState
+
+# The fields of a Task's hash from which its record is made. lua/lib/read_plan.lua reads the same.
+RECORD_FIELDS = ("state", "place", "why", "outdated_ticket", "newly_lost", "log_bytes")
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,13 @@ class TaskRecord:
     # The Task's lease has expired, and no worker has recorded that yet.
     lost: bool
     has_log: bool = False
+
+    @classmethod
+    def of(cls, id: str, fields: Sequence[Any], holder: str | None) -> Self:
+        state, queue_state, why, epoch, lost, log_bytes = fields
+        task = repairable(TASK, state, plan_id_of(id), id)
+        has_log = int(log_bytes or 0) > 0
+        return cls(task, QueueState(queue_state), why or "", holder, int(epoch or 0), bool(lost), has_log)
 
     @property
     def busy(self) -> bool:
@@ -53,6 +64,10 @@ class Amendment:
     # The record from which the change was made.
     before: TaskRecord
     queue_state: QueueState | None
+
+    @property
+    def restarts(self) -> bool:
+        return self.before.task.status.ended and not self.task.status.ended
 
     @property
     def cancels_unstarted(self) -> bool:

@@ -11,9 +11,9 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from executor.domain.errors import NotFound
-from executor.domain.events import Event
+from executor.domain.events import Event, Millis
 from executor.domain.states import TaskStatus
-from executor.domain.task import Task, plan_id_of
+from executor.domain.task import Task
 from executor.domain.trace import Trace
 from executor.ledger.admission import StageMessage
 from executor.ledger.batcher import Batcher
@@ -41,10 +41,8 @@ from executor.ledger.fields import task_fields
 from executor.ledger.journals import Journals
 from executor.ledger.logs import Logs
 from executor.ledger.queue_state import QueueState
-from executor.ledger.task_record import Brief, Contest, TaskRecord
+from executor.ledger.task_record import RECORD_FIELDS, Brief, Contest, TaskRecord
 from executor.telemetry.metrics import Timed
-
-_RECORD_FIELDS = ("state", "place", "why", "outdated_ticket", "newly_lost", "log_bytes", "tenant")
 
 
 class _PausedSearch(NamedTuple):
@@ -87,7 +85,7 @@ class Tasks:
         )
         if isinstance(answer, str):
             return Unclaimed(answer)
-        numbers, gate, state, outputs, step_state, rival, trace_id, traceparent, tracestate = answer
+        numbers, gate, state, outputs, step_state, shared, rival, trace_id, traceparent, tracestate = answer
         now, lease_end, sent_at, locked, losses, newly_lost, contested = numbers
         return Claim(
             stage_message=stage_message,
@@ -95,6 +93,7 @@ class Tasks:
             workspace=Workspace(
                 outputs=DATA.decode(outputs) if outputs else {},
                 state=DATA.decode(step_state) if step_state else {},
+                shared=DATA.decode(shared) if shared else {},
             ),
             now=now,
             lease_end=lease_end,
@@ -173,6 +172,10 @@ class Tasks:
             "ledger/task/hand_back", id=lease.task_id, token=lease.token, delay=millis(delay), why=why
         )
 
+    def wake(self, task_id: str, why: str, time: Millis) -> None:
+        """Ends the Task's wait by `time`, if it still waits for `why`."""
+        self._connection.run("ledger/task/wake", id=task_id, why=why, time=time)
+
     def announce(self, tasks: Sequence[Task]) -> None:
         """Tells subscribers how far these Tasks have come."""
         if not tasks:
@@ -198,21 +201,12 @@ class Tasks:
         """Yields the Tasks' records. A Task that is no longer stored is left out."""
         for chunk in chunks(task_ids):
             found = self._connection.pipeline(
-                [("HMGET", self._key("task", id), *_RECORD_FIELDS) for id in chunk]
+                [("HMGET", self._key("task", id), *RECORD_FIELDS, "tenant") for id in chunk]
             )
             rows = [(id, *row) for id, row in zip(chunk, found, strict=True) if row[0]]
             holders = self.holders([tenant for *_, tenant in rows])
-            for id, state, queue_state, why, epoch, lost, log_bytes, tenant in rows:
-                task = repairable(TASK, state, plan_id_of(id), id)
-                yield TaskRecord(
-                    task,
-                    QueueState(queue_state),
-                    why or "",
-                    holders.get(tenant),
-                    int(epoch or 0),
-                    bool(lost),
-                    has_log=int(log_bytes or 0) > 0,
-                )
+            for id, *fields, tenant in rows:
+                yield TaskRecord.of(id, fields, holders.get(tenant))
 
     def outputs(self, task_ids: Iterable[str]) -> Iterator[tuple[str, str, dict[str, Any]]]:
         """Yields the id, the tenant and the sealed outputs of each of the Tasks that has outputs."""

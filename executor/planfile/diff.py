@@ -12,7 +12,7 @@ from executor.domain import limits
 from executor.domain.errors import BadInput, shortened
 from executor.domain.model import explain
 from executor.domain.plan.waves import deal
-from executor.domain.spec import StepSpec
+from executor.domain.spec import PlanDefinition, StepSpec
 from executor.domain.superseding import Subject, key_subject
 from executor.domain.values import as_text, snake_case, snake_keys
 from executor.planfile.checks.plan import CheckedPlan
@@ -47,7 +47,7 @@ def diff(
     checked: CheckedPlan, types: StepTypes, secrets: Secrets, read: Read, holding_secrets: HoldingSecrets
 ) -> DiffView:
     definition = checked.definition
-    waves, tenants = deal(definition.waves, checked.tenants)
+    waves, tenants = deal(definition, checked.tenants)
     plan = PlanInfo("{plan.id}", definition.name, definition.version)
     remaining = ((wave.name, tenant) for wave in waves for tenant in tenants[wave.start : wave.stop])
     views, size = [], 0
@@ -60,34 +60,39 @@ def diff(
             raise BadInput(f"The diff is larger than the limit of {limit}. Try it on fewer tenants.")
         return intent
 
-    while chunk := list(islice(remaining, _TENANTS_PER_READ)):
-        all_variables = (
-            variables_for(plan, definition.vars, tenant, {}, lambda _: REDACTED, columns=definition.columns)
-            for _, tenant in chunk
-        )
-        intents = [list(map(counted, _intents(checked, types, variables))) for variables in all_variables]
+    def changes_of(intents: list[list[_Intent]]) -> list[list[ChangeView]]:
         readings = list({intent.preview.read for own in intents for intent in own if intent.preview.read})
         found = dict(zip(readings, read(readings), strict=True))
         subjects = {reading: key_subject(reading.connection, *reading.command[1:]) for reading in readings}
         secret = holding_secrets(list(subjects.values()))
         hidden = {reading for reading, subject in subjects.items() if subject in secret}
+        return [list(_changes(own, found, hidden, secrets)) for own in intents]
+
+    while chunk := list(islice(remaining, _TENANTS_PER_READ)):
+        all_variables = (
+            variables_for(plan, definition.vars, tenant, {}, lambda _: REDACTED, columns=definition.columns)
+            for _, tenant in chunk
+        )
+        intents = [list(map(counted, _intents(definition, types, variables))) for variables in all_variables]
         views += [
-            TenantDiffView(
-                tenant=tenant["id"], wave=wave, changes=list(_changes(own, found, hidden, secrets))
-            )
-            for (wave, tenant), own in zip(chunk, intents, strict=True)
+            TenantDiffView(tenant=tenant["id"], wave=wave, changes=changes)
+            for (wave, tenant), changes in zip(chunk, changes_of(intents), strict=True)
         ]
+    of_plan = variables_for(
+        replace(plan, status="{plan.status}"), definition.vars, {}, {}, lambda _: REDACTED
+    )
+    hooks = map(definition.of_hook, definition.hook_stages)
     return DiffView(
         name=definition.name,
         version=definition.version,
+        hooks=changes_of([[intent for hook in hooks for intent in _intents(hook, types, of_plan)]])[0],
         groups=_group(views),
         tenants=views,
         warnings=checked.warnings,
     )
 
 
-def _intents(checked: CheckedPlan, types: StepTypes, variables: Variables) -> Iterator[_Intent]:
-    definition = checked.definition
+def _intents(definition: PlanDefinition, types: StepTypes, variables: Variables) -> Iterator[_Intent]:
     for name, when, specs in [
         ("preflight", None, definition.preflight),
         *((stage.name, stage.when, stage.steps) for stage in definition.stages),

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from pydantic.alias_generators import to_camel
 from pydantic.json_schema import models_json_schema
 
+from executor.domain.hook import STEP_HOOKS
 from executor.domain.schema import Accepting
 from executor.domain.spec import PlanSpec
 from executor.planfile.tenants.database import TenantQuery
@@ -45,10 +46,13 @@ def plan_schema(settings: Settings) -> Schema:
         definitions[refs[model]["$ref"].rpartition("/")[2]].setdefault("properties", {}).update(
             common, type={"type": "string", "default": name}
         )
-    for definition in (plan, definitions["StageSpec"]):
+    for definition in (plan, definitions["StageSpec"], definitions["HookSpec"]):
         for key in definition["properties"].keys() & _STEP_LISTS:
             definition["properties"][key]["items"] = {"$ref": "#/$defs/AnyStep"}
-    plain = ("StageSpec", "WaveSpec", "RetryPolicy")
+    for hook in STEP_HOOKS:
+        listed = next(form for form in plan["properties"][hook]["anyOf"] if form.get("type") == "array")
+        listed["items"] = {"$ref": "#/$defs/AnyStep"}
+    plain = ("StageSpec", "HookSpec", "WaveSpec", "RetryPolicy")
     definitions = {
         name: _as_written(schema, templated=name not in plain) for name, schema in definitions.items()
     }

@@ -12,6 +12,6 @@ def describe_checked(checked: CheckedPlan) -> ValidationView:
         version=definition.version,
         stages=[stage.name for stage in definition.stages],
         tenants=checked.tenants,
-        waves={wave.name: wave.size for wave in deal(definition.waves, checked.tenants)[0] if wave.name},
+        waves={wave.name: wave.size for wave in deal(definition, checked.tenants)[0] if wave.name},
         warnings=checked.warnings,
     )

@@ -1,5 +1,7 @@
 """What callers see of a checked plan and of its diff."""
 
+from pydantic import Field
+
 from executor.domain.spec import Tenant
 from executor.domain.view import View
 
@@ -41,6 +43,8 @@ class ChangeGroupView(ChangeView):
 class DiffView(View):
     name: str
     version: str
+    # What `before`, `after` and `finally` would do. A change's `stage` is the name of its hook.
+    hooks: list[ChangeView] = Field(default_factory=list)
     groups: list[ChangeGroupView]
     tenants: list[TenantDiffView]
     warnings: list[str]

@@ -34,7 +34,8 @@ def fields_of(task: Task, projection: Projection) -> dict[str, str]:
     derived = task_fields(task)
     return {
         **{name: str(derived.get(name, "")) for name in ("state", *DERIVED_FIELDS)},
-        "tenant": task.tenant_id,
+        "tenant": task.lock_name,
+        "hook": task.hook or "",
         "queue": task.queue,
         "class": concurrency_key_of(task, projection.plan),
         "entries": " ".join(projection.entries[task.id]),
@@ -47,7 +48,7 @@ def queue_states_of(task: Task) -> list[QueueState]:
         return [QueueState.ENDED]
     if task.held:
         return [QueueState.HELD, QueueState.LEASED]
-    likeliest = QueueState.RUNNABLE if task.progress else QueueState.READY
+    likeliest = QueueState.RUNNABLE if task.progress or task.hook else QueueState.READY
     return [likeliest, *(state for state in QueueState if state not in (QueueState.ENDED, QueueState.HELD))]
 
 

@@ -49,8 +49,13 @@ class Projection:
 
     def require_whole(self) -> None:
         plan = self.plan
-        if not plan.waves or self.tasks.keys() != {task_id(plan.id, at) for at in range(plan.total)}:
+        if not plan.waves or self.tasks.keys() != {task_id(plan.id, at) for at in range(plan.size)}:
             raise BrokenHistory(f"The history of plan {plan.id} is damaged: its beginning is missing.")
+
+    @property
+    def tenants(self) -> list[Task]:
+        """The Tasks that do not belong to hooks."""
+        return [task for task in self.tasks.values() if not task.hook]
 
     @property
     def tally(self) -> Tally:

@@ -45,7 +45,7 @@ def replay(ledger: Ledger, stored_plans: StoredPlans, plan_id: str, until: datet
     if not projection.plan.version:
         created = moment(ledger.plans.get(plan_id).plan.created_at)
         raise BadInput(f"Plan {plan_id} did not exist then. It was created at {created.isoformat()}.")
-    tasks = [_describe_task(projection.plan, task) for task in projection.tasks.values()]
+    tasks = [_describe_task(projection.plan, task) for task in projection.tenants]
     return _view(projection, stored_plans.compare_states(projection), until, tasks)
 
 
@@ -141,9 +141,7 @@ def _view(
     remaining, plan = iter(found), projection.plan
     differences = list(islice(remaining, _SHOWN))
     different = len(differences) + sum(1 for _ in remaining)
-    counts = Counter(
-        shown_status(plan, task.status, task.wave, task.held) for task in projection.tasks.values()
-    )
+    counts = Counter(shown_status(plan, task.status, task.wave, task.held) for task in projection.tenants)
     return ReplayView(
         id=plan.id,
         name=plan.name,

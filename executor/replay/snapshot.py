@@ -28,7 +28,7 @@ DERIVED_FIELDS = (
     "begun",
     "used",
 )
-_TASK_FIELDS = ("state", "place", "tenant", "queue", "class", "entries", *DERIVED_FIELDS)
+_TASK_FIELDS = ("state", "place", "tenant", "hook", "queue", "class", "entries", *DERIVED_FIELDS)
 
 
 @dataclass(frozen=True)

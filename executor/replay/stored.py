@@ -86,7 +86,8 @@ class StoredPlans:
             if differs := bool(expected.task_differences(task, projection, stored)):
                 require_not_ahead(task, read_state(TASK, stored.fields.get("state")), stored.fields)
                 damaged.append(task)
-            if (differs and task.progress) or stored.fields.get("place") in expected.SLOTS:
+            has_slot = (differs and task.progress) or stored.fields.get("place") in expected.SLOTS
+            if has_slot and not task.hook:
                 in_flight.append(task.id)
         # A plan with a new version may have been resumed, so the caller must check it again first.
         if plan.version == version:
@@ -134,7 +135,7 @@ class StoredPlans:
             yield from zip(tasks, stored.tasks, strict=True)
 
     def _read(self, projection: Projection, tasks: list[Task]) -> StoredTasks:
-        return read_tasks(self._connection, projection.plan.id, {task.id: task.tenant_id for task in tasks})
+        return read_tasks(self._connection, projection.plan.id, {task.id: task.lock_name for task in tasks})
 
     def _catch_up(self, projection: Projection, entry: str) -> None:
         if entry != projection.last_entry:

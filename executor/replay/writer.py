@@ -41,7 +41,7 @@ class ProjectionWriter:
     def write_plan(self) -> None:
         plan, definition, tasks = self.projection.plan, self.projection.definition, self.projection.tasks
         assert definition
-        used = [task for task in tasks.values() if task.version > 1]
+        used = [task for task in self.projection.tenants if task.version > 1]
         fallbacks = {
             "keep_outputs": 1,
             "weight": weight_of(definition),

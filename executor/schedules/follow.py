@@ -7,6 +7,7 @@ from executor.domain import limits
 from executor.domain.errors import NotFound, Refused
 from executor.domain.events import Millis
 from executor.domain.failure import OUTCOME_UNKNOWN
+from executor.domain.hook import Hook
 from executor.domain.plan.control import control
 from executor.domain.request import Action, Request
 from executor.domain.schedule.attempts import AttemptResult, conclude, settle
@@ -70,9 +71,14 @@ def stored(engine: ScheduleEngine, execution_id: str) -> Execution | None:
 
 
 def can_retry(record: PlanRecord) -> bool:
-    """Tells whether the plan has a Task for a schedule to retry. An unknown outcome is left to a person."""
+    """Tells whether a schedule has something to retry. A failed gate or an unknown outcome needs a person."""
+    plan, hook_failures = record.plan, (task.failure for task in record.tally.hooks.values())
+    if plan.rolled_back or plan.was_cancelled or plan.hooks.failure_of(Hook.GATES):
+        return False
+    if plan.hooks.failure:
+        return not any(failure and failure.code == OUTCOME_UNKNOWN for failure in hook_failures)
     unknown = sum(cause.count for cause in record.causes if cause.code == OUTCOME_UNKNOWN)
-    return not (record.plan.rolled_back or record.plan.was_cancelled) and record.tally.to_retry > unknown
+    return record.tally.to_retry > unknown
 
 
 def _timeout_result(execution: Execution, now: Millis, why: str) -> AttemptResult | None:
@@ -115,4 +121,5 @@ def _plan_outcome(engine: ScheduleEngine, execution: Execution, now: Millis) -> 
 
 def _failure_summary(record: PlanRecord) -> str:
     causes = [f"; {cause.count:,} x {cause.code}: {cause.message}" for cause in record.causes[:1]]
+    causes += [f"; {failure}"] if (failure := record.plan.hooks.failure) else []
     return abridged(f"plan {record.plan.id} is {record.plan.status}{''.join(causes)}", limits.REASON_LENGTH)

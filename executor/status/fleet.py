@@ -98,4 +98,5 @@ def _should_move(record: PlanRecord) -> bool:
         return False
     baking = (bake_ends_at(plan, record.tally, record.last_end) or 0) > record.now
     in_stage = record.tally.in_stage and record.at(QueueState.LEASED, QueueState.WAITING)
-    return not (baking or (record.workers and (record.paced or in_stage)))
+    in_hook = any(stored.task.progress for stored in record.hooks_at_work)
+    return not (baking or (record.workers and (record.paced or in_stage or in_hook)))

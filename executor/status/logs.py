@@ -71,7 +71,8 @@ def _marker(omitted: int) -> LogEntryView:
 
 
 def _check_stage(ledger: Ledger, plan_id: str, name: str) -> None:
-    stages = [stage.name for stage in ledger.plans.definition(plan_id).stages]
+    definition = ledger.plans.definition(plan_id)
+    stages = [*(stage.name for stage in definition.stages), *definition.hook_stages]
     known = [*stages, *map(undo_part, stages), Phase.PREFLIGHT, ANNOUNCE, AFTER_ROLLBACK]
     if name not in known:
         raise NotFound(f"Plan {plan_id} has no stage {name!r}; {nearest(name, known)}")

@@ -1,6 +1,7 @@
 """Describes the outputs that a plan's Tasks have kept."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from executor.domain.errors import BadInput, NotFound
 from executor.domain.spec import PlanDefinition
@@ -11,18 +12,23 @@ from executor.status.views import OutputView
 
 
 def describe_outputs(
-    ledger: Ledger, plan_id: str, positions: Iterable[int], step: str | None
+    ledger: Ledger, plan_id: str, positions: Iterable[int], hooks: Iterable[int], step: str | None
 ) -> Iterator[OutputView]:
-    """Yields each Task's outputs in the order of their steps' ids. Sensitive ones are left out."""
+    """Yields the outputs of the tenants and the hooks at these positions. Sensitive ones are left out."""
     from executor.steps.context.outputs import shown_outputs
 
     definition = ledger.plans.definition(plan_id)
     if step is not None:
         _check_step(definition, plan_id, step)
-    for id, tenant, stored in ledger.tasks.outputs(task_id(plan_id, at) for at in positions):
+    hook_ids = [task_id(plan_id, at) for at in hooks]
+    for id, tenant, stored in ledger.tasks.outputs(
+        chain((task_id(plan_id, at) for at in positions), hook_ids)
+    ):
         for name, output in sorted(shown_outputs(stored, definition, tenant).items()):
             if step in (None, name):
-                yield OutputView(task_id=id, tenant=tenant, step=name, output=output)
+                yield OutputView(
+                    task_id=id, tenant=None if id in hook_ids else tenant, step=name, output=output
+                )
 
 
 def _check_step(definition: PlanDefinition, plan_id: str, step: str) -> None:

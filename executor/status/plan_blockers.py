@@ -13,6 +13,8 @@ from executor.ledger.blockers import BlockerKind
 from executor.ledger.ledger import Ledger
 from executor.ledger.plan_record import PlanRecord
 from executor.ledger.queue_state import QueueState
+from executor.status.gates import gate_blockers
+from executor.status.hooks import hook_blockers
 from executor.status.views import BlockerView
 from executor.status.wording import plan_blocker
 from executor.status.workers import missing_workers
@@ -30,6 +32,7 @@ def plan_blockers(
     if plan.status.ended:
         return
     yield from plan_wide_blockers(record)
+    yield from hook_blockers(record)
     yield from _stopped_fresh_tasks(record)
     yield from overdue_steps(record)
     if _wants_to_move(record) and (blocked := record.at(QueueState.BLOCKED)):
@@ -58,11 +61,12 @@ def plan_wide_blockers(record: PlanRecord) -> Iterator[BlockerView]:
         if limit.kind is BlockerKind.STOP_REQUEST:
             yield from _stopping(record)
             return
-        if limit.first_position is None:
+        if limit.first_position is None and limit.kind is not BlockerKind.HOOK:
             yield plan_blocker(plan, limit.kind)
+    yield from gate_blockers(record)
     if plan.awaiting:
         why = plan.opened and unproved(plan, record.tally, plan.opened - 1)
-        detail = f"{plan.waves[plan.opened].name}{f', as {why}' if why else ''}"
+        detail = f"wave {plan.waves[plan.opened].name}{f', as {why}' if why else ''}"
         yield plan_blocker(plan, BlockerKind.APPROVAL, detail=detail)
     if until := baking_until(record):
         yield plan_blocker(plan, BlockerKind.BAKE, detail=f"{plan.waves[plan.opened - 1].name}", until=until)
@@ -123,7 +127,7 @@ def _stopping(record: PlanRecord) -> Iterator[BlockerView]:
 def _stopped_fresh_tasks(record: PlanRecord) -> Iterator[BlockerView]:
     plan = record.plan
     for limit in record.start_limits:
-        if limit.first_position is None or not limit.ready:
+        if limit.first_position is None or not limit.ready or limit.kind is BlockerKind.GATE:
             continue
         detail = ""
         if limit.kind is BlockerKind.FAILURE_BUDGET:

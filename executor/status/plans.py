@@ -6,11 +6,14 @@ from dataclasses import asdict
 
 from executor.domain.plan import Plan
 from executor.domain.plan.control import allowed, touches
+from executor.domain.plan.hook_state import RunState
 from executor.domain.plan.lifecycle import seconds_left
 from executor.domain.states import PlanStatus, TaskStatus
 from executor.domain.view import moment
 from executor.ledger.ledger import Ledger
 from executor.ledger.plan_record import PlanRecord
+from executor.status.gates import describe_gates
+from executor.status.hooks import describe_hooks
 from executor.status.plan_blockers import baking_until, plan_blockers, rivals_of
 from executor.status.stuck import is_stuck
 from executor.status.views import CauseView, PlanView, WaveState, WaveView
@@ -23,7 +26,7 @@ def describe_plan(ledger: Ledger, record: PlanRecord) -> PlanView:
     stuck, rivals = is_stuck(ledger, record), rivals_of(ledger, record)
     queues = unserved(ledger, record)
     blockers = list(plan_blockers(ledger, record, rivals, queues))
-    unstarted = plan.status is PlanStatus.READY
+    waits_for_person = plan.status is PlanStatus.READY or plan.paused or plan.awaiting or plan.held_by_gate
     return PlanView(
         id=plan.id,
         name=plan.name,
@@ -36,10 +39,11 @@ def describe_plan(ledger: Ledger, record: PlanRecord) -> PlanView:
         waves=[
             describe_wave(record, index) for index, wave in enumerate(plan.waves) if wave.name is not None
         ],
+        hooks=describe_hooks(record),
+        gates=describe_gates(ledger, record),
         blockers=blockers,
         waiting_for=plan_waiting_for(blockers),
-        needs_person=stuck
-        or ((unstarted or plan.paused or plan.awaiting) and not (plan.directive or record.batch)),
+        needs_person=stuck or bool(waits_for_person and not (plan.directive or record.batch)),
         actions=allowed(plan, tally),
         touches=touches(plan, tally),
         rollback_begun=plan.rolled_back,
@@ -51,6 +55,7 @@ def describe_plan(ledger: Ledger, record: PlanRecord) -> PlanView:
         rate=plan.rate,
         max_failures=plan.max_failures,
         over_budget=plan.over_budget(tally),
+        stopped_by=plan.hooks.failure,
         priority=plan.priority,
         submitter=plan.submitter,
         unserved=queues,
@@ -73,7 +78,8 @@ def describe_wave(record: PlanRecord, index: int) -> WaveView:
     elif record.tally.unended([index]):
         state = WaveState.STOPPED if plan.status.ended else WaveState.OPEN
     else:
-        state = WaveState.BAKING if until else WaveState.ENDED
+        is_watched = index == plan.opened - 1 and plan.watch is RunState.RUNNING
+        state = WaveState.BAKING if until or is_watched else WaveState.ENDED
     return WaveView(
         name=wave.name or "",
         state=state,

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from executor.domain.plan.lifecycle import stopped_by_budget
+from executor.domain.hook import RESUME
+from executor.domain.plan.lifecycle import is_stopped
 from executor.ledger.ledger import Ledger
 from executor.ledger.plan_record import PlanRecord
 from executor.ledger.queue_state import QueueState
@@ -11,7 +12,9 @@ from executor.ledger.scan import next_chunk
 
 def is_quiet(record: PlanRecord) -> bool:
     """Tells whether no stage is running, and none is on its way to a worker."""
-    return not record.tally.in_stage and not (record.in_flight and record.workers)
+    hooks = [stored for stored in record.hooks_at_work if stored.why != RESUME]
+    in_stage = record.tally.in_stage or any(stored.task.progress for stored in hooks)
+    return not in_stage and not ((record.in_flight or hooks) and record.workers)
 
 
 def is_stuck(ledger: Ledger, record: PlanRecord) -> bool:
@@ -33,9 +36,9 @@ def stuck_among(ledger: Ledger, records: Iterable[PlanRecord]) -> set[str]:
 
 
 def _can_go_on(ledger: Ledger, record: PlanRecord) -> bool:
-    if record.in_flight or record.startable or record.batch:
+    if record.in_flight or record.startable or record.batch or record.hooks_at_work:
         return True
     if record.plan.directive:
         return next_chunk(ledger, record) is not None
-    # A plan that its budget has stopped ends by itself.
-    return stopped_by_budget(record.plan, record.tally)
+    # A plan that its budget, a gate or a hook has stopped ends by itself.
+    return is_stopped(record.plan, record.tally)

@@ -66,6 +66,10 @@ def _before_its_next_stage(task: Task, owner: PlanRecord, limited: bool) -> Bloc
     if kind is BlockerKind.FAILURE_BUDGET:
         over = OVER_BUDGET if limited else plan.over_budget(owner.tally)
         return task_blocker(plan, kind, detail=over or OVER_BUDGET)
+    if kind is BlockerKind.HOOK:
+        return task_blocker(plan, kind, detail=f"the plan's `{plan.hooks.in_the_way}` to complete")
+    if kind is BlockerKind.GATE:
+        return task_blocker(plan, kind, detail="the plan's gates to pass")
     if kind is BlockerKind.WAVE:
         return task_blocker(plan, kind, detail=plan.waves[task.wave].name or "")
     return task_blocker(plan, kind) if kind else None

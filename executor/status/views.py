@@ -7,11 +7,13 @@ from typing import Any
 from pydantic import Field
 
 from executor.domain.failure import Answer, Failure, FailureType
+from executor.domain.hook import Hook
 from executor.domain.request import Action
 from executor.domain.spec import Priority
 from executor.domain.states import PlanStatus, StageStatus, TaskStatus
 from executor.domain.view import View
 from executor.ledger.blockers import BlockerKind
+from executor.status.gate_views import GateView
 
 
 class BlockerView(View):
@@ -60,6 +62,18 @@ class WaveView(View):
     baking_until: datetime | None
 
 
+class HookView(View):
+    """A plan's `before`, `after` or `finally`. It is CREATED until it runs, and then shows its latest run."""
+
+    name: Hook
+    status: TaskStatus
+    task_id: str | None = None
+    failure: Failure | None = None
+    not_undone: list[str] = Field(default_factory=list)
+    has_log: bool = False
+    updated_at: datetime | None = None
+
+
 class PlanView(View):
     id: str
     name: str
@@ -76,6 +90,8 @@ class PlanView(View):
     # Of the CANCELLED Tasks, those that did not start because a later plan had changed their tenants.
     superseded: int
     waves: list[WaveView]
+    hooks: list[HookView] = Field(default_factory=list)
+    gates: list[GateView] = Field(default_factory=list)
     blockers: list[BlockerView] = Field(default_factory=list)
     # The blockers in one line, without those that `waves` and `over_budget` show.
     waiting_for: str | None
@@ -98,6 +114,8 @@ class PlanView(View):
     rate: str | None
     max_failures: int | str | None
     over_budget: str | None
+    # Why a gate, or `before`, `after` or `finally`, has stopped the plan.
+    stopped_by: str | None = None
     priority: Priority
     submitter: str
     # The queues that the plan needs, and that no worker serves.
@@ -113,6 +131,14 @@ class PlanView(View):
     created_at: datetime
     updated_at: datetime
     ended_at: datetime | None
+
+    def waits_for(self, *kinds: BlockerKind) -> bool:
+        return any(blocker.kind in kinds for blocker in self.blockers)
+
+    @property
+    def leaves_effects(self) -> bool:
+        """Whether a tenant or a hook has an effect that is not undone."""
+        return bool(self.not_undone) or any(hook.not_undone for hook in self.hooks)
 
 
 class TaskView(View):
@@ -213,7 +239,8 @@ class LogEntryView(View):
 
 class OutputView(View):
     task_id: str
-    tenant: str
+    # It is null for the output of `before`, `after` or `finally`.
+    tenant: str | None
     # The step's `id`.
     step: str
     output: Any

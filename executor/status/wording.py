@@ -26,6 +26,8 @@ WORDINGS = {
     BlockerKind.STOP_REQUEST: Wording("the plan's {detail} to reach it", "it is being cancelled"),
     BlockerKind.NOT_STARTED: Wording("a person to start the plan", "a person to start it"),
     BlockerKind.PAUSED: Wording("a person to resume the plan", "a person to resume it"),
+    BlockerKind.HOOK: _uncounted("{detail}"),
+    BlockerKind.GATE: _uncounted("{detail}"),
     BlockerKind.FAILURE_BUDGET: Wording("the failure budget: {detail}"),
     BlockerKind.WAVE: Wording("wave {detail} to open"),
     BlockerKind.MAX_CONCURRENCY: Wording("a slot (max_concurrency {max_concurrency})"),
@@ -45,7 +47,7 @@ WORDINGS = {
         "{detail}, which is overdue (rollback --force or cancel --force goes on without it)"
     ),
     BlockerKind.RUNNING_STEP: Wording("its {detail}", "{count:,} for a step to end{detail}"),
-    BlockerKind.APPROVAL: _uncounted("a person to approve wave {detail}"),
+    BlockerKind.APPROVAL: _uncounted("a person to approve {detail}"),
     BlockerKind.BAKE: _uncounted("wave {detail} to bake until {until}"),
     BlockerKind.BATCH: _uncounted("a {detail} to reach the rest of its tenants"),
     BlockerKind.CONFIRMATION: _uncounted("its named connections to confirm its writes{detail}"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from executor.domain.hook import Hook
 from executor.domain.states import TaskStatus
 from executor.ledger.blockers import BlockerKind
 from executor.ledger.ledger import Ledger
@@ -14,7 +15,8 @@ _QUEUES_NAMED = 5
 
 def unserved(ledger: Ledger, record: PlanRecord) -> list[str]:
     """Returns the names of those queues. It may read some of the plan's Tasks."""
-    undoing = TaskStatus.ROLLING_BACK in record.counts
+    hooks = _partitions_of_hooks(record)
+    undoing = TaskStatus.ROLLING_BACK in record.counts or any(undo for _, undo in hooks)
     idle = [
         partition
         for partition in record.partitions
@@ -22,7 +24,7 @@ def unserved(ledger: Ledger, record: PlanRecord) -> list[str]:
     ]
     if not idle or record.plan.status.ended:
         return []
-    with_slots = _partitions_with_slots(ledger, record)
+    with_slots = _partitions_with_slots(ledger, record) | hooks
     return sorted(
         {
             partition.queue
@@ -45,6 +47,11 @@ def missing_workers(
     noun = "queue" if len(queues) == 1 else "queues"
     more = f" and {len(queues) - _QUEUES_NAMED} more" if len(queues) > _QUEUES_NAMED else ""
     return BlockerKind.UNSERVED_QUEUE, f"{noun} {', '.join(queues[:_QUEUES_NAMED])}{more}"
+
+
+def _partitions_of_hooks(record: PlanRecord) -> set[tuple[str, bool]]:
+    unfinished = (task for task in record.tally.hooks.values() if not task.status.ended)
+    return {(task.queue, task.undo is not None or task.hook is Hook.GATES) for task in unfinished}
 
 
 def _partitions_with_slots(ledger: Ledger, record: PlanRecord) -> set[tuple[str, bool]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from executor.domain.hook import Hook
 from executor.domain.spec import PlanDefinition, RollbackIf, StageSpec, StepSpec
 from executor.domain.task import Task
 from executor.steps.base import Effect
@@ -34,8 +35,15 @@ def undoes_earlier(definition: PlanDefinition, task: Task, stage: int, step: int
     )
 
 
+def plan_undo_specs(definition: PlanDefinition, types: StepTypes) -> list[StepSpec]:
+    """Returns every step that the rollback of the whole plan may have to render."""
+    undone = [definition, *(definition.of_hook(hook) for hook in (Hook.BEFORE, Hook.AFTER))]
+    specs = [spec for part in undone for spec in undo_specs(part, types)]
+    return [*specs, *(definition.finally_.steps if definition.finally_ else ())]
+
+
 def undo_specs(definition: PlanDefinition, types: StepTypes) -> list[StepSpec]:
-    """Returns every step that an undo may have to render."""
+    """Returns every step that one Task's undo may have to render."""
     own = [spec for stage in definition.stages for spec in stage.rollback]
     forward = [spec for stage in definition.stages for spec in stage.steps]
     own += [spec for spec in forward if types.has_undo(spec)]

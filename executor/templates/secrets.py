@@ -43,7 +43,7 @@ class MissingSecret(Exception):
 
 
 def secrets_named(definition: PlanDefinition) -> Named:
-    return secrets_in([definition.all_steps, [stage.when for stage in definition.stages]])
+    return secrets_in(definition.templated)
 
 
 def secrets_in(specs: Any) -> Named:

@@ -141,7 +141,7 @@ def definition(**keys):
 
 def ready_plan(tenants=2, **keys):
     written = definition(**keys)
-    waves, _ = deal(written.waves, [{"id": f"t{number}"} for number in range(tenants)])
+    waves, _ = deal(written, [{"id": f"t{number}"} for number in range(tenants)])
     plan = Plan.create(
         "p", written, waves, [], Origin("ann", "ann", "trace", None, None, None, "digest"), NOW
     )

@@ -17,7 +17,10 @@ router = pooled_router(tags=["Plans"])
 
 Stage = Annotated[
     str | None,
-    Query(description="Select only this stage, `preflight`, or a part of a rollback such as `undo STAGE`."),
+    Query(
+        description="Select only this stage, `preflight`, or a part of a rollback such as `undo STAGE`. "
+        "Without a tenant, it may be `before`, `after` or `finally`."
+    ),
 ]
 Later = Annotated[
     str | None, Query(description="To get only what is new, pass the previous answer's `last`.")
@@ -35,7 +38,7 @@ def plan_logs(
     caller: Viewer, id: PlanOrTaskId, tenant: str | None = None, stage: Stage = None, cursor: Later = None
 ) -> LogPage:
     """Get what the steps of one tenant's Task have printed, oldest first, on one page."""
-    return _log_page(caller, lists.task_id_in(caller.finder, id, tenant), stage, cursor)
+    return _log_page(caller, lists.task_id_in(caller.finder, id, tenant, stage), stage, cursor)
 
 
 @router.get("/tasks/{id}/logs")

@@ -5,6 +5,8 @@ from typing import NoReturn
 
 from executor.domain.errors import Refused
 from executor.domain.events import EventType
+from executor.domain.plan import hooks
+from executor.domain.plan.hook_state import RunState
 from executor.domain.plan.state import Plan
 from executor.domain.plan.tally import Tally, count_ended
 from executor.domain.request import Action, Request
@@ -18,10 +20,11 @@ def allowed(plan: Plan, tally: Tally) -> list[Action]:
     moves = PLAN_TRANSITIONS[plan.status]
     live = plan.status in _STARTED and not plan.directive
     undo_failed = TaskStatus.ROLLBACK_FAILED in tally.counts(plan.all_waves)
-    work_to_retry = tally.to_retry > 0 and not plan.rolled_back
+    undo_failed = undo_failed or hooks.undo_has_failed(plan, tally)
+    work_to_retry = (tally.to_retry > 0 and not plan.rolled_back) or hooks.failure_to_retry(plan, tally)
     possible = {
         Action.START: plan.status is PlanStatus.READY and not plan.cancelling,
-        Action.APPROVE: live and plan.awaiting,
+        Action.APPROVE: live and (plan.awaiting or plan.held_by_gate is not None),
         Action.PAUSE: live and not plan.paused,
         Action.RESUME: live and plan.paused,
         Action.CANCEL: PlanStatus.CANCELLED in moves and not plan.cancelling,
@@ -38,7 +41,7 @@ def touches(plan: Plan, tally: Tally) -> dict[Action, int]:
     free = live - tally.held(plan.all_waves)
     numbers = {
         Action.START: free,
-        Action.APPROVE: tally.unended([plan.opened]),
+        Action.APPROVE: live if plan.held_by_gate else tally.unended([plan.opened]),
         Action.PAUSE: free,
         Action.RESUME: free,
         Action.RETRY: tally.stuck if plan.rolled_back else tally.to_retry,
@@ -54,6 +57,8 @@ def refuse(plan: Plan, tally: Tally, action: Action, detail: str = "") -> NoRetu
         state = "being cancelled"
     elif plan.awaiting:
         state += f" until wave {plan.waves[plan.opened].name} is approved"
+    elif plan.held_by_gate:
+        state += " at a gate"
     elif plan.status is PlanStatus.FAILED and plan.rolled_back:
         state += " in its rollback"
     others = ", ".join(other for other in allowed(plan, tally) if other is not action) or "nothing"
@@ -99,13 +104,15 @@ def _is_repeat(plan: Plan, action: Action) -> bool:
 
 
 def approve(plan: Plan, tally: Tally, request: Request, wave: int | None) -> None:
-    """Approves the wave that waits. If `wave` gives an index, no other wave is approved."""
-    if Action.APPROVE in allowed(plan, tally) and wave in (None, plan.opened):
+    """Approves the wave that waits, or overrides its gate. If `wave` gives an index, only that one counts."""
+    if Action.APPROVE in allowed(plan, tally) and plan.held_by_gate:
+        _override_gate(plan, request, wave)
+    elif Action.APPROVE in allowed(plan, tally) and wave in (None, plan.opened):
         name = plan.waves[plan.opened].name
         plan.record(
             EventType.PLAN_APPROVED, request.at, wave=name, **request.data, **_pace_baseline(plan, tally)
         )
-    elif plan.status.ended or plan.directive or (wave is None and plan.approved is None):
+    elif plan.status.ended or plan.directive or (wave is None and _has_no_approval(plan)):
         refuse(plan, tally, Action.APPROVE)
     elif wave is not None and wave >= plan.opened and wave != plan.approved:
         way_on = "wait until the plan reaches it"
@@ -114,26 +121,56 @@ def approve(plan: Plan, tally: Tally, request: Request, wave: int | None) -> Non
         raise Refused(f"Wave {plan.waves[wave].name} does not wait for approval yet. Allowed: {way_on}.")
 
 
+def _has_no_approval(plan: Plan) -> bool:
+    return plan.approved is None and plan.hooks.overridden is None
+
+
+def _override_gate(plan: Plan, request: Request, wave: int | None) -> None:
+    watched = plan.opened - 1
+    name = plan.waves[watched].name
+    if wave is not None and wave < watched:
+        return
+    if wave not in (None, watched):
+        raise Refused(f"A gate holds wave {name}. Allowed: approve --wave {name} --reason.")
+    if not (request.reason or "").strip():
+        raise Refused(
+            f"A gate holds the plan: {plan.held_by_gate}. Allowed: approve --reason, to override it."
+        )
+    plan.record(
+        EventType.PLAN_GATE_OVERRIDDEN, request.at, wave=name, finding=plan.held_by_gate, **request.data
+    )
+
+
 def update(plan: Plan, tally: Tally, request: Request, values: Mapping[str, object]) -> None:
     if Action.UPDATE not in allowed(plan, tally):
         refuse(plan, tally, Action.UPDATE)
     if changed := {name: value for name, value in values.items() if value != getattr(plan, name)}:
         plan.record(EventType.PLAN_UPDATED, request.at, **changed, **request.data)
         # A plan that ended with unfinished Tasks was stopped by its budget, which may now be large enough.
-        if plan.status.ended and tally.unended(plan.all_waves) and not plan.over_budget(tally):
+        stopped = plan.status.ended or plan.hooks.ending
+        if stopped and tally.unended(plan.all_waves) and not plan.stop_reason(tally):
             reopen(plan, tally, request)
 
 
 def reopen(plan: Plan, tally: Tally, request: Request) -> None:
-    """Makes a plan that has ended, or waits for approval, run again: some of its Tasks have work to do."""
-    if plan.status.ended or plan.awaiting:
-        plan.record(
-            EventType.PLAN_REOPENED,
-            request.at,
-            action=request.action,
-            **request.data,
-            **_pace_baseline(plan, tally),
-        )
+    """Notes that some of the plan's Tasks have work to do again, if the plan had moved on from them."""
+    unwatched = request.action is Action.RETRY and plan.watch in (RunState.COMPLETED, RunState.CANCELLED)
+    if plan.status.ended or plan.awaiting or plan.hooks.ending or unwatched:
+        _record_reopened(plan, tally, request)
+
+
+def retry_hooks(plan: Plan, tally: Tally, request: Request) -> None:
+    """Has the hook that failed go on, or the gates look again."""
+    if hooks.failure_to_retry(plan, tally) and not plan.cancelling:
+        which = {"only_finally": True} if hooks.only_finally_to_retry(plan, tally) else {}
+        _record_reopened(plan, tally, request, **which)
+
+
+def _record_reopened(plan: Plan, tally: Tally, request: Request, **data: bool) -> None:
+    baseline = _pace_baseline(plan, tally)
+    plan.record(
+        EventType.PLAN_REOPENED, request.at, action=request.action, **request.data, **baseline, **data
+    )
 
 
 def _pace_baseline(plan: Plan, tally: Tally) -> dict[str, int]:

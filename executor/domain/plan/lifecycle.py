@@ -1,17 +1,22 @@
-"""What a plan does by itself: it opens its waves, enforces its failure budget, and ends."""
+"""What a plan does by itself: it runs its hooks, opens its waves, enforces its budget, and ends."""
 
 from executor.domain.events import EventType, Millis
+from executor.domain.hook import Hook
+from executor.domain.plan import hooks
+from executor.domain.plan.hook_state import Ending, GateState, RunState
 from executor.domain.plan.state import Plan
 from executor.domain.plan.tally import Tally, count_ended
 from executor.domain.request import POLICY, Action, Request
 from executor.domain.spec import OnFailure
 from executor.domain.states import PlanStatus, TaskStatus
 
+_UNDO_FAILED = "a rollback failed"
+
 
 def advance_lifecycle(
     plan: Plan, tally: Tally, now: Millis, *, last_end: Millis = 0, idle: bool = False, confirmed: bool = True
 ) -> None:
-    """Records whatever is due: a wave that opens or needs approval, a rollback, or the plan's end.
+    """Records whatever is due: a hook, a wave that opens or needs approval, a rollback, or the plan's end.
 
     `last_end` is when a Task last ended. Bakes count from then.
 
@@ -21,50 +26,84 @@ def advance_lifecycle(
     `confirmed` says that all writes on named connections are confirmed. A cancel does not wait for that, but
     without it the plan cannot end as COMPLETED.
     """
-    unended = tally.unended(plan.all_waves)
-    if plan.directive and not plan.status.ended:
-        if idle and not unended:
-            _end(plan, tally, now, may_complete=confirmed and _last_bake_is_over(plan, now, last_end))
-    elif plan.status not in (PlanStatus.RUNNING, PlanStatus.PAUSED):
+    if plan.status.ended or not (plan.directive or plan.status in (PlanStatus.RUNNING, PlanStatus.PAUSED)):
         return
+    version, unended = plan.version, tally.unended(plan.all_waves)
+    hooks.note_outcomes(plan, tally, now)
+    if plan.version > version:
+        return
+    if ending := plan.hooks.ending:
+        if idle:
+            _end_after_finally(plan, tally, now, ending)
+    elif plan.directive:
+        if idle and not unended and not hooks.stop_requests(plan, tally, tenants_ended=True):
+            _end(plan, tally, now, may_complete=confirmed and _last_bake_is_over(plan, now, last_end))
     elif reason := _reason_to_roll_back(plan, tally):
         # Whoever paused the plan is looking into it, and expects nothing new to start.
         if not plan.paused:
             request = Request(Action.ROLLBACK, POLICY, now, reason)
             plan.record(EventType.PLAN_ROLLBACK_STARTED, now, **request.data)
+    elif plan.stop_reason(tally):
+        if not unended or (idle and is_stopped(plan, tally)):
+            _end(plan, tally, now)
+    else:
+        _go_forward(plan, tally, now, last_end)
+
+
+def _go_forward(plan: Plan, tally: Tally, now: Millis, last_end: Millis) -> None:
+    unended = tally.unended(plan.all_waves)
+    if unended and plan.hooks.in_the_way:
+        hooks.start_if_due(plan, Hook.BEFORE, now)
+    elif plan.watch is RunState.DUE:
+        hooks.start(plan, Hook.GATES, now, wave=plan.waves[plan.opened - 1].name)
+    elif plan.watch is RunState.RUNNING:
+        return
     elif _only_last_bake_is_left(plan, tally):
         if not plan.paused and _last_bake_is_over(plan, now, last_end):
             _end(plan, tally, now)
-    elif not unended or (idle and stopped_by_budget(plan, tally)):
+    elif not unended:
         _end(plan, tally, now)
     else:
-        while (due := bake_ends_at(plan, tally, last_end)) is not None and due <= now:
+        while _gates_have_passed(plan) and (due := bake_ends_at(plan, tally, last_end)) is not None:
+            if due > now:
+                break
             _open_or_ask_approval(plan, tally, now)
 
 
+def _gates_have_passed(plan: Plan) -> bool:
+    return plan.watch in (None, RunState.COMPLETED)
+
+
 def _reason_to_roll_back(plan: Plan, tally: Tally) -> str | None:
-    """Returns the exceeded budget, in words, if `rollback_all` must undo the plan because of it."""
+    """Returns the failed gate or the exceeded budget, in words, if `rollback_all` must undo the plan."""
     if plan.on_failure is OnFailure.ROLLBACK_ALL and not plan.was_cancelled:
-        return plan.over_budget(tally)
+        return plan.hooks.gate_reason(GateState.FAILED) or plan.over_budget(tally)
     return None
 
 
-def stopped_by_budget(plan: Plan, tally: Tally) -> bool:
-    """Tells whether the budget is exceeded, and every unfinished Task is one that may not start."""
-    return tally.unended(plan.all_waves) == tally.fresh and plan.over_budget(tally) is not None
+def is_stopped(plan: Plan, tally: Tally) -> bool:
+    """Tells whether the plan has a reason to stop, and every unfinished Task is one that may not start."""
+    unended = tally.unended(plan.all_waves)
+    if plan.hooks.failure_of(Hook.BEFORE):
+        return unended == tally.counts(plan.all_waves)[TaskStatus.PENDING]
+    return unended == tally.fresh and plan.stop_reason(tally) is not None
+
+
+def watch_ends_at(plan: Plan, tally: Tally, last_end: Millis) -> Millis | None:
+    """Returns when the latest open wave has baked, or None while an open wave has unfinished Tasks."""
+    if tally.unended(range(plan.opened)):
+        return None
+    return last_end + round(plan.waves[plan.opened - 1].bake * 1000) if plan.opened else 0
 
 
 def bake_ends_at(plan: Plan, tally: Tally, last_end: Millis) -> Millis | None:
     """Returns when the next wave is due or the plan completes, or None if it waits for more than time."""
-    if not plan.goes_forward or plan.awaiting:
+    if not plan.goes_forward or plan.awaiting or plan.hooks.in_the_way or plan.stop_reason(tally):
         return None
-    if plan.opened == len(plan.waves) and not _only_last_bake_is_left(plan, tally):
+    is_watched = plan.watch is RunState.RUNNING
+    if plan.opened == len(plan.waves) and not (is_watched or _only_last_bake_is_left(plan, tally)):
         return None
-    if tally.unended(range(plan.opened)) or plan.over_budget(tally):
-        return None
-    if not plan.opened:
-        return 0
-    return last_end + round(plan.waves[plan.opened - 1].bake * 1000)
+    return watch_ends_at(plan, tally, last_end)
 
 
 def _only_last_bake_is_left(plan: Plan, tally: Tally) -> bool:
@@ -94,7 +133,7 @@ def pace(plan: Plan, tally: Tally, now: Millis) -> float | None:
 
 def seconds_left(plan: Plan, tally: Tally, now: Millis) -> float | None:
     """Estimates the time left at the current pace. Returns None while a wave or a bake is still to come."""
-    if not plan.goes_forward or plan.over_budget(tally):
+    if not plan.goes_forward or plan.stop_reason(tally) or plan.hooks.gate_stop:
         return None
     if plan.opened < len(plan.waves) or plan.waves[-1].bake:
         return None
@@ -117,20 +156,56 @@ def _open_or_ask_approval(plan: Plan, tally: Tally, now: Millis) -> None:
 
 
 def _end(plan: Plan, tally: Tally, now: Millis, *, may_complete: bool = True) -> None:
-    counts = dict(tally.counts(plan.all_waves))
-    completed = counts.get(TaskStatus.COMPLETED, 0)
-    undo_failed = TaskStatus.ROLLBACK_FAILED in counts
-    asked = plan.directive.data if plan.directive else {}
-    # A cancelled plan runs again while a person retries or rolls back some of its Tasks.
-    still_cancelled = plan.was_cancelled and TaskStatus.CANCELLED in counts and not undo_failed
+    """Ends the plan, or first starts the `after` or the `finally` that is due."""
+    if hooks.are_at_work(tally):
+        return
+    all_completed = tally.counts(plan.all_waves)[TaskStatus.COMPLETED] == plan.total
+    changed_all = all_completed and may_complete and _gates_have_passed(plan) and not plan.stop_reason(tally)
+    if changed_all and not plan.directive and plan.hooks.state_of(Hook.AFTER) is RunState.DUE:
+        hooks.start_if_due(plan, Hook.AFTER, now)
+        return
+    ending = _ending(plan, tally, completed=changed_all and plan.hooks.has_completed(Hook.AFTER))
+    # A plan that was never started has nothing to clean up.
+    if Hook.FINALLY not in plan.hooks.declared or plan.status is PlanStatus.READY:
+        _record_end(plan, tally, now, ending)
+    elif plan.directive or not plan.paused:
+        hooks.start(plan, Hook.FINALLY, now, status=ending.status, reason=ending.reason)
 
-    if plan.rolled_back and not undo_failed:
-        plan.record(EventType.PLAN_ROLLED_BACK, now, counts=counts, **asked)
-    elif completed == plan.total and may_complete:
-        plan.record(EventType.PLAN_COMPLETED, now, counts=counts)
-    elif not plan.rolled_back and (plan.directive or still_cancelled):
-        plan.record(EventType.PLAN_CANCELLED, now, counts=counts, **asked)
+
+def _ending(plan: Plan, tally: Tally, *, completed: bool) -> Ending:
+    counts = tally.counts(plan.all_waves)
+    undo_failed = TaskStatus.ROLLBACK_FAILED in counts or hooks.undo_has_failed(plan, tally)
+    if plan.rolled_back:
+        return Ending(PlanStatus.FAILED, _UNDO_FAILED) if undo_failed else Ending(PlanStatus.ROLLED_BACK)
+    if completed:
+        return Ending(PlanStatus.COMPLETED)
+    # A cancelled plan runs again while a person retries or rolls back some of its Tasks.
+    if plan.directive or (plan.was_cancelled and TaskStatus.CANCELLED in counts and not undo_failed):
+        return Ending(PlanStatus.CANCELLED)
+    reason = _UNDO_FAILED if undo_failed else plan.stop_reason(tally) or plan.hooks.failure
+    failed = reason or TaskStatus.COMPLETED not in counts
+    return Ending(PlanStatus.FAILED if failed else PlanStatus.PARTIAL_FAILED, reason)
+
+
+def _end_after_finally(plan: Plan, tally: Tally, now: Millis, ending: Ending) -> None:
+    if plan.hooks.has_completed(Hook.FINALLY):
+        _record_end(plan, tally, now, ending)
+    elif failure := plan.hooks.failure_of(Hook.FINALLY):
+        reason = f"{ending.reason}; {failure}" if ending.reason else failure
+        _record_end(plan, tally, now, Ending(PlanStatus.FAILED, reason))
     else:
-        reason = "a rollback failed" if undo_failed else plan.over_budget(tally)
-        status = PlanStatus.FAILED if reason or not completed else PlanStatus.PARTIAL_FAILED
-        plan.record(EventType.PLAN_FAILED, now, counts=counts, status=status, reason=reason)
+        hooks.start_if_due(plan, Hook.FINALLY, now)
+
+
+def _record_end(plan: Plan, tally: Tally, now: Millis, ending: Ending) -> None:
+    counts = dict(tally.counts(plan.all_waves))
+    asked = plan.directive.data if plan.directive else {}
+    match ending.status:
+        case PlanStatus.ROLLED_BACK:
+            plan.record(EventType.PLAN_ROLLED_BACK, now, counts=counts, **asked)
+        case PlanStatus.COMPLETED:
+            plan.record(EventType.PLAN_COMPLETED, now, counts=counts)
+        case PlanStatus.CANCELLED:
+            plan.record(EventType.PLAN_CANCELLED, now, counts=counts, **asked)
+        case _:
+            plan.record(EventType.PLAN_FAILED, now, counts=counts, status=ending.status, reason=ending.reason)

@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 from executor.domain.events import Aggregate, Event, EventType, Millis
+from executor.domain.hook import STEP_HOOKS, Hook
+from executor.domain.plan.hook_state import GateState, Hooks, RunState
 from executor.domain.plan.tally import Tally
 from executor.domain.plan.waves import Wave
 from executor.domain.request import Action, Request
@@ -60,7 +62,7 @@ class Plan(Aggregate):
     awaiting: bool = False
     # The index of the wave that was approved last.
     approved: int | None = None
-    # A person's pause. The status is also PAUSED while a wave waits for approval.
+    # A person's pause. The status is also PAUSED while a wave or a gate waits for approval.
     pause: Request | None = None
     # The stop request, which is passed on to every Task. A cancel is cleared when the plan ends. A rollback
     # stays for good.
@@ -71,6 +73,7 @@ class Plan(Aggregate):
     # distort it. These are that time, and how many Tasks had ended by then.
     running_since: Millis | None = None
     ended_by_then: int = 0
+    hooks: Hooks = field(default_factory=Hooks)
 
     @classmethod
     def create(
@@ -112,6 +115,11 @@ class Plan(Aggregate):
         return self.waves[-1].stop
 
     @property
+    def size(self) -> int:
+        """How many Tasks the plan has: its tenants', and then its hooks'."""
+        return self.total + len(self.hooks.runs)
+
+    @property
     def all_waves(self) -> range:
         return range(len(self.waves))
 
@@ -124,6 +132,19 @@ class Plan(Aggregate):
     def goes_forward(self) -> bool:
         """The plan has started, and no person or policy has paused, cancelled or rolled it back."""
         return self.status in (PlanStatus.RUNNING, PlanStatus.PAUSED) and not (self.paused or self.directive)
+
+    @property
+    def watch(self) -> RunState | None:
+        """How far the gates of the latest open wave have come, or None if it has none."""
+        if not self.opened or not self.waves[self.opened - 1].gated:
+            return None
+        run = self.hooks.latest(Hook.GATES)
+        return run.state if run and run.wave == self.opened - 1 else RunState.DUE
+
+    @property
+    def held_by_gate(self) -> str | None:
+        """Why a gate waits for a person to approve the wave, if it does."""
+        return self.hooks.gate_reason(GateState.HELD)
 
     @property
     def stands_still(self) -> bool:
@@ -172,8 +193,14 @@ class Plan(Aggregate):
                 return f"{failed:,} failed{where}, and max_failures allows {budget:,}"
         return None
 
+    def stop_reason(self, tally: Tally) -> str | None:
+        """Says why the plan starts no more tenants: a failed `before`, a failed gate, or its budget."""
+        return self.hooks.failure_of(Hook.BEFORE, Hook.GATES) or self.over_budget(tally)
+
     def _change(self, event: Event) -> None:
         data = event.data
+        if self.hooks.declared:
+            self.hooks = self.hooks.after(event, self.status, self.opened - 1)
         match event.type:
             case EventType.PLAN_CREATED:
                 self._initialize(data)
@@ -226,6 +253,8 @@ class Plan(Aggregate):
         self.waves = tuple(Wave(**wave) for wave in data["waves"])
         # A plan that lists no waves has one unnamed wave, which is open from the start.
         self.opened = 0 if spec["waves"] else 1
+        gates = [Hook.GATES] if any(wave.gated for wave in self.waves) else []
+        self.hooks = Hooks((*(hook for hook in STEP_HOOKS if spec.get(hook)), *gates))
 
     def _status_after(self, event: Event) -> PlanStatus:
         if event.type is EventType.PLAN_FAILED:
@@ -234,7 +263,7 @@ class Plan(Aggregate):
             return _STATUS_AFTER.get(event.type, self.status)
         if self.rolled_back:
             return PlanStatus.ROLLING_BACK
-        return PlanStatus.PAUSED if self.paused or self.awaiting else PlanStatus.RUNNING
+        return PlanStatus.PAUSED if self.paused or self.awaiting or self.held_by_gate else PlanStatus.RUNNING
 
 
 _RUN_OR_PAUSE_EVENTS = {
@@ -245,6 +274,11 @@ _RUN_OR_PAUSE_EVENTS = {
     EventType.PLAN_APPROVED,
     EventType.PLAN_REOPENED,
     EventType.PLAN_ROLLBACK_STARTED,
+    EventType.PLAN_HOOK_ENDED,
+    EventType.PLAN_GATE_HELD,
+    EventType.PLAN_GATE_RELEASED,
+    EventType.PLAN_GATE_OVERRIDDEN,
+    EventType.PLAN_GATE_FAILED,
 }
 
 _STATUS_AFTER = {

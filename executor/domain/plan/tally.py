@@ -1,9 +1,10 @@
-"""Counters of a plan's Tasks. Decisions about the plan use these, so they never read the Tasks."""
+"""Counters of a plan's Tasks. Decisions about the plan use these, so they never read its tenants' Tasks."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from executor.domain.hook import Hook
 from executor.domain.states import TaskStatus
 from executor.domain.task import Phase, Task
 
@@ -20,6 +21,8 @@ def failed_counter(wave: int | None) -> str:
 
 def counters_of(task: Task) -> list[str]:
     """Returns the names of the counters to which this Task adds one."""
+    if task.hook:
+        return [f"{task.hook}:{task.status}"]
     may_have_acted = task.touched or (task.progress and task.phase is Phase.STAGES)
     adds = {
         f"{task.status}:{task.wave}": True,
@@ -42,6 +45,8 @@ def counters_of(task: Task) -> list[str]:
 @dataclass(frozen=True)
 class Tally:
     counters: Mapping[str, int]
+    # The Task of each hook's latest run.
+    hooks: Mapping[Hook, Task] = field(default_factory=dict)
 
     def counts(self, waves: Iterable[int]) -> Counter[TaskStatus]:
         """Returns how many Tasks of these waves are in each status, without the zeros."""

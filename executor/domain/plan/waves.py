@@ -1,12 +1,13 @@
 """Deals a plan's tenants into its waves."""
 
+import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import chain, count, islice
 
 from executor.domain.cells import boolean_in
-from executor.domain.spec import Tenant, WaveSpec
+from executor.domain.spec import PlanDefinition, Tenant, WaveSpec
 from executor.domain.values import Share, as_list, as_text, folded, is_blank, share_of, snake_case
 
 
@@ -20,16 +21,17 @@ class Wave:
     bake: float = 0
     approve: bool = False
     max_failures: Share | None = None
+    gated: bool = False
 
     @property
     def size(self) -> int:
         return self.stop - self.start
 
 
-def deal(specs: Sequence[WaveSpec], tenants: Sequence[Tenant]) -> tuple[list[Wave], list[Tenant]]:
+def deal(definition: PlanDefinition, tenants: Sequence[Tenant]) -> tuple[list[Wave], list[Tenant]]:
     """Returns the waves, and the tenants in the order of their waves."""
-    if not specs:
-        return [Wave(0, len(tenants))], list(tenants)
+    if not (specs := definition.waves):
+        return [Wave(0, len(tenants), gated=bool(definition.gates))], list(tenants)
     waves: list[Wave] = []
     dealt: list[Tenant] = []
     left = list(tenants)
@@ -37,11 +39,22 @@ def deal(specs: Sequence[WaveSpec], tenants: Sequence[Tenant]) -> tuple[list[Wav
         if not left:
             break
         size = len(left) if spec.size is None else math.ceil(share_of(spec.size, len(tenants)))
-        taken, left = _take(spec, size, left)
-        start = len(dealt)
+        taken = _take(spec, size, _shuffled(left, definition) if spec.shuffle else left)
+        taken_ids = {tenant["id"] for tenant in taken}
+        left = [tenant for tenant in left if tenant["id"] not in taken_ids]
+        start, gated = len(dealt), bool(definition.gates or spec.gates)
         dealt += taken
-        waves.append(Wave(start, len(dealt), spec.name, spec.bake, spec.approve, spec.max_failures))
+        waves.append(Wave(start, len(dealt), spec.name, spec.bake, spec.approve, spec.max_failures, gated))
     return waves, dealt
+
+
+def _shuffled(tenants: Sequence[Tenant], definition: PlanDefinition) -> list[Tenant]:
+    """The order depends on the plan's name and version alone, so `diff` and `submit` agree."""
+
+    def lot(tenant: Tenant) -> bytes:
+        return hashlib.sha256(as_text([definition.name, definition.version, tenant["id"]]).encode()).digest()
+
+    return sorted(tenants, key=lot)
 
 
 def _name_for_the_rest(specs: Sequence[WaveSpec]) -> str:
@@ -50,16 +63,9 @@ def _name_for_the_rest(specs: Sequence[WaveSpec]) -> str:
     return next(name for name in candidates if name not in used)
 
 
-def _take(spec: WaveSpec, size: int, tenants: Sequence[Tenant]) -> tuple[list[Tenant], list[Tenant]]:
-    """Returns the first `size` tenants that match the wave's `where`, and all the others."""
-    taken: list[Tenant] = []
-    left: list[Tenant] = []
-    for tenant in tenants:
-        if len(taken) < size and _matches(spec, tenant):
-            taken.append(tenant)
-        else:
-            left.append(tenant)
-    return taken, left
+def _take(spec: WaveSpec, size: int, tenants: Sequence[Tenant]) -> list[Tenant]:
+    """Returns the first `size` tenants that match the wave's `where`."""
+    return list(islice((tenant for tenant in tenants if _matches(spec, tenant)), size))
 
 
 def field_of(tenant: Tenant, name: str) -> object:

@@ -6,9 +6,11 @@ from typing import Any
 from executor.domain.errors import Refused
 from executor.domain.events import Aggregate, Event, EventType, Millis
 from executor.domain.failure import FAIL_WHEN, Failure
+from executor.domain.gates.look import Look
+from executor.domain.hook import Hook
 from executor.domain.request import POLICY, Action, Request
 from executor.domain.spec import Tenant
-from executor.domain.states import TaskStatus, move_task
+from executor.domain.states import PlanStatus, TaskStatus, move_task
 from executor.domain.task.ids import plan_id_of
 from executor.domain.task.progress import Checkpoint, Phase, Progress, Try, Undo
 
@@ -66,6 +68,11 @@ class TaskState(Aggregate):
     history: tuple[Try, ...] = ()
     dropped: bool = False
     reason: str | None = None
+    # The hook that the Task runs, if it belongs to its plan and not to a tenant.
+    hook: Hook | None = None
+    # For `finally`, how the plan ends. For the gates, their latest look.
+    plan_status: PlanStatus | None = None
+    look: Look | None = None
 
     @property
     def plan_id(self) -> str:
@@ -74,6 +81,11 @@ class TaskState(Aggregate):
     @property
     def tenant_id(self) -> str:
         return str(self.tenant["id"])
+
+    @property
+    def lock_name(self) -> str:
+        """The name that the ledger locks for the Task. A hook's has a character that no tenant's id has."""
+        return f"\x1f{self.id}" if self.hook else self.tenant_id
 
     @property
     def phase(self) -> Phase:
@@ -168,8 +180,8 @@ class TaskState(Aggregate):
 
     @property
     def dead(self) -> bool:
-        """The Task is a dead letter."""
-        return self.status.failed and not self.dropped
+        """The Task is a dead letter. A hook's never is, because its plan shows and retries it."""
+        return self.status.failed and not (self.dropped or self.hook)
 
     @property
     def to_retry(self) -> bool:
@@ -178,7 +190,7 @@ class TaskState(Aggregate):
         return self.dead or (undid_itself and self.counted)
 
     def _event(self, type: EventType, at: Millis, data: dict[str, Any]) -> Event:
-        return Event(type, at, data, self.version + 1, self.id, self.tenant_id)
+        return Event(type, at, data, self.version + 1, self.id, None if self.hook else self.tenant_id)
 
     def _change(self, event: Event) -> None:
         if (target := self._status_after(event)) and target is not self.status:
@@ -221,6 +233,10 @@ class TaskState(Aggregate):
             case EventType.TASK_CREATED:
                 self.tenant, self.wave = data["tenant"], data.get("wave", 0)
                 self.has_preflight, self.queue = "preflight" in data, data.get("queue", "")
+                self.hook = Hook(data["hook"]) if "hook" in data else None
+                self.plan_status = PlanStatus(data["plan_status"]) if "plan_status" in data else None
+            case EventType.GATES_LOOKED:
+                self.look = Look.read(event.at, data)
             case EventType.STAGE_STARTED | EventType.PREFLIGHT_STARTED | EventType.UNDO_STARTED:
                 self.progress, self.first_step = Progress(data["stage"], data["deadline"], self.first_step), 0
                 self.begun = self.undo is None

@@ -7,9 +7,10 @@ from typing import Any, Self
 from executor.domain.errors import Refused
 from executor.domain.events import Event, EventType, Millis
 from executor.domain.failure import Failure, FailureType
+from executor.domain.hook import Hook
 from executor.domain.request import POLICY, Action, Request
 from executor.domain.spec import Tenant
-from executor.domain.states import TaskStatus
+from executor.domain.states import PlanStatus, TaskStatus
 from executor.domain.task.ids import plan_id_of
 from executor.domain.task.keys import Rejection
 from executor.domain.task.progress import Phase
@@ -38,6 +39,17 @@ class Task(TaskState):
         given: dict[str, Any] = {"wave": wave, "preflight": preflight, "queue": queue}
         options = {name: value for name, value in given.items() if value}
         task.record(EventType.TASK_CREATED, now, tenant=tenant, **options)
+        return task
+
+    @classmethod
+    def create_hook(
+        cls, id: str, hook: Hook, now: Millis, wave: int, queue: str, plan_status: PlanStatus | None
+    ) -> Self:
+        """Creates a hook's Task. Where a tenant's id would be shown, it has the hook's name in brackets."""
+        task = cls(id=id, hook=hook)
+        given: dict[str, Any] = {"wave": wave, "queue": queue, "plan_status": plan_status}
+        options = {name: value for name, value in given.items() if value}
+        task.record(EventType.TASK_CREATED, now, tenant={"id": f"({hook})"}, hook=hook, **options)
         return task
 
     @property
@@ -221,7 +233,7 @@ class Task(TaskState):
             "stage": self.progress.stage if self.progress else None,
             "completed_stages": list(self.checkpoint.completed_stages) if self.checkpoint else [],
         }
-        return Event(EventType.TASK_PROGRESS, now, data, None, self.id, self.tenant_id)
+        return Event(EventType.TASK_PROGRESS, now, data, None, self.id, None if self.hook else self.tenant_id)
 
     def _require_between_stages(self) -> None:
         if self.progress:

@@ -7,7 +7,9 @@ A check returns None to go on. Otherwise it has released the Task, and returns t
 import random
 from collections.abc import Callable
 
+from executor.domain import limits
 from executor.domain.failure import SUPERSEDED, Failure, FailureType
+from executor.domain.hook import RESUME
 from executor.domain.outcomes import Fault
 from executor.domain.request import POLICY, Action, Request
 from executor.domain.spec import OnConflict
@@ -177,6 +179,9 @@ def wait_at_closed_gate(stage: ClaimedStage) -> StageResult | None:
     if gate is Gate.OPEN or task.progress is not None:
         return None
     task.stand_by(stage.leased.now(), paused=gate is Gate.PAUSED)
+    if task.hook:
+        paused = StageResult(StageOutcome.PAUSED)
+        return release(stage.leased, paused, QueueState.WAITING, delay=limits.DURATION_SECONDS, why=RESUME)
     if gate is Gate.PAUSED:
         return release(stage.leased, StageResult(StageOutcome.PAUSED), QueueState.READY)
     requeued = StageResult(StageOutcome.REQUEUED, "the plan starts no more stages")

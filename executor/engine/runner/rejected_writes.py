@@ -34,7 +34,6 @@ def fail_rejected(
     are kept, because an undo needs them.
     """
     log.error("Task %s cannot go on. %s", stage_message.task_id, cause)
-    definition = ledger.plans.definition(stage_message.plan_id)
 
     def fail(leased: LeasedTask) -> StageResult:
         task = leased.task
@@ -46,6 +45,7 @@ def fail_rejected(
             if task.progress and task.progress == rejected.task.progress and rejected.in_doubt:
                 task.unsettle(rejected.step, leased.now())
         if not task.status.ended:
+            definition = ledger.plans.definition(task.plan_id, task.hook)
             stage = definition.stages[task.stage].name if task.phase is Phase.STAGES else task.phase.value
             task.fail(Failure(FailureType.INFRASTRUCTURE, _CODE, cause, stage), leased.now())
         return release(leased, StageResult(StageOutcome.FAILED, f"{_CODE}: {cause}"), QueueState.ENDED)
@@ -55,10 +55,9 @@ def fail_rejected(
         result, why = StageResult(StageOutcome.RETRYING, cause), f"Redis to accept its writes: {cause}"
         return release(leased, result, QueueState.WAITING, delay=_TRY_AGAIN_SECONDS, why=why)
 
-    undo_failure = definition.on_failure is not OnFailure.KEEP
     for release_as in (fail, wait):
         with suppress(LeaseLost, Rejected):
-            return _on_stored_task(ledger, stage_message, lease, undo_failure, release_as)
+            return _on_stored_task(ledger, stage_message, lease, release_as)
     return StageResult(StageOutcome.ABANDONED, cause)
 
 
@@ -66,7 +65,6 @@ def _on_stored_task(
     ledger: Ledger,
     stage_message: StageMessage,
     lease: Lease,
-    undo_failure: bool,
     release_as: Callable[[LeasedTask], StageResult],
 ) -> StageResult:
     """Claims the Task again and calls `release_as`. The Task in memory has changes that were never stored."""
@@ -78,5 +76,7 @@ def _on_stored_task(
         # A Task that has done nothing is not undone. Its undo could be rejected too, and an untouched tenant
         # would be reported as ROLLBACK_FAILED.
         has_acted = claim.task.touched or claim.task.progress is not None
+        on_failure = ledger.plans.definition(stage_message.plan_id, claim.task.hook).on_failure
+        undo_failure = has_acted and on_failure is not OnFailure.KEEP
         with suppress(Outdated):
-            return release_as(LeasedTask(ledger.tasks, lease, claim, asked_at, undo_failure and has_acted))
+            return release_as(LeasedTask(ledger.tasks, lease, claim, asked_at, undo_failure))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from executor.domain.errors import ExecutorError, NewerFormat
+from executor.domain.hook import Hook
 from executor.domain.outcomes import Terminated
 from executor.domain.spec import OnFailure
 from executor.domain.states import TaskStatus
@@ -82,7 +83,7 @@ class StageRunner:
             claim = self.engine.tasks.claim(stage_message, lease.token)
             if isinstance(claim, Unclaimed):
                 return _UNCLAIMED[claim]
-            definition = self.engine.plans.definition(stage_message.plan_id)
+            definition = self.engine.plans.definition(stage_message.plan_id, claim.task.hook)
             leased = LeasedTask(
                 self.engine.tasks, lease, claim, asked_at, definition.on_failure is not OnFailure.KEEP
             )
@@ -102,15 +103,16 @@ class StageRunner:
             return result
 
     @cached_property
-    def _needs_of(self) -> Callable[[str], PlanNeeds]:
-        def find(plan_id: str) -> PlanNeeds:
-            return needs_of(self.engine.plans.definition(plan_id), self.types)
+    def _needs_of(self) -> Callable[[str, Hook | None], PlanNeeds]:
+        def find(plan_id: str, hook: Hook | None) -> PlanNeeds:
+            return needs_of(self.engine.plans.definition(plan_id, hook), self.types)
 
         return lru_cache(maxsize=256)(find)
 
     def _check_and_run(self, claim: Claim, leased: LeasedTask, link: Message | None) -> StageResult:
         task, tasks = claim.task, self.engine.tasks
-        definition, needs = self.engine.plans.definition(task.plan_id), self._needs_of(task.plan_id)
+        definition = self.engine.plans.definition(task.plan_id, task.hook)
+        needs = self._needs_of(task.plan_id, task.hook)
         leased.needs_confirming = needs.confirming
         stage = ClaimedStage(
             claim, leased, definition, needs, tasks, self.types, self.secrets, self.on_demand

@@ -14,11 +14,13 @@ from pydantic_core import from_json
 from executor.domain import limits
 from executor.domain.cells import columns_of
 from executor.domain.errors import InvalidPlan, by_place
+from executor.domain.hook import Hook
 from executor.domain.model import explain
 from executor.domain.source import Source, TooLarge
 from executor.domain.spec import PlanDefinition, PlanFields, Tenant
 from executor.domain.storable import plain_copy
 from executor.domain.values import as_text, nearest, snake_case, snake_keys
+from executor.planfile.checks.gates import check_gates
 from executor.planfile.checks.sharing import check_groups, nested, queues_of
 from executor.planfile.checks.stages import StageCheck
 from executor.planfile.checks.templates import ONLY_SCHEDULED, TemplateCheck
@@ -119,7 +121,8 @@ def _check(
         for path, message in explain(invalid):
             source.report(path, message)
         return None
-    check_waves(definition.waves, list(tenants.values()), source)
+    check_waves(definition, list(tenants.values()), source)
+    check_gates(definition, tenants, templates, types)
     check_groups(definition, tenants, templates)
     definition = nested(definition, tenants.values(), source)
     queues = queues_of(definition.queue, tenants, templates)
@@ -160,6 +163,12 @@ def _beyond_undo(definition: PlanDefinition, types: StepTypes) -> Iterator[str]:
         for spec in [] if stage.rollback else lasting(stage.steps, types):
             effect = f"{stage.name}: {types.describe(spec)}"
             yield f"a rollback cannot undo stage {effect}; the stage has no `rollback` steps"
+    for hook, steps in definition.hook_stages.items():
+        if steps.irreversible:
+            yield f"`{hook}` is irreversible: a plan that has begun it cannot be wholly rolled back"
+        elif hook is not Hook.FINALLY and not steps.rollback:
+            for spec in lasting(steps.steps, types):
+                yield f"a rollback cannot undo {hook}: {types.describe(spec)}; it has no `rollback` steps"
 
 
 def _override_vars(data: dict[str, Any], overrides: dict[str, Any], source: Source) -> None:

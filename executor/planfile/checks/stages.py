@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
 
 from pydantic import ValidationError
 
 from executor.domain.errors import Unreachable
+from executor.domain.hook import Hook
 from executor.domain.model import explain
 from executor.domain.source import KeyPath
 from executor.domain.spec import DEFAULT_TIMEOUT, StepSpec, Tenant
@@ -33,6 +34,9 @@ class StageCheck:
 
     def check(self, plan: dict[str, Any], stages: list[Any], tenants: Mapping[int, Tenant]) -> None:
         """Reports the faults in all of a plan's steps, and fills in their defaults."""
+        self._check_hook(Hook.BEFORE, plan, self.templates.step_ids)
+        for hook in (Hook.AFTER, Hook.FINALLY):
+            self._check_hook(hook, plan, set(self.templates.step_ids))
         self._check_preflight(plan.get("preflight"), tenants)
         names, undos = set(), []
         for index, stage in enumerate(map(snake_keys, stages)):
@@ -52,11 +56,32 @@ class StageCheck:
             *reversed(undos),
             (("after_rollback",), plan.get("after_rollback"), tenants, None),
         ]:
-            for at, spec in _numbered_steps(specs):
-                if flaw := self._type_as_written(spec).flaw_in_rollback(snake_keys(spec)):
-                    field, message = flaw
-                    self._report((*path_of_undo, at, *field), message)
-            self._check_steps(path_of_undo, specs, running, timeout)
+            self._check_rollback(path_of_undo, specs, running, timeout)
+
+    def _check_rollback(
+        self, path: KeyPath, specs: Any, tenants: Mapping[int, Tenant], timeout: object
+    ) -> None:
+        for at, spec in _numbered_steps(specs):
+            if flaw := self._type_as_written(spec).flaw_in_rollback(snake_keys(spec)):
+                field, message = flaw
+                self._report((*path, at, *field), message)
+        self._check_steps(path, specs, tenants, timeout)
+
+    def _check_hook(self, hook: Hook, plan: dict[str, Any], step_ids: set[str]) -> None:
+        """Checks a hook's steps. They can read the outputs in `step_ids`, to which their ids are added."""
+        check = replace(self, templates=self.templates.for_hook(hook, step_ids))
+        written, no_tenant = plan.get(hook), {0: {"id": f"({hook})"}}
+        if not isinstance(written, dict):
+            check._check_steps((hook.value,), written, no_tenant, None)
+            return
+        keys = snake_keys(written)
+        check._check_steps((hook.value, "steps"), keys.get("steps"), no_tenant, keys.get("timeout"))
+        if hook is Hook.FINALLY and (keys.get("rollback") or keys.get("irreversible")):
+            self._report(
+                (hook.value,), "`finally` is never undone, so it takes no `rollback` or `irreversible`"
+            )
+        check = replace(self, templates=self.templates.for_hook(hook, set(step_ids)))
+        check._check_rollback((hook.value, "rollback"), keys.get("rollback"), no_tenant, keys.get("timeout"))
 
     def _check_preflight(self, specs: Any, tenants: Mapping[int, Tenant]) -> None:
         for at, spec in _numbered_steps(specs):
@@ -182,10 +207,9 @@ class StageCheck:
             if needed >= limit > 0:
                 taken, given = format_duration(needed), format_duration(limit)
                 fault = f"take {taken}, which does not fit in its time-out of {given}"
-                if path[0] == "stages":
-                    self._report(
-                        (*path[:2], "timeout"), f"the stage's waits {fault}; give it a longer `timeout`"
-                    )
+                if path[0] == "stages" or path[-1] in ("steps", "rollback"):
+                    message = f"the stage's waits {fault}; give it a longer `timeout`"
+                    self._report((*path[:-1], "timeout"), message)
                 else:
                     self._report(path, f"its waits {fault}")
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -11,9 +11,11 @@ from jinja2 import TemplateSyntaxError
 from executor.domain import limits
 from executor.domain.cells import Column
 from executor.domain.data import PastLimit
+from executor.domain.hook import Hook
 from executor.domain.plan.waves import field_of
 from executor.domain.source import KeyPath, Source, TooLarge
 from executor.domain.spec import Tenant
+from executor.domain.states import PlanStatus
 from executor.domain.values import is_blank, nearest, snake_case
 from executor.templates.find import templates_in
 from executor.templates.names import EmptyValue
@@ -50,9 +52,16 @@ class TemplateCheck:
     variables: Variables
     columns: Mapping[str, Column]
     step_ids: set[str] = field(default_factory=set)
+    # The hook whose templates these are. A hook has no `tenant`.
+    hook: Hook | None = None
     _seconds_left: float = limits.EXPRESSION_SECONDS
     # For each template, the positions of the tenants for which it has rendered without a problem.
     _rendered: dict[tuple[str, Quoting], set[int]] = field(default_factory=dict)
+
+    def for_hook(self, hook: Hook, step_ids: set[str]) -> "TemplateCheck":
+        status = {"status": PlanStatus.COMPLETED.value} if hook is Hook.FINALLY else {}
+        variables = {**self.variables, "plan": self.variables["plan"] | status}
+        return replace(self, variables=variables, step_ids=step_ids, hook=hook, _rendered={})
 
     def variables_of(self, tenant: Tenant) -> Variables:
         return {**self.variables, "tenant": TenantFields(tenant, self.columns)}
@@ -166,6 +175,8 @@ class TemplateCheck:
 
     def _unknown_names(self, used: References) -> Iterator[str]:
         names = {*self.variables, "tenant"}
+        if self.hook and "tenant" in used.fields:
+            yield f"`{self.hook}` runs once for the whole plan, so it has no `tenant`"
         for name in sorted(used.fields.keys() - names):
             yield ONLY_SCHEDULED if name == "firing" else f"unknown name '{name}'; {nearest(name, names)}"
         for step in sorted(used.fields.get("steps", frozenset()) - self.step_ids):
@@ -177,6 +188,8 @@ class TemplateCheck:
 
     def name(self, positions: list[int], tenants: Mapping[int, Tenant]) -> str:
         """Names the first three of these tenants for a message, each with its file and line."""
+        if self.hook:
+            return f"`{self.hook}`"
         named = []
         for position in sorted(positions)[:3]:
             file, line = self.source.locate(("tenants", position))

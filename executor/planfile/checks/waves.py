@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from executor.domain.plan.waves import deal, field_of
 from executor.domain.source import Source
-from executor.domain.spec import Tenant, WaveSpec
+from executor.domain.spec import PlanDefinition, Tenant
 from executor.domain.values import nearest
 
 
-def check_waves(specs: Sequence[WaveSpec], tenants: Sequence[Tenant], source: Source) -> None:
+def check_waves(definition: PlanDefinition, tenants: Sequence[Tenant], source: Source) -> None:
+    specs = definition.waves
     for index, spec in enumerate(specs):
         path, earlier = ("waves", index), specs[:index]
         if any(other.name == spec.name for other in earlier):
@@ -30,6 +31,6 @@ def check_waves(specs: Sequence[WaveSpec], tenants: Sequence[Tenant], source: So
                 source.report(
                     (*path, "where", name), f"no tenant has this field; {nearest(name, tenants[0])}"
                 )
-    for wave in deal(specs, tenants)[0]:
+    for wave in deal(definition, tenants)[0]:
         if tenants and not wave.size:
             source.warnings.append(f"wave {wave.name} takes no tenant, so the next one waits for `approve`")

@@ -82,7 +82,8 @@ def _is_name(keys: list[str | int]) -> bool:
     match keys:
         case (
             ["name" | "version"]
-            | ["stages" | "waves", _, "name"]
+            | ["stages" | "waves" | "gates", _, "name"]
+            | ["waves", _, "gates", _, "name"]
             | ["tenants", int()]
             | ["tenants", "tenants", int()]
         ):
@@ -96,7 +97,9 @@ def _is_json(keys: list[str | int]) -> bool:
     match keys:
         case ["stages", _, "steps" | "rollback", _, str(field), *inside]:
             return _is_json_in_step(field, inside)
-        case ["preflight" | "after_rollback", _, str(field), *inside]:
+        case ["before" | "after" | "finally", "steps" | "rollback", _, str(field), *inside]:
+            return _is_json_in_step(field, inside)
+        case ["preflight" | "after_rollback" | "before" | "after" | "finally", _, str(field), *inside]:
             return _is_json_in_step(field, inside)
     return False
 

@@ -34,7 +34,11 @@ def _names(path: KeyPath) -> list[str | int]:
 
 def _is_step(path: KeyPath) -> bool:
     match _names(path):
-        case ["preflight" | "after_rollback", int()] | ["stages", int(), "steps" | "rollback", int()]:
+        case ["preflight" | "after_rollback" | "before" | "after" | "finally", int()]:
+            return True
+        case ["stages", int(), "steps" | "rollback", int()]:
+            return True
+        case ["before" | "after" | "finally", "steps" | "rollback", int()]:
             return True
     return False
 

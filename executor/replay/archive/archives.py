@@ -77,8 +77,8 @@ class Archives:
         changed_meanwhile = Refused(
             f"Plan {plan_id} changed while it was being archived, so it stays in Redis. Try again."
         )
-        with self.files.draft(folder, self.contents.parts(plan_id, record.plan.total)) as draft:
-            pairs = zip_longest(self.files.read(draft.path), self.contents.parts(plan_id, record.plan.total))
+        with self.files.draft(folder, self.contents.parts(plan_id, record.plan.size)) as draft:
+            pairs = zip_longest(self.files.read(draft.path), self.contents.parts(plan_id, record.plan.size))
             if any(read != live for read, live in pairs):
                 raise changed_meanwhile
             projection = self._rebuild(draft.path).projection

@@ -42,9 +42,10 @@ class Outputs:
     ) -> None:
         self._leased, self._definition, self._seal, self._unseal = leased, definition, seal, unseal
         self._redact = redact
-        # `all` includes the outputs that no step can read. It is replaced and never changed, so any thread
-        # may read it.
-        self.all = self._unseal_each(leased.workspace.outputs)
+        self._shared = self._unseal_each(_apart(leased.workspace.shared))
+        # `all` includes the outputs of `before`, and those that no step can read. It is replaced and never
+        # changed, so any thread may read it.
+        self.all = self._shared | self._unseal_each(leased.workspace.outputs)
         self.values = _readable(self.all)
 
     @property
@@ -121,7 +122,7 @@ class Outputs:
         runs: list[tuple[dict[str, Any], Records]] = []
         for record in records:
             if _READ in record:
-                runs.append((self._unseal_each(record[_READ]), []))
+                runs.append((_readable(self._shared) | self._unseal_each(record[_READ]), []))
             elif runs:
                 runs[-1][1].append(record)
         return runs or [(self.values, list(records))]
@@ -131,7 +132,7 @@ class Outputs:
 
     def _store(self, stored: dict[str, Any]) -> None:
         self._leased.keep_outputs(stored)
-        self.all = self._unseal_each(stored)
+        self.all = self._shared | self._unseal_each(stored)
         # The templates' variables refer to this dict, so it must be changed in place.
         self.values.clear()
         self.values.update(_readable(self.all))
@@ -158,6 +159,15 @@ def shown_outputs(stored: Mapping[str, Any], definition: PlanDefinition, tenant:
         else Secrets({}).redact_data(mask_sealed(output), hidden)
         for id, output in _readable(stored).items()
         if not _is_sensitive(id, stored, definition)
+    }
+
+
+def _apart(shared: Mapping[str, Any]) -> dict[str, Any]:
+    """Renames the unnamed outputs of `before`, so that a Task's own do not replace them."""
+    return {
+        f"{_UNNAMED}before{id}" if id.startswith(_UNNAMED) and not id.startswith(_MARKED) else id: output
+        for id, output in shared.items()
+        if not id.startswith(_SHOWN)
     }
 
 

@@ -41,7 +41,9 @@ class Redactor:
     def __init__(
         self, leased: LeasedTask, definition: PlanDefinition, secrets: Secrets, use: SecretUse
     ) -> None:
-        self.plan = plan = PlanInfo(leased.task.plan_id, definition.name, definition.version)
+        task = leased.task
+        status = task.plan_status and task.plan_status.value
+        self.plan = plan = PlanInfo(task.plan_id, definition.name, definition.version, status)
         self._definition, self._secrets = definition, secrets
         self._named, self._sensitive_as_written = use.named, use.sensitive_fields
         self._has_secrets = use.possible
@@ -141,8 +143,8 @@ class Redactor:
             return
         variables = {**self._unwatched, "steps": outputs}
         watched = {**variables, WATCHER: Watcher(self._note, self._secrets_in)}
-        specs = [self._definition.all_steps, [stage.when for stage in self._definition.stages]]
-        for template in dict.fromkeys(template for _, template in templates_in(specs, ())):
+        found = templates_in(self._definition.templated, ())
+        for template in dict.fromkeys(template for _, template in found):
             if references(template).need_a_worker:
                 with suppress(RenderError):
                     render(template, watched)

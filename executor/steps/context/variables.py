@@ -15,6 +15,8 @@ class PlanInfo:
     id: str
     name: str
     version: str
+    # In `finally`: the status with which the plan ends.
+    status: str | None = None
 
 
 def variables_for(
@@ -29,7 +31,8 @@ def variables_for(
     return {
         **({"firing": firing} if firing else {}),
         "tenant": TenantFields(tenant, columns),
-        "plan": {"id": plan.id, "name": plan.name, "version": plan.version},
+        "plan": {"id": plan.id, "name": plan.name, "version": plan.version}
+        | ({"status": plan.status} if plan.status else {}),
         "vars": vars,
         "steps": outputs,
         "secret": secret,

@@ -1,7 +1,7 @@
 import pytest
 
 from executor.domain.plan.waves import deal
-from executor.domain.spec import WaveSpec
+from executor.domain.spec import PlanDefinition
 
 TENANTS = [
     {"id": "a", "unit": "blue", "beta": "t", "labels": {"ring": 1}, "tags": ["x", "y"]},
@@ -12,9 +12,28 @@ TENANTS = [
 ]
 
 
+def definition(waves, version="1"):
+    stages = [{"name": "only", "steps": [{"type": "wait", "duration": 0}]}]
+    return PlanDefinition(name="plan", version=version, stages=stages, waves=waves)
+
+
+def test_a_shuffled_wave_takes_a_sample_that_only_the_version_changes():
+    tenants = [{"id": f"t{number:03}", "unit": number % 2} for number in range(400)]
+
+    def order(version, listed=tenants):
+        waves = [{"name": "canary", "size": 40, "shuffle": True, "where": {"unit": 1}}]
+        return [tenant["id"] for tenant in deal(definition(waves, version), listed)[1]]
+
+    canary, rest = order("1")[:40], order("1")[40:]
+    assert all(int(id[1:]) % 2 for id in canary)
+    assert {id[1] for id in canary} == set("0123")
+    assert rest == sorted({tenant["id"] for tenant in tenants} - set(canary))
+    assert order("1", tenants[::-1])[:40] == canary != order("2")[:40]
+
+
 def dealt(*waves):
-    specs = [WaveSpec.model_validate({"name": f"w{number}", **keys}) for number, keys in enumerate(waves, 1)]
-    waves, tenants = deal(specs, TENANTS)
+    specs = [{"name": f"w{number}", **keys} for number, keys in enumerate(waves, 1)]
+    waves, tenants = deal(definition(specs), TENANTS)
     ids = "".join(tenant["id"] for tenant in tenants)
     return [(wave.name, ids[wave.start : wave.stop]) for wave in waves]
 

@@ -2,7 +2,7 @@
 -- Rollbacks go first. Partitions take turns, and so do the plans of one priority in a partition.
 -- Each reason for which a Task may have to wait is a file in rules/.
 -- Input: none.
--- Result: {ms until there may be more to admit or -1, {{task id, stage, epoch, tenant, phase, queue name}, ...}}.
+-- Result: {ms until there may be more to admit or -1, {{task id, stage, epoch, tenant, phase, queue name, hook}, ...}}.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/admission/rules/rate.lua
 --- @include ledger/lua/admission/rules/tenant_lock.lua
@@ -119,7 +119,7 @@ local function mark_sent(task, plan, cursor)
   if plan.queue_prefixes[2] then call('HSET', key('plan', plan.id), 'last_route', task.queue_prefix) end
   move(task, 'sent', now)
   local epoch = call('HINCRBY', task.key, 'ticket', 1)
-  admitted[#admitted + 1] = {task.id, task.stage, epoch, task.tenant, task.phase, task.queue_name}
+  admitted[#admitted + 1] = {task.id, task.stage, epoch, task.tenant, task.phase, task.queue_name, task.hook or ''}
   cursor.room = cursor.room - 1
 end
 

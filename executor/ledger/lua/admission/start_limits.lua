@@ -5,6 +5,8 @@
 --   limit(plan)     the first start order that may not start, or false. It runs at each load_plan: keep it cheap.
 --   explains(plan)  optional: whether this rule is the reason, where several read one field
 --- @include ledger/lua/admission/rules/failure_budget.lua
+--- @include ledger/lua/admission/rules/gates.lua
+--- @include ledger/lua/admission/rules/hook.lua
 --- @include ledger/lua/admission/rules/not_started.lua
 --- @include ledger/lua/admission/rules/paused.lua
 --- @include ledger/lua/admission/rules/stop_request.lua
@@ -16,7 +18,9 @@ local START_LIMITS = {
   STOP_REQUEST_RULE,
   NOT_STARTED_RULE,
   PAUSED_RULE,
+  HOOK_RULE,
   FAILURE_BUDGET_RULE,
+  GATES_RULE,
   WAVE_RULE,
 }
 

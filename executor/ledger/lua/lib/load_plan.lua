@@ -16,9 +16,10 @@ end
 
 -- The result is a snapshot: load the plan again after one of its Tasks has gained or lost a slot.
 local function load_plan(id)
-  local gate, max_concurrency, in_flight, rank, serial_number, skip, open_until, halted, queues, pace, grouped =
+  local gate, max_concurrency, in_flight, rank, serial_number, skip, open_until, halted, queues, pace, grouped, held_by =
     unpack(call('HMGET', key('plan', id),
-      'gate', 'max_concurrency', 'in_flight', 'rank', 'serial', 'skip', 'open_until', 'halted', 'queues', 'pace', 'grouped'))
+      'gate', 'max_concurrency', 'in_flight', 'rank', 'serial', 'skip', 'open_until', 'halted', 'queues', 'pace', 'grouped',
+      'held_by'))
   local plan = {
     id = id,
     -- 'open', 'paused' or 'closed'.
@@ -37,6 +38,8 @@ local function load_plan(id)
     pace = tonumber(pace or 0),
     -- The plan has `max_concurrency_per`.
     grouped = grouped == '1',
+    -- 'hook' or 'gate', if one of those keeps tenants from starting.
+    held_by = held_by,
   }
   plan.limit = start_limit(plan)
   return plan

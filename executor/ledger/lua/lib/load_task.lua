@@ -20,7 +20,8 @@ local function set_progress(task, phase, begun, used, deadline)
   task.fresh = used ~= '1'
   -- Only a stage that has begun has a deadline.
   task.in_stage = deadline and true
-  task.direction = phase == 'rollback' and UNDO or FORWARD
+  -- The gates' looks go the way of rollbacks, so that no backlog of stages delays them.
+  task.direction = (phase == 'rollback' or task.hook == 'gates') and UNDO or FORWARD
   task.partition = task.direction .. task.queue_prefix
   task.queue = queue_of(task.partition)
 end
@@ -30,8 +31,9 @@ end
 local function load_task(id, ...)
   local hash = key('task', id)
   local stored = call('HMGET', hash,
-    'tenant', 'place', 'why', 'stage', 'ticket', 'token', 'phase', 'begun', 'used', 'deadline', 'queue', 'class', ...)
-  local tenant, queue_state, why, stage, epoch, token, phase, begun, used, deadline, queue_name, concurrency_key =
+    'tenant', 'place', 'why', 'stage', 'ticket', 'token', 'phase', 'begun', 'used', 'deadline', 'queue', 'class',
+    'hook', ...)
+  local tenant, queue_state, why, stage, epoch, token, phase, begun, used, deadline, queue_name, concurrency_key, hook =
     unpack(stored)
   if not (tenant and queue_state) then return nil end
 
@@ -40,6 +42,8 @@ local function load_task(id, ...)
     id = id, key = hash, plan = plan_id, position = tonumber(position), tenant = tenant,
     queue_state = queue_state, why = why or '', stage = tonumber(stage or 0), epoch = tonumber(epoch or 0), token = token,
     queue_name = queue_name or '', queue_prefix = queue_prefix_of(queue_name), concurrency_key = concurrency_key,
+    -- The hook that the Task runs, or false. See domain/hook.py.
+    hook = hook,
     -- These are set below. Naming them here makes Lua allocate the table once, at its full size.
     phase = false, begun = false, fresh = false, sorted_set = false,
   }

@@ -108,16 +108,28 @@ local function free_slot(task)
   if in_flight <= 0 and not has_task_to_start(plan) then mark_dirty(task.plan) end
 end
 
--- `why` is the Task's own reason for its new queue state, such as what a waiting step waits for.
-local function move(task, queue_state, score, why)
-  local from, counters = task.queue_state, key('plan', task.plan, 'places')
-  why = why or ''
+local function set_queue_state(task, queue_state, score, why)
   remove_from_sorted_set(task)
   add_to_sorted_set(task, queue_state, score)
-  count(counters, from .. ':' .. task.why, -1)
-  count(counters, queue_state .. ':' .. why, 1)
   call('HSET', task.key, 'place', queue_state, 'why', why)
   task.queue_state, task.why = queue_state, why
+end
+
+-- A hook needs no slot, and counts nowhere. Its plan acts on what it has done or found.
+local function move_hook(task, queue_state, score, why)
+  if queue_state == 'ready' then queue_state, score = 'runnable', now end
+  set_queue_state(task, queue_state, score, why)
+  if queue_state == 'waiting' or queue_state == 'ended' then mark_dirty(task.plan) end
+end
+
+-- `why` is the Task's own reason for its new queue state, such as what a waiting step waits for.
+local function move(task, queue_state, score, why)
+  why = why or ''
+  if task.hook then return move_hook(task, queue_state, score, why) end
+  local from, old_why, counters = task.queue_state, task.why, key('plan', task.plan, 'places')
+  set_queue_state(task, queue_state, score, why)
+  count(counters, from .. ':' .. old_why, -1)
+  count(counters, queue_state .. ':' .. why, 1)
 
   local had_ended, has_ended = from == 'ended', queue_state == 'ended'
   if had_ended ~= has_ended and call('SISMEMBER', key('active'), task.plan) == 1 then

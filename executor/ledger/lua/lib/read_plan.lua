@@ -41,11 +41,21 @@ local function read_causes(plan_id)
   return found
 end
 
+-- Returns the id and the RECORD_FIELDS (see ledger/task_record.py) of each of the hooks' Tasks.
+local function read_hooks(ids)
+  local found = {}
+  for id in string.gmatch(ids or '', '%S+') do
+    local fields = call('HMGET', key('task', id), 'state', 'place', 'why', 'outdated_ticket', 'newly_lost', 'log_bytes')
+    found[#found + 1] = {id, unpack(fields)}
+  end
+  return found
+end
+
 -- Returns the plan, and how many partitions and causes it has, which is a measure of the work.
 -- In place of a plan that is not live, it returns the name of its file if it is archived, or else ''.
 local function read_plan(id)
-  local phase, state, scan, moves, dirty_marks, reach, last_end, file =
-    unpack(call('HMGET', key('plan', id), 'phase', 'state', 'scan', 'moves', 'nudges', 'reach', 'last_end', 'file'))
+  local phase, state, scan, moves, dirty_marks, reach, last_end, file, hook_tasks = unpack(call('HMGET', key('plan', id),
+    'phase', 'state', 'scan', 'moves', 'nudges', 'reach', 'last_end', 'file', 'hook_tasks'))
   if phase == 'archived' and file then return file, 1 end
   if phase ~= 'live' then return '', 1 end
 
@@ -57,7 +67,7 @@ local function read_plan(id)
   local reply = {
     now, state or '', counters, queue_states, partitions, read_start_limits(plan), causes, scan or '', next_batch,
     batch_count, confirmations, tonumber(moves or 0), tonumber(dirty_marks or 0), tonumber(reach or 0),
-    tonumber(last_end or 0), stale_at(id),
+    tonumber(last_end or 0), stale_at(id), read_hooks(hook_tasks),
   }
   return reply, #partitions + #causes
 end

@@ -12,7 +12,7 @@
 -- This is more than any position.
 local AHEAD = 1e6
 -- The limits that stop these Tasks.
-local EVERY_TASK, EVERY_FRESH_TASK = -3 * AHEAD, 0
+local EVERY_TASK, EVERY_START, EVERY_FRESH_TASK = -3 * AHEAD, -AHEAD, 0
 
 local function start_order(task)
   if task.direction == UNDO then
@@ -26,7 +26,10 @@ local function start_order(task)
 end
 
 local function may_start(task, plan)
-  return task.direction == UNDO or start_order(task) < plan.limit
+  if task.direction == UNDO then return true end
+  -- A plan starts a hook only when it is due, so nothing but a later pause stops it.
+  if task.hook then return plan.gate ~= 'paused' end
+  return start_order(task) < plan.limit
 end
 
 -- Returns the upper bound, for ZRANGEBYSCORE, of the start orders that may start.

@@ -10,7 +10,7 @@ local function take_lock(task)
   call('ZADD', key('heartbeats'), now + config.heartbeat, task.id)
   call('ZADD', key('plan', task.plan, 'holding'), task.position, task.id)
   -- No Task from the plan's `reach` on has ever had its tenant. A cancel or a rollback deals with those last.
-  if task.position >= tonumber(call('HGET', key('plan', task.plan), 'reach') or 0) then
+  if not task.hook and task.position >= tonumber(call('HGET', key('plan', task.plan), 'reach') or 0) then
     call('HSET', key('plan', task.plan), 'reach', task.position + 1)
   end
   return true

@@ -28,7 +28,7 @@ end
 local function write_task(task, fields, ...)
   local old_counters, old_cause, was_dead, entries = unpack(call('HMGET', task.key, 'counters', 'cause', 'dead', 'entries'))
   local entry = record_events(task.plan, fields.events)
-  if entry then entries = (entries or '') .. ' ' .. entry end
+  if entry then entries = entries and entries .. ' ' .. entry or entry end
   store(task.key, {
     'version', fields.version, 'state', fields.state, 'counters', fields.counters, 'stage', fields.stage,
     'phase', fields.phase, 'begun', fields.begun, 'used', fields.used, 'entries', entries,

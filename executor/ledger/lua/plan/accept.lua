@@ -1,5 +1,5 @@
 -- Makes a draft live, unless another plan has its idempotency key.
--- Input: id, name, key, digest, fields, events, total, has_waves, weight,
+-- Input: id, name, key, digest, fields, events, total, is_dirty (it has a wave to open or a hook to start), weight,
 --   ceilings (the most that each sum in `unfinished` may be without this plan),
 --   refused (the key of the plan's earlier refusals),
 --   request (optional: the `id` and the `applied` key of the Celery request that asks for this).
@@ -46,7 +46,7 @@ if input.request then call('HSET', input.request.applied, 'plan', input.id) end
 call('ZREM', key('sweeps'), input.id)
 list_plan(input.id)
 join_run_queues(load_plan(input.id))
-if input.has_waves then mark_dirty(input.id) end
+if input.is_dirty then mark_dirty(input.id) end
 -- The feed only points at the draft's events, because those of a large plan would push all others out of it.
 local entry = to_history(input.id, input.events)
 to_feed('plan', input.id, 'until', entry, 'trace', call('HGET', hash, 'trace_id'))

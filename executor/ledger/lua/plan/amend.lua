@@ -1,5 +1,5 @@
 -- Writes changes to Tasks without their leases, and with them any change to their plan.
--- Input: id; version and stale_at, as they were read; what write_plan takes, if the plan has changed;
+-- Input: id; version, stale_at and optionally moves, as they were read; what write_plan takes, if the plan has changed;
 --   tasks ({id, fields, queue_state (the new one, or false), starts_over; and as they were read, version, leased
 --     and lost} each);
 --   and optionally unstarted (see cancel_unstarted), and scan (to store) with scan_was (as it was read), or batch (the one that this carries out).
@@ -45,8 +45,9 @@ local function amend(task, amendment)
   if amendment.queue_state then requeue(task, amendment.queue_state) end
 end
 
-local phase, plan_version, scan = unpack(call('HMGET', hash, 'phase', 'version', 'scan'))
+local phase, plan_version, scan, moves = unpack(call('HMGET', hash, 'phase', 'version', 'scan', 'moves'))
 if phase ~= 'live' or tonumber(plan_version) ~= input.version then return 'outdated' end
+if input.moves and tonumber(moves or 0) ~= input.moves then return 'outdated' end
 if stale_at(input.id) ~= input.stale_at then return 'outdated' end
 -- A failover may have lost the chunk before this one, and the scan must not skip it.
 if input.scan and (scan or '') ~= input.scan_was then return 'outdated' end

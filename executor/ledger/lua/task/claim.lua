@@ -1,7 +1,7 @@
 -- Gives each stage of a batch to the first worker that asks for it. The same token may ask again.
 -- Input, for each item: id, stage, epoch (the message's), token.
 -- Result, for each item: why the stage is not given (see Unclaimed in ledger/claims.py); or {numbers, gate, state, outputs,
---   step_state, rival, trace_id, traceparent, tracestate}, where numbers is
+--   step_state, the outputs of the plan's `before`, rival, trace_id, traceparent, tracestate}, where numbers is
 --   {now, lease end, sent at, locked, losses, newly lost, contested}.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/admission/rules/rate.lua
@@ -111,14 +111,16 @@ local function claim(item)
     expiry = now + config.lease
   end
 
-  local trace_id, traceparent, tracestate, plan_order =
-    unpack(call('HMGET', key('plan', task.plan), 'trace_id', 'traceparent', 'tracestate', 'order'))
+  local trace_id, traceparent, tracestate, plan_order, before =
+    unpack(call('HMGET', key('plan', task.plan), 'trace_id', 'traceparent', 'tracestate', 'order', 'before_task'))
+  local shared = before and before ~= '' and before ~= task.id and call('HGET', key('task', before), 'outputs')
   local contested = is_contested(task, plan_order)
   local locked = keep_lock(task)
   if not rival then rival = locked and task.id or holder(task) end
   return {
     {now, expiry, sent_at, locked and 1 or 0, tonumber(losses or 0), tonumber(newly_lost or 0), contested and 1 or 0},
-    gate_for(task, plan), state, outputs or '', step_state or '', rival or '', trace_id or '', traceparent or '', tracestate or '',
+    gate_for(task, plan), state, outputs or '', step_state or '', shared or '', rival or '',
+    trace_id or '', traceparent or '', tracestate or '',
   }
 end
 

@@ -128,7 +128,8 @@ local function commit(item, body, event)
   store_steps_data(task, item, renewals)
   if queue_state == 'leased' and message then send_stage(message) end
   measure(item.measures)
-  if log_bytes and queue_state == 'ended' and not item.fields.cause then rank_log(task.plan, task.id, LOG_RANKS.spare) end
+  local is_log_spare = log_bytes and queue_state == 'ended' and not (item.fields.cause or task.hook)
+  if is_log_spare then rank_log(task.plan, task.id, LOG_RANKS.spare) end
 
   if queue_state == 'leased' then
     if expiry - now < config.lease * RENEW_BELOW then expiry = renew_lease(task, expiry) or expiry end

@@ -26,12 +26,14 @@ local due_at = id and call('ZSCORE', key('sweeps'), id)
 if not due_at or tonumber(due_at) > now then return 0 end
 
 local hash = key('plan', id)
-local phase, total, swept, drop_at, idempotency_key, keep_outputs =
-  unpack(call('HMGET', hash, 'phase', 'stored', 'swept', 'drop_at', 'key', 'keep_outputs'))
+local phase, total, hook_runs, swept, drop_at, idempotency_key, keep_outputs =
+  unpack(call('HMGET', hash, 'phase', 'stored', 'hook_runs', 'swept', 'drop_at', 'key', 'keep_outputs'))
 if not phase then return call('ZREM', key('sweeps'), id) end
 total, swept, drop_at = tonumber(total), tonumber(swept or 0), tonumber(drop_at or 0)
 local deletes_everything = phase == 'sweeping' or now >= drop_at
 local deletes_contents = deletes_everything or phase == 'archived'
+-- The hooks' Tasks follow the tenants'. They keep their outputs, which a tenant's retry may read.
+if deletes_contents then total = total + tonumber(hook_runs or 0) end
 
 local function has_unfinished_predecessor()
   local name, order = unpack(call('HMGET', hash, 'name', 'order'))

@@ -1,5 +1,5 @@
 -- Throttle: a Task needs a token of its plan's `rate` to start. A retry counts as a start.
--- Later stages and rollbacks need no token.
+-- Later stages, rollbacks and hooks need no token.
 --
 -- A plan has two token buckets: admission takes from one, and the claim from the other. So in any T seconds at
 -- most 1 + rate * (T + 0.25) Tasks start, even after a pause or an outage.
@@ -16,7 +16,7 @@ local CLAIM_BUCKET = {field = 'started_until', burst = 250}
 local RATE_RULE = {kind = 'rate', checked_at_claim = true}
 
 local function needs_token(task, plan)
-  return plan.pace > 0 and task.direction == FORWARD and not task.begun
+  return plan.pace > 0 and task.direction == FORWARD and not (task.begun or task.hook)
 end
 
 local function full_at(plan, bucket)

@@ -1,0 +1,1 @@
+"""Looks at a wave's gates in Prometheus, and judges what they show."""

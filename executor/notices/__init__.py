@@ -1,0 +1,1 @@
+"""Tells people through Apprise when a plan needs them, stops or ends."""

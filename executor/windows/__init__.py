@@ -1,0 +1,1 @@
+"""Windows and freezes, which say when a tenant may start."""
