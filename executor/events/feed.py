@@ -14,6 +14,14 @@ from executor.ledger.connection import time_of
 _PAGE_ENTRIES, _PAGE_EVENTS = 100, 200
 # An entry with a new plan's Tasks contains many events, so only a few are read at once.
 _PLAN_ENTRIES = 3
+# The events with which a plan is submitted. The feed points at them, and does not contain them.
+_SUBMITTED = {
+    EventType.PLAN_CREATED,
+    EventType.PLAN_VALIDATION_STARTED,
+    EventType.TASK_CREATED,
+    EventType.PLAN_READY,
+    EventType.PLAN_STARTED,
+}
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,8 @@ class Page:
     position: Position
     events: list[EventView] = field(default_factory=list)
     missed: int = 0
+    # Whether the read has reached the end of the feed.
+    is_last: bool = False
 
     def read(self, fed: int, now: int) -> None:
         """`fed` is how many entries had ever been added to the feed before this read."""
@@ -60,6 +70,7 @@ class Page:
                 self.position = replace(self.position, heard=entry.id)
             elif not self._read_entry(entry):
                 return
+        self.is_last = not ends
 
     def _read_entry(self, entry: StreamEntry) -> bool:
         """Returns False if some of the entry's events are left for the next page."""
@@ -69,8 +80,10 @@ class Page:
             self._note_missed(gap, time_of(id))
             self.position = replace(self.position, number=number - 1, within=START)
         if not entry.is_pointer:
-            self._add(self.history.views(entry))
-        elif not self._read_pointer(entry):
+            # Decoding costs far more than this search, and a subscription may want few of the entries.
+            if any(type in fields["events"] for type in self.types):
+                self._add(self.history.views(entry))
+        elif not _SUBMITTED.isdisjoint(self.types) and not self._read_pointer(entry):
             return False
         self.position = replace(self.position, entry=id, number=number, within=START)
         return True

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
+from itertools import dropwhile, islice
 
 from executor.domain.errors import NotFound
 from executor.domain.task import plan_id_of
@@ -45,6 +46,18 @@ class History:
             for event in self.plan_views(plan_id, entry)
             if event.task_id == task_id
         ]
+
+    def before(self, event: EventView, entries: int) -> Iterator[EventView]:
+        """Yields what precedes a plan's event in its history, newest first, from at most so many entries."""
+        plan_id, newest = event.plan_id or "", round(event.recorded_at.timestamp() * 1000)
+        with self._connection.redis() as client:
+            found = client.xrevrange(self._connection.key(stream_of(plan_id)), newest, count=entries)
+        views = (
+            view
+            for entry in found
+            for view in reversed(list(describe.plan_views(plan_id, StreamEntry(*entry), event.trace_id)))
+        )
+        return islice(dropwhile(lambda view: view.id != event.id, views), 1, None)
 
     def require_kept(self, plan_id: str) -> None:
         """Raises NotFound if the plan is gone. A history deleted during a read would seem complete."""

@@ -6,7 +6,7 @@ not.
 """
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import asdict, dataclass
 from enum import Enum, StrEnum, auto
 from secrets import token_hex
@@ -25,6 +25,9 @@ from executor.ledger.connection import Connection, chunks, millis
 
 EVENT_VIEW = Codec(Stored[EventView], nulls=True)
 DEAD_EVENT = Codec(Stored[DeadEventView], nulls=True)
+
+# Takes an event from the feed, and returns what to queue for it, if anything. It may see an event twice.
+Sift = Callable[[EventView], EventView | None]
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,8 @@ class Settlement(StrEnum):
 
 
 class Mailbox:
-    def __init__(self, connection: Connection, history: History, name: str) -> None:
-        self.name, self._connection, self._history = name, connection, history
+    def __init__(self, connection: Connection, history: History, name: str, sift: Sift | None = None) -> None:
+        self.name, self._connection, self._history, self._sift = name, connection, history, sift
 
     def open(self, types: Collection[str], *, from_start: bool = False, keep: bool = False) -> None:
         """Creates the subscription if it is new, and sets its types. With `keep`, existing types stay."""
@@ -89,9 +92,18 @@ class Mailbox:
             case ["event", owner, event, attempt]:
                 return Delivery(owner, token, EVENT_VIEW.decode(event), attempt)
             case ["read", types, entry, number, within, heard, fed]:
-                self._read_feed(json.loads(types), Position(entry, number, within, heard), fed)
-                return NoEvent.ASK_AGAIN
+                return self._read_feed(json.loads(types), Position(entry, number, within, heard), fed)
         return NoEvent.IDLE
+
+    def post_once(self, event: EventView) -> None:
+        """Queues an event that is not on the feed, unless one with its id has been queued this way before."""
+        self._connection.run(
+            "events/post_once",
+            name=self.name,
+            id=event.id,
+            owner=_owner_of(event),
+            event=EVENT_VIEW.encode(event),
+        )
 
     def settle(
         self,
@@ -153,17 +165,20 @@ class Mailbox:
         while self._connection.run("events/unsubscribe", name=self.name):
             pass
 
-    def _read_feed(self, types: list[str], before: Position, fed: int) -> None:
+    def _read_feed(self, types: list[str], before: Position, fed: int) -> NoEvent:
         page = Page(self._history, types_matching(types), before)
         page.read(fed, self._connection.now())
+        events = list(filter(None, map(self._sift, page.events))) if self._sift else page.events
         self._connection.run(
             "events/post_events",
             name=self.name,
             before={name: str(value) for name, value in asdict(before).items()},
             after=page.position,
-            events=[{"owner": _owner_of(event), "event": EVENT_VIEW.encode(event)} for event in page.events],
+            events=[{"owner": _owner_of(event), "event": EVENT_VIEW.encode(event)} for event in events],
             missed=page.missed,
         )
+        # Asking again at once would chase a busy feed, a few unwanted entries at a time.
+        return NoEvent.IDLE if page.is_last and not events else NoEvent.ASK_AGAIN
 
     def _set_disabled(self, reason: str | None) -> None:
         self._connection.run("events/set_disabled", name=self.name, reason=reason)
