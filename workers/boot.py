@@ -1,4 +1,4 @@
-"""Celery boot steps, which run the worker's services and webhook senders beside its consumer."""
+"""Celery boot steps for the worker's services, and its senders of webhooks and notifications."""
 
 import logging
 import time
@@ -14,7 +14,7 @@ from executor.domain.errors import BadInput, Unreachable
 from executor.engine.upkeep.forks import ForkLock
 from executor.engine.upkeep.leader import LeaderLease
 from executor.engine.upkeep.service import Service, ServiceThread
-from executor.events.webhooks import drain
+from executor.events.sender import drain
 from executor.ledger.celery_names import all_queues, queue_name_of
 from workers.fetching import fetches
 from workers.processes import Forks

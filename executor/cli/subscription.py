@@ -1,4 +1,4 @@
-"""Commands for event subscriptions, including those of webhooks."""
+"""Commands for event subscriptions, including those of webhooks and notifications."""
 
 import sys
 from typing import Annotated
@@ -11,13 +11,15 @@ from executor.cli.output import confirm, print_json, print_table, printable, std
 from executor.domain.subscription import disabled_notice
 from executor.domain.view import clock
 from executor.events.views import DeadEventView
+from executor.settings import Settings
 
-app = typer.Typer(help="Manage event subscriptions and webhooks.", no_args_is_help=True)
+app = typer.Typer(help="Manage event subscriptions, webhooks and notifications.", no_args_is_help=True)
 
 Name = Annotated[
     str,
     typer.Argument(
-        metavar="NAME", help="The subscription's name. For the webhook `ops`, that is `webhook.ops`."
+        metavar="NAME",
+        help="The subscription's name, such as `billing`, `webhook.ops` or `notification.ops`.",
     ),
 ]
 Ids = Annotated[
@@ -99,11 +101,29 @@ def enable(name: Name, json: options.Json = False) -> None:
         stdout.print(printable(f"Subscription {name} is enabled."))
 
 
+@app.command("test")
+def try_out(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A name under `[notifications]`.")],
+    json: options.Json = False,
+) -> None:
+    """Send a test message to a notification's URL.
+
+    The message is sent from this process, with its settings. It needs no Redis and no worker.
+    """
+    from executor.notifications.notification import send_test
+
+    service = send_test(Settings.load(), name)
+    if json:
+        print_json({"name": name, "service": service})
+    else:
+        stdout.print(printable(f"A test message was sent through {service}."))
+
+
 @app.command()
 def delete(name: Name, yes: options.Yes = False, json: options.Json = False) -> None:
     """Delete a subscription, with its undelivered events and dead letters.
 
-    This cannot be taken back. To remove a webhook, delete it from the settings too.
+    This cannot be taken back. To remove a webhook or a notification, delete it from the settings too.
     """
     with Client() as client:
         if not yes and sys.stdin.isatty():

@@ -33,6 +33,7 @@ import executor.engine.upkeep.key_renewer
 import executor.events.export
 import executor.events.webhooks
 import executor.net.http.client
+import executor.notifications.notification
 import executor.planfile.check
 import executor.planfile.checks.tenants
 import executor.planfile.diff

@@ -24,6 +24,7 @@ from executor.domain.schedule.execution import Execution
 from executor.domain.schedule.state import Schedule
 from executor.engine.confirm import Confirmer
 from executor.events.history import History
+from executor.events.sender import Sender
 from executor.events.subscribers import Subscribers
 from executor.events.tail import Tail
 from executor.ledger.backlog import Backlog
@@ -31,6 +32,7 @@ from executor.ledger.catalog import Capabilities, Catalog
 from executor.ledger.celery_names import all_queues
 from executor.ledger.connection import Connection
 from executor.ledger.fleet import Fleet
+from executor.ledger.ledger import Ledger
 from executor.ledger.plans import Plans
 from executor.ledger.renewals import Renewals
 from executor.ledger.replicas import ReplicatedTasks
@@ -57,7 +59,7 @@ if TYPE_CHECKING:
     from executor.engine.runner.stage import StageRunner
     from executor.engine.upgrade import Upgrade
     from executor.engine.upkeep.key_renewer import KeyRenewer
-    from executor.events.webhooks import WebhookSender
+    from executor.notifications.notification import Notification
     from executor.planfile.checks.plan import CheckedPlan
     from executor.replay.archive.archives import Archives
     from executor.replay.stored import StoredPlans
@@ -234,9 +236,21 @@ class System:
         renewals = Renewals(self._new_connection())
         return KeyRenewer(renewals, partial(renew_again, self._targets()), Secrets(os.environ))
 
-    def webhook_senders(self) -> list[WebhookSender]:
+    def webhook_senders(self) -> list[Sender]:
+        """Builds the threads that send webhooks and notifications. Raises BadInput for a wrong setting."""
         self.settings.refuse_strays()
-        return Subscribers(self.settings, self._new_connection()).webhook_senders()
+        return [
+            *Subscribers(self.settings, self._new_connection()).webhook_senders(),
+            *(sender for notification in self.notifications() for sender in notification.senders()),
+        ]
+
+    def notifications(self) -> list[Notification]:
+        from executor.notifications.notification import Notification
+
+        connection = self._new_connection()
+        fleet = Fleet(connection, self.settings.quota)
+        ledger = Ledger(Plans(connection), Tasks(connection), Backlog(connection), fleet)
+        return [Notification(name, self.settings, connection, ledger) for name in self.settings.notifications]
 
     def own_inbox(self) -> Inbox:
         from executor.broker.inbox import Inbox

@@ -9,6 +9,7 @@ from executor.doctor.celery_apps import check_celery_apps
 from executor.doctor.checks import Finding, Level, first_few
 from executor.doctor.commands import check_commands
 from executor.doctor.databases import check_database
+from executor.doctor.notifications import check_notifications
 from executor.domain.errors import Rejected
 from executor.ledger.errors import FAILURES, translate
 from executor.net.http.addresses import origin_of
@@ -118,4 +119,5 @@ def check_targets(settings: Settings) -> list[Finding]:
             *(check.result() for check in checks),
             *check_commands(settings),
             *check_celery_apps(settings),
+            *check_notifications(settings),
         ]

@@ -1,10 +1,7 @@
 """Sends events to the webhooks in the settings, signed by the Standard Webhooks scheme."""
 
-import logging
-import threading
-import time
 from base64 import b64decode
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from http import HTTPStatus
 
@@ -13,23 +10,15 @@ from standardwebhooks.webhooks import Webhook
 
 from executor.domain.errors import BadInput
 from executor.domain.outcomes import StepError
-from executor.events.subscription import Subscription, Unwanted
+from executor.events.subscription import Unwanted
 from executor.events.views import EventView
 from executor.net.http.client import HttpClient
 from executor.net.http.messages import HttpError, NoAnswer, Request
 from executor.settings import WebhookSettings
 
-log = logging.getLogger(__name__)
 _REDIRECTS = range(300, 400)
-_RESTART_SECONDS = 5
-_DRAIN_SECONDS = 3
 # The Standard Webhooks specification allows no shorter secret.
 _SECRET_BYTES = 24
-
-
-def subscription_of(webhook: str) -> str:
-    """Returns the name of a webhook's subscription."""
-    return f"webhook.{webhook}"
 
 
 class SignedPoster:
@@ -79,42 +68,3 @@ def _keys_in(secrets: Sequence[str]) -> Iterator[bytes]:
         if len(key) < _SECRET_BYTES:
             raise ValueError(f"has {len(key)} bytes, and needs at least {_SECRET_BYTES}")
         yield key
-
-
-class WebhookSender(threading.Thread):
-    """A thread outside the worker's pool, so that a receiver which hangs takes no slot from the stages."""
-
-    def __init__(self, subscribe: Callable[[], Subscription], send: SignedPoster) -> None:
-        super().__init__(name="webhook", daemon=True)
-        self._subscribe, self._send, self._stopping = subscribe, send, threading.Event()
-        self._subscription: Subscription | None = None
-
-    def run(self) -> None:
-        while True:
-            try:
-                self._subscription = self._subscribe()
-                if self._stopping.is_set():
-                    self.stop()
-                self._subscription.run(self._send)
-            except Exception as error:  # The thread must outlive any fault, as the next try may succeed.
-                log.warning("A webhook is not being delivered: %s", error)
-            if self._stopping.wait(_RESTART_SECONDS):
-                return
-
-    def stop(self) -> None:
-        self._stopping.set()
-        if self._subscription:
-            self._subscription.stop(drain=True)
-
-
-def drain(webhook_senders: list[WebhookSender]) -> None:
-    """Stops the senders, after a short time to send what is ready.
-
-    A worker that was started for one plan stops when that plan ends, and the plan's last events are still
-    unsent.
-    """
-    deadline = time.monotonic() + _DRAIN_SECONDS
-    for sender in webhook_senders:
-        sender.stop()
-    for sender in webhook_senders:
-        sender.join(max(0, deadline - time.monotonic()))

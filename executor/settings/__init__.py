@@ -75,6 +75,12 @@ def _not_blank(value: object) -> object:
     return value
 
 
+def _not_empty(items: tuple[object, ...]) -> tuple[object, ...]:
+    if not items:
+        raise ValueError("is empty, so nothing would be sent; for all, leave it out")
+    return items
+
+
 T = TypeVar("T")
 _List = Annotated[tuple[T, ...], NoDecode, BeforeValidator(_split)]
 _Absolute = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
@@ -141,6 +147,25 @@ class WebhookSettings(DeferredModel):
     retry: WebhookRetry = WebhookRetry()
 
 
+class Topic(Choice):
+    """What a notification can be sent for."""
+
+    APPROVAL = "approval"
+    STOPPED = "stopped"
+    ROLLBACK = "rollback"
+    ENDED = "ended"
+
+
+class NotificationSettings(DeferredModel):
+    # An Apprise URL. It contains credentials, so only workers need it.
+    url: str | None = Field(default=None, repr=False)
+    # Patterns for the names of plans.
+    plans: Annotated[_List[Name], AfterValidator(_not_empty)] = ("*",)
+    on: Annotated[_List[Topic], AfterValidator(_not_empty)] = tuple(Topic)
+    timeout: Annotated[PositiveDuration, Field(le=300)] = 15
+    retry: WebhookRetry = WebhookRetry()
+
+
 class _File(TomlConfigSettingsSource):
     def __call__(self) -> dict[str, Any]:
         return as_tables(super().__call__(), {})
@@ -179,6 +204,7 @@ class Settings(BaseSettings):
     submitter: Name | None = None
     quota: Quota = Quota()
     webhooks: dict[SubscriptionName, WebhookSettings] = Field(default_factory=dict)
+    notifications: dict[SubscriptionName, NotificationSettings] = Field(default_factory=dict)
     feed_length: Annotated[PositiveCount, Field(ge=100)] = 100_000
     drift_check_seconds: Duration = 60
     log_format: LogFormat = LogFormat.TEXT
@@ -190,8 +216,18 @@ class Settings(BaseSettings):
     projection_ttl: _AtLeastASecond = 30 * 86_400
     audit_ttl: _AtLeastASecond = 365 * 86_400
     flower_url: BaseUrl | None = None
+    dashboard_url: BaseUrl | None = None
 
-    @field_validator("services", "connections", "databases", "commands", "celery", "webhooks", mode="before")
+    @field_validator(
+        "services",
+        "connections",
+        "databases",
+        "commands",
+        "celery",
+        "webhooks",
+        "notifications",
+        mode="before",
+    )
     @classmethod
     def _not_misplaced(cls, table: object) -> object:
         """Catches a setting added at the end of executor.toml, where TOML puts it in the last table."""
@@ -200,7 +236,7 @@ class Settings(BaseSettings):
                 raise ValueError(f"`{name}` is a setting; in executor.toml, put it above the first [table]")
         return table
 
-    @field_validator("services", "connections", "databases", "commands", "celery")
+    @field_validator("services", "connections", "databases", "commands", "celery", "notifications")
     @classmethod
     def _distinct_names(cls, table: dict[str, T]) -> dict[str, T]:
         """Refuses two names that differ only in case, or in `-` and `_`.

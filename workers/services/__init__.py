@@ -14,6 +14,7 @@ from workers.services.drift_check import drift_check
 from workers.services.execution_follower import execution_follower
 from workers.services.registration import Registration
 from workers.services.request_watcher import RequestWatcher
+from workers.services.stall_watcher import stall_watcher
 from workers.services.write_confirmer import write_confirmer
 
 
@@ -36,4 +37,6 @@ def services_of(
     ]
     if system.settings.drift_check_seconds:
         services.append(drift_check(system))
+    if system.settings.notifications:
+        services.append(stall_watcher(system))
     return services

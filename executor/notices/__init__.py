@@ -1,1 +1,0 @@
-"""Tells people through Apprise when a plan needs them, stops or ends."""
