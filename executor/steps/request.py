@@ -99,6 +99,11 @@ class Auth(Model):
 _LINE_ENDS = "\r\n"
 
 
+def check_one_login(auth: object, headers: object) -> None:
+    if auth and isinstance(headers, dict) and "authorization" in map(str.lower, headers):
+        raise ValueError("give `auth` or an Authorization header, not both")
+
+
 def answer_of(response: Response) -> Answer:
     return Answer(response.status, as_text(response.body))
 
@@ -128,8 +133,7 @@ class RequestStep(TargetStep):
     def _consistent(self) -> Self:
         if sum(body is not None for body in (self.json_body, self.form, self.body)) > 1:
             raise ValueError("give only one of `json`, `form` and `body`")
-        if self.auth and isinstance(self.headers, dict) and "authorization" in map(str.lower, self.headers):
-            raise ValueError("give `auth` or an Authorization header, not both")
+        check_one_login(self.auth, self.headers)
         if self.path is not None and self.service is None:
             raise ValueError("`path` goes with `service`")
         return self

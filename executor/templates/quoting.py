@@ -12,7 +12,7 @@ from jinja2.visitor import NodeTransformer
 from markupsafe import Markup
 
 from executor.domain.values import json_text
-from executor.templates import sql
+from executor.templates import promql, sql
 from executor.templates.derivation import RECORD
 from executor.templates.filters import Json, UrlEncoded, in_text
 from executor.templates.sandbox import apply_filter
@@ -24,6 +24,7 @@ _AS_JSON = "put it in quotes, or add `| bool` or `| int(0)` for a boolean or a n
 _JSON_SCALAR = re.compile(r"\s*(true|false|null|-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?)\s*", re.ASCII)
 # Begins a marked value that is already JSON. Percent-encoded text never contains this character.
 _IS_JSON = "\x01"
+_PLANS_OWN = ("vars", "plan", "firing")
 
 
 class Quoting(Enum):
@@ -38,10 +39,15 @@ class Quoting(Enum):
     FORM = auto()
     XML = auto()
     SQL = auto()
+    PROMQL = auto()
 
     @property
     def needs_values(self) -> bool:
-        return self in (Quoting.NAME, Quoting.URL, Quoting.PATH, Quoting.GLOB)
+        return self in (Quoting.NAME, Quoting.URL, Quoting.PATH, Quoting.GLOB, Quoting.PROMQL)
+
+    @property
+    def is_of_query(self) -> bool:
+        return self in (Quoting.SQL, Quoting.PROMQL)
 
     @property
     def is_of_body(self) -> bool:
@@ -56,12 +62,15 @@ class Quoting(Enum):
         return cls.XML if re.search(r"[/+](xml|html)$", media_type) else cls.NONE
 
 
-def quoted(value: Any, name: str) -> str:
-    """Quotes one value. If that depends on the text around it, only marks the value for `assemble`."""
+def quoted(value: Any, name: str, plans_own: bool = False) -> str:
+    """Quotes one value. If that depends on the text around it, only marks the value for `assemble`.
+
+    `plans_own` says that the value comes from the plan alone, and from no tenant.
+    """
     quoting, text = Quoting[name], in_text(value)
-    # In SQL, not even `| safe` lets a value out of its quotes.
-    if quoting is Quoting.SQL and not isinstance(value, Undefined):
-        return sql.marked(value)
+    # In a query, not even `| safe` lets a value out of its quotes.
+    if quoting.is_of_query and not isinstance(value, Undefined):
+        return sql.marked(value) if quoting is Quoting.SQL else promql.marked(value, plans_own)
     if isinstance(value, Markup | Undefined):
         return text
     match quoting:
@@ -130,6 +139,7 @@ _ASSEMBLERS: dict[Quoting, Callable[[str], str]] = {
     Quoting.PATH: assemble_url,
     Quoting.JSON: _assemble_json,
     Quoting.XML: _assemble_xml,
+    Quoting.PROMQL: promql.assemble,
 }
 
 
@@ -177,13 +187,18 @@ class QuoteValues(NodeTransformer):
         # What these nodes print becomes a value, which is quoted later, where it is printed.
         if isinstance(node, nodes.AssignBlock | nodes.Macro):
             return node
-        if isinstance(node, nodes.FilterBlock) and self._quoting.is_of_body and node.filter.name != RECORD:
+        quotes_blocks = self._quoting.is_of_body or self._quoting is Quoting.PROMQL
+        if isinstance(node, nodes.FilterBlock) and quotes_blocks and node.filter.name != RECORD:
             node.filter = apply_filter(QUOTE, node.filter, self._quoting.name)
             return node
         if not isinstance(node, nodes.Output):
             return self.generic_visit(node)
         node.nodes = [
-            part if isinstance(part, nodes.TemplateData) else apply_filter(QUOTE, part, self._quoting.name)
-            for part in node.nodes
+            part if isinstance(part, nodes.TemplateData) else self._quote(part) for part in node.nodes
         ]
         return node
+
+    def _quote(self, value: nodes.Expr) -> nodes.Expr:
+        names = [value, *value.find_all(nodes.Name)]
+        plans_own = all(name.name in _PLANS_OWN for name in names if isinstance(name, nodes.Name))
+        return apply_filter(QUOTE, value, self._quoting.name, plans_own)

@@ -116,7 +116,7 @@ def _compile(
     tree = Fallbacks(quoting.needs_values).visit(tree)
     match tree.body:
         case [nodes.Output(nodes=[expression])] if not (
-            isinstance(expression, nodes.TemplateData) or quoting is Quoting.SQL
+            isinstance(expression, nodes.TemplateData) or quoting.is_of_query
         ):
             # A template that is a single expression keeps its type, so it is assigned rather than printed.
             assign = nodes.Assign(nodes.Name("value", "store"), expression)

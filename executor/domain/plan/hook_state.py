@@ -72,6 +72,10 @@ class Hooks:
     def latest(self, hook: Hook) -> HookRun | None:
         return next((run for run in reversed(self.runs) if run.hook is hook), None)
 
+    def watches(self, wave: int) -> list[HookRun]:
+        """Returns the runs that have looked at the wave's gates. The first began when the wave opened."""
+        return [run for run in self.runs if run.wave == wave]
+
     @property
     def task_ids(self) -> dict[Hook, str]:
         """The Task of each hook's latest run."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import cast
 
 from executor.domain.errors import ExecutorError, NewerFormat
 from executor.domain.hook import Hook
@@ -16,16 +17,19 @@ from executor.engine.advance import follow_up
 from executor.engine.engine import Engine
 from executor.engine.runner.checks import pass_over_delay, release_to_obey, run_checks
 from executor.engine.runner.claimed_stage import ClaimedStage
+from executor.engine.runner.gates import look_at_gates
 from executor.engine.runner.late_steps import report_late
 from executor.engine.runner.leases import Leases
 from executor.engine.runner.plan_needs import PlanNeeds, needs_of
 from executor.engine.runner.rejected_writes import fail_rejected
 from executor.engine.runner.result import StageOutcome, StageResult
 from executor.engine.runner.tracing import run_traced
+from executor.gates.watch import Watcher
 from executor.ledger.admission import Message, StageMessage
 from executor.ledger.claims import Claim, Lease, LeaseLost, Unclaimed
 from executor.ledger.errors import Outdated
 from executor.steps.context.leased_task import LeasedTask, WriteRejected
+from executor.steps.targets import Targets
 from executor.steps.types import StepTypes
 from executor.templates.secrets import Secrets
 
@@ -109,6 +113,10 @@ class StageRunner:
 
         return lru_cache(maxsize=256)(find)
 
+    @cached_property
+    def _watcher(self) -> Watcher:
+        return Watcher(self.engine, cast(Targets, self.types.resources))
+
     def _check_and_run(self, claim: Claim, leased: LeasedTask, link: Message | None) -> StageResult:
         task, tasks = claim.task, self.engine.tasks
         definition = self.engine.plans.definition(task.plan_id, task.hook)
@@ -119,6 +127,8 @@ class StageRunner:
         )
         if (result := run_checks(stage)) is not None:
             return result
+        if task.hook is Hook.GATES:
+            return look_at_gates(self.engine, self._watcher, stage)
         # Subscribers are told of a Task that goes on from a checkpoint: after a pause, a retry or a loss.
         was_running = task.status in (TaskStatus.RUNNING, TaskStatus.ROLLING_BACK)
         if task.stage and (claim.newly_lost or not was_running):

@@ -1,0 +1,114 @@
+"""Compares a wave's changed tenants with the controls, which are the tenants that have not started.
+
+Tenants are the sample, because the successive values of one tenant are not independent. Each is scored
+against its own level from before the wave opened, over the same times as every other. So a fleet-wide rise
+moves both groups alike.
+"""
+
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from executor.domain.gates.look import Compared, Comparison
+from executor.domain.gates.spec import CompareSpec, Worse
+from executor.gates.evidence import Moment, Unreadable
+
+# A watch makes at most this many tests. They share its chance of a false alarm equally.
+TESTS = 10
+FALSE_ALARMS = 0.02
+# With fewer tenants, not even the clearest difference would be significant.
+LEAST_CHANGED, LEAST_CONTROLS = 5, 10
+# How many values are averaged into a tenant's level before the change, and at most after it.
+POINTS_BEFORE, POINTS_AFTER = 5, 10
+NEEDS_SCIPY = "`compare` needs SciPy on the workers; install Executor with the extra `compare`"
+
+# The chance that a change as bad as the margin is passed.
+_FALSE_PASSES = 0.05
+# The other tests are kept for the bake.
+_TESTS_BEFORE_BAKE = 4
+# This share of the usual level is added to every level, so that a rise from zero has a finite size.
+_FLOOR = 0.01
+
+# Each tenant's level before the change, and after it.
+Levels = Mapping[str, tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class Sample:
+    changed: Collection[str]
+    controls: Collection[str]
+    # Reads the tenants' levels, which is costly. Raises Unreadable.
+    levels: Callable[[], Levels]
+
+
+def compare(
+    spec: CompareSpec, moment: Moment, last: Comparison | None, sample: Sample, *, final: bool
+) -> tuple[Comparison, list[str]]:
+    """Returns a new comparison if one is due, or else the last. A failure comes with the worst tenants."""
+    tests = last.tests if last else 0
+    if last and last.result is not Compared.TOO_FEW and not _is_due(last, moment, sample, final=final):
+        return last, []
+    counts = len(sample.changed), len(sample.controls)
+    if _too_few(*counts):
+        return Comparison(Compared.TOO_FEW, moment.now, tests, *counts), []
+    if tests >= TESTS - 1 and not final and last:
+        return last, []
+    scores = _scores(sample.levels(), [*sample.changed, *sample.controls])
+    sign = 1 if spec.worse is Worse.HIGHER else -1
+    changed = {tenant: sign * scores[tenant] for tenant in sample.changed if tenant in scores}
+    controls = [sign * scores[tenant] for tenant in sample.controls if tenant in scores]
+    counts = len(changed), len(controls)
+    if _too_few(*counts):
+        return Comparison(Compared.TOO_FEW, moment.now, tests, *counts), []
+    result = _test(list(changed.values()), controls, sign * math.log1p(sign * spec.share), final=final)
+    difference = math.expm1(min(sign * (median(changed.values()) - median(controls)), 100))
+    worst = sorted(changed, key=changed.__getitem__, reverse=True) if result is Compared.WORSE else []
+    return Comparison(result, moment.now, tests + 1, *counts, difference, final), worst
+
+
+def _too_few(changed: int, controls: int) -> bool:
+    return changed < LEAST_CHANGED or controls < LEAST_CONTROLS
+
+
+def _is_due(last: Comparison, moment: Moment, sample: Sample, *, final: bool) -> bool:
+    """A running wave is tested whenever its sample has doubled. The bake's tests are spread evenly."""
+    if final:
+        return not last.final or last.at < (moment.end or 0)
+    if moment.end is None:
+        return last.tests < _TESTS_BEFORE_BAKE and len(sample.changed) >= 2 * last.changed
+    return moment.now >= last.at + (moment.end - last.at) / max(TESTS - last.tests, 1)
+
+
+def _scores(levels: Levels, tenants: Sequence[str]) -> dict[str, float]:
+    """Returns the logarithm of each tenant's rise. A negative or infinite level has none."""
+    usable = {
+        tenant: pair
+        for tenant in tenants
+        if (pair := levels.get(tenant)) and all(0 <= level < math.inf for level in pair)
+    }
+    floor = _FLOOR * median([level for pair in usable.values() for level in pair if level] or [1]) or 1
+    return {
+        tenant: math.log(after + floor) - math.log(before + floor)
+        for tenant, (before, after) in usable.items()
+    }
+
+
+def _test(changed: list[float], controls: list[float], margin: float, *, final: bool) -> Compared:
+    """Higher scores are worse. A difference that is real, but surely within the margin, passes."""
+    is_worse = _chance_of_exceeding(changed, controls) <= FALSE_ALARMS / TESTS
+    if not (is_worse or final):
+        return Compared.UNDECIDED
+    # This holds exactly if the upper confidence bound of the difference is within the margin.
+    if _chance_of_exceeding([score + margin for score in controls], changed) <= _FALSE_PASSES:
+        return Compared.WITHIN_MARGIN
+    return Compared.WORSE if is_worse else Compared.UNDECIDED
+
+
+def _chance_of_exceeding(higher: list[float], lower: list[float]) -> float:
+    """Returns the p-value of a one-sided Mann-Whitney U test."""
+    try:
+        from scipy.stats import mannwhitneyu
+    except ImportError:
+        raise Unreadable(NEEDS_SCIPY) from None
+    return float(mannwhitneyu(higher, lower, alternative="greater", method="asymptotic").pvalue)
