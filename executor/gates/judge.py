@@ -3,10 +3,12 @@
 import math
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from heapq import nlargest
-from itertools import islice
+from itertools import chain, islice
 
+from executor.domain.events import Millis
 from executor.domain.gates.look import Compared, Comparison, Finding, GateStatus, Suspect, shown
 from executor.domain.gates.spec import GateSpec, NoData, Worse
 from executor.gates.compare import LEAST_CHANGED, LEAST_CONTROLS, Sample, compare
@@ -26,82 +28,107 @@ def judge(
     """`last` is the gate's previous finding. `sample` takes the tenants that have sound data."""
     last = last or Finding(gate.name, GateStatus.WAITING)
     final = moment.has_baked and not evidence.awaited
-    comparison, compared_worst = last.comparison, list[str]()
+    comparison, most_moved = last.comparison, list[str]()
     if gate.compare and not evidence.error and (evidence.judged or evidence.gaps):
         try:
             tenants = sample(evidence.judged)
-            comparison, compared_worst = compare(gate.compare, moment, comparison, tenants, final=final)
+            comparison, most_moved = compare(gate.compare, moment, comparison, tenants, final=final)
         except Unreadable as error:
             evidence = replace(evidence, error=str(error))
-
-    values = _worst_values(gate, evidence)
-    breaking = {key: value for key, value in values.items() if _breaks_bound(gate, value)}
-    no_data = NoData.PASS if moment.overridden else gate.no_data
-    lacks_data = bool(evidence.gaps or evidence.warning)
-    is_breach = bool(breaking) or (lacks_data and no_data is NoData.FAIL)
-    holds = (bool(evidence.error) and not moment.overridden) or (lacks_data and no_data is NoData.HOLD)
-    # A look that could not be read neither adds to a run of breaches nor ends it.
-    breaches = last.breaches + 1 if is_breach else last.breaches if evidence.error or not values else 0
-    if not (is_breach or holds) and (final or not values):
-        breaches = 0
-    is_worse = comparison is not None and comparison.result is Compared.WORSE
-
-    if breaches >= gate.consecutive or is_worse:
-        status = GateStatus.FAILED
-    elif evidence.error or lacks_data:
-        status = GateStatus.NO_DATA
-    elif breaches or not values:
-        status = GateStatus.WAITING
-    else:
-        status = GateStatus.PASSING
-    if final and _needs_person(gate, comparison) and not (is_breach or holds or is_worse):
-        status = GateStatus.INCONCLUSIVE
-
-    order = [*_by_badness(gate, breaking), *compared_worst, *islice(evidence.gaps, WORST_KEPT)]
-    worst = list(dict.fromkeys([*order, *_by_badness(gate, values)]))[:WORST_KEPT]
-    value = max(values.values(), key=lambda value: _badness(gate, value), default=None)
-    words = [
-        *_describe_values(gate, values, breaking),
-        *([f"look {breaches} of the {gate.consecutive} that fail it"] * (0 < breaches < gate.consecutive)),
-        *_describe_comparison(gate, comparison),
-        *_describe_gaps(evidence),
-    ]
-    next_at = moment.now + round(gate.interval * 1000)
-    return Finding(
-        name=gate.name,
-        status=status,
-        value=_storable(value),
-        worst=tuple(Suspect(tenant, _storable(values.get(tenant))) for tenant in worst),
-        detail="; ".join(words) or "no tenant has been changed",
-        comparison=comparison,
-        at=moment.now,
-        next_at=min(next_at, _next_news(moment, evidence)),
-        breaches=breaches,
-        gaps=last.gaps + 1 if holds else 0,
-        final=final,
-        by_tenant=evidence.by_tenant,
-    )
+    return _Judging(gate, moment, last, evidence, comparison, final).finding(most_moved)
 
 
-def _needs_person(gate: GateSpec, comparison: Comparison | None) -> bool:
-    if comparison is None:
-        return False
-    return comparison.result is Compared.UNDECIDED or (
-        comparison.result is Compared.TOO_FEW and not gate.has_bounds
-    )
+@dataclass
+class _Judging:
+    gate: GateSpec
+    moment: Moment
+    last: Finding
+    evidence: Evidence
+    comparison: Comparison | None
+    final: bool
 
+    def finding(self, most_moved: Sequence[str]) -> Finding:
+        gate, values = self.gate, self._values
+        # Those that break a bound come first, then those that the comparison blames, then those without data.
+        suspects = chain(
+            _by_badness(gate, self._breaking),
+            most_moved[:WORST_KEPT],
+            islice(self.evidence.gaps, WORST_KEPT),
+            _by_badness(gate, values),
+        )
+        worst = list(dict.fromkeys(suspects))[:WORST_KEPT]
+        return Finding(
+            name=gate.name,
+            status=self._status,
+            value=_storable(max(values.values(), key=partial(_badness, gate), default=None)),
+            worst=tuple(Suspect(tenant, _storable(values.get(tenant))) for tenant in worst),
+            detail="; ".join(self._words()) or "no tenant has been changed",
+            comparison=self.comparison,
+            at=self.moment.now,
+            next_at=self._next_at,
+            breaches=self._breaches,
+            gaps=self.last.gaps + 1 if self._holds else 0,
+            final=self.final,
+            by_tenant=self.evidence.by_tenant,
+        )
 
-def _next_news(moment: Moment, evidence: Evidence) -> int:
-    """Returns when the last awaited tenant can be judged, if nothing else keeps the wave from its verdict."""
-    return max(evidence.awaited.values()) if moment.has_baked and evidence.awaited else sys.maxsize
+    @cached_property
+    def _values(self) -> dict[str | None, float]:
+        """The worst value of each tenant, and under None that of the fleet."""
+        worst, badness = {}, partial(_badness, self.gate)
+        for key, values in self.evidence.values.items():
+            if numbers := [value for value in values if not math.isnan(value)]:
+                worst[key] = max(numbers, key=badness) if len(numbers) > 1 else numbers[0]
+        return worst
 
+    @cached_property
+    def _breaking(self) -> dict[str | None, float]:
+        return {key: value for key, value in self._values.items() if _breaks_bound(self.gate, value)}
 
-def _worst_values(gate: GateSpec, evidence: Evidence) -> dict[str | None, float]:
-    worst = {}
-    for key, values in evidence.values.items():
-        if numbers := [value for value in values if not math.isnan(value)]:
-            worst[key] = max(numbers, key=lambda value: _badness(gate, value))
-    return worst
+    @property
+    def _on_no_data(self) -> NoData | None:
+        """What the missing data leads to, if any is missing."""
+        if not (self.evidence.gaps or self.evidence.warning):
+            return None
+        return NoData.PASS if self.moment.overridden else self.gate.no_data
+
+    @property
+    def _holds(self) -> bool:
+        return self._on_no_data is NoData.HOLD or bool(self.evidence.error and not self.moment.overridden)
+
+    @property
+    def _breaches(self) -> int:
+        """A look that holds the wave may have missed a breach, so it does not end a run of them."""
+        if self._breaking or self._on_no_data is NoData.FAIL:
+            return self.last.breaches + 1
+        return self.last.breaches if self._holds else 0
+
+    @property
+    def _status(self) -> GateStatus:
+        result = self.comparison.result if self.comparison else None
+        if self._breaches >= self.gate.consecutive or result is Compared.WORSE:
+            return GateStatus.FAILED
+        is_open = result is Compared.UNDECIDED or (result is Compared.TOO_FEW and not self.gate.has_bounds)
+        if is_open and self.final and not (self._breaches or self._holds):
+            return GateStatus.INCONCLUSIVE
+        if self.evidence.error or self._on_no_data:
+            return GateStatus.NO_DATA
+        return GateStatus.WAITING if is_open or self._breaches or not self._values else GateStatus.PASSING
+
+    @property
+    def _next_at(self) -> Millis:
+        """Once the bake is over, the gate is read as soon as its last tenant can be judged."""
+        usual = self.moment.now + round(self.gate.interval * 1000)
+        return (
+            min(usual, max(self.evidence.awaited.values(), default=usual)) if self.moment.has_baked else usual
+        )
+
+    def _words(self) -> Iterator[str]:
+        yield from _describe_values(self.gate, self._values, self._breaking)
+        if 0 < self._breaches < self.gate.consecutive:
+            yield f"look {self._breaches} of the {self.gate.consecutive} that fail it"
+        yield from _describe_comparison(self.gate, self.comparison)
+        yield from _describe_gaps(self.evidence)
 
 
 def _breaks_bound(gate: GateSpec, value: float) -> bool:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 from urllib.parse import urlencode, urlsplit
 
 from pydantic import Field, model_validator
@@ -55,11 +55,13 @@ class Server(Model):
         return self
 
 
-@dataclass(frozen=True)
-class Series:
-    labels: Mapping[str, str]
+class Series(NamedTuple):
+    labels: Mapping[str, object]
     # One value, or one for each step of a range.
     values: Sequence[float]
+
+    def label(self, name: str) -> str | None:
+        return str(self.labels[name]) if name in self.labels else None
 
 
 @dataclass(frozen=True)
@@ -149,7 +151,7 @@ def _answer_in(body: Mapping[str, Any], kinds: Sequence[str]) -> Answer:
         raise BadQuery("the query gives histograms; put it in a function such as `histogram_quantile`")
     series = [
         Series(
-            {name: str(value) for name, value in row["metric"].items()},
+            dict(row["metric"]),
             [float(value) for _, value in (row["values"] if kind == "matrix" else [row["value"]])],
         )
         for row in rows

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from enum import StrEnum
@@ -19,20 +19,30 @@ LOOKBACK: Millis = 300_000
 AGE_LABEL = "executor_age"
 
 # The parser's time grows with the square of a query's depth, and it cannot be interrupted.
-_OPERATORS = 500
+_OPERATORS = 200
 _OPERATOR = re.compile(r"[-+*/%^(<>]|[=!]=|\b(?:and|or|unless|atan2)\b", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r'"?__string_(\d+)__"?')
 _FALLBACK = re.compile(r"\b(?:vector|absent|absent_over_time)\s*\(")
-_DURATION = r"(?:\d+(?:ms|[smhdwy]))+"
-_DURATION_OR_SECONDS = rf"(?<![\w.])(?:{_DURATION}|\d+(?:\.\d+)?)"
-# Brackets, offsets, and the durations that are computed in parentheses after `offset`.
-_REACHING_BACK = re.compile(rf"\[[^\]:]*|\boffset\s*(?:\([^)]*|\+?\s*{_DURATION_OR_SECONDS})", re.IGNORECASE)
+_UNITS = {
+    "ms": 1,
+    "s": 1000,
+    "m": 60_000,
+    "h": 3_600_000,
+    "d": 86_400_000,
+    "w": 604_800_000,
+    "y": 31_536_000_000,
+}
+_AMOUNT = re.compile(r"(\d{1,20}(?:\.\d{1,20})?)(ms|[smhdwy])?")
+# Ranges and offsets. An offset may be computed in parentheses.
+_REACHING_BACK = re.compile(r"\[[^\]:]*|\boffset\b\s*(?:\([^)]*|\+?[\w.]+)", re.IGNORECASE)
+# The parser takes this from another dialect.
+_OR_BETWEEN_MATCHERS = re.compile(r'"\s*or\b')
 # Prometheus 3 can compute a range, as in `[2 * 5m]`.
 _COMPUTED_RANGE = re.compile(r"\[(?=[^\]:]*[-+*/])[-+*/()\s\d.smhdwy]+(?=[\]:])")
 # PromQL that Prometheus 2 or 3 takes and the parser does not, each with a stand-in that reads the same data.
 _STAND_INS = (
     (re.compile(r"\bholt_winters(?=\s*\()"), "double_exponential_smoothing"),
-    (re.compile(r"(?<=[\]}\w])\s*\b(?:anchored|smoothed)\b(?=\s*(?:\)|$|offset\b))"), ""),
+    (re.compile(r"(?<=[\]}\w])\s*+\b(?:anchored|smoothed)\b(?=\s*(?:\)|$|offset\b))"), ""),
     (re.compile(r"(?<![\w:])\d+(?:_\d+)+"), lambda number: number[0].replace("_", "")),
 )
 
@@ -116,10 +126,10 @@ def read_query(text: str) -> Query:
 
     bare = STRING_OR_COMMENT.sub(set_aside, text)
     try:
-        found = list(_selectors_in(_parse(bare)))
+        with _parser_errors():
+            found = list(_selectors_in(_parse(bare)))
     except ValueError:
-        spans = " ".join(_REACHING_BACK.findall(bare))
-        return Query(text, LOOKBACK + sum(map(_millis_in, re.findall(_DURATION_OR_SECONDS, spans))), ())
+        return Query(text, LOOKBACK + _millis_in(" ".join(_REACHING_BACK.findall(bare))), ())
     selectors = [
         replace(
             selector,
@@ -150,7 +160,8 @@ def flaw_in(text: str) -> str | None:
         return '"text"' if is_raw or (token["end"] and "\\\\Q" in token[0]) else token[0]
 
     try:
-        expression = _parse(_COMPUTED_RANGE.sub("[1m", STRING_OR_COMMENT.sub(readable, text)))
+        with _parser_errors():
+            expression = _parse(_COMPUTED_RANGE.sub("[1m", STRING_OR_COMMENT.sub(readable, text)))
     except ValueError as error:
         return str(error)
     while isinstance(expression, ast.ParenExpr):
@@ -160,23 +171,31 @@ def flaw_in(text: str) -> str | None:
     return "it gives a string, and not a number" if isinstance(expression, ast.StringLiteral) else None
 
 
+@contextmanager
+def _parser_errors() -> Iterator[None]:
+    """Turns the parser's failures into ValueError. It panics at a huge duration, and that is no Exception."""
+    try:
+        yield
+    except BaseException as error:
+        if isinstance(error, OverflowError) or type(error).__name__ == "PanicException":
+            raise ValueError(f"it cannot be parsed: {error}") from None
+        raise
+
+
 def _parse(text: str) -> ast.Expr:
     check_size(text)
     for pattern, stand_in in _STAND_INS:
         text = pattern.sub(stand_in, text)
-    expression = ast.parse(text)
-
-    def refuse_alternatives(node: ast.Expr) -> None:
-        selector = node.vector_selector if isinstance(node, ast.MatrixSelector) else node
-        if isinstance(selector, ast.VectorSelector) and selector.matchers.or_matchers:
-            raise ValueError("Prometheus has no `or` between label matchers")
-
-    ast.walk(expression, refuse_alternatives)
-    return expression
+    if _OR_BETWEEN_MATCHERS.search(
+        STRING_OR_COMMENT.sub(lambda token: " " if token[0][0] == "#" else '"', text)
+    ):
+        raise ValueError("Prometheus has no `or` between label matchers")
+    return ast.parse(text)
 
 
 def _selectors_in(expression: ast.Expr) -> Iterator[tuple[Selector, Millis]]:
     """Yields each selector with its reach. One that `@` fixes at a time is a constant, and is left out."""
+    # The parser's own `walk` takes seconds on a deep query.
     stack: list[tuple[ast.Expr, Millis, tuple[tuple[str, str], ...]]] = [(expression, 0, ())]
     while stack:
         node, back, relabelled = stack.pop()
@@ -226,7 +245,6 @@ def _millis(duration: timedelta | None) -> Millis:
     return round(duration.total_seconds() * 1000) if duration else 0
 
 
-def _millis_in(duration: str) -> Millis:
-    with suppress(ValueError, OverflowError):
-        return _millis(ast.parse_duration(duration))
-    return 0
+def _millis_in(spans: str) -> Millis:
+    """Adds up all the durations in the text. A number without a unit is seconds."""
+    return round(sum(float(number) * _UNITS[unit or "s"] for number, unit in _AMOUNT.findall(spans)))

@@ -88,8 +88,8 @@ class GateReader:
         """Returns the `sampled_at` and the `seen_at` of a Reading. Both err early."""
         sampled, current, newest = (dict[str | None, float]() for _ in range(3))
         for series in ages.series:
-            key, time = series.labels.get(self._gate.label), asked_at - series.values[0] * 1000
-            kind = series.labels.get(AGE_LABEL, "").partition(" ")[0]
+            key, time = series.label(self._gate.label), asked_at - series.values[0] * 1000
+            kind = (series.label(AGE_LABEL) or "").partition(" ")[0]
             if kind in (Age.CURRENT, Age.PAST):
                 sampled[key] = min(time, sampled.get(key, time))
             if kind == Age.CURRENT:
@@ -151,7 +151,7 @@ class GateReader:
     ) -> dict[str | None, list[Sequence[float]]]:
         found = defaultdict[str | None, list[Sequence[float]]](list)
         for series in answer.series:
-            found[series.labels.get(self._gate.label, unlabelled)].append(series.values)
+            found[series.label(self._gate.label) or unlabelled].append(series.values)
         return found
 
     def _prometheus(self, group: Group) -> Prometheus:

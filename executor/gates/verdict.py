@@ -25,7 +25,7 @@ def not_due(last: Look | None, moment: Moment) -> dict[str, Finding]:
 def verdict_of(findings: Sequence[Finding], moment: Moment, *, in_doubt: bool) -> tuple[Verdict, str | None]:
     """Returns the verdict and its reason.
 
-    `in_doubt` says that changed tenants have failed the gates before, so only evidence lets others start.
+    `in_doubt` says that the wave is retried with tenants still changed. Only evidence then lets more start.
     """
     for finding in findings:
         if finding.status is GateStatus.FAILED:
@@ -45,5 +45,5 @@ def verdict_of(findings: Sequence[Finding], moment: Moment, *, in_doubt: bool) -
         return Verdict.OPEN, None
     if moment.has_baked and all(finding.final for finding in findings):
         return Verdict.PASSED, None
-    is_early = any(finding.status is GateStatus.WAITING for finding in findings)
+    is_early = any(finding.status is GateStatus.WAITING and finding.value is None for finding in findings)
     return Verdict.OPEN if is_early and in_doubt else Verdict.CLEAR, None

@@ -10,7 +10,6 @@ from typing import Generic, TypeVar
 from executor.domain.events import Millis
 from executor.domain.gates.look import Finding, Look
 from executor.domain.gates.spec import GateSpec
-from executor.domain.plan.hook_state import RunState
 from executor.domain.plan.lifecycle import watch_ends_at
 from executor.domain.spec import PlanDefinition, Tenant
 from executor.domain.states import TaskStatus
@@ -89,7 +88,7 @@ class _Looking:
             standing.get(gate.name) or self._read(gate, moment, earlier.get(gate.name))
             for gate in self.definition.gates_of(wave)
         )
-        is_retry = any(run.state is not RunState.COMPLETED for run in plan.hooks.watches(wave)[:-1])
+        is_retry = len(plan.hooks.watches(wave)) > 1
         verdict, reason = verdict_of(findings, moment, in_doubt=is_retry and bool(self._changed))
         return Look(record.now, verdict, findings, record.counts[TaskStatus.COMPLETED], reason)
 

@@ -59,18 +59,11 @@ def describe_history(
     earlier = moment(looks[limit - 1].at) if len(looks) > limit else None
     newest = looks[:1] if before is None else islice(read_looks(ledger, task_ids, None), 1)
     latest = {finding.name: finding for look in newest for finding in look.findings}
+    findings = [finding for look in reversed(looks[:limit]) for finding in look.new_findings]
     for gate in ledger.plans.definition(plan.id).gates_of(wave):
-        # A look repeats the findings of the gates that were not due.
-        findings = {
-            finding.at: finding
-            for look in reversed(looks[:limit])
-            for finding in look.findings
-            if finding.name == gate.name and finding.at >= looks[:limit][-1].at
-        }
+        own = [_describe_look(finding) for finding in findings if finding.name == gate.name]
         view = _describe(plan, gate, wave, latest.get(gate.name))
-        yield GateHistoryView(
-            **dict(view), looks=list(map(_describe_look, findings.values())), earlier=earlier
-        )
+        yield GateHistoryView(**dict(view), looks=own, earlier=earlier)
 
 
 def _describe(plan: Plan, gate: GateSpec, wave: int, finding: Finding | None) -> GateView:

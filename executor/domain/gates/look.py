@@ -115,6 +115,12 @@ class Look:
         return cls(at, Verdict(data["verdict"]), findings, data["completed"], data.get("reason"))
 
     @property
+    def new_findings(self) -> list[Finding]:
+        """The findings of the gates that this look has read. It only repeats the others."""
+        latest = max((finding.at for finding in self.findings), default=0)
+        return [finding for finding in self.findings if finding.at == latest]
+
+    @property
     def data(self) -> dict[str, Any]:
         """The data of the look's event."""
         findings = [

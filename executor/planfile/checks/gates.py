@@ -8,6 +8,7 @@ from typing import Any, cast
 
 from pydantic import ValidationError
 
+from executor.domain import limits
 from executor.domain.gates.spec import GateSpec
 from executor.domain.model import explain
 from executor.domain.plan.waves import Wave, deal
@@ -20,6 +21,7 @@ from executor.gates.prometheus import Prometheus, Server
 from executor.gates.query import LOOKBACK, check_size, flaw_in, read_query
 from executor.gates.rendering import RENDERINGS
 from executor.planfile.checks.templates import TemplateCheck
+from executor.steps.discovery.service import NacosService
 from executor.steps.targets import Targets
 from executor.steps.types import StepTypes
 from executor.templates.find import templates_in
@@ -149,8 +151,13 @@ class _GateCheck:
             return
         if (flaw := flaw_in(query)) and not (server and self._is_accepted(query, server)):
             self._report(("query",), f"bad query: {flaw}")
+        elif read_query(query).reach > limits.DURATION_SECONDS * 1000:
+            self._report(("query",), f"a query reads at most {format_duration(limits.DURATION_SECONDS)} back")
 
     def _is_accepted(self, query: str, server: Server) -> bool:
+        # Discovery needs the ledger, which checking a plan does not open.
+        if isinstance(self.targets.services.get(server.service or ""), NacosService):
+            return False
         try:
             Prometheus(server, self.targets, min(self.gate.timeout, _ASK_SECONDS)).query(query)
         except Unreadable:
