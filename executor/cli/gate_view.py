@@ -22,6 +22,10 @@ def gate_lines(plan: PlanView) -> Iterator[Text]:
     statuses = {gate.status for gate in plan.gates}
     if GateStatus.FAILED in statuses and plan.stopped_by and not plan.rollback_begun:
         yield Text("A gate has stopped the plan. Use `rollback`, or `retry` to look again.", "red")
+    elif (
+        statuses and plan.stopped_by and not (plan.rollback_begun or any(hook.failure for hook in plan.hooks))
+    ):
+        yield Text(printable(f"Stopped: {plan.stopped_by}. To go on, use `retry`."), "red")
     elif Action.APPROVE in plan.actions and all(wave.state is not WaveState.APPROVAL for wave in plan.waves):
         by_itself = " It goes on by itself if the data comes back." * (GateStatus.NO_DATA in statuses)
         yield Text(

@@ -113,7 +113,8 @@ class _Judging:
             return GateStatus.INCONCLUSIVE
         if self.evidence.error or self._on_no_data:
             return GateStatus.NO_DATA
-        return GateStatus.WAITING if is_open or self._breaches or not self._values else GateStatus.PASSING
+        is_early = self._breaches or not self._values or (is_open and not self.gate.has_bounds)
+        return GateStatus.WAITING if is_early else GateStatus.PASSING
 
     @property
     def _next_at(self) -> Millis:
@@ -182,7 +183,7 @@ def _describe_comparison(gate: GateSpec, comparison: Comparison | None) -> Itera
     meaning = {
         Compared.WORSE: "which is worse beyond chance",
         Compared.WITHIN_MARGIN: f"which is within the margin of {gate.compare.margin}",
-    }.get(comparison.result, f"which is not yet shown to be within the margin of {gate.compare.margin}")
+    }.get(comparison.result, f"which is not shown to be within the margin of {gate.compare.margin}")
     yield f"{changed} have moved by {comparison.difference:+.0%} against {controls}, {meaning}"
 
 

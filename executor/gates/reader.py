@@ -66,23 +66,32 @@ class GateReader:
             return replace(reading, error=self._shown(str(error)))
 
     def _with_answers(self, reading: Reading, group: Group, query: Query) -> Reading:
-        prometheus, warning = self._prometheus(group), None
-        # Prometheus cannot tell the age of a sample that is older than its lookback.
-        newest = self._gate.stale_after * 1000 < LOOKBACK
+        prometheus = self._prometheus(group)
         # The ages are read first, so that the values rest on those samples or on newer ones.
-        if ages_query := query.ages_query(self._gate.label, newest=newest):
-            asked_at, ages = self._now(), prometheus.query(ages_query)
-            sampled_at, seen_at = self._sample_times(ages, asked_at)
-            reading = replace(
-                reading,
-                sampled_at=sampled_at if query.reads_instants else None,
-                seen_at=seen_at if seen_at or (newest and not query.has_fallback) else None,
-            )
-            warning = ages.warning
+        try:
+            reading = self._with_ages(reading, prometheus, query)
+        except BadQuery as error:
+            # If the gate's own query is bad too, that is the error to show.
+            prometheus.query(query.text)
+            raise BadQuery(f"the ages of its samples cannot be read. {error}") from None
         answer = prometheus.query(query.text)
         values = {key: [one[0] for one in series] for key, series in self._by_tenant(answer).items()}
-        warning = answer.warning or warning
+        warning = answer.warning or reading.warning
         return replace(reading, values=values, warning=warning and self._shown(warning))
+
+    def _with_ages(self, reading: Reading, prometheus: Prometheus, query: Query) -> Reading:
+        # Prometheus cannot tell the age of a sample that is older than its lookback.
+        newest = self._gate.stale_after * 1000 < LOOKBACK
+        if not (ages_query := query.ages_query(self._gate.label, newest=newest)):
+            return reading
+        asked_at, ages = self._now(), prometheus.query(ages_query)
+        sampled_at, seen_at = self._sample_times(ages, asked_at)
+        return replace(
+            reading,
+            sampled_at=sampled_at if query.reads_instants else None,
+            seen_at=seen_at if seen_at or (newest and not query.has_fallback) else None,
+            warning=ages.warning,
+        )
 
     def _sample_times(self, ages: Answer, asked_at: Millis) -> tuple[Times, Times]:
         """Returns the `sampled_at` and the `seen_at` of a Reading. Both err early."""

@@ -3,6 +3,7 @@
 import pytest
 
 from executor import BadInput, NotFound
+from executor.domain.task.work import POISON_LOSSES
 from tests.support.cli import as_json, typed
 from tests.support.gates import BROKEN, HEALTHY
 from tests.support.plans import plan
@@ -95,6 +96,22 @@ def test_the_command_line_says_why_the_plan_stands_and_how_to_go_on(rollout):
     (canary, rest) = as_json(f"gates {rollout.id} --before {before}")
     assert [look["status"] for look in canary["looks"]] == ["waiting", "no_data", "no_data"]
     assert (canary["worst"][1], rest["looks"]) == ({"tenant": "t0", "value": HEALTHY}, [])
+
+
+def test_a_watch_that_keeps_losing_its_worker_stops_the_plan_and_says_so(rollout):
+    rollout.start(on_failure="rollback_all")
+    rollout.bench.wake()
+    for _ in range(POISON_LOSSES):
+        (message,) = rollout.bench.take()
+        rollout.bench.system.tasks.claim(message, "lost")
+        rollout.bench.expire_lease(message)
+        rollout.bench.engine.backlog.recover()
+    rollout.bench.drain()
+
+    assert "Stopped: `gates` failed: POISON" in typed(f"status {rollout.id}")
+    rollout.client.retry(rollout.id)
+    rollout.end_bake()
+    assert rollout.changed == ["t0", "t1", "t2", "t3"]
 
 
 def test_a_plan_without_gates_says_so(bench):
