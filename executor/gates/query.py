@@ -1,5 +1,6 @@
 """What a PromQL query reads: how far back it reaches, and from which selectors."""
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -129,7 +130,7 @@ def read_query(text: str) -> Query:
         with _parser_errors():
             found = list(_selectors_in(_parse(bare)))
     except ValueError:
-        return Query(text, LOOKBACK + _millis_in(" ".join(_REACHING_BACK.findall(bare))), ())
+        return Query(text, LOOKBACK + sum(map(_millis_in, _REACHING_BACK.findall(bare))), ())
     selectors = [
         replace(
             selector,
@@ -245,6 +246,10 @@ def _millis(duration: timedelta | None) -> Millis:
     return round(duration.total_seconds() * 1000) if duration else 0
 
 
-def _millis_in(spans: str) -> Millis:
-    """Adds up all the durations in the text. A number without a unit is seconds."""
-    return round(sum(float(number) * _UNITS[unit or "s"] for number, unit in _AMOUNT.findall(spans)))
+def _millis_in(span: str) -> Millis:
+    """Returns the most that a range or an offset comes to. A bare number may be seconds or a factor."""
+    amounts = [(float(number), unit) for number, unit in _AMOUNT.findall(span)]
+    factors = [max(number, 1) for number, unit in amounts if "*" in span and not unit]
+    return round(
+        min(sum(number * _UNITS[unit or "s"] for number, unit in amounts) * math.prod(factors), 1e18)
+    )

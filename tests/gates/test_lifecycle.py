@@ -332,9 +332,8 @@ def test_looks_come_back_from_an_archive(rollout, tmp_path):
 @pytest.mark.parametrize(("effect", "status"), [(1, "passing"), (2, "failed")])
 def test_compare_tells_a_change_from_a_fleet_wide_rise_whatever_the_clocks(rollout, ahead, effect, status):
     prometheus, canary = rollout.prometheus, {"name": "canary", "size": 8, "shuffle": True, "bake": "1h"}
-    prometheus.ahead, prometheus.changed_at = ahead, float("inf")
+    prometheus.ahead = ahead
     rollout.start(30, {"max": None, "compare": {"margin": "25%"}}, waves=[canary])
-    prometheus.changed_at = rollout.client.gates(rollout.id)[0].looks[0].looked_at.timestamp() + 0.001
     prometheus.values = {
         id: HEALTHY * 3 * (effect if id in rollout.changed else 1) for id in prometheus.values
     }

@@ -8,6 +8,7 @@ from executor import Client
 from executor.gates.query import flaw_in, read_query
 from executor.templates.quoting import Quoting
 from executor.templates.render import RenderError, render
+from tests.support.docs import blocks
 from tests.support.gates import refusal, success
 from tests.support.plan_files import STAGES
 from tests.support.plans import plan
@@ -64,6 +65,7 @@ def test_a_tenants_text_is_refused_where_it_could_not_stay_text(template, error)
         # The samples of these cannot be asked about, so the lookback of five minutes is added.
         ('sum({__name__=~"a|b"})', 300),
         ("xrate(a[1m] offset 2m)", 480),
+        ("rate(a[10 * 5m])", 3400),
     ],
 )
 def test_a_querys_reach_covers_its_ranges_subqueries_and_offsets(query, seconds):
@@ -150,6 +152,13 @@ waves:
         "plan.yaml:10: waves[0].gates[1].name: another gate is named 'g'",
         "plan.yaml:13: waves[0].gates[1].query: bad query: unclosed left parenthesis",
     ]
+
+
+def test_the_manuals_example_is_valid_and_gets_no_warning(read):
+    (example,) = blocks("docs/reference/gates.md#gates", "yaml")
+    tenants = [f"t{number}" for number in range(100)]
+
+    assert read(f"name: p\nversion: 1\ntenants: {tenants}\n{STAGES}{example}").warnings == []
 
 
 def test_a_host_outside_the_allow_list_is_refused(problems, monkeypatch):

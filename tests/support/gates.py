@@ -29,8 +29,8 @@ class FakePrometheus:
     def __init__(self, target):
         self.target, self.url = target, target.url
         self.values = dict.fromkeys((f"t{number}" for number in range(30)), HEALTHY)
-        # The values from before `changed_at`, and by how many seconds this server's clock is ahead.
-        self.earlier, self.changed_at, self.ahead = dict(self.values), time.time(), 0
+        # The values at any time before the one that it last told, and by how many seconds its clock is ahead.
+        self.earlier, self.told, self.ahead = dict(self.values), 0, 0
         # If set, this is the answer to everything.
         self.reply = None
         target.on("/", self._answer)
@@ -44,14 +44,14 @@ class FakePrometheus:
     def _answer(self, seen):
         if self.reply:
             return self.reply
-        form, now = (
-            {key: value for key, (value,) in parse_qs(seen.body.decode()).items()},
-            time.time() + self.ahead,
-        )
+        form = {key: value for key, (value,) in parse_qs(seen.body.decode()).items()}
+        now = time.time() + self.ahead
         if form["query"] == "time()":
-            return success("scalar", [now, str(now)])
+            self.told = round(now, 3)
+            return success("scalar", [self.told, str(self.told)])
         if "end" in form:
-            values = self.earlier if float(form["end"]) - self.ahead < self.changed_at else self.values
+            ago = self.told - float(form["end"])
+            values = self.values if ago == 0 else self.earlier if 0 < ago < 3600 else {}
             return success(
                 "matrix", [_series(key, values=[[now, str(value)]]) for key, value in values.items()]
             )
