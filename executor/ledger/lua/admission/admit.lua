@@ -1,4 +1,4 @@
--- Wakes the Tasks that are due, hands out slots and locks, and marks Tasks as sent while the windows have room.
+-- Wakes the Tasks that are due, hands out slots and locks, and marks Tasks as sent while the broker's queues have room.
 -- Rollbacks go first. Partitions take turns, and so do the plans of one priority in a partition.
 -- Each reason for which a Task may have to wait is a file in rules/.
 -- Input: none.
@@ -6,7 +6,7 @@
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/admission/rules/rate.lua
 --- @include ledger/lua/admission/rules/tenant_lock.lua
---- @include ledger/lua/admission/rules/window.lua
+--- @include ledger/lua/admission/rules/queue_depth.lua
 --- @include ledger/lua/admission/rules/worker.lua
 --- @include ledger/lua/admission/search_tree.lua
 --- @include ledger/lua/admission/store_throttles.lua
@@ -89,7 +89,7 @@ local function next_task(plan, cursor)
   return nil, false
 end
 
--- Returns the first plan in a run queue whose priority has room in the window, or nil.
+-- Returns the first plan in a run queue whose priority has room in the broker's queue, or nil.
 local function next_plan(cursor)
   while true do
     local id, rank = first_in_run_queue(cursor.partition, cursor.rank)

@@ -4,7 +4,7 @@
 local RANK = 1e13
 local LOWEST_RANK = 4
 
--- The terms on which a priority may send although higher ones fill the window: it has been passed over for too
+-- The terms on which a priority may send although higher ones fill the broker's queue: it has been passed over for too
 -- long, or its Tasks are in the middle of a stage. Both are also parts of keys and fields.
 local AGED, IN_STAGE = 'aged', 'in_stage'
 -- A runnable Task in the middle of a stage has a score up to this one. All others have a time as their score.

@@ -5,7 +5,7 @@
 --   {now, lease end, sent at, locked, losses, newly lost, contested}.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/admission/rules/rate.lua
---- @include ledger/lua/admission/rules/window.lua
+--- @include ledger/lua/admission/rules/queue_depth.lua
 --- @include ledger/lua/admission/store_throttles.lua
 --- @include ledger/lua/lib/batch.lua
 --- @include ledger/lua/lib/changes.lua
@@ -50,7 +50,7 @@ local function note_latest_claimed(task, sent_at)
   end
 end
 
--- See admission/rules/window.lua, where priorities age by this count.
+-- See admission/rules/queue_depth.lua, where priorities age by this count.
 local function count_claim(task, plan)
   local claims = call('HINCRBY', key('fleet'), task.queue .. 'turns', 1)
   if not task.in_stage then call('HSET', key('fleet'), task.queue .. 'turn' .. rank_in(task.partition, plan), claims) end

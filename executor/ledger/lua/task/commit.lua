@@ -15,7 +15,7 @@
 --   measures                       see measure
 -- Result, for each item: 'lost', 'outdated', or {lease end, 1 if there is more to admit, 1 if the plan is dirty}.
 --- @include ledger/lua/lib/prelude.lua
---- @include ledger/lua/admission/rules/window.lua
+--- @include ledger/lua/admission/rules/queue_depth.lua
 --- @include ledger/lua/admission/rules/worker.lua
 --- @include ledger/lua/lib/batch.lua
 --- @include ledger/lua/lib/celery.lua
@@ -116,7 +116,7 @@ local function commit(item, body, event)
 
   local queue_state, message = item.queue_state, item.message
   if message then message.body, message.event = body, event end
-  -- A chain that went on would keep its share of the window from a plan with as good a right to it.
+  -- A chain that went on would keep its share of the broker's queue from a plan with as good a right to it.
   if queue_state == 'sent' and others_wait(task) then queue_state = 'runnable' end
   -- Celery's keys are written first, because these writes may fail: an ACL may deny them, and other programs use them.
   -- A link that is sent in vain fails its claim.
