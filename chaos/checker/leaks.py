@@ -10,7 +10,7 @@ from executor import PlanView
 _SHARED = re.compile(
     r"""_kombu\.binding.* | executor:(
         plans | ids | dead | census | metrics | sweeps | fleet | catalog | quotas | beat | feed | progress
-        | secret_keys | requests:wakeups | (name|key|tenant|changed):.*
+        | freezes(:rules)? | secret_keys | requests:wakeups | (name|key|tenant|changed):.*
         | (undo:)?workers(:concurrency)? | workers:format-\d+ | audit(:head|:open)?
         | schedule:[^:]+(:plan|:history)? | schedules:(all|ids|identities|stats|(status|name):.*)
     )""",
@@ -20,12 +20,12 @@ _SHARED = re.compile(
 _OF_A_PLAN = re.compile(
     r"""executor:(?: (?:task|journal|log):(\w+)-\d+(?::index)?
         | plan:(\w+)(?:
-            :(?:change|confirmations|events|logs|counts|places|causes|examples|(?:undo:)?class:.*)
+            :(?:change|confirmations|events|logs|counts|places|causes|examples|openings|(?:undo:)?class:.*)
         )?
     )""",
     re.VERBOSE,
 )
-_OF_UNTOUCHED_TASKS = re.compile(r"executor:plan:(\w+):(?:ready|held|aside:.*)")
+_OF_UNTOUCHED_TASKS = re.compile(r"executor:plan:(\w+):(?:ready|held|aside:.*|asleep(?::.*)?)")
 
 
 def leaked(keys: Mapping[str, bool], plans: Sequence[PlanView]) -> list[str]:

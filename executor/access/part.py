@@ -13,6 +13,7 @@ from executor.domain.task import task_id
 from executor.ledger.ledger import Ledger
 from executor.ledger.plan_record import PlanRecord
 from executor.ledger.task_record import Brief
+from executor.status.closures import pending_of
 from executor.status.plan_blockers import plan_wide_blockers
 from executor.status.plans import describe_plan, describe_wave, shown_counts
 from executor.status.task_blockers import OVER_BUDGET
@@ -29,7 +30,8 @@ def describe_part(ledger: Ledger, record: PlanRecord, positions: Sequence[int]) 
     wave_sizes = Counter(brief.wave for brief in briefs)
     queue_names = {brief.queue_name for brief in briefs}
     queues = {record.partition(queue_name, undo=False).queue for queue_name in queue_names}
-    blockers = [] if plan.status.ended else list(plan_wide_blockers(part))
+    pending = pending_of(ledger, part, briefs)
+    blockers = [] if plan.status.ended else [*plan_wide_blockers(part), *pending.blockers()]
     return PlanView(
         partial=True,
         # These describe the plan itself, and name no tenant.
@@ -58,6 +60,7 @@ def describe_part(ledger: Ledger, record: PlanRecord, positions: Sequence[int]) 
             if wave.name is not None
         ],
         blockers=blockers,
+        windows=pending.windows,
         waiting_for=plan_waiting_for(blockers),
         held=tally.held(plan.all_waves),
         in_flight=part.in_flight,
@@ -74,6 +77,7 @@ def describe_part(ledger: Ledger, record: PlanRecord, positions: Sequence[int]) 
         touches={},
         blocked_by=[],
         seconds_left=None,
+        forecast=None,
     )
 
 

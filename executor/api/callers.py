@@ -95,6 +95,13 @@ class Caller(Actor):
             self.audited = True
             yield act
 
+    def require_may_override(self) -> None:
+        if not self.access.role.covers(Role.ADMIN):
+            raise Denied(
+                f"Overriding a freeze or a window needs the role {Role.ADMIN}, "
+                f"and {self.access.name} has the role {self.access.role}."
+            )
+
     def _submitter(self, name: str | None) -> Submitter:
         return Submitter(self.by, self.access.account or self.access.name, self._trace)
 

@@ -16,6 +16,7 @@ from executor.cli import (
     control,
     diff,
     dlq,
+    freeze,
     gates,
     history,
     logs,
@@ -57,6 +58,7 @@ for command in control.COMMANDS:
 app.command(
     "revoke", short_help="Another name for cancel.", rich_help_panel="Control", epilog=EXIT_CODES_HELP
 )(control.cancel)
+app.add_typer(freeze.app, name="freeze", rich_help_panel="Control")
 app.add_typer(dlq.app, name="dlq", rich_help_panel="Control")
 for command in (status.plans, status.status, status.tasks, status.tenant):
     app.command(rich_help_panel="Inspect")(command)

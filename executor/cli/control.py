@@ -67,6 +67,8 @@ def update(
             help="The failure budget: how many tenants may fail before the plan stops, such as 5 or 2%."
         ),
     ] = None,
+    override_freeze: options.OverrideFreeze = None,
+    override_window: options.OverrideWindow = None,
     reason: options.Reason = None,
     wait: options.Wait = False,
     timeout: options.Timeout = None,
@@ -84,6 +86,8 @@ def update(
             max_concurrency=max_concurrency,
             rate=rate,
             max_failures=max_failures,
+            override_freeze=override_freeze,
+            override_window=override_window,
             reason=reason,
         )
         _act(action, wait, timeout, json)

@@ -50,7 +50,8 @@ def diff(
         print_json(found.model_copy(update={"tenants": chosen}) if chosen else found)
         return
     for view in chosen:
-        stdout.print(printable(view.tenant + (f", wave {view.wave}" if view.wave else "")), style="bold")
+        about = [view.tenant, view.wave and f"wave {view.wave}", view.window and f"window {view.window}"]
+        stdout.print(printable(", ".join(filter(None, about))), style="bold")
         for change in view.changes:
             stdout.print(Text("\n").join(_change_lines(change, f"{change.stage}, {change.type}", None)))
     if not chosen:

@@ -102,6 +102,22 @@ Reason = Annotated[
         "--reason", metavar="TEXT", help="Record why you did this, in the events and the audit log."
     ),
 ]
+OverrideFreeze = Annotated[
+    str | None,
+    typer.Option(
+        "--override-freeze",
+        metavar="REASON",
+        help="Start the plan's tenants despite the freezes that exist now. The audit log records the reason.",
+    ),
+]
+OverrideWindow = Annotated[
+    str | None,
+    typer.Option(
+        "--override-window",
+        metavar="REASON",
+        help="Start the plan's tenants outside their windows. The audit log records the reason.",
+    ),
+]
 Target = Annotated[
     str,
     typer.Argument(

@@ -8,6 +8,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Group
 from rich.text import Text
 
+from executor.cli.forecast_view import forecast_lines
 from executor.cli.gate_view import gate_lines
 from executor.cli.output import logs_command, print_json, printable, printable_lines, stderr, stdout, styled
 from executor.domain.plan import count_ended
@@ -91,6 +92,10 @@ def _lines(plan: PlanView) -> Iterator[Text]:
     if plan.waiting_for:
         lacks_worker = plan.waits_for(BlockerKind.NO_WORKER, BlockerKind.UNSERVED_QUEUE)
         yield Text(printable(f"Waiting: {plan.waiting_for}"), "yellow" if lacks_worker else "")
+    yield from map(Text, forecast_lines(plan.windows, plan.forecast))
+    for what, reason in (("Freezes", plan.override_freeze), ("Windows", plan.override_window)):
+        if reason:
+            yield Text(printable(f"{what} overridden: {reason}"), "yellow")
     for cause in plan.failures[:_CAUSES_SHOWN]:
         where = f" in stage {cause.stage}" if cause.stage else ""
         yield Text(printable(f"{cause.count:,} x {cause.code}{where}"), "red")

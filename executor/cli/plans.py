@@ -8,6 +8,7 @@ from executor.cli import options
 from executor.cli.client import Client
 from executor.cli.exits import Exit, exit_for_plan
 from executor.cli.follow import follow
+from executor.cli.forecast_view import forecast_lines
 from executor.cli.output import print_json, printable, stdout, warn
 from executor.cli.plan_view import report
 from executor.domain.errors import BadInput
@@ -22,6 +23,8 @@ def run(
     id_field: options.IdField = None,
     header: options.Header = None,
     key: options.Key = None,
+    override_freeze: options.OverrideFreeze = None,
+    override_window: options.OverrideWindow = None,
     timeout: options.Timeout = None,
     json: options.Json = False,
 ) -> None:
@@ -46,6 +49,8 @@ def run(
                 header=header,
                 timeout=timeout,
                 watch=watch,
+                override_freeze=override_freeze,
+                override_window=override_window,
             ),
             json,
         )
@@ -85,6 +90,8 @@ def validate(
                 + (waves and f"; waves: {waves}")
             )
         )
+        for line in forecast_lines(plan.windows, plan.forecast):
+            stdout.print(line)
 
 
 def schema(json: Annotated[bool, typer.Option("--json", hidden=True)] = False) -> None:
@@ -103,6 +110,8 @@ def submit(
     hold: Annotated[
         bool, typer.Option("--hold", help="Store the plan, but run nothing until `executor start`.")
     ] = False,
+    override_freeze: options.OverrideFreeze = None,
+    override_window: options.OverrideWindow = None,
     wait: options.Wait = False,
     timeout: options.Timeout = None,
     json: options.Json = False,
@@ -123,6 +132,8 @@ def submit(
             id_field=id_field,
             header=header,
             hold=hold,
+            override_freeze=override_freeze,
+            override_window=override_window,
         )
         if wait:
             follow(lambda watch: client.wait(plan.id, timeout, watch=watch), json)
@@ -142,8 +153,8 @@ def wait(
 ) -> None:
     """Wait until a plan ends or needs a person.
 
-    A plan needs a person when it is held, paused, awaiting approval, or blocked only by paused Tasks. Ctrl-C
-    stops the waiting, but not the plan.
+    A plan needs a person when it is held, paused, awaiting approval, blocked only by paused Tasks, or stopped
+    by a freeze that has no end. Ctrl-C stops the waiting, but not the plan.
     """
     with Client() as client:
         follow(lambda watch: client.wait(plan, timeout, tenants=tenant, wave=wave, watch=watch), json)

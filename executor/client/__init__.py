@@ -7,6 +7,7 @@ from executor.client.actor import Actor
 from executor.client.admin import Audit, Tokens
 from executor.client.control import Control
 from executor.client.dead_letters import DeadLetters
+from executor.client.freezes import Freezes
 from executor.client.gates import Gates
 from executor.client.history import History
 from executor.client.output import Output
@@ -33,8 +34,8 @@ class Client(Submitting, Control, DeadLetters, Gates, History, Output, Status):
     """Submits, watches and controls plans. Threads may share one client.
 
     `Client()` reads the settings, and `Client(redis_url)` overrides the address. It connects at first use.
-    Schedules, subscriptions, tokens and the audit log are at `client.schedules`, `client.subscriptions`,
-    `client.tokens` and `client.audit`.
+    Schedules, freezes, subscriptions, tokens and the audit log are at `client.schedules`, `client.freezes`,
+    `client.subscriptions`, `client.tokens` and `client.audit`.
 
     A `plan` argument is a plan's id, a unique prefix of its id, or its name. A name means the newest plan
     with that name. Methods that take `tenants` also accept one Task's id as `plan`, or the Celery id of one
@@ -54,7 +55,7 @@ class Client(Submitting, Control, DeadLetters, Gates, History, Output, Status):
     def _act_as(self, actor: Actor) -> None:
         super()._act_as(actor)
         self.schedules, self.subscriptions = Schedules(actor), Subscriptions(actor)
-        self.tokens, self.audit = Tokens(actor), Audit(actor)
+        self.freezes, self.tokens, self.audit = Freezes(actor), Tokens(actor), Audit(actor)
 
     @property
     def redis_url(self) -> str:

@@ -8,7 +8,7 @@ import getpass
 import logging
 import os
 import socket
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING
 
@@ -18,8 +18,10 @@ from executor.access.finder import Finder
 from executor.access.permissions import Permissions
 from executor.client.system import LazySystem, System
 from executor.domain.errors import Refused
+from executor.domain.model import read_arguments
 from executor.domain.schedule.state import Schedule
 from executor.domain.source import Source
+from executor.domain.spec import Overrides
 from executor.domain.trace import Trace
 from executor.ledger.replicas import confirmed
 from executor.local.private import folder_in
@@ -29,6 +31,8 @@ from executor.schedules.engine import ScheduleEngine
 from executor.schedules.manage import Decide
 from executor.schedules.select import ScheduleSelection
 from executor.settings import Settings
+from executor.windows.freeze_store import read_freezes
+from executor.windows.warnings import freeze_warnings, window_warnings
 
 if TYPE_CHECKING:
     from executor.engine.submit import Submitter
@@ -88,15 +92,28 @@ class Actor:
                 act.message = f"{act.message}\n{warning}" if act.message else warning
 
     def submit(
-        self, checked: "CheckedPlan", key: object, submitter: str | None, *, hold: bool = False
+        self,
+        checked: "CheckedPlan",
+        key: object,
+        submitter: str | None,
+        *,
+        hold: bool = False,
+        override_freeze: str | None = None,
+        override_window: str | None = None,
     ) -> str:
         """Enqueues the plan as an audited action, and returns its id."""
         # Callers pass numbers and UUIDs as keys too.
         key = None if key is None else str(key)
-        with self.audit("submit", checked.definition.name, **checked.summary, key=key, hold=hold) as act:
+        reasons = {"override_freeze": override_freeze, "override_window": override_window}
+        with self.audit(
+            "submit", checked.definition.name, **checked.summary, key=key, hold=hold, **reasons
+        ) as act:
+            overrides = self._overrides(reasons)
             repeated = self.entry_point is EntryPoint.CLI and key is not None and self.engine.plans.keyed(key)
-            act.target = plan_id = self.enqueue(checked, key, submitter, hold=hold)
-        self.warn(f"Warning: {warning}" for warning in checked.lacking)
+            act.target = plan_id = self.enqueue(checked, key, submitter, hold=hold, overrides=overrides)
+        self.warn(
+            f"Warning: {warning}" for warning in [*checked.lacking, *self._closure_warnings(checked, plan_id)]
+        )
         if repeated:
             self._tell(f"The plan with the key {key!r} already exists: {plan_id}. No new one was made.")
         return plan_id
@@ -116,14 +133,22 @@ class Actor:
     # that block before it checks its input, and uses it to skip what an earlier try has done.
 
     def enqueue(
-        self, checked: "CheckedPlan", key: str | None, submitter: str | None, *, hold: bool = False
+        self,
+        checked: "CheckedPlan",
+        key: str | None,
+        submitter: str | None,
+        *,
+        hold: bool = False,
+        overrides: Mapping[str, object] | None = None,
     ) -> str:
         """Stores the plan, unless the key already has one. Returns the plan's id."""
         from executor.engine.submit import submit
 
         self.permissions.require_plan(checked)
         self.system.delivery.open_webhooks()
-        plan_id = submit(self.engine, checked, key, self._submitter(submitter), hold=hold)
+        plan_id = submit(
+            self.engine, checked, key, self._submitter(submitter), hold=hold, overrides=overrides
+        )
         if not self.finder.has_plan(plan_id):
             raise Refused(f"The key {key!r} belongs to a plan outside your limits.")
         return plan_id
@@ -145,7 +170,28 @@ class Actor:
             return [manage.change(self.engine, chosen, decide, self.by, reason)]
         return manage.change_all(self.engine, chosen, decide, self.by, reason)
 
-    # Subclasses override the next four.
+    def _overrides(self, reasons: dict[str, str | None]) -> dict[str, object]:
+        """Checks a submission's overrides. That of the freezes is for those that exist now."""
+        if not (overrides := read_arguments(Overrides, reasons).model_dump(exclude_none=True)):
+            return {}
+        self.require_may_override()
+        if "override_freeze" in overrides and (freezes := read_freezes(self.system.connection)):
+            overrides["overridden_freezes"] = [freeze.id for freeze in freezes]
+        return overrides
+
+    def _closure_warnings(self, checked: "CheckedPlan", plan_id: str) -> Iterator[str]:
+        record = self.engine.plans.get(plan_id)
+        if record.plan.status.ended:
+            return
+        tenants = [tenant["id"] for tenant in checked.tenants]
+        yield from freeze_warnings(record.closures.freezes, tenants, record.now)
+        if not record.plan.override_window:
+            yield from window_warnings(checked.windows, record.now)
+
+    # Subclasses override the next five.
+
+    def require_may_override(self) -> None:
+        """Raises Denied if the actor may not override freezes and windows."""
 
     def _new_act(self, action: str, target: object, details: dict[str, object]) -> Act:
         return Act(self.by, self.entry_point, action, target, details)

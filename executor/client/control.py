@@ -58,20 +58,26 @@ class Control(Base):
         max_concurrency: int | None = None,
         rate: str | None = None,
         max_failures: int | str | None = None,
+        override_freeze: str | None = None,
+        override_window: str | None = None,
         **options: Unpack[Options],
     ) -> PlanView:
         """Changes a plan's priority or limits while it runs.
 
         A plan that its failure budget stopped goes on if the new budget has room. `rate="none"` removes the
-        rate limit.
+        rate limit. `override_freeze` and `override_window` are those of `submit`.
         """
         values = {
             "priority": priority,
             "max_concurrency": max_concurrency,
             "rate": rate,
             "max_failures": max_failures,
+            "override_freeze": override_freeze,
+            "override_window": override_window,
         }
         with self._audit(Action.UPDATE, plan, options, **values) as act:
+            if (override_freeze, override_window) != (None, None):
+                self._actor.require_may_override()
             whole = self._whole_plan(plan)
             act.target = whole.plan_id
             actions.update(self._engine, whole.plan_id, self._request(Action.UPDATE, options), values)

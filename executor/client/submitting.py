@@ -61,6 +61,8 @@ class Submitting(Control, Status):
         header: bool | None = None,
         hold: bool = False,
         submitter: str | None = None,
+        override_freeze: str | None = None,
+        override_window: str | None = None,
     ) -> PlanView:
         """Checks a plan, enqueues it, and returns without waiting for it.
 
@@ -71,11 +73,22 @@ class Submitting(Control, Status):
         `key` makes the call safe to repeat: the same key returns the same plan, and starts nothing new. With
         `hold`, the plan stays READY until `start`. `submitter` names whose quota the plan counts against.
 
+        `override_freeze` is a reason to start tenants despite the freezes that exist now. `override_window`
+        is a reason to start them outside their windows. The events and the audit log record both.
+
         Raises InvalidPlan if the plan has problems. Raises Refused for a conflict or a quota, or if the key
         belongs to a different plan. After Unreachable the plan may exist, so repeat the call with its key.
         """
         checked = self._check(spec, vars, tenants, encoding, id_field, header, self._system.capabilities)
-        return self.status(self._actor.submit(checked, key, submitter, hold=hold))
+        plan_id = self._actor.submit(
+            checked,
+            key,
+            submitter,
+            hold=hold,
+            override_freeze=override_freeze,
+            override_window=override_window,
+        )
+        return self.status(plan_id)
 
     def run(
         self,
@@ -90,6 +103,8 @@ class Submitting(Control, Status):
         timeout: float | None = None,
         watch: Watcher | None = None,
         submitter: str | None = None,
+        override_freeze: str | None = None,
+        override_window: str | None = None,
     ) -> PlanView:
         """Submits a plan, and waits until it ends or needs a person. If no worker is running, it starts one.
 
@@ -99,7 +114,10 @@ class Submitting(Control, Status):
         checked = self._check(spec, vars, tenants, encoding, id_field, header, self._capabilities_for_run)
         system = self._system.get(may_fall_back=True)
         check_workers(system, checked.definition)
-        whole = self._whole_plan(self._actor.submit(checked, key, submitter))
+        plan_id = self._actor.submit(
+            checked, key, submitter, override_freeze=override_freeze, override_window=override_window
+        )
+        whole = self._whole_plan(plan_id)
         with self._with_latest_status_on_timeout(whole), system.local_worker.available():
             try:
                 return self._wait(whole, Waiting(timeout, watch, until_quiet=True), start_worker=True)

@@ -94,6 +94,8 @@ class EventType(StrEnum):
     PLAN_REPAIRED = "PlanRepaired"
     PLAN_ARCHIVED = "PlanArchived"
     PLAN_RESTORED = "PlanRestored"
+    FREEZE_ADDED = "FreezeAdded"
+    FREEZE_LIFTED = "FreezeLifted"
     EVENTS_MISSED = "EventsMissed"
 
 

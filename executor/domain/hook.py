@@ -20,3 +20,5 @@ STEP_HOOKS = (Hook.BEFORE, Hook.AFTER, Hook.FINALLY)
 
 # What a hook's Task waits for, if a change to its plan may end the wait early.
 RESUME, NEXT_LOOK = "a person to resume the plan", "the next look"
+# What `before` waits for while a freeze covers its whole plan.
+FROZEN = "a freeze to end"

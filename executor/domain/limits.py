@@ -43,6 +43,12 @@ QUEUE_LENGTH = 64
 # most values.
 GROUP_FIELDS = 5
 GROUP_BRANCHES = 1000
+# The distinct windows of a plan's tenants; and their sum over its waves, as each has a counter for each wave.
+WINDOWS = 500
+WINDOWS_IN_WAVES = 5000
+# The freezes that have not ended, and all their tenant patterns together. Each start is checked against them.
+FREEZES = 50
+FREEZE_PATTERNS = 200
 STARTS_A_SECOND = 100_000
 DEAD_EVENTS_KEPT = 10_000
 

@@ -1,11 +1,12 @@
 """The base model of everything that people write in a plan, and the wording of its errors."""
 
 from functools import lru_cache
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ModelWrapValidatorHandler, ValidationError, model_validator
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
+from executor.domain.errors import BadInput
 from executor.domain.values import nearest, snake_case
 
 # The path of the key that is wrong, and a message.
@@ -87,6 +88,17 @@ _WORDING = {
 def explain(invalid: ValidationError) -> list[Flaw]:
     """Returns the path of each error, with its message in plain words."""
     return [(error["loc"], wording_of(error)) for error in invalid.errors()]
+
+
+M = TypeVar("M", bound=Model)
+
+
+def read_arguments(model: type[M], given: dict[str, Any]) -> M:
+    """Checks the arguments of a call. Raises BadInput, which names each one that is wrong."""
+    try:
+        return model.model_validate(given)
+    except ValidationError as invalid:
+        raise BadInput("; ".join(f"{path[0]}: {message}" for path, message in explain(invalid))) from None
 
 
 def wording_of(error: ErrorDetails) -> str:

@@ -3,7 +3,7 @@
 from pathlib import PurePath
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from executor.domain import limits
 from executor.domain.cells import Column
@@ -20,6 +20,7 @@ from executor.domain.values import (
     PositiveDuration,
     Share,
     Text,
+    as_list,
     as_text,
     share_of,
 )
@@ -132,6 +133,26 @@ class WaveSpec(DeferredModel):
         return size
 
 
+class WindowSpec(DeferredModel):
+    """When a tenant may start. Each key but `cutoff` may be a template over the tenant."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    from_: Text = Field(default="00:00", alias="from")
+    to: Text = "24:00"
+    days: Annotated[
+        list[Text], BeforeValidator(as_list, json_schema_input_type=str | list[str]), Field(max_length=50)
+    ] = Field(default=["daily"])
+    timezone: Text = "UTC"
+    cutoff: Duration = 0
+
+    @model_validator(mode="after")
+    def _has_hours_or_days(self) -> Self:
+        if self.model_fields_set.isdisjoint({"from_", "to", "days"}):
+            raise ValueError("give `from` and `to`, or `days`")
+        return self
+
+
 class PlanFields(DeferredModel):
     """The keys of a plan, except for its tenants."""
 
@@ -161,6 +182,7 @@ class PlanFields(DeferredModel):
     after: HookSteps = None
     finally_: HookSteps = Field(default=None, alias="finally")
     gates: Gates = Field(default_factory=list)
+    window: WindowSpec | None = None
 
 
 class PlanDefinition(PlanFields):
@@ -214,7 +236,23 @@ class PlanDefinition(PlanFields):
         return {as_text(spec["id"]) for spec in self.all_steps if spec.get("sensitive") and "id" in spec}
 
 
-class Update(DeferredModel):
+def _not_blank(reason: str) -> str:
+    if not reason.strip():
+        raise ValueError("must give a reason")
+    return reason
+
+
+Reason = Annotated[Text, Field(max_length=limits.REASON_LENGTH), AfterValidator(_not_blank)]
+
+
+class Overrides(DeferredModel):
+    """The reasons for which a plan's tenants may start during a freeze, or outside their windows."""
+
+    override_freeze: Reason | None = None
+    override_window: Reason | None = None
+
+
+class Update(Overrides):
     """The settings that can be changed while a plan runs."""
 
     priority: Priority | None = None

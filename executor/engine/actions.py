@@ -90,10 +90,22 @@ def update(engine: Engine, plan_id: str, request: Request, given: Mapping[str, o
         raise BadInput("; ".join(f"{path[0]} {message}" for path, message in explain(invalid))) from None
     if not values:
         raise BadInput(f"Give one or more of {', '.join(Update.model_fields)}.")
-    on_plan(engine, plan_id, lambda record: plans.update(record.plan, record.tally, request, values))
+
+    def change(record: PlanRecord) -> None:
+        plans.update(record.plan, record.tally, request, values | _freezes_overridden(record, values))
+
+    on_plan(engine, plan_id, change)
     if "priority" in values:
         engine.plans.rerank(plan_id)
     follow_up(engine, plan_id, _HELP_SECONDS)
+
+
+def _freezes_overridden(record: PlanRecord, values: Mapping[str, object]) -> dict[str, object]:
+    """An override is for the freezes that the person could know of. A later freeze stops the plan again."""
+    if "override_freeze" not in values or not record.closures.freezes:
+        return {}
+    ids = [*record.plan.overridden_freezes, *(freeze.id for freeze in record.closures.freezes)]
+    return {"overridden_freezes": ids}
 
 
 def retry_failed_by(engine: Engine, selection: Selection, request: Request, time: Millis) -> None:

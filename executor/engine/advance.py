@@ -26,6 +26,7 @@ from executor.ledger.scan import next_chunk, unfinished_scan
 from executor.ledger.task_record import TaskRecord
 from executor.status.plan_blockers import baking_until
 from executor.status.plans import describe_plan
+from executor.windows.openings import keep_openings
 
 log = logging.getLogger(__name__)
 # A rollback undoes the last wave first. This is how often it checks whether the next wave can be undone.
@@ -99,7 +100,9 @@ def _advance_lifecycle(engine: Engine, record: PlanRecord) -> bool:
     if not plan.unsaved:
         wake_hooks(engine, record)
         confirm_later(engine, record)
-        engine.plans.clear_dirty(record, record.now + _SCAN_POLL_MILLIS if scanning else baking_until(record))
+        next_look = record.now + _SCAN_POLL_MILLIS if scanning else baking_until(record)
+        due = min(filter(None, (next_look, keep_openings(engine, record))), default=None)
+        engine.plans.clear_dirty(record, due)
         return False
     if checks := still_to_confirm(record):
         engine.plans.ask_to_confirm(plan.id, checks)

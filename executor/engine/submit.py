@@ -1,12 +1,13 @@
 """Stores a checked plan with its Tasks, and starts it."""
 
 import secrets
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
 from executor.domain.errors import BadInput, Refused
 from executor.domain.plan import Plan, Tally
-from executor.domain.plan.control import control
+from executor.domain.plan.control import control, update
 from executor.domain.plan.state import Origin
 from executor.domain.plan.waves import deal
 from executor.domain.request import Action, Request
@@ -34,9 +35,18 @@ class Submitter:
 
 
 def submit(
-    engine: Engine, checked: CheckedPlan, key: str | None, submitter: Submitter, *, hold: bool = False
+    engine: Engine,
+    checked: CheckedPlan,
+    key: str | None,
+    submitter: Submitter,
+    *,
+    hold: bool = False,
+    overrides: Mapping[str, object] | None = None,
 ) -> str:
-    """Enqueues the plan and returns its id. If the key already has this same plan, it returns that id."""
+    """Enqueues the plan and returns its id. If the key already has this same plan, it returns that id.
+
+    `overrides` are the values of an `update` that overrides freezes or windows from the start.
+    """
     _check_name("submitter", submitter.name)
     digest = ""
     if key is not None:
@@ -53,13 +63,14 @@ def submit(
         raise refusal
     intake = Intake(engine, checked, submitter.name, submitter.by)
     try:
-        plan_id = _store(engine, intake, intake.terms(), key, digest, submitter, hold)
+        plan_id = _store(engine, intake, intake.terms(), key, digest, submitter, hold, overrides or {})
     except NoRoom as full:
         if plan_id := earlier():
             return plan_id
         raise intake.refusal(full.sums) from None
     definition = checked.definition
-    follow_up(engine, plan_id if definition.waves or definition.before or definition.gates else None)
+    needs_advancing = definition.waves or definition.before or definition.gates or definition.window
+    follow_up(engine, plan_id if needs_advancing else None)
     return plan_id
 
 
@@ -71,6 +82,7 @@ def _store(
     digest: str,
     submitter: Submitter,
     hold: bool,
+    overrides: Mapping[str, object],
 ) -> str:
     """Stores the plan as a draft, a chunk at a time, and then accepts it in one write."""
     checked, definition = intake.checked, intake.checked.definition
@@ -82,7 +94,9 @@ def _store(
         parent, state = (span.trace.parent, span.trace.state) if span.trace else (None, None)
         waves, tenants = deal(definition, checked.tenants)
         origin = Origin(submitter.by, submitter.name, trace_id, parent, state, key, digest)
-        plan = Plan.create(plan_id, definition, waves, sorted(set(queues.values())), origin, now)
+        windows = list(dict.fromkeys(checked.windows.values()))
+        numbers = {window: number for number, window in enumerate(windows, 1)}
+        plan = Plan.create(plan_id, definition, waves, sorted(set(queues.values())), origin, now, windows)
         tasks = (
             Task.create(
                 task_id(plan_id, position),
@@ -91,6 +105,7 @@ def _store(
                 index,
                 bool(definition.preflight),
                 queues.get(tenant["id"], ""),
+                numbers[checked.windows[tenant["id"]]] if windows else None,
             )
             for index, wave in enumerate(waves)
             for position, tenant in enumerate(tenants[wave.start : wave.stop], wave.start)
@@ -99,6 +114,7 @@ def _store(
 
         now = engine.plans.now()
         plan.accept(now, checked.beyond_undo, intake.earlier_refusals())
+        update(plan, Tally({}), Request(Action.UPDATE, submitter.by, now), overrides)
         if not hold:
             control(plan, Tally({}), Request(Action.START, submitter.by, now))
         accepted = engine.plans.accept(plan, terms, submitter.request)

@@ -18,6 +18,9 @@ class BlockerKind(StrEnum):
     FAILURE_BUDGET = "failure_budget"
     GATE = "gate"
     WAVE = "wave"
+    # The closures.
+    FREEZE = "freeze"
+    WINDOW = "window"
     # The throttles.
     MAX_CONCURRENCY = "max_concurrency"
     GROUP = "group"
@@ -47,7 +50,7 @@ class StartLimit:
     kind: BlockerKind
     # It stops the fresh Tasks from this position on. With None, it stops every Task.
     first_position: int | None
-    # How many ready Tasks have this limit as their reason.
+    # How many ready or sleeping Tasks have this limit as their reason.
     ready: int
 
     def stops(self, task: Task) -> bool:

@@ -26,6 +26,8 @@ class Gate(StrEnum):
     PAUSED = "paused"
     # The failure budget is spent, or a cancel or rollback of the plan has yet to reach the Task.
     CLOSED = "closed"
+    # The stage would be the Task's start, and its window is closed or a freeze covers it.
+    ASLEEP = "asleep"
 
 
 @dataclass

@@ -84,6 +84,7 @@ def plan_fields(plan: Plan) -> dict[str, str]:
         "traceparent": plan.traceparent or "",
         **({"tracestate": plan.tracestate} if plan.tracestate else {}),
         **(_hook_fields(plan.hooks) if plan.hooks.declared else {}),
+        **_closure_fields(plan),
     }
     return {name: str(value) for name, value in fields.items()}
 
@@ -96,6 +97,16 @@ def _hook_fields(hooks: Hooks) -> dict[str, object]:
         "hook_tasks": " ".join(hooks.task_ids.values()),
         "before_task": hooks.task_ids.get(Hook.BEFORE, ""),
     }
+
+
+def _closure_fields(plan: Plan) -> dict[str, object]:
+    """None of these is ever unset again, so each is left out until it has a value."""
+    fields = {
+        "windows": len(plan.windows),
+        "any_time": int(plan.override_window is not None),
+        "overridden_freezes": " ".join(plan.overridden_freezes),
+    }
+    return {name: value for name, value in fields.items() if value}
 
 
 def flat(fields: Mapping[str, object]) -> list[str]:

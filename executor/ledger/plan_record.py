@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from executor.domain.events import Millis
-from executor.domain.hook import Hook
+from executor.domain.hook import FROZEN, Hook
 from executor.domain.plan import Plan, Tally
 from executor.domain.request import Request
 from executor.domain.states import TaskStatus
 from executor.ledger.blockers import BlockerKind, StartLimit, Throttle
+from executor.ledger.closures import Closures
 from executor.ledger.codec import Codec, Stored
 from executor.ledger.queue_state import QueueState
 from executor.ledger.task_record import TaskRecord
@@ -113,6 +114,7 @@ class PlanRecord:
     now: Millis
     # The Task of each hook's latest run. Hooks count in no other field, except a partition's `runnable`.
     hooks: Mapping[Hook, TaskRecord]
+    closures: Closures
 
     @property
     def hooks_at_work(self) -> list[TaskRecord]:
@@ -142,6 +144,15 @@ class PlanRecord:
     def startable(self) -> int:
         """Counts the Tasks that need only a slot."""
         return sum(partition.startable for partition in self.partitions)
+
+    @property
+    def sleeps(self) -> bool:
+        """Tells whether a window or a freeze is all that the plan's next Tasks wait for."""
+        closures, frozen = self.closures, self.closures.freeze_of_plan(self.now)
+        if self.hooks_at_work:
+            return all(stored.why == FROZEN for stored in self.hooks_at_work)
+        is_still = not (self.in_flight or self.startable)
+        return bool(is_still and closures.asleep and (frozen or closures.alarm > self.now))
 
     @property
     def paced(self) -> bool:

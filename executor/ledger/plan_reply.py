@@ -8,6 +8,7 @@ from executor.domain.events import Millis
 from executor.domain.plan import Tally
 from executor.ledger.blockers import BlockerKind, StartLimit, Throttle
 from executor.ledger.celery_names import queue_for
+from executor.ledger.closures import Closures
 from executor.ledger.codec import PLAN, repairable
 from executor.ledger.fields import CANCELLED, paired
 from executor.ledger.plan_record import BATCH, CONFIRMATION, SCAN, Cause, Confirmation, Partition, PlanRecord
@@ -39,6 +40,8 @@ class PlanReply(NamedTuple):
     stale_at: Millis
     # Each has a Task's id, and then its RECORD_FIELDS.
     hooks: list[list[Any]]
+    # The fields of Closures.
+    closures: list[Any]
 
 
 def record_of(reply: PlanReply, plan_id: str, namespace: str) -> PlanRecord:
@@ -50,6 +53,7 @@ def record_of(reply: PlanReply, plan_id: str, namespace: str) -> PlanRecord:
         plan=plan,
         tally=Tally(_numbers(reply.counters), {hook: stored.task for hook, stored in hooks.items()}),
         hooks=hooks,
+        closures=Closures.of(reply.closures),
         moves=reply.moves,
         dirty_marks=reply.dirty_marks,
         queue_states={

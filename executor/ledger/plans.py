@@ -17,6 +17,7 @@ from executor.domain.plan.tally import counters_of
 from executor.domain.spec import PlanDefinition
 from executor.domain.task import Task
 from executor.domain.view import moment
+from executor.domain.window import Opening
 from executor.ledger.amendments import amendment_input, unstarted_input
 from executor.ledger.celery_results import encode_result, result_key
 from executor.ledger.codec import DEFINITION, EVENTS, FORMAT, TASK
@@ -71,6 +72,7 @@ class _NewTask(NamedTuple):
     counters: str
     queue_name: str
     concurrency_key: str
+    window: str
 
 
 class Plans:
@@ -172,7 +174,7 @@ class Plans:
             key=plan.key,
             digest=plan.digest,
             total=plan.total,
-            is_dirty=not plan.opened or bool(plan.hooks.declared),
+            is_dirty=not plan.opened or bool(plan.hooks.declared or plan.windows),
             weight=terms.weight,
             ceilings=terms.ceilings,
             refused=attempt_key(terms.attempt),
@@ -259,6 +261,16 @@ class Plans:
             "ledger/plan/clear_dirty", id=record.plan.id, dirty_marks=record.dirty_marks, due=due
         )
 
+    def store_openings(self, plan_id: str, openings: Sequence[Iterable[Opening]], until: Millis) -> None:
+        """Stores the openings of each of the plan's windows up to `until`, and has admission look at them."""
+        by_number = {
+            str(number): " ".join(f"{opens}-{closes}" for opens, closes in coming)
+            for number, coming in enumerate(openings, 1)
+        }
+        self._connection.run(
+            "ledger/plan/store_openings", id=plan_id, fields=flat({**by_number, "until": until})
+        )
+
     def unblock(self, plan_id: str) -> None:
         """Makes a chunk of the plan's Tasks stop waiting for their tenants."""
         self._requeue_waiters(plan_id, after=-1, leave=True)
@@ -327,6 +339,7 @@ def _new_task(task: Task, plan: Plan) -> _NewTask:
         counters=" ".join(counters_of(task)),
         queue_name=task.queue,
         concurrency_key=concurrency_key_of(task, plan),
+        window=str(task.window or ""),
     )
 
 

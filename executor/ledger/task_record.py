@@ -71,9 +71,9 @@ class Amendment:
 
     @property
     def cancels_unstarted(self) -> bool:
-        """The Task is ready, and its only events are its creation and this cancel."""
-        was_ready = self.before.queue_state is QueueState.READY and not self.before.why
-        return was_ready and self.task.version == 2 and self.task.status is TaskStatus.CANCELLED
+        """The Task is ready or asleep, and its only events are its creation and this cancel."""
+        was_queued = self.before.queue_state in (QueueState.READY, QueueState.ASLEEP) and not self.before.why
+        return was_queued and self.task.version == 2 and self.task.status is TaskStatus.CANCELLED
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,12 @@ def diff(
         )
         intents = [list(map(counted, _intents(definition, types, variables))) for variables in all_variables]
         views += [
-            TenantDiffView(tenant=tenant["id"], wave=wave, changes=changes)
+            TenantDiffView(
+                tenant=tenant["id"],
+                wave=wave,
+                window=str(checked.windows[tenant["id"]]) if checked.windows else None,
+                changes=changes,
+            )
             for (wave, tenant), changes in zip(chunk, changes_of(intents), strict=True)
         ]
     of_plan = variables_for(

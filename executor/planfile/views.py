@@ -4,6 +4,7 @@ from pydantic import Field
 
 from executor.domain.spec import Tenant
 from executor.domain.view import View
+from executor.windows.views import ForecastView, WindowView
 
 
 class ValidationView(View):
@@ -13,6 +14,9 @@ class ValidationView(View):
     tenants: list[Tenant]
     # How many tenants each wave takes.
     waves: dict[str, int]
+    # If the plan has a `window`: its tenants' windows, and how it would go if it were submitted now.
+    windows: list[WindowView] = Field(default_factory=list)
+    forecast: ForecastView | None = None
     warnings: list[str]
 
 
@@ -31,6 +35,7 @@ class ChangeView(View):
 class TenantDiffView(View):
     tenant: str
     wave: str | None
+    window: str | None = None
     changes: list[ChangeView]
 
 

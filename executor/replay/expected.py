@@ -37,6 +37,7 @@ def fields_of(task: Task, projection: Projection) -> dict[str, str]:
         "tenant": task.lock_name,
         "hook": task.hook or "",
         "queue": task.queue,
+        "window": str(task.window or ""),
         "class": concurrency_key_of(task, projection.plan),
         "entries": " ".join(projection.entries[task.id]),
     }
@@ -49,7 +50,10 @@ def queue_states_of(task: Task) -> list[QueueState]:
     if task.held:
         return [QueueState.HELD, QueueState.LEASED]
     likeliest = QueueState.RUNNABLE if task.progress or task.hook else QueueState.READY
-    return [likeliest, *(state for state in QueueState if state not in (QueueState.ENDED, QueueState.HELD))]
+    unfit = {QueueState.ENDED, QueueState.HELD}
+    if task.begun or task.undo or task.hook:
+        unfit.add(QueueState.ASLEEP)
+    return [likeliest, *(state for state in QueueState if state not in unfit)]
 
 
 def causes_of(projection: Projection) -> Counter[str]:
@@ -99,7 +103,7 @@ def sum_mismatches(plan: Plan, stored: StoredPlan, ended: int) -> Iterator[Misma
         "in_flight": (_number(stored.fields.get("in_flight")), in_flight),
         "unfinished": (_number(stored.fields.get("unfinished")), unfinished),
     }
-    for state in (QueueState.READY, QueueState.HELD, QueueState.BLOCKED):
+    for state in (QueueState.READY, QueueState.ASLEEP, QueueState.HELD, QueueState.BLOCKED):
         sums[f"place {state}"] = queue_states[state], stored.sizes[state]
     if "groups" in stored.sizes:
         sums["slots in groups"] = stored.sizes["groups"], in_flight * len(plan.max_concurrency_per)

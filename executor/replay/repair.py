@@ -28,6 +28,10 @@ def write_repair(
             _remove_strays(connection, plan.id, QueueState.READY, queue, undo=undo)
     for queue_state in (QueueState.HELD, QueueState.BLOCKED):
         _remove_strays(connection, plan.id, queue_state)
+    with connection.redis() as client:
+        closures = client.smembers(connection.key("plan", plan.id, "asleep"))
+    for closure in closures:
+        _remove_strays(connection, plan.id, QueueState.ASLEEP, closure=closure)
     writer.write_counters(in_flight)
 
 
@@ -46,11 +50,23 @@ def require_not_ahead(replayed: Plan | Task, live: Plan | Task | str, fields: Ma
 
 
 def _remove_strays(
-    connection: Connection, plan_id: str, queue_state: QueueState, queue: str = "", *, undo: bool = False
+    connection: Connection,
+    plan_id: str,
+    queue_state: QueueState,
+    queue: str = "",
+    *,
+    undo: bool = False,
+    closure: str | None = None,
 ) -> None:
     """Removes from the sorted set of a queue state the Tasks that are not in that state."""
     start = 0
     while start >= 0:
         start = connection.run(
-            "replay/remove_strays", id=plan_id, queue=queue, undo=undo, queue_state=queue_state, start=start
+            "replay/remove_strays",
+            id=plan_id,
+            queue=queue,
+            undo=undo,
+            closure=closure,
+            queue_state=queue_state,
+            start=start,
         )

@@ -28,7 +28,7 @@ DERIVED_FIELDS = (
     "begun",
     "used",
 )
-_TASK_FIELDS = ("state", "place", "tenant", "hook", "queue", "class", "entries", *DERIVED_FIELDS)
+_TASK_FIELDS = ("state", "place", "tenant", "hook", "queue", "window", "class", "entries", *DERIVED_FIELDS)
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class StoredPlan:
     counts: Mapping[str, str]
     queue_states: Mapping[str, str]
     causes: Mapping[str, str]
-    # The sizes of its ready, held and blocked sets. `groups` is the sum of the slots that its groups use.
+    # The sizes of its ready, asleep, held and blocked sets. `groups` sums the slots that its groups use.
     sizes: Mapping[str, int]
     # The names of the indexes that list it.
     indexes: Collection[str]

@@ -68,7 +68,7 @@ def survey(ledger: Ledger) -> Standing:
         if not record.plan.status.ended:
             _add(standing, record)
             if _should_move(record):
-                idle[record.plan.id] = record.now - last_event_at
+                idle[record.plan.id] = record.now - max(last_event_at, record.closures.woke_at)
     stuck = stuck_among(ledger, (record for record in standing.active if record.plan.id in idle))
     standing.idle_seconds = max([0, *(idle[plan_id] for plan_id in idle.keys() - stuck)]) / 1000
     return standing
@@ -82,15 +82,22 @@ def _add(standing: Standing, record: PlanRecord) -> None:
     free = plan.max_concurrency - record.in_flight
     if plan.rate and not record.only_undoes:
         free = min(free, math.ceil(1 / seconds_between(plan.rate)))
+    is_due_to_wake = record.closures.asleep and not (record.sleeps or record.in_flight)
     for partition in record.partitions:
         standing.backlog[partition.queue] += partition.startable + partition.runnable
         standing.wanted[partition.queue] += partition.runnable + (
             0 if partition.throttle else min(partition.startable, free)
         )
+        # Sleeping Tasks that are due need a worker to wake them, even in a fleet that has shrunk to none.
+        if is_due_to_wake and not partition.undo:
+            standing.wanted[partition.queue] = max(standing.wanted[partition.queue], 1)
 
 
 def _should_move(record: PlanRecord) -> bool:
-    """Tells whether the plan waits for no person, bake, rate or stage. A stage has its own time-out."""
+    """Tells whether the plan waits for no person, bake, window, freeze, rate or stage.
+
+    A stage has its own time-out.
+    """
     plan = record.plan
     if plan.status in (PlanStatus.READY, PlanStatus.PAUSED) and not (
         plan.directive or TaskStatus.ROLLING_BACK in record.counts
@@ -99,4 +106,4 @@ def _should_move(record: PlanRecord) -> bool:
     baking = (bake_ends_at(plan, record.tally, record.last_end) or 0) > record.now
     in_stage = record.tally.in_stage and record.at(QueueState.LEASED, QueueState.WAITING)
     in_hook = any(stored.task.progress for stored in record.hooks_at_work)
-    return not (baking or (record.workers and (record.paced or in_stage or in_hook)))
+    return not (baking or record.sleeps or (record.workers and (record.paced or in_stage or in_hook)))

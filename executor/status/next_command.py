@@ -21,6 +21,8 @@ def next_command(plan: PlanView) -> str:
     hook_failed = any(hook.status is TaskStatus.ROLLBACK_FAILED for hook in plan.hooks) or plan.stopped_by
     if hook_failed and plan.status.ended and Action.RETRY in plan.actions:
         return f"executor retry {plan.id} --wait"
+    if plan.needs_person and plan.waits_for(BlockerKind.FREEZE):
+        return "executor freeze list"
     if plan.needs_person and plan.held:
         return f"executor tasks {plan.id} --status PAUSED"
     if plan.needs_person and plan.blocked_by:

@@ -13,6 +13,7 @@ from executor.ledger.blockers import BlockerKind
 from executor.ledger.ledger import Ledger
 from executor.ledger.plan_record import PlanRecord
 from executor.ledger.queue_state import QueueState
+from executor.status.closures import Pending
 from executor.status.gates import gate_blockers
 from executor.status.hooks import hook_blockers
 from executor.status.views import BlockerView
@@ -24,7 +25,7 @@ _RIVALS_NAMED = 3
 
 
 def plan_blockers(
-    ledger: Ledger, record: PlanRecord, rivals: Sequence[str], unserved: Sequence[str]
+    ledger: Ledger, record: PlanRecord, rivals: Sequence[str], unserved: Sequence[str], pending: Pending
 ) -> Iterator[BlockerView]:
     """`rivals` hold tenants that this plan needs. `unserved` are its queues that have no worker."""
     plan = record.plan
@@ -34,6 +35,7 @@ def plan_blockers(
     yield from plan_wide_blockers(record)
     yield from hook_blockers(record)
     yield from _stopped_fresh_tasks(record)
+    yield from pending.blockers()
     yield from overdue_steps(record)
     if _wants_to_move(record) and (blocked := record.at(QueueState.BLOCKED)):
         names = ", ".join(name_of(ledger, rival) for rival in rivals[:_RIVALS_NAMED]) or "another plan"
@@ -47,7 +49,7 @@ def plan_blockers(
     for why, number in record.reasons_in(QueueState.WAITING).items():
         yield plan_blocker(plan, BlockerKind.WAIT, number, detail=why)
     if _wants_to_move(record):
-        yield from _delayed_starts(record)
+        yield from _delayed_starts(record, pending.stopped.total())
 
 
 def plan_wide_blockers(record: PlanRecord) -> Iterator[BlockerView]:
@@ -152,12 +154,17 @@ def _lacks_workers(ledger: Ledger, record: PlanRecord, unserved: Sequence[str]) 
     # With no stage to run just now, as in a bake, a worker on any queue can advance the plan.
     if not unserved and ledger.backlog.has_any_worker():
         return False
-    only_held_tasks_are_left = record.at(QueueState.HELD) and not (record.in_flight or record.startable)
+    only_held_tasks_are_left = record.at(QueueState.HELD) and not (
+        record.in_flight or record.startable or record.closures.asleep
+    )
     return bool(record.tally.in_stage) or (_wants_to_move(record) and not only_held_tasks_are_left)
 
 
-def _delayed_starts(record: PlanRecord) -> Iterator[BlockerView]:
-    """Yields the throttles of the partitions that have workers. Other Tasks wait for a free worker."""
+def _delayed_starts(record: PlanRecord, closed: int) -> Iterator[BlockerView]:
+    """Yields the throttles of the partitions that have workers. Other Tasks wait for a free worker.
+
+    `closed` is how many Tasks a window or a freeze stops.
+    """
     counts = Counter[BlockerKind]()
     times: dict[BlockerKind, list[Millis]] = {}
     for partition in record.partitions:
@@ -168,5 +175,14 @@ def _delayed_starts(record: PlanRecord) -> Iterator[BlockerView]:
         if throttle and throttle.until:
             times.setdefault(throttle.kind, []).append(throttle.until)
     counts[BlockerKind.FREE_WORKER] += record.at(QueueState.RUNNABLE, QueueState.SENT)
+    if all(limit.kind is BlockerKind.WAVE for limit in record.start_limits):
+        _correct_for_sleep(counts, record.closures.asleep - closed)
     for kind, number in (+counts).items():
         yield plan_blocker(record.plan, kind, number, until=min(times.get(kind, []), default=None))
+
+
+def _correct_for_sleep(counts: Counter[BlockerKind], to_wake: int) -> None:
+    """Adds the Tasks that admission has yet to wake. A negative number stands for those to put to sleep."""
+    for kind, number in counts.items():
+        counts[kind] = max(number + to_wake, 0)
+        to_wake = min(number + to_wake, 0)

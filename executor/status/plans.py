@@ -7,11 +7,11 @@ from dataclasses import asdict
 from executor.domain.plan import Plan
 from executor.domain.plan.control import allowed, touches
 from executor.domain.plan.hook_state import RunState
-from executor.domain.plan.lifecycle import seconds_left
 from executor.domain.states import PlanStatus, TaskStatus
 from executor.domain.view import moment
 from executor.ledger.ledger import Ledger
 from executor.ledger.plan_record import PlanRecord
+from executor.status.closures import pending_of
 from executor.status.gates import describe_gates
 from executor.status.hooks import describe_hooks
 from executor.status.plan_blockers import baking_until, plan_blockers, rivals_of
@@ -24,8 +24,8 @@ from executor.status.workers import unserved
 def describe_plan(ledger: Ledger, record: PlanRecord) -> PlanView:
     plan, tally = record.plan, record.tally
     stuck, rivals = is_stuck(ledger, record), rivals_of(ledger, record)
-    queues = unserved(ledger, record)
-    blockers = list(plan_blockers(ledger, record, rivals, queues))
+    queues, pending = unserved(ledger, record), pending_of(ledger, record)
+    blockers = list(plan_blockers(ledger, record, rivals, queues, pending))
     waits_for_person = plan.status is PlanStatus.READY or plan.paused or plan.awaiting or plan.held_by_gate
     return PlanView(
         id=plan.id,
@@ -43,7 +43,8 @@ def describe_plan(ledger: Ledger, record: PlanRecord) -> PlanView:
         gates=describe_gates(ledger, record),
         blockers=blockers,
         waiting_for=plan_waiting_for(blockers),
-        needs_person=stuck or bool(waits_for_person and not (plan.directive or record.batch)),
+        needs_person=stuck
+        or bool((waits_for_person or pending.needs_person) and not (plan.directive or record.batch)),
         actions=allowed(plan, tally),
         touches=touches(plan, tally),
         rollback_begun=plan.rolled_back,
@@ -63,7 +64,11 @@ def describe_plan(ledger: Ledger, record: PlanRecord) -> PlanView:
         not_undone=tally.not_undone(plan.all_waves),
         beyond_undo=list(plan.beyond_undo),
         dropped=tally.dropped,
-        seconds_left=None if stuck or not record.workers else seconds_left(plan, tally, record.now),
+        seconds_left=None if stuck or not record.workers else pending.seconds_left,
+        windows=pending.windows,
+        forecast=pending.forecast,
+        override_freeze=plan.override_freeze,
+        override_window=plan.override_window,
         created_at=moment(plan.created_at),
         updated_at=moment(plan.updated_at),
         ended_at=moment(plan.ended_at) if plan.ended_at else None,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from executor.domain.hook import RESUME
+from executor.domain.hook import FROZEN, RESUME
 from executor.domain.plan.lifecycle import is_stopped
 from executor.ledger.ledger import Ledger
 from executor.ledger.plan_record import PlanRecord
@@ -12,7 +12,7 @@ from executor.ledger.scan import next_chunk
 
 def is_quiet(record: PlanRecord) -> bool:
     """Tells whether no stage is running, and none is on its way to a worker."""
-    hooks = [stored for stored in record.hooks_at_work if stored.why != RESUME]
+    hooks = [stored for stored in record.hooks_at_work if stored.why not in (RESUME, FROZEN)]
     in_stage = record.tally.in_stage or any(stored.task.progress for stored in hooks)
     return not in_stage and not ((record.in_flight or hooks) and record.workers)
 
@@ -36,7 +36,7 @@ def stuck_among(ledger: Ledger, records: Iterable[PlanRecord]) -> set[str]:
 
 
 def _can_go_on(ledger: Ledger, record: PlanRecord) -> bool:
-    if record.in_flight or record.startable or record.batch or record.hooks_at_work:
+    if record.in_flight or record.startable or record.closures.asleep or record.batch or record.hooks_at_work:
         return True
     if record.plan.directive:
         return next_chunk(ledger, record) is not None

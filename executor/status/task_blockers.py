@@ -10,6 +10,7 @@ from executor.ledger.blockers import BlockerKind
 from executor.ledger.plan_record import PlanRecord
 from executor.ledger.queue_state import QueueState
 from executor.ledger.task_record import TaskRecord
+from executor.status.closures import closure_blocker
 from executor.status.views import BlockerView
 from executor.status.wording import task_blocker
 from executor.status.workers import missing_workers
@@ -72,4 +73,4 @@ def _before_its_next_stage(task: Task, owner: PlanRecord, limited: bool) -> Bloc
         return task_blocker(plan, kind, detail="the plan's gates to pass")
     if kind is BlockerKind.WAVE:
         return task_blocker(plan, kind, detail=plan.waves[task.wave].name or "")
-    return task_blocker(plan, kind) if kind else None
+    return task_blocker(plan, kind) if kind else closure_blocker(task, owner)

@@ -14,6 +14,7 @@ from executor.domain.states import PlanStatus, StageStatus, TaskStatus
 from executor.domain.view import View
 from executor.ledger.blockers import BlockerKind
 from executor.status.gate_views import GateView
+from executor.windows.views import ForecastView, WindowView
 
 
 class BlockerView(View):
@@ -128,6 +129,12 @@ class PlanView(View):
     # The failed Tasks that a person has dealt with by hand.
     dropped: int
     seconds_left: float | None
+    # The windows of the tenants still to start. There is a forecast if a window or a freeze bears on those.
+    windows: list[WindowView] = Field(default_factory=list)
+    forecast: ForecastView | None = None
+    # The reasons that a person gave for overriding the freezes and the windows.
+    override_freeze: str | None = None
+    override_window: str | None = None
     created_at: datetime
     updated_at: datetime
     ended_at: datetime | None

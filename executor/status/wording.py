@@ -30,6 +30,8 @@ WORDINGS = {
     BlockerKind.GATE: _uncounted("{detail}"),
     BlockerKind.FAILURE_BUDGET: Wording("the failure budget: {detail}"),
     BlockerKind.WAVE: Wording("wave {detail} to open"),
+    BlockerKind.FREEZE: Wording("freeze {detail}"),
+    BlockerKind.WINDOW: Wording("{detail}"),
     BlockerKind.MAX_CONCURRENCY: Wording("a slot (max_concurrency {max_concurrency})"),
     BlockerKind.GROUP: Wording("a slot in a full group (max_concurrency_per {caps})"),
     BlockerKind.RATE: Wording("the rate ({rate})"),

@@ -87,7 +87,11 @@ class Rollback(Choosing):
 
 
 class Changes(Asking, Update, defer_build=False):
-    """A `rate` of "none" removes the rate limit. A null changes nothing."""
+    """A `rate` of "none" removes the rate limit. A null changes nothing.
+
+    `override_freeze` and `override_window` are reasons to start tenants despite the freezes that exist now,
+    or outside their windows. They need an admin.
+    """
 
     @model_validator(mode="before")
     @classmethod

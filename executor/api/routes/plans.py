@@ -50,6 +50,13 @@ def submit(
         ),
     ] = None,
     hold: Annotated[bool, Query(description="Store the plan, but run nothing until `start`.")] = False,
+    override_freeze: Annotated[
+        str | None,
+        Query(description="A reason to start tenants despite the freezes that exist now. Needs an admin."),
+    ] = None,
+    override_window: Annotated[
+        str | None, Query(description="A reason to start tenants outside their windows. Needs an admin.")
+    ] = None,
 ) -> PlanAnswer:
     """Submit a plan, in JSON or YAML. Unless you set `hold`, it starts changing tenants at once."""
     key = key and unquoted(key)
@@ -58,9 +65,13 @@ def submit(
             f"Keys that begin with {' or '.join(_RESERVED_KEY_PREFIXES)} are reserved for Executor."
         )
     checked = _check(caller, body, request)
-    plan = caller.client.status(caller.submit(checked, key, None, hold=hold))
+    plan_id = caller.submit(
+        checked, key, None, hold=hold, override_freeze=override_freeze, override_window=override_window
+    )
+    plan = caller.client.status(plan_id)
     response.headers["Location"] = f"{request.url.path}/{plan.id}"
-    return PlanAnswer(**dict(plan), warnings=checked.warnings)
+    told = (warning.removeprefix("Warning: ") for warning in caller.warnings)
+    return PlanAnswer(**dict(plan), warnings=list(dict.fromkeys([*checked.warnings, *told])))
 
 
 @router.post("/plans/validate", openapi_extra=request_body("Plan", required=True))

@@ -145,6 +145,8 @@ def update(plan: Plan, tally: Tally, request: Request, values: Mapping[str, obje
     if Action.UPDATE not in allowed(plan, tally):
         refuse(plan, tally, Action.UPDATE)
     if changed := {name: value for name, value in values.items() if value != getattr(plan, name)}:
+        if "overridden_freezes" in changed:
+            changed["override_freeze"] = values["override_freeze"]
         plan.record(EventType.PLAN_UPDATED, request.at, **changed, **request.data)
         # A plan that ended with unfinished Tasks was stopped by its budget, which may now be large enough.
         stopped = plan.status.ended or plan.hooks.ending

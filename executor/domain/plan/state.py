@@ -14,6 +14,7 @@ from executor.domain.request import Action, Request
 from executor.domain.spec import OnConflict, OnFailure, PlanDefinition, Priority
 from executor.domain.states import PlanStatus, move_plan
 from executor.domain.values import Share, share_of
+from executor.domain.window import Window
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,12 @@ class Plan(Aggregate):
     running_since: Millis | None = None
     ended_by_then: int = 0
     hooks: Hooks = field(default_factory=Hooks)
+    # The distinct windows of the plan's tenants. A Task names its own by its number, from 1.
+    windows: tuple[Window, ...] = ()
+    # A person's reasons for overriding the windows and the freezes, and the ids of those freezes.
+    override_window: str | None = None
+    override_freeze: str | None = None
+    overridden_freezes: tuple[str, ...] = ()
 
     @classmethod
     def create(
@@ -84,8 +91,10 @@ class Plan(Aggregate):
         queues: Sequence[str],
         origin: Origin,
         now: Millis,
+        windows: Sequence[Window] = (),
     ) -> Self:
         plan = cls(id=id)
+        listed = [{**asdict(window), "days": list(window.days)} for window in windows]
         plan.record(
             EventType.PLAN_CREATED,
             now,
@@ -95,6 +104,7 @@ class Plan(Aggregate):
             groups_ignore_case=True,
             queues=list(queues) or [""],
             **asdict(origin),
+            **({"windows": listed} if listed else {}),
         )
         plan.record(EventType.PLAN_VALIDATION_STARTED, now)
         return plan
@@ -211,6 +221,9 @@ class Plan(Aggregate):
                 self.max_concurrency = data.get("max_concurrency", self.max_concurrency)
                 self.max_failures = data.get("max_failures", self.max_failures)
                 self.rate = data.get("rate", self.rate)
+                self.override_window = data.get("override_window", self.override_window)
+                self.override_freeze = data.get("override_freeze", self.override_freeze)
+                self.overridden_freezes = tuple(data.get("overridden_freezes", self.overridden_freezes))
             case EventType.PLAN_PAUSED:
                 self.pause = Request.read(Action.PAUSE, data)
             case EventType.PLAN_RESUMED:
@@ -251,6 +264,7 @@ class Plan(Aggregate):
         self.trace_id, self.traceparent = data["trace_id"], data["traceparent"]
         self.tracestate = data.get("tracestate")
         self.waves = tuple(Wave(**wave) for wave in data["waves"])
+        self.windows = tuple(map(Window.read, data.get("windows", ())))
         # A plan that lists no waves has one unnamed wave, which is open from the start.
         self.opened = 0 if spec["waves"] else 1
         gates = [Hook.GATES] if any(wave.gated for wave in self.waves) else []

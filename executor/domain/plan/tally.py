@@ -38,6 +38,7 @@ def counters_of(task: Task) -> list[str]:
         "to_retry": task.to_retry,
         "to_undo": may_have_acted and not task.undo,
         "stuck": task.dead and task.undo,
+        f"window:{task.wave}:{task.window}": task.window and task.status is TaskStatus.PENDING,
     }
     return [counter for counter, added in adds.items() if added]
 
@@ -66,6 +67,20 @@ class Tally:
 
     def not_undone(self, waves: Iterable[int]) -> int:
         return self._sum("not_undone", waves)
+
+    def pending_by_window(self, waves: Iterable[int]) -> Counter[tuple[int, int | None]]:
+        """Counts the Tasks that have yet to start, by their wave and the number of their window."""
+        wanted = set(waves)
+        pending = Counter[tuple[int, int | None]](
+            {(wave, None): self.counters.get(f"{TaskStatus.PENDING}:{wave}", 0) for wave in wanted}
+        )
+        for counter, number in self.counters.items():
+            if counter.startswith("window:"):
+                wave, window = map(int, counter.split(":")[1:])
+                if wave in wanted:
+                    pending[wave, window] += number
+                    pending[wave, None] -= number
+        return +pending
 
     def _sum(self, counter: str, waves: Iterable[int]) -> int:
         return sum(self.counters.get(f"{counter}:{wave}", 0) for wave in waves)

@@ -43,6 +43,21 @@ def zone_name(written: str) -> str:
     raise ValueError(f"{written!r} is not a time zone; {hint}")
 
 
+def second_of(wall: datetime, zone: ZoneInfo) -> int:
+    """Returns when a wall time comes. A repeated one comes in its first pass, a skipped one after the gap."""
+    first, second = (int(wall.replace(tzinfo=zone, fold=fold).timestamp()) for fold in (0, 1))
+    return _offset_change(zone, second, first) if first > second else first
+
+
+def _offset_change(zone: ZoneInfo, before: int, after: int) -> int:
+    """Returns the second between these two at which the zone's offset changes."""
+
+    def offset(second: int) -> object:
+        return datetime.fromtimestamp(second, zone).utcoffset()
+
+    return before + bisect_left(range(before, after), True, key=lambda at: offset(at) != offset(before))
+
+
 class Cron:
     def __init__(self, text: str, timezone: str) -> None:
         """Raises ValueError if the expression is not valid."""
@@ -82,7 +97,7 @@ class Cron:
         found = self._walk(wall, after)
         if self._follows_real_time and (again := int(wall.replace(fold=1).timestamp())) > after:
             # The clock is about to go back, and to repeat wall times that the walk has not covered.
-            change = self._offset_change(after, again)
+            change = _offset_change(self.zone, after, again)
             if found is None or found >= change:
                 return self._walk(self._just_before(change), change - 1)
         return found
@@ -99,7 +114,7 @@ class Cron:
                 break
             first, second = (int(wall.replace(tzinfo=self.zone, fold=fold).timestamp()) for fold in (0, 1))
             if first > second:  # The clock skips this wall time.
-                change = self._offset_change(second, first)
+                change = _offset_change(self.zone, second, first)
                 if not self._follows_real_time:
                     return change
                 wall = self._just_before(change)
@@ -112,14 +127,6 @@ class Cron:
     def _just_before(self, change: int) -> datetime:
         """Returns the wall time one second before the time that the clock is set to at `change`."""
         return datetime.fromtimestamp(change, self.zone).replace(tzinfo=None) - timedelta(seconds=1)
-
-    def _offset_change(self, before: int, after: int) -> int:
-        """Returns the second between these two at which the zone's offset changes."""
-
-        def offset(second: int) -> object:
-            return datetime.fromtimestamp(second, self.zone).utcoffset()
-
-        return before + bisect_left(range(before, after), True, key=lambda at: offset(at) != offset(before))
 
 
 # These are cached because many schedules share an expression, and are due in the same second.

@@ -22,6 +22,8 @@ class TaskState(Aggregate):
     tenant: Tenant = field(default_factory=dict)
     wave: int = 0
     queue: str = ""
+    # The number of the tenant's window among those of its plan, from 1.
+    window: int | None = None
     has_preflight: bool = False
     status: TaskStatus = TaskStatus.CREATED
     checkpoint: Checkpoint | None = None
@@ -233,6 +235,7 @@ class TaskState(Aggregate):
             case EventType.TASK_CREATED:
                 self.tenant, self.wave = data["tenant"], data.get("wave", 0)
                 self.has_preflight, self.queue = "preflight" in data, data.get("queue", "")
+                self.window = data.get("window")
                 self.hook = Hook(data["hook"]) if "hook" in data else None
                 self.plan_status = PlanStatus(data["plan_status"]) if "plan_status" in data else None
             case EventType.GATES_LOOKED:

@@ -33,10 +33,17 @@ _STARTS = frozenset(_STARTED.values())
 class Task(TaskState):
     @classmethod
     def create(
-        cls, id: str, tenant: Tenant, now: Millis, wave: int = 0, preflight: bool = False, queue: str = ""
+        cls,
+        id: str,
+        tenant: Tenant,
+        now: Millis,
+        wave: int = 0,
+        preflight: bool = False,
+        queue: str = "",
+        window: int | None = None,
     ) -> Self:
         task = cls(id=id, tenant=tenant)
-        given: dict[str, Any] = {"wave": wave, "preflight": preflight, "queue": queue}
+        given: dict[str, Any] = {"wave": wave, "preflight": preflight, "queue": queue, "window": window}
         options = {name: value for name, value in given.items() if value}
         task.record(EventType.TASK_CREATED, now, tenant=tenant, **options)
         return task

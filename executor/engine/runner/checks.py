@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from executor.domain import limits
 from executor.domain.failure import SUPERSEDED, Failure, FailureType
-from executor.domain.hook import RESUME
+from executor.domain.hook import FROZEN, RESUME
 from executor.domain.outcomes import Fault
 from executor.domain.request import POLICY, Action, Request
 from executor.domain.spec import OnConflict
@@ -81,7 +81,7 @@ def requeue_if_tenant_taken(stage: ClaimedStage) -> StageResult | None:
     if claim.locked or (task.begun and task.status is not TaskStatus.VALIDATING):
         return None
     now = leased.now()
-    if task.fresh and stage.definition.on_conflict is OnConflict.SKIP:
+    if task.fresh and stage.definition.on_conflict is OnConflict.SKIP and claim.gate is not Gate.ASLEEP:
         why = f"{_rival(claim)} held the tenant"
         control(task, Request(Action.CANCEL, POLICY, now, f"skipped: {why}", terminate=True), Setting(now))
         return release(leased, StageResult(StageOutcome.CANCELLED, why), QueueState.ENDED)
@@ -170,7 +170,9 @@ def count_lost_worker(stage: ClaimedStage) -> StageResult | None:
 
 
 def wait_at_closed_gate(stage: ClaimedStage) -> StageResult | None:
-    """Requeues a Task between stages if its plan starts no more. A stage that has begun runs to its end.
+    """Requeues a Task between stages if its plan starts no more, or if a window or a freeze stops its start.
+
+    A stage that has begun runs to its end.
 
     This comes before `give_way_to_later_plan`, because a Task is judged only when it may start: the
     later plan may be rolled back while it waits.
@@ -179,6 +181,14 @@ def wait_at_closed_gate(stage: ClaimedStage) -> StageResult | None:
     if gate is Gate.OPEN or task.progress is not None:
         return None
     task.stand_by(stage.leased.now(), paused=gate is Gate.PAUSED)
+    if gate is Gate.ASLEEP and task.hook:
+        # Admission keeps it waiting for as long as the freeze lasts.
+        return release(
+            stage.leased, StageResult(StageOutcome.WAITING, FROZEN), QueueState.WAITING, why=FROZEN
+        )
+    if gate is Gate.ASLEEP:
+        closed = StageResult(StageOutcome.REQUEUED, "its window is closed, or a freeze covers it")
+        return release(stage.leased, closed, QueueState.READY)
     if task.hook:
         paused = StageResult(StageOutcome.PAUSED)
         return release(stage.leased, paused, QueueState.WAITING, delay=limits.DURATION_SECONDS, why=RESUME)

@@ -20,6 +20,7 @@ from executor.domain.source import Source, TooLarge
 from executor.domain.spec import PlanDefinition, PlanFields, Tenant
 from executor.domain.storable import plain_copy
 from executor.domain.values import as_text, nearest, snake_case, snake_keys
+from executor.domain.window import Window
 from executor.planfile.checks.gates import check_gates
 from executor.planfile.checks.sharing import check_groups, nested, queues_of
 from executor.planfile.checks.stages import StageCheck
@@ -27,6 +28,7 @@ from executor.planfile.checks.templates import ONLY_SCHEDULED, TemplateCheck
 from executor.planfile.checks.tenant_source import TenantSource
 from executor.planfile.checks.tenants import check_tenants, names_a_file, narrowed
 from executor.planfile.checks.waves import check_waves
+from executor.planfile.checks.window import windows_of
 from executor.settings import Settings
 from executor.steps.context import PlanInfo, variables_for
 from executor.steps.effects import lasting, undo_specs
@@ -50,6 +52,8 @@ class CheckedPlan:
     undo_reads_outputs: bool
     # The queue name for each tenant's id, if the plan has a `queue`.
     queues: dict[str, str]
+    # The window for each tenant's id, if the plan has a `window`.
+    windows: dict[str, Window]
     # The warnings about what the plan needs, and no running worker has.
     lacking: list[str] = field(default_factory=list)
 
@@ -126,13 +130,22 @@ def _check(
     check_groups(definition, tenants, templates)
     definition = nested(definition, tenants.values(), source)
     queues = queues_of(definition.queue, tenants, templates)
+    windows = windows_of(definition, tenants, templates)
     if source.problems:
         return None
     undo_reads = reads_outputs(undo_specs(definition, types))
     beyond_undo = list(_beyond_undo(definition, types))
     warnings = source.warnings + beyond_undo
     return CheckedPlan(
-        definition, list(tenants.values()), written, fetched, warnings, beyond_undo, undo_reads, queues
+        definition,
+        list(tenants.values()),
+        written,
+        fetched,
+        warnings,
+        beyond_undo,
+        undo_reads,
+        queues,
+        windows,
     )
 
 

@@ -60,6 +60,8 @@ if input.has_ended then
 end
 -- A cancel or rollback may have skipped a damaged Task, so its scan of the Tasks starts again.
 call('HDEL', plan, 'scan')
+-- The openings of its windows are not in its events. Advancing the plan stores them anew.
+call('UNLINK', key('plan', id, 'openings'))
 join_run_queues(load_plan(id))
 mark_dirty(id)
 return 'ok'

@@ -3,6 +3,7 @@
 --   removes its field), queue_states (those that fit it, the default first), changed (it may have changed its tenant).
 -- Result: 'ok', or 'outdated'.
 --- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/asleep.lua
 --- @include ledger/lua/lib/causes.lua
 --- @include ledger/lua/lib/changes.lua
 --- @include ledger/lua/lib/group_tree.lua
@@ -41,6 +42,8 @@ local function remove_from_sorted_sets(task)
     call('ZREM', key('plan', task.plan, partition .. 'runnable'), task.id)
     if task.concurrency_key then call('ZREM', prefix_key(task.plan, partition, task.concurrency_key), task.id) end
   end
+  call('ZREM', sleepers_key(task.plan, task.closure), task.id)
+  forget_if_empty(task.plan, task.closure)
   call('ZREM', key('leased'), task.id)
   call('ZREM', key('waiting'), task.id)
   call('ZREM', key('waiters', task.tenant), task.id)

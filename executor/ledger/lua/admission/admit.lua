@@ -4,13 +4,16 @@
 -- Input: none.
 -- Result: {ms until there may be more to admit or -1, {{task id, stage, epoch, tenant, phase, queue name, hook}, ...}}.
 --- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/admission/closures.lua
+--- @include ledger/lua/admission/rules/queue_depth.lua
 --- @include ledger/lua/admission/rules/rate.lua
 --- @include ledger/lua/admission/rules/tenant_lock.lua
---- @include ledger/lua/admission/rules/queue_depth.lua
 --- @include ledger/lua/admission/rules/worker.lua
 --- @include ledger/lua/admission/search_tree.lua
 --- @include ledger/lua/admission/store_throttles.lua
 --- @include ledger/lua/admission/throttles.lua
+--- @include ledger/lua/admission/wake_sleepers.lua
+--- @include ledger/lua/lib/alarms.lua
 --- @include ledger/lua/lib/first_in_run_queue.lua
 --- @include ledger/lua/lib/group_tree.lua
 --- @include ledger/lua/lib/hash_cache.lua
@@ -27,6 +30,8 @@
 
 -- After this many ms, admission checks again whether a usual queue has a worker.
 local WORKER_CHECK_INTERVAL = 500
+-- After this many ms, it checks again whether a freeze keeps a plan's `before` from beginning.
+local FREEZE_CHECK_INTERVAL = 1000
 
 local admitted = {}
 
@@ -35,7 +40,11 @@ local function wake_tasks()
   local ids = due(key('waiting'), now)
   for _, id in ipairs(ids) do
     local task = load_from(key('waiting'), id)
-    if task then move(task, 'runnable', now) end
+    if task and task.hook and find_closure(task) then
+      call('ZADD', key('waiting'), now + FREEZE_CHECK_INTERVAL, id)
+    elseif task then
+      move(task, 'runnable', now)
+    end
   end
   return #ids == CHUNK
 end
@@ -66,6 +75,18 @@ local function find_ready(plan, partition)
   return task, not task
 end
 
+-- Gets a Task that a closure stops out of the way. Returns whether its plan may have others to start.
+local function put_to_sleep(task, closure, ends_at)
+  if closure == WHOLE_PLAN then
+    -- Tasks that have begun come first, so all that follow are frozen too. They need not be moved.
+    set_alarm(task.plan, ends_at)
+    return false
+  end
+  task.closure = closure
+  move(task, 'asleep', ends_at)
+  return true
+end
+
 -- Returns the plan's next Task or nil, and whether the plan stays in the run queue.
 local function next_task(plan, cursor)
   local partition, in_stage_only = cursor.partition, cursor.terms == IN_STAGE
@@ -84,6 +105,10 @@ local function next_task(plan, cursor)
   -- A plan without a slot is throttled whichever Task is next, so the search is spared.
   if plan.has_slot then task, tidied = find_ready(plan, partition) end
   if tidied then return nil, true end
+  if task then
+    local closure, ends_at = find_closure(task)
+    if closure then return nil, put_to_sleep(task, closure, ends_at) end
+  end
   if task and not find_throttle(plan, partition, task) then return task, true end
   store_throttles(plan, {partition}, task)
   return nil, false
@@ -175,18 +200,19 @@ local function admit_chunk()
 end
 
 local function time_until_due()
-  local soonest = math.huge
-  for _, name in ipairs({'waiting', 'paced'}) do
+  local soonest = NEVER
+  for _, name in ipairs({'waiting', 'paced', 'alarms'}) do
     local _, time = unpack(call('ZRANGE', key(name), 0, 0, 'WITHSCORES'))
     if time then soonest = math.min(soonest, tonumber(time)) end
   end
-  if soonest == math.huge then return -1 end
+  if soonest >= NEVER then return -1 end
   return math.max(0, soonest - now)
 end
 
 return with_hash_cache(function()
   local more_tasks = wake_tasks()
   local more_plans = wake_plans()
+  wake_sleepers()
   local more_to_admit = admit_chunk()
   if more_tasks or more_plans or more_to_admit then return {0, admitted} end
   return {time_until_due(), admitted}

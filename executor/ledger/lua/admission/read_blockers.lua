@@ -1,5 +1,6 @@
 -- Reads why a plan's ready Tasks wait. An earlier release stored no reasons, so the rules are asked for its plans.
 --- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/admission/read_closures.lua
 --- @include ledger/lua/admission/store_blockers.lua
 --- @include ledger/lua/admission/store_throttles.lua
 --- @include ledger/lua/admission/throttles.lua
@@ -13,12 +14,12 @@ local function count_ready(plan, from, to)
   return number
 end
 
--- Returns {kind, limit, the ready Tasks whose reason it is} for each start limit.
+-- Returns {kind, limit, the ready and sleeping Tasks whose reason it is} for each start limit.
 local function read_start_limits(plan)
   local text = call('HGET', key('plan', plan.id), 'start_limits') or start_limits_text(plan)
   local found, to = {}, '+inf'
   for index, stored in ipairs(cjson.decode(text)) do
-    found[index] = {stored.kind, stored.limit, count_ready(plan, stored.limit, to)}
+    found[index] = {stored.kind, stored.limit, count_ready(plan, stored.limit, to) + count_asleep(plan, stored.limit, to)}
     to = '(' .. stored.limit
   end
   return found

@@ -19,7 +19,7 @@ end
 -- Hides a plan at once, so that nobody sees half of it while it is swept. `phase` is 'archived' or 'sweeping'.
 local function hide_plan(id, phase)
   local name = call('HGET', key('plan', id), 'name')
-  for _, index in ipairs({'plans', 'ids', 'due'}) do call('ZREM', key(index), id) end
+  for _, index in ipairs({'plans', 'ids', 'due', 'alarms'}) do call('ZREM', key(index), id) end
   if name then call('ZREM', key('name', name), id) end
   call('SREM', key('drifted'), id)
   leave_run_queues(load_plan(id))

@@ -1,6 +1,7 @@
 -- Reads the fields of a Task that scripts decide by. `task_fields` in ledger/fields.py writes most of them.
 -- Every unfinished Task is in exactly one sorted set, that of its queue state. See ledger/queue_state.py.
 --- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/asleep.lua
 --- @include ledger/lua/lib/partitions.lua
 
 local HAS_SLOT = {runnable = true, sent = true, leased = true, waiting = true}
@@ -10,6 +11,7 @@ local function sorted_set_of(task, queue_state)
   if queue_state == 'sent' then return key(task.queue .. 'sent') end
   if queue_state == 'held' then return key('plan', task.plan, 'held') end
   if queue_state == 'blocked' then return key('waiters', task.tenant) end
+  if queue_state == 'asleep' then return sleepers_key(task.plan, task.closure) end
   return key(queue_state)
 end
 
@@ -32,9 +34,9 @@ local function load_task(id, ...)
   local hash = key('task', id)
   local stored = call('HMGET', hash,
     'tenant', 'place', 'why', 'stage', 'ticket', 'token', 'phase', 'begun', 'used', 'deadline', 'queue', 'class',
-    'hook', ...)
-  local tenant, queue_state, why, stage, epoch, token, phase, begun, used, deadline, queue_name, concurrency_key, hook =
-    unpack(stored)
+    'hook', 'window', 'closure', ...)
+  local tenant, queue_state, why, stage, epoch, token, phase, begun, used, deadline, queue_name, concurrency_key, hook,
+    window, closure = unpack(stored)
   if not (tenant and queue_state) then return nil end
 
   local plan_id, position = string.match(id, '^(.*)%-(%d+)$')
@@ -44,6 +46,8 @@ local function load_task(id, ...)
     queue_name = queue_name or '', queue_prefix = queue_prefix_of(queue_name), concurrency_key = concurrency_key,
     -- The hook that the Task runs, or false. See domain/hook.py.
     hook = hook,
+    -- The number of the tenant's window, or false; and the closure under which the Task last slept.
+    window = window, closure = closure or '',
     -- These are set below. Naming them here makes Lua allocate the table once, at its full size.
     phase = false, begun = false, fresh = false, sorted_set = false,
   }

@@ -2,6 +2,8 @@
 -- counters and slots, the run queues, and the stored throttles.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/admission/store_throttles.lua
+--- @include ledger/lua/lib/alarms.lua
+--- @include ledger/lua/lib/asleep.lua
 --- @include ledger/lua/lib/count.lua
 --- @include ledger/lua/lib/dirty.lua
 --- @include ledger/lua/lib/group_tree.lua
@@ -34,6 +36,12 @@ local function add_to_runnable(task, time)
   join_run_queue(task.plan, task.partition)
 end
 
+local function add_to_asleep(task, wakes_at)
+  call('HSET', task.key, 'closure', task.closure)
+  add_sleeper(task.plan, task.closure, start_order(task), task.id)
+  set_alarm(task.plan, wakes_at)
+end
+
 -- `score` is a time, except for a blocked Task (see waiter_order). A ready or ended Task needs none.
 local function add_to_sorted_set(task, queue_state, score)
   task.sorted_set = sorted_set_of(task, queue_state)
@@ -47,6 +55,8 @@ local function add_to_sorted_set(task, queue_state, score)
   elseif queue_state == 'blocked' then
     call('ZADD', key('plan', task.plan, 'blocked'), task.position, task.id)
     call('ZADD', task.sorted_set, score, task.id)
+  elseif queue_state == 'asleep' then
+    add_to_asleep(task, score)
   elseif queue_state ~= 'ended' then
     call('ZADD', task.sorted_set, score, task.id)
   end
@@ -55,6 +65,7 @@ end
 local function remove_from_sorted_set(task)
   call('ZREM', task.sorted_set, task.id)
   if task.queue_state == 'blocked' then call('ZREM', key('plan', task.plan, 'blocked'), task.id) end
+  if task.queue_state == 'asleep' then forget_if_empty(task.plan, task.closure) end
   if task.queue_state == 'ready' and task.concurrency_key then
     -- The Task may have changed its direction since it was added.
     for _, direction in ipairs({FORWARD, UNDO}) do

@@ -1,6 +1,8 @@
 -- Reads a plan as of one moment. ledger/plan_reply.py has the same names for the parts of the result.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/admission/read_blockers.lua
+--- @include ledger/lua/admission/read_closures.lua
+--- @include ledger/lua/admission/rules/freeze.lua
 --- @include ledger/lua/admission/rules/worker.lua
 --- @include ledger/lua/lib/load_plan.lua
 --- @include ledger/lua/lib/partitions.lua
@@ -8,16 +10,22 @@
 --- @include ledger/lua/lib/start_order.lua
 
 -- Returns {workers, startable, runnable, throttle} for each partition, in the order of partitions_of.
+-- The second result is how many more would be startable without a freeze of the whole plan.
 local function read_partitions(plan)
-  local found = {}
+  local found, frozen, is_frozen = {}, 0, freeze_of_plan(plan.id) and plan.limit > EVERY_START
   for index, partition in ipairs(partitions_of(plan)) do
-    local startable = call('ZCOUNT', key('plan', plan.id, partition .. 'ready'), '-inf', limit_in(partition, plan))
+    local ready = key('plan', plan.id, partition .. 'ready')
+    local startable = call('ZCOUNT', ready, '-inf', limit_in(partition, plan))
+    if is_frozen and not undoes(partition) then
+      local starts = call('ZCOUNT', ready, EVERY_START, limit_in(partition, plan))
+      startable, frozen = startable - starts, frozen + starts
+    end
     local runnable = call('ZCARD', key('plan', plan.id, partition .. 'runnable'))
     -- A throttle is kept up only while it delays some Task.
     local throttle = startable > 0 and read_throttle(plan, partition) or ''
     found[index] = {count_workers(queue_of(partition)), startable, runnable, throttle}
   end
-  return found
+  return found, frozen
 end
 
 -- Returns the `example` and the `log_bytes` of the first Task that has this cause. See lib/causes.lua.
@@ -51,7 +59,7 @@ local function read_hooks(ids)
   return found
 end
 
--- Returns the plan, and how many partitions and causes it has, which is a measure of the work.
+-- Returns the plan, and how many partitions, causes, windows and freezes it has, which is a measure of the work.
 -- In place of a plan that is not live, it returns the name of its file if it is archived, or else ''.
 local function read_plan(id)
   local phase, state, scan, moves, dirty_marks, reach, last_end, file, hook_tasks = unpack(call('HMGET', key('plan', id),
@@ -60,14 +68,15 @@ local function read_plan(id)
   if phase ~= 'live' then return '', 1 end
 
   local plan, batches = load_plan(id), key('plan', id, 'batches')
-  local partitions, causes = read_partitions(plan), read_causes(id)
+  local partitions, frozen = read_partitions(plan)
+  local causes, closures = read_causes(id), read_closures(plan, frozen)
   local counters, queue_states = call('HGETALL', key('plan', id, 'counts')), call('HGETALL', key('plan', id, 'places'))
   local next_batch, batch_count = call('LINDEX', batches, 0) or '', call('LLEN', batches)
   local confirmations = call('HGETALL', key('plan', id, 'confirmations'))
   local reply = {
     now, state or '', counters, queue_states, partitions, read_start_limits(plan), causes, scan or '', next_batch,
     batch_count, confirmations, tonumber(moves or 0), tonumber(dirty_marks or 0), tonumber(reach or 0),
-    tonumber(last_end or 0), stale_at(id), read_hooks(hook_tasks),
+    tonumber(last_end or 0), stale_at(id), read_hooks(hook_tasks), closures,
   }
-  return reply, #partitions + #causes
+  return reply, #partitions + #causes + #closures[1] + #closures[2]
 end

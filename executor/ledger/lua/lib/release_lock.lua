@@ -1,5 +1,6 @@
 -- Frees a tenant, and hands it to the next Task that waits for it.
 --- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/admission/closures.lua
 --- @include ledger/lua/admission/rules/worker.lua
 --- @include ledger/lua/admission/throttles.lua
 --- @include ledger/lua/lib/load_from.lua
@@ -15,7 +16,7 @@ local function can_start_now(task)
   for _, rule in ipairs(THROTTLES) do
     if not rule.checked_at_claim and rule.blocks(plan, task.partition, task) then return false end
   end
-  return may_start(task, plan) and not waits_for_worker(plan, task.partition)
+  return may_start(task, plan) and not waits_for_worker(plan, task.partition) and not find_closure(task)
 end
 
 -- Gives a free tenant, and a slot, to its first waiter that can start now.

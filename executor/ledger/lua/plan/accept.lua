@@ -1,5 +1,5 @@
 -- Makes a draft live, unless another plan has its idempotency key.
--- Input: id, name, key, digest, fields, events, total, is_dirty (it has a wave to open or a hook to start), weight,
+-- Input: id, name, key, digest, fields, events, total, is_dirty (it has a wave, a hook or a window to see to), weight,
 --   ceilings (the most that each sum in `unfinished` may be without this plan),
 --   refused (the key of the plan's earlier refusals),
 --   request (optional: the `id` and the `applied` key of the Celery request that asks for this).

@@ -4,8 +4,9 @@
 --   step_state, the outputs of the plan's `before`, rival, trace_id, traceparent, tracestate}, where numbers is
 --   {now, lease end, sent at, locked, losses, newly lost, contested}.
 --- @include ledger/lua/lib/prelude.lua
---- @include ledger/lua/admission/rules/rate.lua
+--- @include ledger/lua/admission/closures.lua
 --- @include ledger/lua/admission/rules/queue_depth.lua
+--- @include ledger/lua/admission/rules/rate.lua
 --- @include ledger/lua/admission/store_throttles.lua
 --- @include ledger/lua/lib/batch.lua
 --- @include ledger/lua/lib/changes.lua
@@ -66,13 +67,13 @@ local function is_contested(task, plan_order)
 end
 
 local function gate_for(task, plan)
-  if may_start(task, plan) then return 'open' end
+  if may_start(task, plan) then return find_closure(task) and 'asleep' or 'open' end
   return plan.gate == 'paused' and 'paused' or 'closed'
 end
 
 -- Leases a sent Task, and returns the time at which it was sent. Or requeues it, and returns nil and the reason.
 local function lease(task, plan, token)
-  local open = may_start(task, plan)
+  local open = gate_for(task, plan) == 'open'
   local sent_at = tonumber(call('ZSCORE', task.sorted_set, task.id) or now) % RANK
   note_latest_claimed(task, sent_at)
   if open and is_overtaken(task, plan, sent_at) then

@@ -15,6 +15,7 @@
 --   measures                       see measure
 -- Result, for each item: 'lost', 'outdated', or {lease end, 1 if there is more to admit, 1 if the plan is dirty}.
 --- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/admission/closures.lua
 --- @include ledger/lua/admission/rules/queue_depth.lua
 --- @include ledger/lua/admission/rules/worker.lua
 --- @include ledger/lua/lib/batch.lua
@@ -111,7 +112,7 @@ local function commit(item, body, event)
   if last_nonce == half_done then error('this commit failed half-way when it was first sent') end
   if not expiry or (item.needs_lock and holder(task) ~= task.id) then return 'lost' end
   if tonumber(version) ~= item.version then return 'outdated' end
-  if item.starts_stage and not may_start(task, load_plan(task.plan)) then return 'outdated' end
+  if item.starts_stage and (not may_start(task, load_plan(task.plan)) or find_closure(task)) then return 'outdated' end
   if item.journal and not can_append(task.id, item.journal) then return 'outdated' end
 
   local queue_state, message = item.queue_state, item.message

@@ -6,6 +6,7 @@
 -- Input: id (optional: sweep only this plan).
 -- Result: 1, or 0 if nothing is due.
 --- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/asleep.lua
 --- @include ledger/lua/lib/changes.lua
 --- @include ledger/lua/lib/drop_journal.lua
 --- @include ledger/lua/lib/forget_groups.lua
@@ -19,6 +20,7 @@
 local DAY = 86400000
 local PLAN_PARTS = {
   'change', 'events', 'counts', 'places', 'causes', 'examples', 'held', 'groups', 'batches', 'confirmations', 'logs',
+  'asleep', 'openings',
 }
 
 local id = input.id or due(key('sweeps'), now, 1)[1]
@@ -60,6 +62,7 @@ local function delete_task(task_id)
 end
 
 local function delete_plan_contents()
+  for _, closure in ipairs(closures_with_sleepers(id)) do call('UNLINK', sleepers_key(id, closure)) end
   for _, part in ipairs(PLAN_PARTS) do call('UNLINK', key('plan', id, part)) end
   call('HDEL', hash, 'log_bytes')
   for _, partition in ipairs(partitions_of(load_plan(id))) do

@@ -22,6 +22,7 @@ local function is_in_sorted_set(task)
   if state == 'ended' then return true end
   if state == 'blocked' and not call('ZSCORE', key('plan', task.plan, 'blocked'), task.id) then return false end
   if state == 'ready' and task.concurrency_key and not is_in_tree(task) then return false end
+  if state == 'asleep' and call('SISMEMBER', key('plan', task.plan, 'asleep'), task.closure) == 0 then return false end
   -- A damaged queue state may name a key of any type.
   return call('TYPE', task.sorted_set).ok == 'zset' and call('ZSCORE', task.sorted_set, task.id)
 end
