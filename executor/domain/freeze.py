@@ -27,8 +27,13 @@ class Freeze:
     def covers(self, tenant: str) -> bool:
         return not self.tenants or bool(_compiled(self.tenants).match(tenant))
 
+    @property
+    def holds_from(self) -> Millis:
+        """A freeze that began at once stays in force even if a failover sets Redis's clock back."""
+        return self.starts if self.starts > self.created_at else 0
+
     def is_in_force(self, time: Millis) -> bool:
-        return self.starts <= time and (self.ends is None or time < self.ends)
+        return self.holds_from <= time and (self.ends is None or time < self.ends)
 
 
 def atoms_of(pattern: str) -> list[str]:

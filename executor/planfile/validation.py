@@ -6,7 +6,8 @@ from collections import Counter
 from executor.domain.plan.waves import deal
 from executor.planfile.checks.plan import CheckedPlan
 from executor.planfile.views import ValidationView
-from executor.windows.forecast import Cohort, Outlook, describe_windows, forecast
+from executor.windows.cohorts import Cohort
+from executor.windows.forecast import Outlook, describe_windows, forecast
 
 
 def describe_checked(checked: CheckedPlan) -> ValidationView:

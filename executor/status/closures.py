@@ -7,12 +7,11 @@ counts here come from the Tasks that have yet to start, and not from those that 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
-from typing import NamedTuple
+from functools import cached_property
 
 from executor.domain.events import Millis
 from executor.domain.freeze import Freeze
-from executor.domain.plan import Plan, Tally
+from executor.domain.plan import Plan
 from executor.domain.plan.lifecycle import pace, seconds_left, watch_ends_at
 from executor.domain.states import PlanStatus, TaskStatus
 from executor.domain.task import Task
@@ -22,21 +21,14 @@ from executor.ledger.closures import NEVER
 from executor.ledger.ledger import Ledger
 from executor.ledger.plan_record import PlanRecord
 from executor.ledger.task_record import Brief
-from executor.ledger.tasks import Tasks
+from executor.status.pending_groups import Group, groups_in, groups_of, read_groups
 from executor.status.views import BlockerView
 from executor.status.wording import plan_blocker, task_blocker
-from executor.windows.forecast import Cohort, Outlook, describe_windows, forecast
+from executor.windows.cohorts import Cohort
+from executor.windows.forecast import Outlook, describe_windows, forecast
 from executor.windows.views import ForecastView, WindowView
 
 _RUN_OUT = "a worker to work out when the windows open"
-
-
-class _Group(NamedTuple):
-    """Tenants with the same wave, number of their window, and freezes."""
-
-    wave: int
-    window: int | None
-    freezes: tuple[Freeze, ...]
 
 
 @dataclass(frozen=True)
@@ -44,7 +36,7 @@ class Pending:
     """A plan's tenants that have yet to start. It is empty if no window or freeze bears on them."""
 
     record: PlanRecord
-    groups: Mapping[_Group, int]
+    groups: Mapping[Group, int]
 
     @cached_property
     def stopped(self) -> Counter[Freeze | int]:
@@ -123,11 +115,11 @@ def pending_of(ledger: Ledger, record: PlanRecord, briefs: Iterable[Brief] | Non
     if plan.status.ended or plan.directive or not (has_windows or freezes):
         return Pending(record, {})
     if briefs is not None:
-        groups = _groups_of(briefs, freezes)
+        groups = groups_of(briefs, freezes)
     elif any(freeze.tenants for freeze in freezes):
-        groups = _read_groups(ledger.tasks, plan.id, plan.total, freezes, record.moves)
+        groups = read_groups(ledger.tasks, record)
     else:
-        groups = _groups_in(record.tally, plan.all_waves, freezes)
+        groups = groups_in(record.tally, plan.all_waves, freezes)
     return Pending(record, groups if has_windows or any(group.freezes for group in groups) else {})
 
 
@@ -173,31 +165,6 @@ def _window_text(record: PlanRecord, numbers: list[int]) -> tuple[str, Millis | 
     if len(numbers) == 1:
         return f"the window {window} to open at {time}", opens_at
     return f"{len(numbers)} windows to open, first {window} at {time}", opens_at
-
-
-def _groups_in(tally: Tally, waves: Iterable[int], freezes: tuple[Freeze, ...]) -> dict[_Group, int]:
-    return {_Group(*key, freezes): count for key, count in tally.pending_by_window(waves).items()}
-
-
-def _groups_of(briefs: Iterable[Brief], freezes: tuple[Freeze, ...]) -> dict[_Group, int]:
-    alike = Counter(
-        (brief.wave, tuple(brief.counters), tuple(freeze.covers(brief.tenant) for freeze in freezes))
-        for brief in briefs
-        if brief.status is TaskStatus.PENDING
-    )
-    groups = Counter[_Group]()
-    for (wave, counters, covered), count in alike.items():
-        own = tuple(freeze for freeze, covers in zip(freezes, covered, strict=True) if covers)
-        groups.update(_groups_in(Tally(dict.fromkeys(counters, count)), [wave], own))
-    return groups
-
-
-@lru_cache(maxsize=256)
-def _read_groups(
-    tasks: Tasks, plan_id: str, total: int, freezes: tuple[Freeze, ...], moves: int
-) -> dict[_Group, int]:
-    """`moves` is only a part of the cache's key: a plan in which no Task has moved is not read again."""
-    return _groups_of(tasks.briefs(plan_id, range(total)), freezes)
 
 
 def _since_waking(record: PlanRecord) -> Plan:

@@ -4,37 +4,17 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from executor.domain.events import Millis
-from executor.domain.freeze import Freeze
 from executor.domain.plan.waves import Wave
 from executor.domain.rate import seconds_between
 from executor.domain.view import moment
-from executor.domain.window import DAY_SECONDS, Opening, Window
+from executor.domain.window import DAY_SECONDS, Window
 from executor.ledger.closures import NEVER
+from executor.windows.cohorts import Cohort, last_start
 from executor.windows.views import ForecastView, WindowView
 
 _HORIZON = 366 * DAY_SECONDS * 1000
-
-
-class Cohort(NamedTuple):
-    """What tenants have in common that may start at the same times."""
-
-    wave: int
-    window: Window | None
-    freezes: tuple[Freeze, ...] = ()
-
-    def opening(self, since: Millis) -> Opening:
-        """Returns the next stretch in which they may start, from `since` on. With none, it opens NEVER."""
-        while since < NEVER:
-            opens, closes = next(self.window.openings(since)) if self.window else (since, NEVER)
-            opens = max(opens, since)
-            if not (ends := [freeze.ends or NEVER for freeze in self.freezes if freeze.is_in_force(opens)]):
-                starts = (freeze.starts for freeze in self.freezes if freeze.starts > opens)
-                return Opening(opens, min([closes, *starts]))
-            since = max(ends)
-        return Opening(NEVER, NEVER)
 
 
 @dataclass(frozen=True)
@@ -69,8 +49,9 @@ def forecast(outlook: Outlook) -> ForecastView:
             cohort: count for cohort, count in outlook.pending.items() if max(cohort.wave, last_open) == index
         }
         openings += [opens for cohort in due if time < (opens := cohort.opening(time).opens) < NEVER]
-        time = _last_start(due, time, pace, outlook.now + _HORIZON)
-        if time == NEVER:
+        time = last_start(due, time, pace)
+        if time > outlook.now + _HORIZON:
+            time = NEVER
             break
         running = outlook.under_way / pace if index == last_open else 0
         time += round((running + outlook.waves[index].bake) * 1000)
@@ -97,35 +78,6 @@ def describe_windows(pending: Mapping[Cohort, int], now: Millis) -> list[WindowV
         )
         for (opens, closes), text, count in coming
     ]
-
-
-def _last_start(cohorts: Mapping[Cohort, int], time: Millis, pace: float, horizon: Millis) -> Millis:
-    """Returns when all these tenants have had their turns, or NEVER. Open cohorts share the pace evenly."""
-    # They are listed by position, because a cohort is slow to hash.
-    listed, left = list(cohorts), dict(enumerate(map(float, cohorts.values())))
-    openings = [cohort.opening(time) for cohort in listed]
-    while left:
-        if time > horizon:
-            return NEVER
-        for index in left:
-            if openings[index].closes <= time:
-                openings[index] = listed[index].opening(time)
-        at_work = [index for index in left if openings[index].opens <= time]
-        change = min(
-            openings[index].closes if openings[index].opens <= time else openings[index].opens
-            for index in left
-        )
-        work = sum(left[index] for index in at_work)
-        needed = math.ceil(work / pace * 1000)
-        if at_work and needed <= change - time:
-            time += needed
-            for index in at_work:
-                del left[index]
-        else:
-            for index in at_work:
-                left[index] *= 1 - (change - time) / needed
-            time = change
-    return time
 
 
 def _why_no_end(outlook: Outlook) -> str:

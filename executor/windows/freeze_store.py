@@ -52,7 +52,7 @@ def delete_freeze(connection: Connection, freeze: Freeze, event: Event) -> None:
 
 def _rule_of(freeze: Freeze) -> str:
     """Returns what admission reads of the freeze at each start. The reason is left out, as it may be long."""
-    rule = {"id": freeze.id, "name": freeze.name, "starts": freeze.starts, "ends": freeze.ends or NEVER}
+    rule = {"id": freeze.id, "name": freeze.name, "starts": freeze.holds_from, "ends": freeze.ends or NEVER}
     narrowing = {"scope": freeze.scope, "patterns": [lua_parts(pattern) for pattern in freeze.tenants]}
     return json.dumps(rule | {name: value for name, value in narrowing.items() if value})
 

@@ -55,6 +55,9 @@ class Things:
         self.schedule(source_module="shop", source_entity_id=(id := token_hex(3)))
         return id
 
+    def freeze(self):
+        return self.client.freezes.add(token_hex(3), reason="why", scope="unused").name
+
     def token(self):
         return self.client.tokens.create(token_hex(3), "viewer").name
 

@@ -9,20 +9,23 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from executor import PlanStatus, Refused, TaskStatus
+from executor import NotFound, PlanStatus, Refused, TaskStatus
 from executor.domain.events import Event, EventType
 from executor.domain.outcomes import StepError, Wait
 from executor.domain.plan import Plan
 from executor.domain.task import Task, task_id
 from executor.ledger.queue_state import QueueState
 from tests.support.bench import Killed, probe
+from tests.support.clock import at, clock
 from tests.support.plans import plan, stage
+
+__all__ = ["clock"]
 
 TENANTS = ["t0", "t1", "t2"]
 FIELDS = [
-    {"id": "t0", "db": "a", "zone": "eu"},
-    {"id": "t1", "db": "a", "zone": ""},
-    {"id": "t2", "db": "b", "zone": "eu"},
+    {"id": "t0", "db": "a", "zone": "eu", "days": "daily"},
+    {"id": "t1", "db": "a", "zone": "", "days": "mon"},
+    {"id": "t2", "db": "b", "zone": "eu", "days": "mon,wed,fri"},
 ]
 BEFORE = {"t0": "old", "t2": "older"}
 WAVES = [{"name": "first", "size": 1}, {"name": "second", "size": 2}]
@@ -52,6 +55,7 @@ specs = st.fixed_dictionaries(
         "waves": st.sampled_from([[], WAVES, [WAVES[0], {**WAVES[1], "approve": True}]]),
         "max_failures": st.sampled_from([None, 1, 3]),
         "preflight": st.sampled_from([[], [probe("preflight", reads=True)]]),
+        "window": st.sampled_from([None, None, {"days": "{{ tenant.days }}"}]),
     }
 )
 choices = st.sampled_from([{}, {}, {}, {"wave": "second"}, *({"tenants": [tenant]} for tenant in TENANTS)])
@@ -87,7 +91,7 @@ def true_start_limit(record, task):
 
 
 class Ledger(RuleBasedStateMachine):
-    bench = None
+    bench = clock = None
     seen = Counter()  # noqa: RUF012
 
     @initialize(first=specs, second=specs, hold=st.booleans(), start=st.permutations(START))
@@ -96,7 +100,8 @@ class Ledger(RuleBasedStateMachine):
         bench.redis.flushdb()
         bench.redis.hset("cfg", mapping=BEFORE)
         bench.sent.clear()
-        bench.serve("eu")
+        self.frozen = None
+        self.go_to_day(0)
         self.queue, self.fate, self.meanwhile = [], "succeeds", None
         self.owner_of_key, self.checked_at = {}, None
         bench.probes = dict.fromkeys(PROBES, self.step)
@@ -106,6 +111,29 @@ class Ledger(RuleBasedStateMachine):
         ]
         for fate in start:
             self.run_a_stage(0, fate, None, False)
+
+    def go_to_day(self, day):
+        self.day = day
+        self.clock.set(at(12, day))
+
+    def is_closed(self, task):
+        """Tells whether a freeze or a window should keep the Task from starting now."""
+        open_on = {"t0": range(7), "t1": [0], "t2": [0, 2, 4]}[task.tenant_id]
+        is_frozen = self.frozen is not None and task.tenant_id in (self.frozen or TENANTS)
+        return is_frozen or (task.window is not None and self.day % 7 not in open_on)
+
+    @rule(days=st.sampled_from([1, 1, 2]))
+    def days_pass(self, days):
+        self.go_to_day(self.day + days)
+
+    @rule(tenants=st.sampled_from([None, None, [], ["t0"], ["t1", "t2"]]))
+    def change_the_freeze(self, tenants):
+        """None lifts the freeze, and an empty list freezes every tenant."""
+        with suppress(NotFound):
+            self.bench.client.freezes.lift("machine")
+        if tenants is not None:
+            self.bench.client.freezes.add("machine", reason="test", tenants=tenants or None)
+        self.frozen = tenants
 
     def step(self, context):
         name, tenant = self.bench.calls[-1][0], context.tenant["id"]
@@ -132,8 +160,13 @@ class Ledger(RuleBasedStateMachine):
             return
         message = self.queue.pop(which % len(self.queue))
         self.fate, self.meanwhile = fate, meanwhile
+        [before] = self.bench.engine.tasks.read([message.task_id])
         with suppress(Killed):
             self.bench.run(message)
+        if before.task.status is TaskStatus.PENDING and self.is_closed(before.task):
+            [after] = self.bench.engine.tasks.read([message.task_id])
+            assert after.task.version == before.task.version
+            self.seen["turned back"] += 1
         self.fate, self.meanwhile = "succeeds", None
         if twice:
             assert self.bench.run(message) in ("twin", "duplicate")
@@ -200,6 +233,7 @@ class Ledger(RuleBasedStateMachine):
             self.check_locks(record, tasks)
             self.check_start_limits(record, tasks)
             self.check_throttles(record, tasks)
+            self.check_closures(record, tasks)
             self.check_ending(record, tasks)
             assert self.bench.client.replay(plan_id).differences == []
             self.check_order(record.plan, events)
@@ -243,7 +277,7 @@ class Ledger(RuleBasedStateMachine):
             if stored.queue_state is not QueueState.ENDED and not stored.task.undo:
                 kind = next((limit.kind for limit in record.start_limits if limit.stops(stored.task)), None)
                 assert kind == true_start_limit(record, stored.task)
-                ready[kind] += stored.queue_state is QueueState.READY
+                ready[kind] += stored.queue_state in (QueueState.READY, QueueState.ASLEEP)
                 self.seen[kind] += 1
         assert all(limit.ready == ready[limit.kind] for limit in record.start_limits)
 
@@ -264,6 +298,7 @@ class Ledger(RuleBasedStateMachine):
                 if stored.queue_state is QueueState.READY
                 and (stored.task.queue, bool(stored.task.undo)) == (partition.queue_name, partition.undo)
                 and (partition.undo or not (plan.status.ended or true_start_limit(record, stored.task)))
+                and (partition.undo or stored.task.begun or self.frozen != [])
             ]
             assert partition.startable == len(startable)
             if not startable:
@@ -276,6 +311,30 @@ class Ledger(RuleBasedStateMachine):
             # Tasks without a reason wait for nothing but admission.
             assert kind or redis.zscore(f"executor:{prefix}admissible", plan.id) is not None
             self.seen[kind] += 1
+
+    def check_closures(self, record, tasks):
+        plan = record.plan
+        for stored in tasks:
+            if stored.queue_state is QueueState.ASLEEP:
+                assert stored.task.status is TaskStatus.PENDING
+                assert stored.holder != stored.task.id
+                may_start = not (
+                    plan.status.ended or true_start_limit(record, stored.task) or self.is_closed(stored.task)
+                )
+                assert not may_start or self.bench.redis.zscore("executor:alarms", plan.id) <= record.now
+                self.seen["asleep"] += 1
+        waiting = [
+            stored
+            for stored in tasks
+            if stored.task.status is TaskStatus.PENDING and stored.task.wave < max(plan.opened, 1)
+        ]
+        closed = (
+            0
+            if plan.status.ended or plan.directive
+            else sum(self.is_closed(stored.task) for stored in waiting)
+        )
+        blockers = self.bench.client.status(plan.id).blockers
+        assert sum(blocker.count for blocker in blockers if blocker.kind in ("freeze", "window")) == closed
 
     def check_ending(self, record, tasks):
         status, statuses = record.plan.status, {stored.task.status for stored in tasks}
@@ -315,6 +374,8 @@ class Ledger(RuleBasedStateMachine):
         """With a person's help every plan comes to an end, and can then be undone exactly."""
         if not hasattr(self, "plans"):
             return
+        self.change_the_freeze(None)
+        self.go_to_day(self.day + -self.day % 7)
         for _ in range(3):
             for which in (0, 1):
                 for name in ("start", "approve"):
@@ -336,8 +397,8 @@ class Ledger(RuleBasedStateMachine):
 
 
 @pytest.mark.timeout(0 if "MACHINE_EXAMPLES" in os.environ else 300)
-def test_the_ledger_keeps_its_invariants_in_any_order(bench):
-    Ledger.bench = bench
+def test_the_ledger_keeps_its_invariants_in_any_order(bench, clock):
+    Ledger.bench, Ledger.clock, clock.queue_names = bench, clock, ["eu"]
     budget = settings(
         max_examples=int(os.environ.get("MACHINE_EXAMPLES", 20)),
         stateful_step_count=30,
@@ -359,4 +420,6 @@ def test_the_ledger_keeps_its_invariants_in_any_order(bench):
         "wave",
         "max_concurrency",
         "group",
+        "asleep",
+        "turned back",
     }

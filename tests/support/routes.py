@@ -63,6 +63,9 @@ API = {
         f"POST /schedules/{action}": ("operator", "entity", ENTITY)
         for action in ("pause", "resume", "complete", "cancel", "delete")
     },
+    "POST /freezes": ("operator", None, {"name": "new", "reason": "why", "scope": "unused"}),
+    "GET /freezes": ("viewer",),
+    "DELETE /freezes/{id}": ("operator", "freeze"),
     "POST /tokens": ("admin", None, {"name": "new", "role": "viewer"}),
     "GET /tokens": ("admin",),
     "DELETE /tokens/{id}": ("admin", "token"),

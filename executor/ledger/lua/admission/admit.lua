@@ -32,8 +32,10 @@
 local WORKER_CHECK_INTERVAL = 500
 -- After this many ms, it checks again whether a freeze keeps a plan's `before` from beginning.
 local FREEZE_CHECK_INTERVAL = 1000
+-- Putting a Task to sleep counts as this many more tries, because it may have been matched against every pattern.
+local TRIES_PER_SLEEPER = 3
 
-local admitted = {}
+local admitted, tries = {}, 0
 
 -- Returns true if more may be due.
 local function wake_tasks()
@@ -84,6 +86,7 @@ local function put_to_sleep(task, closure, ends_at)
   end
   task.closure = closure
   move(task, 'asleep', ends_at)
+  tries = tries + TRIES_PER_SLEEPER
   return true
 end
 
@@ -183,7 +186,6 @@ end
 
 -- Returns true if it stopped only because it had done a chunk of work.
 local function admit_chunk()
-  local tries = 0
   for _, cursors in ipairs({open_cursors()}) do
     while cursors[1] and tries < CHUNK do
       local plan = next_plan(cursors[1])
@@ -196,7 +198,7 @@ local function admit_chunk()
       end
     end
   end
-  return tries == CHUNK
+  return tries >= CHUNK
 end
 
 local function time_until_due()

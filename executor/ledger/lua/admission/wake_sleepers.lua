@@ -83,7 +83,8 @@ local function wake_plan(plan, most)
 end
 
 local function wake_sleepers()
-  local left = CHUNK
+  -- The same script goes on to admit a chunk, so this takes only half of one.
+  local left = CHUNK / 2
   for _, id in ipairs(due(key('alarms'), now)) do
     left = left - wake_plan(load_plan(id), left)
     if left <= 0 then return end
