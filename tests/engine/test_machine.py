@@ -122,11 +122,14 @@ class Ledger(RuleBasedStateMachine):
         is_frozen = self.frozen is not None and task.tenant_id in (self.frozen or TENANTS)
         return is_frozen or (task.window is not None and self.day % 7 not in open_on)
 
-    @rule(days=st.sampled_from([1, 1, 2]))
-    def days_pass(self, days):
-        self.go_to_day(self.day + days)
+    @rule(days=st.sampled_from([0, 1, 2]), frozen=st.sampled_from([None, None, [], ["t0"], ["t1", "t2"]]))
+    def windows_and_freezes_change_under_queued_messages(self, days, frozen):
+        self.work()
+        if days:
+            self.go_to_day(self.day + days)
+        self.change_the_freeze(frozen)
+        self.run_all_that_is_queued("succeeds")
 
-    @rule(tenants=st.sampled_from([None, None, [], ["t0"], ["t1", "t2"]]))
     def change_the_freeze(self, tenants):
         """None lifts the freeze, and an empty list freezes every tenant."""
         with suppress(NotFound):
@@ -375,7 +378,7 @@ class Ledger(RuleBasedStateMachine):
         if not hasattr(self, "plans"):
             return
         self.change_the_freeze(None)
-        self.go_to_day(self.day + -self.day % 7)
+        self.go_to_day(self.day + 7 - self.day % 7)
         for _ in range(3):
             for which in (0, 1):
                 for name in ("start", "approve"):
@@ -400,7 +403,7 @@ class Ledger(RuleBasedStateMachine):
 def test_the_ledger_keeps_its_invariants_in_any_order(bench, clock):
     Ledger.bench, Ledger.clock, clock.queue_names = bench, clock, ["eu"]
     budget = settings(
-        max_examples=int(os.environ.get("MACHINE_EXAMPLES", 20)),
+        max_examples=int(os.environ.get("MACHINE_EXAMPLES", 30)),
         stateful_step_count=30,
         deadline=None,
         database=None,

@@ -16,7 +16,7 @@ def of_a_newer_format(stored):
 
 
 def with_an_unknown_field(stored):
-    stored["value"]["window"] = "night"
+    stored["value"]["novelty"] = "night"
 
 
 @pytest.mark.parametrize("newer", [of_a_newer_format, with_an_unknown_field])
