@@ -3,7 +3,7 @@ SEED ?= 1
 BIN := .venv/bin
 FAST_TESTS := tests/domain $(addprefix tests/templates/test_,render.py secrets.py) $(addprefix tests/planfile/test_,checks.py files.py limits.py)
 
-.PHONY: help setup demo demo-rollback demo-migration test test-fast test-newest test-lowest test-proxy test-servers test-recent-redis test-fuzz test-browser test-alerts lint bench chaos chaos-short pins redis postgres
+.PHONY: help setup demo demo-rollback demo-migration demo-guarded test test-fast test-newest test-lowest test-proxy test-servers test-recent-redis test-fuzz test-browser test-alerts lint bench chaos chaos-short pins redis postgres prometheus
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-18s %s\n", $$1, $$2 }' Makefile
@@ -18,6 +18,9 @@ demo-rollback: setup ## Stop a bad switch in its second wave, undo it, mend it a
 
 demo-migration: setup postgres ## Migrate 200 PostgreSQL schemas; install PostgreSQL if it is missing
 	@$(BIN)/python -m examples.migration.demo
+
+demo-guarded: setup prometheus ## Let a gate stop a release that passes its health checks; install Prometheus if it is missing
+	@$(BIN)/python -m examples.guarded.demo
 
 test: setup ## Run the tests, on real Redis and real workers
 	@for tool in openssl curl; do command -v $$tool >/dev/null || scripts/install-package $$tool; done
@@ -39,7 +42,7 @@ test-proxy: setup ## Test requests through a real proxy; install tinyproxy if it
 	@command -v tinyproxy >/dev/null || scripts/install-package tinyproxy-bin tinyproxy
 	$(BIN)/pytest -q tests/proxy
 
-test-servers: setup postgres ## Test on real PostgreSQL, PgBouncer, MariaDB and RabbitMQ, which it installs if they are missing
+test-servers: setup postgres prometheus ## Test on real PostgreSQL, PgBouncer, MariaDB, RabbitMQ and Prometheus, which it installs if they are missing
 	@command -v pgbouncer >/dev/null || test -x /usr/sbin/pgbouncer || scripts/install-package pgbouncer
 	@command -v mariadb-install-db >/dev/null || scripts/install-package mariadb-server mariadb
 	@command -v rabbitmq-server >/dev/null || test -x /usr/sbin/rabbitmq-server || scripts/install-package rabbitmq-server rabbitmq
@@ -56,8 +59,7 @@ test-browser: setup ## Test the dashboard in headless Chromium, which it install
 	@command -v chromium >/dev/null || scripts/install-package chromium
 	$(BIN)/pytest -q tests/browser
 
-test-alerts: ## Check and test the alert rules; install promtool if it is missing
-	@command -v promtool >/dev/null || scripts/install-package prometheus
+test-alerts: prometheus ## Check and test the alert rules; install promtool if it is missing
 	promtool check rules deploy/alerts.yml
 	promtool test rules deploy/alerts.test.yml
 
@@ -72,10 +74,10 @@ lint: .venv/installed ## Run ruff, mypy, import-linter and luacheck; install lua
 bench: setup postgres ## Measure speed beside peers, in about 28 minutes; ARGS='--only no-op --scale 0.1' tries a part
 	$(BIN)/python -m benchmarks $(ARGS)
 
-chaos: setup postgres ## Run plans for 2,000 tenants under 210 faults, and judge by the targets' logs; SEED=N gives another run
+chaos: setup postgres prometheus ## Run plans for 2,000 tenants under 210 faults, and judge by the targets' logs; SEED=N gives another run
 	$(BIN)/python -m chaos --seed $(SEED)
 
-chaos-short: setup postgres ## The same with one fault of each kind, in under two minutes
+chaos-short: setup postgres prometheus ## The same with one fault of each kind, in under two minutes
 	$(BIN)/python -m chaos --seed $(SEED) --faults 22 --tenants 60
 
 pins: ## Pin the newest allowed versions in requirements.txt
@@ -92,6 +94,9 @@ pins: ## Pin the newest allowed versions in requirements.txt
 
 postgres:
 	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || scripts/install-package postgresql
+
+prometheus:
+	@command -v prometheus >/dev/null && command -v promtool >/dev/null || scripts/install-package prometheus
 
 redis:
 	@command -v redis-server >/dev/null || command -v valkey-server >/dev/null || scripts/install-package redis-server redis

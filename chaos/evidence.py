@@ -181,6 +181,23 @@ class Effect:
     what: str
 
 
+@dataclass(frozen=True)
+class GuardCall:
+    """Records a request of a hook, such as "before", "undo after" or "finally COMPLETED"."""
+
+    plan: str
+    what: str
+    key: str
+
+
+@dataclass(frozen=True)
+class Freeze:
+    """Records a time in which a freeze certainly held."""
+
+    began: float
+    ended: float
+
+
 @dataclass
 class Submission:
     # The plan's name and version.
@@ -251,3 +268,8 @@ class Evidence:
     # The plans with `sql` and `command` steps, which `plans` leaves out, and what they did.
     migrations: list[PlanRecord] = field(default_factory=list)
     effects: list[Effect] = field(default_factory=list)
+    # The plans with hooks, gates and windows, which `plans` leaves out too, and what happened around them.
+    guarded: list[PlanRecord] = field(default_factory=list)
+    guard_calls: list[GuardCall] = field(default_factory=list)
+    freezes: list[Freeze] = field(default_factory=list)
+    messages: list[str] = field(default_factory=list)

@@ -16,6 +16,7 @@ from chaos.evidence import Act, Diary, Submission
 from chaos.plans import RACING, Spec, label_of
 from chaos.sender import Sender
 from executor import Client, Overloaded, PlanStatus, PlanView, Refused, TaskStatus, Unreachable
+from executor.ledger.blockers import BlockerKind
 
 # The operator acts on this many of the latest plans, so it also reaches some that have just ended.
 _RECENT_PLANS = 7
@@ -154,7 +155,13 @@ class Operator:
     def _unblock(self, view: PlanView) -> None:
         for method in ("start", "approve", "resume"):
             if method in view.actions:
-                self._act(method, view.id, method)
+                self._act(method, view.id, method, reason="chaos")
+        if (
+            view.waits_for(BlockerKind.WINDOW)
+            and TaskStatus.CREATED not in view.counts
+            and not view.in_flight
+        ):
+            self._act("override the window", view.id, "update", override_window="chaos")
         tasks = self._client.tasks(view.id) if view.held else []
         if paused := [task.tenant for task in tasks if task.status is TaskStatus.PAUSED]:
             self._act("resume tenants", view.id, "resume", tenants=paused)

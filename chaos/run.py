@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from chaos import plans
+from chaos import guards, plans
 from chaos.checker import check
 from chaos.checker.leaks import leaked
 from chaos.checker.vacuity import lacking_work
@@ -19,6 +19,8 @@ from chaos.storm import Storm
 from chaos.timetable import Timetable
 from chaos.waiting import within
 from examples.postgres import postgres
+from examples.prometheus import prometheus
+from executor import Client
 
 _POOLS = [("default", 0), ("default", 6), ("prefork", 3)]
 _JOBS = 3
@@ -32,39 +34,67 @@ def run(folder: Path, seed: int, faults: int, tenants: int) -> Evidence:
     fleet = plans.fleet(tenants)
     with ExitStack() as stack:
         targets = MigrationTargets(stack.enter_context(postgres(fsync="off")).url(), folder)
-        values, variables = plans.first_values(fleet), targets.prepare()
+        guarded = stack.enter_context(guards.GuardedTarget())
+        metrics = stack.enter_context(prometheus([guarded.url]))
+        values, variables = plans.first_values(fleet), targets.prepare() | guarded.variables
         cluster = stack.enter_context(running_cluster(folder, seed, values, _POOLS, 2, _JOBS, variables))
         client, url = cluster.client, cluster.target.url
         operator = Operator(client, cluster.sender, seed, plans.rollouts(seed, url, fleet))
-        migrator = Operator(client, None, seed, migrations(seed), at_once=2)
+        others = [
+            Operator(client, None, seed, migrations(seed), at_once=2),
+            Operator(client, None, seed, guards.guarded(guarded.url, metrics.url), at_once=2),
+        ]
+        freezer = guards.Freezer(client)
         timetables = [
             Timetable(client, 4, plans.plan("every-firing", url, "routing", fleet[:2]), may_skip=False),
             Timetable(client, 2, plans.plan("when-free", url, "limits", fleet[1:4]), may_skip=True),
         ]
         with Storm(cluster, operator.diary, seed, faults) as storm:
             while not storm.over():
-                operator.meddle()
-                migrator.meddle()
-                time.sleep(_TICK_SECONDS)
+                freezer.meddle()
+                _meddle([operator, *others])
         idle = _run_until_covered(
             cluster,
             operator,
-            migrator,
+            others,
             fleet,
             lambda: _evidence_so_far(cluster, storm.faults, operator.diary),
         )
         for timetable in timetables:
             timetable.close()
-        _settle(cluster, operator, migrator, timetables)
-        mishaps = [*idle, *operator.surprises, *migrator.surprises]
+        _settle(cluster, operator, others, timetables)
+        mishaps = [
+            *idle,
+            *operator.surprises,
+            *(surprise for other in others for surprise in other.surprises),
+        ]
+        _await_notifications(client)
         evidence = gather(cluster, storm.faults, operator.diary, timetables, mishaps)
-        return replace(evidence, effects=targets.effects())
+        return replace(
+            evidence,
+            effects=targets.effects(),
+            guard_calls=guarded.calls,
+            freezes=freezer.freezes,
+            messages=guarded.messages,
+        )
+
+
+def _meddle(operators: Sequence[Operator]) -> None:
+    for operator in operators:
+        operator.meddle()
+    time.sleep(_TICK_SECONDS)
+
+
+def _await_notifications(client: Client) -> None:
+    within(
+        _STUCK_SECONDS, lambda: not any(view.behind or view.waiting for view in client.subscriptions.list())
+    )
 
 
 def _run_until_covered(
     cluster: Cluster,
     operator: Operator,
-    migrator: Operator,
+    others: Sequence[Operator],
     fleet: Sequence[str],
     read_evidence: Callable[[], Evidence],
 ) -> list[str]:
@@ -91,9 +121,7 @@ def _run_until_covered(
         ):
             return True
         for _ in range(round(_CHECK_SECONDS / _TICK_SECONDS)):
-            operator.meddle()
-            migrator.meddle()
-            time.sleep(_TICK_SECONDS)
+            _meddle([operator, *others])
         return False
 
     within(3 * _STUCK_SECONDS + len(fleet) / 4, complete)
@@ -101,14 +129,15 @@ def _run_until_covered(
 
 
 def _settle(
-    cluster: Cluster, operator: Operator, migrator: Operator, timetables: Sequence[Timetable]
+    cluster: Cluster, operator: Operator, others: Sequence[Operator], timetables: Sequence[Timetable]
 ) -> None:
     before, moved_at = None, time.monotonic()
     while time.monotonic() < moved_at + _STUCK_SECONDS:
         # Read the plans last. Otherwise a final firing or request could create a plan after they were read.
         fired = all(timetable.ended() for timetable in timetables)
         answered = all(sent.answered for sent in cluster.sender.answers())
-        migrator.settle()
+        for other in others:
+            other.settle()
         unended = {view.id: view.counts for view in operator.settle()}
         if fired and answered and not unended and cluster.target.idle:
             return
@@ -156,8 +185,9 @@ def _evidence_so_far(cluster: Cluster, faults: list[Fault], diary: Diary) -> Evi
         values_after={},
         faults=faults,
         diary=diary,
-        plans=[record for record in records if not record.view.name.startswith(PREFIX)],
+        plans=[record for record in records if not record.view.name.startswith((PREFIX, guards.PREFIX))],
         migrations=[record for record in records if record.view.name.startswith(PREFIX)],
+        guarded=[record for record in records if record.view.name.startswith(guards.PREFIX)],
         schedules=[],
         keys={},
         mishaps=[],

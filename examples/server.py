@@ -21,6 +21,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Reply:
+    # Bytes are sent as they are, and anything else as JSON.
     body: object
     status: int = 200
     headers: dict[str, str] = field(default_factory=dict)
@@ -79,7 +80,7 @@ class _Handler(BaseHTTPRequestHandler):
         reply = self.server.answer(
             Call(self.command, unquote(self.path), sent, self.headers["Idempotency-Key"])
         )
-        body = json.dumps(reply.body).encode()
+        body = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
         self.send_response(reply.status)
         for name, value in {"Content-Length": str(len(body)), **reply.headers}.items():
             self.send_header(name, value)

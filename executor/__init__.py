@@ -31,9 +31,11 @@ if TYPE_CHECKING:
     from executor.planfile.views import DiffView, ValidationView
     from executor.replay.views import ArchiveView, ReplayView
     from executor.schedules.views import ExecutionView, ScheduleStatsView, ScheduleView
+    from executor.status.gate_views import GateHistoryView, GateView
     from executor.status.views import DeadLetterView, LogEntryView, OutputView, PlanView, TaskView, TenantView
     from executor.steps.custom.public import Step, StepContext
     from executor.steps.custom.registry import step
+    from executor.windows.views import FreezeView
 
 __all__ = [
     "ArchiveView",
@@ -49,6 +51,9 @@ __all__ = [
     "ExecutionView",
     "ExecutorError",
     "Finding",
+    "FreezeView",
+    "GateHistoryView",
+    "GateView",
     "InvalidPlan",
     "InvalidSchedule",
     "LogEntryView",

@@ -2,6 +2,7 @@
 
 from chaos.checker import (
     effects,
+    guards,
     history,
     leaks,
     migrations,
@@ -36,6 +37,7 @@ def check(evidence: Evidence) -> Verdict:
     plans.check_endings(evidence, histories, verdict)
     plans.check_firings(evidence, verdict)
     migrations.check_migrations(evidence, verdict)
+    guards.check_guards(evidence, verdict)
     leaks.check_leaks(evidence, verdict)
     for mishap in evidence.mishaps:
         verdict.fail(Rule.MISHAP, mishap)

@@ -23,6 +23,9 @@ _MUST_BE_SEEN = (
     "custom steps listed, whose undo a deploy removed",
     "Tasks superseded by a newer version",
     "send_task requests accepted",
+    "plans stopped by a gate",
+    "waves passed by a gate",
+    "windows overridden",
     "starts that filled max_concurrency",
     "starts that filled max_concurrency_per",
 )
@@ -38,6 +41,7 @@ def check_vacuity(evidence: Evidence, verdict: Verdict, faults: int, tenants: in
     had = {
         f"{faults} faults": kinds.total() >= faults,
         f"plans for {tenants} tenants": len(named) >= tenants,
+        "a freeze": bool(evidence.freezes),
         "a lost worker": "TaskWorkerLost" in _event_types(evidence),
         **{f"the fault '{kind}'": kind in kinds for kind in Kind},
         **{what: verdict.seen[what] > 0 for what in ("firings run", _OVERTAKEN)},

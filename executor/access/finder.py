@@ -85,7 +85,8 @@ class Finder:
             return
         # The caller's unstarted Tasks are counted after the plan's. If one starts in between, this refuses.
         fresh = sum("fresh" in brief.counters for brief in self.engine.tasks.briefs(plan_id, own))
-        if record.tally.fresh > fresh or record.plan.on_failure is OnFailure.ROLLBACK_ALL:
+        rolls_back = record.plan.on_failure is OnFailure.ROLLBACK_ALL
+        if record.tally.fresh > fresh or rolls_back or record.plan.hooks.failure:
             raise Denied(
                 f"A retry in plan {plan_id} could start or roll back tenants outside your limits. "
                 "Ask someone whose limits cover the whole plan."

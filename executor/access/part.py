@@ -67,6 +67,7 @@ def describe_part(ledger: Ledger, record: PlanRecord, positions: Sequence[int]) 
         unserved=[queue for queue in whole.unserved if queue in queues],
         failures=_describe_causes(ledger, plan.id, briefs),
         not_undone=tally.not_undone(plan.all_waves),
+        leaves_effects=bool(tally.not_undone(plan.all_waves)),
         skipped=tally.skipped(plan.all_waves),
         superseded=tally.superseded,
         dropped=tally.dropped,

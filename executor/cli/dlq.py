@@ -14,6 +14,7 @@ from executor.cli.output import (
     print_table,
     printable,
     printable_lines,
+    stderr,
     stdout,
     warn,
 )
@@ -112,7 +113,12 @@ def redrive(
         tasks = client.redrive(
             *ids or (), plan=plan, code=code, from_start=from_start, force=force, reason=reason, wait=wait
         )
+        plans = map(client.status, sorted({task.plan_id for task in tasks}) if wait else ())
+        failures = [f"Plan {view.id}: {view.stopped_by}" for view in plans if view.stopped_by]
     _report(tasks, json)
+    if failures:
+        stderr.print(*map(printable, failures), sep="\n")
+        raise typer.Exit(Exit.FAILED)
     if wait:
         asked_for = len(set(ids)) if ids else len(letters)
         raise typer.Exit(_exit_for_redrive(tasks, undoing, asked_for))

@@ -3,6 +3,7 @@
 from enum import IntEnum
 
 from executor.domain.errors import BadInput, ExecutorError, Refused, Unreachable
+from executor.domain.hook import Hook
 from executor.domain.plan import Counts, count_ended
 from executor.domain.request import Action
 from executor.domain.states import PlanStatus, TaskStatus
@@ -37,7 +38,7 @@ def exit_for_plan(plan: PlanView, goal: Action | None = None) -> Exit:
 
     Without a `goal`, the plan was meant to complete. If the command chose some Tasks, only those are judged.
     """
-    if plan.chosen is not None:
+    if plan.chosen is not None and not _has_failed_at_its_end(plan, goal):
         all_chosen_ended = count_ended(plan.chosen) == sum(plan.chosen.values())
         if plan.status.ended or all_chosen_ended:
             return _unless_effects_remain(exit_for_tasks(plan.chosen, goal), plan.chosen_not_undone, goal)
@@ -48,6 +49,13 @@ def exit_for_plan(plan: PlanView, goal: Action | None = None) -> Exit:
     if plan.status is _STATUS_WANTED.get(goal, PlanStatus.COMPLETED):
         return _unless_effects_remain(Exit.DONE, plan.leaves_effects, goal)
     return Exit.PARTIAL if plan.status is PlanStatus.PARTIAL_FAILED else Exit.FAILED
+
+
+def _has_failed_at_its_end(plan: PlanView, goal: Action | None) -> bool:
+    """Tells whether a hook that follows the chosen Tasks has failed. `after` does not follow a stop."""
+    following = (Hook.FINALLY,) if goal in _STATUS_WANTED else (Hook.AFTER, Hook.FINALLY)
+    failed = any(hook.name in following and hook.status is TaskStatus.FAILED for hook in plan.hooks)
+    return failed and plan.status is PlanStatus.FAILED
 
 
 def _unless_effects_remain(code: Exit, not_undone: int, goal: Action | None) -> Exit:

@@ -57,7 +57,8 @@ def live() -> Iterator[Watcher]:
 
 
 def summary(plan: PlanView | WaveView) -> str:
-    return in_words(count_words(plan), plan.not_undone)
+    hooks = [hook.name for hook in plan.hooks if hook.not_undone] if isinstance(plan, PlanView) else []
+    return in_words(count_words(plan), plan.not_undone) + "".join(f"; `{hook}` not undone" for hook in hooks)
 
 
 def chosen_summary(plan: PlanView) -> str:

@@ -10,6 +10,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from executor.domain.hook import Hook
 from executor.domain.spec import NO_SCOPE
 
 Subject = str
@@ -76,16 +77,28 @@ def bars_undo(other: TenantChange, own: TenantChange) -> bool:
     return _acted_after(other, own.first or own.last) and _related(other, own)
 
 
+def matters_to_hook(hook: Hook, other: TenantChange, own: TenantChange) -> bool:
+    """Tells whether the rules above apply to a plan's hook and another plan's.
+
+    Unrelated plans often share a URL or a flag in `before`, such as that of a snapshot or a maintenance mode.
+    """
+    if other.plan.order == own.plan.order:
+        return False
+    return _same_change(other.plan, own.plan) or (hook is Hook.AFTER and _share_a_key(other, own))
+
+
 def _acted_after(other: TenantChange, moment: int | None) -> bool:
     return moment is not None and (other.last or 0) > moment
 
 
 def _replaces(other: TenantChange, own: TenantChange) -> bool:
     """Tells whether the plans certainly change the same thing."""
-    theirs, ours = other.plan, own.plan
+    return _same_change(other.plan, own.plan) or _share_a_key(other, own)
+
+
+def _same_change(theirs: PlanIdentity, ours: PlanIdentity) -> bool:
     new_version = theirs.name == ours.name and theirs.version != ours.version
-    same_scope = theirs.scope == ours.scope and ours.scope != NO_SCOPE
-    return new_version or same_scope or _share_a_key(other, own)
+    return new_version or (theirs.scope == ours.scope and ours.scope != NO_SCOPE)
 
 
 def _related(other: TenantChange, own: TenantChange) -> bool:

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from executor.domain.errors import BadInput, Refused
 from executor.domain.events import Millis
+from executor.domain.hook import Hook
 from executor.domain.model import explain
 from executor.domain.plan import control as plans
 from executor.domain.plan import hooks
@@ -48,6 +49,8 @@ def act(engine: Engine, selection: Selection, request: Request) -> list[str]:
 
     Returns a warning for each Task that was left out.
     """
+    if request.action is Action.ROLLBACK and not request.force:
+        _refuse_past_irreversible_after(engine, selection.plan_id)
     if selection.named:
         warnings = _on_all_or_none(engine, selection, request)
     elif request.action is Action.RETRY:
@@ -139,6 +142,17 @@ def revoke(engine: Engine, stage_message: StageMessage, request: Request) -> Non
     if verdict.refusals:
         raise verdict.refusal()
     raise Refused("That stage belongs to an earlier run of the Task, so nothing was cancelled.")
+
+
+def _refuse_past_irreversible_after(engine: Engine, plan_id: str) -> None:
+    """Such an `after` may have removed what the tenants would go back to."""
+    after = engine.plans.get(plan_id).tally.hooks.get(Hook.AFTER)
+    has_begun = after and (after.tried or after.progress) and not after.undo
+    if has_begun and (spec := engine.plans.definition(plan_id).after) and spec.irreversible:
+        raise Refused(
+            f"The `after` of plan {plan_id} is irreversible, and has begun. "
+            "Allowed: rollback --force, to undo the tenants all the same."
+        )
 
 
 def _dropped_undo_warnings(engine: Engine, plan_id: str, request: Request) -> list[str]:

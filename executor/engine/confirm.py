@@ -13,7 +13,7 @@ from executor.domain.events import Event, EventType
 from executor.domain.failure import Failure, FailureType
 from executor.domain.hook import STEP_HOOKS, Hook
 from executor.domain.outcomes import StepError
-from executor.domain.plan.control import reopen
+from executor.domain.plan.control import reopen, reopen_at_finally
 from executor.domain.request import POLICY, Action, Request
 from executor.domain.spec import OnFailure, PlanDefinition
 from executor.domain.states import PlanStatus, TaskStatus
@@ -159,14 +159,18 @@ class Confirmer:
             else:
                 failure = Failure(FailureType.INFRASTRUCTURE, _LOST, message, stages[stage])
                 task.lose_write(failure, stages[:stage], record.now)
-                obey(task, record.now, undo_failure=definition.on_failure is not OnFailure.KEEP)
+                # Tenants may have built on a hook since, so it stays until a person decides.
+                obey(task, record.now, undo_failure=plan.on_failure is not OnFailure.KEEP and not task.hook)
             amendments.append(
                 Amendment(task, before, QueueState.ENDED if task.status.ended else QueueState.READY)
             )
         if not amendments:
             return
-        if plan.status.ended or plan.hooks.ending:
-            reopen(plan, record.tally, Request(Action.UPDATE, POLICY, record.now, "a target has lost writes"))
+        request = Request(Action.UPDATE, POLICY, record.now, "a target has lost writes")
+        if amendments[0].task.hook is Hook.FINALLY:
+            reopen_at_finally(plan, record.tally, request)
+        elif plan.status.ended or plan.hooks.ending:
+            reopen(plan, record.tally, request)
         # A Task that this skips has changed meanwhile, which makes the plan ask for another check.
         self.engine.plans.amend(record, amendments)
 

@@ -47,7 +47,7 @@ def save_with_hooks(ledger: Ledger, record: PlanRecord, moves: int | None) -> No
         amendment = _amended(record, failed, retry)
         ledger.plans.amend(record, [amendment] if amendment else [], moves=moves)
     else:
-        ledger.plans.save(plan, moves, new_hook=_new_task(plan, hook, id, record.now))
+        ledger.plans.save(plan, moves, new_hook=_new_task(ledger, plan, hook, id, record.now))
 
 
 def wake_hooks(ledger: Ledger, record: PlanRecord) -> None:
@@ -69,10 +69,11 @@ def _due_at(record: PlanRecord, stored: TaskRecord) -> Millis | None:
     return end if end is not None and (look is None or look.at < end) else None
 
 
-def _new_task(plan: Plan, hook: Hook, id: str, now: Millis) -> Task:
-    """The Task goes to the usual queue if a tenant does, and otherwise to the first of the plan's queues."""
+def _new_task(ledger: Ledger, plan: Plan, hook: Hook, id: str, now: Millis) -> Task:
+    """The Task goes to the usual queue if a tenant does, and otherwise to that of the first tenant."""
+    queue = "" if "" in plan.queues else next(ledger.tasks.briefs(plan.id, [0])).queue_name
     ending, wave = plan.hooks.ending, plan.opened - 1 if hook is Hook.GATES else 0
-    return Task.create_hook(id, hook, now, wave, plan.queues[0], ending.status if ending else None)
+    return Task.create_hook(id, hook, now, wave, queue, ending.status if ending else None)
 
 
 def _amended(record: PlanRecord, before: TaskRecord, request: Request) -> Amendment | None:

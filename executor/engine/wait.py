@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from executor.domain.errors import ExecutorError, Rejected, Unreachable
+from executor.domain.hook import RESUME, Hook
 from executor.domain.plan import Counts, count_ended
 from executor.domain.plan.hooks import are_at_work
 from executor.domain.states import TaskStatus
@@ -75,7 +76,7 @@ def wait(engine: Engine, selection: Selection, waiting: Waiting, provide_worker:
             follow_up(engine, plan.id)
             record = engine.plans.get(plan.id)
             plan = describe_selection(engine, record, selection)
-            if not record.confirming:
+            if not (record.confirming or _is_closing(record)):
                 return plan
         settled = not waiting.until_quiet or not selection.whole or is_quiet(record)
         over = not record.batch and (plan.status.ended or (plan.needs_person and settled))
@@ -103,6 +104,12 @@ def _needs_no_worker(engine: Engine, record: PlanRecord) -> bool:
         plan.directive
         and not (record.tally.unended(plan.all_waves) or record.confirming or are_at_work(record.tally))
     )
+
+
+def _is_closing(record: PlanRecord) -> bool:
+    """Tells whether `after` or `finally` is under way."""
+    running = (stored for stored in record.hooks_at_work if stored.why != RESUME)
+    return any(stored.task.hook is not Hook.BEFORE for stored in running)
 
 
 def _have_ended(record: PlanRecord, chosen: Counts) -> bool:

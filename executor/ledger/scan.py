@@ -7,8 +7,7 @@ Untouched Tasks come last, or while an earlier wave waits for a later one to be 
 
 from dataclasses import replace
 
-from executor.domain.hook import Hook
-from executor.domain.plan.hooks import awaits_undo
+from executor.domain.plan.hooks import delays_rollback
 from executor.domain.states import UNDER_WAY
 from executor.domain.task import position_of, task_id
 from executor.ledger.ledger import Ledger
@@ -32,7 +31,7 @@ def unfinished_scan(record: PlanRecord) -> Scan | None:
 def next_chunk(ledger: Ledger, record: PlanRecord) -> tuple[list[str], Scan] | None:
     """Returns the ids of the next Tasks to be reached, and the scan as it will be after them."""
     plan, scan = record.plan, unfinished_scan(record)
-    if scan is None or awaits_undo(plan, record.tally.hooks.get(Hook.AFTER)):
+    if scan is None or delays_rollback(plan, record.tally):
         return None
     if scan.holders:
         ids = ledger.tasks.holding(plan.id, scan.holders, CHUNK)

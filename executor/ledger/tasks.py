@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from executor.domain.errors import NotFound
 from executor.domain.events import Event, Millis
+from executor.domain.hook import Hook
 from executor.domain.states import TaskStatus
 from executor.domain.task import Task
 from executor.domain.trace import Trace
@@ -33,7 +34,7 @@ from executor.ledger.claims import (
     Unclaimed,
     Workspace,
 )
-from executor.ledger.codec import DATA, EVENTS, TASK, repairable
+from executor.ledger.codec import DATA, EVENTS, PLAN, TASK, repairable
 from executor.ledger.connection import Connection, IndexEntry, chunks, millis, script_input
 from executor.ledger.contests import Contests
 from executor.ledger.errors import Outdated
@@ -285,6 +286,12 @@ class Tasks:
     def journal_about(self, task_id: str, topic: JournalTopic) -> list[JournalEntry]:
         """Returns the journal's entries on one topic, the oldest first."""
         return self._journals.about(task_id, topic)
+
+    def finally_runs(self, plan_id: str) -> list[str]:
+        """Returns the ids of the Tasks that have run the plan's `finally`, the earliest first."""
+        with self._connection.redis() as client:
+            plan = repairable(PLAN, client.hget(self._key("plan", plan_id), "state") or "", plan_id)
+        return [run.task_id for run in plan.hooks.runs if run.hook is Hook.FINALLY]
 
     def holding_secrets(self, subjects: Sequence[str]) -> set[str]:
         """Returns those of the keys and fields to which some step has written a secret."""

@@ -32,12 +32,15 @@ def _describe(record: PlanRecord, hook: Hook) -> HookView:
         return HookView(name=hook, status=TaskStatus.CREATED)
     task, plan = stored.task, record.plan
     kept = hook is not Hook.FINALLY and plan.status.ended and awaits_undo(plan, task) and not task.undo
+    earlier = (run for run in plan.hooks.runs if run.hook is hook and run.task_id != task.id)
+    left = [effect for run in earlier for effect in run.unsettled]
+    left += [f"{hook}: it is kept until the rest is undone"] if kept else task.not_undone
     return HookView(
         name=hook,
         status=task.status,
         task_id=task.id,
         failure=task.latest_failure,
-        not_undone=[f"{hook}: it is kept until the rest is undone"] if kept else task.not_undone,
+        not_undone=left,
         has_log=stored.has_log,
         updated_at=moment(task.updated_at),
     )

@@ -27,6 +27,7 @@ def describe_plan(ledger: Ledger, record: PlanRecord) -> PlanView:
     queues, pending = unserved(ledger, record), pending_of(ledger, record)
     blockers = list(plan_blockers(ledger, record, rivals, queues, pending))
     waits_for_person = plan.status is PlanStatus.READY or plan.paused or plan.awaiting or plan.held_by_gate
+    hooks, not_undone = describe_hooks(record), tally.not_undone(plan.all_waves)
     return PlanView(
         id=plan.id,
         name=plan.name,
@@ -39,7 +40,7 @@ def describe_plan(ledger: Ledger, record: PlanRecord) -> PlanView:
         waves=[
             describe_wave(record, index) for index, wave in enumerate(plan.waves) if wave.name is not None
         ],
-        hooks=describe_hooks(record),
+        hooks=hooks,
         gates=describe_gates(ledger, record),
         blockers=blockers,
         waiting_for=plan_waiting_for(blockers),
@@ -61,7 +62,8 @@ def describe_plan(ledger: Ledger, record: PlanRecord) -> PlanView:
         submitter=plan.submitter,
         unserved=queues,
         failures=[CauseView(**asdict(cause)) for cause in record.causes],
-        not_undone=tally.not_undone(plan.all_waves),
+        not_undone=not_undone,
+        leaves_effects=bool(not_undone) or any(hook.not_undone for hook in hooks),
         beyond_undo=list(plan.beyond_undo),
         dropped=tally.dropped,
         seconds_left=None if stuck or not record.workers else pending.seconds_left,

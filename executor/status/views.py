@@ -124,6 +124,8 @@ class PlanView(View):
     failures: list[CauseView]
     # The Tasks whose rollback leaves an effect behind, or that have stopped with a step's outcome unknown.
     not_undone: int
+    # Whether such a Task, or a hook, has something in its `not_undone`.
+    leaves_effects: bool = False
     # What the plan does that a rollback cannot take back.
     beyond_undo: list[str]
     # The failed Tasks that a person has dealt with by hand.
@@ -141,11 +143,6 @@ class PlanView(View):
 
     def waits_for(self, *kinds: BlockerKind) -> bool:
         return any(blocker.kind in kinds for blocker in self.blockers)
-
-    @property
-    def leaves_effects(self) -> bool:
-        """Whether a tenant or a hook has an effect that is not undone."""
-        return bool(self.not_undone) or any(hook.not_undone for hook in self.hooks)
 
 
 class TaskView(View):

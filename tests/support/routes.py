@@ -28,6 +28,7 @@ API = {
     "GET /tasks/{id}/logs": ("viewer", "letter"),
     "GET /plans/{id}/logs": ("viewer", "letter"),
     "GET /plans/{id}/outputs": ("viewer", "failed"),
+    "GET /plans/{id}/gates": ("viewer", "failed"),
     "GET /tenants/{id}": ("viewer", "tenant"),
     "GET /events": ("viewer",),
     "POST /plans/{id}/start": ("operator", "held"),

@@ -1,6 +1,6 @@
 """The buttons on a plan's or Task's page, their confirmation pages, and the routes that they post to."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from fastapi import Request, Response
 
@@ -17,6 +17,14 @@ from executor.status.views import PlanView, TaskView, WaveState
 router = pooled_router()
 
 _TERMINATE = "Interrupt running steps. A request that was already sent may still take effect."
+_OVERRIDE = (
+    "Missing or inconclusive data no longer holds this wave, so the plan goes on without that proof. "
+    "A breach still stops it."
+)
+_RETRY_HOOKS = (
+    "The gates look again, or the steps that failed go on. Failed tenants are retried. "
+    "If all goes well, those that have not begun then start."
+)
 
 
 @dataclass(frozen=True)
@@ -70,20 +78,35 @@ class Button:
     asks: bool
     # An approval names its wave, so that a page which is out of date cannot open the next one.
     wave: str | None = None
+    # It replaces the action's usual warning.
+    warning: str | None = None
+    needs_reason: bool = False
 
 
 def buttons_of(plan: PlanView) -> list[Button]:
     buttons = []
     for action, wording in _WORDINGS.items():
-        number, wave = plan.touches.get(action), None
-        if number is None or (action in (Action.RETRY, Action.PAUSE) and not number):
+        number = plan.touches.get(action)
+        if number is None or (
+            action in (Action.RETRY, Action.PAUSE) and not (number or plan.hooks or plan.gates)
+        ):
             continue
         text = f"{wording.verb} {counted(number, 'tenant') if number else 'the plan'}"
+        button = Button(action, text, f"/plans/{plan.id}/{action}", wording.warning is not None)
         if action is Action.APPROVE:
-            wave = next(shown.name for shown in plan.waves if shown.state is WaveState.APPROVAL)
-            text = f"Approve wave {wave}: {counted(number, 'tenant')}"
-        buttons.append(Button(action, text, f"/plans/{plan.id}/{action}", wording.warning is not None, wave))
+            button = _approval(plan, button, number)
+        elif action is Action.RETRY and plan.stopped_by and not plan.rollback_begun:
+            button = replace(button, text="Retry the plan", warning=_RETRY_HOOKS)
+        buttons.append(button)
     return buttons
+
+
+def _approval(plan: PlanView, button: Button, tenants: int) -> Button:
+    if closed := [wave.name for wave in plan.waves if wave.state is WaveState.APPROVAL]:
+        return replace(button, text=f"Approve wave {closed[0]}: {counted(tenants, 'tenant')}", wave=closed[0])
+    opened = [wave.name for wave in plan.waves if wave.state is not WaveState.CLOSED]
+    watched = opened[-1] if opened else None
+    return replace(button, text="Override the gate", wave=watched, warning=_OVERRIDE, needs_reason=True)
 
 
 def buttons_of_task(task: TaskView, allowed: list[Action]) -> list[Button]:

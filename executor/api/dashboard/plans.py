@@ -7,6 +7,7 @@ from fastapi import Request, Response
 from executor.access import lists
 from executor.api.callers import Viewer
 from executor.api.dashboard.actions import buttons_of
+from executor.api.dashboard.gate_chart import charts_of
 from executor.api.dashboard.pages import is_refresh, redirect, render, url
 from executor.api.dashboard.tenant_map import TenantMap
 from executor.api.paging import SCORE_AND_ID, decode_cursor, page
@@ -48,6 +49,7 @@ def plan(caller: Viewer, request: Request, id: str, sheet: int = 0) -> Response:
         "plan",
         plan=view,
         buttons=buttons_of(view),
+        charts=list(charts_of(finder, view)),
         map=tenants,
         groups=groups,
         last_request=last_request,

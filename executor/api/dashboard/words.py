@@ -6,21 +6,22 @@ from typing import Any
 
 from markupsafe import Markup
 
+from executor.domain.gates.look import shown
 from executor.domain.text import abridged
 from executor.domain.values import as_text, format_duration
 from executor.ledger.blockers import BlockerKind
 from executor.status.counts import count_words
 from executor.status.logs import heading_of
-from executor.status.views import PlanView, TaskView
+from executor.status.views import HookView, PlanView, TaskView
 
 # Each kind has a shape and a colour in style.css.
 _KINDS = {
-    "waiting": ("CREATED", "PENDING", "READY", "QUEUED", "NOT_BEGUN", "closed"),
+    "waiting": ("CREATED", "PENDING", "READY", "QUEUED", "NOT_BEGUN", "closed", "waiting", "to come"),
     "running": ("VALIDATING", "RUNNING", "RESUMING", "RETRYING", "open", "baking"),
-    "paused": ("PAUSED", "awaits approval"),
-    "done": ("COMPLETED", "SUCCESS", "ACTIVE", "ended"),
+    "paused": ("PAUSED", "awaits approval", "no_data", "inconclusive", "in force"),
+    "done": ("COMPLETED", "SUCCESS", "ACTIVE", "ended", "passing"),
     "partial": ("PARTIAL_FAILED", "NOT_UNDONE", "PARTLY_UNDONE"),
-    "failed": ("FAILED", "VALIDATION_FAILED", "TIMEOUT"),
+    "failed": ("FAILED", "VALIDATION_FAILED", "TIMEOUT", "failed"),
     "cancelled": ("CANCELLED", "SKIPPED", "SUPERSEDED", "INTERRUPTED", "stopped"),
     "undoing": ("ROLLING_BACK",),
     "undone": ("ROLLED_BACK",),
@@ -49,9 +50,11 @@ def shown_as(
     return "SUPERSEDED" if superseded else status
 
 
-def shown_status_of(view: PlanView | TaskView) -> str:
+def shown_status_of(view: PlanView | HookView | TaskView) -> str:
     if isinstance(view, PlanView):
-        return shown_as(view.status, not_undone=view.not_undone)
+        return shown_as(view.status, not_undone=view.leaves_effects)
+    if isinstance(view, HookView):
+        return "NOT_BEGUN" if view.task_id is None else shown_as(view.status, not_undone=view.not_undone)
     return shown_as(
         view.status, skipped=view.skipped, superseded=view.superseded_by, not_undone=view.not_undone
     )
@@ -107,6 +110,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "relative": _relative,
     "clock": lambda at: _time(at, f"{at:%H:%M:%S}"),
     "moment": lambda at: _time(at, f"{at.day} {at:%b %Y, %H:%M:%S} UTC"),
+    "reading": lambda value: "no value" if value is None else shown(value),
     "text": as_text,
     "abridged": abridged,
     "log_heading": heading_of,

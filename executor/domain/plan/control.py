@@ -5,6 +5,7 @@ from typing import NoReturn
 
 from executor.domain.errors import Refused
 from executor.domain.events import EventType
+from executor.domain.hook import Hook
 from executor.domain.plan import hooks
 from executor.domain.plan.hook_state import RunState
 from executor.domain.plan.state import Plan
@@ -79,7 +80,9 @@ def control(plan: Plan, tally: Tally, request: Request) -> None:
     """Starts, pauses, resumes, cancels or rolls back the plan."""
     action = request.action
     earlier = _under_way(plan, action)
-    if action in allowed(plan, tally) or (earlier and request.adds_to(earlier)):
+    # `finally` starts after the earlier terminate, so it takes another one to stop it.
+    stops_finally = request.terminate and plan.hooks.state_of(Hook.FINALLY) is RunState.RUNNING
+    if action in allowed(plan, tally) or (earlier and (request.adds_to(earlier) or stops_finally)):
         baseline = _pace_baseline(plan, tally) if action in (Action.START, Action.RESUME) else {}
         plan.record(_EVENTS[action], request.at, **request.with_flags_of(earlier).data, **baseline)
     elif not _is_repeat(plan, action):
@@ -166,6 +169,12 @@ def retry_hooks(plan: Plan, tally: Tally, request: Request) -> None:
     if hooks.failure_to_retry(plan, tally) and not plan.cancelling:
         which = {"only_finally": True} if hooks.only_finally_to_retry(plan, tally) else {}
         _record_reopened(plan, tally, request, **which)
+
+
+def reopen_at_finally(plan: Plan, tally: Tally, request: Request) -> None:
+    """Lets a plan that has ended come to its end again, because its `finally` has failed after all."""
+    if plan.status.ended:
+        _record_reopened(plan, tally, request, only_finally=True)
 
 
 def _record_reopened(plan: Plan, tally: Tally, request: Request, **data: bool) -> None:

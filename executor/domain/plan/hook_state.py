@@ -1,8 +1,9 @@
 """What a plan knows of its hooks, and how each of its events changes that."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Self
+from typing import Any, Self
 
 from executor.domain.events import Event, EventType, Millis
 from executor.domain.hook import STEP_HOOKS, Hook
@@ -28,8 +29,9 @@ class HookRun:
     # The index of the wave whose gates it watches.
     wave: int | None = None
     state: RunState = RunState.RUNNING
-    # Why it has failed.
+    # Why it has failed, and what it had under way then.
     reason: str | None = None
+    unsettled: tuple[str, ...] = ()
 
 
 class GateState(StrEnum):
@@ -125,7 +127,7 @@ class Hooks:
             case EventType.PLAN_HOOK_STARTED:
                 return self._started(event, wave)
             case EventType.PLAN_HOOK_ENDED:
-                return self._ended(Hook(data["hook"]), RunState(data["state"]), data.get("reason"))
+                return self._ended(Hook(data["hook"]), RunState(data["state"]), data)
             case EventType.PLAN_GATE_FAILED:
                 failed = self._with_state(Hook.GATES, RunState.FAILED, data["reason"])
                 return replace(failed, gate_stop=GateStop(GateState.FAILED, data["reason"]))
@@ -150,8 +152,8 @@ class Hooks:
         ending = Ending(PlanStatus(data["status"]), data.get("reason")) if hook is Hook.FINALLY else None
         return replace(self, runs=(*self.runs, run), ending=ending)
 
-    def _ended(self, hook: Hook, state: RunState, reason: str | None) -> Self:
-        hooks = self._with_state(hook, state, reason)
+    def _ended(self, hook: Hook, state: RunState, data: Mapping[str, Any]) -> Self:
+        hooks = self._with_state(hook, state, data.get("reason"), tuple(data.get("unsettled", ())))
         if hook is not Hook.GATES or not self.gate_stop:
             return hooks
         if state is RunState.COMPLETED:
@@ -186,7 +188,12 @@ class Hooks:
             return replace(self._with_state(Hook.GATES, RunState.DUE), gate_stop=stop, overridden=None)
         return self
 
-    def _with_state(self, hook: Hook, state: RunState, reason: str | None = None) -> Self:
+    def _with_state(
+        self, hook: Hook, state: RunState, reason: str | None = None, unsettled: tuple[str, ...] = ()
+    ) -> Self:
         latest = self.latest(hook)
-        runs = (replace(run, state=state, reason=reason) if run is latest else run for run in self.runs)
+        runs = (
+            replace(run, state=state, reason=reason, unsettled=unsettled) if run is latest else run
+            for run in self.runs
+        )
         return replace(self, runs=tuple(runs))

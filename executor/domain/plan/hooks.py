@@ -37,7 +37,7 @@ def note_outcomes(plan: Plan, tally: Tally, now: Millis) -> None:
         if run is None:
             continue
         # A completed Task fails after all, if a target has lost its write.
-        lost = run.state is RunState.COMPLETED and task.failure and not plan.rolled_back
+        lost = run.state is RunState.COMPLETED and task.status is TaskStatus.FAILED
         if task.status.ended and (run.state is RunState.RUNNING or lost):
             _note_end(plan, tally, task, hook, now)
         elif task.look and run.state is RunState.RUNNING and not plan.directive:
@@ -52,7 +52,9 @@ def _note_end(plan: Plan, tally: Tally, task: Task, hook: Hook, now: Millis) -> 
     if state is RunState.FAILED:
         failure = task.latest_failure
         reason = f"`{hook}` failed: {failure}" if failure else f"`{hook}` was cancelled"
-    plan.record(EventType.PLAN_HOOK_ENDED, now, hook=hook, state=state, reason=reason)
+        reason += f" ({task.reason})" if task.superseded_by else ""
+    unsettled = {"unsettled": task.may_still_act} if task.may_still_act and state is RunState.FAILED else {}
+    plan.record(EventType.PLAN_HOOK_ENDED, now, hook=hook, state=state, reason=reason, **unsettled)
 
 
 def _state_at_end(plan: Plan, tally: Tally, task: Task) -> RunState:
@@ -89,23 +91,50 @@ def stop_requests(plan: Plan, tally: Tally, *, tenants_ended: bool) -> dict[Hook
 
     `tenants_ended` says that the plan's stop request has reached every tenant, and that all have ended.
     """
-    requests, directive = dict[Hook, Request](), plan.directive
-    for hook, task in {} if plan.status.ended else tally.hooks.items():
-        if hook is Hook.GATES:
-            if not task.status.ended and (directive or plan.stop_reason(tally)):
-                requests[hook] = Request(Action.CANCEL, POLICY, task.created_at, _STOPPED, terminate=True)
-        elif directive is None:
-            continue
-        elif hook is Hook.FINALLY:
-            # `finally` runs however the plan was stopped, so only a later terminate is meant for it.
-            if not task.status.ended and directive.terminate and directive.at > _started_at(task):
-                requests[hook] = replace(directive, action=Action.CANCEL)
-        elif plan.cancelling:
-            if not task.status.ended and not task.undo:
-                requests[hook] = directive
-        elif awaits_undo(plan, task) and (hook is Hook.AFTER or _may_undo_before(plan, tally, tenants_ended)):
-            requests[hook] = _undo_request(plan, directive)
-    return requests
+    if plan.status.ended:
+        return {}
+    requests = {hook: _stop_request(plan, tally, task, tenants_ended) for hook, task in tally.hooks.items()}
+    return {hook: request for hook, request in requests.items() if request}
+
+
+def _stop_request(plan: Plan, tally: Tally, task: Task, tenants_ended: bool) -> Request | None:
+    directive, unfinished = plan.directive, not task.status.ended
+    by_policy = Request(Action.CANCEL, POLICY, task.created_at, _STOPPED, terminate=True)
+    if task.hook is Hook.GATES:
+        return by_policy if unfinished and (directive or plan.stop_reason(tally)) else None
+    if directive is None:
+        is_early = (
+            task.hook is Hook.AFTER and task.status is TaskStatus.PENDING and not all_completed(plan, tally)
+        )
+        return by_policy if is_early else None
+    if task.hook is Hook.FINALLY:
+        # `finally` runs however the plan was stopped. Only a later terminate or rollback is meant for it.
+        terminate = directive.terminate and directive.at > _started_at(task)
+        cancel = replace(
+            directive, action=Action.CANCEL, terminate=terminate, force=terminate and directive.force
+        )
+        return cancel if unfinished and (terminate or _finally_is_outdated(plan, tally)) else None
+    if plan.cancelling:
+        return directive if unfinished and not task.undo else None
+    if not awaits_undo(plan, task) or _finally_is_outdated(plan, tally):
+        return None
+    is_next = task.hook is Hook.AFTER or _may_undo_before(plan, tally, tenants_ended)
+    return _undo_request(plan, directive) if is_next else None
+
+
+def all_completed(plan: Plan, tally: Tally) -> bool:
+    return tally.counts(plan.all_waves)[TaskStatus.COMPLETED] == plan.total
+
+
+def delays_rollback(plan: Plan, tally: Tally) -> bool:
+    """Tells whether a hook has to end, or to be undone, before the rollback reaches the tenants."""
+    return _finally_is_outdated(plan, tally) or awaits_undo(plan, tally.hooks.get(Hook.AFTER))
+
+
+def _finally_is_outdated(plan: Plan, tally: Tally) -> bool:
+    """Tells whether `finally` is still at work on an ending that the plan's rollback has replaced."""
+    task = tally.hooks.get(Hook.FINALLY)
+    return plan.rolled_back and not plan.hooks.ending and task is not None and not task.status.ended
 
 
 def _started_at(task: Task) -> Millis:
@@ -113,12 +142,12 @@ def _started_at(task: Task) -> Millis:
 
 
 def _may_undo_before(plan: Plan, tally: Tally, tenants_ended: bool) -> bool:
-    """`before` stays while anything that was built on it remains, unless a person has dropped that."""
+    """`before` stays while anything that was built on it remains, unless a person has given that up."""
     if plan.hooks.state_of(Hook.BEFORE) is RunState.RUNNING:
         return True
-    after = tally.hooks.get(Hook.AFTER)
-    after_remains = after and (awaits_undo(plan, after) or after.status is TaskStatus.ROLLBACK_FAILED)
-    return tenants_ended and not tally.stuck and not after_remains
+    after, forced = tally.hooks.get(Hook.AFTER), plan.directive and plan.directive.force
+    after_is_stuck = after and after.status is TaskStatus.ROLLBACK_FAILED and not forced
+    return tenants_ended and not (tally.stuck or awaits_undo(plan, after) or after_is_stuck)
 
 
 def awaits_undo(plan: Plan, task: Task | None) -> bool:
@@ -153,7 +182,8 @@ def failure_to_retry(plan: Plan, tally: Tally) -> bool:
     """Tells whether `retry` has a hook to go on with."""
     if plan.rolled_back:
         return undo_has_failed(plan, tally) or only_finally_to_retry(plan, tally)
-    return plan.hooks.failure is not None
+    only_after_is_left = all_completed(plan, tally) and not plan.hooks.has_completed(Hook.AFTER)
+    return plan.hooks.failure is not None or (plan.status.ended and only_after_is_left)
 
 
 def only_finally_to_retry(plan: Plan, tally: Tally) -> bool:

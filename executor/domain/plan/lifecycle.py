@@ -52,8 +52,9 @@ def advance_lifecycle(
 
 def _go_forward(plan: Plan, tally: Tally, now: Millis, last_end: Millis) -> None:
     unended = tally.unended(plan.all_waves)
-    if unended and plan.hooks.in_the_way:
-        hooks.start_if_due(plan, Hook.BEFORE, now)
+    if plan.hooks.in_the_way and (unended or TaskStatus.COMPLETED in tally.counts(plan.all_waves)):
+        if not hooks.are_at_work(tally):
+            hooks.start_if_due(plan, Hook.BEFORE, now)
     elif plan.watch is RunState.DUE:
         hooks.start(plan, Hook.GATES, now, wave=plan.waves[plan.opened - 1].name)
     elif plan.watch is RunState.RUNNING:
@@ -85,7 +86,7 @@ def is_stopped(plan: Plan, tally: Tally) -> bool:
     """Tells whether the plan has a reason to stop, and every unfinished Task is one that may not start."""
     unended = tally.unended(plan.all_waves)
     if plan.hooks.failure_of(Hook.BEFORE):
-        return unended == tally.counts(plan.all_waves)[TaskStatus.PENDING]
+        return unended == tally.counts(plan.all_waves)[TaskStatus.PENDING] + tally.held(plan.all_waves)
     return unended == tally.fresh and plan.stop_reason(tally) is not None
 
 
@@ -107,7 +108,7 @@ def bake_ends_at(plan: Plan, tally: Tally, last_end: Millis) -> Millis | None:
 
 
 def _only_last_bake_is_left(plan: Plan, tally: Tally) -> bool:
-    return plan.waves[-1].bake > 0 and tally.counts(plan.all_waves)[TaskStatus.COMPLETED] == plan.total
+    return plan.waves[-1].bake > 0 and hooks.all_completed(plan, tally)
 
 
 def _last_bake_is_over(plan: Plan, now: Millis, last_end: Millis) -> bool:
@@ -159,14 +160,14 @@ def _end(plan: Plan, tally: Tally, now: Millis, *, may_complete: bool = True) ->
     """Ends the plan, or first starts the `after` or the `finally` that is due."""
     if hooks.are_at_work(tally):
         return
-    all_completed = tally.counts(plan.all_waves)[TaskStatus.COMPLETED] == plan.total
-    changed_all = all_completed and may_complete and _gates_have_passed(plan) and not plan.stop_reason(tally)
+    may_complete = may_complete and hooks.all_completed(plan, tally) and not plan.stop_reason(tally)
+    changed_all = may_complete and _gates_have_passed(plan) and not plan.hooks.in_the_way
     if changed_all and not plan.directive and plan.hooks.state_of(Hook.AFTER) is RunState.DUE:
         hooks.start_if_due(plan, Hook.AFTER, now)
         return
     ending = _ending(plan, tally, completed=changed_all and plan.hooks.has_completed(Hook.AFTER))
     # A plan that was never started has nothing to clean up.
-    if Hook.FINALLY not in plan.hooks.declared or plan.status is PlanStatus.READY:
+    if Hook.FINALLY not in plan.hooks.declared or plan.running_since is None:
         _record_end(plan, tally, now, ending)
     elif plan.directive or not plan.paused:
         hooks.start(plan, Hook.FINALLY, now, status=ending.status, reason=ending.reason)

@@ -87,7 +87,7 @@ class TaskState(Aggregate):
     @property
     def lock_name(self) -> str:
         """The name that the ledger locks for the Task. A hook's has a character that no tenant's id has."""
-        return f"\x1f{self.id}" if self.hook else self.tenant_id
+        return f"\x1f{self.hook} {self.id}" if self.hook else self.tenant_id
 
     @property
     def phase(self) -> Phase:

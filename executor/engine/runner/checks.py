@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from executor.domain import limits
 from executor.domain.failure import SUPERSEDED, Failure, FailureType
-from executor.domain.hook import FROZEN, RESUME
+from executor.domain.hook import FROZEN, RESUME, Hook
 from executor.domain.outcomes import Fault
 from executor.domain.request import POLICY, Action, Request
 from executor.domain.spec import OnConflict
@@ -26,6 +26,7 @@ from executor.engine.runner.work_units import next_unit, spec_of
 from executor.ledger.claims import Claim, Gate
 from executor.ledger.queue_state import QueueState
 from executor.steps.context import LeasedTask
+from executor.templates.secrets import secrets_in
 
 Check = Callable[[ClaimedStage], StageResult | None]
 
@@ -244,6 +245,9 @@ def pass_over_without_secrets(stage: ClaimedStage) -> StageResult | None:
     if not stage.on_demand:
         return None
     named = stage.needs.undo_secrets if stage.task.undo else stage.needs.secrets.named
+    if stage.task.hook is Hook.FINALLY:
+        # It also ends a rollback, whose worker has only the secrets that a rollback needs.
+        named = secrets_in(stage.definition.stages[0].steps)
     if lacking := stage.secrets.lacking(named):
         return _pass_over(stage.leased, ", ".join(lacking))
     return None

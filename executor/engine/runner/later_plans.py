@@ -16,6 +16,7 @@ from executor.domain.superseding import (
     bars_start,
     bars_undo,
     keys_among,
+    matters_to_hook,
 )
 from executor.domain.task import Task, plan_id_of
 from executor.domain.values import as_text
@@ -71,7 +72,10 @@ class LaterPlans:
         own = contest.own
         if own.subjects is not None:
             own = replace(own, subjects=own.subjects.union(more))
-        return next((other.task_id for other in contest.others if bars(other, own)), None)
+        others = (
+            other for other in contest.others if not task.hook or matters_to_hook(task.hook, other, own)
+        )
+        return next((other.task_id for other in others if bars(other, own)), None)
 
     def _steps_ahead(self, task: Task) -> Iterator[StepSpec]:
         for stage in self.definition.stages[task.stage :]:

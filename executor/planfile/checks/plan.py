@@ -126,6 +126,7 @@ def _check(
             source.report(path, message)
         return None
     check_waves(definition, list(tenants.values()), source)
+    _warn_of_renewals(definition, source)
     check_gates(definition, tenants, templates, types)
     check_groups(definition, tenants, templates)
     definition = nested(definition, tenants.values(), source)
@@ -147,6 +148,11 @@ def _check(
         queues,
         windows,
     )
+
+
+def _warn_of_renewals(definition: PlanDefinition, source: Source) -> None:
+    if definition.before and any(spec.get("type") == "renew" for spec in definition.before.steps):
+        source.warnings.append("before: `renew` stops when `before` ends, and so before any tenant starts")
 
 
 def _vars_in(given: dict[str, Any]) -> dict[str, Any]:

@@ -149,10 +149,17 @@ class LeasedTask:
         self._tasks.logs.append(self.task.id, pieces, nonce)
 
     def journal_of(self, stage: int, step: int) -> Journal:
-        return Journal(self._read_journal((stage, step)), self._read_journal)
+        return Journal(self._read_journal(self.task.id, (stage, step)), self._writes_to)
 
-    def _read_journal(self, topic: JournalTopic) -> list[dict[str, Any]]:
-        entries = self.through_outage(lambda: self._tasks.journal_about(self.task.id, topic))
+    def _writes_to(self, key: JournalTopic) -> list[dict[str, Any]]:
+        """In a hook's undo, what the plan's `finally` has written since counts as the hook's own."""
+        ids = [self.task.id]
+        if self.task.hook and self.task.undo:
+            ids += self.through_outage(lambda: self._tasks.finally_runs(self.task.plan_id))
+        return [record for id in ids for record in self._read_journal(id, key)]
+
+    def _read_journal(self, task_id: str, topic: JournalTopic) -> list[dict[str, Any]]:
+        entries = self.through_outage(lambda: self._tasks.journal_about(task_id, topic))
         return [entry.record for entry in entries]
 
     def journal_so_far(self) -> Journal:

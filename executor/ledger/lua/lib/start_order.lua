@@ -27,8 +27,9 @@ end
 
 local function may_start(task, plan)
   if task.direction == UNDO then return true end
-  -- A plan starts a hook only when it is due, so nothing but a later pause stops it.
-  if task.hook then return plan.gate ~= 'paused' end
+  -- A plan starts a hook only when it is due, so only a later pause or stop request is in its way.
+  -- `finally` follows a stop request.
+  if task.hook then return plan.gate == 'open' or (task.hook == 'finally' and plan.gate == 'closed') end
   return start_order(task) < plan.limit
 end
 
