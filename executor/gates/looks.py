@@ -6,19 +6,15 @@ from executor.domain.events import EventType, Millis
 from executor.domain.gates.look import Look
 from executor.domain.task import plan_id_of
 from executor.ledger.codec import EVENTS
-from executor.ledger.connection import Connection, chunks, time_of
+from executor.ledger.connection import chunks, time_of
 from executor.ledger.ledger import Ledger
 
 _ENTRIES_AT_ONCE = 100
 
 
-def connection_of(ledger: Ledger) -> Connection:
-    return ledger.tasks._connection
-
-
 def read_looks(ledger: Ledger, task_ids: Sequence[str], before: Millis | None) -> Iterator[Look]:
     """Yields the looks that these Tasks took before a time, the newest first. It reads only as it must."""
-    connection = connection_of(ledger)
+    connection = ledger.tasks.connection
     for task_id in reversed(task_ids):
         stream = connection.key("plan", plan_id_of(task_id), "events")
         with connection.redis() as client:

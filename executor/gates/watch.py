@@ -18,7 +18,6 @@ from executor.gates.compare import Sample
 from executor.gates.evidence import Moment, Reading, Unreadable, weigh
 from executor.gates.groups import Grouping, group_tenants
 from executor.gates.judge import judge
-from executor.gates.looks import connection_of
 from executor.gates.reader import GateReader, Group
 from executor.gates.rendering import Rendering, reads_tenant, render_gate
 from executor.gates.tenants import Roster, read_roster
@@ -159,7 +158,7 @@ class _Looking:
             if any(map(self._compares, self.definition.gates_of(self.task.wave)))
             else plan.open_until
         )
-        read = partial(read_roster, connection_of(self.watcher.ledger), plan.id, size)
+        read = partial(read_roster, self.watcher.ledger.tasks.connection, plan.id, size)
         return self.watcher.rosters.get(plan.id, (self.record.moves, size), read)
 
     @cached_property

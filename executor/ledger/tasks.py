@@ -68,7 +68,7 @@ class _Counted(NamedTuple):
 
 class Tasks:
     def __init__(self, connection: Connection) -> None:
-        self._connection, self._key = connection, connection.key
+        self.connection, self._key = connection, connection.key
         # A commit's duration is known only afterwards, so it is stored with the next commit that releases a
         # Task.
         self._commit_millis = deque[float]()
@@ -162,37 +162,37 @@ class Tasks:
             for chunk in chunks(
                 (lease.token, lease.task_id, lease.step or lease.starting) for lease in leases
             )
-            for token, end, terminated, forced in self._connection.run(
+            for token, end, terminated, forced in self.connection.run(
                 "ledger/task/renew_leases", leases=chunk
             )
         }
 
     def hand_back(self, lease: Lease, delay: float, why: str) -> None:
         """Releases a Task that this worker cannot read, and changes nothing else of it."""
-        self._connection.run(
+        self.connection.run(
             "ledger/task/hand_back", id=lease.task_id, token=lease.token, delay=millis(delay), why=why
         )
 
     def wake(self, task_id: str, why: str, time: Millis) -> None:
         """Ends the Task's wait by `time`, if it still waits for `why`."""
-        self._connection.run("ledger/task/wake", id=task_id, why=why, time=time)
+        self.connection.run("ledger/task/wake", id=task_id, why=why, time=time)
 
     def announce(self, tasks: Sequence[Task]) -> None:
         """Tells subscribers how far these Tasks have come."""
         if not tasks:
             return
-        now = self._connection.now()
+        now = self.connection.now()
         by_plan: dict[str, list[Event]] = {}
         for task in tasks:
             by_plan.setdefault(task.plan_id, []).append(task.heartbeat(now))
-        self._connection.run(
+        self.connection.run(
             "ledger/task/announce", batches=[(plan, EVENTS.encode(by_plan[plan])) for plan in by_plan]
         )
 
     def holders(self, tenants: Sequence[str]) -> dict[str, str]:
         """Returns, for each of the tenants that is locked, the id of the Task that holds it."""
         held: dict[str, str] = {}
-        with self._connection.redis() as client:
+        with self.connection.redis() as client:
             for chunk in chunks(tenants, 1000):
                 found = client.hmget(self._key("holders"), chunk)
                 held |= {tenant: task for tenant, task in zip(chunk, found, strict=True) if task}
@@ -201,7 +201,7 @@ class Tasks:
     def read(self, task_ids: Iterable[str]) -> Iterator[TaskRecord]:
         """Yields the Tasks' records. A Task that is no longer stored is left out."""
         for chunk in chunks(task_ids):
-            found = self._connection.pipeline(
+            found = self.connection.pipeline(
                 [("HMGET", self._key("task", id), *RECORD_FIELDS, "tenant") for id in chunk]
             )
             rows = [(id, *row) for id, row in zip(chunk, found, strict=True) if row[0]]
@@ -212,7 +212,7 @@ class Tasks:
     def outputs(self, task_ids: Iterable[str]) -> Iterator[tuple[str, str, dict[str, Any]]]:
         """Yields the id, the tenant and the sealed outputs of each of the Tasks that has outputs."""
         for chunk in chunks(task_ids):
-            found = self._connection.pipeline(
+            found = self.connection.pipeline(
                 [("HMGET", self._key("task", id), "tenant", "outputs") for id in chunk]
             )
             for id, (tenant, outputs) in zip(chunk, found, strict=True):
@@ -222,7 +222,7 @@ class Tasks:
     def briefs(self, plan_id: str, positions: Iterable[int]) -> Iterator[Brief]:
         """Yields a Brief for each position. Raises NotFound if the plan has gone."""
         for chunk in chunks(positions, 1000):
-            rows = json.loads(self._connection.run("ledger/task/read_briefs", id=plan_id, positions=chunk))
+            rows = json.loads(self.connection.run("ledger/task/read_briefs", id=plan_id, positions=chunk))
             for position, (tenant, queue_name, counters, queue_state, cause) in zip(chunk, rows, strict=True):
                 if not counters:
                     raise NotFound(f"There is no plan {plan_id}.")
@@ -243,9 +243,7 @@ class Tasks:
         return found
 
     def _search_blocked_by_paused(self, plan_ids: list[str], start: int) -> _PausedSearch:
-        return _PausedSearch(
-            *self._connection.run("ledger/plan/blocked_by_paused", ids=plan_ids, start=start)
-        )
+        return _PausedSearch(*self.connection.run("ledger/plan/blocked_by_paused", ids=plan_ids, start=start))
 
     def of_tenant(
         self, tenant: str, after: IndexEntry | None = None
@@ -256,7 +254,7 @@ class Tasks:
     def find(self, plan_id: str, tenants: Sequence[str]) -> dict[str, str]:
         """Returns the id of the plan's Task for each of the tenants that the plan has."""
         found: dict[str, str] = {}
-        with self._connection.redis() as client:
+        with self.connection.redis() as client:
             serial = client.hget(self._key("plan", plan_id), "serial") or -1
             for chunk in chunks(tenants):
                 with client.pipeline(transaction=False) as pipe:
@@ -269,7 +267,7 @@ class Tasks:
 
     def holding(self, plan_id: str, below: int, limit: int) -> list[str]:
         """Returns the ids of the plan's Tasks that hold their tenants, from position `below - 1` down."""
-        with self._connection.redis() as client:
+        with self.connection.redis() as client:
             return list(
                 client.zrevrangebyscore(self._key("plan", plan_id, "holding"), f"({below}", 0, 0, limit)
             )
@@ -289,13 +287,13 @@ class Tasks:
 
     def finally_runs(self, plan_id: str) -> list[str]:
         """Returns the ids of the Tasks that have run the plan's `finally`, the earliest first."""
-        with self._connection.redis() as client:
+        with self.connection.redis() as client:
             plan = repairable(PLAN, client.hget(self._key("plan", plan_id), "state") or "", plan_id)
         return [run.task_id for run in plan.hooks.runs if run.hook is Hook.FINALLY]
 
     def holding_secrets(self, subjects: Sequence[str]) -> set[str]:
         """Returns those of the keys and fields to which some step has written a secret."""
-        with self._connection.redis() as client:
+        with self.connection.redis() as client:
             found = client.smismember(self._key("secret_keys"), subjects) if subjects else []
         return {subject for subject, secret in zip(subjects, found, strict=True) if secret}
 
@@ -306,7 +304,7 @@ class Tasks:
         if plan_id:
             after, before = max(after, f"{plan_id}-"), f"({plan_id}."
         while True:
-            with self._connection.redis() as client:
+            with self.connection.redis() as client:
                 task_ids = client.zrangebylex(self._key("dead"), f"({after}", before, 0, 1000)
             if not task_ids:
                 return
@@ -316,7 +314,7 @@ class Tasks:
     def _records_in(
         self, zset: str, after: IndexEntry | None = None
     ) -> Iterator[tuple[IndexEntry, TaskRecord]]:
-        for chunk in chunks(self._connection.walk(zset, after), 50):
+        for chunk in chunks(self.connection.walk(zset, after), 50):
             entries = {entry[1]: entry for entry in chunk}
             yield from ((entries[record.task.id], record) for record in self.read(entries))
 

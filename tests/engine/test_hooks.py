@@ -1,10 +1,14 @@
 """`before`, `after` and `finally` run once for the plan, in their order, and are no tenants."""
 
+import re
+
 import pytest
+import yaml
 
 from executor import InvalidPlan, NotFound, Refused
 from executor.domain.outcomes import Wait
 from tests.support.bench import Killed, end_retention, probe, probed
+from tests.support.docs import blocks
 from tests.support.hooks import calls, hooked, undoable
 from tests.support.plans import plan, stage
 
@@ -428,3 +432,13 @@ def test_diff_shows_the_hooks_once(bench):
         ("before", "2", True),
         ("finally", "2", False),
     ]
+
+
+@pytest.mark.parametrize("example", blocks("docs/reference/hooks.md", "yaml"))
+def test_the_manuals_hooks_run(bench, target, example):
+    hooks = yaml.safe_load(re.sub(r"https://\w+\.internal", target.url, example))
+
+    view = bench.client.status(bench.ended(plan(**hooks)))
+
+    assert {hook.name: hook.status for hook in view.hooks} == dict.fromkeys(hooks, "COMPLETED")
+    assert len(target.seen) == (2 if "finally" in hooks else 1)

@@ -95,4 +95,8 @@ PAGES = {
     **{f"{method} /schedules/{{id}}/delete": ("operator", "schedule") for method in ("GET", "POST")},
     "GET /dead-letters": ("viewer",),
     "POST /dead-letters/redrive": ("operator", "letter", {"ids": "ID"}),
+    "GET /freezes": ("viewer",),
+    "GET /freezes/add": ("operator",),
+    "POST /freezes/add": ("operator", None, {"name": "typed", "reason": "why", "scope": "unused"}),
+    **{f"{method} /freezes/lift": ("operator", "freeze", {"name": "ID"}) for method in ("GET", "POST")},
 }
