@@ -24,7 +24,7 @@ _AS_JSON = "put it in quotes, or add `| bool` or `| int(0)` for a boolean or a n
 _JSON_SCALAR = re.compile(r"\s*(true|false|null|-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?)\s*", re.ASCII)
 # Begins a marked value that is already JSON. Percent-encoded text never contains this character.
 _IS_JSON = "\x01"
-_PLANS_OWN = ("vars", "plan", "firing")
+_PLANS_OWN = frozenset({"vars", "plan", "firing"})
 
 
 class Quoting(Enum):
@@ -181,9 +181,12 @@ def _printing(node: nodes.Expr | None) -> list[nodes.Stmt]:
 
 class QuoteValues(NodeTransformer):
     def __init__(self, quoting: Quoting) -> None:
-        self._quoting = quoting
+        self._quoting, self._plans_own = quoting, _PLANS_OWN
 
     def visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(node, nodes.Template):
+            # A name that the template binds anywhere may hold a tenant's text.
+            self._plans_own = _PLANS_OWN - _bound_names(node)
         # What these nodes print becomes a value, which is quoted later, where it is printed.
         if isinstance(node, nodes.AssignBlock | nodes.Macro):
             return node
@@ -200,5 +203,10 @@ class QuoteValues(NodeTransformer):
 
     def _quote(self, value: nodes.Expr) -> nodes.Expr:
         names = [value, *value.find_all(nodes.Name)]
-        plans_own = all(name.name in _PLANS_OWN for name in names if isinstance(name, nodes.Name))
+        plans_own = all(name.name in self._plans_own for name in names if isinstance(name, nodes.Name))
         return apply_filter(QUOTE, value, self._quoting.name, plans_own)
+
+
+def _bound_names(template: nodes.Template) -> set[str]:
+    variables = {name.name for name in template.find_all(nodes.Name) if name.ctx != "load"}
+    return variables | {macro.name for macro in template.find_all(nodes.Macro)}
