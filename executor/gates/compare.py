@@ -45,7 +45,10 @@ class Sample:
 def compare(
     spec: CompareSpec, moment: Moment, last: Comparison | None, sample: Sample, *, final: bool
 ) -> tuple[Comparison, list[str]]:
-    """Returns a new comparison if one is due, or else the last. A failure comes with the worst tenants."""
+    """Returns a new comparison if one is due, or else the last. A failure comes with the worst tenants.
+
+    `final` says that the bake is over, and that the wave waits for no more data.
+    """
     tests = last.tests if last else 0
     if last and last.result is not Compared.TOO_FEW and not _is_due(last, moment, sample, final=final):
         return last, []
@@ -73,11 +76,11 @@ def _too_few(changed: int, controls: int) -> bool:
 
 def _is_due(last: Comparison, moment: Moment, sample: Sample, *, final: bool) -> bool:
     """A running wave is tested whenever its sample has doubled. The bake's tests are spread evenly."""
-    if final:
-        return not last.final or last.at < (moment.end or 0)
     if moment.end is None:
         return last.tests < _TESTS_BEFORE_BAKE and len(sample.changed) >= 2 * last.changed
-    return moment.now >= last.at + (moment.end - last.at) / max(TESTS - last.tests, 1)
+    if last.at >= moment.end:
+        return final and not last.final
+    return final or moment.now >= last.at + (moment.end - last.at) / max(TESTS - last.tests, 1)
 
 
 def _scores(levels: Levels, tenants: Sequence[str]) -> dict[str, float]:

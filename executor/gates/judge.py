@@ -28,14 +28,24 @@ def judge(
     """`last` is the gate's previous finding. `sample` takes the tenants that have sound data."""
     last = last or Finding(gate.name, GateStatus.WAITING)
     final = moment.has_baked and not evidence.awaited
+    on_no_data = _on_no_data(gate, moment, evidence)
+    # A comparison without the tenants whose data the wave waits for is not the last word.
+    is_whole = final and on_no_data in (None, NoData.PASS)
     comparison, most_moved = last.comparison, list[str]()
     if gate.compare and not evidence.error and (evidence.judged or evidence.gaps):
         try:
             tenants = sample(evidence.judged)
-            comparison, most_moved = compare(gate.compare, moment, comparison, tenants, final=final)
+            comparison, most_moved = compare(gate.compare, moment, comparison, tenants, final=is_whole)
         except Unreadable as error:
             evidence = replace(evidence, error=str(error))
-    return _Judging(gate, moment, last, evidence, comparison, final).finding(most_moved)
+    return _Judging(gate, moment, last, evidence, comparison, final, on_no_data).finding(most_moved)
+
+
+def _on_no_data(gate: GateSpec, moment: Moment, evidence: Evidence) -> NoData | None:
+    """Returns what the missing data leads to, if any is missing."""
+    if not (evidence.gaps or evidence.warning):
+        return None
+    return NoData.PASS if moment.overridden else gate.no_data
 
 
 @dataclass
@@ -46,6 +56,7 @@ class _Judging:
     evidence: Evidence
     comparison: Comparison | None
     final: bool
+    on_no_data: NoData | None
 
     def finding(self, most_moved: Sequence[str]) -> Finding:
         gate, values = self.gate, self._values
@@ -86,20 +97,13 @@ class _Judging:
         return {key: value for key, value in self._values.items() if _breaks_bound(self.gate, value)}
 
     @property
-    def _on_no_data(self) -> NoData | None:
-        """What the missing data leads to, if any is missing."""
-        if not (self.evidence.gaps or self.evidence.warning):
-            return None
-        return NoData.PASS if self.moment.overridden else self.gate.no_data
-
-    @property
     def _holds(self) -> bool:
-        return self._on_no_data is NoData.HOLD or bool(self.evidence.error and not self.moment.overridden)
+        return self.on_no_data is NoData.HOLD or bool(self.evidence.error and not self.moment.overridden)
 
     @property
     def _breaches(self) -> int:
         """A look that holds the wave may have missed a breach, so it does not end a run of them."""
-        if self._breaking or self._on_no_data is NoData.FAIL:
+        if self._breaking or self.on_no_data is NoData.FAIL:
             return self.last.breaches + 1
         return self.last.breaches if self._holds else 0
 
@@ -111,7 +115,7 @@ class _Judging:
         is_open = result is Compared.UNDECIDED or (result is Compared.TOO_FEW and not self.gate.has_bounds)
         if is_open and self.final and not (self._breaches or self._holds):
             return GateStatus.INCONCLUSIVE
-        if self.evidence.error or self._on_no_data:
+        if self.evidence.error or self.on_no_data:
             return GateStatus.NO_DATA
         is_early = self._breaches or not self._values or (is_open and not self.gate.has_bounds)
         return GateStatus.WAITING if is_early else GateStatus.PASSING
