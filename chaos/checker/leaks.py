@@ -43,7 +43,7 @@ def leaked(keys: Mapping[str, bool], plans: Sequence[PlanView]) -> list[str]:
 
 
 def check_leaks(evidence: Evidence, verdict: Verdict) -> None:
-    views = [plan.view for plan in (*evidence.plans, *evidence.migrations)]
+    views = [plan.view for plan in (*evidence.plans, *evidence.migrations, *evidence.guarded)]
     for key in leaked(evidence.keys, views):
         verdict.fail(Rule.LEAK, f"the key {key} is left")
     for view in views:

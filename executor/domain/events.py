@@ -88,7 +88,7 @@ class EventType(StrEnum):
     SCHEDULE_FAILED = "ScheduleTaskFailed"
     SCHEDULE_SKIPPED = "ScheduleTaskSkipped"
 
-    # Notices go to the feed only. They are not part of any aggregate's history.
+    # Reports go to the feed only. They are not part of any aggregate's history.
     PLAN_REFUSED = "PlanRefused"
     PLAN_DRIFTED = "PlanDrifted"
     PLAN_REPAIRED = "PlanRepaired"

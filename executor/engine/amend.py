@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from executor.domain.errors import Refused
+from executor.domain.hook import Hook
 from executor.domain.plan.control import reopen
 from executor.domain.request import Action, Request
 from executor.domain.superseding import bars_retry
@@ -61,6 +62,7 @@ def judge(
             wave_open=task.wave < plan.opened,
             plan_paused=plan.paused,
             plan_rolled_back=plan.rolled_back,
+            gate_failed=plan.hooks.failure_of(Hook.GATES) is not None,
             stale_at=record.stale_at,
         )
         try:

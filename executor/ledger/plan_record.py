@@ -150,7 +150,7 @@ class PlanRecord:
         """Tells whether a window or a freeze is all that the plan's next Tasks wait for."""
         closures, frozen = self.closures, self.closures.freeze_of_plan(self.now)
         if self.hooks_at_work:
-            return all(stored.why == FROZEN for stored in self.hooks_at_work)
+            return bool(frozen) and all(stored.why == FROZEN for stored in self.hooks_at_work)
         is_still = not (self.in_flight or self.startable)
         return bool(is_still and closures.asleep and (frozen or closures.alarm > self.now))
 

@@ -38,6 +38,8 @@ class Facts:
     view: PlanView | None = None
     # A person's cancel or rollback of some tenants, if the plan has ended after one.
     tenants_request: Request | None = None
+    # The plan had ended once before, and its failures until then have been announced.
+    reopened: bool = False
     # The last TaskFailed before the event. It is looked up only if there is no view to give the causes.
     last_failure: EventView | None = None
 
@@ -59,6 +61,13 @@ class Facts:
         if not (self.plan and self.view):
             return False
         return bool(self.view.over_budget or self.plan.hooks.failure_of(Hook.BEFORE, Hook.GATES))
+
+    @property
+    def cancel(self) -> Request | None:
+        """The cancel of the whole plan that has led to this end."""
+        data = self.event.data
+        asked = data if self.event.type == EventType.PLAN_CANCELLED else data.get("cancel", {})
+        return Request.read(Action.CANCEL, asked) if "by" in asked else None
 
     @property
     def rollback(self) -> Request | None:
@@ -96,16 +105,15 @@ class FactFinder:
 
     def _with_history(self, facts: Facts, plan: Plan) -> Facts:
         hook_tasks = {run.task_id for run in plan.hooks.runs}
+        history = list(self._history.before(facts.event, _ENTRIES_SEARCHED))
         # Whatever came before the plan was last reopened has been announced with an earlier end.
-        recent = takewhile(
-            lambda event: event.type != EventType.PLAN_REOPENED,
-            self._history.before(facts.event, _ENTRIES_SEARCHED),
-        )
+        recent = list(takewhile(lambda event: event.type != EventType.PLAN_REOPENED, history))
         events = [event for event in recent if event.task_id not in hook_tasks]
         failures = (event for event in events if event.type == EventType.TASK_FAILED)
         return replace(
             facts,
             tenants_request=None if facts.rollback else _tenants_request(facts, events),
+            reopened=len(recent) < len(history),
             last_failure=None if facts.view else next(failures, None),
         )
 

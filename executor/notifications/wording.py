@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from executor.domain.events import EventType
 from executor.domain.failure import Failure
+from executor.domain.plan.lifecycle import UNDO_FAILED
 from executor.domain.request import POLICY, Action, Request
 from executor.domain.states import TaskStatus
 from executor.domain.view import clock
@@ -39,6 +40,8 @@ def outcome_of(facts: Facts) -> Outcome:
             return Outcome(f"needs approval: a gate holds {_wave(event)}", Tone.WARNING, {Topic.APPROVAL})
         case EventType.PLAN_COMPLETED:
             return Outcome("has completed", Tone.SUCCESS, {Topic.ENDED})
+        case EventType.PLAN_CANCELLED if facts.was_stopped:
+            return Outcome("was stopped, and then cancelled", Tone.FAILURE, {Topic.ENDED, Topic.STOPPED})
         case EventType.PLAN_CANCELLED:
             return Outcome("was cancelled", Tone.INFO, {Topic.ENDED})
     if rollback := facts.rollback:
@@ -55,7 +58,13 @@ def _outcome_of_rollback(facts: Facts, rollback: Request) -> Outcome:
         return Outcome("is stuck in its rollback", Tone.FAILURE if by_policy else Tone.WARNING, topics)
     topics.add(Topic.ENDED)
     if facts.event.type == EventType.PLAN_FAILED:
-        return Outcome("has failed in its rollback", Tone.FAILURE, topics)
+        # The reason names the undo first, and then `finally`.
+        reason = facts.event.data["reason"] or UNDO_FAILED
+        if reason != UNDO_FAILED:
+            topics.add(Topic.STOPPED)
+        if reason.startswith(UNDO_FAILED):
+            return Outcome("has failed in its rollback", Tone.FAILURE, topics)
+        return Outcome("was rolled back, but its 'finally' has failed", Tone.FAILURE, topics)
     words, tone = (
         ("was stopped and rolled back", Tone.FAILURE)
         if by_policy
@@ -71,13 +80,17 @@ def _outcome_of_failure(facts: Facts) -> Outcome:
     topics = {Topic.ENDED, Topic.STOPPED} if reason else {Topic.ENDED}
     if TaskStatus.ROLLBACK_FAILED in facts.counts:
         return Outcome("has ended, and a rollback has failed", Tone.FAILURE, topics | {Topic.ROLLBACK})
-    if request and request.action is Action.ROLLBACK:
-        return Outcome("has ended, with tenants rolled back on request", Tone.INFO, topics | {Topic.ROLLBACK})
-    if request:
-        return Outcome("has ended, with tenants cancelled on request", Tone.INFO, topics)
+    has_failures = facts.failures or facts.last_failure or any(status.failed for status in facts.counts)
+    undoes = request and request.action is Action.ROLLBACK
+    if undoes:
+        topics.add(Topic.ROLLBACK)
+    # A request must not hide failures that nobody has been told of.
+    if request and (facts.reopened or not (reason or has_failures)):
+        done = "rolled back" if undoes else "cancelled"
+        return Outcome(f"has ended, with tenants {done} on request", Tone.INFO, topics)
     if reason:
         return Outcome("was stopped" if facts.was_stopped else "has failed", Tone.FAILURE, topics)
-    if facts.failures or facts.last_failure or any(status.failed for status in facts.counts):
+    if has_failures:
         return Outcome("has ended with failures", Tone.FAILURE, topics)
     return Outcome("has ended, and not every tenant has the change", Tone.WARNING, topics)
 
@@ -108,9 +121,7 @@ def _wave(event: EventView) -> str:
 
 def _causes(facts: Facts) -> Iterator[str]:
     event, rollback = facts.event, facts.rollback
-    request = rollback or facts.tenants_request
-    if event.type == EventType.PLAN_CANCELLED and "by" in event.data:
-        request = Request.read(Action.CANCEL, event.data)
+    request = rollback or facts.cancel or facts.tenants_request
     # These two events repeat their request's reason.
     is_repeat = event.type in (EventType.PLAN_CANCELLED, EventType.PLAN_ROLLED_BACK)
     reason = None if is_repeat else event.data.get("reason")

@@ -12,7 +12,7 @@ from functools import cached_property
 from executor.domain.events import Millis
 from executor.domain.freeze import Freeze
 from executor.domain.plan import Plan
-from executor.domain.plan.lifecycle import pace, seconds_left, watch_ends_at
+from executor.domain.plan.lifecycle import is_stopped, pace, seconds_left, watch_ends_at
 from executor.domain.states import PlanStatus, TaskStatus
 from executor.domain.task import Task
 from executor.domain.view import clock, moment
@@ -54,7 +54,7 @@ class Pending:
         plan, tally = self.record.plan, self.record.tally
         waves = range(max(plan.opened, 1))
         frozen = sum(count for by, count in self.stopped.items() if isinstance(by, Freeze) and not by.ends)
-        return 0 < frozen == tally.unended(waves) - tally.held(waves) and not plan.stop_reason(tally)
+        return 0 < frozen == tally.unended(waves) - tally.held(waves) and not is_stopped(plan, tally)
 
     def blockers(self) -> Iterator[BlockerView]:
         plan = self.record.plan

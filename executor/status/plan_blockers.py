@@ -63,7 +63,7 @@ def plan_wide_blockers(record: PlanRecord) -> Iterator[BlockerView]:
         if limit.kind is BlockerKind.STOP_REQUEST:
             yield from _stopping(record)
             return
-        if limit.first_position is None and limit.kind is not BlockerKind.HOOK:
+        if limit.first_position is None and limit.kind not in (BlockerKind.HOOK, BlockerKind.GATE):
             yield plan_blocker(plan, limit.kind)
     yield from gate_blockers(record)
     if plan.awaiting:
@@ -129,7 +129,7 @@ def _stopping(record: PlanRecord) -> Iterator[BlockerView]:
 def _stopped_fresh_tasks(record: PlanRecord) -> Iterator[BlockerView]:
     plan = record.plan
     for limit in record.start_limits:
-        if limit.first_position is None or not limit.ready or limit.kind is BlockerKind.GATE:
+        if limit.first_position is None or not limit.ready:
             continue
         detail = ""
         if limit.kind is BlockerKind.FAILURE_BUDGET:

@@ -10,9 +10,9 @@ from tests.support.target import Reply
 
 
 def test_a_freeze_a_window_and_a_gate_hold_a_rollout_in_turn(page, client, start_worker, target):
-    prometheus, now = FakePrometheus(target), datetime.now(UTC)
     for path in ("/switch", "/undo", "/hook"):
         target.on(path, Reply(200))
+    prometheus, now = FakePrometheus(target), datetime.now(UTC)
     opens = [now + timedelta(hours=hours) for hours in (-1, -1, -1, 6)]
     tenants = [
         {"id": f"t{number}", "opens": f"{at:%H:%M}", "closes": f"{at + timedelta(hours=4):%H:%M}"}

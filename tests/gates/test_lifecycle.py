@@ -284,7 +284,7 @@ def test_a_lost_worker_only_repeats_a_look(rollout, monkeypatch):
 def test_a_watch_outlasts_its_lock_and_has_no_time_out(rollout, redis):
     rollout.start()
     (watcher,) = redis.zrange("executor:waiting", 0, -1)
-    rollout.bench.expire_lock(f"\x1f{watcher}")
+    rollout.bench.expire_lock(f"\x1fgates {watcher}")
 
     assert rollout.look().gates[0].status == "passing"
     assert not redis.hexists(f"executor:task:{watcher}", "deadline")

@@ -8,7 +8,7 @@ from executor.domain.events import EventType
 from executor.domain.hook import Hook
 from executor.events import describe
 from executor.notifications.stalls import PATIENCE_MILLIS
-from tests.support.bench import end_retention, probe
+from tests.support.bench import end_retention, probe, probed
 from tests.support.docs import blocks
 from tests.support.plans import plan, stage
 from tests.support.target import Reply
@@ -385,3 +385,45 @@ def test_the_events_of_tasks_are_neither_queued_nor_decoded(bench, channel, monk
 
     assert len(channel.news(bench)) == len(decoded) == 1
     assert bench.redis.hget("executor:subscription:notification.ops", "posted") == "1"
+
+
+@pytest.mark.parametrize(
+    ("action", "words"),
+    [("rollback", "was rolled back, but its 'finally' has failed"), ("cancel", "has failed")],
+)
+def test_a_finally_that_fails_after_a_request_is_a_stop_and_keeps_the_request(bench, ops, action, words):
+    plan_id = bench.submit(change(**{"finally": [probe("flush")]}))
+    bench.run(*bench.take())
+    bench.fail("flush")
+    getattr(bench.client, action)(plan_id, reason="wrong day")
+    bench.drain()
+
+    (message,) = ops.news(bench)
+    assert message.title.endswith(words)
+    assert "wrong day" in message.body
+    assert "stopped" in topics_of(ops)
+
+
+@pytest.mark.parametrize("tenants", [["t1"], None])
+def test_a_cancel_does_not_hide_that_the_budget_had_stopped_the_plan(bench, ops, tenants):
+    bench.fail("a", "t0")
+    plan_id = bench.submit(change(max_concurrency=2, max_failures=0) | {"stages": probed("a", "b")})
+    bench.run(*(messages := bench.take())[1:])
+    bench.run(messages[0])
+    bench.client.cancel(plan_id, tenants=tenants, reason="it hangs")
+    bench.drain()
+
+    (message,) = ops.news(bench)
+    assert (message.tone, "was stopped" in message.title) == ("failure", True)
+    assert "stopped" in topics_of(ops)
+
+
+def test_a_cancel_of_the_last_tenant_does_not_hide_the_failures_of_the_others(bench, ops):
+    bench.fail("a")
+    bench.client.freezes.add("sale", reason="sale", tenants=["t2"])
+    plan_id = bench.ended(change())
+    bench.client.cancel(plan_id, tenants=["t2"], reason="has left")
+    bench.drain()
+
+    (message,) = ops.news(bench)
+    assert (message.tone, message.title.endswith("has ended with failures")) == ("failure", True)

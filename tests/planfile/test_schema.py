@@ -34,7 +34,7 @@ def test_the_schema_takes_every_example_and_the_other_spellings():
     )
 
     Draft202012Validator.check_schema(Client().schema())
-    assert [flaws(spec) for spec in specs] == [[]] * 6
+    assert [flaws(spec) for spec in specs] == [[]] * 7
 
 
 def test_the_schema_finds_mistakes_in_a_plan_and_in_a_custom_step(monkeypatch):

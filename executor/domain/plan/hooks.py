@@ -30,7 +30,7 @@ def start_if_due(plan: Plan, hook: Hook, now: Millis) -> None:
         start(plan, hook, now)
 
 
-def note_outcomes(plan: Plan, tally: Tally, now: Millis) -> None:
+def note_outcomes(plan: Plan, tally: Tally, now: Millis, last_end: Millis) -> None:
     """Records what the hooks' Tasks have found or come to, since the plan last looked."""
     for hook, task in tally.hooks.items():
         run = plan.hooks.latest(hook)
@@ -39,16 +39,16 @@ def note_outcomes(plan: Plan, tally: Tally, now: Millis) -> None:
         # A completed Task fails after all, if a target has lost its write.
         lost = run.state is RunState.COMPLETED and task.status is TaskStatus.FAILED
         if task.status.ended and (run.state is RunState.RUNNING or lost):
-            _note_end(plan, tally, task, hook, now)
+            _note_end(plan, task, hook, _state_at_end(plan, tally, task, last_end), now)
         elif task.look and run.state is RunState.RUNNING and not plan.directive:
             _note_look(plan, run, task.look, now)
 
 
-def _note_end(plan: Plan, tally: Tally, task: Task, hook: Hook, now: Millis) -> None:
+def _note_end(plan: Plan, task: Task, hook: Hook, state: RunState, now: Millis) -> None:
     if task.look and task.look.verdict is Verdict.FAILED:
         plan.record(EventType.PLAN_GATE_FAILED, now, wave=plan.waves[task.wave].name, reason=task.look.reason)
         return
-    state, reason = _state_at_end(plan, tally, task), None
+    reason = None
     if state is RunState.FAILED:
         failure = task.latest_failure
         reason = f"`{hook}` failed: {failure}" if failure else f"`{hook}` was cancelled"
@@ -57,11 +57,10 @@ def _note_end(plan: Plan, tally: Tally, task: Task, hook: Hook, now: Millis) -> 
     plan.record(EventType.PLAN_HOOK_ENDED, now, hook=hook, state=state, reason=reason, **unsettled)
 
 
-def _state_at_end(plan: Plan, tally: Tally, task: Task) -> RunState:
+def _state_at_end(plan: Plan, tally: Tally, task: Task, last_end: Millis) -> RunState:
     if task.status is TaskStatus.COMPLETED:
-        return (
-            RunState.DUE if task.look and _has_missed_a_tenant(plan, tally, task.look) else RunState.COMPLETED
-        )
+        missed = task.look and _has_missed_a_tenant(plan, tally, task.look, last_end)
+        return RunState.DUE if missed else RunState.COMPLETED
     if task.latest_failure or task.hook is Hook.FINALLY:
         return RunState.FAILED
     if plan.directive:
@@ -69,11 +68,15 @@ def _state_at_end(plan: Plan, tally: Tally, task: Task) -> RunState:
     return RunState.DUE if task.reason == _STOPPED else RunState.FAILED
 
 
-def _has_missed_a_tenant(plan: Plan, tally: Tally, look: Look) -> bool:
+def _has_missed_a_tenant(plan: Plan, tally: Tally, look: Look, last_end: Millis) -> bool:
     """Tells whether a tenant has been retried since the look that passed the wave."""
     counts = tally.counts(range(plan.opened))
     going_forward = tally.unended(range(plan.opened)) - counts[TaskStatus.ROLLING_BACK]
-    return not plan.directive and (going_forward > 0 or counts[TaskStatus.COMPLETED] > look.completed)
+    # The count alone misses a tenant that was rolled back and redone while the look was under way.
+    has_ended_since = counts[TaskStatus.COMPLETED] > look.completed or any(
+        last_end > finding.at for finding in look.new_findings
+    )
+    return not plan.directive and (going_forward > 0 or has_ended_since)
 
 
 def _note_look(plan: Plan, run: HookRun, look: Look, now: Millis) -> None:

@@ -10,7 +10,7 @@ from executor.domain.request import POLICY, Action, Request
 from executor.domain.spec import OnFailure
 from executor.domain.states import PlanStatus, TaskStatus
 
-_UNDO_FAILED = "a rollback failed"
+UNDO_FAILED = "a rollback failed"
 
 
 def advance_lifecycle(
@@ -29,7 +29,7 @@ def advance_lifecycle(
     if plan.status.ended or not (plan.directive or plan.status in (PlanStatus.RUNNING, PlanStatus.PAUSED)):
         return
     version, unended = plan.version, tally.unended(plan.all_waves)
-    hooks.note_outcomes(plan, tally, now)
+    hooks.note_outcomes(plan, tally, now, last_end)
     if plan.version > version:
         return
     if ending := plan.hooks.ending:
@@ -84,10 +84,12 @@ def _reason_to_roll_back(plan: Plan, tally: Tally) -> str | None:
 
 def is_stopped(plan: Plan, tally: Tally) -> bool:
     """Tells whether the plan has a reason to stop, and every unfinished Task is one that may not start."""
-    unended = tally.unended(plan.all_waves)
+    unended, pending = tally.unended(plan.all_waves), tally.counts(plan.all_waves)[TaskStatus.PENDING]
     if plan.hooks.failure_of(Hook.BEFORE):
-        return unended == tally.counts(plan.all_waves)[TaskStatus.PENDING] + tally.held(plan.all_waves)
-    return unended == tally.fresh and plan.stop_reason(tally) is not None
+        return unended == pending + tally.held(plan.all_waves)
+    # A retry starts despite the budget, but not despite the gates.
+    none_may_start = unended == tally.fresh or (unended == pending and plan.hooks.gates_are_closed)
+    return none_may_start and plan.stop_reason(tally) is not None
 
 
 def watch_ends_at(plan: Plan, tally: Tally, last_end: Millis) -> Millis | None:
@@ -177,13 +179,13 @@ def _ending(plan: Plan, tally: Tally, *, completed: bool) -> Ending:
     counts = tally.counts(plan.all_waves)
     undo_failed = TaskStatus.ROLLBACK_FAILED in counts or hooks.undo_has_failed(plan, tally)
     if plan.rolled_back:
-        return Ending(PlanStatus.FAILED, _UNDO_FAILED) if undo_failed else Ending(PlanStatus.ROLLED_BACK)
+        return Ending(PlanStatus.FAILED, UNDO_FAILED) if undo_failed else Ending(PlanStatus.ROLLED_BACK)
     if completed:
         return Ending(PlanStatus.COMPLETED)
     # A cancelled plan runs again while a person retries or rolls back some of its Tasks.
     if plan.directive or (plan.was_cancelled and TaskStatus.CANCELLED in counts and not undo_failed):
         return Ending(PlanStatus.CANCELLED)
-    reason = _UNDO_FAILED if undo_failed else plan.stop_reason(tally) or plan.hooks.failure
+    reason = UNDO_FAILED if undo_failed else plan.stop_reason(tally) or plan.hooks.failure
     failed = reason or TaskStatus.COMPLETED not in counts
     return Ending(PlanStatus.FAILED if failed else PlanStatus.PARTIAL_FAILED, reason)
 
@@ -209,4 +211,6 @@ def _record_end(plan: Plan, tally: Tally, now: Millis, ending: Ending) -> None:
         case PlanStatus.CANCELLED:
             plan.record(EventType.PLAN_CANCELLED, now, counts=counts, **asked)
         case _:
-            plan.record(EventType.PLAN_FAILED, now, counts=counts, status=ending.status, reason=ending.reason)
+            how = {"status": ending.status, "reason": ending.reason}
+            cancel = {"cancel": asked} if plan.cancelling else {}
+            plan.record(EventType.PLAN_FAILED, now, counts=counts, **how, **cancel)

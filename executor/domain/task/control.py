@@ -27,6 +27,7 @@ class Setting:
     wave_open: bool = True
     plan_paused: bool = False
     plan_rolled_back: bool = False
+    gate_failed: bool = False
     # A checkpoint that was saved at or before this time has expired.
     stale_at: Millis = 0
     # The id of a later plan whose change a retry would overwrite.
@@ -114,6 +115,11 @@ def _retry_stages(task: Task, request: Request, setting: Setting) -> None:
         raise Refused(
             f"Tenant {task.tenant_id} is SUPERSEDED: plan {setting.superseded_by} has changed it since. "
             "Allowed: retry --force."
+        )
+    if setting.gate_failed and not request.in_bulk:
+        raise Refused(
+            f"A gate has failed, so tenant {task.tenant_id} may not start. "
+            "Allowed: retry of the plan or a wave, which looks at the gates again."
         )
     uses_checkpoint = task.tried and not (request.from_start or task.undo)
     if uses_checkpoint and task.checkpoint and task.checkpoint.saved_at <= setting.stale_at:

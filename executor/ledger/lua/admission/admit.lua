@@ -32,6 +32,8 @@
 local WORKER_CHECK_INTERVAL = 500
 -- After this many ms, it checks again whether a freeze keeps a plan's `before` from beginning.
 local FREEZE_CHECK_INTERVAL = 1000
+-- What such a `before` waits for, as in domain/hook.py.
+local FROZEN = 'a freeze to end'
 -- Putting a Task to sleep counts as this many more tries, because it may have been matched against every pattern.
 local TRIES_PER_SLEEPER = 3
 
@@ -44,6 +46,7 @@ local function wake_tasks()
     local task = load_from(key('waiting'), id)
     if task and task.hook and find_closure(task) then
       call('ZADD', key('waiting'), now + FREEZE_CHECK_INTERVAL, id)
+      call('HSET', task.key, 'why', FROZEN)
     elseif task then
       move(task, 'runnable', now)
     end
