@@ -35,5 +35,5 @@ class ReplicatedTasks(Tasks):
     def commit(self, commit: Commit, token: str) -> Receipt:
         if commit.queue_state is not QueueState.LEASED:
             return super().commit(commit, token)
-        with confirmed(self._connection, quiet=True):
+        with confirmed(self.connection, quiet=True):
             return super().commit(commit, token)
