@@ -4,8 +4,9 @@ import os
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from textwrap import indent
 
-from examples.guarded.shop import FIRST_RELEASE, Shop, tenants_at_night
+from examples.guarded.shop import FIRST_RELEASE, Shop, save_tenants, tenants_at_night
 from examples.prometheus import prometheus
 from examples.shell import executor, private_client
 
@@ -21,18 +22,19 @@ def main() -> int:
         TemporaryDirectory() as folder,
     ):
         tenants = Path(folder, "tenants.csv")
-        tenants.write_text("id,tz\n" + "".join(f"{tenant},{zone}\n" for tenant, zone in zones.items()))
+        save_tenants(zones, tenants)
         os.environ["EXECUTOR_NOTIFICATIONS__CHAT__URL"] = shop.url.replace("http", "json") + "/chat"
         run = ["run", "plan.yaml", f"--tenants={tenants}", f"--var=shop={shop.url}"]
         run.append(f"--var=prometheus={metrics.url}")
 
         def report() -> None:
             print(*(f"{count} tenants run {release}." for release, count in shop.releases().items()))
-            print("The chat channel was told:", *shop.messages(), sep="\n")
+            print("The hooks called", ", ".join(call.path for call in shop.calls if call.path != "/chat"))
+            print("The chat channel was told:", indent("\n".join(shop.messages()), "    "), sep="\n")
             shop.calls.clear()
 
         print(f"{_TENANTS} tenants are in {', '.join(sorted(set(zones.values())))}, where it is night.")
-        print("The release slow-cart is healthy, but makes 31% of requests fail.")
+        print("The release slow-cart passes every health check, but makes 31% of requests fail.")
         code, releases = executor(*run), shop.releases()
         report()
         if code != 1 or releases != {FIRST_RELEASE: _TENANTS}:

@@ -11,7 +11,7 @@ waves:
 gates:
   - name: errors
     url: "{{ vars.prometheus }}"
-    query: sum by (tenant) (rate(errors_total[3s])) / sum by (tenant) (rate(requests_total[3s]))
+    query: sum by (tenant) (rate(errors_total[5s])) / sum by (tenant) (rate(requests_total[5s]))
     max: 0.02
     interval: 1s
 before:
