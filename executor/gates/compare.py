@@ -6,6 +6,7 @@ moves both groups alike.
 """
 
 import math
+import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
@@ -25,8 +26,10 @@ NEEDS_SCIPY = "`compare` needs SciPy on the workers; install Executor with the e
 
 # The chance that a change as bad as the margin is passed.
 _FALSE_PASSES = 0.05
-# The other tests are kept for the bake.
-_TESTS_BEFORE_BAKE = 4
+# Before the bake, a growing sample brings on only the first few tests.
+_TESTS_BY_SIZE = 4
+# Time brings one on whenever the time since the first test has grown by this factor, but not at once.
+_TIME_FACTOR, _LEAST_TIME = 3, 15 * 60_000
 # This share of the usual level is added to every level, so that a rise from zero has a finite size.
 _FLOOR = 0.01
 
@@ -49,12 +52,12 @@ def compare(
 
     `final` says that the bake is over, and that the wave waits for no more data.
     """
-    tests = last.tests if last else 0
+    tests, first_at = (last.tests, last.first_at) if last else (0, None)
     if last and last.result is not Compared.TOO_FEW and not _is_due(last, moment, sample, final=final):
         return last, []
     counts = len(sample.changed), len(sample.controls)
     if _too_few(*counts):
-        return Comparison(Compared.TOO_FEW, moment.now, tests, *counts), []
+        return Comparison(Compared.TOO_FEW, moment.now, tests, *counts, first_at=first_at), []
     if tests >= TESTS - 1 and not final and last:
         return last, []
     scores = _scores(sample.levels(), [*sample.changed, *sample.controls])
@@ -63,11 +66,23 @@ def compare(
     controls = [sign * scores[tenant] for tenant in sample.controls if tenant in scores]
     counts = len(changed), len(controls)
     if _too_few(*counts):
-        return Comparison(Compared.TOO_FEW, moment.now, tests, *counts), []
+        return Comparison(Compared.TOO_FEW, moment.now, tests, *counts, first_at=first_at), []
     result = _test(list(changed.values()), controls, sign * math.log1p(sign * spec.share), final=final)
     difference = math.expm1(min(sign * (median(changed.values()) - median(controls)), 100))
     worst = sorted(changed, key=changed.__getitem__, reverse=True) if result is Compared.WORSE else []
-    return Comparison(result, moment.now, tests + 1, *counts, difference, final), worst
+    unscored = [tenant for tenant in sample.changed if tenant not in scores]
+    comparison = Comparison(
+        result,
+        moment.now,
+        tests + 1,
+        *counts,
+        difference,
+        final,
+        unscored=len(unscored),
+        first_unscored=min(unscored, default=None),
+        first_at=first_at or moment.now,
+    )
+    return comparison, worst
 
 
 def _too_few(changed: int, controls: int) -> bool:
@@ -75,26 +90,31 @@ def _too_few(changed: int, controls: int) -> bool:
 
 
 def _is_due(last: Comparison, moment: Moment, sample: Sample, *, final: bool) -> bool:
-    """A running wave is tested whenever its sample has doubled. The bake's tests are spread evenly."""
+    """A running wave is tested as its sample and its age grow. The bake's tests are spread evenly."""
     if moment.end is None:
-        return last.tests < _TESTS_BEFORE_BAKE and len(sample.changed) >= 2 * last.changed
+        first_at = last.first_at or last.at
+        has_aged = moment.now - first_at >= max(_TIME_FACTOR * (last.at - first_at), _LEAST_TIME)
+        return has_aged or (last.tests < _TESTS_BY_SIZE and len(sample.changed) >= 2 * last.changed)
     if last.at >= moment.end:
         return final and not last.final
     return final or moment.now >= last.at + (moment.end - last.at) / max(TESTS - last.tests, 1)
 
 
 def _scores(levels: Levels, tenants: Sequence[str]) -> dict[str, float]:
-    """Returns the logarithm of each tenant's rise. A negative or infinite level has none."""
+    """Returns the logarithm of each tenant's rise. A negative level has none, nor have two infinite ones."""
     usable = {
         tenant: pair
         for tenant in tenants
-        if (pair := levels.get(tenant)) and all(0 <= level < math.inf for level in pair)
+        if (pair := levels.get(tenant)) and all(level >= 0 for level in pair) and min(pair) < math.inf
     }
-    floor = _FLOOR * median([level for pair in usable.values() for level in pair if level] or [1]) or 1
-    return {
-        tenant: math.log(after + floor) - math.log(before + floor)
-        for tenant, (before, after) in usable.items()
-    }
+    finite = [level for pair in usable.values() for level in pair if 0 < level < math.inf]
+    floor = _FLOOR * median(finite or [1]) or 1
+    return {tenant: _log(after + floor) - _log(before + floor) for tenant, (before, after) in usable.items()}
+
+
+def _log(level: float) -> float:
+    """Infinity counts as the largest float, so it ranks above every other level."""
+    return math.log(min(level, sys.float_info.max))
 
 
 def _test(changed: list[float], controls: list[float], margin: float, *, final: bool) -> Compared:

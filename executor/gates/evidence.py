@@ -69,6 +69,8 @@ class Evidence:
     # The tenants whose data is still to come, each with the time from which it can be expected.
     awaited: dict[str, Millis] = field(default_factory=dict)
     by_tenant: bool = False
+    # How far back the furthest of the queries reads.
+    reach: Millis = 0
     warning: str | None = None
     error: str | None = None
 
@@ -78,6 +80,7 @@ def weigh(gate: GateSpec, moment: Moment, readings: Iterable[Reading], *, by_ten
     evidence = Evidence(by_tenant=by_tenant)
     for reading in readings:
         evidence.error = evidence.error or reading.error
+        evidence.reach = max(evidence.reach, reading.reach)
         evidence.by_tenant |= any(tenant is not None for tenant in reading.values)
         _Sorter(gate, moment, reading, evidence).sort()
     return evidence

@@ -28,7 +28,8 @@ def judge(
     """`last` is the gate's previous finding. `sample` takes the tenants that have sound data."""
     last = last or Finding(gate.name, GateStatus.WAITING)
     final = moment.has_baked and not evidence.awaited
-    on_no_data = _on_no_data(gate, moment, evidence)
+    error_at = moment.now if evidence.error else last.error_at
+    on_no_data = _on_no_data(gate, moment, evidence, error_at)
     # A comparison without the tenants whose data the wave waits for is not the last word.
     is_whole = final and on_no_data in (None, NoData.PASS)
     comparison, most_moved = last.comparison, list[str]()
@@ -38,14 +39,19 @@ def judge(
             comparison, most_moved = compare(gate.compare, moment, comparison, tenants, final=is_whole)
         except Unreadable as error:
             evidence = replace(evidence, error=str(error))
-    return _Judging(gate, moment, last, evidence, comparison, final, on_no_data).finding(most_moved)
+    return _Judging(gate, moment, last, evidence, comparison, final, on_no_data, error_at).finding(most_moved)
 
 
-def _on_no_data(gate: GateSpec, moment: Moment, evidence: Evidence) -> NoData | None:
+def _on_no_data(gate: GateSpec, moment: Moment, evidence: Evidence, error_at: Millis | None) -> NoData | None:
     """Returns what the missing data leads to, if any is missing."""
     if not (evidence.gaps or evidence.warning):
         return None
-    return NoData.PASS if moment.overridden else gate.no_data
+    if moment.overridden:
+        return NoData.PASS
+    # A server that has been down has a hole in its data, which says nothing of the tenants.
+    recovery = evidence.reach + (gate.lag + gate.stale_after) * 1000
+    is_recovering = error_at is not None and moment.now < error_at + recovery
+    return NoData.HOLD if gate.no_data is NoData.FAIL and is_recovering else gate.no_data
 
 
 @dataclass
@@ -57,6 +63,7 @@ class _Judging:
     comparison: Comparison | None
     final: bool
     on_no_data: NoData | None
+    error_at: Millis | None
 
     def finding(self, most_moved: Sequence[str]) -> Finding:
         gate, values = self.gate, self._values
@@ -81,6 +88,7 @@ class _Judging:
             gaps=self.last.gaps + 1 if self._holds else 0,
             final=self.final,
             by_tenant=self.evidence.by_tenant,
+            error_at=self.error_at,
         )
 
     @cached_property
@@ -112,7 +120,8 @@ class _Judging:
         result = self.comparison.result if self.comparison else None
         if self._breaches >= self.gate.consecutive or result is Compared.WORSE:
             return GateStatus.FAILED
-        is_open = result is Compared.UNDECIDED or (result is Compared.TOO_FEW and not self.gate.has_bounds)
+        misses_tenants = result is Compared.TOO_FEW or bool(self.comparison and self.comparison.unscored)
+        is_open = result is Compared.UNDECIDED or (misses_tenants and not self.gate.has_bounds)
         if is_open and self.final and not (self._breaches or self._holds):
             return GateStatus.INCONCLUSIVE
         if self.evidence.error or self.on_no_data:
@@ -189,6 +198,9 @@ def _describe_comparison(gate: GateSpec, comparison: Comparison | None) -> Itera
         Compared.WITHIN_MARGIN: f"which is within the margin of {gate.compare.margin}",
     }.get(comparison.result, f"which is not shown to be within the margin of {gate.compare.margin}")
     yield f"{changed} have moved by {comparison.difference:+.0%} against {controls}, {meaning}"
+    if comparison.unscored:
+        more = f" and {comparison.unscored - 1:,} more" if comparison.unscored > 1 else ""
+        yield f"no usable level to compare for {comparison.first_unscored}{more}"
 
 
 def _describe_gaps(evidence: Evidence) -> Iterator[str]:

@@ -3,12 +3,12 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Generic, TypeVar
 
 from executor.domain.events import Millis
-from executor.domain.gates.look import Finding, Look
+from executor.domain.gates.look import Finding, GateStatus, Look
 from executor.domain.gates.spec import GateSpec
 from executor.domain.plan.lifecycle import watch_ends_at
 from executor.domain.spec import PlanDefinition, Tenant
@@ -66,6 +66,11 @@ class Watcher:
         return _Looking(self, task, record, definition, redactor, now).look()
 
 
+def _source(gate: GateSpec) -> tuple[object, ...]:
+    """Gates with the same source get the same answers."""
+    return gate.query, gate.label, gate.server_fields
+
+
 @dataclass
 class _Looking:
     watcher: Watcher
@@ -84,14 +89,30 @@ class _Looking:
         standing = not_due(last, moment)
         earlier = {finding.name: finding for finding in last.findings} if last else {}
         findings = tuple(
-            standing.get(gate.name) or self._read(gate, moment, earlier.get(gate.name))
+            standing.get(gate.name)
+            or self._read(gate, moment, earlier.get(gate.name) or self._inherited(gate))
             for gate in self.definition.gates_of(wave)
         )
         is_retry = len(plan.hooks.watches(wave)) > 1
         verdict, reason = verdict_of(findings, moment, in_doubt=is_retry and bool(self._changed))
         return Look(record.now, verdict, findings, record.counts[TaskStatus.COMPLETED], reason)
 
-    def _read(self, gate: GateSpec, moment: Moment, last: Finding | None) -> Finding:
+    def _inherited(self, gate: GateSpec) -> Finding:
+        """Returns what a watch starts from: what the plan's earlier watches have learnt about the query."""
+        blank = Finding(gate.name, GateStatus.WAITING)
+        for run in reversed(self.record.plan.hooks.runs):
+            if run.wave is None or run.task_id == self.task.id:
+                continue
+            # A wave may have another query under the same name.
+            gates = self.definition.gates_of(run.wave)
+            names = {one.name for one in gates if _source(one) == _source(gate)}
+            for stored in self.watcher.ledger.tasks.read([run.task_id] if names else []):
+                for finding in stored.task.look.findings if stored.task.look else ():
+                    if finding.name in names:
+                        return replace(blank, by_tenant=finding.by_tenant, error_at=finding.error_at)
+        return blank
+
+    def _read(self, gate: GateSpec, moment: Moment, last: Finding) -> Finding:
         groups, failed = list[Group](), list[Reading]()
         try:
             groups = self._groups(gate) if self._changed else []
@@ -99,7 +120,7 @@ class _Looking:
             changed = {self._roster.ids[position]: time for position, time in self._changed.items()}
             failed = [Reading(changed, error=self._shown(str(error)))]
         reader = GateReader(gate, groups, self.watcher.targets, self.now, self._shown)
-        evidence = weigh(gate, moment, failed or reader.readings(), by_tenant=bool(last and last.by_tenant))
+        evidence = weigh(gate, moment, failed or reader.readings(), by_tenant=last.by_tenant)
         return judge(gate, moment, last, evidence, partial(self._sample, reader, groups))
 
     def _sample(self, reader: GateReader, groups: Sequence[Group], judged: Sequence[str]) -> Sample:

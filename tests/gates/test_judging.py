@@ -219,7 +219,7 @@ def test_a_watch_makes_a_fixed_number_of_tests_however_many_looks_it_takes():
 
     for minute in range(100):
         look(Moment(NOW + minute * MINUTE, None))
-    assert watch.tests == 1
+    assert watch.tests == 3
 
     verdicts = [look(Moment(NOW + minute * MINUTE, NOW + 200 * MINUTE)) for minute in range(100, 300)]
     assert (watch.tests, set(verdicts[:100]), set(verdicts[100:])) == (TESTS, {"clear"}, {"held"})

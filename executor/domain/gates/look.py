@@ -66,6 +66,11 @@ class Comparison:
     difference: float | None = None
     # It was made at the end of the bake, so it is not repeated.
     final: bool = False
+    # How many changed tenants have data now but no score, and one of them.
+    unscored: int = 0
+    first_unscored: str | None = None
+    # When the watch made its first test.
+    first_at: Millis | None = None
 
 
 @dataclass(frozen=True)
@@ -90,6 +95,8 @@ class Finding:
     final: bool = False
     # Some answer has had the gate's label, so a tenant without a series of its own is missing.
     by_tenant: bool = False
+    # When the gate last got no answer.
+    error_at: Millis | None = None
 
     @classmethod
     def read(cls, data: Mapping[str, Any]) -> Self:
