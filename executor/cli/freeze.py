@@ -92,7 +92,7 @@ def _covers(freeze: FreezeView) -> str:
 def _row(freeze: FreezeView) -> tuple[str, ...]:
     state, until = (
         "in force" if freeze.active else "to come",
-        clock(freeze.ends_at) if freeze.ends_at else "lifted",
+        clock(freeze.ends_at) if freeze.ends_at else "no end",
     )
     return (
         freeze.name,

@@ -5,6 +5,7 @@ from typing import TypedDict, Unpack
 
 from executor.access.audit import Act
 from executor.client.base import Base
+from executor.domain.hook import Hook
 from executor.domain.request import Action, Request
 from executor.domain.values import listed
 from executor.engine import actions
@@ -48,7 +49,11 @@ class Control(Base):
         with self._audit(Action.APPROVE, plan, options, wave=wave) as act:
             act.target = plan_id = self._whole_plan(plan).plan_id
             actions.approve(self._engine, plan_id, self._request(Action.APPROVE, options), wave)
-        return self._report(select(self._engine, plan_id, wave=wave), Action.APPROVE, options)
+        # A gate may still fail a wave whose Tasks have all completed, so a gated plan is reported whole.
+        is_gated = Hook.GATES in self._engine.plans.get(plan_id).plan.hooks.declared
+        return self._report(
+            select(self._engine, plan_id, wave=None if is_gated else wave), Action.APPROVE, options
+        )
 
     def update(
         self,

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from executor.domain.events import EventType
 from executor.domain.failure import Failure
+from executor.domain.gates.look import GateStatus
 from executor.domain.plan.lifecycle import UNDO_FAILED
 from executor.domain.request import POLICY, Action, Request
 from executor.domain.states import TaskStatus
@@ -132,6 +133,9 @@ def _causes(facts: Facts) -> Iterator[str]:
         yield f"Asked by {inert(request.by, _NAME)}: {why}"
     if reason:
         yield f"Then: {inert(reason, _DETAIL)}" if rollback else f"Cause: {inert(reason, _REASON)}"
+    gates = facts.view.gates if facts.view and event.type == EventType.PLAN_GATE_HELD else []
+    if any(gate.status is GateStatus.NO_DATA for gate in gates):
+        yield "It goes on by itself if the data comes back."
     if waiting_for := event.data.get("waiting_for"):
         yield f"Waiting: {inert(waiting_for, _DETAIL)}"
     yield from _failure(facts)

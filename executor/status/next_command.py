@@ -2,6 +2,7 @@
 
 import shlex
 
+from executor.domain.gates.look import GateStatus
 from executor.domain.request import Action
 from executor.domain.states import TaskStatus
 from executor.ledger.blockers import BlockerKind
@@ -18,6 +19,10 @@ def next_command(plan: PlanView) -> str:
             return f"executor {action} {plan.id} --wait"
     if Action.APPROVE in plan.actions:
         return _approve_command(plan)
+    # A retry would only find the same breach, while the tenants keep the change.
+    breached = any(gate.status is GateStatus.FAILED for gate in plan.gates) and not plan.rollback_begun
+    if breached and plan.status.ended and plan.touches.get(Action.ROLLBACK):
+        return f"executor rollback {plan.id} --wait"
     hook_failed = any(hook.status is TaskStatus.ROLLBACK_FAILED for hook in plan.hooks) or plan.stopped_by
     if hook_failed and plan.status.ended and Action.RETRY in plan.actions:
         return f"executor retry {plan.id} --wait"

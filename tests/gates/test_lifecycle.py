@@ -143,6 +143,25 @@ def test_approve_needs_a_reason_is_audited_and_covers_one_wave(rollout):
     assert rollout.look(2).status == "PAUSED"
 
 
+def test_the_wave_after_an_override_starts_nobody_before_a_clear_look(rollout):
+    rollout.start()
+    rollout.prometheus.reply = DOWN
+    rollout.end_bake()
+    view = rollout.client.approve(rollout.id, wave="canary", reason="checked by hand")
+    assert view.chosen is None
+
+    sent = []
+    while messages := rollout.bench.take():
+        sent += rollout.bench.engine.tasks.read(message.task_id for message in messages)
+        for message in messages:
+            rollout.bench.run(message)
+    assert {stored.task.hook for stored in sent} == {"gates"}
+
+    rollout.prometheus.reply = None
+    rollout.look()
+    assert rollout.changed == ["t0", "t1", "t2", "t3"]
+
+
 def test_an_override_keeps_the_bake_and_a_breach_still_fails(rollout):
     rollout.start()
     rollout.prometheus.reply = DOWN

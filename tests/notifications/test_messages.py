@@ -10,8 +10,11 @@ from executor.events import describe
 from executor.notifications.stalls import PATIENCE_MILLIS
 from tests.support.bench import end_retention, probe, probed
 from tests.support.docs import blocks
+from tests.support.gates import BROKEN, prometheus, rollout
 from tests.support.plans import plan, stage
 from tests.support.target import Reply
+
+__all__ = ["prometheus", "rollout"]
 
 TOPICS = ("approval", "stopped", "rollback", "ended")
 WAVES = [{"name": "canary", "size": 1}, {"name": "rest"}]
@@ -427,3 +430,18 @@ def test_a_cancel_of_the_last_tenant_does_not_hide_the_failures_of_the_others(be
 
     (message,) = ops.news(bench)
     assert (message.tone, message.title.endswith("has ended with failures")) == ("failure", True)
+
+
+def test_an_outage_says_that_it_may_pass_and_a_breach_suggests_a_rollback(ops, rollout, prometheus):
+    # One server is both the channel and Prometheus.
+    ops.target.on("/", lambda seen: prometheus._answer(seen) if "/api/v1/" in seen.path else Reply())
+    rollout.start()
+    healthy, rollout.prometheus.values = rollout.prometheus.values, {}
+    rollout.end_bake()
+    (held,) = ops.news(rollout.bench)
+    rollout.prometheus.values = healthy | {"t0": BROKEN}
+    rollout.look()
+    (stopped,) = ops.news(rollout.bench)
+
+    assert "It goes on by itself if the data comes back." in held.body
+    assert stopped.body.endswith(f"Next: executor rollback {rollout.id} --wait")

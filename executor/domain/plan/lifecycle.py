@@ -156,6 +156,10 @@ def _open_or_ask_approval(plan: Plan, tally: Tally, now: Millis) -> None:
     else:
         ended = count_ended(tally.counts(plan.all_waves))
         plan.record(EventType.PLAN_WAVE_OPENED, now, wave=wave.name, ended=ended)
+        # An override covers one wave, so the next one has to wait for evidence.
+        if plan.watch and plan.hooks.overridden == index - 1:
+            why = "the gates of the wave before were overridden"
+            plan.record(EventType.PLAN_GATE_HELD, now, wave=wave.name, reason=why, needs_person=False)
 
 
 def _end(plan: Plan, tally: Tally, now: Millis, *, may_complete: bool = True) -> None:
