@@ -94,6 +94,8 @@ class BaseStep(Model):
     # Whether the step may do harm among the `rollback` steps of a stage that did not complete, as a
     # downgrade does after a failed upgrade.
     needs_completed_stage: ClassVar[bool] = False
+    # Whether the step goes on working until its Task ends.
+    lasts_for_task: ClassVar[bool] = False
     # The fields that name an entry of the workers' settings, each with the kind of that entry.
     setting_fields: ClassVar[Mapping[str, str]] = {}
     # The fields in which `render_field` refuses some values. A plan's check renders them for every tenant.

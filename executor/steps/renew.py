@@ -31,6 +31,7 @@ Keys = Annotated[
 
 class Renew(TargetStep):
     quoting: ClassVar[Mapping[str, Quoting]] = {"pattern": Quoting.GLOB}
+    lasts_for_task = True
     name_fields = frozenset({"keys", "connection"})
     public_fields = frozenset({"ttl", "interval", "connection"})
 

@@ -442,3 +442,8 @@ def test_the_manuals_hooks_run(bench, target, example):
 
     assert {hook.name: hook.status for hook in view.hooks} == dict.fromkeys(hooks, "COMPLETED")
     assert len(target.seen) == (2 if "finally" in hooks else 1)
+
+
+def test_validate_warns_that_a_renewal_ends_with_before(bench):
+    spec = plan(before=[{"type": "renew", "keys": "maintenance", "ttl": "1m"}])
+    assert "before: `renew` stops when `before` ends" in "".join(bench.client.validate(spec).warnings)

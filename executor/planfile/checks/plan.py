@@ -126,7 +126,6 @@ def _check(
             source.report(path, message)
         return None
     check_waves(definition, list(tenants.values()), source)
-    _warn_of_renewals(definition, source)
     check_gates(definition, tenants, templates, types)
     check_groups(definition, tenants, templates)
     definition = nested(definition, tenants.values(), source)
@@ -136,7 +135,7 @@ def _check(
         return None
     undo_reads = reads_outputs(undo_specs(definition, types))
     beyond_undo = list(_beyond_undo(definition, types))
-    warnings = source.warnings + beyond_undo
+    warnings = [*source.warnings, *_ending_with_before(definition, types), *beyond_undo]
     return CheckedPlan(
         definition,
         list(tenants.values()),
@@ -150,9 +149,10 @@ def _check(
     )
 
 
-def _warn_of_renewals(definition: PlanDefinition, source: Source) -> None:
-    if definition.before and any(spec.get("type") == "renew" for spec in definition.before.steps):
-        source.warnings.append("before: `renew` stops when `before` ends, and so before any tenant starts")
+def _ending_with_before(definition: PlanDefinition, types: StepTypes) -> Iterator[str]:
+    for spec in definition.before.steps if definition.before else ():
+        if types.of(spec).lasts_for_task:
+            yield f"before: `{spec['type']}` stops when `before` ends, and so before any tenant starts"
 
 
 def _vars_in(given: dict[str, Any]) -> dict[str, Any]:
