@@ -14,4 +14,10 @@ def strike(sender, **_):
     if sender.startswith("shop.") and not Path("struck").exists():
         Path("struck").touch()
         # The tests start each worker as the leader of a new session.
-        os.killpg(os.getsid(0), signal.Signals[name])
+        leader = os.getsid(0)
+        if name == "SIGKILL":
+            os.killpg(leader, signal.SIGKILL)
+        if leader != os.getpid():
+            os.kill(leader, signal.SIGSTOP)
+        # A stop that is sent to the process may reach another thread first, while this one publishes.
+        signal.raise_signal(signal.SIGSTOP)
