@@ -11,6 +11,10 @@ def moment(millis: Millis) -> datetime:
     return datetime.fromtimestamp(millis / 1000, UTC)
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def clock(time: datetime) -> str:
     """Formats a time in UTC to the second."""
     return f"{time:%Y-%m-%dT%H:%M:%SZ}"

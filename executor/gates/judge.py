@@ -11,6 +11,7 @@ from itertools import chain, islice
 from executor.domain.events import Millis
 from executor.domain.gates.look import Compared, Comparison, Finding, GateStatus, Suspect, shown
 from executor.domain.gates.spec import GateSpec, NoData, Worse
+from executor.domain.view import counted
 from executor.gates.compare import LEAST_CHANGED, LEAST_CONTROLS, Sample, compare
 from executor.gates.evidence import Evidence, Gap, Moment, Unreadable
 
@@ -172,20 +173,20 @@ def _describe_values(
     if not breaking:
         if values and gate.has_bounds:
             tenants = len(values) - (None in values)
-            yield f"{_count(tenants)} within bounds" if tenants else "the fleet is within bounds"
+            yield f"{counted(tenants, 'tenant')} within bounds" if tenants else "the fleet is within bounds"
         return
     key, value = max(breaking.items(), key=lambda item: _badness(gate, item[1]))
     is_high = gate.max is not None and value > gate.max
     bound = f"above the max of {gate.max:g}" if is_high else f"below the min of {gate.min:g}"
     others = len(breaking.keys() - {None, key})
-    more = f", and so {'is' if others == 1 else 'are'} {_count(others, 'other tenant')}" if others else ""
+    more = f", and so {'is' if others == 1 else 'are'} {counted(others, 'other tenant')}" if others else ""
     yield f"{key or 'the fleet'} is at {shown(value)}, {bound}{more}"
 
 
 def _describe_comparison(gate: GateSpec, comparison: Comparison | None) -> Iterator[str]:
     if not (gate.compare and comparison):
         return
-    changed, controls = _count(comparison.changed, "changed tenant"), _count(comparison.controls, "control")
+    changed, controls = counted(comparison.changed, "changed tenant"), counted(comparison.controls, "control")
     if comparison.difference is None:
         if comparison.controls:
             needed = f"{LEAST_CHANGED} and {LEAST_CONTROLS}"
@@ -209,12 +210,8 @@ def _describe_gaps(evidence: Evidence) -> Iterator[str]:
             more = f" and {len(tenants) - _NAMED:,} more" if len(tenants) > _NAMED else ""
             yield f"{gap} {', '.join(tenants[:_NAMED])}{more}"
     if evidence.awaited:
-        yield f"too early to tell for {_count(len(evidence.awaited))}"
+        yield f"too early to tell for {counted(len(evidence.awaited), 'tenant')}"
     if evidence.warning:
         yield f"Prometheus warns: {evidence.warning}"
     if evidence.error:
         yield evidence.error
-
-
-def _count(number: int, noun: str = "tenant") -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -13,7 +13,7 @@ from executor.domain.gates.look import GateStatus
 from executor.domain.plan.lifecycle import UNDO_FAILED
 from executor.domain.request import POLICY, Action, Request
 from executor.domain.states import TaskStatus
-from executor.domain.view import clock
+from executor.domain.view import clock, counted
 from executor.events.views import EventView
 from executor.notifications.facts import Facts
 from executor.notifications.inert import inert
@@ -170,7 +170,7 @@ def _counts(facts: Facts) -> Iterator[str]:
 
 def _effects(facts: Facts) -> Iterator[str]:
     if view := facts.view:
-        left = [f"{view.not_undone:,} tenant{'s' * (view.not_undone != 1)}"] if view.not_undone else []
+        left = [counted(view.not_undone, "tenant")] if view.not_undone else []
         left += [f"'{hook.name}'" for hook in view.hooks if hook.not_undone]
         if left:
             yield f"Not undone: effects of {', '.join(left)}"

@@ -6,7 +6,7 @@ from executor.domain.gates.look import GateStatus
 from executor.domain.request import Action
 from executor.domain.states import TaskStatus
 from executor.ledger.blockers import BlockerKind
-from executor.status.views import PlanView, WaveState
+from executor.status.views import PlanView, WaveState, WaveView
 
 
 def next_command(plan: PlanView) -> str:
@@ -41,11 +41,14 @@ def next_command(plan: PlanView) -> str:
     return f"executor tasks {plan.id}" + (f" --status {status}" if status else "")
 
 
+def wave_to_approve(plan: PlanView) -> WaveView | None:
+    """Returns the wave that awaits approval, or else the one that the gates watch."""
+    return next((wave for wave in reversed(plan.waves) if wave.state is not WaveState.CLOSED), None)
+
+
 def _approve_command(plan: PlanView) -> str:
     """The command names its wave, so that a repeat cannot open the next one too."""
-    if closed := [wave for wave in plan.waves if wave.state is WaveState.APPROVAL]:
-        return f"executor approve {plan.id} --wave={shlex.quote(closed[0].name)} --wait"
-    watched = [
-        f" --wave={shlex.quote(wave.name)}" for wave in plan.waves if wave.state is not WaveState.CLOSED
-    ]
-    return f"executor approve {plan.id}{''.join(watched[-1:])} --reason=WHY --wait"
+    wave = wave_to_approve(plan)
+    named = f" --wave={shlex.quote(wave.name)}" if wave else ""
+    reason = "" if wave and wave.state is WaveState.APPROVAL else " --reason=WHY"
+    return f"executor approve {plan.id}{named}{reason} --wait"

@@ -8,10 +8,11 @@ from executor.access import lists
 from executor.api.callers import Operator
 from executor.api.dashboard.cookies import Form
 from executor.api.dashboard.pages import redirect, render
-from executor.api.dashboard.words import counted
 from executor.api.pools import RequestKind
 from executor.api.routing import pooled_router, runs_as
 from executor.domain.request import Action
+from executor.domain.view import counted
+from executor.status.next_command import wave_to_approve
 from executor.status.views import PlanView, TaskView, WaveState
 
 router = pooled_router()
@@ -102,10 +103,10 @@ def buttons_of(plan: PlanView) -> list[Button]:
 
 
 def _approval(plan: PlanView, button: Button, tenants: int) -> Button:
-    if closed := [wave.name for wave in plan.waves if wave.state is WaveState.APPROVAL]:
-        return replace(button, text=f"Approve wave {closed[0]}: {counted(tenants, 'tenant')}", wave=closed[0])
-    opened = [wave.name for wave in plan.waves if wave.state is not WaveState.CLOSED]
-    watched = opened[-1] if opened else None
+    wave = wave_to_approve(plan)
+    if wave and wave.state is WaveState.APPROVAL:
+        return replace(button, text=f"Approve wave {wave.name}: {counted(tenants, 'tenant')}", wave=wave.name)
+    watched = wave.name if wave else None
     return replace(button, text="Override the gate", wave=watched, warning=_OVERRIDE, needs_reason=True)
 
 

@@ -8,10 +8,10 @@ from executor.access import lists
 from executor.api.callers import Operator, Viewer
 from executor.api.dashboard.cookies import Form
 from executor.api.dashboard.pages import redirect, render
-from executor.api.dashboard.words import counted
 from executor.api.paging import decode_cursor, page
 from executor.api.pools import RequestKind
 from executor.api.routing import pooled_router, runs_as
+from executor.domain.view import counted
 from executor.status.views import DeadLetterView
 
 router = pooled_router(prefix="/dead-letters")

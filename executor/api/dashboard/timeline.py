@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from executor.api.dashboard.words import counted, duration
+from executor.api.dashboard.words import duration
 from executor.domain.events import EventType as E
+from executor.domain.view import counted
 from executor.events.views import EventView
 
 _BEGINS = {E.STAGE_STARTED, E.PREFLIGHT_STARTED, E.UNDO_STARTED}

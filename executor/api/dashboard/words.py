@@ -9,6 +9,7 @@ from markupsafe import Markup
 from executor.domain.gates.look import shown
 from executor.domain.text import abridged
 from executor.domain.values import as_text, format_duration
+from executor.domain.view import counted
 from executor.ledger.blockers import BlockerKind
 from executor.status.counts import count_words
 from executor.status.logs import heading_of
@@ -64,10 +65,6 @@ def blocker_texts(plan: PlanView) -> list[str]:
     """Returns what a plan waits for, except its waves and its budget, which its page shows separately."""
     shown_separately = (BlockerKind.WAVE, BlockerKind.FAILURE_BUDGET)
     return [blocker.text for blocker in plan.blockers if blocker.kind not in shown_separately]
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _time(at: datetime, text: str) -> Markup:
