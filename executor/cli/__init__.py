@@ -22,9 +22,12 @@ from executor.cli import (
     logs,
     plans,
     processes,
+    report,
     schedule,
     status,
     subscription,
+    verify,
+    versions,
 )
 from executor.cli.errors import report_error
 from executor.cli.exits import EXIT_CODES_HELP, Exit
@@ -60,11 +63,11 @@ app.command(
 )(control.cancel)
 app.add_typer(freeze.app, name="freeze", rich_help_panel="Control")
 app.add_typer(dlq.app, name="dlq", rich_help_panel="Control")
-for command in (status.plans, status.status, status.tasks, status.tenant):
+for command in (status.plans, status.status, status.tasks, status.tenant, versions.versions, verify.verify):
     app.command(rich_help_panel="Inspect")(command)
 for command in (gates.gates, logs.logs, logs.outputs, status.events, status.doctor):
     app.command(rich_help_panel="Inspect")(command)
-for command in (history.replay, history.export, history.archive, history.restore):
+for command in (report.report, history.replay, history.export, history.archive, history.restore):
     app.command(rich_help_panel="History")(command)
 app.add_typer(subscription.app, name="subscription", rich_help_panel="History")
 app.add_typer(admin.tokens, name="token", rich_help_panel="Access")

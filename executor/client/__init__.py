@@ -11,11 +11,14 @@ from executor.client.freezes import Freezes
 from executor.client.gates import Gates
 from executor.client.history import History
 from executor.client.output import Output
+from executor.client.reports import Reports
 from executor.client.schedules import Schedules
 from executor.client.status import Status
 from executor.client.submitting import Submitting
 from executor.client.subscriptions import Subscriptions
 from executor.client.system import LazySystem
+from executor.client.verify import Verifying
+from executor.client.versions import FleetVersions
 from executor.doctor.checks import (
     Finding,
     check_beat,
@@ -30,7 +33,9 @@ from executor.settings import Settings
 from executor.status.fleet import survey
 
 
-class Client(Submitting, Control, DeadLetters, Gates, History, Output, Status):
+class Client(
+    Submitting, Control, DeadLetters, FleetVersions, Gates, History, Output, Reports, Verifying, Status
+):
     """Submits, watches and controls plans. Threads may share one client.
 
     `Client()` reads the settings, and `Client(redis_url)` overrides the address. It connects at first use.

@@ -31,6 +31,12 @@ Tenant = dict[str, Any]
 StepSpec = dict[str, Any]
 Steps = Annotated[list[StepSpec], Field(max_length=limits.STEPS_PER_STAGE)]
 
+Versions = Annotated[
+    list[Name],
+    BeforeValidator(as_list, json_schema_input_type=str | int | list[str | int]),
+    Field(min_length=1, max_length=limits.REQUIRED_VERSIONS),
+]
+
 DEFAULT_TIMEOUT = 3600
 NO_SCOPE = "default"
 
@@ -183,6 +189,12 @@ class PlanFields(DeferredModel):
     finally_: HookSteps = Field(default=None, alias="finally")
     gates: Gates = Field(default_factory=list)
     window: WindowSpec | None = None
+    # For each plan name, the versions of which a tenant must have one before it starts.
+    requires: Annotated[dict[Name, Versions], Field(max_length=limits.REQUIRED_NAMES)] = Field(
+        default_factory=dict
+    )
+    # Leaves out the tenants that have this plan's version.
+    behind: bool = False
 
 
 class PlanDefinition(PlanFields):

@@ -6,7 +6,20 @@ from typing import get_args
 from fastapi import APIRouter, Depends, Request
 
 from executor.api.problems import BadRequest, Flaw
-from executor.api.routes import admin, control, dead_letters, events, freezes, gates, output, plans, schedules
+from executor.api.routes import (
+    admin,
+    control,
+    dead_letters,
+    events,
+    freezes,
+    gates,
+    output,
+    plans,
+    reports,
+    schedules,
+    verify,
+    versions,
+)
 from executor.domain.values import nearest
 
 PREFIX = "/api/v1"
@@ -27,5 +40,18 @@ async def _refuse_unknown_parameters(request: Request) -> None:
 
 
 routes = APIRouter(dependencies=[Depends(_refuse_unknown_parameters)])
-for module in (plans, output, gates, control, freezes, events, dead_letters, schedules, admin):
+for module in (
+    plans,
+    output,
+    gates,
+    reports,
+    verify,
+    versions,
+    control,
+    freezes,
+    events,
+    dead_letters,
+    schedules,
+    admin,
+):
     routes.include_router(module.router)

@@ -1,0 +1,5 @@
+"""`executor report`."""
+
+
+def report() -> None:
+    """To be written."""

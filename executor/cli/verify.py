@@ -1,0 +1,5 @@
+"""`executor verify`."""
+
+
+def verify() -> None:
+    """To be written."""

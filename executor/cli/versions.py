@@ -1,0 +1,5 @@
+"""`executor versions`."""
+
+
+def versions() -> None:
+    """To be written."""
