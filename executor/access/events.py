@@ -47,18 +47,22 @@ _EVENTS_MISSED_FIELDS = ("changes", "since", "until")
 
 def shared_plan_event(event: EventView) -> EventView | None:
     """Returns what a caller who has only some of a plan's Tasks may see of the plan's own event."""
-    if event.type not in _PLAN_EVENT_TYPES:
-        return None
-    return _rebuild(event, event.plan_id, _listed_data(event, _PLAN_EVENT_FIELDS))
+    data = shared_plan_data(event.type, event.data)
+    return None if data is None else _rebuild(event, event.plan_id, data)
+
+
+def shared_plan_data(type: str, data: dict[str, Any]) -> dict[str, Any] | None:
+    """Returns what that caller may see of the event's data, or None if the event itself is hidden."""
+    return _listed_data(data, _PLAN_EVENT_FIELDS) if type in _PLAN_EVENT_TYPES else None
 
 
 def shared_events_missed(event: EventView) -> EventView:
     """Returns an `EventsMissed` notice without its plan, which may be someone else's."""
-    return _rebuild(event, None, {**_listed_data(event, _EVENTS_MISSED_FIELDS), "plan_id": None})
+    return _rebuild(event, None, {**_listed_data(event.data, _EVENTS_MISSED_FIELDS), "plan_id": None})
 
 
-def _listed_data(event: EventView, fields: tuple[str, ...]) -> dict[str, Any]:
-    return {name: event.data[name] for name in fields if name in event.data}
+def _listed_data(data: dict[str, Any], fields: tuple[str, ...]) -> dict[str, Any]:
+    return {name: data[name] for name in fields if name in data}
 
 
 def _rebuild(event: EventView, plan_id: str | None, data: dict[str, Any]) -> EventView:

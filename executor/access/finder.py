@@ -41,7 +41,7 @@ class _Share(NamedTuple):
 
 class Finder:
     def __init__(self, engine: ScheduleEngine, permissions: Permissions, memo: Memo) -> None:
-        self.permissions, self._memo = permissions, memo
+        self.permissions, self.memo = permissions, memo
         self.engine = engine
         if permissions.limited:
             schedules = cast(ScheduleStore, PermittedSchedules(engine.schedules, permissions, memo))
@@ -104,7 +104,7 @@ class Finder:
         read = partial(describe_part, self.engine, record, own)
         # Describing a part reads each of its Tasks, and lists are polled. So an ended plan's is remembered.
         state = self.permissions, plan.id, record.plan.version, frozenset(record.tally.counters.items())
-        part = self._memo.get(state, read) if plan.status.ended else read()
+        part = self.memo.get(state, read) if plan.status.ended else read()
         return part.model_copy(
             update=plan.model_dump(include={"chosen", "chosen_skipped", "chosen_not_undone"})
         )
@@ -187,7 +187,7 @@ class Finder:
 
     def _share_of(self, plan_id: str) -> _Share:
         try:
-            return self._memo.get((self.permissions, plan_id), lambda: self._read_share(plan_id))
+            return self.memo.get((self.permissions, plan_id), lambda: self._read_share(plan_id))
         except NotFound:
             return _Share((), 0)
 
