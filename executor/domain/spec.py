@@ -11,6 +11,7 @@ from executor.domain.gates.spec import Gates, GateSpec
 from executor.domain.hook import STEP_HOOKS, Hook
 from executor.domain.model import DeferredModel, Model
 from executor.domain.rate import Rate
+from executor.domain.request import is_placeholder
 from executor.domain.values import (
     Choice,
     Count,
@@ -96,11 +97,15 @@ class HookSpec(DeferredModel):
     # The default depends on the types of the `rollback` steps.
     rollback_if: RollbackIf | None = None
     irreversible: bool = False
+    # False if what its steps leave may stay after a rollback, as a snapshot may.
+    needs_rollback: bool = True
 
     @model_validator(mode="after")
     def _rollback_or_irreversible(self) -> Self:
         if self.irreversible and self.rollback:
             raise ValueError("give `rollback` or `irreversible`, not both")
+        if not self.needs_rollback and (self.rollback or self.irreversible):
+            raise ValueError("`needs_rollback: false` goes with neither `rollback` nor `irreversible`")
         return self
 
 
@@ -251,6 +256,8 @@ class PlanDefinition(PlanFields):
 def _not_blank(reason: str) -> str:
     if not reason.strip():
         raise ValueError("must give a reason")
+    if is_placeholder(reason):
+        raise ValueError(f"must be your own words, not the placeholder {reason.strip()}")
     return reason
 
 
