@@ -10,13 +10,14 @@ import os
 import socket
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from executor.access.audit import Act, EntryPoint
 from executor.access.audit_log import audited
 from executor.access.finder import Finder
 from executor.access.permissions import Permissions
 from executor.client.system import LazySystem, System
+from executor.domain import polling
 from executor.domain.errors import Refused
 from executor.domain.model import read_arguments
 from executor.domain.schedule.state import Schedule
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from executor.schedules.check import CheckedSchedule
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 
 class Actor:
@@ -83,6 +85,17 @@ class Actor:
         self._warn_of_private_redis()
         with self._waiting_for_replicas(), audited(self.system.audit, act):
             yield act
+
+    def finish(self, polls: polling.Polls[T]) -> T:
+        """Runs a wait to its end.
+
+        A client's method must return this as it is, because `AsyncClient` takes the wait over from here.
+        """
+        return polling.finish(polls)
+
+    def follow(self, stream: polling.PolledStream[T]) -> Iterator[T]:
+        """Yields the items of a stream that waits. As with `finish`, a method must return this as it is."""
+        return polling.follow(stream)
 
     def warn(self, warnings: Iterable[str], act: Act | None = None) -> None:
         """Tells the caller each warning, and adds it to the act's audit entry."""

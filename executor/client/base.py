@@ -7,6 +7,7 @@ from dataclasses import replace
 from executor.client.actor import Actor
 from executor.client.on_demand import workers_on_demand
 from executor.domain.errors import BadInput
+from executor.domain.polling import Polls
 from executor.engine.selection import Selection
 from executor.engine.wait import Waiting, WaitTimeout, wait
 from executor.schedules.engine import ScheduleEngine
@@ -33,14 +34,18 @@ class Base:
         return self._actor.finder.describe(selection)
 
     def _wait(self, selection: Selection, waiting: Waiting, *, start_worker: bool = False) -> PlanView:
+        return self._actor.finish(self._wait_polls(selection, waiting, start_worker=start_worker))
+
+    def _wait_polls(
+        self, selection: Selection, waiting: Waiting, *, start_worker: bool = False
+    ) -> Polls[PlanView]:
         system = self._system.get()
         with (
             self._with_latest_status_on_timeout(selection),
             workers_on_demand(system, always=start_worker) as provide,
         ):
-            return wait(
-                system.engine, selection, replace(waiting, retry_seconds=system.retry_seconds), provide
-            )
+            patient = replace(waiting, retry_seconds=system.retry_seconds)
+            return (yield from wait(system.engine, selection, patient, provide))
 
     @contextmanager
     def _with_latest_status_on_timeout(self, selection: Selection) -> Iterator[None]:

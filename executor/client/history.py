@@ -9,6 +9,7 @@ from typing import Any
 from executor.client.on_demand import workers_on_demand
 from executor.client.status import Status
 from executor.domain.errors import BadInput
+from executor.domain.polling import PolledStream
 from executor.domain.source import FilePath
 from executor.domain.values import check_count, listed, nearest
 from executor.events.subscription import Subscription
@@ -27,9 +28,9 @@ class History(Status):
         """
         history = self._system.get().history
         if plan is None:
-            return history.of_all(follow)
+            return self._actor.follow(history.of_all(follow))
         plan_id = self._whole_plan(plan).plan_id
-        return self._follow(plan_id) if follow else history.of_plan(plan_id)
+        return self._actor.follow(self._follow(plan_id)) if follow else history.of_plan(plan_id)
 
     def subscribe(
         self,
@@ -123,7 +124,7 @@ class History(Status):
             act.target = plan_id = self._system.get().archives().restore(Path(file), self._actor.by)
         return self.status(plan_id)
 
-    def _follow(self, plan_id: str) -> Iterator[EventView]:
+    def _follow(self, plan_id: str) -> PolledStream[EventView]:
         system = self._system.get()
         with workers_on_demand(system) as provide:
             yield from system.history.follow_plan(plan_id, provide)

@@ -1,11 +1,11 @@
 """The client's methods that read what steps have printed and returned."""
 
-import time
 from collections.abc import Iterator
 
 from executor.access import lists
 from executor.client.base import Base
 from executor.client.on_demand import workers_on_demand
+from executor.domain.polling import PolledStream, Sleep
 from executor.domain.task import plan_id_of
 from executor.engine.selection import Tenants
 from executor.ledger.retry_window import RetryWindow
@@ -27,7 +27,7 @@ class Output(Base):
         """
         task_id = lists.task_id_in(self._actor.finder, plan, tenant, stage)
         part = read_log(self._engine, task_id, stage)
-        return self._follow_log(task_id, stage, part) if follow else iter(part.entries)
+        return self._actor.follow(self._follow_log(task_id, stage, part)) if follow else iter(part.entries)
 
     def outputs(
         self, plan: str, *, step: str | None = None, tenants: Tenants = None, wave: str | None = None
@@ -39,14 +39,15 @@ class Output(Base):
         finder = self._actor.finder
         return [output for _, output in lists.outputs(finder, finder.select(plan, tenants, wave), step)]
 
-    def _follow_log(self, task_id: str, stage: str | None, part: LogPart) -> Iterator[LogEntryView]:
+    def _follow_log(self, task_id: str, stage: str | None, part: LogPart) -> PolledStream[LogEntryView]:
         system = self._system.get()
         retry_window = RetryWindow(system.retry_seconds)
         yield from part.entries
         with workers_on_demand(system) as provide:
             while not part.ended:
+                yield from retry_window.back_off()
                 with retry_window.round():
                     provide(system.plans.get(plan_id_of(task_id)))
-                    time.sleep(_POLL_SECONDS)
+                    yield Sleep(_POLL_SECONDS)
                     part = read_log(self._engine, task_id, stage, part.end)
                     yield from part.entries

@@ -5,11 +5,13 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from executor.domain.errors import ExecutorError, Rejected, Unreachable
 from executor.domain.hook import RESUME, Hook
 from executor.domain.plan import Counts, count_ended
 from executor.domain.plan.hooks import are_at_work
+from executor.domain.polling import Callback, Polls, Sleep
 from executor.domain.states import TaskStatus
 from executor.engine.advance import follow_up
 from executor.engine.engine import Engine
@@ -25,7 +27,7 @@ from executor.status.wording import plan_blocker
 
 _POLL_SECONDS = 0.1
 
-Watcher = Callable[[PlanView], None]
+Watcher = Callable[[PlanView], object]
 # Starts a worker if the plan needs one and this process may. Returns True while that worker is starting.
 ProvideWorker = Callable[[PlanRecord], bool]
 
@@ -54,7 +56,9 @@ class Waiting:
     retry_seconds: float = RESTART_SECONDS
 
 
-def wait(engine: Engine, selection: Selection, waiting: Waiting, provide_worker: ProvideWorker) -> PlanView:
+def wait(
+    engine: Engine, selection: Selection, waiting: Waiting, provide_worker: ProvideWorker
+) -> Polls[PlanView]:
     """Waits until the selected Tasks end or need a person."""
     last_seen = time.monotonic()
     deadline = last_seen + (math.inf if waiting.timeout is None else waiting.timeout)
@@ -68,7 +72,7 @@ def wait(engine: Engine, selection: Selection, waiting: Waiting, provide_worker:
         except Unreachable:
             if time.monotonic() > min(last_seen + waiting.retry_seconds, deadline + RESTART_SECONDS):
                 raise
-            time.sleep(_POLL_SECONDS)
+            yield Sleep(_POLL_SECONDS)
             continue
         last_seen = time.monotonic()
         if plan.chosen is not None and _have_ended(record, plan.chosen) and not record.confirming:
@@ -86,15 +90,14 @@ def wait(engine: Engine, selection: Selection, waiting: Waiting, provide_worker:
             starting = plan_blocker(record.plan, BlockerKind.WORKER_STARTING)
             plan = plan.model_copy(update={"blockers": [starting], "waiting_for": starting.text})
         if waiting.watch:
-            waiting.watch(plan)
+            yield Callback(partial(waiting.watch, plan))
         if over:
             return plan
         if late:
             raise WaitTimeout(plan)
         if helping:
             follow_up(engine, plan.id, _POLL_SECONDS * 2)
-        else:
-            time.sleep(_POLL_SECONDS)
+        yield Sleep(0 if helping else _POLL_SECONDS)
 
 
 def _needs_no_worker(engine: Engine, record: PlanRecord) -> bool:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import dropwhile, islice
 
 from executor.domain.errors import NotFound
+from executor.domain.polling import PolledStream, Sleep
 from executor.domain.task import plan_id_of
 from executor.engine.wait import ProvideWorker
 from executor.events import describe
@@ -66,11 +67,12 @@ class History:
             if phase != "live" and (phase or not client.exists(self._connection.key(stream_of(plan_id)))):
                 raise gone(plan_id)
 
-    def follow_plan(self, plan_id: str, provide_worker: ProvideWorker) -> Iterator[EventView]:
+    def follow_plan(self, plan_id: str, provide_worker: ProvideWorker) -> PolledStream[EventView]:
         """Yields the plan's history until the plan ends, and its heartbeats from now on."""
         seen, last_heartbeat = "0", f"{self._connection.now()}-0"
         retry_window = RetryWindow(self._retry_seconds)
         while True:
+            yield from retry_window.back_off()
             with retry_window.round():
                 record = self._plans.get(plan_id)
                 for entry in self.entries(stream_of(plan_id), seen):
@@ -79,17 +81,18 @@ class History:
                 if record.plan.status.ended:
                     return
                 provide_worker(record)
-                self._wait_for_entries({stream_of(plan_id): seen, PROGRESS: last_heartbeat})
+                yield self._until_entries({stream_of(plan_id): seen, PROGRESS: last_heartbeat})
                 for entry in self.entries(PROGRESS, last_heartbeat):
                     last_heartbeat, fields = entry
                     if fields["plan"] == plan_id:
                         yield from self.plan_views(plan_id, entry)
 
-    def of_schedule(self, schedule_id: str, follow: bool) -> Iterator[EventView]:
+    def of_schedule(self, schedule_id: str, follow: bool) -> PolledStream[EventView]:
         """Yields those of the schedule's events that the feed still has."""
         seen = "0"
         retry_window = RetryWindow(self._retry_seconds if follow else 0)
         while True:
+            yield from retry_window.back_off()
             with retry_window.round():
                 for entry in self.entries(FEED, seen):
                     seen, fields = entry
@@ -97,13 +100,14 @@ class History:
                         yield from self.views(entry)
                 if not follow:
                     return
-                self._wait_for_entries({FEED: seen})
+                yield self._until_entries({FEED: seen})
 
-    def of_all(self, follow: bool) -> Iterator[EventView]:
+    def of_all(self, follow: bool) -> PolledStream[EventView]:
         """Yields the feed. With `follow` it never ends, and also yields the heartbeats from now on."""
         seen = {FEED: "0", PROGRESS: f"{self._connection.now()}-0"}
         retry_window = RetryWindow(self._retry_seconds if follow else 0)
         while True:
+            yield from retry_window.back_off()
             with retry_window.round():
                 for stream in seen if follow else [FEED]:
                     for entry in self.entries(stream, seen[stream]):
@@ -115,7 +119,7 @@ class History:
                         seen[stream] = entry.id
                 if not follow:
                     return
-                self._wait_for_entries(seen)
+                yield self._until_entries(seen)
 
     def views(self, entry: StreamEntry) -> list[EventView]:
         """Returns the events of an entry that names its owner: one of the feed or the progress stream."""
@@ -144,6 +148,9 @@ class History:
         with self._connection.redis() as client:
             entries = client.xrange(self._connection.key(stream), f"({after}", until, count=count)
         return [StreamEntry(*entry) for entry in entries]
+
+    def _until_entries(self, after: dict[str, str]) -> Sleep:
+        return Sleep(_BLOCK_MS / 1000, partial(self._wait_for_entries, after))
 
     def _wait_for_entries(self, after: dict[str, str]) -> None:
         with self._connection.redis() as client:

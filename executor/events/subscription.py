@@ -8,11 +8,13 @@ import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Self
 
 from executor.domain import limits
 from executor.domain.errors import BadInput, ExecutorError, Overloaded, Rejected, Unreachable
 from executor.domain.outcomes import StepError
+from executor.domain.polling import Callback, Polls, Sleep, finish
 from executor.domain.spec import RetryPolicy
 from executor.domain.subscription import disabled_notice
 from executor.domain.view import moment
@@ -38,6 +40,7 @@ class Subscription:
         self._mailbox, self._retry, self._lease, self._timeout = mailbox, retry, lease, timeout
         self._delivery: Delivery | None = None
         self._stopping, self._renewing = threading.Event(), False
+        self._in_background: Callable[[Polls[None]], object] = _in_thread
 
     def __iter__(self) -> Self:
         # If an earlier loop was left with an event unacknowledged, an error may have ended it.
@@ -45,6 +48,12 @@ class Subscription:
         return self
 
     def __next__(self) -> EventView:
+        if (event := finish(self._next())) is None:
+            raise StopIteration
+        return event
+
+    def _next(self) -> Polls[EventView | None]:
+        """Waits for the next event. Returns None at the end of the iteration."""
         idle_since, failing = time.monotonic(), False
         while True:
             # The clock is read before the mailbox, so that an event which came before the time-out is seen.
@@ -63,8 +72,11 @@ class Subscription:
                 found, failing = NoEvent.IDLE, True
             if isinstance(found, Delivery):
                 return found.event
-            if found is NoEvent.IDLE and (timed_out or self._stopping.wait(_POLL_SECONDS)):
-                raise StopIteration
+            if found is NoEvent.IDLE:
+                if not timed_out:
+                    yield Sleep(_POLL_SECONDS, partial(self._stopping.wait, _POLL_SECONDS))
+                if timed_out or self._stopping.is_set():
+                    return None
 
     def ack(self) -> None:
         """Acknowledges the latest event as handled."""
@@ -84,10 +96,14 @@ class Subscription:
 
     def run(self, handler: Callable[[EventView], object]) -> None:
         """Calls `handler` with each event. If the handler raises, that event fails and the others go on."""
+        finish(self._run(handler))
+
+    def _run(self, handler: Callable[[EventView], object]) -> Polls[None]:
         with self:
-            for event in self:
+            iter(self)  # This fails an event that an earlier loop has left unacknowledged.
+            while event := (yield from self._next()):
                 try:
-                    result = handler(event)
+                    result = yield Callback(partial(handler, event))
                 except Unwanted as refusal:
                     self._disable(str(refusal))
                     continue
@@ -134,8 +150,7 @@ class Subscription:
             return NoEvent.ASK_AGAIN
         if not self._renewing:
             self._renewing = True
-            arguments = weakref.ref(self), self._lease / 3
-            threading.Thread(target=_keep_lease, args=arguments, name="subscription", daemon=True).start()
+            self._in_background(_keep_lease(weakref.ref(self), self._lease / 3))
         return found
 
     def _fail(self, code: str, message: str, retry_after: float = 0, *, at_once: bool = False) -> None:
@@ -181,10 +196,14 @@ class Subscription:
                 self._mailbox.settle(delivery, settlement, delay, letter)
 
 
-def _keep_lease(reference: weakref.ref[Subscription], interval: float) -> None:
+def _in_thread(polls: Polls[None]) -> None:
+    threading.Thread(target=finish, args=[polls], name="subscription", daemon=True).start()
+
+
+def _keep_lease(reference: weakref.ref[Subscription], interval: float) -> Polls[None]:
     """Renews the lease while a slow handler runs. Stops once nothing refers to the subscription any more."""
     while True:
-        time.sleep(interval)
+        yield Sleep(interval)
         if (subscription := reference()) is None:
             return
         if delivery := subscription._delivery:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from executor.domain.errors import Rejected, Unreachable
+from executor.domain.polling import Sleep
 
 RESTART_SECONDS = 5
 # By default, the sentinels wait for 30 s before they begin a failover.
@@ -17,6 +18,11 @@ class RetryWindow:
         self._seconds = seconds
         self._failing_since: float | None = None
 
+    def back_off(self) -> Iterator[Sleep]:
+        """Sleeps briefly if the last round failed."""
+        if self._failing_since:
+            yield Sleep(_PAUSE_SECONDS)
+
     @contextmanager
     def round(self) -> Iterator[None]:
         """Skips a round that cannot reach Redis. It raises once all rounds in the window have failed."""
@@ -28,6 +34,5 @@ class RetryWindow:
             self._failing_since = self._failing_since or time.monotonic()
             if time.monotonic() - self._failing_since >= self._seconds:
                 raise
-            time.sleep(_PAUSE_SECONDS)
         else:
             self._failing_since = None

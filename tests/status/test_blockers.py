@@ -9,6 +9,7 @@ import pytest
 from executor import Client
 from executor.access.part import describe_part
 from executor.domain.events import EventType
+from executor.domain.polling import finish
 from executor.domain.request import Action
 from executor.engine import actions
 from executor.engine.selection import Selection
@@ -271,7 +272,7 @@ def test_a_worker_that_the_command_is_starting(bench):
     plan_id, seen = bench.submit(plan()), []
 
     with pytest.raises(WaitTimeout):
-        wait(bench.engine, Selection(plan_id, ()), Waiting(timeout=0.2, watch=seen.append), lambda _: True)
+        finish(wait(bench.engine, Selection(plan_id, ()), Waiting(0.2, seen.append), lambda _: True))
 
     assert [(blocker.kind, blocker.text) for blocker in seen[0].blockers] == [
         ("worker_starting", seen[0].waiting_for)
