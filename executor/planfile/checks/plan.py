@@ -179,13 +179,13 @@ def _beyond_undo(definition: PlanDefinition, types: StepTypes) -> Iterator[str]:
         if stage.irreversible:
             yield f"stage {stage.name} is irreversible: a tenant that has begun it cannot be rolled back"
             continue
-        for spec in [] if stage.rollback else lasting(stage.steps, types):
+        for spec in [] if stage.rollback or not stage.needs_rollback else lasting(stage.steps, types):
             effect = f"{stage.name}: {types.describe(spec)}"
             yield f"a rollback cannot undo stage {effect}; the stage has no `rollback` steps"
     for hook, steps in definition.hook_stages.items():
         if steps.irreversible:
             yield f"`{hook}` is irreversible: a plan that has begun it cannot be wholly rolled back"
-        elif hook is not Hook.FINALLY and not steps.rollback:
+        elif hook is not Hook.FINALLY and steps.needs_rollback and not steps.rollback:
             for spec in lasting(steps.steps, types):
                 yield f"a rollback cannot undo {hook}: {types.describe(spec)}; it has no `rollback` steps"
 
