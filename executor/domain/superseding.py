@@ -39,6 +39,8 @@ class PlanIdentity:
     scope: str
     # The plan's position in the order of submission.
     order: int
+    # The plan names of which it requires a version.
+    requires: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,14 @@ class TenantChange:
 
 def bars_start(other: TenantChange, own: TenantChange) -> bool:
     """A Task may not start after a change by a plan that was submitted later and replaces its own."""
-    return other.plan.order > own.plan.order and _replaces(other, own)
+    return other.plan.order > own.plan.order and _replaces(other, own) and not _is_required(other, own)
 
 
 def bars_retry(other: TenantChange, own: TenantChange) -> bool:
     """A retry is blocked as a start is, and also by any related change since the Task last acted."""
-    return bars_start(other, own) or (_acted_after(other, own.last) and _related(other, own))
+    if own.first is None and _is_required(other, own):
+        return False
+    return bars_start(other, own) or supersedes(other, own)
 
 
 def bars_forced_retry(other: TenantChange, own: TenantChange) -> bool:
@@ -77,6 +81,11 @@ def bars_undo(other: TenantChange, own: TenantChange) -> bool:
     return _acted_after(other, own.first or own.last) and _related(other, own)
 
 
+def supersedes(other: TenantChange, own: TenantChange) -> bool:
+    """A completed Task's change need not hold after a related change since the Task last acted."""
+    return _acted_after(other, own.last) and _related(other, own)
+
+
 def matters_to_hook(hook: Hook, other: TenantChange, own: TenantChange) -> bool:
     """Tells whether the rules above apply to a plan's hook and another plan's.
 
@@ -85,6 +94,11 @@ def matters_to_hook(hook: Hook, other: TenantChange, own: TenantChange) -> bool:
     if other.plan.order == own.plan.order:
         return False
     return _same_change(other.plan, own.plan) or (hook is Hook.AFTER and _share_a_key(other, own))
+
+
+def _is_required(other: TenantChange, own: TenantChange) -> bool:
+    """The order of these two plans is up to `requires`, whichever was submitted first."""
+    return other.plan.name in own.plan.requires
 
 
 def _acted_after(other: TenantChange, moment: int | None) -> bool:
