@@ -9,7 +9,7 @@ from executor.cli.client import Client
 from executor.cli.exits import Exit
 from executor.cli.follow import follow as follow_plan
 from executor.cli.output import logs_command, print_json, print_table, printable, stderr, stdout
-from executor.cli.plan_view import report, summary
+from executor.cli.plan_view import exact_state, report, summary
 from executor.doctor.checks import Level
 from executor.domain.errors import BadInput
 from executor.domain.values import as_text
@@ -32,7 +32,14 @@ def plans(
         print_json(found)
     elif found:
         rows = (
-            (plan.id, plan.name, plan.version, plan.status, clock(plan.created_at), summary(plan))
+            (
+                plan.id,
+                plan.name,
+                plan.version,
+                f"{plan.status}{exact_state(plan)}",
+                clock(plan.created_at),
+                summary(plan),
+            )
             for plan in found
         )
         print_table(("ID", "NAME", "VERSION", "STATUS", "CREATED", "TASKS"), rows)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from executor.broker.dispatch import Broker
 from executor.ledger.ledger import Ledger
 from executor.telemetry.tracing import Tracer
+from executor.versions.store import Versions
 
 
 @dataclass(frozen=True)
@@ -13,3 +14,7 @@ class Engine(Ledger):
 
     broker: Broker
     tracer: Tracer
+
+    @property
+    def versions(self) -> Versions:
+        return Versions(self.tasks.connection)

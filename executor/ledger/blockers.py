@@ -21,6 +21,8 @@ class BlockerKind(StrEnum):
     # The closures.
     FREEZE = "freeze"
     WINDOW = "window"
+    # Another plan has yet to bring the tenant a version that this one requires.
+    REQUIRES = "requires"
     # The throttles.
     MAX_CONCURRENCY = "max_concurrency"
     GROUP = "group"

@@ -135,6 +135,8 @@ class Commit:
     # For the queue state WAITING: the seconds to wait, and what the Task waits for.
     delay: float = 0
     why: str = ""
+    # For the queue state ASLEEP: the id of another plan's Task, which may bring a required version.
+    awaits: str | None = None
     journal: JournalEntry | None = None
     # If true, `journal` replaces the journal's last entry.
     amends_journal: bool = False

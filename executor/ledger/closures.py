@@ -31,11 +31,13 @@ class Closures:
     # When the plan last went on after it had stood still, and how many Tasks had ended by then.
     woke_at: Millis
     ended_at_waking: int
+    # The plans that are to bring required versions. The Tasks that wait for those are not in `asleep`.
+    awaited: Sequence[str]
 
     @classmethod
     def of(cls, reply: Sequence[Any]) -> Self:
-        opens_at, freezes, *numbers = reply
-        return cls(opens_at, [FREEZE.decode(text) for text in freezes], *numbers)
+        opens_at, freezes, *rest = reply
+        return cls(opens_at, [FREEZE.decode(text) for text in freezes], *rest)
 
     def freeze_of_plan(self, now: Millis) -> Freeze | None:
         """Returns a freeze that is in force for all of the plan's tenants."""

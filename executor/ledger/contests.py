@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from executor.domain.superseding import PlanIdentity, TenantChange
 from executor.domain.task import plan_id_of
-from executor.ledger.codec import PLAN, repairable
+from executor.ledger.codec import DEFINITION, PLAN, repairable
 from executor.ledger.connection import Connection, chunks
 from executor.ledger.task_record import Contest
 
@@ -82,7 +82,10 @@ class Contests:
     def _read_identity(self, plan_id: str) -> PlanIdentity:
         with self._connection.redis() as client:
             state, order = client.hmget(self._connection.key("plan", plan_id), "state", "order")
+            definition = client.get(self._connection.key("plan", plan_id, "change"))
         if order is None:
             raise LookupError(plan_id)
+        # An archived plan has no definition, and starts nothing.
+        requires = frozenset(DEFINITION.decode(definition).requires if definition else ())
         plan = repairable(PLAN, state or "", plan_id)
-        return PlanIdentity(plan.name, plan.change_version, plan.scope, int(order))
+        return PlanIdentity(plan.name, plan.change_version, plan.scope, int(order), requires)

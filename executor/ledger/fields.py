@@ -15,6 +15,7 @@ from executor.domain.rate import seconds_between
 from executor.domain.spec import OnConflict
 from executor.domain.states import TaskStatus
 from executor.domain.task import Task
+from executor.domain.task.standing import Standing, standing_of
 from executor.domain.values import as_text, folded
 from executor.ledger.blockers import BlockerKind
 from executor.ledger.claims import Gate
@@ -38,6 +39,7 @@ def task_fields(task: Task) -> dict[str, object]:
         "undone": task.status is TaskStatus.ROLLED_BACK or (task.status.ended and not task.tried),
         "measures": not task.hook and measures_of(task.unsaved),
         **cause_of(task),
+        "standing": standing_fields(task),
     }
     return {
         "version": task.version,
@@ -49,6 +51,15 @@ def task_fields(task: Task) -> dict[str, object]:
         "used": str(int(not task.fresh)),
         **{name: value for name, value in optional.items() if value},
     }
+
+
+def standing_fields(task: Task) -> dict[str, object]:
+    """Returns what lua/lib/note_standing.lua takes."""
+    standing, undo = standing_of(task), task.undo
+    at = task.checkpoint.saved_at if standing is Standing.REACHED and task.checkpoint else task.updated_at
+    is_forced = bool(undo and undo.request.force and not undo.intact and task.tried and not task.hook)
+    given = {"standing": standing, "forced": is_forced, "at": (standing or undo) and at}
+    return {name: value for name, value in given.items() if value}
 
 
 def concurrency_key_of(task: Task, plan: Plan) -> str:

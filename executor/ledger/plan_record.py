@@ -147,12 +147,13 @@ class PlanRecord:
 
     @property
     def sleeps(self) -> bool:
-        """Tells whether a window or a freeze is all that the plan's next Tasks wait for."""
+        """Tells whether a window, a freeze or a required version is all that its next Tasks wait for."""
         closures, frozen = self.closures, self.closures.freeze_of_plan(self.now)
         if self.hooks_at_work:
             return bool(frozen) and all(stored.why == FROZEN for stored in self.hooks_at_work)
         is_still = not (self.in_flight or self.startable)
-        return bool(is_still and closures.asleep and (frozen or closures.alarm > self.now))
+        is_held_up = closures.asleep and (frozen or closures.alarm > self.now)
+        return bool(is_still and (is_held_up or (closures.awaited and not closures.asleep)))
 
     @property
     def paced(self) -> bool:

@@ -157,6 +157,7 @@ class Plans:
             **_change_of(plan),
             definition=DEFINITION.encode(definition),
             keep_outputs=int(undo_reads_outputs),
+            scheduled=definition.firing is not None,
             format=FORMAT,
         )
         plan.unsaved.clear()

@@ -132,6 +132,7 @@ class Tasks:
             queue_state=commit.queue_state.value,
             delay=math.ceil(commit.delay * 1000),
             why=commit.why,
+            awaits=commit.awaits,
             needs_lock=commit.needs_lock,
             starts_stage=task.starting,
             subjects=None if commit.subjects is None else " ".join(commit.subjects),

@@ -9,7 +9,7 @@ from executor.domain.task import Task, position_of, task_id
 from executor.ledger.codec import DEFINITION
 from executor.ledger.connection import Connection, chunks_by_size
 from executor.ledger.errors import Outdated
-from executor.ledger.fields import flat, plan_fields
+from executor.ledger.fields import flat, plan_fields, standing_fields
 from executor.ledger.queue_state import QueueState
 from executor.replay.expected import causes_of, fields_of, queue_states_of
 from executor.replay.projection import Projection
@@ -24,6 +24,7 @@ class _TaskInput:
     fields: list[str]
     queue_states: list[QueueState]
     changed: bool
+    standing: Mapping[str, object]
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,7 @@ class ProjectionWriter:
             fields=flat({**kept, **fields_of(task, self.projection)}),
             queue_states=queue_states_of(task),
             changed=bool(task.tried or task.progress) and task.status is not TaskStatus.ROLLED_BACK,
+            standing=standing_fields(task),
         )
 
 

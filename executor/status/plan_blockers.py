@@ -40,6 +40,8 @@ def plan_blockers(
     if _wants_to_move(record) and (blocked := record.at(QueueState.BLOCKED)):
         names = ", ".join(name_of(ledger, rival) for rival in rivals[:_RIVALS_NAMED]) or "another plan"
         yield plan_blocker(plan, BlockerKind.TENANT_LOCK, blocked, detail=names)
+    if _wants_to_move(record):
+        yield from required_versions(record)
 
     if _lacks_workers(ledger, record, unserved):
         kind, detail = missing_workers(record, unserved, ledger.backlog.has_any_worker)
@@ -81,6 +83,13 @@ def overdue_steps(record: PlanRecord) -> Iterator[BlockerView]:
     for step, number in record.reasons_in(QueueState.LEASED).items():
         if step:
             yield plan_blocker(record.plan, BlockerKind.OVERDUE_STEP, number, detail=step)
+
+
+def required_versions(record: PlanRecord) -> Iterator[BlockerView]:
+    """A sleeping Task has a reason of its own only if it waits for a required version."""
+    for version, number in record.reasons_in(QueueState.ASLEEP).items():
+        if version:
+            yield plan_blocker(record.plan, BlockerKind.REQUIRES, number, detail=version)
 
 
 def rivals_of(ledger: Ledger, record: PlanRecord) -> list[str]:

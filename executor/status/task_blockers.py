@@ -35,6 +35,8 @@ def blocker_of(
         return task_blocker(plan, BlockerKind.OVERDUE_STEP, detail=record.why)
     if task.progress is None and not task.undo and (blocker := _before_its_next_stage(task, owner, limited)):
         return blocker
+    if queue_state is QueueState.ASLEEP and record.why:
+        return task_blocker(plan, BlockerKind.REQUIRES, detail=record.why)
     if queue_state is QueueState.BLOCKED:
         holder = plan_name(plan_id_of(record.holder)) if record.holder else "another plan"
         return task_blocker(plan, BlockerKind.TENANT_LOCK, detail=holder)

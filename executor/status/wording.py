@@ -32,6 +32,7 @@ WORDINGS = {
     BlockerKind.WAVE: Wording("wave {detail} to open"),
     BlockerKind.FREEZE: Wording("freeze {detail}"),
     BlockerKind.WINDOW: Wording("{detail}"),
+    BlockerKind.REQUIRES: Wording("{detail}"),
     BlockerKind.MAX_CONCURRENCY: Wording("a slot (max_concurrency {max_concurrency})"),
     BlockerKind.GROUP: Wording("a slot in a full group (max_concurrency_per {caps})"),
     BlockerKind.RATE: Wording("the rate ({rate})"),

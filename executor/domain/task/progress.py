@@ -52,6 +52,8 @@ class Undo:
     failure: Failure | None = None
     # The undo has failed before, and a person has started it again.
     retried: bool = False
+    # The Task had completed, and no part of the undo has started yet.
+    intact: bool = False
 
 
 @dataclass(frozen=True)

@@ -195,12 +195,15 @@ class TaskState(Aggregate):
         return Event(type, at, data, self.version + 1, self.id, None if self.hook else self.tenant_id)
 
     def _change(self, event: Event) -> None:
+        had_completed = self.status is TaskStatus.COMPLETED
         if (target := self._status_after(event)) and target is not self.status:
             self.status = move_task(self.status, target)
         self._apply_tries(event)
         self._apply_work(event)
         self._apply_effects(event)
         self._apply_control(event)
+        if self.undo and (had_completed or event.type is EventType.UNDO_STARTED):
+            self.undo = replace(self.undo, intact=had_completed)
         if self.status.ended:
             self.begun, self.progress, self.first_step = False, None, 0
             # An ended Task has nothing to pause or cancel, but it can still be rolled back.

@@ -153,6 +153,18 @@ class Task(TaskState):
         request = Request(Action.CANCEL, POLICY, now, reason)
         self.record(EventType.TASK_CANCELLED, now, **request.data, superseded_by=later_task)
 
+    def skip(self, stages: Sequence[str], now: Millis) -> None:
+        """Completes a Task that has not begun, without its preflight or any of its stages."""
+        self.record(EventType.TASK_STARTED, now)
+        for stage in stages:
+            self.record(EventType.STAGE_SKIPPED, now, stage=stage)
+        self.finish(now)
+
+    def fail_before_start(self, failure: Failure, now: Millis) -> None:
+        """Fails a Task that has not begun, as a failed preflight does."""
+        self.record(EventType.PREFLIGHT_STARTED, now, stage=failure.stage, deadline=now, waited=0)
+        self.record(EventType.TASK_FAILED, now, failure=asdict(failure))
+
     def lose_write(self, failure: Failure, stages_kept: Sequence[str], now: Millis) -> None:
         """Fails the Task, or its undo, because a target has lost a write.
 

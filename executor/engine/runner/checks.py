@@ -22,6 +22,7 @@ from executor.engine.runner.later_plans import changed_by
 from executor.engine.runner.release import release
 from executor.engine.runner.result import StageOutcome, StageResult
 from executor.engine.runner.undo import irreversible, plan_next_part
+from executor.engine.runner.versions import skip_if_caught_up, wait_for_required_versions
 from executor.engine.runner.work_units import next_unit, spec_of
 from executor.ledger.claims import Claim, Gate
 from executor.ledger.queue_state import QueueState
@@ -291,6 +292,8 @@ CHECKS: tuple[Check, ...] = (
     wait_at_closed_gate,
     recall_dispatched_work,
     give_way_to_later_plan,
+    skip_if_caught_up,
+    wait_for_required_versions,
     pass_over_without_types,
     pass_over_without_secrets,
 )

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 from executor.domain.spec import PlanDefinition
 from executor.domain.task import Task
+from executor.engine.engine import Engine
 from executor.engine.runner.later_plans import LaterPlans
 from executor.engine.runner.plan_needs import PlanNeeds
 from executor.engine.runner.step_loop import StageRun
 from executor.engine.runner.work_units import WorkUnit
 from executor.ledger.claims import Claim
-from executor.ledger.tasks import Tasks
 from executor.steps.context import LeasedTask
 from executor.steps.context.redactor import Redactor
 from executor.steps.types import StepTypes
@@ -22,7 +22,7 @@ class ClaimedStage:
     leased: LeasedTask
     definition: PlanDefinition
     needs: PlanNeeds
-    tasks: Tasks
+    engine: Engine
     types: StepTypes
     secrets: Secrets
     on_demand: bool
@@ -51,7 +51,7 @@ class ClaimedStage:
                 # A Task that starts from its first stage will have new outputs.
                 variables = {**variables, "steps": {}}
             contested = self.claim.contested
-            self._later_plans = LaterPlans(self.tasks, self.definition, self.types, variables, contested)
+            self._later_plans = LaterPlans(self.engine.tasks, self.definition, self.types, variables, contested)
         return self._later_plans
 
     def choose(self, unit: WorkUnit) -> None:

@@ -17,6 +17,7 @@ def release(
     delay: float = 0,
     why: str = "",
     link: Message | None = None,
+    awaits: str | None = None,
 ) -> StageResult:
     """Commits the Task to `queue_state` and ends the lease. Returns the stage's final result.
 
@@ -36,7 +37,7 @@ def release(
             commit = leased.new_commit(task, _queue_state_of(task))
         else:
             commit = leased.new_commit(task, queue_state)
-            commit.delay, commit.why, commit.link = delay, why, link
+            commit.delay, commit.why, commit.link, commit.awaits = delay, why, link, awaits
         # Celery itself stores these two outcomes, as exceptions.
         if final.outcome not in (StageOutcome.FAILED, StageOutcome.RETRYING):
             commit.result = str(final)

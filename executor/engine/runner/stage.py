@@ -123,7 +123,7 @@ class StageRunner:
         needs = self._needs_of(task.plan_id, task.hook)
         leased.needs_confirming = needs.confirming
         stage = ClaimedStage(
-            claim, leased, definition, needs, tasks, self.types, self.secrets, self.on_demand
+            claim, leased, definition, needs, self.engine, self.types, self.secrets, self.on_demand
         )
         if (result := run_checks(stage)) is not None:
             return result

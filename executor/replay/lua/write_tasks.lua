@@ -1,6 +1,7 @@
 -- Writes Tasks as their events describe them, with their indexes. write_counters.lua then updates the plan's counters.
 -- Input: id, entry or restorer (see guard.lua), and tasks. Each has id, fields (names and values; an empty value
---   removes its field), queue_states (those that fit it, the default first), changed (it may have changed its tenant).
+--   removes its field), queue_states (those that fit it, the default first), changed (it may have changed its tenant),
+--   standing (see note_standing).
 -- Result: 'ok', or 'outdated'.
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/lib/asleep.lua
@@ -10,6 +11,7 @@
 --- @include ledger/lua/lib/load_task.lua
 --- @include ledger/lua/lib/locks.lua
 --- @include ledger/lua/lib/move.lua
+--- @include ledger/lua/lib/note_standing.lua
 --- @include ledger/lua/lib/partitions.lua
 --- @include ledger/lua/lib/release_lock.lua
 --- @include replay/lua/lib/guard.lua
@@ -106,5 +108,6 @@ for _, given in ipairs(input.tasks) do
   repair_indexes(task)
   repair_changes(task, given.changed)
   repair_lock(task)
+  note_past_standing(task, given.standing)
 end
 return 'ok'

@@ -13,6 +13,18 @@ local function count_asleep(plan, from, to)
   return number
 end
 
+-- Returns the ids of the plans that this one's Tasks wait for, and how many of those Tasks no start limit stops.
+local function read_awaited(plan)
+  local ids, number = {}, 0
+  for _, closure in ipairs(closures_with_sleepers(plan.id)) do
+    if awaited_plan(closure) then
+      ids[#ids + 1] = awaited_plan(closure)
+      number = number + call('ZCOUNT', sleepers_key(plan.id, closure), '-inf', '(' .. plan.limit)
+    end
+  end
+  return ids, number
+end
+
 -- `frozen` is how many ready Tasks a freeze of the whole plan stops. ledger/closures.py names the parts of the result.
 local function read_closures(plan, frozen)
   local windows, woke_at, ended_at_waking = unpack(call('HMGET', key('plan', plan.id), 'windows', 'woke_at', 'ended_at_waking'))
@@ -20,9 +32,10 @@ local function read_closures(plan, frozen)
   for number = 1, tonumber(windows or 0) do opens_at[number] = window_opens_at(plan.id, tostring(number)) or 0 end
   for _, freeze in ipairs(freezes_of(plan.id)) do freezes[#freezes + 1] = call('HGET', key('freezes'), freeze.id) or nil end
   local known_until = windows and call('HGET', key('plan', plan.id, 'openings'), 'until')
+  local awaited, dependents = read_awaited(plan)
   return {
-    opens_at, freezes, frozen + count_asleep(plan, '-inf', '(' .. plan.limit),
+    opens_at, freezes, frozen + count_asleep(plan, '-inf', '(' .. plan.limit) - dependents,
     tonumber(call('ZSCORE', key('alarms'), plan.id) or 0), tonumber(known_until or 0), tonumber(woke_at or 0),
-    tonumber(ended_at_waking or 0),
+    tonumber(ended_at_waking or 0), awaited,
   }
 end

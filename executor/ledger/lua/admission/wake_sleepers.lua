@@ -12,9 +12,14 @@
 --- @include ledger/lua/lib/run_queue.lua
 --- @include ledger/lua/lib/sorted_sets.lua
 
+-- After this many ms, admission checks again whether a plan that others wait for has ended. One that its budget has
+-- stopped ends with unfinished Tasks, so no Task's end wakes its dependents.
+local AWAITED_CHECK_INTERVAL = 1000
+
 -- Returns when the closure ends, or false if it has ended.
 local function closure_ends_at(plan_id, closure)
   local kind, id = string.match(closure, '^(%a+):(.*)$')
+  if kind == 'requires' then return call('SISMEMBER', key('active'), id) == 1 and now + AWAITED_CHECK_INTERVAL end
   if kind == 'window' then
     local opens_at = window_opens_at(plan_id, id)
     -- Advancing the plan renews the openings.

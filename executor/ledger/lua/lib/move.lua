@@ -39,6 +39,7 @@ end
 local function add_to_asleep(task, wakes_at)
   call('HSET', task.key, 'closure', task.closure)
   add_sleeper(task.plan, task.closure, start_order(task), task.id)
+  if awaited_plan(task.closure) then call('SADD', key('dependents', task.tenant), task.id) end
   set_alarm(task.plan, wakes_at)
 end
 
@@ -65,7 +66,10 @@ end
 local function remove_from_sorted_set(task)
   call('ZREM', task.sorted_set, task.id)
   if task.queue_state == 'blocked' then call('ZREM', key('plan', task.plan, 'blocked'), task.id) end
-  if task.queue_state == 'asleep' then forget_if_empty(task.plan, task.closure) end
+  if task.queue_state == 'asleep' then
+    forget_if_empty(task.plan, task.closure)
+    if awaited_plan(task.closure) then call('SREM', key('dependents', task.tenant), task.id) end
+  end
   if task.queue_state == 'ready' and task.concurrency_key then
     -- The Task may have changed its direction since it was added.
     for _, direction in ipairs({FORWARD, UNDO}) do

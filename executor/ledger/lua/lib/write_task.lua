@@ -7,6 +7,7 @@
 --- @include ledger/lua/lib/history.lua
 --- @include ledger/lua/lib/load_task.lua
 --- @include ledger/lua/lib/metrics.lua
+--- @include ledger/lua/lib/note_standing.lua
 --- @include ledger/lua/lib/store.lua
 
 -- `before` and `after` name the plan's counters to which the Task adds one, with spaces between them.
@@ -23,17 +24,21 @@ local function recount(task, before, after)
 end
 
 -- `fields` has version, state, counters, stage, phase, begun and used. Where they apply, it also has events,
--- deadline, stop, force, cause, example, dead, undone and measures. See `task_fields` in ledger/fields.py.
--- Further fields may follow, as `store` takes them.
+-- deadline, stop, force, cause, example, dead, undone, standing and measures.
+-- See `task_fields` in ledger/fields.py. Further fields may follow, as `store` takes them.
 local function write_task(task, fields, ...)
-  local old_counters, old_cause, was_dead, entries = unpack(call('HMGET', task.key, 'counters', 'cause', 'dead', 'entries'))
+  local old_counters, old_cause, was_dead, entries, old_standing =
+    unpack(call('HMGET', task.key, 'counters', 'cause', 'dead', 'entries', 'standing'))
+  local standing = fields.standing and fields.standing.standing or false
+  if standing ~= old_standing then note_standing(task, fields.standing or {at = now}) end
   local entry = record_events(task.plan, fields.events)
   if entry then entries = entries and entries .. ' ' .. entry or entry end
   store(task.key, {
     'version', fields.version, 'state', fields.state, 'counters', fields.counters, 'stage', fields.stage,
     'phase', fields.phase, 'begun', fields.begun, 'used', fields.used, 'entries', entries,
     'deadline', fields.deadline or false, 'stop', fields.stop or false, 'force', fields.force or false,
-    'dead', fields.dead or false, 'cause', fields.cause or false, 'example', fields.example or false, ...
+    'dead', fields.dead or false, 'cause', fields.cause or false, 'example', fields.example or false,
+    'standing', standing, ...
   })
   set_progress(task, fields.phase, fields.begun, fields.used, fields.deadline)
   measure(fields.measures)

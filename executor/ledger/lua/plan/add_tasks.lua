@@ -16,7 +16,7 @@ if phase ~= 'draft' or tonumber(stored_tasks) < input.position then return 'gone
 -- This chunk has been sent twice.
 if tonumber(stored_tasks) > input.position then return 'ok' end
 
-local added, queue_states, entry = {}, {}, to_history(input.id, input.events)
+local added, queue_states, tenants, entry = {}, {}, {}, to_history(input.id, input.events)
 for index, given in ipairs(input.tasks) do
   local id, tenant, state, counters, queue_name, concurrency_key, window = unpack(given)
   local queue_state = window == '' and 'ready' or 'asleep'
@@ -37,7 +37,9 @@ for index, given in ipairs(input.tasks) do
   queue_states[queue_state] = (queue_states[queue_state] or 0) + 1
   for counter in string.gmatch(counters, '%S+') do added[counter] = (added[counter] or 0) + 1 end
   call('ZADD', key('tenant', tenant), plan_serial, id)
+  tenants[2 * index - 1], tenants[2 * index] = '0', tenant
 end
+call('ZADD', key('tenants'), 'NX', unpack(tenants))
 count(hash, 'stored', #input.tasks)
 for counter, number in pairs(added) do count(key('plan', input.id, 'counts'), counter, number) end
 for queue_state, number in pairs(queue_states) do count(key('plan', input.id, 'places'), queue_state .. ':', number) end

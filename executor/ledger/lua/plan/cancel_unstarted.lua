@@ -10,6 +10,7 @@
 --- @include ledger/lua/lib/partitions.lua
 --- @include ledger/lua/lib/serial.lua
 --- @include ledger/lua/lib/unfinished.lua
+--- @include ledger/lua/lib/wake_dependents.lua
 
 local function add_to_counters(plan_id, numbers, sign)
   for counters, number in pairs(numbers) do
@@ -22,8 +23,8 @@ end
 local function cancel_unstarted(plan_id, given)
   local stored = {}
   for index, task in ipairs(given.tasks) do
-    local fields =
-      call('HMGET', key('task', task[1]), 'version', 'why', 'place', 'counters', 'entries', 'queue', 'class', 'closure')
+    local fields = call('HMGET', key('task', task[1]),
+      'version', 'why', 'place', 'counters', 'entries', 'queue', 'class', 'closure', 'tenant')
     local version, why, queue_state = unpack(fields)
     if version ~= '1' or (why or '') ~= '' or (queue_state ~= 'ready' and queue_state ~= 'asleep') then return false end
     stored[index] = fields
@@ -33,7 +34,8 @@ local function cancel_unstarted(plan_id, given)
   local before, after, ready, asleep, examples = {}, {}, {}, {}, {}
   for index, task in ipairs(given.tasks) do
     local id, state, counters, example = unpack(task)
-    local queue_state, old_counters, entries, queue_name, concurrency_key, closure = unpack(stored[index], 3, 8)
+    local queue_state, old_counters, entries, queue_name, concurrency_key, closure, tenant = unpack(stored[index], 3, 9)
+    wake_dependents(tenant)
     call('HSET', key('task', id), 'version', '2', 'state', state, 'counters', counters, 'place', 'ended', 'why', '',
       'stage', '0', 'begun', '0', 'used', '0', 'entries', entries .. ' ' .. entry, 'took', order, 'cause', given.cause,
       'example', example)

@@ -4,6 +4,7 @@
 --   nonce                          by which this commit is known if it is sent twice
 --   fields                         see write_task
 --   queue_state, delay, why        the next queue state, the ms until it is due, and its reason
+--   awaits                         for the queue state 'asleep', another plan's Task that may bring a required version
 --   outputs, step_state            what the Task's steps keep
 --   journal, amends_journal        an entry to append, and whether it replaces the last one
 --   subjects, secret_keys          what the next step acts on, and those of them that get a secret
@@ -119,6 +120,10 @@ local function commit(item, body, event)
   if message then message.body, message.event = body, event end
   -- A chain that went on would keep its share of the broker's queue from a plan with as good a right to it.
   if queue_state == 'sent' and others_wait(task) then queue_state = 'runnable' end
+  if item.awaits then
+    task.closure = 'requires:' .. string.match(item.awaits, '^(.*)%-')
+    if (call('HGET', key('task', item.awaits), 'place') or 'ended') == 'ended' then queue_state, item.why = 'ready', '' end
+  end
   -- Celery's keys are written first, because these writes may fail: an ACL may deny them, and other programs use them.
   -- A link that is sent in vain fails its claim.
   if queue_state == 'sent' then send_stage(message) end

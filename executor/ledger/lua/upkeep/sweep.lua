@@ -1,7 +1,7 @@
 -- Deletes one chunk of what is past its time. For a plan that is due, that is one of these:
 --   everything    of an abandoned draft, or of a plan whose retention has ended
 --   the contents  of an archived plan. A little of each Task stays until the retention ends, so that the plan keeps
---                 its idempotency key and still supersedes earlier plans.
+--                 its idempotency key, still supersedes earlier plans, and shows in its tenants' histories.
 --   the outputs   of an ended plan, whose checkpoints have expired
 -- Input: id (optional: sweep only this plan).
 -- Result: 1, or 0 if nothing is due.
@@ -45,19 +45,28 @@ local function has_unfinished_predecessor()
   return false
 end
 
+-- In `tenants`, one that has had a version has the score 1, and stays until it is forgotten.
+local function unlist_task(tenant, task_id)
+  call('ZREM', key('tenant', tenant), task_id)
+  if call('EXISTS', key('tenant', tenant)) == 0 and tonumber(call('ZSCORE', key('tenants'), tenant) or 1) == 0 then
+    call('ZREM', key('tenants'), tenant)
+  end
+end
+
 local function delete_task(task_id)
   local task_hash = key('task', task_id)
-  local tenant, queue_name, concurrency_key, subjects = unpack(call('HMGET', task_hash, 'tenant', 'queue', 'class', 'subjects'))
+  local tenant, queue_name, concurrency_key, subjects, counters, took =
+    unpack(call('HMGET', task_hash, 'tenant', 'queue', 'class', 'subjects', 'counters', 'took'))
   if concurrency_key then forget_concurrency_key(id, queue_prefix_of(queue_name), concurrency_key) end
   call('ZREM', key('dead'), task_id)
   call('UNLINK', task_hash, key('log', task_id))
   drop_journal(task_id)
   if not tenant then return end
-  call('ZREM', key('tenant', tenant), task_id)
   if deletes_everything then
     call('ZREM', changes(tenant), task_id)
+    unlist_task(tenant, task_id)
   else
-    store(task_hash, {'tenant', tenant, 'subjects', subjects})
+    store(task_hash, {'tenant', tenant, 'subjects', subjects, 'queue', queue_name, 'counters', counters, 'took', took})
   end
 end
 

@@ -6,6 +6,7 @@
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/lib/changes.lua
 --- @include ledger/lua/lib/load_task.lua
+--- @include ledger/lua/lib/note_standing.lua
 --- @include ledger/lua/lib/write_task.lua
 
 local function move_to_one_index(task_id, tenant)
@@ -20,7 +21,20 @@ local function upgrade(task, given)
   if given.subjects then call('HSETNX', task.key, 'subjects', given.subjects) end
   if given.step_state then call('HSET', task.key, 'step_state', given.step_state) end
   for _, subject in ipairs(given.secret_keys or {}) do call('SADD', key('secret_keys'), subject) end
+  note_past_standing(task, given.fields.standing or {})
   write_task(task, given.fields)
+end
+
+-- Of an archived Task, format 1 kept only its tenant, and whether it has a change that was not undone. That change is
+-- whole if its plan completed. Otherwise only a restore can tell.
+local function upgrade_archived(task_id, tenant)
+  local plan_id = string.match(task_id, '^(.*)%-')
+  local phase, ended_as, plan_serial = unpack(call('HMGET', key('plan', plan_id), 'phase', 'ended_as', 'serial'))
+  if phase ~= 'archived' then return end
+  call('ZADD', key('tenant', tenant), plan_serial, task_id)
+  local took = tonumber(call('ZSCORE', changes(tenant), task_id) or '')
+  local standing = took and (ended_as == 'COMPLETED' and 'reached' or 'partial')
+  note_past_standing({id = task_id, plan = plan_id, tenant = tenant, queue_name = ''}, {standing = standing, at = took})
 end
 
 local left_out = {}
@@ -33,6 +47,8 @@ for _, given in ipairs(input.tasks) do
     left_out[#left_out + 1] = given.id
   elseif task then
     upgrade(task, given)
+  elseif tenant and not version then
+    upgrade_archived(given.id, tenant)
   end
 end
 return left_out

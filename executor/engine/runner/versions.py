@@ -1,0 +1,47 @@
+"""The checks of a Task's start that depend on its tenant's versions. The Task holds the tenant's lock."""
+
+from executor.domain.failure import REQUIRES, Failure, FailureType
+from executor.domain.task import Task
+from executor.engine.runner.claimed_stage import ClaimedStage
+from executor.engine.runner.release import release
+from executor.engine.runner.result import StageOutcome, StageResult
+from executor.ledger.queue_state import QueueState
+from executor.versions.requirements import find_unmet
+
+
+def skip_if_caught_up(stage: ClaimedStage) -> StageResult | None:
+    """Skips the tenant of a plan with `behind`, if another plan has brought it up to date since the submit.
+
+    This comes before the requirements, which such a tenant may have passed beyond.
+    """
+    task, definition = stage.task, stage.definition
+    if not (definition.behind and _is_starting(task)) or task.touched:
+        return None
+    behind = stage.engine.versions.behind(definition.name, definition.version, [task.tenant_id])
+    # A person may take a tenant back to an older version, but a schedule never does.
+    if behind.tenants and not (behind.ahead and definition.firing):
+        return None
+    task.skip([spec.name for spec in definition.stages[task.stage :]], stage.leased.now())
+    skipped = StageResult(StageOutcome.SKIPPED, "the tenant is no longer behind")
+    return release(stage.leased, skipped, QueueState.ENDED)
+
+
+def wait_for_required_versions(stage: ClaimedStage) -> StageResult | None:
+    """Puts the Task to sleep while another plan may bring its tenant a required version, or else fails it."""
+    leased, task = stage.leased, stage.task
+    if not (stage.definition.requires and _is_starting(task)):
+        return None
+    if not (unmet := find_unmet(stage.engine, task, stage.definition)):
+        return None
+    if unmet.awaited:
+        waiting = StageResult(StageOutcome.WAITING, str(unmet))
+        return release(leased, waiting, QueueState.ASLEEP, why=str(unmet), awaits=unmet.awaited)
+    # A retry that fails here has done nothing, and so must undo nothing.
+    leased.undo_failure = False
+    failure = Failure(FailureType.VALIDATION, REQUIRES, str(unmet), "requires")
+    task.fail_before_start(failure, leased.now())
+    return release(leased, StageResult(StageOutcome.FAILED, str(failure)), QueueState.ENDED)
+
+
+def _is_starting(task: Task) -> bool:
+    return not (task.begun or task.undo or task.hook)

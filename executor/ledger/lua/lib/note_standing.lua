@@ -1,0 +1,84 @@
+-- Enters what a Task has made of its tenant in the record of the tenant's versions. See domain/task/standing.py.
+--- @include ledger/lua/lib/prelude.lua
+--- @include ledger/lua/lib/serial.lua
+--- @include ledger/lua/lib/versions.lua
+
+local plans_by_id = {}
+
+-- Returns the plan's name, version and the like; or false if its state is damaged.
+local function identity_of(plan_id)
+  if plans_by_id[plan_id] == nil then
+    local text, order, scheduled = unpack(call('HMGET', key('plan', plan_id), 'state', 'order', 'scheduled'))
+    local is_read, stored = pcall(cjson.decode, text or '')
+    local plan = is_read and type(stored) == 'table' and type(stored.value) == 'table' and stored.value or {}
+    plans_by_id[plan_id] = type(plan.name) == 'string' and type(plan.change_version) == 'string' and {
+      name = plan.name, version = plan.change_version, submitter = plan.submitter or '', order = order or 0,
+      scheduled = scheduled,
+    }
+  end
+  return plans_by_id[plan_id]
+end
+
+local function is_forgotten(name, tenant, order)
+  local times = call('HMGET', key('versions', 'forgotten'),
+    forgotten_field(name, tenant), forgotten_field(name, ''), forgotten_field('', tenant))
+  for _, time in ipairs(times) do
+    if time and order <= tonumber(time) then return true end
+  end
+  return false
+end
+
+local function is_reached_between(entries, from, to)
+  for _, entry in ipairs(entries) do
+    if entry[STANDING] == 'reached' and from < entry[ORDER] and entry[ORDER] < to then return true end
+  end
+  return false
+end
+
+-- A version that a person rolls out again becomes the newest again. One that a schedule repeats does not.
+local function rank_version(plan)
+  if plan.is_ranked then return end
+  plan.is_ranked = true
+  call('ZADD', key('versions', 'order', plan.name), plan.scheduled and 'NX' or 'GT', plan.order, plan.version)
+end
+
+-- `task` has id, plan, tenant and queue_name. `given` has standing (or none), at, and forced (an undo has been forced).
+-- `is_past` says that this did not happen just now.
+local function note_standing(task, given, is_past)
+  local plan, hash = identity_of(task.plan), key('task', task.id)
+  if not plan then return end
+  local entries, group = load_record(plan.name, task.tenant)
+  local old, standing = remove_entry(entries, task.id), given.standing
+  local took, has_changed_tenant = unpack(call('HMGET', hash, 'took', 'first_took'))
+  local function latest() return is_past and given.at or serial() end
+  if standing == 'stopped' then standing = has_changed_tenant and 'partial' end
+
+  local order
+  if standing == 'changing' then
+    order = latest()
+  elseif took and (has_changed_tenant or standing ~= 'reached') then
+    order = tonumber(took)
+  else
+    order = old and old[STANDING] == standing and old[ORDER] or latest()
+  end
+  -- A forced undo has put old values over those of a later version.
+  if given.forced and standing ~= 'changing' and is_reached_between(entries, order, latest()) then
+    standing, order = 'partial', latest()
+  end
+
+  local was_forgotten = standing and not old and standing ~= 'changing' and is_forgotten(plan.name, task.tenant, order)
+  if standing and not was_forgotten then
+    insert_entry(entries, new_entry(task.id, plan.version, standing, order, given.at, task.queue_name, plan.submitter))
+    if standing == 'reached' then rank_version(plan) end
+  end
+  save_record(plan.name, task.tenant, entries, group)
+end
+
+-- Fills in the record for a Task that is being upgraded, repaired or restored.
+local function note_past_standing(task, given)
+  if task.hook then return end
+  call('ZADD', key('tenants'), 'NX', 0, task.tenant)
+  note_standing(task, {standing = given.standing, forced = given.forced, at = given.at or now}, true)
+  local hash = key('task', task.id)
+  if given.standing then call('HSET', hash, 'standing', given.standing) else call('HDEL', hash, 'standing') end
+end
