@@ -1,5 +1,6 @@
 """Finds plans, Tasks and events for one caller. Whatever is outside its limits seems not to exist."""
 
+import re
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
@@ -28,6 +29,8 @@ from executor.schedules.engine import ScheduleEngine
 from executor.schedules.store import ScheduleStore
 from executor.status.tasks import describe_tasks
 from executor.status.views import PlanView, TaskView
+
+_PLAIN_TASK_ID = re.compile(r"([0-9a-f]{16})-([0-9]{1,9})")
 
 
 class _Share(NamedTuple):
@@ -112,14 +115,16 @@ class Finder:
     def describe_tasks(self, records: Iterable[TaskRecord]) -> Iterator[TaskView]:
         return describe_tasks(self.engine, records, limited=self.permissions.limited)
 
-    def dead_letters(self, ids: Sequence[str], plan: str | None, code: str | None) -> list[TaskRecord]:
+    def dead_letters(
+        self, ids: Sequence[str], plan: str | None, code: str | None, stage: str | None = None
+    ) -> list[TaskRecord]:
         if not self.permissions.limited:
-            return dead_letters.choose(self.engine, ids, plan, code)
+            return dead_letters.choose(self.engine, ids, plan, code, stage)
         for id in ids:
             if not self._is_own_task(id):
                 raise NotFound(f"There is no dead letter {id!r}.")
         plan_id = None if plan is None else self._find_plan(plan)
-        return list(filter(self.has_task, dead_letters.choose(self.engine, ids, plan_id, code)))
+        return list(filter(self.has_task, dead_letters.choose(self.engine, ids, plan_id, code, stage)))
 
     def has_plan(self, plan_id: str) -> bool:
         """Returns whether any of the plan's Tasks is within the caller's limits."""
@@ -175,6 +180,9 @@ class Finder:
 
     def _is_own_task(self, reference: str) -> bool:
         """Returns whether the reference names one Task, and that Task is the caller's."""
+        # A redrive may name every Task of a plan, so a plain id is judged without reading the plan again.
+        if plain := _PLAIN_TASK_ID.fullmatch(reference):
+            return _is_in(self._share_of(plain[1]).positions, int(plain[2]))
         with suppress(NotFound):
             if task := find_task(self.engine, reference):
                 return _is_in(self._share_of(task.plan_id).positions, task.positions[0])

@@ -1,12 +1,17 @@
 """Commands for dead letters."""
 
-from itertools import groupby
+import shlex
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 import typer
 
+from executor.access import dead_letters
+from executor.access.dead_letters import DeadCause
 from executor.cli import options
 from executor.cli.client import Client
+from executor.cli.confirmation import confirm_if_more_follows
 from executor.cli.exits import Exit
 from executor.cli.output import (
     logs_command,
@@ -19,10 +24,11 @@ from executor.cli.output import (
     warn,
 )
 from executor.cli.status import print_tasks
-from executor.domain.errors import BadInput
+from executor.domain.errors import BadInput, Changed
 from executor.domain.failure import CHANGED, SUPERSEDED
 from executor.domain.states import TaskStatus
 from executor.domain.view import clock
+from executor.status.consequences import Consequences
 from executor.status.views import DeadLetterView, TaskView
 
 app = typer.Typer(
@@ -45,18 +51,37 @@ Code = Annotated[
         "Without --plan, this covers every plan.",
     ),
 ]
+Stage = Annotated[
+    str | None,
+    typer.Option(
+        "--stage", metavar="STAGE", help="Of those, select only the ones that failed in this stage."
+    ),
+]
 
-_ROWS_PER_GROUP = 10
+
+class _Client(Client):
+    def causes(
+        self, plan: str | None, code: str | None, stage: str | None
+    ) -> list[tuple[DeadCause, list[DeadLetterView]]]:
+        """Returns each cause with its first few dead letters, or with all if a plan and a code are given."""
+        finder, found = self._actor.finder, []
+        for cause in dead_letters.causes(finder, self._actor.system.memo, plan, code, stage):
+            if plan and code:
+                found.append((cause, self.dead_letters(plan=cause.plan_id, code=code, stage=cause.stage)))
+            else:
+                found.append((cause, list(dead_letters.describe(finder, cause.examples))))
+        return found
 
 
 @app.command("list")
-def list_(plan: Plan = None, code: Code = None, json: options.Json = False) -> None:
-    """List dead letters, grouped by failure code and plan.
+def list_(plan: Plan = None, code: Code = None, stage: Stage = None, json: options.Json = False) -> None:
+    """List dead letters, grouped by cause: a plan, a failure code and a stage.
 
     Each group shows its first 10. To see all of a group, give both --plan and --code.
     """
-    with Client() as client:
-        letters = client.dead_letters(plan=plan, code=code)
+    with _Client() as client:
+        letters = client.dead_letters(plan=plan, code=code, stage=stage) if json else []
+        causes = [] if json else client.causes(plan, code, stage)
         warn(
             f"{subscription.dead_letters:,} events could not be delivered. To list them: "
             f"executor subscription dead {subscription.name}"
@@ -66,13 +91,19 @@ def list_(plan: Plan = None, code: Code = None, json: options.Json = False) -> N
     if json:
         print_json(letters)
         return
-    for _, group in groupby(letters, lambda letter: (letter.code, letter.plan_id)):
-        _print_group(list(group), most=None if plan and code else _ROWS_PER_GROUP)
-    stdout.print(f"Next: executor dlq show {letters[0].id}" if letters else "No dead letters.")
+    for cause, shown in causes:
+        _print_cause(cause, shown)
+    if causes[1:]:
+        stdout.print(
+            f"In all: {sum(cause.count for cause, _ in causes):,} dead letters, of {len(causes):,} causes."
+        )
+    stdout.print(f"Next: executor dlq show {causes[0][0].examples[0]}" if causes else "No dead letters.")
 
 
 @app.command()
-def show(ids: Ids = None, plan: Plan = None, code: Code = None, json: options.Json = False) -> None:
+def show(
+    ids: Ids = None, plan: Plan = None, code: Code = None, stage: Stage = None, json: options.Json = False
+) -> None:
     """Show dead letters' recent errors and last response, and what to do next.
 
     Select them by id, --plan or --code. With --json, one id prints an object, and any other selection prints
@@ -81,7 +112,7 @@ def show(ids: Ids = None, plan: Plan = None, code: Code = None, json: options.Js
     if not (ids or plan or code):
         raise BadInput("Choose dead letters by id, --plan or --code.")
     with Client() as client:
-        letters = client.dead_letters(*ids or (), plan=plan, code=code)
+        letters = client.dead_letters(*ids or (), plan=plan, code=code, stage=stage)
     if json:
         print_json(letters[0] if letters and len(ids or ()) == 1 else letters)
     else:
@@ -96,22 +127,47 @@ def redrive(
     ids: Ids = None,
     plan: Plan = None,
     code: Code = None,
+    stage: Stage = None,
     from_start: options.FromStart = False,
     force: options.Force = False,
     reason: options.Reason = None,
     wait: options.Wait = False,
+    yes: options.Yes = False,
     json: options.Json = False,
 ) -> None:
     """Retry dead letters.
 
     Select them by id, --plan or --code. A failed Task runs its failed stage again. If its rollback failed,
-    the rollback continues instead. This does not ask for confirmation.
+    the rollback continues instead. On a terminal, this asks first if untouched tenants would then start, or
+    if --force would overwrite a later change.
     """
     with Client() as client:
-        letters = client.dead_letters(plan=plan, code=code)
+        letters = client.dead_letters(plan=plan, code=code, stage=stage)
         undoing = {letter.id for letter in letters if letter.status is TaskStatus.ROLLBACK_FAILED}
+        # The redrive names the dead letters that the question was about, and so leaves out later ones.
+        chosen = ids or [letter.id for letter in letters if plan or code]
+        if chosen:
+            _confirm(
+                partial(
+                    client.preview_redrive,
+                    *chosen,
+                    plan=plan,
+                    code=code,
+                    stage=stage,
+                    from_start=from_start,
+                    force=force,
+                ),
+                yes,
+            )
         tasks = client.redrive(
-            *ids or (), plan=plan, code=code, from_start=from_start, force=force, reason=reason, wait=wait
+            *chosen,
+            plan=plan,
+            code=code,
+            stage=stage,
+            from_start=from_start,
+            force=force,
+            reason=reason,
+            wait=wait,
         )
         plans = map(client.status, sorted({task.plan_id for task in tasks}) if wait else ())
         failures = [f"Plan {view.id}: {view.stopped_by}" for view in plans if view.stopped_by]
@@ -129,6 +185,7 @@ def drop(
     ids: Ids = None,
     plan: Plan = None,
     code: Code = None,
+    stage: Stage = None,
     reason: options.Reason = None,
     json: options.Json = False,
 ) -> None:
@@ -138,7 +195,17 @@ def drop(
     `retry` of the plan skips them, unless you name them with --tenant.
     """
     with Client() as client:
-        _report(client.drop(*ids or (), plan=plan, code=code, reason=reason), json)
+        _report(client.drop(*ids or (), plan=plan, code=code, stage=stage, reason=reason), json)
+
+
+def _confirm(preview: Callable[[], list[Consequences]], yes: bool) -> None:
+    """Asks if need be. Raises Changed if, by the time of the answer, more would follow than was said."""
+    if confirm_if_more_follows(shown := preview(), yes):
+        stamps = {effects.plan_id: effects.stamp for effects in shown}
+        if any(now.applies and not now.is_within(stamps.get(now.plan_id, "")) for now in preview()):
+            raise Changed(
+                "Nothing was done, because the plan has changed since the question. Run this again."
+            )
 
 
 def _exit_for_redrive(tasks: list[TaskView], undoing: set[str], asked_for: int) -> Exit:
@@ -166,11 +233,9 @@ def _report(tasks: list[TaskView], json: bool) -> None:
         stdout.print("No dead letter matches, so nothing was changed. `executor dlq list` shows them all.")
 
 
-def _print_group(group: list[DeadLetterView], most: int | None) -> None:
-    first, shown = group[0], group[:most]
-    stdout.print(
-        printable(f"{len(group):,} x {first.code} in plan {first.plan_name} {first.plan_id}"), style="red"
-    )
+def _print_cause(cause: DeadCause, shown: list[DeadLetterView]) -> None:
+    plan = f"plan {cause.plan_name} {cause.plan_id}, version {cause.plan_version}"
+    stdout.print(printable(f"{cause.count:,} x {cause.code} in {plan}, stage {cause.stage}"), style="red")
     print_table(
         ("ID", "TENANT", "STATUS", "STAGE", "ATTEMPTS", "MESSAGE"),
         (
@@ -178,10 +243,9 @@ def _print_group(group: list[DeadLetterView], most: int | None) -> None:
             for letter in shown
         ),
     )
-    if more := len(group) - len(shown):
-        stdout.print(
-            printable(f"and {more:,} more: executor dlq list --plan {first.plan_id} --code {first.code}")
-        )
+    if (more := cause.count - len(shown)) > 0:
+        filters = shlex.join(["--plan", cause.plan_id, "--code", cause.code, "--stage", cause.stage])
+        stdout.print(printable(f"and {more:,} more: executor dlq list {filters}"))
     if logged := next((letter for letter in shown if letter.has_log), None):
         stdout.print(f"To read a log: {logs_command(logged.plan_id, logged.tenant)}")
     stdout.print()

@@ -13,6 +13,7 @@ from typing import Any, overload
 from executor.client.actor import Actor
 from executor.client.on_demand import provide_worker_for
 from executor.domain.errors import BadInput
+from executor.domain.polling import Polls, Sleep
 from executor.domain.schedule import control
 from executor.domain.schedule.state import Schedule
 from executor.domain.source import FilePath, Specs
@@ -36,8 +37,9 @@ class Schedules:
     A `schedule` argument is a schedule's id, a unique prefix of its id, or a name that only one schedule has.
     """
 
-    def __init__(self, actor: Actor) -> None:
-        self._actor = actor
+    def __init__(self, actor: Actor, stamp: str | None = None) -> None:
+        # With the stamp of a schedule that a person was shown, actions refuse one that has changed since.
+        self._actor, self._stamp = actor, stamp
 
     @overload
     def add(self, spec: Mapping[str, Any], *, encoding: str | None = None) -> ScheduleView: ...
@@ -84,15 +86,15 @@ class Schedules:
         found = select.matching(self._engine, labels | source, due_by)
         return self._describe(islice(found, check_count("limit", limit)))
 
-    def update(self, schedule: str, /, **changes: Any) -> ScheduleView:
+    def update(self, schedule: str, /, *, reason: str | None = None, **changes: Any) -> ScheduleView:
         """Changes any keys except the schedule's identity and its plan. None resets a key to its default."""
         from executor.schedules.check import schedule_checks
 
         actor = self._actor
-        with actor.audit("schedule.update", schedule, keys=list(changes)) as act:
+        with actor.audit("schedule.update", schedule, keys=list(changes), reason=reason) as act:
             act.target = schedule_id = self._find(schedule)
             checks = schedule_checks(actor.settings, actor.lazy.capabilities)
-            updated = manage.update(self._engine, schedule_id, changes, checks, actor.by)
+            updated = manage.update(self._engine, schedule_id, changes, checks, actor.by, reason)
         return self._describe([updated])[0]
 
     def pause(self, schedule: str, *, reason: str | None = None) -> ScheduleView:
@@ -122,20 +124,27 @@ class Schedules:
         source = {"source_module": source_module, "source_entity_id": source_entity_id, "account": account}
         return SourceSchedules(self._actor, select.ScheduleSelection(source))
 
-    def trigger(self, schedule: str, *, wait: bool = False, timeout: float | None = None) -> ExecutionView:
+    def trigger(
+        self, schedule: str, *, wait: bool = False, timeout: float | None = None, reason: str | None = None
+    ) -> ExecutionView:
         """Fires the schedule now, even if it is paused. Its `overlap` rule applies.
 
         With `wait`, it returns once the execution has ended, its plan needs a person, or `timeout` seconds
-        have passed.
+        have passed. The audit log keeps the `reason`.
         """
+        return self._actor.finish(self._trigger(schedule, wait, timeout, reason))
+
+    def _trigger(
+        self, schedule: str, wait: bool, timeout: float | None, reason: str | None
+    ) -> Polls[ExecutionView]:
         system = self._actor.system
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         with system.local_worker.available(), ExitStack() as stack:
-            with self._actor.audit("schedule.trigger", schedule) as act:
+            with self._actor.audit("schedule.trigger", schedule, reason=reason) as act:
                 act.target = schedule_id = self._find(schedule)
                 if wait and (plan := system.schedules.plan(schedule_id)):
                     provide_worker_for(system, plan)
-                execution = manage.trigger(self._engine, schedule_id, self._actor.by)
+                execution = manage.trigger(self._engine, schedule_id, self._actor.by, reason, self._stamp)
                 act.details["execution"] = execution.execution_id
             if wait and system.settings.celery:
                 # A task of a named app is then sent and followed even if no beat or worker runs.
@@ -144,7 +153,7 @@ class Schedules:
             while wait and not execution.status.ended and time.monotonic() < deadline:
                 if needs_of(system.engine, execution):
                     break
-                time.sleep(_POLL_SECONDS)
+                yield Sleep(_POLL_SECONDS)
                 execution = manage.refresh(system.engine, execution)
         return describe_execution(execution)
 
@@ -158,7 +167,7 @@ class Schedules:
         """Yields the schedule's events that are still on the feed. With `follow`, it also yields new ones."""
         # A whole id is not looked up, so that a deleted schedule's events can still be read.
         schedule_id = schedule if re.fullmatch(r"sch-[0-9a-f]{16}", str(schedule)) else self._find(schedule)
-        return self._actor.system.history.of_schedule(schedule_id, follow)
+        return self._actor.follow(self._actor.system.history.of_schedule(schedule_id, follow))
 
     def stats(
         self, *, account: str | None = None, source_module: str | None = None, recalculate: bool = False
@@ -191,7 +200,8 @@ class Schedules:
     def _change(self, schedule: str, decide: Decide, reason: str | None) -> ScheduleView:
         with self._actor.audit(f"schedule.{decide.__name__}", schedule, reason=reason) as act:
             act.target = schedule_id = self._find(schedule)
-            changed = self._actor.change_schedules(schedule_id, decide, reason)
+            guarded = manage.if_as_shown(self._engine, self._stamp, decide)
+            changed = self._actor.change_schedules(schedule_id, guarded, reason)
         return self._describe(changed)[0]
 
     def _describe(self, schedules: Iterable[Schedule]) -> ScheduleViews:

@@ -1,6 +1,6 @@
 """Dead letters are the Tasks that failed, or failed to roll back, and that nobody has dealt with yet."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from executor.domain.errors import NotFound, Refused
 from executor.domain.request import Action, Request
@@ -10,22 +10,35 @@ from executor.engine.amend import Verdict
 from executor.engine.batches import PendingAction
 from executor.engine.engine import Engine
 from executor.engine.selection import Selection, find_task
+from executor.ledger.dead_letters import read_dead
 from executor.ledger.task_record import TaskRecord
 
+# Up to this many references are cheaper to look up one by one.
+_FEW = 200
 
-def choose(engine: Engine, ids: Sequence[str], plan: str | None, code: str | None) -> list[TaskRecord]:
+
+def choose(
+    engine: Engine, ids: Sequence[str], plan: str | None, code: str | None, stage: str | None = None
+) -> list[TaskRecord]:
     """Returns the dead letters that match every filter. A Task in `ids` counts even if it is not one."""
     plan_id = None if plan is None else engine.plans.find(plan)
-    records = (
-        engine.tasks.read(dict.fromkeys(_task_id(engine, id) for id in ids))
+    task_ids: Iterable[str] = (
+        dict.fromkeys(_task_ids(engine, ids))
         if ids
-        else engine.tasks.dead(plan_id)
+        else (
+            brief.id for brief in read_dead(engine.tasks.connection, plan_id) if brief.has_cause(code, stage)
+        )
     )
     chosen = [
-        record for record in records if plan_id in (None, record.task.plan_id) and has_code(record, code)
+        record
+        for record in engine.tasks.read(task_ids)
+        if plan_id in (None, record.task.plan_id)
+        and has_code(record, code)
+        and stage in (None, _stage(record))
     ]
     return sorted(
-        chosen, key=lambda record: (_code(record), record.task.plan_id, position_of(record.task.id))
+        chosen,
+        key=lambda record: (_code(record), record.task.plan_id, _stage(record), position_of(record.task.id)),
     )
 
 
@@ -76,10 +89,21 @@ def by_plan(task_ids: Iterable[str]) -> list[Selection]:
     return [Selection(plan_id, sorted(in_plan), named=True) for plan_id, in_plan in sorted(positions.items())]
 
 
-def _task_id(engine: Engine, reference: str) -> str:
-    if (found := find_task(engine, reference)) is None:
-        raise NotFound(f"There is no dead letter {reference!r}.")
-    return next(found.task_ids)
+def _task_ids(engine: Engine, references: Sequence[str]) -> Iterator[str]:
+    # Looking up a reference reads its plan. The id of a listed dead letter needs no look-up.
+    listed = {brief.id for brief in read_dead(engine.tasks.connection, None)} if references[_FEW:] else set()
+    for reference in references:
+        if reference in listed:
+            yield reference
+        elif found := find_task(engine, reference):
+            yield next(found.task_ids)
+        else:
+            raise NotFound(f"There is no dead letter {reference!r}.")
+
+
+def _stage(record: TaskRecord) -> str:
+    failure = record.task.latest_failure
+    return failure.stage if failure else ""
 
 
 def has_code(record: TaskRecord, code: str | None) -> bool:

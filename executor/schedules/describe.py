@@ -46,6 +46,7 @@ def _describe(engine: ScheduleEngine, schedule: Schedule, has_beat: bool) -> Sch
         plan=schedule.plan,
         execution_count=schedule.execution_count,
         open_executions=len(schedule.open),
+        executions={status: schedule.outcomes.get(status, 0) for status in ExecutionStatus if status.ended},
         consecutive_failures=schedule.consecutive_failures,
         last_run_at=_moment(schedule.last_run_at),
         last_status=schedule.last_status,
@@ -85,6 +86,16 @@ def describe_execution(execution: Execution) -> ExecutionView:
         plan_id=execution.plan_id,
         celery_id=execution.attempt_id if execution.work is Work.TASK else None,
     )
+
+
+def describe_sent(schedule: Schedule) -> list[ExecutionView]:
+    """Describes the executions whose plan or task has been sent, and so would outlast the schedule."""
+    return [
+        describe_execution(execution)
+        for execution in schedule.open
+        if execution.status is ExecutionStatus.RUNNING
+        and (execution.reopening or not execution.awaits_worker)
+    ]
 
 
 def describe_stats(counts: Mapping[str, int]) -> ScheduleStatsView:

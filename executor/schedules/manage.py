@@ -19,6 +19,7 @@ from executor.schedules.engine import ScheduleEngine
 from executor.schedules.follow import follow, observe
 from executor.schedules.saving import Saving, saving
 from executor.schedules.select import ScheduleSelection
+from executor.schedules.shown import require_as_shown
 
 if TYPE_CHECKING:
     from executor.schedules.check import CheckedSchedule
@@ -55,7 +56,12 @@ def put(engine: ScheduleEngine, batch: "Sequence[CheckedSchedule]", by: str) -> 
 
 
 def update(
-    engine: ScheduleEngine, schedule_id: str, changes: Mapping[str, Any], checks: "WorkChecks", by: str
+    engine: ScheduleEngine,
+    schedule_id: str,
+    changes: Mapping[str, Any],
+    checks: "WorkChecks",
+    by: str,
+    reason: object = None,
 ) -> Schedule:
     """Changes some keys of a schedule. A value of None puts its key back to the default."""
     from executor.schedules.check import check_schedules
@@ -77,19 +83,31 @@ def update(
         (checked,) = check_schedules([Source({**kept, **changes})], checks)
         control.update(schedule, checked.spec, schedule.plan, checked.enabled, asked)
 
-    return change(engine, schedule_id, decide, by)
+    return change(engine, schedule_id, decide, by, reason)
 
 
-def trigger(engine: ScheduleEngine, schedule_id: str, by: str) -> Execution:
-    """Fires the schedule now, and returns the new execution."""
+def trigger(
+    engine: ScheduleEngine, schedule_id: str, by: str, reason: object = None, stamp: str | None = None
+) -> Execution:
+    """Fires the schedule now, and returns the new execution. `stamp` is as in `if_as_shown`."""
 
     def decide(schedule: Schedule, asked: Asked) -> None:
         follow(engine, schedule, asked.at)
         control.trigger(schedule, asked)
 
-    return max(
-        change(engine, schedule_id, decide, by).unsaved_executions, key=lambda execution: execution.number
-    )
+    triggered = change(engine, schedule_id, if_as_shown(engine, stamp, decide), by, reason)
+    return max(triggered.unsaved_executions, key=lambda execution: execution.number)
+
+
+def if_as_shown(engine: ScheduleEngine, stamp: str | None, decide: Decide) -> Decide:
+    """Makes `decide` refuse a schedule that has changed since it had this stamp, if one is given."""
+
+    def guarded(schedule: Schedule, asked: Asked) -> None:
+        if stamp is not None:
+            require_as_shown(engine, stamp, schedule)
+        decide(schedule, asked)
+
+    return guarded
 
 
 def refresh(engine: ScheduleEngine, execution: Execution) -> Execution:

@@ -46,6 +46,8 @@ class ScheduleView(View):
     # How many executions have started, and how many have not ended.
     execution_count: int
     open_executions: int
+    # How the ended executions ended. The statistics add these up.
+    executions: dict[ExecutionStatus, int]
     consecutive_failures: int
     last_run_at: datetime | None
     last_status: ExecutionStatus | None
@@ -77,6 +79,7 @@ class ExecutionView(View):
 
 class ScheduleStatsView(View):
     schedules: dict[ScheduleStatus, int]
+    # Firings that are skipped one after another count once.
     executions: dict[ExecutionStatus, int]
     # These two cover the executions that have ended and were not skipped.
     success_rate: float | None

@@ -22,6 +22,7 @@ class Firings:
 
     id: str
     name: str
+    timezone: str
     times: list[datetime]
     has_more: bool
 
@@ -44,9 +45,8 @@ def coming_week(engine: ScheduleEngine, labels: Mapping[str, str | None]) -> Wee
         for start in starts:
             found = _between(schedule, max(start, first), min(start + _DAY - 1, last or start + _DAY))
             if times := [moment(time) for time in islice(found, _TIMES_A_DAY + 1)]:
-                firings = Firings(
-                    schedule.id, schedule.spec.name, times[:_TIMES_A_DAY], len(times) > _TIMES_A_DAY
-                )
+                spec, has_more = schedule.spec, len(times) > _TIMES_A_DAY
+                firings = Firings(schedule.id, spec.name, spec.timezone, times[:_TIMES_A_DAY], has_more)
                 days[times[0].date()].append(firings)
     ordered = {
         day: sorted(of_day, key=lambda firings: (firings.times[0], firings.name))

@@ -110,7 +110,8 @@ def test_by_keyboard_alone_and_with_a_tenant_named_as_a_script(page, client, sta
 
     target.on("/switch/%3C", Reply(200))
     page.goto("/dead-letters")
-    page.get_by_role("button", name="Redrive").first.press("Enter")
+    page.get_by_role("link", name="Redrive").first.press("Enter")
+    page.get_by_role("button", name="Redrive").press("Enter")
     expect(page.get_by_role("heading", name="No dead letters")).to_be_visible()
     photograph(page, "no-dead-letters")
 
@@ -128,10 +129,12 @@ def test_a_schedule_is_paused_resumed_triggered_and_deleted(page, client, start_
     start_worker()
 
     page.get_by_role("link", name="rotate-keys").last.click()
-    press(page, "Pause")
-    expect(page.get_by_role("button", name="Resume")).to_be_visible()
+    press(page, "Pause…")
+    expect(page.get_by_role("link", name="Resume")).to_be_visible()
     assert client.schedules.get("rotate-keys").status == "PAUSED"
-    press(page, "Resume")
+    press(page, "Resume…")
+    page.get_by_role("link", name="Trigger").click()
+    photograph(page, "ask-trigger")
     page.get_by_role("button", name="Trigger").dblclick()
     expect(page.get_by_role("table")).to_contain_text("Success")
     assert len(client.schedules.history("rotate-keys")) == 1

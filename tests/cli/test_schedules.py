@@ -71,7 +71,10 @@ def test_the_commands(redis_server):
     older = re.search(r"Older ones: executor (.*)", typed("schedule history call --limit 1"))[1]
     assert [execution["status"] for execution in as_json(older)] == ["RUNNING"]
     assert "Still running" in typed("schedule pause --source-module m --source-entity-id e")
-    assert re.search(r"account a +1 paused +1 skipped", typed("schedule stats --recalculate"))
+    assert re.search(
+        r"account a +1 paused +0 executions ended, 1 streak of skipped firings",
+        typed("schedule stats --recalculate"),
+    )
     statuses = [
         as_json(f"schedule {command}")["status"]
         for command in ("resume call", "complete emit", "cancel call --reason x")

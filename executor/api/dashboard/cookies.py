@@ -29,17 +29,42 @@ def set_cookie(
 
 
 def csrf_token(request: Request, secret: str) -> str:
-    """Returns the value that each form carries. It is made from two cookies that no other site can read."""
-    return digest_of(f"form {secret} {request.cookies.get(SESSION, '')}")
+    """Returns the value that each form carries. It is made from two cookies that no other site can read.
+
+    Its first part belongs to the browser, and the rest to the browser's current session.
+    """
+    return _browser_part(secret) + digest_of(f"form {secret} {request.cookies.get(SESSION, '')}")
+
+
+def _browser_part(secret: str) -> str:
+    return digest_of(f"browser {secret}")
 
 
 async def _form(request: Request) -> dict[str, str]:
-    require_same_origin(request)
-    form = dict(parse_qsl((await read_body(request, _FORM_BYTES)).decode(errors="replace"), True))
-    secret, given = request.cookies.get(CSRF_SECRET), form.pop("csrf", "")
-    if not secret or not hmac.compare_digest(given.encode(), csrf_token(request, secret).encode()):
+    form, secret = await _read_form(request), request.cookies.get(CSRF_SECRET)
+    if not secret or not _same(form.pop("csrf", ""), csrf_token(request, secret)):
         raise Denied("This form has expired, or did not come from the dashboard. Reload the page.")
     return form
 
 
+async def _session_form(request: Request) -> dict[str, str]:
+    form, secret = await _read_form(request), request.cookies.get(CSRF_SECRET)
+    expected = _browser_part(secret or "")
+    if not secret or not _same(form.pop("csrf", "")[: len(expected)], expected):
+        still = " You are still signed in." if SESSION in request.cookies else ""
+        raise Denied(f"This form has expired, or did not come from the dashboard.{still} Reload the page.")
+    return form
+
+
+async def _read_form(request: Request) -> dict[str, str]:
+    require_same_origin(request)
+    return dict(parse_qsl((await read_body(request, _FORM_BYTES)).decode(errors="replace"), True))
+
+
+def _same(given: str, expected: str) -> bool:
+    return hmac.compare_digest(given.encode(), expected.encode())
+
+
 Form = Annotated[dict[str, str], Depends(_form)]
+# A form that signs in or out. It may come from a page that this browser loaded in an earlier session.
+SessionForm = Annotated[dict[str, str], Depends(_session_form)]

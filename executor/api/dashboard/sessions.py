@@ -7,7 +7,7 @@ from fastapi import Request, Response
 from executor.access.audit import EntryPoint
 from executor.access.tokens import digest_of, new_secret
 from executor.api.callers import Caller, site_of, unauthenticated
-from executor.api.dashboard.cookies import SESSION, Form, set_cookie
+from executor.api.dashboard.cookies import SESSION, SessionForm, set_cookie
 from executor.api.dashboard.pages import redirect, render
 from executor.api.pools import RequestKind, pool_of
 from executor.api.routing import pooled_router, runs_as
@@ -43,13 +43,13 @@ def sign_in_page(request: Request, token: str = "", next: str = "/") -> Response
 
 @router.post("/sign-in")
 @runs_as(RequestKind.CONTROL)
-def sign_in(request: Request, form: Form) -> Response:
+def sign_in(request: Request, form: SessionForm) -> Response:
     return _start_session(request, form.get("token", "").strip(), form.get("next", "/"))
 
 
 @router.post("/sign-out")
 @runs_as(RequestKind.CONTROL)
-def sign_out(request: Request, form: Form) -> Response:
+def sign_out(request: Request, form: SessionForm) -> Response:
     site_of(request).lazy.get().tokens.sign_out(digest_of(request.cookies.get(SESSION, "")))
     response = redirect(request, "/sign-in", "You have signed out.")
     set_cookie(request, response, SESSION, "", 0)
@@ -66,6 +66,9 @@ def _start_session(request: Request, token: str, next: str) -> Response:
     caller, session = Caller(request, EntryPoint.DASHBOARD, access, digest), new_secret()
     with caller.audit("sign_in", address=request.client and request.client.host):
         caller.system.tokens.sign_in(digest_of(session), digest, _SESSION_SECONDS)
+    # The new cookie replaces the earlier session's, and then nobody could sign out of that one.
+    if earlier := request.cookies.get(SESSION):
+        caller.system.tokens.sign_out(digest_of(earlier))
     response = redirect(request, next)
     set_cookie(request, response, SESSION, session, _SESSION_SECONDS)
     return response

@@ -2,9 +2,11 @@
 
 from typing import Annotated
 
+from fastapi import Query
 from pydantic import Field
 
 from executor.access import lists
+from executor.access.dead_letters import listed
 from executor.api.bodies import Body
 from executor.api.callers import Operator, Viewer
 from executor.api.openapi import request_body
@@ -26,15 +28,16 @@ class Redrive(Asking):
 
 
 class Letters(Asking):
-    """Selects the dead letters that match all of `ids`, `plan` and `code`. Give at least one of those."""
+    """Selects the dead letters that match every filter. Give at least one of `ids`, `plan` and `code`."""
 
     ids: Annotated[list[Text], Field(min_length=1, default_factory=list)]
     plan: Narrowing[Text] = None
     code: Narrowing[Text] = None
+    stage: Narrowing[Text] = None
 
 
 class RedriveLetters(Letters, Redrive):
-    """Selects the dead letters that match all of `ids`, `plan` and `code`. Give at least one of those."""
+    """Selects the dead letters that match every filter. Give at least one of `ids`, `plan` and `code`."""
 
 
 class TasksAnswer(Page[TaskView]):
@@ -46,11 +49,12 @@ def dead_letters(
     caller: Viewer,
     plan: str | None = None,
     code: FailureCode = None,
+    stage: Annotated[str | None, Query(description="Select only those that failed in this stage.")] = None,
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Page[DeadLetterView]:
     """List the dead letters: the Tasks that failed, or failed to roll back."""
-    return page(lists.dead_letters(caller.finder, plan, code, decode_cursor(cursor, str)), limit)
+    return page(listed(caller.finder, plan, code, stage, decode_cursor(cursor, str)), limit)
 
 
 @router.get("/{id}")

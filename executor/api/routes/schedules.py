@@ -13,7 +13,6 @@ from executor.api.pools import RequestKind
 from executor.api.problems import BadRequest, Flaw
 from executor.api.routes.control import Asking, Narrowing
 from executor.api.routing import pooled_router, runs_as
-from executor.domain.model import Model
 from executor.domain.values import Duration, Name
 from executor.planfile.files.scalars import resolve_in_schedule
 from executor.schedules import select
@@ -120,11 +119,13 @@ def schedule(caller: Viewer, id: str) -> ScheduleView:
 
 @router.patch("/{id}", name="schedule.update", openapi_extra=request_body("ScheduleChanges", required=True))
 @runs_as(RequestKind.CONTROL)
-def update(caller: Operator, id: str, body: Body) -> ScheduleView:
+def update(caller: Operator, id: str, body: Body, reason: str | None = None) -> ScheduleView:
     """Change any of a schedule's keys except its identity and its plan. Null resets a key to its default."""
     if not isinstance(changes := body.data(), dict):
         raise BadRequest([Flaw(path="", message="must be a map of keys and values")])
-    return caller.client.schedules.update(id, **changes)
+    if "reason" in changes:
+        raise BadRequest([Flaw(path="reason", message="is not a key of a schedule; give it in the query")])
+    return caller.client.schedules.update(id, reason=reason, **changes)
 
 
 @router.delete("/{id}", name="schedule.delete")
@@ -137,14 +138,13 @@ def delete(caller: Operator, id: str, reason: str | None = None) -> ScheduleView
     return caller.client.schedules.delete(id, reason=reason)
 
 
-@router.post("/{id}/trigger", name="schedule.trigger")
+@router.post("/{id}/trigger", name="schedule.trigger", openapi_extra=request_body(Asking))
 def trigger(caller: Operator, id: str, body: Body) -> ExecutionView:
     """Fire a schedule now, even if it is paused.
 
     Every request fires it again, unless the schedule's `overlap` skips the firing.
     """
-    body.read(Model)
-    return caller.client.schedules.trigger(id)
+    return caller.client.schedules.trigger(id, reason=body.read(Asking).reason)
 
 
 @router.get("/{id}/executions", name="schedule.executions")

@@ -16,9 +16,13 @@ from executor.cli.schedule.options import Account, Entity, Module, Schedule
 from executor.cli.schedule.view import as_list, print_executions, report
 from executor.domain.errors import BadInput, NotFound
 from executor.domain.states import ExecutionStatus
+from executor.domain.view import counted
+from executor.schedules.select import ScheduleSelection
+from executor.schedules.wording import what_goes_on
 from executor.settings import MEMORY_URL, Settings
 
 _KEEPS_RUNNING = "A plan or task that it has already sent keeps running. Stop a plan with `executor cancel`."
+_DELETES = "This also deletes the history and the statistics, and cannot be taken back."
 _AFTER_THE_END = f"{_KEEPS_RUNNING} To reactivate the schedule, add it again with `enabled: true`."
 ACTIONS = {
     "pause": "Stop firing and retrying until `resume`. Executions that are running go on.",
@@ -82,6 +86,7 @@ def update(
     unset: Annotated[
         list[str] | None, typer.Option(metavar="KEY", help="Put this key back to its default.")
     ] = None,
+    reason: options.Reason = None,
     json: options.Json = False,
 ) -> None:
     """Change a schedule's timing, policies or metadata.
@@ -105,8 +110,10 @@ def update(
         "payload": _parse_payload(payload),
     }
     changes = dict.fromkeys(unset or ()) | {key: value for key, value in given.items() if value is not None}
+    if "reason" in changes:
+        raise BadInput("A schedule has no key `reason`.")
     with ScheduleClient() as client:
-        report(client, client.schedules.update(schedule, **changes), json)
+        report(client, client.schedules.update(schedule, reason=reason, **changes), json)
 
 
 def act(
@@ -127,12 +134,19 @@ def act(
     if by_source == (schedule is not None):
         raise BadInput("Give either a schedule, or --source-module and --source-entity-id.")
     with ScheduleClient() as client:
+        source = {"source_module": source_module or "", "source_entity_id": source_entity_id}
         if schedule:
             apply = partial(getattr(client.schedules, action), schedule)
         else:
             chosen = client.schedules.of_source(source_module or "", source_entity_id, account=account)
             apply = getattr(chosen, action)
+        sent = client.sent_by(schedule or ScheduleSelection({**source, "account": account}))
         if action in ("cancel", "delete") and not yes and sys.stdin.isatty():
+            for line in [
+                *([_DELETES] if action == "delete" else []),
+                *(list(what_goes_on(sent)) or [_KEEPS_RUNNING]),
+            ]:
+                stderr.print(printable(line))
             about = schedule or f"the schedules of {source_module}/{source_entity_id}"
             confirm(f"{action.capitalize()} {about}?")
         changed = apply(reason=reason)
@@ -145,18 +159,22 @@ def act(
                 *(printable(f"Deleted {deleted.name} {deleted.id}") for deleted in as_list(changed)), sep="\n"
             )
     if action != "resume" and (running := sum(view.open_executions for view in as_list(changed))):
-        stderr.print(f"Still running: {running} execution(s). To stop a plan, use `executor cancel`.")
+        stderr.print(f"Still running: {counted(running, 'execution')}.")
+        for line in what_goes_on(sent):
+            stderr.print(printable(line))
 
 
 def trigger(
     schedule: Schedule,
     wait: options.Wait = False,
     timeout: options.Timeout = None,
+    reason: options.Reason = None,
     json: options.Json = False,
 ) -> None:
     """Fire a schedule now, even if it is paused. Exits 6 if its `overlap` skips the firing."""
     with ScheduleClient() as client:
-        execution = client.schedules.trigger(schedule, wait=wait, timeout=timeout)
+        execution = client.schedules.trigger(schedule, wait=wait, timeout=timeout, reason=reason)
+        timezone = client.schedules.get(execution.schedule_id).timezone
         plan = client.status(execution.plan_id) if execution.plan_id and not execution.status.ended else None
     stuck = plan if plan and plan.needs_person else None
     if stuck:
@@ -164,7 +182,7 @@ def trigger(
     if json:
         print_json(execution)
     else:
-        print_executions([execution])
+        print_executions([execution], timezone, full=True)
     if execution.status is ExecutionStatus.SKIPPED:
         raise typer.Exit(Exit.REFUSED)
     if not wait or execution.status is ExecutionStatus.SUCCESS:

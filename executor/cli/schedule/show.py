@@ -13,6 +13,7 @@ from executor.domain.schedule.cron import zone_name
 from executor.domain.schedule.expression import parse
 from executor.domain.values import format_duration
 from executor.schedules.views import ScheduleStatsView
+from executor.schedules.wording import outcomes_in_words
 from executor.schedules.words import in_words
 
 
@@ -64,15 +65,17 @@ def history(
     before: Annotated[
         str | None, typer.Option(metavar="ID", help="Only executions older than this one.")
     ] = None,
+    full: Annotated[bool, typer.Option("--full", help="Print long errors and results whole.")] = False,
     json: options.Json = False,
 ) -> None:
     """List a schedule's executions, the newest first."""
     with ScheduleClient() as client:
         found = client.schedules.history(schedule, limit=limit + 1, before=before)
+        timezone = client.schedules.get(schedule).timezone
     if json:
         print_json(found[:limit])
     elif found:
-        print_executions(found[:limit])
+        print_executions(found[:limit], timezone, full=full)
     else:
         stdout.print("No executions.")
     if len(found) > limit:
@@ -122,10 +125,9 @@ def next_(
 def _stats_row(owner: str, view: ScheduleStatsView) -> tuple[str, ...]:
     return (
         owner,
-        *(
-            ", ".join(f"{number:,} {status.lower()}" for status, number in counts.items() if number) or "-"
-            for counts in (view.schedules, view.executions)
-        ),
+        ", ".join(f"{number:,} {status.lower()}" for status, number in view.schedules.items() if number)
+        or "-",
+        outcomes_in_words(view.executions) if any(view.executions.values()) else "-",
         "-" if view.success_rate is None else f"{view.success_rate:.1%}",
         "-" if view.mean_duration_ms is None else format_duration(view.mean_duration_ms / 1000),
     )

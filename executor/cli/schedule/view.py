@@ -1,26 +1,31 @@
 """Prints schedules and executions for people to read."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
-from zoneinfo import ZoneInfo
 
 from rich.text import Text
 
-from executor.cli.output import print_json, print_table, printable, stdout, styled, warn
+from executor.cli.output import print_json, print_table, printable, stderr, stdout, styled, warn
 from executor.cli.schedule.client import ScheduleClient
-from executor.domain import limits
 from executor.domain.states import ScheduleStatus
 from executor.domain.text import abridged
 from executor.domain.values import as_text, format_duration
 from executor.domain.view import clock
+from executor.schedules import wording
 from executor.schedules.views import ExecutionView, ScheduleView
 
 _CELL_LENGTH = 200
 
 
 def in_zone(time: datetime, timezone: str) -> str:
-    local = f"{time.astimezone(ZoneInfo(timezone)):%a %Y-%m-%d %H:%M:%S %Z}"
+    local = f"{wording.in_zone(time, timezone):%a %Y-%m-%d %H:%M:%S %Z}"
     return local if timezone == "UTC" else f"{local}  ({clock(time)})"
+
+
+def _clock_in(time: datetime, timezone: str) -> str:
+    """Formats a time for a table: in UTC, and then in the schedule's zone if that is another."""
+    local = "" if timezone == "UTC" else f" ({wording.in_zone(time, timezone):%a %H:%M %Z})"
+    return clock(time) + local
 
 
 def as_list(found: ScheduleView | list[ScheduleView]) -> list[ScheduleView]:
@@ -50,7 +55,7 @@ def print_schedules(schedules: Sequence[ScheduleView]) -> None:
             schedule.name,
             *([_source(schedule) or "-"] if has_sources else []),
             schedule.status,
-            clock(schedule.next_run_at) if schedule.next_run_at else "-",
+            _clock_in(schedule.next_run_at, schedule.timezone) if schedule.next_run_at else "-",
             schedule.last_status or "-",
             f"{schedule.cron} ({schedule.timezone})",
         )
@@ -59,35 +64,43 @@ def print_schedules(schedules: Sequence[ScheduleView]) -> None:
     print_table(("ID", "NAME", *(["SOURCE"] if has_sources else []), "STATUS", "NEXT", "LAST", "CRON"), rows)
 
 
-def print_executions(executions: Iterable[ExecutionView]) -> None:
+def print_executions(executions: Sequence[ExecutionView], timezone: str, *, full: bool) -> None:
+    """Prints a table. Without `full`, long errors and results are shortened."""
     rows = (
         (
             execution.id,
-            clock(execution.scheduled_for),
+            _clock_in(execution.scheduled_for, timezone),
             execution.status,
             "-" if execution.duration_ms is None else format_duration(execution.duration_ms / 1000),
             str(execution.retry_count),
-            "; ".join(filter(None, _details(execution))),
+            "; ".join(filter(None, _details(execution, timezone, full))),
         )
         for execution in executions
     )
     print_table(("ID", "SCHEDULED FOR", "STATUS", "TOOK", "RETRIES", "DETAIL"), rows)
+    if not full and any(len(_outcome(execution)) > _CELL_LENGTH for execution in executions):
+        stderr.print("Some details are shortened. --full prints them whole.")
 
 
-def _details(execution: ExecutionView) -> Iterator[str]:
+def _details(execution: ExecutionView, timezone: str, full: bool) -> Iterator[str]:
     if execution.manual:
         yield "triggered"
-    if execution.scheduled_until and execution.scheduled_until > execution.scheduled_for:
-        count = f"{execution.firings:,}" if execution.firings else f"over {limits.SKIPS_COUNTED}"
-        yield f"{count} firings, to {clock(execution.scheduled_until)}"
+    if (firings := wording.several_firings(execution)) and execution.scheduled_until:
+        yield f"{firings}, to {_clock_in(execution.scheduled_until, timezone)}"
     if execution.next_retry_at:
-        yield f"again at {clock(execution.next_retry_at)}"
-    if execution.error:
-        yield abridged(execution.error, _CELL_LENGTH)
-    elif execution.plan_id:
+        yield f"again at {_clock_in(execution.next_retry_at, timezone)}"
+    if execution.plan_id and execution.plan_id not in (execution.error or ""):
         yield f"plan {execution.plan_id}"
-    elif execution.result is not None:
-        yield _shortened(execution.result)
+    if full:
+        yield _outcome(execution)
+    else:
+        yield abridged(execution.error, _CELL_LENGTH) if execution.error else _shortened(_outcome(execution))
+
+
+def _outcome(execution: ExecutionView) -> str:
+    if execution.error:
+        return execution.error
+    return "" if execution.plan_id or execution.result is None else as_text(execution.result)
 
 
 def _shortened(value: object) -> str:
@@ -148,10 +161,12 @@ def _policy(schedule: ScheduleView) -> Iterator[str]:
 
 
 def _activity(schedule: ScheduleView) -> Iterator[str]:
-    if schedule.last_run_at:
-        yield f"{schedule.execution_count:,} started, the last at {clock(schedule.last_run_at)}"
+    if any(schedule.executions.values()):
+        yield wording.outcomes_in_words(schedule.executions)
     if schedule.open_executions:
         yield f"{schedule.open_executions} not ended"
+    if schedule.last_run_at:
+        yield f"last started at {_clock_in(schedule.last_run_at, schedule.timezone)}"
     if schedule.last_status:
         yield f"last outcome {schedule.last_status}"
     if schedule.consecutive_failures > 1:

@@ -1,0 +1,99 @@
+"""Dead letters, schedules, signing out and large text, in a browser."""
+
+import re
+
+from playwright.sync_api import expect
+
+from tests.support.plans import plan, post, stage
+from tests.support.screenshots import photograph
+from tests.support.target import Reply
+from tests.support.waiting import until
+
+
+def test_a_cause_of_113_tenants_takes_one_redrive_and_another_with_its_code_is_dropped(
+    page, client, start_worker, target
+):
+    tenants = [f"acme-eu-{number:04}" for number in range(116)]
+    target.on("/drain", lambda seen: Reply(503 if seen.path[-4:] >= "0113" else 200, b"still draining"))
+    target.on("/switch", Reply(503, b"the gateway is restarting"))
+    stages = [stage(name, post(target, name)) for name in ("drain", "switch")]
+    spec = plan(*stages, tenants=tenants, name="gateway", max_failures="100%", retry={"max_retries": 0})
+    id = client.submit(spec).id
+    start_worker(concurrency=8)
+    client.wait(id)
+
+    page.get_by_role("link", name="Dead letters").click()
+    expect(page.locator("#total")).to_have_text("116 Tasks with 2 causes.")
+    expect(page.locator(".cause h2")).to_have_text(
+        ["113 tenants: HTTP_503 in stage switch", "3 tenants: HTTP_503 in stage drain"]
+    )
+    expect(page.locator(".cause").first).to_contain_text("version 2")
+    photograph(page, "dead-letters-by-cause")
+    page.get_by_role("link", name="List all 113").click()
+    page.get_by_role("link", name="Next page").click()
+    expect(page.locator(".letters tbody tr")).to_have_count(13)
+
+    target.on("/switch", Reply(200))
+    page.get_by_role("link", name="Redrive all 113…").click()
+    page.get_by_label("Reason").fill("the gateway is back")
+    photograph(page, "ask-redrive")
+    page.get_by_role("button", name="Redrive 113 tenants").click()
+    expect(page.locator("#total")).to_have_text("3 Tasks with 1 cause.")
+
+    page.get_by_role("link", name="Drop all 3…").click()
+    page.get_by_label("Reason").fill("drained by hand")
+    photograph(page, "ask-drop")
+    page.get_by_role("button", name="Drop 3 tenants").click()
+    expect(page.get_by_role("heading", name="No dead letters")).to_be_visible()
+    assert client.wait(id).counts == {"COMPLETED": 113, "FAILED": 3}
+    assert [(entry.action, entry.details["reason"]) for entry in client.audit.entries(limit=2)] == [
+        ("redrive", "the gateway is back"),
+        ("drop", "drained by hand"),
+    ]
+
+
+def test_a_schedules_long_error_opens_and_deleting_names_the_plan_that_goes_on(
+    page, client, start_worker, target
+):
+    target.on("/rotate", Reply(400, b"the vault is sealed; " * 30))
+    nightly = {"name": "rotate-keys", "cron": "30 2 * * *", "timezone": "Asia/Tokyo"}
+    failing = plan(stage("rotate", post(target, "rotate")))
+    client.schedules.add({**nightly, "plan": failing, "retry": {"max_retries": 0}})
+    start_worker()
+    error = client.schedules.trigger("rotate-keys", wait=True).error
+    client.schedules.add({**nightly, "plan": plan(stage("bake", {"type": "wait", "duration": "1h"}))})
+    client.schedules.trigger("rotate-keys")
+    plan_id = until(lambda: client.schedules.history("rotate-keys")[0].plan_id)
+
+    page.get_by_role("link", name="Schedules").click()
+    expect(page.locator("#week")).to_contain_text(re.compile(r"17:30 UTC\s+\w+ 02:30 JST"))
+    photograph(page, "schedules-in-a-zone")
+    page.get_by_role("link", name="rotate-keys").first.click()
+    expect(page.locator("#facts")).to_contain_text(re.compile(r"02:30:00 JST \(.*17:30 UTC\)"))
+    page.get_by_text(f"All {len(error)} characters").click()
+    client.schedules.trigger("rotate-keys")
+    # The error stays open through the update that shows the new execution.
+    expect(page.locator("#history")).to_contain_text("Skipped")
+    expect(page.get_by_text(error, exact=True)).to_be_visible()
+    photograph(page, "schedule-with-an-error")
+
+    page.get_by_role("link", name="Delete…").click()
+    expect(page.locator(".callout")).to_contain_text(f"Plan {plan_id} goes on")
+    photograph(page, "ask-delete")
+    page.get_by_role("button", name="Delete the schedule").click()
+    expect(page.locator(".notice")).to_contain_text(f"executor cancel {plan_id}")
+    assert not client.status(plan_id).status.ended
+
+
+def test_a_tab_that_is_older_than_the_latest_sign_in_can_sign_out(page, client):
+    newer = page.context.new_page()
+    newer.goto("/sign-in")
+    newer.get_by_label("Token").fill(client.tokens.create("grace", "operator").token)
+    newer.keyboard.press("Enter")
+    expect(newer.locator(".who")).to_contain_text("grace")
+
+    page.get_by_role("button", name="Sign out").click()
+
+    expect(page.get_by_text("You have signed out.")).to_be_visible()
+    newer.reload()
+    expect(newer.get_by_role("heading", name="Sign in")).to_be_visible()
