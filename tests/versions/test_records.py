@@ -207,6 +207,7 @@ def test_counting_takes_as_many_commands_for_a_large_fleet_as_for_a_small_one(be
         return spread.total, redis.info("stats")["total_commands_processed"] - before
 
     bench.client.record("schema", "41", ["t0"])
+    commands_to_count()  # This opens the connections.
     _, for_one = commands_to_count()
     bench.client.record("schema", "41", [f"t{number}" for number in range(3000)])
 

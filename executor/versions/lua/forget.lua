@@ -5,12 +5,12 @@
 --- @include ledger/lua/lib/versions.lua
 
 for _, tenant in ipairs(input.tenants) do
-  local entries, group = load_record(input.name, tenant)
+  local entries, group = Record.load(input.name, tenant)
   local kept = {}
   for _, entry in ipairs(entries) do
-    if entry[STANDING] == 'changing' then kept[#kept + 1] = entry end
+    if entry[Record.STANDING] == 'changing' then kept[#kept + 1] = entry end
   end
-  save_record(input.name, tenant, kept, group)
+  Record.save(input.name, tenant, kept, group)
 end
 if call('EXISTS', key('versions', 'records', input.name)) == 0 then
   call('SREM', key('versions', 'names'), input.name)

@@ -7,7 +7,7 @@
 
 local order = serial()
 for _, tenant in ipairs(input.tenants) do
-  call('HSET', key('versions', 'forgotten'), forgotten_field(input.name, tenant), order)
+  call('HSET', key('versions', 'forgotten'), Record.forgotten_field(input.name, tenant), order)
   if input.name == '' and call('EXISTS', key('tenant', tenant)) == 1 then
     call('ZADD', key('tenants'), 0, tenant)
   elseif input.name == '' then

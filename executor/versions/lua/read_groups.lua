@@ -9,7 +9,7 @@ local FEWEST = 10
 
 local groups = {}
 for _, group in ipairs(call('HKEYS', key('versions', 'counts', input.name))) do
-  local version, state = string.match(group, '^(.*)' .. SEPARATOR .. '(.*)$')
+  local version, state = string.match(group, '^(.*)' .. Record.SEPARATOR .. '(.*)$')
   local is_passed_over = version == input.except and state == 'current'
   if (input.version or version) == version and (input.state or state) == state and not is_passed_over then
     groups[#groups + 1] = group
@@ -21,7 +21,7 @@ local found = {limit}
 for _, group in ipairs(groups) do
   -- A space is the byte after the separator.
   local members = call('ZRANGEBYLEX', key('versions', 'groups', input.name),
-    '(' .. group .. SEPARATOR .. input.after, '(' .. group .. ' ', 'LIMIT', 0, limit)
+    '(' .. group .. Record.SEPARATOR .. input.after, '(' .. group .. ' ', 'LIMIT', 0, limit)
   for index, member in ipairs(members) do members[index] = string.sub(member, #group + 2) end
   found[#found + 1] = members
 end

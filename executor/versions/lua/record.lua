@@ -11,34 +11,34 @@
 local BEFORE_PLANS = 0
 
 local function entry_at(order)
-  return new_entry('', input.version, 'reached', order, now, '', input.by)
+  return Record.new_entry('', input.version, 'reached', order, now, '', input.by)
 end
 
 -- A plan's entry rests on the one below it, so that one is replaced only while it is alone.
 local function add_below(entries)
-  local has_base = entries[1] and entries[1][ORDER] == BEFORE_PLANS
+  local has_base = entries[1] and entries[1][Record.ORDER] == BEFORE_PLANS
   if has_base and not entries[2] then
     entries[1] = entry_at(BEFORE_PLANS)
     return
   end
   for _, entry in ipairs(entries) do
-    if entry[VERSION] == input.version then return end
+    if entry[Record.VERSION] == input.version then return end
   end
-  if not has_base and #entries < MOST_ENTRIES then insert_entry(entries, entry_at(BEFORE_PLANS)) end
+  if not has_base and #entries < Record.MOST_ENTRIES then Record.insert(entries, entry_at(BEFORE_PLANS)) end
 end
 
 return with_hash_cache(function()
-  local wanted, others = input.version .. SEPARATOR .. 'current', {}
+  local wanted, others = input.version .. Record.SEPARATOR .. 'current', {}
   call('ZADD', key('versions', 'order', input.name), 'NX', BEFORE_PLANS, input.version)
   local order = input.on_top and serial()
   for _, tenant in ipairs(input.tenants) do
-    local entries, group = load_record(input.name, tenant)
+    local entries, group = Record.load(input.name, tenant)
     if group ~= wanted then
-      if input.on_top then insert_entry(entries, entry_at(order)) else add_below(entries) end
-      save_record(input.name, tenant, entries, group)
+      if input.on_top then Record.insert(entries, entry_at(order)) else add_below(entries) end
+      Record.save(input.name, tenant, entries, group)
       wake_dependents(tenant)
     end
-    if group_of(entries) ~= wanted then others[#others + 1] = tenant end
+    if Record.group_of(entries) ~= wanted then others[#others + 1] = tenant end
   end
   return others
 end)

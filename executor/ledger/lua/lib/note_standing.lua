@@ -19,22 +19,6 @@ local function identity_of(plan_id)
   return plans_by_id[plan_id]
 end
 
-local function is_forgotten(name, tenant, order)
-  local times = call('HMGET', key('versions', 'forgotten'),
-    forgotten_field(name, tenant), forgotten_field(name, ''), forgotten_field('', tenant))
-  for _, time in ipairs(times) do
-    if time and order <= tonumber(time) then return true end
-  end
-  return false
-end
-
-local function is_reached_between(entries, from, to)
-  for _, entry in ipairs(entries) do
-    if entry[STANDING] == 'reached' and from < entry[ORDER] and entry[ORDER] < to then return true end
-  end
-  return false
-end
-
 -- A version that a person rolls out again becomes the newest again. One that a schedule repeats does not.
 local function rank_version(plan)
   if plan.is_ranked then return end
@@ -47,8 +31,8 @@ end
 local function note_standing(task, given, is_past)
   local plan, hash = identity_of(task.plan), key('task', task.id)
   if not plan then return end
-  local entries, group = load_record(plan.name, task.tenant)
-  local old, standing = remove_entry(entries, task.id), given.standing
+  local entries, group = Record.load(plan.name, task.tenant)
+  local old, standing = Record.remove(entries, task.id), given.standing
   local took, has_changed_tenant = unpack(call('HMGET', hash, 'took', 'first_took'))
   local function latest() return is_past and given.at or serial() end
   if standing == 'stopped' then standing = has_changed_tenant and 'partial' end
@@ -59,19 +43,19 @@ local function note_standing(task, given, is_past)
   elseif took and (has_changed_tenant or standing ~= 'reached') then
     order = tonumber(took)
   else
-    order = old and old[STANDING] == standing and old[ORDER] or latest()
+    order = old and old[Record.STANDING] == standing and old[Record.ORDER] or latest()
   end
   -- A forced undo has put old values over those of a later version.
-  if given.forced and standing ~= 'changing' and is_reached_between(entries, order, latest()) then
+  if given.forced and standing ~= 'changing' and Record.is_reached_between(entries, order, latest()) then
     standing, order = 'partial', latest()
   end
 
-  local was_forgotten = standing and not old and standing ~= 'changing' and is_forgotten(plan.name, task.tenant, order)
+  local was_forgotten = standing and not old and standing ~= 'changing' and Record.is_forgotten(plan.name, task.tenant, order)
   if standing and not was_forgotten then
-    insert_entry(entries, new_entry(task.id, plan.version, standing, order, given.at, task.queue_name, plan.submitter))
+    Record.insert(entries, Record.new_entry(task.id, plan.version, standing, order, given.at, task.queue_name, plan.submitter))
     if standing == 'reached' then rank_version(plan) end
   end
-  save_record(plan.name, task.tenant, entries, group)
+  Record.save(plan.name, task.tenant, entries, group)
 end
 
 -- Fills in the record for a Task that is being upgraded, repaired or restored.

@@ -5,23 +5,26 @@
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/lib/count.lua
 
--- An entry is a list, because a fleet has many. A version that a person recorded has no Task.
-local TASK, VERSION, STANDING, ORDER = 1, 2, 3, 4
-local MOST_ENTRIES = 10
--- No name, version or tenant's id contains this byte.
-local SEPARATOR = '\31'
+-- The names here are in one table, because a script may have only 200 local variables.
+local Record = {
+  -- An entry is a list, because a fleet has many. A version that a person recorded has no Task.
+  TASK = 1, VERSION = 2, STANDING = 3, ORDER = 4,
+  MOST_ENTRIES = 10,
+  -- No name, version or tenant's id contains this byte.
+  SEPARATOR = '\31',
+}
 
-local function new_entry(task_id, version, standing, order, at, queue_name, submitter)
+function Record.new_entry(task_id, version, standing, order, at, queue_name, submitter)
   return {task_id, version, standing, order, at, queue_name, submitter}
 end
 
 -- Returns the record's state, the index of the entry whose version the tenant has, and the index of an entry that
 -- it has only in part. An index is 0 if there is no such entry.
-local function summarize(entries)
+function Record.summarize(entries)
   local reached, changing = 0, 0
   for index, entry in ipairs(entries) do
-    if entry[STANDING] == 'reached' then reached = index end
-    if entry[STANDING] == 'changing' then changing = index end
+    if entry[Record.STANDING] == 'reached' then reached = index end
+    if entry[Record.STANDING] == 'changing' then changing = index end
   end
   if changing > 0 then return 'changing', reached, changing end
   if reached < #entries then return 'partial', reached, #entries end
@@ -29,67 +32,83 @@ local function summarize(entries)
 end
 
 -- Returns the name under which the record is counted and listed, or nil if it is empty.
-local function group_of(entries)
+function Record.group_of(entries)
   if not entries[1] then return nil end
-  local state, reached = summarize(entries)
-  return (reached > 0 and entries[reached][VERSION] or '') .. SEPARATOR .. state
+  local state, reached = Record.summarize(entries)
+  return (reached > 0 and entries[reached][Record.VERSION] or '') .. Record.SEPARATOR .. state
 end
 
--- Returns the entries, and the group that `save_record` needs.
-local function load_record(name, tenant)
+-- Returns the entries, and the group that `save` needs.
+function Record.load(name, tenant)
   local text = call('HGET', key('versions', 'records', name), tenant)
   local entries = text and cjson.decode(text).value[4] or {}
-  return entries, group_of(entries)
+  return entries, Record.group_of(entries)
 end
 
 -- A plan that is run again and again must not push out the version before it, so its repeats go first.
-local function drop_least_useful(entries)
+function Record.drop_least_useful(entries)
   for index = 2, #entries - 2 do
     local entry, below = entries[index], entries[index - 1]
-    if entry[VERSION] == below[VERSION] and entry[STANDING] == below[STANDING] and entry[STANDING] ~= 'changing' then
+    if entry[Record.VERSION] == below[Record.VERSION] and entry[Record.STANDING] == below[Record.STANDING] and entry[Record.STANDING] ~= 'changing' then
       return table.remove(entries, index)
     end
   end
   table.remove(entries, 1)
 end
 
-local function insert_entry(entries, entry)
+function Record.insert(entries, entry)
   local index = #entries + 1
-  while index > 1 and entries[index - 1][ORDER] > entry[ORDER] do index = index - 1 end
+  while index > 1 and entries[index - 1][Record.ORDER] > entry[Record.ORDER] do index = index - 1 end
   table.insert(entries, index, entry)
-  if #entries > MOST_ENTRIES then drop_least_useful(entries) end
+  if #entries > Record.MOST_ENTRIES then Record.drop_least_useful(entries) end
 end
 
 -- Returns the entry, if there was one.
-local function remove_entry(entries, task_id)
+function Record.remove(entries, task_id)
   for index, entry in ipairs(entries) do
-    if entry[TASK] == task_id then return table.remove(entries, index) end
+    if entry[Record.TASK] == task_id then return table.remove(entries, index) end
   end
 end
 
-local function save_record(name, tenant, entries, old_group)
-  local group, records, listed = group_of(entries), key('versions', 'records', name), key('versions', 'groups', name)
+function Record.save(name, tenant, entries, old_group)
+  local group, records, listed = Record.group_of(entries), key('versions', 'records', name), key('versions', 'groups', name)
   if group then
-    local state, reached, unfinished = summarize(entries)
+    local state, reached, unfinished = Record.summarize(entries)
     call('HSET', records, tenant, '{"format":2,"value":' .. cjson.encode({state, reached, unfinished, entries}) .. '}')
   else
     call('HDEL', records, tenant)
   end
   if group == old_group then return end
   if old_group then
-    call('ZREM', listed, old_group .. SEPARATOR .. tenant)
+    call('ZREM', listed, old_group .. Record.SEPARATOR .. tenant)
     count(key('versions', 'counts', name), old_group, -1)
   else
     call('SADD', key('versions', 'names'), name)
     call('ZADD', key('tenants'), 1, tenant)
   end
   if group then
-    call('ZADD', listed, 0, group .. SEPARATOR .. tenant)
+    call('ZADD', listed, 0, group .. Record.SEPARATOR .. tenant)
     count(key('versions', 'counts', name), group, 1)
   end
 end
 
 -- The field of `versions:forgotten` for a name and a tenant. Either may be '', for all.
-local function forgotten_field(name, tenant)
-  return name .. SEPARATOR .. tenant
+function Record.forgotten_field(name, tenant)
+  return name .. Record.SEPARATOR .. tenant
+end
+
+function Record.is_forgotten(name, tenant, order)
+  local times = call('HMGET', key('versions', 'forgotten'),
+    Record.forgotten_field(name, tenant), Record.forgotten_field(name, ''), Record.forgotten_field('', tenant))
+  for _, time in ipairs(times) do
+    if time and order <= tonumber(time) then return true end
+  end
+  return false
+end
+
+function Record.is_reached_between(entries, from, to)
+  for _, entry in ipairs(entries) do
+    if entry[Record.STANDING] == 'reached' and from < entry[Record.ORDER] and entry[Record.ORDER] < to then return true end
+  end
+  return false
 end
