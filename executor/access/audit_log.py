@@ -71,15 +71,28 @@ class AuditLog:
     def head(self) -> ChainHead:
         return self._read_head().head
 
-    def links(self, *, newest_first: bool = False, after: str | None = None) -> Iterator[Link]:
-        """Yields the stored entries, by default the oldest first. `after` is the id of an earlier link."""
-        first, last = ("+", "-") if newest_first else ("-", "+")
+    def links(
+        self,
+        *,
+        newest_first: bool = False,
+        after: str | None = None,
+        since: Millis | None = None,
+        until: Millis | None = None,
+        containing: str = "",
+    ) -> Iterator[Link]:
+        """Yields the stored entries, by default the oldest first. `after` is the id of an earlier link.
+
+        An entry's id is its time, so Redis applies `since` and `until`. `containing` is sought in its JSON.
+        """
+        oldest, newest = "-" if since is None else since, "+" if until is None else until
+        first, last = (newest, oldest) if newest_first else (oldest, newest)
         while True:
             with self._connection.redis() as client:
                 read = client.xrevrange if newest_first else client.xrange
                 page = read(self._connection.key("audit"), f"({after}" if after else first, last, _PAGE)
             for id, fields in page:
-                yield _link(id, fields.get("entry", ""), fields.get("hash", ""))
+                if containing in (text := fields.get("entry", "")):
+                    yield _link(id, text, fields.get("hash", ""))
                 after = id
             if len(page) < _PAGE:
                 return

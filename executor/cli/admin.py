@@ -10,6 +10,7 @@ from executor.cli import options
 from executor.cli.client import Client
 from executor.cli.exits import Exit
 from executor.cli.output import complain, print_json, print_table, printable, stderr, stdout
+from executor.domain.errors import BadInput
 from executor.domain.values import as_text
 from executor.domain.view import clock
 
@@ -18,6 +19,7 @@ tokens = typer.Typer(help="Manage the tokens for the HTTP API and the dashboard.
 Name = Annotated[
     str, typer.Argument(metavar="NAME", help="The token's name, which the audit log shows as the caller.")
 ]
+Reason = Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="Record why, in the audit log.")]
 
 
 @tokens.command()
@@ -55,6 +57,7 @@ def create(
             "--expires-in", "How long the token is valid, such as 12h or 90d. By default it never expires."
         ),
     ] = None,
+    reason: Reason = None,
     json: options.Json = False,
 ) -> None:
     """Create a token, and print it.
@@ -64,7 +67,7 @@ def create(
     """
     with Client() as client:
         token = client.tokens.create(
-            name, role, tenants=tenant, queues=queue, account=account, expires_in=expires_in
+            name, role, tenants=tenant, queues=queue, account=account, expires_in=expires_in, reason=reason
         )
     if json:
         print_json(token)
@@ -89,13 +92,13 @@ def list_(json: options.Json = False) -> None:
 
 
 @tokens.command()
-def revoke(name: Name, json: options.Json = False) -> None:
+def revoke(name: Name, reason: Reason = None, json: options.Json = False) -> None:
     """Revoke a token at once, and end its dashboard sessions and event streams.
 
     This cannot be taken back, and does not ask first. Plans that the token submitted keep running.
     """
     with Client() as client:
-        token = client.tokens.revoke(name)
+        token = client.tokens.revoke(name, reason=reason)
     if json:
         print_json(token)
     else:
@@ -115,22 +118,53 @@ def audit(
             "This detects a log that was rewritten from the start.",
         ),
     ] = None,
+    plan: Annotated[
+        str | None,
+        typer.Option(
+            "--plan",
+            metavar="PLAN",
+            help="List only the entries on this plan and its Tasks, even if it is gone. "
+            "A name means every plan with that name.",
+        ),
+    ] = None,
+    by: Annotated[
+        str | None,
+        typer.Option(metavar="CALLER", help="List only this caller's: a token's name, a user, or user@host."),
+    ] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME",
+            help="List from this time on: 2027-03-01, '2027-03-01 09:30', or how long ago, such as 2h.",
+        ),
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="List up to this time. A date includes its whole day.")
+    ] = None,
+    timezone: Annotated[str, typer.Option(metavar="ZONE", help="The zone of a time with no offset.")] = "UTC",
     limit: Annotated[int, typer.Option(help="How many of the latest entries to list.")] = 100,
     json: options.Json = False,
 ) -> None:
     """List the audit log: every change, sign-in and refused request, and who made it."""
+    is_filtered = any(given is not None for given in (plan, by, since, until))
     with Client() as client:
         if verify or against is not None:
+            if is_filtered:
+                raise BadInput("--verify checks the whole log. Leave out --plan, --by, --since and --until.")
             _verify(client, against, json)
             return
-        entries = client.audit.entries(limit=limit)
+        entries = client.audit.entries(
+            limit=limit, plan=plan, by=by, since=since, until=until, timezone=timezone
+        )
     if json:
         print_json(entries)
     elif entries:
         header = ("NO", "AT", "BY", "DOOR", "ACTION", "TARGET", "OUTCOME", "DETAIL")
         print_table(header, map(_audit_row, entries))
+        if is_filtered and len(entries) == limit:
+            stderr.print(f"These are the latest {limit:,} that match. For earlier ones, raise --limit.")
     else:
-        stdout.print("The audit log is empty.")
+        stdout.print("No entry matches." if is_filtered else "The audit log is empty.")
 
 
 def _verify(client: Client, against: str | None, json: bool) -> None:

@@ -8,12 +8,15 @@ from itertools import islice
 from pydantic import ValidationError
 
 from executor.access.audit import AuditEntryView
+from executor.access.audit_filter import AuditFilter, matching_entries
 from executor.access.tokens import NewTokenView, TokenView, digest_of, new_secret
 from executor.access.verify import AuditView, verify
 from executor.client.actor import Actor
+from executor.client.freezes import When
 from executor.domain.access import Access
 from executor.domain.errors import BadInput
-from executor.domain.model import explain
+from executor.domain.model import explain, read_arguments
+from executor.domain.request import check_reason
 from executor.domain.values import check_count, listed, parse_duration
 from executor.domain.view import moment
 
@@ -33,6 +36,7 @@ class Tokens:
         queues: str | Iterable[str] | None = None,
         account: str | None = None,
         expires_in: float | str | None = None,
+        reason: str | None = None,
     ) -> NewTokenView:
         """Creates a token. The result's `token` is the secret, which cannot be shown again.
 
@@ -40,7 +44,8 @@ class Tokens:
         limit what the token can see and do. `expires_in` is in seconds, or a duration such as `30d`.
         """
         given = {"role": role, "tenants": _listed(tenants), "queues": _listed(queues), "account": account}
-        with self._actor.audit("token.create", name, **given, expires_in=expires_in):
+        with self._actor.audit("token.create", name, **given, expires_in=expires_in, reason=reason):
+            check_reason(reason)
             access, seconds = _check_access({"name": name, **given}, expires_in)
             system, secret = self._actor.system, new_secret()
             now = system.connection.now()
@@ -53,9 +58,10 @@ class Tokens:
             system.tokens.create(digest_of(secret), token)
         return NewTokenView(**dict(token), token=secret)
 
-    def revoke(self, name: str) -> TokenView:
+    def revoke(self, name: str, *, reason: str | None = None) -> TokenView:
         """Deletes a token. Its next request fails, and its sessions and streams end."""
-        with self._actor.audit("token.revoke", name):
+        with self._actor.audit("token.revoke", name, reason=reason):
+            check_reason(reason)
             return self._actor.system.tokens.revoke(name)
 
     def list(self) -> builtins.list[TokenView]:
@@ -69,12 +75,26 @@ class Audit:
     def __init__(self, actor: Actor) -> None:
         self._actor = actor
 
-    def entries(self, *, limit: int = 100) -> list[AuditEntryView]:
-        """Returns the latest entries, in the order in which they were written."""
-        audit = self._actor.system.audit
-        audit.settle()
-        links = islice(audit.links(newest_first=True), check_count("limit", limit))
-        return [link.entry for link in links if link.entry][::-1]
+    def entries(
+        self,
+        *,
+        limit: int = 100,
+        plan: str | None = None,
+        by: str | None = None,
+        since: When = None,
+        until: When = None,
+        timezone: str = "UTC",
+    ) -> list[AuditEntryView]:
+        """Returns the latest entries that match every filter, in the order in which they were written.
+
+        `plan` is an id, its start, or a name, which stands for every plan that has had it. `by` is a token's
+        name, `user@host` or just the user. `since` and `until` are times, or how long ago, such as `2h`.
+        `timezone` is for times without an offset.
+        """
+        given = {"plan": plan, "by": by, "since": since, "until": until, "timezone": timezone}
+        wanted, system = read_arguments(AuditFilter, given), self._actor.system
+        found = islice(matching_entries(system.audit, system.plans, wanted), check_count("limit", limit))
+        return [entry for _, entry in found][::-1]
 
     def verify(self, *, against: str | None = None) -> AuditView:
         """Checks the log for edited and missing entries.

@@ -127,9 +127,17 @@ def describe_task_action(
 
 
 def _ending(status: str, counts: Mapping[str, int]) -> tuple[str, str]:
+    """A plan is FAILED or PARTIAL_FAILED even if nothing has failed, so its counts are told instead."""
+    if status not in (PlanStatus.FAILED, PlanStatus.PARTIAL_FAILED):
+        return "end", f"Ended the plan as {_in_words(status)}"
+    told = [f"{counts[name]:,} {_in_words(name)}" for name in TaskStatus if name.ended and counts.get(name)]
     if unfinished := sum(number for name, number in counts.items() if not TaskStatus(name).ended):
-        return "stop", f"Stopped the plan as {status}, with {counted(unfinished, 'tenant')} still to do"
-    return "end", f"Ended the plan as {status}"
+        return "stop", "Stopped the plan: " + ", ".join([*told, f"{unfinished:,} still to go"])
+    return "end", f"Ended the plan: {', '.join(told)}" if told else "Ended the plan without completing it"
+
+
+def _in_words(status: str) -> str:
+    return status.lower().replace("_", " ")
 
 
 def _hook_end(hook: str, state: str) -> str | None:

@@ -35,7 +35,7 @@ def test_it_tells_what_people_and_executor_did_and_why(bench):
     bench.drain()
 
     stop = (
-        "Stopped the plan as FAILED, with 2 tenants still to do",
+        "Stopped the plan: 1 completed, 1 failed, 2 still to go",
         "1 failed in wave rest, and max_failures allows 0",
     )
     assert told(bench, plan_id) == [
@@ -54,7 +54,7 @@ def test_it_tells_what_people_and_executor_did_and_why(bench):
         stop,
         ("Marked 1 tenant as fixed by hand", "edited the row"),
         ("Started the rollback of the plan", "giving up"),
-        ("Ended the plan as ROLLED_BACK", None),
+        ("Ended the plan as rolled back", None),
     ]
     by = {action.action: action.by for action in actions(bench, plan_id)}
     assert (by["submit"], by["approve"], by["stop"]) == ("test", bench.client._actor.by, "executor")

@@ -6,6 +6,7 @@ from fastapi import Response
 from pydantic import Field
 
 from executor.access.audit import AuditEntryView
+from executor.access.audit_filter import AuditFilter, matching_entries
 from executor.access.tokens import NewTokenView, TokenView
 from executor.access.verify import AuditView
 from executor.api.bodies import Body
@@ -15,6 +16,7 @@ from executor.api.paging import Cursor, Limit, Page, decode_cursor, page
 from executor.api.pools import RequestKind
 from executor.api.routing import pooled_router, runs_as
 from executor.domain.access import Access
+from executor.domain.model import read_arguments
 from executor.domain.values import PositiveDuration
 
 router = pooled_router(tags=["Access"])
@@ -26,6 +28,7 @@ class NewToken(Access):
     """A token to create. A limit of null allows everything, and an empty list allows nothing."""
 
     expires_in: PositiveDuration | None = None
+    reason: str | None = None
 
 
 @router.get("/me")
@@ -52,17 +55,30 @@ def tokens(caller: Admin, limit: Limit = 100, cursor: Cursor = None) -> Page[Tok
 
 @router.delete("/tokens/{id:path}", name="token.revoke")
 @runs_as(RequestKind.CONTROL)
-def revoke_token(caller: Admin, id: str) -> TokenView:
+def revoke_token(caller: Admin, id: str, reason: str | None = None) -> TokenView:
     """Revoke a token, and end its sessions and streams. `id` is its name. This cannot be taken back."""
-    return caller.client.tokens.revoke(id)
+    return caller.client.tokens.revoke(id, reason=reason)
 
 
 @router.get("/audit")
-def audit(caller: Admin, limit: Limit = 100, cursor: Cursor = None) -> Page[AuditEntryView]:
-    """List the audit log, newest first."""
-    caller.system.audit.settle()
-    links = caller.system.audit.links(newest_first=True, after=decode_cursor(cursor, _ENTRY_ID))
-    return page(((link.id, link.entry) for link in links if link.entry), limit)
+def audit(
+    caller: Admin,
+    plan: str | None = None,
+    by: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    timezone: str = "UTC",
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Page[AuditEntryView]:
+    """List the audit log, newest first.
+
+    `plan` is an id, its start, or a name, which stands for every plan that has had it. `by` is a caller.
+    `since` and `until` are times, or how long ago, such as `2h`. `timezone` is for times without an offset.
+    """
+    given = {"plan": plan, "by": by, "since": since, "until": until, "timezone": timezone}
+    wanted, after = read_arguments(AuditFilter, given), decode_cursor(cursor, _ENTRY_ID)
+    return page(matching_entries(caller.system.audit, caller.system.plans, wanted, after), limit)
 
 
 @router.get("/audit/verify", name="audit.verify")
