@@ -1,8 +1,8 @@
 """Checks that the Redis servers behind a plan's named connections still have its writes.
 
 Such a server can restart from an older snapshot, or fail over, while the ledger still says that the writes
-were made. So a plan waits for this check before it opens a wave or ends. A plan that has stopped without the
-check is checked afterwards.
+were made. So a plan waits for this check before it lets tenants follow `before`, opens a wave or ends. A plan
+that has stopped without the check is checked afterwards.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -13,7 +13,9 @@ from executor.domain.events import Event, EventType
 from executor.domain.failure import Failure, FailureType
 from executor.domain.hook import STEP_HOOKS, Hook
 from executor.domain.outcomes import StepError
+from executor.domain.plan import Plan
 from executor.domain.plan.control import reopen, reopen_at_finally
+from executor.domain.plan.hook_state import RunState
 from executor.domain.request import POLICY, Action, Request
 from executor.domain.spec import OnFailure, PlanDefinition
 from executor.domain.states import PlanStatus, TaskStatus
@@ -46,7 +48,7 @@ FindLosses = Callable[[str, Mapping[str, Sequence[JournalEntry]], bool], Mapping
 
 def still_to_confirm(record: PlanRecord) -> dict[str, Confirmation]:
     """Returns the checks that must be made before the plan's new events can be saved, by queue name."""
-    events = {_as_end(event) for event in record.plan.unsaved}
+    events = {_leads_to(record.plan, event) for event in record.plan.unsaved}
     if not events & {*_SUCCESS_EVENTS, EventType.PLAN_FAILED}:
         return {}
 
@@ -66,8 +68,15 @@ def still_to_confirm(record: PlanRecord) -> dict[str, Confirmation]:
     }
 
 
-def _as_end(event: Event) -> EventType:
-    """Returns the event's type. The start of `after` or `finally` counts as the end that it leads to."""
+def _leads_to(plan: Plan, event: Event) -> EventType:
+    """Returns the event's type, or for a hook's event the type of what that leads to.
+
+    The start of `after` or `finally` counts as the plan's end. The completion of `before` counts as the
+    opening of a wave if one is open already, as in a plan without waves, because its tenants then start.
+    """
+    if event.type is EventType.PLAN_HOOK_ENDED and plan.opened and not plan.directive:
+        completes_before = (event.data["hook"], event.data["state"]) == (Hook.BEFORE, RunState.COMPLETED)
+        return EventType.PLAN_WAVE_OPENED if completes_before else event.type
     if event.type is not EventType.PLAN_HOOK_STARTED:
         return event.type
     if event.data["hook"] == Hook.AFTER:

@@ -48,6 +48,8 @@ class Reading:
     # When each tenant last showed a sign of life. None if that cannot be told.
     seen_at: Times | None = None
     warning: str | None = None
+    # A label that the query groups by and that no series has. The answer then lumps the tenants together.
+    missing_label: str | None = None
     # Why there is no answer.
     error: str | None = None
 
@@ -120,6 +122,10 @@ class _Sorter:
         elif is_after_change:
             evidence.values[tenant], evidence.values[None] = own, shared
 
+        if reading.missing_label and not evidence.by_tenant:
+            evidence.error = evidence.error or (
+                f"the query groups by `{reading.missing_label}`, but no series has that label"
+            )
         if not own and (evidence.by_tenant or not shared):
             # The change itself may create the series, and then it takes a scrape to appear.
             if reading.sampled_at is not None and self._now < changed_at + self._interval:

@@ -139,7 +139,12 @@ class _Judging:
         )
 
     def _words(self) -> Iterator[str]:
-        yield from _describe_values(self.gate, self._values, self._breaking)
+        """A breach comes first, and then an error. Views cut a long detail short."""
+        error = self.evidence.error
+        if self._breaking or not error:
+            yield from _describe_values(self.gate, self._values, self._breaking)
+        if error:
+            yield error
         if 0 < self._breaches < self.gate.consecutive:
             yield f"look {self._breaches} of the {self.gate.consecutive} that fail it"
         yield from _describe_comparison(self.gate, self.comparison)
@@ -205,13 +210,11 @@ def _describe_comparison(gate: GateSpec, comparison: Comparison | None) -> Itera
 
 
 def _describe_gaps(evidence: Evidence) -> Iterator[str]:
+    if evidence.warning:
+        yield f"Prometheus warns: {evidence.warning}"
     for gap in Gap:
         if tenants := [tenant for tenant, kind in evidence.gaps.items() if kind is gap]:
             more = f" and {len(tenants) - _NAMED:,} more" if len(tenants) > _NAMED else ""
             yield f"{gap} {', '.join(tenants[:_NAMED])}{more}"
     if evidence.awaited:
         yield f"too early to tell for {counted(len(evidence.awaited), 'tenant')}"
-    if evidence.warning:
-        yield f"Prometheus warns: {evidence.warning}"
-    if evidence.error:
-        yield evidence.error

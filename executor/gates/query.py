@@ -12,6 +12,7 @@ from functools import lru_cache
 import promql_parser as ast
 
 from executor.domain.events import Millis
+from executor.gates.grouped_by import grouped_by
 from executor.templates.promql import QUERY_LENGTH, STRING_OR_COMMENT, TOO_LONG, escaped
 
 # How far back Prometheus looks for an instant selector's sample, unless its operator has changed that.
@@ -77,6 +78,8 @@ class Query:
     selectors: tuple[Selector, ...]
     # It may give a value although its selectors find nothing, as `... or vector(0)` does.
     has_fallback: bool = False
+    # The labels that its `by (...)` leaves on the answer.
+    grouped_by: frozenset[str] = frozenset()
 
     @property
     def reads_instants(self) -> bool:
@@ -128,7 +131,8 @@ def read_query(text: str) -> Query:
     bare = STRING_OR_COMMENT.sub(set_aside, text)
     try:
         with _parser_errors():
-            found = list(_selectors_in(_parse(bare)))
+            expression = _parse(bare)
+            found = list(_selectors_in(expression))
     except ValueError:
         return Query(text, LOOKBACK + sum(map(_millis_in, _REACHING_BACK.findall(bare))), ())
     selectors = [
@@ -140,9 +144,9 @@ def read_query(text: str) -> Query:
         for selector, _ in found
         if selector.text
     ]
-    return Query(
-        text, max([0, *(reach for _, reach in found)]), tuple(selectors), bool(_FALLBACK.search(bare))
-    )
+    labels = frozenset(restored(label).strip("\"'`") for label in grouped_by(expression))
+    reach = max([0, *(reach for _, reach in found)])
+    return Query(text, reach, tuple(selectors), bool(_FALLBACK.search(bare)), labels - {"__name__"})
 
 
 def check_size(text: str) -> None:

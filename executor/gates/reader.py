@@ -77,7 +77,22 @@ class GateReader:
         answer = prometheus.query(query.text)
         values = {key: [one[0] for one in series] for key, series in self._by_tenant(answer).items()}
         warning = answer.warning or reading.warning
-        return replace(reading, values=values, warning=warning and self._shown(warning))
+        missing = None if group.sole else self._missing_label(prometheus, query, answer)
+        return replace(
+            reading, values=values, warning=warning and self._shown(warning), missing_label=missing
+        )
+
+    def _missing_label(self, prometheus: Prometheus, query: Query, answer: Answer) -> str | None:
+        """Prometheus groups by a label that does not exist without a word, and gives one series for all."""
+        own = self._gate.label
+        for label in [own] if own in query.grouped_by else sorted(query.grouped_by):
+            if not _lacks(answer, label):
+                continue
+            # The value of `or vector(0)` has no labels either, so the selectors' own series decide.
+            ages_query = query.has_fallback and query.ages_query(label, newest=True)
+            if not ages_query or _lacks(prometheus.query(ages_query), label):
+                return label
+        return None
 
     def _with_ages(self, reading: Reading, prometheus: Prometheus, query: Query) -> Reading:
         # Prometheus cannot tell the age of a sample that is older than its lookback.
@@ -170,3 +185,7 @@ class GateReader:
             path, message = explain(invalid)[0]
             raise Unreadable(f"{'.'.join(map(str, path))}: {message}".removeprefix(": ")) from None
         return Prometheus(server, self._targets, self._gate.timeout)
+
+
+def _lacks(answer: Answer, label: str) -> bool:
+    return bool(answer.series) and not any(series.label(label) for series in answer.series)

@@ -14,6 +14,7 @@ from executor.ledger.admission import QueueRecord
 from executor.ledger.ledger import Ledger
 from executor.ledger.plan_record import PlanRecord
 from executor.ledger.queue_state import QueueState
+from executor.status.hooks import thawed_hooks
 from executor.status.plan_blockers import overdue_steps
 from executor.status.plans import shown_counts
 from executor.status.stuck import stuck_among
@@ -91,6 +92,9 @@ def _add(standing: Standing, record: PlanRecord) -> None:
         # Sleeping Tasks that are due need a worker to wake them, even in a fleet that has shrunk to none.
         if is_due_to_wake and not partition.undo:
             standing.wanted[partition.queue] = max(standing.wanted[partition.queue], 1)
+    for stored in thawed_hooks(record):
+        queue = record.partition(stored.task.queue, undo=False).queue
+        standing.wanted[queue] = max(standing.wanted[queue], 1)
 
 
 def _should_move(record: PlanRecord) -> bool:

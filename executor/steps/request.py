@@ -217,6 +217,9 @@ class RequestStep(TargetStep):
         # A 303 means that the server has acted, and points to the outcome.
         succeeded = response.ok or (status == 303 and self._writes and not response.is_detour)
         is_expected = status in self.expect_status if self.expect_status else succeeded
+        # A 303 in `expect_status` is usually meant for the outcome's address, and not for a sign-in page.
+        if self._writes and response.asks_to_sign_in and self.follow_redirects is not False:
+            is_expected = False
         if not is_expected:
             return Fault(
                 f"{response.request} answered {status}: {self._answer_text(response)}".removesuffix(": "),
@@ -238,7 +241,11 @@ class RequestStep(TargetStep):
             return as_text(response.body)
         could_follow = self.follow_redirects is None and not self._writes
         hint = "; to go there, set `follow_redirects: true`" if could_follow else ""
-        return f"it redirects to {location}{hint}"
+        if self._writes and response.asks_to_sign_in:
+            keys = f"`expect_status: {response.status}` and `follow_redirects: false`"
+            hint = f"; if that is its success, set {keys}"
+        what = ", which looks like a sign-in page" if response.asks_to_sign_in else ""
+        return f"it redirects to {location}{what}{hint}"
 
 
 def judge(expected: Expectation, response: Response, *, any_of: bool = False) -> list[str] | Fault:

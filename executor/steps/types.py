@@ -1,6 +1,7 @@
 """Looks up a step's type by name, and puts questions about the step to that type."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from executor.broker.calls import Recall
@@ -10,7 +11,8 @@ from executor.domain.values import snake_keys
 from executor.steps.base import BaseStep, Effect
 from executor.steps.context import RunContext
 from executor.templates.budget import one_budget
-from executor.templates.render import RenderError, Variables
+from executor.templates.find import templates_in
+from executor.templates.render import RenderError, Variables, references
 
 Classes = Mapping[str, type[BaseStep]]
 
@@ -47,6 +49,20 @@ class StepTypes:
 
     def describe(self, spec: StepSpec) -> str:
         return self.of(spec).describe(snake_keys(spec))
+
+    def describe_as_run(self, spec: StepSpec, variables: Variables) -> str:
+        """Describes the step with its public fields rendered.
+
+        A field stays as it is written if it reads a secret or an output, or may differ each time.
+        """
+        cls, fields = self.of(spec), snake_keys(spec)
+        shown = dict(fields)
+        for key in cls.public_fields & fields.keys():
+            read = [references(template) for _, template in templates_in(fields[key], ())]
+            if not any(used.need_a_worker or used.by_chance for used in read):
+                with suppress(RenderError):
+                    shown[key] = cls.render_field(key, fields, variables)
+        return cls.describe(shown)
 
     def subjects(
         self, spec: StepSpec, variables: Variables, rendered: StepSpec | None = None

@@ -198,6 +198,19 @@ def test_a_lost_write_of_before_is_made_again_by_retry(server, bench):
     assert (view.status, view.hooks[0].status, server.client.exists("cfg")) == ("COMPLETED", "COMPLETED", 1)
 
 
+@pytest.mark.parametrize("waves", [[], [{"name": "all"}]])
+def test_no_tenant_starts_on_a_write_of_before_that_is_lost(server, bench, waves):
+    bench.once("before", server.crash)
+    plan_id = bench.ended(hooked(before=[there(value="v"), probe("before")], waves=waves))
+
+    view = bench.client.status(plan_id)
+    assert (view.status, view.hooks[0].failure.code, bench.keys("a")) == ("FAILED", "WRITE_LOST", [])
+
+    bench.client.retry(plan_id)
+    bench.drain()
+    assert (bench.status(plan_id), server.client.exists("cfg")) == ("COMPLETED", 1)
+
+
 def test_a_finally_that_always_loses_its_write_does_not_run_for_ever(server, bench):
     bench.probes["crash"] = lambda _: server.client.flushall() and None
     plan_id = bench.submit(hooked(tenants=1, **{"finally": [there(value="v"), probe("crash")]}))

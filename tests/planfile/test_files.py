@@ -68,7 +68,7 @@ def test_another_tenant_file_overrides_the_plans(read, name, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("id,unit\na,x\nb\n", "tenants.csv:3: the row has 1 cells, and the header has 2"),
+        ("id,unit\na,x\nb\n", "tenants.csv:3: the row has 1 cell, and the header has 2"),
         (
             'id,note\na,"two\nlines"\nb,x\na,y\n',
             "tenants.csv:5: tenants[2]: tenant 'a' is listed twice, first on line 2",

@@ -1,5 +1,6 @@
 """A plan says truly what it waits for, when a freeze is not its only obstacle."""
 
+from executor.status.fleet import survey
 from tests.support.bench import probe, probed
 from tests.support.plans import plan
 
@@ -26,3 +27,16 @@ def test_a_resumed_before_waits_for_the_freeze_and_not_for_a_person(bench):
 
     assert "resume" not in bench.client.status(plan_id).waiting_for
     assert bench.system.plans.get(plan_id).sleeps
+
+
+def test_a_before_whose_freeze_is_lifted_with_no_worker_up_asks_for_one(bench):
+    bench.client.freezes.add("sale", reason="sale")
+    plan_id = bench.ended(plan(*probed("a"), before=[probe("before")]))
+    assert "freeze" in bench.client.status(plan_id).waiting_for
+    assert not survey(bench.system).wanted.total()
+
+    bench.client.freezes.lift("sale")
+
+    waiting_for = bench.client.status(plan_id).waiting_for
+    assert ("freeze" in waiting_for, "worker" in waiting_for) == (False, True)
+    assert survey(bench.system).wanted.total() == 1

@@ -1,6 +1,7 @@
 """A gate, as a plan describes it."""
 
 import re
+from decimal import Decimal
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -28,6 +29,18 @@ def _parse_margin(value: object) -> str:
     return text
 
 
+def _parse_bound(value: object) -> object:
+    if not (isinstance(value, str) and "%" in value):
+        return value
+    if not re.fullmatch(r"-?[0-9]{0,9}\.?[0-9]{1,9} ?%", value.strip()):
+        raise ValueError("must be a number such as 0.02, or a percentage such as 2%")
+    return float(Decimal(value.strip(" %")) / 100)
+
+
+# A percentage stands for a ratio: 2% is 0.02.
+Bound = Annotated[float, BeforeValidator(_parse_bound, json_schema_input_type=float | str)]
+
+
 class CompareSpec(DeferredModel):
     worse: Worse = Worse.HIGHER
     margin: Annotated[str, BeforeValidator(_parse_margin, json_schema_input_type=str)] = "25%"
@@ -53,8 +66,8 @@ class GateSpec(DeferredModel):
     headers: dict[str, Any] = Field(default_factory=dict)
     auth: dict[str, Any] | None = None
     timeout: PositiveDuration = 10
-    max: float | None = None
-    min: float | None = None
+    max: Bound | None = None
+    min: Bound | None = None
     compare: CompareSpec | None = None
     label: Name = "tenant"
     interval: PositiveDuration = 30

@@ -19,13 +19,16 @@ from collections.abc import Iterator
 
 from executor.domain.events import Millis
 from executor.domain.failure import Failure, FailureType
-from executor.domain.spec import PlanDefinition, StageSpec
+from executor.domain.spec import PlanDefinition, StepSpec
 from executor.domain.task import Task
 from executor.domain.task.stages import AFTER_ROLLBACK, ANNOUNCE, parts_to_come, undo_part
 from executor.engine.runner.work_units import UndoStep
 from executor.steps.base import Effect
+from executor.steps.context.variables import PlanInfo, variables_for
 from executor.steps.effects import lasting, rollback_runs
 from executor.steps.types import StepTypes
+
+_EFFECT_LENGTH = 600
 
 
 def plan_next_part(task: Task, definition: PlanDefinition, types: StepTypes, now: Millis) -> None:
@@ -41,7 +44,7 @@ def plan_next_part(task: Task, definition: PlanDefinition, types: StepTypes, now
             steps = [UndoStep.AFTER_ROLLBACK.at(0, at) for at in range(len(definition.after_rollback))]
         else:
             stage = definition.stages[stages[part]]
-            for effect in _left_by(stage, task, task.tried[stages[part]], types):
+            for effect in _left_by(definition, stages[part], task, types):
                 task.leave(f"{stage.name}: {effect}", now)
             steps = list(_undo_steps_of_stage(task, definition, stages[part], types))
         if steps:
@@ -57,15 +60,27 @@ def irreversible(task: Task, definition: PlanDefinition) -> Failure | None:
     return Failure(FailureType.ROLLBACK, "IRREVERSIBLE", message, begun[-1].name) if begun else None
 
 
-def _left_by(stage: StageSpec, task: Task, tried: int, types: StepTypes) -> Iterator[str]:
+def _left_by(definition: PlanDefinition, index: int, task: Task, types: StepTypes) -> Iterator[str]:
     """Yields what is known now to remain of a stage. A step with an undo reports on itself when that runs."""
-    if rollback_runs(stage, task, types):
+    stage, tried = definition.stages[index], task.tried[index]
+    if not stage.needs_rollback or rollback_runs(stage, task, types):
         return
-    yield from (
-        types.describe(spec) for spec in lasting(stage.steps[:tried], types) if not types.has_undo(spec)
-    )
+    for spec in lasting(stage.steps[:tried], types):
+        if not types.has_undo(spec):
+            yield _describe(spec, task, definition, types)
     if stage.rollback and any(types.effect(spec).changes_tenant for spec in stage.steps[:tried]):
         yield "its `rollback` steps were passed over, because it did not complete"
+
+
+def _describe(spec: StepSpec, task: Task, definition: PlanDefinition, types: StepTypes) -> str:
+    """Nothing is rendered in a plan with a sensitive step, because any variable may be one that it hides."""
+    if any(step.get("sensitive") for step in definition.all_steps):
+        return types.describe(spec)
+    plan = PlanInfo(task.plan_id, definition.name, definition.version)
+    public = variables_for(
+        plan, definition.vars, task.tenant, {}, None, definition.firing, definition.columns
+    )
+    return types.describe_as_run(spec, public)[:_EFFECT_LENGTH]
 
 
 def _undo_steps_of_stage(

@@ -26,7 +26,7 @@ class Follow(Enum):
     NONE = auto()
     SAME_ORIGIN = auto()
     ANY_ORIGIN = auto()
-    # Like ANY_ORIGIN, but also a redirect that seems to lead to a sign-in page.
+    # Like ANY_ORIGIN, but also a detour. A write is still never sent on to a sign-in page.
     ALL = auto()
 
 
@@ -74,7 +74,8 @@ class HttpClient:
         A redirect is not followed if its status is `expected`, or if it would turn a write into a GET.
         """
         deadline, redirects = time.monotonic() + seconds, 0
-        moved = (301, 302, 303, 307, 308) if request.method in ("GET", "HEAD") else (307, 308)
+        reads = request.method in ("GET", "HEAD")
+        moved = (301, 302, 303, 307, 308) if reads else (307, 308)
         while True:
             self.check_host(request.url)
             response = _send_once(self._pool_for(request.url), request, deadline, limit)
@@ -84,7 +85,7 @@ class HttpClient:
             target, redirects = response.headers.get("location"), redirects + 1
             if not (target and resolve(request.url, target)) or redirects > _REDIRECTS:
                 return response
-            if response.is_detour and follow is not Follow.ALL:
+            if (response.is_detour and follow is not Follow.ALL) or (response.asks_to_sign_in and not reads):
                 return response
             if follow is Follow.SAME_ORIGIN and origin_of(target) != origin_of(request.url):
                 return response

@@ -16,6 +16,7 @@ from urllib3 import HTTPHeaderDict, Retry, exceptions
 from executor.domain.cells import looks_typed
 from executor.domain.data import read_json
 from executor.domain.values import json_text
+from executor.net.http.sign_in import is_sign_in
 
 
 def content_type(value: str) -> tuple[str, str]:
@@ -79,8 +80,15 @@ class Response:
         return self._content_type[0] == "text/html"
 
     @property
+    def asks_to_sign_in(self) -> bool:
+        """Tells whether this redirects to a page that is named as a sign-in page is."""
+        return 300 <= self.status < 400 and is_sign_in(self.headers.get("location", ""), self.request.url)
+
+    @property
     def is_detour(self) -> bool:
-        """Tells whether this redirects as a sign-in does, to a page with the requested path in its query."""
+        """Tells whether this redirects to a sign-in page, or to one with the requested path in its query."""
+        if self.asks_to_sign_in:
+            return True
         with suppress(ValueError):
             path = unquote(urlsplit(self.request.url).path)
             target = urlsplit(self.headers.get("location", ""))

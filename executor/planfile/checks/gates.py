@@ -1,7 +1,9 @@
 """Checks a plan's gates."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import partial
 from importlib.util import find_spec
 from typing import Any, cast
@@ -19,7 +21,7 @@ from executor.gates.compare import LEAST_CHANGED, LEAST_CONTROLS, NEEDS_SCIPY
 from executor.gates.evidence import Unreadable
 from executor.gates.prometheus import Prometheus, Server
 from executor.gates.query import LOOKBACK, check_size, flaw_in, read_query
-from executor.gates.rendering import RENDERINGS
+from executor.gates.rendering import RENDERINGS, reads_tenant
 from executor.planfile.checks.templates import TemplateCheck
 from executor.steps.discovery.service import NacosService
 from executor.steps.targets import Targets
@@ -29,6 +31,7 @@ from executor.templates.quoting import Quoting
 from executor.templates.render import is_template, references, render
 
 _ASK_SECONDS = 3
+_ID_SUFFIX = re.compile(r"[._-]?(?:id|uuid|name|slug)$")
 
 
 def check_gates(
@@ -153,6 +156,12 @@ class _GateCheck:
             self._report(("query",), f"bad query: {flaw}")
         elif read_query(query).reach > limits.DURATION_SECONDS * 1000:
             self._report(("query",), f"a query reads at most {format_duration(limits.DURATION_SECONDS)} back")
+        elif meant := _misspelt_label(self.gate, query):
+            self._report(
+                ("query",),
+                f"the query groups by `{meant}`, but the gate's `label` is `{self.gate.label}`; "
+                "use the label that holds a tenant's id in both",
+            )
 
     def _is_accepted(self, query: str, server: Server) -> bool:
         # Discovery needs the ledger, which checking a plan does not open.
@@ -168,6 +177,21 @@ class _GateCheck:
         self.templates.source.report((*self.path, *path), message)
 
 
+def _other_groups(gate: GateSpec, query: str) -> list[str]:
+    """Returns the labels that the query groups by, if its answer cannot tell the tenants apart."""
+    labels = read_query(query).grouped_by
+    return [] if gate.label in labels or reads_tenant(gate) else sorted(labels)
+
+
+def _misspelt_label(gate: GateSpec, query: str) -> str | None:
+    """Returns a label of the query that seems meant for the tenant's id, as `tenant_id` and `tennant` do."""
+    names = ["tenant", _ID_SUFFIX.sub("", gate.label.lower())]
+    for label in _other_groups(gate, query):
+        if get_close_matches(_ID_SUFFIX.sub("", label.lower()), names, cutoff=0.8):
+            return label
+    return None
+
+
 def _warnings(
     definition: PlanDefinition,
     gate: GateSpec,
@@ -178,6 +202,11 @@ def _warnings(
     reach = max(read_query(query).reach for query in queries) / 1000 + gate.lag
     if reach > LOOKBACK / 1000 and any(waves[index].bake < reach for index in watched):
         yield f"gate {gate.name} reads {format_duration(reach)} back, so its waves bake at least that long"
+    if labels := _other_groups(gate, queries[0]):
+        yield (
+            f"gate {gate.name} groups by {', '.join(labels)} and not by its `label`, {gate.label}, "
+            "so each series counts for the whole fleet"
+        )
     if not gate.compare:
         return
     if find_spec("scipy") is None:

@@ -13,6 +13,7 @@ from executor.domain import limits
 from executor.domain.errors import Problem
 from executor.domain.source import Source
 from executor.domain.values import snake_case
+from executor.domain.view import counted
 from executor.planfile.checks.tenants import ID_COLUMNS, ID_HINT
 from executor.planfile.files.text import Unreadable
 from executor.planfile.tenants.totals import total_in
@@ -85,7 +86,7 @@ def _has_cells(line: str) -> bool:
 def _fault_in(cells: list[str], header: _Header) -> str | None:
     width = len(header.names)
     if len(cells) < width or any(cells[width:]):
-        return f"the row has {len(cells)} cells, and the header has {width}"
+        return f"the row has {counted(len(cells), 'cell')}, and the header has {width}"
     if header.line and [snake_case(cell) for cell in cells[:width]] == header.names:
         return "the header is given again"
     for name, cell in zip(header.names, cells, strict=False):

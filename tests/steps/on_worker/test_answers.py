@@ -9,6 +9,7 @@ import pytest
 from executor.domain.data import read_json
 from executor.domain.expectation import mismatches
 from executor.domain.search import SearchError, search
+from executor.net.http.sign_in import is_sign_in
 from tests.support.plans import SECRET, plan, post, stage
 from tests.support.target import HANG_UP, Reply
 
@@ -122,9 +123,9 @@ def test_an_expression_that_cannot_be_worked_out_is_a_mismatch(run, target):
 
 
 def test_a_check_does_not_take_a_sign_in_page_for_its_target(run, target, instances):
-    target.on("/health", Reply(302, headers={"Location": "/sign-in"}))
+    target.on("/health", Reply(302, headers={"Location": "/welcome"}))
     target.on("/away", Reply(302, headers={"Location": instances[0].url}))
-    target.on("/sign-in", Reply(200, {"ok": True}))
+    target.on("/welcome", Reply(200, {"ok": True}))
     instances[0].on("/", Reply(200, {"ok": True}))
     away = {"url": f"{target.url}/away", "expect": {"ok": True}}
 
@@ -146,16 +147,42 @@ def test_a_check_does_not_take_a_sign_in_page_for_its_target(run, target, instan
 @pytest.mark.parametrize(
     ("status", "location", "code"),
     [
-        (307, "/login", "MISMATCH"),
-        (307, "/login?next=%2Fdrop%2Ft0", "HTTP_307"),
-        (303, "/login?to=/drop/t0", "HTTP_303"),
+        (307, "/welcome", "MISMATCH"),
+        (307, "/welcome?next=%2Fdrop%2Ft0", "HTTP_307"),
+        (303, "/welcome?to=/drop/t0", "HTTP_303"),
     ],
 )
 def test_a_write_that_is_sent_to_sign_in_has_not_succeeded(run, target, status, location, code):
     target.on("/drop", Reply(status, headers={"Location": location}))
-    target.on("/login", Reply(200, b"<form>", {"Content-Type": "text/html; charset=utf-8"}))
+    target.on("/welcome", Reply(200, b"<form>", {"Content-Type": "text/html; charset=utf-8"}))
 
     assert run(post(target, "drop")).failure.code == code
+
+
+def test_no_answer_of_a_bare_sign_in_page_counts_as_success(run, target):
+    for path, status in (("/drop", 303), ("/move", 307), ("/health", 303)):
+        target.on(path, Reply(status, headers={"Location": "/login"}))
+    steps = [
+        post(target, "drop"),
+        {**post(target, "drop"), "expect_status": [200, 303]},
+        {**post(target, "move"), "follow_redirects": True},
+        check(target, expect={}, fail_when={"state": "failed"}),
+    ]
+
+    for step in steps:
+        assert "looks like a sign-in page" in run(step).failure.message
+    assert target.paths("/login") == []
+    assert run({**steps[1], "follow_redirects": False}).status == "COMPLETED"
+
+
+def test_a_sign_in_page_is_told_from_a_resource_by_its_address():
+    pages = ["/Account/Login.aspx", "/users/sign_in", "/oauth2/start", "/#/login", "//sso.example/x"]
+    pages.append("/realms/a?client_id=b&response_type=code")
+    resources = ["/jobs/7", "/", "/tenants/a/sso", "/auth/keys/7", "/logins/7", "/tenants/signin/jobs/7"]
+    asked = "https://app.example/tenants/signin/jobs"
+
+    assert [location for location in pages + resources if is_sign_in(location, asked)] == pages
+    assert not is_sign_in("/login", "https://app.example/logout")
 
 
 def test_fail_when_takes_any_value_of_a_list(run, target):
