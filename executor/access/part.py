@@ -12,9 +12,10 @@ from executor.domain.plan import Tally
 from executor.domain.task import task_id
 from executor.ledger.ledger import Ledger
 from executor.ledger.plan_record import PlanRecord
+from executor.ledger.queue_state import QueueState
 from executor.ledger.task_record import Brief
 from executor.status.closures import pending_of
-from executor.status.plan_blockers import plan_wide_blockers
+from executor.status.plan_blockers import plan_wide_blockers, required_versions
 from executor.status.plans import describe_plan, describe_wave, shown_counts
 from executor.status.task_blockers import OVER_BUDGET
 from executor.status.views import CauseView, PlanView, WaveView
@@ -26,12 +27,16 @@ def describe_part(ledger: Ledger, record: PlanRecord, positions: Sequence[int]) 
     plan, whole = record.plan, describe_plan(ledger, record)
     briefs = list(ledger.tasks.briefs(plan.id, positions))
     tally = Tally(Counter(counter for brief in briefs for counter in brief.counters))
-    part = replace(record, tally=tally, queue_states=Counter((brief.queue_state, "") for brief in briefs))
+    part = replace(record, tally=tally, queue_states=_queue_states(ledger, record, briefs))
     wave_sizes = Counter(brief.wave for brief in briefs)
     queue_names = {brief.queue_name for brief in briefs}
     queues = {record.partition(queue_name, undo=False).queue for queue_name in queue_names}
     pending = pending_of(ledger, part, briefs)
-    blockers = [] if plan.status.ended else [*plan_wide_blockers(part), *pending.blockers()]
+    blockers = (
+        []
+        if plan.status.ended
+        else [*plan_wide_blockers(part), *pending.blockers(), *required_versions(part)]
+    )
     return PlanView(
         partial=True,
         # These describe the plan itself, and name no tenant.
@@ -39,6 +44,7 @@ def describe_part(ledger: Ledger, record: PlanRecord, positions: Sequence[int]) 
         name=whole.name,
         version=whole.version,
         status=whole.status,
+        state=whole.state,
         needs_person=whole.needs_person,
         rollback_begun=whole.rollback_begun,
         max_concurrency=whole.max_concurrency,
@@ -51,6 +57,7 @@ def describe_part(ledger: Ledger, record: PlanRecord, positions: Sequence[int]) 
         created_at=whole.created_at,
         updated_at=whole.updated_at,
         ended_at=whole.ended_at,
+        seconds_worked=whole.seconds_worked,
         # These cover the caller's Tasks alone.
         total=len(briefs),
         counts=shown_counts(part, plan.all_waves),
@@ -80,6 +87,21 @@ def describe_part(ledger: Ledger, record: PlanRecord, positions: Sequence[int]) 
         seconds_left=None,
         forecast=None,
     )
+
+
+def _queue_states(
+    ledger: Ledger, record: PlanRecord, briefs: Sequence[Brief]
+) -> Counter[tuple[QueueState, str]]:
+    """Counts the Tasks by queue state. Only those that wait for a required version are given a reason."""
+    reasons = {}
+    if any(record.reasons_in(QueueState.ASLEEP)):
+        ids = (
+            task_id(record.plan.id, brief.position)
+            for brief in briefs
+            if brief.queue_state is QueueState.ASLEEP
+        )
+        reasons = {stored.task.tenant_id: stored.why or "" for stored in ledger.tasks.read(ids)}
+    return Counter((brief.queue_state, reasons.get(brief.tenant, "")) for brief in briefs)
 
 
 def _describe_wave(record: PlanRecord, part: PlanRecord, index: int, size: int) -> WaveView:

@@ -18,7 +18,8 @@ from executor.engine.wait import Watcher
 from executor.ledger.blockers import BlockerKind
 from executor.status.counts import ShownCount, count_words, split_counts
 from executor.status.next_command import next_command
-from executor.status.views import PlanView, WaveState, WaveView
+from executor.status.plan_state import count_unstarted, explain, is_failure
+from executor.status.views import PlanState, PlanView, WaveState, WaveView
 
 _BAR_WIDTH = 30
 _CAUSES_SHOWN = 5
@@ -61,6 +62,12 @@ def summary(plan: PlanView | WaveView) -> str:
     return in_words(count_words(plan), plan.not_undone) + "".join(f"; `{hook}` not undone" for hook in hooks)
 
 
+def exact_state(plan: PlanView) -> str:
+    """Returns what to print after the plan's status, if its state says more."""
+    usual = plan.state.name == plan.status.name or plan.state is PlanState.PARTLY_FAILED
+    return "" if usual else f" ({plan.state})"
+
+
 def chosen_summary(plan: PlanView) -> str:
     """Sums up the chosen Tasks, or the whole plan if none were chosen."""
     if plan.chosen is None:
@@ -78,17 +85,21 @@ def _lines(plan: PlanView) -> Iterator[Text]:
         (printable(plan.name), "bold"),
         printable(f"  version {plan.version}  {plan.id}  "),
         styled(plan.status),
+        exact_state(plan),
         (", with effects that are not undone" * (plan.leaves_effects and plan.status.ended), "yellow"),
     )
     yield Text.assemble(_bar(plan), f"  {_ended(plan):,}/{plan.total:,}", _time(plan))
     yield Text(summary(plan))
+    if explanation := explain(plan):
+        yield Text(explanation)
     yield from _wave_lines(plan.waves)
     yield from _hook_lines(plan)
     yield from gate_lines(plan)
     if plan.chosen is not None:
         yield Text(f"Selected: {chosen_summary(plan) or 'none'}", "bold")
     if plan.over_budget:
-        way_on = "" if plan.rollback_begun else ". To go on, use `retry` or `update --max-failures`."
+        can_go_on = count_unstarted(plan) and not plan.rollback_begun
+        way_on = ". To go on, use `retry` or `update --max-failures`." if can_go_on else ""
         yield Text(printable(f"Over budget: {plan.over_budget}{way_on}"), "red")
     if plan.waiting_for:
         lacks_worker = plan.waits_for(BlockerKind.NO_WORKER, BlockerKind.UNSERVED_QUEUE)
@@ -99,7 +110,7 @@ def _lines(plan: PlanView) -> Iterator[Text]:
             yield Text(printable(f"{what} overridden: {reason}"), "yellow")
     for cause in plan.failures[:_CAUSES_SHOWN]:
         where = f" in stage {cause.stage}" if cause.stage else ""
-        yield Text(printable(f"{cause.count:,} x {cause.code}{where}"), "red")
+        yield Text(printable(f"{cause.count:,} x {cause.code}{where}"), "red" if is_failure(cause) else "dim")
         yield Text(f"    {printable(cause.tenant)}: {printable_lines(cause.message)}")
         if cause.has_log:
             yield Text(f"    Its log: {logs_command(plan.id, cause.tenant)}")
@@ -157,8 +168,8 @@ def _bar(plan: PlanView) -> Text:
 
 
 def _time(plan: PlanView) -> str:
-    if plan.ended_at:
-        return f"  in {format_duration(round((plan.ended_at - plan.created_at).total_seconds(), 1))}"
+    if plan.seconds_worked is not None:
+        return f"  in {format_duration(round(plan.seconds_worked, 1))}"
     return (
         ""
         if plan.seconds_left is None

@@ -15,6 +15,7 @@ from executor.status.closures import pending_of
 from executor.status.gates import describe_gates
 from executor.status.hooks import describe_hooks
 from executor.status.plan_blockers import baking_until, plan_blockers, rivals_of
+from executor.status.plan_state import state_of
 from executor.status.stuck import is_stuck
 from executor.status.views import CauseView, PlanView, WaveState, WaveView
 from executor.status.wording import plan_waiting_for
@@ -33,6 +34,7 @@ def describe_plan(ledger: Ledger, record: PlanRecord) -> PlanView:
         name=plan.name,
         version=plan.change_version,
         status=plan.status,
+        state=state_of(record),
         total=plan.total,
         counts=shown_counts(record, plan.all_waves),
         skipped=tally.skipped(plan.all_waves),
@@ -67,6 +69,7 @@ def describe_plan(ledger: Ledger, record: PlanRecord) -> PlanView:
         beyond_undo=list(plan.beyond_undo),
         dropped=tally.dropped,
         seconds_left=None if stuck or not record.workers else pending.seconds_left,
+        seconds_worked=plan.worked / 1000 if plan.status.ended and plan.worked is not None else None,
         windows=pending.windows,
         forecast=pending.forecast,
         override_freeze=plan.override_freeze,

@@ -75,11 +75,43 @@ class HookView(View):
     updated_at: datetime | None = None
 
 
+class PlanState(StrEnum):
+    """Where a plan stands. One status can have several states: a PAUSED plan may await approval."""
+
+    READY = "ready"
+    RUNNING = "running"
+    PAUSED = "paused"
+    APPROVAL = "awaits approval"
+    GATE = "held by a gate"
+    CANCELLING = "being cancelled"
+    ROLLING_BACK = "rolling back"
+    COMPLETED = "completed"
+    # Its budget, a gate or a hook has ended it before every tenant had run.
+    STOPPED = "stopped"
+    FAILED = "failed"
+    PARTLY_FAILED = "partly failed"
+    ROLLBACK_FAILED = "rollback failed"
+    ROLLED_BACK = "rolled back"
+    PARTLY_ROLLED_BACK = "partly rolled back"
+    CANCELLED = "cancelled"
+    PARTLY_CANCELLED = "partly cancelled"
+
+    @property
+    def failed(self) -> bool:
+        return self in (
+            PlanState.STOPPED,
+            PlanState.FAILED,
+            PlanState.PARTLY_FAILED,
+            PlanState.ROLLBACK_FAILED,
+        )
+
+
 class PlanView(View):
     id: str
     name: str
     version: str
     status: PlanStatus
+    state: PlanState
     total: int
     counts: dict[TaskStatus, int]
     # The counts of the Tasks that a command chose, if it chose some.
@@ -131,6 +163,9 @@ class PlanView(View):
     # The failed Tasks that a person has dealt with by hand.
     dropped: int
     seconds_left: float | None
+    # Once it has ended, how long it ran and rolled back, without pauses and waits for approval. It is null
+    # for a plan that an earlier release stored.
+    seconds_worked: float | None = None
     # The windows of the tenants still to start. There is a forecast if a window or a freeze bears on those.
     windows: list[WindowView] = Field(default_factory=list)
     forecast: ForecastView | None = None

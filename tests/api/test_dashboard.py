@@ -160,9 +160,9 @@ def test_a_rollback_counts_the_tenants_in_their_first_stage_and_the_page_says_wh
     bench.drain()
 
     assert "Roll back 3 tenants" in page
-    assert "Pause Asked for by token:ci: a spike" in page
+    assert "Paused Asked for by token:ci: a spike" in page
     assert bench.statuses(id).count("ROLLED_BACK") == 3
-    assert "Rollback Asked for by token:ci: it is worse" in visitor.text(f"/plans/{id}")
+    assert "Rolled back Asked for by token:ci: it is worse" in visitor.text(f"/plans/{id}")
 
 
 def test_the_coming_week_has_a_weekly_schedule_that_has_just_fired(visitor, bench):
@@ -207,9 +207,8 @@ def test_a_page_lists_each_blocker_whole_even_if_a_name_in_it_has_a_semicolon(vi
     waves = [{"name": "canary", "size": 1}, {"name": "eu; us", "approve": True}]
     id = bench.ended(change(2, waves=waves))
 
-    for path, view in (
-        (f"/plans/{id}", bench.client.status(id)),
-        (f"/tasks/{id}-1", bench.client.tasks(id)[1]),
-    ):
-        assert "eu; us" in view.waiting_for
-        assert re.findall("<li>([^<]+)</li>", visitor.get(path).text) == [view.waiting_for]
+    waiting_for = bench.client.tasks(id)[1].waiting_for
+
+    assert "eu; us" in waiting_for
+    assert re.findall("<li>([^<]+)</li>", visitor.get(f"/tasks/{id}-1").text) == [waiting_for]
+    assert "It waits for a person to approve wave eu; us." in visitor.text(f"/plans/{id}")

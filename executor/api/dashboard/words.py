@@ -1,10 +1,11 @@
 """The templates' filters, which format statuses, numbers and times."""
 
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from executor.domain.gates.look import shown
 from executor.domain.text import abridged
@@ -13,23 +14,45 @@ from executor.domain.view import counted
 from executor.ledger.blockers import BlockerKind
 from executor.status.counts import count_words
 from executor.status.logs import heading_of
-from executor.status.views import HookView, PlanView, TaskView
+from executor.status.plan_state import (
+    count_dead_letters,
+    count_unstarted,
+    explain,
+    is_failure,
+    is_left_to_a_person,
+)
+from executor.status.views import HookView, PlanState, PlanView, TaskView
 
 # Each kind has a shape and a colour in style.css.
 _KINDS = {
     "waiting": ("CREATED", "PENDING", "READY", "QUEUED", "NOT_BEGUN", "closed", "waiting", "to come"),
     "running": ("VALIDATING", "RUNNING", "RESUMING", "RETRYING", "open", "baking"),
-    "paused": ("PAUSED", "awaits approval", "no_data", "inconclusive", "in force"),
+    "paused": ("PAUSED", "APPROVAL", "GATE", "awaits approval", "no_data", "inconclusive", "in force"),
     "done": ("COMPLETED", "SUCCESS", "ACTIVE", "ended", "passing"),
-    "partial": ("PARTIAL_FAILED", "NOT_UNDONE", "PARTLY_UNDONE"),
-    "failed": ("FAILED", "VALIDATION_FAILED", "TIMEOUT", "failed"),
-    "cancelled": ("CANCELLED", "SKIPPED", "SUPERSEDED", "INTERRUPTED", "stopped"),
+    "partial": ("PARTIAL_FAILED", "PARTLY_FAILED", "NOT_UNDONE", "PARTLY_UNDONE"),
+    "failed": ("FAILED", "VALIDATION_FAILED", "TIMEOUT", "STOPPED", "failed"),
+    "cancelled": (
+        "CANCELLED",
+        "CANCELLING",
+        "PARTLY_CANCELLED",
+        "SKIPPED",
+        "SUPERSEDED",
+        "INTERRUPTED",
+        "stopped",
+    ),
     "undoing": ("ROLLING_BACK",),
-    "undone": ("ROLLED_BACK",),
+    "undone": ("ROLLED_BACK", "PARTLY_ROLLED_BACK"),
     "stuck": ("ROLLBACK_FAILED",),
 }
 _KIND_OF = {status: kind for kind, statuses in _KINDS.items() for status in statuses}
-_LABELS = {"PARTIAL_FAILED": "Partly failed", "PARTLY_UNDONE": "Rolled back, but effects remain"}
+_LABELS = {
+    **{state.name: state.capitalize() for state in PlanState},
+    "PARTIAL_FAILED": "Partly failed",
+    "PARTLY_UNDONE": "Rolled back, but effects remain",
+}
+# The blockers that one click on the plan's page ends.
+_DECISIONS = (BlockerKind.NOT_STARTED, BlockerKind.PAUSED, BlockerKind.APPROVAL)
+_CODE = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
 
 
 def kind(status: str) -> str:
@@ -53,7 +76,7 @@ def shown_as(
 
 def shown_status_of(view: PlanView | HookView | TaskView) -> str:
     if isinstance(view, PlanView):
-        return shown_as(view.status, not_undone=view.leaves_effects)
+        return shown_as(view.state.name, not_undone=view.leaves_effects)
     if isinstance(view, HookView):
         return "NOT_BEGUN" if view.task_id is None else shown_as(view.status, not_undone=view.not_undone)
     return shown_as(
@@ -62,9 +85,18 @@ def shown_status_of(view: PlanView | HookView | TaskView) -> str:
 
 
 def blocker_texts(plan: PlanView) -> list[str]:
-    """Returns what a plan waits for, except its waves and its budget, which its page shows separately."""
-    shown_separately = (BlockerKind.WAVE, BlockerKind.FAILURE_BUDGET)
+    """Returns what a plan waits for, except what its page shows separately."""
+    shown_separately = (
+        BlockerKind.WAVE,
+        BlockerKind.FAILURE_BUDGET,
+        *(_DECISIONS if plan.needs_person else ()),
+    )
     return [blocker.text for blocker in plan.blockers if blocker.kind not in shown_separately]
+
+
+def prose(text: str) -> Markup:
+    """Escapes the text, and shows what stands between backticks as code."""
+    return Markup(_CODE.sub(r"<code>\1</code>", str(escape(text))))
 
 
 def _time(at: datetime, text: str) -> Markup:
@@ -99,6 +131,14 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "shown_status": shown_status_of,
     "count_words": lambda view: list(count_words(view)),
     "blocker_texts": blocker_texts,
+    "decision_texts": lambda plan: [blocker.text for blocker in plan.blockers if blocker.kind in _DECISIONS],
+    "left_to_a_person": is_left_to_a_person,
+    "explained": explain,
+    "dead_letters": count_dead_letters,
+    "unstarted": count_unstarted,
+    "failures": lambda plan: [cause for cause in plan.failures if is_failure(cause)],
+    "cancellations": lambda plan: [cause for cause in plan.failures if not is_failure(cause)],
+    "prose": prose,
     "counted": counted,
     "number": "{:,}".format,
     # Rounded down, so that 100% means all.

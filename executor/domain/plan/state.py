@@ -74,6 +74,9 @@ class Plan(Aggregate):
     # distort it. These are that time, and how many Tasks had ended by then.
     running_since: Millis | None = None
     ended_by_then: int = 0
+    # The time spent RUNNING or ROLLING_BACK, up to `working_since`. A plan of format 1 was not timed.
+    worked: Millis | None = None
+    working_since: Millis | None = None
     hooks: Hooks = field(default_factory=Hooks)
     # The distinct windows of the plan's tenants. A Task names its own by its number, from 1.
     windows: tuple[Window, ...] = ()
@@ -102,6 +105,7 @@ class Plan(Aggregate):
             total=waves[-1].stop,
             waves=[asdict(wave) for wave in waves],
             groups_ignore_case=True,
+            timed=True,
             queues=list(queues) or [""],
             **asdict(origin),
             **({"windows": listed} if listed else {}),
@@ -250,12 +254,21 @@ class Plan(Aggregate):
         if "ended" in data:
             self.running_since, self.ended_by_then = event.at, data["ended"]
         self.ended_at = (self.ended_at or event.at) if self.status.ended else None
+        self._time_work(event.at)
+
+    def _time_work(self, now: Millis) -> None:
+        if self.worked is None:
+            return
+        if self.working_since is not None:
+            self.worked += max(now - self.working_since, 0)
+        self.working_since = now if self.status in (PlanStatus.RUNNING, PlanStatus.ROLLING_BACK) else None
 
     def _initialize(self, data: Mapping[str, Any]) -> None:
         spec = data["spec"]
         self.name, self.change_version, self.scope = spec["name"], spec["version"], spec["scope"]
         self.max_concurrency, self.max_concurrency_per = spec["max_concurrency"], spec["max_concurrency_per"]
         self.groups_ignore_case = data.get("groups_ignore_case", False)
+        self.worked = 0 if data.get("timed") else None
         self.rate, self.priority = spec["rate"], Priority(spec["priority"])
         self.queues = tuple(data["queues"])
         self.on_conflict = OnConflict(spec["on_conflict"])
