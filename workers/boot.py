@@ -17,7 +17,7 @@ from executor.engine.upkeep.service import Service, ServiceThread
 from executor.events.sender import drain
 from executor.ledger.celery_names import all_queues, queue_name_of
 from workers.fetching import fetches
-from workers.processes import Forks
+from workers.processes import Forks, check_processes
 from workers.queues import MOST_REQUESTS
 from workers.services import services_of
 from workers.system import system
@@ -40,7 +40,8 @@ class Services(bootsteps.StartStopStep):  # type: ignore[misc]
         # The first registration of capabilities says which connections are clusters.
         system.clusters.probe()
         fetches.pool_size = min(_capacity(worker), MOST_REQUESTS)
-        services = services_of(system, worker.hostname, partial(_queues, worker), partial(_capacity, worker))
+        queues, capacity = partial(_queues, worker), partial(_capacity, worker)
+        services = services_of(system, worker.hostname, queues, capacity, check_processes)
         self._threads = [_thread_for(service) for service in services]
         for thread in self._threads:
             thread.start()

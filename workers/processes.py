@@ -70,6 +70,14 @@ def _close_step_processes(**_: Any) -> None:
     step_processes.close()
 
 
-step_processes = StepProcesses(fork_server.job(_serve_steps, own_session=True))
+def _close_check_processes(**_: Any) -> None:
+    check_processes.close()
+
+
+_fork_step_process = fork_server.job(_serve_steps, own_session=True)
+step_processes = StepProcesses(_fork_step_process)
+# The verifier runs in the main process. Its step processes are kept apart, so that no pool process uses them.
+check_processes = StepProcesses(_fork_step_process)
 signals.worker_process_shutdown.connect(_close_step_processes)
 signals.worker_shutdown.connect(_close_step_processes)
+signals.worker_shutdown.connect(_close_check_processes)

@@ -61,6 +61,7 @@ import executor.steps.setup
 import executor.steps.types
 import executor.templates.render
 import executor.templates.secrets
+import executor.verify.verifier
 from executor.domain.model import build_deferred
 
 build_deferred()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cache, cached_property, partial
@@ -29,7 +29,7 @@ from executor.events.subscribers import Subscribers
 from executor.events.tail import Tail
 from executor.ledger.backlog import Backlog
 from executor.ledger.catalog import Capabilities, Catalog
-from executor.ledger.celery_names import all_queues
+from executor.ledger.celery_names import all_queues, queue_names_of, rollback_queue
 from executor.ledger.connection import Connection
 from executor.ledger.fleet import Fleet
 from executor.ledger.ledger import Ledger
@@ -50,6 +50,7 @@ from executor.schedules.follow import stored
 from executor.schedules.store import ScheduleStore
 from executor.settings import MEMORY_URL, Settings
 from executor.telemetry.tracing import Tracer
+from executor.verify.store import Verifications
 
 if TYPE_CHECKING:
     from celery import Celery
@@ -68,6 +69,7 @@ if TYPE_CHECKING:
     from executor.steps.clusters import Clusters
     from executor.steps.custom.isolation import StepProcesses
     from executor.steps.targets import Targets
+    from executor.verify.verifier import Verifier
 
 log = logging.getLogger(__name__)
 
@@ -92,6 +94,7 @@ class System:
         self.backlog = Backlog(connection)
         self.fleet = Fleet(connection, settings.quota)
         self.catalog = Catalog(connection, settings.projection_ttl)
+        self.verifications = Verifications(connection)
 
         # Schedules, and the engine that runs them and the plans.
         self.schedules = ScheduleStore(connection, self._schedule_message)
@@ -214,6 +217,27 @@ class System:
         return Confirmer(
             self.engine, lambda id, journals, undone: find_losses(targets, id, journals, undone=undone)
         )
+
+    def verifier(
+        self,
+        queues: Callable[[], Collection[str]],
+        capacity: Callable[[], int],
+        processes: StepProcesses | None = None,
+    ) -> Verifier:
+        """Builds the verifier of a worker that takes these Celery queues."""
+        from executor.steps.setup import step_types
+        from executor.templates.secrets import Secrets
+        from executor.verify.tenant import TenantVerifier
+        from executor.verify.verifier import Verifier
+
+        def queue_names() -> set[str]:
+            namespace = self.settings.namespace
+            return queue_names_of(namespace, set(queues()) - {rollback_queue(namespace)})
+
+        targets = replace(self._targets(), isolated=processes.perform if processes else None)
+        types = step_types(self.settings, targets, dict)
+        tenants = TenantVerifier(self.plans, self.tasks, types, Secrets(os.environ))
+        return Verifier(self.verifications, tenants, queue_names, capacity)
 
     def register_capabilities(self, *, replace: bool) -> None:
         """Registers this worker's step types, services, connections and quota."""

@@ -35,6 +35,8 @@ from executor.steps.redis_write import RedisWrite
 from executor.steps.redis_write.record import Write
 from executor.steps.request import mismatch
 from executor.telemetry.metrics import Counted
+from executor.templates.find import templates_in
+from executor.templates.render import references
 
 _OUTCOME_BY_CODE = {"ACK_TIMEOUT": "timeout", "MISMATCH": "mismatch"}
 # The last poll starts at the deadline, and still gets this long for its answers.
@@ -119,6 +121,11 @@ class Ack(BaseStep):
         return True
 
     @classmethod
+    def is_check(cls, spec: StepSpec) -> bool:
+        """A value that is made by chance would not give the same footprint again."""
+        return not any(references(template).by_chance for _, template in templates_in(spec.get("write"), ()))
+
+    @classmethod
     def shown_as(cls, spec: StepSpec) -> list[StepSpec]:
         kinds = {"write": "redis_write", "publish": "publish", "verify": "health_check"}
         parts = {kinds[key]: value for key, value in snake_keys(spec).items() if key in kinds}
@@ -160,6 +167,11 @@ class Ack(BaseStep):
             return outcome
         instances = [response.request.url for response in outcome.responses]
         return {"footprint": expected, "attempts": outcome.attempts, "instances": instances}
+
+    def recheck(self, context: RunContext) -> Poll:
+        """Asks the clients for their footprint, and neither writes nor publishes."""
+        judge = partial(self._fault_unless_adopted, self.verify, self._expected)
+        return self.verify.poll_once(context, judge)
 
     def undo(self, context: RunContext, journal: Journal) -> Wait | None:
         if not Write.among(journal.own):

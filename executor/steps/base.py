@@ -96,6 +96,8 @@ class BaseStep(Model):
     needs_completed_stage: ClassVar[bool] = False
     # Whether the step goes on working until its Task ends.
     lasts_for_task: ClassVar[bool] = False
+    # Whether a run that changes the tenant leaves a receipt on the target.
+    leaves_receipt: ClassVar[bool] = False
     # The fields that name an entry of the workers' settings, each with the kind of that entry.
     setting_fields: ClassVar[Mapping[str, str]] = {}
     # The fields in which `render_field` refuses some values. A plan's check renders them for every tenant.
@@ -179,6 +181,14 @@ class BaseStep(Model):
         """
         return None
 
+    def recheck(self, context: RunContext) -> Any:
+        """Makes one try of a step that `is_check`, for a verification. It must change nothing."""
+        return self.run(context)
+
+    def is_applied(self, context: RunContext, position: tuple[int, int]) -> bool:
+        """Tells whether the target still has the receipt of a step that `leaves_receipt`."""
+        raise NotImplementedError
+
     def waits(self) -> tuple[float, float]:
         """Returns the least and the most seconds that the step waits on purpose."""
         return 0, 0
@@ -195,6 +205,11 @@ class BaseStep(Model):
     def has_undo(cls, spec: StepSpec) -> bool:
         """Tells whether a rollback calls `undo`. If the effect is LASTING, that reports what remains."""
         return cls.effect(spec) is Effect.REVERSIBLE
+
+    @classmethod
+    def is_check(cls, spec: StepSpec) -> bool:
+        """Tells whether the step has an expectation that `recheck` can test again."""
+        return False
 
     @classmethod
     def may_repeat(cls, spec: StepSpec) -> bool:

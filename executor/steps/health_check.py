@@ -109,6 +109,20 @@ class HealthCheck(RequestStep):
     def effect(cls, spec: StepSpec) -> Effect:
         return Effect.NONE
 
+    @classmethod
+    def is_check(cls, spec: StepSpec) -> bool:
+        return True
+
+    def recheck(self, context: RunContext) -> Poll:
+        return self.poll_once(context, self.fault_in)
+
+    def poll_once(self, context: RunContext, fault_in: Callable[[Response], Fault | None]) -> Poll:
+        """Asks every instance once. Raises the first fault, and prefers that of an instance that answered."""
+        poll = self.model_copy(update={"attempts": None}).poll(context, fault_in)
+        if poll.faults:
+            raise next((fault for fault in poll.faults if fault.response), poll.faults[0])
+        return poll
+
     def preview(self) -> list[Preview]:
         return [
             self._preview(url) for url in self.urls or [self.url or self._url_on(f"(all of {self.service})")]

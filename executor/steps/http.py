@@ -57,6 +57,11 @@ class Http(RequestStep):
         return Effect.NONE if _method(spec).upper() in ("GET", "HEAD", "OPTIONS") else Effect.LASTING
 
     @classmethod
+    def is_check(cls, spec: StepSpec) -> bool:
+        """A GET that expects nothing may be a trigger, such as `/reload`."""
+        return cls.effect(spec) is Effect.NONE and bool(spec.get("expect") or spec.get("expect_status"))
+
+    @classmethod
     def describe(cls, spec: StepSpec) -> str:
         method, where = _method(spec), spec.get("url") or f"{spec.get('service')} {spec.get('path') or '/'}"
         return f"{method if is_template(method) else method.upper()} {where}"

@@ -41,6 +41,10 @@ class Command(CommandFields):
         return Effect.LASTING if spec.get("undo") is None else Effect.REVERSIBLE
 
     @classmethod
+    def is_check(cls, spec: StepSpec) -> bool:
+        return cls.effect(spec) is Effect.NONE
+
+    @classmethod
     def acts_late(cls, spec: StepSpec) -> bool:
         """The program is watched from before it starts, so losing a worker adds no doubt."""
         return False

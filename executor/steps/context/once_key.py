@@ -16,6 +16,11 @@ from executor.templates.render import references
 _NOT_ITS_EFFECT = ("undo", "expect", "done_when")
 
 
+def key_of_step(task: Task, position: tuple[int, int]) -> str:
+    """Returns what the key of the step at `position` begins with."""
+    return "{}-{}-{}".format(task.id, *position)
+
+
 def once_key(
     task: Task, position: tuple[int, int] | None, spec: StepSpec, fields: StepSpec, redactor: Redactor
 ) -> str:
@@ -25,12 +30,12 @@ def once_key(
     """
     if position is None and task.undo:
         # A Task is undone a second time only after a retry.
-        step = f"undo{task.retry.at if task.retry else ''}-{task.undo.steps[task.current.step]}"
+        own = f"{task.id}-undo{task.retry.at if task.retry else ''}-{task.undo.steps[task.current.step]}"
     else:
-        step = "{}-{}".format(*position or (task.stage, task.current.step))
+        own = key_of_step(task, position or (task.stage, task.current.step))
     acting = {key: spec[key] for key in spec if snake_case(key) not in _NOT_ITS_EFFECT}
     by_chance = any(references(template).by_chance for _, template in templates_in(acting, ()))
     if by_chance or not reads_outputs(acting):
-        return f"{task.id}-{step}"
+        return own
     sealed = json_text(redactor.seal([fields[key] for key in sorted(acting)])).encode(errors="replace")
-    return f"{task.id}-{step}-{hashlib.sha256(sealed).hexdigest()[:16]}"
+    return f"{own}-{hashlib.sha256(sealed).hexdigest()[:16]}"

@@ -41,6 +41,11 @@ class Foreign(BaseStep):
     def effect(cls, spec: StepSpec) -> Effect:
         return cls.own_effect
 
+    @classmethod
+    def is_check(cls, spec: StepSpec) -> bool:
+        """A step that only reads and has an `id` is there for its output."""
+        return cls.own_effect is Effect.NONE and "id" not in spec
+
     def preview(self) -> list[Preview]:
         return [Preview(self.type, as_text(self._fields))]
 

@@ -35,7 +35,7 @@ class _Entry:
 
 
 @dataclass(frozen=True)
-class _Found:
+class Found:
     """The result of inspect.lua: what a write's key contains now. `values` has each part's fingerprint."""
 
     now: Millis
@@ -128,7 +128,7 @@ def _lost_writes(client: Any, marks: set[str], entries: Sequence[_Entry]) -> Ite
 
     histories = _grouped(entries, lambda entry: (entry.task_id, entry.write.key))
     doubted = [history for history in histories if any(unproved(entry.write) for entry in history)]
-    answers = _inspect(client, [entry.write for history in doubted for entry in history])
+    answers = inspect(client, [entry.write for history in doubted for entry in history])
     needed = _items_needed(entry.write for entry in entries if entry.write.holds == "list")
     for history in doubted:
         writes, found = [entry.write for entry in history], [next(answers) for _ in history]
@@ -155,14 +155,14 @@ def _items_needed(pushes: Iterable[Write]) -> dict[str | None, int]:
     return needed
 
 
-def _is_in_effect(write: Write, later: Sequence[Write], found: _Found, items_needed: int) -> bool:
+def _is_in_effect(write: Write, later: Sequence[Write], found: Found, items_needed: int) -> bool:
     """Tells whether the key is as this write, and the Task's `later` ones to it, would have left it."""
     if any(other.holds == WHOLE for other in later):
         return True
     if write.holds == WHOLE and later:
         # The key was deleted and filled again, so it must have no more entries than the Task has added.
         return found.size <= sum(len(other.after) for other in later)
-    if _has_expired(write, found):
+    if has_expired(write, found):
         return True
     if found.size < items_needed:
         return False
@@ -177,7 +177,7 @@ def _is_in_effect(write: Write, later: Sequence[Write], found: _Found, items_nee
     )
 
 
-def _has_expired(write: Write, found: _Found) -> bool:
+def has_expired(write: Write, found: Found) -> bool:
     """Tells whether the write is gone because its key has expired.
 
     A write into a collection keeps the collection's expiry, unless it sets its own.
@@ -194,7 +194,7 @@ def _lost_restores(client: Any, marks: set[str], entries: Sequence[_Entry]) -> I
             for tries in undone_together(entry.write for entry in step):
                 if _written_and_not_restored(tries, marks):
                     doubted.append((history, step[0], tries[-1]))
-    answers = _inspect(client, [write for _, _, write in doubted])
+    answers = inspect(client, [write for _, _, write in doubted])
     for (history, first, write), found in zip(doubted, answers, strict=True):
         if _remains(write, [entry.write for entry in history], found):
             yield _Entry(first.task_id, first.stage, first.step, write)
@@ -210,9 +210,9 @@ def _written_and_not_restored(tries: Sequence[Write], marks: set[str]) -> bool:
     return False
 
 
-def _remains(write: Write, journal: Sequence[Write], found: _Found) -> bool:
+def _remains(write: Write, journal: Sequence[Write], found: Found) -> bool:
     """Tells whether the key has a value that the Task wrote, or is missing only because of the Task's TTL."""
-    if write.lapses_at and _has_expired(write, found):
+    if write.lapses_at and has_expired(write, found):
         return write.kind != "none" and not 0 <= write.expiry <= found.now
     return any(
         found.values[name] == write.fingerprint(other.after[name])
@@ -231,7 +231,7 @@ def _read_marks(client: Any, key: str, writes: Sequence[Write]) -> set[str]:
     return {field for field, value in zip(fields, client.hmget(key, fields), strict=True) if value}
 
 
-def _inspect(client: Any, writes: Sequence[Write]) -> Iterator[_Found]:
+def inspect(client: Any, writes: Sequence[Write]) -> Iterator[Found]:
     """Calls inspect.lua for each write."""
     with client.pipeline(transaction=False) as pipe:
         for write in writes:
@@ -239,7 +239,7 @@ def _inspect(client: Any, writes: Sequence[Write]) -> Iterator[_Found]:
             pipe.eval(source("inspect"), 1, write.key, write.holds, *names)
         answers = pipe.execute()
     for write, (now, expiry, size, values) in zip(writes, answers, strict=True):
-        yield _Found(now, expiry, size, dict(zip(write.after, values, strict=True)))
+        yield Found(now, expiry, size, dict(zip(write.after, values, strict=True)))
 
 
 def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:

@@ -33,6 +33,15 @@ class Receipt:
     reported_in: int = 0
 
 
+def has_applied(session: Session, schema: str | None, key: str) -> bool:
+    """Looks for an APPLIED receipt under `key`, or under `key` with any digest of the step's fields."""
+    table, literal = session.table(schema, RECEIPTS_TABLE), session.syntax.literal
+    applied = f"SELECT 1 FROM {table} WHERE state = {literal(State.APPLIED)} AND step"
+    # Only the first query can always use the table's index.
+    queries = (f"{applied} = {literal(key)}", f"{applied} LIKE {literal(key + '-%')}")
+    return any(session.run([query]).rows for query in queries)
+
+
 class Receipts:
     """A Task's receipts. Read and write them only while the session has the tenant's lock.
 

@@ -26,6 +26,7 @@ from executor.domain.values import Duration, Name, PositiveDuration, Text, as_li
 from executor.settings.databases import Dialect
 from executor.steps.base import Deferred, Effect, Preview, needless_undo
 from executor.steps.context import Journal, RunContext
+from executor.steps.context.once_key import key_of_step
 from executor.steps.sql.change import Change, Output
 from executor.steps.sql.receipts import Receipt
 from executor.steps.sql.tenant_database import TenantDatabase
@@ -45,7 +46,7 @@ class Sql(TargetStep):
     name_fields = public_fields = target_fields = frozenset({"database", "dbname", "schema", "search_path"})
     setting_fields: ClassVar[Mapping[str, str]] = {"database": "database"}
     file_fields: ClassVar[Mapping[str, str]] = {"file": "sql", "undo_file": "undo"}
-    can_recall = needs_completed_stage = True
+    can_recall = needs_completed_stage = leaves_receipt = True
     while_unseen = "the database to answer, so that {} can be settled"
 
     database: Annotated[Name, known("database")]
@@ -139,6 +140,10 @@ class Sql(TargetStep):
         return Effect.LASTING if spec.get("undo") is None else Effect.REVERSIBLE
 
     @classmethod
+    def is_check(cls, spec: StepSpec) -> bool:
+        return cls.effect(spec) is Effect.NONE and bool(spec.get("expect"))
+
+    @classmethod
     def flaw_in_rollback(cls, spec: StepSpec) -> Flaw | None:
         return needless_undo(spec)
 
@@ -180,6 +185,10 @@ class Sql(TargetStep):
             )
             fault.untried = not context.state.get("acted")
             raise fault from None
+
+    def is_applied(self, context: RunContext, position: tuple[int, int]) -> bool:
+        database = _database(self._targets, context, self.database, self.dbname, self.schema_name)
+        return database.has_applied(key_of_step(context.guard.task, position))
 
     def undo(self, context: RunContext, journal: Journal) -> Wait | None:
         remark = None if self.read_only else self._guarded(context, lambda on: self._change(on).undo(journal))

@@ -17,7 +17,7 @@ from executor.domain.outcomes import Fault, StepError, Terminated
 from executor.ledger.claims import LeaseLost
 from executor.settings.databases import DatabaseSettings
 from executor.steps.context import RunContext
-from executor.steps.sql.receipts import Receipt, Receipts
+from executor.steps.sql.receipts import Receipt, Receipts, has_applied
 
 # The time for tidying up after a statement, which must be possible even once the stage has to stop.
 _TIDYING_SECONDS = 5
@@ -63,6 +63,15 @@ class TenantDatabase:
             session.begin(self._scope(), _texts(script.opening), (), read_only=True)
             yield session
             session.commit()
+
+    def has_applied(self, key: str) -> bool:
+        """Tells whether a receipt says that the step is applied. It takes no lock, and creates no table."""
+        with self._session() as session:
+            session.begin(self._scope(), (), (), read_only=True)
+            self.require_schema(session)
+            applied = has_applied(session, self.settings.receipts_schema, key)
+            session.commit()
+        return applied
 
     @contextmanager
     def locked(

@@ -1,0 +1,169 @@
+"""Finds out whether what one Task did to its tenant still holds."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import cast
+
+from executor.domain.outcomes import StepError
+from executor.domain.states import TaskStatus
+from executor.domain.superseding import supersedes
+from executor.domain.task import Task, plan_id_of
+from executor.domain.view import counted
+from executor.engine.runner.plan_needs import PlanNeeds, needs_of
+from executor.ledger.claims import Workspace
+from executor.ledger.plans import Plans
+from executor.ledger.task_record import TaskRecord
+from executor.ledger.tasks import Tasks
+from executor.steps.base import Effect
+from executor.steps.redis_write.compare import Fate, fates_of
+from executor.steps.redis_write.record import Write
+from executor.steps.targets import Targets
+from executor.steps.types import StepTypes
+from executor.templates.secrets import Secrets
+from executor.verify.reading import ReadOnlyTask
+from executor.verify.steps import RanStep, StepReader, steps_that_ran
+from executor.verify.store import Taken
+from executor.verify.views import Finding, VerifyResult
+
+_FINDINGS_SHOWN = 3
+_NOTHING = "the plan made no Redis write to read again, and ran no check after its first change"
+_ONLY_RECEIPTS = (
+    "the receipts show that the statements ran, but not that their effect still holds; "
+    "that needs a check, such as an `sql` step with `read_only` and `expect`"
+)
+
+
+@dataclass(frozen=True)
+class TenantVerifier:
+    plans: Plans
+    tasks: Tasks
+    types: StepTypes
+    secrets: Secrets
+
+    def verify(self, taken: Taken, asked_at: float) -> Finding:
+        """It takes no lock. So it reads the Task again afterwards, and drops a finding that may be stale."""
+        id = taken.lease.task_id
+        if isinstance(before := self._undisturbed(id), Finding):
+            return before
+        finding = self._read_tenant(before.task, taken, asked_at)
+        if isinstance(after := self._undisturbed(id), Finding):
+            return after
+        return (
+            finding if after.task.version == before.task.version else _unknown("its Task changed meanwhile")
+        )
+
+    def _undisturbed(self, task_id: str) -> TaskRecord | Finding:
+        """Returns the Task, or else why its tenant cannot be compared with the plan."""
+        if (record := next(self.tasks.read([task_id]), None)) is None:
+            return _unknown("its Task is no longer stored")
+        if record.task.status is not TaskStatus.COMPLETED:
+            return _unknown(f"its Task is {record.task.status}")
+        if contest := self.tasks.contests([task_id]).get(task_id):
+            for other in contest.others:
+                if supersedes(other, contest.own):
+                    detail = f"plan {plan_id_of(other.task_id)} has changed the tenant since"
+                    return Finding(VerifyResult.SUPERSEDED, detail)
+        if record.holder:
+            return _unknown(f"plan {plan_id_of(record.holder)} is changing the tenant")
+        return record
+
+    def _read_tenant(self, task: Task, taken: Taken, asked_at: float) -> Finding:
+        definition = self.plans.definition(task.plan_id)
+        needs = self._needs_of(task.plan_id)
+        if task.skipped:
+            return _unknown("every stage was skipped, so there is nothing to verify")
+        if needs.lacking_types:
+            return _unknown(f"the worker lacks the step type {', '.join(needs.lacking_types)}")
+        outputs = {
+            id: stored for id, _, stored in self.tasks.outputs(filter(None, [task.id, taken.before_task]))
+        }
+        workspace = Workspace(outputs.get(task.id, {}), shared=outputs.get(taken.before_task, {}))
+        steps = steps_that_ran(definition, task, self.types)
+        guard = ReadOnlyTask(self.tasks, taken, asked_at, task, workspace)
+        reader = StepReader(guard, definition, steps, self.types, self.secrets, needs.secrets)
+        with reader.redactor.guarding_log():
+            return self._judge(task, steps, reader)
+
+    def _judge(self, task: Task, steps: list[RanStep], reader: StepReader) -> Finding:
+        findings, fates = self._read_writes(task, steps, reader)
+        receipts = [step for step in steps if step.leaves_receipt]
+        findings += filter(None, map(reader.read_receipt, receipts))
+        if check := _last_check(steps):
+            findings += filter(None, [reader.repeat_check(check)])
+        if findings:
+            return _worst(findings)
+        holding, expired = fates.count(Fate.HOLDS), fates.count(Fate.EXPIRED)
+        if not (holding or check):
+            if expired:
+                return _unknown("all that the plan wrote has expired, so there is nothing left to verify")
+            return _unknown(_ONLY_RECEIPTS if receipts else _NOTHING)
+        evidence = [
+            holding and f"{counted(holding, 'write')} in place",
+            expired and f"{counted(expired, 'write')} expired",
+            receipts and f"{counted(len(receipts), 'receipt')} in place",
+            check and f"the check in stage {check.stage} passes",
+        ]
+        return Finding(VerifyResult.IN_SYNC, "; ".join(str(part) for part in evidence if part))
+
+    def _read_writes(
+        self, task: Task, steps: list[RanStep], reader: StepReader
+    ) -> tuple[list[Finding], list[Fate]]:
+        """Returns what is wrong with the Task's Redis writes, and the fate of each that could be read."""
+        if not (writing := [step for step in steps if step.effect is Effect.JOURNALLED]):
+            return [], []
+        # Only a step's last try is known to have written.
+        last_tries = {
+            (entry.stage, entry.step): write
+            for entry in self.tasks.journals([task.id])[task.id]
+            for write in Write.among([entry.record])
+        }
+        if lost := [step for step in writing if step.position not in last_tries]:
+            return [_unknown(f"the journal of stage {lost[0].stage} has been lost")], []
+        by_connection = defaultdict[str | None, list[RanStep]](list)
+        for step in writing:
+            by_connection[last_tries[step.position].connection].append(step)
+        findings: list[Finding] = []
+        all_fates: list[Fate] = []
+        for own in by_connection.values():
+            writes = [last_tries[step.position] for step in own]
+            try:
+                all_fates += (fates := fates_of(cast(Targets, self.types.resources), writes))
+            except StepError as error:
+                findings.append(reader.finding(VerifyResult.UNKNOWN, own[0], str(error)))
+            else:
+                findings += _faults_among(own, writes, fates, reader)
+        return findings, all_fates
+
+    @cached_property
+    def _needs_of(self) -> Callable[[str], PlanNeeds]:
+        return lru_cache(maxsize=64)(lambda plan_id: needs_of(self.plans.definition(plan_id), self.types))
+
+
+def _faults_among(
+    steps: list[RanStep], writes: list[Write], fates: list[Fate], reader: StepReader
+) -> Iterator[Finding]:
+    for step, write, fate in zip(steps, writes, fates, strict=True):
+        if fate not in (Fate.HOLDS, Fate.REPLACED, Fate.EXPIRED):
+            result = VerifyResult.UNKNOWN if fate is Fate.TAKEN else VerifyResult.DIFFERS
+            yield Finding(result, f"stage {step.stage}: {reader.name_key(step, write)} {fate}")
+
+
+def _last_check(steps: list[RanStep]) -> RanStep | None:
+    """A check that came before the first change describes the old state, so it is not repeated."""
+    first_change = next((at for at, step in enumerate(steps) if step.effect.changes_tenant), 0)
+    return next((step for step in reversed(steps[first_change:]) if step.is_check), None)
+
+
+def _worst(findings: list[Finding]) -> Finding:
+    """A tenant that is known to differ in one thing differs, whatever else could not be read."""
+    findings = sorted(findings, key=lambda finding: finding.result is not VerifyResult.DIFFERS)
+    details = [finding.detail for finding in findings[:_FINDINGS_SHOWN]]
+    if more := findings[_FINDINGS_SHOWN:]:
+        details.append(f"and {len(more):,} more")
+    return Finding(findings[0].result, "; ".join(details))
+
+
+def _unknown(detail: str) -> Finding:
+    return Finding(VerifyResult.UNKNOWN, detail)
