@@ -68,7 +68,11 @@ def run_plan(self: ControlTask, execution_id: str, retry_count: int) -> str | No
     if self.lease.poisoned:
         return attempt.fail(POISONED, final=True)
     try:
-        return attempt.make(lambda source: check(source, {}, system.settings, system.capabilities))
+        return attempt.make(
+            lambda source, narrowing: check(
+                source, {}, system.settings, system.capabilities, narrowing=narrowing
+            )
+        )
     except Exception as error:
         if is_outage(error):
             raise

@@ -15,6 +15,8 @@ from executor.engine.runner.result import StageOutcome
 from executor.ledger.admission import StageMessage
 from executor.ledger.celery_names import RUN_STAGE, SUBMIT_PLAN
 from executor.planfile.check import check
+from executor.planfile.checks.selection import Criteria
+from executor.planfile.selectors import NothingBehind
 from workers.processes import step_processes
 from workers.requests import ControlTask, actor_of, control_task
 from workers.system import app, system
@@ -76,8 +78,12 @@ def submit_plan(
     submitter: object = None,
     traceparent: object = None,
     tracestate: object = None,
-) -> str:
-    """Checks and enqueues a plan, and returns its id."""
+    only: object = None,
+    exclude: object = None,
+    where: object = None,
+    behind: object = False,
+) -> str | None:
+    """Checks and enqueues a plan, and returns its id. Returns None if `behind` leaves no tenant."""
     if not traceparent:
         traceparent, tracestate = self.request.get("traceparent"), self.request.get("tracestate")
     actor = actor_of(self, Trace.read(traceparent, tracestate))
@@ -87,9 +93,15 @@ def submit_plan(
         if plan_id := system.inbox.plan_of(actor.lease):
             act.target = plan_id
             return plan_id
-        checked = check(Source(spec), {}, system.settings, system.capabilities)
+        narrowing = actor.narrowing(Criteria.from_arguments(only, exclude, where, behind))
+        checked = check(Source(spec), {}, system.settings, system.capabilities, narrowing=narrowing)
         # The message's id stands in for a missing key, so a message that arrives twice makes one plan.
         idempotency_key = f"celery:{self.request.id}" if key is None else as_text(key)
         act.details |= {**checked.summary, "key": key}
-        act.target = plan_id = actor.enqueue(checked, idempotency_key, name)
+        actor.warn(checked.selection_warnings, act)
+        try:
+            act.target = plan_id = actor.enqueue(checked, idempotency_key, name)
+        except NothingBehind as nothing:
+            act.message = str(nothing)
+            return None
         return plan_id

@@ -66,7 +66,8 @@ class Permissions:
 
     def require_plan(self, checked: "CheckedPlan") -> None:
         self.require_tenants([tenant["id"] for tenant in checked.tenants])
-        self._require_queues(set(checked.queues.values()) or {""})
+        if checked.tenants:
+            self._require_queues(set(checked.queues.values()) or {""})
 
     def require_schedule(self, spec: ScheduleSpec, *, has_plan: bool) -> None:
         if spec.account != self.account:
@@ -77,6 +78,7 @@ class Permissions:
 
     def require_scheduled_plan(self, plan: Mapping[str, Any]) -> None:
         """Denies a schedule's plan, unless it is known now that every firing stays within the limits."""
+        from executor.planfile.checks.selection import pop_criteria
         from executor.planfile.checks.tenants import check_tenants, fetches_tenants
 
         if not self.on_tasks:
@@ -84,7 +86,8 @@ class Permissions:
         given = snake_keys(plan)
         if fetches_tenants(given):
             raise Denied("Fetched tenants are not known until a firing, so your limits rule them out.")
-        tenants = check_tenants(given["tenants"], Source(None, ids_chosen=True)).values()
+        source = Source(None, ids_chosen=True)
+        tenants = pop_criteria(given, source).apply(check_tenants(given["tenants"], source)).values()
         self.require_tenants([tenant["id"] for tenant in tenants])
         if self.queue_names is not None:
             self._require_queues({_queue_at_every_firing(given.get("queue"), tenant) for tenant in tenants})

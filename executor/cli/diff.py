@@ -8,11 +8,12 @@ from unicodedata import normalize
 import typer
 from rich.text import Text
 
-from executor.cli import options
+from executor.cli import options, selectors
 from executor.cli.client import Client
 from executor.cli.output import print_json, printable, printable_lines, stdout, warn
 from executor.domain.errors import NotFound
 from executor.domain.hook import Hook
+from executor.planfile.selectors import parse_selectors
 from executor.planfile.views import ChangeGroupView, ChangeView, DiffView
 
 _GROUPS_PER_STEP = 10
@@ -27,6 +28,10 @@ def diff(
     encoding: options.Encoding = None,
     id_field: options.IdField = None,
     header: options.Header = None,
+    only: selectors.Only = None,
+    exclude: selectors.Exclude = None,
+    where: selectors.Where = None,
+    behind: selectors.Behind = False,
     tenant: Annotated[list[str] | None, typer.Option(metavar="ID", help="Show this tenant in full.")] = None,
     all: Annotated[bool, typer.Option("--all", help="Show every group, and long values whole.")] = False,
     json: options.Json = False,
@@ -40,12 +45,13 @@ def diff(
             encoding=encoding,
             id_field=id_field,
             header=header,
+            **parse_selectors(only, exclude, where, behind),
         )
     warn(found.warnings)
     tenant = [normalize("NFC", id) for id in tenant or ()]
     chosen = [view for view in found.tenants if view.tenant in tenant]
     if missing := sorted(set(tenant) - {view.tenant for view in chosen}):
-        raise NotFound(f"The plan has no tenant {missing[0]!r}.")
+        raise NotFound(f"The plan has no {'selected ' * bool(found.selection)}tenant {missing[0]!r}.")
     if json:
         print_json(found.model_copy(update={"tenants": chosen}) if chosen else found)
         return
@@ -59,6 +65,10 @@ def diff(
 
 
 def _grouped_lines(found: DiffView, everything: bool) -> Iterator[Text]:
+    if found.selection:
+        yield Text(printable(f"{found.selection.text}."))
+    if not found.tenants:
+        return
     changed = sum(any(change.changes for change in tenant.changes) for tenant in found.tenants)
     yield Text(
         printable(

@@ -35,7 +35,7 @@ def follow(waiting: Callable[[Watcher], PlanView], json: bool, goal: Action | No
             raise
         if goal is Action.PAUSE or exit_for_plan(plan) is Exit.TIMED_OUT:
             stderr.print("Stopped waiting. This does not pause or cancel the plan.")
-            report(plan, json)
-            raise typer.Exit(Exit.INTERRUPTED) from None
+        report(plan, json)
+        raise typer.Exit(Exit.INTERRUPTED) from None
     report(plan, json)
     raise typer.Exit(exit_for_plan(plan, goal))

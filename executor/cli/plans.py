@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from executor.cli import options
+from executor.cli import options, selectors
 from executor.cli.client import Client
 from executor.cli.exits import Exit, exit_for_plan
 from executor.cli.follow import follow
@@ -12,6 +12,8 @@ from executor.cli.forecast_view import forecast_lines
 from executor.cli.output import print_json, printable, stdout, warn
 from executor.cli.plan_view import report
 from executor.domain.errors import BadInput
+from executor.domain.view import counted
+from executor.planfile.selectors import parse_selectors
 from executor.settings import MEMORY_URL, Settings
 
 
@@ -22,6 +24,10 @@ def run(
     encoding: options.Encoding = None,
     id_field: options.IdField = None,
     header: options.Header = None,
+    only: selectors.Only = None,
+    exclude: selectors.Exclude = None,
+    where: selectors.Where = None,
+    behind: selectors.Behind = False,
     key: options.Key = None,
     override_freeze: options.OverrideFreeze = None,
     override_window: options.OverrideWindow = None,
@@ -33,11 +39,11 @@ def run(
     This starts changing tenants at once. Use `diff` to see the changes first. If no worker is running, the
     command starts one for as long as it waits.
 
-    Ctrl-C pauses the plan, and lets running stages end. SIGTERM and --timeout do not pause it, so any other
-    worker carries on with it.
+    Ctrl-C pauses the plan, lets running stages end, and exits 130. SIGTERM and --timeout do not pause it, so
+    any other worker carries on with it.
     """
     vars = options.parse_vars(var)
-    with Client() as client:
+    with selectors.unless_nothing_is_behind(json), Client() as client:
         follow(
             lambda watch: client.run(
                 file,
@@ -47,6 +53,7 @@ def run(
                 encoding=encoding,
                 id_field=id_field,
                 header=header,
+                **parse_selectors(only, exclude, where, behind),
                 timeout=timeout,
                 watch=watch,
                 override_freeze=override_freeze,
@@ -63,6 +70,10 @@ def validate(
     encoding: options.Encoding = None,
     id_field: options.IdField = None,
     header: options.Header = None,
+    only: selectors.Only = None,
+    exclude: selectors.Exclude = None,
+    where: selectors.Where = None,
+    behind: selectors.Behind = False,
     json: options.Json = False,
 ) -> None:
     """Check a plan file and its tenants, and list every problem.
@@ -77,12 +88,15 @@ def validate(
             encoding=encoding,
             id_field=id_field,
             header=header,
+            **parse_selectors(only, exclude, where, behind),
         )
     warn(plan.warnings)
     if json:
         print_json(plan)
+    elif plan.selection and not plan.tenants:
+        stdout.print(printable(f"{plan.name} version {plan.version} is valid. {plan.selection.text}."))
     else:
-        size = f"{len(plan.tenants):,} tenant{'s' * (len(plan.tenants) > 1)}"
+        size = plan.selection.text if plan.selection else counted(len(plan.tenants), "tenant")
         waves = ", ".join(f"{name} ({number:,})" for name, number in plan.waves.items())
         stdout.print(
             printable(
@@ -106,6 +120,10 @@ def submit(
     encoding: options.Encoding = None,
     id_field: options.IdField = None,
     header: options.Header = None,
+    only: selectors.Only = None,
+    exclude: selectors.Exclude = None,
+    where: selectors.Where = None,
+    behind: selectors.Behind = False,
     key: options.Key = None,
     hold: Annotated[
         bool, typer.Option("--hold", help="Store the plan, but run nothing until `executor start`.")
@@ -122,7 +140,7 @@ def submit(
     """
     if not wait and Settings.load().redis_url == MEMORY_URL:
         raise BadInput("On memory:// the plan would be lost as this command ends. Use `run`, or add --wait.")
-    with Client() as client:
+    with selectors.unless_nothing_is_behind(json), Client() as client:
         plan = client.submit(
             file,
             key=key,
@@ -131,6 +149,7 @@ def submit(
             encoding=encoding,
             id_field=id_field,
             header=header,
+            **parse_selectors(only, exclude, where, behind),
             hold=hold,
             override_freeze=override_freeze,
             override_window=override_window,

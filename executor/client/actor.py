@@ -27,6 +27,7 @@ from executor.domain.trace import Trace
 from executor.ledger.replicas import confirmed
 from executor.local.private import folder_in
 from executor.local.store import Kind
+from executor.planfile.selectors import NothingBehind
 from executor.schedules import manage
 from executor.schedules.engine import ScheduleEngine
 from executor.schedules.manage import Decide
@@ -38,6 +39,7 @@ from executor.windows.warnings import freeze_warnings, window_warnings
 if TYPE_CHECKING:
     from executor.engine.submit import Submitter
     from executor.planfile.checks.plan import CheckedPlan
+    from executor.planfile.checks.selection import Criteria, Narrowing
     from executor.schedules.check import CheckedSchedule
 
 log = logging.getLogger(__name__)
@@ -104,6 +106,17 @@ class Actor:
             if act:
                 act.message = f"{act.message}\n{warning}" if act.message else warning
 
+    def narrowing(self, criteria: "Criteria", *, list_has_changed: bool = False) -> "Narrowing":
+        """Returns how this actor's selectors narrow a plan. Only `behind` opens Redis."""
+        from executor.planfile.checks.selection import Narrowing
+
+        return Narrowing(
+            criteria,
+            lambda name, version, ids: self.system.engine.versions.behind(name, version, ids),
+            self.permissions.has_tenant,
+            list_has_changed,
+        )
+
     def submit(
         self,
         checked: "CheckedPlan",
@@ -114,20 +127,29 @@ class Actor:
         override_freeze: str | None = None,
         override_window: str | None = None,
     ) -> str:
-        """Enqueues the plan as an audited action, and returns its id."""
+        """Enqueues the plan as an audited action, and returns its id. Raises NothingBehind."""
         # Callers pass numbers and UUIDs as keys too.
         key = None if key is None else str(key)
         reasons = {"override_freeze": override_freeze, "override_window": override_window}
+        nothing: NothingBehind | None = None
         with self.audit(
             "submit", checked.definition.name, **checked.summary, key=key, hold=hold, **reasons
         ) as act:
             overrides = self._overrides(reasons)
-            repeated = self.entry_point is EntryPoint.CLI and key is not None and self.engine.plans.keyed(key)
-            act.target = plan_id = self.enqueue(checked, key, submitter, hold=hold, overrides=overrides)
+            repeated = key is not None and self.engine.plans.keyed(key)
+            if not repeated:
+                self._tell_selection(checked)
+            try:
+                act.target = plan_id = self.enqueue(checked, key, submitter, hold=hold, overrides=overrides)
+            except NothingBehind as error:
+                # The action has not failed, so the error must not pass through the audit.
+                nothing, act.message = error, str(error)
+        if nothing:
+            raise nothing
         self.warn(
             f"Warning: {warning}" for warning in [*checked.lacking, *self._closure_warnings(checked, plan_id)]
         )
-        if repeated:
+        if repeated and self.entry_point is EntryPoint.CLI:
             self._tell(f"The plan with the key {key!r} already exists: {plan_id}. No new one was made.")
         return plan_id
 
@@ -191,6 +213,12 @@ class Actor:
         if "override_freeze" in overrides and (freezes := read_freezes(self.system.connection)):
             overrides["overridden_freezes"] = [freeze.id for freeze in freezes]
         return overrides
+
+    def _tell_selection(self, checked: "CheckedPlan") -> None:
+        """Says what the selectors have made of the plan, before it starts."""
+        if checked.selection and checked.tenants and self.entry_point is EntryPoint.CLI:
+            self._tell(f"{checked.selection.text}.")
+        self.warn(f"Warning: {warning}" for warning in checked.selection_warnings)
 
     def _closure_warnings(self, checked: "CheckedPlan", plan_id: str) -> Iterator[str]:
         record = self.engine.plans.get(plan_id)

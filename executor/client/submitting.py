@@ -1,27 +1,32 @@
 """The client's methods that take a plan as a file, a dict or a `PlanSpec`."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from executor.client.control import Control
 from executor.client.on_demand import check_workers
+from executor.client.running import Running
 from executor.client.status import Status
-from executor.domain.errors import Refused, Unreachable
+from executor.domain.errors import Unreachable
 from executor.domain.source import FilePath, Spec
-from executor.engine.selection import Selection
-from executor.engine.wait import Waiting, Watcher
+from executor.engine.wait import Watcher
 from executor.ledger.catalog import Capabilities
 from executor.planfile.views import DiffView, ValidationView
 from executor.status.views import PlanView
 
 if TYPE_CHECKING:
     from executor.planfile.checks.plan import CheckedPlan
+    from executor.planfile.checks.selection import Criteria
 
 log = logging.getLogger(__name__)
 
+# One tenant's id, or several.
+Ids = str | int | Iterable[str | int]
+# Fields with the values that they must have. Pairs can name a field twice.
+Conditions = Mapping[str, Any] | Iterable[tuple[str, Any]]
 
-class Submitting(Control, Status):
+
+class Submitting(Running, Status):
     def validate(
         self,
         spec: Spec,
@@ -31,16 +36,29 @@ class Submitting(Control, Status):
         encoding: str | None = None,
         id_field: str | None = None,
         header: bool | None = None,
+        only: Ids | None = None,
+        exclude: Ids | None = None,
+        where: Conditions | None = None,
+        behind: bool = False,
     ) -> ValidationView:
         """Checks a plan without storing it. Raises InvalidPlan, which lists every problem.
 
         The arguments are those of `submit`. Redis is asked only about step types, services and connections
-        that this process does not know.
+        that this process does not know, and for `behind`.
         """
         from executor.planfile.validation import describe_checked
 
         return describe_checked(
-            self._check(spec, vars, tenants, encoding, id_field, header, self._capabilities_if_reachable)
+            self._check(
+                spec,
+                vars,
+                tenants,
+                encoding,
+                id_field,
+                header,
+                _criteria(only, exclude, where, behind),
+                self._capabilities_if_reachable,
+            )
         )
 
     def schema(self) -> dict[str, Any]:
@@ -59,6 +77,10 @@ class Submitting(Control, Status):
         encoding: str | None = None,
         id_field: str | None = None,
         header: bool | None = None,
+        only: Ids | None = None,
+        exclude: Ids | None = None,
+        where: Conditions | None = None,
+        behind: bool = False,
         hold: bool = False,
         submitter: str | None = None,
         override_freeze: str | None = None,
@@ -70,6 +92,9 @@ class Submitting(Control, Status):
         `tenants` is the path of a tenant file, which replaces the plan's tenants. `encoding`, `id_field` and
         `header` describe that file.
 
+        `only`, `exclude`, `where` and `behind` narrow the tenants, as the plan's keys of those names do. Both
+        must hold. If `behind` leaves no tenant, no plan is made, and NothingBehind is raised.
+
         `key` makes the call safe to repeat: the same key returns the same plan, and starts nothing new. With
         `hold`, the plan stays READY until `start`. `submitter` names whose quota the plan counts against.
 
@@ -79,7 +104,16 @@ class Submitting(Control, Status):
         Raises InvalidPlan if the plan has problems. Raises Refused for a conflict or a quota, or if the key
         belongs to a different plan. After Unreachable the plan may exist, so repeat the call with its key.
         """
-        checked = self._check(spec, vars, tenants, encoding, id_field, header, self._system.capabilities)
+        checked = self._check(
+            spec,
+            vars,
+            tenants,
+            encoding,
+            id_field,
+            header,
+            _criteria(only, exclude, where, behind),
+            self._system.capabilities,
+        )
         plan_id = self._actor.submit(
             checked,
             key,
@@ -100,6 +134,10 @@ class Submitting(Control, Status):
         encoding: str | None = None,
         id_field: str | None = None,
         header: bool | None = None,
+        only: Ids | None = None,
+        exclude: Ids | None = None,
+        where: Conditions | None = None,
+        behind: bool = False,
         timeout: float | None = None,
         watch: Watcher | None = None,
         submitter: str | None = None,
@@ -111,19 +149,23 @@ class Submitting(Control, Status):
         `timeout` and `watch` are those of `wait`, and the other arguments are those of `submit`. A
         KeyboardInterrupt pauses the plan, and is raised again once the running stages have ended.
         """
-        checked = self._check(spec, vars, tenants, encoding, id_field, header, self._capabilities_for_run)
+        checked = self._check(
+            spec,
+            vars,
+            tenants,
+            encoding,
+            id_field,
+            header,
+            _criteria(only, exclude, where, behind),
+            self._capabilities_for_run,
+        )
         system = self._system.get(may_fall_back=True)
-        check_workers(system, checked.definition)
+        if checked.tenants:
+            check_workers(system, checked.definition)
         plan_id = self._actor.submit(
             checked, key, submitter, override_freeze=override_freeze, override_window=override_window
         )
-        whole = self._whole_plan(plan_id)
-        with self._with_latest_status_on_timeout(whole), system.local_worker.available():
-            try:
-                return self._wait(whole, Waiting(timeout, watch, until_quiet=True), start_worker=True)
-            except KeyboardInterrupt:
-                self._pause_on_interrupt(whole, watch)
-                raise
+        return self._actor.finish(self._run_polls(plan_id, timeout, watch))
 
     def diff(
         self,
@@ -134,12 +176,25 @@ class Submitting(Control, Status):
         encoding: str | None = None,
         id_field: str | None = None,
         header: bool | None = None,
+        only: Ids | None = None,
+        exclude: Ids | None = None,
+        where: Conditions | None = None,
+        behind: bool = False,
     ) -> DiffView:
         """Returns what the plan would write and send for each tenant. It changes nothing.
 
         The arguments are those of `submit`.
         """
-        checked = self._check(spec, vars, tenants, encoding, id_field, header, self._system.capabilities)
+        checked = self._check(
+            spec,
+            vars,
+            tenants,
+            encoding,
+            id_field,
+            header,
+            _criteria(only, exclude, where, behind),
+            self._system.capabilities,
+        )
         return self._system.get().diff(checked)
 
     def _check(
@@ -150,6 +205,7 @@ class Submitting(Control, Status):
         encoding: str | None,
         id_field: str | None,
         header: bool | None,
+        criteria: "Criteria",
         capabilities: Callable[[], Capabilities | None],
     ) -> "CheckedPlan":
         from executor.planfile.check import check
@@ -158,7 +214,8 @@ class Submitting(Control, Status):
         source = read_plan(spec, TenantOptions(tenants, encoding, id_field, header))
         if self._settings.is_private:
             source.folder = str(folder_of(spec).absolute())
-        return check(source, vars or {}, self._settings, capabilities)
+        narrowing = self._actor.narrowing(criteria, list_has_changed=tenants is not None)
+        return check(source, vars or {}, self._settings, capabilities, narrowing=narrowing)
 
     def _capabilities_if_reachable(self) -> Capabilities | None:
         try:
@@ -172,15 +229,8 @@ class Submitting(Control, Status):
         system = self._system.get(may_fall_back=True)
         return system.catalog.read() if system.backlog.workers() else {}
 
-    def _pause_on_interrupt(self, whole: Selection, watch: Watcher | None) -> None:
-        try:
-            try:
-                self.pause(whole.plan_id, reason="interrupted")
-                log.warning(
-                    "Paused. Running stages end first; another Ctrl-C leaves them to the next worker."
-                )
-            except Refused:
-                log.warning("The plan is already ending. Another Ctrl-C leaves the rest to the next worker.")
-            self._wait(whole, Waiting(None, watch, until_quiet=True), start_worker=True)
-        except KeyboardInterrupt:
-            self._system.get().local_worker.kill()
+
+def _criteria(only: Ids | None, exclude: Ids | None, where: Conditions | None, behind: bool) -> "Criteria":
+    from executor.planfile.checks.selection import Criteria
+
+    return Criteria.from_arguments(only, exclude, where, behind)

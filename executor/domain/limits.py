@@ -9,6 +9,7 @@ NAME_LENGTH = 256
 REASON_LENGTH = 1000
 REQUIRED_NAMES = 20
 REQUIRED_VERSIONS = 100
+WHERE_FIELDS = 20
 WAVES = 100
 # The gates of a plan, and those of each wave.
 GATES = 20

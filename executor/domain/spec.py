@@ -1,5 +1,6 @@
 """What a plan file says: the change, and the tenants that get it."""
 
+import unicodedata
 from pathlib import PurePath
 from typing import Annotated, Any, Self
 
@@ -23,6 +24,7 @@ from executor.domain.values import (
     Text,
     as_list,
     as_text,
+    check_name,
     share_of,
 )
 
@@ -168,7 +170,7 @@ class PlanFields(DeferredModel):
     """The keys of a plan, except for its tenants."""
 
     model_config = ConfigDict(serialize_by_alias=True)
-    other_keys = frozenset({"tenants"})
+    other_keys = frozenset({"tenants", "only", "exclude", "where"})
 
     name: Name
     version: Name
@@ -285,7 +287,39 @@ class Update(Overrides):
         return None if str(rate).strip().lower() == "none" else rate
 
 
-class PlanSpec(PlanFields):
+def _as_id(id: str) -> str:
+    return check_name(unicodedata.normalize("NFC", id.strip()))
+
+
+def _check_wanted(wanted: object) -> object:
+    if not (values := as_list(wanted)):
+        raise ValueError("must not be empty")
+    for value in values:
+        if not isinstance(value, str | int | float | None):
+            raise ValueError("must be a value or a list of values; write a nested field as FIELD.INNER")
+        as_text(value)  # This raises for a number that JSON cannot store.
+    return wanted
+
+
+TenantIds = Annotated[
+    list[Annotated[Text, AfterValidator(_as_id)]],
+    BeforeValidator(as_list, json_schema_input_type=str | float | list[str | float | bool]),
+    Field(max_length=limits.TENANTS),
+]
+
+
+class Selectors(DeferredModel):
+    """The keys that narrow a plan's tenants. A tenant is selected if all of them hold."""
+
+    only: Annotated[TenantIds, Field(min_length=1)] | None = None
+    exclude: TenantIds = Field(default_factory=list)
+    where: Annotated[
+        dict[str, Annotated[Any, AfterValidator(_check_wanted)]], Field(max_length=limits.WHERE_FIELDS)
+    ] = Field(default_factory=dict)
+    behind: bool = False
+
+
+class PlanSpec(Selectors, PlanFields):
     """A plan as a Python object. `tenants` is a list, a path, or a map with a `file`, `url` or `database`."""
 
     tenants: list[Any] | str | PurePath | dict[str, Any]

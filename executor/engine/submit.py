@@ -20,6 +20,8 @@ from executor.engine.backpressure import Intake
 from executor.engine.engine import Engine
 from executor.ledger.plan_record import AcceptanceTerms, CeleryRequest, NoRoom
 from executor.planfile.checks.plan import CheckedPlan
+from executor.planfile.selectors import NothingBehind
+from executor.planfile.views import NothingBehindView
 
 _TENANTS_NAMED = 20
 
@@ -46,6 +48,8 @@ def submit(
     """Enqueues the plan and returns its id. If the key already has this same plan, it returns that id.
 
     `overrides` are the values of an `update` that overrides freezes or windows from the start.
+
+    Raises NothingBehind if the plan has no tenant, unless the key has its plan already.
     """
     _check_name("submitter", submitter.name)
     digest = ""
@@ -55,6 +59,11 @@ def submit(
     earlier = partial(_plan_with_key, engine, key, digest)
     if plan_id := earlier():
         return plan_id
+    definition = checked.definition
+    if checked.selection and not checked.tenants:
+        raise NothingBehind(
+            NothingBehindView(name=definition.name, version=definition.version, selection=checked.selection)
+        )
     # A concurrent call with the same key may have just started this very plan, which then holds the tenants
     # or fills the quota. So the key is read again before each refusal.
     if refusal := _refusal_if_locked(engine, checked):
@@ -68,7 +77,6 @@ def submit(
         if plan_id := earlier():
             return plan_id
         raise intake.refusal(full.sums) from None
-    definition = checked.definition
     needs_advancing = definition.waves or definition.before or definition.gates or definition.window
     follow_up(engine, plan_id if needs_advancing else None)
     return plan_id

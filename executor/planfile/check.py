@@ -9,6 +9,7 @@ from typing import Any
 from executor.domain.source import Source
 from executor.domain.values import snake_keys
 from executor.planfile.checks.plan import CheckedPlan, check_plan
+from executor.planfile.checks.selection import Narrowing
 from executor.planfile.checks.tenant_source import TenantSource
 from executor.planfile.checks.tenants import UNREAD
 from executor.planfile.checks.workers import WorkerNames
@@ -34,6 +35,7 @@ def check(
     capabilities: ReadCapabilities,
     *,
     fetch: bool = True,
+    narrowing: Narrowing | None = None,
 ) -> CheckedPlan:
     """Checks a plan. Without `fetch`, a tenant URL or query is not read, so its secrets are not needed."""
     capabilities = cache(capabilities)
@@ -51,7 +53,7 @@ def check(
     if not fetch:
         fetcher = replace(fetcher, fetch=partial(_leave_unread, names), secret=str)
     types = step_types(settings, targets, capabilities)
-    checked = check_plan(source, vars, types, settings, fetcher)
+    checked = check_plan(source, vars, types, settings, fetcher, narrowing or Narrowing())
     lacking = list(names.lacking(secrets_named(checked.definition)))
     return replace(checked, warnings=checked.warnings + lacking, lacking=lacking)
 

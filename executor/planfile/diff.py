@@ -86,13 +86,15 @@ def diff(
     of_plan = variables_for(
         replace(plan, status="{plan.status}"), definition.vars, {}, {}, lambda _: REDACTED
     )
-    hooks = map(definition.of_hook, definition.hook_stages)
+    # No plan is made if nothing is behind, so no hook would run.
+    hooks = map(definition.of_hook, definition.hook_stages if tenants else ())
     return DiffView(
         name=definition.name,
         version=definition.version,
         hooks=changes_of([[intent for hook in hooks for intent in _intents(hook, types, of_plan)]])[0],
         groups=_group(views),
         tenants=views,
+        selection=checked.selection,
         warnings=checked.warnings,
     )
 

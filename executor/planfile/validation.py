@@ -24,6 +24,7 @@ def describe_checked(checked: CheckedPlan) -> ValidationView:
         version=definition.version,
         stages=[stage.name for stage in definition.stages],
         tenants=checked.tenants,
+        selection=checked.selection,
         waves={wave.name: wave.size for wave in waves if wave.name},
         windows=describe_windows(pending, now),
         forecast=forecast(Outlook(now, waves, pending, definition.rate)) if pending else None,

@@ -1,5 +1,7 @@
 """What callers see of a checked plan and of its diff."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from executor.domain.spec import Tenant
@@ -7,11 +9,32 @@ from executor.domain.view import View
 from executor.windows.views import ForecastView, WindowView
 
 
+class SelectionView(View):
+    """How `only`, `exclude`, `where` and `behind` narrowed a plan's tenants."""
+
+    selected: int
+    listed: int
+    # With `behind`: how many tenants were left out for having the version, and how many have a later one.
+    current: int
+    ahead: int
+    text: str
+
+
+class NothingBehindView(View):
+    """The answer to a submission that made no plan, because `behind` left no tenant."""
+
+    nothing_behind: Literal[True] = True
+    name: str
+    version: str
+    selection: SelectionView
+
+
 class ValidationView(View):
     name: str
     version: str
     stages: list[str]
     tenants: list[Tenant]
+    selection: SelectionView | None = None
     # How many tenants each wave takes.
     waves: dict[str, int]
     # If the plan has a `window`: its tenants' windows, and how it would go if it were submitted now.
@@ -52,4 +75,5 @@ class DiffView(View):
     hooks: list[ChangeView] = Field(default_factory=list)
     groups: list[ChangeGroupView]
     tenants: list[TenantDiffView]
+    selection: SelectionView | None = None
     warnings: list[str]

@@ -5,6 +5,7 @@ submitted held, with the execution's id as its idempotency key, and is started o
 recorded it. So an attempt is safe to make twice, and to cut off at any point.
 """
 
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -26,12 +27,15 @@ from executor.engine import actions
 from executor.engine.selection import Selection, select
 from executor.engine.submit import Submitter, submit
 from executor.planfile.checks.plan import CheckedPlan
+from executor.planfile.checks.selection import Narrowing
+from executor.planfile.selectors import NothingBehind
 from executor.schedules.engine import ScheduleEngine
 from executor.schedules.follow import ask_plan, can_retry, follow, requester_of, stored
 from executor.schedules.manage import change
 from executor.schedules.work import firing_of
 
-Check = Callable[[Source], CheckedPlan]
+log = logging.getLogger(__name__)
+Check = Callable[[Source, Narrowing], CheckedPlan]
 
 
 class PlanAttempt:
@@ -45,6 +49,9 @@ class PlanAttempt:
         if schedule and (execution := self._waiting_execution(schedule)):
             try:
                 plan_id = self._retry(execution) or self._submit(schedule, execution, check)
+            except NothingBehind as nothing:
+                said = str(nothing)
+                return self._end(lambda execution, now: AttemptResult(now, said))
             except (BadInput, Refused) as error:
                 return self.fail(str(error), final=execution.plan_id is not None)
             self._change(partial(self._hand_over, plan_id))
@@ -52,16 +59,20 @@ class PlanAttempt:
 
     def fail(self, why: str, *, final: bool) -> str | None:
         """Records that the attempt could not be made. Returns the plan's id, if there is a plan."""
+        error = " ".join(why.split())[: limits.REASON_LENGTH]
+        return self._end(lambda execution, now: AttemptResult(now, execution.result, error, final))
+
+    def _end(self, outcome: Callable[[Execution, Millis], AttemptResult]) -> str | None:
+        """Ends an attempt that has submitted or reopened no plan."""
 
         def decide(schedule: Schedule, now: Millis) -> None:
             if not (execution := self._waiting_execution(schedule)):
                 return
             if plan := self._plan_if_begun(execution):
-                # The plan was submitted or reopened before the failure, so its own outcome decides.
+                # An earlier try has submitted or reopened the plan, so the plan's own outcome decides.
                 adopt(schedule, execution, plan.id, now)
             else:
-                error = " ".join(why.split())[: limits.REASON_LENGTH]
-                conclude(schedule, execution, AttemptResult(now, execution.result, error, final), now)
+                conclude(schedule, execution, outcome(execution, now), now)
 
         self._change(decide)
         return self._finish()
@@ -103,7 +114,15 @@ class PlanAttempt:
             plan = {key: value for key, value in plan.items() if snake_case(key) != "priority"}
             plan["priority"] = priority
         firing = firing_of(schedule.spec, execution.scheduled_for)
-        checked = check(Source(plan, firing=firing, ids_chosen=True))
+        # A misspelt id fails the first firing. One that a firing has matched may have left the list since.
+        narrowing = Narrowing(
+            read_behind=self._engine.versions.behind,
+            list_has_changed=schedule.plan_has_passed,
+            never_back=True,
+        )
+        checked = check(Source(plan, firing=firing, ids_chosen=True), narrowing)
+        for warning in checked.selection_warnings:
+            log.warning("Execution %s: %s", self._id, warning)
         who = Submitter(self._by, schedule.spec.account or "schedules")
         return submit(self._engine, checked, self._key, who, hold=True)
 

@@ -156,7 +156,7 @@ def test_ctrl_c_pauses_a_run_once_its_running_stage_has_ended(client, background
     assert run.status == "running"
     gate.set()
 
-    assert run.process.wait(60) == 5
+    assert run.process.wait(60) == 130
     assert f"Next: executor resume {client.status(spec['name']).id} --wait" in run.logs()
     assert target.paths() == ["/one/t0"]
     assert [(task.status, task.completed_stages) for task in client.tasks(spec["name"])] == [

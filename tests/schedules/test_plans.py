@@ -41,8 +41,8 @@ class Fleet:
             attempts.append(PlanAttempt(self.bench.engine, **kwargs))
         return attempts
 
-    def check(self, source):
-        return check(source, {}, self.bench.system.settings, dict)
+    def check(self, source, narrowing):
+        return check(source, {}, self.bench.system.settings, dict, narrowing=narrowing)
 
     def ended(self):
         def run_one_round():
@@ -178,9 +178,9 @@ def test_a_plan_that_is_being_submitted_as_its_schedule_stops_touches_no_tenant(
     fleet.fire()
     (attempt,) = fleet.take()
 
-    def slowly(source):
+    def slowly(source, narrowing):
         getattr(fleet.schedules, action)("it")
-        return fleet.check(source)
+        return fleet.check(source, narrowing)
 
     plan_id = attempt.make(slowly)
     bench.drain()
@@ -246,9 +246,9 @@ def test_of_two_copies_of_a_request_the_one_that_gets_through_counts(fleet):
     fleet.fire(retry={"delay": 600})
     (attempt,) = fleet.take()
 
-    def slowly(source):
+    def slowly(source, narrowing):
         attempt.fail("its tenants' URL answered 503", final=False)
-        return fleet.check(source)
+        return fleet.check(source, narrowing)
 
     plan_id = attempt.make(slowly)
 

@@ -10,6 +10,9 @@ from executor.domain.cells import boolean_in
 from executor.domain.spec import PlanDefinition, Tenant, WaveSpec
 from executor.domain.values import Share, as_list, as_text, folded, is_blank, share_of, snake_case
 
+# A value as `where` compares it: text without its case, a boolean, or None for a blank.
+Form = str | bool | None
+
 
 @dataclass(frozen=True)
 class Wave:
@@ -65,7 +68,9 @@ def _name_for_the_rest(specs: Sequence[WaveSpec]) -> str:
 
 def _take(spec: WaveSpec, size: int, tenants: Sequence[Tenant]) -> list[Tenant]:
     """Returns the first `size` tenants that match the wave's `where`."""
-    return list(islice((tenant for tenant in tenants if _matches(spec, tenant)), size))
+    where = [(name, wanted_forms(wanted)) for name, wanted in spec.where.items()]
+    matching = (tenant for tenant in tenants if all(forms & forms_in(tenant, name) for name, forms in where))
+    return list(islice(matching, size))
 
 
 def field_of(tenant: Tenant, name: str) -> object:
@@ -82,21 +87,22 @@ def field_of(tenant: Tenant, name: str) -> object:
     return field_of(inner, rest) if isinstance(inner, dict) else None
 
 
-def _matches(spec: WaveSpec, tenant: Tenant) -> bool:
-    return all(
-        any(
-            _value_matches(found, option)
-            for found in as_list(field_of(tenant, name))
-            for option in as_list(wanted)
-        )
-        for name, wanted in spec.where.items()
-    )
+def wanted_forms(wanted: object) -> set[Form]:
+    """Returns what a `where` accepts. It matches a field if `forms_in` that field has one of these."""
+    return {
+        value if isinstance(value, bool) else None if is_blank(value) else folded(value)
+        for value in as_list(wanted)
+    }
 
 
-def _value_matches(found: object, wanted: object) -> bool:
-    """Compares as text. A boolean matches any spelling: a spreadsheet writes TRUE, and psql writes t."""
-    if isinstance(wanted, bool):
-        return boolean_in(as_text(found)) is wanted
-    if is_blank(wanted):
-        return is_blank(found)
-    return found is not None and folded(found) == folded(wanted)
+def forms_in(tenant: Tenant, name: str) -> set[Form]:
+    """Returns every form of a field's value, or of each value if the field is a list.
+
+    A boolean has many spellings: a spreadsheet writes TRUE, and psql writes t.
+    """
+    forms: set[Form] = set()
+    for value in as_list(field_of(tenant, name)):
+        forms.add(None if is_blank(value) else folded(value))
+        if (boolean := boolean_in(as_text(value))) is not None:
+            forms.add(boolean)
+    return forms

@@ -24,6 +24,8 @@ class PlanCopy:
 class Schedule(Aggregate):
     spec: ScheduleSpec
     plan: PlanCopy | None = None
+    # A firing has checked this very plan against its tenants, and found no problem.
+    plan_has_passed: bool = False
     status: ScheduleStatus = ScheduleStatus.ACTIVE
     # Why the schedule is not ACTIVE.
     reason: str | None = None
@@ -105,7 +107,9 @@ class Schedule(Aggregate):
         data = event.data
         if "spec" in data:
             self.spec = ScheduleSpec.model_validate(data["spec"])
+            digest = self.plan and self.plan.digest
             self.plan = data["plan"] and PlanCopy(**data["plan"])
+            self.plan_has_passed &= digest == (self.plan and self.plan.digest)
         if "execution_id" in data:
             self._apply_execution(Execution.read(data))
         self.cursor = data.get("next_firing", self.cursor)
@@ -124,6 +128,8 @@ class Schedule(Aggregate):
             self.latest, self.skipping = execution.number, None
         if status is ExecutionStatus.SKIPPED and before is None:
             self.skipping = execution
+        if before and before.awaits_worker and not before.plan_id:
+            self.plan_has_passed |= bool(execution.plan_id) or status is ExecutionStatus.SUCCESS
         # This is -1 for an execution that started and is now skipped, so that it no longer counts.
         started = bool(execution.started_at) - bool(before and before.started_at)
         self.execution_count += started

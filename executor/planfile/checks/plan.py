@@ -22,6 +22,7 @@ from executor.domain.storable import plain_copy
 from executor.domain.values import as_text, nearest, snake_case, snake_keys
 from executor.domain.window import Window
 from executor.planfile.checks.gates import check_gates
+from executor.planfile.checks.selection import Narrowing, TenantSelection, pop_criteria
 from executor.planfile.checks.sharing import check_groups, nested, queues_of
 from executor.planfile.checks.stages import StageCheck
 from executor.planfile.checks.templates import ONLY_SCHEDULED, TemplateCheck
@@ -29,6 +30,7 @@ from executor.planfile.checks.tenant_source import TenantSource
 from executor.planfile.checks.tenants import check_tenants, names_a_file, narrowed
 from executor.planfile.checks.waves import check_waves
 from executor.planfile.checks.window import windows_of
+from executor.planfile.views import SelectionView
 from executor.settings import Settings
 from executor.steps.context import PlanInfo, variables_for
 from executor.steps.effects import lasting, undo_specs
@@ -40,6 +42,7 @@ from executor.templates.render import RenderError, is_template, render
 @dataclass(frozen=True)
 class CheckedPlan:
     definition: PlanDefinition
+    # The selected tenants. With `behind`, there may be none.
     tenants: list[Tenant]
     # The plan as written, before the submitter's settings filled it in.
     written: str
@@ -54,27 +57,40 @@ class CheckedPlan:
     queues: dict[str, str]
     # The window for each tenant's id, if the plan has a `window`.
     windows: dict[str, Window]
+    # The tenants before `behind` left any out. The digest has these, as they stay the same while a plan runs.
+    matching: list[Tenant]
+    # The selectors and their counts, if there are any.
+    selectors: dict[str, object]
+    selection: SelectionView | None
+    # The warnings about the selection, and about its waves.
+    selection_warnings: list[str]
     # The warnings about what the plan needs, and no running worker has.
     lacking: list[str] = field(default_factory=list)
 
     @property
     def summary(self) -> dict[str, object]:
-        return {"name": self.definition.name, "version": self.definition.version, "total": len(self.tenants)}
+        plan = {"name": self.definition.name, "version": self.definition.version, "total": len(self.tenants)}
+        return {**plan, "listed": self.selection.listed, **self.selectors} if self.selection else plan
 
     def digest(self) -> str:
         """Returns a hash that shows whether a repeated idempotency key comes with the same plan."""
-        tenants = "" if self.fetched else json.dumps(self.tenants, sort_keys=True)
+        tenants = "" if self.fetched else json.dumps(self.matching, sort_keys=True)
         return hashlib.sha256((self.written + tenants).encode()).hexdigest()
 
 
 def check_plan(
-    source: Source, vars: Mapping[str, Any], types: StepTypes, settings: Settings, fetcher: TenantSource
+    source: Source,
+    vars: Mapping[str, Any],
+    types: StepTypes,
+    settings: Settings,
+    fetcher: TenantSource,
+    narrowing: Narrowing,
 ) -> CheckedPlan:
     """Checks the plan. Raises InvalidPlan, which lists every problem."""
     checked = None
     if isinstance(source.data, dict):
         with suppress(TooLarge):
-            checked = _check(source, vars, types, settings, fetcher)
+            checked = _check(source, vars, types, settings, fetcher, narrowing)
     else:
         source.report((), "a plan is a map with name, version, tenants and stages")
     if source.problems or checked is None:
@@ -83,10 +99,16 @@ def check_plan(
 
 
 def _check(
-    source: Source, vars: Mapping[str, Any], types: StepTypes, settings: Settings, fetcher: TenantSource
+    source: Source,
+    vars: Mapping[str, Any],
+    types: StepTypes,
+    settings: Settings,
+    fetcher: TenantSource,
+    narrowing: Narrowing,
 ) -> CheckedPlan | None:
     data = dict(source.data)
     listed = data.pop(next((key for key in data if snake_case(str(key)) == "tenants"), None), None)
+    criteria = pop_criteria(data, source)
     data = plain_copy(data, (), source, limits.SPEC_BYTES)
     _override_vars(data, plain_copy(dict(vars), ("vars",), source, limits.SPEC_BYTES), source)
     written = json.dumps(data, sort_keys=True)
@@ -104,10 +126,17 @@ def _check(
         listed = fetcher.read(listed, variables, source)
     tenants = check_tenants(listed, source)
     columns = columns_of(tenants.values())
+    known = list(tenants.values())
     if source.only and tenants:
-        tenants = narrowed(tenants, source.only)
+        named = narrowed(tenants, source.only)
+        known, tenants = list((tenants | named).values()), named
         if fetched:
             written += json.dumps(source.only)
+    selecting = TenantSelection(criteria, narrowing, source, fetched)
+    matching = selecting.matching(tenants, known)
+    tenants, selection = selecting.still_behind(matching, tenants.values(), plan.name, plan.version)
+    written += selecting.written
+    data["behind"] = selecting.behind
     templates = TemplateCheck(source, variables, columns)
     if isinstance(stages := given.get("stages"), list) and len(stages) <= limits.STAGES:
         StageCheck(types, settings, templates).check(given, stages, tenants)
@@ -125,7 +154,8 @@ def _check(
         for path, message in explain(invalid):
             source.report(path, message)
         return None
-    check_waves(definition, list(tenants.values()), source)
+    _check_requires(definition, source)
+    wave_warnings = check_waves(definition, list(tenants.values()), known, source)
     check_gates(definition, tenants, templates, types)
     check_groups(definition, tenants, templates)
     definition = nested(definition, tenants.values(), source)
@@ -135,7 +165,13 @@ def _check(
         return None
     undo_reads = reads_outputs(undo_specs(definition, types))
     beyond_undo = list(_beyond_undo(definition, types))
-    warnings = [*source.warnings, *_ending_with_before(definition, types), *beyond_undo]
+    warnings = [
+        *selecting.warnings,
+        *wave_warnings,
+        *source.warnings,
+        *_ending_with_before(definition, types),
+        *beyond_undo,
+    ]
     return CheckedPlan(
         definition,
         list(tenants.values()),
@@ -146,7 +182,20 @@ def _check(
         undo_reads,
         queues,
         windows,
+        list(matching.values()),
+        selecting.details,
+        selection,
+        [*selecting.warnings, *wave_warnings] if selection else [],
     )
+
+
+def _check_requires(definition: PlanDefinition, source: Source) -> None:
+    if set(definition.requires.get(definition.name, ())) == {definition.version}:
+        source.report(
+            ("requires", definition.name),
+            f"is this plan's own version, so no tenant could be brought to {definition.version}; "
+            "name the version before it",
+        )
 
 
 def _ending_with_before(definition: PlanDefinition, types: StepTypes) -> Iterator[str]:

@@ -82,6 +82,10 @@ def _is_name(keys: list[str | int]) -> bool:
     match keys:
         case (
             ["name" | "version"]
+            | ["only" | "exclude"]
+            | ["only" | "exclude", int()]
+            | ["requires", _]
+            | ["requires", _, int()]
             | ["stages" | "waves" | "gates", _, "name"]
             | ["waves", _, "gates", _, "name"]
             | ["tenants", int()]

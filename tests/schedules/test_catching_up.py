@@ -1,0 +1,51 @@
+"""A schedule's plan selects its tenants at each firing."""
+
+import pytest
+
+from tests.schedules.test_plans import Fleet
+from tests.support.bench import probe, probed
+from tests.support.plans import plan
+from tests.support.target import Reply
+
+
+@pytest.fixture
+def fleet(bench):
+    return Fleet(bench)
+
+
+def fired(fleet):
+    fleet.schedules.trigger("it")
+    return fleet.ended()
+
+
+def test_each_firing_takes_new_and_straggling_tenants_and_never_takes_one_back(fleet, bench, target):
+    target.on("/", Reply(200, ["a", "b"]), Reply(200, ["a", "b", "c"]))
+    spec = plan(*probed("step"), behind=True, before=[probe("snapshot")])
+    bench.fail("step", "b")
+    fleet.fire({**spec, "tenants": {"url": f"{target.url}/"}})
+    assert fleet.ended().status == "FAILED"
+    bench.probes.clear()
+
+    assert [task.tenant for task in fleet.client.tasks(fired(fleet).plan_id)] == ["b", "c"]
+    bench.ended({**spec, "version": "3", "tenants": ["a"]})
+    bench.calls.clear()
+    idle = fired(fleet)
+
+    assert (idle.status, idle.plan_id, bench.calls, len(fleet.client.plans())) == ("SUCCESS", None, [], 3)
+    assert idle.result == (
+        "Nothing is behind: 0 of 3 tenants selected; 2 already at version 2; 1 at a later version. "
+        "No plan was made."
+    )
+
+
+def test_an_excluded_tenant_may_leave_but_a_misspelt_one_fails_the_firing(fleet, target):
+    target.on("/", Reply(200, ["a", "legacy"]), Reply(200, ["a", "b"]), Reply(200, ["a", "legacy"]))
+    spec = {**plan(), "tenants": {"url": f"{target.url}/"}}
+    fleet.fire({**spec, "exclude": "legacy"})
+    assert (fleet.ended().status, fired(fleet).status) == ("SUCCESS", "SUCCESS")
+
+    fleet.fire({**spec, "exclude": "lgacy"})
+
+    assert "no tenant has the id 'lgacy'; did you mean 'legacy'?" in fleet.ended().error
+    assert fired(fleet).status == "FAILED"
+    assert [view.total for view in fleet.client.plans()] == [2, 1]
