@@ -13,7 +13,7 @@ _SHARED = re.compile(
         | freezes(:rules)? | secret_keys | requests:wakeups | (name|key|tenant|changed):.*
         | (undo:)?workers(:concurrency)? | workers:format-\d+ | audit(:head|:open)?
         | schedule:[^:]+(:plan|:history)? | schedules:(all|ids|identities|stats|(status|name):.*)
-        | subscriptions | subscription:[^:]+
+        | subscriptions | subscription:[^:]+ | tenants | versions:.*
     )""",
     re.VERBOSE,
 )

@@ -106,8 +106,8 @@ class Ledger(RuleBasedStateMachine):
         self.owner_of_key, self.checked_at = {}, None
         bench.probes = dict.fromkeys(PROBES, self.step)
         self.plans = [
-            bench.submit(plan(*STAGES, tenants=FIELDS, **first)),
-            bench.submit(plan(*STAGES, tenants=FIELDS[::-1], **second), hold=hold),
+            bench.submit(plan(*STAGES, tenants=FIELDS, name="cfg", version="1", **first)),
+            bench.submit(plan(*STAGES, tenants=FIELDS[::-1], name="cfg", version="2", **second), hold=hold),
         ]
         for fate in start:
             self.run_a_stage(0, fate, None, False)
@@ -250,6 +250,21 @@ class Ledger(RuleBasedStateMachine):
                 assert value == BEFORE.get(tenant)
             if any(task.status is TaskStatus.COMPLETED for task in tasks):
                 assert value in self.plans
+            self.check_version(tenant, tasks, value)
+
+    def check_version(self, tenant, tasks, value):
+        """The record is judged by what the tenant really has."""
+        record = self.bench.engine.versions.of_tenant(tenant, ["cfg"]).get("cfg")
+        self.seen[record and record.state.value] += 1
+        if record is None:
+            assert value == BEFORE.get(tenant)
+            assert all(task.status is not TaskStatus.COMPLETED for task in tasks)
+        elif record.state == "current":
+            assert value == record.reached.plan_id
+        else:
+            [task] = (task for task in tasks if task.id == record.unfinished.task_id)
+            assert task.status.ended == (record.state == "partial")
+            assert task.status is not TaskStatus.COMPLETED
 
     def check_counters(self, record, tasks):
         """Replay checks the rest."""

@@ -37,6 +37,18 @@ def test_it_opens_whole(dump, client):
     assert next(iter(client.subscribe("billing", ["PlanCompleted"], timeout=10))).type == "PlanCompleted"
 
 
+def test_its_tenants_have_the_versions_that_its_plans_gave_them(dump, client):
+    def found(name):
+        return [(row.version, row.state) for row in client.versions(name)]
+
+    assert found("finished") == [("2", "current")] * 2
+    assert found("failed") == [("2", "current"), (None, "partial")]
+    assert found("paused") == [(None, "changing")]
+    assert found("queued") == []
+    client.restore(next(dump.glob("archive.*")))
+    assert found("archived") == [("2", "current")] * 2
+
+
 def test_its_plans_carry_on(dump, client, redis, start_worker):
     redis.delete("cfg:failed-b")
     client.restore(next(dump.glob("archive.*")))

@@ -132,3 +132,28 @@ def test_a_rollback_calls_back_a_celery_task_that_was_queued(old, redis):
     old.drain()
 
     assert (old.status("calling"), redis.llen("shop")) == ("ROLLED_BACK", 0)
+
+
+def test_versions_are_filled_in_from_what_each_task_did(redis, client):
+    load(redis, DUMP)
+
+    assert {row.name: row.state for row in client.versions()} == {
+        **dict.fromkeys(["banner", "config", "rotate", "routing"], "current"),
+        **dict.fromkeys(["calling", "halfway"], "changing"),
+        "stuck": "partial",
+    }
+
+
+@pytest.mark.parametrize(("name", "state"), [("banner", "current"), ("stuck", "partial")])
+def test_versions_are_filled_in_from_what_is_left_of_an_archived_plan(redis, client, name, state):
+    load(redis, DUMP)
+    [plan_id] = redis.zrange(f"executor:name:{name}", 0, -1)
+    task, tenant = f"executor:task:{plan_id}-0", redis.hget(f"executor:task:{plan_id}-0", "tenant")
+    # This is all that format 1 kept of an archived plan.
+    redis.delete(task, f"executor:plan:{plan_id}:change", f"executor:name:{name}")
+    redis.hset(task, "tenant", tenant)
+    redis.hset(f"executor:plan:{plan_id}", "phase", "archived")
+    redis.zrem(f"executor:tenant:{tenant}", f"{plan_id}-0")
+    redis.zrem("executor:plans", plan_id)
+
+    assert [(row.plan_id, row.state) for row in client.versions(name)] == [(plan_id, state)]
