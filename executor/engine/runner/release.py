@@ -1,5 +1,7 @@
 """Lets go of a leased Task, with the last commit of a claim."""
 
+from dataclasses import replace
+
 from executor.domain.states import TaskStatus
 from executor.domain.task import Task
 from executor.domain.task.control import obey
@@ -38,11 +40,11 @@ def release(
         else:
             commit = leased.new_commit(task, queue_state)
             commit.delay, commit.why, commit.link, commit.awaits = delay, why, link, awaits
-        # Celery itself stores these two outcomes, as exceptions.
-        if final.outcome not in (StageOutcome.FAILED, StageOutcome.RETRYING):
+        final = final.under(leased.task.request)
+        if not final.is_exception:
             commit.result = str(final)
         if leased.try_commit(commit):
-            return StageResult(final.outcome, final.detail, committed=commit.result is not None)
+            return replace(final, committed=commit.result is not None)
         leased.catch_up()
 
 
