@@ -97,8 +97,8 @@ def describe_plan_event(event: Event) -> list[ActionView]:
             return [view(action, "Retried the plan" if action == Action.RETRY else "Reopened the plan")]
         case EventType.PLAN_HOOK_STARTED if data["hook"] != Hook.GATES:
             return [view("hook", f"Started the {data['hook']} hook", None)]
-        case EventType.PLAN_HOOK_ENDED:
-            return [view("hook", text)] if (text := _hook_end(data["hook"], data["state"])) else []
+        case EventType.PLAN_HOOK_ENDED if data["hook"] != Hook.GATES:
+            return [view("hook", _hook_end(data["hook"], data["state"]))]
     return []
 
 
@@ -140,9 +140,7 @@ def _in_words(status: str) -> str:
     return status.lower().replace("_", " ")
 
 
-def _hook_end(hook: str, state: str) -> str | None:
-    if hook == Hook.GATES:
-        return None
+def _hook_end(hook: str, state: str) -> str:
     words = {"completed": "Completed the {} hook", "failed": "The {} hook failed"}
     return words.get(state, "Stopped the {} hook").format(hook)
 

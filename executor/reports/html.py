@@ -26,9 +26,11 @@ pre { font-size: .9em; background: #f3f5f7; padding: .8em; white-space: pre-wrap
 .warning { border-left: 4px solid #9a6700; background: #fff8e5; padding: .5em .8em; font-weight: 600; }
 @page { margin: 15mm; }
 @media print {
-  body { font-size: 9pt; }
+  body { font-size: 8.5pt; }
   main { max-width: none; margin: 0; padding: 0; }
   div { overflow: visible; }
+  th, td { padding: .3em .4em; }
+  .long { min-width: 7em; }
 }
 """
 _STYLE_DIGEST = b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()

@@ -50,7 +50,7 @@ def mixed(bench):
     names = "completed skipped failed fixed_by_hand rolled_back partly_undone rollback_failed"
     names += " cancelled_untouched cancelled_part_way"
     wanted = "{{ tenant.id != 'skipped' }}"
-    mail = stage("mail", probe("mail"), irreversible=True, when="{{ tenant.id == 'partly_undone' }}")
+    mail = stage("mail", probe("mail"), when="{{ tenant.id == 'partly_undone' }}")
     stages = undoable("a", when=wanted), undoable("b", when=wanted), mail
     client = bench.client
     plan_id = bench.submit(plan(*stages, tenants=names.split(), max_failures="100%"), hold=True)
@@ -66,7 +66,7 @@ def mixed(bench):
     client.start(plan_id)
     bench.drain()
     client.drop(f"{plan_id}-3", reason="edited the row")
-    client.rollback(plan_id, tenants="partly_undone", force=True)
+    client.rollback(plan_id, tenants="partly_undone")
     client.rollback(plan_id, tenants=["rolled_back", "rollback_failed"], reason="CHG-7")
     bench.drain()
     return plan_id

@@ -13,7 +13,9 @@ from executor.reports.views import ReportView
 
 router = pooled_router(tags=["Plans"])
 
-_FILES = {format.media_type: {} for name, format in FORMATS.items() if name != "json"}
+_FILES: dict[str, dict[str, str]] = {
+    format.media_type: {} for name, format in FORMATS.items() if name != "json"
+}
 
 
 @router.get("/plans/{id}/report", response_model=ReportView, responses={200: {"content": _FILES}})
