@@ -227,8 +227,8 @@ class TenantSelection:
                 continue
             found = {form for tenant in known for form in forms_in(tenant, name)}
             values = {form for form in found if isinstance(form, str)}
-            missing = [value for value in as_list(wanted) if not wanted_forms([value]) & found]
-            for value in missing[:_MISSES_HINTED]:
+            unmatched = [value for value in as_list(wanted) if not wanted_forms([value]) & found]
+            for value in unmatched[:_MISSES_HINTED]:
                 hint = _nearest_of_many(folded(value), values)
                 yield ("where", name), f"no tenant has the value {as_text(value)!r}; {hint}"
 
