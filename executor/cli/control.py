@@ -1,20 +1,28 @@
 """Commands that act on a plan, or on some of its tenants."""
 
-import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
 from executor.cli import options
 from executor.cli.client import Client
+from executor.cli.confirmation import can_ask, confirm_consequences, confirm_if_more_follows
 from executor.cli.follow import follow
-from executor.cli.output import confirm, warn
 from executor.cli.plan_view import chosen_summary, report
+from executor.domain.errors import BadInput, Refused
 from executor.domain.request import Action
 from executor.domain.states import TaskStatus
+from executor.status.consequences import Consequences
 from executor.status.views import PlanView
+
+
+class _Agreed(NamedTuple):
+    """What to act on, and the stamp of the consequences that a person has agreed to."""
+
+    plan: str
+    stamp: str | None = None
 
 
 def start(
@@ -70,26 +78,28 @@ def update(
     override_freeze: options.OverrideFreeze = None,
     override_window: options.OverrideWindow = None,
     reason: options.Reason = None,
+    yes: options.Yes = False,
     wait: options.Wait = False,
     timeout: options.Timeout = None,
     json: options.Json = False,
 ) -> None:
     """Change a plan's priority, rate or limits while it runs.
 
-    If the failure budget stopped the plan, a large enough --max-failures makes it continue at once.
+    If the failure budget stopped the plan, a large enough --max-failures makes it continue at once. On a
+    terminal the command asks before that, and before a smaller budget rolls the plan back.
     """
+    settings: dict[str, Any] = {
+        "priority": priority,
+        "max_concurrency": max_concurrency,
+        "rate": rate,
+        "max_failures": max_failures,
+        "override_freeze": override_freeze,
+        "override_window": override_window,
+    }
     with Client() as client:
-        action = partial(
-            client.update,
-            plan,
-            priority=priority,
-            max_concurrency=max_concurrency,
-            rate=rate,
-            max_failures=max_failures,
-            override_freeze=override_freeze,
-            override_window=override_window,
-            reason=reason,
-        )
+        preview = partial(client.preview, Action.UPDATE, plan, settings=settings)
+        plan, stamp = _confirm_if_more_follows(preview, plan, yes)
+        action = partial(client.update, plan, reason=reason, expect=stamp, **settings)
         _act(action, wait, timeout, json)
 
 
@@ -117,6 +127,7 @@ def resume(
     tenant: options.Chosen = None,
     wave: options.Wave = None,
     reason: options.Reason = None,
+    yes: options.Yes = False,
     wait: options.Wait = False,
     timeout: options.Timeout = None,
     json: options.Json = False,
@@ -124,10 +135,13 @@ def resume(
     """Continue a paused plan.
 
     If you paused with --tenant or --wave, resume in the same way. Resuming the whole plan leaves those Tasks
-    paused.
+    paused. On a terminal the command asks first if `on_failure` would roll the plan back as it resumes.
     """
     with Client() as client:
-        _act(partial(client.resume, plan, tenants=tenant, wave=wave, reason=reason), wait, timeout, json)
+        preview = partial(client.preview, Action.RESUME, plan, tenants=tenant, wave=wave)
+        plan, stamp = _confirm_if_more_follows(preview, plan, yes, tenant, wave)
+        action = partial(client.resume, plan, tenants=tenant, wave=wave, reason=reason, expect=stamp)
+        _act(action, wait, timeout, json)
 
 
 def cancel(
@@ -163,11 +177,12 @@ def cancel(
 
     A cancelled Task cannot be resumed, only retried with `retry --tenant`. To stop only for now, use `pause`.
     """
+    flags: dict[str, Any] = {"force": force, "terminate": terminate}
     with Client() as client:
-        plan = plan if yes else _confirm(Action.CANCEL, client, plan, tenant, wave)
-        action = partial(
-            client.cancel, plan, tenants=tenant, wave=wave, terminate=terminate, force=force, reason=reason
+        plan, stamp = (
+            _confirm(client, Action.CANCEL, plan, tenant, wave, **flags) if can_ask(yes) else _Agreed(plan)
         )
+        action = partial(client.cancel, plan, tenants=tenant, wave=wave, reason=reason, expect=stamp, **flags)
         _act(action, wait, timeout, json, Action.CANCEL)
 
 
@@ -178,6 +193,7 @@ def retry(
     from_start: options.FromStart = False,
     force: options.Force = False,
     reason: options.Reason = None,
+    yes: options.Yes = False,
     wait: options.Wait = False,
     timeout: options.Timeout = None,
     json: options.Json = False,
@@ -189,12 +205,16 @@ def retry(
 
     On a whole plan or a wave, this selects the failed Tasks and those that `on_failure` rolled back. Name any
     other Task, such as a cancelled one, with --tenant.
+
+    If the retry would let a stopped plan start its untouched tenants, or --force would overwrite a later
+    plan's change, the command asks first on a terminal, and warns elsewhere.
     """
+    chosen: dict[str, Any] = {"tenants": tenant, "wave": wave, "from_start": from_start, "force": force}
     with Client() as client:
         undoes = _retries_a_rollback(client.status(plan, tenants=tenant, wave=wave))
-        action = partial(
-            client.retry, plan, tenants=tenant, wave=wave, from_start=from_start, force=force, reason=reason
-        )
+        preview = partial(client.preview, Action.RETRY, plan, **chosen)
+        plan, stamp = _confirm_if_more_follows(preview, plan, yes, tenant, wave)
+        action = partial(client.retry, plan, reason=reason, expect=stamp, **chosen)
         _act(action, wait, timeout, json, Action.ROLLBACK if undoes else None)
 
 
@@ -234,10 +254,13 @@ def rollback(
     Some effects cannot be undone, such as an HTTP write in a stage with no `rollback` steps. `tasks PLAN`
     then lists them as "not undone", and --wait exits 3.
     """
+    flags: dict[str, Any] = {"force": force, "terminate": terminate}
     with Client() as client:
-        plan = plan if yes else _confirm(Action.ROLLBACK, client, plan, tenant, wave)
+        plan, stamp = (
+            _confirm(client, Action.ROLLBACK, plan, tenant, wave, **flags) if can_ask(yes) else _Agreed(plan)
+        )
         action = partial(
-            client.rollback, plan, tenants=tenant, wave=wave, force=force, terminate=terminate, reason=reason
+            client.rollback, plan, tenants=tenant, wave=wave, reason=reason, expect=stamp, **flags
         )
         _act(action, wait, timeout, json, Action.ROLLBACK)
 
@@ -260,28 +283,46 @@ def _retries_a_rollback(plan: PlanView) -> bool:
     return plan.chosen is not None and plan.chosen.keys() <= _UNDOING
 
 
-def _confirm(action: Action, client: Client, plan: str, tenants: list[str] | None, wave: str | None) -> str:
-    """Asks for confirmation on a terminal, and returns the plan or Task to act on.
-
-    A plan is returned by its id, because its name could come to mean a newer plan while the question is open.
-    """
-    if not sys.stdin.isatty():
-        return plan
+def _confirm(
+    client: Client,
+    action: Action,
+    plan: str,
+    tenants: list[str] | None,
+    wave: str | None,
+    *,
+    force: bool,
+    terminate: bool,
+) -> _Agreed:
+    """Asks before a cancel or a rollback."""
     shown = client.status(plan, tenants=tenants, wave=wave)
-    if action is Action.ROLLBACK:
-        warn(shown.beyond_undo)
-    confirm(_question(action, shown))
-    names_a_task = shown.chosen is not None and tenants is None and wave is None
-    return plan if names_a_task else shown.id
+    plan = _pinned(plan, shown.id, shown.chosen is None, tenants, wave)
+    effects = client.preview(action, plan, tenants=tenants, wave=wave, force=force, terminate=terminate)
+    if not effects.applies:
+        return _Agreed(plan)
+    verb = "Cancel" if action is Action.CANCEL else "Roll back"
+    which = "all" if shown.chosen is None else f"{sum(shown.chosen.values()):,} of the"
+    selected = f"{which} {shown.total:,} tenants of plan {shown.name} {shown.id}"
+    confirm_consequences(f"{verb} {selected} ({chosen_summary(shown)}):", [effects])
+    return _Agreed(plan, effects.stamp)
 
 
-def _question(action: Action, plan: PlanView) -> str:
-    if action is Action.CANCEL:
-        verb, consequence = "Cancel", "Nothing will be undone."
-    elif plan.chosen is None:
-        verb, consequence = "Roll back", "This cannot be stopped, and the plan can never go forward again."
-    else:
-        verb, consequence = "Roll back", "This cannot be stopped."
-    which = "all" if plan.chosen is None else f"{sum(plan.chosen.values()):,} of the"
-    tenants = f"{which} {plan.total:,} tenants of plan {plan.name} {plan.id}"
-    return f"{verb} {tenants} ({chosen_summary(plan)})? {consequence}"
+def _confirm_if_more_follows(
+    preview: Callable[[], Consequences],
+    plan: str,
+    yes: bool,
+    tenants: list[str] | None = None,
+    wave: str | None = None,
+) -> _Agreed:
+    try:
+        effects = preview()
+    except (BadInput, Refused):  # The action itself says so, and the audit log then records the attempt.
+        return _Agreed(plan)
+    was_asked = confirm_if_more_follows([effects], yes)
+    plan = _pinned(plan, effects.plan_id, effects.whole, tenants, wave)
+    return _Agreed(plan, effects.stamp if was_asked else None)
+
+
+def _pinned(plan: str, plan_id: str, whole: bool, tenants: list[str] | None, wave: str | None) -> str:
+    """Returns the Task's or the plan's id, as a name could come to mean a newer plan during a question."""
+    names_a_task = not whole and tenants is None and wave is None
+    return plan if names_a_task else plan_id

@@ -44,6 +44,7 @@ def replay(
             "This cannot bring back lost outputs or journals.",
         ),
     ] = False,
+    reason: options.Reason = None,
     json: options.Json = False,
 ) -> None:
     """Rebuild a plan's state from its events, and compare it with the stored state.
@@ -51,7 +52,7 @@ def replay(
     No steps run, and nothing changes unless you add --repair. Exits 1 if the two states differ.
     """
     with Client() as client:
-        found = client.replay(plan, until=until, repair=repair)
+        found = client.replay(plan, until=until, repair=repair, reason=reason)
     if json:
         print_json(found)
     else:
@@ -126,6 +127,7 @@ def archive(
             help="The folder to write to. The default is `archive` in the folder of the `home` setting.",
         ),
     ] = None,
+    reason: options.Reason = None,
     json: options.Json = False,
 ) -> None:
     """Write ended plans to compressed files, and delete them from Redis.
@@ -136,7 +138,7 @@ def archive(
     Archives can contain secrets, because they include the values of Redis writes.
     """
     with Client() as client:
-        found = client.archive(*plans or (), older_than=older_than, to=to)
+        found = client.archive(*plans or (), older_than=older_than, to=to, reason=reason)
     moved = [view for view in found if view.file]
     warn(
         f"plan {view.id} took {view.dead_letters:,} dead letter{'s' * (view.dead_letters > 1)} with it"
@@ -160,6 +162,7 @@ def archive(
 
 def restore(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A file that `executor archive` wrote.")],
+    reason: options.Reason = None,
     json: options.Json = False,
 ) -> None:
     """Bring an archived plan back into Redis, so that you can retry it or roll it back.
@@ -167,7 +170,7 @@ def restore(
     If the plan is already in Redis, it stays as it is.
     """
     with Client() as client:
-        report(client.restore(file), json)
+        report(client.restore(file, reason=reason), json)
 
 
 def _json_lines(rows: Iterable[object]) -> str:

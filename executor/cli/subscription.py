@@ -67,34 +67,38 @@ def dead(name: Name, json: options.Json = False) -> None:
 
 
 @app.command()
-def redrive(name: Name, ids: Ids = None, json: options.Json = False) -> None:
+def redrive(name: Name, ids: Ids = None, reason: options.Reason = None, json: options.Json = False) -> None:
     """Deliver a subscription's dead letters again."""
     with Client() as client:
-        _report(client.subscriptions.redrive(name, *ids or ()), json, "These events will be delivered again.")
+        _report(
+            client.subscriptions.redrive(name, *ids or (), reason=reason),
+            json,
+            "These events will be delivered again.",
+        )
 
 
 @app.command()
-def drop(name: Name, ids: Ids = None, json: options.Json = False) -> None:
+def drop(name: Name, ids: Ids = None, reason: options.Reason = None, json: options.Json = False) -> None:
     """Discard a subscription's dead letters, so that they are never delivered.
 
     With no ids, this discards all of them. It cannot be taken back, and does not ask first.
     """
     with Client() as client:
         _report(
-            client.subscriptions.drop(name, *ids or ()),
+            client.subscriptions.drop(name, *ids or (), reason=reason),
             json,
             "These events are dropped, and will not be delivered.",
         )
 
 
 @app.command()
-def enable(name: Name, json: options.Json = False) -> None:
+def enable(name: Name, reason: options.Reason = None, json: options.Json = False) -> None:
     """Enable a webhook that was disabled because its receiver answered 410.
 
     Fix the receiver first. The events that have been waiting are then sent.
     """
     with Client() as client:
-        enabled = client.subscriptions.enable(name)
+        enabled = client.subscriptions.enable(name, reason=reason)
     if json:
         print_json(enabled)
     else:
@@ -120,7 +124,9 @@ def try_out(
 
 
 @app.command()
-def delete(name: Name, yes: options.Yes = False, json: options.Json = False) -> None:
+def delete(
+    name: Name, reason: options.Reason = None, yes: options.Yes = False, json: options.Json = False
+) -> None:
     """Delete a subscription, with its undelivered events and dead letters.
 
     This cannot be taken back. To remove a webhook or a notification, delete it from the settings too.
@@ -133,7 +139,7 @@ def delete(name: Name, yes: options.Yes = False, json: options.Json = False) -> 
                 f"Delete subscription {name} ({behind:,} behind, {subscription.dead_letters:,} dead)? "
                 "Those events will never be delivered."
             )
-        deleted = client.subscriptions.delete(name)
+        deleted = client.subscriptions.delete(name, reason=reason)
     if json:
         print_json(deleted)
     else:

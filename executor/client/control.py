@@ -1,16 +1,20 @@
 """The client's actions on a plan, or on some of its Tasks."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, suppress
 from typing import TypedDict, Unpack
 
 from executor.access.audit import Act
+from executor.access.consequences import preview, require_as_shown
 from executor.client.base import Base
+from executor.domain.errors import BadInput, Refused
 from executor.domain.hook import Hook
 from executor.domain.request import Action, Request
-from executor.domain.values import listed
-from executor.engine import actions
+from executor.domain.values import listed, nearest
+from executor.engine import actions, dead_letters
 from executor.engine.selection import Selection, Tenants, select
 from executor.engine.wait import Waiting, Watcher
+from executor.status.consequences import Consequences
 from executor.status.views import PlanView
 
 
@@ -19,6 +23,8 @@ class Options(TypedDict, total=False):
 
     # Why the action was taken. Its event and its audit entry record this.
     reason: str | None
+    # The `stamp` of a `preview`. The action is refused if it no longer applies, or more would now follow.
+    expect: str | None
     # Whether to return only once the Tasks have ended or need a person.
     wait: bool
     # These two are the arguments of `Client.wait`.
@@ -38,7 +44,7 @@ class Control(Base):
         with self._audit(Action.START, plan, options) as act:
             whole = self._whole_plan(plan)
             act.target = whole.plan_id
-            actions.act(self._engine, whole, self._request(Action.START, options))
+            actions.act(self._engine, whole, self._request(Action.START, whole, options))
         return self._report(whole, Action.START, options)
 
     def approve(self, plan: str, *, wave: str | None = None, **options: Unpack[Options]) -> PlanView:
@@ -47,8 +53,9 @@ class Control(Base):
         Name the `wave` in scripts, so that a repeated call cannot open the next one too.
         """
         with self._audit(Action.APPROVE, plan, options, wave=wave) as act:
-            act.target = plan_id = self._whole_plan(plan).plan_id
-            actions.approve(self._engine, plan_id, self._request(Action.APPROVE, options), wave)
+            whole = self._whole_plan(plan)
+            act.target = plan_id = whole.plan_id
+            actions.approve(self._engine, plan_id, self._request(Action.APPROVE, whole, options), wave)
         # A gate may still fail a wave whose Tasks have all completed, so a gated plan is reported whole.
         is_gated = Hook.GATES in self._engine.plans.get(plan_id).plan.hooks.declared
         return self._report(
@@ -85,7 +92,8 @@ class Control(Base):
                 self._actor.require_may_override()
             whole = self._whole_plan(plan)
             act.target = whole.plan_id
-            actions.update(self._engine, whole.plan_id, self._request(Action.UPDATE, options), values)
+            request = self._request(Action.UPDATE, whole, options, values)
+            actions.update(self._engine, whole.plan_id, request, values)
         return self._report(whole, Action.UPDATE, options)
 
     def pause(
@@ -164,6 +172,70 @@ class Control(Base):
         """
         return self._control(Action.ROLLBACK, plan, tenants, wave, options, force=force, terminate=terminate)
 
+    def preview(
+        self,
+        action: str,
+        plan: str,
+        *,
+        tenants: Tenants = None,
+        wave: str | None = None,
+        force: bool = False,
+        terminate: bool = False,
+        from_start: bool = False,
+        settings: Mapping[str, object] | None = None,
+    ) -> Consequences:
+        """Says all that an action would do now, such as `preview("retry", plan)`. Nothing is changed.
+
+        The other arguments are those of the action, and `settings` has those of `update`. Pass the result's
+        `stamp` to the action as `expect`, so that it does no more than this has said.
+        """
+        if action not in list(Action):
+            raise BadInput(f"{action!r} is not an action; {nearest(str(action), list(Action))}")
+        if settings and action != Action.UPDATE:
+            raise BadInput(f"Only `update` takes settings, and this is `{action}`.")
+        finder = self._actor.finder
+        if action not in (Action.START, Action.APPROVE, Action.UPDATE):
+            selection = finder.select_to_control(plan, None if tenants is None else listed(tenants), wave)
+        elif tenants is None and wave is None:
+            selection = self._whole_plan(plan)
+        else:
+            raise BadInput(
+                f"A preview of `{action}` is for the whole plan. Leave out the tenants and the wave."
+            )
+        if action == Action.DROP and not selection.named:
+            raise BadInput("A preview of `drop` needs tenants, or a Task's id.")
+        return preview(
+            finder,
+            selection,
+            Action(action),
+            force=force,
+            terminate=terminate or (force and action == Action.CANCEL),
+            from_start=from_start,
+            settings=settings,
+        )
+
+    def preview_redrive(
+        self,
+        *ids: str,
+        plan: str | None = None,
+        code: str | None = None,
+        stage: str | None = None,
+        from_start: bool = False,
+        force: bool = False,
+    ) -> list[Consequences]:
+        """Says all that `redrive` would do now, for each plan that would accept it. Nothing is changed."""
+        if not ids and (plan, code, stage) == (None, None, None):
+            raise BadInput("Choose dead letters by id, plan or code.")
+        finder, found = self._actor.finder, []
+        records = finder.dead_letters(ids, plan, code, stage)
+        letters = (record.task.id for record in records if record.task.dead)
+        for chosen in dead_letters.by_plan(letters):
+            with suppress(Refused):
+                found.append(
+                    preview(finder, chosen, Action.RETRY, force=force, from_start=from_start, leave_out=True)
+                )
+        return found
+
     def _control(
         self, action: Action, plan: str, tenants: Tenants, wave: str | None, options: Options, **flags: bool
     ) -> PlanView:
@@ -174,7 +246,8 @@ class Control(Base):
             act.target = next(selection.task_ids) if is_one_task else selection.plan_id
             if action is Action.RETRY:
                 self._actor.finder.require_may_retry(selection.plan_id)
-            warnings = actions.act(self._engine, selection, self._request(action, options, **flags))
+            request = self._request(action, selection, options, None, **flags)
+            warnings = actions.act(self._engine, selection, request)
             self._actor.warn(warnings, act)
         return self._report(selection, action, options)
 
@@ -186,8 +259,18 @@ class Control(Base):
             raise TypeError(f"{action}() got an unexpected keyword argument {min(unknown)!r}")
         return self._actor.audit(action, plan, reason=options.get("reason"), **details)
 
-    def _request(self, action: Action, options: Options, **flags: bool) -> Request:
-        return actions.ask(self._engine, action, self._actor.by, options.get("reason"), **flags)
+    def _request(
+        self,
+        action: Action,
+        selection: Selection,
+        options: Options,
+        settings: Mapping[str, object] | None = None,
+        **flags: bool,
+    ) -> Request:
+        """Builds the request. Raises Changed if the caller expects a state that the plan has left."""
+        request = actions.ask(self._engine, action, self._actor.by, options.get("reason"), **flags)
+        require_as_shown(self._actor.finder, selection, request, options.get("expect"), settings)
+        return request
 
     def _report(self, selection: Selection, action: Action, options: Options) -> PlanView:
         """Returns the plan after an action: at once, or after waiting if the caller asked for that."""

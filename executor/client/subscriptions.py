@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from executor.client.actor import Actor
 from executor.domain.errors import NotFound
+from executor.domain.request import check_reason
 from executor.events.mailbox import Mailbox
 from executor.events.views import DeadEventView, SubscriptionView
 
@@ -21,29 +22,32 @@ class Subscriptions:
         """Returns the events that could not be delivered, the oldest first."""
         return [dead.view for dead in self._mailbox(name).dead_letters()]
 
-    def redrive(self, name: str, *ids: str) -> builtins.list[DeadEventView]:
+    def redrive(self, name: str, *ids: str, reason: str | None = None) -> builtins.list[DeadEventView]:
         """Delivers the dead-lettered events with these ids again. Without ids, it takes all."""
-        return self._clear(name, ids, redrive=True)
+        return self._clear(name, ids, reason, redrive=True)
 
-    def drop(self, name: str, *ids: str) -> builtins.list[DeadEventView]:
+    def drop(self, name: str, *ids: str, reason: str | None = None) -> builtins.list[DeadEventView]:
         """Discards the dead-lettered events with these ids. Without ids, it takes all."""
-        return self._clear(name, ids, redrive=False)
+        return self._clear(name, ids, reason, redrive=False)
 
-    def enable(self, name: str) -> SubscriptionView:
+    def enable(self, name: str, *, reason: str | None = None) -> SubscriptionView:
         """Enables a webhook that a 410 answer disabled. Delivery goes on from the refused event."""
-        with self._actor.audit("subscription.enable", name):
+        with self._actor.audit("subscription.enable", name, reason=check_reason(reason)):
             self._mailbox(name).enable()
         return self.get(name)
 
-    def delete(self, name: str) -> SubscriptionView:
+    def delete(self, name: str, *, reason: str | None = None) -> SubscriptionView:
         """Deletes the subscription, with all the events that it has not handled. Returns its last state."""
-        with self._actor.audit("subscription.delete", name):
+        with self._actor.audit("subscription.delete", name, reason=check_reason(reason)):
             last = self.get(name)
             self._mailbox(name).delete()
         return last
 
-    def _clear(self, name: str, ids: Sequence[str], *, redrive: bool) -> builtins.list[DeadEventView]:
-        with self._actor.audit(f"subscription.{'redrive' if redrive else 'drop'}", name, ids=ids or None):
+    def _clear(
+        self, name: str, ids: Sequence[str], reason: str | None, *, redrive: bool
+    ) -> builtins.list[DeadEventView]:
+        action = "subscription.redrive" if redrive else "subscription.drop"
+        with self._actor.audit(action, name, ids=ids or None, reason=check_reason(reason)):
             mailbox, wanted = self._mailbox(name), set(ids)
             chosen = [dead for dead in mailbox.dead_letters() if not ids or dead.view.id in wanted]
             if missing := wanted - {dead.view.id for dead in chosen}:

@@ -34,6 +34,10 @@ class Denied(Refused):
     """The caller's role or limits do not allow the action."""
 
 
+class Changed(Refused):
+    """The plan is no longer in the state that the caller was shown. Nothing was changed."""
+
+
 class NewerFormat(Refused):
     """The data was stored by a later release."""
 

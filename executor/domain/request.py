@@ -1,5 +1,6 @@
 """What a person asks of a plan or a Task, with who asked, when and why."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -12,6 +13,7 @@ from executor.domain.events import Millis
 # The `by` of a request that a plan's own policy makes, such as `on_failure`.
 POLICY = "executor"
 _FLAGS = ("force", "terminate", "from_start", "in_bulk")
+_PLACEHOLDER = re.compile(r"WHY|REASON|TEXT|<(?i:why|reason|text)>|\.\.\.|…")
 
 
 class Action(StrEnum):
@@ -67,9 +69,16 @@ class Request:
 _STRENGTH = (Action.PAUSE, Action.CANCEL, Action.ROLLBACK)
 
 
+def is_placeholder(reason: str) -> bool:
+    """Tells whether the text is a word that hints and help put where a reason belongs, such as WHY."""
+    return _PLACEHOLDER.fullmatch(reason.strip()) is not None
+
+
 def check_reason(reason: object) -> str | None:
     if reason is None:
         return None
     if not isinstance(reason, str) or len(reason) > limits.REASON_LENGTH:
         raise BadInput(f"A reason is text of at most {limits.REASON_LENGTH:,} characters.")
+    if is_placeholder(reason):
+        raise BadInput(f"{reason.strip()} is a placeholder. Give the reason in your own words.")
     return reason.encode(errors="replace").decode()

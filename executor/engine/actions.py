@@ -29,6 +29,7 @@ from executor.engine.engine import Engine
 from executor.engine.selection import Selection, find_wave
 from executor.ledger.admission import StageMessage
 from executor.ledger.errors import Outdated
+from executor.ledger.ledger import Ledger
 from executor.ledger.plan_record import PlanRecord
 from executor.ledger.scan import CHUNK
 from executor.ledger.task_record import TaskRecord
@@ -85,17 +86,21 @@ def approve(engine: Engine, plan_id: str, request: Request, wave: str | None) ->
     follow_up(engine, plan_id)
 
 
-def update(engine: Engine, plan_id: str, request: Request, given: Mapping[str, object]) -> None:
+def check_settings(given: Mapping[str, object]) -> dict[str, object]:
+    """Returns the values of an update, without those that are None."""
     try:
         asked = {name: value for name, value in given.items() if value is not None}
-        values = Update.model_validate(asked).model_dump(exclude_unset=True)
+        return Update.model_validate(asked).model_dump(exclude_unset=True)
     except ValidationError as invalid:
         raise BadInput("; ".join(f"{path[0]} {message}" for path, message in explain(invalid))) from None
-    if not values:
+
+
+def update(engine: Engine, plan_id: str, request: Request, given: Mapping[str, object]) -> None:
+    if not (values := check_settings(given)):
         raise BadInput(f"Give one or more of {', '.join(Update.model_fields)}.")
 
     def change(record: PlanRecord) -> None:
-        plans.update(record.plan, record.tally, request, values | _freezes_overridden(record, values))
+        plans.update(record.plan, record.tally, request, settings_to_save(record, values))
 
     on_plan(engine, plan_id, change)
     if "priority" in values:
@@ -103,12 +108,12 @@ def update(engine: Engine, plan_id: str, request: Request, given: Mapping[str, o
     follow_up(engine, plan_id, _HELP_SECONDS)
 
 
-def _freezes_overridden(record: PlanRecord, values: Mapping[str, object]) -> dict[str, object]:
+def settings_to_save(record: PlanRecord, values: Mapping[str, object]) -> dict[str, object]:
     """An override is for the freezes that the person could know of. A later freeze stops the plan again."""
     if "override_freeze" not in values or not record.closures.freezes:
-        return {}
+        return dict(values)
     ids = [*record.plan.overridden_freezes, *(freeze.id for freeze in record.closures.freezes)]
-    return {"overridden_freezes": ids}
+    return {**values, "overridden_freezes": ids}
 
 
 def retry_failed_by(engine: Engine, selection: Selection, request: Request, time: Millis) -> None:
@@ -144,11 +149,15 @@ def revoke(engine: Engine, stage_message: StageMessage, request: Request) -> Non
     raise Refused("That stage belongs to an earlier run of the Task, so nothing was cancelled.")
 
 
-def _refuse_past_irreversible_after(engine: Engine, plan_id: str) -> None:
+def is_past_irreversible_after(ledger: Ledger, record: PlanRecord) -> bool:
     """Such an `after` may have removed what the tenants would go back to."""
-    after = engine.plans.get(plan_id).tally.hooks.get(Hook.AFTER)
+    after = record.tally.hooks.get(Hook.AFTER)
     has_begun = after and (after.tried or after.progress) and not after.undo
-    if has_begun and (spec := engine.plans.definition(plan_id).after) and spec.irreversible:
+    return bool(has_begun and (spec := ledger.plans.definition(record.plan.id).after) and spec.irreversible)
+
+
+def _refuse_past_irreversible_after(engine: Engine, plan_id: str) -> None:
+    if is_past_irreversible_after(engine, engine.plans.get(plan_id)):
         raise Refused(
             f"The `after` of plan {plan_id} is irreversible, and has begun. "
             "Allowed: rollback --force, to undo the tenants all the same."
@@ -191,11 +200,9 @@ def _on_those_that_allow_it(engine: Engine, selection: Selection, request: Reque
 
 def _retry_in_bulk(engine: Engine, selection: Selection, request: Request) -> list[str]:
     record = engine.plans.get(selection.plan_id)
-    wanted = (
-        _undo_to_retry if record.plan.rolled_back else partial(_wanted_for_retry, by_wave=not selection.whole)
-    )
+    wanted = wanted_in_bulk_retry(record, selection)
     pending = PendingAction(engine, selection, replace(request, in_bulk=True), wanted)
-    if _covers_hooks(record, selection):
+    if covers_hooks(record, selection):
         # The tenants' retry is stored first. Otherwise the plan could end again before it reaches them.
         pending.store()
         in_bulk = replace(request, in_bulk=True)
@@ -210,7 +217,13 @@ def _retry_in_bulk(engine: Engine, selection: Selection, request: Request) -> li
     return pending.verdict.left_out
 
 
-def _covers_hooks(record: PlanRecord, selection: Selection) -> bool:
+def wanted_in_bulk_retry(record: PlanRecord, selection: Selection) -> Wanted:
+    if record.plan.rolled_back:
+        return _undo_to_retry
+    return partial(_wanted_for_retry, by_wave=not selection.whole)
+
+
+def covers_hooks(record: PlanRecord, selection: Selection) -> bool:
     """A retry of the whole plan covers its failed hooks. That of a wave covers only the wave's gates."""
     plan = record.plan
     if selection.whole:

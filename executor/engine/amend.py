@@ -69,7 +69,7 @@ def judge(
             if not wanted(before):
                 continue
             if task.status.ended and task.id in contests:
-                setting = replace(setting, superseded_by=_superseder(task, contests[task.id]))
+                setting = replace(setting, superseded_by=superseder(task, contests[task.id]))
             control(task, request, setting)
         except Refused as refusal:
             verdict.refusals[task.id] = str(refusal)
@@ -109,7 +109,7 @@ def amend(
         task_ids = sorted(changed_meanwhile)
 
 
-def _superseder(task: Task, contest: Contest) -> str | None:
+def superseder(task: Task, contest: Contest) -> str | None:
     """Returns the id of a later plan whose changes a retry of the Task would overwrite, if there is one.
 
     This goes by what the Task has done so far. Its worker checks again, with the steps that are left.

@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 
-from tests.support.cli import executor, reported, saved
+from tests.support.bench import probed
+from tests.support.cli import executor, reported, saved, typed
 from tests.support.keys import snapshot
 from tests.support.plans import plan, post, stage
 from tests.support.target import Reply
@@ -109,3 +110,19 @@ def test_diff_groups_like_changes_and_has_no_effect(redis_server, redis, target)
         f"  POST {target.url}/call/{{tenant}}  for t0, t1, t2 and 3 more",
     ]
     assert (snapshot(redis_server, "*"), target.seen) == (before, [])
+
+
+def test_a_retry_that_would_start_untouched_tenants_asks_on_a_terminal_and_warns_elsewhere(bench):
+    bench.fail("a", "t0")
+    plan_id = bench.ended(plan(*probed("a"), tenants=4, max_concurrency=1, max_failures=0))
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"n\n")
+
+    asked = subprocess.run(["executor", "retry", f"{plan_id}-0"], stdin=terminal, capture_output=True)
+
+    os.close(keyboard)
+    os.close(terminal)
+    assert b"3 untouched tenants will then start too.\nGo ahead? [y/N]" in asked.stderr
+    assert bench.status(plan_id) == "FAILED"
+    assert "3 untouched tenants" in typed(f"retry {plan_id}-0")
+    assert bench.status(plan_id) == "RUNNING"

@@ -52,6 +52,7 @@ class Row:
     title: str
     status: str
     is_stage: bool = False
+    is_drop: bool = False
     seconds: float | None = None
     by: str | None = None
     reason: str | None = None
@@ -86,7 +87,8 @@ def timeline(events: Iterable[EventView]) -> list[Round]:
             stage = None
         if type in _MILESTONES:
             title, status = _EFFECTS_REMAIN if data.get("not_undone") else _MILESTONES[type]
-            rows.append(Row(at, title, status, by=data.get("by"), reason=data.get("reason")))
+            is_drop = type is E.TASK_DROPPED
+            rows.append(Row(at, title, status, is_drop=is_drop, by=data.get("by"), reason=data.get("reason")))
         # When a stage fails, the Task's own event repeats that failure. Show it only once.
         if note and rows and not stage and not any(note in row.notes for row in rows[-2:]):
             rows[-1].notes.append(note)

@@ -17,6 +17,7 @@ from executor.domain.model import Model
 from executor.domain.request import Action
 from executor.domain.spec import Update
 from executor.domain.values import Text
+from executor.status.consequences import Consequences
 
 router = pooled_router(tags=["Control"])
 
@@ -46,7 +47,15 @@ class Asking(Model):
     )
 
 
-class Choosing(Asking):
+class Acting(Asking):
+    expect: Narrowing[Text] = Field(
+        default=None,
+        description="The `stamp` of a preview. The answer is 409 if the action no longer applies, "
+        "or if more would now follow.",
+    )
+
+
+class Choosing(Acting):
     """Without `tenants` or `wave`, the action applies to the whole plan."""
 
     tenants: Narrowing[Annotated[list[Text], Field(min_length=1)]] = Field(
@@ -56,7 +65,7 @@ class Choosing(Asking):
     wave: Narrowing[Text] = Field(default=None, description="Select this wave's Tasks that allow the action.")
 
 
-class Approve(Asking):
+class Approve(Acting):
     wave: Narrowing[Text] = Field(
         default=None,
         description="Approve only this wave, so that a repeated request cannot open the next one too.",
@@ -86,7 +95,7 @@ class Rollback(Choosing):
     )
 
 
-class Changes(Asking, Update, defer_build=False):
+class Changes(Acting, Update, defer_build=False):
     """A `rate` of "none" removes the rate limit. A null changes nothing.
 
     `override_freeze` and `override_window` are reasons to start tenants despite the freezes that exist now,
@@ -103,13 +112,33 @@ class Changes(Asking, Update, defer_build=False):
         )
 
 
+class Previewing(Model):
+    """An action, with the arguments that it would be given."""
+
+    action: Action
+    tenants: Narrowing[Annotated[list[Text], Field(min_length=1)]] = None
+    wave: Narrowing[Text] = None
+    force: bool = False
+    terminate: bool = False
+    from_start: bool = False
+    settings: dict[str, str | int | None] | None = Field(default=None, description="The body of an `update`.")
+
+
+@router.post("/plans/{id}/preview", openapi_extra=request_body(Previewing))
+@runs_as(RequestKind.BULK)
+def preview(caller: Operator, id: PlanOrTaskId, body: Body) -> Consequences:
+    """Say all that an action would do now. Nothing is changed."""
+    arguments = body.read(Previewing).model_dump()
+    return caller.client.preview(arguments.pop("action"), id, **arguments)
+
+
 class _ActionRoute(NamedTuple):
     body: type[Asking]
     description: str
 
 
 _ROUTES = {
-    Action.START: _ActionRoute(Asking, "Start a plan that was submitted with `hold`."),
+    Action.START: _ActionRoute(Acting, "Start a plan that was submitted with `hold`."),
     Action.APPROVE: _ActionRoute(Approve, "Open the wave that is waiting for approval, so its Tasks start."),
     Action.UPDATE: _ActionRoute(
         Changes,

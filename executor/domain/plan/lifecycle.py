@@ -38,7 +38,7 @@ def advance_lifecycle(
     elif plan.directive:
         if idle and not unended and not hooks.stop_requests(plan, tally, tenants_ended=True):
             _end(plan, tally, now, may_complete=confirmed and _last_bake_is_over(plan, now, last_end))
-    elif reason := _reason_to_roll_back(plan, tally):
+    elif reason := reason_to_roll_back(plan, tally):
         # Whoever paused the plan is looking into it, and expects nothing new to start.
         if not plan.paused:
             request = Request(Action.ROLLBACK, POLICY, now, reason)
@@ -75,7 +75,7 @@ def _gates_have_passed(plan: Plan) -> bool:
     return plan.watch in (None, RunState.COMPLETED)
 
 
-def _reason_to_roll_back(plan: Plan, tally: Tally) -> str | None:
+def reason_to_roll_back(plan: Plan, tally: Tally) -> str | None:
     """Returns the failed gate or the exceeded budget, in words, if `rollback_all` must undo the plan."""
     if plan.on_failure is OnFailure.ROLLBACK_ALL and not plan.was_cancelled:
         return plan.hooks.gate_reason(GateState.FAILED) or plan.over_budget(tally)

@@ -10,12 +10,17 @@ if (localStorage.executorTheme) root.dataset.theme = localStorage.executorTheme;
 const keyOf = (node) =>
   `${node.nodeName} ${node.id ?? ""} ${node.dataset?.key ?? ""} ${node.getAttribute?.("href") ?? ""}`;
 
+const hasTypedText = (node) =>
+  [...(node.querySelectorAll?.("input[name=reason]") ?? [])].some((input) => input.value !== input.defaultValue);
+
 // Changes only what differs between two nodes. That keeps the focus, selected text and a click in progress.
 function morph(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.data !== fresh.data) old.data = fresh.data;
     return;
   }
+  // The user opens and closes a <details>, and the server does not know of it.
+  if (old.nodeName === "DETAILS") fresh.toggleAttribute("open", old.open);
   for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   if (old.hasAttribute("data-own")) return;
@@ -23,7 +28,11 @@ function morph(old, fresh) {
   const unused = new Map();
   for (const node of old.childNodes) unused.set(keyOf(node), [...(unused.get(keyOf(node)) ?? []), node]);
   const pairs = [...fresh.childNodes].map((node) => [unused.get(keyOf(node))?.shift(), node]);
-  for (const node of [...unused.values()].flat()) node.remove();
+  for (const node of [...unused.values()].flat()) {
+    // A form whose action no longer applies stays while it has a typed reason, but cannot be sent.
+    if (hasTypedText(node)) for (const button of node.querySelectorAll("button")) button.disabled = true;
+    else node.remove();
+  }
   // An element that is moved loses the focus. So elements that are in order stay, and text is inserted around them.
   let last = null;
   for (const [kept, node] of pairs) {
@@ -31,7 +40,7 @@ function morph(old, fresh) {
     const wanted = kept ?? node;
     const next = last ? last.nextSibling : old.firstChild;
     const inOrder = kept?.nodeType === Node.ELEMENT_NODE && kept === (last ? last.nextElementSibling : old.firstElementChild);
-    if (wanted !== next && !inOrder) old.insertBefore(wanted, next);
+    if (wanted !== next && !inOrder && !kept?.contains(document.activeElement)) old.insertBefore(wanted, next);
     last = wanted;
   }
 }
@@ -99,7 +108,18 @@ async function refresh(main) {
   const page = new DOMParser().parseFromString(await answer.text(), "text/html");
   if (!answer.ok) return (page.getElementById("problem") ?? page.querySelector("h1"))?.textContent ?? `Error ${answer.status}`;
   morph(main, page.getElementById("main"));
+  // The title has the state, so a new one means that the notice of the last action is out of date.
+  if (document.title !== page.title) dropNotice();
   document.title = page.title;
+}
+
+// A notice's first line says what was done. Any further lines are warnings, and stay.
+function dropNotice() {
+  const notice = document.querySelector(".banner.notice:not([data-warnings])");
+  if (!notice) return;
+  notice.textContent = notice.textContent.split("\n").slice(1).join("\n");
+  notice.toggleAttribute("data-warnings", true);
+  if (!notice.textContent) notice.remove();
 }
 
 async function keepLive(main) {
@@ -120,6 +140,20 @@ async function keepLive(main) {
     byId("stale").hidden = !fault;
   }
 }
+
+// A control that has just appeared, with a page or in a refresh, cannot be what the user was aiming at. So it ignores
+// the pointer for a moment. An animation does that without an attribute, which a refresh would remove.
+const CONTROLS = "main button, main a.button";
+new MutationObserver((changes) => {
+  for (const node of changes.flatMap((change) => [...change.addedNodes])) {
+    if (node.nodeType !== Node.ELEMENT_NODE) continue;
+    for (const control of node.matches(CONTROLS) ? [node] : node.querySelectorAll(CONTROLS)) {
+      control.animate({ pointerEvents: ["none", "none"] }, 500);
+    }
+  }
+}).observe(root, { childList: true, subtree: true });
+// The second click of a slow double click is ignored too.
+addEventListener("click", (event) => event.detail > 1 && event.target.closest(CONTROLS) && event.preventDefault(), true);
 
 addEventListener("DOMContentLoaded", () => {
   byId("theme").hidden = false;
