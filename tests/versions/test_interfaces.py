@@ -37,7 +37,7 @@ def test_recording_reads_a_tenant_file_and_is_audited(bench):
     assert [(row["tenant"], row["version"], row["plan_id"]) for row in as_json("versions")] == [
         ("007", "1.10", None)
     ]
-    assert {entry.action for entry in bench.client.audit.list()} == {"record", "forget"}
+    assert {entry.action for entry in bench.client.audit.entries()} == {"record", "forget"}
 
 
 @pytest.mark.parametrize("limit", [{"tenants": "eu-*"}, {"queues": "eu"}], ids=str)
