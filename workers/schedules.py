@@ -63,10 +63,16 @@ def delete(self: ControlTask, schedule: Any = None, **given: Any) -> list[str]:
 
 @control_task(names.RUN_SCHEDULED_PLAN)
 def run_plan(self: ControlTask, execution_id: str, retry_count: int) -> str | None:
-    """Submits or retries an execution's plan. Nobody reads its result, so any error sends it again."""
+    """Submits or retries an execution's plan. An error that the execution does not record sends it again."""
     attempt = PlanAttempt(system.engine, execution_id, retry_count)
-    if self.lease.poisoned:
-        return attempt.fail(POISONED, final=True)
+    plan_id = attempt.fail(POISONED, final=True) if self.lease.poisoned else _make(attempt)
+    if attempt.error:
+        # The execution has the error already. Raising it makes Flower show FAILURE.
+        raise Refused(attempt.error)
+    return plan_id
+
+
+def _make(attempt: PlanAttempt) -> str | None:
     try:
         return attempt.make(
             lambda source, narrowing: check(

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from celery import Task
-from celery.exceptions import Ignore, Retry
+from celery.exceptions import Ignore, Retry, Terminated
 
 from executor.broker.dispatch import StageFailed, broker_errors
 from executor.domain.errors import ExecutorError, Unreachable
@@ -32,7 +32,9 @@ class _Retrying(Retry):  # type: ignore[misc]
         return repr(self.exc)
 
 
-@app.task(name=RUN_STAGE, bind=True, shared=False, trail=False, throws=(StageFailed, ExecutorError))
+@app.task(
+    name=RUN_STAGE, bind=True, shared=False, trail=False, throws=(StageFailed, Terminated, ExecutorError)
+)
 def run_stage(self: Task, task_id: str, stage: int, epoch: int) -> str:
     """Runs one stage of one Task. Its Celery state and result say how the stage ended."""
     request = self.request
@@ -44,6 +46,10 @@ def run_stage(self: Task, task_id: str, stage: int, epoch: int) -> str:
         # The commit took effect and only its answer was lost. The Task has moved on since.
         request.ignore_result = True
         return stored
+    if result.terminated:
+        # For this exception, the worker's main process reports and stores REVOKED.
+        request.ignore_result = True
+        raise Terminated(str(result))
     request.ignore_result = result.committed
     if result.outcome in (StageOutcome.FAILED, StageOutcome.ABANDONED):
         raise StageFailed(result.detail)

@@ -209,7 +209,8 @@ def _flower_environment(arguments: list[str], inherited: dict[str, str]) -> dict
     }
     defaults = {
         "address": _LOOPBACK,
-        "tasks_columns": "name,args,state,received,result,exception,uuid,runtime,worker",
+        # The uuid is the link of its row. It comes first, because long results push later columns aside.
+        "tasks_columns": "uuid,state,name,args,result,exception,received,runtime,worker",
     }
     login = ""
     if not given.keys() & {"basic_auth", "auth", "help"}:

@@ -42,6 +42,8 @@ class PlanAttempt:
     def __init__(self, engine: ScheduleEngine, execution_id: str, retry_count: int) -> None:
         self._engine, self._id, self._retry_count = engine, execution_id, retry_count
         self._by, self._key = requester_of(execution_id), f"schedule:{execution_id}"
+        # The error with which this has ended the attempt, if any.
+        self.error: str | None = None
 
     def make(self, check: Check) -> str | None:
         """Submits or retries the plan, if the execution still waits for that. Returns the plan's id."""
@@ -66,19 +68,22 @@ class PlanAttempt:
         """Ends an attempt that has submitted or reopened no plan."""
 
         def decide(schedule: Schedule, now: Millis) -> None:
+            self.error = None
             if not (execution := self._waiting_execution(schedule)):
                 return
             if plan := self._plan_if_begun(execution):
                 # An earlier try has submitted or reopened the plan, so the plan's own outcome decides.
                 adopt(schedule, execution, plan.id, now)
             else:
-                conclude(schedule, execution, outcome(execution, now), now)
+                conclude(schedule, execution, result := outcome(execution, now), now)
+                self.error = result.error
 
         self._change(decide)
         return self._finish()
 
     def _begin(self, schedule: Schedule, now: Millis) -> None:
         """Records a retry on the execution before it is made, so that one which is cut off is known."""
+        self.error = None
         follow(self._engine, schedule, now)
         if not (execution := self._waiting_execution(schedule)) or not execution.plan_id:
             return
@@ -86,7 +91,7 @@ class PlanAttempt:
         if not execution.reopening:
             begin_reopening(schedule, execution, now)
         elif late and not self._plan_if_begun(execution):
-            error = f"{execution.error} (not retried: its worker was lost)"
+            self.error = error = f"{execution.error} (not retried: its worker was lost)"
             conclude(schedule, execution, AttemptResult(now, execution.result, error, final=True), now)
 
     def _hand_over(self, plan_id: str, schedule: Schedule, now: Millis) -> None:

@@ -8,6 +8,7 @@ import pytest
 import requests
 import urllib3
 import yaml
+from celery.states import READY_STATES
 
 from tests.support.cli import executor, own_processes, reported, saved
 from tests.support.docs import ROOT
@@ -123,7 +124,41 @@ def test_flowers_revoke_and_terminate_cancel_a_task_and_its_id_retries_it(
     assert client.wait(plan_id, 20).counts == {"COMPLETED": 1, "CANCELLED": 2}
     assert target.paths() == ["/call/running", "/call/spared"]
     assert client.tasks(running)[0].reason == f"{running} was terminated"
+    until(lambda: states_of(flower, port, running) == ("REVOKED", "REVOKED"))
     assert reported("retry", running, "--wait")["chosen"] == {"COMPLETED": 1}
+
+
+def test_flower_shows_a_terminated_stage_as_revoked_and_a_failed_submission_as_a_failure(
+    background, start_worker, client, target
+):
+    port = free_port()
+    flower = background("executor", "flower", f"--port={port}")
+    start_worker()
+    until(lambda: client.wait(client.submit(plan()).id, 60) and flower_tasks(flower, port))
+    target.hold("/call/t0")
+    target.on("/tenants", Reply(404, b""))
+    plan_id = client.submit(plan(stage("call", post(target, "call")), name="p")).id
+    until(target.requests)
+    unreadable = plan(tenants={"url": f"{target.url}/tenants"})
+    schedule = client.schedules.add({"name": "nightly", "cron": "0 3 1 1 *", "plan": unreadable})
+
+    client.cancel(plan_id, terminate=True)
+    client.schedules.trigger(schedule.id)
+
+    def ended(args):
+        rows = flower_api(flower, port, "tasks").values()
+        return next((row for row in rows if row["args"] == args and row["state"] in READY_STATES), None)
+
+    stopped, failed = until(lambda: ended("tenant t0, plan p")), until(lambda: ended("schedule nightly"))
+    assert (stopped["state"], failed["state"]) == ("REVOKED", "FAILURE")
+    assert "404" in failed["exception"]
+    until(lambda: states_of(flower, port, stopped["uuid"]) == ("REVOKED", "REVOKED"))
+    assert client.wait(plan_id, 20).status == "CANCELLED"
+
+
+def states_of(flower, port, celery_id):
+    """Returns the state in Flower's list, and the one that Celery has stored."""
+    return tuple(flower_api(flower, port, f"task/{part}/{celery_id}")["state"] for part in ("info", "result"))
 
 
 def test_flower_still_takes_a_number_in_flower_port(background, redis_server):
