@@ -29,6 +29,7 @@ from executor.cli import (
     verify,
     versions,
 )
+from executor.cli.completion import add_lookups, is_completing, typed_subcommand
 from executor.cli.errors import report_error
 from executor.cli.exits import EXIT_CODES_HELP, Exit
 from executor.cli.help import correct_help
@@ -47,7 +48,6 @@ app = typer.Typer(
     help=_HELP,
     epilog=EXIT_CODES_HELP,
     no_args_is_help=True,
-    add_completion=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
@@ -61,6 +61,8 @@ for command in control.COMMANDS:
 app.command(
     "revoke", short_help="Another name for cancel.", rich_help_panel="Control", epilog=EXIT_CODES_HELP
 )(control.cancel)
+for command in (versions.record, versions.forget):
+    app.command(rich_help_panel="Control")(command)
 app.add_typer(freeze.app, name="freeze", rich_help_panel="Control")
 app.add_typer(dlq.app, name="dlq", rich_help_panel="Control")
 for command in (status.plans, status.status, status.tasks, status.tenant, versions.versions, verify.verify):
@@ -81,7 +83,7 @@ for command in (processes.worker, processes.beat, processes.flower):
 
 
 def _print_version(asked: bool) -> None:
-    if asked:
+    if asked and not is_completing():
         print(version("rollout-executor"))
         raise typer.Exit
 
@@ -112,8 +114,10 @@ def _run() -> int:
         "".join(sys.argv[1:]).encode()
     except UnicodeEncodeError:
         raise BadInput("An argument is not valid UTF-8.") from None
-    root = typer.main.get_command(_app_for(sys.argv[1:]))
+    root = typer.main.get_command(_app_for(typed_subcommand() if is_completing() else sys.argv[1:]))
     correct_help(root)
+    if is_completing():
+        add_lookups(root)
     try:
         code: int = root.main(prog_name="executor", standalone_mode=False) or Exit.DONE
     finally:

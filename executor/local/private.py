@@ -28,6 +28,11 @@ def folder_in(home: Path) -> Path:
     return home / "redis"
 
 
+def url_in(home: Path) -> str:
+    """Returns the server's URL, whether or not it is running."""
+    return f"unix://{quote(str(_socket_for(folder_in(home))))}"
+
+
 def disk_fault(folder: Path) -> Unreachable | None:
     """Returns an error if the server is down because of its disk.
 
@@ -58,7 +63,7 @@ class PrivateRedis:
         try:
             _make_private(self._folder)
             self._socket = _socket_for(self._folder)
-            self.url = f"unix://{quote(str(self._socket))}"
+            self.url = url_in(home)
             self._in_use = (self._folder / keeper.USERS_LOCK).open("a")
             try:
                 fcntl.flock(self._in_use, fcntl.LOCK_SH)
