@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from executor.access.tokens import NewTokenView, TokenView
     from executor.access.verify import AuditView
     from executor.client import Client
+    from executor.client.aio import AsyncClient
+    from executor.client.aio.subscription import AsyncSubscription
     from executor.doctor.checks import Finding
     from executor.domain.errors import (
         BadInput,
@@ -28,17 +30,24 @@ if TYPE_CHECKING:
     from executor.engine.wait import WaitTimeout
     from executor.events.subscription import Subscription
     from executor.events.views import DeadEventView, EventView, SubscriptionView
-    from executor.planfile.views import DiffView, ValidationView
+    from executor.planfile.selectors import NothingBehind
+    from executor.planfile.views import DiffView, NothingBehindView, SelectionView, ValidationView
     from executor.replay.views import ArchiveView, ReplayView
+    from executor.reports.views import ReportView
     from executor.schedules.views import ExecutionView, ScheduleStatsView, ScheduleView
     from executor.status.gate_views import GateHistoryView, GateView
     from executor.status.views import DeadLetterView, LogEntryView, OutputView, PlanView, TaskView, TenantView
     from executor.steps.custom.public import Step, StepContext
     from executor.steps.custom.registry import step
+    from executor.verify.views import VerificationView, VerifiedTenantView, VerifyResult
+    from executor.versions.record import VersionState
+    from executor.versions.views import ForgottenView, RecordedView, SpreadView, VersionCountView, VersionView
     from executor.windows.views import FreezeView
 
 __all__ = [
     "ArchiveView",
+    "AsyncClient",
+    "AsyncSubscription",
     "AuditEntryView",
     "AuditView",
     "BadInput",
@@ -51,6 +60,7 @@ __all__ = [
     "ExecutionView",
     "ExecutorError",
     "Finding",
+    "ForgottenView",
     "FreezeView",
     "GateHistoryView",
     "GateView",
@@ -59,16 +69,22 @@ __all__ = [
     "LogEntryView",
     "NewTokenView",
     "NotFound",
+    "NothingBehind",
+    "NothingBehindView",
     "OutputView",
     "Overloaded",
     "PlanSpec",
     "PlanStatus",
     "PlanView",
+    "RecordedView",
     "Refused",
     "ReplayView",
+    "ReportView",
     "ScheduleStatsView",
     "ScheduleStatus",
     "ScheduleView",
+    "SelectionView",
+    "SpreadView",
     "Step",
     "StepContext",
     "StepError",
@@ -80,6 +96,12 @@ __all__ = [
     "TokenView",
     "Unreachable",
     "ValidationView",
+    "VerificationView",
+    "VerifiedTenantView",
+    "VerifyResult",
+    "VersionCountView",
+    "VersionState",
+    "VersionView",
     "Wait",
     "WaitTimeout",
     "step",

@@ -10,6 +10,7 @@ from executor.client.on_demand import workers_on_demand
 from executor.client.status import Status
 from executor.domain.errors import BadInput
 from executor.domain.polling import PolledStream
+from executor.domain.request import check_reason
 from executor.domain.source import FilePath
 from executor.domain.values import check_count, listed, nearest
 from executor.events.subscription import Subscription
@@ -58,11 +59,13 @@ class History(Status):
         ):
             return delivery.subscribe(name, wanted, from_start, retry or {}, timeout)
 
-    def replay(self, plan: str, *, until: datetime | None = None, repair: bool = False) -> ReplayView:
+    def replay(
+        self, plan: str, *, until: datetime | None = None, repair: bool = False, reason: str | None = None
+    ) -> ReplayView:
         """Rebuilds a plan's state from its events, and compares that with the stored state. No step runs.
 
         `until` shows the plan as it was at that time, which is in UTC unless it has a zone. `repair` replaces
-        the stored state with the rebuilt one.
+        the stored state with the rebuilt one, and the audit log records its `reason`.
         """
         from executor.replay import replay as replays
 
@@ -73,7 +76,7 @@ class History(Status):
         system = self._system.get()
         # The plan is found by the index alone, because its state may be what is damaged.
         if repair:
-            with self._actor.audit("repair", plan) as act:
+            with self._actor.audit("repair", plan, reason=check_reason(reason)) as act:
                 act.target = plan_id = system.plans.find(plan)
                 return replays.repair(system.engine, system.stored_plans, plan_id, self._actor.by)
         then = until and until.replace(tzinfo=until.tzinfo or UTC).astimezone(UTC)
@@ -99,7 +102,11 @@ class History(Status):
         return chunks((event.model_dump(mode="json") for event in events), size)
 
     def archive(
-        self, *plans: str, older_than: float | None = None, to: FilePath | None = None
+        self,
+        *plans: str,
+        older_than: float | None = None,
+        to: FilePath | None = None,
+        reason: str | None = None,
     ) -> list[ArchiveView]:
         """Moves ended plans from Redis to files in the folder `to`. The files can contain secrets.
 
@@ -108,7 +115,9 @@ class History(Status):
         """
         system = self._system.get()
         archives, folder = system.archives(), Path(to or self._settings.home / "archive")
-        with self._actor.audit("archive", folder, plans=plans or None, older_than=older_than) as act:
+        with self._actor.audit(
+            "archive", folder, plans=plans or None, older_than=older_than, reason=check_reason(reason)
+        ) as act:
             if plans:
                 named = [archives.check(self._whole_plan(plan).plan_id).plan.id for plan in plans]
                 chosen = list(dict.fromkeys(named))
@@ -118,9 +127,9 @@ class History(Status):
             act.details["archived"] = [view.id for view in views if not view.error]
         return views
 
-    def restore(self, file: FilePath) -> PlanView:
+    def restore(self, file: FilePath, *, reason: str | None = None) -> PlanView:
         """Brings a plan back from its archive. If Redis has the plan already, nothing changes."""
-        with self._actor.audit("restore", file=file) as act:
+        with self._actor.audit("restore", file=file, reason=check_reason(reason)) as act:
             act.target = plan_id = self._system.get().archives().restore(Path(file), self._actor.by)
         return self.status(plan_id)
 
