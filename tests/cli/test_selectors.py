@@ -3,7 +3,7 @@
 import pytest
 from celery import Celery
 
-from executor.planfile.selectors import NothingBehind
+from executor import NothingBehind
 from tests.support.cli import executor, reported, saved
 from tests.support.plans import plan
 from tests.support.requests import QUEUE, SUBMIT
