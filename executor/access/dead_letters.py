@@ -76,7 +76,7 @@ def describe(finder: Finder, ids: Iterable[str]) -> Iterator[DeadLetterView]:
 
 def _causes_in(finder: Finder, plan_id: str) -> list[DeadCause]:
     plan, found = finder.engine.plans.get(plan_id).plan, dict[tuple[str, str], DeadCause]()
-    for brief in sorted(briefs(finder, plan_id), key=lambda brief: (len(brief.id), brief.id)):
+    for brief in sorted(briefs(finder, plan_id), key=lambda brief: position_of(brief.id)):
         if (key := (brief.code, brief.stage)) not in found:
             found[key] = DeadCause(plan_id, plan.name, plan.change_version, *key)
         cause = found[key]

@@ -33,7 +33,7 @@ def choose(
         record
         for record in engine.tasks.read(task_ids)
         if plan_id in (None, record.task.plan_id)
-        and has_code(record, code)
+        and _has_code(record, code)
         and stage in (None, _stage(record))
     ]
     return sorted(
@@ -106,7 +106,7 @@ def _stage(record: TaskRecord) -> str:
     return failure.stage if failure else ""
 
 
-def has_code(record: TaskRecord, code: str | None) -> bool:
+def _has_code(record: TaskRecord, code: str | None) -> bool:
     return code is None or _code(record) == code.upper()
 
 

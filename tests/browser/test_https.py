@@ -102,7 +102,7 @@ def test_the_proxy_passes_a_large_plan_and_streams_events_but_keeps_metrics_priv
 
     answer = requests.post(f"{proxy.url}/api/v1/plans", json=plan(tenants=tenants), **options)
 
-    assert answer.status_code == 202, answer.text
+    assert answer.status_code == 201, answer.text
     id = answer.json()["id"]
     options["headers"]["Accept"] = "text/event-stream"
     with requests.get(f"{proxy.url}/api/v1/plans/{id}/events", stream=True, **options) as stream:

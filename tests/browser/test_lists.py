@@ -5,7 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.support.plans import plan, post, stage
-from tests.support.screenshots import photograph
+from tests.support.screenshots import photograph, photograph_with_large_text
 from tests.support.target import Reply
 from tests.support.waiting import until
 
@@ -61,7 +61,7 @@ def test_a_schedules_long_error_opens_and_deleting_names_the_plan_that_goes_on(
     client.schedules.add({**nightly, "plan": failing, "retry": {"max_retries": 0}})
     start_worker()
     error = client.schedules.trigger("rotate-keys", wait=True).error
-    client.schedules.add({**nightly, "plan": plan(stage("bake", {"type": "wait", "duration": "1h"}))})
+    client.schedules.add({**nightly, "plan": plan(stage("bake", {"type": "wait", "duration": "30m"}))})
     client.schedules.trigger("rotate-keys")
     plan_id = until(lambda: client.schedules.history("rotate-keys")[0].plan_id)
 
@@ -97,3 +97,36 @@ def test_a_tab_that_is_older_than_the_latest_sign_in_can_sign_out(page, client):
     expect(page.get_by_text("You have signed out.")).to_be_visible()
     newer.reload()
     expect(newer.get_by_role("heading", name="Sign in")).to_be_visible()
+
+
+def test_every_page_fits_a_small_phone_with_large_text(page, client, start_worker, target):
+    tenants = [f"initech_asia_pacific_production_{number}" for number in range(3)]
+    target.on(f"/switch/{tenants[0]}", Reply(503, b"the gateway is restarting"))
+    switch = stage("switch_the_gateway", post(target, "switch"), rollback=[post(target, "undo")])
+    waves = [{"name": "canary", "size": 2}, {"name": "everybody_else", "approve": True}]
+    spec = plan(switch, tenants=tenants, waves=waves, max_failures=2, retry={"max_retries": 0})
+    id = client.submit({**spec, "name": "gateway_configuration_switch"}).id
+    start_worker()
+    client.wait(id)
+    client.schedules.add({"name": "rotate_the_signing_keys", "cron": "0 2 * * *", "timezone": "Asia/Tokyo"})
+    client.freezes.add("end_of_the_quarter", reason="the books are being closed", tenants=["acme-*"])
+
+    # It follows one link to each kind of page.
+    paths, kinds = ["/", "/search?q=initech", "/nothing"], {"", "search", "nothing"}
+    for path in paths:
+        page.goto(path)
+        photograph_with_large_text(page, f"every-{_kind_of(path)}")
+        for link in page.evaluate("[...document.links].map((link) => link.getAttribute('href'))"):
+            if link.startswith("/") and _kind_of(link) not in kinds:
+                kinds.add(_kind_of(link))
+                paths.append(link)
+
+    assert {"versions", "tenant", "plans-ID-approve", "freezes-lift", "schedules-ID-delete"} <= kinds
+
+
+def _kind_of(path):
+    return (
+        re.sub(r"(sch-)?[0-9a-f]{16}(-\d+)?", "ID", path.partition("?")[0].partition("#")[0])
+        .strip("/")
+        .replace("/", "-")
+    )

@@ -14,7 +14,7 @@ _OFF_SCREEN = """() => [...document.querySelectorAll("body *")].filter((element)
 
 def photograph(page, name):
     """Saves the page in light, in dark and on phones, and checks that it never scrolls sideways."""
-    _photograph_with_large_text(page, name)
+    photograph_with_large_text(page, name)
     variants = {"phone": (PHONE, "light"), "dark": (DESK, "dark"), "light": (DESK, "light")}
     for variant, (size, scheme) in variants.items():
         page.set_viewport_size(size)
@@ -25,7 +25,8 @@ def photograph(page, name):
         assert page.evaluate("document.documentElement.scrollWidth") <= size["width"], (name, variant)
 
 
-def _photograph_with_large_text(page, name):
+def photograph_with_large_text(page, name):
+    """Saves the page at 320 pixels with text at 200%, and checks that it does not scroll sideways."""
     page.set_viewport_size(_SMALL_PHONE)
     page.emulate_media(color_scheme="light")
     page.evaluate("document.documentElement.style.fontSize = '200%'")

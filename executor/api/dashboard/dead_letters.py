@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from itertools import islice
 
 from fastapi import Request, Response
 
@@ -17,6 +16,7 @@ from executor.api.pools import RequestKind
 from executor.api.routing import pooled_router, runs_as
 from executor.domain.errors import BadInput
 from executor.domain.request import Action
+from executor.domain.task import position_of
 from executor.domain.view import counted
 from executor.engine.dead_letters import by_plan
 from executor.ledger.dead_letters import DeadBrief
@@ -79,8 +79,12 @@ class _Choice:
     id: str | None = None
 
     def find(self, caller: Caller) -> list[DeadBrief]:
-        found = letters.briefs(caller.finder, self.plan, self.code, self.stage)
-        return [brief for brief in found if self.id in (None, brief.id)]
+        if self.id is None:
+            found = letters.briefs(caller.finder, self.plan, self.code, self.stage)
+            return sorted(found, key=lambda brief: position_of(brief.id))
+        records = caller.finder.dead_letters([self.id], self.plan, self.code, self.stage)
+        tasks = [record.task for record in records if record.task.dead]
+        return [DeadBrief(task.id, self.code, self.stage, task.version) for task in tasks]
 
 
 def _preview(caller: Caller, verb: str, chosen: list[DeadBrief], flags: Mapping[str, bool]) -> Consequences:
@@ -100,7 +104,7 @@ def _ask(
         return redirect(request, "/dead-letters", "Those are no longer dead letters, so nothing was done.")
     flags = _flags(verb, sent or {})
     shown = _preview(caller, verb, chosen, flags)
-    first = list(letters.describe(caller.finder, (brief.id for brief in islice(chosen, _TENANTS_NAMED))))
+    first = list(letters.describe(caller.finder, (brief.id for brief in chosen[:_TENANTS_NAMED])))
     return render(
         request,
         "ask_letters",
