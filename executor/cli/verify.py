@@ -56,7 +56,7 @@ def verify(
         print_table(
             ["TENANT", "RESULT", "DETAIL"], [[each.tenant, each.result, each.detail] for each in found]
         )
-    stderr.print(f"{_line(last)}.")
+    stderr.print(f"{_line(last)}. The plan is {last.plan_id}.")
     if last.not_completed:
         stderr.print(f"It left out {counted(last.not_completed, 'tenant')} that had not completed.")
     if last.pending:

@@ -16,6 +16,7 @@ import packaging.version
 import urllib3.exceptions
 import urllib3.util
 
+import executor.access.reports
 import executor.broker.app
 import executor.broker.chains
 import executor.broker.inbox
@@ -39,12 +40,14 @@ import executor.planfile.checks.tenants
 import executor.planfile.diff
 import executor.planfile.files.plan
 import executor.planfile.schema
+import executor.planfile.tenants.ids
 import executor.planfile.validation
 import executor.replay.archive.archives
 import executor.replay.archive.contents
 import executor.replay.archive.files
 import executor.replay.replay
 import executor.replay.stored
+import executor.reports.formats
 import executor.schedules.check
 import executor.schedules.file
 import executor.schedules.messages

@@ -18,7 +18,11 @@ def settings():
 def checked(target, **keys):
     url = f"{target.url}/{{{{ tenant.shard }}}}/{{{{ tenant.id }}}}"
     tenants = [{"id": f"t{number}", "shard": "ab"[number // 6]} for number in range(12)]
-    return plan(stage("only", {"type": "http", "url": url, "expect_status": 200}), tenants=tenants, **keys)
+    return plan(
+        stage("only", {"type": "http", "url": url, "expect_status": 200, "timeout": 100}),
+        tenants=tenants,
+        **keys,
+    )
 
 
 def ended(client, verification):
