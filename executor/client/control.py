@@ -224,7 +224,7 @@ class Control(Base):
         force: bool = False,
     ) -> list[Consequences]:
         """Says all that `redrive` would do now, for each plan that would accept it. Nothing is changed."""
-        if not ids and (plan, code, stage) == (None, None, None):
+        if not ids and plan is None and code is None:
             raise BadInput("Choose dead letters by id, plan or code.")
         finder, found = self._actor.finder, []
         records = finder.dead_letters(ids, plan, code, stage)

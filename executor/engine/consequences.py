@@ -179,7 +179,9 @@ def _note_retries(trial: _Trial, retried: Sequence[Amendment], need_flags: Seque
     trial.tenants, trial.retriable = len(retried), len(failed)
     hooks = [task for task in trial.before.tally.hooks.values() if task.status.failed]
     trial.answers = max((task.updated_at for task in (*failed, *hooks) if task.status.ended), default=0)
-    superseded = _note_later_changes(trial, failed)
+    # A Task that goes forward without `force` has been checked against later plans already.
+    unchecked = [change for change in retried if trial.request.force or change.task.undo]
+    superseded = _note_later_changes(trial, [change.before.task for change in (*unchecked, *need_flags)])
     trial.expired = sum(
         trial.request.force or amendment.task.id not in superseded for amendment in need_flags
     )
@@ -187,9 +189,9 @@ def _note_retries(trial: _Trial, retried: Sequence[Amendment], need_flags: Seque
         task, before = amendment.task, amendment.before.task
         trial.undoing += task.undo is not None
         trial.from_start += task.undo is None and bool(before.undo or trial.request.from_start)
-        _recount(
-            trial, before, task if task.undo else replace(task, status=TaskStatus.RUNNING, counted=False)
-        )
+        if not task.undo:  # The retry is taken to succeed. The Task is a copy, so it can be changed.
+            task.status, task.counted = TaskStatus.RUNNING, False
+        _recount(trial, before, task)
 
 
 def _note_later_changes(trial: _Trial, tasks: Sequence[Task]) -> set[str]:

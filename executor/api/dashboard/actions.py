@@ -13,7 +13,7 @@ from executor.access import lists
 from executor.access.consequences import preview, require_as_shown
 from executor.api.callers import Caller, Operator
 from executor.api.dashboard.approval import approval_of
-from executor.api.dashboard.buttons import VERBS, buttons_of_task, text_for_plan, text_for_task
+from executor.api.dashboard.buttons import VERBS, text_for_plan, text_for_task
 from executor.api.dashboard.cookies import Form
 from executor.api.dashboard.pages import redirect, render
 from executor.api.pools import RequestKind
