@@ -14,6 +14,8 @@ from executor.domain.states import PlanStatus, StageStatus, TaskStatus
 from executor.domain.view import View
 from executor.ledger.blockers import BlockerKind
 from executor.status.gate_views import GateView
+from executor.status.tenant_history import TenantHistoryView
+from executor.versions.views import VersionView
 from executor.windows.views import ForecastView, WindowView
 
 
@@ -246,8 +248,11 @@ class TenantView(View):
     id: str
     # The id of the plan whose Task holds the tenant's lock.
     held_by: str | None
-    # Newest first.
+    # In the order of `history`, without the Tasks of archived plans.
     tasks: list[TaskView]
+    versions: list[VersionView] = Field(default_factory=list)
+    # What each plan has done to the tenant, the latest effect first.
+    history: list[TenantHistoryView] = Field(default_factory=list)
 
 
 class LogSourceView(View):

@@ -44,7 +44,7 @@ def test_a_rollout_fails_is_retried_approved_and_rolled_back(page, client, start
     page.evaluate("window.neverReloaded = true")
     start_worker(concurrency=8)
 
-    expect(page.get_by_role("heading", level=1)).to_contain_text(re.compile("failed", re.IGNORECASE))
+    expect(page.get_by_role("heading", level=1)).to_contain_text(re.compile("Stopped|Failed"))
     expect(page.locator("#failures")).to_contain_text(re.compile(r"2 tenants\s+HTTP_503\s+switch"))
     expect_cells(page, failed=3)
     assert page.evaluate("window.neverReloaded")

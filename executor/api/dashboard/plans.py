@@ -1,7 +1,6 @@
-"""The pages that list plans and show one plan, and the search box."""
+"""The pages that list plans and show one plan."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from fastapi import Request, Response
@@ -18,7 +17,7 @@ from executor.api.dashboard.pages import is_refresh, redirect, render, url
 from executor.api.dashboard.tenant_map import TenantMap
 from executor.api.paging import SCORE_AND_ID, decode_cursor, page
 from executor.api.routing import pooled_router
-from executor.domain.errors import BadInput, Denied, NotFound
+from executor.domain.errors import Denied
 from executor.domain.plan import Plan
 from executor.domain.schedule.execution import schedule_id_of
 from executor.domain.schedule.state import Schedule
@@ -29,7 +28,7 @@ from executor.status.views import PlanView
 
 router = pooled_router()
 
-_ACTIONS_SHOWN = 12
+_ACTIONS_SHOWN = 20
 
 
 class _Filter(NamedTuple):
@@ -116,23 +115,3 @@ def changes(caller: Viewer, request: Request, id: str, wave: str | None = None) 
     index = (coming_wave(record) or 0) if wave is None else find_wave(record.plan, wave)
     outline = list(outline_of(finder.engine.plans.definition(view.id)))
     return render(request, "changes", plan=view, changes=changes_of(caller, record, index), outline=outline)
-
-
-@router.get("/search")
-def search(caller: Viewer, request: Request, q: str = "") -> Response:
-    """Finds a tenant, plan, Task or schedule. A tenant's id wins over the prefix of a plan's id."""
-    finder, text = caller.finder, q.strip()
-    if not text:
-        return redirect(request, "/")
-    if any(lists.tasks_of_tenant(finder, text)):
-        return redirect(request, "/tenant", id=text)
-    with suppress(BadInput):
-        chosen = finder.select(text)
-        return redirect(
-            request, f"/tasks/{next(chosen.task_ids)}" if chosen.named else f"/plans/{chosen.plan_id}"
-        )
-    if len(caller.client.schedules.list(name=text, limit=2)) > 1:
-        return redirect(request, "/schedules", name=text)
-    with suppress(BadInput):
-        return redirect(request, f"/schedules/{caller.client.schedules.get(text).id}")
-    raise NotFound(f"No plan, Task, tenant or schedule has the name or id {text!r}.")
