@@ -35,7 +35,7 @@ def versions(
         id = normalize("NFC", tenant)
         records = ((found, id, record) for found, record in store.of_tenant(id, names).items())
     for found, id, record in records:
-        if (found, id) > after and wanted.admits(record) and _is_visible(finder.permissions, id, record):
+        if (found, id) > after and wanted.admits(record) and is_visible(finder.permissions, id, record):
             yield (found, id), VersionView.of(id, found, record)
 
 
@@ -100,12 +100,15 @@ def _names(finder: Finder, name: str | None) -> list[str]:
 def _visible(finder: Finder, name: str) -> Iterator[Record]:
     permissions = finder.permissions
     records = finder.engine.versions.walk(name, RecordFilter(), only=permissions.has_tenant)
-    return (record for tenant, record in records if _is_visible(permissions, tenant, record))
+    return (record for tenant, record in records if is_visible(permissions, tenant, record))
 
 
-def _is_visible(permissions: Permissions, tenant: str, record: Record) -> bool:
+def is_visible(permissions: Permissions, tenant: str, record: Record) -> bool:
     if permissions.on_tasks:
         return all(permissions.has_task(tenant, entry.queue_name) for entry in record.shown)
     return permissions.account is None or all(
         entry.submitter == permissions.account for entry in record.shown
     )
+
+
+_is_visible = is_visible

@@ -57,8 +57,9 @@ def standing_fields(task: Task) -> dict[str, object]:
     """Returns what lua/lib/note_standing.lua takes."""
     standing, undo = standing_of(task), task.undo
     at = task.checkpoint.saved_at if standing is Standing.REACHED and task.checkpoint else task.updated_at
-    is_forced = bool(undo and undo.request.force and not undo.intact and task.tried and not task.hook)
-    given = {"standing": standing, "forced": is_forced, "at": (standing or undo) and at}
+    given: dict[str, object] = {"standing": standing, "at": (standing or undo) and at}
+    if undo and task.tried and not task.hook:
+        given |= {"forced": undo.request.force and not undo.intact, "withdrawn": not undo.automatic}
     return {name: value for name, value in given.items() if value}
 
 

@@ -1,4 +1,4 @@
-"""Decides which of two versions of a name is the newer."""
+"""Decides which of two versions of a name is the newer, and names the tenants that are behind one."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -26,6 +26,22 @@ class VersionOrder:
 
     def _rollout(self, version: str) -> float:
         return self.rollouts.get(version, float("inf"))
+
+
+@dataclass(frozen=True)
+class Behind:
+    # The tenants that are not current at a version.
+    tenants: list[str]
+    # Those of them that have a newer version, whole or in part.
+    ahead: list[str]
+    # Those of the others that a person has rolled back from this version.
+    rolled_back: list[str]
+
+    @property
+    def for_schedule(self) -> list[str]:
+        """A schedule takes no tenant back, and does not redo what a person has undone."""
+        spared = {*self.ahead, *self.rolled_back}
+        return [tenant for tenant in self.tenants if tenant not in spared]
 
 
 def _numbers(version: str) -> list[int]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from executor.ledger.connection import Connection, chunks
-from executor.versions.order import VersionOrder
+from executor.versions.order import Behind, VersionOrder
 from executor.versions.record import RECORD, Record, VersionState
 
 _SEPARATOR = "\x1f"
@@ -34,14 +34,6 @@ class RecordFilter:
         )
 
 
-@dataclass(frozen=True)
-class Behind:
-    # The tenants that are not current at a version.
-    tenants: list[str]
-    # Those of them that have a newer version, whole or in part.
-    ahead: list[str]
-
-
 class Versions:
     def __init__(self, connection: Connection) -> None:
         self._connection, self._key = connection, connection.key
@@ -66,11 +58,7 @@ class Versions:
 
     def read(self, name: str, tenants: Iterable[str]) -> Iterator[tuple[str, Record]]:
         """Yields the record of each of the tenants that has one."""
-        for chunk in chunks(tenants, _PAGE):
-            [texts] = self._connection.pipeline([("HMGET", self._key("versions", "records", name), *chunk)])
-            yield from (
-                (tenant, RECORD.decode(text)) for tenant, text in zip(chunk, texts, strict=True) if text
-            )
+        return ((tenant, RECORD.decode(text)) for tenant, text in self._texts("records", name, tenants))
 
     def of_tenant(self, tenant: str, names: Sequence[str] | None = None) -> dict[str, Record]:
         """Returns the tenant's records by name: those of `names`, or all."""
@@ -106,7 +94,9 @@ class Versions:
                 caught_up.add(tenant)
             elif any(order.is_newer(entry.version, version) for entry in record.shown):
                 ahead.append(tenant)
-        return Behind([tenant for tenant in tenants if tenant not in caught_up], ahead)
+        behind, is_ahead = [tenant for tenant in tenants if tenant not in caught_up], set(ahead)
+        withdrawn = self._texts("withdrawn", name, (tenant for tenant in behind if tenant not in is_ahead))
+        return Behind(behind, ahead, [tenant for tenant, undone in withdrawn if undone == version])
 
     def record(self, name: str, version: str, tenants: Iterable[str], by: str, *, on_top: bool) -> list[str]:
         """Returns the tenants that are still not current at the version, because of what plans have done."""
@@ -125,3 +115,9 @@ class Versions:
     def delete(self, name: str, tenants: Sequence[str]) -> None:
         for chunk in list(chunks(tenants)) or [[]]:
             self._connection.run("versions/forget", name=name, tenants=chunk)
+
+    def _texts(self, kind: str, name: str, tenants: Iterable[str]) -> Iterator[tuple[str, str]]:
+        """Yields the value of each of the tenants that has one in a name's hash of this kind."""
+        for chunk in chunks(tenants, _PAGE):
+            [texts] = self._connection.pipeline([("HMGET", self._key("versions", kind, name), *chunk)])
+            yield from ((tenant, text) for tenant, text in zip(chunk, texts, strict=True) if text)

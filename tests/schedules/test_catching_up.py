@@ -4,7 +4,7 @@ import pytest
 
 from tests.schedules.test_plans import Fleet
 from tests.support.bench import probe, probed
-from tests.support.plans import plan
+from tests.support.plans import plan, stage
 from tests.support.target import Reply
 
 
@@ -36,6 +36,16 @@ def test_each_firing_takes_new_and_straggling_tenants_and_never_takes_one_back(f
         "Nothing is behind: 0 of 3 tenants selected; 2 already at version 2; 1 at a later version. "
         "No plan was made."
     )
+
+
+def test_a_firing_does_not_redo_what_a_person_has_rolled_back(fleet, bench):
+    spec = plan(stage("a", probe("step"), rollback=[probe("undo")]), tenants=2, behind=True)
+    fleet.fire(spec)
+    bench.client.rollback(fleet.ended().plan_id, tenants="t1")
+    bench.drain()
+
+    assert "1 rolled back by a person" in fired(fleet).result
+    assert bench.client.submit(spec).total == 1
 
 
 def test_an_excluded_tenant_may_leave_but_a_misspelt_one_fails_the_firing(fleet, target):

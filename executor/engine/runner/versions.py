@@ -18,8 +18,8 @@ def skip_if_caught_up(stage: ClaimedStage) -> StageResult | None:
     if not (definition.behind and _is_starting(task)) or task.touched:
         return None
     behind = stage.engine.versions.behind(definition.name, definition.version, [task.tenant_id])
-    # A person may take a tenant back to an older version, but a schedule never does.
-    if behind.tenants and not (behind.ahead and definition.firing):
+    # A person's retry of a schedule's Task is that person's choice.
+    if behind.for_schedule if definition.firing and not task.retry else behind.tenants:
         return None
     task.skip([spec.name for spec in definition.stages[task.stage :]], stage.leased.now())
     skipped = StageResult(StageOutcome.SKIPPED, "the tenant is no longer behind")

@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from os.path import commonprefix
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -22,14 +22,12 @@ from executor.domain.storable import plain_copy
 from executor.domain.values import as_list, as_text, folded, nearest, snake_case
 from executor.domain.view import counted
 from executor.planfile.views import SelectionView
-
-if TYPE_CHECKING:
-    from executor.versions.store import Behind
+from executor.versions.order import Behind
 
 # A field's name, and the value or the list of values that it must match.
 Condition = tuple[str, Any]
 # Takes a plan's name, its version and some tenants' ids.
-ReadBehind = Callable[[str, str, Sequence[str]], "Behind"]
+ReadBehind = Callable[[str, str, Sequence[str]], Behind]
 
 _MISSES_HINTED = 3
 _CANDIDATES = 200
@@ -177,25 +175,27 @@ class TenantSelection:
     ) -> tuple[dict[int, Tenant], SelectionView | None]:
         """Applies `behind`. Also returns the counts, unless there are no selectors."""
         ids = [tenant["id"] for tenant in matching.values()]
-        behind, ahead = set(ids), set[str]()
+        found = Behind(ids, [], [])
         # A caller is about to be denied for a tenant outside its limits, whatever that tenant's version.
         may_read = ids and not self.source.problems and all(map(self.narrowing.is_permitted, ids))
         if self.behind and may_read and self.narrowing.read_behind:
             found = self.narrowing.read_behind(name, version, ids)
-            behind, ahead = set(found.tenants), set(found.ahead)
-        if ahead and not self.narrowing.never_back:
+        ahead, is_scheduled = found.ahead, self.narrowing.never_back
+        if ahead and not is_scheduled:
             self.warnings.append(
                 f"this takes {counted(len(ahead), 'tenant')} back from a later version of {name} to "
                 f"{version}, such as {min(ahead)}"
             )
-        wanted = behind - ahead if self.narrowing.never_back else behind
+        wanted = set(found.for_schedule if is_scheduled else found.tenants)
         selected = {position: tenant for position, tenant in matching.items() if tenant["id"] in wanted}
         if not self.details:
             return selected, None
-        total, current = len(self._shown(listed)), len(ids) - len(behind)
+        total, current = len(self._shown(listed)), len(ids) - len(found.tenants)
         parts = [f"{len(selected):,} of {counted(total, 'tenant')} selected"]
         parts += [f"{current:,} already at version {version}"] if current else []
-        parts += [f"{len(ahead):,} at a later version"] if ahead and self.narrowing.never_back else []
+        if is_scheduled:
+            spared = {"at a later version": ahead, "rolled back by a person": found.rolled_back}
+            parts += [f"{len(tenants):,} {why}" for why, tenants in spared.items() if tenants]
         text = "; ".join(parts)
         return selected, SelectionView(
             selected=len(selected),

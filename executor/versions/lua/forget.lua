@@ -11,9 +11,10 @@ for _, tenant in ipairs(input.tenants) do
     if entry[Record.STANDING] == 'changing' then kept[#kept + 1] = entry end
   end
   Record.save(input.name, tenant, kept, group)
+  call('HDEL', key('versions', 'withdrawn', input.name), tenant)
 end
 if call('EXISTS', key('versions', 'records', input.name)) == 0 then
   call('SREM', key('versions', 'names'), input.name)
-  call('UNLINK', key('versions', 'order', input.name))
+  call('UNLINK', key('versions', 'order', input.name), key('versions', 'withdrawn', input.name))
 end
 return 'ok'

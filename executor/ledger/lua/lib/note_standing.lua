@@ -26,8 +26,8 @@ local function rank_version(plan)
   call('ZADD', key('versions', 'order', plan.name), plan.scheduled and 'NX' or 'GT', plan.order, plan.version)
 end
 
--- `task` has id, plan, tenant and queue_name. `given` has standing (or none), at, and forced (an undo has been forced).
--- `is_past` says that this did not happen just now.
+-- `task` has id, plan, tenant and queue_name. `given` has standing (or none), at, forced (an undo has been forced)
+-- and withdrawn (a person asked for the undo). `is_past` says that this did not happen just now.
 local function note_standing(task, given, is_past)
   local plan, hash = identity_of(task.plan), key('task', task.id)
   if not plan then return end
@@ -56,6 +56,12 @@ local function note_standing(task, given, is_past)
     if standing == 'reached' then rank_version(plan) end
   end
   Record.save(plan.name, task.tenant, entries, group)
+  if is_past then return end
+  if given.withdrawn then
+    call('HSET', key('versions', 'withdrawn', plan.name), task.tenant, plan.version)
+  elseif standing == 'reached' then
+    call('HDEL', key('versions', 'withdrawn', plan.name), task.tenant)
+  end
 end
 
 -- Fills in the record for a Task that is being upgraded, repaired or restored.

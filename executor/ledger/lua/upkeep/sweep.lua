@@ -55,8 +55,8 @@ end
 
 local function delete_task(task_id)
   local task_hash = key('task', task_id)
-  local tenant, queue_name, concurrency_key, subjects, counters, took =
-    unpack(call('HMGET', task_hash, 'tenant', 'queue', 'class', 'subjects', 'counters', 'took'))
+  local tenant, queue_name, concurrency_key, subjects, counters, took, state =
+    unpack(call('HMGET', task_hash, 'tenant', 'queue', 'class', 'subjects', 'counters', 'took', 'state'))
   if concurrency_key then forget_concurrency_key(id, queue_prefix_of(queue_name), concurrency_key) end
   call('ZREM', key('dead'), task_id)
   call('UNLINK', task_hash, key('log', task_id))
@@ -66,7 +66,11 @@ local function delete_task(task_id)
     call('ZREM', changes(tenant), task_id)
     unlist_task(tenant, task_id)
   else
-    store(task_hash, {'tenant', tenant, 'subjects', subjects, 'queue', queue_name, 'counters', counters, 'took', took})
+    -- In a Task's state, this field comes before any of a user's data.
+    local updated_at = state and string.match(state, '"updated_at":(%d+)') or false
+    store(task_hash, {
+      'tenant', tenant, 'subjects', subjects, 'queue', queue_name, 'counters', counters, 'took', took, 'updated_at', updated_at,
+    })
   end
 end
 
