@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from executor.replay.views import ArchiveView, ReplayView
     from executor.reports.views import ReportView
     from executor.schedules.views import ExecutionView, ScheduleStatsView, ScheduleView
+    from executor.status.consequences import Consequences
     from executor.status.gate_views import GateHistoryView, GateView
     from executor.status.views import DeadLetterView, LogEntryView, OutputView, PlanView, TaskView, TenantView
     from executor.steps.custom.public import Step, StepContext
@@ -52,6 +53,7 @@ __all__ = [
     "AuditView",
     "BadInput",
     "Client",
+    "Consequences",
     "DeadEventView",
     "DeadLetterView",
     "DiffView",

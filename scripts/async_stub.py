@@ -50,7 +50,7 @@ _FORMS = {Iterator: "_follow", Subscription: "_subscribe", SourceSchedules: "_se
 
 def stub() -> str:
     parts = {name: type(part) for name, part in parts_of(Client("memory://")).items()}
-    classes = [SourceSchedules, *parts.values(), Client]
+    classes: list[type] = [SourceSchedules, *parts.values(), Client]
     imports = {f"from {cls.__module__} import {cls.__name__}" for cls in classes}
     lines = []
     for cls in classes:

@@ -170,10 +170,9 @@ def test_an_event_that_is_taken_as_its_reader_is_cancelled_comes_again(client, m
         await mirror.cancel(plan_id, wait=True)
         reading = asyncio.ensure_future(anext(events))
         await until(taken.is_set)
-        reading.cancel()
+        # AnyIO, and so FastAPI, cancels a task again and again.
+        await until(lambda: not reading.cancel())
         may_go_on.set()
-        with pytest.raises(asyncio.CancelledError):
-            await reading
         assert (await anext(events)).plan_id == plan_id
 
     with_client(scenario)

@@ -15,7 +15,8 @@ class Mirror:
     def __init__(self, blocking: object, runner: Runner) -> None:
         self._blocking, self._runner = blocking, runner
         for name, part in parts_of(blocking).items():
-            setattr(self, name, mirror_of(type(part))(part, runner))
+            kind: type = type(part)
+            setattr(self, name, mirror_of(kind)(part, runner))
 
 
 @cache

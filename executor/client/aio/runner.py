@@ -171,6 +171,8 @@ class Runner:
             raise
 
     async def _sleep(self, seconds: float) -> None:
+        if not seconds:  # The wait has work to do, and has only let the others take their turns.
+            return
         self._sleepers += 1
         try:
             await asyncio.sleep(max(seconds, self._sleepers / _POLLS_PER_SECOND))
@@ -182,7 +184,8 @@ def _call(method: Callable[[], T]) -> tuple[T, bool]:
     """Returns the method's result, and whether that is a wait."""
     # The blocking client does this as it is built. There it would hold up the event loop.
     import_module("executor.client.preload")
-    _handed_over.set(waits := [])
+    waits: list[object] = []
+    _handed_over.set(waits)
     result = method()
     if any(wait is not result for wait in waits):
         raise RuntimeError(f"{method!r} must return the result of its wait as it is.")
