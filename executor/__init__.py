@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from executor.schedules.views import ExecutionView, ScheduleStatsView, ScheduleView
     from executor.status.consequences import Consequences
     from executor.status.gate_views import GateHistoryView, GateView
+    from executor.status.tenant_history import TenantHistoryView
     from executor.status.views import DeadLetterView, LogEntryView, OutputView, PlanView, TaskView, TenantView
     from executor.steps.custom.public import Step, StepContext
     from executor.steps.custom.registry import step
@@ -94,6 +95,7 @@ __all__ = [
     "SubscriptionView",
     "TaskStatus",
     "TaskView",
+    "TenantHistoryView",
     "TenantView",
     "TokenView",
     "Unreachable",
