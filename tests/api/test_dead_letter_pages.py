@@ -1,5 +1,8 @@
 """Dead letters by cause: their page, its confirmations, and the filter `stage`."""
 
+import pytest
+
+from executor.domain.errors import Changed
 from tests.support.api import change
 from tests.support.bench import probe
 from tests.support.cli import typed
@@ -84,3 +87,19 @@ def test_a_redrive_says_that_untouched_tenants_will_start(visitor, bench):
 
     assert "4 untouched tenants will then start" in confirmation(visitor, "redrive", id, "switch").text
     assert "4 untouched tenants will then start" in typed(f"dlq redrive --plan {id}")
+
+
+def test_the_command_line_does_nothing_if_a_tenant_fails_anew_while_it_asks(bench, monkeypatch):
+    bench.fail("switch", "t0")
+    id = bench.ended(change(5, max_failures=0, max_concurrency=1))
+
+    def answer_late(question):
+        bench.client.redrive(plan=id)
+        bench.drain()
+
+    monkeypatch.setattr("executor.cli.confirmation.can_ask", lambda yes: True)
+    monkeypatch.setattr("executor.cli.confirmation.confirm", answer_late)
+
+    with pytest.raises(Changed, match="changed since the question"):
+        typed(f"dlq redrive --plan {id}")
+    assert len(bench.client.dead_letters()) == 1

@@ -45,3 +45,15 @@ def test_a_streak_of_skipped_firings_says_how_many_they_were(visitor, clock):
 
     assert "Skipped 16 firings" in visitor.text(f"/schedules/{id}")
     assert re.search(r"16 firings, to \S+Z \(.* IST\)", typed(f"schedule history {id}"))
+
+
+def test_the_command_line_says_what_goes_on_before_it_asks_to_delete(bench, monkeypatch):
+    schedules = bench.client.schedules
+    schedules.trigger(id := schedules.add(schedule(task=TASK)).id)
+    monkeypatch.setattr("executor.cli.schedule.manage.can_ask", lambda yes: True)
+    monkeypatch.setattr("executor.cli.schedule.manage.confirm", print)
+
+    before_the_question = typed(f"schedule delete {id}").partition(f"Delete {id}?")[0]
+
+    assert "cannot be taken back" in before_the_question
+    assert "goes on: 1 Celery task" in before_the_question

@@ -114,7 +114,7 @@ def test_every_page_fits_a_small_phone_with_large_text(page, client, start_worke
     # It follows one link to each kind of page.
     paths, kinds = ["/", "/search?q=initech", "/nothing"], {"", "search", "nothing"}
     for path in paths:
-        page.goto(path)
+        assert page.goto(path).status == (404 if path == "/nothing" else 200), path
         photograph_with_large_text(page, f"every-{_kind_of(path)}")
         for link in page.evaluate("[...document.links].map((link) => link.getAttribute('href'))"):
             if link.startswith("/") and _kind_of(link) not in kinds:

@@ -142,8 +142,10 @@ def _add_routes(verb: str, done: str) -> None:
             raise BadInput("The form names no dead letters. Reload the page.")
         choice, flags = _Choice(form["plan"], form["code"], form["stage"], form.get("id")), _flags(verb, form)
         now = choice.find(caller)
-        chosen = as_shown(now, form["letters"]) if "letters" in form else None
-        if not chosen or not _preview(caller, verb, chosen, flags).is_within(form.get("expect", "")):
+        chosen = as_shown(now, form["letters"]) if "letters" in form else now
+        if not chosen or (
+            "expect" in form and not _preview(caller, verb, chosen, flags).is_within(form["expect"])
+        ):
             return _ask(caller, request, verb, choice, form)
         tasks = getattr(caller.client, verb)(
             *(brief.id for brief in chosen),

@@ -1,6 +1,5 @@
 """Commands that change schedules."""
 
-import sys
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,6 +8,7 @@ import typer
 from pydantic_core import from_json
 
 from executor.cli import options
+from executor.cli.confirmation import can_ask
 from executor.cli.exits import Exit
 from executor.cli.output import confirm, print_json, printable, stderr, stdout
 from executor.cli.schedule.client import ScheduleClient
@@ -141,7 +141,7 @@ def act(
             chosen = client.schedules.of_source(source_module or "", source_entity_id, account=account)
             apply = getattr(chosen, action)
         sent = client.sent_by(schedule or ScheduleSelection({**source, "account": account}))
-        if action in ("cancel", "delete") and not yes and sys.stdin.isatty():
+        if action in ("cancel", "delete") and can_ask(yes):
             for line in [
                 *([_DELETES] if action == "delete" else []),
                 *(list(what_goes_on(sent)) or [_KEEPS_RUNNING]),
