@@ -55,8 +55,9 @@ test-recent-redis: setup ## Test what needs Redis 7.4 or later; if yours is olde
 test-fuzz: setup ## Send the API requests that Schemathesis makes from its OpenAPI document
 	$(BIN)/pytest -q tests/api/test_openapi.py
 
-test-browser: setup ## Test the dashboard in headless Chromium, which it installs if it is missing; screenshots go to build/screenshots
+test-browser: setup ## Test the dashboard in headless Chromium, also behind nginx; it installs them if they are missing, and screenshots go to build/screenshots
 	@command -v chromium >/dev/null || scripts/install-package chromium
+	@command -v nginx >/dev/null || test -x /usr/sbin/nginx || scripts/install-package nginx
 	$(BIN)/pytest -q tests/browser
 
 test-alerts: prometheus ## Check and test the alert rules; install promtool if it is missing

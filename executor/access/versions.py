@@ -78,8 +78,8 @@ def forget(finder: Finder, tenants: Sequence[str] | None, name: str | None) -> i
         of = "" if name is None else f" of {name}"
         raise NotFound(f"Tenant {unknown[0]!r} has no version{of}. Nothing was forgotten.")
     store.mark_forgotten(name, tenants)
-    for found, listed in ({name: []} | doomed if name else doomed).items():
-        store.delete(found, listed)
+    for found in doomed if name is None else [name]:
+        store.delete(found, doomed.get(found, []))
     return sum(map(len, doomed.values()))
 
 
@@ -109,6 +109,3 @@ def is_visible(permissions: Permissions, tenant: str, record: Record) -> bool:
     return permissions.account is None or all(
         entry.submitter == permissions.account for entry in record.shown
     )
-
-
-_is_visible = is_visible

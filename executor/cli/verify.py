@@ -3,6 +3,7 @@
 import math
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import Annotated
@@ -18,6 +19,7 @@ from executor.domain.view import counted
 from executor.verify.views import VerificationView, VerifiedTenantView, VerifyResult
 
 _LOG_SECONDS = 5
+_PLANS_NAMED = 3
 _FAULTS = (VerifyResult.DIFFERS, VerifyResult.UNKNOWN)
 
 
@@ -48,7 +50,8 @@ def verify(
                 show(_line(progress))
 
         found = client.verify(plan, tenants=tenant or None, wave=wave, timeout=timeout, watch=watch)
-    (last,) = seen
+        (last,) = seen
+        elsewhere = None if tenant or wave else _from_other_plans(client, last)
     if json:
         print_json(found)
         warn(_renamed_fields(found))
@@ -59,11 +62,25 @@ def verify(
     stderr.print(f"{_line(last)}. The plan is {last.plan_id}.")
     if last.not_completed:
         stderr.print(f"It left out {counted(last.not_completed, 'tenant')} that had not completed.")
+    if elsewhere:
+        stderr.print(printable(elsewhere))
     if last.pending:
         why = f", because {waiting_for}" if waiting_for else ""
         stderr.print(printable(f"It stopped with no result for {counted(last.pending, 'tenant')}{why}."))
         raise typer.Exit(Exit.TIMED_OUT)
     raise typer.Exit(Exit.FAILED if any(each.result in _FAULTS for each in found) else Exit.DONE)
+
+
+def _from_other_plans(client: Client, verification: VerificationView) -> str | None:
+    """A name means its newest plan, which may be a catch-up of a few tenants."""
+    plan = client.status(verification.plan_id)
+    rows = client.versions(plan.name, version=plan.version)
+    others = Counter(row.plan_id for row in rows if row.plan_id not in (None, plan.id))
+    if not others:
+        return None
+    ids = ", ".join(str(id) for id, _ in others.most_common(_PLANS_NAMED))
+    tenants = counted(others.total(), "tenant")
+    return f"Not verified: {tenants} that got version {plan.version} from other plans, such as {ids}."
 
 
 def _line(progress: VerificationView) -> str:

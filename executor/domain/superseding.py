@@ -68,7 +68,7 @@ def bars_retry(other: TenantChange, own: TenantChange) -> bool:
     """A retry is blocked as a start is, and also by any related change since the Task last acted."""
     if own.first is None and _is_required(other, own):
         return False
-    return bars_start(other, own) or supersedes(other, own)
+    return bars_start(other, own) or may_supersede(other, own)
 
 
 def bars_forced_retry(other: TenantChange, own: TenantChange) -> bool:
@@ -81,9 +81,14 @@ def bars_undo(other: TenantChange, own: TenantChange) -> bool:
     return _acted_after(other, own.first or own.last) and _related(other, own)
 
 
-def supersedes(other: TenantChange, own: TenantChange) -> bool:
-    """A completed Task's change need not hold after a related change since the Task last acted."""
+def may_supersede(other: TenantChange, own: TenantChange) -> bool:
+    """A Task's change need not hold after a related change since the Task last acted."""
     return _acted_after(other, own.last) and _related(other, own)
+
+
+def supersedes(other: TenantChange, own: TenantChange) -> bool:
+    """A later change replaces a Task's own if the plans share more than a URL, a database or the like."""
+    return may_supersede(other, own) and (_replaces(other, own) or other.plan.name == own.plan.name)
 
 
 def matters_to_hook(hook: Hook, other: TenantChange, own: TenantChange) -> bool:

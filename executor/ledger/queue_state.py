@@ -7,7 +7,7 @@ class QueueState(StrEnum):
     """What a Task needs next. A due time, or the release of what it needs, wakes it from each state."""
 
     READY = "ready"  # needs a slot
-    ASLEEP = "asleep"  # needs its window to open, or a freeze to end
+    ASLEEP = "asleep"  # needs its window to open, a freeze to end, or a required version
     BLOCKED = "blocked"  # needs its tenant
     RUNNABLE = "runnable"  # needs room in the broker's queue
     SENT = "sent"  # needs a worker

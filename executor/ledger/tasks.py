@@ -298,20 +298,6 @@ class Tasks:
             found = client.smismember(self._key("secret_keys"), subjects) if subjects else []
         return {subject for subject, secret in zip(subjects, found, strict=True) if secret}
 
-    def dead(self, plan_id: str | None, after: str = "") -> Iterator[TaskRecord]:
-        """Yields the dead letters of one plan, or of all plans, sorted by their ids as text."""
-        # The ids sort as text, so those of one plan are next to each other.
-        before = "+"
-        if plan_id:
-            after, before = max(after, f"{plan_id}-"), f"({plan_id}."
-        while True:
-            with self.connection.redis() as client:
-                task_ids = client.zrangebylex(self._key("dead"), f"({after}", before, 0, 1000)
-            if not task_ids:
-                return
-            yield from self.read(task_ids)
-            after = task_ids[-1]
-
     def _records_in(
         self, zset: str, after: IndexEntry | None = None
     ) -> Iterator[tuple[IndexEntry, TaskRecord]]:

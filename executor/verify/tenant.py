@@ -8,7 +8,7 @@ from typing import cast
 
 from executor.domain.outcomes import StepError
 from executor.domain.states import TaskStatus
-from executor.domain.superseding import supersedes
+from executor.domain.superseding import TenantChange, may_supersede, supersedes
 from executor.domain.task import Task, plan_id_of
 from executor.domain.view import counted
 from executor.engine.runner.plan_needs import PlanNeeds, needs_of
@@ -60,14 +60,19 @@ class TenantVerifier:
             return _unknown("its Task is no longer stored")
         if record.task.status is not TaskStatus.COMPLETED:
             return _unknown(f"its Task is {record.task.status}")
-        if contest := self.tasks.contests([task_id]).get(task_id):
-            for other in contest.others:
-                if supersedes(other, contest.own):
-                    detail = f"plan {plan_id_of(other.task_id)} has changed the tenant since"
-                    return Finding(VerifyResult.SUPERSEDED, detail)
+        if superseded := self._superseded(task_id, supersedes):
+            return superseded
         if record.holder:
             return _unknown(f"plan {plan_id_of(record.holder)} is changing the tenant")
         return record
+
+    def _superseded(self, task_id: str, rule: Callable[[TenantChange, TenantChange], bool]) -> Finding | None:
+        if contest := self.tasks.contests([task_id]).get(task_id):
+            for other in contest.others:
+                if rule(other, contest.own):
+                    detail = f"plan {plan_id_of(other.task_id)} has changed the tenant since"
+                    return Finding(VerifyResult.SUPERSEDED, detail)
+        return None
 
     def _read_tenant(self, task: Task, taken: Taken, asked_at: float) -> Finding:
         definition = self.plans.definition(task.plan_id)
@@ -90,8 +95,12 @@ class TenantVerifier:
         findings, fates = self._read_writes(task, steps, reader)
         receipts = [step for step in steps if step.leaves_receipt]
         findings += filter(None, map(reader.read_receipt, receipts))
-        if check := _last_check(steps):
-            findings += filter(None, [reader.repeat_check(check)])
+        if (check := _last_check(steps)) and (failed := reader.repeat_check(check)):
+            # A later plan that acted on the same URL or database may be why the check fails.
+            is_explainable = failed.result is VerifyResult.DIFFERS and not findings
+            if is_explainable and (later := self._superseded(task.id, may_supersede)):
+                return Finding(later.result, f"{later.detail}; {failed.detail}")
+            findings.append(failed)
         if findings:
             return _worst(findings)
         holding, expired = fates.count(Fate.HOLDS), fates.count(Fate.EXPIRED)

@@ -19,6 +19,11 @@ class Group(NamedTuple):
     version: str | None
     state: VersionState
 
+    @classmethod
+    def read(cls, stored: str) -> "Group":
+        version, _, state = stored.partition(_SEPARATOR)
+        return cls(version or None, VersionState(state))
+
 
 @dataclass(frozen=True)
 class RecordFilter:
@@ -45,10 +50,7 @@ class Versions:
     def counts(self, name: str) -> Counter[Group]:
         with self._connection.redis() as client:
             stored = client.hgetall(self._key("versions", "counts", name))
-        groups = ((*field.split(_SEPARATOR), int(number)) for field, number in stored.items())
-        return Counter(
-            {Group(version or None, VersionState(state)): number for version, state, number in groups}
-        )
+        return Counter({Group.read(field): int(number) for field, number in stored.items()})
 
     def order(self, name: str) -> VersionOrder:
         with self._connection.redis() as client:

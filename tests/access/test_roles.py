@@ -39,6 +39,16 @@ class Things:
         self.bench.fail("switch", tenant := token_hex(3))
         return self.bench.ended(change([tenant]))
 
+    def completed(self):
+        return self.bench.ended(change([token_hex(3)]))
+
+    def verification(self):
+        return self.client.start_verification(self.completed()).id
+
+    def versioned(self):
+        self.client.record(name := token_hex(3), "41", ["acme"])
+        return name
+
     def letter(self):
         return self.bench.task(self.failed()).id
 

@@ -49,6 +49,16 @@ def test_an_approval_shows_the_steps_the_coming_waves_diff_and_what_cannot_be_un
     assert bench.redis.get("route:t1") == "blue"
 
 
+def test_a_viewer_is_not_shown_what_a_key_holds_now(api_for, bench):
+    bench.redis.set("route:t1", "older-value")
+    id, viewer = awaiting(bench, write("route", "green")), api_for("viewer")
+
+    page = Visitor(viewer.url, viewer.token).text(f"/plans/{id}")
+
+    assert "then green" in page
+    assert "older-value" not in page
+
+
 def test_no_secret_or_sensitive_value_is_shown(visitor, bench, monkeypatch):
     monkeypatch.setenv("EXECUTOR_SECRET_KEY", "hunter2-new")
     bench.redis.mset({"key:t1": "hunter2-old", "pin:t1": "hunter2-pin", "note:t1": "was hunter2-new"})

@@ -32,7 +32,7 @@ def test_it_opens_whole(dump, client):
 
     assert as_much_as(then, shown_by(client)) == then
     assert all(then.values())
-    assert [client.replay(shown["id"]).differences for shown in then["plans"]] == [[]] * 5
+    assert [client.replay(shown["id"]).differences for shown in then["plans"]] == [[]] * len(then["plans"])
     assert client.audit.verify().intact
     assert next(iter(client.subscribe("billing", ["PlanCompleted"], timeout=10))).type == "PlanCompleted"
 
@@ -67,6 +67,14 @@ def test_its_plans_carry_on(dump, client, redis, start_worker):
         ["cfg:finished-a"],
         "blue",
     )
+
+
+@pytest.mark.parametrize("dump", range(2, FORMAT + 1), indirect=True)
+def test_its_guarded_plan_and_the_plan_that_requires_it_carry_on(dump, client, start_worker):
+    start_worker()
+
+    assert client.approve("guarded", wait=True).status == "COMPLETED"
+    assert client.wait("dependent", timeout=60).status == "COMPLETED"
 
 
 def test_its_schedule_fires_again(dump, client, redis, start_worker, tmp_path):

@@ -42,4 +42,10 @@ def shown_by(client):
         "schedules": rows(schedules, _SCHEDULE),
         "executions": [row for schedule in schedules for row in rows(client.schedules.history(schedule.id))],
         "tokens": rows(client.tokens.list()),
+        "versions": rows(client.versions()),
+        "freezes": rows(client.freezes.list()),
+        "gates": [row for plan in plans for row in rows(client.gates(plan.id))],
+        "logs": [
+            row for plan in plans for task in client.tasks(plan.id) for row in rows(client.logs(task.id))
+        ],
     }

@@ -29,6 +29,16 @@ API = {
     "GET /plans/{id}/logs": ("viewer", "letter"),
     "GET /plans/{id}/outputs": ("viewer", "failed"),
     "GET /plans/{id}/gates": ("viewer", "failed"),
+    "GET /plans/{id}/report": ("viewer", "failed"),
+    "POST /plans/{id}/verify": ("operator", "completed"),
+    "GET /verifications/{id}": ("operator", "verification"),
+    "GET /verifications/{id}/tenants": ("operator", "verification"),
+    "POST /verifications/{id}/stop": ("operator", "verification"),
+    "GET /versions": ("viewer",),
+    "GET /versions/counts": ("viewer",),
+    "POST /versions/record": ("operator", None, {"name": "schema", "version": "41", "tenants": ["acme"]}),
+    "POST /versions/forget": ("operator", "versioned", {"name": "ID"}),
+    "POST /plans/{id}/preview": ("operator", "failed", {"action": "retry"}),
     "GET /tenants/{id}": ("viewer", "tenant"),
     "GET /events": ("viewer",),
     "POST /plans/{id}/start": ("operator", "held"),
@@ -80,21 +90,38 @@ PAGES = {
     "GET /plans/{id}/tasks": ("viewer", "failed"),
     "GET /tasks/{id}": ("viewer", "letter"),
     "GET /tenant": ("viewer", "tenant", {"id": "ID"}),
-    "POST /plans/{id}/start": ("operator", "held"),
+    "GET /plans/{id}/report": ("viewer", "failed"),
+    "GET /plans/{id}/changes": ("viewer", "gated", {"wave": "rest"}),
     "POST /plans/{id}/pause": ("operator", "running"),
-    "POST /plans/{id}/resume": ("operator", "paused"),
+    **{f"{method} /plans/{{id}}/start": ("operator", "held") for method in ("GET", "POST")},
+    **{f"{method} /plans/{{id}}/resume": ("operator", "paused") for method in ("GET", "POST")},
+    "GET /plans/{id}/update": ("operator", "held"),
+    "POST /plans/{id}/update": ("operator", "held", {"max_concurrency": "3"}),
+    **{f"{method} /plans/{{id}}/drop": ("operator", "letter") for method in ("GET", "POST")},
     **{f"{method} /plans/{{id}}/approve": ("operator", "gated") for method in ("GET", "POST")},
     **{f"{method} /plans/{{id}}/cancel": ("operator", "running") for method in ("GET", "POST")},
     **{f"{method} /plans/{{id}}/retry": ("operator", "failed") for method in ("GET", "POST")},
     **{f"{method} /plans/{{id}}/rollback": ("operator", "failed") for method in ("GET", "POST")},
     "GET /schedules": ("viewer",),
     "GET /schedules/{id}": ("viewer", "schedule"),
-    "POST /schedules/{id}/trigger": ("operator", "schedule"),
-    "POST /schedules/{id}/pause": ("operator", "schedule"),
-    "POST /schedules/{id}/resume": ("operator", "paused_schedule"),
-    **{f"{method} /schedules/{{id}}/delete": ("operator", "schedule") for method in ("GET", "POST")},
+    **{
+        f"{method} /schedules/{{id}}/{action}": (
+            "operator",
+            "paused_schedule" if action == "resume" else "schedule",
+        )
+        for method in ("GET", "POST")
+        for action in ("trigger", "pause", "resume", "delete")
+    },
     "GET /dead-letters": ("viewer",),
-    "POST /dead-letters/redrive": ("operator", "letter", {"ids": "ID"}),
+    **{
+        f"{method} /dead-letters/{verb}": (
+            "operator",
+            "failed",
+            {"plan": "ID", "code": "BROKEN", "stage": "switch"},
+        )
+        for method in ("GET", "POST")
+        for verb in ("redrive", "drop")
+    },
     "GET /freezes": ("viewer",),
     "GET /freezes/add": ("operator",),
     "POST /freezes/add": ("operator", None, {"name": "typed", "reason": "why", "scope": "unused"}),

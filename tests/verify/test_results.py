@@ -162,6 +162,24 @@ def test_only_a_related_later_plan_supersedes_even_during_the_check(bench, verif
     assert found["t1"] == f"superseded: plan {later[0]} has changed the tenant since"
 
 
+def test_a_later_plan_that_shares_only_a_url_explains_a_failed_check_but_hides_nothing_else(
+    bench, verify, redis, target
+):
+    target.on("/", Reply(body={"ok": True}))
+    plan_id = bench.ended(
+        plan(stage("a", write(), post(target, "reload"), check(target, attempts=1)), tenants=3)
+    )
+    bench.ended(plan(stage("a", post(target, "reload")), tenants=3))
+    redis.set("route:t1", "by hand")
+    target.on("/health/t2", Reply(body={"ok": False}))
+
+    assert [found.partition(":")[0] for found in verify(plan_id).values()] == [
+        "in_sync",
+        "differs",
+        "superseded",
+    ]
+
+
 def test_no_detail_shows_a_secret_or_a_sensitive_value(bench, verify, redis, target):
     target.on("/login", Reply(body={"ticket": "ticket-12345"}))
     target.on("/health", Reply(body={"ok": True}))

@@ -8,6 +8,7 @@ from itertools import groupby
 
 from executor.api.callers import Caller
 from executor.api.dashboard.outline import StageOutline, outline_of
+from executor.domain.access import Role
 from executor.domain.errors import ExecutorError
 from executor.domain.gates.look import Finding
 from executor.domain.hook import Hook
@@ -56,6 +57,8 @@ class WaveChanges:
     steps: list[StepChanges] = field(default_factory=list)
     # Why the changes could not be read.
     problem: str | None = None
+    # A key may hold anything, so only those who could read it through a plan are shown its value.
+    shows_current: bool = False
 
 
 @dataclass(frozen=True)
@@ -138,7 +141,8 @@ def changes_of(caller: Caller, record: PlanRecord, wave: int) -> WaveChanges:
         *(last if wave == len(plan.waves) - 1 else []),
     ]
     by_step = groupby(groups, lambda group: (group.stage, group.type))
-    return replace(changes, steps=[StepChanges(stage, type, list(own)) for (stage, type), own in by_step])
+    steps = [StepChanges(stage, type, list(own)) for (stage, type), own in by_step]
+    return replace(changes, steps=steps, shows_current=caller.access.role.covers(Role.OPERATOR))
 
 
 def _of_no_tenant(change: ChangeView) -> ChangeGroupView:
