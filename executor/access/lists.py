@@ -1,24 +1,23 @@
 """Lists what a caller may see. Each item comes with a cursor, which a later call can pass as `after`."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import tee
+from dataclasses import replace
 
+from executor.access import search
 from executor.access.finder import Finder
 from executor.domain.errors import BadInput, NotFound
 from executor.domain.plan.hook_state import Hooks
 from executor.domain.states import PlanStatus, TaskStatus
-from executor.domain.task import plan_id_of, position_of, task_id
+from executor.domain.task import position_of, task_id
 from executor.domain.task.stages import undo_part
 from executor.domain.values import nearest
-from executor.engine.dead_letters import has_code
 from executor.engine.selection import Selection
 from executor.ledger.connection import IndexEntry
 from executor.status.outputs import describe_outputs
 from executor.status.plans import shown_status
-from executor.status.tasks import describe_dead_letters
-from executor.status.views import DeadLetterView, OutputView, PlanView, TaskView, TenantView
+from executor.status.views import OutputView, PlanView, TaskView
 
 
 def plans(
@@ -42,17 +41,23 @@ def tasks(
     code: str | None = None,
     stage: str | None = None,
     after: int | None = None,
+    match: str | None = None,
 ) -> Iterator[tuple[int, TaskView]]:
-    """Yields Tasks by wave, in the order of the plan's tenants. `code` and `stage` filter by failure."""
+    """Yields Tasks by wave, in the order of the plan's tenants.
+
+    `code` and `stage` filter by failure. `match` is a part of the tenant's id, in any case.
+    """
     engine, plan_id = finder.engine, selection.plan_id
     wanted = None if status is None else _check_status(status, TaskStatus, "Task")
     remaining = selection.positions[bisect_right(selection.positions, -1 if after is None else after) :]
     positions: Iterable[int] = remaining
+    if match and match.strip():
+        positions = search.positions(finder, replace(selection, positions=remaining), match.strip())
     if (wanted, code, stage) != (None, None, None):
         plan = engine.plans.get(plan_id).plan
         positions = (
             brief.position
-            for brief in engine.tasks.briefs(plan_id, remaining)
+            for brief in engine.tasks.briefs(plan_id, positions)
             if wanted in (None, shown_status(plan, brief.status, brief.wave, brief.held))
             and _has_cause(brief.cause, code, stage)
         )
@@ -104,32 +109,6 @@ def outputs(
     for output in describe_outputs(finder.engine, plan_id, remaining, hooks, step):
         if (cursor := (position_of(output.task_id), output.step)) > start:
             yield cursor, output
-
-
-def tasks_of_tenant(
-    finder: Finder, id: str, after: IndexEntry | None = None
-) -> Iterator[tuple[IndexEntry, TaskView]]:
-    """Yields the tenant's Task in each plan, the newest first."""
-    listed = finder.engine.tasks.of_tenant(id, after) if finder.permissions.has_tenant(id) else ()
-    entries, records = tee((entry, record) for entry, record in listed if finder.has_task(record))
-    for task in finder.describe_tasks(record for _, record in records):
-        yield next(entry for entry, _ in entries if entry[1] == task.id), task
-
-
-def tenant(finder: Finder, id: str, tasks: Sequence[TaskView]) -> TenantView:
-    if not tasks and not any(tasks_of_tenant(finder, id)):
-        raise NotFound(f"No plan has the tenant {id!r}.")
-    holder = finder.engine.tasks.holders([id]).get(id)
-    return TenantView(id=id, held_by=holder and plan_id_of(holder), tasks=list(tasks))
-
-
-def dead_letters(
-    finder: Finder, plan: str | None = None, code: str | None = None, after: str | None = None
-) -> Iterator[tuple[str, DeadLetterView]]:
-    """Yields dead letters in the order of their ids."""
-    records = finder.engine.tasks.dead(None if plan is None else finder.select(plan).plan_id, after or "")
-    chosen = (record for record in records if finder.has_task(record) and has_code(record, code))
-    return ((letter.id, letter) for letter in describe_dead_letters(finder.engine, chosen))
 
 
 def _has_cause(cause: tuple[str, str] | None, code: str | None, stage: str | None) -> bool:

@@ -1,5 +1,6 @@
 """The commands that show plans, Tasks, events and the fleet's health. They change nothing."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
@@ -10,12 +11,14 @@ from executor.cli.exits import Exit
 from executor.cli.follow import follow as follow_plan
 from executor.cli.output import logs_command, print_json, print_table, printable, stderr, stdout
 from executor.cli.plan_view import exact_state, report, summary
+from executor.cli.versions import VERSION_COLUMNS, version_cells
 from executor.doctor.checks import Level
 from executor.domain.errors import BadInput
 from executor.domain.values import as_text
 from executor.domain.view import clock, fine_clock
 from executor.events.views import EventView
-from executor.status.views import TaskView
+from executor.status.tenant_history import TenantHistoryView
+from executor.status.views import TaskView, TenantView
 
 
 def plans(
@@ -66,11 +69,14 @@ def tasks(
     status: Annotated[str | None, typer.Option(help="Only Tasks with this status.")] = None,
     tenant: options.Chosen = None,
     wave: options.Wave = None,
+    match: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Only tenants whose ids contain this, in any case.")
+    ] = None,
     json: options.Json = False,
 ) -> None:
     """List a plan's Tasks, one for each tenant."""
     with Client() as client:
-        found = client.tasks(plan, status=status, tenants=tenant, wave=wave)
+        found = client.tasks(plan, status=status, tenants=tenant, wave=wave, match=match)
     if json:
         print_json(found)
     else:
@@ -78,17 +84,19 @@ def tasks(
 
 
 def tenant(id: Annotated[str, typer.Argument(help="The tenant's id.")], json: options.Json = False) -> None:
-    """Show who holds a tenant, and what each plan did to it."""
+    """Show a tenant's versions, who holds it, and what each plan did to it, the latest first."""
     with Client() as client:
         found = client.tenant(id)
     if json:
         print_json(found)
         return
     stdout.print(printable(f"{found.id} is {f'held by plan {found.held_by}' if found.held_by else 'free'}"))
-    rows = (
-        (task.plan_id, task.plan_name, clock(task.updated_at), *_task_cells(task)) for task in found.tasks
-    )
-    print_table(("PLAN", "NAME", "UPDATED", *_TASK_COLUMNS), rows)
+    if found.versions:
+        stdout.print()
+        print_table(VERSION_COLUMNS, map(version_cells, found.versions))
+    if found.history:
+        stdout.print()
+        print_table(("PLAN", "NAME", "VERSION", "UPDATED", *_TASK_COLUMNS), _history_rows(found))
     _point_to_log(found.tasks)
 
 
@@ -139,6 +147,24 @@ def print_tasks(tasks: list[TaskView]) -> None:
     _point_to_log(tasks)
 
 
+def _history_rows(tenant: TenantView) -> Iterator[tuple[str, ...]]:
+    tasks = {task.id: task for task in tenant.tasks}
+    for entry in tenant.history:
+        cells = _task_cells(tasks[entry.task_id]) if entry.task_id in tasks else _archived_cells(entry)
+        yield entry.plan_id, entry.plan_name, entry.version, clock(entry.at), *cells
+
+
+def _archived_cells(entry: TenantHistoryView) -> tuple[str, ...]:
+    details = {
+        "skipped: every stage": entry.skipped,
+        "superseded": entry.superseded,
+        "fixed by hand": entry.dropped,
+        "not wholly undone": entry.leaves_effects,
+        f"archived in {entry.archive_file}" if entry.archive_file else "archived": entry.archived,
+    }
+    return entry.status or "-", "-", "-", "; ".join(detail for detail, holds in details.items() if holds)
+
+
 def _point_to_log(tasks: list[TaskView]) -> None:
     """This goes to standard error, because scripts read the table."""
     if failed := next((task for task in tasks if task.failure and task.has_log), None):
@@ -148,7 +174,7 @@ def _point_to_log(tasks: list[TaskView]) -> None:
 def _task_cells(task: TaskView) -> tuple[str, ...]:
     details = [
         task.waiting_for and f"waiting: {task.waiting_for}",
-        task.dropped and f"dropped: {task.reason or 'no reason given'}",
+        task.dropped and f"fixed by hand, and dropped: {task.reason or 'no reason given'}",
         str(task.failure or task.reason or ""),
         task.not_undone and f"not undone: {'; '.join(task.not_undone)}",
         task.skipped_stages

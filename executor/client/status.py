@@ -3,6 +3,7 @@
 from itertools import islice
 
 from executor.access import lists
+from executor.access import tenants as tenant_views
 from executor.client.base import Base
 from executor.domain.values import check_count
 from executor.engine.selection import Tenants, select
@@ -36,13 +37,24 @@ class Status(Base):
         return [plan for _, plan in islice(lists.plans(self._actor.finder), check_count("limit", limit))]
 
     def tasks(
-        self, plan: str, *, status: str | None = None, tenants: Tenants = None, wave: str | None = None
+        self,
+        plan: str,
+        *,
+        status: str | None = None,
+        tenants: Tenants = None,
+        wave: str | None = None,
+        match: str | None = None,
     ) -> list[TaskView]:
-        """Returns the plan's Tasks by wave, in the order of its tenants. The keywords narrow the list."""
+        """Returns the plan's Tasks by wave, in the order of its tenants. The keywords narrow the list.
+
+        `match` is a part of the tenant's id, in any case.
+        """
         finder = self._actor.finder
-        return [task for _, task in lists.tasks(finder, finder.select(plan, tenants, wave), status)]
+        return [
+            task for _, task in lists.tasks(finder, finder.select(plan, tenants, wave), status, match=match)
+        ]
 
     def tenant(self, id: str) -> TenantView:
-        """Returns which plan holds the tenant, and the tenant's Task in each plan that is still kept."""
-        tasks = [task for _, task in lists.tasks_of_tenant(self._actor.finder, id)]
-        return lists.tenant(self._actor.finder, id, tasks)
+        """Returns the tenant's versions, the plan that holds it, and what each kept plan did to it."""
+        finder = self._actor.finder
+        return tenant_views.describe(finder, id, [entry for _, entry in tenant_views.history(finder, id)])

@@ -4,15 +4,19 @@ from contextlib import suppress
 
 from fastapi import Request, Response
 
-from executor.access import lists
+from executor.access import lists, tenants, versions
 from executor.api.callers import Viewer
-from executor.api.dashboard.actions import buttons_of_task
+from executor.api.dashboard.buttons import buttons_of_task
 from executor.api.dashboard.pages import render
 from executor.api.dashboard.timeline import timeline
+from executor.api.dashboard.versions import live_plans_of
+from executor.api.dashboard.words import shown_as
 from executor.api.paging import SCORE_AND_ID, decode_cursor, page
 from executor.api.routing import pooled_router
 from executor.domain import limits
 from executor.domain.errors import NotFound
+from executor.domain.states import TaskStatus
+from executor.domain.task import position_of
 from executor.engine.actions import allowed_for_task
 from executor.status.logs import read_log
 
@@ -28,13 +32,30 @@ def tasks(
     wave: str | None = None,
     code: str | None = None,
     stage: str | None = None,
+    match: str = "",
     cursor: str | None = None,
 ) -> Response:
     finder = caller.finder
     chosen = finder.select(id, None, wave)
-    found = page(lists.tasks(finder, chosen, status, code, stage, decode_cursor(cursor, int)), 100)
-    filters = {"status": status and status.upper(), "wave": wave, "code": code, "stage": stage}
-    return render(request, "tasks", plan=caller.client.status(id), page=found, cursor=cursor, filters=filters)
+    found = page(lists.tasks(finder, chosen, status, code, stage, decode_cursor(cursor, int), match), 100)
+    filters = {
+        "status": status and status.upper(),
+        "wave": wave,
+        "code": code and code.upper(),
+        "stage": stage,
+        "match": match.strip() or None,
+    }
+    cancelled = [position_of(task.id) for task in found.items if task.status is TaskStatus.CANCELLED]
+    briefs = finder.engine.tasks.briefs(chosen.plan_id, cancelled)
+    return render(
+        request,
+        "tasks",
+        plan=caller.client.status(id),
+        page=found,
+        cursor=cursor,
+        filters=filters,
+        untouched={brief.tenant for brief in briefs if "to_undo" not in brief.counters},
+    )
 
 
 @router.get("/tasks/{id}")
@@ -50,8 +71,21 @@ def task(caller: Viewer, request: Request, id: str) -> Response:
 def tenant(caller: Viewer, request: Request, id: str, cursor: str | None = None) -> Response:
     """Takes the tenant's id from the query, because a browser would remove `..` from a path."""
     finder = caller.finder
-    found = page(lists.tasks_of_tenant(finder, id, decode_cursor(cursor, SCORE_AND_ID)), 50)
-    view, holder = lists.tenant(finder, id, found.items), None
+    found = page(tenants.history(finder, id, decode_cursor(cursor, SCORE_AND_ID)), 50)
+    view, holder = tenants.describe(finder, id, found.items), None
     with suppress(NotFound):
         holder = view.held_by and next(iter(caller.client.tasks(view.held_by, tenants=id)), None)
-    return render(request, "tenant", tenant=view, holder=holder, page=found, cursor=cursor)
+    # For a caller with limits, the counts would take a read of every record.
+    spreads = () if finder.permissions.limited else versions.spreads(finder)
+    return render(
+        request,
+        "tenant",
+        tenant=view,
+        holder=holder,
+        tasks={task.id: task for task in view.tasks},
+        live_plans=live_plans_of(finder, view.versions),
+        latest={spread.name: spread.latest for spread in spreads},
+        shown_as=shown_as,
+        page=found,
+        cursor=cursor,
+    )

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Header, Query, Request, Response
 from pydantic import Field
 
-from executor.access import lists
+from executor.access import lists, tenants
 from executor.api.bodies import Body
 from executor.api.callers import Caller, Operator, Viewer
 from executor.api.headers import unquoted
@@ -144,12 +144,14 @@ def tasks(
     tenant: Repeatable = None,
     wave: str | None = None,
     code: FailureCode = None,
+    match: Annotated[str | None, Query(description="A part of the tenant's id, in any case.")] = None,
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Page[TaskView]:
     """List a plan's Tasks by wave, and within a wave in the order of the plan's tenants."""
     chosen = caller.finder.select(id, tenant, wave)
-    return page(lists.tasks(caller.finder, chosen, status, code, after=decode_cursor(cursor, int)), limit)
+    after = decode_cursor(cursor, int)
+    return page(lists.tasks(caller.finder, chosen, status, code, after=after, match=match), limit)
 
 
 @router.get("/tasks/{id}")
@@ -160,9 +162,9 @@ def task(caller: Viewer, id: TaskId) -> TaskView:
 
 @router.get("/tenants/{id:path}")
 def tenant(caller: Viewer, id: str, limit: Limit = 100, cursor: Cursor = None) -> TenantPage:
-    """Get the plan that holds a tenant, and the tenant's Task in each plan, newest first."""
-    found = page(lists.tasks_of_tenant(caller.finder, id, decode_cursor(cursor, SCORE_AND_ID)), limit)
-    return TenantPage(**dict(lists.tenant(caller.finder, id, found.items)), next=found.next)
+    """Get a tenant's versions, the plan that holds it, and what each plan did to it, the latest first."""
+    found = page(tenants.history(caller.finder, id, decode_cursor(cursor, SCORE_AND_ID)), limit)
+    return TenantPage(**dict(tenants.describe(caller.finder, id, found.items)), next=found.next)
 
 
 def _check(caller: Caller, body: Body, request: Request, selectors: SelectorArguments) -> CheckedPlan:
