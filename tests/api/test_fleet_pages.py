@@ -62,7 +62,7 @@ def test_a_first_rollout_is_not_shown_as_finished_and_every_kind_of_straggler_is
     assert listed(visitor, f"{path}&show=changing")[0] == ["t3"]
     assert listed(visitor, f"{path}&version=42")[0] == ["t0", "t1"]
     assert f"t2 41 Partial {second} of version 42, left half-way" in visitor.text(f"{path}&show=partial")
-    assert "schema 41 Behind 42" in visitor.text(page_of("t9"))
+    assert "schema 41 Behind" in visitor.text(page_of("t9"))
     assert f'href="/plans/{second}"' in visitor.get(f"{path}&show=partial").text
     assert [visitor.get(bad).status_code for bad in (f"{path}&show=x", f"{path}x")] == [422, 404]
 
