@@ -35,7 +35,7 @@ from executor.ledger.claims import (
     Workspace,
 )
 from executor.ledger.codec import DATA, EVENTS, PLAN, TASK, repairable
-from executor.ledger.connection import Connection, IndexEntry, chunks, millis, script_input
+from executor.ledger.connection import Connection, chunks, millis, script_input
 from executor.ledger.contests import Contests
 from executor.ledger.errors import Outdated
 from executor.ledger.fields import task_fields
@@ -230,7 +230,8 @@ class Tasks:
                 yield Brief(position, tenant, queue_name or "", *_parse_counted(counters, queue_state, cause))
 
     def blocked(self, plan_id: str) -> Iterator[TaskRecord]:
-        return (record for _, record in self._records_in(self._key("plan", plan_id, "blocked")))
+        for chunk in chunks(self.connection.walk(self._key("plan", plan_id, "blocked")), 50):
+            yield from self.read(id for _, id in chunk)
 
     def blocked_by_paused(self, plan_ids: Sequence[str]) -> set[str]:
         """Returns the plans that have blocked Tasks, all of which wait for paused Tasks."""
@@ -245,12 +246,6 @@ class Tasks:
 
     def _search_blocked_by_paused(self, plan_ids: list[str], start: int) -> _PausedSearch:
         return _PausedSearch(*self.connection.run("ledger/plan/blocked_by_paused", ids=plan_ids, start=start))
-
-    def of_tenant(
-        self, tenant: str, after: IndexEntry | None = None
-    ) -> Iterator[tuple[IndexEntry, TaskRecord]]:
-        """Yields the tenant's Tasks, the newest first, each with a cursor for `after`."""
-        return self._records_in(self._key("tenant", tenant), after)
 
     def find(self, plan_id: str, tenants: Sequence[str]) -> dict[str, str]:
         """Returns the id of the plan's Task for each of the tenants that the plan has."""
@@ -297,13 +292,6 @@ class Tasks:
         with self.connection.redis() as client:
             found = client.smismember(self._key("secret_keys"), subjects) if subjects else []
         return {subject for subject, secret in zip(subjects, found, strict=True) if secret}
-
-    def _records_in(
-        self, zset: str, after: IndexEntry | None = None
-    ) -> Iterator[tuple[IndexEntry, TaskRecord]]:
-        for chunk in chunks(self.connection.walk(zset, after), 50):
-            entries = {entry[1]: entry for entry in chunk}
-            yield from ((entries[record.task.id], record) for record in self.read(entries))
 
 
 @lru_cache(maxsize=1024)

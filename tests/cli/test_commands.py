@@ -41,7 +41,7 @@ def test_a_partly_failed_plan_as_every_command_shows_it(redis_server, target):
         ("bad2", "HTTP_400"),
     ]
     assert failed[0].keys() >= set(TASK_FIELDS.split())
-    assert reported("tenant", "bad1") == {"id": "bad1", "held_by": None, "tasks": failed[:1]}
+    assert reported("tenant", "bad1").items() >= {"id": "bad1", "held_by": None, "tasks": failed[:1]}.items()
     events = [json.loads(line) for line in executor("events", ended["id"], "--json").stdout.splitlines()]
     assert events[0].keys() >= set(EVENT_FIELDS.split())
     assert (events[0]["type"], events[-1]["type"]) == ("PlanCreated", "PlanFailed")

@@ -89,6 +89,8 @@ PAGES = {
     "GET /plans/{id}": ("viewer", "failed"),
     "GET /plans/{id}/tasks": ("viewer", "failed"),
     "GET /tasks/{id}": ("viewer", "letter"),
+    "GET /versions": ("viewer",),
+    "GET /versions/tenants": ("viewer", "versioned", {"name": "ID"}),
     "GET /tenant": ("viewer", "tenant", {"id": "ID"}),
     "GET /plans/{id}/report": ("viewer", "failed"),
     "GET /plans/{id}/changes": ("viewer", "gated", {"wave": "rest"}),
