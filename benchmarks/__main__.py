@@ -23,6 +23,7 @@ _WORKLOADS = (
     "large",
     "submit",
     "status",
+    "versions",
     "latency",
     "recovery",
     "memory",

@@ -6,6 +6,7 @@ from statistics import median
 from typing import TypeVar
 
 T = TypeVar("T")
+_QUICK_CALLS = 300
 
 # Both are keyed by the figure's label. Figures has the values of one round, and Samples those of all.
 Figures = dict[str, float]
@@ -21,6 +22,12 @@ def timed(work: Callable[[], T]) -> tuple[float, T]:
     started = time.perf_counter()
     result = work()
     return time.perf_counter() - started, result
+
+
+def median_millis(*calls: Callable[[], object]) -> list[float]:
+    """Makes quick calls in turn, many times, and returns the median time of each."""
+    times = [[timed(call)[0] for call in calls] for _ in range(_QUICK_CALLS)]
+    return [median(side) * 1000 for side in zip(*times, strict=True)]
 
 
 def require(condition: object, fault: str) -> None:

@@ -36,10 +36,10 @@ def _left_by(plan: dict[str, Any]) -> Figures:
         with worker("workers"):
             rollout.roll_out(client, plan | {"tenants": workload.tenants(workload.WARM_UP_TENANTS)})
         server.flushall()
-        before = _used(server)
+        before = used_memory(server)
         with worker("workers"):
             ended = rollout.roll_out(client, plan)
-        used = _used(server) - before
+        used = used_memory(server) - before
         rollout.require_stages(client, ended.id, count * workload.STAGES)
         kinds = _by_kind(server)
     shown = {f"  {kind}": size for kind, size in kinds.most_common() if size >= _LEAST_SHOWN * count}
@@ -47,7 +47,7 @@ def _left_by(plan: dict[str, Any]) -> Figures:
     return {label: size / count for label, size in sizes.items()}
 
 
-def _used(server: redis.Redis) -> int:
+def used_memory(server: redis.Redis) -> int:
     """Returns Redis's memory, without the buffers of connections and of the append-only file, which vary."""
     wait_until(lambda: not server.info("memory")["lazyfree_pending_objects"], "Redis to free its memory")
     info = server.info("memory")

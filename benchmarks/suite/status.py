@@ -6,16 +6,14 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from statistics import median
 
 from benchmarks import rollout, workload
-from benchmarks.figures import Figures, interleave, ratios, require, row, scaled, table, timed
+from benchmarks.figures import Figures, interleave, median_millis, ratios, require, row, scaled, table, timed
 from benchmarks.processes import EXECUTOR, redis_server, worker
 from executor import Client, PlanStatus
 
 ROUNDS = 21
 _SMALL, _LARGE = 100, 100_000
-_CALLS = 300
 # These libraries are the least that the command needs, so importing them is the floor of its time.
 _IMPORTS = [sys.executable, "-c", "import redis, typer; from pydantic import BaseModel"]
 _WALL = "wall time, ms"
@@ -25,7 +23,7 @@ def measure(rounds: int, scale: float) -> None:
     many = scaled(_LARGE, scale, least=2 * _SMALL)
     with _paused(_SMALL) as small, _paused(many) as large:
         calls = [partial(client.status, plan_id) for client, plan_id in (small, large)]
-        of_small, of_large = zip(*(_median_millis(*calls) for _ in range(rounds)), strict=True)
+        of_small, of_large = zip(*(median_millis(*calls) for _ in range(rounds)), strict=True)
         sides: dict[str, Callable[[], Figures]] = {
             "executor status": partial(_command, *large),
             "importing its libraries": _imports,
@@ -71,8 +69,3 @@ def _command(client: Client, plan_id: str) -> Figures:
 def _imports() -> Figures:
     seconds, _ = timed(lambda: subprocess.run(_IMPORTS, capture_output=True, check=True))
     return {_WALL: seconds * 1000}
-
-
-def _median_millis(*calls: Callable[[], object]) -> list[float]:
-    times = [[timed(call)[0] for call in calls] for _ in range(_CALLS)]
-    return [median(side) * 1000 for side in zip(*times, strict=True)]

@@ -51,7 +51,9 @@ class ClaimedStage:
                 # A Task that starts from its first stage will have new outputs.
                 variables = {**variables, "steps": {}}
             contested = self.claim.contested
-            self._later_plans = LaterPlans(self.engine.tasks, self.definition, self.types, variables, contested)
+            self._later_plans = LaterPlans(
+                self.engine.tasks, self.definition, self.types, variables, contested
+            )
         return self._later_plans
 
     def choose(self, unit: WorkUnit) -> None:
