@@ -57,7 +57,8 @@ def act(engine: Engine, selection: Selection, request: Request) -> list[str]:
     elif request.action is Action.RETRY:
         warnings = _retry_in_bulk(engine, selection, request)
     elif selection.whole:
-        warnings = _dropped_undo_warnings(engine, selection.plan_id, request)
+        is_rollback = request.action is Action.ROLLBACK
+        warnings = dropped_undo_warnings(engine.plans.get(selection.plan_id)) if is_rollback else []
         on_plan(engine, selection.plan_id, lambda record: plans.control(record.plan, record.tally, request))
     else:
         warnings = []
@@ -164,11 +165,10 @@ def _refuse_past_irreversible_after(engine: Engine, plan_id: str) -> None:
         )
 
 
-def _dropped_undo_warnings(engine: Engine, plan_id: str, request: Request) -> list[str]:
-    if request.action is Action.ROLLBACK:
-        record = engine.plans.get(plan_id)
-        if record.tally.dropped and record.counts[TaskStatus.ROLLBACK_FAILED]:
-            return ["A tenant whose failed undo was dropped is left out. To undo it, name it with --tenant."]
+def dropped_undo_warnings(record: PlanRecord) -> list[str]:
+    """Says what the rollback of the whole plan leaves out."""
+    if record.tally.dropped and record.counts[TaskStatus.ROLLBACK_FAILED]:
+        return ["A tenant whose failed undo was dropped is left out. To undo it, name it with --tenant."]
     return []
 
 

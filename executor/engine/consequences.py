@@ -56,6 +56,8 @@ class _Trial:
     later: dict[tuple[str, bool], list[str]] = field(default_factory=dict)
     # The tenants that a retry would take with `force` and `from_start`.
     retriable: int = 0
+    # The tenants that are being undone already. A rollback takes up each whose undo fails in the meantime.
+    being_undone: int = 0
     # When the latest of the failures or pauses that the action answers came about.
     answers: Millis = 0
 
@@ -225,7 +227,9 @@ def _try_rollback(trial: _Trial) -> None:
         is_forced = brief.status is TaskStatus.ROLLING_BACK and trial.request.force
         if "to_undo" in brief.counters or is_stuck or is_forced:
             to_undo[trial.id_of(brief)] = brief.tenant
-        elif not brief.status.ended and brief.status is not TaskStatus.ROLLING_BACK:
+        elif brief.status is TaskStatus.ROLLING_BACK:
+            trial.being_undone += 1
+        elif not brief.status.ended:
             trial.cancelled += 1
         # A tenant that has failed still counts against the budget once it is undone.
         trial.counters.subtract(name for name in brief.counters if not name.startswith("failed"))
@@ -233,7 +237,9 @@ def _try_rollback(trial: _Trial) -> None:
         reopens |= brief.status in (TaskStatus.COMPLETED, TaskStatus.FAILED)
         reopens |= brief.status.ended and trial.id_of(brief) in to_undo
     trial.tenants = len(to_undo)
-    if not whole:
+    if whole:
+        trial.left_out = actions.dropped_undo_warnings(trial.before)
+    else:
         trial.applies = bool(to_undo or trial.cancelled or reopens)
         if reopens:
             plans.reopen(trial.plan, trial.before.tally, trial.request)
@@ -386,8 +392,8 @@ def _stamp(effects: Consequences, trial: _Trial) -> str:
         case Action.RETRY:
             bounds += [trial.retriable, effects.changed_since]
         case Action.ROLLBACK:
-            most = effects.tenants + (effects.cancelled if effects.is_running else 0)
-            bounds += [most, effects.changed_since, effects.irreversible_after]
+            most = effects.tenants + trial.being_undone + (effects.cancelled if effects.is_running else 0)
+            bounds += [most, effects.irreversible_after, effects.changed_since]
     return ".".join([_digest(state), *(str(int(bound)) for bound in bounds)])
 
 

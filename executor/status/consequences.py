@@ -92,11 +92,15 @@ class Consequences(View):
     def is_within(self, stamp: str) -> bool:
         """Tells whether the action applies, in the state that `stamp` stands for, and does no more than then.
 
-        A stamp is a digest of what must be the same, followed by numbers that must not have grown.
+        A stamp is a digest of what must be the same, followed by numbers that must not have grown. The last
+        number of a rollback's is `changed_since`.
         """
         (state, *numbers), (shown_state, *bounds) = self.stamp.split("."), stamp.split(".")
         if not self.applies or state != shown_state or len(numbers) != len(bounds):
             return False
+        if self.action is Action.ROLLBACK and not self.force:
+            # Such a rollback leaves those tenants alone, so it is enough that the person was warned.
+            numbers[-1] = str(min(self.changed_since, 1))
         pairs = zip(numbers, bounds, strict=True)
         return all(bound.isdecimal() and int(number) <= int(bound[:20]) for number, bound in pairs)
 

@@ -202,3 +202,37 @@ def test_previews_hold_through_random_actions(bench, seed):
         as_previewed(bench, action, id, **chosen)
         compared += 1
     assert compared
+
+
+def test_an_undo_that_fails_during_the_question_does_not_outdate_a_rollback(bench):
+    bench.fail("a", "t0")
+    bench.fail("undo a", "t0")
+    id = bench.submit(change(3, max_concurrency=1, max_failures=2, on_failure="rollback"))
+    bench.run(*bench.take())
+    assert bench.statuses(id)[0] == "ROLLING_BACK"
+    stamp = bench.client.preview("rollback", id).stamp
+    bench.drain()
+
+    assert bench.client.rollback(id, expect=stamp).rollback_begun
+
+
+def test_a_later_plan_that_goes_on_outdates_only_a_forced_rollback_or_one_that_did_not_warn(bench):
+    client, id = bench.client, bench.ended(change(name="same"))
+    unwarned = client.preview("rollback", id).stamp
+    bench.submit(change(name="same", version="3", max_concurrency=1))
+    bench.run(*bench.take())
+    warned = client.preview("rollback", id).stamp
+    bench.run(*bench.take())
+
+    for arguments in ({"expect": unwarned}, {"expect": warned, "force": True}):
+        with pytest.raises(Changed):
+            client.rollback(id, **arguments)
+    assert client.rollback(id, expect=warned).rollback_begun
+
+
+def test_a_rollback_says_that_it_leaves_out_a_dropped_undo(bench):
+    bench.fail("undo a", "t0")
+    id = stopped(bench, change(2, on_failure="rollback"), "t0")
+    bench.client.drop(plan=id)
+
+    assert "failed undo was dropped is left out" in " ".join(bench.client.preview("rollback", id).warnings)
