@@ -10,6 +10,7 @@ from executor.domain.outcomes import StepError
 from executor.domain.states import TaskStatus
 from executor.domain.superseding import TenantChange, may_supersede, supersedes
 from executor.domain.task import Task, plan_id_of
+from executor.domain.values import snake_keys
 from executor.domain.view import counted
 from executor.engine.runner.plan_needs import PlanNeeds, needs_of
 from executor.ledger.claims import Workspace
@@ -28,6 +29,8 @@ from executor.verify.store import Taken
 from executor.verify.views import Finding, VerifyResult
 
 _FINDINGS_SHOWN = 3
+# The fields of a check that do not change what it asks.
+_NOT_THE_QUESTION = {"id", "expect", "expect_status", "fail_when", "interval", "attempts", "consecutive"}
 _NOTHING = "the plan made no Redis write to read again, and ran no check after its first change"
 _ONLY_RECEIPTS = (
     "the receipts show that the statements ran, but not that their effect still holds; "
@@ -95,7 +98,9 @@ class TenantVerifier:
         findings, fates = self._read_writes(task, steps, reader)
         receipts = [step for step in steps if step.leaves_receipt]
         findings += filter(None, map(reader.read_receipt, receipts))
-        if (check := _last_check(steps)) and (failed := reader.repeat_check(check)):
+        checks = _last_checks(steps)
+        if failures := list(filter(None, map(reader.repeat_check, checks))):
+            failed = _worst(failures)
             # A later plan that acted on the same URL or database may be why the check fails.
             is_explainable = failed.result is VerifyResult.DIFFERS and not findings
             if is_explainable and (later := self._superseded(task.id, may_supersede)):
@@ -104,7 +109,7 @@ class TenantVerifier:
         if findings:
             return _worst(findings)
         holding, expired = fates.count(Fate.HOLDS), fates.count(Fate.EXPIRED)
-        if not (holding or check):
+        if not (holding or checks):
             if expired:
                 return _unknown("all that the plan wrote has expired, so there is nothing left to verify")
             return _unknown(_ONLY_RECEIPTS if receipts else _NOTHING)
@@ -112,7 +117,8 @@ class TenantVerifier:
             holding and f"{counted(holding, 'write')} in place",
             expired and f"{counted(expired, 'write')} expired",
             receipts and f"{counted(len(receipts), 'receipt')} in place",
-            check and f"the check in stage {check.stage} passes",
+            len(checks) == 1 and f"the check in stage {checks[0].stage} passes",
+            len(checks) > 1 and f"the last {len(checks)} checks pass",
         ]
         return Finding(VerifyResult.IN_SYNC, "; ".join(str(part) for part in evidence if part))
 
@@ -159,10 +165,19 @@ def _faults_among(
             yield Finding(result, f"stage {step.stage}: {reader.name_key(step, write)} {fate}")
 
 
-def _last_check(steps: list[RanStep]) -> RanStep | None:
-    """A check that came before the first change describes the old state, so it is not repeated."""
-    first_change = next((at for at, step in enumerate(steps) if step.effect.changes_tenant), 0)
-    return next((step for step in reversed(steps[first_change:]) if step.is_check), None)
+def _last_checks(steps: list[RanStep]) -> list[RanStep]:
+    """Returns the checks that follow the last change, or else the last one that follows the first change.
+
+    An earlier check may describe a state that has passed. So may one whose question a later check asks again.
+    """
+    changes = [at for at, step in enumerate(steps) if step.effect.changes_tenant] or [0]
+    final = {_question(step): step for step in steps[changes[-1] :] if step.is_check}
+    return list(final.values()) or [step for step in steps[changes[0] :] if step.is_check][-1:]
+
+
+def _question(check: RanStep) -> str:
+    fields = snake_keys(check.spec)
+    return repr([(name, fields[name]) for name in sorted(fields.keys() - _NOT_THE_QUESTION)])
 
 
 def _worst(findings: list[Finding]) -> Finding:

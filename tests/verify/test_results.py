@@ -165,7 +165,9 @@ def test_only_a_related_later_plan_supersedes_even_during_the_check(bench, verif
 def test_a_later_plan_that_shares_only_a_url_explains_a_failed_check_but_hides_nothing_else(
     bench, verify, redis, target
 ):
-    target.on("/", Reply(body={"ok": True}))
+    # The prefix that is set first answers.
+    for prefix in ("/health/t2", "/"):
+        target.on(prefix, Reply(body={"ok": True}))
     plan_id = bench.ended(
         plan(stage("a", write(), post(target, "reload"), check(target, attempts=1)), tenants=3)
     )
@@ -210,3 +212,20 @@ def test_a_check_that_needs_an_expired_output_is_unknown(bench, verify, redis, t
     assert verify(plan_id)["t0"].startswith("in_sync")
     redis.hdel(f"executor:task:{plan_id}-0", "outputs")
     assert verify(plan_id)["t0"].startswith("unknown")
+
+
+def test_every_check_of_the_final_state_is_repeated(bench, verify, target):
+    for name in ("draining", "api", "jobs"):
+        target.on(f"/{name}", Reply(body={"ok": True, "step": 1}))
+    passing_state = check(target, "jobs", expect={"step": 1}, attempts=1)
+    change = write(), check(target, "draining", attempts=1), post(target, "reload")
+    confirm = check(target, "api", attempts=1), passing_state, check(target, "jobs", attempts=1)
+    plan_id = bench.ended(plan(stage("change", *change), stage("confirm", *confirm)))
+    target.on("/draining", Reply(body={"ok": False}))
+    target.on("/jobs", Reply(body={"ok": True, "step": 2}))
+    found = verify(plan_id)["t0"]
+
+    target.on("/api", Reply(body={"ok": False}))
+
+    assert verify(plan_id)["t0"].startswith("differs: stage confirm: GET")
+    assert found == "in_sync: 1 write in place; the last 2 checks pass"
