@@ -10,7 +10,7 @@ from executor import PlanView
 _SHARED = re.compile(
     r"""_kombu\.binding.* | executor:(
         plans | ids | dead | census | metrics | sweeps | fleet | catalog | quotas | beat | feed | progress
-        | freezes(:rules)? | secret_keys | requests:wakeups | (name|key|tenant|changed):.*
+        | freezes(:rules)? | secret_keys | requests:wakeups | (name|archived|key|tenant|changed):.*
         | (undo:)?workers(:concurrency)? | workers:format-\d+ | audit(:head|:open)?
         | schedule:[^:]+(:plan|:history)? | schedules:(all|ids|identities|stats|(status|name):.*)
         | subscriptions | subscription:[^:]+ | tenants | versions:.*

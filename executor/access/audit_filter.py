@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import time
+from itertools import chain
 from typing import Annotated
 
 from pydantic import AfterValidator
@@ -84,7 +85,7 @@ def _is_by(entry: AuditEntryView, by: str | None) -> bool:
 
 def _plan_test(audit: AuditLog, plans: Plans, plan: str) -> Callable[[AuditEntryView], bool]:
     """A name stands for every plan that has had it. The log itself knows the ids of those that are gone."""
-    named = {plan_id for _, plan_id in plans.newest(plan)}
+    named = {plan_id for _, plan_id in chain(plans.newest(plan), plans.archived(plan))}
     submissions = (link.entry for link in audit.links(containing='"action":"submit"') if link.entry)
     named |= {entry.target for entry in submissions if entry.target and entry.details.get("name") == plan}
     # An entry may have an id as it was typed, which can be just its start.

@@ -115,11 +115,14 @@ class Plans:
         with self._connection.redis() as client, client.pipeline(transaction=False) as pipe:
             pipe.zrangebylex(self._key("ids"), f"[{reference}", f"({reference}~", 0, 5)
             pipe.zrevrange(self._key("name", reference), 0, 0)
-            ids, named = pipe.execute()
+            pipe.zrevrange(self._key("archived", reference), 0, 0)
+            ids, named, archived = pipe.execute()
         if reference in ids:
             return reference
         if named:
             return str(named[0])
+        if archived and (file := self.archived_to(archived[0])):
+            raise _not_found(archived[0], file)
         if len(reference) < SHORTEST_PREFIX and re.fullmatch("[0-9a-f]*", reference):
             raise NotFound(
                 f"There is no plan {reference!r}. Of an id, give at least {SHORTEST_PREFIX} characters."
@@ -136,6 +139,10 @@ class Plans:
         with self._connection.redis() as client:
             phase, file = client.hmget(self._key("plan", plan_id), "phase", "file")
         return file if phase == "archived" else None
+
+    def archived(self, name: str) -> Iterator[IndexEntry]:
+        """Yields the archived plans with this name whose retention has not ended, the newest first."""
+        return self._connection.walk(self._key("archived", name), None)
 
     def newest(self, name: str | None = None, after: IndexEntry | None = None) -> Iterator[IndexEntry]:
         """Yields all plans, or those with this name, the newest first."""

@@ -37,7 +37,7 @@ RequestKey = tuple[str, Millis | None, str | None]
 
 @dataclass
 class TaskAction:
-    """One request, with all the tenants' Tasks that it reached."""
+    """One request, with the tenants' Tasks to which it did the same thing."""
 
     action: Action
     by: str
@@ -61,7 +61,7 @@ class ActionLog:
     def _start_again(self) -> None:
         self._scan = HistoryScan(self._connection, self._plan_id, [*_PLAN_TYPES, *_ACTIONS])
         self.plan_events: list[Event] = []
-        self.task_actions: dict[RequestKey, TaskAction] = {}
+        self.task_actions: dict[tuple[RequestKey, Action], TaskAction] = {}
         self._stop_requests: set[RequestKey] = set()
 
     @contextmanager
@@ -91,18 +91,20 @@ class ActionLog:
 
     def _add_task_event(self, event: Event, position: int) -> None:
         by, at, reason = key = request_key(event)
-        if key in self._stop_requests:
-            return
         action = _ACTIONS[event.type]
+        # A retry may start some Tasks again, and go on with the rollback of others. Those are told apart.
+        kind = Action.ROLLBACK if action is Action.CANCEL else action
+        if kind is Action.ROLLBACK and key in self._stop_requests:
+            return
         if action is Action.CANCEL and "in_bulk" in event.data:
             action = Action.ROLLBACK  # A wave's rollback cancels the Tasks that have nothing to undo.
         if by == POLICY:
             # A policy makes a request for each Task, so those of one kind are taken together.
             reason = _policy_reason(event, action)
             key = by, None, reason
-        if (found := self.task_actions.get(key)) is None:
+        if (found := self.task_actions.get((key, kind))) is None:
             flags = tuple(flag for flag in FLAGS if flag in event.data and by != POLICY)
-            found = self.task_actions[key] = TaskAction(action, by, at or event.at, reason, flags)
+            found = self.task_actions[key, kind] = TaskAction(action, by, at or event.at, reason, flags)
         if action is Action.ROLLBACK:
             found.action = action
         found.reached.append(position)

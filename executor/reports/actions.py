@@ -14,6 +14,7 @@ from executor.domain.view import counted, moment
 from executor.ledger.ledger import Ledger
 from executor.reports.action_log import FLAGS, ActionLog, TaskAction, request_key
 from executor.reports.views import ActionView
+from executor.status.counts import split_counts
 
 _TENANTS_NAMED = 5
 _SETTINGS = ("priority", "max_concurrency", "rate", "max_failures")
@@ -54,7 +55,7 @@ _TASK_WORDS = {
 def plan_events_to_tell(log: ActionLog) -> list[Event]:
     """Leaves out a reopening whose cause has an entry of its own."""
     updates = {request_key(event) for event in log.plan_events if event.type is EventType.PLAN_UPDATED}
-    told = updates | log.task_actions.keys()
+    told = updates | {request for request, _ in log.task_actions}
     return [
         event
         for event in log.plan_events
@@ -79,7 +80,7 @@ def describe_plan_event(event: Event) -> list[ActionView]:
     if event.type in _ENDINGS:
         # The end of a cancel or a rollback repeats the request, which is told already.
         reason = None if "by" in data else data.get("reason")
-        action, text = _ending(data.get("status", _ENDINGS[event.type]), data.get("counts", {}))
+        action, text = _ending(data.get("status", _ENDINGS[event.type]), data)
         return [ActionView(at=moment(event.at), by=POLICY, action=action, text=text, reason=reason)]
     match event.type:
         case EventType.PLAN_UPDATED:
@@ -126,11 +127,14 @@ def describe_task_action(
     )
 
 
-def _ending(status: str, counts: Mapping[str, int]) -> tuple[str, str]:
+def _ending(status: str, data: Mapping[str, Any]) -> tuple[str, str]:
     """A plan is FAILED or PARTIAL_FAILED even if nothing has failed, so its counts are told instead."""
     if status not in (PlanStatus.FAILED, PlanStatus.PARTIAL_FAILED):
         return "end", f"Ended the plan as {_in_words(status)}"
-    told = [f"{counts[name]:,} {_in_words(name)}" for name in TaskStatus if name.ended and counts.get(name)]
+    counts = data.get("counts", {})
+    ended = {name: counts[name] for name in TaskStatus if name.ended and counts.get(name)}
+    split = split_counts(ended, data.get("skipped", 0), data.get("superseded", 0))
+    told = [f"{count.number:,} {count.words}" for count in split]
     if unfinished := sum(number for name, number in counts.items() if not TaskStatus(name).ended):
         return "stop", "Stopped the plan: " + ", ".join([*told, f"{unfinished:,} still to go"])
     return "end", f"Ended the plan: {', '.join(told)}" if told else "Ended the plan without completing it"

@@ -4,9 +4,10 @@ from pathlib import Path
 from executor.access.finder import Finder
 from executor.access.permissions import Permissions
 from executor.access.reports import plan_actions
-from tests.support.bench import probed
+from tests.support.bench import probe, probed
 from tests.support.dumps import load
-from tests.support.plans import plan
+from tests.support.plans import plan, stage
+from tests.support.rollbacks import undoable
 
 WAVES = [{"name": "canary", "size": 1}, {"name": "rest", "approve": True}]
 
@@ -97,3 +98,25 @@ def test_plans_of_the_first_format_have_their_actions(redis, client):
 
     assert [action.action for action in found["finished"]] == ["submit", "start", "end"]
     assert found["paused"][-1].action == "pause"
+
+
+def test_the_end_counts_skipped_tenants_apart(bench):
+    bench.fail("a", "t0")
+    only_some = stage("a", probe("a"), when="{{ tenant.id < 't2' }}")
+
+    plan_id = bench.ended(plan(only_some, tenants=5))
+
+    assert told(bench, plan_id)[-1][0] == "Ended the plan: 1 completed, 3 skipped, 1 failed"
+
+
+def test_a_retry_that_also_goes_on_with_an_undo_is_not_told_as_a_rollback_of_all(bench):
+    bench.fail("a")
+    bench.fail("undo a", "t0")
+    plan_id = bench.ended(plan(undoable("a"), tenants=3, on_failure="rollback", max_failures=3))
+
+    bench.client.retry(plan_id, reason="mended")
+
+    assert {text for text, reason in told(bench, plan_id) if reason == "mended"} == {
+        "Started the rollback of 1 tenant",
+        "Retried 2 tenants",
+    }

@@ -56,3 +56,13 @@ def test_it_has_the_reasons_for_making_and_revoking_a_token(client, api_for):
     admin.call("DELETE", "/tokens/ann?reason=left")
 
     assert [entry.details["reason"] for entry in client.audit.entries(by="token:boss")] == ["joined", "left"]
+
+
+def test_a_name_finds_an_archived_plan_whose_submission_is_not_in_the_log(bench):
+    # A schedule submits its plans in this way too.
+    plan_id = bench.ended(plan(name="nightly"))
+    bench.client.rollback(plan_id)
+    bench.drain()
+    bench.client.archive(plan_id)
+
+    assert actions(bench.client, plan="nightly") == ["rollback", "archive"]

@@ -9,10 +9,11 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
+from executor import NotFound
 from executor.domain.spec import PlanDefinition
 from executor.reports.definition import shown_definition
 from executor.reports.markdown import inline
-from tests.support.bench import probe
+from tests.support.bench import end_retention, probe, sweep
 from tests.support.cli import as_json, typed
 from tests.support.dumps import load
 from tests.support.gates import BROKEN
@@ -207,3 +208,29 @@ def test_plans_of_the_first_format_have_reports(redis, client):
     assert all(report.render(format) for report in reports.values() for format in FORMATS)
     assert reports["finished"].results == {"completed": 2}
     assert reports["finished"].waves[0].ended_at
+
+
+def test_the_values_of_a_sensitive_step_are_hidden_with_the_variables_that_they_read(bench):
+    body = {"old": "hunter2", "new": "{{ vars.next }}", "pin": 2222}
+    step = {"type": "http", "method": "PUT", "url": "{{ vars.app }}/key", "json": body, "sensitive": True}
+    variables = {"app": "https://a.test", "next": "hunter3"}
+
+    shown = bench.client.report(bench.submit(plan(stage("a", step), vars=variables), hold=True)).definition
+
+    assert shown["stages"][0]["steps"] == [step | {"json": body | {"old": "[hidden]", "pin": "[hidden]"}}]
+    assert shown["vars"] == variables | {"next": "[hidden]"}
+
+
+def test_the_name_of_an_archived_plan_leads_to_its_file(bench):
+    plan_id = bench.ended(plan(name="db"))
+    (archived,) = bench.client.archive(plan_id)
+    sweep(bench)
+
+    for read in (bench.client.report, bench.client.status):
+        with pytest.raises(NotFound, match=f"Plan {plan_id} is archived.* executor restore .*{plan_id}"):
+            read("db")
+    bench.client.restore(archived.file)
+    assert not bench.redis.keys("executor:archived:*")
+    bench.client.archive(plan_id)
+    end_retention(bench, plan_id)
+    assert not bench.redis.keys("executor:archived:*")

@@ -217,4 +217,6 @@ def _record_end(plan: Plan, tally: Tally, now: Millis, ending: Ending) -> None:
         case _:
             how = {"status": ending.status, "reason": ending.reason}
             cancel = {"cancel": asked} if plan.cancelling else {}
-            plan.record(EventType.PLAN_FAILED, now, counts=counts, **how, **cancel)
+            among = {"skipped": tally.skipped(plan.all_waves), "superseded": tally.superseded}
+            apart = {name: number for name, number in among.items() if number}
+            plan.record(EventType.PLAN_FAILED, now, counts=counts, **apart, **how, **cancel)
