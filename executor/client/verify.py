@@ -39,8 +39,8 @@ class Verifying(Base):
         """
         if timeout is not None and not (isinstance(timeout, int | float) and timeout >= 0):
             raise BadInput(f"`timeout` is a number of seconds, not {timeout!r}.")
-        id = self.start_verification(plan, tenants=tenants, wave=wave).id
-        return self._actor.finish(self._verify_polls(id, math.inf if timeout is None else timeout, watch))
+        start = partial(self.start_verification, plan, tenants=tenants, wave=wave)
+        return self._actor.finish(self._verify_polls(start, math.inf if timeout is None else timeout, watch))
 
     def start_verification(
         self, plan: str, *, tenants: Tenants = None, wave: str | None = None
@@ -77,8 +77,13 @@ class Verifying(Base):
         return CallersVerifications(self._actor.finder, self._system.get().verifications)
 
     def _verify_polls(
-        self, id: str, timeout: float, watch: Callable[[VerificationView], object] | None
+        self,
+        start: Callable[[], VerificationView],
+        timeout: float,
+        watch: Callable[[VerificationView], object] | None,
     ) -> Polls[list[VerifiedTenantView]]:
+        # The wait itself starts the verification, so that no cancellation can leave one without a reader.
+        id = start().id
         system, verifications = self._system.get(), self._verifications
         deadline, retry_window = time.monotonic() + timeout, RetryWindow(system.retry_seconds)
         verification = verifications.find(id)

@@ -1,11 +1,13 @@
 """Verifying over HTTP and from the command line."""
 
+import asyncio
 import json
 from pathlib import Path
 
 import pytest
 
-from executor import Client
+from executor import AsyncClient, Client
+from executor.verify.store import Verifications
 from tests.support.cli import saved, typed
 from tests.support.plans import plan, stage
 from tests.support.waiting import until
@@ -78,3 +80,23 @@ def test_without_a_configured_redis_it_needs_no_worker_and_starts_no_other_plan(
         waiting = client.submit(plan(tenants=["other"]))
         assert [found.result for found in client.verify(done.id, timeout=60)] == ["in_sync"] * 3
         assert client.status(waiting.id).counts == {"PENDING": 1}
+
+
+def test_an_asynchronous_verify_that_is_cancelled_as_it_starts_leaves_no_work(bench, redis, monkeypatch):
+    plan_id, start = bench.ended(plan(SWITCH, tenants=TENANTS)), Verifications.start
+
+    async def cancel_during_start():
+        loop, task = asyncio.get_running_loop(), asyncio.current_task()
+
+        def cancelled_start(*arguments):
+            loop.call_soon_threadsafe(task.cancel)
+            return start(*arguments)
+
+        monkeypatch.setattr(Verifications, "start", cancelled_start)
+        async with AsyncClient() as client:
+            await client.verify(plan_id)
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(cancel_during_start())
+    assert redis.keys("executor:verification:*:results")
+    assert not redis.keys("executor:verification:*:pending:*")
