@@ -13,6 +13,8 @@ CHANGED = "CHANGED"
 OUTCOME_UNKNOWN = "OUTCOME_UNKNOWN"
 # A related plan has changed the tenant since.
 SUPERSEDED = "SUPERSEDED"
+# An undo was refused, because an irreversible stage has begun.
+IRREVERSIBLE = "IRREVERSIBLE"
 # The tenant lacks a version that the plan requires, and no unfinished plan will bring it.
 REQUIRES = "REQUIRES"
 

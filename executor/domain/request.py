@@ -12,6 +12,8 @@ from executor.domain.events import Millis
 
 # The `by` of a request that a plan's own policy makes, such as `on_failure`.
 POLICY = "executor"
+# The `by` of a schedule's request begins with this.
+BY_SCHEDULE = "schedule:"
 _FLAGS = ("force", "terminate", "from_start", "in_bulk")
 _PLACEHOLDER = re.compile(r"WHY|REASON|TEXT|<(?i:why|reason|text)>|\.\.\.|…")
 
@@ -39,6 +41,10 @@ class Request:
     from_start: bool = False
     # True for a retry or a rollback of a whole wave or plan, as opposed to one of named Tasks.
     in_bulk: bool = False
+
+    @property
+    def is_by_person(self) -> bool:
+        return self.by != POLICY and not self.by.startswith(BY_SCHEDULE)
 
     @property
     def data(self) -> dict[str, Any]:

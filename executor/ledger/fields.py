@@ -15,7 +15,7 @@ from executor.domain.rate import seconds_between
 from executor.domain.spec import OnConflict
 from executor.domain.states import TaskStatus
 from executor.domain.task import Task
-from executor.domain.task.standing import Standing, standing_of
+from executor.domain.task.standing import Standing, may_have_undone, standing_of
 from executor.domain.values import as_text, folded
 from executor.ledger.blockers import BlockerKind
 from executor.ledger.claims import Gate
@@ -59,7 +59,10 @@ def standing_fields(task: Task) -> dict[str, object]:
     at = task.checkpoint.saved_at if standing is Standing.REACHED and task.checkpoint else task.updated_at
     given: dict[str, object] = {"standing": standing, "at": (standing or undo) and at}
     if undo and task.tried and not task.hook:
-        given |= {"forced": undo.request.force and not undo.intact, "withdrawn": not undo.automatic}
+        given |= {"undid": may_have_undone(task), "forced": undo.request.force}
+        given["withdrawn"] = not undo.automatic
+    elif standing is Standing.CHANGING and task.checkpoint:
+        given["resumes"] = bool(task.checkpoint.completed_stages)
     return {name: value for name, value in given.items() if value}
 
 

@@ -9,7 +9,7 @@ from executor.domain.events import Millis
 from executor.domain.failure import OUTCOME_UNKNOWN
 from executor.domain.hook import Hook
 from executor.domain.plan.control import control
-from executor.domain.request import Action, Request
+from executor.domain.request import BY_SCHEDULE, Action, Request
 from executor.domain.schedule.attempts import AttemptResult, conclude, settle
 from executor.domain.schedule.execution import Execution, Work, schedule_id_of
 from executor.domain.schedule.state import Schedule
@@ -45,7 +45,7 @@ def observe(engine: ScheduleEngine, schedule: Schedule, now: Millis, *statuses: 
 
 def requester_of(execution_id: str) -> str:
     """Returns the name under which an execution acts in the events of its plan."""
-    return f"schedule:{schedule_id_of(execution_id)}"
+    return BY_SCHEDULE + schedule_id_of(execution_id)
 
 
 def ask_plan(

@@ -9,6 +9,7 @@ from executor.ledger.ledger import Ledger
 from executor.ledger.plan_record import PlanRecord
 from executor.ledger.queue_state import QueueState
 from executor.ledger.scan import next_chunk
+from executor.status.closures import pending_of
 
 
 def is_quiet(record: PlanRecord) -> bool:
@@ -49,15 +50,32 @@ def _can_go_on(ledger: Ledger, record: PlanRecord) -> bool:
 
 
 def _awaits_a_moving_plan(ledger: Ledger, record: PlanRecord) -> bool:
-    """A required plan that has ended or gone counts as moving, because admission then wakes the Tasks."""
-    awaited = record.closures.awaited
-    return sum(_needs_person(ledger, other) for other, _ in ledger.plans.read(awaited)) < len(awaited)
+    """Follows the plans that this one waits for, and those that they wait for. They may form a circle."""
+    seen, awaited = {record.plan.id}, set(record.closures.awaited)
+    while awaited := awaited - seen:
+        seen |= awaited
+        others = [other for other, _ in ledger.plans.read(sorted(awaited))]
+        # A plan that has gone counts as moving, because admission then wakes the Tasks.
+        if len(others) < len(awaited):
+            return True
+        running = [other for other in others if not _waits_for_person(ledger, other)]
+        if any(_moves_by_itself(ledger, other) for other in running):
+            return True
+        awaited = {plan_id for other in running for plan_id in other.closures.awaited}
+    return False
 
 
-def _needs_person(ledger: Ledger, record: PlanRecord) -> bool:
+def _waits_for_person(ledger: Ledger, record: PlanRecord) -> bool:
     plan = record.plan
-    if plan.status.ended or plan.directive:
+    if plan.status.ended or plan.directive or record.batch:
         return False
-    if plan.status in (PlanStatus.PAUSED, PlanStatus.READY):
+    return plan.status in (PlanStatus.PAUSED, PlanStatus.READY) or pending_of(ledger, record).needs_person
+
+
+def _moves_by_itself(ledger: Ledger, record: PlanRecord) -> bool:
+    plan = record.plan
+    if plan.status.ended or plan.directive or _can_go_on(ledger, record):
         return True
-    return bool(record.tally.held(range(plan.opened))) and not _can_go_on(ledger, record)
+    if record.at(QueueState.BLOCKED):
+        return not ledger.tasks.blocked_by_paused([plan.id])
+    return not (record.tally.held(range(plan.opened)) or record.closures.awaited)

@@ -98,7 +98,8 @@ class Versions:
                 ahead.append(tenant)
         behind, is_ahead = [tenant for tenant in tenants if tenant not in caught_up], set(ahead)
         withdrawn = self._texts("withdrawn", name, (tenant for tenant in behind if tenant not in is_ahead))
-        return Behind(behind, ahead, [tenant for tenant, undone in withdrawn if undone == version])
+        rolled_back = [tenant for tenant, versions in withdrawn if version in versions.split(_SEPARATOR)]
+        return Behind(behind, ahead, rolled_back)
 
     def record(self, name: str, version: str, tenants: Iterable[str], by: str, *, on_top: bool) -> list[str]:
         """Returns the tenants that are still not current at the version, because of what plans have done."""

@@ -59,3 +59,34 @@ def test_an_excluded_tenant_may_leave_but_a_misspelt_one_fails_the_firing(fleet,
     assert "no tenant has the id 'lgacy'; did you mean 'legacy'?" in fleet.ended().error
     assert fired(fleet).status == "FAILED"
     assert [view.total for view in fleet.client.plans()] == [2, 1]
+
+
+def undoable(version):
+    return plan(
+        stage("a", probe("step"), rollback=[probe("undo")]), name="schema", version=version, behind=True
+    )
+
+
+def test_a_rolled_back_version_stays_withdrawn_whatever_other_versions_come_and_go(fleet, bench):
+    fleet.fire(undoable("2"))
+    bench.client.rollback(fleet.ended().plan_id)
+    bench.drain()
+
+    older = bench.ended(undoable("1"))
+    assert fired(fleet).plan_id is None
+    bench.client.rollback(older)
+    bench.drain()
+    assert fired(fleet).plan_id is None
+
+
+def test_a_schedules_own_retry_takes_no_tenant_back(fleet, bench):
+    bench.fail("ready")
+    fleet.fire(
+        {**undoable("2"), "preflight": [probe("ready", reads=True)]}, retry={"max_retries": 1, "delay": 0}
+    )
+    fleet.take()[0].make(fleet.check)
+    bench.drain()
+    bench.probes.clear()
+    bench.client.record("schema", "3", ["t0"])
+
+    assert (fleet.ended().status, bench.ran()) == ("SUCCESS", ["ready"])

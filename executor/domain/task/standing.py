@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 
+from executor.domain.failure import IRREVERSIBLE, SUPERSEDED
 from executor.domain.states import TaskStatus
 from executor.domain.task.progress import Phase
 from executor.domain.task.state import TaskState
@@ -29,4 +30,11 @@ def standing_of(task: TaskState) -> Standing | None:
         return None
     if not task.status.ended:
         return Standing.CHANGING
-    return Standing.PARTIAL if task.left or task.not_undone else Standing.STOPPED
+    return Standing.PARTIAL if task.left or task.not_undone or task.undo else Standing.STOPPED
+
+
+def may_have_undone(task: TaskState) -> bool:
+    """Tells whether the Task's latest undo may have acted on the tenant. One that was refused has not."""
+    if not task.undo or task.undo.intact:
+        return False
+    return not (task.undo.failure and task.undo.failure.code in (SUPERSEDED, IRREVERSIBLE))

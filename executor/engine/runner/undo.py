@@ -18,7 +18,7 @@ so that a deploy of other step code cannot shift them.
 from collections.abc import Iterator
 
 from executor.domain.events import Millis
-from executor.domain.failure import Failure, FailureType
+from executor.domain.failure import IRREVERSIBLE, Failure, FailureType
 from executor.domain.spec import PlanDefinition, StepSpec
 from executor.domain.task import Task
 from executor.domain.task.stages import AFTER_ROLLBACK, ANNOUNCE, parts_to_come, undo_part
@@ -57,7 +57,7 @@ def irreversible(task: Task, definition: PlanDefinition) -> Failure | None:
     """Returns the undo's failure if an irreversible stage has begun."""
     begun = [definition.stages[at] for at in sorted(task.tried) if definition.stages[at].irreversible]
     message = "the stage is irreversible, so nothing was undone"
-    return Failure(FailureType.ROLLBACK, "IRREVERSIBLE", message, begun[-1].name) if begun else None
+    return Failure(FailureType.ROLLBACK, IRREVERSIBLE, message, begun[-1].name) if begun else None
 
 
 def _left_by(definition: PlanDefinition, index: int, task: Task, types: StepTypes) -> Iterator[str]:

@@ -19,7 +19,8 @@ def skip_if_caught_up(stage: ClaimedStage) -> StageResult | None:
         return None
     behind = stage.engine.versions.behind(definition.name, definition.version, [task.tenant_id])
     # A person's retry of a schedule's Task is that person's choice.
-    if behind.for_schedule if definition.firing and not task.retry else behind.tenants:
+    is_scheduled = definition.firing and not (task.retry and task.retry.is_by_person)
+    if behind.for_schedule if is_scheduled else behind.tenants:
         return None
     task.skip([spec.name for spec in definition.stages[task.stage :]], stage.leased.now())
     skipped = StageResult(StageOutcome.SKIPPED, "the tenant is no longer behind")

@@ -39,6 +39,7 @@ class TaskKept:
     outdated_ticket: Number | None = None
     took: Number | None = None
     first_took: Number | None = None
+    overtaken: Number | None = None
     subjects: str | None = None
     outputs: str | None = None
     renewals: str | None = None

@@ -12,13 +12,10 @@ from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import Any, Self
 
-from executor.domain.request import POLICY
 from executor.steps.context import RunContext
 
 # Allows for a busy machine, and for the time that a killed process takes to go.
 _MARGIN_SECONDS = 1
-# The `by` of a schedule's request begins with this.
-_BY_SCHEDULE = "schedule:"
 
 Record = Mapping[str, Any]
 
@@ -80,7 +77,7 @@ class Tries:
         """Tells whether a person has asked for a retry since that try. A policy or a schedule is none."""
         task = self._guard.task
         request = task.undo.request if task.undo else task.retry
-        if request is None or request.by == POLICY or request.by.startswith(_BY_SCHEDULE):
+        if request is None or not request.is_by_person:
             return False
         return bool(record["round"] != self._round)
 

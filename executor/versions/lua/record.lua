@@ -27,6 +27,12 @@ local function add_below(entries)
   if not has_base and #entries < Record.MOST_ENTRIES then Record.insert(entries, entry_at(BEFORE_PLANS)) end
 end
 
+-- A Task that holds the tenant may have read the record already, and be about to sleep. Its commit sees this mark.
+local function keep_holder_awake(tenant)
+  local id = call('HGET', key('holders'), tenant)
+  if id and call('HGET', key('task', id), 'begun') ~= '1' then call('HSET', key('task', id), 'recorded', 1) end
+end
+
 return with_hash_cache(function()
   local wanted, others = input.version .. Record.SEPARATOR .. 'current', {}
   call('ZADD', key('versions', 'order', input.name), 'NX', BEFORE_PLANS, input.version)
@@ -34,9 +40,12 @@ return with_hash_cache(function()
   for _, tenant in ipairs(input.tenants) do
     local entries, group = Record.load(input.name, tenant)
     if group ~= wanted then
-      if input.on_top then Record.insert(entries, entry_at(order)) else add_below(entries) end
+      -- A Task that is changing the tenant decides what it will have.
+      local goes_on_top = input.on_top and Record.summarize(entries) ~= 'changing'
+      if goes_on_top then Record.insert(entries, entry_at(order)) elseif not input.on_top then add_below(entries) end
       Record.save(input.name, tenant, entries, group)
       wake_dependents(tenant)
+      keep_holder_awake(tenant)
     end
     if Record.group_of(entries) ~= wanted then others[#others + 1] = tenant end
   end

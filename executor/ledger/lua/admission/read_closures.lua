@@ -14,10 +14,11 @@ local function count_asleep(plan, from, to)
 end
 
 -- Returns the ids of the plans that this one's Tasks wait for, and how many of those Tasks no start limit stops.
+-- Tasks whose plan has ended wait only for admission to wake them.
 local function read_awaited(plan)
   local ids, number = {}, 0
   for _, closure in ipairs(closures_with_sleepers(plan.id)) do
-    if awaited_plan(closure) then
+    if awaited_plan(closure) and call('SISMEMBER', key('active'), awaited_plan(closure)) == 1 then
       ids[#ids + 1] = awaited_plan(closure)
       number = number + call('ZCOUNT', sleepers_key(plan.id, closure), '-inf', '(' .. plan.limit)
     end

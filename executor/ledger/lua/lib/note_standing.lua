@@ -26,14 +26,15 @@ local function rank_version(plan)
   call('ZADD', key('versions', 'order', plan.name), plan.scheduled and 'NX' or 'GT', plan.order, plan.version)
 end
 
--- `task` has id, plan, tenant and queue_name. `given` has standing (or none), at, forced (an undo has been forced)
--- and withdrawn (a person asked for the undo). `is_past` says that this did not happen just now.
+-- `task` has id, plan, tenant and queue_name. `given` has standing (or none), at, resumes (a retry keeps the stages
+-- that it had completed), undid (an undo may have acted), forced and withdrawn (a person asked for that undo).
+-- `is_past` says that this did not happen just now.
 local function note_standing(task, given, is_past)
   local plan, hash = identity_of(task.plan), key('task', task.id)
   if not plan then return end
   local entries, group = Record.load(plan.name, task.tenant)
   local old, standing = Record.remove(entries, task.id), given.standing
-  local took, has_changed_tenant = unpack(call('HMGET', hash, 'took', 'first_took'))
+  local took, has_changed_tenant, overtaken = unpack(call('HMGET', hash, 'took', 'first_took', 'overtaken'))
   local function latest() return is_past and given.at or serial() end
   if standing == 'stopped' then standing = has_changed_tenant and 'partial' end
 
@@ -45,9 +46,20 @@ local function note_standing(task, given, is_past)
   else
     order = old and old[Record.STANDING] == standing and old[Record.ORDER] or latest()
   end
-  -- A forced undo has put old values over those of a later version.
-  if given.forced and standing ~= 'changing' and Record.is_reached_between(entries, order, latest()) then
-    standing, order = 'partial', latest()
+  if standing == 'changing' then
+    -- `overtaken` is when another version went over the stages that a retry does not run again.
+    local at = given.resumes and old and not overtaken and Record.overtaken_at(entries, old)
+    if at then call('HSET', hash, 'overtaken', at) end
+    if overtaken and not given.resumes then call('HDEL', hash, 'overtaken') end
+  elseif given.undid and is_past and old and old[Record.STANDING] == 'partial' then
+    -- The entry that the undo went over may have gone since.
+    standing, order = 'partial', old[Record.ORDER]
+  elseif given.undid and (given.forced or has_changed_tenant) then
+    -- The undo may have put old values over a later change. Without force, that is a version which a person recorded.
+    local went_over = Record.has_entry_between(entries, order, latest(), not given.forced and 'reached')
+    if went_over then standing, order = 'partial', latest() end
+  elseif standing == 'reached' and overtaken and order > tonumber(overtaken) then
+    standing = 'partial'
   end
 
   local was_forgotten = standing and not old and standing ~= 'changing' and Record.is_forgotten(plan.name, task.tenant, order)
@@ -57,10 +69,8 @@ local function note_standing(task, given, is_past)
   end
   Record.save(plan.name, task.tenant, entries, group)
   if is_past then return end
-  if given.withdrawn then
-    call('HSET', key('versions', 'withdrawn', plan.name), task.tenant, plan.version)
-  elseif standing == 'reached' then
-    call('HDEL', key('versions', 'withdrawn', plan.name), task.tenant)
+  if given.withdrawn or standing == 'reached' then
+    Record.set_withdrawn(plan.name, task.tenant, plan.version, given.withdrawn)
   end
 end
 
@@ -68,7 +78,8 @@ end
 local function note_past_standing(task, given)
   if task.hook then return end
   call('ZADD', key('tenants'), 'NX', 0, task.tenant)
-  note_standing(task, {standing = given.standing, forced = given.forced, at = given.at or now}, true)
+  given.at = given.at or now
+  note_standing(task, given, true)
   local hash = key('task', task.id)
   if given.standing then call('HSET', hash, 'standing', given.standing) else call('HDEL', hash, 'standing') end
 end

@@ -106,9 +106,33 @@ function Record.is_forgotten(name, tenant, order)
   return false
 end
 
-function Record.is_reached_between(entries, from, to)
+-- With `standing`, only the entries that have it count.
+function Record.has_entry_between(entries, from, to, standing)
   for _, entry in ipairs(entries) do
-    if entry[Record.STANDING] == 'reached' and from < entry[Record.ORDER] and entry[Record.ORDER] < to then return true end
+    local counts = not standing or entry[Record.STANDING] == standing
+    if counts and from < entry[Record.ORDER] and entry[Record.ORDER] < to then return true end
   end
   return false
+end
+
+-- Returns the order of the first later entry that has another version, or nil.
+function Record.overtaken_at(entries, own)
+  for _, entry in ipairs(entries) do
+    local is_other = entry[Record.VERSION] ~= own[Record.VERSION]
+    if is_other and entry[Record.ORDER] > own[Record.ORDER] then return entry[Record.ORDER] end
+  end
+end
+
+-- Adds a version to those from which a person has rolled the tenant back, or removes it. The latest come first.
+function Record.set_withdrawn(name, tenant, version, is_withdrawn)
+  local hash, versions = key('versions', 'withdrawn', name), {is_withdrawn and version or nil}
+  local stored = call('HGET', hash, tenant)
+  for other in string.gmatch(stored or '', '[^' .. Record.SEPARATOR .. ']+') do
+    if other ~= version and #versions < Record.MOST_ENTRIES then versions[#versions + 1] = other end
+  end
+  if versions[1] then
+    call('HSET', hash, tenant, table.concat(versions, Record.SEPARATOR))
+  elseif stored then
+    call('HDEL', hash, tenant)
+  end
 end

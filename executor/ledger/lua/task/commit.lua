@@ -122,7 +122,9 @@ local function commit(item, body, event)
   if queue_state == 'sent' and others_wait(task) then queue_state = 'runnable' end
   if item.awaits then
     task.closure = 'requires:' .. string.match(item.awaits, '^(.*)%-')
-    if (call('HGET', key('task', item.awaits), 'place') or 'ended') == 'ended' then queue_state, item.why = 'ready', '' end
+    -- What would wake the Task may have happened since its worker looked.
+    local has_ended = (call('HGET', key('task', item.awaits), 'place') or 'ended') == 'ended'
+    if call('HDEL', task.key, 'recorded') == 1 or has_ended then queue_state, item.why = 'ready', '' end
   end
   -- Celery's keys are written first, because these writes may fail: an ACL may deny them, and other programs use them.
   -- A link that is sent in vain fails its claim.
