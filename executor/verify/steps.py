@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from executor.databases.session import Busy
-from executor.domain.failure import FAIL_WHEN
+from executor.domain.failure import FAIL_WHEN, OUTCOME_UNKNOWN
 from executor.domain.model import explain
 from executor.domain.outcomes import Crash, Fault, InvalidStep, StepError, Wait
 from executor.domain.spec import PlanDefinition, StepSpec
@@ -181,5 +181,5 @@ def _still_waiting(reason: str) -> StepError:
 def _shows_difference(step: BaseStep, error: StepError) -> bool:
     """Tells a check that has failed from one that could not be made."""
     if isinstance(step, Custom) or error.code.startswith("EXIT_"):
-        return not error.transient
+        return not error.transient and error.code != OUTCOME_UNKNOWN
     return bool(_ANSWERED.fullmatch(error.code)) and error.code not in _SAY_NOTHING

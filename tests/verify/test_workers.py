@@ -86,3 +86,28 @@ def test_a_verification_waits_while_the_plans_own_tasks_use_its_slots(bench):
 
     bench.redis.delete("executor:workers")
     assert len(bench.system.verifications.take("", 10)[0]) == 1
+
+
+_DYING_CHECK = """
+import os
+from executor import Step, step
+
+@step("dying_check")
+class DyingCheck(Step):
+    read_only = True
+
+    def run(self, context):
+        if "verify" in context.idempotency_key:
+            os._exit(3)
+"""
+
+
+def test_a_check_whose_process_dies_has_found_no_difference(client, start_worker, tmp_path):
+    (tmp_path / "dying.py").write_text(_DYING_CHECK)
+    start_worker(env={"EXECUTOR_INCLUDE": "dying"})
+    plan_id = client.submit(plan(stage("only", {"type": "dying_check"}))).id
+    client.wait(plan_id, 60)
+
+    (found,) = client.verify(plan_id, timeout=60)
+
+    assert (found.result, "process died" in found.detail) == ("unknown", True)
