@@ -79,3 +79,12 @@ def test_a_worker_is_wanted_to_wake_the_tasks_whose_required_plan_has_ended(benc
     bench.redis.zadd("executor:alarms", {waiting: 0})
 
     assert (bench.status(schema), survey(bench.engine).wanted.total()) == ("FAILED", 1)
+
+
+def test_a_task_that_only_falls_asleep_spends_none_of_the_rate(bench):
+    bench.submit(release("1", tenants=4), hold=True)
+    bench.client.record("schema", "1", ["t2", "t3"])
+
+    plan_id = bench.ended(needing("feature", "schema", tenants=4, rate="1/h"))
+
+    assert bench.statuses(plan_id) == ["PENDING", "PENDING", "COMPLETED", "PENDING"]

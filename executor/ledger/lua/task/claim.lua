@@ -90,6 +90,7 @@ local function lease(task, plan, token)
       return nil, 'paced'
     end
     take_token(plan, CLAIM_BUCKET)
+    call('HSET', key('plan', plan.id), 'last_paced', task.id)
   end
   count_claim(task, plan)
   move(task, 'leased', now + config.lease)

@@ -18,6 +18,7 @@
 --- @include ledger/lua/lib/prelude.lua
 --- @include ledger/lua/admission/closures.lua
 --- @include ledger/lua/admission/rules/queue_depth.lua
+--- @include ledger/lua/admission/rules/rate.lua
 --- @include ledger/lua/admission/rules/worker.lua
 --- @include ledger/lua/lib/batch.lua
 --- @include ledger/lua/lib/celery.lua
@@ -37,6 +38,7 @@
 --- @include ledger/lua/lib/partitions.lua
 --- @include ledger/lua/lib/ranks.lua
 --- @include ledger/lua/lib/renew_lease.lua
+--- @include ledger/lua/lib/run_queue.lua
 --- @include ledger/lua/lib/start_order.lua
 --- @include ledger/lua/lib/write_task.lua
 
@@ -143,6 +145,7 @@ local function commit(item, body, event)
     if expiry - now < config.lease * RENEW_BELOW then expiry = renew_lease(task, expiry) or expiry end
   else
     move_from_worker(task, queue_state, item.delay, item.why)
+    if item.awaits and RATE_RULE.give_back(task, load_plan(task.plan)) then join_run_queues(load_plan(task.plan)) end
   end
   call('HSET', task.key, 'nonce', item.nonce)
   return receipt_for(task, expiry)

@@ -36,6 +36,18 @@ local function take_token(plan, bucket)
   call('HSET', key('plan', plan.id), bucket.field, full_at(plan, bucket) + plan.pace)
 end
 
+-- Gives back the tokens of a claimed Task that has not started after all. If another Task has taken a token since,
+-- the buckets have filled up meanwhile, and there is nothing to give back. Returns whether there was.
+function RATE_RULE.give_back(task, plan)
+  local hash = key('plan', plan.id)
+  if plan.pace == 0 or call('HGET', hash, 'last_paced') ~= task.id then return false end
+  call('HDEL', hash, 'last_paced')
+  for _, bucket in ipairs({ADMISSION_BUCKET, CLAIM_BUCKET}) do
+    call('HSET', hash, bucket.field, full_at(plan, bucket) - plan.pace)
+  end
+  return true
+end
+
 function RATE_RULE.blocks(plan, partition, task)
   if plan.pace == 0 or undoes(partition) then return false end
   if not task then
