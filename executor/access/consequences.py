@@ -1,6 +1,7 @@
 """Says what an action would do, within a caller's limits."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from executor.access.finder import Finder
 from executor.domain.errors import Changed, Denied, Refused
@@ -8,7 +9,7 @@ from executor.domain.request import POLICY, Action, Request
 from executor.engine.actions import check_settings
 from executor.engine.consequences import consequences_of
 from executor.engine.selection import Selection
-from executor.status.consequences import Consequences
+from executor.status.consequences import Consequences, Dependent
 
 
 def preview(
@@ -29,7 +30,23 @@ def preview(
     request = Request(action, POLICY, engine.plans.now(), None, force, terminate, from_start)
     sees_all = selection.whole or not (finder.permissions.limited and finder.describe(selection).partial)
     values = check_settings(settings or {})
-    return consequences_of(engine, selection, request, values, leave_out=leave_out, sees_whole_plan=sees_all)
+    return consequences_of(
+        engine,
+        selection,
+        request,
+        values,
+        leave_out=leave_out,
+        sees_whole_plan=sees_all,
+        within_limits=partial(_within_limits, finder),
+    )
+
+
+def _within_limits(finder: Finder, dependents: list[Dependent]) -> list[Dependent]:
+    return [
+        other if finder.has_whole_plan(other.plan_id) else other.model_copy(update={"tenants": None})
+        for other in dependents
+        if finder.has_plan(other.plan_id) and finder.has_plan(other.waits_for)
+    ]
 
 
 def require_as_shown(

@@ -130,6 +130,12 @@ class Finder:
         """Returns whether any of the plan's Tasks is within the caller's limits."""
         return not self.permissions.limited or bool(self._share_of(plan_id).positions)
 
+    def has_whole_plan(self, plan_id: str) -> bool:
+        if not self.permissions.limited:
+            return True
+        own, total = self._share_of(plan_id)
+        return 0 < len(own) == total
+
     def has_task(self, record: TaskRecord) -> bool:
         if self.permissions.on_tasks:
             return self.permissions.has_task(record.task.tenant_id, record.task.queue)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from executor.domain.events import Millis
@@ -20,12 +20,15 @@ from executor.domain.superseding import bars_undo
 from executor.domain.task import Task, plan_id_of, task_id
 from executor.engine import actions
 from executor.engine.amend import Verdict, Wanted, judge, superseder
+from executor.engine.dependents import dependents_of
 from executor.engine.selection import Selection
 from executor.ledger.connection import chunks
 from executor.ledger.ledger import Ledger
 from executor.ledger.plan_record import PlanRecord
 from executor.ledger.task_record import Amendment, Brief
-from executor.status.consequences import Consequences, HookEffect, LaterChange
+from executor.status.consequences import Consequences, Dependent, HookEffect, LaterChange
+from executor.versions.record import VersionState
+from executor.versions.store import Versions
 
 _STOPS = (Action.PAUSE, Action.CANCEL, Action.ROLLBACK)
 _IN_A_STAGE = (TaskStatus.RUNNING, TaskStatus.VALIDATING)
@@ -58,6 +61,8 @@ class _Trial:
     retriable: int = 0
     # The tenants that are being undone already. A rollback takes up each whose undo fails in the meantime.
     being_undone: int = 0
+    # The Tasks that a drop takes.
+    dropped: list[Task] = field(default_factory=list)
     # When the latest of the failures or pauses that the action answers came about.
     answers: Millis = 0
 
@@ -76,11 +81,13 @@ def consequences_of(
     *,
     leave_out: bool = False,
     sees_whole_plan: bool = True,
+    within_limits: Callable[[list[Dependent]], list[Dependent]] = list,
 ) -> Consequences:
     """Returns what the request would do now. Raises Refused if no flag would make it allowed.
 
     `settings` are an update's. With `leave_out`, a named Task that refuses does not hold back the others,
     as in a redrive. Without `sees_whole_plan`, the result tells nothing of the plan's other Tasks.
+    `within_limits` narrows the plans that wait for this one to what the caller may see.
     """
     record = ledger.plans.get(selection.plan_id)
     trial = _Trial(ledger, selection, request, record, record.plan.copy(), Counter(record.tally.counters))
@@ -98,8 +105,14 @@ def consequences_of(
     elif selection.wave is not None:
         _try_on_wave(trial, selection.wave)
     effects = _of_selection(trial, all_or_none)
-    if sees_whole_plan:
+    if action is Action.DROP:
+        effects = _with_partial_versions(effects, trial)
+    elif sees_whole_plan:
         effects = _with_rest_of_plan(effects, trial)
+    if (ends_waits := _count_ended_waits(effects, trial)) and (
+        dependents := within_limits(dependents_of(ledger, record.plan.id))
+    ):
+        effects = effects.model_copy(update={"dependents": dependents, "ends_waits": ends_waits})
     return effects.model_copy(update={"stamp": _stamp(effects, trial)})
 
 
@@ -151,6 +164,7 @@ def _try_on_named(trial: _Trial, all_or_none: bool) -> None:
             task = replace(task, status=TaskStatus.RESUMING)
         elif trial.request.action is Action.DROP:
             trial.answers = max(trial.answers, before.updated_at)
+            trial.dropped.append(before)
         _recount(trial, before, task)
 
 
@@ -317,8 +331,6 @@ def _settings(plan: Plan) -> dict[str, str]:
 def _with_rest_of_plan(effects: Consequences, trial: _Trial) -> Consequences:
     """Adds what the plan goes on to do because of the action, and would not have done without it."""
     old, plan, action = trial.before, trial.plan, trial.request.action
-    if action is Action.DROP:
-        return effects
     tally = Tally(trial.counters, old.tally.hooks)
     without, ahead = outlook(old.plan, old.tally), outlook(plan, tally)
     if plan.goes_forward and (rolled_back_by := reason_to_roll_back(plan, old.tally)):
@@ -342,6 +354,37 @@ def _with_rest_of_plan(effects: Consequences, trial: _Trial) -> Consequences:
     if action in (Action.START, Action.APPROVE) or rest["starts"]:
         rest["beyond_undo"] = list(plan.beyond_undo)
     return effects.model_copy(update=rest)
+
+
+def _with_partial_versions(effects: Consequences, trial: _Trial) -> Consequences:
+    """Adds the tenants that the dropped Tasks have left half-way, which a drop does not change."""
+    plan, tasks = trial.plan, {task.tenant_id: task for task in trial.dropped}
+    partial = [
+        tasks[tenant]
+        for tenant, record in Versions(trial.ledger.tasks.connection).read(plan.name, tasks)
+        if record.state is VersionState.PARTIAL and record.unfinished and record.unfinished.plan_id == plan.id
+    ]
+    if not partial:
+        return effects
+    version = None if any(task.undo for task in partial) else plan.change_version
+    return effects.model_copy(
+        update={
+            "stay_partial": len(partial),
+            "partial_tenant": partial[0].tenant_id,
+            "partial_version": version,
+        }
+    )
+
+
+def _count_ended_waits(effects: Consequences, trial: _Trial) -> int:
+    """Counts the unfinished tenants that the action sets going or stops. Other plans wait only for those."""
+    if effects.rolled_back_by or (effects.fails_dependents and effects.whole):
+        return _going(trial.before.tally, trial.plan.all_waves)
+    if effects.fails_dependents:
+        return _going_in_selection(trial)
+    if effects.action is Action.RESUME and not effects.stays_paused:
+        return effects.starts + effects.tenants
+    return 0 if effects.action is Action.PAUSE else effects.starts
 
 
 def _going_in_selection(trial: _Trial) -> int:
@@ -384,6 +427,8 @@ def _stamp(effects: Consequences, trial: _Trial) -> str:
         return stamp_of_stop(action, plan.id)
     state: list[object] = [action, plan.id, plan.rolled_back]
     bounds = [effects.starts, len(effects.waves), effects.rolled_back_by is not None, trial.answers]
+    if action is not Action.ROLLBACK:
+        bounds.append(len(effects.dependents))
     match action:
         case Action.APPROVE:
             state += [plan.opened, plan.held_by_gate]

@@ -1,5 +1,6 @@
 """What an action will do, as figures and as the sentences that every confirmation shows."""
 
+import shlex
 from collections.abc import Iterator
 from enum import StrEnum
 
@@ -27,6 +28,18 @@ class LaterChange(View):
     tenant: str
     # Whether the action would undo them, as opposed to running their stages.
     undo: bool
+
+
+class Dependent(View):
+    """Another plan, some of whose Tasks wait for a version that it `requires`."""
+
+    plan_id: str
+    plan_name: str
+    version: str
+    # The id of the plan that they wait for: the one that is acted on, or another dependent.
+    waits_for: str
+    # How many of its Tasks wait. It is null if the caller sees only part of that plan.
+    tenants: int | None
 
 
 class Consequences(View):
@@ -74,6 +87,14 @@ class Consequences(View):
     # The tenants that have begun an irreversible stage, and whether an irreversible `after` has begun.
     irreversible: int = 0
     irreversible_after: bool = False
+    # The plans that wait for this one, and the most tenants for which the action ends that wait.
+    dependents: list[Dependent] = Field(default_factory=list)
+    ends_waits: int = 0
+    # Of the tenants in a drop, those that stay `partial`, and one of them.
+    stay_partial: int = 0
+    partial_tenant: str | None = None
+    # The version that those were to reach. It is null if one of them failed to roll back.
+    partial_version: str | None = None
     # For an update, each setting's old and new value.
     settings: dict[str, tuple[str, str]] = Field(default_factory=dict)
     # Stands for all of this. Given to the action as `expect`, it refuses the action if more would follow.
@@ -84,10 +105,15 @@ class Consequences(View):
         return sum(change.count for change in self.later_changes)
 
     @property
+    def fails_dependents(self) -> bool:
+        return self.action in (Action.CANCEL, Action.ROLLBACK) or self.rolled_back_by is not None
+
+    @property
     def beyond_selection(self) -> list[str]:
         """Says what the action does that its name does not lead one to expect."""
         starts = _starts(self) if self.action in (Action.RETRY, Action.UPDATE) else ()
-        return [*starts, *_rollback_by_policy(self), *(_later_changes(self) if self.force else ())]
+        overwritten = _later_changes(self) if self.force else ()
+        return [*starts, *_rollback_by_policy(self), *overwritten, *_dependents(self)]
 
     def is_within(self, stamp: str) -> bool:
         """Tells whether the action applies, in the state that `stamp` stands for, and does no more than then.
@@ -110,7 +136,8 @@ class Consequences(View):
         """What will happen, in order."""
         if not self.applies:
             return ["Nothing would change."]
-        return [*_direct_effects(self), *_what_follows(self), *_hooks(self)]
+        released = () if self.fails_dependents else _dependents(self)
+        return [*_direct_effects(self), *_what_follows(self), *_hooks(self), *released]
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -162,8 +189,21 @@ def _direct_effects(effects: Consequences) -> Iterator[str]:
             yield from _rollback_effects(effects)
         case Action.DROP:
             yield f"{tenants} will be recorded as fixed by hand, and leave the dead letters. Nothing runs."
-            yield "A dropped Task keeps its status and counts against the failure budget as before."
+            yield "Such a Task keeps its status and counts against the failure budget as before."
             yield "A retry of the plan skips it."
+            yield from _partial_versions(effects)
+
+
+def _partial_versions(effects: Consequences) -> Iterator[str]:
+    if not (tenant := effects.partial_tenant):
+        return
+    is_one = effects.stay_partial == 1
+    which = tenant if is_one else f"{_tenants(effects.stay_partial)}, such as {tenant},"
+    words = [effects.plan_name, effects.partial_version or "VERSION", "--tenant", tenant if is_one else "ID"]
+    yield (
+        f"The version of {which} stays `partial` until you record it: "
+        f"`executor record {shlex.join(words)} --replace`."
+    )
 
 
 def _retry_effects(effects: Consequences) -> Iterator[str]:
@@ -215,6 +255,22 @@ def _what_follows(effects: Consequences) -> Iterator[str]:
         yield f"This does not stop the plan's {counted(effects.others, 'other unfinished tenant')}."
 
 
+def _dependents(effects: Consequences) -> Iterator[str]:
+    for other in effects.dependents[:_NAMES_SHOWN]:
+        plan = f"Plan {other.plan_name} {other.version} ({other.plan_id})"
+        awaited = "this one" if other.waits_for == effects.plan_id else f"plan {other.waits_for}"
+        most = min(other.tenants or 0, effects.ends_waits)
+        tenants = f"Up to {most:,} of its tenants" if most else "Its tenants"
+        outcome = (
+            "will then fail, unless they get the version in another way"
+            if effects.fails_dependents
+            else "will then go on too, as each gets the version"
+        )
+        yield f"{plan} waits for {awaited} through `requires`. {tenants} {outcome}."
+    if rest := effects.dependents[_NAMES_SHOWN:]:
+        yield f"The same goes for {counted(len(rest), 'other plan')}."
+
+
 def _hooks(effects: Consequences) -> Iterator[str]:
     when = {
         Hook.BEFORE: "before any tenant starts",
@@ -252,6 +308,8 @@ def _later_changes(effects: Consequences) -> Iterator[str]:
 def _warnings(effects: Consequences) -> Iterator[str]:
     yield from _rollback_by_policy(effects)
     yield from _later_changes(effects)
+    if effects.fails_dependents:
+        yield from _dependents(effects)
     if effects.expired:
         tenants = _tenants(effects.expired)
         yield f"The checkpoint of {tenants} has expired. Unless run from the start, {_if_refused(effects)}."

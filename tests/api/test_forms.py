@@ -103,7 +103,7 @@ def test_a_dropped_task_says_who_fixed_it_and_why(visitor, bench):
     opened(visitor, task, "drop")(reason="switched over ssh")
 
     page = visitor.text(f"/tasks/{task}")
-    assert re.search(r"Dropped from the dead letters by token:\S+, .*?: switched over ssh", page)
+    assert re.search(r"Marked by token:\S+, .*?: switched over ssh", page)
     assert "Mark as fixed by hand" not in page
 
 

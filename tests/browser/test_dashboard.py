@@ -110,8 +110,8 @@ def test_by_keyboard_alone_and_with_a_tenant_named_as_a_script(page, client, sta
 
     target.on("/switch/%3C", Reply(200))
     page.goto("/dead-letters")
-    page.get_by_role("link", name="Redrive").first.press("Enter")
-    page.get_by_role("button", name="Redrive").press("Enter")
+    page.get_by_role("link", name="Retry").first.press("Enter")
+    page.get_by_role("button", name="Retry").press("Enter")
     expect(page.get_by_role("heading", name="No dead letters")).to_be_visible()
     photograph(page, "no-dead-letters")
 

@@ -34,16 +34,16 @@ def test_a_cause_of_113_tenants_takes_one_redrive_and_another_with_its_code_is_d
     expect(page.locator(".letters tbody tr")).to_have_count(13)
 
     target.on("/switch", Reply(200))
-    page.get_by_role("link", name="Redrive all 113…").click()
+    page.get_by_role("link", name="Retry all 113…").click()
     page.get_by_label("Reason").fill("the gateway is back")
     photograph(page, "ask-redrive")
-    page.get_by_role("button", name="Redrive 113 tenants").click()
+    page.get_by_role("button", name="Retry 113 tenants").click()
     expect(page.locator("#total")).to_have_text("3 Tasks with 1 cause.")
 
-    page.get_by_role("link", name="Drop all 3…").click()
+    page.get_by_role("link", name="Mark all 3 as fixed by hand…").click()
     page.get_by_label("Reason").fill("drained by hand")
     photograph(page, "ask-drop")
-    page.get_by_role("button", name="Drop 3 tenants").click()
+    page.get_by_role("button", name="Mark 3 tenants as fixed by hand").click()
     expect(page.get_by_role("heading", name="No dead letters")).to_be_visible()
     assert client.wait(id).counts == {"COMPLETED": 113, "FAILED": 3}
     assert [(entry.action, entry.details["reason"]) for entry in client.audit.entries(limit=2)] == [

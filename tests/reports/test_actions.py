@@ -22,7 +22,10 @@ def told(bench, plan_id, **limits):
 
 def test_it_tells_what_people_and_executor_did_and_why(bench):
     plan_id = bench.ended(plan(*probed("a"), tenants=4, waves=WAVES, max_concurrency=1))
-    assert told(bench, plan_id)[-1] == ("Asked for approval of wave rest", "approve is set")
+    assert told(bench, plan_id)[-1] == (
+        "Asked for approval of wave rest",
+        "the plan asks for approval of this wave",
+    )
     bench.fail("a", "t1")
     bench.client.pause(plan_id, reason="lunch")
     bench.client.update(plan_id, rate="none", priority="high", override_window="urgent")
@@ -43,7 +46,7 @@ def test_it_tells_what_people_and_executor_did_and_why(bench):
         ("Submitted the plan", None),
         ("Started the plan", None),
         ("Opened wave canary", None),
-        ("Asked for approval of wave rest", "approve is set"),
+        ("Asked for approval of wave rest", "the plan asks for approval of this wave"),
         ("Paused the plan", "lunch"),
         ("Set priority to high", None),
         ("Overrode the windows", "urgent"),

@@ -13,6 +13,7 @@ from executor.domain.errors import ExecutorError
 from executor.domain.gates.look import Finding
 from executor.domain.hook import Hook
 from executor.domain.plan import Plan
+from executor.domain.request import Action
 from executor.domain.spec import PlanDefinition, Tenant
 from executor.domain.task import task_id
 from executor.domain.view import moment
@@ -20,7 +21,7 @@ from executor.ledger.ledger import Ledger
 from executor.ledger.plan_record import PlanRecord
 from executor.planfile.checks.plan import CheckedPlan
 from executor.planfile.views import ChangeGroupView, ChangeView
-from executor.status.views import PlanState, PlanView
+from executor.status.views import PlanView
 from executor.steps.base import BaseStep
 from executor.steps.built_in import BUILT_IN
 from executor.templates.render import RenderError
@@ -30,7 +31,6 @@ log = logging.getLogger(__name__)
 # A diff reads at most this many tenants, and fewer if they would have more than `_MOST_STEPS` in all.
 _MOST_TENANTS = 500
 _MOST_STEPS = 2000
-_TO_DECIDE = (PlanState.READY, PlanState.APPROVAL, PlanState.GATE)
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,8 @@ def approval_of(caller: Caller, plan: PlanView) -> Approval | None:
 
 
 def is_to_decide(plan: PlanView) -> bool:
-    return plan.state in _TO_DECIDE and not plan.partial
+    """Goes by the actions on offer, because a paused plan can be approved too."""
+    return Action.START in plan.actions or Action.APPROVE in plan.actions
 
 
 def coming_wave(record: PlanRecord) -> int | None:

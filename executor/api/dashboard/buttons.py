@@ -65,7 +65,9 @@ def text_for_plan(plan: PlanView, action: Action) -> str:
         if wave and wave.state is WaveState.APPROVAL:
             return f"Approve wave {wave.name}: {counted(number, 'tenant')}"
         return "Override the gate"
-    if not number or (action is Action.RETRY and plan.stopped_by and not plan.rollback_begun):
+    # The tenants of a plan that also awaits approval do not go on when it is resumed.
+    still_waits = action is Action.RESUME and Action.APPROVE in plan.actions
+    if not number or still_waits or (action is Action.RETRY and plan.stopped_by and not plan.rollback_begun):
         return f"{VERBS[action]} the plan"
     return f"{VERBS[action]} {counted(number, 'tenant')}"
 

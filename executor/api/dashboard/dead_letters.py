@@ -161,5 +161,5 @@ def _add_routes(verb: str, done: str) -> None:
         return redirect(request, "/dead-letters", *notices, *caller.warnings)
 
 
-_add_routes("redrive", "Redriving {}.")
+_add_routes("redrive", "Retrying {}.")
 _add_routes("drop", "Recorded {} as fixed by hand.")

@@ -1,5 +1,6 @@
 """Lists what a plan does for each tenant, as its author wrote it. No template is rendered."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -62,6 +63,7 @@ def _describe(spec: StepSpec) -> str:
     # The fields of a custom step could mean anything, so it is shown only by its type.
     cls = BUILT_IN.get(spec["type"], BaseStep)
     if (text := cls.describe(spec)) != spec["type"]:
-        return text
+        # The outline shows the type beside the text, so "the command `ls`" would name it twice.
+        return re.sub(f"(?i)^the {spec['type'].replace('_', ' ')} ", "", text)
     parts = [] if cls is BaseStep else map(snake_keys, cls.shown_as(spec))
     return ", ".join(as_text(part[name]) for part in parts for name in _SUBJECT_FIELDS if name in part)

@@ -55,6 +55,7 @@ def render(request: Request, template: str, /, status: int = 200, **values: Any)
         csrf=csrf_token(request, secret),
         notice=notice,
         me=caller and caller.access,
+        audited_as=caller and caller.by,
         may_act=bool(caller and caller.access.role.covers(Role.OPERATOR)),
         has_sessions=site.authenticate is None,
         flower_url=site.flower_url,

@@ -1,6 +1,6 @@
 """The pages that list plans and show one plan."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from fastapi import Request, Response
@@ -15,6 +15,7 @@ from executor.api.dashboard.gate_chart import charts_of
 from executor.api.dashboard.outline import outline_of
 from executor.api.dashboard.pages import is_refresh, redirect, render, url
 from executor.api.dashboard.tenant_map import TenantMap
+from executor.api.dashboard.words import plan_ids_in
 from executor.api.paging import SCORE_AND_ID, decode_cursor, page
 from executor.api.routing import pooled_router
 from executor.domain.errors import Denied
@@ -24,7 +25,7 @@ from executor.domain.schedule.state import Schedule
 from executor.domain.states import PlanStatus
 from executor.engine.selection import find_wave
 from executor.status.plan_state import is_left_to_a_person
-from executor.status.views import PlanView
+from executor.status.views import BlockerView, PlanView
 
 router = pooled_router()
 
@@ -86,6 +87,8 @@ def plan(caller: Viewer, request: Request, id: str, sheet: int = 0, history: str
         map=tenants,
         groups=groups,
         last_request=last_request,
+        links=links_to_plans(finder, request, view.blockers),
+        awaited=list(filter(finder.has_plan, record.closures.awaited)),
         schedule=_schedule_of(finder, state),
         findings={} if view.partial else last_findings(finder.engine, state),
         coming=None if coming is None else state.waves[coming],
@@ -94,6 +97,11 @@ def plan(caller: Viewer, request: Request, id: str, sheet: int = 0, history: str
         actions=actions[earlier:],
         earlier_actions=earlier,
     )
+
+
+def links_to_plans(finder: Finder, request: Request, blockers: Iterable[BlockerView]) -> dict[str, str]:
+    """Returns the address of each plan that the blockers name, if the caller may see it."""
+    return {id: url(request, f"/plans/{id}") for id in plan_ids_in(blockers) if finder.has_plan(id)}
 
 
 def _schedule_of(finder: Finder, plan: Plan) -> Schedule | None:

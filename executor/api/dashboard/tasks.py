@@ -8,8 +8,9 @@ from executor.access import lists, tenants, versions
 from executor.api.callers import Viewer
 from executor.api.dashboard.buttons import buttons_of_task
 from executor.api.dashboard.pages import render
+from executor.api.dashboard.plans import links_to_plans
 from executor.api.dashboard.timeline import timeline
-from executor.api.dashboard.versions import live_plans_of
+from executor.api.dashboard.versions import failed_tasks_of, live_plans_of
 from executor.api.dashboard.words import shown_as
 from executor.api.paging import SCORE_AND_ID, decode_cursor, page
 from executor.api.routing import pooled_router
@@ -64,7 +65,16 @@ def task(caller: Viewer, request: Request, id: str) -> Response:
     rounds = timeline(caller.system.history.of_task(view.id, limits.PAGE))
     buttons = buttons_of_task(view, allowed_for_task(caller.engine, view.id))
     log = read_log(caller.engine, view.id).entries
-    return render(request, "task", task=view, rounds=rounds, buttons=buttons, log=log)
+    return render(
+        request,
+        "task",
+        task=view,
+        version=caller.engine.plans.definition(view.plan_id).version,
+        links=links_to_plans(caller.finder, request, view.blockers),
+        rounds=rounds,
+        buttons=buttons,
+        log=log,
+    )
 
 
 @router.get("/tenant")
@@ -84,6 +94,7 @@ def tenant(caller: Viewer, request: Request, id: str, cursor: str | None = None)
         holder=holder,
         tasks={task.id: task for task in view.tasks},
         live_plans=live_plans_of(finder, view.versions),
+        failed_tasks=failed_tasks_of(finder, view.versions),
         latest={spread.name: spread.latest for spread in spreads},
         shown_as=shown_as,
         page=found,

@@ -60,6 +60,8 @@ def tenants(
         listed = versions.versions(finder, name, wanted, after=(name, after))
         found = page(((view.tenant, view) for _, view in listed), _TENANTS_SHOWN)
         records = found.items
+    ids = [item if isinstance(item, str) else item.tenant for item in found.items]
+    rolled_back = finder.engine.versions.behind(name, spread.latest, ids).rolled_back if spread.latest else []
     return render(
         request,
         "version",
@@ -69,7 +71,22 @@ def tenants(
         page=found,
         cursor=cursor,
         live_plans=live_plans_of(finder, records),
+        failed_tasks=failed_tasks_of(finder, records),
+        rolled_back=set(rolled_back),
     )
+
+
+def failed_tasks_of(finder: Finder, records: Iterable[VersionView]) -> dict[tuple[str, str], str]:
+    """Returns the id of the Task that left each `partial` tenant half-way, by its plan's id and tenant."""
+    by_plan: dict[str, list[str]] = {}
+    for record in records:
+        if record.state is VersionState.PARTIAL and record.unfinished_plan_id:
+            by_plan.setdefault(record.unfinished_plan_id, []).append(record.tenant)
+    return {
+        (plan_id, tenant): task_id
+        for plan_id, tenants in by_plan.items()
+        for tenant, task_id in finder.engine.tasks.find(plan_id, tenants).items()
+    }
 
 
 def live_plans_of(finder: Finder, records: Iterable[VersionView]) -> set[str]:

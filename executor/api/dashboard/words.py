@@ -1,7 +1,7 @@
 """The templates' filters, which format statuses, numbers and times."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -21,7 +21,7 @@ from executor.status.plan_state import (
     is_failure,
     is_left_to_a_person,
 )
-from executor.status.views import HookView, PlanState, PlanView, TaskView
+from executor.status.views import BlockerView, HookView, PlanState, PlanView, TaskView
 
 # Each kind has a shape and a colour in style.css.
 _KINDS = {
@@ -52,6 +52,8 @@ _LABELS = {
 }
 # The blockers that one click on the plan's page ends.
 _DECISIONS = (BlockerKind.NOT_STARTED, BlockerKind.PAUSED, BlockerKind.APPROVAL)
+_BY_ANOTHER_PLAN = (BlockerKind.REQUIRES, BlockerKind.TENANT_LOCK)
+_PLAN_ID = re.compile(r"\b[0-9a-f]{16}\b")
 _CODE = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
 
 
@@ -99,6 +101,21 @@ def prose(text: str) -> Markup:
     return Markup(_CODE.sub(r"<code>\1</code>", str(escape(text))))
 
 
+def plan_ids_in(blockers: Iterable[BlockerView]) -> list[str]:
+    """Returns the ids of the other plans that the blockers name, in order."""
+    texts = (blocker.text for blocker in blockers if blocker.kind in _BY_ANOTHER_PLAN)
+    return list(dict.fromkeys(id for text in texts for id in _PLAN_ID.findall(text)))
+
+
+def with_links(text: str, links: Mapping[str, str]) -> Markup:
+    """Shows the text as `prose` does. Each plan's id that has an address in `links` becomes a link."""
+
+    def link(id: re.Match[str]) -> str:
+        return Markup('<a href="{}">{}</a>').format(links[id[0]], id[0]) if id[0] in links else id[0]
+
+    return Markup(_PLAN_ID.sub(link, str(prose(text))))
+
+
 def _time(at: datetime, text: str) -> Markup:
     return Markup('<time datetime="{}" title="{}">{}</time>').format(
         at.isoformat(), f"{at:%Y-%m-%d %H:%M:%S} UTC", text
@@ -139,6 +156,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "failures": lambda plan: [cause for cause in plan.failures if is_failure(cause)],
     "cancellations": lambda plan: [cause for cause in plan.failures if not is_failure(cause)],
     "prose": prose,
+    "with_links": with_links,
     "counted": counted,
     "number": "{:,}".format,
     # Rounded down, so that 100% means all.

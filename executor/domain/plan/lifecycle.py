@@ -148,7 +148,7 @@ def _open_or_ask_approval(plan: Plan, tally: Tally, now: Millis) -> None:
     index = plan.opened
     wave, reason = plan.waves[index], None
     if wave.approve:
-        reason = "approve is set"
+        reason = "the plan asks for approval of this wave"
     elif index and tally.unended([index]):
         reason = unproved(plan, tally, index - 1)
     if reason and plan.approved != index:

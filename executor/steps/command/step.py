@@ -77,7 +77,7 @@ class Command(CommandFields):
         details += [f"stdin: {self.stdin}"] if self.stdin else []
         if self.sensitive:
             return [Preview(self.line[0], shlex.join(self.line))]
-        details += [f"undo: {shlex.join(self.undo_line)}"] if self.undo_line else []
+        details += [f"on rollback: {shlex.join(self.undo_line)}"] if self.undo_line else []
         return [Preview(shlex.join(self.line), "; ".join(details) or None)]
 
     def run(self, context: RunContext) -> dict[str, Any] | Wait:

@@ -66,7 +66,7 @@ def test_no_wave_opens_after_a_person_has_stopped_the_plan(action):
 @pytest.mark.parametrize(
     ("canary", "keys", "reason"),
     [
-        ("completed completed", {"rest": {"approve": True}}, "approve is set"),
+        ("completed completed", {"rest": {"approve": True}}, "the plan asks for approval of this wave"),
         ("skipped skipped", {}, "wave canary completed no Task that ran a stage"),
         ("cancelled cancelled", {}, "wave canary completed no Task"),
     ],

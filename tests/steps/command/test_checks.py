@@ -252,7 +252,7 @@ def test_a_diff_shows_each_line_as_it_was_typed_and_no_secret():
         (acme,) = client.diff("plan.yaml").tenants
 
     assert [(change.target, change.new) for change in acme.changes] == [
-        ("migrate 041 1.10 7 -1 'acme b'", "SCHEMA=acme; undo: migrate 040"),
+        ("migrate 041 1.10 7 -1 'acme b'", "SCHEMA=acme; on rollback: migrate 040"),
         ("login", "TOKEN='[secret]'"),
         ("login", "[secret]"),
     ]
