@@ -26,7 +26,7 @@ def listed(visitor, path):
     answer = visitor.get(path)
     assert answer.status_code == 200, answer.text
     following = re.search(r'href="([^"]+)">Next page', answer.text)
-    names = re.findall(r'href="/(?:tenant\?|tasks/)[^"]+">([^<]+)<', answer.text)
+    names = re.findall(r'class="name" href="/(?:tenant\?|tasks/)[^"]+">([^<]+)<', answer.text)
     return list(map(unescape, names)), following and unescape(following[1])
 
 
