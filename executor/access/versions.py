@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from unicodedata import normalize
 
 from executor.access.finder import Finder
@@ -37,6 +38,13 @@ def versions(
     for found, id, record in records:
         if (found, id) > after and wanted.admits(record) and is_visible(finder.permissions, id, record):
             yield (found, id), VersionView.of(id, found, record)
+
+
+def only_behind(finder: Finder, name: str | None, wanted: RecordFilter) -> RecordFilter:
+    """Narrows a filter to the tenants that are not current at the name's latest version."""
+    if name is None:
+        raise BadInput("Give the plan name for which to list the tenants that are behind.")
+    return replace(wanted, behind=next((spread.latest for spread in spreads(finder, name)), None))
 
 
 def spreads(finder: Finder, name: str | None = None, after: str = "") -> Iterator[SpreadView]:

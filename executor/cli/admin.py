@@ -14,6 +14,9 @@ from executor.domain.errors import BadInput
 from executor.domain.values import as_text
 from executor.domain.view import clock
 
+# A line of the audit log names this many tenants. Its JSON has the others.
+_TENANTS_SHOWN = 5
+
 tokens = typer.Typer(help="Manage the tokens for the HTTP API and the dashboard.", no_args_is_help=True)
 
 Name = Annotated[
@@ -209,5 +212,8 @@ def _audit_row(entry: AuditEntryView) -> tuple[str, ...]:
 
 
 def _detail(entry: AuditEntryView) -> str:
-    details = [f"{name}={as_text(value)}" for name, value in entry.details.items()]
+    shown = dict(entry.details)
+    if isinstance(tenants := shown.get("tenants"), list) and len(tenants) > _TENANTS_SHOWN:
+        shown["tenants"] = [*tenants[:_TENANTS_SHOWN], "..."]
+    details = [f"{name}={as_text(value)}" for name, value in shown.items()]
     return " ".join([*details, *(entry.message or "").split()])

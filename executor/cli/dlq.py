@@ -1,7 +1,7 @@
 """Commands for dead letters."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Annotated
 
@@ -27,6 +27,7 @@ from executor.cli.status import print_tasks
 from executor.domain.errors import BadInput, Changed
 from executor.domain.failure import CHANGED, SUPERSEDED
 from executor.domain.states import TaskStatus
+from executor.domain.text import first_few
 from executor.domain.view import clock
 from executor.status.consequences import Consequences
 from executor.status.views import DeadLetterView, TaskView
@@ -195,7 +196,21 @@ def drop(
     `retry` of the plan skips them, unless you name them with --tenant.
     """
     with Client() as client:
-        _report(client.drop(*ids or (), plan=plan, code=code, stage=stage, reason=reason), json)
+        tasks = client.drop(*ids or (), plan=plan, code=code, stage=stage, reason=reason)
+        _report(tasks, json)
+        warn(_still_partial(client, tasks))
+
+
+def _still_partial(client: Client, dropped: list[TaskView]) -> Iterator[str]:
+    """Yields a hint for each plan whose dropped Tasks leave tenants `partial`."""
+    pairs = {(task.plan_id, task.tenant) for task in dropped}
+    for plan in map(client.status, sorted({task.plan_id for task in dropped})):
+        rows = client.versions(plan.name, state="partial")
+        if left := [row.tenant for row in rows if (plan.id, row.tenant) in pairs]:
+            yield (
+                f"{first_few(left)}: still `partial` in {plan.name}. Record the version after the fix: "
+                f"executor record {shlex.quote(plan.name)} VERSION --tenant {shlex.quote(left[0])} --replace"
+            )
 
 
 def _confirm(preview: Callable[[], list[Consequences]], yes: bool) -> None:
@@ -246,6 +261,8 @@ def _print_cause(cause: DeadCause, shown: list[DeadLetterView]) -> None:
     if (more := cause.count - len(shown)) > 0:
         filters = shlex.join(["--plan", cause.plan_id, "--code", cause.code, "--stage", cause.stage])
         stdout.print(printable(f"and {more:,} more: executor dlq list {filters}"))
+    if caught_up := [letter.tenant for letter in shown if letter.caught_up]:
+        stdout.print(printable(f"Of these, at version {cause.plan_version} now: {first_few(caught_up)}"))
     if logged := next((letter for letter in shown if letter.has_log), None):
         stdout.print(f"To read a log: {logs_command(logged.plan_id, logged.tenant)}")
     stdout.print()
@@ -257,6 +274,7 @@ def _lines(letter: DeadLetterView) -> list[str]:
         f"{letter.id}  tenant {letter.tenant}  plan {letter.plan_name}  {letter.status}",
         f"{letter.code} ({letter.type}) in stage {letter.stage}: {letter.message}",
         *([f"Before the rollback, in stage {original.stage}: {original}"] if original else []),
+        *([f"The tenant has version {letter.plan_version} now."] if letter.caught_up else []),
         f"Attempts: {letter.attempts}",
         *(f"  {clock(attempt.at)}  {attempt.code}: {attempt.message}" for attempt in letter.history),
         f"Last response: {f'{response.status} {response.body}' if response else 'none'}",
@@ -267,6 +285,8 @@ def _lines(letter: DeadLetterView) -> list[str]:
 
 def _next_step(letter: DeadLetterView) -> str:
     drop = f"executor dlq drop {letter.id} --reason WHY"
+    if letter.caught_up:
+        return f"{drop}, unless this plan was to repair the tenant: executor dlq redrive {letter.id} --wait"
     if letter.code == "IRREVERSIBLE":
         return f"fix the tenant by hand, then {drop}"
     if letter.code in (CHANGED, SUPERSEDED):

@@ -3,7 +3,6 @@
 import os
 import shlex
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -43,9 +42,11 @@ def report(
         chosen = format_named(format)
         if json and chosen is not FORMATS["json"]:
             raise BadInput("Give --json or --format, not both.")
-    elif output and not json:
-        with suppress(BadInput):
+    elif output and output.suffix and not json:
+        try:
             chosen = format_named(output.suffix[1:])
+        except BadInput as error:
+            raise BadInput(f"{output}: {error} To keep this file name, add --format.") from None
     with Client() as client:
         try:
             found = client.report(plan)

@@ -3,7 +3,6 @@
 import math
 import sys
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import Annotated
@@ -19,7 +18,6 @@ from executor.domain.view import counted
 from executor.verify.views import VerificationView, VerifiedTenantView, VerifyResult
 
 _LOG_SECONDS = 5
-_PLANS_NAMED = 3
 _FAULTS = (VerifyResult.DIFFERS, VerifyResult.UNKNOWN)
 
 
@@ -34,6 +32,8 @@ def verify(
     json: options.Json = False,
 ) -> None:
     """Read each completed tenant's writes again, and repeat its last check. It changes nothing.
+
+    A name covers every tenant that has its newest plan's version. An id covers one plan.
 
     It exits 1 if a tenant differs or is unknown. The JSON serves as a tenant list for the repair.
     """
@@ -51,7 +51,6 @@ def verify(
 
         found = client.verify(plan, tenants=tenant or None, wave=wave, timeout=timeout, watch=watch)
         (last,) = seen
-        elsewhere = None if tenant or wave else _from_other_plans(client, last)
     if json:
         print_json(found)
         warn(_renamed_fields(found))
@@ -59,28 +58,15 @@ def verify(
         print_table(
             ["TENANT", "RESULT", "DETAIL"], [[each.tenant, each.result, each.detail] for each in found]
         )
-    stderr.print(f"{_line(last)}. The plan is {last.plan_id}.")
+    others = f", with {counted(len(last.other_plan_ids), 'older plan')}" if last.other_plan_ids else ""
+    stderr.print(f"{_line(last)}. The plan is {last.plan_id}{others}.")
     if last.not_completed:
         stderr.print(f"It left out {counted(last.not_completed, 'tenant')} that had not completed.")
-    if elsewhere:
-        stderr.print(printable(elsewhere))
     if last.pending:
         why = f", because {waiting_for}" if waiting_for else ""
         stderr.print(printable(f"It stopped with no result for {counted(last.pending, 'tenant')}{why}."))
         raise typer.Exit(Exit.TIMED_OUT)
     raise typer.Exit(Exit.FAILED if any(each.result in _FAULTS for each in found) else Exit.DONE)
-
-
-def _from_other_plans(client: Client, verification: VerificationView) -> str | None:
-    """A name means its newest plan, which may be a catch-up of a few tenants."""
-    plan = client.status(verification.plan_id)
-    rows = client.versions(plan.name, version=plan.version)
-    others = Counter(row.plan_id for row in rows if row.plan_id not in (None, plan.id))
-    if not others:
-        return None
-    ids = ", ".join(str(id) for id, _ in others.most_common(_PLANS_NAMED))
-    tenants = counted(others.total(), "tenant")
-    return f"Not verified: {tenants} that got version {plan.version} from other plans, such as {ids}."
 
 
 def _line(progress: VerificationView) -> str:

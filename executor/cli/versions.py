@@ -9,14 +9,14 @@ import typer
 
 from executor.cli import options
 from executor.cli.client import Client
+from executor.cli.exits import Exit
 from executor.cli.output import confirm, print_json, print_table, printable, stdout
 from executor.domain.csv_text import csv_text
 from executor.domain.errors import BadInput
+from executor.domain.text import first_few
 from executor.domain.view import clock, counted
 from executor.versions.record import VersionState
-from executor.versions.views import SpreadView, VersionView
-
-_NAMES_SHOWN = 5
+from executor.versions.views import RecordedView, SpreadView, VersionView
 
 
 class Format(StrEnum):
@@ -33,6 +33,9 @@ def versions(
     state: Annotated[
         VersionState | None, typer.Option(case_sensitive=False, help="List the tenants in this state.")
     ] = None,
+    behind: Annotated[
+        bool, typer.Option("--behind", help="List the tenants that are not current at NAME's latest version.")
+    ] = False,
     format: Annotated[
         Format, typer.Option(case_sensitive=False, help="CSV has a row for each tenant and name.")
     ] = Format.TABLE,
@@ -40,10 +43,10 @@ def versions(
 ) -> None:
     """Show which version of each plan name the tenants have."""
     with Client() as client:
-        if not json and format is Format.TABLE and (version, tenant, state) == (None, None, None):
+        if not (json or behind) and format is Format.TABLE and (version, tenant, state) == (None, None, None):
             _print_counts(client.version_counts(name))
             return
-        found = client.versions(name, version=version, tenant=tenant, state=state)
+        found = client.versions(name, version=version, tenant=tenant, state=state, behind=behind)
     if json:
         print_json(found)
     elif format is Format.CSV:
@@ -91,7 +94,13 @@ def record(
         )
     if json:
         print_json(result)
-        return
+    else:
+        _print_recorded(result, replace)
+    if result.kept and not result.recorded:
+        raise typer.Exit(Exit.PARTIAL)
+
+
+def _print_recorded(result: RecordedView, replace: bool) -> None:
     stdout.print(
         printable(
             f"Recorded version {result.version} of {result.name} for {counted(result.recorded, 'tenant')}."
@@ -103,7 +112,7 @@ def record(
             if replace
             else "Without --replace, it is not recorded over what plans did to"
         )
-        stdout.print(printable(f"{hint} {counted(len(result.kept), 'tenant')}: {_some(result.kept)}."))
+        stdout.print(printable(f"{hint} {counted(len(result.kept), 'tenant')}: {first_few(result.kept)}."))
 
 
 def forget(
@@ -123,7 +132,7 @@ def forget(
     """Forget the versions of tenants that have left. Their plans and Tasks stay."""
     if (tenants or name) and not yes and sys.stdin.isatty():
         what = "every version" if name is None else f"the version of {name}"
-        whose = _some(tenants) if tenants else "every tenant"
+        whose = first_few(tenants) if tenants else "every tenant"
         confirm(f"Forget {what} for {whose}? `--behind` and `requires` then take them to have none.")
     with Client() as client:
         result = client.forget(*tenants or (), name=name, reason=reason)
@@ -154,8 +163,3 @@ def _count_rows(spreads: Sequence[SpreadView]) -> Iterator[tuple[str, ...]]:
     for spread in spreads:
         for row in spread.versions:
             yield spread.name, row.version or "-", *map(str, (row.current, row.changing, row.partial))
-
-
-def _some(tenants: Sequence[str]) -> str:
-    more = len(tenants) - _NAMES_SHOWN
-    return ", ".join(tenants[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

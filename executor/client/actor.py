@@ -33,6 +33,7 @@ from executor.schedules.engine import ScheduleEngine
 from executor.schedules.manage import Decide
 from executor.schedules.select import ScheduleSelection
 from executor.settings import Settings
+from executor.versions.requirements import requirement_warnings
 from executor.windows.freeze_store import read_freezes
 from executor.windows.warnings import freeze_warnings, window_warnings
 
@@ -147,11 +148,22 @@ class Actor:
         if nothing:
             raise nothing
         self.warn(
-            f"Warning: {warning}" for warning in [*checked.lacking, *self._closure_warnings(checked, plan_id)]
+            f"Warning: {warning}"
+            for warning in [
+                *checked.lacking,
+                *self.requirement_warnings(checked, plan_id),
+                *self._closure_warnings(checked, plan_id),
+            ]
         )
         if repeated and self.entry_point is EntryPoint.CLI:
             self._tell(f"The plan with the key {key!r} already exists: {plan_id}. No new one was made.")
         return plan_id
+
+    def requirement_warnings(self, checked: "CheckedPlan", plan_id: str | None = None) -> list[str]:
+        """An actor with limits gets none, because they tell of every tenant's versions."""
+        if self.permissions.limited or not checked.definition.requires:
+            return []
+        return list(requirement_warnings(self.engine, checked.definition, plan_id))
 
     def put_schedules(self, sources: Sequence[Source]) -> list[Schedule]:
         """Checks the schedules, and then creates or updates them as one audited action."""

@@ -7,7 +7,7 @@ from typing import TypedDict, Unpack
 from executor.access.audit import Act
 from executor.access.consequences import preview, require_as_shown
 from executor.client.base import Base
-from executor.domain.errors import BadInput, Refused
+from executor.domain.errors import BadInput, NotFound, Refused
 from executor.domain.hook import Hook
 from executor.domain.request import Action, Request
 from executor.domain.values import listed, nearest
@@ -55,12 +55,27 @@ class Control(Base):
         with self._audit(Action.APPROVE, plan, options, wave=wave) as act:
             whole = self._whole_plan(plan)
             act.target = plan_id = whole.plan_id
-            actions.approve(self._engine, plan_id, self._request(Action.APPROVE, whole, options), wave)
+            try:
+                actions.approve(self._engine, plan_id, self._request(Action.APPROVE, whole, options), wave)
+            except Refused as refusal:
+                if older := self._older_plan_to_approve(plan, plan_id):
+                    hint = f"A name means its newest plan. The older plan {older} waits for approval."
+                    raise Refused(f"{refusal} {hint}") from None
+                raise
         # A gate may still fail a wave whose Tasks have all completed, so a gated plan is reported whole.
         is_gated = Hook.GATES in self._engine.plans.get(plan_id).plan.hooks.declared
         return self._report(
             select(self._engine, plan_id, wave=None if is_gated else wave), Action.APPROVE, options
         )
+
+    def _older_plan_to_approve(self, name: str, newest_id: str) -> str | None:
+        for _, plan_id in self._engine.plans.newest(name):
+            with suppress(NotFound):
+                plan = self._engine.plans.get(plan_id).plan
+                waits = not plan.status.ended and (plan.awaiting or plan.held_by_gate)
+                if waits and self._actor.finder.has_plan(plan_id):
+                    return None if plan_id == newest_id else plan_id
+        return None
 
     def update(
         self,

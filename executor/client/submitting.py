@@ -48,18 +48,19 @@ class Submitting(Running, Status):
         """
         from executor.planfile.validation import describe_checked
 
-        return describe_checked(
-            self._check(
-                spec,
-                vars,
-                tenants,
-                encoding,
-                id_field,
-                header,
-                _criteria(only, exclude, where, behind),
-                self._capabilities_if_reachable,
-            )
+        checked = self._check(
+            spec,
+            vars,
+            tenants,
+            encoding,
+            id_field,
+            header,
+            _criteria(only, exclude, where, behind),
+            self._capabilities_if_reachable,
         )
+        view = describe_checked(checked)
+        unmet = self._actor.requirement_warnings(checked) if checked.definition.behind else []
+        return view.model_copy(update={"warnings": [*view.warnings, *unmet]})
 
     def schema(self) -> dict[str, Any]:
         """Returns the JSON Schema of a plan file, including the custom steps that this process knows."""

@@ -7,7 +7,8 @@ from celery.app.defaults import DEFAULTS
 
 from executor.broker.apps.app import CeleryApp
 from executor.broker.apps.errors import AppError
-from executor.doctor.checks import Finding, Level, first_few
+from executor.doctor.checks import Finding, Level
+from executor.domain.text import first_few
 from executor.domain.values import nearest
 from executor.settings import Settings
 from executor.settings.celery_apps import CeleryAppSettings

@@ -12,6 +12,7 @@ from redis.exceptions import NoPermissionError, OutOfMemoryError
 from executor.domain.quota import SHARE_OF_MEMORY, Quota
 from executor.domain.states import ScheduleStatus
 from executor.domain.subscription import disabled_notice
+from executor.domain.text import first_few
 from executor.events.views import SubscriptionView
 from executor.ledger.celery_names import all_queues, queue_for
 from executor.ledger.celery_results import RESULT_PREFIX
@@ -25,7 +26,6 @@ from executor.schedules.store import ScheduleStore
 from executor.status.fleet import Standing
 
 _OLDEST_REDIS = (6, 2)
-_NAMES_SHOWN = 5
 # The queues of Celery's remote control and of its events, each with a key like those that a worker uses.
 # kombu keeps a list for each priority of a queue, so the name does not always end in `.pidbox`.
 _CELERY_KEYS = {"*.pidbox*": "celery@probe.celery.pidbox\x06\x163", "celeryev.*": "celeryev.probe"}
@@ -45,11 +45,6 @@ class Finding(BaseModel):
 
 def _finding(check: str, ok: bool, good: str, bad: str, level: Level = Level.FAULT) -> Finding:
     return Finding(check=check, status=Level.OK if ok else level, message=good if ok else bad)
-
-
-def first_few(names: Sequence[str]) -> str:
-    shown = ", ".join(names[:_NAMES_SHOWN])
-    return f"{shown} and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else shown
 
 
 def check_redis(connection: Connection, kind: Kind) -> Iterator[Finding]:

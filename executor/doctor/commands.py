@@ -2,7 +2,8 @@
 
 import os
 
-from executor.doctor.checks import Finding, Level, first_few
+from executor.doctor.checks import Finding, Level
+from executor.domain.text import first_few
 from executor.settings import Settings
 from executor.settings.commands import CommandSettings
 

@@ -6,11 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from executor.doctor.celery_apps import check_celery_apps
-from executor.doctor.checks import Finding, Level, first_few
+from executor.doctor.checks import Finding, Level
 from executor.doctor.commands import check_commands
 from executor.doctor.databases import check_database
 from executor.doctor.notifications import check_notifications
 from executor.domain.errors import Rejected
+from executor.domain.text import first_few
 from executor.ledger.errors import FAILURES, translate
 from executor.net.http.addresses import origin_of
 from executor.net.http.client import HttpClient

@@ -1,6 +1,7 @@
 """Makes the text of a program or a target fit to store and show."""
 
 import re
+from collections.abc import Sequence
 
 # Matches a terminal's escape sequences: colours and cursor moves, titles and links, and character sets.
 _ESCAPE = r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[()][0-9A-Z])"
@@ -38,3 +39,8 @@ def abridged(text: str, length: int) -> str:
     head = head[: head_end + 1] if head_end >= 0 else f"{head} "
     tail = tail[tail_start:] if tail_start >= 0 else f" {tail}"
     return head + _CUT + tail
+
+
+def first_few(names: Sequence[str], most: int = 5) -> str:
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown

@@ -55,8 +55,18 @@ def select(ledger: Ledger, reference: str, tenants: Tenants = None, wave: str | 
     found = _positions_of(ledger, plan.id, names)
     if missing := [repr(name) for name in names if found.get(name, -1) not in positions]:
         owner = f"Plan {plan.id}" if wave is None else f"Wave {wave} of plan {plan.id}"
-        raise NotFound(f"{owner} has no tenant {', '.join(missing[:_NAMES_SHOWN])}.")
+        absent = [name for name in names if name not in found]
+        hint = _older_plan_with(ledger, plan, absent[0]) if absent and reference == plan.name else ""
+        raise NotFound(f"{owner} has no tenant {', '.join(missing[:_NAMES_SHOWN])}.{hint}")
     return Selection(plan.id, sorted(set(found.values())), named=True)
+
+
+def _older_plan_with(ledger: Ledger, newest: Plan, tenant: str) -> str:
+    """Returns a sentence that names the newest plan of the same name that has the tenant, or ''."""
+    for _, plan_id in ledger.plans.newest(newest.name):
+        if _positions_of(ledger, plan_id, [tenant]):
+            return f" A name means its newest plan. The older plan {plan_id} has {tenant!r}, so give that id."
+    return ""
 
 
 def _positions_of(ledger: Ledger, plan_id: str, names: list[str]) -> dict[str, int]:

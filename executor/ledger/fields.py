@@ -60,6 +60,7 @@ def standing_fields(task: Task) -> dict[str, object]:
     given: dict[str, object] = {"standing": standing, "at": (standing or undo) and at}
     if undo and task.tried and not task.hook:
         given |= {"undid": may_have_undone(task), "forced": undo.request.force}
+        given["own_steps"] = undo.has_own_steps
         given["withdrawn"] = not undo.automatic
     elif standing is Standing.CHANGING and task.checkpoint:
         given["resumes"] = bool(task.checkpoint.completed_stages)

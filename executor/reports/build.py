@@ -7,6 +7,7 @@ from executor.domain.plan import Plan
 from executor.domain.states import TaskStatus
 from executor.domain.view import moment
 from executor.engine.selection import Selection
+from executor.ledger.connection import chunks
 from executor.ledger.ledger import Ledger
 from executor.ledger.plan_record import PlanRecord
 from executor.reports.definition import shown_definition
@@ -14,6 +15,7 @@ from executor.reports.tenants import Times, describe_result, moment_if, read_tim
 from executor.reports.views import ActionView, ReportView, TenantResult, TenantResultView, WaveTimesView
 from executor.status.gate_views import GateView
 from executor.status.gates import describe_history
+from executor.status.tasks import caught_up_among
 from executor.status.views import PlanView
 
 
@@ -23,10 +25,12 @@ def build_report(
     """Reports on the selected tenants. The definition and the gates may name others, so a part has none."""
     plan, definition = record.plan, ledger.plans.definition(record.plan.id)
     stages, times = [stage.name for stage in definition.stages], read_times(ledger.tasks.connection, plan.id)
-    tenants = [
-        describe_result(plan, stages, stored.task, times[stored.task.id])
-        for stored in ledger.tasks.read(selection.task_ids)
-    ]
+    tenants: list[TenantResultView] = []
+    for chunk in chunks(stored.task for stored in ledger.tasks.read(selection.task_ids)):
+        caught_up = caught_up_among(ledger, plan, chunk)
+        tenants += (
+            describe_result(plan, stages, task, times[task.id], task.id in caught_up) for task in chunk
+        )
     by_wave = defaultdict[str | None, list[TenantResultView]](list)
     for tenant in tenants:
         by_wave[tenant.wave].append(tenant)

@@ -51,17 +51,20 @@ def moment_if(time: Millis) -> datetime | None:
     return moment(time) if time else None
 
 
-def describe_result(plan: Plan, stages: list[str], task: Task, times: Times) -> TenantResultView:
+def describe_result(
+    plan: Plan, stages: list[str], task: Task, times: Times, caught_up: bool
+) -> TenantResultView:
     result, statuses = _result(plan, task), stage_statuses(task, stages)
     ended = max(times.ran_until, times.cancelled, times.undone) if task.status.ended else 0
     stopped = result in (TenantResult.FAILED, TenantResult.CANCELLED_PART_WAY, TenantResult.SUPERSEDED)
+    since = f"the tenant has version {plan.change_version} now" if caught_up else ""
     return TenantResultView(
         tenant=task.tenant_id,
         task_id=task.id,
         wave=plan.waves[task.wave].name,
         result=result,
         status=shown_status(plan, task.status, task.wave, task.held),
-        detail=_detail(task, result),
+        detail="; ".join(filter(None, [_detail(task, result), since])),
         started_at=moment_if(times.started),
         ended_at=moment_if(ended),
         completed_stages=[name for name in stages if statuses[name] is StageStatus.COMPLETED],
@@ -69,7 +72,7 @@ def describe_result(plan: Plan, stages: list[str], task: Task, times: Times) -> 
         failure=task.latest_failure,
         original_failure=task.failure if task.undo and task.undo.failure else None,
         not_undone=task.not_undone,
-        half_changed=(stopped and task.touched) or result is TenantResult.ROLLBACK_FAILED,
+        half_changed=(stopped and task.touched and not caught_up) or result is TenantResult.ROLLBACK_FAILED,
     )
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from executor.domain import limits
 from executor.domain.errors import NotFound, Refused
 from executor.domain.events import Millis
-from executor.domain.failure import OUTCOME_UNKNOWN
+from executor.domain.failure import OUTCOME_UNKNOWN, REQUIRES
 from executor.domain.hook import Hook
 from executor.domain.plan.control import control
 from executor.domain.request import BY_SCHEDULE, Action, Request
@@ -20,6 +20,9 @@ from executor.ledger.plan_record import PlanRecord
 from executor.schedules.engine import ScheduleEngine
 from executor.schedules.task_results import task_result
 from executor.status.plans import shown_counts
+
+# A schedule retries no Task that failed with one of these codes. Each needs a person.
+NOT_RETRIED = (OUTCOME_UNKNOWN, REQUIRES)
 
 
 def follow(engine: ScheduleEngine, schedule: Schedule, now: Millis) -> None:
@@ -77,8 +80,8 @@ def can_retry(record: PlanRecord) -> bool:
         return False
     if plan.hooks.failure:
         return not any(failure and failure.code == OUTCOME_UNKNOWN for failure in hook_failures)
-    unknown = sum(cause.count for cause in record.causes if cause.code == OUTCOME_UNKNOWN)
-    return record.tally.to_retry > unknown
+    left_out = sum(cause.count for cause in record.causes if cause.code in NOT_RETRIED)
+    return record.tally.to_retry > left_out
 
 
 def _timeout_result(execution: Execution, now: Millis, why: str) -> AttemptResult | None:

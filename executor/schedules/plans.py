@@ -13,7 +13,6 @@ from functools import partial
 from executor.domain import limits
 from executor.domain.errors import BadInput, NotFound, Refused
 from executor.domain.events import Millis
-from executor.domain.failure import OUTCOME_UNKNOWN
 from executor.domain.plan import Plan
 from executor.domain.request import Action
 from executor.domain.schedule.attempts import AttemptResult, adopt, begin_reopening, conclude, is_too_late
@@ -30,7 +29,7 @@ from executor.planfile.checks.plan import CheckedPlan
 from executor.planfile.checks.selection import Narrowing
 from executor.planfile.selectors import NothingBehind
 from executor.schedules.engine import ScheduleEngine
-from executor.schedules.follow import ask_plan, can_retry, follow, requester_of, stored
+from executor.schedules.follow import NOT_RETRIED, ask_plan, can_retry, follow, requester_of, stored
 from executor.schedules.manage import change
 from executor.schedules.work import firing_of
 
@@ -141,10 +140,10 @@ class PlanAttempt:
         return plan_id
 
     def _safe_to_retry(self, plan_id: str) -> Selection:
-        """Leaves out the Tasks with an unknown outcome. A retry would repeat what must not be repeated."""
+        """Leaves out the Tasks that need a person. One with an unknown outcome must not be repeated."""
         whole = select(self._engine, plan_id)
         briefs = self._engine.tasks.briefs(plan_id, whole.positions)
-        known = [brief.position for brief in briefs if not brief.cause or brief.cause[0] != OUTCOME_UNKNOWN]
+        known = [brief.position for brief in briefs if not brief.cause or brief.cause[0] not in NOT_RETRIED]
         return replace(whole, positions=known)
 
     def _finish(self) -> str | None:

@@ -68,5 +68,10 @@ class WorkChecks:
             )
         path = format_path((*source.root, "plan"))
         source.warnings += [f"{path}: {warning}" for warning in checked.warnings]
+        if checked.definition.behind and not checked.fetched:
+            source.warnings.append(
+                f"{path}: its tenants are copied now, so `behind` will miss new ones and keep those that "
+                "leave; read them from a `url` or a `database`"
+            )
         tenants = None if checked.fetched else len(checked.tenants)
         return PlanCopy(checked.definition.name, checked.digest(), plan.files, tenants), plan.data

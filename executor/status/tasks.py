@@ -5,10 +5,12 @@ from contextlib import suppress
 from functools import cache, partial
 
 from executor.domain.errors import NotFound
+from executor.domain.plan import Plan
 from executor.domain.states import StageStatus, TaskStatus
 from executor.domain.task import Phase, Task, plan_id_of
 from executor.domain.task.stages import stage_statuses
 from executor.domain.view import moment
+from executor.ledger.connection import chunks
 from executor.ledger.ledger import Ledger
 from executor.ledger.plan_record import PlanRecord
 from executor.ledger.task_record import TaskRecord
@@ -16,6 +18,9 @@ from executor.status.plan_blockers import name_of
 from executor.status.plans import shown_status
 from executor.status.task_blockers import blocker_of
 from executor.status.views import AttemptView, DeadLetterView, TaskView
+from executor.versions.store import Versions
+
+_LETTERS_AT_ONCE = 100
 
 
 def describe_tasks(ledger: Ledger, records: Iterable[TaskRecord], *, limited: bool) -> Iterator[TaskView]:
@@ -64,7 +69,27 @@ def describe_tasks(ledger: Ledger, records: Iterable[TaskRecord], *, limited: bo
 
 
 def describe_dead_letters(ledger: Ledger, records: Iterable[TaskRecord]) -> Iterator[DeadLetterView]:
-    for record, owner in _with_plans(ledger, records):
+    for chunk in chunks(_with_plans(ledger, records), _LETTERS_AT_ONCE):
+        plans = {owner.plan.id: owner.plan for _, owner in chunk}
+        caught_up = {
+            id
+            for plan in plans.values()
+            for id in caught_up_among(ledger, plan, [own.task for own, owner in chunk if owner.plan is plan])
+        }
+        yield from _describe_letters(chunk, caught_up)
+
+
+def caught_up_among(ledger: Ledger, plan: Plan, tasks: Iterable[Task]) -> set[str]:
+    """Returns the ids of the plan's failed Tasks whose tenants are current at its version all the same."""
+    failed = {task.tenant_id: task.id for task in tasks if task.status.failed and not task.undo}
+    records = Versions(ledger.tasks.connection).read(plan.name, failed)
+    return {failed[tenant] for tenant, record in records if record.is_at(plan.change_version)}
+
+
+def _describe_letters(
+    records: Iterable[tuple[TaskRecord, PlanRecord]], caught_up: set[str]
+) -> Iterator[DeadLetterView]:
+    for record, owner in records:
         task = record.task
         if task.dead and (failure := task.latest_failure):
             answers = [attempt.failure.response for attempt in task.history if attempt.failure.response]
@@ -88,6 +113,8 @@ def describe_dead_letters(ledger: Ledger, records: Iterable[TaskRecord]) -> Iter
                 last_response=answers[-1] if answers else None,
                 original_failure=task.failure if task.undo else None,
                 failed_at=moment(task.history[-1].at),
+                plan_version=owner.plan.change_version,
+                caught_up=task.id in caught_up,
                 has_log=record.has_log,
             )
 

@@ -242,6 +242,9 @@ class DeadLetterView(View):
     original_failure: Failure | None
     failed_at: datetime
     has_log: bool = False
+    plan_version: str = ""
+    # The Task failed on its way to `plan_version`, but its tenant is current at that version now.
+    caught_up: bool = False
 
 
 class TenantView(View):

@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from executor.domain.view import View
 
@@ -49,3 +49,5 @@ class VerificationView(View):
     ended: bool
     waiting_for: str | None
     expires_at: datetime
+    # When `verify` covers a name: the plans beside the newest through which it verifies tenants.
+    other_plan_ids: list[str] = Field(default_factory=list)

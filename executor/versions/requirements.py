@@ -1,5 +1,6 @@
 """Decides whether a tenant has the versions that a plan requires, or can still get them."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from executor.domain.errors import NotFound
 from executor.domain.spec import PlanDefinition
 from executor.domain.task import Task, plan_id_of
+from executor.domain.values import nearest
 from executor.ledger.ledger import Ledger
 from executor.ledger.queue_state import QueueState
 from executor.versions.record import Record, VersionState
@@ -22,6 +24,9 @@ class Unmet:
     record: Record | None
     # Another plan's unfinished Task that may yet meet the requirement.
     awaited: str | None
+    tenant: str
+    # The plan's own version, if the requirement is on the plan's own name.
+    own_version: str | None
 
     @property
     def wanted(self) -> str:
@@ -30,7 +35,18 @@ class Unmet:
     def __str__(self) -> str:
         if self.awaited:
             return f"{self.wanted}, from plan {plan_id_of(self.awaited)}"
-        return f"the plan requires {self.wanted}, and the tenant {_what_it_has(self.record)}"
+        return f"the plan requires {self.wanted}, and the tenant {_what_it_has(self.record)}{self._remedy}"
+
+    @property
+    def _remedy(self) -> str:
+        if not (record := self.record):
+            return ""
+        if record.state is VersionState.PARTIAL:
+            command = ["executor", "record", self.name, "VERSION", "--tenant", self.tenant, "--replace"]
+            return f"; retry that plan, or after a fix by hand run `{shlex.join(command)}`"
+        if self.own_version and record.is_at(self.own_version):
+            return " already; use --behind, or list that version under `requires` to allow a repair"
+        return ""
 
 
 def find_unmet(ledger: Ledger, task: Task, definition: PlanDefinition) -> Unmet | None:
@@ -40,16 +56,35 @@ def find_unmet(ledger: Ledger, task: Task, definition: PlanDefinition) -> Unmet 
     for name, versions in definition.requires.items():
         own_version = definition.version if name == definition.name else None
         if not ((record := records.get(name)) and record.has_one_of(versions, on_its_way_to=own_version)):
-            unmet.append(Unmet(name, versions, record, next(_may_meet(ledger, task, name, versions), None)))
+            awaited = next(_may_meet(ledger, task, name, versions), None)
+            unmet.append(Unmet(name, versions, record, awaited, task.tenant_id, own_version))
     return min(unmet, key=lambda requirement: requirement.awaited is not None, default=None)
+
+
+def requirement_warnings(ledger: Ledger, definition: PlanDefinition, plan_id: str | None) -> Iterator[str]:
+    """Warns of each requirement that no tenant meets, and no unfinished plan but `plan_id` will."""
+    store = Versions(ledger.tasks.connection)
+    for name, versions in definition.requires.items():
+        known = {group.version for group in store.counts(name) if group.version}
+        for other in _unfinished_plans(ledger, name):
+            with suppress(NotFound):
+                known |= set() if other == plan_id else {ledger.plans.definition(other).version}
+        if known.isdisjoint(versions):
+            others = [found for found in store.names() if found != name]
+            hint = nearest(versions[0], known) if known else nearest(name, others)
+            wanted = f"version {' or '.join(versions)} of {name}"
+            yield f"requires: no tenant has {wanted}, and no unfinished plan brings it; {hint}"
+
+
+def _unfinished_plans(ledger: Ledger, name: str) -> list[str]:
+    connection = ledger.tasks.connection
+    with connection.redis() as client:
+        return list(client.zinter([connection.key("name", name), connection.key("active")]))
 
 
 def _may_meet(ledger: Ledger, task: Task, name: str, versions: Sequence[str]) -> Iterator[str]:
     """Yields the tenant's unfinished Tasks that go to one of the versions, or are being undone."""
-    connection = ledger.tasks.connection
-    with connection.redis() as client:
-        plan_ids = client.zinter([connection.key("name", name), connection.key("active")])
-    for plan_id in plan_ids:
+    for plan_id in _unfinished_plans(ledger, name):
         for stored in ledger.tasks.read(ledger.tasks.find(plan_id, [task.tenant_id]).values()):
             other = stored.task
             # Two Tasks that waited for each other would wait for ever.

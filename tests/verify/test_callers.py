@@ -60,9 +60,7 @@ def test_the_json_serves_as_the_tenant_list_of_the_repair(bench, verify, redis):
     assert redis.get("route:eu-2") == "db-eu-2"
     results = [found.partition(":")[0] for found in verify(plan_id).values()]
     assert results == ["in_sync", "superseded", "in_sync"]
-    assert f"2 tenants that got version 2 from other plans, such as {plan_id}" in typed(
-        f"verify {spec['name']}"
-    )
+    assert "3 in_sync" in typed(f"verify {spec['name']}")
 
 
 def test_the_command_says_that_no_worker_is_running_and_times_out(bench, redis):

@@ -21,12 +21,16 @@ def versions(
     version: str | None = None,
     tenant: str | None = None,
     state: VersionState | None = None,
+    behind: bool = False,
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Page[VersionView]:
     """List which version of each plan name each tenant has, by name and then by tenant."""
     after = decode_cursor(cursor, tuple[str, str]) or ("", "")
-    return page(access.versions(caller.finder, name, RecordFilter(version, state), tenant, after), limit)
+    wanted = RecordFilter(version, state)
+    if behind:
+        wanted = access.only_behind(caller.finder, name, wanted)
+    return page(access.versions(caller.finder, name, wanted, tenant, after), limit)
 
 
 @router.get("/versions/counts")

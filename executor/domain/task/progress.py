@@ -54,6 +54,8 @@ class Undo:
     retried: bool = False
     # The Task had completed, and no part of the undo has started yet.
     intact: bool = False
+    # The undo has a step's `undo` or `rollback` steps. Unlike a restore, those do not know what was before.
+    has_own_steps: bool = False
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ class Standing(StrEnum):
     PARTIAL = "partial"
     # The Task ended half-way. That leaves its tenant PARTIAL, unless its steps only read.
     STOPPED = "stopped"
+    # The Task repeated a version, and the steps of its undo may have taken that version away.
+    UNDONE = "undone"
 
 
 def standing_of(task: TaskState) -> Standing | None:

@@ -15,6 +15,8 @@ from executor.domain.task.ids import plan_id_of
 from executor.domain.task.progress import Checkpoint, Phase, Progress, Try, Undo
 
 _TRIES_KEPT = 10
+# How the names begin of an undo's steps that call a step's `undo`, or are `rollback` steps.
+_OWN_UNDO_STEPS = ("undo:", "rollback:")
 
 
 @dataclass(kw_only=True)
@@ -258,7 +260,9 @@ class TaskState(Aggregate):
                 self.checkpoint = self._checkpoint_after(event)
                 self.progress, self.attempts, self.history = None, 0, ()
             case EventType.UNDO_PLANNED if self.undo:
-                self.undo = replace(self.undo, part=data["stage"], steps=tuple(data["steps"]))
+                steps = tuple(data["steps"])
+                has_own = self.undo.has_own_steps or any(step.startswith(_OWN_UNDO_STEPS) for step in steps)
+                self.undo = replace(self.undo, part=data["stage"], steps=steps, has_own_steps=has_own)
                 # A part that began under format 1 has only a position, which may not fit the new steps.
                 if self.progress and (
                     self.progress.stage != data["stage"] or self.progress.step >= len(data["steps"])

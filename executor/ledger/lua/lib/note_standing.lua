@@ -27,7 +27,8 @@ local function rank_version(plan)
 end
 
 -- `task` has id, plan, tenant and queue_name. `given` has standing (or none), at, resumes (a retry keeps the stages
--- that it had completed), undid (an undo may have acted), forced and withdrawn (a person asked for that undo).
+-- that it had completed), undid (an undo may have acted), own_steps (it did more than restore),
+-- forced and withdrawn (a person asked for that undo).
 -- `is_past` says that this did not happen just now.
 local function note_standing(task, given, is_past)
   local plan, hash = identity_of(task.plan), key('task', task.id)
@@ -60,6 +61,11 @@ local function note_standing(task, given, is_past)
     if went_over then standing, order = 'partial', latest() end
   elseif standing == 'reached' and overtaken and order > tonumber(overtaken) then
     standing = 'partial'
+  end
+
+  if given.undid and not standing then
+    if given.own_steps and Record.version_before(entries, order) == plan.version then standing = 'undone' end
+    Record.drop_undone_repeats(entries)
   end
 
   local was_forgotten = standing and not old and standing ~= 'changing' and Record.is_forgotten(plan.name, task.tenant, order)

@@ -106,10 +106,30 @@ function Record.is_forgotten(name, tenant, order)
   return false
 end
 
--- With `standing`, only the entries that have it count.
+-- Returns the version that the tenant last had whole before `order`, or nil.
+function Record.version_before(entries, order)
+  local version
+  for _, entry in ipairs(entries) do
+    if entry[Record.STANDING] == 'reached' and entry[Record.ORDER] < order then version = entry[Record.VERSION] end
+  end
+  return version
+end
+
+-- An undone repeat matters only while the version that it may have taken away is on record below it.
+function Record.drop_undone_repeats(entries)
+  for index = #entries, 1, -1 do
+    local entry = entries[index]
+    local is_undone = entry[Record.STANDING] == 'undone'
+    if is_undone and Record.version_before(entries, entry[Record.ORDER]) ~= entry[Record.VERSION] then
+      table.remove(entries, index)
+    end
+  end
+end
+
+-- With `standing`, only the entries that have it count. An undone repeat never does.
 function Record.has_entry_between(entries, from, to, standing)
   for _, entry in ipairs(entries) do
-    local counts = not standing or entry[Record.STANDING] == standing
+    local counts = entry[Record.STANDING] == (standing or entry[Record.STANDING]) and entry[Record.STANDING] ~= 'undone'
     if counts and from < entry[Record.ORDER] and entry[Record.ORDER] < to then return true end
   end
   return false
