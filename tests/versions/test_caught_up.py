@@ -74,4 +74,4 @@ def test_behind_lists_the_tenants_that_lack_the_latest_version(bench, api):
 
     assert [line.split()[0] for line in typed("versions schema --behind").splitlines()[1:]] == ["t1", "t2"]
     assert api.all("/versions", "tenant", name="schema", behind=True) == ["t1", "t2"]
-    api.get("/versions", 400, behind=True)
+    api.get("/versions", 422, behind=True)
