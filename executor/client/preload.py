@@ -58,6 +58,7 @@ import executor.steps.celery_task
 import executor.steps.clusters
 import executor.steps.custom.registry
 import executor.steps.effects
+import executor.steps.redis_write.compare
 import executor.steps.redis_write.losses
 import executor.steps.renew
 import executor.steps.setup

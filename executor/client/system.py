@@ -225,6 +225,7 @@ class System:
         processes: StepProcesses | None = None,
     ) -> Verifier:
         """Builds the verifier of a worker that takes these Celery queues."""
+        from executor.steps.redis_write.compare import reread
         from executor.steps.setup import step_types
         from executor.templates.secrets import Secrets
         from executor.verify.tenant import TenantVerifier
@@ -236,7 +237,7 @@ class System:
 
         targets = replace(self._targets(), isolated=processes.perform if processes else None)
         types = step_types(self.settings, targets, dict)
-        tenants = TenantVerifier(self.plans, self.tasks, types, Secrets(os.environ))
+        tenants = TenantVerifier(self.plans, self.tasks, types, Secrets(os.environ), partial(reread, targets))
         return Verifier(self.verifications, tenants, queue_names, capacity)
 
     def register_capabilities(self, *, replace: bool) -> None:

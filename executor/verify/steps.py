@@ -20,8 +20,6 @@ from executor.steps.base import BaseStep, Effect
 from executor.steps.context import RunContext
 from executor.steps.context.redactor import Redactor, SecretUse
 from executor.steps.custom.adapter import Custom
-from executor.steps.redis_write.record import Write
-from executor.steps.targets import located
 from executor.steps.types import StepTypes
 from executor.templates.find import templates_in
 from executor.templates.render import RenderError, references, unavailable
@@ -109,13 +107,13 @@ class StepReader:
 
         return self._attempt(step, read)
 
-    def name_key(self, step: RanStep, write: Write) -> str:
+    def name_key(self, step: RanStep, key: str) -> str:
         """Names the key, unless it may have come from a secret or an output."""
         shown = self._types.of(step.spec).shown_as(step.spec)
         written = [snake_keys(spec).get(name) for spec in shown for name in ("key", "connection")]
         if any(references(template).need_a_worker for _, template in templates_in(written, ())):
             return f"the key of step {step.position[1] + 1}"
-        return self._shown(located(write.key, write.connection))
+        return self._shown(key)
 
     def finding(self, result: VerifyResult, step: RanStep, message: str, code: str = "") -> Finding:
         if why := "the step is sensitive" if step.spec.get("sensitive") else self._why_withheld:

@@ -1,11 +1,10 @@
 """Finds out whether what one Task did to its tenant still holds."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import cast
 
+from executor.domain.fate import Fate, Reread
 from executor.domain.outcomes import StepError
 from executor.domain.states import TaskStatus
 from executor.domain.superseding import TenantChange, may_supersede, supersedes
@@ -13,14 +12,11 @@ from executor.domain.task import Task, plan_id_of
 from executor.domain.values import snake_keys
 from executor.domain.view import counted
 from executor.engine.runner.plan_needs import PlanNeeds, needs_of
-from executor.ledger.claims import Workspace
+from executor.ledger.claims import JournalEntry, Workspace
 from executor.ledger.plans import Plans
 from executor.ledger.task_record import TaskRecord
 from executor.ledger.tasks import Tasks
 from executor.steps.base import Effect
-from executor.steps.redis_write.compare import Fate, fates_of
-from executor.steps.redis_write.record import Write
-from executor.steps.targets import Targets
 from executor.steps.types import StepTypes
 from executor.templates.secrets import Secrets
 from executor.verify.reading import ReadOnlyTask
@@ -44,6 +40,7 @@ class TenantVerifier:
     tasks: Tasks
     types: StepTypes
     secrets: Secrets
+    reread: Callable[[Iterable[JournalEntry]], Mapping[tuple[int, int], Reread]]
 
     def verify(self, taken: Taken, asked_at: float) -> Finding:
         """It takes no lock. So it reads the Task again afterwards, and drops a finding that may be stale."""
@@ -128,41 +125,27 @@ class TenantVerifier:
         """Returns what is wrong with the Task's Redis writes, and the fate of each that could be read."""
         if not (writing := [step for step in steps if step.effect is Effect.JOURNALLED]):
             return [], []
-        # Only a step's last try is known to have written.
-        last_tries = {
-            (entry.stage, entry.step): write
-            for entry in self.tasks.journals([task.id])[task.id]
-            for write in Write.among([entry.record])
-        }
-        if lost := [step for step in writing if step.position not in last_tries]:
+        positions = {step.position for step in writing}
+        journal = self.tasks.journals([task.id])[task.id]
+        found = self.reread(entry for entry in journal if (entry.stage, entry.step) in positions)
+        if lost := [step for step in writing if step.position not in found]:
             return [_unknown(f"the journal of stage {lost[0].stage} has been lost")], []
-        by_connection = defaultdict[str | None, list[RanStep]](list)
-        for step in writing:
-            by_connection[last_tries[step.position].connection].append(step)
-        findings: list[Finding] = []
-        all_fates: list[Fate] = []
-        for own in by_connection.values():
-            writes = [last_tries[step.position] for step in own]
-            try:
-                all_fates += (fates := fates_of(cast(Targets, self.types.resources), writes))
-            except StepError as error:
-                findings.append(reader.finding(VerifyResult.UNKNOWN, own[0], str(error)))
-            else:
-                findings += _faults_among(own, writes, fates, reader)
-        return findings, all_fates
+        faults = (_fault_of(step, found[step.position], reader) for step in writing)
+        fates = [write.fate for write in found.values() if isinstance(write.fate, Fate)]
+        return list(dict.fromkeys(filter(None, faults))), fates
 
     @cached_property
     def _needs_of(self) -> Callable[[str], PlanNeeds]:
         return lru_cache(maxsize=64)(lambda plan_id: needs_of(self.plans.definition(plan_id), self.types))
 
 
-def _faults_among(
-    steps: list[RanStep], writes: list[Write], fates: list[Fate], reader: StepReader
-) -> Iterator[Finding]:
-    for step, write, fate in zip(steps, writes, fates, strict=True):
-        if fate not in (Fate.HOLDS, Fate.REPLACED, Fate.EXPIRED):
-            result = VerifyResult.UNKNOWN if fate is Fate.TAKEN else VerifyResult.DIFFERS
-            yield Finding(result, f"stage {step.stage}: {reader.name_key(step, write)} {fate}")
+def _fault_of(step: RanStep, write: Reread, reader: StepReader) -> Finding | None:
+    if isinstance(write.fate, StepError):
+        return reader.finding(VerifyResult.UNKNOWN, step, str(write.fate))
+    if write.fate in (Fate.HOLDS, Fate.REPLACED, Fate.EXPIRED):
+        return None
+    result = VerifyResult.UNKNOWN if write.fate is Fate.TAKEN else VerifyResult.DIFFERS
+    return Finding(result, f"stage {step.stage}: {reader.name_key(step, write.key)} {write.fate}")
 
 
 def _last_checks(steps: list[RanStep]) -> list[RanStep]:

@@ -7,6 +7,8 @@ from tests.support.bench import probe, probed
 from tests.support.plans import plan, stage
 from tests.support.target import Reply
 
+ONE_TRY = {"max_retries": 0}
+
 
 @pytest.fixture
 def fleet(bench):
@@ -22,7 +24,7 @@ def test_each_firing_takes_new_and_straggling_tenants_and_never_takes_one_back(f
     target.on("/", Reply(200, ["a", "b"]), Reply(200, ["a", "b", "c"]))
     spec = plan(*probed("step"), behind=True, before=[probe("snapshot")])
     bench.fail("step", "b")
-    fleet.fire({**spec, "tenants": {"url": f"{target.url}/"}})
+    fleet.fire({**spec, "tenants": {"url": f"{target.url}/"}}, retry=ONE_TRY)
     assert fleet.ended().status == "FAILED"
     bench.probes.clear()
 
@@ -54,7 +56,7 @@ def test_an_excluded_tenant_may_leave_but_a_misspelt_one_fails_the_firing(fleet,
     fleet.fire({**spec, "exclude": "legacy"})
     assert (fleet.ended().status, fired(fleet).status) == ("SUCCESS", "SUCCESS")
 
-    fleet.fire({**spec, "exclude": "lgacy"})
+    fleet.fire({**spec, "exclude": "lgacy"}, retry=ONE_TRY)
 
     assert "no tenant has the id 'lgacy'; did you mean 'legacy'?" in fleet.ended().error
     assert fired(fleet).status == "FAILED"

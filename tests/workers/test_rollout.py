@@ -176,14 +176,22 @@ def test_no_key_outlives_its_plans_retention(celery_setup, client, redis, target
     assert client.wait(plans[0].id, 90).status == "PARTIAL_FAILED"
     client.rollback(plans[0].id, tenants=["t0", "t1"])
 
-    # What stays belongs to no plan: the workers, their quota, counters, the audit log, kombu's bindings.
+    # What stays belongs to no plan: the workers, their quota, counters, the audit log, kombu's bindings,
+    # and the versions.
     workers = (
         f"executor:{direction}workers{part}" for direction in ("", "undo:") for part in ("", ":concurrency")
     )
-    lasting = {"theirs", "executor:fleet", "executor:quotas", "executor:metrics", *workers}
+    lasting = {
+        "theirs",
+        "executor:fleet",
+        "executor:quotas",
+        "executor:metrics",
+        "executor:tenants",
+        *workers,
+    }
     lasting.add(f"executor:workers:format-{FORMAT}")
     lasting.update(f"executor:leader:{service}" for service in ("sweeper", "drift-check"))
-    others = ("_kombu.binding", "executor:audit", "executor:catalog:")
+    others = ("_kombu.binding", "executor:audit", "executor:catalog:", "executor:versions:")
     until(lambda: {key for key in redis.scan_iter() if not key.startswith(others)} == lasting)
     assert client.plans() == []
     assert redis.llen("theirs") == 248

@@ -1,28 +1,38 @@
 """Compares a completed Task's writes with what their keys contain now."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from enum import StrEnum
+from collections.abc import Iterable, Iterator, Sequence
 
+from executor.domain.fate import Fate, Reread
+from executor.domain.outcomes import StepError
+from executor.ledger.claims import JournalEntry
 from executor.steps.redis_write.losses import Found, has_expired, inspect
 from executor.steps.redis_write.record import WHOLE, Write
-from executor.steps.targets import Targets
+from executor.steps.targets import Targets, located
 
 
-class Fate(StrEnum):
-    """What has become of a write. A value ends a sentence that begins with the key."""
+def reread(targets: Targets, journal: Iterable[JournalEntry]) -> dict[tuple[int, int], Reread]:
+    """Reads the journal's writes again. Returns them by the indexes of their stages and steps."""
+    by_connection = defaultdict[str | None, dict[tuple[int, int], Write]](dict)
+    # Only a step's last try is known to have written.
+    last_tries = {
+        (entry.stage, entry.step): write for entry in journal for write in Write.among([entry.record])
+    }
+    for position in sorted(last_tries):
+        by_connection[last_tries[position].connection][position] = last_tries[position]
+    found = {}
+    for connection, writes in by_connection.items():
+        fates: Sequence[Fate | StepError]
+        try:
+            fates = _fates_of(targets, list(writes.values()))
+        except StepError as error:
+            fates = [error] * len(writes)
+        for (position, write), fate in zip(writes.items(), fates, strict=True):
+            found[position] = Reread(located(write.key, connection), fate)
+    return found
 
-    HOLDS = "is as the plan left it"
-    REPLACED = "was written again by a later step"
-    EXPIRED = "has expired, as it was meant to"
-    MISSING = "no longer has the value that the plan wrote"
-    CHANGED = "has another value than the plan wrote"
-    BACK = "has something again that the plan deleted"
-    OTHER_EXPIRY = "no longer has the expiry that the plan set"
-    TAKEN = "no longer has the pushed item, which a consumer may have taken"
 
-
-def fates_of(targets: Targets, writes: Sequence[Write]) -> list[Fate]:
+def _fates_of(targets: Targets, writes: Sequence[Write]) -> list[Fate]:
     """Returns the fate of each write. They are on one connection, in the order in which they were made.
 
     Raises StepError if the server cannot be read.

@@ -8,6 +8,7 @@ import yaml
 
 from executor import Client, InvalidPlan
 from executor.api.server import Server
+from executor.planfile.checks.selection import Criteria
 from executor.testing import (
     executor_client,
     executor_connections,
@@ -70,7 +71,7 @@ def test_on_a_configured_redis_a_plan_runs_only_what_the_settings_name(redis_ser
 @pytest.mark.parametrize("settings", [{}])
 def test_a_worker_on_a_configured_redis_ignores_a_plans_folder(bench, finish):
     with Client("memory://") as local:
-        checked = local._check(noting(), None, None, None, None, None, dict)
+        checked = local._check(noting(), None, None, None, None, None, Criteria(), dict)
     assert checked.definition.folder
 
     task = finish(bench.client._actor.submit(checked, None, None))
