@@ -20,15 +20,14 @@ def reread(targets: Targets, journal: Iterable[JournalEntry]) -> dict[tuple[int,
     }
     for position in sorted(last_tries):
         by_connection[last_tries[position].connection][position] = last_tries[position]
-    found = {}
+    found: dict[tuple[int, int], Reread] = {}
     for connection, writes in by_connection.items():
-        fates: Sequence[Fate | StepError]
+        keys = [located(write.key, connection) for write in writes.values()]
         try:
-            fates = _fates_of(targets, list(writes.values()))
+            results = list(map(Reread, keys, _fates_of(targets, list(writes.values()))))
         except StepError as error:
-            fates = [error] * len(writes)
-        for (position, write), fate in zip(writes.items(), fates, strict=True):
-            found[position] = Reread(located(write.key, connection), fate)
+            results = [Reread(key, error) for key in keys]
+        found |= dict(zip(writes, results, strict=True))
     return found
 
 
