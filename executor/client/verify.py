@@ -124,8 +124,8 @@ class Verifying(Base):
         verification = verifications.find(id)
         with _verifier_on_demand(system) as provide:
             try:
-                while verification.pending and not verification.stopped and time.monotonic() < deadline:
-                    yield Sleep(_POLL_SECONDS)
+                # It looks once even if the time is up, so that the caller learns what it waited for.
+                while True:
                     with retry_window.round():
                         progress = verifications.describe(verification := verifications.find(id))
                         unserved = progress.waiting_for and verifications.unserved(verification)
@@ -133,6 +133,9 @@ class Verifying(Base):
                             progress = progress.model_copy(update={"waiting_for": None})
                         if watch:
                             yield Callback(partial(watch, progress))
+                    if not verification.pending or verification.stopped or time.monotonic() >= deadline:
+                        break
+                    yield Sleep(_POLL_SECONDS)
             finally:
                 # Nobody is left to read the rest.
                 if verification.pending:

@@ -66,7 +66,7 @@ def test_the_json_serves_as_the_tenant_list_of_the_repair(bench, verify, redis):
 def test_the_command_says_that_no_worker_is_running_and_times_out(bench, redis):
     plan_id = bench.ended(plan(SWITCH, tenants=TENANTS))
     redis.delete("executor:workers")
-    output = typed(f"verify {plan_id} --timeout 50ms", code=4)
+    output = typed(f"verify {plan_id} --timeout 1ms", code=4)
     assert "no result for 3 tenants, because no worker is running on executor.stages" in output
     assert not redis.keys("executor:verification:*:pending:*")
 
