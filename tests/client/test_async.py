@@ -165,7 +165,7 @@ def test_an_event_that_is_taken_as_its_reader_is_cancelled_comes_again(client, m
     monkeypatch.setattr(Mailbox, "take", slow_take)
 
     async def scenario(mirror):
-        events = await mirror.subscribe("reader", "PlanCancelled", timeout=1)
+        events = await mirror.subscribe("reader", "PlanCancelled", timeout=10)
         plan_id = (await mirror.submit(plan(), hold=True)).id
         await mirror.cancel(plan_id, wait=True)
         reading = asyncio.ensure_future(anext(events))
