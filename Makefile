@@ -72,7 +72,7 @@ lint: .venv/installed ## Run ruff, mypy, import-linter and luacheck; install lua
 	@command -v luacheck >/dev/null || scripts/install-package lua-check luacheck
 	$(BIN)/python scripts/check_lua.py
 
-bench: setup postgres ## Measure speed beside peers, in about 28 minutes; ARGS='--only no-op --scale 0.1' tries a part
+bench: setup postgres ## Measure speed beside peers, in about 40 minutes; ARGS='--only no-op --scale 0.1' tries a part
 	$(BIN)/python -m benchmarks $(ARGS)
 
 chaos: setup postgres prometheus ## Run plans for 2,000 tenants under 210 faults, and judge by the targets' logs; SEED=N gives another run
